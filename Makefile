@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint lock
+
+demo: .venv/ready
+	$(BIN)/python examples/orbits.py
+
+test: .venv/ready
+	$(BIN)/python -m pytest -q -n auto
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/ready: pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -r requirements.lock
+	$(BIN)/python -m pip install -q --no-deps -e .
+	touch $@
+
+# Needs uv. Run it after changing a dependency in pyproject.toml.
+lock:
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		--extra examples --group dev pyproject.toml -o requirements.lock
