@@ -1,0 +1,1 @@
+"""The native back end: IR to machine code, through LLVM."""

@@ -1,0 +1,66 @@
+"""Loads and stores. Addresses are in bytes, offsets in elements; a boolean takes a byte."""
+
+from __future__ import annotations
+
+from tigon.backends.native.llvm import BOOL, U8, WORD, DType, Type, Val
+
+
+def _stored(dtype: DType) -> DType:
+    return U8 if dtype == BOOL else dtype
+
+
+def pointer(address: Val, dtype: DType = U8, offset: int | Val = 0) -> str:
+    """An LLVM pointer operand: a vector of pointers when the offset is a vector."""
+    code, offset = address.code, address.code.word(offset)
+    base = code.pure(WORD, f"inttoptr {address} to ptr").ref
+    element = code.pure(WORD, f"getelementptr {Type(_stored(dtype))}, ptr {base}, {offset}").ref
+    return f"ptr {element}" if offset.lanes == 1 else f"<{offset.lanes} x ptr> {element}"
+
+
+def _masked(name: str, type: Type, offset: int | Val) -> tuple[str, str]:
+    """The intrinsic for a masked access, and the type of its pointer operand."""
+    if isinstance(offset, Val) and offset.lanes > 1:
+        name = {"load": "gather", "store": "scatter"}[name]
+        return f"llvm.masked.{name}.{type.suffix}.v{type.lanes}p0", f"<{type.lanes} x ptr>"
+    return f"llvm.masked.{name}.{type.suffix}.p0", "ptr"
+
+
+def load(address: Val, type: Type = WORD, offset: int | Val = 0, mask: Val | None = None) -> Val:
+    """Read consecutive elements from a scalar offset, or gather them from a vector of offsets.
+
+    Lanes outside `mask` touch no memory and read as zero.
+    """
+    code, stored = address.code, Type(_stored(type.dtype), type.lanes)
+    source, align = pointer(address, type.dtype, offset), type.dtype.itemsize
+    zero = code.constant(0, stored)
+    if mask is None and source.startswith("ptr"):
+        return code.emit(stored, f"load {stored}, {source}, align {align}").to(type.dtype)
+    if mask is not None and type.lanes == 1:
+        result = code.slot(code.constant(0, type))
+        with code.when(mask):
+            result.set(load(address, type, offset))
+        return result.get()
+    lanes = code.constant(True, Type(BOOL, type.lanes)) if mask is None else mask.splat(type.lanes)
+    name, pointers = _masked("load", stored, offset)
+    code.module.declare(name, stored, [pointers, "i32", lanes.type, stored])
+    text = f"call {stored} @{name}({source}, i32 {align}, {lanes}, {zero})"
+    return code.emit(stored, text).to(type.dtype)
+
+
+def store(address: Val, value: int | Val, offset: int | Val = 0, mask: Val | None = None) -> None:
+    """The inverse of `load`. Where offsets repeat, the last lane wins."""
+    code = address.code
+    value = code.word(value)
+    value = value.to(_stored(value.dtype))
+    target, align = pointer(address, value.dtype, offset), value.dtype.itemsize
+    if mask is None and target.startswith("ptr"):
+        code.line(f"store {value}, {target}, align {align}")
+    elif mask is not None and value.lanes == 1:
+        with code.when(mask):
+            store(address, value, offset)
+    else:
+        everywhere = code.constant(True, Type(BOOL, value.lanes))
+        lanes = everywhere if mask is None else mask.splat(value.lanes)
+        name, pointers = _masked("store", value.type, offset)
+        code.module.declare(name, None, [value.type, pointers, "i32", lanes.type])
+        code.line(f"call void @{name}({value}, {target}, i32 {align}, {lanes})")
