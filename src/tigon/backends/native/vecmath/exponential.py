@@ -80,7 +80,7 @@ def exp(x: Val, low: Val | None = None) -> Val:
     vanishes = x < -float(LN2) * (exponent_bias(x) + fraction_bits(x) + 0.25)
     capped = vanishes.select(0, short_of_overflow(x, 0))
     if low is not None:
-        low = capped.eq(x).select(low, 0)
+        low = Val.eq(capped, x).select(low, 0)
     return vanishes.select(0, exponential(capped, low).value())
 
 

@@ -24,4 +24,4 @@ def hypot(x: Val, y: Val) -> Val:
     inverse = (((2 * bias) << width) - unit).bitcast(x.dtype)
     u, v = a * inverse, b * inverse
     length = muladd(u, u, v * v).intrinsic("sqrt") * unit.bitcast(x.dtype)
-    return (a.eq(math.inf) | b.eq(math.inf)).select(math.inf, length)
+    return (Val.eq(a, math.inf) | Val.eq(b, math.inf)).select(math.inf, length)

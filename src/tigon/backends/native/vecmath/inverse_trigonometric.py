@@ -43,15 +43,20 @@ def arccos(x: Val) -> Val:
 
 
 def arctan(x: Val) -> Val:
-    return arctan2(x, x.like(1))
+    return _polar_angle(x, x.like(1))
 
 
 def arctan2(y: Val, x: Val) -> Val:
+    # NumPy's float32 version is itself about 3 ulp off, which leaves no room for our error.
+    return _polar_angle(y.to(F64), x.to(F64)).to(x.dtype)
+
+
+def _polar_angle(y: Val, x: Val) -> Val:
     rise, run = abs(y), abs(x)
     steep, leftward = rise > run, with_sign(x.like(1), x) < 0
     t = steep.select(run, rise) / steep.select(rise, run)
     # Two zeros or two infinities have no quotient.
-    t = rise.eq(run).select(run.eq(0).select(x.like(0), 1), t)
+    t = Val.eq(rise, run).select(Val.eq(run, 0).select(x.like(0), 1), t)
     z = t * t
     angle = muladd(t * z, polynomial(z, _ARCTANGENT[x.dtype]), t)
     right_angles = steep.select(1, leftward.select(x.like(2), 0))

@@ -68,7 +68,7 @@ def log1p(x: Val, doublings: Val | None = None) -> Val:
     k, f = decompose(total)
     tail = log1p_tail(f) + (x - (total - 1)) / total
     result = _natural(k if doublings is None else k + doublings, f, tail)
-    return x.eq(0).select(x, _within_domain(total, result))
+    return Val.eq(x, 0).select(x, _within_domain(total, result))
 
 
 def log2(x: Val) -> Val:
@@ -92,5 +92,5 @@ def _natural(k: Val, f: Val, tail: Val) -> Val:
 
 def _within_domain(x: Val, result: Val) -> Val:
     """Give the logarithm of zero, infinity, NaN and negative numbers."""
-    outside = x.eq(0).select(x.like(-math.inf), math.nan)
-    return (x > 0).select(x.eq(math.inf).select(x, result), outside)
+    outside = Val.eq(x, 0).select(x.like(-math.inf), math.nan)
+    return (x > 0).select(Val.eq(x, math.inf).select(x, result), outside)

@@ -38,10 +38,10 @@ def power(x: Val, y: Val) -> Val:
     high, low = _log_in_two_parts(base, precise=abs(y) >= 1)
     product, error = exact_product(y, high)
     magnitude = exp(product, muladd(y, low, error))
-    magnitude = (y.eq(0) | base.eq(1)).select(1, magnitude)
+    magnitude = (Val.eq(y, 0) | Val.eq(base, 1)).select(1, magnitude)
 
-    whole, half = y.intrinsic("trunc").eq(y), 0.5 * y
-    odd = whole & half.intrinsic("trunc").ne(half)
+    whole, half = Val.eq(y.intrinsic("trunc"), y), 0.5 * y
+    odd = whole & Val.ne(half.intrinsic("trunc"), half)
     undefined = (x < 0) & (x > -math.inf) & ~whole
     return undefined.select(math.nan, odd.select(with_sign(magnitude, x), magnitude))
 
@@ -61,7 +61,7 @@ def _log_in_two_parts(x: Val, precise: Val) -> tuple[Val, Val]:
     ln2_high = Fraction(round(LN2 * scale), scale)
     high, error = exact_sum(k * float(ln2_high), high)
     high, low = exact_sum(high, muladd(k, float(LN2 - ln2_high), low + error))
-    return x.eq(0).select(-math.inf, (x < math.inf).select(high, x)), low
+    return Val.eq(x, 0).select(-math.inf, (x < math.inf).select(high, x)), low
 
 
 def _precise_log1p(f: Val) -> tuple[Val, Val]:

@@ -33,13 +33,16 @@ def cos(x: Val) -> Val:
 
 
 def tan(x: Val) -> Val:
+    if x.dtype == F32:
+        # NumPy's float32 tangent is itself over 3 ulp off, which leaves no room for our error.
+        return tan(x.to(F64)).to(F32)
     r, quadrant = reduce_angle(x)
     z = r * r
     cosine_slope = polynomial(z, (-0.5, *_COSINE[x.dtype]))
     # tan(r) / r - 1 is small, which damps the rounding errors of the two polynomials.
     excess = z * (polynomial(z, _SINE[x.dtype]) - cosine_slope) / muladd(z, cosine_slope, 1)
     tangent = muladd(r, excess, r)
-    return (quadrant & 1).ne(0).select(-1 / tangent, tangent)
+    return ((quadrant & 1) > 0).select(-1 / tangent, tangent)
 
 
 def _sin_and_cos(x: Val) -> tuple[Val, Val]:
@@ -48,7 +51,7 @@ def _sin_and_cos(x: Val) -> tuple[Val, Val]:
     z = r * r
     sine = r * polynomial(z, (1, *_SINE[x.dtype]))
     cosine = polynomial(z, (1, -0.5, *_COSINE[x.dtype]))
-    odd = (quadrant & 1).ne(0)
+    odd = (quadrant & 1) > 0
     return (
         _negate_in_lower_half(odd.select(cosine, sine), quadrant),
         _negate_in_lower_half(odd.select(sine, cosine), quadrant + 1),
