@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint bench lock
 
 demo: .venv/ready
 	$(BIN)/python examples/orbits.py
@@ -14,6 +14,17 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Choose what runs with, for example, ARGS="kepler --peers tigon numba".
+# OpenBLAS must detect the CPU itself, or the peers get slower kernels.
+bench: .venv-bench/ready
+	@env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benchmarks $(ARGS)
+
+.venv-bench/ready: benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt
+	.venv-bench/bin/python -m pip install -q --no-deps -e .
+	touch $@
 
 .venv/ready: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,1 @@
+"""Tigon timed beside its peers. Run `make bench`, or `make bench ARGS=--help` for the options."""
