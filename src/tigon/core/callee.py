@@ -1,0 +1,47 @@
+"""How the lower layers call a staged function without knowing what one is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
+from tigon.core.tensor import Tensor
+
+
+class Callee(Protocol):
+    """A function from tensors to tensors that can differentiate itself."""
+
+    def run(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]: ...
+
+    def varying(self, active: Sequence[bool]) -> Sequence[bool]: ...
+
+    def jvp(self, inputs: Sequence[Tensor], tangents: Derivatives) -> Derivatives: ...
+
+    def vjp(
+        self, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Sequence[bool]
+    ) -> Derivatives: ...
+
+
+class _Invoke(Primitive):
+    """To a tape, a staged function, branch or loop is this one op."""
+
+    def run(self, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+        return _callee(attrs).run(inputs)
+
+    def varying(self, op: Op, active: Sequence[bool]) -> Sequence[bool]:
+        return _callee(op.attrs).varying(active)
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        return _callee(op.attrs).jvp(op.inputs, tangents)
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        return _callee(op.attrs).vjp(op.inputs, cotangents, wanted)
+
+
+def _callee(attrs: Attrs) -> Callee:
+    callee: Callee = attrs["callee"]
+    return callee
+
+
+invoke_p = _Invoke("invoke", infer=lambda *_, callee: callee.result_types)

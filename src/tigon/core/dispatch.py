@@ -1,0 +1,101 @@
+"""The one dispatch point: every op passes down a context-local chain of handlers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from tigon.core.dtypes import Array
+from tigon.core.primitive import Attrs, Primitive
+from tigon.core.tensor import Tensor, wrap
+
+if TYPE_CHECKING:
+    from tigon.core.variable import Variable
+
+
+class Handler:
+    """The last link of a chain. This one computes with NumPy; the graph builder is the other."""
+
+    @property
+    def base(self) -> Handler:
+        return self
+
+    def apply(
+        self, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
+    ) -> Sequence[Tensor]:
+        return primitive.run(inputs, attrs)
+
+    def constant(self, array: Array) -> Tensor:
+        return wrap(array)
+
+    def read(self, variable: Variable) -> Tensor:
+        return variable._value
+
+    def write(self, variable: Variable, value: Tensor) -> None:
+        # A new tensor, so that no tape sees a path through the assignment.
+        variable._value = wrap(value._buffer)
+
+    def create(self, variable: Variable, value: Tensor) -> None:
+        self.write(variable, value)
+
+    def call(self, f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Call one of the user's functions. Staging converts it first."""
+        return f(*args, **kwargs)
+
+
+EAGER = Handler()
+
+
+class Observer(Handler):
+    """A link that watches ops go by, and hands the work outward."""
+
+    def __init__(self, outer: Handler) -> None:
+        self.outer = outer
+
+    @property
+    def base(self) -> Handler:
+        return self.outer.base
+
+    def apply(
+        self, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
+    ) -> Sequence[Tensor]:
+        return self.outer.apply(primitive, inputs, attrs)
+
+    def constant(self, array: Array) -> Tensor:
+        return self.outer.constant(array)
+
+    def read(self, variable: Variable) -> Tensor:
+        return self.outer.read(variable)
+
+    def write(self, variable: Variable, value: Tensor) -> None:
+        self.outer.write(variable, value)
+
+    def create(self, variable: Variable, value: Tensor) -> None:
+        self.outer.create(variable, value)
+
+
+chain: ContextVar[Handler] = ContextVar("tigon.chain", default=EAGER)
+
+
+@contextmanager
+def handled_by(handler: Handler) -> Iterator[None]:
+    token = chain.set(handler)
+    try:
+        yield
+    finally:
+        chain.reset(token)
+
+
+def apply(primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+    return chain.get().apply(primitive, inputs, attrs)
+
+
+def apply_one(primitive: Primitive, /, *inputs: Tensor, **attrs: Any) -> Tensor:
+    """`apply`, for a primitive with one result."""
+    return chain.get().apply(primitive, inputs, attrs)[0]
+
+
+def is_staging() -> bool:
+    return chain.get().base is not EAGER

@@ -1,0 +1,66 @@
+"""Errors, and the place in the user's code that they point to."""
+
+from __future__ import annotations
+
+import copy
+import linecache
+import os
+import sys
+from types import FrameType
+from typing import NamedTuple
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+    def excerpt(self) -> str:
+        source = linecache.getline(self.file, self.line).rstrip()
+        pointer = f"  --> {self.file}:{self.line}, in {self.function}"
+        return f"{pointer}\n{self.line} | {source}" if source else pointer
+
+
+def is_internal(file: str) -> bool:
+    return file.startswith(_PACKAGE)
+
+
+def user_location() -> Location | None:
+    """The innermost line on the call stack that is not Tigon's own."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        code = frame.f_code
+        if not is_internal(code.co_filename) and frame.f_globals.get("__name__") != "contextlib":
+            return Location(code.co_filename, frame.f_lineno, code.co_name)
+        frame = frame.f_back
+    return None
+
+
+def located(error: BaseException, location: Location | None) -> BaseException:
+    """A copy of an error from compiled code, noting the line that the code came from."""
+    try:
+        fresh = copy.copy(error)
+    except TypeError:  # Its constructor does not take its `args`.
+        fresh = type(error).__new__(type(error))
+        fresh.__dict__.update(error.__dict__)
+    fresh.args = error.args
+    if location is not None:
+        fresh.__notes__ = [*getattr(error, "__notes__", ()), location.excerpt()]
+    return fresh
+
+
+class StagingError(Exception):
+    """A function cannot be staged so that it gives the eager answer."""
+
+
+def staging_error(
+    problem: str, *, cause: str, fix: str, location: Location | None = None
+) -> StagingError:
+    location = location or user_location()
+    where = [location.excerpt()] if location else []
+    return StagingError("\n".join([problem, *where, f"cause: {cause}", f"fix:   {fix}"]))

@@ -1,0 +1,99 @@
+"""A primitive owns the meaning of one op: its types, kernel, derivatives and batching rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from tigon.core.tensor import Dim, Tensor, wrap
+from tigon.core.types import TensorType
+
+Attrs: TypeAlias = Mapping[str, Any]
+Derivatives: TypeAlias = Sequence[Tensor | None]
+"""Tangents or cotangents. None is a zero that was never computed."""
+
+PRIMITIVES: dict[str, Primitive] = {}
+
+
+class Op(NamedTuple):
+    """One application of a primitive."""
+
+    primitive: Primitive
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    attrs: Attrs
+
+
+class Members(Protocol):
+    """What a batching rule knows. A batched tensor has the members along its last axis."""
+
+    @property
+    def size(self) -> Dim: ...
+
+    @property
+    def mask(self) -> Tensor | None:
+        """The members that run this op, of which there is at least one. None means all."""
+
+    def spread(self, shared: Tensor) -> Tensor:
+        """Give every member its own copy of a shared value."""
+
+
+class RaggedError(Exception):
+    """A dimension may differ by member, so the members cannot share one array."""
+
+
+class Primitive:
+    """An op without derivatives. Subclasses add them, a family at a time.
+
+    The rules take the inputs as positional arguments and the attributes as keywords:
+    `infer` on types, `numpy` on arrays, and `batch` on tensors, after the `Members` and a flag
+    for each input that says whether it is batched.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        infer: Callable[..., Any],
+        numpy: Callable[..., Any] | None = None,
+        batch: Callable[..., Any] | None = None,
+        raises: bool = False,
+    ) -> None:
+        self.name, self._infer, self.numpy, self.batch = name, infer, numpy, batch
+        self.raises = raises
+        """Whether values can make it raise. Such an op runs even if nothing uses its result."""
+        PRIMITIVES[name] = self
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def infer(self, types: Sequence[TensorType], attrs: Attrs) -> tuple[TensorType, ...]:
+        """The types of the results. Raises if the operands are wrong."""
+        results = self._infer(*types, **attrs)
+        return (results,) if isinstance(results, TensorType) else tuple(results)
+
+    def run(self, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+        """Compute the results now."""
+        assert self.numpy is not None, f"{self.name} exists only in the IR"
+        arrays = [tensor._buffer for tensor in inputs]
+        has_result = self.infer([tensor.type for tensor in inputs], attrs)
+        with np.errstate(all="ignore"):
+            result = self.numpy(*arrays, **attrs)
+        return (wrap(result),) if has_result else ()
+
+    def passes_derivative(self, index: int) -> bool:
+        """Whether a derivative flows between this input and the result."""
+        return False
+
+    def varying(self, op: Op, active: Sequence[bool]) -> Sequence[bool]:
+        """Which outputs have a derivative, given which inputs have one."""
+        flows = any(flag and self.passes_derivative(i) for i, flag in enumerate(active))
+        return [flows and output.dtype.kind == "f" for output in op.outputs]
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        raise NotImplementedError
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        raise NotImplementedError

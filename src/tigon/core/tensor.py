@@ -1,0 +1,184 @@
+"""The immutable array."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from tigon.core.dtypes import Array, DType
+from tigon.core.types import TensorType
+
+Dim: TypeAlias = "int | Tensor"
+Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
+Unary: TypeAlias = "Callable[[Any], Tensor]"
+
+
+class ArrayMethods:
+    """What tensors and variables have in common. `tigon.ops.methods` supplies the operators."""
+
+    __slots__ = ()
+    __array_priority__ = 100  # Makes `ndarray + tensor` call our reflected operator.
+    __hash__ = object.__hash__
+
+    if TYPE_CHECKING:
+        __add__: ClassVar[Binary]
+        __radd__: ClassVar[Binary]
+        __sub__: ClassVar[Binary]
+        __rsub__: ClassVar[Binary]
+        __mul__: ClassVar[Binary]
+        __rmul__: ClassVar[Binary]
+        __truediv__: ClassVar[Binary]
+        __rtruediv__: ClassVar[Binary]
+        __floordiv__: ClassVar[Binary]
+        __rfloordiv__: ClassVar[Binary]
+        __mod__: ClassVar[Binary]
+        __rmod__: ClassVar[Binary]
+        __pow__: ClassVar[Binary]
+        __rpow__: ClassVar[Binary]
+        __matmul__: ClassVar[Binary]
+        __rmatmul__: ClassVar[Binary]
+        __and__: ClassVar[Binary]
+        __rand__: ClassVar[Binary]
+        __or__: ClassVar[Binary]
+        __ror__: ClassVar[Binary]
+        __xor__: ClassVar[Binary]
+        __rxor__: ClassVar[Binary]
+        __lshift__: ClassVar[Binary]
+        __rlshift__: ClassVar[Binary]
+        __rshift__: ClassVar[Binary]
+        __rrshift__: ClassVar[Binary]
+        __lt__: ClassVar[Binary]
+        __le__: ClassVar[Binary]
+        __gt__: ClassVar[Binary]
+        __ge__: ClassVar[Binary]
+        __eq__: ClassVar[Binary]  # type: ignore[assignment]
+        __ne__: ClassVar[Binary]  # type: ignore[assignment]
+        __getitem__: ClassVar[Binary]
+        __neg__: ClassVar[Unary]
+        __pos__: ClassVar[Unary]
+        __abs__: ClassVar[Unary]
+        __invert__: ClassVar[Unary]
+        astype: ClassVar[Binary]
+        reshape: ClassVar[Callable[..., Tensor]]
+        sum: ClassVar[Callable[..., Tensor]]
+        mean: ClassVar[Callable[..., Tensor]]
+        max: ClassVar[Callable[..., Tensor]]
+        min: ClassVar[Callable[..., Tensor]]
+        any: ClassVar[Callable[..., Tensor]]
+        all: ClassVar[Callable[..., Tensor]]
+        T: Tensor
+        mT: Tensor
+        at: Any
+
+    @property
+    def type(self) -> TensorType:
+        raise NotImplementedError
+
+    def numpy(self) -> Array:
+        """The values, as a read-only NumPy array."""
+        raise NotImplementedError
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The dimensions. In a staged function, one that is left open is a scalar tensor."""
+        return self.type.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.type.shape)
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    @property
+    def device(self) -> str:
+        return "CPU:0"
+
+    def item(self) -> Any:
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy())
+
+    def __index__(self) -> int:
+        return self.numpy().__index__()
+
+    def __format__(self, spec: str) -> str:
+        return format(self.numpy(), spec)
+
+    def __str__(self) -> str:
+        return str(self.numpy())
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError(f"{self.type} is a scalar, and has no length")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise TypeError("tensors are immutable; write `x = x.at[index].set(value)`")
+
+    def __repr__(self) -> str:
+        name = type(self).__name__
+        values = np.array2string(self.numpy(), separator=", ", prefix=f"{name}(")
+        return f"{name}({values}, dtype={self.dtype})"
+
+
+class Tensor(ArrayMethods):
+    """An immutable array. Make one with `tigon.asarray` or another creation function."""
+
+    __slots__ = ("__weakref__", "_buffer")
+    _buffer: Array
+
+    weak = False
+    """Whether this stands for a Python number. That happens only while staging."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("make a tensor with `tigon.asarray(values)`")
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self._buffer.dtype, self._buffer.shape)
+
+    @property
+    def dtype(self) -> DType:
+        dtype: DType = self._buffer.dtype
+        return dtype
+
+    def numpy(self) -> Array:
+        """The values, as a read-only NumPy array."""
+        view = self._buffer.view()
+        view.flags.writeable = False
+        return view
+
+    def _with_weak(self, weak: bool) -> Tensor:
+        return self
+
+
+def wrap(buffer: Any) -> Tensor:
+    """A tensor over an array that nobody will write to."""
+    tensor = Tensor.__new__(Tensor)
+    tensor._buffer = np.asarray(buffer)
+    return tensor

@@ -1,0 +1,56 @@
+"""The one mutable thing: a holder of a tensor whose dtype and shape never change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from tigon.core.dispatch import chain
+from tigon.core.dtypes import Array
+from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.types import TensorType
+
+
+class Variable(ArrayMethods):
+    """Mutable state, such as a model's weights. It can stand wherever a tensor can.
+
+    Tapes watch a trainable variable without being asked. No gradient flows through an assignment.
+    """
+
+    __slots__ = ("__weakref__", "_value", "name", "trainable")
+    _value: Tensor
+
+    # Supplied by `tigon.ops.methods`, like the operators.
+    _initial: ClassVar[Callable[[Any, Any], Tensor]]
+    _assignable: ClassVar[Callable[[Variable, Any], Tensor]]
+
+    def __init__(
+        self, value: Any, dtype: Any = None, *, trainable: bool = True, name: str | None = None
+    ) -> None:
+        self.trainable, self.name = trainable, name
+        chain.get().create(self, Variable._initial(value, dtype))
+
+    @property
+    def type(self) -> TensorType:
+        return self._value.type
+
+    def value(self) -> Tensor:
+        """The current value. Later assignments do not change it."""
+        return chain.get().read(self)
+
+    def numpy(self) -> Array:
+        """The current value, as a read-only NumPy array."""
+        return self.value().numpy()
+
+    def assign(self, value: Any) -> Variable:
+        """Replace the value with one of the same shape."""
+        chain.get().write(self, self._assignable(value))
+        return self
+
+    def assign_add(self, delta: Any) -> Variable:
+        """Add to the value."""
+        return self.assign(self + delta)
+
+    def assign_sub(self, delta: Any) -> Variable:
+        """Subtract from the value."""
+        return self.assign(self - delta)

@@ -1,0 +1,1 @@
+"""Primitives by family, and the array functions written over them."""

@@ -1,0 +1,143 @@
+"""The family of elementwise ops: promotion, broadcasting, derivatives and batching, said once."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tigon.core.dispatch import apply_one
+from tigon.core.dtypes import Array, DType, bool_, float32
+from tigon.core.primitive import Attrs, Derivatives, Members, Op, Primitive
+from tigon.core.tensor import Tensor, wrap
+from tigon.core.types import TensorType, broadcast_shapes, describe
+from tigon.ops.conversion import as_operand, asarray, common_dtype, promoted, promotion_key
+from tigon.ops.shaping import broadcast_to, expand_dims, unbroadcast
+
+FLOATS, INTEGERS, NUMBERS, BITS, ANY = "f", "iu", "iuf", "biu", "biuf"
+
+Partial = Callable[..., Tensor | float]
+
+
+def align(x: Tensor, batched: bool) -> Tensor:
+    """Let a shared operand broadcast against operands that end in a batch axis."""
+    return x if batched or not x.ndim else expand_dims(x, -1)
+
+
+class Elementwise(Primitive):
+    """Its operands have one dtype, of the given kinds, and broadcast as in NumPy.
+
+    Each of `partials` takes the result and the operands, and gives the derivative with respect to
+    one operand: a tensor, a Python number, or a boolean tensor for "one here and zero elsewhere".
+    Forward and reverse mode are both built from them, so the two cannot disagree.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        kinds: str,
+        *partials: Partial | None,
+        numpy: Callable[..., Any] | None = None,
+        result: DType | None = None,
+    ) -> None:
+        self._kernel = numpy or getattr(np, name)
+        super().__init__(name, infer=self._result_type, numpy=self._kernel, batch=self._batch)
+        self._kinds, self._partials, self._result = kinds, partials, result
+        self._operand_dtype = functools.cache(self._promote)
+
+    def __call__(self, *values: Any) -> Tensor:
+        operands = [as_operand(value) for value in values]
+        try:
+            dtype = self._operand_dtype(*map(promotion_key, operands))
+        except TypeError as error:
+            described = describe(asarray(operand).type for operand in operands)
+            raise TypeError(f"{self.name}: {error}, got {described}") from None
+        return apply_one(self, *[asarray(operand, dtype) for operand in operands])
+
+    def _promote(self, *keys: Any) -> DType:
+        dtype = common_dtype(keys)
+        if dtype.kind in self._kinds:
+            return dtype
+        if self._kinds == FLOATS:
+            return np.promote_types(dtype, float32)
+        raise TypeError(f"expected {'integers' if dtype.kind == 'f' else 'numbers'}")
+
+    def _result_type(self, *types: TensorType) -> TensorType:
+        if len({type.dtype for type in types}) > 1 or types[0].dtype.kind not in self._kinds:
+            raise TypeError(f"{self.name} is not defined for {describe(types)}")
+        dtype = types[0].dtype if self._result is None else self._result
+        return TensorType(dtype, broadcast_shapes(self.name, types))
+
+    def run(self, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+        try:
+            with np.errstate(all="ignore"):
+                return (wrap(self._kernel(*[tensor._buffer for tensor in inputs])),)
+        except ValueError:
+            pass  # The type rule, skipped for speed, has the better message.
+        return super().run(inputs, attrs)
+
+    def _batch(self, members: Members, batched: Sequence[bool], *inputs: Tensor) -> Tensor:
+        return apply_one(self, *map(align, inputs, batched))
+
+    def passes_derivative(self, index: int) -> bool:
+        return index < len(self._partials) and self._partials[index] is not None
+
+    def _chain(self, op: Op, index: int, derivative: Tensor) -> Tensor:
+        partial = self._partials[index]
+        assert partial is not None
+        factor = partial(*op.outputs, *op.inputs)
+        if not isinstance(factor, Tensor):
+            return derivative if factor == 1 else derivative * factor
+        return where(factor, derivative, 0) if factor.dtype == bool_ else scale(derivative, factor)
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        terms = [
+            self._chain(op, index, tangent)
+            for index, tangent in enumerate(tangents)
+            if tangent is not None and self.passes_derivative(index)
+        ]
+        return [broadcast_to(sum(terms[1:], terms[0]), op.outputs[0].shape)]
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        (cotangent,) = cotangents
+        assert cotangent is not None
+        return [
+            unbroadcast(self._chain(op, index, cotangent), x)
+            if wanted[index] and self.passes_derivative(index)
+            else None
+            for index, x in enumerate(op.inputs)
+        ]
+
+
+def _scale(a: Array, b: Array) -> Array:
+    return np.where((a == 0) | (b == 0), 0, a * b)
+
+
+# The product in the chain rule: zero times anything is zero. A staged branch or loop has to use a
+# real zero where eager code computes no derivative at all, and that zero must not turn into NaN.
+scale = Elementwise("scale", FLOATS, lambda y, a, b: b, lambda y, a, b: a, numpy=_scale)
+
+
+class _Where(Elementwise):
+    def _result_type(self, *types: TensorType) -> TensorType:
+        if types[0].dtype != bool_ or types[1].dtype != types[2].dtype:
+            raise TypeError(f"where is not defined for {describe(types)}")
+        return TensorType(types[1].dtype, broadcast_shapes(self.name, types))
+
+
+where_p = _Where("where", ANY, None, lambda y, c, a, b: c, lambda y, c, a, b: ~c)
+
+
+def where(condition: Any, x1: Any, x2: Any, /) -> Tensor:
+    """`x1` where the condition holds, and `x2` elsewhere."""
+    return apply_one(where_p, asarray(condition, bool_), *promoted(x1, x2))
+
+
+identity_p = Elementwise("identity", ANY, lambda y, x: 1, numpy=lambda x: x)
+stop_gradient_p = Elementwise("stop_gradient", ANY, numpy=lambda x: x)
+
+# What a variable holds after an assignment: the new value, with the derivative of the old. A tape
+# outside a staged function thus sees every read of the variable, as it would in eager code.
+assigned_p = Elementwise("assigned", ANY, None, lambda y, new, old: 1, numpy=lambda new, old: new)

@@ -1,0 +1,99 @@
+"""Gives tensors and variables their operators and methods. Importing this module does it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.variable import Variable
+from tigon.ops import arithmetic, python_numbers, reductions
+from tigon.ops.conversion import asarray, astype, is_weak, storable
+from tigon.ops.indexing import At, getitem
+from tigon.ops.products import matmul
+from tigon.ops.shaping import conform, moveaxis, permute_dims, reshape
+
+_OPERANDS = (ArrayMethods, int, float, np.ndarray, np.generic, list, tuple)
+
+_BINARY: dict[str, Callable[..., Tensor]] = {
+    "add": arithmetic.add,
+    "sub": arithmetic.subtract,
+    "mul": arithmetic.multiply,
+    "truediv": arithmetic.divide,
+    "floordiv": arithmetic.floor_divide,
+    "mod": arithmetic.remainder,
+    "pow": arithmetic.pow,
+    "matmul": matmul,
+    "and": arithmetic.bitwise_and,
+    "or": arithmetic.bitwise_or,
+    "xor": arithmetic.bitwise_xor,
+    "lshift": arithmetic.bitwise_left_shift,
+    "rshift": arithmetic.bitwise_right_shift,
+}
+_COMPARISONS: dict[str, Callable[..., Tensor]] = {
+    "eq": arithmetic.equal,
+    "ne": arithmetic.not_equal,
+    "lt": arithmetic.less,
+    "le": arithmetic.less_equal,
+    "gt": arithmetic.greater,
+    "ge": arithmetic.greater_equal,
+}
+_UNARY: dict[str, Callable[..., Tensor]] = {
+    "neg": arithmetic.negative,
+    "pos": arithmetic.positive,
+    "abs": arithmetic.absolute,
+    "invert": arithmetic.bitwise_invert,
+}
+
+
+def _binary(name: str, function: Callable[..., Tensor], reflected: bool = False) -> Any:
+    def method(self: Any, other: Any) -> Any:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
+        left, right = (other, self) if reflected else (self, other)
+        if is_weak(self):
+            if isinstance(other, list | tuple):
+                return NotImplemented  # `[0] * n` repeats a list.
+            if is_weak(other):
+                return python_numbers.binary(name, function, left, right)
+        return function(left, right)
+
+    return method
+
+
+def _unary(name: str, function: Callable[..., Tensor]) -> Any:
+    return lambda x: python_numbers.unary(name, function, x) if is_weak(x) else function(x)
+
+
+def _assignable(variable: Variable, value: Any) -> Tensor:
+    tensor = storable(value, variable.dtype, "assign")
+    if not tensor.type.admits(variable.type):
+        raise ValueError(f"assign: cannot store {tensor.type} in a variable of {variable.type}")
+    return conform(tensor, variable.type.shape)
+
+
+def _install() -> None:
+    methods: dict[str, Any] = {
+        "__getitem__": getitem,
+        "astype": astype,
+        "reshape": lambda x, *shape: reshape(x, shape[0] if len(shape) == 1 else shape),
+        "T": property(lambda x: permute_dims(x, range(x.ndim - 1, -1, -1))),
+        "mT": property(lambda x: moveaxis(x, -1, -2)),
+        "at": property(At),
+    }
+    for name in ("sum", "mean", "max", "min", "any", "all"):
+        methods[name] = getattr(reductions, name)
+    for name, function in (_BINARY | _COMPARISONS).items():
+        methods[f"__{name}__"] = _binary(name, function)
+    for name, function in _BINARY.items():
+        methods[f"__r{name}__"] = _binary(name, function, reflected=True)
+    for name, function in _UNARY.items():
+        methods[f"__{name}__"] = _unary(name, function)
+    for name, method in methods.items():
+        setattr(ArrayMethods, name, method)
+    Variable._initial, Variable._assignable = asarray, _assignable
+
+
+_install()
