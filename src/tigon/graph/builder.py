@@ -1,0 +1,175 @@
+"""The end of the handler chain that records ops as nodes instead of running them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NoReturn, TypeAlias
+
+from tigon.core.dispatch import Handler, apply_one, handled_by
+from tigon.core.dtypes import Array, DType
+from tigon.core.errors import Location, StagingError, staging_error, user_location
+from tigon.core.primitive import Attrs, Primitive
+from tigon.core.tensor import Tensor
+from tigon.core.types import TensorType
+from tigon.graph.ir import Function, Node, Value, const_p
+from tigon.ops.shaping import dim_p
+
+Body: TypeAlias = Callable[..., Sequence[Tensor]]
+
+_source: ContextVar[Node | None] = ContextVar("tigon.source", default=None)
+
+
+@contextmanager
+def derived_from(node: Node) -> Iterator[None]:
+    """Give the nodes that are made in this block the source line of `node`."""
+    token = _source.set(node)
+    try:
+        yield
+    finally:
+        _source.reset(token)
+
+
+def current_location() -> Location | None:
+    source = _source.get()
+    return user_location() if source is None else source.location
+
+
+class Symbol(Tensor):
+    """A tensor whose values will be known when the function that is being built runs."""
+
+    __slots__ = ("builder", "value", "weak")
+
+    def __init__(self, value: Value, builder: Builder, weak: bool = False) -> None:
+        self.value, self.builder, self.weak = value, builder, weak
+
+    @property
+    def type(self) -> TensorType:
+        return self.value.type
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.type.dtype
+
+    @property
+    def shape(self) -> tuple[int | Tensor, ...]:
+        return tuple(
+            apply_one(dim_p, self, axis=axis)._with_weak(True) if dim is None else dim
+            for axis, dim in enumerate(self.value.type.shape)
+        )
+
+    @property
+    def _buffer(self) -> NoReturn:  # type: ignore[override]
+        if self.builder.closed:
+            raise self.escaped()
+        kind = "a Python number that staged control flow changes" if self.weak else "a tensor"
+        raise staging_error(
+            f"Python needs the value of {kind}, {self.type}",
+            cause="while a function is being staged, its tensors have types but no values yet",
+            fix="use tigon's functions on it, or return it and use it outside the staged function",
+        )
+
+    def _with_weak(self, weak: bool) -> Tensor:
+        return Symbol(self.value, self.builder, weak)
+
+    def escaped(self) -> StagingError:
+        node = self.value.producer
+        origin = f"at {node.location}" if node and node.location else "as an argument"
+        return staging_error(
+            f"a staged tensor, made {origin}, is used outside its function, branch or loop",
+            cause="it was kept in an object or a global, and has no value there",
+            fix="return it, or keep it in a local variable or a tigon.Variable",
+        )
+
+    def __hash__(self) -> int:
+        # A number is found in a set or a dict by its value, and a tensor by its identity.
+        return hash(self._buffer) if self.weak else id(self)
+
+    def __repr__(self) -> str:
+        return f"<staged {self.type}>"
+
+
+class Builder(Handler):
+    """Builds one function. A tensor from outside is captured: it becomes an extra parameter."""
+
+    def __init__(self) -> None:
+        self.params: list[Value] = []
+        self.nodes: list[Node] = []
+        self.closed = False
+        self._captures: dict[int, tuple[Tensor, Value]] = {}
+
+    @property
+    def captured(self) -> list[Tensor]:
+        return [tensor for tensor, _ in self._captures.values()]
+
+    def parameter(self, type: TensorType, weak: bool = False) -> Symbol:
+        self.params.append(Value(type))
+        return Symbol(self.params[-1], self, weak)
+
+    def value_of(self, tensor: Tensor) -> Value:
+        if isinstance(tensor, Symbol):
+            if tensor.builder is self:
+                return tensor.value
+            if tensor.builder.closed:
+                raise tensor.escaped()
+        if id(tensor) not in self._captures:
+            self._captures[id(tensor)] = tensor, Value(tensor.type)
+        return self._captures[id(tensor)][1]
+
+    def emit(self, primitive: Primitive, inputs: Sequence[Value], attrs: Attrs) -> Sequence[Value]:
+        types = primitive.infer([value.type for value in inputs], attrs)
+        node = Node(primitive, inputs, attrs, (), current_location())
+        node.outputs = [Value(type, node) for type in types]
+        self.nodes.append(node)
+        return node.outputs
+
+    def apply(
+        self, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
+    ) -> Sequence[Tensor]:
+        outputs = self.emit(primitive, [self.value_of(tensor) for tensor in inputs], attrs)
+        return [Symbol(value, self) for value in outputs]
+
+    def constant(self, array: Array) -> Tensor:
+        return self.apply(const_p, (), {"value": array})[0]
+
+    def finish(
+        self, function: Function, results: Sequence[Value], captured: Sequence[Tensor]
+    ) -> Function:
+        """Define `function`. It takes the parameters, then `captured`: at least all it captured."""
+        function.define([*self.params, *map(self.value_of, captured)], self.nodes, results)
+        self.closed = True
+        return function
+
+
+def union(groups: Sequence[Sequence[Tensor]]) -> list[Tensor]:
+    return list({id(tensor): tensor for group in groups for tensor in group}.values())
+
+
+def build_together(
+    name: str, types: Sequence[TensorType], bodies: Sequence[Body]
+) -> tuple[tuple[Function, ...], list[Tensor]]:
+    """Build functions that take the same parameters, and then the same captured tensors."""
+    builders = [Builder() for _ in bodies]
+    results = [_trace(builder, types, body) for builder, body in zip(builders, bodies, strict=True)]
+    captured = union([builder.captured for builder in builders])
+    pairs = zip(builders, results, strict=True)
+    return tuple(b.finish(Function(name, (), ()), r, captured) for b, r in pairs), captured
+
+
+def build(name: str, types: Sequence[TensorType], body: Body) -> Function:
+    """Build a function that captures nothing."""
+    return fill(Function(name, types, ()), body)
+
+
+def fill(function: Function, body: Body) -> Function:
+    """Give a declared function its body, which captures nothing and may call the function."""
+    builder = Builder()
+    results = _trace(builder, function.param_types, body)
+    assert not builder.captured, f"{function.name} captures {builder.captured}"
+    return builder.finish(function, results, ())
+
+
+def _trace(builder: Builder, types: Sequence[TensorType], body: Body) -> list[Value]:
+    with handled_by(builder):
+        return [builder.value_of(result) for result in body(*map(builder.parameter, types))]

@@ -1,0 +1,122 @@
+"""The nodes that run functions, given in their `functions` attribute.
+
+call      `(*args)`.
+cond      `(index, *args)` runs the branch of that number; a boolean picks branch 0 if false.
+while     `(go, *carried, *fixed)` repeats `go, *carried = body(*carried, *fixed)` while `go`.
+batch     `(*args)` runs the function on each row of the `mapped` arguments, and stacks each
+          result, or adds them up where `summed` says so.
+gradient  `(*args, *cotangents)` is the vector-Jacobian product: the cotangents belong to the
+          results numbered in `of`, and the outputs to the arguments numbered in `wrt`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tigon.core.dispatch import apply
+from tigon.core.dtypes import bool_
+from tigon.core.primitive import Primitive
+from tigon.core.tensor import Tensor
+from tigon.core.types import TensorType, describe
+from tigon.graph.builder import Body, build_together
+from tigon.graph.ir import Function, Node, Value
+
+Types = Sequence[TensorType]
+Functions = tuple[Function, ...]
+
+
+def _expect(what: str, got: Types, expected: Types) -> None:
+    if list(got) != list(expected):
+        listed = [describe(types) if types else "nothing" for types in (expected, got)]
+        raise TypeError(f"{what}: expected {listed[0]}, got {listed[1]}")
+
+
+def _infer_call(*args: TensorType, functions: Functions) -> Types:
+    for function in functions:
+        _expect(f"arguments of {function.name}", args, function.param_types)
+        _expect(f"results of {function.name}", function.result_types, functions[0].result_types)
+    return functions[0].result_types
+
+
+def _infer_cond(index: TensorType, *args: TensorType, functions: Functions) -> Types:
+    if index.shape or index.differentiable:
+        raise TypeError(f"cond: expected a boolean or integer scalar, got {index}")
+    return _infer_call(*args, functions=functions)
+
+
+def _infer_while(go: TensorType, *args: TensorType, functions: Functions) -> Types:
+    results = _infer_call(*args, functions=functions)
+    _expect("while", [go, *results], [TensorType(bool_)] * 2 + list(args[: len(results) - 1]))
+    return results[1:]
+
+
+def _infer_batch(
+    *args: TensorType, functions: Functions, mapped: Sequence[bool], summed: Sequence[bool]
+) -> Types:
+    pairs = list(zip(args, mapped, strict=True))
+    sizes = {arg.shape[0] for arg, flag in pairs if flag}
+    if len(sizes) != 1:
+        raise TypeError(f"batch: the mapped arguments must agree in size, got {describe(args)}")
+    members = [arg.with_shape(arg.shape[1:]) if flag else arg for arg, flag in pairs]
+    results = zip(_infer_call(*members, functions=functions), summed, strict=True)
+    return [type if flag else type.with_shape((*sizes, *type.shape)) for type, flag in results]
+
+
+def _infer_gradient(
+    *args: TensorType, functions: Functions, wrt: Sequence[int], of: Sequence[int]
+) -> Types:
+    (function,) = functions
+    _expect("gradient", args, [*function.param_types, *[function.result_types[i] for i in of]])
+    return [args[i] for i in wrt]
+
+
+call_p = Primitive("call", infer=_infer_call)
+cond_p = Primitive("cond", infer=_infer_cond)
+while_p = Primitive("while", infer=_infer_while)
+batch_p = Primitive("batch", infer=_infer_batch)
+gradient_p = Primitive("gradient", infer=_infer_gradient)
+
+
+def leading_inputs(node: Node) -> int:
+    """How many inputs of a control node come before the arguments of its functions."""
+    return 1 if node.primitive in (cond_p, while_p) else 0
+
+
+def arguments(node: Node) -> Sequence[Value]:
+    return node.inputs[leading_inputs(node) :]
+
+
+def call(function: Function, args: Sequence[Tensor]) -> Sequence[Tensor]:
+    return apply(call_p, args, {"functions": (function,)})
+
+
+def cond(index: Tensor, branches: Sequence[Body], args: Sequence[Tensor] = ()) -> Sequence[Tensor]:
+    """The branches may capture any tensor but a linear one, which must be among `args`."""
+    functions, captured = build_together("branch", [arg.type for arg in args], branches)
+    return apply(cond_p, [index, *args, *captured], {"functions": functions})
+
+
+def while_loop(go: Tensor, body: Body, carried: Sequence[Tensor]) -> Sequence[Tensor]:
+    functions, captured = build_together("loop", [value.type for value in carried], [body])
+    return apply(while_p, [go, *carried, *captured], {"functions": functions})
+
+
+def batch(
+    function: Function, args: Sequence[Tensor], mapped: Sequence[bool], summed: Sequence[bool]
+) -> Sequence[Tensor]:
+    attrs = {"functions": (function,), "mapped": tuple(mapped), "summed": tuple(summed)}
+    return apply(batch_p, args, attrs)
+
+
+def gradient(
+    function: Function,
+    args: Sequence[Tensor],
+    cotangents: Sequence[Tensor | None],
+    wanted: Sequence[bool],
+) -> list[Tensor | None]:
+    """The cotangent of each wanted argument, and None for the others."""
+    given = {i: cotangent for i, cotangent in enumerate(cotangents) if cotangent is not None}
+    wrt = tuple(i for i, flag in enumerate(wanted) if flag)
+    attrs = {"functions": (function,), "wrt": wrt, "of": tuple(given)}
+    outputs = iter(apply(gradient_p, [*args, *given.values()], attrs))
+    return [next(outputs) if flag else None for flag in wanted]

@@ -1,0 +1,128 @@
+"""Stacks, on which reverse mode saves values for the way back.
+
+A stack is a linear tensor of 64-bit words and the number of words in use. Pushing is a scatter and
+popping a gather, so batching gives each member its own stack pointer with no rules of its own, and
+a back end needs only the four small primitives here.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tigon.core.dispatch import apply_one
+from tigon.core.dtypes import Array, float64, int64
+from tigon.core.primitive import Primitive
+from tigon.core.tensor import Dim, Tensor
+from tigon.core.types import TensorType
+from tigon.ops.conversion import asarray
+from tigon.ops.creation import iota
+from tigon.ops.gathering import gather_p, scatter_p
+from tigon.ops.linear import join_sizes, shared_sizes, split_sizes
+from tigon.ops.shaping import reshape
+
+WORDS = TensorType(int64, (None,), linear=True)
+FROZEN_WORDS = TensorType(int64, (None,))
+TOP = TensorType(int64)
+
+
+def _new_words(members: Sequence[Dim]) -> Tensor:
+    sizes, operands = split_sizes(members)
+    return apply_one(new_stack_p, *operands, sizes=sizes)
+
+
+def _reserve(words: Array, needed: Array) -> Array:
+    if needed.max(initial=0) <= len(words):
+        return words
+    grown = np.zeros((2 * needed.max(), *words.shape[1:]), int64)
+    grown[: len(words)] = words
+    return grown
+
+
+new_stack_p: Primitive = Primitive(
+    "new_stack",
+    infer=lambda *operands, sizes: WORDS.with_shape((None, *sizes)),
+    numpy=lambda *operands, sizes: np.zeros((0, *join_sizes(sizes, operands)), int64),
+    batch=lambda members, batched, *operands, sizes: _new_words(
+        (*shared_sizes(sizes, operands, batched), members.size)
+    ),
+)
+# Makes room for the largest element of `needed`.
+reserve_p: Primitive = Primitive(
+    "reserve",
+    infer=lambda words, needed: words,
+    numpy=_reserve,
+    batch=lambda members, batched, words, needed: apply_one(reserve_p, words, needed),
+)
+# Ends the pushing. Popping only reads, so from here on the words are an ordinary tensor.
+freeze_p: Primitive = Primitive(
+    "freeze",
+    infer=lambda words: words._replace(linear=False),
+    numpy=lambda words: words,
+    batch=lambda members, batched, words: apply_one(freeze_p, words),
+)
+bitcast_p: Primitive = Primitive(
+    "bitcast",
+    infer=lambda x, *, dtype: x._replace(dtype=dtype),
+    numpy=lambda x, *, dtype: x.view(dtype),
+    batch=lambda members, batched, x, *, dtype: apply_one(bitcast_p, x, dtype=dtype),
+)
+
+
+def _positions(start: Tensor, shape: Sequence[Dim]) -> list[Tensor]:
+    """The mask and index operands for a value of this shape."""
+    return [asarray(True), start + reshape(iota(math.prod(shape)), shape) if shape else start]
+
+
+class Stack(NamedTuple):
+    words: Tensor
+    top: Tensor
+
+    @staticmethod
+    def empty() -> Stack:
+        return Stack(_new_words(()), asarray(0))
+
+    def frozen(self) -> Stack:
+        return Stack(apply_one(freeze_p, self.words), self.top)
+
+    def push(self, values: Sequence[Tensor]) -> Stack:
+        """Push the values, and above them their run-time dimensions."""
+        dims = [asarray(dim) for x in values for dim in x.shape if isinstance(dim, Tensor)]
+        return self._push_frame(values)._push_frame(dims)
+
+    def pop(self, types: Sequence[TensorType]) -> tuple[Stack, list[Tensor]]:
+        count = sum(type.shape.count(None) for type in types)
+        stack, dims = self._pop_frame([TOP] * count, ())
+        return stack._pop_frame(types, dims)
+
+    def _push_frame(self, values: Sequence[Tensor]) -> Stack:
+        if not values:
+            return self
+        top = self.top + sum(value.size for value in values)
+        words, offset = apply_one(reserve_p, self.words, top), 0
+        for value in values:
+            if value.type.differentiable:
+                value = apply_one(bitcast_p, value.astype(float64), dtype=int64)
+            operands = [value.astype(int64), *_positions(self.top + offset, value.shape)]
+            words = apply_one(scatter_p, words, *operands, axes=(None,), rank=value.ndim, add=False)
+            offset += value.size
+        return Stack(words, top)
+
+    def _pop_frame(
+        self, types: Sequence[TensorType], dims: Sequence[Tensor]
+    ) -> tuple[Stack, list[Tensor]]:
+        remaining = iter(dims)
+        shapes = [join_sizes(type.shape, remaining) for type in types]
+        top = self.top - sum(map(math.prod, shapes)) if types else self.top
+        values, offset = [], 0
+        for type, shape in zip(types, shapes, strict=True):
+            operands = _positions(top + offset, shape)
+            value = apply_one(gather_p, self.words, *operands, axes=(None,), rank=len(shape))
+            if type.differentiable:
+                value = apply_one(bitcast_p, value, dtype=float64)
+            values.append(value.astype(type.dtype))
+            offset += math.prod(shape)
+        return Stack(self.words, top), values

@@ -1,0 +1,53 @@
+"""Checks that a library is well formed, before a back end trusts it."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from tigon.graph.control import arguments, batch_p, gradient_p, while_p
+from tigon.graph.ir import Function, Library, Node, reachable
+
+
+class VerificationError(Exception):
+    """The IR is malformed."""
+
+
+def verify(library: Library) -> None:
+    for name, function in library.items():
+        try:
+            _verify_function(function)
+        except (TypeError, ValueError) as error:
+            raise VerificationError(f"in {name}: {error}") from error
+
+
+def open_cycle(function: Function) -> Node | None:
+    """A `batch` or `gradient` node that can reach itself, and so can never be expanded."""
+    for caller in reachable([function]):
+        for node in caller.nodes:
+            if node.primitive in (batch_p, gradient_p) and caller in reachable(node.functions):
+                return node
+    return None
+
+
+def _verify_function(function: Function) -> None:
+    if not function.defined:
+        raise ValueError("the function has no body")
+    defined = set(function.params)
+    uses = Counter(function.results)
+    for node in function.nodes:
+        if not defined.issuperset(node.inputs):
+            raise ValueError(f"{node.primitive} uses a value that is not defined before it")
+        if not defined.isdisjoint(node.outputs):
+            raise ValueError(f"{node.primitive} defines a value for the second time")
+        inferred = node.primitive.infer([value.type for value in node.inputs], node.attrs)
+        if list(inferred) != [value.type for value in node.outputs]:
+            raise TypeError(f"the outputs of {node.primitive} do not have the types that it gives")
+        fixed = arguments(node)[len(node.outputs) :] if node.primitive is while_p else ()
+        if any(value.type.linear for value in fixed):
+            raise ValueError("a loop uses a linear value that it does not carry")
+        defined.update(node.outputs)
+        uses.update(node.inputs)
+    if not defined.issuperset(function.results):
+        raise ValueError("a result is not defined")
+    if any(value.type.linear and count > 1 for value, count in uses.items()):
+        raise ValueError("a linear value is used more than once")

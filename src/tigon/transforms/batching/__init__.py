@@ -1,0 +1,1 @@
+"""Transforms that replace a `batch` node with ordinary IR."""

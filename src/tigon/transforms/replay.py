@@ -1,0 +1,75 @@
+"""What every transform does: run a function's nodes again, in the function that is being built."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias, TypeVar
+
+from tigon.core.dispatch import apply
+from tigon.core.tensor import Tensor
+from tigon.graph.builder import derived_from, fill
+from tigon.graph.ir import Function, Node, Value
+
+T = TypeVar("T")
+Flags: TypeAlias = Sequence[bool]
+
+
+def reapply(node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    return apply(node.primitive, inputs, node.attrs)
+
+
+def replay_nodes(
+    nodes: Iterable[Node], env: dict[Value, T], step: Callable[[Node, list[T]], Sequence[T]]
+) -> None:
+    """Add to `env` what `step` makes of each node."""
+    for node in nodes:
+        with derived_from(node):
+            outputs = step(node, [env[value] for value in node.inputs])
+        env.update(zip(node.outputs, outputs, strict=True))
+
+
+def replay(
+    function: Function, args: Sequence[T], step: Callable[[Node, list[T]], Sequence[T]]
+) -> list[T]:
+    env = dict(zip(function.params, args, strict=True))
+    replay_nodes(function.nodes, env, step)
+    return [env[result] for result in function.results]
+
+
+def chosen(items: Iterable[T], flags: Iterable[object]) -> list[T]:
+    return [item for item, flag in zip(items, flags, strict=True) if flag]
+
+
+def scattered(items: Iterable[T], flags: Iterable[object]) -> list[T | None]:
+    """The inverse of `chosen`, with None in the gaps."""
+    remaining = iter(items)
+    return [next(remaining) if flag else None for flag in flags]
+
+
+def present(items: Iterable[object]) -> tuple[bool, ...]:
+    return tuple(item is not None for item in items)
+
+
+def compact(items: Iterable[T | None]) -> list[T]:
+    return [item for item in items if item is not None]
+
+
+class Rewriter:
+    """Copies functions and all that they run. A subclass replaces some nodes on the way."""
+
+    def __init__(self) -> None:
+        self._copies: dict[Function, Function] = {}
+
+    def function(self, function: Function) -> Function:
+        if function not in self._copies:
+            # Declared before its body is visited, so that recursion closes.
+            copy = Function(function.name, function.param_types, function.result_types)
+            self._copies[function] = copy
+            fill(copy, lambda *args: replay(function, args, self.node))
+        return self._copies[function]
+
+    def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if not node.functions:
+            return reapply(node, inputs)
+        functions = tuple(map(self.function, node.functions))
+        return apply(node.primitive, inputs, {**node.attrs, "functions": functions})

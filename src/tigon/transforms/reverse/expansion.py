@@ -1,0 +1,41 @@
+"""Replaces `gradient` nodes until none is left."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tigon.core.tensor import Tensor
+from tigon.graph import control
+from tigon.graph.builder import build
+from tigon.graph.ir import Function, Node
+from tigon.graph.stacks import Stack
+from tigon.transforms.effects import without_effects
+from tigon.transforms.replay import Rewriter
+from tigon.transforms.reverse.sweep import Sweep
+
+
+def expand_gradients(function: Function) -> Function:
+    return _Expander().function(function)
+
+
+class _Expander(Rewriter):
+    def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if node.primitive is not control.gradient_p:
+            return super().node(node, inputs)
+        # The expansion holds further gradient nodes if the function held some, or a batch.
+        return control.call(self.function(_expand(node)), inputs)
+
+
+def _expand(node: Node) -> Function:
+    function = without_effects(node.functions[0])
+    count = len(function.params)
+    active = [i in node.attrs["wrt"] for i in range(count)]
+    weighted = [i in node.attrs["of"] for i in range(len(function.results))]
+
+    def both_passes(*inputs: Tensor) -> Sequence[Tensor]:
+        # Both passes are in one function, so at this level nothing has to be pushed.
+        sweep = Sweep(function, active, weighted)
+        env, stack = sweep.forward(inputs[:count], Stack.empty())
+        return sweep.backward(env, stack.frozen(), inputs[count:])[1:]
+
+    return build(f"{function.name}.gradient", [value.type for value in node.inputs], both_passes)

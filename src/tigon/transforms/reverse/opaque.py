@@ -1,0 +1,65 @@
+"""Cotangents of the nodes that push nothing, because their rules are again symbolic gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tigon.core.primitive import Derivatives
+from tigon.core.tensor import Tensor
+from tigon.graph import control
+from tigon.graph.builder import build
+from tigon.graph.ir import Node
+from tigon.ops.shaping import zeros_like
+from tigon.transforms.dependence import derivative
+from tigon.transforms.forward import forward
+from tigon.transforms.replay import Flags, chosen, compact, present, scattered
+
+
+def batch_vjp(
+    node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
+) -> Derivatives:
+    """The gradient of a batch is a batch of gradients. Those of shared inputs are summed."""
+    (function,), weighted = node.functions, present(cotangents)
+
+    def member(*args: Tensor) -> Sequence[Tensor]:
+        own = scattered(args[len(inputs) :], weighted)
+        return compact(control.gradient(function, args[: len(inputs)], own, wanted))
+
+    types = [*function.param_types, *chosen(function.result_types, weighted)]
+    mapped, summed = node.attrs["mapped"], node.attrs["summed"]
+    outputs = control.batch(
+        build(f"{function.name}.vjp", types, member),
+        [*inputs, *compact(cotangents)],
+        mapped=[*mapped, *[not flag for flag in chosen(summed, weighted)]],
+        summed=[not flag for flag in chosen(mapped, wanted)],
+    )
+    return scattered(map(_shaped_like, outputs, chosen(inputs, wanted)), wanted)
+
+
+def _shaped_like(cotangent: Tensor, x: Tensor) -> Tensor:
+    """An empty batch cannot tell run-time dimensions; its cotangents are zeros of any shape."""
+    if x.type.size is not None:
+        return cotangent
+    return control.cond(cotangent.size == 0, [lambda: [cotangent], lambda: [zeros_like(x)]])[0]
+
+
+def gradient_vjp(
+    node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
+) -> Derivatives:
+    """For `gradient[f](x, c)` and cotangent `u`: `gradient[Jf]((x, u), (0, c))`, `Jf(x, u)[1]`."""
+    (function,), count = node.functions, len(node.functions[0].params)
+    weighted = [i in node.attrs["of"] for i in range(len(function.results))]
+    directions = scattered(cotangents, [i in node.attrs["wrt"] for i in range(count)])
+    active = present(directions)
+    moving = [a and b for a, b in zip(derivative.results(function, active), weighted, strict=True)]
+    if not any(moving):
+        return [None] * len(inputs)
+    linearised = forward(function, active, moving)
+    args = [*inputs[:count], *compact(directions)]
+    weights = [None] * len(moving) + chosen(scattered(inputs[count:], weighted), moving)
+    of_args = control.gradient(linearised, args, weights, [*wanted[:count], *[False] * sum(active)])
+    of_weights: Derivatives = [None] * sum(weighted)
+    if any(wanted[count:]):
+        tangents = control.call(linearised, args)[len(moving) :]
+        of_weights = chosen(scattered(tangents, moving), weighted)
+    return [*of_args[:count], *of_weights]

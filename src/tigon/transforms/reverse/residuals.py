@@ -1,0 +1,50 @@
+"""For each value that the backward pass needs: is it passed in, pushed, or computed again?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tigon.graph.ir import Function, Node, Value
+from tigon.ops.gathering import gather_p
+from tigon.ops.products import dot_p
+from tigon.ops.reductions import Reduction
+from tigon.ops.shaping import slice_p
+
+
+class Residuals(NamedTuple):
+    passed: list[bool]
+    """For each parameter, whether the caller's backward pass supplies it."""
+    pushed: list[Value]
+    recomputed: list[Node]
+
+
+def _worth_pushing(node: Node) -> bool:
+    """Whether it is dear to compute again, or smaller than what that would take."""
+    return node.primitive in (dot_p, gather_p, slice_p) or isinstance(node.primitive, Reduction)
+
+
+def plan_residuals(function: Function, needed: Iterable[Value], carried: int) -> Residuals:
+    """The first `carried` parameters change on each trip of a loop, so no caller has them.
+
+    What follows from the other parameters alone is never pushed. Nor are elementwise results:
+    a vector unit computes them faster than it gathers them from each member's stack.
+    """
+    free = set(function.params[carried:])
+    for node in function.nodes:
+        if not node.functions and free.issuperset(node.inputs):
+            free.update(node.outputs)
+    missing = dict.fromkeys(needed)
+    recomputed = []
+    for node in reversed(function.nodes):
+        if node.functions or not node.outputs or node.outputs[0] not in missing:
+            continue
+        if node.outputs[0] in free or not _worth_pushing(node):
+            del missing[node.outputs[0]]
+            missing.update(dict.fromkeys(node.inputs))
+            recomputed.append(node)
+    return Residuals(
+        passed=[param in missing and param in free for param in function.params],
+        pushed=[value for value in missing if value not in free],
+        recomputed=recomputed[::-1],
+    )

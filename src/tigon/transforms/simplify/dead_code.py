@@ -1,0 +1,104 @@
+"""Removes the nodes, parameters and results that nothing needs, across a whole library.
+
+It edits in place, and expects the fresh copy that the simplifier makes.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tigon.graph import control
+from tigon.graph.ir import Function, Node, Value, reachable
+from tigon.transforms.replay import chosen
+
+Item = Node | Value | tuple[Function, int]
+"""What can be live. The tuple is a function's result, by its position."""
+
+
+def remove_dead_code(entry: Function) -> None:
+    functions = reachable([entry])
+    live = _find_live(entry, functions)
+    for function in functions:
+        function.nodes = [node for node in function.nodes if node in live]
+        for node in function.nodes:
+            if node.functions:
+                _trim(node, live)
+    for function in functions:
+        results = [r for i, r in enumerate(function.results) if (function, i) in live]
+        function.define([p for p in function.params if p in live], function.nodes, results)
+
+
+def _trim(node: Node, live: set[Item]) -> None:
+    function, leading = node.functions[0], control.leading_inputs(node)
+    used = [param in live for param in function.params[: len(node.inputs) - leading]]
+    kept = [(function, i + _leading_results(node)) in live for i in range(len(node.outputs))]
+    node.inputs = [*node.inputs[:leading], *chosen(node.inputs[leading:], used)]
+    node.outputs = chosen(node.outputs, kept)
+    if "mapped" in node.attrs:
+        mapped, summed = chosen(node.attrs["mapped"], used), chosen(node.attrs["summed"], kept)
+        node.attrs = {**node.attrs, "mapped": tuple(mapped), "summed": tuple(summed)}
+
+
+def _leading_results(node: Node) -> int:
+    return 1 if node.primitive is control.while_p else 0
+
+
+def _find_live(entry: Function, functions: Sequence[Function]) -> set[Item]:
+    needs: dict[Item, list[Item]] = defaultdict(list)
+    jointly: dict[Item, list[tuple[Item, Item]]] = defaultdict(list)
+    raising = _raising(functions)
+    roots: list[Item] = [*entry.params, *[(entry, i) for i in range(len(entry.results))]]
+    for function in functions:
+        for position, result in enumerate(function.results):
+            needs[function, position].append(result)
+        effects = [n for n in function.nodes if n.may_raise or not raising.isdisjoint(n.functions)]
+        roots += effects
+        for node in function.nodes:
+            for output in node.outputs:
+                needs[output].append(node)
+            if node.functions:
+                _link_control(node, needs, jointly)
+            else:
+                needs[node] += node.inputs
+    live: set[Item] = set()
+    while roots:
+        if (item := roots.pop()) not in live:
+            live.add(item)
+            roots += needs.get(item, ())
+            roots += [needed for other, needed in jointly.get(item, ()) if other in live]
+    return live
+
+
+def _link_control(
+    node: Node, needs: dict[Item, list[Item]], jointly: dict[Item, list[tuple[Item, Item]]]
+) -> None:
+    def together(items: Sequence[Item]) -> None:
+        for item, following in zip(items, [*items[1:], items[0]], strict=True):
+            needs[item].append(following)
+
+    first, args = node.functions[0], control.arguments(node)
+    needs[node] += node.inputs[: control.leading_inputs(node)]
+    for position, param in enumerate(first.params):
+        together([function.params[position] for function in node.functions])
+        if position >= len(args):
+            needs[node].append(param)
+            continue
+        # An argument is needed if the callee uses it and this call of it is made.
+        jointly[node].append((param, args[position]))
+        jointly[param].append((node, args[position]))
+    for position, output in enumerate(node.outputs):
+        results = [(function, position + _leading_results(node)) for function in node.functions]
+        together([*results, first.params[position]] if _leading_results(node) else results)
+        needs[output].append(results[0])
+    if node.primitive is control.while_p:
+        needs[node].append((first, 0))
+    elif "mapped" in node.attrs:  # One mapped argument has to stay, to give the size.
+        needs[node].append(first.params[node.attrs["mapped"].index(True)])
+
+
+def _raising(functions: Sequence[Function]) -> set[Function]:
+    raising = {f for f in functions if any(node.may_raise for node in f.nodes)}
+    while more := {f for f in functions if f not in raising and raising.intersection(f.callees())}:
+        raising |= more
+    return raising

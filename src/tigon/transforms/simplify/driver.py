@@ -1,0 +1,178 @@
+"""Copies a library node by node, making each node as simple as what is known so far allows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tigon.core.dtypes import bool_
+from tigon.core.primitive import Attrs, Primitive
+from tigon.graph import control
+from tigon.graph.builder import Builder
+from tigon.graph.ir import Function, Node, Value, all_nodes, const_p
+from tigon.ops.checks import check_p
+from tigon.ops.effects import effect_p
+from tigon.ops.elementwise import where_p
+from tigon.ops.shaping import broadcast_p
+from tigon.transforms.replay import chosen, compact, replay
+from tigon.transforms.simplify.rewrites import REWRITES
+from tigon.transforms.speculation import is_cheap
+
+_MAX_FOLDED_SIZE = 256
+_MAX_INLINED_NODES = 40  # For a function with several callers.
+_MAX_SELECTED_SIZE = 4
+
+
+class Simplifier:
+    """In its copy, only `call` nodes share functions; any other node has its own."""
+
+    def __init__(self, entry: Function) -> None:
+        self._callers = Counter(f for node in all_nodes(entry) for f in node.functions)
+        self._callers[entry] += 1
+        self._copies: dict[Function, Function] = {}
+        self._inlines: dict[Function, bool] = {}
+
+    def shared_copy(self, function: Function) -> Function:
+        if function not in self._copies:
+            self._copies[function] = Function(
+                function.name, function.param_types, function.result_types
+            )
+            self.copy(function, [None] * len(function.params), self._copies[function])
+        return self._copies[function]
+
+    def copy(
+        self, function: Function, args: Sequence[Value | None], into: Function | None = None
+    ) -> Function:
+        """Where an argument is given, use what is known: it is constant, or equals another."""
+        body = _Body(self)
+        same: dict[Value, Value] = {}
+        params = []
+        for type, arg in zip(function.param_types, args, strict=True):
+            param = body.parameter(type).value
+            if arg is not None and arg.constant is not None:
+                param = body.make(const_p, value=arg.constant)
+            params.append(param if arg is None else same.setdefault(arg, param))
+        results = body.inline(function, params)
+        return body.finish(into or Function(function.name, (), ()), results, ())
+
+    def inlines(self, function: Function) -> bool:
+        if function not in self._inlines:
+            small = sum(1 for _ in all_nodes(function)) <= _MAX_INLINED_NODES
+            # Every cycle is entered from outside too, so one of its functions has two callers.
+            only_caller = self._callers[function] == 1
+            self._inlines[function] = only_caller or (small and not function.is_recursive())
+        return self._inlines[function]
+
+
+class _Body(Builder):
+    def __init__(self, simplifier: Simplifier) -> None:
+        super().__init__()
+        self._simplifier = simplifier
+        self._seen: dict[Hashable, Sequence[Value]] = {}
+
+    def inline(self, function: Function, args: Sequence[Value]) -> list[Value]:
+        return replay(function, args, self._step)
+
+    def make(self, primitive: Primitive, /, *inputs: Value, **attrs: Any) -> Value:
+        return self._primitive(primitive, inputs, attrs)[0]
+
+    def _step(self, node: Node, inputs: list[Value]) -> Sequence[Value]:
+        if not node.functions:
+            return self._primitive(node.primitive, inputs, node.attrs)
+        if node.primitive is control.cond_p:
+            return self._cond(node, inputs[0], inputs[1:])
+        if node.primitive is control.while_p:
+            return self._while(node, inputs[0], inputs[1:])
+        (function,) = node.functions
+        if node.primitive is not control.call_p:
+            shared = zip(inputs, node.attrs["mapped"], strict=True)
+            args = [None if mapped else value for value, mapped in shared]
+            unknown = [None] * (len(function.params) - len(args))
+            function = self._simplifier.copy(function, [*args, *unknown])
+        elif self._simplifier.inlines(function):
+            return self.inline(function, inputs)
+        else:
+            function = self._simplifier.shared_copy(function)
+        return self.emit(node.primitive, inputs, {**node.attrs, "functions": (function,)})
+
+    def _primitive(
+        self, primitive: Primitive, inputs: Sequence[Value], attrs: Attrs
+    ) -> Sequence[Value]:
+        key = (primitive, *inputs, *map(_attribute_key, attrs.values()))
+        if key in self._seen:
+            return self._seen[key]
+        outputs = self.emit(primitive, inputs, attrs)
+        if primitive is effect_p or any(output.type.linear for output in outputs):
+            return outputs
+        node = self.nodes.pop()
+        if (simpler := self._simpler(node)) is None:
+            self.nodes.append(node)
+        self._seen[key] = outputs if simpler is None else simpler
+        return self._seen[key]
+
+    def _simpler(self, node: Node) -> Sequence[Value] | None:
+        constants = [value.constant for value in node.inputs]
+        if node.primitive is check_p:
+            return () if constants[0] is not None and not constants[0].any() else None
+        type = node.outputs[0].type
+        small = type.size is not None and type.size <= _MAX_FOLDED_SIZE
+        # A broadcast constant stays a broadcast, which rewrites can see through.
+        foldable = small and node.primitive not in (const_p, broadcast_p)
+        if foldable and all(constant is not None for constant in constants):
+            try:
+                with np.errstate(all="ignore"):
+                    (value,) = node.compute(compact(constants))
+            except (IndexError, ValueError):
+                return None  # It raises when it is reached, which may be never.
+            return [self.make(const_p, value=value)]
+        for rewrite in REWRITES.get(node.primitive, ()):
+            if (simpler := rewrite(node, self.make)) is not None and simpler.type == type:
+                return [simpler]
+        return None
+
+    def _cond(self, node: Node, index: Value, args: Sequence[Value]) -> Sequence[Value]:
+        if index.constant is not None:
+            number = int(index.constant)
+            return self.inline(
+                node.functions[number if 0 <= number < len(node.functions) else -1], args
+            )
+        branches = tuple(self._simplifier.copy(branch, args) for branch in node.functions)
+        sizes = [output.type.size for output in node.outputs]
+        selectable = all(size is not None and size <= _MAX_SELECTED_SIZE for size in sizes)
+        if index.type.dtype == bool_ and selectable and all(map(is_cheap, branches)):
+            if_false, if_true = (self.inline(branch, args) for branch in branches)
+            return [self.make(where_p, index, a, b) for a, b in zip(if_true, if_false, strict=True)]
+        outputs = list(self.emit(control.cond_p, [index, *args], {"functions": branches}))
+        for position in range(len(outputs)):
+            sources = {_argument_returned(branch, position, args) for branch in branches}
+            if len(sources) == 1 and (source := sources.pop()) is not None:
+                outputs[position] = source
+        return outputs
+
+    def _while(self, node: Node, go: Value, args: Sequence[Value]) -> Sequence[Value]:
+        (body,), count = node.functions, len(node.outputs)
+        if go.constant is not None and not go.constant:
+            return args[:count]
+        # A carried value that the body gives back as it came is as good as a fixed one.
+        changes = [a is not b for a, b in zip(body.results[1:], body.params, strict=False)]
+        known = [None if flag else arg for arg, flag in zip(args, changes, strict=False)]
+        body = self._simplifier.copy(body, [*known, *args[count:]])
+        outputs = self.emit(control.while_p, [go, *args], {"functions": (body,)})
+        changed = iter(chosen(outputs, changes))
+        return [arg or next(changed) for arg in known]
+
+
+def _argument_returned(branch: Function, position: int, args: Sequence[Value]) -> Value | None:
+    result = branch.results[position]
+    return args[branch.params.index(result)] if result.producer is None else None
+
+
+def _attribute_key(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray):
+        is_small = value.size <= _MAX_FOLDED_SIZE
+        return (value.dtype, value.shape, value.tobytes()) if is_small else id(value)
+    key: Hashable = value
+    return key

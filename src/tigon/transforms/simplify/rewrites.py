@@ -1,0 +1,159 @@
+"""Local rewrites. Each looks at one node, and gives a value to use in its place, or None."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from tigon.core.dtypes import bool_
+from tigon.core.primitive import Primitive
+from tigon.graph.ir import Node, Value, const_p
+from tigon.ops import arithmetic, elementwise, shaping
+from tigon.ops.gathering import scatter_p
+from tigon.ops.products import dot_p
+from tigon.ops.reductions import sum_p
+
+
+class Make(Protocol):
+    def __call__(self, primitive: Primitive, /, *inputs: Value, **attrs: Any) -> Value: ...
+
+
+Rewrite: TypeAlias = Callable[[Node, Make], Value | None]
+REWRITES: dict[Primitive, list[Rewrite]] = defaultdict(list)
+
+
+def rewrites(*primitives: Primitive) -> Callable[[Rewrite], Rewrite]:
+    """Register a rewrite. The driver ignores a replacement whose type is not the node's."""
+
+    def register(rewrite: Rewrite) -> Rewrite:
+        for primitive in primitives:
+            REWRITES[primitive].append(rewrite)
+        return rewrite
+
+    return register
+
+
+def _uniform(value: Value) -> Any:
+    """The number that fills a constant or a broadcast of one, or None."""
+    while (node := value.made_by(shaping.broadcast_p)) is not None:
+        value = node.inputs[0]
+    constant = value.constant
+    return constant.item() if constant is not None and constant.size == 1 else None
+
+
+def _both_ways(node: Node) -> list[tuple[Value, Value]]:
+    """The operands of a commutative op in either order, unless the op checks their sizes."""
+    a, b = node.inputs
+    return [(a, b), (b, a)] if None not in b.type.shape or None not in a.type.shape else []
+
+
+@rewrites(elementwise.identity_p, elementwise.stop_gradient_p, elementwise.assigned_p)
+def drop_derivative_marker(node: Node, make: Make) -> Value | None:
+    return node.inputs[0]
+
+
+@rewrites(shaping.dim_p)
+def static_dim(node: Node, make: Make) -> Value | None:
+    loosened = node.inputs[0].made_by(shaping.loosen_p)
+    size = (loosened or node).inputs[0].type.shape[node.attrs["axis"]]
+    return None if size is None else make(const_p, value=np.array(size))
+
+
+@rewrites(shaping.reshape_p)
+def merge_reshapes(node: Node, make: Make) -> Value | None:
+    x, *sizes = node.inputs
+    if (inner := x.made_by(shaping.reshape_p)) is not None:
+        return make(shaping.reshape_p, inner.inputs[0], *sizes, **node.attrs)
+    return None if sizes else x
+
+
+@rewrites(shaping.transpose_p)
+def merge_transposes(node: Node, make: Make) -> Value | None:
+    (x,), axes = node.inputs, node.attrs["axes"]
+    if (inner := x.made_by(shaping.transpose_p)) is not None:
+        merged = tuple(inner.attrs["axes"][axis] for axis in axes)
+        return make(shaping.transpose_p, inner.inputs[0], axes=merged)
+    return x if list(axes) == sorted(axes) else None
+
+
+@rewrites(arithmetic.multiply, arithmetic.bitwise_and, elementwise.scale)
+def drop_unit_factor(node: Node, make: Make) -> Value | None:
+    if node.primitive is arithmetic.bitwise_and and node.outputs[0].type.dtype != bool_:
+        return None
+    return next((x for x, factor in _both_ways(node) if _uniform(factor) == 1), None)
+
+
+@rewrites(arithmetic.add, arithmetic.bitwise_or)
+def drop_zero_term(node: Node, make: Make) -> Value | None:
+    if node.outputs[0].type.differentiable:
+        return None  # -0.0 + 0.0 is 0.0.
+    return next((x for x, term in _both_ways(node) if _uniform(term) == 0), None)
+
+
+@rewrites(elementwise.scale)
+def scale_by_ordinary_number(node: Node, make: Make) -> Value | None:
+    for _, factor in _both_ways(node):
+        if (number := _uniform(factor)) and math.isfinite(number):
+            return make(arithmetic.multiply, *node.inputs)
+    return None
+
+
+@rewrites(arithmetic.divide_p)
+def divide_by_power_of_two(node: Node, make: Make) -> Value | None:
+    x, divisor = node.inputs
+    number = _uniform(divisor)
+    if number is None or divisor.type.shape or math.frexp(abs(number))[0] != 0.5:
+        return None
+    if not 2.0**-100 < abs(number) < 2.0**100:
+        return None
+    return make(arithmetic.multiply, x, make(const_p, value=np.array(1 / number, x.type.dtype)))
+
+
+@rewrites(elementwise.where_p)
+def known_choice(node: Node, make: Make) -> Value | None:
+    condition, a, b = node.inputs
+    if node.outputs[0].type.size is None:
+        return None
+    if a is b or _uniform(condition) is not None:
+        return a if _uniform(condition) else b
+    if a.type.dtype == bool_ and a.type == b.type:
+        if b is condition or _uniform(b) is False:
+            return make(arithmetic.bitwise_and, condition, a)
+        if a is condition or _uniform(a) is True:
+            return make(arithmetic.bitwise_or, condition, b)
+    return None
+
+
+@rewrites(arithmetic.bitwise_invert)
+def cancel_inversions(node: Node, make: Make) -> Value | None:
+    inner = node.inputs[0].made_by(arithmetic.bitwise_invert)
+    return None if inner is None else inner.inputs[0]
+
+
+@rewrites(sum_p)
+def sum_inside_dot(node: Node, make: Make) -> Value | None:
+    """Sum an axis that both operands have by contracting it: a batch of outer products becomes
+    one matrix product."""
+    if (product := node.inputs[0].made_by(dot_p)) is None:
+        return None
+    left, right, out = product.attrs["labels"]
+    summed = {out[axis] for axis in node.attrs["axes"]}
+    if not summed <= set(left) & set(right):
+        return None
+    kept = tuple(label for label in out if label not in summed)
+    return make(dot_p, *product.inputs, labels=(left, right, kept))
+
+
+@rewrites(arithmetic.add)
+def scatter_into_total(node: Node, make: Make) -> Value | None:
+    """Add a gather's cotangent where it belongs, instead of adding a whole array of zeros."""
+    for total, term in _both_ways(node):
+        scatter = term.made_by(scatter_p)
+        is_sparse = scatter and scatter.attrs["add"] and _uniform(scatter.inputs[0]) == 0
+        if scatter and is_sparse and total.type == term.type:
+            return make(scatter_p, total, *scatter.inputs[1:], **scatter.attrs)
+    return None
