@@ -1,1 +1,32 @@
 """Back ends: each runs a function library."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+from typing import Protocol
+
+from tigon.core.dtypes import Array
+from tigon.graph.ir import Function, Library
+
+# Imported on first use, so that eager programs never load LLVM.
+_MODULES = {"native": "tigon.backends.native.executable", "numpy": "tigon.backends.interpreter"}
+
+
+class Executable(Protocol):
+    library: Library
+    """The IR that runs, after all transforms."""
+
+    def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
+        """The arguments are left as they are, and the results share no memory with them."""
+
+
+def check_backend(name: str) -> str:
+    if name not in _MODULES:
+        raise ValueError(f"unknown back end {name!r}; choose from {', '.join(map(repr, _MODULES))}")
+    return name
+
+
+def compile_function(function: Function, backend: str) -> Executable:
+    executable: Executable = importlib.import_module(_MODULES[backend]).Executable(function)
+    return executable

@@ -9,15 +9,17 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 DType: TypeAlias = np.dtype[Any]
 Operand: TypeAlias = "Val | int | float"
+_Binary: TypeAlias = "Callable[[Val, Operand], Val]"
 T = TypeVar("T")
 
-BOOL, U8, I32, U32, I64, U64, F32, F64 = map(np.dtype, "? u1 i4 u4 i8 u8 f4 f8".split())
+BOOL, U8, I32, U32 = map(np.dtype, ("bool", "uint8", "int32", "uint32"))
+I64, U64, F32, F64 = map(np.dtype, ("int64", "uint64", "float32", "float64"))
 
 
 class Type(NamedTuple):
@@ -66,8 +68,9 @@ def _arithmetic(floating: str, signed: str, unsigned: str = "", swap: bool = Fal
 def _comparison(floating: str, signed: str, unsigned: str) -> Any:
     def method(self: Val, other: Operand) -> Val:
         test = {"f": f"fcmp {floating}", "i": f"icmp {signed}"}.get(self.dtype.kind)
-        text = f"{test or f'icmp {unsigned}'} {self}, {self.like(other).ref}"
-        return self.code.pure(Type(BOOL, self.lanes), text)
+        right = self.like(other)
+        text = f"{test or f'icmp {unsigned}'} {self.splat(right.lanes)}, {right.ref}"
+        return self.code.pure(Type(BOOL, right.lanes), text)
 
     return method
 
@@ -98,7 +101,7 @@ class Val:
         """`other` with this value's type: a number becomes a constant, a scalar is splatted."""
         if isinstance(other, Val):
             assert other.dtype == self.dtype, (str(self), str(other))
-            return other.splat(self.lanes)
+            return other.splat(max(self.lanes, other.lanes))
         return self.code.constant(other, self.type)
 
     def binary(self, opcode: str, other: Val) -> Val:
@@ -106,27 +109,27 @@ class Val:
         left = self.splat(lanes)
         return self.code.pure(left.type, f"{opcode} {left}, {other.splat(lanes).ref}")
 
-    __add__: Callable[[Val, Operand], Val] = _arithmetic("fadd", "add")
-    __radd__: Callable[[Val, Operand], Val] = _arithmetic("fadd", "add", swap=True)
-    __sub__: Callable[[Val, Operand], Val] = _arithmetic("fsub", "sub")
-    __rsub__: Callable[[Val, Operand], Val] = _arithmetic("fsub", "sub", swap=True)
-    __mul__: Callable[[Val, Operand], Val] = _arithmetic("fmul", "mul")
-    __rmul__: Callable[[Val, Operand], Val] = _arithmetic("fmul", "mul", swap=True)
-    __truediv__: Callable[[Val, Operand], Val] = _arithmetic("fdiv", "")
-    __rtruediv__: Callable[[Val, Operand], Val] = _arithmetic("fdiv", "", swap=True)
-    __floordiv__: Callable[[Val, Operand], Val] = _arithmetic("", "sdiv", "udiv")
-    __mod__: Callable[[Val, Operand], Val] = _arithmetic("frem", "srem", "urem")
-    __and__: Callable[[Val, Operand], Val] = _arithmetic("", "and")
-    __or__: Callable[[Val, Operand], Val] = _arithmetic("", "or")
-    __xor__: Callable[[Val, Operand], Val] = _arithmetic("", "xor")
-    __lshift__: Callable[[Val, Operand], Val] = _arithmetic("", "shl")
-    __rshift__: Callable[[Val, Operand], Val] = _arithmetic("", "ashr", "lshr")
-    __lt__: Callable[[Val, Operand], Val] = _comparison("olt", "slt", "ult")
-    __le__: Callable[[Val, Operand], Val] = _comparison("ole", "sle", "ule")
-    __gt__: Callable[[Val, Operand], Val] = _comparison("ogt", "sgt", "ugt")
-    __ge__: Callable[[Val, Operand], Val] = _comparison("oge", "sge", "uge")
-    eq: Callable[[Val, Operand], Val] = _comparison("oeq", "eq", "eq")
-    ne: Callable[[Val, Operand], Val] = _comparison("une", "ne", "ne")
+    __add__: ClassVar[_Binary] = _arithmetic("fadd", "add")
+    __radd__: ClassVar[_Binary] = _arithmetic("fadd", "add", swap=True)
+    __sub__: ClassVar[_Binary] = _arithmetic("fsub", "sub")
+    __rsub__: ClassVar[_Binary] = _arithmetic("fsub", "sub", swap=True)
+    __mul__: ClassVar[_Binary] = _arithmetic("fmul", "mul")
+    __rmul__: ClassVar[_Binary] = _arithmetic("fmul", "mul", swap=True)
+    __truediv__: ClassVar[_Binary] = _arithmetic("fdiv", "")
+    __rtruediv__: ClassVar[_Binary] = _arithmetic("fdiv", "", swap=True)
+    __floordiv__: ClassVar[_Binary] = _arithmetic("", "sdiv", "udiv")
+    __mod__: ClassVar[_Binary] = _arithmetic("frem", "srem", "urem")
+    __and__: ClassVar[_Binary] = _arithmetic("", "and")
+    __or__: ClassVar[_Binary] = _arithmetic("", "or")
+    __xor__: ClassVar[_Binary] = _arithmetic("", "xor")
+    __lshift__: ClassVar[_Binary] = _arithmetic("", "shl")
+    __rshift__: ClassVar[_Binary] = _arithmetic("", "ashr", "lshr")
+    __lt__: ClassVar[_Binary] = _comparison("olt", "slt", "ult")
+    __le__: ClassVar[_Binary] = _comparison("ole", "sle", "ule")
+    __gt__: ClassVar[_Binary] = _comparison("ogt", "sgt", "ugt")
+    __ge__: ClassVar[_Binary] = _comparison("oge", "sge", "uge")
+    eq: ClassVar[_Binary] = _comparison("oeq", "eq", "eq")
+    ne: ClassVar[_Binary] = _comparison("une", "ne", "ne")
 
     def __neg__(self) -> Val:
         return self.code.pure(self.type, f"fneg {self}") if self.dtype.kind == "f" else 0 - self

@@ -1,0 +1,87 @@
+"""Where compiled code keeps a tensor: in registers if it is small and static, else in memory.
+
+Either way the elements are in row-major order, without gaps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from tigon.backends.native.llvm import WORD, Code, DType, Type, Val
+from tigon.core.types import TensorType
+
+Size: TypeAlias = int | Val
+
+MAX_LANES = 128
+
+
+def in_registers(type: TensorType) -> bool:
+    # LLVM is slow to compile long vectors that do not fill whole registers.
+    size = type.size
+    return size is not None and 0 < size <= (MAX_LANES if size % 8 == 0 else 32)
+
+
+class Registers(NamedTuple):
+    dims: tuple[int, ...]
+    value: Val
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.dtype
+
+
+class Memory(NamedTuple):
+    dims: tuple[Size, ...]
+    dtype: DType
+    data: Val
+    block: Val
+    """The reference-counted block that holds the data, or 0 if someone else keeps it alive."""
+
+
+Array: TypeAlias = Registers | Memory
+
+
+def times(a: Size, b: Size) -> Size:
+    """Multiply, and stay static where that is possible."""
+    for static, other in ((a, b), (b, a)):
+        if isinstance(static, int) and static in (0, 1):
+            return other if static else 0
+    return a * b
+
+
+def plus(a: Size, b: Size) -> Size:
+    return b if isinstance(a, int) and a == 0 else a if isinstance(b, int) and b == 0 else a + b
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    total: Size = 1
+    for size in sizes:
+        total = times(total, size)
+    return total
+
+
+def strides_of(dims: Sequence[Size]) -> list[Size]:
+    return [product(dims[axis + 1 :]) for axis in range(len(dims))]
+
+
+def part_types(type: TensorType) -> list[Type]:
+    """The LLVM values that stand for a tensor when it is passed, returned or carried."""
+    if in_registers(type):
+        return [Type(type.dtype, type.size or 0)]
+    return [WORD] * (2 + type.shape.count(None))
+
+
+def parts_of(code: Code, array: Array, type: TensorType) -> list[Val]:
+    if isinstance(array, Registers):
+        return [array.value]
+    open_dims = [dim for dim, static in zip(array.dims, type.shape, strict=True) if static is None]
+    return [array.data, array.block, *map(code.word, open_dims)]
+
+
+def from_parts(type: TensorType, parts: Iterator[Val]) -> Array:
+    if in_registers(type):
+        return Registers(tuple(dim or 0 for dim in type.shape), next(parts))
+    data, block = next(parts), next(parts)
+    dims = tuple(next(parts) if dim is None else dim for dim in type.shape)
+    return Memory(dims, type.dtype, data, block)

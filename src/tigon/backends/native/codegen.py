@@ -1,0 +1,176 @@
+"""From IR functions to LLVM functions: control flow, calls, and who owns which block.
+
+A value is released after its last use. If that use may update it in place, or passes it on, the
+reference is handed over instead, so an array that nobody else holds is never copied.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from tigon.backends.native import runtime
+from tigon.backends.native.access import load
+from tigon.backends.native.arrays import Array, Registers, from_parts, part_types, parts_of
+from tigon.backends.native.frame import Frame, Program
+from tigon.backends.native.gang_loop import lower_gangs
+from tigon.backends.native.gangs import gangs_p
+from tigon.backends.native.host_calls import lower_host_call
+from tigon.backends.native.kernels import CONSUMERS, LOWERINGS
+from tigon.backends.native.llvm import WORD, Slot, Val
+from tigon.core.types import TensorType
+from tigon.graph import control
+from tigon.graph.ir import Function, Node
+
+
+def emit_body(
+    frame: Frame, function: Function, args: Sequence[Array], owned: Sequence[bool]
+) -> list[Array]:
+    """Emit a function in line. It takes over the `owned` arguments, and gives owned results."""
+    env = dict(zip(function.params, args, strict=True))
+    mine = {param for param, flag in zip(function.params, owned, strict=True) if flag}
+    last_use: dict[object, Node | None] = {v: node for node in function.nodes for v in node.inputs}
+    last_use.update(dict.fromkeys(function.results))
+    for param in function.params:
+        if param in mine and param not in last_use:
+            frame.release(env[param])
+    for node in function.nodes:
+        frame.location = node.location
+        inputs = [env[value] for value in node.inputs]
+        dying = {value: None for value in node.inputs if value in mine and last_use[value] is node}
+        given = [value in dying and node.inputs.count(value) == 1 for value in node.inputs]
+        taken = _taken(node, given)
+        for value, array, is_given, is_taken in zip(node.inputs, inputs, given, taken, strict=True):
+            if is_taken and is_given:
+                del dying[value]
+            elif is_taken:
+                frame.retain(array)
+        env.update(zip(node.outputs, _emit_node(frame, node, inputs, taken), strict=True))
+        mine.update(node.outputs)
+        for value in [*dying, *[output for output in node.outputs if output not in last_use]]:
+            frame.release(env[value])
+    for result in function.results:
+        if result not in mine:
+            frame.retain(env[result])
+        mine.discard(result)
+    return [env[result] for result in function.results]
+
+
+def _taken(node: Node, given: Sequence[bool]) -> Sequence[bool]:
+    """Which inputs the node takes a reference to. Those `given` are not needed after it."""
+    if node.primitive is control.cond_p:
+        return given
+    count = int(node.primitive in CONSUMERS)
+    if node.primitive is control.call_p:
+        count = len(node.inputs)
+    elif node.primitive is control.while_p:
+        count = 1 + len(node.outputs)
+    return [position < count for position in range(len(node.inputs))]
+
+
+def _emit_node(
+    frame: Frame, node: Node, inputs: Sequence[Array], taken: Sequence[bool]
+) -> Sequence[Array]:
+    if node.primitive is control.call_p:
+        return _call(frame, node.functions[0], inputs)
+    if node.primitive is control.cond_p:
+        return _cond(frame, node, inputs, taken)
+    if node.primitive is control.while_p:
+        return _while(frame, node, inputs, taken)
+    if node.primitive is gangs_p:
+        return lower_gangs(frame, node, inputs, emit_body)
+    if node.primitive not in LOWERINGS:
+        return lower_host_call(frame, node, inputs)
+    result = LOWERINGS[node.primitive](frame, node, *inputs)
+    return [] if result is None else [result]
+
+
+def _flatten(frame: Frame, arrays: Sequence[Array], types: Sequence[TensorType]) -> list[Val]:
+    pairs = zip(arrays, types, strict=True)
+    return [part for array, type in pairs for part in parts_of(frame.code, array, type)]
+
+
+def _unflatten(parts: Sequence[Val], types: Sequence[TensorType]) -> list[Array]:
+    remaining = iter(parts)
+    return [from_parts(type, remaining) for type in types]
+
+
+class _Locals:
+    """Mutable homes for tensors that meet at the end of a branch or the head of a loop."""
+
+    def __init__(self, frame: Frame, types: Sequence[TensorType]) -> None:
+        self._frame, self._types = frame, types
+        self._slots = [Slot(frame.code, part) for type in types for part in part_types(type)]
+
+    def get(self) -> list[Array]:
+        return _unflatten([slot.get() for slot in self._slots], self._types)
+
+    def set(self, arrays: Sequence[Array]) -> None:
+        for slot, part in zip(self._slots, _flatten(self._frame, arrays, self._types), strict=True):
+            slot.set(part)
+
+
+def _scalar(array: Array) -> Val:
+    assert isinstance(array, Registers)
+    return array.value
+
+
+def _cond(frame: Frame, node: Node, inputs: Sequence[Array], taken: Sequence[bool]) -> list[Array]:
+    results = _Locals(frame, [output.type for output in node.outputs])
+
+    def run(branch: Function) -> None:
+        results.set(emit_body(frame, branch, inputs[1:], taken[1:]))
+
+    frame.code.switch(_scalar(inputs[0]), [partial(run, branch) for branch in node.functions])
+    return results.get()
+
+
+def _while(frame: Frame, node: Node, inputs: Sequence[Array], taken: Sequence[bool]) -> list[Array]:
+    (body,), count = node.functions, len(node.outputs)
+    carried = _Locals(frame, [output.type for output in node.outputs])
+    carried.set(inputs[1 : 1 + count])
+    with frame.code.when(_scalar(inputs[0])), frame.code.loop() as go_on_if:
+        frame.spend(len(body.nodes) + 1)
+        go, *results = emit_body(frame, body, [*carried.get(), *inputs[1 + count :]], taken[1:])
+        carried.set(results)
+        go_on_if(_scalar(go))
+    return carried.get()
+
+
+def _call(frame: Frame, function: Function, args: Sequence[Array]) -> list[Array]:
+    code, name = frame.code, _define(frame.program, function)
+    operands = ", ".join(map(str, [frame.context, *_flatten(frame, args, function.param_types)]))
+    struct = _result_struct(function)
+    returned = code.emit(WORD, f"call {struct} @{name}({operands})").ref
+    types = [part for type in function.result_types for part in part_types(type)]
+    parts = [code.emit(t, f"extractvalue {struct} {returned}, {i}") for i, t in enumerate(types)]
+    return _unflatten(parts, function.result_types)
+
+
+def _result_struct(function: Function) -> str:
+    parts = [str(part) for type in function.result_types for part in part_types(type)]
+    return f"{{{', '.join(parts)}}}"
+
+
+def _define(program: Program, function: Function) -> str:
+    if function in program.names:
+        return program.names[function]
+    # Numbered, not named: the user's identifiers stay out of the generated code.
+    name = program.names[function] = f"function{len(program.names)}"
+    params = [WORD, *[part for type in function.param_types for part in part_types(type)]]
+    struct = _result_struct(function)
+    with program.module.function(name, struct, params) as code:
+        frame = Frame(program, code)
+        if function.is_recursive():
+            limit = load(frame.context, WORD, runtime.Context.STACK_LIMIT)
+            megabytes = runtime.STACK_BYTES >> 20
+            error = RecursionError(f"recursion in {function.name} filled {megabytes} MB of stack")
+            frame.raise_if(runtime.stack_pointer(code) < limit, error)
+            frame.spend(len(function.nodes) + 1)
+        args = _unflatten(code.parameters[1:], function.param_types)
+        results = emit_body(frame, function, args, [True] * len(args))
+        packed = "zeroinitializer"
+        for position, part in enumerate(_flatten(frame, results, function.result_types)):
+            packed = code.emit(WORD, f"insertvalue {struct} {packed}, {part}, {position}").ref
+        code.leave(f"ret {struct} {packed}")
+    return name

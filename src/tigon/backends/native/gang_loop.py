@@ -1,0 +1,146 @@
+"""The code for a `gangs` node: a task that runs one chunk of gangs, and a call to the pool."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from tigon.backends.native.access import load, store
+from tigon.backends.native.arrays import Array, Memory, Registers, in_registers, product, times
+from tigon.backends.native.frame import Frame
+from tigon.backends.native.kernels.lanewise import add
+from tigon.backends.native.llvm import WORD, Type, Val
+from tigon.backends.native.tiles import Tile, first_lanes, loop_lanes, visit, whole
+from tigon.core.types import TensorType
+from tigon.graph import control
+from tigon.graph.ir import Function, Node, all_nodes
+from tigon.transforms.replay import chosen
+
+EmitBody: TypeAlias = Callable[[Frame, Function, Sequence[Array], Sequence[bool]], list[Array]]
+
+_MAX_CHUNKS = 256
+_MAX_PARTIAL_SUMS = 64
+_MIN_CHUNK_WORK = 200_000  # Elements computed: about what it costs to wake a thread.
+
+
+def lower_gangs(frame: Frame, node: Node, inputs: Sequence[Array], emit: EmitBody) -> list[Array]:
+    code, width, summed = frame.code, node.attrs["width"], node.attrs["summed"]
+    first, *others = chosen(inputs, node.attrs["mapped"])
+    size = first.dims[0]
+    for other in others:
+        size = frame.same_size(size, other.dims[0], "batch: sizes {} and {} differ")
+    # The chunks depend on the size alone, so partial sums do not change with the thread count.
+    most = (_MAX_PARTIAL_SUMS if any(summed) else _MAX_CHUNKS) * width
+    gangs = ((code.word(size) + (most - 1)) // most).intrinsic("smax", _min_gangs(node))
+    rows = gangs * width
+    chunks = (rows + size - 1) // rows
+    outputs = [
+        frame.workspace(y.type, (chunks if flag else size, *[n or 0 for n in y.type.shape[1:]]))
+        for y, flag in zip(node.outputs, summed, strict=True)
+    ]
+    words = [code.word(size), rows]
+    for array in [*inputs, *outputs]:
+        words += [frame.address(array), *map(code.word, array.dims)]
+    data = code.scratch(8 * len(words))
+    for position, word in enumerate(words):
+        store(data, word, position)
+    task = code.address_of(_define_task(frame, node, emit))
+    code.call("tigon_parallel", None, frame.context, task, data, chunks)
+    return [frame.settle(array, y.type) for array, y in zip(outputs, node.outputs, strict=True)]
+
+
+def _min_gangs(node: Node) -> int:
+    """How many gangs are worth a chunk of their own. One, if nobody can tell their cost."""
+    work = 1
+    for inner in all_nodes(node.functions[0]):
+        sizes = [value.type.size for value in inner.outputs]
+        if None in sizes or (inner.functions and inner.primitive is not control.cond_p):
+            return 1
+        work += sum(size or 0 for size in sizes)
+    return max(1, _MIN_CHUNK_WORK // work)
+
+
+def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:
+    program, (gang,), width = caller.program, node.functions, node.attrs["width"]
+    name = program.names[gang] = f"task{len(program.names)}"
+    with program.module.function(name, None, [WORD] * 3) as code:
+        frame, (_, data, chunk) = Frame(program, code), code.parameters
+        words = (load(data, WORD, position) for position in range(1 << 30))
+        size, rows = next(words), next(words)
+        # Borrowed, so that no two threads count references to one block.
+        arrays = []
+        for value in [*node.inputs, *node.outputs]:
+            address, shape = next(words), value.type.shape
+            dims = [word if n is None else n for n, word in zip(shape, words, strict=False)]
+            arrays.append(frame.borrowed(dims, value.type.dtype, address))
+        inputs, outputs = arrays[: len(node.inputs)], arrays[len(node.inputs) :]
+        shared = [
+            None if mapped else frame.settle(array, type)
+            for array, type, mapped in zip(
+                inputs, gang.param_types, node.attrs["mapped"], strict=False
+            )
+        ]
+        for output in chosen(outputs, node.attrs["summed"]):
+            frame.clear(_row(output, chunk), product(output.dims[1:]), output.dtype)
+        stop = (chunk * rows + rows).intrinsic("smin", size)
+        with code.count(chunk * rows, stop, width) as start:
+            count = (stop - start).intrinsic("smin", width)
+            args = [
+                _read_rows(frame, array, type, start, count) if arg is None else arg
+                for arg, array, type in zip(shared, inputs, gang.param_types, strict=False)
+            ]
+            args.append(Registers((width,), first_lanes(count, width)))
+            results = emit(frame, gang, args, [True] * len(args))
+            for output, result, summed in zip(outputs, results, node.attrs["summed"], strict=True):
+                if summed:
+                    _add_to_row(frame, output, chunk, result)
+                else:
+                    _write_rows(frame, output, start, count, result)
+                frame.release(result)
+            frame.spend(len(gang.nodes) + 1)
+        code.ret()
+    return name
+
+
+def _row(array: Memory, index: Val) -> Val:
+    return array.data + times(index, times(product(array.dims[1:]), array.dtype.itemsize))
+
+
+def _real_lanes(rows: int, lanes: int, count: Val) -> Val | None:
+    return None if rows == 1 else first_lanes(count * (lanes // rows), lanes)
+
+
+def _read_rows(frame: Frame, array: Memory, type: TensorType, start: Val, count: Val) -> Array:
+    """A gang's rows. Those past the end of the batch are zeros."""
+    width, source = type.shape[0] or 0, _row(array, start)
+    dims = (width, *array.dims[1:])
+    if in_registers(type):
+        lanes = type.size or 0
+        value = load(source, Type(type.dtype, lanes), 0, _real_lanes(width, lanes, count))
+        return Registers(tuple(dim or 0 for dim in type.shape), value)
+    if width == 1:
+        return frame.borrowed(dims, type.dtype, source)
+    padded = frame.allocate(dims, type.dtype)
+    frame.clear(padded.data, product(dims), type.dtype)
+    frame.copy(padded.data, source, product((count, *dims[1:])), type.dtype)
+    return padded
+
+
+def _write_rows(frame: Frame, output: Memory, start: Val, count: Val, rows: Array) -> None:
+    if isinstance(rows, Registers):
+        mask = _real_lanes(rows.dims[0], rows.value.lanes, count)
+        store(_row(output, start), rows.value, 0, mask)
+    else:
+        frame.copy(_row(output, start), rows.data, product((count, *rows.dims[1:])), rows.dtype)
+
+
+def _add_to_row(frame: Frame, output: Memory, index: Val, term: Array) -> None:
+    total = whole(frame.borrowed(term.dims, term.dtype, _row(output, index)))
+
+    def accumulate(tile: Tile) -> None:
+        tile.write(total, add(tile.read(total), tile.read(whole(term))))
+
+    if isinstance(term, Registers):
+        accumulate(Tile.covering(frame, term.dims))
+    else:
+        visit(frame, term.dims, loop_lanes([term.dtype]), accumulate)

@@ -1,0 +1,23 @@
+"""The table of lowerings: for each primitive, the function that emits its code.
+
+A lowering takes the frame, the node and the inputs. It borrows the inputs, unless the primitive is
+in `CONSUMERS`, and gives a result that the caller owns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tigon.backends.native.arrays import Array
+from tigon.backends.native.kernels import elementwise, folds, indexed, movement
+from tigon.core.primitive import Primitive
+
+LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
+    **elementwise.LOWERINGS,
+    **folds.LOWERINGS,
+    **indexed.LOWERINGS,
+    **movement.LOWERINGS,
+}
+
+CONSUMERS = indexed.CONSUMERS
+"""These take over a reference to their first input, so that they may update it in place."""

@@ -1,0 +1,158 @@
+"""Gather, scatter, and the stacks that are built on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tigon.backends.native.access import store
+from tigon.backends.native.arrays import (
+    Array,
+    Memory,
+    Registers,
+    Size,
+    in_registers,
+    plus,
+    product,
+    strides_of,
+    times,
+)
+from tigon.backends.native.frame import Frame
+from tigon.backends.native.kernels.lanewise import add
+from tigon.backends.native.kernels.movement import sizes_of
+from tigon.backends.native.llvm import I64, U64, Val
+from tigon.backends.native.tiles import (
+    Tile,
+    View,
+    both,
+    broadcast,
+    broadcast_dims,
+    last_real_axis,
+    loop_lanes,
+    pointwise,
+    visit,
+    whole,
+)
+from tigon.core.primitive import Primitive
+from tigon.graph import stacks
+from tigon.graph.ir import Node
+from tigon.ops.gathering import OUT_OF_BOUNDS, gather_p, scatter_p
+
+
+class _Selection:
+    """Which element of `x` each position of the index space stands for."""
+
+    def __init__(self, frame: Frame, node: Node, x: Array, selectors: Sequence[Array]) -> None:
+        self._frame, self._x, self._axes = frame, x, node.attrs["axes"]
+        self._trusted, rank = not node.may_raise, node.attrs["rank"]
+        kept = [x.dims[self._axes.index(a)] if a in self._axes else 1 for a in range(rank)]
+        self.dims = broadcast_dims(frame, [kept, *[selector.dims for selector in selectors]])
+        for axis in set(self._axes) - {None}:
+            frame.same_size(kept[axis], self.dims[axis], "indexing: sizes {} and {} differ")
+        self._mask, *self._indices = (broadcast(selector, rank) for selector in selectors)
+        constant = node.inputs[-len(selectors)].constant
+        self._unmasked = constant is not None and constant.all()
+
+    def at(self, tile: Tile) -> tuple[View, Val | None]:
+        """Where the tile's elements are, and which lanes to use."""
+        mask = None if self._unmasked else tile.read(self._mask)
+        strides: list[Size] = [0] * len(self.dims)
+        offset: Size = 0
+        indices = iter(self._indices)
+        for axis, size, stride in zip(
+            self._axes, self._x.dims, strides_of(self._x.dims), strict=True
+        ):
+            if axis is not None:
+                strides[axis] = stride
+                continue
+            index = tile.read(next(indices))
+            if not self._trusted:
+                index = self._checked(index, size, both(tile.mask, mask))
+            offset = plus(offset, times(index, stride))
+        return View(self._x, strides, offset), mask
+
+    def _checked(self, index: Val, size: Size, mask: Val | None) -> Val:
+        code = self._frame.code
+        wrapped = (index < 0).select(index + size, index)
+        outside = both(wrapped.to(U64) >= code.word(size).to(U64), mask)
+        assert outside is not None
+        with code.when(outside.any(), rarely=True):
+            culprit = outside.select(index, -(2**63))
+            if culprit.lanes > 1:
+                culprit = code.call(
+                    f"llvm.vector.reduce.smax.{culprit.type.suffix}",
+                    culprit.type._replace(lanes=1),
+                    culprit,
+                )
+            self._frame.raise_(IndexError(OUT_OF_BOUNDS), culprit, size)
+        return wrapped
+
+
+def _gather(frame: Frame, node: Node, x: Array, *selectors: Array) -> Array:
+    selection = _Selection(frame, node, x, selectors)
+    return pointwise(
+        frame, node.outputs[0].type, selection.dims, lambda t: t.read(*selection.at(t)), [I64]
+    )
+
+
+def _scatter(frame: Frame, node: Node, x: Array, updates: Array, *selectors: Array) -> Array:
+    type, adds = node.outputs[0].type, node.attrs["add"]
+    if isinstance(x, Registers):
+        target = frame.workspace(type, x.dims)
+        store(target.data, x.value)
+    else:
+        target = x if type.linear else frame.unshared(x)
+    selection = _Selection(frame, node, target, selectors)
+    dims = broadcast_dims(frame, [selection.dims, updates.dims])
+    for a, b in zip(selection.dims, dims, strict=True):
+        frame.same_size(a, b, "indexing: sizes {} and {} differ")
+
+    def update(tile: Tile) -> None:
+        view, mask = selection.at(tile)
+        value = tile.read(broadcast(updates, len(dims)))
+        tile.write(view, add(tile.read(view, mask), value) if adds else value, mask)
+
+    # Lanes that add to one element would lose updates. They cannot, along an axis of `x` itself.
+    clashing = [a for a in range(len(dims)) if a not in node.attrs["axes"]] if adds else []
+    if in_registers(node.inputs[1].type) and last_real_axis(dims, clashing) is None:
+        update(Tile.covering(frame, [dim or 0 for dim in node.inputs[1].type.shape]))
+    else:
+        clashes = last_real_axis(dims, range(len(dims))) in clashing
+        visit(frame, dims, 1 if clashes else loop_lanes([I64]), update)
+    return frame.settle(target, type)
+
+
+def _new_stack(frame: Frame, node: Node, *operands: Array) -> Array:
+    return frame.borrowed((0, *sizes_of(node, operands)), I64, frame.code.word(0))
+
+
+def _reserve(frame: Frame, node: Node, words: Memory, needed: Array) -> Array:
+    code, (capacity, *members) = frame.code, words.dims
+    slots = [code.slot(code.word(part)) for part in (words.data, words.block, capacity)]
+
+    def grow(tile: Tile) -> None:
+        with code.loop() as go_on_if:
+            data, block, capacity = (slot.get() for slot in slots)
+            go_on_if((tile.read(whole(needed)) > capacity).any())
+            grown = frame.allocate((2 * capacity + 16, *members), I64)
+            frame.copy(grown.data, data, product((capacity, *members)), I64)
+            frame.release(words._replace(block=block))
+            for slot, part in zip(slots, (grown.data, grown.block, grown.dims[0]), strict=True):
+                slot.set(part)
+
+    if isinstance(needed, Registers):
+        with code.when((needed.value > capacity).any(), rarely=True):
+            grow(Tile.covering(frame, needed.dims))
+    else:
+        visit(frame, needed.dims, loop_lanes([I64]), grow)
+    data, block, capacity = (slot.get() for slot in slots)
+    return Memory((capacity, *members), I64, data, block)
+
+
+LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
+    gather_p: _gather,
+    scatter_p: _scatter,
+    stacks.new_stack_p: _new_stack,
+    stacks.reserve_p: _reserve,
+    stacks.freeze_p: lambda frame, node, words: words,
+}
+CONSUMERS = {scatter_p, stacks.reserve_p, stacks.freeze_p}

@@ -1,0 +1,139 @@
+"""Each elementwise op on vectors, with NumPy's results. None traps, whatever a lane holds."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from tigon.backends.native.llvm import BOOL, U32, U64, DType, Val
+from tigon.backends.native.vecmath import FUNCTIONS
+from tigon.ops.threefry import encrypt
+
+
+def _contracting(integer: str, floating: str, boolean: str) -> Callable[[Val, Val], Val]:
+    """A product and a sum may fuse, and then round once."""
+    opcodes = {"b": boolean, "f": f"{floating} contract"}
+    return lambda a, b: a.binary(opcodes.get(a.dtype.kind, integer), b)
+
+
+add = _contracting("add", "fadd", "or")
+multiply = _contracting("mul", "fmul", "and")
+
+
+def _extreme(prefers: Callable[[Val, Val], Val]) -> Callable[[Val, Val], Val]:
+    def choose(a: Val, b: Val) -> Val:
+        return (prefers(a, b) | a.ne(a) if a.dtype.kind == "f" else prefers(a, b)).select(a, b)
+
+    return choose
+
+
+def _sign(x: Val) -> Val:
+    rest = x.eq(0).select(0, x) if x.dtype.kind == "f" else x
+    return (x > 0).select(1, (x < 0).select(-1, rest))
+
+
+def _integer_divmod(a: Val, b: Val) -> tuple[Val, Val]:
+    # Division by 0 gives 0. It traps in hardware, and so does the smallest integer over -1.
+    by_zero, by_minus_one = b.eq(0), b.eq(-1 if a.dtype.kind == "i" else 0)
+    safe = (by_zero | by_minus_one).select(1, b)
+    quotient = a // safe
+    rest = a - quotient * safe
+    if a.dtype.kind == "i":
+        overshoots = rest.ne(0) & ((rest ^ b) < 0)
+        quotient = by_minus_one.select(-a, quotient - overshoots.to(a.dtype))
+        rest = overshoots.select(rest + b, rest)
+    return by_zero.select(0, quotient), rest
+
+
+def _float_divmod(a: Val, b: Val) -> tuple[Val, Val]:
+    rest = a % b
+    exact = (a - rest) / b
+    overshoots = rest.ne(0) & ((b < 0) ^ (rest < 0))
+    exact = overshoots.select(exact - 1, exact)
+    floor = exact.intrinsic("floor")
+    quotient = (exact - floor > 0.5).select(floor + 1, floor)
+    quotient = exact.ne(0).select(quotient, a.like(0).intrinsic("copysign", a / b))
+    rest = rest.ne(0).select(overshoots.select(rest + b, rest), a.like(0).intrinsic("copysign", b))
+    return b.eq(0).select(a / b, quotient), rest
+
+
+def _divmod(a: Val, b: Val) -> tuple[Val, Val]:
+    return _float_divmod(a, b) if a.dtype.kind == "f" else _integer_divmod(a, b)
+
+
+def _power(a: Val, b: Val) -> Val:
+    if a.dtype.kind == "f":
+        result: Val = FUNCTIONS["power"](a, b)
+        return result
+    code = a.code
+    total, square, exponent = code.slot(a.like(1)), code.slot(a), code.slot((b > 0).select(b, 0))
+    with code.loop() as go_on_if:
+        bits, factor = exponent.get(), square.get()
+        go_on_if(bits.ne(0).any())
+        total.set((bits & 1).ne(0).select(factor, 1) * total.get())
+        square.set(factor * factor)
+        exponent.set(bits >> 1)
+    return total.get()
+
+
+def _shift_fits(count: Val) -> Val:
+    return (count >= 0) & (count < 8 * count.dtype.itemsize)
+
+
+def _right_shift(a: Val, count: Val) -> Val:
+    return _shift_fits(count).select(a >> count, (a < 0).select(a.like(-1), 0))
+
+
+def _threefry(key: Val, counter: Val) -> Val:
+    low, high = encrypt(*[(x.to(U32), (x >> 32).to(U32)) for x in (key, counter)])
+    bits: Val = low.to(U64) | (high.to(U64) << 32)
+    return bits
+
+
+def convert(x: Val, dtype: DType) -> Val:
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return x.to(dtype)
+    limits = np.iinfo(dtype)
+    too_large = x >= float(limits.max + 1)
+    safe = (too_large | x.ne(x)).select(0, (x < float(limits.min)).select(float(limits.min), x))
+    return too_large.select(limits.max, safe.to(dtype))
+
+
+OPERATIONS: dict[str, Callable[..., Val]] = {
+    **FUNCTIONS,
+    "add": add,
+    "subtract": _contracting("sub", "fsub", "xor"),
+    "multiply": multiply,
+    "divide": operator.truediv,
+    "floor_divide": lambda a, b: _divmod(a, b)[0],
+    "remainder": lambda a, b: _divmod(a, b)[1],
+    "power": _power,
+    "negative": operator.neg,
+    "absolute": lambda x: x if x.dtype == BOOL else abs(x),
+    "sign": _sign,
+    "maximum": _extreme(operator.gt),
+    "minimum": _extreme(operator.lt),
+    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "floor": lambda x: x.intrinsic("floor"),
+    "ceil": lambda x: x.intrinsic("ceil"),
+    "trunc": lambda x: x.intrinsic("trunc"),
+    "rint": lambda x: x.intrinsic("rint"),
+    "equal": Val.eq,
+    "not_equal": Val.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "invert": operator.invert,
+    "left_shift": lambda a, count: _shift_fits(count).select(a << count, 0),
+    "right_shift": _right_shift,
+    "where": Val.select,
+    "scale": lambda a, b: (a.ne(0) & b.ne(0)).select(a * b, 0),
+    "threefry": _threefry,
+    "identity": lambda x: x,
+    "stop_gradient": lambda x: x,
+    "assigned": lambda new, old: new,
+}

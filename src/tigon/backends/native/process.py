@@ -1,0 +1,112 @@
+"""This process's one runtime: its machine code, its worker threads, and their contexts."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import threading
+from typing import Any
+
+from tigon.backends.native import jit, pool, runtime
+from tigon.backends.native.llvm import Module
+from tigon.backends.native.pool import Pool
+from tigon.backends.native.runtime import Context
+
+_SERVICES = [f"tigon_{n}" for n in ("fail", "allocate", "count", "poll", "parallel", "at_home")]
+_MAX_THREADS = 1024
+
+libc = ctypes.CDLL(None)
+libc.malloc.argtypes, libc.malloc.restype = [ctypes.c_size_t], ctypes.c_void_p
+libc.free.argtypes, libc.free.restype = [ctypes.c_void_p], None
+
+
+def thread_count() -> int:
+    """`TIGON_NUM_THREADS`, or else the number of CPUs that this process may use."""
+    if text := os.environ.get("TIGON_NUM_THREADS", "").strip():
+        if not (text.isdecimal() and 1 <= int(text) <= _MAX_THREADS):
+            raise ValueError(f"TIGON_NUM_THREADS must be from 1 to {_MAX_THREADS}, got {text!r}")
+        return int(text)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _keep_for_ever(thing: object) -> None:
+    """Workers outlive the interpreter, so their code and memory must too."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+
+
+class ThreadContext:
+    """The memory of a context, and of its stack, whose pages cost nothing until they are used."""
+
+    def __init__(self, pool_address: int) -> None:
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        self._stack = mmap.mmap(-1, runtime.STACK_BYTES, flags=flags)
+        # Padded, so that no two threads write to one cache line.
+        self.words = (ctypes.c_int64 * (len(Context) + 16))()
+        self.address = ctypes.addressof(self.words)
+        base = ctypes.addressof(ctypes.c_char.from_buffer(self._stack))
+        self.words[Context.PREVIOUS] = self.words[Context.NEXT] = self.address
+        self.words[Context.STACK_BASE] = base
+        self.words[Context.STACK_LIMIT] = base + runtime.STACK_MARGIN
+        self.words[Context.POOL] = pool_address
+
+
+class _Runtime:
+    def __init__(self) -> None:
+        module = Module()
+        runtime.define(module)
+        pool.define(module)
+        self._linked = jit.link(module, [*_SERVICES, "tigon_enter", "tigon_worker"])
+        _keep_for_ever(self._linked)
+        self.services = {name: self._linked[name] for name in _SERVICES}
+        # PYFUNCTYPE raises the exception that a signal handler left. The code drops the GIL itself.
+        self._enter = ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 4)(self._linked["tigon_enter"])
+        self._forget_threads()
+        os.register_at_fork(after_in_child=self._forget_threads)
+
+    def _forget_threads(self) -> None:
+        self._idle: list[ThreadContext] = []
+        self._pool: int | None = None
+        self._lock = threading.Lock()
+
+    def run(self, task: int, data: int) -> tuple[int, int, int]:
+        """Call compiled code. Gives its error code, 0 for success, and the error's two details."""
+        try:
+            context = self._idle.pop()
+        except IndexError:
+            context = ThreadContext(self._start_pool())
+        error = self._enter(context.address, task, data)
+        report = error, context.words[Context.DETAIL], context.words[Context.SECOND_DETAIL]
+        self._idle.append(context)
+        return report
+
+    def _start_pool(self) -> int:
+        with self._lock:
+            if self._pool is None:
+                workers = thread_count() - 1
+                self._pool = self._new_pool(workers) if workers else 0
+            return self._pool
+
+    def _new_pool(self, workers: int) -> int:
+        words = (ctypes.c_int64 * Pool.SIZE)()
+        contexts = [ThreadContext(ctypes.addressof(words)) for _ in range(workers)]
+        _keep_for_ever((words, contexts))
+        libc.pthread_mutex_init(ctypes.byref(words, 8 * Pool.MUTEX), None)
+        libc.pthread_cond_init(ctypes.byref(words, 8 * Pool.CONDITION), None)
+        start = ctypes.c_void_p(self._linked["tigon_worker"])
+        for context in contexts:
+            # If the system refuses a thread, the others do its share.
+            libc.pthread_create(ctypes.byref(ctypes.c_void_p()), None, start, context.words)
+        return ctypes.addressof(words)
+
+
+_instance: list[Any] = []
+_instance_lock = threading.Lock()
+
+
+def the_runtime() -> _Runtime:
+    with _instance_lock:
+        if not _instance:
+            _instance.append(_Runtime())
+    instance: _Runtime = _instance[0]
+    return instance
