@@ -1,0 +1,201 @@
+"""`if`, conditional expressions, `and`, `or` and `not`, whose conditions may be tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from tigon.core.dispatch import handled_by
+from tigon.core.dtypes import bool_
+from tigon.core.errors import StagingError, staging_error
+from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.graph.builder import union
+from tigon.graph.control import cond_p
+from tigon.graph.ir import Function
+from tigon.ops.checks import raise_if
+from tigon.ops.conversion import asarray
+from tigon.ops.shaping import reshape
+from tigon.staging.callee import apply_control
+from tigon.staging.lists import StagedList, as_staged_list
+from tigon.staging.patterns import NOTHING, Conflict, Fixed, Partial, Pattern, Slot, join
+from tigon.staging.places import UNBOUND, UNUSED, Name, Place, names_in
+from tigon.staging.raising import DeadEnd, attempt
+from tigon.staging.regions import Region, active_region, current_region
+
+Thunk: TypeAlias = Callable[[], Any]
+
+
+class Unmergeable(NamedTuple):
+    """What a name holds if the paths disagree. That is an error only if the name is read."""
+
+    error: Exception
+
+
+class Scope(NamedTuple):
+    """The local names that a statement assigns, and those of them that are read afterwards."""
+
+    assigned: Sequence[Name] = ()
+    live: Sequence[Name] = ()
+
+    @staticmethod
+    def of(assigned: Thunk | None, live: Thunk | None) -> Scope:
+        return Scope(names_in(assigned), names_in(live))
+
+    def enter(self, region: Region) -> None:
+        assert region.parent is not None
+        for name in self.assigned:
+            region.parent.adopt(name.owner)  # Unless a statement around this one has done so.
+            region.will_write(name)
+
+    def places(self, regions: Sequence[Region]) -> list[Place]:
+        """The places that these regions change, and that matter afterwards."""
+        dead = {name.key for name in self.assigned} - {name.key for name in self.live}
+        changed = {key: place for region in regions for key, (place, _) in region.changes.items()}
+        return [place for key, place in changed.items() if key not in dead]
+
+
+def truth(value: Any) -> bool | Tensor:
+    """`bool(value)`, or the boolean scalar that stands for it."""
+    if isinstance(value, StagedList):
+        value = value.length
+    if not isinstance(value, ArrayMethods) or active_region() is None:
+        return bool(value)
+    if value.type.size not in (1, None):
+        raise ValueError(f"the truth value of {value.type} is ambiguous; use `any` or `all`")
+    return reshape(asarray(value) if value.dtype == bool_ else value != 0, ())
+
+
+def load(value: Any) -> Any:
+    """The value of a local name that control flow assigns."""
+    if isinstance(value, Unmergeable):
+        raise value.error
+    if isinstance(value, Partial):
+        unbound = UnboundLocalError("a local variable is read on a path that does not assign it")
+        raise_if(not_(value.exists), unbound if value.error is UNUSED else value.error)
+        value = value.value
+    return as_staged_list(value)
+
+
+def if_(
+    test: Any, then: Thunk, orelse: Thunk | None, assigned: Any = None, live: Any = None
+) -> Any:
+    condition, orelse = truth(test), orelse or (lambda: None)
+    if isinstance(condition, bool):
+        return then() if condition else orelse()
+    return load(stage_branch(condition, then, orelse, Scope.of(assigned, live)))
+
+
+def not_(value: Any) -> Any:
+    condition = truth(value)
+    return not condition if isinstance(condition, bool) else (~condition)._with_weak(True)
+
+
+def _known(value: Any, outcome: bool) -> Any:
+    """A Python boolean that was just tested is known."""
+    is_boolean = isinstance(value, Tensor) and value.weak and value.dtype == bool_
+    return outcome if is_boolean else value
+
+
+def and_(left: Any, right: Thunk, assigned: Any = None) -> Any:
+    return if_(left, right, lambda: _known(left, False), assigned, assigned)
+
+
+def or_(left: Any, right: Thunk, assigned: Any = None) -> Any:
+    return if_(left, lambda: _known(left, True), right, assigned, assigned)
+
+
+def as_test(value: Any) -> Any:
+    """An operand of `and` or `or` of which only the truth is used."""
+    condition = truth(value)
+    return condition if isinstance(condition, bool) else condition._with_weak(True)
+
+
+def stage_branch(
+    condition: Tensor, then: Thunk, orelse: Thunk, scope: Scope, first_trip: bool = False
+) -> Any:
+    """Trace both sides. With `first_trip`, `then` is a loop that runs at least once."""
+    parent, regions = current_region(), [Region("branch"), Region("branch")]
+    results: dict[Region, Any] = {}
+    for region, code in ((regions[1], then), (regions[0], orelse)):
+        with region.running():
+            scope.enter(region)
+            reached, result = attempt(code)
+        if reached:
+            results[region] = result
+    places = scope.places(list(results))
+    for place in places:
+        parent.fetch(place)  # Tapes must watch a variable that one side leaves as it is.
+    names = ["the result", *[f"`{place.name}`" for place in places]]
+    columns = [
+        [results.get(region, UNUSED) for region in regions],
+        *[[r.final(place) if r in results else UNUSED for r in regions] for place in places],
+    ]
+    patterns = [_merge(regions, *pair, first_trip) for pair in zip(columns, names, strict=True)]
+    for place, pattern in zip(places, patterns[1:], strict=True):
+        if not isinstance(place, Name):  # Only names are read through `load`.
+            _require_plain(place, pattern)
+    values = []
+    for side, region in enumerate(regions):
+        with handled_by(region):
+            pairs = zip(patterns, columns, strict=True)
+            values.append(
+                [region.value_of(t) for p, column in pairs for t in p.tensors(column[side])]
+            )
+    captured = union([region.captured for region in regions])
+    functions = tuple(
+        region.finish(Function(name, (), ()), returned, captured)
+        for region, name, returned in zip(regions, ("else", "then"), values, strict=True)
+    )
+    outputs = iter(apply_control(cond_p, [condition, *captured], {"functions": functions}))
+    if not results:
+        raise DeadEnd
+    result, *finals = (parent.rebuilt(pattern, outputs) for pattern in patterns)
+    for place, value in zip(places, finals, strict=True):
+        parent.store(place, value)
+    return result
+
+
+def _merge(regions: Sequence[Region], values: list[Any], name: str, first_trip: bool) -> Pattern:
+    for value in values:
+        if isinstance(value, Unmergeable):
+            return Fixed(value)
+    orelse, then = map(Region.pattern_of, regions, values)
+    try:
+        return join(join(NOTHING, orelse), then)
+    except Conflict as conflict:
+        error = _disagreement(name, conflict, first_trip)
+    if not first_trip:
+        return Fixed(Unmergeable(error))
+    is_zero = type(values[0]) in (int, float) and values[0] == 0
+    if is_zero and isinstance(then, Slot) and then.type.size is not None:
+        return then  # An empty sum.
+    values[0] = Partial(UNUSED, False, error)
+    return join(regions[0].pattern_of(values[0]), then)
+
+
+def _disagreement(name: str, conflict: Conflict, first_trip: bool) -> StagingError:
+    name = "the returned value" if name == "`_tg_result`" else name
+    if first_trip:
+        return staging_error(
+            f"{name} is still {conflict.first} after a loop that made no trip",
+            cause=f"the compiled code can hold only what a trip makes it, {conflict.second}",
+            fix="give it a value of that type before the loop",
+        )
+    return staging_error(
+        f"{name} is {conflict.second} if this condition holds, but {conflict.first} otherwise",
+        cause="the condition depends on a tensor, so both sides are staged, and must agree",
+        fix="give it the same structure, dtype and rank on both sides",
+    )
+
+
+def _require_plain(place: Place, pattern: Pattern) -> None:
+    if isinstance(pattern, Fixed) and isinstance(pattern.value, Unmergeable):
+        raise pattern.value.error
+    if getattr(getattr(pattern, "structure", None), "kind", None) is Partial or (
+        isinstance(pattern, Fixed) and pattern.value is UNBOUND
+    ):
+        raise staging_error(
+            f"`{place.name}` exists on only one side of this condition",
+            cause="the condition depends on a tensor",
+            fix="give it a value beforehand",
+        )

@@ -1,0 +1,73 @@
+"""An IR function as the one op that tapes and accumulators see."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tigon.backends import Executable, compile_function
+from tigon.core.callee import invoke_p
+from tigon.core.dispatch import apply, chain
+from tigon.core.primitive import Attrs, Derivatives, Primitive
+from tigon.core.tensor import Tensor, wrap
+from tigon.graph import control
+from tigon.graph.builder import build
+from tigon.graph.ir import Function
+from tigon.transforms.dependence import derivative
+from tigon.transforms.forward import forward
+from tigon.transforms.replay import chosen, compact, present, scattered
+
+
+class StagedCallee:
+    def __init__(self, function: Function, backend: str = "native") -> None:
+        self.function, self._backend = function, backend
+
+    @property
+    def executable(self) -> Executable:
+        key, derived = ("executable", self._backend), self.function.derived
+        if key not in derived:
+            derived[key] = compile_function(self.function, self._backend)
+        executable: Executable = derived[key]
+        return executable
+
+    def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return apply(invoke_p, inputs, {"callee": self})
+
+    def run(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return list(map(wrap, self.executable([tensor._buffer for tensor in inputs])))
+
+    def varying(self, active: Sequence[bool]) -> Sequence[bool]:
+        flags = zip(
+            derivative.results(self.function, active), self.function.result_types, strict=True
+        )
+        return [flag and type.differentiable for flag, type in flags]
+
+    def jvp(self, inputs: Sequence[Tensor], tangents: Derivatives) -> Derivatives:
+        varying = self.varying(present(tangents))
+        linearised = StagedCallee(forward(self.function, present(tangents), varying), self._backend)
+        return scattered(linearised([*inputs, *compact(tangents)])[len(varying) :], varying)
+
+    def vjp(
+        self, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Sequence[bool]
+    ) -> Derivatives:
+        function, weighted = self.function, present(cotangents)
+        reached = derivative.sources(function, weighted)
+        active = tuple(a and b for a, b in zip(wanted, reached, strict=True))
+        key, count = ("vjp", active, weighted), len(inputs)
+
+        def pull_back(*args: Tensor) -> Sequence[Tensor]:
+            weights = scattered(args[count:], weighted)
+            return compact(control.gradient(function, args[:count], weights, active))
+
+        if key not in function.derived:
+            types = [*function.param_types, *chosen(function.result_types, weighted)]
+            function.derived[key] = build(f"{function.name}.vjp", types, pull_back)
+        pullback = StagedCallee(function.derived[key], self._backend)
+        return scattered(pullback([*inputs, *compact(cotangents)]), active)
+
+
+def apply_control(primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+    """Add a control node to the function being traced, in view of any tape or accumulator."""
+    if chain.get() is chain.get().base:
+        return apply(primitive, inputs, attrs)
+    types = [tensor.type for tensor in inputs]
+    return StagedCallee(build(primitive.name, types, lambda *x: apply(primitive, x, attrs)))(inputs)

@@ -1,0 +1,85 @@
+"""What to call in place of each thing that staged code calls."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+from tigon.core.errors import StagingError
+from tigon.core.tensor import ArrayMethods
+from tigon.staging import mutation, outer_state, overloads
+from tigon.staging.guards import MISSING
+from tigon.staging.libraries import is_library_function
+from tigon.staging.recursion import call_user_function
+from tigon.staging.regions import Region, active_region
+from tigon.staging.syntax import NoSource, convert
+
+
+def _set_attribute(target: Any, name: str, value: Any) -> None:
+    setattr(mutation.will_set_attribute(target, name), name, value)
+
+
+_OVERLOADS: dict[Any, Callable[..., Any]] = {
+    **overloads.OVERLOADS,
+    getattr: outer_state.attribute,
+    hasattr: lambda target, name: outer_state.attribute(target, name, MISSING) is not MISSING,
+    setattr: _set_attribute,
+}
+
+
+def resolve(function: Any) -> Callable[..., Any]:
+    if (region := active_region()) is None:
+        return function  # type: ignore[no-any-return]
+    if isinstance(function, types.BuiltinFunctionType | type) and function in _OVERLOADS:
+        return _OVERLOADS[function]
+    if isinstance(function, functools.partial):
+        return functools.partial(resolve(function.func), *function.args, **function.keywords)
+    if _is_users(function):
+        return _user_function(function, region)
+    if isinstance(function, types.MethodType):
+        if function.__func__ is ArrayMethods.item:
+            return functools.partial(overloads.item, function.__self__)
+        if _is_users(function.__func__):
+            return functools.partial(resolve(function.__func__), function.__self__)
+    elif type(function) is type and _is_users(inspect.getattr_static(function, "__init__")):
+        return functools.partial(_construct, function)
+    elif _is_users(method := inspect.getattr_static(type(function), "__call__", None)):
+        return functools.partial(resolve(method), function)
+    return mutation.checked(function, region)
+
+
+def _is_users(function: Any) -> bool:
+    return isinstance(function, types.FunctionType) and not is_library_function(function)
+
+
+def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    is_plain = kind.__new__ is object.__new__
+    instance = (
+        mutation.fresh(object.__new__(kind)) if is_plain else kind.__new__(kind, *args, **kwargs)
+    )
+    if isinstance(instance, kind):
+        resolve(kind.__init__)(instance, *args, **kwargs)
+    return instance
+
+
+def _user_function(function: types.FunctionType, region: Region) -> Callable[..., Any]:
+    guards = region.trace.guards
+    if (parent := guards.index_of(function)) is not None and function.__defaults__:
+        name = f"the defaults of {function.__name__}"
+        guards.add((parent, name), name, lambda f: f.__defaults__, function.__defaults__, parent)
+    try:
+        return functools.partial(call_user_function, function, convert(function))
+    except NoSource as reason:
+        outer_state.guard_unconverted(function, region.trace)
+        return functools.partial(_call_unconverted, function, str(reason))
+
+
+def _call_unconverted(function: Any, reason: str, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return function(*args, **kwargs)
+    except StagingError as error:
+        error.args = (f"{error}\nnote:  `{function.__name__}` was not converted: {reason}",)
+        raise

@@ -1,0 +1,41 @@
+"""Which code is the user's, and is converted; and which is a library's, and is traced as it is."""
+
+from __future__ import annotations
+
+import functools
+import os
+import site
+import sysconfig
+from types import FunctionType, ModuleType
+
+from tigon.core.errors import is_internal
+
+_own_packages: set[str] = set()
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    paths = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
+    return tuple(p + os.sep for p in {*paths, *site.getsitepackages(), site.getusersitepackages()})
+
+
+def claim_package(module: str | None) -> None:
+    """Count the package of a staged function as the user's, even if it is installed."""
+    if module and (package := module.partition(".")[0]) not in ("tigon", "numpy", "functools"):
+        _own_packages.add(package)
+
+
+def _is_library(file: str | None, module: str | None) -> bool:
+    if file is None or is_internal(file):
+        return True
+    is_installed = file.startswith((*_library_folders(), "<frozen"))
+    return is_installed and (module or "").partition(".")[0] not in _own_packages
+
+
+def is_library_function(function: FunctionType) -> bool:
+    return _is_library(function.__code__.co_filename, function.__globals__.get("__name__"))
+
+
+def is_library_module(module: ModuleType) -> bool:
+    is_made_by_hand = getattr(module, "__spec__", None) is None
+    return not is_made_by_hand and _is_library(getattr(module, "__file__", None), module.__name__)

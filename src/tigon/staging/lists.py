@@ -1,0 +1,138 @@
+"""Lists that grow under tensor control: a padded buffer and a length.
+
+The Python list keeps its identity, and the trace holds its contents on the side.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from tigon.core import tree
+from tigon.core.dispatch import handled_by
+from tigon.core.errors import staging_error
+from tigon.core.tensor import Tensor
+from tigon.graph import control
+from tigon.graph.builder import build_together
+from tigon.ops.conversion import asarray
+from tigon.ops.creation import zeros
+from tigon.ops.shaping import concat, conform, stack
+from tigon.staging.callee import apply_control
+from tigon.staging.patterns import Conflict, Pattern, describe, join
+from tigon.staging.places import Entry
+from tigon.staging.regions import Region, active_region, current_region
+
+
+@dataclass
+class _Contents:
+    buffers: list[Tensor]
+    """One for each tensor in an element."""
+    length: Tensor
+
+
+class StagedList:
+    """The only item of the Python list, and what a name that holds that list loads as."""
+
+    def __init__(self, items: list[Any], element: Pattern, region: Region) -> None:
+        self.element = element
+        self._place = Entry(region.trace.lists, id(items), "a list", items)
+
+    @property
+    def length(self) -> Tensor:
+        contents: _Contents = self._place.get()
+        return contents.length._with_weak(True)
+
+    def append(self, item: Any) -> None:
+        try:
+            if join(self.element, _pattern(item)) is not self.element:
+                raise Conflict(self.element, _pattern(item))
+        except Conflict as conflict:
+            raise _refusal(f"holds both {conflict.first} and {conflict.second}") from None
+        contents = self._place.get()
+        pairs = zip(contents.buffers, self.element.tensors(item), strict=True)
+        buffers = [
+            _with_room(rows, contents.length).at[contents.length].set(x) for rows, x in pairs
+        ]
+        current_region().assign(self._place, _Contents(buffers, contents.length + 1))
+
+    def rows(self) -> list[Tensor]:
+        contents = self._place.get()
+        return [buffer[: contents.length] for buffer in contents.buffers]
+
+    def __tigon_tensor__(self) -> Tensor:
+        if self.element.slots() != [self.element]:
+            raise _refusal("is stacked, but its elements are not tensors")
+        return self.rows()[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            raise _refusal("is sliced")
+        contents, index = self._place.get(), asarray(index)
+        position = index + (index < 0) * contents.length
+        # An index past the end must not land in the padding.
+        outside = (position < 0) | (position >= contents.length)
+        return self.element.build(rows[position + outside * (2**62)] for rows in contents.buffers)
+
+    def __iter__(self) -> Iterator[Any]:
+        raise _refusal("is used where Python needs to know its length")
+
+    def __len__(self) -> int:
+        raise _refusal("is used where Python needs to know its length")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _refusal(f"has no `{name}`") if hasattr(list, name) else AttributeError(name)
+
+
+def _refusal(problem: str) -> Exception:
+    return staging_error(
+        f"a list that grows under a tensor condition {problem}",
+        cause="it is staged as an array whose length is known only at run time",
+        fix="append values of one type; then use `len`, an index, `for` or `tigon.stack` on it",
+    )
+
+
+def _pattern(item: Any) -> Pattern:
+    return describe(item, lambda leaf: True)
+
+
+def _with_room(rows: Tensor, length: Tensor) -> Tensor:
+    """Doubling makes filling linear in time."""
+
+    def doubled(rows: Tensor) -> list[Tensor]:
+        return [concat([rows, zeros((rows.shape[0] + 8, *rows.shape[1:]), rows.dtype)])]
+
+    functions, _ = build_together("grow", [rows.type], [lambda rows: [rows], doubled])
+    return apply_control(control.cond_p, [length >= rows.shape[0], rows], {"functions": functions})[
+        0
+    ]
+
+
+def as_staged_list(value: Any) -> Any:
+    is_staged = type(value) is list and len(value) == 1 and isinstance(value[0], StagedList)
+    return value[0] if is_staged and active_region() is not None else value
+
+
+def stage_list(items: list[Any], example: Any, owner: Region) -> StagedList:
+    """Take over a list that `owner`, a region around the current one, has made."""
+    element = _pattern(example)
+    try:
+        for item in items:
+            element = join(element, _pattern(item))
+    except Conflict as conflict:
+        raise _refusal(f"holds both {conflict.first} and {conflict.second}") from None
+    slots = element.slots()
+    if len(slots) != len(tree.flatten(example)[0]) or any(s.type.size is None for s in slots):
+        raise _refusal("holds something other than numbers and tensors of static shape")
+    child = next(region for region in current_region().ancestry() if region.parent is owner)
+    with handled_by(child.outer):
+        columns = list(zip(*map(element.tensors, items), strict=True))
+        buffers = [
+            stack(columns[n]) if items else zeros((0, *slot.type.shape), slot.type.dtype)
+            for n, slot in enumerate(slots)
+        ]
+        buffers = [conform(rows, (None, *rows.type.shape[1:])) for rows in buffers]
+        owner.trace.lists[id(items)] = _Contents(buffers, asarray(len(items)))
+    items[:] = [StagedList(items, element, owner)]
+    staged: StagedList = items[0]
+    return staged

@@ -1,0 +1,196 @@
+"""Python side effects, which happen while tracing and not when the compiled function runs.
+
+A change to an object that the trace made is harmless, or can be staged. Any other is refused.
+"""
+
+from __future__ import annotations
+
+import collections
+import datetime
+import io
+import os
+import random
+import sys
+import time
+import types
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tigon.core.errors import StagingError, staging_error
+from tigon.core.tensor import Tensor
+from tigon.staging.lists import StagedList, as_staged_list, stage_list
+from tigon.staging.places import Attribute, Entry, Place, names_in
+from tigon.staging.regions import Region, active_region
+
+_IMMUTABLE = (Tensor, int, float, str, bytes, tuple, range, type(None), np.generic)
+_CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
+_MUTATORS = {
+    *("append", "appendleft", "add", "clear", "discard", "extend", "extendleft", "fill", "insert"),
+    *("move_to_end", "pop", "popitem", "popleft", "put", "remove", "resize", "reverse", "rotate"),
+    *("setdefault", "sort", "update", "difference_update", "intersection_update"),
+    *("symmetric_difference_update", "__setitem__", "__delitem__"),
+}
+_PLAIN_SETTERS: tuple[Any, ...] = (object.__setattr__, types.SimpleNamespace.__setattr__)
+_STATEFUL = (random.Random, np.random.Generator, np.random.RandomState, io.IOBase, Iterator)
+_CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
+_UNREPEATABLE = [
+    *[getattr(time, name + suffix) for name in _CLOCKS for suffix in ("", "_ns")],
+    *(time.sleep, datetime.datetime.now, datetime.datetime.today, datetime.date.today),
+    *(os.urandom, uuid.uuid1, uuid.uuid4, np.random.seed, input, open),
+]
+
+
+class StateCreated(StagingError):
+    """The function stores variables that it has just made. Such a call runs eagerly."""
+
+
+def _references(value: Any) -> int:
+    return sys.getrefcount(value)
+
+
+def _calibrate(value: Any) -> int:
+    return _references(value)
+
+
+_ONLY_REFERENCE = _calibrate([])
+
+
+def fresh(value: Any) -> Any:
+    """Note an object that has just been made."""
+    if (region := active_region()) is not None and not isinstance(value, _IMMUTABLE):
+        region.adopt(value)
+    return value
+
+
+def maybe_fresh(value: Any) -> Any:
+    """Note the result of an expression if nothing else refers to it, so that it must be new."""
+    is_view = isinstance(value, np.ndarray) and value.base is not None
+    return fresh(value) if _references(value) <= _ONLY_REFERENCE and not is_view else value
+
+
+def own(mention: Any) -> None:
+    """Note the variables of a function that functions inside it may assign."""
+    for name in names_in(mention):
+        fresh(name.owner)
+
+
+def _refusal(region: Region, effect: str, is_ours: bool) -> StagingError:
+    if is_ours:
+        return staging_error(
+            f"{effect} under a tensor condition",
+            cause="a staged branch or loop runs once in Python, however often it runs compiled",
+            fix="compute the value there, and make this change afterwards",
+        )
+    error = staging_error(
+        f"{effect} inside a staged function",
+        cause="the function's Python code runs once, so later calls would not repeat this",
+        fix="keep state in a tigon.Variable, draw from tigon.random, or do this outside and pass "
+        "the value in or out",
+    )
+    return StateCreated(*error.args) if region.trace.made_variables else error
+
+
+def _will_write(place: Place, effect: str) -> None:
+    if (region := active_region()) is not None:
+        if id(place.owner) not in region.trace.births:
+            raise _refusal(region, effect, is_ours=False)
+        region.will_write(place)
+
+
+def will_mutate(target: Any, effect: str) -> Any:
+    """Allow a change that cannot be undone, if the object belongs to this very region."""
+    if (region := active_region()) is not None:
+        birth = region.trace.births.get(id(target))
+        if birth is None or birth.region is not region:
+            raise _refusal(region, effect, is_ours=birth is not None)
+        region.trace.irreversible.append(birth)
+    return target
+
+
+def will_rebind(mention: Any, name: str) -> None:
+    """Before an assignment to a `nonlocal` or `global` name."""
+    if names := names_in(mention):
+        _will_write(names[0], f"`{name}` is assigned")
+    elif (region := active_region()) is not None:
+        raise _refusal(region, f"the global `{name}` is assigned", is_ours=False)
+
+
+def will_set_attribute(target: Any, name: str) -> Any:
+    effect = f"the attribute `{name}` of a {type(target).__name__} is assigned"
+    is_plain = type(target).__setattr__ in _PLAIN_SETTERS
+    if is_plain and not isinstance(getattr(type(target), name, None), property):
+        _will_write(Attribute(target, name), effect)
+        return target
+    return will_mutate(target, effect)
+
+
+class Items:
+    """Stands in for the container in `container[key] = value` and its kin."""
+
+    def __init__(self, container: Any) -> None:
+        self._container = container
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._container[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        container, effect = (
+            self._container,
+            f"an item of a {type(self._container).__name__} is assigned",
+        )
+        if type(container) is dict or (type(container) is list and type(key) is int):
+            index = range(len(container))[key] if type(container) is list else key
+            _will_write(Entry(container, index, f"[{key!r}]"), effect)
+        elif not isinstance(container, (*_IMMUTABLE, StagedList)):
+            will_mutate(container, effect)
+        container[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del will_mutate(self._container, "an item is deleted")[key]
+
+
+def will_update(value: Any) -> Any:
+    """Before `name += ...` and its kin, which change some types in place."""
+    if isinstance(value, _CONTAINERS):
+        will_mutate(value, f"a {type(value).__name__} is updated in place")
+    return value
+
+
+def checked(function: Any, region: Region) -> Callable[..., Any]:
+    """Vet a call of library code, and give what to call in its place."""
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if (
+        isinstance(function, types.BuiltinFunctionType | types.FunctionType)
+        and function in _UNREPEATABLE
+    ):
+        raise _refusal(region, f"`{name}` is called", is_ours=False)
+    if type(owner) is list and name == "append" and _may_stage(owner, region):
+        return lambda item: _append(owner, item, region)
+    if isinstance(owner, _STATEFUL) or (isinstance(owner, _CONTAINERS) and name in _MUTATORS):
+        will_mutate(owner, f"`{name}` changes a {type(owner).__name__}")
+    if function is np.random.default_rng or function in (random.Random, np.random.RandomState):
+        return lambda *seed, **options: function(*_seeded(seed, options, region), **options)
+    return function  # type: ignore[no-any-return]
+
+
+def _seeded(seed: tuple[Any, ...], options: dict[str, Any], region: Region) -> tuple[Any, ...]:
+    if all(value is None for value in (*seed, *options.values())):
+        raise _refusal(region, "a generator without a seed is made", is_ours=False)
+    return seed
+
+
+def _may_stage(items: list[Any], region: Region) -> bool:
+    if (birth := region.trace.births.get(id(items))) is None:
+        return False
+    inside = [r.kind for r in region.ancestry() if r not in birth.region.ancestry()]
+    is_staged = as_staged_list(items) is not items
+    return is_staged or (bool(inside) and all(kind in ("branch", "loop") for kind in inside))
+
+
+def _append(items: list[Any], item: Any, region: Region) -> None:
+    if (staged := as_staged_list(items)) is items:
+        staged = stage_list(items, item, region.trace.births[id(items)].region)
+    staged.append(item)

@@ -1,0 +1,217 @@
+"""Python's built-in functions and the `math` module, on staged tensors."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from tigon.core.dispatch import apply_one
+from tigon.core.dtypes import float64, int64, python_type
+from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.ops import arithmetic, transcendental
+from tigon.ops.checks import raise_if
+from tigon.ops.conversion import asarray
+from tigon.ops.elementwise import stop_gradient_p
+from tigon.ops.shaping import reshape
+from tigon.staging import sequences
+from tigon.staging.branches import as_test, if_, not_
+from tigon.staging.lists import StagedList
+from tigon.staging.loops import for_
+from tigon.staging.mutation import fresh, will_mutate
+from tigon.staging.patterns import Partial
+from tigon.staging.places import UNBOUND
+from tigon.staging.sequences import Indexed
+from tigon.staging.text import staged_print
+
+_STAGED = (ArrayMethods, StagedList, Indexed)
+
+OVERLOADS: dict[Any, Callable[..., Any]] = {
+    print: staged_print,
+    enumerate: sequences.staged_enumerate,
+    zip: sequences.staged_zip,
+    reversed: sequences.staged_reversed,
+    itertools.count: sequences.staged_count,
+}
+
+
+def _on_tensors(builtin: Callable[..., Any], staged: Callable[..., Any]) -> None:
+    def overload(*args: Any, **kwargs: Any) -> Any:
+        is_staged = any(isinstance(arg, _STAGED) for arg in args)
+        return (staged if is_staged else builtin)(*args, **kwargs)
+
+    OVERLOADS[builtin] = overload
+
+
+def _number(value: Any, dtype: Any = None) -> Tensor:
+    """A Python number carries no derivative, eagerly or staged."""
+    tensor = asarray(value)
+    if tensor.type.size not in (1, None):
+        raise TypeError(f"only a scalar converts to a Python number, not {tensor.type}")
+    dtype = dtype or {"f": float64, "b": bool}.get(tensor.dtype.kind, int64)
+    return apply_one(stop_gradient_p, asarray(reshape(tensor, ()), dtype))
+
+
+def item(value: Any) -> Tensor:
+    return _number(value)._with_weak(True)
+
+
+def _integer(rounding: Callable[[Any], Tensor]) -> Callable[..., Tensor]:
+    def convert(value: Any) -> Tensor:
+        x = _number(value)
+        if x.dtype.kind == "f":
+            raise_if(arithmetic.isnan(x), ValueError("cannot convert float NaN to integer"))
+            raise_if(abs(x) >= 2.0**63, OverflowError("cannot convert so large a float to integer"))
+        return asarray(rounding(x), int64)._with_weak(True)
+
+    return convert
+
+
+def _real(function: Callable[..., Tensor], singular: type[Exception] = OverflowError) -> Any:
+    """`math` raises where NumPy gives NaN or an infinity."""
+
+    def compute(*args: Any) -> Tensor:
+        operands = [_number(arg, float64) for arg in args]
+        result = function(*operands)
+        if result.dtype == float64:
+            are_numbers = are_finite = asarray(True)
+            for x in operands:
+                are_numbers, are_finite = (
+                    are_numbers & (x == x),
+                    are_finite & arithmetic.isfinite(x),
+                )
+            raise_if(are_numbers & arithmetic.isnan(result), ValueError("math domain error"))
+            message = "math domain error" if singular is ValueError else "math range error"
+            raise_if(are_finite & arithmetic.isinf(result), singular(message))
+        return result._with_weak(True)
+
+    return compute
+
+
+def _log(x: Tensor, base: Tensor | None = None) -> Tensor:
+    return arithmetic.log(x) if base is None else arithmetic.log(x) / arithmetic.log(base)
+
+
+def _fold(iterable: Any, combine: Callable[[Any, Any], Any], total: Any) -> Any:
+    """A loop, which may be staged."""
+
+    def step(item: Any) -> None:
+        nonlocal total
+        total = combine(total, item)
+
+    for_(iterable, step, None, lambda: total, lambda: total)
+    return total
+
+
+def _sum(iterable: Any, /, start: Any = 0) -> Any:
+    return _fold(iterable, operator.add, start)
+
+
+def _extreme(builtin: Callable[..., Any], replaces: Callable[[Any, Any], Any]) -> Any:
+    def extreme(*args: Any, **options: Any) -> Any:
+        if options or not args:
+            return builtin(*args, **options)
+
+        def better(best: Any, item: Any) -> Any:
+            return item if best is None else if_(replaces(item, best), lambda: item, lambda: best)
+
+        best = _fold(args if len(args) > 1 else args[0], better, None)
+        empty = ValueError(f"{builtin.__name__}() arg is an empty sequence")
+        raise_if(not_(best.exists) if isinstance(best, Partial) else best is None, empty)
+        return best.value if isinstance(best, Partial) else best
+
+    return extreme
+
+
+def _quantifier(decisive: bool) -> Callable[[Any], Any]:
+    """`any` if a true item decides, `all` if a false one does."""
+
+    def quantify(iterable: Any) -> Any:
+        found: Any = False
+
+        def step(item: Any) -> None:
+            nonlocal found
+            found = as_test(item) if decisive else not_(item)
+
+        for_(iterable, step, lambda: found, lambda: found, lambda: found)
+        return found if decisive else not_(found)
+
+    return quantify
+
+
+def _length(value: Any) -> Any:
+    if isinstance(value, ArrayMethods) and value.ndim:
+        return value.shape[0]
+    is_sized = isinstance(value, StagedList) or (
+        isinstance(value, Indexed) and not value.is_iterator
+    )
+    return value.length if is_sized else len(value)
+
+
+def _like_python(value: Any) -> Any:
+    """For a staged Python number, an example of its type."""
+    if isinstance(value, Tensor) and value.weak:
+        return python_type(value.dtype)()
+    return [] if isinstance(value, StagedList) else value
+
+
+def _type(*args: Any) -> Any:
+    if len(args) != 1:
+        return type(*args)
+    example = _like_python(args[0])
+    return Tensor if isinstance(example, Tensor) else type(example)
+
+
+def _round(value: Any, ndigits: Any = None) -> Any:
+    return _integer(arithmetic.round)(value) if ndigits is None else round(float(value), ndigits)
+
+
+def _next(iterator: Any, default: Any = UNBOUND) -> Any:
+    will_mutate(iterator, "an iterator is advanced")
+    return next(iterator) if default is UNBOUND else next(iterator, default)
+
+
+def _fresh_result(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: fresh(function(*args, **kwargs))
+
+
+def _install() -> None:
+    staged: dict[Any, Callable[..., Any]] = {
+        range: sequences.staged_range,
+        len: _length,
+        bool: as_test,
+        float: lambda x: _number(x, float64)._with_weak(True),
+        int: _integer(arithmetic.trunc),
+        round: _round,
+        sum: _sum,
+        divmod: lambda a, b: (a // b, a % b),
+        type: _type,
+        isinstance: lambda value, kinds: builtins.isinstance(_like_python(value), kinds),
+        math.floor: _integer(arithmetic.floor),
+        math.ceil: _integer(arithmetic.ceil),
+        math.trunc: _integer(arithmetic.trunc),
+        math.log: _real(_log, ValueError),
+        math.fabs: _real(arithmetic.absolute),
+        math.radians: _real(lambda x: x * (math.pi / 180)),
+        math.degrees: _real(lambda x: x * (180 / math.pi)),
+    }
+    for name in ("sqrt", "pow", "isnan", "isinf", "isfinite"):
+        staged[getattr(math, name)] = _real(getattr(arithmetic, name))
+    circular = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "hypot")
+    for name in (*circular, "exp", "expm1", "sinh", "cosh", "tanh", "asinh", "acosh"):
+        staged[getattr(math, name)] = _real(getattr(transcendental, name))
+    for name in ("log1p", "log2", "log10", "atanh"):
+        staged[getattr(math, name)] = _real(getattr(transcendental, name), ValueError)
+    for builtin, replacement in staged.items():
+        _on_tensors(builtin, replacement)
+    # These take iterables, whose items may turn out to be tensors.
+    OVERLOADS.update({min: _extreme(min, operator.lt), max: _extreme(max, operator.gt)})
+    OVERLOADS.update({any: _quantifier(True), all: _quantifier(False), next: _next})
+    for builtin in (enumerate, zip, reversed, itertools.count):
+        OVERLOADS[builtin] = _fresh_result(OVERLOADS[builtin])
+
+
+_install()

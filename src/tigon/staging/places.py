@@ -1,0 +1,101 @@
+"""The mutable places of a Python program that staged control flow can change."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Hashable
+from types import CellType
+from typing import Any
+
+
+class _Marker:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return self._name
+
+
+UNBOUND: Any = _Marker("nothing")
+"""What an empty place holds."""
+UNUSED: Any = _Marker("an unused value")
+"""A value that will never be read, and so agrees with any other."""
+
+
+class Place:
+    owner: object
+    name: str
+
+    @property
+    def key(self) -> Hashable:
+        return id(self.owner), self.name
+
+    def get(self) -> Any:
+        raise NotImplementedError
+
+    def set(self, value: Any) -> None:
+        raise NotImplementedError
+
+
+class Name(Place):
+    """A variable of a function, through its closure cell."""
+
+    owner: CellType
+
+    def __init__(self, cell: CellType, name: str) -> None:
+        self.owner, self.name = cell, name
+
+    def get(self) -> Any:
+        try:
+            return self.owner.cell_contents
+        except ValueError:
+            return UNBOUND
+
+    def set(self, value: Any) -> None:
+        self.owner.cell_contents = value
+        if value is UNBOUND:
+            del self.owner.cell_contents
+
+
+def names_in(mention: Any) -> list[Name]:
+    """The variables that a function such as `lambda: (a, b)` mentions."""
+    if mention is None:
+        return []
+    return list(map(Name, mention.__closure__ or (), mention.__code__.co_freevars))
+
+
+class Attribute(Place):
+    def __init__(self, owner: object, name: str) -> None:
+        self.owner, self.name = owner, name
+
+    def get(self) -> Any:
+        return getattr(self.owner, self.name, UNBOUND)
+
+    def set(self, value: Any) -> None:
+        if value is not UNBOUND:
+            object.__setattr__(self.owner, self.name, value)
+        else:
+            with contextlib.suppress(AttributeError):
+                object.__delattr__(self.owner, self.name)
+
+
+class Entry(Place):
+    """`table[index]`. By default the table is the owner."""
+
+    def __init__(self, table: Any, index: Any, name: str, owner: object = None) -> None:
+        self._table, self._index, self.name = table, index, name
+        self.owner = table if owner is None else owner
+
+    @property
+    def key(self) -> Hashable:
+        return id(self._table), self._index
+
+    def get(self) -> Any:
+        is_absent = isinstance(self._table, dict) and self._index not in self._table
+        return UNBOUND if is_absent else self._table[self._index]
+
+    def set(self, value: Any) -> None:
+        if value is UNBOUND:
+            self._table.pop(self._index, None)
+        else:
+            self._table[self._index] = value

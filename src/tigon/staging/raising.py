@@ -1,0 +1,107 @@
+"""Exceptions under tensor control. One that tracing meets is raised only if its path is taken."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tigon.core.dtypes import Array
+from tigon.core.errors import Location, StagingError, is_internal, located, staging_error
+from tigon.graph.builder import derived_from
+from tigon.graph.ir import Node, reachable
+from tigon.ops.checks import check_p, raise_if
+from tigon.ops.conversion import asarray
+from tigon.ops.effects import effect_p, perform
+from tigon.staging.regions import active_region, current_region
+from tigon.staging.text import Deferred
+
+
+class DeadEnd(BaseException):
+    """The path being traced does not go on: it has raised, or met a call of unknown type."""
+
+
+class PendingWrites(Exception):
+    """Carries the user's exception out of compiled code, with the assignments made before it."""
+
+    def __init__(self, error: BaseException, writes: dict[int, Array]) -> None:
+        super().__init__(error, writes)
+
+
+class Raise:
+    def __init__(self, error: BaseException, args: Deferred, variables: Sequence[int]) -> None:
+        self.error, self._args, self._variables = error, args, variables
+
+    def __call__(self, arrays: Sequence[Array]) -> None:
+        error = located(self.error, None)
+        error.args = self._args.resolve(arrays[len(self._variables) :])
+        raise PendingWrites(error, dict(zip(self._variables, arrays, strict=False)))
+
+
+def refusal_behind(error: BaseException | None) -> StagingError | None:
+    """The StagingError that a library may have turned into this error."""
+    while error is not None and not isinstance(error, StagingError):
+        error = error.__cause__ or error.__context__
+    return error
+
+
+def attempt(code: Callable[[], Any]) -> tuple[bool, Any]:
+    """Trace some code. Gives whether its end is reached, and its result."""
+    try:
+        return True, code()
+    except DeadEnd:
+        return False, None
+    except (RecursionError, MemoryError):
+        raise
+    except Exception as error:
+        if (refusal := refusal_behind(error)) is not None:
+            raise refusal from None
+        stage_raise(error)
+        return False, None
+
+
+def stage_raise(error: Exception) -> None:
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not is_internal(f.filename)]
+    location = (
+        Location(frames[-1].filename, frames[-1].lineno or 0, frames[-1].name) if frames else None
+    )
+    trace, args = current_region().trace, Deferred(error.args)
+    written = trace.written_variables()
+    error.__traceback__ = error.__context__ = None
+    with derived_from(Node(check_p, (), {}, (), location)):
+        if not written and not args.tensors:
+            raise_if(asarray(True), error)
+            return
+        numbers = {id(variable): n for n, (variable, _) in enumerate(trace.variable_inputs)}
+        action = Raise(error, args, [numbers[id(variable)] for variable in written])
+        perform(action, [*[trace.variables[id(variable)] for variable in written], *args.tensors])
+
+
+def _possible_error(node: Node) -> type[BaseException] | None:
+    if node.primitive is check_p:
+        return type(node.attrs["error"])
+    if node.primitive is effect_p:
+        action = node.attrs["action"]
+        return type(action.error) if isinstance(action, Raise) else None
+    return IndexError if node.may_raise else None
+
+
+@contextmanager
+def catching(handled: Callable[[], Any]) -> Iterator[None]:
+    """The body of a `try`. Its handlers will not be there when the compiled code runs."""
+    region = active_region()
+    start = len(region.nodes) if region else 0
+    try:
+        yield
+    finally:
+        nodes = region.nodes[start:] if region else []
+        nodes += [n for f in reachable([f for n in nodes for f in n.functions]) for n in f.nodes]
+        for node in nodes:
+            if (error := _possible_error(node)) is not None and issubclass(error, handled()):
+                raise staging_error(
+                    f"a `try` block would have to catch {error.__name__} from compiled code",
+                    cause="whether this line raises depends on the values of tensors",
+                    fix="test for the condition with `if`, or catch outside the staged function",
+                    location=node.location,
+                )

@@ -1,0 +1,229 @@
+"""Routes names, attributes, calls and short-circuiting operators through the hooks."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from tigon.staging.syntax.names import (
+    HOOKS,
+    at,
+    bound,
+    hook,
+    in_scope,
+    load,
+    mention,
+    parameters,
+    signature,
+    thunk,
+)
+
+
+class Namespace(NamedTuple):
+    """A function, lambda or comprehension that is being converted."""
+
+    local: set[str]
+    outer: set[str] = set()  # noqa: RUF012
+    """The names that it declares `global` or `nonlocal`."""
+    is_plain: bool = True
+    """Whether its expressions may move into lambdas. Those with `yield` may not."""
+    first_parameter: str | None = None
+
+
+class ExpressionConverter(ast.NodeTransformer):
+    def __init__(self, class_name: str | None) -> None:
+        self._class_name = class_name
+        self.namespaces: list[Namespace] = []
+
+    @contextmanager
+    def inside(self, namespace: Namespace) -> Iterator[None]:
+        self.namespaces.append(namespace)
+        yield
+        self.namespaces.pop()
+
+    def visit(self, node: ast.AST) -> Any:
+        new = super().visit(node)
+        if isinstance(new, ast.expr) and new is not node:
+            return ast.copy_location(at(node, new), node)
+        return new
+
+    def mangled(self, name: str) -> ast.expr:
+        owner = (self._class_name or "").lstrip("_")
+        is_private = owner and name.startswith("__") and not name.endswith("__")
+        return ast.Constant(f"_{owner}{name}" if is_private else name)
+
+    def test(self, node: ast.expr) -> ast.expr:
+        """An expression of which only the truth is used, so its operands need not agree in type."""
+        if isinstance(node, ast.BoolOp) and self._can_defer(node):
+            return at(
+                node, self._short_circuit(node, lambda value: hook("as_test", self.test(value)))
+            )
+        converted: ast.expr = self.visit(node)
+        return converted
+
+    def _can_defer(self, node: ast.expr) -> bool:
+        """Whether parts of the expression can be wrapped in lambdas."""
+        has_walrus = any(isinstance(inner, ast.NamedExpr) for inner in in_scope([node]))
+        pauses = any(isinstance(n, ast.Yield | ast.YieldFrom | ast.Await) for n in in_scope([node]))
+        return not pauses and (not has_walrus or self._binds_by_hook(node))
+
+    def _binds_by_hook(self, node: ast.expr) -> bool:
+        return self.namespaces[-1].is_plain and not bound([node]) & self.namespaces[-1].outer
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if not isinstance(node.ctx, ast.Load) or node.id in (HOOKS, "super", "__class__"):
+            return node
+        if any(node.id in namespace.local for namespace in self.namespaces):
+            return hook("load", node)
+        return hook("outer", thunk(node), ast.Constant(node.id))
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.AST:
+        if not self._binds_by_hook(node):
+            return self.generic_visit(node)
+        return hook("bind", mention([node.target.id]), self.visit(node.value))
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        if isinstance(node.value, ast.Name) and node.value.id == HOOKS:
+            return node
+        target, name = self.visit(node.value), self.mangled(node.attr)
+        if isinstance(node.ctx, ast.Load):
+            return hook("load", hook("attribute", target, name))
+        node.value = hook("will_set_attribute", target, name)
+        return at(node, node)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            return hook("load", hook("maybe_fresh", node))
+        node.value = hook("Items", node.value)
+        return at(node, node)
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        name = node.func.id if isinstance(node.func, ast.Name) else None
+        first = next((n.first_parameter for n in self.namespaces[::-1] if n.first_parameter), None)
+        if name == "super" and not node.args and first and self._class_name:
+            node.args = [load("__class__"), load(first)]  # It may now be inside a block's function.
+        if name == "sum" and node.args and isinstance(node.args[0], ast.GeneratorExp):
+            generator = node.args[0]
+            node.args[0] = ast.copy_location(
+                ast.ListComp(generator.elt, generator.generators), generator
+            )
+        self.generic_visit(node)
+        node.func = at(node, hook("resolve", node.func))
+        return hook("maybe_fresh", node)
+
+    def _display(self, node: ast.List | ast.Dict | ast.Set) -> ast.AST:
+        self.generic_visit(node)
+        is_target = isinstance(node, ast.List) and not isinstance(node.ctx, ast.Load)
+        return node if is_target else hook("fresh", node)
+
+    visit_List = visit_Dict = visit_Set = _display
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        return hook("maybe_fresh", node)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        is_not = isinstance(node.op, ast.Not)
+        return hook("not_", self.test(node.operand)) if is_not else self.generic_visit(node)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        return (
+            self._short_circuit(node, self.visit)
+            if self._can_defer(node)
+            else self.generic_visit(node)
+        )
+
+    def _short_circuit(self, node: ast.BoolOp, operand: Any) -> ast.expr:
+        assigned, name = bound([node]), "and_" if isinstance(node.op, ast.And) else "or_"
+        result: ast.expr
+        *rest, result = map(operand, node.values)
+        for left in reversed(rest):
+            result = hook(name, left, thunk(result), mention(assigned))
+        return result
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        if not self._can_defer(node):
+            return self.generic_visit(node)
+        assigned = bound([node])
+        sides = [thunk(self.visit(side)) for side in (node.body, node.orelse)]
+        return hook("if_", self.test(node.test), *sides, mention(assigned), mention(assigned))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        is_special = isinstance(node.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot)
+        if not ((is_special or len(node.ops) > 1) and self._can_defer(node)):
+            return self.generic_visit(node)
+        assigned = mention(bound([node]))
+        links = [
+            ast.Tuple([ast.Constant(type(op).__name__), thunk(self.visit(right))], ast.Load())
+            for op, right in zip(node.ops, node.comparators, strict=True)
+        ]
+        return hook("compare", self.visit(node.left), assigned, *links)
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
+        def part(value: ast.expr) -> ast.expr:
+            if not isinstance(value, ast.FormattedValue):
+                return value
+            spec = self.visit(value.format_spec) if value.format_spec else ast.Constant("")
+            return ast.Tuple(
+                [self.visit(value.value), ast.Constant(value.conversion), spec], ast.Load()
+            )
+
+        return hook("f_string", *map(part, node.values))
+
+    def visit_defaults(self, arguments: ast.arguments) -> None:
+        arguments.defaults = [self.visit(default) for default in arguments.defaults]
+        arguments.kw_defaults = [
+            default and self.visit(default) for default in arguments.kw_defaults
+        ]
+        for parameter in parameters(arguments):
+            parameter.annotation = None
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
+        self.visit_defaults(node.args)
+        local = {parameter.arg for parameter in parameters(node.args)} | bound([node.body])
+        with self.inside(Namespace(local, is_plain=False)):
+            node.body = self.visit(node.body)
+        return node
+
+    def _comprehension(
+        self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+    ) -> ast.expr:
+        first, outer = node.generators[0], self.namespaces[-1]
+        as_loop = isinstance(node, ast.ListComp) and _is_simple(node)
+        iterable, first.iter = self.visit(first.iter), ast.Constant(None)
+        local = bound(generator.target for generator in node.generators)
+        with self.inside(outer._replace(local=local, first_parameter=None)):
+            if as_loop and isinstance(node, ast.ListComp):
+                return self._collect(node, iterable)
+            self.generic_visit(node)
+        first.iter = iterable
+        return hook("fresh", node)
+
+    visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _comprehension
+
+    def _collect(self, node: ast.ListComp, iterable: ast.expr) -> ast.expr:
+        target, tests = node.generators[0].target, node.generators[0].ifs
+        names = [name.id for name in getattr(target, "elts", [target])]
+        names = [name if name not in names[n + 1 :] else f"_tg_{n}" for n, name in enumerate(names)]
+        condition: ast.expr = ast.Constant(None)
+        if tests:
+            test = at(node, ast.BoolOp(ast.And(), tests)) if len(tests) > 1 else tests[0]
+            condition = ast.Lambda(signature(names), self.test(test))
+        element = ast.Lambda(signature(names), self.visit(node.elt))
+        return hook("collect", iterable, element, condition, ast.Constant(hasattr(target, "elts")))
+
+
+def _is_simple(node: ast.ListComp) -> bool:
+    """Whether the comprehension means the same with its target as the parameters of a lambda."""
+    first = node.generators[0]
+    targets = getattr(first.target, "elts", [first.target])
+    special = (ast.Lambda, ast.NamedExpr, ast.Await)
+    return (
+        len(node.generators) == 1
+        and not first.is_async
+        and all(isinstance(target, ast.Name) for target in targets)
+        and not any(isinstance(inner, special) for inner in ast.walk(node))
+    )

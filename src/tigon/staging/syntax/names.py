@@ -1,0 +1,98 @@
+"""Which names a piece of syntax reads and binds, and helpers that write syntax."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+HOOKS = "_tg_"
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+N = TypeVar("N", bound=ast.AST)
+
+
+def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """These nodes and all below them, except inside nested functions and classes."""
+    for node in nodes:
+        yield node
+        if isinstance(node, ast.comprehension):
+            yield from in_scope([node.iter, *node.ifs])  # Its target is its own.
+        elif not isinstance(node, (*FUNCTIONS, ast.ClassDef)):
+            yield from in_scope(ast.iter_child_nodes(node))
+
+
+def bound(nodes: Iterable[ast.AST]) -> set[str]:
+    names: set[str | None] = set()
+    for node in in_scope(nodes):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.MatchMapping):
+            names.add(node.rest)
+        else:  # Definitions, handlers and capture patterns.
+            names.add(getattr(node, "name", None))
+    return {name for name in names if isinstance(name, str)}
+
+
+def read(nodes: Iterable[ast.AST]) -> set[str]:
+    """Every name that may be read, at any depth."""
+    names = set()
+    for inner in (inner for node in nodes for inner in ast.walk(node)):
+        if isinstance(inner, ast.Name) and not isinstance(inner.ctx, ast.Store):
+            names.add(inner.id)
+        elif isinstance(inner, ast.AugAssign) and isinstance(inner.target, ast.Name):
+            names.add(inner.target.id)
+    return names
+
+
+def declared(nodes: Iterable[ast.AST], kind: type[ast.Global | ast.Nonlocal]) -> set[str]:
+    return {name for node in nodes if isinstance(node, kind) for name in node.names}
+
+
+def parameters(arguments: ast.arguments) -> list[ast.arg]:
+    starred = [arg for arg in (arguments.vararg, arguments.kwarg) if arg]
+    return [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, *starred]
+
+
+def hook(name: str, *args: ast.expr) -> ast.expr:
+    return ast.Call(hook_value(name), list(args), [])
+
+
+def hook_value(name: str) -> ast.expr:
+    return ast.Attribute(load(HOOKS), name, ast.Load())
+
+
+def load(name: str) -> ast.expr:
+    return ast.Name(name, ast.Load())
+
+
+def assign(name: str, value: ast.expr | bool) -> ast.stmt:
+    expression = ast.Constant(value) if isinstance(value, bool) else value
+    return ast.Assign([ast.Name(name, ast.Store())], expression)
+
+
+def signature(names: Iterable[str] = ()) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+
+
+def thunk(body: ast.expr) -> ast.expr:
+    return ast.Lambda(signature(), body)
+
+
+def mention(names: Iterable[str]) -> ast.expr:
+    """A lambda whose closure gives the hooks the cells of these variables."""
+    loads = list(map(load, sorted(names)))
+    return thunk(ast.Tuple(loads, ast.Load())) if loads else ast.Constant(None)
+
+
+def at(model: ast.AST, node: N) -> N:
+    """Put new syntax on the first line of `model`."""
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.expr | ast.stmt) and not hasattr(inner, "lineno"):
+            inner.lineno = inner.end_lineno = getattr(model, "lineno", 1)
+            inner.col_offset = inner.end_col_offset = getattr(model, "col_offset", 0)
+    return node

@@ -1,0 +1,191 @@
+"""Turns the blocks of `if`, `while` and `for` into functions that the hooks can trace."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tigon.staging.syntax.expressions import ExpressionConverter, Namespace
+from tigon.staging.syntax.jumps import Block, JumpLowering, can_lower
+from tigon.staging.syntax.liveness import Liveness
+from tigon.staging.syntax.names import (
+    assign,
+    at,
+    bound,
+    declared,
+    hook,
+    hook_value,
+    in_scope,
+    load,
+    mention,
+    parameters,
+    signature,
+    thunk,
+)
+from tigon.staging.syntax.source import Definition
+
+_PAUSES = (ast.Yield, ast.YieldFrom, ast.Await)
+
+
+class _Flow(NamedTuple):
+    """What is known about the function whose statements are being converted."""
+
+    live: dict[ast.stmt, set[str]]
+    """Empty for a generator, whose blocks stay as they are."""
+    stop_flags: dict[ast.stmt, str]
+    globals: set[str]
+
+
+def _define(name: str, arguments: ast.arguments, body: Block) -> ast.FunctionDef:
+    definition: Any = ast.parse("def f(): pass").body[0]
+    del definition.lineno
+    definition.name, definition.args, definition.body = name, arguments, body
+    return definition  # type: ignore[no-any-return]
+
+
+class Converter(ExpressionConverter):
+    def __init__(self, class_name: str | None) -> None:
+        super().__init__(class_name)
+        self._flows: list[_Flow] = []
+        self._numbers = itertools.count()
+
+    def convert(self, node: Definition, name: str) -> ast.stmt:
+        """The outermost function. Its decorators and defaults have been evaluated already."""
+        if isinstance(node, ast.Lambda):
+            node = at(node, _define(name, node.args, [at(node.body, ast.Return(node.body))]))
+        node.name, node.decorator_list = name, []
+        node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+        if hasattr(node, "type_params"):
+            node.type_params = []
+        return self.visit_FunctionDef(node)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.stmt:
+        node.decorator_list, node.returns = [self.visit(d) for d in node.decorator_list], None
+        self.visit_defaults(node.args)
+        inner = list(in_scope(node.body))
+        pauses = isinstance(node, ast.AsyncFunctionDef) or any(
+            isinstance(n, _PAUSES) for n in inner
+        )
+        global_, nonlocal_ = declared(inner, ast.Global), declared(inner, ast.Nonlocal)
+        names = [parameter.arg for parameter in parameters(node.args)]
+        local = bound(node.body)
+        flow = _Flow({}, {}, global_)
+        if not pauses and can_lower(node.body):
+            lowering = JumpLowering()
+            node.body = lowering.function(node.body)
+            flow = _Flow(
+                Liveness(node.body, lowering.stop_flags).live, lowering.stop_flags, global_
+            )
+        local = (local | bound(node.body)) - global_ - nonlocal_
+        shared = declared(ast.walk(node), ast.Nonlocal) & {*local, *names}
+        prologue: Block = [ast.Global(sorted(global_))] if global_ else []
+        prologue += [ast.Nonlocal(sorted(nonlocal_))] if nonlocal_ else []
+        # An annotation makes a name local, though it is now assigned only in inner functions.
+        for name in sorted(local - set(names)):
+            prologue.append(ast.AnnAssign(ast.Name(name, ast.Store()), ast.Constant(None), None, 1))
+        prologue += [ast.Expr(hook("own", mention(shared)))] if shared else []
+        first = names[0] if names and not self.namespaces else None
+        self._flows.append(flow)
+        with self.inside(Namespace({*local, *names}, global_ | nonlocal_, True, first)):
+            node.body = [at(node, statement) for statement in prologue] + self._block(node.body)
+        self._flows.pop()
+        return node
+
+    visit_AsyncFunctionDef = visit_FunctionDef
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt:
+        return node  # Its methods are converted when they are called.
+
+    def _block(self, block: Sequence[ast.stmt]) -> Block:
+        return [new for statement in block for new in self.visit(statement)] or [ast.Pass()]
+
+    def visit(self, node: ast.AST) -> Any:
+        if not isinstance(node, ast.stmt):
+            return super().visit(node)
+        is_compound = isinstance(
+            node, ast.If | ast.While | ast.For | ast.Try | ast.With | ast.Match
+        )
+        checks = [] if is_compound else self._rebinding([node])
+        new = super().visit(node)
+        return [
+            at(node, statement) for statement in checks + (new if isinstance(new, list) else [new])
+        ]
+
+    def _rebinding(self, nodes: Sequence[ast.AST]) -> Block:
+        names = sorted(bound(nodes) & self.namespaces[-1].outer)
+        return [ast.Expr(hook("will_rebind", mention([n]), ast.Constant(n))) for n in names]
+
+    def _declaration(self, node: ast.Global | ast.Nonlocal) -> ast.stmt:
+        return ast.Pass()  # It has moved to the top of the function.
+
+    visit_Global = visit_Nonlocal = _declaration
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+        if node.value is None:
+            return ast.Pass()
+        return ast.Assign([self.visit(node.target)], self.visit(node.value))
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Block:
+        if isinstance(node.target, ast.Name):
+            current = hook("will_update", self.visit(at(node, load(node.target.id))))
+            node.value = self.visit(node.value)
+            return [assign(node.target.id, current), node]
+        self.generic_visit(node)
+        return [node]
+
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        node.guard, node.body = node.guard and self.visit(node.guard), self._block(node.body)
+        return node
+
+    def visit_Try(self, node: ast.Try) -> ast.stmt:
+        self.generic_visit(node)
+        if node.handlers:
+            kinds = [handler.type or load("BaseException") for handler in node.handlers]
+            guard = hook("catching", thunk(ast.Tuple(kinds, ast.Load())))
+            node.body = [ast.With([ast.withitem(guard)], node.body)]
+            passing = ast.ExceptHandler(hook_value("UNCATCHABLE"), None, [ast.Raise()])
+            node.handlers.insert(0, ast.copy_location(passing, node))
+        return node
+
+    def _function(self, block: Sequence[ast.stmt], *names: str) -> ast.FunctionDef:
+        assigned, global_ = bound(block), self._flows[-1].globals
+        body: Block = [ast.Global(sorted(global_))] if global_ else []
+        body += [ast.Nonlocal(sorted(assigned - global_))] if assigned - global_ else []
+        return _define(
+            f"_tg_block{next(self._numbers)}", signature(names), body + self._block(block)
+        )
+
+    def _scope(self, node: ast.stmt) -> list[ast.expr]:
+        assigned = bound([node]) - self.namespaces[-1].outer
+        return [mention(assigned), mention(assigned & self._flows[-1].live[node])]
+
+    def _stopped(self, node: ast.stmt) -> ast.expr:
+        flag = self._flows[-1].stop_flags.get(node)
+        return ast.Constant(None) if flag is None else thunk(load(flag))
+
+    def visit_If(self, node: ast.If) -> Block | ast.AST:
+        if node not in self._flows[-1].live:
+            return self.generic_visit(node)
+        scope, sides = self._scope(node), [self._function(node.body), self._function(node.orelse)]
+        names = [load(side.name) for side in sides]
+        return [*sides, ast.Expr(hook("if_", self.test(node.test), *names, *scope))]
+
+    def visit_While(self, node: ast.While) -> Block | ast.AST:
+        if node not in self._flows[-1].live:
+            return self.generic_visit(node)
+        scope, body = self._scope(node), self._function(node.body)
+        test = thunk(self.test(node.test))
+        return [body, ast.Expr(hook("while_", test, load(body.name), self._stopped(node), *scope))]
+
+    def visit_For(self, node: ast.For) -> Block | ast.AST:
+        if node not in self._flows[-1].live:
+            return self.generic_visit(node)
+        scope, item = self._scope(node), "_tg_item"
+        with self.inside(self.namespaces[-1]._replace(local={item})):
+            body = self._function(
+                [at(node, ast.Assign([node.target], load(item))), *node.body], item
+            )
+        loop = hook("for_", self.visit(node.iter), load(body.name), self._stopped(node), *scope)
+        return [body, ast.Expr(loop)]
