@@ -1,0 +1,39 @@
+"""Helpers that the runtime's tests share."""
+
+import numpy as np
+
+import tigon as tg
+from tigon.core import tree
+
+BACKENDS = ["numpy", "native"]
+
+
+def assert_close(got, expected, rtol=1e-10, atol=1e-12):
+    """Both have one structure, and each pair of leaves has one shape and the same values."""
+    expected_leaves, structure = tree.flatten(expected)
+    for a, b in zip(structure.leaves_of(got), expected_leaves, strict=True):
+        if b is None or isinstance(b, str):
+            assert a == b
+            continue
+        assert np.shape(a) == np.shape(b)
+        np.testing.assert_allclose(np.asarray(a), np.asarray(b), rtol=rtol, atol=atol)
+
+
+def one_by_one(f, *columns):
+    """What `batch(f)` must give: `f`, run eagerly on each member, with the results stacked."""
+    results = [f(*map(tg.asarray, row)) for row in zip(*map(np.asarray, columns), strict=True)]
+    structure = tree.flatten(results[0])[1]
+    leaves = zip(*map(structure.leaves_of, results), strict=True)
+    return structure.build(np.stack([np.asarray(leaf) for leaf in column]) for column in leaves)
+
+
+def finite_difference(f, x, step=1e-6):
+    """The gradient of a scalar function of an array, by central differences."""
+    x = np.asarray(x, float)
+    gradient = np.zeros(x.shape)
+    for index in np.ndindex(x.shape):
+        nudge = np.zeros(x.shape)
+        nudge[index] = step
+        above, below = (float(f(tg.asarray(x + sign * nudge))) for sign in (1, -1))
+        gradient[index] = (above - below) / (2 * step)
+    return gradient
