@@ -1,0 +1,37 @@
+"""The `tigon` command."""
+
+import importlib.metadata
+from typing import Annotated
+
+import typer
+
+from tigon.cli import refactoring
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(refactoring.check)
+app.command()(refactoring.fix)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"tigon {importlib.metadata.version('tigon')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Tools for imperative tensor programs, TensorFlow's or Tigon's."""
+
+
+def main() -> None:
+    app(prog_name="tigon")

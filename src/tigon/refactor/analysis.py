@@ -1,0 +1,184 @@
+"""One pass over a project, from its files to its verdicts and its report."""
+
+import contextlib
+import gc
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tigon.refactor import decide, report
+from tigon.refactor.engine.interpreter import interpret
+from tigon.refactor.engine.solver import MAX_VISITS, UnsettledError
+from tigon.refactor.engine.values import OPEN, Tensor, join_all, join_shapes
+from tigon.refactor.facts import signatures
+from tigon.refactor.facts.callgraph import CallGraph
+from tigon.refactor.facts.evidence import Step
+from tigon.refactor.facts.function import Function, Program
+from tigon.refactor.facts.state import State
+from tigon.refactor.rules import RULES
+from tigon.refactor.settings import Settings, UsageError, did_you_mean
+from tigon.refactor.source.project import Progress, Project
+from tigon.refactor.source.scopes import Module, Scope
+from tigon.refactor.source.text import SourceError
+
+MAX_EVIDENCE = 12  # lines of one chain; the middle of a longer one is left out
+MAX_EXCERPT = 200  # characters of one line
+
+# The interpreter recurses over syntax and callees, to a depth that the solver bounds.
+_RECURSION_LIMIT = 20_000
+
+
+@dataclass
+class Analysis:
+    project: Project
+    verdicts: list[decide.Verdict]
+    report: report.Report
+
+
+def analyse(
+    paths: Sequence[Path],
+    settings: Settings,
+    settings_folder: Path,
+    overlay: Mapping[Path, bytes],
+    progress: Progress,
+) -> Analysis:
+    for name in settings.ignore:
+        if name not in RULES:
+            raise UsageError(f"`ignore` names no rule: `{name}`{did_you_mean(name, RULES)}")
+    with _collector_paused():
+        project = Project(paths, settings, settings_folder, overlay, progress)
+        modules = sorted(set(project.modules.values()), key=lambda module: module.path)
+        errors = [file_error(project, m.path, m.error) for m in modules if m.error is not None]
+        try:
+            with _deep_recursion():
+                verdicts = _decide(project, modules, settings, progress)
+                functions = [_function_report(project, verdict) for verdict in verdicts]
+        except UnsettledError as error:
+            verdicts, functions = [], []
+            reason = f"the analysis did not settle within {MAX_VISITS} passes; exclude this file"
+            errors.append(file_error(project, error.args[0].path, SourceError(reason)))
+    checked = [i for i, verdict in enumerate(verdicts) if verdict.function.scope.module.checked]
+    result = report.Report(str(project.root), tuple(functions[i] for i in checked), tuple(errors))
+    return Analysis(project, [verdicts[i] for i in checked], result)
+
+
+def file_error(project: Project, path: Path, error: SourceError) -> report.FileError:
+    return report.FileError(project.name(path), error.line, error.cell, error.message)
+
+
+def _decide(
+    project: Project, modules: list[Module], settings: Settings, progress: Progress
+) -> list[decide.Verdict]:
+    solver = interpret(project, settings.test_entry_points, progress)
+    graph = CallGraph(solver)
+    program = Program(
+        solver, settings, graph, State(solver, graph), project.users_that_cannot_be_read()
+    )
+    scopes = [
+        scope
+        for module in modules
+        for scope in sorted(module.scopes.values(), key=lambda s: getattr(s.node, "lineno", 0))
+        if scope.kind == "function"
+    ]
+
+    def announced() -> Iterator[Scope]:
+        for done, scope in enumerate(scopes):
+            progress("Judging", done, len(scopes))
+            yield scope
+
+    return decide.decide(program, announced())
+
+
+def _function_report(project: Project, verdict: decide.Verdict) -> report.FunctionReport:
+    function, scope = verdict.function, verdict.function.scope
+    place = _evidence(project, Step(scope.module, scope.node.lineno, ""))
+    proposals = [verdict.proposal] if verdict.proposal else []
+
+    def explained(reasons: list[decide.Reason]) -> tuple[report.Reason, ...]:
+        return tuple(_reason(project, reason) for reason in reasons)
+
+    prefix = "tigon." if verdict.signature and function.is_tigon else "tf."
+    return report.FunctionReport(
+        file=place.file,
+        function=scope.dotted,
+        line=place.line,
+        cell=place.cell,
+        hybrid=function.hybrid,
+        tensor_parameter=function.tensor_parameter,
+        primitive_parameter=function.primitive_parameter,
+        side_effects=function.side_effects,
+        recursive=function.recursive,
+        refactoring="OPTIMIZE_HYBRID_FUNCTION"
+        if function.hybrid
+        else "CONVERT_EAGER_FUNCTION_TO_HYBRID",
+        passing_precondition=verdict.precondition,
+        transformation=verdict.proposal.rule.name if verdict.proposal else None,
+        failures=tuple(reason.rule.name for reason in verdict.failures),
+        assumptions=tuple(reason.rule.name for reason in verdict.assumptions),
+        findings=explained(proposals + verdict.warnings),
+        reasons=explained(verdict.failures + verdict.assumptions),
+        tensors=tuple(_tensor_parameters(function)),
+        inferred_signature=signatures.spell(verdict.signature, prefix)
+        if verdict.signature
+        else None,
+        signature_note=verdict.signature_note.name if verdict.signature_note else None,
+        module=project.dotted(scope.module),
+        source=place.source,
+        parameters=len(scope.positional),
+        options=frozenset(function.options),
+    )
+
+
+def _tensor_parameters(function: Function) -> Iterator[report.Parameter]:
+    for name in dict.fromkeys(name for name, _ in function.tensor_arguments):
+        value = join_all(function.arguments(call).get(name, ()) for call in function.calls)
+        tensors = [atom for atom in value if isinstance(atom, Tensor)]
+        dtypes = {atom.dtype for atom in tensors}
+        shape = tensors[0].shape if len(tensors) == len(value) else None
+        for atom in tensors:
+            shape = join_shapes(shape, atom.shape)
+        dtype = dtypes.pop() if len(dtypes) == 1 and len(tensors) == len(value) else None
+        yield report.Parameter(
+            name, dtype, shape and tuple(None if n == OPEN else n for n in shape)
+        )
+
+
+def _reason(project: Project, reason: decide.Reason) -> report.Reason:
+    chain = reason.found.chain
+    if len(chain) > MAX_EVIDENCE:
+        half = MAX_EVIDENCE // 2
+        gap = chain[half - 1]
+        skipped = gap._replace(note=f"{gap.note}, and {len(chain) - 2 * half} more calls follow")
+        chain = (*chain[: half - 1], skipped, *chain[-half:])
+    evidence = tuple(_evidence(project, step) for step in chain)
+    return report.Reason(reason.rule.name, reason.found.detail, evidence)
+
+
+def _evidence(project: Project, step: Step) -> report.Evidence:
+    document = step.module.document
+    cell, line = document.locate(step.line) if document else (None, step.line)
+    source = document.line(step.line).strip()[:MAX_EXCERPT] if document else ""
+    return report.Evidence(project.name(step.module.path), line, cell, source, step.note)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Nearly all that is built lives to the end, so looking for cycles only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@contextlib.contextmanager
+def _deep_recursion() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)

@@ -1,0 +1,269 @@
+"""From facts and rules to one verdict for each function."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tigon.refactor.engine.heap import Wrapper
+from tigon.refactor.engine.record import Call, Context, Via
+from tigon.refactor.engine.values import NONE
+from tigon.refactor.facts import signatures
+from tigon.refactor.facts.evidence import step
+from tigon.refactor.facts.function import Found, Function, Program
+from tigon.refactor.rules import RULES, Kind, Rule, basics, effects, guesses, outcomes
+from tigon.refactor.source.scopes import Scope
+
+# Of the numbered hazards only the first that applies is reported, in this order.
+_NUMBERED_ORDER = (15, 16, 17, 19, 20, 22, 23, 14)
+_PRECONDITIONS = (
+    basics.has_no_tensor_parameters,
+    basics.has_primitive_parameters,
+    effects.has_python_side_effects,
+    basics.is_recursive,
+)
+_HAZARDS = [rule for rule in RULES.values() if rule.kind is Kind.HAZARD]
+_NUMBERED = [next(rule for rule in _HAZARDS if rule.code == code) for code in _NUMBERED_ORDER]
+_OWN = [rule for rule in _HAZARDS if rule.code is None]
+_BREAKING = [rule for rule in RULES.values() if rule.breaks]
+_KEEPING = [rule for rule in RULES.values() if rule.kind is Kind.KEEPS]
+_GUESSES = [rule for rule in RULES.values() if rule.kind is Kind.GUESS]
+_OF_FACTS = [guesses.assumes_tensors_from_name, guesses.assumes_tensors_from_hint]
+_OF_CALLERS = [*_OF_FACTS, guesses.assumes_known_callers, guesses.assumes_plain_decorator]
+
+_IGNORE = re.compile(r"#\s*tigon:\s*ignore(?![\w-])(?:\s*\[([^\]]*)\])?")
+
+
+class Reason(NamedTuple):
+    rule: Rule
+    found: Found
+
+
+@dataclass
+class Verdict:
+    function: Function
+    precondition: str | None = None
+    proposal: Reason | None = None
+    failures: list[Reason] = field(default_factory=list)
+    assumptions: list[Reason] = field(default_factory=list)
+    warnings: list[Reason] = field(default_factory=list)  # against a decorator that is there
+    signature: signatures.Signature | None = None  # the one that the calls suggest
+    signature_note: Rule | None = None
+
+    def propose(self, precondition: str, rule: Rule, found: Found) -> None:
+        if is_ignored(self.function, rule):
+            self.fail(outcomes.IS_IGNORED)
+        else:
+            self.precondition, self.proposal = precondition, Reason(rule, found)
+
+    def fail(self, rule: Rule) -> None:
+        self.failures.append(_plainly(rule))
+
+    def proposes(self, rule: Rule) -> bool:
+        return self.proposal is not None and self.proposal.rule is rule
+
+
+def decide(program: Program, scopes: Iterable[Scope]) -> list[Verdict]:
+    verdicts = {scope: _judge(Function(program, scope)) for scope in scopes}
+    eager_calls = _eager_calls(program, verdicts)
+    for scope, verdict in verdicts.items():
+        function = verdict.function
+        if (
+            function.contexts
+            and not function.hybrid
+            and scope not in eager_calls
+            and all(reason.rule in _OWN for reason in verdict.failures)
+        ):
+            verdict.precondition = verdict.proposal = None
+            verdict.fail(outcomes.HAS_COVERED_CALLERS)
+        if verdict.proposes(outcomes.CONVERT_TO_HYBRID):
+            _complete_conversion(verdict, eager_calls[scope])
+            verdict.assumptions = _apply(_GUESSES, function)
+        else:
+            verdict.assumptions = _apply(_OF_CALLERS if verdict.proposal else _OF_FACTS, function)
+        verdict.warnings = [w for w in verdict.warnings if not is_ignored(function, w.rule)]
+    return list(verdicts.values())
+
+
+def is_ignored(function: Function, rule: Rule) -> bool:
+    """Whether the settings, or a comment among the decorators and the `def`, turn `rule` off."""
+    node, document = function.scope.node, function.scope.module.document
+    if rule.name in function.program.settings.ignore or document is None:
+        return True
+    first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
+    for number in range(first, max(node.body[0].lineno, node.lineno + 1)):
+        if (comment := _IGNORE.search(document.line(number))) and (
+            comment[1] is None or rule.name in re.split(r"[\s,]+", comment[1].upper())
+        ):
+            return True
+    return False
+
+
+def _plainly(rule: Rule) -> Reason:
+    return Reason(rule, Found(rule.summary[0].lower() + rule.summary[1:].rstrip(".")))
+
+
+def _apply(rules: Iterable[Rule], function: Function) -> list[Reason]:
+    return [Reason(rule, found) for rule in rules if (found := rule.run(function))]
+
+
+def _judge(function: Function) -> Verdict:
+    verdict = Verdict(function)
+    unknown = [
+        rule for fact, rule in outcomes.UNDETERMINABLE.items() if getattr(function, fact) is None
+    ]
+    verdict.failures = _apply([basics.depends_on_unreadable_file], function)
+    verdict.failures += map(_plainly, unknown)
+    if function.hybrid is None:
+        verdict.fail(basics.cannot_be_staged)
+    if function.contexts and function.hybrid:
+        verdict.warnings = _breakages(function)
+    elif wrappers := _call_form_wrappers(function):
+        verdict.warnings = _breakages(Function(function.program, function.scope, wrappers))
+    if verdict.failures:
+        if function.tensor_parameter is False and not function.hybrid:
+            verdict.fail(basics.has_no_tensor_parameters)
+    elif function.hybrid:
+        _judge_hybrid(verdict)
+    else:
+        _judge_eager(verdict)
+    return verdict
+
+
+def _breakages(function: Function) -> list[Reason]:
+    return [reason for reason in _apply(_BREAKING, function) if reason.found.certain]
+
+
+def _call_form_wrappers(function: Function) -> list[Wrapper]:
+    stagers = (call.region.stager for call in function.all_calls)
+    return list(dict.fromkeys(w for w in stagers if w is not None and w.decorates is None))
+
+
+def _judge_eager(verdict: Verdict) -> None:
+    function = verdict.function
+    verdict.failures = _apply(_PRECONDITIONS, function)
+    if not verdict.failures:
+        numbered = (_apply([rule], function) for rule in _NUMBERED)
+        verdict.failures = next(filter(None, numbered), []) + _apply(_OWN, function)
+    if not verdict.failures:
+        verdict.propose("P1", outcomes.CONVERT_TO_HYBRID, Found(""))
+
+
+def _complete_conversion(verdict: Verdict, call: Call) -> None:
+    function = verdict.function
+    name, call = function.tensor_argument or ("", call)
+    detail = f"`{name}` receives tensors" if name else "it does tensor work"
+    chain = function.graph.path_to(call)
+    if work := function.find(*basics.WORK, once=True):
+        chain += (*work.chain[:-1], work.chain[-1]._replace(note="does tensor work"))
+    found = Found(f"{detail}, and nothing would behave differently when it is staged", chain)
+    verdict.proposal = Reason(outcomes.CONVERT_TO_HYBRID, found)
+    _infer_signature(verdict)
+
+
+def _infer_signature(verdict: Verdict) -> None:
+    if verdict.function.program.settings.infer_signatures:
+        try:
+            verdict.signature = signatures.infer(verdict.function)
+        except signatures.NoSignatureError as error:
+            verdict.signature_note = outcomes.SIGNATURE[error.args[0]]
+
+
+def _judge_hybrid(verdict: Verdict) -> None:
+    function = verdict.function
+    varying, idle = function.varying_argument, basics.no_tensor_computation.run(function)
+    has_signature = function.options.get("input_signature", (NONE,)) != (NONE,)
+    if waste := varying or idle:
+        obstacles = [effects.has_python_side_effects, basics.has_unknown_calls, *_KEEPING]
+        verdict.failures = _apply(obstacles, function)
+        # What already behaves differently when staged would change again without the decorator.
+        verdict.failures += (
+            reason
+            for reason in _apply(_BREAKING, function)
+            if reason.rule not in (*obstacles, basics.is_recursive)
+        )
+        if not verdict.failures:
+            name = "P2" if not function.tensor_parameter else "P3" if varying else "P6"
+            because = ", so it is traced again and again" if varying else ", so staging only costs"
+            chain = waste.chain or function.graph.path_to(function.calls[0])
+            verdict.propose(name, outcomes.CONVERT_TO_EAGER, Found(waste.detail + because, chain))
+        if not has_signature:
+            return
+    _infer_signature(verdict)
+    if has_signature:
+        _compare_signature(verdict)
+    elif verdict.signature and _can_reconfigure(verdict):
+        found = Found(
+            "one signature covers all its calls", function.graph.path_to(function.calls[0])
+        )
+        verdict.propose("P4", outcomes.RECONFIGURE, found)
+        return
+    if (
+        verdict.signature_note is outcomes.SIGNATURE["WITHHELD_STATICALLY_READ_AXES"]
+        and not has_signature
+    ):
+        verdict.fail(outcomes.HAS_UNRESOLVED_STATICALLY_READ_AXES)
+    elif not varying:
+        verdict.fail(outcomes.HAS_NO_PRIMITIVE_PARAMETERS)
+    known = {reason.rule for reason in verdict.failures}
+    verdict.failures += (
+        reason
+        for reason in verdict.warnings
+        if reason.rule not in known and reason.rule.kind is not Kind.SIGNATURE
+    )
+
+
+def _can_reconfigure(verdict: Verdict) -> bool:
+    function = verdict.function
+    (decorator, *others), scope = function.decorators, function.scope
+    if others or not decorator.direct or decorator.maker == "tigon.batch":
+        return False
+    # The signature describes the function's own parameters only if the decorator is the innermost.
+    innermost = decorator.node is scope.node.decorator_list[-1]
+    clean = not (verdict.warnings or function.side_effects or function.recursive)
+    free = not {"input_signature", "**"} & decorator.options.keys()
+    return innermost and clean and free and not any(w.graph_use for w in decorator.wrappers)
+
+
+def _compare_signature(verdict: Verdict) -> None:
+    function = verdict.function
+    given = signatures.supplied(function.options["input_signature"])
+    if given is None or verdict.signature is None:
+        return
+    name = signatures.compare(given, verdict.signature)
+    verdict.signature_note = note = outcomes.SIGNATURE[name]
+    if name in ("SUPPLIED_TIGHTER", "INCOMPARABLE"):
+        detail = f"its signature differs from what its calls pass: {signatures.spell(verdict.signature, 'tf.')}"
+        chain = tuple(step(call.caller, call.node, "calls it") for call in function.calls[:5])
+        verdict.warnings.append(Reason(note, Found(detail, chain)))
+
+
+def _eager_calls(program: Program, verdicts: dict[Scope, Verdict]) -> dict[Scope, Call]:
+    """For each function that eager code would still call with all proposals made, one such call."""
+
+    def stays_staged(call: Call) -> bool:
+        stager = call.region.stager
+        own = verdicts.get(stager.decorates) if stager and stager.decorates else None
+        return call.region.via is Via.STAGED and not (
+            own and own.proposes(outcomes.CONVERT_TO_EAGER)
+        )
+
+    graph = program.graph
+    unseen = (Via.DETACHED, Via.UNKNOWN)
+    pending = [
+        call for calls in graph.callers.values() for call in calls if call.region.via in unseen
+    ]
+    pending += [call for root in graph.roots for call in root.calls.values()]
+    found: dict[Scope, Call] = {}
+    entered: set[Context] = set(graph.roots)
+    while pending:
+        call = pending.pop()
+        if stays_staged(call):
+            continue
+        callee = call.callee
+        found.setdefault(callee.scope, call)
+        verdict = verdicts.get(callee.scope)
+        if callee not in entered and not (verdict and verdict.proposes(outcomes.CONVERT_TO_HYBRID)):
+            entered.add(callee)
+            pending += callee.calls.values()
+    return found

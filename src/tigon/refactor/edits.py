@@ -1,0 +1,207 @@
+"""The text edits that carry out proposals: decorators, and an import where one is needed."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tigon.refactor import knowledge
+from tigon.refactor.decide import Verdict
+from tigon.refactor.facts import signatures
+from tigon.refactor.facts.decorators import imported_as
+from tigon.refactor.rules import outcomes
+from tigon.refactor.source.project import read_module
+from tigon.refactor.source.scopes import Module, Scope, bound_name
+from tigon.refactor.source.text import Document, Edit, SourceError
+
+_IMPORTS = {"tf": ("tensorflow", "tf"), "tigon": ("tigon", "tg")}  # by the tables' name
+
+
+def rewrite(module: Module, verdicts: Sequence[Verdict]) -> bytes:
+    """The file with the proposals made. Raises if anything else about it would change."""
+    assert module.document is not None and module.scope is not None
+    editor = _Editor(module.document, module.scope)
+    for verdict in verdicts:
+        if verdict.proposes(outcomes.CONVERT_TO_EAGER):
+            editor.remove_decorators(verdict)
+        elif verdict.proposes(outcomes.RECONFIGURE):
+            editor.add_signature(verdict)
+        else:
+            editor.add_decorator(verdict)
+    raw = module.document.edited(editor.imports + editor.edits)
+    changed = read_module(module.path, raw).scope
+    if changed is None or list(_skeleton(changed.node)) != list(_skeleton(module.scope.node)):
+        cell, line = module.document.locate(verdicts[0].function.scope.node.lineno)
+        raise SourceError("the layout here leaves no safe way to edit the file", line, cell)
+    return raw
+
+
+class _Editor:
+    def __init__(self, document: Document, top: Scope) -> None:
+        self.document, self.top = document, top
+        self.imports: list[Edit] = []
+        self.edits: list[Edit] = []
+        self._added: dict[str, str] = {}
+
+    def add_decorator(self, verdict: Verdict) -> None:
+        line = verdict.function.scope.node.lineno
+        text = "@" + self._name(verdict, "function")
+        if verdict.signature:
+            text += f"({self._signature(verdict)})"
+        indent = re.split(r"[^ \t\f]", self.document.line(line))[0].rpartition("\f")[2]
+        self.edits.append(Edit(line, 0, line, 0, f"{indent}{text}\n"))
+
+    def remove_decorators(self, verdict: Verdict) -> None:
+        for decorator in verdict.function.decorators:
+            first, last = self._lines_of(verdict.function.scope.node, decorator.node)
+            indent = self.document.line(first).partition("@")[0]
+            kept = "".join(f"{indent}{text}\n" for text in self._comments(first, last))
+            self.edits.append(Edit(first, 0, last, len(self.document.lines[last - 1]), kept))
+
+    def add_signature(self, verdict: Verdict) -> None:
+        node: Any = verdict.function.decorators[0].node
+        text = self._signature(verdict)
+        given: list[Any] = [*node.args, *node.keywords] if isinstance(node, ast.Call) else []
+        line, column = node.end_lineno, self.document.column(node.end_lineno, node.end_col_offset)
+        if not isinstance(node, ast.Call):
+            text = f"({text})"
+        elif not given:
+            column -= 1
+        elif node.keywords:  # before the first, since the end of a value may be inside brackets
+            line = node.keywords[0].lineno
+            column, text = self.document.column(line, node.keywords[0].col_offset), f"{text}, "
+        else:
+            line = given[-1].end_lineno
+            column, text = self.document.column(line, given[-1].end_col_offset), f", {text}"
+        self.edits.append(Edit(line, column, line, column, text))
+
+    def _signature(self, verdict: Verdict) -> str:
+        spelled = signatures.spell(verdict.signature or [], self._module_name(verdict) + ".")
+        return f"input_signature={spelled}"
+
+    def _name(self, verdict: Verdict, member: str) -> str:
+        framework = self._framework(verdict)
+        visible = self._visible(verdict)
+        if framework not in visible and (direct := visible.get(f"{framework}.{member}")):
+            return direct
+        return f"{self._module_name(verdict)}.{member}"
+
+    def _framework(self, verdict: Verdict) -> str:
+        if not verdict.function.is_tigon:
+            return "tf"
+        return "tigon.tf" if "tigon.tf" in self._visible(verdict) else "tigon"
+
+    def _module_name(self, verdict: Verdict) -> str:
+        framework = self._framework(verdict)
+        return self._visible(verdict).get(framework) or self._import(verdict, framework)
+
+    def _visible(self, verdict: Verdict) -> dict[str, str]:
+        """The file's own names for library things, where the `def` runs, by what they stand for."""
+        function = verdict.function
+        solver = function.program.solver
+        names: dict[str, str] = {}
+        scope = function.scope.parent
+        while scope is not None:
+            for statement in scope.imports:
+                for alias in statement.names:
+                    name = bound_name(alias)
+                    target = imported_as(solver, scope).get(name)
+                    if target and _surely_binds(scope, statement, name, function.scope):
+                        names.setdefault(knowledge.fully_canonical(target), name)
+            scope = scope.parent
+        return names
+
+    def _import(self, verdict: Verdict, framework: str) -> str:
+        scope = verdict.function.scope
+        package, alias = _IMPORTS[framework]
+        if framework not in self._added:
+            taken = {n for s in scope.module.scopes.values() for n in (*s.bindings, *s.declared)}
+            taken |= {n.id for n in ast.walk(self.top.node) if isinstance(n, ast.Name)}
+            name = next(
+                n
+                for n in (alias, package, *(f"{alias}{'_' * i}" for i in range(1, 99)))
+                if n not in taken
+            )
+            text = f"import {package}" + (f" as {name}" if name != package else "")
+            self.imports.append(self._import_edit(text, scope.node.lineno))
+            self._added[framework] = name
+        return self._added[framework]
+
+    def _import_edit(self, text: str, needed_at: int) -> Edit:
+        """After the last import above the use, since lines before it may set up the environment."""
+        body = [s for s in self.top.node.body if _first_line(s) <= needed_at]
+        starts = {statement.lineno for statement in self.top.node.body if statement.col_offset}
+        for statement in reversed(body):
+            if isinstance(statement, ast.Import | ast.ImportFrom):
+                line = statement.end_lineno or statement.lineno
+                if line not in starts:
+                    column = len(self.document.line(line))
+                    return Edit(line, column, line, column, f"\n{text}")
+        line = _first_line(body[-1])
+        return Edit(line, 0, line, 0, f"{text}\n")
+
+    def _lines_of(self, definition: Any, decorator: ast.expr) -> tuple[int, int]:
+        """From the `@` to the last line that holds code, brackets included."""
+        first = decorator.lineno
+        while not self.document.line(first).lstrip().startswith("@"):
+            first -= 1
+        last = line = decorator.end_lineno or first
+        while line + 1 < definition.lineno:
+            line += 1
+            code = self.document.line(line).partition("#")[0].strip()
+            if code.startswith("@"):
+                break
+            last = line if code else last
+        return first, last
+
+    def _comments(self, first: int, last: int) -> list[str]:
+        code = "\n".join(self.document.line(n).strip() for n in range(first, last + 1))
+        pieces = re.findall(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|#[^\n]*""", code)
+        return [piece for piece in pieces if piece.startswith("#")]
+
+
+def _surely_binds(scope: Scope, statement: ast.stmt, name: str, user: Scope) -> bool:
+    """Whether `statement` has bound `name` when the `def` of `user` runs, and nothing rebinds it."""
+    if user.parent is None or user.parent.owner_of(name) is not scope or name in scope.shared:
+        return False
+    same = [a for s in scope.imports for a in s.names if bound_name(a) == name]
+    if len(same) != scope.bindings.get(name):
+        return False
+    return _runs_before(scope.node, statement, user.node)
+
+
+def _runs_before(block: Any, statement: ast.stmt, later: ast.stmt) -> bool:
+    """Whether `statement` is earlier in a block that holds `later`, at whatever depth."""
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        children = getattr(block, field, [])
+        for index, child in enumerate(children if isinstance(children, list) else []):
+            body = getattr(child, "body", None) or [child]
+            start = _first_line(child) if hasattr(child, "lineno") else body[0].lineno
+            if start <= later.lineno <= getattr(child, "end_lineno", body[-1].end_lineno):
+                return statement in children[:index] or (
+                    child is not later and _runs_before(child, statement, later)
+                )
+    return False
+
+
+def _first_line(statement: Any) -> int:
+    return int(min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ()))))
+
+
+def _skeleton(tree: ast.AST) -> Iterator[object]:
+    """All of a module but its functions' decorators and its `import` statements."""
+    pending: list[object] = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, list):
+            kept = [item for item in node if not isinstance(item, ast.Import)]
+            pending += kept
+            yield len(kept)
+        elif isinstance(node, ast.AST):
+            skipped = (
+                "decorator_list" if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) else ""
+            )
+            pending += [value for name, value in ast.iter_fields(node) if name != skipped]
+            yield type(node)
+        else:
+            yield node

@@ -1,0 +1,313 @@
+"""Calling anything: the user's functions and classes, wrappers, and library names."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tigon.refactor import knowledge
+from tigon.refactor.engine import classes, containers
+from tigon.refactor.engine.frame import Frame
+from tigon.refactor.engine.heap import (
+    Arguments,
+    Bound,
+    Class,
+    Closure,
+    Container,
+    Instance,
+    Wrapper,
+)
+from tigon.refactor.engine.record import Call, Context, Via
+from tigon.refactor.engine.values import (
+    NEST,
+    NONE,
+    OUTSIDE,
+    SETTING,
+    TENSOR,
+    UNKNOWN,
+    UNREADABLE,
+    Atom,
+    Library,
+    Tensor,
+    Value,
+    const,
+    join,
+    join_all,
+    python_type,
+)
+from tigon.refactor.knowledge import Api, Effect
+from tigon.refactor.source.scopes import dotted_name
+
+MAX_LIBRARY_NESTING = 12
+
+
+@dataclass(slots=True)
+class LibraryCall:
+    frame: Frame
+    name: str
+    api: Api
+    arguments: Arguments
+    receiver: Atom | None
+
+    @property
+    def last(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    @property
+    def subject(self) -> Value:
+        """The receiver of a method, or the first argument of a function."""
+        if self.receiver is not None:
+            return (self.receiver,)
+        arguments = self.arguments
+        return arguments.get(0) or next(iter(arguments.keywords.values()), ())
+
+
+Model = Callable[[LibraryCall], Value]
+WrapperModel = Callable[[Frame, Wrapper, Arguments], Value]
+
+# Filled by `engine.models`, which is written in terms of `call`.
+MODELS: dict[str, Model] = {}
+WRAPPER_MODELS: dict[str, WrapperModel] = {}
+
+
+def model(name: str) -> Callable[[Model], Model]:
+    return lambda function: MODELS.setdefault(name, function)
+
+
+def wrapper_model(kind: str) -> Callable[[WrapperModel], WrapperModel]:
+    return lambda function: WRAPPER_MODELS.setdefault(kind, function)
+
+
+def call(frame: Frame, callee: Value, arguments: Arguments) -> Value:
+    if not callee:
+        frame.note(Effect.UNKNOWN_CALL, _spelling(frame))
+    result: Value = ()
+    for atom in callee:
+        result = join(result, _call_atom(frame, atom, arguments))
+    return result
+
+
+def call_with(frame: Frame, callee: Value, *positional: Value) -> Value:
+    return call(frame, callee, Arguments(list(positional)))
+
+
+def call_back(frame: Frame, callee: Value, value: Value) -> Value:
+    """Call the functions in `callee` with `value` for each parameter that needs one."""
+    functions = tuple(atom for atom in callee if is_users_callable(atom))
+    return call(frame, functions, Arguments([], fallback=value)) if functions else ()
+
+
+def call_library(frame: Frame, name: str, arguments: Arguments, receiver: Atom | None) -> Value:
+    api = knowledge.lookup(name)
+    if api is None or api.attribute:
+        return call_unknown(frame, arguments)
+    return interpret_library(LibraryCall(frame, name, api, arguments, receiver))
+
+
+def interpret_library(request: LibraryCall) -> Value:
+    if effect := request.api.effect:
+        request.frame.note(effect, _spelling(request.frame), subject=request.receiver)
+    return MODELS[request.api.model](request)
+
+
+def call_unknown(frame: Frame, arguments: Arguments, result: Atom = UNKNOWN) -> Value:
+    frame.note(Effect.UNREADABLE if result is UNREADABLE else Effect.UNKNOWN_CALL, _spelling(frame))
+    escape(frame, arguments)
+    for value in arguments.values():
+        for atom in value:
+            if isinstance(atom, Container) and atom.kind in ("list", "dict", "set"):
+                frame.write(atom.rest, (), counted=False, certain=False)
+    return (result,)
+
+
+def escape(frame: Frame, arguments: Arguments) -> None:
+    """Code that we cannot see may call the functions it is given, with anything."""
+    for value in arguments.values():
+        functions = tuple(atom for atom in containers.leaves(frame, value) if is_function(atom))
+        for atom in functions:
+            wrapper = atom.function if isinstance(atom, Bound) else atom
+            if isinstance(wrapper, Wrapper):
+                wrapper.graph_use = frame.site
+        if functions:
+            with frame.repeating(via=Via.UNKNOWN):
+                call_back(frame, functions, (UNKNOWN,))
+
+
+def is_function(atom: Atom) -> bool:
+    """Whether it is a function or method of the user's, perhaps wrapped."""
+    return isinstance(atom.function if isinstance(atom, Bound) else atom, Closure | Wrapper)
+
+
+def is_users_callable(atom: Atom) -> bool:
+    if isinstance(atom, Instance):
+        return atom.role in ("layer", "function") or classes.defines(atom.cls, "__call__")
+    return is_function(atom)
+
+
+def _call_atom(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
+    if isinstance(atom, Library):
+        return call_library(frame, atom.name, arguments, None)
+    if isinstance(atom, Closure):
+        return _call_closure(frame, atom, arguments)
+    if isinstance(atom, Bound):
+        if isinstance(atom.function, Library):
+            return call_library(frame, atom.function.name, arguments, atom.receiver)
+        given = arguments.replace([(atom.receiver,), *arguments.positional])
+        return _call_atom(frame, atom.function, given)
+    if isinstance(atom, Class | Instance | Wrapper):
+        if frame.calling.count(atom) > 1 or len(frame.calling) > MAX_LIBRARY_NESTING:
+            return ()
+        frame.calling.append(atom)
+        result = _call_object(frame, atom, arguments)
+        frame.calling.pop()
+        return result
+    if isinstance(atom, Tensor) and atom.kind == "nest":
+        frame.note(Effect.WORK)
+        return (NEST,)
+    if atom is OUTSIDE:
+        frame.note(Effect.OUTSIDE_WORLD, _spelling(frame))
+        return (OUTSIDE,)
+    if atom is SETTING:
+        return call_library(
+            frame, f"<setting>.{_spelling(frame).rpartition('.')[2]}", arguments, atom
+        )
+    if atom is UNKNOWN or atom is UNREADABLE:
+        return call_unknown(frame, arguments, atom)
+    return ()  # None, a number or a container: a path that the program does not take
+
+
+def _call_object(frame: Frame, atom: Class | Instance | Wrapper, arguments: Arguments) -> Value:
+    if isinstance(atom, Class):
+        return _construct(frame, atom, arguments)
+    if isinstance(atom, Instance):
+        return call(frame, classes.method(frame, atom, "__call__"), arguments)
+    if special := WRAPPER_MODELS.get(atom.kind):
+        return special(frame, atom, arguments)
+    return call(frame, frame.peek(atom.rest), arguments)
+
+
+def _construct(frame: Frame, cls: Class, arguments: Arguments) -> Value:
+    frame.peek(cls.rest)
+    fields = classes.record_fields(cls)
+    given = [arguments.get(i, name) or arguments.more_keywords for i, name in enumerate(fields)]
+    values = [
+        value or classes.class_attribute(frame, cls.order, name) or ()
+        for name, value in zip(fields, given, strict=True)
+    ]
+    if classes.record_kind(cls) == "namedtuple":
+        record = containers.sequence(frame, "tuple", values, tag=cls)
+        record.record = cls
+        return (record,)
+    instance = classes.instantiate(frame, cls)
+    if instance.role in ("layer", "metric"):
+        frame.note(Effect.CREATES_VARIABLE, _spelling(frame))
+    if fields and not classes.defines(cls, "__init__"):
+        for name, value in zip(fields, values, strict=True):
+            frame.fill(instance, name, value)
+        if after := classes.own_method(frame, instance, "__post_init__"):
+            call_with(frame, after)
+    elif initialiser := classes.method(frame, instance, "__init__"):
+        call(frame, initialiser, arguments)
+    return (instance,)
+
+
+def _call_closure(frame: Frame, closure: Closure, arguments: Arguments) -> Value:
+    positional = arguments.positional
+    if not (closure.scope.is_method and positional and closure.scope.receiver):
+        return _enter(frame, closure, None, arguments)
+    if len(positional[0]) == 1:
+        return _enter(frame, closure, _as_receiver(positional[0][0]), arguments)
+    return join_all(
+        _enter(frame, closure, _as_receiver(atom), arguments.replace([(atom,), *positional[1:]]))
+        for atom in positional[0]
+    )
+
+
+def _as_receiver(atom: Atom) -> Atom | None:
+    # Instances are few for each class, and classes are made only by `class` statements.
+    if isinstance(atom, Instance):
+        return atom if atom.cls else None
+    return atom if isinstance(atom, Class) else None
+
+
+def _enter(frame: Frame, closure: Closure, receiver: Atom | None, arguments: Arguments) -> Value:
+    scope, solver, caller = closure.scope, frame.solver, frame.context
+    wraps = scope.has_inner_functions and any(
+        is_function(atom) or isinstance(atom, Class)
+        for value in arguments.positional
+        for atom in value
+    )
+    callee = solver.context_for(caller, frame.node, closure, receiver, wraps)
+    supplied, complete = _bind(frame, closure, callee, arguments)
+    parameters = callee.parameters
+    for name, value in complete.items():
+        old = parameters.get(name)
+        new = value if old is None else join(old, value)
+        if new is not old:
+            parameters[name] = new
+            solver.invalidate(callee)
+    region = frame.region
+    if scope.is_generator:  # its body runs whenever the rest of the caller advances it
+        region = region._replace(loop=caller.scope.node)
+    key = (frame.node, callee, region.via)
+    if earlier := caller.calls.get(key):
+        supplied |= {n: join(v, supplied.get(n, ())) for n, v in earlier.arguments.items()}
+    caller.calls[key] = Call(caller, callee, frame.node, region, supplied)
+    solver.update(callee)
+    return frame.peek(callee.result)
+
+
+def _bind(
+    frame: Frame, closure: Closure, callee: Context, arguments: Arguments
+) -> tuple[dict[str, Value], dict[str, Value]]:
+    """The parameters that the caller supplies; and all of them, with the defaults."""
+    scope, defaults = closure.scope, closure.defaults.cells
+    spec: ast.arguments = scope.node.args
+    supplied = dict(zip(scope.positional, arguments.positional, strict=False))
+    extra = {}
+    for name, value in arguments.keywords.items():
+        if name in scope.parameters:
+            supplied[name] = join(supplied.get(name, ()), value)
+        else:
+            extra[name] = value
+    complete = {}
+    for name in scope.parameters:
+        value = supplied.get(name, ())
+        if name not in supplied:
+            more = arguments.more if name in scope.positional else ()
+            if name not in defaults:
+                more = join(more, arguments.fallback)
+            if value := join(more, arguments.more_keywords):
+                supplied[name] = value
+            if name in defaults:
+                value = join(value, frame.peek(defaults[name]))
+        elif arguments.inexact and name in defaults:
+            value = supplied[name] = join(value, frame.peek(defaults[name]))
+        complete[name] = containers.mark_arrays(value, passed=True)
+    if spec.vararg or spec.kwarg:
+        inner = Frame(frame.solver, callee)
+        if spec.vararg:
+            rest = arguments.positional[len(scope.positional) :]
+            packed = containers.sequence(inner, "tuple", rest)
+            if more := arguments.more or (() if scope.positional[1:] else arguments.fallback):
+                containers.collection(inner, "tuple", more)
+            complete[spec.vararg.arg] = (packed,)
+            if rest or arguments.more:
+                supplied[spec.vararg.arg] = join(join_all(rest), arguments.more)
+        if spec.kwarg:
+            pairs: list[tuple[Value, Value]] = [((const(k),), v) for k, v in extra.items()]
+            if arguments.more_keywords:
+                pairs.append(((SETTING,), arguments.more_keywords))
+            complete[spec.kwarg.arg] = (containers.mapping(inner, pairs, not arguments.inexact),)
+            if pairs:
+                supplied[spec.kwarg.arg] = join_all(value for _, value in pairs)
+    return supplied, complete
+
+
+def as_staged_result(value: Value) -> Value:
+    """What a graph hands back in place of `value`."""
+    return join_all((TENSOR if atom is not NONE and python_type(atom) else atom,) for atom in value)
+
+
+def _spelling(frame: Frame) -> str:
+    node = frame.node.func if isinstance(frame.node, ast.Call) else frame.node
+    return dotted_name(node) or (f"....{node.attr}"[1:] if isinstance(node, ast.Attribute) else "")

@@ -1,0 +1,477 @@
+"""The value of each kind of expression, and assignment to each kind of target."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tigon.refactor.engine import (
+    attributes,
+    calls,
+    conditions,
+    containers,
+    iteration,
+    names,
+    operators,
+)
+from tigon.refactor.engine.conditions import Test
+from tigon.refactor.engine.frame import Frame, Locals, traced
+from tigon.refactor.engine.heap import Arguments, Closure, Container
+from tigon.refactor.engine.record import Control
+from tigon.refactor.engine.values import (
+    BOOL,
+    NONE,
+    SETTING,
+    UNKNOWN,
+    Atom,
+    Tensor,
+    Value,
+    const,
+    join,
+    join_all,
+    only_constant,
+    scalar,
+    varies,
+)
+from tigon.refactor.knowledge import Effect
+
+Evaluator = Callable[[Frame, Any], Value]
+
+_EVALUATORS: dict[type, Evaluator] = {}
+
+
+def evaluate(frame: Frame, node: ast.expr) -> Value:
+    return _EVALUATORS.get(type(node), _unknown)(frame, node)
+
+
+def assign(frame: Frame, target: ast.expr, value: Value) -> None:
+    if isinstance(target, ast.Name):
+        frame.node = target
+        names.store(frame, target.id, value)
+    elif isinstance(target, ast.Attribute):
+        owner = evaluate(frame, target.value)
+        frame.node = target
+        attributes.store(frame, owner, target.attr, value)
+    elif isinstance(target, ast.Subscript):
+        owner, key = evaluate(frame, target.value), evaluate(frame, target.slice)
+        frame.node = target
+        if isinstance(target.slice, ast.Slice) and any(isinstance(a, Container) for a in owner):
+            value = iteration.elements(frame, value)
+        operators.store_item(frame, owner, key, value)
+    else:
+        _destructure(frame, target, value, assign)
+
+
+def test(frame: Frame, node: ast.expr) -> Test:
+    """Evaluate a condition, and see what either outcome would tell."""
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        inner = test(frame, node.operand)
+        return Test(_truth(inner.value), inner.no, inner.yes)
+    if isinstance(node, ast.BoolOp):
+        return _short_circuit(frame, node)
+    if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot):
+        other = node.comparators[-1]
+        if len(node.ops) == 1 and isinstance(other, ast.Constant) and other.value is None:
+            found = _split(frame, node.left, evaluate(frame, node.left), conditions.is_none)
+            return found if isinstance(node.ops[0], ast.Is) else Test((BOOL,), found.no, found.yes)
+    value = evaluate(frame, node)
+    if isinstance(node, ast.Call) and _is_isinstance(node):
+        types = containers.leaves(frame, evaluate(frame, node.args[1]))
+        subject = evaluate(frame, node.args[0])
+        return _split(frame, node.args[0], subject, lambda a: conditions.is_instance(a, types))
+    if NONE in value:
+        found = _split(frame, node, value, lambda atom: False if atom is NONE else None)
+        return found._replace(value=value)
+    return Test(value, {}, {})
+
+
+def control_of(frame: Frame, node: ast.AST, value: Value) -> Control | None:
+    """Note a branch on `value`, if it is a tensor."""
+    if (certainty := traced(value)) is None:
+        return None
+    frame.node = node
+    frame.note(Effect.TENSOR_CONTROL, certainty=certainty)
+    return Control(node, certainty, True)
+
+
+def make_closure(
+    frame: Frame, node: ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef
+) -> Closure:
+    closure = frame.context.objects.get(node)
+    if not isinstance(closure, Closure):
+        closure = Closure((frame.context, node), frame.scope.module.scopes[node])
+        frame.context.objects[node], closure.in_loop = closure, frame.in_loop
+    spec = node.args
+    keyword_defaults = zip((arg.arg for arg in spec.kwonlyargs), spec.kw_defaults, strict=True)
+    defaults = zip(reversed(closure.scope.positional), reversed(spec.defaults), strict=False)
+    for name, default in (*defaults, *keyword_defaults):
+        if default is not None:
+            frame.solver.grow(closure.defaults.cell(name), evaluate(frame, default))
+    return closure
+
+
+def _evaluates(*kinds: type) -> Callable[[Evaluator], Evaluator]:
+    def register(function: Evaluator) -> Evaluator:
+        _EVALUATORS.update(dict.fromkeys(kinds, function))
+        return function
+
+    return register
+
+
+def _unknown(frame: Frame, node: ast.AST) -> Value:
+    """Syntax from a Python newer than this code."""
+    frame.node = node
+    frame.note(Effect.UNKNOWN_CALL, type(node).__name__)
+    return (UNKNOWN,)
+
+
+@_evaluates(ast.Constant)
+def _constant(frame: Frame, node: ast.Constant) -> Value:
+    value = frame.solver.constants.get(node)
+    if value is None:
+        value = frame.solver.constants[node] = (const(node.value),)
+    return value
+
+
+@_evaluates(ast.Name)
+def _name(frame: Frame, node: ast.Name) -> Value:
+    frame.node = node
+    return names.load(frame, node.id)
+
+
+@_evaluates(ast.Attribute)
+def _attribute(frame: Frame, node: ast.Attribute) -> Value:
+    owner = evaluate(frame, node.value)
+    frame.node = node
+    return attributes.load(frame, owner, node.attr)
+
+
+@_evaluates(ast.Call)
+def _call(frame: Frame, node: ast.Call) -> Value:
+    callee = evaluate(frame, node.func)
+    arguments = Arguments([])
+    for argument in node.args:
+        if isinstance(argument, ast.Starred):
+            _spread(frame, argument, arguments)
+        elif arguments.more:
+            arguments.more = join(arguments.more, evaluate(frame, argument))
+        else:
+            arguments.positional.append(evaluate(frame, argument))
+    for keyword in node.keywords:
+        value = evaluate(frame, keyword.value)
+        if keyword.arg is None:
+            _spread_keywords(frame, value, arguments)
+        else:
+            arguments.keywords[keyword.arg] = value
+    frame.node = node
+    return calls.call(frame, callee, arguments)
+
+
+def _spread(frame: Frame, node: ast.Starred, arguments: Arguments) -> None:
+    value = evaluate(frame, node.value)
+    frame.node = node
+    if (
+        len(value) == 1
+        and isinstance(source := value[0], Container)
+        and not arguments.more
+        and source.kind in ("list", "tuple", "shape")
+        and not frame.read(source.rest)
+    ):
+        count = len(source.cells) if source.length is None else source.length
+        arguments.positional += [frame.read(source.cell(index)) for index in range(count)]
+        arguments.inexact |= source.length is None
+        return
+    arguments.more = join(arguments.more, iteration.python_elements(frame, value))
+
+
+def _spread_keywords(frame: Frame, value: Value, arguments: Arguments) -> None:
+    for atom in value:
+        if not isinstance(atom, Container):
+            arguments.more_keywords = join(arguments.more_keywords, (atom,))
+            continue
+        pairs = containers.entries(frame, atom)
+        arguments.inexact |= len(value) > 1 or len(pairs) != atom.length
+        for key, item in pairs:
+            if isinstance(name := only_constant(key), str):
+                arguments.keywords[name] = join(arguments.keywords.get(name, ()), item)
+            else:
+                arguments.more_keywords = join(arguments.more_keywords, item)
+
+
+@_evaluates(ast.BinOp)
+def _binary(frame: Frame, node: ast.BinOp) -> Value:
+    left, right = evaluate(frame, node.left), evaluate(frame, node.right)
+    frame.node = node
+    name = operators.NAMES[type(node.op)]
+    return operators.binary(frame, name, left, right, (node.left, node.right))
+
+
+@_evaluates(ast.UnaryOp)
+def _unary(frame: Frame, node: ast.UnaryOp) -> Value:
+    if isinstance(node.op, ast.Not):
+        return test(frame, node).value
+    value = evaluate(frame, node.operand)
+    frame.node = node
+    return operators.binary(frame, "mul", value, (const(1 if type(node.op) is ast.UAdd else -1),))
+
+
+@_evaluates(ast.Compare)
+def _compare(frame: Frame, node: ast.Compare) -> Value:
+    result: Value = ()
+    left = evaluate(frame, node.left)
+    for comparison, operand in zip(node.ops, node.comparators, strict=True):
+        right = evaluate(frame, operand)
+        frame.node = node
+        if name := operators.NAMES.get(type(comparison)):
+            result = join(result, operators.binary(frame, name, left, right, (node.left, operand)))
+        else:
+            if isinstance(comparison, ast.In | ast.NotIn):
+                searched = join(left, tuple(a for a in right if isinstance(a, Tensor)))
+                searched = tuple(a for a in searched if getattr(a, "kind", "") != "nest")
+                frame.note_if_traced(Effect.NEEDS_VALUE, searched, "by `in`")
+                containers.leaves(frame, right)
+            result = join(result, (BOOL,))
+        left = right
+    return result
+
+
+@_evaluates(ast.BoolOp)
+def _boolean(frame: Frame, node: ast.BoolOp) -> Value:
+    return _short_circuit(frame, node).value
+
+
+def _short_circuit(frame: Frame, node: ast.BoolOp) -> Test:
+    is_and = isinstance(node.op, ast.And)
+    saved = frame.locals
+    going: Locals | None = {}
+    value: Value = ()
+    can_stop = False
+    for operand in node.values:
+        frame.locals = saved | going if going else saved
+        found = test(frame, operand)
+        goes, stops = (found.yes, found.no) if is_and else (found.no, found.yes)
+        can_stop |= stops is not None
+        passed_over = not is_and and operand is not node.values[-1]
+        value = join(value, tuple(a for a in found.value if not (passed_over and a is NONE)))
+        going = None if goes is None or going is None else going | goes
+        if going is None:
+            break
+    for name in frame.locals.keys() - saved.keys():  # bound by `:=`
+        saved[name] = frame.locals[name]
+    frame.locals = saved
+    if any(isinstance(atom, Tensor) and atom.dtype == "bool" for atom in value):
+        value = tuple(atom for atom in value if atom is not BOOL)
+    stopped: Locals | None = {} if can_stop else None
+    return Test(value, going, stopped) if is_and else Test(value, stopped, going)
+
+
+def _split(
+    frame: Frame, node: ast.expr, value: Value, holds: Callable[[Atom], bool | None]
+) -> Test:
+    if not value:
+        return Test((BOOL,), {}, {})
+    sides: list[Locals | None] = []
+    for excluded in (False, True):
+        kept = tuple(atom for atom in value if holds(atom) is not excluded)
+        if isinstance(node, ast.Name) and node.id in frame.locals and kept and kept != value:
+            sides.append({node.id: kept})
+        else:
+            sides.append({} if kept else None)
+    return Test((BOOL,), *sides)
+
+
+def _is_isinstance(node: ast.Call) -> bool:
+    named = isinstance(node.func, ast.Name) and node.func.id == "isinstance"
+    return named and len(node.args) == 2 and isinstance(node.args[0], ast.Name | ast.Attribute)
+
+
+def _truth(value: Value) -> Value:
+    return join_all((atom if traced((atom,)) else BOOL,) for atom in value)
+
+
+@_evaluates(ast.IfExp)
+def _conditional(frame: Frame, node: ast.IfExp) -> Value:
+    found = test(frame, node.test)
+    control = control_of(frame, node, found.value)
+    saved, outer = frame.locals, frame.region
+    sides: list[Value] = []
+    for narrowed, branch in ((found.yes, node.body), (found.no, node.orelse)):
+        if narrowed is not None:
+            frame.locals = saved | narrowed if narrowed else saved
+            if control:
+                frame.region = outer._replace(control=control._replace(side=branch is node.body))
+            sides.append(evaluate(frame, branch))
+    frame.locals, frame.region, frame.node = saved, outer, node
+    if control is None or len(sides) < 2:
+        return join_all(sides)
+    if problem := conditions.mismatch(*sides):
+        frame.note(Effect.BAD_CONTROL, f"a choice by a tensor gives {problem}", control.certainty)
+    return conditions.staged(join_all(sides))
+
+
+@_evaluates(ast.Subscript)
+def _subscript(frame: Frame, node: ast.Subscript) -> Value:
+    value = evaluate(frame, node.value)
+    if isinstance(node.slice, ast.Slice):
+        bounds = _bounds(frame, node.slice)
+        frame.node = node
+        frame.resizing.add(node)
+        return operators.sliced(frame, value, bounds)
+    key = evaluate(frame, node.slice)
+    frame.node = node
+    result = operators.subscript(frame, value, key)
+    if isinstance(node.value, ast.Attribute) and node.value.attr == "shape":
+        _narrow_shape_read(frame, node, key, result)
+    if isinstance(node.slice, ast.Tuple):
+        windows = (_bounds(frame, part) for part in node.slice.elts if isinstance(part, ast.Slice))
+        if flags := max((operators.slice_flags(frame, bounds) for bounds in windows), default=0):
+            return tuple(
+                a.with_flags(a.flags | flags) if isinstance(a, Tensor) else a for a in result
+            )
+    return result
+
+
+def _narrow_shape_read(frame: Frame, node: ast.Subscript, key: Value, size: Value) -> None:
+    """`x.shape[k]` needs one axis, not the whole shape."""
+    events, read = frame.context.events, node.value
+    if isinstance(axis := only_constant(key), int) and (
+        event := events.get((Effect.READS_SHAPE, read, None))
+    ):
+        events[Effect.READS_SHAPE, read, None] = event._replace(subject=axis)
+    if only_constant(size) is not None:
+        events.pop((Effect.READS_VARYING_SHAPE, read, None), None)
+
+
+def _bounds(frame: Frame, node: ast.Slice) -> list[Value]:
+    parts = (node.lower, node.upper, node.step)
+    return [evaluate(frame, part) if part else (NONE,) for part in parts]
+
+
+@_evaluates(ast.Slice)
+def _slice(frame: Frame, node: ast.Slice) -> Value:
+    _bounds(frame, node)
+    return (SETTING,)
+
+
+@_evaluates(ast.List, ast.Tuple, ast.Set)
+def _display(frame: Frame, node: ast.List | ast.Tuple | ast.Set) -> Value:
+    items = Arguments([])
+    for item in node.elts:
+        if isinstance(item, ast.Starred):
+            _spread(frame, item, items)
+        else:
+            items.positional.append(evaluate(frame, item))
+    frame.node = node
+    kind = type(node).__name__.lower()
+    if items.more or items.inexact or kind == "set":
+        return (containers.collection(frame, kind, join_all(items.values())),)
+    return (containers.sequence(frame, kind, items.positional),)
+
+
+@_evaluates(ast.Dict)
+def _dict(frame: Frame, node: ast.Dict) -> Value:
+    pairs: list[tuple[Value, Value]] = []
+    for key, item in zip(node.keys, node.values, strict=True):
+        value = evaluate(frame, item)
+        if key is not None:
+            pairs.append((evaluate(frame, key), value))
+            continue
+        for atom in value:
+            if isinstance(atom, Container):
+                pairs += containers.entries(frame, atom)
+            else:
+                pairs.append(((SETTING,), (atom,)))
+    frame.node = node
+    return (containers.mapping(frame, pairs, exact=None not in node.keys),)
+
+
+@_evaluates(ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
+def _comprehension(frame: Frame, node: Any) -> Value:
+    saved, outer = frame.locals, frame.region
+    frame.locals = dict(saved)
+    length = None
+    for generator in node.generators:
+        source = evaluate(frame, generator.iter)
+        frame.node = generator.iter
+        if len(source) == len(node.generators) == 1 and isinstance(source[0], Container):
+            length = None if generator.ifs or source[0].kind == "dict" else source[0].length
+        element = iteration.python_elements(frame, source)
+        frame.region = frame.region._replace(loop=outer.loop or node)
+        _bind_comprehension(frame, generator.target, element)
+        for condition in generator.ifs:
+            found = test(frame, condition)
+            frame.node = condition
+            frame.note_if_traced(Effect.NEEDS_VALUE, found.value, "to filter a comprehension")
+            frame.locals |= found.yes or {}
+    if isinstance(node, ast.DictComp):
+        pair = evaluate(frame, node.key), evaluate(frame, node.value)
+    else:
+        pair = (), evaluate(frame, node.elt)
+    frame.locals, frame.region, frame.node = saved, outer, node
+    if isinstance(node, ast.DictComp):
+        return (containers.mapping(frame, [pair]),)
+    if isinstance(node, ast.ListComp) and length is not None and length > 0:
+        return (containers.sequence(frame, "list", [pair[1]] * length),)
+    kind = {ast.ListComp: "list", ast.SetComp: "set"}.get(type(node), "iterator")
+    return (containers.collection(frame, kind, pair[1]),)
+
+
+def _bind_comprehension(frame: Frame, target: ast.expr, value: Value) -> None:
+    if isinstance(target, ast.Name):
+        frame.locals[target.id] = value
+        if frame.scope.has_inner_functions:
+            frame.solver.grow(frame.context.variable(names.COMPREHENSION + target.id), value)
+    else:
+        _destructure(frame, target, value, _bind_comprehension)
+
+
+def _destructure(
+    frame: Frame, target: ast.expr, value: Value, bind: Callable[[Frame, ast.expr, Value], None]
+) -> None:
+    targets: Sequence[ast.expr] = getattr(target, "elts", ())
+    star = next((i for i, part in enumerate(targets) if isinstance(part, ast.Starred)), None)
+    frame.node = target
+    for part, item in zip(targets, iteration.unpack(frame, value, len(targets), star), strict=True):
+        if isinstance(part, ast.Starred):
+            frame.node = part
+            bind(frame, part.value, (containers.collection(frame, "list", item),))
+        else:
+            bind(frame, part, item)
+
+
+@_evaluates(ast.JoinedStr)
+def _f_string(frame: Frame, node: ast.JoinedStr) -> Value:
+    parts = [
+        evaluate(frame, part.value) for part in node.values if type(part) is ast.FormattedValue
+    ]
+    frame.node = node
+    for part in parts:
+        operators.text(frame, part)
+    return (scalar("str", any(map(varies, parts))),)
+
+
+@_evaluates(ast.Lambda)
+def _lambda(frame: Frame, node: ast.Lambda) -> Value:
+    return (make_closure(frame, node),)
+
+
+@_evaluates(ast.NamedExpr)
+def _walrus(frame: Frame, node: ast.NamedExpr) -> Value:
+    value = evaluate(frame, node.value)
+    assign(frame, node.target, value)
+    return value
+
+
+@_evaluates(ast.Await, ast.Starred)
+def _transparent(frame: Frame, node: ast.Await | ast.Starred) -> Value:
+    return evaluate(frame, node.value)
+
+
+@_evaluates(ast.Yield, ast.YieldFrom)
+def _yield(frame: Frame, node: ast.Yield | ast.YieldFrom) -> Value:
+    value = evaluate(frame, node.value) if node.value else (NONE,)
+    frame.node = node
+    if isinstance(node, ast.YieldFrom):
+        value = iteration.python_elements(frame, value)
+    frame.node = frame.scope.node
+    containers.collection(frame, "iterator", value)
+    return (NONE,)

@@ -1,0 +1,110 @@
+"""NumPy and its kin: they need values, and they make arrays."""
+
+from tigon.refactor.engine import calls, containers, operators, tensors
+from tigon.refactor.engine.calls import LibraryCall, model
+from tigon.refactor.engine.frame import traced
+from tigon.refactor.engine.record import Certainty
+from tigon.refactor.engine.values import (
+    OPEN_SIZE,
+    SETTING,
+    VARIES,
+    Shape,
+    Tensor,
+    Value,
+    join_all,
+    tensor,
+    varies,
+)
+from tigon.refactor.knowledge import Effect
+
+
+@model("array")
+def _array(request: LibraryCall) -> Value:
+    frame, arguments, traits = request.frame, request.arguments, request.api.traits
+    member = "member" in traits
+    flags = 0
+    certainties = []
+    for value in [request.subject] * member + arguments.values():
+        parts = containers.leaves(frame, value)
+        flags |= tensors.flags_of(parts) & VARIES
+        certainties += [traced((atom,)) for atom in parts if atom is not OPEN_SIZE]
+        certainties += [Certainty.CERTAIN] * (OPEN_SIZE in parts)
+    if certainty := max(filter(None, certainties), default=None):
+        name = f".{request.last}" if member else request.name
+        frame.note(Effect.NUMPY, f"`{name}`", certainty)
+    calls.escape(frame, arguments)
+    operators.overwrite(frame, arguments.keywords.get("out", ()))
+    if "overwrites" in traits:
+        target = request.subject if member else arguments.get(0)
+        operators.overwrite(frame, target)
+        return calls.MODELS["take"](request) if request.last == "shuffle" else ()
+    if "plain" in traits:
+        return (SETTING,)
+    dtype, shape, grows = _result_type(request)
+    made = operators.new_array(frame, dtype, shape, flags | grows)
+    result: Value = (made,)
+    if "view" in traits:  # it shares the memory of its source
+        sources = (a for a in request.subject if isinstance(a, Tensor) and a.kind == "array")
+        result = join_all((tensor("array", dtype, shape, made.flags, a.origin),) for a in sources)
+        result = result or (made,)
+    return (containers.collection(frame, "list", result),) if "several" in traits else result
+
+
+def _result_type(request: LibraryCall) -> tuple[str | None, Shape, int]:
+    frame, arguments, traits = request.frame, request.arguments, request.api.traits
+    found = tensors.type_of(frame, request.subject) if traits & {"converts", "keeps"} else None
+    dtype = found and tensors.strong(found, tensors.ARRAY_DEFAULTS)
+    shape, flags = found.shape if found and "converts" in traits else None, 0
+    position = -1
+    if "float64" in traits:
+        dtype = "float64"
+    if "filled" in traits:
+        shape, flags = tensors.shape_named(frame, arguments.get(0, "shape"))
+        position = 1 if dtype else 2
+    elif "converts" in traits:
+        position = 0 if "member" in traits else 1
+    elif "counts" in traits:
+        bounds = tensors.type_of(frame, join_all(arguments.positional[:3]))
+        dtype, shape = tensors.strong(bounds, tensors.ARRAY_DEFAULTS), (None,)
+        flags = VARIES if len(arguments.positional) == 1 and varies(arguments.get(0)) else 0
+    elif request.api.effect is Effect.RANDOM:
+        shape, flags = _drawn_shape(request)
+    if "typed" in traits:
+        dtype = request.last
+    elif given := arguments.get(position, "dtype"):
+        dtype = tensors.dtype_named(given)
+    return dtype, shape, flags
+
+
+def _drawn_shape(request: LibraryCall) -> tuple[Shape, int]:
+    frame, arguments = request.frame, request.arguments
+    if request.last in ("rand", "randn"):
+        sizes = containers.sequence(frame, "tuple", arguments.positional)
+        return tensors.shape_named(frame, (sizes,))
+    position = 2 if request.last in ("normal", "uniform", "randint", "integers") else -1
+    return tensors.shape_named(frame, arguments.get(position, "size"))
+
+
+@model("to_numpy")
+def _to_numpy(request: LibraryCall) -> Value:
+    frame = request.frame
+    frame.note(Effect.EAGER_ONLY, f".{request.last}()")
+    found = tensors.type_of(frame, request.subject)
+    flags = tensors.flags_of(request.subject) & VARIES
+    return (operators.new_array(frame, found.dtype, found.shape, flags),)
+
+
+@model("load_data")
+def _load_data(request: LibraryCall) -> Value:
+    frame = request.frame
+    array = (operators.new_array(frame, "uint8" if request.api.traits else None, None, 0),)
+    pair = (containers.sequence(frame, "tuple", [array, array], tag="split"),)
+    return (containers.sequence(frame, "tuple", [pair, pair]),)
+
+
+@model("array_batches")
+def _array_batches(request: LibraryCall) -> Value:
+    frame = request.frame
+    array = (operators.new_array(frame, "float32", None, 0),)
+    pair = containers.sequence(frame, "tuple", [array, array])
+    return (containers.collection(frame, "iterator", (pair,)),)

@@ -1,0 +1,354 @@
+"""Built-ins and methods that make, search, change or walk through containers."""
+
+from tigon.refactor.engine import calls, classes, containers, iteration, operators
+from tigon.refactor.engine.calls import LibraryCall, model
+from tigon.refactor.engine.frame import Frame, traced
+from tigon.refactor.engine.heap import Class, Container, Instance
+from tigon.refactor.engine.record import Certainty
+from tigon.refactor.engine.values import (
+    BOOL,
+    INT,
+    NONE,
+    SETTING,
+    STR,
+    UNKNOWN,
+    VARIES,
+    Tensor,
+    Value,
+    const,
+    join,
+    join_all,
+    only_constant,
+    scalar,
+    tensor,
+)
+from tigon.refactor.knowledge import Effect
+
+COUNTER: Value = (scalar("int", varies=True),)
+
+
+def _receivers(request: LibraryCall) -> list[Container]:
+    return [atom for atom in request.subject if isinstance(atom, Container)]
+
+
+def _items(request: LibraryCall, position: int = 0) -> Value:
+    return iteration.python_elements(request.frame, request.arguments.get(position))
+
+
+def _iterator(frame: Frame, element: Value) -> Value:
+    return (containers.collection(frame, "iterator", element),)
+
+
+def _each(frame: Frame, function: Value, *arguments: Value) -> Value:
+    with frame.repeating():
+        return calls.call_with(frame, function, *arguments)
+
+
+@model("len")
+def _len(request: LibraryCall) -> Value:
+    frame = request.frame
+    result: Value = ()
+    for atom in request.subject:
+        size: Value = (INT,)
+        if isinstance(atom, Container):
+            frame.read(atom.rest)
+            size = (INT,) if atom.length is None else (const(atom.length),)
+            for cell in atom.cells.values() if atom.kind == "dict" else ():
+                frame.read(cell)
+        elif isinstance(atom, Tensor):
+            frame.note_if_traced(Effect.READS_SHAPE, (atom,), "")
+            size = (scalar("int", bool(atom.flags & VARIES)),)
+        elif isinstance(atom, Instance) and (own := classes.own_method(frame, atom, "__len__")):
+            size = calls.call_with(frame, own)
+        result = join(result, size)
+    return result
+
+
+@model("range")
+def _range(request: LibraryCall) -> Value:
+    frame, bounds = request.frame, join_all(request.arguments.positional)
+    if any(traced((atom,)) in (Certainty.CERTAIN, Certainty.IF_ARRAYS) for atom in bounds):
+        return (tensor("dense", "int32", (None,)),)  # AutoGraph makes it `tf.range`
+    kind = "iterator" if "lazy" in request.api.traits else "tuple"
+    return (containers.collection(frame, kind, COUNTER),)
+
+
+@model("collect")
+def _collect(request: LibraryCall) -> Value:
+    frame, source = request.frame, request.arguments.get(0)
+    kind = {"tuple": "tuple", "set": "set", "frozenset": "set"}.get(request.last, "list")
+    if not request.arguments.positional:
+        return (containers.sequence(frame, kind, []),)
+    if (
+        len(source) == 1
+        and isinstance(source[0], Container)
+        and kind != "set"
+        and (items := containers.positions(frame, source[0])) is not None
+    ):
+        return (containers.sequence(frame, kind, items),)
+    return (containers.collection(frame, kind, _items(request)),)
+
+
+@model("reorder")
+def _reorder(request: LibraryCall) -> Value:
+    items = _items(request)
+    if request.last == "sorted":
+        _compare(request, items)
+    return (containers.collection(request.frame, "list", items),)
+
+
+@model("extreme")
+def _extreme(request: LibraryCall) -> Value:
+    given = request.arguments.positional
+    items = _items(request) if len(given) == 1 else join_all(given)
+    _compare(request, items)
+    if len(given) > 1 and not traced(items) and "key" not in request.arguments.keywords:
+        return operators.binary(request.frame, "add", given[0], given[1])
+    return join(items, request.arguments.keywords.get("default", ()))
+
+
+def _compare(request: LibraryCall, items: Value) -> None:
+    frame, key = request.frame, request.arguments.keywords.get("key")
+    compared = _each(frame, key, items) if key else items
+    firsts = (
+        containers.item(frame, atom, (const(0),)) if isinstance(atom, Container) else (atom,)
+        for atom in compared
+    )
+    frame.note_if_traced(Effect.NEEDS_VALUE, join_all(firsts), f"by `{request.last}`")
+
+
+@model("truth")
+def _truth(request: LibraryCall) -> Value:
+    request.frame.note_if_traced(Effect.NEEDS_VALUE, _items(request), f"by `{request.last}`")
+    return (BOOL,)
+
+
+@model("sum")
+def _sum(request: LibraryCall) -> Value:
+    items = _items(request)
+    start = request.arguments.get(1, "start") or (INT,)
+    return operators.binary(request.frame, "add", start, items) or start
+
+
+@model("reduce")
+def _reduce(request: LibraryCall) -> Value:
+    frame, items = request.frame, _items(request, 1)
+    total = frame.container("tuple", "total").rest
+    frame.solver.grow(total, request.arguments.get(2) or items)
+    frame.solver.grow(total, _each(frame, request.arguments.get(0), frame.peek(total), items))
+    return total.value
+
+
+@model("choose")
+def _choose(request: LibraryCall) -> Value:
+    return _items(request)
+
+
+@model("enumerate")
+def _enumerate(request: LibraryCall) -> Value:
+    pair = containers.sequence(request.frame, "tuple", [COUNTER, _items(request)])
+    return _iterator(request.frame, (pair,))
+
+
+@model("zip")
+def _zip(request: LibraryCall) -> Value:
+    frame, arguments = request.frame, request.arguments
+    columns = [iteration.python_elements(frame, value) for value in arguments.positional]
+    if arguments.more:
+        mixed = join(join_all(columns), iteration.python_elements(frame, arguments.more))
+        return _iterator(frame, (containers.collection(frame, "tuple", mixed),))
+    return _iterator(frame, (containers.sequence(frame, "tuple", columns),))
+
+
+@model("chain")
+def _chain(request: LibraryCall) -> Value:
+    sources = join_all(request.arguments.values())
+    return _iterator(request.frame, iteration.python_elements(request.frame, sources))
+
+
+@model("map")
+def _map(request: LibraryCall) -> Value:
+    columns = [_items(request, index) for index in range(1, len(request.arguments.positional))]
+    return _iterator(request.frame, _each(request.frame, request.arguments.get(0), *columns))
+
+
+@model("filter")
+def _filter(request: LibraryCall) -> Value:
+    items = _items(request, 1)
+    kept = _each(request.frame, request.arguments.get(0), items) or items
+    request.frame.note_if_traced(Effect.NEEDS_VALUE, kept, "by `filter`")
+    return _iterator(request.frame, items)
+
+
+@model("iter")
+def _iter(request: LibraryCall) -> Value:
+    frame, source = request.frame, request.arguments.get(0)
+    if source and all(map(iteration.is_dataset, source)) and "first" not in request.api.traits:
+        made = frame.instance("dataset_iterator")
+        frame.solver.grow(made.cell(iteration.ELEMENT), iteration.elements(frame, source))
+        return (made,)
+    return _iterator(frame, _items(request))
+
+
+@model("next")
+def _next(request: LibraryCall) -> Value:
+    frame, source = request.frame, request.subject
+    if any(atom is UNKNOWN or atom is SETTING for atom in source):
+        frame.note(Effect.UNKNOWN_CALL, "next")
+    default = request.arguments.get(1) if request.receiver is None else ()
+    return join(iteration.elements(frame, source), default)
+
+
+@model("append")
+def _append(request: LibraryCall) -> Value:
+    for container in _receivers(request):
+        if request.last != "append":
+            containers.disorder(request.frame, container)
+        value = join_all(request.arguments.positional[-1:])
+        containers.add(request.frame, container, value, "uncounted" not in request.api.traits)
+    return (NONE,)
+
+
+@model("extend")
+def _extend(request: LibraryCall) -> Value:
+    for container in _receivers(request):
+        containers.add(request.frame, container, _items(request))
+    return (NONE,)
+
+
+@model("take")
+def _take(request: LibraryCall) -> Value:
+    frame = request.frame
+    target = request.arguments.get(0) if request.last == "shuffle" else request.subject
+    operators.overwrite(frame, target)
+    taken = join_all(containers.disorder(frame, a) for a in target if isinstance(a, Container))
+    if request.last == "sort":
+        _compare(request, taken)
+    if request.last == "popitem":
+        return (containers.sequence(frame, "tuple", [(SETTING,), taken]),)
+    return taken if request.last.startswith("pop") else (NONE,)
+
+
+@model("search")
+def _search(request: LibraryCall) -> Value:
+    for value in (request.subject, request.arguments.get(0)):
+        parts = containers.leaves(request.frame, value)
+        request.frame.note_if_traced(Effect.NEEDS_VALUE, parts, f"by `{request.last}`")
+    return (scalar(request.api.result),)
+
+
+@model("copy")
+def _copy(request: LibraryCall) -> Value:
+    frame = request.frame
+    result: Value = ()
+    for atom in request.subject:
+        if isinstance(atom, Container):
+            kind = "list" if request.last == "as_list" else atom.kind
+            others = join_all(request.arguments.positional) if request.receiver else ()
+            if kind == "dict":
+                atom = containers.mapping(frame, containers.entries(frame, atom))
+            elif not others and (items := containers.positions(frame, atom)) is not None:
+                atom = containers.sequence(frame, kind, items)
+            else:
+                both = join(containers.contents(frame, atom), iteration.elements(frame, others))
+                atom = containers.collection(frame, kind, both)
+        elif isinstance(atom, Instance) or traced((atom,)):
+            frame.note(Effect.UNKNOWN_CALL, request.name)
+        result = join(result, (atom,))
+    return result
+
+
+def _pairs(request: LibraryCall) -> list[tuple[Value, Value]]:
+    """The entries in the arguments of `dict` or `update`."""
+    frame, arguments = request.frame, request.arguments
+    pairs: list[tuple[Value, Value]] = [((const(k),), v) for k, v in arguments.keywords.items()]
+    if arguments.more_keywords:
+        pairs.append(((STR,), arguments.more_keywords))
+    for atom in arguments.get(0):
+        if isinstance(atom, Container) and atom.kind == "dict":
+            pairs += containers.entries(frame, atom)
+        else:
+            key, value = iteration.unpack(frame, iteration.elements(frame, (atom,)), 2, None)
+            pairs.append((key, value))
+    return pairs
+
+
+@model("dict")
+def _dict(request: LibraryCall) -> Value:
+    if request.last == "Counter":
+        return (containers.mapping(request.frame, [((SETTING,), COUNTER)]),)
+    return (containers.mapping(request.frame, _pairs(request)),)
+
+
+@model("defaultdict")
+def _defaultdict(request: LibraryCall) -> Value:
+    factory = request.arguments.get(0)
+    default = _each(request.frame, factory) if factory else ()
+    return (containers.mapping(request.frame, [((SETTING,), default)]),)
+
+
+@model("update")
+def _update(request: LibraryCall) -> Value:
+    for container in _receivers(request):
+        for key, value in _pairs(request):
+            containers.store(request.frame, container, key, value, counted=False)
+    return (NONE,)
+
+
+@model("get")
+def _get(request: LibraryCall) -> Value:
+    frame, key = request.frame, request.arguments.get(0)
+    default = request.arguments.get(1) or (() if request.last == "pop" else (NONE,))
+    for container in _receivers(request):
+        if "changes" in request.api.traits:
+            stored = default if request.last == "setdefault" else ()
+            containers.store(frame, container, key, stored, counted=False)
+    return join(operators.subscript(frame, request.subject, key), default)
+
+
+@model("view")
+def _view(request: LibraryCall) -> Value:
+    frame = request.frame
+    keys = iteration.elements(frame, request.subject)
+    values = join_all(containers.contents(frame, atom) for atom in _receivers(request))
+    if request.last == "items":
+        values = (containers.sequence(frame, "tuple", [keys, values], tag="item"),)
+    return (containers.collection(frame, "tuple", keys if request.last == "keys" else values),)
+
+
+@model("namedtuple")
+def _namedtuple(request: LibraryCall) -> Value:
+    frame = request.frame
+    spelled = request.arguments.get(1, "field_names")
+    if isinstance(text := only_constant(spelled), str):
+        fields = text.replace(",", " ").split()
+    else:
+        lists = (containers.positions(frame, a) for a in spelled if isinstance(a, Container))
+        fields = [only_constant(item) for item in next(lists, None) or [()]]
+    if None in fields:
+        return (UNKNOWN,)
+    cls = frame.context.objects.get(frame.node)
+    if not isinstance(cls, Class):
+        cls = frame.context.objects[frame.node] = Class(frame.site, None)
+    cls.fields, cls.record_kind = tuple(fields), "namedtuple"
+    return (cls,)
+
+
+@model("replace")
+def _replace(request: LibraryCall) -> Value:
+    frame, result = request.frame, list[Container]()
+    for source in _receivers(request):
+        fields = classes.record_fields(source.record) if source.record else ()
+        items = [
+            request.arguments.keywords.get(name) or frame.read(source.cell(index))
+            for index, name in enumerate(fields)
+        ]
+        result.append(containers.sequence(frame, "tuple", items, tag=source.record))
+        result[-1].record = source.record
+    return tuple(result)
+
+
+@model("as_dict")
+def _as_dict(request: LibraryCall) -> Value:
+    values = join_all(containers.contents(request.frame, atom) for atom in _receivers(request))
+    return (containers.mapping(request.frame, [((STR,), values)]),)

@@ -1,0 +1,312 @@
+"""Tensor ops, variables, tapes and functional control flow."""
+
+import ast
+
+from tigon.refactor.engine import calls, containers, operators, tensors
+from tigon.refactor.engine.calls import LibraryCall, model
+from tigon.refactor.engine.frame import traced
+from tigon.refactor.engine.heap import Arguments, Container
+from tigon.refactor.engine.record import Certainty, Control, Via
+from tigon.refactor.engine.values import (
+    INT,
+    NEST,
+    NONE,
+    OPEN,
+    OPEN_SIZE,
+    SETTING,
+    TIGON,
+    VARIES,
+    Atom,
+    Library,
+    Shape,
+    Tensor,
+    TensorKind,
+    Value,
+    const,
+    join,
+    join_all,
+    library,
+    python_type,
+    scalar,
+    tensor,
+    varies,
+)
+from tigon.refactor.knowledge import Effect
+
+_DTYPE_KEYWORDS = ("dtype", "out_type", "output_type")
+
+
+@model("op")
+def _op(request: LibraryCall) -> Value:
+    frame, arguments, traits = request.frame, request.arguments, request.api.traits
+    operands: Value = (request.receiver,) if request.receiver else ()
+    for value in arguments.values():
+        operands += containers.leaves(frame, value)
+    flags = _framework(request) | tensors.flags_of(operands) & (VARIES | TIGON)
+    if "idle" not in traits:
+        operators.note_work(frame, operands, flags)
+    if "composite" in traits:
+        frame.note(Effect.MODEL_WORK)
+    if "resizes" in traits:
+        frame.resizing.add(frame.node)
+    _check_name(request)
+    _note_meetings(request)
+    kind: TensorKind = "nest" if "several" in traits else "dense"
+    origin = None
+    for atom in operands:
+        if not isinstance(atom, Tensor):
+            if calls.is_function(atom):
+                calls.call_back(frame, (atom,), (NEST,))
+        elif atom.kind == "symbolic":
+            kind, origin = "symbolic", atom.origin
+        elif atom.kind in ("sparse", "ragged") and kind == "dense":
+            kind = "nest"
+    if kind != "symbolic":
+        kind = "sparse" if "sparse" in traits else "ragged" if "ragged" in traits else kind
+    if _shape_depends_on_data(request):
+        frame.note(Effect.SHAPE_FROM_DATA)
+        flags |= VARIES
+    if not traits or kind == "nest":
+        return (tensor(kind, flags=flags, origin=origin),)
+    shape, grows = _shape(request)
+    flags = flags & ~VARIES if shape == () else flags | grows
+    return (tensor(kind, _dtype(request), shape, flags, origin),)
+
+
+def _framework(request: LibraryCall) -> int:
+    return TIGON if request.name.startswith("tigon.") else 0
+
+
+def _shape_depends_on_data(request: LibraryCall) -> bool:
+    traits, values = request.api.traits, request.arguments.values()
+    if "counts" in traits:
+        return any(traced(value) is Certainty.CERTAIN for value in values)
+    return "data_shape" in traits or ("data_shape_alone" in traits and len(values) == 1)
+
+
+def _check_name(request: LibraryCall) -> None:
+    name = request.arguments.get(1 if "unary" in request.api.traits else -1, "name")
+    if name and request.name.startswith("tf."):
+        if tensors.dtype_named(name) and isinstance(name[0], Library):
+            request.frame.note(Effect.BAD_NAME, "a dtype")
+        elif all(python_type(atom) in ("int", "float", "bool") for atom in name):
+            request.frame.note(Effect.BAD_NAME, "a number or bool")
+
+
+def _note_meetings(request: LibraryCall) -> None:
+    frame, arguments = request.frame, request.arguments
+    if "pairs" in request.api.traits and len(arguments.positional) > 1:
+        spelled: list[ast.AST | None] = [*getattr(frame.node, "args", ())[:2], None, None]
+        for this, other in ((0, 1), (1, 0)):
+            tensors.note_meeting(frame, arguments.get(this), arguments.get(other), spelled[this])
+    elif request.last in ("concat", "stack", "add_n", "where"):
+        joined = join_all(arguments.positional[1:]) if request.last == "where" else request.subject
+        parts = containers.leaves(frame, joined)
+        tensors.note_meeting(frame, parts, parts, None)
+
+
+def _dtype(request: LibraryCall) -> str | None:
+    frame, arguments, traits = request.frame, request.arguments, request.api.traits
+    if given := arguments.get(1 if "converts" in traits else -1, *_DTYPE_KEYWORDS):
+        return tensors.dtype_named(given)
+    if "bool" in traits:
+        return "bool"
+    if "sparse" in traits and "idle" in traits:
+        values = tensors.type_of(frame, arguments.get(1, "values"))
+        return tensors.strong(values, tensors.TENSOR_DEFAULTS)
+    if traits & {"keeps_dtype", "converts", "literal"}:
+        found = tensors.type_of(frame, request.subject)
+        if found.weak and "pairs" in traits:
+            found = tensors.type_of(frame, arguments.get(1))
+        elif "pairs" in traits and any(getattr(a, "kind", "") == "array" for a in request.subject):
+            return None
+        dtype = tensors.strong(found, tensors.TENSOR_DEFAULTS)
+        unsure = _framework(request) or (dtype or "").startswith("complex")
+        return None if unsure else dtype
+    for value in arguments.positional[1:]:  # a dtype may be passed by position
+        if any(python_type(a) == "str" or not _is_data(a) for a in value):
+            return tensors.dtype_named(value)
+    if _framework(request):
+        return None
+    if "counts" in traits:
+        bounds = [arguments.get(i, name) for i, name in enumerate(("start", "limit", "delta"))]
+        return tensors.strong(tensors.type_of(frame, join_all(bounds)), tensors.TENSOR_DEFAULTS)
+    default = next((name for name in ("float32", "int32", "int64") if name in traits), None)
+    if default is None and "filled" in traits:
+        found = tensors.type_of(frame, arguments.get(1, "value"))
+        return tensors.strong(found, tensors.TENSOR_DEFAULTS)
+    return default
+
+
+def _is_data(atom: Atom) -> bool:
+    return isinstance(atom, Tensor | Container) or atom is NONE or python_type(atom) is not None
+
+
+def _shape(request: LibraryCall) -> tuple[Shape, int]:
+    frame, arguments, traits = request.frame, request.arguments, request.api.traits
+    if "filled" in traits:
+        return tensors.shape_named(frame, arguments.get(0, "shape", "dims"))
+    if "reshapes" in traits:
+        return tensors.shape_named(frame, arguments.get(1, "shape"))
+    if "counts" in traits:
+        return (None,), VARIES if len(arguments.values()) == 1 and varies(request.subject) else 0
+    if "literal" in traits and (given := arguments.get(2, "shape")):
+        return tensors.shape_named(frame, given)
+    if "sparse" in traits:
+        return tensors.shape_named(
+            frame, arguments.get(2, "dense_shape") if "idle" in traits else ()
+        )
+    first = tensors.type_of(frame, request.subject).shape
+    if "ragged" in traits:
+        plain = "literal" in traits and len(arguments.values()) == 1 and first and len(first) > 1
+        return (first[0], *[None] * (len(first) - 1)) if first and plain else None, 0
+    if traits & {"keeps_shape", "converts"}:
+        return first, 0
+    if "reduces" in traits:
+        return tensors.reduced(first, arguments.get(1, "axis"), arguments.get(2, "keepdims")), 0
+    if "reduces_whole" in traits:
+        return () if len(arguments.values()) == 1 else None, 0
+    if "broadcasts" in traits and len(arguments.values()) <= 2:
+        other = arguments.values()[-1] if arguments.values() else ()
+        return tensors.broadcast(first, tensors.type_of(frame, other).shape), 0
+    if "multiplies" in traits and len(arguments.values()) == len(arguments.positional) == 2:
+        return tensors.product(first, tensors.type_of(frame, arguments.get(1)).shape), 0
+    return None, 0
+
+
+@model("variable")
+def _variable(request: LibraryCall) -> Value:
+    frame, arguments = request.frame, request.arguments
+    frame.note(Effect.CREATES_VARIABLE, request.last)
+    found = tensors.NOT_KNOWN
+    if "named_shape" not in request.api.traits:
+        initial = arguments.get(0, "initial_value")
+        calls.call_back(frame, initial, ())
+        found = tensors.type_of(frame, initial)
+    dtype = tensors.strong(found, tensors.TENSOR_DEFAULTS) if not _framework(request) else None
+    if given := arguments.get(-1, "dtype"):
+        dtype = tensors.dtype_named(given)
+    origin = frame.container("memory")
+    return (tensor("variable", dtype, found.shape, _framework(request), origin),)
+
+
+@model("assign")
+def _assign(request: LibraryCall) -> Value:
+    frame, value = request.frame, request.arguments.get(0, "value", "delta")
+    frame.note(Effect.UPDATES_VARIABLE)
+    operators.note_work(frame, (), tensors.flags_of(request.subject))
+    spelled = next(iter(getattr(frame.node, "args", ())), None)
+    tensors.note_meeting(frame, value, request.subject, spelled)
+    return request.subject
+
+
+@model("shape")
+def _static_shape(request: LibraryCall) -> Value:
+    frame, subject = request.frame, request.receiver
+    assert isinstance(subject, Tensor)
+    if (
+        certainty := frame.note_if_traced(Effect.READS_SHAPE, (subject,), "")
+    ) and subject.flags & VARIES:
+        frame.note(Effect.READS_VARYING_SHAPE, certainty=certainty)
+    some = scalar("int", bool(subject.flags & VARIES))
+    if subject.shape is None:
+        return (containers.collection(frame, "shape", (some,)),)
+    sizes = [some if n is None else OPEN_SIZE if n == OPEN else const(n) for n in subject.shape]
+    return (containers.sequence(frame, "shape", [(size,) for size in sizes]),)
+
+
+@model("rank")
+def _rank(request: LibraryCall) -> Value:
+    request.frame.note_if_traced(Effect.READS_SHAPE, request.subject, "")
+    return (INT,)
+
+
+@model("dtype")
+def _dtype_of(request: LibraryCall) -> Value:
+    dtype = tensors.type_of(request.frame, request.subject).dtype
+    return (library(f"tf.{dtype}"),) if dtype else (SETTING,)
+
+
+@model("spec")
+def _spec(request: LibraryCall) -> Value:
+    frame, arguments = request.frame, request.arguments
+    made = frame.instance("spec")
+    made.made_by = request.last
+    frame.fill(made, "shape", arguments.get(0, "shape") or (NONE,))
+    frame.fill(made, "dtype", arguments.get(1, "dtype") or (library("tf.float32"),))
+    return (made,)
+
+
+@model("gradient")
+def _gradient(request: LibraryCall) -> Value:
+    frame = request.frame
+    frame.note(Effect.USES_TAPE, subject=request.receiver)
+    frame.note(Effect.GRADIENT)
+    frame.note(Effect.MODEL_WORK)
+
+    def gradient(source: Atom) -> Value:
+        found = tensors.type_of(frame, (source,))
+        shape = found.shape if request.last == "gradient" else None
+        flags = tensors.flags_of((source,)) & TIGON
+        is_tensor = isinstance(source, Tensor) and source.kind != "nest"
+        return (tensor("dense", found.dtype, shape, flags), NONE) if is_tensor else (NEST,)
+
+    return containers.map_leaves(frame, request.arguments.get(1, "sources"), gradient) or (NEST,)
+
+
+@model("control")
+def _control(request: LibraryCall) -> Value:
+    """An op that traces the functions it is given: both branches, or a body for all trips."""
+    frame, flags = request.frame, _framework(request)
+    operands = containers.leaves(frame, join_all(request.arguments.values()))
+    operators.note_work(frame, (), flags)
+    frame.note(Effect.TENSOR_CONTROL, "functional")
+    branches = "branches" in request.api.traits
+    loop = frame.region.loop if branches else frame.region.loop or frame.node
+    for index, function in enumerate(filter(calls.is_users_callable, operands)):
+        control = Control(frame.node, Certainty.CERTAIN, index == 0 if branches else None)
+        with frame.inside(control=control, loop=loop):
+            calls.call_back(frame, (function,), (tensor("nest", flags=flags),))
+    return (tensor("nest", flags=flags),)
+
+
+@model("py_function")
+def _py_function(request: LibraryCall) -> Value:
+    frame = request.frame
+    frame.note(Effect.WORK)
+    frame.note(Effect.SHAPE_FROM_DATA)
+    given = NEST if request.last == "py_function" else operators.new_array(frame, None, None, 0)
+    with frame.inside(via=Via.DETACHED):
+        calls.call_back(frame, request.arguments.get(0, "func"), (given,))
+    return (tensor("nest", flags=VARIES),)
+
+
+@model("map_structure")
+def _map_structure(request: LibraryCall) -> Value:
+    frame, arguments = request.frame, request.arguments
+    columns = [containers.leaves(frame, value) for value in arguments.positional[1:]]
+    if arguments.more:
+        columns.append(containers.leaves(frame, arguments.more))
+    with frame.repeating():
+        leaf = calls.call(frame, arguments.get(0), Arguments(columns))
+    return containers.map_leaves(frame, arguments.get(1), lambda _: leaf)
+
+
+@model("flatten")
+def _flatten(request: LibraryCall) -> Value:
+    parts = containers.leaves(request.frame, request.subject)
+    return (containers.collection(request.frame, "list", parts),)
+
+
+@model("strategy_run")
+def _strategy_run(request: LibraryCall) -> Value:
+    frame, arguments = request.frame, request.arguments
+    given = Arguments([])
+    for atom in arguments.get(1, "args"):
+        items = containers.positions(frame, atom) if isinstance(atom, Container) else None
+        if items is not None and not given.positional:
+            given.positional = items
+        else:
+            given.more = join(given.more, containers.leaves(frame, (atom,)))
+    given.more_keywords = containers.leaves(frame, arguments.get(2, "kwargs"))
+    return calls.call(frame, arguments.get(0, "fn"), given)

@@ -1,0 +1,244 @@
+"""Calls that give back a plain value or a new library object, and Python's reflection."""
+
+from tigon.refactor.engine import attributes, calls, containers, operators
+from tigon.refactor.engine.calls import LibraryCall, model
+from tigon.refactor.engine.frame import Frame, traced
+from tigon.refactor.engine.heap import Class, Container, Instance, Super
+from tigon.refactor.engine.record import Certainty
+from tigon.refactor.engine.values import (
+    BOOL,
+    FLOAT,
+    INT,
+    NEST,
+    NONE,
+    OPEN_SIZE,
+    OUTSIDE,
+    SETTING,
+    STR,
+    TENSOR,
+    UNKNOWN,
+    VARIABLE,
+    Const,
+    Library,
+    Value,
+    join,
+    join_all,
+    library,
+    only_constant,
+    scalar,
+    varies,
+)
+from tigon.refactor.knowledge import Effect
+
+PARTS = "<parts>"  # the cell in which a library object keeps the layers and functions it runs
+
+_RESULTS: dict[str, Value] = {
+    "none": (NONE,),
+    "bool": (BOOL,),
+    "int": (INT,),
+    "float": (FLOAT,),
+    "str": (STR,),
+    "varying": (scalar("float", varies=True),),
+    "setting": (SETTING,),
+    "outside": (OUTSIDE,),
+    "unknown": (UNKNOWN,),
+    "tensor": (TENSOR,),
+    "nest": (NEST,),
+    "variable": (VARIABLE,),
+    "identity": (library("functools.update_wrapper"),),
+}
+
+
+def result_of(request: LibraryCall, name: str) -> Value:
+    frame = request.frame
+    if name in _RESULTS:
+        return _RESULTS[name]
+    if name == "self":
+        return request.subject
+    if name == "array":
+        return (operators.new_array(frame, None, None, 0),)
+    if name.endswith("s"):
+        return (containers.collection(frame, "list", result_of(request, name[:-1])),)
+    return (frame.instance(name),)
+
+
+def adopt(frame: Frame, owner: Instance, value: Value) -> None:
+    """Remember the callables in `value` as things that `owner` runs when it is used."""
+    parts = tuple(filter(calls.is_users_callable, containers.leaves(frame, value)))
+    frame.solver.grow(owner.cell(PARTS), parts)
+
+
+@model("plain")
+def _plain(request: LibraryCall) -> Value:
+    frame = request.frame
+    calls.escape(frame, request.arguments)
+    if request.api.effect is Effect.SAVES_MODEL:
+        frame.note(Effect.EAGER_ONLY, request.last)
+    return result_of(request, request.api.result)
+
+
+@model("make")
+def _make(request: LibraryCall) -> Value:
+    made = request.frame.instance(request.api.result)
+    made.made_by = request.name
+    adopt(request.frame, made, join_all(request.arguments.values()))
+    if made.role == "optimizer":
+        request.frame.note(Effect.CREATES_VARIABLE, request.name)
+    return (made,)
+
+
+@model("identity")
+def _identity(request: LibraryCall) -> Value:
+    position = 1 if "second" in request.api.traits else 0
+    return request.arguments.get(position, "iterable", "dataset") or (OUTSIDE,)
+
+
+@model("scalar")
+def _scalar(request: LibraryCall) -> Value:
+    """A Python function of its arguments' values: `float`, `math.sqrt`, `str.format`."""
+    frame, name = request.frame, request.api.result
+    values = request.arguments.values()
+    for value in values:
+        if name == "str":
+            operators.text(frame, value)
+        else:
+            parts = containers.leaves(frame, value)
+            frame.note_if_traced(Effect.NEEDS_VALUE, parts, f"by `{request.last}`")
+            if OPEN_SIZE in parts:
+                frame.note(Effect.NEEDS_VALUE, f"by `{request.last}`, of a size that is None")
+    if name == "setting":
+        return (SETTING,)
+    return (scalar(name, any(map(varies, [*values, request.subject]))),)
+
+
+@model("setting")
+def _setting(request: LibraryCall) -> Value:
+    frame = request.frame
+    state = frame.solver.library_state("[]")
+    if "changes" in request.api.traits:
+        frame.write(state, (), counted=request.last == "append")
+    if request.last == "format":
+        operators.text(frame, join_all(request.arguments.values()))
+    return join((SETTING,), frame.read(state))
+
+
+@model("inspect")
+def _inspect(request: LibraryCall) -> Value:
+    """A question about a value's type, which has another answer for a symbolic tensor."""
+    frame, subject = request.frame, request.arguments.get(0)
+    asked = containers.leaves(frame, request.arguments.get(1))
+    words = {atom.last if isinstance(atom, Library) else only_constant((atom,)) for atom in asked}
+    certainty = traced(subject)
+    if certainty is Certainty.IF_ARRAYS:
+        differs = not words or not words <= {"list", "tuple", "dict", "str", "int", "float"}
+    else:
+        differs = "identity" in request.api.traits or bool(words & {"numpy", "EagerTensor"})
+    if certainty and differs:
+        frame.note(Effect.TESTS_MODE, request.last, certainty)
+    if request.last == "hasattr" and isinstance(name := only_constant(asked), str):
+        for atom in subject:
+            if isinstance(atom, Instance):
+                frame.read(atom.cell(name))
+    return result_of(request, request.api.result)
+
+
+@model("type")
+def _type(request: LibraryCall) -> Value:
+    subject = request.arguments.get(0)
+    request.frame.note_if_traced(Effect.TESTS_MODE, subject, "type")
+    result: Value = ()
+    for atom in subject:
+        if isinstance(atom, Container):
+            result = join(result, (atom.record or library(f"builtins.{atom.kind}"),))
+        else:
+            result = join(result, ((isinstance(atom, Instance) and atom.cls) or SETTING,))
+    return result
+
+
+@model("super")
+def _super(request: LibraryCall) -> Value:
+    frame, arguments = request.frame, request.arguments
+    owners, receivers = arguments.get(0), arguments.get(1)
+    if not arguments.positional:
+        scope, parent = frame.scope, frame.context.parent
+        owner = scope.parent and parent and parent.objects.get(scope.parent.node)
+        if not isinstance(owner, Class) or not scope.positional:
+            return (UNKNOWN,)
+        owners, receivers = (owner,), frame.context.parameters[scope.positional[0]]
+    return tuple(frame.solver.intern(Super, a, b) for a in owners for b in receivers)
+
+
+@model("getattr")
+def _getattr(request: LibraryCall) -> Value:
+    frame, arguments = request.frame, request.arguments
+    owner, result = arguments.get(0), arguments.get(2)
+    for name in arguments.get(1):
+        if isinstance(name, Const) and isinstance(name.value, str):
+            result = join(result, attributes.load(frame, owner, name.value))
+            continue
+        result = join(result, (SETTING if owner == (SETTING,) else UNKNOWN,))
+        for atom in owner:
+            if isinstance(atom, Instance):
+                result = join(
+                    result, containers.contents(frame, attributes.instance_dict(frame, atom))
+                )
+    return result
+
+
+@model("setattr")
+def _setattr(request: LibraryCall) -> Value:
+    frame, arguments = request.frame, request.arguments
+    owner, value = arguments.get(0), arguments.get(2)
+    for name in arguments.get(1):
+        if isinstance(name, Const) and isinstance(name.value, str):
+            attributes.store(frame, owner, name.value, value)
+            continue
+        for atom in owner:
+            cell = atom.rest if isinstance(atom, Instance) else frame.solver.library_state(".*")
+            frame.write(cell, value)
+    return (NONE,)
+
+
+@model("vars")
+def _vars(request: LibraryCall) -> Value:
+    frame, result = request.frame, list[Value]()
+    for atom in request.arguments.get(0):
+        is_instance = isinstance(atom, Instance)
+        result.append(attributes.load(frame, (atom,), "__dict__") if is_instance else (SETTING,))
+    if not request.arguments.positional:  # the variables of a scope, by computed names
+        frame.note(Effect.UNKNOWN_CALL, request.last)
+        frame.write(frame.solver.library_state("globals()"), (), counted=False, certain=False)
+        return (UNKNOWN,)
+    return join_all(result)
+
+
+@model("namespace")
+def _namespace(request: LibraryCall) -> Value:
+    frame = request.frame
+    if request.arguments.positional or request.arguments.more_keywords:
+        return (SETTING,)
+    made = frame.instance("namespace")
+    for name, value in request.arguments.keywords.items():
+        frame.fill(made, name, value)
+    return (made,)
+
+
+@model("abs")
+def _abs(request: LibraryCall) -> Value:
+    return operators.binary(request.frame, "mul", request.subject, (INT,))
+
+
+@model("operator")
+def _operator(request: LibraryCall) -> Value:
+    arguments = request.arguments
+    right = arguments.get(1) or (INT,)
+    return operators.binary(
+        request.frame, request.last.replace("neg", "mul"), arguments.get(0), right
+    )
+
+
+@model("run_main")
+def _run_main(request: LibraryCall) -> Value:
+    return calls.call_back(
+        request.frame, request.arguments.get(0, "main", "dataset_fn"), (SETTING,)
+    )

@@ -1,0 +1,316 @@
+"""Arithmetic, comparison, subscripts and formatting."""
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from tigon.refactor.engine import calls, classes, containers, iteration, tensors
+from tigon.refactor.engine.frame import Frame, traced
+from tigon.refactor.engine.heap import Class, Container, Instance
+from tigon.refactor.engine.record import Certainty
+from tigon.refactor.engine.values import (
+    BOOL,
+    MANY,
+    MASKED,
+    NONE,
+    OPEN_SIZE,
+    OUTSIDE,
+    PASSED,
+    SETTING,
+    STAGED_INT,
+    TIGON,
+    UNKNOWN,
+    UNREADABLE,
+    VARIES,
+    Atom,
+    Const,
+    Library,
+    Opaque,
+    Tensor,
+    TensorKind,
+    Value,
+    const,
+    join,
+    join_all,
+    only_constant,
+    python_type,
+    scalar,
+    tensor,
+    varies,
+)
+from tigon.refactor.knowledge import Effect
+
+ANY_ARRAY = "array"  # the library state that stands for an array that we cannot single out
+
+_FOLDED: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "truediv": operator.truediv,
+    "floordiv": operator.floordiv,
+    "mod": operator.mod,
+}
+NAMES: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+}
+_COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
+_PRECEDENCE: tuple[TensorKind, ...] = ("symbolic", "ragged", "sparse", "dense", "nest", "array")
+
+Operands = tuple[ast.AST | None, ast.AST | None]
+
+
+def binary(
+    frame: Frame, name: str, left: Value, right: Value, nodes: Operands = (None, None)
+) -> Value:
+    if name == "mod" and any(python_type(atom) == "str" for atom in left):
+        return text(frame, right)
+    result: Value = ()
+    changing = varies(left) or varies(right)
+    for a in left:
+        for b in right:
+            result = join(result, _binary(frame, name, a, b, changing))
+    if tensors.flags_of(result) or tensors.flags_of(left + right) or STAGED_INT in left + right:
+        tensors.note_meeting(frame, left, right, nodes[0])
+        tensors.note_meeting(frame, right, left, nodes[1])
+    return result
+
+
+def text(frame: Frame, value: Value) -> Value:
+    """Turn `value` into a string, as `str`, `%` and f-strings do."""
+    parts = containers.leaves(frame, value)
+    frame.note_if_traced(Effect.FORMAT, parts, "")
+    return (scalar("str", varies(value)),)
+
+
+def note_work(frame: Frame, operands: Value, flags: int) -> None:
+    frame.note(Effect.TIGON_WORK if flags & TIGON else Effect.WORK)
+    for atom in operands:
+        if isinstance(atom, Tensor) and atom.kind == "variable":
+            frame.note(Effect.USES_WEIGHTS, subject=atom.origin)
+
+
+def new_array(frame: Frame, dtype: str | None, shape: Any, flags: int) -> Tensor:
+    return tensor("array", dtype, shape, flags, frame.container("memory"))
+
+
+def overwrite(frame: Frame, value: Value, counted: bool = False) -> None:
+    """Change the arrays in `value` in place."""
+    for atom in value:
+        if isinstance(atom, Tensor) and atom.kind == "array" and atom.origin is not None:
+            if atom.origin is MANY:
+                frame.write(frame.solver.library_state(ANY_ARRAY), (), counted, certain=False)
+            else:
+                frame.write(atom.origin.rest, (), counted)
+            if atom.flags & PASSED:
+                frame.note(Effect.NUMPY, "an assignment to its elements", Certainty.IF_ARRAYS)
+
+
+def subscript(frame: Frame, value: Value, key: Value) -> Value:
+    result: Value = ()
+    for atom in value:
+        if isinstance(atom, Container):
+            frame.note_if_traced(Effect.NEEDS_VALUE, key, "as an index into a Python container")
+            found = containers.mark_arrays(containers.item(frame, atom, key), passed=True)
+        else:
+            found = _subscript(frame, atom, key)
+        result = join(result, found)
+    return result
+
+
+def sliced(frame: Frame, value: Value, bounds: list[Value]) -> Value:
+    """`value[lower:upper:step]`, where a bound that is left out is None."""
+    result: Value = ()
+    for atom in value:
+        if isinstance(atom, Container):
+            frame.note_if_traced(Effect.NEEDS_VALUE, join_all(bounds), "to slice a Python list")
+            result = join(result, (_slice_container(frame, atom, bounds),))
+        elif isinstance(atom, Tensor):
+            shape = atom.shape and (None, *atom.shape[1:])
+            flags = slice_flags(frame, bounds)
+            result = join(result, _part(frame, atom, shape or None, join_all(bounds), flags))
+        else:
+            result = join(result, _subscript(frame, atom, (SETTING,)))
+    return result
+
+
+def slice_flags(frame: Frame, bounds: list[Value]) -> int:
+    """A window whose two ends both move is taken to keep its size."""
+    if traced(join_all(bounds)) is Certainty.CERTAIN:
+        frame.note(Effect.SHAPE_FROM_DATA)
+        return VARIES
+    return VARIES if varies(bounds[0]) != varies(bounds[1]) else 0
+
+
+def store_item(frame: Frame, value: Value, key: Value, new: Value) -> None:
+    overwrite(frame, value, counted=True)
+    for atom in value:
+        if isinstance(atom, Container):
+            frame.note_if_traced(Effect.NEEDS_VALUE, key, "as an index into a Python container")
+            containers.store(frame, atom, key, new)
+        elif isinstance(atom, Tensor):
+            if atom.kind == "array":
+                parts = containers.leaves(frame, join(new, key))
+                frame.note_if_traced(Effect.NUMPY, parts, "an array's element")
+        elif isinstance(atom, Instance) and classes.defines(atom.cls, "__setitem__"):
+            calls.call_with(frame, classes.own_method(frame, atom, "__setitem__"), key, new)
+        elif atom is not NONE:
+            frame.write(frame.solver.library_state("[]"), new)
+
+
+def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
+    if isinstance(atom, Tensor):
+        by_position = all(python_type(index) == "int" for index in key)
+        shape = atom.shape[1:] if atom.shape and by_position else None
+        indices = containers.leaves(frame, key)
+        masked = any(isinstance(index, Tensor) and index.dtype == "bool" for index in indices)
+        if masked:
+            frame.note(Effect.SHAPE_FROM_DATA)
+        return _part(frame, atom, shape, indices, VARIES if masked else 0)
+    if isinstance(atom, Instance):
+        if iteration.is_dataset(atom):
+            return (atom,)  # one split of several
+        if atom.role == "namespace":
+            return frame.read(atom.cell(only_constant(key))) or (SETTING,)
+        return calls.call_with(frame, classes.method(frame, atom, "__getitem__"), key)
+    if isinstance(atom, Opaque):
+        return join((atom,), frame.read(frame.solver.library_state("[]")))
+    if isinstance(atom, Class | Library):
+        return (atom,)  # a generic alias
+    return (scalar("str"),) if python_type(atom) else ()
+
+
+def _part(frame: Frame, whole: Tensor, shape: Any, indices: Value, flags: int) -> Value:
+    flags |= whole.flags
+    if whole.kind == "array":
+        if flags & PASSED:
+            fancy = tuple(atom for atom in indices if isinstance(atom, Tensor) and atom.shape != ())
+            if fancy:
+                frame.note(Effect.NUMPY, "indexing by an array", Certainty.IF_ARRAYS)
+        else:
+            frame.note_if_traced(Effect.NUMPY, indices, "an array's index")
+    elif whole.kind == "variable":
+        note_work(frame, (whole,), flags)
+        return (tensor("dense", whole.dtype, shape, flags, whole.origin),)
+    elif whole.kind != "nest":
+        note_work(frame, (), flags)
+    return (tensor(whole.kind, whole.dtype, shape, flags, whole.origin),)
+
+
+def _slice_container(frame: Frame, source: Container, bounds: list[Value]) -> Container:
+    items = containers.positions(frame, source)
+    limits = [only_constant(bound, "") for bound in bounds]
+    if items is None or limits[2] == 0 or not all(isinstance(x, int | None) for x in limits):
+        return containers.collection(frame, source.kind, containers.contents(frame, source))
+    return containers.sequence(frame, source.kind, items[slice(*limits)])
+
+
+def _binary(frame: Frame, name: str, a: Atom, b: Atom, changing: bool) -> Value:
+    for this, other, method in ((a, b, f"__{name}__"), (b, a, f"__r{name}__")):
+        if isinstance(this, Instance) and classes.defines(this.cls, method):
+            return calls.call_with(frame, classes.own_method(frame, this, method), (other,))
+    if isinstance(a, Tensor) or isinstance(b, Tensor):
+        return () if NONE in (a, b) and name not in _COMPARISONS else _on_tensors(frame, name, a, b)
+    if UNREADABLE in (a, b):
+        return (UNREADABLE,)
+    if UNKNOWN in (a, b):
+        return (UNKNOWN,)
+    if name in _COMPARISONS:
+        return (tensor("dense", "bool", ()),) if STAGED_INT in (a, b) else (BOOL,)
+    if isinstance(a, Container) or isinstance(b, Container):
+        return _on_containers(frame, name, a, b)
+    types = python_type(a), python_type(b)
+    if None in types:
+        if NONE in (a, b):
+            return ()
+        plain = all(
+            kind or atom in (SETTING, OUTSIDE) for kind, atom in zip(types, (a, b), strict=True)
+        )
+        return (scalar("float", True) if changing else SETTING,) if plain else (UNKNOWN,)
+    if (
+        isinstance(a, Const)
+        and isinstance(b, Const)
+        and not changing
+        and "str" not in types
+        and name in _FOLDED
+        and b.value != 0
+        and max(abs(a.value), abs(b.value)) < 2**62
+    ):
+        return (const(_FOLDED[name](a.value, b.value)),)
+    if "str" in types:
+        return (scalar("str", changing),)
+    if "float" in types or name == "truediv":
+        return (tensor(shape=()),) if STAGED_INT in (a, b) else (scalar("float", changing),)
+    return tuple(x for x in (STAGED_INT, OPEN_SIZE) if x in (a, b)) or (scalar("int", changing),)
+
+
+def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
+    operands = [atom for atom in (a, b) if isinstance(atom, Tensor)]
+    kinds = {"dense" if atom.kind == "variable" else atom.kind for atom in operands}
+    kind = next(kind for kind in _PRECEDENCE if kind in kinds)
+    flags = operands[0].flags | operands[-1].flags
+    left, right = tensors.type_of(frame, (a,)), tensors.type_of(frame, (b,))
+    shape = (tensors.product if name == "matmul" else tensors.broadcast)(left.shape, right.shape)
+    if kind != "array" or flags & PASSED:
+        note_work(frame, (a, b), flags)
+    if kind == "array":
+        dtype = "bool" if name in _COMPARISONS else _promoted(name, left, right)
+        if UNKNOWN in (a, b):
+            return (UNKNOWN,)
+        return (new_array(frame, dtype, shape, flags),)
+    dtype = next((x.dtype for x in operands if x.kind != "array" and x.dtype), None)
+    if name in _COMPARISONS:
+        dtype = "bool"
+    elif name == "truediv" and not tensors.is_float(dtype):
+        dtype = None
+    origin = next((atom.origin for atom in operands if atom.kind == "symbolic"), None)
+    return (
+        tensor(
+            "dense" if kind == "nest" else kind, dtype, shape, flags & ~(PASSED | MASKED), origin
+        ),
+    )
+
+
+def _promoted(name: str, a: tensors.Type, b: tensors.Type) -> str | None:
+    """NumPy 2's promotion, for the plain cases."""
+    if a.weak:
+        a, b = b, a
+    if a.dtype is None or b.dtype is None:
+        return None
+    if b.weak or a.dtype == b.dtype:
+        widens = name == "truediv" or b.dtype == "float"
+        return "float64" if widens and not tensors.is_float(a.dtype) else a.dtype
+    return "float64" if "float64" in (a.dtype, b.dtype) else None
+
+
+def _on_containers(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
+    sources = [atom for atom in (a, b) if isinstance(atom, Container)]
+    kind = sources[0].kind
+    if kind == "dict":
+        pairs = [pair for source in sources for pair in containers.entries(frame, source)]
+        return (containers.mapping(frame, pairs),)
+    parts = [containers.positions(frame, source) for source in sources]
+    if name == "add" and len(parts) == 2 and parts[0] is not None and parts[1] is not None:
+        return (containers.sequence(frame, kind, parts[0] + parts[1]),)
+    items = join_all(containers.contents(frame, source) for source in sources)
+    if name == "add" and len(sources) == 1:
+        items = join(items, (SETTING,))
+    return (containers.collection(frame, kind, items),)

@@ -1,0 +1,25 @@
+"""A chain of lines, each with a word on why it is there."""
+
+import ast
+from typing import NamedTuple
+
+from tigon.refactor.engine.record import Call, Context, Via
+from tigon.refactor.source.scopes import Module
+
+
+class Step(NamedTuple):
+    module: Module
+    line: int
+    note: str
+
+
+Chain = tuple[Step, ...]
+
+
+def step(context: Context, node: ast.AST, note: str) -> Step:
+    return Step(context.scope.module, getattr(node, "lineno", 1), note)
+
+
+def call_step(call: Call) -> Step:
+    verb = "imports" if call.region.via is Via.IMPORT else "calls"
+    return step(call.caller, call.node, f"{verb} `{call.callee.scope.dotted}`")

@@ -1,0 +1,77 @@
+"""Whether one thing can happen between two calls of a function.
+
+Two things are ordered by where their nearest common callers reach them: one may come before the
+other if it starts earlier in that caller, or if a loop there holds both.
+"""
+
+import ast
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from tigon.refactor.engine.record import Call, Context, Event, Region, Via
+from tigon.refactor.facts.callgraph import CallGraph
+
+Position = tuple[int, int]
+
+_START: Position = (0, 0)
+_END: Position = (2**31, 0)
+
+
+class Span(NamedTuple):
+    first: Position
+    last: Position
+
+
+Moments = dict[Context, Span]
+
+
+def span_of(node: Any, region: Region) -> Span:
+    """A call or assignment takes effect where it ends; in a loop, anywhere in that loop."""
+    loop: Any = region.loop
+    end = _end(node)
+    if loop is None:
+        return Span(end, end)
+    if isinstance(loop, ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+        return Span(min(end, (node.lineno, node.col_offset)), _END)  # from here on
+    return Span((loop.lineno, loop.col_offset), _end(loop))
+
+
+def moments(graph: CallGraph, places: Iterable[tuple[Context, Span]]) -> Moments:
+    """For every context that leads to one of `places`, when in its body it does."""
+    found: Moments = {}
+    pending = list(places)
+    while pending:
+        context, span = pending.pop()
+        old = found.get(context)
+        if old is not None:
+            found[context] = Span(min(old.first, span.first), max(old.last, span.last))
+            continue
+        found[context] = span
+        for call in graph.callers[context]:
+            there = span_of(call.node, call.region)
+            if call.region.via is Via.IMPORT:  # a module runs once, at its first import
+                there = Span(there.first, _START)
+            pending.append((call.caller, there))
+    return found
+
+
+def first_pass(below: dict[Context, Call | None], events: Iterable[Event]) -> list[Position]:
+    """When the earliest of `events` happens in a call, as a key that sorts such moments."""
+
+    def path(event: Event) -> list[Position]:
+        positions, context = [_end(event.node)], event.context
+        while (call := below[context]) is not None:
+            positions.append(_end(call.node))
+            context = call.caller
+        return positions[::-1]
+
+    return min(map(path, events))
+
+
+def may_precede(a: Moments, b: Moments, within: Context | None = None) -> bool:
+    shared = [within] if within else (a if len(a) < len(b) else b)
+    return any(c in a and c in b and a[c].first < b[c].last for c in shared)
+
+
+def _end(node: Any) -> Position:
+    return (node.end_lineno, node.end_col_offset) if hasattr(node, "lineno") else _START

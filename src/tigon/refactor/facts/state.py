@@ -1,0 +1,313 @@
+"""State that outlives a call: what a function changes, and what it reads that others change."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from tigon.refactor.engine.heap import Bound, Cell, Class, Container, Instance, Object
+from tigon.refactor.engine.operators import ANY_ARRAY
+from tigon.refactor.engine.record import Call, Context, Guard, Region, Via, Write
+from tigon.refactor.engine.solver import Solver
+from tigon.refactor.engine.values import MANY, Atom, Tensor, Value
+from tigon.refactor.facts import order
+from tigon.refactor.facts.callgraph import CallGraph, Reach, traced_with_caller
+from tigon.refactor.knowledge import Effect
+from tigon.refactor.source.scopes import Scope
+
+_CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
+
+
+def held(atom: Atom) -> Object | None:
+    """The object that can be changed through `atom`."""
+    if isinstance(atom, Tensor):
+        return atom.origin if atom.kind == "array" and atom.origin is not MANY else None
+    if isinstance(atom, Bound):
+        return held(atom.receiver)
+    return atom if isinstance(atom, Object) else None
+
+
+def cells_of(owner: Object) -> list[Cell]:
+    return [owner.rest, *owner.cells.values()]
+
+
+def inside(values: Iterable[Value], attributes: bool = False) -> dict[Atom, None]:
+    """The atoms of `values`, and those in their containers; or also in plain objects."""
+    found = dict.fromkeys(atom for value in values for atom in value)
+    pending = list(found)
+    while pending:
+        atom = pending.pop()
+        if isinstance(atom, Container) or (
+            attributes and isinstance(atom, Instance) and not atom.role
+        ):
+            new = [inner for cell in cells_of(atom) for inner in cell.value if inner not in found]
+            found |= dict.fromkeys(new)
+            pending += new
+    return found
+
+
+def describe(cell: Cell) -> str:
+    owner = cell.owner
+    if isinstance(owner, Context) or (owner is not None and not isinstance(owner, Container)):
+        return (
+            f"`{cell.name}`"
+            if isinstance(cell.name, str) and cell.name.isidentifier()
+            else "an object"
+        )
+    if isinstance(owner, Container):
+        kind = {"memory": "an array", "iterator": "an iterator"}.get(owner.kind, f"a {owner.kind}")
+        return kind if cell.name is None else f"item {cell.name!r} of {kind}"
+    name = str(cell.name)
+    if name.startswith(".") or name == "trainable":
+        return f"`{name.lstrip('.')}`"
+    if name == ANY_ARRAY:
+        return "an array"
+    return "an item of a mapping" if name == "[]" else f"a setting of a Keras {name}"
+
+
+class State:
+    def __init__(self, solver: Solver, graph: CallGraph) -> None:
+        self.graph = graph
+        self._any_array = solver.library_state(ANY_ARRAY)
+        self.writes: dict[Cell, list[Write]] = {}
+        for context in graph.callers:
+            for write in context.writes.values():
+                self.writes.setdefault(write.cell, []).append(write)
+        self._guards: dict[tuple[Context, ast.AST], bool] = {}
+        self._holders: dict[Object, set[Any]] = {}
+        self._moments: dict[Cell | tuple[Context, ast.AST], order.Moments] = {}
+        self._constructing: dict[Context, bool] = {}
+
+    def runs_once(self, context: Context, region: Region) -> bool:
+        """Whether this is under `if self.weights is None:`, which then makes the variables."""
+        if region.guard is None:
+            return False
+        key = (context, region.guard.node)
+        if key not in self._guards:
+            self._guards[key] = self._holds(context, region.guard)
+        return self._guards[key]
+
+    def every_call(self, call: Call) -> bool:
+        return traced_with_caller(call) and not self.runs_once(call.caller, call.region)
+
+    @cached_property
+    def writers(self) -> Reach[Write]:
+        marks = ((c, w) for c in self.graph.callers for w in c.writes.values() if _may_last(w))
+        return Reach(self.graph, marks, traced_with_caller)
+
+    def lasting_writes(self, contexts: list[Context], below: Iterable[Context]) -> Iterator[Write]:
+        """Changes made in `below` to what exists outside a call of `contexts`."""
+        below = dict.fromkeys(below)
+        roots: set[Any] | None = None
+        for context in below:
+            for write in filter(_may_last, context.writes.values()):
+                owner = write.cell.owner
+                if not isinstance(owner, Object):
+                    if owner not in below:
+                        yield write
+                elif not self.initialises(write) or any(
+                    c.receiver is owner and self._constructs(c) for c in contexts
+                ):
+                    roots = self._roots(contexts, below) if roots is None else roots
+                    if owner.site[0] not in below or not roots.isdisjoint(self.holders(owner)):
+                        yield write
+
+    def initialises(self, write: Write) -> bool:
+        """Whether a constructor, or a helper that only it calls, is setting up its own object."""
+        return write.cell.owner is write.context.receiver and self._constructs(write.context)
+
+    @cached_property
+    def readers(self) -> Reach[Cell]:
+        """Who leads to a read of something that is ever changed."""
+        marks = ((c, cell) for c in self.graph.callers for cell in self._changeable_reads(c))
+        return Reach(self.graph, marks, traced_with_caller)
+
+    def stale_reads(
+        self, contexts: list[Context], below: dict[Context, Any]
+    ) -> Iterator[tuple[Context, ast.AST, Write]]:
+        """Reads in `below` of something that others can change between two calls of `contexts`."""
+        calls = [c for x in contexts for c in self.graph.callers[x] if c.caller not in below]
+        when = order.moments(
+            self.graph, ((c.caller, order.span_of(c.node, c.region)) for c in calls)
+        )
+        roots = self._roots(contexts, below)
+        outer = {root for root in roots if isinstance(root, Cell)}
+        passed = inside(v for c in contexts for v in c.parameters.values())
+        for context in below:
+            for cell, node in self._changeable_reads(context).items():
+                owner = cell.owner
+                if isinstance(owner, Context) and owner in below:
+                    continue
+                if isinstance(owner, Object):
+                    holders = self.holders(owner)
+                    if owner.site[0] in below and roots.isdisjoint(holders):
+                        continue  # made anew by each call
+                    if (
+                        isinstance(owner, Container)
+                        and outer.isdisjoint(holders)
+                        and (owner.kind == "memory" or owner in passed)
+                        and not any(
+                            isinstance(h, Instance | Class) and h in passed for h in holders
+                        )
+                    ):
+                        continue  # an argument: TensorFlow looks into it at each call
+                for write in self._changes[cell]:
+                    if write.context not in below and self._between(write, when, contexts):
+                        yield context, node, write
+                        break
+
+    def holders(self, target: Object) -> set[Any]:
+        """The object, and every object and variable through which it can be reached."""
+        if target not in self._holders:
+            found: set[Any] = {target}
+            pending = [target]
+            while pending:
+                for cell in self._cells_holding.get(pending.pop(), ()):
+                    holder = cell.owner if isinstance(cell.owner, Object) else cell
+                    if holder not in found:
+                        found.add(holder)
+                        pending += [holder] if isinstance(holder, Object) else []
+            self._holders[target] = found
+        return self._holders[target]
+
+    def unseen_changer(self, cell: Cell) -> Scope | None:
+        """A function that nothing calls, and that would assign this variable or attribute."""
+        for scope in self._uncalled.get(cell.name, ()):
+            owner = cell.owner
+            if isinstance(owner, Context):
+                if cell.name in scope.declared and scope.owner_of(cell.name) is owner.scope:
+                    return scope
+            elif isinstance(owner, Instance) and owner.cls and cell.name in scope.stored_attributes:
+                related = (getattr(entry, "scope", None) for entry in owner.cls.order)
+                if not scope.is_method or scope.parent in related:
+                    return scope
+        return None
+
+    @cached_property
+    def _uncalled(self) -> dict[str, list[Scope]]:
+        by_name: dict[str, list[Scope]] = {}
+        scopes = (scope for root in self.graph.roots for scope in root.scope.module.scopes.values())
+        for scope in scopes:
+            uncalled = scope.kind == "function" and scope not in self.graph.contexts
+            if uncalled and scope.name not in (*_CONSTRUCTORS, "build"):
+                for name in {*scope.declared, *scope.stored_attributes}:
+                    by_name.setdefault(name, []).append(scope)
+        return by_name
+
+    @cached_property
+    def _changes(self) -> dict[Cell, list[Write]]:
+        built = self.graph.under("build", lambda call: call.region.via is Via.BUILD)
+        changes = {}
+        for cell, writes in self.writes.items():
+            later = [
+                write
+                for write in writes
+                if not self.initialises(write)
+                and not (write.context in built and cell.owner is write.context.receiver)
+                and not self.runs_once(write.context, write.region)
+            ]
+            if len(writes) == 1 and cell.owner is writes[0].context and not writes[0].region.loop:
+                continue  # a variable that is assigned once
+            if later:
+                changes[cell] = later
+        return changes
+
+    def _changeable_reads(self, context: Context) -> dict[Cell, ast.AST]:
+        def collect() -> dict[Cell, ast.AST]:
+            found = {}
+            for cell, node in context.reads.items():
+                if cell in self._changes and cell.owner is not context:
+                    found[cell] = node
+                for atom in cell.value if cell.owner is not context else ():
+                    if isinstance(atom, Tensor) and atom.kind == "array":
+                        found |= dict.fromkeys(self._changed_memory(atom), node)
+            return found
+
+        return self.graph.memo(("reads", context), collect)
+
+    def _changed_memory(self, array: Tensor) -> list[Cell]:
+        if array.origin is MANY:
+            return self._changed_arrays
+        cells = [self._any_array, *([array.origin.rest] if array.origin else [])]
+        return [cell for cell in cells if cell in self._changes]
+
+    @cached_property
+    def _changed_arrays(self) -> list[Cell]:
+        arrays = (cell for cell in self._changes if getattr(cell.owner, "kind", None) == "memory")
+        return [*arrays, *([self._any_array] if self._any_array in self._changes else [])]
+
+    def _between(self, write: Write, when: order.Moments, contexts: list[Context]) -> bool:
+        key = (write.context, write.node)
+        if key not in self._moments:
+            place = (write.context, order.span_of(write.node, write.region))
+            self._moments[key] = order.moments(self.graph, [place])
+        then = self._moments[key]
+        # Each run of a function has its own variables, and its own copies of its inner functions.
+        own = write.cell.owner is write.context and write.context.scope.kind != "module"
+        within = write.context if own else None
+        if own and write.context not in when:
+            return False
+        return order.may_precede(when, then, within) and order.may_precede(then, when, within)
+
+    def _roots(self, contexts: list[Context], below: Iterable[Context]) -> set[Any]:
+        """What a call starts from: its arguments, and the outer variables that it reads."""
+        roots: set[Any] = {held(a) for c in contexts for v in c.parameters.values() for a in v}
+        members = set(below)
+        for context in members:
+            roots.update(
+                cell
+                for cell in context.reads
+                if not isinstance(cell.owner, Object) and cell.owner not in members
+            )
+        return roots
+
+    @cached_property
+    def _cells_holding(self) -> dict[Object, list[Cell]]:
+        index: dict[Object, list[Cell]] = {}
+        pending = [cell for context in self.graph.callers for cell in context.reads]
+        pending += self.writes
+        seen: set[Any] = set()
+        for context in self.graph.callers:
+            pending += [cell for made in context.objects.values() for cell in cells_of(made)]
+        for cell in pending:
+            if cell not in seen:
+                seen.add(cell)
+                for atom in cell.value:
+                    if (target := held(atom)) is not None:
+                        index.setdefault(target, []).append(cell)
+        return index
+
+    def _constructs(self, context: Context) -> bool:
+        if context not in self._constructing:
+            self._constructing[context] = context.scope.name in _CONSTRUCTORS
+            if context.receiver is not None and not self._constructing[context]:
+                self._constructing[context] = all(
+                    call.caller.receiver is context.receiver and self._constructs(call.caller)
+                    for call in self.graph.callers[context]
+                )
+        return self._constructing[context]
+
+    def _holds(self, context: Context, guard: Guard) -> bool:
+        def guarded(region: Region) -> bool:
+            return region.guard is not None and region.guard.node is guard.node
+
+        below = self.graph.below(c.callee for c in context.calls.values() if guarded(c.region))
+        writes = [w for w in context.writes.values() if guarded(w.region)]
+        effects = {e.effect for e in context.events.values() if guarded(e.region)}
+        for inner in below:
+            writes += filter(_may_last, inner.writes.values())
+            effects |= {event.effect for event in inner.events.values()}
+        # TensorFlow traces again once the variables exist, and runs only that second graph.
+        stored = inside(write.value for write in writes if _may_last(write))
+        return (
+            any(write.cell in guard.cells for write in writes)
+            and Effect.CREATES_VARIABLE in effects
+            and Effect.UPDATES_VARIABLE not in effects
+            and not any(
+                isinstance(a, Tensor) and a.kind not in ("variable", "array") for a in stored
+            )
+        )
+
+
+def _may_last(write: Write) -> bool:
+    return not write.local and write.cell.owner is not write.context

@@ -1,0 +1,88 @@
+"""The vocabulary of the tables: what a library name does, and what it gives back."""
+
+import enum
+from dataclasses import dataclass
+from typing import Any
+
+
+class Effect(enum.Enum):
+    """Something a line does that a rule may care about."""
+
+    __hash__ = object.__hash__  # Enum's own is slow, and these are keys on the hot path
+
+    # Tensor work, and the state it touches
+    WORK = enum.auto()
+    TIGON_WORK = enum.auto()
+    MODEL_WORK = enum.auto()  # a layer, loss, optimizer or gradient: many ops at once
+    CREATES_VARIABLE = enum.auto()
+    BUILDS_LAZILY = enum.auto()
+    USES_WEIGHTS = enum.auto()
+    LISTS_WEIGHTS = enum.auto()
+    UPDATES_VARIABLE = enum.auto()
+    GRADIENT = enum.auto()
+    USES_TAPE = enum.auto()
+    ADDS_LOSS = enum.auto()
+    READS_LOSSES = enum.auto()
+    INHERITS_TRAINING = enum.auto()
+    CHECKS_VALUES = enum.auto()
+    WRITES_SUMMARY = enum.auto()
+    CHOOSES_WRITER = enum.auto()
+    SAVES_MODEL = enum.auto()
+    # Python, which runs only while tracing
+    PRINT = enum.auto()
+    OUTSIDE_WORLD = enum.auto()
+    RANDOM = enum.auto()
+    CLOCK = enum.auto()
+    SEED = enum.auto()
+    RAISES = enum.auto()
+    # Uses of a tensor that need its value
+    EAGER_ONLY = enum.auto()
+    NUMPY = enum.auto()
+    NEEDS_VALUE = enum.auto()
+    FORMAT = enum.auto()
+    ITERATION = enum.auto()
+    TESTS_MODE = enum.auto()
+    BAD_NAME = enum.auto()
+    COERCION = enum.auto()
+    # Control flow and shapes
+    TENSOR_CONTROL = enum.auto()
+    BAD_CONTROL = enum.auto()
+    UNSETTLED_LOOP = enum.auto()
+    READS_SHAPE = enum.auto()
+    READS_VARYING_SHAPE = enum.auto()
+    SHAPE_FROM_DATA = enum.auto()
+    # Graphs
+    GRAPH_ONLY = enum.auto()
+    GRAPH_MODE = enum.auto()
+    # What the analysis cannot see
+    UNKNOWN_CALL = enum.auto()
+    UNKNOWN_DECORATOR = enum.auto()
+    UNREADABLE = enum.auto()
+
+
+@dataclass(frozen=True)
+class Api:
+    """One library name.
+
+    `model` names the function in `engine.models` that interprets a call. `result` is the plain
+    value that it returns, or the role of the object that it makes; the members of a role are
+    listed as `<role>.member`. An `attribute` is interpreted when it is read, not called.
+    """
+
+    model: str = "plain"
+    result: str = "none"
+    effect: Effect | None = None
+    traits: frozenset[str] = frozenset()
+    attribute: bool = False
+
+
+Table = dict[str, Api]
+
+
+def rows(namespaces: str, names: str, model: str = "plain", traits: str = "", **rest: Any) -> Table:
+    """One row for each name in each namespace.
+
+    `*` stands for every name below a namespace, and `<Class>` for its capitalised members.
+    """
+    api = Api(model, traits=frozenset(traits.split()), **rest)
+    return {f"{space}.{name}": api for space in namespaces.split() for name in names.split()}

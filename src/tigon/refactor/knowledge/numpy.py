@@ -1,0 +1,75 @@
+"""NumPy, and libraries that work on its arrays."""
+
+from tigon.refactor.knowledge.api import Effect, Table, rows
+
+DTYPES = frozenset(
+    [
+        "float16",
+        "bfloat16",
+        "float32",
+        "float64",
+        "complex64",
+        "complex128",
+        "int8",
+        "int16",
+        "int32",
+        "int64",
+        "uint8",
+        "uint16",
+        "uint32",
+        "uint64",
+        "bool",
+        "string",
+    ]
+)
+DTYPE_ALIASES = {"float": "float64", "double": "float64", "int": "int64", "bool_": "bool"}
+
+_RANDOM = "numpy.random <numpy_random>"
+
+# Traits say where the result's dtype and shape come from; see `engine.models.arrays`.
+TABLE: Table = {
+    **rows("numpy scipy sklearn skimage cv2", "*", "array"),
+    **rows("numpy", "pi e inf nan Inf euler_gamma", result="float", attribute=True),
+    **rows("numpy", "newaxis", attribute=True),
+    **rows("numpy", "zeros ones empty", "array", "filled float64"),
+    **rows("numpy", "full", "array", "filled"),
+    **rows("numpy", "eye identity linspace", "array", "float64"),
+    **rows("numpy", "array copy zeros_like ones_like", "array", "converts"),
+    **rows("numpy", "asarray ascontiguousarray", "array", "converts view"),
+    **rows("numpy", " ".join(DTYPES), "array", "converts typed"),
+    **rows("numpy", "arange", "array", "counts"),
+    **rows("numpy", "reshape transpose squeeze expand_dims ravel", "array", "keeps view"),
+    **rows("numpy", "concatenate stack vstack hstack tile repeat pad clip abs", "array", "keeps"),
+    **rows("numpy", "split array_split", "array", "keeps view several"),
+    **rows("numpy", "copyto put place fill_diagonal putmask", "array", "overwrites"),
+    **rows("numpy", "finfo iinfo dtype errstate set_printoptions seterr", result="setting"),
+    **rows("numpy", "load loadtxt genfromtxt fromfile", "array", effect=Effect.OUTSIDE_WORLD),
+    **rows("numpy", "save savez savetxt", "array", effect=Effect.OUTSIDE_WORLD),
+    **rows("cv2", "imread imwrite imshow waitKey", "array", effect=Effect.OUTSIDE_WORLD),
+    **rows("cv2", "VideoCapture VideoWriter", result="unknown", effect=Effect.OUTSIDE_WORLD),
+    **rows("scipy sklearn", "<Class>", result="unknown"),
+    **rows("sklearn.model_selection", "train_test_split", "array", "keeps several"),
+    **rows("scipy.stats", "*", "array", effect=Effect.RANDOM),
+    **rows(_RANDOM, "*", "array", effect=Effect.RANDOM),
+    **rows(
+        _RANDOM,
+        "rand randn random normal uniform standard_normal random_sample beta gamma exponential",
+        "array",
+        "float64",
+        effect=Effect.RANDOM,
+    ),
+    **rows(_RANDOM, "shuffle", "array", "overwrites", effect=Effect.RANDOM),
+    **rows("numpy.random", "default_rng RandomState Generator", "make", result="numpy_random"),
+    # Members of an array that a tensor lacks.
+    **rows("<array>", "*", "array", "member"),
+    **rows("<array>", "astype", "array", "member converts"),
+    **rows("<array>", "copy flatten clip round repeat take", "array", "member keeps"),
+    **rows("<array>", "reshape transpose squeeze ravel swapaxes", "array", "member keeps view"),
+    **rows("<array>", "T flat real", "array", "member keeps view", attribute=True),
+    **rows("<array>", "fill sort resize put", "array", "member overwrites"),
+    **rows("<array>", "item tolist", "array", "member plain"),
+    **rows("<array>", "size nbytes", "array", "member plain", attribute=True),
+    **rows("<array>", "shape", "shape", attribute=True),
+    **rows("<array>", "ndim", "rank", attribute=True),
+    **rows("<array>", "dtype", "dtype", attribute=True),
+}

@@ -1,0 +1,1 @@
+"""A report in each of the formats that `tigon check` prints."""

@@ -1,0 +1,139 @@
+"""What a proposal may have to assume. `fix` makes such a change only with `--unsafe-fixes`."""
+
+from tigon.refactor.engine.heap import Instance, Wrapper
+from tigon.refactor.engine.record import Via
+from tigon.refactor.engine.values import VARIES, Tensor
+from tigon.refactor.facts import signatures
+from tigon.refactor.facts.evidence import Step, call_step, step
+from tigon.refactor.facts.function import Found, Function
+from tigon.refactor.knowledge import Effect
+from tigon.refactor.rules.basics import WORK
+from tigon.refactor.rules.rule import Kind, rule, worded
+from tigon.refactor.rules.variables import inherits_training
+
+
+@rule(Kind.GUESS)
+def assumes_tensors_from_name(function: Function) -> Found | None:
+    """No tensor was seen to reach the function, but its name suggests that one does.
+
+    Such names are `train_step`, `test_step`, `..._inference`, `run_model`, and `call` on a model.
+    """
+    if function.tensor_parameter and not function.tensor_argument and not function.hints:
+        return Found("only its name suggests that it receives tensors")
+    return None
+
+
+@rule(Kind.GUESS)
+def assumes_tensors_from_hint(function: Function) -> Found | None:
+    """No tensor was seen to reach the function, but an annotation says that one does."""
+    if function.hints and not function.tensor_argument:
+        return Found(f"only the annotation of `{function.hints[0]}` says that it is a tensor")
+    return None
+
+
+@rule(Kind.GUESS)
+def assumes_known_callers(function: Function) -> Found | None:
+    """An argument is of unknown origin, or the function is handed to code that Tigon cannot see."""
+    if unknown := function.unknown_argument:
+        name, call = unknown
+        return Found(f"what `{name}` receives is not always known", function.graph.path_to(call))
+    for call in function.calls:
+        if call.region.via is Via.UNKNOWN:
+            return Found("it is handed to code that cannot be seen", (call_step(call),))
+    return None
+
+
+@rule(Kind.GUESS)
+def assumes_plain_decorator(function: Function) -> Found | None:
+    """The function or a callee has a decorator that Tigon takes to do no more than call it."""
+    for node in function.scope.node.decorator_list:
+        made = function.program.solver.decorators.get(node, ())
+        if any(isinstance(atom, Wrapper) and atom.kind == "opaque" for atom in made):
+            here = Step(function.scope.module, node.lineno, "here")
+            return Found("one of its decorators is not known", (here,))
+    return worded(function.find(Effect.UNKNOWN_DECORATOR), "a callee's decorator is not known")
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_no_unseen_changes(function: Function) -> Found | None:
+    """The function reads a global or attribute that another function, never seen called, assigns."""
+    for context in function.below:
+        for cell, node in context.reads.items():
+            changer = function.program.state.unseen_changer(cell)
+            if changer and cell.owner not in function.below:
+                chain = (
+                    step(context, node, f"reads `{cell.name}`"),
+                    Step(changer.module, changer.node.lineno, "would change it"),
+                )
+                return Found(f"`{changer.dotted}` would change `{cell.name}`", chain)
+    return None
+
+
+@rule(Kind.GUESS)
+def assumes_one_training_mode(function: Function) -> Found | None:
+    """A `call` without a `training` parameter uses a layer such as Dropout.
+
+    No caller sets the mode now. If one ever does, the staged `call` keeps the first mode it sees.
+    """
+    found = inherits_training(function) if function.scope.name == "call" else None
+    return worded(found, "`{}` would keep its first mode if a caller ever set `training`")
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_stable_loop_shapes(function: Function) -> Found | None:
+    """A loop on a tensor carries a variable whose shape is not known. If it changes, tracing raises."""
+    found = function.find(Effect.UNSETTLED_LOOP, once=True)
+    return worded(found, "`{}` is taken to keep its shape through the loop")
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_matching_dtypes(function: Function) -> Found | None:
+    """An array argument meets a tensor, and one of their dtypes is not known. If they differ, it raises."""
+    for event, coercion in signatures.coercions(function):
+        unknown = coercion.dtype is None or coercion.other is None
+        if unknown and not (coercion.parameter and signatures.inferred(function)):
+            return function.found_event(
+                event, "an array argument is taken to have the dtype that it meets"
+            )
+    return None
+
+
+@rule(Kind.GUESS)
+def assumes_enough_work(function: Function) -> Found | None:
+    """The function runs a single op. Calling a graph costs more than that op saves."""
+    if function.find(Effect.MODEL_WORK, Effect.TENSOR_CONTROL):
+        return None
+    count = 0
+    for context, call in function.below.items():
+        for event in context.events.values():
+            if event.effect in WORK:
+                count += 2 if event.region.loop or (call and call.region.loop) else 1
+        if count > 1:
+            return None
+    return Found("it runs a single op, so it will probably be slower")
+
+
+@rule(Kind.GUESS)
+def assumes_few_traces(function: Function) -> Found | None:
+    """The function may be traced at almost every call, which is far slower than not staging it.
+
+    Either the shapes of its arguments keep changing, which an `input_signature` cures, or the
+    function or its object is made anew for each call.
+    """
+    if not signatures.inferred(function):
+        for name, call in function.passed(lambda a: isinstance(a, Tensor) and a.flags & VARIES):
+            if call.region.loop or call.caller in function.graph.repeated:
+                return Found(
+                    f"the shape of `{name}` changes from call to call", function.graph.path_to(call)
+                )
+    for call in function.calls:
+        closure, receiver = call.callee.closure, call.callee.receiver
+        for made in (closure, receiver if isinstance(receiver, Instance) else None):
+            if (
+                made
+                and made.site[0] is call.caller
+                and not call.region.loop
+                and call.caller in function.graph.repeated
+            ):
+                return Found("it is made anew for each call", (call_step(call),))
+    return None

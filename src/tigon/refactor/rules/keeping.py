@@ -1,0 +1,56 @@
+"""Why a decorator that gains no speed must stay all the same."""
+
+from tigon.refactor.engine.values import FALSE, NONE, Opaque, Tensor, python_type
+from tigon.refactor.facts import results
+from tigon.refactor.facts.evidence import step
+from tigon.refactor.facts.function import Found, Function
+from tigon.refactor.knowledge import Effect
+from tigon.refactor.rules.rule import Kind, rule, worded
+from tigon.refactor.rules.values import found_use
+
+_COMPILER_OPTIONS = ("jit_compile", "experimental_compile", "experimental_implements", "**")
+
+
+@rule(Kind.KEEPS)
+def needs_graph(function: Function) -> Found | None:
+    """The function is used as a graph, so its decorator cannot be removed.
+
+    That covers `get_concrete_function` and other members of a staged function, handing it to a
+    library, saving its object, `tf.gradients`, and options such as `jit_compile`.
+    """
+    for decorator in function.decorators:
+        if decorator.maker == "tigon.batch":
+            return Found("`batch` changes what it computes")
+        for wrapper in decorator.wrappers:
+            if wrapper.graph_use:
+                return Found("it is used as a staged function", (step(*wrapper.graph_use, "here"),))
+    for option in _COMPILER_OPTIONS:
+        if function.options.get(option, (NONE,)) not in ((NONE,), (FALSE,)):
+            return Found(f"its decorator sets `{option}`")
+    for event in function.graph.events[Effect.SAVES_MODEL]:
+        return Found(
+            "the program saves its staged functions", (step(event.context, event.node, "here"),)
+        )
+    found = function.find(Effect.GRAPH_ONLY, Effect.TESTS_MODE, once=True)
+    return worded(found, "`{}` depends on being in a graph")
+
+
+@rule(Kind.KEEPS)
+def signature_converts_arguments(function: Function) -> Found | None:
+    """The decorator's `input_signature` turns Python arguments into tensors, and checks them."""
+    if function.options.get("input_signature", (NONE,)) != (NONE,):
+        return Found("its `input_signature` converts its arguments")
+    return None
+
+
+@rule(Kind.KEEPS)
+def result_must_be_tensor(function: Function) -> Found | None:
+    """Without the decorator a result would be a number, array or variable, and a caller uses it.
+
+    A call such as `.numpy()` on it would then raise.
+    """
+    for atom, call in results.observed(function, function.calls):
+        is_other = isinstance(atom, Tensor) and atom.kind in ("array", "variable")
+        if is_other or python_type(atom) or isinstance(atom, Opaque):
+            return found_use(call, "a caller relies on its result being made a tensor")
+    return None

@@ -1,0 +1,199 @@
+"""Variables, tapes, and the state that Keras keeps beside a call."""
+
+from typing import Any
+
+from tigon.refactor.engine.heap import Instance
+from tigon.refactor.engine.record import Call, Event
+from tigon.refactor.engine.values import BOOL, NONE, Const, Value, join
+from tigon.refactor.facts import order
+from tigon.refactor.facts.callgraph import traced_with_caller
+from tigon.refactor.facts.evidence import call_step
+from tigon.refactor.facts.function import Found, Function
+from tigon.refactor.facts.state import inside
+from tigon.refactor.knowledge import Effect
+from tigon.refactor.rules.rule import Kind, rule, worded
+
+
+def _unconditional(item: Event | Call) -> bool:
+    return item.region.branch is None and (isinstance(item, Event) or traced_with_caller(item))
+
+
+@rule(Kind.HAZARD, breaks=True, tigon=False)
+def creates_variables(function: Function) -> Found | None:
+    """The function makes a variable, layer, metric or optimizer at every call.
+
+    `tf.function` allows that only in its first trace, and raises a `ValueError`. Make the object
+    outside, or once: `if self.layer is None: self.layer = ...`.
+    """
+    message = "`{}` makes new variables at every call"
+    effect = Effect.CREATES_VARIABLE
+    if found := function.find(effect, where=_unconditional, follows=_unconditional):
+        return worded(found, message)
+    found = worded(function.find(effect), message)
+    return found and found._replace(certain=False)  # behind a test that we do not understand
+
+
+@rule(Kind.HAZARD, breaks=True, tigon=False)
+def creates_variables_late(function: Function) -> Found | None:
+    """A model or optimizer may first be used after the first trace, when it cannot make its variables.
+
+    That happens when a second one is passed to the same function, or when an argument such as
+    `training` decides whether it is used. Build it beforehand, or make a function for each.
+    """
+    if not function.find(Effect.BUILDS_LAZILY, once=True):
+        return None
+    lazy = {e.subject: e for e in function.events(Effect.BUILDS_LAZILY)}
+    lazy = {made: event for made, event in lazy.items() if not _is_built(function, made)}
+    first: dict[object, set[Any]] = {}
+    for call in function.calls if lazy else ():
+        given = function.arguments(call).values()
+        passed = {atom for atom in inside(given, attributes=True) if atom in lazy}
+        rivals = any(sum(atom in lazy for atom in value) > 1 for value in given)
+        differs = not passed <= first.setdefault(call.callee.receiver, passed)
+        if (
+            rivals
+            or differs
+            or any(isinstance(a, Instance) and function.is_made_often(a) for a in passed)
+        ):
+            detail = (
+                "it is passed more than one model or optimizer that has yet to make its variables"
+            )
+            return Found(detail, function.graph.path_to(call), certain=False)
+    if lazy and _has_varying_flag(function):
+        for made, event in lazy.items():
+            if not _is_always_used(function, made):
+                detail = "an argument decides whether this makes its variables in the first trace"
+                return function.found_event(event, detail, certain=False)
+    return None
+
+
+def _is_built(function: Function, made: Instance) -> bool:
+    """Whether it has its variables before the function is first called."""
+    if "built" in made.traits:
+        return True
+    graph = function.graph
+    uses = graph.memo("lazy", lambda: _by_subject(graph.events[Effect.BUILDS_LAZILY]))[made]
+    outside = [use for use in uses if use.context not in function.below and _unconditional(use)]
+    if not outside:
+        return False
+    when = order.moments(
+        graph, ((c.caller, order.span_of(c.node, c.region)) for c in function.calls)
+    )
+    earlier = (
+        order.moments(graph, [(u.context, order.span_of(u.node, u.region))]) for u in outside
+    )
+    return any(order.may_precede(m, when) and not order.may_precede(when, m) for m in earlier)
+
+
+def _by_subject(events: list[Event]) -> dict[Any, list[Event]]:
+    groups: dict[Any, list[Event]] = {}
+    for event in events:
+        groups.setdefault(event.subject, []).append(event)
+    return groups
+
+
+def _has_varying_flag(function: Function) -> bool:
+    seen: dict[tuple[object, str], Value] = {}
+    for call in function.calls:
+        for name, value in function.arguments(call).items():
+            key = (call.callee.receiver, name)
+            seen[key] = join(seen.get(key, ()), value)
+    return any(
+        BOOL in value or (len(value) > 1 and any(isinstance(a, Const) or a is NONE for a in value))
+        for value in seen.values()
+    )
+
+
+def _is_always_used(function: Function, made: Instance) -> bool:
+    """Whether every trace uses it, whichever way the tests on arguments go."""
+    always = function.graph.below(function.contexts, lambda call: call.region.choice is None)
+    choices = set()
+    for event in function.events(Effect.BUILDS_LAZILY):
+        if event.subject is made:
+            # A part of a model is built along with that model, which is judged for itself.
+            is_part = getattr(event.context.receiver, "role", None) == "layer"
+            if event.region.choice is None and (is_part or event.context in always):
+                return True
+            if event.region.choice and event.context in always:
+                choices.add(event.region.choice)
+    return any((node, not side) in choices for node, side in choices)
+
+
+@rule(Kind.HAZARD, 19, breaks=True, tigon=False)
+def has_stale_variable_reads(function: Function) -> Found | None:
+    """A model's trainable variables are listed before its first call, and then trained.
+
+    The list is empty in the first trace and full in the second, so the optimizer makes its
+    variables too late. Read `trainable_variables` after the forward pass.
+    """
+    if not function.find(Effect.GRADIENT):
+        return None
+    for listing in function.events(Effect.LISTS_WEIGHTS):
+        uses = [e for e in function.events(Effect.BUILDS_LAZILY) if e.subject is listing.subject]
+        if not uses or _is_built(function, listing.subject):
+            continue
+        listed, used = (order.first_pass(function.below, events) for events in ([listing], uses))
+        if listed < used:
+            detail = "it lists a model's variables before the model has made them"
+            return function.found_event(listing, detail, certain=False)
+    return None
+
+
+@rule(Kind.HAZARD, breaks=True)
+def uses_outer_tape(function: Function) -> Found | None:
+    """The function uses a gradient tape made outside it, which cannot see into the graph.
+
+    Stage the function that opens the tape.
+    """
+    events = function.events(Effect.USES_TAPE)
+    calls = function.calls if events else ()
+    passed = inside(value for call in calls for value in call.arguments.values())
+    for event in events:
+        tape = event.subject
+        if tape in passed or tape.site[0] not in function.below:
+            return function.found_event(event, "it uses a gradient tape that was opened outside it")
+    return None
+
+
+@rule(Kind.HAZARD, breaks=True, tigon=False)
+def adds_loss(function: Function) -> Found | None:
+    """The function calls `add_loss`, and `losses` is read outside it, where it holds a dead tensor.
+
+    Stage the whole training step, in which the losses are both added and read.
+    """
+    found = function.find(Effect.ADDS_LOSS, once=True)
+    if found is None:
+        return None
+    readers = [
+        e for e in function.graph.events[Effect.READS_LOSSES] if e.context not in function.below
+    ]
+    if readers or not function.find(Effect.READS_LOSSES):
+        detail = "`add_loss` would leave a symbolic tensor in the layer's `losses`"
+        return Found(detail, found.chain, bool(readers) and function.scope.name == "call")
+    return None
+
+
+def _leaves_mode_open(call: Call) -> bool:
+    return traced_with_caller(call) and not call.region.training
+
+
+def inherits_training(function: Function) -> Found | None:
+    if function.scope.name == "call" and "training" in function.scope.parameters:
+        return None  # Keras passes it, so each mode gets its own trace
+    return function.find(Effect.INHERITS_TRAINING, follows=_leaves_mode_open)
+
+
+@rule(Kind.HAZARD, breaks=True)
+def freezes_training_mode(function: Function) -> Found | None:
+    """A layer such as Dropout takes its mode from the Keras call around the function.
+
+    Staged, it keeps the mode of the first call: after one training call, `training=False` still
+    drops values. Give `call` a `training` parameter, and pass it on.
+    """
+    if found := inherits_training(function):
+        told = function.graph.under("training", lambda call: call.region.training)
+        for context in function.contexts:
+            if context in told:
+                detail = f"`{found.detail}` would keep the `training` mode of the first call"
+                return Found(detail, (call_step(told[context]), *found.chain))
+    return None

@@ -1,0 +1,1 @@
+"""From paths to parsed modules: finding files, decoding them, scopes and imports."""

@@ -1,0 +1,209 @@
+"""Modules and their scopes: which names each binds, and what else its syntax alone tells."""
+
+import ast
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from tigon.refactor.source.text import Document, SourceError
+
+MAX_DEPTH = 500  # of the syntax tree; a chain of `elif` or `+` counts one level a link
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef
+Kind = Literal["module", "class", "function", "lambda"]
+
+_FRESH = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
+_LEAVES = {"ctx", "op", "ops", "type_comment", "kind", "id", "attr", "arg", "name", "conversion"}
+_CHILD_FIELDS: dict[type, tuple[str, ...]] = {}
+
+
+@dataclass(eq=False)
+class Module:
+    """A source file. It has no `scope` when it could not be read."""
+
+    path: Path
+    checked: bool  # False for a file that is read only to understand the checked ones
+    document: Document | None = None
+    scope: "Scope | None" = None
+    error: SourceError | None = None
+    scopes: "dict[ast.AST, Scope]" = field(default_factory=dict)
+    imports: list[ast.Import | ast.ImportFrom] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Scope:
+    kind: Kind
+    name: str
+    node: Any  # the ast.Module, ClassDef, FunctionDef or Lambda
+    module: Module
+    parent: "Scope | None"
+    bindings: dict[str, int] = field(default_factory=dict)  # how many places bind each name
+    declared: dict[str, str] = field(default_factory=dict)  # "global" or "nonlocal"
+    shared: set[str] = field(default_factory=set)  # rebound from an inner scope
+    fresh: dict[str, int] = field(default_factory=dict)  # how many bind it to a new container
+    stored_attributes: set[str] = field(default_factory=set)
+    imports: list[ast.Import | ast.ImportFrom] = field(default_factory=list)
+    positional: tuple[str, ...] = ()
+    parameters: tuple[str, ...] = ()  # positional and keyword-only
+    owners: "dict[str, Scope]" = field(default_factory=dict)  # a memo of `owner_of`
+    has_inner_functions: bool = False
+    is_generator: bool = False
+    size: int = 0
+    depth: int = 0
+
+    @property
+    def dotted(self) -> str:
+        if self.parent is None or self.parent.kind == "module":
+            return self.name
+        return f"{self.parent.dotted}.{self.name}"
+
+    @property
+    def is_method(self) -> bool:
+        return self.parent is not None and self.parent.kind == "class" and self.kind == "function"
+
+    @property
+    def receiver(self) -> str | None:
+        """The name of `self` or `cls`."""
+        if not self.is_method or not self.positional:
+            return None
+        static = any(dotted_name(node) == "staticmethod" for node in self.node.decorator_list)
+        return None if static else self.positional[0]
+
+    def owner_of(self, name: str) -> "Scope":
+        """The scope whose variable `name` is when it is used here; the module if none binds it."""
+        scope = self
+        while scope.parent is not None:
+            if scope.declared.get(name) == "global":
+                return self.module.scope or scope
+            if name in scope.bindings and (scope is self or scope.kind != "class"):
+                break
+            scope = scope.parent
+        return scope
+
+    def is_fresh(self, name: str) -> bool:
+        """Whether the local `name` only ever holds containers made in this very call."""
+        return self.kind != "module" and self.fresh.get(name, -1) == self.bindings.get(name)
+
+    def bind(self, name: str) -> None:
+        if name not in self.declared or self.parent is None:
+            self.bindings[name] = self.bindings.get(name, 0) + 1
+
+
+def dotted_name(node: ast.AST) -> str | None:
+    """`a.b.c` for an expression of that form."""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None
+
+
+def bound_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def build_scopes(module: Module, tree: ast.Module) -> None:
+    top = Scope("module", module.path.stem, tree, module, None)
+    pending = [(top, list[Any](tree.body), 0)]
+    scopes = [top]
+    while pending:
+        scope, level, base = pending.pop()
+        while level:
+            scope.size += len(level)
+            scope.depth += 1
+            if base + scope.depth > MAX_DEPTH:
+                line = next((node.lineno for node in level if hasattr(node, "lineno")), 1)
+                raise SourceError(f"the code is nested more than {MAX_DEPTH} levels deep", line)
+            below: list[Any] = []
+            for node in level:
+                if (inner := _visit(node, scope, below)) is not None:
+                    scopes.append(inner)
+                    body = node.body if isinstance(node.body, list) else [node.body]
+                    pending.append((inner, body, base + scope.depth))
+            level = below
+    module.scope = top
+    for scope in scopes:
+        module.scopes[scope.node] = scope
+        module.imports += scope.imports
+        for name in scope.declared:
+            if scope is not top:
+                scope.bindings.pop(name, None)
+                scope.owner_of(name).shared.add(name)
+        if scope.is_method and scope.parent is not None:
+            scope.parent.stored_attributes |= scope.stored_attributes
+
+
+def _visit(node: Any, scope: Scope, below: list[Any]) -> Scope | None:
+    """Note what `node` binds, and queue its children. Returns the scope that it opens, if any."""
+    kind = type(node)
+    if kind is ast.Name:
+        if type(node.ctx) is not ast.Load:
+            scope.bind(node.id)
+        return None
+    if kind is ast.Constant:
+        return None
+    if kind is ast.Attribute:
+        if type(node.ctx) is ast.Store:
+            scope.stored_attributes.add(node.attr)
+        below.append(node.value)
+        return None
+    if kind in (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef):
+        return _open(node, scope, below)
+    if kind is ast.comprehension:  # its targets belong to the comprehension
+        below += [node.iter, *node.ifs]
+        return None
+    if kind is not ast.Call:
+        _note(node, scope)
+    if (fields := _CHILD_FIELDS.get(kind)) is None:
+        fields = _CHILD_FIELDS[kind] = tuple(f for f in kind._fields if f not in _LEAVES)
+    for name in fields:
+        child = getattr(node, name)
+        if type(child) is list:
+            below += [item for item in child if isinstance(item, ast.AST)]
+        elif isinstance(child, ast.AST):
+            below.append(child)
+    return None
+
+
+def _note(node: Any, scope: Scope) -> None:
+    kind = type(node)
+    if kind is ast.Assign or kind is ast.AnnAssign:
+        targets = node.targets if kind is ast.Assign else [node.target]
+        if isinstance(node.value, _FRESH) and isinstance(targets[0], ast.Name):
+            scope.fresh[targets[0].id] = scope.fresh.get(targets[0].id, 0) + 1
+    elif kind is ast.Import or kind is ast.ImportFrom:
+        scope.imports.append(node)
+        for alias in node.names:
+            scope.bind(bound_name(alias))
+    elif kind is ast.Global or kind is ast.Nonlocal:
+        scope.declared |= dict.fromkeys(node.names, "global" if kind is ast.Global else "nonlocal")
+    elif kind is ast.Yield or kind is ast.YieldFrom:
+        scope.is_generator = True
+    elif kind is ast.ExceptHandler or kind is ast.MatchAs or kind is ast.MatchStar:
+        if node.name:
+            scope.bind(node.name)
+    elif kind is ast.MatchMapping and node.rest:
+        scope.bind(node.rest)
+
+
+def _open(node: Any, scope: Scope, below: list[Any]) -> Scope:
+    if not isinstance(node, ast.Lambda):
+        scope.bind(node.name)
+        below += node.decorator_list
+    scope.has_inner_functions = True
+    if isinstance(node, ast.ClassDef):
+        below += [*node.bases, *node.keywords]
+        return Scope("class", node.name, node, scope.module, scope)
+    if isinstance(node, ast.Lambda):
+        inner = Scope("lambda", "<lambda>", node, scope.module, scope)
+    else:
+        inner = Scope("function", node.name, node, scope.module, scope)
+    arguments = node.args
+    below += [value for value in (*arguments.defaults, *arguments.kw_defaults) if value]
+    inner.positional = tuple(arg.arg for arg in (*arguments.posonlyargs, *arguments.args))
+    inner.parameters = inner.positional + tuple(arg.arg for arg in arguments.kwonlyargs)
+    inner.bindings = dict.fromkeys(inner.parameters, 1)
+    for packed in (arguments.vararg, arguments.kwarg):
+        if packed:
+            inner.bindings[packed.arg] = inner.fresh[packed.arg] = 1
+    return inner
