@@ -29,7 +29,6 @@ from tigon.refactor.engine.values import (
     join,
     join_all,
     library,
-    python_type,
     tensor,
 )
 from tigon.refactor.knowledge import Effect
@@ -55,7 +54,7 @@ def store(frame: Frame, value: Value, name: str, new: Value) -> None:
             if cell := names.module_variable(frame, atom, name):
                 frame.write(cell, new)
         elif atom is not NONE:
-            frame.write(frame.solver.library_state(f".{name}"), new)
+            frame.write_opaque(atom, f".{name}", new)
 
 
 def library_member(frame: Frame, role: str, receiver: Atom, name: str) -> Value:
@@ -84,7 +83,6 @@ def _load(frame: Frame, atom: Atom, name: str) -> Value:
     if isinstance(atom, Container):
         return _load_from_container(frame, atom, name)
     if isinstance(atom, Opaque):
-        # Objects that we cannot tell apart share their attributes by name.
         frame.read(frame.solver.library_state(".*"))
         return join((atom,), frame.read(frame.solver.library_state(f".{name}")))
     if isinstance(atom, Super):
@@ -95,7 +93,7 @@ def _load(frame: Frame, atom: Atom, name: str) -> Value:
         return _load_from_class(frame, atom, name)
     if isinstance(atom, Bound | Closure | Wrapper):
         return _load_from_function(frame, atom, name)
-    return library_member(frame, "str", atom, name) if python_type(atom) else ()
+    return library_member(frame, "str", atom, name) if atom.plain else ()
 
 
 def _load_from_instance(frame: Frame, instance: Instance, name: str) -> Value:

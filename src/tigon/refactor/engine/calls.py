@@ -32,7 +32,6 @@ from tigon.refactor.engine.values import (
     const,
     join,
     join_all,
-    python_type,
 )
 from tigon.refactor.knowledge import Api, Effect
 from tigon.refactor.source.scopes import dotted_name
@@ -305,7 +304,7 @@ def _bind(
 
 def as_staged_result(value: Value) -> Value:
     """What a graph hands back in place of `value`."""
-    return join_all((TENSOR if atom is not NONE and python_type(atom) else atom,) for atom in value)
+    return join_all((TENSOR if atom is not NONE and atom.plain else atom,) for atom in value)
 
 
 def _spelling(frame: Frame) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from tigon.refactor import knowledge
 from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.heap import Class, Closure, Instance, Wrapper
+from tigon.refactor.engine.solver import is_small
 from tigon.refactor.engine.values import UNKNOWN, UNREADABLE, Atom, Library, Value, join, library
 from tigon.refactor.knowledge.python import INERT_BASES
 
-# Later instances of a class share the last one's attributes.
-MAX_INSTANCES = 3
+# Later instances of a class share the last one's attributes; in a large program, all do.
+MAX_INSTANCES = 4
 
 UNKNOWN_BASE, UNREADABLE_BASE = library("<unknown>"), library("<unreadable>")
 
@@ -50,7 +51,7 @@ def instantiate(frame: Frame, cls: Class) -> Instance:
     key = (frame.node, cls)
     instance = frame.context.objects.get(key)
     if not isinstance(instance, Instance):
-        if len(cls.instances) < MAX_INSTANCES:
+        if len(cls.instances) < (MAX_INSTANCES if is_small(frame.scope) else 1):
             cls.instances.append(Instance(frame.site, frame.in_loop, cls, None))
         else:
             cls.instances[-1].traits.add("merged")

@@ -19,7 +19,6 @@ from tigon.refactor.engine.values import (
     Tensor,
     Value,
     join,
-    python_type,
     tensor,
 )
 
@@ -83,7 +82,7 @@ def mismatch(a: Value, b: Value) -> str | None:
 def staged(value: Value) -> Value:
     """Add what a graph's control flow makes of the Python values in `value`."""
     for atom in value:
-        if name := python_type(atom):
+        if name := atom.plain:
             dtype = {"float": "float32", "str": "string", "bool": "bool"}.get(name)
             value = join(value, (tensor("dense", dtype, ()) if dtype else STAGED_INT,))
     return value
@@ -97,7 +96,7 @@ def _graph_type(atom: Atom) -> str:
     if isinstance(atom, Tensor):
         known = atom.dtype and atom.kind != "nest"
         return ("a float" if is_float(atom.dtype) else f"{atom.dtype}") if known else "tensor"
-    if name := python_type(atom):
+    if name := atom.plain:
         return {"int": "int32", "float": "a float", "str": "string"}.get(name, name)
     if isinstance(atom, Container):
         return f"a {atom.kind}" + (f" of {atom.length}" if atom.length is not None else "")
@@ -117,7 +116,7 @@ def _is_instance(atom: Atom, candidate: Atom) -> bool | None:
             return None if atom.kind == "shape" else atom.kind == candidate.last
         return False
     if candidate.name in _SCALAR_TYPES:
-        name = python_type(atom)
+        name = atom.plain
         if name is None:
             return None if isinstance(atom, Tensor) and atom.kind == "array" else False
         # Arithmetic on numbers that we do not know may blur int and float.

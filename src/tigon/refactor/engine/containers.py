@@ -8,6 +8,7 @@ from tigon.refactor.engine.heap import Container
 from tigon.refactor.engine.values import (
     PASSED,
     SETTING,
+    UNKNOWN,
     Atom,
     Const,
     Tensor,
@@ -19,6 +20,7 @@ from tigon.refactor.engine.values import (
 
 MAX_POSITIONS = 32  # longer displays are summarised
 MAX_STRUCTURE_DEPTH = 3
+MAX_WALK = 40  # containers that one search for leaves looks into
 
 _REST = object()
 
@@ -136,7 +138,7 @@ def leaves(frame: Frame, value: Value) -> Value:
     """What is in `value` at any depth, other than containers."""
     for atom in value:
         if isinstance(atom, Container):
-            return join_all((leaf,) for leaf in _walk(frame, value))
+            return tuple(_walk(frame, value))
     return value
 
 
@@ -158,7 +160,7 @@ def map_leaves(
     for kind, sources in made.items():
         copy = frame.container(kind, path)
         result = join(result, (copy,))
-        if len(path) >= MAX_STRUCTURE_DEPTH or (path and len(sources) > MAX_STRUCTURE_DEPTH):
+        if len(path) >= MAX_STRUCTURE_DEPTH or (path and len(sources) > 1):
             # Any depth of nesting, which the copy shows by holding itself.
             changed = join_all(map(change, leaves(frame, tuple(sources))))
             frame.solver.grow(copy.keys, (SETTING,))
@@ -202,11 +204,17 @@ def _is_position(key: object) -> bool:
 def _walk(frame: Frame, value: Value) -> Iterator[Atom]:
     seen = set(value)
     pending = list(reversed(value))
+    budget = MAX_WALK
     while pending:
         atom = pending.pop()
-        if isinstance(atom, Container):
-            inner = [item for item in contents(frame, atom) if item not in seen]
-            seen.update(inner)
-            pending += reversed(inner)
-        else:
+        if not isinstance(atom, Container):
             yield atom
+        elif (budget := budget - 1) < 0:
+            atom.lose()
+            yield UNKNOWN
+        else:
+            for cell in (atom.rest, *atom.cells.values()):
+                for item in frame.read(cell):
+                    if item not in seen:
+                        seen.add(item)
+                        pending.append(item)

@@ -9,7 +9,7 @@ from tigon.refactor.engine.expressions import assign, control_of, evaluate, test
 from tigon.refactor.engine.frame import Frame, Locals, traced
 from tigon.refactor.engine.heap import Cell, Instance
 from tigon.refactor.engine.record import Control, Guard
-from tigon.refactor.engine.values import NONE, SETTING, UNKNOWN, Tensor, Value, python_type
+from tigon.refactor.engine.values import NONE, SETTING, UNKNOWN, Tensor, Value
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.knowledge.python import LOOKUP_ERRORS
 from tigon.refactor.source.scopes import dotted_name
@@ -197,7 +197,7 @@ def _after_loop(head: Locals, end: Locals) -> Locals:
     for name, value in end.items():
         # `total = 0.0` before a loop that adds tensors to it: take the loop to run at least once.
         if value and value is not after[name] and all(isinstance(a, Tensor) for a in value):
-            after[name] = tuple(atom for atom in after[name] if python_type(atom) is None)
+            after[name] = tuple(atom for atom in after[name] if atom.plain is None)
     return after
 
 
@@ -227,7 +227,7 @@ def _carry(
 
 def _retyped(before: Value, after: Value) -> bool:
     """A Python number enters the loop as an int32 or a float32, whatever the body makes of it."""
-    if len(before) == 1 and (name := python_type(before[0])) in ("int", "float"):
+    if len(before) == 1 and (name := before[0].plain) in ("int", "float"):
         allowed = ("int32",) if name == "int" else ("float32", None)
         if any(isinstance(atom, Tensor) and atom.dtype not in allowed for atom in after):
             return True

@@ -5,12 +5,21 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from tigon.refactor.engine.heap import Bound, Cell, Container, Instance, Object, Wrapper
+from tigon.refactor.engine.heap import (
+    Bound,
+    Cell,
+    Container,
+    Instance,
+    LibraryObject,
+    Object,
+    Wrapper,
+)
 from tigon.refactor.engine.record import Certainty, Context, Control, Event, Region, Write
 from tigon.refactor.engine.solver import Solver
 from tigon.refactor.engine.values import (
     NONE,
     PASSED,
+    SETTING,
     STAGED_INT,
     UNKNOWN,
     UNREADABLE,
@@ -67,6 +76,13 @@ class Frame:
             cell, self.context, node, self.region, value, counted, local, certain
         )
 
+    def write_opaque(self, owner: Atom, name: str, value: Value) -> None:
+        """Objects that we cannot tell apart share their attributes and items by name."""
+        is_plain = all(atom.plain or atom is NONE or atom is SETTING for atom in value)
+        self.write(
+            self.solver.library_state(name), () if is_plain or owner is not SETTING else (UNKNOWN,)
+        )
+
     def note(
         self,
         effect: Effect,
@@ -112,7 +128,7 @@ class Frame:
         key = (self.node, role, tag)
         made = self.context.objects.get(key)
         if not isinstance(made, Instance):
-            made = self.context.objects[key] = Instance(self.site, self.in_loop, None, role)
+            made = self.context.objects[key] = LibraryObject(self.site, self.in_loop, None, role)
         return made
 
     def wrapper(self, kind: str, maker: str, target: Value, tag: Any = None) -> Wrapper:

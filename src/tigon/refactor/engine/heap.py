@@ -26,12 +26,16 @@ class Cell:
 class Object(Atom):
     """`site` is where it is made: the context and the expression."""
 
-    __slots__ = ("cells", "in_loop", "rest", "site")
+    __slots__ = ("cells", "in_loop", "lost", "rest", "site")
 
     def __init__(self, site: tuple[Any, ast.AST], in_loop: bool) -> None:
         self.site, self.in_loop = site, in_loop
         self.cells: dict[Any, Cell] = {}
         self.rest = Cell(self, None)  # what is stored under a key that we do not know
+        self.lost = False
+
+    def lose(self) -> None:
+        self.lost = True
 
     def cell(self, key: Any) -> Cell:
         cell = self.cells.get(key)
@@ -65,6 +69,13 @@ class Instance(Object):
         self.cls, self.role = cls, role
         self.made_by = ""  # the library's name for its class
         self.traits: set[str] = set()
+
+
+class LibraryObject(Instance):
+    """An instance of a library's own class. These cost little, so a value may hold many."""
+
+    __slots__ = ()
+    cheap = True
 
 
 class Class(Object):
@@ -115,6 +126,10 @@ class Bound(Atom):
 
     def __init__(self, function: Atom, receiver: Atom) -> None:
         self.function, self.receiver = function, receiver
+
+    def lose(self) -> None:
+        self.function.lose()
+        self.receiver.lose()
 
 
 class Super(Atom):

@@ -16,7 +16,6 @@ from tigon.refactor.engine.values import (
     Tensor,
     Value,
     join,
-    python_type,
     scalar,
     tensor,
 )
@@ -115,7 +114,7 @@ def _elements(frame: Frame, atom: Atom) -> Value:
         return _elements_by_protocol(frame, atom)
     if atom is OUTSIDE:
         frame.note(Effect.OUTSIDE_WORLD)
-    if atom is SETTING or atom is OUTSIDE or python_type(atom) or isinstance(atom, Class):
+    if atom is SETTING or atom is OUTSIDE or atom.plain or isinstance(atom, Class):
         return (SETTING, scalar("str", varies=True))
     if atom is UNKNOWN or isinstance(atom, Library):
         return (UNKNOWN,)

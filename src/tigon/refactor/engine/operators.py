@@ -7,7 +7,7 @@ from typing import Any
 
 from tigon.refactor.engine import calls, classes, containers, iteration, tensors
 from tigon.refactor.engine.frame import Frame, traced
-from tigon.refactor.engine.heap import Class, Container, Instance
+from tigon.refactor.engine.heap import Bound, Class, Closure, Container, Instance, Wrapper
 from tigon.refactor.engine.record import Certainty
 from tigon.refactor.engine.values import (
     BOOL,
@@ -34,13 +34,13 @@ from tigon.refactor.engine.values import (
     join,
     join_all,
     only_constant,
-    python_type,
     scalar,
     tensor,
     varies,
 )
 from tigon.refactor.knowledge import Effect
 
+MAX_PAIRS = 9
 ANY_ARRAY = "array"  # the library state that stands for an array that we cannot single out
 
 _FOLDED: dict[str, Callable[[Any, Any], Any]] = {
@@ -81,17 +81,33 @@ Operands = tuple[ast.AST | None, ast.AST | None]
 def binary(
     frame: Frame, name: str, left: Value, right: Value, nodes: Operands = (None, None)
 ) -> Value:
-    if name == "mod" and any(python_type(atom) == "str" for atom in left):
+    if name == "mod" and any(atom.plain == "str" for atom in left):
         return text(frame, right)
     result: Value = ()
     changing = varies(left) or varies(right)
+    if len(left) * len(right) > MAX_PAIRS:
+        left, right = _thinned(frame, left), _thinned(frame, right)
     for a in left:
         for b in right:
             result = join(result, _binary(frame, name, a, b, changing))
-    if tensors.flags_of(result) or tensors.flags_of(left + right) or STAGED_INT in left + right:
+    if tensors.flags_of(left + right) & PASSED or STAGED_INT in left + right:
         tensors.note_meeting(frame, left, right, nodes[0])
         tensors.note_meeting(frame, right, left, nodes[1])
     return result
+
+
+def _thinned(frame: Frame, value: Value) -> Value:
+    """As few operands as give the same results: one container of a kind, and no mere objects."""
+    kept: Value = ()
+    for atom in value:
+        if isinstance(atom, Container):
+            atom = containers.collection(
+                frame, atom.kind, containers.contents(frame, atom), "operand"
+            )
+        elif isinstance(atom, Bound | Closure | Class | Wrapper):
+            continue
+        kept = join(kept, (atom,))
+    return kept
 
 
 def text(frame: Frame, value: Value) -> Value:
@@ -173,12 +189,14 @@ def store_item(frame: Frame, value: Value, key: Value, new: Value) -> None:
         elif isinstance(atom, Instance) and classes.defines(atom.cls, "__setitem__"):
             calls.call_with(frame, classes.own_method(frame, atom, "__setitem__"), key, new)
         elif atom is not NONE:
-            frame.write(frame.solver.library_state("[]"), new)
+            name = only_constant(key)
+            frame.write_opaque(atom, "[]", ())
+            frame.write_opaque(atom, f"[{name}]", new)
 
 
 def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
     if isinstance(atom, Tensor):
-        by_position = all(python_type(index) == "int" for index in key)
+        by_position = all(index.plain == "int" for index in key)
         shape = atom.shape[1:] if atom.shape and by_position else None
         indices = containers.leaves(frame, key)
         masked = any(isinstance(index, Tensor) and index.dtype == "bool" for index in indices)
@@ -192,10 +210,11 @@ def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
             return frame.read(atom.cell(only_constant(key))) or (SETTING,)
         return calls.call_with(frame, classes.method(frame, atom, "__getitem__"), key)
     if isinstance(atom, Opaque):
-        return join((atom,), frame.read(frame.solver.library_state("[]")))
+        frame.read(frame.solver.library_state("[]"))
+        return join((atom,), frame.peek(frame.solver.library_state(f"[{only_constant(key)}]")))
     if isinstance(atom, Class | Library):
         return (atom,)  # a generic alias
-    return (scalar("str"),) if python_type(atom) else ()
+    return (scalar("str"),) if atom.plain else ()
 
 
 def _part(frame: Frame, whole: Tensor, shape: Any, indices: Value, flags: int) -> Value:
@@ -237,7 +256,7 @@ def _binary(frame: Frame, name: str, a: Atom, b: Atom, changing: bool) -> Value:
         return (tensor("dense", "bool", ()),) if STAGED_INT in (a, b) else (BOOL,)
     if isinstance(a, Container) or isinstance(b, Container):
         return _on_containers(frame, name, a, b)
-    types = python_type(a), python_type(b)
+    types = a.plain, b.plain
     if None in types:
         if NONE in (a, b):
             return ()

@@ -110,6 +110,7 @@ class Context:
         self.loop_states: dict[ast.AST, dict[str, Value]] = {}
         self.stale = True
         self.running = False
+        self.queued = False
         self.runs = 0
         # Those of the latest run.
         self.calls: dict[Any, Call] = {}

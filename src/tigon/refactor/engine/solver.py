@@ -1,7 +1,7 @@
 """The worklist that runs contexts until no cell grows, and the policy that bounds their number."""
 
 import ast
-from collections import deque
+import heapq
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -11,10 +11,11 @@ from tigon.refactor.engine.values import Atom, Value, join
 from tigon.refactor.source.project import Project
 from tigon.refactor.source.scopes import Module, Scope
 
-# A function gets a context of its own for each call, until the copies add up to this many syntax
-# nodes. So small helpers stay precise, and the total work stays linear.
+# In a small program, a function gets a context of its own for each call, until the copies add up
+# to PRIVATE_NODES. In a large one it gets one for each class of `self`. Sizes are in syntax nodes.
+SMALL_PROGRAM = 6000
 PRIVATE_NODES = 300
-MAX_PRIVATE_CONTEXTS = 8
+MAX_PRIVATE_CONTEXTS = 6
 # Callees run at once, which saves running their callers twice, up to this depth of syntax.
 MAX_NESTING = 600
 EAGER_RUNS = 1
@@ -22,6 +23,10 @@ EAGER_RUNS = 1
 MAX_VISITS = 300
 
 AtomT = TypeVar("AtomT", bound=Atom)
+
+
+def is_small(scope: Scope) -> bool:
+    return scope.module.program_size <= SMALL_PROGRAM
 
 
 class UnsettledError(Exception):
@@ -35,7 +40,8 @@ class Solver:
         self.decorators: dict[ast.AST, Value] = {}  # what each decorator made of its function
         self.constants: dict[ast.AST, Value] = {}
         self._interpret = interpret
-        self._queue: deque[Context] = deque()
+        self._queue: list[tuple[int, int, Context]] = []
+        self._tickets = 0
         self._shared: dict[Any, Context] = {}
         self._private: dict[Scope, int] = {}
         self._interned: dict[Any, Any] = {}
@@ -58,7 +64,8 @@ class Solver:
         if context is None:
             scope = closure.scope
             used = self._private.get(scope, 0)
-            if used < MAX_PRIVATE_CONTEXTS and (used + 1) * scope.size <= PRIVATE_NODES:
+            affordable = used < MAX_PRIVATE_CONTEXTS and (used + 1) * scope.size <= PRIVATE_NODES
+            if affordable and is_small(scope):
                 self._private[scope] = used + 1
                 context = Context(scope, closure, receiver)
             else:
@@ -97,7 +104,7 @@ class Solver:
     def invalidate(self, context: Context) -> None:
         if not context.stale:
             context.stale = True
-            self._queue.append(context)
+            self._enqueue(context)
 
     def update(self, context: Context) -> None:
         """Bring a context up to date now if possible, and otherwise later."""
@@ -107,7 +114,7 @@ class Solver:
         # One that has run often waits its turn, so that it takes in many changes at once.
         waits = self._nesting + depth > MAX_NESTING or context.runs >= EAGER_RUNS
         if context.running or (self._nesting and waits):
-            self._queue.append(context)
+            self._enqueue(context)
             return
         self.spend(context.scope, context.scope.size + 1)
         context.stale, context.running = False, True
@@ -125,4 +132,13 @@ class Solver:
 
     def settle(self) -> None:
         while self._queue:
-            self.update(self._queue.popleft())
+            context = heapq.heappop(self._queue)[-1]
+            context.queued = False
+            self.update(context)
+
+    def _enqueue(self, context: Context) -> None:
+        """Those that have cost least go first, so that dear ones run few times."""
+        if not context.queued:
+            context.queued = True
+            self._tickets += 1
+            heapq.heappush(self._queue, (context.runs * context.scope.size, self._tickets, context))

@@ -23,7 +23,6 @@ from tigon.refactor.engine.values import (
     join_all,
     join_shapes,
     only_constant,
-    python_type,
     varies,
 )
 from tigon.refactor.knowledge import Effect
@@ -92,7 +91,7 @@ def shape_named(frame: Frame, value: Value, none: int | None = None) -> tuple[Sh
     if isinstance(value[0], Container):
         sizes = containers.positions(frame, value[0])
     else:
-        sizes = [value] if python_type(value[0]) == "int" else None
+        sizes = [value] if value[0].plain == "int" else None
     if sizes is None or len(sizes) > MAX_RANK:
         return None, flags
     return tuple(none if size == (NONE,) else _size(size) for size in sizes), flags
@@ -163,7 +162,7 @@ def note_meeting(frame: Frame, value: Value, other: Value, node: ast.AST | None)
 
 
 def _is_python_or_array_float(atom: Atom) -> bool:
-    return is_float(atom.dtype if isinstance(atom, Tensor) else python_type(atom))
+    return is_float(atom.dtype if isinstance(atom, Tensor) else atom.plain)
 
 
 def _parameter_name(frame: Frame, node: ast.AST | None) -> str | None:
@@ -194,7 +193,7 @@ def _larger(a: int | None, b: int | None) -> int | None:
 def _type_of_atom(atom: Atom) -> Type:
     if isinstance(atom, Tensor):
         return Type(atom.dtype, atom.shape)
-    if name := python_type(atom):
+    if name := atom.plain:
         too_wide = isinstance(atom, Const) and name == "int" and abs(atom.value) >= 2**31
         return Type("int64", ()) if too_wide else Type(name, (), weak=True)
     return NOT_KNOWN

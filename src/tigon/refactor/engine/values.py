@@ -8,16 +8,27 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 # More constants than this in one value become "some number (or string) that varies".
 MAX_CONSTANTS = {"int": 2, "float": 2, "str": 6}
 MAX_TENSORS = 3  # of one kind in one value; more are merged
+# A value with more alternatives than this becomes unknown, which keeps every operation cheap.
+MAX_WIDTH = 8
+MAX_CHEAP = 64
 MAX_TEXT = 80
+
+_PLAIN_TYPES = {bool: "bool", int: "int", float: "float", str: "str", bytes: "str"}
 
 
 class Atom:
     __slots__ = ("__weakref__",)
+
+    cheap: ClassVar[bool] = False  # a value may hold many of these
+    plain: str | None = None  # of a Python bool, number or string, the name of its type
+
+    def lose(self) -> None:
+        """Record that it was dropped from a value, so that not all its uses are seen."""
 
 
 Value = tuple[Atom, ...]
@@ -41,19 +52,19 @@ OUTSIDE = Opaque("outside")  # a file, a logger or a plot: to use it is an effec
 
 
 class Const(Atom):
-    __slots__ = ("value",)
+    __slots__ = ("plain", "value")
 
     def __init__(self, value: Any) -> None:
-        self.value = value
+        self.value, self.plain = value, _PLAIN_TYPES.get(type(value))
 
 
 class Scalar(Atom):
     """Some Python bool, int, float or str."""
 
-    __slots__ = ("type", "varies")
+    __slots__ = ("plain", "varies")
 
-    def __init__(self, type: str, varies: bool) -> None:
-        self.type, self.varies = type, varies
+    def __init__(self, plain: str, varies: bool) -> None:
+        self.plain, self.varies = plain, varies
 
 
 _SCALARS = {
@@ -85,16 +96,6 @@ def const(value: Any) -> Atom:
 
 NONE, TRUE, FALSE = const(None), const(True), const(False)
 BOOL, INT, FLOAT, STR = (scalar(name) for name in ("bool", "int", "float", "str"))
-
-
-def python_type(atom: Atom) -> str | None:
-    """The name of the type of a Python bool, number or string."""
-    if isinstance(atom, Scalar):
-        return atom.type
-    if isinstance(atom, Const):
-        name = type(atom.value).__name__
-        return "str" if name == "bytes" else name if (name, False) in _SCALARS else None
-    return None
 
 
 # "nest" is a tensor, or any structure or object made of tensors. "symbolic" is a Keras input.
@@ -141,6 +142,10 @@ def tensor(
 
 TENSOR, NEST, VARIABLE = tensor(), tensor("nest"), tensor("variable")
 
+# Values that grew too wide. Known by identity, they absorb whatever is joined to them.
+ANYTHING: Value = (UNKNOWN,)
+ANY_OR_TENSOR: Value = (UNKNOWN, NEST)
+
 
 class Library(Atom):
     """A module, class or function from outside the project, by its name in the tables."""
@@ -168,17 +173,24 @@ def join(old: Value, new: Value) -> Value:
         return old
     if not old:
         return new
+    if old is ANYTHING or old is ANY_OR_TENSOR or new is ANYTHING or new is ANY_OR_TENSOR:
+        return _give_up(old, new)
     result = old
     for atom in new:
         if atom not in result:
-            result = _add(result, atom)
+            if isinstance(atom, Tensor):
+                result = _add_tensor(result, atom)
+            else:
+                result = _add_scalar(result, atom) if atom.plain else (*result, atom)
+    if len(result) > MAX_WIDTH and result is not old and _too_wide(result):
+        return _give_up(old, new)
     return result
 
 
 def join_all(values: Iterable[Value]) -> Value:
     result: Value = ()
     for value in values:
-        result = join(result, value)
+        result = join(result, value) if result else value
     return result
 
 
@@ -206,16 +218,27 @@ def varies(value: Value) -> bool:
     return constants > 1
 
 
-def _add(value: Value, atom: Atom) -> Value:
-    if isinstance(atom, Tensor):
-        return _add_tensor(value, atom)
-    name = python_type(atom)
+def _too_wide(value: Value) -> bool:
+    dear = sum(not (atom.cheap or atom.plain) for atom in value)
+    return dear > MAX_WIDTH or len(value) > (MAX_CHEAP if dear < MAX_WIDTH // 2 else 2 * MAX_WIDTH)
+
+
+def _give_up(old: Value, new: Value) -> Value:
+    has_tensor = False
+    for atom in old + new:
+        atom.lose()
+        has_tensor = has_tensor or isinstance(atom, Tensor)
+    return ANY_OR_TENSOR if has_tensor else ANYTHING
+
+
+def _add_scalar(value: Value, atom: Atom) -> Value:
+    name = atom.plain
     if name is None or name == "bool" or atom is STAGED_INT or atom is OPEN_SIZE:
         return (*value, atom)
     widened = _SCALARS[name, True]
     if widened in value:
         return value
-    others = tuple(a for a in value if python_type(a) != name or a is STAGED_INT or a is OPEN_SIZE)
+    others = [a for a in value if a.plain != name or a is STAGED_INT or a is OPEN_SIZE]
     if atom is widened or len(value) - len(others) >= MAX_CONSTANTS[name]:
         return (*others, widened)
     return (*value, atom)
@@ -227,8 +250,16 @@ def _subsumes(a: Tensor, b: Tensor) -> bool:
 
 
 def _add_tensor(value: Value, atom: Tensor) -> Value:
-    kin = [a for a in value if isinstance(a, Tensor) and a.kind == atom.kind]
-    kin = [a for a in kin if a.origin is atom.origin or atom.kind != "symbolic"]
+    kind = atom.kind
+    kin = [
+        other
+        for other in value
+        if isinstance(other, Tensor)
+        and other.kind == kind
+        and (kind != "symbolic" or other.origin is atom.origin)
+    ]
+    if not kin:
+        return (*value, atom)
     alike = [a for a in kin if _subsumes(a, atom) or _subsumes(atom, a)]
     if not alike and len(kin) < MAX_TENSORS:
         return (*value, atom)

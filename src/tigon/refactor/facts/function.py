@@ -21,7 +21,6 @@ from tigon.refactor.engine.values import (
     Value,
     join,
     join_all,
-    python_type,
     varies,
 )
 from tigon.refactor.facts import decorators
@@ -390,7 +389,7 @@ class Function:
 
 
 def _is_number_or_text(atom: Atom) -> bool:
-    return python_type(atom) not in (None, "bool")
+    return atom.plain not in (None, "bool")
 
 
 def _is_primitive(atom: Atom) -> bool:

@@ -6,6 +6,7 @@ from tigon.refactor.engine.values import VARIES, Tensor
 from tigon.refactor.facts import signatures
 from tigon.refactor.facts.evidence import Step, call_step, step
 from tigon.refactor.facts.function import Found, Function
+from tigon.refactor.facts.state import describe
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.rules.basics import WORK
 from tigon.refactor.rules.rule import Kind, rule, worded
@@ -40,6 +41,11 @@ def assumes_known_callers(function: Function) -> Found | None:
     for call in function.calls:
         if call.region.via is Via.UNKNOWN:
             return Found("it is handed to code that cannot be seen", (call_step(call),))
+        if any(
+            getattr(made, "lost", False)
+            for made in (call.callee.closure, call.callee.receiver, call.region.stager)
+        ):
+            return Found("it is one of too many alternatives for all its calls to be followed")
     return None
 
 
@@ -59,6 +65,9 @@ def assumes_no_unseen_changes(function: Function) -> Found | None:
     """The function reads a global or attribute that another function, never seen called, assigns."""
     for context in function.below:
         for cell, node in context.reads.items():
+            if getattr(cell.owner, "lost", False) and getattr(cell.owner, "kind", "") != "tuple":
+                detail = f"it reads {describe(cell)}, not all of whose uses could be followed"
+                return Found(detail, (step(context, node, "here"),))
             changer = function.program.state.unseen_changer(cell)
             if changer and cell.owner not in function.below:
                 chain = (

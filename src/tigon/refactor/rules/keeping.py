@@ -1,6 +1,6 @@
 """Why a decorator that gains no speed must stay all the same."""
 
-from tigon.refactor.engine.values import FALSE, NONE, Opaque, Tensor, python_type
+from tigon.refactor.engine.values import FALSE, NONE, Opaque, Tensor
 from tigon.refactor.facts import results
 from tigon.refactor.facts.evidence import step
 from tigon.refactor.facts.function import Found, Function
@@ -51,6 +51,6 @@ def result_must_be_tensor(function: Function) -> Found | None:
     """
     for atom, call in results.observed(function, function.calls):
         is_other = isinstance(atom, Tensor) and atom.kind in ("array", "variable")
-        if is_other or python_type(atom) or isinstance(atom, Opaque):
+        if is_other or atom.plain or isinstance(atom, Opaque):
             return found_use(call, "a caller relies on its result being made a tensor")
     return None

@@ -3,7 +3,7 @@
 from tigon.refactor.engine.heap import Bound, Class, Closure, Container, Instance, Wrapper
 from tigon.refactor.engine.record import Call
 from tigon.refactor.engine.tensors import Coercion, is_float
-from tigon.refactor.engine.values import MASKED, NONE, Atom, Library, Opaque, Tensor, python_type
+from tigon.refactor.engine.values import MASKED, NONE, Atom, Library, Opaque, Tensor
 from tigon.refactor.facts import results, signatures
 from tigon.refactor.facts.evidence import step
 from tigon.refactor.facts.function import Found, Function
@@ -139,7 +139,7 @@ def _changed_by_staging(atom: Atom) -> str | None:
         return {"array": "an array", "variable": "a variable"}.get(atom.kind)
     if isinstance(atom, Opaque):
         return "a value that may not be a tensor"
-    return None if atom is NONE or python_type(atom) is None else f"a Python {python_type(atom)}"
+    return None if atom is NONE or atom.plain is None else f"a Python {atom.plain}"
 
 
 def _unreturnable(atom: Atom) -> str | None:

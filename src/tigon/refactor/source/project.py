@@ -153,13 +153,23 @@ class Project:
                 pending.append(path)
 
     def _load_imported(self) -> None:
+        """Also measure each program: the modules that imports connect."""
         pending = list(self.modules.values())
+        programs: dict[Module, list[Module]] = {}
         while pending:
             module = pending.pop()
             for place in self._imported_places(module):
                 file = place if place.suffix == ".py" else place / "__init__.py"
                 if file not in self.modules and os.path.isfile(file):
                     pending.append(self._load(file, checked=False))
+                if file in self.modules:
+                    _unite(programs, module, self.modules[file])
+        for module in self.modules.values():
+            if not module.program_size:
+                members = programs.get(module, [module])
+                size = sum(scope.size for member in members for scope in member.scopes.values())
+                for member in members:
+                    member.program_size = size
 
     def _imported_places(self, module: Module) -> Iterator[Path]:
         names: dict[tuple[str, int], None] = {}
@@ -193,6 +203,13 @@ class Project:
             if place and not (is_library and (_is_package(home) or _is_namespace(place))):
                 return place
         return None
+
+
+def _unite(groups: dict[Module, list[Module]], a: Module, b: Module) -> None:
+    small, large = sorted((groups.setdefault(a, [a]), groups.setdefault(b, [b])), key=len)
+    if small is not large:
+        large += small
+        groups |= dict.fromkeys(small, large)
 
 
 def _is_package(folder: Path) -> bool:

@@ -26,6 +26,7 @@ class Module:
     document: Document | None = None
     scope: "Scope | None" = None
     error: SourceError | None = None
+    program_size: int = 0  # syntax nodes in all the modules that imports connect it to
     scopes: "dict[ast.AST, Scope]" = field(default_factory=dict)
     imports: list[ast.Import | ast.ImportFrom] = field(default_factory=list)
 

@@ -51,6 +51,8 @@ def _as_tensors(
             return (tensor("nest", flags=varying),)
         return (tensor("dense", dtype, shape, varying),)
 
+    if len(value) > 2:  # so many alternatives tell nothing of the structure
+        return (NEST,)
     return containers.map_leaves(frame, value, convert, leaf_kind=leaf_kind)
 
 

@@ -26,7 +26,6 @@ from tigon.refactor.engine.values import (
     join,
     join_all,
     library,
-    python_type,
     scalar,
     tensor,
     varies,
@@ -89,7 +88,7 @@ def _check_name(request: LibraryCall) -> None:
     if name and request.name.startswith("tf."):
         if tensors.dtype_named(name) and isinstance(name[0], Library):
             request.frame.note(Effect.BAD_NAME, "a dtype")
-        elif all(python_type(atom) in ("int", "float", "bool") for atom in name):
+        elif all(atom.plain in ("int", "float", "bool") for atom in name):
             request.frame.note(Effect.BAD_NAME, "a number or bool")
 
 
@@ -124,7 +123,7 @@ def _dtype(request: LibraryCall) -> str | None:
         unsure = _framework(request) or (dtype or "").startswith("complex")
         return None if unsure else dtype
     for value in arguments.positional[1:]:  # a dtype may be passed by position
-        if any(python_type(a) == "str" or not _is_data(a) for a in value):
+        if any(a.plain == "str" or not _is_data(a) for a in value):
             return tensors.dtype_named(value)
     if _framework(request):
         return None
@@ -139,7 +138,7 @@ def _dtype(request: LibraryCall) -> str | None:
 
 
 def _is_data(atom: Atom) -> bool:
-    return isinstance(atom, Tensor | Container) or atom is NONE or python_type(atom) is not None
+    return isinstance(atom, Tensor | Container) or atom is NONE or atom.plain is not None
 
 
 def _shape(request: LibraryCall) -> tuple[Shape, int]:

@@ -194,8 +194,10 @@ def _setattr(request: LibraryCall) -> Value:
             attributes.store(frame, owner, name.value, value)
             continue
         for atom in owner:
-            cell = atom.rest if isinstance(atom, Instance) else frame.solver.library_state(".*")
-            frame.write(cell, value)
+            if isinstance(atom, Instance):
+                frame.write(atom.rest, value)
+            else:
+                frame.write_opaque(atom, ".*", ())
     return (NONE,)
 
 

@@ -14,7 +14,6 @@ from tigon.refactor.engine.values import (
     join_all,
     library,
     only_constant,
-    python_type,
 )
 from tigon.refactor.knowledge import Effect, tensorflow, tigon
 
@@ -37,7 +36,7 @@ def _options(frame: Frame, wrapper: Wrapper) -> dict[str, Value]:
 
 def _target(value: Value, given: bool) -> Value | None:
     """None when a decorator is given its options, not yet its function."""
-    is_option = any(atom is NONE or python_type(atom) for atom in value)
+    is_option = any(atom is NONE or atom.plain for atom in value)
     return value if given and not is_option else None
 
 
