@@ -2,12 +2,26 @@
 
 from math import e, inf, nan, pi
 
-from tigon import random
+from tigon import debug, fft, linalg, nn, random, special
 from tigon.autodiff.accumulator import ForwardAccumulator
-from tigon.autodiff.functional import grad, jvp, stop_gradient, value_and_grad
+from tigon.autodiff.functional import (
+    grad,
+    hessian,
+    jacobian,
+    jvp,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+)
 from tigon.autodiff.tape import GradientTape
+from tigon.autodiff.user_ops import define_op
+from tigon.core.callbacks import op_callback
+from tigon.core.cancellation import CancellationToken, CancelledError
+from tigon.core.devices import device
 from tigon.core.dtypes import bool_ as bool
 from tigon.core.dtypes import (
+    complex64,
+    complex128,
     float32,
     float64,
     int8,
@@ -23,6 +37,8 @@ from tigon.core.errors import StagingError
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorSpec
 from tigon.core.variable import Variable
+from tigon.debug.profiling import profile
+from tigon.ops import runner as _runner
 from tigon.ops.arithmetic import absolute as abs
 from tigon.ops.arithmetic import (
     add,
@@ -34,12 +50,14 @@ from tigon.ops.arithmetic import (
     bitwise_xor,
     ceil,
     clip,
+    copysign,
     divide,
     equal,
     floor,
     floor_divide,
     greater,
     greater_equal,
+    hypot,
     isfinite,
     isinf,
     isnan,
@@ -54,23 +72,79 @@ from tigon.ops.arithmetic import (
     minimum,
     multiply,
     negative,
+    nextafter,
     not_equal,
     positive,
     pow,
+    reciprocal,
     remainder,
     round,
     sign,
+    signbit,
     sqrt,
     square,
     subtract,
     trunc,
 )
+from tigon.ops.complex_numbers import conj, imag, real
 from tigon.ops.conversion import asarray, astype
-from tigon.ops.creation import arange, eye, full, full_like, linspace, ones, ones_like, zeros
+from tigon.ops.creation import (
+    arange,
+    empty,
+    empty_like,
+    eye,
+    full,
+    full_like,
+    linspace,
+    meshgrid,
+    ones,
+    ones_like,
+    tril,
+    triu,
+    zeros,
+)
+from tigon.ops.einsum import einsum
 from tigon.ops.elementwise import where
-from tigon.ops.indexing import take
-from tigon.ops.products import matmul, outer
-from tigon.ops.reductions import all, any, argmax, argmin, max, mean, min, prod, sum
+from tigon.ops.indexing import take, take_along_axis
+from tigon.ops.inspection import (
+    __array_namespace_info__,
+    can_cast,
+    finfo,
+    iinfo,
+    isdtype,
+    result_type,
+)
+from tigon.ops.manipulation import (
+    broadcast_arrays,
+    broadcast_shapes,
+    diff,
+    flip,
+    pad,
+    repeat,
+    roll,
+    tile,
+    unstack,
+)
+from tigon.ops.nonzero import nonzero
+from tigon.ops.products import matmul, matrix_transpose, outer, tensordot, vecdot
+from tigon.ops.protocols import from_dlpack
+from tigon.ops.reductions import (
+    all,
+    any,
+    argmax,
+    argmin,
+    count_nonzero,
+    max,
+    mean,
+    min,
+    prod,
+    std,
+    sum,
+    var,
+)
+from tigon.ops.runner import execute, list_ops
+from tigon.ops.scans import cumulative_prod, cumulative_sum
+from tigon.ops.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from tigon.ops.shaping import (
     broadcast_to,
     concat,
@@ -82,6 +156,7 @@ from tigon.ops.shaping import (
     stack,
     zeros_like,
 )
+from tigon.ops.sorting import argsort, searchsorted, sort
 from tigon.ops.transcendental import (
     acos,
     acosh,
@@ -94,10 +169,10 @@ from tigon.ops.transcendental import (
     cosh,
     exp,
     expm1,
-    hypot,
     log1p,
     log2,
     log10,
+    logaddexp,
     sin,
     sinh,
     tan,
@@ -105,11 +180,17 @@ from tigon.ops.transcendental import (
 )
 from tigon.staging.batching import batch
 from tigon.staging.cache import RetracingWarning
+from tigon.staging.derivatives import custom_gradient
 from tigon.staging.function import function, run_functions_eagerly
 
 newaxis = None
+__array_api_version__ = "2025.12"
+
+_runner.namespaces.append(globals())
 
 __all__ = [
+    "CancellationToken",
+    "CancelledError",
     "ForwardAccumulator",
     "GradientTape",
     "RetracingWarning",
@@ -117,6 +198,7 @@ __all__ = [
     "Tensor",
     "TensorSpec",
     "Variable",
+    "__array_namespace_info__",
     "abs",
     "acos",
     "acosh",
@@ -126,6 +208,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "argsort",
     "asarray",
     "asin",
     "asinh",
@@ -141,54 +224,88 @@ __all__ = [
     "bitwise_right_shift",
     "bitwise_xor",
     "bool",
+    "broadcast_arrays",
+    "broadcast_shapes",
     "broadcast_to",
+    "can_cast",
     "ceil",
     "clip",
+    "complex64",
+    "complex128",
     "concat",
+    "conj",
+    "copysign",
     "cos",
     "cosh",
+    "count_nonzero",
+    "cumulative_prod",
+    "cumulative_sum",
+    "custom_gradient",
+    "debug",
+    "define_op",
+    "device",
+    "diff",
     "divide",
     "e",
+    "einsum",
+    "empty",
+    "empty_like",
     "equal",
+    "execute",
     "exp",
     "expand_dims",
     "expm1",
     "eye",
+    "fft",
+    "finfo",
+    "flip",
     "float32",
     "float64",
     "floor",
     "floor_divide",
+    "from_dlpack",
     "full",
     "full_like",
     "function",
     "grad",
     "greater",
     "greater_equal",
+    "hessian",
     "hypot",
+    "iinfo",
+    "imag",
     "inf",
     "int8",
     "int16",
     "int32",
     "int64",
+    "isdtype",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
+    "jacobian",
     "jvp",
     "less",
     "less_equal",
+    "linalg",
     "linspace",
+    "list_ops",
     "log",
     "log1p",
     "log2",
     "log10",
+    "logaddexp",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
     "matmul",
+    "matrix_transpose",
     "max",
     "maximum",
     "mean",
+    "meshgrid",
     "min",
     "minimum",
     "moveaxis",
@@ -196,39 +313,68 @@ __all__ = [
     "nan",
     "negative",
     "newaxis",
+    "nextafter",
+    "nn",
+    "nonzero",
     "not_equal",
     "ones",
     "ones_like",
+    "op_callback",
     "outer",
+    "pad",
     "permute_dims",
     "pi",
     "positive",
     "pow",
     "prod",
+    "profile",
     "random",
+    "real",
+    "reciprocal",
     "remainder",
+    "repeat",
     "reshape",
+    "result_type",
+    "roll",
     "round",
     "run_functions_eagerly",
+    "searchsorted",
     "sign",
+    "signbit",
     "sin",
     "sinh",
+    "sort",
+    "special",
     "sqrt",
     "square",
     "squeeze",
     "stack",
+    "std",
     "stop_gradient",
     "subtract",
     "sum",
     "take",
+    "take_along_axis",
     "tan",
     "tanh",
+    "tensordot",
+    "tile",
+    "tril",
+    "triu",
     "trunc",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+    "unstack",
     "value_and_grad",
+    "var",
+    "vecdot",
+    "vjp",
     "where",
     "zeros",
     "zeros_like",

@@ -6,12 +6,21 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from tigon.autodiff.watching import Watcher, check_source, derivative_for
+from tigon.autodiff.watching import (
+    Watcher,
+    check_source,
+    current_strand,
+    derivative_for,
+    or_zeros,
+    wants_zeros,
+)
 from tigon.core import tree
-from tigon.core.dispatch import handled_by
+from tigon.core.dispatch import Handler, handled_by
+from tigon.core.observers import instrumented
 from tigon.core.primitive import Attrs, Op, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
+from tigon.ops.conversion import is_weak
 from tigon.ops.shaping import conform
 
 
@@ -21,45 +30,90 @@ class ForwardAccumulator(Watcher):
     >>> with ForwardAccumulator(x, direction) as accumulator:
     ...     y = x * x
     >>> accumulator.jvp(y)
+
+    A tape or an accumulator that was entered earlier can differentiate these tangents in turn.
+    A tangent is kept only as long as its tensor.
     """
 
     def __init__(self, primals: Any, tangents: Any) -> None:
         super().__init__()
-        self._tangents: dict[int, tuple[weakref.ref[Any], Tensor]] = {}
+        self._require_home("made")
+        self._tangents: _Table = _Table()
+        self._from_other_strands: _Table = _Table()
         leaves, structure = tree.flatten(primals)
-        for primal, tangent in zip(leaves, structure.leaves_of(tangents), strict=True):
-            check_source(primal)
-            if id(primal) in self._tangents:
-                raise ValueError("the same tensor is listed twice among the primals")
-            self._remember(primal, derivative_for(primal, tangent, "tangent"))
+        try:
+            directions = structure.leaves_of(tangents)
+        except ValueError as error:
+            raise ValueError(f"the tangents do not match the primals: {error}") from None
+        for primal, tangent in zip(leaves, directions, strict=True):
+            if primal is None:
+                continue
+            check_source(primal, "ForwardAccumulator")
+            if self._tangents.get(primal) is not None:
+                raise ValueError("ForwardAccumulator: a tensor is listed twice among the primals")
+            if tangent is not None:
+                self._tangents.set(primal, derivative_for(primal, tangent, "a tangent"))
 
-    def jvp(self, values: Any) -> Any:
-        """The tangent of each tensor; None where it does not depend on the primals."""
-        return tree.map_leaves(self._tangent_of, values)
+    def jvp(self, values: Any, unconnected_gradients: Any = "none") -> Any:
+        """The tangent of each tensor in `values`, which may be nested.
 
-    def _tangent_of(self, value: Any) -> Tensor | None:
-        entry = self._tangents.get(id(value))
-        return None if entry is None else entry[1]
+        One that does not depend on the primals gets None, or zeros if `unconnected_gradients` is
+        "zero".
+        """
+        fills, (leaves, structure) = wants_zeros(unconnected_gradients), tree.flatten(values)
+        for leaf in leaves:
+            if not (isinstance(leaf, ArrayMethods) or is_weak(leaf) or leaf is None):
+                raise TypeError(f"jvp: expected a tensor or a variable, got {type(leaf).__name__}")
+        tangents = list(map(self._tangents.get, leaves))
+        self._require_in_sight(all(tangent is not None for tangent in tangents))
+        if any(map(self._from_other_strands.get, leaves)):
+            self._warn_of_other_strand()
+        return structure.build(map(or_zeros, tangents, leaves) if fills else tangents)
 
-    def _remember(self, value: ArrayMethods, tangent: Tensor) -> None:
-        tangents, key = self._tangents, id(value)
-        tangents[key] = weakref.ref(value, lambda _: tangents.pop(key, None)), tangent
+    def _follows(self, tensor: Tensor) -> bool:
+        return self._tangents.get(tensor) is not None
 
-    def read(self, variable: Variable) -> Tensor:
-        value = self.outer.read(variable)
-        if (tangent := self._tangent_of(variable)) is not None:
-            self._remember(value, tangent)
+    def _read(self, outer: Handler, variable: Variable) -> Tensor:
+        value = outer.read(variable)
+        if (tangent := self._tangents.get(variable)) is not None:
+            self._tangents.set(value, tangent)
         return value
 
-    def apply(
-        self, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
+    def _apply(
+        self, outer: Handler, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
     ) -> Sequence[Tensor]:
-        outputs = self.outer.apply(primitive, inputs, attrs)
-        tangents = [self._tangent_of(x) for x in inputs]
+        outputs = outer.apply(primitive, inputs, attrs)
+        tangents = list(map(self._tangents.get, inputs))
         active, op = [t is not None for t in tangents], Op(primitive, inputs, outputs, attrs)
-        if any(active) and any(primitive.varying(op, active)):
-            with handled_by(self.outer):
+        varies = any(active) and any(primitive.varying(op, active))
+        is_ours = not varies or current_strand() == self._strand
+        if not is_ours or any(map(self._from_other_strands.get, inputs)):
+            for output in outputs:
+                self._from_other_strands.set(output, True)
+        if varies and is_ours:
+            with handled_by(instrumented(outer)):
                 for output, tangent in zip(outputs, primitive.jvp(op, tangents), strict=True):
                     if tangent is not None:
-                        self._remember(output, conform(tangent, output.type.shape))
+                        self._tangents.set(output, conform(tangent, output.type.shape))
         return outputs
+
+
+class _Table:
+    """Something for each of some tensors, by identity, until the tensor dies."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[weakref.ref[ArrayMethods], Any]] = {}
+
+    def get(self, tensor: object) -> Any:
+        entry = self._entries.get(id(tensor))
+        return None if entry is None else entry[1]
+
+    def set(self, tensor: ArrayMethods, value: Any) -> None:
+        # The table is held weakly too: a cycle would keep its tangents until the next collection.
+        table, key = weakref.ref(self), id(tensor)
+
+        def forget(_: object) -> None:
+            if (alive := table()) is not None:
+                alive._entries.pop(key, None)
+
+        self._entries[key] = weakref.ref(tensor, forget), value

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 from tigon.autodiff.accumulator import ForwardAccumulator
 from tigon.autodiff.tape import GradientTape
@@ -14,66 +14,102 @@ from tigon.core.dispatch import apply_one, chain
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.conversion import asarray, is_weak
 from tigon.ops.elementwise import identity_p, stop_gradient_p
-from tigon.ops.shaping import zeros_like
+
+Function: TypeAlias = Callable[..., Any]
+Argnums: TypeAlias = int | Sequence[int]
+
+
+def _map_tensors(function: Callable[[Tensor], Tensor], value: Any) -> Any:
+    return tree.map_leaves(lambda leaf: None if leaf is None else function(asarray(leaf)), value)
 
 
 def stop_gradient(x: Any) -> Any:
-    """The same values, treated as constants by every derivative."""
-    return tree.map_leaves(lambda leaf: apply_one(stop_gradient_p, asarray(leaf)), x)
+    """The same values, treated as constants by every derivative. `x` may be nested."""
+    return _map_tensors(functools.partial(apply_one, stop_gradient_p), x)
 
 
-def _as_source(leaf: Any) -> Tensor:
-    """A tensor of its own, so that other uses of the same argument count as constants."""
-    tensor = asarray(leaf)
-    check_source(tensor)
-    return apply_one(identity_p, tensor)
+def _as_sources(value: Any, caller: str) -> Any:
+    """Tensors of their own, so that other uses of the same argument count as constants."""
+
+    def own(tensor: Tensor) -> Tensor:
+        check_source(tensor, caller)
+        return apply_one(identity_p, tensor)
+
+    return _map_tensors(own, value)
 
 
-def _or_zeros(derivatives: Any, values: Any) -> Any:
-    leaves, structure = tree.flatten(values)
-    pairs = zip(structure.leaves_of(derivatives), leaves, strict=True)
-    return structure.build(zeros_like(x) if d is None and x is not None else d for d, x in pairs)
+def _as_targets(value: Any, caller: str) -> Any:
+    for leaf in tree.flatten(value)[0]:
+        if not (isinstance(leaf, ArrayMethods) or is_weak(leaf) or leaf is None):
+            raise TypeError(
+                f"{caller}: the function must return tensors, got {type(leaf).__name__}; "
+                f"no derivative passes through what NumPy computes"
+            )
+    return tree.map_leaves(lambda x: asarray(x, float) if is_weak(x) else x, value)
 
 
-def value_and_grad(
-    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
-) -> Callable[..., Any]:
-    """Like `grad`, but the function returns `(value, gradient)`."""
-    numbers = [argnums] if isinstance(argnums, int) else list(argnums)
+def _record(
+    caller: str,
+    tape: GradientTape,
+    f: Function,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    argnums: Argnums,
+    has_aux: bool,
+) -> tuple[Any, Any, Any]:
+    """Call `f` under the tape. Gives the sources as `argnums` nests them, the value, and aux."""
+    numbers = [argnums] if isinstance(argnums, int) else argnums
+    if not all(-len(args) <= number < len(args) for number in numbers):
+        raise TypeError(
+            f"{caller}: argnums is {argnums}, but {len(args)} arguments came by position"
+        )
+    arguments = list(args)
+    for number in numbers:
+        arguments[number] = _as_sources(args[number], caller)
+    # Copies of the containers, since `f` may change its own.
+    sources = tree.map_leaves(lambda x: x, tuple(arguments[number] for number in numbers))
+    with tape:
+        tape.watch([leaf for leaf in tree.flatten(sources)[0] if leaf is not None])
+        result = chain.get().base.call(f, arguments, kwargs)
+    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError(f"{caller}: with `has_aux`, the function must return a pair (value, aux)")
+    value, aux = result if has_aux else (result, None)
+    return sources[0] if isinstance(argnums, int) else sources, value, aux
 
-    @functools.wraps(f, updated=())
-    def with_gradient(*args: Any, **kwargs: Any) -> Any:
-        if not all(-len(args) <= number < len(args) for number in numbers):
-            raise TypeError(f"argnums is {argnums}, but {len(args)} arguments came by position")
-        arguments = list(args)
-        for number in numbers:
-            arguments[number] = tree.map_leaves(_as_source, args[number])
-        sources = tuple(arguments[number] for number in numbers)
-        with GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(sources)
-            result = chain.get().base.call(f, arguments, kwargs)
-        if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-            raise TypeError("with `has_aux`, the function must return a pair (value, aux)")
-        value = _scalar(result[0] if has_aux else result)
-        gradients = _or_zeros(tape.gradient(value, sources), sources)
-        gradient = gradients[0] if isinstance(argnums, int) else gradients
-        return ((value, result[1]) if has_aux else value), gradient
 
-    return with_gradient
+def _check_arguments(caller: str, f: Any, argnums: Any) -> None:
+    if not callable(f):
+        raise TypeError(f"{caller}: expected a function, got {type(f).__name__}")
+    numbers = argnums if isinstance(argnums, Sequence) else [argnums]
+    if not all(isinstance(number, int) for number in numbers):
+        raise TypeError(f"{caller}: argnums must be an integer or a tuple of them, got {argnums!r}")
 
 
 def _scalar(value: Any) -> Tensor:
     if is_weak(value):
         return asarray(value, float)
-    if not isinstance(value, ArrayMethods) or value.ndim or not value.type.differentiable:
+    if not isinstance(value, ArrayMethods) or value.ndim or value.dtype.kind != "f":
         got = value.type if isinstance(value, ArrayMethods) else type(value).__name__
         raise TypeError(f"grad: the function must return a float scalar, got {got}")
     return asarray(value)
 
 
-def grad(
-    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
-) -> Callable[..., Any]:
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """Like `grad`, but the function returns `(value, gradient)`."""
+    _check_arguments("grad", f, argnums)
+
+    @functools.wraps(f, updated=())
+    def with_gradient(*args: Any, **kwargs: Any) -> Any:
+        tape = GradientTape(watch_accessed_variables=False)
+        sources, result, aux = _record("grad", tape, f, args, kwargs, argnums, has_aux)
+        value = _scalar(result)
+        gradient = tape.gradient(value, sources, unconnected_gradients="zero")
+        return ((value, aux) if has_aux else value), gradient
+
+    return with_gradient
+
+
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The gradient of `f`, which returns a float scalar, as a function of the same arguments.
 
     `argnums` picks the argument to differentiate, or a tuple of them; each may be nested. With
@@ -89,11 +125,60 @@ def grad(
     return gradient
 
 
-def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """`f(*primals)`, and its derivative along `tangents`, in forward mode."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp: `primals` and `tangents` are tuples, with one item for each argument")
-    sources = tree.map_leaves(_as_source, tuple(primals))
+    sources = _as_sources(tuple(primals), "jvp")
     with ForwardAccumulator(sources, tuple(tangents)) as accumulator:
         result = chain.get().base.call(f, sources, {})
-    return result, _or_zeros(accumulator.jvp(result), result)
+    return result, accumulator.jvp(_as_targets(result, "jvp"), unconnected_gradients="zero")
+
+
+def vjp(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`f(*primals)`, and a function from its cotangent to a tuple of one for each primal.
+
+    That function may be called many times. With `has_aux`, `f` returns `(value, aux)`, and `aux`
+    comes third.
+    """
+    tape = GradientTape(persistent=True, watch_accessed_variables=False)
+    sources, value, aux = _record("vjp", tape, f, primals, {}, range(len(primals)), has_aux)
+    targets, nesting = tree.flatten(_as_targets(value, "vjp"))
+
+    def pull_back(cotangent: Any) -> Any:
+        try:
+            weights = nesting.leaves_of(cotangent)
+        except ValueError as error:
+            raise ValueError(f"vjp: the cotangent does not match the result: {error}") from None
+        # To the tape, None would mean ones.
+        given = [None if w is None else y for y, w in zip(targets, weights, strict=True)]
+        return tape.gradient(given, sources, weights, unconnected_gradients="zero")
+
+    return (value, pull_back, aux) if has_aux else (value, pull_back)
+
+
+def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The Jacobian of `f`, in reverse mode, as a function of the same arguments.
+
+    For a result `y` and an argument `x` it has the shape `y.shape + x.shape`. If they are nested,
+    the structure of the result is outermost. `argnums` and `has_aux` are as for `grad`.
+    """
+    _check_arguments("jacobian", f, argnums)
+
+    @functools.wraps(f, updated=())
+    def with_jacobian(*args: Any, **kwargs: Any) -> Any:
+        tape = GradientTape(watch_accessed_variables=False)
+        sources, value, aux = _record("jacobian", tape, f, args, kwargs, argnums, has_aux)
+        blocks = tape.jacobian(_as_targets(value, "jacobian"), sources, "zero")
+        return (blocks, aux) if has_aux else blocks
+
+    return with_jacobian
+
+
+def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The second derivatives of `f`: the `jacobian` of its `jacobian`.
+
+    For a result `y` and an argument `x` it has the shape `y.shape + x.shape + x.shape`.
+    """
+    _check_arguments("hessian", f, argnums)
+    return jacobian(jacobian(f, argnums, has_aux), argnums, has_aux)

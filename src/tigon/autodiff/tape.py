@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from tigon.autodiff.watching import Watcher, check_source, derivative_for
+from tigon.autodiff.recording import Numbers, Recording
+from tigon.autodiff.rows import map_rows
+from tigon.autodiff.watching import (
+    Watcher,
+    check_source,
+    current_strand,
+    derivative_for,
+    or_zeros,
+    wants_zeros,
+)
 from tigon.core import tree
-from tigon.core.primitive import Attrs, Op, Primitive
-from tigon.core.tensor import Tensor
+from tigon.core.dispatch import Handler
+from tigon.core.primitive import Attrs, Primitive
+from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
-from tigon.ops.conversion import asarray
-from tigon.ops.creation import ones_like
-from tigon.ops.shaping import conform
+from tigon.ops.checks import raise_if
+from tigon.ops.conversion import asarray, is_weak
+from tigon.ops.creation import iota, ones_like, zeros
+from tigon.ops.shaping import broadcast_to, moveaxis, reshape
 
 
 class GradientTape(Watcher):
@@ -23,111 +36,213 @@ class GradientTape(Watcher):
     ...     y = x * x
     >>> tape.gradient(y, x)
 
-    A tape gives one gradient unless it is `persistent`. Tapes nest, for higher derivatives.
+    A tape gives one gradient or Jacobian unless it is `persistent`. Tapes nest, for higher
+    derivatives. A tape records only in the thread or asyncio task that entered it.
     """
 
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
         super().__init__()
         self._persistent, self._watches_variables = persistent, watch_accessed_variables
-        self._ops: list[Op] = []
-        self._tracked: dict[int, Tensor] = {}
-        self._reads: dict[int, tuple[Variable, dict[int, Tensor]]] = {}
-        self._recording, self._used_up = True, False
+        self._recording: Recording | None = Recording()
+        self._variables: list[Variable] = []
+        self._paused = False
 
     def watch(self, sources: Any) -> None:
         """Record what depends on these tensors or variables, which may be nested."""
-        for source in tree.flatten(sources)[0]:
-            check_source(source)
-            if isinstance(source, Variable):
-                self._reads.setdefault(id(source), (source, {}))
-            else:
-                self._tracked[id(source)] = source
+        recording = self._unspent("watch")
+        self._require_home("told to watch")
+        for source in _flatten(sources)[0]:
+            check_source(source, "watch")
+            if recording.number_of(source) is None:
+                self._track(recording, source)
 
-    def read(self, variable: Variable) -> Tensor:
-        value = self.outer.read(variable)
-        if self._watches_variables and variable.trainable and variable.type.differentiable:
-            self.watch(variable)
-        if id(variable) in self._reads:
-            self._tracked[id(value)] = self._reads[id(variable)][1][id(value)] = value
-        return value
+    def watched_variables(self) -> tuple[Variable, ...]:
+        """The variables that are watched, in the order in which that began."""
+        return tuple(self._variables)
 
-    def apply(
-        self, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
-    ) -> Sequence[Tensor]:
-        outputs = self.outer.apply(primitive, inputs, attrs)
-        if self._recording:
-            op = Op(primitive, inputs, outputs, attrs)
-            if _propagate(op, self._tracked):
-                self._ops.append(op)
-        return outputs
+    @contextmanager
+    def stop_recording(self) -> Iterator[None]:
+        """In this block the tape records nothing, so to it the results are constants."""
+        if not self._links:
+            raise RuntimeError("stop_recording: the tape is not recording; use this in its block")
+        self._require_home("paused")
+        before, self._paused = self._paused, True
+        try:
+            yield
+        finally:
+            self._paused = before
 
-    def gradient(self, target: Any, sources: Any, output_gradients: Any = None) -> Any:
-        """The gradient of the sum of `target` for each source; None where it does not depend on it.
+    def reset(self) -> None:
+        """Forget all that was watched and recorded. A tape that was used up works again."""
+        if self._links:
+            self._require_home("reset")
+        else:
+            self._home = None
+        self._recording, self._variables = Recording(), []
 
-        `output_gradients`, with the structure of `target`, weighs the terms of that sum.
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected_gradients: Any = "none",
+    ) -> Any:
+        """The gradient of the sum of `target` for each source. Both may be nested.
+
+        `output_gradients`, with the structure of `target`, weighs the terms of that sum; a None in
+        it stands for ones. A source on which nothing depends gets None, or zeros if
+        `unconnected_gradients` is "zero".
         """
-        if self._used_up:
-            raise RuntimeError("this tape has given its gradient; make it with `persistent=True`")
-        leaves, structure = tree.flatten(sources)
-        values = [self._values_of(source) for source in leaves]
-        targets, nesting = tree.flatten(target)
-        targets = [asarray(leaf) for leaf in targets]
+        recording, fills = self._unspent("gradient"), wants_zeros(unconnected_gradients)
+        (targets, nesting), (leaves, structure) = _flatten(target), _flatten(sources)
+        ends, starts = self._numbers(recording, targets, leaves, "gradient")
         weights = [None] * len(targets)
         if output_gradients is not None:
-            weights = nesting.leaves_of(output_gradients)
-        self._recording = False
-        try:
-            found = self._backward(targets, weights, [v for group in values for v in group])
-        finally:
-            self._recording = self._persistent
+            weights = _weights(nesting, output_gradients)
+        seeds = []
+        for y, number, weight in zip(targets, ends, weights, strict=True):
+            seed = None if weight is None else derivative_for(asarray(y), weight, "a cotangent")
+            if number is not None:
+                seeds.append((number, ones_like(y) if seed is None else seed))
         if not self._persistent:
-            self._used_up, self._tracked, self._reads = True, {}, {}
-        terms = [[found[id(value)] for value in group if id(value) in found] for group in values]
-        return structure.build(sum(parts[1:], parts[0]) if parts else None for parts in terms)
+            self._recording = None
+        found = recording.backward(seeds, starts, not self._persistent, self._warn_of_other_strand)
+        gradients = map(found.get, starts)
+        return structure.build(map(or_zeros, gradients, leaves) if fills else gradients)
 
-    def _values_of(self, source: Any) -> list[Tensor]:
-        check_source(source)
+    def jacobian(self, target: Any, sources: Any, unconnected_gradients: Any = "none") -> Any:
+        """The derivative of each element of `target` by each element of each source.
+
+        Each has the shape `target.shape + source.shape`. For a nested target, each of its leaves
+        gives way to the structure of `sources`.
+        """
+        return self._jacobians("jacobian", 0, target, sources, unconnected_gradients)
+
+    def batch_jacobian(self, target: Any, source: Any, unconnected_gradients: Any = "none") -> Any:
+        """The Jacobian of each `target[i]` by `source[i]`, stacked along axis 0.
+
+        Row `i` of the target must depend on no other row of the source.
+        """
+        for y in _flatten(target)[0]:
+            for x in _flatten(source)[0]:
+                _check_rows(y, x)
+        return self._jacobians("batch_jacobian", 1, target, source, unconnected_gradients)
+
+    def _jacobians(
+        self, caller: str, batch_rank: int, target: Any, sources: Any, unconnected: Any
+    ) -> Any:
+        recording, fills = self._unspent(caller), wants_zeros(unconnected)
+        (targets, nesting), (leaves, structure) = _flatten(target), _flatten(sources)
+        ends, starts = self._numbers(recording, targets, leaves, caller)
+        if not self._persistent:
+            self._recording = None
+
+        def blocks(y: Tensor, end: int | None) -> Iterator[Tensor | None]:
+            if y.dtype.kind == "c":
+                raise TypeError(f"{caller}: take the real and imaginary parts of {y.type} apart")
+            own = y.shape[batch_rank:]
+            count = math.prod(own)
+
+            def row(index: Tensor) -> Sequence[Tensor | None]:
+                assert end is not None
+                seed = broadcast_to(reshape(asarray(iota(count) == index, y.dtype), own), y.shape)
+                found = recording.backward([(end, seed)], starts, False, self._warn_of_other_strand)
+                return list(map(found.get, starts))
+
+            stacks = [None] * len(starts) if end is None else map_rows(row, count)
+            for x, rows in zip(leaves, stacks, strict=True):
+                if rows is None and not (fills and x is not None):
+                    yield None
+                    continue
+                shape = (*y.shape, *x.shape[batch_rank:])
+                if rows is None:
+                    yield zeros(shape, x.dtype)
+                else:
+                    yield reshape(moveaxis(rows, 0, batch_rank), shape)
+
+        return nesting.build(
+            None if y is None else structure.build(blocks(asarray(y), end))
+            for y, end in zip(targets, ends, strict=True)
+        )
+
+    def _unspent(self, caller: str) -> Recording:
+        if self._recording is None:
+            raise RuntimeError(
+                f"{caller}: this tape is used up, for it has given a derivative; to ask more than "
+                f"once, make it with `persistent=True`"
+            )
+        return self._recording
+
+    def _numbers(
+        self, recording: Recording, targets: Sequence[Any], sources: Sequence[Any], caller: str
+    ) -> tuple[Numbers, Numbers]:
+        for source in sources:
+            if source is not None:
+                check_source(source, caller)
+        for target in targets:
+            _check_target(target, caller)
+        ends = list(map(recording.number_of, targets))
+        starts = list(map(recording.number_of, sources))
+        self._require_in_sight(None not in ends and None not in starts)
+        return ends, starts
+
+    def _track(self, recording: Recording, source: ArrayMethods) -> int:
         if isinstance(source, Variable):
-            return list(self._reads[id(source)][1].values()) if id(source) in self._reads else []
-        return [source] if id(source) in self._tracked else []
+            self._variables.append(source)
+        return recording.track(source)
 
-    def _backward(
-        self, targets: Sequence[Tensor], weights: Sequence[Any], sources: Sequence[Tensor]
-    ) -> dict[int, Tensor]:
-        requested = {id(source): source for source in sources}
-        useful = dict(requested)
-        ops = [op for op in self._ops if _propagate(op, useful)]
-        if not self._persistent:
-            self._ops = []
-        cotangents: dict[int, Tensor] = {}
+    def _follows(self, tensor: Tensor) -> bool:
+        recording = None if self._paused else self._recording
+        return recording is not None and recording.number_of(tensor) is not None
 
-        def accumulate(value: Tensor, term: Tensor) -> None:
-            term, earlier = conform(term, value.type.shape), cotangents.get(id(value))
-            cotangents[id(value)] = term if earlier is None else earlier + term
+    def _is_ours(self) -> bool:
+        return current_strand() == self._strand
 
-        for target, weight in zip(targets, weights, strict=True):
-            if id(target) in useful:
-                seed = ones_like(target) if weight is None else weight
-                accumulate(target, derivative_for(target, seed, "cotangent"))
-        while ops:
-            op = ops.pop()
-            incoming = [
-                cotangents.get(id(y)) if id(y) in requested else cotangents.pop(id(y), None)
-                for y in op.outputs
-            ]
-            if any(cotangent is not None for cotangent in incoming):
-                terms = op.primitive.vjp(op, incoming, [id(x) in useful for x in op.inputs])
-                for x, term in zip(op.inputs, terms, strict=True):
-                    if term is not None:
-                        accumulate(x, term)
-        return cotangents
+    def _read(self, outer: Handler, variable: Variable) -> Tensor:
+        value, recording = outer.read(variable), self._recording
+        if recording is not None and not self._paused:
+            number = recording.number_of(variable)
+            automatic = self._watches_variables and variable.trainable
+            if number is None and automatic and variable.type.differentiable and self._is_ours():
+                number = self._track(recording, variable)
+            if number is not None:
+                recording.track(value, number)
+        return value
+
+    def _apply(
+        self, outer: Handler, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
+    ) -> Sequence[Tensor]:
+        outputs = outer.apply(primitive, inputs, attrs)
+        if self._recording is not None and not self._paused:
+            self._recording.record(primitive, inputs, outputs, attrs, self._is_ours)
+        return outputs
 
 
-def _propagate(op: Op, tracked: dict[int, Tensor]) -> bool:
-    """Track the outputs that vary with tracked inputs, and say whether there are any."""
-    active = [id(x) in tracked for x in op.inputs]
-    if not any(active):
-        return False
-    varying = op.primitive.varying(op, active)
-    tracked.update({id(y): y for y, flag in zip(op.outputs, varying, strict=True) if flag})
-    return any(varying)
+def _flatten(value: Any) -> tuple[list[Any], tree.Structure]:
+    return ([value], tree.LEAF) if isinstance(value, ArrayMethods) else tree.flatten(value)
+
+
+def _weights(nesting: tree.Structure, output_gradients: Any) -> list[Any]:
+    try:
+        return nesting.leaves_of(output_gradients)
+    except ValueError as error:
+        raise ValueError(f"gradient: the cotangents do not match the target: {error}") from None
+
+
+def _check_target(target: Any, caller: str) -> None:
+    if not (isinstance(target, ArrayMethods) or is_weak(target) or target is None):
+        raise TypeError(
+            f"{caller}: the target must be a tensor, got {type(target).__name__}; a tape records "
+            f"nothing that NumPy computes"
+        )
+
+
+def _check_rows(target: Any, source: Any) -> None:
+    _check_target(target, "batch_jacobian")
+    check_source(source, "batch_jacobian")
+    target = asarray(target)
+    error = ValueError(
+        f"batch_jacobian: the target, {target.type}, and the source, {source.type}, must have "
+        f"the same size along axis 0"
+    )
+    raise_if(not (target.ndim and source.ndim) or target.shape[0] != source.shape[0], error)

@@ -1,39 +1,92 @@
-"""What tapes and accumulators share: a place in the handler chain, and checks on their sources."""
+"""What tapes and accumulators share: whose ops they see, and checks on their arguments."""
 
 from __future__ import annotations
 
+import sys
+import threading
+import warnings
+from collections.abc import Sequence
 from typing import Any, Self
 
-from tigon.core.dispatch import Observer, chain
+from tigon.core.dispatch import EAGER, Handler, chain
+from tigon.core.errors import StagingError, staging_error, user_location
+from tigon.core.observers import Observer
 from tigon.core.tensor import ArrayMethods, Tensor
-from tigon.ops.conversion import asarray
-from tigon.ops.shaping import conform
+from tigon.ops.checks import raise_if
+from tigon.ops.conversion import asarray, is_weak
+from tigon.ops.creation import full_like
+from tigon.ops.elementwise import where
+from tigon.ops.shaping import conform, zeros_like
+
+
+def current_strand() -> object:
+    """The asyncio task that is running, or else the thread."""
+    # Importing asyncio takes long, and a program that has not done so has no tasks.
+    if "_asyncio" in sys.modules and (loop := sys.modules["_asyncio"]._get_running_loop()):
+        return sys.modules["asyncio"].current_task(loop)
+    return threading.get_ident()
 
 
 class Watcher(Observer):
-    """An observer that is in the chain for the length of a `with` block."""
+    """An observer that follows derivatives, in the one thread or task that entered its block."""
 
     def __init__(self) -> None:
-        super().__init__(chain.get())
-        self._entered = False
+        super().__init__()
+        self._strand: object = None
+        self._home: Handler | None = None
+        """The end of the chain where it was first used: NumPy, or one part of a trace."""
 
     def __enter__(self) -> Self:
-        if self._entered:
+        if self._links:
             raise RuntimeError(f"this {type(self).__name__} is already active")
-        self.outer, self._entered = chain.get(), True
-        self._token = chain.set(self)
-        return self
+        self._require_home("entered")
+        self._strand = current_strand()
+        return super().__enter__()
 
-    def __exit__(self, *exception: object) -> None:
-        self._entered = False
-        chain.reset(self._token)
+    def _require_home(self, action: str) -> None:
+        base = chain.get().base
+        if self._home is None:
+            self._home = base
+        elif base is not self._home:
+            raise self._out_of_sight(action)
+
+    def _require_in_sight(self, all_known: bool) -> None:
+        """From inside a staged branch or loop, one may ask only about tensors from before it."""
+        if self._home is None or chain.get().base is self._home:
+            return
+        if self._home is EAGER or not all_known:
+            raise self._out_of_sight("asked for a derivative")
+
+    def _out_of_sight(self, action: str) -> StagingError:
+        name = type(self).__name__
+        return staging_error(
+            f"a {name} is {action} across the edge of a staged function, branch or loop",
+            cause="it sees such a piece of code as one op, and nothing of what happens inside",
+            fix=f"make and use the {name} on the same side",
+        )
+
+    def _warn_of_other_strand(self) -> None:
+        place = user_location()
+        warnings.warn_explicit(
+            f"part of this result was computed in another task or thread than the one that "
+            f"entered the {type(self).__name__}, and counts as a constant",
+            RuntimeWarning,
+            place.file if place else __file__,
+            place.line if place else 0,
+        )
 
 
-def check_source(source: Any) -> None:
+def check_source(source: Any, caller: str) -> None:
     if not isinstance(source, ArrayMethods):
-        raise TypeError(f"expected a tensor or a variable, got {type(source).__name__}")
+        raise TypeError(
+            f"{caller}: expected a tensor or a variable, got {type(source).__name__}; "
+            f"convert it with `tigon.asarray` before you compute with it"
+        )
     if not source.type.differentiable:
-        raise TypeError(f"cannot differentiate with respect to {source.type}; it is not a float")
+        raise TypeError(
+            f"{caller}: cannot differentiate with respect to {source.type}, which is not a float; "
+            f"convert it with `astype` first"
+        )
 
 
 def derivative_for(primal: ArrayMethods, value: Any, role: str) -> Tensor:
@@ -41,5 +94,29 @@ def derivative_for(primal: ArrayMethods, value: Any, role: str) -> Tensor:
     derivative, wanted = asarray(value, primal.dtype), primal.type
     pairs = zip(derivative.type.shape, wanted.shape, strict=False)
     if derivative.ndim != primal.ndim or any(None not in p and p[0] != p[1] for p in pairs):
-        raise ValueError(f"a {role} of {derivative.type} does not match its value, {wanted}")
+        raise ValueError(f"{role} is {derivative.type}, but belongs to a value of {wanted}")
+    if wanted.size is None or derivative.type.size is None:
+        for got, expected in zip(derivative.shape, primal.shape, strict=True):
+            raise_if(got != expected, ValueError(f"{role} differs in shape from its value"))
     return conform(derivative, wanted.shape)
+
+
+def gradient_term(x: Tensor, value: Any, cotangents: Sequence[Tensor], role: str) -> Tensor:
+    """What a user's rule gave for `x`: checked, and with zero times anything being zero."""
+    term = derivative_for(x, full_like(x, value) if is_weak(value) else value, role)
+    spurious = term != term
+    for cotangent in cotangents:
+        spurious &= (cotangent == 0).all()
+    return where(spurious, 0, term)
+
+
+def wants_zeros(unconnected_gradients: Any) -> bool:
+    """Takes TensorFlow's enumeration too, whose values are the same two strings."""
+    choice = getattr(unconnected_gradients, "value", unconnected_gradients)
+    if choice not in ("none", "zero"):
+        raise ValueError(f"unconnected_gradients must be 'none' or 'zero', got {choice!r}")
+    return bool(choice == "zero")
+
+
+def or_zeros(derivative: Tensor | None, value: Any) -> Tensor | None:
+    return zeros_like(value) if derivative is None and value is not None else derivative

@@ -7,10 +7,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tigon.core.callbacks import Report
+from tigon.core.cancellation import CancellationToken, raise_if_cancelled
 from tigon.core.dtypes import Array
 from tigon.core.errors import located
+from tigon.core.observers import active
+from tigon.core.primitive import Op
+from tigon.core.tensor import wrap
 from tigon.graph import control
-from tigon.graph.ir import Function, Library, Node
+from tigon.graph.ir import Function, Library, Node, const_p
 from tigon.graph.verifier import verify
 from tigon.ops.gathering import scatter_into, scatter_p
 from tigon.transforms.batching.removal import remove_batches
@@ -29,48 +34,101 @@ class Executable:
         self.library = Library(simplify(remove_batches(simplify(expand_gradients(function)))))
         verify(self.library)
 
+    def try_call(self, args: tuple[Any, ...]) -> Any:
+        return NotImplemented
+
     def __call__(self, args: Arrays) -> Arrays:
+        return _Run(None).call(self.library.entry, args)
+
+
+def step_through(function: Function, args: Arrays, report: Report) -> Arrays:
+    """Run just the ops that eager code would: none is optimised away, and none runs for nobody."""
+    if "stepped" not in function.derived:
+        function.derived["stepped"] = expand_gradients(function)
+    return _Run(report).call(function.derived["stepped"], args)
+
+
+class _Run:
+    def __init__(self, report: Report | None) -> None:
+        self._report, self._tokens = report, active(CancellationToken)
+
+    def call(self, entry: Function, args: Arrays) -> Arrays:
         with np.errstate(all="ignore"):
-            results = _run(self.library.entry, args)
+            results = self._run(entry, args)
         return [y.copy() if any(np.may_share_memory(y, x) for x in args) else y for y in results]
 
+    def _run(self, entry: Function, args: Arrays) -> Arrays:
+        frames = [self._frame(entry, args)]
+        results: Any = None
+        while frames:
+            try:
+                callee, args = frames[-1].send(results)
+            except StopIteration as returned:
+                frames.pop()
+                results = returned.value
+                continue
+            if len(frames) >= MAX_CALL_DEPTH:
+                raise RecursionError(
+                    f"recursion in {callee.name} is over {MAX_CALL_DEPTH} calls deep"
+                )
+            frames.append(self._frame(callee, args))
+            results = None
+        return list(results)
 
-def _run(entry: Function, args: Arrays) -> Arrays:
-    frames = [_frame(entry, args)]
-    results: Any = None
-    while frames:
-        try:
-            callee, args = frames[-1].send(results)
-        except StopIteration as returned:
-            frames.pop()
-            results = returned.value
-            continue
-        if len(frames) >= MAX_CALL_DEPTH:
-            raise RecursionError(f"recursion in {callee.name} is over {MAX_CALL_DEPTH} calls deep")
-        frames.append(_frame(callee, args))
-        results = None
-    return list(results)
+    def _frame(self, function: Function, args: Arrays) -> Frame:
+        env = dict(zip(function.params, args, strict=True))
+        raise_if_cancelled(self._tokens)  # A loop's body may have no node.
+        for node in function.nodes:
+            inputs: Arrays = [env[value] for value in node.inputs]
+            if not node.functions:
+                outputs = self._step(node, inputs)
+            elif node.primitive is control.call_p:
+                outputs = yield node.functions[0], inputs
+            elif node.primitive is control.cond_p:
+                index = int(inputs[0])
+                branch = node.functions[index if 0 <= index < len(node.functions) else -1]
+                outputs = yield from self._frame(branch, inputs[1:])
+            elif node.primitive is control.batch_p:
+                outputs = yield from self._member_by_member(node, inputs)
+            else:
+                go, outputs, fixed = inputs[0], inputs[1 : 1 + len(node.outputs)], inputs[1:]
+                while go:
+                    args = [*outputs, *fixed[len(outputs) :]]
+                    go, *outputs = yield from self._frame(node.functions[0], args)
+            env.update(zip(node.outputs, outputs, strict=True))
+        return [env[result] for result in function.results]
+
+    def _step(self, node: Node, inputs: Arrays) -> Arrays:
+        if self._tokens:
+            raise_if_cancelled(self._tokens)
+        outputs = _compute(node, inputs)
+        if self._report is not None and _is_programs_own(node):
+            op = Op(node.primitive, list(map(wrap, inputs)), list(map(wrap, outputs)), node.attrs)
+            self._report(op, node.location)
+        return outputs
+
+    def _member_by_member(self, node: Node, inputs: Arrays) -> Frame:
+        pairs = list(zip(inputs, node.attrs["mapped"], strict=True))
+        members = []
+        for index in range(next(len(x) for x, mapped in pairs if mapped)):
+            args = [x[index, ...] if mapped else x for x, mapped in pairs]
+            members.append((yield from self._frame(node.functions[0], args)))
+        if not members:
+            return [np.zeros([n or 0 for n in y.type.shape], y.type.dtype) for y in node.outputs]
+        columns = list(zip(*members, strict=True))
+        if any(y.shape != column[0].shape for column in columns for y in column):
+            error = ValueError("batch: the shape of a result differs between members")
+            raise located(error, node.location)
+        return [
+            np.asarray(np.sum(column, 0, column[0].dtype)) if summed else np.stack(column)
+            for column, summed in zip(columns, node.attrs["summed"], strict=True)
+        ]
 
 
-def _frame(function: Function, args: Arrays) -> Frame:
-    env = dict(zip(function.params, args, strict=True))
-    for node in function.nodes:
-        inputs: Arrays = [env[value] for value in node.inputs]
-        if not node.functions:
-            outputs = _compute(node, inputs)
-        elif node.primitive is control.call_p:
-            outputs = yield node.functions[0], inputs
-        elif node.primitive is control.cond_p:
-            index = int(inputs[0])
-            branch = node.functions[index if 0 <= index < len(node.functions) else -1]
-            outputs = yield from _frame(branch, inputs[1:])
-        else:
-            go, outputs, fixed = inputs[0], inputs[1 : 1 + len(node.outputs)], inputs[1:]
-            while go:
-                args = [*outputs, *fixed[len(outputs) :]]
-                go, *outputs = yield from _frame(node.functions[0], args)
-        env.update(zip(node.outputs, outputs, strict=True))
-    return [env[result] for result in function.results]
+def _is_programs_own(node: Node) -> bool:
+    """Constants are not ops to eager code, and stacks are the compiler's, and change in place."""
+    has_stack = any(value.type.linear for value in (*node.inputs, *node.outputs))
+    return node.primitive is not const_p and not has_stack
 
 
 def _compute(node: Node, inputs: Arrays) -> Arrays:

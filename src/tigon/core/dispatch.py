@@ -48,34 +48,6 @@ class Handler:
 EAGER = Handler()
 
 
-class Observer(Handler):
-    """A link that watches ops go by, and hands the work outward."""
-
-    def __init__(self, outer: Handler) -> None:
-        self.outer = outer
-
-    @property
-    def base(self) -> Handler:
-        return self.outer.base
-
-    def apply(
-        self, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
-    ) -> Sequence[Tensor]:
-        return self.outer.apply(primitive, inputs, attrs)
-
-    def constant(self, array: Array) -> Tensor:
-        return self.outer.constant(array)
-
-    def read(self, variable: Variable) -> Tensor:
-        return self.outer.read(variable)
-
-    def write(self, variable: Variable, value: Tensor) -> None:
-        self.outer.write(variable, value)
-
-    def create(self, variable: Variable, value: Tensor) -> None:
-        self.outer.create(variable, value)
-
-
 chain: ContextVar[Handler] = ContextVar("tigon.chain", default=EAGER)
 
 

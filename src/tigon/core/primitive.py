@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-import numpy as np
-
+from tigon.core.quiet import quiet_context
 from tigon.core.tensor import Dim, Tensor, wrap
 from tigon.core.types import TensorType
 
@@ -15,6 +14,9 @@ Derivatives: TypeAlias = Sequence[Tensor | None]
 """Tangents or cotangents. None is a zero that was never computed."""
 
 PRIMITIVES: dict[str, Primitive] = {}
+
+RESULTS = -1
+"""Stands for the results, among the positions that `vjp_reads` gives."""
 
 
 class Op(NamedTuple):
@@ -52,6 +54,9 @@ class Primitive:
     for each input that says whether it is batched.
     """
 
+    foreign = False
+    """Whether the kernel is the user's. It runs only on the values that the program gives it."""
+
     def __init__(
         self,
         name: str,
@@ -79,8 +84,7 @@ class Primitive:
         assert self.numpy is not None, f"{self.name} exists only in the IR"
         arrays = [tensor._buffer for tensor in inputs]
         has_result = self.infer([tensor.type for tensor in inputs], attrs)
-        with np.errstate(all="ignore"):
-            result = self.numpy(*arrays, **attrs)
+        result = quiet_context().run(self.numpy, *arrays, **attrs)
         return (wrap(result),) if has_result else ()
 
     def passes_derivative(self, index: int) -> bool:
@@ -90,7 +94,14 @@ class Primitive:
     def varying(self, op: Op, active: Sequence[bool]) -> Sequence[bool]:
         """Which outputs have a derivative, given which inputs have one."""
         flows = any(flag and self.passes_derivative(i) for i, flag in enumerate(active))
-        return [flows and output.dtype.kind == "f" for output in op.outputs]
+        return [flows and output.dtype.kind in "fc" for output in op.outputs]
+
+    def vjp_reads(self, active: tuple[bool, ...]) -> Container[int] | None:
+        """The positions of the inputs whose values `vjp` reads, and perhaps `RESULTS`.
+
+        Of the others, a tape keeps only the dtype and shape. None keeps everything.
+        """
+        return None
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         raise NotImplementedError

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from tigon.core.dispatch import chain
+from tigon.core.dispatch import EAGER, chain
 from tigon.core.dtypes import Array
-from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.core.types import TensorType
 
 
@@ -22,6 +22,7 @@ class Variable(ArrayMethods):
 
     # Supplied by `tigon.ops.methods`, like the operators.
     _initial: ClassVar[Callable[[Any, Any], Tensor]]
+    _identity: ClassVar[Callable[[Tensor], Tensor]]
     _assignable: ClassVar[Callable[[Variable, Any], Tensor]]
 
     def __init__(
@@ -36,7 +37,10 @@ class Variable(ArrayMethods):
 
     def value(self) -> Tensor:
         """The current value. Later assignments do not change it."""
-        return chain.get().read(self)
+        handler = chain.get()
+        value = handler.read(self)
+        # A tensor of its own: to a tape that starts later, this read is a constant.
+        return wrap(value._buffer) if handler is EAGER else Variable._identity(value)
 
     def numpy(self) -> Array:
         """The current value, as a read-only NumPy array."""

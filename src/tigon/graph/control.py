@@ -7,6 +7,8 @@ batch     `(*args)` runs the function on each row of the `mapped` arguments, and
           result, or adds them up where `summed` says so.
 gradient  `(*args, *cotangents)` is the vector-Jacobian product: the cotangents belong to the
           results numbered in `of`, and the outputs to the arguments numbered in `wrt`.
+
+The `custom` node is in `tigon.ops.custom`, since tapes meet it in eager code too.
 """
 
 from __future__ import annotations

@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
+import dis
 import functools
-from collections.abc import Callable, Sequence
+import inspect
+import operator
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
 
-from tigon.core.dispatch import apply_one
+from tigon.core.dispatch import apply_one, chain
 from tigon.core.dtypes import Array, DType, bool_, float32
-from tigon.core.primitive import Attrs, Derivatives, Members, Op, Primitive
+from tigon.core.primitive import RESULTS, Attrs, Derivatives, Members, Op, Primitive
+from tigon.core.quiet import quiet_context
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.types import TensorType, broadcast_shapes, describe
 from tigon.ops.conversion import as_operand, asarray, common_dtype, promoted, promotion_key
 from tigon.ops.shaping import broadcast_to, expand_dims, unbroadcast
 
-FLOATS, INTEGERS, NUMBERS, BITS, ANY = "f", "iu", "iuf", "biu", "biuf"
+FLOATS, INEXACT, INTEGERS, BITS = "f", "fc", "iu", "biu"
+REALS, NUMBERS, ORDERED, ANY = "iuf", "iufc", "biuf", "biufc"
 
 Partial = Callable[..., Tensor | float]
+
+_buffer_of = operator.attrgetter("_buffer")
 
 
 def align(x: Tensor, batched: bool) -> Tensor:
     """Let a shared operand broadcast against operands that end in a batch axis."""
     return x if batched or not x.ndim else expand_dims(x, -1)
+
+
+def _mentioned(function: Callable[..., Any]) -> list[int] | None:
+    """The positions of the parameters that a function's code names. None if there is no telling."""
+    if not inspect.isfunction(function) or function.__code__.co_flags & inspect.CO_VARARGS:
+        return None
+    code = function.__code__
+    operands = [instruction.argval for instruction in dis.get_instructions(code)]
+    names = [name for each in operands for name in (each if type(each) is tuple else [each])]
+    return [i for i, name in enumerate(code.co_varnames[: code.co_argcount]) if name in names]
 
 
 class Elementwise(Primitive):
@@ -46,8 +63,11 @@ class Elementwise(Primitive):
         super().__init__(name, infer=self._result_type, numpy=self._kernel, batch=self._batch)
         self._kinds, self._partials, self._result = kinds, partials, result
         self._operand_dtype = functools.cache(self._promote)
+        self._reads = functools.cache(self._find_reads)
 
     def __call__(self, *values: Any) -> Tensor:
+        if (ready := self._ready(values)) is not None:
+            return chain.get().apply(self, ready, {})[0]
         operands = [as_operand(value) for value in values]
         try:
             dtype = self._operand_dtype(*map(promotion_key, operands))
@@ -56,11 +76,34 @@ class Elementwise(Primitive):
             raise TypeError(f"{self.name}: {error}, got {described}") from None
         return apply_one(self, *[asarray(operand, dtype) for operand in operands])
 
+    def _ready(self, values: Sequence[Any]) -> Sequence[Tensor] | None:
+        """The short path: eager tensors of one dtype that needs no promotion, and Python floats."""
+        dtype, has_floats = None, False
+        for value in values:
+            if type(value) is float:
+                has_floats = True
+            elif type(value) is not Tensor:
+                return None
+            elif dtype is None:
+                dtype = value._buffer.dtype
+            elif value._buffer.dtype is not dtype:
+                return None
+        if dtype is None or dtype.kind not in self._kinds:
+            return None
+        if not has_floats:
+            return values
+        if dtype.kind != "f":
+            return None
+        constant, run = chain.get().constant, quiet_context().run
+        return [constant(run(np.array, x, dtype)) if type(x) is float else x for x in values]
+
     def _promote(self, *keys: Any) -> DType:
         dtype = common_dtype(keys)
         if dtype.kind in self._kinds:
             return dtype
-        if self._kinds == FLOATS:
+        if dtype.kind == "c":
+            raise TypeError("expected real numbers")
+        if self._kinds in (FLOATS, INEXACT):
             return np.promote_types(dtype, float32)
         raise TypeError(f"expected {'integers' if dtype.kind == 'f' else 'numbers'}")
 
@@ -72,8 +115,7 @@ class Elementwise(Primitive):
 
     def run(self, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
         try:
-            with np.errstate(all="ignore"):
-                return (wrap(self._kernel(*[tensor._buffer for tensor in inputs])),)
+            return (wrap(quiet_context().run(self._kernel, *map(_buffer_of, inputs))),)
         except ValueError:
             pass  # The type rule, skipped for speed, has the better message.
         return super().run(inputs, attrs)
@@ -83,6 +125,18 @@ class Elementwise(Primitive):
 
     def passes_derivative(self, index: int) -> bool:
         return index < len(self._partials) and self._partials[index] is not None
+
+    def vjp_reads(self, active: tuple[bool, ...]) -> Container[int] | None:
+        return self._reads(active)
+
+    def _find_reads(self, active: tuple[bool, ...]) -> set[int] | None:
+        reads: set[int] = set()
+        for partial, flag in zip(self._partials, active, strict=False):
+            if flag and partial is not None:
+                if (mentioned := _mentioned(partial)) is None:
+                    return None
+                reads.update(position - 1 if position else RESULTS for position in mentioned)
+        return reads
 
     def _chain(self, op: Op, index: int, derivative: Tensor) -> Tensor:
         partial = self._partials[index]
@@ -117,7 +171,7 @@ def _scale(a: Array, b: Array) -> Array:
 
 # The product in the chain rule: zero times anything is zero. A staged branch or loop has to use a
 # real zero where eager code computes no derivative at all, and that zero must not turn into NaN.
-scale = Elementwise("scale", FLOATS, lambda y, a, b: b, lambda y, a, b: a, numpy=_scale)
+scale = Elementwise("scale", INEXACT, lambda y, a, b: b, lambda y, a, b: a, numpy=_scale)
 
 
 class _Where(Elementwise):

@@ -7,15 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from tigon.core.dispatch import EAGER, chain
+from tigon.core.dtypes import SUPPORTED, bool_
+from tigon.core.quiet import quiet_context
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
 from tigon.ops import arithmetic, python_numbers, reductions
 from tigon.ops.conversion import asarray, astype, is_weak, storable
+from tigon.ops.elementwise import Elementwise, identity_p
 from tigon.ops.indexing import At, getitem
 from tigon.ops.products import matmul
 from tigon.ops.shaping import conform, moveaxis, permute_dims, reshape
 
-_OPERANDS = (ArrayMethods, int, float, np.ndarray, np.generic, list, tuple)
+_OPERANDS = (ArrayMethods, int, float, complex, np.ndarray, np.generic, list, tuple)
 
 _BINARY: dict[str, Callable[..., Tensor]] = {
     "add": arithmetic.add,
@@ -40,6 +44,28 @@ _COMPARISONS: dict[str, Callable[..., Tensor]] = {
     "gt": arithmetic.greater,
     "ge": arithmetic.greater_equal,
 }
+# What each operator is on operands of one dtype, and whether they change places.
+_DIRECT: dict[str, tuple[Elementwise, bool]] = {
+    "add": (arithmetic.add, False),
+    "radd": (arithmetic.add, True),
+    "sub": (arithmetic.subtract, False),
+    "rsub": (arithmetic.subtract, True),
+    "mul": (arithmetic.multiply, False),
+    "rmul": (arithmetic.multiply, True),
+    "truediv": (arithmetic.divide_p, False),
+    "rtruediv": (arithmetic.divide_p, True),
+    "floordiv": (arithmetic.floor_divide, False),
+    "mod": (arithmetic.remainder, False),
+    "and": (arithmetic.bitwise_and, False),
+    "or": (arithmetic.bitwise_or, False),
+    "xor": (arithmetic.bitwise_xor, False),
+    "eq": (arithmetic.equal, False),
+    "ne": (arithmetic.not_equal, False),
+    "lt": (arithmetic.less, False),
+    "le": (arithmetic.less_equal, False),
+    "gt": (arithmetic.less, True),
+    "ge": (arithmetic.less_equal, True),
+}
 _UNARY: dict[str, Callable[..., Tensor]] = {
     "neg": arithmetic.negative,
     "pos": arithmetic.positive,
@@ -59,6 +85,40 @@ def _binary(name: str, function: Callable[..., Tensor], reflected: bool = False)
             if is_weak(other):
                 return python_numbers.binary(name, function, left, right)
         return function(left, right)
+
+    return method
+
+
+def _with_short_path(general: Any, primitive: Elementwise, reflected: bool) -> Any:
+    """Go straight to NumPy if no handler is watching and the operands need no conversion."""
+    kernel = primitive.numpy
+    assert isinstance(kernel, np.ufunc)  # Which treats Python numbers as weak, as we do.
+    dtypes = {dtype for dtype in SUPPORTED if dtype.kind in primitive._kinds}
+    fits = {float: {d for d in dtypes if d.kind in "fc"}, int: dtypes - {bool_}}
+    new, get_chain, ndarray = Tensor.__new__, chain.get, np.ndarray
+
+    def method(self: Any, other: Any) -> Any:
+        if type(self) is not Tensor or get_chain() is not EAGER:
+            return general(self, other)
+        a = self._buffer
+        if type(other) is Tensor:
+            b = other._buffer
+            if a.dtype is not b.dtype or a.dtype not in dtypes:
+                return general(self, other)
+        elif a.dtype in fits.get(type(other), ()):
+            b = other
+        else:
+            return general(self, other)
+        try:
+            run = quiet_context().run
+            result = run(kernel, b, a) if reflected else run(kernel, a, b)
+        except (ValueError, OverflowError):
+            pass  # The general path has the better message.
+        else:
+            tensor = new(Tensor)
+            tensor._buffer = result if type(result) is ndarray else np.asarray(result)
+            return tensor
+        return general(self, other)
 
     return method
 
@@ -83,7 +143,19 @@ def _install() -> None:
         "mT": property(lambda x: moveaxis(x, -1, -2)),
         "at": property(At),
     }
-    for name in ("sum", "mean", "max", "min", "any", "all"):
+    for name in (
+        "sum",
+        "prod",
+        "mean",
+        "std",
+        "var",
+        "max",
+        "min",
+        "argmax",
+        "argmin",
+        "any",
+        "all",
+    ):
         methods[name] = getattr(reductions, name)
     for name, function in (_BINARY | _COMPARISONS).items():
         methods[f"__{name}__"] = _binary(name, function)
@@ -91,9 +163,12 @@ def _install() -> None:
         methods[f"__r{name}__"] = _binary(name, function, reflected=True)
     for name, function in _UNARY.items():
         methods[f"__{name}__"] = _unary(name, function)
+    for name, direct in _DIRECT.items():
+        methods[f"__{name}__"] = _with_short_path(methods[f"__{name}__"], *direct)
     for name, method in methods.items():
         setattr(ArrayMethods, name, method)
     Variable._initial, Variable._assignable = asarray, _assignable
+    Variable._identity = identity_p
 
 
 _install()

@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from tigon.core.dispatch import apply
-from tigon.core.errors import staging_error
+from tigon.core.errors import located, staging_error
 from tigon.core.primitive import Derivatives, Op
 from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import fill
-from tigon.graph.ir import Function, Node
+from tigon.graph.ir import Function, Node, all_nodes
+from tigon.ops.custom import custom_p, no_second_derivative
 from tigon.ops.shaping import conform, zeros_like
 from tigon.transforms.dependence import derivative
 from tigon.transforms.effects import without_effects
+from tigon.transforms.memo import provisionally
 from tigon.transforms.replay import Flags, chosen, compact, present, reapply, replay, scattered
 
 Dual: TypeAlias = tuple[Tensor, Tensor | None]
@@ -42,12 +44,14 @@ def forward(function: Function, active: Flags, varying: Flags) -> Function:
             outputs = replay(without_effects(function), duals, _step)
             return [y for y, _ in outputs] + _instantiate(chosen(outputs, varying))
 
-        function.derived[key] = Function(
+        declared = Function(
             f"{function.name}.jvp",
             [*params, *chosen(params, active)],
             [*results, *chosen(results, varying)],
         )
-        fill(function.derived[key], body)
+        with provisionally(function, key):
+            function.derived[key] = declared
+            fill(declared, body)
     transformed: Function = function.derived[key]
     return transformed
 
@@ -98,9 +102,18 @@ def _while(node: Node, inputs: list[Tensor], tangents: Derivatives, varying: Fla
     return outputs[:count], scattered(outputs[count:], varying)
 
 
+def require_true_derivative(function: Function) -> None:
+    """The rules for a `gradient` node swap the order of two derivatives, which must be true."""
+    for node in all_nodes(function):
+        if node.primitive is custom_p:
+            cause = "it lies in a staged function, branch, loop or batch"
+            raise located(no_second_derivative(node.attrs["name"], cause), node.location)
+
+
 def _gradient(node: Node, inputs: list[Tensor], tangents: Derivatives, varying: Flags) -> Results:
     """The tangent of `gradient[f](x, c)` is `gradient[Jf]((x, u), (dc, c))`."""
     (function,), count = node.functions, len(node.functions[0].params)
+    require_true_derivative(function)
     weighted = [i in node.attrs["of"] for i in range(len(function.results))]
     active = present(tangents[:count])
     moving = [a and b for a, b in zip(derivative.results(function, active), weighted, strict=True)]

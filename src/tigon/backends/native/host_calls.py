@@ -23,6 +23,7 @@ from tigon.core.errors import located
 from tigon.graph.ir import Node
 
 _DONE, _LOST = 0, -1  # Any other outcome is the key of an exception.
+_CALLS_BETWEEN_POLLS = 4  # A poll costs far less than Python does, and a kernel may be slow.
 
 
 def lower_host_call(frame: Frame, node: Node, inputs: Sequence[Array]) -> list[Array]:
@@ -46,6 +47,7 @@ def lower_host_call(frame: Frame, node: Node, inputs: Sequence[Array]) -> list[A
         frame.copy(result.data, data, product(dims), result.dtype)
         code.call("free", None, data)
         results.append(frame.settle(result, output.type))
+    frame.spend(runtime.FUEL // _CALLS_BETWEEN_POLLS)
     return results
 
 

@@ -6,19 +6,22 @@ import ctypes
 import mmap
 import os
 import threading
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from tigon.backends.native import jit, pool, runtime
+from tigon.backends.native import bridge, jit, pool, runtime
 from tigon.backends.native.llvm import Module
 from tigon.backends.native.pool import Pool
-from tigon.backends.native.runtime import Context
+from tigon.backends.native.runtime import Context, Failure
+from tigon.core.cancellation import CancellationToken, CancelledError, on_cancel
+from tigon.core.dispatch import EAGER, chain
+from tigon.core.observers import active
 
 _SERVICES = [f"tigon_{n}" for n in ("fail", "allocate", "count", "poll", "parallel", "at_home")]
 _MAX_THREADS = 1024
 
 libc = ctypes.CDLL(None)
 libc.malloc.argtypes, libc.malloc.restype = [ctypes.c_size_t], ctypes.c_void_p
-libc.free.argtypes, libc.free.restype = [ctypes.c_void_p], None
 
 
 def thread_count() -> int:
@@ -56,11 +59,12 @@ class _Runtime:
         module = Module()
         runtime.define(module)
         pool.define(module)
-        self._linked = jit.link(module, [*_SERVICES, "tigon_enter", "tigon_worker"])
+        bridge.define(module)
+        exports = [*_SERVICES, "tigon_bridge", "tigon_worker"]
+        self._linked = jit.link(module, exports, bridge.imports())
         _keep_for_ever(self._linked)
         self.services = {name: self._linked[name] for name in _SERVICES}
-        # PYFUNCTYPE raises the exception that a signal handler left. The code drops the GIL itself.
-        self._enter = ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 4)(self._linked["tigon_enter"])
+        self.bridge = self._linked["tigon_bridge"]
         self._forget_threads()
         os.register_at_fork(after_in_child=self._forget_threads)
 
@@ -69,16 +73,42 @@ class _Runtime:
         self._pool: int | None = None
         self._lock = threading.Lock()
 
-    def run(self, task: int, data: int) -> tuple[int, int, int]:
-        """Call compiled code. Gives its error code, 0 for success, and the error's two details."""
+    def run(
+        self,
+        call: Callable[..., Any],
+        exception: Callable[[int, Sequence[int]], BaseException],
+        args: tuple[Any, ...],
+    ) -> Any:
+        """Give a `Bridge`'s function a context to run in. `exception` explains an error code."""
         try:
             context = self._idle.pop()
         except IndexError:
             context = ThreadContext(self._start_pool())
-        error = self._enter(context.address, task, data)
-        report = error, context.words[Context.DETAIL], context.words[Context.SECOND_DETAIL]
+        if chain.get() is not EAGER and (tokens := active(CancellationToken)):
+            results = self._run_under(tokens, context, call, args)
+        else:
+            results = call(context.address, args)
+        if results is not None:
+            self._idle.append(context)
+            return results
+        error, *details = context.words[Context.ERROR : Context.SECOND_DETAIL + 1]
         self._idle.append(context)
-        return report
+        raise CancelledError if error == Failure.CANCELLED else exception(error, details)
+
+    def _run_under(
+        self,
+        tokens: Sequence[CancellationToken],
+        context: ThreadContext,
+        call: Callable[..., Any],
+        args: tuple[Any, ...],
+    ) -> Any:
+        stop = ctypes.c_int64()  # This call's own, so a late alarm cannot reach the next call.
+        with on_cancel(tokens, lambda: setattr(stop, "value", 1)):
+            context.words[Context.STOP] = ctypes.addressof(stop)
+            try:
+                return call(context.address, args)
+            finally:
+                context.words[Context.STOP] = 0
 
     def _start_pool(self) -> int:
         with self._lock:

@@ -19,7 +19,7 @@ STACK_MARGIN = 4 << 20
 HEADER_BYTES = 64  # Before a block's data, which it keeps aligned.
 INT = Type(I32)
 
-_FUEL = 1 << 20  # About as many simple operations, between polls.
+FUEL = 1 << 20  # About as many simple operations, between polls.
 _SIGNAL_INTERVAL_NS = 50_000_000  # Checking for signals takes the GIL.
 
 
@@ -49,6 +49,7 @@ class Context(enum.IntEnum):
     PYTHON_THREAD = 11
     LAST_SIGNAL_CHECK = 12
     POOL = 13
+    STOP = 14  # The address of a flag, while the call is under a cancellation token.
 
 
 class Failure(enum.IntEnum):
@@ -163,9 +164,12 @@ def _define_polling(module: Module) -> None:
         code.call("PyEval_SaveThread", WORD)
         code.ret()
 
-    # Sets the context's error if a signal handler raises.
+    # Sets the context's error if a token is cancelled, or a signal handler raises.
     with module.function("attend_to_python", None, [WORD]) as code:
         (context,) = code.parameters
+        stop, is_well = load(context, WORD, Context.STOP), load(context, WORD, Context.ERROR).eq(0)
+        with code.when(stop.ne(0) & is_well), code.when(atomic("load", stop, 0).ne(0)):
+            store(context, Failure.CANCELLED, Context.ERROR)
         interrupted = load(context, WORD, Context.ERROR).eq(Failure.INTERRUPTED)
         with code.when(load(context, WORD, Context.PYTHON_THREAD).ne(0) & ~interrupted):
             clock = code.scratch(16)
@@ -179,13 +183,14 @@ def _define_polling(module: Module) -> None:
 
     with module.function("tigon_poll", None, [WORD], exported=True) as code:
         (context,) = code.parameters
-        store(context, _FUEL, Context.FUEL)
+        store(context, FUEL, Context.FUEL)
         flag = load(context, WORD, Context.CANCELLED)
         with code.when(flag.ne(0)), code.when(atomic("load", flag, 0).ne(0)):
             fail(context, Failure.CANCELLED)
         code.call("attend_to_python", None, context)
-        with code.when(load(context, WORD, Context.ERROR).ne(0)):
-            fail(context, Failure.INTERRUPTED)
+        error = load(context, WORD, Context.ERROR)
+        with code.when(error.ne(0)):
+            fail(context, error)
         code.ret()
 
 
@@ -215,7 +220,7 @@ def _define_entry(module: Module) -> None:
             code.call("madvise", INT, base, STACK_BYTES, code.constant(mmap.MADV_DONTNEED, INT))
         code.ret()
 
-    with module.function("tigon_enter", WORD, [WORD] * 3, exported=True) as code:
+    with module.function("tigon_enter", WORD, [WORD] * 3) as code:
         context = code.parameters[0]
         thread = code.call("PyEval_SaveThread", WORD)
         store(context, thread, Context.PYTHON_THREAD)

@@ -1,4 +1,4 @@
-"""Replaces `gradient` nodes until none is left."""
+"""Replaces `gradient` nodes until none is left, and then has no more use for `custom` nodes."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node
 from tigon.graph.stacks import Stack
+from tigon.ops.custom import custom_p
 from tigon.transforms.effects import without_effects
 from tigon.transforms.replay import Rewriter
 from tigon.transforms.reverse.sweep import Sweep
@@ -20,6 +21,9 @@ def expand_gradients(function: Function) -> Function:
 
 class _Expander(Rewriter):
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if node.primitive is custom_p:
+            # Every gradient that needs its rule expands the original, not this copy.
+            return inputs[: len(node.outputs)]
         if node.primitive is not control.gradient_p:
             return super().node(node, inputs)
         # The expansion holds further gradient nodes if the function held some, or a batch.

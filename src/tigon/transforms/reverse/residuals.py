@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tigon.graph.ir import Function, Node, Value
+from tigon.ops.custom import custom_p
 from tigon.ops.gathering import gather_p
 from tigon.ops.products import dot_p
 from tigon.ops.reductions import Reduction
@@ -21,6 +22,8 @@ class Residuals(NamedTuple):
 
 def _worth_pushing(node: Node) -> bool:
     """Whether it is dear to compute again, or smaller than what that would take."""
+    if node.primitive.foreign or node.primitive is custom_p:
+        return True
     return node.primitive in (dot_p, gather_p, slice_p) or isinstance(node.primitive, Reduction)
 
 
@@ -37,10 +40,11 @@ def plan_residuals(function: Function, needed: Iterable[Value], carried: int) ->
     missing = dict.fromkeys(needed)
     recomputed = []
     for node in reversed(function.nodes):
-        if node.functions or not node.outputs or node.outputs[0] not in missing:
+        if node.functions or missing.keys().isdisjoint(node.outputs):
             continue
         if node.outputs[0] in free or not _worth_pushing(node):
-            del missing[node.outputs[0]]
+            for output in node.outputs:
+                missing.pop(output, None)
             missing.update(dict.fromkeys(node.inputs))
             recomputed.append(node)
     return Residuals(

@@ -20,6 +20,7 @@ from tigon.graph.stacks import FROZEN_WORDS, TOP, WORDS, Stack
 from tigon.ops.conversion import asarray
 from tigon.ops.shaping import conform, zeros_like
 from tigon.transforms.dependence import derivative
+from tigon.transforms.memo import provisionally
 from tigon.transforms.replay import (
     Flags,
     chosen,
@@ -52,8 +53,17 @@ def split(
     """Both passes as functions, for the `active` parameters and the `weighted` results."""
     key = ("reverse", tuple(active), tuple(weighted), carried, recursive)
     known: dict[Hashable, Split] = function.derived
-    if key in known:
-        return known[key]
+    if key not in known:
+        with provisionally(function, key):
+            known[key] = _split(function, active, weighted, carried, key if recursive else None)
+    return known[key]
+
+
+def _split(
+    function: Function, active: Flags, weighted: Flags, carried: int, recursive: Hashable | None
+) -> Split:
+    """`recursive` is the key under which the function's calls to itself look for the result."""
+    known: dict[Hashable, Split] = function.derived
     params, results = function.param_types, function.result_types
 
     def declare(passed: Flags) -> Split:
@@ -65,10 +75,10 @@ def split(
         )
 
     if recursive:  # It is called before anyone knows which arguments it needs.
-        known[key] = declare([True] * len(params))
+        known[recursive] = declare([True] * len(params))
     sweep = Sweep(function, active, weighted)
     residuals = plan_residuals(function, sweep.needed, carried)
-    pair = known[key] if recursive else declare(residuals.passed)
+    pair = known[recursive] if recursive else declare(residuals.passed)
 
     def forward(*args: Tensor) -> Sequence[Tensor]:
         env, stack = sweep.forward(args[:-2], Stack(*args[-2:]))
@@ -84,7 +94,6 @@ def split(
 
     fill(pair.forward, forward)
     fill(pair.backward, backward)
-    known[key] = pair
     return pair
 
 

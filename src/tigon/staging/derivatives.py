@@ -1,0 +1,108 @@
+"""The derivatives that need staging's help: custom gradients, and Jacobians as batches."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from tigon.autodiff.custom import CustomCall
+from tigon.autodiff.rows import batchers
+from tigon.core.dispatch import handled_by
+from tigon.core.errors import staging_error
+from tigon.core.primitive import Derivatives
+from tigon.core.tensor import Tensor
+from tigon.graph.control import call_p
+from tigon.graph.ir import Function
+from tigon.ops.custom import with_gradient, without_gradient
+from tigon.ops.shaping import zeros_like
+from tigon.staging.batching import batch
+from tigon.staging.callee import apply_control
+from tigon.staging.libraries import claim_package
+from tigon.staging.raising import attempt
+from tigon.staging.regions import Region, active_region
+from tigon.transforms.replay import compact, present, scattered
+
+batchers.append(batch)
+
+_being_staged: ContextVar[tuple[object, ...]] = ContextVar("tigon.gradients", default=())
+"""The functions whose custom gradients are being traced."""
+
+
+class _StagedRule:
+    """A custom gradient as an IR function of the cotangents, then of the tensors it captured."""
+
+    def __init__(self, call: CustomCall) -> None:
+        self._call, region = call, Region("custom gradient")
+        with region.running():
+            weights = [region.parameter(value.type) for value in call.values]
+            reached, terms = attempt(lambda: call.gradients(weights))
+        for place, _ in region.changes.values():
+            raise staging_error(
+                f"the custom gradient of `{call.name}` assigns to {place.name}",
+                cause="a staged gradient is a pure function of its cotangents and its closure",
+                fix="do that in the function itself, or after the gradient has been taken",
+            )
+        with handled_by(region):
+            terms = terms if reached else list(map(zeros_like, call.sources))
+            results = [region.value_of(term) for term in compact(terms)]
+        self._given, self.captured = present(terms), region.captured
+        self._function = region.finish(Function(f"{call.name}.vjp", (), ()), results, self.captured)
+
+    def __call__(
+        self, weights: Sequence[Tensor], dependencies: Sequence[Tensor], wanted: Sequence[bool]
+    ) -> Derivatives:
+        self._call.refuse_others(wanted)
+        # A transform may have copied the node, so the captured tensors are taken from it.
+        inputs = [*weights, *dependencies[len(dependencies) - len(self.captured) :]]
+        terms = apply_control(call_p, inputs, {"functions": (self._function,)})
+        return [*scattered(terms, self._given), *[None] * (len(wanted) - len(self._given))]
+
+
+class CustomGradient:
+    """What `custom_gradient` returns. Call it like the function that it wraps."""
+
+    def __init__(self, f: Callable[..., Any], instance: tuple[Any, ...] = ()) -> None:
+        functools.update_wrapper(self, f, updated=())
+        self._f, self._instance = f, instance
+
+    def __get__(self, instance: Any, owner: type | None = None) -> CustomGradient:
+        return self if instance is None else CustomGradient(self._f, (instance,))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        call = CustomCall(self._f, (*self._instance, *args), kwargs, len(self._instance))
+        dependencies = [*call.sources, *call.others]
+        if active_region() is None:
+            return call.result(with_gradient(call.name, call.values, dependencies, call))
+        # By its code, since a function that is defined inside another is new each time.
+        key = getattr(self._f, "__code__", self._f)
+        if key in _being_staged.get():  # Staging a gradient for this call too would never end.
+            cause = "it is staged, and calls the function itself"
+            return call.result(without_gradient(call.name, call.values, dependencies, cause))
+        token = _being_staged.set((*_being_staged.get(), key))
+        try:
+            rule = _StagedRule(call)
+        finally:
+            _being_staged.reset(token)
+        dependencies += rule.captured
+        return call.result(with_gradient(call.name, call.values, dependencies, rule))
+
+
+def custom_gradient(f: Callable[..., Any]) -> CustomGradient:
+    """Give `f` a gradient of your own. `f` returns `(value, grad_fn)`, and callers get `value`.
+
+    `grad_fn` takes a cotangent for each tensor in `value`, and returns a gradient, or None, for
+    each positional argument. If `f` reads trainable variables, `grad_fn` also takes the keyword
+    `variables`, and returns a pair: those gradients, and a list of one for each variable.
+
+    >>> @custom_gradient
+    ... def clip_gradient(x):
+    ...     return x, lambda upstream: tigon.clip(upstream, -1, 1)
+
+    The rule need not be a true derivative, so forward mode through it raises.
+    """
+    if not callable(f):
+        raise TypeError(f"custom_gradient: expected a function, got {type(f).__name__}")
+    claim_package(getattr(f, "__module__", None))
+    return CustomGradient(f)

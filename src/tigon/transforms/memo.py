@@ -1,0 +1,29 @@
+"""A transform that fails must leave nothing half made in what functions remember."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from tigon.graph.ir import Function
+
+_entries: ContextVar[list[tuple[Function, Hashable]] | None] = ContextVar(
+    "tigon.provisional", default=None
+)
+
+
+@contextmanager
+def provisionally(function: Function, key: Hashable) -> Iterator[None]:
+    """If the block raises, forget `function.derived[key]`, and all made inside that may call it."""
+    entries = _entries.get() or []
+    start, token = len(entries), _entries.set(entries)
+    entries.append((function, key))
+    try:
+        yield
+    except BaseException:
+        for owner, made in entries[start:]:
+            owner.derived.pop(made, None)
+        raise
+    finally:
+        _entries.reset(token)
