@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from tigon.core.dtypes import Array
 from tigon.graph.ir import Function, Library
@@ -19,6 +19,12 @@ class Executable(Protocol):
 
     def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
         """The arguments are left as they are, and the results share no memory with them."""
+
+    def try_call(self, args: tuple[Any, ...]) -> Any:
+        """A quicker call, on arrays or tensors, valid while this object lives.
+
+        It may give NotImplemented and do nothing, and must if the arguments do not fit.
+        """
 
 
 def check_backend(name: str) -> str:

@@ -44,15 +44,15 @@ class Structure(NamedTuple):
         return instance
 
     def leaves_of(self, value: Any) -> list[Any]:
-        """The parts of `value` at this structure's leaves. The order of a dict is no matter."""
+        """The parts of `value` at this structure's leaves.
+
+        The order of a dict is no matter, and a list may stand for a tuple.
+        """
         if self.kind is None:
             return [value]
         keys, children = split(value) or ((), ())
-        if (type(value), set(keys), len(children)) != (
-            self.kind,
-            set(self.keys),
-            len(self.children),
-        ):
+        same_kind = type(value) is self.kind or {type(value), self.kind} == {list, tuple}
+        if not same_kind or (set(keys), len(children)) != (set(self.keys), len(self.children)):
             raise ValueError(f"expected the structure {self}, got {flatten(value)[1]}")
         if keys:
             by_key = dict(zip(keys, children, strict=True))

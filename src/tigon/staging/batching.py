@@ -12,20 +12,20 @@ from tigon.core import tree
 from tigon.core.dispatch import handled_by
 from tigon.core.dtypes import uint64
 from tigon.core.errors import staging_error
-from tigon.core.tensor import Tensor
+from tigon.core.tensor import Dim, Tensor
 from tigon.graph.control import batch_p
 from tigon.graph.ir import Function
 from tigon.ops import random
 from tigon.ops.checks import raise_if
 from tigon.ops.conversion import asarray
 from tigon.ops.creation import iota
-from tigon.ops.shaping import conform, moveaxis
+from tigon.ops.shaping import conform, moveaxis, stack
 from tigon.ops.threefry import threefry
 from tigon.staging.branches import load
 from tigon.staging.callee import apply_control
 from tigon.staging.calls import resolve
 from tigon.staging.function import StagedFunction
-from tigon.staging.patterns import describe
+from tigon.staging.patterns import Conflict, describe, join
 from tigon.staging.regions import Region, current_region
 
 
@@ -79,9 +79,17 @@ class BatchedFunction(StagedFunction):
         return arguments
 
     def _eagerly(self, args: Any, kwargs: Any) -> Any:
-        f, arguments = self._flattened(args, kwargs)
-        traced, sources = self._cache.lookup(f, arguments, {})
-        return traced.run(arguments.leaves, sources)
+        leaves, axes, structure = self._axes(args, kwargs)
+        rows = _rows(leaves, axes)
+
+        def member(index: int) -> Any:
+            own = [rows[n][index] if n in rows else leaf for n, leaf in enumerate(leaves)]
+            own_args, own_kwargs = structure.build(own)
+            return self._f(*self._instance, *own_args, **own_kwargs)
+
+        if size := len(next(iter(rows.values()))):
+            return _one_at_a_time(member, size)
+        return self._compiled(args, kwargs, {})  # Only a trace can tell the results' types.
 
     @property
     def _body(self) -> Callable[..., Any]:
@@ -121,12 +129,34 @@ def _rows(leaves: list[Any], axes: list[int | None]) -> dict[int, Tensor]:
     return {n: conform(x, (first.type.shape[0], *x.type.shape[1:])) for n, x in rows.items()}
 
 
+def _member_seeds(key: Tensor, size: Dim) -> Tensor:
+    """Each member draws from a generator of its own, keyed by its index."""
+    return threefry(key, asarray(iota(size), uint64))
+
+
+def _one_at_a_time(member: Callable[[int], Any], size: int) -> Any:
+    key, results, has_drawn = random.generator.value(), [], False
+    try:
+        for index, seed in enumerate(_member_seeds(key, size)):
+            random.generator.assign(seed)
+            results.append(member(index))
+            has_drawn |= bool(random.generator != seed)
+    finally:
+        random.generator.assign(key)
+    if has_drawn:
+        random.next_key()
+    try:
+        pattern = functools.reduce(join, [describe(y, lambda leaf: True) for y in results])
+    except Conflict as conflict:
+        raise ValueError(f"batch: members return {conflict.first} and {conflict.second}") from None
+    return pattern.rebuild(map(stack, zip(*map(pattern.tensors, results), strict=True)))
+
+
 def _stage_batch(member: Callable[[list[Any]], Any], leaves: list[Any], axes: Any) -> Any:
     parent, rows, region = current_region(), _rows(leaves, axes), Region("batch")
     generator, size = parent.trace.place_of(random.generator), next(iter(rows.values())).shape[0]
     with region.running():
         own = {n: region.parameter(x.type.with_shape(x.type.shape[1:])) for n, x in rows.items()}
-        # Each member draws from a generator of its own, keyed by its index.
         seed = region.parameter(random.generator.type)
         region.assign(generator, seed)
         result = load(member([own.get(n, leaf) for n, leaf in enumerate(leaves)]))
@@ -141,7 +171,7 @@ def _stage_batch(member: Callable[[list[Any]], Any], leaves: list[Any], axes: An
     if region.final(generator) is seed:
         region.params.pop()
     else:
-        mapped.append(threefry(random.next_key(), asarray(iota(size), uint64)))
+        mapped.append(_member_seeds(random.next_key(), size))
     pattern = describe(result, lambda leaf: True)
     with handled_by(region):
         results = [region.value_of(tensor) for tensor in pattern.tensors(result)]

@@ -25,10 +25,14 @@ from tigon.staging.regions import Region, active_region, current_region
 Thunk: TypeAlias = Callable[[], Any]
 
 
-class Unmergeable(NamedTuple):
+class Unmergeable:
     """What a name holds if the paths disagree. That is an error only if the name is read."""
 
-    error: Exception
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+    def __repr__(self) -> str:
+        return "of different types on different paths"
 
 
 class Scope(NamedTuple):

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tigon.staging.concrete import Traced
-from tigon.staging.guards import Source
 from tigon.staging.mutation import StateCreated
 from tigon.staging.patterns import Slot, slot_for
+from tigon.staging.shortcut import Shortcut, no_shortcut, shortcut_for
 from tigon.staging.signatures import Arguments, leaf_key
 
 MAX_TRACES = 64
@@ -71,12 +71,19 @@ class TraceCache:
         self._families: dict[Hashable, _Family] = {}
         self._recent: OrderedDict[int, tuple[Hashable, Entry]] = OrderedDict()
         self._causes: Counter[str] = Counter()
-        self._last: Arguments | None = None
         self._lock = threading.RLock()
         self.trace_count = 0
+        self.shortcut: Shortcut = no_shortcut
+        self._shortcut_key: object = None
 
     def entries(self) -> list[Entry]:
         return [entry for _, entry in self._recent.values()]
+
+    def remember(self, traced: Traced, arguments: Arguments) -> None:
+        """Let the next call try this trace first."""
+        key = id(traced), arguments.structure, *map(type, arguments.leaves)
+        if key != self._shortcut_key:
+            self.shortcut, self._shortcut_key = shortcut_for(traced, arguments), key
 
     def lookup(
         self, f: Callable[..., Any], arguments: Arguments, declared: Mapping[int, Slot]
@@ -87,29 +94,24 @@ class TraceCache:
         loose = [declared.get(n) or _loose_key(leaf, keys[n]) for n, leaf in enumerate(leaves)]
         family_key = (arguments.structure, *loose)
         with self._lock:
-            failed: Source | None = None
             family = self._families.get(family_key)
             for entry in family.entries if family else ():
-                if entry.admits(leaves, keys):
-                    if not isinstance(found := entry.traced.guards.check(leaves), Source):
-                        self._recent.move_to_end(id(entry))
-                        return entry.traced, found
-                    failed = found
+                found = entry.traced.guards.check(leaves) if entry.admits(leaves, keys) else None
+                if found is not None:
+                    self._recent.move_to_end(id(entry))
+                    return entry.traced, found
             exact = [declared.get(n, slot) for n, slot in enumerate(arguments.exact_slots())]
             family = family or _Family(list(exact), keys)
-            cause = self._cause(family, arguments, keys, failed)
+            changed = family.entries[-1].traced.guards.survey(leaves)[1] if family.entries else []
+            family.changed.update(changed)
+            cause = f"`{changed[0]}` changed" if changed else self._cause(family, arguments, keys)
             entry = Entry(*self._trace(f, arguments, family, exact, keys), keys, cause)
             self._store(family_key, family, entry)
-            return entry.traced, entry.traced.guards.values_of(leaves)
+            return entry.traced, entry.traced.guards.survey(leaves)[0]
 
-    def _cause(
-        self, family: _Family, arguments: Arguments, keys: Sequence[Hashable], failed: Source | None
-    ) -> str:
+    def _cause(self, family: _Family, arguments: Arguments, keys: Sequence[Hashable]) -> str:
         if not self.trace_count:
             return "the first call"
-        if failed is not None:
-            family.changed.add(failed.name)
-            return f"`{failed.name}` changed"
         latest = self.entries()[-1] if self._recent else None
         known = family.entries[-1].keys if family.entries else latest.keys if latest else ()
         if len(known) == len(keys):
@@ -169,4 +171,4 @@ class TraceCache:
         if self.trace_count == _WARN_AFTER:
             cause = self._causes.most_common(1)[0][0]
             message = f"`{self._name}` has been traced {_WARN_AFTER} times, mostly because {cause}"
-            warnings.warn(message, RetracingWarning, stacklevel=5)
+            warnings.warn(message, RetracingWarning, stacklevel=6)

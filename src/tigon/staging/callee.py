@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tigon.backends import Executable, compile_function
+from tigon.core.callbacks import Report
 from tigon.core.callee import invoke_p
 from tigon.core.dispatch import apply, chain
 from tigon.core.primitive import Attrs, Derivatives, Primitive
@@ -34,6 +35,15 @@ class StagedCallee:
 
     def run(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         return list(map(wrap, self.executable([tensor._buffer for tensor in inputs])))
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    def step_through(self, inputs: Sequence[Tensor], report: Report) -> Sequence[Tensor]:
+        from tigon.backends.interpreter import step_through  # Not needed until now, and large.
+
+        return list(map(wrap, step_through(self.function, [x._buffer for x in inputs], report)))
 
     def varying(self, active: Sequence[bool]) -> Sequence[bool]:
         flags = zip(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import types
 from collections.abc import Callable
 from typing import Any
@@ -22,11 +23,16 @@ def _set_attribute(target: Any, name: str, value: Any) -> None:
     setattr(mutation.will_set_attribute(target, name), name, value)
 
 
+def _calling_back(builtin: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda f, *args, **options: builtin(f and resolve(f), *args, **options)
+
+
 _OVERLOADS: dict[Any, Callable[..., Any]] = {
     **overloads.OVERLOADS,
     getattr: outer_state.attribute,
     hasattr: lambda target, name: outer_state.attribute(target, name, MISSING) is not MISSING,
     setattr: _set_attribute,
+    **{f: _calling_back(f) for f in (map, filter, functools.reduce, itertools.starmap)},
 }
 
 
@@ -36,6 +42,7 @@ def resolve(function: Any) -> Callable[..., Any]:
     if isinstance(function, types.BuiltinFunctionType | type) and function in _OVERLOADS:
         return _OVERLOADS[function]
     if isinstance(function, functools.partial):
+        outer_state.guard_fields(region.trace, function, "args", "keywords")
         return functools.partial(resolve(function.func), *function.args, **function.keywords)
     if _is_users(function):
         return _user_function(function, region)
@@ -56,20 +63,17 @@ def _is_users(function: Any) -> bool:
 
 
 def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
-    is_plain = kind.__new__ is object.__new__
-    instance = (
-        mutation.fresh(object.__new__(kind)) if is_plain else kind.__new__(kind, *args, **kwargs)
-    )
+    if kind.__new__ is object.__new__:
+        instance = mutation.fresh(object.__new__(kind))
+    else:
+        instance = mutation.maybe_fresh(kind.__new__(kind, *args, **kwargs))
     if isinstance(instance, kind):
         resolve(kind.__init__)(instance, *args, **kwargs)
     return instance
 
 
 def _user_function(function: types.FunctionType, region: Region) -> Callable[..., Any]:
-    guards = region.trace.guards
-    if (parent := guards.index_of(function)) is not None and function.__defaults__:
-        name = f"the defaults of {function.__name__}"
-        guards.add((parent, name), name, lambda f: f.__defaults__, function.__defaults__, parent)
+    outer_state.guard_fields(region.trace, function, "__defaults__", "__kwdefaults__")
     try:
         return functools.partial(call_user_function, function, convert(function))
     except NoSource as reason:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.variable import Variable
 from tigon.graph.builder import Symbol
-from tigon.graph.ir import Function, Library
+from tigon.graph.ir import Function, Library, all_nodes
 from tigon.graph.printer import format_library
 from tigon.graph.verifier import open_cycle
 from tigon.ops.conversion import asarray
@@ -24,8 +24,9 @@ from tigon.staging.calls import resolve
 from tigon.staging.guards import Guards
 from tigon.staging.lists import StagedList, as_staged_list
 from tigon.staging.mutation import StateCreated
+from tigon.staging.outer_state import refuse_iterator
 from tigon.staging.patterns import Slot
-from tigon.staging.raising import DeadEnd, PendingWrites, refusal_behind, stage_raise
+from tigon.staging.raising import DeadEnd, PendingWrites, Raise, refusal_behind, stage_raise
 from tigon.staging.regions import Region, Trace
 from tigon.staging.signatures import Arguments
 from tigon.staging.text import StagedText
@@ -53,7 +54,7 @@ class Traced:
         widened: Container[object],
         backend: str,
     ) -> None:
-        self._name, self._slots = name, slots
+        self._name, self.slots = name, slots
         trace = self._start(widened, cautious=False)
         try:
             function = self._trace(trace, f, arguments)
@@ -66,6 +67,18 @@ class Traced:
                 raise error from None
         self.callee = StagedCallee(function, backend)
 
+    @property
+    def gives_one_tensor(self) -> bool:
+        is_one = self._structure.kind is None and self._result == [_Output(weak=False)]
+        return is_one and not self._written
+
+    @property
+    def may_commit_writes(self) -> bool:
+        """Whether it may raise an error that carries assignments."""
+        return any(
+            isinstance(n.attrs.get("action"), Raise) for n in all_nodes(self.callee.function)
+        )
+
     def _start(self, widened: Container[object], cautious: bool) -> Trace:
         self.guards = Guards(widened)
         trace = Trace(self.guards, resolve, cautious)
@@ -74,7 +87,7 @@ class Traced:
 
     def _trace(self, trace: Trace, f: Callable[..., Any], arguments: Arguments) -> Function:
         root, getters, leaves = trace.root, {}, list(arguments.leaves)
-        for position, slot in enumerate(self._slots):
+        for position, slot in enumerate(self.slots):
             if slot is not None:
                 leaves[position] = root.parameter(slot.type, slot.weak)
                 getters[root.params[-1]] = _from_arguments(position)
@@ -83,6 +96,8 @@ class Traced:
                 self.guards.add(position, name, operator.itemgetter(position), leaves[position])
         try:
             with handled_by(root):
+                for leaf in leaves:
+                    refuse_iterator(leaf)
                 args, kwargs = arguments.structure.build(leaves)
                 outputs = self._describe_result(trace, _run(root, f, args, kwargs))
                 written = trace.written_variables()
@@ -94,7 +109,7 @@ class Traced:
             getters[root.value_of(symbol)] = self._getter(variable)
         for index, symbol in trace.number_inputs.items():
             getters[root.value_of(symbol)] = _from_sources(index)
-        self._inputs = [*[getters[p] for p in root.params], *map(self._getter, root.captured)]
+        self.inputs = [*[getters[p] for p in root.params], *map(self._getter, root.captured)]
         self._variables = [self._getter(variable) for variable, _ in trace.variable_inputs]
         self._written = list(map(self._getter, written))
         function = root.finish(Function(self._name, (), ()), results, root.captured)
@@ -139,7 +154,7 @@ class Traced:
     def run(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
         # With no tape to keep them, arrays are only read while the call lasts, and need no copy.
         borrows, inputs = chain.get() is EAGER, []
-        for get in self._inputs:
+        for get in self.inputs:
             value = get(leaves, sources)
             inputs.append(wrap(value) if borrows and type(value) is np.ndarray else asarray(value))
         try:
@@ -150,6 +165,12 @@ class Traced:
                 self._variables[number](leaves, sources).assign(wrap(array))
             error.__notes__ = [*getattr(error, "__notes__", ()), *getattr(pending, "__notes__", ())]
             raise error from None
+        return self.finish(outputs, leaves, sources)
+
+    def finish(
+        self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
+    ) -> Any:
+        """Make the result from the outputs of the compiled code, and assign to the variables."""
         result = self._structure.build(
             [
                 _leaf(p, outputs) if isinstance(p, _Output) else p(leaves, sources)

@@ -11,6 +11,7 @@ from typing import Any, Self, overload
 
 from tigon.backends import check_backend
 from tigon.core import tree
+from tigon.core.dispatch import EAGER, chain
 from tigon.core.errors import is_internal
 from tigon.core.types import TensorSpec, TensorType
 from tigon.staging.cache import TraceCache
@@ -82,6 +83,10 @@ class StagedFunction:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
+            if not (kwargs or _run_eagerly) and chain.get() is EAGER:
+                result = self._cache.shortcut(args + self._instance)
+                if result is not NotImplemented:
+                    return result
             args, kwargs = self._normalised(args, kwargs)
             return self._call(args, kwargs, self._signature.slots() if self._signature else {})
         except Exception as error:
@@ -133,12 +138,19 @@ class StagedFunction:
             return resolve(self._body)(*self._instance, *args, **kwargs)
         if _run_eagerly:
             return self._eagerly(args, kwargs)
-        f, arguments = self._flattened(args, kwargs)
         try:
-            traced, sources = self._cache.lookup(f, arguments, declared)
+            return self._compiled(args, kwargs, declared)
         except StateCreated:
-            return self._eagerly(args, kwargs)
-        return traced.run(arguments.leaves, sources)
+            pass
+        return self._eagerly(args, kwargs)
+
+    def _compiled(self, args: Any, kwargs: Any, declared: Mapping[int, Slot]) -> Any:
+        f, arguments = self._flattened(args, kwargs)
+        traced, sources = self._cache.lookup(f, arguments, declared)
+        result = traced.run(arguments.leaves, sources)
+        if not kwargs and chain.get() is EAGER and (self._signature or not declared):
+            self._cache.remember(traced, arguments)
+        return result
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """Trace for these arguments, which may be TensorSpecs, without running."""

@@ -11,18 +11,24 @@ import operator
 import weakref
 from collections import deque
 from collections.abc import Callable, Container, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tigon.core.tensor import ArrayMethods
 from tigon.graph.builder import Symbol
+from tigon.staging.libraries import has_user_protocols
 from tigon.staging.patterns import same_constant, slot_for
 
 MISSING: Any = object()
 """The value of an attribute that is not there."""
 
-_CONSTANTS = (int, float, complex, str, bytes, range, frozenset, np.generic, np.dtype, type(None))
+CONSTANTS = (int, float, complex, str, bytes, range, frozenset, np.generic, np.dtype, type(None))
+_SEQUENCES = (list, tuple, deque)
+_MANY_ITEMS = 64  # So many constants are checked in one go, and never become inputs.
+
+Test: TypeAlias = Callable[[Any, Sequence[Any]], bool]
+"""Given a source's value, and the values of the earlier sources."""
 
 
 class Source(NamedTuple):
@@ -30,8 +36,7 @@ class Source(NamedTuple):
     parent: int | None
     get: Callable[[Any], Any]
     """From the parent's value, or from the leaves of the arguments."""
-    holds: Callable[[Any, Sequence[Any]], bool]
-    """Given the value, and the values of the earlier sources."""
+    holds: Test
     expected: str
 
 
@@ -44,24 +49,27 @@ def reference_to(thing: Any) -> Callable[[], Any]:
 
 
 class Guards:
+    """`widened` names the numbers that are to be inputs, and not constants."""
+
     def __init__(self, widened: Container[object] = ()) -> None:
         self.sources: list[Source] = []
+        self.numbers: set[int] = set()
         self._widened = widened
-        self._numbers: dict[int, int] = {}
         self._values: list[Any] = []
         self._known: dict[Hashable, int] = {}
         self._by_identity: dict[int, int] = {}
+        self._items: dict[tuple[int, bool], dict[Any, int]] = {}
 
     def index_of(self, value: Any) -> int | None:
         """The source of an object, if it came from outside."""
         return self._by_identity.get(id(value))
 
+    def widenable_items(self, container: Any) -> dict[Any, int]:
+        return self._items.get((id(container), True), {})
+
     def seal(self) -> None:
         """Let go of the values that were seen while tracing."""
-        self._values, self._known, self._by_identity = [], {}, {}
-
-    def is_widened(self, index: int) -> bool:
-        return index in self._numbers
+        self._values, self._known, self._by_identity, self._items = [], {}, {}, {}
 
     def add(
         self,
@@ -72,74 +80,118 @@ class Guards:
         parent: int | None = None,
         may_widen: bool = False,
     ) -> int:
-        """Guard a value, unless its `key` is guarded already. Gives the number of its source."""
-        if key in self._known:
-            return self._known[key]
-        index = self._known[key] = len(self.sources)
+        """Guard a value, unless its `key` is guarded already. Gives the number of its source.
+
+        With `may_widen`, the caller replaces each source in `numbers` with an input.
+        """
+        if (key, may_widen) in self._known:
+            return self._known[key, may_widen]
+        index = self._known[key, may_widen] = len(self.sources)
         self._values.append(value)
-        if may_widen and name in self._widened and type(value) in (int, float) and slot_for(value):
-            self._numbers[index], kind = index, type(value)
-            check = (lambda new, _: type(new) is kind and slot_for(new) is not None), kind.__name__
-        elif isinstance(value, _CONSTANTS):
-            check = (lambda new, _: same_constant(new, value)), f"{value!r:.40}"
-        elif (twin := self.index_of(value)) is not None:
-            check = (lambda new, seen: new is seen[twin]), f"the same as {self.sources[twin].name}"
+        is_new = not isinstance(value, CONSTANTS) and self.index_of(value) is None
+        if may_widen and name in self._widened and _is_number(value, type(value)):
+            self.numbers.add(index)
+            kind = type(value)
+            test = (lambda new, _: _is_number(new, kind)), f"any {kind.__name__}"
         else:
-            check = self._first_sight(value)
+            test = self._test_for(value)
+        self.sources.append(Source(name, parent, get, *test))
+        if is_new:
             self._by_identity[id(value)] = index
-        self.sources.append(Source(name, parent, get, *check))
-        if self.index_of(value) == index and isinstance(value, list | tuple | deque | dict):
-            for item in value if isinstance(value, dict) else range(len(value)):
-                getter = operator.itemgetter(item)
-                self.add((index, "item", item), f"{name}[{item!r}]", getter, value[item], index)
+            if has_user_protocols(type(value)) and hasattr(value, "__dict__"):
+                # Python calls such methods by itself, so what they read cannot be seen.
+                self.add((index, vars), f"vars({name})", vars, vars(value), index)
+        if isinstance(value, (*_SEQUENCES, dict)) and (id(value), may_widen) not in self._items:
+            items = self._items[id(value), may_widen] = {}
+            for item in _keys_to_guard(value):
+                path, get = f"{name}[{item!r}]", operator.itemgetter(item)
+                items[item] = self.add(
+                    (index, "item", item), path, get, value[item], index, may_widen
+                )
         return index
 
-    def _first_sight(self, value: Any) -> tuple[Callable[[Any, Sequence[Any]], bool], str]:
+    def _test_for(self, value: Any) -> tuple[Test, str]:
         kind = type(value)
+        if isinstance(value, CONSTANTS):
+            return (lambda new, _: same_constant(new, value)), f"{value!r:.40}"
+        if (twin := self.index_of(value)) is not None:
+            return (lambda new, seen: new is seen[twin]), f"the same as {self.sources[twin].name}"
         if isinstance(value, ArrayMethods) and not isinstance(value, Symbol):
-            array_type, trainable = value.type, getattr(value, "trainable", None)
-            twins = [i for i in self._by_identity.values() if type(self._values[i]) is kind]
-
-            def holds(new: Any, seen: Sequence[Any]) -> bool:
-                if type(new) is not kind or new.type != array_type:
-                    return False
-                is_new = not any(new is seen[twin] for twin in twins)
-                return is_new and getattr(new, "trainable", None) == trainable
-
-            return holds, f"a {kind.__name__} of {array_type}"
+            return self._test_for_input(value), f"a {kind.__name__} of {value.type}"
         if isinstance(value, np.ndarray):
             form, data = (kind, value.dtype, value.shape), value.tobytes()
-            return (
-                lambda new, _: (
-                    type(new) is kind
-                    and (kind, new.dtype, new.shape) == form
-                    and new.tobytes() == data
-                )
-            ), "an array with the same values"
-        if isinstance(value, list | tuple | deque):
+
+            def same_array(new: Any, _: object) -> bool:
+                has_form = type(new) is kind and (kind, new.dtype, new.shape) == form
+                return has_form and new.tobytes() == data
+
+            return same_array, "an array with the same values"
+        if isinstance(value, _SEQUENCES) and _keys_to_guard(value):
             length = len(value)
             return (lambda new, _: type(new) is kind and len(new) == length), f"{length} long"
-        if isinstance(value, dict | set):
-            keys = list(value)
-            return (lambda new, _: type(new) is kind and list(new) == keys), "with the same keys"
+        if isinstance(value, (*_SEQUENCES, dict, set)):
+            members = list(value)
+            expected = "the same keys" if isinstance(value, dict) else "the same items"
+            return (lambda new, _: type(new) is kind and _same_members(new, members)), expected
         same = reference_to(value)
         return (lambda new, _: new is same() and new is not None), f"the same {kind.__name__}"
 
-    def values_of(self, leaves: Sequence[Any]) -> list[Any]:
+    def _test_for_input(self, value: ArrayMethods) -> Test:
+        kind, array_type, trainable = type(value), value.type, getattr(value, "trainable", None)
+        # Which variables are one object decides what reads see; which tensors, what tapes see.
+        others = [i for i in self._by_identity.values() if type(self._values[i]) is kind]
+        twins = [i for i in others if self._values[i].type == array_type]
+
+        def holds(new: Any, seen: Sequence[Any]) -> bool:
+            if type(new) is not kind or new.type != array_type:
+                return False
+            is_distinct = not any(new is seen[twin] for twin in twins)
+            return is_distinct and getattr(new, "trainable", None) == trainable
+
+        return holds
+
+    def check(self, leaves: Sequence[Any]) -> list[Any] | None:
+        """The value of every source, if all the guards hold."""
         seen: list[Any] = []
-        for source in self.sources:
-            seen.append(source.get(leaves if source.parent is None else seen[source.parent]))
+        try:
+            for _, parent, get, holds, _ in self.sources:
+                value = get(leaves if parent is None else seen[parent])
+                if not holds(value, seen):
+                    return None
+                seen.append(value)
+        except (NameError, ValueError):  # A global or a closure variable has been deleted.
+            return None
         return seen
 
-    def check(self, leaves: Sequence[Any]) -> list[Any] | Source:
-        """The value of every source, or else the first source that has changed."""
+    def survey(self, leaves: Sequence[Any]) -> tuple[list[Any], list[str]]:
+        """The value of every source that can be had, and the names of those that have changed."""
         seen: list[Any] = []
-        for source in self.sources:
+        changed = []
+        for name, parent, get, holds, _ in self.sources:
             try:
-                value = source.get(leaves if source.parent is None else seen[source.parent])
-            except NameError:
-                return source
-            if not source.holds(value, seen):
-                return source
-            seen.append(value)
-        return seen
+                seen.append(get(leaves if parent is None else seen[parent]))
+            except (NameError, ValueError, LookupError, TypeError, AttributeError):
+                seen.append(MISSING)
+            if not holds(seen[-1], seen):
+                changed.append(name)
+        return seen, changed
+
+
+def _is_number(value: Any, kind: type) -> bool:
+    return type(value) is kind and kind in (int, float) and slot_for(value) is not None
+
+
+def _keys_to_guard(container: Any) -> Sequence[Any]:
+    if isinstance(container, dict):
+        return list(container)
+    is_data = len(container) > _MANY_ITEMS and all(isinstance(x, CONSTANTS) for x in container)
+    return () if is_data else range(len(container))
+
+
+def _same_members(container: Any, members: Sequence[Any]) -> bool:
+    if len(container) != len(members):
+        return False
+    if all(map(operator.is_, container, members)):
+        return True
+    pairs = zip(container, members, strict=True)
+    return all(same_constant(a, b) or (type(a) is tuple and a == b) for a, b in pairs)

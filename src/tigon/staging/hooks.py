@@ -20,6 +20,7 @@ from tigon.staging.mutation import (
     will_rebind,
     will_set_attribute,
     will_update,
+    will_update_attribute,
 )
 from tigon.staging.outer_state import attribute, outer
 from tigon.staging.places import UNUSED, names_in
@@ -55,6 +56,7 @@ __all__ = [
     "will_rebind",
     "will_set_attribute",
     "will_update",
+    "will_update_attribute",
 ]
 
 UNCATCHABLE = (StagingError, DeadEnd, Restart)
@@ -73,7 +75,7 @@ def _contains(item: Any, container: Any) -> Any:
     )
     if active_region() is None or not (is_listed and isinstance(item, ArrayMethods)):
         return item in container
-    return resolve(any)(item is other or item == other for other in container)
+    return resolve(any)(fresh(item is other or item == other for other in container))
 
 
 def _is(a: Any, b: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import site
+import sys
 import sysconfig
 from types import FunctionType, ModuleType
 
@@ -34,6 +35,28 @@ def _is_library(file: str | None, module: str | None) -> bool:
 
 def is_library_function(function: FunctionType) -> bool:
     return _is_library(function.__code__.co_filename, function.__globals__.get("__name__"))
+
+
+def is_library_class(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)
+    return module is not None and is_library_module(module)
+
+
+_EXPLICIT = {"__init__", "__new__", "__call__", "__post_init__", "__repr__", "__str__", "__hash__"}
+
+
+def has_user_protocols(kind: type) -> bool:
+    """Whether the user has written special methods, such as `__getitem__` or `__add__`."""
+    return any(
+        name.startswith("__")
+        and name.endswith("__")
+        and name not in _EXPLICIT
+        and isinstance(method, FunctionType)
+        and not method.__code__.co_filename.startswith("<string>")  # As a dataclass's are.
+        and not is_library_function(method)
+        for base in kind.__mro__
+        for name, method in vars(base).items()
+    )
 
 
 def is_library_module(module: ModuleType) -> bool:

@@ -7,7 +7,7 @@ to compile.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import CellType
 from typing import Any
 
@@ -19,6 +19,7 @@ from tigon.graph.ir import Function
 from tigon.ops.conversion import asarray, is_weak
 from tigon.staging.branches import Scope, Thunk, and_, as_test, not_, stage_branch, truth
 from tigon.staging.callee import apply_control
+from tigon.staging.mutation import will_mutate
 from tigon.staging.patterns import Conflict, Fixed, Pattern, Slot, describe, join
 from tigon.staging.places import Name, Place
 from tigon.staging.raising import attempt
@@ -57,6 +58,8 @@ def for_(
 ) -> None:
     scope, indexed = Scope.of(assigned, live), as_indexed(iterable)
     if indexed is None or active_region() is None:
+        if isinstance(iterable, Iterator):
+            will_mutate(iterable, "an iterator is advanced")
         _unroll(iterable, body, stopped, scope)
     elif indexed is iterable and indexed.is_iterator and stopped is not None:
         _for_indexed(indexed.take(), body, stopped, scope)

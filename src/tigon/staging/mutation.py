@@ -24,6 +24,7 @@ from tigon.core.tensor import Tensor
 from tigon.staging.lists import StagedList, as_staged_list, stage_list
 from tigon.staging.places import Attribute, Entry, Place, names_in
 from tigon.staging.regions import Region, active_region
+from tigon.staging.text import call_later
 
 _IMMUTABLE = (Tensor, int, float, str, bytes, tuple, range, type(None), np.generic)
 _CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
@@ -35,6 +36,7 @@ _MUTATORS = {
 }
 _PLAIN_SETTERS: tuple[Any, ...] = (object.__setattr__, types.SimpleNamespace.__setattr__)
 _STATEFUL = (random.Random, np.random.Generator, np.random.RandomState, io.IOBase, Iterator)
+_LOG_LEVELS = ("debug", "info", "warning", "error", "critical", "log")
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
 _UNREPEATABLE = [
     *[getattr(time, name + suffix) for name in _CLOCKS for suffix in ("", "_ns")],
@@ -93,8 +95,18 @@ def _refusal(region: Region, effect: str, is_ours: bool) -> StagingError:
     return StateCreated(*error.args) if region.trace.made_variables else error
 
 
+def _refuse_entangled(target: Any, effect: str, region: Region) -> None:
+    if id(target) in region.trace.entangled:
+        raise staging_error(
+            f"{effect}, which may be one of several",
+            cause="tensors decide which container a name holds here, so staged code holds a copy",
+            fix="make a copy of it first, such as `dict(state)`, and change that",
+        )
+
+
 def _will_write(place: Place, effect: str) -> None:
     if (region := active_region()) is not None:
+        _refuse_entangled(place.owner, effect, region)
         if id(place.owner) not in region.trace.births:
             raise _refusal(region, effect, is_ours=False)
         region.will_write(place)
@@ -103,6 +115,7 @@ def _will_write(place: Place, effect: str) -> None:
 def will_mutate(target: Any, effect: str) -> Any:
     """Allow a change that cannot be undone, if the object belongs to this very region."""
     if (region := active_region()) is not None:
+        _refuse_entangled(target, effect, region)
         birth = region.trace.births.get(id(target))
         if birth is None or birth.region is not region:
             raise _refusal(region, effect, is_ours=birth is not None)
@@ -127,6 +140,11 @@ def will_set_attribute(target: Any, name: str) -> Any:
     return will_mutate(target, effect)
 
 
+def will_update_attribute(target: Any, name: str) -> Any:
+    will_update(getattr(will_set_attribute(target, name), name))
+    return target
+
+
 class Items:
     """Stands in for the container in `container[key] = value` and its kin."""
 
@@ -134,7 +152,7 @@ class Items:
         self._container = container
 
     def __getitem__(self, key: Any) -> Any:
-        return self._container[key]
+        return will_update(self._container[key])  # Only `container[key] += ...` reads.
 
     def __setitem__(self, key: Any, value: Any) -> None:
         container, effect = (
@@ -167,6 +185,8 @@ def checked(function: Any, region: Region) -> Callable[..., Any]:
         and function in _UNREPEATABLE
     ):
         raise _refusal(region, f"`{name}` is called", is_ours=False)
+    if getattr(function, "__module__", None) == "logging" and name in _LOG_LEVELS:
+        return lambda *args, **options: call_later(function, args, options)
     if type(owner) is list and name == "append" and _may_stage(owner, region):
         return lambda item: _append(owner, item, region)
     if isinstance(owner, _STATEFUL) or (isinstance(owner, _CONTAINERS) and name in _MUTATORS):
@@ -183,7 +203,8 @@ def _seeded(seed: tuple[Any, ...], options: dict[str, Any], region: Region) -> t
 
 
 def _may_stage(items: list[Any], region: Region) -> bool:
-    if (birth := region.trace.births.get(id(items))) is None:
+    birth = region.trace.births.get(id(items))
+    if birth is None or id(items) in region.trace.entangled:
         return False
     inside = [r.kind for r in region.ancestry() if r not in birth.region.ancestry()]
     is_staged = as_staged_list(items) is not items

@@ -2,28 +2,63 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
+import io
 import types
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from tigon.core import tree
 from tigon.core.tensor import ArrayMethods
-from tigon.staging.guards import MISSING
-from tigon.staging.libraries import is_library_module
+from tigon.graph.builder import Symbol
+from tigon.staging.guards import CONSTANTS, MISSING
+from tigon.staging.libraries import is_library_class, is_library_module
+from tigon.staging.mutation import will_mutate
 from tigon.staging.patterns import slot_for
 from tigon.staging.regions import Trace, active_region
 
 
-def _as_input(trace: Trace, index: int, value: Any) -> Any:
-    """A number that keeps changing is a parameter of the compiled function."""
-    if not trace.guards.is_widened(index):
+def refuse_iterator(value: Any) -> None:
+    """There is nothing to do with an iterator from outside but to use it up."""
+    is_iterator = isinstance(value, Iterator) and not isinstance(value, io.IOBase)
+    if is_iterator and is_library_class(type(value)):
+        will_mutate(value, "an iterator is advanced")
+
+
+def _as_seen(trace: Trace, index: int, value: Any) -> Any:
+    """The value, with an input of the compiled function for each number that keeps changing."""
+    if index in trace.guards.numbers:
+        if index not in trace.number_inputs and (slot := slot_for(value)) is not None:
+            trace.number_inputs[index] = trace.root.parameter(slot.type, weak=True)
+        return trace.number_inputs[index]
+    items = trace.guards.widenable_items(value)
+    if not (trace.guards.numbers and items) or (parts := tree.split(value)) is None:
         return value
-    if index not in trace.number_inputs:
-        slot = slot_for(value)
-        assert slot is not None
-        trace.number_inputs[index] = trace.root.parameter(slot.type, weak=True)
-    return trace.number_inputs[index]
+    if id(value) not in trace.substitutes:
+        trace.substitutes[id(value)] = value
+        seen = [_as_seen(trace, source, value[item]) for item, source in items.items()]
+        if any(new is not old for new, old in zip(seen, parts[1], strict=True)):
+            structure = tree.Structure(type(value), parts[0], (tree.LEAF,) * len(seen))
+            trace.substitutes[id(value)] = structure.build(seen)
+    return trace.substitutes[id(value)]
+
+
+def _is_plain_data(value: Any, depth: int = 4) -> bool:
+    """Whether `_as_seen` can copy every container in it."""
+    if not isinstance(value, list | tuple | dict | deque):
+        return True
+    parts = tree.split(value)
+    return depth > 0 and parts is not None and all(_is_plain_data(x, depth - 1) for x in parts[1])
+
+
+def _guarded(trace: Trace, key: Any, name: str, get: Any, value: Any, parent: int | None) -> Any:
+    refuse_iterator(value)
+    index = trace.guards.add(key, name, get, value, parent, may_widen=_is_plain_data(value))
+    return _as_seen(trace, index, value)
 
 
 def outer(read: Any, name: str) -> Any:
@@ -32,44 +67,112 @@ def outer(read: Any, name: str) -> Any:
     if region is None or (read.__closure__ and id(read.__closure__[0]) in region.trace.births):
         return value
     key = id(read.__closure__[0] if read.__closure__ else read.__globals__), name
-    index = region.trace.guards.add(key, name, lambda _: read(), value, may_widen=True)
-    return _as_input(region.trace, index, value)
+    return _guarded(region.trace, key, name, lambda _: read(), value, None)
 
 
-def guard_unconverted(function: types.FunctionType, trace: Trace) -> None:
-    """Without a function's source, guard all the outer names that its code mentions."""
-    namespace, code = function.__globals__, function.__code__
-    for name in (name for name in code.co_names if name in namespace):
-        read = functools.partial(lambda name, _: namespace.get(name, MISSING), name)
-        trace.guards.add((id(namespace), name), name, read, namespace[name])
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        read = functools.partial(lambda cell, _: cell.cell_contents, cell)
-        trace.guards.add((id(cell), name), name, read, cell.cell_contents)
+def source_of(trace: Trace, thing: Any, name: str) -> int | None:
+    """The source of an object that the trace did not make. One that came unseen is held on to."""
+    if id(thing) in trace.births:
+        return None
+    index = trace.guards.index_of(thing)
+    return (
+        trace.guards.add(("held", id(thing)), name, lambda _: thing, thing)
+        if index is None
+        else index
+    )
+
+
+def guard_fields(trace: Trace, function: Any, *fields: str) -> None:
+    """Guard what a call takes from the callable itself: defaults, or a partial's arguments."""
+    for field in fields:
+        value = getattr(function, field)
+        if not all(isinstance(leaf, CONSTANTS) for leaf in tree.flatten(value, _is_mutable)[0]):
+            name = getattr(function, "__name__", "partial")
+            if (parent := source_of(trace, function, name)) is not None:
+                read = partial(_read_attribute, field)
+                trace.guards.add((parent, field), f"{name}.{field}", read, value, parent)
+
+
+def _is_mutable(value: Any) -> bool:
+    return isinstance(value, list | set) or (isinstance(value, dict) and bool(value))
+
+
+def guard_unconverted(
+    function: types.FunctionType, trace: Trace, visited: tuple[Any, ...] = ()
+) -> None:
+    """Without a function's source, guard all that its code might read by the names it mentions."""
+    namespace, names = function.__globals__, set(function.__code__.co_names)
+    pending = [function.__code__]
+    for code in pending:
+        names.update(code.co_names)
+        pending += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
+    roots: dict[str, Any] = {
+        n: partial(_read_global, namespace, n) for n in names if n in namespace
+    }
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        roots[name] = partial(_read_cell, cell)
+    for name, read in sorted(roots.items()):
+        trace.guards.add((id(function), name), name, read, value := read(()))
+        if isinstance(value, types.FunctionType) and value.__globals__ is namespace:
+            if value not in visited:
+                guard_unconverted(value, trace, (*visited, function))
+        elif not isinstance(value, CONSTANTS):
+            for mentioned in sorted(names & set(getattr(value, "__dict__", ()))):
+                _guard_attribute(trace, value, mentioned, getattr(value, mentioned), exactly=True)
+
+
+def _read_global(namespace: dict[str, Any], name: str, _: object) -> Any:
+    return namespace.get(name, MISSING)
+
+
+def _read_cell(cell: types.CellType, _: object) -> Any:
+    return cell.cell_contents
+
+
+def _read_attribute(name: str, owner: Any) -> Any:
+    return getattr(owner, name, MISSING)
+
+
+def _read_method(name: str, owner: Any) -> Any:
+    return getattr(getattr(owner, name, None), "__func__", MISSING)
 
 
 def attribute(target: Any, name: str, *default: Any) -> Any:
     """`getattr`."""
     region = active_region()
-    if region is None or isinstance(target, ArrayMethods):
+    if region is None or isinstance(target, _UNGUARDED):
         return getattr(target, name, *default)
-    trace, defined = region.trace, inspect.getattr_static(type(target), name, None)
+    defined = inspect.getattr_static(type(target), name, None)
     if isinstance(defined, property) and defined.fget is not None and not default:
-        return trace.call(defined.fget)(target)
-    value = getattr(target, name, MISSING)
-    parent = trace.guards.index_of(target)
-    if parent is not None and _may_change(target, name, value):
-        read: Callable[[Any], Any] = lambda owner: getattr(owner, name, MISSING)  # noqa: E731
-        path = f"{trace.guards.sources[parent].name}.{name}"
-        index = trace.guards.add((parent, name), path, read, value, parent, may_widen=True)
-        value = _as_input(trace, index, value)
+        return region.trace.call(defined.fget)(target)
+    value = _guard_attribute(region.trace, target, name, getattr(target, name, MISSING))
     return getattr(target, name, *default) if value is MISSING else value
 
 
-def _may_change(target: Any, name: str, value: Any) -> bool:
-    if isinstance(target, types.ModuleType):
-        return not is_library_module(target)
-    # A bound method is made anew by each read, and so is an array's `T`.
-    is_method = getattr(value, "__self__", None) is target or isinstance(value, types.MethodType)
-    return not is_method and (
-        getattr(target, name, MISSING) is value or slot_for(value) is not None
-    )
+_UNGUARDED = (ArrayMethods, np.ndarray, tuple, super, *CONSTANTS)
+
+
+def _guard_attribute(
+    trace: Trace, target: Any, name: str, value: Any, exactly: bool = False
+) -> Any:
+    is_method = isinstance(value, types.MethodType) and value.__self__ is target
+    if isinstance(target, types.ModuleType) and is_library_module(target):
+        return value
+    if is_method and is_library_class(type(target)):
+        return value
+    # Some attributes are made anew by each read, and no later read would be the same object.
+    if not is_method and getattr(target, name, MISSING) is not value and slot_for(value) is None:
+        return value
+    if isinstance(value, Symbol):
+        return value  # Its holder must have been made during the trace.
+    parent = source_of(trace, target, getattr(target, "__name__", type(target).__name__))
+    if parent is None:
+        return value
+    key, path = (parent, name), f"{trace.guards.sources[parent].name}.{name}"
+    if is_method:
+        trace.guards.add(key, path, partial(_read_method, name), value.__func__, parent)
+    elif exactly:
+        trace.guards.add(key, path, partial(_read_attribute, name), value, parent)
+    else:
+        return _guarded(trace, key, path, partial(_read_attribute, name), value, parent)
+    return value

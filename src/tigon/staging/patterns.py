@@ -7,7 +7,7 @@ that differs. The slots become the parameters and results of IR functions.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -103,6 +103,8 @@ class Nest(Pattern):
     structure: tree.Structure
     """One level deep."""
     children: list[Pattern]
+    containers: list[Any] = field(default_factory=list)
+    """Those that it has been made from."""
     original: Any = None
     """The container itself, if it is the same object on all paths and holds no slot."""
 
@@ -156,6 +158,7 @@ def describe(value: Any, varies: Callable[[Any], bool]) -> Pattern:
         return (slot_for(value) if varies(value) else None) or Fixed(value)
     children = [describe(child, varies) for child in parts[1]]
     nest = Nest(tree.Structure(type(value), parts[0], (tree.LEAF,) * len(children)), children)
+    nest.containers.append(value)
     nest.original = None if nest.slots() else value
     return nest
 
@@ -213,15 +216,17 @@ def _join_nests(a: Nest, b: Nest) -> Nest:
             or set(keys) != set(b.structure.keys)
         ):
             raise Conflict(a, b)
-        b = Nest(a.structure, [b.children[b.structure.keys.index(key)] for key in keys])
+        reordered = [b.children[b.structure.keys.index(key)] for key in keys]
+        b = Nest(a.structure, reordered, b.containers)
     pairs = list(zip(a.children, b.children, strict=True))
     if a.structure.kind is Partial and not any(map(_is_unused, pairs[2])):
         pairs[2] = pairs[2][0], NOTHING  # Either error will do.
     children = [join(first, second) for first, second in pairs]
     unchanged = all(new is old for new, old in zip(children, a.children, strict=True))
     if unchanged and (a.original is None or a.original is b.original):
+        a.containers += b.containers
         return a
-    return Nest(a.structure, children)
+    return Nest(a.structure, children, a.containers + b.containers)
 
 
 def _is_unused(pattern: Pattern) -> bool:

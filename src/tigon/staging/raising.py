@@ -35,7 +35,8 @@ class Raise:
 
     def __call__(self, arrays: Sequence[Array]) -> None:
         error = located(self.error, None)
-        error.args = self._args.resolve(arrays[len(self._variables) :])
+        error.args, attributes = self._args.resolve(arrays[len(self._variables) :])
+        vars(error).update(attributes)
         raise PendingWrites(error, dict(zip(self._variables, arrays, strict=False)))
 
 
@@ -66,8 +67,9 @@ def stage_raise(error: Exception) -> None:
     location = (
         Location(frames[-1].filename, frames[-1].lineno or 0, frames[-1].name) if frames else None
     )
-    trace, args = current_region().trace, Deferred(error.args)
+    trace, args = current_region().trace, Deferred((error.args, vars(error)))
     written = trace.written_variables()
+    # The compiled function keeps the error, and must not keep the frames' objects alive with it.
     error.__traceback__ = error.__context__ = None
     with derived_from(Node(check_p, (), {}, (), location)):
         if not written and not args.tensors:

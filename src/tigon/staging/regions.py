@@ -49,6 +49,10 @@ class Trace:
     variables: dict[int, Tensor] = field(default_factory=dict)
     variable_inputs: list[tuple[Variable, Tensor]] = field(default_factory=list)
     number_inputs: dict[int, Tensor] = field(default_factory=dict)
+    substitutes: dict[int, Any] = field(default_factory=dict)
+    """Copies of containers from outside, with inputs in place of the numbers that keep changing."""
+    entangled: dict[int, object] = field(default_factory=dict)
+    """Containers that, on some path, are the same object as another."""
     made_variables: bool = False
     lists: dict[int, Any] = field(default_factory=dict)
     activations: list[Any] = field(default_factory=list)
@@ -89,11 +93,14 @@ class Region(Builder):
             with handled_by(self):
                 yield
         finally:
-            for place, _ in self.trace.journal[mark:]:
-                birth = self.trace.births.get(id(place.owner))
-                if birth is None or self not in birth.region.ancestry():
-                    self.changes[place.key] = place, place.get()
+            journal = self.trace.journal
+            journal[mark:] = [entry for entry in journal[mark:] if not self._owns(entry[0])]
+            self.changes = {place.key: (place, place.get()) for place, _ in journal[mark:]}
             self.trace.undo(mark)
+
+    def _owns(self, place: Place) -> bool:
+        birth = self.trace.births.get(id(place.owner))
+        return birth is not None and self in birth.region.ancestry()
 
     def final(self, place: Place) -> Any:
         """What the place held when the region ended. Ask before the place is assigned again."""
@@ -114,12 +121,19 @@ class Region(Builder):
         def adopt(value: Any, pattern: Any) -> None:
             if getattr(pattern, "original", True) is None:
                 self.adopt(value)
+                self._entangle(value, pattern.containers)
                 for child, inner in zip(tree.split(value)[1], pattern.children, strict=True):  # type: ignore[index]
                     adopt(child, inner)
 
         value = pattern.build(tensors)
         adopt(value, pattern)
         return value
+
+    def _entangle(self, rebuilt: object, containers: Sequence[object]) -> None:
+        for container in containers:
+            birth = self.trace.births.get(id(container))
+            if birth is None or birth.region in self.ancestry():
+                self.trace.entangled.update({id(rebuilt): rebuilt, id(container): container})
 
     def parameters_for(self, pattern: Pattern) -> Any:
         return self.rebuilt(pattern, (self.parameter(slot.type) for slot in pattern.slots()))

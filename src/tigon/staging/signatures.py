@@ -115,11 +115,8 @@ class InputSignature:
         converted = []
         for number, (specs, structure) in enumerate(self._specs):
             name = f"`{names[number]}`" if number < len(names) else f"argument {number}"
-            value = args[number]
-            if structure.kind in (list, tuple) and type(value) in (list, tuple):
-                value = structure.kind(value)
             try:
-                pairs = list(zip(structure.leaves_of(value), specs, strict=True))
+                pairs = list(zip(structure.leaves_of(args[number]), specs, strict=True))
             except ValueError as error:
                 raise TypeError(f"{name} does not match its signature: {error}") from None
             converted.append(structure.build(self.fit(leaf, spec, name) for leaf, spec in pairs))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -77,16 +77,22 @@ def _written_out(value: Any) -> Any:
     )
 
 
-class Print:
-    def __init__(self, call: Deferred) -> None:
-        self._call = call
+class Output:
+    """A call of `print` or of a logger, waiting for its tensors."""
+
+    def __init__(self, function: Callable[..., Any], call: Deferred) -> None:
+        self._function, self._call = function, call
 
     def __call__(self, arrays: Sequence[Array]) -> None:
         args, options = self._call.resolve(arrays)
-        print(*args, **options)
+        self._function(*args, **options)
+
+
+def call_later(function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> None:
+    call = Deferred((tuple(args), options))
+    perform(Output(function, call), call.tensors)
 
 
 def staged_print(*args: Any, **options: Any) -> None:
     # Anything else is written out now, as it may have changed by the time the code runs.
-    call = Deferred(([arg if _mentions_tensors(arg) else str(arg) for arg in args], options))
-    perform(Print(call), call.tensors)
+    call_later(print, [arg if _mentions_tensors(arg) else str(arg) for arg in args], options)

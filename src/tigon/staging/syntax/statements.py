@@ -133,6 +133,8 @@ class Converter(ExpressionConverter):
             node.value = self.visit(node.value)
             return [assign(node.target.id, current), node]
         self.generic_visit(node)
+        if isinstance(node.target, ast.Attribute) and isinstance(node.target.value, ast.Call):
+            node.target.value = hook("will_update_attribute", *node.target.value.args)
         return [node]
 
     def visit_match_case(self, node: ast.match_case) -> ast.AST:

@@ -1,0 +1,391 @@
+"""Python state, variables and effects: staging gives the eager answer, or says why not."""
+
+import functools
+import gc
+import math
+import random
+import time
+import types
+import weakref
+
+import numpy as np
+import pytest
+from support import BACKENDS, assert_close
+
+import tigon as tg
+
+GAIN = 1.0
+ONE = tg.asarray(1.0)
+
+
+def gain():
+    return GAIN
+
+
+def test_globals_cells_attributes_and_containers_are_guarded(monkeypatch):
+    class Settings:
+        offset = 0.0
+
+        @property
+        def doubled(self):
+            return self.offset * 2
+
+    shift, settings, table = tg.asarray(0.0), Settings(), np.zeros(2)
+    options = {"negate": False, "layers": [tg.sin], "seen": {1}}
+
+    def f(x, extra=[0.0]):  # noqa: B006
+        for layer in options["layers"]:
+            x = layer(x)
+        y = x * gain() + shift + settings.doubled + table.sum() + getattr(settings, "bias", 0)
+        return (-y if options["negate"] else y) + len(options["seen"]) + extra[0]
+
+    def change_shift():
+        nonlocal shift
+        shift = tg.asarray(10.0)
+
+    staged = tg.function(f, backend="numpy")
+    changes = [
+        lambda: None,
+        lambda: monkeypatch.setitem(globals(), "GAIN", 3.0),
+        change_shift,
+        lambda: options.update(negate=True),
+        lambda: options["layers"].append(tg.exp),
+        lambda: options["layers"].__setitem__(0, tg.cos),
+        lambda: options["seen"].add(2),
+        lambda: setattr(Settings, "offset", 0.5),
+        lambda: setattr(settings, "bias", 4),
+        lambda: table.fill(2),
+        lambda: f.__defaults__[0].__setitem__(0, 7.0),
+        lambda: monkeypatch.setitem(globals(), "gain", lambda: -1.0),
+    ]
+    with pytest.warns(tg.RetracingWarning):
+        for change in changes:
+            change()
+            assert_close(staged(ONE), f(ONE))
+
+
+def test_a_method_that_is_replaced(monkeypatch):
+    class Model:
+        def scale(self):
+            return 2
+
+    model = Model()
+    staged = tg.function(lambda x: x * model.scale(), backend="numpy")
+    assert staged(ONE) == 2
+    monkeypatch.setattr(Model, "scale", lambda self: 3)
+    assert staged(ONE) == 3
+    model.scale = lambda: 4
+    assert staged(ONE) == 4
+
+
+def test_a_captured_tensor_is_an_input_and_has_a_gradient():
+    model = types.SimpleNamespace(weight=tg.asarray(2.0), other=None)
+    model.other = model.weight
+    staged = tg.function(lambda x: x * model.weight + model.other)
+    assert staged(ONE) == 4
+    for value in (3.0, 5.0):
+        model.weight = tg.asarray(value)
+        with tg.GradientTape() as tape:
+            tape.watch(model.weight)
+            y = staged(ONE * 7)
+        assert (y, tape.gradient(y, model.weight)) == (7 * value + 2, 7)
+    assert staged.trace_count == 2  # The two attributes were one tensor at first.
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_variables_keep_program_order_through_aliases(backend):
+    def churn(a, b, steps):
+        before = a * 1
+        for i in range(steps):
+            a.assign_add(1.0)
+            if i % 2 == 0:
+                b.assign(b * 2)
+        return before, a * 1, b * 1
+
+    def run(f):
+        u, v = tg.Variable(1.0), tg.Variable(1.0)
+        return [f(p, q, tg.asarray(3)) for p, q in [(u, v), (u, u), (v, u)]], u.value(), v.value()
+
+    assert_close(run(tg.function(churn, backend=backend)), run(churn))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_gradient_of_a_variable_that_the_function_assigns(backend):
+    def descend(v, n):
+        if n == 0:
+            return v * v
+        v.assign(v * 1.5)
+        return v * descend(v, n - 1) + tg.sin(v)
+
+    def gradient(f, v):
+        with tg.GradientTape() as tape:
+            y = f(v, tg.asarray(3))
+        return y, tape.gradient(y, v), v.value()
+
+    expected = gradient(descend, tg.Variable(0.5))
+    assert_close(gradient(tg.function(descend, backend=backend), tg.Variable(0.5)), expected)
+    inside = tg.function(functools.partial(gradient, descend), backend=backend)
+    assert_close(inside(tg.Variable(0.5)), expected)
+
+
+def test_variables_made_on_first_need_or_for_one_call():
+    class Counter:
+        total = None
+
+        @tg.function
+        def add(self, x):
+            scratch = tg.Variable(x)
+            scratch.assign_add(x)
+            if self.total is None:
+                self.total = tg.Variable(0.0)
+            return self.total.assign_add(scratch) * 1
+
+    a, b = Counter(), Counter()
+    assert [float(c.add(ONE * x)) for c, x in [(a, 1), (a, 2), (b, 5), (a, 4)]] == [2, 6, 10, 14]
+    assert a.add.trace_count == 1
+
+
+def test_a_method_does_not_keep_its_instance_alive():
+    class Model:
+        def __init__(self):
+            self.weight = tg.Variable(2.0)
+            self.parts = [types.SimpleNamespace(owner=None)]
+
+        @tg.function(backend="numpy")
+        def __call__(self, x):
+            return x * self.weight if x > 0 else self.helper(x)
+
+        def helper(self, x):
+            assert x > -5, "too low"
+            return x
+
+    model = Model()
+    assert model(ONE) == 2
+    alive = weakref.ref(model), weakref.ref(model.weight)
+    del model
+    gc.collect()
+    assert [reference() for reference in alive] == [None, None]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_random_draws_follow_the_seed(backend):
+    def draw(n):
+        total = tg.random.normal(2)
+        for _ in range(n):
+            total = total + tg.random.uniform(2)
+        return total
+
+    def run(f):
+        results = []
+        for seed in (11, 22, 11):
+            tg.random.seed(seed)
+            results += [f(tg.asarray(3)), f(tg.asarray(1))]
+        return results
+
+    assert_close(run(tg.function(draw, backend=backend)), run(draw))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_print(backend, capsys):
+    def countdown(x):
+        print("start", end="!\n")
+        step = 0
+        while x > 1:
+            x, step = x / 2, step + 1
+            print(f"step {step:02d}: {x:.2f} {{x}}", x, [step, None], sep="|")
+        return x
+
+    outputs = []
+    for f in (countdown, tg.function(countdown, backend=backend)):
+        f(ONE * 5), tg.grad(f)(3.0), tg.jvp(f, (3.0,), (1.0,))
+        outputs.append(capsys.readouterr().out)
+    assert outputs[0] == outputs[1] and outputs[0].count("start") == 3
+    tg.batch(countdown, backend=backend)([0.5, 3.0, 9.0, 1.5, 0.1])
+    for x in (0.5, 3.0, 9.0, 1.5, 0.1):
+        countdown(ONE * x)
+    lines = capsys.readouterr().out.splitlines()
+    assert sorted(lines[: len(lines) // 2]) == sorted(lines[len(lines) // 2 :])
+
+
+class OverdrawnError(Exception):
+    def __init__(self, amount, *, account):
+        super().__init__(f"{amount} from {account}")
+        self.account = account
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_raise_and_assert_keep_the_writes_made_so_far(backend):
+    balance = tg.Variable(10.0)
+
+    def withdraw(amount, times):
+        assert amount > 0, f"bad amount {amount}"
+        for _ in range(times):
+            if balance < amount:
+                raise OverdrawnError(amount, account="main")
+            balance.assign_sub(amount)
+        return balance * 1
+
+    staged = tg.function(withdraw, backend=backend)
+    assert staged(ONE, tg.asarray(2)) == 8
+    with pytest.raises(AssertionError, match=r"bad amount -1\.0"):
+        staged(-ONE, tg.asarray(2))
+    with pytest.raises(OverdrawnError, match=r"3\.0 from main") as caught:
+        staged(ONE * 3, tg.asarray(5))
+    assert (balance.numpy(), caught.value.account) == (2, "main")
+
+
+LOG, COUNTS, STATE, NUMBERS = [], {}, types.SimpleNamespace(calls=0, log=[]), iter(range(9))
+
+
+def assigns_a_global(x):
+    global GAIN
+    GAIN = x
+
+
+def counts_calls(x):
+    STATE.calls += 1
+
+
+def fills_a_dict(x):
+    COUNTS["x"] = x
+
+
+def extends_an_attribute(x):
+    STATE.log += [x]
+
+
+def extends_in_a_branch(x):
+    seen = set()
+    if x > 0:
+        seen.add(1)
+    return len(seen)
+
+
+def updates_an_array_in_a_loop(x):
+    total = np.zeros(2)
+    while x < 3:
+        x += 1
+        total += 1
+    return total
+
+
+def catches_a_staged_error(x):
+    try:
+        return tg.arange(3)[int(x)]
+    except LookupError:
+        return -1
+
+
+def hides_a_refusal(x):
+    try:
+        return x.numpy()
+    except Exception:
+        return 0.0
+
+
+def returns_on_one_side(x):
+    if x > 0:
+        return x
+
+
+def changes_rank(x):
+    total = tg.zeros(())
+    while tg.sum(total) < x:
+        total = total + tg.ones(3)
+    return total
+
+
+def changes_dtype(x):
+    y = x if x > 0 else tg.astype(x, tg.float32)
+    return y + 1
+
+
+def mutates_one_of_two_lists(x):
+    a, b = [1.0], [2.0]
+    chosen = a if x > 0 else b
+    chosen[0] = x
+    return a[0]
+
+
+def mutates_a_list_that_was_merged(x):
+    a, b = [1.0], [2.0]
+    chosen = a if x > 0 else b
+    a[0] = 5.0
+    return chosen[0]
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (assigns_a_global, "the global `GAIN` is assigned"),
+        (counts_calls, "`calls` of a SimpleNamespace is assigned"),
+        (fills_a_dict, "an item of a dict is assigned"),
+        (extends_an_attribute, "assigned|in place"),
+        (lambda x: LOG.append(x), "`append` changes a list"),
+        (lambda x: x + np.random.rand(), "`rand` changes a RandomState"),
+        (lambda x: x + np.random.default_rng().random(), "without a seed"),
+        (lambda x: x + random.random(), "`random` changes a Random"),
+        (lambda x: x + time.time(), "`time` is called"),
+        (lambda x: x + next(NUMBERS), "iterator is advanced"),
+        (lambda x: [x + n for n in NUMBERS], "iterator is advanced"),
+        (extends_in_a_branch, "changes a set under a tensor condition"),
+        (updates_an_array_in_a_loop, "in place under a tensor condition"),
+        (catches_a_staged_error, "would have to catch IndexError"),
+        (hides_a_refusal, "Python needs the value"),
+        (lambda x: [1, 2][int(x)], "Python needs the value"),
+        (lambda x: {1: 2}.get(int(x)), "Python needs the value"),
+        (lambda x: math.gamma(x), "Python needs the value"),
+        (lambda x: len(str(x)), "Python needs the value"),
+        (lambda x: len(f"{x}"), "string that mentions a tensor"),
+        (returns_on_one_side, r"returned value is float64\[\] .* but None"),
+        (changes_rank, r"`total` changes type .* float64\[\] before .* float64\[3\] after"),
+        (changes_dtype, r"float64\[\] if this condition holds, but float32\[\]"),
+        (mutates_one_of_two_lists, "one of several"),
+        (mutates_a_list_that_was_merged, "one of several"),
+    ],
+)
+def test_refusals(f, message):
+    staged = tg.function(f, backend="numpy")
+    with pytest.raises(tg.StagingError, match=message) as caught:
+        staged(ONE)
+    assert all(part in str(caught.value) for part in (f"--> {__file__}:", "cause:", "fix:"))
+    assert (GAIN, LOG, COUNTS, vars(STATE)) == (1, [], {}, {"calls": 0, "log": []})
+    assert staged.trace_count == 0
+
+
+def test_a_list_argument_is_not_changed_in_silence():
+    with pytest.raises(tg.StagingError, match="changes a list"):
+        tg.function(lambda xs: xs.append(1))([ONE])
+
+
+def test_a_seeded_numpy_generator_of_its_own_is_fine():
+    def f(x):
+        return x + np.random.default_rng(0).normal(size=2)
+
+    assert_close(tg.function(f)(ONE), f(ONE))
+
+
+def test_a_tensor_that_escapes_says_where_it_was_made():
+    leaked = types.SimpleNamespace()
+
+    def f(x):
+        y = x + 1
+        types.SimpleNamespace.__setattr__(leaked, "y", y)
+
+    tg.function(f)(ONE)
+    line = f.__code__.co_firstlineno + 1
+    for use in (lambda: leaked.y * 2, tg.function(lambda: leaked.y * 2)):
+        with pytest.raises(tg.StagingError, match=rf"made at test_state.py:{line}"):
+            use()
+
+
+def test_a_failed_trace_leaves_variables_alone():
+    v = tg.Variable(1.0)
+
+    def f(x):
+        v.assign(x * 5)
+        return x.numpy()
+
+    with pytest.raises(tg.StagingError):
+        tg.function(f)(ONE)
+    assert (v.numpy(), v + 1) == (1, 2)
