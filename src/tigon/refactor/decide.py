@@ -79,6 +79,8 @@ def decide(program: Program, scopes: Iterable[Scope]) -> list[Verdict]:
         if verdict.proposes(outcomes.CONVERT_TO_HYBRID):
             _complete_conversion(verdict, eager_calls[scope])
             verdict.assumptions = _apply(_GUESSES, function)
+        elif verdict.proposes(outcomes.RECONFIGURE):
+            verdict.assumptions = _apply([*_OF_CALLERS, guesses.assumes_any_rank_works], function)
         else:
             verdict.assumptions = _apply(_OF_CALLERS if verdict.proposal else _OF_FACTS, function)
         verdict.warnings = [w for w in verdict.warnings if not is_ignored(function, w.rule)]
@@ -131,7 +133,17 @@ def _judge(function: Function) -> Verdict:
 
 
 def _breakages(function: Function) -> list[Reason]:
-    return [reason for reason in _apply(_BREAKING, function) if reason.found.certain]
+    """What is sure to be wrong. A change needs less doubt than this to be refused."""
+    own = {
+        (function.scope.module, line)
+        for line in range(function.scope.node.lineno, function.scope.node.end_lineno + 1)
+    }
+    return [
+        reason
+        for reason in _apply(_BREAKING, function)
+        if reason.found.certain
+        and not any(link.blurred and link[:2] not in own for link in reason.found.chain)
+    ]
 
 
 def _call_form_wrappers(function: Function) -> list[Wrapper]:

@@ -17,6 +17,7 @@ from tigon.refactor.engine.heap import (
 )
 from tigon.refactor.engine.values import (
     NONE,
+    OBJECT,
     SETTING,
     STR,
     UNKNOWN,
@@ -75,7 +76,7 @@ def _load(frame: Frame, atom: Atom, name: str) -> Value:
         return _load_from_instance(frame, atom, name)
     if isinstance(atom, Tensor):
         if atom.kind == "nest" and f"<nest>.{name}" not in knowledge.TABLE:
-            return (tensor("nest", flags=atom.flags),)
+            return (tensor("nest", flags=atom.flags & ~OBJECT),)
         role = atom.kind if atom.kind in ("array", "nest") else "tensor"
         return library_member(frame, role, atom, name) or (UNKNOWN,)
     if isinstance(atom, ProjectModule):

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from tigon.refactor.engine.frame import Frame, Locals
 from tigon.refactor.engine.heap import Class, Container, Instance
-from tigon.refactor.engine.record import Control
+from tigon.refactor.engine.record import Certainty, Control
 from tigon.refactor.engine.tensors import is_float
 from tigon.refactor.engine.values import (
     NONE,
     STAGED_INT,
+    UNKNOWN,
     Atom,
     Library,
     Opaque,
@@ -63,7 +64,7 @@ def merge_under(frame: Frame, control: Control, a: Locals, b: Locals) -> Locals:
         elif a[name] != b[name]:
             if problem := mismatch(a[name], b[name]):
                 frame.unmergeable[name] = control, f"is {problem} after a branch on a tensor"
-            merged[name] = staged(merged[name])
+            merged[name] = staged(merged[name], control)
     return merged
 
 
@@ -79,8 +80,10 @@ def mismatch(a: Value, b: Value) -> str | None:
     return f"{min(first)} on one side and {min(second)} on the other"
 
 
-def staged(value: Value) -> Value:
+def staged(value: Value, control: Control) -> Value:
     """Add what a graph's control flow makes of the Python values in `value`."""
+    if control.certainty is not Certainty.CERTAIN:
+        return join(value, (UNKNOWN,)) if any(atom.plain for atom in value) else value
     for atom in value:
         if name := atom.plain:
             dtype = {"float": "float32", "str": "string", "bool": "bool"}.get(name)

@@ -305,7 +305,7 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Value:
         return join_all(sides)
     if problem := conditions.mismatch(*sides):
         frame.note(Effect.BAD_CONTROL, f"a choice by a tensor gives {problem}", control.certainty)
-    return conditions.staged(join_all(sides))
+    return conditions.staged(join_all(sides), control)
 
 
 @_evaluates(ast.Subscript)

@@ -159,6 +159,8 @@ def _loop(
     entry, outer = frame.locals, frame.region
     saved = frame.breaks, frame.continues, frame.loop, frame.loop_control, frame.after_exit
     frame.loop, frame.loop_control = node, control
+    if control:
+        frame.note(Effect.GRAPH_LOOP, certainty=control.certainty)
     inner = outer._replace(loop=outer.loop or node, control=control or outer.control)
     # Starting from the last run's fixed point keeps nested loops from multiplying their passes.
     known = {} if control else frame.context.loop_states.get(node, {})
@@ -221,7 +223,7 @@ def _carry(
             isinstance(atom, Tensor) and atom.kind != "nest" for atom in end[name]
         ):
             frame.note(Effect.UNSETTLED_LOOP, name, control.certainty)
-        carried[name] = conditions.staged(end[name])
+        carried[name] = conditions.staged(end[name], control)
     return carried
 
 

@@ -14,6 +14,7 @@ from tigon.refactor.engine.values import (
     MANY,
     MASKED,
     NONE,
+    OBJECT,
     OPEN_SIZE,
     OUTSIDE,
     PASSED,
@@ -303,7 +304,11 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
     origin = next((atom.origin for atom in operands if atom.kind == "symbolic"), None)
     return (
         tensor(
-            "dense" if kind == "nest" else kind, dtype, shape, flags & ~(PASSED | MASKED), origin
+            "dense" if kind == "nest" else kind,
+            dtype,
+            shape,
+            flags & ~(PASSED | MASKED | OBJECT),
+            origin,
         ),
     )
 

@@ -59,6 +59,7 @@ class Region(NamedTuple):
     via: Via = Via.CALL
     stager: Wrapper | None = None
     training: bool = False  # Keras has been told which mode this call runs in
+    rehearsed: bool = False  # Keras may first run this call only to build the layers in it
     unconverted: bool = False  # AutoGraph leaves the callee alone
 
 
@@ -108,6 +109,7 @@ class Context:
         self.objects: dict[Any, Object] = {}
         self.callees: dict[Any, Context] = {}
         self.loop_states: dict[ast.AST, dict[str, Value]] = {}
+        self.blurred = False  # several calls of a large program share it
         self.stale = True
         self.running = False
         self.queued = False

@@ -73,6 +73,8 @@ class Solver:
                 context = self._shared.get(key)
                 if context is None:
                     context = self._shared[key] = Context(scope, closure, receiver)
+                elif not is_small(scope):
+                    context.blurred = True
             caller.callees[node, closure, receiver] = context
         return context
 

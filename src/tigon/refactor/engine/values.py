@@ -107,6 +107,7 @@ PASSED = 1  # an array that arrived as an argument, which staging would turn int
 VARIES = 2  # its shape changes from one time to the next
 MASKED = 4  # it carries a Keras mask
 TIGON = 8  # it is Tigon's, not TensorFlow's
+OBJECT = 16  # an object made of tensors, such as a TensorArray or a distribution
 
 MANY = Opaque("many")  # the origin of a tensor that stands for several
 

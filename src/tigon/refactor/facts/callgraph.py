@@ -117,6 +117,38 @@ class CallGraph:
         return self.memo(("under", key), spread)
 
     @cached_property
+    def uncalled(self) -> list[Scope]:
+        scopes = (scope for root in self.roots for scope in root.scope.module.scopes.values())
+        return [s for s in scopes if s.kind == "function" and s not in self.contexts]
+
+    def uncalled_user(self, function: Scope) -> Scope | None:
+        """A function that nothing calls, and that seems to refer to this one."""
+
+        def index() -> dict[tuple[object, str], list[Scope]]:
+            users: dict[tuple[object, str], list[Scope]] = {}
+            for scope in self.uncalled:
+                for name in scope.mentions:
+                    users.setdefault((scope.module.program, name), []).append(scope)
+            return users
+
+        users, name, home = self.memo("mentions", index), function.name, function.parent
+        for user in (
+            users.get((function.module.program, name), ()) if not function.is_method else ()
+        ):
+            if user.owner_of(name) is home or (
+                user.module is not function.module and home and home.kind == "module"
+            ):
+                return user
+        reachable = (
+            home is not None and home.kind != "function" and name not in ("call", "__call__")
+        )
+        return (
+            next(iter(users.get((function.module.program, f".{name}"), ())), None)
+            if reachable
+            else None
+        )
+
+    @cached_property
     def repeated(self) -> dict[Context, Call]:
         """Contexts that may run more than once."""
 

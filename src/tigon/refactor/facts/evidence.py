@@ -11,13 +11,14 @@ class Step(NamedTuple):
     module: Module
     line: int
     note: str
+    blurred: bool = False  # what happens here may belong to another caller
 
 
 Chain = tuple[Step, ...]
 
 
 def step(context: Context, node: ast.AST, note: str) -> Step:
-    return Step(context.scope.module, getattr(node, "lineno", 1), note)
+    return Step(context.scope.module, getattr(node, "lineno", 1), note, context.blurred)
 
 
 def call_step(call: Call) -> Step:

@@ -259,7 +259,14 @@ class Function:
     def found_write(self, write: Write) -> Found:
         what = f"changes {describe(write.cell)}"
         chain = (*way_down(self.below, write.context), step(write.context, write.node, what))
-        return Found(f"it {what}, which outlives the call", chain, write.certain)
+        # Variables stored under some test are most likely made once, on purpose.
+        lazy = write.region.branch is not None and Effect.CREATES_VARIABLE in (
+            event.effect for event in write.context.events.values()
+        )
+        known = write.cell.owner is not None and not getattr(write.cell.owner, "lost", False)
+        return Found(
+            f"it {what}, which outlives the call", chain, write.certain and known and not lazy
+        )
 
     def find(
         self,

@@ -112,8 +112,8 @@ def supplied(value: Value, depth: int = 0) -> Signature | None:
     items = _items(value)
     if items is None or depth > MAX_NESTING:
         return None
-    specs = [_supplied_spec(item) or supplied(item, depth + 1) for item in items]
-    return None if None in specs else [spec for spec in specs if spec is not None]
+    found = [_supplied_spec(item) or supplied(item, depth + 1) for item in items]
+    return None if None in found else [spec for spec in found if spec is not None]
 
 
 def compare(given: Signature, inferred: Signature) -> str:
@@ -180,20 +180,22 @@ def _spec(value: Value, pinned: str | None, depth: int) -> Spec | Signature:
     return Spec(kind, dtypes.pop() or "", shape and tuple(None if n == OPEN else n for n in shape))
 
 
-def _specs(signature: Signature) -> Iterator[Spec]:
+def specs(signature: Signature) -> Iterator[Spec]:
     for spec in signature:
-        yield from _specs(spec) if isinstance(spec, list) else [spec]
+        yield from specs(spec) if isinstance(spec, list) else [spec]
 
 
 def _needs_an_open_axis(function: Function, signature: Signature) -> bool:
     """Whether the body may want, as a Python integer, a size that the signature leaves open."""
-    shapes = [spec.shape for spec in _specs(signature)]
+    shapes = [spec.shape for spec in specs(signature)]
     if all(shape is not None and None not in shape for shape in shapes):
         return False
+    if function.find(Effect.GRAPH_LOOP, once=True):
+        return True  # a graph loop needs to see that its variables keep their shapes
     names = [name for name in function.scope.positional if name != function.scope.receiver]
     by_name = dict(zip(names, signature, strict=False))
     for event in function.events(Effect.READS_SHAPE):
-        if isinstance(event.subject, Instance):  # a layer needs all but the batch size
+        if isinstance(event.subject, Instance | str):  # a layer or op: it needs all but the batch
             if any(shape is None or None in shape[1:] for shape in shapes):
                 return True
             continue

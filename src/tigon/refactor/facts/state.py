@@ -179,17 +179,16 @@ class State:
                     return scope
             elif isinstance(owner, Instance) and owner.cls and cell.name in scope.stored_attributes:
                 related = (getattr(entry, "scope", None) for entry in owner.cls.order)
-                if not scope.is_method or scope.parent in related:
+                nearby = owner.site[0].scope.module.program is scope.module.program
+                if scope.parent in related if scope.is_method else nearby:
                     return scope
         return None
 
     @cached_property
     def _uncalled(self) -> dict[str, list[Scope]]:
         by_name: dict[str, list[Scope]] = {}
-        scopes = (scope for root in self.graph.roots for scope in root.scope.module.scopes.values())
-        for scope in scopes:
-            uncalled = scope.kind == "function" and scope not in self.graph.contexts
-            if uncalled and scope.name not in (*_CONSTRUCTORS, "build"):
+        for scope in self.graph.uncalled:
+            if scope.name not in (*_CONSTRUCTORS, "build"):
                 for name in {*scope.declared, *scope.stored_attributes}:
                     by_name.setdefault(name, []).append(scope)
         return by_name

@@ -24,6 +24,7 @@ class Effect(enum.Enum):
     ADDS_LOSS = enum.auto()
     READS_LOSSES = enum.auto()
     INHERITS_TRAINING = enum.auto()
+    UPDATES_IN_TRAINING = enum.auto()
     CHECKS_VALUES = enum.auto()
     WRITES_SUMMARY = enum.auto()
     CHOOSES_WRITER = enum.auto()
@@ -47,6 +48,7 @@ class Effect(enum.Enum):
     # Control flow and shapes
     TENSOR_CONTROL = enum.auto()
     BAD_CONTROL = enum.auto()
+    GRAPH_LOOP = enum.auto()
     UNSETTLED_LOOP = enum.auto()
     READS_SHAPE = enum.auto()
     READS_VARYING_SHAPE = enum.auto()

@@ -120,7 +120,7 @@ TABLE: Table = {
     **rows("tf", "function", "stage"),
     **rows("tf", "TensorSpec SparseTensorSpec RaggedTensorSpec", "spec"),
     **rows("tf", "TensorShape", "identity"),
-    **rows("tf", "print no_op group"),
+    **rows("tf", "print no_op group global_variables_initializer"),
     **rows("tf", "Assert assert_equal assert_less assert_greater", effect=Effect.CHECKS_VALUES),
     **rows("tf.debugging", "*", effect=Effect.CHECKS_VALUES),
     **rows("tf.debugging", "check_numerics assert_all_finite", "op", effect=Effect.CHECKS_VALUES),
@@ -163,7 +163,7 @@ TABLE: Table = {
     **rows(
         "tf",
         """Session InteractiveSession Graph disable_eager_execution disable_v2_behavior
-        global_variables_initializer variable_scope reset_default_graph get_default_graph""",
+        variable_scope reset_default_graph get_default_graph""",
         result="unknown",
         effect=Effect.GRAPH_MODE,
     ),
@@ -205,10 +205,13 @@ TABLE: Table = {
     **rows("<function>", "__init__"),
     **rows("<function>", "__call__", "apply", effect=Effect.MODEL_WORK),
     # Objects that are made of tensors, and whose members are all ops.
-    **rows("tf", "TensorArray", result="nest"),
-    **rows("tf.linalg", "<Class>", result="nest"),
-    **rows("tf.lookup tf.lookup.experimental", "*", result="nest", effect=Effect.CREATES_VARIABLE),
+    **rows("tf", "TensorArray", result="object"),
+    **rows("tf.linalg", "<Class>", result="object"),
+    **rows(
+        "tf.lookup tf.lookup.experimental", "*", result="object", effect=Effect.CREATES_VARIABLE
+    ),
     **rows("tensorflow_probability <nest>", "*", "op", "several"),
+    **rows("<nest>", "write unstack scatter", result="self", effect=Effect.WORK),
     **rows("<tensor> <nest>", "numpy eval", "to_numpy"),
     **rows("<tensor> <nest>", "shape", "shape", attribute=True),
     **rows("<tensor> <nest>", "get_shape", "shape"),

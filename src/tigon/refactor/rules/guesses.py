@@ -34,7 +34,11 @@ def assumes_tensors_from_hint(function: Function) -> Found | None:
 
 @rule(Kind.GUESS)
 def assumes_known_callers(function: Function) -> Found | None:
-    """An argument is of unknown origin, or the function is handed to code that Tigon cannot see."""
+    """The function may be called in ways that Tigon has not seen.
+
+    An argument is of unknown origin, the function is handed to a library, or code that no entry
+    point reaches refers to it.
+    """
     if unknown := function.unknown_argument:
         name, call = unknown
         return Found(f"what `{name}` receives is not always known", function.graph.path_to(call))
@@ -46,6 +50,9 @@ def assumes_known_callers(function: Function) -> Found | None:
             for made in (call.callee.closure, call.callee.receiver, call.region.stager)
         ):
             return Found("it is one of too many alternatives for all its calls to be followed")
+    if user := function.graph.uncalled_user(function.scope):
+        here = Step(user.module, user.node.lineno, "seems to use it")
+        return Found(f"`{user.dotted}` may call it, and was never seen to run", (here,))
     return None
 
 
@@ -141,8 +148,16 @@ def assumes_few_traces(function: Function) -> Found | None:
             if (
                 made
                 and made.site[0] is call.caller
-                and not call.region.loop
+                and (call.region.control or not call.region.loop)
                 and call.caller in function.graph.repeated
             ):
                 return Found("it is made anew for each call", (call_step(call),))
+    return None
+
+
+@rule(Kind.GUESS)
+def assumes_any_rank_works(function: Function) -> Found | None:
+    """The signature leaves a rank open, and some ops cannot be traced without one."""
+    if any(spec.shape is None for spec in signatures.specs(signatures.inferred(function) or [])):
+        return Found("its signature leaves a rank open")
     return None

@@ -3,7 +3,7 @@
 from tigon.refactor.engine.heap import Bound, Class, Closure, Container, Instance, Wrapper
 from tigon.refactor.engine.record import Call
 from tigon.refactor.engine.tensors import Coercion, is_float
-from tigon.refactor.engine.values import MASKED, NONE, Atom, Library, Opaque, Tensor
+from tigon.refactor.engine.values import MASKED, NONE, OBJECT, Atom, Library, Opaque, Tensor
 from tigon.refactor.facts import results, signatures
 from tigon.refactor.facts.evidence import step
 from tigon.refactor.facts.function import Found, Function
@@ -145,6 +145,8 @@ def _changed_by_staging(atom: Atom) -> str | None:
 def _unreturnable(atom: Atom) -> str | None:
     if isinstance(atom, Container):
         return {"set": "a set", "iterator": "an iterator", "shape": "a shape"}.get(atom.kind)
+    if isinstance(atom, Tensor):
+        return "a TensorFlow object" if atom.flags & OBJECT else None
     if isinstance(atom, Instance):
         return None if atom.role == "dataset" else "an object"
     is_code = isinstance(atom, Closure | Bound | Wrapper | Class | Library)

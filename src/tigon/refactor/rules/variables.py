@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from tigon.refactor.engine import classes
 from tigon.refactor.engine.heap import Instance
-from tigon.refactor.engine.record import Call, Event
+from tigon.refactor.engine.record import Call, Context, Event
 from tigon.refactor.engine.values import BOOL, NONE, Const, Value, join
 from tigon.refactor.facts import order
 from tigon.refactor.facts.callgraph import traced_with_caller
@@ -173,6 +174,10 @@ def adds_loss(function: Function) -> Found | None:
     return None
 
 
+def _sets_training(call: Call) -> bool:
+    return call.region.training
+
+
 def _leaves_mode_open(call: Call) -> bool:
     return traced_with_caller(call) and not call.region.training
 
@@ -191,9 +196,40 @@ def freezes_training_mode(function: Function) -> Found | None:
     drops values. Give `call` a `training` parameter, and pass it on.
     """
     if found := inherits_training(function):
-        told = function.graph.under("training", lambda call: call.region.training)
+        told = function.graph.under("training", _sets_training)
         for context in function.contexts:
             if context in told:
                 detail = f"`{found.detail}` would keep the `training` mode of the first call"
                 return Found(detail, (call_step(told[context]), *found.chain))
     return None
+
+
+def _is_set_here(event: Event) -> bool:
+    return bool(event.subject)
+
+
+@rule(Kind.HAZARD, breaks=True)
+def loses_state_updates(function: Function) -> Found | None:
+    """The function updates state, and runs inside a Keras `call` that Keras may first rehearse.
+
+    Keras 3 builds a layer that has no `build` of its own by running its `call` with updates
+    switched off. A trace made then is kept: BatchNormalization never learns its statistics, and
+    Dropout repeats one mask. Stage the whole step in its place, or give the layer a `build`.
+    """
+    graph = function.graph
+    rehearsed = graph.under("rehearsed", lambda call: call.region.rehearsed)
+    call = next((rehearsed[c] for c in function.contexts if c in rehearsed), None)
+    if call is None:
+        return None
+    told = graph.under("training", _sets_training)
+    where = None if any(context in told for context in function.contexts) else _is_set_here
+    in_layer = function.find(Effect.UPDATES_IN_TRAINING, where=where)
+    found = in_layer or function.find(Effect.UPDATES_VARIABLE)
+    certain = bool(in_layer) and call.callee in function.contexts and not _has_build(call.callee)
+    detail = "its updates would be lost if Keras 3 traced it while building the layer"
+    return found and Found(detail, (call_step(call), *found.chain), certain)
+
+
+def _has_build(context: Context) -> bool:
+    layer = context.receiver
+    return isinstance(layer, Instance) and classes.defines(layer.cls, "build")

@@ -169,7 +169,7 @@ class Project:
                 members = programs.get(module, [module])
                 size = sum(scope.size for member in members for scope in member.scopes.values())
                 for member in members:
-                    member.program_size = size
+                    member.program, member.program_size = module, size
 
     def _imported_places(self, module: Module) -> Iterator[Path]:
         names: dict[tuple[str, int], None] = {}

@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,7 +27,8 @@ class Module:
     document: Document | None = None
     scope: "Scope | None" = None
     error: SourceError | None = None
-    program_size: int = 0  # syntax nodes in all the modules that imports connect it to
+    program: "Module | None" = None  # stands for all the modules that imports connect it to
+    program_size: int = 0  # syntax nodes in them
     scopes: "dict[ast.AST, Scope]" = field(default_factory=dict)
     imports: list[ast.Import | ast.ImportFrom] = field(default_factory=list)
 
@@ -42,6 +44,7 @@ class Scope:
     declared: dict[str, str] = field(default_factory=dict)  # "global" or "nonlocal"
     shared: set[str] = field(default_factory=set)  # rebound from an inner scope
     fresh: dict[str, int] = field(default_factory=dict)  # how many bind it to a new container
+    mentions: set[str] = field(default_factory=set)  # names, and `.attributes`, that it reads
     stored_attributes: set[str] = field(default_factory=set)
     imports: list[ast.Import | ast.ImportFrom] = field(default_factory=list)
     positional: tuple[str, ...] = ()
@@ -52,17 +55,17 @@ class Scope:
     size: int = 0
     depth: int = 0
 
-    @property
+    @cached_property
     def dotted(self) -> str:
         if self.parent is None or self.parent.kind == "module":
             return self.name
         return f"{self.parent.dotted}.{self.name}"
 
-    @property
+    @cached_property
     def is_method(self) -> bool:
         return self.parent is not None and self.parent.kind == "class" and self.kind == "function"
 
-    @property
+    @cached_property
     def receiver(self) -> str | None:
         """The name of `self` or `cls`."""
         if not self.is_method or not self.positional:
@@ -140,12 +143,16 @@ def _visit(node: Any, scope: Scope, below: list[Any]) -> Scope | None:
     if kind is ast.Name:
         if type(node.ctx) is not ast.Load:
             scope.bind(node.id)
+        else:
+            scope.mentions.add(node.id)
         return None
     if kind is ast.Constant:
         return None
     if kind is ast.Attribute:
         if type(node.ctx) is ast.Store:
             scope.stored_attributes.add(node.attr)
+        else:
+            scope.mentions.add(f".{node.attr}")
         below.append(node.value)
         return None
     if kind in (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef):

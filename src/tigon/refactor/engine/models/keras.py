@@ -29,6 +29,7 @@ from tigon.refactor.knowledge import Effect
 from tigon.refactor.knowledge.keras import STEPS
 
 _OUTPUTS, _LOSS = "<outputs>", "<loss>"
+_DROP_MASK = ("Flatten", "Pooling1D", "LSTM", "GRU", "RNN")
 _OFF = ((), (NONE,), (FALSE,))
 
 
@@ -71,6 +72,7 @@ def _configure(frame: Frame, layer: Instance, arguments: Arguments) -> None:
     for trait, names in (
         ("masks", ["mask_zero"]),
         ("modal", ["dropout", "recurrent_dropout"]),
+        ("sequences", ["return_sequences"]),
         ("adds_loss", ["activity_regularizer"]),
         ("shaped", ["input_shape", "input_dim"]),
     ):
@@ -128,8 +130,13 @@ def _call(request: LibraryCall) -> Value:
     if training not in _OFF:
         frame.read(frame.solver.library_state("trainable"))
     via = Via.STAGED if graphs else frame.region.via
-    with frame.inside(training=frame.region.training or training not in _OFF[:2], via=via):
-        if build := classes.own_method(frame, layer, "build"):
+    build = classes.own_method(frame, layer, "build")
+    with frame.inside(
+        training=frame.region.training or training not in _OFF[:2],
+        rehearsed=frame.region.rehearsed or bool(graphs) or not build,
+        via=via,
+    ):
+        if build:
             with frame.inside(via=Via.BUILD):
                 calls.call_with(frame, build, _input_shape(frame, arguments.get(0, "inputs")))
         forward = classes.method(frame, layer, "call")
@@ -186,9 +193,14 @@ def _forward(request: LibraryCall) -> Value:
     inputs = request.arguments.get(0, "inputs")
     frame.read(frame.solver.library_state("layer"))
     frame.note(Effect.READS_SHAPE, subject=layer)
-    told = frame.region.training or "training" in request.arguments.keywords
+    told = frame.region.training or bool(request.arguments.get(1, "training"))
     if "modal" in layer.traits and not told:
         frame.note(Effect.INHERITS_TRAINING, layer.made_by.rpartition(".")[2])
+    training = request.arguments.get(1, "training")
+    if "modal" in layer.traits and (training not in _OFF or (told and not training)):
+        # A mode that is merely passed along counts only if some caller sets it.
+        set_here = any(atom not in (BOOL, NONE, FALSE) for atom in training) or not training
+        frame.note(Effect.UPDATES_IN_TRAINING, subject=set_here)
     if "adds_loss" in layer.traits or layer.made_by.endswith("ActivityRegularization"):
         frame.note(Effect.ADDS_LOSS)
     flags = tensors.flags_of(containers.leaves(frame, inputs)) & (VARIES | MASKED)
@@ -201,7 +213,7 @@ def _forward(request: LibraryCall) -> Value:
         else:
             produced = calls.call_back(frame, (part,), given)
         flags |= tensors.flags_of(produced) & MASKED
-    if layer.made_by.endswith(("Flatten", "Pooling1D")):
+    if layer.made_by.endswith(_DROP_MASK) and "sequences" not in layer.traits:
         flags &= ~MASKED
     if outputs := frame.peek(layer.cell(_OUTPUTS)):
         return containers.map_leaves(frame, outputs, lambda _: (tensor(flags=flags),))

@@ -11,6 +11,7 @@ from tigon.refactor.engine.values import (
     INT,
     NEST,
     NONE,
+    OBJECT,
     OPEN,
     OPEN_SIZE,
     SETTING,
@@ -46,6 +47,10 @@ def _op(request: LibraryCall) -> Value:
         operators.note_work(frame, operands, flags)
     if "composite" in traits:
         frame.note(Effect.MODEL_WORK)
+    if "several" in traits or "data_shape" in traits:
+        frame.note(Effect.READS_SHAPE)
+    elif request.name.startswith(("tf.nn.", "tf.image.", "tf.signal.")) and "unary" not in traits:
+        frame.note(Effect.READS_SHAPE, subject=request.name)
     if "resizes" in traits:
         frame.resizing.add(frame.node)
     _check_name(request)
@@ -65,6 +70,8 @@ def _op(request: LibraryCall) -> Value:
     if _shape_depends_on_data(request):
         frame.note(Effect.SHAPE_FROM_DATA)
         flags |= VARIES
+    if kind == "nest" and request.last[:1].isupper() and "raw_ops" not in request.name:
+        flags |= OBJECT
     if not traits or kind == "nest":
         return (tensor(kind, flags=flags, origin=origin),)
     shape, grows = _shape(request)
@@ -261,6 +268,8 @@ def _control(request: LibraryCall) -> Value:
     operators.note_work(frame, (), flags)
     frame.note(Effect.TENSOR_CONTROL, "functional")
     branches = "branches" in request.api.traits
+    if not branches:
+        frame.note(Effect.GRAPH_LOOP)
     loop = frame.region.loop if branches else frame.region.loop or frame.node
     for index, function in enumerate(filter(calls.is_users_callable, operands)):
         control = Control(frame.node, Certainty.CERTAIN, index == 0 if branches else None)

@@ -11,6 +11,7 @@ from tigon.refactor.engine.values import (
     INT,
     NEST,
     NONE,
+    OBJECT,
     OPEN_SIZE,
     OUTSIDE,
     SETTING,
@@ -26,12 +27,14 @@ from tigon.refactor.engine.values import (
     library,
     only_constant,
     scalar,
+    tensor,
     varies,
 )
 from tigon.refactor.knowledge import Effect
 
 PARTS = "<parts>"  # the cell in which a library object keeps the layers and functions it runs
 
+_MAY_CALL_BACK = (Effect.OUTSIDE_WORLD, Effect.CLOCK, Effect.SAVES_MODEL)
 _RESULTS: dict[str, Value] = {
     "none": (NONE,),
     "bool": (BOOL,),
@@ -44,6 +47,7 @@ _RESULTS: dict[str, Value] = {
     "unknown": (UNKNOWN,),
     "tensor": (TENSOR,),
     "nest": (NEST,),
+    "object": (tensor("nest", flags=OBJECT),),
     "variable": (VARIABLE,),
     "identity": (library("functools.update_wrapper"),),
 }
@@ -71,7 +75,8 @@ def adopt(frame: Frame, owner: Instance, value: Value) -> None:
 @model("plain")
 def _plain(request: LibraryCall) -> Value:
     frame = request.frame
-    calls.escape(frame, request.arguments)
+    if request.api.effect in _MAY_CALL_BACK or request.api.result in ("nest", "unknown"):
+        calls.escape(frame, request.arguments)
     if request.api.effect is Effect.SAVES_MODEL:
         frame.note(Effect.EAGER_ONLY, request.last)
     return result_of(request, request.api.result)

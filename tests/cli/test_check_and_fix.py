@@ -1,0 +1,126 @@
+"""`tigon check` and `tigon fix`, as a user runs them."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from tigon.cli import app
+from tigon.refactor import check
+
+EAGER = "import tensorflow as tf\ndef f(x):\n    return tf.tanh(x) + 1\nf(tf.ones([2]))\n"
+STAGED = EAGER.replace("def f", "@tf.function(jit_compile=False)\ndef f")
+
+
+@pytest.fixture
+def tigon(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, files=(), env=None):
+        for name, text in dict(files).items():
+            Path(name).write_text(text)
+        return CliRunner().invoke(app, arguments, env=env, catch_exceptions=False)
+
+    return run
+
+
+@pytest.mark.parametrize(("source", "status"), [(STAGED, 0), (EAGER, 1), ("def", 2)])
+@pytest.mark.parametrize("format", ["text", "json", "csv", "sarif"])
+def test_exit_status(tigon, source, status, format):
+    assert tigon("check", "--format", format, files={"a.py": source}).exit_code == status
+
+
+def test_text_shows_the_place_the_rule_and_the_evidence(tigon):
+    source = STAGED.replace("    return", "    print('[red]\x1b')\n    return")
+    assert tigon("check", "a.py", files={"a.py": source}).stdout.splitlines() == [
+        "a.py:3: HAS_PYTHON_SIDE_EFFECTS `f`: it calls `print`, which would run only while tracing",
+        "     3 | def f(x):",
+        "     --> a.py:4: print('[red]\\x1b')",
+        "",
+        "1 finding in 1 function (1 candidate).",
+    ]
+
+
+def test_verbose_says_why_a_candidate_is_left(tigon):
+    files = {"a.py": EAGER.replace("+ 1", ".numpy()")}
+    assert "HAS_EAGER_ONLY_CALLS" not in tigon("check", files=files).stdout
+    assert "HAS_EAGER_ONLY_CALLS" in tigon("check", "--verbose").stdout
+
+
+def test_json_is_the_report_with_the_promised_keys(tigon):
+    printed = json.loads(tigon("check", "--format", "json", files={"a.py": EAGER}).stdout)
+    assert printed == check(".").to_dict()
+    assert list(printed) == ["functions", "errors"]
+    assert " ".join(printed["functions"][0]) == (
+        "file function line cell hybrid tensor_parameter primitive_parameter side_effects "
+        "recursive refactoring passing_precondition transformation failures assumptions findings "
+        "reasons tensors inferred_signature signature_note"
+    )
+
+
+def test_csv_row_of_a_good_decorator(tigon):
+    printed = tigon("check", "--format", "csv", files={"=cmd.py": STAGED}).stdout
+    header, row = csv.reader(io.StringIO(printed))
+    assert ",".join(header) == (
+        "subject,function,module,relative path,beginning line,parameters,tensor parameter,"
+        "primitive parameter,hybrid,side-effects,recursive,autograph,"
+        "experimental_autograph_options,experimental_follow_type_hints,experimental_implements,"
+        "func,input_signature,jit_compile,reduce_retracing,refactoring,passing precondition,"
+        "status,transformation,failures,inferred input_signature"
+    )
+    assert ",".join(row[1:]) == (
+        "f,'=cmd,'=cmd.py,3,1,true,false,true,false,false,false,false,false,false,false,false,"
+        "true,false,OPTIMIZE_HYBRID_FUNCTION,,3,,HAS_NO_PRIMITIVE_PARAMETERS,"
+    )
+
+
+def test_sarif(tigon):
+    printed = tigon("check", "--format", "sarif", files={"a #1.py": EAGER, "b.py": "{"}).stdout
+    (run,) = json.loads(printed)["runs"]
+    (result,) = run["results"]
+    place = result["locations"][0]["physicalLocation"]
+    assert (place["artifactLocation"]["uri"], place["region"]) == ("a%20%231.py", {"startLine": 2})
+    assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"]
+    (notification,) = run["invocations"][0]["toolExecutionNotifications"]
+    assert "'{{' was never closed" in notification["message"]["text"]
+
+
+@pytest.mark.parametrize("rule", ["IS_RECURSIVE", "is-recursive", "8"])
+def test_explain(tigon, rule):
+    assert tigon("check", "--explain", rule).stdout.startswith(
+        "IS_RECURSIVE (precondition, code 8)"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [(["nowhere"], "nowhere: no such file"), (["--explain", "IS_RECURSIV"], "`IS_RECURSIVE`?")],
+)
+def test_usage_errors(tigon, arguments, words):
+    result = tigon("check", *arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert words in result.stderr
+
+
+def test_progress_shows_only_on_a_terminal(tigon):
+    assert tigon("check", files={"a.py": EAGER}).stderr == ""
+    assert "Judging" in tigon("check", env={"TTY_COMPATIBLE": "1", "TERM": "xterm"}).stderr
+
+
+def test_diff_writes_nothing_and_fix_does(tigon):
+    result = tigon("fix", "--diff", files={"a.py": EAGER})
+    assert (result.exit_code, Path("a.py").read_text()) == (1, EAGER)
+    assert result.stdout.startswith("--- a.py\n+++ a.py\n") and "\n+@tf.function\n" in result.stdout
+    assert tigon("fix").exit_code == 0
+    assert Path("a.py").read_text() == EAGER.replace("def f", "@tf.function\ndef f")
+    assert tigon("fix", "--diff").exit_code == 0
+
+
+def test_it_runs_as_a_module():
+    result = subprocess.run([sys.executable, "-m", "tigon", "--version"], capture_output=True)
+    assert result.stdout.startswith(b"tigon ")

@@ -1,0 +1,117 @@
+"""Each verdict on the programs in `cases/` and `programs/`, against what TensorFlow does."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from tigon.refactor import check, fix
+
+HERE = Path(__file__).parent
+PRELUDE = """\
+import keras
+import numpy as np
+import tensorflow as tf
+
+XS = [tf.random.stateless_normal([4, 3], [0, seed]) + seed - 1.0 for seed in range(3)]
+
+
+def show(*values):
+    print([np.round(np.asarray(value, "float64"), 3).tolist() for value in values])
+
+
+"""
+
+
+class Case(NamedTuple):
+    title: str
+    source: str
+    line: int  # of the target's `def`
+    safe: bool
+    rule: str | None
+
+
+def markdown_cases(name):
+    text = (HERE / "cases" / f"{name}.md").read_text()
+    for title, code in re.findall(r"^## (.*?)\n+```python\n(.*?)```", text, re.M | re.S):
+        source = PRELUDE + code
+        line = line_of(source, r"def f\(|# target")
+        yield Case(title, source, line, name == "safe", title.partition(":")[0])
+
+
+def program_cases():
+    for name, truth in json.loads((HERE / "programs" / "truth.json").read_text()).items():
+        source = (HERE / "programs" / name).read_text()
+        line = line_of(source, rf"def {truth['function'].rpartition('.')[2]}\(")
+        yield Case(name, source, line, truth["safe"], truth.get("rule"))
+
+
+def line_of(source, pattern):
+    return next(n for n, line in enumerate(source.splitlines(), 1) if re.search(pattern, line))
+
+
+def toggled(case):
+    """The program with the target's decorator put on, or taken off, without Tigon's help."""
+    lines = case.source.splitlines(keepends=True)
+    if lines[case.line - 2].startswith("@tf.function"):
+        del lines[case.line - 2]
+    else:
+        indent = re.match(" *", lines[case.line - 1])[0]
+        lines.insert(case.line - 1, f"{indent}@tf.function\n")
+    return "".join(lines)
+
+
+CASES = [
+    *(c for name in ("safe", "unsafe", "kept") for c in markdown_cases(name)),
+    *program_cases(),
+]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.title)
+def test_verdict(case, tmp_path):
+    (tmp_path / "case.py").write_text(case.source)
+    (function,) = (f for f in check(tmp_path).functions if f.line == case.line)
+    if case.safe:
+        assert (function.transformation, function.failures) == ("CONVERT_TO_HYBRID", ())
+    else:
+        assert function.transformation is None
+        assert case.rule in function.failures
+
+
+@pytest.mark.parametrize("case", [c for c in CASES if c.safe], ids=lambda case: case.title)
+def test_a_safe_decorator_is_left_alone(case, tmp_path):
+    (tmp_path / "case.py").write_text(toggled(case))
+    (function,) = (f for f in check(tmp_path).functions if f.line == case.line + 1)
+    assert (function.hybrid, function.findings) == (True, ())
+
+
+def test_tensorflow_agrees(tmp_path):
+    """Toggling the decorator changes just the unsafe programs, and `fix` changes none."""
+    runs = tmp_path / "runs"
+    runs.mkdir()
+    for index, case in enumerate(CASES):
+        (runs / f"original{index}.py").write_text(case.source)
+        (runs / f"toggled{index}.py").write_text(toggled(case))
+        (tmp_path / str(index)).mkdir()
+        (tmp_path / str(index) / "case.py").write_text(case.source)
+        fixes = fix(tmp_path / str(index), True, unsafe_fixes=True, write=False)
+        for change in fixes.changes:
+            if change.after.decode() != toggled(case):
+                (runs / f"fixed{index}.py").write_bytes(change.after)
+    environment = os.environ | {"KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, HERE / "behaviour.py", runs]
+    process = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
+    assert process.returncode == 0, process.stderr
+    results = json.loads((runs / "results.json").read_text())
+    wrong = {}
+    for index, case in enumerate(CASES):
+        original, other = results[f"original{index}"], results[f"toggled{index}"]
+        fixed = results.get(f"fixed{index}", original)
+        if original["error"] or (original == other) != case.safe or fixed != original:
+            wrong[case.title] = {"original": original, "toggled": other, "fixed": fixed}
+    assert not wrong, json.dumps(wrong, indent=1)
