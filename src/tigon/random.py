@@ -1,5 +1,51 @@
-"""Random numbers. Eager, staged and batched code draw the same ones from the same seed."""
+"""Random numbers. Eager, staged and batched code draw the same ones from the same seed.
 
-from tigon.ops.random import integers, key, normal, seed, split, uniform
+Each function draws from the global generator, unless it is given a `key`. The shape of its result
+is `shape`, broadcast with the distribution's parameters.
+"""
 
-__all__ = ["integers", "key", "normal", "seed", "split", "uniform"]
+from tigon.ops.distributions import (
+    bernoulli,
+    beta,
+    binomial,
+    categorical,
+    cauchy,
+    choice,
+    dirichlet,
+    exponential,
+    gamma,
+    gumbel,
+    laplace,
+    multivariate_normal,
+    permutation,
+    poisson,
+    student_t,
+    truncated_normal,
+)
+from tigon.ops.random import fold_in, integers, key, normal, seed, split, uniform
+
+__all__ = [
+    "bernoulli",
+    "beta",
+    "binomial",
+    "categorical",
+    "cauchy",
+    "choice",
+    "dirichlet",
+    "exponential",
+    "fold_in",
+    "gamma",
+    "gumbel",
+    "integers",
+    "key",
+    "laplace",
+    "multivariate_normal",
+    "normal",
+    "permutation",
+    "poisson",
+    "seed",
+    "split",
+    "student_t",
+    "truncated_normal",
+    "uniform",
+]

@@ -13,14 +13,16 @@ bool_ = np.dtype("bool")
 int8, int16, int32, int64 = (np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
 uint8, uint16, uint32, uint64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
 float32, float64 = np.dtype("float32"), np.dtype("float64")
+complex64, complex128 = np.dtype("complex64"), np.dtype("complex128")
 
 SUPPORTED = frozenset(
-    {bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float64}
+    {bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64}
+    | {float32, float64, complex64, complex128}
 )
 
 # Exact types: np.float64 is a subclass of float, but is not weak.
 PYTHON_NUMBERS: dict[type, DType] = {bool: bool_, int: int64, float: float64}
-_PYTHON_TYPES = {"b": bool, "i": int, "f": float}
+_PYTHON_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -31,8 +33,14 @@ def as_dtype(dtype: Any) -> DType:
     if (native := found.newbyteorder("=")) in SUPPORTED:
         return native
     raise TypeError(
-        f"dtype {found} is not supported; use bool, an integer type, float32 or float64"
+        f"dtype {found} is not supported; "
+        "use bool, an integer type, float32, float64, complex64 or complex128"
     )
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of a complex number's parts. Any other dtype is its own."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
 def python_type(dtype: DType) -> type:

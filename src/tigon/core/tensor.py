@@ -17,7 +17,7 @@ Unary: TypeAlias = "Callable[[Any], Tensor]"
 
 
 class ArrayMethods:
-    """What tensors and variables have in common. `tigon.ops.methods` supplies the operators."""
+    """What tensors and variables share. `tigon.ops.methods` and `protocols` supply the rest."""
 
     __slots__ = ()
     __array_priority__ = 100  # Makes `ndarray + tensor` call our reflected operator.
@@ -69,6 +69,12 @@ class ArrayMethods:
         min: ClassVar[Callable[..., Tensor]]
         any: ClassVar[Callable[..., Tensor]]
         all: ClassVar[Callable[..., Tensor]]
+        prod: ClassVar[Callable[..., Tensor]]
+        std: ClassVar[Callable[..., Tensor]]
+        var: ClassVar[Callable[..., Tensor]]
+        argmax: ClassVar[Callable[..., Tensor]]
+        argmin: ClassVar[Callable[..., Tensor]]
+        __array__: ClassVar[Callable[..., Array]]
         T: Tensor
         mT: Tensor
         at: Any
@@ -108,9 +114,6 @@ class ArrayMethods:
     def tolist(self) -> Any:
         return self.numpy().tolist()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.numpy(), dtype, copy=copy)
-
     def __bool__(self) -> bool:
         return bool(self.numpy())
 
@@ -119,6 +122,9 @@ class ArrayMethods:
 
     def __float__(self) -> float:
         return float(self.numpy())
+
+    def __complex__(self) -> complex:
+        return complex(self.numpy())
 
     def __index__(self) -> int:
         return self.numpy().__index__()
@@ -160,7 +166,8 @@ class Tensor(ArrayMethods):
 
     @property
     def type(self) -> TensorType:
-        return TensorType(self._buffer.dtype, self._buffer.shape)
+        # Several times as fast as the constructor, and every op asks.
+        return tuple.__new__(TensorType, (self._buffer.dtype, self._buffer.shape, False))
 
     @property
     def dtype(self) -> DType:

@@ -31,7 +31,7 @@ class TensorType(NamedTuple):
 
     @property
     def differentiable(self) -> bool:
-        return self.dtype.kind == "f"
+        return self.dtype.kind in "fc"
 
     def with_shape(self, shape: Iterable[int | None]) -> TensorType:
         return self._replace(shape=tuple(shape))

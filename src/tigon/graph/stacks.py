@@ -14,10 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tigon.core.dispatch import apply_one
-from tigon.core.dtypes import Array, float64, int64
+from tigon.core.dtypes import Array, float64, int64, real_dtype
 from tigon.core.primitive import Primitive
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.types import TensorType
+from tigon.ops.complex_numbers import from_parts, imag, real
 from tigon.ops.conversion import asarray
 from tigon.ops.creation import iota
 from tigon.ops.gathering import gather_p, scatter_p
@@ -77,6 +78,10 @@ def _positions(start: Tensor, shape: Sequence[Dim]) -> list[Tensor]:
     return [asarray(True), start + reshape(iota(math.prod(shape)), shape) if shape else start]
 
 
+def _real_parts(x: Tensor) -> list[Tensor]:
+    return [real(x), imag(x)] if x.dtype.kind == "c" else [x]
+
+
 class Stack(NamedTuple):
     words: Tensor
     top: Tensor
@@ -90,13 +95,23 @@ class Stack(NamedTuple):
 
     def push(self, values: Sequence[Tensor]) -> Stack:
         """Push the values, and above them their run-time dimensions."""
+        values = [part for x in values for part in _real_parts(x)]
         dims = [asarray(dim) for x in values for dim in x.shape if isinstance(dim, Tensor)]
         return self._push_frame(values)._push_frame(dims)
 
     def pop(self, types: Sequence[TensorType]) -> tuple[Stack, list[Tensor]]:
-        count = sum(type.shape.count(None) for type in types)
-        stack, dims = self._pop_frame([TOP] * count, ())
-        return stack._pop_frame(types, dims)
+        stored = [
+            type._replace(dtype=real_dtype(type.dtype))
+            for type in types
+            for _ in range(2 if type.dtype.kind == "c" else 1)
+        ]
+        stack, dims = self._pop_frame([TOP] * sum(type.shape.count(None) for type in stored), ())
+        stack, values = stack._pop_frame(stored, dims)
+        parts = iter(values)
+        return stack, [
+            from_parts(next(parts), next(parts)) if type.dtype.kind == "c" else next(parts)
+            for type in types
+        ]
 
     def _push_frame(self, values: Sequence[Tensor]) -> Stack:
         if not values:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tigon.core.devices import find_device
 from tigon.core.dispatch import apply_one, chain
-from tigon.core.dtypes import PYTHON_NUMBERS, Array, DType, as_dtype, python_type
+from tigon.core.dtypes import PYTHON_NUMBERS, Array, DType, as_dtype, float64, python_type
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
 from tigon.ops.checks import raise_if
@@ -17,8 +18,12 @@ from tigon.ops.linear import Linear
 stackers: list[Callable[[Sequence[Any]], Tensor]] = []
 """`shaping.stack`, which is written over this module, registers itself here."""
 
+_WEAK_TYPES = frozenset({*PYTHON_NUMBERS, complex})
+
 
 def _convert(x: Array, *, dtype: DType) -> Array:
+    if x.dtype.kind == "c" and dtype.kind in "iuf":
+        x = x.real
     if x.dtype.kind != "f" or dtype.kind not in "iu":
         return x.astype(dtype)
     # NumPy leaves NaN and values out of range to the CPU. Every back end saturates instead.
@@ -39,7 +44,7 @@ convert_p: Linear = Linear(
 
 def is_weak(value: Any) -> bool:
     """Whether this is a Python number, or stands for one."""
-    return type(value) in PYTHON_NUMBERS or (isinstance(value, Tensor) and value.weak)
+    return type(value) in _WEAK_TYPES or (isinstance(value, Tensor) and value.weak)
 
 
 def _holds_tensors(value: Any) -> bool:
@@ -48,8 +53,23 @@ def _holds_tensors(value: Any) -> bool:
     return isinstance(value, ArrayMethods) or hasattr(value, "__tigon_tensor__")
 
 
-def asarray(obj: Any, /, dtype: Any = None) -> Tensor:
-    """A tensor with the values of a number, an array, a variable or nested lists of them."""
+def _has_dtype(x: ArrayMethods, dtype: Any) -> bool:
+    return dtype is None or as_dtype(dtype) == x.dtype
+
+
+def asarray(
+    obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None
+) -> Tensor:
+    """A tensor with the values of a number, an array, a variable or nested lists of them.
+
+    An array is copied, so that the tensor never changes. A tensor needs no copy.
+    """
+    if device is not None:
+        find_device("asarray", device)
+    if copy is False and not (isinstance(obj, ArrayMethods) and _has_dtype(obj, dtype)):
+        raise ValueError(
+            f"asarray: `copy=False` needs a tensor of the dtype asked for, got {obj!r:.60}"
+        )
     if isinstance(obj, Variable):
         obj = obj.value()
     elif hasattr(obj, "__tigon_tensor__"):
@@ -78,9 +98,19 @@ def _check_fits(integer: Tensor, dtype: DType) -> None:
         raise_if(outside, OverflowError(f"Python integer out of bounds for {dtype}"))
 
 
-def astype(x: Any, dtype: Any, /) -> Tensor:
-    """Convert to another dtype. A float beyond an integer type saturates, and NaN gives 0."""
-    return asarray(asarray(x), dtype)
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
+    """Convert to another dtype. A float beyond an integer type saturates, and NaN gives 0.
+
+    A complex number that becomes real keeps its real part. Tensors never change, so `copy` makes
+    no difference.
+    """
+    return asarray(asarray(x), dtype, device=device)
+
+
+def inexact(x: Any) -> Tensor:
+    """`x`, as float64 if it holds integers or booleans."""
+    tensor = asarray(x)
+    return tensor if tensor.dtype.kind in "fc" else asarray(tensor, float64)
 
 
 def as_operand(value: Any) -> Any:

@@ -50,7 +50,23 @@ def _coordinates(
     return tuple(coordinates)
 
 
+def _simple_key(x: Array, mask: Array, indices: Sequence[Array], axes: Axes, rank: int) -> Any:
+    """`[:, ..., :, index]` if that is all the selection is, since NumPy then moves whole rows."""
+    if len(indices) != 1 or mask.ndim or not mask or not x.size or not indices[0].size:
+        return None
+    before, (index,) = axes.index(None), indices
+    end = rank - (x.ndim - before - 1)
+    shape = (1,) * (rank - index.ndim) + index.shape
+    if axes != (*range(before), None, *range(end, rank)) or set(shape[:before] + shape[end:]) - {1}:
+        return None
+    if index.min() < -x.shape[before] or index.max() >= x.shape[before]:
+        return None
+    return (*[slice(None)] * before, index.reshape(shape[before:end]))
+
+
 def _gather(x: Array, mask: Array, *indices: Array, axes: Axes, rank: int) -> Array:
+    if (key := _simple_key(x, mask, indices, axes, rank)) is not None:
+        return np.asarray(x.take(key[-1], len(key) - 1))
     coordinates = _coordinates(x, mask, indices, axes, rank)
     shape = np.broadcast_shapes((1,) * rank, mask.shape, *[c.shape for c in coordinates])
     if not x.size:
@@ -63,14 +79,17 @@ def scatter_into(
     x: Array, updates: Array, mask: Array, *indices: Array, axes: Axes, rank: int, add: bool
 ) -> Array:
     """Scatter in place."""
-    coordinates = _coordinates(x, mask, indices, axes, rank)
-    chosen = np.broadcast_to(mask, updates.shape)
-    # The new first axis gives a scalar `x` something to be indexed along.
-    key = tuple(np.broadcast_to(c, updates.shape)[chosen] for c in (np.array(0), *coordinates))
+    target, key = x, _simple_key(x, mask, indices, axes, rank)
+    if key is None:
+        coordinates = _coordinates(x, mask, indices, axes, rank)
+        chosen = np.broadcast_to(mask, updates.shape)
+        # The new first axis gives a scalar `x` something to be indexed along.
+        key = tuple(np.broadcast_to(c, updates.shape)[chosen] for c in (np.array(0), *coordinates))
+        target, updates = x[None], updates[chosen]
     if add:
-        np.add.at(x[None], key, updates[chosen])
+        np.add.at(target, key, updates)
     else:
-        x[None][key] = updates[chosen]
+        target[key] = updates
     return x
 
 
@@ -122,6 +141,9 @@ def _infer_scatter(
 class _Scatter(Primitive):
     def passes_derivative(self, index: int) -> bool:
         return index < 2
+
+    def vjp_reads(self, active: tuple[bool, ...]) -> range:
+        return range(2, len(active))
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         pairs = zip(op.inputs, tangents[:2], strict=False)

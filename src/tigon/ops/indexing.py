@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from tigon.core.dispatch import apply_one
-from tigon.core.dtypes import bool_, int64
+from tigon.core.dtypes import Array, bool_, int64
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.types import broadcast_shapes
+from tigon.ops.arguments import one_axis
 from tigon.ops.arithmetic import clip, maximum, minimum
+from tigon.ops.checks import raise_if
 from tigon.ops.conversion import asarray, storable
 from tigon.ops.creation import iota
 from tigon.ops.elementwise import where
 from tigon.ops.gathering import OUT_OF_BOUNDS, Axes, gather_p, scatter_p
-from tigon.ops.shaping import apply_window, broadcast_to, expand_dims, reshape, slice_p, zeros_like
+from tigon.ops.nonzero import nonzero
+from tigon.ops.shaping import (
+    apply_window,
+    broadcast_to,
+    conform,
+    expand_dims,
+    flatten,
+    reshape,
+    slice_p,
+    zeros_like,
+)
 
 
 def _is_whole(item: Any) -> bool:
@@ -30,23 +42,41 @@ def _part(item: Any) -> Any:
         return item
     if isinstance(item, np.integer):
         return int(item)
-    is_empty = isinstance(item, list | tuple) and not item
-    index = item if isinstance(item, np.ndarray) else asarray(item, int64 if is_empty else None)
-    if index.dtype == bool_ and index.ndim:
-        return _Mask(np.asarray(index))
+    if isinstance(item, bool | np.bool_ | np.ndarray) and np.result_type(item) == bool_:
+        return _Mask(np.asarray(item))
+    if isinstance(item, str):
+        raise IndexError(f"an index must be an integer or a boolean, got {item!r}")
+    index = asarray(item, int64 if isinstance(item, list | tuple) and not item else None)
+    if index.dtype == bool_:
+        return _Mask(index)
     if index.dtype.kind not in "iu":
-        raise IndexError(f"an index must be an integer, got {asarray(index).type}")
+        raise IndexError(f"an index must be an integer or a boolean, got {index.type}")
     if index.dtype == np.uint64:
         index = minimum(index, 2**63 - 1)
     return asarray(index, int64)
 
 
 class _Mask(NamedTuple):
-    values: np.ndarray[Any, Any]
+    values: Tensor | Array
+    """With a NumPy array, even staged code knows how many elements it selects."""
+
+    def check(self, x: Tensor, axis: int) -> None:
+        shape = asarray(self.values).type.shape
+        error = IndexError(f"a mask of shape {shape} does not match {x.type} at axis {axis}")
+        for have, want in zip(self.values.shape, x.shape[axis:], strict=False):
+            raise_if(have != want, error)
+
+    def indices(self) -> Sequence[Tensor]:
+        if isinstance(self.values, Tensor):
+            return nonzero(self.values)
+        return [asarray(index) for index in np.nonzero(self.values)]
 
 
-def _normalise(x: Tensor, key: Any) -> tuple[list[Any], bool]:
-    """An item for each axis of `x`, with Nones between; and whether the integer items adjoin."""
+def _normalise(x: Tensor, key: Any) -> tuple[Tensor, list[Any], bool]:
+    """An item for each axis of `x`, with Nones between; and whether the integer items adjoin.
+
+    A scalar mask selects along an axis of its own, which the `x` that is returned has.
+    """
     parts = [_part(item) for item in (key if isinstance(key, tuple) else (key,))]
     places = [n for n, part in enumerate(parts) if isinstance(part, int | Tensor | _Mask)]
     adjoining = not places or places[-1] - places[0] == len(places) - 1
@@ -54,21 +84,24 @@ def _normalise(x: Tensor, key: Any) -> tuple[list[Any], bool]:
         part.values.ndim if isinstance(part, _Mask) else part is not None and part is not Ellipsis
         for part in parts
     )
-    ellipses = sum(part is Ellipsis for part in parts)
-    if used > x.ndim or ellipses > 1:
-        raise IndexError(f"too many indices for {x.type}")
+    ellipses, rest = sum(part is Ellipsis for part in parts), x.ndim - used
+    if rest < 0:
+        raise IndexError(f"too many indices for {x.type}: got {used}")
+    if ellipses > 1:
+        raise IndexError("an index can have only one ellipsis")
     items: list[Any] = []
     for part in parts + [Ellipsis] * (1 - ellipses):
         if part is Ellipsis:
-            items += [slice(None)] * (x.ndim - used)
+            items += [slice(None)] * rest
         elif isinstance(part, _Mask):
             axis = sum(item is not None for item in items)
-            if part.values.shape != x.type.shape[axis : axis + part.values.ndim]:
-                raise IndexError(f"a mask of shape {part.values.shape} does not match {x.type}")
-            items += map(asarray, np.nonzero(part.values))
+            if not part.values.ndim:
+                x, part = expand_dims(x, axis), _Mask(part.values[None])
+            part.check(x, axis)
+            items += part.indices()
         else:
             items.append(part)
-    return items, adjoining
+    return x, items, adjoining
 
 
 def _slice_range(item: slice, size: Dim) -> tuple[Dim, Dim, int]:
@@ -76,7 +109,7 @@ def _slice_range(item: slice, size: Dim) -> tuple[Dim, Dim, int]:
     step = 1 if item.step is None else operator.index(item.step)
     if all(type(v) is Tensor or not isinstance(v, Tensor) for v in (item.start, item.stop, size)):
         chosen = range(*item.indices(int(size)))
-        return chosen.start, len(chosen), step
+        return chosen.start, len(chosen), step if len(chosen) > 1 else 1
     if step == 0:
         raise ValueError("slice step cannot be zero")
     length = asarray(size)
@@ -85,6 +118,8 @@ def _slice_range(item: slice, size: Dim) -> tuple[Dim, Dim, int]:
     def bound(value: Any, default: Dim) -> Any:
         if value is None:
             return default
+        if type(value) is int:
+            value = max(-(2**62), min(value, 2**62))
         if (index := asarray(value)).dtype.kind not in "iu" or index.ndim:
             raise TypeError(f"a slice bound must be an integer scalar, got {index.type}")
         index = asarray(index, int64)
@@ -164,8 +199,7 @@ def _select(x: Tensor, items: list[Any], adjoining: bool) -> _Selection:
 
 
 def getitem(value: Any, key: Any) -> Tensor:
-    x = asarray(value)
-    items, adjoining = _normalise(x, key)
+    x, items, adjoining = _normalise(asarray(value), key)
     pairs = zip([item for item in items if item is not None], x.type.shape, strict=True)
     if all(isinstance(i, slice) or (isinstance(i, int) and n is not None) for i, n in pairs):
         return _basic(x, items)
@@ -174,12 +208,39 @@ def getitem(value: Any, key: Any) -> Tensor:
     return apply_one(gather_p, x, *selection.operands(), axes=selection.axes, rank=rank)
 
 
+def along(axis: int, item: Any) -> tuple[Any, ...]:
+    """The key that indexes one axis."""
+    return (*[slice(None)] * axis, item)
+
+
+def _integers(name: str, indices: Any) -> Tensor:
+    tensor = asarray(indices, int64 if isinstance(indices, list | tuple) and not indices else None)
+    if tensor.dtype.kind not in "iu":
+        raise TypeError(f"{name}: `indices` must be integers, got {tensor.type}")
+    return tensor
+
+
 def take(x: Any, indices: Any, /, axis: int | None = None) -> Tensor:
     """The elements at these indices along an axis, or of the flattened tensor."""
     tensor = asarray(x)
     if axis is None:
-        tensor, axis = reshape(tensor, [tensor.size]), 0
-    return tensor[(*[slice(None)] * normalize_axis_index(axis, tensor.ndim), asarray(indices))]
+        tensor, axis = flatten(tensor), 0
+    return tensor[along(one_axis("take", axis, tensor.ndim), _integers("take", indices))]
+
+
+def take_along_axis(x: Any, indices: Any, /, axis: int = -1) -> Tensor:
+    """From each row along an axis, the elements at that row's own indices."""
+    tensor, chosen = asarray(x), _integers("take_along_axis", indices)
+    axis = one_axis("take_along_axis", axis, tensor.ndim)
+    if chosen.ndim != tensor.ndim:
+        raise ValueError(
+            f"take_along_axis: `indices` must have the rank of {tensor.type}, got {chosen.type}"
+        )
+    key = [
+        chosen if a == axis else expand_dims(iota(size), range(1, tensor.ndim - a))
+        for a, size in enumerate(tensor.shape)
+    ]
+    return tensor[tuple(key)]
 
 
 class At:
@@ -200,7 +261,23 @@ class At:
         return self._update(value, add=True)
 
     def _update(self, value: Any, add: bool) -> Tensor:
-        selection = _select(self._x, *_normalise(self._x, self._key))
-        updates = broadcast_to(storable(value, self._x.dtype, "at"), selection.shape)
+        updates = storable(value, self._x.dtype, "at")
+        if isinstance(self._key, Tensor) and self._key.dtype == bool_ and not updates.ndim:
+            return self._masked(self._key, updates, add)
+        x, items, adjoining = _normalise(self._x, self._key)
+        selection = _select(x, items, adjoining)
         where_to = {"axes": selection.axes, "rank": len(selection.shape)}
-        return apply_one(scatter_p, self._x, updates, *selection.operands(), **where_to, add=add)
+        updates = broadcast_to(updates, selection.shape)
+        result = apply_one(scatter_p, x, updates, *selection.operands(), **where_to, add=add)
+        return result if x is self._x else reshape(result, self._x.shape)
+
+    def _masked(self, mask: Tensor, number: Tensor, add: bool) -> Tensor:
+        """No shape depends on the mask's values here, so the members of a batch stay together."""
+        x = self._x
+        if mask.ndim > x.ndim:
+            raise IndexError(f"too many indices for {x.type}: got {mask.ndim}")
+        _Mask(mask).check(x, 0)
+        chosen = where(
+            expand_dims(mask, range(mask.ndim, x.ndim)), x + number if add else number, x
+        )
+        return conform(chosen, x.type.shape)

@@ -11,9 +11,12 @@ from tigon.core.dtypes import Array, bool_, int64
 from tigon.core.primitive import Derivatives, Members, Op, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType, broadcast_shapes, common_dim
+from tigon.ops.arguments import one_axis, some_axes
+from tigon.ops.checks import raise_if
+from tigon.ops.complex_numbers import conj
 from tigon.ops.conversion import asarray, promoted
 from tigon.ops.elementwise import where
-from tigon.ops.shaping import broadcast_to, expand_dims
+from tigon.ops.shaping import broadcast_to, expand_dims, moveaxis
 
 Labels: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
 """A label for each axis of both operands and the result. Each is in at least two of the three."""
@@ -58,6 +61,9 @@ class _Dot(Primitive):
     def passes_derivative(self, index: int) -> bool:
         return True
 
+    def vjp_reads(self, active: tuple[bool, ...]) -> list[int]:
+        return [1 - position for position, flag in enumerate(active) if flag]
+
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         (a, b), (da, db) = op.inputs, tangents
         terms = [
@@ -80,6 +86,8 @@ dot_p = _Dot("dot", infer=_infer_dot, numpy=_dot, batch=_batch_dot)
 
 
 def dot(a: Tensor, b: Tensor, labels: Labels) -> Tensor:
+    if a.dtype == bool_:
+        return dot(asarray(a, int64), asarray(b, int64), labels) != 0
     return apply_one(dot_p, a, b, labels=labels)
 
 
@@ -102,8 +110,6 @@ def matmul(x1: Any, x2: Any, /) -> Tensor:
     a, b = promoted(x1, x2)
     if not a.ndim or not b.ndim:
         raise ValueError(f"matmul: a scalar has no axis to contract, got {a.type} and {b.type}")
-    if a.dtype == bool_:
-        return matmul(asarray(a, int64), asarray(b, int64)) != 0
     if min(a.ndim, b.ndim) > 2:
         a, b = _broadcast_stacks(a, b)
     row, inner, column = (0,) * (a.ndim > 1), (1,), (2,) * (b.ndim > 1)
@@ -118,3 +124,37 @@ def outer(x1: Any, x2: Any, /) -> Tensor:
     if (a.ndim, b.ndim) != (1, 1):
         raise ValueError(f"outer: expected two vectors, got {a.type} and {b.type}")
     return expand_dims(a, 1) * b
+
+
+def matrix_transpose(x: Any, /) -> Tensor:
+    """Swap the last two axes."""
+    tensor = asarray(x)
+    if tensor.ndim < 2:
+        raise ValueError(f"matrix_transpose: expected at least two axes, got {tensor.type}")
+    return moveaxis(tensor, -1, -2)
+
+
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
+    """The sum of `conj(x1) * x2` along an axis. The other axes broadcast."""
+    a, b = (moveaxis(x, one_axis("vecdot", axis, x.ndim), -1) for x in promoted(x1, x2))
+    error = ValueError(f"vecdot: {a.type} and {b.type} differ in the axis that is summed")
+    raise_if(a.shape[-1] != b.shape[-1], error)
+    return matmul(conj(a)[..., None, :], b[..., None])[..., 0, 0]
+
+
+def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Tensor:
+    """Sum products over pairs of axes: the last `axes` of `x1` and the first of `x2`, or those in
+    two lists."""
+    a, b = promoted(x1, x2)
+    if not isinstance(axes, Sequence):
+        if axes < 0:
+            raise ValueError(f"tensordot: `axes` must not be negative, got {axes}")
+        axes = range(-axes, 0), range(axes)
+    own, other = (some_axes("tensordot", n, x.ndim) for n, x in zip(axes, (a, b), strict=True))
+    error = ValueError(f"tensordot: axes {own} of {a.type} do not match axes {other} of {b.type}")
+    raise_if(len(own) != len(other), error)
+    for i, j in zip(own, other, strict=True):
+        raise_if(a.shape[i] != b.shape[j], error)
+    left = tuple(range(a.ndim))
+    right = tuple(own[other.index(n)] if n in other else a.ndim + n for n in range(b.ndim))
+    return dot(a, b, (left, right, tuple(label for label in left + right if label not in own)))

@@ -7,18 +7,20 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tigon.core.dispatch import apply_one
-from tigon.core.dtypes import bool_, float64, int64, uint64
+from tigon.core.dtypes import DType, bool_
 from tigon.core.primitive import Derivatives, Op, Primitive
 from tigon.core.tensor import Tensor
 from tigon.ops import arithmetic
+from tigon.ops.arguments import check_real, one_axis, some_axes
 from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray
+from tigon.ops.complex_numbers import conj, real
+from tigon.ops.conversion import asarray, inexact
 from tigon.ops.creation import iota
 from tigon.ops.elementwise import Elementwise, scale, where
-from tigon.ops.shaping import as_shape, broadcast_to, expand_dims, reshape
+from tigon.ops.scans import cumulative_prod, previous, reverse, widened
+from tigon.ops.shaping import broadcast_to, expand_dims, flatten, moveaxis, reshape
 
 Axis: TypeAlias = int | Sequence[int] | None
 Axes: TypeAlias = tuple[int, ...]
@@ -43,18 +45,31 @@ class Reduction(Primitive):
             infer=lambda x, *, axes: x.with_shape(
                 dim for axis, dim in enumerate(x.shape) if axis not in axes
             ),
-            numpy=lambda x, *, axes: ufunc.reduce(x, axes, x.dtype),
+            numpy=lambda x, *, axes: ufunc.reduce(x, axes, x.dtype, initial=self.identity(x.dtype)),
             batch=lambda members, batched, x, *, axes: apply_one(self, x, axes=axes),
         )
         self.combine, self._partial = combine, partial
 
+    def identity(self, dtype: DType) -> Any:
+        """The result over no elements."""
+        if self.name not in ("max", "min"):
+            return int(self.name == "prod")
+        if dtype == bool_:
+            return self.name == "min"
+        if dtype.kind == "f":
+            return -math.inf if self.name == "max" else math.inf
+        return np.iinfo(dtype).min if self.name == "max" else np.iinfo(dtype).max
+
     def __call__(self, x: Tensor, axis: Axis, keepdims: bool) -> Tensor:
-        axes = _axes(x, axis)
+        axes = tuple(sorted(some_axes(self.name, axis, x.ndim)))
         result = apply_one(self, x, axes=axes) if axes else x
         return expand_dims(result, axes) if keepdims else result
 
     def passes_derivative(self, index: int) -> bool:
         return True
+
+    def vjp_reads(self, active: tuple[bool, ...]) -> tuple[()] | None:
+        return () if self._partial is None else None
 
     def _chain(self, op: Op, derivative: Tensor | None) -> Tensor:
         assert derivative is not None
@@ -67,12 +82,9 @@ class Reduction(Primitive):
         return [sum(self._chain(op, tangents[0]), op.attrs["axes"])]
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
-        return [self._chain(op, expand_dims(cotangents[0], op.attrs["axes"]))]
-
-
-def _axes(x: Tensor, axis: Axis) -> Axes:
-    chosen = range(x.ndim) if axis is None else normalize_axis_tuple(as_shape(axis), x.ndim)
-    return tuple(sorted(chosen))
+        (cotangent,), axes = cotangents, op.attrs["axes"]
+        is_leading = axes == tuple(range(len(axes)))  # Broadcasting puts such axes back.
+        return [self._chain(op, cotangent if is_leading else expand_dims(cotangent, axes))]
 
 
 def _share_of_ties(y: Tensor, x: Tensor, axes: Axes) -> Tensor:
@@ -81,17 +93,16 @@ def _share_of_ties(y: Tensor, x: Tensor, axes: Axes) -> Tensor:
 
 
 def _product_of_others(y: Tensor, x: Tensor, axes: Axes) -> Tensor:
-    def of_others(values: Tensor) -> Tensor:
-        return sum(values, axes, keepdims=True) - values
+    """Those before times those after. Dividing `y` would fail at zeros, and when it underflows."""
 
-    # Zeros cannot be divided out. Their product is written through sums, which gives it the right
-    # derivatives too, up to the third of `prod`.
-    is_zero = x == 0
-    nonzero, zero = where(is_zero, 1, x), where(is_zero, x, 0)
-    count, first = of_others(asarray(is_zero, int64)), of_others(zero)
-    second = (first * first - of_others(zero * zero)) / 2
-    zeros = where(count == 0, 1, where(count == 1, first, where(count == 2, second, 0)))
-    return prod(nonzero, axes, keepdims=True) / nonzero * zeros
+    def before(row: Tensor) -> Tensor:
+        return previous(cumulative_prod(row, 0), 0, 1)
+
+    front = range(len(axes))
+    moved = moveaxis(x, axes, front)
+    row = reshape(moved, [math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :]])
+    others = before(row) * reverse(before(reverse(row, 0)), 0)
+    return moveaxis(reshape(others, moved.shape), front, axes)
 
 
 sum_p = Reduction("sum", arithmetic.add, None)
@@ -101,38 +112,33 @@ min_p = Reduction("min", arithmetic.minimum, _share_of_ties)
 any_p = Reduction("any", arithmetic.bitwise_or, None)
 
 
-def _widened(x: Any, dtype: Any) -> Tensor:
-    tensor = asarray(x)
-    default = {"b": int64, "i": int64, "u": uint64}.get(tensor.dtype.kind)
-    return asarray(tensor, default if dtype is None else dtype)
-
-
 def sum(x: Any, /, axis: Axis = None, *, dtype: Any = None, keepdims: bool = False) -> Tensor:
     """The sum. Integers and booleans are summed in 64 bits."""
-    return sum_p(_widened(x, dtype), axis, keepdims)
+    return sum_p(widened(x, dtype), axis, keepdims)
 
 
 def prod(x: Any, /, axis: Axis = None, *, dtype: Any = None, keepdims: bool = False) -> Tensor:
     """The product. Integers and booleans are multiplied in 64 bits."""
-    return prod_p(_widened(x, dtype), axis, keepdims)
+    return prod_p(widened(x, dtype), axis, keepdims)
 
 
-def _extreme(primitive: Reduction, x: Any, axis: Axis, keepdims: bool) -> Tensor:
+def _extreme(name: str, primitive: Reduction, x: Any, axis: Axis, keepdims: bool) -> Tensor:
     x = asarray(x)
-    for reduced in _axes(x, axis):
-        error = ValueError(f"{primitive.name}: axis {reduced} of {x.type} is empty")
+    check_real(name, x)
+    for reduced in some_axes(name, axis, x.ndim):
+        error = ValueError(f"{name}: axis {reduced} of {x.type} is empty")
         raise_if(x.shape[reduced] == 0, error)
     return primitive(x, axis, keepdims)
 
 
 def max(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """The largest element, or NaN if there is one. Equal elements share the gradient."""
-    return _extreme(max_p, x, axis, keepdims)
+    return _extreme("max", max_p, x, axis, keepdims)
 
 
 def min(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """The smallest element, or NaN if there is one. Equal elements share the gradient."""
-    return _extreme(min_p, x, axis, keepdims)
+    return _extreme("min", min_p, x, axis, keepdims)
 
 
 def any(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
@@ -145,20 +151,43 @@ def all(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     return ~any(~asarray(x, bool_), axis, keepdims=keepdims)
 
 
+def count_nonzero(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+    """How many elements are nonzero."""
+    return sum(asarray(x, bool_), axis, keepdims=keepdims)
+
+
+def _count(name: str, x: Tensor, axis: Axis) -> Any:
+    return math.prod(x.shape[reduced] for reduced in some_axes(name, axis, x.ndim))
+
+
 def mean(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """The arithmetic mean."""
-    x = asarray(x)
-    total = sum(x, axis, dtype=None if x.dtype.kind == "f" else float64, keepdims=keepdims)
-    return total / math.prod(x.shape[reduced] for reduced in _axes(x, axis))
+    x = inexact(x)
+    count = _count("mean", x, axis)
+    return arithmetic.divide(sum(x, axis, keepdims=keepdims), count)
+
+
+def var(x: Any, /, axis: Axis = None, *, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+    """The variance: the sum of squared deviations, over their number less `correction`."""
+    x = inexact(x)
+    freedom = arithmetic.maximum(_count("var", x, axis) - correction, 0)
+    deviation = x - mean(x, axis, keepdims=True)
+    total = sum(real(deviation * conj(deviation)), axis, keepdims=keepdims)
+    return total / asarray(freedom, total.dtype)
+
+
+def std(x: Any, /, axis: Axis = None, *, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+    """The standard deviation: the square root of `var`."""
+    return arithmetic.sqrt(var(x, axis, correction=correction, keepdims=keepdims))
 
 
 def _position(primitive: Reduction, x: Any, axis: int | None, keepdims: bool) -> Tensor:
-    x = asarray(x)
+    x, name = asarray(x), f"arg{primitive.name}"
     if axis is None:
-        flat = _position(primitive, reshape(x, [x.size]), 0, False)
+        flat = _position(primitive, flatten(x), 0, False)
         return reshape(flat, [1] * x.ndim) if keepdims else flat
-    axis = normalize_axis_index(axis, x.ndim)
-    found = (x == _extreme(primitive, x, axis, True)) | arithmetic.isnan(x)
+    axis = one_axis(name, axis, x.ndim)
+    found = (x == _extreme(name, primitive, x, axis, True)) | arithmetic.isnan(x)
     index = expand_dims(iota(x.shape[axis]), range(1, x.ndim - axis))
     return min_p(where(found, index, x.shape[axis]), axis, keepdims)
 

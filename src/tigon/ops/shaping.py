@@ -9,20 +9,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array, int64
 from tigon.core.primitive import Derivatives, Members, Op, Primitive
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.types import Shape, TensorType, common_dim, describe
+from tigon.ops.arguments import as_shape, one_axis, some_axes
+from tigon.ops.checks import raise_if
 from tigon.ops.conversion import asarray, promoted, stackers
 from tigon.ops.linear import Linear, join_sizes, shared_sizes, split_sizes
-
-
-def as_shape(shape: Any) -> tuple[Any, ...]:
-    is_sequence = isinstance(shape, Sequence) or getattr(shape, "ndim", 0) > 0
-    return tuple(shape) if is_sequence else (shape,)
 
 
 def _check_sizes(name: str, sizes: Sequence[Any]) -> None:
@@ -78,14 +74,18 @@ reshape_p = Linear(
 )
 
 
-def reshape(x: Any, /, shape: Any) -> Tensor:
-    """The same elements in a new shape. One dimension may be -1, for what is left."""
+def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Tensor:
+    """The same elements in a new shape. One dimension may be -1, for what is left.
+
+    Tensors never change, so `copy` makes no difference.
+    """
     x, shape = asarray(x), list(as_shape(shape))
     sizes, operands = split_sizes(shape)
     if sizes.count(-1) == 1:
         rest = math.prod(size for size, fixed in zip(shape, sizes, strict=True) if fixed != -1)
         if isinstance(rest, int) and (rest == 0 or (x.type.size or 0) % rest):
             raise ValueError(f"reshape: cannot reshape {x.type} to {sizes}")
+        raise_if(rest == 0, ValueError(f"reshape: cannot reshape {x.type} to {sizes}"))
         shape[sizes.index(-1)] = x.size // rest
         sizes, operands = split_sizes(shape)
     if sizes == x.type.shape and not operands:
@@ -93,18 +93,22 @@ def reshape(x: Any, /, shape: Any) -> Tensor:
     return apply_one(reshape_p, x, *operands, sizes=sizes)
 
 
+def flatten(x: Tensor) -> Tensor:
+    return x if x.ndim == 1 else reshape(x, [x.size])
+
+
 def expand_dims(x: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
     """Insert axes of size 1 at these positions of the result."""
     x = asarray(x)
     rank = x.ndim + len(as_shape(axis))
-    axes, dims = normalize_axis_tuple(as_shape(axis), rank), iter(x.shape)
+    axes, dims = some_axes("expand_dims", axis, rank), iter(x.shape)
     return reshape(x, [1 if a in axes else next(dims) for a in range(rank)]) if axes else asarray(x)
 
 
 def squeeze(x: Any, /, axis: int | Sequence[int]) -> Tensor:
     """Remove these axes, which have size 1."""
     x = asarray(x)
-    axes = normalize_axis_tuple(as_shape(axis), x.ndim)
+    axes = some_axes("squeeze", as_shape(axis), x.ndim)
     if any(x.type.shape[a] not in (1, None) for a in axes):
         raise ValueError(f"squeeze: axis {axis} of {x.type} does not have size 1")
     return reshape(x, [dim for a, dim in enumerate(x.shape) if a not in axes])
@@ -122,7 +126,7 @@ transpose_p = Linear(
 def permute_dims(x: Any, /, axes: Sequence[int]) -> Tensor:
     """Reorder the axes."""
     tensor = asarray(x)
-    order = normalize_axis_tuple(axes, tensor.ndim)
+    order = some_axes("permute_dims", axes, tensor.ndim)
     if len(order) != tensor.ndim:
         raise ValueError(f"permute_dims: {tuple(axes)} does not list every axis of {tensor.type}")
     if order == tuple(range(tensor.ndim)):
@@ -130,13 +134,16 @@ def permute_dims(x: Any, /, axes: Sequence[int]) -> Tensor:
     return apply_one(transpose_p, tensor, axes=order)
 
 
-def moveaxis(x: Any, source: int, destination: int, /) -> Tensor:
-    """Move one axis, and keep the others in order."""
+def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[int], /) -> Tensor:
+    """Move some axes, and keep the others in order."""
     x = asarray(x)
-    order = list(range(x.ndim))
-    moved = order.pop(normalize_axis_index(source, x.ndim))
-    order.insert(normalize_axis_index(destination, x.ndim), moved)
-    return permute_dims(x, order)
+    moved, places = (some_axes("moveaxis", axes, x.ndim) for axes in (source, destination))
+    if len(moved) != len(places):
+        raise ValueError(f"moveaxis: {source} and {destination} differ in their number of axes")
+    others = (axis for axis in range(x.ndim) if axis not in moved)
+    return permute_dims(
+        x, [moved[places.index(a)] if a in places else next(others) for a in range(x.ndim)]
+    )
 
 
 def _infer_broadcast(x: TensorType, *operands: TensorType, sizes: Shape) -> TensorType:
@@ -254,6 +261,9 @@ class _Concat(Primitive):
     def passes_derivative(self, index: int) -> bool:
         return True
 
+    def vjp_reads(self, active: tuple[bool, ...]) -> tuple[()]:
+        return ()
+
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         pairs = zip(op.inputs, tangents, strict=True)
         return [concat([zeros_like(x) if t is None else t for x, t in pairs], **op.attrs)]
@@ -279,11 +289,13 @@ concat_p = _Concat(
 )
 
 
-def concat(arrays: Any, /, axis: int = 0) -> Tensor:
-    """Join along an existing axis."""
+def concat(arrays: Any, /, axis: int | None = 0) -> Tensor:
+    """Join along an existing axis. With `axis=None`, each tensor is flattened first."""
     if not isinstance(arrays, list | tuple):
         rows = asarray(arrays)
-        axis = normalize_axis_index(axis, rows.ndim - 1)
+        if axis is None:
+            return flatten(rows)
+        axis = one_axis("concat", axis, rows.ndim - 1)
         count, *dims = rows.shape
         return reshape(
             moveaxis(rows, 0, axis), [*dims[:axis], count * dims[axis], *dims[axis + 1 :]]
@@ -291,20 +303,29 @@ def concat(arrays: Any, /, axis: int = 0) -> Tensor:
     if not arrays:
         raise ValueError("concat: need at least one array")
     parts = promoted(*arrays)
-    return apply_one(concat_p, *parts, axis=normalize_axis_index(axis, parts[0].ndim))
+    if axis is None:
+        parts, axis = list(map(flatten, parts)), 0
+    return apply_one(concat_p, *parts, axis=one_axis("concat", axis, parts[0].ndim))
 
 
 def stack(arrays: Any, /, axis: int = 0) -> Tensor:
     """Join along a new axis."""
     if not isinstance(arrays, list | tuple):
         return moveaxis(arrays, 0, axis)
-    return concat([expand_dims(x, axis) for x in promoted(*arrays)] if arrays else [], axis)
+    if not arrays:
+        raise ValueError("stack: need at least one array")
+    parts = promoted(*arrays)
+    shapes = {part.type.shape for part in parts if part.type.size is not None}
+    if len(shapes) > 1:
+        raise ValueError(f"stack: expected one shape, got {describe(sorted(shapes))}")
+    axis = one_axis("stack", axis, parts[0].ndim + 1)
+    return concat([expand_dims(x, axis) for x in parts], axis)
 
 
 stackers.append(stack)
 
 
-def zeros_like(x: Any, /, dtype: Any = None) -> Tensor:
+def zeros_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
     """Zeros with the shape and dtype of `x`."""
     x = asarray(x)
-    return broadcast_to(asarray(0, x.dtype if dtype is None else dtype), x.shape)
+    return broadcast_to(asarray(0, x.dtype if dtype is None else dtype, device=device), x.shape)

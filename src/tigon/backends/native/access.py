@@ -31,7 +31,7 @@ def load(address: Val, type: Type = WORD, offset: int | Val = 0, mask: Val | Non
     Lanes outside `mask` touch no memory and read as zero.
     """
     code, stored = address.code, Type(_stored(type.dtype), type.lanes)
-    source, align = pointer(address, type.dtype, offset), type.dtype.itemsize
+    source, align = pointer(address, type.dtype, offset), type.dtype.alignment
     zero = code.constant(0, stored)
     if mask is None and source.startswith("ptr"):
         return code.emit(stored, f"load {stored}, {source}, align {align}").to(type.dtype)
@@ -52,7 +52,7 @@ def store(address: Val, value: int | Val, offset: int | Val = 0, mask: Val | Non
     code = address.code
     value = code.word(value)
     value = value.to(_stored(value.dtype))
-    target, align = pointer(address, value.dtype, offset), value.dtype.itemsize
+    target, align = pointer(address, value.dtype, offset), value.dtype.alignment
     if mask is None and target.startswith("ptr"):
         code.line(f"store {value}, {target}, align {align}")
     elif mask is not None and value.lanes == 1:

@@ -17,8 +17,8 @@ MAX_LANES = 128
 
 
 def in_registers(type: TensorType) -> bool:
-    # LLVM is slow to compile long vectors that do not fill whole registers.
-    size = type.size
+    # LLVM is slow to compile long vectors that are complex, or do not fill whole registers.
+    size = None if type.dtype.kind == "c" else type.size
     return size is not None and 0 < size <= (MAX_LANES if size % 8 == 0 else 32)
 
 

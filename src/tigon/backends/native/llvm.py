@@ -7,6 +7,7 @@ print a module than LLVM takes to parse it. Addresses are plain int64 values her
 from __future__ import annotations
 
 import struct
+import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
@@ -23,7 +24,7 @@ I64, U64, F32, F64 = map(np.dtype, ("int64", "uint64", "float32", "float64"))
 
 
 class Type(NamedTuple):
-    """A scalar (one lane) or a vector."""
+    """A scalar (one lane) or a vector. A complex number is an opaque integer of its size."""
 
     dtype: DType
     lanes: int = 1
@@ -52,6 +53,8 @@ def _literal(number: Any, dtype: DType) -> str:
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             return "0x" + struct.pack(">d", float(dtype.type(number))).hex()
+    if dtype.kind == "c":
+        number = int.from_bytes(dtype.type(number).tobytes(), sys.byteorder)
     half = 1 << (dtype.itemsize * 8 - 1)
     return str((int(number) + half) % (2 * half) - half)
 
@@ -178,7 +181,7 @@ class Val:
         return self.code.pure(target, f"{opcode} {self} to {target}")
 
     def bitcast(self, dtype: DType) -> Val:
-        target = Type(dtype, self.lanes)
+        target = Type(dtype, self.lanes * self.dtype.itemsize // dtype.itemsize)
         return self.code.pure(target, f"bitcast {self} to {target}")
 
     def splat(self, lanes: int) -> Val:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from collections import defaultdict
 from collections.abc import Callable
@@ -97,7 +98,7 @@ def drop_zero_term(node: Node, make: Make) -> Value | None:
 @rewrites(elementwise.scale)
 def scale_by_ordinary_number(node: Node, make: Make) -> Value | None:
     for _, factor in _both_ways(node):
-        if (number := _uniform(factor)) and math.isfinite(number):
+        if (number := _uniform(factor)) and cmath.isfinite(number):
             return make(arithmetic.multiply, *node.inputs)
     return None
 

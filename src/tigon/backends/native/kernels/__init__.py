@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tigon.backends.native.arrays import Array
-from tigon.backends.native.kernels import elementwise, folds, indexed, movement
+from tigon.backends.native.kernels import elementwise, folds, indexed, movement, scans
 from tigon.core.primitive import Primitive
 
 LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
@@ -17,6 +17,7 @@ LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
     **folds.LOWERINGS,
     **indexed.LOWERINGS,
     **movement.LOWERINGS,
+    **scans.LOWERINGS,
 }
 
 CONSUMERS = indexed.CONSUMERS

@@ -7,13 +7,15 @@ from typing import Any
 
 from tigon.backends.native.arrays import Array, Registers, product
 from tigon.backends.native.frame import Frame
-from tigon.backends.native.kernels.lanewise import OPERATIONS, convert
+from tigon.backends.native.host_calls import lower_host_call
+from tigon.backends.native.kernels.lanewise import ON_COMPLEX, OPERATIONS, convert
 from tigon.backends.native.llvm import Val
 from tigon.backends.native.tiles import Tile, broadcast, broadcast_dims, pointwise, visit, whole
 from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.core.types import TensorType
 from tigon.graph.ir import Node
 from tigon.graph.stacks import bitcast_p
+from tigon.ops import special  # noqa: F401  (registers the primitives that are looked up by name)
 from tigon.ops.checks import check_p
 from tigon.ops.conversion import convert_p
 
@@ -39,6 +41,8 @@ def _map(
 
 
 def _elementwise(frame: Frame, node: Node, *inputs: Array) -> Array:
+    if inputs[-1].dtype.kind == "c" and node.primitive.name not in ON_COMPLEX:
+        return lower_host_call(frame, node, inputs)[0]
     return _map(frame, node.outputs[0].type, OPERATIONS[node.primitive.name], inputs)
 
 

@@ -6,13 +6,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tigon.backends.native.arrays import Array, Registers, Size, in_registers, product, strides_of
 from tigon.backends.native.frame import Frame
-from tigon.backends.native.kernels.lanewise import OPERATIONS, add, multiply
-from tigon.backends.native.llvm import BOOL, F32, F64, DType, Type, Val
+from tigon.backends.native.kernels.lanewise import OPERATIONS, add, convert, multiply
+from tigon.backends.native.llvm import F32, F64, DType, Type, Val
 from tigon.backends.native.tiles import Tile, View, lanes_along, last_real_axis, loop_lanes, whole
+from tigon.core.dtypes import complex64, complex128
 from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.core.types import TensorType
 from tigon.graph.ir import Node
@@ -20,6 +19,7 @@ from tigon.ops.products import dot_p
 from tigon.ops.reductions import Reduction
 
 _MAX_UNROLLED = 256
+_WIDER = {F32: F64, complex64: complex128}
 
 
 class _Fold(NamedTuple):
@@ -38,7 +38,7 @@ class _Fold(NamedTuple):
 
     def term(self, tile: Tile) -> Val:
         first, *rest = (tile.read(view).splat(tile.lanes) for view in self.views)
-        return (multiply(first, *rest) if rest else first).to(self.dtype)
+        return convert(multiply(first, *rest) if rest else first, self.dtype)
 
     def across(self, value: Val, width: int) -> Val:
         """Combine the consecutive runs of `width` lanes, as a tree."""
@@ -88,20 +88,9 @@ def _run(frame: Frame, fold: _Fold, type: TensorType) -> Array:
             if inner.mask is not None and inner.mask is not outer.mask:
                 combined = inner.mask.select(combined, earlier)
             total.set(combined)
-        outer.write(target, fold.across(total.get(), outer.lanes).to(type.dtype))
+        outer.write(target, convert(fold.across(total.get(), outer.lanes), type.dtype))
         frame.spend(product(fold.dims[axis] for axis in fold.folded) + 1)
     return frame.settle(result, type)
-
-
-def _identity(name: str, dtype: DType) -> Any:
-    if name not in ("max", "min"):
-        return int(name == "prod")
-    if dtype == BOOL:
-        return name == "min"
-    lowest, highest = (
-        (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    )
-    return lowest if name == "max" else highest
 
 
 def _reduce(frame: Frame, node: Node, x: Array) -> Array:
@@ -109,8 +98,8 @@ def _reduce(frame: Frame, node: Node, x: Array) -> Array:
     name, combine = node.primitive.name, OPERATIONS[node.primitive.combine.name]
     kept = [axis for axis in range(len(x.dims)) if axis not in node.attrs["axes"]]
     # A long float32 sum would lose the digits that NumPy's pairwise sum keeps.
-    dtype = F64 if name == "sum" and x.dtype == F32 else x.dtype
-    fold = _Fold(x.dims, kept, [whole(x)], combine, _identity(name, x.dtype), dtype)
+    dtype = _WIDER.get(x.dtype, x.dtype) if name == "sum" else x.dtype
+    fold = _Fold(x.dims, kept, [whole(x)], combine, node.primitive.identity(x.dtype), dtype)
     return _run(frame, fold, node.outputs[0].type)
 
 

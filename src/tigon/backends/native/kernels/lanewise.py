@@ -7,8 +7,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tigon.backends.native.kernels.complex_lanes import joined, parts
+from tigon.backends.native.kernels.special import SPECIAL
 from tigon.backends.native.llvm import BOOL, U32, U64, DType, Val
 from tigon.backends.native.vecmath import FUNCTIONS
+from tigon.backends.native.vecmath.floats import bits
+from tigon.core.dtypes import real_dtype
 from tigon.ops.threefry import encrypt
 
 
@@ -18,8 +22,24 @@ def _contracting(integer: str, floating: str, boolean: str) -> Callable[[Val, Va
     return lambda a, b: a.binary(opcodes.get(a.dtype.kind, integer), b)
 
 
-add = _contracting("add", "fadd", "or")
-multiply = _contracting("mul", "fmul", "and")
+def _part_by_part(operation: Callable[..., Val]) -> Callable[..., Val]:
+    def apply(*operands: Val) -> Val:
+        if operands[0].dtype.kind != "c":
+            return operation(*operands)
+        return joined(*map(operation, *map(parts, operands)))
+
+    return apply
+
+
+add = _part_by_part(_contracting("add", "fadd", "or"))
+_real_multiply = _contracting("mul", "fmul", "and")
+
+
+def multiply(a: Val, b: Val) -> Val:
+    if a.dtype.kind != "c":
+        return _real_multiply(a, b)
+    (p, q), (r, s) = parts(a), parts(b)
+    return joined(p * r - q * s, p * s + q * r)
 
 
 def _extreme(prefers: Callable[[Val, Val], Val]) -> Callable[[Val, Val], Val]:
@@ -88,11 +108,33 @@ def _right_shift(a: Val, count: Val) -> Val:
 
 def _threefry(key: Val, counter: Val) -> Val:
     low, high = encrypt(*[(x.to(U32), (x >> 32).to(U32)) for x in (key, counter)])
-    bits: Val = low.to(U64) | (high.to(U64) << 32)
-    return bits
+    word: Val = low.to(U64) | (high.to(U64) << 32)
+    return word
+
+
+def _nextafter(a: Val, b: Val) -> Val:
+    outwards = (a > 0).eq(b > a)
+    moved = outwards.select(bits(a) + 1, bits(a) - 1).bitcast(a.dtype)
+    tiniest = a.like(float(np.finfo(a.dtype).smallest_subnormal)).intrinsic("copysign", b)
+    return (a.ne(a) | b.ne(b)).select(a + b, a.eq(b).select(b, a.eq(0).select(tiniest, moved)))
+
+
+def _logaddexp(a: Val, b: Val) -> Val:
+    gap = a.eq(b).select(0, -abs(a - b))  # Equal infinities have no difference.
+    return (a > b).select(a, b) + FUNCTIONS["log1p"](FUNCTIONS["exp"](gap))
 
 
 def convert(x: Val, dtype: DType) -> Val:
+    if x.dtype == dtype:
+        return x
+    if x.dtype.kind == "c":
+        re, im = parts(x)
+        if dtype.kind == "c":
+            return joined(re.to(real_dtype(dtype)), im.to(real_dtype(dtype)))
+        return re.ne(0) | im.ne(0) if dtype == BOOL else convert(re, dtype)
+    if dtype.kind == "c":
+        re = x.to(real_dtype(dtype))
+        return joined(re, re.like(0))
     if x.dtype.kind != "f" or dtype.kind not in "iu":
         return x.to(dtype)
     limits = np.iinfo(dtype)
@@ -103,16 +145,23 @@ def convert(x: Val, dtype: DType) -> Val:
 
 OPERATIONS: dict[str, Callable[..., Val]] = {
     **FUNCTIONS,
+    **SPECIAL,
     "add": add,
-    "subtract": _contracting("sub", "fsub", "xor"),
+    "subtract": _part_by_part(_contracting("sub", "fsub", "xor")),
     "multiply": multiply,
     "divide": operator.truediv,
     "floor_divide": lambda a, b: _divmod(a, b)[0],
     "remainder": lambda a, b: _divmod(a, b)[1],
     "power": _power,
-    "negative": operator.neg,
+    "negative": _part_by_part(operator.neg),
     "absolute": lambda x: x if x.dtype == BOOL else abs(x),
     "sign": _sign,
+    "copysign": lambda a, b: a.intrinsic("copysign", b),
+    "nextafter": _nextafter,
+    "logistic": lambda x: 1 / (1 + FUNCTIONS["exp"](-x)),
+    "logaddexp": _logaddexp,
+    "complex": joined,
+    "imag": lambda z: parts(z)[1],
     "maximum": _extreme(operator.gt),
     "minimum": _extreme(operator.lt),
     "sqrt": lambda x: x.intrinsic("sqrt"),
@@ -137,3 +186,9 @@ OPERATIONS: dict[str, Callable[..., Val]] = {
     "stop_gradient": lambda x: x,
     "assigned": lambda new, old: new,
 }
+
+ON_COMPLEX = frozenset(
+    {"add", "subtract", "multiply", "negative", "imag"}
+    | {"where", "identity", "stop_gradient", "assigned"}
+)
+"""The operations that also take complex operands."""

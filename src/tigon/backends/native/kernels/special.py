@@ -1,0 +1,26 @@
+"""The special functions on vectors, from the formulas that the NumPy kernels use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import SimpleNamespace
+
+from tigon.backends.native.llvm import F64, Val
+from tigon.backends.native.vecmath import FUNCTIONS
+from tigon.ops.special_formulas import FORMULAS
+
+_ELEMENTARY = SimpleNamespace(
+    **FUNCTIONS,
+    where=Val.select,
+    equal=Val.eq,
+    rint=lambda x: x.intrinsic("rint"),
+    sqrt=lambda x: x.intrinsic("sqrt"),
+    copysign=lambda a, b: a.intrinsic("copysign", b),
+)
+
+
+def _in_float64(formula: Callable[..., Val]) -> Callable[..., Val]:
+    return lambda *xs: formula(_ELEMENTARY, *[x.to(F64) for x in xs]).to(xs[0].dtype)
+
+
+SPECIAL = {name: _in_float64(formula) for name, formula in FORMULAS.items()}

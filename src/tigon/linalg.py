@@ -1,0 +1,293 @@
+"""Linear algebra, as in the Array API standard. A matrix is the last two axes of a tensor.
+
+Integers are taken as float64. A singular or indefinite matrix raises `LinAlgError`.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from tigon.core.dtypes import real_dtype
+from tigon.core.tensor import Tensor
+from tigon.ops import factorisations, reductions
+from tigon.ops.arguments import check_choice, one_axis, some_axes
+from tigon.ops.arithmetic import maximum, minimum, sqrt
+from tigon.ops.checks import raise_if
+from tigon.ops.complex_numbers import conj, real
+from tigon.ops.conversion import asarray, inexact, promoted
+from tigon.ops.creation import eye, iota
+from tigon.ops.factorisations import adjoint
+from tigon.ops.manipulation import broadcast_shapes
+from tigon.ops.products import matmul, matrix_transpose, outer, tensordot, vecdot
+from tigon.ops.reductions import Axis
+from tigon.ops.shaping import (
+    apply_window,
+    broadcast_to,
+    expand_dims,
+    moveaxis,
+    pad_p,
+    stack,
+)
+
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cross",
+    "det",
+    "diagonal",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "inv",
+    "matmul",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_transpose",
+    "outer",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+    "tensordot",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]
+
+
+class Eigen(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class QR(NamedTuple):
+    Q: Tensor
+    R: Tensor
+
+
+class SVD(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+class SignAndLog(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+def _matrices(name: str, x: Any) -> Tensor:
+    tensor = asarray(x)
+    if tensor.ndim < 2:
+        raise LinAlgError(f"{name}: expected a matrix or a stack of them, got {tensor.type}")
+    return tensor
+
+
+def _square(name: str, x: Any) -> Tensor:
+    a = _matrices(name, x)
+    error = LinAlgError(f"{name}: expected square matrices, got {a.type}")
+    raise_if(a.shape[-2] != a.shape[-1], error)
+    return a
+
+
+def _identities(a: Tensor) -> Tensor:
+    return broadcast_to(eye(a.shape[-1], dtype=a.dtype), a.shape)
+
+
+def cholesky(x: Any, /, *, upper: bool = False) -> Tensor:
+    """The lower triangular `L` with `L @ conj(L).mT == x`, or with `upper` its conjugate transpose.
+
+    Only that triangle of `x` is read, so only it gets a gradient.
+    """
+    a = inexact(_square("cholesky", x))
+    return adjoint(cholesky(adjoint(a))) if upper else factorisations.cholesky_p(a)
+
+
+def solve(x1: Any, x2: Any, /) -> Tensor:
+    """The `y` with `x1 @ y == x2`. `x2` is one vector, or matrices whose columns are solved for."""
+    a, b = promoted(inexact(_square("solve", x1)), inexact(x2))
+    error = ValueError(f"solve: the shapes of {a.type} and {b.type} do not match")
+    raise_if(not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)], error)
+    if b.ndim == 1:
+        return solve(a, b[:, None])[..., 0]
+    stacks = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return factorisations.solve_p(*[broadcast_to(x, (*stacks, *x.shape[-2:])) for x in (a, b)])
+
+
+def inv(x: Any, /) -> Tensor:
+    """The inverse."""
+    a = inexact(_square("inv", x))
+    return factorisations.solve_p(a, _identities(a))
+
+
+def det(x: Any, /) -> Tensor:
+    """The determinant."""
+    return factorisations.det_p(inexact(_square("det", x)))
+
+
+def slogdet(x: Any, /) -> SignAndLog:
+    """The sign of the determinant, and the logarithm of its absolute value."""
+    packed = factorisations.slogdet_p(inexact(_square("slogdet", x)))
+    return SignAndLog(packed[..., 0], real(packed[..., 1]))
+
+
+def eigh(x: Any, /) -> Eigen:
+    """The eigenvalues of a Hermitian matrix in ascending order, and its eigenvectors as columns.
+
+    Only the lower triangle of `x` is read, so only it gets a gradient.
+    """
+    values, vectors = factorisations.unpack_eigen(
+        factorisations.eigh_p(inexact(_square("eigh", x)))
+    )
+    return Eigen(real(values), vectors)
+
+
+def eigvalsh(x: Any, /) -> Tensor:
+    """The eigenvalues that `eigh` gives."""
+    return factorisations.eigvalsh_p(inexact(_square("eigvalsh", x)))
+
+
+def eig(x: Any, /) -> Eigen:
+    """The eigenvalues, and the eigenvectors as columns of length one. Both are always complex."""
+    return Eigen(*factorisations.unpack_eigen(factorisations.eig_p(inexact(_square("eig", x)))))
+
+
+def eigvals(x: Any, /) -> Tensor:
+    """The eigenvalues that `eig` gives."""
+    return eig(_square("eigvals", x)).eigenvalues
+
+
+def _completed(basis: Tensor) -> Tensor:
+    rows, columns = basis.type.shape[-2:]
+    return basis if rows is not None and rows == columns else factorisations.complete_p(basis)
+
+
+def qr(x: Any, /, mode: str = "reduced") -> QR:
+    """Orthonormal columns `Q` and an upper triangular `R`. In mode "complete", `Q` is square."""
+    check_choice("qr", "mode", mode, ("reduced", "complete"))
+    a = inexact(_matrices("qr", x))
+    q, r = factorisations.unpack_qr(factorisations.qr_p(a), a)
+    if mode == "reduced":
+        return QR(q, r)
+    return QR(_completed(q), apply_window(pad_p, r, r.ndim - 2, 0, a.shape[-2]))
+
+
+def svd(x: Any, /, full_matrices: bool = True) -> SVD:
+    """The singular value decomposition. With `full_matrices`, `U` and `Vh` are square."""
+    a = inexact(_matrices("svd", x))
+    u, s, v = factorisations.unpack_svd(factorisations.svd_p(a), a)
+    return SVD(_completed(u), s, adjoint(_completed(v))) if full_matrices else SVD(u, s, adjoint(v))
+
+
+def svdvals(x: Any, /) -> Tensor:
+    """The singular values, in descending order."""
+    return factorisations.svdvals_p(inexact(_matrices("svdvals", x)))
+
+
+def _tolerance(a: Tensor, rtol: Any) -> Tensor:
+    dtype = real_dtype(a.dtype)
+    default = maximum(*a.shape[-2:]) * float(np.finfo(dtype).eps)
+    return asarray(default if rtol is None else rtol, dtype)
+
+
+def pinv(x: Any, /, *, rtol: Any = None) -> Tensor:
+    """The pseudo-inverse. Singular values up to `rtol` times the largest count as zero."""
+    a = inexact(_matrices("pinv", x))
+    return factorisations.pinv_p(
+        a, broadcast_to(_tolerance(a, rtol), a.shape[:-2])[..., None, None]
+    )
+
+
+def matrix_rank(x: Any, /, *, rtol: Any = None) -> Tensor:
+    """The number of singular values above `rtol` times the largest."""
+    a = inexact(_matrices("matrix_rank", x))
+    values = svdvals(a)
+    return reductions.sum(values > values[..., :1] * _tolerance(a, rtol)[..., None], -1)
+
+
+def matrix_power(x: Any, n: int, /) -> Tensor:
+    """A matrix to an integer power, which may be negative."""
+    a, n = _square("matrix_power", x), operator.index(n)
+    if n <= 0:
+        return matrix_power(inv(a), -n) if n else _identities(a)
+    if n == 1:
+        return a
+    even = matrix_power(a @ a, n // 2)
+    return even @ a if n % 2 else even
+
+
+def diagonal(x: Any, /, *, offset: int = 0) -> Tensor:
+    """The elements of a diagonal: above the main one if `offset` is positive."""
+    a = _matrices("diagonal", x)
+    row, column = max(-offset, 0), max(offset, 0)
+    ends = a.shape[-2] - row, a.shape[-1] - column
+    is_static = None not in a.type.shape[-2:]
+    index = iota(max(min(ends), 0) if is_static else maximum(minimum(*ends), 0))
+    return a[..., index + row, index + column]
+
+
+def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Tensor:
+    """The sum of a diagonal."""
+    return reductions.sum(diagonal(_matrices("trace", x), offset=offset), -1, dtype=dtype)
+
+
+def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
+    """The cross product of vectors of three elements, which lie along an axis."""
+    a, b = (moveaxis(x, one_axis("cross", axis, x.ndim), 0) for x in promoted(x1, x2))
+    for x in (a, b):
+        error = ValueError(f"cross: expected vectors of 3 elements, got {x.type.shape[0]}")
+        raise_if(x.shape[0] != 3, error)
+    return stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))], axis)
+
+
+def _largest(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """The largest of values that are not negative, and zero if there are none."""
+    for axis in axes:
+        if not x.type.shape[axis]:
+            x = apply_window(pad_p, x, axis, 0, x.shape[axis] + 1)
+    return reductions.max(x, axes)
+
+
+def vector_norm(x: Any, /, *, axis: Axis = None, keepdims: bool = False, ord: float = 2) -> Tensor:
+    """The norm of order `ord` over some axes, or over all. Its gradient at zero is zero."""
+    x = inexact(x)
+    axes = some_axes("vector_norm", axis, x.ndim)
+    if isinstance(ord, str):
+        raise ValueError(f"vector_norm: `ord` must be a number, got {ord!r}")
+    if ord == math.inf:
+        norm = _largest(abs(x), axes)
+    elif ord == -math.inf:
+        norm = reductions.min(abs(x), axes)
+    elif ord == 0:
+        norm = reductions.sum(x != 0, axes, dtype=real_dtype(x.dtype))
+    elif ord == 2:
+        norm = sqrt(reductions.sum(real(x * conj(x)), axes))
+    else:
+        norm = reductions.sum(abs(x) ** float(ord), axes) ** (1 / float(ord))
+    return expand_dims(norm, axes) if keepdims else norm
+
+
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: float | str = "fro") -> Tensor:
+    """The Frobenius ("fro") or nuclear ("nuc") norm, or that of order 1, 2 or infinity.
+
+    A negative order takes the smallest where the positive one takes the largest.
+    """
+    check_choice("matrix_norm", "ord", ord, ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf))
+    a = inexact(_matrices("matrix_norm", x))
+    if ord == "fro":
+        norm = vector_norm(a, axis=(-2, -1))
+    elif isinstance(ord, str):
+        norm = reductions.sum(svdvals(a), -1)
+    else:
+        sizes = svdvals(a) if abs(ord) == 2 else reductions.sum(abs(a), -2 if abs(ord) == 1 else -1)
+        norm = vector_norm(sizes, axis=-1, ord=math.copysign(math.inf, ord))
+    return norm[..., None, None] if keepdims else norm

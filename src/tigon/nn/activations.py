@@ -1,0 +1,79 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tigon.core.tensor import Tensor
+from tigon.ops.arguments import some_axes
+from tigon.ops.arithmetic import log
+from tigon.ops.conversion import asarray, inexact
+from tigon.ops.elementwise import where
+from tigon.ops.reductions import Axis, sum
+from tigon.ops.special import ndtr, shift_for_exp
+from tigon.ops.transcendental import exp, expm1, logaddexp, logistic
+
+
+def relu(x: Any, /) -> Tensor:
+    """`max(x, 0)`. Its slope at zero is zero."""
+    x = asarray(x)
+    return where(x <= 0, 0, x)
+
+
+def leaky_relu(x: Any, /, negative_slope: Any = 0.01) -> Tensor:
+    """`x` above zero, and `negative_slope * x` elsewhere."""
+    x = inexact(x)
+    return where(x > 0, x, negative_slope * x)
+
+
+def elu(x: Any, /, alpha: Any = 1.0) -> Tensor:
+    """`x` above zero, and `alpha * (exp(x) - 1)` elsewhere."""
+    x = inexact(x)
+    return where(x > 0, x, alpha * expm1(x))
+
+
+def sigmoid(x: Any, /) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
+    return logistic(x)
+
+
+def softplus(x: Any, /) -> Tensor:
+    """`log(1 + exp(x))`."""
+    return logaddexp(x, 0)
+
+
+def log_sigmoid(x: Any, /) -> Tensor:
+    """`log(sigmoid(x))`, accurate for any `x`."""
+    return -softplus(-inexact(x))
+
+
+def silu(x: Any, /) -> Tensor:
+    """`x * sigmoid(x)`, also called swish."""
+    x = inexact(x)
+    return x * logistic(x)
+
+
+def gelu(x: Any, /, approximate: bool = False) -> Tensor:
+    """`x` times the normal distribution function, or times its approximation by `tanh`."""
+    x = inexact(x)
+    if approximate:
+        return x * logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
+    return x * ndtr(x)
+
+
+def _centred(name: str, x: Any, axis: Axis) -> Tensor:
+    logits = inexact(x)
+    return logits - shift_for_exp(name, logits, some_axes(name, axis, logits.ndim))
+
+
+def softmax(x: Any, /, axis: Axis = -1) -> Tensor:
+    """`exp(x)`, scaled to sum to one along an axis."""
+    weights = exp(_centred("softmax", x, axis))
+    return weights / sum(weights, axis, keepdims=True)
+
+
+def log_softmax(x: Any, /, axis: Axis = -1) -> Tensor:
+    """`log(softmax(x))`, accurate for any `x`."""
+    centred = _centred("log_softmax", x, axis)
+    return centred - log(sum(exp(centred), axis, keepdims=True))

@@ -1,0 +1,52 @@
+"""Cross-entropies from logits. Each gives one loss for each example, and does not average."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tigon.core.tensor import Tensor
+from tigon.nn.activations import log_softmax, softplus
+from tigon.ops.arguments import one_axis
+from tigon.ops.checks import raise_if
+from tigon.ops.conversion import asarray, inexact
+from tigon.ops.elementwise import scale
+from tigon.ops.indexing import take_along_axis
+from tigon.ops.reductions import sum
+from tigon.ops.shaping import expand_dims, squeeze
+
+
+def _check_labels(name: str, logits: Tensor, labels: Tensor, shape: tuple[Any, ...]) -> None:
+    """Labels that merely broadcast are nearly always a mistake."""
+    error = ValueError(f"{name}: `labels` of {labels.type} do not fit `logits` of {logits.type}")
+    raise_if(labels.ndim != len(shape), error)
+    for have, want in zip(labels.shape, shape, strict=True):
+        raise_if(have != want, error)
+
+
+def softmax_cross_entropy(logits: Any, labels: Any, axis: int = -1) -> Tensor:
+    """The loss for `labels` that hold a probability for each class along `axis`."""
+    logits = inexact(logits)
+    labels = asarray(labels, logits.dtype)
+    _check_labels("softmax_cross_entropy", logits, labels, logits.shape)
+    return -sum(scale(labels, log_softmax(logits, axis)), axis)
+
+
+def sparse_softmax_cross_entropy(logits: Any, labels: Any, axis: int = -1) -> Tensor:
+    """The loss for `labels` that hold the number of each example's class."""
+    name, logits, labels = "sparse_softmax_cross_entropy", inexact(logits), asarray(labels)
+    axis = one_axis(name, axis, logits.ndim)
+    if labels.dtype.kind not in "iu":
+        raise TypeError(f"{name}: `labels` must be integers, got {labels.type}")
+    _check_labels(name, logits, labels, logits.shape[:axis] + logits.shape[axis + 1 :])
+    outside = (labels < 0) | (labels >= logits.shape[axis])
+    raise_if(outside, IndexError(f"{name}: a label is not a class of {logits.type}"))
+    chosen = take_along_axis(log_softmax(logits, axis), expand_dims(labels, axis), axis)
+    return -squeeze(chosen, axis)
+
+
+def sigmoid_cross_entropy(logits: Any, labels: Any) -> Tensor:
+    """The loss of each element, for `labels` that hold the probability of a yes."""
+    logits = inexact(logits)
+    labels = asarray(labels, logits.dtype)
+    _check_labels("sigmoid_cross_entropy", logits, labels, logits.shape)
+    return scale(labels, softplus(-logits)) + scale(1 - labels, softplus(logits))

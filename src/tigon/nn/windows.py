@@ -1,0 +1,155 @@
+"""Convolution and pooling over any number of spatial axes.
+
+The input is `(*batch, *spatial, channels)`. `padding` is "valid" for none, "same" for as much as
+makes the result `ceil(size / stride)` long, a width, or a pair `(before, after)` for each axis.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+from tigon.core.tensor import Tensor
+from tigon.ops import reductions
+from tigon.ops.arguments import as_shape, check_choice, check_real
+from tigon.ops.checks import raise_if
+from tigon.ops.conversion import asarray, inexact, promoted
+from tigon.ops.creation import ones
+from tigon.ops.elementwise import where
+from tigon.ops.manipulation import flip, pad
+from tigon.ops.products import dot
+from tigon.ops.shaping import apply_window, pad_p, reshape, slice_p, stack
+
+
+class _Axis(NamedTuple):
+    """How a window moves along one spatial axis."""
+
+    taps: int
+    stride: int
+    dilation: int
+    padding: Any
+
+    @property
+    def span(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+    def widths(self, size: Any) -> tuple[Any, Any]:
+        if self.padding != "same":
+            return (0, 0) if self.padding == "valid" else self.padding
+        total = self.span - 1 - (size - 1) % self.stride
+        total = where(total < 0, 0, total) if isinstance(total, Tensor) else max(total, 0)
+        return total // 2, total - total // 2
+
+
+def _for_each_axis(name: str, argument: str, value: Any, rank: int) -> list[int]:
+    numbers = [operator.index(number) for number in as_shape(value)]
+    if len(numbers) not in (1, rank) or any(number < 1 for number in numbers):
+        raise ValueError(f"{name}: `{argument}` must be 1 or {rank} positive integers, got {value}")
+    return numbers * (rank // len(numbers))
+
+
+def _axes(name: str, x: Tensor, taps: Any, stride: Any, dilation: Any, padding: Any) -> list[_Axis]:
+    rank = len(taps)
+    if not 0 < rank < x.ndim:
+        raise ValueError(
+            f"{name}: expected {rank or 'some'} spatial axes and channels, got {x.type}"
+        )
+    if isinstance(padding, str):
+        check_choice(name, "padding", padding, ("valid", "same"))
+        paddings: list[Any] = [padding] * rank
+    else:
+        given = as_shape(padding) * (rank if len(as_shape(padding)) == 1 else 1)
+        paddings = [(as_shape(width)[0], as_shape(width)[-1]) for width in given]
+        if len(paddings) != rank or any(min(pair) < 0 for pair in paddings):
+            raise ValueError(f"{name}: `padding` must give widths for {rank} axes, got {padding}")
+    named = {"window": taps, "stride": stride, "dilation": dilation}
+    numbers = [_for_each_axis(name, argument, value, rank) for argument, value in named.items()]
+    return list(map(_Axis, *numbers, paddings))
+
+
+def _patches(name: str, x: Tensor, axes: list[_Axis], fill: Any) -> Tensor:
+    """`(*batch, *positions, *taps, channels)`: what the window covers at each position."""
+    first = x.ndim - 1 - len(axes)
+    widths = [axis.widths(size) for axis, size in zip(axes, x.shape[first:], strict=False)]
+    given, x = x.type, pad(x, [*[(0, 0)] * first, *widths, (0, 0)], constant_values=fill)
+    for number, axis in enumerate(axes, first):
+        room = x.shape[number] - axis.span
+        raise_if(room < 0, ValueError(f"{name}: a window of {axis.span} does not fit in {given}"))
+        count = room // axis.stride + 1
+        starts = range(0, axis.span, axis.dilation)
+        x = stack([apply_window(slice_p, x, number, n, count, axis.stride) for n in starts], -2)
+    return x
+
+
+def _correlate(name: str, x: Tensor, kernel: Tensor, axes: list[_Axis], groups: int) -> Tensor:
+    inputs, outputs = kernel.shape[-2:]
+    error = ValueError(
+        f"{name}: a kernel of {kernel.type} in {groups} groups does not fit {x.type}"
+    )
+    raise_if(groups < 1 or (x.shape[-1] != inputs * groups) | (outputs % groups != 0), error)
+    patches, taps = _patches(name, x, axes, 0), math.prod(axis.taps for axis in axes)
+    positions = patches.shape[: x.ndim - 1]
+    rows = reshape(patches, [math.prod(positions), taps, groups, inputs])
+    columns = reshape(kernel, [taps, inputs, groups, outputs // groups])
+    product = dot(rows, columns, ((0, 1, 2, 3), (1, 3, 2, 4), (0, 2, 4)))
+    return reshape(product, [*positions, outputs])
+
+
+def conv(
+    x: Any,
+    kernel: Any,
+    /,
+    stride: Any = 1,
+    padding: Any = "valid",
+    *,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Correlate `x` with a kernel of shape `(*spatial, channels // groups, output channels)`."""
+    x, kernel = promoted(x, kernel)
+    axes = _axes("conv", x, kernel.shape[:-2], stride, dilation, padding)
+    return _correlate("conv", x, kernel, axes, groups)
+
+
+def conv_transpose(x: Any, kernel: Any, /, stride: Any = 1, padding: Any = "valid") -> Tensor:
+    """The transpose of `conv` with the same arguments: it maps output channels back to channels.
+
+    With "same", each spatial axis grows `stride` times.
+    """
+    x, kernel = promoted(x, kernel)
+    axes = _axes("conv_transpose", x, kernel.shape[:-2], stride, 1, padding)
+    for number, axis in enumerate(axes, x.ndim - 1 - len(axes)):
+        # Spread the elements `stride` apart, with room for the whole kernel beyond each end.
+        size, (before, after) = x.shape[number], axis.widths(axis.stride)
+        covered = (size - 1) * axis.stride + axis.taps
+        length = size * axis.stride if padding == "same" else covered - before - after
+        raise_if(length < 1, ValueError(f"conv_transpose: the padding leaves nothing of {x.type}"))
+        room = covered + axis.taps + axis.stride
+        x = apply_window(pad_p, x, number, axis.taps - 1, room, axis.stride)
+        x = apply_window(slice_p, x, number, before, length + axis.taps - 1)
+    plain = [_Axis(axis.taps, 1, 1, "valid") for axis in axes]
+    return _correlate("conv_transpose", x, flip(kernel, range(len(axes))).mT, plain, 1)
+
+
+def _pooling_axes(name: str, x: Tensor, window: Any, stride: Any, padding: Any) -> list[_Axis]:
+    if not isinstance(window, tuple | list):
+        raise TypeError(f"{name}: `window` must list a size for each spatial axis, got {window!r}")
+    return _axes(name, x, window, window if stride is None else stride, 1, padding)
+
+
+def max_pool(x: Any, /, window: Any, stride: Any = None, padding: Any = "valid") -> Tensor:
+    """The largest element in each window, such as `(2, 2)`. `stride` defaults to the window."""
+    check_real("max_pool", x := asarray(x))
+    axes = _pooling_axes("max_pool", x, window, stride, padding)
+    patches = _patches("max_pool", x, axes, reductions.max_p.identity(x.dtype))
+    return reductions.max(patches, range(-1 - len(axes), -1))
+
+
+def avg_pool(x: Any, /, window: Any, stride: Any = None, padding: Any = "valid") -> Tensor:
+    """The mean of each window, in which padding does not count. `stride` defaults to the window."""
+    x = inexact(x)
+    axes = _pooling_axes("avg_pool", x, window, stride, padding)
+    present, taps = ones([*x.shape[-1 - len(axes) : -1], 1], x.dtype), range(-1 - len(axes), -1)
+    total, count = (reductions.sum(_patches("avg_pool", y, axes, 0), taps) for y in (x, present))
+    return total / count

@@ -1,0 +1,17 @@
+"""The special functions that statistics needs."""
+
+from tigon.ops.special import digamma, erf, erfc, erfinv, lgamma, logit, logsumexp, ndtr, xlogy
+from tigon.ops.transcendental import logistic as expit
+
+__all__ = [
+    "digamma",
+    "erf",
+    "erfc",
+    "erfinv",
+    "expit",
+    "lgamma",
+    "logit",
+    "logsumexp",
+    "ndtr",
+    "xlogy",
+]
