@@ -13,6 +13,7 @@ PAIRS = "ds = tf.data.Dataset.from_tensor_slices((np.ones((8, 3)), np.ones(8)))\
         "f(tf.Variable(1.0))",
         "f({'a': [(1, tf.ones(2))]})",
         "f(*[tf.ones(2)])",
+        "f([1, 2, tf.ones(2)][1:][-1])",
         "f(**{'x': tf.ones(2)})",
         "list(map(f, [tf.ones(2)]))",
         "import functools; functools.partial(f, tf.ones(2))()",

@@ -59,22 +59,20 @@ class Verdict:
     def fail(self, rule: Rule) -> None:
         self.failures.append(_plainly(rule))
 
+    @property
+    def is_open(self) -> bool:
+        return self.proposal is None and not self.failures
+
     def proposes(self, rule: Rule) -> bool:
         return self.proposal is not None and self.proposal.rule is rule
 
 
 def decide(program: Program, scopes: Iterable[Scope]) -> list[Verdict]:
     verdicts = {scope: _judge(Function(program, scope)) for scope in scopes}
-    eager_calls = _eager_calls(program, verdicts)
+    eager_calls = _follow_eager_calls(program, verdicts)
     for scope, verdict in verdicts.items():
         function = verdict.function
-        if (
-            function.contexts
-            and not function.hybrid
-            and scope not in eager_calls
-            and all(reason.rule in _OWN for reason in verdict.failures)
-        ):
-            verdict.precondition = verdict.proposal = None
+        if verdict.is_open:
             verdict.fail(outcomes.HAS_COVERED_CALLERS)
         if verdict.proposes(outcomes.CONVERT_TO_HYBRID):
             _complete_conversion(verdict, eager_calls[scope])
@@ -156,9 +154,15 @@ def _judge_eager(verdict: Verdict) -> None:
     verdict.failures = _apply(_PRECONDITIONS, function)
     if not verdict.failures:
         numbered = (_apply([rule], function) for rule in _NUMBERED)
-        verdict.failures = next(filter(None, numbered), []) + _apply(_OWN, function)
-    if not verdict.failures:
-        verdict.propose("P1", outcomes.CONVERT_TO_HYBRID, Found(""))
+        verdict.failures = next(filter(None, numbered), [])
+
+
+def _judge_uncovered(verdict: Verdict) -> None:
+    """The rest of the rules, which matter only if eager code calls the function."""
+    if not verdict.function.hybrid and all(reason.rule in _NUMBERED for reason in verdict.failures):
+        verdict.failures += _apply(_OWN, verdict.function)
+        if not verdict.failures:
+            verdict.propose("P1", outcomes.CONVERT_TO_HYBRID, Found(""))
 
 
 def _complete_conversion(verdict: Verdict, call: Call) -> None:
@@ -250,8 +254,8 @@ def _compare_signature(verdict: Verdict) -> None:
         verdict.warnings.append(Reason(note, Found(detail, chain)))
 
 
-def _eager_calls(program: Program, verdicts: dict[Scope, Verdict]) -> dict[Scope, Call]:
-    """For each function that eager code would still call with all proposals made, one such call."""
+def _follow_eager_calls(program: Program, verdicts: dict[Scope, Verdict]) -> dict[Scope, Call]:
+    """Judge each function that eager code still calls once all proposals are made; give a call."""
 
     def stays_staged(call: Call) -> bool:
         stager = call.region.stager
@@ -273,8 +277,10 @@ def _eager_calls(program: Program, verdicts: dict[Scope, Verdict]) -> dict[Scope
         if stays_staged(call):
             continue
         callee = call.callee
-        found.setdefault(callee.scope, call)
         verdict = verdicts.get(callee.scope)
+        if verdict and callee.scope not in found:
+            found[callee.scope] = call
+            _judge_uncovered(verdict)
         if callee not in entered and not (verdict and verdict.proposes(outcomes.CONVERT_TO_HYBRID)):
             entered.add(callee)
             pending += callee.calls.values()

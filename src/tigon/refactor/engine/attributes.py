@@ -48,7 +48,7 @@ def store(frame: Frame, value: Value, name: str, new: Value) -> None:
     for atom in value:
         if isinstance(atom, Instance):
             _store_on_instance(frame, atom, name, new)
-        elif isinstance(atom, Class | Closure | Wrapper):
+        elif isinstance(atom, (Class, Closure, Wrapper)):
             frame.fill(atom, name, ())
             frame.write(atom.cell(name), new)
         elif isinstance(atom, ProjectModule):
@@ -92,7 +92,7 @@ def _load(frame: Frame, atom: Atom, name: str) -> Value:
         return (STR,)
     if isinstance(atom, Class):
         return _load_from_class(frame, atom, name)
-    if isinstance(atom, Bound | Closure | Wrapper):
+    if isinstance(atom, (Bound, Closure, Wrapper)):
         return _load_from_function(frame, atom, name)
     return library_member(frame, "str", atom, name) if atom.plain else ()
 
@@ -103,7 +103,9 @@ def _load_from_instance(frame: Frame, instance: Instance, name: str) -> Value:
         return (cls or SETTING,)
     if name == "__dict__":
         return (instance_dict(frame, instance),)
-    own = join(frame.read(instance.cell(name)), frame.read(instance.rest))
+    own = frame.read(instance.cell(name))
+    if dynamic := frame.read(instance.rest):
+        own = join(own, dynamic)
     if cls is not None:
         own = containers.mark_arrays(own, passed=False)
         shared = classes.class_attribute(frame, cls.order, name)

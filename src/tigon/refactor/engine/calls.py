@@ -79,6 +79,8 @@ def wrapper_model(kind: str) -> Callable[[WrapperModel], WrapperModel]:
 def call(frame: Frame, callee: Value, arguments: Arguments) -> Value:
     if not callee:
         frame.note(Effect.UNKNOWN_CALL, _spelling(frame))
+    if len(callee) == 1:
+        return _call_atom(frame, callee[0], arguments)
     result: Value = ()
     for atom in callee:
         result = join(result, _call_atom(frame, atom, arguments))
@@ -152,7 +154,7 @@ def _call_atom(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
             return call_library(frame, atom.function.name, arguments, atom.receiver)
         given = arguments.replace([(atom.receiver,), *arguments.positional])
         return _call_atom(frame, atom.function, given)
-    if isinstance(atom, Class | Instance | Wrapper):
+    if isinstance(atom, (Class, Instance, Wrapper)):
         if frame.calling.count(atom) > 1 or len(frame.calling) > MAX_LIBRARY_NESTING:
             return ()
         frame.calling.append(atom)

@@ -73,8 +73,10 @@ def defined_names(cls: Class | None) -> list[str]:
 
 def stores(cls: Class | None, name: str) -> bool:
     """Whether some method assigns an attribute of that name."""
-    scopes = (entry.scope for entry in _users(cls.order if cls else ()))
-    return any(scope and name in scope.stored_attributes for scope in scopes)
+    for entry in cls.order if cls else ():
+        if isinstance(entry, Class) and entry.scope and name in entry.scope.stored_attributes:
+            return True
+    return False
 
 
 def record_kind(cls: Class) -> str | None:
@@ -104,7 +106,7 @@ def bind(frame: Frame, value: Value, receiver: Atom, cls: Atom | None) -> Value:
         if kind == "classmethod" and cls is not None:
             atom = frame.bound(atom, cls)
         elif (
-            isinstance(atom, Closure | Wrapper)
+            isinstance(atom, (Closure, Wrapper))
             and receiver is not cls
             and kind not in ("staticmethod", "partial")
         ):

@@ -48,10 +48,8 @@ def merge(a: Locals | None, b: Locals) -> Locals:
     if a is None:
         return b
     merged = dict(a)
-    for name, value in b.items():
-        old = a.get(name)
-        if old is not value:
-            merged[name] = value if old is None else join(old, value)
+    for name in [name for name, value in b.items() if a.get(name) is not value]:
+        merged[name] = join(a[name], b[name]) if name in a else b[name]
     return merged
 
 
@@ -112,7 +110,7 @@ def _is_instance(atom: Atom, candidate: Atom) -> bool | None:
     if isinstance(candidate, Class):
         cls = atom.cls if isinstance(atom, Instance) else getattr(atom, "record", None)
         return cls is not None and candidate in cls.order
-    if not isinstance(candidate, Library) or isinstance(atom, Instance | Library):
+    if not isinstance(candidate, Library) or isinstance(atom, (Instance, Library)):
         return None
     if candidate.name in _CONTAINER_TYPES:
         if isinstance(atom, Container):

@@ -16,11 +16,13 @@ from tigon.refactor.engine import (
 from tigon.refactor.engine.conditions import Test
 from tigon.refactor.engine.frame import Frame, Locals, traced
 from tigon.refactor.engine.heap import Arguments, Closure, Container
-from tigon.refactor.engine.record import Control
+from tigon.refactor.engine.record import Certainty, Control
 from tigon.refactor.engine.values import (
     BOOL,
+    GRADIENT,
     NONE,
     SETTING,
+    STAGED_INT,
     UNKNOWN,
     Atom,
     Tensor,
@@ -68,10 +70,12 @@ def test(frame: Frame, node: ast.expr) -> Test:
         return Test(_truth(inner.value), inner.no, inner.yes)
     if isinstance(node, ast.BoolOp):
         return _short_circuit(frame, node)
-    if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot):
+    if isinstance(node, ast.Compare) and isinstance(node.ops[0], (ast.Is, ast.IsNot)):
         other = node.comparators[-1]
         if len(node.ops) == 1 and isinstance(other, ast.Constant) and other.value is None:
-            found = _split(frame, node.left, evaluate(frame, node.left), conditions.is_none)
+            subject = evaluate(frame, node.left)
+            _note_gradient_test(frame, subject)
+            found = _split(frame, node.left, subject, conditions.is_none)
             return found if isinstance(node.ops[0], ast.Is) else Test((BOOL,), found.no, found.yes)
     value = evaluate(frame, node)
     if isinstance(node, ast.Call) and _is_isinstance(node):
@@ -90,7 +94,19 @@ def control_of(frame: Frame, node: ast.AST, value: Value) -> Control | None:
         return None
     frame.node = node
     frame.note(Effect.TENSOR_CONTROL, certainty=certainty)
+    _require_bool(frame, value, certainty)
     return Control(node, certainty, True)
+
+
+def _require_bool(frame: Frame, value: Value, certainty: Certainty) -> None:
+    """Python takes the truth of any number; a graph only that of a bool."""
+    dtypes = {atom.dtype for atom in value if isinstance(atom, Tensor) and traced((atom,))}
+    if dtypes - {"bool"} or STAGED_INT in value:
+        sure = None not in dtypes and "bool" not in dtypes
+        detail = "a condition is a tensor that is not of dtype bool"
+        frame.note(
+            Effect.BAD_CONTROL, detail, certainty if sure else min(certainty, Certainty.POSSIBLE)
+        )
 
 
 def make_closure(
@@ -224,14 +240,21 @@ def _compare(frame: Frame, node: ast.Compare) -> Value:
         if name := operators.NAMES.get(type(comparison)):
             result = join(result, operators.binary(frame, name, left, right, (node.left, operand)))
         else:
-            if isinstance(comparison, ast.In | ast.NotIn):
+            if isinstance(comparison, (ast.In, ast.NotIn)):
                 searched = join(left, tuple(a for a in right if isinstance(a, Tensor)))
                 searched = tuple(a for a in searched if getattr(a, "kind", "") != "nest")
                 frame.note_if_traced(Effect.NEEDS_VALUE, searched, "by `in`")
                 containers.leaves(frame, right)
+            if right == (NONE,) or left == (NONE,):
+                _note_gradient_test(frame, containers.leaves(frame, left + right))
             result = join(result, (BOOL,))
         left = right
     return result
+
+
+def _note_gradient_test(frame: Frame, value: Value) -> None:
+    if any(isinstance(atom, Tensor) and atom.flags & GRADIENT for atom in value):
+        frame.note(Effect.TESTS_GRADIENT)
 
 
 @_evaluates(ast.BoolOp)
@@ -250,6 +273,9 @@ def _short_circuit(frame: Frame, node: ast.BoolOp) -> Test:
         found = test(frame, operand)
         goes, stops = (found.yes, found.no) if is_and else (found.no, found.yes)
         can_stop |= stops is not None
+        if operand is not node.values[-1] and (certainty := traced(found.value)):
+            frame.node = operand
+            _require_bool(frame, found.value, certainty)
         passed_over = not is_and and operand is not node.values[-1]
         value = join(value, tuple(a for a in found.value if not (passed_over and a is NONE)))
         going = None if goes is None or going is None else going | goes
@@ -281,7 +307,7 @@ def _split(
 
 def _is_isinstance(node: ast.Call) -> bool:
     named = isinstance(node.func, ast.Name) and node.func.id == "isinstance"
-    return named and len(node.args) == 2 and isinstance(node.args[0], ast.Name | ast.Attribute)
+    return named and len(node.args) == 2 and isinstance(node.args[0], (ast.Name, ast.Attribute))
 
 
 def _truth(value: Value) -> Value:

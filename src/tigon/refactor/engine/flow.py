@@ -66,6 +66,9 @@ def _if(frame: Frame, node: ast.If) -> None:
         if narrowed is None:
             continue
         frame.locals, frame.live = before | narrowed, True
+        if not body:
+            ends[side] = frame.locals
+            continue
         frame.region = outer._replace(
             branch=node,
             control=Control(node, control.certainty, side) if control else outer.control,
@@ -100,6 +103,8 @@ def _may_guard(frame: Frame, node: ast.If) -> bool:
     else:
         return False
     if node.orelse or (isinstance(subject, ast.Name) and subject.id in frame.locals):
+        return False
+    if not any(isinstance(part, (ast.Assign, ast.Expr, ast.With)) for part in node.body):
         return False
     for inner in ast.walk(node):
         if isinstance(inner, ast.Return):
@@ -239,7 +244,7 @@ def _retyped(before: Value, after: Value) -> bool:
 def _assignments(loop: ast.For | ast.While) -> dict[str, ast.stmt]:
     found: dict[str, ast.stmt] = {}
     for node in ast.walk(loop):
-        if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign):
+        if isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign)):
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 for part in getattr(target, "elts", [target]):
                     if isinstance(part, ast.Name):

@@ -158,7 +158,7 @@ class Frame:
 
     def _is_fresh(self, node: Any) -> bool:
         node = node.func if isinstance(node, ast.Call) else node
-        target = node.value if isinstance(node, ast.Attribute | ast.Subscript) else node
+        target = node.value if isinstance(node, (ast.Attribute, ast.Subscript)) else node
         return isinstance(target, ast.Name) and self.scope.is_fresh(target.id)
 
 

@@ -107,8 +107,9 @@ class Wrapper(Object):
     """A callable that a library made of another, which is in `rest`. Its cells hold options.
 
     `kind` is one of: staged, partial, transform, staticmethod, classmethod, property,
-    contextmanager, custom_gradient, unconverted, command, fixture, cases, opaque; or "decorator"
-    for one that still waits for its function. `maker` is the library name that made it.
+    contextmanager, custom_gradient, unconverted, command, fixture, cases, cache, opaque; or
+    "decorator" for one that still waits for its function.
+    `maker` is the library name that made it.
     """
 
     __slots__ = ("decorates", "graph_use", "kind", "maker", "makes")

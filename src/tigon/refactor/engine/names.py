@@ -74,11 +74,14 @@ def import_module(frame: Frame, name: str, level: int = 0) -> Value:
 
 
 def library_member(frame: Frame, parent: str, name: str) -> Value:
+    if known := frame.solver.library_members.get((parent, name)):
+        return known
     dotted = knowledge.canonical(f"{parent}.{name}")
     api = knowledge.lookup(dotted)
     if api is not None and api.attribute:
         return calls.interpret_library(calls.LibraryCall(frame, dotted, api, Arguments([]), None))
-    return (library(dotted),) if dotted.count(".") < MAX_NAME_PARTS else (UNKNOWN,)
+    member = library(dotted) if dotted.count(".") < MAX_NAME_PARTS else UNKNOWN
+    return frame.solver.library_members.setdefault((parent, name), (member,))
 
 
 def module_member(frame: Frame, module: ProjectModule, name: str) -> Value:

@@ -12,9 +12,7 @@ from tigon.refactor.engine.record import Certainty
 from tigon.refactor.engine.values import (
     BOOL,
     MANY,
-    MASKED,
     NONE,
-    OBJECT,
     OPEN_SIZE,
     OUTSIDE,
     PASSED,
@@ -105,7 +103,7 @@ def _thinned(frame: Frame, value: Value) -> Value:
             atom = containers.collection(
                 frame, atom.kind, containers.contents(frame, atom), "operand"
             )
-        elif isinstance(atom, Bound | Closure | Class | Wrapper):
+        elif isinstance(atom, (Bound, Closure, Class, Wrapper)):
             continue
         kept = join(kept, (atom,))
     return kept
@@ -213,7 +211,7 @@ def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
     if isinstance(atom, Opaque):
         frame.read(frame.solver.library_state("[]"))
         return join((atom,), frame.peek(frame.solver.library_state(f"[{only_constant(key)}]")))
-    if isinstance(atom, Class | Library):
+    if isinstance(atom, (Class, Library)):
         return (atom,)  # a generic alias
     return (scalar("str"),) if atom.plain else ()
 
@@ -307,7 +305,7 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
             "dense" if kind == "nest" else kind,
             dtype,
             shape,
-            flags & ~(PASSED | MASKED | OBJECT),
+            flags & (VARIES | TIGON),
             origin,
         ),
     )

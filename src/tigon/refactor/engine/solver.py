@@ -38,6 +38,7 @@ class Solver:
         self.project = project
         self.modules: dict[Module, Context] = {}
         self.decorators: dict[ast.AST, Value] = {}  # what each decorator made of its function
+        self.library_members: dict[tuple[str, str], Value] = {}
         self.constants: dict[ast.AST, Value] = {}
         self._interpret = interpret
         self._queue: list[tuple[int, int, Context]] = []
@@ -92,7 +93,7 @@ class Solver:
         return cell
 
     def grow(self, cell: Cell, value: Value) -> None:
-        grown = join(cell.value, value)
+        grown = join(cell.value, value) if cell.value else value or cell.value
         if grown is not cell.value:
             cell.value = grown
             self.wake(cell)

@@ -42,11 +42,20 @@ def _expression(frame: Frame, node: ast.Expr) -> None:
 @executes(ast.Assign, ast.AnnAssign)
 def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
     if node.value is not None:
+        outer = frame.region
+        if _is_lazy(node.value):  # it runs whenever the rest of the body draws from it
+            frame.region = outer._replace(loop=frame.scope.node)
         value = evaluate(frame, node.value)
-        frame.assignment = node
+        frame.region, frame.assignment = outer, node
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
             assign(frame, target, value)
         frame.assignment = None
+
+
+def _is_lazy(node: ast.expr) -> bool:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        return node.func.id in ("map", "filter")
+    return isinstance(node, ast.GeneratorExp)
 
 
 @executes(ast.AugAssign)
@@ -76,7 +85,7 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
 @executes(ast.Delete)
 def _delete(frame: Frame, node: ast.Delete) -> None:
     for target in node.targets:
-        if isinstance(target, ast.Attribute | ast.Subscript):
+        if isinstance(target, (ast.Attribute, ast.Subscript)):
             owner = evaluate(frame, target.value)
             frame.node = target
             if isinstance(target, ast.Attribute):

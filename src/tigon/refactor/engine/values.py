@@ -83,7 +83,7 @@ def scalar(type: str, varies: bool = False) -> Scalar:
 
 
 def const(value: Any) -> Atom:
-    if isinstance(value, str | bytes) and len(value) > MAX_TEXT:
+    if isinstance(value, (str, bytes)) and len(value) > MAX_TEXT:
         return scalar("str")
     if isinstance(value, complex) or value != value:
         return scalar("float")
@@ -108,6 +108,7 @@ VARIES = 2  # its shape changes from one time to the next
 MASKED = 4  # it carries a Keras mask
 TIGON = 8  # it is Tigon's, not TensorFlow's
 OBJECT = 16  # an object made of tensors, such as a TensorArray or a distribution
+GRADIENT = 32  # it comes straight from a tape, which may give None in its place
 
 MANY = Opaque("many")  # the origin of a tensor that stands for several
 

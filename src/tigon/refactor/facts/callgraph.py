@@ -117,6 +117,19 @@ class CallGraph:
         return self.memo(("under", key), spread)
 
     @cached_property
+    def effects(self) -> dict[Context, frozenset[Effect]]:
+        """The kinds of event in each context and its callees, to rule most searches out at once."""
+        found = {c: frozenset(event.effect for event in c.events.values()) for c in self.callers}
+        pending = dict.fromkeys(self.callers)  # taken from the end, so callees tend to go first
+        while pending:
+            context = pending.popitem()[0]
+            for call in self.callers[context]:
+                if traced_with_caller(call) and not found[context] <= found[call.caller]:
+                    found[call.caller] |= found[context]
+                    pending[call.caller] = None
+        return found
+
+    @cached_property
     def uncalled(self) -> list[Scope]:
         scopes = (scope for root in self.roots for scope in root.scope.module.scopes.values())
         return [s for s in scopes if s.kind == "function" and s not in self.contexts]

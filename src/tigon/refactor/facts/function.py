@@ -31,6 +31,7 @@ from tigon.refactor.knowledge import Effect
 from tigon.refactor.settings import Settings
 from tigon.refactor.source.scopes import Module, Scope
 
+_SUREST_FIRST = sorted(Certainty, reverse=True)
 _STEP_NAME = re.compile(r".*(train|test).*_step|.*inference|run_model")
 
 
@@ -58,8 +59,10 @@ class Function:
         self.program, self.scope, self.graph = program, scope, program.graph
         self.contexts = program.graph.contexts.get(scope, [])
         self.wrappers = list(wrappers)
+        self._arguments: dict[int, dict[str, Value]] = {}
         if self.wrappers:
             self.contexts = list(dict.fromkeys(call.callee for call in self.all_calls))
+        self.effects = frozenset[Effect]().union(*(self.graph.effects[c] for c in self.contexts))
 
     # How it is declared
 
@@ -102,18 +105,26 @@ class Function:
 
     def arguments(self, call: Call) -> dict[str, Value]:
         """What a call passes, other than `self`, with the defaults that stand in for the rest."""
-        defaults = call.callee.closure.defaults.cells if call.callee.closure else {}
-        given = {name: cell.value for name, cell in defaults.items()} | call.arguments
-        return {name: value for name, value in given.items() if name != self.scope.receiver}
+        if id(call) not in self._arguments:
+            defaults = call.callee.closure.defaults.cells if call.callee.closure else {}
+            given = {name: cell.value for name, cell in defaults.items()} | call.arguments
+            given.pop(self.scope.receiver or "", None)
+            self._arguments[id(call)] = given
+        return self._arguments[id(call)]
 
-    def passed(
-        self, wanted: Callable[[Atom], object], deep: bool = True
-    ) -> Iterator[tuple[str, Call]]:
-        """The parameters, with a call each time, that get an atom that is `wanted`."""
+    def passed(self, wanted: Callable[[Atom], object]) -> Iterator[tuple[str, Call]]:
+        """The parameters that get a `wanted` atom, at any depth, each with a call that passes it."""
+        return ((name, call) for (name, atom), call in self._passed.items() if wanted(atom))
+
+    @cached_property
+    def _passed(self) -> dict[tuple[str, Atom], Call]:
+        found: dict[tuple[str, Atom], Call] = {}
         for call in self.calls:
             for name, value in self.arguments(call).items():
-                if any(map(wanted, inside([value]) if deep else value)):
-                    yield name, call
+                if any((name, atom) not in found for atom in value):
+                    for atom in inside([value]):
+                        found.setdefault((name, atom), call)
+        return found
 
     @cached_property
     def tensor_arguments(self) -> list[tuple[str, Call]]:
@@ -182,12 +193,10 @@ class Function:
 
     @cached_property
     def primitive_parameter(self) -> bool | None:
-        values = (
-            value
-            for call in self.all_calls
-            for name, value in self.arguments(call).items()
-            if any(name in other.arguments for other in self.all_calls)
-        )
+        supplied = {name for call in self.all_calls for name in call.arguments}
+        values = {
+            v for call in self.all_calls for n, v in self.arguments(call).items() if n in supplied
+        }
         if any(value and all(map(_is_primitive, value)) for value in values):
             return True
         return self._unless_unknown(False)
@@ -280,9 +289,11 @@ class Function:
         `where` and `follows` must be the same objects from one function to the next: the search
         is made once for the whole program.
         """
+        if self.effects.isdisjoint(effects):
+            return None
         state = self.program.state
         follows = follows or (traced_with_caller if once else state.every_call)
-        for certainty in sorted(Certainty, reverse=True):
+        for certainty in _SUREST_FIRST:
             if certainty is Certainty.IF_ARRAYS and not self.takes_arrays:
                 continue
 
@@ -306,7 +317,7 @@ class Function:
 
     def events(self, effect: Effect) -> list[Event]:
         """All events of a kind in it or its callees."""
-        if not self.find(effect, once=True):
+        if effect not in self.effects or not self.find(effect, once=True):
             return []
         by_context = self.graph.memo(
             ("events", effect), lambda: _grouped(self.graph.events[effect])
@@ -372,7 +383,7 @@ class Function:
                     ):
                         return True
         objects = (
-            a for a in value if isinstance(a, Instance | Closure) and not getattr(a, "role", None)
+            a for a in value if isinstance(a, (Instance, Closure)) and not getattr(a, "role", None)
         )
         return any(made.in_loop and self.is_made_often(made) for made in objects)
 
@@ -405,7 +416,7 @@ def _is_primitive(atom: Atom) -> bool:
 
 def _is_traced_by_value(atom: Atom) -> bool:
     """Booleans and None are left out: they cost two or three traces at most."""
-    return not isinstance(atom, Const | Scalar) or _is_number_or_text(atom)
+    return not isinstance(atom, (Const, Scalar)) or _is_number_or_text(atom)
 
 
 def _has_counter(value: Value) -> bool:

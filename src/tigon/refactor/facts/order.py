@@ -31,7 +31,7 @@ def span_of(node: Any, region: Region) -> Span:
     end = _end(node)
     if loop is None:
         return Span(end, end)
-    if isinstance(loop, ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+    if isinstance(loop, (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
         return Span(min(end, (node.lineno, node.col_offset)), _END)  # from here on
     return Span((loop.lineno, loop.col_offset), _end(loop))
 

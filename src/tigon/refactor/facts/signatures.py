@@ -58,7 +58,7 @@ def infer(function: Function) -> Signature:
             continue
         value = join_all(function.arguments(call).get(name, ()) for call in calls)
         if name not in scope.positional or not all(
-            isinstance(a, Tensor | Container) for a in value
+            isinstance(a, (Tensor, Container)) for a in value
         ):
             defaulted = calls[0].callee.closure and name in calls[0].callee.closure.defaults.cells
             raise NoSignatureError(
@@ -195,7 +195,7 @@ def _needs_an_open_axis(function: Function, signature: Signature) -> bool:
     names = [name for name in function.scope.positional if name != function.scope.receiver]
     by_name = dict(zip(names, signature, strict=False))
     for event in function.events(Effect.READS_SHAPE):
-        if isinstance(event.subject, Instance | str):  # a layer or op: it needs all but the batch
+        if isinstance(event.subject, (Instance, str)):  # a layer or op: it needs all but the batch
             if any(shape is None or None in shape[1:] for shape in shapes):
                 return True
             continue

@@ -58,11 +58,13 @@ def describe(cell: Cell) -> str:
         kind = {"memory": "an array", "iterator": "an iterator"}.get(owner.kind, f"a {owner.kind}")
         return kind if cell.name is None else f"item {cell.name!r} of {kind}"
     name = str(cell.name)
+    if name.startswith("["):
+        return "an item of a mapping"
     if name.startswith(".") or name == "trainable":
         return f"`{name.lstrip('.')}`"
-    if name == ANY_ARRAY:
-        return "an array"
-    return "an item of a mapping" if name == "[]" else f"a setting of a Keras {name}"
+    if name in (ANY_ARRAY, "cache"):
+        return "an array" if name == ANY_ARRAY else "a cache of tensors"
+    return f"a setting of a Keras {name}"
 
 
 class State:
@@ -147,7 +149,7 @@ class State:
                         and outer.isdisjoint(holders)
                         and (owner.kind == "memory" or owner in passed)
                         and not any(
-                            isinstance(h, Instance | Class) and h in passed for h in holders
+                            isinstance(h, (Instance, Class)) and h in passed for h in holders
                         )
                     ):
                         continue  # an argument: TensorFlow looks into it at each call

@@ -20,6 +20,7 @@ class Effect(enum.Enum):
     LISTS_WEIGHTS = enum.auto()
     UPDATES_VARIABLE = enum.auto()
     GRADIENT = enum.auto()
+    TESTS_GRADIENT = enum.auto()
     USES_TAPE = enum.auto()
     ADDS_LOSS = enum.auto()
     READS_LOSSES = enum.auto()

@@ -5,7 +5,7 @@ import ast
 from tigon.refactor.engine import classes
 from tigon.refactor.engine.heap import Closure, Instance, Wrapper
 from tigon.refactor.engine.record import Call, Event
-from tigon.refactor.engine.values import OBJECT, Tensor
+from tigon.refactor.engine.values import Tensor
 from tigon.refactor.facts.evidence import call_step, step
 from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.knowledge import Effect
@@ -15,7 +15,15 @@ from tigon.refactor.source.scopes import Scope
 WORK = (Effect.WORK, Effect.TIGON_WORK, Effect.MODEL_WORK)
 
 _FRAMEWORK_HOOKS = ("build", "compute_output_shape", "compute_mask", "get_config", "setUp")
-_RESERVING_WRAPPERS = ("property", "custom_gradient", "unconverted", "fixture", "cases", "command")
+_RESERVING_WRAPPERS = (
+    "property",
+    "custom_gradient",
+    "unconverted",
+    "fixture",
+    "cases",
+    "command",
+    "cache",
+)
 
 
 @rule(Kind.PRECONDITION, 6)
@@ -129,8 +137,8 @@ def cannot_be_staged(function: Function) -> Found | None:
 
     Those are generators, coroutines, tests, properties, special methods other than `__call__`,
     Keras hooks such as `build`, and methods of objects that cannot be hashed or weakly referred
-    to, since `tf.function` keeps a trace for each object. So must one that is passed an object
-    such as a `TensorArray`, and the wrapper that a decorator returns.
+    to, since `tf.function` keeps a trace for each object. So must the wrapper that a decorator
+    returns.
     """
     scope, name = function.scope, function.scope.name
     if scope.is_generator or isinstance(scope.node, ast.AsyncFunctionDef):
@@ -148,10 +156,6 @@ def cannot_be_staged(function: Function) -> Found | None:
                 return Found(f"`@{ast.unparse(node)}` needs a plain function")
     if scope in function.graph.memo("wrappers", lambda: _decorator_wrappers(function)):
         return Found("it is a decorator's wrapper, which stands for any function that it is put on")
-    for name, call in function.passed(lambda a: isinstance(a, Tensor) and a.flags & OBJECT):
-        return Found(
-            f"`{name}` receives an object that may not enter a graph", function.graph.path_to(call)
-        )
     for context in function.contexts if scope.receiver else ():
         if not _can_key_a_trace(context.receiver):
             return Found("its object cannot be hashed or weakly referred to")

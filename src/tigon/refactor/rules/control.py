@@ -151,9 +151,17 @@ def has_branch_dependent_gradients(function: Function) -> Found | None:
     """A variable is used on only one side of a branch on a tensor, and a gradient is taken.
 
     Eagerly its gradient is None when the other side runs, and optimizers skip it. Staged, the
-    gradient is zero, and momentum or weight decay still moves the variable.
+    gradient is zero, and momentum or weight decay still moves the variable. The same goes for a
+    variable that only some of a function's results depend on.
     """
-    if not function.find(Effect.TENSOR_CONTROL, once=True) or not _is_differentiated(function):
+    branches = function.find(Effect.TENSOR_CONTROL, once=True)
+    if branches or has_several_results(function):
+        for event in function.graph.events[Effect.TESTS_GRADIENT]:
+            nearby = event.context.scope.module.program is function.scope.module.program
+            if nearby and event.context not in function.below and _is_taped_outside(function):
+                detail = "a caller tests a gradient for None, and would find zeros"
+                return Found(detail, (step(event.context, event.node, "here"),))
+    if not branches or not _is_differentiated(function):
         return None
     sides: dict[ast.AST, dict[object, set[bool]]] = {}  # by branch, then by variable
     always = set()
@@ -188,9 +196,17 @@ def has_branch_dependent_gradients(function: Function) -> Found | None:
     return None
 
 
+def has_several_results(function: Function) -> bool:
+    return any(isinstance(atom, Container) for atom in function.result)
+
+
 def _side(function: Function, region: Region) -> Control | None:
     control = _control(function, region)
     return control if control and control.side is not None else None
+
+
+def _is_taped_outside(function: Function) -> bool:
+    return not function.find(Effect.USES_TAPE) and _is_differentiated(function)
 
 
 def _is_differentiated(function: Function) -> bool:

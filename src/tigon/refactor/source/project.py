@@ -59,6 +59,9 @@ class Project:
         self._top = project_root(self.root)
         self._places: dict[tuple[Path, str], Path | None] = {}
         self._resolved: dict[tuple[Path, str], Path | None] = {}
+        self._imports: dict[tuple[Path, str, int], Path | None] = {}
+        self._at: dict[Path, Module | None] = {}
+        self._dotted: dict[Module, str] = {}
         self._names: dict[Path, str] = {}
         self._by_target: dict[str, Module] = {}
         given = [Path(os.path.abspath(path)) for path in paths]
@@ -79,11 +82,25 @@ class Project:
         return self._names[path]
 
     def dotted(self, module: Module) -> str:
-        path = module.path.parent if module.path.stem == "__init__" else module.path.with_suffix("")
-        return path.name if path == self.root else self.name(path).replace("/", ".")
+        if module not in self._dotted:
+            path = (
+                module.path.parent
+                if module.path.stem == "__init__"
+                else module.path.with_suffix("")
+            )
+            self._dotted[module] = (
+                path.name if path == self.root else self.name(path).replace("/", ".")
+            )
+        return self._dotted[module]
 
     def find(self, importer: Module, name: str, level: int = 0) -> Path | None:
         """The file or package folder that an import names; None for one outside the project."""
+        key = (importer.path, name, level)
+        if key not in self._imports:
+            self._imports[key] = self._find(importer, name, level)
+        return self._imports[key]
+
+    def _find(self, importer: Module, name: str, level: int) -> Path | None:
         parts = name.split(".") if name else []
         if level:
             parents = importer.path.parents
@@ -104,7 +121,9 @@ class Project:
         return self._places[folder, name]
 
     def module_at(self, place: Path) -> Module | None:
-        return self.modules.get(place) or self.modules.get(place / "__init__.py")
+        if place not in self._at:
+            self._at[place] = self.modules.get(place) or self.modules.get(place / "__init__.py")
+        return self._at[place]
 
     def users_that_cannot_be_read(self) -> dict[Module, Module]:
         """For each module that an unreadable file seems to import, that file."""

@@ -41,7 +41,7 @@ def _as_tensors(
 ) -> Value:
     def convert(atom: Atom) -> Value:
         found = tensors.type_of(frame, (atom,))
-        if not isinstance(atom, Tensor | Container) and found.dtype is None:
+        if not isinstance(atom, (Tensor, Container)) and found.dtype is None:
             return (NEST,)
         kind = atom.kind if isinstance(atom, Tensor) else "dense"
         shape = None if found.shape is None else reshape(found.shape)

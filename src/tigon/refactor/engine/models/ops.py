@@ -8,6 +8,7 @@ from tigon.refactor.engine.frame import traced
 from tigon.refactor.engine.heap import Arguments, Container
 from tigon.refactor.engine.record import Certainty, Control, Via
 from tigon.refactor.engine.values import (
+    GRADIENT,
     INT,
     NEST,
     NONE,
@@ -145,7 +146,7 @@ def _dtype(request: LibraryCall) -> str | None:
 
 
 def _is_data(atom: Atom) -> bool:
-    return isinstance(atom, Tensor | Container) or atom is NONE or atom.plain is not None
+    return isinstance(atom, (Tensor, Container)) or atom is NONE or atom.plain is not None
 
 
 def _shape(request: LibraryCall) -> tuple[Shape, int]:
@@ -253,7 +254,7 @@ def _gradient(request: LibraryCall) -> Value:
     def gradient(source: Atom) -> Value:
         found = tensors.type_of(frame, (source,))
         shape = found.shape if request.last == "gradient" else None
-        flags = tensors.flags_of((source,)) & TIGON
+        flags = tensors.flags_of((source,)) & TIGON | GRADIENT
         is_tensor = isinstance(source, Tensor) and source.kind != "nest"
         return (tensor("dense", found.dtype, shape, flags), NONE) if is_tensor else (NEST,)
 

@@ -212,9 +212,15 @@ def _vars(request: LibraryCall) -> Value:
     for atom in request.arguments.get(0):
         is_instance = isinstance(atom, Instance)
         result.append(attributes.load(frame, (atom,), "__dict__") if is_instance else (SETTING,))
-    if not request.arguments.positional:  # the variables of a scope, by computed names
+    if (
+        not request.arguments.positional or request.last == "exec"
+    ):  # the variables of a scope, by computed names
         frame.note(Effect.UNKNOWN_CALL, request.last)
-        frame.write(frame.solver.library_state("globals()"), (), counted=False, certain=False)
+        top = frame.scope.module.scope
+        if top and request.last in ("globals", "exec"):
+            for name in top.bindings:
+                variable = frame.solver.module_context(top).variable(name)
+                frame.write(variable, (), counted=False, certain=False)
         return (UNKNOWN,)
     return join_all(result)
 

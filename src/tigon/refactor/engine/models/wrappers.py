@@ -2,7 +2,7 @@
 
 from tigon.refactor.engine import calls, containers, iteration
 from tigon.refactor.engine.calls import LibraryCall, model, wrapper_model
-from tigon.refactor.engine.frame import Frame
+from tigon.refactor.engine.frame import Frame, traced
 from tigon.refactor.engine.heap import Arguments, Class, Container, Wrapper
 from tigon.refactor.engine.record import Via
 from tigon.refactor.engine.values import (
@@ -124,6 +124,15 @@ def _call_opaque(frame: Frame, wrapper: Wrapper, arguments: Arguments) -> Value:
     unreadable = wrapper.maker == "<unreadable>"
     frame.note(Effect.UNREADABLE if unreadable else Effect.UNKNOWN_DECORATOR)
     return calls.call(frame, frame.peek(wrapper.rest), arguments)
+
+
+@wrapper_model("cache")
+@wrapper_model("property")
+def _call_cached(frame: Frame, wrapper: Wrapper, arguments: Arguments) -> Value:
+    result = calls.call(frame, frame.peek(wrapper.rest), arguments)
+    if "cache" in wrapper.maker and traced(containers.leaves(frame, result)):
+        frame.write(frame.solver.library_state("cache"), (), counted=False)
+    return result
 
 
 @wrapper_model("command")
