@@ -237,17 +237,19 @@ def test_raise_and_assert_keep_the_writes_made_so_far(backend):
 LOG, COUNTS, STATE, NUMBERS = [], {}, types.SimpleNamespace(calls=0, log=[]), iter(range(9))
 
 
-def assigns_a_global(x):
-    global GAIN
-    GAIN = x
+def reads_what_it_appends(x):
+    LOG.append(x)
+    return len(LOG)
 
 
-def counts_calls(x):
+def raises_after_a_store(x):
     STATE.calls += 1
-
-
-def fills_a_dict(x):
     COUNTS["x"] = x
+    assert x > 0
+
+
+def stores_an_object(x):
+    STATE.helper = types.SimpleNamespace(x=x)
 
 
 def extends_an_attribute(x):
@@ -317,11 +319,12 @@ def mutates_a_list_that_was_merged(x):
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (assigns_a_global, "the global `GAIN` is assigned"),
-        (counts_calls, "`calls` of a SimpleNamespace is assigned"),
-        (fills_a_dict, "an item of a dict is assigned"),
+        (reads_what_it_appends, "both reads `LOG` and appends"),
+        (raises_after_a_store, "AssertionError may be raised after `calls`"),
+        (stores_an_object, "stores a SimpleNamespace that it made"),
+        (lambda x: tg.batch(lambda y: LOG.append(y))(x[None]), "`append` changes a list"),
         (extends_an_attribute, "assigned|in place"),
-        (lambda x: LOG.append(x), "`append` changes a list"),
+        (lambda x: LOG.extend([x]), "`extend` changes a list"),
         (lambda x: x + np.random.rand(), "`rand` changes a RandomState"),
         (lambda x: x + np.random.default_rng().random(), "without a seed"),
         (lambda x: x + random.random(), "`random` changes a Random"),
@@ -353,9 +356,64 @@ def test_refusals(f, message):
     assert staged.trace_count == 0
 
 
-def test_a_list_argument_is_not_changed_in_silence():
+def test_an_argument_is_not_changed_in_silence():
+    def store(state):
+        state["x"] = state["x"] + 1
+
     with pytest.raises(tg.StagingError, match="changes a list"):
         tg.function(lambda xs: xs.append(1))([ONE])
+    with pytest.raises(tg.StagingError, match="an item of a dict is assigned"):
+        tg.function(store)({"x": ONE})
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_writes_to_outer_state_happen_on_every_call(backend, monkeypatch):
+    def run(stage):
+        monkeypatch.setitem(globals(), "GAIN", 1.0)
+        total, log, stats = tg.asarray(0.0), [], {"calls": 0, "name": "run"}
+
+        class Meter:
+            steps = 0
+
+            def __init__(self):
+                self.history, self.best = [], tg.asarray(0.0)
+
+            @stage
+            def update(self, x):
+                global GAIN
+                nonlocal total
+                GAIN, self.steps, self.last = GAIN / 2, self.steps + 1, (x, [x * GAIN])
+                stats["calls"] += 1
+                while x > 1:
+                    x, total = x / 2, total + x
+                    self.history.append({"x": x})
+                if x > self.best:
+                    self.best = x
+                log.append(f"{x:.2f} at {self.steps}")
+                return self.steps + stats["calls"]
+
+        meter = Meter()
+        results = [meter.update(tg.asarray(x)) for x in np.linspace(0.5, 9, 12)]
+        assert getattr(meter.update, "trace_count", 0) <= 3
+        return results, vars(meter), Meter.steps, total, log, stats, GAIN
+
+    assert_close(run(tg.function(backend=backend)), run(lambda f: f))
+
+
+def test_a_tape_follows_tensors_that_a_function_stores():
+    layer = types.SimpleNamespace(losses=[])
+
+    @tg.function
+    def forward(x):
+        layer.last = x * 3
+        layer.losses.append(x * x)
+
+    forward(ONE)
+    with tg.GradientTape() as tape:
+        tape.watch(ONE)
+        forward(ONE)
+        total = layer.last + layer.losses[-1]
+    assert tape.gradient(total, ONE) == 5
 
 
 def test_a_seeded_numpy_generator_of_its_own_is_fine():

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tigon.staging.concrete import Traced
-from tigon.staging.mutation import StateCreated
+from tigon.staging.mutation import RunEagerly
 from tigon.staging.patterns import Slot, slot_for
 from tigon.staging.shortcut import Shortcut, no_shortcut, shortcut_for
 from tigon.staging.signatures import Arguments, leaf_key
@@ -72,12 +72,18 @@ class TraceCache:
         self._recent: OrderedDict[int, tuple[Hashable, Entry]] = OrderedDict()
         self._causes: Counter[str] = Counter()
         self._lock = threading.RLock()
-        self.trace_count = 0
+        self.trace_count = self._eager_calls = 0
         self.shortcut: Shortcut = no_shortcut
         self._shortcut_key: object = None
 
     def entries(self) -> list[Entry]:
         return [entry for _, entry in self._recent.values()]
+
+    def note_eager_call(self, reason: Exception) -> None:
+        self._eager_calls += 1
+        if self._eager_calls == _WARN_AFTER:
+            message = f"`{self._name}` has run as plain Python {_WARN_AFTER} times: {reason}"
+            warnings.warn(message, RetracingWarning, stacklevel=4)
 
     def remember(self, traced: Traced, arguments: Arguments) -> None:
         """Let the next call try this trace first."""
@@ -144,7 +150,7 @@ class TraceCache:
             for pinned in [set(), *[{one} for one in varied if len(varied) > 1]]:
                 try:
                     result = trace(varied - pinned)
-                except StateCreated:
+                except RunEagerly:
                     raise
                 except Exception:
                     continue  # If the fault is the user's, the exact trace will show it.

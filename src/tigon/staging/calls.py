@@ -16,11 +16,12 @@ from tigon.staging.guards import MISSING
 from tigon.staging.libraries import is_library_function
 from tigon.staging.recursion import call_user_function
 from tigon.staging.regions import Region, active_region
+from tigon.staging.stores import will_set_attribute
 from tigon.staging.syntax import NoSource, convert
 
 
 def _set_attribute(target: Any, name: str, value: Any) -> None:
-    setattr(mutation.will_set_attribute(target, name), name, value)
+    setattr(will_set_attribute(target, name), name, value)
 
 
 def _calling_back(builtin: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,44 +4,31 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Container, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from tigon.autodiff.watching import Watcher
 from tigon.core import tree
 from tigon.core.dispatch import EAGER, chain, handled_by
 from tigon.core.errors import StagingError, staging_error
+from tigon.core.observers import active
 from tigon.core.tensor import Tensor, wrap
-from tigon.core.variable import Variable
-from tigon.graph.builder import Symbol
-from tigon.graph.ir import Function, Library, all_nodes
+from tigon.graph.ir import Function, Library, Value, all_nodes
 from tigon.graph.printer import format_library
 from tigon.graph.verifier import open_cycle
 from tigon.ops.conversion import asarray
-from tigon.staging.branches import load
 from tigon.staging.callee import StagedCallee
 from tigon.staging.calls import resolve
 from tigon.staging.guards import Guards
-from tigon.staging.lists import StagedList, as_staged_list
-from tigon.staging.mutation import StateCreated
+from tigon.staging.mutation import RunEagerly
 from tigon.staging.outer_state import refuse_iterator
 from tigon.staging.patterns import Slot
 from tigon.staging.raising import DeadEnd, PendingWrites, Raise, refusal_behind, stage_raise
-from tigon.staging.regions import Region, Trace
+from tigon.staging.regions import OuterStore, Region, Trace
+from tigon.staging.results import Result, from_arguments, from_sources, getter_for
 from tigon.staging.signatures import Arguments
-from tigon.staging.text import StagedText
 from tigon.transforms.effects import has_effects
-
-Getter = Callable[[Sequence[Any], Sequence[Any]], Any]
-"""Finds a value, given the leaves of the arguments and the values of the guards' sources."""
-
-
-class _Output(NamedTuple):
-    """A leaf of the result that the compiled code computes."""
-
-    weak: bool
-    list_element: Any = None
-    """The pattern of an element, if the leaf is a staged list."""
 
 
 class Traced:
@@ -59,7 +46,7 @@ class Traced:
         try:
             function = self._trace(trace, f, arguments)
         except (StagingError, RecursionError) as error:
-            if not trace.took_chances or isinstance(error, StateCreated):
+            if not trace.took_chances or isinstance(error, RunEagerly):
                 raise
             try:
                 function = self._trace(self._start(widened, cautious=True), f, arguments)
@@ -69,8 +56,7 @@ class Traced:
 
     @property
     def gives_one_tensor(self) -> bool:
-        is_one = self._structure.kind is None and self._result == [_Output(weak=False)]
-        return is_one and not self._written
+        return self._result.is_one_tensor and not (self._written or self._setters)
 
     @property
     def may_commit_writes(self) -> bool:
@@ -90,68 +76,51 @@ class Traced:
         for position, slot in enumerate(self.slots):
             if slot is not None:
                 leaves[position] = root.parameter(slot.type, slot.weak)
-                getters[root.params[-1]] = _from_arguments(position)
+                getters[root.params[-1]] = from_arguments(position)
             elif not arguments.is_constant(position):
                 name = arguments.names()[position]
                 self.guards.add(position, name, operator.itemgetter(position), leaves[position])
         try:
             with handled_by(root):
-                for leaf in leaves:
-                    refuse_iterator(leaf)
-                args, kwargs = arguments.structure.build(leaves)
-                outputs = self._describe_result(trace, _run(root, f, args, kwargs))
-                written = trace.written_variables()
-                outputs += [trace.variables[id(variable)] for variable in written]
-                results = [root.value_of(tensor) for tensor in outputs]
+                results = self._record(trace, f, arguments.structure, leaves)
         finally:
             root.closed = True
+            for store in trace.outer_stores.values():
+                store.restore()
         for variable, symbol in trace.variable_inputs:
-            getters[root.value_of(symbol)] = self._getter(variable)
+            getters[root.value_of(symbol)] = getter_for(variable, self.guards)
         for index, symbol in trace.number_inputs.items():
-            getters[root.value_of(symbol)] = _from_sources(index)
-        self.inputs = [*[getters[p] for p in root.params], *map(self._getter, root.captured)]
-        self._variables = [self._getter(variable) for variable, _ in trace.variable_inputs]
-        self._written = list(map(self._getter, written))
+            getters[root.value_of(symbol)] = from_sources(index)
+        self.inputs = [getters[param] for param in root.params]
+        self.inputs += [getter_for(tensor, self.guards) for tensor in root.captured]
+        self._variables = [getter_for(v, self.guards) for v, _ in trace.variable_inputs]
         function = root.finish(Function(self._name, (), ()), results, root.captured)
-        if (node := open_cycle(function)) is not None:
-            raise staging_error(
-                "a function takes a derivative of a call to itself",
-                cause="each level of the recursion would need a derivative of one order more",
-                fix="take the derivative outside the recursion",
-                location=node.location,
-            )
+        _check_whole(function, trace)
         self.guards.seal()
         return function
 
-    def _getter(self, thing: Any) -> Getter:
-        if isinstance(thing, Symbol):
-            raise thing.escaped()
-        index = self.guards.index_of(thing)
-        return (lambda leaves, sources: thing) if index is None else _from_sources(index)
-
-    def _describe_result(self, trace: Trace, result: Any) -> list[Tensor]:
-        def is_opaque(value: Any) -> bool:
-            return isinstance(as_staged_list(value), StagedList | StagedText)
-
-        leaves, self._structure = tree.flatten(result, is_opaque)
-        self._result: list[_Output | Getter] = []
-        outputs: list[Tensor] = []
-        for leaf in map(load, leaves):
-            if isinstance(leaf, StagedList):
-                self._result.append(_Output(False, leaf.element))
-                outputs += leaf.rows()
-            elif isinstance(leaf, Tensor):
-                self._result.append(_Output(leaf.weak))
-                outputs.append(leaf)
-            elif isinstance(leaf, np.ndarray):
-                self._result.append(lambda leaves, sources, array=leaf: array.copy())  # type: ignore[misc]
-            elif id(leaf) in trace.births or isinstance(leaf, StagedText):
-                raise _unreturnable(leaf)
-            else:
-                self._result.append(self._getter(leaf))
-        return outputs
+    def _record(
+        self, trace: Trace, f: Callable[..., Any], structure: tree.Structure, leaves: list[Any]
+    ) -> list[Value]:
+        """Run the function. The compiled one gives its result, its stores, then its variables."""
+        for leaf in leaves:
+            refuse_iterator(leaf)
+        args, kwargs = structure.build(leaves)
+        trace.argument_copies = {id(copy): copy for copy in _containers((args, kwargs), structure)}
+        self._result = Result(_run(trace.root, f, args, kwargs), trace)
+        stores = trace.outer_stores.values()
+        self._stored = Result([store.place.get() for store in stores], trace)
+        self._setters = [_setter(store) for store in stores]
+        written, self._appends = trace.written_variables(), trace.appends
+        self._written = [getter_for(variable, self.guards) for variable in written]
+        outputs = [*self._result.tensors, *self._stored.tensors]
+        outputs += [trace.variables[id(variable)] for variable in written]
+        self._result.tensors, self._stored.tensors = [], []
+        return [trace.root.value_of(tensor) for tensor in outputs]
 
     def run(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+        if self._appends and active(Watcher):
+            raise RunEagerly("a tape must see how the appended tensors were made")
         # With no tape to keep them, arrays are only read while the call lasts, and need no copy.
         borrows, inputs = chain.get() is EAGER, []
         for get in self.inputs:
@@ -170,13 +139,12 @@ class Traced:
     def finish(
         self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
     ) -> Any:
-        """Make the result from the outputs of the compiled code, and assign to the variables."""
-        result = self._structure.build(
-            [
-                _leaf(p, outputs) if isinstance(p, _Output) else p(leaves, sources)
-                for p in self._result
-            ]
-        )
+        """Make the result from the outputs of the compiled code, and commit what it assigned."""
+        result = self._result.build(outputs, leaves, sources)
+        if self._setters:
+            values = self._stored.build(outputs, leaves, sources)
+            for store, value in zip(self._setters, values, strict=True):
+                store(sources, value)
         for get, value in zip(self._written, outputs, strict=True):
             chain.get().write(get(leaves, sources), value)
         return result
@@ -202,37 +170,40 @@ def _run(root: Region, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if (refusal := refusal_behind(error)) is not None:
             raise refusal from None
         # What the function did before it raised must still happen, and might raise first.
-        if not (root.trace.written_variables() or any(map(has_effects, root.nodes))):
+        has_acted = root.trace.written_variables() or any(map(has_effects, root.nodes))
+        if not has_acted or root.trace.outer_stores:
             raise
         stage_raise(error)
         return None
 
 
-def _leaf(output: _Output, tensors: Any) -> Any:
-    if output.list_element is None:
-        return next(tensors).item() if output.weak else next(tensors)
-    slots = output.list_element.slots()
-    columns = [next(tensors) for _ in slots]
-    return [
-        output.list_element.rebuild(
-            [x.item() if s.weak else x for x, s in zip(row, slots, strict=True)]
+def _containers(value: Any, structure: tree.Structure) -> Iterator[Any]:
+    if structure.kind is not None and (parts := tree.split(value)) is not None:
+        yield value
+        for pair in zip(parts[1], structure.children, strict=True):
+            yield from _containers(*pair)
+
+
+def _setter(store: OuterStore) -> Callable[[Sequence[Any], Any], None]:
+    source, set_in = store.source, store.place.setter()
+    owner = store.place.owner if source is None else None
+    return lambda sources, value: set_in(owner if source is None else sources[source], value)
+
+
+def _check_whole(function: Function, trace: Trace) -> None:
+    """Refuse what shows only once the whole function has been traced."""
+    if (node := open_cycle(function)) is not None:
+        raise staging_error(
+            "a function takes a derivative of a call to itself",
+            cause="each level of the recursion would need a derivative of one order more",
+            fix="take the derivative outside the recursion",
+            location=node.location,
         )
-        for row in zip(*columns, strict=True)
-    ]
-
-
-def _unreturnable(leaf: Any) -> StagingError:
-    error = staging_error(
-        f"a staged function returns a {type(leaf).__name__} that it made",
-        cause="its Python code runs once, so every call would return that same object",
-        fix="return tensors and numbers, in tuples, lists, dicts, namedtuples or dataclasses",
-    )
-    return StateCreated(*error.args) if isinstance(leaf, Variable) else error
-
-
-def _from_arguments(position: int) -> Getter:
-    return lambda leaves, sources: leaves[position]
-
-
-def _from_sources(index: int) -> Getter:
-    return lambda leaves, sources: sources[index]
+    for items in trace.append_only.values():
+        if (index := trace.guards.index_of(items)) is not None:
+            name = trace.guards.sources[index].name
+            raise staging_error(
+                f"a staged function both reads `{name}` and appends to it",
+                cause="it is read while the function is traced, but grows when the function runs",
+                fix="pass in what is read, or return what is appended",
+            )

@@ -17,7 +17,7 @@ from tigon.core.types import TensorSpec, TensorType
 from tigon.staging.cache import TraceCache
 from tigon.staging.calls import resolve
 from tigon.staging.libraries import claim_package
-from tigon.staging.mutation import StateCreated
+from tigon.staging.mutation import RunEagerly
 from tigon.staging.patterns import Slot, slot_for
 from tigon.staging.regions import active_region
 from tigon.staging.signatures import Arguments, InputSignature, fit, is_spec, leaf_key, signature_of
@@ -25,10 +25,10 @@ from tigon.staging.signatures import Arguments, InputSignature, fit, is_spec, le
 _run_eagerly = False
 
 
-def run_functions_eagerly(eagerly: bool) -> None:
+def run_functions_eagerly(run_eagerly: bool) -> None:
     """While this is on, staged functions run as plain Python, so that a debugger can step in."""
     global _run_eagerly
-    _run_eagerly = eagerly
+    _run_eagerly = run_eagerly
 
 
 def without_our_frames(error: BaseException) -> BaseException:
@@ -140,8 +140,8 @@ class StagedFunction:
             return self._eagerly(args, kwargs)
         try:
             return self._compiled(args, kwargs, declared)
-        except StateCreated:
-            pass
+        except RunEagerly as reason:
+            self._cache.note_eager_call(reason)
         return self._eagerly(args, kwargs)
 
     def _compiled(self, args: Any, kwargs: Any, declared: Mapping[int, Slot]) -> Any:

@@ -12,22 +12,14 @@ from tigon.staging.branches import and_, as_test, if_, load, not_, or_
 from tigon.staging.calls import resolve
 from tigon.staging.lists import as_staged_list
 from tigon.staging.loops import for_, while_
-from tigon.staging.mutation import (
-    Items,
-    fresh,
-    maybe_fresh,
-    own,
-    will_rebind,
-    will_set_attribute,
-    will_update,
-    will_update_attribute,
-)
+from tigon.staging.mutation import fresh, maybe_fresh, own, will_update
 from tigon.staging.outer_state import attribute, outer
 from tigon.staging.places import UNUSED, names_in
 from tigon.staging.raising import DeadEnd, catching
 from tigon.staging.recursion import Restart
 from tigon.staging.regions import active_region
 from tigon.staging.sequences import as_indexed
+from tigon.staging.stores import Items, will_rebind, will_set_attribute, will_update_attribute
 from tigon.staging.text import f_string
 
 __all__ = [

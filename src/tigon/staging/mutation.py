@@ -1,6 +1,7 @@
 """Python side effects, which happen while tracing and not when the compiled function runs.
 
-A change to an object that the trace made is harmless, or can be staged. Any other is refused.
+A change to an object that the trace made is harmless, or can be staged. Of the others, `stores`
+stages assignments, and output and appends are staged here. The rest are refused.
 """
 
 from __future__ import annotations
@@ -21,12 +22,12 @@ import numpy as np
 
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
-from tigon.staging.lists import StagedList, as_staged_list, stage_list
-from tigon.staging.places import Attribute, Entry, Place, names_in
+from tigon.staging.lists import as_staged_list, stage_list
+from tigon.staging.places import names_in
 from tigon.staging.regions import Region, active_region
 from tigon.staging.text import call_later
 
-_IMMUTABLE = (Tensor, int, float, str, bytes, tuple, range, type(None), np.generic)
+IMMUTABLE = (Tensor, int, float, str, bytes, tuple, range, type(None), np.generic)
 _CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
 _MUTATORS = {
     *("append", "appendleft", "add", "clear", "discard", "extend", "extendleft", "fill", "insert"),
@@ -34,7 +35,6 @@ _MUTATORS = {
     *("setdefault", "sort", "update", "difference_update", "intersection_update"),
     *("symmetric_difference_update", "__setitem__", "__delitem__"),
 }
-_PLAIN_SETTERS: tuple[Any, ...] = (object.__setattr__, types.SimpleNamespace.__setattr__)
 _STATEFUL = (random.Random, np.random.Generator, np.random.RandomState, io.IOBase, Iterator)
 _LOG_LEVELS = ("debug", "info", "warning", "error", "critical", "log")
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
@@ -45,8 +45,8 @@ _UNREPEATABLE = [
 ]
 
 
-class StateCreated(StagingError):
-    """The function stores variables that it has just made. Such a call runs eagerly."""
+class RunEagerly(StagingError):
+    """This one call must run as plain Python, as when it keeps variables that it has just made."""
 
 
 def _references(value: Any) -> int:
@@ -62,7 +62,7 @@ _ONLY_REFERENCE = _calibrate([])
 
 def fresh(value: Any) -> Any:
     """Note an object that has just been made."""
-    if (region := active_region()) is not None and not isinstance(value, _IMMUTABLE):
+    if (region := active_region()) is not None and not isinstance(value, IMMUTABLE):
         region.adopt(value)
     return value
 
@@ -79,7 +79,7 @@ def own(mention: Any) -> None:
         fresh(name.owner)
 
 
-def _refusal(region: Region, effect: str, is_ours: bool) -> StagingError:
+def refusal(region: Region, effect: str, is_ours: bool) -> StagingError:
     if is_ours:
         return staging_error(
             f"{effect} under a tensor condition",
@@ -92,10 +92,10 @@ def _refusal(region: Region, effect: str, is_ours: bool) -> StagingError:
         fix="keep state in a tigon.Variable, draw from tigon.random, or do this outside and pass "
         "the value in or out",
     )
-    return StateCreated(*error.args) if region.trace.made_variables else error
+    return RunEagerly(*error.args) if region.trace.made_variables else error
 
 
-def _refuse_entangled(target: Any, effect: str, region: Region) -> None:
+def refuse_entangled(target: Any, effect: str, region: Region) -> None:
     if id(target) in region.trace.entangled:
         raise staging_error(
             f"{effect}, which may be one of several",
@@ -104,70 +104,15 @@ def _refuse_entangled(target: Any, effect: str, region: Region) -> None:
         )
 
 
-def _will_write(place: Place, effect: str) -> None:
-    if (region := active_region()) is not None:
-        _refuse_entangled(place.owner, effect, region)
-        if id(place.owner) not in region.trace.births:
-            raise _refusal(region, effect, is_ours=False)
-        region.will_write(place)
-
-
 def will_mutate(target: Any, effect: str) -> Any:
     """Allow a change that cannot be undone, if the object belongs to this very region."""
     if (region := active_region()) is not None:
-        _refuse_entangled(target, effect, region)
+        refuse_entangled(target, effect, region)
         birth = region.trace.births.get(id(target))
         if birth is None or birth.region is not region:
-            raise _refusal(region, effect, is_ours=birth is not None)
+            raise refusal(region, effect, is_ours=birth is not None)
         region.trace.irreversible.append(birth)
     return target
-
-
-def will_rebind(mention: Any, name: str) -> None:
-    """Before an assignment to a `nonlocal` or `global` name."""
-    if names := names_in(mention):
-        _will_write(names[0], f"`{name}` is assigned")
-    elif (region := active_region()) is not None:
-        raise _refusal(region, f"the global `{name}` is assigned", is_ours=False)
-
-
-def will_set_attribute(target: Any, name: str) -> Any:
-    effect = f"the attribute `{name}` of a {type(target).__name__} is assigned"
-    is_plain = type(target).__setattr__ in _PLAIN_SETTERS
-    if is_plain and not isinstance(getattr(type(target), name, None), property):
-        _will_write(Attribute(target, name), effect)
-        return target
-    return will_mutate(target, effect)
-
-
-def will_update_attribute(target: Any, name: str) -> Any:
-    will_update(getattr(will_set_attribute(target, name), name))
-    return target
-
-
-class Items:
-    """Stands in for the container in `container[key] = value` and its kin."""
-
-    def __init__(self, container: Any) -> None:
-        self._container = container
-
-    def __getitem__(self, key: Any) -> Any:
-        return will_update(self._container[key])  # Only `container[key] += ...` reads.
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        container, effect = (
-            self._container,
-            f"an item of a {type(self._container).__name__} is assigned",
-        )
-        if type(container) is dict or (type(container) is list and type(key) is int):
-            index = range(len(container))[key] if type(container) is list else key
-            _will_write(Entry(container, index, f"[{key!r}]"), effect)
-        elif not isinstance(container, (*_IMMUTABLE, StagedList)):
-            will_mutate(container, effect)
-        container[key] = value
-
-    def __delitem__(self, key: Any) -> None:
-        del will_mutate(self._container, "an item is deleted")[key]
 
 
 def will_update(value: Any) -> Any:
@@ -184,11 +129,15 @@ def checked(function: Any, region: Region) -> Callable[..., Any]:
         isinstance(function, types.BuiltinFunctionType | types.FunctionType)
         and function in _UNREPEATABLE
     ):
-        raise _refusal(region, f"`{name}` is called", is_ours=False)
+        raise refusal(region, f"`{name}` is called", is_ours=False)
     if getattr(function, "__module__", None) == "logging" and name in _LOG_LEVELS:
         return lambda *args, **options: call_later(function, args, options)
     if type(owner) is list and name == "append" and _may_stage(owner, region):
         return lambda item: _append(owner, item, region)
+    is_ordered = not any(outer.kind == "batch" for outer in region.ancestry())
+    if name == "append" and id(owner) in region.trace.append_only and is_ordered:
+        region.trace.appends = True
+        return lambda item: call_later(function, [item], {})
     if isinstance(owner, _STATEFUL) or (isinstance(owner, _CONTAINERS) and name in _MUTATORS):
         will_mutate(owner, f"`{name}` changes a {type(owner).__name__}")
     if function is np.random.default_rng or function in (random.Random, np.random.RandomState):
@@ -198,7 +147,7 @@ def checked(function: Any, region: Region) -> Callable[..., Any]:
 
 def _seeded(seed: tuple[Any, ...], options: dict[str, Any], region: Region) -> tuple[Any, ...]:
     if all(value is None for value in (*seed, *options.values())):
-        raise _refusal(region, "a generator without a seed is made", is_ours=False)
+        raise refusal(region, "a generator without a seed is made", is_ours=False)
     return seed
 
 

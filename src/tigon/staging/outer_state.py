@@ -39,12 +39,12 @@ def _as_seen(trace: Trace, index: int, value: Any) -> Any:
     if not (trace.guards.numbers and items) or (parts := tree.split(value)) is None:
         return value
     if id(value) not in trace.substitutes:
-        trace.substitutes[id(value)] = value
+        trace.substitutes[id(value)] = value, value
         seen = [_as_seen(trace, source, value[item]) for item, source in items.items()]
         if any(new is not old for new, old in zip(seen, parts[1], strict=True)):
             structure = tree.Structure(type(value), parts[0], (tree.LEAF,) * len(seen))
-            trace.substitutes[id(value)] = structure.build(seen)
-    return trace.substitutes[id(value)]
+            trace.substitutes[id(value)] = value, structure.build(seen)
+    return trace.substitutes[id(value)][1]
 
 
 def _is_plain_data(value: Any, depth: int = 4) -> bool:
@@ -55,24 +55,32 @@ def _is_plain_data(value: Any, depth: int = 4) -> bool:
     return depth > 0 and parts is not None and all(_is_plain_data(x, depth - 1) for x in parts[1])
 
 
-def _guarded(trace: Trace, key: Any, name: str, get: Any, value: Any, parent: int | None) -> Any:
+def _guarded(
+    trace: Trace, key: Any, name: str, get: Any, value: Any, parent: int | None, to_append: bool
+) -> Any:
+    if to_append and type(value) is list and id(value) not in trace.births:
+        trace.guards.add((key, "append"), name, lambda owner: get(owner) is value, True, parent)
+        trace.append_only[id(value)] = value
+        return value
     refuse_iterator(value)
     index = trace.guards.add(key, name, get, value, parent, may_widen=_is_plain_data(value))
     return _as_seen(trace, index, value)
 
 
-def outer(read: Any, name: str) -> Any:
+def outer(read: Any, name: str, to_append: bool = False) -> Any:
     """A global, built-in or closure variable, given as `lambda: name`."""
     value, region = read(), active_region()
     if region is None or (read.__closure__ and id(read.__closure__[0]) in region.trace.births):
         return value
     key = id(read.__closure__[0] if read.__closure__ else read.__globals__), name
-    return _guarded(region.trace, key, name, lambda _: read(), value, None)
+    if key in region.trace.outer_stores:
+        return value
+    return _guarded(region.trace, key, name, lambda _: read(), value, None, to_append)
 
 
 def source_of(trace: Trace, thing: Any, name: str) -> int | None:
     """The source of an object that the trace did not make. One that came unseen is held on to."""
-    if id(thing) in trace.births:
+    if id(thing) in trace.births or id(thing) in trace.argument_copies:
         return None
     index = trace.guards.index_of(thing)
     return (
@@ -137,15 +145,21 @@ def _read_method(name: str, owner: Any) -> Any:
     return getattr(getattr(owner, name, None), "__func__", MISSING)
 
 
-def attribute(target: Any, name: str, *default: Any) -> Any:
+def attribute(target: Any, name: str, *default: Any, to_append: bool = False) -> Any:
     """`getattr`."""
     region = active_region()
-    if region is None or isinstance(target, _UNGUARDED):
+    if (
+        region is None
+        or isinstance(target, _UNGUARDED)
+        or (id(target), name) in region.trace.outer_stores
+    ):
         return getattr(target, name, *default)
     defined = inspect.getattr_static(type(target), name, None)
     if isinstance(defined, property) and defined.fget is not None and not default:
         return region.trace.call(defined.fget)(target)
-    value = _guard_attribute(region.trace, target, name, getattr(target, name, MISSING))
+    value = _guard_attribute(
+        region.trace, target, name, getattr(target, name, MISSING), to_append=to_append
+    )
     return getattr(target, name, *default) if value is MISSING else value
 
 
@@ -153,7 +167,7 @@ _UNGUARDED = (ArrayMethods, np.ndarray, tuple, super, *CONSTANTS)
 
 
 def _guard_attribute(
-    trace: Trace, target: Any, name: str, value: Any, exactly: bool = False
+    trace: Trace, target: Any, name: str, value: Any, exactly: bool = False, to_append: bool = False
 ) -> Any:
     is_method = isinstance(value, types.MethodType) and value.__self__ is target
     if isinstance(target, types.ModuleType) and is_library_module(target):
@@ -174,5 +188,5 @@ def _guard_attribute(
     elif exactly:
         trace.guards.add(key, path, partial(_read_attribute, name), value, parent)
     else:
-        return _guarded(trace, key, path, partial(_read_attribute, name), value, parent)
+        return _guarded(trace, key, path, partial(_read_attribute, name), value, parent, to_append)
     return value

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
 from types import CellType
 from typing import Any
 
@@ -35,6 +36,14 @@ class Place:
 
     def set(self, value: Any) -> None:
         raise NotImplementedError
+
+    def saved(self) -> Callable[[], None]:
+        """A function that puts the place back as it is now."""
+        return partial(self.set, self.get())
+
+    def setter(self) -> Callable[[Any, Any], None]:
+        """A function that sets the same place of any given owner."""
+        return lambda _, value: self.set(value)
 
 
 class Name(Place):
@@ -78,6 +87,14 @@ class Attribute(Place):
             with contextlib.suppress(AttributeError):
                 object.__delattr__(self.owner, self.name)
 
+    def saved(self) -> Callable[[], None]:
+        is_inherited = self.name not in getattr(self.owner, "__dict__", (self.name,))
+        return partial(self.set, UNBOUND) if is_inherited else super().saved()
+
+    def setter(self) -> Callable[[Any, Any], None]:
+        name = self.name
+        return lambda owner, value: Attribute(owner, name).set(value)
+
 
 class Entry(Place):
     """`table[index]`. By default the table is the owner."""
@@ -99,3 +116,7 @@ class Entry(Place):
             self._table.pop(self._index, None)
         else:
             self._table[self._index] = value
+
+    def setter(self) -> Callable[[Any, Any], None]:
+        index, name = self._index, self.name
+        return lambda table, value: Entry(table, index, name).set(value)

@@ -68,6 +68,14 @@ def stage_raise(error: Exception) -> None:
         Location(frames[-1].filename, frames[-1].lineno or 0, frames[-1].name) if frames else None
     )
     trace, args = current_region().trace, Deferred((error.args, vars(error)))
+    if trace.outer_stores:
+        name = next(iter(trace.outer_stores.values())).place.name
+        raise staging_error(
+            f"{type(error).__name__} may be raised after `{name}` has been assigned",
+            cause="compiled code stores Python state only when it returns",
+            fix="check before the assignment, or keep that state in a tigon.Variable",
+            location=location,
+        ) from error
     written = trace.written_variables()
     # The compiled function keeps the error, and must not keep the frames' objects alive with it.
     error.__traceback__ = error.__context__ = None

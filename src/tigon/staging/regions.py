@@ -32,6 +32,15 @@ class Birth(NamedTuple):
     time: int
 
 
+class OuterStore(NamedTuple):
+    """A place from outside that the function assigns to."""
+
+    place: Place
+    source: int | None
+    """Of its owner, if that may be another object in a later call."""
+    restore: Callable[[], None]
+
+
 @dataclass
 class Trace:
     guards: Guards
@@ -49,8 +58,13 @@ class Trace:
     variables: dict[int, Tensor] = field(default_factory=dict)
     variable_inputs: list[tuple[Variable, Tensor]] = field(default_factory=list)
     number_inputs: dict[int, Tensor] = field(default_factory=dict)
-    substitutes: dict[int, Any] = field(default_factory=dict)
-    """Copies of containers from outside, with inputs in place of the numbers that keep changing."""
+    substitutes: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    """Containers from outside, and copies with inputs in place of numbers that keep changing."""
+    argument_copies: dict[int, object] = field(default_factory=dict)
+    outer_stores: dict[Hashable, OuterStore] = field(default_factory=dict)
+    append_only: dict[int, list[Any]] = field(default_factory=dict)
+    """Lists from outside that are named just to append to them, and so need no guard."""
+    appends: bool = False
     entangled: dict[int, object] = field(default_factory=dict)
     """Containers that, on some path, are the same object as another."""
     made_variables: bool = False

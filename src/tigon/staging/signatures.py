@@ -105,7 +105,9 @@ class InputSignature:
 
     def slots(self) -> dict[int, Slot]:
         specs = [spec for leaves, _ in self._specs for spec in leaves]
-        return {n: Slot(TensorType(spec.dtype, spec.shape)) for n, spec in enumerate(specs)}
+        # `tigon.tf` has specs of any rank. Such an argument is traced like one without a spec.
+        ranked = {n: spec for n, spec in enumerate(specs) if spec.shape is not None}
+        return {n: Slot(TensorType(spec.dtype, spec.shape)) for n, spec in ranked.items()}
 
     def convert(self, args: Sequence[Any], names: Sequence[str]) -> tuple[Any, ...]:
         if len(args) < len(self._specs):

@@ -12,6 +12,7 @@ from tigon.staging.syntax.names import (
     at,
     bound,
     hook,
+    hook_value,
     in_scope,
     load,
     mention,
@@ -36,6 +37,8 @@ class ExpressionConverter(ast.NodeTransformer):
     def __init__(self, class_name: str | None) -> None:
         self._class_name = class_name
         self.namespaces: list[Namespace] = []
+        self._appended: ast.expr | None = None
+        """The `x` of the `x.append(...)` that is being visited."""
 
     @contextmanager
     def inside(self, namespace: Namespace) -> Iterator[None]:
@@ -77,7 +80,11 @@ class ExpressionConverter(ast.NodeTransformer):
             return node
         if any(node.id in namespace.local for namespace in self.namespaces):
             return hook("load", node)
-        return hook("outer", thunk(node), ast.Constant(node.id))
+        return self._read(node, "outer", thunk(node), ast.Constant(node.id))
+
+    def _read(self, node: ast.expr, name: str, *args: ast.expr) -> ast.expr:
+        flags = [ast.keyword("to_append", ast.Constant(True))] if node is self._appended else []
+        return ast.Call(hook_value(name), list(args), flags)
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.AST:
         if not self._binds_by_hook(node):
@@ -87,9 +94,11 @@ class ExpressionConverter(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         if isinstance(node.value, ast.Name) and node.value.id == HOOKS:
             return node
+        appended = self._appended
         target, name = self.visit(node.value), self.mangled(node.attr)
+        self._appended = appended
         if isinstance(node.ctx, ast.Load):
-            return hook("load", hook("attribute", target, name))
+            return hook("load", self._read(node, "attribute", target, name))
         node.value = hook("will_set_attribute", target, name)
         return at(node, node)
 
@@ -110,6 +119,12 @@ class ExpressionConverter(ast.NodeTransformer):
             node.args[0] = ast.copy_location(
                 ast.ListComp(generator.elt, generator.generators), generator
             )
+        appended = (
+            node.func.value
+            if isinstance(node.func, ast.Attribute) and node.func.attr == "append"
+            else None
+        )
+        self._appended = appended
         self.generic_visit(node)
         node.func = at(node, hook("resolve", node.func))
         return hook("maybe_fresh", node)

@@ -92,7 +92,7 @@ def mention(names: Iterable[str]) -> ast.expr:
 def at(model: ast.AST, node: N) -> N:
     """Put new syntax on the first line of `model`."""
     for inner in ast.walk(node):
-        if isinstance(inner, ast.expr | ast.stmt) and not hasattr(inner, "lineno"):
+        if isinstance(inner, ast.expr | ast.stmt | ast.keyword) and not hasattr(inner, "lineno"):
             inner.lineno = inner.end_lineno = getattr(model, "lineno", 1)
             inner.col_offset = inner.end_col_offset = getattr(model, "col_offset", 0)
     return node

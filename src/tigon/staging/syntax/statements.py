@@ -115,7 +115,7 @@ class Converter(ExpressionConverter):
 
     def _rebinding(self, nodes: Sequence[ast.AST]) -> Block:
         names = sorted(bound(nodes) & self.namespaces[-1].outer)
-        return [ast.Expr(hook("will_rebind", mention([n]), ast.Constant(n))) for n in names]
+        return [ast.Expr(hook("will_rebind", thunk(load(n)), ast.Constant(n))) for n in names]
 
     def _declaration(self, node: ast.Global | ast.Nonlocal) -> ast.stmt:
         return ast.Pass()  # It has moved to the top of the function.

@@ -1,0 +1,101 @@
+"""Assignments to attributes, items, and `global` and `nonlocal` names.
+
+One to an object from outside is undone when the trace ends. Its value becomes a result of the
+compiled function, which each call then stores.
+"""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from typing import Any
+
+from tigon.core import tree
+from tigon.graph.builder import Symbol
+from tigon.staging import outer_state
+from tigon.staging.guards import MISSING
+from tigon.staging.lists import StagedList
+from tigon.staging.mutation import IMMUTABLE, refusal, refuse_entangled, will_mutate, will_update
+from tigon.staging.places import UNBOUND, Attribute, Entry, Place, names_in
+from tigon.staging.regions import OuterStore, Region, active_region
+
+_PLAIN_SETTERS: tuple[Any, ...] = (object.__setattr__, types.SimpleNamespace.__setattr__)
+
+
+def _will_write(place: Place, effect: str, read: Callable[[], Any], by_source: bool = True) -> None:
+    """`read` gives the place's value as staged code sees it, and guards it."""
+    if (region := active_region()) is None:
+        return
+    refuse_entangled(place.owner, effect, region)
+    trace = region.trace
+    if id(place.owner) not in trace.births and place.key not in trace.outer_stores:
+        source = _source_of_owner(place, effect, region) if by_source else None
+        if id(place.owner) not in trace.births:
+            restore, seen = place.saved(), read()
+            trace.outer_stores[place.key] = OuterStore(place, source, restore)
+            place.set(UNBOUND if seen is MISSING else seen)
+    region.will_write(place)
+
+
+def _source_of_owner(place: Place, effect: str, region: Region) -> int | None:
+    trace, owner = region.trace, place.owner
+    if id(owner) in trace.argument_copies:
+        raise refusal(region, effect, is_ours=False)
+    for original, copy in trace.substitutes.values():
+        if copy is owner:
+            return trace.guards.index_of(original)
+    is_untouched = not any(store.place.owner is owner for store in trace.outer_stores.values())
+    if is_untouched and any(isinstance(leaf, Symbol) for leaf in tree.flatten(owner)[0]):
+        trace.root.adopt(owner)  # Library code has made it, during the trace.
+    return outer_state.source_of(trace, owner, type(owner).__name__)
+
+
+def will_rebind(read: Any, name: str) -> None:
+    """Before an assignment to a `nonlocal` or `global` name. `read` is `lambda: name`."""
+    place = names_in(read)[0] if read.__closure__ else Entry(read.__globals__, name, name)
+
+    def guarded() -> Any:
+        return UNBOUND if place.get() is UNBOUND else outer_state.outer(read, name)
+
+    _will_write(place, f"`{name}` is assigned", guarded, by_source=False)
+
+
+def will_set_attribute(target: Any, name: str) -> Any:
+    effect = f"the attribute `{name}` of a {type(target).__name__} is assigned"
+    if isinstance(getattr(type(target), name, None), property) or isinstance(target, IMMUTABLE):
+        return will_mutate(target, effect)
+    if type(target).__setattr__ not in _PLAIN_SETTERS:
+        return will_mutate(target, effect)
+    _will_write(
+        Attribute(target, name), effect, lambda: outer_state.attribute(target, name, MISSING)
+    )
+    return target
+
+
+def will_update_attribute(target: Any, name: str) -> Any:
+    will_update(getattr(will_set_attribute(target, name), name))
+    return target
+
+
+class Items:
+    """Stands in for the container in `container[key] = value` and its kin."""
+
+    def __init__(self, container: Any) -> None:
+        self._container = container
+
+    def __getitem__(self, key: Any) -> Any:
+        return will_update(self._container[key])  # Only `container[key] += ...` reads.
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        container = self._container
+        effect = f"an item of a {type(container).__name__} is assigned"
+        if type(container) is dict or (type(container) is list and type(key) is int):
+            index = range(len(container))[key] if type(container) is list else key
+            place = Entry(container, index, f"[{key!r}]")
+            _will_write(place, effect, place.get)  # A container is guarded with its items.
+        elif not isinstance(container, (*IMMUTABLE, StagedList)):
+            will_mutate(container, effect)
+        container[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del will_mutate(self._container, "an item is deleted")[key]
