@@ -1,0 +1,371 @@
+"""TensorFlow's functions that make, reshape and index tensors."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+from typing import Any
+
+import tigon as tg
+from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.ops.checks import raise_if
+from tigon.ops.conversion import is_weak
+from tigon.tf import math
+from tigon.tf.errors import InvalidArgumentError
+from tigon.tf.tensors import axes, convert_to_tensor, op, operands, sizes
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether `x` is a tensor or a variable."""
+    return isinstance(x, ArrayMethods) and not is_weak(x)
+
+
+@op
+def cast(x: Any, dtype: Any) -> Tensor:
+    """Convert to another dtype."""
+    return tg.astype(convert_to_tensor(x), dtype)
+
+
+@op
+def identity(input: Any) -> Tensor:
+    """The same values."""
+    return convert_to_tensor(input)
+
+
+@op
+def stop_gradient(input: Any) -> Any:
+    """The same values, as constants for every derivative."""
+    return tg.stop_gradient(convert_to_tensor(input))
+
+
+@op
+def shape(input: Any, out_type: Any = None) -> Tensor:
+    """The dimensions, as a vector."""
+    return tg.asarray(list(convert_to_tensor(input).shape), out_type or tg.int32)
+
+
+@op
+def size(input: Any, out_type: Any = None) -> Tensor:
+    """The number of elements."""
+    return tg.asarray(convert_to_tensor(input).size, out_type or tg.int32)
+
+
+@op
+def rank(input: Any) -> Tensor:
+    """The number of axes."""
+    return tg.asarray(convert_to_tensor(input).ndim, tg.int32)
+
+
+@op
+def zeros(shape: Any, dtype: Any = tg.float32) -> Tensor:
+    """Zeros."""
+    return tg.zeros(sizes(shape), dtype)
+
+
+@op
+def ones(shape: Any, dtype: Any = tg.float32) -> Tensor:
+    """Ones."""
+    return tg.ones(sizes(shape), dtype)
+
+
+@op
+def fill(dims: Any, value: Any) -> Tensor:
+    """One value everywhere."""
+    return tg.broadcast_to(convert_to_tensor(value), sizes(dims))
+
+
+@op
+def zeros_like(input: Any, dtype: Any = None) -> Tensor:
+    """Zeros in the shape of `input`."""
+    return tg.zeros_like(convert_to_tensor(input), dtype)
+
+
+@op
+def ones_like(input: Any, dtype: Any = None) -> Tensor:
+    """Ones in the shape of `input`."""
+    return tg.ones_like(convert_to_tensor(input), dtype)
+
+
+@op
+def eye(
+    num_rows: Any, num_columns: Any = None, batch_shape: Any = None, dtype: Any = tg.float32
+) -> Tensor:
+    """Identity matrices."""
+    matrix = tg.eye(sizes(num_rows), sizes(num_columns), dtype=dtype)
+    return (
+        matrix
+        if batch_shape is None
+        else tg.broadcast_to(matrix, [*sizes(batch_shape), *matrix.shape])
+    )
+
+
+@op
+def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> Tensor:
+    """The values from `start` up to but not including `limit`, `delta` apart."""
+    bounds = [0, start, delta] if limit is None else [start, limit, delta]
+    order = [tg.int32, tg.int64, tg.float32, tg.float64]
+    widest = max((convert_to_tensor(bound).dtype for bound in bounds), key=order.index)
+    return tg.arange(*sizes(bounds), dtype=dtype or widest)
+
+
+@op
+def linspace(start: Any, stop: Any, num: Any) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`."""
+    start, stop = operands(start, stop)
+    return tg.linspace(start, stop, sizes(num), start.dtype if start.dtype.kind == "f" else None)
+
+
+@op
+def one_hot(
+    indices: Any,
+    depth: Any,
+    on_value: Any = None,
+    off_value: Any = None,
+    axis: Any = None,
+    dtype: Any = None,
+) -> Tensor:
+    """`on_value` at each index along a new axis, and `off_value` elsewhere."""
+    given = [value for value in (on_value, off_value) if value is not None]
+    dtype = dtype or (convert_to_tensor(given[0]).dtype if given else tg.float32)
+    chosen = convert_to_tensor(indices)[..., None] == tg.arange(sizes(depth))
+    on, off = 1 if on_value is None else on_value, 0 if off_value is None else off_value
+    hot = tg.where(chosen, tg.asarray(on, dtype), tg.asarray(off, dtype))
+    return hot if axis is None else tg.moveaxis(hot, -1, axis)
+
+
+@op
+def reshape(tensor: Any, shape: Any) -> Tensor:
+    """The same elements in a new shape."""
+    x, dims = convert_to_tensor(tensor), sizes(shape)
+    if isinstance(dims, list) and any(isinstance(dim, Tensor) for dim in dims):
+        # The -1 may be among those that are known only at run time.
+        rest = tg.prod(tg.abs(tg.stack([tg.asarray(dim, tg.int64) for dim in dims])))
+        missing = x.size // tg.maximum(rest, 1)
+        dims = [
+            tg.where(dim == -1, missing, dim) if isinstance(dim, Tensor) else dim for dim in dims
+        ]
+    return tg.reshape(x, dims)
+
+
+@op
+def transpose(a: Any, perm: Any = None) -> Tensor:
+    """Reorder the axes; by default, reverse them."""
+    x = convert_to_tensor(a)
+    return tg.permute_dims(x, builtins.range(x.ndim)[::-1] if perm is None else sizes(perm))
+
+
+@op
+def expand_dims(input: Any, axis: Any) -> Tensor:
+    """Insert an axis of size 1."""
+    return tg.expand_dims(convert_to_tensor(input), axes(axis))
+
+
+@op
+def squeeze(input: Any, axis: Any = None) -> Tensor:
+    """Remove these axes of size 1; by default, all of them."""
+    x = convert_to_tensor(input)
+    return tg.squeeze(
+        x, [a for a, dim in enumerate(x.shape) if dim == 1] if axis is None else axes(axis)
+    )
+
+
+@op
+def broadcast_to(input: Any, shape: Any) -> Tensor:
+    """Repeat along new axes and axes of size 1."""
+    return tg.broadcast_to(convert_to_tensor(input), sizes(shape))
+
+
+def _parts(values: Any) -> Any:
+    return operands(*values) if isinstance(values, list | tuple) and values else values
+
+
+@op
+def concat(values: Any, axis: Any) -> Tensor:
+    """Join along an existing axis."""
+    return (
+        convert_to_tensor(values) if is_tensor(values) else tg.concat(_parts(values), sizes(axis))
+    )
+
+
+@op
+def stack(values: Any, axis: int = 0) -> Tensor:
+    """Join along a new axis."""
+    return tg.stack(_parts(values), axis)
+
+
+@op
+def unstack(value: Any, num: int | None = None, axis: int = 0) -> list[Tensor]:
+    """The slices along an axis."""
+    rows = tg.moveaxis(convert_to_tensor(value), axis, 0)
+    return list(rows if num is None else tg.reshape(rows, [num, *rows.shape[1:]]))
+
+
+@op
+def split(value: Any, num_or_size_splits: Any, axis: int = 0) -> list[Tensor]:
+    """Cut along an axis, into so many equal parts or into parts of these sizes."""
+    x, lengths = convert_to_tensor(value), sizes(num_or_size_splits)
+    total = x.shape[axis]
+    if isinstance(lengths, int):
+        lengths = [total // lengths] * lengths
+    elif -1 in lengths:
+        lengths[lengths.index(-1)] = total - sum(lengths) - 1
+    raise_if(
+        sum(lengths) != total, InvalidArgumentError(f"split: cannot cut {x.type} into such parts")
+    )
+    ends = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+    return [x[(*[builtins.slice(None)] * (axis % x.ndim), builtins.slice(*pair))] for pair in ends]
+
+
+@op
+def slice(input_: Any, begin: Any, size: Any) -> Tensor:
+    """The block of this size that starts at `begin`. A size of -1 takes all the rest."""
+    x, key = convert_to_tensor(input_), []
+    for start, count, dim in zip(sizes(begin), sizes(size), x.shape, strict=True):
+        stop = dim if isinstance(count, int) and count == -1 else start + count
+        raise_if(
+            (start < 0) | (stop > dim) | (stop < start),
+            InvalidArgumentError(f"slice: outside {x.type}"),
+        )
+        key.append(builtins.slice(start, stop))
+    return x[tuple(key)]
+
+
+@op
+def tile(input: Any, multiples: Any) -> Tensor:
+    """Repeat the whole tensor along each axis."""
+    return tg.tile(convert_to_tensor(input), tuple(sizes(multiples)))
+
+
+@op
+def repeat(input: Any, repeats: Any, axis: int | None = None) -> Tensor:
+    """Repeat each element."""
+    return tg.repeat(convert_to_tensor(input), sizes(repeats), axis)
+
+
+@op
+def reverse(tensor: Any, axis: Any) -> Tensor:
+    """Reverse these axes."""
+    return tg.flip(convert_to_tensor(tensor), axes(axis))
+
+
+@op
+def roll(input: Any, shift: Any, axis: Any) -> Tensor:
+    """Rotate the elements along these axes."""
+    return tg.roll(convert_to_tensor(input), axes(shift), axes(axis))
+
+
+@op
+def pad(tensor: Any, paddings: Any, mode: str = "CONSTANT", constant_values: Any = 0) -> Tensor:
+    """Extend each axis at both ends, by "CONSTANT", "REFLECT" or "SYMMETRIC"."""
+    x = convert_to_tensor(tensor)
+    return tg.pad(x, sizes(paddings), mode.lower(), constant_values=constant_values)
+
+
+def _checked(indices: Any, size: Any) -> Tensor:
+    """TensorFlow does not count negative indices from the end."""
+    index = convert_to_tensor(indices)
+    raise_if((index < 0) | (index >= size), InvalidArgumentError("an index is out of range"))
+    return index
+
+
+@op
+def gather(
+    params: Any, indices: Any, validate_indices: Any = None, axis: Any = None, batch_dims: int = 0
+) -> Tensor:
+    """The slices at these indices along an axis. The first `batch_dims` axes go together."""
+    x = convert_to_tensor(params)
+    axis = (batch_dims if axis is None else sizes(axis)) % max(x.ndim, 1)
+    index = _checked(indices, x.shape[axis])
+    if batch_dims < 0:
+        raise ValueError("gather: `batch_dims` must not be negative")
+    if not batch_dims:
+        return tg.take(x, index, axis)
+    rows = [
+        tg.expand_dims(tg.arange(x.shape[a]), builtins.range(1, index.ndim - a))
+        for a in builtins.range(batch_dims)
+    ]
+    picked = tg.moveaxis(x, axis, batch_dims)[(*rows, index)]
+    between = builtins.range(index.ndim, index.ndim + axis - batch_dims)
+    return tg.moveaxis(picked, tuple(between), tuple(builtins.range(batch_dims, axis)))
+
+
+def _coordinates(x: Tensor, indices: Any) -> tuple[Tensor, ...]:
+    index = convert_to_tensor(indices)
+    return tuple(_checked(index[..., a], x.shape[a]) for a in builtins.range(index.shape[-1]))
+
+
+@op
+def gather_nd(params: Any, indices: Any) -> Tensor:
+    """The slices at the coordinates that the last axis of `indices` holds."""
+    x = convert_to_tensor(params)
+    return x[_coordinates(x, indices)]
+
+
+@op
+def tensor_scatter_nd_update(tensor: Any, indices: Any, updates: Any) -> Any:
+    """A copy with the slices at these coordinates replaced."""
+    x, updates = operands(tensor, updates)
+    return x.at[_coordinates(x, indices)].set(updates)
+
+
+@op
+def tensor_scatter_nd_add(tensor: Any, indices: Any, updates: Any) -> Any:
+    """A copy with `updates` added to the slices at these coordinates."""
+    x, updates = operands(tensor, updates)
+    return x.at[_coordinates(x, indices)].add(updates)
+
+
+@op
+def scatter_nd(indices: Any, updates: Any, shape: Any) -> Any:
+    """Zeros, with `updates` added at these coordinates."""
+    updates = convert_to_tensor(updates)
+    return tensor_scatter_nd_add(zeros(shape, updates.dtype), indices, updates)
+
+
+@op
+def where(condition: Any, x: Any = None, y: Any = None) -> Tensor:
+    """`x` where the condition holds and `y` elsewhere; without them, the coordinates where so."""
+    if x is None and y is None:
+        return tg.stack(tg.nonzero(convert_to_tensor(condition)), 1)
+    return tg.where(condition, *operands(x, y))
+
+
+@op
+def boolean_mask(tensor: Any, mask: Any, axis: int | None = None) -> Tensor:
+    """The slices where the mask holds."""
+    return convert_to_tensor(tensor)[
+        (*[builtins.slice(None)] * (axis or 0), tg.asarray(mask, tg.bool))
+    ]
+
+
+@op
+def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Any:
+    """Limit the elements to a range."""
+    return math.maximum(math.minimum(convert_to_tensor(t), clip_value_max), clip_value_min)
+
+
+def _is_descending(direction: str) -> bool:
+    if direction not in ("ASCENDING", "DESCENDING"):
+        raise ValueError(f'direction must be "ASCENDING" or "DESCENDING", got {direction!r}')
+    return direction == "DESCENDING"
+
+
+@op
+def sort(values: Any, axis: int = -1, direction: str = "ASCENDING") -> Tensor:
+    """Sort along an axis."""
+    return tg.sort(convert_to_tensor(values), axis, descending=_is_descending(direction))
+
+
+@op
+def argsort(
+    values: Any, axis: int = -1, direction: str = "ASCENDING", stable: bool = False
+) -> Tensor:
+    """The indices that sort along an axis."""
+    order = tg.argsort(convert_to_tensor(values), axis, descending=_is_descending(direction))
+    return tg.astype(order, tg.int32)
+
+
+@op
+def meshgrid(*args: Any, indexing: str = "xy") -> list[Tensor]:
+    """Coordinate grids from vectors."""
+    return list(tg.meshgrid(*map(convert_to_tensor, args), indexing=indexing))

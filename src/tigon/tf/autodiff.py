@@ -1,0 +1,5 @@
+"""`tf.autodiff`."""
+
+from tigon import ForwardAccumulator, GradientTape
+
+__all__ = ["ForwardAccumulator", "GradientTape"]

@@ -1,0 +1,73 @@
+"""`tf.function` and `tf.TensorSpec`."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from tigon.core import types
+from tigon.core.dtypes import as_dtype, float32
+from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.ops.conversion import asarray
+from tigon.staging.function import StagedFunction
+from tigon.staging.signatures import InputSignature
+from tigon.tf.control import numbers_as_tensors
+
+# None of these changes a result.
+_HINTS = {
+    *("autograph", "jit_compile", "reduce_retracing", "experimental_autograph_options"),
+    *("experimental_attributes", "experimental_compile", "experimental_follow_type_hints"),
+    *("experimental_implements", "experimental_relax_shapes"),
+}
+
+
+class TensorSpec(types.TensorSpec):
+    """Describes a tensor argument, float32 by default. A shape of None admits any rank."""
+
+    def __init__(self, shape: Any, dtype: Any = float32, name: str | None = None) -> None:
+        super().__init__(() if shape is None else shape, dtype)
+        if shape is None:
+            object.__setattr__(self, "shape", None)
+        object.__setattr__(self, "name", name)
+
+
+class _Signature(InputSignature):
+    def fit(self, value: Any, spec: types.TensorSpec, name: str) -> Tensor:
+        is_typed = isinstance(value, ArrayMethods | np.ndarray | np.generic)
+        if is_typed and value.dtype.kind == spec.dtype.kind == "f":
+            value = asarray(value, spec.dtype)
+        elif isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "iu":
+            value = value.tolist() if value.size else value.astype(as_dtype(spec.dtype))
+        if spec.shape is None:
+            spec = types.TensorSpec([None] * asarray(value).ndim, spec.dtype)
+        return super().fit(value, spec, name)
+
+
+class Function(StagedFunction):
+    """As in TensorFlow, a Python number in the result comes back as a tensor."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        result = super().__call__(*args, **kwargs)
+        return result if type(result) is Tensor else numbers_as_tensors(result)
+
+    @property
+    def python_function(self) -> Any:
+        """The function that is staged."""
+        return self._f
+
+    def experimental_get_tracing_count(self) -> int:
+        """`trace_count`."""
+        return self.trace_count
+
+
+def function(func: Any = None, input_signature: Any = None, **options: Any) -> Any:
+    """`tigon.function`, with TensorFlow's options. A float argument is cast to its spec's dtype."""
+    if unknown := sorted(options.keys() - _HINTS):
+        raise TypeError(f"function() got an unexpected keyword argument {unknown[0]!r}")
+    if func is None:
+        return functools.partial(function, input_signature=input_signature)
+    return Function(
+        func, None if input_signature is None else _Signature(input_signature), "native"
+    )

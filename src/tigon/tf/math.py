@@ -1,0 +1,257 @@
+"""`tf.math`."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import tigon as tg
+from tigon.core.tensor import Tensor
+from tigon.tf.tensors import (
+    Op,
+    activation,
+    axes,
+    binary,
+    convert_to_tensor,
+    op,
+    operands,
+    sizes,
+    unary,
+)
+
+abs = unary(tg.abs, "The absolute value.")
+acos = unary(tg.acos, "The inverse cosine.")
+acosh = unary(tg.acosh, "The inverse hyperbolic cosine.")
+asin = unary(tg.asin, "The inverse sine.")
+asinh = unary(tg.asinh, "The inverse hyperbolic sine.")
+atan = unary(tg.atan, "The inverse tangent.")
+atanh = unary(tg.atanh, "The inverse hyperbolic tangent.")
+ceil = unary(tg.ceil, "Round up.")
+cos = unary(tg.cos, "The cosine.")
+cosh = unary(tg.cosh, "The hyperbolic cosine.")
+digamma = unary(tg.special.digamma, "The derivative of `lgamma`.")
+erf = unary(tg.special.erf, "The error function.")
+erfc = unary(tg.special.erfc, "`1 - erf(x)`.")
+exp = unary(tg.exp, "The exponential.")
+expm1 = unary(tg.expm1, "`exp(x) - 1`.")
+floor = unary(tg.floor, "Round down.")
+is_finite = unary(tg.isfinite, "Whether each element is neither NaN nor infinite.")
+is_inf = unary(tg.isinf, "Whether each element is infinite.")
+is_nan = unary(tg.isnan, "Whether each element is NaN.")
+lgamma = unary(tg.special.lgamma, "The logarithm of the gamma function's magnitude.")
+log = unary(tg.log, "The natural logarithm.")
+log1p = unary(tg.log1p, "`log(1 + x)`.")
+log_sigmoid = unary(tg.nn.log_sigmoid, "`log(sigmoid(x))`.")
+logical_not = unary(tg.logical_not, "`not x`.")
+negative = unary(tg.negative, "`-x`.")
+reciprocal = unary(tg.reciprocal, "`1 / x`.")
+round = unary(tg.round, "Round to the nearest integer, and a tie to the even one.")
+rsqrt = unary(lambda x: 1 / tg.sqrt(x), "`1 / sqrt(x)`.")
+sigmoid = unary(tg.nn.sigmoid, "`1 / (1 + exp(-x))`.")
+sign = unary(tg.sign, "-1, 0 or 1.")
+sin = unary(tg.sin, "The sine.")
+sinh = unary(tg.sinh, "The hyperbolic sine.")
+softplus = activation(tg.nn.softplus, "`log(1 + exp(x))`.")
+sqrt = unary(tg.sqrt, "The square root.")
+square = unary(tg.square, "`x * x`.")
+tan = unary(tg.tan, "The tangent.")
+tanh = unary(tg.tanh, "The hyperbolic tangent.")
+
+add = binary(tg.add, "`x + y`.")
+divide = truediv = binary(tg.divide, "`x / y`.")
+divide_no_nan = binary(
+    lambda x, y: tg.where(y == 0, 0, x / tg.where(y == 0, 1, y)), "`x / y`, or 0 where `y` is 0."
+)
+equal = binary(tg.equal, "`x == y`.")
+floordiv = binary(tg.floor_divide, "`x // y`.")
+floormod = mod = binary(tg.remainder, "`x % y`.")
+greater = binary(tg.greater, "`x > y`.")
+greater_equal = binary(tg.greater_equal, "`x >= y`.")
+less = binary(tg.less, "`x < y`.")
+less_equal = binary(tg.less_equal, "`x <= y`.")
+logical_and = binary(tg.logical_and, "`x and y`.")
+logical_or = binary(tg.logical_or, "`x or y`.")
+logical_xor = binary(tg.logical_xor, "Whether exactly one holds.")
+# At a tie, TensorFlow gives the whole gradient to `x`.
+maximum = binary(lambda x, y: tg.where((x >= y) | (x != x), x, y), "The larger of the two.")
+minimum = binary(lambda x, y: tg.where((x <= y) | (x != x), x, y), "The smaller of the two.")
+multiply = binary(tg.multiply, "`x * y`.")
+not_equal = binary(tg.not_equal, "`x != y`.")
+pow = binary(tg.pow, "`x ** y`.")
+squared_difference = binary(lambda x, y: tg.square(x - y), "`(x - y) ** 2`.")
+subtract = binary(tg.subtract, "`x - y`.")
+xlogy = binary(tg.special.xlogy, "`x * log(y)`, or 0 where `x` is 0.")
+
+
+def _reduction(function: Op, summary: str) -> Op:
+    def reduce(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+        x = convert_to_tensor(input_tensor)
+        return tg.astype(function(x, axes(axis), keepdims=keepdims), x.dtype)
+
+    reduce.__doc__ = summary
+    return op(reduce)
+
+
+reduce_all = _reduction(tg.all, "Whether all elements hold.")
+reduce_any = _reduction(tg.any, "Whether any element holds.")
+reduce_logsumexp = _reduction(tg.special.logsumexp, "`log(sum(exp(x)))`, without overflow.")
+reduce_max = _reduction(tg.max, "The largest element.")
+reduce_mean = _reduction(tg.mean, "The mean. That of integers is truncated.")
+reduce_min = _reduction(tg.min, "The smallest element.")
+reduce_prod = _reduction(tg.prod, "The product.")
+reduce_std = _reduction(tg.std, "The standard deviation.")
+reduce_sum = _reduction(tg.sum, "The sum.")
+reduce_variance = _reduction(tg.var, "The variance.")
+
+
+@op
+def atan2(y: Any, x: Any) -> Tensor:
+    """The angle of the point `(x, y)`."""
+    return tg.atan2(*operands(y, x))
+
+
+@op
+def add_n(inputs: Any) -> Tensor:
+    """The sum of a list of tensors."""
+    return functools.reduce(tg.add, operands(*inputs))
+
+
+@op
+def argmax(input: Any, axis: Any = None, output_type: Any = tg.int64) -> Tensor:
+    """The index of the largest element along an axis, by default the first."""
+    return tg.astype(tg.argmax(convert_to_tensor(input), sizes(axis) or 0), output_type)
+
+
+@op
+def argmin(input: Any, axis: Any = None, output_type: Any = tg.int64) -> Tensor:
+    """The index of the smallest element along an axis, by default the first."""
+    return tg.astype(tg.argmin(convert_to_tensor(input), sizes(axis) or 0), output_type)
+
+
+@op
+def count_nonzero(
+    input: Any, axis: Any = None, keepdims: Any = None, dtype: Any = tg.int64
+) -> Tensor:
+    """How many elements are not zero."""
+    return tg.sum(convert_to_tensor(input) != 0, axes(axis), dtype=dtype, keepdims=bool(keepdims))
+
+
+def _scan(function: Op, summary: str) -> Op:
+    def scan(x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
+        x, axis = convert_to_tensor(x), sizes(axis)
+        y = function(
+            tg.flip(x, axis) if reverse else x, axis, dtype=x.dtype, include_initial=exclusive
+        )
+        if exclusive:
+            y = y[(*[slice(None)] * (axis % x.ndim), slice(-1))]
+        return tg.flip(y, axis) if reverse else tg.asarray(y)
+
+    scan.__doc__ = summary
+    return op(scan)
+
+
+cumsum = _scan(tg.cumulative_sum, "The running sum along an axis.")
+cumprod = _scan(tg.cumulative_prod, "The running product along an axis.")
+
+
+@op
+def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12) -> Tensor:
+    """Scale to length one along these axes."""
+    x = convert_to_tensor(x)
+    return tg.divide(x, tg.sqrt(tg.maximum(tg.sum(x * x, axes(axis), keepdims=True), epsilon)))
+
+
+@op
+def softmax(logits: Any, axis: Any = None) -> Tensor:
+    """`exp(logits)`, scaled to sum to one along an axis, by default the last."""
+    return tg.nn.softmax(convert_to_tensor(logits), -1 if axis is None else sizes(axis))
+
+
+@op
+def log_softmax(logits: Any, axis: Any = None) -> Tensor:
+    """The logarithm of `softmax`."""
+    return tg.nn.log_softmax(convert_to_tensor(logits), -1 if axis is None else sizes(axis))
+
+
+__all__ = [
+    "abs",
+    "acos",
+    "acosh",
+    "add",
+    "add_n",
+    "argmax",
+    "argmin",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "ceil",
+    "cos",
+    "cosh",
+    "count_nonzero",
+    "cumprod",
+    "cumsum",
+    "digamma",
+    "divide",
+    "divide_no_nan",
+    "equal",
+    "erf",
+    "erfc",
+    "exp",
+    "expm1",
+    "floor",
+    "floordiv",
+    "floormod",
+    "greater",
+    "greater_equal",
+    "is_finite",
+    "is_inf",
+    "is_nan",
+    "l2_normalize",
+    "less",
+    "less_equal",
+    "lgamma",
+    "log",
+    "log1p",
+    "log_sigmoid",
+    "log_softmax",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "mod",
+    "multiply",
+    "negative",
+    "not_equal",
+    "pow",
+    "reciprocal",
+    "reduce_all",
+    "reduce_any",
+    "reduce_logsumexp",
+    "reduce_max",
+    "reduce_mean",
+    "reduce_min",
+    "reduce_prod",
+    "reduce_std",
+    "reduce_sum",
+    "reduce_variance",
+    "round",
+    "rsqrt",
+    "sigmoid",
+    "sign",
+    "sin",
+    "sinh",
+    "softmax",
+    "softplus",
+    "sqrt",
+    "square",
+    "squared_difference",
+    "subtract",
+    "tan",
+    "tanh",
+    "truediv",
+    "xlogy",
+]

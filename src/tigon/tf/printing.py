@@ -1,0 +1,14 @@
+"""`tf.print`."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from typing import Any
+
+from tigon.staging.calls import resolve
+
+
+def print(*inputs: Any, output_stream: Any = None, sep: str = " ", end: str = "\n") -> None:
+    """Python's `print`, to standard error by default. Tensors look as they do in NumPy."""
+    resolve(builtins.print)(*inputs, sep=sep, end=end, file=output_stream or sys.stderr)

@@ -1,0 +1,87 @@
+"""`tf.Variable`, `tf.Module` and `tf.name_scope`."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tigon.core import tree, variable
+from tigon.core.tensor import Tensor
+from tigon.tf.tensors import convert_to_tensor
+
+
+class Variable(variable.Variable):
+    """A variable whose dtype, unless it is given, is TensorFlow's default for the initial value."""
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        initial_value: Any,
+        trainable: bool | None = None,
+        *,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        value = convert_to_tensor(
+            initial_value() if callable(initial_value) else initial_value, dtype
+        )
+        super().__init__(value, trainable=trainable is not False, name=name)
+
+    def read_value(self) -> Tensor:
+        """The current value."""
+        return self.value()
+
+
+@contextlib.contextmanager
+def name_scope(name: str) -> Iterator[str]:
+    """Ops have no names here, only source lines, so this changes nothing."""
+    yield name
+
+
+class Module:
+    """A holder of variables and of other modules, which it finds among its attributes."""
+
+    def __init__(self, name: str | None = None) -> None:
+        if name is not None:
+            self._name = name
+
+    @property
+    def name(self) -> str:
+        default = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
+        return getattr(self, "_name", default)
+
+    def _members(self, seen: set[int]) -> Iterator[Any]:
+        """In TensorFlow's order: by attribute name, and a module's own before its modules'."""
+        found = []
+        for leaf in tree.flatten(_sorted(vars(self)))[0]:
+            if isinstance(leaf, Module | variable.Variable) and id(leaf) not in seen:
+                seen.add(id(leaf))
+                found.append(leaf)
+        yield from found
+        for member in found:
+            if isinstance(member, Module):
+                yield from member._members(seen)
+
+    @property
+    def variables(self) -> tuple[variable.Variable, ...]:
+        """The variables of this module and of those inside it."""
+        return tuple(m for m in self._members({id(self)}) if isinstance(m, variable.Variable))
+
+    @property
+    def trainable_variables(self) -> tuple[variable.Variable, ...]:
+        """Those of `variables` that are trainable."""
+        return tuple(v for v in self.variables if v.trainable)
+
+    @property
+    def submodules(self) -> tuple[Module, ...]:
+        """The modules inside this one, at any depth."""
+        return tuple(m for m in self._members({id(self)}) if isinstance(m, Module))
+
+
+def _sorted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return [_sorted(value[key]) for key in sorted(value, key=str)]
+    return list(map(_sorted, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,146 @@
+"""What every op of this layer does: TensorFlow's default dtypes, `name=`, and its error class."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tigon.core import tree
+from tigon.core.dtypes import Array, float32, int32, int64
+from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.graph.builder import Symbol
+from tigon.graph.ir import Value
+from tigon.ops.conversion import asarray, is_weak
+from tigon.ops.shaping import broadcast_to, reshape
+from tigon.tf.errors import InvalidArgumentError
+
+Op = Callable[..., Any]
+
+
+def op(function: Op) -> Op:
+    """Accept `name=`, which changes no result, and raise TensorFlow's class for a bad argument."""
+    signature = inspect.signature(function)
+    name = inspect.Parameter("name", inspect.Parameter.KEYWORD_ONLY, default=None)
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except (ValueError, IndexError) as error:
+            raise InvalidArgumentError(*error.args) from None
+
+    wrapper.__signature__ = signature.replace(parameters=[*signature.parameters.values(), name])  # type: ignore[attr-defined]
+    return wrapper
+
+
+def _typed_leaves(value: Any) -> list[Any]:
+    leaves = tree.flatten(value)[0]
+    return [
+        x
+        for x in leaves
+        if isinstance(x, ArrayMethods | np.ndarray | np.generic) and not is_weak(x)
+    ]
+
+
+def convert_to_tensor(
+    value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
+) -> Tensor:
+    """A tensor. Python floats give float32 and Python integers int32, if they fit."""
+    if typed := _typed_leaves(value):
+        is_tensor = isinstance(value, ArrayMethods)
+        if is_tensor and dtype is not None and value.dtype != dtype:
+            raise ValueError(f"cannot convert {value.type} to {np.dtype(dtype)}; use `cast`")
+        return asarray(value, typed[0].dtype if dtype is None else dtype)
+    natural = asarray(value)
+    if dtype is not None:
+        if natural.dtype.kind == "f" and np.dtype(dtype).kind in "biu" and natural.type.size != 0:
+            raise TypeError(f"cannot convert {value!r:.40} to a tensor of {np.dtype(dtype)}")
+        return asarray(value, dtype)
+    if dtype_hint is not None and np.can_cast(
+        natural.dtype.kind.replace("b", "?"), dtype_hint, "same_kind"
+    ):
+        return asarray(value, dtype_hint)
+    if natural.dtype == int64:
+        known = static_value(natural)
+        fits = known is None or not known.size or max(-known.min() - 1, known.max()) < 2**31
+        return asarray(value, int32) if fits else natural
+    return asarray(natural, float32) if natural.dtype.kind == "f" else natural
+
+
+def operands(*values: Any) -> list[Tensor]:
+    """Tensors of one dtype. Python values and NumPy arrays take that of the first tensor."""
+    model = next((x for x in values if isinstance(x, ArrayMethods) and not is_weak(x)), None)
+    dtype = (convert_to_tensor(values[0]) if model is None else model).dtype
+    return [convert_to_tensor(value, dtype) for value in values]
+
+
+def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
+    """A tensor with these values. With `shape`, they are reshaped, or one is repeated."""
+    tensor = convert_to_tensor(value, dtype)
+    if shape is None:
+        return tensor
+    return broadcast_to(reshape(tensor, ()), shape) if tensor.size == 1 else reshape(tensor, shape)
+
+
+def _evaluated(value: Value, depth: int) -> Array | None:
+    node = value.producer
+    if (
+        node is None
+        or node.functions
+        or node.may_raise
+        or not depth
+        or (value.type.size or 99) > 64
+    ):
+        return None
+    inputs = [x for x in (_evaluated(x, depth - 1) for x in node.inputs) if x is not None]
+    return node.compute(inputs)[0] if len(inputs) == len(node.inputs) else None
+
+
+def static_value(tensor: Tensor) -> Array | None:
+    """The values of a tensor, if they are known while tracing; as those of `shape(x)` often are."""
+    return _evaluated(tensor.value, 8) if isinstance(tensor, Symbol) else tensor.numpy()
+
+
+def sizes(value: Any) -> Any:
+    """An integer or a vector of integers, as Python integers wherever those are known."""
+    if isinstance(value, list | tuple):
+        return [sizes(item) for item in value]
+    if isinstance(value, ArrayMethods):
+        known = static_value(tensor := asarray(value))
+        if known is None:
+            return list(tensor) if tensor.ndim else tensor
+        value = known
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def axes(value: Any) -> Any:
+    chosen = sizes(value)
+    return tuple(chosen) if isinstance(chosen, list) else chosen
+
+
+def unary(function: Op, summary: str) -> Op:
+    def apply(x: Any) -> Any:
+        return function(convert_to_tensor(x))
+
+    apply.__doc__ = summary
+    return op(apply)
+
+
+def activation(function: Op, summary: str) -> Op:
+    def apply(features: Any) -> Any:
+        return function(convert_to_tensor(features))
+
+    apply.__doc__ = summary
+    return op(apply)
+
+
+def binary(function: Op, summary: str) -> Op:
+    def apply(x: Any, y: Any) -> Any:
+        return function(*operands(x, y))
+
+    apply.__doc__ = summary
+    return op(apply)
