@@ -63,6 +63,17 @@ def test_evidence_leads_from_the_function_to_the_change(judge):
     [
         ("def f(x): return x + x\nf(tf.ones(2))", "ENOUGH_WORK"),
         (F + "for n in range(50): f(tf.ones([n]))", "FEW_TRACES"),
+        (
+            "def g(v):\n    def f(x): return tf.tanh(x) + 1\n    return print(*map(f, v))\n"
+            "for _ in range(9): g([tf.ones(2)])",
+            "FEW_TRACES",
+        ),
+        (
+            "class Net(tf.keras.Model):\n    norm = tf.keras.layers.BatchNormalization()\n"
+            "    def call(self, x, training=False): return self.norm(x, training=training)\n"
+            "Net()(tf.ones((2, 2)))",
+            "ONE_TRAINING_MODE",
+        ),
         ("def f(x: tf.Tensor):\n" + WORK + "f(1.0)", "TENSORS_FROM_HINT"),
         (F + "import mystery\nmystery.run(f)\nf(tf.ones(2))", "KNOWN_CALLERS"),
         (F + "def unused(): return f(1)\nf(tf.ones(2))", "KNOWN_CALLERS"),
@@ -75,7 +86,7 @@ def test_evidence_leads_from_the_function_to_the_change(judge):
     ],
 )
 def test_guesses(judge, source, assumption):
-    f = judge(source)["f"]
+    (f,) = (function for function in judge(source).values() if function.transformation)
     assert (f.transformation, f.assumptions) == ("CONVERT_TO_HYBRID", (f"ASSUMES_{assumption}",))
 
 
@@ -143,7 +154,10 @@ def test_signatures(judge, use, expected):
     ("axis", "failures"), [(0, ("HAS_UNRESOLVED_STATICALLY_READ_AXES",)), (1, ())]
 )
 def test_a_signature_is_withheld_if_an_open_axis_is_read(judge, axis, failures):
-    source = f"@tf.function\ndef f(x): return x / x.shape[{axis}]\nf(tf.ones((2, 3))); f(tf.ones((4, 3)))"
+    source = (
+        f"@tf.function\ndef f(x): return x / x.shape[{axis}]\n"
+        "f(tf.ones((2, 3))); f(tf.ones((4, 3)))"
+    )
     assert judge(source, infer_signatures=True)["f"].failures == failures
 
 

@@ -157,7 +157,8 @@ def test_fit_reaches_the_step_and_stages_it(judge):
     "test",
     [
         "def test_f(): f(tf.ones(2))",
-        "import pytest\n@pytest.mark.parametrize('n, v', [(1, tf.ones(2))])\ndef test_f(n, v): f(v)",
+        "import pytest\n@pytest.mark.parametrize('n, v', [(1, tf.ones(2))])\n"
+        "def test_f(n, v): f(v)",
         "import pytest\n@pytest.fixture\ndef v(): return tf.ones(2)\ndef test_f(v): f(v)",
         "from absl.testing import parameterized as p\nclass FTest(p.TestCase):\n"
         "    @p.named_parameters(('a', tf.ones(2)), ('b', tf.ones(3)))\n"

@@ -167,7 +167,8 @@ def _judge_uncovered(verdict: Verdict) -> None:
 
 def _complete_conversion(verdict: Verdict, call: Call) -> None:
     function = verdict.function
-    name, call = function.tensor_argument or ("", call)
+    given = function.arguments(call)
+    name = next((name for name, _ in function.tensor_arguments if name in given), None)
     detail = f"`{name}` receives tensors" if name else "it does tensor work"
     chain = function.graph.path_to(call)
     if work := function.find(*basics.WORK, once=True):
@@ -249,7 +250,8 @@ def _compare_signature(verdict: Verdict) -> None:
     name = signatures.compare(given, verdict.signature)
     verdict.signature_note = note = outcomes.SIGNATURE[name]
     if name in ("SUPPLIED_TIGHTER", "INCOMPARABLE"):
-        detail = f"its signature differs from what its calls pass: {signatures.spell(verdict.signature, 'tf.')}"
+        passed = signatures.spell(verdict.signature, "tf.")
+        detail = f"its signature differs from what its calls pass: {passed}"
         chain = tuple(step(call.caller, call.node, "calls it") for call in function.calls[:5])
         verdict.warnings.append(Reason(note, Found(detail, chain)))
 

@@ -161,7 +161,7 @@ class _Editor:
 
 
 def _surely_binds(scope: Scope, statement: ast.stmt, name: str, user: Scope) -> bool:
-    """Whether `statement` has bound `name` when the `def` of `user` runs, and nothing rebinds it."""
+    """Whether `statement` has bound `name` for good when the `def` of `user` runs."""
     if user.parent is None or user.parent.owner_of(name) is not scope or name in scope.shared:
         return False
     same = [a for s in scope.imports for a in s.names if bound_name(a) == name]

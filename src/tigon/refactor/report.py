@@ -74,7 +74,7 @@ class FunctionReport:
 
     @property
     def status(self) -> int:
-        """The level of its worst message: 0 none, 1 information, 2 warning, 3 a failed precondition."""
+        """Its worst message: 0 none, 1 information, 2 a warning, 3 a failed precondition."""
         if self.failures:
             return 3
         if any(finding.rule != self.transformation for finding in self.findings):

@@ -60,7 +60,7 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
             value = iteration.elements(frame, value)
         operators.store_item(frame, owner, key, value)
     else:
-        _destructure(frame, target, value, assign)
+        destructure(frame, target, value, assign)
 
 
 def test(frame: Frame, node: ast.expr) -> Test:
@@ -125,7 +125,7 @@ def make_closure(
     return closure
 
 
-def _evaluates(*kinds: type) -> Callable[[Evaluator], Evaluator]:
+def evaluates(*kinds: type) -> Callable[[Evaluator], Evaluator]:
     def register(function: Evaluator) -> Evaluator:
         _EVALUATORS.update(dict.fromkeys(kinds, function))
         return function
@@ -140,7 +140,7 @@ def _unknown(frame: Frame, node: ast.AST) -> Value:
     return (UNKNOWN,)
 
 
-@_evaluates(ast.Constant)
+@evaluates(ast.Constant)
 def _constant(frame: Frame, node: ast.Constant) -> Value:
     value = frame.solver.constants.get(node)
     if value is None:
@@ -148,26 +148,26 @@ def _constant(frame: Frame, node: ast.Constant) -> Value:
     return value
 
 
-@_evaluates(ast.Name)
+@evaluates(ast.Name)
 def _name(frame: Frame, node: ast.Name) -> Value:
     frame.node = node
     return names.load(frame, node.id)
 
 
-@_evaluates(ast.Attribute)
+@evaluates(ast.Attribute)
 def _attribute(frame: Frame, node: ast.Attribute) -> Value:
     owner = evaluate(frame, node.value)
     frame.node = node
     return attributes.load(frame, owner, node.attr)
 
 
-@_evaluates(ast.Call)
+@evaluates(ast.Call)
 def _call(frame: Frame, node: ast.Call) -> Value:
     callee = evaluate(frame, node.func)
     arguments = Arguments([])
     for argument in node.args:
         if isinstance(argument, ast.Starred):
-            _spread(frame, argument, arguments)
+            spread(frame, argument, arguments)
         elif arguments.more:
             arguments.more = join(arguments.more, evaluate(frame, argument))
         else:
@@ -182,7 +182,7 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     return calls.call(frame, callee, arguments)
 
 
-def _spread(frame: Frame, node: ast.Starred, arguments: Arguments) -> None:
+def spread(frame: Frame, node: ast.Starred, arguments: Arguments) -> None:
     value = evaluate(frame, node.value)
     frame.node = node
     if (
@@ -213,7 +213,7 @@ def _spread_keywords(frame: Frame, value: Value, arguments: Arguments) -> None:
                 arguments.more_keywords = join(arguments.more_keywords, item)
 
 
-@_evaluates(ast.BinOp)
+@evaluates(ast.BinOp)
 def _binary(frame: Frame, node: ast.BinOp) -> Value:
     left, right = evaluate(frame, node.left), evaluate(frame, node.right)
     frame.node = node
@@ -221,7 +221,7 @@ def _binary(frame: Frame, node: ast.BinOp) -> Value:
     return operators.binary(frame, name, left, right, (node.left, node.right))
 
 
-@_evaluates(ast.UnaryOp)
+@evaluates(ast.UnaryOp)
 def _unary(frame: Frame, node: ast.UnaryOp) -> Value:
     if isinstance(node.op, ast.Not):
         return test(frame, node).value
@@ -230,7 +230,7 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Value:
     return operators.binary(frame, "mul", value, (const(1 if type(node.op) is ast.UAdd else -1),))
 
 
-@_evaluates(ast.Compare)
+@evaluates(ast.Compare)
 def _compare(frame: Frame, node: ast.Compare) -> Value:
     result: Value = ()
     left = evaluate(frame, node.left)
@@ -257,7 +257,7 @@ def _note_gradient_test(frame: Frame, value: Value) -> None:
         frame.note(Effect.TESTS_GRADIENT)
 
 
-@_evaluates(ast.BoolOp)
+@evaluates(ast.BoolOp)
 def _boolean(frame: Frame, node: ast.BoolOp) -> Value:
     return _short_circuit(frame, node).value
 
@@ -314,7 +314,7 @@ def _truth(value: Value) -> Value:
     return join_all((atom if traced((atom,)) else BOOL,) for atom in value)
 
 
-@_evaluates(ast.IfExp)
+@evaluates(ast.IfExp)
 def _conditional(frame: Frame, node: ast.IfExp) -> Value:
     found = test(frame, node.test)
     control = control_of(frame, node, found.value)
@@ -334,7 +334,7 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Value:
     return conditions.staged(join_all(sides), control)
 
 
-@_evaluates(ast.Subscript)
+@evaluates(ast.Subscript)
 def _subscript(frame: Frame, node: ast.Subscript) -> Value:
     value = evaluate(frame, node.value)
     if isinstance(node.slice, ast.Slice):
@@ -372,85 +372,13 @@ def _bounds(frame: Frame, node: ast.Slice) -> list[Value]:
     return [evaluate(frame, part) if part else (NONE,) for part in parts]
 
 
-@_evaluates(ast.Slice)
+@evaluates(ast.Slice)
 def _slice(frame: Frame, node: ast.Slice) -> Value:
     _bounds(frame, node)
     return (SETTING,)
 
 
-@_evaluates(ast.List, ast.Tuple, ast.Set)
-def _display(frame: Frame, node: ast.List | ast.Tuple | ast.Set) -> Value:
-    items = Arguments([])
-    for item in node.elts:
-        if isinstance(item, ast.Starred):
-            _spread(frame, item, items)
-        else:
-            items.positional.append(evaluate(frame, item))
-    frame.node = node
-    kind = type(node).__name__.lower()
-    if items.more or items.inexact or kind == "set":
-        return (containers.collection(frame, kind, join_all(items.values())),)
-    return (containers.sequence(frame, kind, items.positional),)
-
-
-@_evaluates(ast.Dict)
-def _dict(frame: Frame, node: ast.Dict) -> Value:
-    pairs: list[tuple[Value, Value]] = []
-    for key, item in zip(node.keys, node.values, strict=True):
-        value = evaluate(frame, item)
-        if key is not None:
-            pairs.append((evaluate(frame, key), value))
-            continue
-        for atom in value:
-            if isinstance(atom, Container):
-                pairs += containers.entries(frame, atom)
-            else:
-                pairs.append(((SETTING,), (atom,)))
-    frame.node = node
-    return (containers.mapping(frame, pairs, exact=None not in node.keys),)
-
-
-@_evaluates(ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
-def _comprehension(frame: Frame, node: Any) -> Value:
-    saved, outer = frame.locals, frame.region
-    frame.locals = dict(saved)
-    length = None
-    for generator in node.generators:
-        source = evaluate(frame, generator.iter)
-        frame.node = generator.iter
-        if len(source) == len(node.generators) == 1 and isinstance(source[0], Container):
-            length = None if generator.ifs or source[0].kind == "dict" else source[0].length
-        element = iteration.python_elements(frame, source)
-        frame.region = frame.region._replace(loop=outer.loop or node)
-        _bind_comprehension(frame, generator.target, element)
-        for condition in generator.ifs:
-            found = test(frame, condition)
-            frame.node = condition
-            frame.note_if_traced(Effect.NEEDS_VALUE, found.value, "to filter a comprehension")
-            frame.locals |= found.yes or {}
-    if isinstance(node, ast.DictComp):
-        pair = evaluate(frame, node.key), evaluate(frame, node.value)
-    else:
-        pair = (), evaluate(frame, node.elt)
-    frame.locals, frame.region, frame.node = saved, outer, node
-    if isinstance(node, ast.DictComp):
-        return (containers.mapping(frame, [pair]),)
-    if isinstance(node, ast.ListComp) and length is not None and length > 0:
-        return (containers.sequence(frame, "list", [pair[1]] * length),)
-    kind = {ast.ListComp: "list", ast.SetComp: "set"}.get(type(node), "iterator")
-    return (containers.collection(frame, kind, pair[1]),)
-
-
-def _bind_comprehension(frame: Frame, target: ast.expr, value: Value) -> None:
-    if isinstance(target, ast.Name):
-        frame.locals[target.id] = value
-        if frame.scope.has_inner_functions:
-            frame.solver.grow(frame.context.variable(names.COMPREHENSION + target.id), value)
-    else:
-        _destructure(frame, target, value, _bind_comprehension)
-
-
-def _destructure(
+def destructure(
     frame: Frame, target: ast.expr, value: Value, bind: Callable[[Frame, ast.expr, Value], None]
 ) -> None:
     targets: Sequence[ast.expr] = getattr(target, "elts", ())
@@ -464,7 +392,7 @@ def _destructure(
             bind(frame, part, item)
 
 
-@_evaluates(ast.JoinedStr)
+@evaluates(ast.JoinedStr)
 def _f_string(frame: Frame, node: ast.JoinedStr) -> Value:
     parts = [
         evaluate(frame, part.value) for part in node.values if type(part) is ast.FormattedValue
@@ -475,24 +403,24 @@ def _f_string(frame: Frame, node: ast.JoinedStr) -> Value:
     return (scalar("str", any(map(varies, parts))),)
 
 
-@_evaluates(ast.Lambda)
+@evaluates(ast.Lambda)
 def _lambda(frame: Frame, node: ast.Lambda) -> Value:
     return (make_closure(frame, node),)
 
 
-@_evaluates(ast.NamedExpr)
+@evaluates(ast.NamedExpr)
 def _walrus(frame: Frame, node: ast.NamedExpr) -> Value:
     value = evaluate(frame, node.value)
     assign(frame, node.target, value)
     return value
 
 
-@_evaluates(ast.Await, ast.Starred)
+@evaluates(ast.Await, ast.Starred)
 def _transparent(frame: Frame, node: ast.Await | ast.Starred) -> Value:
     return evaluate(frame, node.value)
 
 
-@_evaluates(ast.Yield, ast.YieldFrom)
+@evaluates(ast.Yield, ast.YieldFrom)
 def _yield(frame: Frame, node: ast.Yield | ast.YieldFrom) -> Value:
     value = evaluate(frame, node.value) if node.value else (NONE,)
     frame.node = node

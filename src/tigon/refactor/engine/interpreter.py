@@ -8,6 +8,7 @@ from tigon.refactor.engine import (
     calls,
     classes,
     containers,
+    displays,
     flow,
     iteration,
     models,
@@ -20,7 +21,8 @@ from tigon.refactor.engine.solver import Solver
 from tigon.refactor.engine.values import NONE, UNKNOWN, Atom, Value, join_all
 from tigon.refactor.source.project import Progress, Project
 
-__all__ = ["interpret", "models", "statements"]  # importing the last two registers them
+# Importing the modules among these registers what they interpret.
+__all__ = ["displays", "interpret", "models", "statements"]
 
 _TEST_FILES = ("test_*.py", "*_test.py")
 _SET_UP = ("setUpClass", "setUp", "setup_method", "setup")

@@ -11,6 +11,7 @@ from tigon.refactor.engine.heap import Class, Closure, Container, Instance, Obje
 from tigon.refactor.engine.record import Call, Certainty, Context, Event, Write
 from tigon.refactor.engine.solver import Solver
 from tigon.refactor.engine.values import (
+    NEST,
     UNKNOWN,
     UNREADABLE,
     Atom,
@@ -113,7 +114,7 @@ class Function:
         return self._arguments[id(call)]
 
     def passed(self, wanted: Callable[[Atom], object]) -> Iterator[tuple[str, Call]]:
-        """The parameters that get a `wanted` atom, at any depth, each with a call that passes it."""
+        """The parameters that get a `wanted` atom, at any depth, and a call that passes it."""
         return ((name, call) for (name, atom), call in self._passed.items() if wanted(atom))
 
     @cached_property
@@ -272,7 +273,10 @@ class Function:
         lazy = write.region.branch is not None and Effect.CREATES_VARIABLE in (
             event.effect for event in write.context.events.values()
         )
-        known = write.cell.owner is not None and not getattr(write.cell.owner, "lost", False)
+        owner = write.cell.owner
+        known = owner is not None and not getattr(owner, "lost", False)
+        if isinstance(owner, Container) and owner.kind == "iterator":  # it may be a dataset's
+            known &= UNKNOWN not in inside([owner.rest.value]) and NEST not in owner.rest.value
         return Found(
             f"it {what}, which outlives the call", chain, write.certain and known and not lazy
         )

@@ -165,6 +165,6 @@ TABLE: Table = {
     **rows("unittest", "skip skipIf skipUnless", result="identity"),
     **rows("unittest absl.testing.absltest", "TestCase", "make", result="test"),
     **rows("absl.testing.parameterized", "TestCase", "make", result="test"),
-    **rows("<test>", "*", result="setting", effect=_WORLD),
+    **rows("<test>", "*", result="setting", effect=Effect.UNKNOWN_CALL),
     **rows("<test>", "evaluate", result="array", effect=Effect.EAGER_ONLY),
 }

@@ -224,16 +224,31 @@ def _is_handled(event: Event) -> bool:
     return event.region.handler is not None
 
 
+def _is_meant_to_be_caught(item: Event | Call) -> bool:
+    """Whether the handler would recover from an op's error, and not just reword another one."""
+    handler = item.region.handler
+    if not isinstance(handler, ast.ExceptHandler) or isinstance(handler.body[-1], ast.Raise):
+        return False
+    return (
+        handler.type is None or ast.unparse(handler.type) == "Exception" or _catches_tf_errors(item)
+    )
+
+
 @rule(Kind.HAZARD, breaks=True)
 def catches_op_errors(function: Function) -> Found | None:
-    """A `try` surrounds an op. Staged, the op runs after the `try` has ended, and its error escapes.
+    """A `try` surrounds an op. Staged, the op runs after the `try` ends, and its error escapes.
 
     Test for the condition with a tensor `if`, or catch the error in the caller. A caller that
-    catches `tf.errors` is in the way too: a shape error becomes a `ValueError` raised while tracing.
+    catches `tf.errors` is in the way too: while tracing, a shape error is a `ValueError`.
     """
     failing = (*WORK, Effect.CHECKS_VALUES)
     if found := function.find(*failing, where=_is_handled, once=True):
-        return Found("a `try` could not catch the errors of the op in it", found.chain)
+        meant = function.find(*failing, where=_is_meant_to_be_caught, once=True)
+        return Found(
+            "a `try` could not catch the errors of the op in it",
+            (meant or found).chain,
+            bool(meant),
+        )
     graph = function.graph
 
     def working() -> Reach[Call]:
@@ -247,7 +262,7 @@ def catches_op_errors(function: Function) -> Found | None:
 
     if tried := graph.memo("tried", working).find(function.contexts):
         call, chain = tried
-        certain = call.region.stager is None
+        certain = call.region.stager is None and _is_meant_to_be_caught(call)
         return Found(
             "a `try` could not catch the errors of the ops in it",
             (*chain, call_step(call)),
@@ -261,7 +276,7 @@ def catches_op_errors(function: Function) -> Found | None:
     return None
 
 
-def _catches_tf_errors(call: Call) -> bool:
+def _catches_tf_errors(call: Event | Call) -> bool:
     caught = getattr(call.region.handler, "type", None)
     return caught is not None and any(
         word in ast.unparse(caught) for word in ("errors.", "ArgumentError", "OpError")

@@ -70,7 +70,7 @@ def sets_random_seed(function: Function) -> Found | None:
 
 @rule(Kind.HAZARD, breaks=True, tigon=False)
 def reads_changing_state(function: Function) -> Found | None:
-    """The function reads Python state that is changed between its calls; staged, the old value stays.
+    """The function reads Python state that changes between calls; staged, the old value stays.
 
     That may be a global, a variable of an enclosing function, an attribute, a container, an array
     or a layer's `trainable` flag. Pass the value as a tensor, or keep it in a `tf.Variable` and

@@ -1,6 +1,8 @@
 """What a proposal may have to assume. `fix` makes such a change only with `--unsafe-fixes`."""
 
-from tigon.refactor.engine.heap import Instance, Wrapper
+import ast
+
+from tigon.refactor.engine.heap import Wrapper
 from tigon.refactor.engine.record import Via
 from tigon.refactor.engine.values import VARIES, Tensor
 from tigon.refactor.facts import signatures
@@ -10,7 +12,7 @@ from tigon.refactor.facts.state import describe
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.rules.basics import WORK
 from tigon.refactor.rules.rule import Kind, rule, worded
-from tigon.refactor.rules.variables import inherits_training
+from tigon.refactor.rules.variables import inherits_training, rehearsal
 
 
 @rule(Kind.GUESS)
@@ -69,7 +71,10 @@ def assumes_plain_decorator(function: Function) -> Found | None:
 
 @rule(Kind.GUESS, tigon=False)
 def assumes_no_unseen_changes(function: Function) -> Found | None:
-    """The function reads a global or attribute that another function, never seen called, assigns."""
+    """The function reads state that code which was not followed may change.
+
+    Mostly that is a global or attribute assigned by a function that nothing calls.
+    """
     for context in function.below:
         for cell, node in context.reads.items():
             if getattr(cell.owner, "lost", False) and getattr(cell.owner, "kind", "") != "tuple":
@@ -87,24 +92,26 @@ def assumes_no_unseen_changes(function: Function) -> Found | None:
 
 @rule(Kind.GUESS)
 def assumes_one_training_mode(function: Function) -> Found | None:
-    """A `call` without a `training` parameter uses a layer such as Dropout.
+    """A `call` uses a layer such as Dropout, and would go wrong if a caller set `training`.
 
-    No caller sets the mode now. If one ever does, the staged `call` keeps the first mode it sees.
+    No caller does now. See `FREEZES_TRAINING_MODE` and `LOSES_STATE_UPDATES`.
     """
     found = inherits_training(function) if function.scope.name == "call" else None
-    return worded(found, "`{}` would keep its first mode if a caller ever set `training`")
+    if rehearsal(function):
+        found = found or function.find(Effect.UPDATES_IN_TRAINING)
+    return worded(found, "one of its layers would go wrong if a caller ever set `training`")
 
 
 @rule(Kind.GUESS, tigon=False)
 def assumes_stable_loop_shapes(function: Function) -> Found | None:
-    """A loop on a tensor carries a variable whose shape is not known. If it changes, tracing raises."""
+    """A loop on a tensor carries a variable whose shape is not known, and must not change."""
     found = function.find(Effect.UNSETTLED_LOOP, once=True)
     return worded(found, "`{}` is taken to keep its shape through the loop")
 
 
 @rule(Kind.GUESS, tigon=False)
 def assumes_matching_dtypes(function: Function) -> Found | None:
-    """An array argument meets a tensor, and one of their dtypes is not known. If they differ, it raises."""
+    """An array argument meets a tensor, and their dtypes, which must agree, are not known."""
     for event, coercion in signatures.coercions(function):
         unknown = coercion.dtype is None or coercion.other is None
         if unknown and not (coercion.parameter and signatures.inferred(function)):
@@ -143,15 +150,13 @@ def assumes_few_traces(function: Function) -> Found | None:
                     f"the shape of `{name}` changes from call to call", function.graph.path_to(call)
                 )
     for call in function.calls:
-        closure, receiver = call.callee.closure, call.callee.receiver
-        for made in (closure, receiver if isinstance(receiver, Instance) else None):
-            if (
-                made
-                and made.site[0] is call.caller
-                and (call.region.control or not call.region.loop)
-                and call.caller in function.graph.repeated
-            ):
-                return Found("it is made anew for each call", (call_step(call),))
+        makers = [
+            getattr(made, "site", (None,))[0]
+            for made in (call.callee.closure, call.callee.receiver)
+        ]
+        reused = isinstance(call.region.loop, ast.For | ast.While)
+        if call.caller in makers and call.caller in function.graph.repeated and not reused:
+            return Found("it is made anew for each call", (call_step(call),))
     return None
 
 

@@ -36,7 +36,7 @@ def creates_variables(function: Function) -> Found | None:
 
 @rule(Kind.HAZARD, breaks=True, tigon=False)
 def creates_variables_late(function: Function) -> Found | None:
-    """A model or optimizer may first be used after the first trace, when it cannot make its variables.
+    """A model or optimizer may first be used after the first trace, too late to make variables.
 
     That happens when a second one is passed to the same function, or when an argument such as
     `training` decides whether it is used. Build it beforehand, or make a function for each.
@@ -152,7 +152,9 @@ def uses_outer_tape(function: Function) -> Found | None:
     for event in events:
         tape = event.subject
         if tape in passed or tape.site[0] not in function.below:
-            return function.found_event(event, "it uses a gradient tape that was opened outside it")
+            return function.found_event(
+                event, "it uses a gradient tape that was opened outside it", tape in passed
+            )
     return None
 
 
@@ -204,6 +206,12 @@ def freezes_training_mode(function: Function) -> Found | None:
     return None
 
 
+def rehearsal(function: Function) -> Call | None:
+    """A Keras call around the function that may be run just to build a layer."""
+    rehearsed = function.graph.under("rehearsed", lambda call: call.region.rehearsed)
+    return next((rehearsed[c] for c in function.contexts if c in rehearsed), None)
+
+
 def _is_set_here(event: Event) -> bool:
     return bool(event.subject)
 
@@ -217,8 +225,7 @@ def loses_state_updates(function: Function) -> Found | None:
     Dropout repeats one mask. Stage the whole step in its place, or give the layer a `build`.
     """
     graph = function.graph
-    rehearsed = graph.under("rehearsed", lambda call: call.region.rehearsed)
-    call = next((rehearsed[c] for c in function.contexts if c in rehearsed), None)
+    call = rehearsal(function)
     if call is None:
         return None
     told = graph.under("training", _sets_training)

@@ -34,7 +34,7 @@ from tigon.refactor.knowledge import Effect
 
 PARTS = "<parts>"  # the cell in which a library object keeps the layers and functions it runs
 
-_MAY_CALL_BACK = (Effect.OUTSIDE_WORLD, Effect.CLOCK, Effect.SAVES_MODEL)
+_MAY_CALL_BACK = (Effect.OUTSIDE_WORLD, Effect.CLOCK, Effect.SAVES_MODEL, Effect.UNKNOWN_CALL)
 _RESULTS: dict[str, Value] = {
     "none": (NONE,),
     "bool": (BOOL,),
