@@ -56,13 +56,15 @@ def _timing_rows(name: str, outcomes: Outcomes) -> Iterator[list[str]]:
 
 def _target_row(name: str, target: Target, outcomes: Outcomes) -> list[str]:
     times = correct_times(outcomes)
-    rivals = {target.peer} if target.peer else workloads.load(name).PEERS.keys() - {TIGON}
-    measured, goal = rivals & times.keys(), f"{target.speedup:g}x"
-    if TIGON not in times or not measured:
+    peers = {peer for peer in workloads.load(name).PEERS if not peer.startswith(TIGON)}
+    rivals = {target.peer} if target.peer else peers
+    measured, goal = rivals & times.keys(), f"{target.speedup:.3g}x"
+    name = name if target.ours == TIGON else f"{name}: {target.ours}"
+    if target.ours not in times or not measured:
         return [name, target.peer or "the fastest peer", goal, "", "not measured"]
     fastest = min(measured, key=times.__getitem__)
     against = target.peer or f"{fastest}, the fastest of {len(measured)} of {len(rivals)} peers"
-    ratio = times[fastest] / times[TIGON]
+    ratio = times[fastest] / times[target.ours]
     verdict = "missed" if ratio < target.speedup else "met" if measured == rivals else "incomplete"
     return [name, against, goal, f"{ratio:.2f}x", verdict]
 

@@ -5,7 +5,8 @@ A workload defines:
     reference(inputs)      the right answer: an array or a tuple of arrays. It may cover only a
                            prefix of axis 0
     PEERS                  name -> function that takes the inputs and returns the call to time.
-                           The call returns NumPy arrays. Tigon's entry is named "tigon"
+                           The call returns NumPy arrays. Tigon's entry is named "tigon"; if it has
+                           several, their names begin with that
 and optionally:
     TOL                    (rtol, atol) of the comparison; the default is exact
     agrees(got, expected)  replaces the comparison
@@ -27,6 +28,8 @@ class Target(NamedTuple):
 
     speedup: float
     peer: str | None = None
+    ours: str = TIGON
+    """Which of Tigon's entries, if it has several."""
 
 
 def names() -> list[str]:

@@ -129,7 +129,7 @@ class CustomCall:
         upstream = [next(remaining) if _is_numeric(x) else None for x in self._results]
         options = {"variables": list(self._variables)} if self._takes_variables else {}
         returned = chain.get().base.call(self._grad_fn, upstream, options)
-        of_variables = []
+        of_variables: list[Any] = []
         if self._takes_variables:
             returned, of_variables = self._split_variables(returned)
         leaves = self._per_leaf(returned)

@@ -7,14 +7,16 @@ walking nor freeing a long one recurses.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence, Set
 from typing import TypeAlias
 
-from tigon.core.callbacks import Origin, attributed_to, wanted_location
+from tigon.autodiff.watching import current_strand
+from tigon.core.callbacks import Origin, attributed_to, current_origin, open_callbacks
 from tigon.core.errors import Location
-from tigon.core.outline import outline
+from tigon.core.outline import outline_of
 from tigon.core.primitive import RESULTS, Attrs, Op, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.shaping import conform
@@ -24,6 +26,8 @@ Numbers: TypeAlias = Sequence[int | None]
 
 Step: TypeAlias = tuple[Op | None, Numbers, Numbers, Location | None]
 """An op, its inputs, its outputs and its line. The op is None if another task or thread ran it."""
+
+_new_op = functools.partial(tuple.__new__, Op)  # The constructor itself is written in Python.
 
 
 class Recording:
@@ -49,35 +53,56 @@ class Recording:
         inputs: Sequence[Tensor],
         outputs: Sequence[Tensor],
         attrs: Attrs,
-        is_ours: Callable[[], bool],
+        strand: object,
     ) -> None:
-        sources = list(map(self.number_of, inputs))
-        if sources.count(None) == len(sources):
+        """Note an op, if a derivative passes through it. It should have run in `strand`."""
+        tracked, sources = self._tracked, []
+        active: tuple[bool, ...] = ()
+        for x in inputs:  # `number_of`, in line: this runs for every op.
+            entry = tracked.get(id(x))
+            number = entry[1] if entry is not None and entry[0]() is x else None
+            sources.append(number)
+            active += (number is not None,)
+        if True not in active:
             return
-        active = tuple([number is not None for number in sources])
-        op = Op(primitive, inputs, outputs, attrs)
-        varying = primitive.varying(op, active)
-        if True not in varying:
-            return
-        results = [self.track(y) if varying[i] else None for i, y in enumerate(outputs)]
-        kept = _without_unread(op, active) if is_ours() else None
-        self._steps.append((kept, sources, results, wanted_location()))
+        flows, reads = _plan(primitive, active)
+        is_staged = False
+        if flows and len(outputs) == 1 and type(y := outputs[0]) is Tensor:
+            array = y._buffer  # The usual case, with `varying`, `track` and `_only` in line.
+            if array.dtype.kind not in "fc":
+                return
+            results: list[int | None] = [number := next(self._numbers)]
+            tracked[id(y)] = weakref.ref(y), number
+            if reads is not None and RESULTS not in reads:
+                outputs = (outline_of(array.dtype, array.shape),)
+        else:
+            varying = primitive.varying(Op(primitive, inputs, outputs, attrs), active)
+            if True not in varying:
+                return
+            is_staged = type(outputs[0]) is not Tensor
+            results = [self.track(y) if varying[i] else None for i, y in enumerate(outputs)]
+            if reads is not None and RESULTS not in reads:
+                outputs = _only((), outputs)
+        op = _new_op((primitive, inputs if reads is None else _only(reads, inputs), outputs, attrs))
+        # Finding the user's line is too slow to do unless a callback or a trace will want it.
+        location = current_origin().location if open_callbacks or is_staged else None
+        self._steps.append((op if current_strand() == strand else None, sources, results, location))
 
     def backward(
         self,
         seeds: Iterable[tuple[int, Tensor]],
-        sources: Collection[int | None],
+        sources: Set[int | None],
         consume: bool,
         on_other_strand: Callable[[], None],
     ) -> dict[int | None, Tensor]:
         """The cotangents of the sources. With `consume`, each step is freed once it is done."""
-        useful = set(sources) - {None}
-        steps = []
+        useful, steps = set(sources), []
         for step in self._steps:
+            useful.discard(None)
             if not useful.isdisjoint(step[1]):
                 useful.update(step[2])
-                useful.discard(None)
                 steps.append(step)
+        useful.discard(None)
         if consume:
             self._steps, self._tracked = [], {}
         found: dict[int | None, Tensor] = {}
@@ -88,8 +113,10 @@ class Recording:
             op, inputs, outputs, location = steps.pop()
             if found.keys().isdisjoint(outputs):
                 continue
-            incoming = [found.get(y) if y in sources else found.pop(y, None) for y in outputs]
-            wanted = [x in useful for x in inputs]
+            incoming = []
+            for y in outputs:
+                incoming.append(found.get(y) if y in sources else found.pop(y, None))
+            wanted = list(map(useful.__contains__, inputs))
             if op is None:
                 on_other_strand()
             elif location is None:
@@ -100,22 +127,32 @@ class Recording:
         return found
 
 
-def _without_unread(op: Op, active: tuple[bool, ...]) -> Op:
-    primitive, inputs, outputs, attrs = op
-    if (reads := primitive.vjp_reads(active)) is None:
-        return op
-    kept = [x if position in reads else outline(x) for position, x in enumerate(inputs)]
-    return Op(primitive, kept, outputs if RESULTS in reads else list(map(outline, outputs)), attrs)
+@functools.lru_cache(maxsize=4096)
+def _plan(primitive: Primitive, active: tuple[bool, ...]) -> tuple[bool, Container[int] | None]:
+    """Whether every float result varies, if no attribute has a say in that; and `vjp_reads`."""
+    is_plain = type(primitive).varying is Primitive.varying
+    flows = any(flag and primitive.passes_derivative(i) for i, flag in enumerate(active))
+    return is_plain and flows, primitive.vjp_reads(active)
+
+
+def _only(positions: Container[int], tensors: Sequence[Tensor]) -> list[Tensor]:
+    """The others give way to outlines, unless they are staged and so hold no memory."""
+    kept = list(tensors)
+    for position, x in enumerate(tensors):
+        if type(x) is Tensor and position not in positions:
+            kept[position] = outline_of(x._buffer.dtype, x._buffer.shape)
+    return kept
 
 
 def _pull_back(
     op: Op,
     incoming: Sequence[Tensor | None],
     inputs: Numbers,
-    wanted: Sequence[bool],
+    wanted: list[bool],
     found: dict[int | None, Tensor],
 ) -> None:
-    if not any(op.primitive.varying(op, wanted)):
+    is_narrowed = wanted.count(False) > inputs.count(None)
+    if is_narrowed and not any(op.primitive.varying(op, wanted)):
         return
     for position, term in enumerate(op.primitive.vjp(op, incoming, wanted)):
         if term is not None and wanted[position]:

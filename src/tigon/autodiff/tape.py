@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+
+import numpy as np
 
 from tigon.autodiff.recording import Numbers, Recording
 from tigon.autodiff.rows import map_rows
@@ -18,7 +21,8 @@ from tigon.autodiff.watching import (
     wants_zeros,
 )
 from tigon.core import tree
-from tigon.core.dispatch import Handler
+from tigon.core.dispatch import Handler, chain
+from tigon.core.dtypes import Array, DType
 from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
@@ -96,19 +100,21 @@ class GradientTape(Watcher):
         recording, fills = self._unspent("gradient"), wants_zeros(unconnected_gradients)
         (targets, nesting), (leaves, structure) = _flatten(target), _flatten(sources)
         ends, starts = self._numbers(recording, targets, leaves, "gradient")
-        weights = [None] * len(targets)
-        if output_gradients is not None:
-            weights = _weights(nesting, output_gradients)
+        weights = None if output_gradients is None else _weights(nesting, output_gradients)
         seeds = []
-        for y, number, weight in zip(targets, ends, weights, strict=True):
-            seed = None if weight is None else derivative_for(asarray(y), weight, "a cotangent")
-            if number is not None:
-                seeds.append((number, ones_like(y) if seed is None else seed))
-        if not self._persistent:
+        for position, end in enumerate(ends):
+            y, seed = targets[position], None
+            if weights is not None and weights[position] is not None and y is not None:
+                seed = derivative_for(asarray(y), weights[position], "a cotangent")
+            if end is not None:
+                seeds.append((end, _ones_like(y) if seed is None else seed))
+        if consume := not self._persistent:
             self._recording = None
-        found = recording.backward(seeds, starts, not self._persistent, self._warn_of_other_strand)
-        gradients = map(found.get, starts)
-        return structure.build(map(or_zeros, gradients, leaves) if fills else gradients)
+        found = recording.backward(seeds, {*starts}, consume, self._warn_of_other_strand)
+        gradients = list(map(found.get, starts))
+        if fills:
+            gradients = list(map(or_zeros, gradients, leaves))
+        return gradients[0] if structure is tree.LEAF else structure.build(gradients)
 
     def jacobian(self, target: Any, sources: Any, unconnected_gradients: Any = "none") -> Any:
         """The derivative of each element of `target` by each element of each source.
@@ -146,7 +152,9 @@ class GradientTape(Watcher):
             def row(index: Tensor) -> Sequence[Tensor | None]:
                 assert end is not None
                 seed = broadcast_to(reshape(asarray(iota(count) == index, y.dtype), own), y.shape)
-                found = recording.backward([(end, seed)], starts, False, self._warn_of_other_strand)
+                found = recording.backward(
+                    [(end, seed)], {*starts}, False, self._warn_of_other_strand
+                )
                 return list(map(found.get, starts))
 
             stacks = [None] * len(starts) if end is None else map_rows(row, count)
@@ -176,14 +184,18 @@ class GradientTape(Watcher):
     def _numbers(
         self, recording: Recording, targets: Sequence[Any], sources: Sequence[Any], caller: str
     ) -> tuple[Numbers, Numbers]:
+        ends, starts = [], []
+        # What is tracked has been checked already.
         for source in sources:
-            if source is not None:
+            starts.append(number := recording.number_of(source))
+            if number is None and source is not None:
                 check_source(source, caller)
         for target in targets:
-            _check_target(target, caller)
-        ends = list(map(recording.number_of, targets))
-        starts = list(map(recording.number_of, sources))
-        self._require_in_sight(None not in ends and None not in starts)
+            ends.append(number := recording.number_of(target))
+            if number is None:
+                _check_target(target, caller)
+        if chain.get().base is not self._home:
+            self._require_in_sight(None not in ends and None not in starts)
         return ends, starts
 
     def _track(self, recording: Recording, source: ArrayMethods) -> int:
@@ -193,7 +205,8 @@ class GradientTape(Watcher):
 
     def _follows(self, tensor: Tensor) -> bool:
         recording = None if self._paused else self._recording
-        return recording is not None and recording.number_of(tensor) is not None
+        is_tracked = recording is not None and recording.number_of(tensor) is not None
+        return is_tracked and self._is_ours()
 
     def _is_ours(self) -> bool:
         return current_strand() == self._strand
@@ -214,12 +227,21 @@ class GradientTape(Watcher):
     ) -> Sequence[Tensor]:
         outputs = outer.apply(primitive, inputs, attrs)
         if self._recording is not None and not self._paused:
-            self._recording.record(primitive, inputs, outputs, attrs, self._is_ours)
+            self._recording.record(primitive, inputs, outputs, attrs, self._strand)
         return outputs
 
 
 def _flatten(value: Any) -> tuple[list[Any], tree.Structure]:
     return ([value], tree.LEAF) if isinstance(value, ArrayMethods) else tree.flatten(value)
+
+
+@functools.cache
+def _one(dtype: DType) -> Array:
+    return np.array(1, dtype)
+
+
+def _ones_like(y: ArrayMethods) -> Tensor:
+    return ones_like(y) if y.type.shape else chain.get().constant(_one(y.dtype))
 
 
 def _weights(nesting: tree.Structure, output_gradients: Any) -> list[Any]:

@@ -82,7 +82,7 @@ def check_source(source: Any, caller: str) -> None:
             f"{caller}: expected a tensor or a variable, got {type(source).__name__}; "
             f"convert it with `tigon.asarray` before you compute with it"
         )
-    if not source.type.differentiable:
+    if source.dtype.kind not in "fc":
         raise TypeError(
             f"{caller}: cannot differentiate with respect to {source.type}, which is not a float; "
             f"convert it with `astype` first"
@@ -112,6 +112,8 @@ def gradient_term(x: Tensor, value: Any, cotangents: Sequence[Tensor], role: str
 
 def wants_zeros(unconnected_gradients: Any) -> bool:
     """Takes TensorFlow's enumeration too, whose values are the same two strings."""
+    if unconnected_gradients == "none":
+        return False
     choice = getattr(unconnected_gradients, "value", unconnected_gradients)
     if choice not in ("none", "zero"):
         raise ValueError(f"unconnected_gradients must be 'none' or 'zero', got {choice!r}")

@@ -26,7 +26,8 @@ class Origin(NamedTuple):
 
 
 _origin: ContextVar[Origin | None] = ContextVar("tigon.origin", default=None)
-_open_blocks: list[OpCallback] = []
+open_callbacks: list[OpCallback] = []
+"""Those whose blocks have been entered, in any thread, and not left."""
 
 
 @contextmanager
@@ -42,11 +43,6 @@ def current_origin() -> Origin:
     return _origin.get() or Origin(user_location())
 
 
-def wanted_location() -> Location | None:
-    """The user's line, if a callback may ask for it later. Finding it is too slow to do always."""
-    return current_origin().location if _open_blocks else None
-
-
 class OpCallback(Instrument):
     """What `op_callback` returns."""
 
@@ -56,11 +52,11 @@ class OpCallback(Instrument):
 
     def __enter__(self) -> Self:
         super().__enter__()
-        _open_blocks.append(self)
+        open_callbacks.append(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _open_blocks.remove(self)
+        open_callbacks.remove(self)
         super().__exit__(*exception)
 
     def _apply(

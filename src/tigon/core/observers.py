@@ -37,7 +37,8 @@ class Observer:
         return False
 
     def __enter__(self) -> Self:
-        link = Link(_skip_closed(chain.get()), self)
+        outer = chain.get()
+        link = Link(outer if outer is EAGER else _skip_closed(outer), self)
         self._links.append(link)
         chain.set(link)
         return self
@@ -54,7 +55,7 @@ class Observer:
         link.observer = None
         if inside:  # Left out of order.
             inside[-1].outer = link.outer
-        chain.set(_skip_closed(top))
+        chain.set(EAGER if top is link and link.outer is EAGER else _skip_closed(top))
 
 
 class Instrument(Observer):
@@ -76,7 +77,7 @@ class Link(Handler):
     """An observer's place in a chain. Once closed, it has no observer and only hands work on."""
 
     def __init__(self, outer: Handler, observer: Observer) -> None:
-        self.outer, self.base = outer, outer.base
+        self.outer, self.base = outer, outer if outer is EAGER else outer.base
         self.observer: Observer | None = observer
 
     base = EAGER

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from tigon.core.dtypes import Array
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import Dim, Tensor, wrap
 from tigon.core.types import TensorType
@@ -17,6 +19,10 @@ PRIMITIVES: dict[str, Primitive] = {}
 
 RESULTS = -1
 """Stands for the results, among the positions that `vjp_reads` gives."""
+
+_MAX_ACCEPTED = 256
+_buffer_of = operator.attrgetter("_buffer")
+_dtype_and_shape = operator.attrgetter("dtype", "shape")
 
 
 class Op(NamedTuple):
@@ -69,6 +75,7 @@ class Primitive:
         self.name, self._infer, self.numpy, self.batch = name, infer, numpy, batch
         self.raises = raises
         """Whether values can make it raise. Such an op runs even if nothing uses its result."""
+        self._accepted: set[tuple[Any, ...]] = set()
         PRIMITIVES[name] = self
 
     def __repr__(self) -> str:
@@ -82,10 +89,25 @@ class Primitive:
     def run(self, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
         """Compute the results now."""
         assert self.numpy is not None, f"{self.name} exists only in the IR"
-        arrays = [tensor._buffer for tensor in inputs]
-        has_result = self.infer([tensor.type for tensor in inputs], attrs)
+        arrays = list(map(_buffer_of, inputs))
+        has_result = self._accepts(arrays, attrs)
         result = quiet_context().run(self.numpy, *arrays, **attrs)
         return (wrap(result),) if has_result else ()
+
+    def _accepts(self, arrays: Sequence[Array], attrs: Attrs) -> bool:
+        """Check the operands, unless that has been done. Gives whether the op has a result."""
+        key = (*map(_dtype_and_shape, arrays), *attrs.items())
+        try:
+            if key in self._accepted:
+                return True
+        except TypeError:  # An attribute is an array.
+            key = ()
+        has_result = bool(self.infer([TensorType(x.dtype, x.shape) for x in arrays], attrs))
+        if has_result and key:
+            if len(self._accepted) >= _MAX_ACCEPTED:
+                self._accepted.clear()
+            self._accepted.add(key)
+        return has_result
 
     def passes_derivative(self, index: int) -> bool:
         """Whether a derivative flows between this input and the result."""
@@ -93,8 +115,10 @@ class Primitive:
 
     def varying(self, op: Op, active: Sequence[bool]) -> Sequence[bool]:
         """Which outputs have a derivative, given which inputs have one."""
-        flows = any(flag and self.passes_derivative(i) for i, flag in enumerate(active))
-        return [flows and output.dtype.kind in "fc" for output in op.outputs]
+        for index, flag in enumerate(active):
+            if flag and self.passes_derivative(index):
+                return [output.dtype.kind in "fc" for output in op.outputs]
+        return [False] * len(op.outputs)
 
     def vjp_reads(self, active: tuple[bool, ...]) -> Container[int] | None:
         """The positions of the inputs whose values `vjp` reads, and perhaps `RESULTS`.

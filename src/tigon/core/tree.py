@@ -82,15 +82,17 @@ def flatten(
     value: Any, is_leaf: Callable[[Any], bool] | None = None
 ) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
+    return leaves, _visit(value, is_leaf, leaves)
 
-    def visit(value: Any) -> Structure:
-        parts = None if is_leaf is not None and is_leaf(value) else split(value)
-        if parts is None:
-            leaves.append(value)
-            return LEAF
-        return Structure(type(value), parts[0], tuple(map(visit, parts[1])))
 
-    return leaves, visit(value)
+def _visit(value: Any, is_leaf: Callable[[Any], bool] | None, leaves: list[Any]) -> Structure:
+    # Not a closure, whose cycle would keep the leaves alive until the next collection.
+    parts = None if is_leaf is not None and is_leaf(value) else split(value)
+    if parts is None:
+        leaves.append(value)
+        return LEAF
+    children = [_visit(child, is_leaf, leaves) for child in parts[1]]
+    return Structure(type(value), parts[0], tuple(children))
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:

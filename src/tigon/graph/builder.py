@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NoReturn, TypeAlias
 
+from tigon.core.callbacks import current_origin
 from tigon.core.dispatch import Handler, apply_one, handled_by
 from tigon.core.dtypes import Array, DType
-from tigon.core.errors import Location, StagingError, staging_error, user_location
+from tigon.core.errors import Location, StagingError, staging_error
 from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
@@ -33,7 +34,7 @@ def derived_from(node: Node) -> Iterator[None]:
 
 def current_location() -> Location | None:
     source = _source.get()
-    return user_location() if source is None else source.location
+    return current_origin().location if source is None else source.location
 
 
 class Symbol(Tensor):

@@ -63,7 +63,6 @@ class Elementwise(Primitive):
         super().__init__(name, infer=self._result_type, numpy=self._kernel, batch=self._batch)
         self._kinds, self._partials, self._result = kinds, partials, result
         self._operand_dtype = functools.cache(self._promote)
-        self._reads = functools.cache(self._find_reads)
 
     def __call__(self, *values: Any) -> Tensor:
         if (ready := self._ready(values)) is not None:
@@ -127,9 +126,6 @@ class Elementwise(Primitive):
         return index < len(self._partials) and self._partials[index] is not None
 
     def vjp_reads(self, active: tuple[bool, ...]) -> Container[int] | None:
-        return self._reads(active)
-
-    def _find_reads(self, active: tuple[bool, ...]) -> set[int] | None:
         reads: set[int] = set()
         for partial, flag in zip(self._partials, active, strict=False):
             if flag and partial is not None:
@@ -157,12 +153,13 @@ class Elementwise(Primitive):
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         (cotangent,) = cotangents
         assert cotangent is not None
-        return [
-            unbroadcast(self._chain(op, index, cotangent), x)
-            if wanted[index] and self.passes_derivative(index)
-            else None
-            for index, x in enumerate(op.inputs)
-        ]
+        terms: list[Tensor | None] = [None] * len(wanted)
+        for index, partial in enumerate(self._partials):
+            if wanted[index] and partial is not None:
+                term, x = self._chain(op, index, cotangent), op.inputs[index]
+                is_whole = type(term) is Tensor and term._buffer.shape == x.type.shape
+                terms[index] = term if is_whole else unbroadcast(term, x)
+        return terms
 
 
 def _scale(a: Array, b: Array) -> Array:

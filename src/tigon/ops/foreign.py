@@ -97,7 +97,7 @@ def _each(mask: Array, *inputs: Array, op: Foreign, options: Any, axes: Axes) ->
     dtype, shape, _ = _member_type(
         [TensorType(x.dtype, x.shape) for x in inputs], op, options, axes
     )
-    results = np.zeros((*shape, *mask.shape), dtype)  # type: ignore[arg-type]
+    results = np.zeros((*shape, *mask.shape), dtype)  # type: ignore[type-var]
     for member in np.argwhere(mask.T)[:, ::-1]:
         pairs = zip(inputs, axes, strict=True)
         own = [x[(..., *member[list(flags)])] for x, flags in pairs]

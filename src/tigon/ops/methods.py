@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from tigon.core.dispatch import EAGER, chain
-from tigon.core.dtypes import SUPPORTED, bool_
+from tigon.core.dtypes import SUPPORTED, as_dtype, bool_
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
 from tigon.ops import arithmetic, python_numbers, reductions
+from tigon.ops.complex_numbers import conj, imag, real
 from tigon.ops.conversion import asarray, astype, is_weak, storable
 from tigon.ops.elementwise import Elementwise, identity_p
 from tigon.ops.indexing import At, getitem
@@ -90,22 +91,26 @@ def _binary(name: str, function: Callable[..., Tensor], reflected: bool = False)
 
 
 def _with_short_path(general: Any, primitive: Elementwise, reflected: bool) -> Any:
-    """Go straight to NumPy if no handler is watching and the operands need no conversion."""
+    """Skip promotion where there is none to do, and go straight to NumPy if nothing watches."""
     kernel = primitive.numpy
     assert isinstance(kernel, np.ufunc)  # Which treats Python numbers as weak, as we do.
-    dtypes = {dtype for dtype in SUPPORTED if dtype.kind in primitive._kinds}
+    dtypes = {dtype for dtype in map(as_dtype, SUPPORTED) if dtype.kind in primitive._kinds}
     fits = {float: {d for d in dtypes if d.kind in "fc"}, int: dtypes - {bool_}}
     new, get_chain, ndarray = Tensor.__new__, chain.get, np.ndarray
 
     def method(self: Any, other: Any) -> Any:
-        if type(self) is not Tensor or get_chain() is not EAGER:
+        if type(self) is not Tensor:
             return general(self, other)
-        a = self._buffer
+        a, handler = self._buffer, get_chain()
         if type(other) is Tensor:
-            b = other._buffer
-            if a.dtype is not b.dtype or a.dtype not in dtypes:
+            b, dtype = other._buffer, a.dtype
+            if dtype is not b.dtype or dtype not in dtypes:
                 return general(self, other)
-        elif a.dtype in fits.get(type(other), ()):
+            if handler is not EAGER:
+                return handler.apply(primitive, (other, self) if reflected else (self, other), {})[
+                    0
+                ]
+        elif handler is EAGER and a.dtype in fits.get(type(other), ()):
             b = other
         else:
             return general(self, other)
@@ -141,6 +146,9 @@ def _install() -> None:
         "reshape": lambda x, *shape: reshape(x, shape[0] if len(shape) == 1 else shape),
         "T": property(lambda x: permute_dims(x, range(x.ndim - 1, -1, -1))),
         "mT": property(lambda x: moveaxis(x, -1, -2)),
+        "real": property(real),
+        "imag": property(imag),
+        "conj": conj,
         "at": property(At),
     }
     for name in (

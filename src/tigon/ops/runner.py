@@ -34,7 +34,7 @@ def _function(name: str) -> Callable[..., Any] | None:
             return found
         is_ours = inspect.isfunction(found) and found.__module__.startswith("tigon.ops.")
         if is_ours and found is not execute and "Tensor" in found.__annotations__.get("return", ""):
-            return found  # type: ignore[no-any-return]
+            return found
     primitive = _primitive(name)
     if isinstance(primitive, Foreign):
         return primitive.function

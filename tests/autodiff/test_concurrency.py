@@ -1,0 +1,106 @@
+"""Tapes in threads and asyncio tasks, and blocks that are left out of order."""
+
+import asyncio
+import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import assert_close
+
+import tigon as tg
+from tigon.core.dispatch import EAGER, chain
+
+
+def test_threads_have_their_own_tapes():
+    v, barrier = tg.Variable(2.0), threading.Barrier(3, timeout=30)
+
+    def slope(factor):
+        with tg.GradientTape() as tape:
+            barrier.wait()
+            y = v * factor
+            barrier.wait()
+        return tape.gradient(y, v)
+
+    with ThreadPoolExecutor(3) as pool:
+        assert_close(list(pool.map(slope, [1.0, 2.0, 3.0])), [1.0, 2.0, 3.0])
+
+
+def test_a_thread_started_in_the_block_is_not_recorded():
+    v = tg.Variable(2.0)
+    with tg.GradientTape() as tape, ThreadPoolExecutor(1) as pool:
+        y = pool.submit(lambda: v * v).result()
+    assert tape.gradient(y, v) is None
+
+
+async def slope(v, factor):
+    with tg.GradientTape() as tape:
+        await asyncio.sleep(0)
+        y = v * factor
+        await asyncio.sleep(0)
+    return tape.gradient(y, v)
+
+
+@pytest.mark.filterwarnings("error")
+def test_tasks_have_their_own_tapes_even_if_started_in_a_block():
+    v, other = tg.Variable(2.0), tg.Variable(1.0)
+
+    async def main():
+        with tg.GradientTape() as tape:
+            y = v * v
+            inner = await asyncio.gather(slope(v, 3.0), slope(other, 5.0))
+        assert len(tape.watched_variables()) == 1
+        return [*inner, tape.gradient(y, v)]
+
+    assert_close(asyncio.run(main()), [3.0, 5.0, 4.0])
+
+
+@pytest.mark.parametrize("elsewhere", [asyncio.to_thread, lambda f: asyncio.wait_for(now(f), 30)])
+def test_a_result_from_another_task_is_a_constant_and_says_so(elsewhere):
+    x = tg.asarray(2.0)
+
+    async def main():
+        with tg.GradientTape() as tape, tg.ForwardAccumulator(x, 1.0) as accumulator:
+            tape.watch(x)
+            y = x * await asyncio.ensure_future(elsewhere(lambda: x * x))
+        with pytest.warns(RuntimeWarning, match="another task or thread"):
+            assert_close(tape.gradient(y, x), 4.0)
+        with pytest.warns(RuntimeWarning, match="another task or thread"):
+            assert_close(accumulator.jvp(y), 4.0)
+
+    asyncio.run(main())
+
+
+async def now(f):
+    return f()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_task_that_outlives_the_block_records_nothing():
+    x = tg.asarray(2.0)
+
+    async def main():
+        with tg.GradientTape() as tape:
+            tape.watch(x)
+            task = asyncio.ensure_future(now(lambda: x * x))
+        return tape.gradient(await task, x)
+
+    assert asyncio.run(main()) is None
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_tapes_may_be_left_in_any_order(order):
+    x, tapes = tg.asarray(1.0), [tg.GradientTape(persistent=True) for _ in range(3)]
+    for tape in tapes:
+        tape.__enter__().watch(x)
+    for left, number in enumerate(order, 1):
+        tapes[number].__exit__(None, None, None)
+        y = x * 2.0
+        assert [tapes[n].gradient(y, x) is None for n in order] == [n < left for n in range(3)]
+    assert chain.get() is EAGER
+
+
+def test_an_exception_leaves_the_block():
+    with pytest.raises(ZeroDivisionError), tg.GradientTape():
+        raise ZeroDivisionError
+    assert chain.get() is EAGER
