@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tigon.core.devices import CPU as CPU
 from tigon.core.tensor import Tensor
 
 

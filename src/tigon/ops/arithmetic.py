@@ -192,7 +192,8 @@ def sign(x: Any, /) -> Tensor:
     if x.dtype.kind != "c":
         return sign_p(x)
     length = absolute(x)
-    return from_parts(_share_of_length(length, real(x)), _share_of_length(length, imag(x)))
+    direction = from_parts(_share_of_length(length, real(x)), _share_of_length(length, imag(x)))
+    return where(length == 0, 0, direction)
 
 
 def signbit(x: Any, /) -> Tensor:

@@ -105,7 +105,8 @@ def arange(
         start, stop, step = (asarray(bound, int64) if whole else bound for bound in bounds)
         length = -((start - stop) // step) if whole else ceil((stop - start) / step)
         count = maximum(asarray(length, int64), 0)
-    return asarray(start + step * iota(count), dtype, device=device)
+    index = iota(count) if whole else asarray(iota(count), float64)
+    return asarray(start + step * index, dtype, device=device)
 
 
 def linspace(

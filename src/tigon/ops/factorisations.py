@@ -14,7 +14,7 @@ from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array, complex64, real_dtype
 from tigon.core.primitive import Derivatives, Members, Op
 from tigon.core.tensor import Dim, Tensor
-from tigon.core.types import Shape, TensorType
+from tigon.core.types import TensorType
 from tigon.ops.complex_numbers import conj, real
 from tigon.ops.creation import eye, iota, tril
 from tigon.ops.elementwise import scale, where
@@ -46,7 +46,7 @@ class Factorisation(Linearised):
         return apply_one(self, *matrices)
 
     def _result_type(self, *types: TensorType) -> TensorType:
-        sizes: Shape = sum((type.shape[-2:] for type in types), ())
+        sizes = [size for type in types for size in type.shape[-2:]]
         # A dimension is static if it does not change with those that are unknown.
         low, high = (
             self._shape(*[end if n is None else n for n in sizes]) for end in (0, _UNKNOWN)
