@@ -7,6 +7,7 @@ Each figure is the best of three runs in a process of its own. The exit status i
 for a line more than doubles from the smallest generated project to the largest.
 """
 
+import gc
 import multiprocessing
 import resource
 import sys
@@ -95,6 +96,7 @@ def measure(folder: Path) -> tuple[float, str]:
     """Lines of code a second, and a row of the table."""
     timings = []
     for _ in range(3):
+        gc.collect()
         cpu, wall = time.process_time(), time.perf_counter()
         report = check(folder)
         timings.append((time.process_time() - cpu, time.perf_counter() - wall))

@@ -26,7 +26,7 @@ BAD = {
     "brackets.py": ("x = " + "(" * 5000 + ")" * 5000, 1, "too deeply"),
     "chain.py": ("x = 1\ny = " + "+".join("x" * 600), 2, "levels deep"),
     "huge.py": ("#" * (2**21 + 1), 1, "limit of 2 MiB"),
-    "cut.ipynb": ('{\n"cells": [', 2, "not valid JSON"),
+    "cut.IPYNB": ('{\n"cells": [', 2, "not valid JSON"),
     "old.ipynb": ('{"worksheets": []}', 1, "format 4"),
     "cell.ipynb": ('{"cells": [{"cell_type": "code", "source": "1\\ndef"}]}', 2, "syntax error"),
 }

@@ -123,7 +123,7 @@ def call_unknown(frame: Frame, arguments: Arguments, result: Atom = UNKNOWN) -> 
 def escape(frame: Frame, arguments: Arguments) -> None:
     """Code that we cannot see may call the functions it is given, with anything."""
     for value in arguments.values():
-        functions = tuple(atom for atom in containers.leaves(frame, value) if is_function(atom))
+        functions = tuple(filter(is_function, containers.leaves(frame, value)))
         for atom in functions:
             wrapper = atom.function if isinstance(atom, Bound) else atom
             if isinstance(wrapper, Wrapper):
@@ -188,13 +188,14 @@ def _call_object(frame: Frame, atom: Class | Instance | Wrapper, arguments: Argu
 
 def _construct(frame: Frame, cls: Class, arguments: Arguments) -> Value:
     frame.peek(cls.rest)
-    fields = classes.record_fields(cls)
+    kind = classes.record_kind(cls)
+    fields = classes.record_fields(cls) if kind else ()
     given = [arguments.get(i, name) or arguments.more_keywords for i, name in enumerate(fields)]
     values = [
         value or classes.class_attribute(frame, cls.order, name) or ()
         for name, value in zip(fields, given, strict=True)
     ]
-    if classes.record_kind(cls) == "namedtuple":
+    if kind == "namedtuple":
         record = containers.sequence(frame, "tuple", values, tag=cls)
         record.record = cls
         return (record,)

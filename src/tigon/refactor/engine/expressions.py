@@ -42,6 +42,9 @@ _EVALUATORS: dict[type, Evaluator] = {}
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Value:
+    if type(node) is ast.Name:  # by far the commonest
+        frame.node = node
+        return names.load(frame, node.id)
     return _EVALUATORS.get(type(node), _unknown)(frame, node)
 
 
@@ -146,12 +149,6 @@ def _constant(frame: Frame, node: ast.Constant) -> Value:
     if value is None:
         value = frame.solver.constants[node] = (const(node.value),)
     return value
-
-
-@evaluates(ast.Name)
-def _name(frame: Frame, node: ast.Name) -> Value:
-    frame.node = node
-    return names.load(frame, node.id)
 
 
 @evaluates(ast.Attribute)

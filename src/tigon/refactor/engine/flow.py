@@ -1,7 +1,7 @@
 """Branches, loops and exits, with what AutoGraph demands of them when a tensor decides."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tigon.refactor.engine import conditions, iteration, names, tensors
@@ -104,18 +104,9 @@ def _may_guard(frame: Frame, node: ast.If) -> bool:
         return False
     if node.orelse or (isinstance(subject, ast.Name) and subject.id in frame.locals):
         return False
-    if not any(isinstance(part, (ast.Assign, ast.Expr, ast.With)) for part in node.body):
+    if any(isinstance(statement, ast.Return) for statement in _statements(node)):
         return False
-    for inner in ast.walk(node):
-        if isinstance(inner, ast.Return):
-            return False
-        if (
-            isinstance(inner, ast.Name)
-            and isinstance(inner.ctx, ast.Store)
-            and inner.id in frame.locals
-        ):
-            return False
-    return True
+    return frame.locals.keys().isdisjoint(_assignments(node))
 
 
 def _mentions_local(frame: Frame, node: ast.expr) -> bool:
@@ -213,7 +204,9 @@ def _carry(
 ) -> Locals:
     """Check the variables of a graph loop, which must keep their dtype and shape."""
     carried = dict(end)
-    for name, statement in _assignments(node).items():
+    if node not in frame.solver.loop_assignments:
+        frame.solver.loop_assignments[node] = _assignments(node)
+    for name, statement in frame.solver.loop_assignments[node].items():
         if name not in entry or name not in end:
             continue
         frame.node = statement
@@ -241,15 +234,24 @@ def _retyped(before: Value, after: Value) -> bool:
     return conditions.mismatch(before, after) is not None
 
 
-def _assignments(loop: ast.For | ast.While) -> dict[str, ast.stmt]:
+def _assignments(block: ast.AST) -> dict[str, ast.stmt]:
     found: dict[str, ast.stmt] = {}
-    for node in ast.walk(loop):
+    for node in _statements(block):
         if isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign)):
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 for part in getattr(target, "elts", [target]):
                     if isinstance(part, ast.Name):
                         found[part.id] = node
     return found
+
+
+def _statements(block: ast.AST) -> Iterator[ast.AST]:
+    """All the statements in a compound one, at any depth."""
+    pending = [block]
+    for node in pending:
+        yield node
+        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+            pending += getattr(node, field, ())
 
 
 def _resized(frame: Frame, statement: Any, name: str) -> bool:

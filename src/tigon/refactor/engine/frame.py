@@ -144,9 +144,12 @@ class Frame:
 
     def fill(self, owner: Object, key: Any, value: Value) -> None:
         """Give a new object its contents, which is not a change."""
-        if key not in owner.cells:
+        cell = owner.cells.get(key)
+        if cell is None:
             self.solver.wake(owner.rest)
-        self.solver.grow(owner.cell(key), value)
+            cell = owner.cell(key)
+        if cell.value is not value:
+            self.solver.grow(cell, value)
 
     @property
     def site(self) -> tuple[Context, ast.AST]:

@@ -38,7 +38,9 @@ class Solver:
         self.project = project
         self.modules: dict[Module, Context] = {}
         self.decorators: dict[ast.AST, Value] = {}  # what each decorator made of its function
+        # Memos of what depends on syntax and the tables alone.
         self.library_members: dict[tuple[str, str], Value] = {}
+        self.loop_assignments: dict[ast.AST, dict[str, ast.stmt]] = {}
         self.constants: dict[ast.AST, Value] = {}
         self._interpret = interpret
         self._queue: list[tuple[int, int, Context]] = []

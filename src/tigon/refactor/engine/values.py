@@ -177,6 +177,8 @@ def join(old: Value, new: Value) -> Value:
         return new
     if old is ANYTHING or old is ANY_OR_TENSOR or new is ANYTHING or new is ANY_OR_TENSOR:
         return _give_up(old, new)
+    if old == new:
+        return old
     result = old
     for atom in new:
         if atom not in result:
@@ -227,6 +229,8 @@ def _too_wide(value: Value) -> bool:
 
 def _give_up(old: Value, new: Value) -> Value:
     has_tensor = False
+    if old is ANY_OR_TENSOR and (new is ANYTHING or new is old):
+        return old
     for atom in old + new:
         atom.lose()
         has_tensor = has_tensor or isinstance(atom, Tensor)

@@ -5,6 +5,7 @@ other if it starts earlier in that caller, or if a loop there holds both.
 """
 
 import ast
+import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -44,15 +45,25 @@ def moments(graph: CallGraph, places: Iterable[tuple[Context, Span]]) -> Moments
         context, span = pending.pop()
         old = found.get(context)
         if old is not None:
-            found[context] = Span(min(old.first, span.first), max(old.last, span.last))
+            found[context] = _hull(old, span)
             continue
         found[context] = span
-        for call in graph.callers[context]:
-            there = span_of(call.node, call.region)
-            if call.region.via is Via.IMPORT:  # a module runs once, at its first import
-                there = Span(there.first, _START)
-            pending.append((call.caller, there))
+        pending += graph.memo(("called at", context), functools.partial(_called_at, graph, context))
     return found
+
+
+def _called_at(graph: CallGraph, context: Context) -> list[tuple[Context, Span]]:
+    places: Moments = {}
+    for call in graph.callers[context]:
+        span = span_of(call.node, call.region)
+        if call.region.via is Via.IMPORT:  # a module runs once, at its first import
+            span = Span(span.first, _START)
+        places[call.caller] = _hull(places.get(call.caller, span), span)
+    return list(places.items())
+
+
+def _hull(a: Span, b: Span) -> Span:
+    return Span(min(a.first, b.first), max(a.last, b.last))
 
 
 def first_pass(below: dict[Context, Call | None], events: Iterable[Event]) -> list[Position]:

@@ -35,8 +35,10 @@ class _Uses:
         self.parents: dict[ast.AST, ast.AST] = {}
         self.loads: dict[str, list[ast.Name]] = {}
         self.declared = scope.declared
-        for parent in ast.walk(scope.node):
+        pending = [scope.node]
+        for parent in pending:
             for child in ast.iter_child_nodes(parent):
+                pending.append(child)
                 self.parents[child] = parent
                 if isinstance(child, ast.Name) and isinstance(child.ctx, ast.Load):
                     self.loads.setdefault(child.id, []).append(child)

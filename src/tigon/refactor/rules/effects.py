@@ -77,7 +77,8 @@ def reads_changing_state(function: Function) -> Found | None:
     `assign` to that. `tigon.function` guards such state, and traces again.
     """
     state = function.program.state
-    if not any(context in state.readers for context in function.contexts):
+    once = len(function.calls) == 1 and function.calls[0].callee not in function.graph.repeated
+    if once or not any(context in state.readers for context in function.contexts):
         return None
     for context, node, write in state.stale_reads(function.contexts, function.below):
         what = describe(write.cell)

@@ -43,7 +43,7 @@ class Finder:
             for entry in entries:
                 path = Path(entry.path)
                 is_folder = entry.is_dir(follow_symlinks=False)
-                if not (_may_hold_sources(path) if is_folder else path.suffix in MAX_BYTES):
+                if not (_may_hold_sources(path) if is_folder else path.suffix.lower() in MAX_BYTES):
                     continue
                 if _matches(patterns, path, is_folder) or _matches(self._excluded, path, is_folder):
                     continue
@@ -54,7 +54,7 @@ class Finder:
 
 
 def read_bytes(path: Path) -> bytes:
-    limit = MAX_BYTES.get(path.suffix, MAX_BYTES[".py"])
+    limit = MAX_BYTES.get(path.suffix.lower(), MAX_BYTES[".py"])
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -115,7 +115,10 @@ def _read_patterns(folder: Path, file: Path) -> list[_Patterns]:
         lines = read_bytes(file).decode("utf-8-sig", "surrogateescape").splitlines()
     except SourceError:
         return []
-    return [(folder, pathspec.GitIgnoreSpec.from_lines(filter(_is_pattern, lines)))]
+    try:
+        return [(folder, pathspec.GitIgnoreSpec.from_lines(lines))]
+    except ValueError:
+        return [(folder, pathspec.GitIgnoreSpec.from_lines(filter(_is_pattern, lines)))]
 
 
 def _is_pattern(line: str) -> bool:

@@ -34,7 +34,7 @@ def read_module(path: Path, raw: bytes | None = None, checked: bool = True) -> M
     module = Module(path, checked)
     try:
         raw = read_bytes(path) if raw is None else raw
-        module.document = (Notebook if path.suffix == ".ipynb" else Document)(raw)
+        module.document = (Notebook if path.suffix.lower() == ".ipynb" else Document)(raw)
         build_scopes(module, module.document.parse())
     except SourceError as error:
         module.error = error.with_traceback(None)
