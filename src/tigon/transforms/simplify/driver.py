@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -12,17 +11,17 @@ from tigon.core.dtypes import bool_
 from tigon.core.primitive import Attrs, Primitive
 from tigon.graph import control
 from tigon.graph.builder import Builder
-from tigon.graph.ir import Function, Node, Value, all_nodes, const_p
+from tigon.graph.ir import Function, Node, Value, const_p
 from tigon.ops.checks import check_p
 from tigon.ops.effects import effect_p
 from tigon.ops.elementwise import where_p
 from tigon.ops.shaping import broadcast_p
 from tigon.transforms.replay import chosen, compact, replay
+from tigon.transforms.simplify.inlining import functions_to_inline
 from tigon.transforms.simplify.rewrites import REWRITES
 from tigon.transforms.speculation import is_cheap
 
 _MAX_FOLDED_SIZE = 256
-_MAX_INLINED_NODES = 40  # For a function with several callers.
 _MAX_SELECTED_SIZE = 4
 
 
@@ -30,10 +29,8 @@ class Simplifier:
     """In its copy, only `call` nodes share functions; any other node has its own."""
 
     def __init__(self, entry: Function) -> None:
-        self._callers = Counter(f for node in all_nodes(entry) for f in node.functions)
-        self._callers[entry] += 1
+        self.inlined = functions_to_inline(entry)
         self._copies: dict[Function, Function] = {}
-        self._inlines: dict[Function, bool] = {}
 
     def shared_copy(self, function: Function) -> Function:
         if function not in self._copies:
@@ -57,14 +54,6 @@ class Simplifier:
             params.append(param if arg is None else same.setdefault(arg, param))
         results = body.inline(function, params)
         return body.finish(into or Function(function.name, (), ()), results, ())
-
-    def inlines(self, function: Function) -> bool:
-        if function not in self._inlines:
-            small = sum(1 for _ in all_nodes(function)) <= _MAX_INLINED_NODES
-            # Every cycle is entered from outside too, so one of its functions has two callers.
-            only_caller = self._callers[function] == 1
-            self._inlines[function] = only_caller or (small and not function.is_recursive())
-        return self._inlines[function]
 
 
 class _Body(Builder):
@@ -92,7 +81,7 @@ class _Body(Builder):
             args = [None if mapped else value for value, mapped in shared]
             unknown = [None] * (len(function.params) - len(args))
             function = self._simplifier.copy(function, [*args, *unknown])
-        elif self._simplifier.inlines(function):
+        elif function in self._simplifier.inlined:
             return self.inline(function, inputs)
         else:
             function = self._simplifier.shared_copy(function)
@@ -105,7 +94,11 @@ class _Body(Builder):
         if key in self._seen:
             return self._seen[key]
         outputs = self.emit(primitive, inputs, attrs)
-        if primitive is effect_p or any(output.type.linear for output in outputs):
+        if (
+            primitive is effect_p
+            or primitive.foreign
+            or any(output.type.linear for output in outputs)
+        ):
             return outputs
         node = self.nodes.pop()
         if (simpler := self._simpler(node)) is None:
