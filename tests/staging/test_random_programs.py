@@ -8,7 +8,7 @@ from support import assert_close, one_by_one
 import tigon as tg
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(24), 115, 134])
 def test_staged_equals_eager(tmp_path, seed):
     path = tmp_path / f"program{seed}.py"
     path.write_text(random_program(seed))

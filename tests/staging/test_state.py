@@ -193,6 +193,7 @@ def test_print(backend, capsys):
         while x > 1:
             x, step = x / 2, step + 1
             print(f"step {step:02d}: {x:.2f} {{x}}", x, [step, None], sep="|")
+            print("x=" + str(x), "{} {y:.1f}".format(step, y=x), "%d%%" % step)  # noqa: UP031, UP032
         return x
 
     outputs = []
@@ -285,9 +286,10 @@ def hides_a_refusal(x):
         return 0.0
 
 
-def returns_on_one_side(x):
+def returns_two_structures(x):
     if x > 0:
         return x
+    return x, x
 
 
 def changes_rank(x):
@@ -335,12 +337,12 @@ def mutates_a_list_that_was_merged(x):
         (updates_an_array_in_a_loop, "in place under a tensor condition"),
         (catches_a_staged_error, "would have to catch IndexError"),
         (hides_a_refusal, "Python needs the value"),
-        (lambda x: [1, 2][int(x)], "Python needs the value"),
+        (lambda x: [tg.sin, tg.cos][int(x)](x), "picks one of several"),
         (lambda x: {1: 2}.get(int(x)), "Python needs the value"),
         (lambda x: math.gamma(x), "Python needs the value"),
-        (lambda x: len(str(x)), "Python needs the value"),
+        (lambda x: len(str(x)), "string that mentions a tensor"),
         (lambda x: len(f"{x}"), "string that mentions a tensor"),
-        (returns_on_one_side, r"returned value is float64\[\] .* but None"),
+        (returns_two_structures, r"returned value is float64\[\] .* but a tuple of 2"),
         (changes_rank, r"`total` changes type .* float64\[\] before .* float64\[3\] after"),
         (changes_dtype, r"float64\[\] if this condition holds, but float32\[\]"),
         (mutates_one_of_two_lists, "one of several"),

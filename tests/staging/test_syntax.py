@@ -117,11 +117,13 @@ def none_until_first_pass(n):
 
 @case(1, 3)
 def accumulators_that_start_as_zero(n):
-    vector, real = 0, 0
+    vector, some, real = 0, 0, 0
     for i in range(n):
         vector = vector + tg.ones(3) * i
-        real += 0.5
-    return vector, real
+        if i % 2 == 0:
+            some += vector
+        real += tg.sum(some * 0.5)
+    return vector, some, real
 
 
 @case(1, 5, 30)
@@ -306,6 +308,41 @@ def python_numbers_keep_their_rules(n):
     return k // 4, k % 4, k / 2, flag + flag, k**-2, ~flag, isinstance(k, int), small.dtype.itemsize
 
 
+TABLE = np.arange(5.0) ** 2
+
+
+@case(0, 2, -1)
+def python_containers_indexed_by_tensors(i):
+    pairs = [(1.0, tg.ones(2)), (2, tg.zeros(2)), (5.5, tg.ones(2) * i)]
+    return TABLE[i], tg.sum(TABLE[i:]), pairs[i], {0: 1.5, 2: 7, -1: 3}[int(i)]
+
+
+@case(0, 1, 4)
+def values_that_may_be_none(n):
+    def first_square_above(limit):
+        for k in range(n):
+            if k * k > limit:
+                return k
+        return None
+
+    best = None
+    for i in range(n):
+        if i % 3 != 0 and (best is None or i > best):
+            best = i
+    found = first_square_above(2)
+    return -1 if best is None else best, 0 if found is None else found * 2
+
+
+@case(1, 2, 4)
+def generators_of_run_time_length(n):
+    values = []
+    for i in range(n):
+        values.extend([i * 1.5, 2.0])
+    triangle = sum(i * j for i in range(n) for j in range(i) if j != 1)
+    quantifiers = any(6 // (2 - i) > 3 for i in range(n)), all(i < 2 for i in range(n))
+    return triangle, quantifiers, max(values, key=lambda x: -abs(x - 3)), min([], default=n)
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(("f", "arguments"), CASES)
 def test_function(f, arguments, backend):
@@ -355,3 +392,27 @@ def test_a_name_that_this_path_did_not_bind():
 
     with pytest.raises(UnboundLocalError):
         tg.function(f)(tg.asarray(-1.0))
+
+
+def test_none_is_returned_on_the_paths_that_return_it():
+    def positive_part(x):
+        if x > 0:
+            return x
+
+    staged = tg.function(positive_part)
+    assert (staged(tg.asarray(2.0)), staged(tg.asarray(-2.0))) == (2, None)
+    doubled = tg.function(lambda x: positive_part(x) * 2)
+    assert doubled(tg.asarray(2.0)) == 4
+    with pytest.raises(tg.StagingError, match="None on this path"):
+        doubled(tg.asarray(-2.0))
+
+
+def test_the_first_error_is_the_one_raised():
+    def f(n):
+        rows = []
+        for i in range(n):
+            rows.append(tg.ones(2) + tg.ones(3) * i)
+        return tg.stack(rows)
+
+    with pytest.raises(ValueError, match="cannot broadcast"):
+        tg.function(f)(tg.asarray(2))

@@ -25,7 +25,7 @@ from tigon.staging.branches import load
 from tigon.staging.callee import apply_control
 from tigon.staging.calls import resolve
 from tigon.staging.function import StagedFunction
-from tigon.staging.patterns import Conflict, describe, join
+from tigon.staging.patterns import Conflict, Partial, describe, join
 from tigon.staging.regions import Region, current_region
 
 
@@ -159,7 +159,9 @@ def _stage_batch(member: Callable[[list[Any]], Any], leaves: list[Any], axes: An
         own = {n: region.parameter(x.type.with_shape(x.type.shape[1:])) for n, x in rows.items()}
         seed = region.parameter(random.generator.type)
         region.assign(generator, seed)
-        result = load(member([own.get(n, leaf) for n, leaf in enumerate(leaves)]))
+        result = member([own.get(n, leaf) for n, leaf in enumerate(leaves)])
+        parts, structure = tree.flatten(result, lambda part: isinstance(part, Partial))
+        result = structure.build(map(load, parts))
     for place, _ in region.changes.values():
         if place.key != generator.key:
             raise staging_error(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,8 +18,20 @@ from tigon.ops.conversion import asarray
 from tigon.ops.shaping import reshape
 from tigon.staging.callee import apply_control
 from tigon.staging.lists import StagedList, as_staged_list
-from tigon.staging.patterns import NOTHING, Conflict, Fixed, Partial, Pattern, Slot, join
-from tigon.staging.places import UNBOUND, UNUSED, Name, Place, names_in
+from tigon.staging.patterns import (
+    NOTHING,
+    Conflict,
+    Fixed,
+    Partial,
+    Pattern,
+    Slot,
+    describe,
+    is_optional,
+    is_partial,
+    join,
+    slot_for,
+)
+from tigon.staging.places import UNUSED, Name, Place, names_in
 from tigon.staging.raising import DeadEnd, attempt
 from tigon.staging.regions import Region, active_region, current_region
 
@@ -69,15 +82,30 @@ def truth(value: Any) -> bool | Tensor:
     return reshape(asarray(value) if value.dtype == bool_ else value != 0, ())
 
 
+def load_optional(value: Any) -> Any:
+    """Like `load`, where the value is only passed on or compared with None."""
+    return value if isinstance(value, Partial) and value.otherwise is None else load(value)
+
+
 def load(value: Any) -> Any:
-    """The value of a local name that control flow assigns."""
+    """The value of an expression that staged control flow may have assigned."""
     if isinstance(value, Unmergeable):
         raise value.error
     if isinstance(value, Partial):
-        unbound = UnboundLocalError("a local variable is read on a path that does not assign it")
-        raise_if(not_(value.exists), unbound if value.error is UNUSED else value.error)
-        value = value.value
+        raise_if(not_(value.exists), _absence(value.otherwise))
+        return load(value.value)
     return as_staged_list(value)
+
+
+def _absence(otherwise: Any) -> BaseException:
+    if otherwise is None:
+        return staging_error(
+            "a value that is None on this path is used",
+            cause="tensors decide whether it is None, and staged code can only test for that",
+            fix="test it with `is None` first",
+        )
+    unbound = UnboundLocalError("a local variable is read on a path that does not assign it")
+    return otherwise if isinstance(otherwise, BaseException) else unbound
 
 
 def if_(
@@ -86,7 +114,7 @@ def if_(
     condition, orelse = truth(test), orelse or (lambda: None)
     if isinstance(condition, bool):
         return then() if condition else orelse()
-    return load(stage_branch(condition, then, orelse, Scope.of(assigned, live)))
+    return load_optional(stage_branch(condition, then, orelse, Scope.of(assigned, live)))
 
 
 def not_(value: Any) -> Any:
@@ -129,12 +157,13 @@ def stage_branch(
     places = scope.places(list(results))
     for place in places:
         parent.fetch(place)  # Tapes must watch a variable that one side leaves as it is.
-    names = ["the result", *[f"`{place.name}`" for place in places]]
     columns = [
         [results.get(region, UNUSED) for region in regions],
         *[[r.final(place) if r in results else UNUSED for r in regions] for place in places],
     ]
-    patterns = [_merge(regions, *pair, first_trip) for pair in zip(columns, names, strict=True)]
+    patterns = [
+        _merge(regions, *pair, first_trip) for pair in zip(columns, [None, *places], strict=True)
+    ]
     for place, pattern in zip(places, patterns[1:], strict=True):
         if not isinstance(place, Name):  # Only names are read through `load`.
             _require_plain(place, pattern)
@@ -159,26 +188,37 @@ def stage_branch(
     return result
 
 
-def _merge(regions: Sequence[Region], values: list[Any], name: str, first_trip: bool) -> Pattern:
+def is_zero(value: Any) -> bool:
+    return type(value) in (int, float) and value == 0
+
+
+def _merge(
+    regions: Sequence[Region], values: list[Any], place: Place | None, first_trip: bool
+) -> Pattern:
+    """The pattern of what a place, or else the result, holds on the two sides."""
     for value in values:
         if isinstance(value, Unmergeable):
             return Fixed(value)
-    orelse, then = map(Region.pattern_of, regions, values)
+    sides = list(map(Region.pattern_of, regions, values))
     try:
-        return join(join(NOTHING, orelse), then)
+        return join(join(NOTHING, sides[0]), sides[1])
     except Conflict as conflict:
-        error = _disagreement(name, conflict, first_trip)
+        error = _disagreement("the result" if place is None else place.label, conflict, first_trip)
+    for value, other in zip(values, reversed(sides), strict=True):
+        if value is None:
+            with contextlib.suppress(Conflict):
+                return join(describe(Partial(UNUSED, False, None), lambda leaf: False), other)
+        slot = slot_for(other.value) if isinstance(other, Fixed) else other
+        is_empty_sum = place is not None and is_zero(value) and value is place.get()
+        if is_empty_sum and isinstance(slot, Slot) and slot.type.size is not None:
+            return slot
     if not first_trip:
         return Fixed(Unmergeable(error))
-    is_zero = type(values[0]) in (int, float) and values[0] == 0
-    if is_zero and isinstance(then, Slot) and then.type.size is not None:
-        return then  # An empty sum.
     values[0] = Partial(UNUSED, False, error)
-    return join(regions[0].pattern_of(values[0]), then)
+    return join(regions[0].pattern_of(values[0]), sides[1])
 
 
 def _disagreement(name: str, conflict: Conflict, first_trip: bool) -> StagingError:
-    name = "the returned value" if name == "`_tg_result`" else name
     if first_trip:
         return staging_error(
             f"{name} is still {conflict.first} after a loop that made no trip",
@@ -195,9 +235,7 @@ def _disagreement(name: str, conflict: Conflict, first_trip: bool) -> StagingErr
 def _require_plain(place: Place, pattern: Pattern) -> None:
     if isinstance(pattern, Fixed) and isinstance(pattern.value, Unmergeable):
         raise pattern.value.error
-    if getattr(getattr(pattern, "structure", None), "kind", None) is Partial or (
-        isinstance(pattern, Fixed) and pattern.value is UNBOUND
-    ):
+    if is_partial(pattern) and not is_optional(pattern):
         raise staging_error(
             f"`{place.name}` exists on only one side of this condition",
             cause="the condition depends on a tensor",

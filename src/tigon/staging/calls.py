@@ -18,6 +18,7 @@ from tigon.staging.recursion import call_user_function
 from tigon.staging.regions import Region, active_region
 from tigon.staging.stores import will_set_attribute
 from tigon.staging.syntax import NoSource, convert
+from tigon.staging.text import text
 
 
 def _set_attribute(target: Any, name: str, value: Any) -> None:
@@ -45,6 +46,8 @@ def resolve(function: Any) -> Callable[..., Any]:
     if isinstance(function, functools.partial):
         outer_state.guard_fields(region.trace, function, "args", "keywords")
         return functools.partial(resolve(function.func), *function.args, **function.keywords)
+    if isinstance(function, types.BuiltinMethodType) and function.__qualname__ == "str.format":
+        return functools.partial(text, function)
     if _is_users(function):
         return _user_function(function, region)
     if isinstance(function, types.MethodType):

@@ -18,6 +18,7 @@ from tigon.graph.ir import Function, Library, Value, all_nodes
 from tigon.graph.printer import format_library
 from tigon.graph.verifier import open_cycle
 from tigon.ops.conversion import asarray
+from tigon.staging.branches import load
 from tigon.staging.callee import StagedCallee
 from tigon.staging.calls import resolve
 from tigon.staging.guards import Guards
@@ -25,6 +26,7 @@ from tigon.staging.mutation import RunEagerly
 from tigon.staging.outer_state import refuse_iterator
 from tigon.staging.patterns import Slot
 from tigon.staging.raising import DeadEnd, PendingWrites, Raise, refusal_behind, stage_raise
+from tigon.staging.recursion import room_to_recur
 from tigon.staging.regions import OuterStore, Region, Trace
 from tigon.staging.results import Result, from_arguments, from_sources, getter_for
 from tigon.staging.signatures import Arguments
@@ -67,7 +69,7 @@ class Traced:
 
     def _start(self, widened: Container[object], cautious: bool) -> Trace:
         self.guards = Guards(widened)
-        trace = Trace(self.guards, resolve, cautious)
+        trace = Trace(self.guards, resolve, load, cautious)
         trace.root = Region("function", trace)
         return trace
 
@@ -81,7 +83,7 @@ class Traced:
                 name = arguments.names()[position]
                 self.guards.add(position, name, operator.itemgetter(position), leaves[position])
         try:
-            with handled_by(root):
+            with handled_by(root), room_to_recur():
                 results = self._record(trace, f, arguments.structure, leaves)
         finally:
             root.closed = True
@@ -171,7 +173,7 @@ def _run(root: Region, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
             raise refusal from None
         # What the function did before it raised must still happen, and might raise first.
         has_acted = root.trace.written_variables() or any(map(has_effects, root.nodes))
-        if not has_acted or root.trace.outer_stores:
+        if not (has_acted or root.trace.raises) or root.trace.outer_stores:
             raise
         stage_raise(error)
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -54,10 +55,14 @@ class _StagedRule:
         self, weights: Sequence[Tensor], dependencies: Sequence[Tensor], wanted: Sequence[bool]
     ) -> Derivatives:
         self._call.refuse_others(wanted)
+        if active_region() is not None and all(map(operator.is_, dependencies, self._call.sources)):
+            # A tape in the same trace: the gradient runs now, as it would in eager code.
+            terms = self._call.gradients(weights)
+            return [*terms, *[None] * (len(wanted) - len(terms))]
         # A transform may have copied the node, so the captured tensors are taken from it.
         inputs = [*weights, *dependencies[len(dependencies) - len(self.captured) :]]
-        terms = apply_control(call_p, inputs, {"functions": (self._function,)})
-        return [*scattered(terms, self._given), *[None] * (len(wanted) - len(self._given))]
+        given = apply_control(call_p, inputs, {"functions": (self._function,)})
+        return [*scattered(given, self._given), *[None] * (len(wanted) - len(self._given))]
 
 
 class CustomGradient:

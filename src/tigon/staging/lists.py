@@ -5,7 +5,7 @@ The Python list keeps its identity, and the trace holds its contents on the side
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -55,6 +55,10 @@ class StagedList:
             _with_room(rows, contents.length).at[contents.length].set(x) for rows, x in pairs
         ]
         current_region().assign(self._place, _Contents(buffers, contents.length + 1))
+
+    def extend(self, items: Iterable[Any]) -> None:
+        for item in items:
+            self.append(item)
 
     def rows(self) -> list[Tensor]:
         contents = self._place.get()

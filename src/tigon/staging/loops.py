@@ -17,7 +17,7 @@ from tigon.core.tensor import Tensor
 from tigon.graph.control import while_p
 from tigon.graph.ir import Function
 from tigon.ops.conversion import asarray, is_weak
-from tigon.staging.branches import Scope, Thunk, and_, as_test, not_, stage_branch, truth
+from tigon.staging.branches import Scope, Thunk, and_, as_test, is_zero, not_, stage_branch, truth
 from tigon.staging.callee import apply_control
 from tigon.staging.mutation import will_mutate
 from tigon.staging.patterns import Conflict, Fixed, Pattern, Slot, describe, join
@@ -148,11 +148,17 @@ def stage_loop(
     carried = {name.key: (name, describe(name.get(), _changes)) for name in scope.live}
     for _ in range(_MAX_TRACES):
         region = Region("optional loop" if optional else "loop")
-        with region.running():
-            scope.enter(region)
-            for place, pattern in carried.values():
-                region.assign(place, region.parameters_for(pattern))
-            reached, again = attempt(lambda: truth(trip()))
+        try:
+            with region.running():
+                scope.enter(region)
+                for place, pattern in carried.values():
+                    region.assign(place, region.parameters_for(pattern))
+                reached, again = attempt(lambda: truth(trip()))
+        except StagingError:
+            # A sum that starts as 0 may need to be seen as just that, on the first trip.
+            if optional or peeled or not any(is_zero(p.get()) for p, _ in carried.values()):
+                raise
+            return _peel(go, trip, scope, peeled)
         if not reached:
             if optional:
                 raise StagingError("unrolled, the loop will raise at the right trip")
@@ -216,7 +222,7 @@ def _emit(
 
 
 def _unsettled(place: Place, conflict: Conflict) -> StagingError:
-    name = "the returned value" if place.name == "_tg_result" else f"`{place.name}`"
+    name = place.label
     return staging_error(
         f"{name} changes type inside a staged loop: {conflict.first} before a trip, "
         f"but {conflict.second} after it",

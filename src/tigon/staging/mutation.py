@@ -16,13 +16,14 @@ import time
 import types
 import uuid
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
-from tigon.staging.lists import as_staged_list, stage_list
+from tigon.staging.lists import StagedList, as_staged_list, stage_list
 from tigon.staging.places import names_in
 from tigon.staging.regions import Region, active_region
 from tigon.staging.text import call_later
@@ -132,8 +133,8 @@ def checked(function: Any, region: Region) -> Callable[..., Any]:
         raise refusal(region, f"`{name}` is called", is_ours=False)
     if getattr(function, "__module__", None) == "logging" and name in _LOG_LEVELS:
         return lambda *args, **options: call_later(function, args, options)
-    if type(owner) is list and name == "append" and _may_stage(owner, region):
-        return lambda item: _append(owner, item, region)
+    if type(owner) is list and name in _STAGED_METHODS and _may_stage(owner, region):
+        return partial(_STAGED_METHODS[name], owner, region)
     is_ordered = not any(outer.kind == "batch" for outer in region.ancestry())
     if name == "append" and id(owner) in region.trace.append_only and is_ordered:
         region.trace.appends = True
@@ -160,7 +161,19 @@ def _may_stage(items: list[Any], region: Region) -> bool:
     return is_staged or (bool(inside) and all(kind in ("branch", "loop") for kind in inside))
 
 
-def _append(items: list[Any], item: Any, region: Region) -> None:
-    if (staged := as_staged_list(items)) is items:
-        staged = stage_list(items, item, region.trace.births[id(items)].region)
-    staged.append(item)
+def _staged(items: list[Any], region: Region, example: Any) -> StagedList:
+    if isinstance(staged := as_staged_list(items), StagedList):
+        return staged
+    return stage_list(items, example, region.trace.births[id(items)].region)
+
+
+def _append(items: list[Any], region: Region, item: Any) -> None:
+    _staged(items, region, item).append(item)
+
+
+def _extend(items: list[Any], region: Region, more: Any) -> None:
+    for item in more:
+        _append(items, region, item)
+
+
+_STAGED_METHODS: dict[str, Callable[..., None]] = {"append": _append, "extend": _extend}

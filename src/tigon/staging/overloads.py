@@ -7,30 +7,33 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import float64, int64, python_type
 from tigon.core.tensor import ArrayMethods, Tensor
-from tigon.ops import arithmetic, transcendental
+from tigon.ops import arithmetic, special, transcendental
 from tigon.ops.checks import raise_if
 from tigon.ops.conversion import asarray
 from tigon.ops.elementwise import stop_gradient_p
 from tigon.ops.shaping import reshape
 from tigon.staging import sequences
-from tigon.staging.branches import as_test, if_, not_
+from tigon.staging.branches import as_test, if_, load, not_
 from tigon.staging.lists import StagedList
 from tigon.staging.loops import for_
 from tigon.staging.mutation import fresh, will_mutate
 from tigon.staging.patterns import Partial
 from tigon.staging.places import UNBOUND
+from tigon.staging.regions import current_region
 from tigon.staging.sequences import Indexed
-from tigon.staging.text import staged_print
+from tigon.staging.text import staged_print, text
 
 _STAGED = (ArrayMethods, StagedList, Indexed)
 
 OVERLOADS: dict[Any, Callable[..., Any]] = {
     print: staged_print,
+    **{write: partial(text, write) for write in (str, repr, format)},
     enumerate: sequences.staged_enumerate,
     zip: sequences.staged_zip,
     reversed: sequences.staged_reversed,
@@ -111,17 +114,21 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
 
 
 def _extreme(builtin: Callable[..., Any], replaces: Callable[[Any, Any], Any]) -> Any:
-    def extreme(*args: Any, **options: Any) -> Any:
-        if options or not args:
-            return builtin(*args, **options)
-
+    def extreme(*args: Any, key: Any = None, default: Any = UNBOUND) -> Any:
         def better(best: Any, item: Any) -> Any:
-            return item if best is None else if_(replaces(item, best), lambda: item, lambda: best)
+            ranked = item if key is None else current_region().trace.call(key)(item), item
+            return (
+                ranked
+                if best is None
+                else if_(replaces(ranked[0], best[0]), lambda: ranked, lambda: best)
+            )
 
-        best = _fold(args if len(args) > 1 else args[0], better, None)
-        empty = ValueError(f"{builtin.__name__}() arg is an empty sequence")
-        raise_if(not_(best.exists) if isinstance(best, Partial) else best is None, empty)
-        return best.value if isinstance(best, Partial) else best
+        best = _fold(args[0] if len(args) == 1 else args, better, None)
+        found = best.exists if isinstance(best, Partial) else best is not None
+        if default is not UNBOUND:
+            return if_(found, lambda: load(best)[1], lambda: default)
+        raise_if(not_(found), ValueError(f"{builtin.__name__}() arg is an empty sequence"))
+        return load(best)[1]
 
     return extreme
 
@@ -194,11 +201,15 @@ def _install() -> None:
         math.ceil: _integer(arithmetic.ceil),
         math.trunc: _integer(arithmetic.trunc),
         math.log: _real(_log, ValueError),
+        math.erf: _real(special.erf),
+        math.erfc: _real(special.erfc),
+        math.lgamma: _real(special.lgamma, ValueError),
+        math.fmod: _real(lambda x, y: arithmetic.copysign(abs(x) % abs(y), x)),
         math.fabs: _real(arithmetic.absolute),
         math.radians: _real(lambda x: x * (math.pi / 180)),
         math.degrees: _real(lambda x: x * (180 / math.pi)),
     }
-    for name in ("sqrt", "pow", "isnan", "isinf", "isfinite"):
+    for name in ("sqrt", "pow", "copysign", "isnan", "isinf", "isfinite"):
         staged[getattr(math, name)] = _real(getattr(arithmetic, name))
     circular = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "hypot")
     for name in (*circular, "exp", "expm1", "sinh", "cosh", "tanh", "asinh", "acosh"):

@@ -34,11 +34,12 @@ class Conflict(Exception):
 
 @dataclass
 class Partial:
-    """A value that exists on some paths only. Reading it on another raises `error`, if given."""
+    """A value that exists on some paths only. On the others, its place holds `otherwise`."""
 
     value: Any
     exists: Any
-    error: Any = UNUSED
+    otherwise: Any = UNUSED
+    """UNBOUND, None, or the error to raise if the place is read there."""
 
 
 class Pattern:
@@ -124,7 +125,7 @@ class Nest(Pattern):
 
     def tensors(self, value: Any) -> list[Tensor]:
         if self.structure.kind is Partial and value is not UNUSED:
-            value = as_partial(value)
+            value = _as_partial(value, self.children[2].build(iter(())))
         parts = (
             [UNUSED] * len(self.children) if value is UNUSED else self.structure.leaves_of(value)
         )
@@ -135,10 +136,11 @@ class Nest(Pattern):
 NOTHING = Fixed(UNUSED)
 
 
-def as_partial(value: Any) -> Partial:
+def _as_partial(value: Any, otherwise: Any) -> Partial:
     if isinstance(value, Partial):
         return value
-    return Partial(UNUSED, False) if value is UNBOUND else Partial(value, True)
+    is_absent = value is UNBOUND or (value is None and otherwise is None)
+    return Partial(UNUSED, False, value) if is_absent else Partial(value, True)
 
 
 def slot_for(value: Any) -> Slot | None:
@@ -180,8 +182,8 @@ def join(a: Pattern, b: Pattern) -> Pattern:
         return b
     if isinstance(a, Fixed) and isinstance(b, Fixed) and same_constant(a.value, b.value):
         return a
-    if _is_partial(a) or _is_partial(b):
-        return _join_nests(_to_partial(a), _to_partial(b))
+    if is_partial(a) or is_partial(b):
+        return _join_nests(_to_partial(a, b), _to_partial(b, a))
     if isinstance(a, Nest) and isinstance(b, Nest):
         return _join_nests(a, b)
     first, second = (slot_for(p.value) if isinstance(p, Fixed) else p for p in (a, b))
@@ -192,18 +194,25 @@ def join(a: Pattern, b: Pattern) -> Pattern:
     return a if joined == a else joined
 
 
-def _is_partial(pattern: Pattern) -> bool:
+def is_partial(pattern: Pattern) -> bool:
     if isinstance(pattern, Nest):
         return pattern.structure.kind is Partial
     return isinstance(pattern, Fixed) and pattern.value is UNBOUND
 
 
-def _to_partial(pattern: Pattern) -> Nest:
-    if isinstance(pattern, Nest) and _is_partial(pattern):
+def is_optional(pattern: Pattern) -> bool:
+    """Whether it stands for a value that is None on some paths."""
+    is_nest = isinstance(pattern, Nest) and is_partial(pattern)
+    return is_nest and pattern.children[2].value is None  # type: ignore[attr-defined]
+
+
+def _to_partial(pattern: Pattern, other: Pattern) -> Nest:
+    if isinstance(pattern, Nest) and is_partial(pattern):
         return pattern
     structure = tree.flatten(Partial(0, 0))[1]
-    if _is_partial(pattern):
-        return Nest(structure, [NOTHING, Fixed(False), NOTHING])
+    is_none = isinstance(pattern, Fixed) and pattern.value is None
+    if is_partial(pattern) or (is_none and is_optional(other)):
+        return Nest(structure, [NOTHING, Fixed(False), pattern])
     return Nest(structure, [pattern, Fixed(True), NOTHING])
 
 
@@ -219,7 +228,7 @@ def _join_nests(a: Nest, b: Nest) -> Nest:
         reordered = [b.children[b.structure.keys.index(key)] for key in keys]
         b = Nest(a.structure, reordered, b.containers)
     pairs = list(zip(a.children, b.children, strict=True))
-    if a.structure.kind is Partial and not any(map(_is_unused, pairs[2])):
+    if is_partial(a) and not (is_optional(a) or is_optional(b) or any(map(_is_unused, pairs[2]))):
         pairs[2] = pairs[2][0], NOTHING  # Either error will do.
     children = [join(first, second) for first, second in pairs]
     unchanged = all(new is old for new, old in zip(children, a.children, strict=True))

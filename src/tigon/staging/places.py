@@ -8,6 +8,9 @@ from functools import partial
 from types import CellType
 from typing import Any
 
+RESULT = "_tg_result"
+"""The local name in which converted code keeps the value that it will return."""
+
 
 class _Marker:
     def __init__(self, name: str) -> None:
@@ -30,6 +33,10 @@ class Place:
     @property
     def key(self) -> Hashable:
         return id(self.owner), self.name
+
+    @property
+    def label(self) -> str:
+        return "the returned value" if self.name == RESULT else f"`{self.name}`"
 
     def get(self) -> Any:
         raise NotImplementedError

@@ -76,7 +76,7 @@ def stage_raise(error: Exception) -> None:
             fix="check before the assignment, or keep that state in a tigon.Variable",
             location=location,
         ) from error
-    written = trace.written_variables()
+    written, trace.raises = trace.written_variables(), True
     # The compiled function keeps the error, and must not keep the frames' objects alive with it.
     error.__traceback__ = error.__context__ = None
     with derived_from(Node(check_p, (), {}, (), location)):
@@ -108,7 +108,9 @@ def catching(handled: Callable[[], Any]) -> Iterator[None]:
         nodes = region.nodes[start:] if region else []
         nodes += [n for f in reachable([f for n in nodes for f in n.functions]) for n in f.nodes]
         for node in nodes:
-            if (error := _possible_error(node)) is not None and issubclass(error, handled()):
+            # The user's own op may raise anything.
+            error = Exception if node.primitive.foreign else _possible_error(node)
+            if error is not None and (node.primitive.foreign or issubclass(error, handled())):
                 raise staging_error(
                     f"a `try` block would have to catch {error.__name__} from compiled code",
                     cause="whether this line raises depends on the values of tensors",

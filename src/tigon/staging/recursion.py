@@ -7,7 +7,10 @@ dead end; the other paths supply a guess, and the body is traced again until not
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+import sys
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
 
@@ -25,6 +28,23 @@ from tigon.staging.raising import DeadEnd, attempt
 from tigon.staging.regions import Region, current_region
 
 _MAX_TRACES = 32
+_PYTHON_FRAMES = 8000
+
+_saved_limits: list[int] = []
+_limit_lock = threading.Lock()
+
+
+@contextmanager
+def room_to_recur() -> Iterator[None]:
+    """While it is traced, each of the user's calls and blocks takes several Python frames."""
+    with _limit_lock:
+        _saved_limits.append(sys.getrecursionlimit())
+        sys.setrecursionlimit(max(_saved_limits[-1], _PYTHON_FRAMES))
+    try:
+        yield
+    finally:
+        with _limit_lock:  # Only the last thread to finish gets the original limit.
+            sys.setrecursionlimit(_saved_limits.pop())
 
 
 class Restart(BaseException):

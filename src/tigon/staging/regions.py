@@ -45,6 +45,7 @@ class OuterStore(NamedTuple):
 class Trace:
     guards: Guards
     call: Callable[..., Any]
+    load: Callable[[Any], Any]
     cautious: bool
     """Whether to keep Python numbers and loops static wherever there is a choice."""
     took_chances: bool = False
@@ -65,6 +66,7 @@ class Trace:
     append_only: dict[int, list[Any]] = field(default_factory=dict)
     """Lists from outside that are named just to append to them, and so need no guard."""
     appends: bool = False
+    raises: bool = False
     entangled: dict[int, object] = field(default_factory=dict)
     """Containers that, on some path, are the same object as another."""
     made_variables: bool = False
@@ -177,7 +179,7 @@ class Region(Builder):
         return super().apply(primitive, inputs, attrs)
 
     def call(self, f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        return self.trace.call(f)(*args, **kwargs)
+        return self.trace.load(self.trace.call(f)(*args, **kwargs))
 
     def read(self, variable: Variable) -> Tensor:
         if self.parent is not None:

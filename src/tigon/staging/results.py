@@ -11,11 +11,11 @@ from tigon.core import tree
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import Symbol
-from tigon.staging.branches import load
+from tigon.staging.branches import load_optional
 from tigon.staging.guards import Guards
 from tigon.staging.lists import StagedList, as_staged_list
 from tigon.staging.mutation import RunEagerly
-from tigon.staging.patterns import Pattern
+from tigon.staging.patterns import Partial, Pattern
 from tigon.staging.regions import Trace
 from tigon.staging.text import StagedText
 
@@ -60,19 +60,30 @@ class _Output(NamedTuple):
         return list(map(self.list_element.rebuild, rows))
 
 
+class _Optional(NamedTuple):
+    """A leaf that is None on some paths."""
+
+    flag_and_value: Result
+
+
 class Result:
     """`tensors` is what the compiled function must return for it; empty it once they are used."""
 
     def __init__(self, value: Any, trace: Trace) -> None:
         def is_opaque(value: Any) -> bool:
-            is_staged = isinstance(as_staged_list(value), StagedList | StagedText)
+            is_staged = isinstance(as_staged_list(value), StagedList | StagedText | Partial)
             return is_staged or trace.guards.index_of(value) is not None
 
         leaves, self._structure = tree.flatten(value, is_opaque)
         self.tensors: list[Tensor] = []
-        self._leaves = [self._describe(load(leaf), trace) for leaf in leaves]
+        self._leaves = [self._describe(load_optional(leaf), trace) for leaf in leaves]
 
-    def _describe(self, leaf: Any, trace: Trace) -> _Output | Getter:
+    def _describe(self, leaf: Any, trace: Trace) -> _Output | _Optional | Getter:
+        if isinstance(leaf, Partial):
+            inner = Result((leaf.exists, leaf.value), trace)
+            self.tensors += inner.tensors
+            inner.tensors = []
+            return _Optional(inner)
         if isinstance(leaf, StagedList):
             self.tensors += leaf.rows()
             return _Output(False, leaf.element)
@@ -92,12 +103,13 @@ class Result:
     def build(
         self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
     ) -> Any:
-        return self._structure.build(
-            [
-                p.take(outputs) if isinstance(p, _Output) else p(leaves, sources)
-                for p in self._leaves
-            ]
-        )
+        def build(leaf: _Output | _Optional | Getter) -> Any:
+            if isinstance(leaf, _Optional):
+                exists, value = leaf.flag_and_value.build(outputs, leaves, sources)
+                return value if exists else None
+            return leaf.take(outputs) if isinstance(leaf, _Output) else leaf(leaves, sources)
+
+        return self._structure.build(map(build, self._leaves))
 
 
 def _unreturnable(leaf: Any, trace: Trace) -> StagingError:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 
 from tigon.core import tree
+from tigon.core.dispatch import is_staging
 from tigon.core.dtypes import Array
 from tigon.core.errors import staging_error
 from tigon.core.tensor import ArrayMethods, wrap
@@ -20,7 +23,8 @@ def _mentions_tensors(value: Any) -> bool:
     return any(isinstance(leaf, ArrayMethods) for leaf in tree.flatten(value)[0])
 
 
-def _render(parts: Sequence[Any]) -> str:
+def _render(*parts: Any) -> str:
+    """Each part of an f-string is text, or a value with its conversion and format."""
     pieces = []
     for part in parts:
         value, conversion, spec = (part, -1, "") if isinstance(part, str) else part
@@ -30,22 +34,35 @@ def _render(parts: Sequence[Any]) -> str:
 
 @dataclass(eq=False)
 class StagedText:
-    """An f-string. Each part is text, or a value with its conversion and format."""
+    """The string `write(*args, **options)`."""
 
-    parts: tuple[Any, ...]
+    write: Callable[..., str]
+    args: tuple[Any, ...]
+    options: dict[str, Any]
+
+    def __add__(self, other: Any) -> Any:
+        return text(operator.add, self, other)
+
+    def __radd__(self, other: Any) -> Any:
+        return text(operator.add, other, self)
 
     def _refuse(self, *_: object) -> NoReturn:
         raise staging_error(
             "Python needs a string that mentions a tensor",
             cause="the tensor has no value until the compiled function runs",
-            fix="pass the f-string straight to `print` or to an exception, or return the tensor",
+            fix="pass the string straight to `print` or to an exception, or return the tensor",
         )
 
-    __str__ = __eq__ = __hash__ = __len__ = __add__ = __radd__ = __format__ = _refuse
+    __str__ = __eq__ = __hash__ = __len__ = __format__ = _refuse
 
 
-def f_string(*parts: Any) -> str | StagedText:
-    return StagedText(parts) if _mentions_tensors(parts) else _render(parts)
+def text(write: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    is_staged = is_staging() and _mentions_tensors((args, options))
+    return StagedText(write, args, options) if is_staged else write(*args, **options)
+
+
+f_string = partial(text, _render)
+percent = partial(text, operator.mod)
 
 
 class Deferred:
@@ -70,11 +87,13 @@ class Deferred:
 
 
 def _written_out(value: Any) -> Any:
+    def write(leaf: Any) -> Any:
+        if not isinstance(leaf, StagedText):
+            return leaf
+        return leaf.write(*_written_out(leaf.args), **_written_out(leaf.options))
+
     leaves, structure = tree.flatten(value, lambda leaf: isinstance(leaf, StagedText))
-    return structure.build(
-        _render(_written_out(leaf.parts)) if isinstance(leaf, StagedText) else leaf
-        for leaf in leaves
-    )
+    return structure.build(map(write, leaves))
 
 
 class Output:

@@ -105,7 +105,8 @@ def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> T
     bounds = [0, start, delta] if limit is None else [start, limit, delta]
     order = [tg.int32, tg.int64, tg.float32, tg.float64]
     widest = max((convert_to_tensor(bound).dtype for bound in bounds), key=order.index)
-    return tg.arange(*sizes(bounds), dtype=dtype or widest)
+    first, stop, step = sizes(bounds)
+    return tg.arange(first, stop, step, dtype or widest)
 
 
 @op

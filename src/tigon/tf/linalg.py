@@ -29,7 +29,8 @@ def matvec(a: Any, b: Any, transpose_a: bool = False) -> Any:
 @op
 def tensordot(a: Any, b: Any, axes: Any) -> Tensor:
     """Contract these axes of `a` with those of `b`."""
-    return tg.tensordot(*operands(a, b), axes=axes)
+    left, right = operands(a, b)
+    return tg.tensordot(left, right, axes)
 
 
 @op

@@ -73,10 +73,9 @@ class Executable:
             if not type.admits(TensorType(arg.dtype, arg.shape)):
                 raise TypeError(f"expected {type}, got {TensorType(arg.dtype, arg.shape)}")
         pairs = zip(args, self._bridge.dtypes, strict=False)
-        results = self.try_call(
-            tuple(np.require(x, None, ["C", "A", "E"]).view(t) for x, t in pairs)
+        return list(
+            self.try_call(tuple(np.require(x, None, ["C", "A", "E"]).view(t) for x, t in pairs))
         )
-        return results
 
 
 def _exception(

@@ -21,6 +21,11 @@ from tigon.staging.syntax.names import (
     thunk,
 )
 
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+# These use up a generator, so they may as well be given a list, whose length can be staged.
+_CONSUMERS = ("sum", "min", "max", "list", "tuple")
+
 
 class Namespace(NamedTuple):
     """A function, lambda or comprehension that is being converted."""
@@ -105,6 +110,7 @@ class ExpressionConverter(ast.NodeTransformer):
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
         if isinstance(node.ctx, ast.Load):
+            node.value = at(node, hook("Lookup", node.value))
             return hook("load", hook("maybe_fresh", node))
         node.value = hook("Items", node.value)
         return at(node, node)
@@ -114,7 +120,7 @@ class ExpressionConverter(ast.NodeTransformer):
         first = next((n.first_parameter for n in self.namespaces[::-1] if n.first_parameter), None)
         if name == "super" and not node.args and first and self._class_name:
             node.args = [load("__class__"), load(first)]  # It may now be inside a block's function.
-        if name == "sum" and node.args and isinstance(node.args[0], ast.GeneratorExp):
+        if name in _CONSUMERS and node.args and isinstance(node.args[0], ast.GeneratorExp):
             generator = node.args[0]
             node.args[0] = ast.copy_location(
                 ast.ListComp(generator.elt, generator.generators), generator
@@ -127,7 +133,7 @@ class ExpressionConverter(ast.NodeTransformer):
         self._appended = appended
         self.generic_visit(node)
         node.func = at(node, hook("resolve", node.func))
-        return hook("maybe_fresh", node)
+        return hook("load", hook("maybe_fresh", node))
 
     def _display(self, node: ast.List | ast.Dict | ast.Set) -> ast.AST:
         self.generic_visit(node)
@@ -138,6 +144,8 @@ class ExpressionConverter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
+        if isinstance(node.op, ast.Mod) and isinstance(getattr(node.left, "value", None), str):
+            return hook("percent", node.left, node.right)
         return hook("maybe_fresh", node)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
@@ -163,8 +171,9 @@ class ExpressionConverter(ast.NodeTransformer):
         if not self._can_defer(node):
             return self.generic_visit(node)
         assigned = bound([node])
-        sides = [thunk(self.visit(side)) for side in (node.body, node.orelse)]
-        return hook("if_", self.test(node.test), *sides, mention(assigned), mention(assigned))
+        sides = [thunk(as_optional(self.visit(side))) for side in (node.body, node.orelse)]
+        scope = mention(assigned), mention(assigned)
+        return hook("load", hook("if_", self.test(node.test), *sides, *scope))
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         is_special = isinstance(node.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot)
@@ -175,7 +184,9 @@ class ExpressionConverter(ast.NodeTransformer):
             ast.Tuple([ast.Constant(type(op).__name__), thunk(self.visit(right))], ast.Load())
             for op, right in zip(node.ops, node.comparators, strict=True)
         ]
-        return hook("compare", self.visit(node.left), assigned, *links)
+        left = self.visit(node.left)
+        asks_identity = isinstance(node.ops[0], ast.Is | ast.IsNot)
+        return hook("compare", as_optional(left) if asks_identity else left, assigned, *links)
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
         def part(value: ast.expr) -> ast.expr:
@@ -203,16 +214,17 @@ class ExpressionConverter(ast.NodeTransformer):
             node.body = self.visit(node.body)
         return node
 
-    def _comprehension(
-        self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
-    ) -> ast.expr:
+    def _comprehension(self, node: Comprehension) -> ast.expr:
         first, outer = node.generators[0], self.namespaces[-1]
-        as_loop = isinstance(node, ast.ListComp) and _is_simple(node)
+        is_simple = _is_simple(node)
         iterable, first.iter = self.visit(first.iter), ast.Constant(None)
         local = bound(generator.target for generator in node.generators)
         with self.inside(outer._replace(local=local, first_parameter=None)):
-            if as_loop and isinstance(node, ast.ListComp):
+            if is_simple and isinstance(node, ast.ListComp):
                 return self._collect(node, iterable)
+            is_map = len(node.generators) == 1 and not first.ifs
+            if is_simple and is_map and isinstance(node, ast.GeneratorExp):
+                return hook("generate", iterable, *_for_item(first.target, self.visit(node.elt)))
             self.generic_visit(node)
         first.iter = iterable
         return hook("fresh", node)
@@ -220,25 +232,38 @@ class ExpressionConverter(ast.NodeTransformer):
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _comprehension
 
     def _collect(self, node: ast.ListComp, iterable: ast.expr) -> ast.expr:
-        target, tests = node.generators[0].target, node.generators[0].ifs
-        names = [name.id for name in getattr(target, "elts", [target])]
-        names = [name if name not in names[n + 1 :] else f"_tg_{n}" for n, name in enumerate(names)]
-        condition: ast.expr = ast.Constant(None)
-        if tests:
-            test = at(node, ast.BoolOp(ast.And(), tests)) if len(tests) > 1 else tests[0]
-            condition = ast.Lambda(signature(names), self.test(test))
-        element = ast.Lambda(signature(names), self.visit(node.elt))
-        return hook("collect", iterable, element, condition, ast.Constant(hasattr(target, "elts")))
+        step: ast.expr = ast.Call(load("_tg_add"), [self.visit(node.elt)], [])
+        for clause in reversed(node.generators):
+            for test in reversed(clause.ifs):
+                step = hook("if_", self.test(test), thunk(step), ast.Constant(None))
+            items = iterable if clause is node.generators[0] else self.visit(clause.iter)
+            step = hook("each", items, *_for_item(clause.target, step))
+        return hook("collect", ast.Lambda(signature(["_tg_add"]), step))
 
 
-def _is_simple(node: ast.ListComp) -> bool:
-    """Whether the comprehension means the same with its target as the parameters of a lambda."""
-    first = node.generators[0]
-    targets = getattr(first.target, "elts", [first.target])
+def _for_item(target: ast.expr, body: ast.expr) -> list[ast.expr]:
+    """A lambda with the target's names as its parameters, and whether to unpack each item."""
+    names = [name.id for name in getattr(target, "elts", [target])]
+    names = [name if name not in names[n + 1 :] else f"_tg_{n}" for n, name in enumerate(names)]
+    return [ast.Lambda(signature(names), body), ast.Constant(hasattr(target, "elts"))]
+
+
+def _is_simple(node: Comprehension) -> bool:
+    """Whether the comprehension means the same with its targets as the parameters of lambdas."""
+    targets = [
+        t for clause in node.generators for t in getattr(clause.target, "elts", [clause.target])
+    ]
     special = (ast.Lambda, ast.NamedExpr, ast.Await)
     return (
-        len(node.generators) == 1
-        and not first.is_async
+        not any(clause.is_async for clause in node.generators)
         and all(isinstance(target, ast.Name) for target in targets)
         and not any(isinstance(inner, special) for inner in ast.walk(node))
     )
+
+
+def as_optional(node: ast.expr) -> ast.expr:
+    """Let a converted expression give a value that is None on some paths, as it is."""
+    is_load = isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "load"
+    if is_load and isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        node.func.attr = "load_optional"
+    return node

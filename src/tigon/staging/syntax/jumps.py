@@ -10,9 +10,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tigon.staging.places import RESULT
 from tigon.staging.syntax.names import assign, at, bound, hook_value, in_scope, load
 
-RESULT, RETURNED = "_tg_result", "_tg_returned"
+RETURNED = "_tg_returned"
 Block = list[ast.stmt]
 
 

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tigon.staging.syntax.expressions import ExpressionConverter, Namespace
+from tigon.staging.syntax.expressions import ExpressionConverter, Namespace, as_optional
 from tigon.staging.syntax.jumps import Block, JumpLowering, can_lower
 from tigon.staging.syntax.liveness import Liveness
 from tigon.staging.syntax.names import (
@@ -122,10 +122,18 @@ class Converter(ExpressionConverter):
 
     visit_Global = visit_Nonlocal = _declaration
 
+    def _passing_on(self, node: ast.Assign | ast.Return | ast.Expr) -> ast.stmt:
+        self.generic_visit(node)
+        is_unpacked = any(isinstance(t, ast.Tuple | ast.List) for t in getattr(node, "targets", ()))
+        node.value = node.value if is_unpacked or node.value is None else as_optional(node.value)
+        return node
+
+    visit_Assign = visit_Return = visit_Expr = _passing_on
+
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
         if node.value is None:
             return ast.Pass()
-        return ast.Assign([self.visit(node.target)], self.visit(node.value))
+        return self._passing_on(ast.Assign([node.target], node.value))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Block:
         if isinstance(node.target, ast.Name):
