@@ -74,6 +74,12 @@ def test_evidence_leads_from_the_function_to_the_change(judge):
             "Net()(tf.ones((2, 2)))",
             "ONE_TRAINING_MODE",
         ),
+        (
+            "import mystery\nclass C:\n    def __init__(self): self.k = 1\n"
+            "    def f(self, x): return tf.tanh(x) * self.k\n"
+            "c = C()\nmystery.same(c).k = 2\nc.f(tf.ones(2))",
+            "NO_UNSEEN_CHANGES",
+        ),
         ("def f(x: tf.Tensor):\n" + WORK + "f(1.0)", "TENSORS_FROM_HINT"),
         (F + "import mystery\nmystery.run(f)\nf(tf.ones(2))", "KNOWN_CALLERS"),
         (F + "def unused(): return f(1)\nf(tf.ones(2))", "KNOWN_CALLERS"),

@@ -81,6 +81,9 @@ def test(frame: Frame, node: ast.expr) -> Test:
             found = _split(frame, node.left, subject, conditions.is_none)
             return found if isinstance(node.ops[0], ast.Is) else Test((BOOL,), found.no, found.yes)
     value = evaluate(frame, node)
+    for atom in value:
+        if isinstance(atom, Container):
+            containers.contents(frame, atom)  # its truth depends on them
     if isinstance(node, ast.Call) and _is_isinstance(node):
         types = containers.leaves(frame, evaluate(frame, node.args[1]))
         subject = evaluate(frame, node.args[0])
@@ -103,13 +106,12 @@ def control_of(frame: Frame, node: ast.AST, value: Value) -> Control | None:
 
 def _require_bool(frame: Frame, value: Value, certainty: Certainty) -> None:
     """Python takes the truth of any number; a graph only that of a bool."""
-    dtypes = {atom.dtype for atom in value if isinstance(atom, Tensor) and traced((atom,))}
-    if dtypes - {"bool"} or STAGED_INT in value:
-        sure = None not in dtypes and "bool" not in dtypes
-        detail = "a condition is a tensor that is not of dtype bool"
-        frame.note(
-            Effect.BAD_CONTROL, detail, certainty if sure else min(certainty, Certainty.POSSIBLE)
-        )
+    tensors = [atom for atom in value if isinstance(atom, Tensor) and traced((atom,))]
+    unfit = [atom for atom in tensors if atom.dtype != "bool"]
+    if unfit or STAGED_INT in value:
+        if unfit != tensors or any(atom.dtype is None for atom in unfit):
+            certainty = min(certainty, Certainty.POSSIBLE)
+        frame.note(Effect.BAD_CONTROL, "a condition is a tensor, but not a bool", certainty)
 
 
 def make_closure(

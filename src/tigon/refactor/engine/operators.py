@@ -198,6 +198,14 @@ def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
         by_position = all(index.plain == "int" for index in key)
         shape = atom.shape[1:] if atom.shape and by_position else None
         indices = containers.leaves(frame, key)
+        parts = [
+            part
+            for whole in key
+            if isinstance(whole, Container)
+            for part in (whole, *containers.contents(frame, whole))
+        ]
+        if atom.flags & PASSED and any(getattr(part, "kind", "") == "list" for part in parts):
+            frame.note(Effect.NUMPY, "indexing by a list", Certainty.IF_ARRAYS)
         masked = any(isinstance(index, Tensor) and index.dtype == "bool" for index in indices)
         if masked:
             frame.note(Effect.SHAPE_FROM_DATA)
@@ -252,6 +260,8 @@ def _binary(frame: Frame, name: str, a: Atom, b: Atom, changing: bool) -> Value:
     if UNKNOWN in (a, b):
         return (UNKNOWN,)
     if name in _COMPARISONS:
+        if isinstance(a, Container) and isinstance(b, Container):
+            frame.note_if_traced(Effect.NEEDS_VALUE, containers.leaves(frame, (a, b)), "to compare")
         return (tensor("dense", "bool", ()),) if STAGED_INT in (a, b) else (BOOL,)
     if isinstance(a, Container) or isinstance(b, Container):
         return _on_containers(frame, name, a, b)

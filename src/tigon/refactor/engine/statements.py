@@ -74,6 +74,9 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
     frame.node = node
     others = tuple(atom for atom in old if atom not in mutable)
     name = operators.NAMES[type(node.op)]
+    for atom in others:
+        if isinstance(atom, Instance) and (own := classes.own_method(frame, atom, f"__i{name}__")):
+            calls.call_with(frame, own, change)
     new = operators.binary(frame, name, others, change, (node.target, node.value))
     arrays = tuple(atom for atom in old if isinstance(atom, Tensor) and atom.kind == "array")
     if arrays and all(isinstance(atom, Tensor) and atom.kind == "array" for atom in new):

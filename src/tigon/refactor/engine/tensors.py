@@ -145,6 +145,8 @@ def note_meeting(frame: Frame, value: Value, other: Value, node: ast.AST | None)
             if isinstance(partner, Tensor) and partner.kind != "array":
                 name = _parameter_name(frame, node) if is_argument else None
                 coercion = Coercion(name, dtype, partner.dtype)
+            elif partner is atom:
+                continue
             elif isinstance(partner, Tensor) and partner.flags & PASSED:
                 coercion = Coercion(None, dtype, partner.dtype)
             elif _is_python_or_array_float(partner) and not is_float(dtype):

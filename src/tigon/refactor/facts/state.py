@@ -69,7 +69,7 @@ def describe(cell: Cell) -> str:
 
 class State:
     def __init__(self, solver: Solver, graph: CallGraph) -> None:
-        self.graph = graph
+        self.graph, self._solver = graph, solver
         self._any_array = solver.library_state(ANY_ARRAY)
         self.writes: dict[Cell, list[Write]] = {}
         for context in graph.callers:
@@ -184,6 +184,14 @@ class State:
                 nearby = owner.site[0].scope.module.program is scope.module.program
                 if scope.parent in related if scope.is_method else nearby:
                     return scope
+        return None
+
+    def blind_write(self, cell: Cell) -> Write | None:
+        """An assignment to an attribute of this name, on an object that could be any."""
+        if isinstance(cell.owner, Instance) and cell.name is not None:
+            program = cell.owner.site[0].scope.module.program
+            writes = self.writes.get(self._solver.library_state(f".{cell.name}"), ())
+            return next((w for w in writes if w.context.scope.module.program is program), None)
         return None
 
     @cached_property

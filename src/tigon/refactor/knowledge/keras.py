@@ -139,14 +139,14 @@ TABLE: Table = {
     **rows("<metric>", "result", result="tensor", effect=Effect.WORK),
     **rows("<metric>", "name dtype", result="str", attribute=True),
     **rows(
-        "keras.losses keras.initializers keras.regularizers keras.constraints"
-        " keras.optimizers.schedules",
+        "keras.losses keras.regularizers keras.constraints keras.optimizers.schedules",
         "<Class> get",
         "make",
         result="function",
     ),
     **rows("keras.regularizers", "l1 l2 l1_l2", "make", result="function"),
-    **rows("keras.initializers", "*", "make", result="function"),
+    # An initializer draws its seed from Python when it is made.
+    **rows("keras.initializers", "*", "make", result="function", effect=Effect.RANDOM),
     **rows("keras.activations", "get", "make", result="function"),
     **rows("keras.losses.Reduction", "*", result="setting", attribute=True),
     **rows("keras.losses keras.metrics", "*", "op", "composite"),

@@ -48,8 +48,21 @@ TABLE: Table = {
     **rows("cv2", "imread imwrite imshow waitKey", "array", effect=Effect.OUTSIDE_WORLD),
     **rows("cv2", "VideoCapture VideoWriter", result="unknown", effect=Effect.OUTSIDE_WORLD),
     **rows("scipy sklearn", "<Class>", result="unknown"),
-    **rows("sklearn.model_selection", "train_test_split", "array", "keeps several"),
-    **rows("scipy.stats", "*", "array", effect=Effect.RANDOM),
+    **rows(
+        "sklearn.model_selection",
+        "train_test_split",
+        "array",
+        "keeps several",
+        effect=Effect.RANDOM,
+    ),
+    **rows("scipy.stats sklearn.datasets sklearn.utils", "*", "array", effect=Effect.RANDOM),
+    **rows(
+        "scipy.sparse cv2 skimage.util",
+        "rand random randn randu random_noise",
+        "array",
+        effect=Effect.RANDOM,
+    ),
+    **rows("scipy.io skimage.io", "*", "array", effect=Effect.OUTSIDE_WORLD),
     **rows(_RANDOM, "*", "array", effect=Effect.RANDOM),
     **rows(
         _RANDOM,

@@ -80,6 +80,9 @@ def assumes_no_unseen_changes(function: Function) -> Found | None:
             if getattr(cell.owner, "lost", False) and getattr(cell.owner, "kind", "") != "tuple":
                 detail = f"it reads {describe(cell)}, not all of whose uses could be followed"
                 return Found(detail, (step(context, node, "here"),))
+            if write := function.program.state.blind_write(cell):
+                chain = step(context, node, "reads it"), step(write.context, write.node, "here")
+                return Found(f"`{cell.name}` is assigned on an object of unknown origin", chain)
             changer = function.program.state.unseen_changer(cell)
             if changer and cell.owner not in function.below:
                 chain = (

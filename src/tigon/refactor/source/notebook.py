@@ -120,7 +120,7 @@ def _replace_magic(lines: list[str], index: int) -> bool:
     if assigned := _ASSIGNED.match(line):
         lines[index] = assigned[1] + "get_ipython()"
     elif magic := _MAGIC.match(line):
-        lines[index] = magic[1] + "pass"
+        lines[index] = magic[1] + "get_ipython()"
     else:
         return False
     while line.endswith("\\") and index + 1 < len(lines):

@@ -15,6 +15,7 @@ from tigon.refactor.engine.values import (
     OBJECT,
     OPEN,
     OPEN_SIZE,
+    PASSED,
     SETTING,
     TIGON,
     VARIES,
@@ -106,10 +107,16 @@ def _note_meetings(request: LibraryCall) -> None:
         spelled: list[ast.AST | None] = [*getattr(frame.node, "args", ())[:2], None, None]
         for this, other in ((0, 1), (1, 0)):
             tensors.note_meeting(frame, arguments.get(this), arguments.get(other), spelled[this])
-    elif request.last in ("concat", "stack", "add_n", "where"):
-        joined = join_all(arguments.positional[1:]) if request.last == "where" else request.subject
-        parts = containers.leaves(frame, joined)
-        tensors.note_meeting(frame, parts, parts, None)
+    elif request.api.traits.isdisjoint(("converts", "composite", "unary")):
+        # Which operands must agree is not known, but floats mostly must.
+        parts = containers.leaves(frame, tuple(a for value in arguments.values() for a in value))
+        if tensors.flags_of(parts) & PASSED:
+            floats = tuple(
+                atom
+                for atom in parts
+                if isinstance(atom, Tensor) and tensors.is_float(atom.dtype or "float")
+            )
+            tensors.note_meeting(frame, floats, floats, None)
 
 
 def _dtype(request: LibraryCall) -> str | None:
