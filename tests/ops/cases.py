@@ -82,8 +82,6 @@ class Case(NamedTuple):
     """The highest derivative that is checked."""
     ragged: bool
     """Whether the shape of the result depends on values."""
-    fixed: tuple[int, ...]
-    """The arguments whose dimensions must be known while staging."""
     layouts: tuple[str, ...]
 
     def arguments(self, layout, member=0):
@@ -97,7 +95,7 @@ def lookup(root, name):
     return root
 
 
-def case(name, *args, call=None, like=np, order=2, ragged=False, fixed=(), only=LAYOUTS, **options):
+def case(name, *args, call=None, like=np, order=2, ragged=False, only=LAYOUTS, **options):
     """A row for the function `name`, called as `call(f, *args)` or else as `f(*args, **options)`.
 
     `like` is the module that has the reference under the same name, or the reference itself.
@@ -108,9 +106,9 @@ def case(name, *args, call=None, like=np, order=2, ragged=False, fixed=(), only=
 
     is_module = isinstance(like, type(np))
     reference = calling(lookup(like, name)) if is_module else like
-    return Case(name, calling(lookup(tg, name)), reference, args, order, ragged, fixed, tuple(only))
+    return Case(name, calling(lookup(tg, name)), reference, args, order, ragged, tuple(only))
 
 
 def expression(name, f, *args, like=None, order=2, ragged=False, only=LAYOUTS):
     """A row for code that means the same on tensors and on arrays, unless `like` says otherwise."""
-    return Case(name, f, like or f, args, order, ragged, (), tuple(only))
+    return Case(name, f, like or f, args, order, ragged, tuple(only))

@@ -100,8 +100,6 @@ def _avg_pool(x):
     return np.nanmean(_windows(x, (3,), (2,), _same(x, (3,), (2,)), np.nan), -1)
 
 
-_IMAGES = {"only": ORDINARY, "fixed": (1,)}
-
 WINDOWS = [
     case(
         "nn.conv",
@@ -110,7 +108,7 @@ WINDOWS = [
         stride=(2, 1),
         padding="same",
         like=_strided_conv,
-        **_IMAGES,
+        only=ORDINARY,
     ),
     case(
         "nn.conv grouped",
@@ -120,14 +118,14 @@ WINDOWS = [
         dilation=2,
         groups=2,
         like=_grouped_conv,
-        **_IMAGES,
+        only=ORDINARY,
     ),
     case(
         "nn.conv_transpose",
         *(real("2nk"), real("43k")),
         call=lambda f, x, kernel: (f(x, kernel, 2), f(x, kernel, 2, "same")),
         like=_transposed_conv,
-        **_IMAGES,
+        only=ORDINARY,
     ),
     case(
         "nn.max_pool",

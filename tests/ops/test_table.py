@@ -1,16 +1,17 @@
 """Takes every op through every way of running it.
 
 Rows are staged and batched in groups, as one function each, since compiling is what takes time.
+`TIGON_EXHAUSTIVE=1` adds the slower combinations: see `choose`.
 """
 
 import inspect
+import os
 import warnings
 
 import numpy as np
 import pytest
 from ops import array_rows, learning_rows, science_rows
 from ops.cases import LAYOUTS
-from support import BACKENDS
 
 import tigon as tg
 from tigon.backends.native.kernels import LOWERINGS
@@ -23,7 +24,11 @@ MEMBERS = 5  # Not a whole gang, so that some lanes are idle.
 
 each_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 each_group = pytest.mark.parametrize("rows", GROUPS, ids=lambda rows: f"from {rows[0].name}")
-each_backend = pytest.mark.parametrize("backend", BACKENDS)
+
+
+def choose(names, usual, slower):
+    exhaustive = os.environ.get("TIGON_EXHAUSTIVE") == "1"
+    return pytest.mark.parametrize(names, usual + slower * exhaustive)
 
 
 def leaves(result):
@@ -166,27 +171,30 @@ def check_staged(rows, functions, layout, staged):
         assert_same(got, eagerly(f, own), f"{row.name}, {layout}")
 
 
-@each_backend
-@pytest.mark.parametrize("layout", ["small", "large", "no rows"])
+@choose(
+    "backend, layout, derivatives",
+    [("numpy", "small", True), ("native", "small", False)],
+    [("native", "small", True), ("native", "large", True), ("native", "no rows", False)],
+)
 @each_group
-def test_staged(rows, layout, backend):
+def test_staged(rows, backend, layout, derivatives):
     rows = [row for row in rows if runnable(row, layout)]
-    functions = [with_derivatives(row) if layout == "small" else row.ours for row in rows]
+    functions = [with_derivatives(row) if derivatives else row.ours for row in rows]
     run = together(functions, [len(row.args) for row in rows])
     check_staged(rows, functions, layout, tg.function(run, backend=backend))
 
 
 def open_signature(row):
-    for number, (arg, x) in enumerate(zip(row.args, row.arguments("small"), strict=True)):
+    for arg, x in zip(row.args, row.arguments("small"), strict=True):
         dims = [None if c.isalpha() else int(c) for c in arg.letters]
         yield tg.TensorSpec(dims, x.dtype)
 
 
-@each_backend
+@choose("backend, derivatives", [("native", False)], [("numpy", True)])
 @each_group
-def test_run_time_dimensions(rows, backend):
-    # The NumPy back end compiles quickly, so it takes the derivatives too.
-    functions = [with_derivatives(row) if backend == "numpy" else row.ours for row in rows]
+def test_run_time_dimensions(rows, backend, derivatives):
+    """One trace takes every layout: large, ragged and empty ones too."""
+    functions = [with_derivatives(row) if derivatives else row.ours for row in rows]
     signature = [spec for row in rows for spec in open_signature(row)]
     run = together(functions, [len(row.args) for row in rows])
     staged = tg.function(run, signature, backend=backend)
@@ -204,10 +212,14 @@ def summarised(f):
     return lambda *args: [tg.sum(y * pattern(y + 0.0, 0.1)) for y in leaves(f(*args))]
 
 
-@each_backend
-@pytest.mark.parametrize("shared", [None, 0, -1], ids=["all", "first shared", "last shared"])
+@choose(
+    "backend, shared",
+    [("native", None), ("numpy", 0), ("numpy", -1)],
+    [("numpy", None), ("native", 0), ("native", -1)],
+)
 @each_group
-def test_batched(rows, shared, backend):
+def test_batched(rows, backend, shared):
+    """`shared` is the argument of each row that all members have in common, if any."""
     rows = [row for row in rows if shared is None or len(row.args) > 1]
     # One ragged op makes all that is batched with it run member by member.
     for kind in (False, True):
