@@ -180,3 +180,52 @@ def test_dimensions_may_be_open(backend):
 def test_errors(error, message, f):
     with pytest.raises(error, match=message):
         tg.grad(tg.custom_gradient(f))(1.0)
+
+
+@tg.custom_gradient
+def newton_root(a):
+    x = a
+    while abs(x * x - a) > 1e-12:
+        x = (x + a / x) / 2
+    return x, lambda upstream: upstream / (2 * x)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_function_may_loop(backend):
+    squares = np.array([4.0, 9.0, 1.0, 16.0, 25.0])
+    slopes = tg.grad(lambda a: tg.batch(newton_root, backend=backend)(a).sum())(squares)
+    assert_close(slopes, 0.5 * squares**-0.5)
+    curvatures = tg.batch(tg.grad(tg.grad(newton_root)), backend=backend)(squares)
+    assert_close(curvatures, -0.25 * squares**-1.5)
+
+
+def test_the_value_keeps_its_rule_inside_the_gradient():
+    assert_close(tg.grad(tg.grad(tg.grad(newton_root)))(4.0), 0.375 * 4**-2.5)
+    # With no trip the value is the argument, and nobody can tell which the rule means.
+    with pytest.raises(NotImplementedError, match="both an input and the value"):
+        tg.grad(tg.grad(newton_root))(1.0)
+
+
+@pytest.mark.parametrize("backend", [None, "numpy"])
+def test_the_rule_runs_when_the_tape_asks(backend):
+    v = tg.Variable(2.0, trainable=False)
+
+    def f(x):
+        factor = 1.0
+        with tg.GradientTape() as tape:
+            tape.watch(x)
+            y = tg.custom_gradient(lambda x: (x, lambda g: g * v * factor))(x)
+        v.assign(3.0)
+        factor = 5.0
+        return tape.gradient(y, x)
+
+    assert_close(staged(f, backend)(tg.asarray(1.0)), 15.0)
+
+
+def test_a_staged_rule_is_guarded():
+    settings = {"factor": 2.0}
+    f = tg.custom_gradient(lambda x: (x, lambda g: g * settings["factor"]))
+    gradient = tg.grad(tg.function(f, backend="numpy"))
+    assert_close(gradient(1.0), 2.0)
+    settings["factor"] = 5.0
+    assert_close(gradient(1.0), 5.0)

@@ -153,3 +153,12 @@ def test_a_function_may_change_its_own_containers():
 def test_errors(error, message, call):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_pullback_can_be_batched():
+    def rows(x):
+        pull_back = tg.vjp(lambda x: (tg.sin(x), tg.ones(3)), x)[1]
+        return tg.batch(lambda row: pull_back((row, row))[0], backend="numpy")(tg.eye(3))
+
+    assert_close(rows(X), np.diag(np.cos(X)))
+    assert_close(tg.function(rows, backend="numpy")(X), np.diag(np.cos(X)))

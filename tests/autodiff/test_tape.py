@@ -279,6 +279,20 @@ def test_a_staged_branch_may_ask_about_what_came_before():
     def f(x):
         with watching(x) as tape:
             y = x * x
-        return tape.gradient(y, x) if x > 0 else x
+        return tape.gradient(y, x) if x > 0 else -tape.gradient(y, x)
 
-    assert_close(tg.batch(f, backend="numpy")(np.array([3.0, -1.0])), np.array([6.0, -1.0]))
+    assert_close(tg.batch(f, backend="numpy")(np.array([3.0, -1.0])), np.array([6.0, 2.0]))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_variable_that_a_staged_loop_assigns(backend):
+    v = tg.Variable(2.0)
+
+    def f(x):
+        with tg.GradientTape() as tape:
+            while x < 10:
+                x = x * v
+                v.assign_add(1.0)
+        return tape.gradient(x, v)
+
+    assert_close(tg.function(f, backend=backend)(np.array(1.0)), 3.0 * 4 + 2 * 4 + 2 * 3)

@@ -109,3 +109,14 @@ def test_errors():
         project(X, 1.0, offset=tg.asarray(1.0))
     with pytest.raises(TypeError, match="must give a TensorSpec"):
         tg.define_op("test_untyped", np.sin, lambda x: x.shape)(X)
+
+
+def test_staged_code_does_not_pretend_to_catch_its_errors():
+    def f(x):
+        try:
+            return erf(x)
+        except ValueError:
+            return x
+
+    with pytest.raises(tg.StagingError, match="would have to catch"):
+        tg.function(f)(X)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tigon.autodiff.watching import gradient_term
 from tigon.core import tree
-from tigon.core.dispatch import Handler, chain
+from tigon.core.dispatch import Handler, chain, handled_by
 from tigon.core.observers import Observer
 from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
@@ -55,6 +55,21 @@ class _Reader(Observer):
         return outputs
 
 
+class _Substitution(Observer):
+    """Gives ops other tensors, with the same values, in place of some that they are handed."""
+
+    def __init__(self, replacement: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self._replacement = replacement
+
+    def _apply(
+        self, outer: Handler, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
+    ) -> Sequence[Tensor]:
+        with handled_by(outer):
+            inputs = list(map(self._replacement, inputs))
+        return outer.apply(primitive, inputs, attrs)
+
+
 def _is_numeric(value: Any) -> bool:
     return isinstance(value, ArrayMethods | np.ndarray | np.generic) or is_weak(value)
 
@@ -85,6 +100,7 @@ class CustomCall:
         for value in self.values:
             reader.note(value)
         self._grad_fn = result[1]
+        self._outputs: dict[int, Tensor] = {}
         self._variables = list(reader.variables.values())
         self._takes_variables = bool(self._variables) and _takes_variables(self._grad_fn)
         reads = [variable.value() for variable in self._variables]
@@ -106,8 +122,18 @@ class CustomCall:
         return isinstance(leaf, Tensor) and not leaf.weak and leaf.type.differentiable
 
     def result(self, outputs: Sequence[Tensor]) -> Any:
+        self._outputs = dict(zip(map(id, self.values), outputs, strict=True))
         remaining = iter(outputs)
         return self._nesting.build(next(remaining) if _is_numeric(x) else x for x in self._results)
+
+    def _as_callers_see(self, x: Tensor) -> Tensor:
+        """Where the gradient uses the function's value, that too has the custom derivative."""
+        if id(x) not in self._outputs or not x.type.differentiable:
+            return x
+        if not any(x is other for other in (*self.sources, *self.others)):
+            return self._outputs[id(x)]
+        cause = "that uses a tensor which is both an input and the value"
+        return without_gradient(self.name, [x], (), cause)[0]
 
     def refuse_others(self, wanted: Sequence[bool]) -> None:
         if any(wanted[len(self.sources) : len(self.sources) + len(self.others)]):
@@ -128,7 +154,8 @@ class CustomCall:
         remaining = iter(weights)
         upstream = [next(remaining) if _is_numeric(x) else None for x in self._results]
         options = {"variables": list(self._variables)} if self._takes_variables else {}
-        returned = chain.get().base.call(self._grad_fn, upstream, options)
+        with _Substitution(self._as_callers_see):
+            returned = chain.get().base.call(self._grad_fn, upstream, options)
         of_variables: list[Any] = []
         if self._takes_variables:
             returned, of_variables = self._split_variables(returned)

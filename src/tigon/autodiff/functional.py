@@ -144,6 +144,7 @@ def vjp(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     tape = GradientTape(persistent=True, watch_accessed_variables=False)
     sources, value, aux = _record("vjp", tape, f, primals, {}, range(len(primals)), has_aux)
     targets, nesting = tree.flatten(_as_targets(value, "vjp"))
+    tape._home = None  # It has seen all that it will be asked about, so it can answer anywhere.
 
     def pull_back(cotangent: Any) -> Any:
         try:

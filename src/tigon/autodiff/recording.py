@@ -27,8 +27,6 @@ Numbers: TypeAlias = Sequence[int | None]
 Step: TypeAlias = tuple[Op | None, Numbers, Numbers, Location | None]
 """An op, its inputs, its outputs and its line. The op is None if another task or thread ran it."""
 
-_new_op = functools.partial(tuple.__new__, Op)  # The constructor itself is written in Python.
-
 
 class Recording:
     def __init__(self) -> None:
@@ -83,7 +81,9 @@ class Recording:
             results = [self.track(y) if varying[i] else None for i, y in enumerate(outputs)]
             if reads is not None and RESULTS not in reads:
                 outputs = _only((), outputs)
-        op = _new_op((primitive, inputs if reads is None else _only(reads, inputs), outputs, attrs))
+        if reads is not None:
+            inputs = _only(reads, inputs)
+        op = tuple.__new__(Op, (primitive, inputs, outputs, attrs))  # Its constructor is slow.
         # Finding the user's line is too slow to do unless a callback or a trace will want it.
         location = current_origin().location if open_callbacks or is_staged else None
         self._steps.append((op if current_strand() == strand else None, sources, results, location))
@@ -104,7 +104,7 @@ class Recording:
                 steps.append(step)
         useful.discard(None)
         if consume:
-            self._steps, self._tracked = [], {}
+            self._steps.clear()
         found: dict[int | None, Tensor] = {}
         for target, seed in seeds:
             if target in useful:

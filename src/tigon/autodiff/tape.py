@@ -21,7 +21,7 @@ from tigon.autodiff.watching import (
     wants_zeros,
 )
 from tigon.core import tree
-from tigon.core.dispatch import Handler, chain
+from tigon.core.dispatch import EAGER, Handler, chain
 from tigon.core.dtypes import Array, DType
 from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
@@ -53,9 +53,10 @@ class GradientTape(Watcher):
 
     def watch(self, sources: Any) -> None:
         """Record what depends on these tensors or variables, which may be nested."""
-        recording = self._unspent("watch")
-        self._require_home("told to watch")
-        for source in _flatten(sources)[0]:
+        recording = self._recording or self._unspent("watch")
+        if chain.get().base is not self._home:
+            self._require_home("told to watch")
+        for source in [sources] if type(sources) is Tensor else _flatten(sources)[0]:
             check_source(source, "watch")
             if recording.number_of(source) is None:
                 self._track(recording, source)
@@ -97,7 +98,8 @@ class GradientTape(Watcher):
         it stands for ones. A source on which nothing depends gets None, or zeros if
         `unconnected_gradients` is "zero".
         """
-        recording, fills = self._unspent("gradient"), wants_zeros(unconnected_gradients)
+        recording = self._recording or self._unspent("gradient")
+        fills = unconnected_gradients != "none" and wants_zeros(unconnected_gradients)
         (targets, nesting), (leaves, structure) = _flatten(target), _flatten(sources)
         ends, starts = self._numbers(recording, targets, leaves, "gradient")
         weights = None if output_gradients is None else _weights(nesting, output_gradients)
@@ -108,8 +110,7 @@ class GradientTape(Watcher):
                 seed = derivative_for(asarray(y), weights[position], "a cotangent")
             if end is not None:
                 seeds.append((end, _ones_like(y) if seed is None else seed))
-        if consume := not self._persistent:
-            self._recording = None
+        consume = self._spend()
         found = recording.backward(seeds, {*starts}, consume, self._warn_of_other_strand)
         gradients = list(map(found.get, starts))
         if fills:
@@ -140,8 +141,7 @@ class GradientTape(Watcher):
         recording, fills = self._unspent(caller), wants_zeros(unconnected)
         (targets, nesting), (leaves, structure) = _flatten(target), _flatten(sources)
         ends, starts = self._numbers(recording, targets, leaves, caller)
-        if not self._persistent:
-            self._recording = None
+        self._spend()
 
         def blocks(y: Tensor, end: int | None) -> Iterator[Tensor | None]:
             if y.dtype.kind == "c":
@@ -180,6 +180,13 @@ class GradientTape(Watcher):
                 f"once, make it with `persistent=True`"
             )
         return self._recording
+
+    def _spend(self) -> bool:
+        """Use the tape up, unless this is a staged branch or loop, which may never run."""
+        if self._persistent or self._home not in (None, chain.get().base):
+            return False
+        self._recording = None
+        return True
 
     def _numbers(
         self, recording: Recording, targets: Sequence[Any], sources: Sequence[Any], caller: str
@@ -225,7 +232,8 @@ class GradientTape(Watcher):
     def _apply(
         self, outer: Handler, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
     ) -> Sequence[Tensor]:
-        outputs = outer.apply(primitive, inputs, attrs)
+        is_last = outer is EAGER
+        outputs = primitive.run(inputs, attrs) if is_last else outer.apply(primitive, inputs, attrs)
         if self._recording is not None and not self._paused:
             self._recording.record(primitive, inputs, outputs, attrs, self._strand)
         return outputs
@@ -241,7 +249,8 @@ def _one(dtype: DType) -> Array:
 
 
 def _ones_like(y: ArrayMethods) -> Tensor:
-    return ones_like(y) if y.type.shape else chain.get().constant(_one(y.dtype))
+    is_scalar = type(y) is Tensor and not y._buffer.ndim
+    return chain.get().constant(_one(y.dtype)) if is_scalar else ones_like(y)
 
 
 def _weights(nesting: tree.Structure, output_gradients: Any) -> list[Any]:

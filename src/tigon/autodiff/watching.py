@@ -112,8 +112,6 @@ def gradient_term(x: Tensor, value: Any, cotangents: Sequence[Tensor], role: str
 
 def wants_zeros(unconnected_gradients: Any) -> bool:
     """Takes TensorFlow's enumeration too, whose values are the same two strings."""
-    if unconnected_gradients == "none":
-        return False
     choice = getattr(unconnected_gradients, "value", unconnected_gradients)
     if choice not in ("none", "zero"):
         raise ValueError(f"unconnected_gradients must be 'none' or 'zero', got {choice!r}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,8 +19,9 @@ if TYPE_CHECKING:
 class Handler:
     """The last link of a chain. This one computes with NumPy; the graph builder is the other."""
 
-    @property
+    @functools.cached_property
     def base(self) -> Handler:
+        """The end of the chain that this link is in."""
         return self
 
     def apply(

@@ -77,10 +77,8 @@ class Link(Handler):
     """An observer's place in a chain. Once closed, it has no observer and only hands work on."""
 
     def __init__(self, outer: Handler, observer: Observer) -> None:
-        self.outer, self.base = outer, outer if outer is EAGER else outer.base
+        self.outer, self.base = outer, outer.base
         self.observer: Observer | None = observer
-
-    base = EAGER
 
     def apply(
         self, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs

@@ -114,6 +114,9 @@ class Elementwise(Primitive):
 
     def run(self, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
         try:
+            if len(inputs) == 2:  # Unpacking costs as much as a small kernel.
+                a, b = inputs
+                return (wrap(quiet_context().run(self._kernel, a._buffer, b._buffer)),)
             return (wrap(quiet_context().run(self._kernel, *map(_buffer_of, inputs))),)
         except ValueError:
             pass  # The type rule, skipped for speed, has the better message.

@@ -115,8 +115,9 @@ def _with_short_path(general: Any, primitive: Elementwise, reflected: bool) -> A
         else:
             return general(self, other)
         try:
-            run = quiet_context().run
-            result = run(kernel, b, a) if reflected else run(kernel, a, b)
+            if reflected:
+                a, b = b, a
+            result = quiet_context().run(kernel, a, b)
         except (ValueError, OverflowError):
             pass  # The general path has the better message.
         else:
