@@ -10,6 +10,7 @@ import numpy as np
 from tigon.core.devices import find_device
 from tigon.core.dispatch import apply_one, chain
 from tigon.core.dtypes import PYTHON_NUMBERS, Array, DType, as_dtype, float64, python_type
+from tigon.core.quiet import quiet_context
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
 from tigon.ops.checks import raise_if
@@ -66,6 +67,8 @@ def asarray(
     """
     if device is not None:
         find_device("asarray", device)
+    if type(obj) is Tensor and dtype is None:
+        return obj
     if copy is False and not (isinstance(obj, ArrayMethods) and _has_dtype(obj, dtype)):
         raise ValueError(
             f"asarray: `copy=False` needs a tensor of the dtype asked for, got {obj!r:.60}"
@@ -76,6 +79,8 @@ def asarray(
         obj = obj.__tigon_tensor__()
     elif isinstance(obj, list | tuple) and _holds_tensors(obj):
         obj = stackers[0]([asarray(item, dtype) for item in obj])
+    if type(obj) is float and dtype is not None:  # It may overflow, which is no news.
+        return chain.get().constant(quiet_context().run(np.array, obj, as_dtype(dtype)))
     if not isinstance(obj, Tensor):
         array = np.array(obj, None if dtype is None else as_dtype(dtype), order="C")
         if array.dtype.kind in "OSU":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 from tigon.core.dispatch import apply
@@ -24,6 +24,9 @@ class Linear(Primitive):
 
     def passes_derivative(self, index: int) -> bool:
         return index == 0
+
+    def vjp_reads(self, active: tuple[bool, ...]) -> Container[int]:
+        return range(1, len(active))
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         assert tangents[0] is not None

@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tigon.core.dispatch import apply_one
+from tigon.core.dispatch import apply_one, chain
 from tigon.core.dtypes import DType, bool_
-from tigon.core.primitive import Derivatives, Op, Primitive
-from tigon.core.tensor import Tensor
+from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
+from tigon.core.quiet import quiet_context
+from tigon.core.tensor import Tensor, wrap
 from tigon.ops import arithmetic
 from tigon.ops.arguments import check_real, one_axis, some_axes
 from tigon.ops.checks import raise_if
@@ -20,7 +21,7 @@ from tigon.ops.conversion import asarray, inexact
 from tigon.ops.creation import iota
 from tigon.ops.elementwise import Elementwise, scale, where
 from tigon.ops.scans import cumulative_prod, previous, reverse, widened
-from tigon.ops.shaping import broadcast_to, expand_dims, flatten, moveaxis, reshape
+from tigon.ops.shaping import broadcast_p, broadcast_to, expand_dims, flatten, moveaxis, reshape
 
 Axis: TypeAlias = int | Sequence[int] | None
 Axes: TypeAlias = tuple[int, ...]
@@ -48,7 +49,7 @@ class Reduction(Primitive):
             numpy=lambda x, *, axes: ufunc.reduce(x, axes, x.dtype, initial=self.identity(x.dtype)),
             batch=lambda members, batched, x, *, axes: apply_one(self, x, axes=axes),
         )
-        self.combine, self._partial = combine, partial
+        self.combine, self._partial, self._reduce = combine, partial, ufunc.reduce
 
     def identity(self, dtype: DType) -> Any:
         """The result over no elements."""
@@ -61,9 +62,16 @@ class Reduction(Primitive):
         return np.iinfo(dtype).min if self.name == "max" else np.iinfo(dtype).max
 
     def __call__(self, x: Tensor, axis: Axis, keepdims: bool) -> Tensor:
-        axes = tuple(sorted(some_axes(self.name, axis, x.ndim)))
-        result = apply_one(self, x, axes=axes) if axes else x
+        rank = len(x.type.shape)
+        axes = tuple(range(rank) if axis is None else sorted(some_axes(self.name, axis, rank)))
+        result = chain.get().apply(self, (x,), {"axes": axes})[0] if axes else x
         return expand_dims(result, axes) if keepdims else result
+
+    def run(self, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+        if self._partial is not None:
+            return super().run(inputs, attrs)
+        x = inputs[0]._buffer  # NumPy knows the identity of a sum, and checks the axes itself.
+        return (wrap(quiet_context().run(self._reduce, x, attrs["axes"], x.dtype)),)
 
     def passes_derivative(self, index: int) -> bool:
         return True
@@ -84,6 +92,10 @@ class Reduction(Primitive):
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         (cotangent,), axes = cotangents, op.attrs["axes"]
         is_leading = axes == tuple(range(len(axes)))  # Broadcasting puts such axes back.
+        if is_leading and self._partial is None and type(cotangent) is Tensor:
+            sizes = op.inputs[0].type.shape
+            if None not in sizes:  # The sum that ends most losses, with nothing to check.
+                return chain.get().apply(broadcast_p, (cotangent,), {"sizes": sizes})
         return [self._chain(op, cotangent if is_leading else expand_dims(cotangent, axes))]
 
 

@@ -115,6 +115,8 @@ cumprod_p: Primitive = _RunningProduct(
 def widened(x: Any, dtype: Any) -> Tensor:
     """`x` in the dtype in which it is summed or multiplied."""
     tensor = asarray(x)
+    if dtype is None and tensor.dtype.kind == "f":
+        return tensor
     default = {"b": int64, "i": int64, "u": uint64}.get(tensor.dtype.kind)
     return asarray(tensor, default if dtype is None else dtype)
 

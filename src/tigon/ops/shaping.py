@@ -154,10 +154,17 @@ def _infer_broadcast(x: TensorType, *operands: TensorType, sizes: Shape) -> Tens
     return x.with_shape(sizes)
 
 
+def _broadcast(x: Array, *operands: Array, sizes: Any) -> Array:
+    if operands or x.ndim:
+        return np.broadcast_to(x, join_sizes(sizes, map(int, operands)))
+    # A scalar, as in every backward pass. `broadcast_to` takes several times as long.
+    return np.ndarray(sizes, x.dtype, x.tobytes(), 0, (0,) * len(sizes))
+
+
 broadcast_p = Linear(
     "broadcast",
     infer=_infer_broadcast,
-    numpy=lambda x, *operands, sizes: np.broadcast_to(x, join_sizes(sizes, map(int, operands))),
+    numpy=_broadcast,
     transpose=lambda cotangent, x, *operands, sizes: unbroadcast(cotangent, x),
     batch=lambda members, batched, x, *operands, sizes: broadcast_to(
         x, (*shared_sizes(sizes, operands, batched), members.size)
@@ -168,7 +175,8 @@ broadcast_p = Linear(
 def broadcast_to(x: Any, /, shape: Any) -> Tensor:
     """Repeat along new axes and axes of size 1."""
     tensor = asarray(x)
-    sizes, operands = split_sizes(as_shape(shape))
+    is_plain = type(shape) is tuple and {int}.issuperset(map(type, shape))
+    sizes, operands = (shape, []) if is_plain else split_sizes(as_shape(shape))
     if sizes == tensor.type.shape and not operands:
         return tensor
     return apply_one(broadcast_p, tensor, *operands, sizes=sizes)
