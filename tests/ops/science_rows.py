@@ -108,18 +108,26 @@ def _several_axes(f, x):
 
 
 FOURIER = [
-    *[case(f"fft.{f}", cplx(), call=_lengths, only=ORDINARY) for f in ("fft", "ifft", "irfft", "hfft")],
+    *[
+        case(f"fft.{f}", cplx(), call=_lengths, only=ORDINARY)
+        for f in ("fft", "ifft", "irfft", "hfft")
+    ],
     *[case(f"fft.{f}", real(), call=_lengths, only=SOME) for f in ("rfft", "ihfft")],
-    *[case(f"fft.{f}", cplx("kmn"), call=_several_axes, only=ORDINARY) for f in ("fftn", "ifftn", "irfftn")],
+    *[
+        case(f"fft.{f}", cplx("kmn"), call=_several_axes, only=ORDINARY)
+        for f in ("fftn", "ifftn", "irfftn")
+    ],
     case("fft.rfftn", real("kmn"), call=_several_axes, only=SOME),
     case("fft.fft empty", cplx(), only=["small", "no rows", "no columns"]),
     case("fft.rfft float32", real(dtype="float32"), order=0),
     *[case(f"fft.{f}", real()) for f in ("fftshift", "ifftshift")],
     *[
-        case(f"fft.{f}", real("m"), positive(""), call=lambda f, x, d: f(x.shape[0], d=d), only=SOME)
+        case(
+            f"fft.{f}", real("m"), positive(""), call=lambda f, x, d: f(x.shape[0], d=d), only=SOME
+        )
         for f in ("fftfreq", "rfftfreq")
     ],
-]  # fmt: skip
+]
 
 # Away from the poles at the integers.
 _WIDE = changed(real("mn", -6, 30), lambda x: np.floor(x) + 0.2 + 0.6 * (x % 1))

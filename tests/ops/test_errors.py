@@ -21,6 +21,7 @@ BAD_CALLS = [
     (lambda x: tg.stack([x, x.T]), ValueError, r"stack: expected one shape, got \(2, 3\) and"),
     (lambda x: tg.take(x, [0.5]), TypeError, "take: `indices` must be integers"),
     (lambda x: tg.repeat(x, [1, -1], axis=0), ValueError, "repeat: `repeats` must not be"),
+    (lambda x: tg.pad(x, 2, constant_values=(1, 2)), ValueError, "pad: `constant_values` must"),
     (lambda x: tg.zeros(2, device="gpu"), ValueError, "unknown device 'gpu'"),
     (lambda x: tg.einsum("ij,ij->k", x, x), ValueError, "einsum: the result 'k'"),
     (lambda x: tg.tensordot(x, x, 1), ValueError, "tensordot: axes .* do not match"),

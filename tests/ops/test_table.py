@@ -19,16 +19,24 @@ from tigon.core import tree
 from tigon.core.primitive import PRIMITIVES
 
 ROWS = array_rows.ROWS + science_rows.ROWS + learning_rows.ROWS
-GROUPS = [ROWS[start : start + 12] for start in range(0, len(ROWS), 12)]
+# These reach every native kernel that depends on shapes. The other rows are written over them.
+BASIC = array_rows.ROWS + science_rows.PRODUCTS
 MEMBERS = 5  # Not a whole gang, so that some lanes are idle.
 
 each_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
-each_group = pytest.mark.parametrize("rows", GROUPS, ids=lambda rows: f"from {rows[0].name}")
 
 
-def choose(names, usual, slower):
-    exhaustive = os.environ.get("TIGON_EXHAUSTIVE") == "1"
-    return pytest.mark.parametrize(names, usual + slower * exhaustive)
+def choose(names, *, basic, others, slower):
+    """Parametrise over groups of rows, and over the settings that each kind of row usually gets."""
+    if os.environ.get("TIGON_EXHAUSTIVE") == "1":
+        basic = others = list(dict.fromkeys(basic + others + slower))
+    groups = [
+        pytest.param(rows[n : n + 12], *setting, id="-".join(map(str, [rows[n].name, *setting])))
+        for rows, settings in ((BASIC, basic), (ROWS[len(BASIC) :], others))
+        for n in range(0, len(rows), 12)
+        for setting in settings
+    ]
+    return pytest.mark.parametrize(f"rows, {names}", groups)
 
 
 def leaves(result):
@@ -125,7 +133,7 @@ def check_both_modes(f, xs, what):
     assert_same(pairing(backward(f)(*xs), directions), expected, f"reverse mode, {what}", 1e-9)
 
 
-@pytest.mark.parametrize("row", filter(is_differentiable, ROWS), ids=lambda row: row.name)
+@pytest.mark.parametrize("row", [*filter(is_differentiable, ROWS)], ids=lambda row: row.name)
 def test_derivatives(row):
     f, xs = of_floats(row.ours, list(map(tg.asarray, row.arguments("small"))))
     check_both_modes(f, xs, "first order")
@@ -173,10 +181,10 @@ def check_staged(rows, functions, layout, staged):
 
 @choose(
     "backend, layout, derivatives",
-    [("numpy", "small", True), ("native", "small", False)],
-    [("native", "small", True), ("native", "large", True), ("native", "no rows", False)],
+    basic=[("numpy", "small", True), ("native", "small", False)],
+    others=[("numpy", "small", True), ("native", "small", False)],
+    slower=[("native", "small", True), ("native", "large", True), ("native", "no rows", False)],
 )
-@each_group
 def test_staged(rows, backend, layout, derivatives):
     rows = [row for row in rows if runnable(row, layout)]
     functions = [with_derivatives(row) if derivatives else row.ours for row in rows]
@@ -190,8 +198,12 @@ def open_signature(row):
         yield tg.TensorSpec(dims, x.dtype)
 
 
-@choose("backend, derivatives", [("native", False)], [("numpy", True)])
-@each_group
+@choose(
+    "backend, derivatives",
+    basic=[("native", False)],
+    others=[("numpy", False)],
+    slower=[("numpy", True)],
+)
 def test_run_time_dimensions(rows, backend, derivatives):
     """One trace takes every layout: large, ragged and empty ones too."""
     functions = [with_derivatives(row) if derivatives else row.ours for row in rows]
@@ -214,10 +226,10 @@ def summarised(f):
 
 @choose(
     "backend, shared",
-    [("native", None), ("numpy", 0), ("numpy", -1)],
-    [("numpy", None), ("native", 0), ("native", -1)],
+    basic=[("native", None), ("numpy", 0), ("numpy", -1)],
+    others=[("numpy", None), ("numpy", 0), ("numpy", -1)],
+    slower=[("native", 0), ("native", -1)],
 )
-@each_group
 def test_batched(rows, backend, shared):
     """`shared` is the argument of each row that all members have in common, if any."""
     rows = [row for row in rows if shared is None or len(row.args) > 1]

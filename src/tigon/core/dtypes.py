@@ -15,7 +15,7 @@ uint8, uint16, uint32, uint64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32,
 float32, float64 = np.dtype("float32"), np.dtype("float64")
 complex64, complex128 = np.dtype("complex64"), np.dtype("complex128")
 
-SUPPORTED = frozenset(
+SUPPORTED: frozenset[DType] = frozenset(
     {bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64}
     | {float32, float64, complex64, complex128}
 )

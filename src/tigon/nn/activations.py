@@ -50,16 +50,16 @@ def log_sigmoid(x: Any, /) -> Tensor:
 
 def silu(x: Any, /) -> Tensor:
     """`x * sigmoid(x)`, also called swish."""
-    x = inexact(x)
-    return x * logistic(x)
+    z = inexact(x)
+    return z * logistic(z)
 
 
 def gelu(x: Any, /, approximate: bool = False) -> Tensor:
     """`x` times the normal distribution function, or times its approximation by `tanh`."""
-    x = inexact(x)
+    z = inexact(x)
     if approximate:
-        return x * logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
-    return x * ndtr(x)
+        return z * logistic(math.sqrt(8 / math.pi) * (z + 0.044715 * z**3))
+    return z * ndtr(z)
 
 
 def _centred(name: str, x: Any, axis: Axis) -> Tensor:

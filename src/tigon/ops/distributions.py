@@ -13,7 +13,7 @@ from tigon.core.dtypes import float64, int64, uint64
 from tigon.core.tensor import Tensor
 from tigon.ops import reductions
 from tigon.ops.arguments import as_shape, one_axis
-from tigon.ops.arithmetic import clip, log, minimum, sign, sqrt
+from tigon.ops.arithmetic import clip, less, log, minimum, sign, sqrt
 from tigon.ops.checks import raise_if
 from tigon.ops.conversion import asarray
 from tigon.ops.creation import iota
@@ -176,7 +176,7 @@ def bernoulli(shape: Any = (), p: Any = 0.5, *, key: Any = None) -> Tensor:
     """Booleans that are true with probability `p`."""
     shape, p = prepared("bernoulli", shape, float64, p)
     _require("bernoulli", (p >= 0) & (p <= 1), "`p` must be between 0 and 1")
-    return unit_interval(shape, float64, key) < p
+    return less(unit_interval(shape, float64, key), p)
 
 
 def binomial(shape: Any, n: Any, p: Any, *, key: Any = None) -> Tensor:

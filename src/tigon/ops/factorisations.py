@@ -57,7 +57,7 @@ class Factorisation(Linearised):
     def _batch(self, members: Members, batched: Sequence[bool], *inputs: Tensor) -> Tensor:
         a, *others = (x if f else members.spread(x) for x, f in zip(inputs, batched, strict=True))
         if members.mask is not None:  # What an idle member holds may be singular, or NaN.
-            a = where(members.mask, a, eye(*a.shape[-3:-1], dtype=a.dtype)[..., None])
+            a = where(members.mask, a, eye(a.shape[-3], a.shape[-2], dtype=a.dtype)[..., None])
         return moveaxis(self(*[moveaxis(x, -1, 0) for x in (a, *others)]), 0, -1)
 
 

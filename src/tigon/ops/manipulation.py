@@ -8,7 +8,7 @@ from typing import Any
 
 from tigon.core import types
 from tigon.core.dtypes import bool_, int64
-from tigon.core.tensor import Tensor
+from tigon.core.tensor import Dim, Tensor
 from tigon.ops.arguments import as_shape, check_choice, one_axis, some_axes
 from tigon.ops.arithmetic import clip, maximum, minimum, not_equal, subtract
 from tigon.ops.checks import raise_if
@@ -132,7 +132,7 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
     return tensor
 
 
-def _padding_sources(position: Tensor, size: Any, mode: str) -> Tensor:
+def _padding_sources(position: Tensor, size: Dim, mode: str) -> Tensor:
     if mode == "edge":
         return clip(position, 0, size - 1)
     if mode == "wrap":
@@ -151,6 +151,8 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
     """
     check_choice("pad", "mode", mode, ("constant", "edge", "reflect", "symmetric", "wrap"))
     tensor, widths = asarray(x), as_shape(pad_width)
+    if (number := asarray(constant_values, tensor.dtype)).ndim:
+        raise ValueError(f"pad: `constant_values` must be one number, got {number.type}")
     pairs = [as_shape(w) for w in widths] if widths and len(as_shape(widths[0])) > 1 else [widths]
     if len(pairs) not in (1, tensor.ndim) or any(len(pair) not in (1, 2) for pair in pairs):
         raise ValueError(f"pad: `pad_width` {pad_width} does not fit {tensor.type}")
@@ -161,7 +163,6 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
         if all(type(width) is int and not width for width in pair):
             continue
         if mode == "constant":
-            number = asarray(constant_values, tensor.dtype)
             shape = tensor.shape
             ends = [full((*shape[:axis], n, *shape[axis + 1 :]), number) for n in (before, after)]
             tensor = concat([ends[0], tensor, ends[1]], axis)

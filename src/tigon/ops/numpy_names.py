@@ -34,7 +34,7 @@ _SHARED = {
     """,
     "linalg": """
         cholesky cross det diagonal eigh eigvalsh inv matmul matrix_norm matrix_power matrix_rank
-        outer pinv qr slogdet solve svd svdvals tensordot trace vecdot vector_norm
+        outer qr slogdet solve svd svdvals tensordot trace vecdot vector_norm
     """,
     "fft": "fft fftn fftshift hfft ifft ifftn ifftshift ihfft irfft irfftn rfft rfftn",
 }

@@ -69,8 +69,8 @@ def logit(x: Any, /) -> Tensor:
 
 def xlogy(x: Any, y: Any, /) -> Tensor:
     """`x * log(y)`, and zero where `x` is zero."""
-    x, y = promoted(x, y)
-    return x * log(where((x == 0) & ~isnan(y) & ~isfinite(log(y)), 1, y))
+    a, b = promoted(x, y)
+    return a * log(where((a == 0) & ~isnan(b) & ~isfinite(log(b)), 1, b))
 
 
 def shift_for_exp(name: str, x: Tensor, axes: tuple[int, ...]) -> Tensor:
