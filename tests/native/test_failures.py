@@ -131,6 +131,7 @@ def test_run_time_shapes_that_do_not_match():
         "tg.batch(spin)(np.ones(1000))",
         "tg.batch(spin)(np.arange(1000.0) - 998)",  # The caller may finish, and wait for a worker.
         "tg.function(wide)(tg.asarray(200))",
+        "tg.function(for_ever)(tg.asarray(1.0))",
         "tg.function(heavy)(np.ones(3_000_000))",
     ],
 )
@@ -142,6 +143,10 @@ def test_ctrl_c_stops_an_endless_call(tmp_path, call):
             while x > 0:
                 x = tg.sin(x) + 1
             return x
+
+        def for_ever(x):
+            while True:
+                x = x + 1
 
         def wide(n):
             return n if n < 2 else wide(n - 1) ^ wide(n - 2)
@@ -213,6 +218,14 @@ def test_calls_from_many_threads():
     with ThreadPoolExecutor(4) as threads:
         got = list(threads.map(lambda k: f(ns, xs * (k % 8)).numpy(), range(200)))
     assert_close(got, expected * 25, rtol=0, atol=0)
+
+
+def test_a_long_function_calls_its_elementary_functions():
+    def f(x):
+        return tg.stack([tg.sin(x * i) + x ** (i / 7) for i in range(40)])
+
+    for x in (tg.asarray(1.5), tg.linspace(1, 2, 301)):
+        assert_close(tg.function(f)(x), f(x))
 
 
 def test_inputs_are_never_changed_or_shared():

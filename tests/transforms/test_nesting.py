@@ -1,4 +1,4 @@
-"""`function`, `batch`, `grad` and `jvp` in any nesting, against eager runs and finite differences."""
+"""`function`, `batch`, `grad` and `jvp` nested, against eager runs and finite differences."""
 
 from functools import partial
 

@@ -53,6 +53,27 @@ def test_shared_matrix_in_a_divergent_loop(backend, size, dtype):
     assert got[1].dtype == dtype
 
 
+@pytest.mark.parametrize("spec", [None, [tg.TensorSpec([None])]])
+def test_a_large_array_that_is_read_a_little_at_a_time(backend, spec):
+    def span(x, again, low, high):
+        if high - low == 1:
+            return x[low] * again[high % len(x)] if x[low] > 0 else tg.sin(x[low])
+        middle = (low + high) // 2
+        return span(x, again, low, middle) * tg.cos(span(again, x, middle, high))
+
+    def f(x):
+        total = tg.sum(x * x)
+        for i in range(int(x[0] * 0) + 5):
+            if x[i] < 1:
+                total = total + x[i] * x[-i] + span(x, x, i, tg.asarray(3 * i + 2))
+        return total
+
+    x = rng.normal(size=40)
+    assert_close(tg.function(tg.grad(f), spec, backend=backend)(x), tg.grad(f)(x))
+    rows = rng.normal(size=(5, 40))
+    assert_close(tg.batch(tg.grad(f), backend=backend)(rows), one_by_one(tg.grad(f), rows))
+
+
 def test_values_whose_size_changes_in_a_loop(backend):
     def grow(x, limit):
         while tg.sum(x) < limit:

@@ -45,7 +45,7 @@ def collect(clauses: Callable[[Callable[[Any], None]], None]) -> Any:
 
 def generate(iterable: Any, element: Callable[..., Any], unpacks: bool) -> Any:
     compute = _on_item(element, unpacks)
-    if (indexed := _of_open_length(iterable)) is None:
+    if (indexed := as_indexed(iterable)) is None:
         return fresh(compute(item) for item in iterable)
     rest = indexed.take()
     return fresh(Indexed(rest.length, lambda index: compute(rest.item(index))))

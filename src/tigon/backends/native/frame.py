@@ -52,6 +52,8 @@ class Frame:
     def __init__(self, program: Program, code: Code) -> None:
         self.program, self.code, self.context = program, code, code.parameters[0]
         self.location: Location | None = None
+        self.expansions = 0
+        """How many elementary functions have been asked for in this function."""
 
     def raise_(self, error: BaseException, *details: Size) -> None:
         self.program.sites.append(Site(error, bool(details), self.location))

@@ -24,7 +24,7 @@ from tigon.staging.syntax.names import (
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 # These use up a generator, so they may as well be given a list, whose length can be staged.
-_CONSUMERS = ("sum", "min", "max", "list", "tuple")
+_CONSUMERS = ("sum", "min", "max", "list")
 
 
 class Namespace(NamedTuple):
@@ -120,8 +120,8 @@ class ExpressionConverter(ast.NodeTransformer):
         first = next((n.first_parameter for n in self.namespaces[::-1] if n.first_parameter), None)
         if name == "super" and not node.args and first and self._class_name:
             node.args = [load("__class__"), load(first)]  # It may now be inside a block's function.
-        if name in _CONSUMERS and node.args and isinstance(node.args[0], ast.GeneratorExp):
-            generator = node.args[0]
+        generator = node.args[0] if name in _CONSUMERS and node.args else None
+        if isinstance(generator, ast.GeneratorExp) and (name == "list" or not _is_map(generator)):
             node.args[0] = ast.copy_location(
                 ast.ListComp(generator.elt, generator.generators), generator
             )
@@ -222,8 +222,7 @@ class ExpressionConverter(ast.NodeTransformer):
         with self.inside(outer._replace(local=local, first_parameter=None)):
             if is_simple and isinstance(node, ast.ListComp):
                 return self._collect(node, iterable)
-            is_map = len(node.generators) == 1 and not first.ifs
-            if is_simple and is_map and isinstance(node, ast.GeneratorExp):
+            if is_simple and _is_map(node) and isinstance(node, ast.GeneratorExp):
                 return hook("generate", iterable, *_for_item(first.target, self.visit(node.elt)))
             self.generic_visit(node)
         first.iter = iterable
@@ -246,6 +245,10 @@ def _for_item(target: ast.expr, body: ast.expr) -> list[ast.expr]:
     names = [name.id for name in getattr(target, "elts", [target])]
     names = [name if name not in names[n + 1 :] else f"_tg_{n}" for n, name in enumerate(names)]
     return [ast.Lambda(signature(names), body), ast.Constant(hasattr(target, "elts"))]
+
+
+def _is_map(node: Comprehension) -> bool:
+    return len(node.generators) == 1 and not node.generators[0].ifs
 
 
 def _is_simple(node: Comprehension) -> bool:

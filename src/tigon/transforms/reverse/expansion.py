@@ -38,7 +38,7 @@ def _expand(node: Node) -> Function:
 
     def both_passes(*inputs: Tensor) -> Sequence[Tensor]:
         # Both passes are in one function, so at this level nothing has to be pushed.
-        sweep = Sweep(function, active, weighted)
+        sweep = Sweep(function, active, weighted, [False] * count)
         env, stack = sweep.forward(inputs[:count], Stack.empty())
         return sweep.backward(env, stack.frozen(), inputs[count:])[1:]
 

@@ -18,7 +18,7 @@ from tigon.graph.builder import Body, Builder, Symbol, build_together, derived_f
 from tigon.graph.ir import Function, Node, Value
 from tigon.graph.stacks import FROZEN_WORDS, TOP, WORDS, Stack
 from tigon.ops.conversion import asarray
-from tigon.ops.shaping import conform, zeros_like
+from tigon.ops.shaping import zeros_like
 from tigon.transforms.dependence import derivative
 from tigon.transforms.memo import provisionally
 from tigon.transforms.replay import (
@@ -32,13 +32,14 @@ from tigon.transforms.replay import (
 )
 from tigon.transforms.reverse.opaque import batch_vjp, gradient_vjp
 from tigon.transforms.reverse.residuals import plan_residuals
+from tigon.transforms.reverse.totals import add_to_total, has_total
 
 
 class Split(NamedTuple):
     forward: Function
     """`(*args, words, top) -> (*results, words, top)`"""
     backward: Function
-    """`(words, top, *result cotangents, *passed args) -> (top, *argument cotangents)`"""
+    """`(words, top, *result cotangents, *totals, *passed args) -> (top, *argument cotangents)`"""
     passed: Flags
 
     def pull(
@@ -66,8 +67,11 @@ def _split(
     known: dict[Hashable, Split] = function.derived
     params, results = function.param_types, function.result_types
 
+    totalled = has_total(params, active, carried)
+    seeds = [*chosen(results, weighted), *chosen(params, totalled)]
+
     def declare(passed: Flags) -> Split:
-        backward = [FROZEN_WORDS, TOP, *chosen(results, weighted), *chosen(params, passed)]
+        backward = [FROZEN_WORDS, TOP, *seeds, *chosen(params, passed)]
         return Split(
             Function(f"{function.name}.push", [*params, WORDS, TOP], [*results, WORDS, TOP]),
             Function(f"{function.name}.pop", backward, [TOP, *chosen(params, active)]),
@@ -76,7 +80,7 @@ def _split(
 
     if recursive:  # It is called before anyone knows which arguments it needs.
         known[recursive] = declare([True] * len(params))
-    sweep = Sweep(function, active, weighted)
+    sweep = Sweep(function, active, weighted, totalled)
     residuals = plan_residuals(function, sweep.needed, carried)
     pair = known[recursive] if recursive else declare(residuals.passed)
 
@@ -88,9 +92,9 @@ def _split(
     def backward(words: Tensor, top: Tensor, *rest: Tensor) -> Sequence[Tensor]:
         stack, popped = Stack(words, top).pop([value.type for value in residuals.pushed])
         values = [*chosen(function.params, pair.passed), *residuals.pushed]
-        env = dict(zip(values, [*rest[sum(weighted) :], *popped], strict=True))
+        env = dict(zip(values, [*rest[len(seeds) :], *popped], strict=True))
         replay_nodes(residuals.recomputed, env, reapply)
-        return sweep.backward(env, stack, rest[: sum(weighted)])
+        return sweep.backward(env, stack, rest[: len(seeds)])
 
     fill(pair.forward, forward)
     fill(pair.backward, backward)
@@ -107,9 +111,10 @@ class _Plan(NamedTuple):
 
 
 class Sweep:
-    def __init__(self, function: Function, active: Flags, weighted: Flags) -> None:
+    def __init__(self, function: Function, active: Flags, weighted: Flags, totalled: Flags) -> None:
         self._function, self._sources = function, chosen(function.params, active)
-        self._targets = chosen(function.results, weighted)
+        self._targets = chosen(function.results, weighted) + chosen(function.params, totalled)
+        self._found: dict[Value, Tensor] = {}
         self._plans: dict[Node, _Plan] = {}
         self._outside = Builder()
         self._symbols: dict[Value, Symbol] = {}
@@ -153,13 +158,12 @@ class Sweep:
         for node in self._function.nodes:
             varying = derivative.outputs(node, [value in active for value in node.inputs])
             active.update(chosen(node.outputs, varying))
-        found: dict[Value, Tensor] = {}
+        found = self._found
 
         def accumulate(values: Sequence[Value], terms: Derivatives) -> None:
             for value, term in zip(values, terms, strict=True):
                 if term is not None and value in active:
-                    term = conform(term, value.type.shape)
-                    found[value] = found[value] + term if value in found else term
+                    found[value] = add_to_total(found.get(value), term, value.type)
 
         accumulate(self._targets, seeds)
         for node in reversed(self._function.nodes):
@@ -188,6 +192,13 @@ class Sweep:
         }
         return rules[node.primitive](node, inputs, cotangents, wanted)
 
+    def _take_totals(self, values: Sequence[Value], flags: Flags) -> list[Tensor]:
+        """The cotangents so far, for a callee to add to."""
+        return [
+            self._found.pop(value) if value in self._found else zeros_like(self._symbol(value))
+            for value in chosen(values, flags)
+        ]
+
     def _unwind(self, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
         self._stack = self._stack._replace(top=outputs[0])
         return outputs[1:]
@@ -198,7 +209,9 @@ class Sweep:
         (function,) = node.functions
         pair = split(function, wanted, present(cotangents), recursive=function.is_recursive())
         self._plans[node] = _Plan((pair.forward,))
-        return scattered(self._unwind(pair.pull(self._stack, compact(cotangents), inputs)), wanted)
+        totals = self._take_totals(node.inputs, has_total(function.param_types, wanted))
+        outputs = pair.pull(self._stack, compact(cotangents) + totals, inputs)
+        return scattered(self._unwind(outputs), wanted)
 
     def _cond(
         self, node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
@@ -206,9 +219,10 @@ class Sweep:
         pairs = [split(branch, wanted[1:], present(cotangents)) for branch in node.functions]
         taken = Value(inputs[0].type)
         self._plans[node] = _Plan(tuple(pair.forward for pair in pairs), taken)
+        totals = self._take_totals(node.inputs, has_total([x.type for x in inputs], wanted))
 
         def pulling(pair: Split) -> Body:
-            return lambda: pair.pull(self._stack, compact(cotangents), inputs[1:])
+            return lambda: pair.pull(self._stack, compact(cotangents) + totals, inputs[1:])
 
         outputs = control.cond(self._symbol(taken), list(map(pulling, pairs)))
         return scattered(self._unwind(outputs), wanted)
@@ -223,14 +237,19 @@ class Sweep:
         trips = Value(TOP)
         self._plans[node] = _Plan((pair.forward,), trips)
         moving, words = sum(active[:count]), self._stack.words
+        has_totals = has_total(body.param_types, active, count)
+        totalled = chosen(has_totals, active)
 
         def trip(left: Tensor, top: Tensor, *carried: Tensor) -> Sequence[Tensor]:
-            top, *terms = pair.pull(Stack(words, top), carried[:moving], inputs[1:])
-            totals = map(Tensor.__add__, carried[moving:], terms[moving:])
+            seeds = [*carried[:moving], *chosen(carried, totalled)]
+            top, *terms = pair.pull(Stack(words, top), seeds, inputs[1:])
+            sums = list(zip(carried, terms, totalled, strict=True))[moving:]
+            totals = [term if is_total else earlier + term for earlier, term, is_total in sums]
             return [left > 1, left - 1, top, *terms[:moving], *totals]
 
         values = [*map(self._symbol, node.outputs), *inputs[1 + count :]]
-        starts = zip(values, [*cotangents, *[None] * (len(values) - count)], strict=True)
+        earlier = scattered(self._take_totals(node.inputs[1:], has_totals), has_totals)
+        starts = zip(values, [*cotangents, *earlier[count:]], strict=True)
         initial = [zeros_like(x) if start is None else start for x, start in chosen(starts, active)]
         left = self._symbol(trips)
         outputs = control.while_loop(left > 0, trip, [left, self._stack.top, *initial])

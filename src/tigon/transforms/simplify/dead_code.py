@@ -10,7 +10,9 @@ from collections.abc import Sequence
 
 from tigon.graph import control
 from tigon.graph.ir import Function, Node, Value, reachable
+from tigon.ops.gathering import scatter_p
 from tigon.transforms.replay import chosen
+from tigon.transforms.simplify.rewrites import scatter_into_zeros
 
 Item = Node | Value | tuple[Function, int]
 """What can be live. The tuple is a function's result, by its position."""
@@ -52,8 +54,8 @@ def _find_live(entry: Function, functions: Sequence[Function]) -> set[Item]:
     for function in functions:
         for position, result in enumerate(function.results):
             needs[function, position].append(result)
-        effects = [n for n in function.nodes if n.may_raise or not raising.isdisjoint(n.functions)]
-        roots += effects
+        effects = [n for n in function.nodes if _must_run(n) or not raising.isdisjoint(n.functions)]
+        roots += set(effects) - _superseded(function)
         for node in function.nodes:
             for output in node.outputs:
                 needs[output].append(node)
@@ -97,8 +99,24 @@ def _link_control(
         needs[node].append(first.params[node.attrs["mapped"].index(True)])
 
 
+def _must_run(node: Node) -> bool:
+    """Whether it may raise, or is a loop that only an error or Ctrl-C can end."""
+    if node.primitive is control.while_p:
+        go = node.functions[0].results[0].constant
+        return go is not None and bool(go)
+    return node.may_raise
+
+
+def _superseded(function: Function) -> set[Node]:
+    """Scatters into zeros that have been redone into a total, which checks the same indices."""
+    scatters = [node for node in function.nodes if node.primitive is scatter_p]
+    into_zeros = {node for node in scatters if scatter_into_zeros(node.outputs[0])}
+    redone = {tuple(node.inputs[1:]) for node in scatters if node not in into_zeros}
+    return {node for node in into_zeros if tuple(node.inputs[1:]) in redone}
+
+
 def _raising(functions: Sequence[Function]) -> set[Function]:
-    raising = {f for f in functions if any(node.may_raise for node in f.nodes)}
+    raising = {f for f in functions if any(map(_must_run, f.nodes))}
     while more := {f for f in functions if f not in raising and raising.intersection(f.callees())}:
         raising |= more
     return raising

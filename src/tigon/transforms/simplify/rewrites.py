@@ -149,12 +149,16 @@ def sum_inside_dot(node: Node, make: Make) -> Value | None:
     return make(dot_p, *product.inputs, labels=(left, right, kept))
 
 
+def scatter_into_zeros(value: Value) -> Node | None:
+    """The node that makes this value, if it has the form of a gather's cotangent."""
+    node = value.made_by(scatter_p)
+    return node if node and node.attrs["add"] and _uniform(node.inputs[0]) == 0 else None
+
+
 @rewrites(arithmetic.add)
 def scatter_into_total(node: Node, make: Make) -> Value | None:
     """Add a gather's cotangent where it belongs, instead of adding a whole array of zeros."""
     for total, term in _both_ways(node):
-        scatter = term.made_by(scatter_p)
-        is_sparse = scatter and scatter.attrs["add"] and _uniform(scatter.inputs[0]) == 0
-        if scatter and is_sparse and total.type == term.type:
+        if total.type == term.type and (scatter := scatter_into_zeros(term)) is not None:
             return make(scatter_p, total, *scatter.inputs[1:], **scatter.attrs)
     return None

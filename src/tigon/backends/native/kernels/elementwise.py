@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from tigon.backends.native.arrays import Array, Registers, product
@@ -11,6 +12,7 @@ from tigon.backends.native.host_calls import lower_host_call
 from tigon.backends.native.kernels.lanewise import ON_COMPLEX, OPERATIONS, convert
 from tigon.backends.native.llvm import Val
 from tigon.backends.native.tiles import Tile, broadcast, broadcast_dims, pointwise, visit, whole
+from tigon.backends.native.vecmath import FUNCTIONS
 from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.core.types import TensorType
 from tigon.graph.ir import Node
@@ -18,6 +20,8 @@ from tigon.graph.stacks import bitcast_p
 from tigon.ops import special  # noqa: F401  (registers the primitives that are looked up by name)
 from tigon.ops.checks import check_p
 from tigon.ops.conversion import convert_p
+
+_MAX_EXPANSIONS = 12
 
 
 def _map(
@@ -43,7 +47,22 @@ def _map(
 def _elementwise(frame: Frame, node: Node, *inputs: Array) -> Array:
     if inputs[-1].dtype.kind == "c" and node.primitive.name not in ON_COMPLEX:
         return lower_host_call(frame, node, inputs)[0]
-    return _map(frame, node.outputs[0].type, OPERATIONS[node.primitive.name], inputs)
+    name = node.primitive.name
+    operation = partial(_long_operation, frame, name) if name in FUNCTIONS else OPERATIONS[name]
+    return _map(frame, node.outputs[0].type, operation, inputs)
+
+
+def _long_operation(frame: Frame, name: str, *operands: Val) -> Val:
+    """Expand the first few in line, and call the rest: LLVM is quadratic in a function's length."""
+    frame.expansions += 1
+    if frame.expansions <= _MAX_EXPANSIONS:
+        return OPERATIONS[name](*operands)
+    type, module = operands[0].type, frame.code.module
+    symbol = f"{name}.{type.dtype.name}.{type.lanes}"
+    if symbol not in module:
+        with module.function(symbol, type, [type] * len(operands), attributes="noinline") as code:
+            code.ret(OPERATIONS[name](*code.parameters))
+    return frame.code.call(symbol, type, *operands)
 
 
 def _convert(frame: Frame, node: Node, x: Array) -> Array:
