@@ -100,6 +100,12 @@ def test_a_file_is_judged_with_the_files_that_import_it(tmp_path):
     assert f.failures == ("READS_CHANGING_STATE",)
 
 
+def test_a_file_that_is_only_read_gives_no_cover(tmp_path):
+    caller = "import lib\ndef g(x):\n    return lib.f(x) * 2\ng(lib.tf.ones(2))\n"
+    write(tmp_path, {"lib.py": GOOD.replace("f(tf.ones(2))", ""), "main.py": caller})
+    assert [f.transformation for f in check(tmp_path / "lib.py").functions] == ["CONVERT_TO_HYBRID"]
+
+
 @pytest.mark.parametrize(
     ("table", "words"),
     [

@@ -51,7 +51,8 @@ class Verdict:
     signature_note: Rule | None = None
 
     def propose(self, precondition: str, rule: Rule, found: Found) -> None:
-        if is_ignored(self.function, rule):
+        # A file that is only read will not be changed, so it can cover nothing.
+        if is_ignored(self.function, rule) or not self.function.scope.module.checked:
             self.fail(outcomes.IS_IGNORED)
         else:
             self.precondition, self.proposal = precondition, Reason(rule, found)

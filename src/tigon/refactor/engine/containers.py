@@ -86,6 +86,13 @@ def contents(frame: Frame, container: Container) -> Value:
     return value
 
 
+def read_keys(frame: Frame, container: Container) -> None:
+    """Read which items there are, but not what they hold."""
+    frame.read(container.rest)
+    for cell in container.cells.values():
+        frame.context.reads.setdefault(cell, frame.node)
+
+
 def positions(frame: Frame, container: Container) -> list[Value] | None:
     """The items in order, if their number and order are known."""
     if frame.read(container.rest) or container.length is None or container.kind in ("dict", "set"):

@@ -83,7 +83,7 @@ def test(frame: Frame, node: ast.expr) -> Test:
     value = evaluate(frame, node)
     for atom in value:
         if isinstance(atom, Container):
-            containers.contents(frame, atom)  # its truth depends on them
+            containers.read_keys(frame, atom)  # its truth depends on them
     if isinstance(node, ast.Call) and _is_isinstance(node):
         types = containers.leaves(frame, evaluate(frame, node.args[1]))
         subject = evaluate(frame, node.args[0])
@@ -243,7 +243,9 @@ def _compare(frame: Frame, node: ast.Compare) -> Value:
                 searched = join(left, tuple(a for a in right if isinstance(a, Tensor)))
                 searched = tuple(a for a in searched if getattr(a, "kind", "") != "nest")
                 frame.note_if_traced(Effect.NEEDS_VALUE, searched, "by `in`")
-                containers.leaves(frame, right)
+                for atom in right:
+                    if isinstance(atom, Container):
+                        containers.read_keys(frame, atom)
             if right == (NONE,) or left == (NONE,):
                 _note_gradient_test(frame, containers.leaves(frame, left + right))
             result = join(result, (BOOL,))

@@ -57,7 +57,7 @@ class Frame:
 
     def read(self, cell: Cell) -> Value:
         context = self.context
-        cell.readers[context] = None
+        cell.readers[context] = context.runs
         if cell not in context.reads:
             context.reads[cell] = self.node
         if self.watched is not None:
@@ -66,7 +66,7 @@ class Frame:
 
     def peek(self, cell: Cell) -> Value:
         """Depend on a cell that the program itself does not read."""
-        cell.readers[self.context] = None
+        cell.readers[self.context] = self.context.runs
         return cell.value
 
     def write(self, cell: Cell, value: Value, counted: bool = True, certain: bool = True) -> None:

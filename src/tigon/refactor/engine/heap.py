@@ -20,7 +20,7 @@ class Cell:
         self.owner = owner  # a Context for a variable, an Object, or None for library state
         self.name = name
         self.value: Value = ()
-        self.readers: dict[Any, None] = {}
+        self.readers: dict[Any, int] = {}  # each context, with the run in which it last read
 
 
 class Object(Atom):

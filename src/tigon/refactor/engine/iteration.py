@@ -93,9 +93,7 @@ def _is_nest(atom: Atom) -> bool:
 def _elements(frame: Frame, atom: Atom) -> Value:
     if isinstance(atom, Container):
         if atom.kind == "dict":
-            frame.read(atom.rest)
-            for cell in atom.cells.values():
-                frame.read(cell)
+            containers.read_keys(frame, atom)
             return frame.peek(atom.keys)
         if atom.kind == "iterator" and atom.site[0] is not frame.context:
             frame.write(atom.keys, (), counted=False)  # `keys` stands for its position

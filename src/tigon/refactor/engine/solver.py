@@ -102,8 +102,9 @@ class Solver:
 
     def wake(self, cell: Cell) -> None:
         if cell.readers:
-            for reader in cell.readers:
-                self.invalidate(reader)
+            for reader, run in cell.readers.items():
+                if run == reader.runs:
+                    self.invalidate(reader)
             cell.readers = {}
 
     def invalidate(self, context: Context) -> None:

@@ -51,10 +51,8 @@ def _len(request: LibraryCall) -> Value:
     for atom in request.subject:
         size: Value = (INT,)
         if isinstance(atom, Container):
-            frame.read(atom.rest)
+            containers.read_keys(frame, atom)
             size = (INT,) if atom.length is None else (const(atom.length),)
-            for cell in atom.cells.values() if atom.kind == "dict" else ():
-                frame.read(cell)
         elif isinstance(atom, Tensor):
             frame.note_if_traced(Effect.READS_SHAPE, (atom,), "")
             size = (scalar("int", bool(atom.flags & VARIES)),)
