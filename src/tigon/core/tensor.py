@@ -75,6 +75,9 @@ class ArrayMethods:
         argmax: ClassVar[Callable[..., Tensor]]
         argmin: ClassVar[Callable[..., Tensor]]
         __array__: ClassVar[Callable[..., Array]]
+        conj: ClassVar[Unary]
+        real: Tensor
+        imag: Tensor
         T: Tensor
         mT: Tensor
         at: Any
@@ -173,6 +176,12 @@ class Tensor(ArrayMethods):
     def dtype(self) -> DType:
         dtype: DType = self._buffer.dtype
         return dtype
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The dimensions. In a staged function, one that is left open is a scalar tensor."""
+        shape: tuple[int, ...] = self._buffer.shape
+        return shape
 
     def numpy(self) -> Array:
         """The values, as a read-only NumPy array."""
