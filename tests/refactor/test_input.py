@@ -25,6 +25,7 @@ BAD = {
     "coding.py": ("# coding: nonesuch\n", 1, "coding line"),
     "brackets.py": ("x = " + "(" * 5000 + ")" * 5000, 1, "too deeply"),
     "chain.py": ("x = 1\ny = " + "+".join("x" * 600), 2, "levels deep"),
+    "flags.py": ("".join(f"if x: v{i} = 1\n" for i in range(3200)), 1, "too large"),
     "huge.py": ("#" * (2**21 + 1), 1, "limit of 2 MiB"),
     "cut.IPYNB": ('{\n"cells": [', 2, "not valid JSON"),
     "old.ipynb": ('{"worksheets": []}', 1, "format 4"),

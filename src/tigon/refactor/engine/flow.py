@@ -1,6 +1,7 @@
 """Branches, loops and exits, with what AutoGraph demands of them when a tensor decides."""
 
 import ast
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -37,11 +38,11 @@ def run(frame: Frame, body: Sequence[ast.stmt]) -> None:
 
 def finish(frame: Frame) -> None:
     """Check that returns under a tensor's control agree with the others."""
-    for node, value, control in frame.returns:
-        if control is None:
-            continue
-        for other, other_value, _ in frame.returns:
-            if other is not node and (problem := conditions.mismatch(value, other_value)):
+    controlled = {value: control for value, control in frame.returns if control}
+    counts = Counter(value for value, _ in frame.returns)
+    for value, control in controlled.items():
+        for other, count in counts.items():
+            if (other != value or count > 1) and (problem := conditions.mismatch(value, other)):
                 frame.node = control.node
                 detail = f"a branch on a tensor returns {problem}"
                 frame.note(Effect.BAD_CONTROL, detail, control.certainty)
@@ -282,7 +283,7 @@ def _return(frame: Frame, node: ast.Return) -> None:
         detail = "a loop on a tensor cannot `return`"
         frame.note(Effect.BAD_CONTROL, detail, frame.loop_control.certainty)
     _check_exit(frame, node, "return")
-    frame.returns.append((node, value, frame.region.control))
+    frame.returns.append((value, frame.region.control))
     frame.live = False
 
 

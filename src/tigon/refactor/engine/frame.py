@@ -43,7 +43,7 @@ class Frame:
         self.node: ast.AST = context.scope.node  # the expression being interpreted
         self.breaks: list[Locals] = []
         self.continues: list[Locals] = []
-        self.returns: list[tuple[ast.AST, Value, Control | None]] = []
+        self.returns: list[tuple[Value, Control | None]] = []
         self.loop: ast.AST | None = None  # the innermost
         self.loop_control: Control | None = None  # set if that loop runs on a tensor
         self.after_exit: Control | None = None  # a tensor decided whether we got this far

@@ -55,9 +55,9 @@ def _run(frame: Frame, run_tests: bool) -> None:
             _run_tests(frame)
     elif not scope.is_generator:
         if frame.live:
-            frame.returns.append((scope.node, (NONE,), frame.region.control))
+            frame.returns.append(((NONE,), frame.region.control))
         flow.finish(frame)
-        frame.solver.grow(context.result, join_all(value for _, value, _ in frame.returns))
+        frame.solver.grow(context.result, join_all(value for value, _ in frame.returns))
 
 
 def _run_tests(frame: Frame) -> None:

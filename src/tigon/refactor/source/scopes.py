@@ -9,11 +9,13 @@ from typing import Any, Literal
 from tigon.refactor.source.text import Document, SourceError
 
 MAX_DEPTH = 500  # of the syntax tree; a chain of `elif` or `+` counts one level a link
+MAX_STATES = 10_000_000  # one scope's variables times its branches, each of which copies them
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 Kind = Literal["module", "class", "function", "lambda"]
 
 _FRESH = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
+_BRANCHING = {ast.If, ast.For, ast.While, ast.Try, ast.match_case, ast.ListComp, ast.DictComp}
 _LEAVES = {"ctx", "op", "ops", "type_comment", "kind", "id", "attr", "arg", "name", "conversion"}
 _CHILD_FIELDS: dict[type, tuple[str, ...]] = {}
 
@@ -52,6 +54,7 @@ class Scope:
     owners: "dict[str, Scope]" = field(default_factory=dict)  # a memo of `owner_of`
     has_inner_functions: bool = False
     is_generator: bool = False
+    branches: int = 0
     size: int = 0
     depth: int = 0
 
@@ -125,6 +128,11 @@ def build_scopes(module: Module, tree: ast.Module) -> None:
                     body = node.body if isinstance(node.body, list) else [node.body]
                     pending.append((inner, body, base + scope.depth))
             level = below
+        if len(scope.bindings) * scope.branches > MAX_STATES:
+            limit = f"its variables times its branches exceed {MAX_STATES:,}"
+            raise SourceError(
+                f"`{scope.name}` is too large: {limit}", getattr(scope.node, "lineno", 1)
+            )
     module.scope = top
     for scope in scopes:
         module.scopes[scope.node] = scope
@@ -179,6 +187,8 @@ def _note(node: Any, scope: Scope) -> None:
         targets = node.targets if kind is ast.Assign else [node.target]
         if isinstance(node.value, _FRESH) and isinstance(targets[0], ast.Name):
             scope.fresh[targets[0].id] = scope.fresh.get(targets[0].id, 0) + 1
+    elif kind in _BRANCHING:
+        scope.branches += 1
     elif kind is ast.Import or kind is ast.ImportFrom:
         scope.imports.append(node)
         for alias in node.names:
