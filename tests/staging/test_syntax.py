@@ -305,7 +305,7 @@ def python_numbers_keep_their_rules(n):
     for _ in range(n):
         k, flag = k * 3, not flag
     small = tg.ones((), tg.float32) * k
-    return k // 4, k % 4, k / 2, flag + flag, k**-2, ~flag, isinstance(k, int), small.dtype.itemsize
+    return k // 4, k % 4, k / 2, flag + flag, k**-2, ~k, isinstance(k, int), small.dtype.itemsize
 
 
 TABLE = np.arange(5.0) ** 2

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tigon.core.dispatch import handled_by
 from tigon.core.dtypes import bool_
-from tigon.core.errors import StagingError, staging_error
+from tigon.core.errors import StagingError, located, staging_error
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import union
 from tigon.graph.control import cond_p
@@ -48,6 +48,11 @@ class Unmergeable:
         return "of different types on different paths"
 
 
+_FORGOTTEN = Unmergeable(
+    StagingError("a name is read that staged control flow assigned, and that was taken to be dead")
+)
+
+
 class Scope(NamedTuple):
     """The local names that a statement assigns, and those of them that are read afterwards."""
 
@@ -63,6 +68,12 @@ class Scope(NamedTuple):
         for name in self.assigned:
             region.parent.adopt(name.owner)  # Unless a statement around this one has done so.
             region.will_write(name)
+
+    def forget_dead(self, region: Region) -> None:
+        """Liveness assumes that a `with` block swallows no exception. If one does, say so."""
+        for name in self.assigned:
+            if not any(name.key == live.key for live in self.live):
+                region.assign(name, _FORGOTTEN)
 
     def places(self, regions: Sequence[Region]) -> list[Place]:
         """The places that these regions change, and that matter afterwards."""
@@ -90,7 +101,7 @@ def load_optional(value: Any) -> Any:
 def load(value: Any) -> Any:
     """The value of an expression that staged control flow may have assigned."""
     if isinstance(value, Unmergeable):
-        raise value.error
+        raise located(value.error, None)
     if isinstance(value, Partial):
         raise_if(not_(value.exists), _absence(value.otherwise))
         return load(value.value)
@@ -183,6 +194,7 @@ def stage_branch(
     if not results:
         raise DeadEnd
     result, *finals = (parent.rebuilt(pattern, outputs) for pattern in patterns)
+    scope.forget_dead(parent)
     for place, value in zip(places, finals, strict=True):
         parent.store(place, value)
     return result

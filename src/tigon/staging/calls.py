@@ -9,6 +9,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from tigon.autodiff.watching import Watcher
 from tigon.core.errors import StagingError
 from tigon.core.tensor import ArrayMethods
 from tigon.staging import mutation, outer_state, overloads
@@ -16,7 +17,7 @@ from tigon.staging.guards import MISSING
 from tigon.staging.libraries import is_library_function
 from tigon.staging.recursion import call_user_function
 from tigon.staging.regions import Region, active_region
-from tigon.staging.stores import will_set_attribute
+from tigon.staging.stores import Items, will_set_attribute
 from tigon.staging.syntax import NoSource, convert
 from tigon.staging.text import text
 
@@ -34,6 +35,7 @@ _OVERLOADS: dict[Any, Callable[..., Any]] = {
     getattr: outer_state.attribute,
     hasattr: lambda target, name: outer_state.attribute(target, name, MISSING) is not MISSING,
     setattr: _set_attribute,
+    vars: lambda target: outer_state.attribute(target, "__dict__"),
     **{f: _calling_back(f) for f in (map, filter, functools.reduce, itertools.starmap)},
 }
 
@@ -41,6 +43,8 @@ _OVERLOADS: dict[Any, Callable[..., Any]] = {
 def resolve(function: Any) -> Callable[..., Any]:
     if (region := active_region()) is None:
         return function  # type: ignore[no-any-return]
+    if _sees_identity(function):
+        region.trace.sees_identity = True
     if isinstance(function, types.BuiltinFunctionType | type) and function in _OVERLOADS:
         return _OVERLOADS[function]
     if isinstance(function, functools.partial):
@@ -48,6 +52,8 @@ def resolve(function: Any) -> Callable[..., Any]:
         return functools.partial(resolve(function.func), *function.args, **function.keywords)
     if isinstance(function, types.BuiltinMethodType) and function.__qualname__ == "str.format":
         return functools.partial(text, function)
+    if isinstance(function, types.BuiltinMethodType) and function.__qualname__ == "dict.update":
+        return Items(function.__self__).update
     if _is_users(function):
         return _user_function(function, region)
     if isinstance(function, types.MethodType):
@@ -60,6 +66,10 @@ def resolve(function: Any) -> Callable[..., Any]:
     elif _is_users(method := inspect.getattr_static(type(function), "__call__", None)):
         return functools.partial(resolve(method), function)
     return mutation.checked(function, region)
+
+
+def _sees_identity(function: Any) -> bool:
+    return function is id or (isinstance(function, type) and issubclass(function, Watcher))
 
 
 def _is_users(function: Any) -> bool:

@@ -29,6 +29,8 @@ def _is(a: Any, b: Any) -> Any:
     for staged, other in ((a, b), (b, a)):
         if isinstance(staged, Tensor) and staged.weak and isinstance(other, bool):
             return staged == other if staged.dtype.kind == "b" else False
+    if isinstance(a, Tensor) and isinstance(b, Tensor) and (region := active_region()):
+        region.trace.sees_identity = True
     return a is b
 
 

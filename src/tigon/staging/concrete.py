@@ -33,6 +33,10 @@ from tigon.staging.signatures import Arguments
 from tigon.transforms.effects import has_effects
 
 
+class _Aliased(Exception):
+    """Arguments that were traced as distinct tensors are one, and the function can tell."""
+
+
 class Traced:
     def __init__(
         self,
@@ -44,17 +48,28 @@ class Traced:
         backend: str,
     ) -> None:
         self._name, self.slots = name, slots
+        try:
+            function = self._best_trace(f, arguments, widened)
+        except _Aliased:
+            # The tensors themselves go in, and are captured like any others from outside.
+            pairs = zip(slots, arguments.leaves, strict=True)
+            self.slots = [None if type(leaf) is Tensor else slot for slot, leaf in pairs]
+            function = self._best_trace(f, arguments, widened)
+        self.callee = StagedCallee(function, backend)
+
+    def _best_trace(
+        self, f: Callable[..., Any], arguments: Arguments, widened: Container[object]
+    ) -> Function:
         trace = self._start(widened, cautious=False)
         try:
-            function = self._trace(trace, f, arguments)
+            return self._trace(trace, f, arguments)
         except (StagingError, RecursionError) as error:
             if not trace.took_chances or isinstance(error, RunEagerly):
                 raise
             try:
-                function = self._trace(self._start(widened, cautious=True), f, arguments)
+                return self._trace(self._start(widened, cautious=True), f, arguments)
             except (StagingError, RecursionError):
                 raise error from None
-        self.callee = StagedCallee(function, backend)
 
     @property
     def gives_one_tensor(self) -> bool:
@@ -98,6 +113,10 @@ class Traced:
         self._variables = [getter_for(v, self.guards) for v, _ in trace.variable_inputs]
         function = root.finish(Function(self._name, (), ()), results, root.captured)
         _check_whole(function, trace)
+        tensors = [n for n, slot in enumerate(self.slots) if slot is not None and not slot.weak]
+        is_aliased = trace.sees_identity and self.guards.guard_aliases(arguments.leaves, tensors)
+        if is_aliased and any(type(arguments.leaves[n]) is Tensor for n in tensors):
+            raise _Aliased
         self.guards.seal()
         return function
 

@@ -1,8 +1,8 @@
 """The Python state that a trace read, and the check that it still holds.
 
 Each *source* is a way to get a value: an argument, a global or closure variable, or an attribute or
-item of an earlier source. Tensors and variables found so are inputs of the compiled function, and
-only their types are guarded. A container is guarded with all that it holds.
+item of an earlier source. A tensor found so is an input of the compiled function, and only its type
+is guarded. A container is guarded with all that it holds, and any other object by its identity.
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tigon.core.tensor import ArrayMethods
-from tigon.graph.builder import Symbol
+from tigon.core.tensor import Tensor
+from tigon.core.variable import Variable
 from tigon.staging.libraries import has_user_protocols
 from tigon.staging.patterns import same_constant, slot_for
 
@@ -104,7 +104,8 @@ class Guards:
         if isinstance(value, (*_SEQUENCES, dict)) and (id(value), may_widen) not in self._items:
             items = self._items[id(value), may_widen] = {}
             for item in _keys_to_guard(value):
-                path, get = f"{name}[{item!r}]", operator.itemgetter(item)
+                label = repr(item) if isinstance(item, CONSTANTS) else type(item).__name__
+                path, get = f"{name}[{label}]", operator.itemgetter(item)
                 items[item] = self.add(
                     (index, "item", item), path, get, value[item], index, may_widen
                 )
@@ -116,8 +117,8 @@ class Guards:
             return (lambda new, _: same_constant(new, value)), f"{value!r:.40}"
         if (twin := self.index_of(value)) is not None:
             return (lambda new, seen: new is seen[twin]), f"the same as {self.sources[twin].name}"
-        if isinstance(value, ArrayMethods) and not isinstance(value, Symbol):
-            return self._test_for_input(value), f"a {kind.__name__} of {value.type}"
+        if kind is Tensor:
+            return self._test_for_tensor(value), f"a tensor of {value.type}"
         if isinstance(value, np.ndarray):
             form, data = (kind, value.dtype, value.shape), value.tobytes()
 
@@ -134,21 +135,44 @@ class Guards:
             expected = "the same keys" if isinstance(value, dict) else "the same items"
             return (lambda new, _: type(new) is kind and _same_members(new, members)), expected
         same = reference_to(value)
+        if isinstance(value, Variable):
+            trainable = value.trainable
+            return (
+                lambda new, _: new is same() and new is not None and new.trainable == trainable
+            ), "the same variable"
         return (lambda new, _: new is same() and new is not None), f"the same {kind.__name__}"
 
-    def _test_for_input(self, value: ArrayMethods) -> Test:
-        kind, array_type, trainable = type(value), value.type, getattr(value, "trainable", None)
-        # Which variables are one object decides what reads see; which tensors, what tapes see.
-        others = [i for i in self._by_identity.values() if type(self._values[i]) is kind]
-        twins = [i for i in others if self._values[i].type == array_type]
+    def _test_for_tensor(self, value: Tensor) -> Test:
+        # Tensors that were distinct must stay so: a tape tells them apart by identity.
+        wanted, sources = value.type, self._by_identity.values()
+        twins = [i for i in sources if type(x := self._values[i]) is Tensor and x.type == wanted]
 
         def holds(new: Any, seen: Sequence[Any]) -> bool:
-            if type(new) is not kind or new.type != array_type:
-                return False
-            is_distinct = not any(new is seen[twin] for twin in twins)
-            return is_distinct and getattr(new, "trainable", None) == trainable
+            has_type = type(new) is Tensor and new.type == wanted
+            return has_type and not any(new is seen[twin] for twin in twins)
 
         return holds
+
+    def guard_aliases(self, leaves: Sequence[Any], positions: Sequence[int]) -> bool:
+        """Guard which of these arguments are the same tensor as others. Says whether any is."""
+        sources = [i for i in self._by_identity.values() if type(self._values[i]) is Tensor]
+
+        def aliases(leaves: Sequence[Any], seen: Sequence[Any]) -> list[int]:
+            known = [*[id(leaves[n]) for n in positions], *[id(seen[i]) for i in sources]]
+            return [known.index(identity) for identity in known]
+
+        found, count = aliases(leaves, self._values), len(positions)
+        self.sources.append(
+            Source(
+                "which tensors are the same",
+                None,
+                tuple,
+                lambda *now: aliases(*now) == found,
+                "as before",
+            )
+        )
+        self._values.append(None)
+        return any(first < min(count, n) for n, first in enumerate(found))
 
     def check(self, leaves: Sequence[Any]) -> list[Any] | None:
         """The value of every source, if all the guards hold."""
@@ -178,7 +202,8 @@ class Guards:
 
 
 def _is_number(value: Any, kind: type) -> bool:
-    return type(value) is kind and kind in (int, float) and slot_for(value) is not None
+    is_numeric = kind in (int, float) or issubclass(kind, np.number)
+    return type(value) is kind and is_numeric and slot_for(value) is not None
 
 
 def _keys_to_guard(container: Any) -> Sequence[Any]:

@@ -17,7 +17,17 @@ from tigon.core.tensor import Tensor
 from tigon.graph.control import while_p
 from tigon.graph.ir import Function
 from tigon.ops.conversion import asarray, is_weak
-from tigon.staging.branches import Scope, Thunk, and_, as_test, is_zero, not_, stage_branch, truth
+from tigon.staging.branches import (
+    Scope,
+    Thunk,
+    Unmergeable,
+    and_,
+    as_test,
+    is_zero,
+    not_,
+    stage_branch,
+    truth,
+)
 from tigon.staging.callee import apply_control
 from tigon.staging.mutation import will_mutate
 from tigon.staging.patterns import Conflict, Fixed, Pattern, Slot, describe, join
@@ -151,6 +161,7 @@ def stage_loop(
         try:
             with region.running():
                 scope.enter(region)
+                scope.forget_dead(region)
                 for place, pattern in carried.values():
                     region.assign(place, region.parameters_for(pattern))
                 reached, again = attempt(lambda: truth(trip()))
@@ -170,14 +181,18 @@ def stage_loop(
                 continue
             before = carried[place.key][1]
             try:
-                after = join(before, region.pattern_of(region.final(place)))
+                is_lost = isinstance(before, Fixed) and isinstance(before.value, Unmergeable)
+                after = before if is_lost else join(before, region.pattern_of(region.final(place)))
             except Conflict as conflict:
-                if optional or peeled == _MAX_PEELED_TRIPS or not _is_placeholder(conflict.first):
+                if not optional and peeled < _MAX_PEELED_TRIPS and _is_placeholder(conflict.first):
+                    return _peel(go, trip, scope, peeled)
+                if optional or not isinstance(place, Name):
                     raise _unsettled(place, conflict) from None
-                return _peel(go, trip, scope, peeled)
+                after = Fixed(Unmergeable(_unsettled(place, conflict)))
             carried[place.key], settled = (place, after), settled and after is before
         if settled:
-            return _emit(parent, region, go, again, list(carried.values()))
+            _emit(parent, region, go, again, list(carried.values()))
+            return scope.forget_dead(parent)
     raise staging_error(
         "the types in this loop never settle",
         cause="each trip gives some variable a new structure",
@@ -187,7 +202,9 @@ def stage_loop(
 
 def _is_placeholder(pattern: Pattern) -> bool:
     """Whether this is the likes of None or 0, which a first trip is meant to replace."""
-    return isinstance(pattern, Fixed) or (isinstance(pattern, Slot) and pattern.weak)
+    if isinstance(pattern, Fixed):
+        return pattern.value is None or is_weak(pattern.value)
+    return isinstance(pattern, Slot) and pattern.weak
 
 
 def _peel(go: bool | Tensor, trip: Thunk, scope: Scope, peeled: int) -> None:

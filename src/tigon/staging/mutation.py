@@ -158,7 +158,9 @@ def _may_stage(items: list[Any], region: Region) -> bool:
         return False
     inside = [r.kind for r in region.ancestry() if r not in birth.region.ancestry()]
     is_staged = as_staged_list(items) is not items
-    return is_staged or (bool(inside) and all(kind in ("branch", "loop") for kind in inside))
+    return is_staged or (
+        bool(inside) and all(kind in ("branch", "loop", "recursion") for kind in inside)
+    )
 
 
 def _staged(items: list[Any], region: Region, example: Any) -> StagedList:

@@ -33,7 +33,7 @@ def _as_seen(trace: Trace, index: int, value: Any) -> Any:
     """The value, with an input of the compiled function for each number that keeps changing."""
     if index in trace.guards.numbers:
         if index not in trace.number_inputs and (slot := slot_for(value)) is not None:
-            trace.number_inputs[index] = trace.root.parameter(slot.type, weak=True)
+            trace.number_inputs[index] = trace.root.parameter(slot.type, slot.weak)
         return trace.number_inputs[index]
     items = trace.guards.widenable_items(value)
     if not (trace.guards.numbers and items) or (parts := tree.split(value)) is None:

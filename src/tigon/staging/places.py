@@ -89,10 +89,10 @@ class Attribute(Place):
 
     def set(self, value: Any) -> None:
         if value is not UNBOUND:
-            object.__setattr__(self.owner, self.name, value)
+            setattr(self.owner, self.name, value)
         else:
             with contextlib.suppress(AttributeError):
-                object.__delattr__(self.owner, self.name)
+                delattr(self.owner, self.name)
 
     def saved(self) -> Callable[[], None]:
         is_inherited = self.name not in getattr(self.owner, "__dict__", (self.name,))

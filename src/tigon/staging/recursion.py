@@ -20,7 +20,7 @@ from tigon.core.errors import staging_error
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import union
 from tigon.graph.control import call_p
-from tigon.graph.ir import Function
+from tigon.graph.ir import Function, Node, Value
 from tigon.staging.callee import apply_control
 from tigon.staging.patterns import Conflict, Pattern, describe, join
 from tigon.staging.places import Place
@@ -68,6 +68,17 @@ def call_user_function(
         return activation.run()
     finally:
         region.trace.activations.pop()
+
+
+def _harmless(nodes: Sequence[Node]) -> list[Node]:
+    """Those that can stay when tracing starts again. A list may have been staged with some."""
+    kept, dropped = [], set[Value]()
+    for node in nodes:
+        if node.functions or node.may_raise or not dropped.isdisjoint(node.inputs):
+            dropped.update(node.outputs)
+        else:
+            kept.append(node)
+    return kept
 
 
 def _never(leaf: Any) -> bool:
@@ -131,7 +142,7 @@ class _Activation:
                 cause="a tensor decides when the recursion ends, so its body is staged once",
                 fix="return the values instead",
             )
-        del self._caller.nodes[nodes:]
+        self._caller.nodes[nodes:] = _harmless(self._caller.nodes[nodes:])
         trace.undo(mark)
         for _ in range(_MAX_TRACES):
             if self._trace_body():

@@ -67,6 +67,8 @@ class Trace:
     """Lists from outside that are named just to append to them, and so need no guard."""
     appends: bool = False
     raises: bool = False
+    sees_identity: bool = False
+    """Whether the function can tell if two tensors are one object, as with `is` or a tape."""
     entangled: dict[int, object] = field(default_factory=dict)
     """Containers that, on some path, are the same object as another."""
     made_variables: bool = False

@@ -28,7 +28,11 @@ def no_shortcut(leaves: tuple[Any, ...]) -> Any:
 
 def _passed(value: Any) -> Any:
     # An integer beyond 64 bits gets a dtype that the compiled code declines.
-    return np.array(value) if type(value) in (int, float) else getattr(value, "_value", value)
+    return (
+        np.array(value)
+        if isinstance(value, int | float | np.generic)
+        else getattr(value, "_value", value)
+    )
 
 
 def shortcut_for(traced: Traced, arguments: Arguments) -> Shortcut:
@@ -39,7 +43,10 @@ def shortcut_for(traced: Traced, arguments: Arguments) -> Shortcut:
         return no_shortcut
     others = [n for n in range(len(kinds)) if n not in inputs]
     constants = [(n, arguments.leaves[n]) for n in others if arguments.is_constant(n)]
-    takes_only_arrays = len(traced.inputs) == len(kinds) and {*kinds} <= {Tensor, np.ndarray}
+    takes_only_arrays = len(traced.inputs) == len(inputs) == len(kinds) and {*kinds} <= {
+        Tensor,
+        np.ndarray,
+    }
     check = traced.guards.check if traced.guards.sources else None
     run, gives_one_tensor = traced.callee.executable.try_call, traced.gives_one_tensor
 

@@ -14,12 +14,17 @@ from tigon.core import tree
 from tigon.graph.builder import Symbol
 from tigon.staging import outer_state
 from tigon.staging.guards import MISSING
+from tigon.staging.libraries import is_library_function
 from tigon.staging.lists import StagedList
 from tigon.staging.mutation import IMMUTABLE, refusal, refuse_entangled, will_mutate, will_update
 from tigon.staging.places import UNBOUND, Attribute, Entry, Place, names_in
-from tigon.staging.regions import OuterStore, Region, active_region
+from tigon.staging.regions import OuterStore, Region, active_region, current_region
 
-_PLAIN_SETTERS: tuple[Any, ...] = (object.__setattr__, types.SimpleNamespace.__setattr__)
+_PLAIN_SETTERS: tuple[Any, ...] = (
+    object.__setattr__,
+    types.SimpleNamespace.__setattr__,
+    type.__setattr__,
+)
 
 
 def _will_write(place: Place, effect: str, read: Callable[[], Any], by_source: bool = True) -> None:
@@ -62,9 +67,9 @@ def will_rebind(read: Any, name: str) -> None:
 
 def will_set_attribute(target: Any, name: str) -> Any:
     effect = f"the attribute `{name}` of a {type(target).__name__} is assigned"
-    if isinstance(getattr(type(target), name, None), property) or isinstance(target, IMMUTABLE):
-        return will_mutate(target, effect)
-    if type(target).__setattr__ not in _PLAIN_SETTERS:
+    if isinstance(getattr(type(target), name, None), property):
+        return target if active_region() is None else _Properties(target)
+    if isinstance(target, IMMUTABLE) or type(target).__setattr__ not in _PLAIN_SETTERS:
         return will_mutate(target, effect)
     _will_write(
         Attribute(target, name), effect, lambda: outer_state.attribute(target, name, MISSING)
@@ -73,8 +78,30 @@ def will_set_attribute(target: Any, name: str) -> Any:
 
 
 def will_update_attribute(target: Any, name: str) -> Any:
-    will_update(getattr(will_set_attribute(target, name), name))
-    return target
+    holder = will_set_attribute(target, name)
+    will_update(getattr(holder, name))
+    return holder
+
+
+class _Properties:
+    """Stands in for an object, so that the code of its properties is converted."""
+
+    def __init__(self, target: Any) -> None:
+        object.__setattr__(self, "_tg_target", target)
+
+    def __getattr__(self, name: str) -> Any:
+        return outer_state.attribute(self._tg_target, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setter = getattr(type(self._tg_target), name).fset
+        if (
+            setter is None
+            or not isinstance(setter, types.FunctionType)
+            or is_library_function(setter)
+        ):
+            setattr(will_mutate(self._tg_target, f"the property `{name}` is assigned"), name, value)
+        else:
+            current_region().trace.call(setter)(self._tg_target, value)
 
 
 class Items:
@@ -96,6 +123,10 @@ class Items:
         elif not isinstance(container, (*IMMUTABLE, StagedList)):
             will_mutate(container, effect)
         container[key] = value
+
+    def update(self, *args: Any, **items: Any) -> None:
+        for key, value in dict(*args, **items).items():
+            self[key] = value
 
     def __delitem__(self, key: Any) -> None:
         del will_mutate(self._container, "an item is deleted")[key]

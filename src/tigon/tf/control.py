@@ -14,6 +14,7 @@ from tigon.ops.conversion import is_weak
 from tigon.staging.branches import and_, as_test, if_, load
 from tigon.staging.calls import resolve
 from tigon.staging.loops import while_
+from tigon.staging.places import UNUSED
 from tigon.tf.errors import InvalidArgumentError
 from tigon.tf.tensors import convert_to_tensor, sizes
 
@@ -73,6 +74,11 @@ def vectorized_map(
     )
 
 
+def _checked(index: Any, size: Any) -> Any:
+    raise_if((index < 0) | (index >= size), InvalidArgumentError("TensorArray: index out of range"))
+    return index
+
+
 @dataclass(init=False, eq=False)
 class TensorArray:
     """A list of tensors of one shape, for use in loops. `write` gives the updated array."""
@@ -80,7 +86,7 @@ class TensorArray:
     dtype: Any
     _is_dynamic: Any
     _size: Any
-    _rows: Tensor | None
+    _rows: Tensor
 
     def __init__(
         self,
@@ -99,45 +105,43 @@ class TensorArray:
             sizes(size),
         )
         is_known = element_shape is not None and None not in element_shape
-        self._rows = tg.zeros([self._size, *element_shape], dtype) if is_known else None
+        self._rows = tg.zeros([self._size, *element_shape], dtype) if is_known else UNUSED
 
     def _with(self, size: Any, rows: Tensor) -> TensorArray:
         array = object.__new__(TensorArray)
         vars(array).update(vars(self), _size=size, _rows=rows)
         return array
 
-    def _checked(self, index: Any) -> Any:
-        raise_if(
-            (index < 0) | (index >= self._size),
-            InvalidArgumentError("TensorArray: index out of range"),
-        )
-        return index
+    def _with_room(self, size: Any, shape: Any) -> Tensor:
+        """The buffer, at least so long. Before the first write, staged code may hold any there."""
+        if self._rows is UNUSED:
+            return tg.zeros([size, *shape], self.dtype)
+
+        def grown() -> Tensor:
+            return tg.concat([self._rows, tg.zeros([size, *shape], self.dtype)])
+
+        rows: Tensor = if_(size > self._rows.shape[0], grown, lambda: self._rows)
+        return rows
 
     def write(self, index: Any, value: Any, name: str | None = None) -> TensorArray:
         """An array with `value` at `index`."""
         row, size = convert_to_tensor(value, self.dtype), self._size
-        rows = tg.zeros([size, *row.shape], self.dtype) if self._rows is None else self._rows
         if self._is_dynamic:
             size = sizes(tg.maximum(size, tg.asarray(index, tg.int64) + 1))
-
-            def grown() -> Tensor:
-                return tg.concat([rows, tg.zeros([size, *row.shape], self.dtype)])
-
-            rows = if_(size > rows.shape[0], grown, lambda: rows)
-        array = self._with(size, rows)
-        return array._with(size, rows.at[array._checked(index)].set(row))
+        rows = self._with_room(size, row.shape)
+        return self._with(size, rows.at[_checked(index, size)].set(row))
 
     def read(self, index: Any, name: str | None = None) -> Tensor:
         """The tensor at `index`; zeros if none was written there."""
-        if self._rows is None:
-            raise InvalidArgumentError("TensorArray: nothing has been written")
-        return self._rows[self._checked(index)]
+        return self.stack()[_checked(index, self._size)]
 
     def stack(self, name: str | None = None) -> Tensor:
         """All the tensors, along a new first axis."""
-        if self._rows is None:
+        if self._rows is UNUSED:
             return tg.zeros([self._size], self.dtype)
-        return self._rows[: self._size] if self._is_dynamic else self._rows
+        if not self._is_dynamic and isinstance(self._rows.shape[0], int):
+            return self._rows
+        return self._with_room(self._size, self._rows.shape[1:])[: self._size]
 
     def concat(self, name: str | None = None) -> Tensor:
         """All the tensors, joined along their first axis."""
