@@ -149,6 +149,13 @@ def test_explain():
     assert "float64[2] = sin(%0)" in text
 
 
+def test_explain_lists_the_ops_that_native_code_leaves_to_numpy():
+    staged = tg.function(lambda x: tg.argsort(tg.sin(x)))
+    staged(np.ones(3))
+    assert staged.explain().count("calls into Python") == 1
+    assert "calls into Python: argsort at test_function.py" in staged.explain()
+
+
 def test_running_everything_eagerly():
     seen = []
 

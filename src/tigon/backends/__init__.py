@@ -17,6 +17,9 @@ class Executable(Protocol):
     library: Library
     """The IR that runs, after all transforms."""
 
+    host_calls: Sequence[str]
+    """The ops that compiled code leaves to Python."""
+
     def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
         """The arguments are left as they are, and the results share no memory with them."""
 

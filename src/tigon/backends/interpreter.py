@@ -30,6 +30,8 @@ Frame: TypeAlias = Generator[tuple[Function, Arrays], Arrays, Arrays]
 
 
 class Executable:
+    host_calls: Sequence[str] = ()
+
     def __init__(self, function: Function) -> None:
         self.library = Library(simplify(remove_batches(simplify(expand_gradients(function)))))
         verify(self.library)

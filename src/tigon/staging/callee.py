@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 
 from tigon.backends import Executable, compile_function
@@ -17,6 +18,9 @@ from tigon.transforms.dependence import derivative
 from tigon.transforms.forward import forward
 from tigon.transforms.replay import chosen, compact, present, scattered
 
+# Transforms leave unfinished results on a function while they work, which no other thread may see.
+_transforming = threading.RLock()
+
 
 class StagedCallee:
     def __init__(self, function: Function, backend: str = "native") -> None:
@@ -26,9 +30,17 @@ class StagedCallee:
     def executable(self) -> Executable:
         key, derived = ("executable", self._backend), self.function.derived
         if key not in derived:
-            derived[key] = compile_function(self.function, self._backend)
+            with _transforming:
+                if key not in derived:
+                    derived[key] = compile_function(self.function, self._backend)
         executable: Executable = derived[key]
         return executable
+
+    @property
+    def host_calls(self) -> Sequence[str]:
+        """The ops for which the compiled code calls into Python. None are known before it runs."""
+        executable = self.function.derived.get(("executable", self._backend))
+        return () if executable is None else executable.host_calls
 
     def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         return apply(invoke_p, inputs, {"callee": self})
@@ -46,21 +58,24 @@ class StagedCallee:
         return list(map(wrap, step_through(self.function, [x._buffer for x in inputs], report)))
 
     def varying(self, active: Sequence[bool]) -> Sequence[bool]:
-        flags = zip(
-            derivative.results(self.function, active), self.function.result_types, strict=True
-        )
+        with _transforming:
+            results = derivative.results(self.function, active)
+        flags = zip(results, self.function.result_types, strict=True)
         return [flag and type.differentiable for flag, type in flags]
 
     def jvp(self, inputs: Sequence[Tensor], tangents: Derivatives) -> Derivatives:
         varying = self.varying(present(tangents))
-        linearised = StagedCallee(forward(self.function, present(tangents), varying), self._backend)
+        with _transforming:
+            function = forward(self.function, present(tangents), varying)
+        linearised = StagedCallee(function, self._backend)
         return scattered(linearised([*inputs, *compact(tangents)])[len(varying) :], varying)
 
     def vjp(
         self, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Sequence[bool]
     ) -> Derivatives:
         function, weighted = self.function, present(cotangents)
-        reached = derivative.sources(function, weighted)
+        with _transforming:
+            reached = derivative.sources(function, weighted)
         active = tuple(a and b for a, b in zip(wanted, reached, strict=True))
         key, count = ("vjp", active, weighted), len(inputs)
 

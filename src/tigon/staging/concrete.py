@@ -176,6 +176,7 @@ class Traced:
             [
                 "guards:" if guards else "guards: none",
                 *guards,
+                *[f"calls into Python: {op}" for op in self.callee.host_calls],
                 "",
                 format_library(Library(self.callee.function)),
             ]

@@ -55,9 +55,10 @@ class Executable:
         self.library = Library(self._function)
         verify(self.library)
         program = generate(self._function)
-        self._constants = program.constants
+        self._constants = program.constants  # The code holds their addresses.
         self._runtime = the_runtime()
         self._host = Host(program.host_nodes)
+        self.host_calls = sorted({f"{n.primitive} at {n.location}" for n in program.host_nodes})
         imports = {**self._runtime.services, "tigon_host": self._host.address}
         self._linked = jit.link(program.module, ["entry"], imports)
         types = self._function.param_types, self._function.result_types

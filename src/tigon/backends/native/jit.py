@@ -59,12 +59,6 @@ def _optimised(module: Module) -> Any:
     return parsed
 
 
-def assembly(module: Module) -> str:
-    """The machine code of a module, as text to read."""
-    with _lock:
-        return str(_toolchain()[0].emit_assembly(_optimised(module)))
-
-
 def link(
     module: Module, exports: Sequence[str], imports: Mapping[str, int] | None = None
 ) -> Mapping[str, int]:

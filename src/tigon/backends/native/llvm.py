@@ -195,11 +195,6 @@ class Val:
             return self
         return self.code.pure(Type(self.dtype), f"extractelement {self}, {self.code.word(index)}")
 
-    def with_lane(self, index: int | Val, scalar: Val) -> Val:
-        if self.lanes == 1:
-            return scalar
-        return self.code.pure(self.type, f"insertelement {self}, {scalar}, {self.code.word(index)}")
-
     def shuffle(self, order: Sequence[int], other: Val | None = None) -> Val:
         """Pick lanes of this value followed by those of `other`, which has the same type."""
         if list(order) == list(range(self.lanes)):

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import enum
 
-from tigon.backends.native.access import load, pointer, store
+from tigon.backends.native.access import load, store
 from tigon.backends.native.llvm import WORD, Code, Module, Val
-from tigon.backends.native.runtime import INT, Context, Failure, atomic, fail
+from tigon.backends.native.runtime import INT, Context, Failure, atomic, call_address, fail
 
 _SPINS = 300
 
@@ -35,10 +35,6 @@ class Pool(enum.IntEnum):
     SIZE = 64
 
 
-def _run_chunk(task: Val, context: Val, data: Val, chunk: Val) -> None:
-    task.code.line(f"call void {pointer(task).split()[1]}({context}, {data}, {chunk})")
-
-
 def _report_failure(code: Code, context: Val, pool: Val) -> None:
     """The first thread to fail leaves its error in the pool. The flag stops the others."""
     failed = load(context, WORD, Context.ERROR).ne(0)
@@ -55,7 +51,7 @@ def define(module: Module) -> None:
             chunk = atomic("add", pool, Pool.NEXT_CHUNK, 1)
             go_on_if(chunk < load(pool, WORD, Pool.CHUNKS))
             go_on_if(atomic("load", pool, Pool.FAILED).eq(0))
-            _run_chunk(load(pool, WORD, Pool.TASK), context, load(pool, WORD, Pool.DATA), chunk)
+            call_address(load(pool, WORD, Pool.TASK), context, load(pool, WORD, Pool.DATA), chunk)
         code.ret()
     _define_worker(module)
     _define_parallel(module)
@@ -107,7 +103,7 @@ def _define_parallel(module: Module) -> None:
             _close_job(code, context, pool)
             code.ret()
         with code.count(0, chunks) as chunk:
-            _run_chunk(task, context, data, chunk)
+            call_address(task, context, data, chunk)
         code.ret()
 
 

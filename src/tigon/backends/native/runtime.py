@@ -83,10 +83,9 @@ def fail(context: Val, error: int | Val, details: Sequence[int | Val] = ()) -> N
     code.leave("unreachable")
 
 
-def _call_address(function: Val, *arguments: Val) -> None:
-    function.code.line(
-        f"call void {pointer(function).split()[1]}({', '.join(map(str, arguments))})"
-    )
+def call_address(function: Val, *arguments: Val) -> None:
+    callee = pointer(function).removeprefix("ptr ")
+    function.code.line(f"call void {callee}({', '.join(map(str, arguments))})")
 
 
 def define(module: Module) -> None:
@@ -110,7 +109,7 @@ def _define_errors(module: Module) -> None:
         store(context, jump, Context.JUMP)
         module.declare("_setjmp", INT, [WORD], "returns_twice")
         with code.when(code.call("_setjmp", INT, jump).eq(0)):
-            _call_address(task, context, data, index)
+            call_address(task, context, data, index)
         store(context, outer, Context.JUMP)
         code.ret()
 
@@ -201,7 +200,7 @@ def _define_entry(module: Module) -> None:
     with module.function("on_stack", None, [WORD] * 5, attributes=attributes) as code:
         top, function, *arguments = code.parameters
         gap = code.emit(WORD, f"alloca i8, {stack_pointer(code) - top}, align 16")
-        _call_address(function, *arguments, code.emit(WORD, f"ptrtoint ptr {gap.ref} to i64"))
+        call_address(function, *arguments, code.emit(WORD, f"ptrtoint ptr {gap.ref} to i64"))
         code.ret()
 
     # Runs a task on the context's stack. If it fails, gives back all that it took.

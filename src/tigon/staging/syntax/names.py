@@ -9,7 +9,6 @@ from typing import TypeVar
 HOOKS = "_tg_"
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 N = TypeVar("N", bound=ast.AST)
 
