@@ -6,10 +6,10 @@ BIN := .venv/bin
 demo: .venv/ready
 	$(BIN)/python examples/orbits.py
 
-test: .venv/ready
+test: .venv/tools
 	$(BIN)/python -m pytest -q -n auto
 
-lint: .venv/ready
+lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -28,8 +28,12 @@ bench: .venv-bench/ready
 
 .venv/ready: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -c requirements.lock -e ".[examples]"
+	touch $@
+
+# The test tools are large, TensorFlow above all, so the demo does without them.
+.venv/tools: .venv/ready
 	$(BIN)/python -m pip install -q -r requirements.lock
-	$(BIN)/python -m pip install -q --no-deps -e .
 	touch $@
 
 # Needs uv. Run it after changing a dependency in pyproject.toml.
