@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import heapq
 import math
 import random
 import time
@@ -272,6 +273,21 @@ def updates_an_array_in_a_loop(x):
     return total
 
 
+def grows_the_list_that_it_loops_over(x):
+    queue = [x]
+    for item in queue:
+        if item < 3:
+            queue.append(item + 1)
+    return len(queue)
+
+
+def pushes_on_a_heap_in_a_branch(x):
+    heap = []
+    if x > 0:
+        heapq.heappush(heap, 1)
+    return len(heap)
+
+
 def catches_a_staged_error(x):
     try:
         return tg.arange(3)[int(x)]
@@ -335,6 +351,9 @@ def mutates_a_list_that_was_merged(x):
         (lambda x: [x + n for n in NUMBERS], "iterator is advanced"),
         (extends_in_a_branch, "changes a set under a tensor condition"),
         (updates_an_array_in_a_loop, "in place under a tensor condition"),
+        (grows_the_list_that_it_loops_over, "while a `for` loop runs over it"),
+        (pushes_on_a_heap_in_a_branch, "library function changes a list under a tensor"),
+        (lambda x: heapq.heappush(LOG, 1), "library function changes a list inside"),
         (catches_a_staged_error, "would have to catch IndexError"),
         (hides_a_refusal, "Python needs the value"),
         (lambda x: [tg.sin, tg.cos][int(x)](x), "picks one of several"),

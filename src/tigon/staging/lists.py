@@ -43,6 +43,11 @@ class StagedList:
         contents: _Contents = self._place.get()
         return contents.length._with_weak(True)
 
+    @property
+    def version(self) -> object:
+        """An object that is replaced whenever the list may have changed."""
+        return self._place.get()
+
     def append(self, item: Any) -> None:
         try:
             if join(self.element, _pattern(item)) is not self.element:

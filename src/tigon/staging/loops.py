@@ -29,6 +29,7 @@ from tigon.staging.branches import (
     truth,
 )
 from tigon.staging.callee import apply_control
+from tigon.staging.lists import StagedList, as_staged_list
 from tigon.staging.mutation import will_mutate
 from tigon.staging.patterns import Conflict, Fixed, Pattern, Slot, describe, join
 from tigon.staging.places import Name, Place
@@ -67,6 +68,7 @@ def for_(
     iterable: Any, body: Callable[[Any], None], stopped: Thunk | None, assigned: Any, live: Any
 ) -> None:
     scope, indexed = Scope.of(assigned, live), as_indexed(iterable)
+    version = _version(iterable)
     if indexed is None or active_region() is None:
         if isinstance(iterable, Iterator):
             will_mutate(iterable, "an iterator is advanced")
@@ -76,6 +78,17 @@ def for_(
         indexed.length = asarray(0)  # How much a `break` leaves in it is not known.
     else:
         _for_indexed(indexed.take(), body, stopped, scope)
+    if _version(iterable) is not version:
+        raise staging_error(
+            "a list grows under a tensor condition while a `for` loop runs over it",
+            cause="the number of trips is fixed when a staged `for` loop starts",
+            fix="write `while i < len(items)`",
+        )
+
+
+def _version(iterable: Any) -> object:
+    staged = as_staged_list(iterable)
+    return staged.version if isinstance(staged, StagedList) else None
 
 
 def _unless(stopped: Thunk | None, test: Thunk) -> Any:

@@ -30,6 +30,7 @@ from tigon.staging.text import call_later
 
 IMMUTABLE = (Tensor, int, float, str, bytes, tuple, range, type(None), np.generic)
 _CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
+_WATCHED = (list, dict, set, np.ndarray)
 _MUTATORS = {
     *("append", "appendleft", "add", "clear", "discard", "extend", "extendleft", "fill", "insert"),
     *("move_to_end", "pop", "popitem", "popleft", "put", "remove", "resize", "reverse", "rotate"),
@@ -143,7 +144,44 @@ def checked(function: Any, region: Region) -> Callable[..., Any]:
         will_mutate(owner, f"`{name}` changes a {type(owner).__name__}")
     if function is np.random.default_rng or function in (random.Random, np.random.RandomState):
         return lambda *seed, **options: function(*_seeded(seed, options, region), **options)
+    if _is_foreign_function(function):
+        return partial(_watching_arguments, function)
     return function  # type: ignore[no-any-return]
+
+
+def _is_foreign_function(function: Any) -> bool:
+    """Python's built-in functions are left out, as some of them look at their caller's frame."""
+    package = (getattr(function, "__module__", None) or "").partition(".")[0]
+    return not isinstance(function, type) and package not in ("builtins", "tigon")
+
+
+def _watching_arguments(function: Any, /, *args: Any, **options: Any) -> Any:
+    """Notice a library function that changes its argument, as `heappush` or `out=` does."""
+    watched = [(x, x.copy()) for x in (*args, *options.values()) if type(x) in _WATCHED]
+    result = function(*args, **options)
+    for container, before in watched:
+        if _contents(container) != _contents(before):
+            try:
+                will_mutate(container, f"a library function changes a {type(container).__name__}")
+            except StagingError:
+                _restore(container, before)
+                raise
+    return result
+
+
+def _contents(container: Any) -> Any:
+    if isinstance(container, np.ndarray):
+        return container.tobytes()
+    items = [*container, *container.values()] if isinstance(container, dict) else container
+    return set(map(id, items)) if isinstance(container, set) else list(map(id, items))
+
+
+def _restore(container: Any, before: Any) -> None:
+    if isinstance(container, dict | set):
+        container.clear()
+        container.update(before)
+    else:
+        container[... if isinstance(container, np.ndarray) else slice(None)] = before
 
 
 def _seeded(seed: tuple[Any, ...], options: dict[str, Any], region: Region) -> tuple[Any, ...]:
