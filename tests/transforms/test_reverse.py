@@ -118,6 +118,12 @@ def test_a_path_that_is_not_taken_gives_no_nan(backend):
     assert_close(slope(tg.asarray(0.5)), 1 + 0.5 / np.sqrt(0.5))
 
 
+def test_zero_times_infinity_in_a_wide_gang(backend):
+    xs = np.arange(500.0) % 7
+    slopes = tg.batch(tg.grad(lambda x: tg.where(x > 0, tg.sqrt(x), x)), backend=backend)(xs)
+    assert_close(slopes, np.where(xs > 0, 0.5 / np.sqrt(np.maximum(xs, 1)), 1))
+
+
 def test_stop_gradient_inside_a_loop_at_second_order(backend):
     def f(x):
         y = x

@@ -81,7 +81,10 @@ subtract = binary(
     "`x1 - x2`.", Elementwise("subtract", NUMBERS, lambda y, a, b: 1, lambda y, a, b: -1)
 )
 multiply = binary("`x1 * x2`.", Elementwise("multiply", ANY, lambda y, a, b: b, lambda y, a, b: a))
-divide_p = Elementwise("divide", INEXACT, lambda y, a, b: 1 / b, lambda y, a, b: -y * (1 / b))
+# Both partials come from `1 / b`, so a backward pass that recomputes them divides only once.
+divide_p = Elementwise(
+    "divide", INEXACT, lambda y, a, b: 1 / b, lambda y, a, b: -(a * (inverse := 1 / b)) * inverse
+)
 floor_divide = binary(
     "`x1 // x2`. An integer divided by zero gives zero.", Elementwise("floor_divide", REALS)
 )

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tigon.backends.native.jit import vector_bytes
 from tigon.backends.native.kernels.complex_lanes import joined, parts
 from tigon.backends.native.kernels.special import SPECIAL
 from tigon.backends.native.llvm import BOOL, U32, U64, DType, Val
@@ -98,6 +99,24 @@ def _power(a: Val, b: Val) -> Val:
     return total.get()
 
 
+def _scale(a: Val, b: Val) -> Val:
+    """Zero times anything is zero. Only a NaN can need mending, and a sum shows if there is one."""
+
+    def mended() -> Val:
+        return (a.ne(0) & b.ne(0)).select(a * b, 0)
+
+    register = vector_bytes() // a.dtype.itemsize
+    if a.dtype.kind != "f" or a.lanes < 2 * register or a.lanes % 2:
+        return mended()
+    product, total = a.code.slot(a * b), a * b
+    while total.lanes > register and total.lanes % 2 == 0:
+        half = total.lanes // 2
+        total = total.shuffle(range(half)) + total.shuffle(range(half, 2 * half))
+    with a.code.when(total.ne(total).any(), rarely=True):
+        product.set(mended())
+    return product.get()
+
+
 def _shift_fits(count: Val) -> Val:
     return (count >= 0) & (count < 8 * count.dtype.itemsize)
 
@@ -180,7 +199,7 @@ OPERATIONS: dict[str, Callable[..., Val]] = {
     "left_shift": lambda a, count: _shift_fits(count).select(a << count, 0),
     "right_shift": _right_shift,
     "where": Val.select,
-    "scale": lambda a, b: (a.ne(0) & b.ne(0)).select(a * b, 0),
+    "scale": _scale,
     "threefry": _threefry,
     "identity": lambda x: x,
     "stop_gradient": lambda x: x,
