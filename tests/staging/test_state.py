@@ -281,6 +281,20 @@ def grows_the_list_that_it_loops_over(x):
     return len(queue)
 
 
+def resumes_after_a_break(x):
+    items = enumerate(tg.arange(3.0))
+    for _, item in items:
+        if item >= x:
+            break
+    return sum(item for _, item in items)
+
+
+def resumes_after_a_zip(x):
+    items = enumerate(tg.arange(3.0) * x)
+    first = list(zip(range(1), items, strict=False))
+    return first, list(items)
+
+
 def pushes_on_a_heap_in_a_branch(x):
     heap = []
     if x > 0:
@@ -352,6 +366,8 @@ def mutates_a_list_that_was_merged(x):
         (extends_in_a_branch, "changes a set under a tensor condition"),
         (updates_an_array_in_a_loop, "in place under a tensor condition"),
         (grows_the_list_that_it_loops_over, "while a `for` loop runs over it"),
+        (resumes_after_a_break, "iterator is used again"),
+        (resumes_after_a_zip, "iterator is used again"),
         (pushes_on_a_heap_in_a_branch, "library function changes a list under a tensor"),
         (lambda x: heapq.heappush(LOG, 1), "library function changes a list inside"),
         (catches_a_staged_error, "would have to catch IndexError"),

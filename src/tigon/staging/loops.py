@@ -73,11 +73,9 @@ def for_(
         if isinstance(iterable, Iterator):
             will_mutate(iterable, "an iterator is advanced")
         _unroll(iterable, body, stopped, scope)
-    elif indexed is iterable and indexed.is_iterator and stopped is not None:
-        _for_indexed(indexed.take(), body, stopped, scope)
-        indexed.length = asarray(0)  # How much a `break` leaves in it is not known.
     else:
         _for_indexed(indexed.take(), body, stopped, scope)
+        indexed.is_partly_used = stopped is not None
     if _version(iterable) is not version:
         raise staging_error(
             "a list grows under a tensor condition while a `for` loop runs over it",

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from tigon.core.errors import staging_error
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.arithmetic import maximum, minimum
 from tigon.ops.checks import raise_if
@@ -19,11 +20,22 @@ class Indexed:
     def __init__(self, length: Any, item: Callable[[Any], Any], is_iterator: bool = True) -> None:
         self.length, self.item, self.is_iterator = length, item, is_iterator
         self.position = 0
+        self.is_partly_used = False
+        """Whether staged code has taken from this iterator a number of items that is not known."""
+
+    def _require_known_position(self) -> None:
+        if self.is_iterator and self.is_partly_used:
+            raise staging_error(
+                "an iterator is used again after a `break` or a `zip` has used part of it",
+                cause="how many items are left is known only when the compiled code runs",
+                fix="keep an index, and loop over a `range` from there",
+            )
 
     def __iter__(self) -> Indexed:
         return self if self.is_iterator else Indexed(self.length, self.item)
 
     def __next__(self) -> Any:
+        self._require_known_position()
         if self.length is not None and self.position >= operator.index(self.length):
             raise StopIteration
         self.position += 1
@@ -31,6 +43,7 @@ class Indexed:
 
     def take(self) -> Indexed:
         """What is left, for a loop that will use it up."""
+        self._require_known_position()
         start, length, item = self.position, self.length, self.item
         if self.is_iterator:
             self.length, self.position = 0, 0
@@ -89,6 +102,8 @@ def staged_zip(*iterables: Any, strict: bool = False) -> Any:
     if not found or len({id(indexed) for indexed in found}) != len(iterables):
         return zip(*iterables, strict=strict)
     parts = [indexed.take() for indexed in found]
+    for indexed in found:
+        indexed.is_partly_used = True
     lengths = [part.length for part in parts if part.length is not None]
     length: Any = lengths[0] if lengths else None
     for other in lengths[1:]:
