@@ -39,4 +39,4 @@ bench: .venv-bench/ready
 # Needs uv. Run it after changing a dependency in pyproject.toml.
 lock:
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
-		--extra examples --group dev pyproject.toml -o requirements.lock
+		--all-extras --group dev pyproject.toml -o requirements.lock

@@ -1,5 +1,6 @@
 """Imperative tensor programs: run eagerly, or compiled, batched and differentiated."""
 
+from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 
 from tigon import debug, fft, linalg, nn, random, special
@@ -187,6 +188,28 @@ newaxis = None
 __array_api_version__ = "2025.12"
 
 _runner.namespaces.append(globals())
+
+# Loaded on first use, so that `import tigon` stays quick.
+_LAZY_MODULES = ("formats", "mcmc")
+_LAZY_NAMES = {
+    "FunctionLibrary": "tigon.export.library",
+    "cluster": "tigon.staging.placement",
+    "export_saved_model": "tigon.export.saved_model",
+    "import_graph_def": "tigon.export.importing",
+    "load": "tigon.export.saving",
+    "partitioned_call": "tigon.export.partitioned",
+    "save": "tigon.export.saving",
+    "symbolic_gradient": "tigon.export.library",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name in _LAZY_MODULES:
+        return _import_module(f"tigon.{name}")
+    if name in _LAZY_NAMES:
+        return getattr(_import_module(_LAZY_NAMES[name]), name)
+    raise AttributeError(f"module 'tigon' has no attribute {name!r}")
+
 
 __all__ = [
     "CancellationToken",

@@ -10,7 +10,12 @@ from tigon.core.dtypes import Array
 from tigon.graph.ir import Function, Library
 
 # Imported on first use, so that eager programs never load LLVM.
-_MODULES = {"native": "tigon.backends.native.executable", "numpy": "tigon.backends.interpreter"}
+_MODULES = {
+    "native": "tigon.backends.native.executable",
+    "numpy": "tigon.backends.interpreter",
+    "xla": "tigon.backends.xla.executable",
+    "tensorflow": "tigon.backends.tensorflow.executable",
+}
 
 
 class Executable(Protocol):

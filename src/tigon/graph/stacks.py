@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tigon.core.dispatch import apply_one
-from tigon.core.dtypes import Array, float64, int64, real_dtype
+from tigon.core.dtypes import Array, DType, float64, int64, real_dtype
 from tigon.core.primitive import Primitive
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.types import TensorType
@@ -30,25 +30,26 @@ FROZEN_WORDS = TensorType(int64, (None,))
 TOP = TensorType(int64)
 
 
-def _new_words(members: Sequence[Dim]) -> Tensor:
-    sizes, operands = split_sizes(members)
-    return apply_one(new_stack_p, *operands, sizes=sizes)
+def new_stack(row: Sequence[Dim], dtype: DType) -> Tensor:
+    """A linear tensor of no rows yet. `reserve` adds rows, whose contents are undefined."""
+    sizes, operands = split_sizes(row)
+    return apply_one(new_stack_p, *operands, sizes=sizes, dtype=dtype)
 
 
 def _reserve(words: Array, needed: Array) -> Array:
     if needed.max(initial=0) <= len(words):
         return words
-    grown = np.zeros((2 * needed.max(), *words.shape[1:]), int64)
+    grown = np.zeros((2 * needed.max(), *words.shape[1:]), words.dtype)
     grown[: len(words)] = words
     return grown
 
 
 new_stack_p: Primitive = Primitive(
     "new_stack",
-    infer=lambda *operands, sizes: WORDS.with_shape((None, *sizes)),
-    numpy=lambda *operands, sizes: np.zeros((0, *join_sizes(sizes, operands)), int64),
-    batch=lambda members, batched, *operands, sizes: _new_words(
-        (*shared_sizes(sizes, operands, batched), members.size)
+    infer=lambda *operands, sizes, dtype: TensorType(dtype, (None, *sizes), linear=True),
+    numpy=lambda *operands, sizes, dtype: np.zeros((0, *join_sizes(sizes, operands)), dtype),
+    batch=lambda members, batched, *operands, sizes, dtype: new_stack(
+        (*shared_sizes(sizes, operands, batched), members.size), dtype
     ),
 )
 # Makes room for the largest element of `needed`.
@@ -88,7 +89,7 @@ class Stack(NamedTuple):
 
     @staticmethod
     def empty() -> Stack:
-        return Stack(_new_words(()), asarray(0))
+        return Stack(new_stack((), int64), asarray(0))
 
     def frozen(self) -> Stack:
         return Stack(apply_one(freeze_p, self.words), self.top)

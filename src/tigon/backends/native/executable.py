@@ -2,56 +2,28 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from tigon.backends.native import jit
-from tigon.backends.native.access import load, store
-from tigon.backends.native.arrays import Registers
 from tigon.backends.native.bridge import Bridge
-from tigon.backends.native.codegen import emit_body
-from tigon.backends.native.frame import Frame, Program, Site
-from tigon.backends.native.gangs import plan_gangs
+from tigon.backends.native.frame import Site
 from tigon.backends.native.host_calls import Host
-from tigon.backends.native.llvm import WORD
+from tigon.backends.native.pipeline import generate, optimise
 from tigon.backends.native.process import the_runtime
-from tigon.backends.native.runtime import Block, Failure
+from tigon.backends.native.runtime import Failure
 from tigon.core.dtypes import Array
 from tigon.core.errors import located
 from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Library
 from tigon.graph.verifier import verify
-from tigon.transforms.reverse import expand_gradients
-from tigon.transforms.simplify import simplify
-
-
-def generate(function: Function) -> Program:
-    """The entry point takes its arguments as `bridge` describes."""
-    program = Program()
-    with program.module.function("entry", None, [WORD] * 3, exported=True) as code:
-        frame, data, positions = Frame(program, code), code.parameters[1], itertools.count()
-        args = []
-        for type in function.param_types:
-            address = load(data, WORD, next(positions))
-            dims = [load(data, WORD, next(positions)) if n is None else n for n in type.shape]
-            args.append(frame.settle(frame.borrowed(dims, type.dtype, address), type))
-        for result in emit_body(frame, function, args, [False] * len(args)):
-            if isinstance(result, Registers):
-                store(load(data, WORD, next(positions)), result.value)
-                continue
-            result = frame.unshared(result)
-            for word in (result.data, load(result.block, WORD, Block.ALLOCATION), *result.dims):
-                store(data, word, next(positions))
-        code.ret()
-    return program
 
 
 class Executable:
     def __init__(self, function: Function) -> None:
-        self._function = simplify(plan_gangs(simplify(expand_gradients(function))))
+        self._function = optimise(function)
         self.library = Library(self._function)
         verify(self.library)
         program = generate(self._function)

@@ -17,6 +17,7 @@ from tigon.backends.native.arrays import (
     product,
     times,
 )
+from tigon.backends.native.constants import Constants
 from tigon.backends.native.llvm import F64, WORD, Code, DType, Module, Type, Val
 from tigon.backends.native.runtime import Block, Context, Failure
 from tigon.core.errors import Location
@@ -40,8 +41,7 @@ class Program:
 
     module: Module = field(default_factory=Module)
     sites: list[Site] = field(default_factory=list)
-    constants: list[object] = field(default_factory=list)
-    """Arrays whose addresses the code holds."""
+    constants: Constants = field(default_factory=Constants)
     host_nodes: list[Node] = field(default_factory=list)
     names: dict[Function, str] = field(default_factory=dict)
 

@@ -122,7 +122,7 @@ def _scatter(frame: Frame, node: Node, x: Array, updates: Array, *selectors: Arr
 
 
 def _new_stack(frame: Frame, node: Node, *operands: Array) -> Array:
-    return frame.borrowed((0, *sizes_of(node, operands)), I64, frame.code.word(0))
+    return frame.borrowed((0, *sizes_of(node, operands)), node.attrs["dtype"], frame.code.word(0))
 
 
 def _reserve(frame: Frame, node: Node, words: Memory, needed: Array) -> Array:
@@ -133,8 +133,8 @@ def _reserve(frame: Frame, node: Node, words: Memory, needed: Array) -> Array:
         with code.loop() as go_on_if:
             data, block, capacity = (slot.get() for slot in slots)
             go_on_if((tile.read(whole(needed)) > capacity).any())
-            grown = frame.allocate((2 * capacity + 16, *members), I64)
-            frame.copy(grown.data, data, product((capacity, *members)), I64)
+            grown = frame.allocate((2 * capacity + 16, *members), words.dtype)
+            frame.copy(grown.data, data, product((capacity, *members)), words.dtype)
             frame.release(words._replace(block=block))
             for slot, part in zip(slots, (grown.data, grown.block, grown.dims[0]), strict=True):
                 slot.set(part)
@@ -145,7 +145,7 @@ def _reserve(frame: Frame, node: Node, words: Memory, needed: Array) -> Array:
     else:
         visit(frame, needed.dims, loop_lanes([I64]), grow)
     data, block, capacity = (slot.get() for slot in slots)
-    return Memory((capacity, *members), I64, data, block)
+    return Memory((capacity, *members), words.dtype, data, block)
 
 
 LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {

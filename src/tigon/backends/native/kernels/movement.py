@@ -37,8 +37,8 @@ def _const(frame: Frame, node: Node) -> Array:
     if in_registers(type):
         constant = frame.code.constant(value.ravel().tolist(), Type(type.dtype, value.size))
         return Registers(value.shape, constant)
-    frame.program.constants.append(value)
-    return frame.borrowed(value.shape, type.dtype, frame.code.word(value.ctypes.data))
+    address = frame.program.constants.address(frame.code, value)
+    return frame.borrowed(value.shape, type.dtype, address)
 
 
 def _iota(frame: Frame, node: Node, *operands: Array) -> Array:
