@@ -24,7 +24,7 @@ _source: ContextVar[Node | None] = ContextVar("tigon.source", default=None)
 
 @contextmanager
 def derived_from(node: Node) -> Iterator[None]:
-    """Give the nodes that are made in this block the source line of `node`."""
+    """Give the nodes that are made in this block the source line and device of `node`."""
     token = _source.set(node)
     try:
         yield
@@ -35,6 +35,11 @@ def derived_from(node: Node) -> Iterator[None]:
 def current_location() -> Location | None:
     source = _source.get()
     return current_origin().location if source is None else source.location
+
+
+def current_device() -> str | None:
+    source = _source.get()
+    return None if source is None else source.device
 
 
 class Symbol(Tensor):
@@ -120,7 +125,7 @@ class Builder(Handler):
 
     def emit(self, primitive: Primitive, inputs: Sequence[Value], attrs: Attrs) -> Sequence[Value]:
         types = primitive.infer([value.type for value in inputs], attrs)
-        node = Node(primitive, inputs, attrs, (), current_location())
+        node = Node(primitive, inputs, attrs, (), current_location(), current_device())
         node.outputs = [Value(type, node) for type in types]
         self.nodes.append(node)
         return node.outputs

@@ -44,6 +44,8 @@ class Node:
     attrs: Attrs
     outputs: Sequence[Value]
     location: Location | None
+    device: str | None = None
+    """Where the user asked for it to run. None leaves that to whoever runs its function."""
 
     @property
     def functions(self) -> tuple[Function, ...]:
