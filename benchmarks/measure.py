@@ -22,20 +22,36 @@ MIN_RUNS, MAX_RUNS = 3, 300
 class Measurement(NamedTuple):
     first_s: float  # The first call, with its compilation.
     steady_s: float  # The median of the later calls.
-    agrees: bool  # Whether the first and the last result both match the reference.
+    agrees: bool  # Whether the results that were checked match the reference.
+    per_s: float | None = None  # The median rate of work, if the workload counts it.
+
+    @property
+    def cost_s(self) -> float:
+        """What ratios compare: the time of a unit of work, or else of a call."""
+        return self.steady_s if self.per_s is None else 1 / self.per_s
 
 
 def measure(workload: ModuleType, peer: str) -> Measurement:
     call = workload.PEERS[peer](workload.inputs())
     first, first_s = _timed(call)
+    stateful = hasattr(workload, "CHECKED_CALLS")
+    if stateful:
+        # Each is copied at once, since the next step may reuse its memory.
+        later = (np.array(call()) for _ in range(workload.CHECKED_CALLS - 1))
+        first = np.array([np.array(first), *later])
     times: list[float] = []
+    rates: list[float] = []
     while not _enough(times):
         last, seconds = _timed(call)
         times.append(seconds)
+        if hasattr(workload, "work"):
+            rates.append(float(workload.work(last)) / seconds)
     # Fresh inputs, so that a peer that overwrites its own cannot move the reference.
     expected = workload.reference(workload.inputs())
-    agrees = all(_agrees(workload, result, expected) for result in (first, last))
-    return Measurement(first_s, statistics.median(times), agrees)
+    checked = [first] if stateful else [first, last]
+    agrees = all(_agrees(workload, result, expected) for result in checked)
+    per_s = statistics.median(rates) if rates else None
+    return Measurement(first_s, statistics.median(times), agrees, per_s)
 
 
 def _timed(call: Callable[[], Any]) -> tuple[Any, float]:

@@ -37,7 +37,7 @@ def report(results: Mapping[str, Outcomes], threads: int) -> str:
 def correct_times(outcomes: Outcomes) -> dict[str, float]:
     """The steady time of each peer that gave the right answer. No other enters a ratio."""
     return {
-        peer: outcome.steady_s
+        peer: outcome.cost_s
         for peer, outcome in outcomes.items()
         if isinstance(outcome, Measurement) and outcome.agrees
     }
@@ -51,19 +51,23 @@ def _timing_rows(name: str, outcomes: Outcomes) -> Iterator[list[str]]:
             continue
         ratio = f"{times[peer] / times[TIGON]:.2f}x" if {peer, TIGON} <= times.keys() else ""
         first, steady = _duration(outcome.first_s), _duration(outcome.steady_s)
+        steady += "" if outcome.per_s is None else f" ({outcome.per_s:,.0f} a second)"
         yield [name, peer, first, steady, ratio, "correct" if outcome.agrees else "WRONG"]
 
 
 def _target_row(name: str, target: Target, outcomes: Outcomes) -> list[str]:
     times = correct_times(outcomes)
-    peers = {peer for peer in workloads.load(name).PEERS if not peer.startswith(TIGON)}
-    rivals = {target.peer} if target.peer else peers
+    workload = workloads.load(name)
+    rivals = {peer for peer in workload.PEERS if not peer.startswith(TIGON)}
+    rivals = {peer for peer in rivals if not target.peer or workloads.in_group(peer, target.peer)}
+    rivals -= workloads.on_request(workload) - outcomes.keys()
     measured, goal = rivals & times.keys(), f"{target.speedup:.3g}x"
     name = name if target.ours == TIGON else f"{name}: {target.ours}"
     if target.ours not in times or not measured:
         return [name, target.peer or "the fastest peer", goal, "", "not measured"]
     fastest = min(measured, key=times.__getitem__)
-    against = target.peer or f"{fastest}, the fastest of {len(measured)} of {len(rivals)} peers"
+    among = f", the fastest of {len(measured)} of {len(rivals)} peers" if len(rivals) > 1 else ""
+    against = fastest + among
     ratio = times[fastest] / times[target.ours]
     verdict = "missed" if ratio < target.speedup else "met" if measured == rivals else "incomplete"
     return [name, against, goal, f"{ratio:.2f}x", verdict]

@@ -10,7 +10,18 @@ A workload defines:
 and optionally:
     TOL                    (rtol, atol) of the comparison; the default is exact
     agrees(got, expected)  replaces the comparison
+    CHECKED_CALLS          for a call that keeps state, such as a training step: the results of
+                           this many calls from the start, stacked, are what is compared
+    work(result)           the units of work in one call, if that varies. Ratios and targets then
+                           compare rates, not times
     TARGETS                the speed that Tigon aims for
+    ON_REQUEST             peers, or groups, so slow that they run only when asked for
+    FLOPS, BYTES           the arithmetic, and the memory read and written, that one call (or one
+                           unit of `work`) needs. The report sets them against the machine's peak
+    PRECISION              "float32", the default, or "float64": which peak FLOPS is set against
+
+A group is the peers whose names begin with the same words: "jax" is "jax" and "jax_scan", and "tf"
+is "tf_xla" but not "tfp_xla".
 
 A peer imports its library inside its own function, so that no process loads another's.
 """
@@ -24,12 +35,21 @@ TIGON = "tigon"
 
 
 class Target(NamedTuple):
-    """Tigon is to be `speedup` times as fast as `peer`, or as the fastest peer if that is None."""
+    """Tigon is to be `speedup` times as fast as the fastest of the group `peer`, or of all."""
 
     speedup: float
     peer: str | None = None
     ours: str = TIGON
     """Which of Tigon's entries, if it has several."""
+
+
+def in_group(peer: str, group: str) -> bool:
+    return peer == group or peer.startswith(f"{group}_")
+
+
+def on_request(workload: ModuleType) -> set[str]:
+    groups = getattr(workload, "ON_REQUEST", ())
+    return {peer for peer in workload.PEERS if any(in_group(peer, group) for group in groups)}
 
 
 def names() -> list[str]:
