@@ -5,6 +5,7 @@ Either way the elements are in row-major order, without gaps.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -62,7 +63,55 @@ def product(sizes: Iterable[Size]) -> Size:
 
 
 def strides_of(dims: Sequence[Size]) -> list[Size]:
-    return [product(dims[axis + 1 :]) for axis in range(len(dims))]
+    return [product(dims[:axis:-1]) for axis in range(len(dims))]
+
+
+def is_number(size: Size, number: int) -> bool:
+    """Whether a size is known to be this number."""
+    return isinstance(size, int) and size == number
+
+
+def known_equal(a: Size, b: Size) -> bool:
+    return str(a) == str(b)
+
+
+def smaller(a: Size, b: Size) -> Size:
+    if isinstance(a, Val):
+        return a.intrinsic("smin", b)
+    return min(a, b) if isinstance(b, int) else b.intrinsic("smin", a)
+
+
+def at_least_one(size: Size) -> Size:
+    return max(size, 1) if isinstance(size, int) else size.intrinsic("smax", 1)
+
+
+def pieces(size: Size, piece: Size) -> Size:
+    """How many pieces cover a size."""
+    if is_number(piece, 1):
+        return size
+    total = size + (piece - 1)
+    if isinstance(total, Val):
+        return total // piece
+    return total // piece if isinstance(piece, int) else piece.like(total) // piece
+
+
+def unravel(index: Size, dims: Sequence[Size]) -> list[Size]:
+    """The coordinates of a row-major position, which is not negative."""
+    coordinates: list[Size] = [0] * len(dims)
+    real = [axis for axis, dim in enumerate(dims) if not is_number(dim, 1)]
+    if is_number(index, 0) or not real:
+        return coordinates
+    assert isinstance(index, Val)
+    for axis in real[:0:-1]:
+        divisor = index.like(at_least_one(dims[axis]))
+        coordinates[axis], index = index.binary("urem", divisor), index.binary("udiv", divisor)
+    coordinates[real[0]] = index
+    return coordinates
+
+
+def offset_of(coordinates: Iterable[Size], strides: Iterable[Size]) -> Size:
+    terms: list[Size] = [0, *map(times, coordinates, strides)]
+    return functools.reduce(plus, terms)
 
 
 def part_types(type: TensorType) -> list[Type]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -44,6 +44,7 @@ class Program:
     constants: Constants = field(default_factory=Constants)
     host_nodes: list[Node] = field(default_factory=list)
     names: dict[Function, str] = field(default_factory=dict)
+    kernels: dict[Hashable, str] = field(default_factory=dict)
 
 
 class Frame:

@@ -287,14 +287,14 @@ class Code:
     def word(self, value: int | Val) -> Val:
         return value if isinstance(value, Val) else self.constant(value, WORD)
 
-    def allocate(self, type: str) -> str:
+    def allocate(self, type: str, align: int = 16) -> str:
         ref = f"%{self.name()}"
-        self._allocations.append(f"{ref} = alloca {type}, align 16")
+        self._allocations.append(f"{ref} = alloca {type}, align {align}")
         return ref
 
-    def scratch(self, size: int) -> Val:
+    def scratch(self, size: int, align: int = 16) -> Val:
         """The address of `size` bytes in the function's frame."""
-        return self.pure(WORD, f"ptrtoint ptr {self.allocate(f'[{size} x i8]')} to i64")
+        return self.pure(WORD, f"ptrtoint ptr {self.allocate(f'[{size} x i8]', align)} to i64")
 
     def slot(self, initial: Val) -> Slot:
         slot = Slot(self, initial.type)

@@ -6,10 +6,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tigon.backends.native import matrix
 from tigon.backends.native.arrays import Array, Registers, Size, in_registers, product, strides_of
 from tigon.backends.native.frame import Frame
 from tigon.backends.native.kernels.lanewise import OPERATIONS, add, convert, multiply
 from tigon.backends.native.llvm import F32, F64, DType, Type, Val
+from tigon.backends.native.strided import strided
 from tigon.backends.native.tiles import Tile, View, lanes_along, last_real_axis, loop_lanes, whole
 from tigon.core.dtypes import complex64, complex128
 from tigon.core.primitive import PRIMITIVES, Primitive
@@ -113,10 +115,16 @@ def _dot(frame: Frame, node: Node, a: Array, b: Array) -> Array:
     for x, labels in ((a, left), (b, right)):
         strides = dict(zip(labels, strides_of(x.dims), strict=True))
         views.append(View(x, [strides.get(label, 0) for label in sizes]))
-    kept = [list(sizes).index(label) for label in out]
-    return _run(
-        frame, _Fold(list(sizes.values()), kept, views, add, 0, a.dtype), node.outputs[0].type
-    )
+    kept, type = [list(sizes).index(label) for label in out], node.outputs[0].type
+    order = [*kept, *[axis for axis in range(len(sizes)) if axis not in kept]]
+    dims = [list(sizes.values())[axis] for axis in order]
+    first, second = (strided(frame, view).along(order) for view in views)
+    if matrix.suits(dims, len(kept), first, second):
+        result = frame.workspace(type, dims[: len(kept)])
+        target = strided(frame, whole(result))
+        matrix.multiply(frame, dims, first, second, matrix.Store(target))
+        return frame.settle(result, type)
+    return _run(frame, _Fold(list(sizes.values()), kept, views, add, 0, a.dtype), type)
 
 
 LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {

@@ -1,0 +1,127 @@
+"""How a product is cut up, for caches and for threads. Only its shape decides, so the order of
+each sum is the same for any number of threads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tigon.backends.native.arrays import Size, is_number, pieces, product
+from tigon.backends.native.matrix.register_tiles import tile_shape, vector_lanes
+from tigon.backends.native.outlining import CHUNK_CYCLES
+from tigon.backends.native.strided import Strided
+
+_PRESUMED_SIZE = 960  # Of a dimension that is known only at run time.
+_FIRST_CACHE = 32 << 10
+_BLOCK_BYTES = 256 << 10  # Of the right operand: half of a small second-level cache.
+_DEPTH = 256
+_BAND_TILES = 8
+_TASK_ROWS = 512
+_TASKS = 8
+
+
+class Shape(NamedTuple):
+    """The axes of a product, in the order that its views have them."""
+
+    stack: Sequence[Size]
+    """The right operand differs along these."""
+    outer_rows: Sequence[Size]
+    rows: Size
+    columns: Size
+    depth: Sequence[Size]
+
+    @property
+    def kept(self) -> list[Size]:
+        return [*self.stack, *self.outer_rows, self.rows, self.columns]
+
+
+class Blocking(NamedTuple):
+    """A task takes some *bands* of rows, and one block of columns, through its blocks of depth."""
+
+    tile: tuple[int, int]
+    band: int
+    bands: int
+    columns: int
+    depth: Sequence[int]
+    """How much of each depth axis is in a block."""
+    packs_left: bool
+    packs_right: bool
+    splits: int
+    """How many tasks share the depth. Each gives a partial sum."""
+
+    def depth_blocks(self, shape: Shape) -> list[Size]:
+        return list(map(pieces, shape.depth, self.depth))
+
+    def row_bands(self, shape: Shape) -> list[Size]:
+        return [*shape.outer_rows, pieces(shape.rows, self.band)]
+
+    def tasks(self, shape: Shape) -> list[Size]:
+        groups = pieces(product(self.row_bands(shape)), self.bands)
+        return [self.splits, *shape.stack, groups, pieces(shape.columns, self.columns)]
+
+
+def presumed(size: Size) -> int:
+    return size if isinstance(size, int) else _PRESUMED_SIZE
+
+
+def _even(size: Size, most: int, multiple: int = 1) -> int:
+    """A piece of at most about `most`, such that the last piece is not much shorter."""
+    most = max(most // multiple, 1) * multiple
+    if not isinstance(size, int):
+        return most
+    count = -(-size // most)
+    return -(-size // (count * multiple)) * multiple
+
+
+def _depth_block(depth: Sequence[Size], most: int) -> list[int]:
+    block: list[int] = []
+    for size in reversed(depth):
+        block.insert(0, _even(size, most))
+        most = most // block[0] if is_number(size, block[0]) else 1
+    return block
+
+
+def choose_blocking(shape: Shape, a: Strided, b: Strided) -> Blocking:
+    itemsize, row_axis = a.dtype.itemsize, len(shape.kept) - 2
+    rows, columns = presumed(shape.rows), presumed(shape.columns)
+    all_rows = rows * math.prod(map(presumed, shape.outer_rows))
+    stack, deep = (math.prod(map(presumed, sizes)) for sizes in (shape.stack, shape.depth))
+    tile = tile_shape(rows, columns, a.dtype)
+    depth = _depth_block(shape.depth, _DEPTH)
+    length = math.prod(depth)
+    width = _even(shape.columns, min(_BLOCK_BYTES // (length * itemsize), 1024), tile[1])
+    band = _even(shape.rows, _BAND_TILES * tile[0], tile[0])
+    band_count = all_rows // rows * -(-rows // band)
+    bands = _even(band_count, _TASK_ROWS // band)
+
+    # Cut further until there are enough tasks, wherever that repeats the least work.
+    cycles = stack * all_rows * max(columns, tile[1]) * deep // (2 * vector_lanes(a.dtype))
+    wanted, splits = min(_TASKS, cycles // (2 * CHUNK_CYCLES)), 1
+    blocks = math.prod(-(-presumed(size) // n) for size, n in zip(shape.depth, depth, strict=True))
+    is_static = all(isinstance(size, int) for size in shape.kept)
+    while stack * splits * -(-band_count // bands) * -(-columns // width) < wanted:
+        options = {
+            "depth": deep // splits // 4 * (is_static and blocks >= 2 * splits),
+            "rows": bands * band * (bands > 1),
+            "columns": width * (width > tile[1]),
+        }
+        if not options[cut := max(options, key=options.__getitem__)]:
+            break
+        if cut == "depth":
+            splits *= 2
+        elif cut == "rows":
+            bands = -(-bands // 2)
+        else:
+            width = -(-width // (2 * tile[1])) * tile[1]
+
+    def is_scattered(view: Strided) -> bool:
+        """Whether a panel, read where it lies, would be spread over more than the first cache."""
+        return bool(depth) and abs(presumed(view.strides[-1])) * depth[-1] * itemsize > _FIRST_CACHE
+
+    packs_left = is_number(a.strides[row_axis], 1) and is_scattered(a) and width > 4 * tile[1]
+    is_reused = min(all_rows, bands * band) > 4 * tile[0]
+    packs_right = not is_number(b.strides[row_axis + 1], 1) or (
+        is_scattered(b) and is_reused and columns > tile[1]
+    )
+    return Blocking(tile, band, bands, width, depth, packs_left, packs_right, splits)
