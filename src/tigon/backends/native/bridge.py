@@ -29,6 +29,12 @@ _CONTIGUOUS_AND_ALIGNED = 0x101
 _WRITABLE = 0x400
 _NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282  # Positions in NumPy's table of C functions.
 _HEAD = object.__basicsize__ // 8
+_OBJECTS: dict[object, str] = {
+    None: "python_none",
+    NotImplemented: "python_not_implemented",
+    np.ndarray: "array_type",
+    Tensor: "tensor_type",
+}
 
 
 class _Array(enum.IntEnum):
@@ -55,12 +61,16 @@ class _Method(ctypes.Structure):
 
 
 def imports() -> dict[str, int]:
-    """The addresses that the bridge needs."""
+    """The addresses that the bridge needs. Its code holds none, so that it can be cached."""
     get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
     table = get(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
     functions = ctypes.cast(table, ctypes.POINTER(ctypes.c_int64))
-    return {"new_array": functions[_NEW_FROM_DESCR], "set_base": functions[_SET_BASE_OBJECT]}
+    objects = {symbol: id(known) for known, symbol in _OBJECTS.items()}
+    return {
+        "new_array": functions[_NEW_FROM_DESCR],
+        "set_base": functions[_SET_BASE_OBJECT],
+    } | objects
 
 
 class Bridge:
@@ -99,9 +109,14 @@ def _buffer_word() -> int:
     return list(words).index(id(tensor._buffer))
 
 
+def _object(code: Code, known: object) -> Val:
+    code.module.declare(_OBJECTS[known], None, [])
+    return code.address_of(_OBJECTS[known])
+
+
 def _give(code: Code, singleton: object) -> None:
-    code.call("Py_IncRef", None, id(singleton))
-    code.ret(id(singleton))
+    code.call("Py_IncRef", None, _object(code, singleton))
+    code.ret(_object(code, singleton))
 
 
 @contextmanager
@@ -126,9 +141,8 @@ def _new_array(
     code = results.code
     code.call("Py_IncRef", None, dtype)
     flags = code.constant(0 if isinstance(data, int) else _CONTIGUOUS_AND_ALIGNED | _WRITABLE, INT)
-    array = code.call(
-        "new_array", WORD, id(np.ndarray), dtype, rank.to(INT.dtype), dims, 0, data, flags, 0
-    )
+    kind = _object(code, np.ndarray)
+    array = code.call("new_array", WORD, kind, dtype, rank.to(INT.dtype), dims, 0, data, flags, 0)
     with code.when(array.eq(0), rarely=True):
         code.call("Py_DecRef", None, results)
         code.ret(0)
@@ -143,9 +157,9 @@ def _pass_arguments(code: Code, arrays: Val, count: Val, cursor: Slot, words: Sl
 
     with _each(code, count, cursor) as (position, dtype, _, rank, dims):
         given = code.call("PyTuple_GetItem", WORD, arrays, position)
-        is_tensor = load(given, WORD, _Array.TYPE).eq(id(Tensor))
+        is_tensor = load(given, WORD, _Array.TYPE).eq(_object(code, Tensor))
         array = is_tensor.select(load(given, WORD, _buffer_word(), is_tensor), given)
-        decline_if(load(array, WORD, _Array.TYPE).ne(id(np.ndarray)))
+        decline_if(load(array, WORD, _Array.TYPE).ne(_object(code, np.ndarray)))
         flags = load(array + 8 * _Array.FLAGS, INT) & _CONTIGUOUS_AND_ALIGNED
         decline_if(flags.ne(_CONTIGUOUS_AND_ALIGNED) | load(array, WORD, _Array.DTYPE).ne(dtype))
         decline_if(load(array + 8 * _Array.RANK, INT).to(I64).ne(rank))

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
 
 import numpy as np
 
 from tigon.backends.native import jit
 from tigon.backends.native.bridge import Bridge
+from tigon.backends.native.cache.functions import Entry, Tables
+from tigon.backends.native.constants import BoundConstants
 from tigon.backends.native.frame import Site
 from tigon.backends.native.host_calls import Host
-from tigon.backends.native.pipeline import generate, optimise
-from tigon.backends.native.process import the_runtime
+from tigon.backends.native.process import begin_runtime
 from tigon.backends.native.runtime import Failure
 from tigon.core.dtypes import Array
 from tigon.core.errors import located
@@ -23,20 +26,29 @@ from tigon.graph.verifier import verify
 
 class Executable:
     def __init__(self, function: Function) -> None:
-        self._function = optimise(function)
-        self.library = Library(self._function)
-        verify(self.library)
-        program = generate(self._function)
-        self._constants = program.constants  # The code holds their addresses.
-        self._runtime = the_runtime()
-        self._host = Host(program.host_nodes)
-        self.host_calls = sorted({f"{n.primitive} at {n.location}" for n in program.host_nodes})
-        imports = {**self._runtime.services, "tigon_host": self._host.address}
-        self._linked = jit.link(program.module, ["entry"], imports)
-        types = self._function.param_types, self._function.result_types
+        self._function = function
+        with _collector_paused():
+            wait_for_runtime = begin_runtime()
+            try:
+                objects, tables = _compiled(function)
+            finally:
+                self._runtime = wait_for_runtime()
+        self._constants = BoundConstants(tables.constants)
+        self._host = Host(tables.host_nodes)
+        self.host_calls = sorted({f"{n.primitive} at {n.location}" for n in tables.host_nodes})
+        imports = {"tigon_host": self._host.address, **self._constants.imports}
+        self._linked = jit.load(objects, ["entry"], self._runtime.services | imports)
+        types = tables.param_types, tables.result_types
         self._bridge = Bridge(self._runtime.bridge, self._linked["entry"], *types)
-        explain = partial(_exception, self._function.name, program.sites, self._host)
+        explain = partial(_exception, function.name, tables.sites, self._host)
         self.try_call = partial(self._runtime.run, self._bridge.call, explain)
+
+    @cached_property
+    def library(self) -> Library:
+        """Made on demand, since code from the cache has skipped the passes."""
+        from tigon.backends.native.pipeline import optimise
+
+        return Library(optimise(self._function))
 
     def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
         results: Sequence[Array] = self.try_call(tuple(args))
@@ -49,6 +61,34 @@ class Executable:
         return list(
             self.try_call(tuple(np.require(x, None, ["C", "A", "E"]).view(t) for x, t in pairs))
         )
+
+
+def _compiled(function: Function) -> tuple[jit.Objects, Tables]:
+    entry = Entry(function)
+    if cached := entry.read():
+        return cached
+    from tigon.backends.native import pipeline  # Large, and of no use while the cache answers.
+
+    function = pipeline.optimise(function)
+    verify(Library(function))
+    program = pipeline.generate(function)
+    types = function.param_types, function.result_types
+    tables = Tables(*types, program.sites, program.host_nodes, program.constants.arrays)
+    objects = jit.begin(program.module)()
+    entry.write(objects, tables)
+    return objects, tables
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The passes make many objects, and visiting them again and again took up to half the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _exception(

@@ -13,24 +13,15 @@ from tigon.backends.native import bridge, jit, pool, runtime
 from tigon.backends.native.llvm import Module
 from tigon.backends.native.pool import Pool
 from tigon.backends.native.runtime import Context, Failure
+from tigon.backends.native.settings import thread_count
 from tigon.core.cancellation import CancellationToken, CancelledError, on_cancel
 from tigon.core.dispatch import EAGER, chain
 from tigon.core.observers import active
 
 _SERVICES = [f"tigon_{n}" for n in ("fail", "allocate", "count", "poll", "parallel", "at_home")]
-_MAX_THREADS = 1024
 
 libc = ctypes.CDLL(None)
 libc.malloc.argtypes, libc.malloc.restype = [ctypes.c_size_t], ctypes.c_void_p
-
-
-def thread_count() -> int:
-    """`TIGON_NUM_THREADS`, or else the number of CPUs that this process may use."""
-    if text := os.environ.get("TIGON_NUM_THREADS", "").strip():
-        if not (text.isdecimal() and 1 <= int(text) <= _MAX_THREADS):
-            raise ValueError(f"TIGON_NUM_THREADS must be from 1 to {_MAX_THREADS}, got {text!r}")
-        return int(text)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _keep_for_ever(thing: object) -> None:
@@ -55,13 +46,9 @@ class ThreadContext:
 
 
 class _Runtime:
-    def __init__(self) -> None:
-        module = Module()
-        runtime.define(module)
-        pool.define(module)
-        bridge.define(module)
+    def __init__(self, objects: jit.Objects) -> None:
         exports = [*_SERVICES, "tigon_bridge", "tigon_worker"]
-        self._linked = jit.link(module, exports, bridge.imports())
+        self._linked = jit.load(objects, exports, bridge.imports())
         _keep_for_ever(self._linked)
         self.services = {name: self._linked[name] for name in _SERVICES}
         self.bridge = self._linked["tigon_bridge"]
@@ -130,13 +117,33 @@ class _Runtime:
         return ctypes.addressof(words)
 
 
-_instance: list[Any] = []
+_instance: list[_Runtime] = []
 _instance_lock = threading.Lock()
 
 
+def runtime_module() -> Module:
+    module = Module()
+    runtime.define(module)
+    pool.define(module)
+    bridge.define(module)
+    return module
+
+
+def begin_runtime() -> Callable[[], _Runtime]:
+    """LLVM compiles the runtime on another thread, until the function that this gives is called."""
+    if _instance:
+        return lambda: _instance[0]
+    wait = jit.begin(runtime_module())
+
+    def finish() -> _Runtime:
+        objects = wait()
+        with _instance_lock:
+            if not _instance:
+                _instance.append(_Runtime(objects))
+        return _instance[0]
+
+    return finish
+
+
 def the_runtime() -> _Runtime:
-    with _instance_lock:
-        if not _instance:
-            _instance.append(_Runtime())
-    instance: _Runtime = _instance[0]
-    return instance
+    return begin_runtime()()

@@ -1,0 +1,62 @@
+"""Cuts a module of LLVM IR into parts that can be compiled side by side, and linked together."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+_MIN_PART = 20_000  # Characters of IR, which take about 10 ms. A part has fixed costs too.
+_MUTABLE_GLOBAL = re.compile(r"^@\S+ = [\w ]*\bglobal\b", re.MULTILINE)
+
+
+class _Function(NamedTuple):
+    header: str
+    body: str
+
+    @property
+    def signature(self) -> str:
+        return self.header.removeprefix("define ").removeprefix("internal ")
+
+
+def split(text: str, most: int) -> list[str]:
+    """At most `most` modules, of about equal length."""
+    if most == 1 or len(text) < 2 * _MIN_PART:
+        return [text]
+    preamble, *definitions = re.split(r"^(?=define )", text, flags=re.MULTILINE)
+    shared, functions = [preamble], []
+    for definition in definitions:
+        header, _, rest = definition.partition(" {\n")
+        body, _, after = rest.partition("\n}")
+        if " alwaysinline" in header:
+            shared.append(definition)
+        else:
+            functions.append(_Function(header, body))
+            shared.append(after)
+    # Every part gets its own copy of what is shared, and LLVM drops what it does not use.
+    common = "\n".join(shared)
+    groups = _balanced(functions, most)
+    if len(groups) < 2 or _MUTABLE_GLOBAL.search(common):
+        return [text]
+    return [
+        "\n".join([common, *[_text(each, other is group) for other in groups for each in other]])
+        for group in groups
+    ]
+
+
+def _text(function: _Function, is_here: bool) -> str:
+    if is_here:
+        return f"define {function.signature} {{\n{function.body}\n}}"
+    return f"declare {function.signature}"
+
+
+def _balanced(functions: list[_Function], most: int) -> list[list[_Function]]:
+    """The longest group comes first."""
+    lengths = sorted((len(function.body) for function in functions), reverse=True)
+    count = min(most, len(lengths), 1 + sum(lengths[1:]) // _MIN_PART)
+    groups: list[list[_Function]] = [[] for _ in range(count)]
+    loads = [0] * count
+    for function in sorted(functions, key=lambda function: -len(function.body)):
+        lightest = loads.index(min(loads))
+        groups[lightest].append(function)
+        loads[lightest] += len(function.body)
+    return groups

@@ -1,0 +1,153 @@
+"""Code for machines other than this one. It is compiled to object files, and not run."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+
+import tigon as tg
+from tigon.backends.native import executable, jit, machine_code, pipeline, process, target
+from tigon.backends.native.target import Target
+from tigon.backends.native.vecmath import FUNCTIONS
+
+AVX512 = frozenset({"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"})
+TARGETS = {
+    "aarch64": Target("aarch64-unknown-linux-gnu", "neoverse-n1", frozenset({"neon"})),
+    "avx512": Target("x86_64-unknown-linux-gnu", "skylake-avx512", AVX512),
+}
+FLOAT32_VECTOR = {"aarch64": ".4s", "avx512": "%zmm"}
+
+
+def ones(*shape, dtype=np.float32):
+    return np.ones(shape, dtype)
+
+
+def newton(a):
+    x = a
+    while abs(x * x - a) > 1e-3:
+        x = (x + a / x) / 2
+    return x
+
+
+def fib(n):
+    return n if n <= 1 else fib(n - 1) + fib(n - 2)
+
+
+def every_elementary_function(x):
+    binary = {"atan2", "hypot", "pow", "logaddexp", "nextafter"}
+    return [
+        getattr(tg, name)(*[x] * (1 + (name in binary))) for name in FUNCTIONS if hasattr(tg, name)
+    ]
+
+
+def indexing(x, rows):
+    return tg.cumulative_sum(x.at[rows].add(x[rows] * 2).T, axis=0), x.argmax(axis=1), tg.sort(x[0])
+
+
+def normalised(x):
+    centred = x - x.mean(axis=-1, keepdims=True)
+    return tg.tanh(centred / tg.sqrt((centred**2).mean(axis=-1, keepdims=True) + 1e-5))
+
+
+def layer_loss(w, x):
+    return (tg.maximum(x @ w + 1, 0) ** 2).sum()
+
+
+PROGRAMS = {
+    "loop": (lambda: tg.function(newton), [ones()]),
+    "gangs": (lambda: tg.batch(tg.grad(newton)), [ones(1000)]),
+    "recursion": (lambda: tg.batch(fib), [ones(100, dtype=np.int64)]),
+    "maths32": (lambda: tg.function(every_elementary_function), [ones(16)]),
+    "maths64": (lambda: tg.function(every_elementary_function), [ones(8, dtype=np.float64)]),
+    "indexing": (lambda: tg.function(indexing), [ones(70, 33), ones(9, dtype=np.int32)]),
+    "fused": (lambda: tg.function(normalised), [ones(300, 1001)]),
+    "matrices": (lambda: tg.function(tg.grad(layer_loss)), [ones(301, 130), ones(67, 301)]),
+    "open sizes": (
+        lambda: tg.function(layer_loss, [tg.TensorSpec([None, None])] * 2),
+        [ones(3, 4, dtype=np.float64), ones(2, 3, dtype=np.float64)],
+    ),
+}
+
+
+@pytest.fixture(params=TARGETS)
+def other_machine(request, monkeypatch):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    monkeypatch.setattr(target, "host", lambda: TARGETS[request.param])
+    return request.param
+
+
+def module_of(name, monkeypatch):
+    class Traced(BaseException):
+        pass
+
+    def stop(function):
+        raise Traced(function)
+
+    monkeypatch.setattr(executable, "Executable", stop)
+    stage, args = PROGRAMS[name]
+    with pytest.raises(Traced) as traced:
+        stage()(*args)
+    return pipeline.generate(pipeline.optimise(*traced.value.args)).module
+
+
+def compile_for(machine, module):
+    files = machine_code.begin(str(module), TARGETS[machine], threads=1)()
+    elf_machine = {"aarch64": 183, "avx512": 62}[machine]
+    assert [(file[:4], file[18]) for file in files] == [(b"\x7fELF", elf_machine)]
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_programs_compile(other_machine, name, monkeypatch):
+    compile_for(other_machine, module_of(name, monkeypatch))
+
+
+def test_the_runtime_compiles(other_machine):
+    compile_for(other_machine, process.runtime_module())
+
+
+def test_the_widest_registers_are_used(other_machine, monkeypatch):
+    assert jit.vector_bytes() == {"aarch64": 16, "avx512": 64}[other_machine]
+    parsed = llvm.parse_assembly(str(module_of("gangs", monkeypatch)))
+    machine = machine_code.new_machine(TARGETS[other_machine])
+    parsed.triple = machine.triple
+    assert FLOAT32_VECTOR[other_machine] in machine.emit_assembly(parsed)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the limits are those of x86")
+@pytest.mark.parametrize(("limit", "too_wide"), [("sse", "%ymm"), ("avx2", "%zmm")])
+def test_a_limit_overrules_the_cpu(monkeypatch, limit, too_wide):
+    present = dict.fromkeys(AVX512 | {"64bit", "sse2", "sse4.2", "avx"}, True)
+    monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: "skylake-avx512")
+    monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: present)
+    wide = """define void @f(ptr %p) "min-legal-vector-width"="512" {
+        %x = load <16 x float>, ptr %p
+        %y = fmul <16 x float> %x, %x
+        store <16 x float> %y, ptr %p
+        ret void
+    }"""
+    for setting in ("avx512", limit):
+        monkeypatch.setenv("TIGON_MAX_ISA", setting)
+        machine = machine_code.new_machine(target.host.__wrapped__())
+        assembly = machine.emit_assembly(llvm.parse_assembly(wide))
+        assert ("%zmm" in assembly or too_wide in assembly) == (setting == "avx512")
+
+
+def test_the_narrowest_code_runs():
+    program = (
+        "import tigon as tg; from tigon.backends.native import jit;"
+        "print(float(tg.batch(lambda x: tg.exp(x))(tg.zeros(99)).sum()), jit.vector_bytes())"
+    )
+    environment = os.environ | {"TIGON_MAX_ISA": "sse"}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed.split() == ["99.0", "16"]
+
+
+def test_an_unknown_limit_is_refused(monkeypatch):
+    monkeypatch.setenv("TIGON_MAX_ISA", "avx3")
+    with pytest.raises(ValueError, match="TIGON_MAX_ISA must be one of sse, avx2, avx512"):
+        target.host.__wrapped__()
