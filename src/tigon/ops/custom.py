@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tigon.core.dispatch import apply
+from tigon.core.portable import Portable, expect
 from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
 from tigon.core.tensor import Tensor, wrap
 from tigon.ops.shaping import zeros_like
@@ -59,11 +60,20 @@ def without_gradient(
     name: str, values: Sequence[Tensor], dependencies: Sequence[Tensor], cause: str
 ) -> Sequence[Tensor]:
     """The values, for use in a gradient. Differentiating them in turn raises."""
+    return with_gradient(name, values, [*values, *dependencies], Refusal(name, cause))
 
-    def refuse(*_: object) -> Derivatives:
-        raise no_second_derivative(name, cause)
 
-    return with_gradient(name, values, [*values, *dependencies], refuse)
+class Refusal(Portable, tag="no_gradient"):
+    """The rule of values that must not be differentiated."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        self._reason = expect("a gradient rule", (name, cause), tuple, str)
+
+    def __call__(self, *_: object) -> Derivatives:
+        raise no_second_derivative(*self._reason)
+
+    def fields(self) -> Sequence[Any]:
+        return list(self._reason)
 
 
 def no_second_derivative(name: str, cause: str) -> Exception:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Container, Iterator, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,27 @@ from tigon.transforms.effects import has_effects
 
 class _Aliased(Exception):
     """Arguments that were traced as distinct tensors are one, and the function can tell."""
+
+
+class Store(NamedTuple):
+    """An assignment to Python state, which is made when the compiled code has returned."""
+
+    name: str
+    template: Any
+    set: Callable[[Any], None]
+
+
+class Bindings(NamedTuple):
+    """What a trace's IR function takes and gives, for one state of the world."""
+
+    inputs: Sequence[Any]
+    """The value of each parameter: a leaf of the arguments, a variable, a tensor or a number."""
+    variables: Sequence[Any]
+    """Those among the inputs, as a `Raise` numbers them."""
+    result: Any
+    """The template that the first outputs fill. Those of the `stores` follow, then `written`."""
+    stores: Sequence[Store]
+    written: Sequence[Any]
 
 
 class Traced:
@@ -132,6 +154,7 @@ class Traced:
         stores = trace.outer_stores.values()
         self._stored = Result([store.place.get() for store in stores], trace)
         self._setters = [_setter(store) for store in stores]
+        self._store_names = [store.place.name for store in stores]
         written, self._appends = trace.written_variables(), trace.appends
         self._written = [getter_for(variable, self.guards) for variable in written]
         outputs = [*self._result.tensors, *self._stored.tensors]
@@ -150,11 +173,7 @@ class Traced:
         try:
             outputs = iter(self.callee(inputs))
         except PendingWrites as pending:
-            error, writes = pending.args
-            for number, array in writes.items():
-                self._variables[number](leaves, sources).assign(wrap(array))
-            error.__notes__ = [*getattr(error, "__notes__", ()), *getattr(pending, "__notes__", ())]
-            raise error from None
+            raise pending.commit([get(leaves, sources) for get in self._variables]) from None
         return self.finish(outputs, leaves, sources)
 
     def finish(
@@ -169,6 +188,16 @@ class Traced:
         for get, value in zip(self._written, outputs, strict=True):
             chain.get().write(get(leaves, sources), value)
         return result
+
+    def bindings(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Bindings:
+        inputs, variables, written = (
+            [get(leaves, sources) for get in getters]
+            for getters in (self.inputs, self._variables, self._written)
+        )
+        setters = [partial(store, sources) for store in self._setters]
+        stores = map(Store, self._store_names, self._stored.template(leaves, sources), setters)
+        result = self._result.template(leaves, sources)
+        return Bindings(inputs, variables, result, list(stores), written)
 
     def explain(self) -> str:
         guards = [f"  {source.name}: {source.expected}" for source in self.guards.sources]

@@ -12,6 +12,7 @@ from tigon.autodiff.custom import CustomCall
 from tigon.autodiff.rows import batchers
 from tigon.core.dispatch import handled_by
 from tigon.core.errors import staging_error
+from tigon.core.portable import Portable, expect
 from tigon.core.primitive import Derivatives
 from tigon.core.tensor import Tensor
 from tigon.graph.control import call_p
@@ -31,8 +32,38 @@ _being_staged: ContextVar[tuple[object, ...]] = ContextVar("tigon.gradients", de
 """The functions whose custom gradients are being traced."""
 
 
-class _StagedRule:
-    """A custom gradient as an IR function of the cotangents, then of the tensors it captured."""
+class TracedRule(Portable, tag="gradient_rule"):
+    """A custom gradient as an IR function of the cotangents, then of the last dependencies.
+
+    It has a result for each of the first dependencies that is `given`. The next `uncovered` must
+    not be differentiated.
+    """
+
+    def __init__(self, function: Function, given: tuple[bool, ...], uncovered: int) -> None:
+        self.function: Function = expect("a gradient rule", function, Function)
+        self.given: tuple[bool, ...] = expect("a gradient rule", given, tuple, bool)
+        self.uncovered: int = expect("a gradient rule", uncovered, int)
+
+    def fields(self) -> Sequence[Any]:
+        return self.function, self.given, self.uncovered
+
+    def __call__(
+        self, weights: Sequence[Tensor], dependencies: Sequence[Tensor], wanted: Sequence[bool]
+    ) -> Derivatives:
+        if any(wanted[len(self.given) :][: self.uncovered]):
+            raise TypeError(
+                f"custom_gradient: `{self.function.name.removesuffix('.vjp')}` uses a tensor or "
+                f"variable that is being differentiated, and that its gradient does not cover"
+            )
+        # A transform may have copied the node, so the captured tensors are taken from it.
+        captured = len(self.function.param_types) - len(weights)
+        inputs = [*weights, *dependencies[len(dependencies) - captured :]]
+        terms = apply_control(call_p, inputs, {"functions": (self.function,)})
+        return [*scattered(terms, self.given), *[None] * (len(wanted) - len(self.given))]
+
+
+class _StagedRule(TracedRule):
+    """The rule as it is traced, while the user's own function is still at hand."""
 
     def __init__(self, call: CustomCall) -> None:
         self._call, region = call, Region("custom gradient")
@@ -48,8 +79,9 @@ class _StagedRule:
         with handled_by(region):
             terms = terms if reached else list(map(zeros_like, call.sources))
             results = [region.value_of(term) for term in compact(terms)]
-        self._given, self.captured = present(terms), region.captured
-        self._function = region.finish(Function(f"{call.name}.vjp", (), ()), results, self.captured)
+        self.captured = region.captured
+        function = region.finish(Function(f"{call.name}.vjp", (), ()), results, self.captured)
+        super().__init__(function, present(terms), len(call.others))
 
     def __call__(
         self, weights: Sequence[Tensor], dependencies: Sequence[Tensor], wanted: Sequence[bool]
@@ -59,10 +91,7 @@ class _StagedRule:
             # A tape in the same trace: the gradient runs now, as it would in eager code.
             terms = self._call.gradients(weights)
             return [*terms, *[None] * (len(wanted) - len(terms))]
-        # A transform may have copied the node, so the captured tensors are taken from it.
-        inputs = [*weights, *dependencies[len(dependencies) - len(self.captured) :]]
-        given = apply_control(call_p, inputs, {"functions": (self._function,)})
-        return [*scattered(given, self._given), *[None] * (len(wanted) - len(self._given))]
+        return super().__call__(weights, dependencies, wanted)
 
 
 class CustomGradient:

@@ -6,7 +6,7 @@ import functools
 import inspect
 import types
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, overload
 
 from tigon.backends import check_backend
@@ -16,6 +16,7 @@ from tigon.core.errors import is_internal
 from tigon.core.types import TensorSpec, TensorType
 from tigon.staging.cache import TraceCache
 from tigon.staging.calls import resolve
+from tigon.staging.concrete import Traced
 from tigon.staging.libraries import claim_package
 from tigon.staging.mutation import RunEagerly
 from tigon.staging.patterns import Slot, slot_for
@@ -172,7 +173,7 @@ class ConcreteFunction:
 
     def __init__(self, staged: StagedFunction, args: Any, kwargs: Any) -> None:
         self._staged = staged
-        f, self._example = staged._flattened(args, kwargs)
+        self._f, self._example = staged._flattened(args, kwargs)
         leaves = list(self._example.leaves)
         self._declared = staged._signature.slots() if staged._signature else {}
         for position, leaf in enumerate(leaves):
@@ -180,7 +181,21 @@ class ConcreteFunction:
                 self._declared[position] = Slot(TensorType(leaf.dtype, leaf.shape))
             elif (slot := slot_for(leaf)) is not None and not slot.weak:
                 self._declared.setdefault(position, slot)
-        self._traced = staged._cache.lookup(f, self._example, self._declared)[0]
+        self._traced = staged._cache.lookup(self._f, self._example, self._declared)[0]
+
+    @property
+    def name(self) -> str:
+        """The name of the Python function."""
+        return self._staged._name
+
+    def _current(self) -> tuple[Traced, Arguments, Sequence[Any]]:
+        """The trace that a call would use now, its arguments as specs, and what it reads."""
+        leaves = list(self._example.leaves)
+        for position, slot in self._declared.items():
+            leaves[position] = TensorSpec(slot.type.shape, slot.type.dtype)
+        arguments = self._example._replace(leaves=leaves)
+        traced, sources = self._staged._cache.lookup(self._f, arguments, self._declared)
+        return traced, arguments, sources
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         staged, structure = self._staged, self._example.structure
@@ -216,7 +231,8 @@ def function(f: Any = None, input_signature: Any = None, *, backend: str = "nati
     """Stage `f`: trace it on its first call, compile it, and give the answer that `f` would.
 
     `input_signature` is a list of TensorSpecs, which may be nested, for the leading parameters.
-    `backend` is "native" or "numpy". Use it as `function(f)`, `@function` or `@function(...)`.
+    `backend` is "native", "numpy", or with an extra "xla" or "tensorflow". Use it as
+    `function(f)`, `@function` or `@function(...)`.
     """
     if f is None:
         return functools.partial(function, input_signature=input_signature, backend=backend)

@@ -9,6 +9,10 @@ from typing import Any
 
 from tigon.core.dtypes import Array
 from tigon.core.errors import Location, StagingError, is_internal, located, staging_error
+from tigon.core.portable import Portable, expect
+from tigon.core.tensor import wrap
+from tigon.core.types import TensorType
+from tigon.core.variable import Variable
 from tigon.graph.builder import derived_from
 from tigon.graph.ir import Node, reachable
 from tigon.ops.checks import check_p, raise_if
@@ -28,16 +32,39 @@ class PendingWrites(Exception):
     def __init__(self, error: BaseException, writes: dict[int, Array]) -> None:
         super().__init__(error, writes)
 
+    def commit(self, variables: Sequence[Variable]) -> BaseException:
+        """Make the assignments, and give the error to raise."""
+        error, writes = self.args
+        for number, array in writes.items():
+            variables[number].assign(wrap(array))
+        error.__notes__ = [*getattr(error, "__notes__", ()), *getattr(self, "__notes__", ())]
+        return error  # type: ignore[no-any-return]
 
-class Raise:
+
+class Raise(Portable, tag="raise"):
+    """Its operands are the values assigned to the numbered `variables`, then those in `args`."""
+
     def __init__(self, error: BaseException, args: Deferred, variables: Sequence[int]) -> None:
-        self.error, self._args, self._variables = error, args, variables
+        self.error, self.args, self.variables = error, args, variables
 
     def __call__(self, arrays: Sequence[Array]) -> None:
         error = located(self.error, None)
-        error.args, attributes = self._args.resolve(arrays[len(self._variables) :])
+        error.args, attributes = self.args.resolve(arrays[len(self.variables) :])
         vars(error).update(attributes)
-        raise PendingWrites(error, dict(zip(self._variables, arrays, strict=False)))
+        raise PendingWrites(error, dict(zip(self.variables, arrays, strict=False)))
+
+    def takes(self, types: Sequence[TensorType]) -> bool:
+        return len(types) >= len(self.variables) and self.args.takes(types[len(self.variables) :])
+
+    def fields(self) -> Sequence[Any]:
+        return type(self.error), *self.args.template(), tuple(self.variables)
+
+    @classmethod
+    def from_fields(cls, *fields: Any) -> Raise:
+        kind, args, attributes, variables = fields
+        parts = expect("an error", args, tuple), expect("an error", attributes, dict, str)
+        error = expect("an error", kind, type).__new__(kind)
+        return cls(error, Deferred(parts), expect("an error", variables, tuple, int))
 
 
 def refusal_behind(error: BaseException | None) -> StagingError | None:

@@ -17,6 +17,7 @@ from tigon.staging.lists import StagedList, as_staged_list
 from tigon.staging.mutation import RunEagerly
 from tigon.staging.patterns import Partial, Pattern
 from tigon.staging.regions import Trace
+from tigon.staging.templates import Hole, Maybe, Rows
 from tigon.staging.text import StagedText
 
 Getter: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], Any]
@@ -110,6 +111,20 @@ class Result:
             return leaf.take(outputs) if isinstance(leaf, _Output) else leaf(leaves, sources)
 
         return self._structure.build(map(build, self._leaves))
+
+    def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+        """The result as data, with gaps for the outputs, and what comes from outside as it is."""
+
+        def part(leaf: _Output | _Optional | Getter) -> Any:
+            if isinstance(leaf, _Optional):
+                return Maybe(*leaf.flag_and_value.template(leaves, sources))
+            if not isinstance(leaf, _Output):
+                return leaf(leaves, sources)
+            if (element := leaf.list_element) is None:
+                return Hole(leaf.weak)
+            return Rows(element.rebuild(Hole(slot.weak) for slot in element.slots()))
+
+        return self._structure.build(map(part, self._leaves))
 
 
 def _unreturnable(leaf: Any, trace: Trace) -> StagingError:

@@ -1,0 +1,1 @@
+"""Functions as values: the library, saved files, and TensorFlow's files."""

@@ -1,0 +1,97 @@
+"""Run-time checks of the sizes that Tigon's own array functions guarantee, and a file cannot.
+
+Compiled code takes it for granted that the operands of some ops agree in the dimensions that are
+known only at run time. Each check here is also a `reshape`, so that no transform can move an op
+ahead of it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tigon.core.dispatch import apply
+from tigon.core.primitive import Derivatives
+from tigon.core.tensor import Dim, Tensor
+from tigon.graph import control
+from tigon.graph.builder import build
+from tigon.graph.ir import Function, Node
+from tigon.ops.checks import raise_if
+from tigon.ops.custom import custom_p
+from tigon.ops.shaping import conform, reshape
+from tigon.staging.derivatives import TracedRule
+from tigon.transforms.replay import Rewriter, chosen
+
+
+def _sized(x: Tensor, dims: Sequence[Dim | None], what: str) -> Tensor:
+    """`x`, checked to have these leading dimensions. None stands for any."""
+    have = x.shape
+    want = [own if dim is None else dim for dim, own in zip(dims, have, strict=False)]
+    pairs = [(a, b) for a, b in zip(want, have, strict=False) if a is not b]
+    for a, b in pairs:
+        raise_if(a != b, ValueError(f"{what} differ in size"))
+    if all(isinstance(a, int) and isinstance(b, int) for a, b in pairs):
+        return x
+    return conform(reshape(x, [*want, *have[len(want) :]]), x.type.shape)
+
+
+def checking_cotangents(function: Function, of: tuple[int, ...]) -> Function:
+    """If need be, a version that also takes the cotangents of these results, and checks them."""
+    types = [function.result_types[number] for number in of]
+    if all(type.size is not None for type in types):
+        return function
+
+    def checked(*inputs: Tensor) -> Sequence[Tensor]:
+        count = len(function.param_types)
+        results = list(control.call(function, inputs[:count]))
+        for number, cotangent in zip(of, inputs[count:], strict=True):
+            results[number] = _sized(results[number], cotangent.shape, "a result and its gradient")
+        return results
+
+    if ("checked", of) not in function.derived:
+        function.derived["checked", of] = build(
+            function.name, [*function.param_types, *types], checked
+        )
+    found: Function = function.derived["checked", of]
+    return found
+
+
+class _CheckedRule(TracedRule):
+    def __call__(
+        self, weights: Sequence[Tensor], dependencies: Sequence[Tensor], wanted: Sequence[bool]
+    ) -> Derivatives:
+        pairs = zip(super().__call__(weights, dependencies, wanted), dependencies, strict=True)
+        what = "an argument and its custom gradient"
+        return [None if term is None else _sized(term, x.shape, what) for term, x in pairs]
+
+
+def with_size_checks(function: Function) -> Function:
+    return _Checker().function(function)
+
+
+class _Checker(Rewriter):
+    def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        name, attrs, inputs = node.primitive.name, node.attrs, list(inputs)
+        what = f"the operands of {name}"
+        if node.primitive is control.gradient_p:
+            return self._gradient(node, inputs)
+        if node.primitive is custom_p and isinstance(rule := attrs["rule"], TracedRule):
+            rule = _CheckedRule(self.function(rule.function), rule.given, rule.uncovered)
+            return apply(custom_p, inputs, {**attrs, "rule": rule})
+        if name == "batch" and sum(attrs["mapped"]) > 1:
+            first, *others = chosen(range(len(inputs)), attrs["mapped"])
+            for n in others:
+                inputs[n] = _sized(inputs[n], inputs[first].shape[:1], "the members of a batch")
+        elif name == "recurrence" or (name == "draw" and len(inputs) == 3):
+            inputs[-1] = _sized(inputs[-1], inputs[-2].shape, what)
+        elif name in ("solve", "pinv"):
+            inputs[1] = _sized(inputs[1], inputs[0].shape[:-2], what)
+        elif name == "assigned":
+            inputs[0] = _sized(inputs[0], inputs[1].shape, what)
+        return super().node(node, inputs)
+
+    def _gradient(self, node: Node, inputs: list[Tensor]) -> Sequence[Tensor]:
+        function = self.function(node.functions[0])
+        checked = checking_cotangents(function, node.attrs["of"])
+        if checked is not function:
+            inputs += inputs[len(function.param_types) :]
+        return apply(control.gradient_p, inputs, {**node.attrs, "functions": (checked,)})
