@@ -2,15 +2,17 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.measure import Measurement
+from benchmarks.workloads import is_jax, is_tigon
 
 THREAD_VARIABLES = (
     "TIGON_NUM_THREADS",
@@ -24,8 +26,8 @@ CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "XDG_CACHE_HOME")
 CAN_PIN = hasattr(os, "sched_setaffinity")
 
 
-class Crash(NamedTuple):
-    reason: str
+class Crash(Exception):
+    """The message says why a process gave no result."""
 
 
 def usable_cpus() -> int:
@@ -46,25 +48,60 @@ def _pinned(threads: int) -> Iterator[None]:
         os.sched_setaffinity(0, cpus)
 
 
-def measure_in_new_process(
-    workload: str, peer: str, threads: int, timeout_s: float
-) -> Measurement | Crash:
-    with tempfile.TemporaryDirectory() as cache, _pinned(threads):
-        environment = {"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ}
-        environment |= dict.fromkeys(THREAD_VARIABLES, str(threads))
+class Runner(NamedTuple):
+    threads: int
+    timeout_s: float
+    starts: int
+    """How many processes time a first call that a target compares."""
+    scratch: Path
+
+    def measure(self, workload: str, peer: str) -> Measurement:
+        command = [
+            "benchmarks.measure",
+            workload,
+            peer,
+            "--reference",
+            str(self.scratch / workload),
+        ]
+        cold: list[Measurement] = []
+        warm: list[Measurement] = []
+        for _ in range(self.starts if is_tigon(peer) or is_jax(peer) else 1):
+            with tempfile.TemporaryDirectory(dir=self.scratch) as cache:
+                brief = [*command, "--first-only"]
+                cold.append(Measurement(**self._run(brief if cold else command, cache)))
+                if is_tigon(peer) and any(Path(cache).rglob("*.tigon")):
+                    warm.append(Measurement(**self._run(brief, cache)))
+        return cold[0]._replace(
+            setup_s=statistics.median(each.setup_s for each in cold),
+            first_s=statistics.median(each.first_s for each in cold),
+            warm_s=statistics.median(each.first_s for each in warm) if warm else None,
+            agrees=all(each.agrees for each in cold + warm),
+        )
+
+    def peaks(self, copy_sizes: Iterable[int]) -> dict[str, float]:
+        command = ["benchmarks.machine", *map(str, (self.threads, *copy_sizes))]
+        return self._run(command, str(self.scratch), TIGON_MAX_ISA="")
+
+    def _run(self, command: list[str], cache: str, **settings: str) -> Any:
+        environment = {"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ, **settings}
+        environment |= dict.fromkeys(THREAD_VARIABLES, str(self.threads))
         environment |= dict.fromkeys(CACHE_VARIABLES, cache)
+        # Finding the default directory is part of a first call, so Tigon does that where it can.
+        environment["TIGON_CACHE_DIR"] = "" if sys.platform == "linux" else cache
+        environment.pop("TIGON_CACHE_MB", None)
         try:
-            child = subprocess.run(
-                [sys.executable, "-m", "benchmarks.measure", workload, peer],
-                cwd=Path(__file__).parent.parent,
-                env=environment,
-                capture_output=True,
-                text=True,
-                timeout=timeout_s,
-            )
+            with _pinned(self.threads):
+                child = subprocess.run(
+                    [sys.executable, "-m", *command],
+                    cwd=Path(__file__).parent.parent,
+                    env=environment,
+                    capture_output=True,
+                    text=True,
+                    timeout=self.timeout_s,
+                )
         except subprocess.TimeoutExpired:
-            return Crash(f"no result in {timeout_s:g} s")
-    if child.returncode != 0:
-        print(child.stderr, file=sys.stderr)
-        return Crash(f"exit status {child.returncode}")
-    return Measurement(**json.loads(child.stdout.splitlines()[-1]))
+            raise Crash(f"no result in {self.timeout_s:g} s") from None
+        if child.returncode != 0:
+            print(child.stderr, file=sys.stderr)
+            raise Crash(f"exit status {child.returncode}")
+        return json.loads(child.stdout.splitlines()[-1])

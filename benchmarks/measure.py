@@ -3,11 +3,15 @@
 The last line printed is a `Measurement` in JSON.
 """
 
+import argparse
 import json
+import pickle
+import re
+import resource
 import statistics
-import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -20,10 +24,13 @@ MIN_RUNS, MAX_RUNS = 3, 300
 
 
 class Measurement(NamedTuple):
+    setup_s: float  # Importing the peer's library, and preparing the call.
     first_s: float  # The first call, with its compilation.
     steady_s: float  # The median of the later calls.
     agrees: bool  # Whether the results that were checked match the reference.
+    peak_bytes: int  # The most resident memory of the process, its libraries and inputs included.
     per_s: float | None = None  # The median rate of work, if the workload counts it.
+    warm_s: float | None = None  # The first call of a second process, if Tigon cached any code.
 
     @property
     def cost_s(self) -> float:
@@ -31,8 +38,11 @@ class Measurement(NamedTuple):
         return self.steady_s if self.per_s is None else 1 / self.per_s
 
 
-def measure(workload: ModuleType, peer: str) -> Measurement:
-    call = workload.PEERS[peer](workload.inputs())
+def measure(
+    workload: ModuleType, peer: str, reference: Path | None = None, first_only: bool = False
+) -> Measurement:
+    inputs = workload.inputs()
+    call, setup_s = _timed(lambda: workload.PEERS[peer](inputs))
     first, first_s = _timed(call)
     stateful = hasattr(workload, "CHECKED_CALLS")
     if stateful:
@@ -41,17 +51,16 @@ def measure(workload: ModuleType, peer: str) -> Measurement:
         first = np.array([np.array(first), *later])
     times: list[float] = []
     rates: list[float] = []
-    while not _enough(times):
+    while not (first_only or _enough(times)):
         last, seconds = _timed(call)
         times.append(seconds)
         if hasattr(workload, "work"):
             rates.append(float(workload.work(last)) / seconds)
-    # Fresh inputs, so that a peer that overwrites its own cannot move the reference.
-    expected = workload.reference(workload.inputs())
-    checked = [first] if stateful else [first, last]
+    peak_bytes, expected = _peak_bytes(), _reference(workload, reference)
+    checked = [first] if stateful or first_only else [first, last]
     agrees = all(_agrees(workload, result, expected) for result in checked)
     per_s = statistics.median(rates) if rates else None
-    return Measurement(first_s, statistics.median(times), agrees, per_s)
+    return Measurement(setup_s, first_s, statistics.median(times or [0]), agrees, peak_bytes, per_s)
 
 
 def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
@@ -63,6 +72,26 @@ def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
 def _enough(times: list[float]) -> bool:
     spent, runs = sum(times), len(times)
     return spent > SLOW_S or runs >= MAX_RUNS or (runs >= MIN_RUNS and spent >= BUDGET_S)
+
+
+def _peak_bytes() -> int:
+    # On Linux `ru_maxrss` starts from the parent's size. On macOS it is in bytes.
+    if (status := Path("/proc/self/status")).exists():
+        return int(re.findall(r"VmHWM:\s*(\d+) kB", status.read_text())[0]) << 10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _reference(workload: ModuleType, kept: Path | None) -> Any:
+    """The first process of a run to need it computes it for the others."""
+    if kept and kept.exists():
+        return pickle.loads(kept.read_bytes())
+    # Fresh inputs, so that a peer that overwrites its own cannot move the reference.
+    expected = workload.reference(workload.inputs())
+    if kept:
+        draft = kept.with_suffix(".draft")
+        draft.write_bytes(pickle.dumps(expected))
+        draft.replace(kept)
+    return expected
 
 
 def _agrees(workload: ModuleType, got: Any, expected: Any) -> bool:
@@ -79,6 +108,16 @@ def _close(got: Any, expected: Any, rtol: float, atol: float) -> bool:
     return got.shape == expected.shape and np.allclose(got, expected, rtol, atol)
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.measure", description=__doc__)
+    parser.add_argument("workload")
+    parser.add_argument("peer")
+    parser.add_argument("--reference", type=Path, help="a file of the run's own to keep it in")
+    parser.add_argument("--first-only", action="store_true", help="time no later call")
+    given = parser.parse_args()
+    result = measure(workloads.load(given.workload), given.peer, given.reference, given.first_only)
+    print(json.dumps(result._asdict()))
+
+
 if __name__ == "__main__":
-    name, peer = sys.argv[1:]
-    print(json.dumps(measure(workloads.load(name), peer)._asdict()))
+    main()

@@ -1,76 +1,125 @@
 """Lays the measurements out as Markdown."""
 
-import platform
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from importlib import metadata
-from pathlib import Path
-
-from llvmlite import binding
+from collections.abc import Iterable, Iterator, Sequence
 
 from benchmarks import workloads
 from benchmarks.isolation import Crash
 from benchmarks.measure import Measurement
-from benchmarks.workloads import TIGON, Target
+from benchmarks.results import Outcomes, Results
+from benchmarks.workloads import TIGON, Target, is_jax, is_tigon
 
-Outcomes = Mapping[str, Measurement | Crash]  # By peer.
+WARM_SHARE = 0.5  # The target for a first call with a warm cache, as a share of a cold one.
 
-PACKAGES = ("tigon", "numpy", "llvmlite", "numba", "jax", "tensorflow", "torch")
+TIMINGS = "Workload | Peer | Set-up | First call | Steady | Steady / Tigon's | Peak memory | Result"
+TARGETS = "Workload | Against | Target | Measured | Verdict"
+FIRST_CALLS = "Workload | Cold | JAX's quickest | No slower | Warm | Warm / cold | At most half"
+SHARES = "Workload | Rate | The machine's peak | Share"
 
 
-def report(results: Mapping[str, Outcomes], threads: int) -> str:
-    timings = [row for name, outcomes in results.items() for row in _timing_rows(name, outcomes)]
-    targets = [
-        _target_row(name, target, outcomes)
-        for name, outcomes in results.items()
-        for target in getattr(workloads.load(name), "TARGETS", ())
-    ]
-    sections = [
-        f"- CPU: {_cpu()}\n- Threads: {threads}\n- Versions: {', '.join(_versions())}",
-        _table(["Workload", "Peer", "First call", "Steady", "Steady / Tigon's", "Result"], timings),
-    ]
-    if targets:
-        sections.append(_table(["Workload", "Against", "Target", "Measured", "Verdict"], targets))
+def report(results: Results) -> str:
+    sections = ["\n".join(f"- {name}: {text}" for name, text in results.conditions.items())]
+    for header, rows_of in [
+        (TIMINGS, _timing_rows),
+        (TARGETS, _target_rows),
+        (FIRST_CALLS, _first_call_rows),
+        (SHARES, lambda name, outcomes: _share_rows(name, outcomes, results.peaks)),
+    ]:
+        if rows := [row for pair in results.outcomes.items() for row in rows_of(*pair)]:
+            sections.append(_table(header.split(" | "), rows))
     return "\n\n".join(sections)
 
 
-def correct_times(outcomes: Outcomes) -> dict[str, float]:
-    """The steady time of each peer that gave the right answer. No other enters a ratio."""
+def correct(outcomes: Outcomes) -> dict[str, Measurement]:
+    """The peers that gave the right answer. No other enters a ratio."""
     return {
-        peer: outcome.cost_s
+        peer: outcome
         for peer, outcome in outcomes.items()
         if isinstance(outcome, Measurement) and outcome.agrees
     }
 
 
 def _timing_rows(name: str, outcomes: Outcomes) -> Iterator[list[str]]:
-    times = correct_times(outcomes)
+    ours = correct(outcomes).get(TIGON)
     for peer, outcome in outcomes.items():
         if isinstance(outcome, Crash):
-            yield [name, peer, "", "", "", f"CRASHED: {outcome.reason}"]
+            yield [name, peer, *[""] * 5, f"CRASHED: {outcome}"]
             continue
-        ratio = f"{times[peer] / times[TIGON]:.2f}x" if {peer, TIGON} <= times.keys() else ""
-        first, steady = _duration(outcome.first_s), _duration(outcome.steady_s)
-        steady += "" if outcome.per_s is None else f" ({outcome.per_s:,.0f} a second)"
-        yield [name, peer, first, steady, ratio, "correct" if outcome.agrees else "WRONG"]
+        rate = "" if outcome.per_s is None else f" ({outcome.per_s:,.0f} a second)"
+        yield [
+            name,
+            peer,
+            _duration(outcome.setup_s),
+            _duration(outcome.first_s),
+            _duration(outcome.steady_s) + rate,
+            f"{outcome.cost_s / ours.cost_s:.2f}x" if ours and outcome.agrees else "",
+            f"{outcome.peak_bytes >> 20} MiB",
+            "correct" if outcome.agrees else "WRONG",
+        ]
 
 
-def _target_row(name: str, target: Target, outcomes: Outcomes) -> list[str]:
-    times = correct_times(outcomes)
+def _rivals(name: str, outcomes: Outcomes) -> set[str]:
+    """The peers that a verdict waits for."""
     workload = workloads.load(name)
-    rivals = {peer for peer in workload.PEERS if not peer.startswith(TIGON)}
+    excused = workloads.on_request(workload) - outcomes.keys()
+    return {peer for peer in workload.PEERS if not is_tigon(peer)} - excused
+
+
+def _verdict(is_met: bool, is_complete: bool = True) -> str:
+    return "missed" if not is_met else "met" if is_complete else "incomplete"
+
+
+def _label(name: str, ours: str) -> str:
+    return name if ours == TIGON else f"{name}: {ours}"
+
+
+def _target_rows(name: str, outcomes: Outcomes) -> Iterator[list[str]]:
+    for target in getattr(workloads.load(name), "TARGETS", ()):
+        yield [_label(name, target.ours), *_judged(target, _rivals(name, outcomes), outcomes)]
+
+
+def _judged(target: Target, rivals: set[str], outcomes: Outcomes) -> list[str]:
+    costs = {peer: outcome.cost_s for peer, outcome in correct(outcomes).items()}
     rivals = {peer for peer in rivals if not target.peer or workloads.in_group(peer, target.peer)}
-    rivals -= workloads.on_request(workload) - outcomes.keys()
-    measured, goal = rivals & times.keys(), f"{target.speedup:.3g}x"
-    name = name if target.ours == TIGON else f"{name}: {target.ours}"
-    if target.ours not in times or not measured:
-        return [name, target.peer or "the fastest peer", goal, "", "not measured"]
-    fastest = min(measured, key=times.__getitem__)
+    measured, goal = rivals & costs.keys(), f"{target.speedup:.3g}x"
+    if target.ours not in costs or not measured:
+        return [target.peer or "the fastest peer", goal, "", "not measured"]
+    fastest = min(measured, key=costs.__getitem__)
     among = f", the fastest of {len(measured)} of {len(rivals)} peers" if len(rivals) > 1 else ""
-    against = fastest + among
-    ratio = times[fastest] / times[target.ours]
-    verdict = "missed" if ratio < target.speedup else "met" if measured == rivals else "incomplete"
-    return [name, against, goal, f"{ratio:.2f}x", verdict]
+    ratio = costs[fastest] / costs[target.ours]
+    verdict = _verdict(ratio >= target.speedup, measured == rivals)
+    return [fastest + among, goal, f"{ratio:.2f}x", verdict]
+
+
+def _first_call_rows(name: str, outcomes: Outcomes) -> Iterator[list[str]]:
+    measured, rivals = correct(outcomes), set(filter(is_jax, _rivals(name, outcomes)))
+    firsts = sorted((measured[peer].first_s, peer) for peer in rivals & measured.keys())
+    for ours, outcome in measured.items():
+        if outcome.warm_s is None:
+            continue
+        against = ["", "not measured" if rivals else ""]
+        if firsts:
+            seconds, peer = firsts[0]
+            verdict = _verdict(outcome.first_s <= seconds, len(firsts) == len(rivals))
+            against = [f"{peer}, {_duration(seconds)}", verdict]
+        share = outcome.warm_s / outcome.first_s
+        warm = [_duration(outcome.warm_s), f"{share:.2f}", _verdict(share <= WARM_SHARE)]
+        yield [_label(name, ours), _duration(outcome.first_s), *against, *warm]
+
+
+def _share_rows(name: str, outcomes: Outcomes, peaks: dict[str, float]) -> Iterator[list[str]]:
+    workload = workloads.load(name)
+    flops, moved = getattr(workload, "FLOPS", 0), int(getattr(workload, "BYTES", 0))
+    precision = getattr(workload, "PRECISION", "float32")
+    limits = [
+        (flops, peaks.get(precision), "GFLOP/s", f"{precision} multiply-adds"),
+        (moved, peaks.get(str(moved)), "GB/s", "a copy of as many bytes"),
+    ]
+    for ours, outcome in correct(outcomes).items():
+        for amount, peak, unit, kind in limits:
+            if is_tigon(ours) and amount and peak:
+                rate = amount / outcome.cost_s
+                figures = f"{rate / 1e9:.1f} {unit}", f"{peak / 1e9:.1f} {unit}, {kind}"
+                yield [_label(name, ours), *figures, f"{rate / peak:.0%}"]
 
 
 def _duration(seconds: float) -> str:
@@ -82,19 +131,3 @@ def _duration(seconds: float) -> str:
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
-
-
-def _cpu() -> str:
-    info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    features = binding.get_host_cpu_features()
-    widest = [name for name in ("avx512f", "avx2", "neon") if features.get(name)][:1]
-    details = ", ".join([binding.get_host_cpu_name(), *widest])
-    return f"{model[1] if model else platform.machine()} ({details})"
-
-
-def _versions() -> Iterator[str]:
-    yield f"Python {platform.python_version()}"
-    for package in PACKAGES:
-        for distribution in list(metadata.distributions(name=package))[:1]:
-            yield f"{package} {distribution.version}"

@@ -16,7 +16,7 @@ and optionally:
                            compare rates, not times
     TARGETS                the speed that Tigon aims for
     ON_REQUEST             peers, or groups, so slow that they run only when asked for
-    FLOPS, BYTES           the arithmetic, and the memory read and written, that one call (or one
+    FLOPS, BYTES           the arithmetic, and the memory read plus written, that one call (or one
                            unit of `work`) needs. The report sets them against the machine's peak
     PRECISION              "float32", the default, or "float64": which peak FLOPS is set against
 
@@ -45,6 +45,15 @@ class Target(NamedTuple):
 
 def in_group(peer: str, group: str) -> bool:
     return peer == group or peer.startswith(f"{group}_")
+
+
+def is_tigon(peer: str) -> bool:
+    return peer.startswith(TIGON)
+
+
+def is_jax(peer: str) -> bool:
+    """Tigon's first call is to be no slower than that of any of these."""
+    return in_group(peer, "jax") or in_group(peer, "numpyro")
 
 
 def on_request(workload: ModuleType) -> set[str]:

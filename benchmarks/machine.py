@@ -1,0 +1,106 @@
+"""Measures what the machine can do at best: `python -m benchmarks.machine THREADS [BYTES...]`.
+
+The last line printed is JSON. It has the operations a second of a loop of nothing but fused
+multiply-adds, for each precision; and for each number of bytes, the bytes a second, read plus
+written, of a plain copy that moves that many. A small copy stays in the CPU's caches, as a workload
+of its size would. Each figure is the best of several trials on all the threads at once.
+"""
+
+import ctypes
+import json
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+
+from tigon.backends.native import jit
+from tigon.backends.native.access import load, store
+from tigon.backends.native.llvm import WORD, Module, Type
+
+TRIALS = 7
+FMA_TRIPS = 1 << 23
+COPIED_IN_A_TRIAL = 256 << 20
+SMALLEST_COPY, LARGEST_COPY = 1 << 12, 256 << 20  # For one thread. No cache holds the largest.
+
+Kernel = Callable[[int, int, int, int], None]
+
+
+def _best_seconds(jobs: Sequence[Callable[[], None]]) -> float:
+    """From the first start to the last finish, with a thread for each job."""
+    together = threading.Barrier(len(jobs))
+
+    def span(job: Callable[[], None]) -> tuple[float, float]:
+        together.wait()
+        start = time.perf_counter()
+        job()
+        return start, time.perf_counter()
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        trials = [zip(*pool.map(span, jobs), strict=True) for _ in range(TRIALS)]
+    return min(max(ends) - min(starts) for starts, ends in trials)
+
+
+def _kernel(module: Module) -> Kernel:
+    linked = jit.link(module, ["run"])
+    kernel = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(linked["run"])
+    kernel.linked = linked
+    return kernel
+
+
+def fma_rate(precision: str, threads: int) -> float:
+    dtype = np.dtype(precision)
+    vector = Type(dtype, jit.vector_bytes() // dtype.itemsize)
+    # Enough independent sums to hide the latency, and few enough to stay in registers.
+    chains = 24 if {"avx512f", "neon"} & jit.features() else 12
+    module = Module()
+    with module.function("run", None, [WORD] * 4, exported=True) as code:
+        data, trips, _, _ = code.parameters
+        places = [data + n * jit.vector_bytes() for n in range(chains + 2)]
+        a, b, *starts = (load(place, vector) for place in places)
+        sums = list(map(code.slot, starts))
+        with code.count(0, trips):
+            for total in sums:
+                total.set(total.get().intrinsic("fmuladd", a, b))
+        for place, total in zip(places[2:], sums, strict=True):
+            store(place, total.get())
+        code.ret()
+    kernel, rows = _kernel(module), np.full((threads, chains + 2, vector.lanes), 0.5, dtype)
+    seconds = _best_seconds([partial(kernel, row.ctypes.data, FMA_TRIPS, 0, 0) for row in rows])
+    return 2 * vector.lanes * chains * FMA_TRIPS * threads / seconds
+
+
+def _copier(with_memcpy: bool) -> Kernel:
+    """Which is quicker depends on the size and the CPU."""
+    module, step = Module(), 4 * jit.vector_bytes()
+    with module.function("run", None, [WORD] * 4, exported=True) as code:
+        target, source, size, repeats = code.parameters
+        with code.count(0, repeats):
+            if with_memcpy:
+                code.call("memcpy", WORD, target, source, size)
+            else:
+                with code.count(0, size, step) as offset:
+                    store(target + offset, load(source + offset, Type(WORD.dtype, step // 8)))
+        code.ret()
+    return _kernel(module)
+
+
+def copy_rate(moved: int, threads: int) -> float:
+    size = min(max(moved // (2 * threads), SMALLEST_COPY), LARGEST_COPY) // 4096 * 4096
+    repeats = -(-COPIED_IN_A_TRIAL // size)
+    buffers = [[np.ones(size + 64, np.uint8) for _ in range(2)] for _ in range(threads)]
+    pairs = [[-(-buffer.ctypes.data // 64) * 64 for buffer in pair] for pair in buffers]
+    seconds = min(
+        _best_seconds([partial(kernel, *pair, size, repeats) for pair in pairs])
+        for kernel in map(_copier, (True, False))
+    )
+    return 2 * size * repeats * threads / seconds
+
+
+if __name__ == "__main__":
+    threads, *sizes = map(int, sys.argv[1:])
+    rates = {precision: fma_rate(precision, threads) for precision in ("float32", "float64")}
+    print(json.dumps(rates | {str(size): copy_rate(size, threads) for size in sizes}))
