@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 
 from tigon.backends import Executable, compile_function
@@ -16,10 +15,9 @@ from tigon.graph.builder import build
 from tigon.graph.ir import Function
 from tigon.transforms.dependence import derivative
 from tigon.transforms.forward import forward
-from tigon.transforms.replay import chosen, compact, present, scattered
+from tigon.transforms.replay import chosen, compact, present, scattered, transforming
 
-# Transforms leave unfinished results on a function while they work, which no other thread may see.
-_transforming = threading.RLock()
+_transforming = transforming
 
 
 class StagedCallee:
@@ -30,7 +28,7 @@ class StagedCallee:
     def executable(self) -> Executable:
         key, derived = ("executable", self._backend), self.function.derived
         if key not in derived:
-            with _transforming:
+            with transforming:
                 if key not in derived:
                     derived[key] = compile_function(self.function, self._backend)
         executable: Executable = derived[key]
@@ -58,14 +56,14 @@ class StagedCallee:
         return list(map(wrap, step_through(self.function, [x._buffer for x in inputs], report)))
 
     def varying(self, active: Sequence[bool]) -> Sequence[bool]:
-        with _transforming:
+        with transforming:
             results = derivative.results(self.function, active)
         flags = zip(results, self.function.result_types, strict=True)
         return [flag and type.differentiable for flag, type in flags]
 
     def jvp(self, inputs: Sequence[Tensor], tangents: Derivatives) -> Derivatives:
         varying = self.varying(present(tangents))
-        with _transforming:
+        with transforming:
             function = forward(self.function, present(tangents), varying)
         linearised = StagedCallee(function, self._backend)
         return scattered(linearised([*inputs, *compact(tangents)])[len(varying) :], varying)
@@ -74,7 +72,7 @@ class StagedCallee:
         self, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Sequence[bool]
     ) -> Derivatives:
         function, weighted = self.function, present(cotangents)
-        with _transforming:
+        with transforming:
             reached = derivative.sources(function, weighted)
         active = tuple(a and b for a, b in zip(wanted, reached, strict=True))
         key, count = ("vjp", active, weighted), len(inputs)

@@ -16,8 +16,8 @@ from tigon.core import tree
 from tigon.core.dtypes import PYTHON_NUMBERS, SUPPORTED, python_type
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
+from tigon.graph.placeholders import placeholder
 from tigon.ops.conversion import asarray
-from tigon.ops.creation import zeros
 from tigon.ops.shaping import broadcast_to, conform
 from tigon.staging.places import UNBOUND, UNUSED
 
@@ -94,7 +94,7 @@ class Slot(Pattern):
     def tensors(self, value: Any) -> list[Tensor]:
         dtype, shape, _ = self.type
         if value is UNUSED:
-            return [conform(zeros([dim or 0 for dim in shape], dtype), shape)]
+            return [placeholder(self.type)]
         tensor = asarray(value, dtype)
         return [conform(tensor if tensor.ndim else broadcast_to(tensor, shape), shape)]
 

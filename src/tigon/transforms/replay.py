@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias, TypeVar
 
@@ -12,6 +13,9 @@ from tigon.graph.ir import Function, Node, Value
 
 T = TypeVar("T")
 Flags: TypeAlias = Sequence[bool]
+
+transforming = threading.RLock()
+"""Transforms leave unfinished results on a function as they work, which no other thread may see."""
 
 
 def reapply(node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -1,0 +1,174 @@
+"""Compiles a function for each set of shapes, and runs it until its stacks are large enough."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import jax
+import numpy as np
+
+from tigon.backends.xla.host import Call
+from tigon.backends.xla.program import HALT_BYTES, Program, Site, is_host_call
+from tigon.backends.xla.stacks import MAX_STACK_BYTES, Capacities
+from tigon.core.cancellation import CancellationToken, on_cancel, raise_if_cancelled
+from tigon.core.dtypes import Array
+from tigon.core.errors import located
+from tigon.core.observers import active
+from tigon.core.types import Shape, TensorType
+from tigon.graph.control import while_p
+from tigon.graph.ir import Function, Library, all_nodes, reachable
+from tigon.graph.stacks import reserve_p
+from tigon.graph.verifier import verify
+from tigon.ops.checks import check_p
+from tigon.ops.gathering import OUT_OF_BOUNDS
+from tigon.transforms.batching.removal import remove_batches as flatten
+from tigon.transforms.replay import transforming
+from tigon.transforms.reverse import expand_gradients
+from tigon.transforms.simplify import simplify
+from tigon.transforms.specialise import specialise
+
+# XLA's algebraic simplifier treats floats as real numbers: it makes `log(exp(x))` into `x`, and
+# `(x + c) - c` too.
+_OPTIONS = {"xla_disable_hlo_passes": "algsimp"}
+
+
+class Executable:
+    def __init__(self, function: Function, device: Any = None) -> None:
+        """`device` is one of JAX's. None leaves the choice to JAX."""
+        self._function, self._device = function, device
+        self._static: dict[tuple[Shape, ...], Static] = {}
+        self.library = Library(function)
+        self.host_calls: Sequence[str] = ()
+        if all(type.size is not None for type in function.param_types):
+            self.for_shapes(tuple(type.shape for type in function.param_types))
+
+    def for_shapes(self, shapes: tuple[Shape, ...]) -> Static:
+        if shapes not in self._static:
+            with transforming:
+                if shapes not in self._static:
+                    static = self._static[shapes] = Static(self._function, shapes, self._device)
+                    self.library = Library(static.function)
+                    self.host_calls = sorted({*self.host_calls, *static.host_calls})
+        return self._static[shapes]
+
+    def try_call(self, args: tuple[Any, ...]) -> Any:
+        return NotImplemented
+
+    def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
+        for arg, type in zip(args, self._function.param_types, strict=True):
+            if not type.admits(TensorType(arg.dtype, arg.shape)):
+                raise TypeError(f"expected {type}, got {TensorType(arg.dtype, arg.shape)}")
+        results = self.for_shapes(tuple(arg.shape for arg in args))(args)
+        return [y.copy() if any(np.may_share_memory(y, x) for x in args) else y for y in results]
+
+
+class Static:
+    """The function for one set of shapes."""
+
+    def __init__(self, source: Function, shapes: Sequence[Shape], device: Any) -> None:
+        # Custom gradients bring run-time dimensions back when they are expanded.
+        function = specialise(expand_gradients(specialise(source, shapes)), shapes)
+        self._recursive = [f.name for f in reachable([source]) if f.is_recursive()]
+        self.function = simplify(flatten(simplify(function)))
+        verify(Library(self.function))
+        nodes = list(all_nodes(self.function))
+        self.host_calls = {f"{n.primitive} at {n.location}" for n in nodes if is_host_call(n)}
+        self._has_loops = any(node.primitive is while_p for node in nodes)
+        self._has_stacks = any(node.primitive is reserve_p for node in nodes)
+        self._capacities, self._device = Capacities(self.function), device
+        self._compiled: tuple[Callable[..., Any], Sequence[Site]] | None = None
+        self._compiling = threading.Lock()
+
+    def traceable(self) -> tuple[Program, list[Any]]:
+        """The JAX function and its arguments' types, for use under `jax.enable_x64(True)`."""
+        where = None if self._device is None else jax.sharding.SingleDeviceSharding(self._device)
+        types = [TensorType(np.dtype("int32")), TensorType(np.dtype("uint8"), (HALT_BYTES,))]
+        types += self.function.param_types
+        specs = [jax.ShapeDtypeStruct(type.shape, type.dtype, sharding=where) for type in types]
+        return Program(self.function, self._capacities), specs
+
+    def _compile(self) -> tuple[Callable[..., Any], Sequence[Site]]:
+        with self._compiling:
+            if self._compiled is None:
+                program, types = self.traceable()
+                with jax.enable_x64(True), jax.numpy_rank_promotion("allow"):
+                    code = jax.jit(program).lower(*types).compile(_OPTIONS)
+                self._compiled = code, program.sites
+            return self._compiled
+
+    def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
+        call = Call(repeatable=self._has_stacks)
+        while True:
+            code, sites = self._compile()
+            with call.attempt():
+                (site, detail), *results = self._attempt(code, call, args)
+            if not site:
+                return results
+            node, size = sites[site - 1]
+            if call.error is not None:
+                raise call.error
+            if node.primitive is check_p:
+                raise located(node.attrs["error"], node.location)
+            if node.primitive is not reserve_p:
+                raise located(IndexError(OUT_OF_BOUNDS.format(detail, size)), node.location)
+            with self._compiling:
+                if not self._capacities.grow(node, int(detail)):
+                    raise located(self._too_deep(), node.location)
+                self._compiled = None
+
+    def _too_deep(self) -> Exception:
+        limit = f"a stack of over {MAX_STACK_BYTES >> 30} GiB"
+        if self._recursive:
+            return RecursionError(f"the depth of recursion in {self._recursive[0]} needs {limit}")
+        return MemoryError(f"the gradient of a loop in {self.function.name} needs {limit}")
+
+    def _attempt(self, code: Callable[..., Any], call: Call, args: Sequence[Array]) -> list[Array]:
+        halt = _shared_bytes()
+
+        def run() -> list[Array]:
+            with jax.enable_x64(True):
+                status, results = code(call.number, halt, *args)
+                return [np.asarray(y) for y in (status, *results)]
+
+        def stop() -> None:
+            call.abandoned = True
+            halt.fill(1)
+
+        tokens = active(CancellationToken)
+        with on_cancel(tokens, stop):
+            outputs = _interruptibly(run, stop) if self._has_loops else run()
+        raise_if_cancelled(tokens)
+        return outputs
+
+
+def _shared_bytes() -> Array:
+    """Zeros, aligned so that XLA's CPU client reads them where they are, and sees them change."""
+    memory = np.zeros(HALT_BYTES + 64, np.uint8)
+    start = -memory.__array_interface__["data"][0] % 64
+    return memory[start : start + HALT_BYTES]
+
+
+def _interruptibly(run: Callable[[], list[Array]], stop: Callable[[], None]) -> list[Array]:
+    """XLA holds the thread that calls it, and only the main thread can notice Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():
+        return run()
+    outcome: Future[list[Array]] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(run())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=work, name="tigon-xla", daemon=True)
+    try:
+        thread.start()
+        while thread.is_alive():
+            thread.join(0.1)  # The signal may have gone to another thread.
+    except BaseException:
+        stop()
+        raise
+    return outcome.result()

@@ -1,0 +1,212 @@
+"""The table of lowerings: for each primitive, what its NumPy kernel does, in JAX.
+
+A lowering takes the operands and the attributes. Ops that raise or change a stack need more than
+that, and are in `program`.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from tigon.core.dtypes import DType, bool_, float64, uint32, uint64
+from tigon.core.types import Shape
+from tigon.ops.linear import join_sizes
+from tigon.ops.products import Labels
+from tigon.ops.special_formulas import FORMULAS
+from tigon.ops.threefry import encrypt
+
+Traced: TypeAlias = Any
+"""A JAX array, or a NumPy array if its value is known while tracing."""
+
+# fmt: off
+_AS_IN_NUMPY = (
+    "add", "subtract", "multiply", "divide", "negative", "absolute", "copysign",
+    "nextafter", "maximum", "minimum", "sqrt", "hypot", "floor", "ceil", "trunc", "rint",
+    "equal", "not_equal", "less", "less_equal", "where", "imag",
+    "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift",
+    "exp", "expm1", "log", "log1p", "log2", "log10", "logaddexp",
+    "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2",
+    "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh",
+)
+# fmt: on
+
+
+def _convert(x: Traced, *, dtype: DType) -> Traced:
+    if dtype == bool_:
+        return x != 0
+    # XLA saturates a float that an integer type cannot hold, and gives zero for NaN.
+    return lax.convert_element_type(jnp.real(x) if dtype.kind != "c" else x, dtype)
+
+
+def _divide_floats(a: Traced, b: Traced) -> tuple[Traced, Traced]:
+    """Python's `divmod`, which works from the exact remainder."""
+    a, b = jnp.broadcast_arrays(a, b)
+    rest = lax.rem(a, b)
+    wraps = (rest != 0) & ((rest < 0) != (b < 0))
+    near = (a - rest) / b - wraps.astype(a.dtype)
+    whole = jnp.floor(near)
+    whole = jnp.where(near - whole > 0.5, whole + 1, whole)
+    whole = jnp.where(near == 0, jnp.copysign(near, a / b), whole)
+    rest = jnp.where(rest == 0, jnp.copysign(rest, b), jnp.where(wraps, rest + b, rest))
+    return jnp.where(b == 0, a / b, whole), rest
+
+
+def _floor_divide(a: Traced, b: Traced) -> Traced:
+    if a.dtype.kind == "f":
+        return _divide_floats(a, b)[0]
+    return jnp.where(b == 0, 0, jnp.floor_divide(a, b))
+
+
+def _remainder(a: Traced, b: Traced) -> Traced:
+    if a.dtype.kind == "f":
+        return _divide_floats(a, b)[1]
+    return jnp.where(b == 0, 0, jnp.remainder(a, b))
+
+
+def _power(a: Traced, b: Traced) -> Traced:
+    a, b = jnp.broadcast_arrays(a, b)
+    if a.dtype.kind in "fc":
+        return lax.pow(a, b)
+
+    def by_squaring(state: Sequence[Traced]) -> Sequence[Traced]:
+        result, base, exponent = state
+        return jnp.where(exponent & 1, result * base, result), base * base, exponent >> 1
+
+    start = jnp.ones_like(a), a, jnp.maximum(b, 0)
+    return lax.while_loop(lambda state: state[2].any(), by_squaring, start)[0]
+
+
+def _threefry(key: Traced, counter: Traced) -> Traced:
+    low, high = encrypt(*[(x.astype(uint32), (x >> 32).astype(uint32)) for x in (key, counter)])
+    return low.astype(uint64) | (high.astype(uint64) << 32)
+
+
+def _formula(name: str, *operands: Traced) -> Traced:
+    return FORMULAS[name](jnp, *[x.astype(float64) for x in operands]).astype(operands[0].dtype)
+
+
+def _sizes(sizes: Shape, operands: Sequence[Traced]) -> tuple[int, ...]:
+    """An operand can only be the capacity of a stack, which is known while tracing."""
+    return join_sizes(sizes, map(int, operands))
+
+
+def _slice(x: Traced, *operands: Traced, axis: int, sizes: Shape, step: int) -> Traced:
+    start, count = _sizes(sizes, operands)
+    if not count:
+        return lax.slice_in_dim(x, 0, 0, axis=axis)
+    first, last = sorted((start, start + (count - 1) * step))
+    window = lax.slice_in_dim(x, first, last + 1, abs(step), axis)
+    return window if step > 0 else lax.rev(window, [axis])
+
+
+def _pad(x: Traced, *operands: Traced, axis: int, sizes: Shape, step: int) -> Traced:
+    start, total = _sizes(sizes, operands)
+    if not x.shape[axis]:
+        return jnp.zeros((*x.shape[:axis], total, *x.shape[axis + 1 :]), x.dtype)
+    first, last = sorted((start, start + (x.shape[axis] - 1) * step))
+    widths = [(0, 0, 0)] * x.ndim
+    widths[axis] = (first, total - last - 1, abs(step) - 1)
+    return lax.pad(x if step > 0 else lax.rev(x, [axis]), np.zeros((), x.dtype), widths)
+
+
+def _dot(a: Traced, b: Traced, *, labels: Labels) -> Traced:
+    left, right, out = labels
+    inner = [label for label in left if label not in out]
+    both = [label for label in left if label in right and label in out]
+    axes = [([*map(left.index, group)], [*map(right.index, group)]) for group in (inner, both)]
+    # Without this, GPUs and TPUs round the operands to fewer bits.
+    product = lax.dot_general(a, b, axes, precision=lax.Precision.HIGHEST)
+    order = both + [label for label in left + right if label not in inner + both]
+    return lax.transpose(product, [order.index(label) for label in out])
+
+
+def _reduce(name: str, x: Traced, *, axes: tuple[int, ...]) -> Traced:
+    if x.dtype == bool_:
+        return (jnp.all if name in ("prod", "min") else jnp.any)(x, axes)
+    if name in ("sum", "prod"):
+        return getattr(jnp, name)(x, axes, dtype=x.dtype)
+    limits = np.iinfo(x.dtype) if x.dtype.kind in "iu" else None
+    ends = (-np.inf, np.inf) if limits is None else (limits.min, limits.max)
+    result = getattr(jnp, name)(x, axes, initial=x.dtype.type(ends[name == "min"]))
+    # XLA's vectorised reductions may lose a NaN.
+    return result if limits else jnp.where(jnp.isnan(x).any(axes), np.nan, result)
+
+
+def _recurrence(factors: Traced, terms: Traced, *, axis: int) -> Traced:
+    """In order, since a product of many factors may overflow where the result does not."""
+    if not terms.shape[axis]:
+        return terms
+    weights, rows = (jnp.moveaxis(x, axis, 0) for x in (factors, terms))
+
+    def step(previous: Traced, pair: Sequence[Traced]) -> tuple[Traced, Traced]:
+        return (current := pair[1] + pair[0] * previous), current
+
+    later = lax.scan(step, rows[0], (weights[1:], rows[1:]))[1]
+    return jnp.moveaxis(jnp.concatenate([rows[:1], later]), 0, axis)
+
+
+def _cumulative_prod(x: Traced, *, axis: int) -> Traced:
+    if x.dtype.kind not in "fc" or not x.shape[axis]:
+        return jnp.cumprod(x, axis, x.dtype)
+    rows = jnp.moveaxis(x, axis, 0)
+    later = lax.scan(lambda previous, row: (previous * row,) * 2, rows[0], rows[1:])[1]
+    return jnp.moveaxis(jnp.concatenate([rows[:1], later]), 0, axis)
+
+
+def _searchsorted(table: Traced, values: Traced, *, side: str) -> Traced:
+    search = functools.partial(jnp.searchsorted, side=side)
+    for _ in table.shape[1:]:
+        search = jax.vmap(search, -1, -1)
+    return search(table, values).astype(np.int64)
+
+
+def _fourier(z: Traced, *, axis: int, inverse: bool) -> Traced:
+    if not z.size:
+        return z
+    return jnp.fft.ifft(z, axis=axis, norm="forward") if inverse else jnp.fft.fft(z, axis=axis)
+
+
+def _first(x: Traced, *_: Traced, **attrs: Any) -> Traced:
+    return x
+
+
+LOWERINGS: dict[str, Callable[..., Traced]] = {
+    **{name: getattr(jnp, name) for name in _AS_IN_NUMPY},
+    **{name: functools.partial(_formula, name) for name in FORMULAS},
+    **{name: functools.partial(_reduce, name) for name in ("sum", "prod", "max", "min", "any")},
+    **dict.fromkeys(("identity", "stop_gradient", "assigned", "loosen", "freeze"), _first),
+    "const": lambda *, value: value,
+    "dim": lambda x, *, axis: np.array(x.shape[axis], np.int64),
+    "convert": _convert,
+    "bitcast": lambda x, *, dtype: lax.bitcast_convert_type(x, dtype),
+    "complex": lambda re, im: lax.complex(*jnp.broadcast_arrays(re, im)),
+    "scale": lambda a, b: jnp.where((a == 0) | (b == 0), 0, a * b),
+    "sign": lambda x: jnp.where(x == 0, 0, jnp.sign(x)),  # NumPy drops the sign of -0.0.
+    "floor_divide": _floor_divide,
+    "remainder": _remainder,
+    "power": _power,
+    "logistic": lambda x: 1 / (1 + jnp.exp(-x)),
+    "threefry": _threefry,
+    "iota": lambda *operands, sizes: lax.iota(np.int64, *_sizes(sizes, operands)),
+    "reshape": lambda x, *operands, sizes: jnp.reshape(x, _sizes(sizes, operands)),
+    "broadcast": lambda x, *operands, sizes: jnp.broadcast_to(x, _sizes(sizes, operands)),
+    "transpose": lambda x, *, axes: lax.transpose(x, axes),
+    "concat": lambda *parts, axis: lax.concatenate(parts, axis),
+    "slice": _slice,
+    "pad": _pad,
+    "dot": _dot,
+    "cumulative_sum": lambda x, *, axis: jnp.cumsum(x, axis, x.dtype),
+    "cumulative_prod": _cumulative_prod,
+    "recurrence": _recurrence,
+    "sort": lambda x, *, axis: jnp.sort(x, axis, stable=True),
+    "argsort": lambda x, *, axis: jnp.argsort(x, axis, stable=True).astype(np.int64),
+    "searchsorted": _searchsorted,
+    "fourier": _fourier,
+}

@@ -1,0 +1,175 @@
+"""Traces a static function without recursion or batches into JAX.
+
+XLA cannot raise. So a status goes through the whole program, and records the first node that
+failed. After that, loops end and host calls do nothing, and the caller raises.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from tigon.backends.xla.host import call_host
+from tigon.backends.xla.indexing import Selection
+from tigon.backends.xla.kernels import LOWERINGS, Traced
+from tigon.backends.xla.stacks import Capacities
+from tigon.core.dtypes import bool_
+from tigon.graph.ir import Function, Node
+from tigon.ops.linear import join_sizes
+
+HALT_BYTES = 64
+
+
+class Status(NamedTuple):
+    site: Traced
+    """Zero, or one more than the number of the first site that failed."""
+    detail: Traced
+    """The index that was out of bounds, the rows that a stack needed, or the place in a check."""
+
+
+class Site(NamedTuple):
+    node: Node
+    size: int = 0
+    """Of the axis that is indexed."""
+
+
+def is_host_call(node: Node) -> bool:
+    name = node.primitive.name
+    if name in ("sort", "argsort", "searchsorted") and node.inputs[0].type.dtype.kind == "c":
+        return True  # XLA orders complex NaNs otherwise.
+    return node.primitive.foreign or not (name in LOWERINGS or name in STATEFUL)
+
+
+class Program:
+    """`Program(...)(number, halt, *args)` is the JAX function; it gives the status and results.
+
+    `number` tells host calls whose call this is. Loops end when the host fills `halt` with ones.
+    """
+
+    def __init__(self, function: Function, capacities: Capacities) -> None:
+        self._function, self._capacities = function, capacities
+        self.__name__ = function.name
+        self.sites: list[Site] = []
+
+    def __call__(self, number: Traced, halt: Traced, *args: Traced) -> tuple[Traced, list[Traced]]:
+        tracer = _Tracer(self._capacities, number, halt)
+        results = tracer.run(self._function, args, tracer.status)[1]
+        self.sites = tracer.sites
+        return jnp.stack(tracer.status), results
+
+
+class _Tracer:
+    def __init__(self, capacities: Capacities, number: Traced, halt: Traced) -> None:
+        self._capacities, self._number, self._halt = capacities, number, halt
+        self.status = Status(np.int64(0), np.int64(0))
+        self.sites: list[Site] = []
+
+    def run(
+        self, function: Function, args: Sequence[Traced], status: Status
+    ) -> tuple[Status, list[Traced]]:
+        env, self.status = dict(zip(function.params, args, strict=True)), status
+        for node in function.nodes:
+            outputs = self._step(node, [env[value] for value in node.inputs])
+            env.update(zip(node.outputs, outputs, strict=True))
+        return self.status, [env[result] for result in function.results]
+
+    def _step(self, node: Node, inputs: Sequence[Traced]) -> Sequence[Traced]:
+        name = node.primitive.name
+        if is_host_call(node):
+            stopped, outputs = call_host(node, inputs, self._number, self.status.site != 0)
+            self._fail_if(stopped, Site(node))
+            return outputs
+        if name in STATEFUL:
+            return STATEFUL[name](self, node, *inputs)
+        if name not in ("dim", "const") and "sizes" not in node.attrs:
+            inputs = list(map(jnp.asarray, inputs))
+        result = LOWERINGS[name](*inputs, **node.attrs)
+        assert result.dtype == node.outputs[0].type.dtype, f"{name} gave {result.dtype}"
+        return [result]
+
+    def _fail_if(self, failed: Traced, site: Site, detail: Traced = None) -> None:
+        self.sites.append(site)
+        first, earlier = failed & (self.status.site == 0), self.status
+        self.status = Status(
+            lax.select(first, np.int64(len(self.sites)), earlier.site),
+            earlier.detail if detail is None else lax.select(first, detail, earlier.detail),
+        )
+
+    def _call(self, node: Node, *args: Traced) -> Sequence[Traced]:
+        return self.run(node.functions[0], args, self.status)[1]
+
+    def _cond(self, node: Node, index: Traced, *args: Traced) -> Sequence[Traced]:
+        last = len(node.functions) - 1
+        if index.dtype != bool_:
+            index = jnp.asarray(index, np.int64)
+            index = jnp.where((index < 0) | (index > last), last, index)
+        branches = [functools.partial(self.run, f, args, self.status) for f in node.functions]
+        self.status, outputs = lax.switch(index.astype(np.int32), branches)
+        return list(outputs)
+
+    def _while(self, node: Node, go: Traced, *args: Traced) -> Sequence[Traced]:
+        carried, fixed = args[: len(node.outputs)], args[len(node.outputs) :]
+
+        def goes_on(state: Sequence[Traced]) -> Traced:
+            status, trips, (go, *_) = state
+            # Another byte on each trip, so that the compiler cannot read it once and for all.
+            halt = lax.dynamic_index_in_dim(self._halt, trips % HALT_BYTES, keepdims=False)
+            return go & (status.site == 0) & (halt == 0)
+
+        def trip(state: Sequence[Traced]) -> Sequence[Traced]:
+            status, trips, (_, *carried) = state
+            status, results = self.run(node.functions[0], [*carried, *fixed], status)
+            return status, trips + 1, results
+
+        start = self.status, np.uint32(0), [go, *carried]
+        self.status, _, (_, *outputs) = lax.while_loop(goes_on, trip, start)
+        return list(outputs)
+
+    def _check(self, node: Node, failed: Traced) -> Sequence[Traced]:
+        self._fail_if(jnp.any(failed), Site(node))
+        return ()
+
+    def _check_bounds(self, node: Node, selection: Selection) -> None:
+        if node.inputs[0].type.size is not None:  # The compiler indexes its stacks within bounds.
+            for failed, index, size in selection.violations():
+                self._fail_if(failed, Site(node, size), index)
+
+    def _gather(self, node: Node, x: Traced, *selectors: Traced) -> Sequence[Traced]:
+        selection = Selection(x.shape, selectors, node.attrs["axes"], node.attrs["rank"])
+        self._check_bounds(node, selection)
+        return [selection.gather(x)]
+
+    def _scatter(
+        self, node: Node, x: Traced, updates: Traced, *selectors: Traced
+    ) -> Sequence[Traced]:
+        axes, rank, add = node.attrs["axes"], node.attrs["rank"], node.attrs["add"]
+        selection = Selection(x.shape, selectors, axes, rank, updates.shape)
+        self._check_bounds(node, selection)
+        return [selection.scatter(x, updates, add, distinct=node.inputs[0].type.linear)]
+
+    def _new_stack(self, node: Node, *operands: Traced) -> Sequence[Traced]:
+        row = join_sizes(node.attrs["sizes"], map(int, operands))
+        return [jnp.zeros((self._capacities.rows(node.outputs[0]), *row), node.attrs["dtype"])]
+
+    def _reserve(self, node: Node, stack: Traced, needed: Traced) -> Sequence[Traced]:
+        most = jnp.max(needed, initial=0).astype(np.int64)
+        self._fail_if(most > len(stack), Site(node), most)
+        return [stack]
+
+
+STATEFUL: dict[str, Callable[..., Sequence[Traced]]] = {
+    "call": _Tracer._call,
+    "cond": _Tracer._cond,
+    "while": _Tracer._while,
+    "check": _Tracer._check,
+    "gather": _Tracer._gather,
+    "scatter": _Tracer._scatter,
+    "new_stack": _Tracer._new_stack,
+    "reserve": _Tracer._reserve,
+}
+"""The rest of the table of lowerings: those that need the status or the capacities."""
