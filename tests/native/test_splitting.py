@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 
 import tigon as tg
-from tigon.backends.native import jit, splitting
+from tigon.backends.native import jit, linker, splitting
 from tigon.backends.native.access import load
 from tigon.backends.native.llvm import WORD, Module
 
 
 @pytest.fixture(autouse=True)
 def split_everything(monkeypatch):
-    jit.features()
     tg.function(lambda x: -x)(np.float64(1))  # Starts the pool at its usual size.
     monkeypatch.setattr(splitting, "_MIN_PART", 1)
     monkeypatch.setenv("TIGON_NUM_THREADS", "4")
@@ -37,7 +36,7 @@ def module_of_four_functions():
 
 def run_module():
     objects = jit.begin(module_of_four_functions())()
-    linked = jit.load(objects, ["entry"], {})
+    linked = linker.load(objects.files, ["entry"], {})
     return len(objects.files), ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(linked["entry"])(3)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tigon as tg
-from tigon.backends.native import executable, jit, machine_code, pipeline, process, target
+from tigon.backends.native import executable, jit, linker, machine_code, pipeline, process, target
 from tigon.backends.native.target import Target
 from tigon.backends.native.vecmath import FUNCTIONS
 
@@ -122,8 +122,8 @@ def test_the_widest_registers_are_used(other_machine, monkeypatch):
 @pytest.mark.parametrize(("limit", "too_wide"), [("sse", "%ymm"), ("avx2", "%zmm")])
 def test_a_limit_overrules_the_cpu(monkeypatch, limit, too_wide):
     present = dict.fromkeys(AVX512 | {"64bit", "sse2", "sse4.2", "avx"}, True)
-    monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: "skylake-avx512")
-    monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: present)
+    monkeypatch.setattr(linker, "cpu_name", lambda: "skylake-avx512")
+    monkeypatch.setattr(linker, "cpu_features", lambda: present)
     wide = """define void @f(ptr %p) "min-legal-vector-width"="512" {
         %x = load <16 x float>, ptr %p
         %y = fmul <16 x float> %x, %x

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tigon.backends.native import jit
+from tigon.backends.native import jit, linker
 from tigon.backends.native.bridge import Bridge
 from tigon.backends.native.cache.functions import Entry, Tables
 from tigon.backends.native.constants import BoundConstants
@@ -37,7 +37,7 @@ class Executable:
         self._host = Host(tables.host_nodes)
         self.host_calls = sorted({f"{n.primitive} at {n.location}" for n in tables.host_nodes})
         imports = {"tigon_host": self._host.address, **self._constants.imports}
-        self._linked = jit.load(objects, ["entry"], self._runtime.services | imports)
+        self._linked = linker.load(objects.files, ["entry"], self._runtime.services | imports)
         types = tables.param_types, tables.result_types
         self._bridge = Bridge(self._runtime.bridge, self._linked["entry"], *types)
         explain = partial(_exception, function.name, tables.sites, self._host)

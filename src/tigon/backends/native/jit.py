@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
-import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import llvmlite.binding as llvm
-
-from tigon.backends.native import machine_code, settings, target
+from tigon.backends.native import linker, settings, target
 from tigon.backends.native.cache import keys, store
 from tigon.backends.native.llvm import Module
-
-_lock = threading.Lock()
-_library_numbers = itertools.count()
 
 
 class Objects(NamedTuple):
@@ -39,42 +31,27 @@ def vector_bytes() -> int:
 def begin(module: Module) -> Callable[[], Objects]:
     """Start to compile a module, unless the cache has it. The function that this gives waits."""
     text = str(module)
-    key = keys.key("module", text)
+    return begin_under(keys.key("module", text), lambda: text)
+
+
+def begin_under(key: str | None, text: Callable[[], str]) -> Callable[[], Objects]:
+    """As `begin`, for a module that is known by its key before it is written."""
     if key and (cached := store.read(key)):
         return lambda: Objects(cached, key)
-    wait = machine_code.begin(text, target.host(), settings.thread_count())
+    from tigon.backends.native import machine_code  # Slow to import, and a warm start does without.
+
+    wait = machine_code.begin(text(), target.host(), settings.thread_count())
 
     def finish() -> Objects:
         files = wait()
-        return Objects(
-            files, key if key and keys.still_hold() and store.write(key, files) else None
-        )
+        is_kept = key and keys.still_hold() and store.write(key, files)
+        return Objects(files, key if is_kept else None)
 
     return finish
-
-
-@functools.cache
-def _linker() -> Any:
-    return llvm.create_lljit_compiler(machine_code.new_machine(target.host()), use_jit_link=True)
-
-
-def load(objects: Objects, exports: Sequence[str], imports: Mapping[str, int]) -> Mapping[str, int]:
-    """The address of each export. The code is unloaded when the mapping is dropped."""
-    library = llvm.JITLibraryBuilder()
-    for file in objects.files:
-        library.add_object_img(file)
-    library.add_current_process()
-    for name, address in imports.items():
-        library.import_symbol(name, address)
-    for name in exports:
-        library.export_symbol(name)
-    with _lock:
-        addresses: Mapping[str, int] = library.link(_linker(), f"tigon{next(_library_numbers)}")
-    return addresses
 
 
 def link(
     module: Module, exports: Sequence[str], imports: Mapping[str, int] | None = None
 ) -> Mapping[str, int]:
-    """Compile a module and `load` it."""
-    return load(begin(module)(), exports, imports or {})
+    """The address of each export. The code is unloaded when the mapping is dropped."""
+    return linker.load(begin(module)().files, exports, imports or {})

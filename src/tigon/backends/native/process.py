@@ -9,7 +9,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tigon.backends.native import bridge, jit, pool, runtime
+from tigon.backends.native import bridge, jit, linker, pool, runtime
+from tigon.backends.native.cache import keys
 from tigon.backends.native.llvm import Module
 from tigon.backends.native.pool import Pool
 from tigon.backends.native.runtime import Context, Failure
@@ -48,7 +49,7 @@ class ThreadContext:
 class _Runtime:
     def __init__(self, objects: jit.Objects) -> None:
         exports = [*_SERVICES, "tigon_bridge", "tigon_worker"]
-        self._linked = jit.load(objects, exports, bridge.imports())
+        self._linked = linker.load(objects.files, exports, bridge.imports())
         _keep_for_ever(self._linked)
         self.services = {name: self._linked[name] for name in _SERVICES}
         self.bridge = self._linked["tigon_bridge"]
@@ -133,7 +134,7 @@ def begin_runtime() -> Callable[[], _Runtime]:
     """LLVM compiles the runtime on another thread, until the function that this gives is called."""
     if _instance:
         return lambda: _instance[0]
-    wait = jit.begin(runtime_module())
+    wait = jit.begin_under(keys.key("runtime", keys.steering()), lambda: str(runtime_module()))
 
     def finish() -> _Runtime:
         objects = wait()

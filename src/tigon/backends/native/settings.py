@@ -48,9 +48,3 @@ def cache_directory() -> str | None:
     except (RuntimeError, KeyError):
         return None
     return path if os.path.isabs(path) else None
-
-
-def all_but_the_cache() -> list[tuple[str, str]]:
-    """Any of these might steer a pass."""
-    names = [name for name in os.environ if name.startswith("TIGON_")]
-    return sorted((name, os.environ[name]) for name in names if not name.startswith("TIGON_CACHE_"))

@@ -5,9 +5,7 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-import llvmlite.binding as llvm
-
-from tigon.backends.native import settings
+from tigon.backends.native import linker, settings
 
 # What each value of TIGON_MAX_ISA allows: the levels x86-64-v2 and x86-64-v3, and everything.
 _SSE = frozenset(
@@ -35,18 +33,9 @@ class Target(NamedTuple):
 @functools.cache
 def host() -> Target:
     """This CPU, less what `TIGON_MAX_ISA` rules out."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    triple, known = llvm.get_process_triple(), _known_features()
+    triple, known = linker.triple(), linker.cpu_features()
     present = frozenset(name for name in known if known[name])
     limit = _LIMITS.get(settings.max_isa(_LIMITS) or "")
     if limit is not None and triple.startswith("x86"):
         present &= limit
-    return Target(triple, llvm.get_host_cpu_name(), present, frozenset(known) - present)
-
-
-def _known_features() -> dict[str, bool]:
-    try:
-        return dict(llvm.get_host_cpu_features())
-    except RuntimeError:  # On some systems LLVM knows only the CPU's name.
-        return {}
+    return Target(triple, linker.cpu_name(), present, frozenset(known) - present)

@@ -41,7 +41,7 @@ class Entry:
                 self._traced = Fingerprint(function)
             except Indescribable:
                 return
-            self._key = keys.key("function", f"{settings.all_but_the_cache()!a}{self._traced.text}")
+            self._key = keys.key("function", keys.steering() + self._traced.text)
 
     def read(self) -> tuple[Objects, Tables] | None:
         if not (self._key and (parts := store.read(self._key))):

@@ -8,12 +8,10 @@ import os
 import sys
 from collections.abc import Iterator
 
-import llvmlite
 import numpy as np
-from llvmlite.binding import llvm_version_info
 
 from tigon import core
-from tigon.backends.native import settings, target
+from tigon.backends.native import linker, settings, target
 
 _PACKAGE = os.path.dirname(os.path.dirname(core.__file__))
 _NO_PART_IN_COMPILING = ("cli", "refactor", "__pycache__")
@@ -24,9 +22,15 @@ def key(kind: str, text: str) -> str | None:
     if not settings.cache_bytes() or (source := _source_digest()) is None:
         return None
     machine = target.host()
-    versions = sys.version, np.__version__, llvmlite.__version__, llvm_version_info
+    versions = sys.version, sys.abiflags, np.__version__, linker.VERSIONS
     context = kind, source, versions, machine.triple, machine.cpu, machine.flags
     return hashlib.sha256(f"{context!a}\n{text}".encode()).hexdigest()
+
+
+def steering() -> str:
+    """The settings, for a key that is made before the code is: any of them might steer a pass."""
+    names = [n for n in os.environ if n.startswith("TIGON_") and not n.startswith("TIGON_CACHE_")]
+    return ascii([(name, os.environ[name]) for name in sorted(names)])
 
 
 def still_hold() -> bool:
