@@ -85,5 +85,5 @@ def test_verifier_finds_a_stack_that_is_used_twice():
         stack = Stack.empty()
         return [stack.push([x]).words, stack.push([x]).words]
 
-    with pytest.raises(VerificationError, match="used more than once"):
+    with pytest.raises(VerificationError, match="linear value that has been updated"):
         verify(Library(build("f", [SCALAR], body)))

@@ -298,7 +298,6 @@ IR_ONLY = {
     "assigned",
     "new_stack",
     "reserve",
-    "freeze",
     "bitcast",
 }
 

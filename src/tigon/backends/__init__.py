@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Protocol
 
 from tigon.core.dtypes import Array
@@ -42,5 +43,16 @@ def check_backend(name: str) -> str:
 
 
 def compile_function(function: Function, backend: str) -> Executable:
+    from tigon.backends.blame import NamingMembers, has_batch
+
+    executable = _compile(function, backend)
+    if not has_batch(function):
+        return executable
+    # The search for a member runs many sizes of batch, and XLA would compile each.
+    search = "numpy" if backend == "numpy" else "native"
+    return NamingMembers(executable, function, partial(_compile, backend=search))
+
+
+def _compile(function: Function, backend: str) -> Executable:
     executable: Executable = importlib.import_module(_MODULES[backend]).Executable(function)
     return executable

@@ -119,7 +119,7 @@ class _Run:
             return [np.zeros([n or 0 for n in y.type.shape], y.type.dtype) for y in node.outputs]
         columns = list(zip(*members, strict=True))
         if any(y.shape != column[0].shape for column in columns for y in column):
-            error = ValueError("batch: the shape of a result differs between members")
+            error = ValueError(control.UNEQUAL_RESULTS)
             raise located(error, node.location)
         return [
             np.asarray(np.sum(column, 0, column[0].dtype)) if summed else np.stack(column)

@@ -54,6 +54,14 @@ def located(error: BaseException, location: Location | None) -> BaseException:
     return fresh
 
 
+def name_member(error: BaseException, index: int) -> None:
+    """Say which member of a batch raised this. The user's own errors keep their arguments."""
+    if type(error) is RecursionError:
+        error.args = (f"{error}, in member {index} of the batch",)
+    else:
+        error.add_note(f"in member {index} of the batch")
+
+
 class StagingError(Exception):
     """A function cannot be staged so that it gives the eager answer."""
 

@@ -18,7 +18,7 @@ class TensorType(NamedTuple):
     dtype: DType
     shape: Shape = ()
     linear: bool = False
-    """A linear value is used exactly once, so it is always updated in place."""
+    """A linear value is never used after it has been updated, so it is updated in place."""
 
     def __str__(self) -> str:
         dims = ", ".join("?" if dim is None else str(dim) for dim in self.shape)
@@ -33,6 +33,10 @@ class TensorType(NamedTuple):
     def differentiable(self) -> bool:
         return self.dtype.kind in "fc"
 
+    @property
+    def pooled(self) -> bool:
+        return isinstance(self, PooledType)
+
     def with_shape(self, shape: Iterable[int | None]) -> TensorType:
         return self._replace(shape=tuple(shape))
 
@@ -43,6 +47,10 @@ class TensorType(NamedTuple):
             and len(self.shape) == len(other.shape)
             and all(a is None or a == b for a, b in zip(self.shape, other.shape, strict=True))
         )
+
+
+class PooledType(TensorType):
+    """The type of a linear total of which there is one for all the members of a batch."""
 
 
 @dataclass(frozen=True, init=False)

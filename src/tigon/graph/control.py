@@ -4,7 +4,8 @@ call      `(*args)`.
 cond      `(index, *args)` runs the branch of that number; a boolean picks branch 0 if false.
 while     `(go, *carried, *fixed)` repeats `go, *carried = body(*carried, *fixed)` while `go`.
 batch     `(*args)` runs the function on each row of the `mapped` arguments, and stacks each
-          result, or adds them up where `summed` says so.
+          result, or adds them up where `summed` says so. The user's options, if any were given,
+          are the attributes `stackless` and `max_stack_depth`.
 gradient  `(*args, *cotangents)` is the vector-Jacobian product: the cotangents belong to the
           results numbered in `of`, and the outputs to the arguments numbered in `wrt`.
 
@@ -17,7 +18,7 @@ from collections.abc import Sequence
 
 from tigon.core.dispatch import apply
 from tigon.core.dtypes import bool_
-from tigon.core.primitive import Primitive
+from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType, describe
 from tigon.graph.builder import Body, build_together
@@ -25,6 +26,8 @@ from tigon.graph.ir import Function, Node, Value
 
 Types = Sequence[TensorType]
 Functions = tuple[Function, ...]
+
+UNEQUAL_RESULTS = "batch: the shape of a result differs between members"
 
 
 def _expect(what: str, got: Types, expected: Types) -> None:
@@ -53,7 +56,12 @@ def _infer_while(go: TensorType, *args: TensorType, functions: Functions) -> Typ
 
 
 def _infer_batch(
-    *args: TensorType, functions: Functions, mapped: Sequence[bool], summed: Sequence[bool]
+    *args: TensorType,
+    functions: Functions,
+    mapped: Sequence[bool],
+    summed: Sequence[bool],
+    stackless: bool | None = None,
+    max_stack_depth: int | None = None,
 ) -> Types:
     pairs = list(zip(args, mapped, strict=True))
     sizes = {arg.shape[0] for arg, flag in pairs if flag}
@@ -93,7 +101,7 @@ def call(function: Function, args: Sequence[Tensor]) -> Sequence[Tensor]:
 
 
 def cond(index: Tensor, branches: Sequence[Body], args: Sequence[Tensor] = ()) -> Sequence[Tensor]:
-    """The branches may capture any tensor but a linear one, which must be among `args`."""
+    """The branches may capture any tensor."""
     functions, captured = build_together("branch", [arg.type for arg in args], branches)
     return apply(cond_p, [index, *args, *captured], {"functions": functions})
 
@@ -104,10 +112,15 @@ def while_loop(go: Tensor, body: Body, carried: Sequence[Tensor]) -> Sequence[Te
 
 
 def batch(
-    function: Function, args: Sequence[Tensor], mapped: Sequence[bool], summed: Sequence[bool]
+    function: Function,
+    args: Sequence[Tensor],
+    mapped: Sequence[bool],
+    summed: Sequence[bool],
+    options: Attrs | None = None,
 ) -> Sequence[Tensor]:
+    """`options` may be the attributes of another batch node."""
     attrs = {"functions": (function,), "mapped": tuple(mapped), "summed": tuple(summed)}
-    return apply(batch_p, args, attrs)
+    return apply(batch_p, args, {**(options or {}), **attrs})
 
 
 def gradient(

@@ -2,7 +2,7 @@
 
 A stack is a linear tensor of 64-bit words and the number of words in use. Pushing is a scatter and
 popping a gather, so batching gives each member its own stack pointer with no rules of its own, and
-a back end needs only the four small primitives here.
+a back end needs only the three small primitives here.
 """
 
 from __future__ import annotations
@@ -26,7 +26,6 @@ from tigon.ops.linear import join_sizes, shared_sizes, split_sizes
 from tigon.ops.shaping import reshape
 
 WORDS = TensorType(int64, (None,), linear=True)
-FROZEN_WORDS = TensorType(int64, (None,))
 TOP = TensorType(int64)
 
 
@@ -59,13 +58,6 @@ reserve_p: Primitive = Primitive(
     numpy=_reserve,
     batch=lambda members, batched, words, needed: apply_one(reserve_p, words, needed),
 )
-# Ends the pushing. Popping only reads, so from here on the words are an ordinary tensor.
-freeze_p: Primitive = Primitive(
-    "freeze",
-    infer=lambda words: words._replace(linear=False),
-    numpy=lambda words: words,
-    batch=lambda members, batched, words: apply_one(freeze_p, words),
-)
 bitcast_p: Primitive = Primitive(
     "bitcast",
     infer=lambda x, *, dtype: x._replace(dtype=dtype),
@@ -90,9 +82,6 @@ class Stack(NamedTuple):
     @staticmethod
     def empty() -> Stack:
         return Stack(new_stack((), int64), asarray(0))
-
-    def frozen(self) -> Stack:
-        return Stack(apply_one(freeze_p, self.words), self.top)
 
     def push(self, values: Sequence[Tensor]) -> Stack:
         """Push the values, and above them their run-time dimensions."""

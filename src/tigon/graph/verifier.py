@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
-from tigon.graph.control import arguments, batch_p, gradient_p, while_p
+from tigon.graph.control import batch_p, gradient_p
 from tigon.graph.ir import Function, Library, Node, reachable
+from tigon.graph.linearity import verify_linear_values
 
 
 class VerificationError(Exception):
@@ -33,7 +32,6 @@ def _verify_function(function: Function) -> None:
     if not function.defined:
         raise ValueError("the function has no body")
     defined = set(function.params)
-    uses = Counter(function.results)
     for node in function.nodes:
         if not defined.issuperset(node.inputs):
             raise ValueError(f"{node.primitive} uses a value that is not defined before it")
@@ -42,12 +40,7 @@ def _verify_function(function: Function) -> None:
         inferred = node.primitive.infer([value.type for value in node.inputs], node.attrs)
         if list(inferred) != [value.type for value in node.outputs]:
             raise TypeError(f"the outputs of {node.primitive} do not have the types that it gives")
-        fixed = arguments(node)[len(node.outputs) :] if node.primitive is while_p else ()
-        if any(value.type.linear for value in fixed):
-            raise ValueError("a loop uses a linear value that it does not carry")
         defined.update(node.outputs)
-        uses.update(node.inputs)
     if not defined.issuperset(function.results):
         raise ValueError("a result is not defined")
-    if any(value.type.linear and count > 1 for value, count in uses.items()):
-        raise ValueError("a linear value is used more than once")
+    verify_linear_values(function)

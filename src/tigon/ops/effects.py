@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,7 +17,25 @@ from tigon.ops.conversion import asarray
 Action = Callable[[Sequence[Array]], None]
 
 
+@dataclass(eq=False)
+class Census:
+    """An action that sees the lanes of a batch together, idle ones too, and counts them."""
+
+    runs: int = 0
+    lanes: int = 0
+    busy: int = 0
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __call__(self, masks: Sequence[Array]) -> None:
+        with self._lock:
+            self.runs += 1
+            self.lanes += masks[0].size
+            self.busy += int(masks[0].sum())
+
+
 def _effect(mask: Array, *values: Array, action: Action) -> None:
+    if isinstance(action, Census):
+        return action([mask])
     # The mask has one axis for each enclosing batch, and the values end in the same axes.
     for member in np.argwhere(mask.T):
         action([np.array(value[(..., *member[::-1])]) for value in values])

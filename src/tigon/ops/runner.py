@@ -22,7 +22,7 @@ namespaces: list[Mapping[str, Any]] = []
 # These mean something only in the IR.
 _INTERNAL = frozenset(
     {"assigned", "bitcast", "check", "const", "dim", "each_member", "effect"}
-    | {"freeze", "loosen", "new_stack", "reserve"}
+    | {"accumulate", "loosen", "new_stack", "reserve"}
 )
 
 

@@ -81,6 +81,10 @@ class Dependence:
         return bool(before != function.derived[self])
 
     def _node(self, node: Node, inputs: Sequence[int]) -> Sequence[int]:
+        masks = self._through(node, inputs)
+        return [0 if y.type.pooled else mask for y, mask in zip(node.outputs, masks, strict=True)]
+
+    def _through(self, node: Node, inputs: Sequence[int]) -> Sequence[int]:
         if not node.functions or node.primitive is gradient_p:
             return self.primitive(node, inputs)
         args = inputs[leading_inputs(node) :]

@@ -21,9 +21,23 @@ def has_effects(node: Node) -> bool:
 
 
 class _Silencer(Rewriter):
+    def __init__(self, keeps_errors: bool) -> None:
+        super().__init__()
+        self._keeps_errors = keeps_errors
+
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        return () if node.primitive is effect_p else super().node(node, inputs)
+        is_kept = self._keeps_errors and hasattr(node.attrs.get("action"), "error")
+        return () if node.primitive is effect_p and not is_kept else super().node(node, inputs)
+
+
+def without_output(function: Function) -> Function:
+    """It still raises what it did: the action of a `raise` has an `error`."""
+    return _Silencer(keeps_errors=True).function(function)
 
 
 def without_effects(function: Function) -> Function:
-    return _Silencer().function(function) if _performs_effects(function) else function
+    return (
+        _Silencer(keeps_errors=False).function(function)
+        if _performs_effects(function)
+        else function
+    )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from tigon.backends.native import jit
 from tigon.backends.native.arrays import MAX_LANES
@@ -15,11 +14,15 @@ from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node
-from tigon.ops.products import dot_p
 from tigon.ops.shaping import expand_dims, squeeze
-from tigon.transforms.batching.removal import BatchRemover, remove_batches, run_gang
-from tigon.transforms.dependence import member
-from tigon.transforms.replay import Flags, chosen, replay
+from tigon.transforms.batching.divergence import Profile
+from tigon.transforms.batching.removal import (
+    BatchRemover,
+    remove_batches,
+    run_gang,
+    wants_program_counter,
+)
+from tigon.transforms.replay import Flags, chosen
 
 _MIN_GANGS = 8  # Not the thread count, on which no result may depend.
 _LARGE_MEMBER = 32  # A tensor of this many elements fills the vector unit by itself.
@@ -32,6 +35,7 @@ def _infer_gangs(
     mapped: Flags,
     summed: Flags,
     width: int,
+    **options: object,
 ) -> Sequence[TensorType]:
     size = chosen(args, mapped)[0].shape[0]
     return [
@@ -45,60 +49,24 @@ def _infer_gangs(
 gangs_p = Primitive("gangs", infer=_infer_gangs)
 
 
-@dataclass
-class _Profile:
-    """What the members of a batch do that is their own."""
-
-    types: set[TensorType] = field(default_factory=set)
-    nodes: int = 0
-    diverges: bool = False
-    has_wide_batch: bool = False
-    has_shared_matrix: bool = False
-    visited: set[tuple[Function, tuple[bool, ...]]] = field(default_factory=set)
-
-    def visit(self, function: Function, flags: Flags) -> None:
-        if (key := (function, tuple(flags))) not in self.visited:
-            self.visited.add(key)
-            replay(function, flags, self._step)
-
-    def _step(self, node: Node, inputs: list[bool]) -> Sequence[bool]:
-        outputs = member.outputs(node, inputs)
-        if not any(inputs) and not any(outputs):
-            return outputs
-        self.nodes += 1
-        args: Flags = inputs[control.leading_inputs(node) :]
-        if node.primitive is control.while_p:
-            args = member.in_loop(node.functions[0], args)
-            self.diverges |= inputs[0] or member.results(node.functions[0], args)[0]
-        elif node.primitive is control.cond_p:
-            self.diverges |= inputs[0]
-        elif node.primitive is control.batch_p:
-            size = chosen(node.inputs, node.attrs["mapped"])[0].type.shape[0]
-            self.has_wide_batch |= size is None or size >= _LARGE_MEMBER
-        elif node.primitive is dot_p:
-            shared = [x.type.size for x, flag in zip(node.inputs, inputs, strict=True) if not flag]
-            self.has_shared_matrix |= any(size is None or size > MAX_LANES for size in shared)
-        for function in node.functions:
-            self.visit(function, args)
-        # Stacks are the only values with a run-time first dimension that are never copied.
-        if not any(value.type.linear for value in (*node.inputs, *node.outputs)):
-            self.types.update(value.type for value in chosen(node.outputs, outputs))
-        return outputs
-
-    def width(self, size: int | None) -> int:
-        largest = max((_LARGE_MEMBER if t.size is None else t.size for t in self.types), default=1)
-        if self.has_wide_batch or largest >= _LARGE_MEMBER or (size is not None and size < 4):
-            return 1
-        floats = [type for type in self.types if type.differentiable]
-        itemsize = max([4, *[type.dtype.itemsize for type in floats or self.types]])
-        lanes = jit.vector_bytes() // itemsize
-        # Several registers' worth of members hide the latency of each other's instructions.
-        width = lanes * (2 if self.nodes > _LONG_BODY else 4)
-        while width > lanes and (
-            width * largest > MAX_LANES or (size is not None and width * _MIN_GANGS > size)
-        ):
-            width //= 2
-        return width
+def _width(node: Node, profile: Profile) -> int:
+    size, types = chosen(node.inputs, node.attrs["mapped"])[0].type.shape[0], profile.types
+    floats = [type for type in types if type.differentiable]
+    lanes = jit.vector_bytes() // max([4, *[type.dtype.itemsize for type in floats or types]])
+    largest = max((_LARGE_MEMBER if t.size is None else t.size for t in types), default=1)
+    is_large = profile.inner_batch >= _LARGE_MEMBER or largest >= _LARGE_MEMBER
+    has_room = size is None or size >= 4
+    if wants_program_counter(node) and (node.attrs.get("stackless") is not None or has_room):
+        largest = 1  # Its members are to meet at a matrix product, which a wide gang serves best.
+    elif is_large or not has_room:
+        return 1
+    # Several registers' worth of members hide the latency of each other's instructions.
+    width = lanes * (2 if profile.nodes > _LONG_BODY and not is_large else 4)
+    while width > lanes and (
+        width * largest > MAX_LANES or (size is not None and width * _MIN_GANGS > size)
+    ):
+        width //= 2
+    return width
 
 
 def plan_gangs(function: Function) -> Function:
@@ -109,12 +77,13 @@ class _Planner(BatchRemover):
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         if node.primitive is not control.batch_p:
             return super().node(node, inputs)
-        (body,), profile = node.functions, _Profile()
-        profile.visit(body, node.attrs["mapped"])
-        is_dense = profile.has_shared_matrix and not (profile.diverges or profile.has_wide_batch)
+        (body,) = node.functions
+        profile = Profile().visit(body, node.attrs["mapped"])
+        is_regular = not profile.diverges and profile.inner_batch < _LARGE_MEMBER
+        is_dense = is_regular and profile.shared_matrix > MAX_LANES
         if is_dense or any(type.size is None for type in body.result_types):
             return self.removed(node, inputs, remove_batches(body), self.function(body))
-        width = profile.width(chosen(inputs, node.attrs["mapped"])[0].type.shape[0])
+        width = _width(node, profile)
         try:
             gang = self._gang(node, width)
         except RaggedError:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import replace
 
+from tigon.core.errors import staging_error
 from tigon.core.primitive import RaggedError
 from tigon.core.tensor import Dim, Tensor
 from tigon.graph import control
@@ -14,19 +17,45 @@ from tigon.ops.conversion import asarray
 from tigon.ops.creation import zeros
 from tigon.ops.elementwise import where
 from tigon.ops.shaping import broadcast_to, conform, moveaxis
+from tigon.transforms.batching.divergence import Profile, recurs
+from tigon.transforms.batching.program_counter import Program, compile_program, run_machine
 from tigon.transforms.batching.stackless import Gang, Lanes
-from tigon.transforms.replay import Rewriter, chosen
+from tigon.transforms.batching.totals import pool_totals
+from tigon.transforms.replay import Flags, Rewriter, chosen
+
+_DEAR_MATRIX = 128
+
+programs_made: ContextVar[list[Program] | None] = ContextVar("tigon.programs", default=None)
+"""If it holds a list, each program-counter program is added to that."""
 
 
 def remove_batches(function: Function) -> Function:
     return BatchRemover().function(function)
 
 
+def flatten(function: Function) -> Function:
+    """Remove batches and recursion too, for a back end that has only loops and branches."""
+    return _RecursionRemover().function(BatchRemover(allows_recursion=False).function(function))
+
+
 class BatchRemover(Rewriter):
+    def __init__(self, allows_recursion: bool = True) -> None:
+        super().__init__()
+        self._allows_recursion = allows_recursion
+
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         if node.primitive is not control.batch_p:
             return super().node(node, inputs)
         body = self.function(node.functions[0])  # Inner batches go first.
+        if not self._allows_recursion and recurs([body]):
+            if node.attrs.get("stackless"):
+                raise staging_error(
+                    "stackless batching leaves recursion as it is, and this back end has none",
+                    cause="only the program-counter machine turns recursion into a loop",
+                    fix="leave `stackless` out, or set it to False",
+                    location=node.location,
+                )
+            node = replace(node, attrs={**node.attrs, "stackless": False})
         return self.removed(node, inputs, body, body)
 
     @staticmethod
@@ -46,6 +75,37 @@ class BatchRemover(Rewriter):
         return control.cond(size > 0, branches)
 
 
+class _RecursionRemover(Rewriter):
+    def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if node.primitive is not control.call_p or not node.functions[0].is_recursive():
+            return super().node(node, inputs)
+        try:
+            program = _compiled(node.functions[0], None)
+            return [y for y, _ in run_machine(program, None, [Lanes(x, False) for x in inputs])]
+        except RaggedError:
+            raise staging_error(
+                f"`{node.functions[0].name}` keeps a tensor of run-time size while it calls itself",
+                cause="this back end has no recursion, and its stacks hold rows of one size",
+                fix='give the tensor a fixed size, or use backend="native"',
+                location=node.location,
+            ) from None
+
+
+def _compiled(function: Function, mapped: Flags | None) -> Program:
+    program = compile_program(function, mapped)
+    if (programs := programs_made.get()) is not None:
+        programs.append(program)
+    return program
+
+
+def wants_program_counter(node: Node) -> bool:
+    """Unless the user has chosen: whether members gain enough by meeting at a shared matrix."""
+    if (stackless := node.attrs.get("stackless")) is not None:
+        return not stackless
+    profile = Profile().visit(node.functions[0], node.attrs["mapped"])
+    return profile.recurs and profile.diverges and profile.shared_matrix > _DEAR_MATRIX
+
+
 def _size(node: Node, inputs: Sequence[Tensor]) -> Dim:
     size: Dim = chosen(inputs, node.attrs["mapped"])[0].shape[0]
     return size
@@ -60,11 +120,24 @@ def run_gang(
         Lanes(moveaxis(x, 0, -1) if mapped else x, mapped)
         for x, mapped in zip(inputs, node.attrs["mapped"], strict=True)
     ]
-    results = gang.as_flagged(gang.run(body, args), [True] * len(node.outputs))
-    return [
-        (y if mask is None else where(mask, y, 0)).sum(axis=-1) if summed else moveaxis(y, -1, 0)
-        for y, summed in zip(results, node.attrs["summed"], strict=True)
-    ]
+    body, pooled = pool_totals(body, node.attrs["summed"])
+    args += [Lanes(zeros(y.type.shape, y.type.dtype), False) for y in chosen(node.outputs, pooled)]
+    if wants_program_counter(node):
+        program = _compiled(body, [arg.batched for arg in args])
+        results = run_machine(program, gang, args, node.attrs.get("max_stack_depth") is None)
+    else:
+        results = gang.run(body, args)
+    own, totals = iter(results), iter(results[pooled.count(False) :])
+
+    def output(is_summed: bool) -> Tensor:
+        (y,) = gang.as_flagged([next(own)], [True])
+        if not is_summed:
+            return moveaxis(y, -1, 0)
+        total: Tensor = (y if mask is None else where(mask, y, 0)).sum(axis=-1)
+        return total
+
+    pairs = zip(pooled, node.attrs["summed"], strict=True)
+    return [next(totals).tensor if is_pooled else output(summed) for is_pooled, summed in pairs]
 
 
 def _no_members(node: Node) -> list[Tensor]:
@@ -84,8 +157,7 @@ def _one_by_one(node: Node, body: Function, inputs: Sequence[Tensor]) -> Sequenc
         updated = []
         for output, result, flag in zip(outputs, member(index), summed, strict=True):
             for expected, got in zip(output.shape[::-1], result.shape[::-1], strict=False):
-                error = ValueError("batch: the shape of a result differs between members")
-                raise_if(expected != got, error)
+                raise_if(expected != got, ValueError(control.UNEQUAL_RESULTS))
             updated.append(output + result if flag else output.at[index].set(result))
         return [index + 1 < size, index + 1, *updated]
 

@@ -9,6 +9,7 @@ no batch axis, even inside a loop that they leave at different times.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from tigon.core.dtypes import bool_
@@ -17,13 +18,15 @@ from tigon.core.tensor import Dim, Tensor
 from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.builder import Body, fill
-from tigon.graph.ir import Function, Node
+from tigon.graph.ir import Function, Node, Value
+from tigon.graph.linearity import continued_inputs
 from tigon.ops.creation import full, zeros
 from tigon.ops.elementwise import align, where
 from tigon.ops.shaping import broadcast_to, conform
+from tigon.transforms.batching.accumulation import accumulate_p, add_for_members
 from tigon.transforms.dependence import member
 from tigon.transforms.effects import has_effects
-from tigon.transforms.replay import Flags, chosen, reapply, replay
+from tigon.transforms.replay import Flags, chosen, reapply, replay_nodes
 from tigon.transforms.speculation import is_cheap
 
 
@@ -51,7 +54,17 @@ class Gang:
         return broadcast_to(align(shared, False), (*shared.shape, self.size))
 
     def run(self, function: Function, args: Sequence[Lanes]) -> list[Lanes]:
-        return replay(function, args, self._step)
+        env = dict(zip(function.params, args, strict=True))
+        self.run_nodes(function.nodes, env)
+        return [env[result] for result in function.results]
+
+    def run_nodes(self, nodes: Sequence[Node], env: dict[Value, Lanes]) -> None:
+        def step(node: Node, inputs: list[Lanes]) -> list[Lanes]:
+            if node.primitive is accumulate_p:
+                return [Lanes(add_for_members(self, node, set(nodes), env), False)]
+            return self._step(node, inputs)
+
+        replay_nodes(nodes, env, step)
 
     def as_flagged(self, values: Sequence[Lanes], flags: Flags) -> list[Tensor]:
         """The tensors, with a batch axis on each that is flagged."""
@@ -60,13 +73,15 @@ class Gang:
             for value, flag in zip(values, flags, strict=True)
         ]
 
-    def _under(self, mask: Tensor) -> Gang:
+    def under(self, mask: Tensor | None) -> Gang:
         return Gang(self.size, mask, self._callees)
 
     def _among(self, condition: Tensor) -> Tensor:
         return condition if self.mask is None else self.mask & condition
 
     def _batched_type(self, type: TensorType, batched: bool = True) -> TensorType:
+        if type.pooled:
+            return TensorType(type.dtype, type.shape)
         size = self.size if isinstance(self.size, int) else None
         return type.with_shape((*type.shape, size)) if batched else type
 
@@ -75,7 +90,8 @@ class Gang:
         flags = member.outputs(node, batched)
         # An op without batched results may still raise for some members only.
         may_differ = any(batched) and bool(node.functions or node.may_raise)
-        if not (any(flags) or may_differ or has_effects(node)):
+        counts_members = any(output.type.pooled for output in node.outputs)
+        if not (any(flags) or may_differ or counts_members or has_effects(node)):
             return _lanes(reapply(node, tensors), flags)
         outputs: Sequence[Tensor]
         if node.primitive is control.call_p:
@@ -122,35 +138,38 @@ class Gang:
 
     def _divergent_cond(self, node: Node, inputs: Sequence[Lanes], _: Flags) -> Sequence[Tensor]:
         """Run each branch for its own members. Stacks pass through one branch after another."""
-        index, *args = inputs
+        index, threaded = inputs[0].tensor, continued_inputs(node)
         _require_static(node)
-        stacks = iter([arg.tensor for arg in args if arg.tensor.type.linear])
         outputs: Sequence[Tensor] = [
-            next(stacks) if y.type.linear else zeros((*y.type.shape, self.size), y.type.dtype)
-            for y in node.outputs
+            inputs[threaded[n]].tensor
+            if y.type.linear
+            else zeros((*y.type.shape, self.size), y.type.dtype)
+            for n, y in enumerate(node.outputs)
         ]
         for number, branch in enumerate(node.functions):
-            if index.tensor.dtype == bool_:
-                taken = index.tensor if number else ~index.tensor
+            if index.dtype == bool_:
+                taken = index if number else ~index
             elif branch is node.functions[-1]:
-                taken = (index.tensor < 0) | (index.tensor >= number)
+                taken = (index < 0) | (index >= number)
             else:
-                taken = index.tensor == number
-            outputs = self._under(self._among(taken))._branch(branch, args, outputs, number == 0)
+                taken = index == number
+            outputs = self.under(self._among(taken))._branch(node, number, inputs, outputs)
         return outputs
 
     def _branch(
-        self, branch: Function, args: Sequence[Lanes], earlier: Sequence[Tensor], first: bool
+        self, node: Node, number: int, inputs: Sequence[Lanes], earlier: Sequence[Tensor]
     ) -> Sequence[Tensor]:
-        mask = self.mask
+        mask, branch = self.mask, node.functions[number]
         assert mask is not None
 
         def taken(*earlier: Tensor) -> Sequence[Tensor]:
-            stacks = (Lanes(value, True) for value in earlier if value.type.linear)
-            results = self.run(branch, [next(stacks) if a.tensor.type.linear else a for a in args])
-            if first:  # Later branches overwrite the lanes that are not this one's.
-                return self.as_flagged(results, [True] * len(results))
-            return [_merge(mask, new, old) for new, old in zip(results, earlier, strict=True)]
+            own = list(inputs)
+            for output, position in continued_inputs(node).items():
+                own[position] = Lanes(earlier[output], inputs[position].batched)
+            results = self.run(branch, own[1:])
+            if number == 0:  # Later branches overwrite the lanes that are not this one's.
+                return self.as_flagged(results, [not y.type.pooled for y in node.outputs])
+            return list(map(partial(_merge, mask), results, earlier, node.outputs))
 
         if is_cheap(branch):
             return taken(*earlier)
@@ -171,30 +190,33 @@ class Gang:
             return control.while_loop(go.tensor, together, initial)
 
         _require_static(node)
-        shared = [not flag for flag in batched]
+        shared = [
+            not (flag or y.type.pooled) for flag, y in zip(batched, node.outputs, strict=True)
+        ]
 
         # A shared value stays shared among the members that are left. Beside it, the loop carries
         # the value that it had when each member left.
         def apart(mask: Tensor, *carried: Tensor) -> Sequence[Tensor]:
-            go, *results = self._under(mask).run(body, [*_lanes(carried, batched), *fixed])
+            go, *results = self.under(mask).run(body, [*_lanes(carried, batched), *fixed])
             kept = [
-                _merge(mask, new, old) if flag else new.tensor
-                for new, old, flag in zip(results, carried, batched, strict=False)
+                new.tensor if flag else _merge(mask, new, old, y)
+                for new, old, y, flag in zip(results, carried, node.outputs, shared, strict=False)
             ]
             leaving = zip(chosen(results, shared), carried[count:], strict=True)
+            left = [where(mask, align(*new), old) for new, old in leaving]
             staying = mask & go.tensor
-            return [staying.any(), staying, *kept, *[_merge(mask, *pair) for pair in leaving]]
+            return [staying.any(), staying, *kept, *left]
 
         mask = self._among(*self.as_flagged([go], [True]))
         at_exit = map(self.spread, chosen(initial, shared))
         outputs = control.while_loop(mask.any(), apart, [mask, *initial, *at_exit])[1:]
         finals = iter(outputs[count:])
-        return [y if flag else next(finals) for y, flag in zip(outputs, batched, strict=False)]
+        return [next(finals) if flag else y for y, flag in zip(outputs, shared, strict=False)]
 
 
-def _merge(mask: Tensor, new: Lanes, old: Tensor) -> Tensor:
+def _merge(mask: Tensor, new: Lanes, old: Tensor, value: Value) -> Tensor:
     # Pushes are masked already, and a stack must not be copied.
-    return new.tensor if old.type.linear else where(mask, align(*new), old)
+    return new.tensor if value.type.linear else where(mask, align(*new), old)
 
 
 def _require_static(node: Node) -> None:

@@ -40,6 +40,6 @@ def _expand(node: Node) -> Function:
         # Both passes are in one function, so at this level nothing has to be pushed.
         sweep = Sweep(function, active, weighted, [False] * count)
         env, stack = sweep.forward(inputs[:count], Stack.empty())
-        return sweep.backward(env, stack.frozen(), inputs[count:])[1:]
+        return sweep.backward(env, stack, inputs[count:])[1:]
 
     return build(f"{function.name}.gradient", [value.type for value in node.inputs], both_passes)

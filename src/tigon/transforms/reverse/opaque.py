@@ -32,6 +32,7 @@ def batch_vjp(
         [*inputs, *compact(cotangents)],
         mapped=[*mapped, *[not flag for flag in chosen(summed, weighted)]],
         summed=[not flag for flag in chosen(mapped, wanted)],
+        options=node.attrs,
     )
     return scattered(map(_shaped_like, outputs, chosen(inputs, wanted)), wanted)
 

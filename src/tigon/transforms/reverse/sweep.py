@@ -16,7 +16,7 @@ from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import Body, Builder, Symbol, build_together, derived_from, fill
 from tigon.graph.ir import Function, Node, Value
-from tigon.graph.stacks import FROZEN_WORDS, TOP, WORDS, Stack
+from tigon.graph.stacks import TOP, WORDS, Stack
 from tigon.ops.conversion import asarray
 from tigon.ops.shaping import zeros_like
 from tigon.transforms.dependence import derivative
@@ -71,7 +71,7 @@ def _split(
     seeds = [*chosen(results, weighted), *chosen(params, totalled)]
 
     def declare(passed: Flags) -> Split:
-        backward = [FROZEN_WORDS, TOP, *seeds, *chosen(params, passed)]
+        backward = [WORDS, TOP, *seeds, *chosen(params, passed)]
         return Split(
             Function(f"{function.name}.push", [*params, WORDS, TOP], [*results, WORDS, TOP]),
             Function(f"{function.name}.pop", backward, [TOP, *chosen(params, active)]),
@@ -118,7 +118,7 @@ class Sweep:
         self._plans: dict[Node, _Plan] = {}
         self._outside = Builder()
         self._symbols: dict[Value, Symbol] = {}
-        types = [FROZEN_WORDS, TOP, *[target.type for target in self._targets]]
+        types = [WORDS, TOP, *[target.type for target in self._targets]]
         (self._backward,), captured = build_together("backward", types, [self._trace_backward])
         self.needed = [self._outside.value_of(symbol) for symbol in captured]
 

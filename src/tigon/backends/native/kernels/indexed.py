@@ -153,6 +153,5 @@ LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
     scatter_p: _scatter,
     stacks.new_stack_p: _new_stack,
     stacks.reserve_p: _reserve,
-    stacks.freeze_p: lambda frame, node, words: words,
 }
-CONSUMERS = {scatter_p, stacks.reserve_p, stacks.freeze_p}
+CONSUMERS = {scatter_p, stacks.reserve_p}

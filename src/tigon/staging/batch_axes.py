@@ -1,0 +1,59 @@
+"""Which arguments of a batch hold members, and along which axis."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tigon.core import tree
+from tigon.core.tensor import Tensor
+from tigon.ops.checks import raise_if
+from tigon.ops.conversion import asarray
+from tigon.ops.shaping import conform, moveaxis
+
+
+def _is_list_of_numbers(value: Any) -> bool:
+    return type(value) is list and all(
+        isinstance(item, int | float | np.number) or _is_list_of_numbers(item) for item in value
+    )
+
+
+def with_axes(value: Any, axes: Any) -> Iterator[tuple[Any, int | None]]:
+    """Each leaf of `value`, and its axis. `axes` is a prefix of its structure."""
+    if axes is None or isinstance(axes, int):
+        is_leaf = None if axes is None else _is_list_of_numbers
+        yield from (
+            (leaf, None if leaf is None else axes) for leaf in tree.flatten(value, is_leaf)[0]
+        )
+        return
+    own, given = tree.split(value), tree.split(axes)
+    if own is None or given is None or len(own[1]) != len(given[1]) or set(own[0]) != set(given[0]):
+        shown = tree.flatten(value)[1]
+        raise ValueError(f"batch: in_axes {axes!r} does not match the arguments, {shown}")
+    by_key = dict(zip(given[0], given[1], strict=False))
+    for child, child_axes in zip(own[1], [by_key[key] for key in own[0]] or given[1], strict=True):
+        yield from with_axes(child, child_axes)
+
+
+def rows_of(leaves: list[Any], axes: list[int | None]) -> dict[int, Tensor]:
+    """The mapped leaves by position, with the members first, and one size among them."""
+    rows = {}
+    for position, (leaf, axis) in enumerate(zip(leaves, axes, strict=True)):
+        if axis is not None:
+            tensor = asarray(leaf)
+            if not -tensor.ndim <= axis < tensor.ndim:
+                hint = "; give it in_axes=None to share it"
+                raise ValueError(f"batch: an argument of {tensor.type} has no axis {axis}{hint}")
+            rows[position] = moveaxis(tensor, axis, 0)
+    if not rows:
+        raise ValueError("batch: no argument is mapped, so the number of members is unknown")
+    first = max(rows.values(), key=lambda x: x.type.shape[0] is not None)
+    for other in rows.values():
+        if other is not first:
+            error = ValueError(
+                f"batch: {first.type} and {other.type} differ in their number of members"
+            )
+            raise_if(first.shape[0] != other.shape[0], error)
+    return {n: conform(x, (first.type.shape[0], *x.type.shape[1:])) for n, x in rows.items()}

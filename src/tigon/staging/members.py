@@ -1,0 +1,98 @@
+"""Runs the members of a batch: as one staged node, or eagerly, with the same random draws."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tigon.core import tree
+from tigon.core.dispatch import handled_by
+from tigon.core.dtypes import uint64
+from tigon.core.errors import name_member, staging_error
+from tigon.core.primitive import Attrs
+from tigon.core.tensor import Dim, Tensor
+from tigon.graph.control import UNEQUAL_RESULTS, batch_p
+from tigon.graph.ir import Function
+from tigon.ops import random
+from tigon.ops.conversion import asarray
+from tigon.ops.creation import iota
+from tigon.ops.shaping import stack
+from tigon.ops.threefry import threefry
+from tigon.staging.batch_axes import rows_of
+from tigon.staging.branches import load
+from tigon.staging.callee import apply_control
+from tigon.staging.patterns import Conflict, Partial, describe, join
+from tigon.staging.regions import Region, current_region
+from tigon.transforms.batching.depth import limit_depth
+
+
+def _member_seeds(key: Tensor, size: Dim) -> Tensor:
+    """Each member draws from a generator of its own, keyed by its index."""
+    return threefry(key, asarray(iota(size), uint64))
+
+
+def one_at_a_time(member: Callable[[int], Any], size: int) -> Any:
+    """Run the members eagerly, in order."""
+    key, results, has_drawn = random.generator.value(), [], False
+    try:
+        for index, seed in enumerate(_member_seeds(key, size)):
+            random.generator.assign(seed)
+            try:
+                results.append(member(index))
+            except Exception as error:
+                name_member(error, index)
+                raise
+            has_drawn |= bool(random.generator != seed)
+    finally:
+        random.generator.assign(key)
+    if has_drawn:
+        random.next_key()
+    try:
+        pattern = functools.reduce(join, [describe(y, lambda leaf: True) for y in results])
+    except Conflict as conflict:
+        raise ValueError(f"batch: members return {conflict.first} and {conflict.second}") from None
+    columns = list(zip(*map(pattern.tensors, results), strict=True))
+    if any(y.shape != column[0].shape for column in columns for y in column):
+        raise ValueError(UNEQUAL_RESULTS)
+    return pattern.rebuild(map(stack, columns))
+
+
+def stage_batch(
+    member: Callable[[list[Any]], Any], leaves: list[Any], axes: Any, options: Attrs
+) -> Any:
+    parent, rows, region = current_region(), rows_of(leaves, axes), Region("batch")
+    generator, size = parent.trace.place_of(random.generator), next(iter(rows.values())).shape[0]
+    with region.running():
+        own = {n: region.parameter(x.type.with_shape(x.type.shape[1:])) for n, x in rows.items()}
+        seed = region.parameter(random.generator.type)
+        region.assign(generator, seed)
+        result = member([own.get(n, leaf) for n, leaf in enumerate(leaves)])
+        parts, structure = tree.flatten(result, lambda part: isinstance(part, Partial))
+        result = structure.build(map(load, parts))
+    for place, _ in region.changes.values():
+        if place.key != generator.key:
+            raise staging_error(
+                f"the members of a batch all assign to {place.name}",
+                cause="they run at the same time, in no order",
+                fix="return each member's value, and combine them after the batch",
+            )
+    mapped = list(rows.values())
+    if region.final(generator) is seed:
+        region.params.pop()
+    else:
+        mapped.append(_member_seeds(random.next_key(), size))
+    pattern = describe(result, lambda leaf: True)
+    with handled_by(region):
+        results = [region.value_of(tensor) for tensor in pattern.tensors(result)]
+    shared = region.captured
+    body = region.finish(Function("member", (), ()), results, shared)
+    if "max_stack_depth" in options:
+        body = limit_depth(body, options["max_stack_depth"])
+    attrs = {
+        **options,
+        "functions": (body,),
+        "mapped": (True,) * len(mapped) + (False,) * len(shared),
+        "summed": (False,) * len(results),
+    }
+    return pattern.rebuild(apply_control(batch_p, [*mapped, *shared], attrs))

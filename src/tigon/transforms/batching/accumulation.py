@@ -1,0 +1,83 @@
+"""Adds what every active member contributes to one total, with no copy of it for each member."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping
+
+from tigon.core.dispatch import apply_one
+from tigon.core.primitive import Members, Primitive
+from tigon.core.tensor import Tensor
+from tigon.graph.ir import Node, Value
+from tigon.ops import arithmetic, shaping
+from tigon.ops.conversion import asarray
+from tigon.ops.elementwise import align, scale, where
+from tigon.ops.gathering import scatter_p
+from tigon.ops.products import dot, dot_p
+from tigon.ops.reductions import sum_p
+from tigon.transforms.replay import reapply
+
+# `(total, term)` adds the term. With the attributes and further operands of a scatter, it adds
+# as that would. It exists only between `pool_totals` and the batching transform.
+accumulate_p = Primitive("accumulate", infer=lambda total, *operands, **scatter: total)
+
+# Linear in all their operands together, and linear in each by itself.
+_LINEAR = {
+    *(arithmetic.add, arithmetic.subtract, arithmetic.negative, sum_p),
+    *(shaping.transpose_p, shaping.reshape_p, shaping.broadcast_p),
+    *(shaping.slice_p, shaping.pad_p, shaping.concat_p),
+}
+_BILINEAR = {arithmetic.multiply, scale, dot_p}
+_MAX_DEPTH = 6
+
+
+def add_for_members(
+    members: Members, node: Node, near: Container[Node], env: Mapping[Value, tuple[Tensor, bool]]
+) -> Tensor:
+    """Batch an `accumulate` node. `env` has the operands of the nodes that are `near`."""
+    (total, _), (updates, is_batched), *selectors = (env[value] for value in node.inputs)
+    if not selectors:
+        return total + _Summer(members, near, env).sum(node.inputs[1], _MAX_DEPTH)
+    mask, *indices = (align(*selector) for selector in selectors)
+    everyone = shaping.broadcast_to(asarray(True), [members.size])
+    mask = mask & (everyone if members.mask is None else members.mask)
+    updates = updates if is_batched else members.spread(updates)
+    axes, rank = node.attrs["axes"], node.attrs["rank"] + 1
+    return apply_one(scatter_p, total, updates, mask, *indices, axes=axes, rank=rank, add=True)
+
+
+class _Summer:
+    """Moves a sum over members up through linear ops, to where the tensors are small."""
+
+    def __init__(
+        self, members: Members, near: Container[Node], env: Mapping[Value, tuple[Tensor, bool]]
+    ) -> None:
+        self._members, self._near, self._env = members, near, env
+
+    def sum(self, value: Value, depth: int) -> Tensor:
+        (tensor, is_batched), node = self._env[value], value.producer
+        if not is_batched:
+            mask, size = self._members.mask, self._members.size
+            return tensor * asarray(size if mask is None else mask.sum()).astype(tensor.dtype)
+        if depth and node is not None and node in self._near:
+            tensors, batched = zip(*[self._env[x] for x in node.inputs], strict=True)
+            if node.primitive is dot_p and all(batched):
+                return self._contracted(node, *tensors)
+            is_static = all(x.type.size is not None and x.type.differentiable for x in node.inputs)
+            if is_static and node.primitive in _LINEAR:
+                return reapply(node, [self.sum(x, depth - 1) for x in node.inputs])[0]
+            if is_static and node.primitive in _BILINEAR and not all(batched):
+                operands = zip(node.inputs, tensors, batched, strict=True)
+                summed = [self.sum(x, depth - 1) if flag else same for x, same, flag in operands]
+                return reapply(node, summed)[0]
+        total: Tensor = self._active(tensor).sum(axis=-1)
+        return total
+
+    def _contracted(self, node: Node, a: Tensor, b: Tensor) -> Tensor:
+        """A batch of outer products is one matrix product. Zero times an idle NaN is not zero,
+        so both operands are masked."""
+        left, right, out = node.attrs["labels"]
+        member = 1 + max(left + right, default=0)
+        return dot(self._active(a), self._active(b), ((*left, member), (*right, member), out))
+
+    def _active(self, batched: Tensor) -> Tensor:
+        return batched if self._members.mask is None else where(self._members.mask, batched, 0)

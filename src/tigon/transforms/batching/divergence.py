@@ -1,0 +1,93 @@
+"""What the members of a batch do that is their own, and about what it costs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from tigon.core.types import TensorType
+from tigon.graph import control
+from tigon.graph.ir import Function, Node, reachable
+from tigon.ops.products import dot_p
+from tigon.transforms.dependence import member
+from tigon.transforms.replay import Flags, chosen, replay
+
+_UNKNOWN_SIZE = 1000
+_TRIPS = 8
+
+
+@dataclass
+class Profile:
+    types: set[TensorType] = field(default_factory=set)
+    nodes: int = 0
+    diverges: bool = False
+    """Whether members may take different branches, or leave a loop at different times."""
+    recurs: bool = False
+    inner_batch: float = 0
+    """The size of the largest batch that a member runs."""
+    shared_matrix: float = 0
+    """The size of the largest shared operand of a matrix product."""
+    _visited: set[tuple[Function, tuple[bool, ...]]] = field(default_factory=set)
+
+    def visit(self, function: Function, flags: Flags) -> Profile:
+        if (key := (function, tuple(flags))) not in self._visited:
+            self._visited.add(key)
+            replay(function, flags, self.visit_node)
+        return self
+
+    def visit_node(self, node: Node, inputs: Flags) -> Flags:
+        outputs = member.outputs(node, inputs)
+        if not any(inputs) and not any(outputs):
+            return outputs
+        self.nodes += 1
+        args = inputs[control.leading_inputs(node) :]
+        if node.primitive is control.while_p:
+            args = member.in_loop(node.functions[0], args)
+            self.diverges |= inputs[0] or member.results(node.functions[0], args)[0]
+        elif node.primitive is control.cond_p:
+            self.diverges |= inputs[0]
+        elif node.primitive is control.call_p:
+            self.recurs |= node.functions[0].is_recursive()
+        elif node.primitive is control.batch_p:
+            size = chosen(node.inputs, node.attrs["mapped"])[0].type.shape[0]
+            self.inner_batch = max(self.inner_batch, math.inf if size is None else size)
+        elif node.primitive is dot_p:
+            for shared in chosen(node.inputs, [not flag for flag in inputs]):
+                size = shared.type.size
+                self.shared_matrix = max(self.shared_matrix, math.inf if size is None else size)
+        for function in node.functions:
+            self.visit(function, args)
+        # Stacks are the only values with a run-time first dimension that are never copied.
+        if not any(value.type.linear for value in (*node.inputs, *node.outputs)):
+            self.types.update(value.type for value in chosen(node.outputs, outputs))
+        return outputs
+
+
+def recurs(functions: Sequence[Function]) -> bool:
+    """Whether running these may reach a function that calls itself."""
+    return any(
+        node.primitive is control.call_p and node.functions[0].is_recursive()
+        for function in reachable(functions)
+        for node in function.nodes
+    ) or any(function.is_recursive() for function in functions)
+
+
+def elements(type: TensorType) -> int:
+    return 0 if type.linear else _UNKNOWN_SIZE if type.size is None else type.size
+
+
+def cost(nodes: Iterable[Node]) -> int:
+    """Roughly, how many elements one member computes. The nodes must not reach a recursion."""
+    return sum(map(_node_cost, nodes))
+
+
+def _node_cost(node: Node) -> int:
+    if node.functions:
+        repeats = _TRIPS if node.primitive is control.while_p else 1
+        return repeats * sum(1 + cost(function.nodes) for function in node.functions)
+    if node.primitive is dot_p:
+        (a, b), (left, right, _) = node.inputs, node.attrs["labels"]
+        dims = dict(zip(left + right, a.type.shape + b.type.shape, strict=True))
+        return math.prod(_UNKNOWN_SIZE if dim is None else dim for dim in dims.values())
+    return max((elements(value.type) for value in node.outputs or node.inputs), default=1)

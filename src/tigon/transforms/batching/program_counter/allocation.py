@@ -1,0 +1,110 @@
+"""Gives each variable the cheapest storage that will do, and decides what calls push and pop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tigon.graph.ir import Value
+from tigon.transforms.batching.program_counter.liveness import (
+    exit_reads,
+    live_before,
+    live_in,
+    live_out,
+    push_of,
+)
+from tigon.transforms.batching.program_counter.program import (
+    Block,
+    Call,
+    Pop,
+    Program,
+    Push,
+    Storage,
+    reads,
+    writes,
+)
+
+
+def allocate(program: Program) -> Program:
+    """Fill in the pushes, the pops and `storage`, in place.
+
+    A call that may come back into its caller saves what is live after it. A variable that is
+    saved already is not pushed again, and one that the next call would only save is not popped.
+    """
+    order = {
+        value: None for block in program.blocks for step in block.steps for value in writes(step)
+    }
+    _save_live_variables(program, order)
+    _drop_needless_pushes(program)
+    _drop_needless_pops(program)
+    live = live_in(program)
+    program.live_out = {block: live_out(block, live) for block in program.blocks}
+    steps = [step for block in program.blocks for step in block.steps]
+    pushed = {value for step in steps if isinstance(step, Push) for value in step.variables}
+    kept = set().union(*program.live_out.values())
+    read = set().union(*map(reads, steps), *map(exit_reads, program.blocks))
+    kinds = (pushed, Storage.STACK), (kept, Storage.REGISTER), (read, Storage.TEMPORARY)
+    program.storage = dict.fromkeys(program.fixed, Storage.NONE)
+    for value in filter(program.is_variable, order):
+        program.storage[value] = next(
+            (kind for those, kind in kinds if value in those), Storage.NONE
+        )
+    return program
+
+
+def _reentrant_calls(program: Program) -> Iterator[tuple[Push, Call, Pop]]:
+    for block in program.blocks:
+        if (push := push_of(block)) is not None:
+            assert isinstance(block.exit, Call)
+            pop = block.exit.resume.steps[0]
+            assert isinstance(pop, Pop)
+            yield push, block.exit, pop
+
+
+def _save_live_variables(program: Program, order: dict[Value, None]) -> None:
+    """Saving a variable keeps it live before the call, so an earlier call may save it too."""
+    changed = True
+    while changed:
+        live, changed = live_in(program), False
+        for push, call, pop in _reentrant_calls(program):
+            if unsaved := live[call.resume] - set(call.callee.results):
+                saved = unsaved.union(push.variables)
+                push.variables = pop.variables = [value for value in order if value in saved]
+                changed = True
+
+
+def _drop_needless_pushes(program: Program) -> None:
+    """Find where the frame holds a variable's present value on every path."""
+    everything = {value for push, _, _ in _reentrant_calls(program) for value in push.variables}
+    saved = {b: set() if b is b.routine.entry else set(everything) for b in program.blocks}
+
+    def at_end(block: Block) -> set[Value]:
+        """At its push, that is, if it has one."""
+        state = set(saved[block])
+        for step in block.steps:
+            if isinstance(step, Push):
+                break
+            state -= set() if isinstance(step, Pop) else set(writes(step))
+        return state
+
+    changed = True
+    while changed:
+        changed = False
+        for block in program.blocks:
+            push = push_of(block)
+            state = at_end(block) | set(push.variables if push else ())
+            for successor in block.successors():
+                changed |= not saved[successor] <= state
+                saved[successor] &= state
+    for block in program.blocks:
+        if (push := push_of(block)) is not None:
+            known = at_end(block)
+            push.variables = [value for value in push.variables if value not in known]
+
+
+def _drop_needless_pops(program: Program) -> None:
+    live = live_in(program)
+    for _, call, pop in _reentrant_calls(program):
+        needed = live_out(call.resume, live) | exit_reads(call.resume)
+        for step in reversed(call.resume.steps[1:]):
+            needed = live_before(step, needed)
+        pop.variables = [value for value in pop.variables if value in needed]

@@ -1,0 +1,243 @@
+"""Turns a program into ordinary IR: one loop, which runs a block on each trip."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from tigon.core.dispatch import apply_one
+from tigon.core.dtypes import int64
+from tigon.core.primitive import RaggedError
+from tigon.core.tensor import Dim, Tensor
+from tigon.graph import control
+from tigon.graph.builder import build
+from tigon.graph.ir import Function, Node, Value
+from tigon.graph.stacks import new_stack, reserve_p
+from tigon.ops.arithmetic import maximum, minimum
+from tigon.ops.checks import raise_if
+from tigon.ops.conversion import asarray
+from tigon.ops.creation import full, zeros
+from tigon.ops.elementwise import align, where
+from tigon.ops.gathering import gather_p, scatter_p
+from tigon.ops.shaping import conform, moveaxis
+from tigon.transforms.batching.program_counter.program import (
+    ADDRESS,
+    Block,
+    Branch,
+    Call,
+    Jump,
+    Link,
+    Move,
+    Pop,
+    Program,
+    Push,
+    Storage,
+    writes,
+)
+from tigon.transforms.batching.stackless import Gang, Lanes
+from tigon.transforms.replay import reapply, replay_nodes
+
+MAX_DEPTH = 50_000
+MAX_STACK_BYTES = 4 << 30
+
+
+def run_machine(
+    program: Program, gang: Gang | None, args: Sequence[Lanes], limited: bool = True
+) -> list[Lanes]:
+    """Emit the machine into the function that is being built, and give its results.
+
+    The gang is None for a program that runs alone. If it is `limited`, recursion ends in a
+    RecursionError at `MAX_DEPTH` calls, or when the stacks hold `MAX_STACK_BYTES`.
+    """
+    return _Machine(program, gang, args, limited).run()
+
+
+def machine_function(program: Program, size: int) -> Function:
+    """The machine for `size` members, as a function that any back end can compile.
+
+    It takes the mapped arguments, and gives the results, with the members along axis 0.
+    """
+    params, mapped = program.main.params, program.fixed
+
+    def body(*args: Tensor) -> Sequence[Tensor]:
+        pairs = zip(args, params, strict=True)
+        lanes = [Lanes(moveaxis(x, 0, -1) if mapped[p] else x, mapped[p]) for x, p in pairs]
+        return [moveaxis(y, -1, 0) for y, _ in run_machine(program, Gang(size, None), lanes)]
+
+    types = [p.type.with_shape((size, *p.type.shape)) if mapped[p] else p.type for p in params]
+    return build(program.main.name, types, body)
+
+
+@dataclass
+class _State:
+    counter: Tensor
+    depth: Tensor
+    homes: dict[Value, Tensor]
+    """The registers, and the linear values."""
+    stacks: dict[Value, Tensor]
+
+    def flat(self) -> list[Tensor]:
+        return [self.counter, self.depth, *self.homes.values(), *self.stacks.values()]
+
+    def holding(self, flat: Sequence[Tensor]) -> _State:
+        rest = iter(flat[2:])
+        homes, stacks = ({key: next(rest) for key in part} for part in (self.homes, self.stacks))
+        return _State(flat[0], flat[1], homes, stacks)
+
+
+class _Machine:
+    def __init__(
+        self, program: Program, gang: Gang | None, args: Sequence[Lanes], limited: bool
+    ) -> None:
+        self._program, self._gang, self._limited = program, gang, limited
+        self._members: tuple[Dim, ...] = () if gang is None else (gang.size,)
+        self._numbers = {block: number for number, block in enumerate(program.blocks)}
+        self._fixed = dict(zip(program.main.params, args, strict=True))
+        self._run_nodes(program.prologue, self._fixed, None if gang is None else gang.mask)
+        self._start = self._initial_state()
+
+    def run(self) -> list[Lanes]:
+        program, start, done = self._program, self._start, len(self._numbers)
+        first_alone = max(1, program.swept)
+        stages = [program.blocks[:first_alone], *[[b] for b in program.blocks[first_alone:]]]
+
+        def stage(blocks: Sequence[Block], *flat: Tensor) -> Sequence[Tensor]:
+            state = start.holding(flat)
+            for block in blocks:
+                self._run_block(block, state)
+            return state.flat()
+
+        def trip(first: Tensor, *flat: Tensor) -> Sequence[Tensor]:
+            if len(stages) == 1:
+                after = stage(stages[0], *flat)
+            else:
+                index = maximum(first - (first_alone - 1), 0)
+                after = control.cond(index, [partial(stage, blocks) for blocks in stages], flat)
+            first = after[0].min()
+            return [first < done, first, *after]
+
+        entry = self._address(program.main.entry)
+        end = start.holding(control.while_loop(asarray(True), trip, [entry, *start.flat()])[1:])
+        env = self._environment(end)
+        return [env[result] for result in program.main.results]
+
+    def _environment(self, state: _State) -> dict[Value, Lanes]:
+        return self._fixed | {value: self._lanes(value, x) for value, x in state.homes.items()}
+
+    def _address(self, block: Block | None) -> Tensor:
+        return asarray(len(self._numbers) if block is None else self._numbers[block], ADDRESS.dtype)
+
+    def _lanes(self, value: Value, tensor: Tensor) -> Lanes:
+        return Lanes(tensor, self._gang is not None and not value.type.pooled)
+
+    def _initial_state(self) -> _State:
+        program, members = self._program, self._members
+        kept = set(filter(program.is_variable, set().union(*program.live_out.values())))
+        written = {v for block in program.blocks for step in block.steps for v in writes(step)}
+        homes = {value: x.tensor for value, x in self._fixed.items() if value in written}
+        stacks = {}
+        for value, storage in program.storage.items():
+            dims = [dim or 0 for dim in value.type.shape]
+            if storage is Storage.STACK:
+                # Each member's row is in one piece, so that a push touches no other's.
+                stacks[value] = new_stack((*members, *dims), value.type.dtype)
+            if value in kept:
+                empty = zeros((*dims, *members), value.type.dtype)
+                homes[value] = empty if members else conform(empty, value.type.shape)
+            if value.type.size is None and (value in stacks or (members and value in kept)):
+                raise RaggedError
+        counter = full(members, self._numbers[program.main.entry], ADDRESS.dtype)
+        if self._gang is not None and self._gang.mask is not None:
+            counter = where(self._gang.mask, counter, self._address(None))
+        return _State(counter, zeros(members, int64), homes, stacks)
+
+    def _run_nodes(
+        self, nodes: Sequence[Node], env: dict[Value, Lanes], mask: Tensor | None
+    ) -> None:
+        def alone(node: Node, inputs: list[Lanes]) -> list[Lanes]:
+            return [Lanes(y, False) for y in reapply(node, [x.tensor for x in inputs])]
+
+        if self._gang is None:
+            replay_nodes(nodes, env, alone)
+        else:
+            self._gang.under(mask).run_nodes(nodes, env)
+
+    def _run_block(self, block: Block, state: _State) -> None:
+        mask = None if self._gang is None else state.counter == self._numbers[block]
+        env = self._environment(state)
+        for are_nodes, steps in itertools.groupby(block.steps, lambda s: isinstance(s, Node)):
+            if are_nodes:
+                self._run_nodes([step for step in steps if isinstance(step, Node)], env, mask)
+                continue
+            for step in steps:
+                if isinstance(step, Move):
+                    pairs = zip(step.targets, step.sources, strict=True)
+                    env.update({target: env[source] for target, source in pairs if source in env})
+                elif isinstance(step, Link):
+                    env[step.target] = Lanes(self._address(step.block), False)
+                elif isinstance(step, Push):
+                    self._push(step, env, state, mask)
+                elif isinstance(step, Pop):
+                    self._pop(step, env, state, mask)
+        for value in dict.fromkeys(value for step in block.steps for value in writes(step)):
+            if value.type.linear:
+                state.homes[value] = env[value].tensor
+            elif value in self._program.live_out[block]:
+                state.homes[value] = _masked(mask, env[value], state.homes[value])
+        state.counter = _masked(mask, self._destination(block, env), state.counter)
+
+    def _destination(self, block: Block, env: dict[Value, Lanes]) -> Lanes:
+        exit, link = block.exit, block.routine.link
+        if isinstance(exit, Branch):
+            index, batched = env[exit.index]
+            address = self._address(exit.targets[-1])
+            for number, target in enumerate(exit.targets[:-1]):
+                address = where(index == number, self._address(target), address)
+            return Lanes(address, batched)
+        if isinstance(exit, Jump | Call):
+            target = exit.target if isinstance(exit, Jump) else exit.callee.entry
+            return Lanes(self._address(target), False)
+        return Lanes(self._address(None), False) if link is None else env[link]
+
+    def _push(
+        self, push: Push, env: dict[Value, Lanes], state: _State, mask: Tensor | None
+    ) -> None:
+        deeper = state.depth + (1 if mask is None else mask.astype(int64))
+        if self._limited:
+            self._check_depth(push, deeper)
+        for value in push.variables:
+            row = env[value].tensor
+            if self._gang is not None:
+                (row,) = self._gang.as_flagged([env[value]], [True])
+            stack = apply_one(reserve_p, state.stacks[value], deeper)
+            operands = [row, asarray(True) if mask is None else mask, state.depth]
+            where_to = self._frame_axes(value)
+            state.stacks[value] = apply_one(scatter_p, stack, *operands, **where_to, add=False)
+        state.depth = deeper
+
+    def _pop(self, pop: Pop, env: dict[Value, Lanes], state: _State, mask: Tensor | None) -> None:
+        state.depth = state.depth - (1 if mask is None else mask.astype(int64))
+        for value in pop.variables:
+            operands = [state.stacks[value], asarray(True) if mask is None else mask, state.depth]
+            env[value] = self._lanes(
+                value, apply_one(gather_p, *operands, **self._frame_axes(value))
+            )
+
+    def _frame_axes(self, value: Value) -> dict[str, object]:
+        rank, members = len(value.type.shape), len(self._members)
+        return {"axes": (None, *[rank] * members, *range(rank)), "rank": rank + members}
+
+    def _check_depth(self, push: Push, depth: Tensor) -> None:
+        frame = sum((v.type.size or 0) * v.type.dtype.itemsize for v in self._start.stacks)
+        rows = MAX_STACK_BYTES // max(1, frame) // (self._members[0] if self._members else 1)
+        error = RecursionError(
+            f"recursion in {push.callee.name} is over {MAX_DEPTH} calls deep, "
+            f"or has filled {MAX_STACK_BYTES >> 30} GiB of stacks"
+        )
+        raise_if(depth >= minimum(rows, MAX_DEPTH), error)
+
+
+def _masked(mask: Tensor | None, new: Lanes, old: Tensor) -> Tensor:
+    return new.tensor if mask is None else where(mask, align(*new), old)

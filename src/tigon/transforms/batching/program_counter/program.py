@@ -1,0 +1,154 @@
+"""A library as basic blocks. Its variables are IR values, which may be assigned many times."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from tigon.core.dtypes import int32
+from tigon.core.types import TensorType
+from tigon.graph.ir import Node, Value
+
+ADDRESS = TensorType(int32)
+
+
+class Storage(enum.Enum):
+    NONE = "none"
+    """Never read, or fixed before the machine starts."""
+    TEMPORARY = "temporary"
+    """Read only by the block that assigns it."""
+    REGISTER = "register"
+    """Outlives its block."""
+    STACK = "stack"
+    """Outlives a call that may assign it again, so each level of the recursion saves its own."""
+
+
+@dataclass(eq=False)
+class Move:
+    """Assigns all the targets at once."""
+
+    targets: Sequence[Value]
+    sources: Sequence[Value]
+
+
+@dataclass(eq=False)
+class Link:
+    """Assigns the address of the block to return to."""
+
+    target: Value
+    block: Block
+
+
+@dataclass(eq=False)
+class Push:
+    """Saves variables in the member's frame, then goes one frame deeper."""
+
+    callee: Routine
+    variables: Sequence[Value] = ()
+
+
+@dataclass(eq=False)
+class Pop:
+    """Goes back one frame, and reads variables from it. They stay saved there."""
+
+    variables: Sequence[Value] = ()
+
+
+Step: TypeAlias = Node | Move | Link | Push | Pop
+
+
+@dataclass(eq=False)
+class Jump:
+    target: Block
+
+
+@dataclass(eq=False)
+class Branch:
+    """Chooses a target as a `cond` node chooses a branch."""
+
+    index: Value
+    targets: Sequence[Block]
+
+
+@dataclass(eq=False)
+class Call:
+    callee: Routine
+    resume: Block
+
+
+class Return:
+    """Goes to the routine's link. From the main routine, it ends the member's run."""
+
+
+Exit: TypeAlias = Jump | Branch | Call | Return
+
+
+@dataclass(eq=False, repr=False)
+class Block:
+    routine: Routine
+    steps: list[Step] = field(default_factory=list)
+    exit: Exit = field(default_factory=Return)
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [step for step in self.steps if isinstance(step, Node)]
+
+    def successors(self) -> Sequence[Block]:
+        """The blocks of the same routine that may run next."""
+        if isinstance(self.exit, Branch):
+            return self.exit.targets
+        if isinstance(self.exit, Call):
+            return [self.exit.resume]
+        return [self.exit.target] if isinstance(self.exit, Jump) else []
+
+
+@dataclass(eq=False, repr=False)
+class Routine:
+    name: str
+    params: Sequence[Value]
+    results: Sequence[Value]
+    link: Value | None
+    entry: Block = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.entry = Block(self)
+
+
+@dataclass(eq=False, repr=False)
+class Program:
+    main: Routine
+    blocks: list[Block]
+    prologue: list[Node]
+    """Computes, once, the values that are fixed for the whole run. It makes the stacks too."""
+    fixed: dict[Value, bool]
+    """The parameters and the prologue's results, and whether each differs between members."""
+    alone: bool
+    """Whether it is for one run of the function, with no batch."""
+    storage: dict[Value, Storage] = field(default_factory=dict)
+    live_out: dict[Block, set[Value]] = field(default_factory=dict)
+    swept: int = 0
+    """How many of the first blocks are so cheap that they run together, wanted or not."""
+
+    def is_variable(self, value: Value) -> bool:
+        """A linear value is none: it is updated in place, and has one home for the whole run."""
+        return value not in self.fixed and not value.type.linear
+
+
+def reads(step: Step) -> Sequence[Value]:
+    if isinstance(step, Node):
+        return step.inputs
+    if isinstance(step, Move):
+        return step.sources
+    return step.variables if isinstance(step, Push) else ()
+
+
+def writes(step: Step) -> Sequence[Value]:
+    if isinstance(step, Node):
+        return step.outputs
+    if isinstance(step, Move):
+        return step.targets
+    if isinstance(step, Link):
+        return [step.target]
+    return step.variables if isinstance(step, Pop) else ()

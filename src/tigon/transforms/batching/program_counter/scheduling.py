@@ -1,0 +1,71 @@
+"""Puts the blocks in order of cost. The machine runs the first block at which any member waits.
+
+Members thus hurry through cheap blocks and gather at dear ones, whatever their depth.
+"""
+
+from __future__ import annotations
+
+from tigon.graph.ir import Node
+from tigon.ops.checks import check_p
+from tigon.ops.gathering import gather_p, scatter_p
+from tigon.transforms.batching.divergence import cost, elements
+from tigon.transforms.batching.program_counter.program import (
+    Block,
+    Call,
+    Move,
+    Pop,
+    Program,
+    reads,
+    writes,
+)
+from tigon.transforms.dependence import member
+
+_MAX_SWEPT_COST = 48
+
+
+def schedule(program: Program) -> Program:
+    """Order `blocks` and set `swept`, in place.
+
+    The cheapest blocks cost less to run for nobody than to choose among, so they run in one sweep.
+    Those that call come last in it, so that a member can return and call again in one step.
+    """
+    costs = {block: _cost(block) for block in program.blocks}
+    swept = [
+        block
+        for block in program.blocks
+        if not program.alone and costs[block] <= _MAX_SWEPT_COST and _needs_nobody(program, block)
+    ]
+    swept.sort(key=lambda block: isinstance(block.exit, Call))
+    others = sorted(
+        (block for block in program.blocks if block not in swept), key=costs.__getitem__
+    )
+    program.blocks, program.swept = swept + others, len(swept)
+    return program
+
+
+def _cost(block: Block) -> int:
+    moved = [value for step in block.steps if not isinstance(step, Node) for value in writes(step)]
+    return cost(block.nodes) + sum(elements(value.type) for value in moved)
+
+
+def _needs_nobody(program: Program, block: Block) -> bool:
+    """Whether it is safe with no member active: all that could go wrong is masked."""
+    differs = dict(program.fixed)
+    for step in block.steps:
+        flags = [differs.get(x, True) for x in reads(step)]
+        if isinstance(step, Node):
+            if step.functions or step.primitive.foreign or not _is_masked(step, flags):
+                return False
+            flags = list(member.outputs(step, flags))
+        elif not isinstance(step, Move):
+            flags = [isinstance(step, Pop)] * len(writes(step))
+        differs.update(zip(writes(step), flags, strict=True))
+    return True
+
+
+def _is_masked(node: Node, differs: list[bool]) -> bool:
+    if node.primitive is gather_p:
+        return any(differs[1:])
+    if node.primitive in (check_p, scatter_p):
+        return differs[0]
+    return not node.primitive.raises
