@@ -25,7 +25,7 @@ from tigon.graph import control
 from tigon.graph.builder import Builder
 from tigon.graph.ir import Function, Node, Value, const_p, reachable
 from tigon.graph.placeholders import makes_placeholder, placeholder
-from tigon.graph.stacks import freeze_p, new_stack_p
+from tigon.graph.stacks import new_stack_p
 from tigon.ops.checks import check_p
 from tigon.ops.custom import Rule, custom_p
 from tigon.ops.effects import effect_p
@@ -221,9 +221,8 @@ class _Body(Builder):
         return self.emit(const_p, (), {"value": array})[0]
 
     def _filler(self, type: TensorType) -> Value:
-        if type.size is None:
-            stack = self.emit(new_stack_p, (), {"sizes": type.shape[1:], "dtype": type.dtype})
-            return (stack if type.linear else self.emit(freeze_p, stack, {}))[0]
+        if type.linear:
+            return self.emit(new_stack_p, (), {"sizes": type.shape[1:], "dtype": type.dtype})[0]
         with handled_by(self):
             return self.value_of(placeholder(type))
 
@@ -291,7 +290,7 @@ class _Body(Builder):
                 raise _Unreachable from None  # The node stays, and raises the same.
             self.nodes.pop()
             return [self._constant(folded)]
-        is_stack = primitive is new_stack_p or any(value.type.size is None for value in inputs)
+        is_stack = primitive is new_stack_p or any(value.type.linear for value in inputs)
         if not is_stack and any(value.type.size is None for value in outputs):
             raise data_dependent(node, f"`{primitive}` gives {outputs[0].type}")
         return outputs

@@ -24,7 +24,7 @@ from tigon.graph.stacks import reserve_p
 from tigon.graph.verifier import verify
 from tigon.ops.checks import check_p
 from tigon.ops.gathering import OUT_OF_BOUNDS
-from tigon.transforms.batching.removal import remove_batches as flatten
+from tigon.transforms.batching.removal import flatten
 from tigon.transforms.replay import transforming
 from tigon.transforms.reverse import expand_gradients
 from tigon.transforms.simplify import simplify

@@ -181,7 +181,7 @@ LOWERINGS: dict[str, Callable[..., Traced]] = {
     **{name: getattr(jnp, name) for name in _AS_IN_NUMPY},
     **{name: functools.partial(_formula, name) for name in FORMULAS},
     **{name: functools.partial(_reduce, name) for name in ("sum", "prod", "max", "min", "any")},
-    **dict.fromkeys(("identity", "stop_gradient", "assigned", "loosen", "freeze"), _first),
+    **dict.fromkeys(("identity", "stop_gradient", "assigned", "loosen"), _first),
     "const": lambda *, value: value,
     "dim": lambda x, *, axis: np.array(x.shape[axis], np.int64),
     "convert": _convert,
