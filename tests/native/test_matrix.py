@@ -59,6 +59,14 @@ def test_run_time_shapes(formula):
         np.testing.assert_array_equal(staged(a, b), np.einsum(formula, a, b), strict=True)
 
 
+def test_run_time_depth_that_threads_share():
+    specs = [tg.TensorSpec([None, n], "float32") for n in (40, 35)]
+    staged = tg.function(contraction("km,kn->mn"), specs)
+    for depth in (0, 5, 300, 3001):
+        a, b = operands("km,kn->mn", {"m": 40, "k": depth, "n": 35}, "float32")
+        np.testing.assert_array_equal(staged(a, b), a.T @ b)
+
+
 @pytest.mark.parametrize("width", [16, 64])
 def test_tiles_of_other_hosts(width, monkeypatch):
     monkeypatch.setattr(jit, "vector_bytes", lambda: width)

@@ -95,6 +95,18 @@ def pieces(size: Size, piece: Size) -> Size:
     return total // piece if isinstance(piece, int) else piece.like(total) // piece
 
 
+def extent(size: Size, start: Size, piece: int) -> Size:
+    """How much of a piece lies within the size, if it starts at a multiple of its length."""
+    if isinstance(size, int) and (size <= piece or size % piece == 0):
+        return min(size, piece)
+    return smaller(size - start, piece)
+
+
+def presumed(size: Size) -> int:
+    """A size to plan for. One that is known only at run time is taken to be large."""
+    return size if isinstance(size, int) else 960
+
+
 def unravel(index: Size, dims: Sequence[Size]) -> list[Size]:
     """The coordinates of a row-major position, which is not negative."""
     coordinates: list[Size] = [0] * len(dims)

@@ -13,6 +13,7 @@ from tigon.backends.native import runtime
 from tigon.backends.native.access import load
 from tigon.backends.native.arrays import Array, Registers, from_parts, part_types, parts_of
 from tigon.backends.native.frame import Frame, Program
+from tigon.backends.native.fusion import fuse, fused_p, lower_group
 from tigon.backends.native.gang_loop import lower_gangs
 from tigon.backends.native.gangs import gangs_p
 from tigon.backends.native.host_calls import lower_host_call
@@ -27,14 +28,15 @@ def emit_body(
     frame: Frame, function: Function, args: Sequence[Array], owned: Sequence[bool]
 ) -> list[Array]:
     """Emit a function in line. It takes over the `owned` arguments, and gives owned results."""
+    nodes = fuse(function)
     env = dict(zip(function.params, args, strict=True))
     mine = {param for param, flag in zip(function.params, owned, strict=True) if flag}
-    last_use: dict[object, Node | None] = {v: node for node in function.nodes for v in node.inputs}
+    last_use: dict[object, Node | None] = {v: node for node in nodes for v in node.inputs}
     last_use.update(dict.fromkeys(function.results))
     for param in function.params:
         if param in mine and param not in last_use:
             frame.release(env[param])
-    for node in function.nodes:
+    for node in nodes:
         frame.location = node.location
         inputs = [env[value] for value in node.inputs]
         dying = {value: None for value in node.inputs if value in mine and last_use[value] is node}
@@ -45,7 +47,11 @@ def emit_body(
                 del dying[value]
             elif is_taken:
                 frame.retain(array)
-        env.update(zip(node.outputs, _emit_node(frame, node, inputs, taken), strict=True))
+        if node.primitive is fused_p:
+            outputs: Sequence[Array] = lower_group(frame, node, inputs, given)
+        else:
+            outputs = _emit_node(frame, node, inputs, taken)
+        env.update(zip(node.outputs, outputs, strict=True))
         mine.update(node.outputs)
         for value in [*dying, *[output for output in node.outputs if output not in last_use]]:
             frame.release(env[value])

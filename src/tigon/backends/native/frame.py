@@ -14,6 +14,7 @@ from tigon.backends.native.arrays import (
     Registers,
     Size,
     in_registers,
+    known_equal,
     product,
     times,
 )
@@ -66,7 +67,7 @@ class Frame:
 
     def same_size(self, a: Size, b: Size, message: str) -> Size:
         """Check that two sizes are equal, and give the one that is better known."""
-        if a is not b and not (isinstance(a, int) and isinstance(b, int) and a == b):
+        if not known_equal(a, b):
             self.raise_if(self.code.word(a).ne(b), ValueError(message), a, b)
         return b if isinstance(b, int) else a
 
@@ -86,9 +87,14 @@ class Frame:
             if isinstance(dim, Val):
                 self.raise_if(dim < 0, ValueError("negative dimensions are not allowed"))
                 estimate = estimate * (dim > 0).select(dim, 1).to(F64)
-        with self.code.when(estimate > _MAX_BYTES, rarely=True):
-            runtime.fail(self.context, Failure.OUT_OF_MEMORY)
-        return product(dims)
+        if (
+            isinstance(size := product(dims), Val)
+            or size * dtype.itemsize > _MAX_BYTES
+            or 0 in dims
+        ):
+            with self.code.when(estimate > _MAX_BYTES, rarely=True):
+                runtime.fail(self.context, Failure.OUT_OF_MEMORY)
+        return size
 
     def allocate(self, dims: Sequence[Size], dtype: DType) -> Memory:
         size = times(self.checked_size(dims, dtype), dtype.itemsize)
@@ -153,6 +159,28 @@ class Frame:
         zero = self.code.constant(0, runtime.INT)
         self.code.call("memset", WORD, target, zero, times(elements, dtype.itemsize))
         self.spend(elements)
+
+    def reuse(self, old: Memory, dims: Sequence[Size], dtype: DType) -> Memory:
+        """An array of the same number of bytes: the old one's memory if only we hold it, or new."""
+        code = self.code
+        data, block = code.slot(old.data), code.slot(old.block)
+
+        def keep() -> None:
+            store(old.block, 2, Block.REFERENCES)
+
+        def renew() -> None:
+            fresh = self.allocate(dims, dtype)
+            data.set(fresh.data)
+            block.set(fresh.block)
+
+        references = load(old.block, WORD, Block.REFERENCES, old.block.ne(0))
+        code.switch(references.ne(1), [keep, renew])
+        return Memory(tuple(dims), dtype, data.get(), block.get())
+
+    def fill(self, array: Memory, source: Val) -> None:
+        """Give an array the elements at an address, unless that is its own."""
+        with self.code.when(array.data.ne(source)):
+            self.copy(array.data, source, product(array.dims), array.dtype)
 
     def unshared(self, array: Memory) -> Memory:
         """Trade a reference for the only one, by copying if somebody else holds the block."""

@@ -17,6 +17,7 @@ from tigon.backends.native.llvm import WORD, Code, Type, Val
 
 CHUNK_CYCLES = 25_000
 """The least work that is worth handing to another thread."""
+_PARALLEL_CYCLES = 3 * CHUNK_CYCLES
 
 Body = Callable[..., None]
 
@@ -88,9 +89,12 @@ def share(frame: Frame, count: Size, cycles: Size, body: Body, *args: Any) -> No
     `cycles` is roughly what one index costs. The values among `args` are scalars.
     """
     each = pieces(CHUNK_CYCLES, at_least_one(cycles))
-    if is_number(count, 1) or (isinstance(count, int) and isinstance(each, int) and count <= each):
+    is_little = times(count, cycles) < _PARALLEL_CYCLES
+    if is_number(count, 1) or is_little is True:
         call(frame, _run_range, 0, count, cycles, body, args)
         return
+    if isinstance(is_little, Val):
+        each = is_little.select(frame.code.word(at_least_one(count)), each)
     pattern, values = _abstracted((count, each, cycles, args))
     record = frame.code.scratch(8 * len(values))
     for position, value in enumerate(values):

@@ -6,7 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from tigon.backends.native.arrays import Memory, Size, is_number, known_equal, offset_of, times
+from tigon.backends.native.arrays import (
+    Memory,
+    Size,
+    is_number,
+    known_equal,
+    offset_of,
+    strides_of,
+    times,
+)
 from tigon.backends.native.frame import Frame
 from tigon.backends.native.llvm import Code, DType, Val
 from tigon.backends.native.tiles import View
@@ -38,6 +46,10 @@ class Strided(NamedTuple):
 
 def strided(frame: Frame, view: View) -> Strided:
     return Strided(frame.address(view.array), view.array.dtype, view.strides).moved(view.offset)
+
+
+def dense(array: Memory) -> Strided:
+    return Strided(array.data, array.dtype, strides_of(array.dims))
 
 
 def coalesced(

@@ -21,6 +21,8 @@ from tigon.backends.native.arrays import (
     Registers,
     Size,
     in_registers,
+    is_number,
+    known_equal,
     plus,
     product,
     strides_of,
@@ -62,6 +64,8 @@ def broadcast_dims(frame: Frame, shapes: Sequence[Sequence[Size]]) -> list[Size]
         for dim in (shape[axis] for shape in shapes if len(shape) >= -axis):
             if isinstance(size, int) and size == 1:
                 size = dim
+            elif is_number(dim, 1) or known_equal(size, dim):
+                continue
             elif isinstance(size, Val) or isinstance(dim, Val):
                 a, b = frame.code.word(size), frame.code.word(dim)
                 error = ValueError("cannot broadcast dimensions of {} and {} to one size")

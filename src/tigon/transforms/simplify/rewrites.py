@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from tigon.core.dtypes import bool_
-from tigon.core.primitive import Primitive
+from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.graph.ir import Node, Value, const_p
 from tigon.ops import arithmetic, elementwise, shaping
 from tigon.ops.gathering import scatter_p
@@ -112,6 +112,23 @@ def divide_by_power_of_two(node: Node, make: Make) -> Value | None:
     if not 2.0**-100 < abs(number) < 2.0**100:
         return None
     return make(arithmetic.multiply, x, make(const_p, value=np.array(1 / number, x.type.dtype)))
+
+
+@rewrites(arithmetic.power_p)
+def small_power(node: Node, make: Make) -> Value | None:
+    """NumPy too takes a square root for a scalar 0.5. A few products stay within an ulp or two."""
+    x, exponent = node.inputs
+    if x.type.dtype.kind != "f" or exponent.type.size != 1:
+        return None
+    number = _uniform(exponent)
+    if number == 0.5:
+        return make(PRIMITIVES["sqrt"], x)
+    if number == -1:
+        return make(arithmetic.divide_p, make(const_p, value=np.ones((), x.type.dtype)), x)
+    if number not in (2, 3, 4):
+        return x if number == 1 else None
+    square = make(arithmetic.multiply, x, x)
+    return square if number == 2 else make(arithmetic.multiply, square, x if number == 3 else square)
 
 
 @rewrites(elementwise.where_p)

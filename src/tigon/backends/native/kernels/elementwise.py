@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
-from tigon.backends.native.arrays import Array, Registers, product
+from tigon.backends.native.arrays import Array, Registers
 from tigon.backends.native.frame import Frame
 from tigon.backends.native.host_calls import lower_host_call
 from tigon.backends.native.kernels.lanewise import ON_COMPLEX, OPERATIONS, convert
@@ -27,29 +26,34 @@ _MAX_EXPANSIONS = 12
 def _map(
     frame: Frame, type: TensorType, operation: Callable[..., Val], inputs: Sequence[Array]
 ) -> Array:
-    static = [x for x in inputs if all(isinstance(dim, int) for dim in x.dims)]
-    same = len(static) == len(inputs) and all(product(x.dims) in (1, type.size) for x in static)
-    if len(type.shape) > 1 and type.size and same:
-        # One long loop wastes fewer lanes than a nest of short ones.
-        flat: list[Any] = [x._replace(dims=(product(x.dims),)) for x in inputs]  # type: ignore[arg-type]
-        return frame.settle(_map(frame, type.with_shape([type.size]), operation, flat), type)
     dims = broadcast_dims(frame, [x.dims for x in inputs])
     views = [broadcast(x, len(dims)) for x in inputs]
 
     def element(tile: Tile) -> Val:
-        values = [tile.read(view) for view in views]
-        lanes = max(value.lanes for value in values)
-        return operation(*[value.splat(lanes) for value in values])
+        return operation([tile.read(view) for view in views])
 
     return pointwise(frame, type, dims, element, [x.dtype for x in inputs])
 
 
-def _elementwise(frame: Frame, node: Node, *inputs: Array) -> Array:
-    if inputs[-1].dtype.kind == "c" and node.primitive.name not in ON_COMPLEX:
-        return lower_host_call(frame, node, inputs)[0]
+def is_lanewise(node: Node) -> bool:
+    """Whether `operate` or `convert` computes the node."""
     name = node.primitive.name
+    if name not in OPERATIONS or node.primitive is not PRIMITIVES.get(name):
+        return node.primitive is convert_p
+    return node.inputs[-1].type.dtype.kind != "c" or name in ON_COMPLEX
+
+
+def _elementwise(frame: Frame, node: Node, *inputs: Array) -> Array:
+    if not is_lanewise(node):
+        return lower_host_call(frame, node, inputs)[0]
+    return _map(frame, node.outputs[0].type, partial(operate, frame, node.primitive.name), inputs)
+
+
+def operate(frame: Frame, name: str, operands: Sequence[Val]) -> Val:
+    """Apply an elementwise op to vectors of one length, and scalars."""
+    lanes = max(value.lanes for value in operands)
     operation = partial(_long_operation, frame, name) if name in FUNCTIONS else OPERATIONS[name]
-    return _map(frame, node.outputs[0].type, operation, inputs)
+    return operation(*[value.splat(lanes) for value in operands])
 
 
 def _long_operation(frame: Frame, name: str, *operands: Val) -> Val:
@@ -67,7 +71,7 @@ def _long_operation(frame: Frame, name: str, *operands: Val) -> Val:
 
 def _convert(frame: Frame, node: Node, x: Array) -> Array:
     type = node.outputs[0].type
-    return _map(frame, type, lambda value: convert(value, type.dtype), [x])
+    return _map(frame, type, lambda values: convert(values[0], type.dtype), [x])
 
 
 def _bitcast(frame: Frame, node: Node, x: Array) -> Array:

@@ -5,6 +5,6 @@ Its operands are any strided views of that space, so transposes, stacks of matri
 overlapping windows of a convolution need no copy.
 """
 
-from tigon.backends.native.matrix.blocks import Store, multiply, suits
+from tigon.backends.native.matrix.blocks import Finish, Store, multiply, suits
 
-__all__ = ["Store", "multiply", "suits"]
+__all__ = ["Finish", "Store", "multiply", "suits"]

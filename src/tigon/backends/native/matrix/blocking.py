@@ -7,12 +7,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tigon.backends.native.arrays import Size, is_number, pieces, product
+from tigon.backends.native.arrays import Size, is_number, pieces, presumed, product
 from tigon.backends.native.matrix.register_tiles import tile_shape, vector_lanes
 from tigon.backends.native.outlining import CHUNK_CYCLES
 from tigon.backends.native.strided import Strided
 
-_PRESUMED_SIZE = 960  # Of a dimension that is known only at run time.
 _FIRST_CACHE = 32 << 10
 _BLOCK_BYTES = 256 << 10  # Of the right operand: half of a small second-level cache.
 _DEPTH = 256
@@ -59,10 +58,6 @@ class Blocking(NamedTuple):
     def tasks(self, shape: Shape) -> list[Size]:
         groups = pieces(product(self.row_bands(shape)), self.bands)
         return [self.splits, *shape.stack, groups, pieces(shape.columns, self.columns)]
-
-
-def presumed(size: Size) -> int:
-    return size if isinstance(size, int) else _PRESUMED_SIZE
 
 
 def _even(size: Size, most: int, multiple: int = 1) -> int:

@@ -13,9 +13,11 @@ from tigon.backends.native import outlining
 from tigon.backends.native.arrays import (
     Size,
     at_least_one,
+    extent,
     is_number,
     pieces,
     plus,
+    presumed,
     product,
     smaller,
     strides_of,
@@ -24,7 +26,7 @@ from tigon.backends.native.arrays import (
 )
 from tigon.backends.native.frame import Frame
 from tigon.backends.native.llvm import F32, F64, Code, Val
-from tigon.backends.native.matrix.blocking import Blocking, Shape, choose_blocking, presumed
+from tigon.backends.native.matrix.blocking import Blocking, Shape, choose_blocking
 from tigon.backends.native.matrix.packing import pack
 from tigon.backends.native.matrix.register_tiles import multiply_tile, vector_lanes
 from tigon.backends.native.strided import Strided, coalesced, nest, steps
@@ -47,7 +49,8 @@ class Store(NamedTuple):
 
 class Finish(NamedTuple):
     """Each part of the product, while it is in the cache, goes to
-    `body(frame, (rows, columns), [part, *views], *args)`. The views are of the result's space."""
+    `body(frame, (rows, columns), granule, [part, *views], *args)`. The granule is a number that
+    divides the columns, and the views are of the result's space."""
 
     body: Callable[..., None]
     views: Sequence[Strided]
@@ -139,18 +142,11 @@ def _add_up(
             total = functools.reduce(operator.add, [tile.read(term.view()) for term in terms])
             tile.write((views[0] if isinstance(end, Store) else terms[0]).view(), total)
         if isinstance(end, Finish):
-            end.body(frame, (rows, columns), [terms[0], *views], *end.args)
+            end.body(frame, (rows, columns), 1, [terms[0], *views], *end.args)
 
 
 def _matrix(view: Strided) -> Strided:
     return view._replace(strides=view.strides[-2:])
-
-
-def _extent(size: Size, start: Size, piece: int) -> Size:
-    """How much of a piece that begins at `start` lies within the size."""
-    if isinstance(size, int) and (size <= piece or size % piece == 0):
-        return min(size, piece)
-    return smaller(size - start, piece)
 
 
 def _buffer(code: Code, like: Strided, dims: Sequence[int]) -> Strided:
@@ -187,20 +183,24 @@ def _task(
     code, (height, width), kept = frame.code, blocking.tile, len(shape.kept)
     split, *stack, group, column = unravel(index, blocking.tasks(shape))
     column = times(column, blocking.columns)
-    columns = _extent(shape.columns, column, blocking.columns)
+    columns = extent(shape.columns, column, blocking.columns)
     blocks, bands = blocking.depth_blocks(shape), blocking.row_bands(shape)
     total = at_least_one(product(blocks))  # No depth at all still has to give zeros.
     first_block = times(split, total) // blocking.splits
-    block_count = times(split + 1, total) // blocking.splits - first_block
+    share = times(split + 1, total) // blocking.splits - first_block
+    block_count = at_least_one(share)
     first_band = times(group, blocking.bands)
     depth_axes = range(kept, kept + len(blocks))
     if isinstance(end, Finish):
+        granule = math.gcd(shape.columns, blocking.columns) if isinstance(shape.columns, int) else 1
         held = 1 if is_number(total, 1) else blocking.bands
         parts = _buffer(code, a, [held, blocking.band, blocking.columns])
 
     with steps(code, block_count) as block:
         starts = list(map(times, unravel(plus(first_block, block), blocks), blocking.depth))
-        depth = list(map(_extent, shape.depth, starts, blocking.depth))
+        depth = list(map(extent, shape.depth, starts, blocking.depth))
+        if blocking.splits > 1 and isinstance(total, Val):  # There may be too few to go round.
+            depth[0] = code.word(share).eq(0).select(code.word(0), depth[0])
         corner = [*stack, *[0] * len(bands), column, *starts]
         right = b.at(corner).along([kept - 1, *depth_axes])
         if blocking.packs_right:
@@ -209,10 +209,10 @@ def _task(
             right = right._replace(strides=[width, *right.strides[1:]])
         adds = code.word(block) > (-1 if isinstance(end, Store) and end.adds else 0)
 
-        with steps(code, _extent(product(bands), first_band, blocking.bands)) as band:
+        with steps(code, extent(product(bands), first_band, blocking.bands)) as band:
             *outer, row = unravel(plus(first_band, band), bands)
             row = times(row, blocking.band)
-            rows, origin = _extent(shape.rows, row, blocking.band), [*stack, *outer, row, column]
+            rows, origin = extent(shape.rows, row, blocking.band), [*stack, *outer, row, column]
             left = a.at([*origin, *starts]).along([kept - 2, *depth_axes])
             if blocking.packs_left:
                 left = _panels(frame, rows, blocking.band, depth, blocking.depth, left, height)
@@ -227,7 +227,7 @@ def _task(
             if isinstance(end, Finish):
                 with code.when(code.word(block).eq(block_count - 1)):
                     views = [target, *[_matrix(view.at(origin)) for view in end.views]]
-                    outlining.call(frame, end.body, (rows, columns), views, *end.args)
+                    outlining.call(frame, end.body, (rows, columns), granule, views, *end.args)
         if not is_number(total, 1):
             frame.spend(blocking.columns * blocking.band * blocking.bands)
 

@@ -1,0 +1,237 @@
+"""The code for a group: its products, then one loop, which may run on each part of the last."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from tigon.backends.native import loops, matrix
+from tigon.backends.native.arrays import Array, Memory, Registers, Size, in_registers, known_equal
+from tigon.backends.native.frame import Frame
+from tigon.backends.native.fusion.groups import Group
+from tigon.backends.native.fusion.operands import Operands
+from tigon.backends.native.fusion.placing import PLACERS, copy
+from tigon.backends.native.fusion.shapes import real_axes, squeezed
+from tigon.backends.native.kernels.folds import product_space
+from tigon.backends.native.llvm import Val
+from tigon.backends.native.loops.formula import CONVERT, READ, SCALAR, Formula, Step
+from tigon.backends.native.strided import Strided, dense, strided
+from tigon.backends.native.tiles import broadcast_dims
+from tigon.graph.ir import Node, Value
+from tigon.ops.arithmetic import add
+from tigon.ops.conversion import convert_p
+from tigon.ops.products import dot_p
+from tigon.ops.reductions import Reduction
+
+
+def lower_group(
+    frame: Frame, node: Node, inputs: Sequence[Array], dying: Sequence[bool]
+) -> list[Array]:
+    """It borrows its inputs, but may write its results over those that are `dying`."""
+    group: Group = node.attrs["group"]
+    operands = Operands(frame, node, inputs, dying)
+    if not group.members:
+        results = [copy(frame, node.outputs[0], operands)]
+    elif (first := group.members[0]).primitive in PLACERS:
+        results = [PLACERS[first.primitive](frame, first, operands)]
+    else:
+        results = _Loop(frame, group, operands).run(node.outputs)
+    return [frame.settle(x, y.type) for x, y in zip(results, node.outputs, strict=True)]
+
+
+class _Product:
+    """A `dot`, over the real axes of its result and then its depth."""
+
+    def __init__(self, frame: Frame, node: Node, group: Group, operands: Operands) -> None:
+        self._frame, (self.result,) = frame, node.outputs
+        dims, views = product_space(frame, node, *map(operands.seen, node.inputs))
+        rank, real = len(self.result.type.shape), real_axes(group.shapes[self.result])
+        operands.declare(self.result, dims[:rank])
+        axes = [*real, *range(rank, len(dims))]
+        self.dims, self._kept = [dims[axis] for axis in axes], len(real)
+        left, right = (strided(frame, view).along(axes) for view in views)
+        self.views = left, right
+        self.sources = [operands.root(value) for value in node.inputs]
+        self.is_tiled = matrix.suits(self.dims, self._kept, *self.views)
+
+    def store(self, target: Strided) -> None:
+        if self.is_tiled:
+            matrix.multiply(self._frame, self.dims, *self.views, matrix.Store(target))
+            return
+        depth = range(self._kept, len(self.dims))
+        target = target.along([*range(self._kept), *[None] * len(depth)])
+        formula = Formula.chain(target.dtype, 2, "multiply", "sum")
+        loops.run(self._frame, self.dims, depth, [*self.views, target], formula)
+
+
+class _Loop:
+    def __init__(self, frame: Frame, group: Group, operands: Operands) -> None:
+        self._frame, self._group, self._operands = frame, group, operands
+        self._rank = max(len(group.axes[node.outputs[0]]) for node in group.members)
+        for node in group.members:
+            if isinstance(node.primitive, Reduction):
+                self._rank = len(squeezed(group.shapes[node.inputs[0]]))
+        self._space: list[Size] = [1] * self._rank
+        self._steps: list[Step] = []
+        self._numbers: dict[Hashable, int] = {}
+        self._reads: list[tuple[Value, Strided]] = []
+        self._scalars: list[Val] = []
+        self._stored: dict[Value, Memory] = {}
+
+    def run(self, results: Sequence[Value]) -> list[Memory]:
+        frame, members = self._frame, self._group.members
+        dots = [node for node in members if node.primitive is dot_p]
+        may_finish = len(members) > 1 and not any(
+            isinstance(node.primitive, Reduction) for node in members
+        )
+        products = []
+        for node in dots:
+            frame.location = node.location
+            products.append(_Product(frame, node, self._group, self._operands))
+            self._space = products[-1].dims[: self._rank]
+        last = products.pop() if products and may_finish and products[-1].is_tiled else None
+        if last is not None:  # The first view is to be each part of it.
+            self._numbers[last.result] = self._read(last.result, last.views[0])
+        for product in products:
+            self._store(product, results)
+        for node in members:
+            frame.location = node.location
+            if node.primitive is not dot_p:
+                self._numbers[node.outputs[0]] = self._member(node)
+        computed = [value for value in results if value not in self._stored]
+        arrays = dict(self._stored)
+        if computed:
+            arrays |= self._compute(computed, last)
+        for value, array in self._stored.items():
+            if value not in results:
+                frame.release(array)
+        return [arrays[value] for value in results]
+
+    def _store(self, product: _Product, results: Sequence[Value]) -> None:
+        value = product.result
+        array = self._stored[value] = self._frame.workspace(value.type, self._operands.dims(value))
+        target = self._in_space(value, array)
+        product.store(target)
+        self._operands.declare(value, array.dims, None if value in results else array)
+        self._numbers[value] = self._read(value, target)
+
+    def _compute(self, results: Sequence[Value], last: _Product | None) -> dict[Value, Memory]:
+        frame, formula = self._frame, Formula(self._steps, [self._numbers[x] for x in results])
+        arrays = {value: self._room(value, formula, last) for value in results}
+        reads = [view for _, view in self._reads]
+        writes = [self._in_space(value, array) for value, array in arrays.items()]
+        if last is None:
+            loops.run(
+                frame, self._space, self._group.folded, reads + writes, formula, self._scalars
+            )
+        elif self._adds_to_array(formula, writes[0]):
+            frame.fill(arrays[results[0]], reads[1].data)
+            matrix.multiply(frame, last.dims, *last.views, matrix.Store(writes[0], adds=True))
+        else:
+            finish = matrix.Finish(loops.sweep_matrix, reads[1:] + writes, (formula, self._scalars))
+            matrix.multiply(frame, last.dims, *last.views, finish)
+        return arrays
+
+    def _adds_to_array(self, formula: Formula, target: Strided) -> bool:
+        """Whether all it does is to add the product to a total, which it may well replace."""
+        is_sum = [step.op for step in formula.steps] == [READ, READ, add.name]
+        if not is_sum or list(formula.results) != [2]:
+            return False
+        total, view = self._reads[1]
+        return self._operands.is_spent(total) and _same_strides(view, target)
+
+    def _room(self, value: Value, formula: Formula, last: _Product | None) -> Memory:
+        """The memory of an input that is read once, just where this result is written; or new."""
+        dims, passes = self._operands.dims(value), formula.passes()
+        is_last = not formula.uses_totals() or passes[self._numbers[value]] == max(passes)
+        if is_last and len(self._group.axes[value]) == self._rank and not in_registers(value.type):
+            shape = squeezed(self._group.shapes[value])
+            target = self._in_space(
+                value, self._frame.borrowed(dims, value.type.dtype, self._frame.context)
+            )
+            for source, _ in self._reads:
+                old = self._operands.spare(source)
+                if (
+                    old is not None
+                    and (last is None or source not in last.sources)
+                    and old.dtype.itemsize == value.type.dtype.itemsize
+                    and (
+                        squeezed(self._group.shapes[source]) == shape
+                        or source.type.size == (value.type.size or -1)
+                    )
+                    and all(
+                        view.data.ref == old.data.ref and _same_strides(view, target)
+                        for other, view in self._reads
+                        if other is source
+                    )
+                ):
+                    self._operands.spend(source)
+                    return self._frame.reuse(old, dims, value.type.dtype)
+        return self._frame.workspace(value.type, dims)
+
+    def _in_space(self, value: Value, array: Memory) -> Strided:
+        """The array that holds a member's result."""
+        own = dict(zip(self._group.axes[value], real_axes(self._group.shapes[value]), strict=True))
+        return dense(array).along([own.get(axis) for axis in range(self._rank)])
+
+    def _member(self, node: Node) -> int:
+        (result,), shapes = node.outputs, [self._operands.dims(value) for value in node.inputs]
+        axes: Sequence[int]
+        if isinstance(node.primitive, Reduction):
+            whole, dims, axes = node.inputs[0], shapes[0], range(self._rank)
+            kept = [dim for axis, dim in enumerate(dims) if axis not in node.attrs["axes"]]
+            self._operands.declare(result, kept)
+        else:
+            whole, dims, axes = (
+                result,
+                broadcast_dims(self._frame, shapes),
+                self._group.axes[result],
+            )
+            self._operands.declare(result, dims)
+        places = dict(zip(axes, real_axes(self._group.shapes[whole]), strict=True))
+        for axis, place in places.items():
+            self._space[axis] = dims[place]
+        sources = [self._operand(value, whole, places) for value in node.inputs]
+        op = CONVERT if node.primitive is convert_p else node.primitive.name
+        return self._step(Step(op, tuple(sources), result.type.dtype))
+
+    def _operand(self, value: Value, whole: Value, places: dict[int, int]) -> int:
+        """The step for a value that broadcasts to `whole`, which has these axes of the space."""
+        frame, root = self._frame, self._operands.root(value)
+        if root in self._group.axes:
+            return self._numbers[root]
+        dims, view = self._operands.seen(value)
+        if isinstance(view.array, Registers) and view.array.value.lanes == 1:
+            if (key := str(view.array.value)) not in self._numbers:
+                self._scalars.append(view.array.value)
+                self._numbers[key] = self._step(
+                    Step(SCALAR, (len(self._scalars) - 1,), value.type.dtype)
+                )
+            return self._numbers[key]
+        own, shape = self._group.shapes[value], self._group.shapes[whole]
+        strides: list[Size] = [0] * self._rank
+        for axis, place in places.items():
+            index = place - len(shape) + len(own)
+            if index >= 0 and own[index] != 1:
+                dim, stride = dims[index], view.strides[index]
+                may_repeat = isinstance(dim, Val) and own[index] != shape[place]
+                strides[axis] = (
+                    frame.code.word(dim).eq(1).select(frame.code.word(0), stride)
+                    if may_repeat
+                    else stride
+                )
+        return self._read(root, strided(frame, view)._replace(strides=strides))
+
+    def _read(self, source: Value, view: Strided) -> int:
+        key = (source, view.data.ref, *map(str, view.strides))
+        if key not in self._numbers:
+            self._reads.append((source, view))
+            self._numbers[key] = self._step(Step(READ, (len(self._reads) - 1,), view.dtype))
+        return self._numbers[key]
+
+    def _step(self, step: Step) -> int:
+        self._steps.append(step)
+        return len(self._steps) - 1
+
+
+def _same_strides(a: Strided, b: Strided) -> bool:
+    return all(map(known_equal, a.strides, b.strides))
