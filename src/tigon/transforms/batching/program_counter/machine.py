@@ -15,7 +15,7 @@ from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node, Value
 from tigon.graph.stacks import new_stack, reserve_p
-from tigon.ops.arithmetic import maximum, minimum
+from tigon.ops.arithmetic import minimum
 from tigon.ops.checks import raise_if
 from tigon.ops.conversion import asarray
 from tigon.ops.creation import full, zeros
@@ -93,15 +93,20 @@ class _Machine:
     ) -> None:
         self._program, self._gang, self._limited = program, gang, limited
         self._members: tuple[Dim, ...] = () if gang is None else (gang.size,)
-        self._numbers = {block: number for number, block in enumerate(program.blocks)}
+        # The high bits of an address are the stage.
+        self._shift = (max(map(len, program.stages)) - 1).bit_length()
+        self._done = len(program.stages) << self._shift
+        self._numbers = {
+            block: (number << self._shift) + position
+            for number, stage in enumerate(program.stages)
+            for position, block in enumerate(stage)
+        }
         self._fixed = dict(zip(program.main.params, args, strict=True))
         self._run_nodes(program.prologue, self._fixed, None if gang is None else gang.mask)
         self._start = self._initial_state()
 
     def run(self) -> list[Lanes]:
-        program, start, done = self._program, self._start, len(self._numbers)
-        first_alone = max(1, program.swept)
-        stages = [program.blocks[:first_alone], *[[b] for b in program.blocks[first_alone:]]]
+        program, start, stages = self._program, self._start, self._program.stages
 
         def stage(blocks: Sequence[Block], *flat: Tensor) -> Sequence[Tensor]:
             state = start.holding(flat)
@@ -113,10 +118,10 @@ class _Machine:
             if len(stages) == 1:
                 after = stage(stages[0], *flat)
             else:
-                index = maximum(first - (first_alone - 1), 0)
-                after = control.cond(index, [partial(stage, blocks) for blocks in stages], flat)
+                branches = [partial(stage, blocks) for blocks in stages]
+                after = control.cond(first >> self._shift, branches, flat)
             first = after[0].min()
-            return [first < done, first, *after]
+            return [first < self._done, first, *after]
 
         entry = self._address(program.main.entry)
         end = start.holding(control.while_loop(asarray(True), trip, [entry, *start.flat()])[1:])
@@ -127,7 +132,7 @@ class _Machine:
         return self._fixed | {value: self._lanes(value, x) for value, x in state.homes.items()}
 
     def _address(self, block: Block | None) -> Tensor:
-        return asarray(len(self._numbers) if block is None else self._numbers[block], ADDRESS.dtype)
+        return asarray(self._done if block is None else self._numbers[block], ADDRESS.dtype)
 
     def _lanes(self, value: Value, tensor: Tensor) -> Lanes:
         return Lanes(tensor, self._gang is not None and not value.type.pooled)

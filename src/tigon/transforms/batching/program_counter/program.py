@@ -128,8 +128,8 @@ class Program:
     """Whether it is for one run of the function, with no batch."""
     storage: dict[Value, Storage] = field(default_factory=dict)
     live_out: dict[Block, set[Value]] = field(default_factory=dict)
-    swept: int = 0
-    """How many of the first blocks are so cheap that they run together, wanted or not."""
+    stages: list[list[Block]] = field(default_factory=list)
+    """The blocks by priority. Those of one stage run one after another, wanted or not."""
 
     def is_variable(self, value: Value) -> bool:
         """A linear value is none: it is updated in place, and has one home for the whole run."""

@@ -1,4 +1,4 @@
-"""Puts the blocks in order of cost. The machine runs the first block at which any member waits.
+"""Puts the blocks in order of cost. The machine runs the first stage at which any member waits.
 
 Members thus hurry through cheap blocks and gather at dear ones, whatever their depth.
 """
@@ -24,22 +24,19 @@ _MAX_SWEPT_COST = 48
 
 
 def schedule(program: Program) -> Program:
-    """Order `blocks` and set `swept`, in place.
+    """Fill in `stages`, and put `blocks` in their order, in place.
 
-    The cheapest blocks cost less to run for nobody than to choose among, so they run in one sweep.
-    Those that call come last in it, so that a member can return and call again in one step.
+    A routine's cheapest blocks cost less to run for nobody than to choose among, so they make one
+    stage. Those that call come last in it, so that a member can return and call again in one step.
     """
     costs = {block: _cost(block) for block in program.blocks}
-    swept = [
-        block
-        for block in program.blocks
-        if not program.alone and costs[block] <= _MAX_SWEPT_COST and _needs_nobody(program, block)
-    ]
-    swept.sort(key=lambda block: isinstance(block.exit, Call))
-    others = sorted(
-        (block for block in program.blocks if block not in swept), key=costs.__getitem__
-    )
-    program.blocks, program.swept = swept + others, len(swept)
+    stages: dict[object, list[Block]] = {}
+    for block in sorted(program.blocks, key=lambda block: isinstance(block.exit, Call)):
+        is_cheap = not program.alone and costs[block] <= _MAX_SWEPT_COST
+        owner = block.routine if is_cheap and _needs_nobody(program, block) else block
+        stages.setdefault(owner, []).append(block)
+    program.stages = sorted(stages.values(), key=lambda stage: max(map(costs.__getitem__, stage)))
+    program.blocks = [block for stage in program.stages for block in stage]
     return program
 
 
