@@ -19,7 +19,7 @@ inputs = ode.inputs
 
 
 def reference(mu):
-    return np.array([solve(complex(m, 1e-30), abs).imag / 1e-30 for m in mu[:128]])
+    return np.array([solve(complex(m, 1e-30), np.real).imag / 1e-30 for m in mu[:128]])
 
 
 def solve(mu, constant):

@@ -144,7 +144,7 @@ def numpy_levels(d):
 
     def call():
         h[: ends[0]], tape, dW, db = d.emb[tokens], [], 0, 0
-        for kids, lo, hi in zip(levels, ends, ends[1:]):
+        for kids, lo, hi in zip(levels, ends, ends[1:], strict=False):
             x = h[kids].reshape(-1, 2 * H)
             h[lo:hi] = np.tanh(x @ W + b)
             tape.append((kids, lo, hi, x))

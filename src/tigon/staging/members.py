@@ -25,6 +25,7 @@ from tigon.staging.callee import apply_control
 from tigon.staging.patterns import Conflict, Partial, describe, join
 from tigon.staging.regions import Region, current_region
 from tigon.transforms.batching.depth import limit_depth
+from tigon.transforms.batching.shared import hoist_shared
 
 
 def _member_seeds(key: Tensor, size: Dim) -> Tensor:
@@ -87,6 +88,7 @@ def stage_batch(
         results = [region.value_of(tensor) for tensor in pattern.tensors(result)]
     shared = region.captured
     body = region.finish(Function("member", (), ()), results, shared)
+    body, shared = hoist_shared(body, shared)
     if "max_stack_depth" in options:
         body = limit_depth(body, options["max_stack_depth"])
     attrs = {

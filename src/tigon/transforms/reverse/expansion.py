@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from tigon.core.tensor import Tensor
 from tigon.graph import control
-from tigon.graph.builder import build
+from tigon.graph.builder import build, fill
 from tigon.graph.ir import Function, Node
 from tigon.graph.stacks import Stack
 from tigon.ops.custom import custom_p
 from tigon.transforms.effects import without_effects
-from tigon.transforms.replay import Rewriter
+from tigon.transforms.replay import Rewriter, replay
+from tigon.transforms.reverse.sharing import share_forward_passes
 from tigon.transforms.reverse.sweep import Sweep
 
 
@@ -20,6 +21,13 @@ def expand_gradients(function: Function) -> Function:
 
 
 class _Expander(Rewriter):
+    def function(self, function: Function) -> Function:
+        if function not in self._copies:
+            copy = Function(function.name, function.param_types, function.result_types)
+            self._copies[function] = copy
+            fill(copy, lambda *args: replay(share_forward_passes(function), args, self.node))
+        return self._copies[function]
+
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         if node.primitive is custom_p:
             # Every gradient that needs its rule expands the original, not this copy.

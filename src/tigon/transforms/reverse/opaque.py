@@ -19,11 +19,24 @@ def batch_vjp(
     node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
 ) -> Derivatives:
     """The gradient of a batch is a batch of gradients. Those of shared inputs are summed."""
+    return batch_value_and_vjp(node, inputs, cotangents, wanted, with_value=False)[1]
+
+
+def batch_value_and_vjp(
+    node: Node,
+    inputs: Sequence[Tensor],
+    cotangents: Derivatives,
+    wanted: Flags,
+    with_value: bool = True,
+) -> tuple[Sequence[Tensor], Derivatives]:
+    """The outputs of the batch and its gradient, from one batch."""
     (function,), weighted = node.functions, present(cotangents)
+    count = len(node.outputs) * with_value
 
     def member(*args: Tensor) -> Sequence[Tensor]:
-        own = scattered(args[len(inputs) :], weighted)
-        return compact(control.gradient(function, args[: len(inputs)], own, wanted))
+        primals, own = args[: len(inputs)], scattered(args[len(inputs) :], weighted)
+        results = control.call(function, primals) if with_value else ()
+        return [*results, *compact(control.gradient(function, primals, own, wanted))]
 
     types = [*function.param_types, *chosen(function.result_types, weighted)]
     mapped, summed = node.attrs["mapped"], node.attrs["summed"]
@@ -31,10 +44,11 @@ def batch_vjp(
         build(f"{function.name}.vjp", types, member),
         [*inputs, *compact(cotangents)],
         mapped=[*mapped, *[not flag for flag in chosen(summed, weighted)]],
-        summed=[not flag for flag in chosen(mapped, wanted)],
+        summed=[*summed[:count], *[not flag for flag in chosen(mapped, wanted)]],
         options=node.attrs,
     )
-    return scattered(map(_shaped_like, outputs, chosen(inputs, wanted)), wanted)
+    gradients = map(_shaped_like, outputs[count:], chosen(inputs, wanted))
+    return outputs[:count], scattered(gradients, wanted)
 
 
 def _shaped_like(cotangent: Tensor, x: Tensor) -> Tensor:

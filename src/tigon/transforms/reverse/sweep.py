@@ -112,7 +112,7 @@ class _Plan(NamedTuple):
 
 class Sweep:
     def __init__(self, function: Function, active: Flags, weighted: Flags, totalled: Flags) -> None:
-        self._function, self._sources = function, chosen(function.params, active)
+        self.function, self._sources = function, chosen(function.params, active)
         self._targets = chosen(function.results, weighted) + chosen(function.params, totalled)
         self._found: dict[Value, Tensor] = {}
         self._plans: dict[Node, _Plan] = {}
@@ -124,7 +124,7 @@ class Sweep:
 
     def forward(self, args: Sequence[Tensor], stack: Stack) -> tuple[dict[Value, Tensor], Stack]:
         """Every value of the function, and the stack after its control nodes have pushed."""
-        env = dict(zip(self._function.params, args, strict=True))
+        env = dict(zip(self.function.params, args, strict=True))
 
         def step(node: Node, inputs: list[Tensor]) -> Sequence[Tensor]:
             nonlocal stack
@@ -140,7 +140,7 @@ class Sweep:
             stack = Stack(*outputs[-2:])
             return outputs[:-2]
 
-        replay_nodes(self._function.nodes, env, step)
+        replay_nodes(self.function.nodes, env, step)
         return env, stack
 
     def backward(
@@ -155,7 +155,7 @@ class Sweep:
     def _trace_backward(self, words: Tensor, top: Tensor, *seeds: Tensor) -> Sequence[Tensor]:
         self._stack = Stack(words, top)
         active = set(self._sources)
-        for node in self._function.nodes:
+        for node in self.function.nodes:
             varying = derivative.outputs(node, [value in active for value in node.inputs])
             active.update(chosen(node.outputs, varying))
         found = self._found
@@ -166,7 +166,7 @@ class Sweep:
                     found[value] = add_to_total(found.get(value), term, value.type)
 
         accumulate(self._targets, seeds)
-        for node in reversed(self._function.nodes):
+        for node in reversed(self.function.nodes):
             cotangents = [found.pop(output, None) for output in node.outputs]
             if any(present(cotangents)):
                 with derived_from(node):

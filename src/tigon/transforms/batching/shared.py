@@ -1,0 +1,52 @@
+"""Takes out of a batch's body the work that is the same for all its members.
+
+It is then done once. And a gradient sums over the members first, where it is one matrix product,
+and only then passes back through `W.T` or `exp(log_W)`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tigon.core.tensor import Tensor
+from tigon.graph.builder import build
+from tigon.graph.ir import Function, Node, Value, const_p
+from tigon.ops.shaping import broadcast_p
+from tigon.transforms.replay import reapply, replay_nodes
+
+
+def hoist_shared(body: Function, shared: Sequence[Tensor]) -> tuple[Function, list[Tensor]]:
+    """Apply those ops to `shared`, the body's last arguments, and give the rest and its own."""
+    own = body.params[: len(body.params) - len(shared)]
+    known = set(body.params[len(own) :])
+    outside: list[Node] = []
+    inside: list[Node] = []
+    free: set[Value] = set()  # Constants cost nothing to make on both sides.
+    for node in body.nodes:
+        if any(x not in known and x not in free for x in node.inputs) or not _can_run_early(node):
+            inside.append(node)
+            continue
+        outside.append(node)
+        if node.primitive in (const_p, broadcast_p) or free.issuperset(node.inputs):
+            inside.append(node)
+        (free if free.issuperset(node.inputs) else known).update(node.outputs)
+    if len(inside) == len(body.nodes):
+        return body, list(shared)
+    made_inside = {y for node in inside for y in node.outputs}
+    used = [*[x for node in inside for x in node.inputs], *body.results]
+    passed = [x for x in dict.fromkeys(used) if x in known and x not in made_inside]
+    env = dict(zip(body.params[len(own) :], shared, strict=True))
+    replay_nodes(outside, env, reapply)
+
+    def rest(*args: Tensor) -> Sequence[Tensor]:
+        values = dict(zip([*own, *passed], args, strict=True))
+        replay_nodes(inside, values, reapply)
+        return [values[result] for result in body.results]
+
+    return build(body.name, [x.type for x in (*own, *passed)], rest), [env[x] for x in passed]
+
+
+def _can_run_early(node: Node) -> bool:
+    """Whether it cannot fail, since the batch may be empty, or raise something else first."""
+    is_static = all(value.type.size is not None for value in (*node.inputs, *node.outputs))
+    return is_static and not (node.functions or node.may_raise)
