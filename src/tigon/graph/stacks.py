@@ -1,8 +1,8 @@
-"""Stacks, on which reverse mode saves values for the way back.
+"""Stacks, on which reverse mode and the program-counter machine save values.
 
-A stack is a linear tensor of 64-bit words and the number of words in use. Pushing is a scatter and
-popping a gather, so batching gives each member its own stack pointer with no rules of its own, and
-a back end needs only the three small primitives here.
+A stack is a linear tensor, of rows or of 64-bit words, and the number of them in use. Pushing is a
+scatter and popping a gather, so batching gives each member its own stack pointer with no rules of
+its own, and a back end needs only the three small primitives here.
 """
 
 from __future__ import annotations
@@ -64,6 +64,29 @@ bitcast_p: Primitive = Primitive(
     numpy=lambda x, *, dtype: x.view(dtype),
     batch=lambda members, batched, x, *, dtype: apply_one(bitcast_p, x, dtype=dtype),
 )
+
+
+def row_shape(type: TensorType) -> tuple[int, ...]:
+    """How a value of this static type lies on a stack of rows."""
+    return (type.size or 0,) if type.shape else ()
+
+
+def write_row(
+    stack: Tensor, position: Tensor, x: Tensor, type: TensorType, mask: Tensor | None = None
+) -> Tensor:
+    """Store a value of this type. With a mask, all have one more axis, for the members."""
+    row = reshape(x, (*row_shape(type), *x.shape[len(type.shape) :]))
+    operands = [row, asarray(True) if mask is None else mask, position]
+    stack, rank = apply_one(reserve_p, stack, position + 1), row.ndim
+    return apply_one(scatter_p, stack, *operands, axes=(None, *range(rank)), rank=rank, add=False)
+
+
+def read_row(
+    stack: Tensor, position: Tensor, type: TensorType, mask: Tensor | None = None
+) -> Tensor:
+    operands, rank = [stack, asarray(True) if mask is None else mask, position], stack.ndim - 1
+    row = apply_one(gather_p, *operands, axes=(None, *range(rank)), rank=rank)
+    return reshape(row, (*type.shape, *position.shape))
 
 
 def _positions(start: Tensor, shape: Sequence[Dim]) -> list[Tensor]:

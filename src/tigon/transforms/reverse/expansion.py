@@ -8,12 +8,11 @@ from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import build, fill
 from tigon.graph.ir import Function, Node
-from tigon.graph.stacks import Stack
 from tigon.ops.custom import custom_p
 from tigon.transforms.effects import without_effects
 from tigon.transforms.replay import Rewriter, replay
 from tigon.transforms.reverse.sharing import share_forward_passes
-from tigon.transforms.reverse.sweep import Sweep
+from tigon.transforms.reverse.sweep import start_gradient
 
 
 def expand_gradients(function: Function) -> Function:
@@ -41,13 +40,8 @@ class _Expander(Rewriter):
 def _expand(node: Node) -> Function:
     function = without_effects(node.functions[0])
     count = len(function.params)
-    active = [i in node.attrs["wrt"] for i in range(count)]
-    weighted = [i in node.attrs["of"] for i in range(len(function.results))]
 
     def both_passes(*inputs: Tensor) -> Sequence[Tensor]:
-        # Both passes are in one function, so at this level nothing has to be pushed.
-        sweep = Sweep(function, active, weighted, [False] * count)
-        env, stack = sweep.forward(inputs[:count], Stack.empty())
-        return sweep.backward(env, stack, inputs[count:])[1:]
+        return start_gradient(node, function, inputs[:count])[1](inputs[count:])
 
     return build(f"{function.name}.gradient", [value.type for value in node.inputs], both_passes)

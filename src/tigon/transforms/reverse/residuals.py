@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tigon.graph.ir import Function, Node, Value
+from tigon.graph.ir import Function, Node, Value, all_nodes
 from tigon.ops.custom import custom_p
 from tigon.ops.gathering import gather_p
 from tigon.ops.products import dot_p
 from tigon.ops.reductions import Reduction
 from tigon.ops.shaping import slice_p
+from tigon.transforms.replay import compact
+from tigon.transforms.reverse.tape import Rows, row_kind
 
 
 class Residuals(NamedTuple):
@@ -25,6 +27,15 @@ def _worth_pushing(node: Node) -> bool:
     if node.primitive.foreign or node.primitive is custom_p:
         return True
     return node.primitive in (dot_p, gather_p, slice_p) or isinstance(node.primitive, Reduction)
+
+
+def row_kinds(function: Function) -> Rows:
+    """The kinds of large value that the branches, loops and calls inside it may push."""
+    candidates: list[Value] = []
+    for node in all_nodes(function):
+        candidates += node.outputs if node.functions or _worth_pushing(node) else ()
+    kinds = [row_kind(value.type) for value in candidates] if function.callees() else []
+    return tuple(dict.fromkeys(compact(kinds)))
 
 
 def plan_residuals(function: Function, needed: Iterable[Value], carried: int) -> Residuals:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from tigon.core.primitive import Derivatives
 from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node, Value, reachable
-from tigon.graph.stacks import Stack
 from tigon.transforms.replay import compact, reapply, replay_nodes, scattered
 from tigon.transforms.reverse.opaque import batch_value_and_vjp
-from tigon.transforms.reverse.sweep import Sweep
+from tigon.transforms.reverse.sweep import start_gradient
 
 
 def share_forward_passes(function: Function) -> Function:
@@ -89,30 +87,23 @@ def _bring_together(nodes: list[Node], call: Node, gradient: Node) -> bool:
 class _Sharer:
     def __init__(self, pairs: dict[Node, Node], env: dict[Value, Tensor]) -> None:
         self._pairs, self._env = pairs, env
-        self._pending: dict[Node, tuple[Sweep, dict[Value, Tensor], Stack]] = {}
-        self._done: dict[Node, Derivatives] = {}
+        self._pending: dict[Node, Callable[[Sequence[Tensor]], Sequence[Tensor]]] = {}
 
     def step(self, node: Node, inputs: list[Tensor]) -> Sequence[Tensor]:
-        if node in self._pairs:
-            return self._forward(node, inputs)
-        if node in self._done:
-            return compact(self._done.pop(node))
-        if node not in self._pending:
+        if node in self._pending:
+            return self._pending.pop(node)(inputs)
+        if node not in self._pairs:
             return reapply(node, inputs)
-        sweep, values, stack = self._pending.pop(node)
-        return sweep.backward(values, stack, inputs[len(sweep.function.params) :])[1:]
-
-    def _forward(self, call: Node, args: Sequence[Tensor]) -> Sequence[Tensor]:
-        (function,), partner = call.functions, self._pairs[call]
+        partner, count = self._pairs[node], len(inputs)
         gradient = _gradient_in(partner)
         assert gradient is not None
-        active = [n in gradient.attrs["wrt"] for n in range(len(args))]
-        weighted = [n in gradient.attrs["of"] for n in range(len(function.results))]
-        if (batch := _batch_in(call)) is not None:
-            cotangents = scattered([self._env[x] for x in partner.inputs[len(args) :]], weighted)
-            results, self._done[partner] = batch_value_and_vjp(batch, args, cotangents, active)
+        if (batch := _batch_in(node)) is None:
+            results, finish = start_gradient(gradient, node.functions[0], inputs)
+            self._pending[partner] = lambda args: finish(args[count:])
             return results
-        sweep = Sweep(function, active, weighted, [False] * len(args))
-        values, stack = sweep.forward(args, Stack.empty())
-        self._pending[partner] = sweep, values, stack
-        return [values[result] for result in function.results]
+        active = [n in gradient.attrs["wrt"] for n in range(count)]
+        weighted = [n in gradient.attrs["of"] for n in range(len(node.outputs))]
+        cotangents = scattered([self._env[x] for x in partner.inputs[count:]], weighted)
+        outputs, gradients = batch_value_and_vjp(batch, inputs, cotangents, active)
+        self._pending[partner] = lambda args: compact(gradients)
+        return outputs

@@ -16,7 +16,7 @@ from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import Body, Builder, Symbol, build_together, derived_from, fill
 from tigon.graph.ir import Function, Node, Value
-from tigon.graph.stacks import TOP, WORDS, Stack
+from tigon.graph.stacks import TOP
 from tigon.ops.conversion import asarray
 from tigon.ops.shaping import zeros_like
 from tigon.transforms.dependence import derivative
@@ -31,74 +31,96 @@ from tigon.transforms.replay import (
     scattered,
 )
 from tigon.transforms.reverse.opaque import batch_vjp, gradient_vjp
-from tigon.transforms.reverse.residuals import plan_residuals
+from tigon.transforms.reverse.residuals import plan_residuals, row_kinds
+from tigon.transforms.reverse.tape import Rows, Tape, store_types, top_types
 from tigon.transforms.reverse.totals import add_to_total, has_total
 
 
 class Split(NamedTuple):
     forward: Function
-    """`(*args, words, top) -> (*results, words, top)`"""
+    """`(*args, *tape) -> (*results, *tape)`"""
     backward: Function
-    """`(words, top, *result cotangents, *totals, *passed args) -> (top, *argument cotangents)`"""
+    """`(*result cotangents, *totals, *passed args, *tape) -> (*tops, *argument cotangents)`"""
     passed: Flags
 
     def pull(
-        self, stack: Stack, cotangents: Sequence[Tensor], args: Sequence[Tensor]
+        self, tape: Tape, cotangents: Sequence[Tensor], args: Sequence[Tensor]
     ) -> Sequence[Tensor]:
-        return control.call(self.backward, [*stack, *cotangents, *chosen(args, self.passed)])
+        return control.call(self.backward, [*cotangents, *chosen(args, self.passed), *tape.flat])
 
 
-def split(
-    function: Function, active: Flags, weighted: Flags, carried: int = 0, recursive: bool = False
-) -> Split:
-    """Both passes as functions, for the `active` parameters and the `weighted` results."""
-    key = ("reverse", tuple(active), tuple(weighted), carried, recursive)
+class _Request(NamedTuple):
+    """Both passes are wanted as functions, for `active` parameters and `weighted` results."""
+
+    active: tuple[bool, ...]
+    weighted: tuple[bool, ...]
+    rows: Rows
+    carried: int = 0
+    is_recursive: bool = False
+
+
+def _split(function: Function, request: _Request) -> Split:
     known: dict[Hashable, Split] = function.derived
-    if key not in known:
-        with provisionally(function, key):
-            known[key] = _split(function, active, weighted, carried, key if recursive else None)
-    return known[key]
+    if request not in known:
+        with provisionally(function, request):
+            known[request] = _both_passes(function, request)
+    return known[request]
 
 
-def _split(
-    function: Function, active: Flags, weighted: Flags, carried: int, recursive: Hashable | None
-) -> Split:
-    """`recursive` is the key under which the function's calls to itself look for the result."""
+def _both_passes(function: Function, request: _Request) -> Split:
     known: dict[Hashable, Split] = function.derived
+    active, weighted, rows, carried, is_recursive = request
     params, results = function.param_types, function.result_types
-
     totalled = has_total(params, active, carried)
     seeds = [*chosen(results, weighted), *chosen(params, totalled)]
+    tape_types = store_types(rows) + top_types(rows)
 
     def declare(passed: Flags) -> Split:
-        backward = [WORDS, TOP, *seeds, *chosen(params, passed)]
+        takes = [*seeds, *chosen(params, passed), *tape_types]
         return Split(
-            Function(f"{function.name}.push", [*params, WORDS, TOP], [*results, WORDS, TOP]),
-            Function(f"{function.name}.pop", backward, [TOP, *chosen(params, active)]),
+            Function(f"{function.name}.push", [*params, *tape_types], [*results, *tape_types]),
+            Function(f"{function.name}.pop", takes, top_types(rows) + chosen(params, active)),
             passed,
         )
 
-    if recursive:  # It is called before anyone knows which arguments it needs.
-        known[recursive] = declare([True] * len(params))
-    sweep = Sweep(function, active, weighted, totalled)
+    if is_recursive:  # It is called before anyone knows which arguments it needs.
+        known[request] = declare([True] * len(params))
+    sweep = Sweep(function, active, weighted, totalled, rows)
     residuals = plan_residuals(function, sweep.needed, carried)
-    pair = known[recursive] if recursive else declare(residuals.passed)
+    pair = known[request] if is_recursive else declare(residuals.passed)
 
     def forward(*args: Tensor) -> Sequence[Tensor]:
-        env, stack = sweep.forward(args[:-2], Stack(*args[-2:]))
-        stack = stack.push([env[value] for value in residuals.pushed])
-        return [*[env[result] for result in function.results], *stack]
+        env, tape = sweep.forward(*Tape.taken_from(rows, args))
+        tape = tape.push([env[value] for value in residuals.pushed])
+        return [*[env[result] for result in function.results], *tape.flat]
 
-    def backward(words: Tensor, top: Tensor, *rest: Tensor) -> Sequence[Tensor]:
-        stack, popped = Stack(words, top).pop([value.type for value in residuals.pushed])
+    def backward(*args: Tensor) -> Sequence[Tensor]:
+        args_before_tape, tape = Tape.taken_from(rows, args)
+        tape, popped = tape.pop([value.type for value in residuals.pushed])
         values = [*chosen(function.params, pair.passed), *residuals.pushed]
-        env = dict(zip(values, [*rest[len(seeds) :], *popped], strict=True))
+        env = dict(zip(values, [*args_before_tape[len(seeds) :], *popped], strict=True))
         replay_nodes(residuals.recomputed, env, reapply)
-        return sweep.backward(env, stack, rest[: len(seeds)])
+        return sweep.backward(env, tape, args[: len(seeds)])
 
     fill(pair.forward, forward)
     fill(pair.backward, backward)
     return pair
+
+
+def start_gradient(
+    gradient: Node, function: Function, args: Sequence[Tensor]
+) -> tuple[list[Tensor], Callable[[Sequence[Tensor]], Sequence[Tensor]]]:
+    """Emit the forward pass of a `gradient` node. Gives its results, and what emits the rest.
+
+    Both passes land in one function, so at this level nothing has to be pushed.
+    """
+    active = [n in gradient.attrs["wrt"] for n in range(len(args))]
+    weighted = [n in gradient.attrs["of"] for n in range(len(function.results))]
+    rows = row_kinds(function)
+    sweep = Sweep(function, active, weighted, [False] * len(args), rows)
+    env, tape = sweep.forward(args, Tape.empty(rows))
+    results = [env[result] for result in function.results]
+    return results, lambda cotangents: sweep.backward(env, tape, cotangents)[len(tape.tops) :]
 
 
 class _Plan(NamedTuple):
@@ -111,51 +133,58 @@ class _Plan(NamedTuple):
 
 
 class Sweep:
-    def __init__(self, function: Function, active: Flags, weighted: Flags, totalled: Flags) -> None:
-        self.function, self._sources = function, chosen(function.params, active)
+    def __init__(
+        self, function: Function, active: Flags, weighted: Flags, totalled: Flags, rows: Rows
+    ) -> None:
+        self._rows = rows
+        self._function, self._sources = function, chosen(function.params, active)
         self._targets = chosen(function.results, weighted) + chosen(function.params, totalled)
         self._found: dict[Value, Tensor] = {}
         self._plans: dict[Node, _Plan] = {}
         self._outside = Builder()
         self._symbols: dict[Value, Symbol] = {}
-        types = [WORDS, TOP, *[target.type for target in self._targets]]
+        types = [target.type for target in self._targets] + store_types(rows) + top_types(rows)
         (self._backward,), captured = build_together("backward", types, [self._trace_backward])
         self.needed = [self._outside.value_of(symbol) for symbol in captured]
 
-    def forward(self, args: Sequence[Tensor], stack: Stack) -> tuple[dict[Value, Tensor], Stack]:
-        """Every value of the function, and the stack after its control nodes have pushed."""
-        env = dict(zip(self.function.params, args, strict=True))
+    def forward(self, args: Sequence[Tensor], tape: Tape) -> tuple[dict[Value, Tensor], Tape]:
+        """Every value of the function, and the tape after its control nodes have pushed."""
+        env = dict(zip(self._function.params, args, strict=True))
 
         def step(node: Node, inputs: list[Tensor]) -> Sequence[Tensor]:
-            nonlocal stack
+            nonlocal tape
             if (plan := self._plans.get(node)) is None:
                 return reapply(node, inputs)
             if node.primitive is control.while_p:
-                choice, *outputs = _counted_loop(plan.functions[0], inputs, stack)
+                choice, *outputs = _counted_loop(plan.functions[0], inputs, tape)
             else:
                 choice = inputs[0]
-                outputs = [*apply(node.primitive, [*inputs, *stack], {"functions": plan.functions})]
+                outputs = [
+                    *apply(node.primitive, [*inputs, *tape.flat], {"functions": plan.functions})
+                ]
             if plan.choice is not None:
                 env[plan.choice] = choice
-            stack = Stack(*outputs[-2:])
-            return outputs[:-2]
+            results, tape = Tape.taken_from(self._rows, outputs)
+            return results
 
-        replay_nodes(self.function.nodes, env, step)
-        return env, stack
+        replay_nodes(self._function.nodes, env, step)
+        return env, tape
 
     def backward(
-        self, env: dict[Value, Tensor], stack: Stack, cotangents: Sequence[Tensor]
+        self, env: dict[Value, Tensor], tape: Tape, cotangents: Sequence[Tensor]
     ) -> Sequence[Tensor]:
-        """The new top of the stack, then a cotangent for each active parameter."""
-        return control.call(self._backward, [*stack, *cotangents, *[env[v] for v in self.needed]])
+        """The new tops of the tape, then a cotangent for each active parameter."""
+        return control.call(
+            self._backward, [*cotangents, *tape.flat, *[env[v] for v in self.needed]]
+        )
 
     def _symbol(self, value: Value) -> Tensor:
         return self._symbols.setdefault(value, Symbol(value, self._outside))
 
-    def _trace_backward(self, words: Tensor, top: Tensor, *seeds: Tensor) -> Sequence[Tensor]:
-        self._stack = Stack(words, top)
+    def _trace_backward(self, *args: Tensor) -> Sequence[Tensor]:
+        seeds, self._tape = Tape.taken_from(self._rows, args)
         active = set(self._sources)
-        for node in self.function.nodes:
+        for node in self._function.nodes:
             varying = derivative.outputs(node, [value in active for value in node.inputs])
             active.update(chosen(node.outputs, varying))
         found = self._found
@@ -166,7 +195,7 @@ class Sweep:
                     found[value] = add_to_total(found.get(value), term, value.type)
 
         accumulate(self._targets, seeds)
-        for node in reversed(self.function.nodes):
+        for node in reversed(self._function.nodes):
             cotangents = [found.pop(output, None) for output in node.outputs]
             if any(present(cotangents)):
                 with derived_from(node):
@@ -176,7 +205,7 @@ class Sweep:
             found[source] if source in found else zeros_like(self._symbol(source))
             for source in self._sources
         ]
-        return [self._stack.top, *zero_or_found]
+        return [*self._tape.tops, *zero_or_found]
 
     def _vjp(self, node: Node, cotangents: Derivatives, wanted: Flags) -> Derivatives:
         inputs = [self._symbol(value) for value in node.inputs]
@@ -200,29 +229,31 @@ class Sweep:
         ]
 
     def _unwind(self, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        self._stack = self._stack._replace(top=outputs[0])
-        return outputs[1:]
+        self._tape = self._tape.at(outputs)
+        return outputs[len(self._tape.tops) :]
 
     def _call(
         self, node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
     ) -> Derivatives:
         (function,) = node.functions
-        pair = split(function, wanted, present(cotangents), recursive=function.is_recursive())
+        request = _Request(tuple(wanted), present(cotangents), self._rows)
+        pair = _split(function, request._replace(is_recursive=function.is_recursive()))
         self._plans[node] = _Plan((pair.forward,))
         totals = self._take_totals(node.inputs, has_total(function.param_types, wanted))
-        outputs = pair.pull(self._stack, compact(cotangents) + totals, inputs)
+        outputs = pair.pull(self._tape, compact(cotangents) + totals, inputs)
         return scattered(self._unwind(outputs), wanted)
 
     def _cond(
         self, node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
     ) -> Derivatives:
-        pairs = [split(branch, wanted[1:], present(cotangents)) for branch in node.functions]
+        request = _Request(tuple(wanted[1:]), present(cotangents), self._rows)
+        pairs = [_split(branch, request) for branch in node.functions]
         taken = Value(inputs[0].type)
         self._plans[node] = _Plan(tuple(pair.forward for pair in pairs), taken)
         totals = self._take_totals(node.inputs, has_total([x.type for x in inputs], wanted))
 
         def pulling(pair: Split) -> Body:
-            return lambda: pair.pull(self._stack, compact(cotangents) + totals, inputs[1:])
+            return lambda: pair.pull(self._tape, compact(cotangents) + totals, inputs[1:])
 
         outputs = control.cond(self._symbol(taken), list(map(pulling, pairs)))
         return scattered(self._unwind(outputs), wanted)
@@ -233,26 +264,28 @@ class Sweep:
         (body,), count = node.functions, len(node.outputs)
         flags = zip(derivative.in_loop(body, wanted[1:]), _useful(body, cotangents), strict=True)
         active = [varies and useful for varies, useful in flags]
-        pair = split(body, active, [False, *active[:count]], carried=count)
+        pair = _split(body, _Request(tuple(active), (False, *active[:count]), self._rows, count))
         trips = Value(TOP)
         self._plans[node] = _Plan((pair.forward,), trips)
-        moving, words = sum(active[:count]), self._stack.words
+        moving, tape = sum(active[:count]), self._tape
         has_totals = has_total(body.param_types, active, count)
         totalled = chosen(has_totals, active)
 
-        def trip(left: Tensor, top: Tensor, *carried: Tensor) -> Sequence[Tensor]:
+        def trip(left: Tensor, *state: Tensor) -> Sequence[Tensor]:
+            carried = state[len(tape.tops) :]
             seeds = [*carried[:moving], *chosen(carried, totalled)]
-            top, *terms = pair.pull(Stack(words, top), seeds, inputs[1:])
+            outputs = pair.pull(tape.at(state), seeds, inputs[1:])
+            tops, terms = outputs[: len(tape.tops)], outputs[len(tape.tops) :]
             sums = list(zip(carried, terms, totalled, strict=True))[moving:]
             totals = [term if is_total else earlier + term for earlier, term, is_total in sums]
-            return [left > 1, left - 1, top, *terms[:moving], *totals]
+            return [left > 1, left - 1, *tops, *terms[:moving], *totals]
 
         values = [*map(self._symbol, node.outputs), *inputs[1 + count :]]
         earlier = scattered(self._take_totals(node.inputs[1:], has_totals), has_totals)
         starts = zip(values, [*cotangents, *earlier[count:]], strict=True)
         initial = [zeros_like(x) if start is None else start for x, start in chosen(starts, active)]
         left = self._symbol(trips)
-        outputs = control.while_loop(left > 0, trip, [left, self._stack.top, *initial])
+        outputs = control.while_loop(left > 0, trip, [left, *tape.tops, *initial])
         return [None, *scattered(self._unwind(outputs[1:]), active)]
 
 
@@ -268,12 +301,14 @@ def _useful(body: Function, cotangents: Derivatives) -> Flags:
         useful = grown
 
 
-def _counted_loop(body: Function, inputs: Sequence[Tensor], stack: Stack) -> Sequence[Tensor]:
-    """The number of trips, the carried values, and the stack."""
-    count = len(body.result_types) - 3
+def _counted_loop(body: Function, inputs: Sequence[Tensor], tape: Tape) -> Sequence[Tensor]:
+    """The number of trips, the carried values, and the tape."""
+    count = len(body.result_types) - 1 - len(tape.flat)
 
     def trip(trips: Tensor, *carried: Tensor) -> Sequence[Tensor]:
-        go, *results = control.call(body, [*carried[:-2], *inputs[1 + count :], *carried[-2:]])
+        go, *results = control.call(
+            body, [*carried[:count], *inputs[1 + count :], *carried[count:]]
+        )
         return [go, trips + 1, *results]
 
-    return control.while_loop(inputs[0], trip, [asarray(0), *inputs[1 : 1 + count], *stack])
+    return control.while_loop(inputs[0], trip, [asarray(0), *inputs[1 : 1 + count], *tape.flat])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 
 from tigon.backends.native.access import store
 from tigon.backends.native.arrays import (
@@ -11,6 +13,7 @@ from tigon.backends.native.arrays import (
     Registers,
     Size,
     in_registers,
+    is_number,
     plus,
     product,
     strides_of,
@@ -20,6 +23,8 @@ from tigon.backends.native.frame import Frame
 from tigon.backends.native.kernels.lanewise import add
 from tigon.backends.native.kernels.movement import sizes_of
 from tigon.backends.native.llvm import I64, U64, Val
+from tigon.backends.native.outlining import call
+from tigon.backends.native.strided import Strided, strided
 from tigon.backends.native.tiles import (
     Tile,
     View,
@@ -37,6 +42,9 @@ from tigon.graph import stacks
 from tigon.graph.ir import Node
 from tigon.ops.gathering import OUT_OF_BOUNDS, gather_p, scatter_p
 
+_LONG_ROW = 16
+_UNROLL = 8
+
 
 class _Selection:
     """Which element of `x` each position of the index space stands for."""
@@ -50,17 +58,39 @@ class _Selection:
             frame.same_size(kept[axis], self.dims[axis], "indexing: sizes {} and {} differ")
         self._mask, *self._indices = (broadcast(selector, rank) for selector in selectors)
         constant = node.inputs[-len(selectors)].constant
-        self._unmasked = constant is not None and constant.all()
+        self.unmasked = constant is not None and constant.all()
+        self._strides = strides_of(x.dims)
+        if node.inputs[0].type.linear:
+            # The members come last, but each one's row of a stack is kept in one piece.
+            self._strides[1:] = strides_of(x.dims[:0:-1])[::-1]
+
+    def row_axis(self) -> int | None:
+        """An axis of the index space along which it takes a long run of consecutive elements."""
+        for axis, stride in zip(self._axes, self._strides, strict=True):
+            if axis is not None and is_number(stride, 1) and isinstance(self._x, Memory):
+                size, selectors = self.dims[axis], (self._mask, *self._indices)
+                is_long = isinstance(size, Val) or size >= _LONG_ROW
+                if is_long and all(is_number(view.strides[axis], 0) for view in selectors):
+                    return axis
+        return None
+
+    def each_row(self, axis: int, other: View, move: Callable[[Strided, Strided], None]) -> None:
+        """Call `move` on each row that the mask lets through, in `x` and then in `other`."""
+        frame, rank = self._frame, len(self.dims)
+        outer = [a for a in range(rank) if a != axis]
+        with Tile.point(frame, rank).loops(self.dims, outer, None, 1) as tile:
+            view, mask = self.at(tile)
+            with nullcontext() if mask is None else frame.code.when(mask):
+                move(*[strided(frame, v).at(tile.origin).along([axis]) for v in (view, other)])
+        frame.spend(product(self.dims))
 
     def at(self, tile: Tile) -> tuple[View, Val | None]:
         """Where the tile's elements are, and which lanes to use."""
-        mask = None if self._unmasked else tile.read(self._mask)
+        mask = None if self.unmasked else tile.read(self._mask)
         strides: list[Size] = [0] * len(self.dims)
         offset: Size = 0
         indices = iter(self._indices)
-        for axis, size, stride in zip(
-            self._axes, self._x.dims, strides_of(self._x.dims), strict=True
-        ):
+        for axis, size, stride in zip(self._axes, self._x.dims, self._strides, strict=True):
             if axis is not None:
                 strides[axis] = stride
                 continue
@@ -88,10 +118,33 @@ class _Selection:
 
 
 def _gather(frame: Frame, node: Node, x: Array, *selectors: Array) -> Array:
-    selection = _Selection(frame, node, x, selectors)
-    return pointwise(
-        frame, node.outputs[0].type, selection.dims, lambda t: t.read(*selection.at(t)), [I64]
-    )
+    selection, type = _Selection(frame, node, x, selectors), node.outputs[0].type
+    if in_registers(type) or (axis := selection.row_axis()) is None:
+        return pointwise(frame, type, selection.dims, lambda t: t.read(*selection.at(t)), [I64])
+    result, length = frame.allocate(selection.dims, type.dtype), selection.dims[axis]
+    if not selection.unmasked:
+        frame.clear(result.data, product(result.dims), type.dtype)
+    selection.each_row(axis, whole(result), lambda row, to: call(frame, _move, to, row, length))
+    return frame.settle(result, type)
+
+
+def _move(frame: Frame, target: Strided, source: Strided, length: Size, adds: bool = False) -> None:
+    """Copy or add one row. Unless both are in one piece, scalars beat gathers and scatters."""
+    is_packed = is_number(target.strides[0], 1) and is_number(source.strides[0], 1)
+
+    def move(tile: Tile) -> None:
+        value = tile.read(source.view())
+        tile.write(target.view(), add(tile.read(target.view()), value) if adds else value)
+
+    if is_packed or not isinstance(length, int):
+        visit(frame, [length], loop_lanes([target.dtype]) if is_packed else 1, move)
+        return
+    point, unrolled = Tile.point(frame, 1), length - length % _UNROLL
+    with frame.code.count(0, unrolled, _UNROLL) as start:
+        for step in range(_UNROLL):
+            move(replace(point, origin=(start + step,)))
+    for position in range(unrolled, length):
+        move(replace(point, origin=(position,)))
 
 
 def _scatter(frame: Frame, node: Node, x: Array, updates: Array, *selectors: Array) -> Array:
@@ -113,7 +166,10 @@ def _scatter(frame: Frame, node: Node, x: Array, updates: Array, *selectors: Arr
 
     # Lanes that add to one element would lose updates. They cannot, along an axis of `x` itself.
     clashing = [a for a in range(len(dims)) if a not in node.attrs["axes"]] if adds else []
-    if in_registers(node.inputs[1].type) and last_real_axis(dims, clashing) is None:
+    if not in_registers(node.inputs[1].type) and (axis := selection.row_axis()) is not None:
+        rows, length = broadcast(updates, len(dims)), dims[axis]
+        selection.each_row(axis, rows, lambda row, new: call(frame, _move, row, new, length, adds))
+    elif in_registers(node.inputs[1].type) and last_real_axis(dims, clashing) is None:
         update(Tile.covering(frame, [dim or 0 for dim in node.inputs[1].type.shape]))
     else:
         clashes = last_real_axis(dims, range(len(dims))) in clashing

@@ -7,20 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import int64
 from tigon.core.primitive import RaggedError
 from tigon.core.tensor import Dim, Tensor
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node, Value
-from tigon.graph.stacks import new_stack, reserve_p
+from tigon.graph.stacks import new_stack, read_row, row_shape, write_row
 from tigon.ops.arithmetic import minimum
 from tigon.ops.checks import raise_if
 from tigon.ops.conversion import asarray
 from tigon.ops.creation import full, zeros
 from tigon.ops.elementwise import align, where
-from tigon.ops.gathering import gather_p, scatter_p
 from tigon.ops.shaping import conform, moveaxis
 from tigon.transforms.batching.program_counter.program import (
     ADDRESS,
@@ -146,8 +144,7 @@ class _Machine:
         for value, storage in program.storage.items():
             dims = [dim or 0 for dim in value.type.shape]
             if storage is Storage.STACK:
-                # Each member's row is in one piece, so that a push touches no other's.
-                stacks[value] = new_stack((*members, *dims), value.type.dtype)
+                stacks[value] = new_stack((*row_shape(value.type), *members), value.type.dtype)
             if value in kept:
                 empty = zeros((*dims, *members), value.type.dtype)
                 homes[value] = empty if members else conform(empty, value.type.shape)
@@ -216,23 +213,14 @@ class _Machine:
             row = env[value].tensor
             if self._gang is not None:
                 (row,) = self._gang.as_flagged([env[value]], [True])
-            stack = apply_one(reserve_p, state.stacks[value], deeper)
-            operands = [row, asarray(True) if mask is None else mask, state.depth]
-            where_to = self._frame_axes(value)
-            state.stacks[value] = apply_one(scatter_p, stack, *operands, **where_to, add=False)
+            state.stacks[value] = write_row(state.stacks[value], state.depth, row, value.type, mask)
         state.depth = deeper
 
     def _pop(self, pop: Pop, env: dict[Value, Lanes], state: _State, mask: Tensor | None) -> None:
         state.depth = state.depth - (1 if mask is None else mask.astype(int64))
         for value in pop.variables:
-            operands = [state.stacks[value], asarray(True) if mask is None else mask, state.depth]
-            env[value] = self._lanes(
-                value, apply_one(gather_p, *operands, **self._frame_axes(value))
-            )
-
-    def _frame_axes(self, value: Value) -> dict[str, object]:
-        rank, members = len(value.type.shape), len(self._members)
-        return {"axes": (None, *[rank] * members, *range(rank)), "rank": rank + members}
+            row = read_row(state.stacks[value], state.depth, value.type, mask)
+            env[value] = self._lanes(value, row)
 
     def _check_depth(self, push: Push, depth: Tensor) -> None:
         frame = sum((v.type.size or 0) * v.type.dtype.itemsize for v in self._start.stacks)

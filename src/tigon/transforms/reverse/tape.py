@@ -1,0 +1,82 @@
+"""Where the forward pass keeps what the backward pass needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from tigon.core.tensor import Tensor
+from tigon.core.types import TensorType
+from tigon.graph.stacks import TOP, WORDS, Stack, new_stack, read_row, write_row
+from tigon.ops.conversion import asarray
+
+Rows: TypeAlias = tuple[TensorType, ...]
+"""The kinds of row that have a stack of their own."""
+
+_LARGE = 32
+
+
+def row_kind(type: TensorType) -> TensorType | None:
+    """A large value is moved in one piece, as it is. Others are turned into words."""
+    return type.with_shape([type.size]) if (type.size or 0) > _LARGE else None
+
+
+def store_types(rows: Rows) -> list[TensorType]:
+    return [WORDS, *[TensorType(row.dtype, (None, *row.shape), linear=True) for row in rows]]
+
+
+def top_types(rows: Rows) -> list[TensorType]:
+    return [TOP] * (1 + len(rows))
+
+
+@dataclass(frozen=True)
+class Tape:
+    """A stack of words, then a stack for each kind of row. Those never read are optimised away."""
+
+    rows: Rows
+    stores: Sequence[Tensor]
+    tops: Sequence[Tensor]
+
+    @staticmethod
+    def empty(rows: Rows) -> Tape:
+        stores = [new_stack(type.shape[1:], type.dtype) for type in store_types(rows)]  # type: ignore[arg-type]
+        return Tape(rows, stores, [asarray(0)] * len(stores))
+
+    @staticmethod
+    def taken_from(rows: Rows, tensors: Sequence[Tensor]) -> tuple[Sequence[Tensor], Tape]:
+        """The inverse of `[*others, *tape.flat]`."""
+        count = 1 + len(rows)
+        others, own = tensors[: -2 * count], tensors[-2 * count :]
+        return others, Tape(rows, own[:count], own[count:])
+
+    @property
+    def flat(self) -> list[Tensor]:
+        return [*self.stores, *self.tops]
+
+    def at(self, tops: Sequence[Tensor]) -> Tape:
+        return replace(self, tops=tops[: len(self.tops)])
+
+    def _store_of(self, type: TensorType) -> int:
+        return 1 + self.rows.index(kind) if (kind := row_kind(type)) in self.rows else 0
+
+    def push(self, values: Sequence[Tensor]) -> Tape:
+        stores, tops = list(self.stores), list(self.tops)
+        small = [x for x in values if not self._store_of(x.type)]
+        stores[0], tops[0] = Stack(stores[0], tops[0]).push(small)
+        for x in values:
+            if n := self._store_of(x.type):
+                stores[n], tops[n] = write_row(stores[n], tops[n], x, x.type), tops[n] + 1
+        return Tape(self.rows, stores, tops)
+
+    def pop(self, types: Sequence[TensorType]) -> tuple[Tape, list[Tensor]]:
+        tops, large = list(self.tops), []
+        words, small = Stack(self.stores[0], tops[0]).pop(
+            [type for type in types if not self._store_of(type)]
+        )
+        tops[0] = words.top
+        for type in reversed(types):
+            if n := self._store_of(type):
+                tops[n] = tops[n] - 1
+                large.append(read_row(self.stores[n], tops[n], type))
+        return self.at(tops), [large.pop() if self._store_of(t) else small.pop(0) for t in types]
