@@ -10,6 +10,8 @@ from types import FrameType
 from typing import NamedTuple
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# Written on Tigon as a user would write it, and staged like a user's code.
+_PROGRAMS = _PACKAGE + "mcmc" + os.sep
 
 
 class Location(NamedTuple):
@@ -27,7 +29,7 @@ class Location(NamedTuple):
 
 
 def is_internal(file: str) -> bool:
-    return file.startswith(_PACKAGE)
+    return file.startswith(_PACKAGE) and not file.startswith(_PROGRAMS)
 
 
 def user_location() -> Location | None:

@@ -14,16 +14,16 @@ from tigon.ops.conversion import asarray
 from tigon.ops.shaping import conform, moveaxis
 
 
-def _is_list_of_numbers(value: Any) -> bool:
+def is_list_of_numbers(value: Any) -> bool:
     return type(value) is list and all(
-        isinstance(item, int | float | np.number) or _is_list_of_numbers(item) for item in value
+        isinstance(item, int | float | np.number) or is_list_of_numbers(item) for item in value
     )
 
 
 def with_axes(value: Any, axes: Any) -> Iterator[tuple[Any, int | None]]:
     """Each leaf of `value`, and its axis. `axes` is a prefix of its structure."""
     if axes is None or isinstance(axes, int):
-        is_leaf = None if axes is None else _is_list_of_numbers
+        is_leaf = None if axes is None else is_list_of_numbers
         yield from (
             (leaf, None if leaf is None else axes) for leaf in tree.flatten(value, is_leaf)[0]
         )

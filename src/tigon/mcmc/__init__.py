@@ -1,0 +1,5 @@
+"""Markov chain Monte Carlo, written for one chain and batched by `tigon.batch`."""
+
+from tigon.mcmc.sampling import Run, nuts
+
+__all__ = ["Run", "nuts"]

@@ -1,0 +1,76 @@
+"""One chain, a stretch of draws at a time, and its compiled form for many chains."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tigon as tg
+from tigon.core import tree
+from tigon.core.tensor import Tensor
+from tigon.mcmc.adaptation import Tuning, adapt
+from tigon.mcmc.trajectory import Dynamics, Point, transition
+
+STRETCH = 25
+"""The draws made by one compiled call. Within it, no chain waits for another."""
+
+
+class Layout(NamedTuple):
+    """How the user's nested parameters lie in one vector."""
+
+    structure: tree.Structure
+    shapes: tuple[tuple[int, ...], ...]
+
+    def unpacked(self, vectors: Any) -> Any:
+        parts, start = [], 0
+        for shape in self.shapes:
+            stop = start + math.prod(shape)
+            parts.append(vectors[..., start:stop].reshape((*vectors.shape[:-1], *shape)))
+            start = stop
+        return self.structure.build(parts)
+
+
+class Chain(NamedTuple):
+    point: Point
+    tuning: Tuning
+    key: Tensor
+
+
+class Compiled(NamedTuple):
+    evaluate: Callable[[Tensor], tuple[Tensor, Tensor]]
+    advance: Callable[..., tuple[Chain, dict[str, Tensor]]]
+
+
+def compile_chains(log_density: Callable[[Any], Any], layout: Layout, backend: str) -> Compiled:
+    def density_of_vector(position: Tensor) -> Tensor:
+        value = tg.asarray(log_density(layout.unpacked(position)))
+        if value.ndim or value.dtype.kind != "f":
+            raise TypeError(f"nuts: log_density must return a float scalar, got {value.type}")
+        return value.astype(position.dtype)
+
+    value_and_grad = tg.value_and_grad(density_of_vector)
+
+    def advance(
+        chain: Chain, duties: Tensor, count: Tensor, max_depth: Tensor, target_accept: Tensor
+    ) -> tuple[Chain, dict[str, Tensor]]:
+        """Make `count` draws. Gives them with their statistics, padded to a whole stretch."""
+        point, tuning, key = chain
+        real, whole = tg.zeros(STRETCH, target_accept.dtype), tg.zeros(STRETCH, tg.int32)
+        rows = dict.fromkeys(("acceptance_rate", "energy", "lp", "step_size"), real)
+        rows |= {"n_steps": whole, "tree_depth": whole, "diverging": whole != 0}
+        rows["position"] = tg.zeros((STRETCH, *point.position.shape), real.dtype)
+        for row in range(count):
+            keys = tg.random.split(key)
+            dynamics = Dynamics(value_and_grad, tuning.step_size, tuning.inverse_mass)
+            point, record = transition(dynamics, point, max_depth, keys[0])
+            record = {**record, "position": point.position}
+            rows = {name: column.at[row].set(record[name]) for name, column in rows.items()}
+            shortfall = target_accept - record["acceptance_rate"]
+            tuning, key = adapt(tuning, duties[row], point.position, shortfall), keys[1]
+        return Chain(point, tuning, key), rows
+
+    return Compiled(
+        tg.batch(value_and_grad, backend=backend),
+        tg.batch(advance, (0, None, None, None, None), backend=backend),
+    )

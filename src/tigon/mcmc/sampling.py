@@ -1,0 +1,162 @@
+"""`nuts`: checks what it is given, runs the chains, and gathers their draws."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import tigon as tg
+from tigon.core import tree
+from tigon.core.dtypes import Array
+from tigon.core.tensor import Tensor
+from tigon.mcmc.adaptation import start_tuning, warmup_duties
+from tigon.mcmc.chain import STRETCH, Chain, Layout, compile_chains
+from tigon.mcmc.trajectory import Point
+from tigon.staging.batch_axes import is_list_of_numbers
+from tigon.staging.libraries import claim_package
+
+_MAX_DEPTH = 30
+
+# Sampling the same model again compiles nothing.
+_recently_compiled = functools.lru_cache(maxsize=8)(compile_chains)
+
+
+@dataclass(frozen=True)
+class Run:
+    """What `nuts` gives, as NumPy arrays. Warm-up is left out."""
+
+    draws: Any
+    """Nested like the initial values, with the axes (chain, draw, ...) that ArviZ reads."""
+    stats: dict[str, Array]
+    """For each chain and draw, by ArviZ's names: `acceptance_rate`, `diverging`, `energy`, `lp`,
+    `n_steps`, `step_size` and `tree_depth`."""
+    step_size: Array
+    """Each chain's, after warm-up."""
+    inverse_mass: Any
+    """Each chain's estimate of the posterior variances, nested like the initial values."""
+
+    @property
+    def divergences(self) -> Array:
+        """The number of divergent transitions in each chain."""
+        return np.asarray(self.stats["diverging"].sum(axis=1))
+
+
+def nuts(
+    log_density: Callable[[Any], Any],
+    initial: Any,
+    *,
+    draws: int = 1000,
+    warmup: int = 1000,
+    step_size: float = 1.0,
+    target_accept: float = 0.8,
+    max_depth: int = 10,
+    seed: int | None = None,
+    progress: bool | None = None,
+    backend: str = "native",
+) -> Run:
+    """Draw from a density with the No-U-Turn Sampler.
+
+    `log_density` takes one chain's parameters, which are unconstrained reals, and may leave out a
+    constant. `initial` is an array, or a nest of them, with the chains along axis 0.
+
+    In `warmup` iterations each chain tunes its step size, from `step_size` and towards the mean
+    acceptance rate `target_accept`, and a diagonal mass. A trajectory doubles at most `max_depth`
+    times. Without a `seed`, the global generator gives one. A progress bar is shown on standard
+    error if that is a terminal, unless `progress` says otherwise.
+    """
+    if not callable(log_density):
+        raise TypeError(f"nuts: log_density must be a function, got {type(log_density).__name__}")
+    _check_count("draws", draws, 1, math.inf)
+    _check_count("warmup", warmup, 0, math.inf)
+    _check_count("max_depth", max_depth, 1, _MAX_DEPTH)
+    if not 0 < step_size < math.inf:
+        raise ValueError(f"nuts: step_size must be positive and finite, got {step_size}")
+    if not 0 < target_accept < 1:
+        raise ValueError(f"nuts: target_accept must lie between 0 and 1, got {target_accept}")
+    positions, layout = _packed(initial)
+    claim_package(getattr(log_density, "__module__", None))
+    compile = _recently_compiled if isinstance(log_density, Hashable) else compile_chains
+    evaluate, advance = compile(log_density, layout, backend)
+    chains = _start(positions, evaluate, step_size, seed)
+    duties = np.concatenate([warmup_duties(warmup), np.zeros(draws + STRETCH, np.int32)])
+    limits = tg.asarray(max_depth, tg.int32), tg.asarray(target_accept, positions.dtype)
+    kept: list[dict[str, Array]] = []
+    with _progress_bar(warmup + draws, progress) as show:
+        divergences = 0
+        for start in range(0, warmup + draws, STRETCH):
+            count = min(STRETCH, warmup + draws - start)
+            chains, rows = advance(
+                chains, duties[start : start + STRETCH], tg.asarray(count), *limits
+            )
+            if (first := max(0, warmup - start)) < count:
+                kept.append({name: x.numpy()[:, first:count] for name, x in rows.items()})
+                divergences += int(kept[-1]["diverging"].sum())
+            show(start + count, f"sampling, {divergences} divergent" if kept else "warming up")
+    stats = {
+        name: np.concatenate([rows[name] for rows in kept], axis=1) for name in sorted(kept[0])
+    }
+    sizes, masses = (np.array(x) for x in (chains.tuning.step_size, chains.tuning.inverse_mass))
+    return Run(layout.unpacked(stats.pop("position")), stats, sizes, layout.unpacked(masses))
+
+
+def _check_count(name: str, value: Any, least: int, most: float) -> None:
+    try:
+        operator.index(value)
+    except TypeError:
+        raise TypeError(f"nuts: {name} must be an integer, got {value!r}") from None
+    if not least <= value <= most:
+        allowed = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"nuts: {name} must be {allowed}, got {value}")
+
+
+def _packed(initial: Any) -> tuple[Tensor, Layout]:
+    """A vector for each chain: float32 if all the parameters are, else float64."""
+    leaves, structure = tree.flatten(initial, is_list_of_numbers)
+    arrays = [tg.asarray(leaf).numpy() for leaf in leaves]
+    if any(x.dtype.kind not in "iuf" for x in arrays):
+        raise TypeError("nuts: the initial values must be real numbers")
+    if len({x.shape[:1] for x in arrays}) != 1 or not arrays[0].ndim:
+        shapes = ", ".join(str(x.shape) for x in arrays) or "nothing"
+        raise ValueError(f"nuts: each initial value needs the chains along axis 0, got {shapes}")
+    if not any(x.size for x in arrays):
+        raise ValueError("nuts: there must be at least one chain and one parameter")
+    dtype = np.float32 if all(x.dtype == np.float32 for x in arrays) else np.float64
+    vectors = np.concatenate([x.reshape(len(x), -1) for x in arrays], axis=1, dtype=dtype)
+    return tg.asarray(vectors), Layout(structure, tuple(x.shape[1:] for x in arrays))
+
+
+def _start(
+    positions: Tensor, evaluate: Callable[..., Any], step_size: float, seed: int | None
+) -> Chain:
+    point = Point(positions, *evaluate(positions))
+    is_sound = np.isfinite(point.log_density.numpy()) & np.isfinite(point.gradient.numpy()).all(1)
+    if not is_sound.all():
+        chain = int(np.argmin(is_sound))
+        raise ValueError(
+            f"nuts: the log density or its gradient is not finite where chain {chain} starts"
+        )
+    steps = tg.full(len(positions), step_size, positions.dtype)
+    keys = tg.random.split(None if seed is None else tg.random.key(seed), len(positions))
+    return Chain(point, start_tuning(steps, tg.ones_like(positions)), keys)
+
+
+@contextmanager
+def _progress_bar(total: int, wanted: bool | None) -> Iterator[Callable[[int, str], None]]:
+    if not (wanted or (wanted is None and sys.stderr is not None and sys.stderr.isatty())):
+        yield lambda done, phase: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task("compiling", total=total)
+        yield lambda done, phase: bar.update(task, completed=done, description=phase)
