@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tigon.cli import refactoring
+from tigon.cli import refactoring, verifying
 
 app = typer.Typer(
     add_completion=False,
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.command()(refactoring.check)
 app.command()(refactoring.fix)
+app.command(context_settings={"allow_interspersed_args": False})(verifying.verify)
 
 
 def _print_version(wanted: bool) -> None:

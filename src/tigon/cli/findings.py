@@ -16,9 +16,9 @@ _ACTIONS = {
 }
 
 
-def shown_path(report: Report, file: str) -> str:
+def shown_path(root: str, file: str) -> str:
     """Relative to the working folder if it is below it, so that a terminal can open it."""
-    path = os.path.normpath(os.path.join(report.root, file))
+    path = os.path.normpath(os.path.join(root, file))
     return os.path.relpath(path) if path.startswith(os.getcwd() + os.sep) else path
 
 
@@ -44,7 +44,7 @@ def changes(fixes: Fixes) -> Iterator[Text]:
     for change in fixes.changes:
         for function in change.functions:
             done = _ACTIONS[function.transformation or ""][1]
-            path = shown_path(fixes.remaining, change.file)
+            path = shown_path(fixes.remaining.root, change.file)
             yield Text(printable(f"{path}: {done} `{function.function}`"))
 
 
@@ -74,7 +74,7 @@ def summary(report: Report) -> Iterator[Text]:
 
 def _place(report: Report, place: FunctionReport | Evidence | FileError) -> str:
     cell = "" if place.cell is None else f":cell {place.cell}"
-    return printable(f"{shown_path(report, place.file)}{cell}:{place.line}")
+    return printable(f"{shown_path(report.root, place.file)}{cell}:{place.line}")
 
 
 def _reason(

@@ -100,7 +100,7 @@ def fix(
     )
     if diff:
         for change in fixes.changes:
-            terminal.write_bytes(change.diff(findings.shown_path(report, change.file)))
+            terminal.write_bytes(change.diff(findings.shown_path(report.root, change.file)))
         _print([Text(f"Would change {done}."), *findings.summary(report)], stderr=True)
     else:
         made = [*findings.changes(fixes), Text(f"Changed {done}.")]

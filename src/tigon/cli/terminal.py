@@ -55,6 +55,8 @@ def reporting_errors() -> Iterator[None]:
     except UsageError as error:
         console(stderr=True).print(Text.assemble(("error: ", "bold red"), printable(str(error))))
         raise typer.Exit(ERROR_STATUS) from None
+    except typer.Exit:
+        raise
     except Exception:
         traceback.print_exc()
         typer.echo("error: this is a bug in tigon; please report it with the lines above", err=True)

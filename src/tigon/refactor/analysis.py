@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tigon.refactor import decide, report
-from tigon.refactor.engine.interpreter import interpret
+from tigon.refactor.engine.interpreter import SeenCalls, interpret
 from tigon.refactor.engine.solver import MAX_VISITS, UnsettledError
 from tigon.refactor.engine.values import OPEN, Tensor, join_all, join_shapes
 from tigon.refactor.facts import signatures
@@ -42,7 +42,9 @@ def analyse(
     settings_folder: Path,
     overlay: Mapping[Path, bytes],
     progress: Progress,
+    seen: SeenCalls | None = None,
 ) -> Analysis:
+    """`overlay` stands in for files on disk, and `seen` adds entry points."""
     for name in settings.ignore:
         if name not in RULES:
             raise UsageError(f"`ignore` names no rule: `{name}`{did_you_mean(name, RULES)}")
@@ -52,7 +54,7 @@ def analyse(
         errors = [file_error(project, m.path, m.error) for m in modules if m.error is not None]
         try:
             with _deep_recursion():
-                verdicts = _decide(project, modules, settings, progress)
+                verdicts = _decide(project, modules, settings, progress, seen or {})
                 functions = [_function_report(project, verdict) for verdict in verdicts]
         except UnsettledError as error:
             verdicts, functions = [], []
@@ -68,9 +70,9 @@ def file_error(project: Project, path: Path, error: SourceError) -> report.FileE
 
 
 def _decide(
-    project: Project, modules: list[Module], settings: Settings, progress: Progress
+    project: Project, modules: list[Module], settings: Settings, progress: Progress, seen: SeenCalls
 ) -> list[decide.Verdict]:
-    solver = interpret(project, settings.test_entry_points, progress)
+    solver = interpret(project, settings.test_entry_points, seen, progress)
     graph = CallGraph(solver)
     program = Program(
         solver, settings, graph, State(solver, graph), project.users_that_cannot_be_read()

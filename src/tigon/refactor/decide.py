@@ -77,7 +77,7 @@ def decide(program: Program, scopes: Iterable[Scope]) -> list[Verdict]:
             verdict.fail(outcomes.HAS_COVERED_CALLERS)
         if verdict.proposes(outcomes.CONVERT_TO_HYBRID):
             _complete_conversion(verdict, eager_calls[scope])
-            verdict.assumptions = _apply(_GUESSES, function)
+            verdict.assumptions = guessed(function)
         elif verdict.proposes(outcomes.RECONFIGURE):
             verdict.assumptions = _apply([*_OF_CALLERS, guesses.assumes_any_rank_works], function)
         else:
@@ -98,6 +98,18 @@ def is_ignored(function: Function, rule: Rule) -> bool:
         ):
             return True
     return False
+
+
+def obstacles(function: Function) -> list[Reason]:
+    """All that stands against staging it. A verdict stops at the first kind that applies."""
+    if not function.contexts:
+        return _apply([basics.depends_on_unreadable_file, basics.cannot_be_staged], function)
+    return _apply([basics.depends_on_unreadable_file, *_PRECONDITIONS, *_HAZARDS], function)
+
+
+def guessed(function: Function) -> list[Reason]:
+    """What staging it would have to assume."""
+    return _apply(_GUESSES, function) if function.contexts else []
 
 
 def _plainly(rule: Rule) -> Reason:
@@ -192,13 +204,13 @@ def _judge_hybrid(verdict: Verdict) -> None:
     varying, idle = function.varying_argument, basics.no_tensor_computation.run(function)
     has_signature = function.options.get("input_signature", (NONE,)) != (NONE,)
     if waste := varying or idle:
-        obstacles = [effects.has_python_side_effects, basics.has_unknown_calls, *_KEEPING]
-        verdict.failures = _apply(obstacles, function)
+        keeping = [effects.has_python_side_effects, basics.has_unknown_calls, *_KEEPING]
+        verdict.failures = _apply(keeping, function)
         # What already behaves differently when staged would change again without the decorator.
         verdict.failures += (
             reason
             for reason in _apply(_BREAKING, function)
-            if reason.rule not in (*obstacles, basics.is_recursive)
+            if reason.rule not in (*keeping, basics.is_recursive)
         )
         if not verdict.failures:
             name = "P2" if not function.tensor_parameter else "P3" if varying else "P6"

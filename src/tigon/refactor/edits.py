@@ -2,13 +2,14 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tigon.refactor import knowledge
 from tigon.refactor.decide import Verdict
 from tigon.refactor.facts import signatures
 from tigon.refactor.facts.decorators import imported_as
+from tigon.refactor.facts.function import Function
 from tigon.refactor.rules import outcomes
 from tigon.refactor.source.project import read_module
 from tigon.refactor.source.scopes import Module, Scope, bound_name
@@ -17,10 +18,17 @@ from tigon.refactor.source.text import Document, Edit, SourceError
 _IMPORTS = {"tf": ("tensorflow", "tf"), "tigon": ("tigon", "tg")}  # by the tables' name
 
 
-def rewrite(module: Module, verdicts: Sequence[Verdict]) -> bytes:
-    """The file with the proposals made. Raises if anything else about it would change."""
+def rewrite(
+    module: Module, verdicts: Sequence[Verdict], wrappers: Mapping[Function, str] | None = None
+) -> bytes:
+    """The file with the proposals made. Raises if anything else about it would change.
+
+    `wrappers` are further decorators, to go just above where a function is or would be staged.
+    """
     assert module.document is not None and module.scope is not None
     editor = _Editor(module.document, module.scope)
+    for function, text in (wrappers or {}).items():
+        editor.wrap(function, text)
     for verdict in verdicts:
         if verdict.proposes(outcomes.CONVERT_TO_EAGER):
             editor.remove_decorators(verdict)
@@ -31,7 +39,7 @@ def rewrite(module: Module, verdicts: Sequence[Verdict]) -> bytes:
     raw = module.document.edited(editor.imports + editor.edits)
     changed = read_module(module.path, raw).scope
     if changed is None or list(_skeleton(changed.node)) != list(_skeleton(module.scope.node)):
-        cell, line = module.document.locate(verdicts[0].function.scope.node.lineno)
+        cell, line = module.document.locate(editor.edits[0].line)
         raise SourceError("the layout here leaves no safe way to edit the file", line, cell)
     return raw
 
@@ -44,12 +52,14 @@ class _Editor:
         self._added: dict[str, str] = {}
 
     def add_decorator(self, verdict: Verdict) -> None:
-        line = verdict.function.scope.node.lineno
-        text = "@" + self._name(verdict, "function")
+        text = self._name(verdict, "function")
         if verdict.signature:
             text += f"({self._signature(verdict)})"
-        indent = re.split(r"[^ \t\f]", self.document.line(line))[0].rpartition("\f")[2]
-        self.edits.append(Edit(line, 0, line, 0, f"{indent}{text}\n"))
+        self._decorate(verdict.function.scope.node.lineno, text)
+
+    def wrap(self, function: Function, text: str) -> None:
+        node, staging = function.scope.node, function.decorators
+        self._decorate(self._lines_of(node, staging[0].node)[0] if staging else node.lineno, text)
 
     def remove_decorators(self, verdict: Verdict) -> None:
         for decorator in verdict.function.decorators:
@@ -74,6 +84,10 @@ class _Editor:
             line = given[-1].end_lineno
             column, text = self.document.column(line, given[-1].end_col_offset), f", {text}"
         self.edits.append(Edit(line, column, line, column, text))
+
+    def _decorate(self, line: int, text: str) -> None:
+        indent = re.split(r"[^ \t\f]", self.document.line(line))[0].rpartition("\f")[2]
+        self.edits.append(Edit(line, 0, line, 0, f"{indent}@{text}\n"))
 
     def _signature(self, verdict: Verdict) -> str:
         spelled = signatures.spell(verdict.signature or [], self._module_name(verdict) + ".")

@@ -2,6 +2,8 @@
 
 import ast
 import fnmatch
+from collections.abc import Mapping
+from pathlib import Path
 
 from tigon.refactor.engine import (
     attributes,
@@ -27,9 +29,12 @@ __all__ = ["displays", "interpret", "models", "statements"]
 _TEST_FILES = ("test_*.py", "*_test.py")
 _SET_UP = ("setUpClass", "setUp", "setup_method", "setup")
 
+# The arguments with which a run called a function: by its file, and the line of its `def`.
+SeenCalls = Mapping[Path, Mapping[int, dict[str, Value]]]
 
-def interpret(project: Project, run_tests: bool, progress: Progress) -> Solver:
-    solver = Solver(project, lambda solver, context: _run(Frame(solver, context), run_tests))
+
+def interpret(project: Project, run_tests: bool, seen: SeenCalls, progress: Progress) -> Solver:
+    solver = Solver(project, lambda solver, context: _run(Frame(solver, context), run_tests, seen))
     modules = list(dict.fromkeys(project.modules.values()))
     for done, module in enumerate(modules):
         progress("Analysing", done, len(modules))
@@ -39,7 +44,7 @@ def interpret(project: Project, run_tests: bool, progress: Progress) -> Solver:
     return solver
 
 
-def _run(frame: Frame, run_tests: bool) -> None:
+def _run(frame: Frame, run_tests: bool, seen: SeenCalls) -> None:
     context, scope = frame.context, frame.scope
     if scope.has_inner_functions:
         for name, value in context.parameters.items():
@@ -53,11 +58,34 @@ def _run(frame: Frame, run_tests: bool) -> None:
     if scope.kind == "module":
         if run_tests and any(fnmatch.fnmatch(scope.module.path.name, p) for p in _TEST_FILES):
             _run_tests(frame)
+        if arguments := seen.get(scope.module.path):
+            _repeat_calls(frame, arguments)
     elif not scope.is_generator:
         if frame.live:
             frame.returns.append(((NONE,), frame.region.control))
         flow.finish(frame)
         frame.solver.grow(context.result, join_all(value for value, _ in frame.returns))
+
+
+def _repeat_calls(frame: Frame, arguments: Mapping[int, dict[str, Value]]) -> None:
+    """Call the module's functions and methods as a run did, on objects of unknown making."""
+    for node in frame.scope.node.body:
+        frame.node = node
+        if isinstance(node, ast.FunctionDef) and node.lineno in arguments:
+            frame.node = node.body[0]  # a call made at the `def` itself would mark a test
+            calls.call(frame, frame.locals.get(node.name, ()), _given(arguments[node.lineno]))
+        elif isinstance(node, ast.ClassDef):
+            methods = [m for m in node.body if isinstance(m, ast.FunctionDef)]
+            if methods := [method for method in methods if method.lineno in arguments]:
+                instance = calls.call(frame, frame.locals.get(node.name, ()), _given({}))
+                for method in methods:
+                    frame.node = method.body[0]
+                    function = attributes.load(frame, instance, method.name)
+                    calls.call(frame, function, _given(arguments[method.lineno]))
+
+
+def _given(keywords: dict[str, Value]) -> Arguments:
+    return Arguments([], keywords, fallback=(UNKNOWN,))
 
 
 def _run_tests(frame: Frame) -> None:

@@ -67,7 +67,7 @@ def infer(function: Function) -> Signature:
         if left_out:
             raise NoSignatureError("DEFAULTED_PARAMETER_PRECEDES_SPEC")
         signature.append(_spec(value, pinned_dtype(function, name), 0))
-    if _needs_an_open_axis(function, signature):
+    if needs_an_open_axis(function, signature):
         raise NoSignatureError("WITHHELD_STATICALLY_READ_AXES")
     return signature
 
@@ -185,7 +185,7 @@ def specs(signature: Signature) -> Iterator[Spec]:
         yield from specs(spec) if isinstance(spec, list) else [spec]
 
 
-def _needs_an_open_axis(function: Function, signature: Signature) -> bool:
+def needs_an_open_axis(function: Function, signature: Signature) -> bool:
     """Whether the body may want, as a Python integer, a size that the signature leaves open."""
     shapes = [spec.shape for spec in specs(signature)]
     if all(shape is not None and None not in shape for shape in shapes):

@@ -1,0 +1,231 @@
+"""Whether a run did what the first one did: call by call, in its variables, and in its output."""
+
+import math
+import signal
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tigon.verify import output
+from tigon.verify.probe.checkpoints import UNLIKE
+from tigon.verify.records import Json, Place, Run
+
+MAX_DRIFT = 0.25  # the most that amplified rounding is ever taken to explain
+RARE = 20  # one checkpoint in so many may be off by more, as when rounding flips a ReLU
+
+_ROUNDING = 8  # units in the last place
+_SPREAD = 10  # how much further than the variables a value computed from them may drift
+
+
+class Problem(NamedTuple):
+    """The first way in which a run went wrong."""
+
+    message: str
+    fails: bool = False
+    suspect: int | None = None  # the function in whose call it showed
+
+
+class _Difference(NamedTuple):
+    moment: float
+    message: str
+    number: int
+
+
+@dataclass
+class Judge:
+    """Compares runs with `reference`. `names` are those of the watched functions."""
+
+    reference: Run
+    tolerance: float
+    names: Mapping[int, str]
+    # What a second run of the unchanged program showed to mean nothing.
+    timings: set[output.Position] = field(default_factory=set)
+    stray_writes: set[tuple[Place, str]] = field(default_factory=set)
+
+    def problem(
+        self, run: Run, exact_types: Collection[int] = (), values: bool = True
+    ) -> Problem | None:
+        """With `values` false, only what does not depend on random draws is compared."""
+        comparison = _Comparison(self, run, exact_types, values)
+        first = min(comparison.differences(), default=None)
+        suspect = first.number if first else None
+        if run.status != 0 or not run.complete:
+            return Problem(failure(run), True, suspect)
+        if first:
+            return Problem(first.message, False, suspect)
+        for mismatch in self._mismatches(run, comparison) if values else ():
+            a, b = (f"`{line:.100}`" if line else "nothing" for line in mismatch[1:3])
+            return Problem(f"line {mismatch.position[0] + 1} of the output is {b}, not {a}")
+        return None
+
+    def learn_noise(self, again: Run, reads_clock: bool) -> None:
+        """Take from a second run of the unchanged program what need not be repeated."""
+        longest = 2 * max(self.reference.seconds, again.seconds)
+        for mismatch in self._mismatches(again, _Comparison(self, again, (), True)):
+            if reads_clock and all(0 <= n <= longest for n in mismatch.numbers or (-1,)):
+                self.timings.add(mismatch.position)
+        for place, site in again.sites.items():
+            quiet = (index for index, seen in site["checkpoints"].items() if not seen.get("wrote"))
+            self.stray_writes.update((place, index) for index in quiet)
+
+    def _mismatches(self, run: Run, comparison: "_Comparison") -> Iterator[output.Mismatch]:
+        tolerance = min(MAX_DRIFT, self.tolerance / 100 + _SPREAD * comparison.distance)
+        return output.mismatches(self.reference.stdout, run.stdout, tolerance, self.timings)
+
+
+def failure(run: Run) -> str:
+    """How a run ended that did not end well."""
+    if run.status is None:
+        return f"the program was stopped after {run.seconds:.0f} s"
+    if run.status < 0:
+        return f"the program was killed: {signal.strsignal(-run.status)}"
+    if run.status == 0:
+        return "one of the program's processes was killed before it could report"
+    lines = [line.removeprefix("E ").strip() for line in (run.stdout + run.stderr).splitlines()]
+    errors = [line for line in lines if line.partition(": ")[0].endswith(("Error", "Exception"))]
+    errors = [line for line in errors if " " not in line.partition(": ")[0]]
+    return f"the program exits with status {run.status}" + (
+        f": {errors[-1]:.200}" if errors else ""
+    )
+
+
+def largest_error(run: Run, number: int) -> float:
+    """Of the function's results and updates, from the same inputs, beyond rounding."""
+    checkpoints = (c for site in run.sites_of(number) for c in site["checkpoints"].values())
+    errors = (c[key][0] for c in checkpoints for key in ("result", "update") if key in c)
+    return float(max(errors, default=0.0))
+
+
+class _Comparison:
+    def __init__(self, judge: Judge, run: Run, exact_types: Collection[int], values: bool) -> None:
+        self._judge, self._run = judge, run
+        self._exact_types, self._values = exact_types, values
+        checkpoints = [c for site in run.sites.values() for c in site["checkpoints"].values()]
+        drift = max((c["drift"][2] for c in checkpoints if "drift" in c), default=0.0)
+        rounding = (c[key][2] for c in checkpoints for key in ("result", "update") if key in c)
+        # How far apart the runs were ever seen to be. If not at all, nothing can have drifted.
+        self.distance: float = max(drift, max(rounding, default=0.0))
+        self._loose = min(MAX_DRIFT, judge.tolerance + _SPREAD * drift)
+
+    def differences(self) -> Iterator[_Difference]:
+        reference, run = self._judge.reference, self._run
+        for place in sorted(reference.sites.keys() | run.sites.keys()):
+            if not run.changed.isdisjoint(place.chain[:-1]):
+                continue  # what a staged function calls cannot be seen
+            theirs, ours = reference.sites.get(place), run.sites.get(place)
+            number, name = place.chain[-1], self._judge.names[place.chain[-1]]
+            calls = [site["calls"] if site else 0 for site in (theirs, ours)]
+            if calls[0] != calls[1] and self._values:
+                message = f"`{name}` is called {calls[1]} times, not {calls[0]}"
+                yield _Difference(math.inf, message, number)
+            if theirs and ours and (found := min(self._in_site(place, theirs, ours), default=None)):
+                index, message = found
+                moment = next((at for i, at, _ in ours["results"] if i >= index), math.inf)
+                when = "at the end" if index == ours["calls"] else f"at call {index + 1}"
+                yield _Difference(moment, f"{when} of `{name}`, {message}", number)
+
+    def _in_site(self, place: Place, theirs: Json, ours: Json) -> Iterator[tuple[int, str]]:
+        expected = {index: summaries for index, _, summaries in theirs["results"]}
+        exact = place.chain[-1] in self._exact_types
+        for index, _, summaries in ours["results"]:
+            # At a checkpoint the numbers have been compared in full.
+            numbers = str(index) not in ours["checkpoints"]
+            if message := self._unlike(expected.get(index, summaries), summaries, exact, numbers):
+                yield index, message
+                break
+        for key, checkpoint in ours["checkpoints"].items():
+            if message := self._effects(place, key, theirs["checkpoints"][key], checkpoint):
+                yield int(key), message
+        if self._values:
+            yield from self._distances(ours)
+
+    def _effects(self, place: Place, key: str, theirs: Json, ours: Json) -> str | None:
+        """What the function does besides returning: staged, it does that only while tracing."""
+        if "changes" not in theirs or "changes" not in ours:
+            return None
+        if self._run.changed and place.chain[-1] not in self._run.changed:
+            return None
+        is_lost = theirs["wrote"] and not ours["wrote"] and key != "0"
+        if is_lost and self._run.changed and (place, key) not in self._judge.stray_writes:
+            return "it no longer prints, logs or writes to a file"
+        for path in theirs["changes"].keys() - ours["changes"].keys():
+            return f"it no longer changes `{path}`"
+        for path in ours["changes"].keys() - theirs["changes"].keys():
+            return f"it changes `{path}`, which it did not"
+        if not self._run.changed:
+            return None  # an unchanged function may well note the time
+        return self._unlike(theirs["changes"], ours["changes"], exact=True, numbers=True)
+
+    def _distances(self, site: Json) -> Iterator[tuple[int, str]]:
+        tolerance, previous = self._judge.tolerance, -1
+        excesses: dict[int, tuple[float, str]] = {}
+        stops = [(int(key), checkpoint) for key, checkpoint in site["checkpoints"].items()]
+        if "final" in site:
+            stops.append((site["calls"], {"drift": site["final"]}))
+        for index, checkpoint in stops:
+            # Rounding has had the calls since the last checkpoint in which to grow.
+            growth = (index - previous) ** 2 if self.distance else 1
+            limits = {"drift": tolerance * growth, "update": tolerance, "result": tolerance}
+            for key, limit in limits.items():
+                error, path, plain = checkpoint.get(key, (0.0, "", 0.0))
+                if error > min(limit, max(tolerance, MAX_DRIFT)):
+                    message = _WORDING[key].format(
+                        _quoted(path), _by(plain if key == "result" else error)
+                    )
+                    if key == "result" or error > MAX_DRIFT:
+                        yield index, message
+                    excesses.setdefault(index, (error, message))
+            previous = index
+        is_persistent = any(
+            a in excesses and b in excesses and c in excesses
+            for (a, _), (b, _), (c, _) in zip(stops, stops[1:], stops[2:], strict=False)
+        )
+        if is_persistent or len(excesses) > len(stops) // RARE:
+            yield from ((index, message) for index, (_, message) in excesses.items())
+
+    def _unlike(self, theirs: Json, ours: Json, exact: bool, numbers: bool) -> str | None:
+        if theirs == ours:
+            return None
+        if any(kind == "error" for side in (theirs, ours) for kind, *_ in side.values()):
+            return f"it {_outcome(ours)}, where it {_outcome(theirs)} before"
+        for path in sorted(theirs.keys() ^ ours.keys()):
+            return f"{_quoted(path)} is {'missing' if path in theirs else 'new'}"
+        for path, (kind, text, sketch, precision) in theirs.items():
+            new_kind, new_text, new_sketch, new_precision = ours[path]
+            both_tensors = kind.startswith("tensor") and new_kind.startswith("tensor")
+            if kind != new_kind and (exact or both_tensors):
+                return f"{_quoted(path)} is of type `{new_kind}`, not `{kind}`"
+            if not self._values:
+                continue
+            if text != new_text:
+                return f"{_quoted(path)} is {new_text}, not {text}"
+            if numbers or not both_tensors:
+                error = _error(sketch, new_sketch, max(precision, new_precision), self.distance)
+                if error > self._loose:
+                    return f"{_quoted(path)} differs{_by(error)}"
+        return None
+
+
+_WORDING = {
+    "drift": "{} has come to differ{}",
+    "update": "the update of {} differs{}",
+    "result": "{} differs{}",
+}
+
+
+def _error(theirs: list[float], ours: list[float], precision: float, distance: float) -> float:
+    size = math.hypot(*theirs)
+    beyond = math.dist(theirs, ours) - _ROUNDING * precision * max(size, bool(distance))
+    return 0.0 if beyond <= 0 else beyond / size if beyond < size * UNLIKE else UNLIKE
+
+
+def _outcome(summaries: Mapping[str, list[Any]]) -> str:
+    return next((text for kind, text, *_ in summaries.values() if kind == "error"), "returns")
+
+
+def _quoted(path: str) -> str:
+    return path if path == "the result" else f"`{path.removeprefix('the ')}`"
+
+
+def _by(error: float) -> str:
+    return f" by {error:.2%}" if error < 10 else ""
