@@ -207,7 +207,11 @@ print(hash("a"), object(), "loop", f"{time.perf_counter() - start:.9f}")
         ("raise KeyError('[bold]oops')", "fails", "exits with status 1: KeyError: '[bold]oops'"),
         ("import os\nprint(os.urandom(8).hex())", "differs", "line 2 of the output"),
         ("import time\nprint(time.time())", "differs", "line 2 of the output"),
-        ("import os\nstep(w, w * (os.getpid() % 97))", "differs", "at call 21 of `step`"),
+        (
+            "import os\nstep(w, tg.asarray(list(os.urandom(3)), dtype=tg.float64))",
+            "differs",
+            "at call 21 of `step`",
+        ),
     ],
 )
 def test_a_program_that_is_no_reference(project, ending, kind, words):

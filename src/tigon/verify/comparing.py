@@ -101,11 +101,20 @@ class _Comparison:
         self._judge, self._run = judge, run
         self._exact_types, self._values = exact_types, values
         checkpoints = [c for site in run.sites.values() for c in site["checkpoints"].values()]
-        drift = max((c["drift"][2] for c in checkpoints if "drift" in c), default=0.0)
-        rounding = (c[key][2] for c in checkpoints for key in ("result", "update") if key in c)
+
+        def largest(*keys: str) -> float:
+            return float(max((c[k][2] for c in checkpoints for k in keys if k in c), default=0.0))
+
+        drift = largest("drift", "inputs")
         # How far apart the runs were ever seen to be. If not at all, nothing can have drifted.
-        self.distance: float = max(drift, max(rounding, default=0.0))
+        self.distance = max(drift, largest("result", "update"))
+        self._rounds = self._shows_rounding(checkpoints)
         self._loose = min(MAX_DRIFT, judge.tolerance + _SPREAD * drift)
+
+    def _shows_rounding(self, checkpoints: list[Json]) -> bool:
+        """Whether the runs ever differ just a little. Without that, nothing can be amplified."""
+        distances = (c[key][2] for c in checkpoints for key in _WORDING if key in c)
+        return any(0 < distance <= self._judge.tolerance for distance in distances)
 
     def differences(self) -> Iterator[_Difference]:
         reference, run = self._judge.reference, self._run
@@ -164,15 +173,15 @@ class _Comparison:
             stops.append((site["calls"], {"drift": site["final"]}))
         for index, checkpoint in stops:
             # Rounding has had the calls since the last checkpoint in which to grow.
-            growth = (index - previous) ** 2 if self.distance else 1
-            limits = {"drift": tolerance * growth, "update": tolerance, "result": tolerance}
+            grown = tolerance * (index - previous) ** 2 if self._rounds else tolerance
+            limits = {"inputs": grown, "drift": grown, "update": tolerance, "result": tolerance}
             for key, limit in limits.items():
                 error, path, plain = checkpoint.get(key, (0.0, "", 0.0))
                 if error > min(limit, max(tolerance, MAX_DRIFT)):
                     message = _WORDING[key].format(
                         _quoted(path), _by(plain if key == "result" else error)
                     )
-                    if key == "result" or error > MAX_DRIFT:
+                    if key in ("inputs", "result") or error > MAX_DRIFT or not self._rounds:
                         yield index, message
                     excesses.setdefault(index, (error, message))
             previous = index
@@ -207,6 +216,7 @@ class _Comparison:
 
 
 _WORDING = {
+    "inputs": "the argument {} differs{}",
     "drift": "{} has come to differ{}",
     "update": "the update of {} differs{}",
     "result": "{} differs{}",

@@ -63,7 +63,7 @@ class Site:
         return call
 
     def end(self, call: "Call", result: Any, error: type | None) -> None:
-        wrote = call.reach is not None and _activity(call.reach) != call.activity
+        wrote = call.reach is not None and _activity(call.reach, self._store) != call.activity
         found = dict(values.leaves(result, "the result"))
         self._note_frameworks(found)
         if call.index < MAX_SUMMARIES or call.reach is not None:
@@ -103,16 +103,15 @@ class Site:
             saved = self._reference["checkpoints"][str(call.index)]
             call.variables = self._store.load(saved["variables"])
             call.inputs = self._store.load(saved["arguments"])
-            call.checkpoint["drift"] = checkpoints.drift(
-                variables | arguments, call.variables | call.inputs
-            )
+            call.checkpoint["drift"] = checkpoints.drift(variables, call.variables)
+            call.checkpoint["inputs"] = checkpoints.drift(arguments, call.inputs)
             checkpoints.align_variables(reach.variables, variables, call.variables)
             call.corrections = checkpoints.corrections(arguments, call.inputs)
         self._function, self._objects = call.function, weakref.WeakValueDictionary()
         for name, value in call.arguments.items():
             with contextlib.suppress(TypeError):
                 self._objects[name] = value
-        call.activity = _activity(reach)
+        call.activity = _activity(reach, self._store)
 
     def _close_checkpoint(self, call: "Call", before: state.Reach, found: dict[str, Any]) -> None:
         reach = state.Reach(self._root, call.function, call.arguments)
@@ -185,11 +184,11 @@ def _form(value: Any, depth: int = 0) -> Json:
     return {"kind": "object", "type": type(value).__name__}
 
 
-def _activity(reach: state.Reach) -> list[object]:
+def _activity(reach: state.Reach, store: Store) -> list[object]:
     """Something that changes whenever the program prints, logs or writes to a file."""
     marks: list[object] = [state.position(file) for file in (sys.stdout, sys.stderr, *reach.files)]
     with contextlib.suppress(OSError), open("/proc/self/io") as counters:
-        marks += [line for line in counters if line.startswith("wchar")]
+        marks += [int(line[6:]) - store.size for line in counters if line.startswith("wchar:")]
     return marks
 
 
