@@ -42,7 +42,9 @@ def random_step(rng, values):
     if kind < 0.88:
         return tg.concat([x, 2 * x], axis)
     pairs = [(y, a) for y, other in values for a, n in enumerate(other) if n == shape[axis]]
-    y, other_axis = rng.choice([(y, a) for y, a in pairs if y.ndim <= 2] or [(tg.ones(shape[axis]), 0)])
+    y, other_axis = rng.choice(
+        [(y, a) for y, a in pairs if y.ndim <= 2] or [(tg.ones(shape[axis]), 0)]
+    )
     return tg.tensordot(x, y, ([axis], [other_axis])) / shape[axis]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tigon.backends.native.llvm import BOOL, U8, WORD, DType, Type, Val
+from tigon.backends.native.llvm import BOOL, I64, U8, WORD, DType, Type, Val
 
 
 def _stored(dtype: DType) -> DType:
@@ -64,3 +64,11 @@ def store(address: Val, value: int | Val, offset: int | Val = 0, mask: Val | Non
         name, pointers = _masked("store", value.type, offset)
         code.module.declare(name, None, [value.type, pointers, "i32", lanes.type])
         code.line(f"call void @{name}({value}, {target}, i32 {align}, {lanes})")
+
+
+def atomic(operation: str, address: Val, field: int, operand: int | Val = 0) -> Val:
+    """A sequentially consistent `load`, or a read-modify-write that gives the old value."""
+    code, target = address.code, pointer(address, I64, field)
+    if operation == "load":
+        return code.emit(WORD, f"load atomic i64, {target} seq_cst, align 8")
+    return code.emit(WORD, f"atomicrmw {operation} {target}, {code.word(operand)} seq_cst")

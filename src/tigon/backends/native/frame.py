@@ -19,8 +19,8 @@ from tigon.backends.native.arrays import (
     times,
 )
 from tigon.backends.native.constants import Constants
+from tigon.backends.native.layout import HEADER_BYTES, Block, Context, Failure
 from tigon.backends.native.llvm import F64, WORD, Code, DType, Module, Type, Val
-from tigon.backends.native.runtime import Block, Context, Failure
 from tigon.core.errors import Location
 from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Node
@@ -99,7 +99,7 @@ class Frame:
     def allocate(self, dims: Sequence[Size], dtype: DType) -> Memory:
         size = times(self.checked_size(dims, dtype), dtype.itemsize)
         block = self.code.call("tigon_allocate", WORD, self.context, size)
-        return Memory(tuple(dims), dtype, block + runtime.HEADER_BYTES, block)
+        return Memory(tuple(dims), dtype, block + HEADER_BYTES, block)
 
     def workspace(self, type: TensorType, dims: Sequence[Size]) -> Memory:
         """Memory in which to build a value of this type. `settle` then gives the value."""
@@ -149,7 +149,7 @@ class Frame:
 
     def _count(self, array: Array, change: int) -> None:
         if isinstance(array, Memory) and array.block.ref != "0":
-            self.code.call("tigon_count", None, array.block, change)
+            self.code.call("tigon_count", None, self.context, array.block, change)
 
     def copy(self, target: Val, source: Val, elements: Size, dtype: DType) -> None:
         self.code.call("memcpy", WORD, target, source, times(elements, dtype.itemsize))

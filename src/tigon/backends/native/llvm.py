@@ -403,6 +403,12 @@ class Module:
         text = f'@{name} = private constant [{values.nbytes} x i8] c"{data}", align 64'
         self._definitions[name] = text
 
+    def variable(self, name: str, words: int) -> None:
+        """Define some mutable words, which start as zeros."""
+        self._definitions[name] = (
+            f"@{name} = internal global [{words} x i64] zeroinitializer, align 64"
+        )
+
     @contextmanager
     def function(
         self,

@@ -9,8 +9,8 @@ from tigon.backends.native.arrays import Registers
 from tigon.backends.native.codegen import emit_body
 from tigon.backends.native.frame import Frame, Program
 from tigon.backends.native.gangs import plan_gangs
+from tigon.backends.native.layout import Block
 from tigon.backends.native.llvm import WORD
-from tigon.backends.native.runtime import Block
 from tigon.graph.ir import Function
 from tigon.transforms.reverse import expand_gradients
 from tigon.transforms.simplify import simplify

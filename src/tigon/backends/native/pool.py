@@ -1,19 +1,21 @@
 """The thread pool, in LLVM IR.
 
 It runs one job at a time; a second caller, or a nested job, runs alone. The caller claims chunks
-from the same counter as the workers and waits only for those that joined, so a worker that is
-asleep costs nothing. Idle workers spin briefly, then sleep.
+beside the workers and waits only for those that joined, so a worker that is asleep costs nothing.
+Each thread starts on its own range of the chunks, whose data it is likely to have from the last
+job, and then helps with the others. Idle workers spin briefly, then sleep.
 """
 
 from __future__ import annotations
 
 import enum
 
-from tigon.backends.native.access import load, store
+from tigon.backends.native.access import atomic, load, store
 from tigon.backends.native.llvm import WORD, Code, Module, Val
-from tigon.backends.native.runtime import INT, Context, Failure, atomic, call_address, fail
+from tigon.backends.native.runtime import INT, Context, Failure, call_address, fail
 
 _SPINS = 300
+_MAX_RANGES = 32
 
 
 class Pool(enum.IntEnum):
@@ -29,10 +31,12 @@ class Pool(enum.IntEnum):
     SLEEPERS = 9
     OPEN = 16
     INSIDE = 17
-    NEXT_CHUNK = 24
+    WORKERS = 24
+    RANGES = 25
     MUTEX = 32
     CONDITION = 48
-    SIZE = 64
+    NEXT_CHUNKS = 64  # One for each range.
+    SIZE = NEXT_CHUNKS + 8 * _MAX_RANGES
 
 
 def _report_failure(code: Code, context: Val, pool: Val) -> None:
@@ -47,11 +51,15 @@ def define(module: Module) -> None:
     with module.function("claim_chunks", None, [WORD] * 3) as code:
         context, pool, _ = code.parameters
         store(context, pool + 8 * Pool.FAILED, Context.CANCELLED)
-        with code.loop() as go_on_if:
-            chunk = atomic("add", pool, Pool.NEXT_CHUNK, 1)
-            go_on_if(chunk < load(pool, WORD, Pool.CHUNKS))
-            go_on_if(atomic("load", pool, Pool.FAILED).eq(0))
-            call_address(load(pool, WORD, Pool.TASK), context, load(pool, WORD, Pool.DATA), chunk)
+        chunks, ranges = load(pool, WORD, Pool.CHUNKS), load(pool, WORD, Pool.RANGES)
+        with code.count(0, ranges) as turn:
+            number = (load(context, WORD, Context.RANK) + turn) % ranges
+            stop = (number + 1) * chunks // ranges
+            with code.loop() as go_on_if:
+                chunk = atomic("add", pool + 64 * number, Pool.NEXT_CHUNKS, 1)
+                go_on_if((chunk < stop) & atomic("load", pool, Pool.FAILED).eq(0))
+                task, data = load(pool, WORD, Pool.TASK), load(pool, WORD, Pool.DATA)
+                call_address(task, context, data, chunk)
         code.ret()
     _define_worker(module)
     _define_parallel(module)
@@ -62,6 +70,7 @@ def _define_worker(module: Module) -> None:
         (context,) = code.parameters
         pool = load(context, WORD, Context.POOL)
         mutex, seen = pool + 8 * Pool.MUTEX, code.slot(code.word(0))
+        store(context, atomic("add", pool, Pool.WORKERS, 1) + 1, Context.RANK)
 
         def no_news() -> Val:
             return atomic("load", pool, Pool.GENERATION).eq(seen.get())
@@ -110,7 +119,10 @@ def _define_parallel(module: Module) -> None:
 def _open_job(code: Code, pool: Val, task: Val, data: Val, chunks: Val) -> None:
     for field, word in {Pool.TASK: task, Pool.DATA: data, Pool.CHUNKS: chunks}.items():
         store(pool, word, field)
-    store(pool, 0, Pool.NEXT_CHUNK)
+    ranges = (atomic("load", pool, Pool.WORKERS) + 1).intrinsic("smin", _MAX_RANGES)
+    store(pool, ranges, Pool.RANGES)
+    with code.count(0, ranges) as number:
+        store(pool + 64 * number, number * chunks // ranges, Pool.NEXT_CHUNKS)
     store(pool, 0, Pool.FAILED)
     atomic("xchg", pool, Pool.OPEN, 1)
     atomic("add", pool, Pool.GENERATION, 1)

@@ -6,81 +6,27 @@ the context still lists is then freed, so compiled code has no clean-up paths.
 
 from __future__ import annotations
 
-import enum
 import mmap
 import time
-from collections.abc import Sequence
 
-from tigon.backends.native.access import load, pointer, store
-from tigon.backends.native.llvm import I32, I64, WORD, Code, Module, Type, Val
+from tigon.backends.native import memory
+from tigon.backends.native.access import atomic, load, pointer, store
+from tigon.backends.native.layout import INT, Context, Failure, fail
+from tigon.backends.native.llvm import WORD, Code, Module, Val
+
+__all__ = ["FUEL", "INT", "STACK_BYTES", "STACK_MARGIN", "Context", "Failure", "define", "fail"]
 
 STACK_BYTES = 256 << 20
 STACK_MARGIN = 4 << 20
-HEADER_BYTES = 64  # Before a block's data, which it keeps aligned.
-INT = Type(I32)
 
 FUEL = 1 << 20  # About as many simple operations, between polls.
 _SIGNAL_INTERVAL_NS = 50_000_000  # Checking for signals takes the GIL.
-
-
-class Block(enum.IntEnum):
-    """The words of a block's header."""
-
-    PREVIOUS = 0
-    NEXT = 1
-    REFERENCES = 2
-    ALLOCATION = 3
-
-
-class Context(enum.IntEnum):
-    """The words of a context. The first two make it the head of its ring of blocks."""
-
-    PREVIOUS = 0
-    NEXT = 1
-    FUEL = 2
-    STACK_BASE = 3
-    STACK_LIMIT = 4
-    HOME_STACK = 5
-    JUMP = 6
-    ERROR = 7
-    DETAIL = 8
-    SECOND_DETAIL = 9
-    CANCELLED = 10  # The address of a flag, while in a parallel job.
-    PYTHON_THREAD = 11
-    LAST_SIGNAL_CHECK = 12
-    POOL = 13
-    STOP = 14  # The address of a flag, while the call is under a cancellation token.
-
-
-class Failure(enum.IntEnum):
-    """Error codes. Larger ones number the places where a compiled function may raise."""
-
-    INTERRUPTED = 1
-    OUT_OF_MEMORY = 2
-    CANCELLED = 3
-    HOST = 4
-    FIRST_SITE = 5
-
-
-def atomic(operation: str, address: Val, field: int, operand: int | Val = 0) -> Val:
-    """A sequentially consistent `load`, or a read-modify-write that gives the old value."""
-    code, target = address.code, pointer(address, I64, field)
-    if operation == "load":
-        return code.emit(WORD, f"load atomic i64, {target} seq_cst, align 8")
-    return code.emit(WORD, f"atomicrmw {operation} {target}, {code.word(operand)} seq_cst")
 
 
 def stack_pointer(code: Code) -> Val:
     code.module.declare("llvm.stacksave.p0", "ptr", [])
     saved = code.emit(WORD, "call ptr @llvm.stacksave.p0()")
     return code.emit(WORD, f"ptrtoint ptr {saved.ref} to i64")
-
-
-def fail(context: Val, error: int | Val, details: Sequence[int | Val] = ()) -> None:
-    code = context.code
-    code.module.declare("tigon_fail", None, [WORD] * 4, "cold noreturn")
-    code.call("tigon_fail", None, context, error, *[*details, 0, 0][:2])
-    code.leave("unreachable")
 
 
 def call_address(function: Val, *arguments: Val) -> None:
@@ -90,7 +36,7 @@ def call_address(function: Val, *arguments: Val) -> None:
 
 def define(module: Module) -> None:
     _define_errors(module)
-    _define_memory(module)
+    memory.define(module)
     _define_polling(module)
     _define_entry(module)
 
@@ -111,39 +57,6 @@ def _define_errors(module: Module) -> None:
         with code.when(code.call("_setjmp", INT, jump).eq(0)):
             call_address(task, context, data, index)
         store(context, outer, Context.JUMP)
-        code.ret()
-
-
-def _define_memory(module: Module) -> None:
-    with module.function("tigon_allocate", WORD, [WORD] * 2, exported=True) as code:
-        context, size = code.parameters
-        allocation = code.call("malloc", WORD, size + 2 * HEADER_BYTES)
-        with code.when(allocation.eq(0), rarely=True):
-            fail(context, Failure.OUT_OF_MEMORY)
-        block, following = (allocation + 63) & -64, load(context, WORD, Context.NEXT)
-        header: list[int | Val] = [context, following, 1, allocation]
-        for field, word in zip(Block, header, strict=True):
-            store(block, word, field)
-        store(following, block, Block.PREVIOUS)
-        store(context, block, Context.NEXT)
-        code.ret(block)
-
-    with module.function("free_block", None, [WORD]) as code:
-        (block,) = code.parameters
-        previous, following = load(block, WORD, Block.PREVIOUS), load(block, WORD, Block.NEXT)
-        store(previous, following, Block.NEXT)
-        store(following, previous, Block.PREVIOUS)
-        code.call("free", None, load(block, WORD, Block.ALLOCATION))
-        code.ret()
-
-    # A null block stands for memory that somebody else owns.
-    with module.function("tigon_count", None, [WORD] * 2, exported=True) as code:
-        block, change = code.parameters
-        with code.when(block.ne(0)):
-            references = load(block, WORD, Block.REFERENCES) + change
-            store(block, references, Block.REFERENCES)
-            with code.when(references.eq(0)):
-                code.call("free_block", None, block)
         code.ret()
 
 
@@ -215,7 +128,7 @@ def _define_entry(module: Module) -> None:
             with code.loop() as go_on_if:
                 block = load(context, WORD, Context.NEXT)
                 go_on_if(block.ne(context))
-                code.call("free_block", None, block)
+                code.call("free_block", None, context, block)
             code.call("madvise", INT, base, STACK_BYTES, code.constant(mmap.MADV_DONTNEED, INT))
         code.ret()
 

@@ -128,7 +128,9 @@ def small_power(node: Node, make: Make) -> Value | None:
     if number not in (2, 3, 4):
         return x if number == 1 else None
     square = make(arithmetic.multiply, x, x)
-    return square if number == 2 else make(arithmetic.multiply, square, x if number == 3 else square)
+    return (
+        square if number == 2 else make(arithmetic.multiply, square, x if number == 3 else square)
+    )
 
 
 @rewrites(elementwise.where_p)
