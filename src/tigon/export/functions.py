@@ -16,11 +16,11 @@ from tigon.ops import random
 from tigon.ops.conversion import asarray
 from tigon.ops.effects import effect_p
 from tigon.ops.shaping import conform
-from tigon.staging.callee import StagedCallee, _transforming
+from tigon.staging.callee import StagedCallee
 from tigon.staging.function import without_our_frames
 from tigon.staging.raising import PendingWrites, Raise
 from tigon.staging.templates import fill
-from tigon.transforms.replay import Rewriter
+from tigon.transforms.replay import Rewriter, transforming
 
 Run = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 
@@ -31,8 +31,12 @@ class GraphFunction:
     It can be staged, batched, differentiated, saved and exported.
     """
 
-    def __init__(self, ir: Function, interface: Interface, backend: str = "native") -> None:
+    def __init__(
+        self, ir: Function, interface: Interface, backend: str, traced: Function | None = None
+    ) -> None:
         self._ir, self._interface, self._backend = ir, interface, check_backend(backend)
+        self._traced_ir = traced or ir
+        """Without the checks that `load` adds, which would pile up if they were saved."""
         self.__name__ = ir.name
 
     @property
@@ -114,7 +118,7 @@ class _Uncommitted(Rewriter):
 
 def _nested(function: Function) -> Function:
     """Inside another trace, which numbers its variables otherwise, an error commits nothing."""
-    with _transforming:
+    with transforming:
         if "nested" not in function.derived:
             commits = any(map(_commits, all_nodes(function)))
             function.derived["nested"] = _Uncommitted().function(function) if commits else function

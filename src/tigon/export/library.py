@@ -16,11 +16,11 @@ from tigon.export.interface import interface_of, paired
 from tigon.export.size_checks import checking_cotangents
 from tigon.formats.graphs import GraphWriter
 from tigon.ops.shaping import conform, zeros_like
-from tigon.staging.callee import StagedCallee, _transforming
+from tigon.staging.callee import StagedCallee
 from tigon.staging.function import ConcreteFunction, StagedFunction
 from tigon.staging.signatures import fit
 from tigon.staging.templates import Gap, Hole
-from tigon.transforms.replay import compact
+from tigon.transforms.replay import compact, transforming
 
 Concrete: TypeAlias = ConcreteFunction | GraphFunction
 
@@ -167,7 +167,7 @@ def symbolic_gradient(f: Any, inputs: Sequence[Any], output_gradients: Any) -> l
     values, cotangents = function._inputs(bound), _cotangents(function, output_gradients)
     wanted = [p for p in bound if p.type.differentiable]
     flags = [any(x is p for p in wanted) for x in interface.bindings.inputs]
-    with _transforming:
+    with transforming:
         checked = checking_cotangents(
             ir, tuple(n for n, c in enumerate(cotangents) if c is not None)
         )

@@ -1,8 +1,8 @@
 """Run-time checks of the sizes that Tigon's own array functions guarantee, and a file cannot.
 
 Compiled code takes it for granted that the operands of some ops agree in the dimensions that are
-known only at run time. Each check here is also a `reshape`, so that no transform can move an op
-ahead of it.
+known only at run time. Where an op cannot raise, its check is also a `reshape`, so that no
+transform can move the op ahead of it.
 """
 
 from __future__ import annotations
@@ -17,7 +17,9 @@ from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node
 from tigon.ops.checks import raise_if
 from tigon.ops.custom import custom_p
-from tigon.ops.shaping import conform, reshape
+from tigon.ops.gathering import Axes
+from tigon.ops.linear import join_sizes
+from tigon.ops.shaping import conform, reshape, slice_p
 from tigon.staging.derivatives import TracedRule
 from tigon.transforms.replay import Rewriter, chosen
 
@@ -32,6 +34,26 @@ def _sized(x: Tensor, dims: Sequence[Dim | None], what: str) -> Tensor:
     if all(isinstance(a, int) and isinstance(b, int) for a, b in pairs):
         return x
     return conform(reshape(x, [*want, *have[len(want) :]]), x.type.shape)
+
+
+def _check_reach(node: Node, inputs: Sequence[Tensor]) -> None:
+    """Compiled code checks where a window ends, and must not overflow in working that out."""
+    (x, *operands), attrs = inputs, node.attrs
+    length = join_sizes(attrs["sizes"], operands)[1]
+    count = length if node.primitive is slice_p else x.shape[attrs["axis"]]
+    raise_if(count > 2**61 // abs(attrs["step"]), IndexError("a slice does not fit its axis"))
+
+
+def _check_updates(axes: Axes, x: Tensor, updates: Tensor, *selectors: Tensor) -> None:
+    """The updates fill the index space, and are not themselves broadcast."""
+    error, space = ValueError("the operands of scatter differ in size"), updates.shape
+    for dim, axis in zip(x.shape, axes, strict=True):
+        if axis is not None:
+            raise_if(dim != space[axis], error)
+    for selector in selectors:
+        for dim, size in zip(selector.shape[::-1], space[::-1], strict=False):
+            if not (isinstance(dim, int) and dim == 1):
+                raise_if((dim != size) & (dim != 1), error)
 
 
 def checking_cotangents(function: Function, of: tuple[int, ...]) -> Function:
@@ -85,6 +107,10 @@ class _Checker(Rewriter):
             inputs[-1] = _sized(inputs[-1], inputs[-2].shape, what)
         elif name in ("solve", "pinv"):
             inputs[1] = _sized(inputs[1], inputs[0].shape[:-2], what)
+        elif name in ("slice", "pad") and abs(attrs["step"]) > 1:
+            _check_reach(node, inputs)
+        elif name == "scatter":
+            _check_updates(attrs["axes"], *inputs)
         elif name == "assigned":
             inputs[0] = _sized(inputs[0], inputs[1].shape, what)
         return super().node(node, inputs)

@@ -1,0 +1,92 @@
+"""The layout of a saved file: a header, a graph, and the bytes of its arrays."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import secrets
+import struct
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tigon.formats import FormatError
+
+FORMAT_VERSION = 1
+MAX_GRAPH_BYTES = 32 << 20
+MAX_ARRAY_BYTES = 64 << 30
+
+# Like PNG's, it shows whether the file has been treated as text.
+_MAGIC = b"\x89TIGON\r\n"
+_HEADER = struct.Struct("<8sIQQ32s")
+"""The magic, the version, the sizes of the graph and of the arrays, and the SHA-256 of both."""
+
+
+def check_sizes(graph: int, arrays: int) -> None:
+    if graph > MAX_GRAPH_BYTES:
+        raise FormatError(f"its graph has {graph} bytes, over the limit of 32 MiB")
+    if arrays > MAX_ARRAY_BYTES:
+        raise FormatError(f"its arrays have {arrays} bytes, over the limit of 64 GiB")
+
+
+def _digest(parts: Iterable[Any]) -> bytes:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.digest()
+
+
+def file_parts(graph: bytes, arrays: Sequence[memoryview]) -> list[Any]:
+    sizes, digest = (len(graph), sum(map(len, arrays))), _digest([graph, *arrays])
+    return [_HEADER.pack(_MAGIC, FORMAT_VERSION, *sizes, digest), graph, *arrays]
+
+
+def write_atomically(path: Path, parts: Iterable[Any]) -> None:
+    """Readers find the old file or the new one, whatever happens."""
+    target = Path(os.path.realpath(path))
+    temporary = target.parent / f".{secrets.token_hex(8)}.partial"
+    try:
+        with temporary.open("xb") as file:
+            if target.is_file():
+                os.chmod(temporary, target.stat().st_mode)
+            file.writelines(parts)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        if temporary.exists():
+            temporary.unlink()
+
+
+def read_file(path: Path) -> tuple[bytes, memoryview]:
+    """The graph and the arrays. Nothing large is read until the header has been checked."""
+    with path.open("rb") as file:
+        header = file.read(_HEADER.size)
+        if not _MAGIC.startswith(header[: len(_MAGIC)]):
+            is_ours = b"TIGON" in header[:16]
+            raise FormatError(
+                "it is corrupt: it has been changed as if it were text"
+                if is_ours
+                else "it is not a file that `tigon.save` wrote"
+            )
+        if len(header) < _HEADER.size:
+            raise FormatError(f"it is truncated: it has only {len(header)} bytes")
+        _, version, graph_size, array_size, digest = _HEADER.unpack(header)
+        if version > FORMAT_VERSION:
+            raise FormatError(
+                f"it has format version {version}, and this Tigon reads up to version "
+                f"{FORMAT_VERSION}; upgrade Tigon"
+            )
+        if not version:
+            raise FormatError("it is corrupt: there is no format version 0")
+        check_sizes(graph_size, array_size)
+        size, expected = os.fstat(file.fileno()).st_size, _HEADER.size + graph_size + array_size
+        if size != expected:
+            fault = "truncated" if size < expected else "corrupt"
+            raise FormatError(f"it is {fault}: it has {size} bytes, and should have {expected}")
+        graph, arrays = file.read(graph_size), file.read(array_size)
+    if _digest([graph, arrays]) != digest:
+        raise FormatError("it is corrupt: its checksum does not match")
+    return graph, memoryview(arrays)
