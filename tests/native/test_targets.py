@@ -57,15 +57,24 @@ def layer_loss(w, x):
     return (tg.maximum(x @ w + 1, 0) ** 2).sum()
 
 
+def image_loss(kernel, images):
+    return tg.nn.max_pool(tg.nn.conv(images, kernel, padding="same"), (2, 2)).sum()
+
+
 PROGRAMS = {
     "loop": (lambda: tg.function(newton), [ones()]),
     "gangs": (lambda: tg.batch(tg.grad(newton)), [ones(1000)]),
     "recursion": (lambda: tg.batch(fib), [ones(100, dtype=np.int64)]),
+    "program counter": (lambda: tg.batch(fib, stackless=False), [ones(100, dtype=np.int64)]),
     "maths32": (lambda: tg.function(every_elementary_function), [ones(16)]),
     "maths64": (lambda: tg.function(every_elementary_function), [ones(8, dtype=np.float64)]),
     "indexing": (lambda: tg.function(indexing), [ones(70, 33), ones(9, dtype=np.int32)]),
     "fused": (lambda: tg.function(normalised), [ones(300, 1001)]),
     "matrices": (lambda: tg.function(tg.grad(layer_loss)), [ones(301, 130), ones(67, 301)]),
+    "convolution": (
+        lambda: tg.function(tg.grad(image_loss)),
+        [ones(3, 3, 5, 19), ones(4, 9, 9, 5)],
+    ),
     "open sizes": (
         lambda: tg.function(layer_loss, [tg.TensorSpec([None, None])] * 2),
         [ones(3, 4, dtype=np.float64), ones(2, 3, dtype=np.float64)],
