@@ -19,7 +19,7 @@ from tigon.transforms.replay import chosen
 EmitBody: TypeAlias = Callable[[Frame, Function, Sequence[Array], Sequence[bool]], list[Array]]
 
 _MAX_CHUNKS = 256
-_MAX_PARTIAL_SUMS = 64
+_MIN_PARTIAL_SUMS, _MAX_PARTIAL_SUMS, _PARTIAL_SUM_BYTES = 8, 64, 8 << 20
 _MIN_CHUNK_WORK = 200_000  # Elements computed: about what it costs to wake a thread.
 
 
@@ -30,7 +30,7 @@ def lower_gangs(frame: Frame, node: Node, inputs: Sequence[Array], emit: EmitBod
     for other in others:
         size = frame.same_size(size, other.dims[0], "batch: sizes {} and {} differ")
     # The chunks depend on the size alone, so partial sums do not change with the thread count.
-    most = (_MAX_PARTIAL_SUMS if any(summed) else _MAX_CHUNKS) * width
+    most = _most_chunks(node) * width
     gangs = ((code.word(size) + (most - 1)) // most).intrinsic("smax", _min_gangs(node))
     rows = gangs * width
     chunks = (rows + size - 1) // rows
@@ -47,6 +47,14 @@ def lower_gangs(frame: Frame, node: Node, inputs: Sequence[Array], emit: EmitBod
     task = code.address_of(_define_task(frame, node, emit))
     code.call("tigon_parallel", None, frame.context, task, data, chunks)
     return [frame.settle(array, y.type) for array, y in zip(outputs, node.outputs, strict=True)]
+
+
+def _most_chunks(node: Node) -> int:
+    """Each chunk has partial sums of its own, so large sums get fewer."""
+    if not (sums := chosen(node.functions[0].result_types, node.attrs["summed"])):
+        return _MAX_CHUNKS
+    size = sum((type.size or 0) * type.dtype.itemsize for type in sums)
+    return max(_MIN_PARTIAL_SUMS, min(_MAX_PARTIAL_SUMS, _PARTIAL_SUM_BYTES // max(size, 1)))
 
 
 def _min_gangs(node: Node) -> int:

@@ -15,17 +15,17 @@ from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node
 from tigon.ops.shaping import expand_dims, squeeze
-from tigon.transforms.batching.divergence import Profile
+from tigon.transforms.batching.divergence import Profile, profile_of
 from tigon.transforms.batching.removal import (
     BatchRemover,
     remove_batches,
     run_gang,
-    wants_program_counter,
 )
 from tigon.transforms.replay import Flags, chosen
 
 _MIN_GANGS = 8  # Not the thread count, on which no result may depend.
 _LARGE_MEMBER = 32  # A tensor of this many elements fills the vector unit by itself.
+_DENSE_WIDTH = 128
 _LONG_BODY = 150  # So many nodes have enough independent work, and too many live values.
 
 
@@ -55,13 +55,15 @@ def _width(node: Node, profile: Profile) -> int:
     lanes = jit.vector_bytes() // max([4, *[type.dtype.itemsize for type in floats or types]])
     largest = max((_LARGE_MEMBER if t.size is None else t.size for t in types), default=1)
     is_large = profile.inner_batch >= _LARGE_MEMBER or largest >= _LARGE_MEMBER
-    has_room = size is None or size >= 4
-    if wants_program_counter(node) and (node.attrs.get("stackless") is not None or has_room):
-        largest = 1  # Its members are to meet at a matrix product, which a wide gang serves best.
-    elif is_large or not has_room:
-        return 1
+    if node.attrs.get("stackless") is not False:
+        if size is not None and size < 4:
+            return 1
+        if is_large and (profile.inner_batch >= _LARGE_MEMBER or not profile.gains_by_meeting):
+            return 1
+    if is_large:  # They are in memory in any case, and a matrix product wants a wide gang.
+        largest = 1
     # Several registers' worth of members hide the latency of each other's instructions.
-    width = lanes * (2 if profile.nodes > _LONG_BODY and not is_large else 4)
+    width = lanes * (2 if profile.nodes > _LONG_BODY or is_large else 4)
     while width > lanes and (
         width * largest > MAX_LANES or (size is not None and width * _MIN_GANGS > size)
     ):
@@ -77,13 +79,23 @@ class _Planner(BatchRemover):
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         if node.primitive is not control.batch_p:
             return super().node(node, inputs)
-        (body,) = node.functions
-        profile = Profile().visit(body, node.attrs["mapped"])
-        is_regular = not profile.diverges and profile.inner_batch < _LARGE_MEMBER
-        is_dense = is_regular and profile.shared_matrix > MAX_LANES
-        if is_dense or any(type.size is None for type in body.result_types):
+        (body,), profile = node.functions, profile_of(node)
+
+        def whole() -> Sequence[Tensor]:
             return self.removed(node, inputs, remove_batches(body), self.function(body))
-        width = _width(node, profile)
+
+        if any(type.size is None for type in body.result_types):
+            return whole()
+        is_regular = not profile.diverges and profile.inner_batch < _LARGE_MEMBER
+        if not is_regular or profile.shared_matrix <= MAX_LANES:
+            return self._in_gangs(node, inputs, _width(node, profile))
+        # Dense members make matrix products, which threads share. Gangs keep the memory bounded.
+        size = chosen(inputs, node.attrs["mapped"])[0].shape[0]
+        ways = [whole, lambda: self._in_gangs(node, inputs, _DENSE_WIDTH)]
+        is_long = size >= _MIN_GANGS * _DENSE_WIDTH
+        return ways[is_long]() if isinstance(is_long, bool) else control.cond(is_long, ways)
+
+    def _in_gangs(self, node: Node, inputs: Sequence[Tensor], width: int) -> Sequence[Tensor]:
         try:
             gang = self._gang(node, width)
         except RaggedError:

@@ -10,11 +10,13 @@ from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.ir import Function, Node, reachable
 from tigon.ops.products import dot_p
+from tigon.transforms.batching.totals import pool_totals
 from tigon.transforms.dependence import member
 from tigon.transforms.replay import Flags, chosen, replay
 
 _UNKNOWN_SIZE = 1000
 _TRIPS = 8
+_DEAR_MATRIX = 128
 
 
 @dataclass
@@ -28,7 +30,14 @@ class Profile:
     """The size of the largest batch that a member runs."""
     shared_matrix: float = 0
     """The size of the largest shared operand of a matrix product."""
+    largest_kept: float = 0
+    """The size of the largest result of a branch, loop or call: a gang masks these in full."""
     _visited: set[tuple[Function, tuple[bool, ...]]] = field(default_factory=set)
+
+    @property
+    def gains_by_meeting(self) -> bool:
+        """Whether members should wait for each other, to make one matrix product out of many."""
+        return self.shared_matrix > _DEAR_MATRIX and 4 * self.largest_kept < self.shared_matrix
 
     def visit(self, function: Function, flags: Flags) -> Profile:
         if (key := (function, tuple(flags))) not in self._visited:
@@ -58,10 +67,21 @@ class Profile:
                 self.shared_matrix = max(self.shared_matrix, math.inf if size is None else size)
         for function in node.functions:
             self.visit(function, args)
-        # Stacks are the only values with a run-time first dimension that are never copied.
+        if node.functions:
+            kept = [y.type.size for y in chosen(node.outputs, outputs) if not y.type.linear]
+            self.largest_kept = max(
+                [self.largest_kept, *[math.inf if n is None else n for n in kept]]
+            )
+        # The words that go to and from a stack say nothing about the member's own work.
         if not any(value.type.linear for value in (*node.inputs, *node.outputs)):
             self.types.update(value.type for value in chosen(node.outputs, outputs))
         return outputs
+
+
+def profile_of(batch: Node) -> Profile:
+    body = pool_totals(batch.functions[0], batch.attrs["summed"])[0]
+    mapped = batch.attrs["mapped"]
+    return Profile().visit(body, [*mapped, *[False] * (len(body.params) - len(mapped))])
 
 
 def recurs(functions: Sequence[Function]) -> bool:

@@ -17,13 +17,11 @@ from tigon.ops.conversion import asarray
 from tigon.ops.creation import zeros
 from tigon.ops.elementwise import where
 from tigon.ops.shaping import broadcast_to, conform, moveaxis
-from tigon.transforms.batching.divergence import Profile, recurs
+from tigon.transforms.batching.divergence import profile_of, recurs
 from tigon.transforms.batching.program_counter import Program, compile_program, run_machine
 from tigon.transforms.batching.stackless import Gang, Lanes
 from tigon.transforms.batching.totals import pool_totals
 from tigon.transforms.replay import Flags, Rewriter, chosen
-
-_DEAR_MATRIX = 128
 
 programs_made: ContextVar[list[Program] | None] = ContextVar("tigon.programs", default=None)
 """If it holds a list, each program-counter program is added to that."""
@@ -99,11 +97,11 @@ def _compiled(function: Function, mapped: Flags | None) -> Program:
 
 
 def wants_program_counter(node: Node) -> bool:
-    """Unless the user has chosen: whether members gain enough by meeting at a shared matrix."""
+    """Unless the user has chosen: whether members gain enough by meeting across depths."""
     if (stackless := node.attrs.get("stackless")) is not None:
         return not stackless
-    profile = Profile().visit(node.functions[0], node.attrs["mapped"])
-    return profile.recurs and profile.diverges and profile.shared_matrix > _DEAR_MATRIX
+    profile = profile_of(node)
+    return profile.recurs and profile.diverges and profile.gains_by_meeting
 
 
 def _size(node: Node, inputs: Sequence[Tensor]) -> Dim:

@@ -40,7 +40,9 @@ def pool_totals(body: Function, summed: Flags) -> tuple[Function, list[bool]]:
         return body, pooled
     totals = [PooledType(t.dtype, t.shape, linear=True) for t in chosen(body.result_types, pooled)]
     sinks = {position: number for number, position in enumerate(positions)}
-    return _Pooler(_Flow(body), totals).function(body, sinks, {}), pooled
+    if (key := ("pooled", *pooled)) not in body.derived:
+        body.derived[key] = _Pooler(_Flow(body), totals).function(body, sinks, {})
+    return body.derived[key], pooled
 
 
 class _Flow:
@@ -79,7 +81,7 @@ class _Flow:
             return [0, 1] if all(x.type == value.type for x in node.inputs) else None
         if node.primitive is scatter_p:
             return [0] if node.attrs["add"] else None
-        if not node.functions:
+        if not node.functions or node.primitive is control.batch_p:
             return None
         position = node.outputs.index(value)
         if node.primitive is control.while_p:
