@@ -109,7 +109,11 @@ def test_random_programs(tmp_path, seed):
     assert_close(batched(*columns), one_by_one(f, *columns), 1e-8, 1e-10)
 
 
-WEIGHTS = {"w": rng.normal(size=(37, 37)) / 6, "b": rng.normal(size=37), "e": rng.normal(size=(9, 37))}
+WEIGHTS = {
+    "w": rng.normal(size=(37, 37)) / 6,
+    "b": rng.normal(size=37),
+    "e": rng.normal(size=(9, 37)),
+}
 
 
 def through_recursion(p, n):
@@ -155,7 +159,9 @@ def test_a_long_dense_batch_runs_in_gangs():
     f = tg.function(shared_gradient(straight))
     for size in (1030, 5, 7, 1100):  # The last two share code with a run-time size.
         ns = np.arange(size) % 6
-        assert_close(f(WEIGHTS, ns), tg.function(shared_gradient(straight), backend="numpy")(WEIGHTS, ns))
+        assert_close(
+            f(WEIGHTS, ns), tg.function(shared_gradient(straight), backend="numpy")(WEIGHTS, ns)
+        )
 
 
 def test_new_trees_cost_no_compilation():

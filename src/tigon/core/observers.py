@@ -32,6 +32,9 @@ class Observer:
     def _read(self, outer: Handler, variable: Variable) -> Tensor:
         return outer.read(variable)
 
+    def _before_write(self, variable: Variable, is_new: bool) -> None:
+        pass
+
     def _follows(self, tensor: Tensor) -> bool:
         """Whether it would take a derivative through an op on this tensor."""
         return False
@@ -96,10 +99,14 @@ class Link(Handler):
         return self.base.constant(array)
 
     def write(self, variable: Variable, value: Tensor) -> None:
-        self.base.write(variable, value)
+        if self.observer is not None:
+            self.observer._before_write(variable, is_new=False)
+        self.outer.write(variable, value)
 
     def create(self, variable: Variable, value: Tensor) -> None:
-        self.base.create(variable, value)
+        if self.observer is not None:
+            self.observer._before_write(variable, is_new=True)
+        self.outer.create(variable, value)
 
 
 def _skip_closed(handler: Handler) -> Handler:

@@ -134,6 +134,12 @@ def _build(
     return _joined(dynamics, old, new, share, keys[2])
 
 
+def _reversed(tree: Tree, first: Point) -> Tree:
+    return tree._replace(
+        first_momentum=tree.last_momentum, last=first, last_momentum=tree.first_momentum
+    )
+
+
 def transition(
     dynamics: Dynamics, point: Point, max_depth: Tensor, key: Tensor
 ) -> tuple[Point, dict[str, Tensor]]:
@@ -148,8 +154,7 @@ def transition(
     while depth < max_depth and not tree.stops:
         keys = tg.random.split(key, 4)
         if tg.random.uniform(dtype=dtype, key=keys[0]) < 0.5:  # Grow from the other end.
-            ends = {"first_momentum": tree.last_momentum, "last_momentum": tree.first_momentum}
-            first, tree, step = tree.last, tree._replace(last=first, **ends), -step
+            first, tree, step = tree.last, _reversed(tree, first), -step
         new = _build(dynamics, tree.last, tree.last_momentum, step, energy, depth, keys[1])
         # Favouring the new half moves the draw further, and keeps the target invariant.
         tree = _joined(dynamics, tree, new, new.log_weight - tree.log_weight, keys[2])

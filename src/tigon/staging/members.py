@@ -9,9 +9,11 @@ from typing import Any
 from tigon.core import tree
 from tigon.core.dispatch import handled_by
 from tigon.core.dtypes import uint64
-from tigon.core.errors import name_member, staging_error
+from tigon.core.errors import StagingError, name_member, staging_error
+from tigon.core.observers import Observer
 from tigon.core.primitive import Attrs
 from tigon.core.tensor import Dim, Tensor
+from tigon.core.variable import Variable
 from tigon.graph.control import UNEQUAL_RESULTS, batch_p
 from tigon.graph.ir import Function
 from tigon.ops import random
@@ -33,6 +35,28 @@ def _member_seeds(key: Tensor, size: Dim) -> Tensor:
     return threefry(key, asarray(iota(size), uint64))
 
 
+def _shared_write(name: str) -> StagingError:
+    return staging_error(
+        f"the members of a batch all assign to {name}",
+        cause="they run at the same time, in no order",
+        fix="return each member's value, and combine them after the batch",
+    )
+
+
+class _OwnVariablesOnly(Observer):
+    """Refuses, in a member that runs eagerly, the assignments that a staged one may not make."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._own = {id(random.generator): random.generator}
+
+    def _before_write(self, variable: Variable, is_new: bool) -> None:
+        if is_new:
+            self._own[id(variable)] = variable
+        elif id(variable) not in self._own:
+            raise _shared_write(f"`{variable.name}`" if variable.name else "one variable")
+
+
 def one_at_a_time(member: Callable[[int], Any], size: int) -> Any:
     """Run the members eagerly, in order."""
     key, results, has_drawn = random.generator.value(), [], False
@@ -40,7 +64,8 @@ def one_at_a_time(member: Callable[[int], Any], size: int) -> Any:
         for index, seed in enumerate(_member_seeds(key, size)):
             random.generator.assign(seed)
             try:
-                results.append(member(index))
+                with _OwnVariablesOnly():
+                    results.append(member(index))
             except Exception as error:
                 name_member(error, index)
                 raise
@@ -73,11 +98,7 @@ def stage_batch(
         result = structure.build(map(load, parts))
     for place, _ in region.changes.values():
         if place.key != generator.key:
-            raise staging_error(
-                f"the members of a batch all assign to {place.name}",
-                cause="they run at the same time, in no order",
-                fix="return each member's value, and combine them after the batch",
-            )
+            raise _shared_write(place.name)
     mapped = list(rows.values())
     if region.final(generator) is seed:
         region.params.pop()

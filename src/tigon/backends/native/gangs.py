@@ -12,7 +12,7 @@ from tigon.core.primitive import Primitive, RaggedError
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph import control
-from tigon.graph.builder import build
+from tigon.graph.builder import Body, build
 from tigon.graph.ir import Function, Node
 from tigon.ops.shaping import expand_dims, squeeze
 from tigon.transforms.batching.divergence import Profile, profile_of
@@ -91,7 +91,7 @@ class _Planner(BatchRemover):
             return self._in_gangs(node, inputs, _width(node, profile))
         # Dense members make matrix products, which threads share. Gangs keep the memory bounded.
         size = chosen(inputs, node.attrs["mapped"])[0].shape[0]
-        ways = [whole, lambda: self._in_gangs(node, inputs, _DENSE_WIDTH)]
+        ways: list[Body] = [whole, lambda: self._in_gangs(node, inputs, _DENSE_WIDTH)]
         is_long = size >= _MIN_GANGS * _DENSE_WIDTH
         return ways[is_long]() if isinstance(is_long, bool) else control.cond(is_long, ways)
 

@@ -40,7 +40,7 @@ from tigon.backends.native.tiles import (
 from tigon.core.primitive import Primitive
 from tigon.graph import stacks
 from tigon.graph.ir import Node
-from tigon.ops.gathering import OUT_OF_BOUNDS, gather_p, scatter_p
+from tigon.ops.gathering import OUT_OF_BOUNDS, Axes, gather_p, scatter_p
 
 _LONG_ROW = 16
 _UNROLL = 8
@@ -50,11 +50,12 @@ class _Selection:
     """Which element of `x` each position of the index space stands for."""
 
     def __init__(self, frame: Frame, node: Node, x: Array, selectors: Sequence[Array]) -> None:
-        self._frame, self._x, self._axes = frame, x, node.attrs["axes"]
+        self._frame, self._x = frame, x
+        self._axes: Axes = node.attrs["axes"]
         self._trusted, rank = not node.may_raise, node.attrs["rank"]
         kept = [x.dims[self._axes.index(a)] if a in self._axes else 1 for a in range(rank)]
         self.dims = broadcast_dims(frame, [kept, *[selector.dims for selector in selectors]])
-        for axis in set(self._axes) - {None}:
+        for axis in [a for a in self._axes if a is not None]:
             frame.same_size(kept[axis], self.dims[axis], "indexing: sizes {} and {} differ")
         self._mask, *self._indices = (broadcast(selector, rank) for selector in selectors)
         constant = node.inputs[-len(selectors)].constant

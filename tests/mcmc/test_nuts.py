@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+
+import tigon as tg
+from tigon.mcmc.adaptation import Duty, warmup_duties
+
+SCALES, MEAN = np.array([0.1, 1.0, 10.0]), np.array([1.0, -2.0, 3.0])
+COVARIANCE = np.array([[1, 0.8, -0.3], [0.8, 1, 0], [-0.3, 0, 1]]) * np.outer(SCALES, SCALES)
+PRECISION = tg.asarray(np.linalg.inv(COVARIANCE))
+
+
+def gaussian(x):
+    return -0.5 * (x - MEAN) @ PRECISION @ (x - MEAN)
+
+
+def sample(**options):
+    return tg.mcmc.nuts(gaussian, np.zeros((32, 3)), **options)
+
+
+def errors_apart(a, b):
+    """By how many standard errors two means differ. Independent chains give the errors."""
+    a, b = a.mean(axis=1), b.mean(axis=1)
+    return abs(a.mean(0) - b.mean(0)) / np.sqrt(
+        a.var(0, ddof=1) / len(a) + b.var(0, ddof=1) / len(b)
+    )
+
+
+def test_it_recovers_the_moments_of_a_correlated_gaussian():
+    run = sample(draws=2000, warmup=500, seed=0)
+    assert run.draws.shape == (32, 2000, 3)
+    centred = run.draws - MEAN
+    assert errors_apart(centred, np.zeros((2, 1, 3))).max() < 4
+    products = centred[..., None] * centred[..., None, :]
+    assert errors_apart(products, np.tile(COVARIANCE, (2, 1, 1, 1))).max() < 4
+    np.testing.assert_allclose(products.mean((0, 1)).diagonal(), SCALES**2, rtol=0.04)
+    np.testing.assert_allclose(run.inverse_mass.mean(0), SCALES**2, rtol=0.2)
+    assert 0.75 < run.stats["acceptance_rate"].mean() < 0.95
+    assert not run.divergences.any()
+    np.testing.assert_allclose(run.stats["lp"][0, -1], gaussian(run.draws[0, -1]))
+    assert np.all(run.stats["step_size"] == run.step_size[:, None])
+
+
+EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
+ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+
+
+def test_it_agrees_with_numpyro_on_the_eight_schools():
+    import jax
+    import numpyro
+    from numpyro import distributions
+
+    def model():
+        mu = numpyro.sample("mu", distributions.Normal(0, 5))
+        tau = numpyro.sample("tau", distributions.HalfCauchy(5))
+        z = numpyro.sample("z", distributions.Normal(np.zeros(8), 1))
+        numpyro.sample("y", distributions.Normal(mu + tau * z, ERRORS), obs=EFFECTS)
+
+    def log_density(p):
+        mu, tau, z = p["mu"], tg.exp(p["log_tau"]), p["z"]
+        prior = -((mu / 5) ** 2) / 2 - tg.log1p((tau / 5) ** 2) + p["log_tau"] - (z * z).sum() / 2
+        return prior - (((EFFECTS - mu - tau * z) / ERRORS) ** 2).sum() / 2
+
+    chains = {"num_chains": 16, "chain_method": "vectorized", "progress_bar": False}
+    peer = numpyro.infer.MCMC(numpyro.infer.NUTS(model), num_warmup=200, num_samples=500, **chains)
+    peer.run(jax.random.key(0))
+    theirs = {name: np.asarray(x) for name, x in peer.get_samples(group_by_chain=True).items()}
+    theirs["log_tau"] = np.log(theirs.pop("tau"))
+    initial = {"mu": np.zeros(16), "log_tau": np.zeros(16), "z": np.zeros((16, 8))}
+    ours = tg.mcmc.nuts(log_density, initial, warmup=400, seed=0).draws
+    for name in initial:
+        for power in (1, 2):
+            assert errors_apart(ours[name] ** power, theirs[name] ** power).max() < 4
+
+
+def test_the_seed_or_else_the_global_generator_decides_the_draws():
+    def after_seeding():
+        tg.random.seed(5)
+        return sample(draws=3, warmup=30).draws
+
+    assert np.array_equal(after_seeding(), after_seeding())
+    short, long, other = (sample(draws=n, warmup=7, seed=s) for n, s in [(3, 1), (40, 1), (3, 2)])
+    assert np.array_equal(short.draws, long.draws[:, :3])
+    assert not np.array_equal(short.draws, other.draws)
+
+
+def test_it_counts_divergences_and_keeps_to_the_depth(capsys):
+    wild = sample(draws=10, warmup=0, step_size=50.0, seed=0, progress=True)
+    assert wild.divergences.tolist() == [10] * 32
+    assert not wild.draws.any()
+    assert "320 divergent" in capsys.readouterr().err
+    timid = sample(draws=5, warmup=0, step_size=1e-5, max_depth=3, seed=0)
+    assert np.all(timid.stats["n_steps"] == 7) and np.all(timid.stats["tree_depth"] == 3)
+    assert capsys.readouterr().err == ""
+
+
+def test_a_density_may_branch_and_have_a_boundary():
+    def exponential(x):
+        return -x if x > 0 else -tg.inf
+
+    run = tg.mcmc.nuts(exponential, np.ones(64, np.float32), warmup=200, seed=0)
+    assert run.draws.dtype == np.float32 and run.draws.min() > 0
+    assert errors_apart(run.draws, np.ones((2, 1))) < 4
+
+
+def test_the_windows_double_and_the_last_takes_what_is_left():
+    duties = warmup_duties(1000)
+    assert (np.flatnonzero(duties & Duty.SET_MASS) + 1).tolist() == [100, 150, 250, 450, 950]
+    assert np.flatnonzero(duties & Duty.OBSERVE).tolist() == list(range(75, 950))
+
+
+@pytest.mark.parametrize(
+    ("initial", "options", "error", "message"),
+    [
+        (0.0, {}, ValueError, "chains along axis 0"),
+        ({"a": np.zeros(2), "b": np.zeros(3)}, {}, ValueError, "chains along axis 0"),
+        (np.zeros((0, 3)), {}, ValueError, "at least one chain"),
+        (np.zeros((2, 3), complex), {}, TypeError, "real numbers"),
+        ([[0, 0, 0], [0, np.nan, 0]], {}, ValueError, "not finite where chain 1 starts"),
+        (np.zeros((2, 3)), {"draws": 0}, ValueError, "draws must be at least 1"),
+        (np.zeros((2, 3)), {"warmup": 1.5}, TypeError, "warmup must be an integer"),
+        (np.zeros((2, 3)), {"max_depth": 31}, ValueError, "from 1 to 30"),
+        (np.zeros((2, 3)), {"step_size": 0}, ValueError, "step_size must be positive"),
+        (np.zeros((2, 3)), {"target_accept": 1}, ValueError, "between 0 and 1"),
+    ],
+)
+def test_bad_input(initial, options, error, message):
+    with pytest.raises(error, match=message):
+        tg.mcmc.nuts(gaussian, initial, **options)
+
+
+def test_the_density_must_be_a_scalar():
+    with pytest.raises(TypeError, match=r"must return a float scalar, got float64\[3\]"):
+        tg.mcmc.nuts(lambda x: -x * x, np.zeros((2, 3)))
