@@ -87,4 +87,4 @@ PEERS = {
     "jax_stack_vmap": partial(jax_stack, vectorize=True),
     "jax_stack_map": partial(jax_stack, vectorize=False),
 }
-TARGETS = [Target(1.5, "numba")]
+TARGETS = [Target(2)]

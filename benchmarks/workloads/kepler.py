@@ -133,4 +133,4 @@ PEERS = {
     "torch_eager": partial(pytorch, compiled=False),
     "torch_compile": partial(pytorch, compiled=True),
 }
-TARGETS = [Target(8, "numba")]
+TARGETS = [Target(8)]

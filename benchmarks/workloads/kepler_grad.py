@@ -93,4 +93,4 @@ PEERS = {
     "torch_eager": partial(pytorch, compiled=False),
     "torch_compile": partial(pytorch, compiled=True),
 }
-TARGETS = [Target(4)]
+TARGETS = [Target(6)]

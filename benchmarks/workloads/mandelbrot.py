@@ -127,4 +127,4 @@ PEERS = {
     "torch_eager": partial(pytorch, compiled=False),
     "torch_compile": partial(pytorch, compiled=True),
 }
-TARGETS = [Target(5, "numba")]
+TARGETS = [Target(10)]

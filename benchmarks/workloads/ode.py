@@ -163,4 +163,4 @@ PEERS = {
     "torch_eager": partial(pytorch, compiled=False),
     "torch_compile": partial(pytorch, compiled=True),
 }
-TARGETS = [Target(3, "numba")]
+TARGETS = [Target(5)]

@@ -116,17 +116,25 @@ class _Derivative(Dependence):
         return [mask if output.type.differentiable else 0 for output in node.outputs]
 
 
-class _Member(Dependence):
+class _Influence(Dependence):
     through_control = True
 
     def primitive(self, node: Node, inputs: Sequence[int]) -> Sequence[int]:
-        mask = 0 if node.primitive is dim_p else _union(inputs)
+        return [0 if node.primitive is dim_p else _union(inputs)] * len(node.outputs)
+
+
+class _Member(_Influence):
+    def primitive(self, node: Node, inputs: Sequence[int]) -> Sequence[int]:
+        pairs = zip(super().primitive(node, inputs), node.outputs, strict=True)
         # Members push at different times, so they cannot share a stack even for shared values.
-        return [mask | _ALWAYS * output.type.linear for output in node.outputs]
+        return [mask | _ALWAYS * output.type.linear for mask, output in pairs]
 
 
 derivative = _Derivative()
 """Whether a value has a derivative that may be nonzero."""
+
+influence = _Influence()
+"""Whether a value may change if another does."""
 
 member = _Member()
 """Whether a value may differ between the members of a batch."""

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from tigon.backends.native import jit
 from tigon.backends.native.arrays import MAX_LANES
-from tigon.core.dispatch import apply
+from tigon.backends.native.ordering import rough_order_p, steering_input
+from tigon.core.dispatch import apply, apply_one
 from tigon.core.dtypes import bool_
 from tigon.core.primitive import Primitive, RaggedError
 from tigon.core.tensor import Tensor
@@ -14,7 +15,7 @@ from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.builder import Body, build
 from tigon.graph.ir import Function, Node
-from tigon.ops.shaping import expand_dims, squeeze
+from tigon.ops.shaping import expand_dims, squeeze, zeros_like
 from tigon.transforms.batching.divergence import Profile, profile_of
 from tigon.transforms.batching.removal import (
     BatchRemover,
@@ -88,12 +89,24 @@ class _Planner(BatchRemover):
             return whole()
         is_regular = not profile.diverges and profile.inner_batch < _LARGE_MEMBER
         if not is_regular or profile.shared_matrix <= MAX_LANES:
-            return self._in_gangs(node, inputs, _width(node, profile))
+            width = _width(node, profile)
+            if (steering := steering_input(node, profile, width)) is None:
+                return self._in_gangs(node, inputs, width)
+            return self._sorted_by(inputs[steering], node, inputs, width)
         # Dense members make matrix products, which threads share. Gangs keep the memory bounded.
         size = chosen(inputs, node.attrs["mapped"])[0].shape[0]
         ways: list[Body] = [whole, lambda: self._in_gangs(node, inputs, _DENSE_WIDTH)]
         is_long = size >= _MIN_GANGS * _DENSE_WIDTH
         return ways[is_long]() if isinstance(is_long, bool) else control.cond(is_long, ways)
+
+    def _sorted_by(
+        self, keys: Tensor, node: Node, inputs: Sequence[Tensor], width: int
+    ) -> Sequence[Tensor]:
+        order = apply_one(rough_order_p, keys)
+        pairs = zip(inputs, node.attrs["mapped"], strict=True)
+        outputs = self._in_gangs(node, [x[order] if flag else x for x, flag in pairs], width)
+        pairs = zip(outputs, node.attrs["summed"], strict=True)
+        return [y if flag else zeros_like(y).at[order].set(y) for y, flag in pairs]
 
     def _in_gangs(self, node: Node, inputs: Sequence[Tensor], width: int) -> Sequence[Tensor]:
         try:

@@ -11,7 +11,7 @@ from tigon.graph import control
 from tigon.graph.ir import Function, Node, reachable
 from tigon.ops.products import dot_p
 from tigon.transforms.batching.totals import pool_totals
-from tigon.transforms.dependence import member
+from tigon.transforms.dependence import Dependence, member
 from tigon.transforms.replay import Flags, chosen, replay
 
 _UNKNOWN_SIZE = 1000
@@ -21,6 +21,7 @@ _DEAR_MATRIX = 128
 
 @dataclass
 class Profile:
+    dependence: Dependence = member
     types: set[TensorType] = field(default_factory=set)
     nodes: int = 0
     diverges: bool = False
@@ -46,14 +47,14 @@ class Profile:
         return self
 
     def visit_node(self, node: Node, inputs: Flags) -> Flags:
-        outputs = member.outputs(node, inputs)
+        outputs = self.dependence.outputs(node, inputs)
         if not any(inputs) and not any(outputs):
             return outputs
         self.nodes += 1
         args = inputs[control.leading_inputs(node) :]
         if node.primitive is control.while_p:
-            args = member.in_loop(node.functions[0], args)
-            self.diverges |= inputs[0] or member.results(node.functions[0], args)[0]
+            args = self.dependence.in_loop(node.functions[0], args)
+            self.diverges |= inputs[0] or self.dependence.results(node.functions[0], args)[0]
         elif node.primitive is control.cond_p:
             self.diverges |= inputs[0]
         elif node.primitive is control.call_p:

@@ -8,9 +8,9 @@ no batch axis, even inside a loop that they leave at different times.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from tigon.core.dtypes import bool_
 from tigon.core.primitive import RaggedError
@@ -28,6 +28,10 @@ from tigon.transforms.dependence import member
 from tigon.transforms.effects import has_effects
 from tigon.transforms.replay import Flags, chosen, reapply, replay_nodes
 from tigon.transforms.speculation import is_cheap
+
+
+Used: TypeAlias = Container[Value] | None
+"""The values that something reads, if that is known."""
 
 
 class Lanes(NamedTuple):
@@ -55,14 +59,15 @@ class Gang:
 
     def run(self, function: Function, args: Sequence[Lanes]) -> list[Lanes]:
         env = dict(zip(function.params, args, strict=True))
-        self.run_nodes(function.nodes, env)
+        used = {*function.results, *[value for node in function.nodes for value in node.inputs]}
+        self.run_nodes(function.nodes, env, used)
         return [env[result] for result in function.results]
 
-    def run_nodes(self, nodes: Sequence[Node], env: dict[Value, Lanes]) -> None:
+    def run_nodes(self, nodes: Sequence[Node], env: dict[Value, Lanes], used: Used = None) -> None:
         def step(node: Node, inputs: list[Lanes]) -> list[Lanes]:
             if node.primitive is accumulate_p:
                 return [Lanes(add_for_members(self, node, set(nodes), env), False)]
-            return self._step(node, inputs)
+            return self._step(node, inputs, used)
 
         replay_nodes(nodes, env, step)
 
@@ -85,7 +90,7 @@ class Gang:
         size = self.size if isinstance(self.size, int) else None
         return type.with_shape((*type.shape, size)) if batched else type
 
-    def _step(self, node: Node, inputs: list[Lanes]) -> list[Lanes]:
+    def _step(self, node: Node, inputs: list[Lanes], used: Used) -> list[Lanes]:
         tensors, batched = [value.tensor for value in inputs], [value.batched for value in inputs]
         flags = member.outputs(node, batched)
         # An op without batched results may still raise for some members only.
@@ -99,7 +104,7 @@ class Gang:
         elif node.primitive is control.cond_p:
             outputs = (self._divergent_cond if batched[0] else self._cond)(node, inputs, flags)
         elif node.primitive is control.while_p:
-            outputs = self._while(node, inputs, flags)
+            outputs = self._while(node, inputs, used)
         else:
             assert node.primitive.batch is not None, f"{node.primitive} cannot be batched"
             result = node.primitive.batch(self, batched, *tensors, **node.attrs)
@@ -175,7 +180,7 @@ class Gang:
             return taken(*earlier)
         return control.cond(mask.any(), [lambda *earlier: earlier, taken], earlier)
 
-    def _while(self, node: Node, inputs: Sequence[Lanes], flags: Flags) -> Sequence[Tensor]:
+    def _while(self, node: Node, inputs: Sequence[Lanes], used: Used) -> Sequence[Tensor]:
         (body,), count = node.functions, len(node.outputs)
         go, *args = inputs
         in_loop = member.in_loop(body, [arg.batched for arg in args])
@@ -194,18 +199,22 @@ class Gang:
             not (flag or y.type.pooled) for flag, y in zip(batched, node.outputs, strict=True)
         ]
 
+        def kept(mask: Tensor, new: Lanes, old: Tensor, position: int) -> Tensor:
+            # What nobody reads afterwards may run on in idle lanes, if no op is slow on odd values.
+            is_dead = used is not None and node.outputs[position] not in used
+            if shared[position] or (is_dead and is_cheap(body)):
+                return self.as_flagged([new], [batched[position]])[0]
+            return _merge(mask, new, old, node.outputs[position])
+
         # A shared value stays shared among the members that are left. Beside it, the loop carries
         # the value that it had when each member left.
         def apart(mask: Tensor, *carried: Tensor) -> Sequence[Tensor]:
             go, *results = self.under(mask).run(body, [*_lanes(carried, batched), *fixed])
-            kept = [
-                new.tensor if flag else _merge(mask, new, old, y)
-                for new, old, y, flag in zip(results, carried, node.outputs, shared, strict=False)
-            ]
+            state = map(partial(kept, mask), results, carried, range(count))
             leaving = zip(chosen(results, shared), carried[count:], strict=True)
             left = [where(mask, align(*new), old) for new, old in leaving]
             staying = mask & go.tensor
-            return [staying.any(), staying, *kept, *left]
+            return [staying.any(), staying, *state, *left]
 
         mask = self._among(*self.as_flagged([go], [True]))
         at_exit = map(self.spread, chosen(initial, shared))

@@ -23,6 +23,7 @@ from tigon.backends.native.frame import Frame
 from tigon.backends.native.kernels.lanewise import add
 from tigon.backends.native.kernels.movement import sizes_of
 from tigon.backends.native.llvm import I64, U64, Val
+from tigon.backends.native.ordering import lower_rough_order, rough_order_p
 from tigon.backends.native.outlining import call
 from tigon.backends.native.strided import Strided, strided
 from tigon.backends.native.tiles import (
@@ -207,6 +208,7 @@ def _reserve(frame: Frame, node: Node, words: Memory, needed: Array) -> Array:
 
 LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
     gather_p: _gather,
+    rough_order_p: lower_rough_order,
     scatter_p: _scatter,
     stacks.new_stack_p: _new_stack,
     stacks.reserve_p: _reserve,
