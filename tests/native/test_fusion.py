@@ -2,6 +2,8 @@
 
 import os
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +11,9 @@ import pytest
 import tigon as tg
 from tests.support import assert_close
 from tigon.backends import compile_function
+from tigon.backends.native.fusion import fuse
+from tigon.backends.native.pipeline import generate, optimise
+from tigon.core import tree
 from tigon.core.types import TensorType
 from tigon.graph.builder import build
 
@@ -87,3 +92,144 @@ def test_random_programs(seed):
     function = build("program", types, with_gradient if seed % 3 == 2 else program)
     got, expected = (compile_function(function, name)(args) for name in ("native", "numpy"))
     assert_close(list(got), list(expected), rtol=1e-8, atol=1e-8)
+
+
+def planned(f, *shapes, dtype="float32"):
+    """What each pass over memory computes."""
+    types = [TensorType(np.dtype(dtype), shape) for shape in shapes]
+    nodes = fuse(optimise(build("f", types, lambda *xs: tree.flatten(f(*xs))[0])))
+    groups = [node.attrs["group"] for node in nodes if "group" in node.attrs]
+    return [[member.primitive.name for member in group.members] for group in groups]
+
+
+def check(f, *shapes, dtype="float64", open_axes=(), tolerance=1e-10):
+    """Compare the two back ends. The `open_axes` of the first argument are run-time sizes."""
+    rng = np.random.default_rng(0)
+    args = [(3 * rng.standard_normal(shape)).astype(dtype) for shape in shapes]
+    types = [TensorType(x.dtype, x.shape) for x in args]
+    types[0] = types[0].with_shape(None if a in open_axes else n for a, n in enumerate(shapes[0]))
+    function = build("f", types, lambda *xs: tree.flatten(f(*xs))[0])
+    copies = [x.copy() for x in args]
+    got, expected = (compile_function(function, name)(args) for name in ("native", "numpy"))
+    assert_close(list(got), list(expected), rtol=tolerance, atol=tolerance)
+    assert_close(args, copies, rtol=0, atol=0)
+
+
+def normalised(x, gain):
+    return tg.nn.gelu(tg.nn.layer_norm(x, gain), approximate=True)
+
+
+def dense_layer(x, w, b):
+    return tg.tanh(x.mT @ w[::2] + b)
+
+
+def test_a_chain_is_one_pass():
+    assert len(planned(normalised, (300, 77), (77,))) == 1
+    assert len(planned(normalised, (None, 77), (77,))) == 1
+    assert len(planned(tg.nn.softmax, (5, 60, 70))) == 1
+    assert planned(dense_layer, (50, 70), (100, 33), (33,)) == [["dot", "add", "tanh"]]
+    assert planned(lambda x: (x.T[1:] - x.T[:-1]).sum(1), (90, 70)) == [["subtract", "sum"]]
+
+
+def test_a_convolution_copies_no_patches():
+    def layer(x, kernel):
+        return tg.nn.relu(tg.nn.conv(x, kernel, 2))
+
+    assert [group[0] for group in planned(layer, (3, 17, 19, 5), (3, 2, 5, 9))] == ["dot"]
+
+
+@pytest.mark.parametrize("shape", [(3, 1031), (700, 13), (2, 5000), (0, 40)])
+def test_rows_of_any_length(shape):
+    check(normalised, shape, shape[1:], open_axes=[0])
+    check(lambda x: tg.nn.log_softmax(x, 0) if shape[0] else x, shape)
+
+
+def test_the_end_of_a_product():
+    check(dense_layer, (301, 70), (601, 45), (45,))
+    check(dense_layer, (3001, 20), (6001, 21), (21,))  # Its depth is split.
+    check(dense_layer, (31, 70), (61, 45), (45,), open_axes=[1])
+
+
+def test_a_total_is_replaced_only_if_nobody_holds_it():
+    def add_twice(x, g):
+        first = x @ g.T
+        second = first + (2 * x) @ g.T
+        kept = tg.flip(second, 0)
+        return second + x @ (g * g).T, kept, first @ first + first
+
+    check(add_twice, (37, 19), (37, 19))
+
+
+def windows_and_gradients(x, kernel, grouped):
+    def loss(x, kernel, grouped):
+        h = tg.nn.max_pool(tg.nn.conv(x, kernel, (2, 1), "same"), (2, 3), 2)
+        h = tg.nn.avg_pool(tg.nn.conv(h, grouped, dilation=(1, 2), groups=3), (2, 2), 1, "same")
+        return tg.sum(tg.sin(h / 100))
+
+    return tg.value_and_grad(loss, (0, 1, 2))(x, kernel, grouped)
+
+
+@pytest.mark.parametrize("open_axes", [(), (0,)])
+def test_convolution_and_pooling(open_axes):
+    shapes = (3, 21, 17, 5), (3, 4, 5, 18), (2, 2, 6, 21)
+    check(windows_and_gradients, *shapes, open_axes=open_axes, tolerance=1e-8)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8", "complex128", "bool"])
+def test_copies(dtype):
+    def moved(x):
+        return tg.permute_dims(x, (2, 0, 1)), tg.concat([x[:, ::-2], x], 1), x[0].T
+
+    check(moved, (3, 131, 70), dtype=dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("size", [3_000_001, None])
+def test_long_sums_keep_their_digits(dtype, size):
+    x = np.full(3_000_001, 0.1, dtype)
+    total = tg.function(tg.sum, [tg.TensorSpec([size], dtype)])(x)
+    assert abs(float(total) / (float(x[0]) * len(x)) - 1) < 4 * np.finfo(dtype).eps
+
+
+def test_a_maximum_is_one_of_the_elements():
+    x = np.random.default_rng(0).standard_normal((9, 100), np.float32)
+    got = tg.function(lambda x: tg.nn.softmax(x * 1.1e20))(x)
+    np.testing.assert_array_equal(got, x == x.max(1, keepdims=True))
+
+
+def test_run_time_sizes_are_checked():
+    staged = tg.function(lambda a, b: tg.sum(tg.exp(a) * b + a), [tg.TensorSpec([None, 50])] * 2)
+    a = np.ones((4, 50))
+    for rows in (1, 4):
+        assert_close(staged(a[:rows], a), 200 * (np.e + 1))
+    with pytest.raises(ValueError, match="broadcast"):
+        staged(a[:3], a)
+
+
+SUMS = """
+import hashlib, numpy as np, tigon as tg
+x = np.random.default_rng(0).standard_normal((9001, 70), np.float32)
+results = tg.function(lambda x: (x.T @ x, tg.sin(x).sum(), x.sum(0), tg.nn.softmax(x)))(x)
+print(hashlib.sha256(b"".join(y.numpy().tobytes() for y in results)).hexdigest())
+"""
+
+
+def test_results_do_not_depend_on_the_thread_count():
+    def digest(threads):
+        env = {**os.environ, "TIGON_NUM_THREADS": threads}
+        return subprocess.check_output([sys.executable, "-c", SUMS], env=env)
+
+    assert digest("1") == digest("3")
+
+
+def test_equal_kernels_are_compiled_once():
+    def kernels(layers):
+        def stack(x, w):
+            for _ in range(layers):
+                x = tg.tanh(x @ w)
+            return [x]
+
+        types = [TensorType(np.dtype("float32"), (40, 40))] * 2
+        return len(generate(optimise(build("f", types, stack))).kernels)
+
+    assert kernels(12) == kernels(1)

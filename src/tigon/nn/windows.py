@@ -6,7 +6,6 @@ makes the result `ceil(size / stride)` long, a width, or a pair `(before, after)
 
 from __future__ import annotations
 
-import math
 import operator
 from typing import Any, NamedTuple
 
@@ -88,12 +87,18 @@ def _correlate(name: str, x: Tensor, kernel: Tensor, axes: list[_Axis], groups: 
         f"{name}: a kernel of {kernel.type} in {groups} groups does not fit {x.type}"
     )
     raise_if(groups < 1 or (x.shape[-1] != inputs * groups) | (outputs % groups != 0), error)
-    patches, taps = _patches(name, x, axes, 0), math.prod(axis.taps for axis in axes)
-    positions = patches.shape[: x.ndim - 1]
-    rows = reshape(patches, [math.prod(positions), taps, groups, inputs])
-    columns = reshape(kernel, [taps, inputs, groups, outputs // groups])
-    product = dot(rows, columns, ((0, 1, 2, 3), (1, 3, 2, 4), (0, 2, 4)))
-    return reshape(product, [*positions, outputs])
+    patches, rank = _patches(name, x, axes, 0), x.ndim - 1
+    *places, group, channel, output = range(rank + len(axes) + 3)
+    positions, taps = tuple(places[:rank]), tuple(places[rank:])
+    # No axes are joined, so a compiler can read the patches where they lie in `x`.
+    if groups == 1:
+        labels = (*places, channel), (*taps, channel, output), (*positions, output)
+        return dot(patches, kernel, labels)
+    rows = reshape(patches, [*patches.shape[:-1], groups, inputs])
+    columns = reshape(kernel, [*kernel.shape[:-1], groups, outputs // groups])
+    left, right = (*places, group, channel), (*taps, channel, group, output)
+    product = dot(rows, columns, (left, right, (*positions, group, output)))
+    return reshape(product, [*patches.shape[:rank], outputs])
 
 
 def conv(

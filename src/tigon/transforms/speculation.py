@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tigon.graph.ir import Function, const_p
+from tigon.graph.ir import Function, Node, const_p
 from tigon.ops import arithmetic as a
 from tigon.ops.conversion import convert_p
 from tigon.ops.elementwise import scale, where_p
@@ -15,7 +15,14 @@ _CHEAP = {
     *(a.equal, a.not_equal, a.less, a.less_equal, convert_p, where_p, scale),
     *(a.bitwise_and, a.bitwise_or, a.bitwise_xor, a.bitwise_invert),
 }
+_MAX_TRIVIAL = 128
 _BUDGET = 16  # Elements computed: about the cost of one mispredicted branch.
+
+
+def is_trivial(node: Node) -> bool:
+    """Whether it is a few instructions, which a code generator moves about by itself."""
+    size = node.outputs[0].type.size
+    return node.primitive in _CHEAP and size is not None and size <= _MAX_TRIVIAL
 
 
 def is_cheap(function: Function) -> bool:

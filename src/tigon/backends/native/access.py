@@ -66,6 +66,11 @@ def store(address: Val, value: int | Val, offset: int | Val = 0, mask: Val | Non
         code.line(f"call void @{name}({value}, {target}, i32 {align}, {lanes})")
 
 
+def prefetch(address: Val) -> None:
+    address.code.module.declare("llvm.prefetch.p0", None, ["ptr", "i32", "i32", "i32"])
+    address.code.line(f"call void @llvm.prefetch.p0({pointer(address)}, i32 0, i32 2, i32 1)")
+
+
 def atomic(operation: str, address: Val, field: int, operand: int | Val = 0) -> Val:
     """A sequentially consistent `load`, or a read-modify-write that gives the old value."""
     code, target = address.code, pointer(address, I64, field)

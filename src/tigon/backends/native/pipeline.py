@@ -11,6 +11,7 @@ from tigon.backends.native.frame import Frame, Program
 from tigon.backends.native.gangs import plan_gangs
 from tigon.backends.native.layout import Block
 from tigon.backends.native.llvm import WORD
+from tigon.backends.native.matrix.prepacking import PackingHoister
 from tigon.graph.ir import Function
 from tigon.transforms.reverse import expand_gradients
 from tigon.transforms.simplify import simplify
@@ -18,7 +19,7 @@ from tigon.transforms.simplify import simplify
 
 def optimise(function: Function) -> Function:
     """The function in the form that `generate` takes."""
-    return simplify(plan_gangs(simplify(expand_gradients(function))))
+    return PackingHoister().run(simplify(plan_gangs(simplify(expand_gradients(function)))))
 
 
 def generate(function: Function) -> Program:

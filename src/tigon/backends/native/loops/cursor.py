@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from tigon.backends.native.access import load, store
-from tigon.backends.native.arrays import Size, is_number, offset_of
+from tigon.backends.native.access import load, prefetch, store
+from tigon.backends.native.arrays import Size, is_number, offset_of, plus
 from tigon.backends.native.llvm import BOOL, I64, Code, Slot, Type, Val
 from tigon.backends.native.strided import Strided, steps
 from tigon.backends.native.tiles import first_lanes
@@ -66,6 +66,11 @@ class Cursor(NamedTuple):
         else:  # Some CPUs take long over a masked store.
             store(view.data, value.shuffle(range(self.real)), offset)
 
+    def prefetch(self, view: Strided) -> None:
+        """Ask for the cache lines of consecutive elements, which need not exist."""
+        for start in range(0, self.lanes * view.dtype.itemsize, 64):
+            prefetch(view.at(self.origin).data + start)
+
     def _offsets(self, code: Code, stride: Size) -> Val:
         return code.constant(range(self.lanes), Type(I64, self.lanes)) * stride
 
@@ -85,7 +90,9 @@ class Cursor(NamedTuple):
         """Visit the whole vectors along an axis in a loop, and then what is left."""
 
         def at(start: Size, real: Size) -> Cursor:
-            return self.placed([axis], [start])._replace(axis=axis, lanes=lanes, real=real)
+            return self.placed([axis], [plus(self.origin[axis], start)])._replace(
+                axis=axis, lanes=lanes, real=real
+            )
 
         rest = size % lanes if is_ragged else 0
         whole = size - rest

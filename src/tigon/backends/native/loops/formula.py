@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from tigon.backends.native.kernels.special import SPECIAL
@@ -20,6 +21,9 @@ _CYCLES = {
     **dict.fromkeys(["divide", "sqrt", "floor_divide", "remainder"], 5),
     SCALAR: 0,
 }
+
+
+STAGE_CYCLES = 16
 
 
 class Step(NamedTuple):
@@ -77,3 +81,41 @@ class Formula(NamedTuple):
 
     def uses_totals(self) -> bool:
         return any(self.steps[n].reduction for step in self.steps for n in step.sources)
+
+    def cost(self, numbers: Sequence[int]) -> int:
+        return sum(self.steps[number].cycles for number in numbers)
+
+    def uses(self) -> Counter[int]:
+        return Counter([*self.results, *[n for step in self.steps for n in step.sources]])
+
+    def needed(self, goals: Sequence[int], known: Container[int]) -> list[int]:
+        """The steps that lead to the goals, in order, from reductions and what is known."""
+        needed = set(goals)
+        for number in range(max(goals, default=-1), -1, -1):
+            if number in needed and number not in known and not self.steps[number].reduction:
+                needed.update(self.steps[number].sources)
+        return sorted(needed)
+
+    def stages(
+        self, numbers: Sequence[int], goals: Sequence[int], known: Container[int]
+    ) -> list[Sequence[int]]:
+        """Cut the chains among these steps short. Gives what each stage hands to later ones."""
+        places: dict[int, tuple[int, int]] = {}  # A stage, and the cycles since it began.
+        for number in numbers:
+            step = self.steps[number]
+            if step.sources and number not in known:
+                stage, cycles = max(
+                    (places[n] for n in step.sources if n in places), default=(0, 0)
+                )
+                fits = not cycles or cycles + step.cycles <= STAGE_CYCLES
+                places[number] = (stage, cycles + step.cycles) if fits else (stage + 1, step.cycles)
+        last = max((stage for stage, _ in places.values()), default=0)
+        handed = {*goals}
+        for number, (stage, _) in places.items():
+            handed.update(
+                n for n in self.steps[number].sources if places.get(n, (stage,))[0] < stage
+            )
+        early = [
+            [n for n in places if n in handed and places[n][0] == stage] for stage in range(last)
+        ]
+        return [*early, goals]

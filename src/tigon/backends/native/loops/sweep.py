@@ -7,21 +7,27 @@ of reductions: a softmax finds a row's maximum, then its sum, then writes it, wh
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from tigon.backends.native import jit
-from tigon.backends.native.arrays import Size, is_number, strides_of, times
+from tigon.backends.native.arrays import Size, extent, is_number, presumed, strides_of, times
 from tigon.backends.native.frame import Frame
 from tigon.backends.native.kernels.elementwise import operate
 from tigon.backends.native.kernels.folds import across
 from tigon.backends.native.kernels.lanewise import OPERATIONS, convert
-from tigon.backends.native.llvm import Slot, Type, Val
+from tigon.backends.native.llvm import Code, Type, Val
 from tigon.backends.native.loops.cursor import Cursor
-from tigon.backends.native.loops.formula import CONVERT, READ, SCALAR, Formula
-from tigon.backends.native.strided import Strided, coalesced, nest
+from tigon.backends.native.loops.formula import CONVERT, READ, SCALAR, STAGE_CYCLES, Formula, Step
+from tigon.backends.native.strided import Strided, coalesced, nest, steps
 
-_LIGHT_CYCLES = 12
+_SHORT_CYCLES = 36
+_STRIP_VECTORS = 16  # As many terms as NumPy adds in turn before it sums in pairs.
+
+Values = dict[int, Val]
+Saved = dict[int, Strided]
+"""Both are by the number of a step."""
 
 
 class Block(NamedTuple):
@@ -35,17 +41,7 @@ class Block(NamedTuple):
 
 
 def most_lanes(formula: Formula) -> int:
-    """Several registers hide each other's latency, but a long formula has none to spare."""
-    registers = 4 if formula.cycles <= _LIGHT_CYCLES else 2
-    return registers * jit.vector_bytes() // formula.widest
-
-
-def _lanes(formula: Formula, size: Size, granule: int) -> int:
-    lanes = most_lanes(formula)
-    if isinstance(size, int) and 0 < size <= lanes:
-        return size
-    is_spare = lanes > 2 * jit.vector_bytes() // formula.widest
-    return lanes // 2 if is_spare and granule % lanes else lanes
+    return 4 * jit.vector_bytes() // formula.widest
 
 
 def sweep_matrix(
@@ -65,6 +61,10 @@ def sweep_matrix(
 def sweep(
     frame: Frame, block: Block, views: Sequence[Strided], formula: Formula, scalars: Sequence[Val]
 ) -> None:
+    if not any(step.reduction for step in formula.steps):
+        block = block._replace(kept=block.vector_axis)  # One pass along each row.
+    if isinstance(size := block.dims[block.vector_axis], int):
+        block = block._replace(granule=size)
     _Sweep(frame, block, views, formula, scalars).run()
 
 
@@ -78,80 +78,85 @@ class _Sweep:
         scalars: Sequence[Val],
     ) -> None:
         self._frame, self._block, self._views, self._scalars = frame, block, views, scalars
-        self._steps, self._passes = formula.steps, formula.passes()
+        self._formula, self._steps, self._uses = formula, formula.steps, formula.uses()
         self._results = list(zip(formula.results, views[-len(formula.results) :], strict=True))
-        size = block.dims[block.vector_axis]
-        granule = size if isinstance(size, int) else block.granule
-        self._lanes = _lanes(formula, size, granule)
-        self._is_ragged = granule % self._lanes != 0
+        self._strip = _STRIP_VECTORS * most_lanes(formula)
         self._folded = range(block.kept, len(block.dims))
-        self._uses = [0] * len(self._steps)
+        self._is_across = block.vector_axis in self._folded
         self._varies: list[bool] = []  # Along the folded axes.
         for step in self._steps:
             inherits = not step.reduction and any(self._varies[n] for n in step.sources)
             is_read = step.op == READ and self._moves(views[step.operands[0]])
             self._varies.append(inherits or is_read)
-        for number in [*formula.results, *[n for step in self._steps for n in step.sources]]:
-            self._uses[number] += 1
 
     def _moves(self, view: Strided) -> bool:
         return not all(is_number(view.strides[axis], 0) for axis in self._folded)
 
-    def run(self) -> None:
-        start = Cursor([0] * len(self._block.dims))
-        self._visit(start, range(self._block.kept), self._row)
+    def _lanes(self, numbers: Sequence[int]) -> int:
+        """Several registers hide each other's latency, but a long formula has none to spare."""
+        size, lanes = self._block.dims[self._block.vector_axis], most_lanes(self._formula)
+        is_light = self._formula.cost(numbers) <= _SHORT_CYCLES
+        if not is_light or (self._block.granule % lanes and presumed(size) > lanes):
+            lanes //= 2
+        return size if isinstance(size, int) and 0 < size < lanes else lanes
 
-    def _visit(self, cursor: Cursor, axes: Sequence[int], visit: Callable[[Cursor], None]) -> None:
-        code, (dims, _, vector_axis, _) = self._frame.code, self._block
-        outer = [axis for axis in axes if axis != vector_axis]
-        with nest(code, [dims[axis] for axis in outer]) as position:
-            cursor = cursor.placed(outer, position)
-            if vector_axis not in axes:
-                visit(cursor)
-                return
-            size = dims[vector_axis]
-            cursor.each_vector(code, vector_axis, size, self._lanes, self._is_ragged, visit)
+    @contextmanager
+    def _lines(self, cursor: Cursor, axes: Sequence[int]) -> Iterator[Cursor]:
+        """Loop over these axes, except for the vector axis."""
+        outer = [axis for axis in axes if axis != self._block.vector_axis]
+        with nest(self._frame.code, [self._block.dims[axis] for axis in outer]) as position:
+            yield cursor.placed(outer, position)
+
+    def _vectors(
+        self, line: Cursor, size: Size, lanes: int, visit: Callable[[Cursor], None]
+    ) -> None:
+        is_ragged = self._block.granule % lanes != 0
+        line.each_vector(self._frame.code, self._block.vector_axis, size, lanes, is_ragged, visit)
+
+    def run(self) -> None:
+        dims, kept, vector_axis, _ = self._block
+        with self._lines(Cursor([0] * len(dims)), range(kept)) as line:
+            if self._is_across:
+                self._row(line)
+            else:
+                lanes = self._lanes(range(len(self._steps)))
+                self._vectors(line, dims[vector_axis], lanes, self._row)
 
     def _row(self, cursor: Cursor) -> None:
         """All the work for one vector of kept positions."""
-        fixed: dict[int, Val] = {}
-        saved: dict[int, Strided] = {}
+        formula, passes = self._formula, self._formula.passes()
+        fixed: Values = {}
+        saved: Saved = {}
         inner = [(number, view) for number, view in self._results if self._moves(view)]
-        schedule = [
-            (
-                [
-                    n
-                    for n, s in enumerate(self._steps)
-                    if s.reduction and self._passes[n] == turn + 1
-                ],
-                [(number, view) for number, view in inner if self._passes[number] == turn],
-            )
-            for turn in range(max(self._passes) + 1)
-        ]
+        totals = [number for number, step in enumerate(self._steps) if step.reduction]
         goals = [
-            [*[self._steps[n].operands[0] for n in totals], *[n for n, _ in writes]]
-            for totals, writes in schedule
+            [
+                *[
+                    self._steps[number].operands[0]
+                    for number in totals
+                    if passes[number] == turn + 1
+                ],
+                *[number for number, _ in inner if passes[number] == turn],
+            ]
+            for turn in range(max(passes) + 1)
         ]
-        for turn, (totals, writes) in enumerate(schedule):
-            if not goals[turn]:
-                continue
-            needed = self._needed(goals[turn], saved)
+        for turn, wanted in enumerate(goals):
+            needed = formula.needed(wanted, saved)
             self._evaluate([n for n in needed if not self._varies[n]], cursor, fixed, saved)
-            later = [number for numbers in goals[turn + 1 :] for number in numbers]
+            needed = [n for n in needed if self._varies[n]]
             # A maximum must be exactly one of the elements, which rounding anew could spoil.
-            dear = {
-                n: None
-                for n in needed
-                if self._varies[n] and self._steps[n].sources and n not in saved
-                if self._steps[n].cycles > 1 or n in goals[turn]
-            }
-            keep = {
-                n: self._room(n, cursor) for n in self._needed(later, dear | saved) if n in dear
-            }
-            self._pass(cursor, needed, totals, [*writes, *keep.items()], fixed, saved)
+            dear = {n for n in needed if self._steps[n].cycles > 1 or n in wanted}
+            dear = {n for n in dear if self._steps[n].sources and n not in saved}
+            later = formula.needed([n for more in goals[turn + 1 :] for n in more], {*dear, *saved})
+            keep = {number: self._room(number, cursor) for number in later if number in dear}
+            writes = [*[pair for pair in inner if passes[pair[0]] == turn], *keep.items()]
+            folds = [number for number in totals if passes[number] == turn + 1]
+            is_last = turn > 0 and not any(goals[turn + 1 :])
+            if wanted:
+                self._pass(cursor, needed, folds, writes, fixed, saved, is_last)
             saved |= keep
         outer = [(number, view) for number, view in self._results if not self._moves(view)]
-        self._evaluate(self._needed([number for number, _ in outer], fixed), cursor, fixed, saved)
+        self._evaluate(formula.needed([n for n, _ in outer], fixed), cursor, fixed, saved)
         for number, view in outer:
             cursor.write(view, fixed[number])
 
@@ -159,66 +164,109 @@ class _Sweep:
         self,
         cursor: Cursor,
         needed: Sequence[int],
-        reductions: Sequence[int],
+        folds: Sequence[int],
         writes: Sequence[tuple[int, Strided]],
-        fixed: dict[int, Val],
-        saved: dict[int, Strided],
+        fixed: Values,
+        saved: Saved,
+        looks_ahead: bool,
     ) -> None:
-        code, is_across = self._frame.code, self._block.vector_axis in self._folded
-        totals: list[tuple[int, Callable[[Val, Val], Val], Val, Slot]] = []
-        for number in reductions:
-            step = self._steps[number]
-            assert step.reduction is not None
-            identity = code.constant(
-                step.reduction.identity(step.dtype), Type(step.dtype, self._lanes)
-            )
-            combine = OPERATIONS[step.reduction.combine.name]
-            totals.append((number, combine, identity, code.slot(identity)))
+        code = self._frame.code
+        lanes = self._lanes(needed) if self._is_across else cursor.lanes
+        totals = {number: _Total(code, self._steps[number], lanes) for number in folds}
+        terms = {number: self._steps[number].operands[0] for number in folds}
 
-        def visit(inner: Cursor) -> None:
-            values = dict(fixed)
-            self._evaluate(needed, inner, values, saved)
-            for number, combine, _, slot in totals:
-                earlier, term = slot.get(), values[self._steps[number].operands[0]]
-                total = combine(earlier, term.splat(self._lanes))
-                mask = inner.mask(code) if is_across else None
-                slot.set(total if mask is None else mask.select(total, earlier))
+        def finish(inner: Cursor, values: Values) -> None:
+            for number, total in totals.items():
+                total.add(values[terms[number]], inner.mask(code) if self._is_across else None)
             for number, view in writes:  # After all the reads, since a result may replace an input.
                 inner.write(view, values[number])
 
-        self._visit(cursor, self._folded, visit)
-        for number, combine, identity, slot in totals:
-            total = slot.get()
-            if is_across:
-                padded = range(1 << (self._lanes - 1).bit_length())
-                total = across(
-                    combine, total.shuffle([min(n, self._lanes) for n in padded], identity), 1
+        with self._lines(cursor, self._folded) as line:
+            if self._is_across:
+                goals = [*terms.values(), *[number for number, _ in writes]]
+                self._line(
+                    line, lanes, totals.values(), needed, goals, finish, fixed, saved, looks_ahead
                 )
-            fixed[number] = total
+            else:
+                finish(line, self._evaluate(needed, line, dict(fixed), saved))
+        for number, total in totals.items():
+            fixed[number] = total.across() if self._is_across else total.get()
 
-    def _needed(self, goals: Sequence[int], known: Container[int]) -> list[int]:
-        """The steps that lead to the goals, in order, from reductions and what is known."""
-        needed = set(goals)
-        for number in range(max(goals, default=-1), -1, -1):
-            if number in needed and number not in known and not self._steps[number].reduction:
-                needed.update(self._steps[number].sources)
-        return sorted(needed)
+    def _line(
+        self,
+        line: Cursor,
+        lanes: int,
+        totals: Iterable[_Total],
+        needed: Sequence[int],
+        goals: Sequence[int],
+        finish: Callable[[Cursor, Values], None],
+        fixed: Values,
+        saved: Saved,
+        looks_ahead: bool,
+    ) -> None:
+        """A processor looks only so far ahead, so it overlaps the trips of short loops better than
+        those of a long one. A long chain is therefore run in stages, a strip at a time."""
+        code, (dims, _, axis, _) = self._frame.code, self._block
+        size, stages = dims[axis], self._formula.stages(needed, goals, saved)
+        if presumed(size) < 4 * lanes:
+            stages = stages[-1:]
+        ahead = self._ahead(needed, looks_ahead)
+
+        def run_stage(position: int, start: Size, length: Size, known: Saved) -> Saved:
+            stage, is_last = stages[position], position == len(stages) - 1
+            rooms = {} if is_last else {n: self._strip_room(n, start) for n in stage}
+            numbers = self._formula.needed(stage, {*known, *fixed})
+
+            def visit(cursor: Cursor) -> None:
+                values = self._evaluate(numbers, cursor, dict(fixed), known)
+                for number, room in rooms.items():
+                    cursor.write(room, values[number])
+                for view in ahead[position :: len(stages)]:
+                    cursor.prefetch(view)
+                if is_last:
+                    finish(cursor, values)
+
+            self._vectors(line.placed([axis], [start]), length, lanes, visit)
+            return known | rooms
+
+        sums = [total for total in totals if total.is_inexact and presumed(size) > 2 * lanes]
+        if len(stages) == 1 and not sums:
+            run_stage(0, 0, size, saved)
+            return
+        with steps(code, size, self._strip) as start:
+            for position in range(len(stages)):
+                saved = run_stage(position, start, extent(size, start, self._strip), saved)
+            for total in sums:
+                total.bank()
+
+    def _ahead(self, needed: Sequence[int], is_last_pass: bool) -> list[Strided]:
+        """What to fetch while a pass computes: the next row, or else a later part of this one."""
+        _, kept, axis, _ = self._block
+        views = [view for view in self._views if is_number(view.strides[axis], 1)]
+        if is_last_pass:
+            rows = [view for view in views if not is_number(view.strides[kept - 1], 0)]
+            return [view.moved(view.strides[kept - 1]) for view in rows]
+        is_long = self._formula.cost(needed) > STAGE_CYCLES and not self._formula.uses_totals()
+        is_large = presumed(self._block.dims[axis]) >= self._strip
+        return [view.moved(self._strip) for view in views if is_long and is_large]
+
+    def _strip_room(self, number: int, start: Size) -> Strided:
+        dtype, (dims, _, axis, _) = self._steps[number].dtype, self._block
+        data = self._frame.code.scratch(self._strip * dtype.itemsize, align=64)
+        strides = [int(each == axis) for each in range(len(dims))]
+        return Strided(data, dtype, strides).moved(times(start, -1))
 
     def _room(self, number: int, cursor: Cursor) -> Strided:
         """Where one pass can leave a step's values for the next. The folded axes are static."""
         dtype, (dims, kept, vector_axis, _) = self._steps[number].dtype, self._block
-        sizes = [*[dim for dim in dims[kept:] if isinstance(dim, int)], cursor.lanes]
+        sizes = [*map(presumed, dims[kept:]), cursor.lanes]
         data = self._frame.code.scratch(math.prod(sizes) * dtype.itemsize, align=64)
         strides = [*[int(axis == vector_axis) for axis in range(kept)], *strides_of(sizes)[:-1]]
         return Strided(data, dtype, strides).moved(times(cursor.origin[vector_axis], -1))
 
     def _evaluate(
-        self,
-        numbers: Sequence[int],
-        cursor: Cursor,
-        values: dict[int, Val],
-        saved: dict[int, Strided],
-    ) -> None:
+        self, numbers: Sequence[int], cursor: Cursor, values: Values, saved: Saved
+    ) -> Values:
         for number in numbers:
             if number in values:
                 continue
@@ -234,3 +282,36 @@ class _Sweep:
             else:
                 value = operate(self._frame, op, [values[n] for n in operands])
             values[number] = value
+        return values
+
+
+class _Total:
+    """A running reduction in each lane."""
+
+    def __init__(self, code: Code, step: Step, lanes: int) -> None:
+        assert step.reduction is not None
+        self._combine = OPERATIONS[step.reduction.combine.name]
+        self._identity = code.constant(step.reduction.identity(step.dtype), Type(step.dtype, lanes))
+        self._recent, self._banked = code.slot(self._identity), code.slot(self._identity)
+        self._has_banked = False
+        self.is_inexact = step.op == "sum" and step.dtype.kind in "fc"
+
+    def add(self, term: Val, mask: Val | None) -> None:
+        earlier = self._recent.get()
+        total = self._combine(earlier, term.splat(earlier.lanes))
+        self._recent.set(total if mask is None else mask.select(total, earlier))
+
+    def bank(self) -> None:
+        """Set the terms so far aside, so that the next are not rounded against a large total."""
+        self._has_banked = True
+        self._banked.set(self.get())
+        self._recent.set(self._identity)
+
+    def get(self) -> Val:
+        recent = self._recent.get()
+        return self._combine(self._banked.get(), recent) if self._has_banked else recent
+
+    def across(self) -> Val:
+        lanes = self._identity.lanes
+        padded = [min(lane, lanes) for lane in range(1 << (lanes - 1).bit_length())]
+        return across(self._combine, self.get().shuffle(padded, self._identity), 1)

@@ -12,7 +12,7 @@ from tigon.backends.native.matrix.register_tiles import tile_shape, vector_lanes
 from tigon.backends.native.outlining import CHUNK_CYCLES
 from tigon.backends.native.strided import Strided
 
-_FIRST_CACHE = 32 << 10
+FIRST_CACHE = 32 << 10
 _BLOCK_BYTES = 256 << 10  # Of the right operand: half of a small second-level cache.
 _DEPTH = 256
 _BAND_TILES = 8
@@ -112,7 +112,7 @@ def choose_blocking(shape: Shape, a: Strided, b: Strided) -> Blocking:
 
     def is_scattered(view: Strided) -> bool:
         """Whether a panel, read where it lies, would be spread over more than the first cache."""
-        return bool(depth) and abs(presumed(view.strides[-1])) * depth[-1] * itemsize > _FIRST_CACHE
+        return bool(depth) and abs(presumed(view.strides[-1])) * length * itemsize > FIRST_CACHE
 
     packs_left = is_number(a.strides[row_axis], 1) and is_scattered(a) and width > 4 * tile[1]
     is_reused = min(all_rows, bands * band) > 4 * tile[0]

@@ -64,6 +64,13 @@ def exponential(x: Val, low: Val | None = None) -> Exponential:
     return Exponential(exponent, r_high + muladd(r * r, polynomial(r, _CURVATURE[x.dtype]), r_low))
 
 
+def rough_exponential(x: Val) -> Exponential:
+    """Quicker, but the relative error grows with `x`, by up to an ulp for every 3."""
+    n, exponent = nearest_integer(x, 1 / LN2, offset=2 * exponent_bias(x))
+    r = fma(n, -float(LN2), x)
+    return Exponential(exponent, muladd(r * r, polynomial(r, _CURVATURE[x.dtype]), r))
+
+
 def short_of_overflow(x: Val, doublings: int) -> Val:
     """Cap `x` where `exp(x) / 2^doublings` has just overflowed."""
     return at_most(x, float(LN2) * (exponent_bias(x) + 1.25 + doublings))

@@ -8,6 +8,7 @@ from tigon.backends.native.llvm import Val
 from tigon.backends.native.vecmath.exponential import (
     exponential,
     identity_near_zero,
+    rough_exponential,
     short_of_overflow,
 )
 from tigon.backends.native.vecmath.floats import LN2, at_most, fraction_bits, muladd, with_sign
@@ -30,7 +31,8 @@ def cosh(x: Val) -> Val:
 
 def tanh(x: Val) -> Val:
     saturated = float(LN2) * (fraction_bits(x) + 4)
-    e = exponential(at_most(2 * abs(x), saturated)).minus_one()
+    # The larger e is, the less its error matters.
+    e = rough_exponential(at_most(2 * abs(x), saturated)).minus_one()
     return with_sign(e / (e + 2), x)
 
 

@@ -1,0 +1,102 @@
+"""Moves work that is the same on every trip out of its loop.
+
+Work on run-time sizes might raise. It moves only from before the first check, call or effect, and
+is done only if the loop makes a trip. This runs on simplified code, and gives simplified code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tigon.core.tensor import Tensor
+from tigon.graph import control
+from tigon.graph.builder import Body
+from tigon.graph.ir import Function, Node, Value, all_nodes, const_p
+from tigon.ops.shaping import broadcast_p, dim_p, reshape_p, slice_p, transpose_p
+from tigon.transforms.replay import Rewriter, reapply, replay_nodes
+from tigon.transforms.simplify.dead_code import remove_dead_code
+from tigon.transforms.speculation import is_trivial
+
+# These cost nothing where they are used, and would cost a copy anywhere else.
+_FREE = {const_p, dim_p, reshape_p, broadcast_p, transpose_p, slice_p}
+
+
+def invariant_nodes(body: Function, carried: int) -> list[Node]:
+    """The nodes of a loop's body that could run before it."""
+    known, found, is_first = set(body.params[carried:]), [], True
+    for node in body.nodes:
+        if node.functions or node.may_raise or node.primitive.foreign or not node.outputs:
+            is_first = False
+        elif (
+            known.issuperset(node.inputs)
+            and not any(value.type.linear for value in (*node.inputs, *node.outputs))
+            and (is_first or _is_static(node))
+        ):
+            known.update(node.outputs)
+            found.append(node)
+    return found
+
+
+def _is_static(node: Node) -> bool:
+    sizes = [value.type.size for value in (*node.inputs, *node.outputs)]
+    return None not in (*sizes, *node.attrs.get("sizes", ()))
+
+
+class Hoister(Rewriter):
+    """A back end may prepare operands of its own before a loop, by overriding the last two."""
+
+    def run(self, function: Function) -> Function:
+        loops = [node for node in all_nodes(function) if node.primitive is control.while_p]
+        if any(self._is_worthwhile(loop.functions[0], len(loop.outputs)) for loop in loops):
+            function = self.function(function)
+            remove_dead_code(function)
+        return function
+
+    def _is_worthwhile(self, body: Function, carried: int) -> bool:
+        nodes = invariant_nodes(body, carried)
+        if any(node.primitive not in _FREE and not is_trivial(node) for node in nodes):
+            return True
+        known = {*body.params[carried:], *[y for node in nodes for y in node.outputs]}
+        return any(self.prepares(node, [x in known for x in node.inputs]) for node in body.nodes)
+
+    def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if node.primitive is not control.while_p:
+            return super().node(node, inputs)
+        body, count = self.function(node.functions[0]), len(node.outputs)
+        if not (body.defined and self._is_worthwhile(body, count)):
+            return super().node(node, inputs)
+        go, carried, fixed = inputs[0], inputs[1 : 1 + count], inputs[1 + count :]
+        invariant = invariant_nodes(body, count)
+        hoisted = {inner for inner in invariant if inner.primitive not in _FREE}
+
+        def enter(*initial: Tensor) -> Sequence[Tensor]:
+            before: dict[Value, Tensor] = dict(zip(body.params[count:], fixed, strict=True))
+            replay_nodes(invariant, before, reapply)
+            prepared = {
+                inner: self.prepare(inner, [before.get(x) for x in inner.inputs])
+                for inner in body.nodes
+                if inner not in hoisted
+                and self.prepares(inner, [x in before for x in inner.inputs])
+            }
+
+            def step(inner: Node, args: list[Tensor]) -> Sequence[Tensor]:
+                return prepared[inner](*args) if inner in prepared else reapply(inner, args)
+
+            def trip(*state: Tensor) -> Sequence[Tensor]:
+                env = before | dict(zip(body.params, state, strict=False))
+                replay_nodes([inner for inner in body.nodes if inner not in hoisted], env, step)
+                return [env[result] for result in body.results]
+
+            return control.while_loop(go, trip, initial)
+
+        if all(map(_is_static, invariant)):
+            return enter(*carried)
+        return control.cond(go, [lambda *initial: initial, enter], carried)
+
+    def prepares(self, node: Node, invariant: Sequence[bool]) -> bool:
+        """Whether a node gains from work on its invariant inputs."""
+        return False
+
+    def prepare(self, node: Node, invariant: Sequence[Tensor | None]) -> Body:
+        """Do that work, and give what replaces the node on each trip."""
+        raise NotImplementedError
