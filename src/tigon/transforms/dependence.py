@@ -116,25 +116,26 @@ class _Derivative(Dependence):
         return [mask if output.type.differentiable else 0 for output in node.outputs]
 
 
-class _Influence(Dependence):
+class _Member(Dependence):
     through_control = True
 
     def primitive(self, node: Node, inputs: Sequence[int]) -> Sequence[int]:
-        return [0 if node.primitive is dim_p else _union(inputs)] * len(node.outputs)
+        mask = 0 if node.primitive is dim_p else _union(inputs)
+        # Members push at different times, so they cannot share a stack even for shared values.
+        return [mask | _ALWAYS * output.type.linear for output in node.outputs]
 
 
-class _Member(_Influence):
+class _Influence(_Member):
     def primitive(self, node: Node, inputs: Sequence[int]) -> Sequence[int]:
         pairs = zip(super().primitive(node, inputs), node.outputs, strict=True)
-        # Members push at different times, so they cannot share a stack even for shared values.
-        return [mask | _ALWAYS * output.type.linear for mask, output in pairs]
+        return [0 if output.type.linear else mask for mask, output in pairs]
 
 
 derivative = _Derivative()
 """Whether a value has a derivative that may be nonzero."""
 
 influence = _Influence()
-"""Whether a value may change if another does."""
+"""Whether a value may change if another does, other than by way of a stack."""
 
 member = _Member()
 """Whether a value may differ between the members of a batch."""

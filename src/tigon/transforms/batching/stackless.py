@@ -29,7 +29,6 @@ from tigon.transforms.effects import has_effects
 from tigon.transforms.replay import Flags, chosen, reapply, replay_nodes
 from tigon.transforms.speculation import is_cheap
 
-
 Used: TypeAlias = Container[Value] | None
 """The values that something reads, if that is known."""
 
