@@ -69,7 +69,7 @@ def test_evidence_leads_from_the_function_to_the_change(judge):
             "FEW_TRACES",
         ),
         (
-            "class Net(tf.keras.Model):\n    norm = tf.keras.layers.BatchNormalization()\n"
+            "class Net(tf.keras.Model):\n    norm = tf.keras.layers.Dropout(0.5)\n"
             "    def call(self, x, training=False): return self.norm(x, training=training)\n"
             "Net()(tf.ones((2, 2)))",
             "ONE_TRAINING_MODE",

@@ -13,7 +13,7 @@ from tigon.refactor.engine.interpreter import SeenCalls
 from tigon.refactor.engine.values import Value
 from tigon.refactor.facts import signatures
 from tigon.refactor.facts.function import Found, Function
-from tigon.refactor.rules import Kind, basics, outcomes
+from tigon.refactor.rules import Kind, basics, outcomes, values
 from tigon.refactor.settings import did_you_mean, load_settings
 from tigon.refactor.source.project import common_folder
 from tigon.refactor.source.scopes import Module
@@ -30,6 +30,13 @@ _OPEN_QUESTIONS = {
     basics.has_primitive_parameters,
     basics.has_unknown_calls,
     basics.no_tensor_computation,
+    values.returns_python_values,
+}
+# These raise while tracing, and are suspected of any value that may be a tensor.
+_OPEN_UNLESS_CERTAIN = {
+    values.has_numpy_calls_on_parameters,
+    values.has_tensor_parameter_iteration,
+    values.needs_tensor_value,
 }
 _CLOCK = re.compile(r"perf_counter|default_timer|monotonic|process_time|\btime\(\)|\.now\(")
 
@@ -96,6 +103,8 @@ class Candidate:
         if (is_blind and seen.foreign != []) or any(map(_is_settled_against, self.doubts)):
             return False
         if basics.no_tensor_computation in rules and not is_blind:
+            return False
+        if values.returns_python_values in rules and not seen.returns_tensors:
             return False
         return self.function.is_tigon or seen.has_few_python_values
 
@@ -225,6 +234,8 @@ def _doubts(function: Function) -> list[decide.Reason]:
 
 
 def _is_settled_against(reason: decide.Reason) -> bool:
+    if reason.rule in _OPEN_UNLESS_CERTAIN:
+        return reason.found.certain
     return reason.rule not in _OPEN_QUESTIONS and reason.rule.kind is not Kind.GUESS
 
 
@@ -244,9 +255,11 @@ def _apply_observations(candidate: Candidate) -> None:
         return
     if seen.framework:
         function.is_tigon = seen.framework == "tigon"
-    signature = verdict.signature or seen.signature(function.scope)
+    signature = None if verdict.signature else seen.signature(function.scope)
+    if not signature or signatures.rejects_a_call(function, signature):
+        return
     # Tigon hands the body an open size as a number; TensorFlow hands it None.
-    if signature and (function.is_tigon or not signatures.needs_an_open_axis(function, signature)):
+    if function.is_tigon or not signatures.needs_an_open_axis(function, signature):
         verdict.signature = signature
 
 

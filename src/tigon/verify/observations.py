@@ -19,6 +19,7 @@ class Observations:
     arguments: dict[str, list[Json]]  # the distinct forms of each, `self` aside
     always_passed: frozenset[str]
     always_tensors: bool  # whether each call passed a tensor
+    returns_tensors: bool  # and nothing else but None
     framework: str | None
     changing: list[str]
     draws: bool
@@ -58,6 +59,8 @@ class Observations:
     def sentences(self) -> Iterator[str]:
         for name, forms in self.arguments.items():
             yield f"`{name}` is {_described(forms)}"
+        if self.calls and self.returns_tensors:
+            yield "it returns only tensors or None"
         if self.changing:
             yield f"{_listed(self.changing)} changed between calls"
         elif self.calls > 1:
@@ -82,12 +85,14 @@ def observe(run: Run, number: int, scope: Scope) -> Observations:
                 forms += [form for form in seen["forms"] if form not in forms]
                 passes[name] = passes.get(name, 0) + seen["calls"]
     frameworks = {name for site in sites for name in site["frameworks"]}
+    results = {leaf[0] for site in sites for *_, call in site["results"] for leaf in call.values()}
     vetted = [site["foreign"] for site in sites if site["foreign"] is not None]
     return Observations(
         calls=calls,
         arguments=arguments,
         always_passed=frozenset(name for name, count in passes.items() if count == calls),
         always_tensors=number not in run.passed_over,
+        returns_tensors=all(kind.startswith(("tensor", "NoneType")) for kind in results),
         framework=frameworks.pop() if len(frameworks) == 1 else None,
         changing=sorted({path for site in sites for path in site["changing"]}),
         draws=any(site["draws"] for site in sites),

@@ -10,6 +10,7 @@ from tigon.refactor.engine.tensors import Coercion, dtype_named
 from tigon.refactor.engine.values import (
     NONE,
     OPEN,
+    Atom,
     Shape,
     Tensor,
     Value,
@@ -78,6 +79,32 @@ def inferred(function: Function) -> Signature | None:
         return infer(function) if function.program.settings.infer_signatures else None
     except NoSignatureError:
         return None
+
+
+def rejects_a_call(function: Function, signature: Signature) -> bool:
+    """Whether one of the calls is known to pass something that `signature` does not cover."""
+    names = [name for name in function.scope.positional if name != function.scope.receiver]
+    by_name = dict(zip(names, signature, strict=False))
+    return any(
+        name not in by_name or _contradicts(atom, by_name[name])
+        for call in function.calls
+        for name, value in call.arguments.items()
+        if name != function.scope.receiver
+        for atom in value
+    )
+
+
+def _contradicts(atom: Atom, spec: Spec | Signature) -> bool:
+    if not isinstance(atom, Tensor) or isinstance(spec, list):
+        return atom is NONE or atom.plain is not None
+    if atom.dtype not in (None, spec.dtype) or atom.kind in ("variable", "sparse", "ragged"):
+        return True
+    if atom.shape is None or spec.shape is None:
+        return False
+    sizes = zip(atom.shape, spec.shape, strict=False)
+    return len(atom.shape) != len(spec.shape) or any(
+        None not in (a, b) and a != b for a, b in sizes
+    )
 
 
 def coercions(function: Function) -> list[tuple[Event, Coercion]]:

@@ -240,3 +240,27 @@ def loses_state_updates(function: Function) -> Found | None:
 def _has_build(context: Context) -> bool:
     layer = context.receiver
     return isinstance(layer, Instance) and classes.defines(layer.cls, "build")
+
+
+@rule(Kind.HAZARD, breaks=True, tigon=False)
+def freezes_initial_weights(function: Function) -> Found | None:
+    """The function uses a layer that gets its weights while Keras rehearses a `call` around it.
+
+    During that rehearsal, Keras 3 has no variables yet, and hands out their initial values. A trace
+    made then is kept, with those values in it: the layer gets no gradients, and ignores weights
+    that are loaded later. Stage the whole step in its place, or build the inner layers in `build`.
+    """
+    call = rehearsal(function)
+    if call is None:
+        return None
+    detail = "it would keep a layer's initial weights if Keras 3 traced it while building the layer"
+    certain = call.callee in function.contexts and not _has_build(call.callee)
+    for event in function.events(Effect.BUILDS_LAZILY):
+        if event.subject.role == "layer" and not _is_built(function, event.subject):
+            found = function.found_event(event, detail, certain)
+            return found._replace(chain=(call_step(call), *found.chain))
+    # Its own `build` runs within the rehearsal of a `call` further out.
+    callers = (c for c in function.above if c.scope.name == "call" and c not in function.contexts)
+    if any(map(_has_build, function.contexts)) and not all(map(_has_build, callers)):
+        return Found(detail, (call_step(call),), certain=False)
+    return None

@@ -26,7 +26,7 @@ Function = Callable[..., Any]
 Keywords = dict[str, Any]
 Chain = tuple[int, ...]  # the numbers of the watched functions that are running, outermost first
 
-_FRAMES = 4  # that the probe adds to a call
+_FRAMES = 5  # that the probe adds to a call
 
 
 class _Thread(threading.local):
@@ -46,6 +46,7 @@ class Recorder:
         self._sites: dict[Chain, Site] = {}
         self._taped: Any = weakref.WeakKeyDictionary()  # for each tape, the calls made under it
         self._passed_over: set[int] = set()
+        self._early_traces: list[tuple[int, int, Times]] = []
         self._reference: Json | None = None
         self._store: Store | None = None
         self._file = Path()
@@ -57,9 +58,11 @@ class Recorder:
         def watch(number: int, is_method: bool) -> Callable[[Function], Function]:
             @unconverted
             def decorate(function: Function) -> Function:
-                return _watched(
-                    function, functools.partial(self._call, number, is_method, function)
-                )
+                @unconverted
+                def record(args: Any, kwargs: Keywords) -> Any:
+                    return self._call(number, is_method, function, args, kwargs)
+
+                return _watched(function, record)
 
             return decorate
 
@@ -104,6 +107,9 @@ class Recorder:
             # As a method, a staged function keeps traces for each object.
             target, skipped = function.__get__(args[0], type(args[0])), 1
         is_inside = number in outer or not self._changed.isdisjoint(outer)
+        if is_tracing():
+            is_charged = number in self._changed and not is_inside
+            return self._trace(number, target, args[skipped:], kwargs, is_charged)
         if not is_inside and os.getpid() == self._process:
             with self._guard():
                 begun = self._begin((*outer, number), function, _by_name(function, args, kwargs))
@@ -136,6 +142,17 @@ class Recorder:
                 self._charge(site, call, spent, trace_count(target) - traces)
                 frameworks.unrecorded(site.end, call, result, error)
             thread.overhead += now() - stop
+
+    def _trace(
+        self, number: int, target: Function, args: Any, kwargs: Keywords, is_charged: bool
+    ) -> Any:
+        """A call from a graph, as when Keras builds a layer. Eager calls may reuse its trace."""
+        traces, start = trace_count(target), now()
+        try:
+            return target(*args, **kwargs)
+        finally:
+            if is_charged and (traces := trace_count(target) - traces):
+                self._early_traces.append((number, traces, now() - start))
 
     def _begin(self, chain: Chain, function: Any, arguments: Keywords) -> tuple[Site, Call] | None:
         if chain[-1] in self._tentative and not has_tensors(arguments):
@@ -191,6 +208,11 @@ class Recorder:
         with self._guard():
             for site in self._sites.values():
                 site.finish()
+            last = {chain[-1]: site.record for chain, site in self._sites.items()}
+            for number, traces, spent in self._early_traces:
+                if number in last:
+                    last[number]["traces"] += traces
+                    _add_time(last[number], spent, traced=True)
         record = {
             "sites": {_key(chain): site.record for chain, site in self._sites.items()},
             "passed_over": sorted(self._passed_over),
@@ -226,9 +248,11 @@ def _with_our_frames_free(function: Function, args: Any, kwargs: Keywords) -> An
 
 
 def _watched(function: Function, record: Callable[[Any, Keywords], Any]) -> Function:
+    is_plain = inspect.isfunction(function)
+
     # A caller that is being staged converts this, and through it `function`, like its own code.
     def watched(*args: Any, **kwargs: Any) -> Any:
-        if is_tracing():
+        if is_plain and is_tracing():
             return function(*args, **kwargs)
         return record(args, kwargs)
 
