@@ -66,6 +66,10 @@ bitcast_p: Primitive = Primitive(
 )
 
 
+def reserve(stack: Tensor, rows: Tensor) -> Tensor:
+    return apply_one(reserve_p, stack, rows)
+
+
 def row_shape(type: TensorType) -> tuple[int, ...]:
     """How a value of this static type lies on a stack of rows."""
     return (type.size or 0,) if type.shape else ()
@@ -74,10 +78,10 @@ def row_shape(type: TensorType) -> tuple[int, ...]:
 def write_row(
     stack: Tensor, position: Tensor, x: Tensor, type: TensorType, mask: Tensor | None = None
 ) -> Tensor:
-    """Store a value of this type. With a mask, all have one more axis, for the members."""
+    """Store a value of this type in a reserved row. A mask adds an axis, for the members."""
     row = reshape(x, (*row_shape(type), *x.shape[len(type.shape) :]))
     operands = [row, asarray(True) if mask is None else mask, position]
-    stack, rank = apply_one(reserve_p, stack, position + 1), row.ndim
+    rank = row.ndim
     return apply_one(scatter_p, stack, *operands, axes=(None, *range(rank)), rank=rank, add=False)
 
 
@@ -130,7 +134,7 @@ class Stack(NamedTuple):
         if not values:
             return self
         top = self.top + sum(value.size for value in values)
-        words, offset = apply_one(reserve_p, self.words, top), 0
+        words, offset = reserve(self.words, top), 0
         for value in values:
             if value.type.differentiable:
                 value = apply_one(bitcast_p, value.astype(float64), dtype=int64)

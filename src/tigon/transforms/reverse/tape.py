@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
-from tigon.graph.stacks import TOP, WORDS, Stack, new_stack, read_row, write_row
+from tigon.graph.stacks import TOP, WORDS, Stack, new_stack, read_row, reserve, write_row
 from tigon.ops.conversion import asarray
 
 Rows: TypeAlias = tuple[TensorType, ...]
@@ -66,7 +66,8 @@ class Tape:
         stores[0], tops[0] = Stack(stores[0], tops[0]).push(small)
         for x in values:
             if n := self._store_of(x.type):
-                stores[n], tops[n] = write_row(stores[n], tops[n], x, x.type), tops[n] + 1
+                above = tops[n] + 1
+                stores[n], tops[n] = write_row(reserve(stores[n], above), tops[n], x, x.type), above
         return Tape(self.rows, stores, tops)
 
     def pop(self, types: Sequence[TensorType]) -> tuple[Tape, list[Tensor]]:

@@ -13,13 +13,14 @@ from tigon.core.tensor import Dim, Tensor
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node, Value
-from tigon.graph.stacks import new_stack, read_row, row_shape, write_row
+from tigon.graph.stacks import new_stack, read_row, reserve, row_shape, write_row
 from tigon.ops.arithmetic import minimum
 from tigon.ops.checks import raise_if
 from tigon.ops.conversion import asarray
 from tigon.ops.creation import full, zeros
 from tigon.ops.elementwise import align, where
-from tigon.ops.shaping import conform, moveaxis
+from tigon.ops.shaping import broadcast_to, conform, moveaxis
+from tigon.transforms.batching.program_counter.liveness import push_of
 from tigon.transforms.batching.program_counter.program import (
     ADDRESS,
     Block,
@@ -35,7 +36,7 @@ from tigon.transforms.batching.program_counter.program import (
     writes,
 )
 from tigon.transforms.batching.stackless import Gang, Lanes
-from tigon.transforms.replay import reapply, replay_nodes
+from tigon.transforms.replay import compact, reapply, replay_nodes
 
 MAX_DEPTH = 50_000
 MAX_STACK_BYTES = 4 << 30
@@ -92,39 +93,48 @@ class _Machine:
         self._program, self._gang, self._limited = program, gang, limited
         self._members: tuple[Dim, ...] = () if gang is None else (gang.size,)
         # The high bits of an address are the stage.
-        self._shift = (max(map(len, program.stages)) - 1).bit_length()
+        self._shift = (max(map(len, program.stages), default=1) - 1).bit_length()
         self._done = len(program.stages) << self._shift
         self._numbers = {
             block: (number << self._shift) + position
             for number, stage in enumerate(program.stages)
             for position, block in enumerate(stage)
-        }
+        } | dict.fromkeys(program.last, self._done)
         self._fixed = dict(zip(program.main.params, args, strict=True))
         self._run_nodes(program.prologue, self._fixed, None if gang is None else gang.mask)
         self._start = self._initial_state()
 
     def run(self) -> list[Lanes]:
-        program, start, stages = self._program, self._start, self._program.stages
-
-        def stage(blocks: Sequence[Block], *flat: Tensor) -> Sequence[Tensor]:
-            state = start.holding(flat)
-            for block in blocks:
-                self._run_block(block, state)
-            return state.flat()
-
-        def trip(first: Tensor, *flat: Tensor) -> Sequence[Tensor]:
-            if len(stages) == 1:
-                after = stage(stages[0], *flat)
-            else:
-                branches = [partial(stage, blocks) for blocks in stages]
-                after = control.cond(first >> self._shift, branches, flat)
-            first = after[0].min()
-            return [first < self._done, first, *after]
-
-        entry = self._address(program.main.entry)
-        end = start.holding(control.while_loop(asarray(True), trip, [entry, *start.flat()])[1:])
-        env = self._environment(end)
+        program, state = self._program, self._start
+        everyone = None if self._gang is None else self._gang.mask
+        self._run_block(program.main.entry, state, everyone)
+        if program.stages:
+            first = state.counter.min()
+            outputs = control.while_loop(first < self._done, self._trip, [first, *state.flat()])
+            state = state.holding(outputs[1:])
+        for block in program.last:
+            self._run_block(block, state, everyone)
+        env = self._environment(state)
         return [env[result] for result in program.main.results]
+
+    def _trip(self, first: Tensor, *flat: Tensor) -> Sequence[Tensor]:
+        stages = [partial(self._run_stage, blocks) for blocks in self._program.stages]
+        after = control.cond(first >> self._shift, stages, flat) if stages[1:] else stages[0](*flat)
+        first = after[0].min()
+        return [first < self._done, first, *after]
+
+    def _run_stage(self, blocks: Sequence[Block], *flat: Tensor) -> Sequence[Tensor]:
+        state = self._start.holding(flat)
+        if pushes := compact(map(push_of, blocks)):
+            deepest = state.depth.max()
+            if self._limited:
+                self._check_depth(pushes[0], deepest)
+            for value in dict.fromkeys(value for push in pushes for value in push.variables):
+                state.stacks[value] = reserve(state.stacks[value], deepest + len(pushes))
+        for block in blocks:
+            mask = None if self._gang is None else state.counter == self._numbers[block]
+            self._run_block(block, state, mask)
+        return state.flat()
 
     def _environment(self, state: _State) -> dict[Value, Lanes]:
         return self._fixed | {value: self._lanes(value, x) for value, x in state.homes.items()}
@@ -150,10 +160,9 @@ class _Machine:
                 homes[value] = empty if members else conform(empty, value.type.shape)
             if value.type.size is None and (value in stacks or (members and value in kept)):
                 raise RaggedError
-        counter = full(members, self._numbers[program.main.entry], ADDRESS.dtype)
-        if self._gang is not None and self._gang.mask is not None:
-            counter = where(self._gang.mask, counter, self._address(None))
-        return _State(counter, zeros(members, int64), homes, stacks)
+        return _State(
+            full(members, self._done, ADDRESS.dtype), zeros(members, int64), homes, stacks
+        )
 
     def _run_nodes(
         self, nodes: Sequence[Node], env: dict[Value, Lanes], mask: Tensor | None
@@ -166,8 +175,7 @@ class _Machine:
         else:
             self._gang.under(mask).run_nodes(nodes, env)
 
-    def _run_block(self, block: Block, state: _State) -> None:
-        mask = None if self._gang is None else state.counter == self._numbers[block]
+    def _run_block(self, block: Block, state: _State, mask: Tensor | None) -> None:
         env = self._environment(state)
         for are_nodes, steps in itertools.groupby(block.steps, lambda s: isinstance(s, Node)):
             if are_nodes:
@@ -206,15 +214,12 @@ class _Machine:
     def _push(
         self, push: Push, env: dict[Value, Lanes], state: _State, mask: Tensor | None
     ) -> None:
-        deeper = state.depth + (1 if mask is None else mask.astype(int64))
-        if self._limited:
-            self._check_depth(push, deeper)
         for value in push.variables:
             row = env[value].tensor
             if self._gang is not None:
                 (row,) = self._gang.as_flagged([env[value]], [True])
             state.stacks[value] = write_row(state.stacks[value], state.depth, row, value.type, mask)
-        state.depth = deeper
+        state.depth = state.depth + (1 if mask is None else mask.astype(int64))
 
     def _pop(self, pop: Pop, env: dict[Value, Lanes], state: _State, mask: Tensor | None) -> None:
         state.depth = state.depth - (1 if mask is None else mask.astype(int64))
@@ -233,4 +238,6 @@ class _Machine:
 
 
 def _masked(mask: Tensor | None, new: Lanes, old: Tensor) -> Tensor:
-    return new.tensor if mask is None else where(mask, align(*new), old)
+    if mask is not None:
+        return where(mask, align(*new), old)
+    return new.tensor if new.tensor.type == old.type else broadcast_to(align(*new), old.shape)

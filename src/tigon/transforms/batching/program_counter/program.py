@@ -129,7 +129,9 @@ class Program:
     storage: dict[Value, Storage] = field(default_factory=dict)
     live_out: dict[Block, set[Value]] = field(default_factory=dict)
     stages: list[list[Block]] = field(default_factory=list)
-    """The blocks by priority. Those of one stage run one after another, wanted or not."""
+    """The blocks in the loop, by priority. Those of one stage run in turn, wanted or not."""
+    last: list[Block] = field(default_factory=list)
+    """The block that all members end in, if there is one. It runs once, after the loop."""
 
     def is_variable(self, value: Value) -> bool:
         """A linear value is none: it is updated in place, and has one home for the whole run."""

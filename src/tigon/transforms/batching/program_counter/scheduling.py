@@ -15,6 +15,7 @@ from tigon.transforms.batching.program_counter.program import (
     Move,
     Pop,
     Program,
+    Return,
     reads,
     writes,
 )
@@ -24,19 +25,22 @@ _MAX_SWEPT_COST = 48
 
 
 def schedule(program: Program) -> Program:
-    """Fill in `stages`, and put `blocks` in their order, in place.
+    """Fill in `stages` and `last`, and put `blocks` in their order, in place.
 
     A routine's cheapest blocks cost less to run for nobody than to choose among, so they make one
     stage. Those that call come last in it, so that a member can return and call again in one step.
     """
-    costs = {block: _cost(block) for block in program.blocks}
+    first, *others = program.blocks
+    ends = [b for b in others if b.routine is program.main and isinstance(b.exit, Return)]
+    program.last = ends if len(ends) == 1 else []
+    costs = {block: _cost(block) for block in others if block not in program.last}
     stages: dict[object, list[Block]] = {}
-    for block in sorted(program.blocks, key=lambda block: isinstance(block.exit, Call)):
+    for block in sorted(costs, key=lambda block: isinstance(block.exit, Call)):
         is_cheap = not program.alone and costs[block] <= _MAX_SWEPT_COST
         owner = block.routine if is_cheap and _needs_nobody(program, block) else block
         stages.setdefault(owner, []).append(block)
     program.stages = sorted(stages.values(), key=lambda stage: max(map(costs.__getitem__, stage)))
-    program.blocks = [block for stage in program.stages for block in stage]
+    program.blocks = [first, *[block for stage in program.stages for block in stage], *program.last]
     return program
 
 
