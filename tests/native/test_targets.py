@@ -38,10 +38,8 @@ def fib(n):
 
 
 def every_elementary_function(x):
-    binary = {"atan2", "hypot", "pow", "logaddexp", "nextafter"}
-    return [
-        getattr(tg, name)(*[x] * (1 + (name in binary))) for name in FUNCTIONS if hasattr(tg, name)
-    ]
+    names = [name.replace("arc", "a").replace("power", "pow") for name in FUNCTIONS]
+    return [getattr(tg, name)(*[x] * (1 + (name in ("atan2", "hypot", "pow")))) for name in names]
 
 
 def indexing(x, rows):
