@@ -233,3 +233,11 @@ def test_equal_kernels_are_compiled_once():
         return len(generate(optimise(build("f", types, stack))).kernels)
 
     assert kernels(12) == kernels(1)
+
+
+def test_results_too_large_for_any_cache():
+    def spread(x, w):
+        y = x @ w
+        return y + 1, y * 2, tg.where(y > 0, x[:, :1], 0)
+
+    check(spread, (22_001, 3), (3, 48))

@@ -66,9 +66,18 @@ def store(address: Val, value: int | Val, offset: int | Val = 0, mask: Val | Non
         code.line(f"call void @{name}({value}, {target}, i32 {align}, {lanes})")
 
 
-def prefetch(address: Val) -> None:
+def stream(address: Val, value: Val, offset: int | Val, align: int) -> None:
+    """Write whole cache lines without reading them first. Other threads see them after a fence."""
+    target = pointer(address, value.dtype, offset)
+    address.code.line(f"store {value}, {target}, align {align}, !nontemporal !{{i32 1}}")
+
+
+def prefetch(address: Val, offset: int | Val = 0) -> None:
+    """Start to bring a byte into the second cache. It need not exist."""
     address.code.module.declare("llvm.prefetch.p0", None, ["ptr", "i32", "i32", "i32"])
-    address.code.line(f"call void @llvm.prefetch.p0({pointer(address)}, i32 0, i32 2, i32 1)")
+    address.code.line(
+        f"call void @llvm.prefetch.p0({pointer(address, U8, offset)}, i32 0, i32 2, i32 1)"
+    )
 
 
 def atomic(operation: str, address: Val, field: int, operand: int | Val = 0) -> Val:

@@ -95,9 +95,9 @@ def pieces(size: Size, piece: Size) -> Size:
     return total // piece if isinstance(piece, int) else piece.like(total) // piece
 
 
-def extent(size: Size, start: Size, piece: int) -> Size:
+def extent(size: Size, start: Size, piece: Size) -> Size:
     """How much of a piece lies within the size, if it starts at a multiple of its length."""
-    if isinstance(size, int) and (size <= piece or size % piece == 0):
+    if isinstance(size, int) and isinstance(piece, int) and (size <= piece or size % piece == 0):
         return min(size, piece)
     return smaller(size - start, piece)
 

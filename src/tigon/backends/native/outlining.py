@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 from tigon.backends.native.access import load, store
 from tigon.backends.native.arrays import Size, at_least_one, is_number, pieces, smaller, times
 from tigon.backends.native.frame import Frame
+from tigon.backends.native.layout import Context
 from tigon.backends.native.llvm import WORD, Code, Type, Val
+from tigon.backends.native.pool import Pool
 
 CHUNK_CYCLES = 25_000
 """The least work that is worth handing to another thread."""
@@ -81,6 +83,12 @@ def call(frame: Frame, body: Body, *args: Any) -> None:
 
     name = _defined(frame, (body, pattern), [value.type for value in values], emit)
     frame.code.call(name, None, frame.context, *values)
+
+
+def threads(frame: Frame) -> Val:
+    """How many threads `share` has here. No result may depend on it."""
+    pool, job = (load(frame.context, WORD, field) for field in (Context.POOL, Context.CANCELLED))
+    return load(pool, WORD, Pool.WORKERS, pool.ne(0) & job.eq(0)) + 1
 
 
 def share(frame: Frame, count: Size, cycles: Size, body: Body, *args: Any) -> None:

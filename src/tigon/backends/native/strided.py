@@ -25,6 +25,8 @@ class Strided(NamedTuple):
     dtype: DType
     strides: Sequence[Size]
     """In elements."""
+    bypasses_cache: bool = False
+    """Whether it is only written, in aligned rows, and is too large to be read from a cache."""
 
     def along(self, axes: Sequence[int | None]) -> Strided:
         """As seen from a space with these of its axes. None is an axis that it does not have."""

@@ -22,6 +22,8 @@ from tigon.ops.conversion import convert_p
 from tigon.ops.products import dot_p
 from tigon.ops.reductions import Reduction
 
+_BEYOND_CACHE = 24 << 20
+
 
 def lower_group(
     frame: Frame, node: Node, inputs: Sequence[Array], dying: Sequence[bool]
@@ -75,6 +77,8 @@ class _Loop:
         self._numbers: dict[Hashable, int] = {}
         self._reads: list[tuple[Value, Strided]] = []
         self._scalars: list[Val] = []
+        self._replacing: dict[Value, Value] = {}
+        """For a result that may take over an input's memory, that input."""
         self._stored: dict[Value, Memory] = {}
 
     def run(self, results: Sequence[Value]) -> list[Memory]:
@@ -119,54 +123,67 @@ class _Loop:
         arrays = {value: self._room(value, formula, last) for value in results}
         reads = [view for _, view in self._reads]
         writes = [self._in_space(value, array) for value, array in arrays.items()]
+        fresh = [value for value in results if self._may_bypass_cache(value, formula)]
+        if sum((x.type.size or 0) * x.type.dtype.itemsize for x in fresh) >= _BEYOND_CACHE:
+            writes = [
+                view._replace(bypasses_cache=x in fresh)
+                for view, x in zip(writes, arrays, strict=True)
+            ]
         if last is None:
             loops.run(
                 frame, self._space, self._group.folded, reads + writes, formula, self._scalars
             )
-        elif self._adds_to_array(formula, writes[0]):
+        elif self._adds_to_total(formula):
             frame.fill(arrays[results[0]], reads[1].data)
             matrix.multiply(frame, last.dims, *last.views, matrix.Store(writes[0], adds=True))
         else:
-            finish = matrix.Finish(loops.sweep_matrix, reads[1:] + writes, (formula, self._scalars))
+            finish = matrix.Finish(
+                loops.sweep_matrix, reads[1:] + writes, (formula, self._scalars), formula.cycles
+            )
             matrix.multiply(frame, last.dims, *last.views, finish)
         return arrays
 
-    def _adds_to_array(self, formula: Formula, target: Strided) -> bool:
-        """Whether all it does is to add the product to a total, which it may well replace."""
+    def _may_bypass_cache(self, value: Value, formula: Formula) -> bool:
+        """Whether a result goes to new memory, in rows of whole cache lines."""
+        itemsize, row = value.type.dtype.itemsize, (1, *squeezed(self._group.shapes[value]))[-1]
+        is_aligned = (
+            isinstance(row, int) and row * itemsize % 64 == 0 and itemsize >= formula.widest
+        )
+        is_new = value not in self._replacing and not in_registers(value.type)
+        return is_aligned and is_new and not self._group.folded
+
+    def _adds_to_total(self, formula: Formula) -> bool:
+        """Whether all that it does is to add the product to an array that it may replace."""
         is_sum = [step.op for step in formula.steps] == [READ, READ, add.name]
-        if not is_sum or list(formula.results) != [2]:
-            return False
-        total, view = self._reads[1]
-        return self._operands.is_spent(total) and _same_strides(view, target)
+        return is_sum and list(formula.results) == [2] and bool(self._replacing)
 
     def _room(self, value: Value, formula: Formula, last: _Product | None) -> Memory:
-        """The memory of an input that is read once, just where this result is written; or new."""
+        """Where to write a result: over an input that is of no more use, or else in new memory."""
         dims, passes = self._operands.dims(value), formula.passes()
         is_last = not formula.uses_totals() or passes[self._numbers[value]] == max(passes)
         if is_last and len(self._group.axes[value]) == self._rank and not in_registers(value.type):
-            shape = squeezed(self._group.shapes[value])
-            target = self._in_space(
-                value, self._frame.borrowed(dims, value.type.dtype, self._frame.context)
-            )
+            busy = {*self._replacing.values(), *(last.sources if last else ())}
             for source, _ in self._reads:
-                old = self._operands.spare(source)
-                if (
-                    old is not None
-                    and (last is None or source not in last.sources)
-                    and old.dtype.itemsize == value.type.dtype.itemsize
-                    and (
-                        squeezed(self._group.shapes[source]) == shape
-                        or source.type.size == (value.type.size or -1)
-                    )
-                    and all(
-                        view.data.ref == old.data.ref and _same_strides(view, target)
-                        for other, view in self._reads
-                        if other is source
-                    )
-                ):
-                    self._operands.spend(source)
+                old = self._operands.spare.get(source)
+                if old is not None and source not in busy and self._lies_like(source, old, value):
+                    self._replacing[value] = source
                     return self._frame.reuse(old, dims, value.type.dtype)
         return self._frame.workspace(value.type, dims)
+
+    def _lies_like(self, source: Value, old: Memory, value: Value) -> bool:
+        """Whether each element of an input is read only where that of a result is written."""
+        shapes, type = self._group.shapes, value.type
+        is_as_long = squeezed(shapes[source]) == squeezed(shapes[value]) or (
+            type.size is not None and source.type.size == type.size
+        )
+        target = self._in_space(value, old._replace(dims=tuple(self._operands.dims(value))))
+        views = [view for other, view in self._reads if other is source]
+        return (
+            is_as_long
+            and old.dtype.itemsize == type.dtype.itemsize
+            and all(view.data.ref == old.data.ref for view in views)
+            and all(all(map(known_equal, view.strides, target.strides)) for view in views)
+        )
 
     def _in_space(self, value: Value, array: Memory) -> Strided:
         """The array that holds a member's result."""
@@ -231,7 +248,3 @@ class _Loop:
     def _step(self, step: Step) -> int:
         self._steps.append(step)
         return len(self._steps) - 1
-
-
-def _same_strides(a: Strided, b: Strided) -> bool:
-    return all(map(known_equal, a.strides, b.strides))

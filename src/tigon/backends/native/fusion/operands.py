@@ -19,12 +19,12 @@ class Operands:
         self._frame, self._views = frame, node.attrs["group"].views
         self.arrays = dict(zip(node.inputs, inputs, strict=True))
         self._seen = {value: Seen(x.dims, whole(x)) for value, x in self.arrays.items()}
-        self._spare = {
+        self.spare = {
             value: array
             for value, array, flag in zip(node.inputs, inputs, dying, strict=True)
             if flag and isinstance(array, Memory) and array.block.ref != "0"
         }
-        self._spent: set[Value] = set()
+        """The arrays that a result may take over."""
 
     def seen(self, value: Value) -> Seen:
         """Work out a view, with the checks that its nodes would have made."""
@@ -51,14 +51,4 @@ class Operands:
         nowhere = self._frame.borrowed(dims, value.type.dtype, self._frame.code.word(0))
         self._seen[value] = Seen(dims, whole(nowhere))
         if spare is not None:
-            self._spare[value] = spare
-
-    def spare(self, value: Value) -> Memory | None:
-        """Its array, if a result may take that over."""
-        return None if value in self._spent else self._spare.get(value)
-
-    def spend(self, value: Value) -> None:
-        self._spent.add(value)
-
-    def is_spent(self, value: Value) -> bool:
-        return value in self._spent
+            self.spare[value] = spare

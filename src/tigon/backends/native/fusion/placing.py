@@ -74,7 +74,7 @@ def _add_window(frame: Frame, node: Node, operands: Operands) -> Memory:
     old, part = operands.arrays[total], operands.seen(term)
     start, _ = sizes_of(node, [operands.arrays[x] for x in sizes])
     assert isinstance(old, Memory)
-    is_spare = operands.spare(total) is not None and operands.root(term) is not total
+    is_spare = total in operands.spare and operands.root(term) is not total
     result = (
         frame.reuse(old, old.dims, old.dtype) if is_spare else frame.allocate(old.dims, old.dtype)
     )

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from tigon.backends.native.access import load, prefetch, store
-from tigon.backends.native.arrays import Size, is_number, offset_of, plus
+from tigon.backends.native import jit
+from tigon.backends.native.access import load, prefetch, store, stream
+from tigon.backends.native.arrays import Size, is_number, offset_of, plus, times
 from tigon.backends.native.llvm import BOOL, I64, Code, Slot, Type, Val
 from tigon.backends.native.strided import Strided, steps
 from tigon.backends.native.tiles import first_lanes
@@ -63,13 +64,18 @@ class Cursor(NamedTuple):
             store(view.data, value, self._offsets(code, stride) + offset, self.mask(code))
         elif isinstance(self.real, Val):
             store(view.data, value, offset, self.mask(code))
+        elif view.bypasses_cache and self.real * view.dtype.itemsize % 64 == 0:
+            stream(view.data, value, offset, jit.vector_bytes())
         else:  # Some CPUs take long over a masked store.
             store(view.data, value.shuffle(range(self.real)), offset)
 
     def prefetch(self, view: Strided) -> None:
         """Ask for the cache lines of consecutive elements, which need not exist."""
         for start in range(0, self.lanes * view.dtype.itemsize, 64):
-            prefetch(view.at(self.origin).data + start)
+            prefetch(
+                view.data,
+                plus(times(offset_of(self.origin, view.strides), view.dtype.itemsize), start),
+            )
 
     def _offsets(self, code: Code, stride: Size) -> Val:
         return code.constant(range(self.lanes), Type(I64, self.lanes)) * stride

@@ -242,7 +242,11 @@ class _Sweep:
     def _ahead(self, needed: Sequence[int], is_last_pass: bool) -> list[Strided]:
         """What to fetch while a pass computes: the next row, or else a later part of this one."""
         _, kept, axis, _ = self._block
-        views = [view for view in self._views if is_number(view.strides[axis], 1)]
+        views = [
+            view
+            for view in self._views
+            if is_number(view.strides[axis], 1) and not view.bypasses_cache
+        ]
         if is_last_pass:
             rows = [view for view in views if not is_number(view.strides[kept - 1], 0)]
             return [view.moved(view.strides[kept - 1]) for view in rows]

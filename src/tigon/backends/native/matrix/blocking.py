@@ -1,5 +1,4 @@
-"""How a product is cut up, for caches and for threads. Only its shape decides, so the order of
-each sum is the same for any number of threads."""
+"""How a product is cut up, for caches and threads. Only its shape decides the order of a sum."""
 
 from __future__ import annotations
 
@@ -13,10 +12,10 @@ from tigon.backends.native.outlining import CHUNK_CYCLES
 from tigon.backends.native.strided import Strided
 
 FIRST_CACHE = 32 << 10
-_BLOCK_BYTES = 256 << 10  # Of the right operand: half of a small second-level cache.
+SECOND_CACHE = 512 << 10  # Both are the least that is common.
 _DEPTH = 256
 _BAND_TILES = 8
-_TASK_ROWS = 512
+_TASK_ROWS = 1024
 _TASKS = 8
 
 
@@ -41,11 +40,14 @@ class Blocking(NamedTuple):
     tile: tuple[int, int]
     band: int
     bands: int
+    """At most. The order of no sum depends on it, so more threads get fewer each."""
     columns: int
     depth: Sequence[int]
     """How much of each depth axis is in a block."""
     packs_left: bool
     packs_right: bool
+    streams_right: bool
+    """Whether each block of the right operand follows the last in memory, and is fetched early."""
     splits: int
     """How many tasks share the depth. Each gives a partial sum."""
 
@@ -55,8 +57,8 @@ class Blocking(NamedTuple):
     def row_bands(self, shape: Shape) -> list[Size]:
         return [*shape.outer_rows, pieces(shape.rows, self.band)]
 
-    def tasks(self, shape: Shape) -> list[Size]:
-        groups = pieces(product(self.row_bands(shape)), self.bands)
+    def tasks(self, shape: Shape, bands: Size) -> list[Size]:
+        groups = pieces(product(self.row_bands(shape)), bands)
         return [self.splits, *shape.stack, groups, pieces(shape.columns, self.columns)]
 
 
@@ -77,7 +79,7 @@ def _depth_block(depth: Sequence[Size], most: int) -> list[int]:
     return block
 
 
-def choose_blocking(shape: Shape, a: Strided, b: Strided) -> Blocking:
+def choose_blocking(shape: Shape, a: Strided, b: Strided, end_cycles: int) -> Blocking:
     itemsize, row_axis = a.dtype.itemsize, len(shape.kept) - 2
     rows, columns = presumed(shape.rows), presumed(shape.columns)
     all_rows = rows * math.prod(map(presumed, shape.outer_rows))
@@ -85,13 +87,15 @@ def choose_blocking(shape: Shape, a: Strided, b: Strided) -> Blocking:
     tile = tile_shape(rows, columns, a.dtype)
     depth = _depth_block(shape.depth, _DEPTH)
     length = math.prod(depth)
-    width = _even(shape.columns, min(_BLOCK_BYTES // (length * itemsize), 1024), tile[1])
+    width = _even(shape.columns, min(SECOND_CACHE // 2 // (length * itemsize), 1024), tile[1])
     band = _even(shape.rows, _BAND_TILES * tile[0], tile[0])
     band_count = all_rows // rows * -(-rows // band)
     bands = _even(band_count, _TASK_ROWS // band)
 
     # Cut further until there are enough tasks, wherever that repeats the least work.
-    cycles = stack * all_rows * max(columns, tile[1]) * deep // (2 * vector_lanes(a.dtype))
+    cycles = (
+        stack * all_rows * max(columns, tile[1]) * (deep // 2 + end_cycles) // vector_lanes(a.dtype)
+    )
     wanted, splits = min(_TASKS, cycles // (2 * CHUNK_CYCLES)), 1
     blocks = math.prod(-(-presumed(size) // n) for size, n in zip(shape.depth, depth, strict=True))
     is_static = all(isinstance(size, int) for size in shape.kept)
@@ -115,8 +119,19 @@ def choose_blocking(shape: Shape, a: Strided, b: Strided) -> Blocking:
         return bool(depth) and abs(presumed(view.strides[-1])) * length * itemsize > FIRST_CACHE
 
     packs_left = is_number(a.strides[row_axis], 1) and is_scattered(a) and width > 4 * tile[1]
-    is_reused = min(all_rows, bands * band) > 4 * tile[0]
-    packs_right = not is_number(b.strides[row_axis + 1], 1) or (
-        is_scattered(b) and is_reused and columns > tile[1]
+    task_rows = min(all_rows, bands * band)
+    span = sum(
+        abs(presumed(stride)) * (size - 1)
+        for stride, size in zip(
+            b.strides[row_axis + 1 :], [min(width, columns), *depth], strict=True
+        )
     )
-    return Blocking(tile, band, bands, width, depth, packs_left, packs_right, splits)
+    streams_right = (
+        span < width * length
+        and task_rows <= band
+        and stack * columns * deep * itemsize > SECOND_CACHE // 2
+    )
+    packs_right = not is_number(b.strides[row_axis + 1], 1) or (
+        is_scattered(b) and task_rows > 4 * tile[0] and columns > tile[1]
+    )
+    return Blocking(tile, band, bands, width, depth, packs_left, packs_right, streams_right, splits)

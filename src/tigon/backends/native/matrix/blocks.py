@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tigon.backends.native import outlining
+from tigon.backends.native.access import prefetch
 from tigon.backends.native.arrays import (
     Size,
     at_least_one,
@@ -26,7 +27,7 @@ from tigon.backends.native.arrays import (
 )
 from tigon.backends.native.frame import Frame
 from tigon.backends.native.llvm import F32, F64, Code, Val
-from tigon.backends.native.matrix.blocking import Blocking, Shape, choose_blocking
+from tigon.backends.native.matrix.blocking import SECOND_CACHE, Blocking, Shape, choose_blocking
 from tigon.backends.native.matrix.packing import pack
 from tigon.backends.native.matrix.register_tiles import multiply_tile, vector_lanes
 from tigon.backends.native.strided import Strided, coalesced, nest, steps
@@ -34,6 +35,7 @@ from tigon.backends.native.tiles import Tile
 
 _MIN_PRODUCTS = 512  # Fewer are not worth a call.
 _MIN_PACKED_ROWS = 3
+_TASKS_PER_THREAD = 4
 
 
 class Store(NamedTuple):
@@ -46,6 +48,10 @@ class Store(NamedTuple):
     def views(self) -> Sequence[Strided]:
         return [self.target]
 
+    @property
+    def cycles(self) -> int:
+        return 2
+
 
 class Finish(NamedTuple):
     """Each part of the product, while it is in the cache, goes to
@@ -55,6 +61,8 @@ class Finish(NamedTuple):
     body: Callable[..., None]
     views: Sequence[Strided]
     args: Sequence[Any]
+    cycles: int
+    """Roughly, for each vector."""
 
 
 def _arranged(
@@ -100,7 +108,7 @@ def multiply(
     assert arranged is not None
     shape, a, b, views = arranged
     end = end._replace(target=views[0]) if isinstance(end, Store) else end._replace(views=views)
-    blocking = choose_blocking(shape, a, b)
+    blocking = choose_blocking(shape, a, b, end.cycles)
     if blocking.splits == 1:
         _share_tasks(frame, shape, blocking, a, b, end, 0)
         return
@@ -121,11 +129,16 @@ def _share_tasks(
     end: Store | Finish,
     gap: Size,
 ) -> None:
-    rows = smaller(product([*shape.outer_rows, shape.rows]), blocking.bands * blocking.band)
     vectors = pieces(smaller(shape.columns, blocking.columns), vector_lanes(a.dtype))
-    cycles = times(times(rows, vectors), pieces(product(shape.depth), 2 * blocking.splits) + 2)
-    count = product(blocking.tasks(shape))
-    outlining.share(frame, count, cycles, _task, shape, blocking, a, b, end, gap)
+    row_cycles = times(vectors, pieces(product(shape.depth), 2 * blocking.splits) + end.cycles)
+    bands: Size = blocking.bands
+    if blocking.bands > 1 and presumed(row_cycles) * blocking.band > outlining.CHUNK_CYCLES:
+        wanted = _TASKS_PER_THREAD * outlining.threads(frame)
+        fewer = times(product(blocking.tasks(shape, bands)), bands)
+        bands = at_least_one(smaller(pieces(fewer, wanted), bands))
+    rows = smaller(product([*shape.outer_rows, shape.rows]), times(bands, blocking.band))
+    count, cycles = product(blocking.tasks(shape, bands)), times(rows, row_cycles)
+    outlining.share(frame, count, cycles, _task, shape, blocking, bands, a, b, end, gap)
 
 
 def _add_up(
@@ -175,13 +188,14 @@ def _task(
     index: Size,
     shape: Shape,
     blocking: Blocking,
+    own_bands: Size,
     a: Strided,
     b: Strided,
     end: Store | Finish,
     gap: Size,
 ) -> None:
     code, (height, width), kept = frame.code, blocking.tile, len(shape.kept)
-    split, *stack, group, column = unravel(index, blocking.tasks(shape))
+    split, *stack, group, column = unravel(index, blocking.tasks(shape, own_bands))
     column = times(column, blocking.columns)
     columns = extent(shape.columns, column, blocking.columns)
     blocks, bands = blocking.depth_blocks(shape), blocking.row_bands(shape)
@@ -189,7 +203,10 @@ def _task(
     first_block = times(split, total) // blocking.splits
     share = times(split + 1, total) // blocking.splits - first_block
     block_count = at_least_one(share)
-    first_band = times(group, blocking.bands)
+    first_band = times(group, own_bands)
+    is_large = (
+        math.prod(map(presumed, shape.kept)) * a.dtype.itemsize * len(end.views) > SECOND_CACHE
+    )
     depth_axes = range(kept, kept + len(blocks))
     if isinstance(end, Finish):
         granule = math.gcd(shape.columns, blocking.columns) if isinstance(shape.columns, int) else 1
@@ -203,13 +220,15 @@ def _task(
             depth[0] = code.word(share).eq(0).select(code.word(0), depth[0])
         corner = [*stack, *[0] * len(bands), column, *starts]
         right = b.at(corner).along([kept - 1, *depth_axes])
+        area = smaller(shape.columns, blocking.columns) * math.prod(blocking.depth)
+        following = right.moved(area) if blocking.streams_right else None
         if blocking.packs_right:
             right = _panels(frame, columns, blocking.columns, depth, blocking.depth, right, width)
         else:
             right = right._replace(strides=[width, *right.strides[1:]])
         adds = code.word(block) > (-1 if isinstance(end, Store) and end.adds else 0)
 
-        with steps(code, extent(product(bands), first_band, blocking.bands)) as band:
+        with steps(code, extent(product(bands), first_band, own_bands)) as band:
             *outer, row = unravel(plus(first_band, band), bands)
             row = times(row, blocking.band)
             rows, origin = extent(shape.rows, row, blocking.band), [*stack, *outer, row, column]
@@ -223,45 +242,101 @@ def _task(
                 target = _matrix(end.target.moved(times(split, gap)).at(origin))
             else:
                 target = _matrix(parts.at([band if held > 1 else 0]))
-            _band(frame, shape, blocking, (rows, columns), depth, left, right, target, adds)
+            is_last = code.word(block).eq(block_count - 1)
+            views = [target]
             if isinstance(end, Finish):
-                with code.when(code.word(block).eq(block_count - 1)):
-                    views = [target, *[_matrix(view.at(origin)) for view in end.views]]
+                views += [_matrix(view.at(origin)) for view in end.views]
+            soon = views[1:] or views
+            with nest(code, [pieces(rows, height), pieces(columns, width)]) as place:
+                if is_large:
+                    with code.when(is_last | isinstance(end, Store)):
+                        _fetch_tile(soon, place, blocking.tile)
+                ahead = following and _share_of(following, place, shape, blocking)
+                _tile(
+                    frame,
+                    shape,
+                    blocking,
+                    (rows, columns),
+                    place,
+                    depth,
+                    left,
+                    right,
+                    target,
+                    adds,
+                    ahead,
+                )
+            if isinstance(end, Finish):
+                with code.when(is_last):
                     outlining.call(frame, end.body, (rows, columns), granule, views, *end.args)
         if not is_number(total, 1):
             frame.spend(blocking.columns * blocking.band * blocking.bands)
 
 
-def _band(
+def _fetch_tile(views: Sequence[Strided], place: Sequence[Size], tile: tuple[int, int]) -> None:
+    """Ask for what will be read or written at a tile's place, while the tile is computed."""
+    for view in views:
+        if (
+            is_number(view.strides[1], 1)
+            and not is_number(view.strides[0], 0)
+            and not view.bypasses_cache
+        ):
+            corner, itemsize = view.at(list(map(times, place, tile))), view.dtype.itemsize
+            for row in range(tile[0]):
+                for start in range(0, tile[1] * itemsize, 64):
+                    prefetch(corner.data, plus(times(view.strides[0], row * itemsize), start))
+
+
+def _share_of(block: Strided, place: Sequence[Size], shape: Shape, blocking: Blocking) -> Strided:
+    """The part of a dense block that one tile of a band fetches, as it runs through its depth."""
+    down, across = blocking.band // blocking.tile[0], blocking.columns // blocking.tile[1]
+    step = -(-blocking.tile[1] // down)
+    share = block.moved(
+        times(plus(times(place[0], across), place[1]), step * math.prod(blocking.depth))
+    )
+    return share._replace(strides=[times(stride, step) for stride in strides_of(blocking.depth)])
+
+
+def _tile(
     frame: Frame,
     shape: Shape,
     blocking: Blocking,
     size: tuple[Size, Size],
+    place: Sequence[Size],
     depth: Sequence[Size],
     left: Strided,
     right: Strided,
     target: Strided,
     adds: Val,
+    ahead: Strided | None,
 ) -> None:
     """The first axis of each operand leads from one panel to the next."""
     code, tile, whole = frame.code, blocking.tile, (shape.rows, shape.columns)
-    with nest(code, list(map(pieces, size, tile))) as (down, across):
-        corner = times(down, tile[0]), times(across, tile[1])
-        a, b = left.at([down]), right.at([across])
-        views = [x._replace(strides=x.strides[1:]) for x in (a, b)]
+    corner = list(map(times, place, tile))
+    a, b = left.at(place[:1]), right.at(place[1:])
+    edges = [n % full if isinstance(n, int) else None for n, full in zip(whole, tile, strict=True)]
+    is_edge = [
+        code.word(n - start) < full for n, start, full in zip(size, corner, tile, strict=True)
+    ]
+    rows = shape.rows
+    if isinstance(rows, int) and rows <= blocking.band and edges[0] and not blocking.packs_left:
+        # A few tiles that are one row short are quicker than one that is very short.
+        tall = rows - -(-rows // tile[0]) * (tile[0] - 1)
+        if tall > 0:
+            corner[0] = plus(times(place[0], tile[0] - 1), smaller(place[0], tall))
+            edges[0], is_edge[0] = tile[0] - 1, code.word(place[0]) >= tall
+            a = left.at([0, corner[0]])
+    views = [*[x._replace(strides=x.strides[1:]) for x in (a, b)], target.at(corner)]
 
-        def run(*real: Size) -> None:
-            if len(real) == 2:
-                outlining.call(
-                    frame, multiply_tile, tile, real, depth, *views, target.at(corner), adds
-                )
-                return
-            axis = len(real)
-            full, length, rest = tile[axis], whole[axis], size[axis] - corner[axis]
-            if isinstance(length, int) and (length < full or length % full == 0):
-                run(*real, min(length, full))
-            else:
-                edge = length % full if isinstance(length, int) else rest
-                code.switch(code.word(rest) < full, [partial(run, *real, n) for n in (full, edge)])
+    def run(*real: Size) -> None:
+        if len(real) == 2:
+            outlining.call(frame, multiply_tile, tile, real, depth, *views, adds, ahead)
+            return
+        axis = len(real)
+        full, length, edge = tile[axis], whole[axis], edges[axis]
+        if isinstance(length, int) and (length < full or not edge):
+            run(*real, min(length, full))
+        else:
+            lengths = full, edge or size[axis] - corner[axis]
+            code.switch(is_edge[axis], [partial(run, *real, n) for n in lengths])
 
-        run()
+    run()

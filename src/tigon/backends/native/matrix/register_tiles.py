@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tigon.backends.native import jit
-from tigon.backends.native.access import load, store
+from tigon.backends.native.access import load, prefetch, store
 from tigon.backends.native.arrays import Size, offset_of, plus, smaller, times
 from tigon.backends.native.frame import Frame
 from tigon.backends.native.llvm import BOOL, DType, Type, Val
 from tigon.backends.native.strided import Strided, nest
 from tigon.backends.native.tiles import first_lanes
 
-_LATENCY = 8  # So many multiply-adds are in flight at once: two a cycle, for four cycles.
+_IN_FLIGHT = 10  # Multiply-adds: two a cycle for four cycles, and some to spare.
+_MAX_VECTORS = 8
 _MAX_ROWS = 12
 
 
@@ -28,8 +29,8 @@ def tile_shape(rows: int, columns: int, dtype: DType) -> tuple[int, int]:
 
     def cost(shape: tuple[int, int]) -> float:
         return sum(
-            across * down * (max(r * v, r + v, _LATENCY) + (r + v) / 8)
-            for r, down in _cover(rows, shape[0])
+            across * down * (max(r * v, r + v, _IN_FLIGHT) + (r + v) / 8)
+            for r, down in _cover_evenly(rows, shape[0])
             for v, across in _cover(vectors, shape[1])
         )
 
@@ -37,7 +38,7 @@ def tile_shape(rows: int, columns: int, dtype: DType) -> tuple[int, int]:
     shapes = [
         (r, v)
         for r in range(1, min(rows, _MAX_ROWS) + 1)
-        for v in range(1, min(vectors, _LATENCY) + 1)
+        for v in range(1, min(vectors, _MAX_VECTORS) + 1)
         if r * v + (v if r > 1 else 1) + 1 <= registers and (v & (v - 1) == 0 or v == vectors)
     ]
     best = min(shapes, key=cost)
@@ -46,6 +47,11 @@ def tile_shape(rows: int, columns: int, dtype: DType) -> tuple[int, int]:
 
 def _cover(size: int, piece: int) -> list[tuple[int, int]]:
     return [(piece, size // piece), (size % piece, int(size % piece > 0))]
+
+
+def _cover_evenly(size: int, piece: int) -> list[tuple[int, int]]:
+    count = -(-size // piece)
+    return [(size // count + 1, size % count), (size // count, count - size % count)]
 
 
 def multiply_tile(
@@ -57,11 +63,12 @@ def multiply_tile(
     b: Strided,
     c: Strided,
     adds: Val,
+    ahead: Strided | None,
 ) -> None:
     """Set `c` to `a @ b`, or add that to it. Only the `real` rows and columns are touched.
 
     The axes of `a` are its rows and the depth; of `b`, the depth; of `c`, its rows. Columns are
-    consecutive.
+    consecutive. `ahead` has the depth too, and is fetched on the way for later use.
     """
     code, lanes = frame.code, vector_lanes(a.dtype)
     height, width = (n if isinstance(n, int) else most for n, most in zip(real, shape, strict=True))
@@ -72,6 +79,8 @@ def multiply_tile(
     totals = [[code.slot(code.constant(0, vector)) for _ in starts] for _ in rows]
     with nest(code, depth) as position:
         left, right = offset_of(position, a.strides[1:]), offset_of(position, b.strides)
+        if ahead is not None:
+            prefetch(ahead.data, times(offset_of(position, ahead.strides), ahead.dtype.itemsize))
         factors = [
             load(b.data, vector, plus(right, start), mask)
             for start, mask in zip(starts, masks, strict=True)
