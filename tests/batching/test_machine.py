@@ -191,3 +191,19 @@ def test_a_value_and_its_gradient_share_a_forward_pass(f, in_batch):
     value, _ = tg.function(tg.value_and_grad(loss), backend="numpy")(WEIGHTS, tg.asarray(3))
     assert len(calls) == 1
     assert_close(value, f(tg.core.tree.map_leaves(tg.asarray, WEIGHTS), tg.asarray(3)).sum())
+
+
+@pytest.mark.parametrize("stackless", [True, False])
+def test_a_loop_that_fills_an_array_does_not_copy_it(stackless):
+    def squares(n):
+        table = tg.zeros(50, int)
+        for i in range(n):
+            table = table.at[i].set(i * i + n)
+        return table
+
+    f, ns = tg.batch(squares, stackless=stackless, backend="numpy"), np.array([3, 50, 0])
+    assert_close(f(ns), one_by_one(squares, ns))
+    entry = compile_function(library_of(f, ns), "numpy").library.entry
+    scatter = next(node for node in all_nodes(entry) if node.primitive.name == "scatter")
+    users = [node for node in all_nodes(entry) if scatter.outputs[0] in node.inputs]
+    assert not any(node.primitive.name == "where" for node in users)

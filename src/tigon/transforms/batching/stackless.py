@@ -17,11 +17,12 @@ from tigon.core.primitive import RaggedError
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.types import TensorType
 from tigon.graph import control
-from tigon.graph.builder import Body, fill
+from tigon.graph.builder import Body, Symbol, fill
 from tigon.graph.ir import Function, Node, Value
 from tigon.graph.linearity import continued_inputs
 from tigon.ops.creation import full, zeros
 from tigon.ops.elementwise import align, where
+from tigon.ops.gathering import scatter_p
 from tigon.ops.shaping import broadcast_to, conform
 from tigon.transforms.batching.accumulation import accumulate_p, add_for_members
 from tigon.transforms.dependence import member
@@ -223,8 +224,21 @@ class Gang:
 
 
 def _merge(mask: Tensor, new: Lanes, old: Tensor, value: Value) -> Tensor:
-    # Pushes are masked already, and a stack must not be copied.
-    return new.tensor if value.type.linear else where(mask, align(*new), old)
+    return new.tensor if value.type.linear else assigned(mask, new, old)
+
+
+def assigned(mask: Tensor, new: Lanes, old: Tensor) -> Tensor:
+    """`new` in the lanes of the mask, and `old` in the others.
+
+    Scatters are masked already, so an array that they alone have changed is not copied.
+    """
+    if isinstance(new.tensor, Symbol) and isinstance(old, Symbol):
+        source = new.tensor.value
+        while source is not old.value and (scatter := source.made_by(scatter_p)) is not None:
+            source = scatter.inputs[0]
+        if source is old.value:
+            return new.tensor
+    return where(mask, align(*new), old)
 
 
 def _require_static(node: Node) -> None:

@@ -35,7 +35,7 @@ from tigon.transforms.batching.program_counter.program import (
     Storage,
     writes,
 )
-from tigon.transforms.batching.stackless import Gang, Lanes
+from tigon.transforms.batching.stackless import Gang, Lanes, assigned
 from tigon.transforms.replay import compact, reapply, replay_nodes
 
 MAX_DEPTH = 50_000
@@ -239,5 +239,5 @@ class _Machine:
 
 def _masked(mask: Tensor | None, new: Lanes, old: Tensor) -> Tensor:
     if mask is not None:
-        return where(mask, align(*new), old)
+        return assigned(mask, new, old)
     return new.tensor if new.tensor.type == old.type else broadcast_to(align(*new), old.shape)
