@@ -8,6 +8,7 @@ of its size would. Each figure is the best of several trials on all the threads 
 
 import ctypes
 import json
+import os
 import sys
 import threading
 import time
@@ -17,11 +18,12 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks.isolation import CAN_PIN
 from tigon.backends.native import jit
 from tigon.backends.native.access import load, store
 from tigon.backends.native.llvm import WORD, Module, Type
 
-TRIALS = 7
+TRIALS = 15
 FMA_TRIPS = 1 << 23
 COPIED_IN_A_TRIAL = 256 << 20
 SMALLEST_COPY, LARGEST_COPY = 1 << 12, 256 << 20  # For one thread. No cache holds the largest.
@@ -32,15 +34,18 @@ Kernel = Callable[[int, int, int, int], None]
 def _best_seconds(jobs: Sequence[Callable[[], None]]) -> float:
     """From the first start to the last finish, with a thread for each job."""
     together = threading.Barrier(len(jobs))
+    cpus = sorted(os.sched_getaffinity(0)) if CAN_PIN else []
 
-    def span(job: Callable[[], None]) -> tuple[float, float]:
+    def span(number: int, job: Callable[[], None]) -> tuple[float, float]:
+        if cpus:  # Or the scheduler may leave the threads on one CPU for the whole of a trial.
+            os.sched_setaffinity(0, [cpus[number % len(cpus)]])
         together.wait()
         start = time.perf_counter()
         job()
         return start, time.perf_counter()
 
     with ThreadPoolExecutor(len(jobs)) as pool:
-        trials = [zip(*pool.map(span, jobs), strict=True) for _ in range(TRIALS)]
+        trials = [zip(*pool.map(span, range(len(jobs)), jobs), strict=True) for _ in range(TRIALS)]
     return min(max(ends) - min(starts) for starts, ends in trials)
 
 
