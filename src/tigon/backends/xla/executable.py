@@ -31,8 +31,8 @@ from tigon.transforms.simplify import simplify
 from tigon.transforms.specialise import specialise
 
 # XLA's algebraic simplifier treats floats as real numbers: it makes `log(exp(x))` into `x`, and
-# `(x + c) - c` too.
-_OPTIONS = {"xla_disable_hlo_passes": "algsimp"}
+# `(x + c) - c` too. The other pass would remove our barriers before they had stopped any fusion.
+_OPTIONS = {"xla_disable_hlo_passes": "algsimp,cse_barrier_expander"}
 
 
 class Executable:

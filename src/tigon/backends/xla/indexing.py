@@ -31,13 +31,16 @@ class Selection:
         )
         kept = [shape[axes.index(a)] if a in axes else 1 for a in range(rank)]
         self._space = np.broadcast_shapes(kept, updates, *[x.shape for x in selectors])
-        # XLA moves whole windows along the axes on which nothing else varies, if they are in order.
+        # XLA moves whole rows: the last axes, if they are in order and nothing else varies on them.
         self._windows: list[int] = []
-        for size, axis in zip(shape, axes, strict=True):
-            if axis is not None and axis > max(self._windows, default=-1):
-                is_whole = size == self._space[axis] and all(x.shape[axis] == 1 for x in selectors)
-                self._windows += [axis] * is_whole
-        self._picked = tuple(n for n, axis in enumerate(axes) if axis not in self._windows)
+        for size, axis in zip(shape[::-1], axes[::-1], strict=True):
+            if axis is None or axis > min(self._windows, default=rank):
+                break
+            if size != self._space[axis] or any(x.shape[axis] != 1 for x in selectors):
+                break
+            self._windows.insert(0, axis)
+        self._picked = range(len(shape) - len(self._windows))
+        self._count = math.prod(shape[: len(self._picked)])
         self._starts = [1 if a in self._windows else n for a, n in enumerate(self._space)]
 
     def violations(self) -> Iterator[tuple[Traced, Traced, int]]:
@@ -52,69 +55,58 @@ class Selection:
                 values = jnp.broadcast_arrays(index, self._mask)[0].ravel()
                 yield outside.any(), values[jnp.argmax(outside) if outside.size > 1 else 0], size
 
-    def _coordinates(self) -> list[Traced]:
-        """For each axis that is not a window, the coordinate at which each window starts."""
-        coordinates = []
+    def _rows(self, x: Traced) -> Traced:
+        """`x`, with the picked axes made into its first. One index is cheaper than several."""
+        return jnp.reshape(x, (self._count, *x.shape[len(self._picked) :]))
+
+    def _addresses(self) -> Traced:
+        """The row at each position, with the axes of the index space that are not windows."""
+        dtype = np.int32 if self._count < 2**31 else np.int64
+        address = jnp.zeros(self._starts, dtype)
         for number in self._picked:
             size, axis = self._shape[number], self._axes[number]
             if axis is None:
-                index = jnp.asarray(self._indices[number], np.int64)
-                coordinate = jnp.where(index < 0, index + size, index)
-            else:
-                coordinate = lax.broadcasted_iota(np.int64, self._starts, axis) * (size > 1)
-            coordinates.append(jnp.broadcast_to(coordinate, self._starts))
-        return coordinates
-
-    def _packed(self, coordinates: Sequence[Traced]) -> Traced:
-        return jnp.stack([jnp.squeeze(x, self._windows) for x in coordinates], -1)
-
-    def _in_place(self, x: Traced) -> Traced:
-        """`x` as a part of the index space, when nothing is picked."""
-        return x.reshape([n if a in self._windows else 1 for a, n in enumerate(self._space)])
+                index = jnp.asarray(self._indices[number]).astype(dtype)
+                address = address * size + jnp.where(index < 0, index + size, index)
+            elif size > 1:
+                address = address * size + lax.broadcasted_iota(dtype, self._starts, axis)
+        return jnp.squeeze(address, self._windows)
 
     def gather(self, x: Traced) -> Traced:
         if not x.size or not math.prod(self._space):
             return jnp.zeros(self._space, x.dtype)
-        if self._picked:
-            numbers = lax.GatherDimensionNumbers(tuple(self._windows), self._picked, self._picked)
-            sizes = [1 if n in self._picked else size for n, size in enumerate(x.shape)]
-            values = lax.gather(x, self._packed(self._coordinates()), numbers, sizes, mode="clip")
-        else:
-            values = jnp.broadcast_to(self._in_place(x), self._space)
-        return values if self._is_unmasked() else jnp.where(self._mask, values, x.dtype.type(0))
+        rows = self._rows(x)
+        numbers = lax.GatherDimensionNumbers(tuple(self._windows), (0,), (0,))
+        starts, sizes = self._addresses()[..., None], (1, *rows.shape[1:])
+        values = lax.gather(rows, starts, numbers, sizes, mode="clip")
+        is_unmasked = isinstance(self._mask, np.ndarray) and self._mask.all()
+        return values if is_unmasked else jnp.where(self._mask, values, x.dtype.type(0))
 
-    def _is_unmasked(self) -> bool:
-        return isinstance(self._mask, np.ndarray) and bool(self._mask.all())
-
-    def scatter(self, x: Traced, updates: Traced, add: bool, distinct: bool) -> Traced:
-        """`distinct` promises that no element is picked twice."""
+    def scatter(self, x: Traced, updates: Traced, add: bool, is_stack: bool) -> Traced:
+        """No element of a stack is set twice, and its last row is spare."""
         if not x.size or not math.prod(self._space):
             return x
-        mask, coordinates = jnp.broadcast_to(self._mask, self._starts), self._coordinates()
-        if not (add or distinct) and self._may_repeat():
-            mask = self._last_writes(coordinates, mask)
-        picked, shape = self._picked, x.shape
-        if not picked:  # A new first axis gives it something to be indexed along.
-            x, picked, coordinates = x[None], (0,), [jnp.zeros(self._starts, np.int64)]
-        coordinates[0] = jnp.where(mask, coordinates[0], x.shape[picked[0]])  # These are dropped.
-        numbers = lax.ScatterDimensionNumbers(tuple(self._windows), picked, picked)
+        mask = jnp.squeeze(jnp.broadcast_to(self._mask, self._starts), self._windows)
+        # XLA drops a write past the end, but by a branch that is dearer than the write.
+        address = jnp.where(mask, self._addresses(), self._count - is_stack)
+        if not (add or is_stack) and self._may_repeat():
+            address = jnp.where(self._overwritten(address), self._count, address)
+        numbers = lax.ScatterDimensionNumbers(tuple(self._windows), (0,), (0,))
         write = lax.scatter_add if add else lax.scatter
         updates = jnp.broadcast_to(updates, self._space)
-        return write(x, self._packed(coordinates), updates, numbers, mode="drop").reshape(shape)
+        rows = write(self._rows(x), address[..., None], updates, numbers, mode="drop")
+        return rows.reshape(x.shape)
 
     def _may_repeat(self) -> bool:
         own = {axis for size, axis in zip(self._shape, self._axes, strict=True) if size > 1}
         return any(size > 1 and axis not in own for axis, size in enumerate(self._starts))
 
-    def _last_writes(self, coordinates: Sequence[Traced], mask: Traced) -> Traced:
-        """The positions in the mask that no later one overwrites."""
-        address, count = jnp.zeros(self._starts, np.int64), 1
-        for number, coordinate in zip(self._picked, coordinates, strict=True):
-            address, count = address * self._shape[number] + coordinate, count * self._shape[number]
-        address, order = jnp.where(mask, address, count).ravel(), jnp.arange(mask.size)
-        if mask.size**2 <= count:  # A few writes must not take time for the whole array.
-            overwritten = ((address[:, None] == address) & (order[:, None] < order)).any(1)
+    def _overwritten(self, address: Traced) -> Traced:
+        """Whether a later position has the same address."""
+        flat, order = address.ravel(), jnp.arange(address.size)
+        if flat.size**2 <= self._count:  # A few writes must not take time for the whole array.
+            found = ((flat[:, None] == flat) & (order[:, None] < order)).any(1)
         else:
-            latest = jnp.full(count, -1).at[address].max(order, mode="drop")
-            overwritten = latest.at[address].get(mode="clip") != order
-        return mask & ~overwritten.reshape(mask.shape)
+            latest = jnp.full(self._count, -1).at[flat].max(order, mode="drop")
+            found = latest.at[flat].get(mode="clip") != order
+        return found.reshape(address.shape)

@@ -7,6 +7,7 @@ failed. After that, loops end and host calls do nothing, and the caller raises.
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -19,10 +20,11 @@ from tigon.backends.xla.indexing import Selection
 from tigon.backends.xla.kernels import LOWERINGS, Traced
 from tigon.backends.xla.stacks import Capacities
 from tigon.core.dtypes import bool_
-from tigon.graph.ir import Function, Node
+from tigon.graph.ir import Function, Node, Value
 from tigon.ops.linear import join_sizes
 
 HALT_BYTES = 64
+_MAX_REPEATED_OPS = 8
 
 
 class Status(NamedTuple):
@@ -43,6 +45,22 @@ def is_host_call(node: Node) -> bool:
     if name in ("sort", "argsort", "searchsorted") and node.inputs[0].type.dtype.kind == "c":
         return True  # XLA orders complex NaNs otherwise.
     return node.primitive.foreign or not (name in LOWERINGS or name in STATEFUL)
+
+
+def _worth_storing(function: Function) -> set[Node]:
+    """XLA computes a cheap op again inside each kernel that needs it, and so all the cheap ops
+    before it. A long block would take quadratic time to compile and to run."""
+    uses = Counter([*function.results, *[x for node in function.nodes for x in set(node.inputs)]])
+    costs: Counter[Value] = Counter()
+    stored = set()
+    for node in function.nodes:
+        if len(node.outputs) == 1 and not node.functions and node.outputs[0].type.size:
+            cost = bool(node.inputs) + sum(costs[x] for x in set(node.inputs))
+            if cost * (uses[node.outputs[0]] - 1) > _MAX_REPEATED_OPS:
+                stored.add(node)
+            else:
+                costs[node.outputs[0]] = cost
+    return stored
 
 
 class Program:
@@ -73,8 +91,11 @@ class _Tracer:
         self, function: Function, args: Sequence[Traced], status: Status
     ) -> tuple[Status, list[Traced]]:
         env, self.status = dict(zip(function.params, args, strict=True)), status
+        stored = _worth_storing(function)
         for node in function.nodes:
             outputs = self._step(node, [env[value] for value in node.inputs])
+            if node in stored and not isinstance(outputs[0], np.ndarray):
+                outputs = lax.optimization_barrier(outputs)
             env.update(zip(node.outputs, outputs, strict=True))
         return self.status, [env[result] for result in function.results]
 
@@ -150,7 +171,7 @@ class _Tracer:
         axes, rank, add = node.attrs["axes"], node.attrs["rank"], node.attrs["add"]
         selection = Selection(x.shape, selectors, axes, rank, updates.shape)
         self._check_bounds(node, selection)
-        return [selection.scatter(x, updates, add, distinct=node.inputs[0].type.linear)]
+        return [selection.scatter(x, updates, add, is_stack=node.inputs[0].type.size is None)]
 
     def _new_stack(self, node: Node, *operands: Traced) -> Sequence[Traced]:
         row = join_sizes(node.attrs["sizes"], map(int, operands))
@@ -158,7 +179,7 @@ class _Tracer:
 
     def _reserve(self, node: Node, stack: Traced, needed: Traced) -> Sequence[Traced]:
         most = jnp.max(needed, initial=0).astype(np.int64)
-        self._fail_if(most > len(stack), Site(node), most)
+        self._fail_if(most >= len(stack), Site(node), most)  # The last row is spare.
         return [stack]
 
 

@@ -1,0 +1,203 @@
+"""Control flow, errors, effects and stacks on XLA."""
+
+import os
+import runpy
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+import pytest
+from random_programs import random_program
+from support import assert_close, one_by_one
+
+import tigon as tg
+from tigon.backends.xla import stacks
+
+EXHAUSTIVE = os.environ.get("TIGON_EXHAUSTIVE") == "1"
+
+
+def xla(f, signature=None):
+    return tg.function(f, signature, backend="xla")
+
+
+def fib(n):
+    return n if n <= 1 else fib(n - 1) + fib(n - 2)
+
+
+def depth(n, x):
+    return x if n == 0 else tg.sin(depth(n - 1, x)) + x
+
+
+def notes(caught):
+    return "".join(caught.value.__notes__)
+
+
+@pytest.fixture
+def small_stacks(monkeypatch):
+    monkeypatch.setattr(stacks, "_FIRST_BYTES", 0)
+
+
+@pytest.mark.parametrize("seed", range(40) if EXHAUSTIVE else [2])
+def test_random_programs(tmp_path, seed):
+    path = tmp_path / f"program{seed}.py"
+    path.write_text(random_program(seed))
+    main, rng = runpy.run_path(path)["main"], np.random.default_rng(seed)
+    columns = [*rng.uniform(-1.5, 1.5, (2, 6)), rng.integers(0, 6, 6), rng.normal(size=(6, 3))]
+    f = [main, tg.value_and_grad(main, (0, 3))][seed % 2]
+    expected = one_by_one(f, *columns)
+    assert_close(one_by_one(xla(f), *columns), expected, 1e-8, 1e-10)
+    assert_close(tg.batch(f, backend="xla")(*columns), expected, 1e-8, 1e-10)
+
+
+def test_index_out_of_range():
+    @xla
+    def update(x, i, j):
+        return x.at[j].set(x[i])
+
+    x = np.arange(3.0)
+    for i, j in [(3, 0), (-4, 0), (0, 3), (2**62, 7), (0, -(2**63))]:
+        with pytest.raises(
+            IndexError, match=f"index {i or j} is out of bounds .* size 3"
+        ) as caught:
+            update(x, tg.asarray(i), tg.asarray(j))
+        assert "return x.at[j].set(x[i])" in notes(caught)
+    assert update(x, tg.asarray(-1), tg.asarray(0)).tolist() == [2, 1, 2]
+
+
+def test_the_first_error_wins_and_ends_everything(capsys):
+    @xla
+    def f(x, limit):
+        i = 0
+        while True:
+            print(x[i])
+            if i == limit:
+                raise KeyError("limit")
+            i += 1
+
+    with pytest.raises(KeyError) as caught:
+        f(np.arange(3), tg.asarray(1))
+    assert 'raise KeyError("limit")' in notes(caught)
+    with pytest.raises(IndexError, match="index 3"):
+        f(np.arange(3), tg.asarray(3))
+    assert capsys.readouterr().out.split() == ["0", "1", "0", "1", "2"]
+
+
+def test_a_raise_keeps_the_writes_before_it():
+    total = tg.Variable(0.0)
+
+    @xla
+    def f(x):
+        total.assign_add(x)
+        if x > 1:
+            raise ValueError(f"{x} is too large")
+        total.assign_add(10)
+
+    with pytest.raises(ValueError, match=r"2\.5 is too large"):
+        f(tg.asarray(2.5))
+    f(tg.asarray(1.0))
+    assert float(total) == 13.5
+
+
+def test_a_host_call_raises_its_own_error():
+    with pytest.raises(np.linalg.LinAlgError) as caught:
+        xla(lambda a: tg.linalg.cholesky(a))(-np.eye(2))
+    assert "cholesky(a)" in notes(caught)
+
+
+def test_effects_happen_once_while_stacks_grow(capsys, small_stacks):
+    seen = []
+    record = tg.define_op("record", lambda n: seen.append(int(n)) or n, lambda n: n)
+
+    def orbit(x, n):
+        for _ in range(n):
+            x = tg.sin(x)
+        return x
+
+    def f(x, n):
+        print("before", record(n))
+        slope = tg.grad(orbit)(x, n)
+        print("after", record(n + 1))
+        return slope
+
+    staged, args = xla(f), (tg.asarray(1.0), tg.asarray(100))
+    assert_close([staged(*args), staged(*args)], [tg.grad(orbit)(*args)] * 2)
+    assert capsys.readouterr().out == "before 100\nafter 101\n" * 2
+    assert seen == [100, 101] * 2
+
+
+def test_recursion_is_deep_but_not_endless():
+    f, x = xla(depth), tg.asarray(0.5)
+    expected = 0.5
+    for _ in range(10_000):
+        expected = np.sin(expected) + 0.5
+    assert_close(f(tg.asarray(10_000), x), expected)
+    with pytest.raises(RecursionError, match="depth"):
+        f(tg.asarray(-1), x)
+
+
+def test_a_batch_of_recursive_gradients(small_stacks):
+    ns, xs, slope = np.array([0, 3, 40, 7]), np.linspace(0.1, 1, 4), tg.grad(depth, 1)
+    assert_close(tg.batch(slope, backend="xla")(ns, xs), one_by_one(slope, ns, xs))
+
+
+def test_a_stack_has_a_limit(monkeypatch, small_stacks):
+    def orbit(x):
+        while x > 0:
+            x = tg.cos(x)
+        return x
+
+    monkeypatch.setattr(stacks, "MAX_STACK_BYTES", 1000)
+    with pytest.raises(MemoryError, match="stack of over"):
+        xla(tg.grad(orbit))(tg.asarray(1.0))
+
+
+def spin(x):
+    print("started")
+    while x > 0:
+        x = tg.cos(x)
+    return x
+
+
+def test_cancelling_and_ctrl_c_end_a_loop():
+    f, token = xla(spin), tg.CancellationToken()
+    f(tg.asarray(-1.0))
+    threading.Timer(0.1, token.cancel).start()
+    with pytest.raises(tg.CancelledError), token:
+        f(tg.asarray(1.0))
+    if threading.current_thread() is threading.main_thread():
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            f(tg.asarray(1.0))
+    for thread in threading.enumerate():
+        if thread.name == "tigon-xla":
+            thread.join(10)
+            assert not thread.is_alive()
+
+
+def test_calls_from_many_threads():
+    f = xla(lambda a: tg.linalg.det(a) * a[0, 0])
+    with ThreadPoolExecutor(3) as threads:
+        got = list(threads.map(lambda k: float(f(np.eye(2) * k)), range(30)))
+    assert_close(got, [k**3 for k in range(30)])
+
+
+def test_inputs_are_never_changed_or_shared():
+    x = np.arange(512.0)
+    updated, same = xla(lambda x, i: (x.at[i].set(-1.0), x))(x, tg.asarray(3))
+    x[0] = 99
+    assert (x[3], float(updated[3]), float(same[0]), float(same[3])) == (3, -1, 0, 3)
+    assert not jax.config.jax_enable_x64
+
+
+def test_lowering_for_cuda():
+    def program(ns, xs):
+        return [tg.batch(fib)(ns), tg.batch(tg.grad(depth, 1))(ns, tg.sort(xs))]
+
+    concrete = xla(program).get_concrete_function(np.arange(8), np.ones(8))
+    function, arguments = concrete._traced.callee.executable.for_shapes(((8,), (8,))).traceable()
+    with jax.enable_x64(True):
+        exported = jax.export.export(jax.jit(function), platforms=["cuda"])(*arguments)
+    assert exported.platforms == ("cuda",)
+    assert "stablehlo.while" in exported.mlir_module() and "f32" not in exported.mlir_module()
