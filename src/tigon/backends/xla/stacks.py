@@ -59,7 +59,7 @@ class Capacities:
 
     def grow(self, reserve: Node, needed: int) -> bool:
         """Make room where this node found too little. Gives whether the limit allows it."""
-        if needed * _row_bytes(reserve.inputs[0].type) > MAX_STACK_BYTES:
+        if (needed + 1) * _row_bytes(reserve.inputs[0].type) > MAX_STACK_BYTES:
             return False
         for stack in self._peers[reserve.inputs[1]]:  # They would be the next to overflow.
             wanted = min(_GROWTH * needed, MAX_STACK_BYTES // _row_bytes(stack.type))
