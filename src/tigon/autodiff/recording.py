@@ -15,8 +15,11 @@ from typing import TypeAlias
 
 from tigon.autodiff.watching import current_strand
 from tigon.core.callbacks import Origin, attributed_to, current_origin, open_callbacks
+from tigon.core.devices import placed
+from tigon.core.dispatch import chain
 from tigon.core.errors import Location
 from tigon.core.outline import outline_of
+from tigon.core.placement import Placement, open_placements
 from tigon.core.primitive import RESULTS, Attrs, Op, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.shaping import conform
@@ -24,8 +27,11 @@ from tigon.ops.shaping import conform
 Numbers: TypeAlias = Sequence[int | None]
 """None stands for a value that is not tracked."""
 
-Step: TypeAlias = tuple[Op | None, Numbers, Numbers, Location | None]
-"""An op, its inputs, its outputs and its line. The op is None if another task or thread ran it."""
+Step: TypeAlias = tuple[Op | None, Numbers, Numbers, tuple[Location | None, Placement] | None]
+"""An op, its inputs, its outputs, and its line and device if anyone may ask for those.
+
+The op is None if another task or thread ran it.
+"""
 
 
 class Recording:
@@ -85,8 +91,10 @@ class Recording:
             inputs = _only(reads, inputs)
         op = tuple.__new__(Op, (primitive, inputs, outputs, attrs))  # Its constructor is slow.
         # Finding the user's line is too slow to do unless a callback or a trace will want it.
-        location = current_origin().location if open_callbacks or is_staged else None
-        self._steps.append((op if current_strand() == strand else None, sources, results, location))
+        origin = None
+        if open_callbacks or is_staged or open_placements:
+            origin = current_origin().location, chain.get().base.placement()
+        self._steps.append((op if current_strand() == strand else None, sources, results, origin))
 
     def backward(
         self,
@@ -110,7 +118,7 @@ class Recording:
             if target in useful:
                 found[target] = found[target] + seed if target in found else seed
         while steps:
-            op, inputs, outputs, location = steps.pop()
+            op, inputs, outputs, origin = steps.pop()
             if found.keys().isdisjoint(outputs):
                 continue
             incoming = []
@@ -119,10 +127,11 @@ class Recording:
             wanted = list(map(useful.__contains__, inputs))
             if op is None:
                 on_other_strand()
-            elif location is None:
+            elif origin is None and not open_placements:
                 _pull_back(op, incoming, inputs, wanted, found)
             else:
-                with attributed_to(Origin(location, op.primitive.name)):
+                location, where = origin or (None, Placement())
+                with attributed_to(Origin(location, op.primitive.name)), placed(where):
                     _pull_back(op, incoming, inputs, wanted, found)
         return found
 

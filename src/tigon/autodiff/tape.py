@@ -23,6 +23,7 @@ from tigon.autodiff.watching import (
 from tigon.core import tree
 from tigon.core.dispatch import EAGER, Handler, chain
 from tigon.core.dtypes import Array, DType
+from tigon.core.placement import open_placements
 from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
@@ -232,7 +233,7 @@ class GradientTape(Watcher):
     def _apply(
         self, outer: Handler, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
     ) -> Sequence[Tensor]:
-        is_last = outer is EAGER
+        is_last = outer is EAGER and not open_placements
         outputs = primitive.run(inputs, attrs) if is_last else outer.apply(primitive, inputs, attrs)
         if self._recording is not None and not self._paused:
             self._recording.record(primitive, inputs, outputs, attrs, self._strand)

@@ -9,8 +9,9 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from tigon.core.dtypes import Array
+from tigon.core.placement import Placement, open_placements, placement
 from tigon.core.primitive import Attrs, Primitive
-from tigon.core.tensor import Tensor, wrap
+from tigon.core.tensor import Tensor, computed_on, wrap
 
 if TYPE_CHECKING:
     from tigon.core.variable import Variable
@@ -27,10 +28,18 @@ class Handler:
     def apply(
         self, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
     ) -> Sequence[Tensor]:
+        if open_placements and (runner := placement.get().runner) is not None:
+            return runner.apply(primitive, inputs, attrs)
         return primitive.run(inputs, attrs)
 
     def constant(self, array: Array) -> Tensor:
+        if open_placements and (runner := placement.get().runner) is not None:
+            return computed_on(runner.name, array)
         return wrap(array)
+
+    def placement(self) -> Placement:
+        """Where an op would run now."""
+        return placement.get()
 
     def read(self, variable: Variable) -> Tensor:
         return variable._value

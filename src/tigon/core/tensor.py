@@ -109,7 +109,8 @@ class ArrayMethods:
 
     @property
     def device(self) -> str:
-        return "CPU:0"
+        """The device that computed it. Its values are in this process's memory in any case."""
+        return getattr(self, "_device", "CPU:0")
 
     def item(self) -> Any:
         return self.numpy().item()
@@ -158,8 +159,9 @@ class ArrayMethods:
 class Tensor(ArrayMethods):
     """An immutable array. Make one with `tigon.asarray` or another creation function."""
 
-    __slots__ = ("__weakref__", "_buffer")
+    __slots__ = ("__weakref__", "_buffer", "_device")
     _buffer: Array
+    _device: str  # Unset for the local CPU.
 
     weak = False
     """Whether this stands for a Python number. That happens only while staging."""
@@ -197,4 +199,10 @@ def wrap(buffer: Any) -> Tensor:
     """A tensor over an array that nobody will write to."""
     tensor = Tensor.__new__(Tensor)
     tensor._buffer = np.asarray(buffer)
+    return tensor
+
+
+def computed_on(device: str, buffer: Any) -> Tensor:
+    tensor = wrap(buffer)
+    tensor._device = device
     return tensor

@@ -11,6 +11,7 @@ from tigon.core.callbacks import current_origin
 from tigon.core.dispatch import Handler, apply_one, handled_by
 from tigon.core.dtypes import Array, DType
 from tigon.core.errors import Location, StagingError, staging_error
+from tigon.core.placement import Placement, placement
 from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
@@ -23,23 +24,25 @@ _source: ContextVar[Node | None] = ContextVar("tigon.source", default=None)
 
 
 @contextmanager
-def derived_from(node: Node) -> Iterator[None]:
-    """Give the nodes that are made in this block the source line and device of `node`."""
-    token = _source.set(node)
+def derived_from(node: Node, keep_device: bool = True) -> Iterator[None]:
+    """Give the nodes that are made in this block the source line and device of `node`.
+
+    If it has no device, they get that of an enclosing block, as a callee's do when it is inlined.
+    """
+    token, moved = _source.set(node), None
+    if node.device is not None or not keep_device:
+        moved = placement.set(placement.get()._replace(device=node.device if keep_device else None))
     try:
         yield
     finally:
         _source.reset(token)
+        if moved is not None:
+            placement.reset(moved)
 
 
 def current_location() -> Location | None:
     source = _source.get()
     return current_origin().location if source is None else source.location
-
-
-def current_device() -> str | None:
-    source = _source.get()
-    return None if source is None else source.device
 
 
 class Symbol(Tensor):
@@ -64,6 +67,11 @@ class Symbol(Tensor):
             apply_one(dim_p, self, axis=axis)._with_weak(True) if dim is None else dim
             for axis, dim in enumerate(self.value.type.shape)
         )
+
+    @property
+    def device(self) -> str:
+        node = self.value.producer
+        return (node and node.device) or super().device
 
     @property
     def _buffer(self) -> NoReturn:  # type: ignore[override]
@@ -104,6 +112,15 @@ class Builder(Handler):
         self.nodes: list[Node] = []
         self.closed = False
         self._captures: dict[int, tuple[Tensor, Value]] = {}
+        self._around = placement.get()
+
+    def _device(self) -> str | None:
+        """A block around the whole function places the node that runs it, and none of its own."""
+        where = placement.get()
+        return None if where is self._around else where.device
+
+    def placement(self) -> Placement:
+        return placement.get()._replace(device=self._device())
 
     @property
     def captured(self) -> list[Tensor]:
@@ -125,7 +142,7 @@ class Builder(Handler):
 
     def emit(self, primitive: Primitive, inputs: Sequence[Value], attrs: Attrs) -> Sequence[Value]:
         types = primitive.infer([value.type for value in inputs], attrs)
-        node = Node(primitive, inputs, attrs, (), current_location(), current_device())
+        node = Node(primitive, inputs, attrs, (), current_location(), self._device())
         node.outputs = [Value(type, node) for type in types]
         self.nodes.append(node)
         return node.outputs

@@ -34,6 +34,7 @@ class _Printer:
     def _line(self, node: Node) -> str:
         attrs = ", ".join(self._attribute(name, value) for name, value in node.attrs.items())
         text = f"{node.primitive}{f'[{attrs}]' if attrs else ''}({self._use(node.inputs)})"
+        text += f" on {node.device}" if node.device else ""
         if node.outputs:
             text = f"{self._define(node.outputs)} = {text}"
         return f"    {text}" if node.location is None else f"    {text:<60}  # {node.location}"

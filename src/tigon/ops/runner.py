@@ -5,8 +5,10 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
+from tigon.core import devices
 from tigon.core.devices import find_device
 from tigon.core.dispatch import apply, is_staging
 from tigon.core.errors import staging_error
@@ -74,8 +76,8 @@ def execute(
     if attrs is not None and not isinstance(attrs, Mapping):
         raise TypeError(f"execute: `attrs` must be a dict, got {type(attrs).__name__}")
     expected = None if num_outputs is None else operator.index(num_outputs)
-    find_device("execute", device)
-    result = _bind(op_name, inputs, attrs or {})()
+    with nullcontext() if device is None else devices.device(find_device("execute", device)):
+        result = _bind(op_name, inputs, attrs or {})()
     results = list(result) if isinstance(result, tuple | list) else [result]
     if expected not in (None, len(results)):
         raise ValueError(f"{op_name}: `num_outputs` is {expected}, but it has {len(results)}")

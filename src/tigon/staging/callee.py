@@ -3,21 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from tigon.backends import Executable, compile_function
+from tigon.backends import Executable
+from tigon.backends.devices import compiled_here
 from tigon.core.callbacks import Report
 from tigon.core.callee import invoke_p
+from tigon.core.devices import is_local_cpu
 from tigon.core.dispatch import apply, chain
+from tigon.core.placement import placement
 from tigon.core.primitive import Attrs, Derivatives, Primitive
 from tigon.core.tensor import Tensor, wrap
 from tigon.graph import control
 from tigon.graph.builder import build
-from tigon.graph.ir import Function
+from tigon.graph.ir import Function, all_nodes
 from tigon.transforms.dependence import derivative
 from tigon.transforms.forward import forward
 from tigon.transforms.replay import chosen, compact, present, scattered, transforming
 
-_transforming = transforming
+if TYPE_CHECKING:
+    from tigon.backends.partitioned import Partitioned
+
+
+def _asks_for_devices(function: Function) -> bool:
+    if "placed" not in function.derived:
+        names = {node.device for node in all_nodes(function) if node.device}
+        function.derived["placed"] = not all(map(is_local_cpu, names))
+    return function.derived["placed"]  # type: ignore[no-any-return]
+
+
+def _partitioned(function: Function, backend: str) -> Partitioned:
+    from tigon.backends.partitioned import Partitioned  # Most programs never need it.
+
+    return Partitioned(function, backend)
 
 
 class StagedCallee:
@@ -26,13 +44,10 @@ class StagedCallee:
 
     @property
     def executable(self) -> Executable:
-        key, derived = ("executable", self._backend), self.function.derived
-        if key not in derived:
-            with transforming:
-                if key not in derived:
-                    derived[key] = compile_function(self.function, self._backend)
-        executable: Executable = derived[key]
-        return executable
+        function, backend = self.function, self._backend
+        if _asks_for_devices(function):
+            return _partitioned(function, backend)
+        return compiled_here(function, backend)
 
     @property
     def host_calls(self) -> Sequence[str]:
@@ -44,7 +59,10 @@ class StagedCallee:
         return apply(invoke_p, inputs, {"callee": self})
 
     def run(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        return list(map(wrap, self.executable([tensor._buffer for tensor in inputs])))
+        function, args = self.function, [tensor._buffer for tensor in inputs]
+        if _asks_for_devices(function) or not placement.get().is_plain:
+            return _partitioned(function, self._backend).tensors(args)
+        return list(map(wrap, compiled_here(function, self._backend)(args)))
 
     @property
     def name(self) -> str:

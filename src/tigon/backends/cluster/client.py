@@ -1,0 +1,164 @@
+"""The client's side: names the workers, sends them functions, and shards batches across them."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import threading
+import uuid
+import weakref
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from tigon.backends.cluster import worker
+from tigon.backends.cluster.shipment import Outcome, Shipment
+from tigon.backends.devices import Arrays, Device, derive, run_here
+from tigon.core.cancellation import CancellationToken, raise_if_cancelled
+from tigon.core.errors import located
+from tigon.core.observers import active
+from tigon.graph.builder import build, derived_from
+from tigon.graph.control import UNEQUAL_RESULTS
+from tigon.graph.ir import Function, Node
+from tigon.transforms.partition import ALL_WORKERS
+from tigon.transforms.replay import chosen, reapply
+
+_SHARDS_PER_WORKER = 4  # Members differ in cost, and a worker that is idle takes another's shards.
+_POLL_SECONDS = 0.1
+
+_sent: weakref.WeakKeyDictionary[Any, OrderedDict[str, Any]] = weakref.WeakKeyDictionary()
+"""For each client, the futures that hold the functions that it has sent, by their digests."""
+_sending = threading.Lock()
+
+
+class Worker(Device):
+    def __init__(self, cluster: Cluster, task: int, alias: Any) -> None:
+        self.name = f"{ALL_WORKERS}/task:{task}/device:CPU:0"
+        self._cluster, self.alias = cluster, alias
+
+    def run(self, function: Function, args: Arrays, backend: str) -> Arrays:
+        shipment = derive(function, "shipment", lambda: Shipment(function))
+        with self._cluster.running(shipment, [(self, args)], backend) as outcomes:
+            return shipment.deliver(next(outcomes))
+
+
+class Cluster(Mapping[str, Device]):
+    """The workers that a client had when this was made, by their names as devices."""
+
+    def __init__(self, client: Any) -> None:
+        # A worker that is restarted gets a new address, but keeps its name.
+        aliases = [info["name"] for info in client.scheduler_info(n_workers=-1)["workers"].values()]
+        if not aliases:
+            raise ValueError("cluster: it has no workers; call `client.wait_for_workers(n)` first")
+        aliases.sort(key=lambda alias: (isinstance(alias, str), alias))
+        workers = [Worker(self, task, alias) for task, alias in enumerate(aliases)]
+        self._client, self._workers = client, {each.name: each for each in workers}
+
+    def __getitem__(self, name: str) -> Worker:
+        return self._workers[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._workers)
+
+    def __len__(self) -> int:
+        return len(self._workers)
+
+    def _library(self, shipment: Shipment) -> Any:
+        with _sending:
+            sent = _sent.setdefault(self._client, OrderedDict())
+            future = sent.pop(shipment.digest, None)
+            if future is None or future.status in ("cancelled", "error"):  # After a restart.
+                key = f"tigon_library-{uuid.uuid4().hex}"
+                future = self._client.submit(worker.hold, shipment.data, key=key)
+            sent[shipment.digest] = future
+            if len(sent) > worker.MAX_FUNCTIONS:
+                sent.popitem(last=False)
+        return future
+
+    @contextmanager
+    def running(
+        self, shipment: Shipment, calls: Sequence[tuple[Worker, Arrays]], backend: str
+    ) -> Iterator[Iterator[Outcome]]:
+        """Start the calls, and give their outcomes in order. Those left at the end are stopped."""
+        library, futures = self._library(shipment), []
+        try:
+            for where, args in calls:
+                key = f"tigon_run-{uuid.uuid4().hex}"
+                # A task that is strictly pinned would wait for ever for a worker that has died.
+                options = {"key": key, "workers": [where.alias], "allow_other_workers": True}
+                operands = key, shipment.digest, library, backend, *args
+                futures.append(self._client.submit(worker.run, *operands, **options))
+            yield map(_outcome, futures)
+        finally:
+            if unfinished := [future for future in futures if not future.done()]:
+                threading.Thread(target=self._stop, args=[unfinished], daemon=True).start()
+
+    def _stop(self, futures: Sequence[Any]) -> None:
+        with suppress(Exception):  # The caller has its error, and the client may have closed.
+            self._client.cancel(futures)
+            self._client.run(worker.cancel, [future.key for future in futures], on_error="ignore")
+
+    def run_batch(self, node: Node, args: Arrays, backend: str) -> Arrays:
+        """What the `batch` node gives. Members' seeds are among its rows, so their draws agree."""
+        (member,), mapped = node.functions, node.attrs["mapped"]
+        function = derive(member, ("shard", node), lambda: _for_any_size(node))
+        size = len(chosen(args, mapped)[0])
+        count = min(size, _SHARDS_PER_WORKER * len(self))
+        if not count:
+            return run_here(function, args, backend)
+        edges = [size * number // count for number in range(count + 1)]
+        shards = [
+            [x[start:stop] if flag else x for x, flag in zip(args, mapped, strict=True)]
+            for start, stop in itertools.pairwise(edges)
+        ]
+        shipment, parts = derive(function, "shipment", lambda: Shipment(function)), []
+        calls = list(zip(itertools.cycle(self._workers.values()), shards))
+        with self.running(shipment, calls, backend) as outcomes:
+            for start, outcome in zip(edges, outcomes, strict=False):
+                if outcome.error is not None:
+                    _renumber_member(outcome.error, start)
+                parts.append(shipment.deliver(outcome))
+        columns = zip(zip(*parts, strict=True), node.attrs["summed"], strict=True)
+        return [_joined(column, summed, node) for column, summed in columns]
+
+
+def _outcome(future: Any) -> Outcome:
+    tokens = active(CancellationToken)
+    while True:
+        raise_if_cancelled(tokens)
+        with suppress(TimeoutError):
+            return future.result(_POLL_SECONDS if tokens else None)  # type: ignore[no-any-return]
+
+
+def _for_any_size(node: Node) -> Function:
+    pairs = zip(node.inputs, node.attrs["mapped"], strict=True)
+    types = [x.type.with_shape((None, *x.type.shape[1:])) if flag else x.type for x, flag in pairs]
+
+    def shard(*args: Any) -> Any:
+        with derived_from(node, keep_device=False):
+            return reapply(node, args)
+
+    return build(node.functions[0].name, types, shard)
+
+
+def _joined(parts: Arrays, summed: bool, node: Node) -> Any:
+    if len({part.shape[not summed :] for part in parts}) > 1:
+        raise located(ValueError(UNEQUAL_RESULTS), node.location)
+    return np.asarray(np.sum(parts, 0, parts[0].dtype)) if summed else np.concatenate(parts)
+
+
+def _renumber_member(error: Exception, start: int) -> None:
+    """A worker counts members from the start of its shard."""
+
+    def shifted(text: str) -> str:
+        return re.sub(
+            r"(?<=in member )\d+(?= of the batch$)", lambda n: str(int(n[0]) + start), text
+        )
+
+    if type(error) is RecursionError:
+        error.args = (shifted(str(error)),)
+    elif notes := getattr(error, "__notes__", None):
+        notes[-1] = shifted(notes[-1])

@@ -1,0 +1,228 @@
+"""Runs a function on the devices that its nodes and the enclosing blocks ask for.
+
+A piece starts as soon as its inputs are ready, but its outcome counts only when all before it have
+finished. So errors and effects come in program order, whatever runs at the same time.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tigon.backends.devices import Arrays, Device, derive, run_here
+from tigon.backends.interpreter import MAX_CALL_DEPTH, _compute
+from tigon.core.cancellation import CancellationToken, raise_if_cancelled
+from tigon.core.devices import CPU, look_up
+from tigon.core.dtypes import Array
+from tigon.core.observers import active
+from tigon.core.placement import placement
+from tigon.core.tensor import Tensor, computed_on
+from tigon.graph import control
+from tigon.graph.ir import Function, Library, Node, Value
+from tigon.ops.effects import effect_p
+from tigon.transforms.partition import ALL_WORKERS, has_checks, partition, sole_device, within
+
+Frame: TypeAlias = Generator[tuple[Function, Arrays], Arrays, Arrays]
+"""A running driver. It yields its calls, so that they do not nest on Python's stack."""
+
+_POLL_SECONDS = 0.1
+
+
+class Partitioned:
+    """An executable. What it is cut into depends on the blocks around each call."""
+
+    host_calls: Sequence[str] = ()
+
+    def __init__(self, function: Function, backend: str) -> None:
+        self._function, self._backend = function, backend
+        self.library = Library(function)
+
+    def _plan(self) -> _Plan:
+        function, where = self._function, placement.get()
+        request = where.device, where.cluster is not None
+        return derive(function, ("plan", *request), lambda: _plan(function, *request))
+
+    def try_call(self, args: tuple[Any, ...]) -> Any:
+        return NotImplemented
+
+    def __call__(self, args: Arrays) -> Arrays:
+        plan, backend = self._plan(), placement.get().backend or self._backend
+        # Look them all up first, so that nothing has happened if one is missing.
+        runners = {name: _runner(name, backend) for name in plan.devices}
+        if plan.is_whole:
+            return runners[plan.devices[0]](plan.function, args)
+        results = _Run(runners).call(plan.function, args)
+        return [y.copy() if any(np.may_share_memory(y, x) for x in args) else y for y in results]
+
+    def tensors(self, args: Arrays) -> list[Tensor]:
+        """The results, each marked with the device that computed it."""
+        return list(map(computed_on, self._plan().origins, self(args)))
+
+
+class _Plan(NamedTuple):
+    function: Function
+    is_whole: bool
+    """Whether one device runs the function as it is. If not, the function is a driver."""
+    devices: Sequence[str]
+    origins: Sequence[str]
+
+
+def _plan(function: Function, device: str | None, shard: bool) -> _Plan:
+    if (sole := sole_device(function, device, shard)) is not None:
+        return _Plan(function, True, [sole], [sole] * len(function.results))
+    driver = partition(function, device, shard)
+    drivers, devices = [driver], set[str]()
+    for each in drivers:
+        devices.update(node.device for node in each.nodes if node.device)
+        inner = {f for node in each.nodes if not node.device for f in node.functions}
+        drivers += inner.difference(drivers)
+    return _Plan(driver, False, sorted(devices), [_origin(y, []) for y in driver.results])
+
+
+def _origin(value: Value, callers: list[Function]) -> str:
+    """What the driver chooses or puts together counts as made here."""
+    node = value.made_by(control.call_p)
+    if node is None or node.functions[0] in callers:
+        return CPU
+    (function,) = node.functions
+    return node.device or _origin(function.results[node.outputs.index(value)], [*callers, function])
+
+
+Runner: TypeAlias = Callable[[Any, Arrays], Arrays]
+"""Takes a function, or for the workers together a `batch` node."""
+
+
+def _runner(name: str, backend: str) -> Runner:
+    if name == ALL_WORKERS:
+        return partial(placement.get().cluster.run_batch, backend=backend)  # type: ignore[union-attr]
+    device = look_up("a staged function", name)
+    return partial(device.run if isinstance(device, Device) else run_here, backend=backend)
+
+
+def _prerequisites(driver: Function) -> dict[Node, set[Node] | None]:
+    """What must have finished before each piece may start. None stands for all before it."""
+    found: dict[Node, set[Node] | None] = {}
+    checking: list[Node] = []
+    for node in driver.nodes:
+        acts = any(n.primitive is effect_p or n.primitive.foreign for n in within(node))
+        sources = {x.producer for x in node.inputs if x.producer and x.constant is None}
+        guards = {earlier for earlier in checking if earlier.device in (None, node.device)}
+        found[node] = None if acts or node.device is None else sources | guards
+        checking += [node] * has_checks(node)
+    return found
+
+
+def _succeeded(outcome: Future[Arrays] | None) -> bool:
+    return outcome is not None and outcome.done() and outcome.exception() is None
+
+
+class _Run:
+    def __init__(self, runners: dict[str, Runner]) -> None:
+        self._runners = runners
+        self._tokens, self._abandoned = active(CancellationToken), CancellationToken()
+        self._running: set[Future[Arrays]] = set()
+
+    def call(self, driver: Function, args: Arrays) -> Arrays:
+        frames = [self._frame(driver, args)]
+        results: Any = None
+        try:
+            while frames:
+                try:
+                    callee, args = frames[-1].send(results)
+                except StopIteration as returned:
+                    frames.pop()
+                    results = returned.value
+                    continue
+                if len(frames) >= MAX_CALL_DEPTH:
+                    raise RecursionError(
+                        f"recursion in {callee.name} is over {MAX_CALL_DEPTH} calls deep"
+                    )
+                frames.append(self._frame(callee, args))
+                results = None
+        finally:
+            self._abandoned.cancel()  # After an error, later pieces may still be running.
+        return list(results)
+
+    def _frame(self, driver: Function, args: Arrays) -> Frame:
+        raise_if_cancelled(self._tokens)
+        needs = derive(driver, "prerequisites", lambda: _prerequisites(driver))
+        env = dict(zip(driver.params, args, strict=True))
+        started: dict[Node, Future[Arrays]] = {}
+        finished: set[Node] = set()
+
+        def value(x: Value) -> Array:
+            if x in env:
+                return env[x]
+            assert x.producer is not None
+            if x.constant is not None:
+                return x.constant
+            return started[x.producer].result()[x.producer.outputs.index(x)]
+
+        def start_later_pieces(position: int) -> None:
+            for node in driver.nodes[position + 1 :]:
+                if node in started or (earlier := needs[node]) is None:
+                    continue
+                if all(n in finished or _succeeded(started.get(n)) for n in earlier):
+                    started[node] = self._start(node, list(map(value, node.inputs)))
+
+        for position, node in enumerate(driver.nodes):
+            inputs = list(map(value, node.inputs))
+            if node.device or node.functions:
+                start_later_pieces(position)
+            if node.device is None:
+                outputs = yield from self._drive(node, inputs)
+            elif node not in started and not self._running:
+                outputs = self._run_piece(node, inputs)  # Nothing can start until it has finished.
+            else:
+                if node not in started:
+                    started[node] = self._start(node, inputs)
+                while not started[node].done():
+                    self._running = wait(self._running, _POLL_SECONDS, FIRST_COMPLETED).not_done
+                    raise_if_cancelled(self._tokens)
+                    start_later_pieces(position)
+                self._running.discard(started[node])
+                outputs = started[node].result()
+            env.update(zip(node.outputs, outputs, strict=True))
+            finished.add(node)
+        return list(map(value, driver.results))
+
+    def _run_piece(self, node: Node, args: Arrays) -> Arrays:
+        assert node.device is not None
+        piece = node if node.device == ALL_WORKERS else node.functions[0]
+        return self._runners[node.device](piece, args)
+
+    def _start(self, node: Node, args: Arrays) -> Future[Arrays]:
+        outcome: Future[Arrays] = Future()
+
+        def work() -> None:
+            try:
+                with self._abandoned:
+                    outcome.set_result(self._run_piece(node, args))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
+        self._running.add(outcome)
+        return outcome
+
+    def _drive(self, node: Node, inputs: Arrays) -> Frame:
+        if not node.functions:
+            with np.errstate(all="ignore"):
+                return _compute(node, inputs)
+        if node.primitive is control.call_p:
+            return (yield node.functions[0], inputs)
+        if node.primitive is control.cond_p:
+            index = int(inputs[0])
+            branch = node.functions[index if 0 <= index < len(node.functions) else -1]
+            return (yield from self._frame(branch, inputs[1:]))
+        go, *args = inputs
+        carried, fixed = args[: len(node.outputs)], args[len(node.outputs) :]
+        while go:
+            go, *carried = yield from self._frame(node.functions[0], [*carried, *fixed])
+        return carried

@@ -1,0 +1,292 @@
+"""Cuts a function into pieces that each run on one device.
+
+What is left is a *driver*. Each of its nodes that has a device is a `call` of a piece, or a `batch`
+that the workers share. The others are constants, ops on stacks, and the branches, loops and calls
+that span devices, whose functions are drivers too.
+
+No stack passes between devices. So the function is cut before its gradients are expanded, with each
+piece as one op whose derivative is another piece on the same device, and is then cut again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from tigon.core.devices import CPU, find_device
+from tigon.core.dispatch import apply
+from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
+from tigon.core.tensor import Tensor
+from tigon.graph import control
+from tigon.graph.builder import build, derived_from, fill
+from tigon.graph.ir import Function, Node, Value, const_p, reachable
+from tigon.ops.checks import check_p
+from tigon.transforms.batching.removal import remove_batches
+from tigon.transforms.dependence import derivative
+from tigon.transforms.effects import without_effects
+from tigon.transforms.forward import forward
+from tigon.transforms.replay import Rewriter, compact, present, reapply, replay_nodes, scattered
+from tigon.transforms.reverse import expand_gradients
+from tigon.transforms.simplify import simplify
+
+ALL_WORKERS = "/job:worker"
+"""The device of a sharded batch. A worker's name begins with it."""
+
+
+def partition(function: Function, device: str | None, shard: bool) -> Function:
+    """The driver. Ops without a device go to `device`; or stay here, but for batches to `shard`."""
+    opaque = _Cutter(shard, opaque=True).driver(function, device)
+    reopened = expand_gradients(_Reopener().function(expand_gradients(opaque)))
+    return _Cutter(shard, opaque=False).driver(reopened, device)
+
+
+def sole_device(function: Function, device: str | None, shard: bool) -> str | None:
+    """The one device that runs all of the function, if it needs no cutting."""
+    used = _Placer(shard).used(function, device) or {device or CPU}
+    return None if len(used) > 1 or ALL_WORKERS in used else min(used)
+
+
+def within(node: Node) -> Iterator[Node]:
+    """The node, and all that it may run."""
+    yield node
+    yield from (inner for function in reachable(node.functions) for inner in function.nodes)
+
+
+def has_checks(node: Node) -> bool:
+    """Later ops on the same device may rely on these, to stay within their operands."""
+    return any(inner.primitive is check_p for inner in within(node))
+
+
+class _Placer:
+    """Finds devices. `inherited` is that of the node that runs a function, for its own nodes."""
+
+    def __init__(self, shard: bool) -> None:
+        self._shard = shard
+        self._used: dict[tuple[Function, str | None], set[str]] = {}
+
+    @staticmethod
+    def asked(node: Node, inherited: str | None) -> str | None:
+        return inherited if node.device is None else find_device("a staged function", node.device)
+
+    def passed_on(self, node: Node, inherited: str | None) -> str | None:
+        asked = self.asked(node, inherited)
+        return asked or CPU if node.primitive is control.batch_p else asked  # None is outermost.
+
+    def _own(self, node: Node, inherited: str | None) -> str | None:
+        """None if that is for the nodes of its functions to say."""
+        asked = self.asked(node, inherited)
+        if not node.functions:
+            is_python = node.primitive.foreign and (asked or CPU).startswith(ALL_WORKERS)
+            return None if node.primitive is const_p else CPU if is_python else asked or CPU
+        if self._shard and asked is None and node.primitive is control.batch_p:
+            stays = any(inner.device or inner.primitive.foreign for inner in within(node))
+            return None if stays else ALL_WORKERS
+        return None
+
+    def used(self, function: Function, inherited: str | None) -> set[str]:
+        if (function, inherited) not in self._used:
+            found, queue = set(), [(function, inherited)]
+            seen = set(queue)
+            for each, device in queue:
+                for node in each.nodes:
+                    if (own := self._own(node, device)) is not None:
+                        found.add(own)
+                        continue
+                    callees = {(f, self.passed_on(node, device)) for f in node.functions} - seen
+                    queue += callees
+                    seen |= callees
+            self._used[function, inherited] = found
+        return self._used[function, inherited]
+
+    def device(self, node: Node, inherited: str | None) -> str | None:
+        """Where the whole node runs. None leaves it to the driver."""
+        if any(value.type.linear for value in (*node.inputs, *node.outputs)):
+            return None
+        if (own := self._own(node, inherited)) is not None:
+            return own
+        inner = self.passed_on(node, inherited)
+        used = set().union(*[self.used(f, inner) for f in node.functions]) or {inner or CPU}
+        return None if len(used) > 1 or ALL_WORKERS in used else used.pop()
+
+
+@dataclass(eq=False)
+class _Piece:
+    device: str | None
+    stage: int
+    """How many times values move between devices on their way to it."""
+    position: int
+    nodes: list[Node] = field(default_factory=list)
+
+
+def _may_fail(node: Node) -> bool:
+    """Errors and effects keep their order. So does an endless loop, which only they can end."""
+    return any(
+        inner.may_raise
+        or (inner.primitive is control.while_p and inner.functions[0].results[0].constant)
+        for inner in within(node)
+    )
+
+
+def _needed(function: Function) -> list[Node]:
+    live, nodes = set(function.results), []
+    for node in reversed(function.nodes):
+        if node.primitive is not const_p and (live.intersection(node.outputs) or _may_fail(node)):
+            live.update(node.inputs)
+            nodes.append(node)
+    return nodes[::-1]
+
+
+def _group(nodes: Sequence[Node], devices: Sequence[str | None]) -> list[_Piece]:
+    """One piece for each device and stage, and more where the order of errors needs them."""
+    pieces: list[_Piece] = []
+    homes: dict[Value, _Piece] = {}
+    latest: dict[tuple[str | None, int], _Piece] = {}
+    checks: dict[str | None, _Piece] = {}
+    last_to_fail = 0
+    for node, device in zip(nodes, devices, strict=True):
+        is_alone, may_fail = device in (None, ALL_WORKERS), _may_fail(node)
+        before = [homes[x] for x in node.inputs if x in homes] + compact([checks.get(device)])
+        stage = max((p.stage + (p.device != device) for p in before), default=0)
+        earliest = max([last_to_fail * may_fail, *[p.position for p in before]])
+        piece = None if is_alone else latest.get((device, stage))
+        if piece is None or piece.position < earliest:
+            pieces.append(piece := _Piece(device, stage, len(pieces)))
+            latest[device, stage] = piece
+        piece.nodes.append(node)
+        homes.update(dict.fromkeys(node.outputs, piece))
+        last_to_fail = piece.position if may_fail else last_to_fail
+        if has_checks(node):
+            checks[device] = piece
+    return pieces
+
+
+class _Cutter:
+    def __init__(self, shard: bool, opaque: bool) -> None:
+        self._placer, self._opaque = _Placer(shard), opaque
+        self._drivers: dict[tuple[Function, str | None], Function] = {}
+
+    def driver(self, function: Function, inherited: str | None) -> Function:
+        key = function, inherited
+        if key not in self._drivers:
+            self._drivers[key] = Function(
+                function.name, function.param_types, function.result_types
+            )
+            fill(self._drivers[key], lambda *args: self._body(function, inherited, args))
+        return self._drivers[key]
+
+    def _body(
+        self, function: Function, inherited: str | None, args: Sequence[Tensor]
+    ) -> Sequence[Tensor]:
+        nodes = _needed(function)
+        pieces = _group(nodes, [self._placer.device(node, inherited) for node in nodes])
+        reads = [_inputs(piece.nodes) for piece in pieces]
+        leaving = set(function.results).union(*reads)
+        env = dict(zip(function.params, args, strict=True))
+        for piece, inputs in zip(pieces, reads, strict=True):
+            first = piece.nodes[0]
+            with derived_from(replace(first, device=piece.device)):
+                if piece.device is None:
+                    outputs = first.outputs
+                    results = self._spanning(first, inherited, _values(first.inputs, env))
+                elif piece.device == ALL_WORKERS and not self._opaque:
+                    outputs, results = first.outputs, reapply(first, _values(first.inputs, env))
+                else:
+                    outputs = [y for node in piece.nodes for y in node.outputs if y in leaving]
+                    body = _extract(function.name, piece.nodes, inputs, outputs)
+                    results = self._run(body, _values(inputs, env))
+            env.update(zip(outputs, results, strict=True))
+        return _values(function.results, env)
+
+    def _run(self, body: Function, args: Sequence[Tensor]) -> Sequence[Tensor]:
+        return _run_opaque(body, args) if self._opaque else control.call(body, args)
+
+    def _spanning(
+        self, node: Node, inherited: str | None, inputs: Sequence[Tensor]
+    ) -> Sequence[Tensor]:
+        inner, functions = self._placer.passed_on(node, inherited), node.functions
+        if node.primitive is control.batch_p and not self._opaque:
+            # All members go through each piece together. Stackless batching keeps calls as calls.
+            attrs = {**node.attrs, "stackless": True}
+            whole = _extract("batch", [replace(node, attrs=attrs)], node.inputs, node.outputs)
+            return control.call(self.driver(remove_batches(whole), inner), inputs)
+        if node.primitive is control.gradient_p:
+            functions = (without_effects(functions[0]),)  # It could not see them in a piece.
+        drivers = {"functions": tuple(self.driver(f, inner) for f in functions)}
+        return apply(node.primitive, inputs, {**node.attrs, **(drivers if functions else {})})
+
+
+def _inputs(nodes: Sequence[Node]) -> list[Value]:
+    """What these nodes take from outside, but for constants, of which each piece has its own."""
+    made = {y for node in nodes for y in node.outputs}
+    used = dict.fromkeys(x for node in nodes for x in node.inputs)
+    return [x for x in used if x not in made and x.constant is None]
+
+
+def _values(values: Sequence[Value], env: dict[Value, Tensor]) -> list[Tensor]:
+    """Their tensors in the function that is being built. A constant is made on its first use."""
+    for value in values:
+        if value not in env:
+            env[value] = apply(const_p, (), {"value": value.constant})[0]
+    return [env[value] for value in values]
+
+
+def _extract(
+    name: str, nodes: Sequence[Node], inputs: Sequence[Value], outputs: Sequence[Value]
+) -> Function:
+    def body(*args: Tensor) -> Sequence[Tensor]:
+        env = dict(zip(inputs, args, strict=True))
+        for node in nodes:
+            _values(node.inputs, env)
+            replay_nodes([node], env, reapply)
+        return _values(outputs, env)
+
+    return build(name, [value.type for value in inputs], body)
+
+
+class _Opaque(Primitive):
+    """A piece as one op. A transform that meets it gives the new nodes its device."""
+
+    foreign = True  # So a backward pass saves its results, and does not send for them again.
+
+    def passes_derivative(self, index: int) -> bool:
+        return True
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        body, active = op.attrs["body"], present(tangents)
+        flags = zip(derivative.results(body, active), body.result_types, strict=True)
+        varying = [flag and type.differentiable for flag, type in flags]
+        outputs = _run_opaque(forward(body, active, varying), [*op.inputs, *compact(tangents)])
+        return scattered(outputs[len(varying) :], varying)
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        body, weighted, count = op.attrs["body"], present(cotangents), len(op.inputs)
+        active = [a and b for a, b in zip(wanted, derivative.sources(body, weighted), strict=True)]
+        if not any(active):
+            return [None] * count
+
+        def pull_back(*args: Tensor) -> Sequence[Tensor]:
+            weights = scattered(args[count:], weighted)
+            return compact(control.gradient(body, args[:count], weights, active))
+
+        args = [*op.inputs, *compact(cotangents)]
+        backward = build(f"{body.name}.vjp", [x.type for x in args], pull_back)
+        return scattered(_run_opaque(backward, args), active)
+
+
+_piece_p = _Opaque("piece", infer=lambda *types, body: body.result_types)
+
+
+def _run_opaque(body: Function, args: Sequence[Tensor]) -> Sequence[Tensor]:
+    attrs: Attrs = {"body": body}
+    return apply(_piece_p, args, attrs)
+
+
+class _Reopener(Rewriter):
+    def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if node.primitive is not _piece_p:
+            return super().node(node, inputs)
+        if node.device != ALL_WORKERS:
+            return control.call(node.attrs["body"], inputs)
+        # The gradient of a batch is a batch again, beside one that nothing needs.
+        with derived_from(node, keep_device=False):
+            return control.call(simplify(expand_gradients(node.attrs["body"])), inputs)
