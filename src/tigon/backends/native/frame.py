@@ -162,20 +162,19 @@ class Frame:
 
     def reuse(self, old: Memory, dims: Sequence[Size], dtype: DType) -> Memory:
         """An array of the same number of bytes: the old one's memory if only we hold it, or new."""
-        code = self.code
-        data, block = code.slot(old.data), code.slot(old.block)
-
-        def keep() -> None:
-            store(old.block, 2, Block.REFERENCES)
-
-        def renew() -> None:
-            fresh = self.allocate(dims, dtype)
-            data.set(fresh.data)
-            block.set(fresh.block)
-
-        references = load(old.block, WORD, Block.REFERENCES, old.block.ne(0))
-        code.switch(references.ne(1), [keep, renew])
-        return Memory(tuple(dims), dtype, data.get(), block.get())
+        if "reuse" not in (module := self.code.module):
+            with module.function("reuse", WORD, [WORD] * 3) as code:
+                context, block, size = code.parameters
+                with code.when(load(block, WORD, Block.REFERENCES, block.ne(0)).eq(1)):
+                    store(block, 2, Block.REFERENCES)
+                    code.ret(block)
+                code.ret(code.call("tigon_allocate", WORD, context, size))
+        block = self.code.call(
+            "reuse", WORD, self.context, old.block, times(product(dims), dtype.itemsize)
+        )
+        return Memory(
+            tuple(dims), dtype, block.eq(old.block).select(old.data, block + HEADER_BYTES), block
+        )
 
     def fill(self, array: Memory, source: Val) -> None:
         """Give an array the elements at an address, unless that is its own."""

@@ -31,7 +31,13 @@ class _Hole(NamedTuple):
     source: int | str
 
 
-def _mapped(thing: Any, kind: type, change: Callable[[Any], Any]) -> Any:
+class Parameter(NamedTuple):
+    """A size that is passed at run time even if it is known, so that more kernels are equal."""
+
+    size: Size
+
+
+def _mapped(thing: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(thing, kind):
         return change(thing)
     if not isinstance(thing, tuple | list):
@@ -40,12 +46,15 @@ def _mapped(thing: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     return type(thing)(*parts) if hasattr(thing, "_fields") else tuple(parts)
 
 
-def _abstracted(args: Sequence[Any]) -> tuple[Hashable, list[Val]]:
+def _abstracted(code: Code, args: Sequence[Any]) -> tuple[Hashable, list[Val]]:
     """The arguments with holes for their values, and the values that fill the holes."""
     values: list[Val] = []
     holes: dict[str, _Hole] = {}
 
-    def hole(value: Val) -> _Hole:
+    def hole(value: Val | Parameter) -> _Hole:
+        if isinstance(value, Parameter):
+            values.append(code.word(value.size))
+            return _Hole(WORD, len(values) - 1)
         if not value.ref.startswith("%"):
             return _Hole(value.type, value.ref)
         if value.ref not in holes:
@@ -53,7 +62,7 @@ def _abstracted(args: Sequence[Any]) -> tuple[Hashable, list[Val]]:
             values.append(value)
         return holes[value.ref]._replace(type=value.type)
 
-    return _mapped(args, Val, hole), values
+    return _mapped(args, Val | Parameter, hole), values
 
 
 def _filled(pattern: Any, code: Code, values: Sequence[Val]) -> Any:
@@ -76,7 +85,7 @@ def _defined(caller: Frame, key: Hashable, types: Sequence[Type], emit: Body) ->
 
 def call(frame: Frame, body: Body, *args: Any) -> None:
     """Run `body(frame, *args)` out of line."""
-    pattern, values = _abstracted(args)
+    pattern, values = _abstracted(frame.code, args)
 
     def emit(inner: Frame, parameters: Sequence[Val]) -> None:
         body(inner, *_filled(pattern, inner.code, parameters))
@@ -103,7 +112,7 @@ def share(frame: Frame, count: Size, cycles: Size, body: Body, *args: Any) -> No
         return
     if isinstance(is_little, Val):
         each = is_little.select(frame.code.word(at_least_one(count)), each)
-    pattern, values = _abstracted((count, each, cycles, args))
+    pattern, values = _abstracted(frame.code, (count, each, cycles, args))
     record = frame.code.scratch(8 * len(values))
     for position, value in enumerate(values):
         store(record + 8 * position, value)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import itertools
 
+from tigon.backends.native import outlining
 from tigon.backends.native.access import load, store
-from tigon.backends.native.arrays import Registers
+from tigon.backends.native.arrays import Memory, Registers, product, times
 from tigon.backends.native.codegen import emit_body
 from tigon.backends.native.frame import Frame, Program
 from tigon.backends.native.gangs import plan_gangs
 from tigon.backends.native.layout import Block
-from tigon.backends.native.llvm import WORD
+from tigon.backends.native.llvm import U8, WORD, Val
 from tigon.backends.native.matrix.prepacking import PackingHoister
+from tigon.backends.native.outlining import Parameter
 from tigon.graph.ir import Function
 from tigon.transforms.reverse import expand_gradients
 from tigon.transforms.simplify import simplify
@@ -36,8 +38,20 @@ def generate(function: Function) -> Program:
             if isinstance(result, Registers):
                 store(load(data, WORD, next(positions)), result.value)
                 continue
-            result = frame.unshared(result)
-            for word in (result.data, load(result.block, WORD, Block.ALLOCATION), *result.dims):
-                store(data, word, next(positions))
+            reply = data + 8 * next(positions)
+            size = times(product(result.dims), result.dtype.itemsize)
+            outlining.call(
+                frame, _hand_over, *map(Parameter, (result.data, result.block, size)), reply
+            )
+            next(positions)
+            for dim in result.dims:
+                store(data, dim, next(positions))
         code.ret()
     return program
+
+
+def _hand_over(frame: Frame, data: Val, block: Val, size: Val, reply: Val) -> None:
+    """Give the address and the allocation of a result that nothing else holds."""
+    result = frame.unshared(Memory((size,), U8, data, block))
+    store(reply, result.data)
+    store(reply, load(result.block, WORD, Block.ALLOCATION), 1)

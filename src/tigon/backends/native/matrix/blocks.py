@@ -30,12 +30,14 @@ from tigon.backends.native.llvm import F32, F64, Code, Val
 from tigon.backends.native.matrix.blocking import SECOND_CACHE, Blocking, Shape, choose_blocking
 from tigon.backends.native.matrix.packing import pack
 from tigon.backends.native.matrix.register_tiles import multiply_tile, vector_lanes
+from tigon.backends.native.outlining import Parameter
 from tigon.backends.native.strided import Strided, coalesced, nest, steps
 from tigon.backends.native.tiles import Tile
 
 _MIN_PRODUCTS = 512  # Fewer are not worth a call.
 _MIN_PACKED_ROWS = 3
 _TASKS_PER_THREAD = 4
+_MAX_SHARED_ROWS = 6  # With more, run-time strides would take more registers than there are.
 
 
 class Store(NamedTuple):
@@ -226,7 +228,7 @@ def _task(
             right = _panels(frame, columns, blocking.columns, depth, blocking.depth, right, width)
         else:
             right = right._replace(strides=[width, *right.strides[1:]])
-        adds = code.word(block) > (-1 if isinstance(end, Store) and end.adds else 0)
+        adds = plus(block, int(isinstance(end, Store) and end.adds))
 
         with steps(code, extent(product(bands), first_band, own_bands)) as band:
             *outer, row = unravel(plus(first_band, band), bands)
@@ -250,7 +252,7 @@ def _task(
             with nest(code, [pieces(rows, height), pieces(columns, width)]) as place:
                 if is_large:
                     with code.when(is_last | isinstance(end, Store)):
-                        _fetch_tile(soon, place, blocking.tile)
+                        _fetch_tile(code, soon, place, blocking.tile)
                 ahead = following and _share_of(following, place, shape, blocking)
                 _tile(
                     frame,
@@ -272,18 +274,16 @@ def _task(
             frame.spend(blocking.columns * blocking.band * blocking.bands)
 
 
-def _fetch_tile(views: Sequence[Strided], place: Sequence[Size], tile: tuple[int, int]) -> None:
+def _fetch_tile(
+    code: Code, views: Sequence[Strided], place: Sequence[Size], tile: tuple[int, int]
+) -> None:
     """Ask for what will be read or written at a tile's place, while the tile is computed."""
-    for view in views:
-        if (
-            is_number(view.strides[1], 1)
-            and not is_number(view.strides[0], 0)
-            and not view.bypasses_cache
-        ):
-            corner, itemsize = view.at(list(map(times, place, tile))), view.dtype.itemsize
-            for row in range(tile[0]):
-                for start in range(0, tile[1] * itemsize, 64):
-                    prefetch(corner.data, plus(times(view.strides[0], row * itemsize), start))
+    rows = [view for view in views if is_number(view.strides[1], 1) and not view.bypasses_cache]
+    corners = [x.at(list(map(times, place, tile))) for x in rows if not is_number(x.strides[0], 0)]
+    with steps(code, tile[0]) as row:
+        for corner in corners:
+            for start in range(0, tile[1] * corner.dtype.itemsize, 64):
+                prefetch(corner.at([row]).data, start)
 
 
 def _share_of(block: Strided, place: Sequence[Size], shape: Shape, blocking: Blocking) -> Strided:
@@ -306,7 +306,7 @@ def _tile(
     left: Strided,
     right: Strided,
     target: Strided,
-    adds: Val,
+    adds: Size,
     ahead: Strided | None,
 ) -> None:
     """The first axis of each operand leads from one panel to the next."""
@@ -326,17 +326,26 @@ def _tile(
             edges[0], is_edge[0] = tile[0] - 1, code.word(place[0]) >= tall
             a = left.at([0, corner[0]])
     views = [*[x._replace(strides=x.strides[1:]) for x in (a, b)], target.at(corner)]
+    lengths: Sequence[Any] = depth
+    if len(depth) == 1 and tile[0] <= _MAX_SHARED_ROWS:
+        lengths = [Parameter(depth[0])]
+        for position in (2,) if is_number(views[0].strides[0], 1) else (0, 2):
+            first, *others = views[position].strides
+            strides: Sequence[Any] = [Parameter(first), *others]
+            views[position] = views[position]._replace(strides=strides)
 
     def run(*real: Size) -> None:
         if len(real) == 2:
-            outlining.call(frame, multiply_tile, tile, real, depth, *views, adds, ahead)
+            outlining.call(
+                frame, multiply_tile, tile, real, lengths, *views, Parameter(adds), ahead
+            )
             return
         axis = len(real)
         full, length, edge = tile[axis], whole[axis], edges[axis]
         if isinstance(length, int) and (length < full or not edge):
             run(*real, min(length, full))
         else:
-            lengths = full, edge or size[axis] - corner[axis]
-            code.switch(is_edge[axis], [partial(run, *real, n) for n in lengths])
+            sizes = full, edge or size[axis] - corner[axis]
+            code.switch(is_edge[axis], [partial(run, *real, n) for n in sizes])
 
     run()

@@ -65,7 +65,7 @@ def multiply_tile(
     adds: Val,
     ahead: Strided | None,
 ) -> None:
-    """Set `c` to `a @ b`, or add that to it. Only the `real` rows and columns are touched.
+    """Set `c` to `a @ b`, or add that if `adds`. Only the `real` rows and columns are touched.
 
     The axes of `a` are its rows and the depth; of `b`, the depth; of `c`, its rows. Columns are
     consecutive. `ahead` has the depth too, and is fetched on the way for later use.
@@ -94,7 +94,7 @@ def multiply_tile(
         for row, slots in zip(rows, totals, strict=True)
         for slot, start, mask in zip(slots, starts, masks, strict=True)
     ]
-    with code.when(adds):
+    with code.when(adds.ne(0)):
         for slot, offset, _, mask in places:
             slot.set(slot.get() + load(c.data, vector, offset, mask))
     for slot, offset, count, mask in places:
