@@ -241,3 +241,12 @@ def test_results_too_large_for_any_cache():
         return y + 1, y * 2, tg.where(y > 0, x[:, :1], 0)
 
     check(spread, (22_001, 3), (3, 48))
+
+
+@pytest.mark.parametrize(("rows", "width"), [(1000, 8), (203, 3), (45, 16), (4099, 5)])
+def test_short_rows_share_a_vector(rows, width):
+    def chain(x, y, w):
+        z = tg.nn.softplus(tg.sin(x * w) + y[:, None])
+        return z.sum(0), tg.where(w > 0, z, x), tg.nn.softmax(x * w, 0), x + y[:, None] * w
+
+    check(chain, (rows, width), (rows,), (width,), open_axes=[0] * (width == 5))

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import zlib
 
 import mpmath
@@ -11,6 +12,7 @@ import pytest
 from tigon.backends.native import access, jit
 from tigon.backends.native.llvm import F32, F64, WORD, Module, Type
 from tigon.backends.native.vecmath import FUNCTIONS
+from tigon.backends.native.vecmath.error_function import erf, erfc
 
 SAMPLES = 20_000
 WIDE, ODD = 32, 7
@@ -222,3 +224,11 @@ def test_sin_and_cos_of_one_argument_share_their_work():
     assert multiply_adds(both) == multiply_adds(FUNCTIONS["sin"])
     x = samples("sin", F64, 1000)
     assert_within(0, run(both, x), run(FUNCTIONS["sin"], x) - run(FUNCTIONS["cos"], x), x)
+
+
+@pytest.mark.parametrize("function", [erf, erfc])
+def test_the_error_functions_in_float32(function):
+    spread = np.random.default_rng(0).uniform(-4, 11, 5 * SAMPLES).astype(F32)
+    x = np.concatenate([*samples("tanh", F32, 2000), special_values(F32), spread])
+    expected = np.array([*map(getattr(math, function.__name__), x.tolist())]).astype(F32)
+    assert_within(4, run(function, [x]), expected, [x])

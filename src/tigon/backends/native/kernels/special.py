@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from types import SimpleNamespace
 
-from tigon.backends.native.llvm import F64, Val
+from tigon.backends.native.llvm import F32, F64, Val
 from tigon.backends.native.vecmath import FUNCTIONS
+from tigon.backends.native.vecmath.error_function import erf, erfc
 from tigon.ops.special_formulas import FORMULAS
 
 _ELEMENTARY = SimpleNamespace(
@@ -23,4 +24,9 @@ def _in_float64(formula: Callable[..., Val]) -> Callable[..., Val]:
     return lambda *xs: formula(_ELEMENTARY, *[x.to(F64) for x in xs]).to(xs[0].dtype)
 
 
+def _by_dtype(single: Callable[[Val], Val], double: Callable[..., Val]) -> Callable[..., Val]:
+    return lambda x: single(x) if x.dtype == F32 else double(x)
+
+
 SPECIAL = {name: _in_float64(formula) for name, formula in FORMULAS.items()}
+SPECIAL |= {f.__name__: _by_dtype(f, SPECIAL[f.__name__]) for f in (erf, erfc)}

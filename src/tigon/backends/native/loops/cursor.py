@@ -14,34 +14,71 @@ from tigon.backends.native.strided import Strided, steps
 from tigon.backends.native.tiles import first_lanes
 
 
+def packs_rows(view: Strided, axis: int, inner: int, width: int) -> bool:
+    """Whether a cursor can take several rows of a view at once, with no gather."""
+    strides = view.strides[axis], view.strides[inner]
+    is_static = all(isinstance(stride, int) for stride in strides)
+    return is_static and strides in ((0, 0), (0, 1), (1, 0), (width, 1))
+
+
 class Cursor(NamedTuple):
-    """The lanes run along `axis` from the origin. Only the first `real` are in the space."""
+    """`length` positions along `axis`, from the origin. Only the first `real` are in the space.
+
+    With a `width`, each position is a whole short row, along one more axis that views have last.
+    """
 
     origin: Sequence[Size]
+    width: int = 1
     axis: int = 0
-    lanes: int = 1
+    length: int = 1
     real: Size = 1
 
+    @property
+    def lanes(self) -> int:
+        return self.length * self.width
+
     def mask(self, code: Code) -> Val | None:
-        if isinstance(self.real, Val):
-            return first_lanes(self.real, self.lanes)
-        flags = [lane < self.real for lane in range(self.lanes)]
+        real = times(self.real, self.width)
+        if isinstance(real, Val):
+            return first_lanes(real, self.lanes)
+        flags = [lane < real for lane in range(self.lanes)]
         return None if all(flags) else code.constant(flags, Type(BOOL, self.lanes))
+
+    def spread(self, row: Val) -> Val:
+        """A scalar stays as it is, and one row is repeated at every position."""
+        return (
+            row if row.lanes == 1 else row.shuffle([*range(row.lanes)] * (self.lanes // row.lanes))
+        )
+
+    def _flat(self, view: Strided, count: int, real: Size) -> tuple[Cursor, Strided]:
+        """A cursor without width over the consecutive elements of a view from here."""
+        return Cursor([0], 1, 0, count, real), view.at(self.origin)._replace(strides=[1])
 
     def read(self, view: Strided) -> Val:
         """A scalar, if all lanes have the same element. Lanes outside the space hold anything."""
+        stride = view.strides[self.axis] if self.length > 1 else 0
+        if self.width == 1:
+            return self._read_line(view, stride)
+        if is_number(view.strides[-1], 0):
+            column = self._replace(width=1)._read_line(view, stride)
+            repeated = [lane // self.width for lane in range(self.lanes)]
+            return column if column.lanes == 1 else column.shuffle(repeated)
+        if is_number(stride, 0):
+            return self.spread(Cursor.read(*self._flat(view, self.width, self.width)))
+        return Cursor.read(*self._flat(view, self.lanes, times(self.real, self.width)))
+
+    def _read_line(self, view: Strided, stride: Size) -> Val:
         code, offset = view.data.code, offset_of(self.origin, view.strides)
-        stride = view.strides[self.axis] if self.lanes > 1 else 0
         type, mask = Type(view.dtype, self.lanes), self.mask(code)
 
         def same() -> Val:
             return load(view.data, Type(view.dtype), offset)
 
         def consecutive() -> Val:
-            if isinstance(self.real, Val):
+            if isinstance(real := self.real, Val):
                 return load(view.data, type, offset, mask)
-            part = load(view.data, Type(view.dtype, self.real), offset)
-            return part.shuffle([min(lane, self.real - 1) for lane in range(self.lanes)])
+            part = load(view.data, Type(view.dtype, real), offset)
+            return part.shuffle([min(lane, real - 1) for lane in range(self.lanes)])
 
         def gathered() -> Val:
             return load(view.data, type, self._offsets(code, stride) + offset, mask)
@@ -58,6 +95,9 @@ class Cursor(NamedTuple):
         return result.get()
 
     def write(self, view: Strided, value: Val) -> None:
+        if self.width > 1:
+            Cursor.write(*self._flat(view, self.lanes, times(self.real, self.width)), value)
+            return
         code, offset = view.data.code, offset_of(self.origin, view.strides)
         value = value.splat(self.lanes)
         if self.lanes > 1 and not is_number(stride := view.strides[self.axis], 1):
@@ -65,17 +105,15 @@ class Cursor(NamedTuple):
         elif isinstance(self.real, Val):
             store(view.data, value, offset, self.mask(code))
         elif view.bypasses_cache and self.real * view.dtype.itemsize % 64 == 0:
-            stream(view.data, value, offset, jit.vector_bytes())
+            stream(view.data, value.shuffle(range(self.real)), offset, jit.vector_bytes())
         else:  # Some CPUs take long over a masked store.
             store(view.data, value.shuffle(range(self.real)), offset)
 
     def prefetch(self, view: Strided) -> None:
         """Ask for the cache lines of consecutive elements, which need not exist."""
+        offset = times(offset_of(self.origin, view.strides), view.dtype.itemsize)
         for start in range(0, self.lanes * view.dtype.itemsize, 64):
-            prefetch(
-                view.data,
-                plus(times(offset_of(self.origin, view.strides), view.dtype.itemsize), start),
-            )
+            prefetch(view.data, plus(offset, start))
 
     def _offsets(self, code: Code, stride: Size) -> Val:
         return code.constant(range(self.lanes), Type(I64, self.lanes)) * stride
@@ -89,22 +127,21 @@ class Cursor(NamedTuple):
         code: Code,
         axis: int,
         size: Size,
-        lanes: int,
+        count: int,
         is_ragged: bool,
         visit: Callable[[Cursor], None],
     ) -> None:
-        """Visit the whole vectors along an axis in a loop, and then what is left."""
+        """From here, visit the whole vectors along an axis in a loop, and then what is left."""
 
         def at(start: Size, real: Size) -> Cursor:
-            return self.placed([axis], [plus(self.origin[axis], start)])._replace(
-                axis=axis, lanes=lanes, real=real
-            )
+            moved = self.placed([axis], [plus(self.origin[axis], start)])
+            return moved._replace(axis=axis, length=count, real=real)
 
-        rest = size % lanes if is_ragged else 0
+        rest = size % count if is_ragged else 0
         whole = size - rest
         if not is_number(whole, 0):
-            with steps(code, whole, lanes) as start:
-                visit(at(start, lanes))
+            with steps(code, whole, count) as start:
+                visit(at(start, count))
         if isinstance(rest, Val):
             with code.when(rest > 0):
                 visit(at(whole, rest))

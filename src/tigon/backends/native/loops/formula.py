@@ -16,7 +16,7 @@ READ, SCALAR, CONVERT = "read", "scalar", "convert"
 
 # Roughly, for one register. Any other step takes one.
 _CYCLES = {
-    **dict.fromkeys(SPECIAL, 100),
+    **dict.fromkeys(SPECIAL, 40),
     **dict.fromkeys([*FUNCTIONS, "logistic", "logaddexp", "threefry"], 16),
     **dict.fromkeys(["divide", "sqrt", "floor_divide", "remainder"], 5),
     SCALAR: 0,

@@ -64,7 +64,7 @@ def run(
     kept, views = kept or [1], [view.along(axes) for view in views]
     dims = [*kept, *lengths]
     vector_axis = _vector_axis(dims, len(kept), views[: -len(formula.results)])
-    block = Block(dims, len(kept), vector_axis, 1)
+    block = Block(dims, len(kept), vector_axis, ())
     splits = may_split and not formula.uses_totals()
     cuts = _cuts(block, views, formula, splits)
     counts = _counts(dims, cuts)[len(kept) :]
@@ -131,6 +131,7 @@ def _cuts(block: Block, views: Sequence[Strided], formula: Formula, splits: bool
         for axis in reversed(axes):
             unit, size = lanes if axis == vector_axis else 1, dims[axis]
             length = max(most // taken // unit, 1) * unit
+            length -= length % lanes if length > lanes else 0  # Vectors may run down short rows.
             if isinstance(size, int) and size <= length:
                 taken *= max(size, 1)
             else:
@@ -196,12 +197,15 @@ def _run_block(
         if formula.steps[number].reduction:  # Its strides on the folded axes count blocks.
             view = views[position].at([*starts[:kept], *place[kept:]])
             moved[position] = view.along([*range(kept), *[None] * (len(dims) - kept)])
-    crossed, size = _crossed_axis(whole, views), dims[vector_axis]
+    crossed = _crossed_axis(whole, views)
     is_copy = len(formula.steps) == len(formula.results) == 1 and formula.steps[0].op == READ
     is_plain = views[0].dtype.itemsize in (4, 8) and is_number(views[-1].strides[vector_axis], 1)
     if crossed is not None and is_copy and is_plain:
         source, target = (view.along([crossed, vector_axis]) for view in moved)
         transpose_block(frame, (sizes[crossed], sizes[vector_axis]), source, target)
         return
-    granule = math.gcd(size, cuts[vector_axis] or 0) if isinstance(size, int) else 1
-    sweep(frame, Block(sizes, kept, vector_axis, granule), moved, formula, scalars)
+    granules = [
+        math.gcd(n, cut or 0) if isinstance(n, int) else 1
+        for n, cut in zip(dims, cuts, strict=True)
+    ]
+    sweep(frame, Block(sizes, kept, vector_axis, granules), moved, formula, scalars)

@@ -18,7 +18,7 @@ from tigon.backends.native.kernels.elementwise import operate
 from tigon.backends.native.kernels.folds import across
 from tigon.backends.native.kernels.lanewise import OPERATIONS, convert
 from tigon.backends.native.llvm import Code, Type, Val
-from tigon.backends.native.loops.cursor import Cursor
+from tigon.backends.native.loops.cursor import Cursor, packs_rows
 from tigon.backends.native.loops.formula import CONVERT, READ, SCALAR, STAGE_CYCLES, Formula, Step
 from tigon.backends.native.strided import Strided, coalesced, nest, steps
 
@@ -32,12 +32,12 @@ Saved = dict[int, Strided]
 
 class Block(NamedTuple):
     """The first `kept` axes are kept, and the others folded. The vector axis is the last of either
-    kind, and its size is known to be a multiple of `granule`."""
+    kind. Each size is known to be a multiple of its granule."""
 
     dims: Sequence[Size]
     kept: int
     vector_axis: int
-    granule: int
+    granules: Sequence[int]
 
 
 def most_lanes(formula: Formula) -> int:
@@ -54,18 +54,33 @@ def sweep_matrix(
 ) -> None:
     """Run a formula without reductions over some rows, each a multiple of `granule` long."""
     sizes, axes = coalesced(dims, (0, 1), views) if isinstance(dims[1], int) else (dims, (0, 1))
-    block = Block(sizes or [1], len(axes) or 1, max(len(axes) - 1, 0), granule)
+    block = Block(sizes or [1], len(axes) or 1, max(len(axes) - 1, 0), [1, granule][-len(axes) :])
     sweep(frame, block, [view.along(axes or [None]) for view in views], formula, scalars)
 
 
 def sweep(
     frame: Frame, block: Block, views: Sequence[Strided], formula: Formula, scalars: Sequence[Val]
 ) -> None:
-    if not any(step.reduction for step in formula.steps):
-        block = block._replace(kept=block.vector_axis)  # One pass along each row.
-    if isinstance(size := block.dims[block.vector_axis], int):
-        block = block._replace(granule=size)
-    _Sweep(frame, block, views, formula, scalars).run()
+    dims, kept, axis, granules = block
+    folds = any(step.reduction for step in formula.steps)
+    width, rows = dims[axis], len(dims) - 1 if folds else axis - 1
+    if (
+        axis < kept
+        and rows not in (axis, -1)
+        and isinstance(width, int)
+        and 1 < width <= most_lanes(formula)
+        and all(packs_rows(view, rows, axis, width) for view in views)
+    ):
+        # Rows are short, so vectors take them whole, and run down the next axis.
+        order = [each for each in range(len(dims)) if each != axis]
+        views = [view.along([*order, axis]) for view in views]
+        dims, granules = [dims[each] for each in order], [granules[each] for each in order]
+        kept, axis = kept - 1, len(order) - 1
+    else:
+        width = 1
+    # Without reductions, there is one pass along the vector axis.
+    block = Block(dims, kept if folds else axis, axis, granules)
+    _Sweep(frame, block, width, views, formula, scalars).run()
 
 
 class _Sweep:
@@ -73,14 +88,18 @@ class _Sweep:
         self,
         frame: Frame,
         block: Block,
+        width: int,
         views: Sequence[Strided],
         formula: Formula,
         scalars: Sequence[Val],
     ) -> None:
+        size = block.dims[block.vector_axis]
+        self._granule = size if isinstance(size, int) else block.granules[block.vector_axis]
+        self._width, self._longest = width, most_lanes(formula) >> (width - 1).bit_length()
         self._frame, self._block, self._views, self._scalars = frame, block, views, scalars
         self._formula, self._steps, self._uses = formula, formula.steps, formula.uses()
         self._results = list(zip(formula.results, views[-len(formula.results) :], strict=True))
-        self._strip = _STRIP_VECTORS * most_lanes(formula)
+        self._strip = _STRIP_VECTORS * self._longest
         self._folded = range(block.kept, len(block.dims))
         self._is_across = block.vector_axis in self._folded
         self._varies: list[bool] = []  # Along the folded axes.
@@ -92,13 +111,14 @@ class _Sweep:
     def _moves(self, view: Strided) -> bool:
         return not all(is_number(view.strides[axis], 0) for axis in self._folded)
 
-    def _lanes(self, numbers: Sequence[int]) -> int:
-        """Several registers hide each other's latency, but a long formula has none to spare."""
-        size, lanes = self._block.dims[self._block.vector_axis], most_lanes(self._formula)
+    def _length(self, numbers: Sequence[int]) -> int:
+        """How many positions a vector takes. Several registers hide each other's latency, but a
+        long formula has none to spare."""
+        size, length = self._block.dims[self._block.vector_axis], self._longest
         is_light = self._formula.cost(numbers) <= _SHORT_CYCLES
-        if not is_light or (self._block.granule % lanes and presumed(size) > lanes):
-            lanes //= 2
-        return size if isinstance(size, int) and 0 < size < lanes else lanes
+        if length > 1 and (not is_light or (self._granule % length and presumed(size) > length)):
+            length //= 2
+        return size if isinstance(size, int) and 0 < size < length else length
 
     @contextmanager
     def _lines(self, cursor: Cursor, axes: Sequence[int]) -> Iterator[Cursor]:
@@ -110,16 +130,16 @@ class _Sweep:
     def _vectors(
         self, line: Cursor, size: Size, lanes: int, visit: Callable[[Cursor], None]
     ) -> None:
-        is_ragged = self._block.granule % lanes != 0
+        is_ragged = self._granule % lanes != 0
         line.each_vector(self._frame.code, self._block.vector_axis, size, lanes, is_ragged, visit)
 
     def run(self) -> None:
         dims, kept, vector_axis, _ = self._block
-        with self._lines(Cursor([0] * len(dims)), range(kept)) as line:
+        with self._lines(Cursor([0] * len(dims), self._width), range(kept)) as line:
             if self._is_across:
                 self._row(line)
             else:
-                lanes = self._lanes(range(len(self._steps)))
+                lanes = self._length(range(len(self._steps)))
                 self._vectors(line, dims[vector_axis], lanes, self._row)
 
     def _row(self, cursor: Cursor) -> None:
@@ -171,8 +191,10 @@ class _Sweep:
         looks_ahead: bool,
     ) -> None:
         code = self._frame.code
-        lanes = self._lanes(needed) if self._is_across else cursor.lanes
-        totals = {number: _Total(code, self._steps[number], lanes) for number in folds}
+        lanes = self._length(needed) if self._is_across else cursor.lanes
+        totals = {
+            number: _Total(code, self._steps[number], lanes * self._width) for number in folds
+        }
         terms = {number: self._steps[number].operands[0] for number in folds}
 
         def finish(inner: Cursor, values: Values) -> None:
@@ -190,7 +212,7 @@ class _Sweep:
             else:
                 finish(line, self._evaluate(needed, line, dict(fixed), saved))
         for number, total in totals.items():
-            fixed[number] = total.across() if self._is_across else total.get()
+            fixed[number] = total.across(self._width) if self._is_across else total.get()
 
     def _line(
         self,
@@ -218,7 +240,8 @@ class _Sweep:
             numbers = self._formula.needed(stage, {*known, *fixed})
 
             def visit(cursor: Cursor) -> None:
-                values = self._evaluate(numbers, cursor, dict(fixed), known)
+                spread = {n: cursor.spread(fixed[n]) for n in numbers if n in fixed}
+                values = self._evaluate(numbers, cursor, spread, known)
                 for number, room in rooms.items():
                     cursor.write(room, values[number])
                 for view in ahead[position :: len(stages)]:
@@ -245,7 +268,7 @@ class _Sweep:
         views = [
             view
             for view in self._views
-            if is_number(view.strides[axis], 1) and not view.bypasses_cache
+            if is_number(view.strides[axis], self._width) and not view.bypasses_cache
         ]
         if is_last_pass:
             rows = [view for view in views if not is_number(view.strides[kept - 1], 0)]
@@ -256,16 +279,16 @@ class _Sweep:
 
     def _strip_room(self, number: int, start: Size) -> Strided:
         dtype, (dims, _, axis, _) = self._steps[number].dtype, self._block
-        data = self._frame.code.scratch(self._strip * dtype.itemsize, align=64)
-        strides = [int(each == axis) for each in range(len(dims))]
-        return Strided(data, dtype, strides).moved(times(start, -1))
+        data = self._frame.code.scratch(self._strip * self._width * dtype.itemsize, align=64)
+        strides = [*[self._width * (each == axis) for each in range(len(dims))], 1]
+        return Strided(data, dtype, strides).moved(times(start, -self._width))
 
     def _room(self, number: int, cursor: Cursor) -> Strided:
         """Where one pass can leave a step's values for the next. The folded axes are static."""
         dtype, (dims, kept, vector_axis, _) = self._steps[number].dtype, self._block
         sizes = [*map(presumed, dims[kept:]), cursor.lanes]
         data = self._frame.code.scratch(math.prod(sizes) * dtype.itemsize, align=64)
-        strides = [*[int(axis == vector_axis) for axis in range(kept)], *strides_of(sizes)[:-1]]
+        strides = [*[int(axis == vector_axis) for axis in range(kept)], *strides_of(sizes)]
         return Strided(data, dtype, strides).moved(times(cursor.origin[vector_axis], -1))
 
     def _evaluate(
@@ -315,7 +338,8 @@ class _Total:
         recent = self._recent.get()
         return self._combine(self._banked.get(), recent) if self._has_banked else recent
 
-    def across(self) -> Val:
+    def across(self, width: int) -> Val:
+        """Combine the runs of this many lanes."""
         lanes = self._identity.lanes
-        padded = [min(lane, lanes) for lane in range(1 << (lanes - 1).bit_length())]
-        return across(self._combine, self.get().shuffle(padded, self._identity), 1)
+        padded = [min(n, lanes) for n in range(width << (lanes // width - 1).bit_length())]
+        return across(self._combine, self.get().shuffle(padded, self._identity), width)
