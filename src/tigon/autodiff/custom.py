@@ -103,7 +103,7 @@ class CustomCall:
         self._outputs: dict[int, Tensor] = {}
         self._variables = list(reader.variables.values())
         self._takes_variables = bool(self._variables) and _takes_variables(self._grad_fn)
-        reads = [variable.value() for variable in self._variables]
+        reads = [Variable.value(variable) for variable in self._variables]
         self.sources += reads if self._takes_variables else []
         self.others = [*reader.others.values(), *([] if self._takes_variables else reads)]
         self._is_transparent = all(

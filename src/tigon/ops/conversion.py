@@ -73,10 +73,10 @@ def asarray(
         raise ValueError(
             f"asarray: `copy=False` needs a tensor of the dtype asked for, got {obj!r:.60}"
         )
-    if isinstance(obj, Variable):
-        obj = obj.value()
-    elif hasattr(obj, "__tigon_tensor__"):
+    if hasattr(obj, "__tigon_tensor__"):  # A subclass of Variable may have it too.
         obj = obj.__tigon_tensor__()
+    elif isinstance(obj, Variable):
+        obj = obj.value()
     elif isinstance(obj, list | tuple) and _holds_tensors(obj):
         obj = stackers[0]([asarray(item, dtype) for item in obj])
     if type(obj) is float and dtype is not None:  # It may overflow, which is no news.

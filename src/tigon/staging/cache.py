@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tigon.staging.concrete import Traced
+from tigon.staging.library_state import watching_libraries
 from tigon.staging.mutation import RunEagerly
 from tigon.staging.patterns import Slot, slot_for
 from tigon.staging.shortcut import Shortcut, no_shortcut, shortcut_for
@@ -141,6 +142,7 @@ class TraceCache:
                 family.slots[position] = Slot(own.type.with_shape(dims), own.weak)
         varied: set[int | str] = {n for n, slot in enumerate(family.slots) if slot != exact[n]}
         varied = (varied | family.changed) - family.pinned
+        f = watching_libraries(f, arguments.leaves)
 
         def trace(wide: set[int | str]) -> tuple[Traced, Sequence[Slot | None]]:
             slots = [family.slots[n] if n in wide else slot for n, slot in enumerate(exact)]

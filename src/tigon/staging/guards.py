@@ -54,7 +54,10 @@ class Guards:
     def __init__(self, widened: Container[object] = ()) -> None:
         self.sources: list[Source] = []
         self.numbers: set[int] = set()
+        self.has_fresh_inputs = False
+        """Whether reading the value of some source has an effect."""
         self._widened = widened
+        self._details: dict[str, Callable[[], list[str]]] = {}
         self._values: list[Any] = []
         self._known: dict[Hashable, int] = {}
         self._by_identity: dict[int, int] = {}
@@ -111,6 +114,15 @@ class Guards:
                 )
         return index
 
+    def require(
+        self, name: str, holds: Test, details: Callable[[], list[str]] | None = None
+    ) -> None:
+        """Add a test of the arguments' leaves. `details` names what has changed, if it fails."""
+        self.sources.append(Source(name, None, tuple, holds, "as before"))
+        self._values.append(None)
+        if details is not None:
+            self._details[name] = details
+
     def _test_for(self, value: Any) -> tuple[Test, str]:
         kind = type(value)
         if isinstance(value, CONSTANTS):
@@ -162,16 +174,7 @@ class Guards:
             return [known.index(identity) for identity in known]
 
         found, count = aliases(leaves, self._values), len(positions)
-        self.sources.append(
-            Source(
-                "which tensors are the same",
-                None,
-                tuple,
-                lambda *now: aliases(*now) == found,
-                "as before",
-            )
-        )
-        self._values.append(None)
+        self.require("which tensors are the same", lambda *now: aliases(*now) == found)
         return any(first < min(count, n) for n, first in enumerate(found))
 
     def check(self, leaves: Sequence[Any]) -> list[Any] | None:
@@ -190,14 +193,14 @@ class Guards:
     def survey(self, leaves: Sequence[Any]) -> tuple[list[Any], list[str]]:
         """The value of every source that can be had, and the names of those that have changed."""
         seen: list[Any] = []
-        changed = []
+        changed: list[str] = []
         for name, parent, get, holds, _ in self.sources:
             try:
                 seen.append(get(leaves if parent is None else seen[parent]))
             except (NameError, ValueError, LookupError, TypeError, AttributeError):
                 seen.append(MISSING)
             if not holds(seen[-1], seen):
-                changed.append(name)
+                changed += self._details[name]() if name in self._details else [name]
         return seen, changed
 
 

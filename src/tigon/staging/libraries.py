@@ -7,11 +7,16 @@ import os
 import site
 import sys
 import sysconfig
-from types import FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 
-from tigon.core.errors import is_internal
+from tigon.core.errors import Location, is_internal
 
 _own_packages: set[str] = set()
+# Never the user's: not if one of their functions is staged, nor if they are run from a checkout.
+_LIBRARIES = ("keras", "keras_tigon")
+
+watched_classes: list[type] = []
+"""Those whose attributes `library_state` guards and stages."""
 
 
 @functools.cache
@@ -27,14 +32,23 @@ def claim_package(module: str | None) -> None:
 
 
 def _is_library(file: str | None, module: str | None) -> bool:
-    if file is None or is_internal(file):
+    package = (module or "").partition(".")[0]
+    if file is None or is_internal(file) or package in _LIBRARIES:
         return True
     is_installed = file.startswith((*_library_folders(), "<frozen"))
-    return is_installed and (module or "").partition(".")[0] not in _own_packages
+    return is_installed and package not in _own_packages
 
 
 def is_library_function(function: FunctionType) -> bool:
     return _is_library(function.__code__.co_filename, function.__globals__.get("__name__"))
+
+
+def location_outside_libraries() -> Location | None:
+    """The innermost line on the call stack that is the user's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and _is_library(frame.f_code.co_filename, frame.f_globals.get("__name__")):
+        frame = frame.f_back
+    return frame and Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 
 
 def is_library_class(kind: type) -> bool:

@@ -23,6 +23,9 @@ from tigon.staging.places import UNBOUND, UNUSED
 
 _KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}
 
+slot_checks: list[Callable[[Any], None]] = []
+"""Each raises for a value that would lose something by passing through a slot."""
+
 
 class Conflict(Exception):
     """Two values that no one staged value can stand for."""
@@ -95,6 +98,8 @@ class Slot(Pattern):
         dtype, shape, _ = self.type
         if value is UNUSED:
             return [placeholder(self.type)]
+        for check in slot_checks:
+            check(value)
         tensor = asarray(value, dtype)
         return [conform(tensor if tensor.ndim else broadcast_to(tensor, shape), shape)]
 

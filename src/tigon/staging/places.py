@@ -103,6 +103,23 @@ class Attribute(Place):
         return lambda owner, value: Attribute(owner, name).set(value)
 
 
+class Field(Attribute):
+    """An entry of an object's `__dict__`, set without the object's `__setattr__`."""
+
+    def get(self) -> Any:
+        return vars(self.owner).get(self.name, UNBOUND)
+
+    def set(self, value: Any) -> None:
+        if value is UNBOUND:
+            vars(self.owner).pop(self.name, None)
+        else:
+            vars(self.owner)[self.name] = value
+
+    def setter(self) -> Callable[[Any, Any], None]:
+        name = self.name
+        return lambda owner, value: Field(owner, name).set(value)
+
+
 class Entry(Place):
     """`table[index]`. By default the table is the owner."""
 

@@ -165,7 +165,7 @@ class Region(Builder):
 
     def fetch(self, place: Place) -> Any:
         """`place.get`, in view of the tapes that watch variables."""
-        return place.owner.value() if isinstance(place.owner, Variable) else place.get()
+        return Variable.value(place.owner) if isinstance(place.owner, Variable) else place.get()
 
     def store(self, place: Place, value: Any) -> None:
         if isinstance(place.owner, Variable):

@@ -14,10 +14,10 @@ from tigon.core import tree
 from tigon.graph.builder import Symbol
 from tigon.staging import outer_state
 from tigon.staging.guards import MISSING
-from tigon.staging.libraries import is_library_function
+from tigon.staging.libraries import is_library_function, watched_classes
 from tigon.staging.lists import StagedList
 from tigon.staging.mutation import IMMUTABLE, refusal, refuse_entangled, will_mutate, will_update
-from tigon.staging.places import UNBOUND, Attribute, Entry, Place, names_in
+from tigon.staging.places import UNBOUND, Attribute, Entry, Field, Place, names_in
 from tigon.staging.regions import OuterStore, Region, active_region, current_region
 
 _PLAIN_SETTERS: tuple[Any, ...] = (
@@ -27,7 +27,7 @@ _PLAIN_SETTERS: tuple[Any, ...] = (
 )
 
 
-def _will_write(place: Place, effect: str, read: Callable[[], Any], by_source: bool = True) -> None:
+def will_write(place: Place, effect: str, read: Callable[[], Any], by_source: bool = True) -> None:
     """`read` gives the place's value as staged code sees it, and guards it."""
     if (region := active_region()) is None:
         return
@@ -62,16 +62,18 @@ def will_rebind(read: Any, name: str) -> None:
     def guarded() -> Any:
         return UNBOUND if place.get() is UNBOUND else outer_state.outer(read, name)
 
-    _will_write(place, f"`{name}` is assigned", guarded, by_source=False)
+    will_write(place, f"`{name}` is assigned", guarded, by_source=False)
 
 
 def will_set_attribute(target: Any, name: str) -> Any:
     effect = f"the attribute `{name}` of a {type(target).__name__} is assigned"
     if isinstance(getattr(type(target), name, None), property):
         return target if active_region() is None else _Properties(target)
+    if isinstance(target, tuple(watched_classes)):
+        return target  # Its own `__setattr__` stages the assignment.
     if isinstance(target, IMMUTABLE) or type(target).__setattr__ not in _PLAIN_SETTERS:
         return will_mutate(target, effect)
-    _will_write(
+    will_write(
         Attribute(target, name), effect, lambda: outer_state.attribute(target, name, MISSING)
     )
     return target
@@ -79,6 +81,10 @@ def will_set_attribute(target: Any, name: str) -> Any:
 
 def will_update_attribute(target: Any, name: str) -> Any:
     holder = will_set_attribute(target, name)
+    if holder is target and isinstance(target, tuple(watched_classes)) and name in vars(target):
+        # The old value is then read as converted code reads it, so that a counter can widen.
+        field = Field(target, name)
+        will_write(field, f"`{name}` is updated", lambda: outer_state.attribute(target, name))
     will_update(getattr(holder, name))
     return holder
 
@@ -99,7 +105,9 @@ class _Properties:
             or not isinstance(setter, types.FunctionType)
             or is_library_function(setter)
         ):
-            setattr(will_mutate(self._tg_target, f"the property `{name}` is assigned"), name, value)
+            if not isinstance(self._tg_target, tuple(watched_classes)):
+                will_mutate(self._tg_target, f"the property `{name}` is assigned")
+            setattr(self._tg_target, name, value)
         else:
             current_region().trace.call(setter)(self._tg_target, value)
 
@@ -119,7 +127,7 @@ class Items:
         if type(container) is dict or (type(container) is list and type(key) is int):
             index = range(len(container))[key] if type(container) is list else key
             place = Entry(container, index, f"[{key!r}]")
-            _will_write(place, effect, place.get)  # A container is guarded with its items.
+            will_write(place, effect, place.get)  # A container is guarded with its items.
         elif not isinstance(container, (*IMMUTABLE, StagedList)):
             will_mutate(container, effect)
         container[key] = value
