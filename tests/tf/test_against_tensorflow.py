@@ -1,6 +1,8 @@
 """The same code runs on `tigon.tf` and on TensorFlow, and gives the same dtypes and values."""
 
 import inspect
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,14 +19,25 @@ IMAGES = rng.normal(size=(2, 7, 6, 3)).astype(np.float32)
 FILTERS = rng.normal(size=(3, 2, 3, 4)).astype(np.float32)
 INTS = np.array([[7, -8, 3], [0, 5, -1]], np.int32)
 PAIRS = [[0, 1], [2, 3], [0, 1]]
+IDS = np.array([0, 2, 2], np.int32)
+WAVES = (A + 1j * B).astype(np.complex64)
+PICTURES = rng.uniform(size=(2, 7, 6, 3)).astype(np.float32)
+BYTES = (PICTURES * 256).astype(np.uint8)
+SERIES, VOLUMES = IMAGES[0], IMAGES[None]
+SEGMENTS = ("sum", "mean", "max", "min", "prod")
+METHODS = ("bilinear", "nearest", "area", "lanczos3", "lanczos5", "gaussian", "mitchellcubic")
 
 UNARY = """abs acos asin asinh atan atanh ceil cos cosh digamma erf erfc exp expm1 floor is_finite
 is_inf is_nan lgamma log log1p log_sigmoid negative reciprocal round rsqrt sigmoid sign sin sinh
 softplus sqrt square tan tanh softmax log_softmax l2_normalize argmax argmin cumsum cumprod
-count_nonzero"""
+count_nonzero erfinv rint softsign reciprocal_no_nan lbeta zero_fraction"""
 BINARY = """add atan2 divide truediv divide_no_nan equal floordiv floormod mod greater greater_equal
-less less_equal maximum minimum multiply not_equal pow squared_difference subtract"""
-REDUCTIONS = "logsumexp max mean min prod std sum variance"
+less less_equal maximum minimum multiply not_equal pow squared_difference subtract
+multiply_no_nan xdivy"""
+REDUCTIONS = "euclidean_norm logsumexp max mean min prod std sum variance"
+IMAGE_OPS = """flip_left_right flip_up_down transpose rgb_to_grayscale rgb_to_hsv hsv_to_rgb
+per_image_standardization image_gradients total_variation sobel_edges"""
+ADJUSTMENTS = "brightness contrast gamma hue saturation"
 
 # Each entry is a name and the arguments of one call.
 CALLS = [
@@ -120,6 +133,102 @@ CALLS = [
         for kind in ("max", "avg")
         for form in ("", "2d")
     ],
+    *[(f"nn.{kind}_pool1d", SERIES, 2, 2, "VALID") for kind in ("max", "avg")],
+    *[(f"nn.{kind}_pool3d", VOLUMES, 2, 2, "SAME") for kind in ("max", "avg")],
+    ("nn.conv1d", SERIES, FILTERS[0], 2, "SAME"),
+    ("nn.conv2d", IMAGES, FILTERS, 1, [[0, 0], [1, 2], [0, 1], [0, 0]]),
+    ("nn.conv3d", VOLUMES, FILTERS[None], [1, 1, 2, 1, 1], "VALID"),
+    ("nn.convolution", IMAGES, FILTERS, None, "SAME", None, 2),
+    ("nn.atrous_conv2d", IMAGES, FILTERS, 2, "VALID"),
+    ("nn.depthwise_conv2d", IMAGES, FILTERS, [1, 2, 2, 1], "SAME"),
+    ("nn.separable_conv2d", IMAGES, FILTERS[..., :1], FILTERS[:1, :1], [1] * 4, "VALID"),
+    *[
+        ("nn.conv2d_transpose", IMAGES, FILTERS[..., :3], [2, *size, 3], 2, padding)
+        for size, padding in (([14, 12], "SAME"), ([13, 11], "SAME"), ([16, 12], "VALID"))
+    ],
+    ("nn.conv_transpose", IMAGES, FILTERS[..., :3], [2, 9, 7, 3], 1, "VALID"),
+    ("nn.conv1d_transpose", SERIES, FILTERS[0, ..., :3], [7, 18, 3], 3),
+    ("nn.conv3d_transpose", VOLUMES, FILTERS[None, ..., :3], [1, 2, 7, 6, 3], 1),
+    ("nn.space_to_depth", IMAGES[:, :6], 2),
+    ("nn.depth_to_space", FILTERS, 2),
+    ("nn.selu", B),
+    ("nn.bias_add", CUBE, A[:, 0], "NCW"),
+    ("nn.embedding_lookup", B, [[2, 0]], 1.0),
+    ("nn.weighted_cross_entropy_with_logits", A, B, 3.0),
+    ("nn.compute_average_loss", A, B[:, 0], 8),
+    ("nn.local_response_normalization", IMAGES, 1, 2.0, 0.5, 0.75),
+    ("nn.top_k", np.round(B), 3),
+    ("nn.in_top_k", IDS, B, 2),
+    *[(f"math.segment_{name}", B, IDS) for name in SEGMENTS],
+    *[(f"math.unsorted_segment_{name}", B, [2, -1, 2], 4) for name in (*SEGMENTS, "sqrt_n")],
+    *[(f"math.{name}", WAVES) for name in ("real", "imag", "angle", "conj", "abs")],
+    ("math.xlog1py", B, A),
+    ("math.scalar_mul", 2.0, A),
+    ("math.polyval", [1.0, 2.0, 3.0], A),
+    ("math.bincount", IDS, None, 5),
+    ("math.bincount", IDS, A[:, 0], None, 2),
+    ("math.confusion_matrix", IDS, [1, 2, 2]),
+    ("complex", A, B),
+    *[(name, [4, 1, 4, 2]) for name in ("unique", "unique_with_counts")],
+    *[("searchsorted", np.sort(x), x[..., :2], "right") for x in (A, A[0])],
+    ("dynamic_partition", A, [1, 0, 1], 3),
+    *[("saturate_cast", x * 50, np.uint8) for x in (INTS, B * 9)],
+    ("ensure_shape", A, [None, 4]),
+    ("sequence_mask", IDS),
+    ("reverse_sequence", CUBE, [2, 3], 2),
+    ("transpose", WAVES, None, True),
+    ("gather_nd", CUBE, [[[1, 0]], [[2, 3]]], 1),
+    ("tensor_scatter_nd_sub", A, PAIRS, [5, 6, 7]),
+    *[("clip_by_norm", B, 1.0, *more) for more in ([], [[1]])],
+    ("clip_by_global_norm", [A, B], 1.0),
+    ("map_fn", lambda x: x * x, A),
+    *[(name, lambda total, x: total * 2 + x, B.T) for name in ("scan", "foldl", "foldr")],
+    ("scan", lambda total, x: total * 2 + x, B.T, A[:, 0], 10, True, False, True, True),
+    ("linalg.global_norm", [A, B]),
+    ("linalg.matmul", WAVES, WAVES, False, False, True),
+    ("linalg.cross", A[:, :3], B[:, :3]),
+    ("linalg.normalize", B, 1, 0),
+    ("linalg.adjoint", WAVES),
+    ("linalg.set_diag", A, B[:, 0]),
+    *[(f"linalg.{name}", SQUARE) for name in ("slogdet", "logdet", "eigvalsh", "matrix_rank")],
+    ("linalg.pinv", SQUARE[:2]),
+    ("linalg.triangular_solve", SQUARE, A, False, True),
+    ("linalg.cholesky_solve", SQUARE, A),
+    *[("linalg.lstsq", SQUARE[:, :2], B, *more) for more in ([], [0.5])],
+    *[(f"bitwise.bitwise_{name}", INTS, 6) for name in ("and", "or", "xor")],
+    *[(f"bitwise.{side}_shift", INTS, 2) for side in ("left", "right")],
+    ("bitwise.invert", INTS),
+    *[(f"signal.{name}", WAVES) for name in ("fft", "ifft", "fft2d", "ifft2d", "irfft", "irfft2d")],
+    *[(f"signal.{name}", A) for name in ("rfft", "rfft2d", "fftshift", "ifftshift")],
+    *[(f"signal.{name}_window", n) for name in ("hann", "hamming") for n in (4, 5)],
+    *[("signal.frame", CUBE, 2, 2, pad, 0, 1) for pad in (False, True)],
+    ("signal.overlap_and_add", CUBE, 3),
+    ("signal.stft", A.ravel(), 6, 2),
+    *[
+        ("image.resize", PICTURES, [3, 11], method, False, antialias)
+        for method in METHODS
+        for antialias in (False, True)
+    ],
+    ("image.resize", PICTURES, [4, 11], "bicubic", False, True),
+    ("image.resize", PICTURES, [14, 3], "bicubic"),
+    ("image.resize", BYTES[0], [4, 4], "bilinear", True),
+    ("image.resize_with_pad", PICTURES, 5, 9),
+    ("image.resize_with_crop_or_pad", PICTURES, 4, 9),
+    ("image.pad_to_bounding_box", PICTURES[0], 1, 2, 9, 9),
+    ("image.crop_to_bounding_box", PICTURES, 1, 2, 3, 3),
+    ("image.central_crop", PICTURES, 0.5),
+    ("image.rot90", PICTURES, 3),
+    ("image.grayscale_to_rgb", BYTES[..., :1]),
+    *[("image.convert_image_dtype", BYTES, dtype) for dtype in (np.float32, np.int16, np.int8)],
+    ("image.convert_image_dtype", PICTURES, np.uint8),
+    *[(f"image.{name}", PICTURES) for name in IMAGE_OPS.split()],
+    *[(f"image.adjust_{name}", PICTURES, 0.3) for name in ADJUSTMENTS.split()],
+    ("image.adjust_brightness", BYTES, 0.3),
+    ("image.psnr", BYTES, BYTES[::-1], 255),
+    ("image.ssim", PICTURES, PICTURES**2, 1.0, 3),
+    ("image.extract_patches", IMAGES, [1, 2, 3, 1], [1, 2, 1, 1], [1, 2, 1, 1], "SAME"),
+    ("debugging.check_numerics", A, "fine"),
+    ("debugging.assert_all_finite", A, "fine"),
 ]
 
 
@@ -281,6 +390,58 @@ def gradients_at_ties(tf):
     return tape.gradient(y, x)
 
 
+@program
+def choices(tf):
+    def choose(n):
+        pairs = [(n > 2, lambda: n * 10), (n > 0, lambda: n * 100)]
+        return tf.case(pairs, lambda: -n), tf.switch_case(n, [lambda: n + 5, lambda: n + 7])
+
+    return [f(tf.constant(n)) for f in (choose, tf.function(choose)) for n in (-1, 0, 1, 3)]
+
+
+@program
+def keyword_arguments(tf):
+    return [
+        tf.linalg.diag(A, k=-1),
+        tf.linalg.diag_part(A, k=1),
+        tf.linalg.matrix_transpose(WAVES, conjugate=True),
+        tf.linspace([0.0, 1.0], [1.0, 3.0], 3, axis=1),
+        tf.map_fn(
+            lambda x: [tf.size(x[0]), x[1] * 2], (A, B), fn_output_signature=[tf.int32, tf.float32]
+        ),
+        tf.constant_initializer(2)([2], tf.float32),
+        [make()([2]) for make in (tf.zeros_initializer, tf.ones_initializer)],
+    ]
+
+
+@program
+def calls_into_python(tf):
+    @tf.function
+    def f(x):
+        median = tf.numpy_function(np.median, [x], tf.float32)
+        return tf.py_function(
+            lambda x, y: (x.numpy() + y, int(y)), [x, median], [tf.float32, tf.int32]
+        )
+
+    return f(A * 9), f(B)
+
+
+@program
+def shapes_and_nests(tf):
+    shape, nest = tf.TensorShape([None, 3, 2]), {"b": (1, [2]), "a": 3}
+    facts = [
+        shape[1:].concatenate([4]).as_list() == [3, 2, 4] and shape[1:] == [3, 2],
+        (shape.rank, shape.num_elements(), shape[1:].num_elements()) == (3, None, 6),
+        shape.is_compatible_with([5, 3, None]) and not shape.is_compatible_with([5, 3]),
+        tf.TensorShape(None).rank is None and str(shape) == "(None, 3, 2)",
+        tf.nest.flatten(nest) == [3, 1, 2],
+        tf.nest.map_structure(lambda x, y: x + y, nest, nest) == {"b": (2, [4]), "a": 6},
+        tf.as_dtype("int64") == tf.int64 and not tf.config.list_physical_devices("GPU"),
+    ]
+    assert all(facts)
+    return tf.constant(facts)
+
+
 @pytest.mark.parametrize("run", PROGRAMS)
 def test_program(run):
     assert_same(run(tigon.tf), run(tensorflow))
@@ -313,6 +474,79 @@ def test_errors_and_random_numbers(tf):
     np.testing.assert_allclose([x.mean() for x in first], 3, atol=0.1)
     np.testing.assert_allclose([x.std() for x in first[:3]], [0.577, 0.5, 0.44], atol=0.03)
     np.testing.assert_equal(first, draws())
+
+
+@pytest.mark.parametrize("tf", [tigon.tf, tensorflow], ids=["tigon", "tensorflow"])
+def test_more_random_numbers(tf):
+    tf.random.set_seed(1)
+    generator, pixels = tf.random.Generator.from_seed(1), np.arange(4.0).reshape(2, 2, 1)
+    means = [
+        tf.random.gamma([4000], [6.0], 2.0),
+        tf.random.poisson([4000], 3.0),
+        tf.random.stateless_normal([4000], [1, 2], 3),
+        tf.random.stateless_uniform([4000], [1, 2], 2, 4),
+        tf.random.stateless_truncated_normal([4000], [1, 2], 3),
+        tf.random.stateless_categorical([[-99, -99, 0, -99, 0.0]], 4000, [1, 2]),
+        generator.normal([4000], 3),
+        generator.split(2)[1].uniform([4000], 2, 4),
+        tf.random_normal_initializer(3)([4000]),
+        tf.random_uniform_initializer(2, 4)([4000]),
+        tf.image.random_flip_left_right(np.tile(pixels * 6, (4000, 1, 1, 1)))[:, 0, 0] / 1,
+        tf.image.random_flip_up_down(np.tile(pixels * 3, (4000, 1, 1, 1)))[:, 0, 0],
+    ]
+    np.testing.assert_allclose([np.mean(x) for x in means], 3, atol=0.2)
+    assert not np.array_equal(generator.normal([3]), generator.normal([3]))
+    assert np.array_equal(*[tf.random.stateless_normal([3], [4, 5]) for _ in range(2)])
+    assert {int(tf.image.random_crop(pixels, [1, 1, 1])[0, 0, 0]) for _ in range(60)} == {
+        0,
+        1,
+        2,
+        3,
+    }
+    assert np.ptp(tf.nn.dropout(tf.ones([50, 3]), 0.5, [50, 1]), 1).max() == 0
+    shifted = [tf.image.random_brightness(pixels, 0.5)[0, 0, 0].numpy() for _ in range(60)]
+    assert -0.5 <= min(shifted) < -0.3 < 0.3 < max(shifted) <= 0.5
+    for name in ("contrast", "saturation"):
+        drawn = getattr(tf.image, f"random_{name}")(PICTURES, 0.5, 0.5001)
+        np.testing.assert_allclose(
+            drawn, getattr(tf.image, f"adjust_{name}")(PICTURES, 0.5), atol=1e-3
+        )
+    np.testing.assert_allclose(tf.image.random_hue(PICTURES, 1e-5), PICTURES, atol=1e-3)
+
+
+@pytest.mark.parametrize("tf", [tigon.tf, tensorflow], ids=["tigon", "tensorflow"])
+def test_assertions(tf):
+    holding = {"equal": (1, 1), "less": (1, 2), "less_equal": (1, 2), "near": (1.0, 1.0)}
+    holding |= {"greater": (1, 0), "greater_equal": (1, 0), "positive": (1,), "negative": (-1,)}
+    holding |= {"non_negative": (1,), "non_positive": (-1,)}
+    for name, (x, *more) in holding.items():
+        check = getattr(tf.debugging, f"assert_{name}")
+        check(x, *more)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="my text"):
+            check(x * (3 if name.startswith("less") else -3), *more, message="my text")
+    with pytest.raises(tf.errors.InvalidArgumentError, match="my text"):
+        tf.function(lambda x: [tf.Assert(x > 0, ["my text"]), x][1])(tf.constant(0))
+    with pytest.raises(ValueError):
+        tf.debugging.assert_rank(tf.ones([2]), 2)
+
+
+def test_the_manual_lists_every_name():
+    manual = Path(__file__).parents[2].joinpath("docs", "tensorflow.md").read_text()
+    rows = dict(re.findall(r"^\| `(tf[\w.]*)` \| (.*?) \|", manual, re.MULTILINE))
+    modules = {f"tf.{name}": getattr(tigon.tf, name) for name in tigon.tf.__all__}
+    modules = {name: value for name, value in modules.items() if inspect.ismodule(value)}
+    for name, module in {"tf": tigon.tf, **modules}.items():
+        expected = {member for member in module.__all__ if f"{name}.{member}" not in modules}
+        assert set(re.findall(r"`(\w+)`", rows[name])) == expected, name
+
+
+def test_what_is_missing_is_named():
+    with pytest.raises(AttributeError, match=r"does not have `tf\.strings`"):
+        tigon.tf.strings  # noqa: B018
+    with pytest.raises(TypeError, match="binary_output"):
+        tigon.tf.math.bincount([1], binary_output=True)
+    with pytest.raises(ValueError, match="spatial axes alone"):
+        tigon.tf.nn.conv2d(IMAGES, FILTERS, 1, [[1, 0], [0, 0], [0, 0], [0, 0]])
 
 
 def test_a_float_argument_is_cast_to_its_spec():

@@ -1,33 +1,40 @@
-"""TensorFlow's names, signatures and default dtypes, over Tigon: `import tigon.tf as tf`."""
+"""TensorFlow's names, signatures and default dtypes, over Tigon: `import tigon.tf as tf`.
 
-from tigon import (
-    GradientTape,
-    StagingError,
-    Tensor,
-    bool,
-    complex64,
-    complex128,
-    custom_gradient,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    newaxis,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
+`keras`, `initializers`, `losses`, `metrics` and `optimizers` import Keras when they are first used.
+"""
+
+from typing import Any as _Any
+
+from tigon import GradientTape, StagingError, Tensor, custom_gradient, device, newaxis
+from tigon.tf import (
+    autodiff,
+    bitwise,
+    config,
+    data,
+    debugging,
+    dtypes,
+    errors,
+    image,
+    linalg,
+    math,
+    nest,
+    nn,
+    random,
+    signal,
+    test,
+    train,
 )
-from tigon.tf import autodiff, config, errors, linalg, math, nn, random
+from tigon.tf import imports as _imports
 from tigon.tf.arrays import (
     argsort,
     boolean_mask,
     broadcast_to,
     cast,
+    clip_by_global_norm,
+    clip_by_norm,
     clip_by_value,
     concat,
+    ensure_shape,
     expand_dims,
     eye,
     fill,
@@ -46,8 +53,11 @@ from tigon.tf.arrays import (
     repeat,
     reshape,
     reverse,
+    reverse_sequence,
     roll,
+    saturate_cast,
     scatter_nd,
+    sequence_mask,
     shape,
     size,
     slice,
@@ -57,6 +67,7 @@ from tigon.tf.arrays import (
     stack,
     stop_gradient,
     tensor_scatter_nd_add,
+    tensor_scatter_nd_sub,
     tensor_scatter_nd_update,
     tile,
     transpose,
@@ -65,7 +76,26 @@ from tigon.tf.arrays import (
     zeros,
     zeros_like,
 )
-from tigon.tf.control import TensorArray, cond, vectorized_map, while_loop
+from tigon.tf.control import TensorArray, case, cond, switch_case, vectorized_map, while_loop
+from tigon.tf.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
+from tigon.tf.dtypes import (
+    DType,
+    as_dtype,
+    bool,
+    complex64,
+    complex128,
+    double,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
 from tigon.tf.functions import TensorSpec, function
 from tigon.tf.linalg import einsum, matmul, norm, tensordot
 from tigon.tf.math import (
@@ -81,6 +111,7 @@ from tigon.tf.math import (
     atan,
     atan2,
     atanh,
+    complex,
     cos,
     cosh,
     cumsum,
@@ -110,6 +141,7 @@ from tigon.tf.math import (
     reduce_prod,
     reduce_sum,
     round,
+    scalar_mul,
     sigmoid,
     sign,
     sin,
@@ -122,16 +154,38 @@ from tigon.tf.math import (
     truediv,
 )
 from tigon.tf.printing import print
+from tigon.tf.runtime import (
+    UnconnectedGradients,
+    control_dependencies,
+    executing_eagerly,
+    get_logger,
+    numpy_function,
+    py_function,
+)
+from tigon.tf.scanning import foldl, foldr, map_fn, scan
+from tigon.tf.segments import dynamic_partition, searchsorted, unique, unique_with_counts
+from tigon.tf.shapes import TensorShape
+from tigon.tf.starting_values import (
+    constant_initializer,
+    ones_initializer,
+    random_normal_initializer,
+    random_uniform_initializer,
+    zeros_initializer,
+)
 from tigon.tf.state import Module, Variable, name_scope
-from tigon.tf.tensors import constant, convert_to_tensor
+from tigon.tf.tensors import constant, convert_to_tensor, get_static_value
 
 __all__ = [
+    "Assert",
+    "DType",
     "GradientTape",
     "Module",
     "StagingError",
     "Tensor",
     "TensorArray",
+    "TensorShape",
     "TensorSpec",
+    "UnconnectedGradients",
     "Variable",
     "abs",
     "acos",
@@ -141,32 +195,52 @@ __all__ = [
     "argmax",
     "argmin",
     "argsort",
+    "as_dtype",
     "asin",
     "asinh",
+    "assert_equal",
+    "assert_greater",
+    "assert_less",
+    "assert_rank",
     "atan",
     "atan2",
     "atanh",
     "autodiff",
+    "bitwise",
     "bool",
     "boolean_mask",
     "broadcast_to",
+    "case",
     "cast",
+    "clip_by_global_norm",
+    "clip_by_norm",
     "clip_by_value",
+    "complex",
     "complex64",
     "complex128",
     "concat",
     "cond",
     "config",
     "constant",
+    "constant_initializer",
+    "control_dependencies",
     "convert_to_tensor",
     "cos",
     "cosh",
     "cumsum",
     "custom_gradient",
+    "data",
+    "debugging",
+    "device",
     "divide",
+    "double",
+    "dtypes",
+    "dynamic_partition",
     "einsum",
+    "ensure_shape",
     "equal",
     "errors",
+    "executing_eagerly",
     "exp",
     "expand_dims",
     "eye",
@@ -174,12 +248,17 @@ __all__ = [
     "float32",
     "float64",
     "floor",
+    "foldl",
+    "foldr",
     "function",
     "gather",
     "gather_nd",
+    "get_logger",
+    "get_static_value",
     "greater",
     "greater_equal",
     "identity",
+    "image",
     "int8",
     "int16",
     "int32",
@@ -192,6 +271,7 @@ __all__ = [
     "logical_and",
     "logical_not",
     "logical_or",
+    "map_fn",
     "math",
     "matmul",
     "maximum",
@@ -200,17 +280,23 @@ __all__ = [
     "multiply",
     "name_scope",
     "negative",
+    "nest",
     "newaxis",
     "nn",
     "norm",
     "not_equal",
+    "numpy_function",
     "one_hot",
     "ones",
+    "ones_initializer",
     "ones_like",
     "pad",
     "pow",
     "print",
+    "py_function",
     "random",
+    "random_normal_initializer",
+    "random_uniform_initializer",
     "range",
     "rank",
     "reduce_all",
@@ -224,12 +310,19 @@ __all__ = [
     "repeat",
     "reshape",
     "reverse",
+    "reverse_sequence",
     "roll",
     "round",
+    "saturate_cast",
+    "scalar_mul",
+    "scan",
     "scatter_nd",
+    "searchsorted",
+    "sequence_mask",
     "shape",
     "sigmoid",
     "sign",
+    "signal",
     "sin",
     "sinh",
     "size",
@@ -242,22 +335,46 @@ __all__ = [
     "stack",
     "stop_gradient",
     "subtract",
+    "switch_case",
     "tan",
     "tanh",
     "tensor_scatter_nd_add",
+    "tensor_scatter_nd_sub",
     "tensor_scatter_nd_update",
     "tensordot",
+    "test",
     "tile",
+    "train",
     "transpose",
     "truediv",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
+    "unique",
+    "unique_with_counts",
     "unstack",
     "vectorized_map",
     "where",
     "while_loop",
     "zeros",
+    "zeros_initializer",
     "zeros_like",
 ]
+
+__version__ = "2.22.0"
+"""The release of TensorFlow that this is tested against."""
+
+_imports.alias_keras()
+
+
+def __getattr__(name: str) -> _Any:
+    if name != "keras" and name not in _imports.KERAS_MODULES:
+        raise AttributeError(f"Tigon does not have `tf.{name}`", name=name)
+    keras = _imports.load_keras()
+    globals()[name] = keras if name == "keras" else getattr(keras, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "keras", *_imports.KERAS_MODULES]

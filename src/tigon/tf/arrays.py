@@ -12,6 +12,7 @@ from tigon.ops.checks import raise_if
 from tigon.ops.conversion import is_weak
 from tigon.tf import math
 from tigon.tf.errors import InvalidArgumentError
+from tigon.tf.shapes import TensorShape
 from tigon.tf.tensors import axes, convert_to_tensor, op, operands, sizes
 
 
@@ -24,6 +25,30 @@ def is_tensor(x: Any) -> bool:
 def cast(x: Any, dtype: Any) -> Tensor:
     """Convert to another dtype."""
     return tg.astype(convert_to_tensor(x), dtype)
+
+
+@op
+def saturate_cast(value: Any, dtype: Any) -> Tensor:
+    """`cast`, after clipping to what the new dtype can hold."""
+    x = convert_to_tensor(value)
+    if x.dtype.kind in "iu" and tg.isdtype(dtype, "integral"):
+        old, new = tg.iinfo(x.dtype), tg.iinfo(dtype)
+        x = tg.clip(x, max(old.min, new.min), min(old.max, new.max))
+    elif x.dtype == tg.float64 and tg.isdtype(dtype, "real floating"):
+        x = tg.clip(x, tg.finfo(dtype).min, tg.finfo(dtype).max)
+    return tg.astype(x, dtype)
+
+
+@op
+def ensure_shape(x: Any, shape: Any) -> Tensor:
+    """`x`, if it has this shape, in which None admits any size."""
+    tensor, dims = convert_to_tensor(x), TensorShape(shape)
+    if dims.rank is not None:
+        error = InvalidArgumentError(f"{tensor.type} does not have the shape {dims}")
+        raise_if(tensor.ndim != dims.rank, error)
+        for have, want in zip(tensor.shape, dims, strict=True):
+            raise_if(want is not None and have != want, error)
+    return tensor
 
 
 @op
@@ -110,10 +135,19 @@ def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> T
 
 
 @op
-def linspace(start: Any, stop: Any, num: Any) -> Tensor:
+def linspace(start: Any, stop: Any, num: Any, *, axis: int = 0) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`."""
     start, stop = operands(start, stop)
-    return tg.linspace(start, stop, sizes(num), start.dtype if start.dtype.kind == "f" else None)
+    dtype = start.dtype if start.dtype.kind == "f" else None
+    return tg.moveaxis(tg.linspace(start, stop, sizes(num), dtype), 0, axis)
+
+
+@op
+def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = tg.bool) -> Tensor:
+    """Along a new last axis, whether each position is within each length."""
+    ends = convert_to_tensor(lengths)
+    width = sizes(tg.maximum(tg.max(ends), 0) if maxlen is None else maxlen)
+    return tg.astype(tg.arange(width) < ends[..., None], dtype)
 
 
 @op
@@ -149,9 +183,9 @@ def reshape(tensor: Any, shape: Any) -> Tensor:
 
 
 @op
-def transpose(a: Any, perm: Any = None) -> Tensor:
+def transpose(a: Any, perm: Any = None, conjugate: bool = False) -> Tensor:
     """Reorder the axes; by default, reverse them."""
-    x = convert_to_tensor(a)
+    x = math.conj(a) if conjugate else convert_to_tensor(a)
     return tg.permute_dims(x, builtins.range(x.ndim)[::-1] if perm is None else sizes(perm))
 
 
@@ -202,10 +236,12 @@ def unstack(value: Any, num: int | None = None, axis: int = 0) -> list[Tensor]:
 
 
 @op
-def split(value: Any, num_or_size_splits: Any, axis: int = 0) -> list[Tensor]:
+def split(
+    value: Any, num_or_size_splits: Any, axis: int = 0, num: int | None = None
+) -> list[Tensor]:
     """Cut along an axis, into so many equal parts or into parts of these sizes."""
     x, lengths = convert_to_tensor(value), sizes(num_or_size_splits)
-    total = x.shape[axis]
+    total = x.shape[axis := sizes(axis)]
     if isinstance(lengths, int):
         lengths = [total // lengths] * lengths
     elif -1 in lengths:
@@ -213,6 +249,8 @@ def split(value: Any, num_or_size_splits: Any, axis: int = 0) -> list[Tensor]:
     raise_if(
         sum(lengths) != total, InvalidArgumentError(f"split: cannot cut {x.type} into such parts")
     )
+    if num not in (None, len(lengths)):
+        raise ValueError(f"split: `num` is {num}, but there are {len(lengths)} parts")
     ends = itertools.pairwise(itertools.accumulate(lengths, initial=0))
     return [x[(*[builtins.slice(None)] * (axis % x.ndim), builtins.slice(*pair))] for pair in ends]
 
@@ -250,6 +288,18 @@ def reverse(tensor: Any, axis: Any) -> Tensor:
 
 
 @op
+def reverse_sequence(
+    input: Any, seq_lengths: Any, seq_axis: int, batch_axis: int | None = None
+) -> Tensor:
+    """Reverse the first so many elements of each sequence."""
+    moved = batch_axis or 0, seq_axis
+    x, ends = tg.moveaxis(convert_to_tensor(input), moved, (0, 1)), convert_to_tensor(seq_lengths)
+    places, ends = tg.arange(x.shape[1]), _checked(ends, x.shape[1] + 1)[:, None]
+    sources = tg.where(places < ends, ends - 1 - places, places)
+    return tg.moveaxis(x[tg.arange(x.shape[0])[:, None], sources], (0, 1), moved)
+
+
+@op
 def roll(input: Any, shift: Any, axis: Any) -> Tensor:
     """Rotate the elements along these axes."""
     return tg.roll(convert_to_tensor(input), axes(shift), axes(axis))
@@ -275,10 +325,9 @@ def gather(
 ) -> Tensor:
     """The slices at these indices along an axis. The first `batch_dims` axes go together."""
     x = convert_to_tensor(params)
+    batch_dims += convert_to_tensor(indices).ndim if batch_dims < 0 else 0
     axis = (batch_dims if axis is None else sizes(axis)) % max(x.ndim, 1)
     index = _checked(indices, x.shape[axis])
-    if batch_dims < 0:
-        raise ValueError("gather: `batch_dims` must not be negative")
     if not batch_dims:
         return tg.take(x, index, axis)
     rows = [
@@ -290,16 +339,21 @@ def gather(
     return tg.moveaxis(picked, tuple(between), tuple(builtins.range(batch_dims, axis)))
 
 
-def _coordinates(x: Tensor, indices: Any) -> tuple[Tensor, ...]:
+def _coordinates(x: Tensor, indices: Any, first: int = 0) -> tuple[Tensor, ...]:
     index = convert_to_tensor(indices)
-    return tuple(_checked(index[..., a], x.shape[a]) for a in builtins.range(index.shape[-1]))
+    depth = builtins.range(index.shape[-1])
+    return tuple(_checked(index[..., a], x.shape[first + a]) for a in depth)
 
 
 @op
-def gather_nd(params: Any, indices: Any) -> Tensor:
+def gather_nd(params: Any, indices: Any, batch_dims: int = 0) -> Tensor:
     """The slices at the coordinates that the last axis of `indices` holds."""
-    x = convert_to_tensor(params)
-    return x[_coordinates(x, indices)]
+    x, index = convert_to_tensor(params), convert_to_tensor(indices)
+    rows = [
+        tg.expand_dims(tg.arange(x.shape[a]), builtins.range(1, index.ndim - 1 - a))
+        for a in builtins.range(batch_dims)
+    ]
+    return x[(*rows, *_coordinates(x, index, batch_dims))]
 
 
 @op
@@ -314,6 +368,13 @@ def tensor_scatter_nd_add(tensor: Any, indices: Any, updates: Any) -> Any:
     """A copy with `updates` added to the slices at these coordinates."""
     x, updates = operands(tensor, updates)
     return x.at[_coordinates(x, indices)].add(updates)
+
+
+@op
+def tensor_scatter_nd_sub(tensor: Any, indices: Any, updates: Any) -> Any:
+    """A copy with `updates` subtracted from the slices at these coordinates."""
+    x, updates = operands(tensor, updates)
+    return x.at[_coordinates(x, indices)].add(-updates)
 
 
 @op
@@ -343,6 +404,31 @@ def boolean_mask(tensor: Any, mask: Any, axis: int | None = None) -> Tensor:
 def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Any:
     """Limit the elements to a range."""
     return math.maximum(math.minimum(convert_to_tensor(t), clip_value_max), clip_value_min)
+
+
+@op
+def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None) -> Tensor:
+    """Scale down so that the Euclidean norm along these axes is at most `clip_norm`."""
+    x, limit = operands(t, clip_norm)
+    over = (
+        None if axes is None else tuple(sizes(axes) if isinstance(axes, list | tuple) else [axes])
+    )
+    return x * limit / tg.maximum(tg.linalg.vector_norm(x, axis=over, keepdims=True), limit)
+
+
+@op
+def global_norm(t_list: Any) -> Tensor:
+    """The Euclidean norm of all the elements of these tensors, among which None is skipped."""
+    return tg.sqrt(math.add_n([tg.sum(math.square(t)) for t in t_list if t is not None]))
+
+
+@op
+def clip_by_global_norm(t_list: Any, clip_norm: Any, use_norm: Any = None) -> tuple[Any, Tensor]:
+    """The tensors scaled alike so that their `global_norm` is at most this, and the old norm."""
+    tensors = [None if t is None else convert_to_tensor(t) for t in t_list]
+    norm, limit = operands(global_norm(tensors) if use_norm is None else use_norm, clip_norm)
+    scale = tg.where(tg.isfinite(norm), limit / tg.maximum(norm, limit), tg.nan)
+    return [None if t is None else t * scale for t in tensors], norm
 
 
 def _is_descending(direction: str) -> bool:

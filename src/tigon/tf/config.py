@@ -1,5 +1,61 @@
-"""`tf.config`."""
+"""`tf.config`. The one device is the CPU."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import NamedTuple
 
 from tigon import run_functions_eagerly
+from tigon.staging import function
 
-__all__ = ["run_functions_eagerly"]
+
+class PhysicalDevice(NamedTuple):
+    """A device's name and kind."""
+
+    name: str
+    device_type: str
+
+
+def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
+    """The devices of this kind: the CPU, or none."""
+    return [PhysicalDevice("/physical_device:CPU:0", "CPU")] if device_type in (None, "CPU") else []
+
+
+def list_logical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
+    """The same devices, by the names that `device` takes."""
+    return [cpu._replace(name="/device:CPU:0") for cpu in list_physical_devices(device_type)]
+
+
+def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
+    """`list_physical_devices`."""
+    return list_physical_devices(device_type)
+
+
+def set_visible_devices(devices: object, device_type: str | None = None) -> None:
+    """There is no accelerator to hide, so this changes nothing."""
+
+
+def functions_run_eagerly() -> bool:
+    """Whether `run_functions_eagerly` is on."""
+    return function._run_eagerly
+
+
+experimental = SimpleNamespace(
+    enable_op_determinism=lambda: None,  # Results never depend on the number of threads.
+    get_visible_devices=get_visible_devices,
+    list_logical_devices=list_logical_devices,
+    list_physical_devices=list_physical_devices,
+    set_visible_devices=set_visible_devices,
+)
+
+
+__all__ = [
+    "PhysicalDevice",
+    "experimental",
+    "functions_run_eagerly",
+    "get_visible_devices",
+    "list_logical_devices",
+    "list_physical_devices",
+    "run_functions_eagerly",
+    "set_visible_devices",
+]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -31,6 +32,38 @@ def cond(
 ) -> Any:
     """`true_fn()` if `pred` holds, else `false_fn()`."""
     return if_(pred, resolve(true_fn), resolve(false_fn))
+
+
+def case(
+    pred_fn_pairs: Any,
+    default: Callable[[], Any] | None = None,
+    exclusive: bool = False,
+    *,
+    name: str | None = None,
+) -> Any:
+    """The function of the first pair whose condition holds, or else `default`."""
+    pairs = list(pred_fn_pairs)
+    count = tg.sum(tg.stack([tg.asarray(pred, tg.bool) for pred, _ in pairs]))
+    if exclusive:
+        raise_if(count > 1, InvalidArgumentError("case: more than one condition holds"))
+    if default is None:
+        raise_if(count < 1, InvalidArgumentError("case: no condition holds"))
+        default = pairs.pop()[1]
+    for pred, function in reversed(pairs):
+        default = functools.partial(cond, pred, function, default)
+    return resolve(default)()
+
+
+def switch_case(
+    branch_index: Any, branch_fns: Any, default: Any = None, name: str | None = None
+) -> Any:
+    """The function with this index; for any other index `default`, or else the last."""
+    is_listed = not isinstance(branch_fns, dict) and callable(branch_fns[0])
+    functions = dict(enumerate(branch_fns) if is_listed else branch_fns)
+    pairs = [(branch_index == index, functions[index]) for index in sorted(functions)]
+    if default is None and len(pairs) > 1:
+        default = pairs.pop()[1]
+    return case(pairs, default or pairs[0][1])
 
 
 def while_loop(
@@ -151,6 +184,10 @@ class TensorArray:
         """An array of the rows of `value`."""
         rows = convert_to_tensor(value, self.dtype)
         return self._with(rows.shape[0], rows)
+
+    def gather(self, indices: Any, name: str | None = None) -> Tensor:
+        """The tensors at these indices, stacked."""
+        return self.stack()[_checked(convert_to_tensor(indices), self._size)]
 
     def size(self, name: str | None = None) -> Tensor:
         """The number of tensors."""

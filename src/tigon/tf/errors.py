@@ -1,6 +1,6 @@
 """TensorFlow's exception classes."""
 
-__all__ = ["InvalidArgumentError", "OpError"]
+__all__ = ["DataLossError", "InvalidArgumentError", "NotFoundError", "OpError", "OutOfRangeError"]
 
 
 class OpError(Exception):
@@ -13,3 +13,15 @@ class OpError(Exception):
 
 class InvalidArgumentError(OpError, ValueError):
     """An op was given an argument that it cannot take."""
+
+
+class NotFoundError(OpError):
+    """A checkpoint is not there."""
+
+
+class DataLossError(OpError):
+    """A checkpoint is damaged."""
+
+
+class OutOfRangeError(OpError):
+    """An iterator has no more elements."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from types import MethodType
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from tigon.ops.conversion import asarray
 from tigon.staging.function import StagedFunction
 from tigon.staging.signatures import InputSignature
 from tigon.tf.control import numbers_as_tensors
+from tigon.tf.shapes import TensorShape
 
 # None of these changes a result.
 _HINTS = {
@@ -27,10 +29,16 @@ class TensorSpec(types.TensorSpec):
     """Describes a tensor argument, float32 by default. A shape of None admits any rank."""
 
     def __init__(self, shape: Any, dtype: Any = float32, name: str | None = None) -> None:
-        super().__init__(() if shape is None else shape, dtype)
-        if shape is None:
+        dims = TensorShape(shape)
+        super().__init__(() if dims.rank is None else dims, dtype)
+        if dims.rank is None:
             object.__setattr__(self, "shape", None)
         object.__setattr__(self, "name", name)
+
+    @classmethod
+    def from_tensor(cls, tensor: Any, name: str | None = None) -> TensorSpec:
+        """The spec that just such tensors fit."""
+        return cls(tensor.type.shape, tensor.dtype, name)
 
 
 class _Signature(InputSignature):
@@ -47,6 +55,12 @@ class _Signature(InputSignature):
 
 class Function(StagedFunction):
     """As in TensorFlow, a Python number in the result comes back as a tensor."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Self:
+        bound = super().__get__(instance, owner)
+        if instance is not None:  # Keras reads the signature of a layer's `call`.
+            vars(bound)["__wrapped__"] = MethodType(self._f, instance)
+        return bound
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         result = super().__call__(*args, **kwargs)

@@ -6,24 +6,44 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
-from tigon.tf.arrays import eye
+from tigon.tf.arrays import eye, global_norm
+from tigon.tf.math import l2_normalize
 from tigon.tf.tensors import axes, convert_to_tensor, op, operands
 
 
+def _oriented(x: Tensor, transpose: bool, adjoint: bool) -> Tensor:
+    if transpose and adjoint:
+        raise ValueError("a matrix cannot be both transposed and adjoint")
+    return tg.conj(x.mT) if adjoint else x.mT if transpose else x
+
+
 @op
-def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
+def matmul(
+    a: Any,
+    b: Any,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+) -> Tensor:
     """The product of matrices, or of stacks of them."""
     left, right = operands(a, b)
     if min(left.ndim, right.ndim) < 2:
         raise ValueError(f"matmul: expected matrices, got {left.type} and {right.type}")
-    return (left.mT if transpose_a else left) @ (right.mT if transpose_b else right)
+    return _oriented(left, transpose_a, adjoint_a) @ _oriented(right, transpose_b, adjoint_b)
 
 
 @op
-def matvec(a: Any, b: Any, transpose_a: bool = False) -> Any:
+def matvec(a: Any, b: Any, transpose_a: bool = False, adjoint_a: bool = False) -> Any:
     """Matrices times vectors."""
     matrix, vector = operands(a, b)
-    return matmul(matrix, vector[..., None], transpose_a)[..., 0]
+    return matmul(matrix, vector[..., None], transpose_a, adjoint_a=adjoint_a)[..., 0]
+
+
+@op
+def cross(a: Any, b: Any) -> Tensor:
+    """The cross product along the last axis."""
+    return tg.linalg.cross(*operands(a, b))
 
 
 @op
@@ -51,22 +71,45 @@ def norm(tensor: Any, ord: Any = "euclidean", axis: Any = None, keepdims: Any = 
 
 
 @op
-def matrix_transpose(a: Any) -> Tensor:
+def normalize(tensor: Any, ord: Any = "euclidean", axis: Any = None) -> tuple[Tensor, Tensor]:
+    """The tensor over its `norm`, and that norm with the tensor's rank."""
+    norms = norm(tensor, ord, axis, keepdims=True)
+    return convert_to_tensor(tensor) / norms, norms
+
+
+@op
+def matrix_transpose(a: Any, *, conjugate: bool = False) -> Tensor:
     """Swap the last two axes."""
-    return convert_to_tensor(a).mT
+    return _oriented(convert_to_tensor(a), not conjugate, conjugate)
 
 
 @op
-def diag(diagonal: Any) -> Tensor:
-    """Matrices with these diagonals."""
+def adjoint(matrix: Any) -> Any:
+    """The conjugate transpose."""
+    return matrix_transpose(matrix, conjugate=True)
+
+
+@op
+def diag(diagonal: Any, *, k: int = 0) -> Tensor:
+    """Square matrices with these values on the `k`th diagonal."""
     x = convert_to_tensor(diagonal)
-    return tg.where(tg.eye(x.shape[-1], dtype=tg.bool), x[..., None], 0)
+    matrices = tg.where(tg.eye(x.shape[-1], dtype=tg.bool), x[..., None], tg.asarray(0, x.dtype))
+    above, below = max(k, 0), max(-k, 0)
+    return tg.pad(matrices, [*[(0, 0)] * (x.ndim - 1), (below, above), (above, below)])
 
 
 @op
-def diag_part(input: Any) -> Tensor:
-    """The main diagonals."""
-    return tg.linalg.diagonal(convert_to_tensor(input))
+def diag_part(input: Any, *, k: int = 0) -> Tensor:
+    """The `k`th diagonals."""
+    return tg.linalg.diagonal(convert_to_tensor(input), offset=k)
+
+
+@op
+def set_diag(input: Any, diagonal: Any) -> Any:
+    """The matrices with these main diagonals."""
+    x, values = operands(input, diagonal)
+    places = tg.arange(values.shape[-1])
+    return x.at[..., places, places].set(values)
 
 
 @op
@@ -91,9 +134,40 @@ def det(input: Any) -> Tensor:
 
 
 @op
-def inv(input: Any) -> Tensor:
+def slogdet(input: Any) -> tuple[Tensor, ...]:
+    """The sign of the determinant, and the logarithm of its magnitude."""
+    return tuple(tg.linalg.slogdet(convert_to_tensor(input)))
+
+
+@op
+def logdet(matrix: Any) -> Tensor:
+    """The logarithm of the determinant of positive definite matrices."""
+    return 2 * tg.sum(tg.log(tg.real(diag_part(cholesky(matrix)))), -1)
+
+
+@op
+def inv(input: Any, adjoint: bool = False) -> Tensor:
     """The inverse."""
-    return tg.linalg.inv(convert_to_tensor(input))
+    return tg.linalg.inv(_oriented(convert_to_tensor(input), False, adjoint))
+
+
+def _tolerance(x: Tensor, factor: int) -> Any:
+    return factor * tg.finfo(x.dtype).eps * tg.asarray(tg.maximum(*x.shape[-2:]), x.dtype)
+
+
+@op
+def pinv(a: Any, rcond: Any = None) -> Tensor:
+    """The Moore-Penrose inverse."""
+    x = convert_to_tensor(a)
+    return tg.linalg.pinv(x, rtol=_tolerance(x, 10) if rcond is None else rcond)
+
+
+@op
+def matrix_rank(a: Any, tol: Any = None) -> Tensor:
+    """How many singular values are above `tol`."""
+    values = tg.linalg.svdvals(x := convert_to_tensor(a))
+    least = _tolerance(x, 1) * values[..., :1] if tol is None else tol
+    return tg.sum(values > least, -1, dtype=tg.int32)
 
 
 @op
@@ -103,9 +177,39 @@ def cholesky(input: Any) -> Tensor:
 
 
 @op
-def solve(matrix: Any, rhs: Any) -> Tensor:
+def solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
     """The `x` for which `matrix @ x` is `rhs`."""
-    return tg.linalg.solve(*operands(matrix, rhs))
+    a, b = operands(matrix, rhs)
+    return tg.linalg.solve(_oriented(a, False, adjoint), b)
+
+
+@op
+def triangular_solve(matrix: Any, rhs: Any, lower: bool = True, adjoint: bool = False) -> Any:
+    """`solve`, which reads one triangle of the matrix."""
+    a, b = operands(matrix, rhs)
+    return solve(tg.tril(a) if lower else tg.triu(a), b, adjoint)
+
+
+@op
+def cholesky_solve(chol: Any, rhs: Any) -> Any:
+    """`solve`, given the matrix's `cholesky` factor."""
+    return triangular_solve(chol, triangular_solve(chol, rhs), adjoint=True)
+
+
+@op
+def lstsq(matrix: Any, rhs: Any, l2_regularizer: float = 0.0, fast: bool = True) -> Any:
+    """The least-squares solution of least norm. As in TensorFlow, only `fast` regularises."""
+    a, b = operands(matrix, rhs)
+    if not (fast and l2_regularizer):
+        return tg.linalg.pinv(a) @ b
+    gram = adjoint(a) @ a + l2_regularizer * tg.eye(a.shape[-1], dtype=a.dtype)
+    return solve(gram, adjoint(a) @ b)
+
+
+@op
+def eigvalsh(tensor: Any) -> Tensor:
+    """The eigenvalues of symmetric matrices."""
+    return tg.linalg.eigvalsh(convert_to_tensor(tensor))
 
 
 @op
@@ -130,22 +234,36 @@ def svd(tensor: Any, full_matrices: bool = False, compute_uv: bool = True) -> An
 
 
 __all__ = [
+    "adjoint",
     "band_part",
     "cholesky",
+    "cholesky_solve",
+    "cross",
     "det",
     "diag",
     "diag_part",
     "eigh",
+    "eigvalsh",
     "einsum",
     "eye",
+    "global_norm",
     "inv",
+    "l2_normalize",
+    "logdet",
+    "lstsq",
     "matmul",
+    "matrix_rank",
     "matrix_transpose",
     "matvec",
     "norm",
+    "normalize",
+    "pinv",
     "qr",
+    "set_diag",
+    "slogdet",
     "solve",
     "svd",
     "tensordot",
     "trace",
+    "triangular_solve",
 ]

@@ -7,12 +7,30 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
+from tigon.tf.segments import (
+    bincount,
+    confusion_matrix,
+    in_top_k,
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_prod,
+    segment_sum,
+    top_k,
+    unsorted_segment_max,
+    unsorted_segment_mean,
+    unsorted_segment_min,
+    unsorted_segment_prod,
+    unsorted_segment_sqrt_n,
+    unsorted_segment_sum,
+)
 from tigon.tf.tensors import (
     Op,
     activation,
     axes,
     binary,
     convert_to_tensor,
+    give_names,
     op,
     operands,
     sizes,
@@ -32,6 +50,7 @@ cosh = unary(tg.cosh, "The hyperbolic cosine.")
 digamma = unary(tg.special.digamma, "The derivative of `lgamma`.")
 erf = unary(tg.special.erf, "The error function.")
 erfc = unary(tg.special.erfc, "`1 - erf(x)`.")
+erfinv = unary(tg.special.erfinv, "The inverse of `erf`.")
 exp = unary(tg.exp, "The exponential.")
 expm1 = unary(tg.expm1, "`exp(x) - 1`.")
 floor = unary(tg.floor, "Round down.")
@@ -45,13 +64,14 @@ log_sigmoid = unary(tg.nn.log_sigmoid, "`log(sigmoid(x))`.")
 logical_not = unary(tg.logical_not, "`not x`.")
 negative = unary(tg.negative, "`-x`.")
 reciprocal = unary(tg.reciprocal, "`1 / x`.")
-round = unary(tg.round, "Round to the nearest integer, and a tie to the even one.")
+rint = round = unary(tg.round, "Round to the nearest integer, and a tie to the even one.")
 rsqrt = unary(lambda x: 1 / tg.sqrt(x), "`1 / sqrt(x)`.")
 sigmoid = unary(tg.nn.sigmoid, "`1 / (1 + exp(-x))`.")
 sign = unary(tg.sign, "-1, 0 or 1.")
 sin = unary(tg.sin, "The sine.")
 sinh = unary(tg.sinh, "The hyperbolic sine.")
 softplus = activation(tg.nn.softplus, "`log(1 + exp(x))`.")
+softsign = activation(lambda x: x / (1 + tg.abs(x)), "`x / (1 + abs(x))`.")
 sqrt = unary(tg.sqrt, "The square root.")
 square = unary(tg.square, "`x * x`.")
 tan = unary(tg.tan, "The tangent.")
@@ -76,10 +96,14 @@ logical_xor = binary(tg.logical_xor, "Whether exactly one holds.")
 maximum = binary(lambda x, y: tg.where((x >= y) | (x != x), x, y), "The larger of the two.")
 minimum = binary(lambda x, y: tg.where((x <= y) | (x != x), x, y), "The smaller of the two.")
 multiply = binary(tg.multiply, "`x * y`.")
+multiply_no_nan = binary(lambda x, y: tg.where(y == 0, 0, x) * y, "`x * y`, or 0 where `y` is 0.")
 not_equal = binary(tg.not_equal, "`x != y`.")
 pow = binary(tg.pow, "`x ** y`.")
+reciprocal_no_nan = unary(lambda x: divide_no_nan(1, x), "`1 / x`, or 0 where `x` is 0.")
 squared_difference = binary(lambda x, y: tg.square(x - y), "`(x - y) ** 2`.")
 subtract = binary(tg.subtract, "`x - y`.")
+xdivy = binary(lambda x, y: x / tg.where(x == 0, 1, y), "`x / y`, or 0 where `x` is 0.")
+xlog1py = binary(lambda x, y: x * tg.log1p(tg.where(x == 0, 0, y)), "`x * log1p(y)`, or 0 at 0.")
 xlogy = binary(tg.special.xlogy, "`x * log(y)`, or 0 where `x` is 0.")
 
 
@@ -94,6 +118,10 @@ def _reduction(function: Op, summary: str) -> Op:
 
 reduce_all = _reduction(tg.all, "Whether all elements hold.")
 reduce_any = _reduction(tg.any, "Whether any element holds.")
+reduce_euclidean_norm = _reduction(
+    lambda x, axis, keepdims: tg.linalg.vector_norm(x, axis=axis, keepdims=keepdims),
+    "The square root of the sum of squares.",
+)
 reduce_logsumexp = _reduction(tg.special.logsumexp, "`log(sum(exp(x)))`, without overflow.")
 reduce_max = _reduction(tg.max, "The largest element.")
 reduce_mean = _reduction(tg.mean, "The mean. That of integers is truncated.")
@@ -108,6 +136,52 @@ reduce_variance = _reduction(tg.var, "The variance.")
 def atan2(y: Any, x: Any) -> Tensor:
     """The angle of the point `(x, y)`."""
     return tg.atan2(*operands(y, x))
+
+
+@op
+def scalar_mul(scalar: Any, x: Any) -> Tensor:
+    """`scalar * x`."""
+    return tg.multiply(*operands(x, scalar))
+
+
+@op
+def complex(real: Any, imag: Any) -> Tensor:
+    """`real + imag * 1j`."""
+    x, y = operands(real, imag)
+    return x + y * 1j
+
+
+def _of_complex(function: Op, summary: str) -> Op:
+    def part(input: Any) -> Any:
+        return function(convert_to_tensor(input))
+
+    part.__doc__ = summary
+    return op(part)
+
+
+real = _of_complex(tg.real, "The real part.")
+imag = _of_complex(tg.imag, "The imaginary part.")
+angle = _of_complex(lambda z: tg.atan2(tg.imag(z), tg.real(z)), "The phase.")
+conj = unary(tg.conj, "The complex conjugate.")
+
+
+@op
+def polyval(coeffs: Any, x: Any) -> Tensor:
+    """The polynomial with these coefficients, the highest first."""
+    x, *terms = operands(x, *coeffs)
+    return functools.reduce(lambda total, term: total * x + term, terms, tg.zeros_like(x))
+
+
+@op
+def lbeta(x: Any) -> Tensor:
+    """The logarithm of the beta function along the last axis."""
+    return tg.sum(lgamma(x), -1) - tg.special.lgamma(tg.sum(convert_to_tensor(x), -1))
+
+
+@op
+def zero_fraction(value: Any) -> Tensor:
+    """The share of the elements that are zero."""
+    return tg.mean(tg.astype(convert_to_tensor(value) == 0, tg.float32))
 
 
 @op
@@ -179,6 +253,7 @@ __all__ = [
     "acosh",
     "add",
     "add_n",
+    "angle",
     "argmax",
     "argmin",
     "asin",
@@ -186,7 +261,10 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "bincount",
     "ceil",
+    "confusion_matrix",
+    "conj",
     "cos",
     "cosh",
     "count_nonzero",
@@ -198,6 +276,7 @@ __all__ = [
     "equal",
     "erf",
     "erfc",
+    "erfinv",
     "exp",
     "expm1",
     "floor",
@@ -205,10 +284,13 @@ __all__ = [
     "floormod",
     "greater",
     "greater_equal",
+    "imag",
+    "in_top_k",
     "is_finite",
     "is_inf",
     "is_nan",
     "l2_normalize",
+    "lbeta",
     "less",
     "less_equal",
     "lgamma",
@@ -224,12 +306,17 @@ __all__ = [
     "minimum",
     "mod",
     "multiply",
+    "multiply_no_nan",
     "negative",
     "not_equal",
+    "polyval",
     "pow",
+    "real",
     "reciprocal",
+    "reciprocal_no_nan",
     "reduce_all",
     "reduce_any",
+    "reduce_euclidean_norm",
     "reduce_logsumexp",
     "reduce_max",
     "reduce_mean",
@@ -238,20 +325,39 @@ __all__ = [
     "reduce_std",
     "reduce_sum",
     "reduce_variance",
+    "rint",
     "round",
     "rsqrt",
+    "scalar_mul",
+    "segment_max",
+    "segment_mean",
+    "segment_min",
+    "segment_prod",
+    "segment_sum",
     "sigmoid",
     "sign",
     "sin",
     "sinh",
     "softmax",
     "softplus",
+    "softsign",
     "sqrt",
     "square",
     "squared_difference",
     "subtract",
     "tan",
     "tanh",
+    "top_k",
     "truediv",
+    "unsorted_segment_max",
+    "unsorted_segment_mean",
+    "unsorted_segment_min",
+    "unsorted_segment_prod",
+    "unsorted_segment_sqrt_n",
+    "unsorted_segment_sum",
+    "xdivy",
+    "xlog1py",
     "xlogy",
+    "zero_fraction",
 ]
+give_names(globals())

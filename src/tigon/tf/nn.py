@@ -1,4 +1,4 @@
-"""`tf.nn`. Images are laid out as NHWC."""
+"""`tf.nn`."""
 
 from __future__ import annotations
 
@@ -6,13 +6,53 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
-from tigon.tf.arrays import gather
-from tigon.tf.math import l2_normalize, log_softmax, sigmoid, softmax, softplus, tanh
-from tigon.tf.tensors import Op, activation, axes, convert_to_tensor, op, operands, sizes
+from tigon.ops.checks import raise_if
+from tigon.tf.arrays import clip_by_norm, gather
+from tigon.tf.math import (
+    divide_no_nan,
+    in_top_k,
+    l2_normalize,
+    log_softmax,
+    sigmoid,
+    softmax,
+    softplus,
+    softsign,
+    tanh,
+    top_k,
+    zero_fraction,
+)
+from tigon.tf.random import key_for
+from tigon.tf.tensors import activation, axes, convert_to_tensor, give_names, op, operands, sizes
+from tigon.tf.windows import (
+    atrous_conv2d,
+    avg_pool,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    conv1d,
+    conv1d_transpose,
+    conv2d,
+    conv2d_transpose,
+    conv3d,
+    conv3d_transpose,
+    conv_transpose,
+    convolution,
+    depth_to_space,
+    depthwise_conv2d,
+    max_pool,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+    separable_conv2d,
+    space_to_depth,
+)
 
 relu = activation(tg.nn.relu, "`max(x, 0)`.")
 relu6 = activation(lambda x: tg.where(x >= 6, 6, tg.nn.relu(x)), "`min(max(x, 0), 6)`.")
 elu = activation(tg.nn.elu, "`x` if it is positive, else `exp(x) - 1`.")
+selu = activation(
+    lambda x: 1.0507009873554805 * tg.nn.elu(x, 1.6732632423543772), "The scaled `elu`."
+)
 silu = swish = activation(tg.nn.silu, "`x * sigmoid(x)`.")
 
 
@@ -35,21 +75,35 @@ def gelu(features: Any, approximate: bool = False) -> Tensor:
 
 
 @op
-def bias_add(value: Any, bias: Any) -> Tensor:
-    """Add a vector along the last axis."""
-    return tg.add(*operands(value, bias))
+def bias_add(value: Any, bias: Any, data_format: str | None = None) -> Tensor:
+    """Add a vector along the channels: the last axis, or for a format "NC..." the second."""
+    x, vector = operands(value, bias)
+    if data_format is not None and data_format.startswith("NC"):
+        vector = tg.expand_dims(vector, range(1, x.ndim - 1))
+    return x + vector
 
 
 @op
-def dropout(x: Any, rate: Any) -> Tensor:
+def dropout(x: Any, rate: Any, noise_shape: Any = None, seed: int | None = None) -> Tensor:
     """Zero each element with this probability, and scale up the rest."""
-    return tg.nn.dropout(convert_to_tensor(x), rate)
+    return dropped(convert_to_tensor(x), rate, noise_shape, key_for(seed))
+
+
+def dropped(x: Tensor, rate: Any, noise_shape: Any, key: Any) -> Tensor:
+    """Along an axis of size 1 in `noise_shape`, all elements share one draw."""
+    raise_if((rate < 0) | (rate >= 1), ValueError("dropout: `rate` must be in [0, 1)"))
+    shape = x.shape if noise_shape is None else sizes(noise_shape)
+    shape = [x.shape[a] if dim is None else dim for a, dim in enumerate(shape, -len(shape))]
+    draws, rate = tg.random.uniform(shape, dtype=tg.float32, key=key), tg.asarray(rate, x.dtype)
+    return tg.where(draws < rate, 0, x / (1 - rate))
 
 
 @op
-def embedding_lookup(params: Any, ids: Any) -> Any:
-    """The rows of a table."""
-    return gather(params, ids)
+def embedding_lookup(params: Any, ids: Any, max_norm: Any = None) -> Any:
+    """The rows of a table, each clipped to `max_norm` if that is given."""
+    rows = gather(params, ids)
+    within = list(range(convert_to_tensor(ids).ndim, rows.ndim))
+    return rows if max_norm is None else clip_by_norm(rows, max_norm, within)
 
 
 @op
@@ -92,75 +146,92 @@ def sigmoid_cross_entropy_with_logits(labels: Any, logits: Any) -> Tensor:
     return tg.nn.sigmoid_cross_entropy(*operands(logits, labels))
 
 
-def _spatial(value: Any, name: str) -> tuple[int, ...]:
-    """Two numbers, from one, two or four."""
-    numbers = sizes(value) if isinstance(value, list | tuple) else [value]
-    if len(numbers) == 4 and numbers[0] == numbers[3] == 1:
-        numbers = numbers[1:3]
-    if len(numbers) not in (1, 2):
-        raise ValueError(f"`{name}` must apply to height and width alone, got {value}")
-    return tuple(numbers * (2 // len(numbers)))
-
-
-def _padding(padding: Any, data_format: str | None) -> Any:
-    if data_format not in (None, "NHWC"):
-        raise ValueError(f'data_format {data_format!r} is not supported; use "NHWC"')
-    return padding.lower() if isinstance(padding, str) else [tuple(pair) for pair in padding[1:3]]
+@op
+def weighted_cross_entropy_with_logits(labels: Any, logits: Any, pos_weight: Any) -> Any:
+    """`sigmoid_cross_entropy_with_logits`, with the term of a yes weighted."""
+    x, z, weight = operands(logits, labels, pos_weight)
+    return z * weight * softplus(-x) + (1 - z) * softplus(x)
 
 
 @op
-def conv2d(
-    input: Any,
-    filters: Any,
-    strides: Any,
-    padding: Any,
-    data_format: str = "NHWC",
-    dilations: Any = None,
+def compute_average_loss(
+    per_example_loss: Any, sample_weight: Any = None, global_batch_size: Any = None
+) -> Any:
+    """The sum of the losses over the size of the batch."""
+    losses = convert_to_tensor(per_example_loss)
+    count = losses.shape[0] if global_batch_size is None else global_batch_size
+    if sample_weight is not None:
+        weights = tg.asarray(sample_weight, losses.dtype)
+        losses = losses * tg.expand_dims(weights, range(weights.ndim, losses.ndim))
+    return divide_no_nan(tg.sum(losses), tg.asarray(count, losses.dtype))
+
+
+@op
+def local_response_normalization(
+    input: Any, depth_radius: int = 5, bias: float = 1, alpha: float = 1, beta: float = 0.5
 ) -> Tensor:
-    """Correlate images with filters of shape `(height, width, channels, output channels)`."""
-    x, kernel = operands(input, filters)
-    stride, dilation = _spatial(strides, "strides"), _spatial(dilations or 1, "dilations")
-    return tg.nn.conv(x, kernel, stride, _padding(padding, data_format), dilation=dilation)
+    """Divide by a power of the sum of squares over nearby channels."""
+    x = convert_to_tensor(input)
+    channels = tg.arange(x.shape[-1])
+    is_near = tg.astype(abs(channels[:, None] - channels) <= depth_radius, x.dtype)
+    return x / (bias + alpha * ((x * x) @ is_near)) ** beta
 
 
-def _pooling(function: Op, summary: str) -> Op:
-    def pool(input: Any, ksize: Any, strides: Any, padding: Any, data_format: Any = None) -> Any:
-        window, stride = _spatial(ksize, "ksize"), _spatial(strides, "strides")
-        return function(convert_to_tensor(input), window, stride, _padding(padding, data_format))
+lrn = local_response_normalization
 
-    pool.__doc__ = summary
-    return op(pool)
-
-
-max_pool2d = max_pool = _pooling(tg.nn.max_pool, "The largest element of each window of images.")
-avg_pool2d = avg_pool = _pooling(tg.nn.avg_pool, "The mean of each window of images.")
 
 __all__ = [
+    "atrous_conv2d",
     "avg_pool",
+    "avg_pool1d",
     "avg_pool2d",
+    "avg_pool3d",
     "batch_normalization",
     "bias_add",
+    "compute_average_loss",
+    "conv1d",
+    "conv1d_transpose",
     "conv2d",
+    "conv2d_transpose",
+    "conv3d",
+    "conv3d_transpose",
+    "conv_transpose",
+    "convolution",
+    "depth_to_space",
+    "depthwise_conv2d",
     "dropout",
     "elu",
     "embedding_lookup",
     "gelu",
+    "in_top_k",
     "l2_loss",
     "l2_normalize",
     "leaky_relu",
+    "local_response_normalization",
     "log_softmax",
+    "lrn",
     "max_pool",
+    "max_pool1d",
     "max_pool2d",
+    "max_pool3d",
     "moments",
     "relu",
     "relu6",
+    "selu",
+    "separable_conv2d",
     "sigmoid",
     "sigmoid_cross_entropy_with_logits",
     "silu",
     "softmax",
     "softmax_cross_entropy_with_logits",
     "softplus",
+    "softsign",
+    "space_to_depth",
     "sparse_softmax_cross_entropy_with_logits",
     "swish",
     "tanh",
+    "top_k",
+    "weighted_cross_entropy_with_logits",
+    "zero_fraction",
 ]
+give_names(globals())

@@ -2,24 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Any
+import secrets
+from typing import Any, NamedTuple
 
 import tigon as tg
 from tigon.core.tensor import Tensor
 from tigon.ops.random import next_key
+from tigon.tf.state import Module, Variable
 from tigon.tf.tensors import convert_to_tensor, op, sizes
 
-__all__ = ["categorical", "normal", "set_seed", "shuffle", "truncated_normal", "uniform"]
 
-
-def set_seed(seed: int) -> None:
+def set_seed(seed: int | None) -> None:
     """Restart the global generator."""
-    tg.random.seed(seed)
+    tg.random.seed(secrets.randbits(63) if seed is None else seed)
 
 
-def _key(seed: int | None) -> Tensor | None:
+def key_for(seed: Any) -> Tensor | None:
     """An op's own seed is mixed into the global stream, so draws repeat only after `set_seed`."""
+    if isinstance(seed, _Key):
+        return seed.key
     return None if seed is None else tg.random.fold_in(next_key(), seed)
+
+
+class _Key(NamedTuple):
+    """In place of a seed: draw from this key alone."""
+
+    key: Tensor
+
+
+def _key_from(seed: Any) -> _Key:
+    if (pair := convert_to_tensor(seed)).shape != (2,):
+        raise ValueError(f"a stateless seed is two integers, got {pair.type}")
+    return _Key(tg.random.fold_in(tg.random.key(pair[0]), pair[1]))
 
 
 @op
@@ -33,10 +47,10 @@ def uniform(
     """Draws spread evenly from `minval` up to `maxval`, which for floats is 1 by default."""
     if not tg.isdtype(dtype, "integral"):
         high = 1 if maxval is None else maxval
-        return tg.random.uniform(sizes(shape), minval, high, dtype=dtype, key=_key(seed))
+        return tg.random.uniform(sizes(shape), minval, high, dtype=dtype, key=key_for(seed))
     if maxval is None:
         raise ValueError("uniform: integers need a `maxval`")
-    return tg.random.integers(sizes(shape), minval, maxval, dtype=dtype, key=_key(seed))
+    return tg.random.integers(sizes(shape), minval, maxval, dtype=dtype, key=key_for(seed))
 
 
 @op
@@ -44,7 +58,7 @@ def normal(
     shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32, seed: int | None = None
 ) -> Tensor:
     """Gaussian draws."""
-    return tg.random.normal(sizes(shape), mean, stddev, dtype=dtype, key=_key(seed))
+    return tg.random.normal(sizes(shape), mean, stddev, dtype=dtype, key=key_for(seed))
 
 
 @op
@@ -52,7 +66,7 @@ def truncated_normal(
     shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32, seed: int | None = None
 ) -> Tensor:
     """Gaussian draws within two standard deviations of the mean."""
-    standard = tg.random.truncated_normal(sizes(shape), dtype=dtype, key=_key(seed))
+    standard = tg.random.truncated_normal(sizes(shape), dtype=dtype, key=key_for(seed))
     return tg.asarray(mean, dtype) + tg.asarray(stddev, dtype) * standard
 
 
@@ -62,11 +76,131 @@ def categorical(
 ) -> Tensor:
     """For each row of logits, so many class numbers."""
     rows = convert_to_tensor(logits)
-    draws = tg.random.categorical([sizes(num_samples), rows.shape[0]], rows, key=_key(seed))
+    draws = tg.random.categorical([sizes(num_samples), rows.shape[0]], rows, key=key_for(seed))
     return tg.astype(draws.T, dtype or tg.int64)
 
 
 @op
 def shuffle(value: Any, seed: int | None = None) -> Tensor:
     """The rows in a random order."""
-    return tg.random.permutation(convert_to_tensor(value), key=_key(seed))
+    return tg.random.permutation(convert_to_tensor(value), key=key_for(seed))
+
+
+@op
+def gamma(
+    shape: Any, alpha: Any, beta: Any = None, dtype: Any = tg.float32, seed: int | None = None
+) -> Tensor:
+    """Gamma draws with mean `alpha / beta`. The parameters' axes follow `shape`."""
+    alpha, beta = tg.broadcast_arrays(alpha, 1 if beta is None else beta)
+    return tg.random.gamma(
+        [*sizes(shape), *alpha.shape], alpha, 1 / beta, dtype=dtype, key=key_for(seed)
+    )
+
+
+@op
+def poisson(shape: Any, lam: Any, dtype: Any = tg.float32, seed: int | None = None) -> Tensor:
+    """Poisson counts with mean `lam`, whose axes follow `shape`."""
+    rate = convert_to_tensor(lam)
+    return tg.astype(
+        tg.random.poisson([*sizes(shape), *rate.shape], rate, key=key_for(seed)), dtype
+    )
+
+
+@op
+def stateless_uniform(
+    shape: Any, seed: Any, minval: Any = 0, maxval: Any = None, dtype: Any = tg.float32
+) -> Any:
+    """`uniform`, as a pure function of a seed of two integers."""
+    return uniform(shape, minval, maxval, dtype, _key_from(seed))
+
+
+@op
+def stateless_normal(
+    shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32
+) -> Any:
+    """`normal`, as a pure function of a seed of two integers."""
+    return normal(shape, mean, stddev, dtype, _key_from(seed))
+
+
+@op
+def stateless_truncated_normal(
+    shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32
+) -> Any:
+    """`truncated_normal`, as a pure function of a seed of two integers."""
+    return truncated_normal(shape, mean, stddev, dtype, _key_from(seed))
+
+
+@op
+def stateless_categorical(logits: Any, num_samples: Any, seed: Any, dtype: Any = tg.int64) -> Any:
+    """`categorical`, as a pure function of a seed of two integers."""
+    return categorical(logits, num_samples, dtype, _key_from(seed))
+
+
+class Generator(Module):
+    """A stream of random numbers of its own, whose `state` is a variable that checkpoints save."""
+
+    def __init__(self, state: Any) -> None:
+        super().__init__()
+        self.state = Variable(state, trainable=False, dtype=tg.int64)
+
+    @classmethod
+    def from_seed(cls, seed: int) -> Generator:
+        """A generator that repeats its draws for one seed."""
+        return cls([seed, 0])
+
+    @classmethod
+    def from_non_deterministic_state(cls) -> Generator:
+        """A generator that the operating system seeds."""
+        return cls.from_seed(secrets.randbits(63))
+
+    def reset_from_seed(self, seed: int) -> None:
+        """Start again."""
+        self.state.assign([seed, 0])
+
+    def _next(self) -> _Key:
+        key = _key_from(self.state)
+        self.state.assign_add([0, 1])
+        return key
+
+    def make_seeds(self, count: int = 1) -> Any:
+        """Seeds for the stateless functions, one in each column."""
+        return uniform([2, count], 0, 2**63 - 1, tg.int64, self._next())
+
+    def split(self, count: int = 1) -> list[Generator]:
+        """New generators, independent of this one and of each other."""
+        return [Generator(seed) for seed in self.make_seeds(count).T]
+
+    def uniform(
+        self, shape: Any, minval: Any = 0, maxval: Any = None, dtype: Any = tg.float32
+    ) -> Any:
+        """Draws spread evenly from `minval` up to `maxval`."""
+        return uniform(shape, minval, maxval, dtype, self._next())
+
+    def normal(
+        self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32
+    ) -> Any:
+        """Gaussian draws."""
+        return normal(shape, mean, stddev, dtype, self._next())
+
+    def truncated_normal(
+        self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32
+    ) -> Any:
+        """Gaussian draws within two standard deviations of the mean."""
+        return truncated_normal(shape, mean, stddev, dtype, self._next())
+
+
+__all__ = [
+    "Generator",
+    "categorical",
+    "gamma",
+    "normal",
+    "poisson",
+    "set_seed",
+    "shuffle",
+    "stateless_categorical",
+    "stateless_normal",
+    "stateless_truncated_normal",
+    "stateless_uniform",
+    "truncated_normal",
+    "uniform",
+]

@@ -9,13 +9,35 @@ from typing import Any
 
 from tigon.core import tree, variable
 from tigon.core.tensor import Tensor
+from tigon.tf import arrays, restoring
+from tigon.tf.shapes import TensorShape
 from tigon.tf.tensors import convert_to_tensor
 
 
-class Variable(variable.Variable):
-    """A variable whose dtype, unless it is given, is TensorFlow's default for the initial value."""
+class Reference:
+    """Stands for one tensor or variable in a set, or as a key."""
 
-    __slots__ = ()
+    def __init__(self, target: Any) -> None:
+        self._target = target
+
+    def deref(self) -> Any:
+        """What it stands for."""
+        return self._target
+
+    def __hash__(self) -> int:
+        return id(self._target)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and other._target is self._target
+
+
+class Variable(variable.Variable):
+    """A variable whose dtype, unless it is given, is TensorFlow's default for the initial value.
+
+    Keras's optimisers apply its `constraint` after each step.
+    """
+
+    __slots__ = ("constraint",)
 
     def __init__(
         self,
@@ -24,15 +46,50 @@ class Variable(variable.Variable):
         *,
         name: str | None = None,
         dtype: Any = None,
+        shape: Any = None,
+        constraint: Any = None,
     ) -> None:
         value = convert_to_tensor(
             initial_value() if callable(initial_value) else initial_value, dtype
         )
-        super().__init__(value, trainable=trainable is not False, name=name)
+        if shape is not None and TensorShape(shape) != value.shape:
+            raise ValueError(f"a variable keeps its first shape, {value.shape}; `shape` is {shape}")
+        super().__init__(value, trainable=trainable is not False, name=f"{name or 'Variable'}:0")
+        self.constraint = constraint
+        restoring.note_new(self)
+
+    def value(self) -> Tensor:
+        """The current value. Later assignments do not change it."""
+        if restoring.unused:
+            restoring.will_use(self)
+        return super().value()
 
     def read_value(self) -> Tensor:
         """The current value."""
         return self.value()
+
+    def assign(self, value: Any) -> Variable:
+        """Replace the value with one of the same shape."""
+        if restoring.unused:
+            restoring.will_use(self)
+        super().assign(value)
+        return self
+
+    def scatter_nd_update(self, indices: Any, updates: Any) -> Variable:
+        """Replace the slices at these coordinates."""
+        return self.assign(arrays.tensor_scatter_nd_update(self, indices, updates))
+
+    def scatter_nd_add(self, indices: Any, updates: Any) -> Variable:
+        """Add to the slices at these coordinates."""
+        return self.assign(arrays.tensor_scatter_nd_add(self, indices, updates))
+
+    def scatter_nd_sub(self, indices: Any, updates: Any) -> Variable:
+        """Subtract from the slices at these coordinates."""
+        return self.assign(arrays.tensor_scatter_nd_sub(self, indices, updates))
+
+    def ref(self) -> Reference:
+        """A key that stands for this variable."""
+        return Reference(self)
 
 
 @contextlib.contextmanager
@@ -52,6 +109,15 @@ class Module:
     def name(self) -> str:
         default = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
         return getattr(self, "_name", default)
+
+    @property
+    def name_scope(self) -> contextlib.AbstractContextManager[str]:
+        return name_scope(self.name)
+
+    @classmethod
+    def with_name_scope(cls, method: Any) -> Any:
+        """The method as it is, since ops have no names."""
+        return method
 
     def _members(self, seen: set[int]) -> Iterator[Any]:
         """In TensorFlow's order: by attribute name, and a module's own before its modules'."""
@@ -74,6 +140,11 @@ class Module:
     def trainable_variables(self) -> tuple[variable.Variable, ...]:
         """Those of `variables` that are trainable."""
         return tuple(v for v in self.variables if v.trainable)
+
+    @property
+    def non_trainable_variables(self) -> tuple[variable.Variable, ...]:
+        """The rest of `variables`."""
+        return tuple(v for v in self.variables if not v.trainable)
 
     @property
     def submodules(self) -> tuple[Module, ...]:

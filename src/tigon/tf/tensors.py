@@ -37,6 +37,16 @@ def op(function: Op) -> Op:
     return wrapper
 
 
+def give_names(namespace: dict[str, Any]) -> None:
+    """Name the ops that factories made for a module. Keras saves an activation by its name."""
+    for name in namespace["__all__"]:
+        function = namespace[name]
+        if inspect.isfunction(function) and "<locals>" in function.__qualname__:
+            for layer in (function, inspect.unwrap(function)):
+                layer.__name__ = layer.__qualname__ = name
+                layer.__module__ = namespace["__name__"]
+
+
 def _typed_leaves(value: Any) -> list[Any]:
     leaves = tree.flatten(value)[0]
     return [
@@ -50,6 +60,14 @@ def convert_to_tensor(
     value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
 ) -> Tensor:
     """A tensor. Python floats give float32 and Python integers int32, if they fit."""
+    if isinstance(value, Tensor) and not value.weak and (dtype is None or value.dtype == dtype):
+        return value
+    if isinstance(value, np.ndarray):
+        return asarray(value, dtype)
+    if isinstance(value, range):
+        value = list(value)
+    elif hasattr(value, "__array__") and not isinstance(value, ArrayMethods | np.generic):
+        value = np.asarray(value)
     if typed := _typed_leaves(value):
         is_tensor = isinstance(value, ArrayMethods)
         if is_tensor and dtype is not None and value.dtype != dtype:
@@ -80,7 +98,7 @@ def operands(*values: Any) -> list[Tensor]:
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
     """A tensor with these values. With `shape`, they are reshaped, or one is repeated."""
-    tensor = convert_to_tensor(value, dtype)
+    tensor, shape = convert_to_tensor(value, dtype), sizes(shape)
     if shape is None:
         return tensor
     return broadcast_to(reshape(tensor, ()), shape) if tensor.size == 1 else reshape(tensor, shape)
@@ -103,6 +121,11 @@ def _evaluated(value: Value, depth: int) -> Array | None:
 def static_value(tensor: Tensor) -> Array | None:
     """The values of a tensor, if they are known while tracing; as those of `shape(x)` often are."""
     return _evaluated(tensor.value, 8) if isinstance(tensor, Symbol) else tensor.numpy()
+
+
+def get_static_value(tensor: Any, partial: bool = False) -> Any:
+    """The values of a tensor as an array, or None if they are not known while it is staged."""
+    return static_value(tensor) if isinstance(tensor, Tensor) else tensor
 
 
 def sizes(value: Any) -> Any:

@@ -1,0 +1,15 @@
+"""`tf.bitwise`."""
+
+import tigon as tg
+from tigon.tf.tensors import binary, give_names, unary
+
+bitwise_and = binary(tg.bitwise_and, "`x & y`.")
+bitwise_or = binary(tg.bitwise_or, "`x | y`.")
+bitwise_xor = binary(tg.bitwise_xor, "`x ^ y`.")
+invert = unary(tg.bitwise_invert, "`~x`.")
+left_shift = binary(tg.bitwise_left_shift, "`x << y`.")
+right_shift = binary(tg.bitwise_right_shift, "`x >> y`.")
+
+
+__all__ = ["bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"]
+give_names(globals())

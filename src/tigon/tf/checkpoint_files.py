@@ -1,0 +1,112 @@
+"""The checkpoint format: a ZIP archive of `manifest.json` and one NumPy `.npy` file per variable.
+
+The manifest has the format's `version`, and `objects`: for each, its children's numbers by name.
+Object 0 is the root, and the value of object `n` is `n.npy`. Nothing is pickled.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import secrets
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from tigon.core.dtypes import as_dtype
+from tigon.tf.errors import DataLossError, NotFoundError
+from tigon.tf.restoring import Saved
+
+SUFFIX = ".tigon-checkpoint"
+VERSION = 1
+_INDEX = "checkpoints.json"
+_DAMAGE = (zipfile.BadZipFile, ValueError, KeyError, TypeError, AttributeError, EOFError, OSError)
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` whole, or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with open(draft, "xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(prefix: str, saved: Saved) -> None:
+    with _replacing(Path(prefix + SUFFIX)) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("manifest.json", json.dumps({"version": VERSION, "objects": saved.edges}))
+        for node, value in saved.values.items():
+            with archive.open(f"{node}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, value, allow_pickle=False)
+
+
+def _check_version(content: Any, path: Path) -> None:
+    if content["version"] > VERSION:
+        raise DataLossError(f"{path} has format {content['version']}, which needs a newer Tigon")
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> Any:
+    with archive.open(name) as member:
+        value = np.lib.format.read_array(member, allow_pickle=False)
+        if member.read(1):  # Reading to the end also checks the CRC.
+            raise ValueError(f"{name} is longer than its header says")
+    return value.astype(as_dtype(value.dtype), copy=False)
+
+
+def read(prefix: str) -> Saved:
+    if not (path := Path(prefix + SUFFIX)).is_file():
+        is_foreign = Path(f"{prefix}.index").exists()
+        hint = "; TensorFlow wrote the one of that name, in a format that Tigon does not read"
+        raise NotFoundError(f"there is no checkpoint {path}{hint * is_foreign}")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_version(manifest := json.loads(archive.read("manifest.json")), path)
+            edges = manifest["objects"]
+            numbers = range(len(edges))
+            if not edges or any(n not in numbers for node in edges for n in node.values()):
+                raise ValueError("its graph of objects is broken")
+            names = set(archive.namelist())
+            values = {n: _read_array(archive, f"{n}.npy") for n in numbers if f"{n}.npy" in names}
+            if (
+                len(values) != len(names) - 1
+                or not values.keys() <= Saved(edges, {}).paths().keys()
+            ):
+                raise ValueError("it has a value that belongs to no object")
+    except (*_DAMAGE, MemoryError, NotImplementedError, RuntimeError) as error:
+        raise DataLossError(f"{path} is damaged: {error}") from None
+    return Saved(edges, values)
+
+
+def listed(directory: str) -> list[str]:
+    """The prefixes of the checkpoints that a directory's index names, the newest last."""
+    if not (path := Path(directory, _INDEX)).exists():
+        if Path(directory, "checkpoint").is_file():
+            raise NotFoundError(
+                f"TensorFlow wrote the checkpoints in {directory}, in a format that Tigon does "
+                f"not read; use another directory"
+            )
+        return []
+    try:
+        _check_version(index := json.loads(path.read_bytes()), path)
+        # Old checkpoints get deleted, so the index may name no file elsewhere.
+        if not all(name == os.path.basename(name) for name in index["checkpoints"]):
+            raise ValueError("it names a file outside its directory")
+        return [os.path.join(directory, name) for name in index["checkpoints"]]
+    except _DAMAGE as error:
+        raise DataLossError(f"{path} is damaged: {error}") from None
+
+
+def relist(directory: str, prefixes: list[str]) -> None:
+    index = {"version": VERSION, "checkpoints": list(map(os.path.basename, prefixes))}
+    with _replacing(Path(directory, _INDEX)) as file:
+        file.write(json.dumps(index, indent=2).encode())

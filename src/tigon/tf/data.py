@@ -1,0 +1,508 @@
+"""`tf.data`. A pipeline runs eagerly, in the thread that iterates over it."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import itertools
+import operator
+import types
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator as Items
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tigon as tg
+from tigon.core import tree
+from tigon.core.dtypes import Array
+from tigon.core.tensor import Tensor, wrap
+from tigon.ops.random import generator, next_key
+from tigon.tf import elements
+from tigon.tf.elements import call_with, frozen, map_specs, normalised
+from tigon.tf.errors import InvalidArgumentError, OutOfRangeError
+from tigon.tf.functions import TensorSpec
+from tigon.tf.runtime import require_eager
+
+AUTOTUNE = -1
+INFINITE_CARDINALITY = -1
+UNKNOWN_CARDINALITY = -2
+
+
+class _Table(NamedTuple):
+    """Arrays whose rows are the elements. Until they are mapped, only row numbers move about."""
+
+    columns: Sequence[Array]
+    structure: tree.Structure
+
+    def rows(self, numbers: Any) -> Any:
+        return self.structure.build([wrap(column[numbers]) for column in self.columns])
+
+
+def _positive(value: Any, name: str) -> int:
+    if (number := operator.index(value)) < 1:
+        raise InvalidArgumentError(f"`{name}` must be positive, got {number}")
+    return number
+
+
+def _chunks(items: Items[Any], size: int, drop_remainder: bool) -> Items[list[Any]]:
+    while len(chunk := list(itertools.islice(items, size))) >= (size if drop_remainder else 1):
+        yield chunk
+
+
+class Iterator:
+    """One pass over a dataset."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.__tigon_staged__()
+        self._dataset, self._elements = dataset, dataset._elements()
+
+    def __tigon_staged__(self) -> None:
+        require_eager("iterates over a Dataset")
+
+    def __iter__(self) -> Iterator:
+        return self
+
+    def __next__(self) -> Any:
+        self.__tigon_staged__()
+        return next(self._elements)
+
+    next = __next__
+
+    def get_next(self) -> Any:
+        """The next element. At the end, this raises OutOfRangeError."""
+        try:
+            return self.__next__()
+        except StopIteration:
+            raise OutOfRangeError("the dataset has no more elements") from None
+
+    @property
+    def element_spec(self) -> Any:
+        return self._dataset.element_spec
+
+
+class _NumPyIterator(Iterator):
+    def __next__(self) -> Any:
+        return tree.map_leaves(lambda x: x.numpy()[()], super().__next__())
+
+    next = __next__
+
+
+class Dataset:
+    """A sequence of elements: tensors, or tuples and dicts of them. Make one with a static method.
+
+    Arguments that only tune speed, such as `num_parallel_calls`, are accepted and change nothing.
+    """
+
+    def __init__(
+        self,
+        items: Callable[[], Items[Any]],
+        count: int,
+        spec: Callable[[], Any],
+        table: _Table | None = None,
+    ) -> None:
+        require_eager("makes a Dataset")
+        self._items, self._count, self._spec, self._table = items, count, spec, table
+
+    def _elements(self) -> Items[Any]:
+        items = self._items()
+        return items if self._table is None else builtins.map(self._table.rows, items)
+
+    def _rearranged(self, items: Callable[[], Items[Any]], count: int) -> Dataset:
+        return Dataset(items, count, self._spec, self._table)
+
+    def _counted(self, count: Callable[[int], int]) -> int:
+        return self._count if self._count < 0 else count(self._count)
+
+    def __iter__(self) -> Iterator:
+        return Iterator(self)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        if self._count < 0:
+            is_endless = self._count == INFINITE_CARDINALITY
+            raise TypeError(f"the dataset's length is {'infinite' if is_endless else 'unknown'}")
+        return self._count
+
+    def __repr__(self) -> str:
+        return f"<Dataset element_spec={self.element_spec}>"
+
+    @functools.cached_property
+    def element_spec(self) -> Any:
+        """A TensorSpec for each tensor of an element. A `map` is run on zeros to learn its own."""
+        state = generator.value()
+        try:
+            return self._spec()
+        finally:
+            generator.assign(state)
+
+    def cardinality(self) -> Tensor:
+        """The number of elements, or INFINITE_CARDINALITY or UNKNOWN_CARDINALITY."""
+        return tg.asarray(self._count, tg.int64)
+
+    def as_numpy_iterator(self) -> Iterator:
+        """An iterator whose elements hold NumPy arrays."""
+        return _NumPyIterator(self)
+
+    @staticmethod
+    def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
+        """The rows of these tensors."""
+        require_eager("makes a Dataset")
+        leaves, structure = tree.flatten(normalised(tensors))
+        lengths = {x.shape[0] if x.ndim else None for x in leaves}
+        if len(lengths) != 1 or None in lengths:
+            kinds = ", ".join(str(x.type) for x in leaves)
+            raise ValueError(f"from_tensor_slices: expected tensors of one length, got {kinds}")
+        count, table = leaves[0].shape[0], _Table([x.numpy() for x in leaves], structure)
+        specs = structure.build(TensorSpec(x.shape[1:], x.dtype) for x in leaves)
+        return Dataset(lambda: iter(builtins.range(count)), count, lambda: specs, table)
+
+    @staticmethod
+    def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
+        """This one element."""
+        element = normalised(tensors)
+        return Dataset(lambda: iter([element]), 1, lambda: elements.spec_of([element]))
+
+    @staticmethod
+    def range(*args: Any, output_type: Any = tg.int64, name: str | None = None) -> Dataset:
+        """The numbers of Python's `range`."""
+        numbers = builtins.range(*args)
+        return Dataset(
+            lambda: (wrap(np.array(number, output_type)) for number in numbers),
+            len(numbers),
+            lambda: TensorSpec((), output_type),
+        )
+
+    @staticmethod
+    def from_generator(
+        generator: Callable[..., Iterable[Any]],
+        output_types: Any = None,
+        output_shapes: Any = None,
+        args: Any = None,
+        output_signature: Any = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """What `generator(*args)` yields on each pass, as tensors of the given types."""
+        if not callable(generator):
+            raise TypeError("from_generator: `generator` must be a function that makes one")
+        specs = elements.signature(output_signature, output_types, output_shapes)
+        arrays = [normalised(arg).numpy()[()] for arg in args or ()]
+        convert = elements.converter(specs)
+        return Dataset(
+            lambda: builtins.map(convert, generator(*arrays)), UNKNOWN_CARDINALITY, lambda: specs
+        )
+
+    @staticmethod
+    def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
+        """Elements made of one from each dataset, nested as the datasets are."""
+        given = datasets if datasets is not None else args[0] if len(args) == 1 else args
+        parts, structure = tree.flatten(given)
+        if isinstance(given, list) or not all(isinstance(part, Dataset) for part in parts):
+            raise TypeError(f"zip: expected a tuple or a dict of datasets, got {given!r:.60}")
+        finite = [part._count for part in parts if part._count != INFINITE_CARDINALITY]
+
+        def items() -> Items[Any]:
+            rows = builtins.zip(*[part._elements() for part in parts], strict=False)
+            return builtins.map(structure.build, rows)
+
+        count = min(finite, default=INFINITE_CARDINALITY)
+        return Dataset(items, count, lambda: structure.build(part._spec() for part in parts))
+
+    def map(
+        self,
+        map_func: Callable[..., Any],
+        num_parallel_calls: Any = None,
+        deterministic: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """`map_func` on each element. A tuple is passed as several arguments."""
+        function = frozen(map_func)
+
+        def mapped(element: Any) -> Any:
+            return normalised(call_with(function, element), Dataset)
+
+        def spec() -> Any:
+            return elements.spec_of(list(builtins.map(mapped, elements.examples(self._spec()))))
+
+        return Dataset(lambda: builtins.map(mapped, self._elements()), self._count, spec)
+
+    def _selected(self, select: Callable[..., Items[Any]], predicate: Any) -> Dataset:
+        holds = functools.partial(call_with, frozen(predicate))
+        return Dataset(lambda: select(holds, self._elements()), UNKNOWN_CARDINALITY, self._spec)
+
+    def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
+        """The elements for which the predicate holds."""
+        return self._selected(builtins.filter, predicate)
+
+    def take_while(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
+        """The elements before the first for which the predicate fails."""
+        return self._selected(itertools.takewhile, predicate)
+
+    def _batched(
+        self, size: Any, drop: Any, combine: Callable[[list[Any]], Any], spec: Callable[[], Any]
+    ) -> Dataset:
+        size, drop = _positive(size, "batch_size"), bool(drop)
+
+        def batched(one: TensorSpec) -> TensorSpec:
+            shape = None if one.shape is None else [size if drop else None, *one.shape]
+            return TensorSpec(shape, one.dtype)
+
+        return Dataset(
+            lambda: builtins.map(combine, _chunks(self._items(), size, drop)),
+            self._counted(lambda count: count // size if drop else -(-count // size)),
+            lambda: map_specs(batched, spec()),
+        )
+
+    def batch(
+        self,
+        batch_size: Any,
+        drop_remainder: Any = False,
+        num_parallel_calls: Any = None,
+        deterministic: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """So many elements at a time, stacked."""
+        table = self._table
+        combine = elements.stacked if table is None else lambda rows: table.rows(np.array(rows))
+        return self._batched(batch_size, drop_remainder, combine, self._spec)
+
+    def padded_batch(
+        self,
+        batch_size: Any,
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        drop_remainder: Any = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """`batch`, with each tensor padded at its ends to a given shape or to the largest."""
+        plain = Dataset(self._elements, self._count, self._spec)
+        return plain._batched(
+            batch_size,
+            drop_remainder,
+            lambda rows: elements.padded(rows, padded_shapes, padding_values),
+            lambda: elements.reshaped(self._spec(), padded_shapes),
+        )
+
+    def unbatch(self, name: str | None = None) -> Dataset:
+        """The rows of each element."""
+        rows = self.flat_map(lambda *x: Dataset.from_tensor_slices(x[0] if len(x) == 1 else x))
+        return Dataset(
+            rows._elements,
+            UNKNOWN_CARDINALITY,
+            lambda: map_specs(lambda x: TensorSpec(x.shape and x.shape[1:], x.dtype), self._spec()),
+        )
+
+    def shuffle(
+        self,
+        buffer_size: Any,
+        seed: int | None = None,
+        reshuffle_each_iteration: bool | None = True,
+        name: str | None = None,
+    ) -> Dataset:
+        """Draw each element at random from a buffer of the next so many."""
+        require_eager("makes a Dataset")
+        is_whole = operator.index(buffer_size) == UNKNOWN_CARDINALITY
+        size = None if is_whole else _positive(buffer_size, "buffer_size")
+        key = int(next_key() if seed is None else tg.random.key(operator.index(seed)))
+        passes = itertools.count(step=reshuffle_each_iteration is not False)
+
+        def shuffled(random: np.random.Generator) -> Items[Any]:
+            source = self._items()
+            buffer = list(itertools.islice(source, size))
+            places = itertools.chain.from_iterable(
+                random.integers(len(buffer), size=256).tolist() for _ in itertools.count()
+            )
+            for item, place in builtins.zip(source, places, strict=False):
+                yield buffer[place]
+                buffer[place] = item
+            yield from builtins.map(buffer.__getitem__, random.permutation(len(buffer)).tolist())
+
+        return self._rearranged(
+            lambda: shuffled(np.random.default_rng([key, next(passes)])), self._count
+        )
+
+    def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
+        """So many passes, or by default passes without end."""
+        times = -1 if count is None else operator.index(count)
+
+        def items() -> Items[Any]:
+            for _ in itertools.count() if times < 0 else builtins.range(times):
+                source = self._items()
+                if not (first := list(itertools.islice(source, 1))):
+                    return
+                yield from itertools.chain(first, source)
+
+        total = INFINITE_CARDINALITY if times < 0 else self._counted(lambda n: n * times)
+        return self._rearranged(items, total if times and self._count else 0)
+
+    def take(self, count: Any, name: str | None = None) -> Dataset:
+        """At most the first so many elements. -1 takes all."""
+        if (limit := operator.index(count)) < 0:
+            return self
+        is_endless = self._count == INFINITE_CARDINALITY
+        total = limit if is_endless else self._counted(lambda n: min(n, limit))
+        return self._rearranged(lambda: itertools.islice(self._items(), limit), total)
+
+    def skip(self, count: Any, name: str | None = None) -> Dataset:
+        """All but the first so many elements. -1 skips all."""
+        if (start := operator.index(count)) < 0:
+            return self.take(0)
+        total = self._counted(lambda n: max(n - start, 0))
+        return self._rearranged(lambda: itertools.islice(self._items(), start, None), total)
+
+    def shard(self, num_shards: Any, index: Any, name: str | None = None) -> Dataset:
+        """Every `num_shards`th element, from `index` on."""
+        step, start = _positive(num_shards, "num_shards"), operator.index(index)
+        if not 0 <= start < step:
+            raise InvalidArgumentError(f"shard: `index` must be below {step}, got {start}")
+        total = self._counted(lambda n: len(builtins.range(start, n, step)))
+        return self._rearranged(lambda: itertools.islice(self._items(), start, None, step), total)
+
+    def enumerate(self, start: Any = 0, name: str | None = None) -> Dataset:
+        """Pairs of a count and an element."""
+        first = operator.index(start)
+        counter = Dataset(
+            lambda: (wrap(np.int64(number)) for number in itertools.count(first)),
+            INFINITE_CARDINALITY,
+            lambda: TensorSpec((), tg.int64),
+        )
+        return Dataset.zip(counter, self)
+
+    def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
+        """These elements, then those."""
+        counts = self._count, dataset._count
+        return Dataset(
+            lambda: (element for part in (self, dataset) for element in part._elements()),
+            sum(counts) if min(counts) >= 0 else max(count for count in counts if count < 0),
+            lambda: elements.spec_of(
+                [x for d in (self, dataset) for x in elements.examples(d._spec())]
+            ),
+        )
+
+    def cache(self, filename: str = "", name: str | None = None) -> Dataset:
+        """Keep the elements in memory after the first whole pass."""
+        if filename:
+            raise NotImplementedError("cache: Tigon takes no `filename`; it caches in memory")
+        kept: list[list[Any]] = []
+
+        def filling() -> Items[Any]:
+            seen = []
+            for item in self._items():
+                seen.append(item)
+                yield item
+            kept.append(seen)
+
+        return self._rearranged(lambda: iter(kept[0]) if kept else filling(), self._count)
+
+    def prefetch(self, buffer_size: Any, name: str | None = None) -> Dataset:
+        """The same elements. Each is made when it is asked for."""
+        return self
+
+    def _inner(self, function: Callable[..., Any], element: Any) -> Dataset:
+        if not isinstance(inner := call_with(function, element), Dataset):
+            raise TypeError(f"`map_func` must return a Dataset, got {type(inner).__name__}")
+        return inner
+
+    def flat_map(self, map_func: Callable[..., Dataset], name: str | None = None) -> Dataset:
+        """The elements of the dataset that `map_func` gives for each element."""
+        return self.interleave(map_func, 1)
+
+    def interleave(
+        self,
+        map_func: Callable[..., Dataset],
+        cycle_length: Any = None,
+        block_length: Any = None,
+        num_parallel_calls: Any = None,
+        deterministic: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """`flat_map`, taking `block_length` elements in turn from `cycle_length` datasets.
+
+        By default that is two datasets, where TensorFlow takes as many as the machine has cores.
+        """
+        inner = functools.partial(self._inner, frozen(map_func))
+        width = 2 if cycle_length in (None, AUTOTUNE) else _positive(cycle_length, "cycle_length")
+        block = 1 if block_length is None else _positive(block_length, "block_length")
+
+        def items() -> Items[Any]:
+            waiting = (inner(element)._elements() for element in self._elements())
+            slots: deque[Items[Any] | None] = deque([None] * width)
+            while slots:
+                if (source := slots.popleft() or next(waiting, None)) is not None:
+                    yield from (chunk := list(itertools.islice(source, block)))
+                    slots.append(source if len(chunk) == block else None)
+
+        def spec() -> Any:
+            inners = [
+                inner(example) for example in elements.examples(self._spec(), Dataset.from_tensors)
+            ]
+            return elements.spec_of([x for one in inners for x in elements.examples(one._spec())])
+
+        return Dataset(items, UNKNOWN_CARDINALITY, spec)
+
+    def window(
+        self,
+        size: Any,
+        shift: Any = None,
+        stride: Any = 1,
+        drop_remainder: Any = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """Sliding windows. An element has a dataset in place of each tensor."""
+        size, stride = _positive(size, "size"), _positive(stride, "stride")
+        shift, span = size if shift is None else _positive(shift, "shift"), (size - 1) * stride + 1
+
+        def of(column: Sequence[Tensor]) -> Dataset:
+            return Dataset(lambda: iter(column), len(column), lambda: elements.spec_of(column))
+
+        def items() -> Items[Any]:
+            source, held = self._elements(), list[Any]()
+            while True:
+                held += itertools.islice(source, span - len(held))
+                if len(held) < (span if drop_remainder else 1):
+                    return
+                columns, structure = elements.columns(held[::stride])
+                yield structure.build(builtins.map(of, columns))
+                deque(itertools.islice(source, max(shift - span, 0)), maxlen=0)
+                del held[:shift]
+
+        count = self._counted(
+            lambda n: len(builtins.range(0, n - span + 1 if drop_remainder else n, shift))
+        )
+        return Dataset(items, count, lambda: map_specs(elements.DatasetSpec, self._spec()))
+
+    def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
+        """The last value of `state = reduce_func(state, element)`."""
+        return functools.reduce(
+            lambda state, x: normalised(reduce_func(state, x)), self, normalised(initial_state)
+        )
+
+    def get_single_element(self, name: str | None = None) -> Any:
+        """The only element."""
+        if len(found := list(self.take(2))) != 1:
+            raise InvalidArgumentError("the dataset does not have just one element")
+        return found[0]
+
+    def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
+        """`transformation_func(self)`."""
+        return transformation_func(self)
+
+
+experimental = types.SimpleNamespace(
+    AUTOTUNE=AUTOTUNE,
+    INFINITE_CARDINALITY=INFINITE_CARDINALITY,
+    UNKNOWN_CARDINALITY=UNKNOWN_CARDINALITY,
+    cardinality=Dataset.cardinality,
+)
+
+__all__ = [
+    "AUTOTUNE",
+    "INFINITE_CARDINALITY",
+    "UNKNOWN_CARDINALITY",
+    "Dataset",
+    "Iterator",
+    "experimental",
+]

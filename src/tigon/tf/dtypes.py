@@ -1,0 +1,56 @@
+"""`tf.dtypes`. The dtypes are NumPy's."""
+
+from typing import Any
+
+import numpy as np
+
+from tigon import (
+    bool,
+    complex64,
+    complex128,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from tigon.core import dtypes
+from tigon.tf.arrays import cast, saturate_cast
+from tigon.tf.math import complex
+
+DType = np.dtype
+double = float64
+
+
+def as_dtype(type_value: Any) -> dtypes.DType:
+    """The dtype that a name or a type stands for. Python's `float` is float32, and `int` int32."""
+    defaults: dict[Any, Any] = {float: float32, int: int32, "float": float32}
+    return dtypes.as_dtype(defaults.get(type_value, type_value))
+
+
+__all__ = [
+    "DType",
+    "as_dtype",
+    "bool",
+    "cast",
+    "complex",
+    "complex64",
+    "complex128",
+    "double",
+    "float32",
+    "float64",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "saturate_cast",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+]

@@ -1,0 +1,428 @@
+"""`tf.image`. An image is `(height, width, channels)`, after any batch axes."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+import tigon as tg
+from tigon.core.tensor import Tensor
+from tigon.ops.checks import raise_if
+from tigon.tf import arrays, random
+from tigon.tf.errors import InvalidArgumentError
+from tigon.tf.resampling import METHODS, resize_axis
+from tigon.tf.tensors import Op, convert_to_tensor, give_names, op, operands, sizes
+from tigon.tf.windows import depthwise_conv2d
+
+
+class ResizeMethod:
+    """The names of the ways to `resize`."""
+
+    AREA, BICUBIC, BILINEAR, GAUSSIAN = "area", "bicubic", "bilinear", "gaussian"
+    LANCZOS3, LANCZOS5 = "lanczos3", "lanczos5"
+    MITCHELLCUBIC, NEAREST_NEIGHBOR = "mitchellcubic", "nearest"
+
+
+def _images(image: Any, channels: int | None = None) -> Tensor:
+    x = convert_to_tensor(image)
+    if x.ndim < (3 if channels is None else 1) or channels not in (None, x.shape[-1]):
+        raise ValueError(f"expected images of {channels or 'some'} channels, got {x.type}")
+    return x
+
+
+@op
+def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False) -> Tensor:
+    """Convert between floats from 0 to 1 and integers over their whole positive range."""
+    x, dtype = convert_to_tensor(image), np.dtype(dtype)
+    if dtype == x.dtype or dtype.kind == x.dtype.kind == "f":
+        return tg.astype(x, dtype)
+    if dtype.kind == "f":
+        return tg.astype(x, dtype) * (1 / np.iinfo(x.dtype).max)
+    if x.dtype.kind == "f":
+        return tg.astype(x * (np.iinfo(dtype).max + 0.5), dtype)
+    old, new = np.iinfo(x.dtype).max + 1, np.iinfo(dtype).max + 1
+    narrow = arrays.saturate_cast if saturate else tg.astype
+    return tg.asarray(
+        narrow(x // (old // new), dtype) if old > new else narrow(x, dtype) * (new // old)
+    )
+
+
+def _as_floats(x: Tensor, change: Op) -> Any:
+    floats = x if x.dtype.kind == "f" else convert_image_dtype(x, tg.float32)
+    return convert_image_dtype(change(floats), x.dtype, saturate=True)
+
+
+@op
+def resize(
+    images: Any,
+    size: Any,
+    method: str = "bilinear",
+    preserve_aspect_ratio: bool = False,
+    antialias: bool = False,
+) -> Tensor:
+    """Resample to `size`, a height and a width. Only "nearest" keeps the dtype."""
+    x, lengths = _images(images), list(map(operator.index, sizes(size)))
+    if method not in METHODS or len(lengths) != 2 or min(lengths) < 1:
+        raise ValueError(f"resize: needs two positive sizes and one of {METHODS}: {size}, {method}")
+    if preserve_aspect_ratio:
+        old = np.array(list(map(operator.index, x.shape[-3:-1])), np.float32)
+        lengths = np.round(old * (np.array(lengths, np.float32) / old).min()).astype(int).tolist()
+    x = x if method == "nearest" else tg.astype(x, tg.float32)
+    for axis, length in zip((-3, -2), lengths, strict=True):
+        x = resize_axis(x, axis, length, method, antialias)
+    return x
+
+
+@op
+def pad_to_bounding_box(
+    image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
+) -> Tensor:
+    """Put the image at an offset among zeros."""
+    x = _images(image)
+    top, left, height, width = sizes([offset_height, offset_width, target_height, target_width])
+    widths = [(top, height - top - x.shape[-3]), (left, width - left - x.shape[-2]), (0, 0)]
+    return tg.pad(x, [(0, 0)] * (x.ndim - 3) + widths)
+
+
+@op
+def crop_to_bounding_box(
+    image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
+) -> Any:
+    """The part of the image at an offset."""
+    x = _images(image)
+    begin = [0] * (x.ndim - 3) + [offset_height, offset_width, 0]
+    return arrays.slice(x, begin, [-1] * (x.ndim - 3) + [target_height, target_width, -1])
+
+
+@op
+def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -> Any:
+    """Cut or pad with zeros, evenly on both sides."""
+    x, wanted = _images(image), list(map(operator.index, sizes([target_height, target_width])))
+    growth = [new - operator.index(old) for new, old in zip(wanted, x.shape[-3:], strict=False)]
+    kept = [new - max(more, 0) for new, more in zip(wanted, growth, strict=True)]
+    x = crop_to_bounding_box(x, *[max(-more // 2, 0) for more in growth], *kept)
+    return pad_to_bounding_box(x, *[max(more // 2, 0) for more in growth], *wanted)
+
+
+@op
+def resize_with_pad(
+    image: Any,
+    target_height: Any,
+    target_width: Any,
+    method: str = "bilinear",
+    antialias: bool = False,
+) -> Any:
+    """Resize as far as the proportions allow, and pad with zeros."""
+    x, wanted = _images(image), np.array(sizes([target_height, target_width]), np.float32)
+    old = np.array(list(map(operator.index, x.shape[-3:-1])), np.float32)
+    exact = old / (old / wanted).max()
+    x = resize(x, exact.astype(int), method, antialias=antialias)
+    offsets = np.maximum((wanted - exact) // 2, 0).astype(int)
+    return pad_to_bounding_box(x, *offsets, target_height, target_width)
+
+
+@op
+def central_crop(image: Any, central_fraction: float) -> Tensor:
+    """The middle part, of about this fraction of each side."""
+    if not 0 < central_fraction <= 1:
+        raise ValueError(f"central_fraction must be above 0 and at most 1, got {central_fraction}")
+    x = _images(image)
+    height, width = map(operator.index, x.shape[-3:-1])
+    top, left = (int((side - side * central_fraction) / 2) for side in (height, width))
+    return x[..., top : height - top, left : width - left, :]
+
+
+@op
+def flip_left_right(image: Any) -> Tensor:
+    """Reverse the width."""
+    return tg.flip(_images(image), -2)
+
+
+@op
+def flip_up_down(image: Any) -> Tensor:
+    """Reverse the height."""
+    return tg.flip(_images(image), -3)
+
+
+@op
+def transpose(image: Any) -> Tensor:
+    """Swap the height and the width."""
+    return tg.moveaxis(_images(image), -2, -3)
+
+
+@op
+def rot90(image: Any, k: Any = 1) -> Tensor:
+    """Turn anticlockwise by `k` right angles."""
+    x = _images(image)
+    for _ in range(operator.index(sizes(k)) % 4):
+        x = transpose(flip_left_right(x))
+    return x
+
+
+@op
+def rgb_to_grayscale(images: Any) -> Any:
+    """The brightness, as one channel."""
+
+    def brightness(x: Tensor) -> Tensor:
+        return tg.sum(x * tg.asarray([0.2989, 0.587, 0.114], x.dtype), -1, keepdims=True)
+
+    return _as_floats(_images(images, 3), brightness)
+
+
+@op
+def grayscale_to_rgb(images: Any) -> Tensor:
+    """Three equal channels from one."""
+    return tg.concat([_images(images, 1)] * 3, -1)
+
+
+@op
+def rgb_to_hsv(images: Any) -> Tensor:
+    """Hue, saturation and value, each from 0 to 1."""
+    x = _images(images, 3)
+    (red, green, blue), value = tg.unstack(x, -1), tg.max(x, -1)
+    spread = value - tg.min(x, -1)
+    unit = tg.where(spread > 0, spread, 1)
+    sixths = tg.where(value == green, (blue - red) / unit + 2, (red - green) / unit + 4)
+    sixths = tg.where(value == red, (green - blue) / unit, sixths)
+    saturation = tg.where(value > 0, spread / tg.where(value > 0, value, 1), 0)
+    return tg.stack([sixths / 6 % 1, saturation, value], -1)
+
+
+@op
+def hsv_to_rgb(images: Any) -> Tensor:
+    """The inverse of `rgb_to_hsv`."""
+    x = _images(images, 3)
+    phase = (x[..., :1] * 6 + tg.asarray([5, 3, 1], x.dtype)) % 6
+    return x[..., 2:] * (1 - x[..., 1:2] * tg.clip(tg.minimum(phase, 4 - phase), 0, 1))
+
+
+@op
+def adjust_brightness(image: Any, delta: Any) -> Any:
+    """Add `delta`, on the scale from 0 to 1."""
+    return _as_floats(convert_to_tensor(image), lambda x: x + tg.asarray(delta, x.dtype))
+
+
+@op
+def adjust_contrast(images: Any, contrast_factor: Any) -> Any:
+    """Scale each channel about its mean."""
+
+    def adjust(x: Tensor) -> Tensor:
+        mean = tg.mean(x, (-3, -2), keepdims=True)
+        return (x - mean) * tg.asarray(contrast_factor, x.dtype) + mean
+
+    return _as_floats(_images(images), adjust)
+
+
+@op
+def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Any:
+    """`gain * image ** gamma`, on the scale from 0 to 1."""
+    raise_if(gamma < 0, InvalidArgumentError("adjust_gamma: `gamma` must not be negative"))
+    return _as_floats(convert_to_tensor(image), lambda x: gain * x**gamma)
+
+
+def _in_hsv(image: Any, channel: int, change: Op) -> Any:
+    def adjust(x: Tensor) -> Any:
+        parts = list(tg.unstack(rgb_to_hsv(x), -1))
+        parts[channel] = tg.astype(change(parts[channel]), x.dtype)
+        return hsv_to_rgb(tg.stack(parts, -1))
+
+    return _as_floats(convert_to_tensor(image), adjust)
+
+
+@op
+def adjust_hue(image: Any, delta: Any) -> Any:
+    """Rotate the hue by this part of a turn."""
+    return _in_hsv(image, 0, lambda hue: (hue + delta) % 1)
+
+
+@op
+def adjust_saturation(image: Any, saturation_factor: Any) -> Any:
+    """Scale the saturation."""
+    return _in_hsv(image, 1, lambda saturation: tg.clip(saturation * saturation_factor, 0, 1))
+
+
+@op
+def per_image_standardization(image: Any) -> Tensor:
+    """Give each image mean 0 and variance 1."""
+    x, axes = tg.astype(_images(image), tg.float32), (-3, -2, -1)
+    least = 1 / tg.sqrt(tg.asarray(math.prod(x.shape[-3:]), x.dtype))
+    return (x - tg.mean(x, axes, keepdims=True)) / tg.maximum(tg.std(x, axes, keepdims=True), least)
+
+
+def _random_flip(flip: Op) -> Op:
+    def flipped(image: Any, seed: int | None = None) -> Tensor:
+        x = _images(image)
+        return tg.where(random.uniform([*x.shape[:-3], 1, 1, 1], seed=seed) < 0.5, flip(x), x)
+
+    flipped.__doc__ = f"`{flip.__name__}` on each image, or not, with even odds."
+    return op(flipped)
+
+
+def _random_shift(adjust: Op) -> Op:
+    def adjusted(image: Any, max_delta: float, seed: int | None = None) -> Any:
+        if max_delta < 0:
+            raise ValueError(f"max_delta must not be negative, got {max_delta}")
+        return adjust(image, random.uniform([], -max_delta, max_delta, seed=seed))
+
+    adjusted.__doc__ = f"`{adjust.__name__}` by one random amount."
+    return op(adjusted)
+
+
+def _random_scale(adjust: Op) -> Op:
+    def adjusted(image: Any, lower: float, upper: float, seed: int | None = None) -> Any:
+        if not 0 <= lower < upper:
+            raise ValueError(f"expected 0 <= lower < upper, got {lower} and {upper}")
+        return adjust(image, random.uniform([], lower, upper, seed=seed))
+
+    adjusted.__doc__ = f"`{adjust.__name__}` by one random factor."
+    return op(adjusted)
+
+
+random_flip_left_right = _random_flip(flip_left_right)
+random_flip_up_down = _random_flip(flip_up_down)
+random_brightness = _random_shift(adjust_brightness)
+random_hue = _random_shift(adjust_hue)
+random_contrast = _random_scale(adjust_contrast)
+random_saturation = _random_scale(adjust_saturation)
+
+
+@op
+def random_crop(value: Any, size: Any, seed: int | None = None) -> Tensor:
+    """A block of this size, from a random place."""
+    x = convert_to_tensor(value)
+    for axis, (dim, length) in enumerate(zip(x.shape, sizes(size), strict=True)):
+        raise_if(length > dim, InvalidArgumentError(f"random_crop: {x.type} is too small"))
+        if not (isinstance(dim - length, int) and dim == length):
+            start = random.uniform([], 0, dim - length + 1, tg.int64, seed=seed)
+            x = tg.take(x, start + tg.arange(length), axis)
+    return x
+
+
+@op
+def image_gradients(image: Any) -> tuple[Tensor, Tensor]:
+    """The differences to the next row and to the next column, with zeros at the far edge."""
+    x = _images(image)
+    return tg.diff(x, axis=-3, append=x[..., -1:, :, :]), tg.diff(x, axis=-2, append=x[..., -1:, :])
+
+
+@op
+def total_variation(images: Any) -> Tensor:
+    """The sum of the absolute differences between neighbours, for each image."""
+    down, across = image_gradients(images)
+    return tg.sum(abs(down) + abs(across), (-3, -2, -1), dtype=down.dtype)
+
+
+def _filtered(x: Tensor, kernels: Any) -> Tensor:
+    """Each channel of a batch of images, correlated with each of `(height, width, count)`."""
+    taps = tg.asarray(kernels, x.dtype)[:, :, None]
+    filters = tg.broadcast_to(taps, (*taps.shape[:2], x.shape[-1], taps.shape[-1]))
+    return tg.asarray(depthwise_conv2d(x, filters, 1, "VALID"))
+
+
+@op
+def sobel_edges(image: Any) -> Tensor:
+    """The vertical and the horizontal Sobel filter, along a new last axis."""
+    x, down = _images(image), np.outer([-1, 0, 1], [1, 2, 1])
+    padded = tg.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], "reflect")
+    return tg.reshape(_filtered(padded, np.stack([down, down.T], -1)), (*x.shape, 2))
+
+
+def _unit_scale(a: Any, b: Any, max_val: Any) -> list[Any]:
+    first, second = operands(a, b)
+    return [
+        convert_image_dtype(x, tg.float32)
+        for x in (first, second, tg.asarray(max_val, first.dtype))
+    ]
+
+
+@op
+def psnr(a: Any, b: Any, max_val: Any) -> Any:
+    """The peak signal-to-noise ratio of each pair of images, in decibels."""
+    x, y, peak = _unit_scale(a, b, max_val)
+    return 20 * tg.log10(peak) - 10 * tg.log10(tg.mean(tg.square(x - y), (-3, -2, -1)))
+
+
+@op
+def ssim(
+    img1: Any,
+    img2: Any,
+    max_val: Any,
+    filter_size: int = 11,
+    filter_sigma: float = 1.5,
+    k1: float = 0.01,
+    k2: float = 0.03,
+) -> Tensor:
+    """The structural similarity of each pair of images."""
+    x, y, peak = _unit_scale(img1, img2, max_val)
+    bell = np.exp(-0.5 * ((np.arange(filter_size) - (filter_size - 1) / 2) / filter_sigma) ** 2)
+    window = np.outer(bell, bell)[..., None] / bell.sum() ** 2
+    mean_x, mean_y, product, squares = (_filtered(z, window) for z in (x, y, x * y, x * x + y * y))
+    cross, own = 2 * mean_x * mean_y, mean_x * mean_x + mean_y * mean_y
+    luminance = (cross + (k1 * peak) ** 2) / (own + (k1 * peak) ** 2)
+    structure = (2 * product - cross + (k2 * peak) ** 2) / (squares - own + (k2 * peak) ** 2)
+    return tg.mean(luminance * structure, (-3, -2, -1))
+
+
+@op
+def extract_patches(images: Any, sizes: Any, strides: Any, rates: Any, padding: str) -> Tensor:
+    """What a window covers at each position, flattened into the channels."""
+    x = _images(images)
+    if any((len(given), given[0], given[-1]) != (4, 1, 1) for given in (sizes, strides, rates)):
+        raise ValueError("extract_patches: sizes, strides and rates must be [1, rows, columns, 1]")
+    if padding not in ("SAME", "VALID"):
+        raise ValueError(f'padding must be "SAME" or "VALID", got {padding!r}')
+    for axis in (1, 2):
+        size, step = operator.index(x.shape[axis]), strides[axis]
+        span = (sizes[axis] - 1) * rates[axis] + 1
+        extra = max(span - 1 - (size - 1) % step, 0) if padding == "SAME" else 0
+        x = tg.pad(
+            x, [(extra // 2, extra - extra // 2) if a == axis else (0, 0) for a in range(x.ndim)]
+        )
+        taps = np.arange(0, size + extra - span + 1, step)[:, None] + np.arange(
+            0, span, rates[axis]
+        )
+        x = tg.moveaxis(tg.take(x, taps, axis), axis + 1, -2)
+    return tg.reshape(x, (*x.shape[:3], math.prod(x.shape[3:])))
+
+
+__all__ = [
+    "ResizeMethod",
+    "adjust_brightness",
+    "adjust_contrast",
+    "adjust_gamma",
+    "adjust_hue",
+    "adjust_saturation",
+    "central_crop",
+    "convert_image_dtype",
+    "crop_to_bounding_box",
+    "extract_patches",
+    "flip_left_right",
+    "flip_up_down",
+    "grayscale_to_rgb",
+    "hsv_to_rgb",
+    "image_gradients",
+    "pad_to_bounding_box",
+    "per_image_standardization",
+    "psnr",
+    "random_brightness",
+    "random_contrast",
+    "random_crop",
+    "random_flip_left_right",
+    "random_flip_up_down",
+    "random_hue",
+    "random_saturation",
+    "resize",
+    "resize_with_crop_or_pad",
+    "resize_with_pad",
+    "rgb_to_grayscale",
+    "rgb_to_hsv",
+    "rot90",
+    "sobel_edges",
+    "ssim",
+    "total_variation",
+    "transpose",
+]
+give_names(globals())

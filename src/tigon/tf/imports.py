@@ -1,0 +1,120 @@
+"""Makes `tigon.tf.keras` be Keras on Tigon; and, for `tigon run`, `tensorflow` be `tigon.tf`."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from tigon.core.dispatch import EAGER, handled_by
+
+KERAS_MODULES = ("initializers", "losses", "metrics", "optimizers")
+"""The parts of `tf.keras` that are parts of `tf` too."""
+
+_ON_TIGON = {"KERAS_BACKEND": "tigon", "KERAS_ALLOW_UNOFFICIAL_BACKEND": "1"}
+_TF_KERAS = "keras._tf_keras.keras"  # Keras, with the few old names that TensorFlow adds.
+
+
+def _require_keras() -> None:
+    if importlib.util.find_spec("keras") is None:
+        message = "`tf.keras` needs Keras; install it with `pip install 'tigon[keras]'`"
+        raise ModuleNotFoundError(message, name="keras")
+
+
+def load_keras() -> ModuleType:
+    """`tf.keras`."""
+    if "keras" not in sys.modules:
+        _require_keras()
+        before = {name: os.environ.get(name) for name in _ON_TIGON}
+        os.environ.update(_ON_TIGON)
+        try:
+            with handled_by(EAGER):  # The first mention may be in a function that is being staged.
+                importlib.import_module("keras")
+        finally:
+            for name, value in before.items():
+                os.environ.pop(name) if value is None else os.environ.update({name: value})
+    if (backend := sys.modules["keras"].backend.backend()) != "tigon":
+        raise ImportError(
+            f"Keras has been imported with the back end {backend!r}, and has one per process; "
+            f"use `tigon.tf.keras` first, or set {' and '.join(map('='.join, _ON_TIGON.items()))}"
+        )
+    detach_keras_from_tensorflow()
+    return importlib.import_module(_TF_KERAS)
+
+
+def detach_keras_from_tensorflow() -> None:
+    """Stop Keras from importing TensorFlow to ask about types. Its old names then use ours."""
+    ours = sys.modules["tigon.tf"]
+    if sys.modules.get("tensorflow", ours) is ours:
+        utilities = importlib.import_module("keras.src.utils.module_utils")
+        utilities.tensorflow.module, utilities.tensorflow._available = ours, False
+
+
+class _Aliases(MetaPathFinder, Loader):
+    """Imports the modules under one name from another place."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+
+    def _find(self, name: str) -> ModuleType | None:
+        """The module, or None where the ordinary import should go on, or fail."""
+        parts = name.removeprefix(self._root).split(".")[1:]
+        if parts and parts[0] in KERAS_MODULES:
+            parts.insert(0, "keras")
+        if parts[:1] != ["keras"] and self._root == "tigon.tf":
+            return None
+        found: Any = sys.modules["tigon.tf"]
+        for part in parts:
+            if part not in dir(found) or not isinstance(found := getattr(found, part), ModuleType):
+                raise ModuleNotFoundError(f"Tigon has no module {name!r}", name=name)
+        return found  # type: ignore[no-any-return]
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not name.startswith(f"{self._root}.") or (module := self._find(name)) is None:
+            return None
+        return ModuleSpec(name, self, loader_state=module)
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        sys.modules[module.__name__] = module.__spec__.loader_state
+
+
+class _KerasOnTigon(MetaPathFinder):
+    """Chooses the back end as Keras is imported, whatever the script has set by then."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> None:
+        if name == "keras":
+            os.environ.update(_ON_TIGON)
+
+
+class _MissingKeras(MetaPathFinder):
+    """Asked last, so only if Keras is not installed."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> None:
+        if name == "keras":
+            message = "this script needs Keras; install it with `pip install 'tigon[keras]'`"
+            raise ModuleNotFoundError(message, name=name)
+
+
+def alias_keras() -> None:
+    """Let `from tigon.tf.keras import layers` work."""
+    sys.meta_path.insert(0, _Aliases("tigon.tf"))
+
+
+def stand_in_for_tensorflow() -> None:
+    """For the rest of this process, `tensorflow` is `tigon.tf` and Keras runs on Tigon."""
+    sys.modules["tensorflow"] = sys.modules["tigon.tf"]
+    sys.meta_path[:0] = [_Aliases("tensorflow"), _KerasOnTigon()]
+    sys.meta_path.append(_MissingKeras())

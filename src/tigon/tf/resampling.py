@@ -1,0 +1,69 @@
+"""Resizing along one axis: each new element is a weighted sum of a few old ones."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import tigon as tg
+from tigon.core.dtypes import Array
+from tigon.core.tensor import Tensor
+
+
+def _cubic(b: float, c: float) -> Callable[[Array], Array]:
+    """Mitchell and Netravali's family."""
+    near = [12 - 9 * b - 6 * c, -18 + 12 * b + 6 * c, 0, 6 - 2 * b]
+    far = [-b - 6 * c, 6 * b + 30 * c, -12 * b - 48 * c, 8 * b + 24 * c]
+    return lambda d: np.where(d < 1, np.polyval(near, d), np.polyval(far, d)) / 6
+
+
+# Each has a radius, and a weight for each distance within that.
+KERNELS: dict[str, tuple[float, Callable[[Array], Array]]] = {
+    "bilinear": (1, lambda d: 1 - d),
+    "bicubic": (2, _cubic(0, 0.5)),
+    "mitchellcubic": (2, _cubic(1 / 3, 1 / 3)),
+    "gaussian": (1.5, lambda d: np.exp(-2 * d * d)),
+    "lanczos3": (3, lambda d: np.sinc(d) * np.sinc(d / 3)),
+    "lanczos5": (5, lambda d: np.sinc(d) * np.sinc(d / 5)),
+}
+METHODS = (*KERNELS, "nearest", "area")
+
+
+def resample(
+    x: Tensor, axis: int, centres: Array, scale: float, method: str, antialias: bool
+) -> Tensor:
+    """Sample at these positions, where element `i` covers `i` to `i + 1`. Outside gives zero."""
+    size = operator.index(x.shape[axis])
+    if method == "area":
+        reach = 0.5 / scale + 0.5
+    else:
+        (radius, kernel), stretch = KERNELS[method], max(1 / scale, 1) if antialias else 1
+        reach = radius * stretch
+    taps = np.ceil(centres - 0.5 - reach).astype(int)[:, None] + np.arange(int(2 * reach) + 1)
+    distances = abs(taps + 0.5 - centres[:, None])
+    if method == "area":
+        weights = np.clip(reach - distances, 0, min(1, 1 / scale))
+    else:
+        weights = np.where(distances < reach, kernel(distances / stretch), 0)
+    weights *= (taps >= 0) & (taps < size) & ((centres >= 0) & (centres <= size))[:, None]
+    totals = weights.sum(1, keepdims=True)
+    weights = (weights / np.where(totals == 0, 1, totals)).astype(x.dtype)
+    result: Any = 0
+    for tap, weight in zip(taps.T, weights.T, strict=True):
+        if weight.any() or isinstance(result, int):
+            factors = weight.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+            result = result + tg.take(x, np.clip(tap, 0, size - 1), axis) * factors
+    return tg.asarray(result)
+
+
+def resize_axis(x: Tensor, axis: int, length: int, method: str, antialias: bool) -> Tensor:
+    """`x` with `length` elements along an axis."""
+    size = operator.index(x.shape[axis])
+    if method == "nearest":  # In float32, so that a centre on an edge falls as TensorFlow's does.
+        centres = (np.arange(length, dtype=np.float32) + 0.5) * np.float32(size / length)
+        return tg.take(x, np.minimum(centres.astype(int), size - 1), axis)
+    scale = length / size
+    return resample(x, axis, (np.arange(length) + 0.5) / scale, scale, method, antialias)

@@ -1,0 +1,78 @@
+"""What TensorFlow programs ask of the runtime: modes, scopes, logging, and calls into Python."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import functools
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tigon as tg
+from tigon.core.dispatch import is_staging
+from tigon.staging.library_state import run_eagerly
+from tigon.staging.signatures import is_spec
+from tigon.tf.tensors import convert_to_tensor
+
+
+class UnconnectedGradients(enum.Enum):
+    """What a tape gives for a source on which nothing depends."""
+
+    NONE = "none"
+    ZERO = "zero"
+
+
+def executing_eagerly() -> bool:
+    """True, in a staged function too, which must give the eager answer."""
+    return True
+
+
+def get_logger() -> logging.Logger:
+    """The logger "tensorflow", to which Tigon writes nothing."""
+    return logging.getLogger("tensorflow")
+
+
+@contextlib.contextmanager
+def control_dependencies(control_inputs: Any) -> Iterator[None]:
+    """Effects happen in program order, so this changes nothing."""
+    yield
+
+
+def require_eager(what: str) -> None:
+    """Make a staged function that gets here run as plain Python."""
+    if is_staging():
+        raise run_eagerly(f"a staged function {what}", "do that outside, and pass tensors in")
+
+
+def _python_call(
+    func: Callable[..., Any], inputs: Any, types: Any, prepare: Callable[[Any], Any]
+) -> Any:
+    require_eager("calls `py_function` or `numpy_function`")
+    results = func(*[prepare(convert_to_tensor(x)) for x in inputs])
+    kinds = types if isinstance(types, list | tuple) else [types]
+    if not isinstance(results, list | tuple) or len(kinds) == 1 != len(results):
+        results = [] if results is None else [results]
+    pairs = zip(results, kinds, strict=True)
+    outputs = [tg.asarray(y, kind.dtype if is_spec(kind) else kind) for y, kind in pairs]
+    return outputs if kinds is types else outputs[0]
+
+
+def py_function(func: Any = None, inp: Any = None, Tout: Any = None, name: Any = None) -> Any:
+    """`func(*inp)` on tensors, with results of the dtypes `Tout`. Without `inp`, a decorator."""
+    if func is None:
+        return functools.partial(py_function, Tout=Tout)
+    if inp is None:
+        return functools.wraps(func)(lambda *args: py_function(func, args, Tout))
+    return _python_call(func, inp, Tout, lambda x: x)
+
+
+def numpy_function(
+    func: Any = None, inp: Any = None, Tout: Any = None, stateful: bool = True, name: Any = None
+) -> Any:
+    """Like `py_function`, on NumPy arrays."""
+    if func is None:
+        return functools.partial(numpy_function, Tout=Tout)
+    if inp is None:
+        return functools.wraps(func)(lambda *args: numpy_function(func, args, Tout))
+    return _python_call(func, inp, Tout, lambda x: x.numpy().copy()[()])

@@ -1,0 +1,179 @@
+"""TensorFlow's functions that count, rank and group elements."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tigon as tg
+from tigon.core.tensor import Tensor
+from tigon.ops.checks import raise_if
+from tigon.tf.errors import InvalidArgumentError
+from tigon.tf.tensors import Op, convert_to_tensor, op, operands, sizes
+
+
+def _limit(dtype: Any, highest: bool) -> Any:
+    limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    return limits.max if highest else limits.min
+
+
+def grouped(kind: str, data: Any, segment_ids: Any, count: Any, empty: Any = None) -> Tensor:
+    """Reduce the rows that share an id; a negative id drops its row. `empty` fills the gaps."""
+    x, ids = convert_to_tensor(data), convert_to_tensor(segment_ids)
+    raise_if(ids >= count, InvalidArgumentError("a segment id is out of range"))
+    inner = x.shape[ids.ndim :]
+    x, ids = tg.reshape(x, (math.prod(ids.shape), *inner)), tg.reshape(ids, [-1])
+    ids, trailing = tg.where(ids < 0, count, ids), tuple(range(1, x.ndim))
+    members = tg.expand_dims(tg.zeros([count + 1], x.dtype).at[ids].add(1)[:count], trailing)
+    if kind in ("sum", "mean", "sqrt_n"):
+        total: Tensor = tg.zeros((count + 1, *inner), x.dtype).at[ids].add(x)[:count]
+        if kind == "sum":
+            return total
+        divisor = tg.maximum(members, 1)
+        return tg.astype(total / (divisor if kind == "mean" else tg.sqrt(divisor)), x.dtype)
+    neutral = 1 if kind == "prod" else _limit(x.dtype, highest=kind == "min")
+    belongs = tg.expand_dims(tg.arange(count)[:, None] == ids, tuple(a + 1 for a in trailing))
+    result = tg.astype(getattr(tg, kind)(tg.where(belongs, x, neutral), 1), x.dtype)
+    return result if empty is None else tg.where(members == 0, empty, result)
+
+
+def _unsorted(kind: str) -> Op:
+    def reduce(data: Any, segment_ids: Any, num_segments: Any) -> Tensor:
+        return grouped(kind, data, segment_ids, sizes(num_segments))
+
+    reduce.__doc__ = f"The {kind} of the rows that have each id."
+    return op(reduce)
+
+
+def _sorted(kind: str) -> Op:
+    def reduce(data: Any, segment_ids: Any) -> Tensor:
+        ids = convert_to_tensor(segment_ids)
+        error = InvalidArgumentError("segment ids must be sorted, and not negative")
+        raise_if(tg.any(ids[1:] < ids[:-1]) | tg.any(ids < 0), error)
+        return grouped(kind, data, ids, sizes(ids[-1] + 1), 1 if kind == "prod" else 0)
+
+    reduce.__doc__ = f"The {kind} of each run of rows that have one id."
+    return op(reduce)
+
+
+segment_max = _sorted("max")
+segment_mean = _sorted("mean")
+segment_min = _sorted("min")
+segment_prod = _sorted("prod")
+segment_sum = _sorted("sum")
+unsorted_segment_max = _unsorted("max")
+unsorted_segment_mean = _unsorted("mean")
+unsorted_segment_min = _unsorted("min")
+unsorted_segment_prod = _unsorted("prod")
+unsorted_segment_sqrt_n = _unsorted("sqrt_n")
+unsorted_segment_sum = _unsorted("sum")
+
+
+@op
+def bincount(
+    arr: Any,
+    weights: Any = None,
+    minlength: Any = None,
+    maxlength: Any = None,
+    *,
+    dtype: Any = None,
+) -> Tensor:
+    """How often each integer occurs, or the sum of its weights."""
+    ids = tg.reshape(convert_to_tensor(arr), [-1])
+    raise_if(ids < 0, InvalidArgumentError("bincount: the values must not be negative"))
+    count = tg.max(tg.concat([ids + 1, tg.asarray([minlength or 0], ids.dtype)]))
+    count = count if maxlength is None else tg.minimum(count, maxlength)
+    terms = tg.ones_like(ids, dtype or tg.int32) if weights is None else convert_to_tensor(weights)
+    return grouped("sum", tg.reshape(terms, [-1]), tg.where(ids < count, ids, -1), sizes(count))
+
+
+@op
+def confusion_matrix(
+    labels: Any,
+    predictions: Any,
+    num_classes: Any = None,
+    weights: Any = None,
+    dtype: Any = tg.int32,
+) -> Any:
+    """How often each label, a row, got each prediction, a column."""
+    rows, columns = (tg.astype(convert_to_tensor(x), tg.int64) for x in (labels, predictions))
+    raise_if((rows < 0) | (columns < 0), InvalidArgumentError("a class must not be negative"))
+    count = sizes(tg.max(tg.maximum(rows, columns)) + 1 if num_classes is None else num_classes)
+    terms = tg.asarray(1 if weights is None else weights, dtype)
+    return tg.zeros([count, count], dtype).at[rows, columns].add(terms)
+
+
+class TopK(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+@op
+def top_k(input: Any, k: Any = 1, sorted: bool = True, index_type: Any = tg.int32) -> TopK:
+    """The `k` largest elements along the last axis, in descending order, and their indices."""
+    x, k = convert_to_tensor(input), sizes(k)
+    raise_if((k < 0) | (k > x.shape[-1]), InvalidArgumentError(f"top_k: {x.type} is too short"))
+    order = tg.argsort(x, -1, descending=True)[..., :k]
+    return TopK(tg.take_along_axis(x, order, -1), tg.astype(order, index_type))
+
+
+@op
+def in_top_k(targets: Any, predictions: Any, k: Any) -> Any:
+    """Whether fewer than `k` classes of each row score above its target."""
+    scores, wanted = convert_to_tensor(predictions), convert_to_tensor(targets)
+    is_class = (wanted >= 0) & (wanted < scores.shape[-1])
+    own = tg.take_along_axis(scores, tg.where(is_class, wanted, 0)[..., None], -1)
+    return (tg.sum(scores > own, -1) < k) & is_class & tg.all(tg.isfinite(scores), -1)
+
+
+class Unique(NamedTuple):
+    y: Tensor
+    idx: Tensor
+
+
+class UniqueWithCounts(NamedTuple):
+    y: Tensor
+    idx: Tensor
+    count: Tensor  # type: ignore[assignment]
+
+
+@op
+def unique_with_counts(x: Any, out_idx: Any = tg.int32) -> UniqueWithCounts:
+    """`unique`, and how often each value occurs."""
+    if (vector := convert_to_tensor(x)).ndim != 1:
+        raise ValueError(f"unique: expected a vector, got {vector.type}")
+    values, first, inverse, counts = tg.unique_all(vector)
+    order = tg.argsort(first)
+    places = tg.astype(tg.argsort(order)[inverse], out_idx)
+    return UniqueWithCounts(values[order], places, tg.astype(counts[order], out_idx))
+
+
+@op
+def unique(x: Any, out_idx: Any = tg.int32) -> Unique:
+    """The distinct values of a vector as they first occur, and each element's place among them."""
+    return Unique(*unique_with_counts(x, out_idx)[:2])
+
+
+@op
+def searchsorted(
+    sorted_sequence: Any, values: Any, side: str = "left", out_type: Any = tg.int32
+) -> Tensor:
+    """Where each value would go in its sorted row."""
+    rows, wanted = operands(sorted_sequence, values)
+    if side not in ("left", "right"):
+        raise ValueError(f'side must be "left" or "right", got {side!r}')
+    if rows.ndim == 1:
+        return tg.astype(tg.searchsorted(rows, wanted, side), out_type)
+    precedes = tg.less if side == "left" else tg.less_equal
+    return tg.sum(precedes(rows[..., None, :], wanted[..., None]), -1, dtype=out_type)
+
+
+@op
+def dynamic_partition(data: Any, partitions: Any, num_partitions: int) -> list[Tensor]:
+    """The rows that have each number."""
+    x, ids = convert_to_tensor(data), convert_to_tensor(partitions)
+    error = InvalidArgumentError("dynamic_partition: a partition is out of range")
+    raise_if((ids < 0) | (ids >= num_partitions), error)
+    return [x[ids == number] for number in range(num_partitions)]

@@ -1,0 +1,70 @@
+"""TensorFlow's own initialisers, which need no Keras. Call one with a shape and a dtype."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import tigon as tg
+from tigon.tf import arrays, random
+from tigon.tf.tensors import constant, sizes
+
+
+@dataclass
+class _Initializer:
+    def get_config(self) -> dict[str, Any]:
+        """The arguments that it was made with."""
+        return asdict(self)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        """The inverse of `get_config`."""
+        return cls(**config)
+
+
+class zeros_initializer(_Initializer):
+    """Zeros."""
+
+    def __call__(self, shape: Any, dtype: Any = tg.float32) -> Any:
+        return arrays.zeros(shape, dtype)
+
+
+class ones_initializer(_Initializer):
+    """Ones."""
+
+    def __call__(self, shape: Any, dtype: Any = tg.float32) -> Any:
+        return arrays.ones(shape, dtype)
+
+
+@dataclass
+class constant_initializer(_Initializer):
+    """One value everywhere, or these values."""
+
+    value: Any = 0
+
+    def __call__(self, shape: Any, dtype: Any = None) -> Any:
+        return constant(self.value, dtype, sizes(shape))
+
+
+@dataclass
+class random_normal_initializer(_Initializer):
+    """Gaussian draws."""
+
+    mean: float = 0.0
+    stddev: float = 0.05
+    seed: int | None = None
+
+    def __call__(self, shape: Any, dtype: Any = tg.float32) -> Any:
+        return random.normal(shape, self.mean, self.stddev, dtype, self.seed)
+
+
+@dataclass
+class random_uniform_initializer(_Initializer):
+    """Even draws."""
+
+    minval: float = -0.05
+    maxval: float = 0.05
+    seed: int | None = None
+
+    def __call__(self, shape: Any, dtype: Any = tg.float32) -> Any:
+        return random.uniform(shape, self.minval, self.maxval, dtype, self.seed)

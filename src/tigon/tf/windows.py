@@ -1,0 +1,254 @@
+"""The convolutions and poolings of `tf.nn`. `data_format` may put the channels first."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tigon as tg
+from tigon.core.tensor import Tensor
+from tigon.ops.checks import raise_if
+from tigon.tf.errors import InvalidArgumentError
+from tigon.tf.tensors import Op, convert_to_tensor, op, operands, sizes
+
+_SPATIAL = {1: "W", 2: "HW", 3: "DHW"}
+
+
+class _Layout:
+    """Where the channels of an input with so many spatial axes are."""
+
+    def __init__(self, rank: int, data_format: str | None) -> None:
+        last, first = f"N{_SPATIAL.get(rank)}C", f"NC{_SPATIAL.get(rank)}"
+        if data_format not in (None, last, first):
+            raise ValueError(f"data_format must be {last!r} or {first!r}, got {data_format!r}")
+        self.rank, self._is_first = rank, data_format == first
+
+    def inward(self, x: Tensor) -> Tensor:
+        return tg.moveaxis(x, -1 - self.rank, -1) if self._is_first else x
+
+    def outward(self, x: Tensor) -> Tensor:
+        return tg.moveaxis(x, -1, -1 - self.rank) if self._is_first else x
+
+    def split(self, values: list[Any]) -> tuple[list[Any], list[Any]]:
+        """Of one value for each axis: the spatial ones, then those of the batch and channels."""
+        if self._is_first:
+            return values[2:], values[:2]
+        return values[1:-1], [values[0], values[-1]]
+
+    def spatial(self, value: Any, name: str) -> tuple[int, ...]:
+        numbers = sizes(1 if value is None else value)
+        numbers = numbers if isinstance(numbers, list) else [numbers]
+        if len(numbers) == self.rank + 2 and self.split(numbers)[1] == [1, 1]:
+            numbers = self.split(numbers)[0]
+        if len(numbers) not in (1, self.rank):
+            raise ValueError(f"`{name}` must apply to the spatial axes alone, got {value}")
+        return tuple(numbers * (self.rank // len(numbers)))
+
+    def padding(self, padding: Any) -> Any:
+        if isinstance(padding, str):
+            return padding.lower()
+        spatial, others = self.split([tuple(pair) for pair in padding])
+        if others != [(0, 0), (0, 0)]:
+            raise ValueError(f"`padding` must apply to the spatial axes alone, got {padding}")
+        return spatial
+
+
+@op
+def convolution(
+    input: Any,
+    filters: Any,
+    strides: Any = None,
+    padding: Any = "VALID",
+    data_format: str | None = None,
+    dilations: Any = None,
+) -> Tensor:
+    """Correlate with filters of shape `(*spatial, channels of a group, output channels)`."""
+    x, kernel = operands(input, filters)
+    layout = _Layout(kernel.ndim - 2, data_format)
+    x, stride = layout.inward(x), layout.spatial(strides, "strides")
+    groups = x.shape[-1] // kernel.shape[-2] if isinstance(x.shape[-1], int) else 1
+    options: Any = {"dilation": layout.spatial(dilations, "dilations"), "groups": max(groups, 1)}
+    return layout.outward(tg.nn.conv(x, kernel, stride, layout.padding(padding), **options))
+
+
+def _of_rank(filters: Any, rank: int) -> Tensor:
+    if (kernel := convert_to_tensor(filters)).ndim != rank + 2:
+        raise ValueError(f"expected filters of rank {rank + 2}, got {kernel.type}")
+    return filters  # type: ignore[no-any-return]
+
+
+@op
+def conv1d(
+    input: Any,
+    filters: Any,
+    stride: Any,
+    padding: Any,
+    data_format: str = "NWC",
+    dilations: Any = None,
+) -> Any:
+    """`convolution` over one spatial axis."""
+    return convolution(input, _of_rank(filters, 1), stride, padding, data_format, dilations)
+
+
+def _convolution(rank: int) -> Op:
+    def conv(
+        input: Any,
+        filters: Any,
+        strides: Any,
+        padding: Any,
+        data_format: str | None = None,
+        dilations: Any = None,
+    ) -> Any:
+        return convolution(input, _of_rank(filters, rank), strides, padding, data_format, dilations)
+
+    conv.__doc__ = f"`convolution` over {rank} spatial axes."
+    return op(conv)
+
+
+conv2d, conv3d = _convolution(2), _convolution(3)
+
+
+@op
+def atrous_conv2d(value: Any, filters: Any, rate: Any, padding: Any) -> Any:
+    """`conv2d` with the taps `rate` apart."""
+    return conv2d(value, filters, 1, padding, dilations=rate)
+
+
+@op
+def depthwise_conv2d(
+    input: Any,
+    filter: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str | None = None,
+    dilations: Any = None,
+) -> Any:
+    """Correlate each channel with its own filters, of shape `(height, width, channels, count)`."""
+    kernel = convert_to_tensor(filter)
+    grouped = tg.reshape(kernel, (*kernel.shape[:-2], 1, -1))
+    return conv2d(input, grouped, strides, padding, data_format, dilations)
+
+
+@op
+def separable_conv2d(
+    input: Any,
+    depthwise_filter: Any,
+    pointwise_filter: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str | None = None,
+    dilations: Any = None,
+) -> Any:
+    """`depthwise_conv2d`, then a convolution that mixes the channels."""
+    spread = depthwise_conv2d(input, depthwise_filter, strides, padding, data_format, dilations)
+    return conv2d(spread, pointwise_filter, 1, "VALID", data_format)
+
+
+def _dilated(kernel: Tensor, dilations: tuple[int, ...]) -> Tensor:
+    if set(dilations) == {1}:
+        return kernel
+    spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel.shape, dilations, strict=False)]
+    places = tuple(slice(None, None, gap) for gap in dilations)
+    dilated: Tensor = tg.zeros((*spans, *kernel.shape[-2:]), kernel.dtype).at[places].set(kernel)
+    return dilated
+
+
+@op
+def conv_transpose(
+    input: Any,
+    filters: Any,
+    output_shape: Any,
+    strides: Any,
+    padding: Any = "SAME",
+    data_format: str | None = None,
+    dilations: Any = None,
+) -> Tensor:
+    """The transpose of the `convolution` of a tensor of `output_shape`."""
+    x, kernel = operands(input, filters)
+    layout = _Layout(kernel.ndim - 2, data_format)
+    x, stride = layout.inward(x), layout.spatial(strides, "strides")
+    kernel, widths = (
+        _dilated(kernel, layout.spatial(dilations, "dilations")),
+        layout.padding(padding),
+    )
+    lengths, (_, channels) = layout.split(sizes(output_shape))
+    error = InvalidArgumentError(f"conv_transpose: {x.type} does not come from `output_shape`")
+    raise_if(channels != kernel.shape[-2], error)
+    pairs = list(zip(x.shape[1:], stride, strict=False))
+    is_static = all(isinstance(length, int) for length in [*lengths, *x.shape[1:-1]])
+    if widths == "same" and is_static and lengths == [size * step for size, step in pairs]:
+        return layout.outward(tg.nn.conv_transpose(x, kernel, stride, "same"))
+    y = tg.nn.conv_transpose(x, kernel, stride, "valid")
+    for axis, ((size, step), length) in enumerate(zip(pairs, lengths, strict=True), 1):
+        taps = kernel.shape[axis - 1]
+        if widths == "same":
+            raise_if((length + step - 1) // step != size, error)
+            excess = y.shape[axis] - length
+            before = (excess + abs(excess)) // 4  # Half of it, if it is positive.
+        else:
+            before, after = (0, 0) if widths == "valid" else widths[axis - 1]
+            raise_if((length + before + after - taps) // step + 1 != size, error)
+        y = tg.pad(y, [(0, step * (other == axis)) for other in range(y.ndim)])
+        y = y[(*[slice(None)] * axis, slice(before, before + length))]
+    return layout.outward(y)
+
+
+def _transposed(rank: int) -> Op:
+    def transposed(
+        input: Any,
+        filters: Any,
+        output_shape: Any,
+        strides: Any,
+        padding: Any = "SAME",
+        data_format: str | None = None,
+        dilations: Any = None,
+    ) -> Any:
+        kernel = _of_rank(filters, rank)
+        return conv_transpose(input, kernel, output_shape, strides, padding, data_format, dilations)
+
+    transposed.__doc__ = f"`conv_transpose` over {rank} spatial axes."
+    return op(transposed)
+
+
+conv1d_transpose, conv2d_transpose, conv3d_transpose = map(_transposed, (1, 2, 3))
+
+
+def _pooling(function: Op, rank: int | None, summary: str) -> Op:
+    def pool(input: Any, ksize: Any, strides: Any, padding: Any, data_format: Any = None) -> Any:
+        x = convert_to_tensor(input)
+        layout = _Layout(rank or x.ndim - 2, data_format)
+        window, stride = layout.spatial(ksize, "ksize"), layout.spatial(strides, "strides")
+        return layout.outward(function(layout.inward(x), window, stride, layout.padding(padding)))
+
+    pool.__doc__ = summary
+    return op(pool)
+
+
+max_pool, max_pool1d, max_pool2d, max_pool3d = (
+    _pooling(tg.nn.max_pool, rank, "The largest element of each window.")
+    for rank in (None, 1, 2, 3)
+)
+avg_pool, avg_pool1d, avg_pool2d, avg_pool3d = (
+    _pooling(tg.nn.avg_pool, rank, "The mean of each window.") for rank in (None, 1, 2, 3)
+)
+
+
+@op
+def space_to_depth(input: Any, block_size: int, data_format: str = "NHWC") -> Tensor:
+    """Move each square block of pixels into the channels."""
+    layout = _Layout(2, data_format)
+    x, side = layout.inward(convert_to_tensor(input)), block_size
+    count, height, width, depth = x.shape
+    blocks = tg.reshape(x, (count, height // side, side, width // side, side, depth))
+    shape = count, height // side, width // side, side * side * depth
+    return layout.outward(tg.reshape(tg.moveaxis(blocks, 2, 3), shape))
+
+
+@op
+def depth_to_space(input: Any, block_size: int, data_format: str = "NHWC") -> Tensor:
+    """The inverse of `space_to_depth`."""
+    layout = _Layout(2, data_format)
+    x, side = layout.inward(convert_to_tensor(input)), block_size
+    count, height, width, depth = x.shape
+    blocks = tg.reshape(x, (count, height, width, side, side, depth // side**2))
+    shape = count, height * side, width * side, depth // side**2
+    return layout.outward(tg.reshape(tg.moveaxis(blocks, 3, 2), shape))

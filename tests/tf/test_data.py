@@ -1,0 +1,112 @@
+"""`tf.data`, against TensorFlow's."""
+
+import numpy as np
+import pytest
+import tensorflow
+
+import tigon.tf
+
+both = pytest.mark.parametrize("tf", [tigon.tf, tensorflow], ids=["tigon", "tensorflow"])
+ROWS = np.arange(14.0).reshape(7, 2)
+
+
+def ragged():
+    for count in range(1, 6):
+        yield np.arange(count), count / 2
+
+
+def late_binding(tf, Dataset):
+    data = Dataset.range(3)
+    for step in (10, 100):
+        data = data.map(lambda x: x + step)  # noqa: B023
+    return data
+
+
+def windows(tf, Dataset):
+    return Dataset.range(9).window(3, 2, 2).flat_map(lambda window: window.batch(3))
+
+
+def generated(tf, Dataset):
+    specs = tf.TensorSpec([None], tf.int32), tf.TensorSpec([])
+    return Dataset.from_generator(ragged, output_signature=specs)
+
+
+PIPELINES = {
+    "slices": lambda tf, D: D.from_tensor_slices((ROWS, {"a": [1, 2, 3, 4, 5, 6, 7]})).batch(3),
+    "whole batches": lambda tf, D: D.from_tensor_slices(ROWS).repeat(2).skip(1).batch(4, True),
+    "endless": lambda tf, D: D.from_tensor_slices(ROWS).repeat().shard(3, 1).take(9).prefetch(1),
+    "nothing repeated": lambda tf, D: D.range(0).repeat(),
+    "map": lambda tf, D: D.from_tensor_slices((ROWS, ROWS)).batch(2).map(lambda x, y: [x + y, 1]),
+    "filter": lambda tf, D: D.range(2, 20, 3).filter(lambda x: x % 2 == 0).cache().repeat(2),
+    "zip": lambda tf, D: D.zip((D.range(5).enumerate(3), D.from_tensors([1.5]).repeat())).batch(2),
+    "concatenate": lambda tf, D: D.range(3).concatenate(D.range(9).take_while(lambda x: x < 2)),
+    "unbatch": lambda tf, D: D.from_tensor_slices((ROWS, ROWS)).batch(3).unbatch(),
+    "interleave": lambda tf, D: D.range(1, 6).interleave(
+        lambda x: D.from_tensors(x).repeat(x), 2, 2
+    ),
+    "padded": lambda tf, D: generated(tf, D).padded_batch(2),
+    "padded to": lambda tf, D: generated(tf, D).padded_batch(2, ([6], []), (-1, 0.0)),
+    "typed": lambda tf, D: D.from_generator(range, tf.float32, [], args=[4]).batch(3),
+    "late binding": late_binding,
+    "windows": windows,
+}
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_pipeline(name):
+    ours, theirs = (PIPELINES[name](tf, tf.data.Dataset) for tf in (tigon.tf, tensorflow))
+    for _ in range(2):
+        found, expected = (list(data.as_numpy_iterator()) for data in (ours, theirs))
+        tensorflow.nest.map_structure(
+            lambda x, y: np.testing.assert_array_equal(x, y, strict=True), found, expected
+        )
+    assert int(ours.cardinality()) == int(theirs.cardinality())
+    specs = tigon.tf.nest.flatten(ours.element_spec), tensorflow.nest.flatten(theirs.element_spec)
+    for spec, wanted in zip(*specs, strict=True):
+        assert (spec.dtype.name, list(spec.shape)) == (wanted.dtype.name, wanted.shape.as_list())
+
+
+@both
+def test_shuffle(tf):
+    def passes(*args, **options):
+        data = tf.data.Dataset.range(60).shuffle(*args, **options)
+        return [[int(x) for x in data] for _ in range(2)]
+
+    first, second = passes(5)
+    assert first != second and sorted(first) == sorted(second) == list(range(60))
+    assert all(value < place + 5 for place, value in enumerate(first))
+    first, second = passes(60, reshuffle_each_iteration=False)
+    assert first == second != sorted(first)
+    seeded = []
+    for _ in range(2):
+        tf.random.set_seed(3)
+        seeded.append(passes(60))
+    assert seeded[0] == seeded[1]
+
+
+@both
+def test_a_staged_function_sees_new_elements_in_each_call(tf):
+    total = tf.function(lambda data: data.reduce(np.int64(0), lambda total, x: total * 10 + x))
+    following = tf.function(lambda iterator: next(iterator))
+    assert [int(total(tf.data.Dataset.range(1, n))) for n in (3, 4)] == [12, 123]
+    iterator = iter(tf.data.Dataset.range(2))
+    assert [int(following(iterator)) for _ in range(2)] == [0, 1]
+    with pytest.raises(tf.errors.OutOfRangeError):
+        iterator.get_next()
+
+
+@both
+def test_bad_input(tf):
+    Dataset = tf.data.Dataset
+    with pytest.raises(ValueError):
+        Dataset.from_tensor_slices((ROWS, [1, 2]))
+    with pytest.raises(TypeError, match="infinite"):
+        len(Dataset.range(2).repeat())
+    for failing in (
+        lambda: Dataset.range(2).batch(0),
+        lambda: list(generated(tf, Dataset).batch(2)),
+        lambda: list(Dataset.from_generator(ragged, (tf.int32, tf.float32), ([1], []))),
+        lambda: Dataset.range(2).get_single_element(),
+    ):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            failing()
