@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tigon.cli import refactoring, verifying
+from tigon.cli import refactoring, running, verifying
 
 app = typer.Typer(
     add_completion=False,
@@ -16,6 +16,7 @@ app = typer.Typer(
 app.command()(refactoring.check)
 app.command()(refactoring.fix)
 app.command(context_settings={"allow_interspersed_args": False})(verifying.verify)
+app.command(context_settings=running.SETTINGS)(running.run)
 
 
 def _print_version(wanted: bool) -> None:
@@ -35,4 +36,10 @@ def _options(
 
 
 def main() -> None:
-    app(prog_name="tigon")
+    try:
+        app(prog_name="tigon")
+    except running.Handover as handover:
+        argv = handover.argv
+    else:
+        return
+    running.run_script(argv)
