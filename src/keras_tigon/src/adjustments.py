@@ -1,0 +1,38 @@
+"""The few places where Keras's back-end interface has no hook, and Keras itself is adjusted."""
+
+from __future__ import annotations
+
+import sys
+import types
+
+from keras.src import api_export
+from keras.src.utils import rng_utils
+
+import tigon as tg
+from keras_tigon.src import staging
+from tigon import tf
+from tigon.tf.imports import detach_keras_from_tensorflow
+
+# Those of `tf.nn` that are the same function, with the same defaults, in `keras.activations`.
+_ACTIVATIONS = """elu gelu leaky_relu log_softmax relu relu6 selu sigmoid silu softmax softplus
+softsign tanh"""
+
+
+def _set_seed(seed: int) -> None:
+    tg.random.seed(seed)
+    if (tensorflow := sys.modules.get("tensorflow")) is not None:
+        tensorflow.random.set_seed(seed)
+
+
+def install() -> None:
+    """Called as Keras imports the trainer, when the classes that this needs exist."""
+    staging.install()
+    if sys.modules.get("tensorflow") is tf:
+        detach_keras_from_tensorflow()
+    # `keras.utils.set_random_seed` seeds the framework under Keras too.
+    seeding = types.SimpleNamespace(set_seed=_set_seed)
+    rng_utils.tf = types.SimpleNamespace(available=True, random=seeding)
+    for name in _ACTIVATIONS.split():  # Saved by Keras's name, so that any back end loads them.
+        api_export.REGISTERED_OBJS_TO_NAMES[getattr(tf.nn, name)] = f"keras.activations.{name}"
+    # Keras's optimisers ask every variable for one.
+    tg.Variable.constraint = None  # type: ignore[attr-defined]

@@ -1,0 +1,76 @@
+"""Keras's variables, which are Tigon's too: tapes watch them, and staged functions take them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from keras.src.backend.common import variables
+from keras.src.backend.common.stateless_scope import get_stateless_scope
+
+import tigon as tg
+from keras_tigon.src.tensors import as_dtype, convert_to_tensor
+from tigon import Tensor
+from tigon.core.dispatch import chain
+from tigon.core.types import TensorType
+from tigon.tf import restoring
+from tigon.tf.state import Reference
+
+
+class _DTypeName(str):
+    """Keras wants a variable's dtype to be a name, and Tigon a NumPy dtype."""
+
+    __slots__ = ()
+
+    kind = property(lambda self: np.dtype(self).kind)
+    itemsize = property(lambda self: np.dtype(self).itemsize)
+    name = property(str.__str__)
+
+
+class Variable(variables.Variable, tg.Variable):  # type: ignore[misc]
+    """Keras's methods come first. Its `value` is a property, so Tigon reads by the protocol."""
+
+    __hash__ = object.__hash__
+    __array__ = tg.Variable.__array__
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(as_dtype(self._dtype), self._shape)
+
+    @property
+    def dtype(self) -> Any:
+        return _DTypeName(super().dtype)
+
+    @property
+    def value(self) -> Any:
+        if restoring.unused:
+            restoring.will_use(self)
+        scope = get_stateless_scope()
+        if self._value is None or (scope and scope.get_current_value(self) is not None):
+            return super().value
+        return self._maybe_autocast(tg.Variable.value(self))
+
+    def __tigon_tensor__(self) -> Any:
+        return self.value
+
+    def numpy(self) -> Any:
+        """A copy of the value."""
+        return self.value.numpy().copy()
+
+    def ref(self) -> Reference:
+        """A key that stands for this variable."""
+        return Reference(self)
+
+    def _convert_to_tensor(self, value: Any, dtype: Any = None) -> Tensor:
+        return convert_to_tensor(value, dtype)
+
+    def _initialize(self, value: Tensor) -> None:
+        chain.get().create(self, convert_to_tensor(value, self._dtype))
+        restoring.note_new(self)
+
+    def _direct_assign(self, value: Tensor) -> None:
+        if restoring.unused:
+            restoring.will_use(self)
+        if self._value is None:  # Made in a stateless scope, and not initialised yet.
+            self._deferred_initialize()
+        tg.Variable.assign(self, value)

@@ -1,0 +1,343 @@
+"""Tests that need Keras on Tigon, and so a process of their own: `test_keras.py` starts it."""
+
+import gc
+import warnings
+import weakref
+
+import numpy as np
+import pytest
+from tigon.tf.keras import layers, ops
+
+import tigon as tg
+import tigon.tf as tf
+from tigon.tf import keras
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(8, 3)).astype(np.float32)
+Y = rng.normal(size=(8, 1)).astype(np.float32)
+SERIES = rng.normal(size=(4, 5, 3)).astype(np.float32)
+TOKENS = np.array([[3, 1, 4, 0, 0], [2, 0, 5, 1, 0]], np.int32)
+SCALE = 1.0
+
+pytestmark = pytest.mark.filterwarnings("error::tigon.RetracingWarning")
+
+
+def assert_close(ours, expected):
+    for pair in zip(keras.tree.flatten(ours), keras.tree.flatten(expected), strict=True):
+        np.testing.assert_allclose(*map(np.asarray, pair), 2e-4, 1e-5)
+
+
+def staged_as_eager(program):
+    """`program(stage)` yields results. They must not depend on whether `stage` stages."""
+
+    def test():
+        functions, runs = [], []
+
+        def stage(f):
+            functions.append(tg.function(f, backend="numpy"))
+            return functions[-1]
+
+        for decorator in (lambda f: f, stage):
+            keras.utils.set_random_seed(1)
+            runs.append([keras.tree.map_structure(np.array, y) for y in program(decorator)])
+        assert_close(*runs)
+        assert all(f.trace_count for f in functions)
+
+    return test
+
+
+def trainer(model, optimizer):
+    def step(x, y):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(x, training=True) - y)) + sum(model.losses)
+        weights = model.trainable_weights
+        optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
+        return loss
+
+    return step
+
+
+@staged_as_eager
+def test_changing_layers_and_optimizers(stage):
+    dense, dropout = layers.Dense(4, activity_regularizer="l2"), layers.Dropout(0.2)
+    model = keras.Sequential([dense, layers.BatchNormalization(), dropout, layers.Dense(1)])
+    optimizer = keras.optimizers.Adam(0.1)
+    step = stage(trainer(model, optimizer))
+    changes = [
+        (optimizer, "learning_rate", 0.01),
+        (dropout, "rate", 0.5),
+        (dense, "trainable", False),
+        (optimizer, "beta_1", 0.1),
+        (dense, "activation", keras.activations.tanh),
+        (dense, "trainable", True),
+        (optimizer, "learning_rate", keras.optimizers.schedules.ExponentialDecay(0.1, 2, 0.5)),
+    ]
+    yield step(X, Y)
+    for change in changes:
+        setattr(*change)
+        yield step(X, Y), step(X, Y), model.weights, model.losses
+
+
+@staged_as_eager
+def test_one_variable_is_frozen_and_a_layer_is_added(stage):
+    model = keras.Sequential([keras.Input((3,)), layers.Dense(3)])
+    step, infer = stage(trainer(model, keras.optimizers.SGD(0.1))), stage(lambda x: model(x))
+    yield step(X, Y), step(X, Y), infer(X)
+    model.weights[0].trainable = False
+    yield step(X, Y), model.weights
+    model.add(layers.ReLU())
+    yield infer(X), infer(X)
+
+
+@staged_as_eager
+def test_a_step_freezes_and_thaws_a_layer(stage):
+    first = layers.Dense(2)
+    model = keras.Sequential([first, layers.Dense(1)])
+    train = trainer(model, keras.optimizers.SGD(0.1))
+
+    @stage
+    def step(frozen):
+        first.trainable = not frozen
+        return train(X, Y)
+
+    for frozen in (False, True, True, False, True, False):
+        yield step(frozen), model.weights, first.trainable
+
+
+@staged_as_eager
+def test_the_users_callbacks_are_converted_and_guarded(stage):
+    global SCALE
+    SCALE, limits = 1.0, [0.5]
+
+    class Gate(keras.Layer):
+        def __init__(self):
+            super().__init__()
+            self.calls, self.last = 0, None
+
+        def call(self, x):
+            self.calls += 1
+            self.last = x * SCALE if ops.sum(x) > 0 else -x
+            return self.last
+
+    class Rate(keras.optimizers.schedules.LearningRateSchedule):
+        def __call__(self, step):
+            return limits[0] / 10 if step < 4 else SCALE / 100
+
+    gate = Gate()
+    model = keras.Sequential([layers.Dense(1, lambda x: x * limits[0]), gate])
+    step = stage(trainer(model, keras.optimizers.SGD(Rate())))
+    for number in range(9):
+        SCALE, limits[0] = 1.0 + (number > 5), 0.5 - (number > 6)
+        yield step(X * (-1) ** number, Y), gate.calls, gate.last, model.weights
+
+
+@staged_as_eager
+def test_training_is_handed_down_through_a_staged_call(stage):
+    inner, after = layers.Dropout(0.5), layers.Dropout(0.5)
+    through, insisting = stage(lambda x: inner(x)), stage(lambda x: inner(x, training=True))
+
+    class Outer(keras.Layer):
+        def call(self, x):
+            return through(x), after(insisting(x))
+
+    outer = Outer()
+    for training in (True, False, False, True, None, None):
+        yield outer(X, training=training)
+
+
+@staged_as_eager
+def test_seeds(stage):
+    generator, cell = (
+        keras.random.SeedGenerator(3),
+        layers.GRU(2, dropout=0.3, recurrent_dropout=0.3),
+    )
+
+    @stage
+    def draw():
+        own = keras.random.normal([2], seed=generator), keras.random.uniform([2], seed=5)
+        return own, keras.random.normal([2]), tf.random.normal([2]), cell(SERIES, training=True)
+
+    yield draw(), draw(), draw()
+    keras.utils.set_random_seed(2)
+    yield draw(), draw()
+
+
+@staged_as_eager
+def test_layers_that_a_call_makes_are_new_in_each(stage):
+    convolve = stage(lambda x: layers.Dropout(0.5)(layers.Conv1D(2, 3)(x), training=True))
+    for count in (1, 2, 3, 4, 4):
+        yield convolve(SERIES[:count])
+
+
+@staged_as_eager
+def test_a_layer_that_is_made_late_and_kept(stage):
+    class Late(keras.Layer):
+        def call(self, x):
+            return x
+
+    holder, made = tf.Module(), Late()
+
+    @stage
+    def f(x):
+        if not hasattr(holder, "layer"):
+            holder.layer = layers.Dense(2)
+        return made(holder.layer(x))
+
+    yield f(X), f(X), f(X), holder.layer.weights
+
+
+@staged_as_eager
+def test_masks_are_not_lost_at_the_edges(stage):
+    embed, recur = layers.Embedding(6, 3, mask_zero=True), layers.GRU(2)
+    mix, pool = layers.Dense(3, "tanh"), layers.GlobalAveragePooling1D()
+
+    @stage
+    def first(tokens, apply):
+        return embed(tokens) if apply else pool(embed(tokens))
+
+    @stage
+    def second(x):
+        return recur(x)
+
+    @stage
+    def whole(tokens, flip):
+        x = embed(tokens)
+        for _ in range(50):
+            x = mix(x)
+        if flip is not None and flip > 0:
+            x = mix(x)
+        return pool(x)
+
+    for _ in range(2):
+        yield second(first(TOKENS, True)), second(first(TOKENS, True) * 1), first(TOKENS, False)
+        yield whole(TOKENS, None), whole(TOKENS, tf.constant(1))
+
+
+@staged_as_eager
+def test_metrics_and_conditional_updates(stage):
+    mean, recurrent = keras.metrics.Mean(), layers.LSTM(1, stateful=True)
+    optimizer = keras.optimizers.Adam(0.1, gradient_accumulation_steps=2, use_ema=True)
+    train = trainer(recurrent, optimizer)
+
+    @stage
+    def step(x):
+        assert ops.max(x) < 99
+        if ops.mean(x) > 0:
+            mean(train(x, Y[:4]))
+        return mean.result()
+
+    for shift in (1, 1, -1, 1, 1):
+        yield step(SERIES + shift), recurrent.weights, recurrent.states
+
+
+def test_a_step_is_traced_once_and_names_what_changes():
+    model = keras.Sequential([layers.Dense(1)])
+    optimizer = keras.optimizers.SGD(0.1)
+    step = tg.function(trainer(model, optimizer), backend="numpy")
+    for rate in (0.1, 0.2, 0.3, 0.4):
+        optimizer.learning_rate = rate
+        step(X, Y)
+    assert step.trace_count == 1
+    optimizer.momentum = 0
+    step(X, Y)
+    assert "because of `SGD.momentum` changed" in step.explain()
+    assert "__getattribute__" not in vars(keras.Layer)
+
+
+@pytest.mark.parametrize("signature", [None, [tf.TensorSpec([None, 4, 4, 2])]])
+def test_a_convolution_made_in_the_function(signature):
+    @tf.function(input_signature=signature)
+    def convolve(x):
+        return tf.keras.layers.Conv2D(5, 3)(x)
+
+    for n in (1, 2, 3, 7):
+        assert convolve(tf.constant(np.ones((n, 4, 4, 2)))).shape == (n, 2, 2, 5)
+    assert convolve.trace_count == (1 if signature else 3)
+
+
+def test_a_staged_call_method_does_not_keep_its_model_alive():
+    class Model(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense = layers.Dense(1)
+
+        @tf.function
+        def call(self, x, training=False):
+            return self.dense(x) + training
+
+    model = Model()
+    assert_close(model(X, training=True), model(X) + 1)
+    reference = weakref.ref(model)
+    del model
+    gc.collect()
+    assert reference() is None
+
+
+def test_fit_is_staged_and_equals_eager_fit():
+    class Custom(keras.Sequential):
+        def train_step(self, data):
+            logs = super().train_step(data)
+            return {"loss": logs["loss"], "sign": 1.0 if ops.mean(data[1]) > 0 else -1.0}
+
+    def fitted(run_eagerly):
+        keras.utils.set_random_seed(0)
+        model = Custom([layers.Dense(4, "relu"), layers.Dropout(0.1), layers.Dense(1)])
+        model.compile(
+            "adam", "mse", metrics=["mae"], run_eagerly=run_eagerly, steps_per_execution=2
+        )
+        schedule = keras.callbacks.LearningRateScheduler(lambda epoch: 0.1 / (1 + epoch))
+        history = model.fit(X, Y, 2, 3, verbose=0, validation_split=0.25, callbacks=[schedule])
+        return model, [history.history, model.predict(X, 2, verbose=0), model.weights]
+
+    model, results = fitted(False)
+    assert_close(results, fitted(True)[1])
+    for function in (model.train_function, model.test_function, model.predict_function):
+        assert function.staged.trace_count == 1
+
+
+def test_checkpoints_restore_what_is_built_later(tmp_path):
+    class Net(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.blocks = [keras.Sequential([layers.Dense(2), layers.Dropout(0.5)])]
+            self.head = layers.Dense(1)
+
+        def call(self, x, training=False):
+            return self.head(self.blocks[0](x))
+
+    def start():
+        net, optimizer = Net(), keras.optimizers.Adam(0.1)
+        step = tg.function(trainer(net, optimizer), backend="numpy")
+        return tf.train.Checkpoint(net=net, optimizer=optimizer), step
+
+    checkpoint, step = start()
+    step(X, Y), step(X, Y)
+    path = checkpoint.save(tmp_path / "net")
+    expected = [step(X, Y) for _ in range(3)]
+    checkpoint, step = start()
+    status = checkpoint.restore(path)
+    with warnings.catch_warnings(action="error"):
+        assert_close([step(X, Y) for _ in range(3)], expected)
+    status.assert_consumed()
+
+
+def test_plain_variables_train_with_their_constraint():
+    clipped, free = tf.Variable(1.0, constraint=lambda v: tf.maximum(v, 0.5)), tg.Variable(1.0)
+    tf.optimizers.SGD(1.0).apply_gradients([(tf.constant(2.0), clipped), (tf.constant(2.0), free)])
+    assert (float(clipped), float(free)) == (0.5, -1)
+
+
+def test_what_is_missing_is_named():
+    with pytest.raises(TypeError, match="float16"):
+        layers.Dense(1, dtype="float16")(X)
+    with pytest.raises(NotImplementedError, match="lu_factor"):
+        ops.lu_factor(np.eye(2))
+    with pytest.raises(ImportError, match="TensorFlow"):
+        layers.StringLookup()
+    model = keras.Sequential([layers.Lambda(lambda x: x.numpy())])
+    model.compile(loss="mse")
+    model(X)
+    with pytest.raises(tg.StagingError, match=r"Lambda\(lambda x: x.numpy"):
+        model.predict(X, verbose=0)
+    with pytest.raises(ValueError, match="number of steps"):
+        model.fit(tf.data.Dataset.from_tensors((X, X)).repeat())
