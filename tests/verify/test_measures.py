@@ -24,6 +24,7 @@ def _numpy(monkeypatch):
         ("step 1000000", "step 1000001", False),
         ("loss nan", "loss 0.5", False),
         ("took 1.5 s, 3ms/step, 20.1it/s", "took 0.2 s, 1ms/step, 99.0it/s", True),
+        ("loop_time: 20.3", "loop_time: 4.1", True),
         ("3 samples", "4 samples", False),
         ("12:00:01 <f at 0x7f0000001>", "12:00:09 <f at 0x7f0000abc>", True),
         ("10%\r50%\r100%\ndone", "100%\ndone", True),

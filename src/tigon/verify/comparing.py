@@ -1,5 +1,7 @@
 """Whether a run did what the first one did: call by call, in its variables, and in its output."""
 
+import bisect
+import itertools
 import math
 import signal
 from collections.abc import Collection, Iterator, Mapping
@@ -61,7 +63,7 @@ class Judge:
     def learn_noise(self, again: Run, reads_clock: bool) -> None:
         """Take from a second run of the unchanged program what need not be repeated."""
         longest = 2 * max(self.reference.seconds, again.seconds)
-        for mismatch in self._mismatches(again, _Comparison(self, again, (), True)):
+        for mismatch in output.mismatches(self.reference.stdout, again.stdout, None):
             if reads_clock and all(0 <= n <= longest for n in mismatch.numbers or (-1,)):
                 self.timings.add(mismatch.position)
         for place, site in again.sites.items():
@@ -109,6 +111,12 @@ class _Comparison:
         # How far apart the runs were ever seen to be. If not at all, nothing can have drifted.
         self.distance = max(drift, largest("result", "update"))
         self._rounds = self._shows_rounding(checkpoints)
+        gaps = sorted(
+            (moment, following - index)
+            for site in run.sites.values()
+            for (index, moment, _), (following, _, _) in itertools.pairwise(_stops(site))
+        )
+        self._gaps = list(itertools.accumulate(gaps, lambda a, b: (b[0], max(a[1], b[1]))))
         self._loose = min(MAX_DRIFT, judge.tolerance + _SPREAD * drift)
 
     def _shows_rounding(self, checkpoints: list[Json]) -> bool:
@@ -166,31 +174,27 @@ class _Comparison:
         return self._unlike(theirs["changes"], ours["changes"], exact=True, numbers=True)
 
     def _distances(self, site: Json) -> Iterator[tuple[int, str]]:
-        tolerance, previous = self._judge.tolerance, -1
-        excesses: dict[int, tuple[float, str]] = {}
-        stops = [(int(key), checkpoint) for key, checkpoint in site["checkpoints"].items()]
-        if "final" in site:
-            stops.append((site["calls"], {"drift": site["final"]}))
-        for index, checkpoint in stops:
-            # Rounding has had the calls since the last checkpoint in which to grow.
-            grown = tolerance * (index - previous) ** 2 if self._rounds else tolerance
+        tolerance, stops = self._judge.tolerance, _stops(site)
+        excesses: dict[int, str] = {}
+        for index, moment, checkpoint in stops:
+            grown = min(tolerance * self._gap_before(moment) ** 2, max(tolerance, MAX_DRIFT))
             limits = {"inputs": grown, "drift": grown, "update": tolerance, "result": tolerance}
             for key, limit in limits.items():
                 error, path, plain = checkpoint.get(key, (0.0, "", 0.0))
-                if error > min(limit, max(tolerance, MAX_DRIFT)):
-                    message = _WORDING[key].format(
-                        _quoted(path), _by(plain if key == "result" else error)
-                    )
+                if error > limit:
+                    shown = plain if key == "result" else error
+                    message = _WORDING[key].format(_quoted(path), _by(shown))
                     if key in ("inputs", "result") or error > MAX_DRIFT or not self._rounds:
                         yield index, message
-                    excesses.setdefault(index, (error, message))
-            previous = index
-        is_persistent = any(
-            a in excesses and b in excesses and c in excesses
-            for (a, _), (b, _), (c, _) in zip(stops, stops[1:], stops[2:], strict=False)
-        )
-        if is_persistent or len(excesses) > len(stops) // RARE:
-            yield from ((index, message) for index, (_, message) in excesses.items())
+                    excesses.setdefault(index, message)
+        marks = "".join("x" if index in excesses else " " for index, _, _ in stops)
+        if "xxx" in marks or len(excesses) > len(stops) // RARE:
+            yield from excesses.items()
+
+    def _gap_before(self, moment: float) -> int:
+        """The most calls of any one function in which rounding could grow, up to then."""
+        count = bisect.bisect_left(self._gaps, (moment,))
+        return self._gaps[count - 1][1] if count and self._rounds else 1
 
     def _unlike(self, theirs: Json, ours: Json, exact: bool, numbers: bool) -> str | None:
         if theirs == ours:
@@ -221,6 +225,13 @@ _WORDING = {
     "update": "the update of {} differs{}",
     "result": "{} differs{}",
 }
+
+
+def _stops(site: Json) -> list[tuple[int, float, Json]]:
+    """Its checkpoints and its end: the calls before each, when it was, and what it measured."""
+    moments = {index: moment for index, moment, _ in site["results"]}
+    stops = [(int(k), moments.get(int(k), math.inf), c) for k, c in site["checkpoints"].items()]
+    return [*stops, (site["calls"], math.inf, {"drift": site["final"]} if "final" in site else {})]
 
 
 def _error(theirs: list[float], ours: list[float], precision: float, distance: float) -> float:

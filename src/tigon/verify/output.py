@@ -12,6 +12,7 @@ _NUMBER = re.compile(rf"([-+]?{_DIGITS})")
 _UNITS = r"(?:[nuµm]?s|secs?|(?:milli)?seconds?|mins?|minutes?)\b(?:/\w+)?|\w*/(?:s|sec|second)\b"
 _VOLATILE = re.compile(
     rf"(?<![\w.]){_DIGITS} ?(?:{_UNITS})"  # a duration or a rate
+    r"|(?i:time|elapsed|took|duration|seconds|secs)\W{1,4}\d{1,5}\.\d+(?:e-\d+)?"
     r"|\b\d+:\d\d(?::\d\d(?:[.,]\d+)?)?\b"  # the time of day
     r"|\b0x[0-9a-fA-F]{6,}\b"  # an address
     r"|\bpytest-\d+\b"  # a temporary folder
@@ -31,8 +32,9 @@ class Mismatch(NamedTuple):
 
 
 def mismatches(
-    first: str, second: str, tolerance: float, ignored: Collection[Position] = ()
+    first: str, second: str, tolerance: float | None, ignored: Collection[Position] = ()
 ) -> Iterator[Mismatch]:
+    """With no tolerance, even a last digit counts."""
     pairs = itertools.zip_longest(_lines(first), _lines(second))
     for row, (a, b) in enumerate(pairs):
         if a == b:
@@ -60,9 +62,10 @@ def _is_integer(number: str) -> bool:
     return number.lstrip("+-").isdigit()
 
 
-def _close(x: str, y: str, tolerance: float) -> bool:
+def _close(x: str, y: str, tolerance: float | None) -> bool:
     a, b = Decimal(x), Decimal(y)
-    if (_is_integer(x) and _is_integer(y)) or abs(float(a) - time.time()) < 86_400:
+    is_clock = abs(float(a) - time.time()) < 86_400  # any two readings would count as close
+    if tolerance is None or is_clock or (_is_integer(x) and _is_integer(y)):
         return a == b
     last_digit = Decimal(10) ** min(int(number.as_tuple().exponent) for number in (a, b))
     return abs(a - b) <= last_digit + Decimal(tolerance) * max(abs(a), abs(b))

@@ -103,7 +103,7 @@ def _execute(
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
-                start_new_session=True,
+                process_group=0,
             )
         except OSError as error:
             raise UsageError(f"cannot run `{command[0]}`: {error.strerror}") from None
