@@ -2,15 +2,35 @@
 
 import functools
 import os
+import sys
 
-from ops.test_table import ROWS, with_derivatives
+from ops.test_table import BASIC, ROWS, with_derivatives
 
 import tigon as tg
+import tigon.transforms.batching.removal  # It has primitives of its own.
+from tigon.core.primitive import PRIMITIVES, Primitive
+
+EXHAUSTIVE = os.environ.get("TIGON_EXHAUSTIVE") == "1"
+
+
+def primitive_names():
+    """Tigon's primitives, but for those that one back end makes for itself."""
+
+    def held_by(is_backend):
+        modules = [
+            module
+            for name, module in list(sys.modules.items())
+            if name.startswith("tigon.") and name.startswith("tigon.backends.") == is_backend
+        ]
+        return {x.name for m in modules for x in vars(m).values() if isinstance(x, Primitive)}
+
+    ours = {name for name, primitive in PRIMITIVES.items() if not primitive.foreign}
+    return ours - (held_by(True) - held_by(False))
 
 
 @functools.cache
 def covering_rows():
-    if os.environ.get("TIGON_EXHAUSTIVE") == "1":
+    if EXHAUSTIVE:
         return ROWS
     rows, reached = [], set()
     with tg.op_callback(lambda name, inputs, *_: reached.add((name, *_kinds(inputs)))):
@@ -25,14 +45,19 @@ def _kinds(inputs):
     return [x.dtype.kind for x in inputs[:1]]
 
 
-def traced(row, dynamic):
-    """The row with its derivatives, as a concrete function with run-time dimensions if it can."""
-    args, staged = row.arguments("small"), tg.function(with_derivatives(row), backend="numpy")
+def traced(row, args, dynamic, backend="numpy"):
+    """The row as a Python function and as a concrete one, with run-time dimensions if it can.
+
+    Derivatives with run-time dimensions are slow to trace, so only the basic rows get both.
+    """
+    is_slow = dynamic and row not in BASIC and not EXHAUSTIVE
+    f = row.ours if is_slow else with_derivatives(row)
+    staged = tg.function(f, backend=backend)
     try:
         specs = [tg.TensorSpec([None] * x.ndim, x.dtype) for x in args]
-        return staged.get_concrete_function(*(specs if dynamic else args))
+        return f, staged.get_concrete_function(*(specs if dynamic else args))
     except tg.StagingError:
-        return staged.get_concrete_function(*args)
+        return f, staged.get_concrete_function(*args)
 
 
 def seeded(f, args):

@@ -21,7 +21,15 @@ from tigon.staging.libraries import claim_package
 from tigon.staging.mutation import RunEagerly
 from tigon.staging.patterns import Slot, slot_for
 from tigon.staging.regions import active_region
-from tigon.staging.signatures import Arguments, InputSignature, fit, is_spec, leaf_key, signature_of
+from tigon.staging.signatures import (
+    Arguments,
+    InputSignature,
+    fit,
+    from_tensorflow,
+    is_spec,
+    leaf_key,
+    signature_of,
+)
 
 _run_eagerly = False
 
@@ -88,10 +96,13 @@ class StagedFunction:
                 result = self._cache.shortcut(args + self._instance)
                 if result is not NotImplemented:
                     return result
-            args, kwargs = self._normalised(args, kwargs)
+            args, kwargs = self._normalised(*self._own_tensors(args, kwargs))
             return self._call(args, kwargs, self._signature.slots() if self._signature else {})
         except Exception as error:
             raise without_our_frames(error) from error.__cause__
+
+    def _own_tensors(self, *call: Any) -> Any:
+        return from_tensorflow(call) if self._backend == "tensorflow" else call
 
     def _eagerly(self, args: Any, kwargs: Any) -> Any:
         return self._f(*self._instance, *args, **kwargs)
@@ -157,7 +168,7 @@ class StagedFunction:
         """Trace for these arguments, which may be TensorSpecs, without running."""
         if self._signature is not None and not args and not kwargs:
             args = self._signature.examples()
-        return ConcreteFunction(self, *self._bound(args, kwargs))
+        return ConcreteFunction(self, *self._bound(*self._own_tensors(args, kwargs)))
 
     def explain(self) -> str:
         """Why each trace in the cache was made, what it assumes, and its IR."""
@@ -199,7 +210,7 @@ class ConcreteFunction:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         staged, structure = self._staged, self._example.structure
-        args, kwargs = staged._bound(args, kwargs)
+        args, kwargs = staged._bound(*staged._own_tensors(args, kwargs))
         if staged._instance:
             kwargs = {**kwargs, "self": staged._instance[0]}
         leaves = structure.leaves_of((args, kwargs))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -67,6 +68,18 @@ def signature_of(f: Callable[..., Any]) -> inspect.Signature | None:
 
 def is_spec(value: Any) -> bool:
     return isinstance(value, TensorSpec)
+
+
+def from_tensorflow(value: Any) -> Any:
+    """A nested value, with NumPy arrays in place of TensorFlow's tensors and variables."""
+    if (tf := sys.modules.get("tensorflow")) is None:
+        return value
+    leaves, structure = tree.flatten(value)
+    flags = [isinstance(leaf, (tf.Tensor, tf.Variable)) for leaf in leaves]
+    pairs = zip(leaves, flags, strict=True)
+    return (
+        structure.build(np.asarray(x) if flag else x for x, flag in pairs) if any(flags) else value
+    )
 
 
 def fit(value: Any, wanted: TensorType, name: str) -> Tensor:

@@ -1,0 +1,34 @@
+"""Every integer is held as an int64, since TensorFlow lacks many kernels for the other types.
+
+A narrower one is brought back into its range after each op, and a uint64 keeps its bits.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tigon.backends.tensorflow.graphs import Edge
+from tigon.core.dtypes import DType, int64, uint64
+
+
+def held_as(dtype: DType) -> DType:
+    return int64 if dtype.kind in "iu" else dtype
+
+
+def held(x: Edge) -> Edge:
+    return x.cast(held_as(x.dtype))
+
+
+def wrapped(x: Edge, dtype: DType) -> Edge:
+    return held(x.cast(dtype)) if dtype.kind in "iu" and dtype.itemsize < 8 else x
+
+
+def ordered(x: Edge, dtype: DType) -> Edge:
+    """Something that compares as `x` should. For an integer it is its own inverse."""
+    if dtype == uint64:
+        return x ^ np.iinfo(int64).min
+    return x.cast(int64) if dtype.kind == "b" else x
+
+
+def from_ordered(x: Edge, dtype: DType) -> Edge:
+    return x > 0 if dtype.kind == "b" else ordered(x, dtype)

@@ -1,0 +1,112 @@
+"""From a traced function to TensorFlow's functions: the passes in order, and control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from tigon.backends.tensorflow.errors import Unsupported
+from tigon.backends.tensorflow.graphs import Callee, Edge, Graph, Scope
+from tigon.backends.tensorflow.integers import held, held_as
+from tigon.backends.tensorflow.lowerings import LOWERINGS, REASONS
+from tigon.core.tensor import Tensor
+from tigon.graph import control
+from tigon.graph.ir import Function, Library, Node
+from tigon.graph.verifier import verify
+from tigon.ops.conversion import asarray
+from tigon.ops.indexing import along
+from tigon.ops.scans import recurrence_p
+from tigon.transforms.batching.removal import flatten
+from tigon.transforms.replay import Rewriter
+from tigon.transforms.reverse import expand_gradients
+from tigon.transforms.simplify import simplify
+
+Fallback: TypeAlias = Callable[[Scope, Node, Sequence[Edge], str], Sequence[Edge]]
+"""Stands in for a node that has no lowering, for the reason given. Edges have their own dtypes."""
+
+
+def prepare(function: Function) -> Function:
+    """Without gradients, batches or recursion, none of which TensorFlow can run."""
+    flat = flatten(simplify(expand_gradients(function)))
+    prepared = simplify(_RecurrenceAsLoop().function(flat))
+    verify(Library(prepared))
+    return prepared
+
+
+class _RecurrenceAsLoop(Rewriter):
+    def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if node.primitive is not recurrence_p:
+            return super().node(node, inputs)
+        (factors, terms), axis = inputs, node.attrs["axis"]
+        length = terms.shape[axis]
+
+        def trip(index: Tensor, result: Tensor) -> Sequence[Tensor]:
+            carried = factors[along(axis, index)] * result[along(axis, index - 1)]
+            return [index + 1 < length, index + 1, result.at[along(axis, index)].add(carried)]
+
+        return control.while_loop(asarray(length > 1), trip, [asarray(1), terms])[1:]
+
+
+class Program:
+    """Adds prepared functions to a graph."""
+
+    def __init__(self, graph: Graph, fallback: Fallback) -> None:
+        self._graph, self._fallback = graph, fallback
+        self._callees: dict[Function, Callee] = {}
+
+    def call(self, function: Function, args: Sequence[Edge]) -> list[Edge]:
+        """At the top level, on edges that have their own dtypes."""
+        results = self._graph.scope.call(self._callee(function), list(map(held, args)))
+        return [y.cast(type.dtype) for y, type in zip(results, function.result_types, strict=True)]
+
+    def _callee(self, function: Function) -> Callee:
+        if function not in self._callees:
+            dtypes = [held_as(type.dtype) for type in function.param_types]
+            self._callees[function] = self._graph.function(
+                dtypes, lambda scope, *args: self._inline(scope, function, args)
+            )
+        return self._callees[function]
+
+    def _inline(self, scope: Scope, function: Function, args: Sequence[Edge]) -> list[Edge]:
+        env = dict(zip(function.params, args, strict=True))
+        for node in function.nodes:
+            scope.origin = node
+            outputs = self._node(scope, node, [env[value] for value in node.inputs])
+            env.update(zip(node.outputs, outputs, strict=True))
+        return [env[result] for result in function.results]
+
+    def _node(self, scope: Scope, node: Node, inputs: Sequence[Edge]) -> Sequence[Edge]:
+        if node.primitive is control.call_p:
+            return scope.call(self._callee(node.functions[0]), inputs)
+        if node.primitive is control.cond_p:
+            return scope.branch(inputs[0], list(map(self._callee, node.functions)), inputs[1:])
+        if node.primitive is control.while_p:
+            return self._while(scope, node, inputs)
+        name = node.primitive.name
+        try:
+            if node.primitive.foreign or name in REASONS:
+                raise Unsupported("it is Python code" if node.primitive.foreign else REASONS[name])
+            result = LOWERINGS[name](scope, node, *inputs)
+        except Unsupported as reason:
+            own = [x.cast(value.type.dtype) for x, value in zip(inputs, node.inputs, strict=True)]
+            return list(map(held, self._fallback(scope, node, own, str(reason))))
+        return [] if result is None else [result]
+
+    def _while(self, scope: Scope, node: Node, inputs: Sequence[Edge]) -> Sequence[Edge]:
+        """TensorFlow's loop carries everything: whether to go on, what changes, and the rest."""
+        dtypes, count = [x.dtype for x in inputs], len(node.outputs)
+
+        def trip(inner: Scope, go: Edge, *args: Edge) -> list[Edge]:
+            return [*self._inline(inner, node.functions[0], args), *args[count:]]
+
+        return scope.run(
+            "While",
+            inputs,
+            dtypes,
+            T=dtypes,
+            cond=self._graph.function(dtypes, lambda inner, go, *args: [go]),
+            body=self._graph.function(dtypes, trip),
+            output_shapes=[value.type.shape for value in node.inputs],
+            parallel_iterations=1,
+            _lower_using_switch_merge=True,
+        )[1 : 1 + count]
