@@ -1,0 +1,290 @@
+"""Shapes, indexing, variables and lists."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tigon.core.dispatch import chain
+from tigon.core.dtypes import DType, int32, int64
+from tigon.core.tensor import Tensor
+from tigon.core.types import TensorType
+from tigon.core.variable import Variable
+from tigon.export.importing.table import constant_of, known, op, sizes
+from tigon.ops import manipulation, shaping
+from tigon.ops.arguments import as_shape, one_axis
+from tigon.ops.checks import raise_if
+from tigon.ops.conversion import asarray, astype
+from tigon.ops.creation import arange, iota, ones_like, zeros
+from tigon.ops.elementwise import where
+from tigon.ops.indexing import along, take
+from tigon.ops.nonzero import nonzero
+from tigon.ops.shaping import broadcast_to, expand_dims, reshape, stack
+
+
+@op("Const")
+def _const(*, value: Any, dtype: Any) -> Any:
+    return chain.get().constant(value) if isinstance(value, np.ndarray) else value
+
+
+op("Identity Snapshot")(lambda x: x)
+op("IdentityN")(lambda *inputs: list(inputs))
+op("NoOp")(lambda: [])
+op("ZerosLike")(lambda x: shaping.zeros_like(x))
+op("OnesLike")(lambda x: ones_like(x))
+op("Rank")(lambda x: asarray(x.ndim, int32))
+op("Fill")(lambda dims, value: broadcast_to(value, as_shape(sizes(dims))))
+op("BroadcastTo")(lambda x, shape: broadcast_to(x, sizes(shape)))
+op("Transpose")(lambda x, order: shaping.permute_dims(x, known(order)))
+op("ExpandDims")(lambda x, axis: expand_dims(x, known(axis)))
+op("ReverseV2")(lambda x, axes: manipulation.flip(x, tuple(known(axes))))
+op("Tile")(lambda x, counts: manipulation.tile(x, sizes(counts)))
+op("Pad")(lambda x, widths: manipulation.pad(x, known(widths)))
+op("PadV2")(lambda x, widths, value: manipulation.pad(x, known(widths), constant_values=value))
+op("ConcatV2")(lambda *inputs: shaping.concat(inputs[:-1], known(inputs[-1])))
+op("Where")(lambda mask: stack(nonzero(mask), 1))
+
+
+@op("Shape VariableShape")
+def _shape(x: Tensor, *, out_type: DType = int32) -> Tensor:
+    return asarray(list(x.shape), out_type)
+
+
+@op("Size")
+def _size(x: Tensor, *, out_type: DType = int32) -> Tensor:
+    return asarray(x.size, out_type)
+
+
+@op("Reshape")
+def _reshape(x: Tensor, shape: Tensor) -> Tensor:
+    dims = as_shape(sizes(shape))
+    if constant_of(shape) is None:  # Any of them may turn out to be -1.
+        rest = math.prod(abs(dim) for dim in dims)
+        dims = tuple(where(dim == -1, x.size // asarray(rest), dim) for dim in dims)
+    return reshape(x, dims)
+
+
+@op("EnsureShape")
+def _ensure_shape(x: Tensor, *, shape: Any) -> Tensor:
+    error = ValueError(f"EnsureShape: expected the shape {shape}, got {x.type}")
+    raise_if(shape is not None and len(shape) != x.ndim, error)
+    for have, want in zip(x.shape, shape or (), strict=False):
+        raise_if(want is not None and have != want, error)
+    return x
+
+
+@op("Squeeze")
+def _squeeze(x: Tensor, *, squeeze_dims: Sequence[int] = ()) -> Tensor:
+    return shaping.squeeze(x, squeeze_dims or [a for a, n in enumerate(x.shape) if int(n) == 1])
+
+
+@op("Pack")
+def _pack(*parts: Tensor, axis: int = 0) -> Tensor:
+    return stack(parts, axis)
+
+
+@op("Unpack")
+def _unpack(x: Tensor, *, num: int, axis: int = 0) -> list[Tensor]:
+    axis = one_axis("Unpack", axis, x.ndim)
+    raise_if(x.shape[axis] != num, ValueError(f"Unpack: {x.type} does not have {num} parts"))
+    return [x[along(axis, number)] for number in range(num)]
+
+
+def _pieces(x: Tensor, axis: int, lengths: Sequence[Any]) -> list[Tensor]:
+    ends = list(itertools.accumulate(lengths, initial=0))
+    raise_if(ends[-1] != x.shape[axis], ValueError(f"Split: the parts do not make up {x.type}"))
+    return [x[along(axis, slice(*pair))] for pair in itertools.pairwise(ends)]
+
+
+@op("Split")
+def _split(axis: Tensor, x: Tensor, *, num_split: int) -> list[Tensor]:
+    number = one_axis("Split", known(axis), x.ndim)
+    return _pieces(x, number, [x.shape[number] // num_split] * num_split)
+
+
+@op("SplitV")
+def _split_v(x: Tensor, lengths: Tensor, axis: Tensor, *, num_split: int) -> list[Tensor]:
+    number, given = one_axis("SplitV", known(axis), x.ndim), known(lengths)
+    rest = x.shape[number] - sum(length for length in given if length != -1)
+    return _pieces(x, number, [rest if length == -1 else length for length in given])
+
+
+@op("Range")
+def _range(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    raise_if(delta == 0, ValueError("Range: the step is zero"))
+    wrong_way = ((delta > 0) & (start > limit)) | ((delta < 0) & (start < limit))
+    raise_if(wrong_way, ValueError("Range: the step leads away from the limit"))
+    first, end, step = [x if constant_of(x) is None else known(x) for x in (start, limit, delta)]
+    return arange(first, end, step, dtype=start.dtype)
+
+
+@op("Slice")
+def _slice(x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
+    for axis, (start, count) in enumerate(zip(sizes(begin), sizes(size), strict=True)):
+        end = start + count + (count == -1) * (x.shape[axis] - start + 1)
+        outside = (start < 0) | (end < start) | (end > x.shape[axis])
+        raise_if(outside, IndexError(f"Slice: the slice does not fit in {x.type}"))
+        x = x[along(axis, slice(start, end))]
+    return x
+
+
+@op("StridedSlice")
+def _strided_slice(
+    x: Tensor,
+    begin: Tensor,
+    end: Tensor,
+    strides: Tensor,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Tensor:
+    key: list[Any] = []
+    parts = zip(sizes(begin), sizes(end), known(strides), strict=True)
+    for number, (start, stop, step) in enumerate(parts):
+        bit = 1 << number
+        if (ellipsis_mask | new_axis_mask) & bit:
+            key.append(... if ellipsis_mask & bit else None)
+        elif shrink_axis_mask & bit:
+            key.append(start)
+        else:
+            key.append(
+                slice(None if begin_mask & bit else start, None if end_mask & bit else stop, step)
+            )
+    return x[tuple(key)]
+
+
+def _index(name: str, indices: Tensor) -> Tensor:
+    """TensorFlow does not count from the end."""
+    raise_if(indices < 0, IndexError(f"{name}: an index is negative"))
+    return astype(indices, int64)
+
+
+@op("GatherV2", batch_dims=[0])
+def _gather(x: Tensor, indices: Tensor, axis: Tensor) -> Tensor:
+    return take(x, _index("GatherV2", indices), known(axis))
+
+
+def _coordinates(name: str, indices: Tensor) -> tuple[Tensor, ...]:
+    checked = _index(name, indices)
+    return tuple(checked[..., number] for number in range(int(indices.shape[-1])))
+
+
+_ON_BAD_INDICES: dict[str, Any] = {"bad_indices_policy": ["", "DEFAULT", "ERROR"]}
+
+op("GatherNd", **_ON_BAD_INDICES)(lambda x, indices: x[_coordinates("GatherNd", indices)])
+op("TensorScatterUpdate", **_ON_BAD_INDICES)(
+    lambda x, indices, updates: x.at[_coordinates("TensorScatterUpdate", indices)].set(updates)
+)
+op("TensorScatterAdd", **_ON_BAD_INDICES)(
+    lambda x, indices, updates: x.at[_coordinates("TensorScatterAdd", indices)].add(updates)
+)
+
+
+@op("OneHot")
+def _one_hot(indices: Tensor, depth: Tensor, on: Tensor, off: Tensor, *, axis: int = -1) -> Tensor:
+    return shaping.moveaxis(where(indices[..., None] == iota(sizes(depth)), on, off), -1, axis)
+
+
+@op("Assert")
+def _assert(holds: Tensor, *data: Any, summarize: int = 3) -> list[Tensor]:
+    texts = [part for part in data if isinstance(part, str)]
+    raise_if(~holds, AssertionError(" ".join(texts)))
+    return []
+
+
+# A resource is a variable, or a tensor if it is only read.
+@op("ReadVariableOp")
+def _read(resource: Any, *, dtype: DType) -> Tensor:
+    if resource.dtype != dtype:
+        raise TypeError(f"expected a variable of {dtype}, got {resource.type}")
+    return asarray(resource)
+
+
+@op("ResourceGather", batch_dims=[0], validate_indices=[False, True])
+def _gather_rows(resource: Any, indices: Tensor, *, dtype: DType) -> Tensor:
+    return take(_read(resource, dtype=dtype), _index("ResourceGather", indices), 0)
+
+
+def _assigning(method: str) -> Any:
+    def assign(resource: Any, value: Tensor, *, dtype: DType) -> list[Tensor]:
+        if not isinstance(resource, Variable) or resource.dtype != dtype:
+            raise TypeError(f"the graph assigns to an input, so pass a tigon.Variable of {dtype}")
+        getattr(resource, method)(value)
+        return []
+
+    return assign
+
+
+op("AssignVariableOp", validate_shape=[False, True])(_assigning("assign"))
+op("AssignAddVariableOp")(_assigning("assign_add"))
+op("AssignSubVariableOp")(_assigning("assign_sub"))
+
+
+SAVED = object()
+"""Once TensorFlow has differentiated a graph, its loops and branches also save values for the way
+back. They are not computed here, and may only be passed along."""
+
+
+@op("EmptyTensorList TensorListPushBack TensorListElementShape OptionalFromValue OptionalNone")
+def save_for_gradient(*inputs: Any) -> object:
+    return SAVED
+
+
+class EmptyList:
+    """A list is a tensor of rows. This is one whose rows' shape is not known until one is set."""
+
+    def __init__(self, length: Any) -> None:
+        self.length = length
+        self.row: TensorType | None = None
+
+    def filled(self) -> Tensor:
+        if self.row is None or self.row.size is None:
+            raise TypeError("the shape of a list's elements is unknown; give it an `element_shape`")
+        return zeros([self.length, *self.row.shape], self.row.dtype)
+
+
+def _rows(items: Tensor | EmptyList) -> Tensor:
+    return items.filled() if isinstance(items, EmptyList) else items
+
+
+@op("TensorListReserve")
+def _reserve(shape: Tensor, length: Tensor, *, element_dtype: DType) -> Tensor | EmptyList:
+    dims = sizes(shape)
+    if not shape.ndim or any(isinstance(dim, int) and dim < 0 for dim in dims):
+        return EmptyList(sizes(length))
+    return zeros([sizes(length), *dims], element_dtype)
+
+
+@op("TensorListSetItem", resize_if_index_out_of_bounds=[False])
+def _set_item(items: Tensor | EmptyList, index: Tensor, row: Tensor) -> Tensor:
+    if isinstance(items, EmptyList):
+        items.row = row.type
+    rows = _rows(items)
+    rows_shape = rows.shape[1:]
+    error = ValueError(f"a list of {rows.type} cannot hold {row.type}")
+    raise_if(len(rows_shape) != row.ndim, error)
+    for have, want in zip(row.shape, rows_shape, strict=True):
+        raise_if(have != want, error)
+    result: Tensor = rows.at[_index("TensorListSetItem", index)].set(row)
+    return result
+
+
+op("TensorListFromTensor")(lambda rows, shape: rows)
+op("TensorListGetItem")(lambda items, index, shape: _rows(items)[_index("a list", index)])
+op("TensorListLength")(
+    lambda items: asarray(items.length if isinstance(items, EmptyList) else items.shape[0], int32)
+)
+
+
+@op("TensorListStack")
+def _stack_list(items: Tensor | EmptyList, shape: Tensor, *, num_elements: int = -1) -> Tensor:
+    rows, error = _rows(items), ValueError(f"a list does not have {num_elements} elements")
+    raise_if(num_elements != -1 and rows.shape[0] != num_elements, error)
+    return rows
