@@ -250,3 +250,17 @@ def test_short_rows_share_a_vector(rows, width):
         return z.sum(0), tg.where(w > 0, z, x), tg.nn.softmax(x * w, 0), x + y[:, None] * w
 
     check(chain, (rows, width), (rows,), (width,), open_axes=[0] * (width == 5))
+
+
+@pytest.mark.parametrize("size", [8, 300])
+def test_a_backward_pass_finds_the_maximum_again(size):
+    def peaks(x, offset, trips):
+        total = tg.zeros(())
+        for _ in range(trips):
+            scaled = x * (1.1 + total / 100)
+            total = total + tg.max(scaled + offset) + tg.sum(scaled) / 1000
+        return total
+
+    x, offset = np.random.default_rng(0).standard_normal((2, size))
+    args = x, offset, tg.asarray(30)
+    assert_close(tg.function(tg.grad(peaks))(*args), tg.grad(peaks)(*args))

@@ -72,7 +72,9 @@ def is_number(size: Size, number: int) -> bool:
 
 
 def known_equal(a: Size, b: Size) -> bool:
-    return str(a) == str(b)
+    if isinstance(a, Val) and isinstance(b, Val):
+        return a.ref == b.ref
+    return isinstance(a, int) and is_number(b, a)
 
 
 def smaller(a: Size, b: Size) -> Size:

@@ -6,6 +6,7 @@ print a module than LLVM takes to parse it. Addresses are plain int64 values her
 
 from __future__ import annotations
 
+import functools
 import struct
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -30,18 +31,23 @@ class Type(NamedTuple):
     lanes: int = 1
 
     def __str__(self) -> str:
-        kind, bits = self.dtype.kind, self.dtype.itemsize * 8
-        if kind == "f":
-            scalar = "float" if bits == 32 else "double"
-        else:
-            scalar = "i1" if kind == "b" else f"i{bits}"
-        return scalar if self.lanes == 1 else f"<{self.lanes} x {scalar}>"
+        return _spelling(self)
 
     @property
     def suffix(self) -> str:
         """How the name of an overloaded intrinsic spells this type."""
         scalar = f"f{self.dtype.itemsize * 8}" if self.dtype.kind == "f" else Type(self.dtype)
         return f"{scalar}" if self.lanes == 1 else f"v{self.lanes}{scalar}"
+
+
+@functools.cache
+def _spelling(type: Type) -> str:
+    kind, bits = type.dtype.kind, type.dtype.itemsize * 8
+    if kind == "f":
+        scalar = "float" if bits == 32 else "double"
+    else:
+        scalar = "i1" if kind == "b" else f"i{bits}"
+    return scalar if type.lanes == 1 else f"<{type.lanes} x {scalar}>"
 
 
 WORD = Type(I64)
@@ -275,11 +281,11 @@ class Code:
 
     def constant(self, value: Any, type: Type) -> Val:
         """A number in every lane, or a sequence with a number for each."""
-        numbers = [value] if np.ndim(value) == 0 else value
+        numbers = [value] if isinstance(value, int | float) or np.ndim(value) == 0 else value
         literals = [_literal(number, type.dtype) for number in numbers]
-        scalar = Type(type.dtype)
         if type.lanes == 1:
             return Val(self, type, literals[0])
+        scalar = str(Type(type.dtype))
         if len(set(literals)) == 1:
             return Val(self, type, f"splat ({scalar} {literals[0]})")
         return Val(self, type, f"<{', '.join(f'{scalar} {text}' for text in literals)}>")

@@ -11,6 +11,7 @@ from tigon.backends.native.fusion.groups import Group
 from tigon.backends.native.fusion.operands import Operands
 from tigon.backends.native.fusion.placing import PLACERS, copy
 from tigon.backends.native.fusion.shapes import real_axes, squeezed
+from tigon.backends.native.kernels.elementwise import op_name
 from tigon.backends.native.kernels.folds import product_space
 from tigon.backends.native.llvm import Val
 from tigon.backends.native.loops.formula import CONVERT, READ, SCALAR, Formula, Step
@@ -208,7 +209,7 @@ class _Loop:
         for axis, place in places.items():
             self._space[axis] = dims[place]
         sources = [self._operand(value, whole, places) for value in node.inputs]
-        op = CONVERT if node.primitive is convert_p else node.primitive.name
+        op = CONVERT if node.primitive is convert_p else op_name(node)
         return self._step(Step(op, tuple(sources), result.type.dtype))
 
     def _operand(self, value: Value, whole: Value, places: dict[int, int]) -> int:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from tigon.backends.native.arrays import in_registers
 from tigon.backends.native.fusion.groups import VIEWS, Group, add_window_p, fused_p
 from tigon.backends.native.fusion.peepholes import merge_patterns
+from tigon.backends.native.fusion.rounding import round_compared_products
 from tigon.backends.native.fusion.shapes import Shape, Shapes, only_splits, real_axes, squeezed
 from tigon.backends.native.kernels import CONSUMERS
 from tigon.backends.native.kernels.elementwise import is_lanewise
@@ -32,7 +33,8 @@ _MAX_MEMBERS = 64  # A longer loop runs out of registers, and LLVM is quadratic 
 def fuse(function: Function) -> list[Node]:
     """The function's nodes, with groups in the place of those that work on memory."""
     shapes = Shapes(function)
-    nodes = merge_patterns(shapes.with_early_sizes(function.nodes), function.results, shapes)
+    nodes = round_compared_products(shapes.with_early_sizes(function.nodes))
+    nodes = merge_patterns(nodes, function.results, shapes)
     return _Planner(nodes, function.results, shapes).plan()
 
 

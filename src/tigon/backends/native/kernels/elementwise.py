@@ -22,6 +22,9 @@ from tigon.ops.conversion import convert_p
 
 _MAX_EXPANSIONS = 12
 
+ROUNDED_PRODUCT = "rounded_product"
+"""A product of floats that never fuses with a sum."""
+
 
 def _map(
     frame: Frame, type: TensorType, operation: Callable[..., Val], inputs: Sequence[Array]
@@ -46,11 +49,18 @@ def is_lanewise(node: Node) -> bool:
 def _elementwise(frame: Frame, node: Node, *inputs: Array) -> Array:
     if not is_lanewise(node):
         return lower_host_call(frame, node, inputs)[0]
-    return _map(frame, node.outputs[0].type, partial(operate, frame, node.primitive.name), inputs)
+    return _map(frame, node.outputs[0].type, partial(operate, frame, op_name(node)), inputs)
+
+
+def op_name(node: Node) -> str:
+    name: str = node.attrs.get("op", node.primitive.name)
+    return name
 
 
 def operate(frame: Frame, name: str, operands: Sequence[Val]) -> Val:
     """Apply an elementwise op to vectors of one length, and scalars."""
+    if name == ROUNDED_PRODUCT:
+        return operands[0] * operands[1]
     lanes = max(value.lanes for value in operands)
     operation = partial(_long_operation, frame, name) if name in FUNCTIONS else OPERATIONS[name]
     return operation(*[value.splat(lanes) for value in operands])

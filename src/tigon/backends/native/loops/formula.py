@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
@@ -84,9 +83,6 @@ class Formula(NamedTuple):
 
     def cost(self, numbers: Sequence[int]) -> int:
         return sum(self.steps[number].cycles for number in numbers)
-
-    def uses(self) -> Counter[int]:
-        return Counter([*self.results, *[n for step in self.steps for n in step.sources]])
 
     def needed(self, goals: Sequence[int], known: Container[int]) -> list[int]:
         """The steps that lead to the goals, in order, from reductions and what is known."""

@@ -97,7 +97,7 @@ class _Sweep:
         self._granule = size if isinstance(size, int) else block.granules[block.vector_axis]
         self._width, self._longest = width, most_lanes(formula) >> (width - 1).bit_length()
         self._frame, self._block, self._views, self._scalars = frame, block, views, scalars
-        self._formula, self._steps, self._uses = formula, formula.steps, formula.uses()
+        self._formula, self._steps = formula, formula.steps
         self._results = list(zip(formula.results, views[-len(formula.results) :], strict=True))
         self._strip = _STRIP_VECTORS * self._longest
         self._folded = range(block.kept, len(block.dims))
@@ -164,7 +164,7 @@ class _Sweep:
             needed = formula.needed(wanted, saved)
             self._evaluate([n for n in needed if not self._varies[n]], cursor, fixed, saved)
             needed = [n for n in needed if self._varies[n]]
-            # A maximum must be exactly one of the elements, which rounding anew could spoil.
+            # What a later pass needs too is kept if it is dear, and else computed again.
             dear = {n for n in needed if self._steps[n].cycles > 1 or n in wanted}
             dear = {n for n in dear if self._steps[n].sources and n not in saved}
             later = formula.needed([n for more in goals[turn + 1 :] for n in more], {*dear, *saved})
@@ -304,8 +304,6 @@ class _Sweep:
                 value = self._scalars[operands[0]]
             elif op == CONVERT:
                 value = convert(values[operands[0]], dtype)
-            elif op == "multiply" and dtype.kind == "f" and self._uses[number] > 1:
-                value = values[operands[0]] * values[operands[1]]  # Rounded alike for every user.
             else:
                 value = operate(self._frame, op, [values[n] for n in operands])
             values[number] = value
