@@ -5,6 +5,7 @@ Its operands are any strided views of that space, so transposes, stacks of matri
 overlapping windows of a convolution need no copy.
 """
 
-from tigon.backends.native.matrix.blocks import Finish, Store, multiply, suits
+from tigon.backends.native.matrix.ends import Finish, Store
+from tigon.backends.native.matrix.products import multiply, suits
 
 __all__ = ["Finish", "Store", "multiply", "suits"]

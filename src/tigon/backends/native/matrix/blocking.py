@@ -14,9 +14,10 @@ from tigon.backends.native.strided import Strided
 FIRST_CACHE = 32 << 10
 SECOND_CACHE = 512 << 10  # Both are the least that is common.
 _DEPTH = 256
+_MAX_COLUMNS = 1024
 _BAND_TILES = 8
 _TASK_ROWS = 1024
-_TASKS = 8
+_TASKS = 8  # Not the thread count, since a split of the depth changes the order of a sum.
 
 
 class Shape(NamedTuple):
@@ -44,11 +45,11 @@ class Blocking(NamedTuple):
     columns: int
     depth: Sequence[int]
     """How much of each depth axis is in a block."""
-    packs_left: bool
-    packs_right: bool
-    streams_right: bool
+    packs_left: bool = False
+    packs_right: bool = False
+    streams_right: bool = False
     """Whether each block of the right operand follows the last in memory, and is fetched early."""
-    splits: int
+    splits: int = 1
     """How many tasks share the depth. Each gives a partial sum."""
 
     def depth_blocks(self, shape: Shape) -> list[Size]:
@@ -80,58 +81,71 @@ def _depth_block(depth: Sequence[Size], most: int) -> list[int]:
 
 
 def choose_blocking(shape: Shape, a: Strided, b: Strided, end_cycles: int) -> Blocking:
-    itemsize, row_axis = a.dtype.itemsize, len(shape.kept) - 2
-    rows, columns = presumed(shape.rows), presumed(shape.columns)
-    all_rows = rows * math.prod(map(presumed, shape.outer_rows))
-    stack, deep = (math.prod(map(presumed, sizes)) for sizes in (shape.stack, shape.depth))
-    tile = tile_shape(rows, columns, a.dtype)
+    """`end_cycles` is the cost of finishing one vector of the result."""
+    tile = tile_shape(presumed(shape.rows), presumed(shape.columns), a.dtype)
     depth = _depth_block(shape.depth, _DEPTH)
-    length = math.prod(depth)
-    width = _even(shape.columns, min(SECOND_CACHE // 2 // (length * itemsize), 1024), tile[1])
+    widest = min(SECOND_CACHE // 2 // (math.prod(depth) * a.dtype.itemsize), _MAX_COLUMNS)
     band = _even(shape.rows, _BAND_TILES * tile[0], tile[0])
-    band_count = all_rows // rows * -(-rows // band)
-    bands = _even(band_count, _TASK_ROWS // band)
-
-    # Cut further until there are enough tasks, wherever that repeats the least work.
-    cycles = (
-        stack * all_rows * max(columns, tile[1]) * (deep // 2 + end_cycles) // vector_lanes(a.dtype)
+    bands = _even(
+        _count([*shape.outer_rows, pieces(presumed(shape.rows), band)]), _TASK_ROWS // band
     )
-    wanted, splits = min(_TASKS, cycles // (2 * CHUNK_CYCLES)), 1
-    blocks = math.prod(-(-presumed(size) // n) for size, n in zip(shape.depth, depth, strict=True))
-    is_static = all(isinstance(size, int) for size in shape.kept)
-    while stack * splits * -(-band_count // bands) * -(-columns // width) < wanted:
-        options = {
-            "depth": deep // splits // 4 * (is_static and blocks >= 2 * splits),
-            "rows": bands * band * (bands > 1),
-            "columns": width * (width > tile[1]),
-        }
-        if not options[cut := max(options, key=options.__getitem__)]:
+    blocking = Blocking(tile, band, bands, _even(shape.columns, widest, tile[1]), depth)
+    elements = _count(shape.kept[:-1]) * max(presumed(shape.columns), tile[1])
+    cycles = elements * (_count(shape.depth) // 2 + end_cycles) // vector_lanes(a.dtype)
+    blocking = _with_tasks(shape, blocking, min(_TASKS, cycles // (2 * CHUNK_CYCLES)))
+    return _with_packing(shape, blocking, a, b)
+
+
+def _count(sizes: Sequence[Size]) -> int:
+    return math.prod(map(presumed, sizes))
+
+
+def _with_tasks(shape: Shape, blocking: Blocking, wanted: int) -> Blocking:
+    """Halve the longest side of a task until there are enough. A partial sum costs more than
+    packing does, so depth counts for less."""
+    may_split = all(isinstance(size, int) for size in shape.kept)
+    likely = Shape(
+        [_count(shape.stack)],
+        [_count(shape.outer_rows)],
+        presumed(shape.rows),
+        presumed(shape.columns),
+        [presumed(size) for size in shape.depth],
+    )
+    while _count(blocking.tasks(likely, blocking.bands)) < wanted:
+        (_, width), band, bands, columns, *_, splits = blocking
+        options = []
+        if may_split and _count(blocking.depth_blocks(likely)) >= 2 * splits:
+            options.append(
+                (_count(shape.depth) // splits // 4, blocking._replace(splits=2 * splits))
+            )
+        if bands > 1:
+            options.append((bands * band, blocking._replace(bands=-(-bands // 2))))
+        if columns > width:
+            options.append((columns, blocking._replace(columns=-(-columns // (2 * width)) * width)))
+        if not options:
             break
-        if cut == "depth":
-            splits *= 2
-        elif cut == "rows":
-            bands = -(-bands // 2)
-        else:
-            width = -(-width // (2 * tile[1])) * tile[1]
+        blocking = max(options, key=lambda option: option[0])[1]
+    return blocking
+
+
+def _with_packing(shape: Shape, blocking: Blocking, a: Strided, b: Strided) -> Blocking:
+    (height, width), band, bands, columns, depth, *_ = blocking
+    itemsize, length, column_axis = a.dtype.itemsize, math.prod(depth), len(shape.kept) - 1
+    rows = min(_count([*shape.outer_rows, shape.rows]), bands * band)
 
     def is_scattered(view: Strided) -> bool:
         """Whether a panel, read where it lies, would be spread over more than the first cache."""
         return bool(depth) and abs(presumed(view.strides[-1])) * length * itemsize > FIRST_CACHE
 
-    packs_left = is_number(a.strides[row_axis], 1) and is_scattered(a) and width > 4 * tile[1]
-    task_rows = min(all_rows, bands * band)
-    span = sum(
-        abs(presumed(stride)) * (size - 1)
-        for stride, size in zip(
-            b.strides[row_axis + 1 :], [min(width, columns), *depth], strict=True
-        )
+    block = zip(
+        b.strides[column_axis:], [min(columns, presumed(shape.columns)), *depth], strict=True
     )
-    streams_right = (
-        span < width * length
-        and task_rows <= band
-        and stack * columns * deep * itemsize > SECOND_CACHE // 2
+    is_dense = sum(abs(presumed(stride)) * (size - 1) for stride, size in block) < columns * length
+    is_large = _count([*shape.stack, shape.columns, *shape.depth]) * itemsize > SECOND_CACHE // 2
+    is_reused = rows > 4 * height and presumed(shape.columns) > width
+    is_transposed = is_number(a.strides[column_axis - 1], 1)
+    return blocking._replace(
+        packs_left=is_transposed and is_scattered(a) and columns > 4 * width,
+        packs_right=not is_number(b.strides[column_axis], 1) or (is_scattered(b) and is_reused),
+        streams_right=is_dense and is_large and rows <= band,
     )
-    packs_right = not is_number(b.strides[row_axis + 1], 1) or (
-        is_scattered(b) and task_rows > 4 * tile[0] and columns > tile[1]
-    )
-    return Blocking(tile, band, bands, width, depth, packs_left, packs_right, streams_right, splits)
