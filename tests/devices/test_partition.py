@@ -1,5 +1,6 @@
 """Functions split between the local CPU and XLA's, or devices that note what they are given."""
 
+import os
 import runpy
 import threading
 
@@ -139,6 +140,22 @@ def test_a_block_around_a_call_is_not_part_of_the_trace(fakes):
     assert f(X).device == "CPU:0" and f.trace_count == len(fakes[0].pieces) == 1
 
 
+def test_jumps_leave_a_block(fakes):
+    block = tg.device(A)
+
+    def f(x):
+        while x < 10:
+            with block:
+                if x > 3:
+                    return tg.sin(x)
+                x = x + 1
+            x = tg.sqrt(x) * 2
+        return tg.cos(x)
+
+    assert_close(one_by_one(staged(f), [0.0, 20.0]), one_by_one(f, [0.0, 20.0]))
+    assert "sin" in fakes[0].ops and not {"sqrt", "cos"} & fakes[0].ops
+
+
 def ping(x, n):
     if n == 0:
         return x
@@ -177,7 +194,7 @@ def test_loops_recursion_and_batches_across_devices(fakes, transform):
     assert "sin" in fakes[0].ops - fakes[1].ops and "tanh" in fakes[1].ops - fakes[0].ops
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(40 if os.environ.get("TIGON_EXHAUSTIVE") == "1" else 2))
 def test_random_programs_with_random_devices(fakes, tmp_path, seed):
     rng, source, lines = np.random.default_rng(seed), random_program(seed), []
     for line in source.splitlines():

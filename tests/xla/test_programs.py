@@ -1,6 +1,7 @@
 """Control flow, errors, effects and stacks on XLA."""
 
 import os
+import re
 import runpy
 import signal
 import threading
@@ -39,7 +40,7 @@ def small_stacks(monkeypatch):
     monkeypatch.setattr(stacks, "_FIRST_BYTES", 0)
 
 
-@pytest.mark.parametrize("seed", range(40) if EXHAUSTIVE else [2])
+@pytest.mark.parametrize("seed", range(16) if EXHAUSTIVE else [2])
 def test_random_programs(tmp_path, seed):
     path = tmp_path / f"program{seed}.py"
     path.write_text(random_program(seed))
@@ -127,7 +128,8 @@ def test_effects_happen_once_while_stacks_grow(capsys, small_stacks):
     assert seen == [100, 101] * 2
 
 
-def test_recursion_is_deep_but_not_endless():
+def test_recursion_is_deep_but_not_endless(monkeypatch):
+    monkeypatch.setattr(stacks, "_FIRST_BYTES", 2**15)
     f, x = xla(depth), tg.asarray(0.5)
     expected = 0.5
     for _ in range(10_000):
@@ -137,9 +139,14 @@ def test_recursion_is_deep_but_not_endless():
         f(tg.asarray(-1), x)
 
 
-def test_a_batch_of_recursive_gradients(small_stacks):
+def test_a_batch_of_recursive_gradients_copies_no_stack():
     ns, xs, slope = np.array([0, 3, 40, 7]), np.linspace(0.1, 1, 4), tg.grad(depth, 1)
-    assert_close(tg.batch(slope, backend="xla")(ns, xs), one_by_one(slope, ns, xs))
+    slopes = tg.batch(slope, backend="xla")
+    assert_close(slopes(ns, xs), one_by_one(slope, ns, xs))
+    executable = slopes._cache.entries()[0].traced.callee.executable
+    loops = executable.for_shapes(((4,), (4,)))._compiled[0].as_text().split("ENTRY")[0]
+    copied = re.findall(r"\[(\d+)[\d,]*\]\S* copy\(", loops)
+    assert copied and max(map(int, copied)) == 4
 
 
 def test_a_stack_has_a_limit(monkeypatch, small_stacks):

@@ -67,6 +67,9 @@ class Device:
             return [computed_on(self.name, inputs[0]._buffer)]
         try:
             function = _single_op(primitive, types, tuple(attrs.items()))
+        except TypeError:  # An attribute cannot be hashed.
+            function = _single_op.__wrapped__(primitive, types, attrs)
+        try:
             results = self.run(function, [x._buffer for x in inputs], AS_WRITTEN)
         except StagingError:  # XLA cannot give a result whose shape depends on values.
             return primitive.run(inputs, attrs)

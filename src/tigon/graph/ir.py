@@ -62,7 +62,7 @@ class Node:
     @property
     def may_raise(self) -> bool:
         # Only the compiler makes linear values, and it indexes them within bounds.
-        return self.primitive.raises and not self.inputs[0].type.linear
+        return self.primitive.raises and not any(x.type.linear for x in self.inputs[:1])
 
 
 @dataclass(eq=False, repr=False)

@@ -273,7 +273,7 @@ class _Opaque(Primitive):
         return scattered(_run_opaque(backward, args), active)
 
 
-_piece_p = _Opaque("piece", infer=lambda *types, body: body.result_types)
+_piece_p = _Opaque("piece", infer=lambda *types, body: body.result_types, raises=True)
 
 
 def _run_opaque(body: Function, args: Sequence[Tensor]) -> Sequence[Tensor]:

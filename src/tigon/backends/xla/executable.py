@@ -30,9 +30,13 @@ from tigon.transforms.reverse import expand_gradients
 from tigon.transforms.simplify import simplify
 from tigon.transforms.specialise import specialise
 
-# XLA's algebraic simplifier treats floats as real numbers: it makes `log(exp(x))` into `x`, and
-# `(x + c) - c` too. The other pass would remove our barriers before they had stopped any fusion.
-_OPTIONS = {"xla_disable_hlo_passes": "algsimp,cse_barrier_expander"}
+_OPTIONS = {
+    # The first treats floats as real numbers: it makes `log(exp(x))` into `x`, and `(x + c) - c`
+    # too. The second would remove our barriers before they had stopped any fusion.
+    "xla_disable_hlo_passes": "algsimp,cse_barrier_expander",
+    # Without this, some stacks are copied on each trip of a loop.
+    "xla_cpu_copy_insertion_use_region_analysis": True,
+}
 
 
 class Executable:

@@ -21,6 +21,7 @@ from tigon.backends.xla.kernels import LOWERINGS, Traced
 from tigon.backends.xla.stacks import Capacities
 from tigon.core.dtypes import bool_
 from tigon.graph.ir import Function, Node, Value
+from tigon.graph.linearity import continued_inputs
 from tigon.ops.linear import join_sizes
 
 HALT_BYTES = 64
@@ -129,9 +130,38 @@ class _Tracer:
         if index.dtype != bool_:
             index = jnp.asarray(index, np.int64)
             index = jnp.where((index < 0) | (index > last), last, index)
+        if any(output.type.linear for output in node.outputs):
+            return self._cond_in_place(node, index.astype(np.int32), args)
         branches = [functools.partial(self.run, f, args, self.status) for f in node.functions]
         self.status, outputs = lax.switch(index.astype(np.int32), branches)
         return list(outputs)
+
+    def _cond_in_place(self, node: Node, index: Traced, args: Sequence[Traced]) -> Sequence[Traced]:
+        """Each branch as a loop of one trip or none. XLA would copy stacks on the way through a
+        conditional, but updates what a loop carries in place."""
+        sources = {output: position - 1 for output, position in continued_inputs(node).items()}
+        for branch in node.functions:
+            for output, result in enumerate(branch.results):
+                if result.producer is None:
+                    sources.setdefault(output, branch.params.index(result))
+        outputs = [
+            args[sources[number]] if number in sources else self._blank(value)
+            for number, value in enumerate(node.outputs)
+        ]
+
+        def trip(branch: Function, state: Sequence[Traced]) -> Sequence[Traced]:
+            carried = {position: state[2][output] for output, position in sources.items()}
+            own = [carried.get(position, arg) for position, arg in enumerate(args)]
+            return np.False_, *self.run(branch, own, state[1])
+
+        for number, branch in enumerate(node.functions):
+            start, body = (index == number, self.status, outputs), functools.partial(trip, branch)
+            _, self.status, outputs = lax.while_loop(lambda state: state[0], body, start)
+        return outputs
+
+    def _blank(self, value: Value) -> Traced:
+        dtype, shape, _ = value.type
+        return jnp.zeros([self._capacities.rows(value) if n is None else n for n in shape], dtype)
 
     def _while(self, node: Node, go: Traced, *args: Traced) -> Sequence[Traced]:
         carried, fixed = args[: len(node.outputs)], args[len(node.outputs) :]
