@@ -11,6 +11,7 @@ import pytest
 import tigon as tg
 from tests.support import assert_close
 from tigon.backends import compile_function
+from tigon.backends.native import jit
 from tigon.backends.native.fusion import fuse
 from tigon.backends.native.pipeline import generate, optimise
 from tigon.core import tree
@@ -136,12 +137,23 @@ def test_a_convolution_copies_no_patches():
         return tg.nn.relu(tg.nn.conv(x, kernel, 2))
 
     assert [group[0] for group in planned(layer, (3, 17, 19, 5), (3, 2, 5, 9))] == ["dot"]
+    backward = planned(tg.grad(lambda *xs: layer(*xs).sum()), (3, 17, 19, 5), (3, 2, 5, 9))
+    assert [group[0] for group in backward] == ["dot", "overlap_add"]
 
 
 @pytest.mark.parametrize("shape", [(3, 1031), (700, 13), (2, 5000), (0, 40)])
 def test_rows_of_any_length(shape):
     check(normalised, shape, shape[1:], open_axes=[0])
     check(lambda x: tg.nn.log_softmax(x, 0) if shape[0] else x, shape)
+
+
+@pytest.mark.parametrize("width", [16, 64])
+def test_vectors_of_other_hosts(width, monkeypatch):
+    def mixed(x, gain):
+        return normalised(x, gain), x.T, tg.tanh(x[:, :3] * gain[:3]).sum(0), tg.exp(x.T @ x / 9e3)
+
+    monkeypatch.setattr(jit, "vector_bytes", lambda: width)
+    check(mixed, (203, 1100), (1100,), dtype="float32", tolerance=2e-4)
 
 
 def test_the_end_of_a_product():
@@ -173,6 +185,20 @@ def windows_and_gradients(x, kernel, grouped):
 def test_convolution_and_pooling(open_axes):
     shapes = (3, 21, 17, 5), (3, 4, 5, 18), (2, 2, 6, 21)
     check(windows_and_gradients, *shapes, open_axes=open_axes, tolerance=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("x", "kernel", "options"),
+    [
+        ((2, 19, 23, 1), (3, 3, 1, 7), {"stride": 2}),
+        ((2, 19, 23, 6), (2, 3, 1, 6), {"groups": 6}),
+        ((2, 19, 23, 6), (1, 4, 6, 5), {"dilation": 2, "padding": 1}),
+        ((61, 3), (5, 3, 2), {}),
+        ((1, 7, 8, 9, 4), (2, 3, 2, 4, 11), {"stride": (1, 2, 1)}),
+    ],
+)
+def test_the_gradients_of_any_convolution(x, kernel, options):
+    check(tg.grad(lambda *xs: tg.sum(tg.nn.conv(*xs, **options) ** 2), (0, 1)), x, kernel)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8", "complex128", "bool"])

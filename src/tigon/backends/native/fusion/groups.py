@@ -28,6 +28,9 @@ add_window_p = _Private("add_window")
 """`(total, x, *sizes)` is `total + pad(x, *sizes)`, with the attributes of that `pad`."""
 
 
+overlap_add_p = _Private("overlap_add")
+"""Adds windows up by each of its `overlaps`. With `labels`, they are a `dot` of its inputs."""
+
 windows_p = _Private("windows")
 """A stack, along the new axis `position`, of `taps` slices that each start `gap` after the last.
 Its operands and other attributes are those of the first slice."""

@@ -7,12 +7,13 @@ from collections.abc import Hashable, Sequence
 from tigon.backends.native import loops, matrix
 from tigon.backends.native.arrays import Array, Memory, Registers, Size, in_registers, known_equal
 from tigon.backends.native.frame import Frame
-from tigon.backends.native.fusion.groups import Group
+from tigon.backends.native.fusion.groups import Group, overlap_add_p
 from tigon.backends.native.fusion.operands import Operands
+from tigon.backends.native.fusion.overlaps import overlap_add
 from tigon.backends.native.fusion.placing import PLACERS, copy
+from tigon.backends.native.fusion.products import Product
 from tigon.backends.native.fusion.shapes import real_axes, squeezed
 from tigon.backends.native.kernels.elementwise import op_name
-from tigon.backends.native.kernels.folds import product_space
 from tigon.backends.native.llvm import Val
 from tigon.backends.native.loops.formula import CONVERT, READ, SCALAR, Formula, Step
 from tigon.backends.native.strided import Strided, dense, strided
@@ -36,34 +37,11 @@ def lower_group(
         results = [copy(frame, node.outputs[0], operands)]
     elif (first := group.members[0]).primitive in PLACERS:
         results = [PLACERS[first.primitive](frame, first, operands)]
+    elif first.primitive is overlap_add_p:
+        results = [overlap_add(frame, first, operands)]
     else:
         results = _Loop(frame, group, operands).run(node.outputs)
     return [frame.settle(x, y.type) for x, y in zip(results, node.outputs, strict=True)]
-
-
-class _Product:
-    """A `dot`, over the real axes of its result and then its depth."""
-
-    def __init__(self, frame: Frame, node: Node, group: Group, operands: Operands) -> None:
-        self._frame, (self.result,) = frame, node.outputs
-        dims, views = product_space(frame, node, *map(operands.seen, node.inputs))
-        rank, real = len(self.result.type.shape), real_axes(group.shapes[self.result])
-        operands.declare(self.result, dims[:rank])
-        axes = [*real, *range(rank, len(dims))]
-        self.dims, self._kept = [dims[axis] for axis in axes], len(real)
-        left, right = (strided(frame, view).along(axes) for view in views)
-        self.views = left, right
-        self.sources = [operands.root(value) for value in node.inputs]
-        self.is_tiled = matrix.suits(self.dims, self._kept, *self.views)
-
-    def store(self, target: Strided) -> None:
-        if self.is_tiled:
-            matrix.multiply(self._frame, self.dims, *self.views, matrix.Store(target))
-            return
-        depth = range(self._kept, len(self.dims))
-        target = target.along([*range(self._kept), *[None] * len(depth)])
-        formula = Formula.chain(target.dtype, 2, "multiply", "sum")
-        loops.run(self._frame, self.dims, depth, [*self.views, target], formula)
 
 
 class _Loop:
@@ -91,7 +69,8 @@ class _Loop:
         products = []
         for node in dots:
             frame.location = node.location
-            products.append(_Product(frame, node, self._group, self._operands))
+            products.append(Product(frame, node, self._operands))
+            self._operands.declare(node.outputs[0], products[-1].shape)
             self._space = products[-1].dims[: self._rank]
         last = products.pop() if products and may_finish and products[-1].is_tiled else None
         if last is not None:  # The first view is to be each part of it.
@@ -111,7 +90,7 @@ class _Loop:
                 frame.release(array)
         return [arrays[value] for value in results]
 
-    def _store(self, product: _Product, results: Sequence[Value]) -> None:
+    def _store(self, product: Product, results: Sequence[Value]) -> None:
         value = product.result
         array = self._stored[value] = self._frame.workspace(value.type, self._operands.dims(value))
         target = self._in_space(value, array)
@@ -119,7 +98,7 @@ class _Loop:
         self._operands.declare(value, array.dims, None if value in results else array)
         self._numbers[value] = self._read(value, target)
 
-    def _compute(self, results: Sequence[Value], last: _Product | None) -> dict[Value, Memory]:
+    def _compute(self, results: Sequence[Value], last: Product | None) -> dict[Value, Memory]:
         frame, formula = self._frame, Formula(self._steps, [self._numbers[x] for x in results])
         arrays = {value: self._room(value, formula, last) for value in results}
         reads = [view for _, view in self._reads]
@@ -158,7 +137,7 @@ class _Loop:
         is_sum = [step.op for step in formula.steps] == [READ, READ, add.name]
         return is_sum and list(formula.results) == [2] and bool(self._replacing)
 
-    def _room(self, value: Value, formula: Formula, last: _Product | None) -> Memory:
+    def _room(self, value: Value, formula: Formula, last: Product | None) -> Memory:
         """Where to write a result: over an input that is of no more use, or else in new memory."""
         dims, passes = self._operands.dims(value), formula.passes()
         is_last = not formula.uses_totals() or passes[self._numbers[value]] == max(passes)

@@ -1,4 +1,4 @@
-"""Replaces some small patterns of nodes with one that moves less memory."""
+"""Merges a node with the only user of its result, where one node then moves less memory."""
 
 from __future__ import annotations
 
@@ -7,16 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tigon.backends.native.arrays import in_registers
-from tigon.backends.native.fusion.groups import add_window_p, windows_p
+from tigon.backends.native.fusion.groups import add_window_p, overlap_add_p
 from tigon.backends.native.fusion.shapes import Shapes
 from tigon.graph.ir import Node, Value
 from tigon.ops.arithmetic import add
 from tigon.ops.products import dot_p
-from tigon.ops.shaping import concat_p, pad_p, reshape_p, slice_p, transpose_p
+from tigon.ops.shaping import pad_p, transpose_p
 
 
-def merge_patterns(nodes: Sequence[Node], results: Sequence[Value], shapes: Shapes) -> list[Node]:
-    nodes = [_stacked_windows(node, shapes) or node for node in nodes]
+def merge_pairs(nodes: Sequence[Node], results: Sequence[Value], shapes: Shapes) -> list[Node]:
     uses = Counter([*results, *[value for node in nodes for value in node.inputs]])
     makers: dict[Value, Node] = {}
     merged: dict[Node, None] = {}
@@ -25,7 +24,11 @@ def merge_patterns(nodes: Sequence[Node], results: Sequence[Value], shapes: Shap
             value = node.inputs[position]
             if uses[value] == 1 and value in makers and not in_registers(value.type):
                 first = makers[value]
-                both = _transposed_product(first, node) or _added_pad(first, node, position, shapes)
+                both = (
+                    _transposed_product(first, node)
+                    or _nested_overlap(first, node)
+                    or _added_pad(first, node, position, shapes)
+                )
                 if both is not None:
                     del merged[first]
                     node = both
@@ -35,28 +38,13 @@ def merge_patterns(nodes: Sequence[Node], results: Sequence[Value], shapes: Shap
     return list(merged)
 
 
-def _stacked_windows(node: Node, shapes: Shapes) -> Node | None:
-    """Evenly shifted slices of one array, as in a convolution or a stencil, are a view of it."""
-    if node.primitive is not concat_p or in_registers(node.outputs[0].type):
+def _nested_overlap(first: Node, second: Node) -> Node | None:
+    """Windows over several axes are added up at once, straight from a product that gives them."""
+    if second.primitive is not overlap_add_p or first.primitive not in (overlap_add_p, dot_p):
         return None
-    position, slices = node.attrs["axis"], []
-    for part in node.inputs:
-        expanded = part.made_by(reshape_p)
-        piece = None if expanded is None else expanded.inputs[0].made_by(slice_p)
-        if piece is None or piece.attrs["sizes"][0] is None:
-            return None
-        shape = shapes[piece.outputs[0]]
-        if shapes[part] != (*shape[:position], 1, *shape[position:]):
-            return None
-        slices.append(piece)
-    first, (start, count) = slices[0], slices[0].attrs["sizes"]
-    gap = slices[:2][-1].attrs["sizes"][0] - start
-    for number, piece in enumerate(slices):
-        expected = {**first.attrs, "sizes": (start + number * gap, count)}
-        if piece.attrs != expected or list(piece.inputs) != list(first.inputs):
-            return None
-    attrs = {**first.attrs, "position": position, "taps": len(slices), "gap": gap}
-    return replace(first, primitive=windows_p, attrs=attrs, outputs=node.outputs)
+    overlaps = (*first.attrs.get("overlaps", ()), *second.attrs["overlaps"])
+    attrs = {**first.attrs, "overlaps": overlaps}
+    return replace(second, inputs=first.inputs, attrs=attrs)
 
 
 def _transposed_product(first: Node, second: Node) -> Node | None:

@@ -26,6 +26,12 @@ def _write(frame: Frame, dims: Sequence[Size], sources: Sequence[Strided], targe
     loops.run(frame, dims, (), [*sources, target], formula)
 
 
+def clear(frame: Frame, array: Memory) -> None:
+    zero = frame.code.scratch(16)
+    store(zero, frame.code.constant(0, Type(I64, 2)))
+    _write(frame, array.dims, [Strided(zero, array.dtype, [0] * len(array.dims))], dense(array))
+
+
 def copy(frame: Frame, value: Value, operands: Operands) -> Memory:
     result = frame.workspace(value.type, operands.dims(value))
     _write(frame, result.dims, [strided(frame, operands.seen(value).view)], dense(result))
@@ -62,9 +68,7 @@ def _pad(frame: Frame, node: Node, operands: Operands) -> Memory:
     start, length = sizes_of(node, [operands.arrays[x] for x in node.inputs[1:]])
     result = frame.workspace(type, resized(part.dims, node.attrs["axis"], length))
     target = _window(frame, node, result, start, part)
-    zero = frame.code.scratch(16)
-    store(zero, frame.code.constant(0, Type(I64, 2)))
-    _write(frame, result.dims, [Strided(zero, type.dtype, [0] * len(result.dims))], dense(result))
+    clear(frame, result)
     _write(frame, part.dims, [strided(frame, part.view)], target)
     return result
 

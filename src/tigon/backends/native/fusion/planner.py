@@ -12,10 +12,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from tigon.backends.native.arrays import in_registers
-from tigon.backends.native.fusion.groups import VIEWS, Group, add_window_p, fused_p
-from tigon.backends.native.fusion.peepholes import merge_patterns
+from tigon.backends.native.fusion.groups import VIEWS, Group, add_window_p, fused_p, overlap_add_p
+from tigon.backends.native.fusion.peepholes import merge_pairs
 from tigon.backends.native.fusion.rounding import round_compared_products
 from tigon.backends.native.fusion.shapes import Shape, Shapes, only_splits, real_axes, squeezed
+from tigon.backends.native.fusion.windows import find_windows
 from tigon.backends.native.kernels import CONSUMERS
 from tigon.backends.native.kernels.elementwise import is_lanewise
 from tigon.backends.native.kernels.folds import is_unrolled
@@ -34,7 +35,7 @@ def fuse(function: Function) -> list[Node]:
     """The function's nodes, with groups in the place of those that work on memory."""
     shapes = Shapes(function)
     nodes = round_compared_products(shapes.with_early_sizes(function.nodes))
-    nodes = merge_patterns(nodes, function.results, shapes)
+    nodes = merge_pairs(find_windows(nodes, function.results, shapes), function.results, shapes)
     return _Planner(nodes, function.results, shapes).plan()
 
 
@@ -73,7 +74,7 @@ class _Planner:
         values, primitive = [*node.inputs, *node.outputs], node.primitive
         is_pending = any(x in self._views or x in self._group_of for x in node.inputs)
         is_small = all(in_registers(value.type) for value in values)
-        if primitive in (dot_p, pad_p, concat_p, add_window_p):
+        if primitive in (dot_p, pad_p, concat_p, add_window_p, overlap_add_p):
             self._alone(node)
         elif isinstance(primitive, Reduction):
             self._reduction(node)

@@ -22,7 +22,7 @@ _CYCLES = {
 }
 
 
-STAGE_CYCLES = 16
+STAGE_CYCLES = 20
 
 
 class Step(NamedTuple):
