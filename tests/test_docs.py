@@ -21,7 +21,7 @@ def test_code_blocks(page, tmp_path, monkeypatch):
     script = tmp_path / "page.py"
     script.write_text("\n".join(BLOCK.findall(page.read_text())))
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(script)
+    runpy.run_path(str(script))  # It goes into `sys.argv`, where JAX expects text.
 
 
 def test_links_lead_somewhere():

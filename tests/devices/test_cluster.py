@@ -235,5 +235,7 @@ def test_outside_the_block_the_workers_are_unknown(client):
         assert_close(f(X), X + 1)
     with pytest.raises(ValueError, match=f"unknown device '{W0}'"):
         f(X)
+    with pytest.raises(TypeError, match=r"expected a distributed\.Client, got LocalCluster"):
+        tg.cluster(client.cluster)
     with pytest.raises(tg.StagingError, match="`cluster` is entered inside"):
         tg.function(lambda: tg.cluster(client))()

@@ -14,7 +14,7 @@ from random_programs import random_program
 from support import assert_close, one_by_one
 
 import tigon as tg
-from tigon.backends.xla import stacks
+from tigon.backends.xla import program, stacks
 
 EXHAUSTIVE = os.environ.get("TIGON_EXHAUSTIVE") == "1"
 
@@ -149,6 +149,12 @@ def test_a_batch_of_recursive_gradients_copies_no_stack():
     assert copied and max(map(int, copied)) == 4
 
 
+@pytest.mark.parametrize("small_bytes", [program._SMALL_BYTES, 0])
+def test_a_loop_that_xla_makes_into_one_kernel(monkeypatch, small_bytes):
+    monkeypatch.setattr(program, "_SMALL_BYTES", small_bytes)
+    assert tg.batch(fib, backend="xla")(np.array([7])).tolist() == [13]
+
+
 def test_a_stack_has_a_limit(monkeypatch, small_stacks):
     def orbit(x):
         while x > 0:
@@ -199,10 +205,10 @@ def test_inputs_are_never_changed_or_shared():
 
 
 def test_lowering_for_cuda():
-    def program(ns, xs):
+    def f(ns, xs):
         return [tg.batch(fib)(ns), tg.batch(tg.grad(depth, 1))(ns, tg.sort(xs))]
 
-    concrete = xla(program).get_concrete_function(np.arange(8), np.ones(8))
+    concrete = xla(f).get_concrete_function(np.arange(8), np.ones(8))
     function, arguments = concrete._traced.callee.executable.for_shapes(((8,), (8,))).traceable()
     with jax.enable_x64(True):
         exported = jax.export.export(jax.jit(function), platforms=["cuda"])(*arguments)

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
+from distributed import Client
 
 from tigon.backends.cluster import worker
 from tigon.backends.cluster.shipment import Outcome, Shipment
@@ -49,6 +50,12 @@ class Cluster(Mapping[str, Device]):
     """The workers that a client had when this was made, by their names as devices."""
 
     def __init__(self, client: Any) -> None:
+        if not isinstance(client, Client):
+            raise TypeError(f"cluster: expected a distributed.Client, got {type(client).__name__}")
+        if client.asynchronous:
+            raise ValueError(
+                "cluster: calls wait for results, so the client cannot be asynchronous"
+            )
         # A worker that is restarted gets a new address, but keeps its name.
         aliases = [info["name"] for info in client.scheduler_info(n_workers=-1)["workers"].values()]
         if not aliases:

@@ -94,19 +94,19 @@ class Static:
         specs = [jax.ShapeDtypeStruct(type.shape, type.dtype, sharding=where) for type in types]
         return Program(self.function, self._capacities), specs
 
-    def _compile(self) -> tuple[Callable[..., Any], Sequence[Site]]:
+    def _code(self) -> tuple[Callable[..., Any], Sequence[Site]]:
         with self._compiling:
             if self._compiled is None:
                 program, types = self.traceable()
                 with jax.enable_x64(True), jax.numpy_rank_promotion("allow"):
-                    code = jax.jit(program).lower(*types).compile(_OPTIONS)
+                    code = _compile(jax.jit(program).lower(*types))
                 self._compiled = code, program.sites
             return self._compiled
 
     def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
         call = Call(repeatable=self._has_stacks)
         while True:
-            code, sites = self._compile()
+            code, sites = self._code()
             with call.attempt():
                 (site, detail), *results = self._attempt(code, call, args)
             if not site:
@@ -146,6 +146,17 @@ class Static:
             outputs = _interruptibly(run, stop) if self._has_loops else run()
         raise_if_cancelled(tokens)
         return outputs
+
+
+def _compile(lowered: Any) -> Any:
+    try:
+        return lowered.compile(_OPTIONS)
+    except jax.errors.JaxRuntimeError as error:
+        if "opt-barrier" not in str(error):
+            raise
+    # A loop with a barrier has turned out small enough for XLA to make it into one kernel.
+    disabled = f"{_OPTIONS['xla_disable_hlo_passes']},small-while-loop-hoisting"
+    return lowered.compile({**_OPTIONS, "xla_disable_hlo_passes": disabled})
 
 
 def _shared_bytes() -> Array:

@@ -26,6 +26,7 @@ from tigon.ops.linear import join_sizes
 
 HALT_BYTES = 64
 _MAX_REPEATED_OPS = 8
+_SMALL_BYTES = 4096  # XLA may make such a loop into one kernel, which cannot hold a barrier.
 
 
 class Status(NamedTuple):
@@ -51,6 +52,9 @@ def is_host_call(node: Node) -> bool:
 def _worth_storing(function: Function) -> set[Node]:
     """XLA computes a cheap op again inside each kernel that needs it, and so all the cheap ops
     before it. A long block would take quadratic time to compile and to run."""
+    types = [y.type for node in function.nodes for y in node.outputs]
+    if sum((type.size or 0) * type.dtype.itemsize for type in types) < _SMALL_BYTES:
+        return set()
     uses = Counter([*function.results, *[x for node in function.nodes for x in set(node.inputs)]])
     costs: Counter[Value] = Counter()
     stored = set()
