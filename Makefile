@@ -18,6 +18,7 @@ lint: .venv/tools
 # Choose what runs with, for example, ARGS="kepler --peers tigon numba".
 # OpenBLAS must detect the CPU itself, or the peers get slower kernels.
 bench: .venv-bench/ready
+	@.venv-bench/bin/python -m compileall -q src  # As an installed package would be.
 	@env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benchmarks $(ARGS)
 
 .venv-bench/ready: benchmarks/requirements.txt
@@ -28,7 +29,7 @@ bench: .venv-bench/ready
 
 .venv/ready: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q -c requirements.lock -e ".[examples]"
+	$(BIN)/python -m pip install -q -c requirements.lock -e . matplotlib
 	touch $@
 
 # The test tools are large, TensorFlow above all, so the demo does without them.

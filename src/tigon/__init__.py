@@ -1,5 +1,6 @@
 """Imperative tensor programs: run eagerly, or compiled, batched and differentiated."""
 
+import typing as _typing
 from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 
@@ -202,19 +203,33 @@ _LAZY_NAMES = {
     "symbolic_gradient": "tigon.export.library",
 }
 
+if _typing.TYPE_CHECKING:
+    from tigon import formats, mcmc
+    from tigon.export.importing import import_graph_def
+    from tigon.export.library import FunctionLibrary, symbolic_gradient
+    from tigon.export.partitioned import partitioned_call
+    from tigon.export.saved_model import export_saved_model
+    from tigon.export.saving import load, save
+    from tigon.staging.placement import cluster
+else:
 
-def __getattr__(name: str) -> object:
-    if name in _LAZY_MODULES:
-        return _import_module(f"tigon.{name}")
-    if name in _LAZY_NAMES:
-        return getattr(_import_module(_LAZY_NAMES[name]), name)
-    raise AttributeError(f"module 'tigon' has no attribute {name!r}")
+    def __getattr__(name):
+        if name in _LAZY_MODULES:
+            return _import_module(f"tigon.{name}")
+        if name in _LAZY_NAMES:
+            return getattr(_import_module(_LAZY_NAMES[name]), name)
+        raise AttributeError(f"module 'tigon' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 __all__ = [
     "CancellationToken",
     "CancelledError",
     "ForwardAccumulator",
+    "FunctionLibrary",
     "GradientTape",
     "RetracingWarning",
     "StagingError",
@@ -253,6 +268,7 @@ __all__ = [
     "can_cast",
     "ceil",
     "clip",
+    "cluster",
     "complex64",
     "complex128",
     "concat",
@@ -278,6 +294,7 @@ __all__ = [
     "exp",
     "expand_dims",
     "expm1",
+    "export_saved_model",
     "eye",
     "fft",
     "finfo",
@@ -286,6 +303,7 @@ __all__ = [
     "float64",
     "floor",
     "floor_divide",
+    "formats",
     "from_dlpack",
     "full",
     "full_like",
@@ -297,6 +315,7 @@ __all__ = [
     "hypot",
     "iinfo",
     "imag",
+    "import_graph_def",
     "inf",
     "int8",
     "int16",
@@ -314,6 +333,7 @@ __all__ = [
     "linalg",
     "linspace",
     "list_ops",
+    "load",
     "log",
     "log1p",
     "log2",
@@ -327,6 +347,7 @@ __all__ = [
     "matrix_transpose",
     "max",
     "maximum",
+    "mcmc",
     "mean",
     "meshgrid",
     "min",
@@ -345,6 +366,7 @@ __all__ = [
     "op_callback",
     "outer",
     "pad",
+    "partitioned_call",
     "permute_dims",
     "pi",
     "positive",
@@ -361,6 +383,7 @@ __all__ = [
     "roll",
     "round",
     "run_functions_eagerly",
+    "save",
     "searchsorted",
     "sign",
     "signbit",
@@ -376,6 +399,7 @@ __all__ = [
     "stop_gradient",
     "subtract",
     "sum",
+    "symbolic_gradient",
     "take",
     "take_along_axis",
     "tan",
