@@ -8,7 +8,7 @@ from support import assert_close, finite_difference
 
 import tigon as tg
 
-BACKENDS = ["native", "numpy", "xla"]
+BACKENDS = ["native", "numpy", "xla", "tensorflow"]
 HAS_RECURSION = {"native", "numpy"}
 
 rng = np.random.default_rng(0)
