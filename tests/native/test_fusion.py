@@ -1,5 +1,6 @@
 """Fused code against the NumPy back end, on random programs and on odd shapes."""
 
+import functools
 import os
 import random
 import subprocess
@@ -16,6 +17,7 @@ from tigon.backends.native.fusion import fuse
 from tigon.backends.native.pipeline import generate, optimise
 from tigon.core import tree
 from tigon.core.types import TensorType
+from tigon.graph import control
 from tigon.graph.builder import build
 
 EXHAUSTIVE = bool(os.environ.get("TIGON_EXHAUSTIVE"))
@@ -84,13 +86,22 @@ def random_program(seed):
 def test_random_programs(seed):
     program, args = random_program(seed)
     rng = random.Random(seed)
-    specs = [[None if seed % 3 == 1 and rng.random() < 0.6 else n for n in x.shape] for x in args]
+    is_open, way = seed % 3 == 1, seed % 4
+    specs = [[None if is_open and rng.random() < 0.6 else n for n in x.shape] for x in args]
     types = [TensorType(x.dtype, tuple(shape)) for x, shape in zip(args, specs, strict=True)]
 
     def with_gradient(*inputs):
         return tg.grad(lambda xs: sum(tg.sum(y * y) for y in program(*xs)))(list(inputs))
 
-    function = build("program", types, with_gradient if seed % 3 == 2 else program)
+    def in_a_loop(first, second, *fixed):
+        def trip(count, a, b):
+            total = sum(tg.mean(tg.tanh(y)) for y in program(a, b, *fixed))
+            return count < 2, count + 1, tg.sin(b + total), a - b / 2
+
+        return control.while_loop(tg.asarray(True), trip, [tg.asarray(0), first, second])
+
+    body = with_gradient if way == 2 else in_a_loop if way == 3 and not is_open else program
+    function = build("program", types, body)
     got, expected = (compile_function(function, name)(args) for name in ("native", "numpy"))
     assert_close(list(got), list(expected), rtol=1e-8, atol=1e-8)
 
@@ -221,6 +232,10 @@ def test_a_maximum_is_one_of_the_elements():
     x = np.random.default_rng(0).standard_normal((9, 100), np.float32)
     got = tg.function(lambda x: tg.nn.softmax(x * 1.1e20))(x)
     np.testing.assert_array_equal(got, x == x.max(1, keepdims=True))
+
+
+def test_a_long_chain_of_slices():
+    check(lambda x: functools.reduce(lambda y, _: y[:, 1:], range(1100), x) + 1, (3, 1200))
 
 
 def test_run_time_sizes_are_checked():

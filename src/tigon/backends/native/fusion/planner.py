@@ -28,6 +28,7 @@ from tigon.ops.products import dot_p
 from tigon.ops.reductions import Reduction
 from tigon.ops.shaping import broadcast_p, concat_p, pad_p, reshape_p
 
+_MAX_VIEWS = 32  # In one chain, which each of its readers works through again.
 _MAX_MEMBERS = 64  # A longer loop runs out of registers, and LLVM is quadratic in its length.
 
 
@@ -60,6 +61,7 @@ class _Planner:
             for value in node.inputs:
                 self._users[value].append(node)
         self._views: dict[Value, Node] = {}
+        self._depths: dict[Value, int] = {}
         self._group_of: dict[Value, _Open] = {}
         self._planned: list[Node] = []
 
@@ -124,12 +126,13 @@ class _Planner:
         joins_axes = node.primitive is reshape_p and not only_splits(
             self._shapes[source], self._shapes[result]
         )
-        if joins_axes and source in self._views:
+        if source in self._views and (joins_axes or self._depths[source] >= _MAX_VIEWS):
             self._store(source)
         if in_registers(result.type) and not (source in self._views or source in self._group_of):
             self._planned.append(node)
             return
         self._views[result] = node
+        self._depths[result] = 1 + (self._depths[source] if source in self._views else 0)
 
     def _store(self, value: Value) -> None:
         """Make a value exist as an array."""
