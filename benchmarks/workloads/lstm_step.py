@@ -132,5 +132,5 @@ PEERS = {
     **mlp_step.peers(backprop, model_tigon, model_jax, model_tf, model_torch),
     "torch_builtin": partial(mlp_step.pytorch, compiled=False, model=model_torch_builtin),
 }
-ON_REQUEST = ["torch_compile"]  # It unrolls the hundred steps, and takes minutes to compile.
+ON_REQUEST = ["torch_compile"]  # It unrolls all the steps before it compiles them.
 TARGETS = [Target(1.2)]

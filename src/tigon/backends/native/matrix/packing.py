@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tigon.backends.native.access import load, store
+from tigon.backends.native.access import load, prefetch, store
 from tigon.backends.native.arrays import (
     Size,
     is_number,
@@ -21,6 +21,8 @@ from tigon.backends.native.matrix.register_tiles import vector_lanes
 from tigon.backends.native.strided import Strided, nest, steps
 from tigon.backends.native.tiles import first_lanes
 
+_AHEAD = 8  # Rows. Each is too short and too far from the last for a processor to foresee.
+
 
 def pack(
     frame: Frame, count: Size, depth: Sequence[Size], source: Strided, width: int, target: Strided
@@ -33,7 +35,10 @@ def pack(
         with nest(code, depth) as position:
             row, panels = source.at([0, *position]), target.at([0, *position])
             with steps(code, whole // width) as panel:
-                store(panels.at([panel]).data, load(row.data, type, times(panel, width)))
+                part = row.moved(times(panel, width))
+                if depth:
+                    prefetch(part.moved(times(source.strides[-1], _AHEAD)).data)
+                store(panels.at([panel]).data, load(part.data, type))
             if not is_number(count % width, 0):
                 with code.when(code.word(whole) < count):
                     rest = load(row.data, type, whole, first_lanes(code.word(count - whole), width))
