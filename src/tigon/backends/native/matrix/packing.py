@@ -35,10 +35,10 @@ def pack(
         with nest(code, depth) as position:
             row, panels = source.at([0, *position]), target.at([0, *position])
             with steps(code, whole // width) as panel:
-                part = row.moved(times(panel, width))
+                piece = row.moved(times(panel, width))
                 if depth:
-                    prefetch(part.moved(times(source.strides[-1], _AHEAD)).data)
-                store(panels.at([panel]).data, load(part.data, type))
+                    prefetch(piece.moved(times(source.strides[-1], _AHEAD)).data)
+                store(panels.at([panel]).data, load(piece.data, type))
             if not is_number(count % width, 0):
                 with code.when(code.word(whole) < count):
                     rest = load(row.data, type, whole, first_lanes(code.word(count - whole), width))
