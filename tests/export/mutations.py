@@ -61,7 +61,21 @@ def gradients(a, b, c, i):
     return tg.vjp(lambda b: deep(b, i[0]), b)[1](b * 2)
 
 
-PROGRAMS = [windows, indexing, products, scans, solves, members, gradients]
+def dense(a, b, c, i):
+    square = tg.tanh(a[:, None] * a + b[0])
+    images = tg.reshape(square, (1, 20, 20, 4))
+    blurred = tg.nn.conv(images, tg.reshape(a[:32], (2, 2, 4, 2)))
+    return square @ tg.exp(-square.T), tg.sum(blurred, 1), (b[:, None] * a) @ square
+
+
+def machine(a, b, c, i):
+    def tree(x, n):
+        return x * c[0] if n <= 1 else tree(x / 2, n - 3) + tg.sin(tree(x, n - 4))
+
+    return tg.batch(tg.grad(lambda x, n: tree(x, n).sum()), stackless=False)(b[: i.size], i)
+
+
+PROGRAMS = [windows, indexing, products, scans, solves, members, gradients, dense, machine]
 SPECS = [tg.TensorSpec(shape) for shape in ([40], [None], [3, 5])] + [tg.TensorSpec([None], int)]
 
 

@@ -109,7 +109,7 @@ def folds(x, n):
         *(tf.matmul(x, x, True), tf.matmul(x[None], x, adjoint_b=True), tf.nn.softmax(x)),
         tf.raw_ops.BatchMatMul(x=x[None], y=x[None], adj_x=True),
         tf.nn.log_softmax(x),
-        tf.nn.softmax_cross_entropy_with_logits(tf.nn.softmax(x[::-1]), x),
+        tf.nn.softmax_cross_entropy_with_logits(x[::-1] ** 2, x),
         tf.nn.sparse_softmax_cross_entropy_with_logits(n, x),
         tf.nn.bias_add(tf.nn.conv2d(images, kernel, 2, "SAME"), x[0, :3]),
         tf.nn.max_pool(tf.cast(tf.round(images), tf.float32), 2, 1, "SAME"),
@@ -235,6 +235,14 @@ def test_tensorflows_errors_stay_errors():
     for i, error in [(-1, IndexError), (2, IndexError), (0, ZeroDivisionError)]:
         with pytest.raises(error):
             f([4, 6], i)
+
+
+def test_a_tensor_from_outside_a_trace_is_not_taken_for_a_constant():
+    f, state = imported(lambda n: n + 1, 0), {"n": tg.asarray(1, "int32")}
+    staged = tg.function(lambda: f(state["n"]), backend="numpy")
+    assert staged() == 2
+    state["n"] = tg.asarray(5, "int32")
+    assert staged() == 6
 
 
 def test_a_custom_gradient_is_not_silently_replaced():

@@ -23,6 +23,7 @@ from export.programs import (
 from support import assert_close, finite_difference, one_by_one
 
 import tigon as tg
+from tigon import tf
 from tigon.export import container, screening
 from tigon.formats import FormatError, GraphDef
 
@@ -178,6 +179,40 @@ def test_a_custom_gradient_is_kept(reloaded):
     x = np.array([0.1, 0.7])
     f = reloaded(lambda x: tg.sum(steep(x)), VECTOR)
     assert_close(tg.grad(f)(x), 2 + np.tanh(x))
+
+
+def test_a_custom_gradient_keeps_its_variables_and_its_limits(reloaded):
+    w = tg.Variable(3.0)
+
+    def scaled(x, uncovered):
+        @tg.custom_gradient
+        def f(x):
+            return x * w * uncovered, lambda g, variables: (g * 5, [g * x])
+
+        return f(x)
+
+    f = reloaded(scaled, SCALAR, SCALAR)
+    with tg.GradientTape() as tape:
+        tape.watch(x := tg.asarray(2.0))
+        y = f(x, 1.0)
+    assert_close(tape.gradient(y, [x, *f.variables]), [5.0, 2.0])
+    with pytest.raises(TypeError, match="its gradient does not cover"):
+        tg.grad(f, 1)(2.0, 1.0)
+
+
+def test_tigons_own_exception_classes_are_kept(reloaded):
+    f = reloaded(lambda x, i: tf.TensorArray("float64", 2).write(i, x).stack(), SCALAR, COUNT)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        f(1.0, 2)
+
+
+def test_nesting_has_a_limit(reloaded):
+    spec, value = VECTOR, np.ones(1)
+    for _ in range(20):
+        spec, value = [spec], [value]
+    assert_close(reloaded(lambda x: x, spec)(value), value)
+    with pytest.raises(tg.StagingError, match="the argument `x` holds a value that is nested"):
+        reloaded(lambda x: x, [spec])
 
 
 def test_what_is_not_data_is_refused_and_the_old_file_stays(reloaded, path, monkeypatch):

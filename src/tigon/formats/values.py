@@ -10,6 +10,7 @@ from __future__ import annotations
 import builtins
 import dataclasses
 import functools
+import importlib
 from collections import OrderedDict, namedtuple
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -36,6 +37,21 @@ _ERRORS: dict[str, type[BaseException]] = {
     # Python shows a SyntaxError with a line from whichever file it names.
     if not issubclass(kind, ExceptionGroup | SyntaxError)
 }
+# Tigon's own, in a package that is imported only on use.
+_TF_MODULE = "tigon.tf.errors"
+_TF_ERRORS = (
+    "DataLossError",
+    "InvalidArgumentError",
+    "NotFoundError",
+    "OpError",
+    "OutOfRangeError",
+)
+
+
+def _known_error(name: str) -> type[BaseException] | None:
+    if name in _TF_ERRORS:
+        return getattr(importlib.import_module(_TF_MODULE), name)  # type: ignore[no-any-return]
+    return _ERRORS.get(name)
 
 
 def _is_int64(value: Any) -> bool:
@@ -101,7 +117,7 @@ def _taken_apart(value: Any) -> tuple[str, Sequence[Any]]:
     if isinstance(value, BaseException):
         return "error", [kind, value.args, vars(value)]
     if isinstance(value, type) and issubclass(value, BaseException):
-        if _ERRORS.get(value.__name__) is not value:
+        if _known_error(value.__name__) is not value:
             raise NotPortable(
                 f"the exception class {value.__name__}, which is not a common built-in one"
             )
@@ -154,9 +170,9 @@ class Reader:
 
 
 def _error_class(name: Any) -> type[BaseException]:
-    if expect("the name of an exception", name, str) not in _ERRORS:
+    if (kind := _known_error(expect("the name of an exception", name, str))) is None:
         raise ValueError(f"unknown exception class {name!r:.60}")
-    return _ERRORS[name]
+    return kind
 
 
 def _error(kind: Any, args: Any, attributes: Any) -> BaseException:

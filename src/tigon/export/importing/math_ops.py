@@ -239,7 +239,10 @@ def _max_pool(x: Tensor, *, ksize: Any, strides: Any, padding: str) -> Tensor:
 
 @op("SoftmaxCrossEntropyWithLogits")
 def _cross_entropy(logits: Tensor, labels: Tensor) -> list[Tensor]:
-    return [-(labels * nn.log_softmax(logits)).sum(axis=1), nn.softmax(logits) - labels]
+    """TensorFlow's gradient takes the labels to add up to one, whether they do or not."""
+    total, missing = special.logsumexp(logits, 1), stop_gradient_p(1 - labels.sum(axis=-1))
+    loss = -(labels * nn.log_softmax(logits)).sum(axis=1)
+    return [loss + missing * (total - stop_gradient_p(total)), nn.softmax(logits) - labels]
 
 
 @op("SparseSoftmaxCrossEntropyWithLogits")

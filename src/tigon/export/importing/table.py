@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from tigon.core.dispatch import is_staging
 from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import Symbol
@@ -37,7 +38,8 @@ class NotConstant(Exception):
 def constant_of(x: Any) -> Array | None:
     if isinstance(x, Symbol):
         return x.value.constant
-    return x.numpy() if isinstance(x, Tensor) else None
+    # A tensor from outside a trace is one of its inputs, and may differ on the next call.
+    return x.numpy() if isinstance(x, Tensor) and not is_staging() else None
 
 
 def known(x: Tensor) -> Any:
