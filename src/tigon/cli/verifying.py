@@ -99,7 +99,7 @@ def verify(
 
 @contextlib.contextmanager
 def _ending_like_ctrl_c() -> Iterator[None]:
-    """The program runs in a process group of its own, so it is ours to stop however we are ended."""
+    """The program has a process group of its own, so it is ours to stop however we are ended."""
     handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
 
     def interrupt(number: int, frame: object) -> None:

@@ -20,7 +20,9 @@ UNLIKE = 1e9  # the distance between things of another shape, or unequal integer
 
 _ROUNDING = 8  # units in the last place that no operation is expected to keep
 _MAX_BYTES = 2**31
-_BYTES_PER_CALL = 2**16
+_SMALL = 2**16  # bytes of a checkpoint
+_BYTES_PER_CALL = 2**18  # at first; it has halved after `_HALVING` calls
+_HALVING = 2000
 
 Arrays = dict[str, Any]
 Saved = dict[str, list[Any]]  # by path: offset, dtype, shape
@@ -76,8 +78,9 @@ class Store:
         if index < 3:
             return 0
         if depth:  # these count only if the function around them is turned down
-            return index // 2 if cost > _BYTES_PER_CALL or index > 32 else 0
-        return max(index // 128, min(cost // _BYTES_PER_CALL, index // 2))
+            return index // 2 if cost > _SMALL or index > 32 else 0
+        allowance = _BYTES_PER_CALL * _HALVING / (_HALVING + index)
+        return max(index // 128, min(int(cost / allowance), index // 4))
 
 
 def drift(ours: Arrays, theirs: Arrays) -> list[Any]:
