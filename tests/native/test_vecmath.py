@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from tigon.backends.native import access, jit
+from tigon.backends.native.kernels.lanewise import OPERATIONS
 from tigon.backends.native.llvm import F32, F64, WORD, Module, Type
 from tigon.backends.native.vecmath import FUNCTIONS
 from tigon.backends.native.vecmath.error_function import erf, erfc
@@ -232,3 +233,13 @@ def test_the_error_functions_in_float32(function):
     x = np.concatenate([*samples("tanh", F32, 2000), special_values(F32), spread])
     expected = np.array([*map(getattr(math, function.__name__), x.tolist())]).astype(F32)
     assert_within(4, run(function, [x]), expected, [x])
+
+
+def softplus(x):
+    return OPERATIONS["logaddexp"](x, x.like(0))
+
+
+@both_dtypes
+def test_softplus(dtype):
+    x = np.concatenate([*samples("exp", dtype, 4000), special_values(dtype)])
+    assert_within(3, run(softplus, [x]), rounded_result("logaddexp", [x, np.zeros_like(x)]), [x])

@@ -13,6 +13,7 @@ from tigon.backends.native.kernels.special import SPECIAL
 from tigon.backends.native.llvm import BOOL, U32, U64, DType, Val
 from tigon.backends.native.vecmath import FUNCTIONS
 from tigon.backends.native.vecmath.floats import bits
+from tigon.backends.native.vecmath.logarithm import log1p_up_to_one
 from tigon.core.dtypes import real_dtype
 from tigon.ops.threefry import encrypt
 
@@ -140,7 +141,7 @@ def _nextafter(a: Val, b: Val) -> Val:
 
 def _logaddexp(a: Val, b: Val) -> Val:
     gap = a.eq(b).select(0, -abs(a - b))  # Equal infinities have no difference.
-    return (a > b).select(a, b) + FUNCTIONS["log1p"](FUNCTIONS["exp"](gap))
+    return (a > b).select(a, b) + log1p_up_to_one(FUNCTIONS["exp"](gap))
 
 
 def convert(x: Val, dtype: DType) -> Val:

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tigon.backends.native.llvm import F32, Val
+from tigon.backends.native.llvm import F32, F64, Val
 from tigon.backends.native.vecmath.floats import (
     LN2,
     LN10,
@@ -29,6 +29,15 @@ _FLOAT64_ATANH = (
     0.6666666666666734, 0.3999999999941436, 0.2857142874246589, 0.22222198564470175,
     0.18183564812591776, 0.1531403728828174, 0.1479609024466796,
 )  # fmt: skip
+# Chebyshev's interpolant of (2 atanh(u / 2) / u - 1) / u^2, in u^2 up to 4/9.
+_UP_TO_ONE = {
+    F32: (0.083333336, 0.012499908, 0.002233778, 0.00042395655, 0.00011340005),
+    F64: (
+        0.08333333333333333, 0.012500000000004558, 0.0022321428568053718, 0.00043402778744976297,
+        8.877826873111747e-05, 1.8781213458201444e-05, 4.063154360856609e-06, 9.156091926262446e-07,
+        1.6786076519288395e-07, 7.707617574664846e-08,
+    ),
+}  # fmt: skip
 
 
 def decompose(x: Val) -> tuple[Val, Val]:
@@ -69,6 +78,12 @@ def log1p(x: Val, doublings: Val | None = None) -> Val:
     tail = log1p_tail(f) + (x - (total - 1)) / total
     result = _natural(k if doublings is None else k + doublings, f, tail)
     return Val.eq(x, 0).select(x, _within_domain(total, result))
+
+
+def log1p_up_to_one(x: Val) -> Val:
+    """For `x` from 0 to 1, or NaN. It needs no reduction, and so a quarter of the instructions."""
+    u = x / muladd(x, 0.5, 1)
+    return muladd(u, u * u * polynomial(u * u, _UP_TO_ONE[x.dtype]), u)
 
 
 def log2(x: Val) -> Val:
