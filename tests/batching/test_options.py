@@ -201,3 +201,17 @@ def test_utilisation_shows_where_members_diverge(backend):
     assert loop.first_line <= line <= loop.last_line
     assert loop.utilisation == loop.busy / loop.lanes <= 16 / 40
     assert f"test_options.py:{loop.first_line}-" in str(report)
+
+
+def test_notes_do_not_pile_up_from_call_to_call():
+    import distributed  # noqa: F401  (it changes how exceptions are copied)
+
+    def check(x):
+        assert x < 7
+        return x
+
+    f = tg.batch(check, backend="numpy")
+    for values, member in [([1, 9], 1), ([9, 1], 0)]:
+        with pytest.raises(AssertionError) as caught:
+            f(values)
+        assert caught.value.__notes__[1:] == [f"in member {member} of the batch"]

@@ -49,7 +49,7 @@ def located(error: BaseException, location: Location | None) -> BaseException:
         fresh = copy.copy(error)
     except TypeError:  # Its constructor does not take its `args`.
         fresh = type(error).__new__(type(error))
-        fresh.__dict__.update(error.__dict__)
+    fresh.__dict__ = dict(vars(error))  # Once Dask is loaded, a copy would share them.
     fresh.args = error.args
     if location is not None:
         fresh.__notes__ = [*getattr(error, "__notes__", ()), location.excerpt()]
