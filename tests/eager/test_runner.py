@@ -78,7 +78,7 @@ def test_the_cpu_has_tensorflows_spellings():
     for name in ["CPU:0", "cpu", "/cpu:0", "/CPU:0", "/device:CPU:0", "device:CPU:*", full, None]:
         with tg.device(name) as found:
             assert tg.ones(1).device == found == "CPU:0"
-    for name in ["GPU:0", "/cpu:1", "/job:worker/device:CPU:0", "cpux"]:
+    for name in ["GPU:99", "/cpu:1", "/job:worker/device:CPU:0", "cpux"]:
         with pytest.raises(ValueError, match="the known devices are: 'CPU:0'"):
             tg.device(name)
 
