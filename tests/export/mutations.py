@@ -75,7 +75,8 @@ def machine(a, b, c, i):
     return tg.batch(tg.grad(lambda x, n: tree(x, n).sum()), stackless=False)(b[: i.size], i)
 
 
-PROGRAMS = [windows, indexing, products, scans, solves, members, gradients, dense, machine]
+PROGRAMS = [windows, indexing, products, scans, solves, members, gradients]
+SLOW_TO_COMPILE, QUICK_SEEDS = [dense, machine], 120
 SPECS = [tg.TensorSpec(shape) for shape in ([40], [None], [3, 5])] + [tg.TensorSpec([None], int)]
 
 
@@ -154,7 +155,7 @@ def outcome(function, backend, args):
 
 def trial(seed, originals, path):
     rng = random.Random(seed)
-    serialized, arrays = rng.choice(originals)
+    serialized, arrays = rng.choice(originals[: len(PROGRAMS)] if seed < QUICK_SEEDS else originals)
     graph, data = GraphDef.FromString(serialized), bytearray(arrays)
     for _ in range(rng.choice([1, 1, 2])):
         mutate(graph, data, rng)
@@ -180,7 +181,7 @@ def trial(seed, originals, path):
 
 def main(folder, first, count):
     path, originals = Path(folder) / "mutant.tigon", []
-    for program in PROGRAMS:
+    for program in PROGRAMS + SLOW_TO_COMPILE:
         tg.save(tg.function(program).get_concrete_function(*SPECS), path)
         originals.append(container.read_file(path))
     counts = collections.Counter()
