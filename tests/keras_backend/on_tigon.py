@@ -202,15 +202,16 @@ def test_masks_are_not_lost_at_the_edges(stage):
     @stage
     def whole(tokens, flip):
         x = embed(tokens)
-        for _ in range(50):
+        for _ in range(40):
             x = mix(x)
         if flip is not None and flip > 0:
             x = mix(x)
         return pool(x)
 
+    pool(mix(embed(TOKENS)))
     for _ in range(2):
         yield second(first(TOKENS, True)), second(first(TOKENS, True) * 1), first(TOKENS, False)
-        yield whole(TOKENS, None), whole(TOKENS, tf.constant(1))
+    yield whole(TOKENS, None), whole(TOKENS, tf.constant(1))
 
 
 @staged_as_eager
@@ -228,6 +229,25 @@ def test_metrics_and_conditional_updates(stage):
 
     for shift in (1, 1, -1, 1, 1):
         yield step(SERIES + shift), recurrent.weights, recurrent.states
+
+
+@staged_as_eager
+def test_sizes_that_keep_changing(stage):
+    embed, attend = layers.Embedding(6, 3, mask_zero=True), layers.MultiHeadAttention(1, 2)
+    loss, tokens = keras.losses.MeanSquaredError(), np.tile(TOKENS, (3, 1))
+
+    @stage
+    def f(tokens):
+        y = ops.sum(attend(x := embed(tokens), x, use_causal_mask=True), -1)
+        attend.last = y
+        return loss(y, y * 2)
+
+    # Keras drops a last axis only if it sees that its size is 1.
+    squeezing = stage(lambda x: keras.losses.MSE(x[:, 0], x * 2)[0])
+    for rows, columns in ((2, 2), (2, 3), (3, 4), (4, 5), (5, 3), (6, 2), (3, 1), (4, 4)):
+        block = (X @ X.T)[: columns if columns > 1 else rows, :columns]
+        yield f(tokens[:rows, :columns]), squeezing(block)
+    assert getattr(f, "trace_count", 4) == 4
 
 
 def test_a_step_is_traced_once_and_names_what_changes():

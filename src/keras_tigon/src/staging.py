@@ -16,7 +16,7 @@ from keras.src.backend.common.stateless_scope import in_stateless_scope
 from keras.src.constraints.constraints import Constraint
 from keras.src.dtype_policies.dtype_policy import DTypePolicy, dtype_policy
 from keras.src.initializers.initializer import Initializer
-from keras.src.layers import input_spec, layer
+from keras.src.layers import layer
 from keras.src.losses.loss import Loss
 from keras.src.metrics.metric import Metric
 from keras.src.optimizers.base_optimizer import BaseOptimizer
@@ -29,7 +29,6 @@ from keras_tigon.src.tensors import StagedSeed
 from keras_tigon.src.variables import Variable
 from tigon import Tensor
 from tigon.core.dispatch import is_staging
-from tigon.graph.builder import Symbol
 from tigon.staging import library_state
 from tigon.staging.library_state import run_eagerly
 from tigon.staging.places import Field, Place
@@ -65,6 +64,20 @@ class _Keras(library_state.Library):
     classes = (
         *(layer.Layer, Metric, Loss, BaseOptimizer, LearningRateSchedule, Variable, Tracker),
         *(Constraint, Initializer, Regularizer, DTypePolicy, seed_generator.SeedGenerator),
+    )
+    modules = tuple(
+        f"keras.src.{name}."
+        for name in (
+            "activations",
+            "backend",
+            "layers",
+            "losses",
+            "metrics",
+            "models",
+            "ops",
+            "trainers",
+            "utils",
+        )
     )
     bookkeeping = frozenset({"_called", "_loss_ids", "_parent_path", "_path"})
 
@@ -119,17 +132,6 @@ def _default_seed(low: int, high: int) -> int:
     return seed
 
 
-def _with_open_dimensions(standardize: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def standardized(shape: Any) -> Any:
-        if isinstance(shape, tuple):
-            shape = tuple(None if isinstance(dim, Symbol) else dim for dim in shape)
-        return standardize(shape)
-
-    return standardized
-
-
 def install() -> None:
     library_state.register(_Keras())
     seed_generator.python_random = types.SimpleNamespace(randint=_default_seed)
-    for module in (layer, input_spec):
-        module.standardize_shape = _with_open_dimensions(module.standardize_shape)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -78,6 +79,19 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
 
     def predict_step(self, data: Any) -> Any:
         return self._forward(unpack_x_y_sample_weight(data)[0], training=False)
+
+    def compiled_loss(
+        self, y: Any, y_pred: Any, sample_weight: Any = None, regularization_losses: Any = None
+    ) -> Any:
+        """Keras 2's name. As on TensorFlow, the model's own losses are always added."""
+        loss = self.compute_loss(y=y, y_pred=y_pred, sample_weight=sample_weight)
+        self._track_loss(loss, y_pred)
+        return loss
+
+    @property
+    def compiled_metrics(self) -> Any:
+        """Keras 2's name for what `update_state` is called on."""
+        return self._compile_metrics or types.SimpleNamespace(update_state=lambda *_, **__: None)
 
     def _make_function(self, kind: str, force: bool) -> None:
         """It takes the batches of one execution, and gives the result of each."""

@@ -66,6 +66,17 @@ def _loose_key(leaf: Any, key: Hashable) -> Hashable:
     return slot.type.dtype, len(slot.type.shape), slot.weak
 
 
+def _opened(slots: Sequence[Slot | None], exact: Sequence[Slot | None]) -> list[tuple[int, int]]:
+    """The argument and the axis of each dimension that has been widened."""
+    return [
+        (position, axis)
+        for position, (wide, narrow) in enumerate(zip(slots, exact, strict=True))
+        if wide is not None and narrow is not None
+        for axis, dim in enumerate(wide.type.shape)
+        if dim != narrow.type.shape[axis]
+    ]
+
+
 class TraceCache:
     def __init__(self, name: str, backend: str) -> None:
         self._name, self._backend = name, backend
@@ -142,11 +153,11 @@ class TraceCache:
                 family.slots[position] = Slot(own.type.with_shape(dims), own.weak)
         varied: set[int | str] = {n for n, slot in enumerate(family.slots) if slot != exact[n]}
         varied = (varied | family.changed) - family.pinned
-        f = watching_libraries(f, arguments.leaves)
 
         def trace(wide: set[int | str]) -> tuple[Traced, Sequence[Slot | None]]:
             slots = [family.slots[n] if n in wide else slot for n, slot in enumerate(exact)]
-            return Traced(f, self._name, arguments, slots, wide, self._backend), slots
+            watched = watching_libraries(f, arguments.leaves, _opened(slots, exact))
+            return Traced(watched, self._name, arguments, slots, wide, self._backend), slots
 
         if varied and family.traces >= _EXACT_TRACES:
             for pinned in [set(), *[{one} for one in varied if len(varied) > 1]]:

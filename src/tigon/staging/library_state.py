@@ -19,10 +19,11 @@ from typing import Any
 
 from tigon.core import tree
 from tigon.core.dtypes import int64
-from tigon.core.errors import staging_error
+from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.core.variable import Variable
+from tigon.graph.builder import Symbol
 from tigon.ops.conversion import asarray
 from tigon.staging import libraries, outer_state, patterns
 from tigon.staging.branches import load
@@ -48,6 +49,8 @@ class Library:
     name: str
     classes: tuple[type, ...]
     """The bases of the objects that are watched. None is a subclass of another."""
+    modules: tuple[str, ...] = ()
+    """The prefixes of its modules that expect an open dimension to be None."""
     bookkeeping: frozenset[str] = frozenset()
     """Attributes on which no result depends. They are read and written as they are."""
 
@@ -110,15 +113,28 @@ class _Use:
 
     def __init__(self, library: Library) -> None:
         self.library, self.snapshot, self.is_used = library, Snapshot(), False
+        self.saw_none = False
         self._ambient, self._end = library.ambient(), library.begin()
 
-    def finish(self, trace: Trace, result: Any) -> None:
+    def finish(
+        self, trace: Trace, result: Any, leaves: Sequence[Any], opened: Sequence[tuple[int, int]]
+    ) -> None:
         library, ambient, snapshot = self.library, self._ambient, self.snapshot
         self._end(trace)
         if (changed := snapshot.undo_changes()) is not None:
             raise run_eagerly(f"{library.name} changes `{changed}` in place", "do that beforehand")
         if any(map(library.annotates, tree.flatten(result)[0])):
             raise _annotated(library, "is returned")
+
+        def are_ordinary(leaves: Sequence[Any], _: object = None) -> bool:
+            """Seeing None, the library skips what it does for the sizes 0 and 1."""
+            shapes = [(getattr(leaves[position], "shape", ()), axis) for position, axis in opened]
+            return all(axis < len(shape) and shape[axis] > 1 for shape, axis in shapes)
+
+        if opened and self.saw_none:
+            if not are_ordinary(leaves):
+                raise StagingError("these sizes need a trace of their own")
+            trace.guards.require("whether a size is 0 or 1", are_ordinary)
 
         def same_ambient(leaves: Sequence[Any], _: object) -> bool:
             is_same = all(map(patterns.same_constant, library.ambient(), ambient))
@@ -154,8 +170,10 @@ def register(library: Library) -> None:
         _hooks.install(library)
 
 
-def watching_libraries(f: Callable[..., Any], leaves: Sequence[Any]) -> Callable[..., Any]:
-    """`f`, to be traced for arguments with these leaves."""
+def watching_libraries(
+    f: Callable[..., Any], leaves: Sequence[Any], opened: Sequence[tuple[int, int]]
+) -> Callable[..., Any]:
+    """`f`, to be traced for arguments with these leaves, and these of their axes widened."""
 
     def watched(*args: Any, **kwargs: Any) -> Any:
         region, result = active_region(), None
@@ -172,7 +190,7 @@ def watching_libraries(f: Callable[..., Any], leaves: Sequence[Any]) -> Callable
             _uses.reset(token)
             for use in uses.values():
                 if use.is_used:
-                    use.finish(region.trace, result)
+                    use.finish(region.trace, result, leaves, opened)
         return result
 
     return watched
@@ -232,6 +250,19 @@ def _reading(library: Library, read: Callable[[Any, str], Any]) -> Callable[[Any
     return __getattribute__
 
 
+def _open_as_none(plain: property) -> property:
+    def shape(symbol: Symbol) -> Any:
+        if None in symbol.type.shape:
+            module = sys._getframe(1).f_globals.get("__name__", "")
+            for library in _libraries:
+                if module.startswith(library.modules) and (found := _use_of(library)):
+                    found[0].saw_none = True
+                    return symbol.type.shape
+        return plain.__get__(symbol)
+
+    return property(shape)
+
+
 def _watch_callback(member: Any, trace: Trace) -> None:
     """What lies in a container reaches the library as it is."""
     if isinstance(member, types.FunctionType):
@@ -264,7 +295,10 @@ def _writing(library: Library, write: Callable[[Any, str, Any], None]) -> Callab
             raise run_eagerly(
                 f"a {type(owner).__name__} is given new state, `{name}`", "do that beforehand"
             )
-        will_store(field)
+        if region.parent is None:  # The old value is lost on every path, and needs no guard.
+            will_write(field, f"`{name}` is assigned", field.get)
+        else:
+            will_store(field)
         return field.set(value)
 
     return __setattr__
@@ -290,6 +324,7 @@ class _Hooks:
                 self._replace(base, "__call__", _converting)
 
     def install(self, library: Library) -> None:
+        self._replace(Symbol, "shape", _open_as_none)
         for kind in library.classes:
             self._replace(kind, "__getattribute__", functools.partial(_reading, library))
             self._replace(kind, "__setattr__", functools.partial(_writing, library))

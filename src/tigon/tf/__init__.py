@@ -3,9 +3,10 @@
 `keras`, `initializers`, `losses`, `metrics` and `optimizers` import Keras when they are first used.
 """
 
+from types import SimpleNamespace as _Namespace
 from typing import Any as _Any
 
-from tigon import GradientTape, StagingError, Tensor, custom_gradient, device, newaxis
+from tigon import GradientTape, StagingError, Tensor, custom_gradient, newaxis
 from tigon.tf import (
     autodiff,
     bitwise,
@@ -157,8 +158,10 @@ from tigon.tf.printing import print
 from tigon.tf.runtime import (
     UnconnectedGradients,
     control_dependencies,
+    device,
     executing_eagerly,
     get_logger,
+    init_scope,
     numpy_function,
     py_function,
 )
@@ -206,6 +209,7 @@ __all__ = [
     "atan2",
     "atanh",
     "autodiff",
+    "autograph",
     "bitwise",
     "bool",
     "boolean_mask",
@@ -259,6 +263,7 @@ __all__ = [
     "greater_equal",
     "identity",
     "image",
+    "init_scope",
     "int8",
     "int16",
     "int32",
@@ -355,6 +360,7 @@ __all__ = [
     "unique_with_counts",
     "unstack",
     "vectorized_map",
+    "version",
     "where",
     "while_loop",
     "zeros",
@@ -364,6 +370,8 @@ __all__ = [
 
 __version__ = "2.22.0"
 """The release of TensorFlow that this is tested against."""
+version = _Namespace(VERSION=__version__)
+autograph = _Namespace(set_verbosity=lambda level, alsologtostdout=False: None)  # It logs nothing.
 
 _imports.alias_keras()
 

@@ -211,6 +211,8 @@ def broadcast_to(input: Any, shape: Any) -> Tensor:
 
 
 def _parts(values: Any) -> Any:
+    if isinstance(values, list | tuple) and all(map(is_weak, values)):
+        return list(convert_to_tensor(values))
     return operands(*values) if isinstance(values, list | tuple) and values else values
 
 

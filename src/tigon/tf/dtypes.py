@@ -22,6 +22,7 @@ from tigon import (
 from tigon.core import dtypes
 from tigon.tf.arrays import cast, saturate_cast
 from tigon.tf.math import complex
+from tigon.tf.tensors import named_dtype
 
 DType = np.dtype
 double = float64
@@ -29,8 +30,7 @@ double = float64
 
 def as_dtype(type_value: Any) -> dtypes.DType:
     """The dtype that a name or a type stands for. Python's `float` is float32, and `int` int32."""
-    defaults: dict[Any, Any] = {float: float32, int: int32, "float": float32}
-    return dtypes.as_dtype(defaults.get(type_value, type_value))
+    return dtypes.as_dtype(named_dtype(type_value))
 
 
 __all__ = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import importlib.util
 import os
@@ -33,10 +34,14 @@ def load_keras() -> ModuleType:
         _require_keras()
         before = {name: os.environ.get(name) for name in _ON_TIGON}
         os.environ.update(_ON_TIGON)
+        was_collecting = gc.isenabled()
+        gc.disable()  # Keras imports thousands of modules, and makes no garbage.
         try:
             with handled_by(EAGER):  # The first mention may be in a function that is being staged.
                 importlib.import_module("keras")
         finally:
+            if was_collecting:
+                gc.enable()
             for name, value in before.items():
                 os.environ.pop(name) if value is None else os.environ.update({name: value})
     if (backend := sys.modules["keras"].backend.backend()) != "tigon":
@@ -45,7 +50,12 @@ def load_keras() -> ModuleType:
             f"use `tigon.tf.keras` first, or set {' and '.join(map('='.join, _ON_TIGON.items()))}"
         )
     detach_keras_from_tensorflow()
-    return importlib.import_module(_TF_KERAS)
+    keras = importlib.import_module(_TF_KERAS)
+    # Keras writes these old names with parts of TensorFlow that Tigon does not have.
+    for name in ("concatenate", "dot", "mean", "softmax", "std", "var"):
+        setattr(keras.backend, name, getattr(keras.ops, name))
+    keras.backend.eval = keras.ops.convert_to_numpy
+    return keras
 
 
 def detach_keras_from_tensorflow() -> None:

@@ -20,13 +20,16 @@ _UNTYPED = (np.ndarray, np.generic, list, tuple)
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _OURS = ("tigon.", "keras.", "keras_tigon.")
-_READS_FOR_USERS = "tigon.staging.outer_state"
+_AS_USERS = ("tigon.staging.outer_state", "keras.src.legacy.backend")
+"""The first reads attributes for converted code, and the second is written in TensorFlow."""
 
 
 def _is_asked_by_user() -> bool:
     """Tigon and Keras go on seeing tensors as they are."""
     module = sys._getframe(2).f_globals.get("__name__", "")
-    return not module.startswith(_OURS) or module == _READS_FOR_USERS
+    if module == "tigon.staging.library_state":  # It has passed the question on.
+        module = sys._getframe(3).f_globals.get("__name__", "")
+    return not module.startswith(_OURS) or module in _AS_USERS
 
 
 def _like(tensor: Any, other: Any) -> Any:

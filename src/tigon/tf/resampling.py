@@ -60,10 +60,15 @@ def resample(
 
 
 def resize_axis(x: Tensor, axis: int, length: int, method: str, antialias: bool) -> Tensor:
-    """`x` with `length` elements along an axis."""
-    size = operator.index(x.shape[axis])
+    """`x` with `length` elements along an axis. Only the two usual ways allow an open size."""
+    size = x.shape[axis]
     if method == "nearest":  # In float32, so that a centre on an edge falls as TensorFlow's does.
-        centres = (np.arange(length, dtype=np.float32) + 0.5) * np.float32(size / length)
-        return tg.take(x, np.minimum(centres.astype(int), size - 1), axis)
-    scale = length / size
+        centres = (tg.arange(length, dtype=tg.float32) + 0.5) * (size / length)
+        return tg.take(x, tg.minimum(tg.astype(centres, tg.int64), size - 1), axis)
+    if method == "bilinear" and not antialias:
+        places = tg.clip((tg.arange(length) + 0.5) * (size / length) - 0.5, 0, size - 1)
+        low, high = (tg.take(x, tg.astype(f(places), tg.int64), axis) for f in (tg.floor, tg.ceil))
+        share = tg.expand_dims(tg.astype(places % 1, x.dtype), range(1, x.ndim - axis % x.ndim))
+        return low + (high - low) * share
+    scale = length / operator.index(size)
     return resample(x, axis, (np.arange(length) + 0.5) / scale, scale, method, antialias)

@@ -6,6 +6,7 @@ import contextlib
 import enum
 import functools
 import logging
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -37,6 +38,19 @@ def get_logger() -> logging.Logger:
 def control_dependencies(control_inputs: Any) -> Iterator[None]:
     """Effects happen in program order, so this changes nothing."""
     yield
+
+
+@contextlib.contextmanager
+def init_scope() -> Iterator[None]:
+    """A block that runs eagerly. A staged function that has one runs as plain Python."""
+    require_eager("enters `init_scope`")
+    yield
+
+
+def device(device_name: str | None) -> contextlib.AbstractContextManager[Any]:
+    """`tigon.device`. As in TensorFlow, the CPU stands in for a GPU that is not there."""
+    is_gpu = re.fullmatch(r"/?(device:)?gpu(:\d+)?", device_name or "", re.IGNORECASE)
+    return tg.device("CPU:0" if is_gpu else device_name)
 
 
 def require_eager(what: str) -> None:

@@ -21,13 +21,29 @@ from tigon.tf.errors import InvalidArgumentError
 Op = Callable[..., Any]
 
 
+_DTYPE_PARAMETERS = ("dtype", "out_type", "output_type")
+
+
+def named_dtype(dtype: Any) -> Any:
+    """`float` and "float" are float32, as in TensorFlow, and `int` is int32."""
+    if dtype is float or (type(dtype) is str and dtype == "float"):
+        return float32
+    return int32 if dtype is int else dtype
+
+
 def op(function: Op) -> Op:
     """Accept `name=`, which changes no result, and raise TensorFlow's class for a bad argument."""
     signature = inspect.signature(function)
     name = inspect.Parameter("name", inspect.Parameter.KEYWORD_ONLY, default=None)
+    dtypes = [pair for pair in enumerate(signature.parameters) if pair[1] in _DTYPE_PARAMETERS]
 
     @functools.wraps(function)
     def wrapper(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        for position, keyword in dtypes:
+            if position < len(args):
+                args = (*args[:position], named_dtype(args[position]), *args[position + 1 :])
+            elif keyword in kwargs:
+                kwargs[keyword] = named_dtype(kwargs[keyword])
         try:
             return function(*args, **kwargs)
         except (ValueError, IndexError) as error:
@@ -60,6 +76,7 @@ def convert_to_tensor(
     value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
 ) -> Tensor:
     """A tensor. Python floats give float32 and Python integers int32, if they fit."""
+    dtype = dtype if dtype is None else named_dtype(dtype)
     if isinstance(value, Tensor) and not value.weak and (dtype is None or value.dtype == dtype):
         return value
     if isinstance(value, np.ndarray):

@@ -62,15 +62,19 @@ def resize(
         )
     height, width = map(operator.index, size)
 
-    def resized(x: Tensor) -> Tensor:
+    def proportioned(x: Tensor) -> Tensor:
         old = list(map(operator.index, x.shape[1:3]))
-        proportional = int(old[1] * height / width), int(old[0] * width / height)
-        for axis, (have, want) in enumerate(zip(old, proportional, strict=True), 1):
+        wanted = int(old[1] * height / width), int(old[0] * width / height)
+        for axis, (have, want) in enumerate(zip(old, wanted, strict=True), 1):
             if crop_to_aspect_ratio and want < have:
                 x = tg.take(x, (have - max(want, 1)) // 2 + np.arange(max(want, 1)), axis)
             elif pad_to_aspect_ratio and want > have:
                 widths = [((want - have) // 2 * (a == axis),) * 2 for a in range(4)]
                 x = tg.pad(x, widths, constant_values=fill_value)
+        return x
+
+    def resized(x: Tensor) -> Tensor:
+        x = proportioned(x) if crop_to_aspect_ratio or pad_to_aspect_ratio else x
         y = x if interpolation == "nearest" else floats(x)
         for axis, length in ((1, height), (2, width)):
             y = resize_axis(y, axis, length, interpolation, antialias)
