@@ -54,6 +54,6 @@ def test_staging_training_and_checkpoints():
 
 def test_the_example_learns_real_digits():
     example = HERE.parent.parent / "examples" / "mnist.py"
-    result = subprocess.run([*RUN, example, "--epochs", "6"], capture_output=True, text=True)
+    result = subprocess.run([*RUN, example, "--epochs", "5"], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
     assert float(result.stdout.split()[-1].rstrip("%")) >= 93
