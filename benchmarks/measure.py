@@ -56,7 +56,7 @@ def measure(
         times.append(seconds)
         if hasattr(workload, "work"):
             rates.append(float(workload.work(last)) / seconds)
-    peak_bytes, expected = _peak_bytes(), _reference(workload, reference)
+    peak_bytes, expected = peak_memory(), _reference(workload, reference)
     checked = [first] if stateful or first_only else [first, last]
     agrees = all(_agrees(workload, result, expected) for result in checked)
     per_s = statistics.median(rates) if rates else None
@@ -74,7 +74,7 @@ def _enough(times: list[float]) -> bool:
     return spent > SLOW_S or runs >= MAX_RUNS or (runs >= MIN_RUNS and spent >= BUDGET_S)
 
 
-def _peak_bytes() -> int:
+def peak_memory() -> int:
     # On Linux `ru_maxrss` starts from the parent's size. On macOS it is in bytes.
     if (status := Path("/proc/self/status")).exists():
         return int(re.findall(r"VmHWM:\s*(\d+) kB", status.read_text())[0]) << 10

@@ -12,7 +12,7 @@ import time
 
 import numpy as np
 
-from benchmarks.measure import _peak_bytes as peak_bytes
+from benchmarks.measure import peak_memory
 from benchmarks.workloads import fib, ode, ode_grad
 
 SIZES = 1_000, 10_000, 100_000
@@ -63,7 +63,7 @@ def measure(case, size):
         start = time.perf_counter()
         output_bytes = f(*args).numpy().nbytes
         times.append(time.perf_counter() - start)
-    return np.median(times[1:]), peak_bytes() - output_bytes - sum(x.nbytes for x in args)
+    return np.median(times[1:]), peak_memory() - output_bytes - sum(x.nbytes for x in args)
 
 
 def main():

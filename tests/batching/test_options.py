@@ -68,7 +68,7 @@ def test_a_dry_run_is_plain_python_all_the_way_down():
         return x + 1
 
     inner, rows = tg.batch(note), np.arange(4.0).reshape(2, 2)
-    assert_close(tg.batch(lambda row: inner(row), dry_run=True)(rows), rows + 1)
+    assert_close(tg.batch(tg.function(lambda row: inner(row)), dry_run=True)(rows), rows + 1)
     assert seen == [0, 1, 2, 3]
     assert_close(
         tg.function(lambda x: inner.with_options(dry_run=True)(x) * 2)(rows[0]), np.array([2, 4])

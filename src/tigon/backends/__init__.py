@@ -54,5 +54,8 @@ def compile_function(function: Function, backend: str) -> Executable:
 
 
 def _compile(function: Function, backend: str) -> Executable:
-    executable: Executable = importlib.import_module(_MODULES[backend]).Executable(function)
+    from tigon.transforms.replay import transforming
+
+    with transforming:
+        executable: Executable = importlib.import_module(_MODULES[backend]).Executable(function)
     return executable

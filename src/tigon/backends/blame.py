@@ -24,7 +24,7 @@ from tigon.graph.control import batch_p
 from tigon.graph.ir import Function, Node, all_nodes
 from tigon.ops.effects import perform
 from tigon.transforms.effects import without_output
-from tigon.transforms.replay import Rewriter, chosen, reapply
+from tigon.transforms.replay import Rewriter, chosen, reapply, transforming
 from tigon.transforms.reverse import expand_gradients
 
 Run: TypeAlias = Callable[[Sequence[Array]], object]
@@ -80,8 +80,9 @@ class _Blame:
 
     @cached_property
     def _watched(self) -> Run:
-        quiet = without_output(expand_gradients(self._function))
-        return self._compile(_Watcher(self._running).function(quiet))
+        with transforming:
+            quiet = without_output(expand_gradients(self._function))
+            return self._compile(_Watcher(self._running).function(quiet))
 
     def _first_failure(self, node: Node, inputs: Sequence[Array]) -> Exception | None:
         pairs = list(zip(inputs, node.attrs["mapped"], strict=True))

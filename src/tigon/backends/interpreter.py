@@ -103,7 +103,7 @@ class _Run:
     def _step(self, node: Node, inputs: Arrays) -> Arrays:
         if self._tokens:
             raise_if_cancelled(self._tokens)
-        outputs = _compute(node, inputs)
+        outputs = compute_node(node, inputs)
         if self._report is not None and _is_programs_own(node):
             op = Op(node.primitive, list(map(wrap, inputs)), list(map(wrap, outputs)), node.attrs)
             self._report(op, node.location)
@@ -133,7 +133,7 @@ def _is_programs_own(node: Node) -> bool:
     return node.primitive is not const_p and not has_stack
 
 
-def _compute(node: Node, inputs: Arrays) -> Arrays:
+def compute_node(node: Node, inputs: Arrays) -> Arrays:
     if node.primitive is scatter_p and node.inputs[0].type.linear:
         return [scatter_into(*inputs, **node.attrs)]
     try:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tigon.backends.devices import Arrays, Device, derive, run_here
-from tigon.backends.interpreter import MAX_CALL_DEPTH, _compute
+from tigon.backends.interpreter import MAX_CALL_DEPTH, compute_node
 from tigon.core.cancellation import CancellationToken, raise_if_cancelled
 from tigon.core.devices import CPU, look_up
 from tigon.core.dtypes import Array
@@ -214,7 +214,7 @@ class _Run:
     def _drive(self, node: Node, inputs: Arrays) -> Frame:
         if not node.functions:
             with np.errstate(all="ignore"):
-                return _compute(node, inputs)
+                return compute_node(node, inputs)
         if node.primitive is control.call_p:
             return (yield node.functions[0], inputs)
         if node.primitive is control.cond_p:

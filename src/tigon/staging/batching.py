@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -16,15 +15,14 @@ from tigon.core.primitive import Attrs
 from tigon.ops.conversion import asarray
 from tigon.staging.batch_axes import rows_of, with_axes
 from tigon.staging.calls import resolve
-from tigon.staging.function import StagedFunction
+from tigon.staging.function import StagedFunction, in_dry_run
 from tigon.staging.members import one_at_a_time, stage_batch
 from tigon.staging.mutation import RunEagerly
+from tigon.staging.patterns import Slot
 from tigon.staging.regions import active_region
 
 if TYPE_CHECKING:
     from tigon.transforms.batching.utilisation import Utilisation
-
-_dry_run = ContextVar("tigon.dry_run", default=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,24 +88,16 @@ class BatchedFunction(StagedFunction):
         inputs = [asarray(get(arguments.leaves, sources)).numpy() for get in traced.inputs]
         return measure_utilisation(traced.callee.function, self._backend, inputs)
 
-    def explain(self) -> str:
-        """As for `function`; then, for each program-counter machine, its blocks and storage."""
-        from tigon.backends.inspection import list_machines
-
-        functions = [entry.traced.callee.function for entry in self._cache.entries()]
-        machines = [text for each in functions for text in list_machines(each, self._backend)]
-        return "\n\n".join([super().explain(), *machines])
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not (self._options.dry_run or _dry_run.get()):
-            return super().__call__(*args, **kwargs)
+    def _call(self, args: Any, kwargs: Any, declared: Mapping[int, Slot]) -> Any:
+        if not self._options.dry_run:
+            return super()._call(args, kwargs, declared)
         if active_region() is not None:
             raise RunEagerly("it calls a batch with dry_run=True")
-        token = _dry_run.set(True)
+        token = in_dry_run.set(True)
         try:
-            return self._eagerly(*self._normalised(args, kwargs))
+            return self._eagerly(args, kwargs)
         finally:
-            _dry_run.reset(token)
+            in_dry_run.reset(token)
 
     def _axes(self, args: Any, kwargs: Any) -> tuple[list[Any], list[int | None], tree.Structure]:
         keyword_axes = self._in_axes if isinstance(self._in_axes, int) else None

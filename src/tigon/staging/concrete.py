@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
@@ -25,6 +26,7 @@ from tigon.staging.calls import resolve
 from tigon.staging.guards import Guards
 from tigon.staging.mutation import RunEagerly
 from tigon.staging.outer_state import refuse_iterator
+from tigon.staging.patches import Patch, with_patches
 from tigon.staging.patterns import Slot
 from tigon.staging.raising import DeadEnd, PendingWrites, Raise, refusal_behind, stage_raise
 from tigon.staging.recursion import room_to_recur
@@ -69,7 +71,7 @@ class Traced:
         widened: Container[object],
         backend: str,
     ) -> None:
-        self._name, self.slots = name, slots
+        self._name, self.slots, self._backend = name, slots, backend
         try:
             function = self._best_trace(f, arguments, widened)
         except _Aliased:
@@ -78,6 +80,8 @@ class Traced:
             self.slots = [None if type(leaf) is Tensor else slot for slot, leaf in pairs]
             function = self._best_trace(f, arguments, widened)
         self.callee = StagedCallee(function, backend)
+        patched = with_patches(function, self._old_values)
+        self._patched = patched and (StagedCallee(patched[0], backend), patched[1])
 
     def _best_trace(
         self, f: Callable[..., Any], arguments: Arguments, widened: Container[object]
@@ -96,6 +100,10 @@ class Traced:
     @property
     def gives_one_tensor(self) -> bool:
         return self._result.is_one_tensor and not (self._written or self._setters)
+
+    @property
+    def writes_in_place(self) -> bool:
+        return self._patched is not None
 
     @property
     def may_commit_writes(self) -> bool:
@@ -157,6 +165,8 @@ class Traced:
         self._store_names = [store.place.name for store in stores]
         written, self._appends = trace.written_variables(), trace.appends
         self._written = [getter_for(variable, self.guards) for variable in written]
+        old = {id(variable): trace.root.value_of(x) for variable, x in trace.variable_inputs}
+        self._old_values = [old.get(id(variable)) for variable in written]
         outputs = [*self._result.tensors, *self._stored.tensors]
         outputs += [trace.variables[id(variable)] for variable in written]
         self._result.tensors, self._stored.tensors = [], []
@@ -166,18 +176,23 @@ class Traced:
         if self._appends and active(Watcher):
             raise RunEagerly("a tape must see how the appended tensors were made")
         # With no tape to keep them, arrays are only read while the call lasts, and need no copy.
-        borrows, inputs = chain.get() is EAGER, []
-        for get in self.inputs:
-            value = get(leaves, sources)
-            inputs.append(wrap(value) if borrows and type(value) is np.ndarray else asarray(value))
+        borrows = chain.get() is EAGER
+        callee, patches = (borrows and self._patched) or (self.callee, ())
+        values = (get(leaves, sources) for get in self.inputs)
         try:
-            outputs = iter(self.callee(inputs))
+            outputs = callee(
+                [wrap(x) if borrows and type(x) is np.ndarray else asarray(x) for x in values]
+            )
         except PendingWrites as pending:
             raise pending.commit([get(leaves, sources) for get in self._variables]) from None
-        return self.finish(outputs, leaves, sources)
+        return self.finish(iter(outputs), leaves, sources, patches)
 
     def finish(
-        self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
+        self,
+        outputs: Iterator[Tensor],
+        leaves: Sequence[Any],
+        sources: Sequence[Any],
+        patches: Sequence[Patch | None] = (),
     ) -> Any:
         """Make the result from the outputs of the compiled code, and commit what it assigned."""
         result = self._result.build(outputs, leaves, sources)
@@ -185,8 +200,12 @@ class Traced:
             values = self._stored.build(outputs, leaves, sources)
             for store, value in zip(self._setters, values, strict=True):
                 store(sources, value)
-        for get, value in zip(self._written, outputs, strict=True):
-            chain.get().write(get(leaves, sources), value)
+        write = chain.get().write
+        for get, patch in itertools.zip_longest(self._written, patches):
+            if patch is None:
+                write(get(leaves, sources), next(outputs))
+            else:
+                patch.commit(get(leaves, sources), outputs)
         return result
 
     def bindings(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Bindings:
@@ -200,14 +219,18 @@ class Traced:
         return Bindings(inputs, variables, result, list(stores), written)
 
     def explain(self) -> str:
+        from tigon.backends.inspection import list_machines  # It loads the passes.
+
         guards = [f"  {source.name}: {source.expected}" for source in self.guards.sources]
+        callee = self._patched[0] if self._patched else self.callee
         return "\n".join(
             [
                 "guards:" if guards else "guards: none",
                 *guards,
-                *[f"calls into Python: {op}" for op in self.callee.host_calls],
+                *[f"calls into Python: {op}" for op in callee.host_calls],
                 "",
                 format_library(Library(self.callee.function)),
+                *[f"\n{listing}" for listing in list_machines(callee.function, self._backend)],
             ]
         )
 

@@ -7,6 +7,7 @@ import inspect
 import types
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, Self, overload
 
 from tigon.backends import check_backend
@@ -32,6 +33,9 @@ from tigon.staging.signatures import (
 )
 
 _run_eagerly = False
+
+# Members that run eagerly do so under an observer, so their calls never take the shortcut.
+in_dry_run = ContextVar("tigon.dry_run", default=False)
 
 
 def run_functions_eagerly(run_eagerly: bool) -> None:
@@ -148,7 +152,7 @@ class StagedFunction:
     def _call(self, args: Any, kwargs: Any, declared: Mapping[int, Slot]) -> Any:
         if active_region() is not None:
             return resolve(self._body)(*self._instance, *args, **kwargs)
-        if _run_eagerly:
+        if _run_eagerly or in_dry_run.get():
             return self._eagerly(args, kwargs)
         try:
             return self._compiled(args, kwargs, declared)

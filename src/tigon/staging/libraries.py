@@ -11,7 +11,7 @@ from types import FrameType, FunctionType, ModuleType
 
 from tigon.core.errors import Location, is_internal
 
-_own_packages: set[str] = set()
+_own_packages = {"tigon"}  # What is not internal in it, such as NUTS, is converted.
 # Never the user's: not if one of their functions is staged, nor if they are run from a checkout.
 _LIBRARIES = ("keras", "keras_tigon")
 

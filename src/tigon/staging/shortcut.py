@@ -41,6 +41,8 @@ def shortcut_for(traced: Traced, arguments: Arguments) -> Shortcut:
     nested = any(arg.kind for part in arguments.structure.children for arg in part.children)
     if nested or traced.may_commit_writes or any(kinds[n] not in _PASSED for n in inputs):
         return no_shortcut
+    if traced.writes_in_place:
+        return no_shortcut
     if traced.guards.has_fresh_inputs:  # They must not be made for a call that is declined.
         return no_shortcut
     others = [n for n in range(len(kinds)) if n not in inputs]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tigon.backends.native import jit
 from tigon.backends.native.llvm import BOOL, I64, U8, WORD, DType, Type, Val
 
 
@@ -25,6 +26,19 @@ def _masked(name: str, type: Type, offset: int | Val) -> tuple[str, str]:
     return f"llvm.masked.{name}.{type.suffix}.p0", "ptr"
 
 
+def _diverted(pointers: str, mask: Val, type: Type) -> str | None:
+    """The pointers, with those of idle lanes turned to a spare element, if that is faster.
+
+    Without masked gathers and scatters in hardware, LLVM would branch on each lane.
+    """
+    if pointers.startswith("ptr") or "avx512f" in jit.features():
+        return None
+    code, vector = mask.code, f"<{type.lanes} x ptr>"
+    spare = code.once("spare element", lambda: code.scratch(16))
+    elsewhere = pointer(spare, U8, code.word(0).splat(type.lanes))
+    return f"{vector} {code.pure(WORD, f'select {mask}, {pointers}, {elsewhere}').ref}"
+
+
 def load(address: Val, type: Type = WORD, offset: int | Val = 0, mask: Val | None = None) -> Val:
     """Read consecutive elements from a scalar offset, or gather them from a vector of offsets.
 
@@ -43,6 +57,9 @@ def load(address: Val, type: Type = WORD, offset: int | Val = 0, mask: Val | Non
     lanes = code.constant(True, Type(BOOL, type.lanes)) if mask is None else mask.splat(type.lanes)
     name, pointers = _masked("load", stored, offset)
     code.module.declare(name, stored, [pointers, "i32", lanes.type, stored])
+    if mask is not None and (safe := _diverted(source, mask, type)):
+        text = f"call {stored} @{name}({safe}, i32 {align}, {lanes.like(True)}, {zero})"
+        return mask.select(code.emit(stored, text), zero).to(type.dtype)
     text = f"call {stored} @{name}({source}, i32 {align}, {lanes}, {zero})"
     return code.emit(stored, text).to(type.dtype)
 
@@ -61,6 +78,8 @@ def store(address: Val, value: int | Val, offset: int | Val = 0, mask: Val | Non
     else:
         everywhere = code.constant(True, Type(BOOL, value.lanes))
         lanes = everywhere if mask is None else mask.splat(value.lanes)
+        if mask is not None and (safe := _diverted(target, mask, value.type)):
+            target, lanes = safe, everywhere
         name, pointers = _masked("store", value.type, offset)
         code.module.declare(name, None, [value.type, pointers, "i32", lanes.type])
         code.line(f"call void @{name}({value}, {target}, i32 {align}, {lanes})")

@@ -173,7 +173,7 @@ def _pass_arguments(code: Code, arrays: Val, count: Val, cursor: Slot, words: Sl
 
 def define(module: Module) -> None:
     with module.function("free_capsule", None, [WORD]) as code:
-        code.call("free", None, code.call("PyCapsule_GetPointer", WORD, code.parameters[0], 0))
+        code.call("recycle", None, code.call("PyCapsule_GetPointer", WORD, code.parameters[0], 0))
         code.ret()
 
     with module.function("tigon_bridge", WORD, [WORD] * 3, exported=True) as code:

@@ -20,6 +20,7 @@ from tigon.backends.native.frame import Frame
 from tigon.backends.native.llvm import WORD
 from tigon.backends.native.process import libc
 from tigon.core.errors import located
+from tigon.core.types import TensorType
 from tigon.graph.ir import Node
 
 _DONE, _LOST = 0, -1  # Any other outcome is the key of an exception.
@@ -85,7 +86,11 @@ def _run(node: Node, request: ctypes._Pointer[ctypes.c_int64]) -> None:
         inputs.append(array)
     with np.errstate(all="ignore"):
         results = node.compute(inputs)
-    for result in results:
+    for result, output in zip(results, node.outputs, strict=True):
+        if not output.type.admits(got := TensorType(result.dtype, result.shape)):
+            raise TypeError(
+                f"{node.primitive} gave {got}, where compiled code expects {output.type}"
+            )
         contiguous = np.asarray(result, order="C")
         if not (data := libc.malloc(max(1, contiguous.nbytes))):
             raise MemoryError

@@ -19,6 +19,8 @@ def _scan(step: Callable[..., Val]) -> Callable[..., Array]:
 
     def lower(frame: Frame, node: Node, *inputs: Array) -> Array:
         type, axis, dims = node.outputs[0].type, node.attrs["axis"], inputs[-1].dims
+        for own, size in zip(inputs[0].dims, dims, strict=True):
+            frame.same_size(own, size, "the operands of a scan have sizes {} and {}")
         result, others = frame.workspace(type, dims), [a for a in range(len(dims)) if a != axis]
         vector_axis = last_real_axis(dims, range(axis + 1, len(dims)))
         start = Tile.point(frame, len(dims))
