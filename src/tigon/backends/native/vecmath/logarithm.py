@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tigon.backends.native.llvm import F32, F64, Val
+from tigon.backends.native.llvm import F32, Val
 from tigon.backends.native.vecmath.floats import (
     LN2,
     LN10,
@@ -30,14 +30,7 @@ _FLOAT64_ATANH = (
     0.18183564812591776, 0.1531403728828174, 0.1479609024466796,
 )  # fmt: skip
 # Chebyshev's interpolant of (2 atanh(u / 2) / u - 1) / u^2, in u^2 up to 4/9.
-_UP_TO_ONE = {
-    F32: (0.083333336, 0.012499908, 0.002233778, 0.00042395655, 0.00011340005),
-    F64: (
-        0.08333333333333333, 0.012500000000004558, 0.0022321428568053718, 0.00043402778744976297,
-        8.877826873111747e-05, 1.8781213458201444e-05, 4.063154360856609e-06, 9.156091926262446e-07,
-        1.6786076519288395e-07, 7.707617574664846e-08,
-    ),
-}  # fmt: skip
+_FLOAT32_UP_TO_ONE = (0.083333336, 0.012499908, 0.002233778, 0.00042395655, 0.00011340005)
 
 
 def decompose(x: Val) -> tuple[Val, Val]:
@@ -81,9 +74,11 @@ def log1p(x: Val, doublings: Val | None = None) -> Val:
 
 
 def log1p_up_to_one(x: Val) -> Val:
-    """For `x` from 0 to 1, or NaN. It needs no reduction, and so a quarter of the instructions."""
+    """For `x` from 0 to 1, or NaN. Without a reduction it takes a quarter of the instructions."""
+    if x.dtype != F32:  # The short way loses a bit, which shows where a sum then cancels.
+        return log1p(x)
     u = x / muladd(x, 0.5, 1)
-    return muladd(u, u * u * polynomial(u * u, _UP_TO_ONE[x.dtype]), u)
+    return muladd(u, u * u * polynomial(u * u, _FLOAT32_UP_TO_ONE), u)
 
 
 def log2(x: Val) -> Val:
