@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks.workloads import Target
 
 MAX_ITER = 256
+FLOPS = 8 * 12_410_162  # For each step that any pixel takes.
 
 
 def inputs():

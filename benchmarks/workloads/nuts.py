@@ -17,6 +17,7 @@ import numpy as np
 from benchmarks.workloads import Target
 
 CHAINS, DRAWS, STEP = 64, 20, 0.01
+FLOPS = 2 * 2 * 1000 * 25  # The two products of each gradient.
 
 
 def laplace(X, y):

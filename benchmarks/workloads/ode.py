@@ -15,6 +15,7 @@ from benchmarks.workloads import Target
 
 T, H0, ATOL = 10.0, 0.01, 1e-5
 TOL = (0, 1e-6)
+FLOPS, PRECISION = 68 * 1_126_152, "float64"  # The arithmetic of each attempt.
 
 
 def inputs():

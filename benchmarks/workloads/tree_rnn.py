@@ -19,6 +19,7 @@ from benchmarks.workloads import Target
 
 TREES, NODES, H, VOCAB = 256, 79, 128, 1000
 TOL = (1e-3, 1e-5)
+FLOPS = 6129 * 3 * 2 * 2 * H * H  # Three products for each inner node.
 
 
 def inputs():
