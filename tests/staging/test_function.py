@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 import subprocess
 import sys
 import traceback
@@ -227,3 +228,12 @@ def test_source_that_changed_after_import_is_not_used(tmp_path, monkeypatch):
     module = importlib.import_module("edited_module")
     path.write_text("def f(x):\n    return x + 2\n")
     assert on_numpy(module.f)(ONE) == 2
+
+
+def test_a_bound_method_has_the_signature_of_one():
+    class Layer:
+        @tg.function
+        def call(self, x, training=False):
+            return x
+
+    assert list(inspect.signature(Layer().call).parameters) == ["x", "training"]

@@ -79,7 +79,8 @@ class StagedFunction:
         if instance is None:
             return self
         bound = object.__new__(type(self))
-        bound.__dict__.update(self.__dict__, _instance=(instance,))
+        method = types.MethodType(self._f, instance)  # For `inspect.signature`, which Keras asks.
+        bound.__dict__.update(self.__dict__, _instance=(instance,), __wrapped__=method)
         if id(instance) not in self._instances:
             try:
                 weakref.finalize(instance, self._instances.pop, id(instance), None)

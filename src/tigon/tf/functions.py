@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-from types import MethodType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -55,12 +54,6 @@ class _Signature(InputSignature):
 
 class Function(StagedFunction):
     """As in TensorFlow, a Python number in the result comes back as a tensor."""
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Self:
-        bound = super().__get__(instance, owner)
-        if instance is not None:  # Keras reads the signature of a layer's `call`.
-            vars(bound)["__wrapped__"] = MethodType(self._f, instance)
-        return bound
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         result = super().__call__(*args, **kwargs)
