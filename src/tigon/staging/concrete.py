@@ -15,6 +15,7 @@ from tigon.core import tree
 from tigon.core.dispatch import EAGER, chain, handled_by
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.observers import active
+from tigon.core.placement import placement
 from tigon.core.tensor import Tensor, wrap
 from tigon.graph.ir import Function, Library, Value, all_nodes
 from tigon.graph.printer import format_library
@@ -200,12 +201,15 @@ class Traced:
             values = self._stored.build(outputs, leaves, sources)
             for store, value in zip(self._setters, values, strict=True):
                 store(sources, value)
-        write = chain.get().write
+        handler = chain.get()
+        is_plain = handler is EAGER and placement.get().is_plain
         for get, patch in itertools.zip_longest(self._written, patches):
-            if patch is None:
-                write(get(leaves, sources), next(outputs))
-            else:
+            if patch is not None:
                 patch.commit(get(leaves, sources), outputs)
+            elif is_plain:  # The tensor is new, and no tape has seen it.
+                get(leaves, sources)._value = next(outputs)
+            else:
+                handler.write(get(leaves, sources), next(outputs))
         return result
 
     def bindings(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Bindings:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tigon.core.tensor import Tensor, wrap
+from tigon.core.variable import Variable
 from tigon.staging.concrete import Traced
 from tigon.staging.patterns import same_constant
 from tigon.staging.signatures import Arguments
@@ -27,6 +28,10 @@ def no_shortcut(leaves: tuple[Any, ...]) -> Any:
 
 
 def _passed(value: Any) -> Any:
+    if type(value) is Variable:
+        return value._value
+    if type(value) is Tensor:
+        return value
     # An integer beyond 64 bits gets a dtype that the compiled code declines.
     return (
         np.array(value)
