@@ -1,7 +1,8 @@
-"""No test reads or writes the user's cache of compiled code, or finds what another test left."""
+"""Keeps tests apart from the user's cache of compiled code, from each other, and from the shell."""
 
 import itertools
 import os
+import signal
 
 import pytest
 
@@ -9,6 +10,9 @@ _numbers = itertools.count()
 
 # For what is compiled outside any test: while collecting, and in fixtures of a wider scope.
 os.environ["TIGON_CACHE_MB"] = "0"
+
+# A shell's background job ignores Ctrl-C, and so would the programs that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
