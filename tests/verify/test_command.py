@@ -189,7 +189,9 @@ def test_rounding_that_training_amplifies_is_no_difference(project):
     assert verdicts(result) == {"step": "verified"}
 
 
-def test_seeds_are_set_and_timings_are_not_compared(project):
+def test_seeds_are_set_and_timings_are_not_compared(project, monkeypatch):
+    # A bare script is run by the `python` on the path, which must be one that has Tigon.
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     extra = """\
 import random, time
 import numpy as np
