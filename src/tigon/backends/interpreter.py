@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -50,32 +50,32 @@ def step_through(function: Function, args: Arrays, report: Report) -> Arrays:
     return _Run(report).call(function.derived["stepped"], args)
 
 
+def run_frames(start: Callable[[Function, Arrays], Frame], entry: Function, args: Arrays) -> Arrays:
+    """Run `entry` and the calls that it yields, each in a frame that `start` makes."""
+    frames = [start(entry, args)]
+    results: Any = None
+    while frames:
+        try:
+            callee, args = frames[-1].send(results)
+        except StopIteration as returned:
+            frames.pop()
+            results = returned.value
+            continue
+        if len(frames) >= MAX_CALL_DEPTH:
+            raise RecursionError(f"recursion in {callee.name} is over {MAX_CALL_DEPTH} calls deep")
+        frames.append(start(callee, args))
+        results = None
+    return list(results)
+
+
 class _Run:
     def __init__(self, report: Report | None) -> None:
         self._report, self._tokens = report, active(CancellationToken)
 
     def call(self, entry: Function, args: Arrays) -> Arrays:
         with np.errstate(all="ignore"):
-            results = self._run(entry, args)
+            results = run_frames(self._frame, entry, args)
         return [y.copy() if any(np.may_share_memory(y, x) for x in args) else y for y in results]
-
-    def _run(self, entry: Function, args: Arrays) -> Arrays:
-        frames = [self._frame(entry, args)]
-        results: Any = None
-        while frames:
-            try:
-                callee, args = frames[-1].send(results)
-            except StopIteration as returned:
-                frames.pop()
-                results = returned.value
-                continue
-            if len(frames) >= MAX_CALL_DEPTH:
-                raise RecursionError(
-                    f"recursion in {callee.name} is over {MAX_CALL_DEPTH} calls deep"
-                )
-            frames.append(self._frame(callee, args))
-            results = None
-        return list(results)
 
     def _frame(self, function: Function, args: Arrays) -> Frame:
         env = dict(zip(function.params, args, strict=True))

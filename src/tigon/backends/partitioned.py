@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextvars
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tigon.backends.devices import Arrays, Device, derive, run_here
-from tigon.backends.interpreter import MAX_CALL_DEPTH, compute_node
+from tigon.backends.interpreter import Frame, compute_node, run_frames
 from tigon.core.cancellation import CancellationToken, raise_if_cancelled
 from tigon.core.devices import CPU, look_up
 from tigon.core.dtypes import Array
@@ -27,9 +27,6 @@ from tigon.graph import control
 from tigon.graph.ir import Function, Library, Node, Value
 from tigon.ops.effects import effect_p
 from tigon.transforms.partition import ALL_WORKERS, has_checks, partition, sole_device, within
-
-Frame: TypeAlias = Generator[tuple[Function, Arrays], Arrays, Arrays]
-"""A running driver. It yields its calls, so that they do not nest on Python's stack."""
 
 _POLL_SECONDS = 0.1
 
@@ -129,25 +126,10 @@ class _Run:
         self._running: set[Future[Arrays]] = set()
 
     def call(self, driver: Function, args: Arrays) -> Arrays:
-        frames = [self._frame(driver, args)]
-        results: Any = None
         try:
-            while frames:
-                try:
-                    callee, args = frames[-1].send(results)
-                except StopIteration as returned:
-                    frames.pop()
-                    results = returned.value
-                    continue
-                if len(frames) >= MAX_CALL_DEPTH:
-                    raise RecursionError(
-                        f"recursion in {callee.name} is over {MAX_CALL_DEPTH} calls deep"
-                    )
-                frames.append(self._frame(callee, args))
-                results = None
+            return run_frames(self._frame, driver, args)
         finally:
             self._abandoned.cancel()  # After an error, later pieces may still be running.
-        return list(results)
 
     def _frame(self, driver: Function, args: Arrays) -> Frame:
         raise_if_cancelled(self._tokens)
