@@ -1,27 +1,13 @@
 """Nothing that compiled code does takes the interpreter down."""
 
-import os
-import subprocess
-import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from native.scripts import run_script
 from support import BACKENDS, assert_close
 
 import tigon as tg
-
-
-def run_script(tmp_path, source, **environment):
-    path = tmp_path / "script.py"
-    path.write_text("import numpy as np\nimport tigon as tg\n" + textwrap.dedent(source))
-    environment = os.environ | environment
-    done = subprocess.run(
-        [sys.executable, path], capture_output=True, text=True, env=environment, timeout=120
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def depth(n, x):

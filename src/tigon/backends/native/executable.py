@@ -15,6 +15,7 @@ from tigon.backends.native.cache.functions import Entry, Tables
 from tigon.backends.native.constants import BoundConstants
 from tigon.backends.native.frame import Site
 from tigon.backends.native.host_calls import Host
+from tigon.backends.native.layout import CHECKED_SIDE
 from tigon.backends.native.process import begin_runtime
 from tigon.backends.native.runtime import Failure
 from tigon.core.dtypes import Array
@@ -22,6 +23,9 @@ from tigon.core.errors import located
 from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Library
 from tigon.graph.verifier import verify
+
+if CHECKED_SIDE:
+    from tigon.backends.native import memory_check
 
 
 class Executable:
@@ -33,7 +37,10 @@ class Executable:
                 objects, tables = _compiled(function)
             finally:
                 self._runtime = wait_for_runtime()
-        self._constants = BoundConstants(tables.constants)
+        constants = tables.constants
+        if CHECKED_SIDE:
+            constants = list(map(memory_check.guarded_copy, constants))
+        self._constants = BoundConstants(constants)
         self._host = Host(tables.host_nodes)
         self.host_calls = sorted({f"{n.primitive} at {n.location}" for n in tables.host_nodes})
         imports = {"tigon_host": self._host.address, **self._constants.imports}
@@ -41,7 +48,10 @@ class Executable:
         types = tables.param_types, tables.result_types
         self._bridge = Bridge(self._runtime.bridge, self._linked["entry"], *types)
         explain = partial(_exception, function.name, tables.sites, self._host)
-        self.try_call = partial(self._runtime.run, self._bridge.call, explain)
+        call = self._bridge.call
+        if CHECKED_SIDE:
+            call = memory_check.with_guarded_arguments(call)
+        self.try_call = partial(self._runtime.run, call, explain)
 
     @cached_property
     def library(self) -> Library:
@@ -74,7 +84,8 @@ def _compiled(function: Function) -> tuple[jit.Objects, Tables]:
     program = pipeline.generate(function)
     types = function.param_types, function.result_types
     tables = Tables(*types, program.sites, program.host_nodes, program.constants.arrays)
-    objects = jit.begin(program.module)()
+    module = memory_check.WithGuardedScratch(program.module) if CHECKED_SIDE else program.module
+    objects = jit.begin(module)()
     entry.write(objects, tables)
     return objects, tables
 

@@ -17,8 +17,8 @@ from tigon.backends.native import runtime
 from tigon.backends.native.access import load, store
 from tigon.backends.native.arrays import Array, product
 from tigon.backends.native.frame import Frame
+from tigon.backends.native.libc import libc
 from tigon.backends.native.llvm import WORD
-from tigon.backends.native.process import libc
 from tigon.core.errors import located
 from tigon.core.types import TensorType
 from tigon.graph.ir import Node

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import enum
+import mmap
 from collections.abc import Sequence
 
+from tigon.backends.native import settings
 from tigon.backends.native.llvm import I32, WORD, Type, Val
 
-HEADER_BYTES = 64  # Before a block's data, which it keeps aligned.
+CHECKED_SIDE = settings.checked_side()  # Read once, since all code in a process must agree.
+# Before a block's data, which it keeps aligned. See `memory_check` for the long form.
+HEADER_BYTES = 3 * mmap.PAGESIZE if CHECKED_SIDE else 64
 INT = Type(I32)
 
 
@@ -40,6 +44,7 @@ class Context(enum.IntEnum):
     STOP = 14  # The address of a flag, while the call is under a cancellation token.
     SHELF = 15  # Its spare blocks.
     RANK = 16  # Which thread of the pool it is. The caller is 0.
+    SCRATCH = 17  # How many scratch buffers are blocks, when memory is checked.
 
 
 class Failure(enum.IntEnum):

@@ -11,6 +11,8 @@ from typing import Any
 
 from tigon.backends.native import bridge, jit, linker, pool, runtime
 from tigon.backends.native.cache import keys
+from tigon.backends.native.layout import CHECKED_SIDE
+from tigon.backends.native.libc import NO_ACCESS, libc, protect
 from tigon.backends.native.llvm import Module
 from tigon.backends.native.pool import Pool
 from tigon.backends.native.runtime import Context, Failure
@@ -20,9 +22,7 @@ from tigon.core.dispatch import EAGER, chain
 from tigon.core.observers import active
 
 _SERVICES = [f"tigon_{n}" for n in ("fail", "allocate", "count", "poll", "parallel", "at_home")]
-
-libc = ctypes.CDLL(None)
-libc.malloc.argtypes, libc.malloc.restype = [ctypes.c_size_t], ctypes.c_void_p
+_SERVICES += ["tigon_take_scratch", "tigon_drop_scratch"] if CHECKED_SIDE else []
 
 
 def _keep_for_ever(thing: object) -> None:
@@ -35,11 +35,13 @@ class ThreadContext:
 
     def __init__(self, pool_address: int) -> None:
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        self._stack = mmap.mmap(-1, runtime.STACK_BYTES, flags=flags)
+        self._stack = mmap.mmap(-1, runtime.STACK_BYTES + 2 * mmap.PAGESIZE, flags=flags)
         # Padded, so that no two threads write to one cache line.
         self.words = (ctypes.c_int64 * (len(Context) + 16))()
         self.address = ctypes.addressof(self.words)
-        base = ctypes.addressof(ctypes.c_char.from_buffer(self._stack))
+        base = ctypes.addressof(ctypes.c_char.from_buffer(self._stack)) + mmap.PAGESIZE
+        for guard in (base - mmap.PAGESIZE, base + runtime.STACK_BYTES):
+            protect(guard, mmap.PAGESIZE, NO_ACCESS)
         self.words[Context.PREVIOUS] = self.words[Context.NEXT] = self.address
         self.words[Context.STACK_BASE] = base
         self.words[Context.STACK_LIMIT] = base + runtime.STACK_MARGIN

@@ -129,6 +129,7 @@ def _define_entry(module: Module) -> None:
                 block = load(context, WORD, Context.NEXT)
                 go_on_if(block.ne(context))
                 code.call("free_block", None, context, block)
+            store(context, 0, Context.SCRATCH)
             code.call("madvise", INT, base, STACK_BYTES, code.constant(mmap.MADV_DONTNEED, INT))
         code.ret()
 

@@ -29,6 +29,14 @@ def max_isa(known: Collection[str]) -> str | None:
     return text.lower() or None
 
 
+def checked_side() -> str | None:
+    """The side of each buffer that is to lie against a page with no access, if any."""
+    text = _setting("TIGON_CHECK_MEMORY")
+    if text.lower() not in ("", "end", "start"):
+        raise ValueError(f"TIGON_CHECK_MEMORY must be end or start, or not be set, got {text!r}")
+    return text.lower() or None
+
+
 def cache_bytes() -> int:
     """The most that the cache may hold. Zero switches it off."""
     text = _setting("TIGON_CACHE_MB") or str(_DEFAULT_CACHE_MB)

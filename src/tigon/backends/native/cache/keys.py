@@ -12,6 +12,7 @@ import numpy as np
 
 from tigon import core
 from tigon.backends.native import linker, settings, target
+from tigon.backends.native.layout import CHECKED_SIDE
 
 _PACKAGE = os.path.dirname(os.path.dirname(core.__file__))
 _NO_PART_IN_COMPILING = ("cli", "refactor", "__pycache__")
@@ -23,7 +24,7 @@ def key(kind: str, text: str) -> str | None:
         return None
     machine = target.host()
     versions = sys.version, sys.abiflags, np.__version__, linker.VERSIONS
-    context = kind, source, versions, machine.triple, machine.cpu, machine.flags
+    context = kind, source, versions, machine.triple, machine.cpu, machine.flags, CHECKED_SIDE
     return hashlib.sha256(f"{context!a}\n{text}".encode()).hexdigest()
 
 
