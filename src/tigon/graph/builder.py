@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import NoReturn, TypeAlias
 
 from tigon.core.callbacks import current_origin
-from tigon.core.dispatch import Handler, apply_one, handled_by
+from tigon.core.dispatch import Handler, apply_one, chain, handled_by
 from tigon.core.dtypes import Array, DType
 from tigon.core.errors import Location, StagingError, staging_error
 from tigon.core.placement import Placement, placement
@@ -85,6 +85,10 @@ class Symbol(Tensor):
         )
 
     def _with_weak(self, weak: bool) -> Tensor:
+        builder = chain.get().base
+        if self.weak and isinstance(builder, Builder):
+            # Captures go by identity, so a new symbol from outside would be one more each time.
+            return Symbol(builder.value_of(self), builder, weak)
         return Symbol(self.value, self.builder, weak)
 
     def escaped(self) -> StagingError:
