@@ -17,6 +17,7 @@ from tigon.autodiff.functional import (
 )
 from tigon.autodiff.tape import GradientTape
 from tigon.autodiff.user_ops import define_op
+from tigon.core import namespace as _namespace
 from tigon.core.callbacks import op_callback
 from tigon.core.cancellation import CancellationToken, CancelledError
 from tigon.core.devices import device
@@ -127,6 +128,7 @@ from tigon.ops.manipulation import (
     tile,
     unstack,
 )
+from tigon.ops.nests import tree_leaves, tree_map
 from tigon.ops.nonzero import nonzero
 from tigon.ops.products import matmul, matrix_transpose, outer, tensordot, vecdot
 from tigon.ops.protocols import from_dlpack
@@ -186,6 +188,7 @@ from tigon.staging.derivatives import custom_gradient
 from tigon.staging.function import function, run_functions_eagerly
 
 newaxis = None
+__version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
 _runner.namespaces.append(globals())
@@ -218,11 +221,11 @@ else:
             return _import_module(f"tigon.{name}")
         if name in _LAZY_NAMES:
             return getattr(_import_module(_LAZY_NAMES[name]), name)
-        raise AttributeError(f"module 'tigon' has no attribute {name!r}")
+        raise _namespace.no_such_name("tigon", name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted(__all__)
 
 
 __all__ = [
@@ -406,6 +409,8 @@ __all__ = [
     "tanh",
     "tensordot",
     "tile",
+    "tree_leaves",
+    "tree_map",
     "tril",
     "triu",
     "trunc",

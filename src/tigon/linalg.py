@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from tigon.core.dtypes import real_dtype
+from tigon.core.namespace import no_such_name
 from tigon.core.tensor import Tensor
 from tigon.ops import factorisations, reductions
 from tigon.ops.arguments import check_choice, one_axis, some_axes
@@ -62,6 +63,11 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise no_such_name(__name__, name)
 
 
 class Eigen(NamedTuple):

@@ -4,6 +4,9 @@ Each function draws from the global generator, unless it is given a `key`. The s
 is `shape`, broadcast with the distribution's parameters.
 """
 
+from typing import TYPE_CHECKING
+
+from tigon.core.namespace import no_such_name
 from tigon.ops.distributions import (
     bernoulli,
     beta,
@@ -49,3 +52,8 @@ __all__ = [
     "truncated_normal",
     "uniform",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise no_such_name(__name__, name)

@@ -1,6 +1,9 @@
 """Tensors among other libraries."""
 
+import copy
+import math
 import os
+import pickle
 import subprocess
 import sys
 
@@ -93,6 +96,35 @@ def test_numpy_functions_dispatch_to_ours_when_watched_or_staged():
     assert_close([f(tg.asarray(X)), tg.function(f)(X)], [f(X), f(X)])
     assert_close(tg.grad(f)(X), finite_difference(f, X), rtol=1e-6)
     assert all(map(callable, counterparts(tg).values()))
+
+
+def _with_numpy_methods(x):
+    cube = x.reshape(2, 1, 6).transpose(2, 0, 1).swapaxes(0, -1).squeeze().copy()
+    running = cube.cumsum(1).ravel() * x.transpose().flatten().cumprod().clip(0.7, 3)
+    crossed = np.append(np.cross(x[0, :3], x[1, 1:]), np.swapaxes(np.copy(x), 0, 1).dot(x[:, 0]))
+    first = x[0, 0]
+    numbers = round(first), math.trunc(first), divmod(first, 0.3), divmod(7, first)
+    return running, crossed, x.transpose((1, 0)), x[None].squeeze(0), numbers
+
+
+def test_tensors_have_the_common_methods_of_arrays():
+    f = _with_numpy_methods
+    assert_close([f(tg.asarray(X)), f(tg.Variable(X)), tg.function(f)(X)], [f(X)] * 3)
+    assert round(tg.asarray(2.675), 2) == 2.67 and type(round(tg.asarray(2.5))) is int
+
+
+@pytest.mark.parametrize(
+    "module, name, ours",
+    [(tg, "array", "asarray"), (tg.linalg, "norm", "vector_norm"), (tg.random, "randn", "normal")],
+)
+def test_a_name_from_another_library_leads_to_ours(module, name, ours):
+    with pytest.raises(AttributeError, match=f"write `{module.__name__}.{ours}"):
+        getattr(module, name)
+
+
+def test_a_copy_or_a_pickle_of_a_function_is_the_function():
+    functions = [tg.tanh, tg.less, tg.abs, tg.special.erf, tg.nn.relu, tg.sum]
+    assert copy.deepcopy(functions) == pickle.loads(pickle.dumps(functions)) == functions
 
 
 @pytest.mark.parametrize(

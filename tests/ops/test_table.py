@@ -273,6 +273,7 @@ def public_functions():
 # These compute no tensor, or run other ops. They have tests of their own.
 NOT_OPS = {"broadcast_shapes", "can_cast", "finfo", "iinfo", "isdtype", "result_type"}
 NOT_OPS |= {"__array_namespace_info__", "random.seed", "execute", "list_ops"}
+NOT_OPS |= {"tree_leaves", "tree_map"}
 
 
 def test_every_function_has_a_row():

@@ -63,6 +63,16 @@ class ArrayMethods:
         __invert__: ClassVar[Unary]
         astype: ClassVar[Binary]
         reshape: ClassVar[Callable[..., Tensor]]
+        flatten: ClassVar[Callable[..., Tensor]]
+        ravel: ClassVar[Callable[..., Tensor]]
+        squeeze: ClassVar[Callable[..., Tensor]]
+        swapaxes: ClassVar[Callable[..., Tensor]]
+        transpose: ClassVar[Callable[..., Tensor]]
+        clip: ClassVar[Callable[..., Tensor]]
+        copy: ClassVar[Callable[..., Tensor]]
+        cumsum: ClassVar[Callable[..., Tensor]]
+        cumprod: ClassVar[Callable[..., Tensor]]
+        dot: ClassVar[Callable[..., Tensor]]
         sum: ClassVar[Callable[..., Tensor]]
         mean: ClassVar[Callable[..., Tensor]]
         max: ClassVar[Callable[..., Tensor]]
@@ -92,6 +102,7 @@ class ArrayMethods:
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements: one of NumPy's dtype objects."""
         return self.type.dtype
 
     @property
@@ -101,10 +112,12 @@ class ArrayMethods:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.type.shape)
 
     @property
     def size(self) -> Any:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
@@ -113,9 +126,11 @@ class ArrayMethods:
         return getattr(self, "_device", "CPU:0")
 
     def item(self) -> Any:
+        """The one element, as a Python number."""
         return self.numpy().item()
 
     def tolist(self) -> Any:
+        """The values, as nested lists of Python numbers."""
         return self.numpy().tolist()
 
     def __bool__(self) -> bool:
@@ -132,6 +147,18 @@ class ArrayMethods:
 
     def __index__(self) -> int:
         return self.numpy().__index__()
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self.item(), ndigits)
+
+    def __trunc__(self) -> int:
+        return math.trunc(self.item())  # type: ignore[no-any-return]
+
+    def __divmod__(self, other: Any) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Tensor, Tensor]:
+        return other // self, other % self
 
     def __format__(self, spec: str) -> str:
         return format(self.numpy(), spec)
@@ -176,6 +203,7 @@ class Tensor(ArrayMethods):
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements: one of NumPy's dtype objects."""
         dtype: DType = self._buffer.dtype
         return dtype
 

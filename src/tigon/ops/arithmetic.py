@@ -35,9 +35,10 @@ class _Comparison(Elementwise):
         super().__init__(name, kinds, result=bool_)
 
     def __call__(self, *values: Any) -> Tensor:
-        a, b = operands = [as_operand(value) for value in values]
-        if not (_is_integer(a) and _is_integer(b)):
-            return super().__call__(a, b)
+        operands = [as_operand(value) for value in values]
+        if len(operands) != 2 or not all(map(_is_integer, operands)):
+            return super().__call__(*operands)
+        a, b = operands
         if not isinstance(a, Tensor) and not isinstance(b, Tensor):
             return asarray(self._on_numbers(a, b))
         if not isinstance(a, Tensor) or not isinstance(b, Tensor):
@@ -64,8 +65,10 @@ def _is_integer(operand: Any) -> bool:
 
 class _Absolute(Elementwise):
     def __call__(self, *values: Any) -> Tensor:
-        (x,) = map(asarray, values)
-        return hypot(real(x), imag(x)) if x.dtype.kind == "c" else super().__call__(x)
+        operands = [asarray(value) for value in values]
+        if len(operands) != 1 or operands[0].dtype.kind != "c":
+            return super().__call__(*operands)
+        return hypot(real(*operands), imag(*operands))
 
 
 def _larger_share(a: Tensor, b: Tensor) -> Tensor:

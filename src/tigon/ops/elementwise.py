@@ -13,7 +13,7 @@ import numpy as np
 
 from tigon.core.dispatch import apply_one, chain
 from tigon.core.dtypes import Array, DType, bool_, float32
-from tigon.core.primitive import RESULTS, Attrs, Derivatives, Members, Op, Primitive
+from tigon.core.primitive import PRIMITIVES, RESULTS, Attrs, Derivatives, Members, Op, Primitive
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.types import TensorType, broadcast_shapes, describe
@@ -43,6 +43,10 @@ def _mentioned(function: Callable[..., Any]) -> list[int] | None:
     return [i for i, name in enumerate(code.co_varnames[: code.co_argcount]) if name in names]
 
 
+def _named(name: str) -> Primitive:
+    return PRIMITIVES[name]
+
+
 class Elementwise(Primitive):
     """Its operands have one dtype, of the given kinds, and broadcast as in NumPy.
 
@@ -63,8 +67,19 @@ class Elementwise(Primitive):
         super().__init__(name, infer=self._result_type, numpy=self._kernel, batch=self._batch)
         self._kinds, self._partials, self._result = kinds, partials, result
         self._operand_dtype = functools.cache(self._promote)
+        self.arity: int = (
+            getattr(self._kernel, "nin", 0)
+            or len(partials)
+            or len(inspect.signature(self._kernel).parameters)
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Users hold these as functions, so a copy or a pickle is the op itself."""
+        return _named, (self.name,)
 
     def __call__(self, *values: Any) -> Tensor:
+        if len(values) != self.arity:  # NumPy would take one more for `out`, and write to it.
+            raise TypeError(f"{self.name}: expected {self.arity} operand(s), got {len(values)}")
         if (ready := self._ready(values)) is not None:
             return chain.get().apply(self, ready, {})[0]
         operands = [as_operand(value) for value in values]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -246,11 +246,21 @@ def take_along_axis(x: Any, indices: Any, /, axis: int = -1) -> Tensor:
 class At:
     """`x.at[key].set(value)` and `.add(value)` give an updated copy of `x`."""
 
-    def __init__(self, x: Any, key: Any = ()) -> None:
-        self._x, self._key = asarray(x), key
+    def __init__(self, x: Any) -> None:
+        self._x = asarray(x)
 
-    def __getitem__(self, key: Any) -> At:
-        return At(self._x, key)
+    def __getitem__(self, key: Any) -> Update:
+        return Update(self._x, key)
+
+
+class Update:
+    """The chosen elements of a tensor, as `x.at[key]` gives them."""
+
+    def __init__(self, x: Tensor, key: Any) -> None:
+        self._x, self._key = x, key
+
+    def __getitem__(self, key: Any) -> NoReturn:
+        raise TypeError("`.at` takes all its indices at once: write `x.at[i, j]`, not `x.at[i][j]`")
 
     def set(self, value: Any) -> Tensor:
         """Replace the chosen elements. Where an index repeats, the last value wins."""

@@ -12,16 +12,17 @@ from tigon.core.dtypes import SUPPORTED, as_dtype, bool_
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
-from tigon.ops import arithmetic, python_numbers, reductions
+from tigon.ops import arithmetic, numpy_names, python_numbers, reductions
 from tigon.ops.complex_numbers import conj, imag, real
 from tigon.ops.conversion import asarray, astype, is_weak, storable
 from tigon.ops.elementwise import Elementwise, identity_p
 from tigon.ops.indexing import At, getitem
-from tigon.ops.products import matmul
-from tigon.ops.shaping import conform, moveaxis, permute_dims, reshape
+from tigon.ops.products import matmul, matrix_transpose
+from tigon.ops.shaping import conform, permute_dims
 
 _OPERANDS = (ArrayMethods, int, float, complex, np.ndarray, np.generic, list, tuple)
 
+_REDUCTIONS = ("sum", "prod", "mean", "std", "var", "max", "min", "argmax", "argmin", "any", "all")
 _BINARY: dict[str, Callable[..., Tensor]] = {
     "add": arithmetic.add,
     "sub": arithmetic.subtract,
@@ -133,6 +134,11 @@ def _unary(name: str, function: Callable[..., Tensor]) -> Any:
     return lambda x: python_numbers.unary(name, function, x) if is_weak(x) else function(x)
 
 
+def _reversed_axes(x: Any) -> Tensor:
+    """The transpose: all the axes in reverse order."""
+    return permute_dims(x, range(x.ndim - 1, -1, -1))
+
+
 def _assignable(variable: Variable, value: Any) -> Tensor:
     tensor = storable(value, variable.dtype, "assign")
     if not tensor.type.admits(variable.type):
@@ -144,27 +150,15 @@ def _install() -> None:
     methods: dict[str, Any] = {
         "__getitem__": getitem,
         "astype": astype,
-        "reshape": lambda x, *shape: reshape(x, shape[0] if len(shape) == 1 else shape),
-        "T": property(lambda x: permute_dims(x, range(x.ndim - 1, -1, -1))),
-        "mT": property(lambda x: moveaxis(x, -1, -2)),
+        **numpy_names.METHODS,
+        "T": property(_reversed_axes),
+        "mT": property(matrix_transpose),
         "real": property(real),
         "imag": property(imag),
         "conj": conj,
         "at": property(At),
     }
-    for name in (
-        "sum",
-        "prod",
-        "mean",
-        "std",
-        "var",
-        "max",
-        "min",
-        "argmax",
-        "argmin",
-        "any",
-        "all",
-    ):
+    for name in _REDUCTIONS:
         methods[name] = getattr(reductions, name)
     for name, function in (_BINARY | _COMPARISONS).items():
         methods[f"__{name}__"] = _binary(name, function)

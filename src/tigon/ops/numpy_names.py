@@ -1,5 +1,5 @@
-"""Which of our functions stands in for each of NumPy's. One that takes fewer arguments raises
-`TypeError` for the others."""
+"""Which of our functions stands in for each of NumPy's functions and array methods. One that
+takes fewer arguments raises `TypeError` for the others."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from tigon.core.tensor import Tensor
+from tigon.ops.arguments import one_axis
+from tigon.ops.arithmetic import clip
 from tigon.ops.conversion import asarray
 from tigon.ops.products import tensordot
 from tigon.ops.reductions import std, var
 from tigon.ops.scans import cumulative_prod, cumulative_sum
-from tigon.ops.shaping import concat, expand_dims, flatten, permute_dims, squeeze
+from tigon.ops.shaping import concat, expand_dims, flatten, permute_dims, reshape, squeeze
 
 # Dispatch finds these by name in `tigon`. They mean the same there, argument by argument.
 _SHARED = {
@@ -48,17 +50,48 @@ def _spread(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _running(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda x, axis=None, dtype=None: function(
-        flatten(asarray(x)) if axis is None else x, axis, dtype=dtype
-    )
+    def running(x: Any, /, axis: int | None = None, dtype: Any = None) -> Tensor:
+        """The running result along an axis, or over the flattened tensor."""
+        return function(_ravel(x) if axis is None else x, axis, dtype=dtype)
+
+    return running
 
 
-def _dot(a: Any, b: Any) -> Tensor:
+def _copy(x: Any, /) -> Tensor:
+    """The values as a tensor, which never changes and so is as good as a copy."""
+    return asarray(x)
+
+
+def _ravel(x: Any, /) -> Tensor:
+    """The elements as a vector, in row-major order."""
+    return flatten(asarray(x))
+
+
+def _reshape(x: Any, /, *shape: Any) -> Tensor:
+    """The same elements in a new shape, given as one tuple or as several sizes."""
+    return reshape(x, shape[0] if len(shape) == 1 else shape)
+
+
+def _transpose(x: Any, /, *axes: Any) -> Tensor:
+    """Reorder the axes, given as one tuple or one by one. By default they are reversed."""
+    order = axes[0] if len(axes) == 1 else axes or None
+    return asarray(x).T if order is None else permute_dims(x, order)
+
+
+def _swapaxes(x: Any, /, axis1: int, axis2: int) -> Tensor:
+    """Exchange two axes."""
+    first, second = (one_axis("swapaxes", axis, x.ndim) for axis in (axis1, axis2))
+    return permute_dims(x, [{first: second, second: first}.get(a, a) for a in range(x.ndim)])
+
+
+def _dot(a: Any, b: Any, /) -> Tensor:
+    """NumPy's `dot`: for vectors and matrices, the same as `a @ b`."""
     x, y = asarray(a), asarray(b)
     return tensordot(x, y, ([-1], [-min(y.ndim, 2)])) if x.ndim and y.ndim else x * y
 
 
-def _squeeze(x: Tensor, axis: Any = None) -> Tensor:
+def _squeeze(x: Any, /, axis: Any = None) -> Tensor:
+    """Remove these axes, or by default all those of size 1."""
     return squeeze(x, [a for a, n in enumerate(x.shape) if n == 1] if axis is None else axis)
 
 
@@ -69,6 +102,21 @@ def _with_rank(x: Any, rank: int) -> Tensor:
 def _hstack(arrays: Any) -> Tensor:
     parts = [_with_rank(x, 1) for x in arrays]
     return concat(parts, min(parts[0].ndim - 1, 1))
+
+
+METHODS: dict[str, Callable[..., Tensor]] = {
+    "clip": clip,
+    "copy": _copy,
+    "cumprod": _running(cumulative_prod),
+    "cumsum": _running(cumulative_sum),
+    "dot": _dot,
+    "flatten": _ravel,
+    "ravel": _ravel,
+    "reshape": _reshape,
+    "squeeze": _squeeze,
+    "swapaxes": _swapaxes,
+    "transpose": _transpose,
+}
 
 
 @functools.cache
@@ -86,18 +134,22 @@ def counterparts(tigon: Any) -> dict[Any, Callable[..., Any]]:
     table: dict[Any, Callable[..., Any]] = {
         np.amax: tigon.max,
         np.amin: tigon.min,
-        np.cumprod: _running(cumulative_prod),
-        np.cumsum: _running(cumulative_sum),
+        np.append: lambda x, values, axis=None: concat([asarray(x), asarray(values)], axis),
+        np.copy: _copy,
+        np.cross: tigon.linalg.cross,
+        np.cumprod: METHODS["cumprod"],
+        np.cumsum: METHODS["cumsum"],
         np.dot: _dot,
         np.hstack: _hstack,
         np.linalg.norm: norm,
         np.ndim: lambda x: x.ndim,
-        np.ravel: lambda x: flatten(asarray(x)),
+        np.ravel: _ravel,
         np.shape: lambda x: x.shape,
         np.size: lambda x, axis=None: x.size if axis is None else x.shape[axis],
         np.squeeze: _squeeze,
         np.std: _spread(std),
-        np.transpose: lambda x, axes=None: x.T if axes is None else permute_dims(x, axes),
+        np.swapaxes: _swapaxes,
+        np.transpose: lambda x, axes=None: _transpose(x, axes),
         np.var: _spread(var),
         np.vstack: lambda arrays: concat([_with_rank(x, 2) for x in arrays]),
     }

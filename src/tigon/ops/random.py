@@ -81,6 +81,8 @@ def prepared(name: str, shape: Any, dtype: Any, *parameters: Any) -> tuple[Any, 
     parameters as floats."""
     if (dtype := as_dtype(dtype)).kind != "f":
         raise TypeError(f"{name}: `dtype` must be a floating-point type, got {dtype}")
+    if isinstance(shape, Tensor) and shape.type == (uint64, (), False):
+        raise TypeError(f"{name}: the first argument is the shape; pass a key as `key=`")
     tensors = [asarray(parameter, dtype) for parameter in parameters]
     return broadcast_shapes(as_shape(shape), *[x.shape for x in tensors]), *tensors
 

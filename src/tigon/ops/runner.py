@@ -113,10 +113,7 @@ _PLAIN = inspect.Parameter("x", inspect.Parameter.POSITIONAL_ONLY)
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
     if not isinstance(function, Elementwise):
         return inspect.signature(function)
-    kernel = function.numpy
-    assert kernel is not None
-    count = getattr(kernel, "nin", None) or len(inspect.signature(kernel).parameters)
-    return inspect.Signature([_PLAIN.replace(name=f"x{n + 1}") for n in range(count)])
+    return inspect.Signature([_PLAIN.replace(name=f"x{n + 1}") for n in range(function.arity)])
 
 
 def _mismatch(signature: inspect.Signature, inputs: Sequence[Any], attrs: Attrs) -> str | None:
