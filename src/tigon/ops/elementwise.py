@@ -180,8 +180,17 @@ class Elementwise(Primitive):
         return terms
 
 
+def _select(condition: Array, a: Array, b: Array) -> Array:
+    """NumPy's `where` branches on each element, which is slow unless the outcome is regular."""
+    if condition.size < 2048 or a.itemsize > 8:
+        return np.where(condition, a, b)
+    first, second = a.view(bits := f"u{a.itemsize}"), b.view(bits)
+    chosen: Array = ((first ^ second) * condition) ^ second
+    return chosen.view(a.dtype)
+
+
 def _scale(a: Array, b: Array) -> Array:
-    return np.where((a == 0) | (b == 0), 0, a * b)
+    return _select((a != 0) & (b != 0), product := a * b, np.zeros((), product.dtype))
 
 
 # The product in the chain rule: zero times anything is zero. A staged branch or loop has to use a
@@ -196,7 +205,7 @@ class _Where(Elementwise):
         return TensorType(types[1].dtype, broadcast_shapes(self.name, types))
 
 
-where_p = _Where("where", ANY, None, lambda y, c, a, b: c, lambda y, c, a, b: ~c)
+where_p = _Where("where", ANY, None, lambda y, c, a, b: c, lambda y, c, a, b: ~c, numpy=_select)
 
 
 def where(condition: Any, x1: Any, x2: Any, /) -> Tensor:
