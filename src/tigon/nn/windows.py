@@ -6,10 +6,12 @@ makes the result `ceil(size / stride)` long, a width, or a pair `(before, after)
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any, NamedTuple
 
 from tigon.core.tensor import Tensor
+from tigon.nn.patches import Window, unfold
 from tigon.ops import reductions
 from tigon.ops.arguments import as_shape, check_choice, check_real
 from tigon.ops.checks import raise_if
@@ -18,25 +20,17 @@ from tigon.ops.creation import ones
 from tigon.ops.elementwise import where
 from tigon.ops.manipulation import flip, pad
 from tigon.ops.products import dot
-from tigon.ops.shaping import apply_window, pad_p, reshape, slice_p, stack
+from tigon.ops.shaping import apply_window, moveaxis, permute_dims, reshape, slice_p
 
 
 class _Axis(NamedTuple):
-    """How a window moves along one spatial axis."""
-
-    taps: int
-    stride: int
-    dilation: int
+    window: Window
     padding: Any
-
-    @property
-    def span(self) -> int:
-        return (self.taps - 1) * self.dilation + 1
 
     def widths(self, size: Any) -> tuple[Any, Any]:
         if self.padding != "same":
             return (0, 0) if self.padding == "valid" else self.padding
-        total = self.span - 1 - (size - 1) % self.stride
+        total = self.window.span - 1 - (size - 1) % self.window.stride
         total = where(total < 0, 0, total) if isinstance(total, Tensor) else max(total, 0)
         return total // 2, total - total // 2
 
@@ -64,7 +58,7 @@ def _axes(name: str, x: Tensor, taps: Any, stride: Any, dilation: Any, padding: 
             raise ValueError(f"{name}: `padding` must give widths for {rank} axes, got {padding}")
     named = {"window": taps, "stride": stride, "dilation": dilation}
     numbers = [_for_each_axis(name, argument, value, rank) for argument, value in named.items()]
-    return list(map(_Axis, *numbers, paddings))
+    return list(map(_Axis, map(Window, *numbers), paddings))
 
 
 def _patches(name: str, x: Tensor, axes: list[_Axis], fill: Any) -> Tensor:
@@ -72,13 +66,11 @@ def _patches(name: str, x: Tensor, axes: list[_Axis], fill: Any) -> Tensor:
     first = x.ndim - 1 - len(axes)
     widths = [axis.widths(size) for axis, size in zip(axes, x.shape[first:], strict=False)]
     given, x = x.type, pad(x, [*[(0, 0)] * first, *widths, (0, 0)], constant_values=fill)
-    for number, axis in enumerate(axes, first):
-        room = x.shape[number] - axis.span
-        raise_if(room < 0, ValueError(f"{name}: a window of {axis.span} does not fit in {given}"))
-        count = room // axis.stride + 1
-        starts = range(0, axis.span, axis.dilation)
-        x = stack([apply_window(slice_p, x, number, n, count, axis.stride) for n in starts], -2)
-    return x
+    windows = tuple(axis.window for axis in axes)
+    for window, size in zip(windows, x.shape[first:], strict=False):
+        error = ValueError(f"{name}: a window of {window.span} does not fit in {given}")
+        raise_if(size < window.span, error)
+    return unfold(x, windows)
 
 
 def _correlate(name: str, x: Tensor, kernel: Tensor, axes: list[_Axis], groups: int) -> Tensor:
@@ -124,17 +116,42 @@ def conv_transpose(x: Any, kernel: Any, /, stride: Any = 1, padding: Any = "vali
     """
     x, kernel = promoted(x, kernel)
     axes = _axes("conv_transpose", x, kernel.shape[:-2], stride, 1, padding)
-    for number, axis in enumerate(axes, x.ndim - 1 - len(axes)):
-        # Spread the elements `stride` apart, with room for the whole kernel beyond each end.
-        size, (before, after) = x.shape[number], axis.widths(axis.stride)
-        covered = (size - 1) * axis.stride + axis.taps
-        length = size * axis.stride if padding == "same" else covered - before - after
+    error = ValueError(f"conv_transpose: a kernel of {kernel.type} does not fit {x.type}")
+    raise_if(x.shape[-1] != kernel.shape[-1], error)
+    rank, first = len(axes), x.ndim - 1 - len(axes)
+    strides, plain, kept = [axis.window.stride for axis in axes], [], []
+    for size, axis in zip(x.shape[first:], axes, strict=False):
+        (taps, stride, _), (before, after) = axis.window, axis.widths(axis.window.stride)
+        length = size * stride if padding == "same" else (size - 1) * stride + taps - before - after
         raise_if(length < 1, ValueError(f"conv_transpose: the padding leaves nothing of {x.type}"))
-        room = covered + axis.taps + axis.stride
-        x = apply_window(pad_p, x, number, axis.taps - 1, room, axis.stride)
-        x = apply_window(slice_p, x, number, before, length + axis.taps - 1)
-    plain = [_Axis(axis.taps, 1, 1, "valid") for axis in axes]
-    return _correlate("conv_transpose", x, flip(kernel, range(len(axes))).mT, plain, 1)
+        # Whole blocks of `stride` results that the padding drops are not computed.
+        reach = -(-taps // stride)
+        spare = (reach - 1) * stride - before if padding == "same" else -taps % stride + after
+        early, late = (min(dropped // stride, reach - 1) for dropped in (before, spare))
+        plain.append(_Axis(Window(reach), (reach - 1 - early, reach - 1 - late)))
+        kept.append((before - early * stride, length))
+    # Results that lie `stride` apart come from the same few taps. So each such phase is a channel
+    # of a plain convolution, which spends no time on zeros, and the phases are then interleaved.
+    y = _correlate("conv_transpose", x, _phases(kernel, strides), plain, 1)
+    batch, blocks, channels = y.shape[:first], y.shape[first:-1], kernel.shape[-2]
+    y = reshape(y, [*batch, *blocks, *strides, channels])
+    y = moveaxis(y, range(-1 - rank, -1), range(-2 * rank, -1, 2))
+    y = reshape(y, [*batch, *map(operator.mul, blocks, strides), channels])
+    for number, (start, length) in enumerate(kept, first):
+        y = apply_window(slice_p, y, number, start, length)
+    return y
+
+
+def _phases(kernel: Tensor, strides: list[int]) -> Tensor:
+    """`(*taps, output channels, phases * channels)`, from a kernel of `conv_transpose`."""
+    *taps, channels, outputs = kernel.shape
+    rank, reaches = len(strides), [-(-n // stride) for n, stride in zip(taps, strides, strict=True)]
+    widths = [(0, -n % stride) for n, stride in zip(taps, strides, strict=True)]
+    split = [size for pair in zip(reaches, strides, strict=True) for size in pair]
+    blocks = reshape(pad(kernel, [*widths, (0, 0), (0, 0)]), [*split, channels, outputs])
+    order = [*range(0, 2 * rank, 2), 2 * rank + 1, *range(1, 2 * rank, 2), 2 * rank]
+    ordered = flip(permute_dims(blocks, order), range(rank))
+    return reshape(ordered, [*reaches, outputs, math.prod(strides) * channels])
 
 
 def _pooling_axes(name: str, x: Tensor, window: Any, stride: Any, padding: Any) -> list[_Axis]:
