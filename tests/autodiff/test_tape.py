@@ -1,7 +1,10 @@
 """GradientTape: what it gives, what it keeps, and what it refuses."""
 
 import gc
+import os
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -222,13 +225,23 @@ def test_a_new_tensor_with_a_dead_ones_id_is_not_tracked():
     assert_close(tape.gradient(total, x), 1.0)
 
 
-def test_a_million_ops_differentiate_without_recursion(no_collector):
-    x, one = tg.ones(1), tg.ones(1)
-    with watching(x) as tape:
-        y = x * 3.0
-        for _ in range(1_000_000):
-            y = y + one
-    assert_close(tape.gradient(y, x), np.array([3.0]))
+def test_a_long_tape_is_walked_and_freed_without_recursion(no_collector):
+    """The thread has under three bytes of stack for each op, which is less than any frame."""
+
+    def slope():
+        x, one = tg.ones(1), tg.ones(1)
+        with watching(x) as tape:
+            y = x * 3.0
+            for _ in range(1_000_000 if os.environ.get("TIGON_EXHAUSTIVE") == "1" else 100_000):
+                y = y + one
+        return tape.gradient(y, x)
+
+    usual = threading.stack_size(256 * 1024)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            assert_close(pool.submit(slope).result(), np.array([3.0]))
+    finally:
+        threading.stack_size(usual)
 
 
 def test_errors_say_what_is_wrong():

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 import tigon as tg
 from tigon.mcmc.adaptation import Duty, warmup_duties
@@ -44,32 +45,31 @@ EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
 ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 
 
-def test_it_agrees_with_numpyro_on_the_eight_schools():
-    import jax
-    import numpyro
-    from numpyro import distributions
+def moments_of_the_eight_schools():
+    """The first two of each parameter, by quadrature. Given `mu` and `tau`, `z` is Gaussian."""
+    mu, log_tau = np.meshgrid(np.linspace(-30, 40, 141), np.linspace(-20, 7, 271))
+    mu, log_tau = mu.reshape(-1, 1), log_tau.reshape(-1, 1)
+    tau = np.exp(log_tau)
+    spread = np.hypot(ERRORS, tau)
+    weight = stats.norm.pdf(EFFECTS, mu, spread).prod(1, keepdims=True)
+    weight *= stats.norm.pdf(mu, 0, 5) * stats.halfcauchy.pdf(tau, 0, 5) * tau
+    z = tau * (EFFECTS - mu) / spread**2
+    powers = {"mu": (mu, mu**2), "log_tau": (log_tau, log_tau**2)}
+    powers["z"] = z, z**2 + (ERRORS / spread) ** 2
+    return {name: [(weight * x).sum(0) / weight.sum() for x in xs] for name, xs in powers.items()}
 
-    def model():
-        mu = numpyro.sample("mu", distributions.Normal(0, 5))
-        tau = numpyro.sample("tau", distributions.HalfCauchy(5))
-        z = numpyro.sample("z", distributions.Normal(np.zeros(8), 1))
-        numpyro.sample("y", distributions.Normal(mu + tau * z, ERRORS), obs=EFFECTS)
 
+def test_it_finds_the_posterior_of_the_eight_schools():
     def log_density(p):
         mu, tau, z = p["mu"], tg.exp(p["log_tau"]), p["z"]
         prior = -((mu / 5) ** 2) / 2 - tg.log1p((tau / 5) ** 2) + p["log_tau"] - (z * z).sum() / 2
         return prior - (((EFFECTS - mu - tau * z) / ERRORS) ** 2).sum() / 2
 
-    chains = {"num_chains": 16, "chain_method": "vectorized", "progress_bar": False}
-    peer = numpyro.infer.MCMC(numpyro.infer.NUTS(model), num_warmup=200, num_samples=500, **chains)
-    peer.run(jax.random.key(0))
-    theirs = {name: np.asarray(x) for name, x in peer.get_samples(group_by_chain=True).items()}
-    theirs["log_tau"] = np.log(theirs.pop("tau"))
     initial = {"mu": np.zeros(16), "log_tau": np.zeros(16), "z": np.zeros((16, 8))}
-    ours = tg.mcmc.nuts(log_density, initial, warmup=400, seed=0).draws
-    for name in initial:
-        for power in (1, 2):
-            assert errors_apart(ours[name] ** power, theirs[name] ** power).max() < 4
+    draws = tg.mcmc.nuts(log_density, initial, warmup=400, seed=0).draws
+    for name, moments in moments_of_the_eight_schools().items():
+        for power, exact in enumerate(moments, 1):
+            assert errors_apart(draws[name] ** power, np.tile(exact, (2, 1, 1))).max() < 4
 
 
 def test_the_seed_or_else_the_global_generator_decides_the_draws():

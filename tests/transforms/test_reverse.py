@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from support import BACKENDS, assert_close, finite_difference, one_by_one
@@ -166,7 +168,17 @@ def test_the_example_of_the_readme(backend):
             return halves
         return area(k, a, m, tol / 2) + area(k, m, b, tol / 2)
 
+    def slope(k, a, b, tol):
+        """The same quadrature in plain floats, differentiated by hand."""
+        m = (a + b) / 2
+        squares = [((a + m) / 2) ** 2, ((m + b) / 2) ** 2]
+        halves = (b - a) / 2 * sum(math.sin(k * s) for s in squares)
+        if abs((b - a) * math.sin(k * m * m) - halves) < tol:
+            return (b - a) / 2 * sum(s * math.cos(k * s) for s in squares)
+        return slope(k, a, m, tol / 2) + slope(k, m, b, tol / 2)
+
     ks, tol = tg.linspace(1, 9, 4096), 1e-6 if backend == "native" else 1e-3
     slopes = tg.batch(tg.grad(area), (0, None, None, None), backend=backend)(ks, 0.0, 2.0, tol)
     for member in np.linspace(0, 4095, 9).astype(int):
-        assert_close(slopes[member], tg.grad(area)(ks[member], 0.0, 2.0, tol), rtol=0, atol=1e-6)
+        assert_close(slopes[member], slope(float(ks[member]), 0.0, 2.0, tol), rtol=0, atol=1e-9)
+    assert_close(tg.grad(area)(5.0, 0.0, 2.0, 1e-3), slope(5.0, 0.0, 2.0, 1e-3))
