@@ -189,3 +189,12 @@ def test_every_rule_is_explained_and_documented(pytestconfig):
     for rule in RULES.values():
         assert rule.summary.endswith(".") and rule.explanation in explain(rule.name)
         assert f"`{rule.name}`" in manual
+
+
+@pytest.mark.parametrize(
+    ("use", "assumptions"),
+    [("tf.stack([w, labels])", ("ASSUMES_MATCHING_DTYPES",)), ("tf.gather(w, labels)", ())],
+)
+def test_integers_beside_floats_are_a_guess_unless_they_index(judge, use, assumptions):
+    f = judge(f"w = tf.ones(2)\ndef f(labels):\n    return {use} + 1\nf(np.arange(2))")["f"]
+    assert (f.transformation, f.assumptions) == ("CONVERT_TO_HYBRID", assumptions)

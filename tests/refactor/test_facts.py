@@ -133,7 +133,7 @@ def test_packages_inheritance_and_import_cycles(judge):
         "pkg/child": "from pkg.base import Base\n"
         "class Child(Base):\n    def step(self, x): return tf.tanh(x) + 1",
     }
-    found = judge("from pkg import Child\nChild().run(tf.ones(2))", **files)
+    found = judge("from pkg import Child\nchild = Child()\nchild.run(tf.ones(2))", **files)
     assert found["Base.run"].transformation == "CONVERT_TO_HYBRID"
     assert found["Child.step"].failures == ("HAS_COVERED_CALLERS",)
 

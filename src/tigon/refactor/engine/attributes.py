@@ -107,7 +107,8 @@ def _load_from_instance(frame: Frame, instance: Instance, name: str) -> Value:
     if dynamic := frame.read(instance.rest):
         own = join(own, dynamic)
     if cls is not None:
-        own = containers.mark_arrays(own, passed=False)
+        if not _may_hold_arguments(instance):
+            own = containers.mark_arrays(own, passed=False)
         shared = classes.class_attribute(frame, cls.order, name)
         if shared is not None:
             return join(own, _run_properties(frame, classes.bind(frame, shared, instance, cls)))
@@ -116,6 +117,12 @@ def _load_from_instance(frame: Frame, instance: Instance, name: str) -> Value:
         if not own and (fallback := classes.own_method(frame, instance, "__getattr__")):
             return calls.call_with(frame, fallback, (const(name),))
     return join(own, _inherited(frame, instance, name, required=not own))
+
+
+def _may_hold_arguments(instance: Instance) -> bool:
+    """Whether it is made by a function that is passed arrays."""
+    given = (atom for value in instance.site[0].parameters.values() for atom in value)
+    return any(getattr(atom, "kind", "") in ("array", "tuple", "list", "dict") for atom in given)
 
 
 def _inherited(frame: Frame, instance: Instance, name: str, required: bool = True) -> Value:

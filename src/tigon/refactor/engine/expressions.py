@@ -192,7 +192,8 @@ def spread(frame: Frame, node: ast.Starred, arguments: Arguments) -> None:
         and not frame.read(source.rest)
     ):
         count = len(source.cells) if source.length is None else source.length
-        arguments.positional += [frame.read(source.cell(index)) for index in range(count)]
+        items = (frame.read(source.cell(index)) for index in range(count))
+        arguments.positional += [containers.mark_arrays(item, passed=True) for item in items]
         arguments.inexact |= source.length is None
         return
     arguments.more = join(arguments.more, iteration.python_elements(frame, value))

@@ -45,7 +45,9 @@ def load(frame: Frame, name: str) -> Value:
         return ()
     else:
         found = frame.read(context.variable(name))
-    return found if owner is scope else containers.mark_arrays(found, passed=False)
+    # A function around this one may be the one that is staged, and was passed the array.
+    is_global = owner is not scope and owner.kind == "module"
+    return containers.mark_arrays(found, passed=False) if is_global else found
 
 
 def store(frame: Frame, name: str, value: Value) -> None:

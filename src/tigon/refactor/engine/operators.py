@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from tigon.refactor.engine import calls, classes, containers, iteration, tensors
+from tigon.refactor.engine import calls, classes, containers, iteration, meetings, tensors
 from tigon.refactor.engine.frame import Frame, traced
 from tigon.refactor.engine.heap import Bound, Class, Closure, Container, Instance, Wrapper
 from tigon.refactor.engine.record import Certainty
@@ -90,8 +90,8 @@ def binary(
         for b in right:
             result = join(result, _binary(frame, name, a, b, changing))
     if tensors.flags_of(left + right) & PASSED or STAGED_INT in left + right:
-        tensors.note_meeting(frame, left, right, nodes[0])
-        tensors.note_meeting(frame, right, left, nodes[1])
+        meetings.note_meeting(frame, left, right, nodes[0])
+        meetings.note_meeting(frame, right, left, nodes[1])
     return result
 
 
@@ -297,6 +297,8 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
     flags = operands[0].flags | operands[-1].flags
     left, right = tensors.type_of(frame, (a,)), tensors.type_of(frame, (b,))
     shape = (tensors.product if name == "matmul" else tensors.broadcast)(left.shape, right.shape)
+    if kind != "array" and len(operands) == 1:  # the other may be a list of arrays
+        meetings.note_among(frame, [(a,), (b,)])
     if kind != "array" or flags & PASSED:
         note_work(frame, (a, b), flags)
     if kind == "array":
@@ -325,6 +327,8 @@ def _promoted(name: str, a: tensors.Type, b: tensors.Type) -> str | None:
     """NumPy 2's promotion, for the plain cases."""
     if a.weak:
         a, b = b, a
+    if b.weak and b.shape != ():  # a list becomes an array first
+        b = tensors.Type(tensors.strong(b, tensors.ARRAY_DEFAULTS), b.shape)
     if a.dtype is None or b.dtype is None:
         return None
     if b.weak or a.dtype == b.dtype:

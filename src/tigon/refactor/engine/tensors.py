@@ -1,18 +1,15 @@
 """The dtype and shape of a value, and of an op's result. Not knowing is always allowed."""
 
-import ast
 import itertools
 from typing import NamedTuple
 
 from tigon.refactor.engine import containers
 from tigon.refactor.engine.frame import Frame
-from tigon.refactor.engine.heap import Container
+from tigon.refactor.engine.heap import Arguments, Container
 from tigon.refactor.engine.values import (
     NONE,
     OPEN,
     OPEN_SIZE,
-    PASSED,
-    STAGED_INT,
     VARIES,
     Atom,
     Const,
@@ -25,7 +22,6 @@ from tigon.refactor.engine.values import (
     only_constant,
     varies,
 )
-from tigon.refactor.knowledge import Effect
 from tigon.refactor.knowledge.numpy import DTYPE_ALIASES, DTYPES
 
 MAX_RANK = 8
@@ -39,14 +35,6 @@ class Type(NamedTuple):
     dtype: str | None
     shape: Shape
     weak: bool = False  # `dtype` names a Python type
-
-
-class Coercion(NamedTuple):
-    """An array from the arguments meets another operand. Eagerly, its dtype would give way."""
-
-    parameter: str | None
-    dtype: str | None
-    other: str | None
 
 
 NOT_KNOWN = Type(None, None)
@@ -74,13 +62,20 @@ def strong(found: Type, defaults: dict[str, str]) -> str | None:
     return defaults.get(found.dtype or "") if found.weak else found.dtype
 
 
-def dtype_named(value: Value) -> str | None:
+def dtype_named(value: Value, numpy: bool = False) -> str | None:
+    """`float` and `int` have 64 bits to NumPy, and not to every other library."""
     if len(value) != 1:
         return None
     name = value[0].last if isinstance(value[0], Library) else only_constant(value)
-    if not isinstance(name, str):
+    if not isinstance(name, str) or (name in ("float", "int") and not numpy):
         return None
     return name if name in DTYPES else DTYPE_ALIASES.get(name)
+
+
+def given_dtype(arguments: Arguments, position: int = -1) -> Value:
+    """The argument `dtype`. Where its position is not known, any that looks like one."""
+    spelled = (v for v in arguments.positional[1:] if dtype_named(v, numpy=True))
+    return arguments.get(position, "dtype") or next(spelled, ())
 
 
 def shape_named(frame: Frame, value: Value, none: int | None = None) -> tuple[Shape, int]:
@@ -132,45 +127,6 @@ def flags_of(value: Value) -> int:
 
 def is_float(dtype: str | None) -> bool:
     return dtype is not None and "float" in dtype
-
-
-def note_meeting(frame: Frame, value: Value, other: Value, node: ast.AST | None) -> None:
-    """Note where operands that meet eagerly would not have the same dtype in a trace."""
-    for atom in value:
-        is_argument = isinstance(atom, Tensor) and atom.kind == "array" and atom.flags & PASSED
-        if not is_argument and atom is not STAGED_INT:
-            continue
-        dtype = atom.dtype if isinstance(atom, Tensor) else "int32"
-        for partner in other:
-            if isinstance(partner, Tensor) and partner.kind != "array":
-                name = _parameter_name(frame, node) if is_argument else None
-                coercion = Coercion(name, dtype, partner.dtype)
-            elif partner is atom:
-                continue
-            elif isinstance(partner, Tensor) and partner.flags & PASSED:
-                coercion = Coercion(None, dtype, partner.dtype)
-            elif _is_python_or_array_float(partner) and not is_float(dtype):
-                coercion = Coercion(None, dtype, "float")
-            else:
-                continue
-            if is_argument:
-                frame.note(Effect.COERCION, subject=coercion)
-            elif coercion.other != "int32":
-                frame.note(
-                    Effect.BAD_CONTROL,
-                    "a Python int set under a tensor's control becomes an int32 tensor, "
-                    "which cannot be combined with this operand",
-                )
-
-
-def _is_python_or_array_float(atom: Atom) -> bool:
-    return is_float(atom.dtype if isinstance(atom, Tensor) else atom.plain)
-
-
-def _parameter_name(frame: Frame, node: ast.AST | None) -> str | None:
-    if isinstance(node, ast.Name) and node.id in frame.scope.parameters:
-        return node.id if frame.scope.bindings[node.id] == 1 else None
-    return None
 
 
 def _one_varies(frame: Frame, value: Value) -> bool:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tigon.refactor.engine.heap import Container, Instance
+from tigon.refactor.engine.meetings import Coercion
 from tigon.refactor.engine.record import Event
-from tigon.refactor.engine.tensors import Coercion, dtype_named
+from tigon.refactor.engine.tensors import dtype_named
 from tigon.refactor.engine.values import (
     NONE,
     OPEN,
@@ -112,6 +113,7 @@ def coercions(function: Function) -> list[tuple[Event, Coercion]]:
     return [
         (e, e.subject if e.context in function.contexts else e.subject._replace(parameter=None))
         for e in function.events(Effect.COERCION)
+        if function.takes_arrays
     ]
 
 

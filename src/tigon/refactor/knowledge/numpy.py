@@ -24,6 +24,13 @@ DTYPES = frozenset(
 )
 DTYPE_ALIASES = {"float": "float64", "double": "float64", "int": "int64", "bool_": "bool"}
 
+# Where a random draw takes its `size`. Without one, those with the trait `number` give Python's.
+SIZE_POSITIONS = {
+    **dict.fromkeys(("random", "random_sample", "standard_normal"), 0),
+    "exponential": 1,
+    **dict.fromkeys(("normal", "uniform", "beta", "gamma", "randint", "integers"), 2),
+}
+
 _RANDOM = "numpy.random <numpy_random>"
 
 # Traits say where the result's dtype and shape come from; see `engine.models.arrays`.
@@ -39,7 +46,8 @@ TABLE: Table = {
     **rows("numpy", " ".join(DTYPES), "array", "converts typed"),
     **rows("numpy", "arange", "array", "counts"),
     **rows("numpy", "reshape transpose squeeze expand_dims ravel", "array", "keeps view"),
-    **rows("numpy", "concatenate stack vstack hstack tile repeat pad clip abs", "array", "keeps"),
+    **rows("numpy", "concatenate stack vstack hstack tile repeat pad abs", "array", "keeps"),
+    **rows("numpy", "clip", "array", "keeps promotes"),
     **rows("numpy", "split array_split", "array", "keeps view several"),
     **rows("numpy", "copyto put place fill_diagonal putmask", "array", "overwrites"),
     **rows("numpy", "finfo iinfo dtype errstate set_printoptions seterr", result="setting"),
@@ -68,15 +76,17 @@ TABLE: Table = {
         _RANDOM,
         "rand randn random normal uniform standard_normal random_sample beta gamma exponential",
         "array",
-        "float64",
+        "float64 number",
         effect=Effect.RANDOM,
     ),
+    **rows(_RANDOM, "randint", "array", "number", effect=Effect.RANDOM),
     **rows(_RANDOM, "shuffle", "array", "overwrites", effect=Effect.RANDOM),
     **rows("numpy.random", "default_rng RandomState Generator", "make", result="numpy_random"),
     # Members of an array that a tensor lacks.
     **rows("<array>", "*", "array", "member"),
     **rows("<array>", "astype", "array", "member converts"),
-    **rows("<array>", "copy flatten clip round repeat take", "array", "member keeps"),
+    **rows("<array>", "copy flatten round repeat take", "array", "member keeps"),
+    **rows("<array>", "clip", "array", "member keeps promotes"),
     **rows("<array>", "reshape transpose squeeze ravel swapaxes", "array", "member keeps view"),
     **rows("<array>", "T flat real", "array", "member keeps view", attribute=True),
     **rows("<array>", "fill sort resize put", "array", "member overwrites"),

@@ -28,7 +28,8 @@ def _ops(names: str, traits: str) -> Table:
 
 
 # Ops by their last name, in whichever namespace. Traits say how to find the result's dtype and
-# shape (see `engine.tensors`); without one they are unknown, which is always safe.
+# shape (see `engine.tensors`); without one they are unknown, which is always safe. An op that
+# `indexes` takes integers beside operands of any dtype.
 OPS: Table = {
     **_ops(
         """abs negative sign square sqrt rsqrt exp expm1 log log1p sin cos tan sinh cosh tanh asin
@@ -56,8 +57,14 @@ OPS: Table = {
     **_ops("norm", "keeps_dtype reduces_whole"),
     **_ops("matmul", "keeps_dtype pairs multiplies"),
     **_ops("matvec tensordot bias_add conv1d conv2d solve", "keeps_dtype pairs"),
-    **_ops("reshape", "keeps_dtype reshapes"),
-    **_ops("transpose gather gather_nd squeeze embedding_lookup add_n", "keeps_dtype"),
+    **_ops("reshape", "keeps_dtype reshapes indexes"),
+    **_ops("transpose gather gather_nd embedding_lookup", "keeps_dtype indexes"),
+    **_ops("squeeze add_n", "keeps_dtype"),
+    **_ops(
+        """sparse_softmax_cross_entropy_with_logits in_top_k slice broadcast_to segment_sum
+        segment_mean segment_max unsorted_segment_sum unsorted_segment_mean unsorted_segment_max""",
+        "indexes",
+    ),
     **_ops(
         "concat stack pad tile expand_dims max_pool max_pool2d avg_pool avg_pool2d",
         "keeps_dtype resizes",
@@ -211,7 +218,7 @@ TABLE: Table = {
         "tf.lookup tf.lookup.experimental", "*", result="object", effect=Effect.CREATES_VARIABLE
     ),
     **rows("tensorflow_probability <nest>", "*", "op", "several"),
-    **rows("<nest>", "write unstack scatter", result="self", effect=Effect.WORK),
+    **rows("<nest>", "write unstack scatter", "hold", effect=Effect.WORK),
     **rows("<tensor> <nest>", "numpy eval", "to_numpy"),
     **rows("<tensor> <nest>", "shape", "shape", attribute=True),
     **rows("<tensor> <nest>", "get_shape", "shape"),
@@ -223,10 +230,10 @@ TABLE: Table = {
     **rows("<tensor> <nest>", "ref", result="setting", effect=Effect.TESTS_MODE),
     **rows(
         "<tensor> <nest>",
-        "assign assign_add assign_sub scatter_add scatter_sub scatter_update scatter_nd_add"
-        " scatter_nd_update",
+        "assign assign_add assign_sub scatter_add scatter_sub scatter_update",
         "assign",
     ),
+    **rows("<tensor> <nest>", "scatter_nd_add scatter_nd_update", "assign", "indexes"),
     **rows("<tensor>", "read_value value to_tensor to_sparse row_lengths with_values", "op"),
     **rows(
         "<tensor>",

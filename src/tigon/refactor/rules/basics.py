@@ -137,8 +137,8 @@ def cannot_be_staged(function: Function) -> Found | None:
 
     Those are generators, coroutines, tests, properties, special methods other than `__call__`,
     Keras hooks such as `build`, and methods of objects that cannot be hashed or weakly referred
-    to, since `tf.function` keeps a trace for each object. So must the wrapper that a decorator
-    returns.
+    to, or that nothing else holds, since `tf.function` keeps a weak reference to each object. So
+    must the wrapper that a decorator returns.
     """
     scope, name = function.scope, function.scope.name
     if scope.is_generator or isinstance(scope.node, ast.AsyncFunctionDef):
@@ -159,7 +159,17 @@ def cannot_be_staged(function: Function) -> Found | None:
     for context in function.contexts if scope.receiver else ():
         if not _can_key_a_trace(context.receiver):
             return Found("its object cannot be hashed or weakly referred to")
+    if scope.receiver in scope.mentions and not function.is_tigon:
+        for call in filter(_is_on_temporary, function.calls):
+            return Found("its object may be gone before it runs", (call_step(call),))
     return None
+
+
+def _is_on_temporary(call: Call) -> bool:
+    """Whether it may be called as in `Model().step(x)`, or through `step = Model().step`."""
+    receiver = call.callee.receiver
+    users = (call.caller, receiver.site[0]) if isinstance(receiver, Instance) else ()
+    return any(call.callee.scope.name in user.scope.result_attributes for user in users)
 
 
 def _decorator_wrappers(function: Function) -> set[Scope]:

@@ -48,6 +48,7 @@ class Scope:
     fresh: dict[str, int] = field(default_factory=dict)  # how many bind it to a new container
     mentions: set[str] = field(default_factory=set)  # names, and `.attributes`, that it reads
     stored_attributes: set[str] = field(default_factory=set)
+    result_attributes: set[str] = field(default_factory=set)  # read as in `make().attribute`
     imports: list[ast.Import | ast.ImportFrom] = field(default_factory=list)
     positional: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()  # positional and keyword-only
@@ -161,6 +162,8 @@ def _visit(node: Any, scope: Scope, below: list[Any]) -> Scope | None:
             scope.stored_attributes.add(node.attr)
         else:
             scope.mentions.add(f".{node.attr}")
+            if type(node.value) is ast.Call and dotted_name(node.value.func) != "super":
+                scope.result_attributes.add(node.attr)
         below.append(node.value)
         return None
     if kind in (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef):

@@ -5,6 +5,7 @@ from tigon.refactor.engine.calls import LibraryCall, model
 from tigon.refactor.engine.frame import traced
 from tigon.refactor.engine.record import Certainty
 from tigon.refactor.engine.values import (
+    NONE,
     OPEN_SIZE,
     SETTING,
     VARIES,
@@ -12,10 +13,12 @@ from tigon.refactor.engine.values import (
     Tensor,
     Value,
     join_all,
+    scalar,
     tensor,
     varies,
 )
 from tigon.refactor.knowledge import Effect
+from tigon.refactor.knowledge.numpy import SIZE_POSITIONS
 
 
 @model("array")
@@ -41,6 +44,11 @@ def _array(request: LibraryCall) -> Value:
     if "plain" in traits:
         return (SETTING,)
     dtype, shape, grows = _result_type(request)
+    if "number" in traits and not _size(request):
+        given = join_all(arguments.values())
+        if all(atom.plain for atom in given):  # a Python number, of which TensorFlow makes 32 bits
+            return (scalar("float" if "float64" in traits else "int", varies=True),)
+        dtype = None
     made = operators.new_array(frame, dtype, shape, flags | grows)
     result: Value = (made,)
     if "view" in traits:  # it shares the memory of its source
@@ -58,6 +66,10 @@ def _result_type(request: LibraryCall) -> tuple[str | None, Shape, int]:
     position = -1
     if "float64" in traits:
         dtype = "float64"
+    if "promotes" in traits:
+        others = (a for value in arguments.values() for a in value if a.plain is None)
+        if any(a is not NONE and getattr(a, "dtype", None) != dtype for a in others):
+            dtype = None
     if "filled" in traits:
         shape, flags = tensors.shape_named(frame, arguments.get(0, "shape"))
         position = 1 if dtype else 2
@@ -68,21 +80,22 @@ def _result_type(request: LibraryCall) -> tuple[str | None, Shape, int]:
         dtype, shape = tensors.strong(bounds, tensors.ARRAY_DEFAULTS), (None,)
         flags = VARIES if len(arguments.positional) == 1 and varies(arguments.get(0)) else 0
     elif request.api.effect is Effect.RANDOM:
-        shape, flags = _drawn_shape(request)
+        shape, flags = tensors.shape_named(frame, _size(request))
     if "typed" in traits:
         dtype = request.last
-    elif given := arguments.get(position, "dtype"):
-        dtype = tensors.dtype_named(given)
+    elif given := tensors.given_dtype(arguments, position):
+        dtype = tensors.dtype_named(given, numpy=True)
     return dtype, shape, flags
 
 
-def _drawn_shape(request: LibraryCall) -> tuple[Shape, int]:
+def _size(request: LibraryCall) -> Value:
+    """The shape that a random draw is asked for, if any."""
     frame, arguments = request.frame, request.arguments
-    if request.last in ("rand", "randn"):
-        sizes = containers.sequence(frame, "tuple", arguments.positional)
-        return tensors.shape_named(frame, (sizes,))
-    position = 2 if request.last in ("normal", "uniform", "randint", "integers") else -1
-    return tensors.shape_named(frame, arguments.get(position, "size"))
+    if request.last not in ("rand", "randn"):
+        return arguments.get(SIZE_POSITIONS.get(request.last, -1), "size")
+    if arguments.more or not arguments.positional:
+        return arguments.more and (SETTING,)
+    return (containers.sequence(frame, "tuple", arguments.positional),)
 
 
 @model("to_numpy")

@@ -2,7 +2,7 @@
 
 import ast
 
-from tigon.refactor.engine import calls, containers, operators, tensors
+from tigon.refactor.engine import calls, containers, meetings, operators, tensors
 from tigon.refactor.engine.calls import LibraryCall, model
 from tigon.refactor.engine.frame import traced
 from tigon.refactor.engine.heap import Arguments, Container
@@ -15,7 +15,6 @@ from tigon.refactor.engine.values import (
     OBJECT,
     OPEN,
     OPEN_SIZE,
-    PASSED,
     SETTING,
     TIGON,
     VARIES,
@@ -102,21 +101,21 @@ def _check_name(request: LibraryCall) -> None:
 
 
 def _note_meetings(request: LibraryCall) -> None:
-    frame, arguments = request.frame, request.arguments
-    if "pairs" in request.api.traits and len(arguments.positional) > 1:
-        spelled: list[ast.AST | None] = [*getattr(frame.node, "args", ())[:2], None, None]
+    frame, arguments, traits = request.frame, request.arguments, request.api.traits
+    spelled: list[ast.AST | None] = [*getattr(frame.node, "args", ())[:2], None, None]
+    if "pairs" in traits and len(arguments.positional) > 1:
+        pair = [meetings.operands(frame, value) for value in arguments.positional[:2]]
         for this, other in ((0, 1), (1, 0)):
-            tensors.note_meeting(frame, arguments.get(this), arguments.get(other), spelled[this])
-    elif request.api.traits.isdisjoint(("converts", "composite", "unary")):
-        # Which operands must agree is not known, but floats mostly must.
-        parts = containers.leaves(frame, tuple(a for value in arguments.values() for a in value))
-        if tensors.flags_of(parts) & PASSED:
-            floats = tuple(
-                atom
-                for atom in parts
-                if isinstance(atom, Tensor) and tensors.is_float(atom.dtype or "float")
-            )
-            tensors.note_meeting(frame, floats, floats, None)
+            meetings.note_meeting(frame, pair[this], pair[other], spelled[this])
+    elif "composite" not in traits:
+        meetings.note_among(frame, arguments.values(), "indexes" in traits)
+    if "literal" in traits and request.name.startswith("tf."):
+        parts = meetings.operands(frame, request.subject)
+        if request.name == "tf.constant":
+            frame.note_if_traced(Effect.NEEDS_VALUE, parts, "by `tf.constant`")
+        elif given := arguments.get(1, "dtype"):  # it converts an array, but only checks a tensor
+            wanted = tensor(dtype=tensors.dtype_named(given))
+            meetings.note_meeting(frame, parts, (wanted,), spelled[0])
 
 
 def _dtype(request: LibraryCall) -> str | None:
@@ -198,7 +197,7 @@ def _variable(request: LibraryCall) -> Value:
         calls.call_back(frame, initial, ())
         found = tensors.type_of(frame, initial)
     dtype = tensors.strong(found, tensors.TENSOR_DEFAULTS) if not _framework(request) else None
-    if given := arguments.get(-1, "dtype"):
+    if given := tensors.given_dtype(arguments):
         dtype = tensors.dtype_named(given)
     origin = frame.container("memory")
     return (tensor("variable", dtype, found.shape, _framework(request), origin),)
@@ -206,11 +205,19 @@ def _variable(request: LibraryCall) -> Value:
 
 @model("assign")
 def _assign(request: LibraryCall) -> Value:
-    frame, value = request.frame, request.arguments.get(0, "value", "delta")
+    frame, position = request.frame, int("indexes" in request.api.traits)
+    value = meetings.operands(frame, request.arguments.get(position, "value", "delta", "updates"))
     frame.note(Effect.UPDATES_VARIABLE)
     operators.note_work(frame, (), tensors.flags_of(request.subject))
-    spelled = next(iter(getattr(frame.node, "args", ())), None)
-    tensors.note_meeting(frame, value, request.subject, spelled)
+    spelled = next(iter(getattr(frame.node, "args", ())[position:]), None)
+    meetings.note_meeting(frame, value, request.subject, spelled)
+    return request.subject
+
+
+@model("hold")
+def _hold(request: LibraryCall) -> Value:
+    """An object made of tensors, such as a TensorArray, takes some in."""
+    meetings.note_among(request.frame, [request.subject, *request.arguments.values()])
     return request.subject
 
 
