@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint wheel bench lock
 
 demo: .venv/ready
 	$(BIN)/python examples/orbits.py
@@ -14,6 +14,10 @@ lint: .venv/tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds dist/, and tries the wheel as a user would get it.
+wheel:
+	$(PYTHON) tests/check_wheel.py
 
 # Choose what runs with, for example, ARGS="kepler --peers tigon numba".
 # OpenBLAS must detect the CPU itself, or the peers get slower kernels.
