@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import tigon as tg
-from tigon.backends.native import linker, machine_code, pipeline, process, settings, target
+from tigon.backends.native import binding, machine_code, pipeline, process, settings, target
 from tigon.backends.native.cache import keys, store
 from tigon.graph.ir import Function, Node, Value
 
@@ -310,7 +310,7 @@ def test_keys_depend_on_the_machine(cache, monkeypatch):
     for machine in machines:
         monkeypatch.setattr(target, "host", lambda machine=machine: machine)
         found.add(keys.key("module", ""))
-    monkeypatch.setattr(linker, "VERSIONS", ("0.1", 1))
+    monkeypatch.setattr(binding, "VERSIONS", ("0.1", 1))
     assert len(found | {keys.key("module", "")}) == 4
 
 
@@ -341,7 +341,7 @@ def outcome(child):
 def test_processes_race_and_a_later_one_compiles_nothing(cache):
     assert [outcome(child)[0] for child in [start(), start(), start()]] == [3998001] * 3
     assert len(entries(cache)) == 3  # The runtime, the module and the function.
-    without_llvm = "sys.modules['llvmlite.binding'] = None"
+    without_llvm = "from tigon.backends.native import machine_code; machine_code.begin = None"
     assert outcome(start(without_llvm)) == (3998001, False)
 
 

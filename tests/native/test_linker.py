@@ -6,7 +6,7 @@ from pathlib import Path
 import llvmlite.binding as llvm
 import pytest
 
-from tigon.backends.native import jit, linker
+from tigon.backends.native import binding, jit
 from tigon.backends.native.llvm import WORD, Module
 
 
@@ -19,18 +19,18 @@ def layout(kind):
     return kind
 
 
-@pytest.mark.parametrize("name", linker.SIGNATURES)
+@pytest.mark.parametrize("name", binding.SIGNATURES)
 def test_declarations_agree_with_llvmlite(name):
-    result, parameters = linker.SIGNATURES[name]
+    result, parameters = binding.SIGNATURES[name]
     theirs = getattr(llvm.ffi.lib, f"LLVMPY_{name}")
     assert result is None or layout(result) == layout(theirs.restype)
     assert theirs.argtypes is None or [*map(layout, parameters)] == [*map(layout, theirs.argtypes)]
 
 
 def test_the_cpu_is_the_one_that_llvmlite_sees():
-    assert linker.triple() == llvm.get_process_triple()
-    assert linker.cpu_name() == llvm.get_host_cpu_name()
-    assert linker.cpu_features() == llvm.get_host_cpu_features()
+    assert binding.triple() == llvm.get_process_triple()
+    assert binding.cpu_name() == llvm.get_host_cpu_name()
+    assert binding.cpu_features() == llvm.get_host_cpu_features()
 
 
 def calling(name):

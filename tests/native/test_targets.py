@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tigon as tg
-from tigon.backends.native import executable, jit, linker, machine_code, pipeline, process, target
+from tigon.backends.native import binding, executable, jit, machine_code, pipeline, process, target
 from tigon.backends.native.target import Target
 from tigon.backends.native.vecmath import FUNCTIONS
 
@@ -102,6 +102,10 @@ def module_of(name, monkeypatch):
     return pipeline.generate(pipeline.optimise(*traced.value.args)).module
 
 
+def assembly_for(machine, text):
+    return machine_code.Machine(machine).compile(text, to_assembly=True).decode()
+
+
 def compile_for(machine, module):
     files = machine_code.begin(str(module), TARGETS[machine], threads=1)()
     elf_machine = {"aarch64": 183, "avx512": 62}[machine]
@@ -119,18 +123,16 @@ def test_the_runtime_compiles(other_machine):
 
 def test_the_widest_registers_are_used(other_machine, monkeypatch):
     assert jit.vector_bytes() == {"aarch64": 16, "avx512": 64}[other_machine]
-    parsed = llvm.parse_assembly(str(module_of("gangs", monkeypatch)))
-    machine = machine_code.new_machine(TARGETS[other_machine])
-    parsed.triple = machine.triple
-    assert FLOAT32_VECTOR[other_machine] in machine.emit_assembly(parsed)
+    code = assembly_for(TARGETS[other_machine], str(module_of("gangs", monkeypatch)))
+    assert FLOAT32_VECTOR[other_machine] in code
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the limits are those of x86")
 @pytest.mark.parametrize(("limit", "too_wide"), [("sse", "%ymm"), ("avx2", "%zmm")])
 def test_a_limit_overrules_the_cpu(monkeypatch, limit, too_wide):
     present = dict.fromkeys(AVX512 | {"64bit", "sse2", "sse4.2", "avx"}, True)
-    monkeypatch.setattr(linker, "cpu_name", lambda: "skylake-avx512")
-    monkeypatch.setattr(linker, "cpu_features", lambda: present)
+    monkeypatch.setattr(binding, "cpu_name", lambda: "skylake-avx512")
+    monkeypatch.setattr(binding, "cpu_features", lambda: present)
     wide = """define void @f(ptr %p) "min-legal-vector-width"="512" {
         %x = load <16 x float>, ptr %p
         %y = fmul <16 x float> %x, %x
@@ -139,8 +141,7 @@ def test_a_limit_overrules_the_cpu(monkeypatch, limit, too_wide):
     }"""
     for setting in ("avx512", limit):
         monkeypatch.setenv("TIGON_MAX_ISA", setting)
-        machine = machine_code.new_machine(target.host.__wrapped__())
-        assembly = machine.emit_assembly(llvm.parse_assembly(wide))
+        assembly = assembly_for(target.host.__wrapped__(), wide)
         assert ("%zmm" in assembly or too_wide in assembly) == (setting == "avx512")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from tigon.backends.native import linker, settings, target
+from tigon.backends.native import linker, machine_code, settings, target
 from tigon.backends.native.cache import keys, store
 from tigon.backends.native.llvm import Module
 
@@ -38,8 +38,6 @@ def begin_under(key: str | None, text: Callable[[], str]) -> Callable[[], Object
     """As `begin`, for a module that is known by its key before it is written."""
     if key and (cached := store.read(key)):
         return lambda: Objects(cached, key)
-    from tigon.backends.native import machine_code  # Slow to import, and a warm start does without.
-
     wait = machine_code.begin(text(), target.host(), settings.thread_count())
 
     def finish() -> Objects:

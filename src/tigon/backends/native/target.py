@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from tigon.backends.native import linker, settings
+from tigon.backends.native import binding, settings
 
 # What each value of TIGON_MAX_ISA allows: the levels x86-64-v2 and x86-64-v3, and everything.
 _SSE = frozenset(
@@ -33,9 +33,9 @@ class Target(NamedTuple):
 @functools.cache
 def host() -> Target:
     """This CPU, less what `TIGON_MAX_ISA` rules out."""
-    triple, known = linker.triple(), linker.cpu_features()
+    triple, known = binding.triple(), binding.cpu_features()
     present = frozenset(name for name in known if known[name])
     limit = _LIMITS.get(settings.max_isa(_LIMITS) or "")
     if limit is not None and triple.startswith("x86"):
         present &= limit
-    return Target(triple, linker.cpu_name(), present, frozenset(known) - present)
+    return Target(triple, binding.cpu_name(), present, frozenset(known) - present)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tigon import core
-from tigon.backends.native import linker, settings, target
+from tigon.backends.native import binding, settings, target
 from tigon.backends.native.layout import CHECKED_SIDE
 
 _PACKAGE = os.path.dirname(os.path.dirname(core.__file__))
@@ -23,7 +23,7 @@ def key(kind: str, text: str) -> str | None:
     if not settings.cache_bytes() or (source := _source_digest()) is None:
         return None
     machine = target.host()
-    versions = sys.version, sys.abiflags, np.__version__, linker.VERSIONS
+    versions = sys.version, sys.abiflags, np.__version__, binding.VERSIONS
     context = kind, source, versions, machine.triple, machine.cpu, machine.flags, CHECKED_SIDE
     return hashlib.sha256(f"{context!a}\n{text}".encode()).hexdigest()
 
