@@ -86,6 +86,26 @@ def test_max_stack_depth_names_the_function_and_the_member(options):
     assert str(caught.value) == expected
 
 
+@each_strategy
+def test_max_stack_depth_counts_each_function_of_a_cycle(options):
+    def first(n, way):
+        if n == 0:
+            return n
+        return first(n * 0, way) + 1 if way else second(n - 1, way) + 1
+
+    def second(n, way):
+        return n if n == 0 else third(n - 1, way) + 1
+
+    def third(n, way):
+        return n if n == 0 else first(n - 1, way) + 1
+
+    for limit in (4, 5, 6):  # `first(n, False)` has n + 1 calls open at its deepest.
+        f = tg.batch(first, max_stack_depth=limit, **options)
+        assert f([limit - 1, 9], [False, True]).tolist() == [limit - 1, 1]
+        with pytest.raises(RecursionError, match=f"max_stack_depth={limit}, in member 0"):
+            f([limit, 9], [False, True])
+
+
 def test_max_stack_depth_holds_under_derivatives():
     def power(x, n):
         return x if n == 1 else x * power(x, n - 1)

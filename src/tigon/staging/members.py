@@ -19,6 +19,7 @@ from tigon.graph.ir import Function
 from tigon.ops import random
 from tigon.ops.conversion import asarray
 from tigon.ops.creation import iota
+from tigon.ops.elementwise import where
 from tigon.ops.shaping import stack
 from tigon.ops.threefry import threefry
 from tigon.staging.batch_axes import rows_of
@@ -89,6 +90,7 @@ def stage_batch(
 ) -> Any:
     parent, rows, region = current_region(), rows_of(leaves, axes), Region("batch")
     generator, size = parent.trace.place_of(random.generator), next(iter(rows.values())).shape[0]
+    region.counts_calls |= "max_stack_depth" in options
     with region.running():
         own = {n: region.parameter(x.type.with_shape(x.type.shape[1:])) for n, x in rows.items()}
         seed = region.parameter(random.generator.type)
@@ -99,14 +101,16 @@ def stage_batch(
     for place, _ in region.changes.values():
         if place.key != generator.key:
             raise _shared_write(place.name)
-    mapped = list(rows.values())
-    if region.final(generator) is seed:
-        region.params.pop()
+    mapped, may_draw = list(rows.values()), region.final(generator) is not seed
+    if may_draw:
+        key = random.generator.value()
+        mapped.append(_member_seeds(key, size))
     else:
-        mapped.append(_member_seeds(random.next_key(), size))
+        region.params.pop()
     pattern = describe(result, lambda leaf: True)
     with handled_by(region):
-        results = [region.value_of(tensor) for tensor in pattern.tensors(result)]
+        has_drawn = [region.final(generator) != seed] if may_draw else []
+        results = [region.value_of(tensor) for tensor in (*pattern.tensors(result), *has_drawn)]
     shared = region.captured
     body = region.finish(Function("member", (), ()), results, shared)
     body, shared = hoist_shared(body, shared)
@@ -118,4 +122,8 @@ def stage_batch(
         "mapped": (True,) * len(mapped) + (False,) * len(shared),
         "summed": (False,) * len(results),
     }
-    return pattern.rebuild(apply_control(batch_p, [*mapped, *shared], attrs))
+    outputs = apply_control(batch_p, [*mapped, *shared], attrs)
+    if may_draw:  # Like eager code, use the key up only if some member has reached a draw.
+        random.next_key()
+        random.generator.assign(where(outputs[-1].any(), random.generator.value(), key))
+    return pattern.rebuild(outputs)

@@ -60,8 +60,12 @@ def call_user_function(
 ) -> Any:
     region = current_region()
     activation = _Activation(original, converted, args, kwargs)
-    for outer in reversed(region.trace.activations):
+    for position, outer in reversed(list(enumerate(region.trace.activations))):
         if outer.original is original and outer.region is not region and outer.admits(activation):
+            between = {each.original.__code__ for each in region.trace.activations[position + 1 :]}
+            if region.counts_calls and not between <= region.trace.on_cycles:
+                region.trace.on_cycles |= between
+                outer.is_stale = True
             return outer.reenter(activation.arguments())
     region.trace.activations.append(activation)
     try:
@@ -102,6 +106,8 @@ class _Activation:
         self._state: dict[Hashable, tuple[Place, Pattern]] = {}
         self._captured: list[Tensor] = []
         self._function: Function | None = None
+        self.is_stale = False
+        """Whether its body has had calls traced in line that must be counted."""
 
     def arguments(self) -> tuple[Any, Any]:
         """The same for all the ways to spell one call."""
@@ -130,6 +136,10 @@ class _Activation:
 
     def run(self) -> Any:
         trace, nodes = self._caller.trace, len(self._caller.nodes)
+        if self._caller.counts_calls and self.original.__code__ in trace.on_cycles:
+            # The limit counts the calls in the IR, so this one may not be traced in line.
+            self._params = describe(self.arguments(), _never)
+            return self._as_function()
         mark, changed, now = len(trace.journal), len(trace.irreversible), next(trace.clock)
         try:
             return self._converted(*self._args, **self._kwargs)
@@ -144,6 +154,9 @@ class _Activation:
             )
         self._caller.nodes[nodes:] = _harmless(self._caller.nodes[nodes:])
         trace.undo(mark)
+        return self._as_function()
+
+    def _as_function(self) -> Any:
         for _ in range(_MAX_TRACES):
             if self._trace_body():
                 return self._call(self.arguments())
@@ -162,7 +175,7 @@ class _Activation:
             arguments, lambda leaf: any(r.made(leaf) for r in regions[: regions.index(self.region)])
         )
         self._params = join(before, inner)
-        if self._params is not before or self._function is None:
+        if self._params is not before or self._function is None or self.is_stale:
             raise Restart(self)
         if self._result is None:
             raise DeadEnd
@@ -184,6 +197,7 @@ class _Activation:
         """Trace with what is known so far, and say whether that was all there is to know."""
         assert self._params is not None
         region = self.region = Region("recursion")
+        self.is_stale = False
         state = [slot.type for _, pattern in self._state.values() for slot in pattern.slots()]
         self._function = Function(
             self.original.__name__,

@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any, NamedTuple
 
 from tigon.core import tree
@@ -74,6 +75,8 @@ class Trace:
     made_variables: bool = False
     lists: dict[int, Any] = field(default_factory=dict)
     activations: list[Any] = field(default_factory=list)
+    on_cycles: set[CodeType] = field(default_factory=set)
+    """The functions that a recursion of limited depth passes through."""
 
     def undo(self, mark: int) -> None:
         while len(self.journal) > mark:
@@ -95,6 +98,8 @@ class Region(Builder):
         self.kind, self.outer = kind, chain.get()
         self.parent = None if trace else current_region()
         self.trace: Trace = trace or self.parent.trace  # type: ignore[union-attr]
+        self.counts_calls: bool = self.parent is not None and self.parent.counts_calls
+        """Whether the depth of recursion has a limit here."""
         self.changes: dict[Hashable, tuple[Place, Any]] = {}
         """Once the region has run: each older place that it wrote, and the last value."""
 

@@ -12,14 +12,16 @@ from collections.abc import Container, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
+from tigon.core.dispatch import chain
 from tigon.core.dtypes import bool_
 from tigon.core.primitive import RaggedError
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.types import TensorType
 from tigon.graph import control
-from tigon.graph.builder import Body, Symbol, fill
+from tigon.graph.builder import Body, Builder, fill
 from tigon.graph.ir import Function, Node, Value
 from tigon.graph.linearity import continued_inputs
+from tigon.ops.arithmetic import bitwise_and
 from tigon.ops.creation import full, zeros
 from tigon.ops.elementwise import align, where
 from tigon.ops.gathering import scatter_p
@@ -230,15 +232,17 @@ def _merge(mask: Tensor, new: Lanes, old: Tensor, value: Value) -> Tensor:
 def assigned(mask: Tensor, new: Lanes, old: Tensor) -> Tensor:
     """`new` in the lanes of the mask, and `old` in the others.
 
-    Scatters are masked already, so an array that they alone have changed is not copied.
+    An array that only scatters under this very mask have changed is not copied.
     """
-    if isinstance(new.tensor, Symbol) and isinstance(old, Symbol):
-        source = new.tensor.value
-        while source is not old.value and (scatter := source.made_by(scatter_p)) is not None:
-            source = scatter.inputs[0]
-        if source is old.value:
-            return new.tensor
-    return where(mask, align(*new), old)
+    builder = chain.get().base
+    assert isinstance(builder, Builder)
+    source, first, own_mask = map(builder.value_of, (new.tensor, old, mask))
+    while source is not first and (scatter := source.made_by(scatter_p)) is not None:
+        narrowed = scatter.inputs[2].made_by(bitwise_and)
+        if narrowed is None or own_mask not in narrowed.inputs:
+            break
+        source = scatter.inputs[0]
+    return new.tensor if source is first else where(mask, align(*new), old)
 
 
 def _require_static(node: Node) -> None:

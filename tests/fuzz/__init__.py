@@ -1,0 +1,1 @@
+"""Random programs under random transforms, against eager execution. See `docs/architecture.md`."""

@@ -1,0 +1,74 @@
+"""Runs a range of seeds in child processes, so that a crash or a hang costs one program."""
+
+import collections
+import gc
+import json
+import multiprocessing
+import os
+import signal
+import time
+
+from .judging import Grade, judge
+from .programs import random_program
+
+_SEEDS_PER_PROCESS = 200
+_CPU_SECONDS, _WALL_SECONDS = 120, 900  # For one program. Either signal ends the process.
+
+
+def program_for(seed, backends):
+    return random_program(seed, without=["ragged"] if "xla" in backends else [])
+
+
+def _note(log, seed, verdicts, seconds):
+    grades = {name: [grade.name, detail] for name, (grade, detail) in verdicts.items()}
+    with log.open("a") as file:
+        print(
+            json.dumps({"seed": seed, "seconds": round(seconds, 3), "verdicts": grades}), file=file
+        )
+
+
+def _entries(log):
+    lines = log.read_text().splitlines() if log.exists() else []
+    return {entry["seed"]: entry for entry in map(json.loads, lines)}
+
+
+def _work(seeds, backends, log):
+    threads = 2 if seeds[0] // _SEEDS_PER_PROCESS % 4 == 3 else 1
+    os.environ.setdefault("TIGON_NUM_THREADS", str(threads))
+    os.environ.setdefault("TIGON_CACHE_MB", "0")
+    gc.set_threshold(100_000, 10, 10)
+    for seed in seeds:
+        signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
+        signal.alarm(_WALL_SECONDS)
+        start = time.process_time()
+        verdicts = judge(program_for(seed, backends), backends)
+        _note(log, seed, verdicts, time.process_time() - start)
+        if seed == seeds[0]:
+            gc.freeze()  # Spares the collector all that has been imported.
+
+
+def run(seeds, backends, log):
+    """Add a line to the log for each of these seeds that has none."""
+    while pending := sorted(set(seeds) - set(_entries(log)))[:_SEEDS_PER_PROCESS]:
+        context = multiprocessing.get_context("spawn")
+        child = context.Process(target=_work, args=(pending, backends, log), daemon=True)
+        child.start()
+        child.join()
+        if unfinished := sorted(set(pending) - set(_entries(log))):
+            verdict = Grade.CRASH, f"the process ended with status {child.exitcode}"
+            _note(log, unfinished[0], dict.fromkeys(backends, verdict), 0)
+
+
+def report(log):
+    """Print each failure and the counts. Gives whether all is well."""
+    counts, is_well = collections.defaultdict(collections.Counter), True
+    for seed, entry in _entries(log).items():
+        for backend, (grade, detail) in entry["verdicts"].items():
+            counts[backend][grade] += 1
+            if Grade[grade].is_failure:
+                print(f"seed {seed} on {backend}: {grade}, {detail}")
+                is_well = False
+    for backend, grades in counts.items():
+        shown = ", ".join(f"{grades[g.name]} {g.name.lower()}" for g in Grade if grades[g.name])
+        print(f"{backend}: {grades.total()} programs: {shown}")
+    return is_well

@@ -1,0 +1,128 @@
+"""Compares what a program does on a back end with what it does eagerly."""
+
+import enum
+import functools
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+import tigon as tg
+
+from .rounding import Jitter
+from .running import CALLS, Run
+
+_ULPS = 8  # So small a difference needs no explaining.
+_JITTERED_RUNS = 24
+_SPREADS = 4  # A difference may be this many times the largest that jitter has made.
+_STABLE = 1e-3  # Jitter that moves a result by more, relative to its size, leaves little to test.
+
+_PROGRAM_ERRORS = (AssertionError, IndexError, KeyError, ZeroDivisionError)
+
+
+class Grade(enum.IntEnum):
+    """From best to worst."""
+
+    EQUAL = 0  # To within `_ULPS`.
+    ROUNDED = 1  # To within what jitter does, and that is little.
+    UNSTABLE = 2  # Jitter changes the result as much, say by flipping a branch.
+    REFUSED = 3  # By a StagingError that the manual lists.
+    INVALID = 4  # The generator's fault: the program fails eagerly, and not on purpose.
+    MISMATCH = 5
+    CRASH = 6
+
+    @property
+    def is_failure(self):
+        return self >= Grade.INVALID
+
+
+class Verdict(NamedTuple):
+    grade: Grade
+    detail: str = ""
+
+
+def judge(source, backends):
+    """The worst verdict over a program's calls, for each back end."""
+    eager = Run(source)
+    plain = functools.cache(eager)
+
+    @functools.cache
+    def jittered(call, seed):
+        with Jitter(seed):
+            return eager(call)
+
+    def on_call(run, call):
+        if (error := plain(call).error) and not _is_on_purpose(error):
+            return Verdict(Grade.INVALID, _summary(error))
+        others = (jittered(call, seed) for seed in range(_JITTERED_RUNS))
+        grade, detail = _compare(run(call), plain(call), others)
+        return Verdict(grade, detail and f"call {call}: {detail}")
+
+    def on_backend(backend):
+        run, worst = Run(source, backend), Verdict(Grade.EQUAL)
+        for call in range(CALLS):
+            if (worst := max(worst, on_call(run, call))).grade >= Grade.REFUSED:
+                break
+        return worst
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", tg.RetracingWarning)
+        return {backend: on_backend(backend) for backend in backends}
+
+
+def _is_on_purpose(error):
+    return isinstance(error, _PROGRAM_ERRORS) or str(error) == "math domain error"
+
+
+def _summary(error):
+    return f"{type(error).__name__}: {error}".splitlines()[0][:200]
+
+
+def _form(outcome):
+    """All that must be the same exactly, even where values are rounded."""
+    types = [(type(x).__name__, str(np.asarray(x).dtype), np.shape(x)) for x in outcome.values]
+    return type(outcome.error), types, outcome.printed
+
+
+def _distance(a, b):
+    """For each element. NaN is no distance from NaN, and unequal integers are infinitely far."""
+    a, b = np.asarray(a), np.asarray(b)
+    if a.dtype.kind != "f":
+        return np.where(a == b, 0, np.inf)
+    with np.errstate(all="ignore"):
+        gap = np.abs(a.astype(float) - b)
+    return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.where(np.isnan(gap), np.inf, gap))
+
+
+def _magnitude(x):
+    return np.nan_to_num(np.abs(np.asarray(x).astype(float)), nan=0, posinf=0)
+
+
+def _unit(x):
+    dtype = np.asarray(x).dtype
+    return np.finfo(dtype).eps * _magnitude(x) + np.finfo(dtype).tiny if dtype.kind == "f" else 0
+
+
+def _compare(got, expected, jittered):
+    if _form(got) != _form(expected):
+        if got.error and not _is_on_purpose(got.error):
+            return Verdict(Grade.CRASH, _summary(got.error))
+        if any(_form(other) == _form(got) for other in jittered):
+            return Verdict(Grade.UNSTABLE)
+        return Verdict(Grade.MISMATCH, f"{_form(got)}, not {_form(expected)}"[:600])
+    pairs = zip(got.values, expected.values, strict=True)
+    excesses = [_distance(a, b) - _ULPS * _unit(b) for a, b in pairs]
+    if all(np.all(excess <= 0) for excess in excesses):
+        return Verdict(Grade.EQUAL)
+    spreads = [0] * len(excesses)
+    for other in jittered:
+        if _form(other) == _form(expected):
+            spreads = list(map(np.maximum, spreads, map(_distance, other.values, expected.values)))
+        wrong = [e / _SPREADS > spread for e, spread in zip(excesses, spreads, strict=True)]
+        if not any(map(np.any, wrong)):
+            sizes = [max(1, _magnitude(x).max(initial=0)) for x in expected.values]
+            is_small = all(np.all(e <= _STABLE * n) for e, n in zip(excesses, sizes, strict=True))
+            return Verdict(Grade.ROUNDED if is_small else Grade.UNSTABLE)
+    number = next(n for n, flags in enumerate(wrong) if np.any(flags))
+    a, b = (np.asarray(x.values[number])[wrong[number]][:3].tolist() for x in (got, expected))
+    return Verdict(Grade.MISMATCH, f"value {number} has {a}, not {b}")

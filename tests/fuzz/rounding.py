@@ -1,0 +1,48 @@
+"""Monte Carlo arithmetic: eager code whose every rounded result is off by a random ulp or two.
+
+Compiled code may round otherwise than NumPy does. How far such runs stray from the plain one shows
+how much of a difference that can explain, for these very inputs, with no tolerance to tune.
+"""
+
+import numpy as np
+
+from tigon.core.observers import Observer
+from tigon.core.tensor import wrap
+
+_ARITHMETIC = {"add", "subtract", "multiply", "scale", "divide", "sqrt"}
+_OF_MANY_TERMS = {"sum", "prod", "dot", "cumulative_sum", "cumulative_prod", "recurrence"}
+_APPROXIMATED = {
+    *("exp", "expm1", "log", "log1p", "logistic", "logaddexp", "power", "hypot", "erf", "sin"),
+    *("cos", "tan", "arcsin", "arctan", "arctan2", "sinh", "cosh", "tanh", "arcsinh"),
+}
+
+
+def _is_long(x):
+    """Whether the last bits are in use. Arithmetic that leaves them zero was probably exact."""
+    return x.view(f"u{x.itemsize}") % 1024 != 0
+
+
+class Jitter(Observer):
+    def __init__(self, seed):
+        super().__init__()
+        self._random = np.random.default_rng(seed)
+
+    def _shaken(self, tensor, where, ulps):
+        x = tensor.numpy()
+        steps = self._random.integers(-ulps, ulps + 1, x.shape).astype(x.dtype)
+        with np.errstate(all="ignore"):
+            return wrap(np.where(where & np.isfinite(x) & (x != 0), x + steps * np.spacing(x), x))
+
+    def _apply(self, outer, primitive, inputs, attrs):
+        name = primitive.name
+        if name in _OF_MANY_TERMS and inputs[0].dtype.kind == "f":
+            # The error of a sum goes by the size of its terms, however they cancel.
+            inputs = [self._shaken(x, _is_long(x.numpy()), 1) for x in inputs]
+        outputs = outer.apply(primitive, inputs, attrs)
+        if not outputs or outputs[0].dtype.kind != "f":
+            return outputs
+        if name in _APPROXIMATED:
+            return [self._shaken(outputs[0], inputs[0].numpy() != 0, 2)]
+        if name in _ARITHMETIC or name in _OF_MANY_TERMS:
+            return [self._shaken(outputs[0], _is_long(outputs[0].numpy()), 1)]
+        return outputs

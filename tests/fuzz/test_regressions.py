@@ -1,0 +1,32 @@
+"""The smallest program for each fault of a kind that random programs look for."""
+
+import numpy as np
+import pytest
+from support import BACKENDS, assert_close, one_by_one
+
+import tigon as tg
+
+each_backend = pytest.mark.parametrize("backend", BACKENDS)
+each_strategy = pytest.mark.parametrize("stackless", [True, False])
+
+
+@each_backend
+@each_strategy
+def test_members_choose_between_an_array_and_its_update(backend, stackless):
+    def propose(x, i, is_accepted):
+        changed = x.at[i].set(9.0)
+        return changed if is_accepted else x
+
+    columns = np.zeros((2, 6)), [1, 2], [True, False]
+    got = tg.batch(propose, backend=backend, stackless=stackless)(*columns)
+    assert_close(got, one_by_one(propose, *columns))
+
+
+@each_backend
+@pytest.mark.parametrize("xs", [[1.0, 2.0], [1.0, -2.0]])
+def test_a_batch_moves_the_generator_on_only_if_a_member_draws(backend, xs):
+    f, draws = tg.batch(lambda x: x if x > 0 else tg.random.normal(), backend=backend), []
+    for batched in (f, f.with_options(dry_run=True)):
+        tg.random.seed(0)
+        draws.append((batched(xs), tg.random.normal()))
+    assert_close(*draws)
