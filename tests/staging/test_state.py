@@ -1,5 +1,6 @@
 """Python state, variables and effects: staging gives the eager answer, or says why not."""
 
+import contextlib
 import functools
 import gc
 import heapq
@@ -348,9 +349,40 @@ def mutates_a_list_that_was_merged(x):
     return chosen[0]
 
 
+def suppresses_a_staged_error(x):
+    with contextlib.suppress(IndexError):
+        x = tg.ones(2)[int(x)]
+    return x
+
+
+def suppresses_a_refusal(x):
+    with contextlib.suppress(Exception):
+        x = x + x.numpy()
+    return x
+
+
+def compares_a_staged_list(x):
+    kept = []
+    if x > 0:
+        kept.append(1)
+    return kept == [1]
+
+
+def makes_an_item_in_a_loop(x):
+    seen = {}
+    for i in range(int(x)):
+        seen["last"] = i
+    return "last" in seen
+
+
 @pytest.mark.parametrize(
     ("f", "message"),
     [
+        (suppresses_a_staged_error, "would have to catch IndexError"),
+        (suppresses_a_refusal, "Python needs the value"),
+        (compares_a_staged_list, "Python needs to know its length"),
+        (makes_an_item_in_a_loop, "exists on only one side"),
+        (lambda x: (x if x > 0 else -x) is x, "`is` compares tensors"),
         (reads_what_it_appends, "both reads `LOG` and appends"),
         (raises_after_a_store, "AssertionError may be raised after `calls`"),
         (stores_an_object, "stores a SimpleNamespace that it made"),

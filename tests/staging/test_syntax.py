@@ -1,5 +1,6 @@
 """Each function here must give its eager answer when staged, for each of its arguments."""
 
+import contextlib
 import itertools
 import math
 from dataclasses import dataclass
@@ -341,6 +342,35 @@ def generators_of_run_time_length(n):
     triangle = sum(i * j for i in range(n) for j in range(i) if j != 1)
     quantifiers = any(6 // (2 - i) > 3 for i in range(n)), all(i < 2 for i in range(n))
     return triangle, quantifiers, max(values, key=lambda x: -abs(x - 3)), min([], default=n)
+
+
+@case(-1.0, 2.0)
+def goes_on_after_a_swallowed_error(x):
+    y = x * 2 if x > 0 else x * 3
+    if x > 1:
+        y = y + 1
+    with contextlib.suppress(KeyError):
+        y = {}["missing"]
+        return x
+    return y
+
+
+@case(-1.0, 2.0)
+def lengths_by_way_of_a_container(x):
+    box = {"kept": []}
+    if x > 0:
+        box["kept"].extend([x, x])
+    return sum(map(len, box.values())), math.hypot(x, x, 3), math.hypot(x)
+
+
+@pytest.mark.parametrize(
+    "f", [lambda x: math.pow(x * 0, -1), lambda x: math.log(x, 1), lambda x: math.lgamma(x * 1e307)]
+)
+def test_math_raises_what_python_does(f):
+    with pytest.raises((ValueError, ArithmeticError)) as eager:
+        f(tg.asarray(2.0))
+    with pytest.raises(eager.type):
+        tg.function(f, backend="numpy")(tg.asarray(2.0))
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

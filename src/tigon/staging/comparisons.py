@@ -6,12 +6,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from tigon.core.errors import staging_error
 from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.graph.builder import Symbol
+from tigon.graph.control import batch_p
 from tigon.staging.branches import and_, load, not_
 from tigon.staging.calls import resolve
 from tigon.staging.mutation import fresh
 from tigon.staging.patterns import Partial
-from tigon.staging.regions import active_region
+from tigon.staging.regions import Region, active_region
 
 
 def _contains(item: Any, container: Any) -> Any:
@@ -23,6 +26,15 @@ def _contains(item: Any, container: Any) -> Any:
     return resolve(any)(fresh(item is other or item == other for other in container))
 
 
+def _is_chosen(tensor: Tensor) -> bool:
+    """Whether it comes out of a staged branch, loop or recursion, or is carried round one."""
+    if not isinstance(tensor, Symbol):
+        return False
+    if (node := tensor.value.producer) is not None:
+        return bool(node.functions) and node.primitive is not batch_p
+    return isinstance(tensor.builder, Region) and tensor.builder.kind not in ("function", "batch")
+
+
 def _is(a: Any, b: Any) -> Any:
     if isinstance(a, Partial):
         return not_(a.exists) if b is None else _is(load(a), b)
@@ -31,6 +43,12 @@ def _is(a: Any, b: Any) -> Any:
             return staged == other if staged.dtype.kind == "b" else False
     if isinstance(a, Tensor) and isinstance(b, Tensor) and (region := active_region()):
         region.trace.sees_identity = True
+        if a is not b and (a.dtype, a.ndim) == (b.dtype, b.ndim) and any(map(_is_chosen, (a, b))):
+            raise staging_error(
+                "`is` compares tensors, and tensor conditions decide which object one of them is",
+                cause="compiled code keeps the values of tensors, and not their identities",
+                fix="compare the values, or keep a flag that says which it is",
+            )
     return a is b
 
 

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from tigon.core.errors import StagingError
 from tigon.staging.branches import and_, as_test, if_, load, load_optional, not_, or_
 from tigon.staging.calls import resolve
 from tigon.staging.comparisons import compare
 from tigon.staging.comprehensions import collect, each, generate
+from tigon.staging.handlers import UNCATCHABLE, catching, managed
 from tigon.staging.lookup import Lookup
 from tigon.staging.loops import for_, while_
 from tigon.staging.mutation import fresh, maybe_fresh, own, will_update
 from tigon.staging.outer_state import attribute, outer
 from tigon.staging.places import UNUSED, names_in
-from tigon.staging.raising import DeadEnd, catching
-from tigon.staging.recursion import Restart
 from tigon.staging.stores import Items, will_rebind, will_set_attribute, will_update_attribute
 from tigon.staging.text import f_string, percent
 
@@ -39,6 +37,7 @@ __all__ = [
     "if_",
     "load",
     "load_optional",
+    "managed",
     "maybe_fresh",
     "not_",
     "or_",
@@ -52,9 +51,6 @@ __all__ = [
     "will_update",
     "will_update_attribute",
 ]
-
-UNCATCHABLE = (StagingError, DeadEnd, Restart)
-"""These are about staging, and mean nothing to the user's handlers."""
 
 
 def bind(mention: Any, value: Any) -> Any:

@@ -5,7 +5,7 @@ The Python list keeps its identity, and the trace holds its contents on the side
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -83,11 +83,12 @@ class StagedList:
         outside = (position < 0) | (position >= contents.length)
         return self.element.build(rows[position + outside * (2**62)] for rows in contents.buffers)
 
-    def __iter__(self) -> Iterator[Any]:
+    def _refuse(self, *_: object) -> NoReturn:
         raise _refusal("is used where Python needs to know its length")
 
-    def __len__(self) -> int:
-        raise _refusal("is used where Python needs to know its length")
+    __iter__ = __len__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __add__ = __radd__ = __mul__ = __rmul__ = __setitem__ = __delitem__ = _refuse
+    __hash__ = object.__hash__
 
     def __getattr__(self, name: str) -> NoReturn:
         raise _refusal(f"has no `{name}`") if hasattr(list, name) else AttributeError(name)

@@ -32,7 +32,7 @@ from tigon.staging.callee import apply_control
 from tigon.staging.lists import StagedList, as_staged_list
 from tigon.staging.mutation import will_mutate
 from tigon.staging.patterns import Conflict, Fixed, Pattern, Slot, describe, join
-from tigon.staging.places import Name, Place
+from tigon.staging.places import UNBOUND, Name, Place
 from tigon.staging.raising import attempt
 from tigon.staging.regions import Region, active_region, current_region
 from tigon.staging.sequences import Indexed, as_indexed
@@ -188,6 +188,11 @@ def stage_loop(
         settled = True
         for place in scope.places([region]):
             if place.key not in carried:
+                if not isinstance(place, Name) and place.get() is UNBOUND:
+                    # A new item or attribute, which only a first trip can make.
+                    if optional:
+                        raise StagingError("unrolled, the loop will make it at the right trip")
+                    return _peel(go, trip, scope, peeled)
                 carried[place.key], settled = (place, describe(place.get(), _changes)), False
                 continue
             before = carried[place.key][1]

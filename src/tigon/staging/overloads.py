@@ -7,7 +7,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from tigon.core.dispatch import apply_one
@@ -20,7 +20,7 @@ from tigon.ops.elementwise import stop_gradient_p
 from tigon.ops.shaping import reshape
 from tigon.staging import sequences
 from tigon.staging.branches import as_test, if_, load, not_
-from tigon.staging.lists import StagedList
+from tigon.staging.lists import StagedList, as_staged_list
 from tigon.staging.loops import for_
 from tigon.staging.mutation import fresh, will_mutate
 from tigon.staging.patterns import Partial
@@ -43,6 +43,7 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
 
 def _on_tensors(builtin: Callable[..., Any], staged: Callable[..., Any]) -> None:
     def overload(*args: Any, **kwargs: Any) -> Any:
+        args = tuple(map(as_staged_list, args))
         is_staged = any(isinstance(arg, _STAGED) for arg in args)
         return (staged if is_staged else builtin)(*args, **kwargs)
 
@@ -94,8 +95,24 @@ def _real(function: Callable[..., Tensor], singular: type[Exception] = OverflowE
     return compute
 
 
-def _log(x: Tensor, base: Tensor | None = None) -> Tensor:
-    return arithmetic.log(x) if base is None else arithmetic.log(x) / arithmetic.log(base)
+def _log(x: Any, *base: Any) -> Any:
+    logarithms = [_real(arithmetic.log, ValueError)(operand) for operand in (x, *base)]
+    return reduce(operator.truediv, logarithms)
+
+
+def _pow(x: Tensor, y: Tensor) -> Tensor:
+    raise_if((x == 0) & (y < 0) & arithmetic.isfinite(y), ValueError("math domain error"))
+    return arithmetic.pow(x, y)
+
+
+def _lgamma(x: Tensor) -> Tensor:
+    is_pole = (x <= 0) & (x == arithmetic.floor(x)) & arithmetic.isfinite(x)
+    raise_if(is_pole, ValueError("math domain error"))
+    return special.lgamma(x)
+
+
+def _hypot(*sides: Tensor) -> Tensor:
+    return reduce(arithmetic.hypot, sides[1:], abs(sides[0]))
 
 
 def _fold(iterable: Any, combine: Callable[[Any, Any], Any], total: Any) -> Any:
@@ -200,18 +217,20 @@ def _install() -> None:
         math.floor: _integer(arithmetic.floor),
         math.ceil: _integer(arithmetic.ceil),
         math.trunc: _integer(arithmetic.trunc),
-        math.log: _real(_log, ValueError),
+        math.log: _log,
         math.erf: _real(special.erf),
         math.erfc: _real(special.erfc),
-        math.lgamma: _real(special.lgamma, ValueError),
+        math.lgamma: _real(_lgamma),
+        math.pow: _real(_pow),
+        math.hypot: _real(_hypot),
         math.fmod: _real(lambda x, y: arithmetic.copysign(abs(x) % abs(y), x)),
         math.fabs: _real(arithmetic.absolute),
         math.radians: _real(lambda x: x * (math.pi / 180)),
         math.degrees: _real(lambda x: x * (180 / math.pi)),
     }
-    for name in ("sqrt", "pow", "copysign", "isnan", "isinf", "isfinite"):
+    for name in ("sqrt", "copysign", "isnan", "isinf", "isfinite"):
         staged[getattr(math, name)] = _real(getattr(arithmetic, name))
-    circular = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "hypot")
+    circular = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")
     for name in (*circular, "exp", "expm1", "sinh", "cosh", "tanh", "asinh", "acosh"):
         staged[getattr(math, name)] = _real(getattr(transcendental, name))
     for name in ("log1p", "log2", "log10", "atanh"):

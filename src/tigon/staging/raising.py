@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tigon.core.dtypes import Array
@@ -14,11 +13,11 @@ from tigon.core.tensor import wrap
 from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.graph.builder import derived_from
-from tigon.graph.ir import Node, reachable
+from tigon.graph.ir import Node
 from tigon.ops.checks import check_p, raise_if
 from tigon.ops.conversion import asarray
-from tigon.ops.effects import effect_p, perform
-from tigon.staging.regions import active_region, current_region
+from tigon.ops.effects import perform
+from tigon.staging.regions import current_region
 from tigon.staging.text import Deferred
 
 
@@ -113,34 +112,3 @@ def stage_raise(error: Exception) -> None:
         numbers = {id(variable): n for n, (variable, _) in enumerate(trace.variable_inputs)}
         action = Raise(error, args, [numbers[id(variable)] for variable in written])
         perform(action, [*[trace.variables[id(variable)] for variable in written], *args.tensors])
-
-
-def _possible_error(node: Node) -> type[BaseException] | None:
-    if node.primitive is check_p:
-        return type(node.attrs["error"])
-    if node.primitive is effect_p:
-        action = node.attrs["action"]
-        return type(action.error) if isinstance(action, Raise) else None
-    return IndexError if node.may_raise else None
-
-
-@contextmanager
-def catching(handled: Callable[[], Any]) -> Iterator[None]:
-    """The body of a `try`. Its handlers will not be there when the compiled code runs."""
-    region = active_region()
-    start = len(region.nodes) if region else 0
-    try:
-        yield
-    finally:
-        nodes = region.nodes[start:] if region else []
-        nodes += [n for f in reachable([f for n in nodes for f in n.functions]) for n in f.nodes]
-        for node in nodes:
-            # The user's own op may raise anything.
-            error = Exception if node.primitive.foreign else _possible_error(node)
-            if error is not None and (node.primitive.foreign or issubclass(error, handled())):
-                raise staging_error(
-                    f"a `try` block would have to catch {error.__name__} from compiled code",
-                    cause="whether this line raises depends on the values of tensors",
-                    fix="test for the condition with `if`, or catch outside the staged function",
-                    location=node.location,
-                )

@@ -64,8 +64,7 @@ def _never_ends(block: Sequence[ast.stmt]) -> bool:
             last = statement.cases[-1]
             is_complete = last.guard is None and _matches_anything(last.pattern)
             return is_complete and all(_never_ends(case.body) for case in statement.cases)
-        if isinstance(statement, ast.With):
-            return _never_ends(statement.body)
+        # A `with` may swallow an exception, and so go on whatever its body does.
         return isinstance(statement, ast.Return | ast.Break | ast.Continue | ast.Raise)
 
     return any(map(leaves, block))

@@ -36,7 +36,10 @@ class Liveness:
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             return live - bound(targets) | read([node])
         if isinstance(node, ast.With):
-            return self._block(node.body, live) - bound(node.items) | read(node.items)
+            # It may swallow an exception, and so end at any point.
+            outer, self._always = self._always, self._always | live
+            inside, self._always = self._block(node.body, live), outer
+            return (inside | live) - bound(node.items) | read(node.items)
         # Control may pass from any point of a `try` or a `match` to any later part.
         live = live | read([node])
         if isinstance(node, ast.Try | ast.TryStar | ast.Match):

@@ -149,6 +149,12 @@ class Converter(ExpressionConverter):
         node.guard, node.body = node.guard and self.visit(node.guard), self._block(node.body)
         return node
 
+    def visit_With(self, node: ast.With) -> ast.stmt:
+        self.generic_visit(node)
+        for item in node.items:
+            item.context_expr = hook("managed", item.context_expr)
+        return node
+
     def visit_Try(self, node: ast.Try) -> ast.stmt:
         self.generic_visit(node)
         if node.handlers:
