@@ -86,9 +86,21 @@ def _lambda(s, parameter, result, may_write):
 def derivative(s, t, depth):
     if t.kind != "f":
         return None
+    if len(t.shape) == 1 and 0 < t.shape[0] <= 4 and not s.has("draws") and s.chance(0.3):
+        return f"tg.jacobian({_lambda(s, t, t, False)})({leaf(s, t)})[0]"
     if s.chance(0.5):
         return f"tg.grad({_lambda(s, t, t.shaped(), s.may_write)})({leaf(s, t)})"
     return f"tg.jvp({_lambda(s, t, t, s.may_write)}, ({leaf(s, t)},), ({leaf(s, t)},))[1]"
+
+
+@tensors.rule(8, "custom")
+def custom_gradient(s, t, depth):
+    if t.kind != "f":
+        return None
+    name = s.module.name("custom")
+    body = "return tg.sin(a), lambda upstream: upstream * 2 if tg.sum(a) > 0 else upstream * a"
+    s.module.definitions.append(f"@tg.custom_gradient\ndef {name}(a):\n    {body}")
+    return f"{name}({expression(s, t, depth)})"
 
 
 @tensors.rule(6, "transforms")

@@ -242,6 +242,11 @@ def along_an_axis(s, t, depth):
         f"tg.cumulative_sum({x}, axis={axis}, dtype=tg.{t.dtype})",
         f"tg.sort({x}, axis={axis})",
     ]
+    if t.shape[axis]:
+        order = f"tg.argsort({leaf(s, t.of(s.dtype('fi')))}, axis={axis})"
+        forms.append(f"tg.take_along_axis({x}, {order}, axis={axis})")
+    if t.kind == "f" and t.shape[axis] <= _SHORT:
+        forms.append(f"tg.cumulative_prod({x}, axis={axis})")
     if t.kind == "f" and t.shape[axis]:
         forms += [
             f"tg.nn.{s.pick('softmax', 'log_softmax')}({x}, axis={axis})",
@@ -257,6 +262,10 @@ def movement(s, t, depth):
     if len(t.shape) == 2 and s.chance(0.5):
         x = expression(s, t.shaped(*t.shape[::-1]), depth)
         return s.pick(f"{x}.T", f"{x}.T", f"tg.reshape({x}, {t.shape})")
+    if len(t.shape) == 1 and t.shape[0] and s.chance(0.2):
+        return f"tg.pad({expression(s, t, depth)}[{s.pick('1:], [(0, 1)]', ':-1], [(1, 0)]')})"
+    if len(t.shape) > 1 and s.chance(0.15):
+        return f"tg.{s.pick('tril', 'triu')}({expression(s, t, depth)})"
     if 0 < t.shape[0] <= 3 and s.chance(0.4):
         rows = [expression(s, t.shaped(*t.shape[1:]), 0) for _ in range(t.shape[0])]
         return f"tg.stack([{', '.join(rows)}])"
@@ -277,6 +286,8 @@ def product(s, t, depth):
     if t.kind == "b" or (t.kind == "i" and s.chance(0.7)):
         return None
     k = s.size()
+    if len(t.shape) == 2 and s.chance(0.2):
+        return f"tg.outer({', '.join(expression(s, t.shaped(n), depth) for n in t.shape)})"
     if len(t.shape) >= 2:
         a, b = (*t.shape[:-1], k), (k, t.shape[-1])
     else:

@@ -14,7 +14,7 @@ from .scope import INDEX, PYTHON_FLOAT, PYTHON_INT, Module, Scope, Type
 from .statements import indented, statements
 
 _DERIVATIVES = ("grad", "jvp", "tape")
-_MEMBERS = [1, 2, 3, 3, 4, 5, 7, 9, 17, 35]
+_MEMBERS = [1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 7, 9, 9, 17, 35, 67]
 # Operations in a program. The time to compile it goes by their number, and most faults need few.
 _SHORT, _LONG = range(8, 40), range(40, 150)
 
@@ -33,6 +33,8 @@ def random_program(seed, without=()):
         module = Module(seed, attempt, without)
         s = Scope(module, {}, [])
         stack = _stack(s)
+        if "jvp" in stack or _order(s, stack) > 1 or s.has("transforms"):
+            module.features.discard("custom")  # It has a first derivative, in reverse mode alone.
         layer = _main(s, may_write="batch" not in stack)
         if _operations(module) in (_LONG if seed % 20 == 0 else _SHORT):
             break
@@ -57,9 +59,12 @@ def _stack(s):
         stack = [s.pick(*kinds) for _ in range(s.pick(1, 1, 1, 2, 2, 2, 2, 3, 3, 4))]
         if not {"function", "batch"} & set(stack):
             stack.insert(s.pick(0, len(stack), len(stack)), "function")
-        order = sum(kind in _DERIVATIVES for kind in stack) + s.has("transforms")
-        if order <= 2 and stack.count("batch") <= 2:
+        if _order(s, stack) <= 2 and stack.count("batch") <= 2:
             return stack
+
+
+def _order(s, stack):
+    return sum(kind in _DERIVATIVES for kind in stack) + s.has("transforms")
 
 
 def _tuple(items):

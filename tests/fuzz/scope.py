@@ -32,6 +32,7 @@ PYTHON_BOOL, PYTHON_INT, PYTHON_FLOAT = (Type(d, weak=True) for d in ("bool", "i
 # The share of programs that may use each. Few features at a time meet each other more often.
 FEATURES = {
     "calls": 0.45,
+    "custom": 0.15,
     "draws": 0.15,
     "errors": 0.15,
     "indexing": 0.6,

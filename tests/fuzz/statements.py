@@ -114,6 +114,15 @@ def accept_or_reject(s, depth):
     return [f"{other} = {name}", *statements(s, depth, 1), *choice]
 
 
+@compound.rule(0.5)
+def walrus(s, depth):
+    name, t = _target(s)
+    if t.weak or t.kind != "f":
+        return None
+    test = f"{condition(s, 0)} {s.pick('and', 'or')} tg.sum({name} := {expression(s, t, 1)}) > 0"
+    return [f"if {test}:", *_block(s, depth)]
+
+
 @compound.rule(1)
 def match(s, depth):
     first = [f"case {s.pick('0 | 3', '1', '2')}:", *_block(s, depth)]
@@ -136,9 +145,10 @@ def while_loop(s, depth):
 def range_loop(s, depth):
     name = s.module.name("i")
     bounds = s.pick(count(s, 4), count(s, 5), "2", f"{count(s, 3)}, 3", f"{count(s, 6)}, 0, -2")
-    if s.chance(0.3):
-        return [f"for {name} in range({bounds}):", *_loop_body(s, depth, {name: PYTHON_INT})]
-    return [f"for {name} in range({bounds}):", *_loop_body(s.inner({}), depth)]
+    if not (depth or s.in_loop or s.recursions) and s.chance(0.08):
+        bounds = "40"  # Too long to be unrolled.
+    names = {name: PYTHON_INT} if s.chance(0.3) else {}
+    return [f"for {name} in range({bounds}):", *_loop_body(s, depth, names)]
 
 
 @compound.rule(2)
