@@ -1,5 +1,6 @@
 """Python state, variables and effects: staging gives the eager answer, or says why not."""
 
+import collections
 import contextlib
 import functools
 import gc
@@ -375,9 +376,61 @@ def makes_an_item_in_a_loop(x):
     return "last" in seen
 
 
+def leaves_a_loop_over_draws(x):
+    return any(tg.random.uniform() < x for _ in [1, 2, 3])
+
+
+def resumes_a_python_iterator(x):
+    items = iter([1, 2, 3])
+    for item in items:
+        if x > item:
+            break
+    return list(items)
+
+
+def changes_what_it_has_appended(x):
+    rows, row = [], [x]
+    if x > 0:
+        rows.append(row)
+    row[0] = x * 4
+    return rows[0][0]
+
+
+def changes_an_item_of_a_staged_list(x):
+    rows = [[x] for _ in range(int(x))]
+    rows[0][0] = x * 4
+    return rows[0][0]
+
+
+def changes_an_array_that_was_chosen(x):
+    array = np.zeros(2)
+    chosen = array if x > 0 else np.ones(2)
+    array[0] = 5
+    return chosen
+
+
+def hands_a_staged_list_to_a_library(x):
+    box = {"kept": [x]}
+    if x > 0:
+        box["kept"].append(x)
+    return tg.stack(*box.values())
+
+
+def reads_a_defaultdict_in_a_branch(x):
+    counts = collections.defaultdict(int)
+    return counts["new"] if x > 0 else 0, len(counts)
+
+
 @pytest.mark.parametrize(
     ("f", "message"),
     [
+        (leaves_a_loop_over_draws, "an iterator has effects"),
+        (resumes_a_python_iterator, "iterator is used again"),
+        (changes_what_it_has_appended, "one of several"),
+        (changes_an_item_of_a_staged_list, "one of several"),
+        (changes_an_array_that_was_chosen, "one of several"),
+        (hands_a_staged_list_to_a_library, "reaches a library"),
+        (reads_a_defaultdict_in_a_branch, "defaultdict gets a new key under"),
         (suppresses_a_staged_error, "would have to catch IndexError"),
         (suppresses_a_refusal, "Python needs the value"),
         (compares_a_staged_list, "Python needs to know its length"),

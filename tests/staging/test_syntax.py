@@ -360,7 +360,8 @@ def lengths_by_way_of_a_container(x):
     box = {"kept": []}
     if x > 0:
         box["kept"].extend([x, x])
-    return sum(map(len, box.values())), math.hypot(x, x, 3), math.hypot(x)
+    alone = [box["kept"]]
+    return sum(map(len, box.values())), len(alone), math.hypot(x, x, 3), math.hypot(x)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ from tigon.staging.patterns import (
 from tigon.staging.places import UNUSED, Name, Place, names_in
 from tigon.staging.raising import DeadEnd, attempt
 from tigon.staging.regions import Region, active_region, current_region
+from tigon.staging.sequences import resumed_iterator
 
 Thunk: TypeAlias = Callable[[], Any]
 
@@ -105,6 +106,8 @@ def load(value: Any) -> Any:
     if isinstance(value, Partial):
         raise_if(not_(value.exists), _absence(value.otherwise))
         return load(value.value)
+    if (region := active_region()) is not None and id(value) in region.trace.overrun:
+        raise resumed_iterator()
     return as_staged_list(value)
 
 

@@ -19,7 +19,7 @@ def _on_item(function: Callable[..., Any], unpacks: bool) -> Callable[[Any], Any
             raise ValueError(f"cannot unpack {len(values)} values into {expected} names")
         return function(*values)
 
-    return unpacking if unpacks else function
+    return unpacking if unpacks else lambda item: function(as_staged_list(item))
 
 
 def _of_open_length(iterable: Any) -> Indexed | None:

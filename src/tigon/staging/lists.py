@@ -31,8 +31,18 @@ class _Contents:
     length: Tensor
 
 
+class Marker:
+    """The only item of a Python list that has been taken over. Only library code can meet it."""
+
+    def __init__(self, staged: StagedList) -> None:
+        self.staged = staged
+
+    def __tigon_tensor__(self) -> NoReturn:
+        raise _refusal("reaches a library inside another container")
+
+
 class StagedList:
-    """The only item of the Python list, and what a name that holds that list loads as."""
+    """What a name that holds such a list loads as."""
 
     def __init__(self, items: list[Any], element: Pattern, region: Region) -> None:
         self.element = element
@@ -55,7 +65,7 @@ class StagedList:
         except Conflict as conflict:
             raise _refusal(f"holds both {conflict.first} and {conflict.second}") from None
         contents = self._place.get()
-        pairs = zip(contents.buffers, self.element.tensors(item), strict=True)
+        pairs = zip(contents.buffers, self.element.tensors(_entangled(item)), strict=True)
         buffers = [
             _with_room(rows, contents.length).at[contents.length].set(x) for rows, x in pairs
         ]
@@ -81,7 +91,8 @@ class StagedList:
         position = index + (index < 0) * contents.length
         # An index past the end must not land in the padding.
         outside = (position < 0) | (position >= contents.length)
-        return self.element.build(rows[position + outside * (2**62)] for rows in contents.buffers)
+        index = position + outside * (2**62)
+        return _entangled(self.element.build(rows[index] for rows in contents.buffers))
 
     def _refuse(self, *_: object) -> NoReturn:
         raise _refusal("is used where Python needs to know its length")
@@ -106,6 +117,15 @@ def _pattern(item: Any) -> Pattern:
     return describe(item, lambda leaf: True)
 
 
+def _entangled(item: Any) -> Any:
+    """The buffers hold copies, which a change to the item's containers would not reach."""
+    if (parts := tree.split(item)) is not None:
+        current_region().trace.entangled[id(item)] = item
+        for child in parts[1]:
+            _entangled(child)
+    return item
+
+
 def _with_room(rows: Tensor, length: Tensor) -> Tensor:
     """Doubling makes filling linear in time."""
 
@@ -119,8 +139,10 @@ def _with_room(rows: Tensor, length: Tensor) -> Tensor:
 
 
 def as_staged_list(value: Any) -> Any:
-    is_staged = type(value) is list and len(value) == 1 and isinstance(value[0], StagedList)
-    return value[0] if is_staged and active_region() is not None else value
+    if isinstance(value, Marker):  # A library has taken it out of its list.
+        value.__tigon_tensor__()
+    is_staged = type(value) is list and len(value) == 1 and isinstance(value[0], Marker)
+    return value[0].staged if is_staged and active_region() is not None else value
 
 
 def stage_list(items: list[Any], example: Any, owner: Region) -> StagedList:
@@ -143,6 +165,8 @@ def stage_list(items: list[Any], example: Any, owner: Region) -> StagedList:
         ]
         buffers = [conform(rows, (None, *rows.type.shape[1:])) for rows in buffers]
         owner.trace.lists[id(items)] = _Contents(buffers, asarray(len(items)))
-    items[:] = [StagedList(items, element, owner)]
-    staged: StagedList = items[0]
+    staged = StagedList(items, element, owner)
+    for item in items:
+        _entangled(item)
+    items[:] = [Marker(staged)]
     return staged

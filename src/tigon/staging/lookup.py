@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from tigon.ops.checks import raise_if
 from tigon.ops.conversion import asarray
 from tigon.ops.reductions import argmax
 from tigon.ops.shaping import stack
+from tigon.staging.mutation import will_mutate
 from tigon.staging.patterns import Conflict, describe, join
 from tigon.staging.regions import active_region, current_region
 
@@ -27,7 +29,9 @@ class Lookup:
 
     def __getitem__(self, key: Any) -> Any:
         container, kind = self._container, type(self._container)
-        if active_region() is None or kind not in (np.ndarray, list, tuple, dict):
+        if (region := active_region()) and region.parent and _makes_item(container, key):
+            will_mutate(container, "a defaultdict gets a new key")
+        if region is None or kind not in (np.ndarray, list, tuple, dict):
             return container[key]
         if kind is np.ndarray:
             return (asarray(container) if _mentions_tensors(key) else container)[key]
@@ -42,6 +46,10 @@ class Lookup:
         matches = stack([key == known for known in container])
         raise_if(~matches.any(), KeyError("a staged number is not among the dict's keys"))
         return _chosen(list(container.values()), argmax(matches))
+
+
+def _makes_item(container: Any, key: Any) -> bool:
+    return isinstance(container, defaultdict) and key not in container
 
 
 def _mentions_tensors(key: Any) -> bool:

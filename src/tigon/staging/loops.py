@@ -36,6 +36,7 @@ from tigon.staging.places import UNBOUND, Name, Place
 from tigon.staging.raising import attempt
 from tigon.staging.regions import Region, active_region, current_region
 from tigon.staging.sequences import Indexed, as_indexed
+from tigon.transforms.effects import has_effects
 
 _MAX_UNROLLED_NODES = 300
 _MAX_GUARDED_TRIPS = 2000
@@ -97,8 +98,12 @@ def _unroll(
     items: Iterable[Any], body: Callable[[Any], None], stopped: Thunk | None, scope: Scope
 ) -> None:
     guarded = 0
-    for item in items:
+    iterator = iter(items)
+    while True:
         stop = stopped is not None and truth(stopped())
+        item = next(iterator, UNBOUND) if isinstance(stop, bool) else _next_after_break(iterator)
+        if item is UNBOUND:
+            return
         if isinstance(stop, bool):
             body(item)
         elif (guarded := guarded + 1) <= _MAX_GUARDED_TRIPS:
@@ -111,6 +116,21 @@ def _unroll(
             )
         if stopped is not None and stopped() is True:
             return
+
+
+def _next_after_break(iterator: Iterator[Any]) -> Any:
+    """Eager code may have left the loop by now, so getting this item must go unnoticed."""
+    region = current_region()
+    has_changed, start = region.trace.changes_from_now(), len(region.nodes)
+    item = next(iterator, UNBOUND)
+    if has_changed() or any(map(has_effects, region.nodes[start:])):
+        raise staging_error(
+            "an iterator has effects, and a tensor condition may end the loop over it",
+            cause="all its items are taken while the function is traced",
+            fix="move the effects into the body of the loop",
+        )
+    region.trace.overrun[id(iterator)] = iterator
+    return item
 
 
 def _for_indexed(

@@ -24,7 +24,7 @@ from tigon.staging.places import UNBOUND, UNUSED
 _KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}
 
 slot_checks: list[Callable[[Any], None]] = []
-"""Each raises for a value that would lose something by passing through a slot."""
+"""Each sees the values that pass through slots, and raises for one that would lose something."""
 
 
 class Conflict(Exception):

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tigon.core import tree
 from tigon.core.callee import invoke_p
 from tigon.core.dispatch import chain, handled_by
@@ -23,7 +25,7 @@ from tigon.graph.builder import Builder, Symbol
 from tigon.graph.control import call_p
 from tigon.ops.elementwise import assigned_p, stop_gradient_p
 from tigon.staging.guards import Guards
-from tigon.staging.patterns import Pattern, describe
+from tigon.staging.patterns import Pattern, describe, slot_checks
 from tigon.staging.places import Entry, Place
 
 
@@ -72,6 +74,8 @@ class Trace:
     """Whether the function can tell if two tensors are one object, as with `is` or a tape."""
     entangled: dict[int, object] = field(default_factory=dict)
     """Containers that, on some path, are the same object as another."""
+    overrun: dict[int, object] = field(default_factory=dict)
+    """Iterators that have been run to their ends, past a staged `break`."""
     made_variables: bool = False
     lists: dict[int, Any] = field(default_factory=dict)
     activations: list[Any] = field(default_factory=list)
@@ -82,6 +86,16 @@ class Trace:
         while len(self.journal) > mark:
             place, value = self.journal.pop()
             place.set(value)
+
+    def changes_from_now(self) -> Callable[[], bool]:
+        """A function that says whether any place or object that exists now has been changed."""
+        now, written, mutated = next(self.clock), len(self.journal), len(self.irreversible)
+
+        def has_changed() -> bool:
+            births = [self.births.get(id(place.owner)) for place, _ in self.journal[written:]]
+            return any(b is None or b.time < now for b in (*births, *self.irreversible[mutated:]))
+
+        return has_changed
 
     def place_of(self, variable: Variable) -> Place:
         return Entry(self.variables, id(variable), variable.name or "a variable", variable)
@@ -207,6 +221,14 @@ class Region(Builder):
         self.trace.variables[id(variable)] = variable._value
         self.trace.made_variables = True
         self.adopt(variable)
+
+
+def _entangle_array(value: Any) -> None:
+    if isinstance(value, np.ndarray) and (region := active_region()) is not None:
+        region.trace.entangled[id(value)] = value
+
+
+slot_checks.append(_entangle_array)
 
 
 def active_region() -> Region | None:

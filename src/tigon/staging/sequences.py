@@ -14,6 +14,14 @@ from tigon.ops.conversion import asarray
 from tigon.staging.lists import StagedList
 
 
+def resumed_iterator() -> Exception:
+    return staging_error(
+        "an iterator is used again after a `break` or a `zip` has used part of it",
+        cause="how many items are left is known only when the compiled code runs",
+        fix="keep an index, and loop over a `range` from there",
+    )
+
+
 class Indexed:
     """Its length is an integer, a weak tensor, or None if it has no end."""
 
@@ -25,11 +33,7 @@ class Indexed:
 
     def _require_known_position(self) -> None:
         if self.is_iterator and self.is_partly_used:
-            raise staging_error(
-                "an iterator is used again after a `break` or a `zip` has used part of it",
-                cause="how many items are left is known only when the compiled code runs",
-                fix="keep an index, and loop over a `range` from there",
-            )
+            raise resumed_iterator()
 
     def __iter__(self) -> Indexed:
         return self if self.is_iterator else Indexed(self.length, self.item)
