@@ -10,7 +10,7 @@ def start_script(tmp_path, source, *args, **environment):
     path = tmp_path / "script.py"
     path.write_text("import numpy as np\nimport tigon as tg\n" + textwrap.dedent(source))
     command, environment = [sys.executable, path, *args], os.environ | environment
-    return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
+    return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=120)
 
 
 def run_script(tmp_path, source, *args, **environment):

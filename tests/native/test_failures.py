@@ -143,8 +143,8 @@ def test_ctrl_c_stops_an_endless_call(tmp_path, call):
             return x
 
         def interrupt_native_code():
-            main = threading.main_thread().ident
-            while not sys._current_frames()[main].f_code.co_filename.endswith("process.py"):
+            main, callers = threading.main_thread().ident, ("process.py", "memory_check.py")
+            while not sys._current_frames()[main].f_code.co_filename.endswith(callers):
                 time.sleep(0.05)
             time.sleep(0.5)
             os.kill(os.getpid(), signal.SIGINT)

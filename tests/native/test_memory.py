@@ -5,10 +5,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 import tigon as tg
+from tigon.backends.native.layout import CHECKED_SIDE
 
 
+@pytest.mark.skipif(bool(CHECKED_SIDE), reason="checked blocks are never used twice")
 def test_temporaries_take_no_new_pages():
     staged = tg.function(lambda x: tg.sum(tg.cumulative_sum(x + 1)))
     x = np.full(5_000_000, 0.0)  # Too large for `malloc` to keep.

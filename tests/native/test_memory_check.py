@@ -1,5 +1,9 @@
 """`TIGON_CHECK_MEMORY` catches faults that are planted in a kernel, and passes real kernels."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 from native.scripts import run_script
 
@@ -59,6 +63,25 @@ def test_planted_faults_are_caught(tmp_path, side):
     lines = map(str.split, run_script(tmp_path, PLANTED, **settings).splitlines())
     step = 1 if side == "end" else -1
     assert {" ".join(line[:2]): " ".join(line[2:][::step]) for line in lines} == expected
+
+
+@pytest.mark.parametrize(
+    ("side", "isa", "sample"),
+    [
+        ("end", "avx512", ["ops/test_table.py", "-k", "test_run_time_dimensions and native"]),
+        ("start", "avx2", ["native/test_matrix.py"]),
+    ],
+    ids=["ragged and empty shapes", "matrix products"],
+)
+def test_real_kernels_stay_inside_their_buffers(tmp_path, side, isa, sample):
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-x", f"--basetemp={tmp_path}", *sample],
+        cwd=os.path.dirname(os.path.dirname(__file__)),
+        env=os.environ | {"TIGON_CHECK_MEMORY": side, "TIGON_MAX_ISA": isa},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_a_bad_setting_is_named(tmp_path):

@@ -19,8 +19,8 @@ import numpy as np
 
 from tigon.backends.native.access import load, store
 from tigon.backends.native.arrays import in_registers
-from tigon.backends.native.llvm import I64, WORD, Code, Module, Slot, Val
-from tigon.backends.native.runtime import INT
+from tigon.backends.native.layout import INT, Context
+from tigon.backends.native.llvm import BOOL, I64, WORD, Code, Module, Slot, Type, Val
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.types import TensorType
 
@@ -137,17 +137,60 @@ def _append(words: Slot, word: Val) -> None:
 def _new_array(
     results: Val, position: Val, dtype: Val, rank: Val, dims: Val, data: int | Val
 ) -> Val:
-    """Put an array in the tuple of results. Without `data`, NumPy allocates it."""
+    """Put an array in the tuple of results, or give 0. Without `data`, NumPy allocates it."""
     code = results.code
     code.call("Py_IncRef", None, dtype)
     flags = code.constant(0 if isinstance(data, int) else _CONTIGUOUS_AND_ALIGNED | _WRITABLE, INT)
     kind = _object(code, np.ndarray)
     array = code.call("new_array", WORD, kind, dtype, rank.to(INT.dtype), dims, 0, data, flags, 0)
-    with code.when(array.eq(0), rarely=True):
-        code.call("Py_DecRef", None, results)
-        code.ret(0)
     code.call("PyTuple_SetItem", INT, results, position, array)
     return array
+
+
+def _give_up(results: Val) -> None:
+    """Python holds the exception."""
+    results.code.call("Py_DecRef", None, results)
+    results.code.ret(0)
+
+
+def _report_failure(context: Val, results: Val) -> None:
+    """Raise what a signal handler raised, or else what a host call did; or else give None."""
+    code = context.code
+    code.call("Py_DecRef", None, results)
+    raised = [load(context, WORD, Context.RAISED + n) for n in range(3)]
+    for n in range(3):
+        store(context, 0, Context.RAISED + n)
+    with code.when(code.call("PyErr_Occurred", WORD).ne(0)):
+        for part in raised:
+            code.call("Py_DecRef", None, part)
+        code.ret(0)
+    with code.when(raised[0].ne(0)):
+        code.call("PyErr_Restore", None, *raised)
+        code.ret(0)
+    _give(code, None)
+
+
+def _adopt_blocks(results: Val, count: Val, cursor: Slot, words: Slot) -> None:
+    """Make arrays of the large results. If Python runs out of memory, each is still freed."""
+    code = results.code
+    is_well = code.slot(code.constant(True, Type(BOOL)))
+    with _each(code, count, cursor) as (position, dtype, is_small, rank, _):
+        reply = words.get()
+        with code.when(~is_small):
+            allocation, owner = load(reply, WORD, 1), code.slot(code.word(0))
+            with code.when(is_well.get()):
+                array = _new_array(results, position, dtype, rank, reply + 16, load(reply))
+                with code.when(array.ne(0)):
+                    destructor = code.address_of("free_capsule")
+                    owner.set(code.call("PyCapsule_New", WORD, allocation, 0, destructor))
+                    with code.when(owner.get().ne(0)):
+                        code.call("set_base", INT, array, owner.get())
+            with code.when(owner.get().eq(0), rarely=True):
+                is_well.set(False)
+                code.call("recycle", None, allocation)
+        words.set(reply + 8 * is_small.select(1, 2 + rank))
+    with code.when(~is_well.get(), rarely=True):
+        _give_up(results)
 
 
 def _pass_arguments(code: Code, arrays: Val, count: Val, cursor: Slot, words: Slot) -> None:
@@ -196,22 +239,14 @@ def define(module: Module) -> None:
         with _each(code, count, cursor) as (position, dtype, is_small, rank, dims):
             with code.when(is_small):
                 array = _new_array(results, position, dtype, rank, dims, 0)
+                with code.when(array.eq(0), rarely=True):
+                    _give_up(results)
                 store(words.get(), load(array, WORD, _Array.DATA))
             words.set(words.get() + 8 * is_small.select(1, 2 + rank))
         context = code.call("PyLong_AsLongLong", WORD, load(args))
         with code.when(code.call("tigon_enter", WORD, context, entry, data).ne(0), rarely=True):
-            code.call("Py_DecRef", None, results)
-            with code.when(code.call("PyErr_Occurred", WORD).ne(0)):  # From a signal handler.
-                code.ret(0)
-            _give(code, None)
+            _report_failure(context, results)
         cursor.set(first_record)
         words.set(first_word)
-        with _each(code, count, cursor) as (position, dtype, is_small, rank, _):
-            reply = words.get()
-            with code.when(~is_small):
-                array = _new_array(results, position, dtype, rank, reply + 16, load(reply))
-                destructor = code.address_of("free_capsule")
-                owner = code.call("PyCapsule_New", WORD, load(reply, WORD, 1), 0, destructor)
-                code.call("set_base", INT, array, owner)
-            words.set(reply + 8 * is_small.select(1, 2 + rank))
+        _adopt_blocks(results, count, cursor, words)
         code.ret(results)

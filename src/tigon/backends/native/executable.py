@@ -9,12 +9,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tigon.backends.native import jit, linker
+from tigon.backends.native import host_calls, jit, linker
 from tigon.backends.native.bridge import Bridge
 from tigon.backends.native.cache.functions import Entry, Tables
 from tigon.backends.native.constants import BoundConstants
 from tigon.backends.native.frame import Site
-from tigon.backends.native.host_calls import Host
 from tigon.backends.native.layout import CHECKED_SIDE
 from tigon.backends.native.process import begin_runtime
 from tigon.backends.native.runtime import Failure
@@ -41,13 +40,13 @@ class Executable:
         if CHECKED_SIDE:
             constants = list(map(memory_check.guarded_copy, constants))
         self._constants = BoundConstants(constants)
-        self._host = Host(tables.host_nodes)
+        self._host = partial(host_calls.serve, tables.host_nodes)
         self.host_calls = sorted({f"{n.primitive} at {n.location}" for n in tables.host_nodes})
-        imports = {"tigon_host": self._host.address, **self._constants.imports}
+        imports = {"tigon_host": id(self._host), **self._constants.imports}
         self._linked = linker.load(objects.files, ["entry"], self._runtime.services | imports)
         types = tables.param_types, tables.result_types
         self._bridge = Bridge(self._runtime.bridge, self._linked["entry"], *types)
-        explain = partial(_exception, function.name, tables.sites, self._host)
+        explain = partial(_exception, function.name, tables.sites)
         call = self._bridge.call
         if CHECKED_SIDE:
             call = memory_check.with_guarded_arguments(call)
@@ -103,11 +102,9 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _exception(
-    name: str, sites: Sequence[Site], host: Host, code: int, details: Sequence[int]
+    name: str, sites: Sequence[Site], code: int, details: Sequence[int]
 ) -> BaseException:
     if code == Failure.OUT_OF_MEMORY:
         return MemoryError(f"{name} could not allocate an array")
-    if code == Failure.HOST:
-        return host.error(details[0])
     error, has_details, location = sites[code - Failure.FIRST_SITE]
     return located(type(error)(str(error).format(*details)) if has_details else error, location)

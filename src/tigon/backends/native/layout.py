@@ -45,6 +45,9 @@ class Context(enum.IntEnum):
     SHELF = 15  # Its spare blocks.
     RANK = 16  # Which thread of the pool it is. The caller is 0.
     SCRATCH = 17  # How many scratch buffers are blocks, when memory is checked.
+    CALLER = 18  # The context of the thread that made the call: this one, but for a worker.
+    RAISED = 19  # What a host call has raised: Python's type, value and traceback.
+    SIZE = RAISED + 3
 
 
 class Failure(enum.IntEnum):

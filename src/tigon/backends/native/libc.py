@@ -8,10 +8,9 @@ import os
 NO_ACCESS = 0
 
 libc = ctypes.CDLL(None, use_errno=True)
-libc.malloc.argtypes, libc.malloc.restype = [ctypes.c_size_t], ctypes.c_void_p
-libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
 def protect(address: int, size: int, access: int) -> None:
-    if libc.mprotect(address, size, access):
+    # Converted here, since ctypes would turn a RecursionError into an error of its own.
+    if libc.mprotect(ctypes.c_void_p(address), ctypes.c_size_t(size), access):
         raise MemoryError(f"could not protect memory: {os.strerror(ctypes.get_errno())}")

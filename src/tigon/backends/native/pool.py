@@ -33,6 +33,7 @@ class Pool(enum.IntEnum):
     INSIDE = 17
     WORKERS = 24
     RANGES = 25
+    CALLER = 26
     MUTEX = 32
     CONDITION = 48
     NEXT_CHUNKS = 64  # One for each range.
@@ -51,6 +52,7 @@ def define(module: Module) -> None:
     with module.function("claim_chunks", None, [WORD] * 3) as code:
         context, pool, _ = code.parameters
         store(context, pool + 8 * Pool.FAILED, Context.CANCELLED)
+        store(context, load(pool, WORD, Pool.CALLER), Context.CALLER)
         chunks, ranges = load(pool, WORD, Pool.CHUNKS), load(pool, WORD, Pool.RANGES)
         with code.count(0, ranges) as turn:
             number = (load(context, WORD, Context.RANK) + turn) % ranges
@@ -104,8 +106,11 @@ def _define_parallel(module: Module) -> None:
         pool = load(context, WORD, Context.POOL)
         with (
             code.when(pool.ne(0) & (chunks > 1) & load(context, WORD, Context.CANCELLED).eq(0)),
+            # While Python shuts down, a worker could not call it.
+            code.when(code.call("Py_IsInitialized", INT).ne(0)),
             code.when(atomic("xchg", pool, Pool.BUSY, 1).eq(0)),
         ):
+            store(pool, context, Pool.CALLER)
             _open_job(code, pool, task, data, chunks)
             code.call("guard", None, context, code.address_of("claim_chunks"), pool, 0)
             store(context, 0, Context.CANCELLED)

@@ -7,9 +7,10 @@ import mmap
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from tigon.backends.native import bridge, jit, linker, pool, runtime
+from tigon.backends.native import bridge, host_calls, jit, linker, pool, runtime
 from tigon.backends.native.cache import keys
 from tigon.backends.native.layout import CHECKED_SIDE
 from tigon.backends.native.libc import NO_ACCESS, libc, protect
@@ -21,7 +22,7 @@ from tigon.core.cancellation import CancellationToken, CancelledError, on_cancel
 from tigon.core.dispatch import EAGER, chain
 from tigon.core.observers import active
 
-_SERVICES = [f"tigon_{n}" for n in ("fail", "allocate", "count", "poll", "parallel", "at_home")]
+_SERVICES = [f"tigon_{n}" for n in ("fail", "allocate", "count", "poll", "parallel", "call_host")]
 _SERVICES += ["tigon_take_scratch", "tigon_drop_scratch"] if CHECKED_SIDE else []
 
 
@@ -33,11 +34,17 @@ def _keep_for_ever(thing: object) -> None:
 class ThreadContext:
     """The memory of a context, and of its stack, whose pages cost nothing until they are used."""
 
-    def __init__(self, pool_address: int) -> None:
+    def __init__(self) -> None:
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        self._stack = mmap.mmap(-1, runtime.STACK_BYTES + 2 * mmap.PAGESIZE, flags=flags)
+        try:
+            self._stack = mmap.mmap(-1, runtime.STACK_BYTES + 2 * mmap.PAGESIZE, flags=flags)
+        except OSError as error:
+            raise MemoryError(
+                f"compiled code needs {runtime.STACK_BYTES >> 20} MB of address space for the "
+                f"stack of each thread, which the system refused: {error.strerror}"
+            ) from None
         # Padded, so that no two threads write to one cache line.
-        self.words = (ctypes.c_int64 * (len(Context) + 16))()
+        self.words = (ctypes.c_int64 * (Context.SIZE + 16))()
         self.address = ctypes.addressof(self.words)
         base = ctypes.addressof(ctypes.c_char.from_buffer(self._stack)) + mmap.PAGESIZE
         for guard in (base - mmap.PAGESIZE, base + runtime.STACK_BYTES):
@@ -45,7 +52,7 @@ class ThreadContext:
         self.words[Context.PREVIOUS] = self.words[Context.NEXT] = self.address
         self.words[Context.STACK_BASE] = base
         self.words[Context.STACK_LIMIT] = base + runtime.STACK_MARGIN
-        self.words[Context.POOL] = pool_address
+        self.words[Context.CALLER] = self.address
 
 
 class _Runtime:
@@ -73,16 +80,18 @@ class _Runtime:
         try:
             context = self._idle.pop()
         except IndexError:
-            context = ThreadContext(self._start_pool())
-        if chain.get() is not EAGER and (tokens := active(CancellationToken)):
-            results = self._run_under(tokens, context, call, args)
-        else:
-            results = call(context.address, args)
-        if results is not None:
+            context = ThreadContext()  # First, in case there is no room for all the stacks.
+            context.words[Context.POOL] = self._start_pool()
+        try:
+            if chain.get() is not EAGER and (tokens := active(CancellationToken)):
+                results = self._run_under(tokens, context, call, args)
+            else:
+                results = call(context.address, args)
+            if results is not None:
+                return results
+            error, *details = context.words[Context.ERROR : Context.SECOND_DETAIL + 1]
+        finally:
             self._idle.append(context)
-            return results
-        error, *details = context.words[Context.ERROR : Context.SECOND_DETAIL + 1]
-        self._idle.append(context)
         raise CancelledError if error == Failure.CANCELLED else exception(error, details)
 
     def _run_under(
@@ -109,14 +118,20 @@ class _Runtime:
 
     def _new_pool(self, workers: int) -> int:
         words = (ctypes.c_int64 * Pool.SIZE)()
-        contexts = [ThreadContext(ctypes.addressof(words)) for _ in range(workers)]
+        contexts: list[ThreadContext] = []
         _keep_for_ever((words, contexts))
         libc.pthread_mutex_init(ctypes.byref(words, 8 * Pool.MUTEX), None)
         libc.pthread_cond_init(ctypes.byref(words, 8 * Pool.CONDITION), None)
         start = ctypes.c_void_p(self._linked["tigon_worker"])
-        for context in contexts:
-            # If the system refuses a thread, the others do its share.
-            libc.pthread_create(ctypes.byref(ctypes.c_void_p()), None, start, context.words)
+        # If the system refuses a thread or its stack, the others do its share.
+        with suppress(MemoryError):
+            for _ in range(workers):
+                contexts.append(context := ThreadContext())
+                context.words[Context.POOL] = ctypes.addressof(words)
+                handle = ctypes.byref(ctypes.c_void_p())
+                if libc.pthread_create(handle, None, start, context.words):
+                    contexts.pop()
+                    break
         return ctypes.addressof(words)
 
 
@@ -128,6 +143,7 @@ def runtime_module() -> Module:
     module = Module()
     runtime.define(module)
     pool.define(module)
+    host_calls.define(module)
     bridge.define(module)
     return module
 

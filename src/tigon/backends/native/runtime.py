@@ -62,7 +62,7 @@ def _define_errors(module: Module) -> None:
 
 def _define_polling(module: Module) -> None:
     # Python checks its stack pointer, so it must be called on the thread's own stack.
-    with module.function("tigon_at_home", None, [WORD] * 3, exported=True) as code:
+    with module.function("at_home", None, [WORD] * 3) as code:
         context, function, argument = code.parameters
         home = load(context, WORD, Context.HOME_STACK)
         code.call("on_stack", None, home, function, argument, 0, 0)
@@ -90,7 +90,7 @@ def _define_polling(module: Module) -> None:
             elapsed = now - load(context, WORD, Context.LAST_SIGNAL_CHECK)
             with code.when(elapsed > _SIGNAL_INTERVAL_NS):
                 store(context, now, Context.LAST_SIGNAL_CHECK)
-                code.call("tigon_at_home", None, context, code.address_of("check_signals"), context)
+                code.call("at_home", None, context, code.address_of("check_signals"), context)
         code.ret()
 
     with module.function("tigon_poll", None, [WORD], exported=True) as code:

@@ -105,6 +105,18 @@ def define(module: Module) -> None:
 
 
 def _define_new_block(module: Module) -> None:
+    # As `malloc`, but before it gives up it tries again without what the shelves hold.
+    with module.function("obtain", WORD, [WORD] * 2) as code:
+        context, size = code.parameters
+        with code.when((address := code.call("malloc", WORD, size)).ne(0)):
+            code.ret(address)
+        code.call("empty_shelf", None, load(context, WORD, Context.SHELF))
+        shared, is_ours = _try_lock(code)
+        with code.when(is_ours):
+            code.call("empty_shelf", None, shared)
+            atomic("xchg", shared, _Shelf.LOCK, 0)
+        code.ret(code.call("malloc", WORD, size))
+
     with module.function("new_block", WORD, [WORD] * 2, attributes="alwaysinline") as code:
         context, size = code.parameters
         capacity, found = _size_class(size)[1], code.slot(code.word(0))
@@ -129,7 +141,8 @@ def _define_new_block(module: Module) -> None:
         # Large blocks would all begin alike within a page, and so compete for the same cache sets.
         stagger = (capacity >= _LARGE).select(code.word(mmap.PAGESIZE - HEADER_BYTES), 0)
         with code.when(found.get().eq(0)):
-            fresh = checked(code.call("malloc", WORD, capacity + stagger + 2 * HEADER_BYTES))
+            length = capacity + stagger + 2 * HEADER_BYTES
+            fresh = checked(code.call("obtain", WORD, context, length))
             store(fresh, capacity, _Allocation.CAPACITY)
             found.set(fresh)
             if hasattr(mmap, "MADV_HUGEPAGE"):
