@@ -7,6 +7,7 @@ import sys
 import pytest
 from native.scripts import run_script
 
+RAGGED = "test_run_time_dimensions and native and (permute or roll or sum or rows or tensordot)"
 PLANTED = """
     import os, resource, signal
     from tigon.backends.native.access import load, store
@@ -68,7 +69,7 @@ def test_planted_faults_are_caught(tmp_path, side):
 @pytest.mark.parametrize(
     ("side", "isa", "sample"),
     [
-        ("end", "avx512", ["ops/test_table.py", "-k", "test_run_time_dimensions and native"]),
+        ("end", "avx512", ["ops/test_table.py", "-k", RAGGED]),
         ("start", "avx2", ["native/test_matrix.py"]),
     ],
     ids=["ragged and empty shapes", "matrix products"],

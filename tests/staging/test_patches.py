@@ -1,5 +1,6 @@
 """A few elements of a large variable are written in place, and nobody can tell."""
 
+import sys
 import threading
 
 import numpy as np
@@ -7,11 +8,6 @@ import pytest
 from support import BACKENDS
 
 import tigon as tg
-
-
-@pytest.fixture(autouse=True)
-def one_thread(monkeypatch):
-    monkeypatch.setattr(threading, "active_count", lambda: 1)
 
 
 def address(variable):
@@ -60,6 +56,66 @@ def test_an_error_leaves_it_as_it_was():
     with pytest.raises(IndexError, match="4096"):
         record(tg.asarray(4096), np.ones(32))
     assert not rows.numpy().any() and count == 0
+
+
+def at_each_line(call, action):
+    """Call `action` before each line of Tigon's that runs, as a thread or a signal might come."""
+
+    def trace(frame, event, arg):
+        action()
+        return trace
+
+    sys.settrace(trace)
+    try:
+        call()
+    finally:
+        sys.settrace(None)
+
+
+def test_a_reader_at_any_moment_gets_a_whole_value_that_stays():
+    rows, _, record = recorder()
+    moments, args = [], (tg.asarray(2), np.ones(32))
+    record(*args)
+    at_each_line(lambda: record(*args), lambda: moments.append(None))
+    outcomes = set()
+    for moment in range(len(moments) - 150, len(moments)):  # The commit, and a little before it.
+        record(tg.asarray(2), np.zeros(32))
+        clock, held = iter(range(10**6)), []
+
+        def read(moment=moment, clock=clock, held=held):
+            if next(clock) == moment:
+                held.append(rows.value())
+
+        at_each_line(lambda: record(*args), read)
+        assert rows[2].sum() == 34
+        record(tg.asarray(2), np.full(32, 9.0))
+        outcomes.update(float(value.sum()) for value in held)
+    assert outcomes == {2, 34}
+
+
+def test_readers_on_other_threads():
+    rows, done, torn = tg.Variable(np.zeros((1 << 11, 1 << 10))), threading.Event(), []
+
+    @tg.function
+    def bump():
+        rows.assign(rows.at[np.array([0, 1, 2])].add(1.0))
+        rows.assign(rows.at[np.array([-1, -2])].add(1.0))
+
+    def read():
+        while not done.wait(0.001):
+            value = rows.numpy()
+            torn.append(value[0, 0] != value[-2, -1])
+            del value
+
+    reader, addresses = threading.Thread(target=read), []
+    reader.start()
+    for _ in range(300):
+        bump()
+        addresses.append(address(rows))
+    done.set()
+    reader.join()
+    assert not any(torn) and rows.numpy().sum() == 300 * 5 * 1024
+    assert np.count_nonzero(np.diff(addresses)) < 200
 
 
 def test_a_read_after_the_write_sees_it():

@@ -7,7 +7,6 @@ gives back the scatters, and they are made when the call commits its assignments
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ import numpy as np
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array
 from tigon.core.primitive import Attrs
+from tigon.core.quiet import quiet_context
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.variable import Variable
 from tigon.graph.builder import build
@@ -35,26 +35,65 @@ class Patch(NamedTuple):
     scatters: Sequence[tuple[Attrs, int]]
 
     def commit(self, variable: Variable, outputs: Iterator[Tensor]) -> None:
-        array = variable._value._buffer if _is_sole_owner(variable) else np.array(variable._value)
+        variable._value = self.applied(variable, outputs)
+
+    def applied(self, variable: Variable, outputs: Iterator[Tensor]) -> Tensor:
+        """The new value. Until that is assigned, the variable still gives its old one."""
+        # From here on nobody can come to hold the array, so a count of its holders stays true.
+        variable._value = old = _OldValue(variable._value._buffer)
+        in_place = old.is_sole_holder()
+        array = old.array if in_place else np.array(old.array)
         for attrs, count in self.scatters:
-            with np.errstate(all="ignore"):
-                scatter_into(array, *[next(outputs)._buffer for _ in range(count)], **attrs)
-        variable._value = wrap(array)
+            updates, *selectors = [next(outputs)._buffer for _ in range(count)]
+            if in_place:
+                old.save(selectors, attrs)
+            quiet_context().run(scatter_into, array, updates, *selectors, **attrs)
+        return wrap(array)
 
 
-def _holders(variable: Variable) -> tuple[int, int]:
-    return sys.getrefcount(variable._value), sys.getrefcount(variable._value._buffer)
+class _OldValue(Tensor):
+    """What an array held before it was patched, for whoever reads the variable in the meantime.
+
+    That is another thread, a signal handler, or anybody after Ctrl-C. None of them has to wait.
+    """
+
+    __slots__ = ("_restored", "_saved", "array")
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self._saved: list[tuple[Array, Sequence[Array], Attrs]] = []
+        self._restored: Array | None = None
+
+    def holders(self) -> int:
+        return sys.getrefcount(self.array)
+
+    def is_sole_holder(self) -> bool:
+        """Whether no tensor, tape, view or running call has the array."""
+        is_alone = self.holders() == _NOBODY_ELSE
+        return is_alone and self.array.flags.owndata and self.array.flags.writeable
+
+    def save(self, selectors: Sequence[Array], attrs: Attrs) -> None:
+        """Keep the elements that a scatter is about to write."""
+        assert gather_p.numpy is not None
+        elements = gather_p.numpy(self.array, *selectors, axes=attrs["axes"], rank=attrs["rank"])
+        self._saved.append((np.array(elements), selectors, {**attrs, "add": False}))
+
+    @property
+    def _buffer(self) -> Array:  # type: ignore[override]
+        if self._restored is None:
+            array = self.array.copy()  # First, since the writer saves before it writes.
+            for elements, selectors, attrs in self._saved[::-1]:
+                scatter_into(array, elements, *selectors, **attrs)
+            self._restored = array
+        return self._restored
 
 
-_NOBODY_ELSE = _holders(Variable(np.zeros(1) + 0))
+def _holders_of_a_new_array() -> int:
+    old = _OldValue(np.zeros(1))
+    return old.holders()
 
 
-def _is_sole_owner(variable: Variable) -> bool:
-    """Whether no tensor, tape or view holds the array, and no other thread can come to."""
-    if threading.active_count() > 1 or _holders(variable) != _NOBODY_ELSE:
-        return False
-    array: Array = variable._value._buffer
-    return array.flags.owndata and array.flags.writeable
+_NOBODY_ELSE = _holders_of_a_new_array()
 
 
 def with_patches(
