@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel bench lock
+.PHONY: demo test lint wheel api bench lock
 
 demo: .venv/ready
 	$(BIN)/python examples/orbits.py
@@ -18,6 +18,10 @@ lint: .venv/tools
 # Builds dist/, and tries the wheel as a user would get it.
 wheel:
 	$(PYTHON) tests/check_wheel.py
+
+# Records the public API in tests/public_api.txt, after a change that was meant.
+api: .venv/ready
+	$(BIN)/python tests/public_api.py
 
 # Choose what runs with, for example, ARGS="kepler --peers tigon numba".
 # OpenBLAS must detect the CPU itself, or the peers get slower kernels.
