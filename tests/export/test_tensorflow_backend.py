@@ -37,6 +37,14 @@ def test_ops_and_their_derivatives(part):
         assert_same(seeded(concrete, args), seeded(f, args), row.name, 1e-9)
 
 
+def test_floats_are_not_taken_for_real_numbers():
+    def f(x):
+        return ~(x > 1), tg.log(1 + x) * 1e20, (x + 1e20) - 1e20
+
+    x = tg.asarray([np.nan, 1000, 1e-20])
+    assert_close(staged(f)(x), f(x))
+
+
 def extremes(dtype):
     if dtype.kind == "f":
         big = np.finfo(dtype).max

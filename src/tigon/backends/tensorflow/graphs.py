@@ -25,12 +25,16 @@ _TYPES = {
 }
 _PRODUCER = 1882  # TensorFlow 2.17, which has every op that is used here.
 
+# A ConfigProto that sets `graph_options.rewrite_options.disable_meta_optimizer`. A call takes no
+# notice of its session's, and the optimiser treats floats as real numbers.
+_NO_OPTIMISER = bytes.fromhex("52 05 52 03 98 01 01")
+
 # Inside a function, a result is named as its op's definition names it. The usual name is "output".
 _OUTPUTS = {
     op: name
     for name, ops in {
         "y": """Abs Acos Acosh Asin Asinh Atan Atanh Cast Ceil Cos Cosh Erf Erfc Exp Expm1 Floor
-            Invert Log Log1p LogicalNot Neg Rint Sin Sinh Sqrt Tan Tanh Transpose""",
+            Invert Log Log1p Neg Rint Sin Sinh Sqrt Tan Tanh Transpose""",
         "z": """AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Equal FloorDiv FloorMod LeftShift Less
             LessEqual LogicalAnd LogicalOr Maximum Minimum Mod Mul NotEqual Pow RealDiv RightShift
             Sub""",
@@ -44,7 +48,7 @@ _OUTPUTS = {
 _TYPE_ATTRS = {
     op: names.split()
     for names, ops in {
-        "": """AssignVariableOp Assert Case Const If LogicalAnd LogicalNot LogicalOr NoOp
+        "": """AssignVariableOp Assert Case Const If LogicalAnd LogicalOr NoOp
             Placeholder PrintV2 PyFunc ReadVariableOp StatefulPartitionedCall StringFormat
             StringJoin VarHandleOp While""",
         "SrcT": "Cast",
@@ -103,7 +107,8 @@ class Edge:
         return self.then("Abs")
 
     def __invert__(self) -> Edge:
-        return self.then("LogicalNot" if self.dtype == bool_ else "Invert")
+        # Not LogicalNot: whoever serves a model may make `not a < b` into `a >= b`, even for NaN.
+        return self.eq(False) if self.dtype == bool_ else self.then("Invert")
 
     def then(self, op: str, *others: Any, **attrs: Any) -> Edge:
         """The op with this as its first input."""
@@ -241,7 +246,8 @@ class Scope:
 
     def call(self, callee: Callee, args: Sequence[Edge]) -> list[Edge]:
         types = {"Tin": [x.dtype for x in args], "Tout": list(callee.results)}
-        return self.run("StatefulPartitionedCall", args, callee.results, f=callee, **types)
+        attrs = {"f": callee, "config_proto": _NO_OPTIMISER, **types}
+        return self.run("StatefulPartitionedCall", args, callee.results, **attrs)
 
     def branch(self, index: Edge, branches: Sequence[Callee], args: Sequence[Edge]) -> list[Edge]:
         results = list(branches[0].results)
@@ -308,7 +314,7 @@ def _set_attribute(attr: Any, value: Any) -> None:
         tensors.write_shape(attr.shape, value)
     elif isinstance(value, Callee):
         attr.func.name = value.name
-    elif isinstance(value, str):
-        attr.s = value.encode()
+    elif isinstance(value, str | bytes):
+        attr.s = value.encode() if isinstance(value, str) else value
     else:
         setattr(attr, "b" if isinstance(value, bool) else "i", value)
