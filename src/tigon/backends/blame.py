@@ -25,7 +25,6 @@ from tigon.graph.ir import Function, Node, all_nodes
 from tigon.ops.effects import perform
 from tigon.transforms.effects import without_output
 from tigon.transforms.replay import Rewriter, chosen, reapply, transforming
-from tigon.transforms.reverse import expand_gradients
 
 Run: TypeAlias = Callable[[Sequence[Array]], object]
 Compile: TypeAlias = Callable[[Function], Run]
@@ -81,6 +80,8 @@ class _Blame:
     @cached_property
     def _watched(self) -> Run:
         with transforming:
+            from tigon.transforms.reverse import expand_gradients  # A warm start does without.
+
             quiet = without_output(expand_gradients(self._function))
             return self._compile(_Watcher(self._running).function(quiet))
 

@@ -103,7 +103,9 @@ def _batch_selectors(
 def _batch_gather(
     members: Members, batched: Sequence[bool], x: Tensor, *selectors: Tensor, axes: Axes, rank: int
 ) -> Tensor:
-    aligned = _batch_selectors(members, batched[1:], selectors, masked=any(batched[1:]))
+    # Where an idle member never pushed there is junk, on which some arithmetic is slow.
+    masked = any(batched[1:]) or x.type.linear
+    aligned = _batch_selectors(members, batched[1:], selectors, masked)
     return apply_one(gather_p, x, *aligned, axes=axes + (rank,) * batched[0], rank=rank + 1)
 
 

@@ -29,6 +29,7 @@ from tigon.ops.shaping import broadcast_to, conform
 from tigon.transforms.batching.accumulation import accumulate_p, add_for_members
 from tigon.transforms.dependence import member
 from tigon.transforms.effects import has_effects
+from tigon.transforms.offsets import countdown
 from tigon.transforms.replay import Flags, chosen, reapply, replay_nodes
 from tigon.transforms.speculation import is_cheap
 
@@ -200,6 +201,8 @@ class Gang:
         shared = [
             not (flag or y.type.pooled) for flag, y in zip(batched, node.outputs, strict=True)
         ]
+        if not any(shared) and (counter := countdown(node)) is not None:
+            return self._end_together(node, counter, _lanes(initial, batched), fixed)
 
         def kept(mask: Tensor, new: Lanes, old: Tensor, position: int) -> Tensor:
             # What nobody reads afterwards may run on in idle lanes, if no op is slow on odd values.
@@ -223,6 +226,22 @@ class Gang:
         outputs = control.while_loop(mask.any(), apart, [mask, *initial, *at_exit])[1:]
         finals = iter(outputs[count:])
         return [next(finals) if flag else y for y, flag in zip(outputs, shared, strict=False)]
+
+    def _end_together(
+        self, node: Node, counter: int, initial: Sequence[Lanes], fixed: Sequence[Lanes]
+    ) -> Sequence[Tensor]:
+        """Members with fewer trips join the loop late, so all that are in it share its counter."""
+        trips = initial[counter].tensor
+        trips = trips if self.mask is None else where(self.mask, trips, 0)
+
+        def trip(left: Tensor, *carried: Tensor) -> Sequence[Tensor]:
+            mask, state = trips >= left, _lanes(carried, [value.batched for value in initial])
+            state[counter] = Lanes(left, False)
+            _, *results = self.under(mask).run(node.functions[0], [*state, *fixed])
+            return [left > 1, left - 1, *map(partial(_merge, mask), results, carried, node.outputs)]
+
+        most = trips.max()
+        return control.while_loop(most > 0, trip, [most, *[value.tensor for value in initial]])[1:]
 
 
 def _merge(mask: Tensor, new: Lanes, old: Tensor, value: Value) -> Tensor:

@@ -21,6 +21,7 @@ from tigon.ops.conversion import asarray
 from tigon.ops.shaping import zeros_like
 from tigon.transforms.dependence import derivative
 from tigon.transforms.memo import provisionally
+from tigon.transforms.offsets import offset_of
 from tigon.transforms.replay import (
     Flags,
     chosen,
@@ -117,7 +118,7 @@ def start_gradient(
     active = [n in gradient.attrs["wrt"] for n in range(len(args))]
     weighted = [n in gradient.attrs["of"] for n in range(len(function.results))]
     rows = row_kinds(function)
-    sweep = Sweep(function, active, weighted, [False] * len(args), rows)
+    sweep = Sweep(function, active, weighted, [False] * len(args), rows, is_outermost=True)
     env, tape = sweep.forward(args, Tape.empty(rows))
     results = [env[result] for result in function.results]
     return results, lambda cotangents: sweep.backward(env, tape, cotangents)[len(tape.tops) :]
@@ -130,13 +131,21 @@ class _Plan(NamedTuple):
     choice: Value | None = None
     """The branch taken or the number of trips. It is saved: computed again, it might round
     the other way."""
+    bottoms: Sequence[Value] = ()
+    """The tops of the tape before a loop."""
 
 
 class Sweep:
     def __init__(
-        self, function: Function, active: Flags, weighted: Flags, totalled: Flags, rows: Rows
+        self,
+        function: Function,
+        active: Flags,
+        weighted: Flags,
+        totalled: Flags,
+        rows: Rows,
+        is_outermost: bool = False,
     ) -> None:
-        self._rows = rows
+        self._rows, self._is_outermost = rows, is_outermost
         self._function, self._sources = function, chosen(function.params, active)
         self._targets = chosen(function.results, weighted) + chosen(function.params, totalled)
         self._found: dict[Value, Tensor] = {}
@@ -156,6 +165,7 @@ class Sweep:
             if (plan := self._plans.get(node)) is None:
                 return reapply(node, inputs)
             if node.primitive is control.while_p:
+                env.update(zip(plan.bottoms, tape.tops, strict=True))
                 choice, *outputs = _counted_loop(plan.functions[0], inputs, tape)
             else:
                 choice = inputs[0]
@@ -265,20 +275,27 @@ class Sweep:
         flags = zip(derivative.in_loop(body, wanted[1:]), _useful(body, cotangents), strict=True)
         active = [varies and useful for varies, useful in flags]
         pair = _split(body, _Request(tuple(active), (False, *active[:count]), self._rows, count))
-        trips = Value(TOP)
-        self._plans[node] = _Plan((pair.forward,), trips)
         moving, tape = sum(active[:count]), self._tape
+        trips, bottoms = Value(TOP), [Value(TOP) for _ in tape.tops]
+        self._plans[node] = _Plan((pair.forward,), trips, bottoms)
         has_totals = has_total(body.param_types, active, count)
         totalled = chosen(has_totals, active)
+
+        def top(stack: int, carried: Tensor, left: Tensor) -> Tensor:
+            # Counted from the bottom, it is the same for all members with as many trips left.
+            # In an inner function the bottom would have to be pushed, and so differ anyway.
+            pops = offset_of(pair.backward, stack) if self._is_outermost else None
+            return self._symbol(bottoms[stack]) + left * -pops.amount if pops else carried
 
         def trip(left: Tensor, *state: Tensor) -> Sequence[Tensor]:
             carried = state[len(tape.tops) :]
             seeds = [*carried[:moving], *chosen(carried, totalled)]
-            outputs = pair.pull(tape.at(state), seeds, inputs[1:])
+            here = tape.at([top(n, state[n], left) for n in range(len(tape.tops))])
+            outputs = pair.pull(here, seeds, inputs[1:])
             tops, terms = outputs[: len(tape.tops)], outputs[len(tape.tops) :]
             sums = list(zip(carried, terms, totalled, strict=True))[moving:]
             totals = [term if is_total else earlier + term for earlier, term, is_total in sums]
-            return [left > 1, left - 1, *tops, *terms[:moving], *totals]
+            return [left - 1 > 0, left - 1, *tops, *terms[:moving], *totals]
 
         values = [*map(self._symbol, node.outputs), *inputs[1 + count :]]
         earlier = scattered(self._take_totals(node.inputs[1:], has_totals), has_totals)
