@@ -115,3 +115,11 @@ def test_a_gamma_draw_moves_with_its_quantile(a):
 def test_the_gradient_of_a_beta_mean():
     slope = tg.grad(lambda a: random.beta(N, a, 3.0, key=KEY).mean())(2.0)
     assert float(slope) == pytest.approx(3 / 25, rel=0.03)
+
+
+def test_a_few_weighted_choices_are_compiled_and_are_the_first_of_many():
+    weights = np.arange(40.0) % 3
+    few = tg.function(lambda key: tg.random.choice(16, 40, p=weights, key=key))
+    key = tg.random.key(0)
+    assert few(key).tolist() == tg.random.choice(100, 40, p=weights, key=key)[:16].tolist()
+    assert "searchsorted" not in few.explain()
