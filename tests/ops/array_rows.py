@@ -110,6 +110,7 @@ REARRANGING = [
     case("diff", real(), real("m2"), call=lambda f, x, y: f(x, n=2, prepend=y, append=1.0)),
     case("diff bool", flags(), axis=0),
     case("pad", real(), call=lambda f, x: f(x, (1, 2), constant_values=3)),
+    case("pad one width each", real(), call=lambda f, x: f(x, [[n] for n in range(x.ndim)] or 1)),
     *map(_pad, ["edge", "reflect", "symmetric", "wrap"]),
 ]
 

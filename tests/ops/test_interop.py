@@ -104,7 +104,7 @@ def _with_numpy_methods(x):
     crossed = np.append(np.cross(x[0, :3], x[1, 1:]), np.swapaxes(np.copy(x), 0, 1).dot(x[:, 0]))
     first = x[0, 0]
     numbers = round(first), math.trunc(first), divmod(first, 0.3), divmod(7, first)
-    return running, crossed, x.transpose((1, 0)), x[None].squeeze(0), numbers
+    return running, crossed, x.transpose((1, 0)), x[None].squeeze(0), x.std(0, ddof=1), numbers
 
 
 def test_tensors_have_the_common_methods_of_arrays():

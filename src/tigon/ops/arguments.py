@@ -11,9 +11,12 @@ import numpy as np
 from tigon.core.tensor import Tensor
 
 
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+
+
 def as_shape(shape: Any) -> tuple[Any, ...]:
-    is_sequence = isinstance(shape, Sequence) or getattr(shape, "ndim", 0) > 0
-    return tuple(shape) if is_sequence else (shape,)
+    return tuple(shape) if is_sequence(shape) else (shape,)
 
 
 def one_axis(name: str, axis: Any, rank: int) -> int:

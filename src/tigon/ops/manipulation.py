@@ -9,7 +9,7 @@ from typing import Any
 from tigon.core import types
 from tigon.core.dtypes import bool_, int64
 from tigon.core.tensor import Dim, Tensor
-from tigon.ops.arguments import as_shape, check_choice, one_axis, some_axes
+from tigon.ops.arguments import as_shape, check_choice, is_sequence, one_axis, some_axes
 from tigon.ops.arithmetic import clip, maximum, minimum, not_equal, subtract
 from tigon.ops.checks import raise_if
 from tigon.ops.conversion import asarray
@@ -153,7 +153,7 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
     tensor, widths = asarray(x), as_shape(pad_width)
     if (number := asarray(constant_values, tensor.dtype)).ndim:
         raise ValueError(f"pad: `constant_values` must be one number, got {number.type}")
-    pairs = [as_shape(w) for w in widths] if widths and len(as_shape(widths[0])) > 1 else [widths]
+    pairs = [as_shape(w) for w in widths] if widths and is_sequence(widths[0]) else [widths]
     if len(pairs) not in (1, tensor.ndim) or any(len(pair) not in (1, 2) for pair in pairs):
         raise ValueError(f"pad: `pad_width` {pad_width} does not fit {tensor.type}")
     for axis in range(tensor.ndim):

@@ -22,7 +22,7 @@ from tigon.ops.shaping import conform, permute_dims
 
 _OPERANDS = (ArrayMethods, int, float, complex, np.ndarray, np.generic, list, tuple)
 
-_REDUCTIONS = ("sum", "prod", "mean", "std", "var", "max", "min", "argmax", "argmin", "any", "all")
+_REDUCTIONS = ("sum", "prod", "mean", "max", "min", "argmax", "argmin", "any", "all")
 _BINARY: dict[str, Callable[..., Tensor]] = {
     "add": arithmetic.add,
     "sub": arithmetic.subtract,

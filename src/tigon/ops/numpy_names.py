@@ -43,9 +43,20 @@ _SHARED = {
 
 
 def _spread(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def spread(x: Any, axis: Any = None, *, ddof: float = 0, **options: Any) -> Tensor:
-        return function(x, axis, **{"correction": ddof, **options})
+    def spread(
+        x: Any,
+        /,
+        axis: Any = None,
+        *,
+        ddof: float = 0,
+        correction: float = 0,
+        keepdims: bool = False,
+    ) -> Tensor:
+        if ddof and correction:
+            raise ValueError(f"{function.__name__}: give `ddof` or `correction`, not both")
+        return function(x, axis, correction=ddof or correction, keepdims=keepdims)
 
+    spread.__doc__ = f"{function.__doc__} `ddof` is NumPy's name for `correction`."
     return spread
 
 
@@ -114,8 +125,10 @@ METHODS: dict[str, Callable[..., Tensor]] = {
     "ravel": _ravel,
     "reshape": _reshape,
     "squeeze": _squeeze,
+    "std": _spread(std),
     "swapaxes": _swapaxes,
     "transpose": _transpose,
+    "var": _spread(var),
 }
 
 
@@ -147,10 +160,10 @@ def counterparts(tigon: Any) -> dict[Any, Callable[..., Any]]:
         np.shape: lambda x: x.shape,
         np.size: lambda x, axis=None: x.size if axis is None else x.shape[axis],
         np.squeeze: _squeeze,
-        np.std: _spread(std),
+        np.std: METHODS["std"],
         np.swapaxes: _swapaxes,
         np.transpose: lambda x, axes=None: _transpose(x, axes),
-        np.var: _spread(var),
+        np.var: METHODS["var"],
         np.vstack: lambda arrays: concat([_with_rank(x, 2) for x in arrays]),
     }
     for module, names in _SHARED.items():
