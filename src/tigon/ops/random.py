@@ -6,27 +6,23 @@ Each function draws from the global generator, unless it is given a `key`.
 from __future__ import annotations
 
 import math
-import os
 from typing import Any
 
 import numpy as np
 
-import tigon.ops.methods  # noqa: F401  (the generator is a variable, which needs its methods)
 from tigon.core.dtypes import as_dtype, float32, float64, int64, uint64
 from tigon.core.tensor import Tensor
-from tigon.core.variable import Variable
 from tigon.ops.arguments import as_shape
 from tigon.ops.arithmetic import sqrt
 from tigon.ops.checks import raise_if
 from tigon.ops.conversion import asarray, astype
 from tigon.ops.creation import iota
 from tigon.ops.elementwise import where
+from tigon.ops.generator import generator as generator
 from tigon.ops.manipulation import broadcast_shapes
 from tigon.ops.shaping import reshape
 from tigon.ops.threefry import threefry
 from tigon.ops.transcendental import cos, log1p
-
-generator = Variable(int.from_bytes(os.urandom(8)), uint64, trainable=False, name="generator")
 
 _GOLDEN = 0x9E3779B97F4A7C15  # Odd, so the generator visits all 2**64 states.
 
