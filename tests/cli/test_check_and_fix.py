@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -88,6 +89,19 @@ def test_sarif(tigon):
     assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"]
     (notification,) = run["invocations"][0]["toolExecutionNotifications"]
     assert "'{{' was never closed" in notification["message"]["text"]
+
+
+def test_sarif_paths_start_at_the_working_folder_and_never_climb(tigon, tmp_path, monkeypatch):
+    def uris(*paths):
+        printed = tigon("check", "--format", "sarif", *paths).stdout
+        return set(re.findall(r'"artifactLocation": {\s*"uri": "(.*?)"', printed))
+
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "setup.py").write_text("from lib.a import f, tf\nf(tf.ones(2))")
+    (tmp_path / "lib" / "a.py").write_text(EAGER.rpartition("\nf(")[0])
+    assert uris("lib") == {"lib/a.py", "setup.py"}
+    monkeypatch.chdir("lib")
+    assert uris() == {"a.py", (tmp_path / "setup.py").as_uri()}
 
 
 @pytest.mark.parametrize("rule", ["IS_RECURSIVE", "is-recursive", "8"])

@@ -29,8 +29,11 @@ def fixed(path, raw, **options):
         lambda text: ("# é, coding: latin-1\n" + text).encode("latin-1"),
         lambda text: text.replace("    ", "\t").rstrip().encode(),
         lambda text: ("# \u2028\n\f\n" + text).encode(),
+        lambda text: text.replace("tf\n", "tf\r").replace("1  #", "1\r\n#").encode(),
+        lambda text: ("#" * 5000 + "\n# coding: latin-1\n" + text).encode("latin-1"),
+        lambda text: text.replace("f(", "größe(").encode(),
     ],
-    ids=["plain", "BOM", "CRLF", "CR", "Latin-1", "tabs, no last newline", "odd breaks"],
+    ids=["plain", "BOM", "CRLF", "CR", "Latin-1", "tabs", "breaks", "mixed", "long line", "names"],
 )
 def test_every_other_byte_stays(tmp_path, save):
     assert fixed(tmp_path / "a b.py", save(BEFORE)) == save(AFTER)
@@ -68,7 +71,7 @@ def test_the_decorator_goes_below_the_others(tmp_path):
 
 def test_removal_keeps_comments(tmp_path):
     source = "import tensorflow as tf\n{}# below\ndef f(x):\n    return x\nf(tf.ones(2))\n"
-    decorator = "@(tf.function(  # why\n    reduce_retracing='#' == '',\n)\n)\n"
+    decorator = "@(tf.function(  # why\n    reduce_retracing='#' == '''it's\n#''',\n)\n)\n"
     assert fixed(tmp_path / "a.py", source.format(decorator)).decode() == source.format("# why\n")
 
 
@@ -107,6 +110,17 @@ def test_mode_and_links_stay(tmp_path):
     fix(tmp_path)
     assert (target.read_text("utf-8"), target.stat().st_mode & 0o777) == (AFTER, 0o751)
     assert link.is_symlink()
+
+
+def test_what_cannot_be_written_is_left_alone(tmp_path):
+    micro = ("# coding: latin-1\n" + BEFORE.replace("tf", "\xb5")).encode("latin-1")
+    files = {"locked.py": BEFORE.encode(), "micro.py": micro}
+    for name, raw in files.items():
+        (tmp_path / name).write_bytes(raw)
+    (tmp_path / "locked.py").chmod(0o444)
+    errors = {error.file: error.message for error in fix(tmp_path).remaining.errors}
+    assert "read-only" in errors["locked.py"] and "cannot spell" in errors["micro.py"]
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == files
 
 
 def test_a_failed_write_loses_nothing(tmp_path, monkeypatch):
@@ -150,3 +164,12 @@ def test_notebooks(tmp_path, layout):
     path.write_text(notebook(body, **layout), "utf-8")
     assert [(f.function, f.cell, f.line) for f in check(path).functions] == [("f", 4, 5)]
     assert fixed(path, path.read_bytes()).decode() == notebook("@tf.function\n" + body, **layout)
+
+
+def test_a_lone_surrogate_in_a_notebook_stays_escaped(tmp_path):
+    def saved(source):
+        text = json.dumps({"cells": [{"cell_type": "code", "source": source}]})
+        return text.replace("\\u00e9", "é").encode()
+
+    magic = "%%capture \ud800\n"
+    assert fixed(tmp_path / "a.ipynb", saved(magic + BEFORE)) == saved(magic + AFTER)

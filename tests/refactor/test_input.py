@@ -82,7 +82,7 @@ def test_gitignore_and_exclude(tmp_path):
         tmp_path,
         {
             ".git/HEAD": "",
-            ".gitignore": "out/\ngen_*\n",
+            ".gitignore": "out/\n[z-a]\ngen_*\n",
             "sub/.gitignore": "!gen_keep.py\n",
             "pyproject.toml": "[tool.tigon]\nexclude = ['old']\n",
         },
@@ -115,6 +115,7 @@ def test_a_file_that_is_only_read_gives_no_cover(tmp_path):
         ("name-guess = 1", "true or false"),
         ("ignore = ['RECONFIGURED']", "did you mean `RECONFIGURE`"),
         ("exclude = [", "TOML"),
+        ("exclude = ['[z-a]']", r"pyproject.toml: .* invalid pattern '\[z-a\]'"),
     ],
 )
 def test_bad_settings_name_their_cause(tmp_path, table, words):

@@ -17,7 +17,7 @@ from tigon.refactor.facts.evidence import Step
 from tigon.refactor.facts.function import Function, Program
 from tigon.refactor.facts.state import State
 from tigon.refactor.rules import RULES
-from tigon.refactor.settings import Settings, UsageError, did_you_mean
+from tigon.refactor.settings import FILE, Settings, UsageError, did_you_mean
 from tigon.refactor.source.project import Progress, Project
 from tigon.refactor.source.scopes import Module, Scope
 from tigon.refactor.source.text import SourceError
@@ -47,7 +47,8 @@ def analyse(
     """`overlay` stands in for files on disk, and `seen` adds entry points."""
     for name in settings.ignore:
         if name not in RULES:
-            raise UsageError(f"`ignore` names no rule: `{name}`{did_you_mean(name, RULES)}")
+            hint = did_you_mean(name, RULES)
+            raise UsageError(f"{settings_folder / FILE}: `ignore` names no rule: `{name}`{hint}")
     with _collector_paused():
         project = Project(paths, settings, settings_folder, overlay, progress)
         modules = sorted(set(project.modules.values()), key=lambda module: module.path)

@@ -1,7 +1,9 @@
 """The text edits that carry out proposals: decorators, and an import where one is needed."""
 
 import ast
+import io
 import re
+import tokenize
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -39,8 +41,7 @@ def rewrite(
     raw = module.document.edited(editor.imports + editor.edits)
     changed = read_module(module.path, raw).scope
     if changed is None or list(_skeleton(changed.node)) != list(_skeleton(module.scope.node)):
-        cell, line = module.document.locate(editor.edits[0].line)
-        raise SourceError("the layout here leaves no safe way to edit the file", line, cell)
+        raise editor.no_safe_way(editor.edits[0].line)
     return raw
 
 
@@ -84,6 +85,10 @@ class _Editor:
             line = given[-1].end_lineno
             column, text = self.document.column(line, given[-1].end_col_offset), f", {text}"
         self.edits.append(Edit(line, column, line, column, text))
+
+    def no_safe_way(self, line: int) -> SourceError:
+        cell, line = self.document.locate(line)
+        return SourceError("the layout here leaves no safe way to edit the file", line, cell)
 
     def _decorate(self, line: int, text: str) -> None:
         indent = re.split(r"[^ \t\f]", self.document.line(line))[0].rpartition("\f")[2]
@@ -170,8 +175,11 @@ class _Editor:
 
     def _comments(self, first: int, last: int) -> list[str]:
         code = "\n".join(self.document.line(n).strip() for n in range(first, last + 1))
-        pieces = re.findall(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|#[^\n]*""", code)
-        return [piece for piece in pieces if piece.startswith("#")]
+        tokens = tokenize.generate_tokens(io.StringIO(f"{code}\n\n").readline)
+        try:
+            return [token.string for token in tokens if token.type == tokenize.COMMENT]
+        except (tokenize.TokenError, SyntaxError):
+            raise self.no_safe_way(first) from None
 
 
 def _surely_binds(scope: Scope, statement: ast.stmt, name: str, user: Scope) -> bool:

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+FILE = "pyproject.toml"
+
 
 class UsageError(ValueError):
     """A path, option or configuration file that cannot be used."""
@@ -28,7 +30,7 @@ class Settings:
 def project_root(start: Path) -> Path | None:
     """The nearest folder at or above `start` that looks like the top of a project."""
     for folder in (start, *start.parents):
-        if any((folder / mark).exists() for mark in ("pyproject.toml", "setup.py", ".git")):
+        if any((folder / mark).exists() for mark in (FILE, "setup.py", ".git")):
             return folder
     return None
 
@@ -36,7 +38,7 @@ def project_root(start: Path) -> Path | None:
 def load_settings(start: Path) -> tuple[Settings, Path]:
     """The nearest `[tool.tigon]` at or above the folder `start`, and the folder it is in."""
     for folder in (start, *start.parents):
-        path = folder / "pyproject.toml"
+        path = folder / FILE
         if path.is_file() and (table := _read_table(path)) is not None:
             return _parse(table, path), folder
         if (folder / ".git").exists():

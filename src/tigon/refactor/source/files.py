@@ -1,15 +1,17 @@
 """Finding the files to check, reading them, and replacing them atomically."""
 
 import os
+import re
 import shutil
 import stat
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import pathspec
 
-from tigon.refactor.settings import UsageError
+from tigon.refactor.settings import FILE, UsageError
 from tigon.refactor.source.text import SourceError
 
 MAX_BYTES = {".py": 2 * 2**20, ".ipynb": 64 * 2**20}  # a notebook also holds its outputs
@@ -24,10 +26,10 @@ class Finder:
     """Walks folders, leaving out what `.gitignore` files and the `exclude` setting name."""
 
     def __init__(self, exclude: Sequence[str], base: Path) -> None:
-        try:
-            self._excluded = [(base, pathspec.GitIgnoreSpec.from_lines(exclude))]
-        except ValueError as error:
-            raise UsageError(f"`exclude` holds an invalid pattern: {error}") from None
+        for pattern in exclude:
+            if _compiled([pattern]) is None:
+                raise UsageError(f"{base / FILE}: `exclude` holds the invalid pattern {pattern!r}")
+        self._excluded = [(base, spec)] if (spec := _compiled(exclude)) else []
 
     def walk(self, top: Path, on_error: Callable[[Path, OSError], None]) -> Iterator[Path]:
         """Sources below `top`. Links to folders are not followed, so none can form a loop."""
@@ -115,18 +117,17 @@ def _read_patterns(folder: Path, file: Path) -> list[_Patterns]:
         lines = read_bytes(file).decode("utf-8-sig", "surrogateescape").splitlines()
     except SourceError:
         return []
-    try:
-        return [(folder, pathspec.GitIgnoreSpec.from_lines(lines))]
-    except ValueError:
-        return [(folder, pathspec.GitIgnoreSpec.from_lines(filter(_is_pattern, lines)))]
+    # Git also passes over a malformed line.
+    spec = _compiled(lines) or _compiled([line for line in lines if _compiled([line])])
+    return [(folder, spec)] if spec else []
 
 
-def _is_pattern(line: str) -> bool:
+def _compiled(lines: Sequence[str]) -> pathspec.GitIgnoreSpec | None:
     try:
-        pathspec.GitIgnoreSpec.from_lines([line])
-    except ValueError:
-        return False  # Git also passes over a malformed line
-    return True
+        with warnings.catch_warnings(action="ignore"):  # of `re`, about `[[` and the like
+            return pathspec.GitIgnoreSpec.from_lines(lines)
+    except (ValueError, re.error):
+        return None
 
 
 def _matches(patterns: list[_Patterns], path: Path, is_folder: bool) -> bool:

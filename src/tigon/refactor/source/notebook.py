@@ -68,7 +68,7 @@ class Notebook(Document):
             if lines != cell.lines:
                 start, end = _member(text, spans[cell.number - 1][0], "source")
                 text = text[:start] + _respelled(text[start:end], "".join(lines)) + text[end:]
-        return text.encode(self.encoding)
+        return text.encode(self.encoding, "backslashreplace")  # JSON's form of a lone surrogate
 
     def _load(self) -> list[Any]:
         """The cells, or none when the kernel is not Python."""

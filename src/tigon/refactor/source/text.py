@@ -1,6 +1,7 @@
 """A Python file as text, and edits to it that keep every other byte."""
 
 import ast
+import codecs
 import io
 import re
 import sys
@@ -50,10 +51,9 @@ class Document:
         if (position := self.raw.find(b"\0")) >= 0:
             raise SourceError("the file is binary (it holds a NUL byte)", self._line_at(position))
         # Only ASCII matters to a coding line, and the detector would choke on the rest.
-        head = b"\n".join(self.raw[:4096].splitlines()[:2])
-        head = head[:3] + re.sub(rb"[\x80-\xff]", b"?", head[3:])
-        if not head.startswith(b"\xef\xbb\xbf"):
-            head = re.sub(rb"[\x80-\xff]", b"?", head)
+        mark = codecs.BOM_UTF8 * self.raw.startswith(codecs.BOM_UTF8)
+        head = b"\n".join(re.split(rb"\r\n?|\n", self.raw[len(mark) :], maxsplit=2)[:2])
+        head = mark + re.sub(rb"[\x80-\xff]", b"?", head)
         try:
             self.encoding, _ = tokenize.detect_encoding(io.BytesIO(head).readline)
             text = self.raw.decode(self.encoding)
@@ -80,9 +80,12 @@ class Document:
         return len(prefix.decode("utf-8", "ignore"))
 
     def edited(self, edits: Iterable[Edit]) -> bytes:
-        if "".join(self.lines).encode(self.encoding) != self.raw:
-            raise SourceError(f"{self.encoding} would not write the file's own bytes back")
-        return "".join(apply_edits(self.lines, edits)).encode(self.encoding)
+        try:
+            if "".join(self.lines).encode(self.encoding) != self.raw:
+                raise SourceError(f"{self.encoding} would not write the file's own bytes back")
+            return "".join(apply_edits(self.lines, edits)).encode(self.encoding)
+        except UnicodeError:  # the parser normalises names, as from a micro sign to a Greek mu
+            raise SourceError(f"{self.encoding} cannot spell the change") from None
 
     def parse(self) -> ast.Module:
         try:
@@ -128,6 +131,8 @@ def explain_syntax_error(error: SyntaxError) -> str:
         return f"this is Python 2 ({error.msg}); only Python 3 can be checked"
     if "too many" in error.msg:
         return f"the code is nested too deeply for Python's parser ({error.msg})"
+    if isinstance(error, IndentationError) or "character" in error.msg:
+        return f"syntax error: {error.msg}"
     running = f"{sys.version_info.major}.{sys.version_info.minor}"
     return (
         f"syntax error: {error.msg}. If the file uses syntax newer than Python {running}, "
