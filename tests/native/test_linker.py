@@ -5,8 +5,9 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 import pytest
+from native.scripts import run_script
 
-from tigon.backends.native import binding, jit
+from tigon.backends.native import binding, jit, linker
 from tigon.backends.native.llvm import WORD, Module
 
 
@@ -60,3 +61,40 @@ def test_code_is_unloaded_with_its_addresses():
     assert is_executable(address)
     del linked
     assert not is_executable(address)
+
+
+def test_code_outlives_the_session_that_linked_it():
+    files = jit.begin(calling("labs"))().files
+    kept = [linker.load(files, ["entry"], {}) for _ in range(200)][::70]
+    for linked in kept:
+        assert ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(linked["entry"])(-5) == 5
+
+
+REFUSED = """
+    for _ in range(2):
+        try:
+            tg.function(tg.sin)(np.zeros(2))
+        except Exception as error:
+            print(type(error).__name__, 'backend="numpy"' in str(error))
+    print(tg.function(tg.sin, backend="numpy")(np.zeros(2)))
+    """
+
+
+def test_another_release_of_llvmlite_is_refused(tmp_path):
+    script = """
+    import llvmlite
+    llvmlite.__version__ = "0.51.0"
+    """
+    assert run_script(tmp_path, script + REFUSED) == "ImportError True\n" * 2 + "[0. 0.]\n"
+
+
+def test_a_system_that_forbids_executable_memory(tmp_path):
+    script = """
+    import ctypes, sys
+    SET_MDWE, REFUSE_EXEC_GAIN = 65, 1
+    if sys.platform != "linux" or ctypes.CDLL(None).prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0):
+        sys.exit()
+    """
+    if not (output := run_script(tmp_path, script + REFUSED)):
+        pytest.skip("it needs Linux 6.3")
+    assert output == "PermissionError True\n" * 2 + "[0. 0.]\n"

@@ -25,6 +25,7 @@ class Symbol(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("address", c_uint64))
 
 
+RELEASE = "0.50"
 PASSES = ("AlwaysInliner", "GlobalDCE", "SimplifyCFG", "SROA", "InstCombine")
 
 _HANDLE, _TEXT, _TEXT_OUT = c_void_p, c_char_p, POINTER(c_char_p)
@@ -64,12 +65,20 @@ SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "DisposeMemoryBuffer": (None, [_HANDLE]),
     # Linking.
     "CreateLLJITCompiler": (_HANDLE, [_HANDLE, c_bool, c_bool, _TEXT_OUT]),
+    "LLJITDispose": (None, [_HANDLE]),
     "LLJIT_Link": (_HANDLE, [_HANDLE, _TEXT, *_INPUTS, *_SYMBOLS, *_SYMBOLS, _TEXT_OUT]),
     "LLJIT_Dylib_Tracker_Dispose": (c_bool, [_HANDLE, _TEXT_OUT]),
 }
 
 # These touch only what they are given. The others keep the GIL, which is their lock.
 _RELEASE_THE_GIL = ("ParseAssembly", "RunNewModulePassManager", "TargetMachineEmitToMemory")
+
+# Installing Numba may replace llvmlite, and a function that is declared wrongly would crash.
+if not llvmlite.__version__.startswith(f"{RELEASE}."):
+    raise ImportError(
+        f"Tigon's native back end needs llvmlite {RELEASE}, but {llvmlite.__version__} is "
+        f"installed; run `pip install 'llvmlite=={RELEASE}.*'`, or pass backend=\"numpy\""
+    )
 
 _shared_library = ctypes.CDLL(os.path.join(llvmlite.__path__[0], "binding", get_library_name()))
 

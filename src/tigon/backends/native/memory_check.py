@@ -26,7 +26,7 @@ from tigon.backends.native.layout import (
     Failure,
     fail,
 )
-from tigon.backends.native.libc import NO_ACCESS, protect
+from tigon.backends.native.libc import NO_ACCESS, address_of, new_pages, protect
 from tigon.backends.native.llvm import U8, WORD, Module, Type, Val
 from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor
@@ -157,11 +157,8 @@ def _with_blocks(function: str) -> str:
 def guarded_copy(array: Array) -> Array:
     """A contiguous copy that compiled code can only read."""
     room = _whole_pages(array.nbytes)
-    try:
-        pages = mmap.mmap(-1, room + 2 * _PAGE, flags=_PRIVATE)
-    except OSError as error:
-        raise MemoryError(f"could not map a copy of an array: {error}") from None
-    start = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+    pages = new_pages(room + 2 * _PAGE)
+    start = address_of(pages)
     ctypes.memset(start + _PAGE, _POISON, room)
     copy: Array = np.ndarray(array.shape, array.dtype, pages, _PAGE + _offset(array.nbytes))
     copy[...] = array

@@ -13,13 +13,14 @@ from typing import Any
 from tigon.backends.native import bridge, host_calls, jit, linker, pool, runtime
 from tigon.backends.native.cache import keys
 from tigon.backends.native.layout import CHECKED_SIDE
-from tigon.backends.native.libc import NO_ACCESS, libc, protect
+from tigon.backends.native.libc import NO_ACCESS, address_of, libc, new_pages, protect
 from tigon.backends.native.llvm import Module
 from tigon.backends.native.pool import Pool
 from tigon.backends.native.runtime import Context, Failure
 from tigon.backends.native.settings import thread_count
 from tigon.core.cancellation import CancellationToken, CancelledError, on_cancel
 from tigon.core.dispatch import EAGER, chain
+from tigon.core.locks import freed_by_fork
 from tigon.core.observers import active
 
 _SERVICES = [f"tigon_{n}" for n in ("fail", "allocate", "count", "poll", "parallel", "call_host")]
@@ -35,18 +36,15 @@ class ThreadContext:
     """The memory of a context, and of its stack, whose pages cost nothing until they are used."""
 
     def __init__(self) -> None:
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
         try:
-            self._stack = mmap.mmap(-1, runtime.STACK_BYTES + 2 * mmap.PAGESIZE, flags=flags)
-        except OSError as error:
-            raise MemoryError(
-                f"compiled code needs {runtime.STACK_BYTES >> 20} MB of address space for the "
-                f"stack of each thread, which the system refused: {error.strerror}"
-            ) from None
+            self._stack = new_pages(runtime.STACK_BYTES + 2 * mmap.PAGESIZE)
+        except MemoryError as error:
+            error.args = (f"{error}, which compiled code needs for the stack of each thread",)
+            raise
         # Padded, so that no two threads write to one cache line.
         self.words = (ctypes.c_int64 * (Context.SIZE + 16))()
         self.address = ctypes.addressof(self.words)
-        base = ctypes.addressof(ctypes.c_char.from_buffer(self._stack)) + mmap.PAGESIZE
+        base = address_of(self._stack) + mmap.PAGESIZE
         for guard in (base - mmap.PAGESIZE, base + runtime.STACK_BYTES):
             protect(guard, mmap.PAGESIZE, NO_ACCESS)
         self.words[Context.PREVIOUS] = self.words[Context.NEXT] = self.address
@@ -136,7 +134,7 @@ class _Runtime:
 
 
 _instance: list[_Runtime] = []
-_instance_lock = threading.Lock()
+_instance_lock = freed_by_fork()
 
 
 def runtime_module() -> Module:
