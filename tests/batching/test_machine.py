@@ -1,10 +1,7 @@
 """The program-counter machine, and the totals that shared gradients go to."""
 
-import runpy
-
 import numpy as np
 import pytest
-from random_programs import random_program
 from support import BACKENDS, assert_close, one_by_one
 
 import tigon as tg
@@ -96,17 +93,6 @@ def test_batches_of_both_kinds_nest(inner, outer):
     xs, dry = rng.uniform(0.5, 1.5, (4, 3)), {"dry_run": True}
     options = [{"stackless": flag, "backend": "numpy"} for flag in (outer, inner)]
     assert_close(tg.value_and_grad(loss)(xs, *options), tg.value_and_grad(loss)(xs, dry, dry))
-
-
-@pytest.mark.parametrize("seed", range(100, 112))
-def test_random_programs(tmp_path, seed):
-    path = tmp_path / f"program{seed}.py"
-    path.write_text(random_program(seed))
-    main, rng = runpy.run_path(path)["main"], np.random.default_rng(seed)
-    columns = [*rng.uniform(-1.5, 1.5, (2, 6)), rng.integers(0, 6, 6), rng.normal(size=(6, 3))]
-    f = [main, tg.value_and_grad(main, (0, 3))][seed % 2]
-    batched = tg.batch(f, backend="native" if seed % 6 == 0 else "numpy", stackless=False)
-    assert_close(batched(*columns), one_by_one(f, *columns), 1e-8, 1e-10)
 
 
 WEIGHTS = {

@@ -1,12 +1,12 @@
 """Functions split between the local CPU and XLA's, or devices that note what they are given."""
 
 import os
-import runpy
 import threading
 
 import numpy as np
 import pytest
-from random_programs import random_program
+from fuzz.judging import judge
+from fuzz.programs import random_program
 from support import assert_close, one_by_one
 
 import tigon as tg
@@ -194,22 +194,17 @@ def test_loops_recursion_and_batches_across_devices(fakes, transform):
     assert "sin" in fakes[0].ops - fakes[1].ops and "tanh" in fakes[1].ops - fakes[0].ops
 
 
-@pytest.mark.parametrize("seed", range(40 if os.environ.get("TIGON_EXHAUSTIVE") == "1" else 2))
-def test_random_programs_with_random_devices(fakes, tmp_path, seed):
-    rng, source, lines = np.random.default_rng(seed), random_program(seed), []
-    for line in source.splitlines():
+@pytest.mark.parametrize("seed", range(40 if os.environ.get("TIGON_EXHAUSTIVE") == "1" else 4))
+def test_random_programs_with_random_devices(fakes, seed):
+    rng, lines = np.random.default_rng(seed), []
+    for line in random_program(seed).splitlines():
         indent = line[: len(line) - len(line.lstrip())]
-        if " = " in line and not line.endswith(":") and rng.random() < 0.5:
+        if indent and "= " in line and not line.endswith(":") and rng.random() < 0.5:
             lines += [f"{indent}with tg.device('FAKE:{rng.integers(2)}'):", f"    {line}"]
         else:
             lines.append(line)
-    mains = []
-    for name, text in (("plain", source), ("placed", "\n".join(lines))):
-        (tmp_path / f"{name}.py").write_text(text)
-        main = runpy.run_path(tmp_path / f"{name}.py")["main"]
-        mains.append(tg.value_and_grad(main, (0, 3)) if seed % 2 else main)
-    args = [tg.asarray(x) for x in (*rng.uniform(-1.5, 1.5, 2), 2, rng.normal(size=3))]
-    assert_close(staged(mains[1])(*args), mains[0](*args), 1e-8)
+    grade, detail = judge("\n".join(lines), ["numpy"])["numpy"]
+    assert not grade.is_failure, detail
 
 
 def test_the_first_error_in_program_order_wins(fakes, capsys):

@@ -1,8 +1,6 @@
 """Control flow, errors, effects and stacks on XLA."""
 
-import os
 import re
-import runpy
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,13 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 import pytest
-from random_programs import random_program
 from support import assert_close, one_by_one
 
 import tigon as tg
 from tigon.backends.xla import program, stacks
-
-EXHAUSTIVE = os.environ.get("TIGON_EXHAUSTIVE") == "1"
 
 
 def xla(f, signature=None):
@@ -38,18 +33,6 @@ def notes(caught):
 @pytest.fixture
 def small_stacks(monkeypatch):
     monkeypatch.setattr(stacks, "_FIRST_BYTES", 0)
-
-
-@pytest.mark.parametrize("seed", range(16) if EXHAUSTIVE else [2])
-def test_random_programs(tmp_path, seed):
-    path = tmp_path / f"program{seed}.py"
-    path.write_text(random_program(seed))
-    main, rng = runpy.run_path(path)["main"], np.random.default_rng(seed)
-    columns = [*rng.uniform(-1.5, 1.5, (2, 6)), rng.integers(0, 6, 6), rng.normal(size=(6, 3))]
-    f = [main, tg.value_and_grad(main, (0, 3))][seed % 2]
-    expected = one_by_one(f, *columns)
-    assert_close(one_by_one(xla(f), *columns), expected, 1e-8, 1e-10)
-    assert_close(tg.batch(f, backend="xla")(*columns), expected, 1e-8, 1e-10)
 
 
 def test_index_out_of_range():

@@ -13,6 +13,7 @@ from typing import Any
 from tigon.core import tree
 from tigon.graph.builder import Symbol
 from tigon.staging import outer_state
+from tigon.staging.annotations import Annotation
 from tigon.staging.guards import MISSING
 from tigon.staging.libraries import is_library_function, watched_classes
 from tigon.staging.lists import StagedList
@@ -67,6 +68,8 @@ def will_rebind(read: Any, name: str) -> None:
 
 def will_set_attribute(target: Any, name: str) -> Any:
     effect = f"the attribute `{name}` of a {type(target).__name__} is assigned"
+    if isinstance(target, Symbol) and isinstance(getattr(Symbol, name, None), Annotation):
+        return target  # Its library sees to it that an annotation is never lost unnoticed.
     if isinstance(getattr(type(target), name, None), property):
         return target if active_region() is None else _Properties(target)
     if isinstance(target, tuple(watched_classes)):

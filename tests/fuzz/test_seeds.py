@@ -1,0 +1,66 @@
+"""A fixed minute of random programs, and the judge's own tests."""
+
+import pytest
+
+from .campaign import program_for, report, run
+from .judging import Grade, judge
+from .shrinking import shrink
+
+GROUPS = [
+    *[(["native", "numpy"], range(start, start + 20)) for start in range(1, 141, 20)],
+    (["xla"], range(141, 151)),
+    (["tensorflow"], range(151, 166)),
+]
+
+
+@pytest.mark.parametrize(("backends", "seeds"), GROUPS, ids=str)
+def test_random_programs(backends, seeds):
+    grades = []
+    for seed in seeds:
+        for backend, (grade, detail) in judge(program_for(seed, backends), backends).items():
+            assert not grade.is_failure, f"seed {seed} on {backend}: {grade.name}, {detail}"
+            grades.append(grade)
+    assert sum(grade > Grade.ROUNDED for grade in grades) <= len(grades) // 10
+
+
+def program(result, x="data(0, 'float64', (6,))"):
+    """`STAGED` is 1 on a back end and 0 in the reference, so it can stand for a fault."""
+    return f"""
+import tigon as tg
+STAGED = int(function(abs) is not abs)
+def entry(x):
+    y = tg.sin(x) * 3
+    return ({result},)
+def arguments():
+    return ({x},)
+"""
+
+
+@pytest.mark.parametrize(
+    ("result", "grade"),
+    [
+        ("y", Grade.EQUAL),
+        ("y * (1 + STAGED * 1e-13)", Grade.MISMATCH),
+        ("y * (1 + STAGED * 2e-16) + 1e3 * y - 1e3 * y * (1 + STAGED * 2e-16)", Grade.ROUNDED),
+        ("tg.sin(y * (1 + STAGED * 2e-16) * 1e16)", Grade.UNSTABLE),
+        ("tg.astype(y, tg.float32) if STAGED else y", Grade.MISMATCH),
+        ("tg.where(tg.isnan(y), 0, y) if STAGED else y / 0 * 0", Grade.MISMATCH),
+        ("y @ tg.ones(6 + STAGED)", Grade.CRASH),
+        ("y @ tg.ones(7)", Grade.INVALID),
+    ],
+)
+def test_the_judge(result, grade):
+    assert judge(program(result), ["numpy"])["numpy"].grade == grade
+
+
+def test_a_failing_program_shrinks():
+    small = shrink(program("tg.cos(y) * tg.tanh(x) + (tg.exp(x) - STAGED)"), "numpy")
+    assert "STAGED" in small and not any(name in small for name in ("cos", "tanh", "exp"))
+
+
+def test_a_campaign_goes_on_from_its_log(tmp_path, capsys):
+    log = tmp_path / "log"
+    log.write_text('{"seed": 1, "seconds": 0, "verdicts": {"numpy": ["CRASH", "noted earlier"]}}\n')
+    run(range(1, 3), ["numpy"], log)
+    assert not report(log)
+    assert "numpy: 2 programs: 1 equal, 1 crash" in capsys.readouterr().out
