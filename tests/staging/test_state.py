@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import copy
+import dataclasses
 import functools
 import gc
 import heapq
@@ -65,6 +67,63 @@ def test_globals_cells_attributes_and_containers_are_guarded(monkeypatch):
         for change in changes:
             change()
             assert_close(staged(ONE), f(ONE))
+
+
+@dataclasses.dataclass
+class Record:
+    weight: object
+
+
+class Base:
+    offset = 1
+
+
+class Operand(Base):
+    __slots__ = ("inner",)
+
+    def __mul__(self, x):
+        return x * GAIN * self.inner.weight
+
+    def inherited(self):
+        return super().offset
+
+
+@contextlib.contextmanager
+def current_gain():
+    yield GAIN
+
+
+def in_a_block(x, record, operand):
+    with current_gain() as factor:
+        return x * factor
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, record, operand: tg.jvp(lambda r: r.weight * x, (record,), (record,))[1],
+        lambda x, record, operand: x * dataclasses.replace(record).weight,
+        lambda x, record, operand: x * copy.copy(record).weight,
+        lambda x, record, operand: x * sorted([1, 2], key=lambda n: n * gain())[0],
+        lambda x, record, operand: x * Base().offset,
+        lambda x, record, operand: x * operand.inherited(),
+        lambda x, record, operand: operand * x,
+        in_a_block,
+    ],
+)
+def test_reads_that_converted_code_does_not_make_are_guarded(f, monkeypatch):
+    record, operand = Record(ONE * 2), Operand()
+    operand.inner = record
+    staged = tg.function(lambda x: f(x, record, operand), backend="numpy")
+    changes = [
+        lambda: None,
+        lambda: setattr(record, "weight", ONE * 3),
+        lambda: monkeypatch.setitem(globals(), "GAIN", -2.0),
+        lambda: monkeypatch.setattr(Base, "offset", 5),
+    ]
+    for change in changes:
+        change()
+        assert_close(staged(ONE), f(ONE, record, operand))
 
 
 def test_a_method_that_is_replaced(monkeypatch):

@@ -35,6 +35,11 @@ def small_stacks(monkeypatch):
     monkeypatch.setattr(stacks, "_FIRST_BYTES", 0)
 
 
+def test_the_settings_for_the_users_own_jax_code_do_not_apply():
+    with jax.debug_nans(True), jax.disable_jit(), jax.transfer_guard("disallow"):
+        assert np.isnan(xla(lambda x: x / 0 * 0)(np.ones(2))).all()
+
+
 def test_index_out_of_range():
     @xla
     def update(x, i, j):

@@ -20,6 +20,7 @@ from tigon.staging.regions import Region, active_region
 from tigon.staging.stores import Items, will_set_attribute
 from tigon.staging.syntax import NoSource, convert
 from tigon.staging.text import text
+from tigon.staging.unconverted import guard_unconverted, guarding_arguments
 
 
 def _set_attribute(target: Any, name: str, value: Any) -> None:
@@ -30,10 +31,15 @@ def _calling_back(builtin: Callable[..., Any]) -> Callable[..., Any]:
     return lambda f, *args, **options: builtin(f and resolve(f), *args, **options)
 
 
+def _sorted(items: Any, /, *, key: Any = None, **options: Any) -> list[Any]:
+    return sorted(items, key=key and resolve(key), **options)
+
+
 _OVERLOADS: dict[Any, Callable[..., Any]] = {
     **overloads.OVERLOADS,
     getattr: outer_state.attribute,
     hasattr: lambda target, name: outer_state.attribute(target, name, MISSING) is not MISSING,
+    sorted: _sorted,
     setattr: _set_attribute,
     vars: lambda target: outer_state.attribute(target, "__dict__"),
     **{f: _calling_back(f) for f in (map, filter, functools.reduce, itertools.starmap)},
@@ -65,7 +71,7 @@ def resolve(function: Any) -> Callable[..., Any]:
         return functools.partial(_construct, function)
     elif _is_users(method := inspect.getattr_static(type(function), "__call__", None)):
         return functools.partial(resolve(method), function)
-    return mutation.checked(function, region)
+    return guarding_arguments(function, mutation.checked(function, region))
 
 
 def _sees_identity(function: Any) -> bool:
@@ -91,7 +97,7 @@ def _user_function(function: types.FunctionType, region: Region) -> Callable[...
     try:
         return functools.partial(call_user_function, function, convert(function))
     except NoSource as reason:
-        outer_state.guard_unconverted(function, region.trace)
+        guard_unconverted(function, region.trace)
         return functools.partial(_call_unconverted, function, str(reason))
 
 

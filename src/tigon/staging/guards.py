@@ -17,7 +17,6 @@ import numpy as np
 
 from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
-from tigon.staging.libraries import has_user_protocols
 from tigon.staging.patterns import same_constant, slot_for
 
 MISSING: Any = object()
@@ -56,6 +55,8 @@ class Guards:
         self.numbers: set[int] = set()
         self.has_fresh_inputs = False
         """Whether reading the value of some source has an effect."""
+        self.on_new_object: Callable[[int, Any], None] | None = None
+        """Is given the number of each source whose object has not been seen before, and that."""
         self._widened = widened
         self._details: dict[str, Callable[[], list[str]]] = {}
         self._values: list[Any] = []
@@ -73,6 +74,7 @@ class Guards:
     def seal(self) -> None:
         """Let go of the values that were seen while tracing."""
         self._values, self._known, self._by_identity, self._items = [], {}, {}, {}
+        self.on_new_object = None
 
     def add(
         self,
@@ -101,9 +103,8 @@ class Guards:
         self.sources.append(Source(name, parent, get, *test))
         if is_new:
             self._by_identity[id(value)] = index
-            if has_user_protocols(type(value)) and hasattr(value, "__dict__"):
-                # Python calls such methods by itself, so what they read cannot be seen.
-                self.add((index, vars), f"vars({name})", vars, vars(value), index)
+            if self.on_new_object is not None:
+                self.on_new_object(index, value)
         if isinstance(value, (*_SEQUENCES, dict)) and (id(value), may_widen) not in self._items:
             items = self._items[id(value), may_widen] = {}
             for item in _keys_to_guard(value):
@@ -142,7 +143,7 @@ class Guards:
         if isinstance(value, _SEQUENCES) and _keys_to_guard(value):
             length = len(value)
             return (lambda new, _: type(new) is kind and len(new) == length), f"{length} long"
-        if isinstance(value, (*_SEQUENCES, dict, set)):
+        if isinstance(value, (*_SEQUENCES, dict, set, bytearray)):
             members = list(value)
             expected = "the same keys" if isinstance(value, dict) else "the same items"
             return (lambda new, _: type(new) is kind and _same_members(new, members)), expected

@@ -59,18 +59,19 @@ def is_library_class(kind: type) -> bool:
 _EXPLICIT = {"__init__", "__new__", "__call__", "__post_init__", "__repr__", "__str__", "__hash__"}
 
 
-def has_user_protocols(kind: type) -> bool:
-    """Whether the user has written special methods, such as `__getitem__` or `__add__`."""
-    return any(
-        name.startswith("__")
+def special_methods(kind: type) -> list[FunctionType]:
+    """Those that the user has written, such as `__getitem__` or `__add__`."""
+    return [
+        method
+        for base in kind.__mro__
+        for name, method in vars(base).items()
+        if name.startswith("__")
         and name.endswith("__")
         and name not in _EXPLICIT
         and isinstance(method, FunctionType)
         and not method.__code__.co_filename.startswith("<string>")  # As a dataclass's are.
         and not is_library_function(method)
-        for base in kind.__mro__
-        for name, method in vars(base).items()
-    )
+    ]
 
 
 def is_library_module(module: ModuleType) -> bool:

@@ -34,6 +34,7 @@ from tigon.staging.places import Field, Place
 from tigon.staging.regions import OuterStore, Region, Trace, active_region
 from tigon.staging.snapshots import Snapshot
 from tigon.staging.stores import will_write
+from tigon.staging.unconverted import guard_unconverted
 
 
 def run_eagerly(problem: str, fix: str) -> RunEagerly:
@@ -267,7 +268,7 @@ def _watch_callback(member: Any, trace: Trace) -> None:
     """What lies in a container reaches the library as it is."""
     if isinstance(member, types.FunctionType):
         if _is_users(member):
-            outer_state.guard_unconverted(member, trace)
+            guard_unconverted(member, trace)
     elif callable(member) and not isinstance(member, type):
         _hooks.convert_calls(type(member))
 

@@ -106,38 +106,6 @@ def _is_mutable(value: Any) -> bool:
     return isinstance(value, list | set) or (isinstance(value, dict) and bool(value))
 
 
-def guard_unconverted(
-    function: types.FunctionType, trace: Trace, visited: tuple[Any, ...] = ()
-) -> None:
-    """Without a function's source, guard all that its code might read by the names it mentions."""
-    namespace, names = function.__globals__, set(function.__code__.co_names)
-    pending = [function.__code__]
-    for code in pending:
-        names.update(code.co_names)
-        pending += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
-    roots: dict[str, Any] = {
-        n: partial(_read_global, namespace, n) for n in names if n in namespace
-    }
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        roots[name] = partial(_read_cell, cell)
-    for name, read in sorted(roots.items()):
-        trace.guards.add((id(function), name), name, read, value := read(()))
-        if isinstance(value, types.FunctionType) and value.__globals__ is namespace:
-            if value not in visited:
-                guard_unconverted(value, trace, (*visited, function))
-        elif not isinstance(value, CONSTANTS):
-            for mentioned in sorted(names & set(getattr(value, "__dict__", ()))):
-                _guard_attribute(trace, value, mentioned, getattr(value, mentioned), exactly=True)
-
-
-def _read_global(namespace: dict[str, Any], name: str, _: object) -> Any:
-    return namespace.get(name, MISSING)
-
-
-def _read_cell(cell: types.CellType, _: object) -> Any:
-    return cell.cell_contents
-
-
 def _read_attribute(name: str, owner: Any) -> Any:
     return getattr(owner, name, MISSING)
 
@@ -149,6 +117,8 @@ def _read_method(name: str, owner: Any) -> Any:
 def attribute(target: Any, name: str, *default: Any, to_append: bool = False) -> Any:
     """`getattr`."""
     region = active_region()
+    if region is not None and (isinstance(target, super) or id(target) in region.trace.births):
+        _guard_inherited(region.trace, target, name)
     if (
         region is None
         or isinstance(target, _UNGUARDED)
@@ -158,7 +128,7 @@ def attribute(target: Any, name: str, *default: Any, to_append: bool = False) ->
     defined = inspect.getattr_static(type(target), name, None)
     if isinstance(defined, property) and defined.fget is not None and not default:
         return region.trace.call(defined.fget)(target)
-    value = _guard_attribute(
+    value = guard_attribute(
         region.trace, target, name, getattr(target, name, MISSING), to_append=to_append
     )
     return getattr(target, name, *default) if value is MISSING else value
@@ -167,7 +137,20 @@ def attribute(target: Any, name: str, *default: Any, to_append: bool = False) ->
 _UNGUARDED = (ArrayMethods, np.ndarray, tuple, super, *CONSTANTS)
 
 
-def _guard_attribute(
+def _guard_inherited(trace: Trace, target: Any, name: str) -> None:
+    """An object that needs no guard may still take an attribute from a class that does."""
+    if isinstance(target, super):
+        bases = target.__self_class__.__mro__  # type: ignore[attr-defined]
+        bases = bases[bases.index(target.__thisclass__) + 1 :]  # type: ignore[attr-defined]
+    else:
+        bases = () if name in getattr(target, "__dict__", ()) else type(target).__mro__
+    holder = next((base for base in bases if name in vars(base)), object)
+    is_data = not hasattr(vars(holder).get(name), "__get__")
+    if is_data and not is_library_class(holder) and (id(holder), name) not in trace.outer_stores:
+        guard_attribute(trace, holder, name, getattr(holder, name), exactly=True)
+
+
+def guard_attribute(
     trace: Trace, target: Any, name: str, value: Any, exactly: bool = False, to_append: bool = False
 ) -> Any:
     is_method = isinstance(value, types.MethodType) and value.__self__ is target

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -98,7 +99,7 @@ class Static:
         with self._compiling:
             if self._compiled is None:
                 program, types = self.traceable()
-                with jax.enable_x64(True), jax.numpy_rank_promotion("allow"):
+                with _own_settings():
                     code = _compile(jax.jit(program).lower(*types))
                 self._compiled = code, program.sites
             return self._compiled
@@ -133,7 +134,7 @@ class Static:
         halt = _shared_bytes()
 
         def run() -> list[Array]:
-            with jax.enable_x64(True):
+            with _own_settings():
                 status, results = code(call.number, halt, *args)
                 return [np.asarray(y) for y in (status, *results)]
 
@@ -146,6 +147,22 @@ class Static:
             outputs = _interruptibly(run, stop) if self._has_loops else run()
         raise_if_cancelled(tokens)
         return outputs
+
+
+@contextmanager
+def _own_settings() -> Iterator[None]:
+    """For this thread, whatever the user has chosen for their own JAX code."""
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.transfer_guard("allow"),
+        jax.disable_jit(False),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        jax.check_tracer_leaks(False),
+    ):
+        yield
 
 
 def _compile(lowered: Any) -> Any:

@@ -1,0 +1,141 @@
+"""Guards for what code may read when it runs as it is, so that its reads cannot be seen.
+
+Such code is a function without source, a special method, which Python calls by itself, or a library
+function that is given the user's objects.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import sys
+import types
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+from tigon.staging.guards import CONSTANTS, MISSING
+from tigon.staging.libraries import (
+    is_library_class,
+    is_library_function,
+    is_library_module,
+    special_methods,
+    watched_classes,
+)
+from tigon.staging.outer_state import guard_attribute
+from tigon.staging.regions import Trace, active_region
+from tigon.staging.syntax.names import HOOKS
+
+_MAX_DEPTH = 3
+_WRAPPERS = (collections.UserDict, collections.UserList, collections.ChainMap)
+
+
+def guard_unconverted(
+    function: types.FunctionType, trace: Trace, visited: tuple[Any, ...] = ()
+) -> None:
+    """Guard all that a function's code might read, by the names that it mentions."""
+    namespace, names = function.__globals__, _mentioned(function)
+    roots: dict[str, Any] = {
+        n: partial(_read_global, namespace, n) for n in names if n in namespace
+    }
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        if id(cell) not in trace.births:
+            roots[name] = partial(_read_cell, cell)
+    for name, read in sorted(roots.items()):
+        trace.guards.add((id(function), name), name, read, value := read(()))
+        if isinstance(value, types.FunctionType) and value.__globals__ is namespace:
+            if value not in visited:
+                guard_unconverted(value, trace, (*visited, function))
+        else:
+            _guard_attributes(trace, value, names)
+
+
+def _mentioned(function: types.FunctionType) -> set[str]:
+    pending = [function.__code__]
+    for code in pending:
+        pending += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
+    return {name for code in pending for name in code.co_names}
+
+
+def _read_global(namespace: dict[str, Any], name: str, _: object) -> Any:
+    return namespace.get(name, MISSING)
+
+
+def _read_cell(cell: types.CellType, _: object) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def _own_attributes(value: Any) -> set[str]:
+    members = [item for base in type(value).__mro__ for item in vars(base).items()]
+    slots = {name for name, member in members if isinstance(member, types.MemberDescriptorType)}
+    return {*getattr(value, "__dict__", ()), *(() if is_library_class(type(value)) else slots)}
+
+
+def _guard_attributes(
+    trace: Trace, value: Any, names: Collection[str], depth: int = _MAX_DEPTH
+) -> None:
+    """Those that have these names, and theirs in turn."""
+    is_library = isinstance(value, types.ModuleType) and is_library_module(value)
+    if not depth or is_library or isinstance(value, CONSTANTS):
+        return
+    for name in sorted(_own_attributes(value).intersection(names)):
+        if (id(value), name) not in trace.outer_stores:
+            member = getattr(value, name, MISSING)
+            guard_attribute(trace, value, name, member, exactly=True)
+            _guard_attributes(trace, member, names, depth - 1)
+
+
+def guard_special_methods(trace: Trace, index: int, value: Any) -> None:
+    """For an object from outside, when it is first seen. `index` is its source."""
+    methods = special_methods(type(value))
+    if (methods or isinstance(value, _WRAPPERS)) and hasattr(value, "__dict__"):
+        name = f"vars({trace.guards.sources[index].name})"
+        trace.guards.add((index, vars), name, vars, vars(value), index)
+    for method in methods:
+        guard_unconverted(method, trace)
+        _guard_attributes(trace, value, _mentioned(method))
+
+
+def guarding_arguments(function: Any, call: Callable[..., Any]) -> Callable[..., Any]:
+    """`call`, which stands for a library's `function`, after guards for what that is given."""
+    origin = getattr(function, "__globals__", {}).get("__name__") or getattr(
+        function, "__module__", None
+    )
+    if isinstance(function, type) or origin in (None, "builtins"):
+        return call  # Some look at their caller's frame.
+    is_standard = origin.partition(".")[0].lstrip("_") in sys.stdlib_module_names
+
+    def guarded(*args: Any, **options: Any) -> Any:
+        if (region := active_region()) is not None:
+            wrapped = getattr(function, "__wrapped__", None)  # As by `contextmanager`.
+            _guard_argument(region.trace, (args, options, wrapped), is_standard, _MAX_DEPTH + 2)
+        return call(*args, **options)
+
+    return guarded
+
+
+def _guard_argument(trace: Trace, value: Any, is_standard: bool, depth: int) -> None:
+    """Any library may take a dataclass apart. The standard one may also copy or call things."""
+    if type(value) in (tuple, list, dict):
+        parts = list(value.values() if type(value) is dict else value)
+    elif isinstance(value, types.FunctionType):
+        is_converted = HOOKS in value.__code__.co_freevars
+        if is_standard and not (is_converted or is_library_function(value)):
+            guard_unconverted(value, trace)
+        return
+    elif dataclasses.is_dataclass(type(value)) or (is_standard and _is_record(value)):
+        names = _own_attributes(value)
+        _guard_attributes(trace, value, names, 1)
+        parts = [getattr(value, name, None) for name in sorted(names)]
+    else:
+        return
+    for part in parts if depth else ():
+        _guard_argument(trace, part, is_standard, depth - 1)
+
+
+def _is_record(value: Any) -> bool:
+    is_users = not is_library_class(type(value)) and not isinstance(value, tuple(watched_classes))
+    return is_users or isinstance(value, types.SimpleNamespace)
