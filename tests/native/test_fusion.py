@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import tigon as tg
+from tests.native.compared import check
 from tests.support import assert_close
 from tigon.backends import compile_function
 from tigon.backends.native import jit
@@ -112,19 +113,6 @@ def planned(f, *shapes, dtype="float32"):
     nodes = fuse(optimise(build("f", types, lambda *xs: tree.flatten(f(*xs))[0])))
     groups = [node.attrs["group"] for node in nodes if "group" in node.attrs]
     return [[member.primitive.name for member in group.members] for group in groups]
-
-
-def check(f, *shapes, dtype="float64", open_axes=(), tolerance=1e-10):
-    """Compare the two back ends. The `open_axes` of the first argument are run-time sizes."""
-    rng = np.random.default_rng(0)
-    args = [(3 * rng.standard_normal(shape)).astype(dtype) for shape in shapes]
-    types = [TensorType(x.dtype, x.shape) for x in args]
-    types[0] = types[0].with_shape(None if a in open_axes else n for a, n in enumerate(shapes[0]))
-    function = build("f", types, lambda *xs: tree.flatten(f(*xs))[0])
-    copies = [x.copy() for x in args]
-    got, expected = (compile_function(function, name)(args) for name in ("native", "numpy"))
-    assert_close(list(got), list(expected), rtol=tolerance, atol=tolerance)
-    assert_close(args, copies, rtol=0, atol=0)
 
 
 def normalised(x, gain):

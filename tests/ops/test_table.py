@@ -312,7 +312,7 @@ def test_the_rows_reach_every_primitive():
     assert set(array_primitives()) - reached == IR_ONLY
 
 
-HOST_CALLS = {"effect", "nonzero", "sort", "argsort", "searchsorted", "fourier", "draw"}
+HOST_CALLS = {"effect", "nonzero", "sort", "argsort", "fourier", "draw"}
 HOST_CALLS |= {"gamma_slope", "solve", "cholesky", "det", "cofactors", "slogdet", "pinv", "qr"}
 HOST_CALLS |= {"eig", "eigh", "eigvalsh", "svd", "svdvals", "complete_basis"}
 

@@ -201,6 +201,9 @@ class Val:
             return self
         return self.code.pure(Type(self.dtype), f"extractelement {self}, {self.code.word(index)}")
 
+    def with_lane(self, index: int, element: Val) -> Val:
+        return self.code.pure(self.type, f"insertelement {self}, {element}, i64 {index}")
+
     def shuffle(self, order: Sequence[int], other: Val | None = None) -> Val:
         """Pick lanes of this value followed by those of `other`, which has the same type."""
         if list(order) == list(range(self.lanes)):

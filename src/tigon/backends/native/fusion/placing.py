@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from tigon.backends.native import loops
 from tigon.backends.native.access import store
-from tigon.backends.native.arrays import Memory, Size, plus
+from tigon.backends.native.arrays import Memory, Size, plus, presumed, product
 from tigon.backends.native.frame import Frame
 from tigon.backends.native.fusion.groups import add_window_p
 from tigon.backends.native.fusion.operands import Operands
 from tigon.backends.native.kernels.views import Seen, resized, sizes_of, window
 from tigon.backends.native.llvm import I64, Type
 from tigon.backends.native.loops import Formula
+from tigon.backends.native.loops.spacing import MAX_INTERLEAVED
 from tigon.backends.native.strided import Strided, dense, strided
 from tigon.backends.native.tiles import whole
 from tigon.core.primitive import Primitive
@@ -48,6 +51,14 @@ def _concat(frame: Frame, node: Node, operands: Operands) -> Memory:
             for number, (a, b) in enumerate(zip(dims, part.dims, strict=True))
         ]
     result = frame.workspace(node.outputs[0].type, dims)
+    if 1 < presumed(product(dims[axis:])) <= MAX_INTERLEAVED:
+        columns = [
+            strided(frame, part.view).at([*[0] * axis, *place])
+            for part in parts
+            for place in np.ndindex(*map(presumed, [part.dims[axis], *dims[axis + 1 :]]))
+        ]
+        loops.join_columns(frame, dims[:axis], columns, dense(result))
+        return result
     start: Size = 0
     for part in parts:
         target = dense(result).at([*[0] * axis, start])

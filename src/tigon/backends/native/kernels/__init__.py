@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tigon.backends.native.arrays import Array
-from tigon.backends.native.kernels import elementwise, folds, indexed, movement, scans
+from tigon.backends.native.kernels import elementwise, folds, indexed, movement, scans, searching
 from tigon.core.primitive import Primitive
 
 LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
@@ -18,6 +18,7 @@ LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
     **indexed.LOWERINGS,
     **movement.LOWERINGS,
     **scans.LOWERINGS,
+    **searching.LOWERINGS,
 }
 
 CONSUMERS = indexed.CONSUMERS

@@ -12,24 +12,28 @@ from tigon.backends.native.arrays import (
     Memory,
     Registers,
     Size,
+    extent,
     in_registers,
     is_number,
+    pieces,
     plus,
+    presumed,
     product,
-    strides_of,
+    smaller,
     times,
+    unravel,
 )
 from tigon.backends.native.frame import Frame
 from tigon.backends.native.kernels.lanewise import add
 from tigon.backends.native.kernels.movement import sizes_of
-from tigon.backends.native.llvm import I64, U64, Val
+from tigon.backends.native.kernels.selection import Selection, select
+from tigon.backends.native.llvm import I64
 from tigon.backends.native.ordering import lower_rough_order, rough_order_p
-from tigon.backends.native.outlining import call
-from tigon.backends.native.strided import Strided, strided
+from tigon.backends.native.outlining import call, share
+from tigon.backends.native.strided import Strided, coalesced, dense, strided
 from tigon.backends.native.tiles import (
     Tile,
     View,
-    both,
     broadcast,
     broadcast_dims,
     last_real_axis,
@@ -41,93 +45,96 @@ from tigon.backends.native.tiles import (
 from tigon.core.primitive import Primitive
 from tigon.graph import stacks
 from tigon.graph.ir import Node
-from tigon.ops.gathering import OUT_OF_BOUNDS, Axes, gather_p, scatter_p
+from tigon.ops.gathering import gather_p, scatter_p
 
 _LONG_ROW = 16
 _UNROLL = 8
+_PIECE = 4096
 
 
-class _Selection:
-    """Which element of `x` each position of the index space stands for."""
+def _row_axis(dims: Sequence[Size], selection: Selection) -> int | None:
+    """An axis of the index space along which it takes a long run of consecutive elements."""
+    for axis, (size, stride) in enumerate(zip(dims, selection.x.strides, strict=True)):
+        is_run = is_number(stride, 1) and selection.is_fixed_along(axis)
+        if is_run and presumed(size) >= _LONG_ROW and isinstance(selection.x.array, Memory):
+            return axis
+    return None
 
-    def __init__(self, frame: Frame, node: Node, x: Array, selectors: Sequence[Array]) -> None:
-        self._frame, self._x = frame, x
-        self._axes: Axes = node.attrs["axes"]
-        self._trusted, rank = not node.may_raise, node.attrs["rank"]
-        kept = [x.dims[self._axes.index(a)] if a in self._axes else 1 for a in range(rank)]
-        self.dims = broadcast_dims(frame, [kept, *[selector.dims for selector in selectors]])
-        for axis in [a for a in self._axes if a is not None]:
-            frame.same_size(kept[axis], self.dims[axis], "indexing: sizes {} and {} differ")
-        self._mask, *self._indices = (broadcast(selector, rank) for selector in selectors)
-        constant = node.inputs[-len(selectors)].constant
-        self.unmasked = constant is not None and constant.all()
-        self._strides = strides_of(x.dims)
-        if node.inputs[0].type.linear:
-            # The members come last, but each one's row of a stack is kept in one piece.
-            self._strides[1:] = strides_of(x.dims[:0:-1])[::-1]
 
-    def row_axis(self) -> int | None:
-        """An axis of the index space along which it takes a long run of consecutive elements."""
-        for axis, stride in zip(self._axes, self._strides, strict=True):
-            if axis is not None and is_number(stride, 1) and isinstance(self._x, Memory):
-                size, selectors = self.dims[axis], (self._mask, *self._indices)
-                is_long = isinstance(size, Val) or size >= _LONG_ROW
-                if is_long and all(is_number(view.strides[axis], 0) for view in selectors):
-                    return axis
-        return None
-
-    def each_row(self, axis: int, other: View, move: Callable[[Strided, Strided], None]) -> None:
-        """Call `move` on each row that the mask lets through, in `x` and then in `other`."""
-        frame, rank = self._frame, len(self.dims)
-        outer = [a for a in range(rank) if a != axis]
-        with Tile.point(frame, rank).loops(self.dims, outer, None, 1) as tile:
-            view, mask = self.at(tile)
-            with nullcontext() if mask is None else frame.code.when(mask):
-                move(*[strided(frame, v).at(tile.origin).along([axis]) for v in (view, other)])
-        frame.spend(product(self.dims))
-
-    def at(self, tile: Tile) -> tuple[View, Val | None]:
-        """Where the tile's elements are, and which lanes to use."""
-        mask = None if self.unmasked else tile.read(self._mask)
-        strides: list[Size] = [0] * len(self.dims)
-        offset: Size = 0
-        indices = iter(self._indices)
-        for axis, size, stride in zip(self._axes, self._x.dims, self._strides, strict=True):
-            if axis is not None:
-                strides[axis] = stride
-                continue
-            index = tile.read(next(indices))
-            if not self._trusted:
-                index = self._checked(index, size, both(tile.mask, mask))
-            offset = plus(offset, times(index, stride))
-        return View(self._x, strides, offset), mask
-
-    def _checked(self, index: Val, size: Size, mask: Val | None) -> Val:
-        code = self._frame.code
-        wrapped = (index < 0).select(index + size, index)
-        outside = both(wrapped.to(U64) >= code.word(size).to(U64), mask)
-        assert outside is not None
-        with code.when(outside.any(), rarely=True):
-            culprit = outside.select(index, -(2**63))
-            if culprit.lanes > 1:
-                culprit = code.call(
-                    f"llvm.vector.reduce.smax.{culprit.type.suffix}",
-                    culprit.type._replace(lanes=1),
-                    culprit,
-                )
-            self._frame.raise_(IndexError(OUT_OF_BOUNDS), culprit, size)
-        return wrapped
+def _each_row(
+    frame: Frame,
+    dims: Sequence[Size],
+    selection: Selection,
+    axis: int,
+    other: View,
+    move: Callable[[Strided, Strided], None],
+) -> None:
+    """Call `move` on each row that the mask lets through, in `x` and then in `other`."""
+    outer = [a for a in range(len(dims)) if a != axis]
+    with Tile.point(frame, len(dims)).loops(dims, outer, None, 1) as tile:
+        view, mask = selection.at(tile)
+        with nullcontext() if mask is None else frame.code.when(mask):
+            move(*[strided(frame, v).at(tile.origin).along([axis]) for v in (view, other)])
+    frame.spend(product(dims))
 
 
 def _gather(frame: Frame, node: Node, x: Array, *selectors: Array) -> Array:
-    selection, type = _Selection(frame, node, x, selectors), node.outputs[0].type
-    if in_registers(type) or (axis := selection.row_axis()) is None:
-        return pointwise(frame, type, selection.dims, lambda t: t.read(*selection.at(t)), [I64])
-    result, length = frame.allocate(selection.dims, type.dtype), selection.dims[axis]
-    if not selection.unmasked:
-        frame.clear(result.data, product(result.dims), type.dtype)
-    selection.each_row(axis, whole(result), lambda row, to: call(frame, _move, to, row, length))
+    (dims, selection), type = select(frame, node, x, selectors), node.outputs[0].type
+    axis = _row_axis(dims, selection)
+    if in_registers(type) or (axis is None and selection.mask is not None):
+        return pointwise(frame, type, dims, lambda tile: tile.read(*selection.at(tile)), [I64])
+    result = frame.allocate(dims, type.dtype)
+    if selection.mask is None and axis in (None, len(dims) - 1):
+        _gather_on_threads(frame, dims, selection, dense(result))
+    else:
+        assert axis is not None
+        if selection.mask is not None:
+            frame.clear(result.data, product(dims), type.dtype)
+
+        def move(row: Strided, to: Strided) -> None:
+            call(frame, _move, to, row, dims[axis])
+
+        _each_row(frame, dims, selection, axis, whole(result), move)
     return frame.settle(result, type)
+
+
+def _gather_on_threads(
+    frame: Frame, dims: Sequence[Size], selection: Selection, target: Strided
+) -> None:
+    views = [target, *[strided(frame, each.view) for each in selection.indices]]
+    views.append(strided(frame, selection.x))
+    sizes, axes = coalesced(dims, range(len(dims)), views)
+    *outer, length = sizes or [1]
+    target, *indices, x = (view.along(axes or [None]) for view in views)
+    pairs = zip(selection.indices, indices, strict=True)
+    selection = selection._replace(
+        x=x.view(), indices=[index._replace(view=view.view()) for index, view in pairs]
+    )
+    count, cycles = product([*outer, pieces(length, _PIECE)]), times(smaller(length, _PIECE), 2)
+    share(frame, count, cycles, _gather_piece, outer, length, selection, target)
+
+
+def _gather_piece(
+    frame: Frame,
+    number: Size,
+    outer: Sequence[Size],
+    length: Size,
+    selection: Selection,
+    target: Strided,
+) -> None:
+    """Part of one line of the space. A plain loop beats the processor's own gathers."""
+    *position, piece = unravel(number, [*outer, pieces(length, _PIECE)])
+    start, axis = times(piece, _PIECE), len(outer)
+    point = replace(Tile.point(frame, axis + 1), origin=(*position, start))
+    count = extent(length, start, _PIECE)
+    if selection.is_fixed_along(axis):
+        source = strided(frame, selection.at(point)[0])
+        to, row = (view.at(point.origin).along([axis]) for view in (target, source))
+        _move(frame, to, row, count)
+        return
+    with frame.code.count(start, plus(start, count)) as last:
+        tile = replace(point, origin=(*position, last))
+        tile.write(target.view(), tile.read(*selection.at(tile)))
 
 
 def _move(frame: Frame, target: Strided, source: Strided, length: Size, adds: bool = False) -> None:
@@ -156,9 +163,9 @@ def _scatter(frame: Frame, node: Node, x: Array, updates: Array, *selectors: Arr
         store(target.data, x.value)
     else:
         target = x if type.linear else frame.unshared(x)
-    selection = _Selection(frame, node, target, selectors)
-    dims = broadcast_dims(frame, [selection.dims, updates.dims])
-    for a, b in zip(selection.dims, dims, strict=True):
+    space, selection = select(frame, node, target, selectors)
+    dims = broadcast_dims(frame, [space, updates.dims])
+    for a, b in zip(space, dims, strict=True):
         frame.same_size(a, b, "indexing: sizes {} and {} differ")
 
     def update(tile: Tile) -> None:
@@ -168,14 +175,19 @@ def _scatter(frame: Frame, node: Node, x: Array, updates: Array, *selectors: Arr
 
     # Lanes that add to one element would lose updates. They cannot, along an axis of `x` itself.
     clashing = [a for a in range(len(dims)) if a not in node.attrs["axes"]] if adds else []
-    if not in_registers(node.inputs[1].type) and (axis := selection.row_axis()) is not None:
-        rows, length = broadcast(updates, len(dims)), dims[axis]
-        selection.each_row(axis, rows, lambda row, new: call(frame, _move, row, new, length, adds))
+    if not in_registers(node.inputs[1].type) and (axis := _row_axis(space, selection)) is not None:
+
+        def move(row: Strided, new: Strided) -> None:
+            call(frame, _move, row, new, dims[axis], adds)
+
+        _each_row(frame, space, selection, axis, broadcast(updates, len(dims)), move)
     elif in_registers(node.inputs[1].type) and last_real_axis(dims, clashing) is None:
         update(Tile.covering(frame, [dim or 0 for dim in node.inputs[1].type.shape]))
     else:
-        clashes = last_real_axis(dims, range(len(dims))) in clashing
-        visit(frame, dims, 1 if clashes else loop_lanes([I64]), update)
+        last = last_real_axis(dims, range(len(dims)))
+        is_scattered = last is not None and not selection.is_fixed_along(last)
+        is_plain = last in clashing or (is_scattered and selection.mask is None)
+        visit(frame, dims, 1 if is_plain else loop_lanes([I64]), update)
     return frame.settle(target, type)
 
 

@@ -8,17 +8,25 @@ from typing import NamedTuple
 
 from tigon.backends.native import jit
 from tigon.backends.native.access import load, prefetch, store, stream
-from tigon.backends.native.arrays import Size, is_number, offset_of, plus, times
+from tigon.backends.native.arrays import Size, is_number, offset_of, plus, presumed, times
 from tigon.backends.native.llvm import BOOL, I64, Code, Slot, Type, Val
+from tigon.backends.native.loops.spacing import (
+    MAX_INTERLEAVED,
+    interleaved,
+    load_spaced,
+    store_spaced,
+)
 from tigon.backends.native.strided import Strided, steps
 from tigon.backends.native.tiles import first_lanes
 
 
-def packs_rows(view: Strided, axis: int, inner: int, width: int) -> bool:
-    """Whether a cursor can take several rows of a view at once, with no gather."""
+def packs_rows(view: Strided, axis: int, inner: int, width: int, is_written: bool) -> bool:
+    """Whether a cursor can take several rows of a view at once, and gains by that."""
     strides = view.strides[axis], view.strides[inner]
-    is_static = all(isinstance(stride, int) for stride in strides)
-    return is_static and strides in ((0, 0), (0, 1), (1, 0), (width, 1))
+    if not all(isinstance(stride, int) for stride in strides):
+        return False
+    is_woven = not is_written and width <= MAX_INTERLEAVED and abs(presumed(strides[0])) <= width
+    return is_woven or strides in ((0, 0), (0, 1), (1, 0), (width, 1))
 
 
 class Cursor(NamedTuple):
@@ -63,9 +71,13 @@ class Cursor(NamedTuple):
             column = self._replace(width=1)._read_line(view, stride)
             repeated = [lane // self.width for lane in range(self.lanes)]
             return column if column.lanes == 1 else column.shuffle(repeated)
-        if is_number(stride, 0):
+        if is_number(view.strides[-1], 1) and is_number(stride, 0):
             return self.spread(Cursor.read(*self._flat(view, self.width, self.width)))
-        return Cursor.read(*self._flat(view, self.lanes, times(self.real, self.width)))
+        if is_number(view.strides[-1], 1) and is_number(stride, self.width):
+            return Cursor.read(*self._flat(view, self.lanes, times(self.real, self.width)))
+        columns = [view.moved(times(n, view.strides[-1])) for n in range(self.width)]
+        line = self._replace(width=1)
+        return interleaved([line._read_line(each, stride).splat(self.length) for each in columns])
 
     def _read_line(self, view: Strided, stride: Size) -> Val:
         code, offset = view.data.code, offset_of(self.origin, view.strides)
@@ -77,13 +89,17 @@ class Cursor(NamedTuple):
         def consecutive() -> Val:
             if isinstance(real := self.real, Val):
                 return load(view.data, type, offset, mask)
-            part = load(view.data, Type(view.dtype, real), offset)
-            return part.shuffle([min(lane, real - 1) for lane in range(self.lanes)])
+            return padded(load(view.data, Type(view.dtype, real), offset))
 
-        def gathered() -> Val:
-            return load(view.data, type, self._offsets(code, stride) + offset, mask)
+        def spaced() -> Val:
+            if isinstance(real := self.real, Val):
+                return load(view.data, type, self._offsets(code, stride) + offset, mask)
+            return padded(load_spaced(view.data, Type(view.dtype, real), offset, stride))
 
-        ways = [same, consecutive, gathered]
+        def padded(part: Val) -> Val:
+            return part.shuffle([min(lane, part.lanes - 1) for lane in range(self.lanes)])
+
+        ways = [same, consecutive, spaced]
         if isinstance(stride, int):
             return ways[stride if stride in (0, 1) else 2]()
         result = Slot(code, type)
@@ -101,7 +117,10 @@ class Cursor(NamedTuple):
         code, offset = view.data.code, offset_of(self.origin, view.strides)
         value = value.splat(self.lanes)
         if self.lanes > 1 and not is_number(stride := view.strides[self.axis], 1):
-            store(view.data, value, self._offsets(code, stride) + offset, self.mask(code))
+            if isinstance(self.real, Val):
+                store(view.data, value, self._offsets(code, stride) + offset, self.mask(code))
+            else:
+                store_spaced(view.data, value.shuffle(range(self.real)), offset, stride)
         elif isinstance(self.real, Val):
             store(view.data, value, offset, self.mask(code))
         elif view.bypasses_cache and self.real * view.dtype.itemsize % 64 == 0:

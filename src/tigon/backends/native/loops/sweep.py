@@ -64,12 +64,13 @@ def sweep(
     dims, kept, axis, granules = block
     folds = any(step.reduction for step in formula.steps)
     width, rows = dims[axis], len(dims) - 1 if folds else axis - 1
+    reads = len(views) - len(formula.results)
     if (
         axis < kept
         and rows not in (axis, -1)
         and isinstance(width, int)
         and 1 < width <= most_lanes(formula)
-        and all(packs_rows(view, rows, axis, width) for view in views)
+        and all(packs_rows(view, rows, axis, width, n >= reads) for n, view in enumerate(views))
     ):
         # Rows are short, so vectors take them whole, and run down the next axis.
         order = [each for each in range(len(dims)) if each != axis]

@@ -1,0 +1,22 @@
+"""Runs a function of random arrays on the native and the NumPy back end."""
+
+import numpy as np
+
+from tests.support import assert_close
+from tigon.backends import compile_function
+from tigon.core import tree
+from tigon.core.types import TensorType
+from tigon.graph.builder import build
+
+
+def check(f, *shapes, dtype="float64", open_axes=(), tolerance=1e-10):
+    """Compare the two back ends. The `open_axes` of the first argument are run-time sizes."""
+    rng = np.random.default_rng(0)
+    args = [(3 * rng.standard_normal(shape)).astype(dtype) for shape in shapes]
+    types = [TensorType(x.dtype, x.shape) for x in args]
+    types[0] = types[0].with_shape(None if a in open_axes else n for a, n in enumerate(shapes[0]))
+    function = build("f", types, lambda *xs: tree.flatten(f(*xs))[0])
+    copies = [x.copy() for x in args]
+    got, expected = (compile_function(function, name)(args) for name in ("native", "numpy"))
+    assert_close(list(got), list(expected), rtol=tolerance, atol=tolerance)
+    assert_close(args, copies, rtol=0, atol=0)

@@ -1,0 +1,98 @@
+"""Strided, interleaved and indexed access, against the NumPy back end."""
+
+import numpy as np
+import pytest
+
+import tigon as tg
+from tests.native.compared import check
+from tigon.backends.native import jit
+
+DTYPES = ["int8", "float32", "float64", "complex128"]
+SIZES = pytest.mark.parametrize("open_axes", [(), (0,)], ids=["static", "run-time"])
+
+
+@pytest.fixture(params=[16, 32, 64])
+def any_width(request, monkeypatch):
+    monkeypatch.setattr(jit, "vector_bytes", lambda: request.param)
+
+
+@SIZES
+@pytest.mark.parametrize("dtype", [*DTYPES, "bool"])
+def test_every_step(dtype, open_axes):
+    steps = [-9, -2, -1, 2, 3, 40]
+    check(lambda x: [x[::step] for step in steps], (3001,), dtype=dtype, open_axes=open_axes)
+
+
+def test_the_gradient_of_every_step(any_width):
+    def loss(x):
+        return sum((x[1::step] ** 2).sum() for step in (-3, -1, 2, 17))
+
+    check(tg.grad(loss), (1203,), dtype="float32", tolerance=1e-6)
+    check(tg.grad(lambda x: tg.sin(x[::-1] * x).sum()), (203,))
+
+
+def rearranged_rows(x):
+    planes = tg.permute_dims(x, (2, 0, 1)) + 1
+    return x[..., ::-1] + x, planes, tg.permute_dims(planes, (1, 2, 0)) + x, x[:, ::-1].sum(0)
+
+
+@SIZES
+@pytest.mark.parametrize("width", [2, 3, 4, 5])
+def test_short_rows_in_any_order(width, open_axes):
+    check(rearranged_rows, (3, 71, width), open_axes=open_axes)
+
+
+def joined(x, y):
+    return (
+        tg.stack([x[..., 1], x[..., 0] + y, y[::-1]], axis=-1),
+        tg.concat([x, x[..., :0], x[..., ::-1]], axis=-1),
+        tg.stack([x, -x], axis=-2),
+    )
+
+
+@SIZES
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_columns_are_joined(dtype, open_axes):
+    check(joined, (5, 1037, 2), (5, 1037), dtype=dtype, open_axes=open_axes)
+
+
+def test_columns_on_other_hosts(any_width):
+    check(joined, (3, 67, 2), (3, 67), dtype="float32", open_axes=(2,), tolerance=1e-6)
+    check(rearranged_rows, (2, 67, 3), dtype="float32", tolerance=1e-5)
+
+
+def picked(x, at):
+    rows, columns = at.astype(tg.int64) % 7 - 3, (at * 9).astype(tg.int64) % x.shape[1]
+    return x[rows], x[:, columns], x[rows, columns], x.at[rows, columns].add(1.0)
+
+
+@pytest.mark.parametrize("open_axes", [(), (0, 1)])
+@pytest.mark.parametrize(("width", "count"), [(3, 50_001), (33, 4097), (5001, 9), (5, 0)])
+def test_gathers_of_any_size(width, count, open_axes):
+    check(picked, (7, width), (count,), open_axes=open_axes)
+
+
+def test_a_bad_index_far_into_a_gather_names_its_line():
+    indices = np.zeros(100_000, int)
+    indices[77_777] = 200
+    with pytest.raises(IndexError, match=r"200 .* size 200") as raised:
+        tg.function(lambda x, at: x[at])(np.ones(200), indices)
+    assert "test_access.py" in "".join([str(raised.value), *raised.value.__notes__])
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, 7, 64, 301])
+def test_a_search_agrees_with_numpy(length):
+    rng, special = np.random.default_rng(length), [np.nan, np.inf, -np.inf, -0.0]
+    pool = np.array([*special, *range(9)], "float32")
+    tables, values = np.sort(rng.choice(pool, (21, length))), rng.choice(pool, (21, 11))
+
+    def both_sides(table, x):
+        return tg.stack([tg.searchsorted(table, x, side) for side in ("left", "right")])
+
+    def expected(table, x):
+        return [np.searchsorted(table, x, side) for side in ("left", "right")]
+
+    got = tg.function(both_sides)(tables[0], values)
+    np.testing.assert_array_equal(got, expected(tables[0], values))
+    got = tg.batch(both_sides)(tables, values)
+    np.testing.assert_array_equal(got, list(map(expected, tables, values)))
