@@ -312,10 +312,10 @@ def gather(s, t, depth):
 
 
 @tensors.rule(9, "indexing")
-def update(s, t, depth):
+def update(s, t, depth, array=None):
     if not t.shape or 0 in t.shape:
         return None
-    axis = s.pick(*range(len(t.shape)))
+    array, axis = array or leaf(s, t), s.pick(*range(len(t.shape)))
     before, after, size = t.shape[:axis], t.shape[axis + 1 :], t.shape[axis]
     forms = ["one", "one", "many", "slice", "element", "mask"]
     match s.pick(*forms):
@@ -330,9 +330,9 @@ def update(s, t, depth):
             index, shape = ", ".join(_index(s, size) for size in t.shape), ()
         case _:
             mask = expression(s, t.of("bool"), 1)
-            return f"{leaf(s, t)}.at[{mask}].set({'True' if t.kind == 'b' else '2'})"
+            return f"{array}.at[{mask}].set({'True' if t.kind == 'b' else '2'})"
     method = "set" if t.kind == "b" else s.pick("set", "add")
-    return f"{leaf(s, t)}.at[{index}].{method}({expression(s, t.shaped(*shape), depth)})"
+    return f"{array}.at[{index}].{method}({expression(s, t.shaped(*shape), depth)})"
 
 
 @tensors.rule(8, "ragged")

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from .expressions import adapted, condition, count, expression, leaf
+from .expressions import adapted, condition, count, expression, leaf, update
 from .scope import INDEX, PYTHON_BOOL, PYTHON_FLOAT, PYTHON_INT, Grammar
 
 simple, compound = Grammar(), Grammar()
@@ -57,6 +57,13 @@ def assignment(s):
     return [f"{name} = {expression(s, t, s.pick(1, 2, 2))}"]
 
 
+@simple.rule(4, "indexing")
+def update_in_place(s):
+    name, t = _target(s)
+    changed = update(s, t, 1, name)
+    return changed and [f"{name} = {changed}"]
+
+
 @simple.rule(1)
 def swap(s):
     name, t = _target(s)
@@ -104,13 +111,14 @@ def branch(s, depth):
     return lines + (["else:", *_block(s, 0, may_jump=False)] if s.chance(0.4) else [])
 
 
-@compound.rule(2)
+@compound.rule(3)
 def accept_or_reject(s, depth):
     """A branch that only chooses between values from outside it."""
     (name, t), other = _target(s), s.module.name("other")
     choice = [f"if {condition(s, 0)}:", f"    {name} = {other}"]
-    if s.chance(0.5):
-        return [f"{other} = {expression(s, t, 1)}", *choice]
+    if s.chance(0.6):
+        proposal = s.has("indexing") and update(s, t, 0, name)
+        return [f"{other} = {proposal or expression(s, t, 1)}", *choice]
     return [f"{other} = {name}", *statements(s, depth, 1), *choice]
 
 
