@@ -18,6 +18,7 @@ _SPREADS = 4  # A difference may be this many times the largest that jitter has 
 _STABLE = 1e-3  # Jitter that moves a result by more, relative to its size, leaves little to test.
 
 _PROGRAM_ERRORS = (AssertionError, IndexError, KeyError, ZeroDivisionError)
+_REFUSAL = "this back end has no recursion"  # The one that the grammar does not avoid.
 
 
 class Grade(enum.IntEnum):
@@ -105,6 +106,8 @@ def _unit(x):
 
 def _compare(got, expected, jittered):
     if _form(got) != _form(expected):
+        if isinstance(got.error, tg.StagingError) and _REFUSAL in str(got.error):
+            return Verdict(Grade.REFUSED, _summary(got.error))
         if got.error and not _is_on_purpose(got.error):
             return Verdict(Grade.CRASH, _summary(got.error))
         if any(_form(other) == _form(got) for other in jittered):

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tigon.backends.boundary import unshared
 from tigon.core.callbacks import Report
 from tigon.core.cancellation import CancellationToken, raise_if_cancelled
 from tigon.core.dtypes import Array
@@ -75,7 +76,7 @@ class _Run:
     def call(self, entry: Function, args: Arrays) -> Arrays:
         with np.errstate(all="ignore"):
             results = run_frames(self._frame, entry, args)
-        return [y.copy() if any(np.may_share_memory(y, x) for x in args) else y for y in results]
+        return unshared(results, args)
 
     def _frame(self, function: Function, args: Arrays) -> Frame:
         env = dict(zip(function.params, args, strict=True))

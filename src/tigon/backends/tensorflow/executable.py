@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tigon.backends.boundary import check_arguments, unshared
 from tigon.backends.tensorflow.errors import raise_if, reported
 from tigon.backends.tensorflow.graphs import Edge, Graph, Scope
 from tigon.backends.tensorflow.program import Program, prepare
@@ -16,7 +17,6 @@ from tigon.core.cancellation import CancellationToken, raise_if_cancelled
 from tigon.core.dtypes import Array, int64
 from tigon.core.errors import located
 from tigon.core.observers import active
-from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Library, Node
 from tigon.ops.factorisations import Factorisation
 
@@ -85,9 +85,7 @@ class Executable:
         return NotImplemented
 
     def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
-        for arg, type in zip(args, self._function.param_types, strict=True):
-            if not type.admits(TensorType(arg.dtype, arg.shape)):
-                raise TypeError(f"expected {type}, got {TensorType(arg.dtype, arg.shape)}")
+        check_arguments(args, self._function.param_types)
         raise_if_cancelled(tokens := active(CancellationToken))
         try:
             outputs = self._session.run(self._fetches, dict(zip(self._feeds, args, strict=True)))
@@ -95,7 +93,7 @@ class Executable:
             raise self._translated(error) from None
         raise_if_cancelled(tokens)
         results = list(map(np.asarray, outputs[1:]))
-        return [y.copy() if any(np.may_share_memory(y, x) for x in args) else y for y in results]
+        return unshared(results, args)
 
     def _translated(self, error: Any) -> BaseException:
         """The error that the other back ends raise."""

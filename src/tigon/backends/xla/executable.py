@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from tigon.backends.boundary import check_arguments, unshared
 from tigon.backends.xla.host import Call
 from tigon.backends.xla.program import HALT_BYTES, Program, Site, is_host_call
 from tigon.backends.xla.stacks import MAX_STACK_BYTES, Capacities
@@ -63,11 +64,9 @@ class Executable:
         return NotImplemented
 
     def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
-        for arg, type in zip(args, self._function.param_types, strict=True):
-            if not type.admits(TensorType(arg.dtype, arg.shape)):
-                raise TypeError(f"expected {type}, got {TensorType(arg.dtype, arg.shape)}")
+        check_arguments(args, self._function.param_types)
         results = self.for_shapes(tuple(arg.shape for arg in args))(args)
-        return [y.copy() if any(np.may_share_memory(y, x) for x in args) else y for y in results]
+        return unshared(results, args)
 
 
 class Static:
