@@ -117,9 +117,8 @@ def test_the_gradient_of_a_beta_mean():
     assert float(slope) == pytest.approx(3 / 25, rel=0.03)
 
 
-def test_a_few_weighted_choices_are_compiled_and_are_the_first_of_many():
-    weights = np.arange(40.0) % 3
-    few = tg.function(lambda key: tg.random.choice(16, 40, p=weights, key=key))
-    key = tg.random.key(0)
-    assert few(key).tolist() == tg.random.choice(100, 40, p=weights, key=key)[:16].tolist()
-    assert "searchsorted" not in few.explain()
+def test_a_weighted_choice_is_compiled():
+    """As a call into Python, it would be nearly all the time of a random playout."""
+    choose = tg.function(lambda key: random.choice((), 9, p=np.arange(9.0), key=key))
+    assert choose(KEY) == random.choice((), 9, p=np.arange(9.0), key=KEY)
+    assert "calls into Python" not in choose.explain()

@@ -29,9 +29,6 @@ from tigon.ops.sorting import argsort, searchsorted
 from tigon.ops.special import erfinv, logsumexp, ndtr
 from tigon.ops.transcendental import exp, logistic, tan
 
-_FEW = 16
-"""With so few options or draws, comparing all pairs beats a search, which calls into NumPy."""
-
 
 def _require(name: str, holds: Tensor, what: str) -> None:
     raise_if(~holds, ValueError(f"{name}: {what}"))
@@ -245,8 +242,5 @@ def choice(
         return rows[reshape(argsort(delays)[:count], shape)]
     if p is None:
         return rows[asarray(bits(shape, key) % asarray(size, uint64), int64)]
-    totals = cumulative_sum(p)
-    levels, draws = totals / totals[-1], unit_interval(shape, float64, key)
-    if any(type(n) is int and n <= _FEW for n in (size, count)):
-        return rows[reductions.sum(levels <= draws[..., None], -1)]
-    return rows[searchsorted(levels, draws, "right")]
+    levels = cumulative_sum(p)
+    return rows[searchsorted(levels / levels[-1], unit_interval(shape, float64, key), "right")]
