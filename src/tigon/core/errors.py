@@ -12,6 +12,8 @@ from typing import NamedTuple
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # Written on Tigon as a user would write it, and staged like a user's code.
 _PROGRAMS = _PACKAGE + "mcmc" + os.sep
+# They stand between the user's code and Tigon.
+_PASSED_OVER = ("contextlib", "keras", "keras_tigon")
 
 
 class Location(NamedTuple):
@@ -32,12 +34,16 @@ def is_internal(file: str) -> bool:
     return file.startswith(_PACKAGE) and not file.startswith(_PROGRAMS)
 
 
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
 def user_location() -> Location | None:
-    """The innermost line on the call stack that is not Tigon's own."""
+    """The innermost line on the call stack that is not Tigon's own, nor Keras's."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         code = frame.f_code
-        if not is_internal(code.co_filename) and frame.f_globals.get("__name__") != "contextlib":
+        if not is_internal(code.co_filename) and _package_of(frame) not in _PASSED_OVER:
             return Location(code.co_filename, frame.f_lineno, code.co_name)
         frame = frame.f_back
     return None
