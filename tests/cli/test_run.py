@@ -17,6 +17,7 @@ def run(tmp_path, source, *args, before=""):
 def test_arguments_streams_and_status_are_the_scripts(tmp_path):
     (tmp_path / "neighbour.py").write_text("import tensorflow.nn as nn")
     source = """
+        import operator
         import sys
         import numpy as np
         import tensorflow as tf
@@ -35,6 +36,17 @@ def test_arguments_streams_and_status_are_the_scripts(tmp_path):
             return tf.zeros(x.shape[:1] + [x.shape.as_list()[1] * 2]) * np.float64(2)
 
         assert (f(x).shape, f(x).dtype) == ((2, 6), tf.float32)
+
+        v = tf.Variable([1.0, 2.0])
+        v[0].assign(5)
+
+        @tf.function
+        def g(x):
+            v[1:].assign(x[0, :1])
+            return operator.attrgetter("shape")(x) == [2, 3] == getattr(x, "shape")
+
+        assert g(x) and g(x * 3) and v.numpy().tolist() == [5, 3] and g.trace_count == 1
+        assert tf.TensorSpec([None, 3]).shape == [None, 3] and not hasattr(x, "assign")
         print(sys.argv[1:], input())
         print("warned", file=sys.stderr)
         sys.exit(7)

@@ -24,6 +24,7 @@ WAVES = (A + 1j * B).astype(np.complex64)
 PICTURES = rng.uniform(size=(2, 7, 6, 3)).astype(np.float32)
 BYTES = (PICTURES * 256).astype(np.uint8)
 SERIES, VOLUMES = IMAGES[0], IMAGES[None]
+CANDIDATES = np.int64([1, 0]), A[:2, :2], A[2, :2]
 SEGMENTS = ("sum", "mean", "max", "min", "prod")
 METHODS = ("bilinear", "nearest", "area", "lanczos3", "lanczos5", "gaussian", "mitchellcubic")
 
@@ -53,6 +54,14 @@ CALLS = [
     *[(f"math.logical_{name}", A > 0.5, B > 0) for name in ("and", "or", "xor")],
     *[(f"math.{name}", B > 0) for name in ("logical_not", "reduce_any", "reduce_all")],
     ("math.acosh", A + 1),
+    ("squeeze", A[None], []),
+    ("broadcast_dynamic_shape", [2, 1, 3], [4, 1]),
+    *[(f"tensor_scatter_nd_{kind}", B, PAIRS, A[:, 0]) for kind in ("max", "min")],
+    ("nn.scale_regularization_loss", A),
+    *[
+        (f"nn.{name}_loss", A, B[:, 0], np.int64([[0, 1], [2, 2]]), B[:2], 2, 3, 2, CANDIDATES)
+        for name in ("nce", "sampled_softmax")
+    ],
     ("math.xlogy", B, A),
     ("math.add_n", [A, B, A]),
     ("math.cumsum", INTS, 1, True, True),
@@ -394,6 +403,34 @@ def gradients_at_ties(tf):
 
 
 @program
+def gradients_of_segments(tf):
+    x, ids = tf.constant([3.0, 1, 3, 2, 3, 5, 0.5, 4, 2]), [1, 0, 1, 1, 1, -1, 3, 3, 1]
+
+    def gradient(reduce):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = reduce(x, ids, 5)
+        return y, tf.convert_to_tensor(tape.gradient(y, x))
+
+    reductions = [getattr(tf.math, f"unsorted_segment_{name}") for name in SEGMENTS[2:]]
+    return [gradient(f) for f in reductions], tf.function(gradient)(reductions[0])
+
+
+@program
+def hints_and_changed_gradients(tf):
+    x, strategy = tf.Variable([0.4, 1.7]), tf.distribute.get_strategy()
+    tf.compat.v1.logging.set_verbosity(tf.compat.v1.logging.WARN)
+    with strategy.scope(), tf.GradientTape(persistent=True) as tape:
+        y = tf.recompute_grad(tf.square)(tf.grad_pass_through(tf.round)(x + 0))
+    x.assign_add([1, 1], name="add")
+    return (
+        tape.jacobian(y, x, experimental_use_pfor=False),
+        strategy.reduce("mean", strategy.run(lambda z: x * z, (2.0,)), 0),
+        tf.TensorArray(tf.float32, 3).scatter([2, 0, 1], A).stack(),
+    )
+
+
+@program
 def choices(tf):
     def choose(n):
         pairs = [(n > 2, lambda: n * 10), (n > 0, lambda: n * 100)]
@@ -486,6 +523,7 @@ def test_more_random_numbers(tf):
     means = [
         tf.random.gamma([4000], [6.0], 2.0),
         tf.random.poisson([4000], 3.0),
+        tf.random.stateless_normal([4000], tf.random.split([1, 2], 3)[2], 3),
         tf.random.stateless_normal([4000], [1, 2], 3),
         tf.random.stateless_uniform([4000], [1, 2], 2, 4),
         tf.random.stateless_truncated_normal([4000], [1, 2], 3),
@@ -531,6 +569,40 @@ def test_assertions(tf):
         tf.function(lambda x: [tf.Assert(x > 0, ["my text"]), x][1])(tf.constant(0))
     with pytest.raises(ValueError):
         tf.debugging.assert_rank(tf.ones([2]), 2)
+
+
+@pytest.mark.parametrize("unique", [True, False])
+def test_candidates_come_as_often_as_tensorflows(unique):
+    def means(tf):
+        tf.random.set_seed(0)
+        sample = tf.function(
+            lambda: tf.random.log_uniform_candidate_sampler([[0, 5]], 2, 4, unique, 6)
+        )
+        draws = [sample() for _ in range(600)]
+        counts = [np.bincount(draw.sampled_candidates, minlength=6) for draw in draws]
+        assert (np.max(counts) == 1) == unique
+        return [*np.mean(counts, 0), *np.mean([draw.true_expected_count[0] for draw in draws], 0)]
+
+    np.testing.assert_allclose(means(tigon.tf), means(tensorflow), 0.1, 0.08)
+
+
+def test_what_would_differ_in_silence_raises():
+    tf = tigon.tf
+    with pytest.raises(ValueError, match="one shape"):
+        tf.TensorArray(tf.float32, 2).write(0, A[0]).write(1, A[0, :1])
+    (array := tf.TensorArray(tf.float32, 2)).write(0, 1.0)
+    with pytest.raises(RuntimeError, match="keep the result"):
+        array.stack()
+    with pytest.raises(ValueError, match="each channel"):
+        tf.nn.bias_add(A, A[0, :1])
+    with pytest.raises(ValueError, match="output_shape"):
+        tf.nn.conv2d_transpose(IMAGES, FILTERS[..., :3], [1, 7, 6, 3], 1)
+    with pytest.raises(ValueError, match="needs a rank"):
+        tf.function(tf.sin).get_concrete_function(tf.TensorSpec(None))
+    with pytest.raises(NotImplementedError, match="one replica"):
+        tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    with pytest.raises(AttributeError, match=r"tf\.compat\.v1\.Session"):
+        tf.compat.v1.Session()
 
 
 def test_the_manual_lists_every_name():

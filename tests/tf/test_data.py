@@ -1,5 +1,7 @@
 """`tf.data`, against TensorFlow's."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow
@@ -47,6 +49,10 @@ PIPELINES = {
     "padded": lambda tf, D: generated(tf, D).padded_batch(2),
     "padded to": lambda tf, D: generated(tf, D).padded_batch(2, ([6], []), (-1, 0.0)),
     "typed": lambda tf, D: D.from_generator(range, tf.float32, [], args=[4]).batch(3),
+    "scan": lambda tf, D: D.counter(3, 2).take(4).scan(np.int64(1), lambda s, x: (s * x, (s, x))),
+    "buckets": lambda tf, D: generated(tf, D).bucket_by_sequence_length(
+        lambda x, _: tf.size(x), [2, 3], [2, 2, 2]
+    ),
     "late binding": late_binding,
     "windows": windows,
 }
@@ -64,6 +70,26 @@ def test_pipeline(name):
     specs = tigon.tf.nest.flatten(ours.element_spec), tensorflow.nest.flatten(theirs.element_spec)
     for spec, wanted in zip(*specs, strict=True):
         assert (spec.dtype.name, list(spec.shape)) == (wanted.dtype.name, wanted.shape.as_list())
+
+
+@both
+def test_sample_from_datasets(tf):
+    parts = [tf.data.Dataset.from_tensors(n).repeat(400) for n in (0, 1)]
+    sample = functools.partial(tf.data.Dataset.sample_from_datasets, parts, [0.8, 0.2], 1)
+    whole, short = (list(sample(stops).as_numpy_iterator()) for stops in (False, True))
+    assert (len(whole), sum(whole), short.count(0)) == (800, 400, 400)
+    assert 70 < sum(short) < 130
+
+
+@both
+def test_a_checkpoint_keeps_an_iterators_place(tf, tmp_path):
+    first, second = (iter(tf.data.Dataset.range(9).batch(2)) for _ in range(2))
+    next(first)
+    path = tf.train.Checkpoint(rows=first).save(tmp_path / "place")
+    next(first)
+    for rows in (first, second):
+        tf.train.Checkpoint(rows=rows).restore(path)
+        assert [int(next(rows)[0]) for _ in range(2)] == [2, 4]
 
 
 @both

@@ -3,16 +3,16 @@
 `keras`, `initializers`, `losses`, `metrics` and `optimizers` import Keras when they are first used.
 """
 
-from types import SimpleNamespace as _Namespace
 from typing import Any as _Any
 
-from tigon import GradientTape, StagingError, Tensor, custom_gradient, newaxis
+from tigon import StagingError, Tensor, custom_gradient, newaxis
 from tigon.tf import (
     autodiff,
     bitwise,
     config,
     data,
     debugging,
+    distribute,
     dtypes,
     errors,
     image,
@@ -29,6 +29,7 @@ from tigon.tf import imports as _imports
 from tigon.tf.arrays import (
     argsort,
     boolean_mask,
+    broadcast_dynamic_shape,
     broadcast_to,
     cast,
     clip_by_global_norm,
@@ -68,6 +69,8 @@ from tigon.tf.arrays import (
     stack,
     stop_gradient,
     tensor_scatter_nd_add,
+    tensor_scatter_nd_max,
+    tensor_scatter_nd_min,
     tensor_scatter_nd_sub,
     tensor_scatter_nd_update,
     tile,
@@ -77,6 +80,7 @@ from tigon.tf.arrays import (
     zeros,
     zeros_like,
 )
+from tigon.tf.autodiff import GradientTape, grad_pass_through, recompute_grad
 from tigon.tf.control import TensorArray, case, cond, switch_case, vectorized_map, while_loop
 from tigon.tf.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
 from tigon.tf.dtypes import (
@@ -154,9 +158,12 @@ from tigon.tf.math import (
     tanh,
     truediv,
 )
+from tigon.tf.namespaces import Namespace as _Namespace
 from tigon.tf.printing import print
 from tigon.tf.runtime import (
     UnconnectedGradients,
+    autograph,
+    compat,
     control_dependencies,
     device,
     executing_eagerly,
@@ -213,12 +220,14 @@ __all__ = [
     "bitwise",
     "bool",
     "boolean_mask",
+    "broadcast_dynamic_shape",
     "broadcast_to",
     "case",
     "cast",
     "clip_by_global_norm",
     "clip_by_norm",
     "clip_by_value",
+    "compat",
     "complex",
     "complex64",
     "complex128",
@@ -236,6 +245,7 @@ __all__ = [
     "data",
     "debugging",
     "device",
+    "distribute",
     "divide",
     "double",
     "dtypes",
@@ -259,6 +269,7 @@ __all__ = [
     "gather_nd",
     "get_logger",
     "get_static_value",
+    "grad_pass_through",
     "greater",
     "greater_equal",
     "identity",
@@ -304,6 +315,7 @@ __all__ = [
     "random_uniform_initializer",
     "range",
     "rank",
+    "recompute_grad",
     "reduce_all",
     "reduce_any",
     "reduce_logsumexp",
@@ -344,6 +356,8 @@ __all__ = [
     "tan",
     "tanh",
     "tensor_scatter_nd_add",
+    "tensor_scatter_nd_max",
+    "tensor_scatter_nd_min",
     "tensor_scatter_nd_sub",
     "tensor_scatter_nd_update",
     "tensordot",
@@ -370,8 +384,7 @@ __all__ = [
 
 __version__ = "2.22.0"
 """The release of TensorFlow that this is tested against."""
-version = _Namespace(VERSION=__version__)
-autograph = _Namespace(set_verbosity=lambda level, alsologtostdout=False: None)  # It logs nothing.
+version = _Namespace("tf.version", VERSION=__version__)
 
 _imports.alias_keras()
 

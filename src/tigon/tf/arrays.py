@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import itertools
+from math import prod
 from typing import Any
 
 import tigon as tg
@@ -12,6 +13,7 @@ from tigon.ops.checks import raise_if
 from tigon.ops.conversion import is_weak
 from tigon.tf import math
 from tigon.tf.errors import InvalidArgumentError
+from tigon.tf.segments import grouped
 from tigon.tf.shapes import TensorShape
 from tigon.tf.tensors import axes, convert_to_tensor, op, operands, sizes
 
@@ -198,16 +200,25 @@ def expand_dims(input: Any, axis: Any) -> Tensor:
 @op
 def squeeze(input: Any, axis: Any = None) -> Tensor:
     """Remove these axes of size 1; by default, all of them."""
-    x = convert_to_tensor(input)
-    return tg.squeeze(
-        x, [a for a, dim in enumerate(x.shape) if dim == 1] if axis is None else axes(axis)
-    )
+    x, chosen = convert_to_tensor(input), axes(axis)
+    if chosen is None or (isinstance(chosen, tuple) and not chosen):
+        chosen = [a for a, dim in enumerate(x.shape) if dim == 1]
+    return tg.squeeze(x, chosen)
 
 
 @op
 def broadcast_to(input: Any, shape: Any) -> Tensor:
     """Repeat along new axes and axes of size 1."""
     return tg.broadcast_to(convert_to_tensor(input), sizes(shape))
+
+
+@op
+def broadcast_dynamic_shape(shape_x: Any, shape_y: Any) -> Tensor:
+    """The shape to which tensors of these two broadcast."""
+    x, y = operands(shape_x, shape_y)
+    x, y = (tg.pad(z, (max(len(x), len(y)) - len(z), 0), constant_values=1) for z in (x, y))
+    raise_if((x != y) & (x != 1) & (y != 1), InvalidArgumentError("the shapes do not broadcast"))
+    return tg.where(x == 1, y, x)
 
 
 def _parts(values: Any) -> Any:
@@ -377,6 +388,29 @@ def tensor_scatter_nd_sub(tensor: Any, indices: Any, updates: Any) -> Any:
     """A copy with `updates` subtracted from the slices at these coordinates."""
     x, updates = operands(tensor, updates)
     return x.at[_coordinates(x, indices)].add(-updates)
+
+
+def scatter_reduce(kind: str, tensor: Any, indices: Any, updates: Any) -> Tensor:
+    """The "max", "min" or "prod" of each element and the updates to it."""
+    x, updates = operands(tensor, updates)
+    places = _coordinates(x, indices)
+    outer = x.shape[: len(places)]
+    numbers = tg.arange(count := prod(outer))
+    rows = tg.concat([numbers, tg.reshape(tg.reshape(numbers, outer)[places], [-1])])
+    terms = tg.concat([tg.reshape(y, [-1, *x.shape[len(places) :]]) for y in (x, updates)])
+    return tg.reshape(grouped(kind, terms, rows, count), x.shape)
+
+
+@op
+def tensor_scatter_nd_max(tensor: Any, indices: Any, updates: Any) -> Tensor:
+    """A copy in which the slices at these coordinates are at least `updates`."""
+    return scatter_reduce("max", tensor, indices, updates)
+
+
+@op
+def tensor_scatter_nd_min(tensor: Any, indices: Any, updates: Any) -> Tensor:
+    """A copy in which the slices at these coordinates are at most `updates`."""
+    return scatter_reduce("min", tensor, indices, updates)
 
 
 @op

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from types import SimpleNamespace
 from typing import NamedTuple
 
 from tigon import run_functions_eagerly
 from tigon.staging import function
+from tigon.tf.namespaces import Namespace
 
 
 class PhysicalDevice(NamedTuple):
@@ -40,8 +40,31 @@ def functions_run_eagerly() -> bool:
     return function._run_eagerly
 
 
-experimental = SimpleNamespace(
-    enable_op_determinism=lambda: None,  # Results never depend on the number of threads.
+def set_soft_device_placement(enabled: bool) -> None:
+    """The CPU always stands in for a GPU, so this changes nothing."""
+
+
+def _enable_op_determinism() -> None:
+    """Results never depend on the number of threads, so this changes nothing."""
+
+
+def _set_threads(num_threads: int) -> None:
+    """A hint for speed, which changes nothing: Tigon has its own setting."""
+
+
+def _set_jit(enabled: bool | str) -> None:
+    """Staged functions are always compiled, so this changes nothing."""
+
+
+optimizer = Namespace("tf.config.optimizer", set_jit=_set_jit)
+threading = Namespace(
+    "tf.config.threading",
+    set_inter_op_parallelism_threads=_set_threads,
+    set_intra_op_parallelism_threads=_set_threads,
+)
+experimental = Namespace(
+    "tf.config.experimental",
+    enable_op_determinism=_enable_op_determinism,
     get_visible_devices=get_visible_devices,
     list_logical_devices=list_logical_devices,
     list_physical_devices=list_physical_devices,
@@ -56,6 +79,9 @@ __all__ = [
     "get_visible_devices",
     "list_logical_devices",
     "list_physical_devices",
+    "optimizer",
     "run_functions_eagerly",
+    "set_soft_device_placement",
     "set_visible_devices",
+    "threading",
 ]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import tigon as tg
 from tigon.core import tree
+from tigon.core.dispatch import is_staging
 from tigon.core.tensor import Tensor
 from tigon.ops.checks import raise_if
 from tigon.ops.conversion import is_weak
@@ -112,6 +114,10 @@ def _checked(index: Any, size: Any) -> Any:
     return index
 
 
+_successors = weakref.WeakKeyDictionary["TensorArray", weakref.ref["TensorArray"]]()
+"""Eager TensorFlow writes in place, so a program may drop what `write` gives. That is caught."""
+
+
 @dataclass(init=False, eq=False)
 class TensorArray:
     """A list of tensors of one shape, for use in loops. `write` gives the updated array."""
@@ -142,7 +148,9 @@ class TensorArray:
 
     def _with(self, size: Any, rows: Tensor) -> TensorArray:
         array = object.__new__(TensorArray)
-        vars(array).update(vars(self), _size=size, _rows=rows)
+        vars(array).update(dtype=self.dtype, _is_dynamic=self._is_dynamic, _size=size, _rows=rows)
+        if not is_staging():
+            _successors[self] = weakref.ref(array)
         return array
 
     def _with_room(self, size: Any, shape: Any) -> Tensor:
@@ -162,7 +170,20 @@ class TensorArray:
         if self._is_dynamic:
             size = sizes(tg.maximum(size, tg.asarray(index, tg.int64) + 1))
         rows = self._with_room(size, row.shape)
+        error = ValueError(f"TensorArray: holds tensors of one shape, which {row.type} is not")
+        raise_if(rows.ndim != row.ndim + 1, error)
+        for have, want in zip(row.shape, rows.shape[1:], strict=True):
+            raise_if(have != want, error)
         return self._with(size, rows.at[_checked(index, size)].set(row))
+
+    def scatter(self, indices: Any, value: Any, name: str | None = None) -> TensorArray:
+        """An array with the rows of `value` at these indices."""
+        places, new = convert_to_tensor(indices), convert_to_tensor(value, self.dtype)
+        size = self._size
+        if self._is_dynamic:
+            size = sizes(tg.maximum(size, tg.asarray(tg.max(places), tg.int64) + 1))
+        rows = self._with_room(size, new.shape[1:])
+        return self._with(size, rows.at[_checked(places, size)].set(new))
 
     def read(self, index: Any, name: str | None = None) -> Tensor:
         """The tensor at `index`; zeros if none was written there."""
@@ -170,6 +191,11 @@ class TensorArray:
 
     def stack(self, name: str | None = None) -> Tensor:
         """All the tensors, along a new first axis."""
+        if self in _successors and _successors[self]() is None:
+            raise RuntimeError(
+                "TensorArray: this one is read after a `write`, which does not change it; "
+                "keep the result, as in `array = array.write(index, value)`"
+            )
         if self._rows is UNUSED:
             return tg.zeros([self._size], self.dtype)
         if not self._is_dynamic and isinstance(self._rows.shape[0], int):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
 import builtins
 import functools
 import itertools
 import operator
-import types
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from collections.abc import Iterator as Items
@@ -16,6 +16,7 @@ import numpy as np
 
 import tigon as tg
 from tigon.core import tree
+from tigon.core.dispatch import EAGER
 from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor, wrap
 from tigon.ops.random import generator, next_key
@@ -23,6 +24,7 @@ from tigon.tf import elements
 from tigon.tf.elements import call_with, frozen, map_specs, normalised
 from tigon.tf.errors import InvalidArgumentError, OutOfRangeError
 from tigon.tf.functions import TensorSpec
+from tigon.tf.namespaces import Namespace
 from tigon.tf.runtime import require_eager
 
 AUTOTUNE = -1
@@ -51,12 +53,25 @@ def _chunks(items: Items[Any], size: int, drop_remainder: bool) -> Items[list[An
         yield chunk
 
 
+def _generators(seed: int | None, do_differ: bool) -> Callable[[], np.random.Generator]:
+    """Gives the random numbers of each pass."""
+    require_eager("makes a Dataset")
+    key = int(next_key() if seed is None else tg.random.key(operator.index(seed)))
+    passes = itertools.count(step=do_differ)
+    return lambda: np.random.default_rng([key, next(passes)])
+
+
+def _common_spec(datasets: Iterable[Dataset]) -> Any:
+    return elements.spec_of([x for dataset in datasets for x in elements.examples(dataset._spec())])
+
+
 class Iterator:
-    """One pass over a dataset."""
+    """One pass over a dataset. A checkpoint saves how many elements it has given."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.__tigon_staged__()
         self._dataset, self._elements = dataset, dataset._elements()
+        self._count, self._position = 0, tg.Variable(np.int64(0), trainable=False)
 
     def __tigon_staged__(self) -> None:
         require_eager("iterates over a Dataset")
@@ -65,8 +80,17 @@ class Iterator:
         return self
 
     def __next__(self) -> Any:
+        """The next element."""
         self.__tigon_staged__()
-        return next(self._elements)
+        if (position := int(EAGER.read(self._position))) != self._count:  # It has been restored.
+            if position < self._count:
+                self._elements, self._count = self._dataset._elements(), 0
+            self._elements = itertools.islice(self._elements, position - self._count, None)
+            self._count = position
+        element = next(self._elements)
+        self._count += 1
+        EAGER.write(self._position, wrap(np.int64(self._count)))
+        return element
 
     next = __next__
 
@@ -79,6 +103,7 @@ class Iterator:
 
     @property
     def element_spec(self) -> Any:
+        """The dataset's `element_spec`."""
         return self._dataset.element_spec
 
 
@@ -177,6 +202,42 @@ class Dataset:
         )
 
     @staticmethod
+    def counter(
+        start: Any = 0, step: Any = 1, dtype: Any = tg.int64, name: str | None = None
+    ) -> Dataset:
+        """Numbers without end."""
+        first, gap = operator.index(start), operator.index(step)
+        return Dataset(
+            lambda: (wrap(np.array(number, dtype)) for number in itertools.count(first, gap)),
+            INFINITE_CARDINALITY,
+            lambda: TensorSpec((), dtype),
+        )
+
+    @staticmethod
+    def sample_from_datasets(
+        datasets: Sequence[Dataset],
+        weights: Any = None,
+        seed: int | None = None,
+        stop_on_empty_dataset: bool = False,
+        rerandomize_each_iteration: bool | None = None,
+    ) -> Dataset:
+        """Elements from datasets that are chosen at random, in proportion to `weights`."""
+        odds = np.ones(len(datasets)) if weights is None else np.array(weights, float)
+        if odds.shape != (len(datasets),) or not odds.any() or not (odds >= 0).all():
+            raise ValueError(f"sample_from_datasets: expected a weight for each, got {weights}")
+        fresh = _generators(seed, bool(rerandomize_each_iteration))
+
+        def items() -> Items[Any]:
+            sources, left, random = [d._elements() for d in datasets], odds.copy(), fresh()
+            while left.any():
+                number = random.choice(len(left), p=left / left.sum())
+                if not (found := list(itertools.islice(sources[number], 1))):
+                    left[slice(None) if stop_on_empty_dataset else number] = 0
+                yield from found
+
+        return Dataset(items, UNKNOWN_CARDINALITY, lambda: _common_spec(datasets))
+
+    @staticmethod
     def from_generator(
         generator: Callable[..., Iterable[Any]],
         output_types: Any = None,
@@ -267,7 +328,9 @@ class Dataset:
         """So many elements at a time, stacked."""
         table = self._table
         combine = elements.stacked if table is None else lambda rows: table.rows(np.array(rows))
-        return self._batched(batch_size, drop_remainder, combine, self._spec)
+        batches = self._batched(batch_size, drop_remainder, combine, self._spec)
+        vars(batches)["_batch_size"] = batch_size  # Keras's `split_dataset` looks for it.
+        return batches
 
     def padded_batch(
         self,
@@ -284,6 +347,37 @@ class Dataset:
             drop_remainder,
             lambda rows: elements.padded(rows, padded_shapes, padding_values),
             lambda: elements.reshaped(self._spec(), padded_shapes),
+        )
+
+    def bucket_by_sequence_length(
+        self,
+        element_length_func: Callable[..., Any],
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        *,
+        drop_remainder: bool = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """`padded_batch`, of elements whose lengths lie between the same two boundaries."""
+        if len(bucket_batch_sizes) != len(bucket_boundaries) + 1:
+            raise ValueError("there must be one more of `bucket_batch_sizes` than of boundaries")
+        length = functools.partial(call_with, frozen(element_length_func))
+
+        def batches() -> Items[list[Any]]:
+            buckets: dict[int, list[Any]] = {}
+            for element in self._elements():
+                number = bisect.bisect_right(bucket_boundaries, int(length(element)))
+                buckets.setdefault(number, []).append(element)
+                if len(buckets[number]) == bucket_batch_sizes[number]:
+                    yield buckets.pop(number)
+            yield from () if drop_remainder else builtins.map(buckets.pop, sorted(buckets))
+
+        return Dataset(
+            lambda: (elements.padded(rows, padded_shapes, padding_values) for rows in batches()),
+            UNKNOWN_CARDINALITY,
+            self.padded_batch(1, padded_shapes)._spec,
         )
 
     def unbatch(self, name: str | None = None) -> Dataset:
@@ -303,11 +397,9 @@ class Dataset:
         name: str | None = None,
     ) -> Dataset:
         """Draw each element at random from a buffer of the next so many."""
-        require_eager("makes a Dataset")
         is_whole = operator.index(buffer_size) == UNKNOWN_CARDINALITY
         size = None if is_whole else _positive(buffer_size, "buffer_size")
-        key = int(next_key() if seed is None else tg.random.key(operator.index(seed)))
-        passes = itertools.count(step=reshuffle_each_iteration is not False)
+        fresh = _generators(seed, reshuffle_each_iteration is not False)
 
         def shuffled(random: np.random.Generator) -> Items[Any]:
             source = self._items()
@@ -320,9 +412,7 @@ class Dataset:
                 buffer[place] = item
             yield from builtins.map(buffer.__getitem__, random.permutation(len(buffer)).tolist())
 
-        return self._rearranged(
-            lambda: shuffled(np.random.default_rng([key, next(passes)])), self._count
-        )
+        return self._rearranged(lambda: shuffled(fresh()), self._count)
 
     def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
         """So many passes, or by default passes without end."""
@@ -363,13 +453,7 @@ class Dataset:
 
     def enumerate(self, start: Any = 0, name: str | None = None) -> Dataset:
         """Pairs of a count and an element."""
-        first = operator.index(start)
-        counter = Dataset(
-            lambda: (wrap(np.int64(number)) for number in itertools.count(first)),
-            INFINITE_CARDINALITY,
-            lambda: TensorSpec((), tg.int64),
-        )
-        return Dataset.zip(counter, self)
+        return Dataset.zip(Dataset.counter(start), self)
 
     def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
         """These elements, then those."""
@@ -377,9 +461,7 @@ class Dataset:
         return Dataset(
             lambda: (element for part in (self, dataset) for element in part._elements()),
             sum(counts) if min(counts) >= 0 else max(count for count in counts if count < 0),
-            lambda: elements.spec_of(
-                [x for d in (self, dataset) for x in elements.examples(d._spec())]
-            ),
+            lambda: _common_spec([self, dataset]),
         )
 
     def cache(self, filename: str = "", name: str | None = None) -> Dataset:
@@ -439,7 +521,7 @@ class Dataset:
             inners = [
                 inner(example) for example in elements.examples(self._spec(), Dataset.from_tensors)
             ]
-            return elements.spec_of([x for one in inners for x in elements.examples(one._spec())])
+            return _common_spec(inners)
 
         return Dataset(items, UNKNOWN_CARDINALITY, spec)
 
@@ -474,6 +556,21 @@ class Dataset:
         )
         return Dataset(items, count, lambda: map_specs(elements.DatasetSpec, self._spec()))
 
+    def scan(self, initial_state: Any, scan_func: Any, name: str | None = None) -> Dataset:
+        """Each `output` of `state, output = scan_func(state, element)`."""
+        start, function = normalised(initial_state), frozen(scan_func)
+
+        def outputs(source: Iterable[Any]) -> Items[Any]:
+            state = start
+            for element in source:
+                state, output = builtins.map(normalised, function(state, element))
+                yield output
+
+        def spec() -> Any:
+            return elements.spec_of([next(outputs([x])) for x in elements.examples(self._spec())])
+
+        return Dataset(lambda: outputs(self._elements()), self._count, spec)
+
     def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
         """The last value of `state = reduce_func(state, element)`."""
         return functools.reduce(
@@ -491,7 +588,8 @@ class Dataset:
         return transformation_func(self)
 
 
-experimental = types.SimpleNamespace(
+experimental = Namespace(
+    "tf.data.experimental",
     AUTOTUNE=AUTOTUNE,
     INFINITE_CARDINALITY=INFINITE_CARDINALITY,
     UNKNOWN_CARDINALITY=UNKNOWN_CARDINALITY,

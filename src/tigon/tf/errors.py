@@ -8,6 +8,7 @@ class OpError(Exception):
 
     @property
     def message(self) -> str:
+        """What went wrong."""
         return str(self)
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tigon.core import types
+from tigon.core import tree, types
 from tigon.core.dtypes import as_dtype, float32
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.conversion import asarray
 from tigon.staging.function import StagedFunction
-from tigon.staging.signatures import InputSignature
+from tigon.staging.signatures import InputSignature, is_spec
 from tigon.tf.control import numbers_as_tensors
 from tigon.tf.shapes import TensorShape
 
@@ -30,14 +30,18 @@ class TensorSpec(types.TensorSpec):
     def __init__(self, shape: Any, dtype: Any = float32, name: str | None = None) -> None:
         dims = TensorShape(shape)
         super().__init__(() if dims.rank is None else dims, dtype)
-        if dims.rank is None:
-            object.__setattr__(self, "shape", None)
+        object.__setattr__(self, "shape", None if dims.rank is None else TensorShape(self.shape))
         object.__setattr__(self, "name", name)
 
     @classmethod
     def from_tensor(cls, tensor: Any, name: str | None = None) -> TensorSpec:
         """The spec that just such tensors fit."""
         return cls(tensor.type.shape, tensor.dtype, name)
+
+    def is_compatible_with(self, spec_or_tensor: Any) -> bool:
+        """Whether it has this dtype, and a shape that may be this one."""
+        shape = TensorShape(self.shape)
+        return self.dtype == spec_or_tensor.dtype and shape.is_compatible_with(spec_or_tensor.shape)
 
 
 class _Signature(InputSignature):
@@ -58,6 +62,13 @@ class Function(StagedFunction):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         result = super().__call__(*args, **kwargs)
         return result if type(result) is Tensor else numbers_as_tensors(result)
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The function traced for these arguments, among which a spec must have a rank."""
+        leaves = tree.flatten((args, kwargs), is_spec)[0]
+        if any(is_spec(leaf) and leaf.shape is None for leaf in leaves):
+            raise ValueError("get_concrete_function: a TensorSpec needs a rank, as in [None, None]")
+        return super().get_concrete_function(*args, **kwargs)
 
     @property
     def python_function(self) -> Any:

@@ -12,24 +12,33 @@ import tigon as tg
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
 from tigon.ops.conversion import is_weak
+from tigon.staging.annotations import Annotation
 from tigon.tf.arrays import ensure_shape
 from tigon.tf.shapes import TensorShape
-from tigon.tf.state import Reference
+from tigon.tf.state import Reference, Variable
+from tigon.tf.tensors import convert_to_tensor
 
 _UNTYPED = (np.ndarray, np.generic, list, tuple)
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-_OURS = ("tigon.", "keras.", "keras_tigon.")
-_AS_USERS = ("tigon.staging.outer_state", "keras.src.legacy.backend")
-"""The first reads attributes for converted code, and the second is written in TensorFlow."""
+
+_is_adopted = False
+_slices = Annotation("variable")
+"""The variable and the key that a tensor was taken from."""
 
 
-def _is_asked_by_user() -> bool:
-    """Tigon and Keras go on seeing tensors as they are."""
-    module = sys._getframe(2).f_globals.get("__name__", "")
-    if module == "tigon.staging.library_state":  # It has passed the question on.
-        module = sys._getframe(3).f_globals.get("__name__", "")
-    return not module.startswith(_OURS) or module in _AS_USERS
+def _is_asked_by_user(name: str) -> bool:
+    """Tigon and Keras see tensors as they are, since they rely on plain tuples and on views.
+
+    What Tigon asks without naming it in its code, as with `getattr`, it asks for the user.
+    """
+    frame: Any = sys._getframe(2)
+    while (module := frame.f_globals.get("__name__", "")) == "tigon.staging.library_state":
+        frame = frame.f_back  # Its hooks pass the question on.
+    if module.startswith("tigon."):
+        return name not in frame.f_code.co_names or module == "tigon.staging.outer_state"
+    # Keras's old names are written in TensorFlow.
+    return not module.startswith(("keras.", "keras_tigon.")) or module == "keras.src.legacy.backend"
 
 
 def _like(tensor: Any, other: Any) -> Any:
@@ -57,22 +66,50 @@ def _ufunc(plain: Callable[..., Any]) -> Callable[..., Any]:
     return ufunc
 
 
-def _shape(plain: Callable[[Any], Any]) -> property:
-    return property(lambda x: TensorShape._make(plain(x)) if _is_asked_by_user() else plain(x))
+def shape_property(plain: Callable[[Any], Any]) -> property:
+    """Keras's variables have one too, whether or not the manners are adopted."""
+
+    def shape(x: Any) -> Any:
+        dims = plain(x)
+        return TensorShape._make(dims) if _is_adopted and _is_asked_by_user("shape") else dims
+
+    return property(shape)
 
 
 def _numpy(plain: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda x: plain(x).copy()[()] if _is_asked_by_user() else plain(x)
+    return lambda x: plain(x).copy()[()] if _is_asked_by_user("numpy") else plain(x)
 
 
 def _set_shape(x: Any, shape: Any) -> None:
     ensure_shape(x, shape)
 
 
+def _slicing(variable: Variable, key: Any) -> Tensor:
+    part = ArrayMethods.__getitem__(variable, key)
+    _slices.__set__(part, (variable, key))
+    return part
+
+
+def _slice_assigner(part: Tensor) -> Callable[..., Variable]:
+    try:
+        variable, key = _slices.__get__(part)
+    except AttributeError:
+        raise AttributeError("only a variable, or a slice of one, has `assign`") from None
+
+    def assign(value: Any, name: str | None = None) -> Any:
+        new = convert_to_tensor(value, variable.dtype)
+        return variable.assign(variable.value().at[key].set(new))
+
+    return assign
+
+
 def adopt_tensorflows_manners() -> None:
     """Shapes are TensorShapes, `.numpy()` copies, and NumPy operands take a tensor's dtype."""
+    global _is_adopted
+    _is_adopted = True
+    with_shapes = ArrayMethods, Tensor, Symbol
     changes: list[tuple[type, str, Callable[[Any], Any]]] = [
-        *[(kind, "shape", lambda old: _shape(old.fget)) for kind in (ArrayMethods, Tensor, Symbol)],
+        *[(kind, "shape", lambda old: shape_property(old.fget)) for kind in with_shapes],
         *[(kind, "numpy", _numpy) for kind in (Tensor, tg.Variable)],
         *[(ArrayMethods, f"__{name}__", _operator) for name in (*_ARITHMETIC, *_COMPARISONS)],
         *[(ArrayMethods, f"__r{name}__", _operator) for name in _ARITHMETIC],
@@ -80,10 +117,12 @@ def adopt_tensorflows_manners() -> None:
     ]
     for kind, name, change in changes:
         setattr(kind, name, change(vars(kind)[name]))
-    additions = {
-        "get_shape": lambda x: TensorShape._make(x.shape),
-        "set_shape": _set_shape,
-        "ref": lambda x: Reference(x),
-    }
-    for name, method in additions.items():
-        setattr(ArrayMethods, name, method)
+    additions: list[tuple[type, str, Any]] = [
+        (ArrayMethods, "get_shape", lambda x: TensorShape._make(x.shape)),
+        (ArrayMethods, "set_shape", _set_shape),
+        (ArrayMethods, "ref", lambda x: Reference(x)),
+        (Variable, "__getitem__", _slicing),
+        (Tensor, "assign", property(_slice_assigner)),
+    ]
+    for kind, name, member in additions:
+        setattr(kind, name, member)

@@ -8,6 +8,7 @@ import tigon as tg
 from tigon.core.tensor import Tensor
 from tigon.ops.checks import raise_if
 from tigon.tf.arrays import clip_by_norm, gather
+from tigon.tf.candidates import nce_loss, sampled_softmax_loss
 from tigon.tf.math import (
     divide_no_nan,
     in_top_k,
@@ -78,7 +79,10 @@ def gelu(features: Any, approximate: bool = False) -> Tensor:
 def bias_add(value: Any, bias: Any, data_format: str | None = None) -> Tensor:
     """Add a vector along the channels: the last axis, or for a format "NC..." the second."""
     x, vector = operands(value, bias)
-    if data_format is not None and data_format.startswith("NC"):
+    is_first = data_format is not None and data_format.startswith("NC")
+    error = ValueError(f"bias_add: {vector.type} is not one value for each channel of {x.type}")
+    raise_if(vector.ndim != 1 or vector.shape[0] != x.shape[1 if is_first else -1], error)
+    if is_first:
         vector = tg.expand_dims(vector, range(1, x.ndim - 1))
     return x + vector
 
@@ -167,6 +171,12 @@ def compute_average_loss(
 
 
 @op
+def scale_regularization_loss(regularization_loss: Any) -> Tensor:
+    """The sum of the losses over the number of replicas, which is one."""
+    return tg.sum(convert_to_tensor(regularization_loss))
+
+
+@op
 def local_response_normalization(
     input: Any, depth_radius: int = 5, bias: float = 1, alpha: float = 1, beta: float = 0.5
 ) -> Tensor:
@@ -215,8 +225,11 @@ __all__ = [
     "max_pool2d",
     "max_pool3d",
     "moments",
+    "nce_loss",
     "relu",
     "relu6",
+    "sampled_softmax_loss",
+    "scale_regularization_loss",
     "selu",
     "separable_conv2d",
     "sigmoid",

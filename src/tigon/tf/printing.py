@@ -9,6 +9,16 @@ from typing import Any
 from tigon.staging.calls import resolve
 
 
-def print(*inputs: Any, output_stream: Any = None, sep: str = " ", end: str = "\n") -> None:
-    """Python's `print`, to standard error by default. Tensors look as they do in NumPy."""
+def print(
+    *inputs: Any,
+    output_stream: Any = None,
+    summarize: int | None = None,
+    sep: str = " ",
+    end: str = "\n",
+    name: str | None = None,
+) -> None:
+    """Python's `print`, to standard error by default.
+
+    Tensors look as they do in NumPy, whose print options decide how much is shown, not `summarize`.
+    """
     resolve(builtins.print)(*inputs, sep=sep, end=end, file=output_stream or sys.stderr)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import secrets
 from typing import Any, NamedTuple
 
@@ -136,6 +137,53 @@ def stateless_categorical(logits: Any, num_samples: Any, seed: Any, dtype: Any =
     return categorical(logits, num_samples, dtype, _key_from(seed))
 
 
+@op
+def split(seed: Any, num: int = 2) -> Any:
+    """So many independent stateless seeds, one in each row."""
+    dtype = convert_to_tensor(seed).dtype
+    return stateless_uniform([num, 2], seed, 0, tg.iinfo(dtype).max, dtype)
+
+
+class Candidates(NamedTuple):
+    sampled_candidates: Tensor
+    true_expected_count: Tensor
+    sampled_expected_count: Tensor
+
+
+@op
+def log_uniform_candidate_sampler(
+    true_classes: Any,
+    num_true: int,
+    num_sampled: int,
+    unique: bool,
+    range_max: int,
+    seed: int | None = None,
+) -> Candidates:
+    """Classes drawn by Zipf's law, and how often they and the true ones are expected among them."""
+    classes = convert_to_tensor(true_classes)
+    if classes.ndim != 2 or classes.shape[1] != num_true or (unique and num_sampled > range_max):
+        raise ValueError(
+            f"expected `true_classes` of (batch, {num_true}), and no more unique classes than "
+            f"{range_max}; got {classes.type} and {num_sampled}"
+        )
+    expected = tg.log1p(1 / tg.arange(1.0, range_max + 1)) / math.log1p(range_max)
+    if unique:
+        # In place of drawing until enough differ: when does each class first turn up, if draws
+        # come at random times? The draws that would have been repeats are then a Poisson count.
+        times = -tg.log1p(-uniform([range_max], dtype=tg.float64, seed=seed)) / expected
+        sampled = tg.argsort(times)[:num_sampled]
+        rate = tg.sum(expected[sampled] * (times[sampled[-1]] - times[sampled]))
+        repeats = poisson([], rate, tg.float64, seed)
+        at_least_once = -tg.expm1((num_sampled + repeats) * tg.log1p(-expected))
+        expected = tg.where(repeats == 0, num_sampled * expected, at_least_once)
+    else:
+        powers = uniform([num_sampled], 0, math.log1p(range_max), tg.float64, seed)
+        sampled = tg.minimum(tg.astype(tg.expm1(powers), tg.int64), range_max - 1)
+        expected = num_sampled * expected
+    counts = tg.astype(expected, tg.float32)
+    return Candidates(sampled, counts[classes], counts[sampled])
+
+
 class Generator(Module):
     """A stream of random numbers of its own, whose `state` is a variable that checkpoints save."""
 
@@ -193,10 +241,12 @@ __all__ = [
     "Generator",
     "categorical",
     "gamma",
+    "log_uniform_candidate_sampler",
     "normal",
     "poisson",
     "set_seed",
     "shuffle",
+    "split",
     "stateless_categorical",
     "stateless_normal",
     "stateless_truncated_normal",

@@ -14,6 +14,7 @@ import tigon as tg
 from tigon.core.dispatch import is_staging
 from tigon.staging.library_state import run_eagerly
 from tigon.staging.signatures import is_spec
+from tigon.tf.namespaces import Namespace
 from tigon.tf.tensors import convert_to_tensor
 
 
@@ -32,6 +33,17 @@ def executing_eagerly() -> bool:
 def get_logger() -> logging.Logger:
     """The logger "tensorflow", to which Tigon writes nothing."""
     return logging.getLogger("tensorflow")
+
+
+def _set_verbosity(level: Any, alsologtostdout: bool = False) -> None:
+    """Tigon logs nothing, so this changes nothing."""
+
+
+autograph = Namespace("tf.autograph", set_verbosity=_set_verbosity)
+_LEVELS = {name: getattr(logging, name) for name in ("DEBUG", "INFO", "WARN", "ERROR", "FATAL")}
+# Of TensorFlow 1, only the line with which programs for TensorFlow 2 quieten it.
+_logging = Namespace("tf.compat.v1.logging", set_verbosity=_set_verbosity, **_LEVELS)
+compat = Namespace("tf.compat", v1=Namespace("tf.compat.v1", logging=_logging))
 
 
 @contextlib.contextmanager

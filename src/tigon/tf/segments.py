@@ -10,6 +10,7 @@ import numpy as np
 import tigon as tg
 from tigon.core.tensor import Tensor
 from tigon.ops.checks import raise_if
+from tigon.tf.control import while_loop
 from tigon.tf.errors import InvalidArgumentError
 from tigon.tf.tensors import Op, convert_to_tensor, op, operands, sizes
 
@@ -19,9 +20,21 @@ def _limit(dtype: Any, highest: bool) -> Any:
     return limits.max if highest else limits.min
 
 
+def _running_totals(combine: Op, rows: Tensor, ids: Tensor) -> Any:
+    """Within each run of equal ids. Each trip doubles the rows that a total covers."""
+    places = tg.arange(ids.shape[0])
+
+    def double(gap: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
+        earlier = tg.maximum(places - gap, 0)
+        joins = tg.expand_dims((places >= gap) & (ids[earlier] == ids), range(1, rows.ndim))
+        return 2 * gap, tg.where(joins, combine(totals[earlier], totals), totals)
+
+    return while_loop(lambda gap, _: gap < ids.shape[0], double, (tg.asarray(1), rows))[1]
+
+
 def grouped(kind: str, data: Any, segment_ids: Any, count: Any, empty: Any = None) -> Tensor:
     """Reduce the rows that share an id; a negative id drops its row. `empty` fills the gaps."""
-    x, ids = convert_to_tensor(data), convert_to_tensor(segment_ids)
+    x, ids = convert_to_tensor(data), tg.astype(convert_to_tensor(segment_ids), tg.int64)
     raise_if(ids >= count, InvalidArgumentError("a segment id is out of range"))
     inner = x.shape[ids.ndim :]
     x, ids = tg.reshape(x, (math.prod(ids.shape), *inner)), tg.reshape(ids, [-1])
@@ -33,10 +46,22 @@ def grouped(kind: str, data: Any, segment_ids: Any, count: Any, empty: Any = Non
             return total
         divisor = tg.maximum(members, 1)
         return tg.astype(total / (divisor if kind == "mean" else tg.sqrt(divisor)), x.dtype)
-    neutral = 1 if kind == "prod" else _limit(x.dtype, highest=kind == "min")
-    belongs = tg.expand_dims(tg.arange(count)[:, None] == ids, tuple(a + 1 for a in trailing))
-    result = tg.astype(getattr(tg, kind)(tg.where(belongs, x, neutral), 1), x.dtype)
-    return result if empty is None else tg.where(members == 0, empty, result)
+    if empty is None:
+        empty = 1 if kind == "prod" else _limit(x.dtype, highest=kind == "min")
+    order = tg.argsort(ids)
+    ids, combine = ids[order], {"max": tg.maximum, "min": tg.minimum, "prod": tg.multiply}[kind]
+    x = x[order]
+    totals = _running_totals(combine, x if kind == "prod" else tg.stop_gradient(x), ids)
+    # The last total of a run is its result. The others go to the row that is dropped.
+    is_last = ids != tg.concat([ids, tg.full([1], -1, ids.dtype)])[1:]
+    gaps = tg.full((count + 1, *inner), empty, x.dtype)
+    result: Tensor = gaps.at[tg.where(is_last, ids, count)].set(totals)
+    if kind != "prod" and x.dtype.kind == "f":  # Add a zero, by which ties share the gradient.
+        is_chosen = (x == result[ids]) & tg.isfinite(x)
+        zeros = tg.where(is_chosen, x - tg.stop_gradient(x), 0)
+        ties = grouped("sum", tg.astype(is_chosen, x.dtype), ids, count + 1)
+        result = result + grouped("sum", zeros, ids, count + 1) / tg.maximum(ties, 1)
+    return result[:count]
 
 
 def _unsorted(kind: str) -> Op:

@@ -27,9 +27,10 @@ class TensorShape(tuple[Any, ...]):
 
     @property
     def rank(self) -> int | None:
+        """The number of dimensions, or None if that is unknown."""
         return len(self)
 
-    ndims = property(lambda self: self.rank)
+    ndims = property(lambda self: self.rank, doc="`rank`.")
 
     def as_list(self) -> list[Any]:
         """The dimensions."""

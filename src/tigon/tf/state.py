@@ -68,12 +68,26 @@ class Variable(variable.Variable):
         """The current value."""
         return self.value()
 
-    def assign(self, value: Any) -> Variable:
-        """Replace the value with one of the same shape."""
+    def assign(
+        self, value: Any, use_locking: Any = None, name: Any = None, read_value: bool = True
+    ) -> Variable:
+        """Replace the value with one of the same shape. The other arguments change nothing."""
         if restoring.unused:
             restoring.will_use(self)
         super().assign(value)
         return self
+
+    def assign_add(
+        self, delta: Any, use_locking: Any = None, name: Any = None, read_value: bool = True
+    ) -> Variable:
+        """Add to the value."""
+        return self.assign(self + delta)
+
+    def assign_sub(
+        self, delta: Any, use_locking: Any = None, name: Any = None, read_value: bool = True
+    ) -> Variable:
+        """Subtract from the value."""
+        return self.assign(self - delta)
 
     def scatter_nd_update(self, indices: Any, updates: Any) -> Variable:
         """Replace the slices at these coordinates."""
@@ -107,11 +121,13 @@ class Module:
 
     @property
     def name(self) -> str:
+        """The name that it was given, or else its class's in lower case."""
         default = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
         return getattr(self, "_name", default)
 
     @property
     def name_scope(self) -> contextlib.AbstractContextManager[str]:
+        """`name_scope` with the module's name."""
         return name_scope(self.name)
 
     @classmethod

@@ -10,6 +10,7 @@ import tigon as tg
 from tigon.core.tensor import ArrayMethods
 from tigon.tf import checkpoint_files as files
 from tigon.tf import restoring, tracking
+from tigon.tf.data import Iterator
 from tigon.tf.restoring import Restoration, Saved
 from tigon.tf.runtime import require_eager
 from tigon.tf.state import Module, Variable
@@ -26,8 +27,8 @@ __all__ = [
 class Checkpoint:
     """Saves and restores the variables that can be reached from the objects that it is given.
 
-    Those are variables, modules, Keras's layers, optimisers and metrics, and lists and dicts of
-    them. They are matched by the names of the attributes that lead to them.
+    Those are variables, modules, iterators, Keras's layers, optimisers and metrics, and lists and
+    dicts of them. They are matched by the names of the attributes that lead to them.
     """
 
     def __init__(self, root: Any = None, **objects: Any) -> None:
@@ -83,7 +84,7 @@ class Checkpoint:
     read = restore
 
 
-tracking.holders += [Checkpoint, Module]
+tracking.holders += [Checkpoint, Module, Iterator]
 
 
 def latest_checkpoint(checkpoint_dir: Any) -> str | None:
@@ -130,6 +131,7 @@ class CheckpointManager:
 
     @property
     def latest_checkpoint(self) -> str | None:
+        """The prefix of the newest checkpoint, if there is one."""
         return self.checkpoints[-1] if self.checkpoints else None
 
     def save(self, checkpoint_number: Any = None) -> str:

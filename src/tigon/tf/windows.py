@@ -170,9 +170,9 @@ def conv_transpose(
         _dilated(kernel, layout.spatial(dilations, "dilations")),
         layout.padding(padding),
     )
-    lengths, (_, channels) = layout.split(sizes(output_shape))
+    lengths, (count, channels) = layout.split(sizes(output_shape))
     error = InvalidArgumentError(f"conv_transpose: {x.type} does not come from `output_shape`")
-    raise_if(channels != kernel.shape[-2], error)
+    raise_if((channels != kernel.shape[-2]) | ((count != x.shape[0]) & (count != -1)), error)
     pairs = list(zip(x.shape[1:], stride, strict=False))
     is_static = all(isinstance(length, int) for length in [*lengths, *x.shape[1:-1]])
     if widths == "same" and is_static and lengths == [size * step for size, step in pairs]:

@@ -1,0 +1,81 @@
+"""Losses over very many classes, which score the true ones and a random few of the rest."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tigon as tg
+from tigon.core.tensor import Tensor
+from tigon.tf.arrays import gather
+from tigon.tf.random import log_uniform_candidate_sampler
+from tigon.tf.tensors import convert_to_tensor, op
+
+
+def _logits_and_targets(
+    weights: Any,
+    biases: Any,
+    labels: Any,
+    inputs: Any,
+    num_true: int,
+    sampled_values: Any,
+    remove_accidental_hits: bool,
+) -> tuple[Tensor, Tensor]:
+    """For each example, its true classes and then the sampled ones."""
+    x, classes = convert_to_tensor(inputs), convert_to_tensor(labels)
+    if classes.ndim != 2 or classes.shape[1] != num_true:
+        raise ValueError(f"`labels` must have the shape (batch, {num_true}), got {classes.type}")
+    sampled, *counts = tg.stop_gradient(list(map(convert_to_tensor, sampled_values)))
+    true = tg.sum(gather(weights, classes) * x[:, None], -1) + gather(biases, classes)
+    false = x @ gather(weights, sampled).T + gather(biases, sampled)
+    true, false = (y - tg.log(count) for y, count in zip((true, false), counts, strict=True))
+    if remove_accidental_hits:
+        false = tg.where(tg.any(classes[..., None] == sampled, 1), tg.finfo(x.dtype).min, false)
+    targets = [tg.ones_like(true) / num_true, tg.zeros_like(false)]
+    return tg.concat([true, false], 1), tg.concat(targets, 1)
+
+
+@op
+def nce_loss(
+    weights: Any,
+    biases: Any,
+    labels: Any,
+    inputs: Any,
+    num_sampled: int,
+    num_classes: int,
+    num_true: int = 1,
+    sampled_values: Any = None,
+    remove_accidental_hits: bool = False,
+) -> Tensor:
+    """Each example's loss in telling its classes from sampled ones, each by itself."""
+    if sampled_values is None:
+        sampled_values = log_uniform_candidate_sampler(
+            labels, num_true, num_sampled, True, num_classes
+        )
+    scored = _logits_and_targets(
+        weights, biases, labels, inputs, num_true, sampled_values, remove_accidental_hits
+    )
+    return tg.sum(tg.nn.sigmoid_cross_entropy(*scored), 1)
+
+
+@op
+def sampled_softmax_loss(
+    weights: Any,
+    biases: Any,
+    labels: Any,
+    inputs: Any,
+    num_sampled: int,
+    num_classes: int,
+    num_true: int = 1,
+    sampled_values: Any = None,
+    remove_accidental_hits: bool = True,
+    seed: int | None = None,
+) -> Tensor:
+    """Each example's softmax cross entropy among its classes and sampled ones."""
+    if sampled_values is None:
+        sampled_values = log_uniform_candidate_sampler(
+            labels, num_true, num_sampled, True, num_classes, seed
+        )
+    scored = _logits_and_targets(
+        weights, biases, labels, inputs, num_true, sampled_values, remove_accidental_hits
+    )
+    return tg.nn.softmax_cross_entropy(*scored)
