@@ -6,11 +6,12 @@ import pickle
 import sys
 import traceback
 import warnings
+from pathlib import Path
 
 import keras
 import numpy as np
 import tensorflow as tf
-from keras import layers, ops
+from keras import layers, losses, ops
 
 ON_TIGON = keras.backend.backend() == "tigon"
 rng = np.random.default_rng(0)
@@ -204,16 +205,18 @@ LAYERS = {
     "multi-head": (lambda: layers.MultiHeadAttention(2, 3), SERIES, SERIES[:, :4]),
 }
 
+NATIVE = layers.Conv2DTranspose, layers.MaxPooling2D, layers.BatchNormalization, layers.Embedding
+
 
 def plain(value):
     return [np.asarray(ops.convert_to_numpy(leaf)) for leaf in keras.tree.flatten(value)]
 
 
-def also_staged(f):
+def also_staged(f, is_native=False):
     """What `f` gives; on Tigon, only if it gives that staged too."""
     eager = plain(f())
     if ON_TIGON:
-        backend = "native" if os.environ.get("TIGON_EXHAUSTIVE") else "numpy"
+        backend = "native" if is_native or os.environ.get("TIGON_EXHAUSTIVE") else "numpy"
         staged = importlib.import_module("tigon").function(f, backend=backend)
         for pair in zip(plain(staged()), eager, strict=True):
             np.testing.assert_allclose(*pair, 1e-4, 1e-5, strict=True)
@@ -262,7 +265,7 @@ def layer_result(make, *inputs):
         gradients = tape.gradient(loss, [*layer.trainable_weights, *floats])
         return outputs, list(map(tf.convert_to_tensor, gradients)), [w + 0 for w in layer.weights]
 
-    return also_staged(run)
+    return also_staged(run, isinstance(layer, NATIVE))
 
 
 def classifier():
@@ -296,8 +299,51 @@ def loaded_result():
     """TensorFlow loads what Tigon has saved, and the reverse. Each goes on training."""
     model = keras.models.load_model(f"{sys.argv[2]}.keras")
     model.run_eagerly = True
-    model.train_on_batch(X, Y)
-    return plain([model.weights, model.optimizer.variables[1:]])
+    logs = [np.float32(model.train_on_batch(X, Y)) for _ in range(2)]
+    return logs + plain([model.weights, model.optimizer.variables[1:]])
+
+
+def saturated_result(activation, loss, targets):
+    """Probabilities that round to 0 and 1 still give a loss and a gradient."""
+    layer = layers.Dense(3, activation)
+    layer.build((None, 4))
+    with_known_weights(layer)
+
+    def run():
+        with tf.GradientTape() as tape:
+            value = loss(targets, layer(B * 500))
+        return value, tape.gradient(value, layer.weights), layer.kernel.shape == [4, 3]
+
+    return also_staged(run)
+
+
+def deleted_mask_result():
+    embedding = with_known_weights(keras.Sequential([keras.Input([5]), *masked().layers]))
+
+    def run():
+        mask = (y := embedding(TOKENS))._keras_mask
+        del y._keras_mask
+        return mask, layers.GlobalAveragePooling1D()(y)
+
+    return also_staged(run)
+
+
+def datasets_result():
+    folder = Path(f"{sys.argv[1]}-images")
+    for number, picture in enumerate([*PICTURES, *PICTURES[:, ::-1]]):
+        (folder / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        keras.utils.save_img(folder / "ab"[number % 2] / f"{number}.png", picture)
+    options = {"image_size": (4, 5), "batch_size": 3, "shuffle": False, "verbose": False}
+    found = [
+        keras.utils.image_dataset_from_directory(folder, label_mode=mode, **options, **fit)
+        for mode, fit in [
+            ("int", {}),
+            ("categorical", {"pad_to_aspect_ratio": True}),
+            (None, {"crop_to_aspect_ratio": True}),
+        ]
+    ]
+    found += keras.utils.split_dataset(tf.data.Dataset.from_tensor_slices((X, Y)).batch(5), 0.75)
+    return plain([list(dataset) for dataset in found])
 
 
 def optimizer_result(name):
@@ -344,6 +390,18 @@ def main():
     }
     cases |= {
         name: (metric_result, name) for name in ("AUC", "Precision", "Recall", "MeanSquaredError")
+    }
+    cases |= {
+        "softmax": (saturated_result, "softmax", losses.SparseCategoricalCrossentropy(), IDS),
+        "one-hot": (
+            saturated_result,
+            "softmax",
+            losses.CategoricalCrossentropy(),
+            np.eye(3),
+        ),
+        "sigmoid": (saturated_result, "sigmoid", losses.BinaryCrossentropy(), A[:, 1:]),
+        "deleted mask": (deleted_mask_result,),
+        "datasets": (datasets_result,),
     }
     cases |= {"dropout": (dropout_result,), "fit": (fit_result,)}
     results = {name: attempt(*case) for name, case in cases.items()}

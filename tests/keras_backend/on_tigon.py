@@ -250,6 +250,16 @@ def test_sizes_that_keep_changing(stage):
     assert getattr(f, "trace_count", 4) == 4
 
 
+@staged_as_eager
+def test_each_outputs_loss_is_weighed_by_the_batch(stage):
+    inputs = keras.Input([3])
+    model = keras.Model(inputs, [layers.Dense(1)(inputs) for _ in range(2)])
+    model.compile(loss=["mse", "mae"])
+    step = stage(lambda x, y: list(model.test_step((x, (y, y))).values()))
+    for rows in (8, 2, 3, 7, 4):
+        yield step(X[:rows], Y[:rows])
+
+
 def test_a_step_is_traced_once_and_names_what_changes():
     model = keras.Sequential([layers.Dense(1)])
     optimizer = keras.optimizers.SGD(0.1)
@@ -359,5 +369,7 @@ def test_what_is_missing_is_named():
     model(X)
     with pytest.raises(tg.StagingError, match=r"Lambda\(lambda x: x.numpy"):
         model.predict(X, verbose=0)
+    with pytest.raises(tg.StagingError, match=r"\| +tg.function\(lambda x: ops.convert_to_numpy"):
+        tg.function(lambda x: ops.convert_to_numpy(x))(X)
     with pytest.raises(ValueError, match="number of steps"):
         model.fit(tf.data.Dataset.from_tensors((X, X)).repeat())

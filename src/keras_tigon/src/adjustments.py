@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import sys
 import types
+from typing import Any
 
-from keras.src import api_export
+from keras.src import activations, api_export
 from keras.src.utils import rng_utils
 
 import tigon as tg
-from keras_tigon.src import staging
+from keras_tigon.src import datasets, staging
 from tigon import tf
+from tigon.staging.annotations import Annotation
 from tigon.tf.imports import detach_keras_from_tensorflow
 
 # Those of `tf.nn` that are the same function, with the same defaults, in `keras.activations`.
@@ -24,9 +26,19 @@ def _set_seed(seed: int) -> None:
         tensorflow.random.set_seed(seed)
 
 
+def _activation(identifier: Any, get: Any = activations.get) -> Any:
+    """Keras's own functions keep their logits for the loss, as TensorFlow's do in a graph."""
+    is_tied = identifier is tf.nn.softmax or identifier is tf.nn.sigmoid
+    return get(identifier.__name__ if is_tied else identifier)
+
+
 def install() -> None:
     """Called as Keras imports the trainer, when the classes that this needs exist."""
     staging.install()
+    datasets.install()
+    activations.get = _activation
+    for name in ("_keras_mask", "_keras_logits"):  # Programs read and delete these too.
+        setattr(tg.Tensor, name, Annotation(name))
     if sys.modules.get("tensorflow") is tf:
         detach_keras_from_tensorflow()
     # `keras.utils.set_random_seed` seeds the framework under Keras too.

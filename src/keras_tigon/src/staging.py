@@ -34,6 +34,9 @@ from tigon.staging.library_state import run_eagerly
 from tigon.staging.places import Field, Place
 from tigon.staging.regions import Trace
 
+# Not the trainers, which weigh each output's loss by the size of the batch.
+_SEEING_NONE = "activations backend layers losses metrics models ops utils"
+
 
 class _Losses(Field):
     """The list to which `add_loss` appends. It stays the same list, since guards hold it."""
@@ -65,20 +68,7 @@ class _Keras(library_state.Library):
         *(layer.Layer, Metric, Loss, BaseOptimizer, LearningRateSchedule, Variable, Tracker),
         *(Constraint, Initializer, Regularizer, DTypePolicy, seed_generator.SeedGenerator),
     )
-    modules = tuple(
-        f"keras.src.{name}."
-        for name in (
-            "activations",
-            "backend",
-            "layers",
-            "losses",
-            "metrics",
-            "models",
-            "ops",
-            "trainers",
-            "utils",
-        )
-    )
+    modules = tuple(f"keras.src.{name}." for name in _SEEING_NONE.split())
     bookkeeping = frozenset({"_called", "_loss_ids", "_parent_path", "_path"})
 
     def ambient(self) -> tuple[Any, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import types
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -69,6 +70,8 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         self._track_loss(loss, x)
         if trainable := self.trainable_weights:
             self.optimizer.apply(tape.gradient(scaled, trainable), trainable)
+        else:
+            warnings.warn("the model has no trainable weights", stacklevel=1)
         return self.compute_metrics(x, y, prediction, sample_weight=weights)
 
     def test_step(self, data: Any) -> Any:
@@ -257,6 +260,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
     def _on_batch(self, kind: str, batch: Any, return_dict: bool) -> Any:
         self._assert_compile_called(f"{kind}_on_batch")
         self._make_function(kind, force=False)
+        self.reset_metrics()
         logs = pythonify_logs(getattr(self, f"{kind}_function")([as_tensors(batch)])[0])
         return logs if return_dict else self._flatten_metrics_in_order(logs)
 

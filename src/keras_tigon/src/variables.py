@@ -14,6 +14,7 @@ from tigon import Tensor
 from tigon.core.dispatch import chain
 from tigon.core.types import TensorType
 from tigon.tf import restoring
+from tigon.tf.manners import shape_property
 from tigon.tf.state import Reference
 
 
@@ -32,6 +33,7 @@ class Variable(variables.Variable, tg.Variable):  # type: ignore[misc]
 
     __hash__ = object.__hash__
     __array__ = tg.Variable.__array__
+    shape = shape_property(lambda variable: variable._shape)
 
     @property
     def type(self) -> TensorType:

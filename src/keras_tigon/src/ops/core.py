@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import functools
-import math
 import operator
 from typing import Any
 
@@ -17,8 +16,8 @@ from keras_tigon.src.tensors import indices as as_indices
 from tigon import Tensor, tf
 from tigon.staging.branches import load
 from tigon.staging.calls import resolve
+from tigon.tf.arrays import scatter_reduce
 from tigon.tf.scanning import scan_rows
-from tigon.tf.segments import grouped
 from tigon.tf.tensors import sizes
 
 __all__ = ["convert_to_tensor"]
@@ -140,12 +139,9 @@ def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | Non
     if reduction in (None, "add"):
         write = tf.tensor_scatter_nd_add if reduction else tf.tensor_scatter_nd_update
         return write(x, places, new)
-    rules = {"max": ("max", tg.maximum), "min": ("min", tg.minimum), "mul": ("prod", tg.multiply)}
-    if reduction not in rules:
+    if reduction not in ("max", "min", "mul"):
         raise ValueError(f"scatter_update: unknown reduction {reduction!r}")
-    (kind, combine), outer = rules[reduction], x.shape[: places.shape[-1]]
-    rows = tf.gather_nd(tg.reshape(tg.arange(math.prod(outer)), outer), places)
-    return combine(x, tg.reshape(grouped(kind, new, rows, math.prod(outer)), x.shape))
+    return scatter_reduce("prod" if reduction == "mul" else reduction, x, places, new)
 
 
 def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:

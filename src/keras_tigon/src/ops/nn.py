@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from typing import Any
 
 from keras.src.backend import config
@@ -26,7 +27,6 @@ from tigon.tf.tensors import axes as as_axes
 
 relu = unary(tg.nn.relu)
 relu6 = unary(tf.nn.relu6)
-sigmoid = inexact(tg.nn.sigmoid)
 log_sigmoid = inexact(tg.nn.log_sigmoid)
 hard_sigmoid = inexact(lambda x: relu6(x + 3) / 6)
 sparse_sigmoid = inexact(lambda x: tg.clip((x + 1) / 2, 0, 1))
@@ -78,8 +78,17 @@ def threshold(x: Any, threshold: Any, default_value: Any) -> Tensor:
     return tg.where(z > threshold, z, default)
 
 
-def softmax(x: Any, axis: Any = -1) -> Tensor:
-    return tg.nn.softmax(floats(x), as_axes(axis))
+def _from(logits: Tensor, probabilities: Any) -> Any:
+    probabilities._keras_logits = logits
+    return probabilities
+
+
+def sigmoid(x: Any) -> Any:
+    return _from(logits := floats(x), tg.nn.sigmoid(logits))
+
+
+def softmax(x: Any, axis: Any = -1) -> Any:
+    return _from(logits := floats(x), tg.nn.softmax(logits, as_axes(axis)))
 
 
 def log_softmax(x: Any, axis: Any = -1) -> Tensor:
@@ -107,6 +116,15 @@ def multi_hot(
     return tg.max(hot, 1 if hot.ndim > 2 else 0)
 
 
+def _scores(output: Any, from_logits: bool) -> tuple[Tensor, bool]:
+    """The logits, if they are known: clipped probabilities give no gradient where it is needed."""
+    if (logits := getattr(output, "_keras_logits", None)) is None:
+        return floats(output), from_logits
+    if from_logits:
+        warnings.warn("`from_logits=True` is given a softmax or a sigmoid", stacklevel=2)
+    return floats(logits), True
+
+
 def _clipped(probabilities: Tensor) -> Any:
     return tf.clip_by_value(probabilities, config.epsilon(), 1 - config.epsilon())
 
@@ -120,7 +138,7 @@ def _check_same_shape(target: Tensor, output: Tensor) -> None:
 def categorical_crossentropy(
     target: Any, output: Any, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
-    scores = floats(output)
+    scores, from_logits = _scores(output, from_logits)
     wanted = convert_to_tensor(target, scores.dtype)
     _check_same_shape(wanted, scores)
     if from_logits:
@@ -131,7 +149,7 @@ def categorical_crossentropy(
 def sparse_categorical_crossentropy(
     target: Any, output: Any, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
-    scores, classes = floats(output), indices(target)
+    (scores, from_logits), classes = _scores(output, from_logits), indices(target)
     if classes.ndim == scores.ndim:
         classes = tg.squeeze(classes, axis)
     logits = scores if from_logits else tg.log(_clipped(scores))
@@ -139,7 +157,7 @@ def sparse_categorical_crossentropy(
 
 
 def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Tensor:
-    scores = floats(output)
+    scores, from_logits = _scores(output, from_logits)
     wanted = convert_to_tensor(target, scores.dtype)
     _check_same_shape(wanted, scores)
     if from_logits:

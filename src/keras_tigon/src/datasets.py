@@ -1,0 +1,63 @@
+"""Lets Keras's utilities make and take `tigon.tf.data` datasets."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from keras.src.utils import dataset_utils, image_dataset_utils, image_utils, module_utils
+
+from tigon import tf
+
+_COLOUR_MODES = {1: "grayscale", 3: "rgb", 4: "rgba"}
+_is_tensorflows = dataset_utils.is_tf_dataset
+_images_on_tensorflow = image_dataset_utils._paths_and_labels_to_dataset_tf
+
+
+def _images(
+    image_paths: list[str],
+    image_size: tuple[int, int],
+    num_channels: int,
+    labels: Any,
+    label_mode: str | None,
+    num_classes: int,
+    interpolation: str,
+    data_format: str,
+    crop_to_aspect_ratio: bool,
+    pad_to_aspect_ratio: bool,
+    shuffle: bool,
+    shuffle_buffer_size: int | None,
+    seed: int | None,
+) -> tf.data.Dataset:
+    """A tensor cannot hold a path, so the dataset holds each file's number."""
+    if crop_to_aspect_ratio and pad_to_aspect_ratio:
+        raise ValueError("give `crop_to_aspect_ratio` or `pad_to_aspect_ratio`, and not both")
+
+    def load(number: Any, *label: Any) -> Any:
+        picture = image_utils.load_img(image_paths[number], _COLOUR_MODES[num_channels])
+        x = image_utils.img_to_array(picture, "channels_last", "uint8")
+        if crop_to_aspect_ratio:
+            x = image_utils.smart_resize(x, image_size, interpolation, "channels_last")
+        elif pad_to_aspect_ratio:
+            x = tf.image.resize_with_pad(x, *image_size, interpolation)
+        else:
+            x = tf.image.resize(x, image_size, interpolation)
+        x = tf.transpose(x, (2, 0, 1)) if data_format == "channels_first" else x
+        return (x, *label) if label else x
+
+    rows = tf.data.Dataset.range(len(image_paths))
+    if label_mode:
+        targets = dataset_utils.labels_to_dataset_tf(labels, label_mode, num_classes)
+        rows = tf.data.Dataset.zip(rows, targets)
+    return (rows.shuffle(shuffle_buffer_size or 1024, seed) if shuffle else rows).map(load)
+
+
+def install() -> None:
+    def is_dataset(x: Any) -> bool:
+        return isinstance(x, tf.data.Dataset) or _is_tensorflows(x)
+
+    def images(**arguments: Any) -> Any:
+        is_ours = module_utils.tensorflow.module is tf
+        return (_images if is_ours else _images_on_tensorflow)(**arguments)
+
+    dataset_utils.is_tf_dataset = is_dataset
+    image_dataset_utils._paths_and_labels_to_dataset_tf = images
