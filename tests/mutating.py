@@ -49,3 +49,70 @@ def damaged_data(data, rng):
     else:
         holder[key] = copy.deepcopy(rng.choice(ODD_DATA))
     return data
+
+
+def damage_message(message, rng):
+    """Change one field of a protocol buffer, to an odd value or to one from elsewhere in it."""
+    places = [(part, field) for part in _parts(message) for field, _ in part.ListFields()]
+    if not places:
+        return
+    part, field = rng.choice(places)
+    donor = getattr(rng.choice([p for p, other in places if other is field]), field.name)
+    own, kind = getattr(part, field.name), rng.randrange(8)
+    if kind == 0:
+        part.ClearField(field.name)
+    elif kind == 1 and (others := [f for f in part.DESCRIPTOR.fields if _is_scalar(part, f)]):
+        field = rng.choice(others)
+        setattr(part, field.name, _odd(field, field.default_value, rng))
+    elif _is_scalar(part, field):
+        setattr(part, field.name, donor if kind < 5 else _odd(field, own, rng))
+    elif hasattr(own, "ListFields"):
+        _assign(own, donor)
+    else:
+        _damage_items(own, donor, field, rng)
+
+
+def _damage_items(own, donor, field, rng):
+    is_map = hasattr(own, "keys")
+    key, place = (rng.choice(sorted(x) if is_map else range(len(x))) for x in (own, donor))
+    if (kind := rng.randrange(4)) == 0:
+        del own[key]
+    elif kind == 1 and not is_map:
+        own.append(copy.deepcopy(donor[place]))
+    elif hasattr(own[key], "ListFields"):
+        _assign(own[place if is_map and kind == 1 else key], donor[place])
+    else:
+        own[key] = donor[place] if is_map or kind == 2 else _odd(field, own[key], rng)
+
+
+def _assign(target, source):
+    target.ParseFromString(source.SerializeToString())
+
+
+def _parts(message):
+    for part in (parts := [message]):
+        for field, value in part.ListFields():
+            if field.message_type is not None:
+                if hasattr(value, "keys"):
+                    value = [value[key] for key in sorted(value) if key != "_location"]
+                items = [value] if hasattr(value, "ListFields") else value
+                parts += [item for item in items if hasattr(item, "ListFields")]
+    return parts
+
+
+def _is_scalar(message, field):
+    return isinstance(getattr(message, field.name), bool | int | float | str | bytes)
+
+
+def _odd(field, old, rng):
+    if isinstance(old, str):
+        return damaged_text(old, rng)
+    if isinstance(old, bytes):
+        return damaged_bytes(old, rng)
+    if isinstance(old, bool):
+        return not old
+    if field.enum_type is not None:
+        return rng.randrange(24)
+    lowest = 0 if field.cpp_type in (field.CPPTYPE_UINT32, field.CPPTYPE_UINT64) else -1
+    widest = 2**62 if field.cpp_type == field.CPPTYPE_INT64 else 2**31 - 1
+    return rng.choice([0, 1, 2, 3, 7, lowest, 2 * lowest, widest, lowest * widest])

@@ -1,8 +1,8 @@
 """Damages saved graphs at random, keeps their checksums right, and runs what still loads.
 
-Run it as `python mutations.py FOLDER FIRST_SEED COUNT`. A wild access kills the process, since
-each argument lies against a page that cannot be touched. A stray read that survives shows as an
-answer that the NumPy back end does not give.
+Run it as `python -m export.mutations FOLDER FIRST_SEED COUNT`. A wild access kills the process,
+since each argument lies against a page that cannot be touched. A stray read that survives shows as
+an answer that the NumPy back end does not give.
 """
 
 import collections

@@ -1,6 +1,14 @@
 """Functions that between them use every kind of node, for the tests of saving and exporting."""
 
+import collections
+import logging
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
+from mutating import trials
 
 import tigon as tg
 
@@ -52,3 +60,33 @@ def sampler():
         return fib(n), [tg.cumulative_sum(slopes), tg.sum(solved)], "done"
 
     return sampler, {"means": VECTOR, "squared": SCALAR}
+
+
+def reporter():
+    """Little arithmetic, and every kind of value that a file can hold."""
+    count, pair = tg.Variable(0, name="count"), collections.namedtuple("Pair", "low high")
+
+    def reporter(point, options, *, scale=2.5):
+        count.assign_add(1)
+        print("at {} %d".format(point.low), "%.1f" % point.high, f"{count!r}", sep="|")  # noqa: UP031, UP032
+        logging.getLogger("reporter").debug("high: %s", point.high)
+        if point.low > 5:
+            raise ValueError("too low", point.low)
+        steps, x = [], point.low
+        while x < options["n"]:
+            steps.append(x)
+            x = x + scale
+        extra = {b"k": 1j, "big": 2**70, "array": np.ones(2), "small": np.float32(1)}
+        if x > 0:
+            return steps, pair(steep(x), len(steps)), extra
+
+    return concrete(reporter, pair(SCALAR, SCALAR), {"n": COUNT, "mode": "up"})
+
+
+def campaign(script, folder, count, **environment):
+    """Run `mutations` or `damaging`, which may crash. How many were refused, raised, and ran."""
+    command = [sys.executable, "-m", f"export.{script}", folder, "0", str(len(trials(count)))]
+    options = {"cwd": Path(__file__).parents[1], "env": os.environ | environment}
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr[-2000:]
+    return list(map(int, done.stdout.split()))

@@ -1,6 +1,9 @@
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
+from export.programs import campaign
 from google.protobuf import text_format
 from support import assert_close
 
@@ -296,9 +299,36 @@ def test_what_would_change_the_result_is_refused_by_name(f, message):
         imported(f, np.ones((1, 1, 1, 1), "float32"))
 
 
+CONSTANT = """node {
+    name: "c" op: "Const"
+    attr { key: "dtype" value { type: DT_INT32 } }
+    attr { key: "value" value { tensor { dtype: DT_INT32 int_val: 0 } } }
+}"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it caps memory and fences arrays")
+def test_damaged_graphs_are_refused_or_run(tmp_path):
+    for f in (shapes, control):
+        graph = graph_of(f, tf.TensorSpec([None, 4], tf.float64), N)
+        (tmp_path / f"{f.__name__}.pb").write_bytes(graph.SerializeToString())
+    refused, _, ran = campaign("damaging", tmp_path, 30)
+    assert refused > 3 and ran > 3
+
+
 def test_hostile_graphs_are_refused():
     for text, message in [
         ('node { name: "a" op: "Neg" input: "a" }', "cycle"),
+        (CONSTANT + 'node { name: "a" op: "Elu" input: ["c", "c"] }', "wrong inputs"),
+        (
+            CONSTANT + 'node { name: "a" op: "Sum" input: ["c", "c"] '
+            'attr { key: "keep_dims" value { s: "false" } } }',
+            "`keep_dims` has a type that is not supported",
+        ),
+        (
+            CONSTANT + 'node { name: "a" op: "Case" input: "c" '
+            'attr { key: "branches" value { list {} } } }',
+            "branches are missing",
+        ),
         ('node { name: "a" op: "NoOp" attr { key: "new" value { i: 1 } } }', "attribute `new`"),
         (
             'node { name: "a" op: "f" } library { function { signature { name: "f" }'

@@ -1,7 +1,7 @@
 import dataclasses
+import inspect
 import os
 import struct
-import subprocess
 import sys
 from collections import namedtuple
 from pathlib import Path
@@ -13,10 +13,12 @@ from export.programs import (
     ORBITS,
     SCALAR,
     VECTOR,
+    campaign,
     checked_root,
     concrete,
     fib,
     kepler,
+    reporter,
     sampler,
     steep,
 )
@@ -24,8 +26,10 @@ from support import assert_close, finite_difference, one_by_one
 
 import tigon as tg
 from tigon import tf
-from tigon.export import container, screening
-from tigon.formats import FormatError, GraphDef
+from tigon.core.portable import KINDS
+from tigon.export import container, interface, screening  # noqa: F401  (it adds to KINDS)
+from tigon.export.contracts import CONTRACTS
+from tigon.formats import FormatError, GraphDef, values
 
 HERE = Path(__file__).parent
 
@@ -252,6 +256,7 @@ def test_damaged_files_are_refused_by_name(reloaded, path):
         (good.replace(b"\r\n", b"\n"), "as if it were text"),
         (b"PK\3\4" + bytes(99), "not a file that `tigon.save` wrote"),
         (good[:8] + struct.pack("<I", 2) + good[12:], "format version 2.*upgrade"),
+        (good[:8] + struct.pack("<I", 2), "format version 2.*upgrade"),
         (good[:12] + struct.pack("<Q", 2**40) + good[20:], "limit of 32 MiB"),
         (good[:20] + struct.pack("<Q", 2**40) + good[28:], "limit of 64 GiB"),
         (b"".join(container.file_parts(b"\xff", [])), "protocol buffer"),
@@ -292,7 +297,7 @@ def sample(x, i):
 @pytest.mark.parametrize(
     "op, edit, message",
     [
-        ("sin", op_named("system"), r"node \d+ \(system\): unknown op"),
+        ("sin", op_named("system"), r"node \d+ \(system\): unknown op; a newer Tigon may"),
         ("sin", op_named("reserve"), "the compiler's own"),
         ("sin", op_named("add"), "wrong operands or attributes"),
         ("sin", input_named(0, "p1"), "sin is not defined for int64"),
@@ -330,11 +335,28 @@ def test_counts_have_limits(reloaded, path, monkeypatch):
 
 @pytest.mark.skipif(os.name != "posix", reason="it fences arrays with mprotect")
 def test_mutated_files_never_make_native_code_misbehave(tmp_path):
-    count = 3000 if os.environ.get("TIGON_EXHAUSTIVE") == "1" else 120
-    command = [sys.executable, HERE / "mutations.py", tmp_path, "0", str(count)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-2000:]
-    assert min(map(int, done.stdout.split())) >= 3  # Some are refused, some raise, some run.
+    assert min(campaign("mutations", tmp_path, 120)) >= 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it caps memory and fences arrays")
+def test_files_damaged_anywhere_are_refused_or_run(path):
+    """With protobuf's pure-Python parser, whose errors are not those of the usual one."""
+    tg.save(reporter(), path)
+    parser = {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"}
+    refused, _, ran = campaign("damaging", path.parent, 40, **parser)
+    assert refused > 3 and ran > 3
+
+
+def test_the_vocabulary_of_format_version_1_stays():
+    """Saved files hold these names. Lines may be added to the list, and never changed."""
+    ops = [f"{name} {' '.join(attributes(f))}".strip() for name, f in CONTRACTS.items()]
+    kinds = [f"tigon.{tag}" for tag in (*KINDS, *values._MAKERS)]
+    assert sorted(ops + kinds) == (HERE / "version_1.txt").read_text().splitlines()
+
+
+def attributes(contract):
+    parameters = inspect.signature(contract).parameters.values()
+    return sorted(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
 
 
 def test_a_file_of_format_version_1_loads(capsys):

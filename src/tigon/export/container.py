@@ -71,14 +71,15 @@ def read_file(path: Path) -> tuple[bytes, memoryview]:
                 if is_ours
                 else "it is not a file that `tigon.save` wrote"
             )
-        if len(header) < _HEADER.size:
-            raise FormatError(f"it is truncated: it has only {len(header)} bytes")
-        _, version, graph_size, array_size, digest = _HEADER.unpack(header)
-        if version > FORMAT_VERSION:
+        # Every version starts with the magic and its number. All the rest is its own.
+        if (version := int.from_bytes(header[8:12], "little")) > FORMAT_VERSION:
             raise FormatError(
                 f"it has format version {version}, and this Tigon reads up to version "
                 f"{FORMAT_VERSION}; upgrade Tigon"
             )
+        if len(header) < _HEADER.size:
+            raise FormatError(f"it is truncated: it has only {len(header)} bytes")
+        _, _, graph_size, array_size, digest = _HEADER.unpack(header)
         if not version:
             raise FormatError("it is corrupt: there is no format version 0")
         check_sizes(graph_size, array_size)

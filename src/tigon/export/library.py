@@ -15,6 +15,7 @@ from tigon.export.functions import GraphFunction
 from tigon.export.interface import interface_of, paired
 from tigon.export.size_checks import checking_cotangents
 from tigon.formats.graphs import GraphWriter
+from tigon.formats.messages import is_message
 from tigon.ops.shaping import conform, zeros_like
 from tigon.staging.callee import StagedCallee
 from tigon.staging.function import ConcreteFunction, StagedFunction
@@ -136,8 +137,7 @@ def resolve_function(value: Any, caller: str, argument: str) -> GraphFunction:
     if isinstance(value, Concrete):
         _default._enter(value, None, keep=False)
         return as_graph_function(value, caller, argument)
-    # TensorFlow's own message is as good as ours.
-    if getattr(getattr(value, "DESCRIPTOR", None), "full_name", "") == "tensorflow.NameAttrList":
+    if is_message(value, "NameAttrList"):
         value = value.name
     if not isinstance(value, str):
         raise TypeError(

@@ -19,7 +19,7 @@ from tigon.core.primitive import PRIMITIVES, Attrs, Primitive
 from tigon.core.types import TensorType
 from tigon.formats import tensors
 from tigon.formats.messages import GraphDef
-from tigon.formats.values import Reader, Writer
+from tigon.formats.values import NEWER, Reader, Writer
 from tigon.graph import control, stacks  # noqa: F401  (they register their primitives)
 from tigon.graph.ir import Function, Node, Value
 
@@ -45,7 +45,7 @@ def decode(data: bytes) -> Function:
 def parse(data: bytes) -> Any:
     try:
         return GraphDef.FromString(data)
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):  # The second is from the pure-Python parser.
         raise FormatError("the graph is not a well-formed protocol buffer") from None
 
 
@@ -191,7 +191,7 @@ class GraphReader(Reader):
 
     def _node(self, message: Any, values: Mapping[str, Value]) -> Node:
         if (primitive := PRIMITIVES.get(message.op)) is None or primitive.foreign:
-            raise ValueError("unknown op")
+            raise ValueError(f"unknown op; {NEWER}")
         inputs, attrs = [values[name] for name in message.input], self._attributes(message)
         location = self._location(*attrs.pop(_LOCATION)) if _LOCATION in attrs else None
         types = [value.type for value in inputs]

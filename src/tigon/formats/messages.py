@@ -154,6 +154,11 @@ def _message_class(name: str, doc: str) -> Any:
     return message
 
 
+def is_message(value: Any, name: str) -> bool:
+    """Whether it is a message of this name, of our class or of TensorFlow's own."""
+    return getattr(getattr(value, "DESCRIPTOR", None), "full_name", "") == f"tensorflow.{name}"
+
+
 AttrValue = _message_class("AttrValue", "The value of one attribute of an op.")
 NameAttrList = _message_class("NameAttrList", "The name of a function or op, with attributes.")
 FunctionDef = _message_class("FunctionDef", "A function: its signature, nodes and results.")

@@ -29,6 +29,8 @@ from tigon.graph.ir import Function
 MAX_DEPTH = 24
 """Of nested values. Protocol buffers nest 100 deep, and a record takes three levels."""
 
+NEWER = "a newer Tigon may have written it"
+
 _PREFIX = "tigon."
 _ERRORS: dict[str, type[BaseException]] = {
     kind.__name__: kind
@@ -163,7 +165,7 @@ class Reader:
         tag, keys = record.name.removeprefix(_PREFIX), list(map(str, range(len(record.attr))))
         make = KINDS[tag].from_fields if tag in KINDS else _MAKERS.get(tag)
         if make is None:
-            raise ValueError(f"unknown kind of value {tag!r:.60}")
+            raise ValueError(f"unknown kind of value {tag!r:.60}; {NEWER}")
         if set(record.attr) != set(keys):
             raise ValueError(f"the fields of a {tag} are not numbered from 0")
         return make(*[self.read(record.attr[key]) for key in keys])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tigon.core.dispatch import chain
-from tigon.core.dtypes import DType, int32, int64
+from tigon.core.dtypes import Array, DType, int32, int64
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.core.variable import Variable
@@ -27,7 +27,7 @@ from tigon.ops.shaping import broadcast_to, expand_dims, reshape, stack
 
 
 @op("Const")
-def _const(*, value: Any, dtype: Any) -> Any:
+def _const(*, value: Array | str, dtype: DType | None) -> Any:
     return chain.get().constant(value) if isinstance(value, np.ndarray) else value
 
 
@@ -69,7 +69,7 @@ def _reshape(x: Tensor, shape: Tensor) -> Tensor:
 
 
 @op("EnsureShape")
-def _ensure_shape(x: Tensor, *, shape: Any) -> Tensor:
+def _ensure_shape(x: Tensor, *, shape: Sequence[int | None] | None) -> Tensor:
     error = ValueError(f"EnsureShape: expected the shape {shape}, got {x.type}")
     raise_if(shape is not None and len(shape) != x.ndim, error)
     for have, want in zip(x.shape, shape or (), strict=False):
@@ -255,7 +255,7 @@ def _rows(items: Tensor | EmptyList) -> Tensor:
 
 
 @op("TensorListReserve")
-def _reserve(shape: Tensor, length: Tensor, *, element_dtype: DType) -> Tensor | EmptyList:
+def _reserve(shape: Tensor, length: Tensor, *, element_dtype: DType | None) -> Tensor | EmptyList:
     dims = sizes(shape)
     if not shape.ndim or any(isinstance(dim, int) and dim < 0 for dim in dims):
         return EmptyList(sizes(length))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 from tigon import nn, special
@@ -39,7 +40,32 @@ def _truncated_quotient(a: Tensor, b: Tensor) -> Tensor:
     return a // b + astype((a % b != 0) & ((a < 0) != (b < 0)), a.dtype)
 
 
-_ELEMENTWISE: dict[str, Callable[..., Tensor]] = {
+def _same_names(module: ModuleType, names: str) -> dict[str, Any]:
+    return {name: getattr(module, name.lower()) for name in names.split()}
+
+
+_UNARY: dict[str, Callable[[Tensor], Tensor]] = {
+    "Neg": arithmetic.negative,
+    "Abs ComplexAbs": arithmetic.absolute,
+    "Rsqrt": lambda x: 1 / arithmetic.sqrt(x),
+    "Reciprocal Inv": arithmetic.reciprocal,
+    "Round Rint": arithmetic.round,
+    "LogicalNot Invert": arithmetic.bitwise_invert,
+    "StopGradient": stop_gradient_p,
+    "Relu": lambda x: where(x <= 0, 0, x),
+    "Relu6": lambda x: where(x <= 0, 0, where(x >= 6, 6, x)),
+    "Selu": lambda x: _SELU_SCALE * where(x < 0, nn.elu(x, _SELU_ALPHA), x),
+    "Softsign": lambda x: x / (1 + abs(x)),
+    "LogSoftmax": nn.log_softmax,
+    "L2Loss": lambda x: (x * x).sum() / 2,
+    **_same_names(arithmetic, "Sign Sqrt Square Log Floor Ceil IsNan IsInf IsFinite"),
+    **_same_names(transcendental, "Exp Expm1 Log1p Sin Cos Tan Sinh Cosh Tanh"),
+    **_same_names(transcendental, "Asin Acos Atan Asinh Acosh Atanh"),
+    **_same_names(complex_numbers, "Real Imag Conj"),
+    **_same_names(special, "Erf Erfc Erfinv"),
+    **_same_names(nn, "Elu Sigmoid Softplus Softmax"),
+}
+_BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Add AddV2": arithmetic.add,
     "Sub": arithmetic.subtract,
     "Mul": arithmetic.multiply,
@@ -47,58 +73,37 @@ _ELEMENTWISE: dict[str, Callable[..., Tensor]] = {
     "FloorDiv": partial(_dividing, arithmetic.floor_divide),
     "FloorMod": partial(_dividing, arithmetic.remainder),
     "DivNoNan": lambda a, b: where(b == 0, 0, a / where(b == 0, 1, b)),
-    "Pow": arithmetic.pow,
     # On a tie, TensorFlow gives the first operand the whole gradient.
     "Maximum": lambda a, b: where((a >= b) | (a != a), a, b),
     "Minimum": lambda a, b: where((a <= b) | (a != a), a, b),
     "SquaredDifference": lambda a, b: (a - b).conj() * (a - b),
-    "AddN": lambda first, *others: sum(others, first),
-    "Neg": arithmetic.negative,
-    "Abs ComplexAbs": arithmetic.absolute,
-    "Rsqrt": lambda x: 1 / arithmetic.sqrt(x),
-    "Reciprocal Inv": arithmetic.reciprocal,
-    "Round Rint": arithmetic.round,
-    "IsNan": arithmetic.isnan,
-    "IsInf": arithmetic.isinf,
-    "IsFinite": arithmetic.isfinite,
     "LessEqual": arithmetic.less_equal,
     "GreaterEqual": arithmetic.greater_equal,
     "LogicalAnd BitwiseAnd": arithmetic.bitwise_and,
     "LogicalOr BitwiseOr": arithmetic.bitwise_or,
     "BitwiseXor": arithmetic.bitwise_xor,
-    "LogicalNot Invert": arithmetic.bitwise_invert,
-    "SelectV2": where,
-    "Select": lambda c, a, b: where(expand_dims(c, range(c.ndim, a.ndim)), a, b),
     "Complex": complex_numbers.from_parts,
-    "StopGradient": stop_gradient_p,
-    "Relu": lambda x: where(x <= 0, 0, x),
-    "Relu6": lambda x: where(x <= 0, 0, where(x >= 6, 6, x)),
-    "Elu": nn.elu,
-    "Selu": lambda x: _SELU_SCALE * where(x < 0, nn.elu(x, _SELU_ALPHA), x),
-    "Softsign": lambda x: x / (1 + abs(x)),
-    "LogSoftmax": nn.log_softmax,
-    "L2Loss": lambda x: (x * x).sum() / 2,
-    **{
-        name: getattr(module, name.lower())
-        for module, names in (
-            (arithmetic, "Sign Sqrt Square Log Floor Ceil Less Greater"),
-            (transcendental, "Exp Expm1 Log1p Sin Cos Tan Sinh Cosh Tanh"),
-            (transcendental, "Asin Acos Atan Atan2 Asinh Acosh Atanh"),
-            (complex_numbers, "Real Imag Conj"),
-            (special, "Erf Erfc Erfinv"),
-            (nn, "Sigmoid Softplus Softmax"),
-        )
-        for name in names.split()
-    },
+    "Atan2": transcendental.atan2,
+    **_same_names(arithmetic, "Pow Less Greater"),
 }
 
 
-def _without_attributes(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda *inputs: function(*inputs)
+# The reader counts a node's inputs and finds its attributes by the signature.
+def _unary(function: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
+    return lambda x: function(x)
 
 
-for _names, _function in _ELEMENTWISE.items():
-    op(_names)(_without_attributes(_function))
+def _binary(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    return lambda a, b: function(a, b)
+
+
+for _names, _of_one in _UNARY.items():
+    op(_names)(_unary(_of_one))
+for _names, _of_two in _BINARY.items():
+    op(_names)(_binary(_of_two))
+op("AddN")(lambda first, *others: sum(others, first))
+op("SelectV2")(lambda c, a, b: where(c, a, b))
+op("Select")(lambda c, a, b: where(expand_dims(c, range(c.ndim, a.ndim)), a, b))
 
 
 def _equality(is_equal: bool) -> Callable[..., Tensor]:
@@ -214,7 +219,12 @@ _IMAGES: dict[str, Any] = {"data_format": ["NHWC"], "padding": ["SAME", "VALID"]
 
 @op("Conv2D", **_IMAGES, explicit_paddings=[[]], use_cudnn_on_gpu=[False, True])
 def _conv(
-    x: Tensor, kernel: Tensor, *, strides: Any, padding: str, dilations: Any = (1, 1, 1, 1)
+    x: Tensor,
+    kernel: Tensor,
+    *,
+    strides: Sequence[int],
+    padding: str,
+    dilations: Sequence[int] = (1, 1, 1, 1),
 ) -> Tensor:
     channels = x.type.shape[-1], kernel.type.shape[2]
     groups = (channels[0] or 1) // (channels[1] or 1) if all(channels) else 1
@@ -223,12 +233,12 @@ def _conv(
 
 
 @op("AvgPool", **_IMAGES)
-def _avg_pool(x: Tensor, *, ksize: Any, strides: Any, padding: str) -> Tensor:
+def _avg_pool(x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: str) -> Tensor:
     return nn.avg_pool(x, _spatial("ksize", ksize), _spatial("strides", strides), padding.lower())
 
 
 @op("MaxPool", **_IMAGES, explicit_paddings=[[]])
-def _max_pool(x: Tensor, *, ksize: Any, strides: Any, padding: str) -> Tensor:
+def _max_pool(x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: str) -> Tensor:
     """The first of the largest elements in a window gets the whole gradient."""
     window, stride = _spatial("ksize", ksize), _spatial("strides", strides)
     axes = windows._pooling_axes("MaxPool", x, window, stride, padding.lower())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import inspect
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,13 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from google.protobuf import text_format
-from google.protobuf.message import DecodeError
 
 from tigon.export.importing.table import OPS
 from tigon.formats import FormatError, GraphDef, tensors
-from tigon.formats.messages import DATA_TYPES
+from tigon.formats.graphs import parse
+from tigon.formats.messages import DATA_TYPES, is_message
 
-MAX_BYTES = 2**31
+MAX_BYTES = 2**31 - 1
 MAX_FILLED_BYTES = 2**30
 """Of all the elements that constants leave out, because they repeat the last."""
 MAX_STEPS = 1_000_000
@@ -60,26 +59,31 @@ class Body(NamedTuple):
 
 def read_graph(source: Any) -> Any:
     """From a message, from the bytes of either form, or from the path of a file."""
-    if getattr(getattr(source, "DESCRIPTOR", None), "full_name", "") == "tensorflow.GraphDef":
+    if is_message(source, "GraphDef"):
         source = source.SerializeToString()
     elif isinstance(source, str | os.PathLike):
-        if (size := os.path.getsize(source)) > MAX_BYTES:
-            raise FormatError(f"it has {size} bytes, over the limit of 2 GiB")
+        _check_size(os.path.getsize(source))
         source = Path(source).read_bytes()
     elif not isinstance(source, bytes):
         raise TypeError(
             f"import_graph_def: `graph_def` must be a GraphDef, its bytes, a path or a "
             f"concrete function of TensorFlow's, got {type(source).__name__}"
         )
+    _check_size(len(source))
     try:
-        graph = GraphDef.FromString(source)
-    except DecodeError:
+        graph = parse(source)
+    except FormatError:
         graph = GraphDef()
     if not graph.node or not all(node.op for node in graph.node):
         graph = _from_text(source)
     if not graph.node:
         raise FormatError("it has no nodes")
     return graph
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise FormatError(f"it has {size} bytes, and a protocol buffer holds under 2 GiB")
 
 
 def _from_text(data: bytes) -> Any:
@@ -89,7 +93,7 @@ def _from_text(data: bytes) -> Any:
         return text_format.Parse(re.sub(r"\r\n?", "\n", text), GraphDef())
     except UnicodeDecodeError:
         raise FormatError("it is truncated, corrupt or not a GraphDef") from None
-    except text_format.ParseError as error:
+    except (text_format.ParseError, ValueError) as error:
         raise FormatError(f"it is not a GraphDef, binary or text: {error!s:.200}") from None
 
 
@@ -161,7 +165,8 @@ class Reader:
             if node.op not in OPS:
                 raise ValueError("this op is not supported")
             attrs = self._attributes(node)
-            inspect.signature(OPS[node.op].compute).bind(*inputs, **attrs)
+            OPS[node.op].check(inputs, attrs)
+            _check_branches(attrs)
         except FormatError:
             raise
         except (TypeError, ValueError, OverflowError) as error:
@@ -169,20 +174,15 @@ class Reader:
         return Step(node.name, node.op, inputs, attrs, is_custom)
 
     def _attributes(self, node: Any) -> dict[str, Any]:
-        compute, choices = OPS[node.op]
-        attrs = {}
-        understood = {
-            p.name
-            for p in inspect.signature(compute).parameters.values()
-            if p.kind is p.KEYWORD_ONLY
-        }
+        definition, attrs = OPS[node.op], {}
+        choices = definition.choices
         for name, message in node.attr.items():
             if name.startswith("_") or name in _REDUNDANT:
                 continue
             value = self._value(message)
             if name in choices and value not in choices[name]:
                 raise ValueError(f"the attribute `{name}` is {value!r:.60}, which is not supported")
-            if name in understood:
+            if definition.understands(name):
                 attrs[name] = value
             elif name not in choices and not _gives_types(name, message):
                 raise ValueError(f"the attribute `{name:.60}` is not supported")
@@ -223,6 +223,13 @@ def _gives_types(name: str, message: Any) -> bool:
 
 def _bodies_in(value: Any) -> list[Body]:
     return [x for x in (value if type(value) is list else [value]) if isinstance(x, Body)]
+
+
+def _check_branches(attrs: Mapping[str, Any]) -> None:
+    """Those of an `If` or a `Case`."""
+    bodies = [x for name, value in attrs.items() if "branch" in name for x in _bodies_in(value)]
+    if attrs.get("branches") == [] or len({len(body.results) for body in bodies}) > 1:
+        raise ValueError("its branches are missing, or differ in their number of results")
 
 
 def _in_order(nodes: Mapping[str, Any], params: Sequence[str], roots: Sequence[str]) -> list[Any]:
