@@ -5,6 +5,7 @@ import pytest
 
 import tigon as tg
 from tests.native.compared import check
+from tests.support import assert_close, one_by_one
 from tigon.backends.native import jit
 
 DTYPES = ["int8", "float32", "float64", "complex128"]
@@ -96,3 +97,35 @@ def test_a_search_agrees_with_numpy(length):
     np.testing.assert_array_equal(got, expected(tables[0], values))
     got = tg.batch(both_sides)(tables, values)
     np.testing.assert_array_equal(got, list(map(expected, tables, values)))
+
+
+def swapped(x, i, j):
+    if i != j:
+        x = x.at[i].set(x[j]).at[j].add(x[i])
+    return x, x[i], x.T.at[..., j].set(True).T
+
+
+def one_element(x, i, j):
+    return x.at[i, j].add(x[j, i]), x[:, j]
+
+
+@pytest.mark.parametrize(
+    ("f", "shape", "dtype"),
+    [
+        (swapped, (3,), "float32"),
+        (swapped, (16,), "float64"),
+        (swapped, (9,), "int8"),
+        (swapped, (5,), "bool"),
+        (swapped, (4, 2), "int32"),
+        (swapped, (2, 36), "float32"),
+        (one_element, (3, 3), "float64"),
+    ],
+)
+def test_members_index_their_own_small_arrays(f, shape, dtype):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-2, 9, (75, *shape)).astype(dtype)
+    i, j = rng.integers(-shape[0], shape[0], (2, 75))
+    assert_close(tg.batch(f)(x, i, j), one_by_one(f, x, i, j))
+    assert_close(tg.function(f)(x[0], i[0], j[0]), f(*map(tg.asarray, (x[0], i[0], j[0]))))
+    with pytest.raises(IndexError, match="index -99 is out of bounds"):
+        tg.batch(f)(x, i, np.where(np.arange(75) == 70, -99, j))

@@ -48,6 +48,12 @@ class Program:
     kernels: dict[Hashable, str] = field(default_factory=dict)
 
 
+def _is_only_ours(context: Val, block: Val) -> Val:
+    """Without a block, it reads the context and ignores that, which spares a branch."""
+    readable = block.ne(0).select(block, context)
+    return block.ne(0) & load(readable, WORD, Block.REFERENCES).eq(1)
+
+
 class Frame:
     """The function's first parameter is the thread's context."""
 
@@ -165,7 +171,7 @@ class Frame:
         if "reuse" not in (module := self.code.module):
             with module.function("reuse", WORD, [WORD] * 3) as code:
                 context, block, size = code.parameters
-                with code.when(load(block, WORD, Block.REFERENCES, block.ne(0)).eq(1)):
+                with code.when(_is_only_ours(context, block)):
                     store(block, 2, Block.REFERENCES)
                     code.ret(block)
                 code.ret(code.call("tigon_allocate", WORD, context, size))
@@ -185,7 +191,7 @@ class Frame:
         """Trade a reference for the only one, by copying if somebody else holds the block."""
         code = self.code
         data, block = code.slot(array.data), code.slot(array.block)
-        with code.when(load(array.block, WORD, Block.REFERENCES, array.block.ne(0)).ne(1)):
+        with code.when(~_is_only_ours(self.context, array.block), rarely=True):
             fresh = self.allocate(array.dims, array.dtype)
             self.copy(fresh.data, array.data, product(array.dims), array.dtype)
             self.release(array)

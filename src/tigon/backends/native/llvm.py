@@ -106,6 +106,12 @@ class Val:
     def lanes(self) -> int:
         return self.type.lanes
 
+    @property
+    def literal_integer(self) -> int | None:
+        """The number in every lane, if it is a constant. The top bit counts as a sign."""
+        text = self.ref.removeprefix(f"splat ({Type(self.dtype)} ").removesuffix(")")
+        return int(text) if self.dtype.kind in "iu" and text.lstrip("-").isdecimal() else None
+
     def like(self, other: Operand) -> Val:
         """`other` with this value's type: a number becomes a constant, a scalar is splatted."""
         if isinstance(other, Val):
@@ -194,6 +200,8 @@ class Val:
         if lanes == self.lanes:
             return self
         assert self.lanes == 1, (str(self), lanes)
+        if self.literal_integer is not None:
+            return Val(self.code, Type(self.dtype, lanes), f"splat ({self})")
         return self.shuffle([0] * lanes)
 
     def lane(self, index: int | Val) -> Val:

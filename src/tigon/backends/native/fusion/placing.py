@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tigon.backends.native import loops
-from tigon.backends.native.access import store
+from tigon.backends.native.access import load, store
 from tigon.backends.native.arrays import Memory, Size, plus, presumed, product
 from tigon.backends.native.frame import Frame
 from tigon.backends.native.fusion.groups import add_window_p
@@ -37,7 +37,11 @@ def clear(frame: Frame, array: Memory) -> None:
 
 def copy(frame: Frame, value: Value, operands: Operands) -> Memory:
     result = frame.workspace(value.type, operands.dims(value))
-    _write(frame, result.dims, [strided(frame, operands.seen(value).view)], dense(result))
+    source = strided(frame, operands.seen(value).view)
+    if value.type.size == 1:  # As in `x[2, 3]`, which is not worth a call.
+        store(result.data, load(source.data, Type(source.dtype)))
+    else:
+        _write(frame, result.dims, [source], dense(result))
     return result
 
 

@@ -24,6 +24,7 @@ from tigon.backends.native.arrays import (
     unravel,
 )
 from tigon.backends.native.frame import Frame
+from tigon.backends.native.kernels import blending
 from tigon.backends.native.kernels.lanewise import add
 from tigon.backends.native.kernels.movement import sizes_of
 from tigon.backends.native.kernels.selection import Selection, select
@@ -80,6 +81,8 @@ def _each_row(
 
 def _gather(frame: Frame, node: Node, x: Array, *selectors: Array) -> Array:
     (dims, selection), type = select(frame, node, x, selectors), node.outputs[0].type
+    if in_registers(type) and blending.suits(dims, selection):
+        return blending.gather(frame, dims, selection)
     axis = _row_axis(dims, selection)
     if in_registers(type) or (axis is None and selection.mask is not None):
         return pointwise(frame, type, dims, lambda tile: tile.read(*selection.at(tile)), [I64])
@@ -159,6 +162,9 @@ def _move(frame: Frame, target: Strided, source: Strided, length: Size, adds: bo
 def _scatter(frame: Frame, node: Node, x: Array, updates: Array, *selectors: Array) -> Array:
     type, adds = node.outputs[0].type, node.attrs["add"]
     if isinstance(x, Registers):
+        space, selection = select(frame, node, x, selectors)
+        if blending.suits(space, selection) and in_registers(node.inputs[1].type):
+            return blending.scatter(frame, space, selection, updates, adds)
         target = frame.workspace(type, x.dims)
         store(target.data, x.value)
     else:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tigon.backends.native.jit import vector_bytes
 from tigon.backends.native.kernels.complex_lanes import joined, parts
+from tigon.backends.native.kernels.division import divide_with_remainder
 from tigon.backends.native.kernels.special import SPECIAL
 from tigon.backends.native.llvm import BOOL, U32, U64, DType, Val
 from tigon.backends.native.vecmath import FUNCTIONS
@@ -54,35 +55,6 @@ def _extreme(prefers: Callable[[Val, Val], Val]) -> Callable[[Val, Val], Val]:
 def _sign(x: Val) -> Val:
     rest = x.eq(0).select(0, x) if x.dtype.kind == "f" else x
     return (x > 0).select(1, (x < 0).select(-1, rest))
-
-
-def _integer_divmod(a: Val, b: Val) -> tuple[Val, Val]:
-    # Division by 0 gives 0. It traps in hardware, and so does the smallest integer over -1.
-    by_zero, by_minus_one = b.eq(0), b.eq(-1 if a.dtype.kind == "i" else 0)
-    safe = (by_zero | by_minus_one).select(1, b)
-    quotient = a // safe
-    rest = a - quotient * safe
-    if a.dtype.kind == "i":
-        overshoots = rest.ne(0) & ((rest ^ b) < 0)
-        quotient = by_minus_one.select(-a, quotient - overshoots.to(a.dtype))
-        rest = overshoots.select(rest + b, rest)
-    return by_zero.select(0, quotient), rest
-
-
-def _float_divmod(a: Val, b: Val) -> tuple[Val, Val]:
-    rest = a % b
-    exact = (a - rest) / b
-    overshoots = rest.ne(0) & ((b < 0) ^ (rest < 0))
-    exact = overshoots.select(exact - 1, exact)
-    floor = exact.intrinsic("floor")
-    quotient = (exact - floor > 0.5).select(floor + 1, floor)
-    quotient = exact.ne(0).select(quotient, a.like(0).intrinsic("copysign", a / b))
-    rest = rest.ne(0).select(overshoots.select(rest + b, rest), a.like(0).intrinsic("copysign", b))
-    return b.eq(0).select(a / b, quotient), rest
-
-
-def _divmod(a: Val, b: Val) -> tuple[Val, Val]:
-    return _float_divmod(a, b) if a.dtype.kind == "f" else _integer_divmod(a, b)
 
 
 def _power(a: Val, b: Val) -> Val:
@@ -170,8 +142,8 @@ OPERATIONS: dict[str, Callable[..., Val]] = {
     "subtract": _part_by_part(_contracting("sub", "fsub", "xor")),
     "multiply": multiply,
     "divide": operator.truediv,
-    "floor_divide": lambda a, b: _divmod(a, b)[0],
-    "remainder": lambda a, b: _divmod(a, b)[1],
+    "floor_divide": lambda a, b: divide_with_remainder(a, b)[0],
+    "remainder": lambda a, b: divide_with_remainder(a, b)[1],
     "power": _power,
     "negative": _part_by_part(operator.neg),
     "absolute": lambda x: x if x.dtype == BOOL else abs(x),

@@ -47,18 +47,23 @@ class Selection(NamedTuple):
         return self.x._replace(offset=offset), mask
 
     def _checked(self, frame: Frame, index: Val, size: Size, mask: Val | None) -> Val:
-        code = frame.code
-        wrapped = (index < 0).select(index + size, index)
-        outside = both(wrapped.to(U64) >= code.word(size).to(U64), mask)
-        assert outside is not None
-        with code.when(outside.any(), rarely=True):
-            culprit = outside.select(index, -(2**63))
-            if culprit.lanes > 1:
-                name = f"llvm.vector.reduce.smax.{culprit.type.suffix}"
-                culprit = code.call(name, culprit.type._replace(lanes=1), culprit)
-            frame.location = self.location
-            frame.raise_(IndexError(OUT_OF_BOUNDS), culprit, size)
-        return wrapped
+        """The index, counted from the start. Most are so already, and cost one comparison."""
+        code, result = frame.code, frame.code.slot(index)
+
+        def is_outside(position: Val) -> Val:
+            outside = position.to(U64) >= code.word(size).to(U64)
+            return outside if mask is None else outside & mask
+
+        with code.when(is_outside(index).any(), rarely=True):
+            result.set(wrapped := (index < 0).select(index + size, index))
+            with code.when(is_outside(wrapped).any(), rarely=True):
+                culprit = is_outside(wrapped).select(index, -(2**63))
+                if culprit.lanes > 1:
+                    name = f"llvm.vector.reduce.smax.{culprit.type.suffix}"
+                    culprit = code.call(name, culprit.type._replace(lanes=1), culprit)
+                frame.location = self.location
+                frame.raise_(IndexError(OUT_OF_BOUNDS), culprit, size)
+        return result.get()
 
 
 def select(
