@@ -5,12 +5,15 @@ import signal
 import threading
 import time
 
+import dask
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from support import assert_close
 
 import tigon as tg
+from tigon.backends.cluster import worker
+from tigon.backends.cluster.shipment import Shipment
 
 W0, W1 = "/job:worker/task:0/device:CPU:0", "/job:worker/task:1/device:CPU:0"
 X = tg.linspace(0.5, 1.5, 21)
@@ -19,6 +22,8 @@ X = tg.linspace(0.5, 1.5, 21)
 @pytest.fixture(scope="module")
 def client():
     with (
+        # Or a killed worker that is slow to come back would be closed for good.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(
             n_workers=2,
             threads_per_worker=1,
@@ -223,6 +228,39 @@ def test_a_worker_killed_in_mid_call_costs_only_time(client, workers, capsys, wh
     assert_close(float(total), 1 + 8 * 0.7390851332151607)
     assert capsys.readouterr().out == ("once\n" if where else "")
     until(lambda: len(set(ask(client, os.getpid).values()) - set(killed)) == 2)
+
+
+def test_a_result_that_takes_longer_than_a_poll_to_arrive(workers, monkeypatch):
+    monkeypatch.setattr("tigon.backends.cluster.client._POLL_SECONDS", 0.002)
+    with tg.CancellationToken(), tg.device(W0):
+        ones = tg.function(lambda x: x + tg.zeros((200_000, 21)), backend="numpy")(X)
+    assert_close(ones[-1], X)
+
+
+def test_a_large_shared_argument_is_sent_once(client, workers, monkeypatch):
+    table, sizes, submit = np.arange(200_000.0), [], client.submit
+
+    def counting(f, *args, **options):
+        sizes.extend(x.nbytes for x in args if isinstance(x, np.ndarray))
+        return submit(f, *args, **options)
+
+    monkeypatch.setattr(client, "submit", counting)
+    picked = tg.batch(lambda i, table: table[i], (0, None), backend="numpy")(np.arange(16), table)
+    assert picked.tolist() == list(range(16)) and sum(sizes) == table.nbytes + 16 * 8
+
+
+def test_a_worker_of_another_version_is_refused(workers, monkeypatch):
+    monkeypatch.setattr(tg, "__version__", "0.0.1")
+    with pytest.raises(RuntimeError, match=r"the client has 0\.0\.1"), tg.device(W0):
+        tg.sin(X)
+
+
+def test_a_task_that_starts_after_it_was_cancelled_stops():
+    function = tg.function(spin).get_concrete_function(X, tg.asarray(1))._traced.callee.function
+    shipment = Shipment(function)
+    worker.cancel(["late"])
+    call = "late", shipment.digest, shipment.data, "native", X.numpy(), np.array(2**62)
+    assert isinstance(worker.run(worker.version(), *call).error, tg.CancelledError)
 
 
 def test_outside_the_block_the_workers_are_unknown(client):

@@ -121,6 +121,14 @@ def test_gradients_run_where_the_forward_op_ran(fakes, slope):
     assert "cos" in fakes[0].ops - fakes[1].ops and "exp" in fakes[1].ops - fakes[0].ops
 
 
+def test_without_a_thread_to_spare_pieces_run_in_turn(fakes, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert_close(staged(split)(X), unsplit(X))
+
+
 def test_a_gradient_follows_the_forward_op_in_and_out_of_a_block(fakes):
     with tg.GradientTape(persistent=True) as tape:
         tape.watch(X)

@@ -10,6 +10,7 @@ import contextvars
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -151,19 +152,20 @@ class _Run:
                 if node in started or (earlier := needs[node]) is None:
                     continue
                 if all(n in finished or _succeeded(started.get(n)) for n in earlier):
-                    started[node] = self._start(node, list(map(value, node.inputs)))
+                    self._start(node, list(map(value, node.inputs)), started)
 
         for position, node in enumerate(driver.nodes):
             inputs = list(map(value, node.inputs))
             if node.device or node.functions:
                 start_later_pieces(position)
+            # With no other piece running, nothing can start until this one has finished.
+            if node.device is not None and node not in started and self._running:
+                self._start(node, inputs, started)
             if node.device is None:
                 outputs = yield from self._drive(node, inputs)
-            elif node not in started and not self._running:
-                outputs = self._run_piece(node, inputs)  # Nothing can start until it has finished.
+            elif node not in started:
+                outputs = self._run_piece(node, inputs)
             else:
-                if node not in started:
-                    started[node] = self._start(node, inputs)
                 while not started[node].done():
                     self._running = wait(self._running, _POLL_SECONDS, FIRST_COMPLETED).not_done
                     raise_if_cancelled(self._tokens)
@@ -179,7 +181,8 @@ class _Run:
         piece = node if node.device == ALL_WORKERS else node.functions[0]
         return self._runners[node.device](piece, args)
 
-    def _start(self, node: Node, args: Arrays) -> Future[Arrays]:
+    def _start(self, node: Node, args: Arrays, started: dict[Node, Future[Arrays]]) -> None:
+        """If there is no thread to spare, the piece is left to run in its turn."""
         outcome: Future[Arrays] = Future()
 
         def work() -> None:
@@ -189,9 +192,11 @@ class _Run:
             except BaseException as error:
                 outcome.set_exception(error)
 
-        threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
-        self._running.add(outcome)
-        return outcome
+        thread = threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True)
+        with suppress(RuntimeError):
+            thread.start()
+            started[node] = outcome
+            self._running.add(outcome)
 
     def _drive(self, node: Node, inputs: Arrays) -> Frame:
         if not node.functions:

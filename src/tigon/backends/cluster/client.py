@@ -6,7 +6,6 @@ import itertools
 import re
 import threading
 import uuid
-import weakref
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -29,9 +28,8 @@ from tigon.transforms.replay import chosen, reapply
 
 _SHARDS_PER_WORKER = 4  # Members differ in cost, and a worker that is idle takes another's shards.
 _POLL_SECONDS = 0.1
+_SENT_ONCE_BYTES = 1 << 20  # A smaller shared argument is not worth a task of its own.
 
-_sent: weakref.WeakKeyDictionary[Any, OrderedDict[str, Any]] = weakref.WeakKeyDictionary()
-"""For each client, the futures that hold the functions that it has sent, by their digests."""
 _sending = threading.Lock()
 
 
@@ -73,13 +71,16 @@ class Cluster(Mapping[str, Device]):
     def __len__(self) -> int:
         return len(self._workers)
 
+    def _held(self, data: object) -> Any:
+        return self._client.submit(worker.hold, data, key=f"tigon_data-{uuid.uuid4().hex}")
+
     def _library(self, shipment: Shipment) -> Any:
         with _sending:
-            sent = _sent.setdefault(self._client, OrderedDict())
+            # Kept on the client, which each future refers to, so that they go when it does.
+            sent = vars(self._client).setdefault("_tigon_functions", OrderedDict())
             future = sent.pop(shipment.digest, None)
             if future is None or future.status in ("cancelled", "error"):  # After a restart.
-                key = f"tigon_library-{uuid.uuid4().hex}"
-                future = self._client.submit(worker.hold, shipment.data, key=key)
+                future = self._held(shipment.data)
             sent[shipment.digest] = future
             if len(sent) > worker.MAX_FUNCTIONS:
                 sent.popitem(last=False)
@@ -96,12 +97,15 @@ class Cluster(Mapping[str, Device]):
                 key = f"tigon_run-{uuid.uuid4().hex}"
                 # A task that is strictly pinned would wait for ever for a worker that has died.
                 options = {"key": key, "workers": [where.alias], "allow_other_workers": True}
-                operands = key, shipment.digest, library, backend, *args
+                operands = worker.version(), key, shipment.digest, library, backend, *args
                 futures.append(self._client.submit(worker.run, *operands, **options))
             yield map(_outcome, futures)
         finally:
             if unfinished := [future for future in futures if not future.done()]:
-                threading.Thread(target=self._stop, args=[unfinished], daemon=True).start()
+                try:
+                    threading.Thread(target=self._stop, args=[unfinished], daemon=True).start()
+                except RuntimeError:  # There is no thread to spare.
+                    self._stop(unfinished)
 
     def _stop(self, futures: Sequence[Any]) -> None:
         with suppress(Exception):  # The caller has its error, and the client may have closed.
@@ -117,8 +121,12 @@ class Cluster(Mapping[str, Device]):
         if not count:
             return run_here(function, args, backend)
         edges = [size * number // count for number in range(count + 1)]
+        pairs = [
+            (x if flag or x.nbytes < _SENT_ONCE_BYTES else self._held(x), flag)
+            for x, flag in zip(args, mapped, strict=True)
+        ]
         shards = [
-            [x[start:stop] if flag else x for x, flag in zip(args, mapped, strict=True)]
+            [x[start:stop] if flag else x for x, flag in pairs]
             for start, stop in itertools.pairwise(edges)
         ]
         shipment, parts = derive(function, "shipment", lambda: Shipment(function)), []
@@ -134,10 +142,13 @@ class Cluster(Mapping[str, Device]):
 
 def _outcome(future: Any) -> Outcome:
     tokens = active(CancellationToken)
-    while True:
+    raise_if_cancelled(tokens)
+    while tokens and not future.done():
+        with suppress(TimeoutError):  # Not `result`, whose time limit covers the transfer too.
+            future.exception(_POLL_SECONDS)
         raise_if_cancelled(tokens)
-        with suppress(TimeoutError):
-            return future.result(_POLL_SECONDS if tokens else None)  # type: ignore[no-any-return]
+    outcome: Outcome = future.result()
+    return outcome
 
 
 def _for_any_size(node: Node) -> Function:

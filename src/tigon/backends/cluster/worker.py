@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from contextlib import nullcontext
+from typing import Any, TypeVar
 
 from tigon.backends.cluster.shipment import Outcome, unpack
 from tigon.backends.devices import Arrays, run_here
 from tigon.core.cancellation import CancellationToken
 from tigon.core.dtypes import Array
+
+T = TypeVar("T")
 
 MAX_FUNCTIONS = 256
 
@@ -34,17 +38,34 @@ class _Loaded:
 
 _loaded: OrderedDict[str, _Loaded] = OrderedDict()
 _running: dict[str, CancellationToken] = {}
+_cancelled: deque[list[str]] = deque(maxlen=64)  # A task may start after word of it has come.
 _lock = threading.Lock()
 
 
-def hold(data: bytes) -> bytes:
+def version() -> str:
+    return str(sys.modules["tigon"].__version__)
+
+
+def hold(data: T) -> T:
     """As a task's result, the data goes to each worker once, and is made again if it is lost."""
     return data
 
 
-def run(task: str, digest: str, data: bytes, backend: str, *args: Array) -> Outcome:
+def run(sender: str, *call: Any) -> Outcome:
+    """The client's version comes first. That must stay so, whatever else changes."""
+    if sender != version():
+        raise RuntimeError(
+            f"cluster: a worker has Tigon {version()}, but the client has {sender}; install one "
+            f"version everywhere"
+        )
+    return _run(*call)
+
+
+def _run(task: str, digest: str, data: bytes, backend: str, *args: Array) -> Outcome:
     token = _running[task] = CancellationToken()
     try:
+        if any(task in tasks for tasks in _cancelled.copy()):
+            token.cancel()
         with _lock:
             loaded = _loaded[digest] = _loaded.get(digest) or _Loaded(data)
             _loaded.move_to_end(digest)
@@ -57,6 +78,7 @@ def run(task: str, digest: str, data: bytes, backend: str, *args: Array) -> Outc
 
 
 def cancel(tasks: list[str]) -> None:
+    _cancelled.append(tasks)
     for task in tasks:
         if (token := _running.get(task)) is not None:
             token.cancel()
