@@ -7,7 +7,6 @@ the first member to fail, and its own error, as a run of one member at a time wo
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -18,6 +17,7 @@ from tigon.backends import Executable
 from tigon.core.cancellation import CancelledError
 from tigon.core.dtypes import Array
 from tigon.core.errors import name_member
+from tigon.core.locks import freed_by_fork
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import build
 from tigon.graph.control import batch_p
@@ -39,7 +39,7 @@ class NamingMembers:
 
     def __init__(self, executable: Executable, function: Function, compile: Compile) -> None:
         self._executable, self._try_call = executable, executable.try_call
-        self._blame, self._lock = _Blame(function, compile), threading.Lock()
+        self._blame, self._lock = _Blame(function, compile), freed_by_fork()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._executable, name)

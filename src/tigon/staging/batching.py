@@ -61,6 +61,9 @@ class BatchedFunction(StagedFunction):
         self._in_axes, self._options = in_axes, options
         self._variants = {options: self}
 
+    def _arguments(self) -> tuple[Any, ...]:
+        return self._f, self._in_axes, self._options
+
     def with_options(self, **changes: Any) -> BatchedFunction:
         """The same function with another `backend`, `stackless`, `max_stack_depth` or `dry_run`.
 

@@ -6,13 +6,13 @@ dimensions that have varied become run-time inputs, unless the trace turns out t
 
 from __future__ import annotations
 
-import threading
 import warnings
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tigon.core.locks import freed_by_fork
 from tigon.staging.concrete import Traced
 from tigon.staging.library_state import watching_libraries
 from tigon.staging.mutation import RunEagerly
@@ -83,7 +83,7 @@ class TraceCache:
         self._families: dict[Hashable, _Family] = {}
         self._recent: OrderedDict[int, tuple[Hashable, Entry]] = OrderedDict()
         self._causes: Counter[str] = Counter()
-        self._lock = threading.RLock()
+        self._lock = freed_by_fork()
         self.trace_count = self._eager_calls = 0
         self.shortcut: Shortcut = no_shortcut
         self._shortcut_key: object = None

@@ -203,15 +203,15 @@ class Traced:
             values = self._stored.build(outputs, leaves, sources)
             for store, value in zip(self._setters, values, strict=True):
                 store(sources, value)
-        handler = chain.get()
-        is_plain = handler is EAGER and placement.get().is_plain
+        writes = []
         for get, patch in itertools.zip_longest(self._written, patches):
-            if patch is not None:
-                patch.commit(get(leaves, sources), outputs)
-            elif is_plain:  # The tensor is new, and no tape has seen it.
-                get(leaves, sources)._value = next(outputs)
-            else:
-                handler.write(get(leaves, sources), next(outputs))
+            variable = get(leaves, sources)
+            writes.append((variable, patch.applied(variable, outputs) if patch else next(outputs)))
+        try:
+            _assign(writes)
+        except BaseException:  # Such as Ctrl-C, which must not leave only some of them made.
+            _assign(writes)
+            raise
         return result
 
     def bindings(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Bindings:
@@ -239,6 +239,16 @@ class Traced:
                 *[f"\n{listing}" for listing in list_machines(callee.function, self._backend)],
             ]
         )
+
+
+def _assign(writes: Sequence[tuple[Any, Tensor]]) -> None:
+    handler = chain.get()
+    if handler is EAGER and placement.get().is_plain:  # The tensors are new, and no tape saw them.
+        for variable, value in writes:
+            variable._value = value
+    else:
+        for variable, value in writes:
+            handler.write(variable, value)
 
 
 def _run(root: Region, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import types
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -89,6 +90,22 @@ class StagedFunction:
             self._instances[id(instance)] = TraceCache(self._name, self._backend)
         bound._cache = self._instances[id(instance)]
         return bound
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Pickled by name if it has one, as a function is. Its traces are left behind."""
+        name = getattr(self, "__qualname__", "")
+        named: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            named = getattr(named, part, None)
+        is_named = isinstance(named, StagedFunction) and named._instances is self._instances
+        if not self._instance:
+            return name if is_named else (type(self), self._arguments())
+        unbound = named if is_named else type(self)(*self._arguments())
+        return StagedFunction.__get__, (unbound, *self._instance)
+
+    def _arguments(self) -> tuple[Any, ...]:
+        """What it was made from."""
+        return self._f, self._signature, self._backend
 
     @property
     def trace_count(self) -> int:

@@ -10,7 +10,6 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-import threading
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from typing import Any
 from tigon.core import tree
 from tigon.core.dtypes import int64
 from tigon.core.errors import StagingError, staging_error
+from tigon.core.locks import freed_by_fork
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.core.variable import Variable
@@ -309,7 +309,7 @@ class _Hooks:
     """Methods that are put on classes only while some thread traces, so eager code pays nothing."""
 
     def __init__(self) -> None:
-        self._lock, self._traces = threading.RLock(), 0
+        self._lock, self._traces = freed_by_fork(), 0
         self._replaced: dict[tuple[type, str], Any] = {}
 
     def _replace(self, kind: type, name: str, wrap: Callable[[Any], Any]) -> None:

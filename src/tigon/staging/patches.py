@@ -34,9 +34,6 @@ class Patch(NamedTuple):
 
     scatters: Sequence[tuple[Attrs, int]]
 
-    def commit(self, variable: Variable, outputs: Iterator[Tensor]) -> None:
-        variable._value = self.applied(variable, outputs)
-
     def applied(self, variable: Variable, outputs: Iterator[Tensor]) -> Tensor:
         """The new value. Until that is assigned, the variable still gives its old one."""
         # From here on nobody can come to hold the array, so a count of its holders stays true.

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import inspect
 import sys
-import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType
@@ -17,6 +16,7 @@ from typing import Any
 from tigon.core import tree
 from tigon.core.dispatch import handled_by
 from tigon.core.errors import staging_error
+from tigon.core.locks import freed_by_fork
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import union
 from tigon.graph.control import call_p
@@ -31,7 +31,7 @@ _MAX_TRACES = 32
 _PYTHON_FRAMES = 8000
 
 _saved_limits: list[int] = []
-_limit_lock = threading.Lock()
+_limit_lock = freed_by_fork()
 
 
 @contextmanager

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias, TypeVar
 
 from tigon.core.dispatch import apply
+from tigon.core.locks import awaited_by_fork
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import derived_from, fill
 from tigon.graph.ir import Function, Node, Value
@@ -14,7 +14,7 @@ from tigon.graph.ir import Function, Node, Value
 T = TypeVar("T")
 Flags: TypeAlias = Sequence[bool]
 
-transforming = threading.RLock()
+transforming = awaited_by_fork()
 """Transforms leave unfinished results on a function as they work, which no other thread may see."""
 
 

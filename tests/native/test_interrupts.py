@@ -1,0 +1,48 @@
+"""Ctrl-C may come between any two lines. No call is then half made, and the next one works."""
+
+import itertools
+import sys
+
+import numpy as np
+import pytest
+
+import tigon as tg
+
+
+def is_interrupted(call, moment):
+    """Raise KeyboardInterrupt at that step of Python's within the call, if it has so many."""
+    clock = itertools.count()
+
+    def trace(frame, event, arg):
+        if next(clock) == moment:
+            raise KeyboardInterrupt
+        return trace
+
+    sys.settrace(trace)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(None)
+    return False
+
+
+@pytest.mark.parametrize("size", [4, 1 << 17], ids=["replaced", "patched"])
+def test_a_call_assigns_all_its_variables_or_none(size):
+    first, table, last = tg.Variable(0), tg.Variable(np.zeros(size)), tg.Variable(0)
+
+    @tg.function
+    def step():
+        first.assign_add(1)
+        table.assign(table.at[1].add(1.0))
+        table.assign(table.at[2].add(1.0))
+        last.assign_add(1)
+
+    step(), step()
+    for moment in itertools.count():
+        if not is_interrupted(step, moment):
+            break
+        assert first == last == table[1] == table[2]
+        step()
+    assert moment > 20
