@@ -54,7 +54,7 @@ def _define(s, t, is_recursive):
 
 def _recur(s, helper, t, depth):
     helper.recursive_calls += 1
-    call = helper.call(s, depth, f"depth - {s.pick(1, 1, 2)}")
+    call = helper.call(s, depth, s.pick("depth - 1", "depth - 1", "depth // 2"))
     return adapted(s, call, helper.result, t)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tigon.core.observers import Observer
 from tigon.core.tensor import wrap
 
-_ARITHMETIC = {"add", "subtract", "multiply", "scale", "divide", "sqrt"}
+_ARITHMETIC = {"add", "subtract", "multiply", "scale", "divide", "sqrt", "convert"}
 _OF_MANY_TERMS = {"sum", "prod", "dot", "cumulative_sum", "cumulative_prod", "recurrence"}
 _APPROXIMATED = {
     *("exp", "expm1", "log", "log1p", "logistic", "logaddexp", "power", "hypot", "erf", "sin"),
