@@ -4,7 +4,11 @@ import pytest
 from native.scripts import start_script
 
 SCRIPT = """
-    import ctypes, itertools, sys, threading, time
+    import ctypes, itertools, os, sys, threading, time
+
+    # The process lingers after Python and LLVM have gone, as it does while a library cleans up.
+    libc = ctypes.CDLL(None)
+    libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(200_000), None)
 
     def spin(x):
         while x > 0:
@@ -35,17 +39,14 @@ SCRIPT = """
         tg.batch(spin)(np.ones(2000))
 
     class Late:
-        def __del__(self, f=tg.batch(sorts), x=np.tile([1.0, 0.0], (2000, 1)), write=print):
-            write(f(x).shape, flush=True)
+        def __del__(self, f=tg.batch(sorts), x=np.tile([1.0, 0.0], (2000, 1)), write=os.write):
+            write(1, b"(%d, %d)\\n" % f(x).shape)
 
     Late().__del__()
     tg.batch(spin)(-np.ones(2000)), tg.function(reads)(table)
     late = Late()
     threading.Thread(target=globals()[sys.argv[1]], daemon=True).start()
     time.sleep(0.2)
-    # The process lingers after Python has gone, as it does while a large library cleans up.
-    libc = ctypes.CDLL(None)
-    libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(200_000), None)
     sys.exit(7)
     """
 
@@ -54,3 +55,4 @@ SCRIPT = """
 def test_exit_with_calls_in_flight(tmp_path, busy_with):
     done = start_script(tmp_path, SCRIPT, busy_with, TIGON_NUM_THREADS="3")
     assert (done.returncode, done.stderr) == (7, "")
+    assert done.stdout == "(2000, 2)\n" * 2

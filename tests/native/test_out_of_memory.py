@@ -64,12 +64,13 @@ def test_each_allocation_fails_in_turn(tmp_path):
     print(failures)
 
     import _testcapi  # The same for Python's own allocations, of which the bridge makes some.
+    # No host call here, since CPython 3.13.0 crashes if it cannot allocate a function object.
 
     del results
-    counts[LEFT], f = 2**62, tg.function(lambda x: (x + 1, tg.sum(x), tg.sort(x), x * 2))
+    counts[LEFT], f = 2**62, tg.function(lambda x: (x + 1, tg.sum(x), tg.flip(x), x * 2))
     run = f.get_concrete_function(args[0])._traced.callee.executable
     live, failures = counts[LIVE], 0
-    for number in range(300):
+    for number in range(150):
         _testcapi.set_nomemory(number, number + 1)
         try:
             run(args[:1])

@@ -76,6 +76,7 @@ def imports() -> dict[str, int]:
 class Bridge:
     """`call(context, args)` gives a tuple of arrays, or None if the compiled code fails.
 
+    What Python raises within the call, in a signal handler or a host call, is raised from it.
     `args` is a tuple of arrays and tensors. The call gives NotImplemented, and runs nothing, unless
     each is contiguous and has the shape and the very dtype object of its parameter.
     """

@@ -14,9 +14,8 @@ from tigon.backends.native.bridge import Bridge
 from tigon.backends.native.cache.functions import Entry, Tables
 from tigon.backends.native.constants import BoundConstants
 from tigon.backends.native.frame import Site
-from tigon.backends.native.layout import CHECKED_SIDE
+from tigon.backends.native.layout import CHECKED_SIDE, Failure
 from tigon.backends.native.process import begin_runtime
-from tigon.backends.native.runtime import Failure
 from tigon.core.dtypes import Array
 from tigon.core.errors import located
 from tigon.core.types import TensorType

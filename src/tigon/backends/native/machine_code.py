@@ -73,7 +73,8 @@ class _Part:
         self._outcome: bytes | Exception = b""
 
     def start(self) -> None:
-        thread = threading.Thread(target=self._compile, name="tigon-compile")
+        # Never a daemon: LLVM's globals are destroyed when the process exits.
+        thread = threading.Thread(target=self._compile, name="tigon-compile", daemon=False)
         try:
             thread.start()
         except RuntimeError:  # The system has no thread to spare, or Python is shutting down.

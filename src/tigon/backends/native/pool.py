@@ -11,8 +11,9 @@ from __future__ import annotations
 import enum
 
 from tigon.backends.native.access import atomic, load, store
+from tigon.backends.native.layout import INT, Context, Failure, fail
 from tigon.backends.native.llvm import WORD, Code, Module, Val
-from tigon.backends.native.runtime import INT, Context, Failure, call_address, fail
+from tigon.backends.native.runtime import call_address
 
 _SPINS = 300
 _MAX_RANGES = 32

@@ -12,11 +12,10 @@ from typing import Any
 
 from tigon.backends.native import bridge, host_calls, jit, linker, pool, runtime
 from tigon.backends.native.cache import keys
-from tigon.backends.native.layout import CHECKED_SIDE
+from tigon.backends.native.layout import CHECKED_SIDE, Context, Failure
 from tigon.backends.native.libc import NO_ACCESS, address_of, libc, new_pages, protect
 from tigon.backends.native.llvm import Module
 from tigon.backends.native.pool import Pool
-from tigon.backends.native.runtime import Context, Failure
 from tigon.backends.native.settings import thread_count
 from tigon.core.cancellation import CancellationToken, CancelledError, on_cancel
 from tigon.core.dispatch import EAGER, chain
