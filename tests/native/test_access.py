@@ -5,8 +5,9 @@ import pytest
 
 import tigon as tg
 from tests.native.compared import check
-from tests.support import assert_close, one_by_one
+from tests.support import BACKENDS, assert_close, one_by_one
 from tigon.backends.native import jit
+from tigon.backends.native.pipeline import generate, optimise
 
 DTYPES = ["int8", "float32", "float64", "complex128"]
 SIZES = pytest.mark.parametrize("open_axes", [(), (0,)], ids=["static", "run-time"])
@@ -129,3 +130,60 @@ def test_members_index_their_own_small_arrays(f, shape, dtype):
     assert_close(tg.function(f)(x[0], i[0], j[0]), f(*map(tg.asarray, (x[0], i[0], j[0]))))
     with pytest.raises(IndexError, match="index -99 is out of bounds"):
         tg.batch(f)(x, i, np.where(np.arange(75) == 70, -99, j))
+
+
+def chained(x, i, j):
+    return x[i][j], x[i][j][i], x[:, j][i], x[i][:, tg.stack([i, j])], x[j, :, i][j]
+
+
+def test_chained_indices_copy_no_row():
+    x, (i, j) = np.arange(40.0**3).reshape(40, 40, 40), np.array([[3, -1, 7], [-40, 5, 39]])
+    for backend in BACKENDS:
+        got = tg.batch(chained, in_axes=(None, 0, 0), backend=backend)(x, i, j)
+        assert_close(got, one_by_one(lambda i, j: chained(tg.asarray(x), i, j), i, j))
+    one = tg.function(lambda x, i, j: x[i][j][i])
+    assert one(x, i[0], j[0]) == x[3, 0, 3]
+    traced = one.get_concrete_function(x, i[0], j[0])._traced.callee.function
+    assert "tigon_allocate" not in str(generate(optimise(traced)).module)
+
+
+@pytest.mark.parametrize("shape", [(5,), (5, 0), (5, 300)])
+def test_a_gather_that_nothing_reads_still_checks_its_indices(shape):
+    def f(x, at):
+        x[at]
+        return at
+
+    for at in (np.array(-5), np.arange(70) % 5):
+        assert_close(tg.function(f)(np.ones(shape), at), at)
+        with pytest.raises(IndexError, match="out of bounds"):
+            tg.function(f)(np.ones(shape), at * 2)
+
+
+def repeat_first(a):
+    for i in range(1, len(a)):
+        a = a.at[i].set(a[0])
+    return a
+
+
+def rotate(a):
+    for i in range(1, len(a)):
+        first = a[0]
+        a = a.at[0].set(a[i])
+        if i > 0:
+            a = a.at[i].set(first)
+    return a
+
+
+def carry_first(a):
+    first = a[0]
+    for i in range(1, len(a)):
+        a = a.at[i].set(first)
+        first = a[0]
+    return a
+
+
+@pytest.mark.parametrize("f", [repeat_first, rotate, carry_first])
+def test_a_slice_does_not_make_each_update_copy_its_array(f):
+    a = np.arange(200_000 * 33, dtype="int32").reshape(-1, 33)  # Copies would move 5 TB.
+    expected = np.roll(a, 1, axis=0) if f is rotate else np.broadcast_to(a[0], a.shape)
+    assert np.array_equal(tg.function(f)(a), expected)

@@ -14,7 +14,7 @@ from tigon.core.dtypes import bool_
 from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.graph.ir import Node, Value, const_p
 from tigon.ops import arithmetic, elementwise, shaping
-from tigon.ops.gathering import scatter_p
+from tigon.ops.gathering import gather_p, scatter_p
 from tigon.ops.products import dot_p
 from tigon.ops.reductions import sum_p
 
@@ -166,6 +166,25 @@ def sum_inside_dot(node: Node, make: Make) -> Value | None:
         return None
     kept = tuple(label for label in out if label not in summed)
     return make(dot_p, *product.inputs, labels=(left, right, kept))
+
+
+@rewrites(gather_p)
+def merge_gathers(node: Node, make: Make) -> Value | None:
+    """Read `x[i][j]` as `x[i, j]`. A row from an earlier line is left alone: `x` may have been
+    updated since, and reading the old one would cost a copy of it."""
+    inner, (_, mask, *indices) = node.inputs[0].made_by(gather_p), node.inputs
+    if inner is None or inner.location != node.location or inner.inputs[0].type.linear:
+        return None
+    x, inner_mask, *positions = inner.inputs
+    if not _uniform(inner_mask) or any(each.type.shape for each in inner.inputs[1:]):
+        return None
+    kept, outer_axes = inner.attrs["axes"], node.attrs["axes"]
+    if [axis for axis in kept if axis is not None] != list(range(len(outer_axes))):
+        return None
+    axes = tuple(None if axis is None else outer_axes[axis] for axis in kept)
+    pairs = zip(kept, axes, strict=True)
+    merged = [(positions if old is None else indices).pop(0) for old, new in pairs if new is None]
+    return make(gather_p, x, mask, *merged, axes=axes, rank=node.attrs["rank"])
 
 
 def scatter_into_zeros(value: Value) -> Node | None:

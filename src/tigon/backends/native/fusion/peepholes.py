@@ -11,6 +11,7 @@ from tigon.backends.native.fusion.groups import add_window_p, overlap_add_p
 from tigon.backends.native.fusion.shapes import Shapes
 from tigon.graph.ir import Node, Value
 from tigon.ops.arithmetic import add
+from tigon.ops.gathering import gather_p
 from tigon.ops.products import dot_p
 from tigon.ops.shaping import pad_p, transpose_p
 
@@ -20,6 +21,8 @@ def merge_pairs(nodes: Sequence[Node], results: Sequence[Value], shapes: Shapes)
     makers: dict[Value, Node] = {}
     merged: dict[Node, None] = {}
     for node in nodes:
+        if node.primitive is gather_p and not uses[node.outputs[0]]:
+            node = replace(node, outputs=())  # It is there to check its indices.
         for position in reversed(range(len(node.inputs))):
             value = node.inputs[position]
             if uses[value] == 1 and value in makers and not in_registers(value.type):

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from tigon.backends.native.arrays import in_registers
 from tigon.backends.native.fusion.groups import VIEWS, Group, add_window_p, fused_p, overlap_add_p
 from tigon.backends.native.fusion.peepholes import merge_pairs
+from tigon.backends.native.fusion.pinning import pinning_slices
 from tigon.backends.native.fusion.rounding import round_compared_products
 from tigon.backends.native.fusion.shapes import Shape, Shapes, only_splits, real_axes, squeezed
 from tigon.backends.native.fusion.windows import find_windows
@@ -60,6 +61,7 @@ class _Planner:
         for node in nodes:
             for value in node.inputs:
                 self._users[value].append(node)
+        self._pinning = pinning_slices(nodes, self._results)
         self._views: dict[Value, Node] = {}
         self._depths: dict[Value, int] = {}
         self._group_of: dict[Value, _Open] = {}
@@ -142,7 +144,7 @@ class _Planner:
             source = node.inputs[0]
             is_direct = source not in self._views or in_registers(source.type)
             is_free = shares_memory(node) and (is_direct or node.primitive is reshape_p)
-            if is_free or (is_direct and in_registers(value.type)):
+            if (is_free and value not in self._pinning) or (is_direct and in_registers(value.type)):
                 self._store(source)
                 self._planned.append(node)
             else:

@@ -79,8 +79,13 @@ def _each_row(
     frame.spend(product(dims))
 
 
-def _gather(frame: Frame, node: Node, x: Array, *selectors: Array) -> Array:
-    (dims, selection), type = select(frame, node, x, selectors), node.outputs[0].type
+def _gather(frame: Frame, node: Node, x: Array, *selectors: Array) -> Array | None:
+    dims, selection = select(frame, node, x, selectors)
+    if not node.outputs or any(is_number(dim, 0) for dim in dims):
+        _check_indices(frame, dims, selection)
+    if not node.outputs:
+        return None
+    type = node.outputs[0].type
     if in_registers(type) and blending.suits(dims, selection):
         return blending.gather(frame, dims, selection)
     axis = _row_axis(dims, selection)
@@ -99,6 +104,14 @@ def _gather(frame: Frame, node: Node, x: Array, *selectors: Array) -> Array:
 
         _each_row(frame, dims, selection, axis, whole(result), move)
     return frame.settle(result, type)
+
+
+def _check_indices(frame: Frame, dims: Sequence[Size], selection: Selection) -> None:
+    varying = [1 if selection.is_fixed_along(axis) else dim for axis, dim in enumerate(dims)]
+    axes, lanes = range(len(dims)), loop_lanes([I64])
+    last = last_real_axis(varying, axes)
+    with Tile.point(frame, len(dims)).loops(varying, axes, last, lanes) as tile:
+        selection.at(tile)
 
 
 def _gather_on_threads(
