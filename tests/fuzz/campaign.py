@@ -1,6 +1,7 @@
 """Runs a range of seeds in child processes, so that a crash or a hang costs one program."""
 
 import collections
+import faulthandler
 import gc
 import json
 import multiprocessing
@@ -13,6 +14,15 @@ from .programs import random_program
 
 _SEEDS_PER_PROCESS = 200
 _CPU_SECONDS, _WALL_SECONDS = 120, 900  # For one program. Either signal ends the process.
+_SETTINGS = [  # Each process takes the next. The caller's own environment comes first.
+    {},
+    {"TIGON_CHECK_MEMORY": "end"},
+    {"TIGON_NUM_THREADS": "2"},
+    {"TIGON_MAX_ISA": "avx2"},
+    {"TIGON_CHECK_MEMORY": "end", "TIGON_NUM_THREADS": "2"},
+    {"TIGON_MAX_ISA": "sse"},
+    {"TIGON_CHECK_MEMORY": "start"},
+]
 
 
 def program_for(seed, backends):
@@ -33,9 +43,10 @@ def _entries(log):
 
 
 def _work(seeds, backends, log):
-    threads = 2 if seeds[0] // _SEEDS_PER_PROCESS % 4 == 3 else 1
-    os.environ.setdefault("TIGON_NUM_THREADS", str(threads))
-    os.environ.setdefault("TIGON_CACHE_MB", "0")
+    settings = _SETTINGS[seeds[0] // _SEEDS_PER_PROCESS % len(_SETTINGS)]
+    for name, value in {"TIGON_NUM_THREADS": "1", "TIGON_CACHE_MB": "0", **settings}.items():
+        os.environ.setdefault(name, value)
+    faulthandler.enable()
     gc.set_threshold(100_000, 10, 10)
     for seed in seeds:
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
