@@ -126,6 +126,18 @@ def test_reads_that_converted_code_does_not_make_are_guarded(f, monkeypatch):
         assert_close(staged(ONE), f(ONE, record, operand))
 
 
+def test_a_walrus_in_a_condition_assigns_a_global_on_every_call(monkeypatch):
+    @tg.function(backend="numpy")
+    def f(x):
+        global GAIN
+        if (GAIN := GAIN + x) > 2:
+            return -x
+        return x
+
+    monkeypatch.setitem(globals(), "GAIN", ONE)
+    assert [float(f(ONE)) for _ in range(3)] == [1, -1, -1] and GAIN == 4
+
+
 def test_a_method_that_is_replaced(monkeypatch):
     class Model:
         def scale(self):

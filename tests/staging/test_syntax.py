@@ -355,6 +355,19 @@ def goes_on_after_a_swallowed_error(x):
     return y
 
 
+@case(-1.0, 0.3, 2.0)
+def walrus_on_a_nonlocal_name(x):
+    def step():
+        nonlocal x
+        if x > 0 and (x := x * 2) > 1:
+            x = x + 1
+        while (x := x + 0.5) < 1:
+            pass
+
+    step()
+    return x
+
+
 @case(-1.0, 2.0)
 def lengths_by_way_of_a_container(x):
     box = {"kept": []}

@@ -14,7 +14,13 @@ from tigon.staging.loops import for_, while_
 from tigon.staging.mutation import fresh, maybe_fresh, own, will_update
 from tigon.staging.outer_state import attribute, outer
 from tigon.staging.places import UNUSED, names_in
-from tigon.staging.stores import Items, will_rebind, will_set_attribute, will_update_attribute
+from tigon.staging.stores import (
+    Items,
+    rebind,
+    will_rebind,
+    will_set_attribute,
+    will_update_attribute,
+)
 from tigon.staging.text import f_string, percent
 
 __all__ = [
@@ -44,6 +50,7 @@ __all__ = [
     "outer",
     "own",
     "percent",
+    "rebind",
     "resolve",
     "while_",
     "will_rebind",

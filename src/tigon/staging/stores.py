@@ -56,7 +56,7 @@ def _source_of_owner(place: Place, effect: str, region: Region) -> int | None:
     return outer_state.source_of(trace, owner, type(owner).__name__)
 
 
-def will_rebind(read: Any, name: str) -> None:
+def will_rebind(read: Any, name: str) -> Place:
     """Before an assignment to a `nonlocal` or `global` name. `read` is `lambda: name`."""
     place = names_in(read)[0] if read.__closure__ else Entry(read.__globals__, name, name)
 
@@ -64,6 +64,13 @@ def will_rebind(read: Any, name: str) -> None:
         return UNBOUND if place.get() is UNBOUND else outer_state.outer(read, name)
 
     will_write(place, f"`{name}` is assigned", guarded, by_source=False)
+    return place
+
+
+def rebind(read: Any, name: str, value: Any) -> Any:
+    """The walrus, on such a name."""
+    will_rebind(read, name).set(value)
+    return value
 
 
 def will_set_attribute(target: Any, name: str) -> Any:

@@ -75,10 +75,10 @@ class ExpressionConverter(ast.NodeTransformer):
         """Whether parts of the expression can be wrapped in lambdas."""
         has_walrus = any(isinstance(inner, ast.NamedExpr) for inner in in_scope([node]))
         pauses = any(isinstance(n, ast.Yield | ast.YieldFrom | ast.Await) for n in in_scope([node]))
-        return not pauses and (not has_walrus or self._binds_by_hook(node))
+        return not pauses and (not has_walrus or self.namespaces[-1].is_plain)
 
-    def _binds_by_hook(self, node: ast.expr) -> bool:
-        return self.namespaces[-1].is_plain and not bound([node]) & self.namespaces[-1].outer
+    def bound_locally(self, node: ast.AST) -> set[str]:
+        return bound([node]) - self.namespaces[-1].outer
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if not isinstance(node.ctx, ast.Load) or node.id in (HOOKS, "super", "__class__"):
@@ -92,9 +92,12 @@ class ExpressionConverter(ast.NodeTransformer):
         return ast.Call(hook_value(name), list(args), flags)
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.AST:
-        if not self._binds_by_hook(node):
+        name, namespace = node.target.id, self.namespaces[-1]
+        if not namespace.is_plain:
             return self.generic_visit(node)
-        return hook("bind", mention([node.target.id]), self.visit(node.value))
+        if name in namespace.outer:
+            return hook("rebind", thunk(load(name)), ast.Constant(name), self.visit(node.value))
+        return hook("bind", mention([name]), self.visit(node.value))
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         if isinstance(node.value, ast.Name) and node.value.id == HOOKS:
@@ -160,7 +163,7 @@ class ExpressionConverter(ast.NodeTransformer):
         )
 
     def _short_circuit(self, node: ast.BoolOp, operand: Any) -> ast.expr:
-        assigned, name = bound([node]), "and_" if isinstance(node.op, ast.And) else "or_"
+        assigned, name = self.bound_locally(node), "and_" if isinstance(node.op, ast.And) else "or_"
         result: ast.expr
         *rest, result = map(operand, node.values)
         for left in reversed(rest):
@@ -170,7 +173,7 @@ class ExpressionConverter(ast.NodeTransformer):
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         if not self._can_defer(node):
             return self.generic_visit(node)
-        assigned = bound([node])
+        assigned = self.bound_locally(node)
         sides = [thunk(as_optional(self.visit(side))) for side in (node.body, node.orelse)]
         scope = mention(assigned), mention(assigned)
         return hook("load", hook("if_", self.test(node.test), *sides, *scope))
@@ -179,7 +182,7 @@ class ExpressionConverter(ast.NodeTransformer):
         is_special = isinstance(node.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot)
         if not ((is_special or len(node.ops) > 1) and self._can_defer(node)):
             return self.generic_visit(node)
-        assigned = mention(bound([node]))
+        assigned = mention(self.bound_locally(node))
         links = [
             ast.Tuple([ast.Constant(type(op).__name__), thunk(self.visit(right))], ast.Load())
             for op, right in zip(node.ops, node.comparators, strict=True)

@@ -107,7 +107,7 @@ class Converter(ExpressionConverter):
         is_compound = isinstance(
             node, ast.If | ast.While | ast.For | ast.Try | ast.With | ast.Match
         )
-        checks = [] if is_compound else self._rebinding([node])
+        checks = self._rebinding(getattr(node, "items", []) if is_compound else [node])
         new = super().visit(node)
         return [
             at(node, statement) for statement in checks + (new if isinstance(new, list) else [new])
@@ -174,7 +174,7 @@ class Converter(ExpressionConverter):
         )
 
     def _scope(self, node: ast.stmt) -> list[ast.expr]:
-        assigned = bound([node]) - self.namespaces[-1].outer
+        assigned = self.bound_locally(node)
         return [mention(assigned), mention(assigned & self._flows[-1].live[node])]
 
     def _stopped(self, node: ast.stmt) -> ast.expr:
