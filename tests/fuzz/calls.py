@@ -98,7 +98,7 @@ def custom_gradient(s, t, depth):
     if t.kind != "f":
         return None
     name = s.module.name("custom")
-    body = "return tg.sin(a), lambda upstream: upstream * 2 if tg.sum(a) > 0 else upstream * a"
+    body = "return tg.sin(a), lambda weight: tg.tanh(weight) if tg.sum(a) > 0 else weight * a"
     s.module.definitions.append(f"@tg.custom_gradient\ndef {name}(a):\n    {body}")
     return f"{name}({expression(s, t, depth)})"
 

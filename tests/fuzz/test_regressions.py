@@ -30,3 +30,15 @@ def test_a_batch_moves_the_generator_on_only_if_a_member_draws(backend, xs):
         tg.random.seed(0)
         draws.append((batched(xs), tg.random.normal()))
     assert_close(*draws)
+
+
+@each_backend
+def test_a_custom_gradient_of_a_shared_value_applies_to_each_member(backend):
+    @tg.custom_gradient
+    def clipped(w):
+        return w * 1, lambda upstream: tg.clip(upstream, -1, 1)
+
+    def loss(w):
+        return tg.batch(lambda x: clipped(w) * x, backend=backend)([0.5, 3.0, 4.0]).sum()
+
+    assert tg.grad(loss)(2.0) == 2.5

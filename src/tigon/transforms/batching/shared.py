@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node, Value, const_p
+from tigon.ops.custom import custom_p
 from tigon.ops.shaping import broadcast_p
 from tigon.transforms.replay import reapply, replay_nodes
 
@@ -48,5 +49,7 @@ def hoist_shared(body: Function, shared: Sequence[Tensor]) -> tuple[Function, li
 
 def _can_run_early(node: Node) -> bool:
     """Whether it cannot fail, since the batch may be empty, or raise something else first."""
+    if node.primitive is custom_p:
+        return False  # Its rule need not be linear, so it may not be given the members' sum.
     is_static = all(value.type.size is not None for value in (*node.inputs, *node.outputs))
     return is_static and not (node.functions or node.may_raise)
