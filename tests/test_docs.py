@@ -30,7 +30,7 @@ def train_step(x):
     weights.assign_sub(0.1 * tape.gradient(loss, weights))
 
 
-@tf.function
+# To show a finding, a decorator goes here.
 def jitter(x):
     return x + np.random.normal()
 
@@ -112,9 +112,11 @@ def test_commands(page, run):
 
 
 @pages_with("console")
-def test_commands_print_what_is_shown(page, run):
+def test_commands_print_what_is_shown(page, run, tmp_path):
     for block in blocks(page, "console"):
         command, *shown = block.removeprefix("$ ").splitlines()
+        if "check" in command:
+            (tmp_path / "src" / "train.py").write_text(re.sub("# To show.*", "@tf.function", TRAIN))
         printed = check_command(command, run).splitlines()
         if "verify" in command:  # Its rows are timings.
             shown, printed = ([x.split() for x in y if "Verdict" in x] for y in (shown, printed))
