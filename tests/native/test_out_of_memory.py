@@ -112,12 +112,12 @@ def test_under_a_limit_on_the_address_space(tmp_path):
     f, g = tg.function(last_sum), tg.function(in_workers)
     for staged, shape in ((f, ()), (g, (64,))):
         staged.get_concrete_function(tg.TensorSpec(shape, tg.int64))._traced.callee.executable
-    threads = len(os.listdir("/proc/self/task"))
+    threads = set(os.listdir("/proc/self/task"))
     allow(100)
     attempt(f, np.array(1))
     allow(2 * 256 + 120)  # The stacks of the caller and of one worker.
     attempt(f, np.array(1))
-    print("workers", len(os.listdir("/proc/self/task")) - threads)
+    print("workers", len(set(os.listdir("/proc/self/task")) - threads))
     attempt(f, np.array(500))
     attempt(g, np.where(np.arange(64) == 63, 500, 1))
     attempt(g, np.ones(64, int))
@@ -140,9 +140,9 @@ def test_without_any_new_thread(tmp_path):
     libc.pthread_attr_init(attributes)
     libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(1 << 60))
     assert libc.pthread_setattr_default_np(attributes) == 0  # No thread can have such a stack.
-    threads = len(os.listdir("/proc/self/task"))
+    threads = set(os.listdir("/proc/self/task"))
     print(tg.batch(lambda n: sum(i for i in range(n)))(np.arange(3000))[-1])
-    print(len(os.listdir("/proc/self/task")) - threads)
+    print(len(set(os.listdir("/proc/self/task")) - threads))
     """
     assert run_script(tmp_path, script, TIGON_NUM_THREADS="3") == f"{2998 * 2999 // 2}\n0\n"
 
