@@ -12,11 +12,13 @@ from typing import Any
 from tigon.autodiff.watching import Watcher
 from tigon.core.errors import StagingError
 from tigon.core.tensor import ArrayMethods
+from tigon.ops.shaping import stack
 from tigon.staging import mutation, outer_state, overloads
 from tigon.staging.guards import MISSING
 from tigon.staging.libraries import is_library_function
 from tigon.staging.recursion import call_user_function
 from tigon.staging.regions import Region, active_region
+from tigon.staging.scans import stack_rows
 from tigon.staging.stores import Items, will_set_attribute
 from tigon.staging.syntax import NoSource, convert
 from tigon.staging.text import text
@@ -53,6 +55,8 @@ def resolve(function: Any) -> Callable[..., Any]:
         region.trace.sees_identity = True
     if isinstance(function, types.BuiltinFunctionType | type) and function in _OVERLOADS:
         return _OVERLOADS[function]
+    if function is stack:
+        return stack_rows
     if isinstance(function, functools.partial):
         outer_state.guard_fields(region.trace, function, "args", "keywords")
         return functools.partial(resolve(function.func), *function.args, **function.keywords)

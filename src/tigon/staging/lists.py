@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from tigon.core import tree
 from tigon.core.dispatch import handled_by
@@ -22,6 +22,8 @@ from tigon.staging.callee import apply_control
 from tigon.staging.patterns import Conflict, Pattern, describe, join
 from tigon.staging.places import Entry
 from tigon.staging.regions import Region, active_region, current_region
+
+_List = TypeVar("_List", bound="StagedList")
 
 
 @dataclass
@@ -45,7 +47,7 @@ class StagedList:
     """What a name that holds such a list loads as."""
 
     def __init__(self, items: list[Any], element: Pattern, region: Region) -> None:
-        self.element = element
+        self.element, self.owner = element, region
         self._place = Entry(region.trace.lists, id(items), "a list", items)
 
     @property
@@ -66,10 +68,19 @@ class StagedList:
             raise _refusal(f"holds both {conflict.first} and {conflict.second}") from None
         contents = self._place.get()
         pairs = zip(contents.buffers, self.element.tensors(_entangled(item)), strict=True)
-        buffers = [
-            _with_room(rows, contents.length).at[contents.length].set(x) for rows, x in pairs
-        ]
-        current_region().assign(self._place, _Contents(buffers, contents.length + 1))
+        length = contents.length
+        buffers = [self.with_room(rows, length).at[length].set(x) for rows, x in pairs]
+        current_region().assign(self._place, _Contents(buffers, length + 1))
+
+    def with_room(self, rows: Tensor, length: Tensor) -> Tensor:
+        """Doubling makes filling linear in time."""
+
+        def doubled(rows: Tensor) -> list[Tensor]:
+            return [concat([rows, zeros((rows.shape[0] + 8, *rows.shape[1:]), rows.dtype)])]
+
+        ways, _ = build_together("grow", [rows.type], [lambda rows: [rows], doubled])
+        is_full = length >= rows.shape[0]
+        return apply_control(control.cond_p, [is_full, rows], {"functions": ways})[0]
 
     def extend(self, items: Iterable[Any]) -> None:
         for item in items:
@@ -126,18 +137,6 @@ def _entangled(item: Any) -> Any:
     return item
 
 
-def _with_room(rows: Tensor, length: Tensor) -> Tensor:
-    """Doubling makes filling linear in time."""
-
-    def doubled(rows: Tensor) -> list[Tensor]:
-        return [concat([rows, zeros((rows.shape[0] + 8, *rows.shape[1:]), rows.dtype)])]
-
-    functions, _ = build_together("grow", [rows.type], [lambda rows: [rows], doubled])
-    return apply_control(control.cond_p, [length >= rows.shape[0], rows], {"functions": functions})[
-        0
-    ]
-
-
 def as_staged_list(value: Any) -> Any:
     if isinstance(value, Marker):  # A library has taken it out of its list.
         value.__tigon_tensor__()
@@ -145,8 +144,13 @@ def as_staged_list(value: Any) -> Any:
     return value[0].staged if is_staged and active_region() is not None else value
 
 
-def stage_list(items: list[Any], example: Any, owner: Region) -> StagedList:
-    """Take over a list that `owner`, a region around the current one, has made."""
+def stage_list(
+    items: list[Any], example: Any, owner: Region, kind: type[_List], room: int | None = None
+) -> _List:
+    """Take over a list that `owner`, a region around the current one, has made.
+
+    `room` is how many more items it will get, if that is known.
+    """
     element = _pattern(example)
     try:
         for item in items:
@@ -163,9 +167,14 @@ def stage_list(items: list[Any], example: Any, owner: Region) -> StagedList:
             stack(columns[n]) if items else zeros((0, *slot.type.shape), slot.type.dtype)
             for n, slot in enumerate(slots)
         ]
-        buffers = [conform(rows, (None, *rows.type.shape[1:])) for rows in buffers]
+        buffers = [
+            conform(rows, (None, *rows.type.shape[1:]))
+            if room is None
+            else concat([rows, zeros((room, *rows.shape[1:]), rows.dtype)])
+            for rows in buffers
+        ]
         owner.trace.lists[id(items)] = _Contents(buffers, asarray(len(items)))
-    staged = StagedList(items, element, owner)
+    staged = kind(items, element, owner)
     for item in items:
         _entangled(item)
     items[:] = [Marker(staged)]

@@ -35,10 +35,12 @@ from tigon.staging.patterns import Conflict, Fixed, Pattern, Slot, describe, joi
 from tigon.staging.places import UNBOUND, Name, Place
 from tigon.staging.raising import attempt
 from tigon.staging.regions import Region, active_region, current_region
+from tigon.staging.scans import Scan
 from tigon.staging.sequences import Indexed, as_indexed
 from tigon.transforms.effects import has_effects
 
 _MAX_UNROLLED_NODES = 300
+_MAX_NODES_FOR_LISTS = 1000  # Rolling turns a list's Python numbers into staged ones.
 _MAX_GUARDED_TRIPS = 2000
 _MAX_PEELED_TRIPS = 2
 _MAX_TRACES = 32
@@ -148,7 +150,7 @@ def _for_indexed(
         counter.set(index + 1 if isinstance(index, int) else (asarray(index) + 1)._with_weak(True))
         return _unless(stopped, has_more)
 
-    go, start = truth(has_more()), len(region.nodes)
+    go, start, expected = truth(has_more()), len(region.nodes), 0
     while go is True:
         go = truth(trip())
         done, size = counter.get(), len(region.nodes) - start
@@ -159,8 +161,30 @@ def _for_indexed(
         return
     if not isinstance(length, int):
         stage_loop(go, trip, counted)
-    elif not _rolled(go, trip, counted):
-        _unroll(map(items.item, range(counter.get(), length)), body, stopped, scope)
+        return
+    # A tape may ask for the gradient at an item of a list, which has to be the very tensor then.
+    may_scan = not (stopped or region.trace.sees_identity) and expected > _MAX_NODES_FOR_LISTS
+    rest = range(counter.get(), length)
+    if not (_scanned(len(rest), trip, counted) if may_scan else _rolled(go, trip, counted)):
+        _unroll(map(items.item, rest), body, stopped, scope)
+
+
+def _scanned(trips: int, trip: Thunk, scope: Scope) -> bool:
+    """As `_rolled`, but the body may append to lists."""
+    region, is_rolled = current_region(), False
+    scan = region.scan = Scan(region, trips)
+
+    def checked_trip() -> Any:
+        go = trip()
+        scan.end_trip()
+        return go
+
+    try:
+        is_rolled = _rolled(True, checked_trip, scope)
+    finally:
+        region.scan = None
+        scan.give_back(is_rolled)
+    return is_rolled
 
 
 def _rolled(go: bool | Tensor, trip: Thunk, scope: Scope) -> bool:

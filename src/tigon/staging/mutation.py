@@ -196,15 +196,18 @@ def _may_stage(items: list[Any], region: Region) -> bool:
         return False
     inside = [r.kind for r in region.ancestry() if r not in birth.region.ancestry()]
     is_staged = as_staged_list(items) is not items
-    return is_staged or (
-        bool(inside) and all(kind in ("branch", "loop", "recursion") for kind in inside)
-    )
+    if is_staged or (inside == ["optional loop"] and birth.region.scan is not None):
+        return True
+    return bool(inside) and all(kind in ("branch", "loop", "recursion") for kind in inside)
 
 
 def _staged(items: list[Any], region: Region, example: Any) -> StagedList:
     if isinstance(staged := as_staged_list(items), StagedList):
         return staged
-    return stage_list(items, example, region.trace.births[id(items)].region)
+    owner = region.trace.births[id(items)].region
+    if owner.scan is not None:
+        return owner.scan.take_over(items, example)
+    return stage_list(items, example, owner, StagedList)
 
 
 def _append(items: list[Any], region: Region, item: Any) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from tigon.ops.elementwise import assigned_p, stop_gradient_p
 from tigon.staging.guards import Guards
 from tigon.staging.patterns import Pattern, describe, slot_checks
 from tigon.staging.places import Entry, Place
+
+if TYPE_CHECKING:
+    from tigon.staging.scans import Scan
 
 
 class Birth(NamedTuple):
@@ -78,6 +81,8 @@ class Trace:
     """Iterators that have been run to their ends, past a staged `break`."""
     made_variables: bool = False
     lists: dict[int, Any] = field(default_factory=dict)
+    stacked: dict[int, tuple[list[Any], Tensor]] = field(default_factory=dict)
+    """By its last item, each list that a scan has filled: the items, and the array of them."""
     activations: list[Any] = field(default_factory=list)
     on_cycles: set[CodeType] = field(default_factory=set)
     """The functions that a recursion of limited depth passes through."""
@@ -114,6 +119,8 @@ class Region(Builder):
         self.trace: Trace = trace or self.parent.trace  # type: ignore[union-attr]
         self.counts_calls: bool = self.parent is not None and self.parent.counts_calls
         """Whether the depth of recursion has a limit here."""
+        self.scan: Scan | None = None
+        """For the loop that is being staged in this region, if it may fill lists."""
         self.changes: dict[Hashable, tuple[Place, Any]] = {}
         """Once the region has run: each older place that it wrote, and the last value."""
 
