@@ -219,6 +219,11 @@ class Val:
         if len(order) == 1:
             source = other if other is not None and order[0] >= self.lanes else self
             return source.lane(order[0] % self.lanes)
+        if self.dtype.kind == "c":
+            # By parts: LLVM takes the halves of a wide integer that it has splatted to be equal.
+            real, halves = np.finfo(self.dtype).dtype, [2 * n + k for n in order for k in (0, 1)]
+            rest = None if other is None else other.bitcast(real)
+            return self.bitcast(real).shuffle(halves, rest).bitcast(self.dtype)
         vector = f"<{self.lanes} x {Type(self.dtype)}>"
         first, second = self._vector_ref(), "poison" if other is None else other._vector_ref()
         picks = self.code.constant(order, Type(I32, len(order)))
