@@ -24,6 +24,7 @@ import tigon as tg
 from tigon.core import tree
 from tigon.export import container
 from tigon.formats import FormatError, GraphDef
+from tigon.formats.wire import serialize
 from tigon.graph.verifier import VerificationError
 
 MAX_SECONDS, MAX_BYTES = 30, 6 << 30
@@ -42,7 +43,7 @@ def damaged(serialized, rng):
         rng.choice(nodes).device = damaged_text(rng.choice(DEVICES), rng)
     else:
         damage_message(rng.choice([graph, rng.choice(nodes), graph.node[-1]]), rng)
-    return graph.SerializeToString(deterministic=True)
+    return serialize(graph)
 
 
 def example(spec):

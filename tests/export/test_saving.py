@@ -2,6 +2,7 @@ import dataclasses
 import inspect
 import os
 import struct
+import subprocess
 import sys
 from collections import namedtuple
 from pathlib import Path
@@ -219,6 +220,22 @@ def test_nesting_has_a_limit(reloaded):
         reloaded(lambda x: x, [spec])
 
 
+def test_pure_python_protobuf_writes_the_same_graph_however_deep(path):
+    """Its own serializer would take hours over this."""
+    program = (
+        "import functools, sys, tigon as tg;"
+        "spec = functools.reduce(lambda x, _: [x, None], range(20), tg.TensorSpec([None]));"
+        "tg.save(tg.function(tg.tree_leaves).get_concrete_function(spec), sys.argv[1])"
+    )
+    graphs = []
+    for parser in ("python", "upb"):
+        environment = os.environ | {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": parser}
+        command = [sys.executable, "-c", program, path]
+        subprocess.run(command, env=environment, check=True, timeout=120)
+        graphs.append(GraphDef.FromString(container.read_file(path)[0]))
+    assert graphs[0] == graphs[1]
+
+
 def test_what_is_not_data_is_refused_and_the_old_file_stays(reloaded, path, monkeypatch):
     state, own = {}, tg.define_op("saving_test_op", np.sin, lambda x: x)
     reloaded(fib, COUNT)
@@ -322,6 +339,15 @@ def test_sizes_that_a_file_fails_to_check_are_checked(reloaded, path):
     reloaded(slopes, VECTOR, VECTOR)
     with pytest.raises(ValueError, match="operands of recurrence differ in size"):
         tampered(path, "recurrence", input_named(0, "p1"))(np.ones(5000), np.ones(1))
+
+
+def test_a_result_that_cannot_be_made_of_the_outputs_is_refused(reloaded, path):
+    reloaded(tg.sin, VECTOR)
+    graph = GraphDef.FromString(container.read_file(path)[0])
+    graph.node[0].attr["result"].func.attr["0"].b = True  # It is to be a Python number.
+    path.write_bytes(b"".join(container.file_parts(graph.SerializeToString(), [])))
+    with pytest.raises(FormatError, match="does not match the ranks"):
+        tg.load(path)
 
 
 def test_counts_have_limits(reloaded, path, monkeypatch):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +25,15 @@ from tigon.export.library import as_graph_function
 from tigon.export.screening import ScreeningReader, bare_name
 from tigon.export.size_checks import with_size_checks
 from tigon.formats import AttrValue, FormatError, tensors
-from tigon.formats.graphs import GraphWriter, parse
+from tigon.formats.graphs import GraphWriter
 from tigon.formats.values import Writer
+from tigon.formats.wire import parse, serialize
 from tigon.graph.ir import Function, all_nodes
 from tigon.ops import random
 from tigon.ops.conversion import asarray
 from tigon.staging.concrete import Bindings
 from tigon.staging.raising import Raise
-from tigon.staging.templates import holes
+from tigon.staging.templates import Gap, Hole, Rows, holes
 
 
 def save(concrete_function: Any, path: str | os.PathLike[str]) -> None:
@@ -46,7 +47,7 @@ def save(concrete_function: Any, path: str | os.PathLike[str]) -> None:
     writer = _FileWriter()
     with handled_by(EAGER):
         message = writer.graph(function._traced_ir, _interface_as_data(function))
-    graph = message.SerializeToString(deterministic=True)
+    graph = serialize(message)
     try:  # No file is written that `load` would refuse.
         container.check_sizes(len(graph), sum(map(len, writer.arrays)))
         _DryReader(parse(graph), memoryview(b"")).entry()
@@ -209,11 +210,22 @@ def _check_interface(function: Function, interface: Interface) -> None:
     count, types = len(holes(result)), function.result_types
     if count + len(written) != len(types) or not _assignable(written, types[count:]):
         raise TypeError("the result and the assignments do not match the function's outputs")
+    _check_ranks(result, iter(types), 0)
     for node in all_nodes(function):
         if isinstance(action := node.attrs.get("action"), Raise):
             targets = [variables[number] for number in action.variables]
             if not _assignable(targets, [value.type for value in node.inputs[1:]]):
                 raise TypeError("the assignments before an error do not match the variables")
+
+
+def _check_ranks(template: Any, types: Iterator[TensorType], lists: int) -> None:
+    """An output has an axis for each staged list around it, and no more if it is a number."""
+    for leaf in tree.flatten(template)[0]:
+        if isinstance(leaf, Hole):
+            if (rank := len(next(types).shape) - lists) < 0 or (rank and leaf.weak):
+                raise TypeError("the result does not match the ranks of the function's outputs")
+        elif isinstance(leaf, Gap):
+            _check_ranks(list(leaf.fields()), types, lists + isinstance(leaf, Rows))
 
 
 def _assignable(variables: Sequence[Any], types: Sequence[TensorType]) -> bool:

@@ -4,7 +4,6 @@ They are ordinary protocol buffers: `SerializeToString` and `FromString` are the
 `google.protobuf.text_format` reads and writes the text form. To pass one to TensorFlow, pass bytes.
 """
 
-from tigon.formats.graphs import FormatError
 from tigon.formats.messages import (
     AttrValue,
     FunctionDef,
@@ -13,6 +12,7 @@ from tigon.formats.messages import (
     NameAttrList,
 )
 from tigon.formats.transformations import serialize_transformation
+from tigon.formats.wire import FormatError
 
 __all__ = [
     "AttrValue",

@@ -11,8 +11,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
 from tigon.core.errors import Location, StagingError, staging_error
 from tigon.core.portable import NotPortable, expect
 from tigon.core.primitive import PRIMITIVES, Attrs, Primitive
@@ -20,6 +18,7 @@ from tigon.core.types import TensorType
 from tigon.formats import tensors
 from tigon.formats.messages import GraphDef
 from tigon.formats.values import NEWER, Reader, Writer
+from tigon.formats.wire import FormatError, parse, serialize
 from tigon.graph import control, stacks  # noqa: F401  (they register their primitives)
 from tigon.graph.ir import Function, Node, Value
 
@@ -27,26 +26,14 @@ _LOCATION = "_location"
 _MALFORMED = (TypeError, ValueError, LookupError, ArithmeticError)
 
 
-class FormatError(ValueError):
-    """A file or a graph is damaged, is too new or too large, or uses what cannot be read."""
-
-
 def encode(function: Function) -> bytes:
     """The function and all that it may run. What is not data raises a `StagingError`."""
-    data: bytes = GraphWriter().graph(function).SerializeToString(deterministic=True)
-    return data
+    return serialize(GraphWriter().graph(function))
 
 
 def decode(data: bytes) -> Function:
     """The inverse of `encode`, for data from a trusted source. `tigon.load` is for any other."""
     return GraphReader(parse(data)).entry()[0]
-
-
-def parse(data: bytes) -> Any:
-    try:
-        return GraphDef.FromString(data)
-    except (DecodeError, UnicodeDecodeError):  # The second is from the pure-Python parser.
-        raise FormatError("the graph is not a well-formed protocol buffer") from None
 
 
 def cannot_serialize(what: object, location: Location | None = None) -> StagingError:

@@ -7,6 +7,7 @@ oneof. Fields that are not declared here survive a round trip through the binary
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Any
 
@@ -111,11 +112,11 @@ def _add_field(message: Any, name: str, type: str, number: int, repeated: bool =
     return field
 
 
-def _declare(message: Any, path: str) -> None:
+def _declare(message: Any, path: str, maps: bool) -> None:
     for name, key, type, repeated, number, group in _FIELD.findall(_MESSAGES[path]):
         if key:
             entry = message.nested_type.add(name=f"{name.title().replace('_', '')}Entry")
-            entry.options.map_entry = True
+            entry.options.map_entry = maps
             _add_field(entry, "key", key, 1)
             _add_field(entry, "value", type, 2)
             type = f"{path}.{entry.name}"
@@ -126,7 +127,9 @@ def _declare(message: Any, path: str) -> None:
             field.oneof_index = 0
 
 
-def _make_pool() -> Any:
+@functools.cache
+def _pool(maps: bool) -> Any:
+    """Without `maps`, each is a list of its entries, which is the same in the binary form."""
     file = descriptor_pb2.FileDescriptorProto(
         name="tigon/tensorflow.proto", package="tensorflow", syntax="proto3"
     )
@@ -139,17 +142,18 @@ def _make_pool() -> Any:
         outer, _, name = path.rpartition(".")
         siblings = declared[outer].nested_type if outer else file.message_type
         declared[path] = siblings.add(name=name)
-        _declare(declared[path], path)
+        _declare(declared[path], path, maps)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return pool
 
 
-_POOL = _make_pool()
+def message_class(name: str, maps: bool = True) -> Any:
+    return message_factory.GetMessageClass(_pool(maps).FindMessageTypeByName(f"tensorflow.{name}"))
 
 
-def _message_class(name: str, doc: str) -> Any:
-    message = message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"tensorflow.{name}"))
+def _documented(name: str, doc: str) -> Any:
+    message = message_class(name)
     message.__doc__ = doc
     return message
 
@@ -159,9 +163,9 @@ def is_message(value: Any, name: str) -> bool:
     return getattr(getattr(value, "DESCRIPTOR", None), "full_name", "") == f"tensorflow.{name}"
 
 
-AttrValue = _message_class("AttrValue", "The value of one attribute of an op.")
-NameAttrList = _message_class("NameAttrList", "The name of a function or op, with attributes.")
-FunctionDef = _message_class("FunctionDef", "A function: its signature, nodes and results.")
-FunctionDefLibrary = _message_class("FunctionDefLibrary", "Functions, which may call each other.")
-GraphDef = _message_class("GraphDef", "Nodes, and the library of the functions that they call.")
-SavedModel = _message_class("SavedModel", "What `saved_model.pb` holds.")
+AttrValue = _documented("AttrValue", "The value of one attribute of an op.")
+NameAttrList = _documented("NameAttrList", "The name of a function or op, with attributes.")
+FunctionDef = _documented("FunctionDef", "A function: its signature, nodes and results.")
+FunctionDefLibrary = _documented("FunctionDefLibrary", "Functions, which may call each other.")
+GraphDef = _documented("GraphDef", "Nodes, and the library of the functions that they call.")
+SavedModel = _documented("SavedModel", "What `saved_model.pb` holds.")

@@ -13,8 +13,8 @@ from google.protobuf import text_format
 
 from tigon.export.importing.table import OPS
 from tigon.formats import FormatError, GraphDef, tensors
-from tigon.formats.graphs import parse
 from tigon.formats.messages import DATA_TYPES, is_message
+from tigon.formats.wire import parse
 
 MAX_BYTES = 2**31 - 1
 MAX_FILLED_BYTES = 2**30
