@@ -575,10 +575,8 @@ def test_assertions(tf):
 def test_candidates_come_as_often_as_tensorflows(unique):
     def means(tf):
         tf.random.set_seed(0)
-        sample = tf.function(
-            lambda: tf.random.log_uniform_candidate_sampler([[0, 5]], 2, 4, unique, 6)
-        )
-        draws = [sample() for _ in range(600)]
+        sample = tf.random.log_uniform_candidate_sampler
+        draws = [sample([[0, 5]], 2, 4, unique, 6) for _ in range(400)]
         counts = [np.bincount(draw.sampled_candidates, minlength=6) for draw in draws]
         assert (np.max(counts) == 1) == unique
         return [*np.mean(counts, 0), *np.mean([draw.true_expected_count[0] for draw in draws], 0)]

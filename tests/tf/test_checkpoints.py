@@ -122,3 +122,17 @@ def test_tensorflows_checkpoints_are_not_taken_for_none(tmp_path):
     ):
         with pytest.raises(tf.errors.NotFoundError, match="TensorFlow wrote"):
             attempt()
+
+
+def test_whatever_a_reader_raises_is_a_loss_of_data(tmp_path):
+    header = b"{'descr': '<i8', 'fortran_order': False, 'shape': (), :\n"
+    with zipfile.ZipFile(tmp_path / "a.tigon-checkpoint", "w") as archive:
+        archive.writestr("manifest.json", '{"version": 1, "objects": [{"v": 1}, {}]}')
+        archive.writestr("1.npy", b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header)
+    with pytest.raises(tf.errors.DataLossError, match="damaged"):
+        tf.train.list_variables(tmp_path / "a")
+    with pytest.raises(tf.errors.NotFoundError):
+        tf.train.Checkpoint().restore(tmp_path / ("a" * 5000))
+    (tmp_path / "checkpoints.json").write_text('{"version": 1, "checkpoints": "ab"}')
+    with pytest.raises(tf.errors.DataLossError, match="no list"):
+        tf.train.latest_checkpoint(tmp_path)

@@ -24,7 +24,6 @@ from tigon.tf.restoring import Saved
 SUFFIX = ".tigon-checkpoint"
 VERSION = 1
 _INDEX = "checkpoints.json"
-_DAMAGE = (zipfile.BadZipFile, ValueError, KeyError, TypeError, AttributeError, EOFError, OSError)
 
 
 @contextlib.contextmanager
@@ -64,8 +63,8 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Any:
 
 
 def read(prefix: str) -> Saved:
-    if not (path := Path(prefix + SUFFIX)).is_file():
-        is_foreign = Path(f"{prefix}.index").exists()
+    if not os.path.isfile(path := Path(prefix + SUFFIX)):
+        is_foreign = os.path.exists(f"{prefix}.index")
         hint = "; TensorFlow wrote the one of that name, in a format that Tigon does not read"
         raise NotFoundError(f"there is no checkpoint {path}{hint * is_foreign}")
     try:
@@ -82,7 +81,9 @@ def read(prefix: str) -> Saved:
                 or not values.keys() <= Saved(edges, {}).paths().keys()
             ):
                 raise ValueError("it has a value that belongs to no object")
-    except (*_DAMAGE, MemoryError, NotImplementedError, RuntimeError) as error:
+    except DataLossError:
+        raise
+    except Exception as error:  # The readers of archives and arrays promise no list of errors.
         raise DataLossError(f"{path} is damaged: {error}") from None
     return Saved(edges, values)
 
@@ -98,11 +99,13 @@ def listed(directory: str) -> list[str]:
         return []
     try:
         _check_version(index := json.loads(path.read_bytes()), path)
+        if not isinstance(index["checkpoints"], list):
+            raise ValueError("it has no list of checkpoints")
         # Old checkpoints get deleted, so the index may name no file elsewhere.
         if not all(name == os.path.basename(name) for name in index["checkpoints"]):
             raise ValueError("it names a file outside its directory")
         return [os.path.join(directory, name) for name in index["checkpoints"]]
-    except _DAMAGE as error:
+    except (ValueError, KeyError, TypeError, OSError, RecursionError) as error:
         raise DataLossError(f"{path} is damaged: {error}") from None
 
 

@@ -481,7 +481,7 @@ class Dataset:
 
     def prefetch(self, buffer_size: Any, name: str | None = None) -> Dataset:
         """The same elements. Each is made when it is asked for."""
-        return self
+        return self._rearranged(self._items, self._count)
 
     def _inner(self, function: Callable[..., Any], element: Any) -> Dataset:
         if not isinstance(inner := call_with(function, element), Dataset):
