@@ -12,7 +12,9 @@ from collections.abc import Iterable, Sequence
 
 from tigon.graph.control import cond_p, gradient_p, leading_inputs, while_p
 from tigon.graph.ir import Function, Node, reachable
-from tigon.ops.shaping import dim_p
+from tigon.ops.elementwise import assigned_p, identity_p
+from tigon.ops.gathering import scatter_p
+from tigon.ops.shaping import dim_p, loosen_p, reshape_p
 from tigon.transforms.replay import Flags
 
 _ALWAYS = 1  # The bit for a dependence that holds whatever the parameters are.
@@ -130,6 +132,17 @@ class _Influence(_Member):
         pairs = zip(super().primitive(node, inputs), node.outputs, strict=True)
         return [0 if output.type.linear else mask for mask, output in pairs]
 
+
+class _Continuation(Dependence):
+    through_control = False
+
+    def primitive(self, node: Node, inputs: Sequence[int]) -> Sequence[int]:
+        keeps = node.primitive in (scatter_p, assigned_p, identity_p, loosen_p, reshape_p)
+        return [inputs[0] if keeps else 0] * len(node.outputs)
+
+
+continuation = _Continuation()
+"""Whether an array may be another one, with some of its elements updated."""
 
 derivative = _Derivative()
 """Whether a value has a derivative that may be nonzero."""

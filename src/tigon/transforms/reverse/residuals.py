@@ -11,8 +11,10 @@ from tigon.ops.gathering import gather_p
 from tigon.ops.products import dot_p
 from tigon.ops.reductions import Reduction
 from tigon.ops.shaping import slice_p
-from tigon.transforms.replay import compact
+from tigon.transforms.replay import Flags, chosen, compact
 from tigon.transforms.reverse.tape import Rows, row_kind
+
+_GLIMPSE = 8
 
 
 class Residuals(NamedTuple):
@@ -38,15 +40,25 @@ def row_kinds(function: Function) -> Rows:
     return tuple(dict.fromkeys(compact(kinds)))
 
 
-def plan_residuals(function: Function, needed: Iterable[Value], carried: int) -> Residuals:
-    """The first `carried` parameters change on each trip of a loop, so no caller has them.
+def _is_a_glimpse(node: Node, rows: Rows) -> bool:
+    """Whether it reads a little of an array that a caller might have to push whole."""
+    if node.primitive not in (gather_p, slice_p) or (part := node.outputs[0].type.size) is None:
+        return False
+    array = node.inputs[0].type
+    return array.size is None or (row_kind(array) in rows and _GLIMPSE * part <= array.size)
 
-    What follows from the other parameters alone is never pushed. Nor are elementwise results:
+
+def plan_residuals(
+    function: Function, needed: Iterable[Value], passable: Flags, rows: Rows
+) -> Residuals:
+    """A caller's backward pass can supply only the `passable` parameters.
+
+    What follows from those alone is not pushed. Nor are elementwise results:
     a vector unit computes them faster than it gathers them from each member's stack.
     """
-    free = set(function.params[carried:])
+    free = set(chosen(function.params, passable))
     for node in function.nodes:
-        if not node.functions and free.issuperset(node.inputs):
+        if not node.functions and free.issuperset(node.inputs) and not _is_a_glimpse(node, rows):
             free.update(node.outputs)
     missing = dict.fromkeys(needed)
     recomputed = []

@@ -19,7 +19,7 @@ from tigon.graph.ir import Function, Node, Value
 from tigon.graph.stacks import TOP
 from tigon.ops.conversion import asarray
 from tigon.ops.shaping import zeros_like
-from tigon.transforms.dependence import derivative
+from tigon.transforms.dependence import continuation, derivative
 from tigon.transforms.memo import provisionally
 from tigon.transforms.offsets import offset_of
 from tigon.transforms.replay import (
@@ -34,7 +34,7 @@ from tigon.transforms.replay import (
 from tigon.transforms.reverse.opaque import batch_vjp, gradient_vjp
 from tigon.transforms.reverse.residuals import plan_residuals, row_kinds
 from tigon.transforms.reverse.tape import Rows, Tape, store_types, top_types
-from tigon.transforms.reverse.totals import add_to_total, has_total
+from tigon.transforms.reverse.totals import add_to_total, has_total, is_large
 
 
 class Split(NamedTuple):
@@ -55,6 +55,7 @@ class _Request(NamedTuple):
 
     active: tuple[bool, ...]
     weighted: tuple[bool, ...]
+    totalled: tuple[bool, ...]
     rows: Rows
     carried: int = 0
     is_recursive: bool = False
@@ -70,9 +71,8 @@ def _split(function: Function, request: _Request) -> Split:
 
 def _both_passes(function: Function, request: _Request) -> Split:
     known: dict[Hashable, Split] = function.derived
-    active, weighted, rows, carried, is_recursive = request
+    active, weighted, totalled, rows, carried, is_recursive = request
     params, results = function.param_types, function.result_types
-    totalled = has_total(params, active, carried)
     seeds = [*chosen(results, weighted), *chosen(params, totalled)]
     tape_types = store_types(rows) + top_types(rows)
 
@@ -84,10 +84,12 @@ def _both_passes(function: Function, request: _Request) -> Split:
             passed,
         )
 
+    passable = [position >= carried for position in range(len(params))]
     if is_recursive:  # It is called before anyone knows which arguments it needs.
-        known[request] = declare([True] * len(params))
+        passable = [not flag for flag in _handed_on([function])]
+        known[request] = declare(passable)
     sweep = Sweep(function, active, weighted, totalled, rows)
-    residuals = plan_residuals(function, sweep.needed, carried)
+    residuals = plan_residuals(function, sweep.needed, passable, rows)
     pair = known[request] if is_recursive else declare(residuals.passed)
 
     def forward(*args: Tensor) -> Sequence[Tensor]:
@@ -106,6 +108,13 @@ def _both_passes(function: Function, request: _Request) -> Split:
     fill(pair.forward, forward)
     fill(pair.backward, backward)
     return pair
+
+
+def _handed_on(functions: Sequence[Function]) -> list[bool]:
+    """Which parameters are large arrays that some function gives back, perhaps updated."""
+    each = [continuation.sources(f, [True] * len(f.result_types)) for f in functions]
+    pairs = zip(functions[0].param_types, *each, strict=True)
+    return [is_large(type) and any(flags) for type, *flags in pairs]
 
 
 def start_gradient(
@@ -231,6 +240,13 @@ class Sweep:
         }
         return rules[node.primitive](node, inputs, cotangents, wanted)
 
+    def _totalled(self, node: Node, wanted: Flags) -> tuple[bool, ...]:
+        """An array that is handed on gets its cotangent from the result, and needs no zeros."""
+        handed_on = [*[False] * control.leading_inputs(node), *_handed_on(node.functions)]
+        large = has_total([x.type for x in node.inputs], wanted)
+        flags = zip(node.inputs, large, handed_on, strict=True)
+        return tuple(flag and (x in self._found or not is_handed) for x, flag, is_handed in flags)
+
     def _take_totals(self, values: Sequence[Value], flags: Flags) -> list[Tensor]:
         """The cotangents so far, for a callee to add to."""
         return [
@@ -246,21 +262,23 @@ class Sweep:
         self, node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
     ) -> Derivatives:
         (function,) = node.functions
-        request = _Request(tuple(wanted), present(cotangents), self._rows)
+        totalled = self._totalled(node, wanted)
+        request = _Request(tuple(wanted), present(cotangents), totalled, self._rows)
         pair = _split(function, request._replace(is_recursive=function.is_recursive()))
         self._plans[node] = _Plan((pair.forward,))
-        totals = self._take_totals(node.inputs, has_total(function.param_types, wanted))
+        totals = self._take_totals(node.inputs, totalled)
         outputs = pair.pull(self._tape, compact(cotangents) + totals, inputs)
         return scattered(self._unwind(outputs), wanted)
 
     def _cond(
         self, node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
     ) -> Derivatives:
-        request = _Request(tuple(wanted[1:]), present(cotangents), self._rows)
+        totalled = self._totalled(node, wanted)
+        request = _Request(tuple(wanted[1:]), present(cotangents), totalled[1:], self._rows)
         pairs = [_split(branch, request) for branch in node.functions]
         taken = Value(inputs[0].type)
         self._plans[node] = _Plan(tuple(pair.forward for pair in pairs), taken)
-        totals = self._take_totals(node.inputs, has_total([x.type for x in inputs], wanted))
+        totals = self._take_totals(node.inputs, totalled)
 
         def pulling(pair: Split) -> Body:
             return lambda: pair.pull(self._tape, compact(cotangents) + totals, inputs[1:])
@@ -274,11 +292,12 @@ class Sweep:
         (body,), count = node.functions, len(node.outputs)
         flags = zip(derivative.in_loop(body, wanted[1:]), _useful(body, cotangents), strict=True)
         active = [varies and useful for varies, useful in flags]
-        pair = _split(body, _Request(tuple(active), (False, *active[:count]), self._rows, count))
+        has_totals = tuple(has_total(body.param_types, active, count))
+        weighted = (False, *active[:count])
+        pair = _split(body, _Request(tuple(active), weighted, has_totals, self._rows, count))
         moving, tape = sum(active[:count]), self._tape
         trips, bottoms = Value(TOP), [Value(TOP) for _ in tape.tops]
         self._plans[node] = _Plan((pair.forward,), trips, bottoms)
-        has_totals = has_total(body.param_types, active, count)
         totalled = chosen(has_totals, active)
 
         def top(stack: int, carried: Tensor, left: Tensor) -> Tensor:

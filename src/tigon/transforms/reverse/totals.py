@@ -20,10 +20,14 @@ from tigon.transforms.simplify.rewrites import scatter_into_zeros
 _LARGE = 32
 
 
+def is_large(type: TensorType) -> bool:
+    return type.size is None or type.size > _LARGE
+
+
 def has_total(types: Sequence[TensorType], active: Flags, carried: int = 0) -> list[bool]:
     """Which parameters take a total. Those that a loop carries are new on each trip."""
     return [
-        flag and position >= carried and (type.size is None or type.size > _LARGE)
+        flag and position >= carried and is_large(type)
         for position, (type, flag) in enumerate(zip(types, active, strict=True))
     ]
 
