@@ -174,6 +174,12 @@ def rotate(a):
     return a
 
 
+def swap_along(a):
+    for i in range(1, len(a)):
+        a = a.at[i - 1].set(a[i]).at[i].set(a[i - 1])
+    return a
+
+
 def carry_first(a):
     first = a[0]
     for i in range(1, len(a)):
@@ -182,8 +188,10 @@ def carry_first(a):
     return a
 
 
-@pytest.mark.parametrize("f", [repeat_first, rotate, carry_first])
-def test_a_slice_does_not_make_each_update_copy_its_array(f):
+@pytest.mark.parametrize(
+    ("f", "shift"), [(repeat_first, None), (rotate, 1), (swap_along, -1), (carry_first, None)]
+)
+def test_a_read_does_not_make_each_update_copy_its_array(f, shift):
     a = np.arange(200_000 * 33, dtype="int32").reshape(-1, 33)  # Copies would move 5 TB.
-    expected = np.roll(a, 1, axis=0) if f is rotate else np.broadcast_to(a[0], a.shape)
+    expected = np.roll(a, shift, axis=0) if shift else np.broadcast_to(a[0], a.shape)
     assert np.array_equal(tg.function(f)(a), expected)

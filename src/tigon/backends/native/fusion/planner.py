@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from tigon.backends.native.arrays import in_registers
+from tigon.backends.native.fusion.delays import delay_scatters
 from tigon.backends.native.fusion.groups import VIEWS, Group, add_window_p, fused_p, overlap_add_p
 from tigon.backends.native.fusion.peepholes import merge_pairs
 from tigon.backends.native.fusion.pinning import pinning_slices
@@ -38,7 +39,7 @@ def fuse(function: Function) -> list[Node]:
     shapes = Shapes(function)
     nodes = round_compared_products(shapes.with_early_sizes(function.nodes))
     nodes = merge_pairs(find_windows(nodes, function.results, shapes), function.results, shapes)
-    return _Planner(nodes, function.results, shapes).plan()
+    return _Planner(delay_scatters(nodes), function.results, shapes).plan()
 
 
 @dataclass(eq=False)
