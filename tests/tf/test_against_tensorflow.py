@@ -55,6 +55,8 @@ CALLS = [
     *[(f"math.{name}", B > 0) for name in ("logical_not", "reduce_any", "reduce_all")],
     ("math.acosh", A + 1),
     ("squeeze", A[None], []),
+    ("sqrt", A, "root"),
+    ("add", A, B, "total"),
     ("broadcast_dynamic_shape", [2, 1, 3], [4, 1]),
     *[(f"tensor_scatter_nd_{kind}", B, PAIRS, A[:, 0]) for kind in ("max", "min")],
     ("nn.scale_regularization_loss", A),

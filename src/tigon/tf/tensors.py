@@ -49,7 +49,8 @@ def op(function: Op) -> Op:
         except (ValueError, IndexError) as error:
             raise InvalidArgumentError(*error.args) from None
 
-    wrapper.__signature__ = signature.replace(parameters=[*signature.parameters.values(), name])  # type: ignore[attr-defined]
+    parameters = [*signature.parameters.values(), *[name] * ("name" not in signature.parameters)]
+    wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     return wrapper
 
 
@@ -163,7 +164,7 @@ def axes(value: Any) -> Any:
 
 
 def unary(function: Op, summary: str) -> Op:
-    def apply(x: Any) -> Any:
+    def apply(x: Any, name: Any = None) -> Any:
         return function(convert_to_tensor(x))
 
     apply.__doc__ = summary
@@ -179,7 +180,7 @@ def activation(function: Op, summary: str) -> Op:
 
 
 def binary(function: Op, summary: str) -> Op:
-    def apply(x: Any, y: Any) -> Any:
+    def apply(x: Any, y: Any, name: Any = None) -> Any:
         return function(*operands(x, y))
 
     apply.__doc__ = summary
