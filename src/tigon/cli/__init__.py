@@ -1,6 +1,9 @@
 """The `tigon` command."""
 
+import atexit
+import gc
 import importlib.metadata
+import sys
 from typing import Annotated
 
 import typer
@@ -36,6 +39,11 @@ def _options(
 
 
 def main() -> None:
+    """The `tigon` program."""
+    if sys.argv[1:2] == ["check"]:
+        # The process ends with the analysis, so its millions of objects need never be collected.
+        gc.disable()
+        atexit.register(gc.freeze)
     try:
         app(prog_name="tigon")
     except running.Handover as handover:

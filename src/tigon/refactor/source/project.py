@@ -59,7 +59,7 @@ class Project:
         self._top = project_root(self.root)
         self._places: dict[tuple[Path, str], Path | None] = {}
         self._resolved: dict[tuple[Path, str], Path | None] = {}
-        self._imports: dict[tuple[Path, str, int], Path | None] = {}
+        self._imports: dict[tuple[Module, str, int], Path | None] = {}
         self._at: dict[Path, Module | None] = {}
         self._dotted: dict[Module, str] = {}
         self._names: dict[Path, str] = {}
@@ -95,7 +95,7 @@ class Project:
 
     def find(self, importer: Module, name: str, level: int = 0) -> Path | None:
         """The file or package folder that an import names; None for one outside the project."""
-        key = (importer.path, name, level)
+        key = (importer, name, level)
         if key not in self._imports:
             self._imports[key] = self._find(importer, name, level)
         return self._imports[key]
