@@ -1,5 +1,9 @@
 """The smallest program for each fault of a kind that random programs look for."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from support import BACKENDS, assert_close, one_by_one
@@ -42,3 +46,29 @@ def test_a_custom_gradient_of_a_shared_value_applies_to_each_member(backend):
         return tg.batch(lambda x: clipped(w) * x, backend=backend)([0.5, 3.0, 4.0]).sum()
 
     assert tg.grad(loss)(2.0) == 2.5
+
+
+def test_a_reduction_whose_last_vector_has_one_lane():
+    x = np.arange(5 * 33).reshape(5, 33) % 33 // 32
+    assert_close(tg.function(lambda x: tg.any(x, axis=0))(x), x.any(0))
+
+
+def test_a_transposition_of_nothing_writes_nothing(tmp_path):
+    (tmp_path / "empty.py").write_text(
+        "import tigon as tg\n"
+        "f = tg.grad(lambda y: tg.batch(lambda row: tg.sum(row, axis=0)[1])(y)[0])\n"
+        "assert tg.function(f)(tg.ones((7, 0, 2))).shape == (7, 0, 2)\n"
+    )
+    checking = {**os.environ, "TIGON_CHECK_MEMORY": "end"}
+    subprocess.run([sys.executable, tmp_path / "empty.py"], env=checking, check=True)
+
+
+@each_backend
+def test_a_local_variable_with_a_run_time_dimension(backend):
+    def f(x):
+        return tg.Variable(x).assign(tg.ones(3)) + x
+
+    staged = tg.function(f, [tg.TensorSpec([None])], backend=backend)
+    assert staged(np.ones(3)).tolist() == [2, 2, 2]
+    with pytest.raises(ValueError, match="cannot store"):
+        staged(np.ones(1))

@@ -13,6 +13,7 @@ from tigon.core.quiet import quiet_context
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
 from tigon.ops import arithmetic, numpy_names, python_numbers, reductions
+from tigon.ops.checks import raise_if
 from tigon.ops.complex_numbers import conj, imag, real
 from tigon.ops.conversion import asarray, astype, is_weak, storable
 from tigon.ops.elementwise import Elementwise, identity_p
@@ -141,9 +142,16 @@ def _reversed_axes(x: Any) -> Tensor:
 
 def _assignable(variable: Variable, value: Any) -> Tensor:
     tensor = storable(value, variable.dtype, "assign")
-    if not tensor.type.admits(variable.type):
-        raise ValueError(f"assign: cannot store {tensor.type} in a variable of {variable.type}")
+    if None in variable.type.shape and tensor.ndim == variable.ndim:  # A staged call has made it.
+        for new, old in zip(tensor.shape, variable._value.shape, strict=True):
+            raise_if(new != old, _misfit(tensor, variable))
+    elif not tensor.type.admits(variable.type):
+        raise _misfit(tensor, variable)
     return conform(tensor, variable.type.shape)
+
+
+def _misfit(tensor: Tensor, variable: Variable) -> ValueError:
+    return ValueError(f"assign: cannot store {tensor.type} in a variable of {variable.type}")
 
 
 def _install() -> None:

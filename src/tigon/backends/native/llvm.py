@@ -233,7 +233,9 @@ class Val:
     def _vector_ref(self) -> str:
         if self.lanes > 1:
             return self.ref
-        return self.code.pure(self.type, f"bitcast {self} to <1 x {self.type}>").ref
+        # Not a bitcast: LLVM aborts when it finds that only this lane of a splat is read.
+        text = f"insertelement <1 x {self.type}> poison, {self}, i64 0"
+        return self.code.pure(self.type, text).ref
 
     def any(self) -> Val:
         """Whether any lane of a boolean value is true."""

@@ -58,6 +58,8 @@ def run(
     may_split: bool = True,
 ) -> None:
     """Run a formula over a space. The views of its reductions are dense, over the kept axes."""
+    if any(is_number(size, 0) for axis, size in enumerate(dims) if axis not in folded):
+        return  # There are no results.
     kept, kept_axes = coalesced(dims, [a for a in range(len(dims)) if a not in folded], views)
     lengths, folded_axes = coalesced(dims, folded, views)
     axes: list[int | None] = [*kept_axes, *folded_axes] if kept else [None, *folded_axes]
