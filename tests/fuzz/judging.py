@@ -18,7 +18,8 @@ _SPREADS = 4  # A difference may be this many times the largest that jitter has 
 _STABLE = 1e-3  # Jitter that moves a result by more, relative to its size, leaves little to test.
 
 _PROGRAM_ERRORS = (AssertionError, IndexError, KeyError, ZeroDivisionError)
-_REFUSAL = "this back end has no recursion"  # The one that the grammar does not avoid.
+# Those that the grammar does not avoid.
+_REFUSALS = ("this back end has no recursion", "other than numbers and tensors of static shape")
 
 
 class Grade(enum.IntEnum):
@@ -27,10 +28,11 @@ class Grade(enum.IntEnum):
     EQUAL = 0  # To within `_ULPS`.
     ROUNDED = 1  # To within what jitter does, and that is little.
     UNSTABLE = 2  # Jitter changes the result as much, say by flipping a branch.
-    REFUSED = 3  # By a StagingError that the manual lists.
-    INVALID = 4  # The generator's fault: the program fails eagerly, and not on purpose.
-    MISMATCH = 5
-    CRASH = 6
+    SPOILT = 3  # By a zero times an infinity or a NaN in a matrix product, as the manual says.
+    REFUSED = 4  # By a StagingError that the manual lists.
+    INVALID = 5  # The generator's fault: the program fails eagerly, and not on purpose.
+    MISMATCH = 6
+    CRASH = 7
 
     @property
     def is_failure(self):
@@ -52,11 +54,18 @@ def judge(source, backends):
         with Jitter(seed):
             return eager(call)
 
+    def may_be_spoilt(call):
+        operands = []
+        with tg.op_callback(lambda op, inputs, *_: operands.extend(inputs * (op == "dot"))):
+            eager(call)
+        has_gradient = any(word in source for word in ("grad", "jvp", "jacobian"))
+        return has_gradient and not all(np.isfinite(x.numpy()).all() for x in operands)
+
     def on_call(run, call):
         if (error := plain(call).error) and not _is_on_purpose(error):
             return Verdict(Grade.INVALID, _summary(error))
         others = (jittered(call, seed) for seed in range(_JITTERED_RUNS))
-        grade, detail = _compare(run(call), plain(call), others)
+        grade, detail = _compare(run(call), plain(call), others, lambda: may_be_spoilt(call))
         return Verdict(grade, detail and f"call {call}: {detail}")
 
     def on_backend(backend):
@@ -104,9 +113,15 @@ def _unit(x):
     return np.finfo(dtype).eps * _magnitude(x) + np.finfo(dtype).tiny if dtype.kind == "f" else 0
 
 
-def _compare(got, expected, jittered):
+def _is_unexplained(excess, spread, expected):
+    # Near a pole, no sample of runs bounds the spread. It is enough that no digit is left.
+    has_no_digit = spread > np.maximum(_STABLE, _magnitude(expected) / 10)
+    return (excess / _SPREADS > spread) & ~has_no_digit
+
+
+def _compare(got, expected, jittered, may_be_spoilt):
     if _form(got) != _form(expected):
-        if isinstance(got.error, tg.StagingError) and _REFUSAL in str(got.error):
+        if any(refusal in str(got.error) for refusal in _REFUSALS):
             return Verdict(Grade.REFUSED, _summary(got.error))
         if got.error and not _is_on_purpose(got.error):
             return Verdict(Grade.CRASH, _summary(got.error))
@@ -121,11 +136,14 @@ def _compare(got, expected, jittered):
     for other in jittered:
         if _form(other) == _form(expected):
             spreads = list(map(np.maximum, spreads, map(_distance, other.values, expected.values)))
-        wrong = [e / _SPREADS > spread for e, spread in zip(excesses, spreads, strict=True)]
+        wrong = list(map(_is_unexplained, excesses, spreads, expected.values))
         if not any(map(np.any, wrong)):
             sizes = [max(1, _magnitude(x).max(initial=0)) for x in expected.values]
             is_small = all(np.all(e <= _STABLE * n) for e, n in zip(excesses, sizes, strict=True))
             return Verdict(Grade.ROUNDED if is_small else Grade.UNSTABLE)
+    both = zip(got.values, expected.values, wrong, strict=True)
+    if all(np.all(tg.isnan(a) | tg.isnan(b) | ~flags) for a, b, flags in both) and may_be_spoilt():
+        return Verdict(Grade.SPOILT)
     number = next(n for n, flags in enumerate(wrong) if np.any(flags))
     a, b = (np.asarray(x.values[number])[wrong[number]][:3].tolist() for x in (got, expected))
     return Verdict(Grade.MISMATCH, f"value {number} has {a}, not {b}")

@@ -1,31 +1,36 @@
 """Makes a failing program small, by cutting its syntax tree while it fails in the same way."""
 
 import ast
+import importlib
+import multiprocessing
 import signal
+import warnings
+
+from tigon.backends import _MODULES
 
 from .judging import judge
 
 _CPU_SECONDS = 10  # A cut may make a loop endless.
 
 
-class _TooLong(BaseException):
-    pass
-
-
-def _stop(*_):
-    raise _TooLong
+def _report(source, backend, pipe):
+    signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
+    warnings.simplefilter("ignore", SyntaxWarning)
+    try:
+        grade, detail = judge(source, [backend])[backend]
+    except Exception:  # The cut has broken the program's top level.
+        grade, detail = None, ""
+    pipe.send((grade, "".join(filter(str.isalpha, detail))[:9]))
 
 
 def _symptom(source, backend):
-    signal.signal(signal.SIGPROF, _stop)
-    signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
-    try:
-        grade, detail = judge(source, [backend])[backend]
-    except (Exception, _TooLong):
-        return None
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-    return grade, "".join(filter(str.isalpha, detail))[:9]
+    """From a child process, which may crash."""
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    child = context.Process(target=_report, args=(source, backend, theirs))
+    child.start()
+    child.join()
+    return child.exitcode or ours.recv()
 
 
 def _parts(node):
@@ -74,6 +79,7 @@ def _candidates(source):
 
 
 def shrink(source, backend):
+    importlib.import_module(_MODULES[backend])  # Once, for all the children.
     symptom, skipped, has_changed = _symptom(source, backend), 0, False
     source = ast.unparse(ast.parse(source))
     while True:
