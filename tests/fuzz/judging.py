@@ -18,6 +18,7 @@ _SPREADS = 4  # A difference may be this many times the largest that jitter has 
 _STABLE = 1e-3  # Jitter that moves a result by more, relative to its size, leaves little to test.
 
 _PROGRAM_ERRORS = (AssertionError, IndexError, KeyError, ZeroDivisionError)
+_PRODUCTS = ("dot", "cumulative_prod")
 # Those that the grammar does not avoid.
 _REFUSALS = ("this back end has no recursion", "other than numbers and tensors of static shape")
 
@@ -28,7 +29,7 @@ class Grade(enum.IntEnum):
     EQUAL = 0  # To within `_ULPS`.
     ROUNDED = 1  # To within what jitter does, and that is little.
     UNSTABLE = 2  # Jitter changes the result as much, say by flipping a branch.
-    SPOILT = 3  # By a zero times an infinity or a NaN in a matrix product, as the manual says.
+    SPOILT = 3  # By a zero times an infinity or a NaN in one of `_PRODUCTS`, as the manual says.
     REFUSED = 4  # By a StagingError that the manual lists.
     INVALID = 5  # The generator's fault: the program fails eagerly, and not on purpose.
     MISMATCH = 6
@@ -51,12 +52,12 @@ def judge(source, backends):
 
     @functools.cache
     def jittered(call, seed):
-        with Jitter(seed):
-            return eager(call)
+        with Jitter(seed) as jitter:
+            return eager(call, math=jitter.math)
 
     def may_be_spoilt(call):
         operands = []
-        with tg.op_callback(lambda op, inputs, *_: operands.extend(inputs * (op == "dot"))):
+        with tg.op_callback(lambda op, inputs, *_: operands.extend(inputs * (op in _PRODUCTS))):
             eager(call)
         has_gradient = any(word in source for word in ("grad", "jvp", "jacobian"))
         return has_gradient and not all(np.isfinite(x.numpy()).all() for x in operands)

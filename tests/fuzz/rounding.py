@@ -4,6 +4,9 @@ Compiled code may round otherwise than NumPy does. How far such runs stray from 
 how much of a difference that can explain, for these very inputs, with no tolerance to tune.
 """
 
+import math
+from types import SimpleNamespace
+
 import numpy as np
 
 from tigon.core.observers import Observer
@@ -35,6 +38,11 @@ class Jitter(Observer):
         super().__init__()
         self._random = np.random.default_rng(seed)
         self._sums_in_turn = seed % 4 == 3
+        self.math = SimpleNamespace(sqrt=math.sqrt, tanh=self._tanh)
+        """Stands for the module, as far as programs use it."""
+
+    def _tanh(self, x):
+        return self._shaken(wrap(math.tanh(x)), True, 2).item()
 
     def _shaken(self, tensor, where, ulps):
         x = tensor.numpy()

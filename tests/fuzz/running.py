@@ -5,6 +5,7 @@ import functools
 import io
 import itertools
 import linecache
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,11 +83,11 @@ class Run:
         variables = [x for x in self._globals.values() if isinstance(x, tg.Variable)]
         self._variables = {variable: variable.value() for variable in variables}
 
-    def __call__(self, call):
+    def __call__(self, call, math=math):
         for variable, value in self._variables.items():
             variable.assign(value)
         tg.random.seed(call)
-        self._globals["data"] = functools.partial(_data, call)
+        self._globals.update(data=functools.partial(_data, call), math=math)
         args, error, results = self._globals["arguments"](), None, ()
         linecache.cache[self._path] = (0, None, self._source.splitlines(True), self._path)
         with contextlib.redirect_stdout(io.StringIO()) as output:
