@@ -1,5 +1,8 @@
 """A fixed minute of random programs, and the judge's own tests."""
 
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
 import pytest
 
 from .campaign import program_for, report, run
@@ -54,7 +57,10 @@ def test_the_judge(result, grade):
 
 
 def test_a_failing_program_shrinks():
-    small = shrink(program("tg.cos(y) * tg.tanh(x) + (tg.exp(x) - STAGED)"), "numpy")
+    source = program("tg.cos(y) * tg.tanh(x) + (tg.exp(x) - STAGED)")
+    # It forks, which the threads that other tests have started here would not survive.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        small = fresh.submit(shrink, source, "numpy").result()
     assert "STAGED" in small and not any(name in small for name in ("cos", "tanh", "exp"))
 
 

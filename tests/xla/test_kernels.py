@@ -70,6 +70,12 @@ def test_every_pair_of_extremes(dtype):
     special.assert_agree(*[{name: flushed(y) for name, y in each.items()} for each in results])
 
 
+@pytest.mark.parametrize("f", [tg.log1p, tg.atanh])
+def test_logarithms_near_one_keep_their_digits(f):
+    x = tg.linspace(-0.5, 0.5, 2001)
+    assert_close(tg.function(f, backend="xla")(x), f(x), rtol=1e-15, atol=0)
+
+
 def test_floats_are_not_simplified_as_if_they_were_real_numbers():
     def f(x):
         return tg.log(tg.exp(x)), (x + 1e30) - 1e30, tg.exp(x) / tg.exp(x), tg.floor(x / 49)

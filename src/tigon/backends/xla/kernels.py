@@ -31,9 +31,9 @@ _AS_IN_NUMPY = (
     "nextafter", "maximum", "minimum", "sqrt", "hypot", "floor", "ceil", "trunc", "rint",
     "equal", "not_equal", "less", "less_equal", "where", "imag",
     "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift",
-    "exp", "expm1", "log", "log1p", "log2", "log10", "logaddexp",
+    "exp", "expm1", "log", "log2", "log10", "logaddexp",
     "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2",
-    "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh",
+    "sinh", "cosh", "tanh", "arcsinh", "arccosh",
 )
 # fmt: on
 
@@ -81,6 +81,18 @@ def _power(a: Traced, b: Traced) -> Traced:
 
     start = jnp.ones_like(a), a, jnp.maximum(b, 0)
     return lax.while_loop(lambda state: state[2].any(), by_squaring, start)[0]
+
+
+def _log1p(x: Traced) -> Traced:
+    """XLA's is over 100 ulps out near -0.4. The quotient undoes the rounding of `1 + x`."""
+    if x.dtype != float64:
+        return jnp.log1p(x)
+    whole = 1 + x
+    return jnp.where((whole == 1) | (x == np.inf), x, jnp.log(whole) * (x / (whole - 1)))
+
+
+def _arctanh(x: Traced) -> Traced:
+    return (_log1p(x) - _log1p(-x)) / 2 if x.dtype == float64 else jnp.arctanh(x)
 
 
 def _threefry(key: Traced, counter: Traced) -> Traced:
@@ -192,6 +204,8 @@ LOWERINGS: dict[str, Callable[..., Traced]] = {
     "floor_divide": _floor_divide,
     "remainder": _remainder,
     "power": _power,
+    "log1p": _log1p,
+    "arctanh": _arctanh,
     "logistic": lambda x: 1 / (1 + jnp.exp(-x)),
     "threefry": _threefry,
     "iota": lambda *operands, sizes: lax.iota(np.int64, *_sizes(sizes, operands)),
