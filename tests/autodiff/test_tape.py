@@ -1,7 +1,6 @@
 """GradientTape: what it gives, what it keeps, and what it refuses."""
 
 import gc
-import os
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -225,14 +224,14 @@ def test_a_new_tensor_with_a_dead_ones_id_is_not_tracked():
     assert_close(tape.gradient(total, x), 1.0)
 
 
-def test_a_long_tape_is_walked_and_freed_without_recursion(no_collector):
-    """The thread has under three bytes of stack for each op, which is less than any frame."""
+def test_a_million_ops_are_walked_and_freed_without_recursion(no_collector):
+    """The thread has less than a byte of stack for each op."""
 
     def slope():
         x, one = tg.ones(1), tg.ones(1)
         with watching(x) as tape:
             y = x * 3.0
-            for _ in range(1_000_000 if os.environ.get("TIGON_EXHAUSTIVE") == "1" else 100_000):
+            for _ in range(1_000_000):
                 y = y + one
         return tape.gradient(y, x)
 

@@ -16,14 +16,14 @@ import numpy as np
 
 import tigon as tg
 from tigon.core import tree
-from tigon.core.dispatch import EAGER
 from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor, wrap
 from tigon.ops.random import generator, next_key
 from tigon.tf import elements
 from tigon.tf.elements import call_with, frozen, map_specs, normalised
-from tigon.tf.errors import InvalidArgumentError, OutOfRangeError
+from tigon.tf.errors import InvalidArgumentError
 from tigon.tf.functions import TensorSpec
+from tigon.tf.iterators import Iterator, NumPyIterator
 from tigon.tf.namespaces import Namespace
 from tigon.tf.runtime import require_eager
 
@@ -63,55 +63,6 @@ def _generators(seed: int | None, do_differ: bool) -> Callable[[], np.random.Gen
 
 def _common_spec(datasets: Iterable[Dataset]) -> Any:
     return elements.spec_of([x for dataset in datasets for x in elements.examples(dataset._spec())])
-
-
-class Iterator:
-    """One pass over a dataset. A checkpoint saves how many elements it has given."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        self.__tigon_staged__()
-        self._dataset, self._elements = dataset, dataset._elements()
-        self._count, self._position = 0, tg.Variable(np.int64(0), trainable=False)
-
-    def __tigon_staged__(self) -> None:
-        require_eager("iterates over a Dataset")
-
-    def __iter__(self) -> Iterator:
-        return self
-
-    def __next__(self) -> Any:
-        """The next element."""
-        self.__tigon_staged__()
-        if (position := int(EAGER.read(self._position))) != self._count:  # It has been restored.
-            if position < self._count:
-                self._elements, self._count = self._dataset._elements(), 0
-            self._elements = itertools.islice(self._elements, position - self._count, None)
-            self._count = position
-        element = next(self._elements)
-        self._count += 1
-        EAGER.write(self._position, wrap(np.int64(self._count)))
-        return element
-
-    next = __next__
-
-    def get_next(self) -> Any:
-        """The next element. At the end, this raises OutOfRangeError."""
-        try:
-            return self.__next__()
-        except StopIteration:
-            raise OutOfRangeError("the dataset has no more elements") from None
-
-    @property
-    def element_spec(self) -> Any:
-        """The dataset's `element_spec`."""
-        return self._dataset.element_spec
-
-
-class _NumPyIterator(Iterator):
-    def __next__(self) -> Any:
-        return tree.map_leaves(lambda x: x.numpy()[()], super().__next__())
-
-    next = __next__
 
 
 class Dataset:
@@ -170,7 +121,7 @@ class Dataset:
 
     def as_numpy_iterator(self) -> Iterator:
         """An iterator whose elements hold NumPy arrays."""
-        return _NumPyIterator(self)
+        return NumPyIterator(self)
 
     @staticmethod
     def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:

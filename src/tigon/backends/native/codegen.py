@@ -18,6 +18,7 @@ from tigon.backends.native.gang_loop import lower_gangs
 from tigon.backends.native.gangs import gangs_p
 from tigon.backends.native.host_calls import lower_host_call
 from tigon.backends.native.kernels import CONSUMERS, LOWERINGS
+from tigon.backends.native.layout import Context
 from tigon.backends.native.llvm import WORD, Slot, Val
 from tigon.core.types import TensorType
 from tigon.graph import control
@@ -168,7 +169,7 @@ def _define(program: Program, function: Function) -> str:
     with program.module.function(name, struct, params) as code:
         frame = Frame(program, code)
         if function.is_recursive():
-            limit = load(frame.context, WORD, runtime.Context.STACK_LIMIT)
+            limit = load(frame.context, WORD, Context.STACK_LIMIT)
             megabytes = runtime.STACK_BYTES >> 20
             error = RecursionError(f"recursion in {function.name} filled {megabytes} MB of stack")
             frame.raise_if(runtime.stack_pointer(code) < limit, error)

@@ -6,7 +6,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tigon.backends.native import runtime
 from tigon.backends.native.access import load, store
 from tigon.backends.native.arrays import (
     Array,
@@ -19,7 +18,7 @@ from tigon.backends.native.arrays import (
     times,
 )
 from tigon.backends.native.constants import Constants
-from tigon.backends.native.layout import HEADER_BYTES, Block, Context, Failure
+from tigon.backends.native.layout import HEADER_BYTES, INT, Block, Context, Failure, fail
 from tigon.backends.native.llvm import F64, WORD, Code, DType, Module, Type, Val
 from tigon.core.errors import Location
 from tigon.core.types import TensorType
@@ -65,7 +64,7 @@ class Frame:
 
     def raise_(self, error: BaseException, *details: Size) -> None:
         self.program.sites.append(Site(error, bool(details), self.location))
-        runtime.fail(self.context, Failure.FIRST_SITE + len(self.program.sites) - 1, details)
+        fail(self.context, Failure.FIRST_SITE + len(self.program.sites) - 1, details)
 
     def raise_if(self, failed: Val, error: BaseException, *details: Size) -> None:
         with self.code.when(failed.any(), rarely=True):
@@ -99,7 +98,7 @@ class Frame:
             or 0 in dims
         ):
             with self.code.when(estimate > _MAX_BYTES, rarely=True):
-                runtime.fail(self.context, Failure.OUT_OF_MEMORY)
+                fail(self.context, Failure.OUT_OF_MEMORY)
         return size
 
     def allocate(self, dims: Sequence[Size], dtype: DType) -> Memory:
@@ -162,7 +161,7 @@ class Frame:
         self.spend(elements)
 
     def clear(self, target: Val, elements: Size, dtype: DType) -> None:
-        zero = self.code.constant(0, runtime.INT)
+        zero = self.code.constant(0, INT)
         self.code.call("memset", WORD, target, zero, times(elements, dtype.itemsize))
         self.spend(elements)
 

@@ -14,8 +14,6 @@ from tigon.backends.native.access import atomic, load, pointer, store
 from tigon.backends.native.layout import INT, Context, Failure, fail
 from tigon.backends.native.llvm import WORD, Code, Module, Val
 
-__all__ = ["FUEL", "INT", "STACK_BYTES", "STACK_MARGIN", "Context", "Failure", "define", "fail"]
-
 STACK_BYTES = 256 << 20
 STACK_MARGIN = 4 << 20
 

@@ -1,0 +1,67 @@
+"""The iterators of `tf.data`, whose positions a checkpoint can save and restore."""
+
+from __future__ import annotations
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import tigon as tg
+from tigon.core import tree
+from tigon.core.dispatch import EAGER
+from tigon.core.tensor import wrap
+from tigon.tf.errors import OutOfRangeError
+from tigon.tf.runtime import require_eager
+
+if TYPE_CHECKING:
+    from tigon.tf.data import Dataset
+
+
+class Iterator:
+    """One pass over a dataset. A checkpoint saves how many elements it has given."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.__tigon_staged__()
+        self._dataset, self._elements = dataset, dataset._elements()
+        self._count, self._position = 0, tg.Variable(np.int64(0), trainable=False)
+
+    def __tigon_staged__(self) -> None:
+        require_eager("iterates over a Dataset")
+
+    def __iter__(self) -> Iterator:
+        return self
+
+    def __next__(self) -> Any:
+        """The next element."""
+        self.__tigon_staged__()
+        if (position := int(EAGER.read(self._position))) != self._count:  # It has been restored.
+            if position < self._count:
+                self._elements, self._count = self._dataset._elements(), 0
+            self._elements = itertools.islice(self._elements, position - self._count, None)
+            self._count = position
+        element = next(self._elements)
+        self._count += 1
+        EAGER.write(self._position, wrap(np.int64(self._count)))
+        return element
+
+    next = __next__
+
+    def get_next(self) -> Any:
+        """The next element. At the end, this raises OutOfRangeError."""
+        try:
+            return self.__next__()
+        except StopIteration:
+            raise OutOfRangeError("the dataset has no more elements") from None
+
+    @property
+    def element_spec(self) -> Any:
+        """The dataset's `element_spec`."""
+        return self._dataset.element_spec
+
+
+class NumPyIterator(Iterator):
+    def __next__(self) -> Any:
+        return tree.map_leaves(lambda x: x.numpy()[()], super().__next__())
+
+    next = __next__
