@@ -31,7 +31,7 @@ def test_every_declared_field_is_tensorflows():
         return field.number, field.type, field.is_packed, enum, oneof
 
     for name in messages._MESSAGES:
-        ours = messages._POOL.FindMessageTypeByName(f"tensorflow.{name}")
+        ours = messages.message_class(name).DESCRIPTOR
         path = "ResourceHandleProto." * (name == "DtypeAndShape") + name
         other = theirs.FindMessageTypeByName(f"tensorflow.{path}")
         for field in ours.fields:

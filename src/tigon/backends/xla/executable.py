@@ -88,7 +88,8 @@ class Static:
 
     def traceable(self) -> tuple[Program, list[Any]]:
         """The JAX function and its arguments' types, for use under `jax.enable_x64(True)`."""
-        where = None if self._device is None else jax.sharding.SingleDeviceSharding(self._device)
+        on_device = jax.sharding.make_single_device_sharding
+        where = None if self._device is None else on_device(self._device)
         types = [TensorType(np.dtype("int32")), TensorType(np.dtype("uint8"), (HALT_BYTES,))]
         types += self.function.param_types
         specs = [jax.ShapeDtypeStruct(type.shape, type.dtype, sharding=where) for type in types]
