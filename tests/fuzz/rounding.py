@@ -26,18 +26,23 @@ def _is_long(x):
 
 
 def _sum_in_turn(x, axes):
-    """NumPy adds in pairs. Added one by one, like terms all round the same way."""
+    """Added one by one, like terms all round the same way. NumPy does so on some axes only."""
     x = np.moveaxis(x, axes, range(len(axes)))
     kept = x.shape[len(axes) :]
     with np.errstate(all="ignore"):
         return np.cumsum(x.reshape(-1, *kept), 0)[-1] if x.size else np.zeros(kept, x.dtype)
 
 
+def _sum_closely(x, axes):
+    with np.errstate(all="ignore"):
+        return np.sum(x, axes, np.longdouble).astype(x.dtype)
+
+
 class Jitter(Observer):
     def __init__(self, seed):
         super().__init__()
         self._random = np.random.default_rng(seed)
-        self._sums_in_turn = seed % 4 == 3
+        self._sum = [None, _sum_closely, None, _sum_in_turn][seed % 4]
         self.math = SimpleNamespace(sqrt=math.sqrt, tanh=self._tanh)
         """Stands for the module, as far as programs use it."""
 
@@ -56,8 +61,8 @@ class Jitter(Observer):
             # The error of a sum goes by the size of its terms, however they cancel.
             inputs = [self._shaken(x, _is_long(x.numpy()), 1) for x in inputs]
         outputs = outer.apply(primitive, inputs, attrs)
-        if name == "sum" and outputs[0].dtype.kind == "f" and self._sums_in_turn:
-            outputs = [wrap(_sum_in_turn(inputs[0].numpy(), attrs["axes"]))]
+        if name == "sum" and outputs[0].dtype.kind == "f" and self._sum:
+            outputs = [wrap(self._sum(inputs[0].numpy(), attrs["axes"]))]
         if not outputs or outputs[0].dtype.kind != "f":
             return outputs
         if name in _APPROXIMATED:
