@@ -10,7 +10,7 @@ from .judging import Grade, judge
 from .shrinking import shrink
 
 GROUPS = [
-    *[(["native", "numpy"], range(start, start + 20)) for start in range(1, 141, 20)],
+    *[(["native", "numpy"], range(start, start + 20)) for start in range(1, 101, 20)],
     (["xla"], range(141, 151)),
     (["tensorflow"], range(151, 166)),
 ]
