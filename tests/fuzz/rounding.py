@@ -12,7 +12,7 @@ import numpy as np
 from tigon.core.observers import Observer
 from tigon.core.tensor import wrap
 
-_ARITHMETIC = {"add", "subtract", "multiply", "scale", "divide", "sqrt", "convert"}
+_ARITHMETIC = {"add", "subtract", "scale", "divide", "sqrt", "convert"}
 _OF_MANY_TERMS = {"sum", "prod", "dot", "cumulative_sum", "cumulative_prod", "recurrence"}
 _APPROXIMATED = {
     *("exp", "expm1", "log", "log1p", "logistic", "logaddexp", "power", "hypot", "erf", "sin"),
@@ -23,6 +23,12 @@ _APPROXIMATED = {
 def _is_long(x):
     """Whether the last bits are in use. Arithmetic that leaves them zero was probably exact."""
     return x.view(f"u{x.itemsize}") % 1024 != 0
+
+
+def _is_rounded_product(product, a, b):
+    with np.errstate(all="ignore"):
+        wide = a.numpy().astype(np.longdouble) * b.numpy()
+    return _is_long(product.numpy()) | (wide != product.numpy())
 
 
 def _sum_in_turn(x, axes):
@@ -67,6 +73,8 @@ class Jitter(Observer):
             return outputs
         if name in _APPROXIMATED:
             return [self._shaken(outputs[0], inputs[0].numpy() != 0, 2)]
+        if name == "multiply":  # One rounded product in a thousand ends in zeros by chance.
+            return [self._shaken(outputs[0], _is_rounded_product(outputs[0], *inputs), 1)]
         if name in _ARITHMETIC or name in _OF_MANY_TERMS:
             return [self._shaken(outputs[0], _is_long(outputs[0].numpy()), 1)]
         return outputs
