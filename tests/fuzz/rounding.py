@@ -63,7 +63,7 @@ class Jitter(Observer):
 
     def _apply(self, outer, primitive, inputs, attrs):
         name = primitive.name
-        if name in _OF_MANY_TERMS and inputs[0].dtype.kind == "f":
+        if name in (*_OF_MANY_TERMS, "logaddexp") and inputs[0].dtype.kind == "f":
             # The error of a sum goes by the size of its terms, however they cancel.
             inputs = [self._shaken(x, _is_long(x.numpy()), 1) for x in inputs]
         outputs = outer.apply(primitive, inputs, attrs)
