@@ -222,6 +222,18 @@ def growing(s, depth):
     return lines + _absorb(s, s.pick(*uses, f"({name}[0] * len({name}))"), t)
 
 
+@compound.rule(1)
+def long_loop_that_appends(s, depth):
+    if depth or s.in_loop or s.recursions:
+        return None
+    name, i, t = s.module.name("rows"), s.module.name("i"), s.type("f")
+    first = f"{name} = [{s.pick('', leaf(s, t))}]"
+    inner = s.inner({i: PYTHON_INT}, leave=None, recursions=())
+    body = [*statements(inner, s.pick(0, 0, 1), 1), f"{name}.append({expression(inner, t, 1)})"]
+    use = s.pick(f"tg.mean(tg.stack({name}), axis=0)", f"{name}[-1]", f"({name}[0] + {name}[17])")
+    return [first, f"for {i} in range(36):", *indented(body), *_absorb(s, use, t)]
+
+
 @compound.rule(2, "calls")
 def closure(s, depth):
     name, (target, _) = s.module.name("step"), _target(s)
