@@ -15,6 +15,7 @@ from benchmarks import workloads
 from benchmarks.isolation import CAN_PIN, Crash, Runner, usable_cpus
 from benchmarks.report import correct, report
 from benchmarks.results import Results, conditions
+from benchmarks.turns import finalists, take_turns
 
 INTERRUPTED = 130
 
@@ -93,8 +94,20 @@ def run(arguments: argparse.Namespace, runner: Runner, results: Results, path: P
                 outcome = crash
             results.outcomes.setdefault(name, {})[peer] = outcome
             results.save(path)
+        measure_in_turns(name, runner, results)
         measure_peaks(name, runner, results)
         results.save(path)
+
+
+def measure_in_turns(name: str, runner: Runner, results: Results) -> None:
+    outcomes = results.outcomes.get(name, {})
+    if all(correct(outcomes)[peer].took_turns for peer in finalists(name, correct(outcomes))):
+        return
+    print(f"{name}: in turns", file=sys.stderr, flush=True)
+    try:
+        outcomes |= take_turns(runner, name, correct(outcomes))
+    except Crash as crash:
+        print(f"{name} keeps its first times, after {crash}", file=sys.stderr)
 
 
 def measure_peaks(name: str, runner: Runner, results: Results) -> None:

@@ -2,10 +2,10 @@
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,21 +56,15 @@ class Runner(NamedTuple):
     scratch: Path
 
     def measure(self, workload: str, peer: str) -> Measurement:
-        command = [
-            "benchmarks.measure",
-            workload,
-            peer,
-            "--reference",
-            str(self.scratch / workload),
-        ]
+        command = ["benchmarks.measure", workload, peer, f"--reference={self.scratch / workload}"]
+        brief, cache = [*command, "--first-only"], self.cache_of(workload, peer)
         cold: list[Measurement] = []
         warm: list[Measurement] = []
         for _ in range(self.starts if is_tigon(peer) or is_jax(peer) else 1):
-            with tempfile.TemporaryDirectory(dir=self.scratch) as cache:
-                brief = [*command, "--first-only"]
-                cold.append(Measurement(**self._run(brief if cold else command, cache)))
-                if is_tigon(peer) and any(Path(cache).rglob("*.tigon")):
-                    warm.append(Measurement(**self._run(brief, cache)))
+            shutil.rmtree(cache, ignore_errors=True)
+            cold.append(Measurement(**self._run(brief if cold else command, cache)))
+            if is_tigon(peer) and any(cache.rglob("*.tigon")):
+                warm.append(Measurement(**self._run(brief, cache)))
         return cold[0]._replace(
             setup_s=statistics.median(each.setup_s for each in cold),
             first_s=statistics.median(each.first_s for each in cold),
@@ -80,28 +74,41 @@ class Runner(NamedTuple):
 
     def peaks(self, copy_sizes: Iterable[int]) -> dict[str, float]:
         command = ["benchmarks.machine", *map(str, (self.threads, *copy_sizes))]
-        return self._run(command, str(self.scratch), TIGON_MAX_ISA="")
+        return self._run(command, self.scratch, TIGON_MAX_ISA="")
 
-    def _run(self, command: list[str], cache: str, **settings: str) -> Any:
+    def cache_of(self, workload: str, peer: str) -> Path:
+        return self.scratch / f"{workload}.{peer}"
+
+    def start(
+        self, command: list[str], cache: Path, errors: int = subprocess.DEVNULL, **settings: str
+    ) -> "subprocess.Popen[str]":
+        cache.mkdir(mode=0o700, exist_ok=True)
         environment = {"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ, **settings}
         environment |= dict.fromkeys(THREAD_VARIABLES, str(self.threads))
-        environment |= dict.fromkeys(CACHE_VARIABLES, cache)
+        environment |= dict.fromkeys(CACHE_VARIABLES, str(cache))
         # Finding the default directory is part of a first call, so Tigon does that where it can.
-        environment["TIGON_CACHE_DIR"] = "" if sys.platform == "linux" else cache
+        environment["TIGON_CACHE_DIR"] = "" if sys.platform == "linux" else str(cache)
         environment.pop("TIGON_CACHE_MB", None)
-        try:
-            with _pinned(self.threads):
-                child = subprocess.run(
-                    [sys.executable, "-m", *command],
-                    cwd=Path(__file__).parent.parent,
-                    env=environment,
-                    capture_output=True,
-                    text=True,
-                    timeout=self.timeout_s,
-                )
-        except subprocess.TimeoutExpired:
-            raise Crash(f"no result in {self.timeout_s:g} s") from None
+        with _pinned(self.threads):
+            return subprocess.Popen(
+                [sys.executable, "-m", *command],
+                cwd=Path(__file__).parent.parent,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+            )
+
+    def _run(self, command: list[str], cache: Path, **settings: str) -> Any:
+        with self.start(command, cache, subprocess.PIPE, **settings) as child:
+            try:
+                output, errors = child.communicate(timeout=self.timeout_s)
+            except subprocess.TimeoutExpired:
+                raise Crash(f"no result in {self.timeout_s:g} s") from None
+            finally:
+                child.kill()
         if child.returncode != 0:
-            print(child.stderr, file=sys.stderr)
+            print(errors, file=sys.stderr)
             raise Crash(f"exit status {child.returncode}")
-        return json.loads(child.stdout.splitlines()[-1])
+        return json.loads(output.splitlines()[-1])

@@ -31,6 +31,7 @@ class Measurement(NamedTuple):
     peak_bytes: int  # The most resident memory of the process, its libraries and inputs included.
     per_s: float | None = None  # The median rate of work, if the workload counts it.
     warm_s: float | None = None  # The first call of a second process, if Tigon cached any code.
+    took_turns: bool = False  # Whether `steady_s` and `per_s` come from `turns.py`.
 
     @property
     def cost_s(self) -> float:
@@ -42,8 +43,8 @@ def measure(
     workload: ModuleType, peer: str, reference: Path | None = None, first_only: bool = False
 ) -> Measurement:
     inputs = workload.inputs()
-    call, setup_s = _timed(lambda: workload.PEERS[peer](inputs))
-    first, first_s = _timed(call)
+    call, setup_s = timed(lambda: workload.PEERS[peer](inputs))
+    first, first_s = timed(call)
     stateful = hasattr(workload, "CHECKED_CALLS")
     if stateful:
         # Each is copied at once, since the next step may reuse its memory.
@@ -52,7 +53,7 @@ def measure(
     times: list[float] = []
     rates: list[float] = []
     while not (first_only or _enough(times)):
-        last, seconds = _timed(call)
+        last, seconds = timed(call)
         times.append(seconds)
         if hasattr(workload, "work"):
             rates.append(float(workload.work(last)) / seconds)
@@ -63,7 +64,7 @@ def measure(
     return Measurement(setup_s, first_s, statistics.median(times or [0]), agrees, peak_bytes, per_s)
 
 
-def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
+def timed(call: Callable[[], Any]) -> tuple[Any, float]:
     start = time.perf_counter()
     result = call()
     return result, time.perf_counter() - start

@@ -50,7 +50,7 @@ def _timing_rows(name: str, outcomes: Outcomes) -> Iterator[list[str]]:
             peer,
             _duration(outcome.setup_s),
             _duration(outcome.first_s),
-            _duration(outcome.steady_s) + rate,
+            _duration(outcome.steady_s) + rate + ", in turns" * outcome.took_turns,
             f"{outcome.cost_s / ours.cost_s:.2f}x" if ours and outcome.agrees else "",
             f"{outcome.peak_bytes >> 20} MiB",
             "correct" if outcome.agrees else "WRONG",
@@ -79,7 +79,7 @@ def _target_rows(name: str, outcomes: Outcomes) -> Iterator[list[str]]:
 
 def _judged(target: Target, rivals: set[str], outcomes: Outcomes) -> list[str]:
     costs = {peer: outcome.cost_s for peer, outcome in correct(outcomes).items()}
-    rivals = {peer for peer in rivals if not target.peer or workloads.in_group(peer, target.peer)}
+    rivals = set(filter(target.is_against, rivals))
     measured, goal = rivals & costs.keys(), f"{target.speedup:.3g}x"
     if target.ours not in costs or not measured:
         return [target.peer or "the fastest peer", goal, "", "not measured"]

@@ -1,8 +1,10 @@
 """The benchmark harness reaches the right verdicts, on made-up workloads and made-up times."""
 
 import itertools
+import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 sys.path.append(str(Path(__file__).parent.parent))
 
 from benchmarks import __main__ as command
-from benchmarks import workloads
+from benchmarks import turns, workloads
 from benchmarks.isolation import Crash, Runner
 from benchmarks.measure import Measurement, measure
 from benchmarks.report import report
@@ -49,6 +51,38 @@ def test_a_target_takes_the_fastest_correct_peer_of_its_group(workload):
 def test_rates_overrule_times(workload):
     workload.TARGETS = [Target(3, "tf")]
     assert "| 4.00x | met |" in reported(tigon=took(9, per_s=400), tf_xla=took(1, per_s=100))
+
+
+def test_the_peers_that_may_decide_a_target_are_finalists(workload):
+    measured = {"tigon": took(0.1), "jax": took(0.5), "jax_scan": took(0.3), "tf_xla": took(0.7)}
+    workload.TARGETS = [Target(2)]
+    assert turns.finalists("w", measured) == ["tigon", "jax", "jax_scan"]
+    workload.TARGETS = [Target(2, "tf")]
+    assert turns.finalists("w", measured) == ["tigon", "tf_xla"]
+    assert turns.finalists("w", {**measured, "tf_xla": took(60)}) == []
+
+
+@pytest.mark.parametrize("turns_survived", [99, 3])
+def test_finalists_alternate_and_get_the_median_of_their_turns(workload, tmp_path, turns_survived):
+    child = f"""
+import sys
+for turn, _ in zip(range({turns_survived}), sys.stdin):
+    with open(sys.argv[2], "a") as log:
+        print(sys.argv[1], file=log)
+    print([[turn * len(sys.argv[1]), 1]], flush=True)
+"""
+
+    class Scripted(Runner):
+        def start(self, command, cache):
+            arguments = [sys.executable, "-c", child, command[-1], tmp_path / "order"]
+            return subprocess.Popen(arguments, stdin=PIPE, stdout=PIPE, text=True)
+
+    workload.TARGETS = [Target(2)]
+    results = Results({}, {}, {"w": {"tigon": took(1), "jax": took(1)}})
+    command.measure_in_turns("w", Scripted(1, 60, 1, tmp_path), results)
+    times = [outcome.steady_s for outcome in results.outcomes["w"].values()]
+    assert times == ([5.5 * 5, 5.5 * 3] if turns_survived > 10 else [1, 1])
+    assert (tmp_path / "order").read_text().split() == ["tigon", "jax"] * min(turns_survived, 11)
 
 
 def test_first_calls_and_shares(workload):

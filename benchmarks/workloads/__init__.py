@@ -42,6 +42,9 @@ class Target(NamedTuple):
     ours: str = TIGON
     """Which of Tigon's entries, if it has several."""
 
+    def is_against(self, peer: str) -> bool:
+        return not is_tigon(peer) and (self.peer is None or in_group(peer, self.peer))
+
 
 def in_group(peer: str, group: str) -> bool:
     return peer == group or peer.startswith(f"{group}_")
