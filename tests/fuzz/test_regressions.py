@@ -72,3 +72,23 @@ def test_a_local_variable_with_a_run_time_dimension(backend):
     assert staged(np.ones(3)).tolist() == [2, 2, 2]
     with pytest.raises(ValueError, match="cannot store"):
         staged(np.ones(1))
+
+
+@each_backend
+@pytest.mark.parametrize("bits", [8, 16, 32, 64])
+def test_signed_and_unsigned_numbers_of_the_same_bits_stay_apart(backend, bits):
+    def f(x, n):
+        signed = tg.where(x > 0, tg.asarray(-1, dtype=n.dtype), n)
+        unsigned = tg.where(x > 1, 2**bits - 1, tg.astype(n, f"uint{bits}"))
+        return tg.astype(signed, tg.float64) + tg.astype(unsigned, tg.float64)
+
+    args = tg.arange(300.0) % 3, tg.asarray(-2, dtype=f"int{bits}")
+    assert_close(tg.function(f, backend=backend)(*args), f(*args))
+
+
+def test_a_run_time_dimension_is_named_when_python_needs_it():
+    def f(x):
+        return [(lambda: 2)() * row for row in x]
+
+    with pytest.raises(tg.StagingError, match="a dimension that is known only at run time"):
+        tg.function(f, [tg.TensorSpec([None])])(np.ones(3))

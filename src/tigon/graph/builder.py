@@ -77,6 +77,12 @@ class Symbol(Tensor):
     def _buffer(self) -> NoReturn:  # type: ignore[override]
         if self.builder.closed:
             raise self.escaped()
+        if (producer := self.value.producer) is not None and producer.primitive is dim_p:
+            raise staging_error(
+                "Python needs the value of a dimension that is known only at run time",
+                cause="it is None in `input_signature`, or depends on data",
+                fix="give it a fixed size, or use a plain `for` or tigon's functions on the tensor",
+            )
         kind = "a Python number that staged control flow changes" if self.weak else "a tensor"
         raise staging_error(
             f"Python needs the value of {kind}, {self.type}",

@@ -198,7 +198,8 @@ class _Loop:
             return self._numbers[root]
         dims, view = self._operands.seen(value)
         if isinstance(view.array, Registers) and view.array.value.lanes == 1:
-            if (key := str(view.array.value)) not in self._numbers:
+            key = view.array.value.ref, value.type.dtype  # LLVM's types have no signedness.
+            if key not in self._numbers:
                 self._scalars.append(view.array.value)
                 self._numbers[key] = self._step(
                     Step(SCALAR, (len(self._scalars) - 1,), value.type.dtype)
