@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import re
 import warnings
 from typing import NamedTuple
 
@@ -20,7 +21,12 @@ _STABLE = 1e-3  # Jitter that moves a result by more, relative to its size, leav
 _PROGRAM_ERRORS = (AssertionError, IndexError, KeyError, ZeroDivisionError)
 _PRODUCTS = ("dot", "cumulative_prod")
 # Those that the grammar does not avoid.
-_REFUSALS = ("this back end has no recursion", "other than numbers and tensors of static shape")
+_REFUSALS = (
+    "this back end has no recursion",
+    "other than numbers and tensors of static shape",
+    "a dimension that is known only at run time",
+)
+_DERIVATIVES = re.compile(r"tg\.(grad|jvp|jacobian|GradientTape)\b")
 
 
 class Grade(enum.IntEnum):
@@ -29,7 +35,7 @@ class Grade(enum.IntEnum):
     EQUAL = 0  # To within `_ULPS`.
     ROUNDED = 1  # To within what jitter does, and that is little.
     UNSTABLE = 2  # Jitter changes the result as much, say by flipping a branch.
-    SPOILT = 3  # By a zero times an infinity or a NaN in one of `_PRODUCTS`, as the manual says.
+    SPOILT = 3  # By an infinity or a NaN in a derivative, in one of the ways that the manual lists.
     REFUSED = 4  # By a StagingError that the manual lists.
     INVALID = 5  # The generator's fault: the program fails eagerly, and not on purpose.
     MISMATCH = 6
@@ -55,7 +61,9 @@ def judge(source, backends):
         with Jitter(seed) as jitter:
             return eager(call, math=jitter.math)
 
-    def may_be_spoilt(call):
+    def may_be_spoilt(call, is_infinite):
+        if is_infinite and len(_DERIVATIVES.findall(source)) > 1:
+            return True
         operands = []
         with tg.op_callback(lambda op, inputs, *_: operands.extend(inputs * (op in _PRODUCTS))):
             eager(call)
@@ -66,7 +74,8 @@ def judge(source, backends):
         if (error := plain(call).error) and not _is_on_purpose(error):
             return Verdict(Grade.INVALID, _summary(error))
         others = (jittered(call, seed) for seed in range(_JITTERED_RUNS))
-        grade, detail = _compare(run(call), plain(call), others, lambda: may_be_spoilt(call))
+        spoilt = functools.partial(may_be_spoilt, call)
+        grade, detail = _compare(run(call), plain(call), others, spoilt)
         return Verdict(grade, detail and f"call {call}: {detail}")
 
     def on_backend(backend):
@@ -143,7 +152,8 @@ def _compare(got, expected, jittered, may_be_spoilt):
             is_small = all(np.all(e <= _STABLE * n) for e, n in zip(excesses, sizes, strict=True))
             return Verdict(Grade.ROUNDED if is_small else Grade.UNSTABLE)
     both = zip(got.values, expected.values, wrong, strict=True)
-    if all(np.all(tg.isnan(a) | tg.isnan(b) | ~flags) for a, b, flags in both) and may_be_spoilt():
+    unequal = np.hstack([np.array([a, b], float)[:, flags] for a, b, flags in both])
+    if np.isnan(unequal).any(0).all() and may_be_spoilt(not np.isfinite(unequal).any()):
         return Verdict(Grade.SPOILT)
     number = next(n for n, flags in enumerate(wrong) if np.any(flags))
     a, b = (np.asarray(x.values[number])[wrong[number]][:3].tolist() for x in (got, expected))

@@ -44,11 +44,18 @@ def _sum_closely(x, axes):
         return np.sum(x, axes, np.longdouble).astype(x.dtype)
 
 
+def _ulps_of_a_product(a, b, labels):
+    """Partial sums grow with the root of the number of terms, and so does their rounding."""
+    sizes = dict(zip(labels[0] + labels[1], a.shape + b.shape, strict=True))
+    return 1 + math.isqrt(math.prod(n for label, n in sizes.items() if label not in labels[2])) // 8
+
+
 class Jitter(Observer):
     def __init__(self, seed):
         super().__init__()
         self._random = np.random.default_rng(seed)
         self._sum = [None, _sum_closely, None, _sum_in_turn][seed % 4]
+        self._only_reorders = seed == 3  # Jitter would part the ties of like terms.
         self.math = SimpleNamespace(sqrt=math.sqrt, tanh=self._tanh)
         """Stands for the module, as far as programs use it."""
 
@@ -58,6 +65,7 @@ class Jitter(Observer):
     def _shaken(self, tensor, where, ulps):
         x = tensor.numpy()
         steps = self._random.integers(-ulps, ulps + 1, x.shape).astype(x.dtype)
+        steps *= not self._only_reorders
         with np.errstate(all="ignore"):
             return wrap(np.where(where & np.isfinite(x) & (x != 0), x + steps * np.spacing(x), x))
 
@@ -65,7 +73,8 @@ class Jitter(Observer):
         name = primitive.name
         if name in (*_OF_MANY_TERMS, "logaddexp") and inputs[0].dtype.kind == "f":
             # The error of a sum goes by the size of its terms, however they cancel.
-            inputs = [self._shaken(x, _is_long(x.numpy()), 1) for x in inputs]
+            ulps = _ulps_of_a_product(*inputs, **attrs) if name == "dot" else 1
+            inputs = [self._shaken(x, _is_long(x.numpy()), ulps) for x in inputs]
         outputs = outer.apply(primitive, inputs, attrs)
         if name == "sum" and outputs[0].dtype.kind == "f" and self._sum:
             outputs = [wrap(self._sum(inputs[0].numpy(), attrs["axes"]))]

@@ -47,6 +47,7 @@ FEATURES = {
     "variables": 0.25,
 }
 _SMALL_SIZES = [0, 1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 7, 8, 9, 16, 17, 33]
+_NARROW_INTEGERS = ["int32", "int32 uint32", "int8", "int8 uint8", "uint8", "uint32"]
 _LARGE_SIZES = [(37, 37), (3, 4099), (131, 9), (67, 300), (259, 131), (1, 1031), (129, 64)]
 
 
@@ -63,7 +64,7 @@ class Module:
         self.integers = ["int64"]
         if "mixed" in self.features:
             self.floats = ["float64", "float32"]
-            self.integers.append(rng.choice(["int32", "int32", "int8", "uint8", "uint32"]))
+            self.integers += rng.choice(_NARROW_INTEGERS).split()
         self.random = random.Random(f"{seed} {attempt}")
         self.definitions, self.constants, self.variables, self.helpers = [], {}, {}, []
         self.helpers_left = 2
