@@ -71,7 +71,7 @@ class Scope(NamedTuple):
             region.will_write(name)
 
     def forget_dead(self, region: Region) -> None:
-        """Liveness cannot see a read through `locals()` or `eval`. If there is one, say so."""
+        """Liveness cannot see a read through a frame object. If there is one, say so."""
         for name in self.assigned:
             if not any(name.key == live.key for live in self.live):
                 region.assign(name, _FORGOTTEN)

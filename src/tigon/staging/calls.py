@@ -5,16 +5,18 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
 from tigon.autodiff.watching import Watcher
-from tigon.core.errors import StagingError
+from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import ArrayMethods
 from tigon.ops.shaping import stack
 from tigon.staging import mutation, outer_state, overloads
 from tigon.staging.guards import MISSING
+from tigon.staging.hidden_reads import Globals, inspecting
 from tigon.staging.libraries import is_library_function
 from tigon.staging.recursion import call_user_function
 from tigon.staging.regions import Region, active_region
@@ -46,6 +48,12 @@ _OVERLOADS: dict[Any, Callable[..., Any]] = {
     vars: lambda target: outer_state.attribute(target, "__dict__"),
     **{f: _calling_back(f) for f in (map, filter, functools.reduce, itertools.starmap)},
 }
+_OVERLOADS |= {
+    builtin: inspecting(_OVERLOADS.get(builtin, builtin))
+    for builtin in (ascii, format, hash, max, min, print, repr, sorted, str)
+}
+_INSPECTING_METHODS = ("count", "format_map", "index", "remove", "sort")
+_FRAME_READERS = (eval, exec, locals)
 
 
 def resolve(function: Any) -> Callable[..., Any]:
@@ -53,17 +61,29 @@ def resolve(function: Any) -> Callable[..., Any]:
         return function  # type: ignore[no-any-return]
     if _sees_identity(function):
         region.trace.sees_identity = True
-    if isinstance(function, types.BuiltinFunctionType | type) and function in _OVERLOADS:
-        return _OVERLOADS[function]
+    if function is globals:
+        return functools.partial(Globals, sys._getframe(1).f_globals)
+    if isinstance(function, types.BuiltinFunctionType | type):
+        if function in _FRAME_READERS:
+            raise staging_error(
+                f"`{function.__name__}` is called inside a staged function",
+                cause="staging has to see in the source which names a function reads",
+                fix="use the names themselves, or look them up in a dict",
+            )
+        if function in _OVERLOADS:
+            return _OVERLOADS[function]
     if function is stack:
         return stack_rows
     if isinstance(function, functools.partial):
         outer_state.guard_fields(region.trace, function, "args", "keywords")
         return functools.partial(resolve(function.func), *function.args, **function.keywords)
-    if isinstance(function, types.BuiltinMethodType) and function.__qualname__ == "str.format":
-        return functools.partial(text, function)
-    if isinstance(function, types.BuiltinMethodType) and function.__qualname__ == "dict.update":
-        return Items(function.__self__).update
+    if isinstance(function, types.BuiltinMethodType):
+        if function.__qualname__ == "str.format":
+            return inspecting(functools.partial(text, function), function.__self__)
+        if function.__qualname__ == "dict.update":
+            return Items(function.__self__).update
+        if function.__name__ in _INSPECTING_METHODS:
+            return inspecting(mutation.checked(function, region), function.__self__)
     if _is_users(function):
         return _user_function(function, region)
     if isinstance(function, types.MethodType):

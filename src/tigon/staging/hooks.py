@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from tigon.staging import text
 from tigon.staging.branches import and_, as_test, if_, load, load_optional, not_, or_
 from tigon.staging.calls import resolve
 from tigon.staging.comparisons import compare
 from tigon.staging.comprehensions import collect, each, generate
 from tigon.staging.handlers import UNCATCHABLE, catching, managed
+from tigon.staging.hidden_reads import inspected, inspecting
 from tigon.staging.lookup import Lookup
 from tigon.staging.loops import for_, while_
 from tigon.staging.mutation import fresh, maybe_fresh, own, will_update
@@ -21,7 +23,6 @@ from tigon.staging.stores import (
     will_set_attribute,
     will_update_attribute,
 )
-from tigon.staging.text import f_string, percent
 
 __all__ = [
     "UNCATCHABLE",
@@ -41,6 +42,7 @@ __all__ = [
     "fresh",
     "generate",
     "if_",
+    "inspected",
     "load",
     "load_optional",
     "managed",
@@ -58,6 +60,8 @@ __all__ = [
     "will_update",
     "will_update_attribute",
 ]
+
+f_string, percent = inspecting(text.f_string), inspecting(text.percent)
 
 
 def bind(mention: Any, value: Any) -> Any:

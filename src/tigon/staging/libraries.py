@@ -69,9 +69,13 @@ def special_methods(kind: type) -> list[FunctionType]:
         and name.endswith("__")
         and name not in _EXPLICIT
         and isinstance(method, FunctionType)
-        and not method.__code__.co_filename.startswith("<string>")  # As a dataclass's are.
-        and not is_library_function(method)
+        and is_written_by_user(method)
     ]
+
+
+def is_written_by_user(method: FunctionType) -> bool:
+    is_generated = method.__code__.co_filename.startswith("<string>")  # As a dataclass's are.
+    return not is_generated and not is_library_function(method)
 
 
 def is_library_module(module: ModuleType) -> bool:

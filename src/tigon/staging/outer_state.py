@@ -16,7 +16,7 @@ from tigon.core import tree
 from tigon.core.tensor import ArrayMethods
 from tigon.graph.builder import Symbol
 from tigon.staging.guards import CONSTANTS, MISSING
-from tigon.staging.libraries import is_library_class, is_library_module
+from tigon.staging.libraries import is_library_class, is_library_function, is_library_module
 from tigon.staging.mutation import will_mutate
 from tigon.staging.patterns import slot_for
 from tigon.staging.regions import Trace, active_region
@@ -125,13 +125,30 @@ def attribute(target: Any, name: str, *default: Any, to_append: bool = False) ->
         or (id(target), name) in region.trace.outer_stores
     ):
         return getattr(target, name, *default)
-    defined = inspect.getattr_static(type(target), name, None)
-    if isinstance(defined, property) and defined.fget is not None and not default:
-        return region.trace.call(defined.fget)(target)
+    if getter := _getter(target, name):
+        try:
+            return region.trace.call(getter.func)(*getter.args)
+        except AttributeError:
+            if not default:
+                raise
+            return default[0]
     value = guard_attribute(
         region.trace, target, name, getattr(target, name, MISSING), to_append=to_append
     )
     return getattr(target, name, *default) if value is MISSING else value
+
+
+def _getter(target: Any, name: str) -> partial[Any] | None:
+    """The call by which a property, or a descriptor of the user's, gives this attribute."""
+    instance, owner = (None, target) if isinstance(target, type) else (target, type(target))
+    if isinstance(defined := inspect.getattr_static(type(target), name, None), property):
+        return defined.fget and partial(defined.fget, target)
+    defined = inspect.getattr_static(target, name, None)
+    get = getattr(type(defined), "__get__", None)
+    is_users = isinstance(get, types.FunctionType) and not is_library_function(get)
+    if is_users and any(vars(base).get(name) is defined for base in owner.__mro__):
+        return partial(type(defined).__get__, defined, instance, owner)
+    return None
 
 
 _UNGUARDED = (ArrayMethods, np.ndarray, tuple, super, *CONSTANTS)

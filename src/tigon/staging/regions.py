@@ -73,6 +73,8 @@ class Trace:
     """Lists from outside that are named just to append to them, and so need no guard."""
     appends: bool = False
     raises: bool = False
+    guarded_code: set[Any] = field(default_factory=set)
+    """The unconverted functions whose reads have guards."""
     sees_identity: bool = False
     """Whether the function can tell if two tensors are one object, as with `is` or a tape."""
     entangled: dict[int, object] = field(default_factory=dict)

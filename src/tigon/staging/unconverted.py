@@ -19,6 +19,7 @@ from tigon.staging.libraries import (
     is_library_class,
     is_library_function,
     is_library_module,
+    is_written_by_user,
     special_methods,
     watched_classes,
 )
@@ -30,10 +31,11 @@ _MAX_DEPTH = 3
 _WRAPPERS = (collections.UserDict, collections.UserList, collections.ChainMap)
 
 
-def guard_unconverted(
-    function: types.FunctionType, trace: Trace, visited: tuple[Any, ...] = ()
-) -> None:
+def guard_unconverted(function: types.FunctionType, trace: Trace) -> None:
     """Guard all that a function's code might read, by the names that it mentions."""
+    if function in trace.guarded_code:
+        return
+    trace.guarded_code.add(function)
     namespace, names = function.__globals__, _mentioned(function)
     roots: dict[str, Any] = {
         n: partial(_read_global, namespace, n) for n in names if n in namespace
@@ -44,10 +46,9 @@ def guard_unconverted(
     for name, read in sorted(roots.items()):
         trace.guards.add((id(function), name), name, read, value := read(()))
         if isinstance(value, types.FunctionType) and value.__globals__ is namespace:
-            if value not in visited:
-                guard_unconverted(value, trace, (*visited, function))
+            guard_unconverted(value, trace)
         else:
-            _guard_attributes(trace, value, names)
+            guard_attributes(trace, value, names)
 
 
 def _mentioned(function: types.FunctionType) -> set[str]:
@@ -68,24 +69,39 @@ def _read_cell(cell: types.CellType, _: object) -> Any:
         return MISSING
 
 
-def _own_attributes(value: Any) -> set[str]:
+def own_attributes(value: Any) -> set[str]:
     members = [item for base in type(value).__mro__ for item in vars(base).items()]
     slots = {name for name, member in members if isinstance(member, types.MemberDescriptorType)}
     return {*getattr(value, "__dict__", ()), *(() if is_library_class(type(value)) else slots)}
 
 
-def _guard_attributes(
+def guard_attributes(
     trace: Trace, value: Any, names: Collection[str], depth: int = _MAX_DEPTH
-) -> None:
-    """Those that have these names, and theirs in turn."""
+) -> set[str]:
+    """Those that have these names, and theirs in turn. Gives the names, with those that the
+    methods and properties among them mention."""
     is_library = isinstance(value, types.ModuleType) and is_library_module(value)
     if not depth or is_library or isinstance(value, CONSTANTS):
-        return
-    for name in sorted(_own_attributes(value).intersection(names)):
-        if (id(value), name) not in trace.outer_stores:
+        return set(names)
+    inherited = _class_members(type(value))
+    pending, own = sorted(names), own_attributes(value)
+    for name in pending:
+        code = getattr(inherited.get(name), "fget", inherited.get(name))
+        if isinstance(code, types.FunctionType) and is_written_by_user(code):
+            guard_unconverted(code, trace)
+            pending += sorted(_mentioned(code).difference(pending))
+    for name in pending:
+        is_class_data = name in inherited and not hasattr(inherited[name], "__get__")
+        if (name in own or is_class_data) and (id(value), name) not in trace.outer_stores:
             member = getattr(value, name, MISSING)
             guard_attribute(trace, value, name, member, exactly=True)
-            _guard_attributes(trace, member, names, depth - 1)
+            guard_attributes(trace, member, pending, depth - 1)
+    return set(pending)
+
+
+def _class_members(kind: type) -> dict[str, Any]:
+    bases = [base for base in reversed(kind.__mro__) if not is_library_class(base)]
+    return {name: member for base in bases for name, member in vars(base).items()}
 
 
 def guard_special_methods(trace: Trace, index: int, value: Any) -> None:
@@ -96,7 +112,7 @@ def guard_special_methods(trace: Trace, index: int, value: Any) -> None:
         trace.guards.add((index, vars), name, vars, vars(value), index)
     for method in methods:
         guard_unconverted(method, trace)
-        _guard_attributes(trace, value, _mentioned(method))
+        guard_attributes(trace, value, _mentioned(method))
 
 
 def guarding_arguments(function: Any, call: Callable[..., Any]) -> Callable[..., Any]:
@@ -126,9 +142,9 @@ def _guard_argument(trace: Trace, value: Any, is_standard: bool, depth: int) -> 
         if is_standard and not (is_converted or is_library_function(value)):
             guard_unconverted(value, trace)
         return
-    elif dataclasses.is_dataclass(type(value)) or (is_standard and _is_record(value)):
-        names = _own_attributes(value)
-        _guard_attributes(trace, value, names, 1)
+    elif dataclasses.is_dataclass(type(value)) or (is_standard and is_record(value)):
+        names = own_attributes(value)
+        guard_attributes(trace, value, names, 1)
         parts = [getattr(value, name, None) for name in sorted(names)]
     else:
         return
@@ -136,6 +152,6 @@ def _guard_argument(trace: Trace, value: Any, is_standard: bool, depth: int) -> 
         _guard_argument(trace, part, is_standard, depth - 1)
 
 
-def _is_record(value: Any) -> bool:
+def is_record(value: Any) -> bool:
     is_users = not is_library_class(type(value)) and not isinstance(value, tuple(watched_classes))
     return is_users or isinstance(value, types.SimpleNamespace)

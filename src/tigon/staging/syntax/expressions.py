@@ -147,8 +147,10 @@ class ExpressionConverter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
-        if isinstance(node.op, ast.Mod) and isinstance(getattr(node.left, "value", None), str):
-            return hook("percent", node.left, node.right)
+        if isinstance(node.op, ast.Mod):
+            if isinstance(getattr(node.left, "value", None), str):
+                return hook("percent", node.left, node.right)
+            node.right = _inspected(node.right)
         return hook("maybe_fresh", node)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
@@ -180,16 +182,20 @@ class ExpressionConverter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         is_special = isinstance(node.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot)
-        if not ((is_special or len(node.ops) > 1) and self._can_defer(node)):
-            return self.generic_visit(node)
+        is_deferred = (is_special or len(node.ops) > 1) and self._can_defer(node)
         assigned = mention(self.bound_locally(node))
+        self.generic_visit(node)
+        if not all(isinstance(op, ast.Is | ast.IsNot) for op in node.ops):
+            node.left, *node.comparators = map(_inspected, [node.left, *node.comparators])
+        if not is_deferred:
+            return node
         links = [
-            ast.Tuple([ast.Constant(type(op).__name__), thunk(self.visit(right))], ast.Load())
+            ast.Tuple([ast.Constant(type(op).__name__), thunk(right)], ast.Load())
             for op, right in zip(node.ops, node.comparators, strict=True)
         ]
-        left = self.visit(node.left)
         asks_identity = isinstance(node.ops[0], ast.Is | ast.IsNot)
-        return hook("compare", as_optional(left) if asks_identity else left, assigned, *links)
+        left = as_optional(node.left) if asks_identity else node.left
+        return hook("compare", left, assigned, *links)
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
         def part(value: ast.expr) -> ast.expr:
@@ -241,6 +247,10 @@ class ExpressionConverter(ast.NodeTransformer):
             items = iterable if clause is node.generators[0] else self.visit(clause.iter)
             step = hook("each", items, *_for_item(clause.target, step))
         return hook("collect", ast.Lambda(signature(["_tg_add"]), step))
+
+
+def _inspected(node: ast.expr) -> ast.expr:
+    return node if isinstance(node, ast.Constant) else at(node, hook("inspected", node))
 
 
 def _for_item(target: ast.expr, body: ast.expr) -> list[ast.expr]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -144,6 +145,21 @@ class Converter(ExpressionConverter):
         if isinstance(node.target, ast.Attribute) and isinstance(node.target.value, ast.Call):
             node.target.value = hook("will_update_attribute", *node.target.value.args)
         return [node]
+
+    def visit_Match(self, node: ast.Match) -> ast.stmt:
+        """Patterns stay as they are, so what they read is also read beforehand."""
+        patterns = [part for case in node.cases for part in ast.walk(case.pattern)]
+        classes = [part for part in patterns if isinstance(part, ast.MatchClass)]
+        names = [name for part in classes for name in part.kwd_attrs]
+        names += ["__match_args__"] * any(part.patterns for part in classes)
+        values = [copy.deepcopy(p.value) for p in patterns if isinstance(p, ast.MatchValue)]
+        self.generic_visit(node)
+        wanted = ast.Tuple(list(map(ast.Constant, names)), ast.Load())
+        compared = ast.Tuple([node.subject, *map(self.visit, values)], ast.Load())
+        node.subject = ast.Subscript(
+            hook("inspected", compared, wanted), ast.Constant(0), ast.Load()
+        )
+        return node
 
     def visit_match_case(self, node: ast.match_case) -> ast.AST:
         node.guard, node.body = node.guard and self.visit(node.guard), self._block(node.body)

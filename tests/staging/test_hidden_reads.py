@@ -1,0 +1,156 @@
+"""Python reads some state with no attribute or name in the source. It is guarded all the same."""
+
+import dataclasses
+import operator
+import types
+
+import pytest
+
+import tigon as tg
+
+RATE = 1
+
+
+class Doubled:
+    def __get__(self, instance, owner):
+        return tg.asarray(2.0) * (owner.shared if instance is None else instance.n)
+
+
+@dataclasses.dataclass(order=True, unsafe_hash=True)
+class Record:
+    n: int
+
+
+class Plain:
+    __match_args__ = ("n",)
+    doubled, shared = Doubled(), 1
+
+    def __init__(self, n):
+        self.n = n
+
+    @property
+    def tensor(self):
+        return tg.asarray(3.0) * self.n
+
+    @property
+    def successor(self):
+        return self._next()
+
+    def _next(self):
+        return self.n + 1
+
+    def __repr__(self):
+        return "*" * self.successor
+
+
+class Sized:
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __len__(self):
+        return self.inner.successor + self.inner.shared
+
+
+def by_keyword(s):
+    match s.plain:
+        case Plain(n=1):
+            return 1
+    return 2
+
+
+def by_position(s):
+    match [s.plain]:
+        case [Plain(n)]:
+            return n
+
+
+def by_property(s):
+    match s.plain:
+        case Plain(successor=n):
+            return n
+
+
+def by_value(s):
+    match (1,):
+        case (s.plain.n,):
+            return 1
+    return 2
+
+
+def printed(s):
+    print(s.record, [s.plain])
+    return 0
+
+
+TEMPLATE = "%s"
+READS = {
+    "globals": lambda s: globals()["RATE"],
+    "globals.get": lambda s: globals().get("RATE", 0),
+    "globals.items": lambda s: sum(v for k, v in globals().items() if k == "RATE"),
+    "descriptor": lambda s: s.plain.doubled,
+    "descriptor of a class": lambda s: Plain.doubled,
+    "property with a default": lambda s: getattr(s.plain, "tensor", None),
+    "property in a special method": lambda s: len(s.sized),
+    "keyword pattern": by_keyword,
+    "positional pattern": by_position,
+    "property pattern": by_property,
+    "value pattern": by_value,
+    "field": lambda s: int("{0.plain.n}".format(s)),  # noqa: UP030, UP032
+    "field of a map": lambda s: int("{p.successor}".format_map({"p": s.plain})),
+    "f-string": lambda s: len(f"{s.plain}"),
+    "percent": lambda s: len(TEMPLATE % s.plain),
+    "repr": lambda s: repr(s.record).count("1"),
+    "str of a list": lambda s: len(str([s.plain])),
+    "print": printed,
+    "equal": lambda s: int(s.record == Record(1)),
+    "equal lists": lambda s: int([s.record] != [Record(1)]),
+    "less": lambda s: int(Record(0) < s.record < Record(2)),
+    "in": lambda s: int(Record(1) in [s.record]),
+    "count": lambda s: [s.record].count(Record(1)),
+    "hash": lambda s: hash(s.record) % 1000,
+    "sorted": lambda s: int(sorted([s.record, Record(2)])[0] is s.record),
+    "max": lambda s: int(max(Record(2), s.record) is s.record),
+    "attrgetter": lambda s: operator.attrgetter("plain.successor")(s),
+}
+
+
+@pytest.mark.parametrize("read", READS.values(), ids=READS)
+def test_a_change_is_noticed(read, monkeypatch, capsys):
+    state = types.SimpleNamespace(record=Record(1), plain=Plain(1), sized=Sized(Plain(1)))
+
+    def f(x):
+        return x + read(state)
+
+    staged, seen = tg.function(f, backend="numpy"), []
+    for n in (1, 3):
+        state.record.n = state.plain.n = state.sized.inner.n = n
+        monkeypatch.setattr(Plain, "shared", n)
+        monkeypatch.setitem(globals(), "RATE", n)
+        seen += [(float(g(tg.zeros(()))), capsys.readouterr().out) for g in (f, staged)]
+    assert seen[0] == seen[1] != seen[2] == seen[3]
+
+
+def test_what_is_not_read_may_change_freely():
+    plain = Plain(1)
+    staged = tg.function(lambda x: x + len(repr(plain)) + (plain == 1), backend="numpy")
+    for plain.unread in range(3):
+        assert staged(tg.zeros(())) == 2
+    assert staged.trace_count == 1
+
+
+def assigns_a_global(x):
+    globals()["RATE"] = 5
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (assigns_a_global, "`globals\\(\\)` is changed"),
+        (lambda x: eval("x * RATE"), "`eval` is called"),
+        (lambda x: locals()["x"], "`locals` is called"),
+        (lambda x: exec("x * RATE", {"x": x, "RATE": 1}), "`exec` is called"),
+    ],
+)
+def test_what_cannot_be_followed_is_refused(f, message):
+    with pytest.raises(tg.StagingError, match=message):
+        tg.function(f, backend="numpy")(tg.zeros(()))
