@@ -6,7 +6,7 @@ import dataclasses
 import re
 import types
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, NoReturn
 
 from tigon.staging.guards import MISSING
@@ -15,7 +15,7 @@ from tigon.staging.regions import Trace, active_region, current_region
 from tigon.staging.unconverted import guard_attributes, is_record, own_attributes
 
 _MAX_DEPTH = 6
-_CONTAINERS = (tuple, list, set, frozenset, deque, type({}.keys()), type({}.values()))
+_CONTAINERS = (tuple, list, set, frozenset, deque, KeysView, ValuesView)
 _DESCRIBERS = ("__repr__", "__str__", "__hash__")  # Other special methods are always guarded.
 
 
@@ -76,7 +76,7 @@ class Globals(Mapping[str, Any]):
         return value
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._guarded("globals()", tuple))
+        yield from self._guarded("globals()", tuple)
 
     def __len__(self) -> int:
         return len(self._guarded("globals()", tuple))
