@@ -15,6 +15,7 @@ from typing import TypeAlias
 
 from tigon.autodiff.watching import current_strand
 from tigon.core.callbacks import Origin, attributed_to, current_origin, open_callbacks
+from tigon.core.callee import invoke_p
 from tigon.core.devices import placed
 from tigon.core.dispatch import chain
 from tigon.core.errors import Location
@@ -110,6 +111,9 @@ class Recording:
             if not useful.isdisjoint(step[1]):
                 useful.update(step[2])
                 steps.append(step)
+            elif len(step[2]) > 1 and (paths := _inner_paths(step[0], step[2], sources)):
+                useful.update(*[itertools.compress(step[2], fed) for fed in paths.values()])
+                steps.append(step)
         useful.discard(None)
         if consume:
             self._steps.clear()
@@ -124,6 +128,8 @@ class Recording:
             incoming = []
             for y in outputs:
                 incoming.append(found.get(y) if y in sources else found.pop(y, None))
+            if len(outputs) > 1 and op is not None:
+                _pull_back_inside(op, incoming, outputs, sources, found)
             wanted = list(map(useful.__contains__, inputs))
             if op is None:
                 on_other_strand()
@@ -151,6 +157,31 @@ def _only(positions: Container[int], tensors: Sequence[Tensor]) -> list[Tensor]:
         if type(x) is Tensor and position not in positions:
             kept[position] = outline_of(x._buffer.dtype, x._buffer.shape)
     return kept
+
+
+def _inner_paths(
+    op: Op | None, outputs: Numbers, sources: Set[int | None]
+) -> dict[int, Sequence[bool]]:
+    """For each result of a staged op that is a source, the others that are computed from it."""
+    if op is None or op.primitive is not invoke_p:
+        return {}
+    positions = [n for n, y in enumerate(outputs) if y is not None and y in sources]
+    return {n: fed for n in positions if any(fed := op.attrs["callee"].results_fed_by(n))}
+
+
+def _pull_back_inside(
+    op: Op,
+    incoming: Sequence[Tensor | None],
+    outputs: Numbers,
+    sources: Set[int | None],
+    found: dict[int | None, Tensor],
+) -> None:
+    for position, fed in _inner_paths(op, outputs, sources).items():
+        cotangents = [c if flag else None for c, flag in zip(incoming, fed, strict=True)]
+        if any(c is not None for c in cotangents):
+            term = op.attrs["callee"].vjp_to_result(op, cotangents, position)
+            term, number = conform(term, op.outputs[position].type.shape), outputs[position]
+            found[number] = found[number] + term if number in found else term
 
 
 def _pull_back(

@@ -31,6 +31,12 @@ class Callee(Protocol):
         self, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Sequence[bool]
     ) -> Derivatives: ...
 
+    def results_fed_by(self, position: int) -> Sequence[bool]:
+        """Which other results are computed from this one."""
+
+    def vjp_to_result(self, op: Op, cotangents: Derivatives, position: int) -> Tensor:
+        """What the cotangents of those give to this one."""
+
 
 class _Invoke(Primitive):
     """To a tape, a staged function, branch or loop is this one op."""

@@ -12,13 +12,15 @@ from tigon.core.callee import invoke_p
 from tigon.core.devices import is_local_cpu
 from tigon.core.dispatch import apply, chain
 from tigon.core.placement import placement
-from tigon.core.primitive import Attrs, Derivatives, Primitive
+from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
 from tigon.core.tensor import Tensor, wrap
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, all_nodes
+from tigon.ops.shaping import zeros_like
 from tigon.transforms.dependence import derivative
 from tigon.transforms.forward import forward
+from tigon.transforms.inner_paths import perturbed, results_fed_by
 from tigon.transforms.replay import chosen, compact, present, scattered, transforming
 
 if TYPE_CHECKING:
@@ -104,6 +106,19 @@ class StagedCallee:
             function.derived[key] = build(f"{function.name}.vjp", types, pull_back)
         pullback = StagedCallee(function.derived[key], self._backend)
         return scattered(pullback([*inputs, *compact(cotangents)]), active)
+
+    def results_fed_by(self, position: int) -> Sequence[bool]:
+        with transforming:
+            return results_fed_by(self.function, position)
+
+    def vjp_to_result(self, op: Op, cotangents: Derivatives, position: int) -> Tensor:
+        derived, key = self.function.derived, ("perturbed", position, present(cotangents))
+        with transforming:
+            if key not in derived:
+                derived[key] = perturbed(self.function, position, present(cotangents))
+        zero, wanted = zeros_like(op.outputs[position]), [*[False] * len(op.inputs), True]
+        callee = StagedCallee(derived[key], self._backend)
+        return compact(callee.vjp([*op.inputs, zero], cotangents, wanted))[0]
 
 
 def apply_control(primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
