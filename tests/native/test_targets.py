@@ -106,8 +106,8 @@ def assembly_for(machine, text):
     return machine_code.Machine(machine).compile(text, to_assembly=True).decode()
 
 
-def compile_for(machine, module):
-    files = machine_code.begin(str(module), TARGETS[machine], threads=1)()
+def compile_for(machine, module, is_hasty=False):
+    files = machine_code.begin(str(module), TARGETS[machine]._replace(is_hasty=is_hasty), 1)()
     elf_machine = {"aarch64": 183, "avx512": 62}[machine]
     assert [(file[:4], file[18]) for file in files] == [(b"\x7fELF", elf_machine)]
 
@@ -118,7 +118,7 @@ def test_programs_compile(other_machine, name, monkeypatch):
 
 
 def test_the_runtime_compiles(other_machine):
-    compile_for(other_machine, process.runtime_module())
+    compile_for(other_machine, process.runtime_module(), is_hasty=True)
 
 
 def test_the_widest_registers_are_used(other_machine, monkeypatch):

@@ -34,11 +34,14 @@ def begin(module: Module) -> Callable[[], Objects]:
     return begin_under(keys.key("module", text), lambda: text)
 
 
-def begin_under(key: str | None, text: Callable[[], str]) -> Callable[[], Objects]:
+def begin_under(
+    key: str | None, text: Callable[[], str], is_hasty: bool = False
+) -> Callable[[], Objects]:
     """As `begin`, for a module that is known by its key before it is written."""
     if key and (cached := store.read(key)):
         return lambda: Objects(cached, key)
-    wait = machine_code.begin(text(), target.host(), settings.thread_count())
+    machine = target.host()._replace(is_hasty=is_hasty)
+    wait = machine_code.begin(text(), machine, settings.thread_count())
 
     def finish() -> Objects:
         files = wait()

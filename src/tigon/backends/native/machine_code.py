@@ -14,7 +14,6 @@ from tigon.backends.native.target import Target
 
 # The code is vectorised already; LLVM's standard pipelines only add compile time.
 _PIPELINE = ("AlwaysInliner", "GlobalDCE", "SimplifyCFG", "SROA", "InstCombine", "SimplifyCFG")
-_OPTIMISATION_LEVEL = 1
 
 
 class Machine:
@@ -23,7 +22,8 @@ class Machine:
     def __init__(self, target: Target) -> None:
         names = [text.encode() for text in (target.triple, target.cpu, target.flags)]
         family = make("generate code for this CPU", "GetTargetFromTriple", names[0])
-        options = _OPTIMISATION_LEVEL, b"pic", b"small", False, False, b""
+        level = 0 if target.is_hasty else 1
+        options = level, b"pic", b"small", False, False, b""
         self._handle = call("CreateTargetMachine", family, *names, *options)
         data = call("CreateTargetMachineData", self._handle)
         layout = call_for_text("CopyStringRepOfTargetData", data)[1]

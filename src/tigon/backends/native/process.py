@@ -149,7 +149,9 @@ def begin_runtime() -> Callable[[], _Runtime]:
     """LLVM compiles the runtime on another thread, until the function that this gives is called."""
     if _instance:
         return lambda: _instance[0]
-    wait = jit.begin_under(keys.key("runtime", keys.steering()), lambda: str(runtime_module()))
+    key = keys.key("runtime", keys.steering())
+    # It mostly calls libc and Python, so careful code would gain next to nothing.
+    wait = jit.begin_under(key, lambda: str(runtime_module()), is_hasty=True)
 
     def finish() -> _Runtime:
         objects = wait()

@@ -23,6 +23,8 @@ class Target(NamedTuple):
     features: frozenset[str]
     absent: frozenset[str] = frozenset()
     """Features to do without, even if the name of the CPU implies them."""
+    is_hasty: bool = False
+    """Whether to pick instructions and registers in one pass, in a sixth of the time."""
 
     @property
     def flags(self) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from tigon.core.errors import staging_error
 from tigon.core.primitive import RaggedError
@@ -18,10 +19,12 @@ from tigon.ops.creation import zeros
 from tigon.ops.elementwise import where
 from tigon.ops.shaping import broadcast_to, conform, moveaxis
 from tigon.transforms.batching.divergence import profile_of, recurs
-from tigon.transforms.batching.program_counter import Program, compile_program, run_machine
 from tigon.transforms.batching.stackless import Gang, Lanes
 from tigon.transforms.batching.totals import pool_totals
-from tigon.transforms.replay import Flags, Rewriter, chosen
+from tigon.transforms.replay import Rewriter, chosen
+
+if TYPE_CHECKING:
+    from tigon.transforms.batching.program_counter import Program
 
 programs_made: ContextVar[list[Program] | None] = ContextVar("tigon.programs", default=None)
 """If it holds a list, each program-counter program is added to that."""
@@ -78,8 +81,8 @@ class _RecursionRemover(Rewriter):
         if node.primitive is not control.call_p or not node.functions[0].is_recursive():
             return super().node(node, inputs)
         try:
-            program = _compiled(node.functions[0], None)
-            return [y for y, _ in run_machine(program, None, [Lanes(x, False) for x in inputs])]
+            args = [Lanes(x, False) for x in inputs]
+            return [y for y, _ in _on_machine(node.functions[0], None, args)]
         except RaggedError:
             raise staging_error(
                 f"`{node.functions[0].name}` keeps a tensor of run-time size while it calls itself",
@@ -89,11 +92,16 @@ class _RecursionRemover(Rewriter):
             ) from None
 
 
-def _compiled(function: Function, mapped: Flags | None) -> Program:
-    program = compile_program(function, mapped)
+def _on_machine(
+    function: Function, gang: Gang | None, args: Sequence[Lanes], limited: bool = True
+) -> Sequence[Lanes]:
+    from tigon.transforms.batching import program_counter  # Most programs never need it.
+
+    mapped = None if gang is None else [arg.batched for arg in args]
+    program = program_counter.compile_program(function, mapped)
     if (programs := programs_made.get()) is not None:
         programs.append(program)
-    return program
+    return program_counter.run_machine(program, gang, args, limited)
 
 
 def wants_program_counter(node: Node) -> bool:
@@ -121,8 +129,7 @@ def run_gang(
     body, pooled = pool_totals(body, node.attrs["summed"])
     args += [Lanes(zeros(y.type.shape, y.type.dtype), False) for y in chosen(node.outputs, pooled)]
     if wants_program_counter(node):
-        program = _compiled(body, [arg.batched for arg in args])
-        results = run_machine(program, gang, args, node.attrs.get("max_stack_depth") is None)
+        results = _on_machine(body, gang, args, node.attrs.get("max_stack_depth") is None)
     else:
         results = gang.run(body, args)
     own, totals = iter(results), iter(results[pooled.count(False) :])
