@@ -81,6 +81,7 @@ def test_a_kernel_may_call_the_function_that_called_it():
     op = own_op("reenters", kernel)
     f = tg.function(lambda n: op(n) + 2)
     assert f(np.array(20)) == 42
+    gc.collect()  # At the limit, the finalisers of earlier tests' code would have no room to run.
     with pytest.raises(RecursionError):
         f(np.array(-1))
     assert f(np.array(3)) == 8
