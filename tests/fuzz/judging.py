@@ -35,7 +35,7 @@ class Grade(enum.IntEnum):
     EQUAL = 0  # To within `_ULPS`.
     ROUNDED = 1  # To within what jitter does, and that is little.
     UNSTABLE = 2  # Jitter changes the result as much, say by flipping a branch.
-    SPOILT = 3  # By an infinity or a NaN in a derivative, in one of the ways that the manual lists.
+    SPOILT = 3  # By an infinity or a NaN, in one of the ways that the manual lists.
     REFUSED = 4  # By a StagingError that the manual lists.
     INVALID = 5  # The generator's fault: the program fails eagerly, and not on purpose.
     MISMATCH = 6
@@ -62,13 +62,12 @@ def judge(source, backends):
             return eager(call, math=jitter.math)
 
     def may_be_spoilt(call, is_infinite):
-        if is_infinite and len(_DERIVATIVES.findall(source)) > 1:
-            return True
-        operands = []
-        with tg.op_callback(lambda op, inputs, *_: operands.extend(inputs * (op in _PRODUCTS))):
+        ops, derivatives = [], len(_DERIVATIVES.findall(source))
+        with tg.op_callback(lambda *op: ops.append(op)):
             eager(call)
-        has_gradient = any(word in source for word in ("grad", "jvp", "jacobian"))
-        return has_gradient and not all(np.isfinite(x.numpy()).all() for x in operands)
+        if is_infinite and (derivatives > 1 or any(_overflows(*op) for op in ops)):
+            return True
+        return derivatives and not all(_are_finite(op[1]) for op in ops if op[0] in _PRODUCTS)
 
     def on_call(run, call):
         if (error := plain(call).error) and not _is_on_purpose(error):
@@ -88,6 +87,15 @@ def judge(source, backends):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", tg.RetracingWarning)
         return {backend: on_backend(backend) for backend in backends}
+
+
+def _are_finite(tensors):
+    return all(np.isfinite(x.numpy()).all() for x in tensors)
+
+
+def _overflows(op, inputs, attrs, outputs):
+    """Whether it is a product that would not overflow by itself if it were fused with a sum."""
+    return op in ("dot", "multiply") and _are_finite(inputs) and not _are_finite(outputs)
 
 
 def _is_on_purpose(error):
