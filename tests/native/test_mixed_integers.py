@@ -1,4 +1,4 @@
-"""Random chains over every integer type, at their extremes. Nothing rounds, so all must be equal."""
+"""Random chains over every integer type, at their extremes. Nothing rounds, so all are equal."""
 
 import os
 import random

@@ -1,8 +1,13 @@
 """Python reads some state with no attribute or name in the source. It is guarded all the same."""
 
+import array
+import contextvars
 import dataclasses
+import functools
 import operator
+import sys
 import types
+import weakref
 
 import pytest
 
@@ -82,7 +87,22 @@ def printed(s):
     return 0
 
 
-TEMPLATE = "%s"
+def by_import(s):
+    from rates import RATE
+
+    return RATE
+
+
+def in_a_class(s):
+    class Settings:
+        rate = RATE
+
+    return Settings.rate
+
+
+TEMPLATE, TABLE, NUMBERS = "%s", {"n": 1}, array.array("i", [1])
+PROXY, VALUES, GET = types.MappingProxyType(TABLE), TABLE.values(), TABLE.get
+GET_N, VARIABLE = functools.partial(TABLE.get, "n"), contextvars.ContextVar("n")
 READS = {
     "globals": lambda s: globals()["RATE"],
     "globals.get": lambda s: globals().get("RATE", 0),
@@ -110,6 +130,15 @@ READS = {
     "hash": lambda s: hash(s.record) % 1000,
     "sorted": lambda s: int(sorted([s.record, Record(2)])[0] is s.record),
     "max": lambda s: int(max(Record(2), s.record) is s.record),
+    "import": by_import,
+    "class body": in_a_class,
+    "mapping proxy": lambda s: PROXY["n"],
+    "view": lambda s: sum(VALUES),
+    "bound method": lambda s: GET("n"),
+    "partial of a bound method": lambda s: GET_N(),
+    "array": lambda s: NUMBERS[0],
+    "context variable": lambda s: VARIABLE.get(),
+    "weak proxy": lambda s: s.weak.n,
     "attrgetter": lambda s: operator.attrgetter("plain.successor")(s),
 }
 
@@ -117,13 +146,17 @@ READS = {
 @pytest.mark.parametrize("read", READS.values(), ids=READS)
 def test_a_change_is_noticed(read, monkeypatch, capsys):
     state = types.SimpleNamespace(record=Record(1), plain=Plain(1), sized=Sized(Plain(1)))
+    state.weak, rates = weakref.proxy(state.plain), types.ModuleType("rates")
+    monkeypatch.setitem(sys.modules, "rates", rates)
 
     def f(x):
         return x + read(state)
 
     staged, seen = tg.function(f, backend="numpy"), []
     for n in (1, 3):
-        state.record.n = state.plain.n = state.sized.inner.n = n
+        state.record.n = state.plain.n = state.sized.inner.n = TABLE["n"] = NUMBERS[0] = n
+        VARIABLE.set(n)
+        rates.RATE = n
         monkeypatch.setattr(Plain, "shared", n)
         monkeypatch.setitem(globals(), "RATE", n)
         seen += [(float(g(tg.zeros(()))), capsys.readouterr().out) for g in (f, staged)]

@@ -24,7 +24,7 @@ from tigon.staging.scans import stack_rows
 from tigon.staging.stores import Items, will_set_attribute
 from tigon.staging.syntax import NoSource, convert
 from tigon.staging.text import text
-from tigon.staging.unconverted import guard_unconverted, guarding_arguments
+from tigon.staging.unconverted import defines_a_class, guard_unconverted, guarding_arguments
 
 
 def _set_attribute(target: Any, name: str, value: Any) -> None:
@@ -75,7 +75,7 @@ def resolve(function: Any) -> Callable[..., Any]:
     if function is stack:
         return stack_rows
     if isinstance(function, functools.partial):
-        outer_state.guard_fields(region.trace, function, "args", "keywords")
+        outer_state.guard_fields(region.trace, function, "func", "args", "keywords")
         return functools.partial(resolve(function.func), *function.args, **function.keywords)
     if isinstance(function, types.BuiltinMethodType):
         if function.__qualname__ == "str.format":
@@ -118,6 +118,8 @@ def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _user_function(function: types.FunctionType, region: Region) -> Callable[..., Any]:
     outer_state.guard_fields(region.trace, function, "__defaults__", "__kwdefaults__")
+    if defines_a_class(function):  # Its body is not converted.
+        guard_unconverted(function, region.trace)
     try:
         return functools.partial(call_user_function, function, convert(function))
     except NoSource as reason:

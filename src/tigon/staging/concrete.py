@@ -34,7 +34,7 @@ from tigon.staging.recursion import room_to_recur
 from tigon.staging.regions import OuterStore, Region, Trace
 from tigon.staging.results import Result, from_arguments, from_sources, getter_for
 from tigon.staging.signatures import Arguments
-from tigon.staging.unconverted import guard_special_methods
+from tigon.staging.unconverted import guard_new_object
 from tigon.transforms.effects import has_effects
 
 
@@ -118,7 +118,7 @@ class Traced:
         self.guards = Guards(widened)
         trace = Trace(self.guards, resolve, load, cautious)
         trace.root = Region("function", trace)
-        self.guards.on_new_object = partial(guard_special_methods, trace)
+        self.guards.on_new_object = partial(guard_new_object, trace)
         return trace
 
     def _trace(self, trace: Trace, f: Callable[..., Any], arguments: Arguments) -> Function:

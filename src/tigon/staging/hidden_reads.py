@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib
 import re
+import sys
 import types
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, KeysView, Mapping, ValuesView
@@ -54,6 +56,13 @@ def inspecting(call: Callable[..., Any], owner: Any = None) -> Callable[..., Any
         return call(*args, **options)
 
     return guarded
+
+
+def imported(module: str, *names: str) -> None:
+    """After `from module import names`."""
+    if (region := active_region()) is not None:
+        package = sys._getframe(1).f_globals.get("__package__")
+        guard_attributes(region.trace, importlib.import_module(module, package), names, 1)
 
 
 class Globals(Mapping[str, Any]):

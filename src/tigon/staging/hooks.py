@@ -10,7 +10,7 @@ from tigon.staging.calls import resolve
 from tigon.staging.comparisons import compare
 from tigon.staging.comprehensions import collect, each, generate
 from tigon.staging.handlers import UNCATCHABLE, catching, managed
-from tigon.staging.hidden_reads import inspected, inspecting
+from tigon.staging.hidden_reads import imported, inspected, inspecting
 from tigon.staging.lookup import Lookup
 from tigon.staging.loops import for_, while_
 from tigon.staging.mutation import fresh, maybe_fresh, own, will_update
@@ -42,6 +42,7 @@ __all__ = [
     "fresh",
     "generate",
     "if_",
+    "imported",
     "inspected",
     "load",
     "load_optional",

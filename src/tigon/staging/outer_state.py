@@ -24,7 +24,8 @@ from tigon.staging.regions import Trace, active_region
 
 def refuse_iterator(value: Any) -> None:
     """There is nothing to do with an iterator from outside but to use it up."""
-    is_iterator = isinstance(value, Iterator) and not isinstance(value, io.IOBase)
+    # Not by its type: that of a weak proxy has every special method.
+    is_iterator = issubclass(value.__class__, Iterator) and not isinstance(value, io.IOBase)
     if is_iterator and is_library_class(type(value)):
         getattr(value, "__tigon_staged__", lambda: None)()  # It may have a better error to raise.
         will_mutate(value, "an iterator is advanced")

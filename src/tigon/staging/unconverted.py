@@ -6,13 +6,20 @@ function that is given the user's objects.
 
 from __future__ import annotations
 
+import array
 import collections
+import contextvars
 import dataclasses
+import inspect
 import sys
 import types
+import weakref
 from collections.abc import Callable, Collection
 from functools import partial
+from operator import attrgetter, methodcaller
 from typing import Any
+
+import numpy as np
 
 from tigon.staging.guards import CONSTANTS, MISSING
 from tigon.staging.libraries import (
@@ -29,6 +36,13 @@ from tigon.staging.syntax.names import HOOKS
 
 _MAX_DEPTH = 3
 _WRAPPERS = (collections.UserDict, collections.UserList, collections.ChainMap)
+# How to see what each of these shows of some other state.
+_WINDOWS: dict[Any, Callable[[Any], Any]] = {
+    **dict.fromkeys([types.MappingProxyType, weakref.WeakKeyDictionary], dict),
+    **dict.fromkeys(map(type, [{}.keys(), {}.values(), {}.items()]), list),
+    **dict.fromkeys([array.array, memoryview], bytes),
+    contextvars.ContextVar: methodcaller("get", MISSING),
+}
 
 
 def guard_unconverted(function: types.FunctionType, trace: Trace) -> None:
@@ -51,11 +65,19 @@ def guard_unconverted(function: types.FunctionType, trace: Trace) -> None:
             guard_attributes(trace, value, names)
 
 
+def _with_inner_code(function: types.FunctionType) -> list[types.CodeType]:
+    found = [function.__code__]
+    for code in found:
+        found += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
+    return found
+
+
 def _mentioned(function: types.FunctionType) -> set[str]:
-    pending = [function.__code__]
-    for code in pending:
-        pending += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
-    return {name for code in pending for name in code.co_names}
+    return {name for code in _with_inner_code(function) for name in code.co_names}
+
+
+def defines_a_class(function: types.FunctionType) -> bool:
+    return not all(code.co_flags & inspect.CO_OPTIMIZED for code in _with_inner_code(function))
 
 
 def _read_global(namespace: dict[str, Any], name: str, _: object) -> Any:
@@ -104,8 +126,15 @@ def _class_members(kind: type) -> dict[str, Any]:
     return {name: member for base in bases for name, member in vars(base).items()}
 
 
-def guard_special_methods(trace: Trace, index: int, value: Any) -> None:
+def guard_new_object(trace: Trace, index: int, value: Any) -> None:
     """For an object from outside, when it is first seen. `index` is its source."""
+    is_bound = isinstance(value, types.BuiltinMethodType | types.MethodWrapperType)
+    if is_bound and isinstance(value.__self__, dict | list | set | np.ndarray):
+        see: Callable[[Any], Any] | None = attrgetter("__self__")
+    else:
+        see = _WINDOWS.get(type(value))
+    if see is not None:
+        trace.guards.add((index, see), trace.guards.sources[index].name, see, see(value), index)
     methods = special_methods(type(value))
     if (methods or isinstance(value, _WRAPPERS)) and hasattr(value, "__dict__"):
         name = f"vars({trace.guards.sources[index].name})"

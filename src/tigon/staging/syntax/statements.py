@@ -146,6 +146,10 @@ class Converter(ExpressionConverter):
             node.target.value = hook("will_update_attribute", *node.target.value.args)
         return [node]
 
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> Block:
+        names = ["." * node.level + (node.module or ""), *[alias.name for alias in node.names]]
+        return [node, ast.Expr(hook("imported", *map(ast.Constant, names)))]
+
     def visit_Match(self, node: ast.Match) -> ast.stmt:
         """Patterns stay as they are, so what they read is also read beforehand."""
         patterns = [part for case in node.cases for part in ast.walk(case.pattern)]
