@@ -5,6 +5,7 @@ import contextvars
 import dataclasses
 import functools
 import operator
+import queue
 import sys
 import types
 import weakref
@@ -171,6 +172,22 @@ def test_what_is_not_read_may_change_freely():
     assert staged.trace_count == 1
 
 
+def test_an_effect_of_a_special_method_happens_on_every_call():
+    class Switch:
+        is_on = False
+
+        def __neg__(self):
+            self.is_on = not self.is_on
+            return int(self.is_on)
+
+    switch = Switch()
+    staged = tg.function(lambda x: x + -switch, backend="numpy")
+    assert [int(staged(tg.zeros(()))) for _ in range(5)] == [1, 0, 1, 0, 1]
+
+
+LOG, RECORD, QUEUE = [], Record(1), queue.Queue()
+
+
 def assigns_a_global(x):
     globals()["RATE"] = 5
 
@@ -180,6 +197,9 @@ def assigns_a_global(x):
     [
         (assigns_a_global, "`globals\\(\\)` is changed"),
         (lambda x: eval("x * RATE"), "`eval` is called"),
+        (lambda x: list.append(LOG, 1), "`append` changes a list"),
+        (lambda x: object.__setattr__(RECORD, "n", 2), "`__setattr__` changes a Record"),
+        (lambda x: QUEUE.put(1), "`put` changes a Queue"),
         (lambda x: locals()["x"], "`locals` is called"),
         (lambda x: exec("x * RATE", {"x": x, "RATE": 1}), "`exec` is called"),
     ],

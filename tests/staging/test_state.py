@@ -12,6 +12,7 @@ import random
 import time
 import types
 import weakref
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
@@ -617,15 +618,15 @@ def test_a_seeded_numpy_generator_of_its_own_is_fine():
 
 
 def test_a_tensor_that_escapes_says_where_it_was_made():
-    leaked = types.SimpleNamespace()
+    leaked = Future()
 
     def f(x):
         y = x + 1
-        types.SimpleNamespace.__setattr__(leaked, "y", y)
+        leaked.set_result(y)
 
     tg.function(f)(ONE)
     line = f.__code__.co_firstlineno + 1
-    for use in (lambda: leaked.y * 2, tg.function(lambda: leaked.y * 2)):
+    for use in (lambda: leaked.result() * 2, tg.function(lambda: leaked.result() * 2)):
         with pytest.raises(tg.StagingError, match=rf"made at test_state.py:{line}"):
             use()
 

@@ -125,7 +125,10 @@ class TraceCache:
             cause = f"`{changed[0]}` changed" if changed else self._cause(family, arguments, keys)
             entry = Entry(*self._trace(f, arguments, family, exact, keys), keys, cause)
             self._store(family_key, family, entry)
-            return entry.traced, entry.traced.guards.survey(leaves)[0]
+            sources, changed = entry.traced.guards.survey(leaves)
+            if changed:  # By code that was not converted. Only another trace would do that again.
+                entry.traced.guards.require(changed[0], lambda *_: False)
+            return entry.traced, sources
 
     def _cause(self, family: _Family, arguments: Arguments, keys: Sequence[Hashable]) -> str:
         if not self.trace_count:

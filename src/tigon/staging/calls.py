@@ -77,6 +77,8 @@ def resolve(function: Any) -> Callable[..., Any]:
     if isinstance(function, functools.partial):
         outer_state.guard_fields(region.trace, function, "func", "args", "keywords")
         return functools.partial(resolve(function.func), *function.args, **function.keywords)
+    if isinstance(function, types.MethodDescriptorType | types.WrapperDescriptorType):
+        return functools.partial(_call_unbound, function)
     if isinstance(function, types.BuiltinMethodType):
         if function.__qualname__ == "str.format":
             return inspecting(functools.partial(text, function), function.__self__)
@@ -96,6 +98,11 @@ def resolve(function: Any) -> Callable[..., Any]:
     elif _is_users(method := inspect.getattr_static(type(function), "__call__", None)):
         return functools.partial(resolve(method), function)
     return guarding_arguments(function, mutation.checked(function, region))
+
+
+def _call_unbound(method: Any, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """As `list.append(items, x)`, which must be vetted as `items.append(x)` is."""
+    return resolve(method.__get__(owner, type(owner)))(*args, **kwargs)
 
 
 def _sees_identity(function: Any) -> bool:

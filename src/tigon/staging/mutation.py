@@ -17,6 +17,7 @@ import types
 import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
+from queue import Queue
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,9 @@ _MUTATORS = {
     *("append", "appendleft", "add", "clear", "discard", "extend", "extendleft", "fill", "insert"),
     *("move_to_end", "pop", "popitem", "popleft", "put", "remove", "resize", "reverse", "rotate"),
     *("setdefault", "sort", "update", "difference_update", "intersection_update"),
-    *("symmetric_difference_update", "__setitem__", "__delitem__"),
+    *("symmetric_difference_update", "__setitem__", "__delitem__", "__iadd__", "__ior__"),
 }
-_STATEFUL = (random.Random, np.random.Generator, np.random.RandomState, io.IOBase, Iterator)
+_STATEFUL = (random.Random, np.random.Generator, np.random.RandomState, io.IOBase, Iterator, Queue)
 _LOG_LEVELS = ("debug", "info", "warning", "error", "critical", "log")
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
 _UNREPEATABLE = [
@@ -141,6 +142,8 @@ def checked(function: Any, region: Region) -> Callable[..., Any]:
         region.trace.appends = True
         return lambda item: call_later(function, [item], {})
     if isinstance(owner, _STATEFUL) or (isinstance(owner, _CONTAINERS) and name in _MUTATORS):
+        will_mutate(owner, f"`{name}` changes a {type(owner).__name__}")
+    if isinstance(function, types.MethodWrapperType) and name in ("__setattr__", "__delattr__"):
         will_mutate(owner, f"`{name}` changes a {type(owner).__name__}")
     if function is np.random.default_rng or function in (random.Random, np.random.RandomState):
         return lambda *seed, **options: function(*_seeded(seed, options, region), **options)
