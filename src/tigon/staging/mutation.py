@@ -17,7 +17,6 @@ import types
 import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
-from queue import Queue
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,7 @@ _MUTATORS = {
     *("setdefault", "sort", "update", "difference_update", "intersection_update"),
     *("symmetric_difference_update", "__setitem__", "__delitem__", "__iadd__", "__ior__"),
 }
-_STATEFUL = (random.Random, np.random.Generator, np.random.RandomState, io.IOBase, Iterator, Queue)
+_STATEFUL = (random.Random, np.random.Generator, np.random.RandomState, io.IOBase, Iterator)
 _LOG_LEVELS = ("debug", "info", "warning", "error", "critical", "log")
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
 _UNREPEATABLE = [
@@ -141,7 +140,12 @@ def checked(function: Any, region: Region) -> Callable[..., Any]:
     if name == "append" and id(owner) in region.trace.append_only and is_ordered:
         region.trace.appends = True
         return lambda item: call_later(function, [item], {})
-    if isinstance(owner, _STATEFUL) or (isinstance(owner, _CONTAINERS) and name in _MUTATORS):
+    is_queue = type(owner).__module__ in ("queue", "_queue")  # Slow to import for this alone.
+    if (
+        is_queue
+        or isinstance(owner, _STATEFUL)
+        or (isinstance(owner, _CONTAINERS) and name in _MUTATORS)
+    ):
         will_mutate(owner, f"`{name}` changes a {type(owner).__name__}")
     if isinstance(function, types.MethodWrapperType) and name in ("__setattr__", "__delattr__"):
         will_mutate(owner, f"`{name}` changes a {type(owner).__name__}")
