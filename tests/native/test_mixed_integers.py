@@ -13,6 +13,14 @@ LOGIC = [tg.bitwise_and, tg.bitwise_or, tg.bitwise_xor, tg.maximum, tg.minimum, 
 ARITHMETIC = [tg.add, tg.subtract, tg.multiply, tg.floor_divide, tg.remainder]
 ARITHMETIC += [tg.bitwise_left_shift, tg.bitwise_right_shift]
 SHAPES = [(3,), (2, 5), (19,), (131,), (7, 33), (65, 3), (4, 3, 17), (2, 1100)]
+SHAPES += [
+    (146,),
+    (33, 2),
+    (3, 34),
+    (5, 2),
+    (9, 20),
+    (161,),
+]  # Their tails are of 128 bits or less.
 
 
 def extremes(rng, dtype, shape):
@@ -31,6 +39,9 @@ def step(rng, values, dtypes):
     axis, kind = rng.randrange(x.ndim) if x.ndim else None, rng.random()
     if kind < 0.2:
         return tg.astype(x, rng.choice(dtypes))
+    if kind < 0.25:
+        chosen = tg.where(other() > other(), other(), x)
+        return chosen if x.dtype == bool else chosen * chosen
     if kind < 0.3:
         return tg.where(other() > other(), x, other())
     if kind < 0.65 or axis is None:

@@ -15,6 +15,8 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from tigon.backends.native import target
+
 DType: TypeAlias = np.dtype[Any]
 Operand: TypeAlias = "Val | int | float"
 _Binary: TypeAlias = "Callable[[Val, Operand], Val]"
@@ -228,7 +230,21 @@ class Val:
         first, second = self._vector_ref(), "poison" if other is None else other._vector_ref()
         picks = self.code.constant(order, Type(I32, len(order)))
         text = f"shufflevector {vector} {first}, {vector} {second}, {picks}"
-        return self.code.pure(Type(self.dtype, len(order)), text)
+        result = self.code.pure(Type(self.dtype, len(order)), text)
+        is_permutation = set(np.diff(order).tolist()) not in ({0}, {1})
+        return result._fenced() if is_permutation and "%" in text else result
+
+    def _fenced(self) -> Val:
+        """The same value, all of which LLVM has to compute.
+
+        If only 128 bits of an AVX-512 permutation are used, LLVM 22 narrows it to `vpermilpd`
+        without adjusting the indices, and so picks word 0 for word 1.
+        """
+        size = self.lanes * self.dtype.itemsize
+        if self.dtype == BOOL or size < 32 or size % 4 or "avx512f" not in target.host().features:
+            return self
+        floats = self if self.dtype.kind == "f" else self.bitcast(F32)
+        return floats.intrinsic("arithmetic.fence").bitcast(self.dtype)
 
     def _vector_ref(self) -> str:
         if self.lanes > 1:
