@@ -112,6 +112,12 @@ def _form(outcome):
     return type(outcome.error), types, outcome.printed
 
 
+def _differences(outcome, expected):
+    """Its error and types, and which of its printed lines differ: those may be of any number."""
+    *rest, printed = _form(outcome)
+    return rest, len(printed), [a != b for a, b in zip(printed, expected.printed, strict=False)]
+
+
 def _distance(a, b):
     """For each element. NaN is no distance from NaN, and unequal integers are infinitely far."""
     a, b = np.asarray(a), np.asarray(b)
@@ -143,7 +149,8 @@ def _compare(got, expected, jittered, may_be_spoilt):
             return Verdict(Grade.REFUSED, _summary(got.error))
         if got.error and not _is_on_purpose(got.error):
             return Verdict(Grade.CRASH, _summary(got.error))
-        if any(_form(other) == _form(got) for other in jittered):
+        differences = _differences(got, expected)
+        if any(_differences(other, expected) == differences for other in jittered):
             return Verdict(Grade.UNSTABLE)
         return Verdict(Grade.MISMATCH, f"{_form(got)}, not {_form(expected)}"[:600])
     pairs = zip(got.values, expected.values, strict=True)

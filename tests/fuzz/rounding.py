@@ -12,7 +12,8 @@ import numpy as np
 from tigon.core.observers import Observer
 from tigon.core.tensor import wrap
 
-_ARITHMETIC = {"add", "subtract", "scale", "divide", "sqrt", "convert"}
+_CHECKED = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply, "scale": np.multiply}
+_ARITHMETIC = {"divide", "sqrt", "convert"}
 _OF_MANY_TERMS = {"sum", "prod", "dot", "cumulative_sum", "cumulative_prod", "recurrence"}
 _APPROXIMATED = {
     *("exp", "expm1", "log", "log1p", "logistic", "logaddexp", "power", "hypot", "erf", "sin"),
@@ -25,10 +26,10 @@ def _is_long(x):
     return x.view(f"u{x.itemsize}") % 1024 != 0
 
 
-def _is_rounded_product(product, a, b):
+def _is_rounded(operation, result, a, b):
     with np.errstate(all="ignore"):
-        wide = a.numpy().astype(np.longdouble) * b.numpy()
-    return _is_long(product.numpy()) | (wide != product.numpy())
+        wide = operation(a.numpy().astype(np.longdouble), b.numpy())
+    return _is_long(result.numpy()) | (wide != result.numpy())
 
 
 def _sum_in_turn(x, axes):
@@ -82,8 +83,8 @@ class Jitter(Observer):
             return outputs
         if name in _APPROXIMATED:
             return [self._shaken(outputs[0], inputs[0].numpy() != 0, 2)]
-        if name == "multiply":  # One rounded product in a thousand ends in zeros by chance.
-            return [self._shaken(outputs[0], _is_rounded_product(outputs[0], *inputs), 1)]
+        if name in _CHECKED:  # One rounded result in a thousand ends in zeros by chance.
+            return [self._shaken(outputs[0], _is_rounded(_CHECKED[name], outputs[0], *inputs), 1)]
         if name in _ARITHMETIC or name in _OF_MANY_TERMS:
             return [self._shaken(outputs[0], _is_long(outputs[0].numpy()), 1)]
         return outputs

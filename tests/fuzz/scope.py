@@ -46,9 +46,10 @@ FEATURES = {
     "transforms": 0.15,
     "variables": 0.25,
 }
-_SMALL_SIZES = [0, 1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 7, 8, 9, 16, 17, 33]
+_SMALL_SIZES = [0, 1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 7, 8, 9, 16, 17, 18, 33]
 _NARROW_INTEGERS = ["int32", "int32 uint32", "int8", "int8 uint8", "uint8", "uint32"]
 _LARGE_SIZES = [(37, 37), (3, 4099), (131, 9), (67, 300), (259, 131), (1, 1031), (129, 64)]
+_LARGE_SIZES += [(2, 146), (34, 65)]
 
 
 class Module:

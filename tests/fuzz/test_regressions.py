@@ -92,3 +92,13 @@ def test_a_run_time_dimension_is_named_when_python_needs_it():
 
     with pytest.raises(tg.StagingError, match="a dimension that is known only at run time"):
         tg.function(f, [tg.TensorSpec([None])])(np.ones(3))
+
+
+@each_backend
+@pytest.mark.parametrize("size", [3, 16, 300])
+def test_a_zero_derivative_has_one_sign(backend, size):
+    def f(x):
+        return 1 / tg.jvp(lambda a: a * tg.floor(x), (x,), (-x,))[1]
+
+    x = tg.full(size, 0.5)
+    assert_close(tg.function(f, backend=backend)(x), f(x))

@@ -81,7 +81,8 @@ def _scale(a: Val, b: Val) -> Val:
     register = vector_bytes() // a.dtype.itemsize
     if a.dtype.kind != "f" or a.lanes < 2 * register or a.lanes % 2:
         return mended()
-    product, total = a.code.slot(a * b), a * b
+    total = a.intrinsic("fmuladd", b, 0)  # The sum makes -0 into 0, as mending does.
+    product = a.code.slot(total)
     while total.lanes > register and total.lanes % 2 == 0:
         half = total.lanes // 2
         total = total.shuffle(range(half)) + total.shuffle(range(half, 2 * half))
