@@ -13,14 +13,7 @@ LOGIC = [tg.bitwise_and, tg.bitwise_or, tg.bitwise_xor, tg.maximum, tg.minimum, 
 ARITHMETIC = [tg.add, tg.subtract, tg.multiply, tg.floor_divide, tg.remainder]
 ARITHMETIC += [tg.bitwise_left_shift, tg.bitwise_right_shift]
 SHAPES = [(3,), (2, 5), (19,), (131,), (7, 33), (65, 3), (4, 3, 17), (2, 1100)]
-SHAPES += [
-    (146,),
-    (33, 2),
-    (3, 34),
-    (5, 2),
-    (9, 20),
-    (161,),
-]  # Their tails are of 128 bits or less.
+SHAPES += [(146,), (33, 2), (3, 34), (5, 2), (9, 20), (161,), (16,), (4, 8)]  # For short tails.
 
 
 def extremes(rng, dtype, shape):
@@ -66,14 +59,15 @@ def step(rng, values, dtypes):
 @pytest.mark.parametrize("seed", range(3000 if os.environ.get("TIGON_EXHAUSTIVE") else 25))
 def test_a_chain(seed):
     rng = random.Random(seed)
-    bits, shape = rng.choice([8, 16, 32, 64]), rng.choice(SHAPES)
+    bits, shape = rng.choice([8, 16, 32, 64, 64]), rng.choice(SHAPES)
     dtypes = [f"int{bits}", f"uint{bits}", rng.choice(DTYPES)]
 
     def chain(*inputs):
         rng, values = random.Random(seed), list(inputs)
         for _ in range(12):
             values.append(step(rng, values, dtypes))
-        return values[-1], values[-3], values[-6], tg.astype(values[-2], tg.float64)
+        head = tg.reshape(values[-1], -1)[: rng.choice([1, 2, 2, 4, None])]
+        return head, values[-3], values[-6], tg.astype(values[-2], tg.float64)
 
     args = [extremes(rng, dtype, rng.choice([shape, shape, shape[-1:]])) for dtype in dtypes]
     args.insert(0, extremes(rng, dtypes[0], ()))
