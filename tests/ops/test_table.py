@@ -94,7 +94,8 @@ def of_floats(f, args):
 
 def pattern(x, phase):
     """Arbitrary values of the type of `x`, made by code that can be staged."""
-    angles = tg.reshape(tg.arange(x.size), x.shape) * 2.4 + phase
+    # The product is exact, so a fused multiply-add gives staged code the same angles as eager.
+    angles = tg.reshape(tg.arange(x.size), x.shape) * 2.375 + phase
     return tg.astype(
         tg.cos(angles) + (1j * tg.sin(3 * angles) if x.dtype.kind == "c" else 0), x.dtype
     )
