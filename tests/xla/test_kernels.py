@@ -127,3 +127,10 @@ def test_host_calls_keep_every_bit(dtype):
     f = tg.function(lambda x: reverse(x), backend="xla")
     np.testing.assert_array_equal(f(x), x[::-1], strict=True)
     assert f"calls into Python: reverse_{dtype} at test_kernels.py" in f.explain()
+
+
+@pytest.mark.parametrize("shape, dtype", [((5, 17, 17, 3), "float32"), ((34, 65, 7), "float64")])
+def test_a_sum_is_broadcast_back_over_its_terms(shape, dtype):
+    x = np.random.default_rng(0).integers(1, 9, shape).astype(dtype)
+    got = tg.function(lambda x: x + tg.sum(x, axis=0), backend="xla")(x)
+    np.testing.assert_array_equal(got, x + x.sum(0))

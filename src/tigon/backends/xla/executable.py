@@ -38,6 +38,8 @@ _OPTIONS = {
     "xla_disable_hlo_passes": "algsimp,cse_barrier_expander",
     # Without this, some stacks are copied on each trip of a loop.
     "xla_cpu_copy_insertion_use_region_analysis": True,
+    # YNNPACK's fused reductions get `x + x.sum(0)` wrong for some shapes. It keeps lone products.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
 
 
