@@ -25,7 +25,7 @@ from tigon.ops.arithmetic import bitwise_and
 from tigon.ops.creation import full, zeros
 from tigon.ops.elementwise import align, where
 from tigon.ops.gathering import scatter_p
-from tigon.ops.shaping import broadcast_to, conform
+from tigon.ops.shaping import broadcast_to, concat, conform
 from tigon.transforms.batching.accumulation import accumulate_p, add_for_members
 from tigon.transforms.dependence import member
 from tigon.transforms.effects import has_effects
@@ -240,7 +240,7 @@ class Gang:
             _, *results = self.under(mask).run(node.functions[0], [*state, *fixed])
             return [left > 1, left - 1, *map(partial(_merge, mask), results, carried, node.outputs)]
 
-        most = trips.max()
+        most = never_empty(trips, 0).max()
         return control.while_loop(most > 0, trip, [most, *[value.tensor for value in initial]])[1:]
 
 
@@ -268,3 +268,8 @@ def _require_static(node: Node) -> None:
     """Members that take different paths might come out with different run-time dimensions."""
     if any(y.type.size is None and not y.type.linear for y in node.outputs):
         raise RaggedError
+
+
+def never_empty(x: Tensor, neutral: int) -> Tensor:
+    """For `min` and `max`, which a batch with no members would fail."""
+    return x if x.type.size else concat([x, full(1, neutral, x.dtype)])

@@ -35,7 +35,7 @@ from tigon.transforms.batching.program_counter.program import (
     Storage,
     writes,
 )
-from tigon.transforms.batching.stackless import Gang, Lanes, assigned
+from tigon.transforms.batching.stackless import Gang, Lanes, assigned, never_empty
 from tigon.transforms.replay import compact, reapply, replay_nodes
 
 MAX_DEPTH = 50_000
@@ -109,7 +109,7 @@ class _Machine:
         everyone = None if self._gang is None else self._gang.mask
         self._run_block(program.main.entry, state, everyone)
         if program.stages:
-            first = state.counter.min()
+            first = never_empty(state.counter, self._done).min()
             outputs = control.while_loop(first < self._done, self._trip, [first, *state.flat()])
             state = state.holding(outputs[1:])
         for block in program.last:
@@ -120,13 +120,13 @@ class _Machine:
     def _trip(self, first: Tensor, *flat: Tensor) -> Sequence[Tensor]:
         stages = [partial(self._run_stage, blocks) for blocks in self._program.stages]
         after = control.cond(first >> self._shift, stages, flat) if stages[1:] else stages[0](*flat)
-        first = after[0].min()
+        first = never_empty(after[0], self._done).min()
         return [first < self._done, first, *after]
 
     def _run_stage(self, blocks: Sequence[Block], *flat: Tensor) -> Sequence[Tensor]:
         state = self._start.holding(flat)
         if pushes := compact(map(push_of, blocks)):
-            deepest = state.depth.max()
+            deepest = never_empty(state.depth, 0).max()
             if self._limited:
                 self._check_depth(pushes[0], deepest)
             for value in dict.fromkeys(value for push in pushes for value in push.variables):
@@ -229,7 +229,8 @@ class _Machine:
 
     def _check_depth(self, push: Push, depth: Tensor) -> None:
         frame = sum((v.type.size or 0) * v.type.dtype.itemsize for v in self._start.stacks)
-        rows = MAX_STACK_BYTES // max(1, frame) // (self._members[0] if self._members else 1)
+        members = self._members[0] if self._members else 1
+        rows = MAX_STACK_BYTES // max(1, frame) // (members + (members == 0))
         error = RecursionError(
             f"recursion in {push.callee.name} is over {MAX_DEPTH} calls deep, "
             f"or has filled {MAX_STACK_BYTES >> 30} GiB of stacks"
