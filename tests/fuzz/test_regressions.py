@@ -1,5 +1,6 @@
 """The smallest program for each fault of a kind that random programs look for."""
 
+import math
 import os
 import subprocess
 import sys
@@ -102,3 +103,66 @@ def test_a_zero_derivative_has_one_sign(backend, size):
 
     x = tg.full(size, 0.5)
     assert_close(tg.function(f, backend=backend)(x), f(x))
+
+
+def raises_on_both_sides(x):
+    if x > 0:
+        raise KeyError("positive")
+    else:
+        raise ValueError("not positive")
+
+
+def raises_before_a_certain_error(x):
+    if x > 0:
+        raise KeyError("positive")
+    return math.sqrt(-1.0)
+
+
+@each_backend
+@each_strategy
+@pytest.mark.parametrize("f", [raises_on_both_sides, raises_before_a_certain_error])
+def test_members_that_never_return_raise_the_error_of_the_first(backend, stackless, f):
+    batched = tg.batch(f, backend=backend, stackless=stackless)
+    with pytest.raises(KeyError, match="in member 0"):
+        batched(np.array([1.0, -1.0]))
+    with pytest.raises(ValueError, match="in member 0"):
+        batched(np.array([-1.0, 1.0]))
+    with pytest.raises(KeyError):
+        tg.batch(batched, backend=backend)(np.ones((2, 3)))
+    with pytest.raises(ValueError, match="no members"):
+        batched(np.ones(0))
+
+
+@each_backend
+def test_a_batch_that_never_returns_raises_only_if_it_is_reached(backend):
+    def f(x):
+        return tg.batch(raises_on_both_sides)(x) if x[0] > 0 else x
+
+    staged = tg.function(f, backend=backend)
+    assert_close(staged(-np.ones(2)), -np.ones(2))
+    with pytest.raises(KeyError):
+        staged(np.ones(2))
+
+
+@pytest.mark.parametrize("backend", [*BACKENDS, "xla"])
+@pytest.mark.parametrize("signature", [None, [tg.TensorSpec([None], tg.int64)]])
+def test_the_program_counter_takes_a_batch_with_no_members(backend, signature):
+    def fib(n):
+        return n if n < 2 else fib(n - 1) + fib(n - 2)
+
+    f = tg.function(tg.batch(fib, backend=backend, stackless=False), signature, backend=backend)
+    assert_close(f(np.arange(0)), np.arange(0))
+    assert_close(f(np.arange(7)), np.array([0, 1, 1, 2, 3, 5, 8]))
+
+
+@pytest.mark.parametrize("backend", [*BACKENDS, "xla"])
+@each_strategy
+def test_the_gradient_of_a_loop_takes_a_batch_with_no_members(backend, stackless):
+    def halved(x):
+        while x > 1:
+            x = x / 2
+        return x * x
+
+    f = tg.batch(tg.grad(halved), backend=backend, stackless=stackless)
+    assert_close(f(np.ones(0)), np.ones(0))
+    assert_close(f(np.array([0.5, 3.0])), np.array([1.0, 0.375]))

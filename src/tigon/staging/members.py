@@ -17,6 +17,7 @@ from tigon.core.variable import Variable
 from tigon.graph.control import UNEQUAL_RESULTS, batch_p
 from tigon.graph.ir import Function
 from tigon.ops import random
+from tigon.ops.checks import raise_if
 from tigon.ops.conversion import asarray
 from tigon.ops.creation import iota
 from tigon.ops.elementwise import where
@@ -26,9 +27,11 @@ from tigon.staging.batch_axes import rows_of
 from tigon.staging.branches import load
 from tigon.staging.callee import apply_control
 from tigon.staging.patterns import Conflict, Partial, describe, join
+from tigon.staging.raising import DeadEnd, attempt
 from tigon.staging.regions import Region, current_region
 from tigon.transforms.batching.depth import limit_depth
 from tigon.transforms.batching.shared import hoist_shared
+from tigon.transforms.effects import has_effects
 
 
 def _member_seeds(key: Tensor, size: Dim) -> Tensor:
@@ -91,11 +94,18 @@ def stage_batch(
     parent, rows, region = current_region(), rows_of(leaves, axes), Region("batch")
     generator, size = parent.trace.place_of(random.generator), next(iter(rows.values())).shape[0]
     region.counts_calls |= "max_stack_depth" in options
+    earlier_raises = parent.trace.raises
+
+    def has_acted() -> bool:
+        """What a member did before it raised must still happen, and might raise first."""
+        return parent.trace.raises > earlier_raises or any(map(has_effects, region.nodes))
+
     with region.running():
         own = {n: region.parameter(x.type.with_shape(x.type.shape[1:])) for n, x in rows.items()}
         seed = region.parameter(random.generator.type)
         region.assign(generator, seed)
-        result = member([own.get(n, leaf) for n, leaf in enumerate(leaves)])
+        arguments = [own.get(n, leaf) for n, leaf in enumerate(leaves)]
+        reached, result = attempt(lambda: member(arguments), has_acted)
         parts, structure = tree.flatten(result, lambda part: isinstance(part, Partial))
         result = structure.build(map(load, parts))
     for place, _ in region.changes.values():
@@ -123,6 +133,9 @@ def stage_batch(
         "summed": (False,) * len(results),
     }
     outputs = apply_control(batch_p, [*mapped, *shared], attrs)
+    if not reached:
+        raise_if(size == 0, ValueError("batch: no members, and no path through one returns"))
+        raise DeadEnd
     if may_draw:  # Like eager code, use the key up only if some member has reached a draw.
         random.next_key()
         random.generator.assign(where(outputs[-1].any(), random.generator.value(), key))

@@ -73,8 +73,13 @@ def refusal_behind(error: BaseException | None) -> StagingError | None:
     return error
 
 
-def attempt(code: Callable[[], Any]) -> tuple[bool, Any]:
-    """Trace some code. Gives whether its end is reached, and its result."""
+def attempt(
+    code: Callable[[], Any], must_wait: Callable[[], bool] = lambda: True
+) -> tuple[bool, Any]:
+    """Trace some code. Gives whether its end is reached, and its result.
+
+    An error is staged if it `must_wait` for run time, and is otherwise raised now.
+    """
     try:
         return True, code()
     except DeadEnd:
@@ -84,6 +89,8 @@ def attempt(code: Callable[[], Any]) -> tuple[bool, Any]:
     except Exception as error:
         if (refusal := refusal_behind(error)) is not None:
             raise refusal from None
+        if not must_wait():
+            raise
         stage_raise(error)
         return False, None
 
@@ -102,7 +109,8 @@ def stage_raise(error: Exception) -> None:
             fix="check before the assignment, or keep that state in a tigon.Variable",
             location=location,
         ) from error
-    written, trace.raises = trace.written_variables(), True
+    written = trace.written_variables()
+    trace.raises += 1
     # The compiled function keeps the error, and must not keep the frames' objects alive with it.
     error.__traceback__ = error.__context__ = None
     with derived_from(Node(check_p, (), {}, (), location)):

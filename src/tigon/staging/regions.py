@@ -72,7 +72,7 @@ class Trace:
     append_only: dict[int, list[Any]] = field(default_factory=dict)
     """Lists from outside that are named just to append to them, and so need no guard."""
     appends: bool = False
-    raises: bool = False
+    raises: int = 0  # How many errors have been staged.
     guarded_code: set[Any] = field(default_factory=set)
     """The unconverted functions whose reads have guards."""
     sees_identity: bool = False
