@@ -54,8 +54,11 @@ def compile_function(function: Function, backend: str) -> Executable:
 
 
 def _compile(function: Function, backend: str) -> Executable:
+    from tigon.transforms.batching.empty import with_shapes_when_empty
     from tigon.transforms.replay import transforming
 
     with transforming:
+        if backend != "xla":  # That one knows every shape by the time that it compiles.
+            function = with_shapes_when_empty(function)
         executable: Executable = importlib.import_module(_MODULES[backend]).Executable(function)
     return executable

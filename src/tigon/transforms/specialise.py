@@ -58,6 +58,14 @@ def specialise(function: Function, shapes: Sequence[Shape]) -> Function:
     return body.close(Function(function.name, (), ()), body.facts or _unreached(function))
 
 
+def result_shapes(
+    function: Function, types: Sequence[TensorType], values: Sequence[Array | None]
+) -> list[Shape]:
+    """For arguments of these types and some values. If a size depends on data, open ones are 0."""
+    known = [None if value is None else value.tobytes() for value in values]
+    return [fact.type.shape for fact in _likely_results(function, list(map(_Fact, types, known)))]
+
+
 class _Fact(NamedTuple):
     """What is known of a value."""
 
@@ -102,6 +110,14 @@ def _join(a: Facts | None, b: Facts | None) -> Facts | None:
 def _unreached(function: Function) -> Facts:
     """Stands for the results of a function that never gives any."""
     return [_Fact(_emptied(type), unread=True) for type in function.result_types]
+
+
+def _likely_results(function: Function, params: Facts) -> Facts:
+    """Of a function that is not going to run, and so need not be refused."""
+    try:
+        return _Specialiser().trace(function, params).facts or _unreached(function)
+    except StagingError:
+        return _unreached(function)
 
 
 def _emptied(type: TensorType) -> TensorType:
@@ -369,13 +385,16 @@ class _Body(Builder):
         sizes = sorted({x.type.shape[0] or 0 for x, mapped in pairs if mapped})
         if len(sizes) > 1:
             raise self._fail(ValueError(f"batch: the mapped arguments differ in size: {sizes}"))
-        if sizes == [0]:
-            types = [_emptied(output.type) for output in node.outputs]
-            return list(map(self._filler, types))
         params = [
             _Fact(x.type.with_shape(x.type.shape[1:])) if mapped else self._fact(x)
             for x, mapped in pairs
         ]
+        if sizes == [0]:
+            results = _likely_results(node.functions[0], params)
+            return [
+                self._filler(type if summed else type.with_shape((0, *type.shape)))
+                for (type, *_), summed in zip(results, node.attrs["summed"], strict=True)
+            ]
         body = self._specialiser.trace(node.functions[0], params)
         facts = _unreached(node.functions[0]) if body.facts is None else body.facts
         copy = body.close(Function(node.functions[0].name, (), ()), facts)

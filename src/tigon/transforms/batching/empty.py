@@ -1,0 +1,98 @@
+"""Gives the results of a batch with no members the shapes that a member would have given.
+
+A run-time dimension of a result is otherwise learnt from the members. Without any, Python is asked
+to specialise the body for the shapes of the arguments. If a size depends on data, all are zero.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tigon.core.dispatch import apply_one
+from tigon.core.dtypes import Array, int64
+from tigon.core.primitive import PRIMITIVES, Primitive, RaggedError
+from tigon.core.tensor import Dim, Tensor
+from tigon.core.types import TensorType
+from tigon.graph import control
+from tigon.graph.ir import Function, Node, all_nodes
+from tigon.ops.conversion import asarray
+from tigon.ops.shaping import conform, reshape
+from tigon.transforms.replay import Flags, Rewriter, chosen, scattered
+
+
+def with_shapes_when_empty(function: Function) -> Function:
+    if not any(map(_may_lose_shapes, all_nodes(function))):
+        return function
+    return _Shaper(inner=_Shaper()).function(function)
+
+
+def _may_lose_shapes(node: Node) -> bool:
+    if node.primitive is not control.batch_p:
+        return False
+    size = chosen(node.inputs, node.attrs["mapped"])[0].type.shape[0]
+    return not size and any(type.size is None for type in node.functions[0].result_types)
+
+
+class _Shaper(Rewriter):
+    """`inner` rewrites the bodies of batches. There, a number may differ among outer members."""
+
+    def __init__(self, inner: _Shaper | None = None) -> None:
+        super().__init__()
+        self._inner = inner
+
+    def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if node.primitive is not control.batch_p:
+            return super().node(node, inputs)
+        outputs = Rewriter.node(self._inner or self, node, inputs)
+        if not _may_lose_shapes(node):
+            return outputs
+        (body,), mapped, summed = node.functions, node.attrs["mapped"], node.attrs["summed"]
+        size = chosen(inputs, mapped)[0].shape[0]
+        told = tuple(
+            bool(self._inner) and not (flag or x.type.shape or x.type.differentiable)
+            for x, flag in zip(inputs, mapped, strict=True)
+        )
+
+        def from_members() -> list[Tensor]:
+            pairs = zip(outputs, summed, strict=True)
+            return [asarray(dim) for y, flag in pairs for dim in y.shape[not flag :]]
+
+        def from_arguments() -> list[Tensor]:
+            dims = [dim for x, flag in zip(inputs, mapped, strict=True) for dim in x.shape[flag:]]
+            operands = [*map(asarray, dims), *chosen(inputs, told)]
+            return list(apply_one(_result_dims_p, *operands, body=body, told=told))
+
+        dims = iter(control.cond(asarray(size == 0), [from_members, from_arguments]))
+
+        def shaped(y: Tensor, type: TensorType, is_summed: bool) -> Tensor:
+            own: list[Dim] = [next(dims) for _ in type.shape]
+            if is_summed or type.size is not None:  # A sum is a gradient, which shapes its own.
+                return y
+            return conform(reshape(y, [size, *own]), y.type.shape)
+
+        return list(map(shaped, outputs, body.result_types, summed))
+
+
+def _infer(*operands: TensorType, body: Function, told: Flags) -> TensorType:
+    return TensorType(int64, (sum(len(type.shape) for type in body.result_types),))
+
+
+def _result_dims(*operands: Array, body: Function, told: Flags) -> Array:
+    from tigon.transforms.specialise import result_shapes  # Most programs never need it.
+
+    rest = iter(operands)
+    types = [t.with_shape([int(next(rest)) for _ in t.shape]) for t in body.param_types]
+    shapes = result_shapes(body, types, scattered(rest, told))
+    return np.array([dim for shape in shapes for dim in shape], int64)
+
+
+def _batch(*operands: object, **attrs: object) -> Tensor:
+    raise RaggedError
+
+
+# Takes the dimensions of each argument of `body`, then those arguments whose values it is `told`.
+_result_dims_p = Primitive("result_dims", infer=_infer, numpy=_result_dims, batch=_batch)
+_result_dims_p.foreign = True
+del PRIMITIVES["result_dims"]  # Only back ends see it.
