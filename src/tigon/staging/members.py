@@ -31,7 +31,6 @@ from tigon.staging.raising import DeadEnd, attempt
 from tigon.staging.regions import Region, current_region
 from tigon.transforms.batching.depth import limit_depth
 from tigon.transforms.batching.shared import hoist_shared
-from tigon.transforms.effects import has_effects
 
 
 def _member_seeds(key: Tensor, size: Dim) -> Tensor:
@@ -94,25 +93,20 @@ def stage_batch(
     parent, rows, region = current_region(), rows_of(leaves, axes), Region("batch")
     generator, size = parent.trace.place_of(random.generator), next(iter(rows.values())).shape[0]
     region.counts_calls |= "max_stack_depth" in options
-    earlier_raises = parent.trace.raises
-
-    def has_acted() -> bool:
-        """What a member did before it raised must still happen, and might raise first."""
-        return parent.trace.raises > earlier_raises or any(map(has_effects, region.nodes))
-
     with region.running():
         own = {n: region.parameter(x.type.with_shape(x.type.shape[1:])) for n, x in rows.items()}
         seed = region.parameter(random.generator.type)
         region.assign(generator, seed)
         arguments = [own.get(n, leaf) for n, leaf in enumerate(leaves)]
-        reached, result = attempt(lambda: member(arguments), has_acted)
+        reached, result = attempt(lambda: member(arguments), region.has_acted)
         parts, structure = tree.flatten(result, lambda part: isinstance(part, Partial))
         result = structure.build(map(load, parts))
     for place, _ in region.changes.values():
         if place.key != generator.key:
             raise _shared_write(place.name)
     mapped, may_draw = list(rows.values()), region.final(generator) is not seed
-    if may_draw:
+    # A path that raises leaves the generator as it was, but may have drawn from it.
+    if may_draw or any(region.value_of(seed) in node.inputs for node in region.nodes):
         key = random.generator.value()
         mapped.append(_member_seeds(key, size))
     else:

@@ -27,6 +27,7 @@ from tigon.ops.elementwise import assigned_p, stop_gradient_p
 from tigon.staging.guards import Guards
 from tigon.staging.patterns import Pattern, describe, slot_checks
 from tigon.staging.places import Entry, Place
+from tigon.transforms.effects import has_effects
 
 if TYPE_CHECKING:
     from tigon.staging.scans import Scan
@@ -125,6 +126,11 @@ class Region(Builder):
         """For the loop that is being staged in this region, if it may fill lists."""
         self.changes: dict[Hashable, tuple[Place, Any]] = {}
         """Once the region has run: each older place that it wrote, and the last value."""
+        self._earlier_raises = self.trace.raises
+
+    def has_acted(self) -> bool:
+        """Whether an error must wait for run time: what came before may print, or raise first."""
+        return self.trace.raises > self._earlier_raises or any(map(has_effects, self.nodes))
 
     def ancestry(self) -> Iterator[Region]:
         region: Region | None = self
