@@ -1,5 +1,6 @@
 """Control flow, errors, effects and stacks on XLA."""
 
+import contextlib
 import re
 import signal
 import threading
@@ -202,3 +203,20 @@ def test_lowering_for_cuda():
         exported = jax.export.export(jax.jit(function), platforms=["cuda"])(*arguments)
     assert exported.platforms == ("cuda",)
     assert "stablehlo.while" in exported.mlir_module() and "f32" not in exported.mlir_module()
+
+
+@pytest.mark.parametrize("how", ["back end", "block around", "block inside"])
+def test_a_python_number_that_is_a_size_stays_a_guard(how):
+    def f(x, count, rate):
+        with tg.device("XLA_CPU:0") if how == "block inside" else contextlib.nullcontext():
+            return (x[:count] * rate).sum()
+
+    staged, x = tg.function(f, backend="xla" if how == "back end" else "native"), np.arange(9.0)
+    if how == "block around":
+        for count in range(3):
+            staged(x, count, 0.5)  # The CPU's trace takes any count.
+    before = staged.trace_count
+    with tg.device("XLA_CPU:0" if how == "block around" else None):
+        for count, rate in [(1, 1.0), (2, 2.0), (3, 3.0), (4, 4.0), (4, 5.0), (4, 6.0)]:
+            assert staged(x, count, rate) == x[:count].sum() * rate
+    assert staged.trace_count - before == 4

@@ -37,6 +37,11 @@ def is_local_cpu(name: str) -> bool:
     return name == CPU or _matches(name, CPU)
 
 
+def is_cpu(name: str) -> bool:
+    """Here or on a worker. XLA runs all the other devices."""
+    return _matches("cpu", name)
+
+
 def _others() -> Iterator[Device]:
     """One group at a time, since asking a back end loads it."""
     yield from (placement.get().cluster or {}).values()

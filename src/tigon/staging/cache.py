@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tigon.core.locks import freed_by_fork
+from tigon.staging.callee import is_on_xla
 from tigon.staging.concrete import Traced
 from tigon.staging.library_state import watching_libraries
 from tigon.staging.mutation import RunEagerly
@@ -34,6 +35,8 @@ class Entry(NamedTuple):
     slots: Sequence[Slot | None]
     keys: Sequence[Hashable]
     reason: str
+    suits_xla: bool
+    """One that was widened for another back end may take a size as an input."""
 
     def admits(self, leaves: Sequence[Any], keys: Sequence[Hashable]) -> bool:
         for slot, leaf, key, known in zip(self.slots, leaves, keys, self.keys, strict=True):
@@ -110,12 +113,12 @@ class TraceCache:
         leaves = arguments.leaves
         keys = [declared.get(n) or leaf_key(leaf) for n, leaf in enumerate(leaves)]
         loose = [declared.get(n) or _loose_key(leaf, keys[n]) for n, leaf in enumerate(leaves)]
-        family_key = (arguments.structure, *loose)
+        family_key, on_xla = (arguments.structure, *loose), is_on_xla(self._backend)
         with self._lock:
             family = self._families.get(family_key)
             for entry in family.entries if family else ():
-                found = entry.traced.guards.check(leaves) if entry.admits(leaves, keys) else None
-                if found is not None:
+                fits = (entry.suits_xla or not on_xla) and entry.admits(leaves, keys)
+                if fits and (found := entry.traced.guards.check(leaves)) is not None:
                     self._recent.move_to_end(id(entry))
                     return entry.traced, found
             exact = [declared.get(n, slot) for n, slot in enumerate(arguments.exact_slots())]
@@ -123,7 +126,8 @@ class TraceCache:
             changed = family.entries[-1].traced.guards.survey(leaves)[1] if family.entries else []
             family.changed.update(changed)
             cause = f"`{changed[0]}` changed" if changed else self._cause(family, arguments, keys)
-            entry = Entry(*self._trace(f, arguments, family, exact, keys), keys, cause)
+            suits_xla = on_xla or family.traces < _EXACT_TRACES
+            entry = Entry(*self._trace(f, arguments, family, exact, keys), keys, cause, suits_xla)
             self._store(family_key, family, entry)
             sources, changed = entry.traced.guards.survey(leaves)
             if changed:  # By code that was not converted. Only another trace would do that again.
@@ -166,6 +170,7 @@ class TraceCache:
             for pinned in [set(), *[{one} for one in varied if len(varied) > 1]]:
                 try:
                     result = trace(varied - pinned)
+                    result[0].check_sizes(arguments.leaves)
                 except RunEagerly:
                     raise
                 except Exception:

@@ -9,11 +9,12 @@ from tigon.backends import Executable
 from tigon.backends.devices import compiled_here
 from tigon.core.callbacks import Report
 from tigon.core.callee import invoke_p
-from tigon.core.devices import is_local_cpu
+from tigon.core.devices import is_cpu, is_local_cpu
 from tigon.core.dispatch import apply, chain
 from tigon.core.placement import placement
 from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
 from tigon.core.tensor import Tensor, wrap
+from tigon.core.types import Shape
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, all_nodes
@@ -32,6 +33,12 @@ def _asks_for_devices(function: Function) -> bool:
         names = {node.device for node in all_nodes(function) if node.device}
         function.derived["placed"] = not all(map(is_local_cpu, names))
     return function.derived["placed"]  # type: ignore[no-any-return]
+
+
+def is_on_xla(backend: str) -> bool:
+    """Whether a function with this back end goes to XLA, if it is called here."""
+    where = placement.get()
+    return (where.backend or backend) == "xla" or not (where.device is None or is_cpu(where.device))
 
 
 def _partitioned(function: Function, backend: str) -> Partitioned:
@@ -56,6 +63,14 @@ class StagedCallee:
         """The ops for which the compiled code calls into Python. None are known before it runs."""
         executable = self.function.derived.get(("executable", self._backend))
         return () if executable is None else executable.host_calls
+
+    def check_sizes(self, shapes: Sequence[Shape]) -> None:
+        """Raises StagingError if XLA would run it, and would refuse arguments of these shapes."""
+        devices = {node.device for node in all_nodes(self.function) if node.device}
+        if is_on_xla(self._backend) or not all(map(is_cpu, devices)):
+            from tigon.transforms.specialise import specialise  # Most programs never need it.
+
+            specialise(self.function, shapes)
 
     def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         return apply(invoke_p, inputs, {"callee": self})

@@ -35,7 +35,6 @@ from tigon.staging.regions import OuterStore, Region, Trace
 from tigon.staging.results import Result, from_arguments, from_sources, getter_for
 from tigon.staging.signatures import Arguments
 from tigon.staging.unconverted import guard_new_object
-from tigon.transforms.effects import has_effects
 
 
 class _Aliased(Exception):
@@ -175,6 +174,12 @@ class Traced:
         self._result.tensors, self._stored.tensors = [], []
         return [trace.root.value_of(tensor) for tensor in outputs]
 
+    def check_sizes(self, leaves: Sequence[Any]) -> None:
+        """A number that has become an input may be a size, which not every back end can take."""
+        sources = self.guards.survey(leaves)[0]
+        values = [get(leaves, sources) for get in self.inputs]
+        self.callee.check_sizes([getattr(value, "shape", ()) for value in values])
+
     def run(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
         if self._appends and active(Watcher):
             raise RunEagerly("a tape must see how the appended tensors were made")
@@ -259,9 +264,7 @@ def _run(root: Region, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     except Exception as error:
         if (refusal := refusal_behind(error)) is not None:
             raise refusal from None
-        # What the function did before it raised must still happen, and might raise first.
-        has_acted = root.trace.written_variables() or any(map(has_effects, root.nodes))
-        if not (has_acted or root.trace.raises) or root.trace.outer_stores:
+        if not (root.has_acted() or root.trace.written_variables()) or root.trace.outer_stores:
             raise
         stage_raise(error)
         return None
