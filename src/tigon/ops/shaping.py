@@ -297,10 +297,18 @@ concat_p = _Concat(
 )
 
 
+def _as_rows(caller: str, arrays: Any) -> Tensor:
+    """A tensor, or what staging makes of a list whose length is known only at run time."""
+    rows = asarray(arrays)
+    if hasattr(type(arrays), "append"):
+        raise_if(rows.shape[0] == 0, ValueError(f"{caller}: need at least one array"))
+    return rows
+
+
 def concat(arrays: Any, /, axis: int | None = 0) -> Tensor:
     """Join along an existing axis. With `axis=None`, each tensor is flattened first."""
     if not isinstance(arrays, list | tuple):
-        rows = asarray(arrays)
+        rows = _as_rows("concat", arrays)
         if axis is None:
             return flatten(rows)
         axis = one_axis("concat", axis, rows.ndim - 1)
@@ -319,7 +327,7 @@ def concat(arrays: Any, /, axis: int | None = 0) -> Tensor:
 def stack(arrays: Any, /, axis: int = 0) -> Tensor:
     """Join along a new axis."""
     if not isinstance(arrays, list | tuple):
-        return moveaxis(arrays, 0, axis)
+        return moveaxis(_as_rows("stack", arrays), 0, axis)
     if not arrays:
         raise ValueError("stack: need at least one array")
     parts = promoted(*arrays)
