@@ -105,13 +105,20 @@ def custom_gradient(s, t, depth):
 
 @tensors.rule(6, "transforms")
 def inner_batch(s, t, depth):
-    if not t.shape or not 0 < t.shape[0] <= 17:
+    if not t.shape or not (0 if s.has("empty") else 1) <= t.shape[0] <= 17:
         return None
     row = t.shaped(*t.shape[1:])
     member = s.pick(row, INDEX)
     rows = leaf(s, member.shaped(t.shape[0], *member.shape))
-    return f"batch({_lambda(s, member, row, False)}{batch_options(s)})({rows})"
+    options = batch_options(s, t.shape[0], zeros(t))
+    return f"batch({_lambda(s, member, row, False)}{options})({rows})"
 
 
-def batch_options(s):
-    return s.pick("", "", ", stackless=False", ", stackless=False", ", stackless=True")
+def zeros(t):
+    return f"tg.zeros({t.shape}, dtype=tg.{t.dtype})"
+
+
+def batch_options(s, size, results):
+    """A loop over no members cannot tell the types of their `results`, so it is given them."""
+    strategy = s.pick("", "", ", stackless=False", ", stackless=False", ", stackless=True")
+    return strategy if size else f"{strategy}, gives={results}"

@@ -109,7 +109,9 @@ def _summary(error):
 def _form(outcome):
     """All that must be the same exactly, even where values are rounded."""
     types = [(type(x).__name__, str(np.asarray(x).dtype), np.shape(x)) for x in outcome.values]
-    return type(outcome.error), types, outcome.printed
+    # A KeyError may be the program's own, or a crash.
+    key = outcome.error.args if isinstance(outcome.error, KeyError) else None
+    return (type(outcome.error), key), types, outcome.printed
 
 
 def _differences(outcome, expected):

@@ -8,7 +8,7 @@ import itertools
 import math
 from typing import NamedTuple
 
-from .calls import batch_options
+from .calls import batch_options, zeros
 from .expressions import expression
 from .scope import INDEX, PYTHON_FLOAT, PYTHON_INT, Module, Scope, Type
 from .statements import indented, statements
@@ -110,18 +110,21 @@ def _batch(s, inner):
     room = 3 if "batched" in "".join(s.module.definitions) else max(_MEMBERS)
     room = min(room, max(2, 100_000 // max(1, *[math.prod(t.shape) for t in types])))
     size = s.pick(*[size for size in _MEMBERS if size <= room])
+    size = 0 if s.has("empty") and s.chance(0.7) else size
     axes = [None]
     while all(axis is None for axis in axes):
         axes = [
             None if t.weak or s.chance(0.3) else s.pick(0, 0, 0, len(t.shape))
             for t in inner.parameters.values()
         ]
-    s.module.definitions.append(f"{name} = batch({inner.name}, {tuple(axes)}{batch_options(s)})")
+    results = [t.shaped(size, *t.shape) for t in inner.results]
+    options = batch_options(s, size, _tuple(map(zeros, results)))
+    s.module.definitions.append(f"{name} = batch({inner.name}, {tuple(axes)}{options})")
     parameters = {
         name: t if axis is None else t.shaped(*t.shape[:axis], size, *t.shape[axis:])
         for (name, t), axis in zip(inner.parameters.items(), axes, strict=True)
     }
-    return Layer(name, parameters, [t.shaped(size, *t.shape) for t in inner.results])
+    return Layer(name, parameters, results)
 
 
 def _floats(inner):

@@ -39,7 +39,7 @@ def _data(call, seed, dtype, shape, weak=False):
     return values.item() if weak else tg.asarray(values)
 
 
-def _loop_over_members(f, in_axes=0, **options):
+def _loop_over_members(f, in_axes):
     def looped(*args):
         axes = in_axes if isinstance(in_axes, tuple) else [in_axes] * len(args)
         pairs = list(zip(args, axes, strict=True))
@@ -56,17 +56,20 @@ def _loop_over_members(f, in_axes=0, **options):
 
 
 def _transforms(source, backend):
-    if backend is None:
-        # How members get their keys is Tigon's to say, so that needs its own loop.
-        draws = "tg.random" in source
-        batch = functools.partial(tg.batch, dry_run=True) if draws else _loop_over_members
-        return {"function": lambda f, signature=None: f, "batch": batch}
+    def eager_batch(f, in_axes=0, stackless=None, gives=None):
+        if gives is not None:
+            return lambda *args: gives
+        if "tg.random" in source:  # How members get their keys is Tigon's to say.
+            return tg.batch(f, in_axes, dry_run=True)
+        return _loop_over_members(f, in_axes)
 
-    def batch(f, in_axes=0, stackless=None):
+    def batch(f, in_axes=0, stackless=None, gives=None):
         if stackless and backend not in ("native", "numpy"):
             stackless = None  # The others have no recursion.
         return tg.batch(f, in_axes, backend=backend, stackless=stackless)
 
+    if backend is None:
+        return {"function": lambda f, signature=None: f, "batch": eager_batch}
     return {"function": functools.partial(tg.function, backend=backend), "batch": batch}
 
 

@@ -33,7 +33,9 @@ PYTHON_BOOL, PYTHON_INT, PYTHON_FLOAT = (Type(d, weak=True) for d in ("bool", "i
 FEATURES = {
     "calls": 0.45,
     "custom": 0.15,
+    "dead_ends": 0.1,
     "draws": 0.15,
+    "empty": 0.08,
     "errors": 0.15,
     "indexing": 0.6,
     "large": 0.12,
@@ -59,6 +61,9 @@ class Module:
         rng = random.Random(seed)  # The same in each attempt, or long features would be rare.
         self.features = {name for name, share in FEATURES.items() if rng.random() < share}
         self.features -= set(without)
+        if "empty" in self.features:  # With no member, the results' shapes must follow from types.
+            self.features -= {"dead_ends", "ragged"}
+            self.features -= {"numbers"} if "errors" in self.features else set()
         is_large = "large" in self.features
         self.sizes = rng.choice(_LARGE_SIZES) if is_large else rng.choices(_SMALL_SIZES, k=2)
         self.floats = [rng.choice(["float64", "float64", "float32"])]

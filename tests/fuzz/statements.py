@@ -3,7 +3,7 @@
 import textwrap
 
 from .expressions import adapted, condition, count, expression, leaf, update
-from .scope import INDEX, PYTHON_BOOL, PYTHON_FLOAT, PYTHON_INT, Grammar
+from .scope import BOOL, INDEX, PYTHON_BOOL, PYTHON_FLOAT, PYTHON_INT, Grammar
 
 simple, compound = Grammar(), Grammar()
 
@@ -96,6 +96,15 @@ def write_variable(s):
 def failure(s):
     test = f"{condition(s, 0)} and {condition(s, 0)}"
     return s.pick([f"assert not ({test})"], [f"if {test}:", "    raise KeyError('refused')"])
+
+
+@simple.rule(8, "dead_ends")
+def dead_end(s):
+    """No path gets past it, but a tensor decides which error is raised."""
+    last = s.pick(
+        ["else:", "    raise AssertionError"], ["raise AssertionError"], ["math.sqrt(-1.0)"]
+    )
+    return [f"if {expression(s, BOOL, 1)}:", "    raise KeyError('refused')", *last]
 
 
 @simple.rule(6, "prints")

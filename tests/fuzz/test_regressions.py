@@ -166,3 +166,73 @@ def test_the_gradient_of_a_loop_takes_a_batch_with_no_members(backend, stackless
     f = tg.batch(tg.grad(halved), backend=backend, stackless=stackless)
     assert_close(f(np.ones(0)), np.ones(0))
     assert_close(f(np.array([0.5, 3.0])), np.array([1.0, 0.375]))
+
+
+def shrinking_rows(row, extra):
+    while row.sum() > 1:
+        row = row / 2
+    return row[1:], tg.outer(row, tg.ones(extra)), row.sum()
+
+
+@pytest.mark.parametrize("backend", [*BACKENDS, "xla", "tensorflow"])
+def test_a_batch_with_no_members_has_the_same_shapes_however_it_was_traced(backend):
+    f = tg.batch(shrinking_rows, (0, None), backend=backend)
+    for members, width, extra in [(1, 2, 1), (2, 3, 2), (3, 4, 3), (0, 5, 4), (2, 6, 5)]:
+        shapes = [y.shape for y in f(np.ones((members, width)), extra)]
+        assert shapes == [(members, width - 1), (members, width, extra), (members,)]
+
+
+@each_backend
+def test_a_batch_that_a_mask_has_emptied_keeps_its_shapes(backend):
+    def f(x, w):
+        slope = tg.grad(lambda row: shrinking_rows(row * w, 2)[2])
+        return tg.batch(slope)(x[x[:, 0] > 0]).sum(axis=0)
+
+    staged = tg.function(f, [tg.TensorSpec([None, None]), tg.TensorSpec([None])], backend=backend)
+    assert_close(staged(-np.ones((3, 4)), np.ones(4)), np.zeros(4))
+    assert_close(staged(np.ones((3, 4)), np.ones(4)), np.full(4, 0.75))
+    assert_close(tg.grad(lambda w: staged(-np.ones((3, 4)), w).sum())(np.ones(4)), np.zeros(4))
+
+
+@each_backend
+@pytest.mark.parametrize("shape", [(2, 0, 5), (0, 2, 5), (0, 0, 5)])
+def test_nested_batches_with_no_members_keep_their_shapes(backend, shape):
+    f = tg.function(tg.batch(tg.batch(tg.sin)), [tg.TensorSpec([None] * 3)], backend=backend)
+    assert f(np.ones(shape)).shape == shape
+
+
+@each_backend
+@each_strategy
+@pytest.mark.parametrize("depth", [1, 2])
+def test_members_draw_their_own_numbers_on_a_path_that_raises(backend, stackless, depth):
+    def member(x):
+        if x > 0:
+            raise KeyError(tg.random.integers((), 0, 2**62).item())
+        return x
+
+    def never_returns(x):
+        raise KeyError(member(x))
+
+    for f in (member, never_returns):
+        for _ in range(depth):
+            f = tg.batch(f, backend=backend, stackless=stackless)
+        drawn = []
+        for batched in (f, f.with_options(dry_run=True)):
+            tg.random.seed(0)
+            with pytest.raises(KeyError) as caught:
+                batched(np.ones((2,) * depth))
+            drawn.append(caught.value.args)
+        assert drawn[0] == drawn[1]
+
+
+@each_backend
+@pytest.mark.parametrize("join", [tg.stack, tg.concat])
+def test_joining_a_list_that_has_stayed_empty_raises(backend, join):
+    def f(x, count):
+        return join([x * i for i in range(count)])
+
+    staged, x = tg.function(f, backend=backend), tg.ones(3)
+    assert_close(staged(x, tg.asarray(2)), f(x, 2))
+    for run in (f, staged):
+        with pytest.raises(ValueError, match="need at least one array"):
+            run(x, tg.asarray(0))
