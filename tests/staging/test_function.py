@@ -11,7 +11,7 @@ import warnings
 
 import numpy as np
 import pytest
-from support import assert_close
+from support import BACKENDS, assert_close
 
 import tigon as tg
 from tigon.staging.cache import MAX_TRACES
@@ -109,6 +109,33 @@ def test_sizes_and_numbers_that_keep_changing_become_inputs():
         assert_close(got, step(tg.asarray(args[0]), *args[1:]), rtol=1e-5)
         assert (got[0].dtype, type(got[1]), type(got[2])) == (tg.float32, float, int)
     assert staged.trace_count <= 3
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_number_that_became_an_input_raises_for_what_it_cannot_hold(backend):
+    scaled = tg.function(lambda x, n: x * 2**n, backend=backend)
+    for n in range(4):
+        assert scaled(np.ones(1), n).tolist() == [2**n]
+    with pytest.raises(OverflowError, match="does not fit in 64 bits"):
+        scaled(np.ones(1), 70)
+    with pytest.raises(tg.StagingError, match="is a float, although both are integers"):
+        scaled(np.ones(1), -1)
+    assert scaled(np.ones(1), 62).tolist() == [2**62]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_sum_without_terms_raises_if_their_shape_is_an_input(backend):
+    @tg.function(backend=backend)
+    def repeated(x, n):
+        total = 0
+        for _ in range(n):
+            total = total + x
+        return total
+
+    for n in range(1, 5):
+        assert repeated(np.ones(n), n).tolist() == [n] * n
+    with pytest.raises(tg.StagingError, match="`total` is still 0 after a loop that made no trip"):
+        repeated(np.ones(5), 0)
 
 
 def test_a_number_that_the_trace_needs_is_pinned():
