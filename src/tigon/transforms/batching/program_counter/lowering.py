@@ -13,6 +13,7 @@ from tigon.graph.linearity import continued_inputs
 from tigon.graph.stacks import new_stack_p
 from tigon.ops.shaping import dim_p, transpose_p
 from tigon.transforms.batching.divergence import Profile, elements, recurs
+from tigon.transforms.batching.program_counter.coalescing import coalesce
 from tigon.transforms.batching.program_counter.program import (
     ADDRESS,
     Block,
@@ -45,6 +46,7 @@ def lower(function: Function, mapped: Flags | None) -> Program:
         program = _Lowering(function, mapped, varying).program
         if len(varying) == known:
             _merge_blocks(program)
+            coalesce(program)
             return program
 
 
