@@ -303,6 +303,26 @@ def test_racing_writers_and_trims_never_show_half_an_entry(cache, monkeypatch):
     assert sum(path.stat().st_size for path in cache.iterdir()) <= 1 << 20
 
 
+def test_what_is_written_during_a_trim_is_trimmed_too(cache, monkeypatch):
+    monkeypatch.setenv("TIGON_CACHE_MB", "1")
+    trim = store._trim
+
+    def trim_while_others_write(*args):
+        monkeypatch.setattr(store, "_trim", trim)
+        left = trim(*args)
+        (cache / "usage.tigon").write_bytes(bytes(1))  # One writer has only got this far.
+        for n in range(100, 105):
+            assert store.write(f"{n:064x}", [bytes(100_000)])
+        return left
+
+    for n in range(10):
+        store.write(f"{n:064x}", [bytes(100_000)])
+    monkeypatch.setattr(store, "_trim", trim_while_others_write)
+    store.write(KEY, [bytes(100_000)])
+    assert store.read(f"{104:064x}")
+    assert sum(path.stat().st_size for path in cache.iterdir()) <= 1 << 20
+
+
 def test_keys_depend_on_the_machine(cache, monkeypatch):
     host = target.host()
     machines = [host, host._replace(cpu="other"), host._replace(features=frozenset())]

@@ -121,14 +121,17 @@ def _blocks(size: int) -> int:
 def _account_for(directory: int, blocks: int, limit: int) -> None:
     """The ledger has a byte for each block in use, so that a write need not list the directory.
 
-    Appending is atomic. A race can only count an entry twice, which brings the next trim forward.
+    Appending is atomic, and whoever appends last sees the whole count. It may have an entry twice,
+    which only brings a trim forward.
     """
     try:
         with open(_LEDGER, "ab", buffering=0, opener=partial(_open, directory)) as ledger:
             ledger.write(bytes(blocks))
-            if not blocks < os.fstat(ledger.fileno()).st_size <= limit:  # New, or full.
+            needs_trim = not blocks < ledger.tell() <= limit  # New, or full.
+            while needs_trim:
                 ledger.truncate(0)
                 ledger.write(bytes(_trim(directory, limit)))
+                needs_trim = os.fstat(ledger.fileno()).st_size > limit  # Others wrote meanwhile.
     except OSError:
         _trim(directory, limit)
         os.unlink(_LEDGER, dir_fd=directory)
