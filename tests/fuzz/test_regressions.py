@@ -236,3 +236,31 @@ def test_joining_a_list_that_has_stayed_empty_raises(backend, join):
     for run in (f, staged):
         with pytest.raises(ValueError, match="need at least one array"):
             run(x, tg.asarray(0))
+
+
+@each_backend
+def test_the_angle_of_a_point_at_infinity_has_no_slope(backend):
+    def angle(y, x):
+        return tg.atan2(y, x).sum()
+
+    y, x = tg.asarray([1.25, np.inf, -np.inf]), tg.asarray([-np.inf, 2.0, np.inf])
+    for f in (angle, tg.function(angle, backend=backend)):
+        slopes, curvatures = tg.jvp(tg.grad(f, (0, 1)), (y, x), (tg.ones_like(y), tg.ones_like(x)))
+        np.testing.assert_array_equal([*slopes, *curvatures], np.zeros((4, 3)))
+
+
+@each_backend
+@pytest.mark.parametrize(
+    "name", ["multiply", "divide", "remainder", "maximum", "hypot", "pow", "logaddexp", "atan2"]
+)
+def test_mixed_second_derivatives_at_special_values(backend, name):
+    def f(a, b):
+        return getattr(tg, name)(a, b).sum()
+
+    def mixed(f):
+        return tg.jvp(lambda b: tg.grad(f)(a, b), (b,), (tg.ones_like(b),))[1]
+
+    values = [np.nan, np.inf, -np.inf, 0, 1, -1, 1.25]
+    pairs = [(a, b) for a in values for b in values if a or b or name != "atan2"]  # Its pole.
+    a, b = map(tg.asarray, np.transpose(pairs))
+    assert_close(mixed(tg.function(f, backend=backend)), mixed(f))
