@@ -62,6 +62,28 @@ def sampler():
     return sampler, {"means": VECTOR, "squared": SCALAR}
 
 
+def factorise(a, stack):
+    """What `version_1_factorisations.tigon` holds, for a tall matrix and a stack of wide ones.
+
+    Never write that file again. In it, each factorisation packs its results into one tensor.
+    """
+
+    def energy(m):
+        values, vectors = tg.linalg.eigh(m.mT @ m)
+        u, s, vh = tg.linalg.svd(m, full_matrices=False)
+        return tg.sum(values * vectors[0] ** 2) + tg.sum((u @ vh)[0] * s) + tg.linalg.qr(m).R[0, 1]
+
+    wide, square = stack[0], a.mT @ a
+    return {
+        "qr": [tuple(tg.linalg.qr(m, mode)) for m in (a, wide) for mode in ("reduced", "complete")],
+        "svd": [tuple(tg.linalg.svd(m, full)) for m in (a, stack) for full in (False, True)],
+        "eigh": tuple(tg.linalg.eigh(square + 1j * (tg.tril(square) - tg.triu(square)))),
+        "others": [tg.linalg.eigvals(square), *tg.linalg.slogdet(square), tg.linalg.svdvals(a)],
+        "derivatives": [tg.grad(energy)(a), tg.jvp(energy, [a], [a * a])[1]],
+        "batched": tg.batch(lambda m: tg.linalg.svd(m, full_matrices=False).S)(stack),
+    }
+
+
 def reporter():
     """Little arithmetic, and every kind of value that a file can hold."""
     count, pair = tg.Variable(0, name="count"), collections.namedtuple("Pair", "low high")

@@ -17,6 +17,7 @@ from export.programs import (
     campaign,
     checked_root,
     concrete,
+    factorise,
     fib,
     kepler,
     reporter,
@@ -398,3 +399,18 @@ def test_a_file_of_format_version_1_loads(capsys):
     with pytest.raises(ValueError, match=r"no root of -4\.0"):
         f({"means": [1.0, 2.0], "squared": -4.0}, 1)
     assert steps == 2
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_factorisations_of_format_version_1_load_and_differentiate(backend):
+    f = tg.load(HERE / "version_1_factorisations.tigon", backend=backend)
+    rng = np.random.default_rng(0)
+    for rows in (3, 5):  # The file leaves this size open.
+        a, stack = tg.asarray(rng.normal(size=(rows, 3))), tg.asarray(rng.normal(size=(2, 2, 4)))
+        assert_close(f(a, stack), factorise(a, stack), atol=1e-10)
+
+    def total(a):
+        results = f(a, stack)
+        return tg.sum(results["qr"][0][1]) + tg.sum(results["svd"][0][1] ** 3)
+
+    assert_close(tg.grad(total)(a), finite_difference(total, a), rtol=1e-5, atol=1e-7)

@@ -3,9 +3,11 @@
 import gc
 import warnings
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
+from tf.version_1_state import keras_objects, numbered
 from tigon.tf.keras import layers, ops
 
 import tigon as tg
@@ -373,3 +375,10 @@ def test_what_is_missing_is_named():
         tg.function(lambda x: ops.convert_to_numpy(x))(X)
     with pytest.raises(ValueError, match="number of steps"):
         model.fit(tf.data.Dataset.from_tensors((X, X)).repeat())
+
+
+def test_a_checkpoint_that_release_1_wrote_opens_whole():
+    objects = keras_objects()
+    path = Path(__file__).parents[1] / "tf" / "version_1" / "keras"
+    tf.train.Checkpoint(**objects).restore(path).assert_consumed()
+    assert all(np.all(variable.numpy() == number) for variable, number in numbered(objects))

@@ -3,12 +3,16 @@
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow
+from tf.version_1_state import plain_objects
 
 import tigon.tf as tf
+
+VERSION_1 = Path(__file__).parent / "version_1"
 
 both = pytest.mark.parametrize("tf", [tf, tensorflow], ids=["tigon", "tensorflow"])
 
@@ -136,3 +140,13 @@ def test_whatever_a_reader_raises_is_a_loss_of_data(tmp_path):
     (tmp_path / "checkpoints.json").write_text('{"version": 1, "checkpoints": "ab"}')
     with pytest.raises(tf.errors.DataLossError, match="no list"):
         tf.train.latest_checkpoint(tmp_path)
+
+
+def test_checkpoints_that_release_1_wrote_open_whole():
+    objects = plain_objects(scale=0)
+    manager = tf.train.CheckpointManager(tf.train.Checkpoint(**objects), VERSION_1, None)
+    manager.checkpoint.restore(manager.latest_checkpoint).assert_consumed()
+    net = objects["net"]
+    assert [net.layers[0].numpy().tolist(), int(net.layers[1]["a/b"])] == [[1, 2], 3]
+    assert [float(net.frozen), net._private.numpy().tolist()] == [4, [True, True]]
+    assert [int(objects["step"]), int(next(objects["rows"]))] == [7, 2]
