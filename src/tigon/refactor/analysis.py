@@ -1,4 +1,4 @@
-"""One pass over a project, from its files to its verdicts and its report."""
+"""One pass over a project, from its files to its decisions and its report."""
 
 import contextlib
 import gc
@@ -14,7 +14,7 @@ from tigon.refactor.engine.values import OPEN, Tensor, join_all, join_shapes
 from tigon.refactor.facts import signatures
 from tigon.refactor.facts.callgraph import CallGraph
 from tigon.refactor.facts.evidence import Step
-from tigon.refactor.facts.function import Function, Program
+from tigon.refactor.facts.function import Function, ProgramFacts
 from tigon.refactor.facts.state import State
 from tigon.refactor.rules import RULES
 from tigon.refactor.settings import FILE, Settings, UsageError, did_you_mean
@@ -32,7 +32,7 @@ _RECURSION_LIMIT = 20_000
 @dataclass
 class Analysis:
     project: Project
-    verdicts: list[decide.Verdict]
+    decisions: list[decide.Decision]
     report: report.Report
 
 
@@ -55,15 +55,15 @@ def analyse(
         errors = [file_error(project, m.path, m.error) for m in modules if m.error is not None]
         try:
             with _deep_recursion():
-                verdicts = _decide(project, modules, settings, progress, seen or {})
-                functions = [_function_report(project, verdict) for verdict in verdicts]
+                decisions = _decide(project, modules, settings, progress, seen or {})
+                functions = [_function_report(project, decision) for decision in decisions]
         except UnsettledError as error:
-            verdicts, functions = [], []
+            decisions, functions = [], []
             reason = f"the analysis did not settle within {MAX_VISITS} passes; exclude this file"
             errors.append(file_error(project, error.args[0].path, SourceError(reason)))
-    checked = [i for i, verdict in enumerate(verdicts) if verdict.function.scope.module.checked]
+    checked = [i for i, decision in enumerate(decisions) if decision.function.scope.module.checked]
     result = report.Report(str(project.root), tuple(functions[i] for i in checked), tuple(errors))
-    return Analysis(project, [verdicts[i] for i in checked], result)
+    return Analysis(project, [decisions[i] for i in checked], result)
 
 
 def file_error(project: Project, path: Path, error: SourceError) -> report.FileError:
@@ -72,10 +72,10 @@ def file_error(project: Project, path: Path, error: SourceError) -> report.FileE
 
 def _decide(
     project: Project, modules: list[Module], settings: Settings, progress: Progress, seen: SeenCalls
-) -> list[decide.Verdict]:
+) -> list[decide.Decision]:
     solver = interpret(project, settings.test_entry_points, seen, progress)
     graph = CallGraph(solver)
-    program = Program(
+    program = ProgramFacts(
         solver, settings, graph, State(solver, graph), project.users_that_cannot_be_read()
     )
     scopes = [
@@ -93,15 +93,15 @@ def _decide(
     return decide.decide(program, announced())
 
 
-def _function_report(project: Project, verdict: decide.Verdict) -> report.FunctionReport:
-    function, scope = verdict.function, verdict.function.scope
+def _function_report(project: Project, decision: decide.Decision) -> report.FunctionReport:
+    function, scope = decision.function, decision.function.scope
     place = _evidence(project, Step(scope.module, scope.node.lineno, ""))
-    proposals = [verdict.proposal] if verdict.proposal else []
+    proposals = [decision.proposal] if decision.proposal else []
 
-    def explained(reasons: list[decide.Reason]) -> tuple[report.Reason, ...]:
+    def explained(reasons: list[decide.RuleMatch]) -> tuple[report.Reason, ...]:
         return tuple(_reason(project, reason) for reason in reasons)
 
-    prefix = "tigon." if verdict.signature and function.is_tigon else "tf."
+    prefix = "tigon." if decision.signature and function.is_tigon else "tf."
     return report.FunctionReport(
         file=place.file,
         function=scope.dotted,
@@ -115,17 +115,17 @@ def _function_report(project: Project, verdict: decide.Verdict) -> report.Functi
         refactoring="OPTIMIZE_HYBRID_FUNCTION"
         if function.hybrid
         else "CONVERT_EAGER_FUNCTION_TO_HYBRID",
-        passing_precondition=verdict.precondition,
-        transformation=verdict.proposal.rule.name if verdict.proposal else None,
-        failures=tuple(reason.rule.name for reason in verdict.failures),
-        assumptions=tuple(reason.rule.name for reason in verdict.assumptions),
-        findings=explained(proposals + verdict.warnings),
-        reasons=explained(verdict.failures + verdict.assumptions),
+        passing_precondition=decision.precondition,
+        transformation=decision.proposal.rule.name if decision.proposal else None,
+        failures=tuple(reason.rule.name for reason in decision.failures),
+        assumptions=tuple(reason.rule.name for reason in decision.assumptions),
+        findings=explained(proposals + decision.warnings),
+        reasons=explained(decision.failures + decision.assumptions),
         tensors=tuple(_tensor_parameters(function)),
-        inferred_signature=signatures.spell(verdict.signature, prefix)
-        if verdict.signature
+        inferred_signature=signatures.spell(decision.signature, prefix)
+        if decision.signature
         else None,
-        signature_note=verdict.signature_note.name if verdict.signature_note else None,
+        signature_note=decision.signature_note.name if decision.signature_note else None,
         module=project.dotted(scope.module),
         source=place.source,
         parameters=len(scope.positional),
@@ -147,7 +147,7 @@ def _tensor_parameters(function: Function) -> Iterator[report.Parameter]:
         )
 
 
-def _reason(project: Project, reason: decide.Reason) -> report.Reason:
+def _reason(project: Project, reason: decide.RuleMatch) -> report.Reason:
     chain = reason.found.chain
     if len(chain) > MAX_EVIDENCE:
         half = MAX_EVIDENCE // 2

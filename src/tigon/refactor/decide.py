@@ -1,4 +1,4 @@
-"""From facts and rules to one verdict for each function."""
+"""From facts and rules to one decision for each function."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from tigon.refactor.engine.record import Call, Context, Via
 from tigon.refactor.engine.values import NONE
 from tigon.refactor.facts import signatures
 from tigon.refactor.facts.evidence import step
-from tigon.refactor.facts.function import Found, Function, Program
+from tigon.refactor.facts.function import Found, Function, ProgramFacts
 from tigon.refactor.rules import RULES, Kind, Rule, basics, effects, guesses, outcomes
 from tigon.refactor.source.scopes import Scope
 
@@ -34,19 +34,19 @@ _OF_CALLERS = [*_OF_FACTS, guesses.assumes_known_callers, guesses.assumes_plain_
 _IGNORE = re.compile(r"#\s*tigon:\s*ignore(?![\w-])(?:\s*\[([^\]]*)\])?")
 
 
-class Reason(NamedTuple):
+class RuleMatch(NamedTuple):
     rule: Rule
     found: Found
 
 
 @dataclass
-class Verdict:
+class Decision:
     function: Function
     precondition: str | None = None
-    proposal: Reason | None = None
-    failures: list[Reason] = field(default_factory=list)
-    assumptions: list[Reason] = field(default_factory=list)
-    warnings: list[Reason] = field(default_factory=list)  # against a decorator that is there
+    proposal: RuleMatch | None = None
+    failures: list[RuleMatch] = field(default_factory=list)
+    assumptions: list[RuleMatch] = field(default_factory=list)
+    warnings: list[RuleMatch] = field(default_factory=list)  # against a decorator that is there
     signature: signatures.Signature | None = None  # the one that the calls suggest
     signature_note: Rule | None = None
 
@@ -55,7 +55,7 @@ class Verdict:
         if is_ignored(self.function, rule) or not self.function.scope.module.checked:
             self.fail(outcomes.IS_IGNORED)
         else:
-            self.precondition, self.proposal = precondition, Reason(rule, found)
+            self.precondition, self.proposal = precondition, RuleMatch(rule, found)
 
     def fail(self, rule: Rule) -> None:
         self.failures.append(_plainly(rule))
@@ -68,22 +68,22 @@ class Verdict:
         return self.proposal is not None and self.proposal.rule is rule
 
 
-def decide(program: Program, scopes: Iterable[Scope]) -> list[Verdict]:
-    verdicts = {scope: _judge(Function(program, scope)) for scope in scopes}
-    eager_calls = _follow_eager_calls(program, verdicts)
-    for scope, verdict in verdicts.items():
-        function = verdict.function
-        if verdict.is_open:
-            verdict.fail(outcomes.HAS_COVERED_CALLERS)
-        if verdict.proposes(outcomes.CONVERT_TO_HYBRID):
-            _complete_conversion(verdict, eager_calls[scope])
-            verdict.assumptions = guessed(function)
-        elif verdict.proposes(outcomes.RECONFIGURE):
-            verdict.assumptions = _apply([*_OF_CALLERS, guesses.assumes_any_rank_works], function)
+def decide(program: ProgramFacts, scopes: Iterable[Scope]) -> list[Decision]:
+    decisions = {scope: _judge(Function(program, scope)) for scope in scopes}
+    eager_calls = _follow_eager_calls(program, decisions)
+    for scope, decision in decisions.items():
+        function = decision.function
+        if decision.is_open:
+            decision.fail(outcomes.HAS_COVERED_CALLERS)
+        if decision.proposes(outcomes.CONVERT_TO_HYBRID):
+            _complete_conversion(decision, eager_calls[scope])
+            decision.assumptions = guessed(function)
+        elif decision.proposes(outcomes.RECONFIGURE):
+            decision.assumptions = _apply([*_OF_CALLERS, guesses.assumes_any_rank_works], function)
         else:
-            verdict.assumptions = _apply(_OF_CALLERS if verdict.proposal else _OF_FACTS, function)
-        verdict.warnings = [w for w in verdict.warnings if not is_ignored(function, w.rule)]
-    return list(verdicts.values())
+            decision.assumptions = _apply(_OF_CALLERS if decision.proposal else _OF_FACTS, function)
+        decision.warnings = [w for w in decision.warnings if not is_ignored(function, w.rule)]
+    return list(decisions.values())
 
 
 def is_ignored(function: Function, rule: Rule) -> bool:
@@ -100,50 +100,50 @@ def is_ignored(function: Function, rule: Rule) -> bool:
     return False
 
 
-def obstacles(function: Function) -> list[Reason]:
-    """All that stands against staging it. A verdict stops at the first kind that applies."""
+def obstacles(function: Function) -> list[RuleMatch]:
+    """All that stands against staging it. A decision stops at the first kind that applies."""
     if not function.contexts:
         return _apply([basics.depends_on_unreadable_file, basics.cannot_be_staged], function)
     return _apply([basics.depends_on_unreadable_file, *_PRECONDITIONS, *_HAZARDS], function)
 
 
-def guessed(function: Function) -> list[Reason]:
+def guessed(function: Function) -> list[RuleMatch]:
     """What staging it would have to assume."""
     return _apply(_GUESSES, function) if function.contexts else []
 
 
-def _plainly(rule: Rule) -> Reason:
-    return Reason(rule, Found(rule.summary[0].lower() + rule.summary[1:].rstrip(".")))
+def _plainly(rule: Rule) -> RuleMatch:
+    return RuleMatch(rule, Found(rule.summary[0].lower() + rule.summary[1:].rstrip(".")))
 
 
-def _apply(rules: Iterable[Rule], function: Function) -> list[Reason]:
-    return [Reason(rule, found) for rule in rules if (found := rule.run(function))]
+def _apply(rules: Iterable[Rule], function: Function) -> list[RuleMatch]:
+    return [RuleMatch(rule, found) for rule in rules if (found := rule.run(function))]
 
 
-def _judge(function: Function) -> Verdict:
-    verdict = Verdict(function)
+def _judge(function: Function) -> Decision:
+    decision = Decision(function)
     unknown = [
         rule for fact, rule in outcomes.UNDETERMINABLE.items() if getattr(function, fact) is None
     ]
-    verdict.failures = _apply([basics.depends_on_unreadable_file], function)
-    verdict.failures += map(_plainly, unknown)
+    decision.failures = _apply([basics.depends_on_unreadable_file], function)
+    decision.failures += map(_plainly, unknown)
     if function.hybrid is None:
-        verdict.fail(basics.cannot_be_staged)
+        decision.fail(basics.cannot_be_staged)
     if function.contexts and function.hybrid:
-        verdict.warnings = _breakages(function)
+        decision.warnings = _breakages(function)
     elif wrappers := _call_form_wrappers(function):
-        verdict.warnings = _breakages(Function(function.program, function.scope, wrappers))
-    if verdict.failures:
+        decision.warnings = _breakages(Function(function.program, function.scope, wrappers))
+    if decision.failures:
         if function.tensor_parameter is False and not function.hybrid:
-            verdict.fail(basics.has_no_tensor_parameters)
+            decision.fail(basics.has_no_tensor_parameters)
     elif function.hybrid:
-        _judge_hybrid(verdict)
+        _judge_hybrid(decision)
     else:
-        _judge_eager(verdict)
-    return verdict
+        _judge_eager(decision)
+    return decision
 
 
-def _breakages(function: Function) -> list[Reason]:
+def _breakages(function: Function) -> list[RuleMatch]:
     """What is sure to be wrong. A change needs less doubt than this to be refused."""
     own = {
         (function.scope.module, line)
@@ -162,24 +162,26 @@ def _call_form_wrappers(function: Function) -> list[Wrapper]:
     return list(dict.fromkeys(w for w in stagers if w is not None and w.decorates is None))
 
 
-def _judge_eager(verdict: Verdict) -> None:
-    function = verdict.function
-    verdict.failures = _apply(_PRECONDITIONS, function)
-    if not verdict.failures:
+def _judge_eager(decision: Decision) -> None:
+    function = decision.function
+    decision.failures = _apply(_PRECONDITIONS, function)
+    if not decision.failures:
         numbered = (_apply([rule], function) for rule in _NUMBERED)
-        verdict.failures = next(filter(None, numbered), [])
+        decision.failures = next(filter(None, numbered), [])
 
 
-def _judge_uncovered(verdict: Verdict) -> None:
+def _judge_uncovered(decision: Decision) -> None:
     """The rest of the rules, which matter only if eager code calls the function."""
-    if not verdict.function.hybrid and all(reason.rule in _NUMBERED for reason in verdict.failures):
-        verdict.failures += _apply(_OWN, verdict.function)
-        if not verdict.failures:
-            verdict.propose("P1", outcomes.CONVERT_TO_HYBRID, Found(""))
+    if not decision.function.hybrid and all(
+        reason.rule in _NUMBERED for reason in decision.failures
+    ):
+        decision.failures += _apply(_OWN, decision.function)
+        if not decision.failures:
+            decision.propose("P1", outcomes.CONVERT_TO_HYBRID, Found(""))
 
 
-def _complete_conversion(verdict: Verdict, call: Call) -> None:
-    function = verdict.function
+def _complete_conversion(decision: Decision, call: Call) -> None:
+    function = decision.function
     given = function.arguments(call)
     name = next((name for name, _ in function.tensor_arguments if name in given), None)
     detail = f"`{name}` receives tensors" if name else "it does tensor work"
@@ -187,94 +189,96 @@ def _complete_conversion(verdict: Verdict, call: Call) -> None:
     if work := function.find(*basics.WORK, once=True):
         chain += (*work.chain[:-1], work.chain[-1]._replace(note="does tensor work"))
     found = Found(f"{detail}, and nothing would behave differently when it is staged", chain)
-    verdict.proposal = Reason(outcomes.CONVERT_TO_HYBRID, found)
-    _infer_signature(verdict)
+    decision.proposal = RuleMatch(outcomes.CONVERT_TO_HYBRID, found)
+    _infer_signature(decision)
 
 
-def _infer_signature(verdict: Verdict) -> None:
-    if verdict.function.program.settings.infer_signatures:
+def _infer_signature(decision: Decision) -> None:
+    if decision.function.program.settings.infer_signatures:
         try:
-            verdict.signature = signatures.infer(verdict.function)
+            decision.signature = signatures.infer(decision.function)
         except signatures.NoSignatureError as error:
-            verdict.signature_note = outcomes.SIGNATURE[error.args[0]]
+            decision.signature_note = outcomes.SIGNATURE[error.args[0]]
 
 
-def _judge_hybrid(verdict: Verdict) -> None:
-    function = verdict.function
+def _judge_hybrid(decision: Decision) -> None:
+    function = decision.function
     varying, idle = function.varying_argument, basics.no_tensor_computation.run(function)
     has_signature = function.options.get("input_signature", (NONE,)) != (NONE,)
     if waste := varying or idle:
         keeping = [effects.has_python_side_effects, basics.has_unknown_calls, *_KEEPING]
-        verdict.failures = _apply(keeping, function)
+        decision.failures = _apply(keeping, function)
         # What already behaves differently when staged would change again without the decorator.
-        verdict.failures += (
+        decision.failures += (
             reason
             for reason in _apply(_BREAKING, function)
             if reason.rule not in (*keeping, basics.is_recursive)
         )
-        if not verdict.failures:
+        if not decision.failures:
             name = "P2" if not function.tensor_parameter else "P3" if varying else "P6"
             because = ", so it is traced again and again" if varying else ", so staging only costs"
             chain = waste.chain or function.graph.path_to(function.calls[0])
-            verdict.propose(name, outcomes.CONVERT_TO_EAGER, Found(waste.detail + because, chain))
+            decision.propose(name, outcomes.CONVERT_TO_EAGER, Found(waste.detail + because, chain))
         if not has_signature:
             return
-    _infer_signature(verdict)
+    _infer_signature(decision)
     if has_signature:
-        _compare_signature(verdict)
-    elif verdict.signature and _can_reconfigure(verdict):
+        _compare_signature(decision)
+    elif decision.signature and _can_reconfigure(decision):
         found = Found(
             "one signature covers all its calls", function.graph.path_to(function.calls[0])
         )
-        verdict.propose("P4", outcomes.RECONFIGURE, found)
+        decision.propose("P4", outcomes.RECONFIGURE, found)
         return
     if (
-        verdict.signature_note is outcomes.SIGNATURE["WITHHELD_STATICALLY_READ_AXES"]
+        decision.signature_note is outcomes.SIGNATURE["WITHHELD_STATICALLY_READ_AXES"]
         and not has_signature
     ):
-        verdict.fail(outcomes.HAS_UNRESOLVED_STATICALLY_READ_AXES)
+        decision.fail(outcomes.HAS_UNRESOLVED_STATICALLY_READ_AXES)
     elif not varying:
-        verdict.fail(outcomes.HAS_NO_PRIMITIVE_PARAMETERS)
-    known = {reason.rule for reason in verdict.failures}
-    verdict.failures += (
+        decision.fail(outcomes.HAS_NO_PRIMITIVE_PARAMETERS)
+    known = {reason.rule for reason in decision.failures}
+    decision.failures += (
         reason
-        for reason in verdict.warnings
+        for reason in decision.warnings
         if reason.rule not in known and reason.rule.kind is not Kind.SIGNATURE
     )
 
 
-def _can_reconfigure(verdict: Verdict) -> bool:
-    function = verdict.function
+def _can_reconfigure(decision: Decision) -> bool:
+    function = decision.function
     (decorator, *others), scope = function.decorators, function.scope
     if others or not decorator.direct or decorator.maker == "tigon.batch":
         return False
     # The signature describes the function's own parameters only if the decorator is the innermost.
     innermost = decorator.node is scope.node.decorator_list[-1]
-    clean = not (verdict.warnings or function.side_effects or function.recursive)
+    clean = not (decision.warnings or function.side_effects or function.recursive)
     free = not {"input_signature", "**"} & decorator.options.keys()
     return innermost and clean and free and not any(w.graph_use for w in decorator.wrappers)
 
 
-def _compare_signature(verdict: Verdict) -> None:
-    function = verdict.function
+def _compare_signature(decision: Decision) -> None:
+    function = decision.function
     given = signatures.supplied(function.options["input_signature"])
-    if given is None or verdict.signature is None:
+    if given is None or decision.signature is None:
         return
-    name = signatures.compare(given, verdict.signature)
-    verdict.signature_note = note = outcomes.SIGNATURE[name]
+    name = signatures.compare(given, decision.signature)
+    decision.signature_note = note = outcomes.SIGNATURE[name]
     if name in ("SUPPLIED_TIGHTER", "INCOMPARABLE"):
-        passed = signatures.spell(verdict.signature, "tf.")
+        passed = signatures.spell(decision.signature, "tf.")
         detail = f"its signature differs from what its calls pass: {passed}"
         chain = tuple(step(call.caller, call.node, "calls it") for call in function.calls[:5])
-        verdict.warnings.append(Reason(note, Found(detail, chain)))
+        decision.warnings.append(RuleMatch(note, Found(detail, chain)))
 
 
-def _follow_eager_calls(program: Program, verdicts: dict[Scope, Verdict]) -> dict[Scope, Call]:
+def _follow_eager_calls(
+    program: ProgramFacts, decisions: dict[Scope, Decision]
+) -> dict[Scope, Call]:
     """Judge each function that eager code still calls once all proposals are made; give a call."""
 
     def stays_staged(call: Call) -> bool:
         stager = call.region.stager
-        own = verdicts.get(stager.decorates) if stager and stager.decorates else None
+        own = decisions.get(stager.decorates) if stager and stager.decorates else None
         return call.region.via is Via.STAGED and not (
             own and own.proposes(outcomes.CONVERT_TO_EAGER)
         )
@@ -292,11 +296,13 @@ def _follow_eager_calls(program: Program, verdicts: dict[Scope, Verdict]) -> dic
         if stays_staged(call):
             continue
         callee = call.callee
-        verdict = verdicts.get(callee.scope)
-        if verdict and callee.scope not in found:
+        decision = decisions.get(callee.scope)
+        if decision and callee.scope not in found:
             found[callee.scope] = call
-            _judge_uncovered(verdict)
-        if callee not in entered and not (verdict and verdict.proposes(outcomes.CONVERT_TO_HYBRID)):
+            _judge_uncovered(decision)
+        if callee not in entered and not (
+            decision and decision.proposes(outcomes.CONVERT_TO_HYBRID)
+        ):
             entered.add(callee)
             pending += callee.calls.values()
     return found

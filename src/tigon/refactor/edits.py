@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tigon.refactor import knowledge
-from tigon.refactor.decide import Verdict
+from tigon.refactor.decide import Decision
 from tigon.refactor.facts import signatures
 from tigon.refactor.facts.decorators import imported_as
 from tigon.refactor.facts.function import Function
@@ -21,7 +21,7 @@ _IMPORTS = {"tf": ("tensorflow", "tf"), "tigon": ("tigon", "tg")}  # by the tabl
 
 
 def rewrite(
-    module: Module, verdicts: Sequence[Verdict], wrappers: Mapping[Function, str] | None = None
+    module: Module, decisions: Sequence[Decision], wrappers: Mapping[Function, str] | None = None
 ) -> bytes:
     """The file with the proposals made. Raises if anything else about it would change.
 
@@ -31,13 +31,13 @@ def rewrite(
     editor = _Editor(module.document, module.scope)
     for function, text in (wrappers or {}).items():
         editor.wrap(function, text)
-    for verdict in verdicts:
-        if verdict.proposes(outcomes.CONVERT_TO_EAGER):
-            editor.remove_decorators(verdict)
-        elif verdict.proposes(outcomes.RECONFIGURE):
-            editor.add_signature(verdict)
+    for decision in decisions:
+        if decision.proposes(outcomes.CONVERT_TO_EAGER):
+            editor.remove_decorators(decision)
+        elif decision.proposes(outcomes.RECONFIGURE):
+            editor.add_signature(decision)
         else:
-            editor.add_decorator(verdict)
+            editor.add_decorator(decision)
     raw = module.document.edited(editor.imports + editor.edits)
     changed = read_module(module.path, raw).scope
     if changed is None or list(_skeleton(changed.node)) != list(_skeleton(module.scope.node)):
@@ -52,26 +52,26 @@ class _Editor:
         self.edits: list[Edit] = []
         self._added: dict[str, str] = {}
 
-    def add_decorator(self, verdict: Verdict) -> None:
-        text = self._name(verdict, "function")
-        if verdict.signature:
-            text += f"({self._signature(verdict)})"
-        self._decorate(verdict.function.scope.node.lineno, text)
+    def add_decorator(self, decision: Decision) -> None:
+        text = self._name(decision, "function")
+        if decision.signature:
+            text += f"({self._signature(decision)})"
+        self._decorate(decision.function.scope.node.lineno, text)
 
     def wrap(self, function: Function, text: str) -> None:
         node, staging = function.scope.node, function.decorators
         self._decorate(self._lines_of(node, staging[0].node)[0] if staging else node.lineno, text)
 
-    def remove_decorators(self, verdict: Verdict) -> None:
-        for decorator in verdict.function.decorators:
-            first, last = self._lines_of(verdict.function.scope.node, decorator.node)
+    def remove_decorators(self, decision: Decision) -> None:
+        for decorator in decision.function.decorators:
+            first, last = self._lines_of(decision.function.scope.node, decorator.node)
             indent = self.document.line(first).partition("@")[0]
             kept = "".join(f"{indent}{text}\n" for text in self._comments(first, last))
             self.edits.append(Edit(first, 0, last, len(self.document.lines[last - 1]), kept))
 
-    def add_signature(self, verdict: Verdict) -> None:
-        node: Any = verdict.function.decorators[0].node
-        text = self._signature(verdict)
+    def add_signature(self, decision: Decision) -> None:
+        node: Any = decision.function.decorators[0].node
+        text = self._signature(decision)
         given: list[Any] = [*node.args, *node.keywords] if isinstance(node, ast.Call) else []
         line, column = node.end_lineno, self.document.column(node.end_lineno, node.end_col_offset)
         if not isinstance(node, ast.Call):
@@ -94,29 +94,29 @@ class _Editor:
         indent = re.split(r"[^ \t\f]", self.document.line(line))[0].rpartition("\f")[2]
         self.edits.append(Edit(line, 0, line, 0, f"{indent}@{text}\n"))
 
-    def _signature(self, verdict: Verdict) -> str:
-        spelled = signatures.spell(verdict.signature or [], self._module_name(verdict) + ".")
+    def _signature(self, decision: Decision) -> str:
+        spelled = signatures.spell(decision.signature or [], self._module_name(decision) + ".")
         return f"input_signature={spelled}"
 
-    def _name(self, verdict: Verdict, member: str) -> str:
-        framework = self._framework(verdict)
-        visible = self._visible(verdict)
+    def _name(self, decision: Decision, member: str) -> str:
+        framework = self._framework(decision)
+        visible = self._visible(decision)
         if framework not in visible and (direct := visible.get(f"{framework}.{member}")):
             return direct
-        return f"{self._module_name(verdict)}.{member}"
+        return f"{self._module_name(decision)}.{member}"
 
-    def _framework(self, verdict: Verdict) -> str:
-        if not verdict.function.is_tigon:
+    def _framework(self, decision: Decision) -> str:
+        if not decision.function.is_tigon:
             return "tf"
-        return "tigon.tf" if "tigon.tf" in self._visible(verdict) else "tigon"
+        return "tigon.tf" if "tigon.tf" in self._visible(decision) else "tigon"
 
-    def _module_name(self, verdict: Verdict) -> str:
-        framework = self._framework(verdict)
-        return self._visible(verdict).get(framework) or self._import(verdict, framework)
+    def _module_name(self, decision: Decision) -> str:
+        framework = self._framework(decision)
+        return self._visible(decision).get(framework) or self._import(decision, framework)
 
-    def _visible(self, verdict: Verdict) -> dict[str, str]:
+    def _visible(self, decision: Decision) -> dict[str, str]:
         """The file's own names for library things, where the `def` runs, by what they stand for."""
-        function = verdict.function
+        function = decision.function
         solver = function.program.solver
         names: dict[str, str] = {}
         scope = function.scope.parent
@@ -130,8 +130,8 @@ class _Editor:
             scope = scope.parent
         return names
 
-    def _import(self, verdict: Verdict, framework: str) -> str:
-        scope = verdict.function.scope
+    def _import(self, decision: Decision, framework: str) -> str:
+        scope = decision.function.scope
         package, alias = _IMPORTS[framework]
         if framework not in self._added:
             taken = {n for s in scope.module.scopes.values() for n in (*s.bindings, *s.declared)}

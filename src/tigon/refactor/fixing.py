@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tigon.refactor import edits
 from tigon.refactor.analysis import Analysis, file_error
-from tigon.refactor.decide import Verdict
+from tigon.refactor.decide import Decision
 from tigon.refactor.report import FileError, FunctionReport, Report
 from tigon.refactor.source.files import replace_bytes
 from tigon.refactor.source.scopes import Module
@@ -49,15 +49,15 @@ def plan(analyse: Callable[[Mapping[Path, bytes]], Analysis], unsafe: bool) -> F
     failed: dict[Path, FileError] = {}
     for _ in range(MAX_ROUNDS):
         analysis = analyse({path: change.after for path, change in changes.items()})
-        chosen: dict[Module, list[tuple[Verdict, FunctionReport]]] = {}
-        for verdict, function in zip(analysis.verdicts, analysis.report.functions, strict=True):
-            module = verdict.function.scope.module
+        chosen: dict[Module, list[tuple[Decision, FunctionReport]]] = {}
+        for decision, function in zip(analysis.decisions, analysis.report.functions, strict=True):
+            module = decision.function.scope.module
             if (
-                verdict.proposal
-                and (unsafe or not verdict.assumptions)
+                decision.proposal
+                and (unsafe or not decision.assumptions)
                 and module.path not in failed
             ):
-                chosen.setdefault(module, []).append((verdict, function))
+                chosen.setdefault(module, []).append((decision, function))
         if not chosen:
             errors = (*analysis.report.errors, *failed.values())
             return Fixes(tuple(changes.values()), replace(analysis.report, errors=errors))
@@ -85,10 +85,10 @@ def write(fixes: Fixes) -> Fixes:
 
 
 def _changed(
-    module: Module, proposals: list[tuple[Verdict, FunctionReport]], earlier: FileChange | None
+    module: Module, proposals: list[tuple[Decision, FunctionReport]], earlier: FileChange | None
 ) -> FileChange:
     assert module.document is not None
-    after = edits.rewrite(module, [verdict for verdict, _ in proposals])
+    after = edits.rewrite(module, [decision for decision, _ in proposals])
     functions = tuple(function for _, function in proposals)
     if earlier is not None:
         return replace(earlier, after=after, functions=earlier.functions + functions)

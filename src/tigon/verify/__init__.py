@@ -19,7 +19,7 @@ from tigon.verify.candidates import Candidate, Study
 from tigon.verify.records import Run
 from tigon.verify.report import FunctionResult, Inference, ProgramError, Verdict, Verification
 from tigon.verify.running import Runner
-from tigon.verify.search import Finding, Search
+from tigon.verify.search import Ruling, Search
 
 __all__ = ["FunctionResult", "Inference", "ProgramError", "Verdict", "Verification", "verify"]
 
@@ -59,13 +59,13 @@ def verify(
 
         search = Search(study, runner, tolerance, timeout, announce)
         search.run()
-    findings = sorted(search.findings.items(), key=lambda item: item[0].number)
-    changes = study.changes(candidate for candidate, finding in findings if finding.kept)
+    rulings = sorted(search.rulings.items(), key=lambda item: item[0].number)
+    changes = study.changes(candidate for candidate, ruling in rulings if ruling.kept)
     error = _write(changes) if fix else None
     return Verification(
         root=str(study.root),
-        functions=tuple(_result(*item, search.reference) for item in findings),
-        speedup=_speedup(search.reference, search.findings.values()),
+        functions=tuple(_result(*item, search.reference) for item in rulings),
+        speedup=_speedup(search.reference, search.rulings.values()),
         runs=runner.count,
         changes=changes,
         written=fix and error is None,
@@ -91,10 +91,10 @@ def _with_interpreter(command: Sequence[str]) -> list[str]:
     return list(command)
 
 
-def _result(candidate: Candidate, finding: Finding, reference: Run) -> FunctionResult:
-    report, timing, observed = candidate.report, finding.timing, candidate.observed
+def _result(candidate: Candidate, ruling: Ruling, reference: Run) -> FunctionResult:
+    report, timing, observed = candidate.report, ruling.timing, candidate.observed
     calls = (
-        0 if finding.verdict is Verdict.NOT_CALLED else reference.total("calls", candidate.number)
+        0 if ruling.verdict is Verdict.NOT_CALLED else reference.total("calls", candidate.number)
     )
     return FunctionResult(
         file=report.file,
@@ -102,24 +102,24 @@ def _result(candidate: Candidate, finding: Finding, reference: Run) -> FunctionR
         line=report.line,
         transformation=candidate.transformation,
         input_signature=candidate.signature,
-        verdict=finding.verdict,
-        reason=finding.reason,
-        kept=finding.kept,
+        verdict=ruling.verdict,
+        reason=ruling.reason,
+        kept=ruling.kept,
         calls=timing.calls if timing else calls,
         traces=timing.traces if timing else None,
         seconds_before=timing.before if timing else None,
         seconds_after=timing.after if timing else None,
         speedup=timing.speedup if timing else None,
         break_even=timing.break_even if timing else None,
-        error=finding.error,
+        error=ruling.error,
         observed=tuple(observed.sentences()) if observed else (),
         inferred=candidate.inferred,
     )
 
 
-def _speedup(reference: Run, findings: Iterable[Finding]) -> float:
+def _speedup(reference: Run, rulings: Iterable[Ruling]) -> float:
     """Of the whole program. Only the functions' own times count, so that noise elsewhere cannot."""
-    timings = [finding.timing for finding in findings if finding.kept and finding.timing]
+    timings = [ruling.timing for ruling in rulings if ruling.kept and ruling.timing]
     before, after = sum(t.before for t in timings), sum(t.after for t in timings)
     rest = max(reference.seconds - before, 0.0)
     return (rest + before) / (rest + after) if timings else 1.0

@@ -51,14 +51,14 @@ class Standing(enum.Enum):
 class Candidate:
     number: int
     standing: Standing
-    verdict: decide.Verdict  # with the proposal to be tried
+    decision: decide.Decision  # with the proposal to be tried
     report: FunctionReport
-    doubts: list[decide.Reason]  # obstacles and guesses
+    doubts: list[decide.RuleMatch]  # obstacles and guesses
     observed: Observations | None = None
 
     @property
     def function(self) -> Function:
-        return self.verdict.function
+        return self.decision.function
 
     @property
     def module(self) -> Module:
@@ -75,14 +75,14 @@ class Candidate:
 
     @property
     def transformation(self) -> str:
-        assert self.verdict.proposal is not None
-        return self.verdict.proposal.rule.name
+        assert self.decision.proposal is not None
+        return self.decision.proposal.rule.name
 
     @property
     def signature(self) -> str | None:
-        if not self.verdict.signature or self.verdict.proposes(outcomes.CONVERT_TO_EAGER):
+        if not self.decision.signature or self.decision.proposes(outcomes.CONVERT_TO_EAGER):
             return None
-        return signatures.spell(self.verdict.signature, "tg." if self.function.is_tigon else "tf.")
+        return signatures.spell(self.decision.signature, "tg." if self.function.is_tigon else "tf.")
 
     @property
     def inferred(self) -> tuple[Inference, ...]:
@@ -121,8 +121,8 @@ class Study:
         self._modules = set(analysis.project.modules.values())
         named = _named(analysis.report.functions, forced)
         self.candidates: list[Candidate] = []
-        for verdict, report in zip(analysis.verdicts, analysis.report.functions, strict=True):
-            if candidate := _candidate(len(self.candidates), verdict, report, report in named):
+        for decision, report in zip(analysis.decisions, analysis.report.functions, strict=True):
+            if candidate := _candidate(len(self.candidates), decision, report, report in named):
                 self.candidates.append(candidate)
         self._drop_uneditable(analysis)
         # Every run watches the same functions, whatever is learnt about them later.
@@ -159,7 +159,7 @@ class Study:
         changes = []
         for module, group in _by_module(kept).items():
             assert module.document is not None
-            after = edits.rewrite(module, [candidate.verdict for candidate in group])
+            after = edits.rewrite(module, [candidate.decision for candidate in group])
             reports = tuple(
                 dataclasses.replace(c.report, transformation=c.transformation) for c in group
             )
@@ -176,15 +176,15 @@ class Study:
 
     def _reconsider(self, analysis: Analysis) -> None:
         """With the calls that only the run saw, the analysis can look into their branches too."""
-        verdicts = {
-            (report.file, report.line): verdict
-            for verdict, report in zip(analysis.verdicts, analysis.report.functions, strict=True)
+        decisions = {
+            (report.file, report.line): decision
+            for decision, report in zip(analysis.decisions, analysis.report.functions, strict=True)
         }
         for candidate in self.candidates:
-            verdict = verdicts.get((candidate.report.file, candidate.report.line))
-            if verdict and candidate.is_unreached and verdict.function.contexts:
-                candidate.verdict = _staging(verdict.function)
-                candidate.doubts = _doubts(verdict.function)
+            decision = decisions.get((candidate.report.file, candidate.report.line))
+            if decision and candidate.is_unreached and decision.function.contexts:
+                candidate.decision = _staging(decision.function)
+                candidate.doubts = _doubts(decision.function)
 
     def _drop_uneditable(self, analysis: Analysis) -> None:
         for module, group in _by_module(self.candidates).items():
@@ -209,13 +209,13 @@ def _named(functions: Sequence[FunctionReport], names: Sequence[str]) -> list[Fu
 
 
 def _candidate(
-    number: int, verdict: decide.Verdict, report: FunctionReport, is_named: bool
+    number: int, decision: decide.Decision, report: FunctionReport, is_named: bool
 ) -> Candidate | None:
-    function = verdict.function
+    function = decision.function
     if report.cell is not None:
         return None  # a notebook is not imported
-    if verdict.proposal:
-        return Candidate(number, Standing.PROPOSED, verdict, report, verdict.assumptions)
+    if decision.proposal:
+        return Candidate(number, Standing.PROPOSED, decision, report, decision.assumptions)
     if not is_named and (
         function.hybrid is not False
         or not function.takes_arguments
@@ -229,11 +229,11 @@ def _candidate(
     return Candidate(number, standing, _staging(function), report, doubts)
 
 
-def _doubts(function: Function) -> list[decide.Reason]:
+def _doubts(function: Function) -> list[decide.RuleMatch]:
     return decide.obstacles(function) + decide.guessed(function)
 
 
-def _is_settled_against(reason: decide.Reason) -> bool:
+def _is_settled_against(reason: decide.RuleMatch) -> bool:
     if reason.rule in _OPEN_UNLESS_CERTAIN:
         return reason.found.certain
     return reason.rule not in _OPEN_QUESTIONS and reason.rule.kind is not Kind.GUESS
@@ -245,22 +245,22 @@ def _may_be_blind(candidate: Candidate) -> bool:
     return is_open and (candidate.is_unreached or basics.has_unknown_calls in rules)
 
 
-def _staging(function: Function) -> decide.Verdict:
-    return decide.Verdict(function, "P1", decide.Reason(outcomes.CONVERT_TO_HYBRID, Found("")))
+def _staging(function: Function) -> decide.Decision:
+    return decide.Decision(function, "P1", decide.RuleMatch(outcomes.CONVERT_TO_HYBRID, Found("")))
 
 
 def _apply_observations(candidate: Candidate) -> None:
-    seen, verdict, function = candidate.observed, candidate.verdict, candidate.function
-    if seen is None or not verdict.proposes(outcomes.CONVERT_TO_HYBRID):
+    seen, decision, function = candidate.observed, candidate.decision, candidate.function
+    if seen is None or not decision.proposes(outcomes.CONVERT_TO_HYBRID):
         return
     if seen.framework:
         function.is_tigon = seen.framework == "tigon"
-    signature = None if verdict.signature else seen.signature(function.scope)
+    signature = None if decision.signature else seen.signature(function.scope)
     if not signature or signatures.rejects_a_call(function, signature):
         return
     # Tigon hands the body an open size as a number; TensorFlow hands it None.
     if function.is_tigon or not signatures.needs_an_open_axis(function, signature):
-        verdict.signature = signature
+        decision.signature = signature
 
 
 def _by_module(candidates: Iterable[Candidate]) -> dict[Module, list[Candidate]]:
@@ -281,4 +281,4 @@ def _instrumented(
         outermost = scope.node.decorator_list[:1] == [decorator.node for decorator in staging[:1]]
         is_method = scope.is_method and outermost
         wrappers[candidate.function] = f"{probe.DECORATOR}({candidate.number}, {is_method})"
-    return edits.rewrite(module, [c.verdict for c in watched if c in changed], wrappers)
+    return edits.rewrite(module, [c.decision for c in watched if c in changed], wrappers)

@@ -18,7 +18,7 @@ Group = tuple[Candidate, ...]
 
 
 @dataclass(frozen=True)
-class Finding:
+class Ruling:
     verdict: Verdict
     reason: str
     timing: Timing | None = None
@@ -39,7 +39,7 @@ class Search:
     ) -> None:
         self._study, self._runner = study, runner
         self._timeout, self._announce = timeout, announce
-        self.findings: dict[Candidate, Finding] = {}
+        self.rulings: dict[Candidate, Ruling] = {}
         self._trials: dict[frozenset[tuple[int, str | None]], list[Run]] = {}
         self._originals: list[Run] = []
         self.reference = self._run_original()
@@ -57,17 +57,17 @@ class Search:
         for candidate in chosen:
             measured, error = self._measure(candidate, chosen), self._error(candidate, chosen)
             reason = "its results, its updates and the program's output agree"
-            self.findings[candidate] = Finding(Verdict.VERIFIED, reason, measured, error, True)
-        staged = [candidate for candidate, finding in self.findings.items() if finding.kept]
+            self.rulings[candidate] = Ruling(Verdict.VERIFIED, reason, measured, error, True)
+        staged = [candidate for candidate, ruling in self.rulings.items() if ruling.kept]
         for candidate in self._study.candidates:
-            if candidate.standing is not Standing.OPEN and candidate not in self.findings:
-                self.findings[candidate] = Finding(Verdict.NOT_CALLED, self._why(candidate, staged))
+            if candidate.standing is not Standing.OPEN and candidate not in self.rulings:
+                self.rulings[candidate] = Ruling(Verdict.NOT_CALLED, self._why(candidate, staged))
 
     # Choosing
 
     def _choose(self) -> Group:
         """The undecided candidates that eager code calls once the others are staged."""
-        undecided = [c for c in self._study.candidates if c not in self.findings and c.qualifies]
+        undecided = [c for c in self._study.candidates if c not in self.rulings and c.qualifies]
         chosen = [c for c in undecided if c.standing is not Standing.OPEN]
         sites = self.reference.sites.items()
         least = MIN_SHARE * sum(site["seconds"] for place, site in sites if len(place.chain) == 1)
@@ -88,7 +88,7 @@ class Search:
 
     def _uncomparable(self) -> Group:
         """Those that are to be kept on the word of the analysis."""
-        return tuple(candidate for candidate, finding in self.findings.items() if finding.kept)
+        return tuple(candidate for candidate, ruling in self.rulings.items() if ruling.kept)
 
     def _why(self, candidate: Candidate, staged: Iterable[Candidate]) -> str:
         for outer in staged:
@@ -175,14 +175,14 @@ class Search:
             elif not measured.pays:
                 reason += ", and it is no faster"
             kept = culprit.is_sure and measured.pays
-            self.findings[culprit] = Finding(Verdict.NOT_COMPARABLE, reason, measured, kept=kept)
-        elif culprit.signature and culprit.verdict.proposes(outcomes.CONVERT_TO_HYBRID):
-            culprit.verdict.signature = None  # it gets a second chance without
+            self.rulings[culprit] = Ruling(Verdict.NOT_COMPARABLE, reason, measured, kept=kept)
+        elif culprit.signature and culprit.decision.proposes(outcomes.CONVERT_TO_HYBRID):
+            culprit.decision.signature = None  # it gets a second chance without
         elif problem and problem.fails:
-            self.findings[culprit] = Finding(Verdict.FAILS, problem.message)
+            self.rulings[culprit] = Ruling(Verdict.FAILS, problem.message)
         elif problem:
             measured, error = self._measure(culprit, group), self._error(culprit, group)
-            self.findings[culprit] = Finding(Verdict.DIFFERS, problem.message, measured, error)
+            self.rulings[culprit] = Ruling(Verdict.DIFFERS, problem.message, measured, error)
 
     def _drop_slower(self, group: Group) -> bool:
         if any(self._measure(candidate, group).is_doubtful for candidate in group):
@@ -199,7 +199,7 @@ class Search:
         ]
         for candidate in outermost or slower:
             measured, error = self._measure(candidate, group), self._error(candidate, group)
-            self.findings[candidate] = Finding(Verdict.SLOWER, _slowness(measured), measured, error)
+            self.rulings[candidate] = Ruling(Verdict.SLOWER, _slowness(measured), measured, error)
         return bool(slower)
 
     def _takes_uncomparable(self, chosen: Group) -> bool:
@@ -208,7 +208,7 @@ class Search:
         if extra and (problem := self._problem(chosen + extra, values=False)):
             culprit = next((c for c in extra if c.number == problem.suspect), extra[-1])
             verdict = Verdict.FAILS if problem.fails else Verdict.DIFFERS
-            self.findings[culprit] = Finding(verdict, problem.message)
+            self.rulings[culprit] = Ruling(verdict, problem.message)
             return False
         return True
 

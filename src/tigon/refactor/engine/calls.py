@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tigon.refactor import knowledge
-from tigon.refactor.engine import classes, containers, meetings
+from tigon.refactor.engine import classes, coercions, containers
 from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.heap import (
     Arguments,
@@ -163,7 +163,7 @@ def _call_atom(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
         return result
     if isinstance(atom, Tensor) and atom.kind == "nest":
         frame.note(Effect.WORK)
-        meetings.note_among(frame, [(atom,), *arguments.values()])
+        coercions.note_among(frame, [(atom,), *arguments.values()])
         return (NEST,)
     if atom is OUTSIDE:
         frame.note(Effect.OUTSIDE_WORLD, _spelling(frame))

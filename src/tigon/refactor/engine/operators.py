@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from tigon.refactor.engine import calls, classes, containers, iteration, meetings, tensors
+from tigon.refactor.engine import calls, classes, coercions, containers, iteration, tensors
 from tigon.refactor.engine.frame import Frame, traced
 from tigon.refactor.engine.heap import Bound, Class, Closure, Container, Instance, Wrapper
 from tigon.refactor.engine.record import Certainty
@@ -90,8 +90,8 @@ def binary(
         for b in right:
             result = join(result, _binary(frame, name, a, b, changing))
     if tensors.flags_of(left + right) & PASSED or STAGED_INT in left + right:
-        meetings.note_meeting(frame, left, right, nodes[0])
-        meetings.note_meeting(frame, right, left, nodes[1])
+        coercions.note_coercion(frame, left, right, nodes[0])
+        coercions.note_coercion(frame, right, left, nodes[1])
     return result
 
 
@@ -298,7 +298,7 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
     left, right = tensors.type_of(frame, (a,)), tensors.type_of(frame, (b,))
     shape = (tensors.product if name == "matmul" else tensors.broadcast)(left.shape, right.shape)
     if kind != "array" and len(operands) == 1:  # the other may be a list of arrays
-        meetings.note_among(frame, [(a,), (b,)])
+        coercions.note_among(frame, [(a,), (b,)])
     if kind != "array" or flags & PASSED:
         note_work(frame, (a, b), flags)
     if kind == "array":

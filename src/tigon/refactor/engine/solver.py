@@ -143,7 +143,7 @@ class Solver:
             self.update(context)
 
     def _enqueue(self, context: Context) -> None:
-        """Those that have cost least go first, so that dear ones run few times."""
+        """Those that have cost least go first, so that expensive ones run few times."""
         if not context.queued:
             context.queued = True
             self._tickets += 1

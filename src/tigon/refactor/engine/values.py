@@ -223,8 +223,10 @@ def varies(value: Value) -> bool:
 
 
 def _too_wide(value: Value) -> bool:
-    dear = sum(not (atom.cheap or atom.plain) for atom in value)
-    return dear > MAX_WIDTH or len(value) > (MAX_CHEAP if dear < MAX_WIDTH // 2 else 2 * MAX_WIDTH)
+    expensive = sum(not (atom.cheap or atom.plain) for atom in value)
+    return expensive > MAX_WIDTH or len(value) > (
+        MAX_CHEAP if expensive < MAX_WIDTH // 2 else 2 * MAX_WIDTH
+    )
 
 
 def _give_up(old: Value, new: Value) -> Value:

@@ -45,7 +45,7 @@ class Found(NamedTuple):
 
 
 @dataclass
-class Program:
+class ProgramFacts:
     solver: Solver
     settings: Settings
     graph: CallGraph
@@ -56,7 +56,9 @@ class Program:
 class Function:
     """`wrappers` narrows the view to the calls that go through one `tf.function(f)`."""
 
-    def __init__(self, program: Program, scope: Scope, wrappers: Iterable[Wrapper] = ()) -> None:
+    def __init__(
+        self, program: ProgramFacts, scope: Scope, wrappers: Iterable[Wrapper] = ()
+    ) -> None:
         self.program, self.scope, self.graph = program, scope, program.graph
         self.contexts = program.graph.contexts.get(scope, [])
         self.wrappers = list(wrappers)

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tigon.refactor.engine.coercions import Coercion
 from tigon.refactor.engine.heap import Container, Instance
-from tigon.refactor.engine.meetings import Coercion
 from tigon.refactor.engine.record import Event
 from tigon.refactor.engine.tensors import dtype_named
 from tigon.refactor.engine.values import (

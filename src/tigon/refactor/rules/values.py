@@ -1,7 +1,7 @@
 """A traced tensor has no value, and what crosses into or out of a graph becomes a tensor."""
 
+from tigon.refactor.engine.coercions import Coercion
 from tigon.refactor.engine.heap import Bound, Class, Closure, Container, Instance, Wrapper
-from tigon.refactor.engine.meetings import Coercion
 from tigon.refactor.engine.record import Call
 from tigon.refactor.engine.tensors import is_float
 from tigon.refactor.engine.values import MASKED, NONE, OBJECT, Atom, Library, Opaque, Tensor

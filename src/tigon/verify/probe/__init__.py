@@ -10,7 +10,7 @@ import json
 import random
 from pathlib import Path
 
-from . import frameworks, imports
+from . import imports, patches
 from .calls import Recorder
 
 PACKAGE = "_tigon_probe"
@@ -25,5 +25,5 @@ def start(plan_file: str) -> None:
     recorder = Recorder(plan)
     setattr(builtins, DECORATOR, recorder.decorator())
     imports.replace_sources(plan["root"], plan["files"])
-    random.seed(frameworks.SEED)
-    imports.after_import(frameworks.hooks(recorder))
+    random.seed(patches.SEED)
+    imports.after_import(patches.hooks(recorder))

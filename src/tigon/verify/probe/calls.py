@@ -19,7 +19,7 @@ from . import frameworks, values
 from .checkpoints import Store
 from .foreign import listing_foreign_calls
 from .frameworks import is_tracing, trace_count, unconverted
-from .sites import Call, Json, Site, has_tensors
+from .sites import ActiveCall, Json, Site, has_tensors
 from .times import Times, now
 
 Function = Callable[..., Any]
@@ -154,14 +154,16 @@ class Recorder:
             if is_charged and (traces := trace_count(target) - traces):
                 self._early_traces.append((number, traces, now() - start))
 
-    def _begin(self, chain: Chain, function: Any, arguments: Keywords) -> tuple[Site, Call] | None:
+    def _begin(
+        self, chain: Chain, function: Any, arguments: Keywords
+    ) -> tuple[Site, ActiveCall] | None:
         if chain[-1] in self._tentative and not has_tensors(arguments):
             self._passed_over.add(chain[-1])
             return None
         site = self._site(chain)
         return site, frameworks.unrecorded(site.begin, function, arguments)
 
-    def _charge(self, site: Site, call: Call, spent: Times, traces: int) -> None:
+    def _charge(self, site: Site, call: ActiveCall, spent: Times, traces: int) -> None:
         record, call.traced = site.record, traces > 0
         _add_time(record, spent, call.traced)
         record["traces"] += traces

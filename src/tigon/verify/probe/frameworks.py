@@ -1,22 +1,16 @@
 """All that the probe knows of NumPy, TensorFlow and Tigon. None is imported for its sake."""
 
 import contextvars
-import functools
-import random
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
-
-if TYPE_CHECKING:
-    from .calls import Recorder
-
-SEED = 0
+from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Each is set once the program has imported it.
 numpy: Any = None
-_tensorflow: Any = None
-_tigon: Any = None
+tensorflow: Any = None
+tigon: Any = None
 _kinds: dict[type, str] = {}
 
 
@@ -29,45 +23,9 @@ def unconverted(function: F) -> F:
 
 @unconverted
 def is_tracing() -> bool:
-    if _tensorflow is not None and not _tensorflow.executing_eagerly():
+    if tensorflow is not None and not tensorflow.executing_eagerly():
         return True
-    return _tigon is not None and _tigon.staging.regions.active_region() is not None
-
-
-def hooks(recorder: "Recorder") -> dict[str, Callable[[Any], None]]:
-    """What to do as each library is imported."""
-
-    def on_numpy(module: Any) -> None:
-        global numpy
-        numpy = module
-
-    def on_numpy_random(module: Any) -> None:
-        module.seed(SEED)
-        module.bit_generator.randbits = random.Random(SEED).getrandbits  # for `default_rng()`
-
-    def on_tensorflow(module: Any) -> None:
-        global _tensorflow
-        seeds = sys.modules.get("tensorflow.python.framework.random_seed")
-        if seeds is None:  # a stand-in, such as `tigon.tf`
-            return
-        _tensorflow = module
-        module.random.set_seed(SEED)
-        # Every op that draws from the global stream asks here for its seed.
-        _surround(seeds, "get_seed", recorder.drawing)
-        _watch_tape(module.GradientTape, recorder)
-
-    def on_tigon(module: Any) -> None:
-        global _tigon
-        _tigon = module
-        module.random.seed(SEED)
-        _watch_tape(module.GradientTape, recorder)
-
-    return {
-        "numpy": on_numpy,
-        "numpy.random": on_numpy_random,
-        "tensorflow": on_tensorflow,
-        "tigon": on_tigon,
-    }
+    return tigon is not None and tigon.staging.regions.active_region() is not None
 
 
 def kind_of(value: object) -> str:
@@ -93,7 +51,7 @@ _BASES = {
 
 def components(value: Any) -> list[Any]:
     """The tensors of a sparse or ragged one."""
-    return list(_tensorflow.nest.flatten(value, expand_composites=True))
+    return list(tensorflow.nest.flatten(value, expand_composites=True))
 
 
 def as_array(value: Any) -> Any:
@@ -118,21 +76,3 @@ def trace_count(function: Any) -> int:
     if hasattr(function, "experimental_get_tracing_count"):
         return int(function.experimental_get_tracing_count())
     return int(getattr(function, "trace_count", 0))
-
-
-def _watch_tape(tape: type, recorder: "Recorder") -> None:
-    _surround(tape, "__enter__", recorder.opening_tape)
-    _surround(tape, "__exit__", recorder.closing_tape)
-    for name in ("gradient", "jacobian", "batch_jacobian"):
-        _surround(tape, name, recorder.differentiating)
-
-
-def _surround(owner: object, name: str, around: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-
-    @unconverted
-    @functools.wraps(original)
-    def surrounded(*args: Any, **kwargs: Any) -> Any:
-        return around(original, args, kwargs)
-
-    setattr(owner, name, surrounded)

@@ -45,8 +45,8 @@ class Site:
         self._function: Any = None
         self._objects: Any = {}
 
-    def begin(self, function: Any, arguments: dict[str, Any]) -> "Call":
-        call = Call(self.record["calls"], function, arguments)
+    def begin(self, function: Any, arguments: dict[str, Any]) -> "ActiveCall":
+        call = ActiveCall(self.record["calls"], function, arguments)
         self.record["calls"] += 1
         if self._reference is not None:
             due = str(call.index) in self._reference["checkpoints"]
@@ -62,7 +62,7 @@ class Site:
             self._open_checkpoint(call)
         return call
 
-    def end(self, call: "Call", result: Any, error: type | None) -> None:
+    def end(self, call: "ActiveCall", result: Any, error: type | None) -> None:
         wrote = call.reach is not None and _activity(call.reach, self._store) != call.activity
         found = dict(values.leaves(result, "the result"))
         self._note_frameworks(found)
@@ -79,7 +79,7 @@ class Site:
         """The variables as the program leaves them."""
         if self._function is None or self._depth:
             return
-        reach = state.Reach(self._root, self._function, dict(self._objects))
+        reach = state.ReachableState(self._root, self._function, dict(self._objects))
         ours = checkpoints.arrays(reach.variables)
         if self._reference is None:
             self.record["final"] = self._store.save(ours, *self._last)
@@ -88,8 +88,8 @@ class Site:
                 ours, self._store.load(self._reference["final"])
             )
 
-    def _open_checkpoint(self, call: "Call") -> None:
-        call.reach = reach = state.Reach(self._root, call.function, call.arguments)
+    def _open_checkpoint(self, call: "ActiveCall") -> None:
+        call.reach = reach = state.ReachableState(self._root, call.function, call.arguments)
         given = dict(leaf for n, v in call.arguments.items() for leaf in values.leaves(v, n))
         given = {path: leaf for path, leaf in given.items() if kind_of(leaf) != "variable"}
         variables, arguments = checkpoints.arrays(reach.variables), checkpoints.arrays(given)
@@ -113,8 +113,10 @@ class Site:
                 self._objects[name] = value
         call.activity = _activity(reach, self._store)
 
-    def _close_checkpoint(self, call: "Call", before: state.Reach, found: dict[str, Any]) -> None:
-        reach = state.Reach(self._root, call.function, call.arguments)
+    def _close_checkpoint(
+        self, call: "ActiveCall", before: state.ReachableState, found: dict[str, Any]
+    ) -> None:
+        reach = state.ReachableState(self._root, call.function, call.arguments)
         variables, results = checkpoints.arrays(reach.variables), checkpoints.arrays(found)
         checkpoint = call.checkpoint
         changes = reach.changes_since(before)
@@ -153,7 +155,7 @@ class Site:
                 self.record["frameworks"].append(kind)
 
 
-class Call:
+class ActiveCall:
     """One call under way."""
 
     def __init__(self, index: int, function: Any, arguments: dict[str, Any]) -> None:
@@ -161,7 +163,7 @@ class Call:
         self.traced = False
         # The rest is for a checkpoint.
         self.checkpoint: Json = {}
-        self.reach: state.Reach | None = None
+        self.reach: state.ReachableState | None = None
         self.variables: Arrays = {}
         self.inputs: Arrays = {}
         self.corrections: dict[str, Callable[[Any], Any]] = {}
@@ -184,7 +186,7 @@ def _form(value: Any, depth: int = 0) -> Json:
     return {"kind": "object", "type": type(value).__name__}
 
 
-def _activity(reach: state.Reach, store: Store) -> list[object]:
+def _activity(reach: state.ReachableState, store: Store) -> list[object]:
     """Something that changes whenever the program prints, logs or writes to a file."""
     marks: list[object] = [state.position(file) for file in (sys.stdout, sys.stderr, *reach.files)]
     with contextlib.suppress(OSError), open("/proc/self/io") as counters:

@@ -21,7 +21,7 @@ _SAMPLE = 65_536  # elements of an array that are checked for a change
 _MISSING = object()
 
 
-class Reach:
+class ReachableState:
     """A walk from a function and its arguments, through the names that the user's code mentions.
 
     Of a library's objects, only the variables and layers are entered.
@@ -45,7 +45,7 @@ class Reach:
         self._pending.clear()
         self._marks = {path: _mark(value) for path, value in self.values.items()}
 
-    def changes_since(self, earlier: "Reach") -> dict[str, Any]:
+    def changes_since(self, earlier: "ReachableState") -> dict[str, Any]:
         """The Python values that are new or not as they were."""
         return {
             path: self.values[path]

@@ -1,6 +1,6 @@
 """Built-ins and methods that make, search, change or walk through containers."""
 
-from tigon.refactor.engine import calls, classes, containers, iteration, meetings, operators
+from tigon.refactor.engine import calls, classes, coercions, containers, iteration, operators
 from tigon.refactor.engine.calls import LibraryCall, model
 from tigon.refactor.engine.frame import Frame, traced
 from tigon.refactor.engine.heap import Class, Container, Instance
@@ -125,7 +125,7 @@ def _truth(request: LibraryCall) -> Value:
 def _sum(request: LibraryCall) -> Value:
     items = _items(request)
     start = request.arguments.get(1, "start") or (INT,)
-    meetings.note_meeting(request.frame, items, items, None)
+    coercions.note_coercion(request.frame, items, items, None)
     return operators.binary(request.frame, "add", start, items) or start
 
 

@@ -2,7 +2,7 @@
 
 import ast
 
-from tigon.refactor.engine import calls, containers, meetings, operators, tensors
+from tigon.refactor.engine import calls, coercions, containers, operators, tensors
 from tigon.refactor.engine.calls import LibraryCall, model
 from tigon.refactor.engine.frame import traced
 from tigon.refactor.engine.heap import Arguments, Container
@@ -55,7 +55,7 @@ def _op(request: LibraryCall) -> Value:
     if "resizes" in traits:
         frame.resizing.add(frame.node)
     _check_name(request)
-    _note_meetings(request)
+    _note_coercions(request)
     kind: TensorKind = "nest" if "several" in traits else "dense"
     origin = None
     for atom in operands:
@@ -100,22 +100,22 @@ def _check_name(request: LibraryCall) -> None:
             request.frame.note(Effect.BAD_NAME, "a number or bool")
 
 
-def _note_meetings(request: LibraryCall) -> None:
+def _note_coercions(request: LibraryCall) -> None:
     frame, arguments, traits = request.frame, request.arguments, request.api.traits
     spelled: list[ast.AST | None] = [*getattr(frame.node, "args", ())[:2], None, None]
     if "pairs" in traits and len(arguments.positional) > 1:
-        pair = [meetings.operands(frame, value) for value in arguments.positional[:2]]
+        pair = [coercions.operands(frame, value) for value in arguments.positional[:2]]
         for this, other in ((0, 1), (1, 0)):
-            meetings.note_meeting(frame, pair[this], pair[other], spelled[this])
+            coercions.note_coercion(frame, pair[this], pair[other], spelled[this])
     elif "composite" not in traits:
-        meetings.note_among(frame, arguments.values(), "indexes" in traits)
+        coercions.note_among(frame, arguments.values(), "indexes" in traits)
     if "literal" in traits and request.name.startswith("tf."):
-        parts = meetings.operands(frame, request.subject)
+        parts = coercions.operands(frame, request.subject)
         if request.name == "tf.constant":
             frame.note_if_traced(Effect.NEEDS_VALUE, parts, "by `tf.constant`")
         elif given := arguments.get(1, "dtype"):  # it converts an array, but only checks a tensor
             wanted = tensor(dtype=tensors.dtype_named(given))
-            meetings.note_meeting(frame, parts, (wanted,), spelled[0])
+            coercions.note_coercion(frame, parts, (wanted,), spelled[0])
 
 
 def _dtype(request: LibraryCall) -> str | None:
@@ -206,18 +206,18 @@ def _variable(request: LibraryCall) -> Value:
 @model("assign")
 def _assign(request: LibraryCall) -> Value:
     frame, position = request.frame, int("indexes" in request.api.traits)
-    value = meetings.operands(frame, request.arguments.get(position, "value", "delta", "updates"))
+    value = coercions.operands(frame, request.arguments.get(position, "value", "delta", "updates"))
     frame.note(Effect.UPDATES_VARIABLE)
     operators.note_work(frame, (), tensors.flags_of(request.subject))
     spelled = next(iter(getattr(frame.node, "args", ())[position:]), None)
-    meetings.note_meeting(frame, value, request.subject, spelled)
+    coercions.note_coercion(frame, value, request.subject, spelled)
     return request.subject
 
 
 @model("hold")
 def _hold(request: LibraryCall) -> Value:
     """An object made of tensors, such as a TensorArray, takes some in."""
-    meetings.note_among(request.frame, [request.subject, *request.arguments.values()])
+    coercions.note_among(request.frame, [request.subject, *request.arguments.values()])
     return request.subject
 
 

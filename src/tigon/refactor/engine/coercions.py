@@ -36,7 +36,7 @@ def note_among(frame: Frame, values: list[Value], indexes: bool = False) -> None
     if not flags_of(parts) & PASSED:
         return
     floats = tuple(atom for atom in parts if is_float(atom.dtype or "float"))
-    note_meeting(frame, floats, floats, None)
+    note_coercion(frame, floats, floats, None)
     for atom in () if indexes else parts:
         if _is_argument(atom) and "int" in (atom.dtype or ""):
             for partner in parts:
@@ -44,7 +44,7 @@ def note_among(frame: Frame, values: list[Value], indexes: bool = False) -> None
                     frame.note(Effect.COERCION, subject=Coercion(None, None, partner.dtype))
 
 
-def note_meeting(frame: Frame, value: Value, other: Value, node: ast.AST | None) -> None:
+def note_coercion(frame: Frame, value: Value, other: Value, node: ast.AST | None) -> None:
     """Note where operands that meet eagerly would not have the same dtype in a trace."""
     for atom in value:
         is_argument = _is_argument(atom)
