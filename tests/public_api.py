@@ -23,20 +23,20 @@ MODULES = ("tigon", "tigon.refactor", "tigon.tf", "tigon.verify")
 
 # Classes that users never name, by the way in which they come by an instance.
 RESULTS = {
-    "tigon.Tensor.at[key]": "tigon.ops.indexing.Update",
-    "tigon.__array_namespace_info__()": "tigon.ops.inspection.NamespaceInfo",
+    "tigon.Tensor.at[key]": "tigon.ops.array.indexing.Update",
+    "tigon.__array_namespace_info__()": "tigon.ops.surface.inspection.NamespaceInfo",
     "tigon.batch()": "tigon.staging.batching.BatchedFunction",
-    "tigon.finfo()": "tigon.ops.inspection.FloatInfo",
+    "tigon.finfo()": "tigon.ops.surface.inspection.FloatInfo",
     "tigon.function()": "tigon.staging.function.StagedFunction",
     "tigon.function().get_concrete_function()": "tigon.staging.function.ConcreteFunction",
-    "tigon.iinfo()": "tigon.ops.inspection.IntegerInfo",
+    "tigon.iinfo()": "tigon.ops.surface.inspection.IntegerInfo",
     "tigon.linalg.eigh()": "tigon.linalg.Eigen",
     "tigon.linalg.qr()": "tigon.linalg.QR",
     "tigon.linalg.slogdet()": "tigon.linalg.SignAndLog",
     "tigon.linalg.svd()": "tigon.linalg.SVD",
     "tigon.load()": "tigon.export.functions.GraphFunction",
     "tigon.profile()": "tigon.debug.profiling.Profile",
-    "tigon.unique_all()": "tigon.ops.sets.UniqueAll",
+    "tigon.unique_all()": "tigon.ops.array.sets.UniqueAll",
 }
 
 # Attributes that Tigon's own packages share, and that are not for users.

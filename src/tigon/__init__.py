@@ -4,6 +4,7 @@ import typing as _typing
 from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 
+import tigon.ops.surface.methods as _methods  # noqa: F401  (gives tensors their operators)
 from tigon import debug, fft, linalg, nn, random, special
 from tigon.autodiff.accumulator import ForwardAccumulator
 from tigon.autodiff.functional import (
@@ -41,9 +42,53 @@ from tigon.core.tensor import Tensor
 from tigon.core.types import TensorSpec
 from tigon.core.variable import Variable
 from tigon.debug.profiling import profile
-from tigon.ops import runner as _runner
-from tigon.ops.arithmetic import absolute as abs
-from tigon.ops.arithmetic import (
+from tigon.ops.array.creation import (
+    arange,
+    empty,
+    empty_like,
+    eye,
+    full,
+    full_like,
+    linspace,
+    meshgrid,
+    ones,
+    ones_like,
+    tril,
+    triu,
+    zeros,
+)
+from tigon.ops.array.indexing import take, take_along_axis
+from tigon.ops.array.manipulation import (
+    broadcast_arrays,
+    broadcast_shapes,
+    diff,
+    flip,
+    pad,
+    repeat,
+    roll,
+    tile,
+    unstack,
+)
+from tigon.ops.array.nonzero import nonzero
+from tigon.ops.array.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
+from tigon.ops.array.sorting import argsort, searchsorted, sort
+from tigon.ops.base.conversion import asarray, astype
+from tigon.ops.base.elementwise import where
+from tigon.ops.base.shaping import (
+    broadcast_to,
+    concat,
+    expand_dims,
+    moveaxis,
+    permute_dims,
+    reshape,
+    squeeze,
+    stack,
+    zeros_like,
+)
+from tigon.ops.linalg.einsum import einsum
+from tigon.ops.linalg.products import matmul, matrix_transpose, outer, tensordot, vecdot
+from tigon.ops.math.arithmetic import absolute as abs
+from tigon.ops.math.arithmetic import (
     add,
     bitwise_and,
     bitwise_invert,
@@ -89,50 +134,9 @@ from tigon.ops.arithmetic import (
     subtract,
     trunc,
 )
-from tigon.ops.complex_numbers import conj, imag, real
-from tigon.ops.conversion import asarray, astype
-from tigon.ops.creation import (
-    arange,
-    empty,
-    empty_like,
-    eye,
-    full,
-    full_like,
-    linspace,
-    meshgrid,
-    ones,
-    ones_like,
-    tril,
-    triu,
-    zeros,
-)
-from tigon.ops.einsum import einsum
-from tigon.ops.elementwise import where
-from tigon.ops.indexing import take, take_along_axis
-from tigon.ops.inspection import (
-    __array_namespace_info__,
-    can_cast,
-    finfo,
-    iinfo,
-    isdtype,
-    result_type,
-)
-from tigon.ops.manipulation import (
-    broadcast_arrays,
-    broadcast_shapes,
-    diff,
-    flip,
-    pad,
-    repeat,
-    roll,
-    tile,
-    unstack,
-)
-from tigon.ops.nests import tree_leaves, tree_map
-from tigon.ops.nonzero import nonzero
-from tigon.ops.products import matmul, matrix_transpose, outer, tensordot, vecdot
-from tigon.ops.protocols import from_dlpack
-from tigon.ops.reductions import (
+from tigon.ops.math.complex_numbers import conj, imag, real
+from tigon.ops.math.cumulative import cumulative_prod, cumulative_sum
+from tigon.ops.math.reductions import (
     all,
     any,
     argmax,
@@ -146,22 +150,7 @@ from tigon.ops.reductions import (
     sum,
     var,
 )
-from tigon.ops.runner import execute, list_ops
-from tigon.ops.scans import cumulative_prod, cumulative_sum
-from tigon.ops.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
-from tigon.ops.shaping import (
-    broadcast_to,
-    concat,
-    expand_dims,
-    moveaxis,
-    permute_dims,
-    reshape,
-    squeeze,
-    stack,
-    zeros_like,
-)
-from tigon.ops.sorting import argsort, searchsorted, sort
-from tigon.ops.transcendental import (
+from tigon.ops.math.transcendental import (
     acos,
     acosh,
     asin,
@@ -182,6 +171,18 @@ from tigon.ops.transcendental import (
     tan,
     tanh,
 )
+from tigon.ops.surface import by_name as _by_name
+from tigon.ops.surface.by_name import execute, list_ops
+from tigon.ops.surface.inspection import (
+    __array_namespace_info__,
+    can_cast,
+    finfo,
+    iinfo,
+    isdtype,
+    result_type,
+)
+from tigon.ops.surface.protocols import from_dlpack
+from tigon.ops.surface.trees import tree_leaves, tree_map
 from tigon.staging.batching import batch
 from tigon.staging.cache import RetracingWarning
 from tigon.staging.derivatives import custom_gradient
@@ -191,7 +192,7 @@ newaxis = None
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
-_runner.namespaces.append(globals())
+_by_name.namespaces.append(globals())
 
 # Loaded on first use, so that `import tigon` stays quick.
 _LAZY_MODULES = ("formats", "mcmc")

@@ -12,17 +12,17 @@ from typing import Any
 
 from tigon.core.dtypes import as_dtype, complex64, float64, real_dtype
 from tigon.core.tensor import Tensor
-from tigon.ops.arguments import check_choice, check_real, one_axis, some_axes
-from tigon.ops.arithmetic import sqrt
-from tigon.ops.checks import raise_if
-from tigon.ops.complex_numbers import conj, from_parts, imag, real
-from tigon.ops.conversion import asarray, inexact, promoted
-from tigon.ops.creation import iota
-from tigon.ops.elementwise import where
-from tigon.ops.fourier import fourier
-from tigon.ops.indexing import along
-from tigon.ops.manipulation import roll
-from tigon.ops.shaping import apply_window, expand_dims, pad_p
+from tigon.ops.array.indexing import along
+from tigon.ops.array.manipulation import roll
+from tigon.ops.base.arguments import check_choice, check_real, one_axis, some_axes
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, inexact, promoted
+from tigon.ops.base.elementwise import where
+from tigon.ops.base.iota import iota
+from tigon.ops.base.shaping import apply_window, expand_dims, pad_p
+from tigon.ops.math.arithmetic import sqrt
+from tigon.ops.math.complex_numbers import conj, from_parts, imag, real
+from tigon.ops.math.fourier import fourier
 
 __all__ = [
     "fft",

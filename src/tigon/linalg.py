@@ -15,18 +15,13 @@ from numpy.linalg import LinAlgError
 from tigon.core.dtypes import real_dtype
 from tigon.core.namespace import no_such_name
 from tigon.core.tensor import Tensor
-from tigon.ops import factorisations, reductions
-from tigon.ops.arguments import check_choice, one_axis, some_axes
-from tigon.ops.arithmetic import maximum, minimum, sqrt
-from tigon.ops.checks import raise_if
-from tigon.ops.complex_numbers import conj, real
-from tigon.ops.conversion import asarray, inexact, promoted
-from tigon.ops.creation import eye, iota
-from tigon.ops.factorisations import adjoint
-from tigon.ops.manipulation import broadcast_shapes
-from tigon.ops.products import matmul, matrix_transpose, outer, tensordot, vecdot
-from tigon.ops.reductions import Axis
-from tigon.ops.shaping import (
+from tigon.ops.array.creation import eye
+from tigon.ops.array.manipulation import broadcast_shapes
+from tigon.ops.base.arguments import check_choice, one_axis, some_axes
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, inexact, promoted
+from tigon.ops.base.iota import iota
+from tigon.ops.base.shaping import (
     apply_window,
     broadcast_to,
     expand_dims,
@@ -34,6 +29,13 @@ from tigon.ops.shaping import (
     pad_p,
     stack,
 )
+from tigon.ops.linalg import factorisations
+from tigon.ops.linalg.factorisations import adjoint
+from tigon.ops.linalg.products import matmul, matrix_transpose, outer, tensordot, vecdot
+from tigon.ops.math import reductions
+from tigon.ops.math.arithmetic import maximum, minimum, sqrt
+from tigon.ops.math.complex_numbers import conj, real
+from tigon.ops.math.reductions import Axis
 
 __all__ = [
     "LinAlgError",

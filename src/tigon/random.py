@@ -7,7 +7,7 @@ is `shape`, broadcast with the distribution's parameters.
 from typing import TYPE_CHECKING
 
 from tigon.core.namespace import no_such_name
-from tigon.ops.distributions import (
+from tigon.ops.random.distributions import (
     bernoulli,
     beta,
     binomial,
@@ -25,7 +25,7 @@ from tigon.ops.distributions import (
     student_t,
     truncated_normal,
 )
-from tigon.ops.random import fold_in, integers, key, normal, seed, split, uniform
+from tigon.ops.random.prng import fold_in, integers, key, normal, seed, split, uniform
 
 __all__ = [
     "bernoulli",

@@ -1,7 +1,7 @@
 """The special functions that statistics needs."""
 
-from tigon.ops.special import digamma, erf, erfc, erfinv, lgamma, logit, logsumexp, ndtr, xlogy
-from tigon.ops.transcendental import logistic as expit
+from tigon.ops.math.special import digamma, erf, erfc, erfinv, lgamma, logit, logsumexp, ndtr, xlogy
+from tigon.ops.math.transcendental import logistic as expit
 
 __all__ = [
     "digamma",

@@ -10,7 +10,7 @@ import tigon as tg
 from tigon.backends.tensorflow.lowerings import LOWERINGS, REASONS
 from tigon.core.dtypes import SUPPORTED
 from tigon.core.primitive import PRIMITIVES
-from tigon.ops.elementwise import Elementwise
+from tigon.ops.base.elementwise import Elementwise
 
 CONTROL = {"call", "cond", "while"}
 REMOVED_FIRST = {"batch", "gradient", "custom", "invoke", "accumulate", "recurrence"}

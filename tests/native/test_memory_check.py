@@ -13,7 +13,7 @@ PLANTED = """
     from tigon.backends.native.access import load, store
     from tigon.backends.native.kernels import LOWERINGS
     from tigon.backends.native.llvm import F64, Type
-    from tigon.ops.gathering import gather_p
+    from tigon.ops.array.gather_scatter import gather_p
 
     def kernel(frame, node, x, mask, index):
         '''Stands for `x[index]`: it visits that element of the buffer that x[0] chooses.'''

@@ -7,7 +7,7 @@ from support import BACKENDS, assert_close, finite_difference, one_by_one
 import tigon as tg
 from tigon.backends.native.pipeline import optimise
 from tigon.graph.ir import all_nodes
-from tigon.ops.gathering import gather_p
+from tigon.ops.array.gather_scatter import gather_p
 
 TABLE = np.linspace(0.5, 1.5, 8)
 TRIPS = np.array([3, 0, 7, -2, 1, 7, 4, 2, 5])

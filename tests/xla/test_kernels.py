@@ -6,15 +6,15 @@ import os
 import numpy as np
 import pytest
 from ops import array_rows
-from ops import test_special_values as special
 from ops import test_table as table
+from ops.math import test_special_values as special
 from support import assert_close
 
 import tigon as tg
 from tigon.backends.xla.kernels import LOWERINGS
 from tigon.backends.xla.program import STATEFUL
 from tigon.core.dispatch import apply_one
-from tigon.ops.gathering import gather_p, scatter_p
+from tigon.ops.array.gather_scatter import gather_p, scatter_p
 
 EXHAUSTIVE = os.environ.get("TIGON_EXHAUSTIVE") == "1"
 

@@ -12,7 +12,7 @@ from keras.src.backend.common.dtypes import result_type, standardize_dtype
 
 import tigon as tg
 from tigon import Tensor, tf
-from tigon.ops.conversion import is_weak, promotion_key
+from tigon.ops.base.conversion import is_weak, promotion_key
 
 Op = Callable[..., Any]
 

@@ -20,8 +20,8 @@ from tigon.core.observers import instrumented
 from tigon.core.primitive import Attrs, Op, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
-from tigon.ops.conversion import is_weak
-from tigon.ops.shaping import conform
+from tigon.ops.base.conversion import is_weak
+from tigon.ops.base.shaping import conform
 
 
 class ForwardAccumulator(Watcher):

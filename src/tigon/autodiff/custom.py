@@ -15,9 +15,9 @@ from tigon.core.observers import Observer
 from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
-from tigon.ops.conversion import asarray, is_weak
-from tigon.ops.custom import without_gradient
-from tigon.ops.elementwise import identity_p
+from tigon.ops.base.conversion import asarray, is_weak
+from tigon.ops.base.custom_gradient import without_gradient
+from tigon.ops.base.elementwise import identity_p
 
 
 class _Reader(Observer):

@@ -12,8 +12,8 @@ from tigon.autodiff.watching import check_source
 from tigon.core import tree
 from tigon.core.dispatch import apply_one, chain
 from tigon.core.tensor import ArrayMethods, Tensor
-from tigon.ops.conversion import asarray, is_weak
-from tigon.ops.elementwise import identity_p, stop_gradient_p
+from tigon.ops.base.conversion import asarray, is_weak
+from tigon.ops.base.elementwise import identity_p, stop_gradient_p
 
 Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | Sequence[int]

@@ -23,7 +23,7 @@ from tigon.core.outline import outline_of
 from tigon.core.placement import Placement, open_placements
 from tigon.core.primitive import RESULTS, Attrs, Op, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
-from tigon.ops.shaping import conform
+from tigon.ops.base.shaping import conform
 
 Numbers: TypeAlias = Sequence[int | None]
 """None stands for a value that is not tracked."""

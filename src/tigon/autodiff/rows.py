@@ -8,9 +8,9 @@ from typing import TypeAlias
 from tigon.core.dispatch import is_staging
 from tigon.core.primitive import Derivatives
 from tigon.core.tensor import Dim, Tensor
-from tigon.ops.conversion import asarray
-from tigon.ops.creation import iota
-from tigon.ops.shaping import stack
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.iota import iota
+from tigon.ops.base.shaping import stack
 
 Row: TypeAlias = Callable[[Tensor], Derivatives]
 

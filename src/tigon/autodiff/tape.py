@@ -27,10 +27,11 @@ from tigon.core.placement import open_placements
 from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray, is_weak
-from tigon.ops.creation import iota, ones_like, zeros
-from tigon.ops.shaping import broadcast_to, moveaxis, reshape
+from tigon.ops.array.creation import ones_like, zeros
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, is_weak
+from tigon.ops.base.iota import iota
+from tigon.ops.base.shaping import broadcast_to, moveaxis, reshape
 
 
 class GradientTape(Watcher):

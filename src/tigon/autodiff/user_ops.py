@@ -12,9 +12,9 @@ from tigon.core.observers import Observer
 from tigon.core.primitive import PRIMITIVES, Attrs, Derivatives, Op, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
-from tigon.ops.foreign import Foreign
-from tigon.ops.runner import list_ops
-from tigon.ops.shaping import zeros_like
+from tigon.ops.base.foreign import Foreign
+from tigon.ops.base.shaping import zeros_like
+from tigon.ops.surface.by_name import list_ops
 
 
 class _SelfContained(Observer):

@@ -12,11 +12,11 @@ from tigon.core.dispatch import EAGER, Handler, chain
 from tigon.core.errors import StagingError, staging_error, user_location
 from tigon.core.observers import Observer
 from tigon.core.tensor import ArrayMethods, Tensor
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray, is_weak
-from tigon.ops.creation import full_like
-from tigon.ops.elementwise import where
-from tigon.ops.shaping import conform, zeros_like
+from tigon.ops.array.creation import full_like
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, is_weak
+from tigon.ops.base.elementwise import where
+from tigon.ops.base.shaping import conform, zeros_like
 
 
 def current_strand() -> object:

@@ -22,7 +22,7 @@ from tigon.core.tensor import Tensor
 from tigon.graph.builder import build
 from tigon.graph.control import batch_p
 from tigon.graph.ir import Function, Node, all_nodes
-from tigon.ops.effects import perform
+from tigon.ops.base.effects import perform
 from tigon.transforms.effects import without_output
 from tigon.transforms.replay import Rewriter, chosen, reapply, transforming
 

@@ -17,7 +17,7 @@ from tigon.core.tensor import Tensor, computed_on
 from tigon.core.types import TensorType
 from tigon.graph.builder import build, derived_from
 from tigon.graph.ir import Function, Node
-from tigon.ops.elementwise import identity_p
+from tigon.ops.base.elementwise import identity_p
 from tigon.transforms.replay import transforming
 
 T = TypeVar("T")

@@ -18,7 +18,7 @@ from tigon.core.tensor import wrap
 from tigon.graph import control
 from tigon.graph.ir import Function, Library, Node, const_p
 from tigon.graph.verifier import verify
-from tigon.ops.gathering import scatter_into, scatter_p
+from tigon.ops.array.gather_scatter import scatter_into, scatter_p
 from tigon.transforms.batching.removal import remove_batches
 from tigon.transforms.reverse import expand_gradients
 from tigon.transforms.simplify import simplify

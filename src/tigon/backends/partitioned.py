@@ -26,7 +26,7 @@ from tigon.core.placement import placement
 from tigon.core.tensor import Tensor, computed_on
 from tigon.graph import control
 from tigon.graph.ir import Function, Library, Node, Value
-from tigon.ops.effects import effect_p
+from tigon.ops.base.effects import effect_p
 from tigon.transforms.partition import ALL_WORKERS, has_checks, partition, sole_device, within
 
 _POLL_SECONDS = 0.1

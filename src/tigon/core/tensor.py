@@ -17,7 +17,7 @@ Unary: TypeAlias = "Callable[[Any], Tensor]"
 
 
 class ArrayMethods:
-    """What tensors and variables share. `tigon.ops.methods` and `protocols` supply the rest."""
+    """What tensors and variables share. `tigon.ops.surface` supplies the rest."""
 
     __slots__ = ()
     __array_priority__ = 100  # Makes `ndarray + tensor` call our reflected operator.

@@ -20,7 +20,7 @@ class Variable(ArrayMethods):
     __slots__ = ("__weakref__", "_value", "name", "trainable")
     _value: Tensor
 
-    # Supplied by `tigon.ops.methods`, like the operators.
+    # Supplied by `tigon.ops.surface.methods`, like the operators.
     _initial: ClassVar[Callable[[Any, Any], Tensor]]
     _identity: ClassVar[Callable[[Tensor], Tensor]]
     _assignable: ClassVar[Callable[[Variable, Any], Tensor]]

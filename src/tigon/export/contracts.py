@@ -20,7 +20,7 @@ from tigon.core.primitive import Attrs, Primitive
 from tigon.core.types import TensorType, describe
 from tigon.formats.tensors import MAX_ELEMENTS, MAX_RANK
 from tigon.graph.ir import Function
-from tigon.ops.custom import Refusal
+from tigon.ops.base.custom_gradient import Refusal
 from tigon.staging.derivatives import TracedRule
 from tigon.staging.raising import Raise
 from tigon.staging.text import Output

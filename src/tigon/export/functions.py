@@ -12,10 +12,10 @@ from tigon.core.variable import Variable
 from tigon.export.interface import Interface, Parameter, as_specs
 from tigon.graph.ir import Function, Library, Node, all_nodes
 from tigon.graph.printer import format_library
-from tigon.ops import random
-from tigon.ops.conversion import asarray
-from tigon.ops.effects import effect_p
-from tigon.ops.shaping import conform
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.effects import effect_p
+from tigon.ops.base.shaping import conform
+from tigon.ops.random import prng
 from tigon.staging.callee import StagedCallee
 from tigon.staging.function import without_our_frames
 from tigon.staging.raising import PendingWrites, Raise
@@ -53,7 +53,7 @@ class GraphFunction:
     def variables(self) -> list[Variable]:
         """The variables that it uses without being passed them, in the order of first use."""
         variables = self._interface.bindings.variables
-        return [x for x in variables if isinstance(x, Variable) and x is not random.generator]
+        return [x for x in variables if isinstance(x, Variable) and x is not prng.generator]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:

@@ -16,7 +16,7 @@ from tigon.export.interface import interface_of, paired
 from tigon.export.size_checks import checking_cotangents
 from tigon.formats.graphs import GraphWriter
 from tigon.formats.messages import is_message
-from tigon.ops.shaping import conform, zeros_like
+from tigon.ops.base.shaping import conform, zeros_like
 from tigon.staging.callee import StagedCallee
 from tigon.staging.function import ConcreteFunction, StagedFunction
 from tigon.staging.signatures import fit

@@ -28,8 +28,8 @@ from tigon.export.saving import refuse_stores, refuse_while_staging
 from tigon.formats import FormatError, tensors
 from tigon.formats.messages import SavedModel
 from tigon.graph.ir import Node, all_nodes
-from tigon.ops.conversion import asarray
-from tigon.ops.effects import effect_p
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.effects import effect_p
 from tigon.staging.templates import Hole, Maybe, Rows
 from tigon.transforms.replay import transforming
 

@@ -29,8 +29,8 @@ from tigon.formats.graphs import GraphWriter
 from tigon.formats.values import Writer
 from tigon.formats.wire import parse, serialize
 from tigon.graph.ir import Function, all_nodes
-from tigon.ops import random
-from tigon.ops.conversion import asarray
+from tigon.ops.base.conversion import asarray
+from tigon.ops.random import prng
 from tigon.staging.concrete import Bindings
 from tigon.staging.raising import Raise
 from tigon.staging.templates import Gap, Hole, Rows, holes
@@ -148,7 +148,7 @@ def _interface_as_data(function: GraphFunction) -> dict[str, Any]:
     def record(x: Any) -> Any:
         if isinstance(x, Parameter):
             return parameters.index(x)
-        if x is random.generator:
+        if x is prng.generator:
             return "generator"
         if isinstance(x, Variable):
             return [None if x.name is None else str(x.name), bool(x.trainable), x.value()]
@@ -189,7 +189,7 @@ def _interface_from_data(
             name, trainable = expect("a name", name, str | None), expect("a flag", trainable, bool)
             return Variable(expect("a variable", value, Tensor), trainable=trainable, name=name)
         is_generator = type(record) is str and record == "generator"
-        return random.generator if is_generator else expect("an input", record, Tensor)
+        return prng.generator if is_generator else expect("an input", record, Tensor)
 
     sources = list(map(source, expect("the list of inputs", inputs, list)))
     state, targets = (

@@ -15,11 +15,11 @@ from tigon.core.tensor import Dim, Tensor
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node
-from tigon.ops.checks import raise_if
-from tigon.ops.custom import custom_p
-from tigon.ops.gathering import Axes
-from tigon.ops.linear import join_sizes
-from tigon.ops.shaping import conform, reshape, slice_p
+from tigon.ops.array.gather_scatter import Axes
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.custom_gradient import custom_p
+from tigon.ops.base.linear import join_sizes
+from tigon.ops.base.shaping import conform, reshape, slice_p
 from tigon.staging.derivatives import TracedRule
 from tigon.transforms.replay import Rewriter, chosen
 

@@ -16,7 +16,7 @@ from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Node, Value, const_p
-from tigon.ops.shaping import dim_p
+from tigon.ops.base.shaping import dim_p
 
 Body: TypeAlias = Callable[..., Sequence[Tensor]]
 

@@ -9,7 +9,7 @@ batch     `(*args)` runs the function on each row of the `mapped` arguments, and
 gradient  `(*args, *cotangents)` is the vector-Jacobian product: the cotangents belong to the
           results numbered in `of`, and the outputs to the arguments numbered in `wrt`.
 
-The `custom` node is in `tigon.ops.custom`, since tapes meet it in eager code too.
+The `custom` node is in `tigon.ops.base.custom_gradient`, since tapes meet it in eager code too.
 """
 
 from __future__ import annotations

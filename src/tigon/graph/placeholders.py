@@ -6,8 +6,8 @@ from tigon.core.dispatch import apply_one
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph.ir import Node
-from tigon.ops.creation import zeros
-from tigon.ops.shaping import conform, loosen_p
+from tigon.ops.array.creation import zeros
+from tigon.ops.base.shaping import conform, loosen_p
 
 
 def placeholder(type: TensorType) -> Tensor:

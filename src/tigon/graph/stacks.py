@@ -18,12 +18,12 @@ from tigon.core.dtypes import Array, DType, float64, int64, real_dtype
 from tigon.core.primitive import Primitive
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.types import TensorType
-from tigon.ops.complex_numbers import from_parts, imag, real
-from tigon.ops.conversion import asarray
-from tigon.ops.creation import iota
-from tigon.ops.gathering import gather_p, scatter_p
-from tigon.ops.linear import join_sizes, shared_sizes, split_sizes
-from tigon.ops.shaping import reshape
+from tigon.ops.array.gather_scatter import gather_p, scatter_p
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.iota import iota
+from tigon.ops.base.linear import join_sizes, shared_sizes, split_sizes
+from tigon.ops.base.shaping import reshape
+from tigon.ops.math.complex_numbers import from_parts, imag, real
 
 WORDS = TensorType(int64, (None,), linear=True)
 TOP = TensorType(int64)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from tigon.graph.control import batch_p, gradient_p
 from tigon.graph.ir import Function, Node, reachable
 from tigon.graph.linearity import verify_linear_values
-from tigon.ops.shaping import pad_p, slice_p
+from tigon.ops.base.shaping import pad_p, slice_p
 
 
 class VerificationError(Exception):

@@ -6,13 +6,13 @@ import math
 from typing import Any
 
 from tigon.core.tensor import Tensor
-from tigon.ops.arguments import some_axes
-from tigon.ops.arithmetic import log
-from tigon.ops.conversion import asarray, inexact
-from tigon.ops.elementwise import where
-from tigon.ops.reductions import Axis, sum
-from tigon.ops.special import ndtr, shift_for_exp
-from tigon.ops.transcendental import exp, expm1, logaddexp, logistic
+from tigon.ops.base.arguments import some_axes
+from tigon.ops.base.conversion import asarray, inexact
+from tigon.ops.base.elementwise import where
+from tigon.ops.math.arithmetic import log
+from tigon.ops.math.reductions import Axis, sum
+from tigon.ops.math.special import ndtr, shift_for_exp
+from tigon.ops.math.transcendental import exp, expm1, logaddexp, logistic
 
 
 def relu(x: Any, /) -> Tensor:

@@ -6,14 +6,14 @@ from typing import Any
 
 from tigon.core.dtypes import float64
 from tigon.core.tensor import Tensor
-from tigon.ops import reductions
-from tigon.ops.arithmetic import sqrt
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray, inexact
-from tigon.ops.creation import iota
-from tigon.ops.elementwise import where
-from tigon.ops.random import uniform
-from tigon.ops.reductions import Axis
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, inexact
+from tigon.ops.base.elementwise import where
+from tigon.ops.base.iota import iota
+from tigon.ops.math import reductions
+from tigon.ops.math.arithmetic import sqrt
+from tigon.ops.math.reductions import Axis
+from tigon.ops.random.prng import uniform
 
 
 def _affine(x: Tensor, scale: Any, offset: Any) -> Tensor:

@@ -6,13 +6,13 @@ from typing import Any
 
 from tigon.core.tensor import Tensor
 from tigon.nn.activations import log_softmax, softplus
-from tigon.ops.arguments import one_axis
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray, inexact
-from tigon.ops.elementwise import scale
-from tigon.ops.indexing import take_along_axis
-from tigon.ops.reductions import sum
-from tigon.ops.shaping import expand_dims, squeeze
+from tigon.ops.array.indexing import take_along_axis
+from tigon.ops.base.arguments import one_axis
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, inexact
+from tigon.ops.base.elementwise import scale
+from tigon.ops.base.shaping import expand_dims, squeeze
+from tigon.ops.math.reductions import sum
 
 
 def _check_labels(name: str, logits: Tensor, labels: Tensor, shape: tuple[Any, ...]) -> None:

@@ -11,16 +11,16 @@ import operator
 from typing import Any, NamedTuple
 
 from tigon.core.tensor import Tensor
-from tigon.nn.patches import Window, unfold
-from tigon.ops import reductions
-from tigon.ops.arguments import as_shape, check_choice, check_real
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray, inexact, promoted
-from tigon.ops.creation import ones
-from tigon.ops.elementwise import where
-from tigon.ops.manipulation import flip, pad
-from tigon.ops.products import dot
-from tigon.ops.shaping import apply_window, moveaxis, permute_dims, reshape, slice_p
+from tigon.nn.im2col import Window, unfold
+from tigon.ops.array.creation import ones
+from tigon.ops.array.manipulation import flip, pad
+from tigon.ops.base.arguments import as_shape, check_choice, check_real
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, inexact, promoted
+from tigon.ops.base.elementwise import where
+from tigon.ops.base.shaping import apply_window, moveaxis, permute_dims, reshape, slice_p
+from tigon.ops.linalg.products import dot
+from tigon.ops.math import reductions
 
 
 class _Axis(NamedTuple):

@@ -9,9 +9,9 @@ import numpy as np
 
 from tigon.core import tree
 from tigon.core.tensor import Tensor
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray
-from tigon.ops.shaping import conform, moveaxis
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.shaping import conform, moveaxis
 
 
 def is_list_of_numbers(value: Any) -> bool:

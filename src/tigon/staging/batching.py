@@ -12,7 +12,7 @@ import numpy as np
 from tigon.backends import check_backend
 from tigon.core import tree
 from tigon.core.primitive import Attrs
-from tigon.ops.conversion import asarray
+from tigon.ops.base.conversion import asarray
 from tigon.staging.batch_axes import rows_of, with_axes
 from tigon.staging.calls import resolve
 from tigon.staging.function import StagedFunction, in_dry_run

@@ -13,9 +13,9 @@ from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import union
 from tigon.graph.control import cond_p
 from tigon.graph.ir import Function
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray
-from tigon.ops.shaping import reshape
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.shaping import reshape
 from tigon.staging.callee import apply_control
 from tigon.staging.lists import StagedList, as_staged_list
 from tigon.staging.patterns import (

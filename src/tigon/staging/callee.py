@@ -18,7 +18,7 @@ from tigon.core.types import Shape
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, all_nodes
-from tigon.ops.shaping import zeros_like
+from tigon.ops.base.shaping import zeros_like
 from tigon.transforms.dependence import derivative
 from tigon.transforms.forward import forward
 from tigon.transforms.inner_paths import perturbed, results_fed_by

@@ -13,7 +13,7 @@ from typing import Any
 from tigon.autodiff.watching import Watcher
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import ArrayMethods
-from tigon.ops.shaping import stack
+from tigon.ops.base.shaping import stack
 from tigon.staging import mutation, outer_state, overloads
 from tigon.staging.guards import MISSING
 from tigon.staging.hidden_reads import Globals, inspecting

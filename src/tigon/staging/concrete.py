@@ -20,7 +20,7 @@ from tigon.core.tensor import Tensor, wrap
 from tigon.graph.ir import Function, Library, Value, all_nodes
 from tigon.graph.printer import format_library
 from tigon.graph.verifier import open_cycle
-from tigon.ops.conversion import asarray
+from tigon.ops.base.conversion import asarray
 from tigon.staging.branches import load
 from tigon.staging.callee import StagedCallee
 from tigon.staging.calls import resolve

@@ -17,8 +17,8 @@ from tigon.core.primitive import Derivatives
 from tigon.core.tensor import Tensor
 from tigon.graph.control import call_p
 from tigon.graph.ir import Function
-from tigon.ops.custom import with_gradient, without_gradient
-from tigon.ops.shaping import zeros_like
+from tigon.ops.base.custom_gradient import with_gradient, without_gradient
+from tigon.ops.base.shaping import zeros_like
 from tigon.staging.batching import batch
 from tigon.staging.callee import apply_control
 from tigon.staging.libraries import claim_package

@@ -8,8 +8,8 @@ from typing import Any
 
 from tigon.core.errors import StagingError, staging_error
 from tigon.graph.ir import Node, reachable
-from tigon.ops.checks import check_p
-from tigon.ops.effects import effect_p
+from tigon.ops.base.checks import check_p
+from tigon.ops.base.effects import effect_p
 from tigon.staging.raising import DeadEnd, Raise
 from tigon.staging.recursion import Restart
 from tigon.staging.regions import active_region

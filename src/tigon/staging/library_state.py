@@ -24,7 +24,7 @@ from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.graph.builder import Symbol
-from tigon.ops.conversion import asarray
+from tigon.ops.base.conversion import asarray
 from tigon.staging import libraries, outer_state, patterns
 from tigon.staging.branches import load
 from tigon.staging.calls import resolve

@@ -15,9 +15,9 @@ from tigon.core.errors import staging_error
 from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import build_together
-from tigon.ops.conversion import asarray
-from tigon.ops.creation import zeros
-from tigon.ops.shaping import concat, conform, stack
+from tigon.ops.array.creation import zeros
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.shaping import concat, conform, stack
 from tigon.staging.callee import apply_control
 from tigon.staging.patterns import Conflict, Pattern, describe, join
 from tigon.staging.places import Entry

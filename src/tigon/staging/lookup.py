@@ -12,10 +12,10 @@ import numpy as np
 from tigon.core import tree
 from tigon.core.errors import staging_error
 from tigon.core.tensor import ArrayMethods
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray
-from tigon.ops.reductions import argmax
-from tigon.ops.shaping import stack
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.shaping import stack
+from tigon.ops.math.reductions import argmax
 from tigon.staging.mutation import will_mutate
 from tigon.staging.patterns import Conflict, describe, join
 from tigon.staging.regions import active_region, current_region

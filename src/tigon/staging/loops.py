@@ -16,7 +16,7 @@ from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 from tigon.graph.control import while_p
 from tigon.graph.ir import Function
-from tigon.ops.conversion import asarray, is_weak
+from tigon.ops.base.conversion import asarray, is_weak
 from tigon.staging.branches import (
     Scope,
     Thunk,

@@ -16,13 +16,13 @@ from tigon.core.tensor import Dim, Tensor
 from tigon.core.variable import Variable
 from tigon.graph.control import UNEQUAL_RESULTS, batch_p
 from tigon.graph.ir import Function
-from tigon.ops import random
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray
-from tigon.ops.creation import iota
-from tigon.ops.elementwise import where
-from tigon.ops.shaping import stack
-from tigon.ops.threefry import threefry
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import where
+from tigon.ops.base.iota import iota
+from tigon.ops.base.shaping import stack
+from tigon.ops.random import prng as random
+from tigon.ops.random.threefry import threefry
 from tigon.staging.batch_axes import rows_of
 from tigon.staging.branches import load
 from tigon.staging.callee import apply_control

@@ -13,11 +13,11 @@ from typing import Any
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import float64, int64, python_type
 from tigon.core.tensor import ArrayMethods, Tensor
-from tigon.ops import arithmetic, special, transcendental
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray
-from tigon.ops.elementwise import stop_gradient_p
-from tigon.ops.shaping import reshape
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import stop_gradient_p
+from tigon.ops.base.shaping import reshape
+from tigon.ops.math import arithmetic, special, transcendental
 from tigon.staging import sequences
 from tigon.staging.branches import as_test, if_, load, not_
 from tigon.staging.lists import StagedList, as_staged_list

@@ -20,8 +20,8 @@ from tigon.core.tensor import Tensor, wrap
 from tigon.core.variable import Variable
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node, Value
-from tigon.ops.elementwise import assigned_p, identity_p, stop_gradient_p
-from tigon.ops.gathering import gather_p, scatter_into, scatter_p
+from tigon.ops.array.gather_scatter import gather_p, scatter_into, scatter_p
+from tigon.ops.base.elementwise import assigned_p, identity_p, stop_gradient_p
 from tigon.transforms.replay import reapply, replay_nodes
 
 _SMALLEST_VARIABLE = 1 << 16  # Elements. A smaller one is copied sooner than Python scatters.

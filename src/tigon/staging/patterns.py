@@ -17,8 +17,8 @@ from tigon.core.dtypes import PYTHON_NUMBERS, SUPPORTED, python_type
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph.placeholders import placeholder
-from tigon.ops.conversion import asarray
-from tigon.ops.shaping import broadcast_to, conform
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.shaping import broadcast_to, conform
 from tigon.staging.places import UNBOUND, UNUSED
 
 _KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}

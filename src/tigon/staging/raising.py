@@ -14,9 +14,9 @@ from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.graph.builder import derived_from
 from tigon.graph.ir import Node
-from tigon.ops.checks import check_p, raise_if
-from tigon.ops.conversion import asarray
-from tigon.ops.effects import perform
+from tigon.ops.base.checks import check_p, raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.effects import perform
 from tigon.staging.regions import current_region
 from tigon.staging.text import Deferred
 

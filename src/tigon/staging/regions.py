@@ -23,7 +23,7 @@ from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
 from tigon.graph.builder import Builder, Symbol
 from tigon.graph.control import call_p
-from tigon.ops.elementwise import assigned_p, stop_gradient_p
+from tigon.ops.base.elementwise import assigned_p, stop_gradient_p
 from tigon.staging.guards import Guards
 from tigon.staging.patterns import Pattern, describe, slot_checks
 from tigon.staging.places import Entry, Place

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from tigon.core.errors import StagingError
 from tigon.core.tensor import Tensor
-from tigon.ops.shaping import moveaxis, stack
+from tigon.ops.base.shaping import moveaxis, stack
 from tigon.staging.lists import StagedList, stage_list
 from tigon.staging.regions import Region, current_region
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from tigon.core.errors import staging_error
 from tigon.core.tensor import ArrayMethods, Tensor
-from tigon.ops.arithmetic import maximum, minimum
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.math.arithmetic import maximum, minimum
 from tigon.staging.lists import StagedList
 
 

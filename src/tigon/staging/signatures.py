@@ -13,7 +13,7 @@ from tigon.core import tree
 from tigon.core.dtypes import PYTHON_NUMBERS
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.types import TensorSpec, TensorType
-from tigon.ops.conversion import asarray, is_weak
+from tigon.ops.base.conversion import asarray, is_weak
 from tigon.staging.patterns import Slot, slot_for
 
 _BY_VALUE = (bool, int, str, bytes, type(None), range, np.dtype)

@@ -18,8 +18,8 @@ from tigon.core.errors import staging_error
 from tigon.core.portable import NotPortable, Portable, expect
 from tigon.core.tensor import ArrayMethods, wrap
 from tigon.core.types import TensorType
-from tigon.ops.conversion import asarray
-from tigon.ops.effects import perform
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.effects import perform
 from tigon.staging.templates import Hole
 
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}

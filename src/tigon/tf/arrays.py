@@ -9,8 +9,8 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import ArrayMethods, Tensor
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import is_weak
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import is_weak
 from tigon.tf import math
 from tigon.tf.errors import InvalidArgumentError
 from tigon.tf.segments import grouped

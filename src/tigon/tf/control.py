@@ -12,8 +12,8 @@ import tigon as tg
 from tigon.core import tree
 from tigon.core.dispatch import is_staging
 from tigon.core.tensor import Tensor
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import is_weak
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import is_weak
 from tigon.staging.branches import and_, as_test, if_, load
 from tigon.staging.calls import resolve
 from tigon.staging.loops import while_

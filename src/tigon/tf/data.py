@@ -18,7 +18,7 @@ import tigon as tg
 from tigon.core import tree
 from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor, wrap
-from tigon.ops.random import generator, next_key
+from tigon.ops.random.prng import generator, next_key
 from tigon.tf import elements
 from tigon.tf.elements import call_with, frozen, map_specs, normalised
 from tigon.tf.errors import InvalidArgumentError

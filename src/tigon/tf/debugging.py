@@ -6,7 +6,7 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
-from tigon.ops.checks import raise_if
+from tigon.ops.base.checks import raise_if
 from tigon.tf.errors import InvalidArgumentError
 from tigon.tf.tensors import Op, convert_to_tensor, give_names, op, operands, sizes
 

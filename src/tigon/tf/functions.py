@@ -10,7 +10,7 @@ import numpy as np
 from tigon.core import tree, types
 from tigon.core.dtypes import as_dtype, float32
 from tigon.core.tensor import ArrayMethods, Tensor
-from tigon.ops.conversion import asarray
+from tigon.ops.base.conversion import asarray
 from tigon.staging.function import StagedFunction
 from tigon.staging.signatures import InputSignature, is_spec
 from tigon.tf.control import numbers_as_tensors

@@ -10,7 +10,7 @@ import numpy as np
 
 import tigon as tg
 from tigon.core.tensor import Tensor
-from tigon.ops.checks import raise_if
+from tigon.ops.base.checks import raise_if
 from tigon.tf import arrays, random
 from tigon.tf.errors import InvalidArgumentError
 from tigon.tf.resampling import METHODS, resize_axis

@@ -11,7 +11,7 @@ import numpy as np
 import tigon as tg
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
-from tigon.ops.conversion import is_weak
+from tigon.ops.base.conversion import is_weak
 from tigon.staging.annotations import Annotation
 from tigon.tf.arrays import ensure_shape
 from tigon.tf.shapes import TensorShape

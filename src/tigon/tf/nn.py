@@ -6,7 +6,7 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
-from tigon.ops.checks import raise_if
+from tigon.ops.base.checks import raise_if
 from tigon.tf.arrays import clip_by_norm, gather
 from tigon.tf.candidates import nce_loss, sampled_softmax_loss
 from tigon.tf.math import (

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import tigon as tg
 from tigon.core.tensor import Tensor
-from tigon.ops.random import next_key
+from tigon.ops.random.prng import next_key
 from tigon.tf.state import Module, Variable
 from tigon.tf.tensors import convert_to_tensor, op, sizes
 

@@ -9,7 +9,7 @@ import tigon as tg
 from tigon.core import tree
 from tigon.core.dispatch import is_staging
 from tigon.core.tensor import Tensor
-from tigon.ops.checks import raise_if
+from tigon.ops.base.checks import raise_if
 from tigon.staging.branches import load
 from tigon.staging.calls import resolve
 from tigon.staging.signatures import is_spec

@@ -9,7 +9,7 @@ import numpy as np
 
 import tigon as tg
 from tigon.core.tensor import Tensor
-from tigon.ops.checks import raise_if
+from tigon.ops.base.checks import raise_if
 from tigon.tf.control import while_loop
 from tigon.tf.errors import InvalidArgumentError
 from tigon.tf.tensors import Op, convert_to_tensor, op, operands, sizes

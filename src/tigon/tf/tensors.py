@@ -14,8 +14,8 @@ from tigon.core.dtypes import Array, float32, int32, int64
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
 from tigon.graph.ir import Value
-from tigon.ops.conversion import asarray, is_weak
-from tigon.ops.shaping import broadcast_to, reshape
+from tigon.ops.base.conversion import asarray, is_weak
+from tigon.ops.base.shaping import broadcast_to, reshape
 from tigon.tf.errors import InvalidArgumentError
 
 Op = Callable[..., Any]

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Sequence
 
 from tigon.graph.control import cond_p, gradient_p, leading_inputs, while_p
 from tigon.graph.ir import Function, Node, reachable
-from tigon.ops.elementwise import assigned_p, identity_p
-from tigon.ops.gathering import scatter_p
-from tigon.ops.shaping import dim_p, loosen_p, reshape_p
+from tigon.ops.array.gather_scatter import scatter_p
+from tigon.ops.base.elementwise import assigned_p, identity_p
+from tigon.ops.base.shaping import dim_p, loosen_p, reshape_p
 from tigon.transforms.replay import Flags
 
 _ALWAYS = 1  # The bit for a dependence that holds whatever the parameters are.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tigon.core.tensor import Tensor
 from tigon.graph.control import gradient_p
 from tigon.graph.ir import Function, Node, all_nodes
-from tigon.ops.effects import effect_p
+from tigon.ops.base.effects import effect_p
 from tigon.transforms.replay import Rewriter
 
 

@@ -12,8 +12,8 @@ from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import fill
 from tigon.graph.ir import Function, Node, all_nodes
-from tigon.ops.custom import custom_p, no_second_derivative
-from tigon.ops.shaping import conform, zeros_like
+from tigon.ops.base.custom_gradient import custom_p, no_second_derivative
+from tigon.ops.base.shaping import conform, zeros_like
 from tigon.transforms.dependence import derivative
 from tigon.transforms.effects import without_effects
 from tigon.transforms.memo import provisionally

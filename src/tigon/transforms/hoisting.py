@@ -12,7 +12,7 @@ from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import Body
 from tigon.graph.ir import Function, Node, Value, all_nodes, const_p
-from tigon.ops.shaping import broadcast_p, dim_p, reshape_p, slice_p, transpose_p
+from tigon.ops.base.shaping import broadcast_p, dim_p, reshape_p, slice_p, transpose_p
 from tigon.transforms.replay import Rewriter, reapply, replay_nodes
 from tigon.transforms.simplify.dead_code import remove_dead_code
 from tigon.transforms.speculation import is_trivial

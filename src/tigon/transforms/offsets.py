@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tigon.graph.control import call_p, cond_p, leading_inputs
 from tigon.graph.ir import Function, Node, Value
-from tigon.ops.arithmetic import add, less, subtract
+from tigon.ops.math.arithmetic import add, less, subtract
 
 
 class Offset(NamedTuple):

@@ -20,7 +20,7 @@ from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import build, derived_from, fill
 from tigon.graph.ir import Function, Node, Value, const_p, reachable
-from tigon.ops.checks import check_p
+from tigon.ops.base.checks import check_p
 from tigon.transforms.batching.removal import remove_batches
 from tigon.transforms.dependence import derivative
 from tigon.transforms.effects import without_effects

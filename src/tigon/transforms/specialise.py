@@ -26,11 +26,11 @@ from tigon.graph.builder import Builder
 from tigon.graph.ir import Function, Node, Value, const_p, reachable
 from tigon.graph.placeholders import makes_placeholder, placeholder
 from tigon.graph.stacks import new_stack_p
-from tigon.ops.checks import check_p
-from tigon.ops.custom import Rule, custom_p
-from tigon.ops.effects import effect_p
-from tigon.ops.nonzero import nonzero_p
-from tigon.ops.shaping import broadcast_p, conform, dim_p, loosen_p
+from tigon.ops.array.nonzero import nonzero_p
+from tigon.ops.base.checks import check_p
+from tigon.ops.base.custom_gradient import Rule, custom_p
+from tigon.ops.base.effects import effect_p
+from tigon.ops.base.shaping import broadcast_p, conform, dim_p, loosen_p
 from tigon.transforms.effects import without_effects
 from tigon.transforms.replay import compact, replay
 

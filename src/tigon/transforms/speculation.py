@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from tigon.graph.ir import Function, Node, const_p
-from tigon.ops import arithmetic as a
-from tigon.ops.conversion import convert_p
-from tigon.ops.elementwise import scale, where_p
-from tigon.ops.shaping import broadcast_p, reshape_p
+from tigon.ops.base.conversion import convert_p
+from tigon.ops.base.elementwise import scale, where_p
+from tigon.ops.base.shaping import broadcast_p, reshape_p
+from tigon.ops.math import arithmetic as a
 
 # None of these can raise, and each is about one instruction.
 _FREE = {const_p, reshape_p, broadcast_p}

@@ -17,8 +17,8 @@ from tigon.core.errors import located
 from tigon.core.tensor import Tensor
 from tigon.formats.graphs import decode, encode
 from tigon.graph.ir import Function, Node, all_nodes
-from tigon.ops.checks import check_p
-from tigon.ops.effects import effect_p
+from tigon.ops.base.checks import check_p
+from tigon.ops.base.effects import effect_p
 from tigon.transforms.replay import Rewriter
 from tigon.transforms.reverse import expand_gradients
 

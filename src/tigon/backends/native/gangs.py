@@ -15,7 +15,7 @@ from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.builder import Body, build
 from tigon.graph.ir import Function, Node
-from tigon.ops.shaping import expand_dims, squeeze, zeros_like
+from tigon.ops.base.shaping import expand_dims, squeeze, zeros_like
 from tigon.transforms.batching.divergence import Profile, profile_of
 from tigon.transforms.batching.removal import (
     BatchRemover,

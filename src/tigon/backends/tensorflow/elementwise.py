@@ -15,8 +15,8 @@ import numpy as np
 from tigon.backends.tensorflow.graphs import Edge
 from tigon.backends.tensorflow.integers import from_ordered, held, ordered, wrapped
 from tigon.core.dtypes import DType, bool_, float64, int64, real_dtype, uint32, uint64
-from tigon.ops.special_formulas import FORMULAS as SPECIAL
-from tigon.ops.threefry import encrypt
+from tigon.ops.math.special_formulas import FORMULAS as SPECIAL
+from tigon.ops.random.threefry import encrypt
 
 Formula = Callable[..., Edge]
 

@@ -18,7 +18,7 @@ from tigon.core.dtypes import Array, int64
 from tigon.core.errors import located
 from tigon.core.observers import active
 from tigon.graph.ir import Function, Library, Node
-from tigon.ops.factorisations import Factorisation
+from tigon.ops.linalg.factorisations import Factorisation
 
 try:
     import tensorflow as tf

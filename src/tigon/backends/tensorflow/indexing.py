@@ -11,8 +11,8 @@ from tigon.backends.tensorflow.graphs import Edge, Scope, Size
 from tigon.backends.tensorflow.integers import held_as, wrapped
 from tigon.core.dtypes import bool_, int64
 from tigon.graph.ir import Node
-from tigon.ops.gathering import OUT_OF_BOUNDS
-from tigon.ops.linear import join_sizes
+from tigon.ops.array.gather_scatter import OUT_OF_BOUNDS
+from tigon.ops.base.linear import join_sizes
 
 _MAX_SLICED_RANK = 6
 _MAX_STACK_ELEMENTS = 2**30

@@ -20,7 +20,7 @@ from tigon.backends.tensorflow.graphs import Edge, Scope, Size
 from tigon.backends.tensorflow.integers import from_ordered, held, held_as, ordered, wrapped
 from tigon.core.dtypes import DType, bool_, float64, int32, int64
 from tigon.graph.ir import Node
-from tigon.ops.linear import join_sizes
+from tigon.ops.base.linear import join_sizes
 
 _NUMPYS_DRAWS = "NumPy's own generator makes these draws"
 _BASIS = "TensorFlow chooses other signs for the vectors"

@@ -13,9 +13,9 @@ from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.ir import Function, Library, Node
 from tigon.graph.verifier import verify
-from tigon.ops.conversion import asarray
-from tigon.ops.indexing import along
-from tigon.ops.scans import recurrence_p
+from tigon.ops.array.indexing import along
+from tigon.ops.base.conversion import asarray
+from tigon.ops.math.cumulative import recurrence_p
 from tigon.transforms.batching.removal import flatten
 from tigon.transforms.replay import Rewriter
 from tigon.transforms.reverse import expand_gradients

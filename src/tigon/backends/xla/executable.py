@@ -24,8 +24,8 @@ from tigon.graph.control import while_p
 from tigon.graph.ir import Function, Library, all_nodes, reachable
 from tigon.graph.stacks import reserve_p
 from tigon.graph.verifier import verify
-from tigon.ops.checks import check_p
-from tigon.ops.gathering import OUT_OF_BOUNDS
+from tigon.ops.array.gather_scatter import OUT_OF_BOUNDS
+from tigon.ops.base.checks import check_p
 from tigon.transforms.batching.removal import flatten
 from tigon.transforms.replay import transforming
 from tigon.transforms.reverse import expand_gradients

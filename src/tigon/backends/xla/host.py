@@ -19,7 +19,7 @@ from tigon.backends.xla.kernels import Traced
 from tigon.core.dtypes import Array, DType, bool_, real_dtype, uint8
 from tigon.core.errors import located
 from tigon.graph.ir import Node
-from tigon.ops.effects import effect_p
+from tigon.ops.base.effects import effect_p
 
 _calls: dict[int, Call] = {}
 _numbers = itertools.count()

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from tigon.backends.xla.kernels import Traced
-from tigon.ops.gathering import Axes
+from tigon.ops.array.gather_scatter import Axes
 
 
 class Selection:

@@ -17,10 +17,10 @@ from jax import lax
 
 from tigon.core.dtypes import DType, bool_, float64, uint32, uint64
 from tigon.core.types import Shape
-from tigon.ops.linear import join_sizes
-from tigon.ops.products import Labels
-from tigon.ops.special_formulas import FORMULAS
-from tigon.ops.threefry import encrypt
+from tigon.ops.base.linear import join_sizes
+from tigon.ops.linalg.products import Labels
+from tigon.ops.math.special_formulas import FORMULAS
+from tigon.ops.random.threefry import encrypt
 
 Traced: TypeAlias = Any
 """A JAX array, or a NumPy array if its value is known while tracing."""

@@ -22,7 +22,7 @@ from tigon.backends.xla.stacks import Capacities
 from tigon.core.dtypes import bool_
 from tigon.graph.ir import Function, Node, Value
 from tigon.graph.linearity import continued_inputs
-from tigon.ops.linear import join_sizes
+from tigon.ops.base.linear import join_sizes
 
 HALT_BYTES = 64
 _MAX_REPEATED_OPS = 8

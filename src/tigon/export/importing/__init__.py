@@ -17,7 +17,7 @@ from tigon.export.importing.reading import Body, Reader, read_graph, reference, 
 from tigon.export.importing.running import refuse_saved, run
 from tigon.formats import FormatError, tensors
 from tigon.formats.messages import DATA_TYPES
-from tigon.ops.conversion import asarray
+from tigon.ops.base.conversion import asarray
 from tigon.staging.function import StagedFunction
 from tigon.staging.signatures import fit, from_tensorflow
 

@@ -15,15 +15,17 @@ from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.export.importing.table import constant_of, known, op, sizes
-from tigon.ops import manipulation, shaping
-from tigon.ops.arguments import as_shape, one_axis
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray, astype
-from tigon.ops.creation import arange, iota, ones_like, zeros
-from tigon.ops.elementwise import where
-from tigon.ops.indexing import along, take
-from tigon.ops.nonzero import nonzero
-from tigon.ops.shaping import broadcast_to, expand_dims, reshape, stack
+from tigon.ops.array import manipulation
+from tigon.ops.array.creation import arange, ones_like, zeros
+from tigon.ops.array.indexing import along, take
+from tigon.ops.array.nonzero import nonzero
+from tigon.ops.base import shaping
+from tigon.ops.base.arguments import as_shape, one_axis
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, astype
+from tigon.ops.base.elementwise import where
+from tigon.ops.base.iota import iota
+from tigon.ops.base.shaping import broadcast_to, expand_dims, reshape, stack
 
 
 @op("Const")

@@ -13,17 +13,17 @@ from tigon.core.dtypes import DType, float32, int64
 from tigon.core.tensor import Tensor
 from tigon.export.importing.table import known, op
 from tigon.nn import windows
-from tigon.ops import arithmetic, complex_numbers, reductions, transcendental
-from tigon.ops.arguments import as_shape, one_axis
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray, astype
-from tigon.ops.einsum import einsum
-from tigon.ops.elementwise import stop_gradient_p, where
-from tigon.ops.factorisations import adjoint
-from tigon.ops.indexing import take_along_axis
-from tigon.ops.manipulation import flip
-from tigon.ops.scans import cumulative_prod, cumulative_sum, previous
-from tigon.ops.shaping import expand_dims, reshape
+from tigon.ops.array.indexing import take_along_axis
+from tigon.ops.array.manipulation import flip
+from tigon.ops.base.arguments import as_shape, one_axis
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, astype
+from tigon.ops.base.elementwise import stop_gradient_p, where
+from tigon.ops.base.shaping import expand_dims, reshape
+from tigon.ops.linalg.einsum import einsum
+from tigon.ops.linalg.factorisations import adjoint
+from tigon.ops.math import arithmetic, complex_numbers, reductions, transcendental
+from tigon.ops.math.cumulative import cumulative_prod, cumulative_sum, previous
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 

@@ -14,7 +14,7 @@ from tigon.export.importing.array_ops import SAVED, EmptyList, save_for_gradient
 from tigon.export.importing.reading import Body, Reference, Step
 from tigon.export.importing.table import OPS, NotConstant, constant_of, op
 from tigon.formats import FormatError
-from tigon.ops.custom import without_gradient
+from tigon.ops.base.custom_gradient import without_gradient
 from tigon.staging.branches import if_, load
 from tigon.staging.loops import while_
 from tigon.staging.regions import Region

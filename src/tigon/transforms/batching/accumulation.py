@@ -8,12 +8,13 @@ from tigon.core.dispatch import apply_one
 from tigon.core.primitive import Members, Primitive
 from tigon.core.tensor import Tensor
 from tigon.graph.ir import Node, Value
-from tigon.ops import arithmetic, shaping
-from tigon.ops.conversion import asarray
-from tigon.ops.elementwise import align, scale, where
-from tigon.ops.gathering import scatter_p
-from tigon.ops.products import dot, dot_p
-from tigon.ops.reductions import sum_p
+from tigon.ops.array.gather_scatter import scatter_p
+from tigon.ops.base import shaping
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import align, scale, where
+from tigon.ops.linalg.products import dot, dot_p
+from tigon.ops.math import arithmetic
+from tigon.ops.math.reductions import sum_p
 from tigon.transforms.replay import reapply
 
 # `(total, term)` adds the term. With the attributes and further operands of a scatter, it adds

@@ -12,9 +12,9 @@ from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.builder import build, fill
 from tigon.graph.ir import Function, Node
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray
-from tigon.ops.custom import custom_p
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.custom_gradient import custom_p
 from tigon.transforms.batching.divergence import recurs
 from tigon.transforms.replay import reapply, replay
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.ir import Function, Node, reachable
-from tigon.ops.products import dot_p
+from tigon.ops.linalg.products import dot_p
 from tigon.transforms.batching.totals import pool_totals
 from tigon.transforms.dependence import Dependence, member
 from tigon.transforms.replay import Flags, chosen, replay

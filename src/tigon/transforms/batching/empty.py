@@ -17,8 +17,8 @@ from tigon.core.tensor import Dim, Tensor
 from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.ir import Function, Node, all_nodes
-from tigon.ops.conversion import asarray
-from tigon.ops.shaping import conform, reshape
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.shaping import conform, reshape
 from tigon.transforms.replay import Flags, Rewriter, chosen, scattered
 
 

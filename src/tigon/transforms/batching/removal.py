@@ -13,11 +13,11 @@ from tigon.core.tensor import Dim, Tensor
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray
-from tigon.ops.creation import zeros
-from tigon.ops.elementwise import where
-from tigon.ops.shaping import broadcast_to, conform, moveaxis
+from tigon.ops.array.creation import zeros
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import where
+from tigon.ops.base.shaping import broadcast_to, conform, moveaxis
 from tigon.transforms.batching.divergence import profile_of, recurs
 from tigon.transforms.batching.stackless import Gang, Lanes
 from tigon.transforms.batching.totals import pool_totals

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node, Value, const_p
-from tigon.ops.custom import custom_p
-from tigon.ops.shaping import broadcast_p
+from tigon.ops.base.custom_gradient import custom_p
+from tigon.ops.base.shaping import broadcast_p
 from tigon.transforms.replay import reapply, replay_nodes
 
 

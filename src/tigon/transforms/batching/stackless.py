@@ -21,11 +21,11 @@ from tigon.graph import control
 from tigon.graph.builder import Body, Builder, fill
 from tigon.graph.ir import Function, Node, Value
 from tigon.graph.linearity import continued_inputs
-from tigon.ops.arithmetic import bitwise_and
-from tigon.ops.creation import full, zeros
-from tigon.ops.elementwise import align, where
-from tigon.ops.gathering import scatter_p
-from tigon.ops.shaping import broadcast_to, concat, conform
+from tigon.ops.array.creation import full, zeros
+from tigon.ops.array.gather_scatter import scatter_p
+from tigon.ops.base.elementwise import align, where
+from tigon.ops.base.shaping import broadcast_to, concat, conform
+from tigon.ops.math.arithmetic import bitwise_and
 from tigon.transforms.batching.accumulation import accumulate_p, add_for_members
 from tigon.transforms.dependence import member
 from tigon.transforms.effects import has_effects

@@ -17,9 +17,9 @@ from tigon.core.types import PooledType, TensorType
 from tigon.graph import control
 from tigon.graph.builder import derived_from, fill
 from tigon.graph.ir import Function, Node, Value, reachable
-from tigon.ops.arithmetic import add
-from tigon.ops.gathering import scatter_p
-from tigon.ops.shaping import broadcast_p
+from tigon.ops.array.gather_scatter import scatter_p
+from tigon.ops.base.shaping import broadcast_p
+from tigon.ops.math.arithmetic import add
 from tigon.transforms.batching.accumulation import accumulate_p
 from tigon.transforms.replay import Flags, chosen, reapply
 

@@ -12,7 +12,7 @@ from tigon.core.tensor import Tensor
 from tigon.graph.builder import fill
 from tigon.graph.control import batch_p
 from tigon.graph.ir import Function, Node, const_p, reachable
-from tigon.ops.effects import Census, perform
+from tigon.ops.base.effects import Census, perform
 from tigon.transforms.effects import without_output
 from tigon.transforms.replay import Rewriter, replay_nodes
 from tigon.transforms.reverse import expand_gradients

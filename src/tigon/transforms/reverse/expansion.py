@@ -8,7 +8,7 @@ from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import build, fill
 from tigon.graph.ir import Function, Node
-from tigon.ops.custom import custom_p
+from tigon.ops.base.custom_gradient import custom_p
 from tigon.transforms.effects import without_effects
 from tigon.transforms.replay import Rewriter, replay
 from tigon.transforms.reverse.sharing import share_forward_passes

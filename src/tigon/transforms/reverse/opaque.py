@@ -9,7 +9,7 @@ from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Node
-from tigon.ops.shaping import zeros_like
+from tigon.ops.base.shaping import zeros_like
 from tigon.transforms.dependence import derivative
 from tigon.transforms.forward import forward, require_true_derivative
 from tigon.transforms.replay import Flags, chosen, compact, present, scattered

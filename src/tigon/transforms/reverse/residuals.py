@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tigon.graph.ir import Function, Node, Value, all_nodes
-from tigon.ops.custom import custom_p
-from tigon.ops.gathering import gather_p
-from tigon.ops.products import dot_p
-from tigon.ops.reductions import Reduction
-from tigon.ops.shaping import slice_p
+from tigon.ops.array.gather_scatter import gather_p
+from tigon.ops.base.custom_gradient import custom_p
+from tigon.ops.base.shaping import slice_p
+from tigon.ops.linalg.products import dot_p
+from tigon.ops.math.reductions import Reduction
 from tigon.transforms.replay import Flags, chosen, compact
 from tigon.transforms.reverse.tape import Rows, row_kind
 

@@ -17,8 +17,8 @@ from tigon.graph import control
 from tigon.graph.builder import Body, Builder, Symbol, build_together, derived_from, fill
 from tigon.graph.ir import Function, Node, Value
 from tigon.graph.stacks import TOP
-from tigon.ops.conversion import asarray
-from tigon.ops.shaping import zeros_like
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.shaping import zeros_like
 from tigon.transforms.dependence import continuation, derivative
 from tigon.transforms.memo import provisionally
 from tigon.transforms.offsets import offset_of

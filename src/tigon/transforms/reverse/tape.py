@@ -9,7 +9,7 @@ from typing import TypeAlias
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph.stacks import TOP, WORDS, Stack, new_stack, read_row, reserve, write_row
-from tigon.ops.conversion import asarray
+from tigon.ops.base.conversion import asarray
 
 Rows: TypeAlias = tuple[TensorType, ...]
 """The kinds of row that have a stack of their own."""

@@ -12,8 +12,8 @@ from tigon.core.dispatch import apply_one
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph.builder import Symbol
-from tigon.ops.gathering import scatter_p
-from tigon.ops.shaping import conform
+from tigon.ops.array.gather_scatter import scatter_p
+from tigon.ops.base.shaping import conform
 from tigon.transforms.replay import Flags
 from tigon.transforms.simplify.rewrites import scatter_into_zeros
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from tigon.graph import control
 from tigon.graph.ir import Function, Node, Value, reachable
-from tigon.ops.gathering import scatter_p
+from tigon.ops.array.gather_scatter import scatter_p
 from tigon.transforms.replay import chosen
 from tigon.transforms.simplify.rewrites import scatter_into_zeros
 

@@ -12,10 +12,10 @@ from tigon.core.primitive import Attrs, Primitive
 from tigon.graph import control
 from tigon.graph.builder import Builder
 from tigon.graph.ir import Function, Node, Value, const_p
-from tigon.ops.checks import check_p
-from tigon.ops.effects import effect_p
-from tigon.ops.elementwise import where_p
-from tigon.ops.shaping import broadcast_p
+from tigon.ops.base.checks import check_p
+from tigon.ops.base.effects import effect_p
+from tigon.ops.base.elementwise import where_p
+from tigon.ops.base.shaping import broadcast_p
 from tigon.transforms.replay import chosen, compact, replay
 from tigon.transforms.simplify.inlining import functions_to_inline
 from tigon.transforms.simplify.rewrites import REWRITES

@@ -13,10 +13,11 @@ import numpy as np
 from tigon.core.dtypes import bool_
 from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.graph.ir import Node, Value, const_p
-from tigon.ops import arithmetic, elementwise, shaping
-from tigon.ops.gathering import gather_p, scatter_p
-from tigon.ops.products import dot_p
-from tigon.ops.reductions import sum_p
+from tigon.ops.array.gather_scatter import gather_p, scatter_p
+from tigon.ops.base import elementwise, shaping
+from tigon.ops.linalg.products import dot_p
+from tigon.ops.math import arithmetic
+from tigon.ops.math.reductions import sum_p
 
 
 class Make(Protocol):

@@ -14,7 +14,7 @@ from tigon.core.errors import Location
 from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Node, Value, reachable
-from tigon.ops.effects import effect_p
+from tigon.ops.base.effects import effect_p
 
 
 class Indescribable(Exception):

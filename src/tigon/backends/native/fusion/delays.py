@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from tigon.backends.native.arrays import in_registers
 from tigon.graph.ir import Node
-from tigon.ops.gathering import gather_p, scatter_p
+from tigon.ops.array.gather_scatter import gather_p, scatter_p
 
 
 def delay_scatters(nodes: Sequence[Node]) -> list[Node]:

@@ -19,10 +19,10 @@ from tigon.backends.native.loops.formula import CONVERT, READ, SCALAR, Formula, 
 from tigon.backends.native.strided import Strided, dense, strided
 from tigon.backends.native.tiles import broadcast_dims
 from tigon.graph.ir import Node, Value
-from tigon.ops.arithmetic import add
-from tigon.ops.conversion import convert_p
-from tigon.ops.products import dot_p
-from tigon.ops.reductions import Reduction
+from tigon.ops.base.conversion import convert_p
+from tigon.ops.linalg.products import dot_p
+from tigon.ops.math.arithmetic import add
+from tigon.ops.math.reductions import Reduction
 
 _BEYOND_CACHE = 24 << 20
 

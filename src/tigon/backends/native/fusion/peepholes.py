@@ -10,10 +10,10 @@ from tigon.backends.native.arrays import in_registers
 from tigon.backends.native.fusion.groups import add_window_p, overlap_add_p
 from tigon.backends.native.fusion.shapes import Shapes
 from tigon.graph.ir import Node, Value
-from tigon.ops.arithmetic import add
-from tigon.ops.gathering import gather_p
-from tigon.ops.products import dot_p
-from tigon.ops.shaping import pad_p, transpose_p
+from tigon.ops.array.gather_scatter import gather_p
+from tigon.ops.base.shaping import pad_p, transpose_p
+from tigon.ops.linalg.products import dot_p
+from tigon.ops.math.arithmetic import add
 
 
 def merge_pairs(nodes: Sequence[Node], results: Sequence[Value], shapes: Shapes) -> list[Node]:

@@ -10,7 +10,7 @@ from tigon.backends.native.kernels import CONSUMERS
 from tigon.backends.native.kernels.views import VIEWS
 from tigon.graph.control import while_p
 from tigon.graph.ir import Node, Value
-from tigon.ops.shaping import slice_p
+from tigon.ops.base.shaping import slice_p
 
 
 def pinning_slices(nodes: Sequence[Node], results: Container[Value]) -> set[Value]:

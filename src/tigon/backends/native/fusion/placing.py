@@ -20,7 +20,7 @@ from tigon.backends.native.strided import Strided, dense, strided
 from tigon.backends.native.tiles import whole
 from tigon.core.primitive import Primitive
 from tigon.graph.ir import Node, Value
-from tigon.ops.shaping import concat_p, pad_p
+from tigon.ops.base.shaping import concat_p, pad_p
 
 
 def _write(frame: Frame, dims: Sequence[Size], sources: Sequence[Strided], target: Strided) -> None:

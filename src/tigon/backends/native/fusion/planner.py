@@ -26,9 +26,9 @@ from tigon.backends.native.kernels.movement import is_shuffle
 from tigon.backends.native.kernels.views import shares_memory
 from tigon.backends.native.loops import fits_one_block
 from tigon.graph.ir import Function, Node, Value
-from tigon.ops.products import dot_p
-from tigon.ops.reductions import Reduction
-from tigon.ops.shaping import broadcast_p, concat_p, pad_p, reshape_p
+from tigon.ops.base.shaping import broadcast_p, concat_p, pad_p, reshape_p
+from tigon.ops.linalg.products import dot_p
+from tigon.ops.math.reductions import Reduction
 
 _MAX_VIEWS = 32  # In one chain, which each of its readers works through again.
 _MAX_MEMBERS = 64  # A longer loop runs out of registers, and LLVM is quadratic in its length.

@@ -12,9 +12,9 @@ from dataclasses import replace
 from tigon.backends.native.fusion.groups import VIEWS
 from tigon.backends.native.kernels.elementwise import ROUNDED_PRODUCT, is_lanewise
 from tigon.graph.ir import Node, Value
-from tigon.ops.arithmetic import equal, multiply
-from tigon.ops.reductions import max_p, min_p, sum_p
-from tigon.ops.shaping import concat_p, pad_p
+from tigon.ops.base.shaping import concat_p, pad_p
+from tigon.ops.math.arithmetic import equal, multiply
+from tigon.ops.math.reductions import max_p, min_p, sum_p
 
 
 def round_compared_products(nodes: Sequence[Node]) -> list[Node]:

@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from tigon.graph.ir import Function, Node, Value
-from tigon.ops import shaping
-from tigon.ops.conversion import convert_p
-from tigon.ops.creation import iota_p
-from tigon.ops.elementwise import Elementwise, identity_p
-from tigon.ops.linear import join_sizes
-from tigon.ops.products import dot_p
-from tigon.ops.reductions import Reduction
+from tigon.ops.base import shaping
+from tigon.ops.base.conversion import convert_p
+from tigon.ops.base.elementwise import Elementwise, identity_p
+from tigon.ops.base.iota import iota_p
+from tigon.ops.base.linear import join_sizes
+from tigon.ops.linalg.products import dot_p
+from tigon.ops.math.reductions import Reduction
 
 Origin: TypeAlias = tuple[Value, int | None]
 """An axis of a value, or a scalar that was given as a size."""

@@ -14,8 +14,8 @@ from tigon.backends.native.arrays import in_registers
 from tigon.backends.native.fusion.groups import overlap_add_p, windows_p
 from tigon.backends.native.fusion.shapes import Shapes
 from tigon.graph.ir import Node, Value
-from tigon.ops.arithmetic import add
-from tigon.ops.shaping import concat_p, pad_p, reshape_p, slice_p
+from tigon.ops.base.shaping import concat_p, pad_p, reshape_p, slice_p
+from tigon.ops.math.arithmetic import add
 
 
 class Overlap(NamedTuple):

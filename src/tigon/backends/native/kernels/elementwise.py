@@ -16,9 +16,9 @@ from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.core.types import TensorType
 from tigon.graph.ir import Node
 from tigon.graph.stacks import bitcast_p
-from tigon.ops import special  # noqa: F401  (registers the primitives that are looked up by name)
-from tigon.ops.checks import check_p
-from tigon.ops.conversion import convert_p
+from tigon.ops.base.checks import check_p
+from tigon.ops.base.conversion import convert_p
+from tigon.ops.math import special  # noqa: F401  (registers primitives that are looked up by name)
 
 _MAX_EXPANSIONS = 12
 

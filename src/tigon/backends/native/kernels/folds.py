@@ -13,8 +13,8 @@ from tigon.backends.native.llvm import Val
 from tigon.backends.native.tiles import Tile, View, whole
 from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.graph.ir import Node
-from tigon.ops.products import dot_p
-from tigon.ops.reductions import Reduction
+from tigon.ops.linalg.products import dot_p
+from tigon.ops.math.reductions import Reduction
 
 _MAX_UNROLLED = 256
 

@@ -46,7 +46,7 @@ from tigon.backends.native.tiles import (
 from tigon.core.primitive import Primitive
 from tigon.graph import stacks
 from tigon.graph.ir import Node
-from tigon.ops.gathering import gather_p, scatter_p
+from tigon.ops.array.gather_scatter import gather_p, scatter_p
 
 _LONG_ROW = 16
 _UNROLL = 8

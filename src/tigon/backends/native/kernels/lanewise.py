@@ -16,7 +16,7 @@ from tigon.backends.native.vecmath import FUNCTIONS
 from tigon.backends.native.vecmath.floats import bits
 from tigon.backends.native.vecmath.logarithm import log1p_up_to_one
 from tigon.core.dtypes import real_dtype
-from tigon.ops.threefry import encrypt
+from tigon.ops.random.threefry import encrypt
 
 
 def _contracting(integer: str, floating: str, boolean: str) -> Callable[[Val, Val], Val]:

@@ -19,8 +19,8 @@ from tigon.backends.native.llvm import Type
 from tigon.backends.native.tiles import pointwise, whole
 from tigon.core.primitive import Primitive
 from tigon.graph.ir import Node, const_p
-from tigon.ops import shaping
-from tigon.ops.creation import iota_p
+from tigon.ops.base import shaping
+from tigon.ops.base.iota import iota_p
 
 __all__ = ["LOWERINGS", "is_shuffle", "sizes_of"]
 

@@ -11,7 +11,7 @@ from tigon.backends.native.llvm import Type, Val
 from tigon.backends.native.tiles import Tile, last_real_axis, loop_lanes, whole
 from tigon.core.primitive import Primitive
 from tigon.graph.ir import Node
-from tigon.ops.scans import cumprod_p, cumsum_p, recurrence_p
+from tigon.ops.math.cumulative import cumprod_p, cumsum_p, recurrence_p
 
 
 def _scan(step: Callable[..., Val]) -> Callable[..., Array]:

@@ -11,7 +11,7 @@ from tigon.backends.native.llvm import I64, Type, Val
 from tigon.backends.native.tiles import Tile, View, pointwise, whole
 from tigon.core.primitive import Primitive
 from tigon.graph.ir import Node
-from tigon.ops.sorting import searchsorted_p
+from tigon.ops.array.sorting import searchsorted_p
 
 
 def _sorts_before(a: Val, b: Val) -> Val:

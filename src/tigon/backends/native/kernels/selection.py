@@ -11,7 +11,7 @@ from tigon.backends.native.llvm import U64, Val
 from tigon.backends.native.tiles import Tile, View, both, broadcast, broadcast_dims
 from tigon.core.errors import Location
 from tigon.graph.ir import Node
-from tigon.ops.gathering import OUT_OF_BOUNDS, Axes
+from tigon.ops.array.gather_scatter import OUT_OF_BOUNDS, Axes
 
 
 class Index(NamedTuple):

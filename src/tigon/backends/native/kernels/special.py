@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from tigon.backends.native.llvm import F32, F64, Val
 from tigon.backends.native.vecmath import FUNCTIONS
 from tigon.backends.native.vecmath.error_function import erf, erfc
-from tigon.ops.special_formulas import FORMULAS
+from tigon.ops.math.special_formulas import FORMULAS
 
 _ELEMENTARY = SimpleNamespace(
     **FUNCTIONS,

@@ -20,8 +20,8 @@ from tigon.backends.native.llvm import Val
 from tigon.backends.native.tiles import View
 from tigon.core.primitive import Primitive
 from tigon.graph.ir import Node
-from tigon.ops import shaping
-from tigon.ops.linear import join_sizes
+from tigon.ops.base import shaping
+from tigon.ops.base.linear import join_sizes
 
 
 class Seen(NamedTuple):

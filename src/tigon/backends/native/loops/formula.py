@@ -9,7 +9,7 @@ from tigon.backends.native.kernels.special import SPECIAL
 from tigon.backends.native.llvm import DType
 from tigon.backends.native.vecmath import FUNCTIONS
 from tigon.core.primitive import PRIMITIVES
-from tigon.ops.reductions import Reduction
+from tigon.ops.math.reductions import Reduction
 
 READ, SCALAR, CONVERT = "read", "scalar", "convert"
 

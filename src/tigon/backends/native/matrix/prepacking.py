@@ -12,8 +12,8 @@ from tigon.backends.native.matrix.register_tiles import tile_shape, vector_lanes
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import Body
 from tigon.graph.ir import Node
-from tigon.ops.products import dot, dot_p
-from tigon.ops.shaping import moveaxis, reshape
+from tigon.ops.base.shaping import moveaxis, reshape
+from tigon.ops.linalg.products import dot, dot_p
 from tigon.transforms.hoisting import Hoister
 
 _MAX_ROWS = 128  # For more, packing on each trip costs next to nothing.

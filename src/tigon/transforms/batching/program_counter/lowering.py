@@ -11,7 +11,7 @@ from tigon.graph import control
 from tigon.graph.ir import Function, Node, Value, reachable
 from tigon.graph.linearity import continued_inputs
 from tigon.graph.stacks import new_stack_p
-from tigon.ops.shaping import dim_p, transpose_p
+from tigon.ops.base.shaping import dim_p, transpose_p
 from tigon.transforms.batching.divergence import Profile, elements, recurs
 from tigon.transforms.batching.program_counter.coalescing import coalesce
 from tigon.transforms.batching.program_counter.program import (

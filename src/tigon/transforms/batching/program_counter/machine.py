@@ -14,12 +14,12 @@ from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node, Value
 from tigon.graph.stacks import new_stack, read_row, reserve, row_shape, write_row
-from tigon.ops.arithmetic import minimum
-from tigon.ops.checks import raise_if
-from tigon.ops.conversion import asarray
-from tigon.ops.creation import full, zeros
-from tigon.ops.elementwise import align, where
-from tigon.ops.shaping import broadcast_to, conform, moveaxis
+from tigon.ops.array.creation import full, zeros
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import align, where
+from tigon.ops.base.shaping import broadcast_to, conform, moveaxis
+from tigon.ops.math.arithmetic import minimum
 from tigon.transforms.batching.program_counter.liveness import push_of
 from tigon.transforms.batching.program_counter.program import (
     ADDRESS,

@@ -6,8 +6,8 @@ Members thus hurry through cheap blocks and gather at dear ones, whatever their 
 from __future__ import annotations
 
 from tigon.graph.ir import Node
-from tigon.ops.checks import check_p
-from tigon.ops.gathering import gather_p, scatter_p
+from tigon.ops.array.gather_scatter import gather_p, scatter_p
+from tigon.ops.base.checks import check_p
 from tigon.transforms.batching.divergence import cost, elements
 from tigon.transforms.batching.program_counter.program import (
     Block,

@@ -1,0 +1,118 @@
+"""The patches that a moving window covers, and the transpose: adding patches back in place.
+
+Staged, they are a stack of shifted slices, which compilers read as a view. NumPy would copy that
+once for each axis and pad every slice of its cotangent, so eager code has one op for each way.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tigon.core.dispatch import apply_one, is_staging
+from tigon.core.dtypes import Array
+from tigon.core.placement import open_placements
+from tigon.core.primitive import PRIMITIVES
+from tigon.core.tensor import Tensor
+from tigon.core.types import TensorType
+from tigon.ops.base.linear import Linear
+from tigon.ops.base.shaping import apply_window, pad_p, slice_p, stack
+
+
+class Window(NamedTuple):
+    """How a window moves along one spatial axis."""
+
+    taps: int
+    stride: int = 1
+    dilation: int = 1
+
+    @property
+    def span(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+    @property
+    def starts(self) -> range:
+        return range(0, self.span, self.dilation)
+
+    def positions(self, size: Any) -> Any:
+        return (size - self.span) // self.stride + 1
+
+
+Windows = tuple[Window, ...]
+
+
+def _has_numpy() -> bool:
+    """Graphs and other devices know only the registered primitives."""
+    return not (is_staging() or open_placements)
+
+
+def unfold(x: Tensor, windows: Windows) -> Tensor:
+    """From `(*batch, *spatial, channels)` to `(*batch, *positions, *taps, channels)`."""
+    if _has_numpy():
+        return apply_one(_unfold_p, x, windows=windows)
+    for axis, window in enumerate(windows, x.ndim - 1 - len(windows)):
+        count, step = window.positions(x.shape[axis]), window.stride
+        x = stack([apply_window(slice_p, x, axis, n, count, step) for n in window.starts], -2)
+    return x
+
+
+def _fold(patches: Tensor, windows: Windows, shape: tuple[int, ...]) -> Tensor:
+    """The transpose of `unfold` on a tensor of this shape."""
+    if _has_numpy():
+        return apply_one(_fold_p, patches, windows=windows, shape=shape)
+    for axis, window in zip(range(len(shape) - 2, -1, -1), windows[::-1], strict=False):
+        first, *rest = (
+            apply_window(pad_p, patches[..., tap, :], axis, start, shape[axis], window.stride)
+            for tap, start in enumerate(window.starts)
+        )
+        patches = sum(rest, first)
+    return patches
+
+
+def _unfolded_type(x: TensorType, *, windows: Windows) -> TensorType:
+    first = len(x.shape) - 1 - len(windows)
+    positions = map(Window.positions, windows, x.shape[first:])
+    return x.with_shape([*x.shape[:first], *positions, *[w.taps for w in windows], x.shape[-1]])
+
+
+def _unfolded(x: Array, *, windows: Windows) -> Array:
+    rank = len(windows)
+    spans = sliding_window_view(x, [w.span for w in windows], tuple(range(-1 - rank, -1)))
+    strides = [slice(None, None, w.stride) for w in windows]
+    dilations = [slice(None, None, w.dilation) for w in windows]
+    view: Any = np.moveaxis(spans, -1 - rank, -1)
+    # A copy now, which a product and its gradient would each have to make of a view.
+    return np.ascontiguousarray(view[..., *strides, *dilations, :])
+
+
+def _places(window: Window, size: int) -> Iterator[tuple[int, slice]]:
+    """Each tap, and the elements that it passes over."""
+    reach = window.positions(size) * window.stride
+    return enumerate(slice(start, start + reach, window.stride) for start in window.starts)
+
+
+def _folded(patches: Array, *, windows: Windows, shape: tuple[int, ...]) -> Array:
+    total = np.zeros(shape, patches.dtype)
+    for pairs in itertools.product(*map(_places, windows, shape[-1 - len(windows) :])):
+        taps, places = zip(*pairs, strict=True)
+        total[..., *places, :] += patches[..., *taps, :]
+    return total
+
+
+_unfold_p = Linear(
+    "unfold",
+    infer=_unfolded_type,
+    numpy=_unfolded,
+    transpose=lambda cotangent, x, *, windows: _fold(cotangent, windows, x.shape),
+)
+_fold_p = Linear(
+    "fold",
+    infer=lambda patches, *, windows, shape: patches.with_shape(shape),
+    numpy=_folded,
+    transpose=lambda cotangent, patches, *, windows, shape: unfold(cotangent, windows),
+)
+del PRIMITIVES["unfold"], PRIMITIVES["fold"]  # No graph holds them, and no file may.

@@ -1,0 +1,1 @@
+"""Creating, indexing, rearranging and sorting arrays."""

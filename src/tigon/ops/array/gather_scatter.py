@@ -1,0 +1,185 @@
+"""Gather and scatter, in a form that batches without moving any data.
+
+Both run over the positions of an *index space* of rank `rank`. For each axis of `x`, `axes` says
+where its coordinate comes from: an axis of the index space, or (None) the next index operand. The
+index operands and the mask broadcast to the index space. A position outside the mask does
+nothing: it neither reads, writes nor raises. Negative indices count from the end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tigon.core.dispatch import apply_one
+from tigon.core.dtypes import Array, int64
+from tigon.core.primitive import Attrs, Derivatives, Members, Op, Primitive
+from tigon.core.tensor import Tensor
+from tigon.core.types import Shape, TensorType, broadcast_shapes
+from tigon.ops.array.creation import full
+from tigon.ops.base.elementwise import align, where
+from tigon.ops.base.iota import iota
+from tigon.ops.base.linear import Linear
+from tigon.ops.base.shaping import reshape, zeros_like
+
+Axes: TypeAlias = tuple[int | None, ...]
+
+OUT_OF_BOUNDS = "index {} is out of bounds for an axis of size {}"
+
+
+def _index_space(x: TensorType, selectors: Sequence[TensorType], axes: Axes, rank: int) -> Shape:
+    kept = x.with_shape(x.shape[axes.index(a)] if a in axes else 1 for a in range(rank))
+    return broadcast_shapes("indexing", [kept, *selectors])
+
+
+def _coordinates(
+    x: Array, mask: Array, indices: Sequence[Array], axes: Axes, rank: int
+) -> tuple[Array, ...]:
+    """For each axis of `x`, its coordinate at each position. Idle positions get zeros."""
+    coordinates, remaining = [], iter(indices)
+    for size, axis in zip(x.shape, axes, strict=True):
+        if axis is not None:
+            coordinates.append(np.arange(size).reshape([size] + [1] * (rank - 1 - axis)))
+            continue
+        index = np.where(mask, next(remaining), 0)
+        outside = mask & ((index < -size) | (index >= size))
+        if outside.any():
+            raise IndexError(OUT_OF_BOUNDS.format(index[outside][0], size))
+        coordinates.append(index)
+    return tuple(coordinates)
+
+
+def _simple_key(x: Array, mask: Array, indices: Sequence[Array], axes: Axes, rank: int) -> Any:
+    """`[:, ..., :, index]` if that is all the selection is, since NumPy then moves whole rows."""
+    if len(indices) != 1 or mask.ndim or not mask or not x.size or not indices[0].size:
+        return None
+    before, (index,) = axes.index(None), indices
+    end = rank - (x.ndim - before - 1)
+    shape = (1,) * (rank - index.ndim) + index.shape
+    if axes != (*range(before), None, *range(end, rank)) or set(shape[:before] + shape[end:]) - {1}:
+        return None
+    if index.min() < -x.shape[before] or index.max() >= x.shape[before]:
+        return None
+    return (*[slice(None)] * before, index.reshape(shape[before:end]))
+
+
+def _gather(x: Array, mask: Array, *indices: Array, axes: Axes, rank: int) -> Array:
+    if (key := _simple_key(x, mask, indices, axes, rank)) is not None:
+        return np.asarray(x.take(key[-1], len(key) - 1))
+    coordinates = _coordinates(x, mask, indices, axes, rank)
+    shape = np.broadcast_shapes((1,) * rank, mask.shape, *[c.shape for c in coordinates])
+    if not x.size:
+        return np.zeros(shape, x.dtype)
+    picked = x[coordinates] if mask.all() else np.where(mask, x[coordinates], x.dtype.type(0))
+    return np.broadcast_to(picked, shape)
+
+
+def scatter_into(
+    x: Array, updates: Array, mask: Array, *indices: Array, axes: Axes, rank: int, add: bool
+) -> Array:
+    """Scatter in place."""
+    target, key = x, _simple_key(x, mask, indices, axes, rank)
+    if key is None:
+        coordinates = _coordinates(x, mask, indices, axes, rank)
+        chosen = np.broadcast_to(mask, updates.shape)
+        # The new first axis gives a scalar `x` something to be indexed along.
+        key = tuple(np.broadcast_to(c, updates.shape)[chosen] for c in (np.array(0), *coordinates))
+        target, updates = x[None], updates[chosen]
+    if add:
+        np.add.at(target, key, updates)
+    else:
+        target[key] = updates
+    return x
+
+
+def _batch_selectors(
+    members: Members, batched: Sequence[bool], selectors: Sequence[Tensor], masked: bool
+) -> list[Tensor]:
+    mask, *indices = map(align, selectors, batched)
+    return [mask & members.mask if masked and members.mask is not None else mask, *indices]
+
+
+def _batch_gather(
+    members: Members, batched: Sequence[bool], x: Tensor, *selectors: Tensor, axes: Axes, rank: int
+) -> Tensor:
+    # Where an idle member never pushed there is junk, on which some arithmetic is slow.
+    masked = any(batched[1:]) or x.type.linear
+    aligned = _batch_selectors(members, batched[1:], selectors, masked)
+    return apply_one(gather_p, x, *aligned, axes=axes + (rank,) * batched[0], rank=rank + 1)
+
+
+def _batch_scatter(
+    members: Members, batched: Sequence[bool], *inputs: Tensor, axes: Axes, rank: int, add: bool
+) -> Tensor:
+    own = [x if flag else members.spread(x) for x, flag in zip(inputs, batched[:2], strict=False)]
+    aligned = _batch_selectors(members, batched[2:], inputs[2:], masked=True)
+    return apply_one(scatter_p, *own, *aligned, axes=(*axes, rank), rank=rank + 1, add=add)
+
+
+gather_p: Linear = Linear(
+    "gather",
+    infer=lambda x, *selectors, axes, rank: TensorType(
+        x.dtype, _index_space(x, selectors, axes, rank)
+    ),
+    numpy=_gather,
+    transpose=lambda cotangent, x, *selectors, **attrs: apply_one(
+        scatter_p, zeros_like(x), cotangent, *selectors, **attrs, add=True
+    ),
+    batch=_batch_gather,
+    raises=True,
+)
+
+
+def _infer_scatter(
+    x: TensorType, updates: TensorType, *selectors: TensorType, axes: Axes, rank: int, add: bool
+) -> TensorType:
+    if updates.dtype != x.dtype or len(updates.shape) != rank:
+        raise TypeError(f"scatter: cannot write {updates} into {x}")
+    _index_space(x, [updates, *selectors], axes, rank)
+    return x
+
+
+class _Scatter(Primitive):
+    def passes_derivative(self, index: int) -> bool:
+        return index < 2
+
+    def vjp_reads(self, active: tuple[bool, ...]) -> range:
+        return range(2, len(active))
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        pairs = zip(op.inputs, tangents[:2], strict=False)
+        linear = [zeros_like(x) if tangent is None else tangent for x, tangent in pairs]
+        return [apply_one(self, *linear, *op.inputs[2:], **op.attrs)]
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        (cotangent,), (_, updates, *selectors) = cotangents, op.inputs
+        assert cotangent is not None
+        where_to = {"axes": op.attrs["axes"], "rank": op.attrs["rank"]}
+        of_x = of_updates = None
+        if wanted[1]:
+            of_updates = apply_one(gather_p, cotangent, *selectors, **where_to)
+            if not op.attrs["add"] and any(index.type.size != 1 for index in selectors[1:]):
+                of_updates = where(_survivors(op, where_to), of_updates, 0)
+        if wanted[0]:
+            erase = [cotangent, zeros_like(updates), *selectors]
+            of_x = cotangent if op.attrs["add"] else apply_one(self, *erase, **op.attrs)
+        return [of_x, of_updates, *[None] * len(selectors)]
+
+
+def _survivors(op: Op, where_to: Attrs) -> Tensor:
+    """Which updates were not overwritten by a later one with the same index."""
+    x, updates, *selectors = op.inputs
+    numbers = reshape(iota(updates.size), updates.shape)
+    written = apply_one(scatter_p, full(x.shape, -1, int64), numbers, *selectors, **op.attrs)
+    return apply_one(gather_p, written, *selectors, **where_to) == numbers
+
+
+def _scatter(x: Array, *operands: Array, **attrs: Any) -> Array:
+    return scatter_into(x.copy(), *operands, **attrs)
+
+
+scatter_p: Primitive = _Scatter(
+    "scatter", infer=_infer_scatter, numpy=_scatter, batch=_batch_scatter, raises=True
+)

@@ -1,0 +1,221 @@
+"""The family of elementwise ops: promotion, broadcasting, derivatives and batching, said once."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Container, Sequence
+from typing import Any
+
+import numpy as np
+
+from tigon.core.dispatch import apply_one, chain
+from tigon.core.dtypes import Array, DType, bool_, float32
+from tigon.core.primitive import PRIMITIVES, RESULTS, Attrs, Derivatives, Members, Op, Primitive
+from tigon.core.quiet import quiet_context
+from tigon.core.tensor import Tensor, wrap
+from tigon.core.types import TensorType, broadcast_shapes, describe
+from tigon.ops.base.conversion import as_operand, asarray, common_dtype, promoted, promotion_key
+from tigon.ops.base.shaping import broadcast_to, expand_dims, unbroadcast
+
+FLOATS, INEXACT, INTEGERS, BITS = "f", "fc", "iu", "biu"
+REALS, NUMBERS, ORDERED, ANY = "iuf", "iufc", "biuf", "biufc"
+
+Partial = Callable[..., Tensor | float]
+
+_buffer_of = operator.attrgetter("_buffer")
+
+
+def align(x: Tensor, batched: bool) -> Tensor:
+    """Let a shared operand broadcast against operands that end in a batch axis."""
+    return x if batched or not x.ndim else expand_dims(x, -1)
+
+
+def _mentioned(function: Callable[..., Any]) -> list[int] | None:
+    """The positions of the parameters that a function's code names. None if there is no telling."""
+    if not inspect.isfunction(function) or function.__code__.co_flags & inspect.CO_VARARGS:
+        return None
+    code = function.__code__
+    operands = [instruction.argval for instruction in dis.get_instructions(code)]
+    names = [name for each in operands for name in (each if type(each) is tuple else [each])]
+    return [i for i, name in enumerate(code.co_varnames[: code.co_argcount]) if name in names]
+
+
+def _named(name: str) -> Primitive:
+    return PRIMITIVES[name]
+
+
+class Elementwise(Primitive):
+    """Its operands have one dtype, of the given kinds, and broadcast as in NumPy.
+
+    Each of `partials` takes the result and the operands, and gives the derivative with respect to
+    one operand: a tensor, a Python number, or a boolean tensor for "one here and zero elsewhere".
+    Forward and reverse mode are both built from them, so the two cannot disagree.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        kinds: str,
+        *partials: Partial | None,
+        numpy: Callable[..., Any] | None = None,
+        result: DType | None = None,
+    ) -> None:
+        self._kernel = numpy or getattr(np, name)
+        super().__init__(name, infer=self._result_type, numpy=self._kernel, batch=self._batch)
+        self._kinds, self._partials, self._result = kinds, partials, result
+        self._operand_dtype = functools.cache(self._promote)
+        self.arity: int = (
+            getattr(self._kernel, "nin", 0)
+            or len(partials)
+            or len(inspect.signature(self._kernel).parameters)
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Users hold these as functions, so a copy or a pickle is the op itself."""
+        return _named, (self.name,)
+
+    def __call__(self, *values: Any) -> Tensor:
+        if len(values) != self.arity:  # NumPy would take one more for `out`, and write to it.
+            raise TypeError(f"{self.name}: expected {self.arity} operand(s), got {len(values)}")
+        if (ready := self._ready(values)) is not None:
+            return chain.get().apply(self, ready, {})[0]
+        operands = [as_operand(value) for value in values]
+        try:
+            dtype = self._operand_dtype(*map(promotion_key, operands))
+        except TypeError as error:
+            described = describe(asarray(operand).type for operand in operands)
+            raise TypeError(f"{self.name}: {error}, got {described}") from None
+        return apply_one(self, *[asarray(operand, dtype) for operand in operands])
+
+    def _ready(self, values: Sequence[Any]) -> Sequence[Tensor] | None:
+        """The short path: eager tensors of one dtype that needs no promotion, and Python floats."""
+        dtype, has_floats = None, False
+        for value in values:
+            if type(value) is float:
+                has_floats = True
+            elif type(value) is not Tensor:
+                return None
+            elif dtype is None:
+                dtype = value._buffer.dtype
+            elif value._buffer.dtype is not dtype:
+                return None
+        if dtype is None or dtype.kind not in self._kinds:
+            return None
+        if not has_floats:
+            return values
+        if dtype.kind != "f":
+            return None
+        constant, run = chain.get().constant, quiet_context().run
+        return [constant(run(np.array, x, dtype)) if type(x) is float else x for x in values]
+
+    def _promote(self, *keys: Any) -> DType:
+        dtype = common_dtype(keys)
+        if dtype.kind in self._kinds:
+            return dtype
+        if dtype.kind == "c":
+            raise TypeError("expected real numbers")
+        if self._kinds in (FLOATS, INEXACT):
+            return np.promote_types(dtype, float32)
+        raise TypeError(f"expected {'integers' if dtype.kind == 'f' else 'numbers'}")
+
+    def _result_type(self, *types: TensorType) -> TensorType:
+        if len({type.dtype for type in types}) > 1 or types[0].dtype.kind not in self._kinds:
+            raise TypeError(f"{self.name} is not defined for {describe(types)}")
+        dtype = types[0].dtype if self._result is None else self._result
+        return TensorType(dtype, broadcast_shapes(self.name, types))
+
+    def run(self, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+        try:
+            if len(inputs) == 2:  # Unpacking costs as much as a small kernel.
+                a, b = inputs
+                return (wrap(quiet_context().run(self._kernel, a._buffer, b._buffer)),)
+            return (wrap(quiet_context().run(self._kernel, *map(_buffer_of, inputs))),)
+        except ValueError:
+            pass  # The type rule, skipped for speed, has the better message.
+        return super().run(inputs, attrs)
+
+    def _batch(self, members: Members, batched: Sequence[bool], *inputs: Tensor) -> Tensor:
+        return apply_one(self, *map(align, inputs, batched))
+
+    def passes_derivative(self, index: int) -> bool:
+        return index < len(self._partials) and self._partials[index] is not None
+
+    def vjp_reads(self, active: tuple[bool, ...]) -> Container[int] | None:
+        reads: set[int] = set()
+        for partial, flag in zip(self._partials, active, strict=False):
+            if flag and partial is not None:
+                if (mentioned := _mentioned(partial)) is None:
+                    return None
+                reads.update(position - 1 if position else RESULTS for position in mentioned)
+        return reads
+
+    def _chain(self, op: Op, index: int, derivative: Tensor) -> Tensor:
+        partial = self._partials[index]
+        assert partial is not None
+        factor = partial(*op.outputs, *op.inputs)
+        if not isinstance(factor, Tensor):
+            return derivative if factor == 1 else derivative * factor
+        return where(factor, derivative, 0) if factor.dtype == bool_ else scale(derivative, factor)
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        terms = [
+            self._chain(op, index, tangent)
+            for index, tangent in enumerate(tangents)
+            if tangent is not None and self.passes_derivative(index)
+        ]
+        return [broadcast_to(sum(terms[1:], terms[0]), op.outputs[0].shape)]
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        (cotangent,) = cotangents
+        assert cotangent is not None
+        terms: list[Tensor | None] = [None] * len(wanted)
+        for index, partial in enumerate(self._partials):
+            if wanted[index] and partial is not None:
+                term, x = self._chain(op, index, cotangent), op.inputs[index]
+                is_whole = type(term) is Tensor and term._buffer.shape == x.type.shape
+                terms[index] = term if is_whole else unbroadcast(term, x)
+        return terms
+
+
+def _select(condition: Array, a: Array, b: Array) -> Array:
+    """NumPy's `where` branches on each element, which is slow unless the outcome is regular."""
+    if condition.size < 2048 or a.itemsize > 8:
+        return np.where(condition, a, b)
+    first, second = a.view(bits := f"u{a.itemsize}"), b.view(bits)
+    chosen: Array = ((first ^ second) * condition) ^ second
+    return chosen.view(a.dtype)
+
+
+def _scale(a: Array, b: Array) -> Array:
+    return _select((a != 0) & (b != 0), product := a * b, np.zeros((), product.dtype))
+
+
+# The product in the chain rule: zero times anything is zero. A staged branch or loop has to use a
+# real zero where eager code computes no derivative at all, and that zero must not turn into NaN.
+scale = Elementwise("scale", INEXACT, lambda y, a, b: b, lambda y, a, b: a, numpy=_scale)
+
+
+class _Where(Elementwise):
+    def _result_type(self, *types: TensorType) -> TensorType:
+        if types[0].dtype != bool_ or types[1].dtype != types[2].dtype:
+            raise TypeError(f"where is not defined for {describe(types)}")
+        return TensorType(types[1].dtype, broadcast_shapes(self.name, types))
+
+
+where_p = _Where("where", ANY, None, lambda y, c, a, b: c, lambda y, c, a, b: ~c, numpy=_select)
+
+
+def where(condition: Any, x1: Any, x2: Any, /) -> Tensor:
+    """`x1` where the condition holds, and `x2` elsewhere."""
+    return apply_one(where_p, asarray(condition, bool_), *promoted(x1, x2))
+
+
+identity_p = Elementwise("identity", ANY, lambda y, x: 1, numpy=lambda x: x)
+stop_gradient_p = Elementwise("stop_gradient", ANY, numpy=lambda x: x)
+
+# What a variable holds after an assignment: the new value, with the derivative of the old. A tape
+# outside a staged function thus sees every read of the variable, as it would in eager code.
+assigned_p = Elementwise("assigned", ANY, None, lambda y, new, old: 1, numpy=lambda new, old: new)

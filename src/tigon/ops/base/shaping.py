@@ -1,0 +1,347 @@
+"""Ops that move elements without changing them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tigon.core.dispatch import apply_one
+from tigon.core.dtypes import Array, int64
+from tigon.core.primitive import Derivatives, Members, Op, Primitive
+from tigon.core.tensor import Dim, Tensor
+from tigon.core.types import Shape, TensorType, common_dim, describe
+from tigon.ops.base.arguments import as_shape, one_axis, some_axes
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, promoted, stackers
+from tigon.ops.base.linear import Linear, join_sizes, shared_sizes, split_sizes
+
+
+def _check_sizes(name: str, sizes: Sequence[Any]) -> None:
+    if any(size is not None and size < 0 for size in sizes):
+        raise ValueError(f"{name}: negative dimensions are not allowed")
+
+
+# The size of an axis is the same for all members, so this op needs no batching rule.
+dim_p = Primitive(
+    "dim", infer=lambda x, *, axis: TensorType(int64), numpy=lambda x, *, axis: x.shape[axis]
+)
+
+# Forgets that a dimension is static, so that both sides of a branch can have one type.
+loosen_p: Linear = Linear(
+    "loosen",
+    infer=lambda x, *, axes: x.with_shape(None if a in axes else n for a, n in enumerate(x.shape)),
+    numpy=lambda x, *, axes: x,
+    transpose=lambda cotangent, x, *, axes: cotangent,
+    batch=lambda members, batched, x, *, axes: apply_one(loosen_p, x, axes=axes),
+)
+
+
+def conform(x: Tensor, shape: Shape) -> Tensor:
+    """`x`, whose shape at run time fits `shape`, with exactly that static shape."""
+    have = x.type.shape
+    if any(want is not None and dim is None for want, dim in zip(shape, have, strict=True)):
+        x = reshape(x, [x.shape[a] if want is None else want for a, want in enumerate(shape)])
+    axes = tuple(a for a, dim in enumerate(x.type.shape) if dim is not None and shape[a] is None)
+    return apply_one(loosen_p, x, axes=axes) if axes else x
+
+
+def _infer_reshape(x: TensorType, *operands: TensorType, sizes: Shape) -> TensorType:
+    _check_sizes("reshape", sizes)
+    result = x.with_shape(sizes)
+    common_dim([x.size, result.size], f"reshape: cannot reshape {x} to {result}")
+    return result
+
+
+def _reshape(x: Array, *operands: Array, sizes: Shape) -> Array:
+    shape = join_sizes(sizes, map(int, operands))
+    _check_sizes("reshape", shape)
+    return x.reshape(shape)
+
+
+reshape_p = Linear(
+    "reshape",
+    infer=_infer_reshape,
+    numpy=_reshape,
+    transpose=lambda cotangent, x, *operands, sizes: reshape(cotangent, x.shape),
+    batch=lambda members, batched, x, *operands, sizes: reshape(
+        x, (*shared_sizes(sizes, operands, batched), members.size)
+    ),
+)
+
+
+def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Tensor:
+    """The same elements in a new shape. One dimension may be -1, for what is left.
+
+    Tensors never change, so `copy` makes no difference.
+    """
+    x, shape = asarray(x), list(as_shape(shape))
+    sizes, operands = split_sizes(shape)
+    if sizes.count(-1) == 1:
+        rest = math.prod(size for size, fixed in zip(shape, sizes, strict=True) if fixed != -1)
+        if isinstance(rest, int) and (rest == 0 or (x.type.size or 0) % rest):
+            raise ValueError(f"reshape: cannot reshape {x.type} to {sizes}")
+        raise_if(rest == 0, ValueError(f"reshape: cannot reshape {x.type} to {sizes}"))
+        shape[sizes.index(-1)] = x.size // rest
+        sizes, operands = split_sizes(shape)
+    if sizes == x.type.shape and not operands:
+        return asarray(x)
+    return apply_one(reshape_p, x, *operands, sizes=sizes)
+
+
+def flatten(x: Tensor) -> Tensor:
+    return x if x.ndim == 1 else reshape(x, [x.size])
+
+
+def expand_dims(x: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
+    """Insert axes of size 1 at these positions of the result."""
+    x = asarray(x)
+    rank = x.ndim + len(as_shape(axis))
+    axes, dims = some_axes("expand_dims", axis, rank), iter(x.shape)
+    return reshape(x, [1 if a in axes else next(dims) for a in range(rank)]) if axes else asarray(x)
+
+
+def squeeze(x: Any, /, axis: int | Sequence[int]) -> Tensor:
+    """Remove these axes, which have size 1."""
+    x = asarray(x)
+    axes = some_axes("squeeze", as_shape(axis), x.ndim)
+    if any(x.type.shape[a] not in (1, None) for a in axes):
+        raise ValueError(f"squeeze: axis {axis} of {x.type} does not have size 1")
+    return reshape(x, [dim for a, dim in enumerate(x.shape) if a not in axes])
+
+
+transpose_p = Linear(
+    "transpose",
+    infer=lambda x, *, axes: x.with_shape(x.shape[axis] for axis in axes),
+    numpy=lambda x, *, axes: x.transpose(axes),
+    transpose=lambda cotangent, x, *, axes: permute_dims(cotangent, np.argsort(axes).tolist()),
+    batch=lambda members, batched, x, *, axes: permute_dims(x, (*axes, len(axes))),
+)
+
+
+def permute_dims(x: Any, /, axes: Sequence[int]) -> Tensor:
+    """Reorder the axes."""
+    tensor = asarray(x)
+    order = some_axes("permute_dims", axes, tensor.ndim)
+    if len(order) != tensor.ndim:
+        raise ValueError(f"permute_dims: {tuple(axes)} does not list every axis of {tensor.type}")
+    if order == tuple(range(tensor.ndim)):
+        return tensor
+    return apply_one(transpose_p, tensor, axes=order)
+
+
+def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[int], /) -> Tensor:
+    """Move some axes, and keep the others in order."""
+    x = asarray(x)
+    moved, places = (some_axes("moveaxis", axes, x.ndim) for axes in (source, destination))
+    if len(moved) != len(places):
+        raise ValueError(f"moveaxis: {source} and {destination} differ in their number of axes")
+    others = (axis for axis in range(x.ndim) if axis not in moved)
+    return permute_dims(
+        x, [moved[places.index(a)] if a in places else next(others) for a in range(x.ndim)]
+    )
+
+
+def _infer_broadcast(x: TensorType, *operands: TensorType, sizes: Shape) -> TensorType:
+    _check_sizes("broadcast_to", sizes)
+    pairs = zip(reversed(x.shape), reversed(sizes), strict=False)
+    if len(x.shape) > len(sizes) or any(a not in (1, None, b) and b is not None for a, b in pairs):
+        raise ValueError(f"broadcast_to: cannot broadcast {x} to {x.with_shape(sizes)}")
+    return x.with_shape(sizes)
+
+
+def _broadcast(x: Array, *operands: Array, sizes: Any) -> Array:
+    if operands or x.ndim:
+        return np.broadcast_to(x, join_sizes(sizes, map(int, operands)))
+    # A scalar, as in every backward pass. `broadcast_to` takes several times as long.
+    return np.ndarray(sizes, x.dtype, x.tobytes(), 0, (0,) * len(sizes))
+
+
+broadcast_p = Linear(
+    "broadcast",
+    infer=_infer_broadcast,
+    numpy=_broadcast,
+    transpose=lambda cotangent, x, *operands, sizes: unbroadcast(cotangent, x),
+    batch=lambda members, batched, x, *operands, sizes: broadcast_to(
+        x, (*shared_sizes(sizes, operands, batched), members.size)
+    ),
+)
+
+
+def broadcast_to(x: Any, /, shape: Any) -> Tensor:
+    """Repeat along new axes and axes of size 1."""
+    tensor = asarray(x)
+    is_plain = type(shape) is tuple and {int}.issuperset(map(type, shape))
+    sizes, operands = (shape, []) if is_plain else split_sizes(as_shape(shape))
+    if sizes == tensor.type.shape and not operands:
+        return tensor
+    return apply_one(broadcast_p, tensor, *operands, sizes=sizes)
+
+
+def unbroadcast(cotangent: Tensor, x: Tensor) -> Tensor:
+    """Sum over the axes along which `x` was broadcast to the shape of `cotangent`."""
+    if cotangent.type.shape == x.type.shape and x.type.size is not None:
+        return cotangent
+    extra = cotangent.ndim - x.ndim
+    # Split each axis into the copies that were made, and the axis of `x`.
+    shape, copies = list(cotangent.shape[:extra]), list(range(extra))
+    for static, dim, total in zip(x.type.shape, x.shape, cotangent.shape[extra:], strict=True):
+        if static in (1, None):
+            copies.append(len(shape))
+            shape.append(total if static == 1 else 1 + (asarray(dim) == 1) * (total - 1))
+        if static != 1:
+            shape.append(dim)
+    return reshape(reshape(cotangent, shape).sum(axis=tuple(copies)), x.shape)
+
+
+def _window(axis: int, start: int, count: int, step: int) -> tuple[slice, ...]:
+    stop = start + count * step
+    chosen = slice(start, stop if stop >= 0 else None, step) if count else slice(0)
+    return (*[slice(None)] * axis, chosen)
+
+
+def _resize_axis(x: TensorType, *_: TensorType, axis: int, sizes: Shape, step: int) -> TensorType:
+    return x.with_shape(sizes[1] if a == axis else dim for a, dim in enumerate(x.shape))
+
+
+def _slice(x: Array, *operands: Array, axis: int, sizes: Shape, step: int) -> Array:
+    start, count = join_sizes(sizes, map(int, operands))
+    return x[_window(axis, start, count, step)]
+
+
+def _pad(x: Array, *operands: Array, axis: int, sizes: Shape, step: int) -> Array:
+    start, total = join_sizes(sizes, map(int, operands))
+    result = np.zeros((*x.shape[:axis], total, *x.shape[axis + 1 :]), x.dtype)
+    result[_window(axis, start, x.shape[axis], step)] = x
+    return result
+
+
+def _window_primitive(name: str, numpy: Any, inverse: Any) -> Linear:
+    """Slicing and zero padding along one axis: `sizes` is the start, then the result's length."""
+
+    def transpose(
+        cotangent: Tensor, x: Tensor, *operands: Tensor, axis: int, sizes: Shape, step: int
+    ) -> Tensor:
+        start = join_sizes(sizes, operands)[0]
+        return apply_window(inverse(), cotangent, axis, start, x.shape[axis], step)
+
+    def batch(
+        members: Members,
+        batched: Sequence[bool],
+        x: Tensor,
+        *operands: Tensor,
+        axis: int,
+        sizes: Shape,
+        step: int,
+    ) -> Tensor:
+        start, length = shared_sizes(sizes, operands, batched)
+        return apply_window(primitive, x, axis, start, length, step)
+
+    primitive = Linear(name, infer=_resize_axis, numpy=numpy, transpose=transpose, batch=batch)
+    return primitive
+
+
+slice_p: Linear = _window_primitive("slice", _slice, lambda: pad_p)
+pad_p: Linear = _window_primitive("pad", _pad, lambda: slice_p)
+
+
+def apply_window(
+    primitive: Linear, x: Tensor, axis: int, start: Dim, length: Dim, step: int = 1
+) -> Tensor:
+    sizes, operands = split_sizes([start, length])
+    return apply_one(primitive, x, *operands, axis=axis, sizes=sizes, step=step)
+
+
+def _infer_concat(*parts: TensorType, axis: int) -> TensorType:
+    mismatch = f"concat: {describe(parts)} differ along an axis other than {axis}"
+    common_dim([len(part.shape) for part in parts], mismatch)
+    return parts[0].with_shape(
+        common_dim(dims, mismatch) if a != axis else None if None in dims else sum(dims)
+        for a, dims in enumerate(zip(*[part.shape for part in parts], strict=True))
+    )
+
+
+class _Concat(Primitive):
+    def passes_derivative(self, index: int) -> bool:
+        return True
+
+    def vjp_reads(self, active: tuple[bool, ...]) -> tuple[()]:
+        return ()
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        pairs = zip(op.inputs, tangents, strict=True)
+        return [concat([zeros_like(x) if t is None else t for x, t in pairs], **op.attrs)]
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        (cotangent,), axis = cotangents, op.attrs["axis"]
+        assert cotangent is not None
+        lengths = [part.shape[axis] for part in op.inputs]
+        starts = itertools.accumulate(lengths, operator.add, initial=0)
+        return [
+            apply_window(slice_p, cotangent, axis, start, length) if want else None
+            for want, start, length in zip(wanted, starts, lengths, strict=False)
+        ]
+
+
+concat_p = _Concat(
+    "concat",
+    infer=_infer_concat,
+    numpy=lambda *parts, axis: np.concatenate(parts, axis),
+    batch=lambda members, batched, *parts, axis: concat(
+        [x if flag else members.spread(x) for x, flag in zip(parts, batched, strict=True)], axis
+    ),
+)
+
+
+def _as_rows(caller: str, arrays: Any) -> Tensor:
+    """A tensor, or what staging makes of a list whose length is known only at run time."""
+    rows = asarray(arrays)
+    if hasattr(type(arrays), "append"):
+        raise_if(rows.shape[0] == 0, ValueError(f"{caller}: need at least one array"))
+    return rows
+
+
+def concat(arrays: Any, /, axis: int | None = 0) -> Tensor:
+    """Join along an existing axis. With `axis=None`, each tensor is flattened first."""
+    if not isinstance(arrays, list | tuple):
+        rows = _as_rows("concat", arrays)
+        if axis is None:
+            return flatten(rows)
+        axis = one_axis("concat", axis, rows.ndim - 1)
+        count, *dims = rows.shape
+        return reshape(
+            moveaxis(rows, 0, axis), [*dims[:axis], count * dims[axis], *dims[axis + 1 :]]
+        )
+    if not arrays:
+        raise ValueError("concat: need at least one array")
+    parts = promoted(*arrays)
+    if axis is None:
+        parts, axis = list(map(flatten, parts)), 0
+    return apply_one(concat_p, *parts, axis=one_axis("concat", axis, parts[0].ndim))
+
+
+def stack(arrays: Any, /, axis: int = 0) -> Tensor:
+    """Join along a new axis."""
+    if not isinstance(arrays, list | tuple):
+        return moveaxis(_as_rows("stack", arrays), 0, axis)
+    if not arrays:
+        raise ValueError("stack: need at least one array")
+    parts = promoted(*arrays)
+    shapes = {part.type.shape for part in parts if part.type.size is not None}
+    if len(shapes) > 1:
+        raise ValueError(f"stack: expected one shape, got {describe(sorted(shapes))}")
+    axis = one_axis("stack", axis, parts[0].ndim + 1)
+    return concat([expand_dims(x, axis) for x in parts], axis)
+
+
+stackers.append(stack)
+
+
+def zeros_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
+    """Zeros with the shape and dtype of `x`."""
+    x = asarray(x)
+    return broadcast_to(asarray(0, x.dtype if dtype is None else dtype, device=device), x.shape)

@@ -1,0 +1,160 @@
+"""Matrix products. One bilinear primitive, a two-operand einsum, serves them all."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from tigon.core.dispatch import apply_one
+from tigon.core.dtypes import Array, bool_, int64
+from tigon.core.primitive import Derivatives, Members, Op, Primitive
+from tigon.core.tensor import Tensor
+from tigon.core.types import TensorType, broadcast_shapes, common_dim
+from tigon.ops.base.arguments import one_axis, some_axes
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, promoted
+from tigon.ops.base.elementwise import where
+from tigon.ops.base.shaping import broadcast_to, expand_dims, moveaxis
+from tigon.ops.math.complex_numbers import conj
+
+Labels: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
+"""A label for each axis of both operands and the result. Each is in at least two of the three."""
+
+
+def _infer_dot(a: TensorType, b: TensorType, *, labels: Labels) -> TensorType:
+    dims: dict[int, int | None] = {}
+    mismatch = f"matmul: the shapes of {a} and {b} do not match"
+    for label, dim in zip(labels[0] + labels[1], a.shape + b.shape, strict=True):
+        dims[label] = common_dim([dims.get(label), dim], mismatch)
+    return a.with_shape(dims[label] for label in labels[2])
+
+
+def _dot(a: Array, b: Array, *, labels: Labels) -> Array:
+    left, right, out = labels
+    _infer_dot(TensorType(a.dtype, a.shape), TensorType(b.dtype, b.shape), labels=labels)
+    dims = dict(zip(left + right, a.shape + b.shape, strict=True))
+    both = [label for label in out if label in left and label in right]
+    rows = [label for label in out if label not in right]
+    columns = [label for label in out if label not in left]
+    inner = [label for label in left if label not in out]
+
+    def matrices(x: Array, own: tuple[int, ...], *groups: list[int]) -> Array:
+        ordered = x.transpose([own.index(label) for group in groups for label in group])
+        return ordered.reshape([math.prod(dims[label] for label in group) for group in groups])
+
+    product = matrices(a, left, both, rows, inner) @ matrices(b, right, both, inner, columns)
+    order = both + rows + columns
+    unpacked: Array = product.reshape([dims[label] for label in order])
+    return unpacked.transpose([order.index(label) for label in out])
+
+
+def _batch_dot(
+    members: Members, batched: Sequence[bool], a: Tensor, b: Tensor, *, labels: Labels
+) -> Tensor:
+    member = (1 + max(labels[0] + labels[1], default=0),)
+    left, right, out = labels
+    return dot(a, b, (left + member * batched[0], right + member * batched[1], out + member))
+
+
+class _Dot(Primitive):
+    def passes_derivative(self, index: int) -> bool:
+        return True
+
+    def vjp_reads(self, active: tuple[bool, ...]) -> list[int]:
+        return [1 - position for position, flag in enumerate(active) if flag]
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        (a, b), (da, db) = op.inputs, tangents
+        terms = [
+            dot(x, y, op.attrs["labels"])
+            for x, y in ((da, b), (a, db))
+            if x is not None and y is not None
+        ]
+        return [sum(terms[1:], terms[0])]
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        (a, b), (cotangent,), (left, right, out) = op.inputs, cotangents, op.attrs["labels"]
+        assert cotangent is not None
+        return [
+            dot(cotangent, b, (out, right, left)) if wanted[0] else None,
+            dot(a, cotangent, (left, out, right)) if wanted[1] else None,
+        ]
+
+
+dot_p = _Dot("dot", infer=_infer_dot, numpy=_dot, batch=_batch_dot)
+
+
+def dot(a: Tensor, b: Tensor, labels: Labels) -> Tensor:
+    if a.dtype == bool_:
+        return dot(asarray(a, int64), asarray(b, int64), labels) != 0
+    return apply_one(dot_p, a, b, labels=labels)
+
+
+def _broadcast_stacks(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Make the stacking axes that both operands have equal in size."""
+    try:
+        broadcast_shapes("matmul", [x.type.with_shape(x.type.shape[:-2]) for x in (a, b)])
+    except ValueError:
+        raise ValueError(f"matmul: the shapes of {a.type} and {b.type} do not match") from None
+    shapes = list(a.shape), list(b.shape)
+    for axis in range(-min(a.ndim, b.ndim), -2):
+        m, n = shapes[0][axis], shapes[1][axis]
+        size = where(m == 1, n, m) if isinstance(m, Tensor) else n if m == 1 else m
+        shapes[0][axis] = shapes[1][axis] = size
+    return broadcast_to(a, shapes[0]), broadcast_to(b, shapes[1])
+
+
+def matmul(x1: Any, x2: Any, /) -> Tensor:
+    """The matrix product, with NumPy's rules for vectors and for stacks of matrices."""
+    a, b = promoted(x1, x2)
+    if not a.ndim or not b.ndim:
+        raise ValueError(f"matmul: a scalar has no axis to contract, got {a.type} and {b.type}")
+    if min(a.ndim, b.ndim) > 2:
+        a, b = _broadcast_stacks(a, b)
+    row, inner, column = (0,) * (a.ndim > 1), (1,), (2,) * (b.ndim > 1)
+    stacks = [tuple(range(x.ndim, 2, -1)) for x in (a, b)]
+    left, right = stacks[0] + row + inner, stacks[1] + inner + column
+    return dot(a, b, (left, right, max(stacks, key=len) + row + column))
+
+
+def outer(x1: Any, x2: Any, /) -> Tensor:
+    """The outer product of two vectors."""
+    a, b = asarray(x1), asarray(x2)
+    if (a.ndim, b.ndim) != (1, 1):
+        raise ValueError(f"outer: expected two vectors, got {a.type} and {b.type}")
+    return expand_dims(a, 1) * b
+
+
+def matrix_transpose(x: Any, /) -> Tensor:
+    """Swap the last two axes."""
+    tensor = asarray(x)
+    if tensor.ndim < 2:
+        raise ValueError(f"matrix_transpose: expected at least two axes, got {tensor.type}")
+    return moveaxis(tensor, -1, -2)
+
+
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
+    """The sum of `conj(x1) * x2` along an axis. The other axes broadcast."""
+    a, b = (moveaxis(x, one_axis("vecdot", axis, x.ndim), -1) for x in promoted(x1, x2))
+    error = ValueError(f"vecdot: {a.type} and {b.type} differ in the axis that is summed")
+    raise_if(a.shape[-1] != b.shape[-1], error)
+    return matmul(conj(a)[..., None, :], b[..., None])[..., 0, 0]
+
+
+def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Tensor:
+    """Sum products over pairs of axes: the last `axes` of `x1` and the first of `x2`, or those in
+    two lists."""
+    a, b = promoted(x1, x2)
+    if not isinstance(axes, Sequence):
+        if axes < 0:
+            raise ValueError(f"tensordot: `axes` must not be negative, got {axes}")
+        axes = range(-axes, 0), range(axes)
+    own, other = (some_axes("tensordot", n, x.ndim) for n, x in zip(axes, (a, b), strict=True))
+    error = ValueError(f"tensordot: axes {own} of {a.type} do not match axes {other} of {b.type}")
+    raise_if(len(own) != len(other), error)
+    for i, j in zip(own, other, strict=True):
+        raise_if(a.shape[i] != b.shape[j], error)
+    left = tuple(range(a.ndim))
+    right = tuple(own[other.index(n)] if n in other else a.ndim + n for n in range(b.ndim))
+    return dot(a, b, (left, right, tuple(label for label in left + right if label not in own)))

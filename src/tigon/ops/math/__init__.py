@@ -1,0 +1,1 @@
+"""Elementwise mathematics, reductions, running sums and the Fourier transform."""

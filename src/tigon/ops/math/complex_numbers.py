@@ -1,0 +1,88 @@
+"""Complex numbers and their parts.
+
+Derivatives treat them as pairs of reals. As in JAX, a cotangent `c` weighs a tangent `t` as the
+real part of `c * t`, so the rule for an analytic function needs no conjugate.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tigon.core.dispatch import apply_one
+from tigon.core.dtypes import Array, complex64, real_dtype
+from tigon.core.primitive import Derivatives, Op, Primitive
+from tigon.core.tensor import Tensor
+from tigon.core.types import TensorType, broadcast_shapes
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import align
+from tigon.ops.base.linear import Linear
+from tigon.ops.base.shaping import unbroadcast, zeros_like
+
+
+def _infer_join(re: TensorType, im: TensorType) -> TensorType:
+    return TensorType(np.promote_types(re.dtype, complex64), broadcast_shapes("complex", [re, im]))
+
+
+def _join(re: Array, im: Array) -> Array:
+    # `re + 1j * im` would turn an infinite part into NaN.
+    shape = np.broadcast_shapes(re.shape, im.shape)
+    result = np.empty(shape, np.promote_types(re.dtype, complex64))
+    result.real, result.imag = re, im
+    return result
+
+
+class _Join(Primitive):
+    def passes_derivative(self, index: int) -> bool:
+        return True
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        pairs = zip(op.inputs, tangents, strict=True)
+        return [from_parts(*[zeros_like(x) if t is None else t for x, t in pairs])]
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        (cotangent,), (re, im) = cotangents, op.inputs
+        return [
+            unbroadcast(real(cotangent), re) if wanted[0] else None,
+            unbroadcast(-imag(cotangent), im) if wanted[1] else None,
+        ]
+
+
+complex_p: Primitive = _Join(
+    "complex",
+    infer=_infer_join,
+    numpy=_join,
+    batch=lambda members, batched, *parts: from_parts(*map(align, parts, batched)),
+)
+imag_p: Linear = Linear(
+    "imag",
+    infer=lambda z: z._replace(dtype=real_dtype(z.dtype)),
+    numpy=np.imag,
+    transpose=lambda cotangent, z: from_parts(asarray(0, cotangent.dtype), -cotangent),
+    batch=lambda members, batched, z: imag(z),
+)
+
+
+def from_parts(re: Tensor, im: Tensor) -> Tensor:
+    """The complex numbers with these parts, which are floats of one dtype."""
+    return apply_one(complex_p, re, im)
+
+
+def real(x: Any, /) -> Tensor:
+    """The real part."""
+    z = asarray(x)
+    return asarray(z, real_dtype(z.dtype))
+
+
+def imag(x: Any, /) -> Tensor:
+    """The imaginary part; zero for real numbers."""
+    z = asarray(x)
+    return apply_one(imag_p, z) if z.dtype.kind == "c" else zeros_like(z)
+
+
+def conj(x: Any, /) -> Tensor:
+    """The complex conjugate."""
+    z = asarray(x)
+    return from_parts(real(z), -imag(z)) if z.dtype.kind == "c" else z

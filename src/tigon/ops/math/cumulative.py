@@ -1,0 +1,140 @@
+"""Running sums and products along an axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tigon.core.dispatch import apply_one
+from tigon.core.dtypes import Array, int64, uint64
+from tigon.core.primitive import Derivatives, Members, Op, Primitive
+from tigon.core.tensor import Tensor
+from tigon.ops.base.arguments import only_axis
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import scale
+from tigon.ops.base.linear import Linear
+from tigon.ops.base.shaping import apply_window, broadcast_to, concat, slice_p, zeros_like
+
+
+def reverse(x: Tensor, axis: int) -> Tensor:
+    return apply_window(slice_p, x, axis, x.shape[axis] - 1, x.shape[axis], -1)
+
+
+def _prepend(x: Tensor, axis: int, number: int) -> Tensor:
+    shape = [1 if a == axis else dim for a, dim in enumerate(x.shape)]
+    return concat([broadcast_to(asarray(number, x.dtype), shape), x], axis)
+
+
+def previous(x: Tensor, axis: int, first: int) -> Tensor:
+    """At each position, the element before it."""
+    return apply_window(slice_p, _prepend(x, axis, first), axis, 0, x.shape[axis])
+
+
+cumsum_p: Linear = Linear(
+    "cumulative_sum",
+    infer=lambda x, *, axis: x,
+    numpy=lambda x, *, axis: np.add.accumulate(x, axis, x.dtype),
+    transpose=lambda cotangent, x, *, axis: reverse(
+        apply_one(cumsum_p, reverse(cotangent, axis), axis=axis), axis
+    ),
+    batch=lambda members, batched, x, *, axis: apply_one(cumsum_p, x, axis=axis),
+)
+
+
+def _recur(factors: Array, terms: Array, *, axis: int) -> Array:
+    result = terms.copy()
+    rows, weights = np.moveaxis(result, axis, 0), np.moveaxis(factors, axis, 0)
+    for i in range(1, len(rows)):
+        rows[i] += weights[i] * rows[i - 1]
+    return result
+
+
+def _batch_recurrence(
+    members: Members, batched: Sequence[bool], *inputs: Tensor, axis: int
+) -> Tensor:
+    own = [x if flag else members.spread(x) for x, flag in zip(inputs, batched, strict=True)]
+    return apply_one(recurrence_p, *own, axis=axis)
+
+
+def _recur_backwards(factors: Tensor, cotangent: Tensor | None, axis: int) -> Tensor:
+    """The transpose of the recurrence, as a function of its terms."""
+    assert cotangent is not None
+    operands = previous(reverse(factors, axis), axis, 0), reverse(cotangent, axis)
+    return reverse(apply_one(recurrence_p, *operands, axis=axis), axis)
+
+
+class _Recurrence(Primitive):
+    """`y[i] = factors[i] * y[i - 1] + terms[i]`. Through it, a running product has derivatives of
+    every order that need no division, and so are right at zeros."""
+
+    def passes_derivative(self, index: int) -> bool:
+        return True
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        (factors, terms), (y,), axis = op.inputs, op.outputs, op.attrs["axis"]
+        change = zeros_like(terms) if tangents[1] is None else tangents[1]
+        if tangents[0] is not None:
+            change = change + scale(tangents[0], previous(y, axis, 0))
+        return [apply_one(self, factors, change, axis=axis)]
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        axis = op.attrs["axis"]
+        of_terms = _recur_backwards(op.inputs[0], cotangents[0], axis)
+        of_factors = scale(of_terms, previous(op.outputs[0], axis, 0)) if wanted[0] else None
+        return [of_factors, of_terms if wanted[1] else None]
+
+
+class _RunningProduct(Primitive):
+    def passes_derivative(self, index: int) -> bool:
+        return True
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        terms = scale(tangents[0], previous(op.outputs[0], op.attrs["axis"], 1))
+        return [apply_one(recurrence_p, op.inputs[0], terms, **op.attrs)]
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        axis = op.attrs["axis"]
+        of_terms = _recur_backwards(op.inputs[0], cotangents[0], axis)
+        return [scale(of_terms, previous(op.outputs[0], axis, 1))]
+
+
+recurrence_p: Primitive = _Recurrence(
+    "recurrence", infer=lambda factors, terms, *, axis: terms, numpy=_recur, batch=_batch_recurrence
+)
+cumprod_p: Primitive = _RunningProduct(
+    "cumulative_prod",
+    infer=lambda x, *, axis: x,
+    numpy=lambda x, *, axis: np.multiply.accumulate(x, axis, x.dtype),
+    batch=lambda members, batched, x, *, axis: apply_one(cumprod_p, x, axis=axis),
+)
+
+
+def widened(x: Any, dtype: Any) -> Tensor:
+    """`x` in the dtype in which it is summed or multiplied."""
+    tensor = asarray(x)
+    if dtype is None and tensor.dtype.kind == "f":
+        return tensor
+    default = {"b": int64, "i": int64, "u": uint64}.get(tensor.dtype.kind)
+    return asarray(tensor, default if dtype is None else dtype)
+
+
+def _running(primitive: Primitive, x: Tensor, axis: int | None, initial: int | None) -> Tensor:
+    axis = only_axis(primitive.name, axis, x)
+    result = apply_one(primitive, x, axis=axis)
+    return result if initial is None else _prepend(result, axis, initial)
+
+
+def cumulative_sum(
+    x: Any, /, axis: int | None = None, *, dtype: Any = None, include_initial: bool = False
+) -> Tensor:
+    """The running sum. With `include_initial`, it starts with a zero."""
+    return _running(cumsum_p, widened(x, dtype), axis, 0 if include_initial else None)
+
+
+def cumulative_prod(
+    x: Any, /, axis: int | None = None, *, dtype: Any = None, include_initial: bool = False
+) -> Tensor:
+    """The running product. With `include_initial`, it starts with a one."""
+    return _running(cumprod_p, widened(x, dtype), axis, 1 if include_initial else None)

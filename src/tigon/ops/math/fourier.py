@@ -1,0 +1,29 @@
+"""The discrete Fourier transform along one axis, without normalisation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tigon.core.dispatch import apply_one
+from tigon.core.dtypes import Array
+from tigon.core.tensor import Tensor
+from tigon.ops.base.linear import Linear
+
+
+def _transform(z: Array, *, axis: int, inverse: bool) -> Array:
+    if not z.size:
+        return z
+    return np.fft.ifft(z, axis=axis, norm="forward") if inverse else np.fft.fft(z, axis=axis)
+
+
+fourier_p: Linear = Linear(
+    "fourier",
+    infer=lambda z, *, axis, inverse: z,
+    numpy=_transform,
+    transpose=lambda cotangent, z, **attrs: fourier(cotangent, **attrs),  # It is symmetric.
+    batch=lambda members, batched, z, **attrs: fourier(z, **attrs),
+)
+
+
+def fourier(z: Tensor, axis: int, inverse: bool) -> Tensor:
+    return apply_one(fourier_p, z, axis=axis, inverse=inverse)

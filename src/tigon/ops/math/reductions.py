@@ -1,0 +1,221 @@
+"""The family of reductions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tigon.core.dispatch import apply_one, chain
+from tigon.core.dtypes import DType, bool_
+from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
+from tigon.core.quiet import quiet_context
+from tigon.core.tensor import Tensor, wrap
+from tigon.ops.base.arguments import check_real, one_axis, some_axes
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, inexact
+from tigon.ops.base.elementwise import Elementwise, scale, where
+from tigon.ops.base.iota import iota
+from tigon.ops.base.shaping import (
+    broadcast_p,
+    broadcast_to,
+    expand_dims,
+    flatten,
+    moveaxis,
+    reshape,
+)
+from tigon.ops.math import arithmetic
+from tigon.ops.math.complex_numbers import conj, real
+from tigon.ops.math.cumulative import cumulative_prod, previous, reverse, widened
+
+Axis: TypeAlias = int | Sequence[int] | None
+Axes: TypeAlias = tuple[int, ...]
+
+
+class Reduction(Primitive):
+    """Folds `combine` over some axes.
+
+    `partial(y, x, axes)` is the derivative of the result, with its axes kept, with respect to each
+    element. None stands for one.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        combine: Elementwise,
+        partial: Callable[[Tensor, Tensor, Axes], Tensor] | None,
+    ) -> None:
+        ufunc = getattr(np, combine.name)
+        super().__init__(
+            name,
+            infer=lambda x, *, axes: x.with_shape(
+                dim for axis, dim in enumerate(x.shape) if axis not in axes
+            ),
+            numpy=lambda x, *, axes: ufunc.reduce(x, axes, x.dtype, initial=self.identity(x.dtype)),
+            batch=lambda members, batched, x, *, axes: apply_one(self, x, axes=axes),
+        )
+        self.combine, self._partial, self._reduce = combine, partial, ufunc.reduce
+
+    def identity(self, dtype: DType) -> Any:
+        """The result over no elements."""
+        if self.name not in ("max", "min"):
+            return int(self.name == "prod")
+        if dtype == bool_:
+            return self.name == "min"
+        if dtype.kind == "f":
+            return -math.inf if self.name == "max" else math.inf
+        return np.iinfo(dtype).min if self.name == "max" else np.iinfo(dtype).max
+
+    def __call__(self, x: Tensor, axis: Axis, keepdims: bool) -> Tensor:
+        rank = len(x.type.shape)
+        axes = tuple(range(rank) if axis is None else sorted(some_axes(self.name, axis, rank)))
+        result = chain.get().apply(self, (x,), {"axes": axes})[0] if axes else x
+        return expand_dims(result, axes) if keepdims else result
+
+    def run(self, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+        if self._partial is not None:
+            return super().run(inputs, attrs)
+        x = inputs[0]._buffer  # NumPy knows the identity of a sum, and checks the axes itself.
+        return (wrap(quiet_context().run(self._reduce, x, attrs["axes"], x.dtype)),)
+
+    def passes_derivative(self, index: int) -> bool:
+        return True
+
+    def vjp_reads(self, active: tuple[bool, ...]) -> tuple[()] | None:
+        return () if self._partial is None else None
+
+    def _chain(self, op: Op, derivative: Tensor | None) -> Tensor:
+        assert derivative is not None
+        (x,), axes = op.inputs, op.attrs["axes"]
+        if self._partial is None:
+            return broadcast_to(derivative, x.shape)
+        return scale(derivative, self._partial(expand_dims(op.outputs[0], axes), x, axes))
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        return [sum(self._chain(op, tangents[0]), op.attrs["axes"])]
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        (cotangent,), axes = cotangents, op.attrs["axes"]
+        is_leading = axes == tuple(range(len(axes)))  # Broadcasting puts such axes back.
+        if is_leading and self._partial is None and type(cotangent) is Tensor:
+            sizes = op.inputs[0].type.shape
+            if None not in sizes:  # The sum that ends most losses, with nothing to check.
+                return chain.get().apply(broadcast_p, (cotangent,), {"sizes": sizes})
+        return [self._chain(op, cotangent if is_leading else expand_dims(cotangent, axes))]
+
+
+def _share_of_ties(y: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    chosen = asarray(x == y, x.dtype)
+    return chosen / sum(chosen, axes, keepdims=True)
+
+
+def _product_of_others(y: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    """Those before times those after. Dividing `y` would fail at zeros, and when it underflows."""
+
+    def before(row: Tensor) -> Tensor:
+        return previous(cumulative_prod(row, 0), 0, 1)
+
+    front = range(len(axes))
+    moved = moveaxis(x, axes, front)
+    row = reshape(moved, [math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :]])
+    others = before(row) * reverse(before(reverse(row, 0)), 0)
+    return moveaxis(reshape(others, moved.shape), front, axes)
+
+
+sum_p = Reduction("sum", arithmetic.add, None)
+prod_p = Reduction("prod", arithmetic.multiply, _product_of_others)
+max_p = Reduction("max", arithmetic.maximum, _share_of_ties)
+min_p = Reduction("min", arithmetic.minimum, _share_of_ties)
+any_p = Reduction("any", arithmetic.bitwise_or, None)
+
+
+def sum(x: Any, /, axis: Axis = None, *, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    """The sum. Integers and booleans are summed in 64 bits."""
+    return sum_p(widened(x, dtype), axis, keepdims)
+
+
+def prod(x: Any, /, axis: Axis = None, *, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    """The product. Integers and booleans are multiplied in 64 bits."""
+    return prod_p(widened(x, dtype), axis, keepdims)
+
+
+def _extreme(name: str, primitive: Reduction, x: Any, axis: Axis, keepdims: bool) -> Tensor:
+    x = asarray(x)
+    check_real(name, x)
+    for reduced in some_axes(name, axis, x.ndim):
+        error = ValueError(f"{name}: axis {reduced} of {x.type} is empty")
+        raise_if(x.shape[reduced] == 0, error)
+    return primitive(x, axis, keepdims)
+
+
+def max(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+    """The largest element, or NaN if there is one. Equal elements share the gradient."""
+    return _extreme("max", max_p, x, axis, keepdims)
+
+
+def min(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+    """The smallest element, or NaN if there is one. Equal elements share the gradient."""
+    return _extreme("min", min_p, x, axis, keepdims)
+
+
+def any(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+    """Whether any element is nonzero."""
+    return any_p(asarray(x, bool_), axis, keepdims)
+
+
+def all(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+    """Whether every element is nonzero."""
+    return ~any(~asarray(x, bool_), axis, keepdims=keepdims)
+
+
+def count_nonzero(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+    """How many elements are nonzero."""
+    return sum(asarray(x, bool_), axis, keepdims=keepdims)
+
+
+def _count(name: str, x: Tensor, axis: Axis) -> Any:
+    return math.prod(x.shape[reduced] for reduced in some_axes(name, axis, x.ndim))
+
+
+def mean(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+    """The arithmetic mean."""
+    x = inexact(x)
+    count = _count("mean", x, axis)
+    return arithmetic.divide(sum(x, axis, keepdims=keepdims), count)
+
+
+def var(x: Any, /, axis: Axis = None, *, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+    """The variance: the sum of squared deviations, over their number less `correction`."""
+    x = inexact(x)
+    freedom = arithmetic.maximum(_count("var", x, axis) - correction, 0)
+    deviation = x - mean(x, axis, keepdims=True)
+    total = sum(real(deviation * conj(deviation)), axis, keepdims=keepdims)
+    return total / asarray(freedom, total.dtype)
+
+
+def std(x: Any, /, axis: Axis = None, *, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+    """The standard deviation: the square root of `var`."""
+    return arithmetic.sqrt(var(x, axis, correction=correction, keepdims=keepdims))
+
+
+def _position(primitive: Reduction, x: Any, axis: int | None, keepdims: bool) -> Tensor:
+    x, name = asarray(x), f"arg{primitive.name}"
+    if axis is None:
+        flat = _position(primitive, flatten(x), 0, False)
+        return reshape(flat, [1] * x.ndim) if keepdims else flat
+    axis = one_axis(name, axis, x.ndim)
+    found = (x == _extreme(name, primitive, x, axis, True)) | arithmetic.isnan(x)
+    index = expand_dims(iota(x.shape[axis]), range(1, x.ndim - axis))
+    return min_p(where(found, index, x.shape[axis]), axis, keepdims)
+
+
+def argmax(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The index of the first largest element."""
+    return _position(max_p, x, axis, keepdims)
+
+
+def argmin(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The index of the first smallest element."""
+    return _position(min_p, x, axis, keepdims)

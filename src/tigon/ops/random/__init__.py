@@ -1,0 +1,1 @@
+"""The counter-based generator, and the distributions drawn from it."""

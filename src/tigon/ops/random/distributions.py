@@ -1,0 +1,246 @@
+"""Distributions beyond the uniform and the normal.
+
+The shape of the result is `shape`, broadcast with the parameters. Continuous draws have
+derivatives with respect to their parameters.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tigon.core.dtypes import float64, int64, uint64
+from tigon.core.tensor import Tensor
+from tigon.ops.array.indexing import take
+from tigon.ops.array.manipulation import broadcast_shapes
+from tigon.ops.array.sorting import argsort, searchsorted
+from tigon.ops.base.arguments import as_shape, one_axis
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import where
+from tigon.ops.base.iota import iota
+from tigon.ops.base.shaping import broadcast_to, moveaxis, reshape
+from tigon.ops.linalg.factorisations import cholesky_p
+from tigon.ops.math import reductions
+from tigon.ops.math.arithmetic import clip, less, log, minimum, sign, sqrt
+from tigon.ops.math.cumulative import cumulative_sum
+from tigon.ops.math.special import erfinv, logsumexp, ndtr
+from tigon.ops.math.transcendental import exp, logistic, tan
+from tigon.ops.random.prng import bits, key_or_next, normal, prepared, split, unit_interval
+from tigon.ops.random.rejection import draw
+
+
+def _require(name: str, holds: Tensor, what: str) -> None:
+    raise_if(~holds, ValueError(f"{name}: {what}"))
+
+
+def _located(
+    name: str, shape: Any, loc: Any, scale: Any, dtype: Any, key: Any, quantile: Any
+) -> Tensor:
+    shape, centre, spread = prepared(name, shape, dtype, loc, scale)
+    _require(name, spread >= 0, "`scale` must not be negative")
+    draws: Tensor = centre + spread * quantile(unit_interval(shape, dtype, key))
+    return draws
+
+
+def exponential(
+    shape: Any = (), scale: Any = 1.0, *, dtype: Any = float64, key: Any = None
+) -> Tensor:
+    """Exponential draws with mean `scale`."""
+    return _located("exponential", shape, 0, scale, dtype, key, lambda u: -log(u))
+
+
+def laplace(
+    shape: Any = (), loc: Any = 0.0, scale: Any = 1.0, *, dtype: Any = float64, key: Any = None
+) -> Tensor:
+    """Double exponential draws."""
+    return _located(
+        "laplace",
+        shape,
+        loc,
+        scale,
+        dtype,
+        key,
+        lambda u: sign(0.5 - u) * log(2 * minimum(u, 1 - u)),
+    )
+
+
+def gumbel(
+    shape: Any = (), loc: Any = 0.0, scale: Any = 1.0, *, dtype: Any = float64, key: Any = None
+) -> Tensor:
+    """Draws from the distribution of a maximum."""
+    return _located("gumbel", shape, loc, scale, dtype, key, lambda u: -log(-log(u)))
+
+
+def cauchy(
+    shape: Any = (), loc: Any = 0.0, scale: Any = 1.0, *, dtype: Any = float64, key: Any = None
+) -> Tensor:
+    """Cauchy draws."""
+    return _located("cauchy", shape, loc, scale, dtype, key, lambda u: tan(math.pi * (u - 0.5)))
+
+
+def truncated_normal(
+    shape: Any = (), low: Any = -2.0, high: Any = 2.0, *, dtype: Any = float64, key: Any = None
+) -> Tensor:
+    """Standard normal draws between `low` and `high`, of which one is within 37 of zero."""
+    shape, *bounds = prepared("truncated_normal", shape, dtype, low, high)
+    low, high = (asarray(bound, float64) for bound in bounds)
+    _require("truncated_normal", low < high, "`high` must be above `low`")
+    _require("truncated_normal", (low < 37) & (high > -37), "the range is too far in the tail")
+    # Only the lower tail's probabilities keep their digits, so the upper one is mirrored.
+    side = where(low > -high, -1.0, 1.0)
+    first, last = ndtr(side * low), ndtr(side * high)
+    level = first + (last - first) * unit_interval(shape, float64, key)
+    return asarray(clip(side * _normal_quantile(level), low, high), dtype)
+
+
+def _normal_quantile(level: Tensor) -> Tensor:
+    """`erfinv` cannot tell tiny levels apart. Newton's method on their logarithm can."""
+    is_tiny = level < 1e-4
+    tail = log(where(is_tiny, level, 1e-4))
+    x = -sqrt(-2 * tail - log(-4 * math.pi * tail))
+    for _ in range(4):
+        below = ndtr(x)
+        x = x - (log(below) - tail) * below * exp(x * x / 2) * math.sqrt(2 * math.pi)
+    return where(is_tiny, x, math.sqrt(2) * erfinv(2 * level - 1))
+
+
+def multivariate_normal(
+    shape: Any, mean: Any, cov: Any, *, dtype: Any = float64, key: Any = None
+) -> Tensor:
+    """Gaussian vectors, along a last axis after `shape`. `cov` is positive definite."""
+    (_, centre), (_, cov) = (prepared("multivariate_normal", (), dtype, x) for x in (mean, cov))
+    error = ValueError(f"multivariate_normal: `cov` of {cov.type} does not fit {centre.type}")
+    raise_if(centre.ndim < 1 or cov.ndim < 2, error)
+    size = centre.shape[-1]
+    raise_if((cov.shape[-2] != size) | (cov.shape[-1] != size), error)
+    shape = broadcast_shapes(as_shape(shape), centre.shape[:-1], cov.shape[:-2])
+    draws: Tensor = (
+        centre + (cholesky_p(cov) @ normal((*shape, size, 1), dtype=dtype, key=key))[..., 0]
+    )
+    return draws
+
+
+def _standard_gamma(
+    name: str, shape: Any, concentration: Tensor, key: Any, boost: int = 0
+) -> Tensor:
+    _require(name, concentration > 0, "a concentration must be positive")
+    return draw(
+        "standard_gamma",
+        key_or_next(key),
+        broadcast_to(asarray(concentration, float64) + boost, shape),
+    )
+
+
+def _log_gamma(name: str, shape: Any, concentration: Tensor, key: Any) -> Tensor:
+    """The logarithms of gamma draws, which for a small concentration would themselves underflow."""
+    keys = split(key_or_next(key))
+    larger = _standard_gamma(name, shape, concentration, keys[0], boost=1)
+    return log(larger) + log(unit_interval(shape, float64, keys[1])) / concentration
+
+
+def gamma(
+    shape: Any, concentration: Any, scale: Any = 1.0, *, dtype: Any = float64, key: Any = None
+) -> Tensor:
+    """Gamma draws with mean `concentration * scale`."""
+    shape, concentration, scale = prepared("gamma", shape, dtype, concentration, scale)
+    _require("gamma", scale >= 0, "`scale` must not be negative")
+    return asarray(scale * _standard_gamma("gamma", shape, concentration, key), dtype)
+
+
+def beta(shape: Any, a: Any, b: Any, *, dtype: Any = float64, key: Any = None) -> Tensor:
+    """Beta draws with mean `a / (a + b)`."""
+    (shape, a, b), keys = prepared("beta", shape, dtype, a, b), split(key_or_next(key))
+    odds = _log_gamma("beta", shape, a, keys[0]) - _log_gamma("beta", shape, b, keys[1])
+    return asarray(logistic(odds), dtype)
+
+
+def dirichlet(shape: Any, concentration: Any, *, dtype: Any = float64, key: Any = None) -> Tensor:
+    """Vectors that sum to one, along a last axis after `shape`."""
+    if not asarray(concentration).ndim:
+        raise ValueError("dirichlet: `concentration` must have an axis, got a scalar")
+    shape, concentration = prepared("dirichlet", (*as_shape(shape), 1), dtype, concentration)
+    logs = _log_gamma("dirichlet", shape, concentration, key)
+    return asarray(exp(logs - logsumexp(logs, -1, keepdims=True)), dtype)
+
+
+def student_t(shape: Any, df: Any, *, dtype: Any = float64, key: Any = None) -> Tensor:
+    """Draws from Student's t distribution with `df` degrees of freedom."""
+    (shape, df), keys = prepared("student_t", shape, dtype, df), split(key_or_next(key))
+    _require("student_t", df > 0, "`df` must be positive")
+    precision = _standard_gamma("student_t", shape, df / 2, keys[0]) / (df / 2)
+    return asarray(normal(shape, key=keys[1]) / sqrt(precision), dtype)
+
+
+def bernoulli(shape: Any = (), p: Any = 0.5, *, key: Any = None) -> Tensor:
+    """Booleans that are true with probability `p`."""
+    shape, p = prepared("bernoulli", shape, float64, p)
+    _require("bernoulli", (p >= 0) & (p <= 1), "`p` must be between 0 and 1")
+    return less(unit_interval(shape, float64, key), p)
+
+
+def binomial(shape: Any, n: Any, p: Any, *, key: Any = None) -> Tensor:
+    """The number of successes in `n` trials that each succeed with probability `p`."""
+    if (n := asarray(n)).dtype.kind not in "iu":
+        raise TypeError(f"binomial: `n` must be an integer, got {n.type}")
+    shape, p = prepared("binomial", broadcast_shapes(as_shape(shape), n.shape), float64, p)
+    _require("binomial", n >= 0, "`n` must not be negative")
+    _require("binomial", (p >= 0) & (p <= 1), "`p` must be between 0 and 1")
+    parameters = broadcast_to(asarray(n, int64), shape), broadcast_to(p, shape)
+    return draw("binomial", key_or_next(key), *parameters)
+
+
+def poisson(shape: Any, rate: Any, *, key: Any = None) -> Tensor:
+    """Poisson counts with mean `rate`."""
+    shape, rate = prepared("poisson", shape, float64, rate)
+    _require("poisson", rate >= 0, "`rate` must not be negative")
+    return draw("poisson", key_or_next(key), broadcast_to(rate, shape))
+
+
+def categorical(shape: Any, logits: Any, *, axis: int = -1, key: Any = None) -> Tensor:
+    """Numbers of classes, with probabilities `softmax(logits)` along `axis`."""
+    logits = asarray(logits, float64)
+    logits = moveaxis(logits, one_axis("categorical", axis, logits.ndim), -1)
+    shape, _ = prepared("categorical", (*as_shape(shape), 1), float64, logits)
+    largest = reductions.max(logits, -1)
+    _require("categorical", largest > -math.inf, "`logits` must allow some class, and have no NaN")
+    return reductions.argmax(logits + gumbel(shape, key=key), -1)
+
+
+def _population(x: Any) -> Tensor:
+    tensor = asarray(x)
+    return tensor if tensor.ndim else iota(x)
+
+
+def permutation(x: Any, /, *, axis: int = 0, key: Any = None) -> Tensor:
+    """A tensor shuffled along an axis; for an integer, `arange(x)` shuffled."""
+    tensor = _population(x)
+    axis = one_axis("permutation", axis, tensor.ndim)
+    return take(tensor, argsort(bits([tensor.shape[axis]], key)), axis)
+
+
+def choice(
+    shape: Any, options: Any, *, replace: bool = True, p: Any = None, key: Any = None
+) -> Tensor:
+    """Rows of `options`, or for an integer values of `arange(options)`, in proportion to `p`."""
+    rows, shape = _population(options), as_shape(shape)
+    size, count = rows.shape[0], math.prod(shape)
+    raise_if((size == 0) & (count > 0), ValueError("choice: there are no `options`"))
+    if p is not None:
+        p = asarray(p, float64)
+        error = ValueError(f"choice: `p` of {p.type} must have a weight for each of {rows.type}")
+        raise_if(p.ndim != 1 or p.shape[0] != size, error)
+        _require(
+            "choice", reductions.all(p >= 0) & (p.sum() > 0), "`p` must be weights, not all zero"
+        )
+    if not replace:
+        available = size if p is None else reductions.count_nonzero(p)
+        raise_if(
+            count > available, ValueError("choice: too few `options` to draw without `replace`")
+        )
+        delays = exponential([size], key=key) / (1 if p is None else p)
+        return rows[reshape(argsort(delays)[:count], shape)]
+    if p is None:
+        return rows[asarray(bits(shape, key) % asarray(size, uint64), int64)]
+    levels = cumulative_sum(p)
+    return rows[searchsorted(levels / levels[-1], unit_interval(shape, float64, key), "right")]

@@ -1,0 +1,61 @@
+"""The global generator's state: a variable from which no two threads or processes draw alike."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from threading import get_ident
+
+import numpy as np
+
+from tigon.core.dtypes import uint64
+from tigon.core.locks import on_fork
+from tigon.core.tensor import Tensor, wrap
+from tigon.core.types import TensorType
+from tigon.core.variable import Variable
+
+_branches = itertools.count()
+
+
+def _branch(state: Tensor, number: int) -> Tensor:
+    """A state that is far from this one, and from its other branches."""
+    return wrap(np.array(hash((state.item(), number)) % 2**64, uint64))
+
+
+class _Generator(Variable):
+    """A draw reads the state and assigns a later one, and in between a whole call may run.
+
+    So the first thread to read a state claims it, and any other gets a branch of it. None waits.
+    """
+
+    __slots__ = ("_held", "_next_fork")
+
+    def __init__(self) -> None:
+        self.trainable, self.name = False, "generator"
+        self._value = wrap(np.array(int.from_bytes(os.urandom(8)), uint64))
+
+    @property
+    def type(self) -> TensorType:
+        return self._held[0].type
+
+    @property
+    def _value(self) -> Tensor:
+        (state, claim), reader = self._held, get_ident()
+        if claim.setdefault("reader", reader) == reader:
+            return state
+        return _branch(state, next(_branches))
+
+    @_value.setter
+    def _value(self, state: Tensor) -> None:
+        self._held: tuple[Tensor, dict[str, int]] = state, {}
+
+    def before_fork(self) -> None:
+        self._next_fork = next(_branches)
+
+    def in_child(self) -> None:
+        self._value = _branch(self._held[0], self._next_fork)
+
+
+_the_one = _Generator()
+on_fork(before=_the_one.before_fork, after_in_child=_the_one.in_child)
+generator: Variable = _the_one

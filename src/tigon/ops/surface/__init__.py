@@ -1,0 +1,1 @@
+"""What users and other libraries call: operators, methods, protocols, and ops by name."""

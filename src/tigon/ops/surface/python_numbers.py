@@ -1,0 +1,87 @@
+"""Operators on Python numbers that have become tensors because staged control flow changes them.
+
+They keep Python's rules: division by zero raises, and so does an integer that outgrows 64 bits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tigon.core.dtypes import bool_, float64, int64
+from tigon.core.errors import StagingError, staging_error
+from tigon.core.tensor import Tensor
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, promoted
+from tigon.ops.math import arithmetic
+
+_MIN = -(2**63)
+
+
+def _overflows(operator: str, a: Tensor, b: Tensor, result: Tensor) -> Tensor | bool:
+    """Whether the int64 result has wrapped around."""
+    if operator == "add":
+        return ((a ^ result) & (b ^ result)) < 0
+    if operator == "sub":
+        return ((a ^ b) & (a ^ result)) < 0
+    if operator in ("mul", "pow"):
+        # Rounding moves the float a little; wrapping moves the integer by 2**64 or more.
+        x, y = asarray(a, float64), asarray(b, float64)
+        return abs((x * y if operator == "mul" else x**y) - result) > 2.0**62
+    if operator == "lshift":
+        return (result >> b) != a
+    return (a == _MIN) & (b == -1) if operator == "floordiv" else False
+
+
+def _changes_type(change: str) -> StagingError:
+    return staging_error(
+        f"this power of Python numbers is {change}",
+        cause="a staged value has one type, but the type of this result depends on the values",
+        fix="convert the base with `float(...)` or `tigon.asarray(...)`",
+    )
+
+
+def binary(operator: str, function: Callable[..., Tensor], left: Any, right: Any) -> Tensor:
+    """`left <operator> right`, named as in the `operator` module."""
+    a, b = promoted(left, right)
+    if a.dtype == bool_ and operator not in ("and", "or", "xor"):
+        a, b = asarray(a, int64), asarray(b, int64)
+    # A literal operand keeps its Python value, so that most checks vanish while tracing.
+    literal = b if isinstance(right, Tensor) else right
+    if operator in ("truediv", "floordiv", "mod"):
+        raise_if(literal == 0, ZeroDivisionError("division by zero"))
+    elif operator in ("lshift", "rshift"):
+        raise_if(literal < 0, ValueError("negative shift count"))
+    elif operator == "pow":
+        a, b = _power_operands(a, b, literal)
+    result = function(a, literal if operator == "pow" and a.dtype == float64 else b)
+    if result.dtype == int64:
+        error = OverflowError("a Python integer in staged code does not fit in 64 bits")
+        raise_if(_overflows(operator, a, b, result), error)
+    elif operator == "pow":
+        finite = arithmetic.isfinite(a) & arithmetic.isfinite(b)
+        raise_if(finite & arithmetic.isinf(result), OverflowError("result too large"))
+    return result._with_weak(True)
+
+
+def _power_operands(a: Tensor, b: Tensor, exponent: Any) -> tuple[Tensor, Tensor]:
+    negative = exponent < 0
+    if negative is not False:
+        error = ZeroDivisionError("zero cannot be raised to a negative power")
+        raise_if((a == 0) & negative, error)
+    if a.dtype == int64 and negative is True:
+        return asarray(a, float64), asarray(b, float64)
+    if a.dtype == int64:
+        raise_if(negative, _changes_type("a float, although both are integers"))
+    elif (fractional := exponent % 1 > 0) is not False:
+        raise_if((a < 0) & fractional, _changes_type("a complex number"))
+    return a, b
+
+
+def unary(operator: str, function: Callable[..., Tensor], operand: Tensor) -> Tensor:
+    x = asarray(operand, int64 if operand.dtype == bool_ else None)
+    if x.dtype == int64 and operator in ("neg", "abs"):
+        raise_if(
+            x == _MIN, OverflowError("a Python integer in staged code does not fit in 64 bits")
+        )
+    return function(x)._with_weak(True)
