@@ -19,9 +19,9 @@ from functools import partial
 import numpy as np
 
 from benchmarks.isolation import CAN_PIN
-from tigon.backends.native import jit
-from tigon.backends.native.access import load, store
-from tigon.backends.native.llvm import WORD, Module, Type
+from tigon.backends.native.emit.access import load, store
+from tigon.backends.native.toolchain import jit
+from tigon.backends.native.toolchain.ir_builder import WORD, Module, Type
 
 TRIALS = 15
 FMA_TRIPS = 1 << 23

@@ -5,7 +5,7 @@ import pytest
 from support import assert_close
 
 import tigon as tg
-from tigon.backends.native.ordering import rough_order_p
+from tigon.backends.native.lower.kernels.bucket_sort import rough_order_p
 from tigon.backends.native.pipeline import optimise
 from tigon.graph.ir import all_nodes
 

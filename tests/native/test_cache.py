@@ -15,8 +15,10 @@ import numpy as np
 import pytest
 
 import tigon as tg
-from tigon.backends.native import binding, machine_code, pipeline, process, settings, target
-from tigon.backends.native.cache import keys, store
+from tigon.backends.native import pipeline
+from tigon.backends.native.runtime.python import process
+from tigon.backends.native.toolchain import binding, machine_code, settings, target
+from tigon.backends.native.toolchain.cache import keys, store
 from tigon.graph.ir import Function, Node, Value
 
 PASSES, LLVM, NOTHING = {"passes"}, {"llvm"}, set()
@@ -96,7 +98,7 @@ def test_functions_on_one_line_that_differ_a_little(cache, make, variants):
 
 
 def test_the_fingerprint_knows_every_field_of_the_ir():
-    """A new one must go into `cache/fingerprint.py`, or functions that differ in it collide."""
+    """A new one must go into `fingerprint.py`, or functions that differ in it collide."""
     fields = {kind: {f.name for f in dataclasses.fields(kind)} for kind in (Value, Node, Function)}
     assert fields[Value] == {"type", "producer"}
     assert fields[Node] == {"primitive", "inputs", "attrs", "outputs", "location", "device"}
@@ -361,7 +363,7 @@ def outcome(child):
 def test_processes_race_and_a_later_one_compiles_nothing(cache):
     assert [outcome(child)[0] for child in [start(), start(), start()]] == [3998001] * 3
     assert len(entries(cache)) == 3  # The runtime, the module and the function.
-    without_llvm = "from tigon.backends.native import machine_code; machine_code.begin = None"
+    without_llvm = "import tigon.backends.native.toolchain.machine_code as m; m.begin = None"
     assert outcome(start(without_llvm)) == (3998001, False)
 
 

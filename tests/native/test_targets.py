@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 
 import tigon as tg
-from tigon.backends.native import binding, executable, jit, machine_code, pipeline, process, target
-from tigon.backends.native.target import Target
-from tigon.backends.native.vecmath import FUNCTIONS
+from tigon.backends.native import executable, pipeline
+from tigon.backends.native.emit.vecmath.table import FUNCTIONS
+from tigon.backends.native.runtime.python import process
+from tigon.backends.native.toolchain import binding, jit, machine_code, target
+from tigon.backends.native.toolchain.target import Target
 
 AVX512 = frozenset({"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"})
 TARGETS = {
@@ -147,7 +149,7 @@ def test_a_limit_overrules_the_cpu(monkeypatch, limit, too_wide):
 
 def test_the_narrowest_code_runs():
     program = (
-        "import tigon as tg; from tigon.backends.native import jit;"
+        "import tigon as tg; from tigon.backends.native.toolchain import jit;"
         "print(float(tg.batch(lambda x: tg.exp(x))(tg.zeros(99)).sum()), jit.vector_bytes())"
     )
     environment = os.environ | {"TIGON_MAX_ISA": "sse"}

@@ -14,7 +14,7 @@ from ops import array_rows, learning_rows, science_rows
 from ops.cases import LAYOUTS
 
 import tigon as tg
-from tigon.backends.native.kernels import LOWERINGS
+from tigon.backends.native.lower.kernels.table import LOWERINGS
 from tigon.core import tree
 from tigon.core.primitive import PRIMITIVES
 

@@ -9,17 +9,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from tigon.backends.native import runtime
-from tigon.backends.native.access import load
-from tigon.backends.native.arrays import Array, Registers, from_parts, part_types, parts_of
-from tigon.backends.native.frame import Frame, Program
-from tigon.backends.native.fusion import fuse, fused_p, lower_group
+from tigon.backends.native.emit.abi import Context
+from tigon.backends.native.emit.access import load
+from tigon.backends.native.emit.arrays import Array, Registers, from_parts, part_types, parts_of
+from tigon.backends.native.emit.frame import Frame, Program
 from tigon.backends.native.gang_loop import lower_gangs
 from tigon.backends.native.gangs import gangs_p
-from tigon.backends.native.host_calls import lower_host_call
-from tigon.backends.native.kernels import CONSUMERS, LOWERINGS
-from tigon.backends.native.layout import Context
-from tigon.backends.native.llvm import WORD, Slot, Val
+from tigon.backends.native.lower.fusion.groups import fused_p
+from tigon.backends.native.lower.fusion.lowering import lower_group
+from tigon.backends.native.lower.fusion.planner import fuse
+from tigon.backends.native.lower.host_calls import lower_host_call
+from tigon.backends.native.lower.kernels.table import CONSUMERS, LOWERINGS
+from tigon.backends.native.runtime import core
+from tigon.backends.native.toolchain.ir_builder import WORD, Slot, Val
 from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.ir import Function, Node
@@ -170,9 +172,9 @@ def _define(program: Program, function: Function) -> str:
         frame = Frame(program, code)
         if function.is_recursive():
             limit = load(frame.context, WORD, Context.STACK_LIMIT)
-            megabytes = runtime.STACK_BYTES >> 20
+            megabytes = core.STACK_BYTES >> 20
             error = RecursionError(f"recursion in {function.name} filled {megabytes} MB of stack")
-            frame.raise_if(runtime.stack_pointer(code) < limit, error)
+            frame.raise_if(core.stack_pointer(code) < limit, error)
             frame.spend(len(function.nodes) + 1)
         args = _unflatten(code.parameters[1:], function.param_types)
         results = emit_body(frame, function, args, [True] * len(args))

@@ -9,13 +9,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tigon.backends.native import host_calls, jit, linker
-from tigon.backends.native.bridge import Bridge
-from tigon.backends.native.cache.functions import Entry, Tables
-from tigon.backends.native.constants import BoundConstants
-from tigon.backends.native.frame import Site
-from tigon.backends.native.layout import CHECKED_SIDE, Failure
-from tigon.backends.native.process import begin_runtime
+from tigon.backends.native.emit.abi import CHECKED_SIDE, Failure
+from tigon.backends.native.emit.constants import BoundConstants
+from tigon.backends.native.emit.frame import Site
+from tigon.backends.native.function_cache import Entry, Tables
+from tigon.backends.native.runtime.python import host_calls
+from tigon.backends.native.runtime.python.bridge import Bridge
+from tigon.backends.native.runtime.python.process import begin_runtime
+from tigon.backends.native.toolchain import jit, linker
 from tigon.core.dtypes import Array
 from tigon.core.errors import located
 from tigon.core.types import TensorType
@@ -23,7 +24,7 @@ from tigon.graph.ir import Function, Library
 from tigon.graph.verifier import verify
 
 if CHECKED_SIDE:
-    from tigon.backends.native import memory_check
+    from tigon.backends.native.runtime import guarded_allocator
 
 
 class Executable:
@@ -37,7 +38,7 @@ class Executable:
                 self._runtime = wait_for_runtime()
         constants = tables.constants
         if CHECKED_SIDE:
-            constants = list(map(memory_check.guarded_copy, constants))
+            constants = list(map(guarded_allocator.guarded_copy, constants))
         self._constants = BoundConstants(constants)
         self._host = partial(host_calls.serve, tables.host_nodes)
         self.host_calls = sorted({f"{n.primitive} at {n.location}" for n in tables.host_nodes})
@@ -48,7 +49,7 @@ class Executable:
         explain = partial(_exception, function.name, tables.sites)
         call = self._bridge.call
         if CHECKED_SIDE:
-            call = memory_check.with_guarded_arguments(call)
+            call = guarded_allocator.with_guarded_arguments(call)
         self.try_call = partial(self._runtime.run, call, explain)
 
     @cached_property
@@ -82,7 +83,9 @@ def _compiled(function: Function) -> tuple[jit.Objects, Tables]:
     program = pipeline.generate(function)
     types = function.param_types, function.result_types
     tables = Tables(*types, program.sites, program.host_nodes, program.constants.arrays)
-    module = memory_check.WithGuardedScratch(program.module) if CHECKED_SIDE else program.module
+    module = (
+        guarded_allocator.WithGuardedScratch(program.module) if CHECKED_SIDE else program.module
+    )
     objects = jit.begin(module)()
     entry.write(objects, tables)
     return objects, tables

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from tigon.backends.native.access import load, store
-from tigon.backends.native.arrays import Array, Memory, Registers, in_registers, product, times
-from tigon.backends.native.frame import Frame
-from tigon.backends.native.kernels.lanewise import add
-from tigon.backends.native.llvm import WORD, Type, Val
-from tigon.backends.native.tiles import Tile, first_lanes, loop_lanes, visit, whole
+from tigon.backends.native.emit.access import load, store
+from tigon.backends.native.emit.arrays import Array, Memory, Registers, in_registers, product, times
+from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.tiles import Tile, first_lanes, loop_lanes, visit, whole
+from tigon.backends.native.lower.kernels.lanewise import add
+from tigon.backends.native.toolchain.ir_builder import WORD, Type, Val
 from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.ir import Function, Node, all_nodes

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tigon.backends.native import jit
-from tigon.backends.native.arrays import MAX_LANES
-from tigon.backends.native.ordering import rough_order_p, steering_input
+from tigon.backends.native.emit.arrays import MAX_LANES
+from tigon.backends.native.lower.kernels.bucket_sort import rough_order_p
+from tigon.backends.native.member_order import steering_input
+from tigon.backends.native.toolchain import jit
 from tigon.core.dispatch import apply, apply_one
 from tigon.core.dtypes import bool_
 from tigon.core.primitive import Primitive, RaggedError

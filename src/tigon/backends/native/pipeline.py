@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import itertools
 
-from tigon.backends.native import outlining
-from tigon.backends.native.access import load, store
-from tigon.backends.native.arrays import Memory, Registers, product, times
 from tigon.backends.native.codegen import emit_body
-from tigon.backends.native.frame import Frame, Program
+from tigon.backends.native.emit import outlining
+from tigon.backends.native.emit.abi import Block
+from tigon.backends.native.emit.access import load, store
+from tigon.backends.native.emit.arrays import Memory, Registers, product, times
+from tigon.backends.native.emit.frame import Frame, Program
+from tigon.backends.native.emit.outlining import Parameter
 from tigon.backends.native.gangs import plan_gangs
-from tigon.backends.native.layout import Block
-from tigon.backends.native.llvm import U8, WORD, Val
-from tigon.backends.native.matrix.prepacking import PackingHoister
-from tigon.backends.native.outlining import Parameter
+from tigon.backends.native.lower.matrix.prepacking import PackingHoister
+from tigon.backends.native.toolchain.ir_builder import U8, WORD, Val
 from tigon.graph.ir import Function
 from tigon.transforms.reverse import expand_gradients
 from tigon.transforms.simplify import simplify

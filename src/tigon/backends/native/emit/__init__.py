@@ -1,0 +1,1 @@
+"""What every emitter builds on: memory access, arrays, frames, tiles, outlining, vector maths."""

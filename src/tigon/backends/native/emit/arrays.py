@@ -1,0 +1,150 @@
+"""Where compiled code keeps a tensor: in registers if it is small and static, else in memory.
+
+Either way the elements are in row-major order, without gaps.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from tigon.backends.native.toolchain.ir_builder import WORD, Code, DType, Type, Val
+from tigon.core.types import TensorType
+
+Size: TypeAlias = int | Val
+
+MAX_LANES = 128
+
+
+def in_registers(type: TensorType) -> bool:
+    # LLVM is slow to compile long vectors that are complex, or do not fill whole registers.
+    size = None if type.dtype.kind == "c" else type.size
+    return size is not None and 0 < size <= (MAX_LANES if size % 8 == 0 else 32)
+
+
+class Registers(NamedTuple):
+    dims: tuple[int, ...]
+    value: Val
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.dtype
+
+
+class Memory(NamedTuple):
+    dims: tuple[Size, ...]
+    dtype: DType
+    data: Val
+    block: Val
+    """The reference-counted block that holds the data, or 0 if someone else keeps it alive."""
+
+
+Array: TypeAlias = Registers | Memory
+
+
+def times(a: Size, b: Size) -> Size:
+    """Multiply, and stay static where that is possible."""
+    for static, other in ((a, b), (b, a)):
+        if isinstance(static, int) and static in (0, 1):
+            return other if static else 0
+    return a * b
+
+
+def plus(a: Size, b: Size) -> Size:
+    return b if isinstance(a, int) and a == 0 else a if isinstance(b, int) and b == 0 else a + b
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    total: Size = 1
+    for size in sizes:
+        total = times(total, size)
+    return total
+
+
+def strides_of(dims: Sequence[Size]) -> list[Size]:
+    return [product(dims[:axis:-1]) for axis in range(len(dims))]
+
+
+def is_number(size: Size, number: int) -> bool:
+    """Whether a size is known to be this number."""
+    return isinstance(size, int) and size == number
+
+
+def known_equal(a: Size, b: Size) -> bool:
+    if isinstance(a, Val) and isinstance(b, Val):
+        return a.ref == b.ref
+    return isinstance(a, int) and is_number(b, a)
+
+
+def smaller(a: Size, b: Size) -> Size:
+    if isinstance(a, Val):
+        return a.intrinsic("smin", b)
+    return min(a, b) if isinstance(b, int) else b.intrinsic("smin", a)
+
+
+def at_least_one(size: Size) -> Size:
+    return max(size, 1) if isinstance(size, int) else size.intrinsic("smax", 1)
+
+
+def pieces(size: Size, piece: Size) -> Size:
+    """How many pieces cover a size."""
+    if is_number(piece, 1):
+        return size
+    total = size + (piece - 1)
+    if isinstance(total, Val):
+        return total // piece
+    return total // piece if isinstance(piece, int) else piece.like(total) // piece
+
+
+def extent(size: Size, start: Size, piece: Size) -> Size:
+    """How much of a piece lies within the size, if it starts at a multiple of its length."""
+    if isinstance(size, int) and isinstance(piece, int) and (size <= piece or size % piece == 0):
+        return min(size, piece)
+    return smaller(size - start, piece)
+
+
+def presumed(size: Size) -> int:
+    """A size to plan for. One that is known only at run time is taken to be large."""
+    return size if isinstance(size, int) else 960
+
+
+def unravel(index: Size, dims: Sequence[Size]) -> list[Size]:
+    """The coordinates of a row-major position, which is not negative."""
+    coordinates: list[Size] = [0] * len(dims)
+    real = [axis for axis, dim in enumerate(dims) if not is_number(dim, 1)]
+    if is_number(index, 0) or not real:
+        return coordinates
+    assert isinstance(index, Val)
+    for axis in real[:0:-1]:
+        divisor = index.like(at_least_one(dims[axis]))
+        coordinates[axis], index = index.binary("urem", divisor), index.binary("udiv", divisor)
+    coordinates[real[0]] = index
+    return coordinates
+
+
+def offset_of(coordinates: Iterable[Size], strides: Iterable[Size]) -> Size:
+    terms: list[Size] = [0, *map(times, coordinates, strides)]
+    return functools.reduce(plus, terms)
+
+
+def part_types(type: TensorType) -> list[Type]:
+    """The LLVM values that stand for a tensor when it is passed, returned or carried."""
+    if in_registers(type):
+        return [Type(type.dtype, type.size or 0)]
+    return [WORD] * (2 + type.shape.count(None))
+
+
+def parts_of(code: Code, array: Array, type: TensorType) -> list[Val]:
+    if isinstance(array, Registers):
+        return [array.value]
+    open_dims = [dim for dim, static in zip(array.dims, type.shape, strict=True) if static is None]
+    return [array.data, array.block, *map(code.word, open_dims)]
+
+
+def from_parts(type: TensorType, parts: Iterator[Val]) -> Array:
+    if in_registers(type):
+        return Registers(tuple(dim or 0 for dim in type.shape), next(parts))
+    data, block = next(parts), next(parts)
+    dims = tuple(next(parts) if dim is None else dim for dim in type.shape)
+    return Memory(dims, type.dtype, data, block)

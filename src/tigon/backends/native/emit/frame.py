@@ -1,0 +1,199 @@
+"""The services that code inside one LLVM function has: memory, errors and polling."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tigon.backends.native.emit.abi import HEADER_BYTES, INT, Block, Context, Failure, fail
+from tigon.backends.native.emit.access import load, store
+from tigon.backends.native.emit.arrays import (
+    Array,
+    Memory,
+    Registers,
+    Size,
+    in_registers,
+    known_equal,
+    product,
+    times,
+)
+from tigon.backends.native.emit.constants import Constants
+from tigon.backends.native.toolchain.ir_builder import F64, WORD, Code, DType, Module, Type, Val
+from tigon.core.errors import Location
+from tigon.core.types import TensorType
+from tigon.graph.ir import Function, Node
+
+_MAX_BYTES = 2.0**47  # More than any address space, and far from overflow.
+
+
+class Site(NamedTuple):
+    """A place that may raise. With details, the error's message is a template for them."""
+
+    error: BaseException
+    has_details: bool
+    location: Location | None
+
+
+@dataclass
+class Program:
+    """One module that is being generated."""
+
+    module: Module = field(default_factory=Module)
+    sites: list[Site] = field(default_factory=list)
+    constants: Constants = field(default_factory=Constants)
+    host_nodes: list[Node] = field(default_factory=list)
+    names: dict[Function, str] = field(default_factory=dict)
+    kernels: dict[Hashable, str] = field(default_factory=dict)
+
+
+def _is_only_ours(context: Val, block: Val) -> Val:
+    """Without a block, it reads the context and ignores that, which spares a branch."""
+    readable = block.ne(0).select(block, context)
+    return block.ne(0) & load(readable, WORD, Block.REFERENCES).eq(1)
+
+
+class Frame:
+    """The function's first parameter is the thread's context."""
+
+    def __init__(self, program: Program, code: Code) -> None:
+        self.program, self.code, self.context = program, code, code.parameters[0]
+        self.location: Location | None = None
+        self.expansions = 0
+        """How many elementary functions have been asked for in this function."""
+
+    def raise_(self, error: BaseException, *details: Size) -> None:
+        self.program.sites.append(Site(error, bool(details), self.location))
+        fail(self.context, Failure.FIRST_SITE + len(self.program.sites) - 1, details)
+
+    def raise_if(self, failed: Val, error: BaseException, *details: Size) -> None:
+        with self.code.when(failed.any(), rarely=True):
+            self.raise_(error, *details)
+
+    def same_size(self, a: Size, b: Size, message: str) -> Size:
+        """Check that two sizes are equal, and give the one that is better known."""
+        if not known_equal(a, b):
+            self.raise_if(self.code.word(a).ne(b), ValueError(message), a, b)
+        return b if isinstance(b, int) else a
+
+    def spend(self, work: Size) -> None:
+        """Count work done. Now and then, see whether the call should stop."""
+        fuel = load(self.context, WORD, Context.FUEL) - work
+        store(self.context, fuel, Context.FUEL)
+        with self.code.when(fuel < 0, rarely=True):
+            self.code.module.declare("tigon_poll", None, [WORD], "cold")
+            self.code.call("tigon_poll", None, self.context)
+
+    def checked_size(self, dims: Sequence[Size], dtype: DType) -> Size:
+        """The number of elements, if an array with these dimensions can exist."""
+        static = product(dim for dim in dims if isinstance(dim, int) and dim)
+        estimate = self.code.constant(float(times(static, dtype.itemsize)), Type(F64))  # type: ignore[arg-type]
+        for dim in dims:
+            if isinstance(dim, Val):
+                self.raise_if(dim < 0, ValueError("negative dimensions are not allowed"))
+                estimate = estimate * (dim > 0).select(dim, 1).to(F64)
+        if (
+            isinstance(size := product(dims), Val)
+            or size * dtype.itemsize > _MAX_BYTES
+            or 0 in dims
+        ):
+            with self.code.when(estimate > _MAX_BYTES, rarely=True):
+                fail(self.context, Failure.OUT_OF_MEMORY)
+        return size
+
+    def allocate(self, dims: Sequence[Size], dtype: DType) -> Memory:
+        size = times(self.checked_size(dims, dtype), dtype.itemsize)
+        block = self.code.call("tigon_allocate", WORD, self.context, size)
+        return Memory(tuple(dims), dtype, block + HEADER_BYTES, block)
+
+    def workspace(self, type: TensorType, dims: Sequence[Size]) -> Memory:
+        """Memory in which to build a value of this type. `settle` then gives the value."""
+        if not in_registers(type):
+            return self.allocate(dims, type.dtype)
+        data = self.code.scratch((type.size or 0) * type.dtype.itemsize)
+        return self.borrowed(dims, type.dtype, data)
+
+    def borrowed(self, dims: Sequence[Size], dtype: DType, data: Val) -> Memory:
+        return Memory(tuple(dims), dtype, data, self.code.word(0))
+
+    def settle(self, array: Array, type: TensorType, dims: Sequence[Size] = ()) -> Array:
+        """The same elements, kept where `type` says, with `dims` for its open dimensions."""
+        known = zip(type.shape, dims or array.dims, strict=False)
+        shape = tuple(dim if static is None else static for static, dim in known)
+        if in_registers(type):
+            static = tuple(dim or 0 for dim in type.shape)
+            if isinstance(array, Registers):
+                return Registers(static, array.value)
+            value = load(array.data, Type(type.dtype, type.size or 0))
+            self.release(array)
+            return Registers(static, value)
+        if isinstance(array, Registers):
+            memory = self.allocate(array.dims, type.dtype)
+            store(memory.data, array.value)
+            array = memory
+        return array._replace(dims=shape if type.size is None else type.shape)  # type: ignore[arg-type]
+
+    def address(self, array: Array) -> Val:
+        """Where the elements can be read, for as long as this function runs."""
+        if isinstance(array, Memory):
+            return array.data
+
+        def spill() -> Val:
+            data = self.code.scratch(array.value.lanes * array.dtype.itemsize)
+            store(data, array.value)
+            return data
+
+        return self.code.once(("spill", str(array.value)), spill)
+
+    def retain(self, array: Array) -> Array:
+        self._count(array, 1)
+        return array
+
+    def release(self, array: Array) -> None:
+        self._count(array, -1)
+
+    def _count(self, array: Array, change: int) -> None:
+        if isinstance(array, Memory) and array.block.ref != "0":
+            self.code.call("tigon_count", None, self.context, array.block, change)
+
+    def copy(self, target: Val, source: Val, elements: Size, dtype: DType) -> None:
+        self.code.call("memcpy", WORD, target, source, times(elements, dtype.itemsize))
+        self.spend(elements)
+
+    def clear(self, target: Val, elements: Size, dtype: DType) -> None:
+        zero = self.code.constant(0, INT)
+        self.code.call("memset", WORD, target, zero, times(elements, dtype.itemsize))
+        self.spend(elements)
+
+    def reuse(self, old: Memory, dims: Sequence[Size], dtype: DType) -> Memory:
+        """An array of the same number of bytes: the old one's memory if only we hold it, or new."""
+        if "reuse" not in (module := self.code.module):
+            with module.function("reuse", WORD, [WORD] * 3) as code:
+                context, block, size = code.parameters
+                with code.when(_is_only_ours(context, block)):
+                    store(block, 2, Block.REFERENCES)
+                    code.ret(block)
+                code.ret(code.call("tigon_allocate", WORD, context, size))
+        block = self.code.call(
+            "reuse", WORD, self.context, old.block, times(product(dims), dtype.itemsize)
+        )
+        return Memory(
+            tuple(dims), dtype, block.eq(old.block).select(old.data, block + HEADER_BYTES), block
+        )
+
+    def fill(self, array: Memory, source: Val) -> None:
+        """Give an array the elements at an address, unless that is its own."""
+        with self.code.when(array.data.ne(source)):
+            self.copy(array.data, source, product(array.dims), array.dtype)
+
+    def unshared(self, array: Memory) -> Memory:
+        """Trade a reference for the only one, by copying if somebody else holds the block."""
+        code = self.code
+        data, block = code.slot(array.data), code.slot(array.block)
+        with code.when(~_is_only_ours(self.context, array.block), rarely=True):
+            fresh = self.allocate(array.dims, array.dtype)
+            self.copy(fresh.data, array.data, product(array.dims), array.dtype)
+            self.release(array)
+            data.set(fresh.data)
+            block.set(fresh.block)
+        return array._replace(data=data.get(), block=block.get())

@@ -1,0 +1,140 @@
+"""Kernels as LLVM functions: equal ones are compiled once, and threads share long ones.
+
+A kernel's body is a module-level Python function of a frame and some arguments. The arguments are
+hashable, and may nest in tuples and lists. Each `Val` among them becomes a parameter; all else is
+compiled in, and decides which kernels are equal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from tigon.backends.native.emit.abi import Context, Pool
+from tigon.backends.native.emit.access import load, store
+from tigon.backends.native.emit.arrays import Size, at_least_one, is_number, pieces, smaller, times
+from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.toolchain.ir_builder import WORD, Code, Type, Val
+
+CHUNK_CYCLES = 25_000
+"""The least work that is worth handing to another thread."""
+_PARALLEL_CYCLES = 3 * CHUNK_CYCLES
+
+Body = Callable[..., None]
+
+
+class _Hole(NamedTuple):
+    """Stands for a parameter, by its number, or for a constant, by its text."""
+
+    type: Type
+    source: int | str
+
+
+class Parameter(NamedTuple):
+    """A size that is passed at run time even if it is known, so that more kernels are equal."""
+
+    size: Size
+
+
+def _mapped(thing: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(thing, kind):
+        return change(thing)
+    if not isinstance(thing, tuple | list):
+        return thing
+    parts = [_mapped(part, kind, change) for part in thing]
+    return type(thing)(*parts) if hasattr(thing, "_fields") else tuple(parts)
+
+
+def _abstracted(code: Code, args: Sequence[Any]) -> tuple[Hashable, list[Val]]:
+    """The arguments with holes for their values, and the values that fill the holes."""
+    values: list[Val] = []
+    holes: dict[str, _Hole] = {}
+
+    def hole(value: Val | Parameter) -> _Hole:
+        if isinstance(value, Parameter):
+            values.append(code.word(value.size))
+            return _Hole(WORD, len(values) - 1)
+        if not value.ref.startswith("%"):
+            return _Hole(value.type, value.ref)
+        if value.ref not in holes:
+            holes[value.ref] = _Hole(value.type, len(values))
+            values.append(value)
+        return holes[value.ref]._replace(type=value.type)
+
+    return _mapped(args, Val | Parameter, hole), values
+
+
+def _filled(pattern: Any, code: Code, values: Sequence[Val]) -> Any:
+    def fill(hole: _Hole) -> Val:
+        ref = hole.source if isinstance(hole.source, str) else values[hole.source].ref
+        return Val(code, hole.type, ref)
+
+    return _mapped(pattern, _Hole, fill)
+
+
+def _defined(caller: Frame, key: Hashable, types: Sequence[Type], emit: Body) -> str:
+    program = caller.program
+    if key not in program.kernels:
+        name = program.kernels[key] = f"kernel{len(program.kernels)}"
+        with program.module.function(name, None, [WORD, *types], attributes="noinline") as code:
+            emit(Frame(program, code), code.parameters[1:])
+            code.ret()
+    return program.kernels[key]
+
+
+def call(frame: Frame, body: Body, *args: Any) -> None:
+    """Run `body(frame, *args)` out of line."""
+    pattern, values = _abstracted(frame.code, args)
+
+    def emit(inner: Frame, parameters: Sequence[Val]) -> None:
+        body(inner, *_filled(pattern, inner.code, parameters))
+
+    name = _defined(frame, (body, pattern), [value.type for value in values], emit)
+    frame.code.call(name, None, frame.context, *values)
+
+
+def threads(frame: Frame) -> Val:
+    """How many threads `share` has here. No result may depend on it."""
+    pool, job = (load(frame.context, WORD, field) for field in (Context.POOL, Context.CANCELLED))
+    return load(pool, WORD, Pool.WORKERS, pool.ne(0) & job.eq(0)) + 1
+
+
+def share(frame: Frame, count: Size, cycles: Size, body: Body, *args: Any) -> None:
+    """Run `body(frame, index, *args)` for each index below `count`, in any order, on any thread.
+
+    `cycles` is roughly what one index costs. The values among `args` are scalars.
+    """
+    each = pieces(CHUNK_CYCLES, at_least_one(cycles))
+    is_little = times(count, cycles) < _PARALLEL_CYCLES
+    if is_number(count, 1) or is_little is True:
+        call(frame, _run_range, 0, count, cycles, body, args)
+        return
+    if isinstance(is_little, Val):
+        each = is_little.select(frame.code.word(at_least_one(count)), each)
+    pattern, values = _abstracted(frame.code, (count, each, cycles, args))
+    record = frame.code.scratch(8 * len(values))
+    for position, value in enumerate(values):
+        store(record + 8 * position, value)
+
+    def emit(inner: Frame, parameters: Sequence[Val]) -> None:
+        record, chunk = parameters
+        words = [load(record + 8 * position, value.type) for position, value in enumerate(values)]
+        count, each, cycles, args = _filled(pattern, inner.code, words)
+        start = times(chunk, each)
+        stop = None if is_number(each, 1) else smaller(start + each, count)
+        _run_range(inner, start, stop, cycles, body, args)
+
+    task = frame.code.address_of(_defined(frame, (share, body, pattern), [WORD] * 2, emit))
+    frame.code.call("tigon_parallel", None, frame.context, task, record, pieces(count, each))
+
+
+def _run_range(
+    frame: Frame, start: Size, stop: Size | None, cycles: Size, body: Body, args: Sequence[Any]
+) -> None:
+    if stop is None or (is_number(start, 0) and is_number(stop, 1)):
+        body(frame, start, *args)
+        frame.spend(cycles)
+    else:
+        with frame.code.count(start, stop) as index:
+            body(frame, index, *args)
+        frame.spend(times(stop - start, cycles))

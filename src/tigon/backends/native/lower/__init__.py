@@ -1,0 +1,1 @@
+"""From nodes to LLVM IR: fusion, loop nests, matrix products, and a kernel for each primitive."""

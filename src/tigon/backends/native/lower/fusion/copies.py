@@ -1,0 +1,111 @@
+"""Groups that only copy: each operand, read through its views, to its place in the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tigon.backends.native.emit.access import load, store
+from tigon.backends.native.emit.arrays import Memory, Size, plus, presumed, product
+from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.strided import Strided, dense, strided
+from tigon.backends.native.emit.tiles import whole
+from tigon.backends.native.lower.fusion.groups import add_window_p
+from tigon.backends.native.lower.fusion.operands import Operands
+from tigon.backends.native.lower.kernels.views import Seen, resized, sizes_of, window
+from tigon.backends.native.lower.loops.columns import join_columns
+from tigon.backends.native.lower.loops.formula import Formula
+from tigon.backends.native.lower.loops.grid import run_loop
+from tigon.backends.native.lower.loops.strided_access import MAX_INTERLEAVED
+from tigon.backends.native.toolchain.ir_builder import I64, Type
+from tigon.core.primitive import Primitive
+from tigon.graph.ir import Node, Value
+from tigon.ops.base.shaping import concat_p, pad_p
+
+
+def _write(frame: Frame, dims: Sequence[Size], sources: Sequence[Strided], target: Strided) -> None:
+    """Copy one source, or add two."""
+    formula = Formula.chain(target.dtype, len(sources), *["add"] * (len(sources) - 1))
+    run_loop(frame, dims, (), [*sources, target], formula)
+
+
+def clear(frame: Frame, array: Memory) -> None:
+    zero = frame.code.scratch(16)
+    store(zero, frame.code.constant(0, Type(I64, 2)))
+    _write(frame, array.dims, [Strided(zero, array.dtype, [0] * len(array.dims))], dense(array))
+
+
+def copy(frame: Frame, value: Value, operands: Operands) -> Memory:
+    result = frame.workspace(value.type, operands.dims(value))
+    source = strided(frame, operands.seen(value).view)
+    if value.type.size == 1:  # As in `x[2, 3]`, which is not worth a call.
+        store(result.data, load(source.data, Type(source.dtype)))
+    else:
+        _write(frame, result.dims, [source], dense(result))
+    return result
+
+
+def _concat(frame: Frame, node: Node, operands: Operands) -> Memory:
+    axis, parts = node.attrs["axis"], [operands.seen(value) for value in node.inputs]
+    dims = list(parts[0].dims)
+    for part in parts[1:]:
+        message = "concat: dimensions of {} and {} differ"
+        dims = [
+            plus(a, b) if number == axis else frame.same_size(a, b, message)
+            for number, (a, b) in enumerate(zip(dims, part.dims, strict=True))
+        ]
+    result = frame.workspace(node.outputs[0].type, dims)
+    if 1 < presumed(product(dims[axis:])) <= MAX_INTERLEAVED:
+        columns = [
+            strided(frame, part.view).at([*[0] * axis, *place])
+            for part in parts
+            for place in np.ndindex(*map(presumed, [part.dims[axis], *dims[axis + 1 :]]))
+        ]
+        join_columns(frame, dims[:axis], columns, dense(result))
+        return result
+    start: Size = 0
+    for part in parts:
+        target = dense(result).at([*[0] * axis, start])
+        _write(frame, resized(dims, axis, part.dims[axis]), [strided(frame, part.view)], target)
+        start = plus(start, part.dims[axis])
+    return result
+
+
+def _window(frame: Frame, node: Node, result: Memory, start: Size, part: Seen) -> Strided:
+    axis, everything = node.attrs["axis"], Seen(result.dims, whole(result))
+    return strided(
+        frame, window(frame, everything, axis, start, part.dims[axis], node.attrs["step"]).view
+    )
+
+
+def _pad(frame: Frame, node: Node, operands: Operands) -> Memory:
+    part, type = operands.seen(node.inputs[0]), node.outputs[0].type
+    start, length = sizes_of(node, [operands.arrays[x] for x in node.inputs[1:]])
+    result = frame.workspace(type, resized(part.dims, node.attrs["axis"], length))
+    target = _window(frame, node, result, start, part)
+    clear(frame, result)
+    _write(frame, part.dims, [strided(frame, part.view)], target)
+    return result
+
+
+def _add_window(frame: Frame, node: Node, operands: Operands) -> Memory:
+    total, term, *sizes = node.inputs
+    old, part = operands.arrays[total], operands.seen(term)
+    start, _ = sizes_of(node, [operands.arrays[x] for x in sizes])
+    assert isinstance(old, Memory)
+    is_spare = total in operands.spare and operands.root(term) is not total
+    result = (
+        frame.reuse(old, old.dims, old.dtype) if is_spare else frame.allocate(old.dims, old.dtype)
+    )
+    frame.fill(result, old.data)
+    target = _window(frame, node, result, start, part)
+    _write(frame, part.dims, [target, strided(frame, part.view)], target)
+    return result
+
+
+PLACERS: dict[Primitive, Callable[[Frame, Node, Operands], Memory]] = {
+    concat_p: _concat,
+    pad_p: _pad,
+    add_window_p: _add_window,
+}

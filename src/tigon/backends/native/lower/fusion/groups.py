@@ -1,0 +1,62 @@
+"""The nodes that fusion makes. They exist only while code is generated."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tigon.backends.native.emit.arrays import Array, times
+from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.lower.fusion.symbolic_shapes import Shapes
+from tigon.backends.native.lower.kernels import views
+from tigon.backends.native.lower.kernels.views import Seen
+from tigon.core.primitive import Primitive
+from tigon.graph.ir import Node, Value
+
+
+class _Private(Primitive):
+    """Left out of the table of primitives, which every back end has to cover."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.raises = name, False
+
+
+fused_p = _Private("fused")
+"""Runs its `group` attribute."""
+
+add_window_p = _Private("add_window")
+"""`(total, x, *sizes)` is `total + pad(x, *sizes)`, with the attributes of that `pad`."""
+
+
+overlap_add_p = _Private("overlap_add")
+"""Adds windows up by each of its `overlaps`. With `labels`, they are a `dot` of its inputs."""
+
+windows_p = _Private("windows")
+"""A stack, along the new axis `position`, of `taps` slices that each start `gap` after the last.
+Its operands and other attributes are those of the first slice."""
+
+
+def _windows(frame: Frame, node: Node, x: Seen, *operands: Array) -> Seen:
+    axis, position, taps, gap = (node.attrs[name] for name in ("axis", "position", "taps", "gap"))
+    start, count = views.sizes_of(node, operands)
+    _, (dims, view) = (
+        views.window(frame, x, axis, start + shift, count, node.attrs["step"])
+        for shift in (gap * (taps - 1), 0)
+    )
+    strides = [*view.strides[:position], times(x.view.strides[axis], gap), *view.strides[position:]]
+    return Seen([*dims[:position], taps, *dims[position:]], view._replace(strides=strides))
+
+
+VIEWS = {**views.VIEWS, windows_p: _windows}
+
+
+class Group(NamedTuple):
+    """Nodes that run over one index space, which has no axis of size one."""
+
+    members: Sequence[Node]
+    views: dict[Value, Node]
+    """The nodes that are read through."""
+    axes: dict[Value, Sequence[int]]
+    """For each member's result, the axes of the space that its real axes are."""
+    folded: Sequence[int]
+    shapes: Shapes

@@ -1,0 +1,239 @@
+"""The code for a group: its products, then one loop, which may run on each part of the last."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from tigon.backends.native.emit.arrays import (
+    Array,
+    Memory,
+    Registers,
+    Size,
+    in_registers,
+    known_equal,
+)
+from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.strided import Strided, dense, strided
+from tigon.backends.native.emit.tiles import broadcast_dims
+from tigon.backends.native.lower.fusion.copies import PLACERS, copy
+from tigon.backends.native.lower.fusion.groups import Group, overlap_add_p
+from tigon.backends.native.lower.fusion.operands import Operands
+from tigon.backends.native.lower.fusion.overlap_add import overlap_add
+from tigon.backends.native.lower.fusion.products import Product
+from tigon.backends.native.lower.fusion.symbolic_shapes import real_axes, squeezed
+from tigon.backends.native.lower.kernels.elementwise import op_name
+from tigon.backends.native.lower.loops.formula import CONVERT, READ, SCALAR, Formula, Step
+from tigon.backends.native.lower.loops.grid import run_loop
+from tigon.backends.native.lower.loops.loop_nest import sweep_matrix
+from tigon.backends.native.lower.matrix.epilogues import Finish, Store
+from tigon.backends.native.lower.matrix.products import multiply_matrices
+from tigon.backends.native.toolchain.ir_builder import Val
+from tigon.graph.ir import Node, Value
+from tigon.ops.base.conversion import convert_p
+from tigon.ops.linalg.products import dot_p
+from tigon.ops.math.arithmetic import add
+from tigon.ops.math.reductions import Reduction
+
+_BEYOND_CACHE = 24 << 20
+
+
+def lower_group(
+    frame: Frame, node: Node, inputs: Sequence[Array], dying: Sequence[bool]
+) -> list[Array]:
+    """It borrows its inputs, but may write its results over those that are `dying`."""
+    group: Group = node.attrs["group"]
+    operands = Operands(frame, node, inputs, dying)
+    if not group.members:
+        results = [copy(frame, node.outputs[0], operands)]
+    elif (first := group.members[0]).primitive in PLACERS:
+        results = [PLACERS[first.primitive](frame, first, operands)]
+    elif first.primitive is overlap_add_p:
+        results = [overlap_add(frame, first, operands)]
+    else:
+        results = _Loop(frame, group, operands).run(node.outputs)
+    return [frame.settle(x, y.type) for x, y in zip(results, node.outputs, strict=True)]
+
+
+class _Loop:
+    def __init__(self, frame: Frame, group: Group, operands: Operands) -> None:
+        self._frame, self._group, self._operands = frame, group, operands
+        self._rank = max(len(group.axes[node.outputs[0]]) for node in group.members)
+        for node in group.members:
+            if isinstance(node.primitive, Reduction):
+                self._rank = len(squeezed(group.shapes[node.inputs[0]]))
+        self._space: list[Size] = [1] * self._rank
+        self._steps: list[Step] = []
+        self._numbers: dict[Hashable, int] = {}
+        self._reads: list[tuple[Value, Strided]] = []
+        self._scalars: list[Val] = []
+        self._replacing: dict[Value, Value] = {}
+        """For a result that may take over an input's memory, that input."""
+        self._stored: dict[Value, Memory] = {}
+
+    def run(self, results: Sequence[Value]) -> list[Memory]:
+        frame, members = self._frame, self._group.members
+        dots = [node for node in members if node.primitive is dot_p]
+        may_finish = len(members) > 1 and not any(
+            isinstance(node.primitive, Reduction) for node in members
+        )
+        products = []
+        for node in dots:
+            frame.location = node.location
+            products.append(Product(frame, node, self._operands))
+            self._operands.declare(node.outputs[0], products[-1].shape)
+            self._space = products[-1].dims[: self._rank]
+        last = products.pop() if products and may_finish and products[-1].is_tiled else None
+        if last is not None:  # The first view is to be each part of it.
+            self._numbers[last.result] = self._read(last.result, last.views[0])
+        for product in products:
+            self._store(product, results)
+        for node in members:
+            frame.location = node.location
+            if node.primitive is not dot_p:
+                self._numbers[node.outputs[0]] = self._member(node)
+        computed = [value for value in results if value not in self._stored]
+        arrays = dict(self._stored)
+        if computed:
+            arrays |= self._compute(computed, last)
+        for value, array in self._stored.items():
+            if value not in results:
+                frame.release(array)
+        return [arrays[value] for value in results]
+
+    def _store(self, product: Product, results: Sequence[Value]) -> None:
+        value = product.result
+        array = self._stored[value] = self._frame.workspace(value.type, self._operands.dims(value))
+        target = self._in_space(value, array)
+        product.store(target)
+        self._operands.declare(value, array.dims, None if value in results else array)
+        self._numbers[value] = self._read(value, target)
+
+    def _compute(self, results: Sequence[Value], last: Product | None) -> dict[Value, Memory]:
+        frame, formula = self._frame, Formula(self._steps, [self._numbers[x] for x in results])
+        arrays = {value: self._room(value, formula, last) for value in results}
+        reads = [view for _, view in self._reads]
+        writes = [self._in_space(value, array) for value, array in arrays.items()]
+        fresh = [value for value in results if self._may_bypass_cache(value, formula)]
+        if sum((x.type.size or 0) * x.type.dtype.itemsize for x in fresh) >= _BEYOND_CACHE:
+            writes = [
+                view._replace(bypasses_cache=x in fresh)
+                for view, x in zip(writes, arrays, strict=True)
+            ]
+        if last is None:
+            run_loop(frame, self._space, self._group.folded, reads + writes, formula, self._scalars)
+        elif self._adds_to_total(formula):
+            frame.fill(arrays[results[0]], reads[1].data)
+            multiply_matrices(frame, last.dims, *last.views, Store(writes[0], adds=True))
+        else:
+            finish = Finish(
+                sweep_matrix, reads[1:] + writes, (formula, self._scalars), formula.cycles
+            )
+            multiply_matrices(frame, last.dims, *last.views, finish)
+        return arrays
+
+    def _may_bypass_cache(self, value: Value, formula: Formula) -> bool:
+        """Whether a result goes to new memory, in rows of whole cache lines."""
+        itemsize, row = value.type.dtype.itemsize, (1, *squeezed(self._group.shapes[value]))[-1]
+        is_aligned = (
+            isinstance(row, int) and row * itemsize % 64 == 0 and itemsize >= formula.widest
+        )
+        is_new = value not in self._replacing and not in_registers(value.type)
+        return is_aligned and is_new and not self._group.folded
+
+    def _adds_to_total(self, formula: Formula) -> bool:
+        """Whether all that it does is to add the product to an array that it may replace."""
+        is_sum = [step.op for step in formula.steps] == [READ, READ, add.name]
+        return is_sum and list(formula.results) == [2] and bool(self._replacing)
+
+    def _room(self, value: Value, formula: Formula, last: Product | None) -> Memory:
+        """Where to write a result: over an input that is of no more use, or else in new memory."""
+        dims, passes = self._operands.dims(value), formula.passes()
+        is_last = not formula.uses_totals() or passes[self._numbers[value]] == max(passes)
+        if is_last and len(self._group.axes[value]) == self._rank and not in_registers(value.type):
+            busy = {*self._replacing.values(), *(last.sources if last else ())}
+            for source, _ in self._reads:
+                old = self._operands.spare.get(source)
+                if old is not None and source not in busy and self._lies_like(source, old, value):
+                    self._replacing[value] = source
+                    return self._frame.reuse(old, dims, value.type.dtype)
+        return self._frame.workspace(value.type, dims)
+
+    def _lies_like(self, source: Value, old: Memory, value: Value) -> bool:
+        """Whether each element of an input is read only where that of a result is written."""
+        shapes, type = self._group.shapes, value.type
+        is_as_long = squeezed(shapes[source]) == squeezed(shapes[value]) or (
+            type.size is not None and source.type.size == type.size
+        )
+        target = self._in_space(value, old._replace(dims=tuple(self._operands.dims(value))))
+        views = [view for other, view in self._reads if other is source]
+        return (
+            is_as_long
+            and old.dtype.itemsize == type.dtype.itemsize
+            and all(view.data.ref == old.data.ref for view in views)
+            and all(all(map(known_equal, view.strides, target.strides)) for view in views)
+        )
+
+    def _in_space(self, value: Value, array: Memory) -> Strided:
+        """The array that holds a member's result."""
+        own = dict(zip(self._group.axes[value], real_axes(self._group.shapes[value]), strict=True))
+        return dense(array).along([own.get(axis) for axis in range(self._rank)])
+
+    def _member(self, node: Node) -> int:
+        (result,), shapes = node.outputs, [self._operands.dims(value) for value in node.inputs]
+        axes: Sequence[int]
+        if isinstance(node.primitive, Reduction):
+            whole, dims, axes = node.inputs[0], shapes[0], range(self._rank)
+            kept = [dim for axis, dim in enumerate(dims) if axis not in node.attrs["axes"]]
+            self._operands.declare(result, kept)
+        else:
+            whole, dims, axes = (
+                result,
+                broadcast_dims(self._frame, shapes),
+                self._group.axes[result],
+            )
+            self._operands.declare(result, dims)
+        places = dict(zip(axes, real_axes(self._group.shapes[whole]), strict=True))
+        for axis, place in places.items():
+            self._space[axis] = dims[place]
+        sources = [self._operand(value, whole, places) for value in node.inputs]
+        op = CONVERT if node.primitive is convert_p else op_name(node)
+        return self._step(Step(op, tuple(sources), result.type.dtype))
+
+    def _operand(self, value: Value, whole: Value, places: dict[int, int]) -> int:
+        """The step for a value that broadcasts to `whole`, which has these axes of the space."""
+        frame, root = self._frame, self._operands.root(value)
+        if root in self._group.axes:
+            return self._numbers[root]
+        dims, view = self._operands.seen(value)
+        if isinstance(view.array, Registers) and view.array.value.lanes == 1:
+            key = view.array.value.ref, value.type.dtype  # LLVM's types have no signedness.
+            if key not in self._numbers:
+                self._scalars.append(view.array.value)
+                self._numbers[key] = self._step(
+                    Step(SCALAR, (len(self._scalars) - 1,), value.type.dtype)
+                )
+            return self._numbers[key]
+        own, shape = self._group.shapes[value], self._group.shapes[whole]
+        strides: list[Size] = [0] * self._rank
+        for axis, place in places.items():
+            index = place - len(shape) + len(own)
+            if index >= 0 and own[index] != 1:
+                dim, stride = dims[index], view.strides[index]
+                may_repeat = isinstance(dim, Val) and own[index] != shape[place]
+                strides[axis] = (
+                    frame.code.word(dim).eq(1).select(frame.code.word(0), stride)
+                    if may_repeat
+                    else stride
+                )
+        return self._read(root, strided(frame, view)._replace(strides=strides))
+
+    def _read(self, source: Value, view: Strided) -> int:
+        key = (source, view.data.ref, *map(str, view.strides))
+        if key not in self._numbers:
+            self._reads.append((source, view))
+            self._numbers[key] = self._step(Step(READ, (len(self._reads) - 1,), view.dtype))
+        return self._numbers[key]
+
+    def _step(self, step: Step) -> int:
+        self._steps.append(step)
+        return len(self._steps) - 1

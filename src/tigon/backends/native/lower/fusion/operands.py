@@ -1,0 +1,54 @@
+"""What a group knows of each value while its code is emitted: its sizes, and where it lies."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tigon.backends.native.emit.arrays import Array, Memory, Size
+from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.tiles import whole
+from tigon.backends.native.lower.fusion.groups import VIEWS
+from tigon.backends.native.lower.kernels.views import Seen
+from tigon.graph.ir import Node, Value
+
+
+class Operands:
+    def __init__(
+        self, frame: Frame, node: Node, inputs: Sequence[Array], dying: Sequence[bool]
+    ) -> None:
+        self._frame, self._views = frame, node.attrs["group"].views
+        self.arrays = dict(zip(node.inputs, inputs, strict=True))
+        self._seen = {value: Seen(x.dims, whole(x)) for value, x in self.arrays.items()}
+        self.spare = {
+            value: array
+            for value, array, flag in zip(node.inputs, inputs, dying, strict=True)
+            if flag and isinstance(array, Memory) and array.block.ref != "0"
+        }
+        """The arrays that a result may take over."""
+
+    def seen(self, value: Value) -> Seen:
+        """Work out a view, with the checks that its nodes would have made."""
+        if value not in self._seen:
+            node, frame = self._views[value], self._frame
+            source, sizes = self.seen(node.inputs[0]), [self.arrays[x] for x in node.inputs[1:]]
+            location, frame.location = frame.location, node.location
+            self._seen[value] = VIEWS[node.primitive](frame, node, source, *sizes)
+            frame.location = location
+        return self._seen[value]
+
+    def dims(self, value: Value) -> Sequence[Size]:
+        pairs = zip(value.type.shape, self.seen(value).dims, strict=True)
+        return [dim if static is None else static for static, dim in pairs]
+
+    def root(self, value: Value) -> Value:
+        """What a value is a view of, or else itself."""
+        while value in self._views:
+            value = self._views[value].inputs[0]
+        return value
+
+    def declare(self, value: Value, dims: Sequence[Size], spare: Memory | None = None) -> None:
+        """Give the sizes of a member's result, and its array if nothing else will need that."""
+        nowhere = self._frame.borrowed(dims, value.type.dtype, self._frame.code.word(0))
+        self._seen[value] = Seen(dims, whole(nowhere))
+        if spare is not None:
+            self.spare[value] = spare

@@ -1,0 +1,320 @@
+"""Gathers a function's nodes into groups, in one pass.
+
+A group is *open* until something outside it needs one of its values. A node joins the open groups
+of its operands if it runs over the same space, and otherwise closes them. No open group waits for
+another, so no cycle can form.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from tigon.backends.native.emit.arrays import in_registers
+from tigon.backends.native.lower.fusion.contraction import round_compared_products
+from tigon.backends.native.lower.fusion.groups import (
+    VIEWS,
+    Group,
+    add_window_p,
+    fused_p,
+    overlap_add_p,
+)
+from tigon.backends.native.lower.fusion.peepholes import merge_pairs
+from tigon.backends.native.lower.fusion.scatter_sinking import delay_scatters
+from tigon.backends.native.lower.fusion.slice_copies import pinning_slices
+from tigon.backends.native.lower.fusion.symbolic_shapes import (
+    Shape,
+    Shapes,
+    only_splits,
+    real_axes,
+    squeezed,
+)
+from tigon.backends.native.lower.fusion.windows import find_windows
+from tigon.backends.native.lower.kernels.elementwise import is_lanewise
+from tigon.backends.native.lower.kernels.movement import is_shuffle
+from tigon.backends.native.lower.kernels.reductions import is_unrolled
+from tigon.backends.native.lower.kernels.table import CONSUMERS
+from tigon.backends.native.lower.kernels.views import shares_memory
+from tigon.backends.native.lower.loops.grid import fits_one_block
+from tigon.graph.ir import Function, Node, Value
+from tigon.ops.base.shaping import broadcast_p, concat_p, pad_p, reshape_p
+from tigon.ops.linalg.products import dot_p
+from tigon.ops.math.reductions import Reduction
+
+_MAX_VIEWS = 32  # In one chain, which each of its readers works through again.
+_MAX_MEMBERS = 64  # A longer loop runs out of registers, and LLVM is quadratic in its length.
+
+
+def fuse(function: Function) -> list[Node]:
+    """The function's nodes, with groups in the place of those that work on memory."""
+    shapes = Shapes(function)
+    nodes = round_compared_products(shapes.with_early_sizes(function.nodes))
+    nodes = merge_pairs(find_windows(nodes, function.results, shapes), function.results, shapes)
+    return _Planner(delay_scatters(nodes), function.results, shapes).plan()
+
+
+@dataclass(eq=False)
+class _Open:
+    space: Shape
+    members: list[Node] = field(default_factory=list)
+    axes: dict[Value, Sequence[int]] = field(default_factory=dict)
+    folded: Sequence[int] | None = None
+
+    def may_use_totals(self) -> bool:
+        folded = self.folded or ()
+        return fits_one_block([self.space[a] for a in folded], len(self.space) - 1 in folded)
+
+
+class _Planner:
+    def __init__(self, nodes: Sequence[Node], results: Sequence[Value], shapes: Shapes) -> None:
+        self._results, self._shapes = dict.fromkeys(results), shapes
+        self._order = {node: position for position, node in enumerate(nodes)}
+        self._users: dict[Value, list[Node]] = defaultdict(list)
+        for node in nodes:
+            for value in node.inputs:
+                self._users[value].append(node)
+        self._pinning = pinning_slices(nodes, self._results)
+        self._views: dict[Value, Node] = {}
+        self._depths: dict[Value, int] = {}
+        self._group_of: dict[Value, _Open] = {}
+        self._planned: list[Node] = []
+
+    def plan(self) -> list[Node]:
+        for node in self._order:
+            self._place(node)
+        for result in self._results:
+            self._store(result)
+        return self._planned
+
+    def _place(self, node: Node) -> None:
+        values, primitive = [*node.inputs, *node.outputs], node.primitive
+        is_pending = any(x in self._views or x in self._group_of for x in node.inputs)
+        is_small = all(in_registers(value.type) for value in values)
+        if primitive in (dot_p, pad_p, concat_p, add_window_p, overlap_add_p):
+            self._alone(node)
+        elif isinstance(primitive, Reduction):
+            self._reduction(node)
+        elif any(value.type.linear for value in values) or (is_small and not is_pending):
+            self._plain(node)
+        elif primitive in VIEWS:
+            self._view(node)
+        elif is_lanewise(node):
+            self._elementwise(node)
+        else:
+            self._plain(node)
+
+    def _plain(self, node: Node) -> None:
+        if node.functions or not node.outputs:
+            # Keep nothing alive over a loop or a call, and let errors come before later effects.
+            for group in dict.fromkeys(self._group_of.values()):
+                if node.functions or not all(isinstance(dim, int) for dim in group.space):
+                    self._close(group)
+        for value in node.inputs:
+            self._store(value)
+        if node.functions or node.primitive in CONSUMERS:
+            for value in node.inputs if node.functions else node.inputs[:1]:
+                self._finish_reading(value, node)
+        self._planned.append(node)
+
+    def _finish_reading(self, value: Value, writer: Node) -> None:
+        """A read that was put off until after an update would cost a copy of the whole array."""
+        if in_registers(value.type):
+            return
+        for user in self._users[value]:
+            if self._order[user] >= self._order[writer]:
+                return
+            for output in user.outputs:
+                if output in self._group_of:
+                    self._close(self._group_of[output])
+                elif output in self._views:
+                    last = self._order[self._users[output][-1]] if self._users[output] else 0
+                    if output in self._results or last > self._order[writer]:
+                        self._store(output)
+                    else:
+                        self._finish_reading(output, writer)
+
+    def _view(self, node: Node) -> None:
+        source, (result,) = node.inputs[0], node.outputs
+        for size in node.inputs[1:]:
+            self._store(size)
+        joins_axes = node.primitive is reshape_p and not only_splits(
+            self._shapes[source], self._shapes[result]
+        )
+        if source in self._views and (joins_axes or self._depths[source] >= _MAX_VIEWS):
+            self._store(source)
+        if in_registers(result.type) and not (source in self._views or source in self._group_of):
+            self._planned.append(node)
+            return
+        self._views[result] = node
+        self._depths[result] = 1 + (self._depths[source] if source in self._views else 0)
+
+    def _store(self, value: Value) -> None:
+        """Make a value exist as an array."""
+        if value in self._group_of:
+            self._close(self._group_of[value])
+        elif (node := self._views.get(value)) is not None:
+            source = node.inputs[0]
+            is_direct = source not in self._views or in_registers(source.type)
+            is_free = shares_memory(node) and (is_direct or node.primitive is reshape_p)
+            if (is_free and value not in self._pinning) or (is_direct and in_registers(value.type)):
+                self._store(source)
+                self._planned.append(node)
+            else:
+                self._settle([value])
+                self._emit(_Open(squeezed(self._shapes[value])), [value], node)
+            del self._views[value]
+
+    def _settle(self, values: Iterable[Value]) -> None:
+        """Make these values readable, through whatever views they are."""
+        for value in values:
+            if value in self._views:
+                self._settle(self._views[value].inputs)
+            else:
+                self._store(value)
+
+    def _alone(self, node: Node) -> None:
+        """Start a group with a node that reads its operands in an order of its own."""
+        if is_unrolled(node) if node.primitive is dot_p else is_shuffle(node):
+            self._plain(node)
+            return
+        self._settle(node.inputs)
+        if node.primitive is add_window_p:
+            self._store(node.inputs[0])
+            self._finish_reading(node.inputs[0], node)
+        group = _Open(squeezed(self._shapes[node.outputs[0]]))
+        self._add(group, node, range(len(group.space)))
+        if node.primitive is not dot_p or in_registers(node.outputs[0].type):
+            self._close(group)
+
+    def _elementwise(self, node: Node) -> None:
+        (result,) = node.outputs
+        shape = self._shapes[result]
+        space, everywhere = squeezed(shape), range(len(squeezed(shape)))
+        sources = [self._source(value, shape) for value in node.inputs]
+        # It may be at home on the kept axes of a reduction.
+        for root, axes in sources:
+            group = self._group_of.get(root)
+            if group is not None and group.space != space and axes == list(everywhere):
+                kept = group.axes[root]
+                if tuple(group.space[a] for a in kept) == space and group.may_use_totals():
+                    self._join(node, sources, group.space, kept, group.folded, only=group)
+                    return
+        self._join(node, sources, space, everywhere, None)
+
+    def _reduction(self, node: Node) -> None:
+        (value,) = node.inputs
+        if in_registers(value.type) and is_unrolled(node):
+            self._plain(node)
+            return
+        shape = self._shapes[value]
+        real, space = real_axes(shape), squeezed(shape)
+        folded = [position for position, axis in enumerate(real) if axis in node.attrs["axes"]]
+        self._join(node, [self._source(value, shape)], space, range(len(space)), folded)
+
+    def _source(self, value: Value, shape: Shape) -> tuple[Value, list[int] | None]:
+        """What an operand repeats, and which real axes of its user's shape that has, if any."""
+        real, own = real_axes(shape), self._shapes[value]
+        places = [axis + len(shape) - len(own) for axis in real_axes(own)]
+        while (node := self._views.get(value)) is not None:
+            inner = self._shapes[node.inputs[0]]
+            if node.primitive is broadcast_p:
+                place = dict(zip(real_axes(own), places, strict=True))
+                shift = len(own) - len(inner)
+                if any(inner[a] != own[a + shift] for a in real_axes(inner)):
+                    return value, None
+                places = [place[axis + shift] for axis in real_axes(inner)]
+            elif node.primitive is not reshape_p or squeezed(inner) != squeezed(own):
+                return value, None
+            value, own = node.inputs[0], inner
+        if squeezed(own) != tuple(shape[place] for place in places):
+            return value, None
+        return value, [real.index(place) for place in places]
+
+    def _join(
+        self,
+        node: Node,
+        sources: Sequence[tuple[Value, list[int] | None]],
+        space: Shape,
+        axes: Sequence[int],
+        folded: Sequence[int] | None,
+        only: _Open | None = None,
+    ) -> None:
+        """Add a node whose operands broadcast to these axes of a space, and merge their groups."""
+        for root, places in sources:
+            group = self._group_of.get(root)
+            if group is None or places is None:
+                self._settle([root])
+            elif (
+                group.space != space
+                or (only is not None and group is not only)
+                or list(group.axes[root]) != [axes[place] for place in places]
+                or (self._is_total(root) and not group.may_use_totals())
+            ):
+                self._close(group)
+        joined = _Open(space, folded=folded)
+        for group in dict.fromkeys(self._group_of.get(root) for root, _ in sources):
+            if group is None:
+                continue
+            agrees = None in (joined.folded, group.folded) or joined.folded == group.folded
+            if not agrees or len(joined.members) + len(group.members) >= _MAX_MEMBERS:
+                self._close(group)
+                continue
+            joined.members += group.members
+            joined.axes |= group.axes
+            joined.folded = joined.folded if group.folded is None else group.folded
+        if not joined.members and not isinstance(node.primitive, Reduction):
+            if in_registers(node.outputs[0].type):
+                self._plain(node)
+                return
+            joined = _Open(tuple(space[axis] for axis in axes))
+            axes = range(len(axes))
+        self._group_of.update(dict.fromkeys(joined.axes, joined))
+        if isinstance(node.primitive, Reduction):
+            axes = [axis for axis in axes if axis not in (folded or ())]
+        self._add(joined, node, axes)
+
+    def _is_total(self, value: Value) -> bool:
+        return value.producer is not None and isinstance(value.producer.primitive, Reduction)
+
+    def _add(self, group: _Open, node: Node, axes: Sequence[int]) -> None:
+        group.members.append(node)
+        group.axes[node.outputs[0]] = axes
+        self._group_of[node.outputs[0]] = group
+
+    def _close(self, group: _Open) -> None:
+        group.members.sort(key=self._order.__getitem__)
+        inside = set(group.members)
+
+        def escapes(value: Value) -> bool:
+            return value in self._results or any(
+                user not in inside
+                and (user.primitive not in (reshape_p, broadcast_p) or escapes(user.outputs[0]))
+                for user in self._users[value]
+            )
+
+        for value in group.axes:
+            del self._group_of[value]
+        results = [node.outputs[0] for node in group.members if escapes(node.outputs[0])]
+        if results:
+            self._emit(group, results, group.members[-1])
+
+    def _emit(self, group: _Open, results: Sequence[Value], like: Node) -> None:
+        inputs: dict[Value, None] = {}
+        views: dict[Value, Node] = {}
+
+        def reach(value: Value) -> None:
+            if value in self._views and value not in views:
+                views[value] = self._views[value]
+                for operand in views[value].inputs:
+                    reach(operand)
+            elif value not in self._views and value not in group.axes:
+                inputs[value] = None
+
+        for value in [*[x for node in group.members for x in node.inputs], *results]:
+            reach(value)
+        whole = Group(group.members, views, group.axes, group.folded or (), self._shapes)
+        attrs = {"group": whole}
+        self._planned.append(
+            replace(like, primitive=fused_p, inputs=list(inputs), attrs=attrs, outputs=results)
+        )

@@ -1,0 +1,31 @@
+"""Puts a scatter off until the old array has been read, so that it can update that in place.
+
+A swap is written so: `x.at[i].set(x[j]).at[j].set(x[i])`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tigon.backends.native.emit.arrays import in_registers
+from tigon.graph.ir import Node
+from tigon.ops.array.gather_scatter import gather_p, scatter_p
+
+
+def delay_scatters(nodes: Sequence[Node]) -> list[Node]:
+    last_user = {value: position for position, node in enumerate(nodes) for value in node.inputs}
+    first_user = {x: n for n, node in reversed(list(enumerate(nodes))) for x in node.inputs}
+    ordered: list[Node] = []
+    waiting: dict[int, list[Node]] = {}
+    for position, node in enumerate(nodes):
+        if node.primitive is scatter_p and node.may_raise and not in_registers(node.inputs[0].type):
+            old, _, *selectors = node.inputs
+            until = last_user[old]
+            is_in_time = position < until < first_user.get(node.outputs[0], len(nodes))
+            if is_in_time and nodes[until].primitive is gather_p:
+                waiting.setdefault(until, []).append(node)
+                # Its indices are still checked here, so that errors keep their order.
+                node = replace(node, primitive=gather_p, inputs=[old, *selectors], outputs=())
+        ordered += [node, *waiting.pop(position, [])]
+    return ordered

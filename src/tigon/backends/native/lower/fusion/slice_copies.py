@@ -1,0 +1,42 @@
+"""Finds the slices that must be copied. One that shares its array's memory holds the whole block,
+so an update of that array could not be made in place."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container, Sequence
+
+from tigon.backends.native.lower.kernels.table import CONSUMERS
+from tigon.backends.native.lower.kernels.views import VIEWS
+from tigon.graph.control import while_p
+from tigon.graph.ir import Node, Value
+from tigon.ops.base.shaping import slice_p
+
+
+def pinning_slices(nodes: Sequence[Node], results: Container[Value]) -> set[Value]:
+    """Those that are still needed when their array is updated, or that are given back with it."""
+    roots: dict[Value, Value] = {}
+    for node in nodes:
+        if node.primitive in VIEWS:
+            roots[node.outputs[0]] = roots.get(node.inputs[0], node.inputs[0])
+    last_use: dict[Value, float] = {value: math.inf for value in roots if value in results}
+    next_update: dict[Value, float] = {x: len(nodes) for x in roots.values() if x in results}
+    found = set()
+    for position, node in reversed(list(enumerate(nodes))):
+        next_update.update(dict.fromkeys(_may_update(node), position))
+        until = last_use.get(node.outputs[0], 0) if node.primitive in VIEWS else position
+        root = roots[node.outputs[0]] if node.primitive is slice_p else None
+        if root in next_update and until >= next_update[root]:
+            found.add(node.outputs[0])
+        for value in node.inputs:
+            last_use[value] = max(until, last_use.get(value, 0))
+    return found
+
+
+def _may_update(node: Node) -> Sequence[Value]:
+    if not node.functions:
+        return node.inputs[: node.primitive in CONSUMERS]
+    if node.primitive is while_p:
+        return node.inputs[1 : 1 + len(node.outputs)]
+    types = {output.type for output in node.outputs}
+    return [value for value in node.inputs if value.type in types]

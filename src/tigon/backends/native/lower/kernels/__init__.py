@@ -1,0 +1,1 @@
+"""The code for single primitives. `table` lists them."""

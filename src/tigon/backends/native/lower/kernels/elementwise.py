@@ -1,0 +1,113 @@
+"""Kernels whose result at each position depends on the operands at that position."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from tigon.backends.native.emit.arrays import Array, Registers
+from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.tiles import (
+    Tile,
+    broadcast,
+    broadcast_dims,
+    pointwise,
+    visit,
+    whole,
+)
+from tigon.backends.native.emit.vecmath.table import FUNCTIONS
+from tigon.backends.native.lower.host_calls import lower_host_call
+from tigon.backends.native.lower.kernels.lanewise import ON_COMPLEX, OPERATIONS, convert
+from tigon.backends.native.toolchain.ir_builder import Val
+from tigon.core.primitive import PRIMITIVES, Primitive
+from tigon.core.types import TensorType
+from tigon.graph.ir import Node
+from tigon.graph.stacks import bitcast_p
+from tigon.ops.base.checks import check_p
+from tigon.ops.base.conversion import convert_p
+from tigon.ops.math import special  # noqa: F401  (registers primitives that are looked up by name)
+
+_MAX_EXPANSIONS = 12
+
+ROUNDED_PRODUCT = "rounded_product"
+"""A product of floats that never fuses with a sum."""
+
+
+def _map(
+    frame: Frame, type: TensorType, operation: Callable[..., Val], inputs: Sequence[Array]
+) -> Array:
+    dims = broadcast_dims(frame, [x.dims for x in inputs])
+    views = [broadcast(x, len(dims)) for x in inputs]
+
+    def element(tile: Tile) -> Val:
+        return operation([tile.read(view) for view in views])
+
+    return pointwise(frame, type, dims, element, [x.dtype for x in inputs])
+
+
+def is_lanewise(node: Node) -> bool:
+    """Whether `operate` or `convert` computes the node."""
+    name = node.primitive.name
+    if name not in OPERATIONS or node.primitive is not PRIMITIVES.get(name):
+        return node.primitive is convert_p
+    return node.inputs[-1].type.dtype.kind != "c" or name in ON_COMPLEX
+
+
+def _elementwise(frame: Frame, node: Node, *inputs: Array) -> Array:
+    if not is_lanewise(node):
+        return lower_host_call(frame, node, inputs)[0]
+    return _map(frame, node.outputs[0].type, partial(operate, frame, op_name(node)), inputs)
+
+
+def op_name(node: Node) -> str:
+    name: str = node.attrs.get("op", node.primitive.name)
+    return name
+
+
+def operate(frame: Frame, name: str, operands: Sequence[Val]) -> Val:
+    """Apply an elementwise op to vectors of one length, and scalars."""
+    if name == ROUNDED_PRODUCT:
+        return operands[0] * operands[1]
+    lanes = max(value.lanes for value in operands)
+    operation = partial(_long_operation, frame, name) if name in FUNCTIONS else OPERATIONS[name]
+    return operation(*[value.splat(lanes) for value in operands])
+
+
+def _long_operation(frame: Frame, name: str, *operands: Val) -> Val:
+    """Expand the first few in line, and call the rest: LLVM is quadratic in a function's length."""
+    frame.expansions += 1
+    if frame.expansions <= _MAX_EXPANSIONS:
+        return OPERATIONS[name](*operands)
+    type, module = operands[0].type, frame.code.module
+    symbol = f"{name}.{type.dtype.name}.{type.lanes}"
+    if symbol not in module:
+        with module.function(symbol, type, [type] * len(operands), attributes="noinline") as code:
+            code.ret(OPERATIONS[name](*code.parameters))
+    return frame.code.call(symbol, type, *operands)
+
+
+def _convert(frame: Frame, node: Node, x: Array) -> Array:
+    type = node.outputs[0].type
+    return _map(frame, type, lambda values: convert(values[0], type.dtype), [x])
+
+
+def _bitcast(frame: Frame, node: Node, x: Array) -> Array:
+    if isinstance(x, Registers):
+        return x._replace(value=x.value.bitcast(node.attrs["dtype"]))
+    return frame.retain(x._replace(dtype=node.attrs["dtype"]))
+
+
+def _check(frame: Frame, node: Node, failed: Array) -> None:
+    error = node.attrs["error"]
+    if isinstance(failed, Registers):
+        frame.raise_if(failed.value, error)
+    else:
+        visit(frame, failed.dims, 64, lambda tile: frame.raise_if(tile.read(whole(failed)), error))
+
+
+LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
+    **{PRIMITIVES[name]: _elementwise for name in OPERATIONS},
+    convert_p: _convert,
+    bitcast_p: _bitcast,
+    check_p: _check,
+}

@@ -1,0 +1,247 @@
+"""Gather, scatter, and the stacks that are built on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+from tigon.backends.native.emit.access import store
+from tigon.backends.native.emit.arrays import (
+    Array,
+    Memory,
+    Registers,
+    Size,
+    extent,
+    in_registers,
+    is_number,
+    pieces,
+    plus,
+    presumed,
+    product,
+    smaller,
+    times,
+    unravel,
+)
+from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.outlining import call, share
+from tigon.backends.native.emit.strided import Strided, coalesced, dense, strided
+from tigon.backends.native.emit.tiles import (
+    Tile,
+    View,
+    broadcast,
+    broadcast_dims,
+    last_real_axis,
+    loop_lanes,
+    pointwise,
+    visit,
+    whole,
+)
+from tigon.backends.native.lower.kernels import blending
+from tigon.backends.native.lower.kernels.bucket_sort import lower_rough_order, rough_order_p
+from tigon.backends.native.lower.kernels.lanewise import add
+from tigon.backends.native.lower.kernels.selection import Selection, select
+from tigon.backends.native.lower.kernels.views import sizes_of
+from tigon.backends.native.toolchain.ir_builder import I64
+from tigon.core.primitive import Primitive
+from tigon.graph import stacks
+from tigon.graph.ir import Node
+from tigon.ops.array.gather_scatter import gather_p, scatter_p
+
+_LONG_ROW = 16
+_UNROLL = 8
+_PIECE = 4096
+
+
+def _row_axis(dims: Sequence[Size], selection: Selection) -> int | None:
+    """An axis of the index space along which it takes a long run of consecutive elements."""
+    for axis, (size, stride) in enumerate(zip(dims, selection.x.strides, strict=True)):
+        is_run = is_number(stride, 1) and selection.is_fixed_along(axis)
+        if is_run and presumed(size) >= _LONG_ROW and isinstance(selection.x.array, Memory):
+            return axis
+    return None
+
+
+def _each_row(
+    frame: Frame,
+    dims: Sequence[Size],
+    selection: Selection,
+    axis: int,
+    other: View,
+    move: Callable[[Strided, Strided], None],
+) -> None:
+    """Call `move` on each row that the mask lets through, in `x` and then in `other`."""
+    outer = [a for a in range(len(dims)) if a != axis]
+    with Tile.point(frame, len(dims)).loops(dims, outer, None, 1) as tile:
+        view, mask = selection.at(tile)
+        with nullcontext() if mask is None else frame.code.when(mask):
+            move(*[strided(frame, v).at(tile.origin).along([axis]) for v in (view, other)])
+    frame.spend(product(dims))
+
+
+def _gather(frame: Frame, node: Node, x: Array, *selectors: Array) -> Array | None:
+    dims, selection = select(frame, node, x, selectors)
+    if not node.outputs or any(is_number(dim, 0) for dim in dims):
+        _check_indices(frame, dims, selection)
+    if not node.outputs:
+        return None
+    type = node.outputs[0].type
+    if in_registers(type) and blending.suits(dims, selection):
+        return blending.gather(frame, dims, selection)
+    axis = _row_axis(dims, selection)
+    if in_registers(type) or (axis is None and selection.mask is not None):
+        return pointwise(frame, type, dims, lambda tile: tile.read(*selection.at(tile)), [I64])
+    result = frame.allocate(dims, type.dtype)
+    if selection.mask is None and axis in (None, len(dims) - 1):
+        _gather_on_threads(frame, dims, selection, dense(result))
+    else:
+        assert axis is not None
+        if selection.mask is not None:
+            frame.clear(result.data, product(dims), type.dtype)
+
+        def move(row: Strided, to: Strided) -> None:
+            call(frame, _move, to, row, dims[axis])
+
+        _each_row(frame, dims, selection, axis, whole(result), move)
+    return frame.settle(result, type)
+
+
+def _check_indices(frame: Frame, dims: Sequence[Size], selection: Selection) -> None:
+    varying = [1 if selection.is_fixed_along(axis) else dim for axis, dim in enumerate(dims)]
+    axes, lanes = range(len(dims)), loop_lanes([I64])
+    last = last_real_axis(varying, axes)
+    with Tile.point(frame, len(dims)).loops(varying, axes, last, lanes) as tile:
+        selection.at(tile)
+
+
+def _gather_on_threads(
+    frame: Frame, dims: Sequence[Size], selection: Selection, target: Strided
+) -> None:
+    views = [target, *[strided(frame, each.view) for each in selection.indices]]
+    views.append(strided(frame, selection.x))
+    sizes, axes = coalesced(dims, range(len(dims)), views)
+    *outer, length = sizes or [1]
+    target, *indices, x = (view.along(axes or [None]) for view in views)
+    pairs = zip(selection.indices, indices, strict=True)
+    selection = selection._replace(
+        x=x.view(), indices=[index._replace(view=view.view()) for index, view in pairs]
+    )
+    count, cycles = product([*outer, pieces(length, _PIECE)]), times(smaller(length, _PIECE), 2)
+    share(frame, count, cycles, _gather_piece, outer, length, selection, target)
+
+
+def _gather_piece(
+    frame: Frame,
+    number: Size,
+    outer: Sequence[Size],
+    length: Size,
+    selection: Selection,
+    target: Strided,
+) -> None:
+    """Part of one line of the space. A plain loop beats the processor's own gathers."""
+    *position, piece = unravel(number, [*outer, pieces(length, _PIECE)])
+    start, axis = times(piece, _PIECE), len(outer)
+    point = replace(Tile.point(frame, axis + 1), origin=(*position, start))
+    count = extent(length, start, _PIECE)
+    if selection.is_fixed_along(axis):
+        source = strided(frame, selection.at(point)[0])
+        to, row = (view.at(point.origin).along([axis]) for view in (target, source))
+        _move(frame, to, row, count)
+        return
+    with frame.code.count(start, plus(start, count)) as last:
+        tile = replace(point, origin=(*position, last))
+        tile.write(target.view(), tile.read(*selection.at(tile)))
+
+
+def _move(frame: Frame, target: Strided, source: Strided, length: Size, adds: bool = False) -> None:
+    """Copy or add one row. Unless both are in one piece, scalars beat gathers and scatters."""
+    is_packed = is_number(target.strides[0], 1) and is_number(source.strides[0], 1)
+
+    def move(tile: Tile) -> None:
+        value = tile.read(source.view())
+        tile.write(target.view(), add(tile.read(target.view()), value) if adds else value)
+
+    if is_packed or not isinstance(length, int):
+        visit(frame, [length], loop_lanes([target.dtype]) if is_packed else 1, move)
+        return
+    point, unrolled = Tile.point(frame, 1), length - length % _UNROLL
+    with frame.code.count(0, unrolled, _UNROLL) as start:
+        for step in range(_UNROLL):
+            move(replace(point, origin=(start + step,)))
+    for position in range(unrolled, length):
+        move(replace(point, origin=(position,)))
+
+
+def _scatter(frame: Frame, node: Node, x: Array, updates: Array, *selectors: Array) -> Array:
+    type, adds = node.outputs[0].type, node.attrs["add"]
+    if isinstance(x, Registers):
+        space, selection = select(frame, node, x, selectors)
+        if blending.suits(space, selection) and in_registers(node.inputs[1].type):
+            return blending.scatter(frame, space, selection, updates, adds)
+        target = frame.workspace(type, x.dims)
+        store(target.data, x.value)
+    else:
+        target = x if type.linear else frame.unshared(x)
+    space, selection = select(frame, node, target, selectors)
+    dims = broadcast_dims(frame, [space, updates.dims])
+    for a, b in zip(space, dims, strict=True):
+        frame.same_size(a, b, "indexing: sizes {} and {} differ")
+
+    def update(tile: Tile) -> None:
+        view, mask = selection.at(tile)
+        value = tile.read(broadcast(updates, len(dims)))
+        tile.write(view, add(tile.read(view, mask), value) if adds else value, mask)
+
+    # Lanes that add to one element would lose updates. They cannot, along an axis of `x` itself.
+    clashing = [a for a in range(len(dims)) if a not in node.attrs["axes"]] if adds else []
+    if not in_registers(node.inputs[1].type) and (axis := _row_axis(space, selection)) is not None:
+
+        def move(row: Strided, new: Strided) -> None:
+            call(frame, _move, row, new, dims[axis], adds)
+
+        _each_row(frame, space, selection, axis, broadcast(updates, len(dims)), move)
+    elif in_registers(node.inputs[1].type) and last_real_axis(dims, clashing) is None:
+        update(Tile.covering(frame, [dim or 0 for dim in node.inputs[1].type.shape]))
+    else:
+        last = last_real_axis(dims, range(len(dims)))
+        is_scattered = last is not None and not selection.is_fixed_along(last)
+        is_plain = last in clashing or (is_scattered and selection.mask is None)
+        visit(frame, dims, 1 if is_plain else loop_lanes([I64]), update)
+    return frame.settle(target, type)
+
+
+def _new_stack(frame: Frame, node: Node, *operands: Array) -> Array:
+    return frame.borrowed((0, *sizes_of(node, operands)), node.attrs["dtype"], frame.code.word(0))
+
+
+def _reserve(frame: Frame, node: Node, words: Memory, needed: Array) -> Array:
+    code, (capacity, *members) = frame.code, words.dims
+    slots = [code.slot(code.word(part)) for part in (words.data, words.block, capacity)]
+
+    def grow(tile: Tile) -> None:
+        with code.loop() as go_on_if:
+            data, block, capacity = (slot.get() for slot in slots)
+            go_on_if((tile.read(whole(needed)) > capacity).any())
+            grown = frame.allocate((2 * capacity + 16, *members), words.dtype)
+            frame.copy(grown.data, data, product((capacity, *members)), words.dtype)
+            frame.release(words._replace(block=block))
+            for slot, part in zip(slots, (grown.data, grown.block, grown.dims[0]), strict=True):
+                slot.set(part)
+
+    if isinstance(needed, Registers):
+        with code.when((needed.value > capacity).any(), rarely=True):
+            grow(Tile.covering(frame, needed.dims))
+    else:
+        visit(frame, needed.dims, loop_lanes([I64]), grow)
+    data, block, capacity = (slot.get() for slot in slots)
+    return Memory((capacity, *members), words.dtype, data, block)
+
+
+LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
+    gather_p: _gather,
+    rough_order_p: lower_rough_order,
+    scatter_p: _scatter,
+    stacks.new_stack_p: _new_stack,
+    stacks.reserve_p: _reserve,
+}
+CONSUMERS = {scatter_p, stacks.reserve_p}

@@ -1,0 +1,187 @@
+"""Each elementwise op on vectors, with NumPy's results. None traps, whatever a lane holds."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from tigon.backends.native.emit.vecmath.floats import bits
+from tigon.backends.native.emit.vecmath.logarithm import log1p_up_to_one
+from tigon.backends.native.emit.vecmath.table import FUNCTIONS
+from tigon.backends.native.lower.kernels.complex_lanes import joined, parts
+from tigon.backends.native.lower.kernels.division import divide_with_remainder
+from tigon.backends.native.lower.kernels.special import SPECIAL
+from tigon.backends.native.toolchain.ir_builder import BOOL, U32, U64, DType, Val
+from tigon.backends.native.toolchain.jit import vector_bytes
+from tigon.core.dtypes import real_dtype
+from tigon.ops.random.threefry import encrypt
+
+
+def _contracting(integer: str, floating: str, boolean: str) -> Callable[[Val, Val], Val]:
+    """A product and a sum may fuse, and then round once."""
+    opcodes = {"b": boolean, "f": f"{floating} contract"}
+    return lambda a, b: a.binary(opcodes.get(a.dtype.kind, integer), b)
+
+
+def _part_by_part(operation: Callable[..., Val]) -> Callable[..., Val]:
+    def apply(*operands: Val) -> Val:
+        if operands[0].dtype.kind != "c":
+            return operation(*operands)
+        return joined(*map(operation, *map(parts, operands)))
+
+    return apply
+
+
+add = _part_by_part(_contracting("add", "fadd", "or"))
+_real_multiply = _contracting("mul", "fmul", "and")
+
+
+def multiply(a: Val, b: Val) -> Val:
+    if a.dtype.kind != "c":
+        return _real_multiply(a, b)
+    (p, q), (r, s) = parts(a), parts(b)
+    return joined(p * r - q * s, p * s + q * r)
+
+
+def _extreme(prefers: Callable[[Val, Val], Val]) -> Callable[[Val, Val], Val]:
+    def choose(a: Val, b: Val) -> Val:
+        return (prefers(a, b) | a.ne(a) if a.dtype.kind == "f" else prefers(a, b)).select(a, b)
+
+    return choose
+
+
+def _sign(x: Val) -> Val:
+    rest = x.eq(0).select(0, x) if x.dtype.kind == "f" else x
+    return (x > 0).select(1, (x < 0).select(-1, rest))
+
+
+def _power(a: Val, b: Val) -> Val:
+    if a.dtype.kind == "f":
+        result: Val = FUNCTIONS["power"](a, b)
+        return result
+    code = a.code
+    total, square, exponent = code.slot(a.like(1)), code.slot(a), code.slot((b > 0).select(b, 0))
+    with code.loop() as go_on_if:
+        bits, factor = exponent.get(), square.get()
+        go_on_if(bits.ne(0).any())
+        total.set((bits & 1).ne(0).select(factor, 1) * total.get())
+        square.set(factor * factor)
+        exponent.set(bits >> 1)
+    return total.get()
+
+
+def _scale(a: Val, b: Val) -> Val:
+    """Zero times anything is zero. Only a NaN can need mending, and a sum shows if there is one."""
+
+    def mended() -> Val:
+        return (a.ne(0) & b.ne(0)).select(a * b, 0)
+
+    register = vector_bytes() // a.dtype.itemsize
+    if a.dtype.kind != "f" or a.lanes < 2 * register or a.lanes % 2:
+        return mended()
+    total = a.intrinsic("fmuladd", b, 0)  # The sum makes -0 into 0, as mending does.
+    product = a.code.slot(total)
+    while total.lanes > register and total.lanes % 2 == 0:
+        half = total.lanes // 2
+        total = total.shuffle(range(half)) + total.shuffle(range(half, 2 * half))
+    with a.code.when(total.ne(total).any(), rarely=True):
+        product.set(mended())
+    return product.get()
+
+
+def _shift_fits(count: Val) -> Val:
+    return (count >= 0) & (count < 8 * count.dtype.itemsize)
+
+
+def _right_shift(a: Val, count: Val) -> Val:
+    return _shift_fits(count).select(a >> count, (a < 0).select(a.like(-1), 0))
+
+
+def _threefry(key: Val, counter: Val) -> Val:
+    low, high = encrypt(*[(x.to(U32), (x >> 32).to(U32)) for x in (key, counter)])
+    word: Val = low.to(U64) | (high.to(U64) << 32)
+    return word
+
+
+def _nextafter(a: Val, b: Val) -> Val:
+    outwards = (a > 0).eq(b > a)
+    moved = outwards.select(bits(a) + 1, bits(a) - 1).bitcast(a.dtype)
+    tiniest = a.like(float(np.finfo(a.dtype).smallest_subnormal)).intrinsic("copysign", b)
+    return (a.ne(a) | b.ne(b)).select(a + b, a.eq(b).select(b, a.eq(0).select(tiniest, moved)))
+
+
+def _logaddexp(a: Val, b: Val) -> Val:
+    gap = a.eq(b).select(0, -abs(a - b))  # Equal infinities have no difference.
+    return (a > b).select(a, b) + log1p_up_to_one(FUNCTIONS["exp"](gap))
+
+
+def convert(x: Val, dtype: DType) -> Val:
+    if x.dtype == dtype:
+        return x
+    if x.dtype.kind == "c":
+        re, im = parts(x)
+        if dtype.kind == "c":
+            return joined(re.to(real_dtype(dtype)), im.to(real_dtype(dtype)))
+        return re.ne(0) | im.ne(0) if dtype == BOOL else convert(re, dtype)
+    if dtype.kind == "c":
+        re = x.to(real_dtype(dtype))
+        return joined(re, re.like(0))
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return x.to(dtype)
+    limits = np.iinfo(dtype)
+    too_large = x >= float(limits.max + 1)
+    safe = (too_large | x.ne(x)).select(0, (x < float(limits.min)).select(float(limits.min), x))
+    return too_large.select(limits.max, safe.to(dtype))
+
+
+OPERATIONS: dict[str, Callable[..., Val]] = {
+    **FUNCTIONS,
+    **SPECIAL,
+    "add": add,
+    "subtract": _part_by_part(_contracting("sub", "fsub", "xor")),
+    "multiply": multiply,
+    "divide": operator.truediv,
+    "floor_divide": lambda a, b: divide_with_remainder(a, b)[0],
+    "remainder": lambda a, b: divide_with_remainder(a, b)[1],
+    "power": _power,
+    "negative": _part_by_part(operator.neg),
+    "absolute": lambda x: x if x.dtype == BOOL else abs(x),
+    "sign": _sign,
+    "copysign": lambda a, b: a.intrinsic("copysign", b),
+    "nextafter": _nextafter,
+    "logistic": lambda x: 1 / (1 + FUNCTIONS["exp"](-x)),
+    "logaddexp": _logaddexp,
+    "complex": joined,
+    "imag": lambda z: parts(z)[1],
+    "maximum": _extreme(operator.gt),
+    "minimum": _extreme(operator.lt),
+    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "floor": lambda x: x.intrinsic("floor"),
+    "ceil": lambda x: x.intrinsic("ceil"),
+    "trunc": lambda x: x.intrinsic("trunc"),
+    "rint": lambda x: x.intrinsic("rint"),
+    "equal": Val.eq,
+    "not_equal": Val.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "invert": operator.invert,
+    "left_shift": lambda a, count: _shift_fits(count).select(a << count, 0),
+    "right_shift": _right_shift,
+    "where": Val.select,
+    "scale": _scale,
+    "threefry": _threefry,
+    "identity": lambda x: x,
+    "stop_gradient": lambda x: x,
+    "assigned": lambda new, old: new,
+}
+
+ON_COMPLEX = frozenset(
+    {"add", "subtract", "multiply", "negative", "imag"}
+    | {"where", "identity", "stop_gradient", "assigned"}
+)
+"""The operations that also take complex operands."""

@@ -1,0 +1,1 @@
+"""Fused loops: a `Formula` of elementwise steps and reductions, run over strided views."""

@@ -1,0 +1,46 @@
+"""Joins a few columns into short rows, in one pass. One at a time, each element is a store."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tigon.backends.native.emit import outlining
+from tigon.backends.native.emit.arrays import Size, extent, pieces, product, smaller, times, unravel
+from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.strided import Strided, coalesced
+from tigon.backends.native.lower.loops.cursor import Cursor
+from tigon.backends.native.lower.loops.strided_access import interleaved
+from tigon.backends.native.toolchain import jit
+
+_ROWS = 4096
+
+
+def join_columns(
+    frame: Frame, dims: Sequence[Size], columns: Sequence[Strided], target: Strided
+) -> None:
+    """The target is dense. It has the axes of the columns, then one that runs across them."""
+    sizes, axes = coalesced(dims, range(len(dims)), [*columns, target])
+    *outer, rows = sizes or [1]
+    *columns, target = (view.along(axes or [None]) for view in (*columns, target))
+    count, cycles = product([*outer, pieces(rows, _ROWS)]), smaller(rows, _ROWS)
+    outlining.share(frame, count, cycles, _join_rows, outer, rows, columns, target)
+
+
+def _join_rows(
+    frame: Frame,
+    index: Size,
+    outer: Sequence[Size],
+    rows: Size,
+    columns: Sequence[Strided],
+    target: Strided,
+) -> None:
+    *position, piece = unravel(index, [*outer, pieces(rows, _ROWS)])
+    start, lanes = times(piece, _ROWS), jit.vector_bytes() // max(target.dtype.itemsize, 4)
+
+    def join(cursor: Cursor) -> None:
+        values = [cursor.read(column).splat(lanes) for column in columns]
+        cursor._replace(width=len(columns)).write(target, interleaved(values))
+
+    is_ragged = not isinstance(rows, int) or rows % lanes != 0
+    size = extent(rows, start, _ROWS)
+    Cursor([*position, start]).each_vector(frame.code, len(outer), size, lanes, is_ragged, join)

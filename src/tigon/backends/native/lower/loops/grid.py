@@ -1,0 +1,214 @@
+"""Cuts a fused loop into blocks, which threads share.
+
+A long reduction is cut too. Each block gives a partial result, and those are reduced in turn, so
+rounding errors grow as in a pairwise sum, and the thread count plays no part.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tigon.backends.native.emit import outlining
+from tigon.backends.native.emit.arrays import (
+    Size,
+    extent,
+    is_number,
+    pieces,
+    presumed,
+    product,
+    smaller,
+    strides_of,
+    times,
+    unravel,
+)
+from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.strided import Strided, coalesced
+from tigon.backends.native.lower.loops.formula import CONVERT, READ, Formula, Step
+from tigon.backends.native.lower.loops.loop_nest import Block, most_lanes, sweep
+from tigon.backends.native.lower.loops.transposition import SQUARE, transpose_block
+from tigon.backends.native.toolchain import jit
+from tigon.backends.native.toolchain.ir_builder import F32, F64, Val
+from tigon.core.dtypes import complex64, complex128
+
+_ALONG_ROW = 4096  # The most terms that a block folds across its lanes,
+_DOWN_COLUMN = 256  # and within each lane,
+_DOWN_WIDE_COLUMN = 16  # or so, if each is far from the last: a prefetcher follows few streams.
+_CACHED = 1 << 16
+_MIN_ROW = 8
+_WIDER = {F32: F64, complex64: complex128}
+
+Cuts = Sequence[int | None]
+"""For each axis, the length of a block, or None for all of it."""
+
+
+def fits_one_block(folded: Sequence[object], is_last: bool) -> bool:
+    """Whether a loop may go on to use a reduction over these sizes, which may end its space."""
+    sizes = [size for size in folded if isinstance(size, int)]
+    least, most = (_MIN_ROW, _ALONG_ROW) if is_last else (1, _DOWN_COLUMN)
+    return len(sizes) == len(folded) and least <= math.prod(sizes) <= most
+
+
+def run_loop(
+    frame: Frame,
+    dims: Sequence[Size],
+    folded: Sequence[int],
+    views: Sequence[Strided],
+    formula: Formula,
+    scalars: Sequence[Val] = (),
+    may_split: bool = True,
+) -> None:
+    """Run a formula over a space. The views of its reductions are dense, over the kept axes."""
+    if any(is_number(size, 0) for axis, size in enumerate(dims) if axis not in folded):
+        return  # There are no results.
+    kept, kept_axes = coalesced(dims, [a for a in range(len(dims)) if a not in folded], views)
+    lengths, folded_axes = coalesced(dims, folded, views)
+    axes: list[int | None] = [*kept_axes, *folded_axes] if kept else [None, *folded_axes]
+    kept, views = kept or [1], [view.along(axes) for view in views]
+    dims = [*kept, *lengths]
+    vector_axis = _vector_axis(dims, len(kept), views[: -len(formula.results)])
+    block = Block(dims, len(kept), vector_axis, ())
+    splits = may_split and not formula.uses_totals()
+    cuts = _cuts(block, views, formula, splits)
+    counts = _counts(dims, cuts)[len(kept) :]
+    if all(is_number(count, 1) for count in counts):
+        _share(frame, block, cuts, views, formula, scalars)
+        return
+    partial = []
+    for position, number in enumerate(formula.results, len(views) - len(formula.results)):
+        if (step := formula.steps[number]).reduction:
+            array = frame.allocate([*counts, *kept], step.dtype)
+            strides = strides_of(array.dims)
+            partial.append((step, array, views[position]))
+            rotated = [*strides[len(counts) :], *strides[: len(counts)]]
+            views[position] = Strided(array.data, step.dtype, rotated)
+    _share(frame, block, cuts, views, formula, scalars)
+    for step, array, target in partial:
+        source = Strided(array.data, step.dtype, strides_of(array.dims))
+        target = target.along([*[None] * len(counts), *range(len(kept))])
+        is_static = all(isinstance(count, int) for count in counts)
+        # An unknown number of partial results is folded in one go, with digits to spare.
+        wide = step.dtype if is_static or step.op != "sum" else _WIDER.get(step.dtype, step.dtype)
+        steps = [
+            Step(READ, (0,), step.dtype),
+            Step(CONVERT, (0,), wide),
+            Step(step.op, (1,), wide),
+            Step(CONVERT, (2,), step.dtype),
+        ]
+        last = Formula(steps[:3], (2,)) if wide == step.dtype else Formula(steps, (3,))
+        run_loop(frame, array.dims, range(len(counts)), [source, target], last, (), is_static)
+        frame.release(array)
+
+
+def _vector_axis(dims: Sequence[Size], kept: int, reads: Sequence[Strided]) -> int:
+    """The last kept axis or the last folded one: that with fewer gathers, or else the longer."""
+
+    def merit(axis: int) -> tuple[int, int]:
+        length = min(presumed(dims[axis]), 8)
+        strides = [view.strides[axis] for view in reads]
+        gathers = sum(not (is_number(n, 0) or is_number(n, 1)) for n in strides)
+        return (-gathers if length > 1 else -len(reads) - 1), length
+
+    return max([kept - 1, len(dims) - 1], key=merit)
+
+
+def _crossed_axis(block: Block, views: Sequence[Strided]) -> int | None:
+    """An axis along which a view is consecutive, while the vectors run across it."""
+    last = block.vector_axis
+    for view in views if block.kept == len(block.dims) else ():
+        if abs(presumed(view.strides[last])) > 1:
+            for axis in range(last):
+                if is_number(view.strides[axis], 1):
+                    return axis
+    return None
+
+
+def _cuts(block: Block, views: Sequence[Strided], formula: Formula, splits: bool) -> Cuts:
+    dims, kept, vector_axis, _ = block
+    cuts: list[int | None] = [None] * len(dims)
+    lanes = most_lanes(formula)
+
+    def cut(axes: Sequence[int], most: int) -> int:
+        """Take at most about so many positions, from the last axes. Gives how many."""
+        taken = 1
+        for axis in reversed(axes):
+            unit, size = lanes if axis == vector_axis else 1, dims[axis]
+            length = max(most // taken // unit, 1) * unit
+            length -= length % lanes if length > lanes else 0  # Vectors may run down short rows.
+            if isinstance(size, int) and size <= length:
+                taken *= max(size, 1)
+            else:
+                cuts[axis], taken = length, taken * length
+        return taken
+
+    if (crossed := _crossed_axis(block, views)) is not None:
+        for axis in range(kept):
+            cut([axis], SQUARE if axis in (crossed, vector_axis) else 1)
+        return cuts
+    terms = math.prod(map(presumed, dims[kept:]))
+    if splits:
+        width = presumed(dims[kept - 1])
+        is_wide = width > 2 * lanes and terms * width > _CACHED
+        most = _DOWN_WIDE_COLUMN if is_wide else _DOWN_COLUMN
+        terms = cut(range(kept, len(dims)), _ALONG_ROW if vector_axis >= kept else most)
+    positions = outlining.CHUNK_CYCLES * jit.vector_bytes() // formula.widest // formula.cycles
+    cut(range(kept), positions // max(terms, 1))
+    return cuts
+
+
+def _counts(dims: Sequence[Size], cuts: Cuts) -> list[Size]:
+    return [1 if cut is None else pieces(dim, cut) for dim, cut in zip(dims, cuts, strict=True)]
+
+
+def _share(
+    frame: Frame,
+    block: Block,
+    cuts: Cuts,
+    views: Sequence[Strided],
+    formula: Formula,
+    scalars: Sequence[Val],
+) -> None:
+    sizes = [n if cut is None else smaller(n, cut) for n, cut in zip(block.dims, cuts, strict=True)]
+    lanes = jit.vector_bytes() // formula.widest
+    sizes[block.vector_axis] = pieces(sizes[block.vector_axis], lanes)
+    count, cycles = product(_counts(block.dims, cuts)), times(product(sizes), formula.cycles)
+    outlining.share(frame, count, cycles, _run_block, block, cuts, views, formula, scalars)
+
+
+def _run_block(
+    frame: Frame,
+    index: Size,
+    whole: Block,
+    cuts: Cuts,
+    views: Sequence[Strided],
+    formula: Formula,
+    scalars: Sequence[Val],
+) -> None:
+    dims, kept, vector_axis, _ = whole
+    counts = _counts(dims, cuts)
+    # Blocks are numbered as they lie in memory, where the vector axis is last.
+    turn = kept if vector_axis < kept else 0
+    place = unravel(index, [*counts[turn:], *counts[:turn]])
+    place = [*place[len(dims) - turn :], *place[: len(dims) - turn]]
+    starts = [times(number, cut or 0) for number, cut in zip(place, cuts, strict=True)]
+    sizes = [
+        dim if cut is None else extent(dim, start, cut)
+        for dim, start, cut in zip(dims, starts, cuts, strict=True)
+    ]
+    moved = [view.at(starts) for view in views]
+    for position, number in enumerate(formula.results, len(views) - len(formula.results)):
+        if formula.steps[number].reduction:  # Its strides on the folded axes count blocks.
+            view = views[position].at([*starts[:kept], *place[kept:]])
+            moved[position] = view.along([*range(kept), *[None] * (len(dims) - kept)])
+    crossed = _crossed_axis(whole, views)
+    is_copy = len(formula.steps) == len(formula.results) == 1 and formula.steps[0].op == READ
+    is_plain = views[0].dtype.itemsize in (4, 8) and is_number(views[-1].strides[vector_axis], 1)
+    if crossed is not None and is_copy and is_plain:
+        source, target = (view.along([crossed, vector_axis]) for view in moved)
+        transpose_block(frame, (sizes[crossed], sizes[vector_axis]), source, target)
+        return
+    granules = [
+        math.gcd(n, cut or 0) if isinstance(n, int) else 1
+        for n, cut in zip(dims, cuts, strict=True)
+    ]
+    sweep(frame, Block(sizes, kept, vector_axis, granules), moved, formula, scalars)

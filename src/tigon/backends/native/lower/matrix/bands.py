@@ -1,0 +1,130 @@
+"""Covers a band of rows with register tiles, and fetches on the way what is needed next."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from tigon.backends.native.emit import outlining
+from tigon.backends.native.emit.access import prefetch
+from tigon.backends.native.emit.arrays import (
+    Size,
+    is_number,
+    pieces,
+    plus,
+    smaller,
+    strides_of,
+    times,
+)
+from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.outlining import Parameter
+from tigon.backends.native.emit.strided import Strided, nest, steps
+from tigon.backends.native.lower.matrix.blocking import Blocking, Shape
+from tigon.backends.native.lower.matrix.microkernel import multiply_tile
+from tigon.backends.native.toolchain.ir_builder import Code, Val
+
+_MAX_SHARED_ROWS = 6  # With more, run-time strides would take more registers than there are.
+
+
+class Band(NamedTuple):
+    """The first axis of each operand leads from one of its panels to the next."""
+
+    size: tuple[Size, Size]
+    depth: Sequence[Size]
+    left: Strided
+    right: Strided
+    target: Strided
+    adds: Size
+    """Not zero if the target holds a sum already."""
+
+
+class _Side(NamedTuple):
+    """Where a tile starts along one axis, and its length there, unless it is at the edge."""
+
+    start: Size
+    length: int
+    edge: tuple[Val, Size] | None = None
+    """Whether it is, and its length then."""
+
+
+def multiply_band(
+    frame: Frame,
+    shape: Shape,
+    blocking: Blocking,
+    band: Band,
+    following: Strided | None,
+    far: Sequence[Strided],
+    is_soon: Val,
+) -> None:
+    """Also fetch the `following` block of the right operand and, if they are needed soon, the
+    `far` views of the band."""
+    code, (height, width) = frame.code, blocking.tile
+    with nest(code, list(map(pieces, band.size, blocking.tile))) as (down, across):
+        rows = _even_rows(code, down, shape, blocking)
+        left = band.left.at([down] if rows is None else [0, rows.start])
+        rows = rows or _side(code, down, height, band.size[0], shape.rows)
+        columns = _side(code, across, width, band.size[1], shape.columns)
+        corner = rows.start, columns.start
+        if far:
+            with code.when(is_soon), steps(code, height) as row:
+                for view in far:
+                    for start in range(0, width * view.dtype.itemsize, 64):
+                        prefetch(view.at(corner).at([row]).data, start)
+        a, b = (x._replace(strides=x.strides[1:]) for x in (left, band.right.at([across])))
+        c, depth = band.target.at(corner), list[Any](band.depth)
+        if len(depth) == 1 and height <= _MAX_SHARED_ROWS:
+            depth, c = [Parameter(depth[0])], _with_any_rows(c)
+            a = a if is_number(a.strides[0], 1) else _with_any_rows(a)
+        ahead = None if following is None else _share_of(following, down, across, blocking)
+
+        def tile(*real: Size) -> None:
+            adds = Parameter(band.adds)
+            outlining.call(frame, multiply_tile, blocking.tile, real, depth, a, b, c, adds, ahead)
+
+        _either(code, rows, lambda count: _either(code, columns, partial(tile, count)))
+
+
+def _side(code: Code, number: Size, length: int, size: Size, whole: Size) -> _Side:
+    """For a block of some size, in a product whose axis is `whole` long."""
+    start = times(number, length)
+    if isinstance(whole, int) and (whole < length or whole % length == 0):
+        return _Side(start, min(whole, length))
+    rest = size - start
+    edge = whole % length if isinstance(whole, int) else rest
+    return _Side(start, length, (code.word(rest) < length, edge))
+
+
+def _even_rows(code: Code, number: Size, shape: Shape, blocking: Blocking) -> _Side | None:
+    """In a short product, a few tiles that lack a row are quicker than one that lacks many."""
+    rows, height = shape.rows, blocking.tile[0]
+    if not isinstance(rows, int) or rows > blocking.band or rows % height == 0:
+        return None
+    tall = rows - -(-rows // height) * (height - 1)
+    if tall <= 0 or blocking.packs_left:
+        return None
+    start = plus(times(number, height - 1), smaller(number, tall))
+    return _Side(start, height, (code.word(number) >= tall, height - 1))
+
+
+def _either(code: Code, side: _Side, run: Callable[[Size], None]) -> None:
+    if side.edge is None:
+        run(side.length)
+    else:
+        code.switch(side.edge[0], [partial(run, side.length), partial(run, side.edge[1])])
+
+
+def _with_any_rows(view: Strided) -> Strided:
+    """So that products of different sizes share their tiles' code."""
+    strides: Sequence[Any] = [Parameter(view.strides[0]), *view.strides[1:]]
+    return view._replace(strides=strides)
+
+
+def _share_of(block: Strided, down: Size, across: Size, blocking: Blocking) -> Strided:
+    """The part of a dense block that one tile of a band fetches, as it runs through its depth."""
+    height, width = blocking.tile
+    step = -(-width // (blocking.band // height))
+    number = plus(times(down, blocking.columns // width), across)
+    share = block.moved(times(number, step * math.prod(blocking.depth)))
+    return share._replace(strides=[times(stride, step) for stride in strides_of(blocking.depth)])

@@ -1,0 +1,151 @@
+"""How a product is cut up, for caches and threads. Only its shape decides the order of a sum."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tigon.backends.native.emit.arrays import Size, is_number, pieces, presumed, product
+from tigon.backends.native.emit.outlining import CHUNK_CYCLES
+from tigon.backends.native.emit.strided import Strided
+from tigon.backends.native.lower.matrix.microkernel import tile_shape, vector_lanes
+
+FIRST_CACHE = 32 << 10
+SECOND_CACHE = 512 << 10  # Both are the least that is common.
+_DEPTH = 256
+_MAX_COLUMNS = 1024
+_BAND_TILES = 8
+_TASK_ROWS = 1024
+_TASKS = 8  # Not the thread count, since a split of the depth changes the order of a sum.
+
+
+class Shape(NamedTuple):
+    """The axes of a product, in the order that its views have them."""
+
+    stack: Sequence[Size]
+    """The right operand differs along these."""
+    outer_rows: Sequence[Size]
+    rows: Size
+    columns: Size
+    depth: Sequence[Size]
+
+    @property
+    def kept(self) -> list[Size]:
+        return [*self.stack, *self.outer_rows, self.rows, self.columns]
+
+
+class Blocking(NamedTuple):
+    """A task takes some *bands* of rows, and one block of columns, through its blocks of depth."""
+
+    tile: tuple[int, int]
+    band: int
+    bands: int
+    """At most. The order of no sum depends on it, so more threads get fewer each."""
+    columns: int
+    depth: Sequence[int]
+    """How much of each depth axis is in a block."""
+    packs_left: bool = False
+    packs_right: bool = False
+    streams_right: bool = False
+    """Whether each block of the right operand follows the last in memory, and is fetched early."""
+    splits: int = 1
+    """How many tasks share the depth. Each gives a partial sum."""
+
+    def depth_blocks(self, shape: Shape) -> list[Size]:
+        return list(map(pieces, shape.depth, self.depth))
+
+    def row_bands(self, shape: Shape) -> list[Size]:
+        return [*shape.outer_rows, pieces(shape.rows, self.band)]
+
+    def tasks(self, shape: Shape, bands: Size) -> list[Size]:
+        groups = pieces(product(self.row_bands(shape)), bands)
+        return [self.splits, *shape.stack, groups, pieces(shape.columns, self.columns)]
+
+
+def _even(size: Size, most: int, multiple: int = 1) -> int:
+    """A piece of at most about `most`, such that the last piece is not much shorter."""
+    most = max(most // multiple, 1) * multiple
+    if not isinstance(size, int):
+        return most
+    count = -(-size // most)
+    return -(-size // (count * multiple)) * multiple
+
+
+def _depth_block(depth: Sequence[Size], most: int) -> list[int]:
+    block: list[int] = []
+    for size in reversed(depth):
+        block.insert(0, _even(size, most))
+        most = most // block[0] if is_number(size, block[0]) else 1
+    return block
+
+
+def choose_blocking(shape: Shape, a: Strided, b: Strided, end_cycles: int) -> Blocking:
+    """`end_cycles` is the cost of finishing one vector of the result."""
+    tile = tile_shape(presumed(shape.rows), presumed(shape.columns), a.dtype)
+    depth = _depth_block(shape.depth, _DEPTH)
+    widest = min(SECOND_CACHE // 2 // (math.prod(depth) * a.dtype.itemsize), _MAX_COLUMNS)
+    band = _even(shape.rows, _BAND_TILES * tile[0], tile[0])
+    bands = _even(
+        _count([*shape.outer_rows, pieces(presumed(shape.rows), band)]), _TASK_ROWS // band
+    )
+    blocking = Blocking(tile, band, bands, _even(shape.columns, widest, tile[1]), depth)
+    elements = _count(shape.kept[:-1]) * max(presumed(shape.columns), tile[1])
+    cycles = elements * (_count(shape.depth) // 2 + end_cycles) // vector_lanes(a.dtype)
+    blocking = _with_tasks(shape, blocking, min(_TASKS, cycles // (2 * CHUNK_CYCLES)))
+    return _with_packing(shape, blocking, a, b)
+
+
+def _count(sizes: Sequence[Size]) -> int:
+    return math.prod(map(presumed, sizes))
+
+
+def _with_tasks(shape: Shape, blocking: Blocking, wanted: int) -> Blocking:
+    """Halve the longest side of a task until there are enough. A partial sum costs more than
+    packing does, so depth counts for less."""
+    may_split = all(isinstance(size, int) for size in shape.kept)
+    likely = Shape(
+        [_count(shape.stack)],
+        [_count(shape.outer_rows)],
+        presumed(shape.rows),
+        presumed(shape.columns),
+        [presumed(size) for size in shape.depth],
+    )
+    while _count(blocking.tasks(likely, blocking.bands)) < wanted:
+        (_, width), band, bands, columns, *_, splits = blocking
+        options = []
+        if may_split and _count(blocking.depth_blocks(likely)) >= 2 * splits:
+            options.append(
+                (_count(shape.depth) // splits // 4, blocking._replace(splits=2 * splits))
+            )
+        if bands > 1:
+            options.append((bands * band, blocking._replace(bands=-(-bands // 2))))
+        if columns > width:
+            options.append((columns, blocking._replace(columns=-(-columns // (2 * width)) * width)))
+        if not options:
+            break
+        blocking = max(options, key=lambda option: option[0])[1]
+    return blocking
+
+
+def _with_packing(shape: Shape, blocking: Blocking, a: Strided, b: Strided) -> Blocking:
+    (height, width), band, bands, columns, depth, *_ = blocking
+    itemsize, length, column_axis = a.dtype.itemsize, math.prod(depth), len(shape.kept) - 1
+    rows = min(_count([*shape.outer_rows, shape.rows]), bands * band)
+
+    def is_scattered(view: Strided) -> bool:
+        """Whether a panel, read where it lies, would be spread over more than the first cache."""
+        return bool(depth) and abs(presumed(view.strides[-1])) * length * itemsize > FIRST_CACHE
+
+    block = zip(
+        b.strides[column_axis:], [min(columns, presumed(shape.columns)), *depth], strict=True
+    )
+    is_dense = sum(abs(presumed(stride)) * (size - 1) for stride, size in block) < columns * length
+    is_large = _count([*shape.stack, shape.columns, *shape.depth]) * itemsize > SECOND_CACHE // 2
+    is_reused = rows > 4 * height and presumed(shape.columns) > width
+    is_transposed = is_number(a.strides[column_axis - 1], 1)
+    return blocking._replace(
+        packs_left=is_transposed and is_scattered(a) and columns > 4 * width,
+        packs_right=not is_number(b.strides[column_axis], 1) or (is_scattered(b) and is_reused),
+        streams_right=is_dense and is_large and rows <= band,
+    )

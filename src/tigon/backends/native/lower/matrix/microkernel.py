@@ -1,0 +1,112 @@
+"""The innermost kernel: a few rows and vectors of the result, summed in registers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tigon.backends.native.emit.access import load, prefetch, store
+from tigon.backends.native.emit.arrays import Size, offset_of, plus, smaller, times
+from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.strided import Strided, nest
+from tigon.backends.native.emit.tiles import first_lanes
+from tigon.backends.native.toolchain import jit
+from tigon.backends.native.toolchain.ir_builder import BOOL, DType, Type, Val
+
+_IN_FLIGHT = 10  # Multiply-adds: two a cycle for four cycles, and some to spare.
+_MAX_VECTORS = 8
+_MAX_ROWS = 12
+
+
+def vector_lanes(dtype: DType) -> int:
+    return jit.vector_bytes() // dtype.itemsize
+
+
+def tile_shape(rows: int, columns: int, dtype: DType) -> tuple[int, int]:
+    """The rows and columns of the tile that covers a matrix of this size soonest."""
+    lanes = vector_lanes(dtype)
+    registers = 32 if jit.vector_bytes() == 64 or "neon" in jit.features() else 16
+    vectors = -(-columns // lanes)
+
+    def cost(shape: tuple[int, int]) -> float:
+        return sum(
+            across * down * (max(r * v, r + v, _IN_FLIGHT) + (r + v) / 8)
+            for r, down in _cover_evenly(rows, shape[0])
+            for v, across in _cover(vectors, shape[1])
+        )
+
+    # A tile's operands need registers too: a row of one, and an element of the other.
+    shapes = [
+        (r, v)
+        for r in range(1, min(rows, _MAX_ROWS) + 1)
+        for v in range(1, min(vectors, _MAX_VECTORS) + 1)
+        if r * v + (v if r > 1 else 1) + 1 <= registers and (v & (v - 1) == 0 or v == vectors)
+    ]
+    best = min(shapes, key=cost)
+    return best[0], best[1] * lanes
+
+
+def _cover(size: int, piece: int) -> list[tuple[int, int]]:
+    return [(piece, size // piece), (size % piece, int(size % piece > 0))]
+
+
+def _cover_evenly(size: int, piece: int) -> list[tuple[int, int]]:
+    count = -(-size // piece)
+    return [(size // count + 1, size % count), (size // count, count - size % count)]
+
+
+def multiply_tile(
+    frame: Frame,
+    shape: tuple[int, int],
+    real: tuple[Size, Size],
+    depth: Sequence[Size],
+    a: Strided,
+    b: Strided,
+    c: Strided,
+    adds: Val,
+    ahead: Strided | None,
+) -> None:
+    """Set `c` to `a @ b`, or add that if `adds`. Only the `real` rows and columns are touched.
+
+    The axes of `a` are its rows and the depth; of `b`, the depth; of `c`, its rows. Columns are
+    consecutive. `ahead` has the depth too, and is fetched on the way for later use.
+    """
+    code, lanes = frame.code, vector_lanes(a.dtype)
+    height, width = (n if isinstance(n, int) else most for n, most in zip(real, shape, strict=True))
+    # A row past the end repeats the last one, which is cheaper than skipping it.
+    rows = [smaller(row, real[0] - 1) if row else 0 for row in range(height)]
+    vector, starts = Type(a.dtype, lanes), range(0, width, lanes)
+    masks = [_mask(frame, real[1] - start, lanes) for start in starts]
+    totals = [[code.slot(code.constant(0, vector)) for _ in starts] for _ in rows]
+    with nest(code, depth) as position:
+        left, right = offset_of(position, a.strides[1:]), offset_of(position, b.strides)
+        if ahead is not None:
+            prefetch(ahead.data, times(offset_of(position, ahead.strides), ahead.dtype.itemsize))
+        factors = [
+            load(b.data, vector, plus(right, start), mask)
+            for start, mask in zip(starts, masks, strict=True)
+        ]
+        for row, slots in zip(rows, totals, strict=True):
+            element = load(a.data, Type(a.dtype), plus(left, times(row, a.strides[0])))
+            for slot, factor in zip(slots, factors, strict=True):
+                slot.set(factor.intrinsic("fmuladd", element, slot.get()))
+    places = [
+        (slot, plus(times(row, c.strides[0]), start), real[1] - start, mask)
+        for row, slots in zip(rows, totals, strict=True)
+        for slot, start, mask in zip(slots, starts, masks, strict=True)
+    ]
+    with code.when(adds.ne(0)):
+        for slot, offset, _, mask in places:
+            slot.set(slot.get() + load(c.data, vector, offset, mask))
+    for slot, offset, count, mask in places:
+        if isinstance(count, int):  # Some CPUs take long over a masked store.
+            store(c.data, slot.get().shuffle(range(min(count, lanes))), offset)
+        else:
+            store(c.data, slot.get(), offset, mask)
+
+
+def _mask(frame: Frame, count: Size, lanes: int) -> Val | None:
+    if isinstance(count, Val):
+        return first_lanes(count, lanes)
+    if count >= lanes:
+        return None
+    return frame.code.constant([lane < count for lane in range(lanes)], Type(BOOL, lanes))

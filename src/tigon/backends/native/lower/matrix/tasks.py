@@ -1,0 +1,156 @@
+"""The loops of one task: over its blocks of depth, and its bands of rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tigon.backends.native.emit import outlining
+from tigon.backends.native.emit.arrays import (
+    Size,
+    at_least_one,
+    extent,
+    is_number,
+    plus,
+    presumed,
+    product,
+    smaller,
+    strides_of,
+    times,
+    unravel,
+)
+from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.strided import Strided, steps
+from tigon.backends.native.lower.matrix.bands import Band, multiply_band
+from tigon.backends.native.lower.matrix.blocking import SECOND_CACHE, Blocking, Shape
+from tigon.backends.native.lower.matrix.epilogues import Finish, Store
+from tigon.backends.native.lower.matrix.packing import pack
+from tigon.backends.native.toolchain.ir_builder import Val
+
+
+class Job(NamedTuple):
+    """What the tasks of a product share. The views have the axes of the shape."""
+
+    shape: Shape
+    blocking: Blocking
+    bands: Size
+    """How many a task takes."""
+    a: Strided
+    b: Strided
+    end: Store | Finish
+    gap: Size
+    """From one partial sum to the next."""
+
+
+def as_matrix(view: Strided) -> Strided:
+    return view._replace(strides=view.strides[-2:])
+
+
+def run_task(frame: Frame, index: Size, job: Job) -> None:
+    _Task(frame, index, job).run()
+
+
+class _Task:
+    def __init__(self, frame: Frame, index: Size, job: Job) -> None:
+        self._frame, self._job = frame, job
+        shape, blocking = self._shape, self._blocking = job.shape, job.blocking
+        self._split, *self._stack, group, column = unravel(index, blocking.tasks(shape, job.bands))
+        self._first_band, self._column = times(group, job.bands), times(column, blocking.columns)
+        self._columns = extent(shape.columns, self._column, blocking.columns)
+        self._kept = len(shape.kept)
+        self._depth_axes = range(self._kept, self._kept + len(shape.depth))
+        # No depth at all still has to give zeros.
+        self._total = at_least_one(product(blocking.depth_blocks(shape)))
+
+    def run(self) -> None:
+        code, shape, blocking = self._frame.code, self._shape, self._blocking
+        first, stop = (times(self._split + n, self._total) // blocking.splits for n in (0, 1))
+        count = at_least_one(stop - first)
+        with steps(code, count) as block:
+            place = unravel(plus(first, block), blocking.depth_blocks(shape))
+            starts = list(map(times, place, blocking.depth))
+            depth = list(map(extent, shape.depth, starts, blocking.depth))
+            if blocking.splits > 1 and isinstance(self._total, Val):  # Too few may go round.
+                depth[0] = code.word(first).eq(stop).select(code.word(0), depth[0])
+            self._block(starts, depth, block, code.word(block).eq(count - 1))
+            if not is_number(self._total, 1):
+                self._frame.spend(blocking.columns * blocking.band * blocking.bands)
+
+    def _block(
+        self, starts: Sequence[Size], depth: Sequence[Size], number: Size, is_last: Val
+    ) -> None:
+        frame, (shape, blocking, own_bands, _, _, end, _) = self._frame, self._job
+        right, following = self._right(starts, depth)
+        adds = plus(number, int(isinstance(end, Store) and end.adds))
+        bands = blocking.row_bands(shape)
+        with steps(frame.code, extent(product(bands), self._first_band, own_bands)) as band:
+            *outer, row = unravel(plus(self._first_band, band), bands)
+            row = times(row, blocking.band)
+            origin = [*self._stack, *outer, row, self._column]
+            size = extent(shape.rows, row, blocking.band), self._columns
+            left = self._left([*origin, *starts], size[0], depth)
+            views = [as_matrix(view.at(origin)) for view in end.views]
+            if isinstance(end, Store):
+                target = views[0] = views[0].moved(times(self._split, self._job.gap))
+            else:
+                target = self._part(band)
+            operands = Band(size, depth, left, right, target, adds)
+            is_soon = is_last | isinstance(end, Store)
+            multiply_band(frame, shape, blocking, operands, following, self._far(views), is_soon)
+            if isinstance(end, Finish):
+                columns = shape.columns if isinstance(shape.columns, int) else 1
+                granule = math.gcd(columns, blocking.columns)
+                with frame.code.when(is_last):
+                    outlining.call(frame, end.body, size, granule, [target, *views], *end.args)
+
+    def _right(
+        self, starts: Sequence[Size], depth: Sequence[Size]
+    ) -> tuple[Strided, Strided | None]:
+        """Its panels for a block of depth, and the next block if that is to be fetched."""
+        shape, blocking, width = self._shape, self._blocking, self._blocking.tile[1]
+        corner = [*self._stack, *[0] * len(shape.outer_rows), 0, self._column, *starts]
+        block = self._job.b.at(corner).along([self._kept - 1, *self._depth_axes])
+        area = smaller(shape.columns, blocking.columns) * math.prod(blocking.depth)
+        following = block.moved(area) if blocking.streams_right else None
+        if blocking.packs_right:
+            return self._packed(block, self._columns, blocking.columns, depth, width), following
+        return block._replace(strides=[width, *block.strides[1:]]), following
+
+    def _left(self, corner: Sequence[Size], rows: Size, depth: Sequence[Size]) -> Strided:
+        band = self._job.a.at(corner).along([self._kept - 2, *self._depth_axes])
+        height = self._blocking.tile[0]
+        if not self._blocking.packs_left:
+            return band._replace(strides=[times(band.strides[0], height), *band.strides])
+        panels = self._packed(band, rows, self._blocking.band, depth, height)
+        return panels._replace(strides=[panels.strides[0], 1, *panels.strides[1:]])
+
+    def _packed(
+        self, source: Strided, count: Size, most: int, depth: Sequence[Size], width: int
+    ) -> Strided:
+        """Up to `most` rows or columns. The axes of the result are the panel, then the depth."""
+        panels = self._buffer([most // width, *self._blocking.depth, width])
+        panels = panels._replace(strides=panels.strides[:-1])
+        outlining.call(self._frame, pack, count, depth, source, width, panels)
+        return panels
+
+    def _part(self, band: Size) -> Strided:
+        """Where a band of the product is until it is finished."""
+        held = 1 if is_number(self._total, 1) else self._blocking.bands
+        parts = self._buffer([held, self._blocking.band, self._blocking.columns])
+        return as_matrix(parts.at([band if held > 1 else 0]))
+
+    def _buffer(self, dims: Sequence[int]) -> Strided:
+        dtype = self._job.a.dtype
+        data = self._frame.code.scratch(math.prod(dims) * dtype.itemsize, align=64)
+        return Strided(data, dtype, strides_of(dims))
+
+    def _far(self, views: Sequence[Strided]) -> Sequence[Strided]:
+        """Those of the result's views that are worth fetching early."""
+        size = math.prod(map(presumed, self._shape.kept)) * self._job.a.dtype.itemsize
+        return [
+            view
+            for view in views
+            if size * len(views) > SECOND_CACHE and not view.bypasses_cache
+            if is_number(view.strides[1], 1) and not is_number(view.strides[0], 0)
+        ]

@@ -1,0 +1,472 @@
+"""Writes LLVM IR as text, through values that carry a NumPy dtype and overload operators.
+
+llvmlite's own builder has no vectors of pointers, knows nothing of signedness, and takes longer to
+print a module than LLVM takes to parse it. Addresses are plain int64 values here.
+"""
+
+from __future__ import annotations
+
+import functools
+import struct
+import sys
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from tigon.backends.native.toolchain import target
+
+DType: TypeAlias = np.dtype[Any]
+Operand: TypeAlias = "Val | int | float"
+_Binary: TypeAlias = "Callable[[Val, Operand], Val]"
+T = TypeVar("T")
+
+BOOL, U8, I32, U32 = map(np.dtype, ("bool", "uint8", "int32", "uint32"))
+I64, U64, F32, F64 = map(np.dtype, ("int64", "uint64", "float32", "float64"))
+
+
+class Type(NamedTuple):
+    """A scalar (one lane) or a vector. A complex number is an opaque integer of its size."""
+
+    dtype: DType
+    lanes: int = 1
+
+    def __str__(self) -> str:
+        return _spelling(self)
+
+    @property
+    def suffix(self) -> str:
+        """How the name of an overloaded intrinsic spells this type."""
+        scalar = f"f{self.dtype.itemsize * 8}" if self.dtype.kind == "f" else Type(self.dtype)
+        return f"{scalar}" if self.lanes == 1 else f"v{self.lanes}{scalar}"
+
+
+@functools.cache
+def _spelling(type: Type) -> str:
+    kind, bits = type.dtype.kind, type.dtype.itemsize * 8
+    if kind == "f":
+        scalar = "float" if bits == 32 else "double"
+    else:
+        scalar = "i1" if kind == "b" else f"i{bits}"
+    return scalar if type.lanes == 1 else f"<{type.lanes} x {scalar}>"
+
+
+WORD = Type(I64)
+
+
+def _literal(number: Any, dtype: DType) -> str:
+    if dtype.kind == "b":
+        return "true" if number else "false"
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return "0x" + struct.pack(">d", float(dtype.type(number))).hex()
+    if dtype.kind == "c":
+        number = int.from_bytes(dtype.type(number).tobytes(), sys.byteorder)
+    half = 1 << (dtype.itemsize * 8 - 1)
+    return str((int(number) + half) % (2 * half) - half)
+
+
+def _arithmetic(floating: str, signed: str, unsigned: str = "", swap: bool = False) -> Any:
+    def method(self: Val, other: Operand) -> Val:
+        opcode = {"f": floating, "i": signed}.get(self.dtype.kind, unsigned or signed)
+        left, right = (self.like(other), self) if swap else (self, self.like(other))
+        return left.binary(opcode, right)
+
+    return method
+
+
+def _comparison(floating: str, signed: str, unsigned: str) -> Any:
+    def method(self: Val, other: Operand) -> Val:
+        test = {"f": f"fcmp {floating}", "i": f"icmp {signed}"}.get(self.dtype.kind)
+        right = self.like(other)
+        text = f"{test or f'icmp {unsigned}'} {self.splat(right.lanes)}, {right.ref}"
+        return self.code.pure(Type(BOOL, right.lanes), text)
+
+    return method
+
+
+class Val:
+    """An SSA value. Float operators round as IEEE says; `//` and `%` truncate, as in C."""
+
+    __slots__ = ("code", "ref", "type")
+
+    def __init__(self, code: Code, type: Type, ref: str) -> None:
+        self.code, self.type, self.ref = code, type, ref
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.ref}"
+
+    def __bool__(self) -> bool:
+        raise TypeError("an LLVM value has no truth value until it runs; use `Code.when`")
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def lanes(self) -> int:
+        return self.type.lanes
+
+    @property
+    def literal_integer(self) -> int | None:
+        """The number in every lane, if it is a constant. The top bit counts as a sign."""
+        text = self.ref.removeprefix(f"splat ({Type(self.dtype)} ").removesuffix(")")
+        return int(text) if self.dtype.kind in "iu" and text.lstrip("-").isdecimal() else None
+
+    def like(self, other: Operand) -> Val:
+        """`other` with this value's type: a number becomes a constant, a scalar is splatted."""
+        if isinstance(other, Val):
+            assert other.dtype == self.dtype, (str(self), str(other))
+            return other.splat(max(self.lanes, other.lanes))
+        return self.code.constant(other, self.type)
+
+    def binary(self, opcode: str, other: Val) -> Val:
+        lanes = max(self.lanes, other.lanes)
+        left = self.splat(lanes)
+        return self.code.pure(left.type, f"{opcode} {left}, {other.splat(lanes).ref}")
+
+    __add__: ClassVar[_Binary] = _arithmetic("fadd", "add")
+    __radd__: ClassVar[_Binary] = _arithmetic("fadd", "add", swap=True)
+    __sub__: ClassVar[_Binary] = _arithmetic("fsub", "sub")
+    __rsub__: ClassVar[_Binary] = _arithmetic("fsub", "sub", swap=True)
+    __mul__: ClassVar[_Binary] = _arithmetic("fmul", "mul")
+    __rmul__: ClassVar[_Binary] = _arithmetic("fmul", "mul", swap=True)
+    __truediv__: ClassVar[_Binary] = _arithmetic("fdiv", "")
+    __rtruediv__: ClassVar[_Binary] = _arithmetic("fdiv", "", swap=True)
+    __floordiv__: ClassVar[_Binary] = _arithmetic("", "sdiv", "udiv")
+    __mod__: ClassVar[_Binary] = _arithmetic("frem", "srem", "urem")
+    __and__: ClassVar[_Binary] = _arithmetic("", "and")
+    __or__: ClassVar[_Binary] = _arithmetic("", "or")
+    __xor__: ClassVar[_Binary] = _arithmetic("", "xor")
+    __lshift__: ClassVar[_Binary] = _arithmetic("", "shl")
+    __rshift__: ClassVar[_Binary] = _arithmetic("", "ashr", "lshr")
+    __lt__: ClassVar[_Binary] = _comparison("olt", "slt", "ult")
+    __le__: ClassVar[_Binary] = _comparison("ole", "sle", "ule")
+    __gt__: ClassVar[_Binary] = _comparison("ogt", "sgt", "ugt")
+    __ge__: ClassVar[_Binary] = _comparison("oge", "sge", "uge")
+    eq: ClassVar[_Binary] = _comparison("oeq", "eq", "eq")
+    ne: ClassVar[_Binary] = _comparison("une", "ne", "ne")
+
+    def __neg__(self) -> Val:
+        return self.code.pure(self.type, f"fneg {self}") if self.dtype.kind == "f" else 0 - self
+
+    def __invert__(self) -> Val:
+        return self ^ -1
+
+    def __abs__(self) -> Val:
+        if self.dtype.kind == "f":
+            return self.intrinsic("fabs")
+        return (self < 0).select(-self, self)
+
+    def intrinsic(self, name: str, *others: Operand) -> Val:
+        """Call `llvm.<name>`, whose operands and result all have this value's type."""
+        operands = ", ".join(str(self.like(operand)) for operand in (self, *others))
+        symbol = f"llvm.{name}.{self.type.suffix}"
+        self.code.module.declare(symbol, self.type, [self.type] * (1 + len(others)))
+        return self.code.pure(self.type, f"call {self.type} @{symbol}({operands})")
+
+    def select(self, if_true: Operand, if_false: Operand) -> Val:
+        """Choose lane by lane. At least one side must be a `Val`."""
+        sides = [side for side in (if_true, if_false) if isinstance(side, Val)]
+        model = sides[0].splat(max(value.lanes for value in (self, *sides)))
+        text = f"select {self}, {model.like(if_true)}, {model.like(if_false)}"
+        return self.code.pure(model.type, text)
+
+    def to(self, dtype: DType) -> Val:
+        """Convert the value, as C does. A float outside the integer's range gives poison."""
+        source, target = self.dtype, Type(dtype, self.lanes)
+        if source == dtype:
+            return self
+        if dtype.kind == "b":
+            return self.ne(0)
+        if source.kind == "f" and dtype.kind == "f":
+            opcode = "fpext" if dtype.itemsize > source.itemsize else "fptrunc"
+        elif source.kind == "f":
+            opcode = "fptosi" if dtype.kind == "i" else "fptoui"
+        elif dtype.kind == "f":
+            opcode = "sitofp" if source.kind == "i" else "uitofp"
+        elif source.kind == "b" or dtype.itemsize > source.itemsize:
+            opcode = "sext" if source.kind == "i" else "zext"
+        elif dtype.itemsize < source.itemsize:
+            opcode = "trunc"
+        else:
+            return Val(self.code, target, self.ref)
+        return self.code.pure(target, f"{opcode} {self} to {target}")
+
+    def bitcast(self, dtype: DType) -> Val:
+        target = Type(dtype, self.lanes * self.dtype.itemsize // dtype.itemsize)
+        return self.code.pure(target, f"bitcast {self} to {target}")
+
+    def splat(self, lanes: int) -> Val:
+        if lanes == self.lanes:
+            return self
+        assert self.lanes == 1, (str(self), lanes)
+        if self.literal_integer is not None:
+            return Val(self.code, Type(self.dtype, lanes), f"splat ({self})")
+        return self.shuffle([0] * lanes)
+
+    def lane(self, index: int | Val) -> Val:
+        if self.lanes == 1:
+            return self
+        return self.code.pure(Type(self.dtype), f"extractelement {self}, {self.code.word(index)}")
+
+    def with_lane(self, index: int, element: Val) -> Val:
+        return self.code.pure(self.type, f"insertelement {self}, {element}, i64 {index}")
+
+    def shuffle(self, order: Sequence[int], other: Val | None = None) -> Val:
+        """Pick lanes of this value followed by those of `other`, which has the same type."""
+        if list(order) == list(range(self.lanes)):
+            return self
+        if len(order) == 1:
+            source = other if other is not None and order[0] >= self.lanes else self
+            return source.lane(order[0] % self.lanes)
+        if self.dtype.kind == "c":
+            # By parts: LLVM takes the halves of a wide integer that it has splatted to be equal.
+            real, halves = np.finfo(self.dtype).dtype, [2 * n + k for n in order for k in (0, 1)]
+            rest = None if other is None else other.bitcast(real)
+            return self.bitcast(real).shuffle(halves, rest).bitcast(self.dtype)
+        vector = f"<{self.lanes} x {Type(self.dtype)}>"
+        first, second = self._vector_ref(), "poison" if other is None else other._vector_ref()
+        picks = self.code.constant(order, Type(I32, len(order)))
+        text = f"shufflevector {vector} {first}, {vector} {second}, {picks}"
+        result = self.code.pure(Type(self.dtype, len(order)), text)
+        is_permutation = set(np.diff(order).tolist()) not in ({0}, {1})
+        return result._fenced() if is_permutation and "%" in text else result
+
+    def _fenced(self) -> Val:
+        """The same value, all of which LLVM has to compute.
+
+        If only 128 bits of an AVX-512 permutation are used, LLVM 22 narrows it to `vpermilpd`
+        without adjusting the indices, and so picks word 0 for word 1.
+        """
+        size = self.lanes * self.dtype.itemsize
+        if self.dtype == BOOL or size < 32 or size % 4 or "avx512f" not in target.host().features:
+            return self
+        floats = self if self.dtype.kind == "f" else self.bitcast(F32)
+        return floats.intrinsic("arithmetic.fence").bitcast(self.dtype)
+
+    def _vector_ref(self) -> str:
+        if self.lanes > 1:
+            return self.ref
+        # Not a bitcast: LLVM aborts when it finds that only this lane of a splat is read.
+        text = f"insertelement <1 x {self.type}> poison, {self}, i64 0"
+        return self.code.pure(self.type, text).ref
+
+    def any(self) -> Val:
+        """Whether any lane of a boolean value is true."""
+        if self.lanes == 1:
+            return self
+        bits = self.code.pure(self.type, f"bitcast {self} to i{self.lanes}")
+        return self.code.pure(Type(BOOL), f"icmp ne i{self.lanes} {bits.ref}, 0")
+
+
+class Slot:
+    """A mutable local. LLVM promotes it to SSA form."""
+
+    def __init__(self, code: Code, type: Type) -> None:
+        self.code, self.type, self.ref = code, type, code.allocate(str(type))
+
+    def get(self) -> Val:
+        return self.code.emit(self.type, f"load {self.type}, ptr {self.ref}")
+
+    def set(self, value: Operand) -> None:
+        value = value if isinstance(value, Val) else self.code.constant(value, self.type)
+        assert str(value.type) == str(self.type), (str(value), str(self.type))
+        self.code.line(f"store {value}, ptr {self.ref}")
+
+
+class Code:
+    """The body of one function, with structured control flow."""
+
+    def __init__(self, module: Module, parameters: Sequence[Type]) -> None:
+        self.module = module
+        self.parameters = [Val(self, type, f"%p{i}") for i, type in enumerate(parameters)]
+        self._allocations: list[str] = []
+        self._lines: list[str] = []
+        self._names = 0
+        self._known: dict[Hashable, Any] = {}
+
+    def text(self) -> str:
+        return "\n".join([*self._allocations, *self._lines])
+
+    def name(self) -> str:
+        self._names += 1
+        return f"v{self._names}"
+
+    def line(self, text: str) -> None:
+        self._lines.append(text)
+
+    def emit(self, type: Type, text: str) -> Val:
+        value = Val(self, type, f"%{self.name()}")
+        self._lines.append(f"{value.ref} = {text}")
+        return value
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gave for this key at a dominating point, or else what it gives now."""
+        if key not in self._known:
+            self._known[key] = make()
+        known: T = self._known[key]
+        return known
+
+    def pure(self, type: Type, text: str) -> Val:
+        """Emit an instruction without effects. Repeats are shared: llvmlite has no CSE pass."""
+        return Val(self, type, self.once(text, lambda: self.emit(type, text).ref))
+
+    def constant(self, value: Any, type: Type) -> Val:
+        """A number in every lane, or a sequence with a number for each."""
+        numbers = [value] if isinstance(value, int | float) or np.ndim(value) == 0 else value
+        literals = [_literal(number, type.dtype) for number in numbers]
+        if type.lanes == 1:
+            return Val(self, type, literals[0])
+        scalar = str(Type(type.dtype))
+        if len(set(literals)) == 1:
+            return Val(self, type, f"splat ({scalar} {literals[0]})")
+        return Val(self, type, f"<{', '.join(f'{scalar} {text}' for text in literals)}>")
+
+    def word(self, value: int | Val) -> Val:
+        return value if isinstance(value, Val) else self.constant(value, WORD)
+
+    def allocate(self, type: str, align: int = 16) -> str:
+        ref = f"%{self.name()}"
+        self._allocations.append(f"{ref} = alloca {type}, align {align}")
+        return ref
+
+    def scratch(self, size: int, align: int = 16) -> Val:
+        """The address of `size` bytes in the function's frame."""
+        return self.pure(WORD, f"ptrtoint ptr {self.allocate(f'[{size} x i8]', align)} to i64")
+
+    def slot(self, initial: Val) -> Slot:
+        slot = Slot(self, initial.type)
+        slot.set(initial)
+        return slot
+
+    def call(self, name: str, result: Type | None, *arguments: int | Val) -> Val:
+        """Call a function of this module, of the runtime or of the C library."""
+        values = [self.word(argument) for argument in arguments]
+        self.module.declare(name, result, [value.type for value in values])
+        text = f"call {result or 'void'} @{name}({', '.join(map(str, values))})"
+        if result is not None:
+            return self.emit(result, text)
+        self.line(text)
+        return self.word(0)
+
+    def address_of(self, name: str) -> Val:
+        return self.pure(WORD, f"ptrtoint ptr @{name} to i64")
+
+    def leave(self, terminator: str) -> None:
+        """End the block with `ret` or `unreachable`. Code that follows is dead."""
+        self.line(terminator)
+        self.line(f"{self.name()}:")
+
+    def ret(self, value: int | Val | None = None) -> None:
+        self.leave("ret void" if value is None else f"ret {self.word(value)}")
+
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        known = len(self._known)
+        yield
+        while len(self._known) > known:
+            self._known.popitem()
+
+    @contextmanager
+    def when(self, condition: Val, *, rarely: bool = False) -> Iterator[None]:
+        then, after = self.name(), self.name()
+        weights = ", !prof !0" if rarely else ""
+        self.line(f"br {condition}, label %{then}, label %{after}{weights}\n{then}:")
+        with self._scope():
+            yield
+        self.line(f"br label %{after}\n{after}:")
+
+    def switch(self, index: Val, cases: Sequence[Callable[[], None]]) -> None:
+        """Run `cases[index]`. An index out of range runs the last."""
+        labels, after = [self.name() for _ in cases], self.name()
+        table = " ".join(f"{index.like(i)}, label %{name}" for i, name in enumerate(labels[:-1]))
+        self.line(f"switch {index}, label %{labels[-1]} [{table}]")
+        for label, case in zip(labels, cases, strict=True):
+            self.line(f"{label}:")
+            with self._scope():
+                case()
+            self.line(f"br label %{after}")
+        self.line(f"{after}:")
+
+    @contextmanager
+    def loop(self) -> Iterator[Callable[[Val], None]]:
+        """Repeat the block. It gets a function that leaves the loop unless its argument holds."""
+        head, after = self.name(), self.name()
+
+        def go_on_if(condition: Val) -> None:
+            rest = self.name()
+            self.line(f"br {condition}, label %{rest}, label %{after}\n{rest}:")
+
+        self.line(f"br label %{head}\n{head}:")
+        with self._scope():
+            yield go_on_if
+        self.line(f"br label %{head}\n{after}:")
+
+    @contextmanager
+    def count(self, start: int | Val, stop: int | Val, step: int = 1) -> Iterator[Val]:
+        """Repeat the block for each index in `range(start, stop, step)`."""
+        counter = self.slot(self.word(start))
+        with self.loop() as go_on_if:
+            index = counter.get()
+            go_on_if(index < stop)
+            yield index
+            counter.set(index + step)
+
+
+class Module:
+    """A set of functions and constants."""
+
+    def __init__(self) -> None:
+        self._declarations: dict[str, str] = {}
+        self._definitions: dict[str, str] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._definitions
+
+    def __str__(self) -> str:
+        external = [text for name, text in self._declarations.items() if name not in self]
+        rarely = '!0 = !{!"branch_weights", i32 1, i32 100000}'
+        return "\n".join([*external, *self._definitions.values(), rarely])
+
+    def declare(
+        self, name: str, result: object, parameters: Sequence[object], attributes: str = ""
+    ) -> None:
+        if name not in self._declarations:
+            signature = f"{result or 'void'} @{name}({', '.join(map(str, parameters))})"
+            self._declarations[name] = f"declare {signature} {attributes}"
+
+    def table(self, name: str, values: np.ndarray[Any, Any]) -> None:
+        """Define a constant array. `Code.address_of(name)` finds it."""
+        data = "".join(f"\\{byte:02x}" for byte in values.tobytes())
+        text = f'@{name} = private constant [{values.nbytes} x i8] c"{data}", align 64'
+        self._definitions[name] = text
+
+    def variable(self, name: str, words: int) -> None:
+        """Define some mutable words, which start as zeros."""
+        self._definitions[name] = (
+            f"@{name} = internal global [{words} x i64] zeroinitializer, align 64"
+        )
+
+    @contextmanager
+    def function(
+        self,
+        name: str,
+        result: object,
+        parameters: Sequence[Type],
+        *,
+        exported: bool = False,
+        attributes: str = "",
+    ) -> Iterator[Code]:
+        """Define a function. Every path through it must end in `ret`."""
+        self._definitions[name] = ""
+        code = Code(self, parameters)
+        yield code
+        signature = f"{result or 'void'} @{name}({', '.join(map(str, code.parameters))})"
+        # Without these, LLVM splits 512-bit vectors in two on most Intel CPUs.
+        wide = '"prefer-vector-width"="512" "min-legal-vector-width"="512"'
+        self._definitions[name] = (
+            f"define {'' if exported else 'internal'} {signature} nounwind {attributes} {wide} "
+            f"{{\nentry:\n{code.text()}\nunreachable\n}}"
+        )

@@ -1,0 +1,103 @@
+"""Runs LLVM: from IR as text to object files, on as many threads as there are."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from tigon.backends.native.toolchain.binding import call, call_for_text, make
+from tigon.backends.native.toolchain.splitting import split
+from tigon.backends.native.toolchain.target import Target
+
+# The code is vectorised already; LLVM's standard pipelines only add compile time.
+_PIPELINE = ("AlwaysInliner", "GlobalDCE", "SimplifyCFG", "SROA", "InstCombine", "SimplifyCFG")
+
+
+class Machine:
+    """LLVM's code generator. It takes milliseconds to set up, and serves one thread at a time."""
+
+    def __init__(self, target: Target) -> None:
+        names = [text.encode() for text in (target.triple, target.cpu, target.flags)]
+        family = make("generate code for this CPU", "GetTargetFromTriple", names[0])
+        level = 0 if target.is_hasty else 1
+        options = level, b"pic", b"small", False, False, b""
+        self._handle = call("CreateTargetMachine", family, *names, *options)
+        data = call("CreateTargetMachineData", self._handle)
+        layout = call_for_text("CopyStringRepOfTargetData", data)[1]
+        call("DisposeTargetData", data)
+        self._header = f'target triple = "{target.triple}"\ntarget datalayout = "{layout}"\n'
+
+    def compile(self, text: str, *, to_assembly: bool = False) -> bytes:
+        """It shares nothing of LLVM's with any other machine, so they need no lock between them."""
+        with ExitStack() as owned:
+
+            def own(handle: int, dispose: str) -> int:
+                owned.callback(call, dispose, handle)
+                return handle
+
+            context = own(call("ContextCreate"), "ContextDispose")  # The module goes with it.
+            module = make("parse", "ParseAssembly", context, (self._header + text).encode())
+            is_broken, complaint = call_for_text("VerifyModule", module)
+            if is_broken:
+                raise RuntimeError(f"LLVM refuses the code: {complaint}")
+            tuning = own(call("CreatePipelineTuningOptions"), "DisposePipelineTuningOptions")
+            builder = own(call("CreatePassBuilder", self._handle, tuning), "DisposePassBuilder")
+            passes = own(call("CreateNewModulePassManager"), "DisposeNewModulePassManger")
+            for name in _PIPELINE:
+                call(f"module_Add{name}Pass", passes)
+            call("RunNewModulePassManager", passes, module, builder)
+            out = make("emit", "TargetMachineEmitToMemory", self._handle, module, not to_assembly)
+            own(out, "DisposeMemoryBuffer")
+            return ctypes.string_at(call("GetBufferStart", out), call("GetBufferSize", out))
+
+
+_idle_machines: defaultdict[Target, list[Machine]] = defaultdict(list)
+
+
+def begin(text: str, target: Target, threads: int) -> Callable[[], list[bytes]]:
+    """Start to compile a module. The function that this gives waits for its object files."""
+    parts = [_Part(part, target) for part in split(text, threads)]
+    if threads > 1:
+        for part in parts:
+            part.start()
+    return lambda: [part.finish() for part in parts]
+
+
+class _Part:
+    def __init__(self, text: str, target: Target) -> None:
+        self._text, self._target = text, target
+        self._thread: threading.Thread | None = None
+        self._outcome: bytes | Exception = b""
+
+    def start(self) -> None:
+        # Never a daemon: LLVM's globals are destroyed when the process exits.
+        thread = threading.Thread(target=self._compile, name="tigon-compile", daemon=False)
+        try:
+            thread.start()
+        except RuntimeError:  # The system has no thread to spare, or Python is shutting down.
+            return
+        self._thread = thread
+
+    def _compile(self) -> None:
+        idle = _idle_machines[self._target]
+        try:
+            try:
+                machine = idle.pop()
+            except IndexError:
+                machine = Machine(self._target)
+            self._outcome = machine.compile(self._text)
+            idle.append(machine)
+        except Exception as error:
+            self._outcome = error
+
+    def finish(self) -> bytes:
+        if self._thread is None:
+            self._compile()
+        else:
+            self._thread.join()
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        return self._outcome
