@@ -120,8 +120,10 @@ def _entries(name, value, seen):
         else:
             yield name + _signature(value), value
         yield from _members(name, value)
+    elif callable(value) and not name.startswith("tigon.typing."):
+        yield name + _signature(value), value
     else:
-        yield (name + _signature(value), value) if callable(value) else (name, None)
+        yield name, None
 
 
 def python_names():

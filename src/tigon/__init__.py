@@ -195,7 +195,7 @@ __array_api_version__ = "2025.12"
 _by_name.namespaces.append(globals())
 
 # Loaded on first use, so that `import tigon` stays quick.
-_LAZY_MODULES = ("formats", "mcmc")
+_LAZY_MODULES = ("formats", "mcmc", "typing")
 _LAZY_NAMES = {
     "FunctionLibrary": "tigon.export.library",
     "cluster": "tigon.staging.placement",
@@ -208,7 +208,7 @@ _LAZY_NAMES = {
 }
 
 if _typing.TYPE_CHECKING:
-    from tigon import formats, mcmc
+    from tigon import formats, mcmc, typing
     from tigon.export.importing import import_graph_def
     from tigon.export.library import FunctionLibrary, symbolic_gradient
     from tigon.export.partitioned import partitioned_call
@@ -415,6 +415,7 @@ __all__ = [
     "tril",
     "triu",
     "trunc",
+    "typing",
     "uint8",
     "uint16",
     "uint32",
