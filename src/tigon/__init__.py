@@ -18,6 +18,7 @@ from tigon.autodiff.functional import (
 )
 from tigon.autodiff.tape import GradientTape
 from tigon.autodiff.user_ops import define_op
+from tigon.backends.devices import discovery as _discovery  # noqa: F401
 from tigon.core import namespace as _namespace
 from tigon.core.callbacks import op_callback
 from tigon.core.cancellation import CancellationToken, CancelledError

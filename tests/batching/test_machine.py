@@ -12,7 +12,7 @@ from tigon.graph.builder import fill
 from tigon.graph.ir import Function, Library, all_nodes
 from tigon.graph.verifier import verify
 from tigon.transforms.batching import program_counter as pc
-from tigon.transforms.batching.removal import flatten
+from tigon.transforms.batching.removal import remove_batches_and_recursion
 from tigon.transforms.reverse import expand_gradients
 from tigon.transforms.simplify import simplify
 
@@ -46,7 +46,7 @@ def library_of(f, *args):
 
 
 def run_flat(f, *args):
-    function = flatten(simplify(expand_gradients(library_of(f, *args))))
+    function = remove_batches_and_recursion(simplify(expand_gradients(library_of(f, *args))))
     verify(Library(simplify(function)))
     assert not any(each.is_recursive() for each in Library(function).values())
     return compile_function(function, "numpy")([np.asarray(x) for x in args])

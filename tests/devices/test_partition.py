@@ -10,7 +10,8 @@ from fuzz.programs import random_program
 from support import assert_close, one_by_one
 
 import tigon as tg
-from tigon.backends.devices import Device, run_here
+from tigon.backends.devices.device import FunctionDevice
+from tigon.backends.devices.local import run_here
 from tigon.core import devices
 from tigon.graph.ir import all_nodes
 from tigon.transforms.reverse import expand_gradients
@@ -19,7 +20,7 @@ XLA, A, B = "XLA_CPU:0", "FAKE:0", "FAKE:1"
 X = tg.asarray([0.5, 1.0, 1.5])
 
 
-class Noting(Device):
+class Noting(FunctionDevice):
     def __init__(self, name):
         self.name, self.pieces, self.before = name, [], lambda: None
 

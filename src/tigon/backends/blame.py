@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tigon.backends import Executable
+from tigon.backends.interface import Executable
 from tigon.core.cancellation import CancelledError
 from tigon.core.dtypes import Array
 from tigon.core.errors import name_member

@@ -1,53 +1,74 @@
-"""How a back end runs the batches of a function."""
+"""What the back ends make of a function: which ops are left, and how its batches run."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
-from tigon.backends import compile_function
-from tigon.backends.blame import has_batch
-from tigon.core.dtypes import Array
-from tigon.core.errors import StagingError
-from tigon.graph.ir import Function
-from tigon.transforms.batching.program_counter import Program, format_program
-from tigon.transforms.batching.removal import flatten, programs_made, remove_batches
+from tigon.backends import compile_function, interpreter
+from tigon.backends.devices.local import is_compiled_here
+from tigon.backends.interface import Arrays
+from tigon.backends.passes import Compilation, Pass, Pipeline, compilations
+from tigon.backends.tensorflow import pipeline as tensorflow_pipeline
+from tigon.backends.xla import pipeline as xla_pipeline
+from tigon.core.types import Shape
+from tigon.graph.ir import Function, all_nodes, const_p
 from tigon.transforms.batching.utilisation import Utilisation, with_probes
 from tigon.transforms.replay import transforming
-from tigon.transforms.reverse import expand_gradients
-from tigon.transforms.simplify import simplify
 
 
-def _on_the_cpu(function: Function, backend: str) -> tuple[Function, str]:
-    """A function, and a back end that needs no extra, that batch as `backend` would."""
-    if backend in ("native", "numpy"):
-        return function, backend
-    return flatten(simplify(expand_gradients(function))), "numpy"
+def pipeline_of(backend: str, shapes: Sequence[Shape]) -> Pipeline:
+    """The passes that this back end runs on a function whose arguments have these shapes."""
+    if backend == "native":
+        from tigon.backends.native.pipeline import optimise  # It loads LLVM.
+
+        return Pipeline("native", [Pass("optimise", optimise)])
+    if backend == "xla":
+        return xla_pipeline.pipeline_for(shapes)
+    return {"numpy": interpreter.PIPELINE, "tensorflow": tensorflow_pipeline.PIPELINE}[backend]
 
 
-def measure_utilisation(function: Function, backend: str, args: Sequence[Array]) -> Utilisation:
+def describe_compiled(function: Function, backend: str) -> list[str]:
+    """A listing of each thing that the function was compiled to, or else would be by `backend`."""
+    made = compilations(function)
+    listings = list(map(_listing, made))
+    # Native code may come from the cache, so that back end keeps no IR, and its passes run again.
+    if not made or (backend == "native" and is_compiled_here(function, backend)):
+        listings.append(_preview(function, backend))
+    return listings
+
+
+def _preview(function: Function, backend: str) -> str:
+    types = function.param_types
+    if backend == "xla" and any(type.size is None for type in types):
+        return "not compiled yet: XLA needs the shapes of a call"
+    pipeline = pipeline_of(backend, [type.shape for type in types])
+    try:
+        with transforming:
+            return _listing(pipeline.preview(function))
+    except Exception as error:  # The passes run users' rules. A call raises this in full.
+        summary = str(error).partition("\n")[0]
+        return f"cannot be compiled for {backend}: {type(error).__name__}: {summary}"
+
+
+def _listing(compilation: Compilation) -> str:
+    """The passes, a count of the ops that they left, and each program-counter machine."""
+    pipeline, function, machines = compilation
+    names = ", ".join(step.name for step in pipeline.passes)
+    counts = Counter(n.primitive.name for n in all_nodes(function) if n.primitive is not const_p)
+    ops = ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
+    summary = f"passes of {pipeline.name}: {names}\ncompiled ops: {ops or 'none'}"
+    return "\n\n".join([summary, *[listing() for listing in machines]])
+
+
+def measure_utilisation(function: Function, backend: str, args: Arrays) -> Utilisation:
+    """Run the function with counters in its batches, which are batched as `backend` would."""
     with transforming:
         probed, report = with_probes(function)
-        run = compile_function(*_on_the_cpu(probed, backend))
+        if backend not in ("native", "numpy"):
+            # Their passes decide the counts, and NumPy can run the outcome without any extra.
+            probed = pipeline_of(backend, [arg.shape for arg in args]).run(probed)
+            backend = "numpy"
+        run = compile_function(probed, backend)
     run(args)
     return report()
-
-
-def list_machines(function: Function, backend: str) -> list[str]:
-    """The blocks and storage of each program-counter machine that the back end makes."""
-    programs: list[Program] = []
-    if backend in ("native", "numpy") and not has_batch(function):
-        return []
-    token = programs_made.set(programs)
-    try:
-        # What cannot be compiled says so when it is called, and can still be explained.
-        with transforming, suppress(StagingError):
-            if backend == "native":
-                from tigon.backends.native.pipeline import optimise  # It loads LLVM.
-
-                optimise(function)
-            else:
-                remove_batches(simplify(expand_gradients(_on_the_cpu(function, backend)[0])))
-    finally:
-        programs_made.reset(token)
-    return list(map(format_program, programs))

@@ -7,25 +7,32 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tigon.backends.boundary import unshared
+from tigon.backends.interface import Arrays, unshared
+from tigon.backends.passes import (
+    EXPAND_GRADIENTS,
+    REMOVE_BATCHES,
+    SHAPE_EMPTY_BATCHES,
+    SIMPLIFY,
+    VERIFY,
+    Pipeline,
+)
 from tigon.core.callbacks import Report
 from tigon.core.cancellation import CancellationToken, raise_if_cancelled
-from tigon.core.dtypes import Array
 from tigon.core.errors import located
 from tigon.core.observers import active
 from tigon.core.primitive import Op
 from tigon.core.tensor import wrap
 from tigon.graph import control
 from tigon.graph.ir import Function, Library, Node, const_p
-from tigon.graph.verifier import verify
 from tigon.ops.array.gather_scatter import scatter_into, scatter_p
-from tigon.transforms.batching.removal import remove_batches
-from tigon.transforms.reverse import expand_gradients
-from tigon.transforms.simplify import simplify
 
 MAX_CALL_DEPTH = 50_000
 
-Arrays: TypeAlias = Sequence[Array]
+PIPELINE = Pipeline(
+    "numpy", [SHAPE_EMPTY_BATCHES, EXPAND_GRADIENTS, SIMPLIFY, REMOVE_BATCHES, SIMPLIFY, VERIFY]
+)
+_STEPPING_PIPELINE = Pipeline("numpy op by op", [EXPAND_GRADIENTS])
+
 Frame: TypeAlias = Generator[tuple[Function, Arrays], Arrays, Arrays]
 """A running function. It yields its calls, so that they do not nest on Python's stack."""
 
@@ -34,8 +41,7 @@ class Executable:
     host_calls: Sequence[str] = ()
 
     def __init__(self, function: Function) -> None:
-        self.library = Library(simplify(remove_batches(simplify(expand_gradients(function)))))
-        verify(self.library)
+        self.library = Library(PIPELINE.compile(function).function)
 
     def try_call(self, args: tuple[Any, ...]) -> Any:
         return NotImplemented
@@ -47,7 +53,7 @@ class Executable:
 def step_through(function: Function, args: Arrays, report: Report) -> Arrays:
     """Run just the ops that eager code would: none is optimised away, and none runs for nobody."""
     if "stepped" not in function.derived:
-        function.derived["stepped"] = expand_gradients(function)
+        function.derived["stepped"] = _STEPPING_PIPELINE.run(function)
     return _Run(report).call(function.derived["stepped"], args)
 
 

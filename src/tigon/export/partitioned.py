@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tigon.backends import check_backend
-from tigon.backends.devices import AS_WRITTEN
+from tigon.backends.devices.local import AS_WRITTEN
 from tigon.core.devices import placed
 from tigon.core.dispatch import is_staging
 from tigon.core.dtypes import as_dtype

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from tigon.backends.tensorflow.emitter import FunctionEmitter
 from tigon.backends.tensorflow.graphs import RESOURCE, Edge, Graph, Scope
-from tigon.backends.tensorflow.program import Program, prepare
+from tigon.backends.tensorflow.pipeline import SAVED_MODEL_PIPELINE
 from tigon.core import tree
 from tigon.core.dispatch import EAGER, handled_by
 from tigon.core.errors import staging_error
@@ -71,7 +72,7 @@ class _Exporter:
         self._scope = self._graph.scope
 
     def model(self) -> Any:
-        ir, scope = prepare(self._function._ir), self._scope
+        ir, scope = SAVED_MODEL_PIPELINE.run(self._function._ir), self._scope
         self._check_size([n.attrs["value"] for n in all_nodes(ir) if "value" in n.attrs])
         model = SavedModel(saved_model_schema_version=1)
         meta = model.meta_graphs.add(meta_info_def={"tags": ["serve"]})
@@ -87,7 +88,7 @@ class _Exporter:
         for key, (handle, dtype) in handles.items():
             edges[key] = handle.then("ReadVariableOp", result=dtype, dtype=dtype, ordered=True)
         args = [edges.get(id(x)) or self._constant(x)[0] for x in self._bindings.inputs]
-        outputs = Program(self._graph, _fallback).call(ir, args)
+        outputs = FunctionEmitter(self._graph, _fallback).call(ir, args)
         remaining = zip(outputs, [type.shape for type in ir.result_types], strict=True)
         results = list(self._results(self._bindings.result, "output", remaining, True))
         for variable, (value, _) in zip(self._bindings.written, remaining, strict=True):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tigon.backends import Executable
-from tigon.backends.devices import compiled_here
+from tigon.backends.devices.local import compiled_here
+from tigon.backends.interface import Executable
 from tigon.core.callbacks import Report
 from tigon.core.callee import invoke_p
 from tigon.core.devices import is_cpu, is_local_cpu
@@ -25,7 +25,7 @@ from tigon.transforms.inner_paths import perturbed, results_fed_by
 from tigon.transforms.replay import chosen, compact, present, scattered, transforming
 
 if TYPE_CHECKING:
-    from tigon.backends.partitioned import Partitioned
+    from tigon.backends.devices.partitioned import Partitioned
 
 
 def _asks_for_devices(function: Function) -> bool:
@@ -42,7 +42,7 @@ def is_on_xla(backend: str) -> bool:
 
 
 def _partitioned(function: Function, backend: str) -> Partitioned:
-    from tigon.backends.partitioned import Partitioned  # Most programs never need it.
+    from tigon.backends.devices.partitioned import Partitioned  # Most programs never need it.
 
     return Partitioned(function, backend)
 

@@ -230,7 +230,7 @@ class Traced:
         return Bindings(inputs, variables, result, list(stores), written)
 
     def explain(self) -> str:
-        from tigon.backends.inspection import list_machines  # It loads the passes.
+        from tigon.backends.inspection import describe_compiled  # It loads the passes.
 
         guards = [f"  {source.name}: {source.expected}" for source in self.guards.sources]
         callee = self._patched[0] if self._patched else self.callee
@@ -241,7 +241,7 @@ class Traced:
                 *[f"calls into Python: {op}" for op in callee.host_calls],
                 "",
                 format_library(Library(self.callee.function)),
-                *[f"\n{listing}" for listing in list_machines(callee.function, self._backend)],
+                *[f"\n{listing}" for listing in describe_compiled(callee.function, self._backend)],
             ]
         )
 

@@ -33,11 +33,18 @@ ALL_WORKERS = "/job:worker"
 """The device of a sharded batch. A worker's name begins with it."""
 
 
-def partition(function: Function, device: str | None, shard: bool) -> Function:
-    """The driver. Ops without a device go to `device`; or stay here, but for batches to `shard`."""
-    opaque = _Cutter(shard, opaque=True).driver(function, device)
-    reopened = expand_gradients(_Reopener().function(expand_gradients(opaque)))
-    return _Cutter(shard, opaque=False).driver(reopened, device)
+def cut(function: Function, device: str | None, shard: bool, opaque: bool) -> Function:
+    """The driver of the function. With `opaque`, each piece is one op and not a `call`.
+
+    A node without a device goes to `device`. If that is None it stays on the CPU, except that
+    with `shard` an outermost batch goes to all the workers.
+    """
+    return _Cutter(shard, opaque).driver(function, device)
+
+
+def reopen_pieces(driver: Function) -> Function:
+    """Turn each opaque piece back into a call of its body."""
+    return _Reopener().function(driver)
 
 
 def sole_device(function: Function, device: str | None, shard: bool) -> str | None:

@@ -16,7 +16,9 @@ from distributed import Client
 
 from tigon.backends.cluster import worker
 from tigon.backends.cluster.shipment import Outcome, Shipment
-from tigon.backends.devices import Arrays, Device, derive, run_here
+from tigon.backends.devices.device import FunctionDevice
+from tigon.backends.devices.local import derive, run_here
+from tigon.backends.interface import Arrays
 from tigon.core.cancellation import CancellationToken, raise_if_cancelled
 from tigon.core.errors import located
 from tigon.core.observers import active
@@ -33,7 +35,7 @@ _SENT_ONCE_BYTES = 1 << 20  # A smaller shared argument is not worth a task of i
 _sending = threading.Lock()
 
 
-class Worker(Device):
+class Worker(FunctionDevice):
     def __init__(self, cluster: Cluster, task: int, alias: Any) -> None:
         self.name = f"{ALL_WORKERS}/task:{task}/device:CPU:0"
         self._cluster, self.alias = cluster, alias
@@ -44,7 +46,7 @@ class Worker(Device):
             return shipment.deliver(next(outcomes))
 
 
-class Cluster(Mapping[str, Device]):
+class Cluster(Mapping[str, FunctionDevice]):
     """The workers that a client had when this was made, by their names as devices."""
 
     def __init__(self, client: Any) -> None:

@@ -11,7 +11,8 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tigon.backends.devices import Arrays
+from tigon.backends.interface import Arrays
+from tigon.backends.passes import EXPAND_GRADIENTS, Pass, Pipeline
 from tigon.core.dispatch import apply
 from tigon.core.errors import located
 from tigon.core.tensor import Tensor
@@ -20,7 +21,6 @@ from tigon.graph.ir import Function, Node, all_nodes
 from tigon.ops.base.checks import check_p
 from tigon.ops.base.effects import effect_p
 from tigon.transforms.replay import Rewriter
-from tigon.transforms.reverse import expand_gradients
 
 
 class Outcome(NamedTuple):
@@ -37,8 +37,9 @@ class Shipment(Rewriter):
     def __init__(self, function: Function) -> None:
         super().__init__()
         self._kept: list[Node] = []
-        # A custom gradient is Python code until it is expanded.
-        self.data = encode(self.function(expand_gradients(function)))
+        # A custom gradient is Python code until it is expanded. The worker runs the other passes.
+        pipeline = Pipeline("cluster", [EXPAND_GRADIENTS, Pass("number_effects", self.function)])
+        self.data = encode(pipeline.compile(function).function)
         self.digest = hashlib.sha256(self.data).hexdigest()
 
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -9,7 +9,8 @@ from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from tigon.backends.cluster.shipment import Outcome, unpack
-from tigon.backends.devices import Arrays, run_here
+from tigon.backends.devices.local import run_here
+from tigon.backends.interface import Arrays
 from tigon.core.cancellation import CancellationToken
 from tigon.core.dtypes import Array
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tigon.backends.boundary import check_arguments, unshared
+from tigon.backends.interface import check_arguments, unshared
+from tigon.backends.tensorflow.emitter import FunctionEmitter
 from tigon.backends.tensorflow.errors import raise_if, reported
 from tigon.backends.tensorflow.graphs import Edge, Graph, Scope
-from tigon.backends.tensorflow.program import Program, prepare
+from tigon.backends.tensorflow.pipeline import PIPELINE
 from tigon.core.cancellation import CancellationToken, raise_if_cancelled
 from tigon.core.dtypes import Array, int64
 from tigon.core.errors import located
@@ -67,14 +68,14 @@ class _Host:
 
 class Executable:
     def __init__(self, function: Function) -> None:
-        self._function = prepare(function)
+        self._function = PIPELINE.compile(function).function
         self.library = Library(self._function)
         self._graph, self._host = Graph(), _Host()
         scope, types = self._graph.scope, self._function.param_types
         args = [
             scope.op("Placeholder", result=t.dtype, dtype=t.dtype, shape=t.shape) for t in types
         ]
-        results = Program(self._graph, self._host.emit).call(self._function, args)
+        results = FunctionEmitter(self._graph, self._host.emit).call(self._function, args)
         self._feeds = [x.name for x in args]
         self._fetches = [scope.last_effect, *[y.name for y in results]]
         self.host_calls = sorted({f"{n.primitive} at {n.location}" for n in self._host.nodes})

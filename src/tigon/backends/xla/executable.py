@@ -8,11 +8,18 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
-import jax
 import numpy as np
 
-from tigon.backends.boundary import check_arguments, unshared
+try:
+    import jax
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "the XLA back end needs JAX; install it with `pip install 'tigon[xla]'`"
+    ) from error
+
+from tigon.backends.interface import check_arguments, unshared
 from tigon.backends.xla.host import Call
+from tigon.backends.xla.pipeline import pipeline_for
 from tigon.backends.xla.program import HALT_BYTES, Program, Site, is_host_call
 from tigon.backends.xla.stacks import MAX_STACK_BYTES, Capacities
 from tigon.core.cancellation import CancellationToken, on_cancel, raise_if_cancelled
@@ -23,14 +30,9 @@ from tigon.core.types import Shape, TensorType
 from tigon.graph.control import while_p
 from tigon.graph.ir import Function, Library, all_nodes, reachable
 from tigon.graph.stacks import reserve_p
-from tigon.graph.verifier import verify
 from tigon.ops.array.gather_scatter import OUT_OF_BOUNDS
 from tigon.ops.base.checks import check_p
-from tigon.transforms.batching.removal import flatten
 from tigon.transforms.replay import transforming
-from tigon.transforms.reverse import expand_gradients
-from tigon.transforms.simplify import simplify
-from tigon.transforms.specialise import specialise
 
 _OPTIONS = {
     # The first treats floats as real numbers: it makes `log(exp(x))` into `x`, and `(x + c) - c`
@@ -75,11 +77,8 @@ class Static:
     """The function for one set of shapes."""
 
     def __init__(self, source: Function, shapes: Sequence[Shape], device: Any) -> None:
-        # Custom gradients bring run-time dimensions back when they are expanded.
-        function = specialise(expand_gradients(specialise(source, shapes)), shapes)
+        self.function = pipeline_for(shapes).compile(source).function
         self._recursive = [f.name for f in reachable([source]) if f.is_recursive()]
-        self.function = simplify(flatten(simplify(function)))
-        verify(Library(self.function))
         nodes = list(all_nodes(self.function))
         self.host_calls = {f"{n.primitive} at {n.location}" for n in nodes if is_host_call(n)}
         self._has_loops = any(node.primitive is while_p for node in nodes)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TypeAlias
 
 from tigon.core.errors import staging_error
 from tigon.core.primitive import RaggedError
@@ -23,18 +25,28 @@ from tigon.transforms.batching.stackless import Gang, Lanes
 from tigon.transforms.batching.totals import pool_totals
 from tigon.transforms.replay import Rewriter, chosen
 
-if TYPE_CHECKING:
-    from tigon.transforms.batching.program_counter import Program
+Listing: TypeAlias = Callable[[], str]
+"""Formats a program-counter program on demand."""
 
-programs_made: ContextVar[list[Program] | None] = ContextVar("tigon.programs", default=None)
-"""If it holds a list, each program-counter program is added to that."""
+_machines: ContextVar[list[Listing] | None] = ContextVar("tigon.machines", default=None)
+
+
+@contextmanager
+def collecting_machines() -> Iterator[list[Listing]]:
+    """Gives a list, to which each program-counter program made in this block is added."""
+    machines: list[Listing] = []
+    token = _machines.set(machines)
+    try:
+        yield machines
+    finally:
+        _machines.reset(token)
 
 
 def remove_batches(function: Function) -> Function:
     return BatchRemover().function(function)
 
 
-def flatten(function: Function) -> Function:
+def remove_batches_and_recursion(function: Function) -> Function:
     """Remove batches and recursion too, for a back end that has only loops and branches."""
     return _RecursionRemover().function(BatchRemover(allows_recursion=False).function(function))
 
@@ -99,8 +111,8 @@ def _on_machine(
 
     mapped = None if gang is None else [arg.batched for arg in args]
     program = program_counter.compile_program(function, mapped)
-    if (programs := programs_made.get()) is not None:
-        programs.append(program)
+    if (machines := _machines.get()) is not None:
+        machines.append(partial(program_counter.format_program, program))
     return program_counter.run_machine(program, gang, args, limited)
 
 

@@ -1,16 +1,14 @@
-"""What runs IR functions, here or elsewhere, and single ops as functions of one node."""
+"""A device that runs IR functions, and runs an eager op as a function of one node."""
 
 from __future__ import annotations
 
 import functools
-import importlib.util
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
-from tigon.backends import Executable, compile_function
-from tigon.core import devices
+from tigon.backends.devices.local import AS_WRITTEN
+from tigon.backends.interface import Arrays
 from tigon.core.dispatch import apply
-from tigon.core.dtypes import Array
 from tigon.core.errors import StagingError
 from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import Tensor, computed_on
@@ -18,38 +16,9 @@ from tigon.core.types import TensorType
 from tigon.graph.builder import build, derived_from
 from tigon.graph.ir import Function, Node
 from tigon.ops.base.elementwise import identity_p
-from tigon.transforms.replay import transforming
-
-T = TypeVar("T")
-Arrays: TypeAlias = Sequence[Array]
-
-AS_WRITTEN = "as written"
-"""In place of a back end's name: run each op in turn on NumPy, with nothing optimised."""
 
 
-def derive(function: Function, key: Any, make: Callable[[], T]) -> T:
-    """What `make` gives, made once for this function."""
-    if key not in function.derived:
-        with transforming:
-            if key not in function.derived:
-                function.derived[key] = make()
-    made: T = function.derived[key]
-    return made
-
-
-def compiled_here(function: Function, backend: str) -> Executable:
-    return derive(function, ("executable", backend), lambda: compile_function(function, backend))
-
-
-def run_here(function: Function, args: Arrays, backend: str) -> Arrays:
-    if backend == AS_WRITTEN:
-        from tigon.backends.interpreter import step_through
-
-        return step_through(function, args, lambda op, location: None)
-    return compiled_here(function, backend)(args)
-
-
-class Device:
+class FunctionDevice:
     """Runs functions. Their arguments and results are in this process's memory."""
 
     name: str
@@ -80,15 +49,3 @@ class Device:
 def _single_op(primitive: Primitive, types: Sequence[TensorType], attrs: Any) -> Function:
     with derived_from(Node(primitive, (), {}, (), None)):  # It serves every line.
         return build(primitive.name, types, lambda *args: apply(primitive, args, dict(attrs)))
-
-
-@functools.cache
-def _xla_devices() -> Mapping[str, Device]:
-    if importlib.util.find_spec("jax") is None:
-        return {}
-    from tigon.backends.xla.devices import found_by_jax
-
-    return {device.name: device for device in found_by_jax()}
-
-
-devices.sources.append(_xla_devices)

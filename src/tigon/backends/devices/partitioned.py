@@ -16,8 +16,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tigon.backends.devices import Arrays, Device, derive, run_here
+from tigon.backends.devices.device import FunctionDevice
+from tigon.backends.devices.local import derive, run_here
+from tigon.backends.interface import Arrays, unshared
 from tigon.backends.interpreter import Frame, compute_node, run_frames
+from tigon.backends.passes import EXPAND_GRADIENTS, Pass, Pipeline
 from tigon.core.cancellation import CancellationToken, raise_if_cancelled
 from tigon.core.devices import CPU, look_up
 from tigon.core.dtypes import Array
@@ -27,7 +30,14 @@ from tigon.core.tensor import Tensor, computed_on
 from tigon.graph import control
 from tigon.graph.ir import Function, Library, Node, Value
 from tigon.ops.base.effects import effect_p
-from tigon.transforms.partition import ALL_WORKERS, has_checks, partition, sole_device, within
+from tigon.transforms.partition import (
+    ALL_WORKERS,
+    cut,
+    has_checks,
+    reopen_pieces,
+    sole_device,
+    within,
+)
 
 _POLL_SECONDS = 0.1
 
@@ -56,7 +66,7 @@ class Partitioned:
         if plan.is_whole:
             return runners[plan.devices[0]](plan.function, args)
         results = _Run(runners).call(plan.function, args)
-        return [y.copy() if any(np.may_share_memory(y, x) for x in args) else y for y in results]
+        return unshared(results, args)
 
     def tensors(self, args: Arrays) -> list[Tensor]:
         """The results, each marked with the device that computed it."""
@@ -71,10 +81,25 @@ class _Plan(NamedTuple):
     origins: Sequence[str]
 
 
+def pipeline_for(device: str | None, shard: bool) -> Pipeline:
+    """The passes that leave a driver. Each piece then goes through those of its own device."""
+    cut_here = partial(cut, device=device, shard=shard)
+    return Pipeline(
+        f"devices from {device or CPU}{' in a cluster' if shard else ''}",
+        [
+            Pass("cut_opaque_pieces", partial(cut_here, opaque=True)),
+            EXPAND_GRADIENTS,  # Between pieces. The gradient of a piece is another piece.
+            Pass("reopen_pieces", reopen_pieces),
+            EXPAND_GRADIENTS,  # Inside pieces.
+            Pass("cut_pieces", partial(cut_here, opaque=False)),
+        ],
+    )
+
+
 def _plan(function: Function, device: str | None, shard: bool) -> _Plan:
     if (sole := sole_device(function, device, shard)) is not None:
         return _Plan(function, True, [sole], [sole] * len(function.results))
-    driver = partition(function, device, shard)
+    driver = pipeline_for(device, shard).compile(function).function
     drivers, devices = [driver], set[str]()
     for each in drivers:
         devices.update(node.device for node in each.nodes if node.device)
@@ -100,7 +125,7 @@ def _runner(name: str, backend: str) -> Runner:
     if name == ALL_WORKERS:
         return partial(placement.get().cluster.run_batch, backend=backend)  # type: ignore[union-attr]
     device = look_up("a staged function", name)
-    return partial(device.run if isinstance(device, Device) else run_here, backend=backend)
+    return partial(device.run if isinstance(device, FunctionDevice) else run_here, backend=backend)
 
 
 def _prerequisites(driver: Function) -> dict[Node, set[Node] | None]:

@@ -1,4 +1,4 @@
-"""From a traced function to TensorFlow's functions: the passes in order, and control flow."""
+"""Writes IR functions and their control flow as TensorFlow's functions."""
 
 from __future__ import annotations
 
@@ -9,46 +9,15 @@ from tigon.backends.tensorflow.errors import Unsupported
 from tigon.backends.tensorflow.graphs import Callee, Edge, Graph, Scope
 from tigon.backends.tensorflow.integers import held, held_as
 from tigon.backends.tensorflow.lowerings import LOWERINGS, REASONS
-from tigon.core.tensor import Tensor
 from tigon.graph import control
-from tigon.graph.ir import Function, Library, Node
-from tigon.graph.verifier import verify
-from tigon.ops.array.indexing import along
-from tigon.ops.base.conversion import asarray
-from tigon.ops.math.cumulative import recurrence_p
-from tigon.transforms.batching.removal import flatten
-from tigon.transforms.replay import Rewriter
-from tigon.transforms.reverse import expand_gradients
-from tigon.transforms.simplify import simplify
+from tigon.graph.ir import Function, Node
 
 Fallback: TypeAlias = Callable[[Scope, Node, Sequence[Edge], str], Sequence[Edge]]
 """Stands in for a node that has no lowering, for the reason given. Edges have their own dtypes."""
 
 
-def prepare(function: Function) -> Function:
-    """Without gradients, batches or recursion, none of which TensorFlow can run."""
-    flat = flatten(simplify(expand_gradients(function)))
-    prepared = simplify(_RecurrenceAsLoop().function(flat))
-    verify(Library(prepared))
-    return prepared
-
-
-class _RecurrenceAsLoop(Rewriter):
-    def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        if node.primitive is not recurrence_p:
-            return super().node(node, inputs)
-        (factors, terms), axis = inputs, node.attrs["axis"]
-        length = terms.shape[axis]
-
-        def trip(index: Tensor, result: Tensor) -> Sequence[Tensor]:
-            carried = factors[along(axis, index)] * result[along(axis, index - 1)]
-            return [index + 1 < length, index + 1, result.at[along(axis, index)].add(carried)]
-
-        return control.while_loop(asarray(length > 1), trip, [asarray(1), terms])[1:]
-
-
-class Program:
-    """Adds prepared functions to a graph."""
+class FunctionEmitter:
+    """Adds functions that have been through the pipeline to a graph."""
 
     def __init__(self, graph: Graph, fallback: Fallback) -> None:
         self._graph, self._fallback = graph, fallback

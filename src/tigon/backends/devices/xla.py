@@ -8,12 +8,14 @@ from typing import Any
 import jax
 
 from tigon.backends.blame import NamingMembers, has_batch
-from tigon.backends.devices import Arrays, Device, derive
+from tigon.backends.devices.device import FunctionDevice
+from tigon.backends.devices.local import derive
+from tigon.backends.interface import Arrays
 from tigon.backends.xla.executable import Executable
 from tigon.graph.ir import Function
 
 
-class XlaDevice(Device):
+class XlaDevice(FunctionDevice):
     def __init__(self, name: str, device: Any) -> None:
         self.name, self._device = name, device
 

@@ -1,0 +1,42 @@
+"""Runs IR functions in this process, compiling each once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from tigon.backends import compile_function
+from tigon.backends.interface import Arrays, Executable
+from tigon.graph.ir import Function
+from tigon.transforms.replay import transforming
+
+T = TypeVar("T")
+
+AS_WRITTEN = "as written"
+"""In place of a back end's name: run each op in turn on NumPy, with nothing optimised."""
+
+
+def derive(function: Function, key: Any, make: Callable[[], T]) -> T:
+    """What `make` gives, made once for this function."""
+    if key not in function.derived:
+        with transforming:
+            if key not in function.derived:
+                function.derived[key] = make()
+    made: T = function.derived[key]
+    return made
+
+
+def compiled_here(function: Function, backend: str) -> Executable:
+    return derive(function, ("executable", backend), lambda: compile_function(function, backend))
+
+
+def is_compiled_here(function: Function, backend: str) -> bool:
+    return ("executable", backend) in function.derived
+
+
+def run_here(function: Function, args: Arrays, backend: str) -> Arrays:
+    if backend == AS_WRITTEN:
+        from tigon.backends.interpreter import step_through
+
+        return step_through(function, args, lambda op, location: None)
+    return compiled_here(function, backend)(args)
