@@ -25,10 +25,10 @@ MODULES = ("tigon", "tigon.refactor", "tigon.tf", "tigon.verify")
 RESULTS = {
     "tigon.Tensor.at[key]": "tigon.ops.array.indexing.Update",
     "tigon.__array_namespace_info__()": "tigon.ops.surface.inspection.NamespaceInfo",
-    "tigon.batch()": "tigon.staging.batching.BatchedFunction",
+    "tigon.batch()": "tigon.staging.api.batch.BatchedFunction",
     "tigon.finfo()": "tigon.ops.surface.inspection.FloatInfo",
-    "tigon.function()": "tigon.staging.function.StagedFunction",
-    "tigon.function().get_concrete_function()": "tigon.staging.function.ConcreteFunction",
+    "tigon.function()": "tigon.staging.api.function.StagedFunction",
+    "tigon.function().get_concrete_function()": "tigon.staging.api.function.ConcreteFunction",
     "tigon.iinfo()": "tigon.ops.surface.inspection.IntegerInfo",
     "tigon.linalg.eigh()": "tigon.linalg.Eigen",
     "tigon.linalg.qr()": "tigon.linalg.QR",

@@ -184,10 +184,10 @@ from tigon.ops.surface.inspection import (
 )
 from tigon.ops.surface.protocols import from_dlpack
 from tigon.ops.surface.trees import tree_leaves, tree_map
-from tigon.staging.batching import batch
-from tigon.staging.cache import RetracingWarning
-from tigon.staging.derivatives import custom_gradient
-from tigon.staging.function import function, run_functions_eagerly
+from tigon.staging.api.batch import batch
+from tigon.staging.api.custom_gradient import custom_gradient
+from tigon.staging.api.function import function, run_functions_eagerly
+from tigon.staging.dispatch.cache import RetracingWarning
 
 newaxis = None
 __version__ = "0.1.0"
@@ -199,7 +199,7 @@ _by_name.namespaces.append(globals())
 _LAZY_MODULES = ("formats", "mcmc", "typing")
 _LAZY_NAMES = {
     "FunctionLibrary": "tigon.export.library",
-    "cluster": "tigon.staging.placement",
+    "cluster": "tigon.staging.api.cluster",
     "export_saved_model": "tigon.export.saved_model",
     "import_graph_def": "tigon.export.importing",
     "load": "tigon.export.saving",
@@ -215,7 +215,7 @@ if _typing.TYPE_CHECKING:
     from tigon.export.partitioned import partitioned_call
     from tigon.export.saved_model import export_saved_model
     from tigon.export.saving import load, save
-    from tigon.staging.placement import cluster
+    from tigon.staging.api.cluster import cluster
 else:
 
     def __getattr__(name):

@@ -14,7 +14,7 @@ from tigon.formats.graphs import decode, encode
 from tigon.formats.values import Reader, Writer
 from tigon.graph.ir import Library, all_nodes
 from tigon.graph.printer import format_library
-from tigon.staging.raising import PendingWrites
+from tigon.staging.control.raising import PendingWrites
 from tigon.transforms.batching.removal import remove_batches
 from tigon.transforms.reverse import expand_gradients
 

@@ -14,7 +14,7 @@ import pytest
 from support import BACKENDS, assert_close
 
 import tigon as tg
-from tigon.staging.cache import MAX_TRACES
+from tigon.staging.dispatch.cache import MAX_TRACES
 
 ONE = tg.asarray(1.0)
 on_numpy = functools.partial(tg.function, backend="numpy")

@@ -170,7 +170,7 @@ def test_rounding_that_training_amplifies_is_no_difference(project):
     project(
         main="""
         import tigon as tg
-        from tigon.staging.regions import active_region
+        from tigon.staging.trace.regions import active_region
 
         state = tg.Variable(tg.linspace(0.1, 0.9, 5))
 

@@ -12,7 +12,7 @@ from keras.src.utils import rng_utils
 import tigon as tg
 from keras_tigon.src import datasets, staging
 from tigon import tf
-from tigon.staging.annotations import Annotation
+from tigon.staging.trace.annotations import Annotation
 from tigon.tf.imports import detach_keras_from_tensorflow
 
 # Those of `tf.nn` that are the same function, with the same defaults, in `keras.activations`.

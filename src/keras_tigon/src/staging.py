@@ -29,10 +29,10 @@ from keras_tigon.src.tensors import StagedSeed
 from keras_tigon.src.variables import Variable
 from tigon import Tensor
 from tigon.core.dispatch import is_staging
-from tigon.staging import library_state
-from tigon.staging.library_state import run_eagerly
-from tigon.staging.places import Field, Place
-from tigon.staging.regions import Trace
+from tigon.staging.libraries import registered as library_state
+from tigon.staging.libraries.registered import run_eagerly
+from tigon.staging.trace.places import Field, Place
+from tigon.staging.trace.regions import Trace
 
 # Not the trainers, which weigh each output's loss by the size of the batch.
 _SEEING_NONE = "activations backend layers losses metrics models ops utils"

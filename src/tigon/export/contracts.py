@@ -21,9 +21,9 @@ from tigon.core.types import TensorType, describe
 from tigon.formats.tensors import MAX_ELEMENTS, MAX_RANK
 from tigon.graph.ir import Function
 from tigon.ops.base.custom_gradient import Refusal
-from tigon.staging.derivatives import TracedRule
-from tigon.staging.raising import Raise
-from tigon.staging.text import Output
+from tigon.staging.api.custom_gradient import TracedRule
+from tigon.staging.control.raising import Raise
+from tigon.staging.values.text import Output
 
 Type = TensorType
 CONTRACTS: dict[str, Callable[..., None]] = {}

@@ -16,10 +16,10 @@ from tigon.ops.base.conversion import asarray
 from tigon.ops.base.effects import effect_p
 from tigon.ops.base.shaping import conform
 from tigon.ops.random import prng
-from tigon.staging.callee import StagedCallee
-from tigon.staging.function import without_our_frames
-from tigon.staging.raising import PendingWrites, Raise
-from tigon.staging.templates import fill
+from tigon.staging.api.function import without_our_frames
+from tigon.staging.control.raising import PendingWrites, Raise
+from tigon.staging.trace.callee import StagedCallee
+from tigon.staging.trace.templates import fill
 from tigon.transforms.replay import Rewriter, transforming
 
 Run = Callable[[Sequence[Tensor]], Sequence[Tensor]]

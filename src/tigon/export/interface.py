@@ -10,10 +10,10 @@ from tigon.core.portable import Portable, expect
 from tigon.core.types import TensorSpec, TensorType
 from tigon.core.variable import Variable
 from tigon.graph.ir import Function
-from tigon.staging.concrete import Bindings
-from tigon.staging.function import ConcreteFunction
-from tigon.staging.patterns import same_constant
-from tigon.staging.signatures import Arguments, fit, is_spec
+from tigon.staging.api.function import ConcreteFunction
+from tigon.staging.dispatch.signatures import Arguments, fit, is_spec
+from tigon.staging.dispatch.traced import Bindings
+from tigon.staging.trace.patterns import same_constant
 
 
 class Parameter(Portable, tag="parameter"):

@@ -17,10 +17,10 @@ from tigon.export.size_checks import checking_cotangents
 from tigon.formats.graphs import GraphWriter
 from tigon.formats.messages import is_message
 from tigon.ops.base.shaping import conform, zeros_like
-from tigon.staging.callee import StagedCallee
-from tigon.staging.function import ConcreteFunction, StagedFunction
-from tigon.staging.signatures import fit
-from tigon.staging.templates import Gap, Hole
+from tigon.staging.api.function import ConcreteFunction, StagedFunction
+from tigon.staging.dispatch.signatures import fit
+from tigon.staging.trace.callee import StagedCallee
+from tigon.staging.trace.templates import Gap, Hole
 from tigon.transforms.replay import compact, transforming
 
 Concrete: TypeAlias = ConcreteFunction | GraphFunction

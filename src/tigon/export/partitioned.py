@@ -13,7 +13,7 @@ from tigon.core.dtypes import as_dtype
 from tigon.core.placement import placement
 from tigon.export.functions import GraphFunction
 from tigon.export.library import resolve_function
-from tigon.staging.templates import holes
+from tigon.staging.trace.templates import holes
 
 
 def partitioned_call(

@@ -14,9 +14,9 @@ from tigon.core import tree
 from tigon.core.dtypes import bool_, int64
 from tigon.core.portable import NotPortable
 from tigon.graph.ir import Node
-from tigon.staging.raising import Raise
-from tigon.staging.templates import Hole
-from tigon.staging.text import Output, StagedText
+from tigon.staging.control.raising import Raise
+from tigon.staging.trace.templates import Hole
+from tigon.staging.values.text import Output, StagedText
 
 _NUMERIC_FIELD = re.compile(r"(%%)|(%(?:\(\w*\))?)[-+ #0]*\d*(?:\.\d*)?[diouxXeEfFgGcs]")
 

@@ -31,7 +31,7 @@ from tigon.formats.messages import SavedModel
 from tigon.graph.ir import Node, all_nodes
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.effects import effect_p
-from tigon.staging.templates import Hole, Maybe, Rows
+from tigon.staging.trace.templates import Hole, Maybe, Rows
 from tigon.transforms.replay import transforming
 
 _MAX_CONSTANT_BYTES = 2**31 - 2**26  # A protocol buffer holds 2 GiB, with the nodes.

@@ -31,9 +31,9 @@ from tigon.formats.wire import parse, serialize
 from tigon.graph.ir import Function, all_nodes
 from tigon.ops.base.conversion import asarray
 from tigon.ops.random import prng
-from tigon.staging.concrete import Bindings
-from tigon.staging.raising import Raise
-from tigon.staging.templates import Gap, Hole, Rows, holes
+from tigon.staging.control.raising import Raise
+from tigon.staging.dispatch.traced import Bindings
+from tigon.staging.trace.templates import Gap, Hole, Rows, holes
 
 
 def save(concrete_function: Any, path: str | os.PathLike[str]) -> None:

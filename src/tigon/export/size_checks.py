@@ -20,7 +20,7 @@ from tigon.ops.base.checks import raise_if
 from tigon.ops.base.custom_gradient import custom_p
 from tigon.ops.base.linear import join_sizes
 from tigon.ops.base.shaping import conform, reshape, slice_p
-from tigon.staging.derivatives import TracedRule
+from tigon.staging.api.custom_gradient import TracedRule
 from tigon.transforms.replay import Rewriter, chosen
 
 

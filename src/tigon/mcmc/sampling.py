@@ -20,8 +20,8 @@ from tigon.core.tensor import Tensor
 from tigon.mcmc.adaptation import start_tuning, warmup_duties
 from tigon.mcmc.chain import STRETCH, Chain, Layout, compile_chains
 from tigon.mcmc.trajectory import Point
-from tigon.staging.batch_axes import is_list_of_numbers
-from tigon.staging.libraries import claim_package
+from tigon.staging.api.batch_axes import is_list_of_numbers
+from tigon.staging.trace.user_code import claim_package
 
 _MAX_DEPTH = 30
 

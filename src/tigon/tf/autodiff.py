@@ -8,7 +8,7 @@ from typing import Any
 
 import tigon as tg
 from tigon import ForwardAccumulator
-from tigon.staging.calls import resolve
+from tigon.staging.python.calls import resolve
 
 __all__ = ["ForwardAccumulator", "GradientTape"]
 

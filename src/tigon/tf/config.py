@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tigon import run_functions_eagerly
-from tigon.staging import function
+from tigon.staging.api import function
 from tigon.tf.namespaces import Namespace
 
 

@@ -14,10 +14,10 @@ from tigon.core.dispatch import is_staging
 from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import is_weak
-from tigon.staging.branches import and_, as_test, if_, load
-from tigon.staging.calls import resolve
-from tigon.staging.loops import while_
-from tigon.staging.places import UNUSED
+from tigon.staging.control.branches import and_, as_test, if_, load
+from tigon.staging.control.loops import while_
+from tigon.staging.python.calls import resolve
+from tigon.staging.trace.places import UNUSED
 from tigon.tf.errors import InvalidArgumentError
 from tigon.tf.tensors import convert_to_tensor, sizes
 

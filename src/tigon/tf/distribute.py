@@ -7,7 +7,7 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tigon.staging.calls import resolve
+from tigon.staging.python.calls import resolve
 from tigon.tf import math, runtime
 from tigon.tf.data import Dataset
 from tigon.tf.tensors import convert_to_tensor

@@ -11,7 +11,7 @@ import numpy as np
 
 from tigon.core import tree
 from tigon.core.tensor import Tensor, wrap
-from tigon.staging.signatures import is_spec
+from tigon.staging.dispatch.signatures import is_spec
 from tigon.tf.errors import InvalidArgumentError
 from tigon.tf.functions import TensorSpec
 from tigon.tf.shapes import TensorShape

@@ -11,8 +11,8 @@ from tigon.core import tree, types
 from tigon.core.dtypes import as_dtype, float32
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.base.conversion import asarray
-from tigon.staging.function import StagedFunction
-from tigon.staging.signatures import InputSignature, is_spec
+from tigon.staging.api.function import StagedFunction
+from tigon.staging.dispatch.signatures import InputSignature, is_spec
 from tigon.tf.control import numbers_as_tensors
 from tigon.tf.shapes import TensorShape
 

@@ -12,7 +12,7 @@ import tigon as tg
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
 from tigon.ops.base.conversion import is_weak
-from tigon.staging.annotations import Annotation
+from tigon.staging.trace.annotations import Annotation
 from tigon.tf.arrays import ensure_shape
 from tigon.tf.shapes import TensorShape
 from tigon.tf.state import Reference, Variable
@@ -33,10 +33,10 @@ def _is_asked_by_user(name: str) -> bool:
     What Tigon asks without naming it in its code, as with `getattr`, it asks for the user.
     """
     frame: Any = sys._getframe(2)
-    while (module := frame.f_globals.get("__name__", "")) == "tigon.staging.library_state":
+    while (module := frame.f_globals.get("__name__", "")) == "tigon.staging.libraries.registered":
         frame = frame.f_back  # Its hooks pass the question on.
     if module.startswith("tigon."):
-        return name not in frame.f_code.co_names or module == "tigon.staging.outer_state"
+        return name not in frame.f_code.co_names or module == "tigon.staging.values.outer_state"
     # Keras's old names are written in TensorFlow.
     return not module.startswith(("keras.", "keras_tigon.")) or module == "keras.src.legacy.backend"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
-from tigon.staging.calls import resolve
+from tigon.staging.python.calls import resolve
 from tigon.tf.shapes import TensorShape
 
 

@@ -6,7 +6,7 @@ import builtins
 import sys
 from typing import Any
 
-from tigon.staging.calls import resolve
+from tigon.staging.python.calls import resolve
 
 
 def print(

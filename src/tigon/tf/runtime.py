@@ -12,8 +12,8 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.dispatch import is_staging
-from tigon.staging.library_state import run_eagerly
-from tigon.staging.signatures import is_spec
+from tigon.staging.dispatch.signatures import is_spec
+from tigon.staging.libraries.registered import run_eagerly
 from tigon.tf.namespaces import Namespace
 from tigon.tf.tensors import convert_to_tensor
 

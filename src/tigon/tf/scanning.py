@@ -10,9 +10,9 @@ from tigon.core import tree
 from tigon.core.dispatch import is_staging
 from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
-from tigon.staging.branches import load
-from tigon.staging.calls import resolve
-from tigon.staging.signatures import is_spec
+from tigon.staging.control.branches import load
+from tigon.staging.dispatch.signatures import is_spec
+from tigon.staging.python.calls import resolve
 from tigon.tf.control import numbers_as_tensors, while_loop
 from tigon.tf.errors import InvalidArgumentError
 from tigon.tf.tensors import convert_to_tensor

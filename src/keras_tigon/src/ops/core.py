@@ -14,8 +14,8 @@ import tigon as tg
 from keras_tigon.src.tensors import Op, convert_to_tensor
 from keras_tigon.src.tensors import indices as as_indices
 from tigon import Tensor, tf
-from tigon.staging.branches import load
-from tigon.staging.calls import resolve
+from tigon.staging.control.branches import load
+from tigon.staging.python.calls import resolve
 from tigon.tf.arrays import scatter_reduce
 from tigon.tf.scanning import scan_rows
 from tigon.tf.tensors import sizes

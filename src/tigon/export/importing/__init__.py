@@ -18,8 +18,8 @@ from tigon.export.importing.running import refuse_saved, run
 from tigon.formats import FormatError, tensors
 from tigon.formats.messages import DATA_TYPES
 from tigon.ops.base.conversion import asarray
-from tigon.staging.function import StagedFunction
-from tigon.staging.signatures import fit, from_tensorflow
+from tigon.staging.api.function import StagedFunction
+from tigon.staging.dispatch.signatures import fit, from_tensorflow
 
 
 def import_graph_def(

@@ -32,7 +32,7 @@ def convert(function: FunctionType) -> FunctionType:
     if (code := _conversions[id(original)]) is None:
         return function
     cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
-    cells[HOOKS] = CellType(importlib.import_module("tigon.staging.hooks"))
+    cells[HOOKS] = CellType(importlib.import_module("tigon.staging.python.hooks"))
     closure = tuple(cells[name] for name in code.co_freevars)
     result = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
     result.__kwdefaults__ = function.__kwdefaults__

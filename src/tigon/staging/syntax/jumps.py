@@ -10,8 +10,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tigon.staging.places import RESULT
 from tigon.staging.syntax.names import assign, at, bound, hook_value, in_scope, load
+from tigon.staging.trace.places import RESULT
 
 RETURNED = "_tg_returned"
 Block = list[ast.stmt]

@@ -25,7 +25,7 @@ def unconverted(function: F) -> F:
 def is_tracing() -> bool:
     if tensorflow is not None and not tensorflow.executing_eagerly():
         return True
-    return tigon is not None and tigon.staging.regions.active_region() is not None
+    return tigon is not None and tigon.staging.trace.regions.active_region() is not None
 
 
 def kind_of(value: object) -> str:

@@ -1,0 +1,1 @@
+"""The public entry points: `function`, `batch`, `custom_gradient` and `cluster`."""

@@ -1,0 +1,142 @@
+"""The derivatives that need staging's help: custom gradients, and Jacobians as batches."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from tigon.autodiff.custom import CustomCall
+from tigon.autodiff.rows import batchers
+from tigon.core.dispatch import handled_by
+from tigon.core.errors import staging_error
+from tigon.core.portable import Portable, expect
+from tigon.core.primitive import Derivatives
+from tigon.core.tensor import Tensor
+from tigon.graph.control import call_p
+from tigon.graph.ir import Function
+from tigon.ops.base.custom_gradient import with_gradient, without_gradient
+from tigon.ops.base.shaping import zeros_like
+from tigon.staging.api.batch import batch
+from tigon.staging.control.raising import attempt
+from tigon.staging.trace.callee import apply_control
+from tigon.staging.trace.regions import Region, active_region
+from tigon.staging.trace.user_code import claim_package
+from tigon.transforms.replay import compact, present, scattered
+
+batchers.append(batch)
+
+_being_staged: ContextVar[tuple[object, ...]] = ContextVar("tigon.gradients", default=())
+"""The functions whose custom gradients are being traced."""
+
+
+class TracedRule(Portable, tag="gradient_rule"):
+    """A custom gradient as an IR function of the cotangents, then of the last dependencies.
+
+    It has a result for each of the first dependencies that is `given`. The next `uncovered` must
+    not be differentiated.
+    """
+
+    def __init__(self, function: Function, given: tuple[bool, ...], uncovered: int) -> None:
+        self.function: Function = expect("a gradient rule", function, Function)
+        self.given: tuple[bool, ...] = expect("a gradient rule", given, tuple, bool)
+        self.uncovered: int = expect("a gradient rule", uncovered, int)
+
+    def fields(self) -> Sequence[Any]:
+        return self.function, self.given, self.uncovered
+
+    def __call__(
+        self, weights: Sequence[Tensor], dependencies: Sequence[Tensor], wanted: Sequence[bool]
+    ) -> Derivatives:
+        if any(wanted[len(self.given) :][: self.uncovered]):
+            raise TypeError(
+                f"custom_gradient: `{self.function.name.removesuffix('.vjp')}` uses a tensor or "
+                f"variable that is being differentiated, and that its gradient does not cover"
+            )
+        # A transform may have copied the node, so the captured tensors are taken from it.
+        captured = len(self.function.param_types) - len(weights)
+        inputs = [*weights, *dependencies[len(dependencies) - captured :]]
+        terms = apply_control(call_p, inputs, {"functions": (self.function,)})
+        return [*scattered(terms, self.given), *[None] * (len(wanted) - len(self.given))]
+
+
+class _StagedRule(TracedRule):
+    """The rule as it is traced, while the user's own function is still at hand."""
+
+    def __init__(self, call: CustomCall) -> None:
+        self._call, region = call, Region("custom gradient")
+        with region.running():
+            weights = [region.parameter(value.type) for value in call.values]
+            reached, terms = attempt(lambda: call.gradients(weights))
+        for place, _ in region.changes.values():
+            raise staging_error(
+                f"the custom gradient of `{call.name}` assigns to {place.name}",
+                cause="a staged gradient is a pure function of its cotangents and its closure",
+                fix="do that in the function itself, or after the gradient has been taken",
+            )
+        with handled_by(region):
+            terms = terms if reached else list(map(zeros_like, call.sources))
+            results = [region.value_of(term) for term in compact(terms)]
+        self.captured = region.captured
+        function = region.finish(Function(f"{call.name}.vjp", (), ()), results, self.captured)
+        super().__init__(function, present(terms), len(call.others))
+
+    def __call__(
+        self, weights: Sequence[Tensor], dependencies: Sequence[Tensor], wanted: Sequence[bool]
+    ) -> Derivatives:
+        self._call.refuse_others(wanted)
+        if active_region() is not None and all(map(operator.is_, dependencies, self._call.sources)):
+            # A tape in the same trace: the gradient runs now, as it would in eager code.
+            terms = self._call.gradients(weights)
+            return [*terms, *[None] * (len(wanted) - len(terms))]
+        return super().__call__(weights, dependencies, wanted)
+
+
+class CustomGradient:
+    """What `custom_gradient` returns. Call it like the function that it wraps."""
+
+    def __init__(self, f: Callable[..., Any], instance: tuple[Any, ...] = ()) -> None:
+        functools.update_wrapper(self, f, updated=())
+        self._f, self._instance = f, instance
+
+    def __get__(self, instance: Any, owner: type | None = None) -> CustomGradient:
+        return self if instance is None else CustomGradient(self._f, (instance,))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        call = CustomCall(self._f, (*self._instance, *args), kwargs, len(self._instance))
+        dependencies = [*call.sources, *call.others]
+        if active_region() is None:
+            return call.result(with_gradient(call.name, call.values, dependencies, call))
+        # By its code, since a function that is defined inside another is new each time.
+        key = getattr(self._f, "__code__", self._f)
+        if key in _being_staged.get():  # Staging a gradient for this call too would never end.
+            cause = "it is staged, and calls the function itself"
+            return call.result(without_gradient(call.name, call.values, dependencies, cause))
+        token = _being_staged.set((*_being_staged.get(), key))
+        try:
+            rule = _StagedRule(call)
+        finally:
+            _being_staged.reset(token)
+        dependencies += rule.captured
+        return call.result(with_gradient(call.name, call.values, dependencies, rule))
+
+
+def custom_gradient(f: Callable[..., Any]) -> CustomGradient:
+    """Give `f` a gradient of your own. `f` returns `(value, grad_fn)`, and callers get `value`.
+
+    `grad_fn` takes a cotangent for each tensor in `value`, and returns a gradient, or None, for
+    each positional argument. If `f` reads trainable variables, `grad_fn` also takes the keyword
+    `variables`, and returns a pair: those gradients, and a list of one for each variable.
+
+    >>> @custom_gradient
+    ... def clip_gradient(x):
+    ...     return x, lambda upstream: tigon.clip(upstream, -1, 1)
+
+    The rule need not be a true derivative, so forward mode through it raises.
+    """
+    if not callable(f):
+        raise TypeError(f"custom_gradient: expected a function, got {type(f).__name__}")
+    claim_package(getattr(f, "__module__", None))
+    return CustomGradient(f)

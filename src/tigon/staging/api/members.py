@@ -1,0 +1,136 @@
+"""Runs the members of a batch: as one staged node, or eagerly, with the same random draws."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tigon.core import tree
+from tigon.core.dispatch import handled_by
+from tigon.core.dtypes import uint64
+from tigon.core.errors import StagingError, name_member, staging_error
+from tigon.core.observers import Observer
+from tigon.core.primitive import Attrs
+from tigon.core.tensor import Dim, Tensor
+from tigon.core.variable import Variable
+from tigon.graph.control import UNEQUAL_RESULTS, batch_p
+from tigon.graph.ir import Function
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import where
+from tigon.ops.base.iota import iota
+from tigon.ops.base.shaping import stack
+from tigon.ops.random import prng as random
+from tigon.ops.random.threefry import threefry
+from tigon.staging.api.batch_axes import rows_of
+from tigon.staging.control.branches import load
+from tigon.staging.control.raising import DeadEnd, attempt
+from tigon.staging.trace.callee import apply_control
+from tigon.staging.trace.patterns import Conflict, Partial, describe, join
+from tigon.staging.trace.regions import Region, current_region
+from tigon.transforms.batching.depth import limit_depth
+from tigon.transforms.batching.shared import hoist_shared
+
+
+def _member_seeds(key: Tensor, size: Dim) -> Tensor:
+    """Each member draws from a generator of its own, keyed by its index."""
+    return threefry(key, asarray(iota(size), uint64))
+
+
+def _shared_write(name: str) -> StagingError:
+    return staging_error(
+        f"the members of a batch all assign to {name}",
+        cause="they run at the same time, in no order",
+        fix="return each member's value, and combine them after the batch",
+    )
+
+
+class _OwnVariablesOnly(Observer):
+    """Refuses, in a member that runs eagerly, the assignments that a staged one may not make."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._own = {id(random.generator): random.generator}
+
+    def _before_write(self, variable: Variable, is_new: bool) -> None:
+        if is_new:
+            self._own[id(variable)] = variable
+        elif id(variable) not in self._own:
+            raise _shared_write(f"`{variable.name}`" if variable.name else "one variable")
+
+
+def one_at_a_time(member: Callable[[int], Any], size: int) -> Any:
+    """Run the members eagerly, in order."""
+    key, results, has_drawn = random.generator.value(), [], False
+    try:
+        for index, seed in enumerate(_member_seeds(key, size)):
+            random.generator.assign(seed)
+            try:
+                with _OwnVariablesOnly():
+                    results.append(member(index))
+            except Exception as error:
+                name_member(error, index)
+                raise
+            has_drawn |= bool(random.generator != seed)
+    finally:
+        random.generator.assign(key)
+    if has_drawn:
+        random.next_key()
+    try:
+        pattern = functools.reduce(join, [describe(y, lambda leaf: True) for y in results])
+    except Conflict as conflict:
+        raise ValueError(f"batch: members return {conflict.first} and {conflict.second}") from None
+    columns = list(zip(*map(pattern.tensors, results), strict=True))
+    if any(y.shape != column[0].shape for column in columns for y in column):
+        raise ValueError(UNEQUAL_RESULTS)
+    return pattern.rebuild(map(stack, columns))
+
+
+def stage_batch(
+    member: Callable[[list[Any]], Any], leaves: list[Any], axes: Any, options: Attrs
+) -> Any:
+    parent, rows, region = current_region(), rows_of(leaves, axes), Region("batch")
+    generator, size = parent.trace.place_of(random.generator), next(iter(rows.values())).shape[0]
+    region.counts_calls |= "max_stack_depth" in options
+    with region.running():
+        own = {n: region.parameter(x.type.with_shape(x.type.shape[1:])) for n, x in rows.items()}
+        seed = region.parameter(random.generator.type)
+        region.assign(generator, seed)
+        arguments = [own.get(n, leaf) for n, leaf in enumerate(leaves)]
+        reached, result = attempt(lambda: member(arguments), region.has_acted)
+        parts, structure = tree.flatten(result, lambda part: isinstance(part, Partial))
+        result = structure.build(map(load, parts))
+    for place, _ in region.changes.values():
+        if place.key != generator.key:
+            raise _shared_write(place.name)
+    mapped, may_draw = list(rows.values()), region.final(generator) is not seed
+    # A path that raises leaves the generator as it was, but may have drawn from it.
+    if may_draw or any(region.value_of(seed) in node.inputs for node in region.nodes):
+        key = random.generator.value()
+        mapped.append(_member_seeds(key, size))
+    else:
+        region.params.pop()
+    pattern = describe(result, lambda leaf: True)
+    with handled_by(region):
+        has_drawn = [region.final(generator) != seed] if may_draw else []
+        results = [region.value_of(tensor) for tensor in (*pattern.tensors(result), *has_drawn)]
+    shared = region.captured
+    body = region.finish(Function("member", (), ()), results, shared)
+    body, shared = hoist_shared(body, shared)
+    if "max_stack_depth" in options:
+        body = limit_depth(body, options["max_stack_depth"])
+    attrs = {
+        **options,
+        "functions": (body,),
+        "mapped": (True,) * len(mapped) + (False,) * len(shared),
+        "summed": (False,) * len(results),
+    }
+    outputs = apply_control(batch_p, [*mapped, *shared], attrs)
+    if not reached:
+        raise_if(size == 0, ValueError("batch: no members, and no path through one returns"))
+        raise DeadEnd
+    if may_draw:  # Like eager code, use the key up only if some member has reached a draw.
+        random.next_key()
+        random.generator.assign(where(outputs[-1].any(), random.generator.value(), key))
+    return pattern.rebuild(outputs)

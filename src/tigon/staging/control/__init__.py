@@ -1,0 +1,1 @@
+"""Branches, loops, recursion and exceptions whose conditions are tensors."""

@@ -1,0 +1,258 @@
+"""`if`, conditional expressions, `and`, `or` and `not`, whose conditions may be tensors."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from tigon.core.dispatch import handled_by
+from tigon.core.dtypes import bool_
+from tigon.core.errors import StagingError, located, staging_error
+from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.graph.builder import union
+from tigon.graph.control import cond_p
+from tigon.graph.ir import Function
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.shaping import reshape
+from tigon.staging.control.raising import DeadEnd, attempt
+from tigon.staging.trace.callee import apply_control
+from tigon.staging.trace.patterns import (
+    NOTHING,
+    Conflict,
+    Fixed,
+    Partial,
+    Pattern,
+    Slot,
+    describe,
+    is_optional,
+    is_partial,
+    join,
+    slot_for,
+)
+from tigon.staging.trace.places import UNUSED, Name, Place, names_in
+from tigon.staging.trace.regions import Region, active_region, current_region
+from tigon.staging.values.indexed import resumed_iterator
+from tigon.staging.values.staged_lists import StagedList, as_staged_list
+
+Thunk: TypeAlias = Callable[[], Any]
+
+
+class Unmergeable:
+    """What a name holds if the paths disagree. That is an error only if the name is read."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+    def __repr__(self) -> str:
+        return "of different types on different paths"
+
+
+_FORGOTTEN = Unmergeable(
+    StagingError("a name is read that staged control flow assigned, and that was taken to be dead")
+)
+
+
+class Scope(NamedTuple):
+    """The local names that a statement assigns, and those of them that are read afterwards."""
+
+    assigned: Sequence[Name] = ()
+    live: Sequence[Name] = ()
+
+    @staticmethod
+    def of(assigned: Thunk | None, live: Thunk | None) -> Scope:
+        return Scope(names_in(assigned), names_in(live))
+
+    def enter(self, region: Region) -> None:
+        assert region.parent is not None
+        for name in self.assigned:
+            region.parent.adopt(name.owner)  # Unless a statement around this one has done so.
+            region.will_write(name)
+
+    def forget_dead(self, region: Region) -> None:
+        """Liveness cannot see a read through a frame object. If there is one, say so."""
+        for name in self.assigned:
+            if not any(name.key == live.key for live in self.live):
+                region.assign(name, _FORGOTTEN)
+
+    def places(self, regions: Sequence[Region]) -> list[Place]:
+        """The places that these regions change, and that matter afterwards."""
+        dead = {name.key for name in self.assigned} - {name.key for name in self.live}
+        changed = {key: place for region in regions for key, (place, _) in region.changes.items()}
+        return [place for key, place in changed.items() if key not in dead]
+
+
+def truth(value: Any) -> bool | Tensor:
+    """`bool(value)`, or the boolean scalar that stands for it."""
+    if isinstance(value, StagedList):
+        value = value.length
+    if not isinstance(value, ArrayMethods) or active_region() is None:
+        return bool(value)
+    if value.type.size not in (1, None):
+        raise ValueError(f"the truth value of {value.type} is ambiguous; use `any` or `all`")
+    return reshape(asarray(value) if value.dtype == bool_ else value != 0, ())
+
+
+def load_optional(value: Any) -> Any:
+    """Like `load`, where the value is only passed on or compared with None."""
+    return value if isinstance(value, Partial) and value.otherwise is None else load(value)
+
+
+def load(value: Any) -> Any:
+    """The value of an expression that staged control flow may have assigned."""
+    if isinstance(value, Unmergeable):
+        raise located(value.error, None)
+    if isinstance(value, Partial):
+        raise_if(not_(value.exists), _absence(value.otherwise))
+        return load(value.value)
+    if (region := active_region()) is not None and id(value) in region.trace.overrun:
+        raise resumed_iterator()
+    return as_staged_list(value)
+
+
+def _absence(otherwise: Any) -> BaseException:
+    if otherwise is None:
+        return staging_error(
+            "a value that is None on this path is used",
+            cause="tensors decide whether it is None, and staged code can only test for that",
+            fix="test it with `is None` first",
+        )
+    unbound = UnboundLocalError("a local variable is read on a path that does not assign it")
+    return otherwise if isinstance(otherwise, BaseException) else unbound
+
+
+def if_(
+    test: Any, then: Thunk, orelse: Thunk | None, assigned: Any = None, live: Any = None
+) -> Any:
+    condition, orelse = truth(test), orelse or (lambda: None)
+    if isinstance(condition, bool):
+        return then() if condition else orelse()
+    return load_optional(stage_branch(condition, then, orelse, Scope.of(assigned, live)))
+
+
+def not_(value: Any) -> Any:
+    condition = truth(value)
+    return not condition if isinstance(condition, bool) else (~condition)._with_weak(True)
+
+
+def _known(value: Any, outcome: bool) -> Any:
+    """A Python boolean that was just tested is known."""
+    is_boolean = isinstance(value, Tensor) and value.weak and value.dtype == bool_
+    return outcome if is_boolean else value
+
+
+def and_(left: Any, right: Thunk, assigned: Any = None) -> Any:
+    return if_(left, right, lambda: _known(left, False), assigned, assigned)
+
+
+def or_(left: Any, right: Thunk, assigned: Any = None) -> Any:
+    return if_(left, lambda: _known(left, True), right, assigned, assigned)
+
+
+def as_test(value: Any) -> Any:
+    """An operand of `and` or `or` of which only the truth is used."""
+    condition = truth(value)
+    return condition if isinstance(condition, bool) else condition._with_weak(True)
+
+
+def stage_branch(
+    condition: Tensor, then: Thunk, orelse: Thunk, scope: Scope, first_trip: bool = False
+) -> Any:
+    """Trace both sides. With `first_trip`, `then` is a loop that runs at least once."""
+    parent, regions = current_region(), [Region("branch"), Region("branch")]
+    results: dict[Region, Any] = {}
+    for region, code in ((regions[1], then), (regions[0], orelse)):
+        with region.running():
+            scope.enter(region)
+            reached, result = attempt(code)
+        if reached:
+            results[region] = result
+    places = scope.places(list(results))
+    for place in places:
+        parent.fetch(place)  # Tapes must watch a variable that one side leaves as it is.
+    columns = [
+        [results.get(region, UNUSED) for region in regions],
+        *[[r.final(place) if r in results else UNUSED for r in regions] for place in places],
+    ]
+    patterns = [
+        _merge(regions, *pair, first_trip) for pair in zip(columns, [None, *places], strict=True)
+    ]
+    for place, pattern in zip(places, patterns[1:], strict=True):
+        if not isinstance(place, Name):  # Only names are read through `load`.
+            _require_plain(place, pattern)
+    values = []
+    for side, region in enumerate(regions):
+        with handled_by(region):
+            pairs = zip(patterns, columns, strict=True)
+            values.append(
+                [region.value_of(t) for p, column in pairs for t in p.tensors(column[side])]
+            )
+    captured = union([region.captured for region in regions])
+    functions = tuple(
+        region.finish(Function(name, (), ()), returned, captured)
+        for region, name, returned in zip(regions, ("else", "then"), values, strict=True)
+    )
+    outputs = iter(apply_control(cond_p, [condition, *captured], {"functions": functions}))
+    if not results:
+        raise DeadEnd
+    result, *finals = (parent.rebuilt(pattern, outputs) for pattern in patterns)
+    scope.forget_dead(parent)
+    for place, value in zip(places, finals, strict=True):
+        parent.store(place, value)
+    return result
+
+
+def is_zero(value: Any) -> bool:
+    return type(value) in (int, float) and value == 0
+
+
+def _merge(
+    regions: Sequence[Region], values: list[Any], place: Place | None, first_trip: bool
+) -> Pattern:
+    """The pattern of what a place, or else the result, holds on the two sides."""
+    for value in values:
+        if isinstance(value, Unmergeable):
+            return Fixed(value)
+    sides = list(map(Region.pattern_of, regions, values))
+    try:
+        return join(join(NOTHING, sides[0]), sides[1])
+    except Conflict as conflict:
+        error = _disagreement("the result" if place is None else place.label, conflict, first_trip)
+    for value, other in zip(values, reversed(sides), strict=True):
+        if value is None:
+            with contextlib.suppress(Conflict):
+                return join(describe(Partial(UNUSED, False, None), lambda leaf: False), other)
+        slot = slot_for(other.value) if isinstance(other, Fixed) else other
+        is_empty_sum = place is not None and is_zero(value) and value is place.get()
+        if is_empty_sum and isinstance(slot, Slot) and slot.type.size is not None:
+            return slot
+    if not first_trip:
+        return Fixed(Unmergeable(error))
+    values[0] = Partial(UNUSED, False, error)
+    return join(regions[0].pattern_of(values[0]), sides[1])
+
+
+def _disagreement(name: str, conflict: Conflict, first_trip: bool) -> StagingError:
+    if first_trip:
+        return staging_error(
+            f"{name} is still {conflict.first} after a loop that made no trip",
+            cause=f"the compiled code can hold only what a trip makes it, {conflict.second}",
+            fix="give it a value of that type before the loop",
+        )
+    return staging_error(
+        f"{name} is {conflict.second} if this condition holds, but {conflict.first} otherwise",
+        cause="the condition depends on a tensor, so both sides are staged, and must agree",
+        fix="give it the same structure, dtype and rank on both sides",
+    )
+
+
+def _require_plain(place: Place, pattern: Pattern) -> None:
+    if isinstance(pattern, Fixed) and isinstance(pattern.value, Unmergeable):
+        raise pattern.value.error
+    if is_partial(pattern) and not is_optional(pattern):
+        raise staging_error(
+            f"`{place.name}` exists on only one side of this condition",
+            cause="the condition depends on a tensor",
+            fix="give it a value beforehand",
+        )

@@ -1,0 +1,309 @@
+"""`while` and `for`. A loop runs in Python until its condition is a tensor, then it is staged.
+
+A long loop with a Python condition is staged too if it can be, since unrolling it would take long
+to compile.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from types import CellType
+from typing import Any
+
+from tigon.core.dispatch import handled_by
+from tigon.core.errors import StagingError, staging_error
+from tigon.core.tensor import Tensor
+from tigon.graph.control import while_p
+from tigon.graph.ir import Function
+from tigon.ops.base.conversion import asarray, is_weak
+from tigon.staging.control.branches import (
+    Scope,
+    Thunk,
+    Unmergeable,
+    and_,
+    as_test,
+    is_zero,
+    not_,
+    stage_branch,
+    truth,
+)
+from tigon.staging.control.raising import attempt
+from tigon.staging.trace.callee import apply_control
+from tigon.staging.trace.patterns import Conflict, Fixed, Pattern, Slot, describe, join
+from tigon.staging.trace.places import UNBOUND, Name, Place
+from tigon.staging.trace.regions import Region, active_region, current_region
+from tigon.staging.values.indexed import Indexed, as_indexed
+from tigon.staging.values.mutation import will_mutate
+from tigon.staging.values.scans import Scan
+from tigon.staging.values.staged_lists import StagedList, as_staged_list
+from tigon.transforms.effects import has_effects
+
+_MAX_UNROLLED_NODES = 300
+_MAX_NODES_FOR_LISTS = 1000  # Rolling turns a list's Python numbers into staged ones.
+_MAX_GUARDED_TRIPS = 2000
+_MAX_PEELED_TRIPS = 2
+_MAX_TRACES = 32
+
+
+def while_(test: Thunk, body: Thunk, stopped: Thunk | None, assigned: Any, live: Any) -> None:
+    def trip() -> Any:
+        body()
+        return _unless(stopped, test)
+
+    scope, region = Scope.of(assigned, live), active_region()
+    start, may_roll = len(region.nodes) if region else 0, True
+    go = truth(test())
+    for trips in itertools.count():
+        if not isinstance(go, bool):
+            return stage_loop(go, trip, scope)
+        if not go:
+            return None
+        if may_roll and region and trips >= 4 and len(region.nodes) - start > _MAX_UNROLLED_NODES:
+            if _rolled(True, trip, scope):
+                return None
+            may_roll = False
+        go = truth(trip())
+    return None
+
+
+def for_(
+    iterable: Any, body: Callable[[Any], None], stopped: Thunk | None, assigned: Any, live: Any
+) -> None:
+    scope, indexed = Scope.of(assigned, live), as_indexed(iterable)
+    version = _version(iterable)
+    if indexed is None or active_region() is None:
+        if isinstance(iterable, Iterator):
+            will_mutate(iterable, "an iterator is advanced")
+        _unroll(iterable, body, stopped, scope)
+    else:
+        _for_indexed(indexed.take(), body, stopped, scope)
+        indexed.is_partly_used = stopped is not None
+    if _version(iterable) is not version:
+        raise staging_error(
+            "a list grows under a tensor condition while a `for` loop runs over it",
+            cause="the number of trips is fixed when a staged `for` loop starts",
+            fix="write `while i < len(items)`",
+        )
+
+
+def _version(iterable: Any) -> object:
+    staged = as_staged_list(iterable)
+    return staged.version if isinstance(staged, StagedList) else None
+
+
+def _unless(stopped: Thunk | None, test: Thunk) -> Any:
+    return test() if stopped is None else and_(not_(stopped()), lambda: as_test(test()))
+
+
+def _unroll(
+    items: Iterable[Any], body: Callable[[Any], None], stopped: Thunk | None, scope: Scope
+) -> None:
+    guarded = 0
+    iterator = iter(items)
+    while True:
+        stop = stopped is not None and truth(stopped())
+        item = next(iterator, UNBOUND) if isinstance(stop, bool) else _next_after_break(iterator)
+        if item is UNBOUND:
+            return
+        if isinstance(stop, bool):
+            body(item)
+        elif (guarded := guarded + 1) <= _MAX_GUARDED_TRIPS:
+            stage_branch(stop, lambda: None, lambda item=item: body(item), scope)  # type: ignore[misc]
+        else:
+            raise staging_error(
+                f"over {_MAX_GUARDED_TRIPS} trips over Python values follow a staged `break`",
+                cause="each item is a different Python value, so each trip is staged by itself",
+                fix="loop over a `range` or a tensor, or write a `while` loop",
+            )
+        if stopped is not None and stopped() is True:
+            return
+
+
+def _next_after_break(iterator: Iterator[Any]) -> Any:
+    """Eager code may have left the loop by now, so getting this item must go unnoticed."""
+    region = current_region()
+    has_changed, start = region.trace.changes_from_now(), len(region.nodes)
+    item = next(iterator, UNBOUND)
+    if has_changed() or any(map(has_effects, region.nodes[start:])):
+        raise staging_error(
+            "an iterator has effects, and a tensor condition may end the loop over it",
+            cause="all its items are taken while the function is traced",
+            fix="move the effects into the body of the loop",
+        )
+    region.trace.overrun[id(iterator)] = iterator
+    return item
+
+
+def _for_indexed(
+    items: Indexed, body: Callable[[Any], None], stopped: Thunk | None, scope: Scope
+) -> None:
+    region, length, counter = current_region(), items.length, Name(CellType(0), "the index")
+    counted = Scope([*scope.assigned, counter], [*scope.live, counter])
+
+    def has_more() -> Any:
+        return length is None or counter.get() < length
+
+    def trip() -> Any:
+        index = counter.get()
+        body(items.item(index))
+        counter.set(index + 1 if isinstance(index, int) else (asarray(index) + 1)._with_weak(True))
+        return _unless(stopped, has_more)
+
+    go, start, expected = truth(has_more()), len(region.nodes), 0
+    while go is True:
+        go = truth(trip())
+        done, size = counter.get(), len(region.nodes) - start
+        expected = size * length // done if isinstance(length, int) else size
+        if expected > _MAX_UNROLLED_NODES and (not isinstance(length, int) or length - done > 2):
+            break
+    if go is False:
+        return
+    if not isinstance(length, int):
+        stage_loop(go, trip, counted)
+        return
+    # A tape may ask for the gradient at an item of a list, which has to be the very tensor then.
+    may_scan = not (stopped or region.trace.sees_identity) and expected > _MAX_NODES_FOR_LISTS
+    rest = range(counter.get(), length)
+    if not (_scanned(len(rest), trip, counted) if may_scan else _rolled(go, trip, counted)):
+        _unroll(map(items.item, rest), body, stopped, scope)
+
+
+def _scanned(trips: int, trip: Thunk, scope: Scope) -> bool:
+    """As `_rolled`, but the body may append to lists."""
+    region, is_rolled = current_region(), False
+    scan = region.scan = Scan(region, trips)
+
+    def checked_trip() -> Any:
+        go = trip()
+        scan.end_trip()
+        return go
+
+    try:
+        is_rolled = _rolled(True, checked_trip, scope)
+    finally:
+        region.scan = None
+        scan.give_back(is_rolled)
+    return is_rolled
+
+
+def _rolled(go: bool | Tensor, trip: Thunk, scope: Scope) -> bool:
+    """Stage a loop that could be unrolled instead, if its body allows that."""
+    trace = current_region().trace
+    if trace.cautious:
+        return False
+    try:
+        stage_loop(go, trip, scope, optional=True)
+    except StagingError:
+        return False
+    trace.took_chances = True
+    return True
+
+
+def _changes(leaf: Any) -> bool:
+    return isinstance(leaf, Tensor) or is_weak(leaf)
+
+
+def stage_loop(
+    go: bool | Tensor, trip: Thunk, scope: Scope, optional: bool = False, peeled: int = 0
+) -> None:
+    """Trace the body until the pattern of what it carries settles."""
+    parent = current_region()
+    carried: dict[Hashable, tuple[Place, Pattern]]
+    carried = {name.key: (name, describe(name.get(), _changes)) for name in scope.live}
+    for _ in range(_MAX_TRACES):
+        region = Region("optional loop" if optional else "loop")
+        try:
+            with region.running():
+                scope.enter(region)
+                scope.forget_dead(region)
+                for place, pattern in carried.values():
+                    region.assign(place, region.parameters_for(pattern))
+                reached, again = attempt(lambda: truth(trip()))
+        except StagingError:
+            # A sum that starts as 0 may need to be seen as just that, on the first trip.
+            if optional or peeled or not any(is_zero(p.get()) for p, _ in carried.values()):
+                raise
+            return _peel(go, trip, scope, peeled)
+        if not reached:
+            if optional:
+                raise StagingError("unrolled, the loop will raise at the right trip")
+            return _peel(go, trip, scope, peeled)
+        settled = True
+        for place in scope.places([region]):
+            if place.key not in carried:
+                if not isinstance(place, Name) and place.get() is UNBOUND:
+                    # A new item or attribute, which only a first trip can make.
+                    if optional:
+                        raise StagingError("unrolled, the loop will make it at the right trip")
+                    return _peel(go, trip, scope, peeled)
+                carried[place.key], settled = (place, describe(place.get(), _changes)), False
+                continue
+            before = carried[place.key][1]
+            try:
+                is_lost = isinstance(before, Fixed) and isinstance(before.value, Unmergeable)
+                after = before if is_lost else join(before, region.pattern_of(region.final(place)))
+            except Conflict as conflict:
+                if not optional and peeled < _MAX_PEELED_TRIPS and _is_placeholder(conflict.first):
+                    return _peel(go, trip, scope, peeled)
+                if optional or not isinstance(place, Name):
+                    raise _unsettled(place, conflict) from None
+                after = Fixed(Unmergeable(_unsettled(place, conflict)))
+            carried[place.key], settled = (place, after), settled and after is before
+        if settled:
+            _emit(parent, region, go, again, list(carried.values()))
+            return scope.forget_dead(parent)
+    raise staging_error(
+        "the types in this loop never settle",
+        cause="each trip gives some variable a new structure",
+        fix="give each variable its final structure before the loop",
+    )
+
+
+def _is_placeholder(pattern: Pattern) -> bool:
+    """Whether this is the likes of None or 0, which a first trip is meant to replace."""
+    if isinstance(pattern, Fixed):
+        return pattern.value is None or is_weak(pattern.value)
+    return isinstance(pattern, Slot) and pattern.weak
+
+
+def _peel(go: bool | Tensor, trip: Thunk, scope: Scope, peeled: int) -> None:
+    def at_least_once() -> None:
+        if (again := truth(trip())) is not False:
+            stage_loop(again, trip, scope, peeled=peeled + 1)
+
+    if isinstance(go, bool):
+        at_least_once()
+    else:
+        stage_branch(go, at_least_once, lambda: None, scope, first_trip=True)
+
+
+def _emit(
+    parent: Region,
+    region: Region,
+    go: bool | Tensor,
+    again: bool | Tensor,
+    carried: list[tuple[Any, Pattern]],
+) -> None:
+    with handled_by(region):
+        finals = [t for place, pattern in carried for t in pattern.tensors(region.final(place))]
+        results = [region.value_of(tensor) for tensor in (asarray(again), *finals)]
+    initial = [t for place, pattern in carried for t in pattern.tensors(parent.fetch(place))]
+    captured = region.captured
+    body = region.finish(Function("loop", (), ()), results, captured)
+    outputs = iter(
+        apply_control(while_p, [asarray(go), *initial, *captured], {"functions": (body,)})
+    )
+    for place, pattern in carried:
+        parent.store(place, parent.rebuilt(pattern, outputs))
+
+
+def _unsettled(place: Place, conflict: Conflict) -> StagingError:
+    name = place.label
+    return staging_error(
+        f"{name} changes type inside a staged loop: {conflict.first} before a trip, "
+        f"but {conflict.second} after it",
+        cause="the loop's condition depends on a tensor, so the body is staged once, and each "
+        "variable that it carries must keep one structure, dtype and rank",
+        fix=f"start from the final type: make {name} {conflict.second} before the loop",
+    )

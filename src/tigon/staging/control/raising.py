@@ -1,0 +1,122 @@
+"""Exceptions under tensor control. One that tracing meets is raised only if its path is taken."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tigon.core.dtypes import Array
+from tigon.core.errors import Location, StagingError, is_internal, located, staging_error
+from tigon.core.portable import Portable, expect
+from tigon.core.tensor import wrap
+from tigon.core.types import TensorType
+from tigon.core.variable import Variable
+from tigon.graph.builder import derived_from
+from tigon.graph.ir import Node
+from tigon.ops.base.checks import check_p, raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.effects import perform
+from tigon.staging.trace.regions import current_region
+from tigon.staging.values.text import Deferred
+
+
+class DeadEnd(BaseException):
+    """The path being traced does not go on: it has raised, or met a call of unknown type."""
+
+
+class PendingWrites(Exception):
+    """Carries the user's exception out of compiled code, with the assignments made before it."""
+
+    def __init__(self, error: BaseException, writes: dict[int, Array]) -> None:
+        super().__init__(error, writes)
+
+    def commit(self, variables: Sequence[Variable]) -> BaseException:
+        """Make the assignments, and give the error to raise."""
+        error, writes = self.args
+        for number, array in writes.items():
+            variables[number].assign(wrap(array))
+        error.__notes__ = [*getattr(error, "__notes__", ()), *getattr(self, "__notes__", ())]
+        return error  # type: ignore[no-any-return]
+
+
+class Raise(Portable, tag="raise"):
+    """Its operands are the values assigned to the numbered `variables`, then those in `args`."""
+
+    def __init__(self, error: BaseException, args: Deferred, variables: Sequence[int]) -> None:
+        self.error, self.args, self.variables = error, args, variables
+
+    def __call__(self, arrays: Sequence[Array]) -> None:
+        error = located(self.error, None)
+        error.args, attributes = self.args.resolve(arrays[len(self.variables) :])
+        vars(error).update(attributes)
+        raise PendingWrites(error, dict(zip(self.variables, arrays, strict=False)))
+
+    def takes(self, types: Sequence[TensorType]) -> bool:
+        return len(types) >= len(self.variables) and self.args.takes(types[len(self.variables) :])
+
+    def fields(self) -> Sequence[Any]:
+        return type(self.error), *self.args.template(), tuple(self.variables)
+
+    @classmethod
+    def from_fields(cls, *fields: Any) -> Raise:
+        kind, args, attributes, variables = fields
+        parts = expect("an error", args, tuple), expect("an error", attributes, dict, str)
+        error = expect("an error", kind, type).__new__(kind)
+        return cls(error, Deferred(parts), expect("an error", variables, tuple, int))
+
+
+def refusal_behind(error: BaseException | None) -> StagingError | None:
+    """The StagingError that a library may have turned into this error."""
+    while error is not None and not isinstance(error, StagingError):
+        error = error.__cause__ or error.__context__
+    return error
+
+
+def attempt(
+    code: Callable[[], Any], must_wait: Callable[[], bool] = lambda: True
+) -> tuple[bool, Any]:
+    """Trace some code. Gives whether its end is reached, and its result.
+
+    An error is staged if it `must_wait` for run time, and is otherwise raised now.
+    """
+    try:
+        return True, code()
+    except DeadEnd:
+        return False, None
+    except (RecursionError, MemoryError):
+        raise
+    except Exception as error:
+        if (refusal := refusal_behind(error)) is not None:
+            raise refusal from None
+        if not must_wait():
+            raise
+        stage_raise(error)
+        return False, None
+
+
+def stage_raise(error: Exception) -> None:
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not is_internal(f.filename)]
+    location = (
+        Location(frames[-1].filename, frames[-1].lineno or 0, frames[-1].name) if frames else None
+    )
+    trace, args = current_region().trace, Deferred((error.args, vars(error)))
+    if trace.outer_stores:
+        name = next(iter(trace.outer_stores.values())).place.name
+        raise staging_error(
+            f"{type(error).__name__} may be raised after `{name}` has been assigned",
+            cause="compiled code stores Python state only when it returns",
+            fix="check before the assignment, or keep that state in a tigon.Variable",
+            location=location,
+        ) from error
+    written = trace.written_variables()
+    trace.raises += 1
+    # The compiled function keeps the error, and must not keep the frames' objects alive with it.
+    error.__traceback__ = error.__context__ = None
+    with derived_from(Node(check_p, (), {}, (), location)):
+        if not written and not args.tensors:
+            raise_if(asarray(True), error)
+            return
+        numbers = {id(variable): n for n, (variable, _) in enumerate(trace.variable_inputs)}
+        action = Raise(error, args, [numbers[id(variable)] for variable in written])
+        perform(action, [*[trace.variables[id(variable)] for variable in written], *args.tensors])

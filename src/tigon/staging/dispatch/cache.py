@@ -1,0 +1,201 @@
+"""The traces of one function, and the choice of how general the next one should be.
+
+The first two calls that differ get exact traces. From the third on, the Python numbers and the
+dimensions that have varied become run-time inputs, unless the trace turns out to need their values.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tigon.core.locks import freed_by_fork
+from tigon.staging.dispatch.fast_path import Shortcut, no_shortcut, shortcut_for
+from tigon.staging.dispatch.signatures import Arguments, leaf_key
+from tigon.staging.dispatch.traced import Traced
+from tigon.staging.libraries.registered import watching_libraries
+from tigon.staging.trace.callee import is_on_xla
+from tigon.staging.trace.patterns import Slot, slot_for
+from tigon.staging.values.mutation import RunEagerly
+
+MAX_TRACES = 64
+_EXACT_TRACES = 2
+_WARN_AFTER = 8
+
+
+class RetracingWarning(UserWarning):
+    """A staged function keeps being traced and compiled again."""
+
+
+class Entry(NamedTuple):
+    traced: Traced
+    slots: Sequence[Slot | None]
+    keys: Sequence[Hashable]
+    reason: str
+    suits_xla: bool
+    """One that was widened for another back end may take a size as an input."""
+
+    def admits(self, leaves: Sequence[Any], keys: Sequence[Hashable]) -> bool:
+        for slot, leaf, key, known in zip(self.slots, leaves, keys, self.keys, strict=True):
+            if slot is not None and key != known:
+                own = slot_for(leaf)
+                if own is None or own.weak != slot.weak or not slot.type.admits(own.type):
+                    return False
+            elif key != known:
+                return False
+        return True
+
+
+@dataclass
+class _Family:
+    """The calls that differ at most in their numbers, dimensions and guards."""
+
+    slots: list[Slot | None]
+    """As wide as all the calls so far need."""
+    keys: Sequence[Hashable]
+    entries: list[Entry] = field(default_factory=list)
+    traces: int = 0
+    changed: set[str] = field(default_factory=set)
+    """The guarded values that have been seen to change."""
+    pinned: set[int | str] = field(default_factory=set)
+
+
+def _loose_key(leaf: Any, key: Hashable) -> Hashable:
+    if isinstance(leaf, bool) or (slot := slot_for(leaf)) is None:
+        return key
+    return slot.type.dtype, len(slot.type.shape), slot.weak
+
+
+def _opened(slots: Sequence[Slot | None], exact: Sequence[Slot | None]) -> list[tuple[int, int]]:
+    """The argument and the axis of each dimension that has been widened."""
+    return [
+        (position, axis)
+        for position, (wide, narrow) in enumerate(zip(slots, exact, strict=True))
+        if wide is not None and narrow is not None
+        for axis, dim in enumerate(wide.type.shape)
+        if dim != narrow.type.shape[axis]
+    ]
+
+
+class TraceCache:
+    def __init__(self, name: str, backend: str) -> None:
+        self._name, self._backend = name, backend
+        self._families: dict[Hashable, _Family] = {}
+        self._recent: OrderedDict[int, tuple[Hashable, Entry]] = OrderedDict()
+        self._causes: Counter[str] = Counter()
+        self._lock = freed_by_fork()
+        self.trace_count = self._eager_calls = 0
+        self.shortcut: Shortcut = no_shortcut
+        self._shortcut_key: object = None
+
+    def entries(self) -> list[Entry]:
+        return [entry for _, entry in self._recent.values()]
+
+    def note_eager_call(self, reason: Exception) -> None:
+        self._eager_calls += 1
+        if self._eager_calls == _WARN_AFTER:
+            message = f"`{self._name}` has run as plain Python {_WARN_AFTER} times: {reason}"
+            warnings.warn(message, RetracingWarning, stacklevel=4)
+
+    def remember(self, traced: Traced, arguments: Arguments) -> None:
+        """Let the next call try this trace first."""
+        key = id(traced), arguments.structure, *map(type, arguments.leaves)
+        if key != self._shortcut_key:
+            self.shortcut, self._shortcut_key = shortcut_for(traced, arguments), key
+
+    def lookup(
+        self, f: Callable[..., Any], arguments: Arguments, declared: Mapping[int, Slot]
+    ) -> tuple[Traced, list[Any]]:
+        """A trace that is valid now, and the values of its guards' sources."""
+        leaves = arguments.leaves
+        keys = [declared.get(n) or leaf_key(leaf) for n, leaf in enumerate(leaves)]
+        loose = [declared.get(n) or _loose_key(leaf, keys[n]) for n, leaf in enumerate(leaves)]
+        family_key, on_xla = (arguments.structure, *loose), is_on_xla(self._backend)
+        with self._lock:
+            family = self._families.get(family_key)
+            for entry in family.entries if family else ():
+                fits = (entry.suits_xla or not on_xla) and entry.admits(leaves, keys)
+                if fits and (found := entry.traced.guards.check(leaves)) is not None:
+                    self._recent.move_to_end(id(entry))
+                    return entry.traced, found
+            exact = [declared.get(n, slot) for n, slot in enumerate(arguments.exact_slots())]
+            family = family or _Family(list(exact), keys)
+            changed = family.entries[-1].traced.guards.survey(leaves)[1] if family.entries else []
+            family.changed.update(changed)
+            cause = f"`{changed[0]}` changed" if changed else self._cause(family, arguments, keys)
+            suits_xla = on_xla or family.traces < _EXACT_TRACES
+            entry = Entry(*self._trace(f, arguments, family, exact, keys), keys, cause, suits_xla)
+            self._store(family_key, family, entry)
+            sources, changed = entry.traced.guards.survey(leaves)
+            if changed:  # By code that was not converted. Only another trace would do that again.
+                entry.traced.guards.require(changed[0], lambda *_: False)
+            return entry.traced, sources
+
+    def _cause(self, family: _Family, arguments: Arguments, keys: Sequence[Hashable]) -> str:
+        if not self.trace_count:
+            return "the first call"
+        latest = self.entries()[-1] if self._recent else None
+        known = family.entries[-1].keys if family.entries else latest.keys if latest else ()
+        if len(known) == len(keys):
+            for name, old, new in zip(arguments.names(), known, keys, strict=True):
+                if old != new:
+                    return f"`{name}` changed"
+        return "the structure of the arguments changed"
+
+    def _trace(
+        self,
+        f: Callable[..., Any],
+        arguments: Arguments,
+        family: _Family,
+        exact: Sequence[Slot | None],
+        keys: Sequence[Hashable],
+    ) -> tuple[Traced, Sequence[Slot | None]]:
+        for position, (old, new) in enumerate(zip(family.keys, keys, strict=True)):
+            if old != new and (own := slot_for(arguments.leaves[position])) is not None:
+                known = (family.slots[position] or own).type.shape
+                dims = [m if m == n else None for m, n in zip(known, own.type.shape, strict=True)]
+                family.slots[position] = Slot(own.type.with_shape(dims), own.weak)
+        varied: set[int | str] = {n for n, slot in enumerate(family.slots) if slot != exact[n]}
+        varied = (varied | family.changed) - family.pinned
+
+        def trace(wide: set[int | str]) -> tuple[Traced, Sequence[Slot | None]]:
+            slots = [family.slots[n] if n in wide else slot for n, slot in enumerate(exact)]
+            watched = watching_libraries(f, arguments.leaves, _opened(slots, exact))
+            return Traced(watched, self._name, arguments, slots, wide, self._backend), slots
+
+        if varied and family.traces >= _EXACT_TRACES:
+            for pinned in [set(), *[{one} for one in varied if len(varied) > 1]]:
+                try:
+                    result = trace(varied - pinned)
+                    result[0].check_sizes(arguments.leaves)
+                except RunEagerly:
+                    raise
+                except Exception:
+                    continue  # If the fault is the user's, the exact trace will show it.
+                family.pinned |= pinned
+                return result
+            result = trace(set())
+            family.pinned |= varied
+            return result
+        return trace(set())
+
+    def _store(self, key: Hashable, family: _Family, entry: Entry) -> None:
+        self.trace_count += 1
+        family.traces += 1
+        family.entries.append(entry)
+        self._families[key] = family
+        self._recent[id(entry)] = key, entry
+        if len(self._recent) > MAX_TRACES:
+            old_key, oldest = self._recent.popitem(last=False)[1]
+            entries = self._families[old_key].entries
+            entries[:] = [other for other in entries if other is not oldest]
+            if not entries:
+                del self._families[old_key]
+        self._causes[entry.reason] += 1
+        if self.trace_count == _WARN_AFTER:
+            cause = self._causes.most_common(1)[0][0]
+            message = f"`{self._name}` has been traced {_WARN_AFTER} times, mostly because {cause}"
+            warnings.warn(message, RetracingWarning, stacklevel=6)

@@ -1,0 +1,82 @@
+"""The short way to call the trace that was used last.
+
+It serves calls whose arguments are not nested, when nothing is watching ops. The compiled code
+checks dtypes and shapes itself, so most of the work of finding a trace is left out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tigon.core.tensor import Tensor, wrap
+from tigon.core.variable import Variable
+from tigon.staging.dispatch.signatures import Arguments
+from tigon.staging.dispatch.traced import Traced
+from tigon.staging.trace.patterns import same_constant
+
+Shortcut: TypeAlias = Callable[[tuple[Any, ...]], Any]
+"""Takes the leaves of the arguments. If it cannot run, it does nothing and gives NotImplemented."""
+
+_PASSED = (Tensor, np.ndarray, int, float)
+
+
+def no_shortcut(leaves: tuple[Any, ...]) -> Any:
+    return NotImplemented
+
+
+def _passed(value: Any) -> Any:
+    if type(value) is Variable:
+        return value._value
+    if type(value) is Tensor:
+        return value
+    # An integer beyond 64 bits gets a dtype that the compiled code declines.
+    return (
+        np.array(value)
+        if isinstance(value, int | float | np.generic)
+        else getattr(value, "_value", value)
+    )
+
+
+def shortcut_for(traced: Traced, arguments: Arguments) -> Shortcut:
+    kinds = tuple(map(type, arguments.leaves))
+    inputs = [n for n, slot in enumerate(traced.slots) if slot is not None]
+    nested = any(arg.kind for part in arguments.structure.children for arg in part.children)
+    if nested or traced.may_commit_writes or any(kinds[n] not in _PASSED for n in inputs):
+        return no_shortcut
+    if traced.writes_in_place:
+        return no_shortcut
+    if traced.guards.has_fresh_inputs:  # They must not be made for a call that is declined.
+        return no_shortcut
+    others = [n for n in range(len(kinds)) if n not in inputs]
+    constants = [(n, arguments.leaves[n]) for n in others if arguments.is_constant(n)]
+    takes_only_arrays = len(traced.inputs) == len(inputs) == len(kinds) and {*kinds} <= {
+        Tensor,
+        np.ndarray,
+    }
+    check = traced.guards.check if traced.guards.sources else None
+    run, gives_one_tensor = traced.callee.executable.try_call, traced.gives_one_tensor
+
+    def call(leaves: tuple[Any, ...]) -> Any:
+        if not takes_only_arrays:
+            if tuple(map(type, leaves)) != kinds:
+                return NotImplemented
+            for position, constant in constants:
+                if not same_constant(leaves[position], constant):
+                    return NotImplemented
+        sources: Sequence[Any] | None = check(leaves) if check else ()
+        if sources is None:
+            return NotImplemented
+        if takes_only_arrays:
+            arrays = run(leaves)
+        else:
+            arrays = run(tuple([_passed(get(leaves, sources)) for get in traced.inputs]))
+        if arrays is NotImplemented:
+            return arrays
+        if gives_one_tensor:
+            return wrap(arrays[0])
+        return traced.finish(map(wrap, arrays), leaves, sources)
+
+    return call

@@ -1,0 +1,1 @@
+"""Calls from staged code into libraries, and libraries that register their state."""

@@ -1,0 +1,356 @@
+"""Staging for a library whose objects hold changing Python state, as Keras's layers do.
+
+Such a library is traced as it is, like any other. But while a trace lasts, its classes report each
+read and write of an attribute. A read becomes a guard, a write is staged, and a function of the
+user's that the library takes from an attribute is converted.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from tigon.core import tree
+from tigon.core.dtypes import int64
+from tigon.core.errors import StagingError, staging_error
+from tigon.core.locks import freed_by_fork
+from tigon.core.tensor import Tensor
+from tigon.core.types import TensorType
+from tigon.core.variable import Variable
+from tigon.graph.builder import Symbol
+from tigon.ops.base.conversion import asarray
+from tigon.staging.control.branches import load
+from tigon.staging.libraries.snapshots import Snapshot
+from tigon.staging.python.calls import resolve
+from tigon.staging.python.stores import will_write
+from tigon.staging.trace import patterns
+from tigon.staging.trace import user_code as libraries
+from tigon.staging.trace.guards import MISSING
+from tigon.staging.trace.places import Field, Place
+from tigon.staging.trace.regions import OuterStore, Region, Trace, active_region
+from tigon.staging.values import outer_state
+from tigon.staging.values.mutation import RunEagerly
+from tigon.staging.values.unconverted import guard_unconverted
+
+
+def run_eagerly(problem: str, fix: str) -> RunEagerly:
+    """The error that makes this one call of a staged function run as plain Python."""
+    cause = "compiled code cannot do that, so such a call runs as plain Python"
+    location = libraries.location_outside_libraries()
+    return RunEagerly(*staging_error(problem, cause=cause, fix=fix, location=location).args)
+
+
+class Library:
+    """What staging must know of a library. Subclass it, and `register` an instance."""
+
+    name: str
+    classes: tuple[type, ...]
+    """The bases of the objects that are watched. None is a subclass of another."""
+    modules: tuple[str, ...] = ()
+    """The prefixes of its modules that expect an open dimension to be None."""
+    bookkeeping: frozenset[str] = frozenset()
+    """Attributes on which no result depends. They are read and written as they are."""
+
+    def ambient(self) -> tuple[Any, ...]:
+        """The state outside its objects on which a result may depend."""
+        return ()
+
+    def annotates(self, tensor: Any) -> bool:
+        """Whether the library has tied something to this very tensor, which a copy would lack."""
+        return False
+
+    def begin(self) -> Callable[[Trace], None]:
+        """Called as a trace starts. What it gives is called at the end, if the library was used."""
+        return lambda trace: None
+
+    def will_read(self, owner: Any, name: str) -> None:
+        """Called before the library reads an attribute of an object from outside the trace."""
+
+
+def is_stored(owner: Any, name: str) -> bool:
+    """Whether the function being traced has assigned this attribute of an outer object."""
+    region = active_region()
+    return region is not None and (id(owner), name) in region.trace.outer_stores
+
+
+def will_store(field: Field) -> None:
+    """Make each call of the staged function leave the field as the trace does."""
+    owner, name = field.owner, field.name
+    will_write(field, f"`{name}` is assigned", lambda: outer_state.attribute(owner, name, MISSING))
+
+
+def store_after_calls(trace: Trace, place: Place, restore: Callable[[], None]) -> None:
+    """Like `will_store`, for ambient state that the trace has changed already."""
+    trace.outer_stores[place.key] = OuterStore(place, None, restore)
+
+
+class _Fresh:
+    def __init__(self, make: Callable[[], int]) -> None:
+        self._make = make
+
+    def __tigon_tensor__(self) -> Tensor:
+        return asarray(self._make(), int64)
+
+
+def fresh_integer(make: Callable[[], int], what: str) -> Tensor:
+    """An input of the compiled function, for which each call runs `make` once beforehand."""
+    region = active_region()
+    assert region is not None
+    if region.parent is not None:
+        raise run_eagerly(f"{what} is made under a tensor condition", "make it beforehand")
+    trace, fresh = region.trace, _Fresh(make)
+    index = trace.guards.add(fresh, what, lambda _: fresh, fresh)
+    trace.guards.has_fresh_inputs = True
+    trace.number_inputs[index] = region.parameter(TensorType(int64))
+    return trace.number_inputs[index]
+
+
+class _Use:
+    """One library's part in one trace."""
+
+    def __init__(self, library: Library) -> None:
+        self.library, self.snapshot, self.is_used = library, Snapshot(), False
+        self.saw_none = False
+        self._ambient, self._end = library.ambient(), library.begin()
+
+    def finish(
+        self, trace: Trace, result: Any, leaves: Sequence[Any], opened: Sequence[tuple[int, int]]
+    ) -> None:
+        library, ambient, snapshot = self.library, self._ambient, self.snapshot
+        self._end(trace)
+        if (changed := snapshot.undo_changes()) is not None:
+            raise run_eagerly(f"{library.name} changes `{changed}` in place", "do that beforehand")
+        if any(map(library.annotates, tree.flatten(result)[0])):
+            raise _annotated(library, "is returned")
+
+        def are_ordinary(leaves: Sequence[Any], _: object = None) -> bool:
+            """Seeing None, the library skips what it does for the sizes 0 and 1."""
+            shapes = [(getattr(leaves[position], "shape", ()), axis) for position, axis in opened]
+            return all(axis < len(shape) and shape[axis] > 1 for shape, axis in shapes)
+
+        if opened and self.saw_none:
+            if not are_ordinary(leaves):
+                raise StagingError("these sizes need a trace of their own")
+            trace.guards.require("whether a size is 0 or 1", are_ordinary)
+
+        def same_ambient(leaves: Sequence[Any], _: object) -> bool:
+            is_same = all(map(patterns.same_constant, library.ambient(), ambient))
+            return is_same and not any(map(library.annotates, leaves))
+
+        trace.guards.require(f"the global state of {library.name}", same_ambient)
+        name = f"{len(snapshot)} attributes that {library.name} reads"
+        trace.guards.require(name, snapshot.sealed(), snapshot.changes)
+
+
+def _annotated(library: Library, event: str) -> RunEagerly:
+    return run_eagerly(
+        f"a tensor that carries a {library.name} mask {event}", "pass the mask as a value"
+    )
+
+
+_libraries: list[Library] = []
+_uses: ContextVar[dict[Library, _Use] | None] = ContextVar("tigon.libraries", default=None)
+
+
+def register(library: Library) -> None:
+    """Watch this library in all traces from now on, and in those that have begun."""
+    _libraries.append(library)
+    libraries.watched_classes.extend(library.classes)
+
+    def refuse_annotated(value: Any) -> None:
+        if library.annotates(value):
+            raise _annotated(library, "crosses a staged branch or loop")
+
+    patterns.slot_checks.append(refuse_annotated)
+    if (uses := _uses.get()) is not None:
+        uses[library] = _Use(library)
+        _hooks.install(library)
+
+
+def watching_libraries(
+    f: Callable[..., Any], leaves: Sequence[Any], opened: Sequence[tuple[int, int]]
+) -> Callable[..., Any]:
+    """`f`, to be traced for arguments with these leaves, and these of their axes widened."""
+
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        region, result = active_region(), None
+        assert region is not None
+        for library in _libraries:
+            if any(map(library.annotates, leaves)):
+                raise _annotated(library, "is an argument")
+        uses = {library: _Use(library) for library in _libraries}
+        token = _uses.set(uses)
+        try:
+            with _hooks.installed():
+                result = resolve(f)(*args, **kwargs)
+        finally:  # An error may be staged too, and then needs the guards.
+            _uses.reset(token)
+            for use in uses.values():
+                if use.is_used:
+                    use.finish(region.trace, result, leaves, opened)
+        return result
+
+    return watched
+
+
+def _use_of(library: Library) -> tuple[_Use, Region] | None:
+    if (uses := _uses.get()) is None or (region := active_region()) is None or library not in uses:
+        return None
+    uses[library].is_used = True
+    return uses[library], region
+
+
+def _class_attribute(kind: type, name: str) -> Any:
+    for base in kind.__mro__:
+        if name in (members := vars(base)):
+            return members[name]
+    return MISSING
+
+
+def _is_users(function: Any) -> bool:
+    while isinstance(function, types.MethodType | functools.partial):
+        function = function.__func__ if isinstance(function, types.MethodType) else function.func
+    return isinstance(function, types.FunctionType) and not libraries.is_library_function(function)
+
+
+def _converting(function: Any) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def converted(*args: Any, **kwargs: Any) -> Any:
+        return load(resolve(function)(*args, **kwargs))
+
+    return converted
+
+
+def _reading(library: Library, read: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
+    def __getattribute__(owner: Any, name: str) -> Any:
+        if name.startswith("__") or name in library.bookkeeping or not (found := _use_of(library)):
+            return read(owner, name)
+        # Converted code reads through staging, which has guards of its own that can widen.
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("tigon.staging."):
+            return read(owner, name)
+        use, region = found
+        defined = _class_attribute(type(owner), name)
+        if isinstance(defined, property) and _is_users(defined.fget):
+            return _converting(defined.fget)(owner)
+        if inspect.isdatadescriptor(defined):
+            return read(owner, name)
+        if id(owner) not in region.trace.births:
+            library.will_read(owner, name)
+            if not is_stored(owner, name):
+                for member in use.snapshot.add(owner, name):
+                    _watch_callback(member, region.trace)
+        value = read(owner, name)
+        if callable(value) and not isinstance(value, type):
+            _hooks.convert_calls(type(value))
+        return _converting(value) if _is_users(value) else value
+
+    return __getattribute__
+
+
+def _open_as_none(plain: property) -> property:
+    def shape(symbol: Symbol) -> Any:
+        if None in symbol.type.shape:
+            module = sys._getframe(1).f_globals.get("__name__", "")
+            for library in _libraries:
+                if module.startswith(library.modules) and (found := _use_of(library)):
+                    found[0].saw_none = True
+                    return symbol.type.shape
+        return plain.__get__(symbol)
+
+    return property(shape)
+
+
+def _watch_callback(member: Any, trace: Trace) -> None:
+    """What lies in a container reaches the library as it is."""
+    if isinstance(member, types.FunctionType):
+        if _is_users(member):
+            guard_unconverted(member, trace)
+    elif callable(member) and not isinstance(member, type):
+        _hooks.convert_calls(type(member))
+
+
+def _writing(library: Library, write: Callable[[Any, str, Any], None]) -> Callable[..., None]:
+    def __setattr__(owner: Any, name: str, value: Any) -> None:
+        if not (found := _use_of(library)):
+            return write(owner, name, value)
+        if inspect.isdatadescriptor(_class_attribute(type(owner), name)):
+            return object.__setattr__(owner, name, value)
+        (use, region), field = found, Field(owner, name)
+        if not vars(owner):
+            region.adopt(owner)
+            region.trace.made_variables = True  # If the object is kept, the call runs eagerly.
+        if (birth := region.trace.births.get(id(owner))) is not None:
+            if birth.region is not region and name not in library.bookkeeping:
+                region.will_write(field)
+            return write(owner, name, value)
+        if name in library.bookkeeping:
+            return field.set(value)
+        if patterns.same_constant(field.get(), value) and not is_stored(owner, name):
+            use.snapshot.add(owner, name)
+            return None
+        if any(isinstance(x, (Variable, *library.classes)) for x in tree.flatten(value)[0]):
+            raise run_eagerly(
+                f"a {type(owner).__name__} is given new state, `{name}`", "do that beforehand"
+            )
+        if region.parent is None:  # The old value is lost on every path, and needs no guard.
+            will_write(field, f"`{name}` is assigned", field.get)
+        else:
+            will_store(field)
+        return field.set(value)
+
+    return __setattr__
+
+
+class _Hooks:
+    """Methods that are put on classes only while some thread traces, so eager code pays nothing."""
+
+    def __init__(self) -> None:
+        self._lock, self._traces = freed_by_fork(), 0
+        self._replaced: dict[tuple[type, str], Any] = {}
+
+    def _replace(self, kind: type, name: str, wrap: Callable[[Any], Any]) -> None:
+        with self._lock:
+            if (kind, name) not in self._replaced:
+                self._replaced[kind, name] = vars(kind).get(name, MISSING)
+                setattr(kind, name, wrap(_class_attribute(kind, name)))
+
+    def convert_calls(self, kind: type) -> None:
+        """Python finds `__call__` without asking the object."""
+        for base in kind.__mro__:
+            if _is_users(vars(base).get("__call__")):
+                self._replace(base, "__call__", _converting)
+
+    def install(self, library: Library) -> None:
+        self._replace(Symbol, "shape", _open_as_none)
+        for kind in library.classes:
+            self._replace(kind, "__getattribute__", functools.partial(_reading, library))
+            self._replace(kind, "__setattr__", functools.partial(_writing, library))
+        kinds = list(library.classes)
+        for kind in kinds:
+            kinds += type.__subclasses__(kind)
+            if "__call__" in vars(kind):
+                self.convert_calls(kind)
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        with self._lock:
+            self._traces += 1
+        try:
+            for library in _libraries:
+                self.install(library)
+            yield
+        finally:
+            with self._lock:
+                self._traces -= 1
+                while not self._traces and self._replaced:
+                    (kind, name), original = self._replaced.popitem()
+                    delattr(kind, name) if original is MISSING else setattr(kind, name, original)
+
+
+_hooks = _Hooks()

@@ -1,0 +1,72 @@
+"""Chained comparisons, `in` and `is`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from tigon.core.errors import staging_error
+from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.graph.builder import Symbol
+from tigon.graph.control import batch_p
+from tigon.staging.control.branches import and_, load, not_
+from tigon.staging.python.calls import resolve
+from tigon.staging.trace.patterns import Partial
+from tigon.staging.trace.regions import Region, active_region
+from tigon.staging.values.mutation import fresh
+
+
+def _contains(item: Any, container: Any) -> Any:
+    is_listed = type(container) in (list, tuple) or (
+        isinstance(item, Tensor) and item.weak and type(container) in (set, frozenset, dict)
+    )
+    if active_region() is None or not (is_listed and isinstance(item, ArrayMethods)):
+        return item in container
+    return resolve(any)(fresh(item is other or item == other for other in container))
+
+
+def _is_chosen(tensor: Tensor) -> bool:
+    """Whether it comes out of a staged branch, loop or recursion, or is carried round one."""
+    if not isinstance(tensor, Symbol):
+        return False
+    if (node := tensor.value.producer) is not None:
+        return bool(node.functions) and node.primitive is not batch_p
+    return isinstance(tensor.builder, Region) and tensor.builder.kind not in ("function", "batch")
+
+
+def _is(a: Any, b: Any) -> Any:
+    if isinstance(a, Partial):
+        return not_(a.exists) if b is None else _is(load(a), b)
+    for staged, other in ((a, b), (b, a)):
+        if isinstance(staged, Tensor) and staged.weak and isinstance(other, bool):
+            return staged == other if staged.dtype.kind == "b" else False
+    if isinstance(a, Tensor) and isinstance(b, Tensor) and (region := active_region()):
+        region.trace.sees_identity = True
+        if a is not b and (a.dtype, a.ndim) == (b.dtype, b.ndim) and any(map(_is_chosen, (a, b))):
+            raise staging_error(
+                "`is` compares tensors, and tensor conditions decide which object one of them is",
+                cause="compiled code keeps the values of tensors, and not their identities",
+                fix="compare the values, or keep a flag that says which it is",
+            )
+    return a is b
+
+
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    **{name: getattr(operator, name.lower()) for name in ("Eq", "Lt", "Gt")},
+    "NotEq": operator.ne,
+    "LtE": operator.le,
+    "GtE": operator.ge,
+    "Is": _is,
+    "IsNot": lambda a, b: not_(_is(a, b)),
+    "In": _contains,
+    "NotIn": lambda a, b: not_(_contains(a, b)),
+}
+
+
+def compare(left: Any, assigned: Any, *links: tuple[str, Callable[[], Any]]) -> Any:
+    """`left < a <= b ...`, where each link is an operator and its right operand."""
+    (name, operand), *rest = links
+    right = operand()
+    result = _COMPARISONS[name](left, right)
+    return and_(result, lambda: compare(right, assigned, *rest), assigned) if rest else result

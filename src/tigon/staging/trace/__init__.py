@@ -1,0 +1,1 @@
+"""The state of one trace: its heap, regions, places, patterns and guards."""

@@ -1,0 +1,260 @@
+"""What the values that reach one point by different paths have in common.
+
+A pattern keeps what is the same on all paths as it is, and has a slot for each tensor or number
+that differs. The slots become the parameters and results of IR functions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tigon.core import tree
+from tigon.core.dtypes import PYTHON_NUMBERS, SUPPORTED, python_type
+from tigon.core.tensor import Tensor
+from tigon.core.types import TensorType
+from tigon.graph.placeholders import placeholder
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.shaping import broadcast_to, conform
+from tigon.staging.trace.places import UNBOUND, UNUSED
+
+_KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}
+
+slot_checks: list[Callable[[Any], None]] = []
+"""Each sees the values that pass through slots, and raises for one that would lose something."""
+
+
+class Conflict(Exception):
+    """Two values that no one staged value can stand for."""
+
+    def __init__(self, first: Pattern, second: Pattern) -> None:
+        super().__init__()
+        self.first, self.second = first, second
+
+
+@dataclass
+class Partial:
+    """A value that exists on some paths only. On the others, its place holds `otherwise`."""
+
+    value: Any
+    exists: Any
+    otherwise: Any = UNUSED
+    """UNBOUND, None, or the error to raise if the place is read there."""
+
+
+class Pattern:
+    def slots(self) -> list[Slot]:
+        return []
+
+    def build(self, tensors: Iterator[Tensor]) -> Any:
+        """The value, given a tensor for each slot."""
+        raise NotImplementedError
+
+    def rebuild(self, values: Iterable[Any]) -> Any:
+        """Like `build`, but the values go into the slots as they are."""
+        return self._strong().build(iter(values))
+
+    def _strong(self) -> Pattern:
+        return self
+
+    def tensors(self, value: Any) -> list[Tensor]:
+        """The inverse of `build`, for any value that has been joined into this pattern."""
+        return []
+
+
+@dataclass(eq=False)
+class Fixed(Pattern):
+    value: Any
+
+    def __str__(self) -> str:
+        slot = slot_for(self.value)
+        return str(slot) if slot and not slot.weak else f"{self.value!r:.40}"
+
+    def build(self, tensors: Iterator[Tensor]) -> Any:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Slot(Pattern):
+    type: TensorType
+    weak: bool = False
+
+    def __str__(self) -> str:
+        return f"a Python {python_type(self.type.dtype).__name__}" if self.weak else str(self.type)
+
+    def slots(self) -> list[Slot]:
+        return [self]
+
+    def _strong(self) -> Pattern:
+        return Slot(self.type)
+
+    def build(self, tensors: Iterator[Tensor]) -> Any:
+        return next(tensors)._with_weak(True) if self.weak else next(tensors)
+
+    def tensors(self, value: Any) -> list[Tensor]:
+        dtype, shape, _ = self.type
+        if value is UNUSED:
+            return [placeholder(self.type)]
+        for check in slot_checks:
+            check(value)
+        tensor = asarray(value, dtype)
+        return [conform(tensor if tensor.ndim else broadcast_to(tensor, shape), shape)]
+
+
+@dataclass(eq=False)
+class Nest(Pattern):
+    structure: tree.Structure
+    """One level deep."""
+    children: list[Pattern]
+    containers: list[Any] = field(default_factory=list)
+    """Those that it has been made from."""
+    original: Any = None
+    """The container itself, if it is the same object on all paths and holds no slot."""
+
+    def __str__(self) -> str:
+        return f"a {getattr(self.structure.kind, '__name__', '')} of {len(self.children)}"
+
+    def slots(self) -> list[Slot]:
+        return [slot for child in self.children for slot in child.slots()]
+
+    def _strong(self) -> Pattern:
+        return Nest(self.structure, [child._strong() for child in self.children])
+
+    def build(self, tensors: Iterator[Tensor]) -> Any:
+        if self.original is not None:
+            return self.original
+        return self.structure.build([child.build(tensors) for child in self.children])
+
+    def tensors(self, value: Any) -> list[Tensor]:
+        if self.structure.kind is Partial and value is not UNUSED:
+            value = _as_partial(value, self.children[2].build(iter(())))
+        parts = (
+            [UNUSED] * len(self.children) if value is UNUSED else self.structure.leaves_of(value)
+        )
+        pairs = zip(self.children, parts, strict=True)
+        return [tensor for child, part in pairs for tensor in child.tensors(part)]
+
+
+NOTHING = Fixed(UNUSED)
+
+
+def _as_partial(value: Any, otherwise: Any) -> Partial:
+    if isinstance(value, Partial):
+        return value
+    is_absent = value is UNBOUND or (value is None and otherwise is None)
+    return Partial(UNUSED, False, value) if is_absent else Partial(value, True)
+
+
+def slot_for(value: Any) -> Slot | None:
+    if type(value) in PYTHON_NUMBERS:
+        fits = type(value) is not int or -(2**63) <= value < 2**63
+        return Slot(TensorType(PYTHON_NUMBERS[type(value)]), weak=True) if fits else None
+    if isinstance(value, Tensor):
+        return Slot(value.type, value.weak)
+    if isinstance(value, np.ndarray | np.generic) and value.dtype in SUPPORTED:
+        return Slot(TensorType(value.dtype, value.shape))
+    return None
+
+
+def describe(value: Any, varies: Callable[[Any], bool]) -> Pattern:
+    """The pattern of one value, with slots for the leaves that `varies` picks."""
+    if (parts := tree.split(value)) is None:
+        return (slot_for(value) if varies(value) else None) or Fixed(value)
+    children = [describe(child, varies) for child in parts[1]]
+    nest = Nest(tree.Structure(type(value), parts[0], (tree.LEAF,) * len(children)), children)
+    nest.containers.append(value)
+    nest.original = None if nest.slots() else value
+    return nest
+
+
+def same_constant(a: Any, b: Any) -> bool:
+    """Whether two Python values are interchangeable. NaN equals NaN, and 0.0 is not -0.0."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, float | complex | np.generic):
+        return repr(a) == repr(b)
+    return isinstance(a, int | str | bytes | range | frozenset | np.dtype) and bool(a == b)
+
+
+def join(a: Pattern, b: Pattern) -> Pattern:
+    """The narrowest pattern that covers both. It is `a` itself if that covers `b`."""
+    if _is_unused(b):
+        return a
+    if _is_unused(a):
+        return b
+    if isinstance(a, Fixed) and isinstance(b, Fixed) and same_constant(a.value, b.value):
+        return a
+    if is_partial(a) or is_partial(b):
+        return _join_nests(_to_partial(a, b), _to_partial(b, a))
+    if isinstance(a, Nest) and isinstance(b, Nest):
+        return _join_nests(a, b)
+    first, second = (slot_for(p.value) if isinstance(p, Fixed) else p for p in (a, b))
+    if not (isinstance(first, Slot) and isinstance(second, Slot)):
+        raise Conflict(a, b)
+    if (joined := _join_slots(first, second)) is None:
+        raise Conflict(a, b)
+    return a if joined == a else joined
+
+
+def is_partial(pattern: Pattern) -> bool:
+    if isinstance(pattern, Nest):
+        return pattern.structure.kind is Partial
+    return isinstance(pattern, Fixed) and pattern.value is UNBOUND
+
+
+def is_optional(pattern: Pattern) -> bool:
+    """Whether it stands for a value that is None on some paths."""
+    is_nest = isinstance(pattern, Nest) and is_partial(pattern)
+    return is_nest and pattern.children[2].value is None  # type: ignore[attr-defined]
+
+
+def _to_partial(pattern: Pattern, other: Pattern) -> Nest:
+    if isinstance(pattern, Nest) and is_partial(pattern):
+        return pattern
+    structure = tree.flatten(Partial(0, 0))[1]
+    is_none = isinstance(pattern, Fixed) and pattern.value is None
+    if is_partial(pattern) or (is_none and is_optional(other)):
+        return Nest(structure, [NOTHING, Fixed(False), pattern])
+    return Nest(structure, [pattern, Fixed(True), NOTHING])
+
+
+def _join_nests(a: Nest, b: Nest) -> Nest:
+    if a.structure != b.structure:
+        keys = a.structure.keys
+        if (
+            a.structure.kind is not b.structure.kind
+            or not keys
+            or set(keys) != set(b.structure.keys)
+        ):
+            raise Conflict(a, b)
+        reordered = [b.children[b.structure.keys.index(key)] for key in keys]
+        b = Nest(a.structure, reordered, b.containers)
+    pairs = list(zip(a.children, b.children, strict=True))
+    if is_partial(a) and not (is_optional(a) or is_optional(b) or any(map(_is_unused, pairs[2]))):
+        pairs[2] = pairs[2][0], NOTHING  # Either error will do.
+    children = [join(first, second) for first, second in pairs]
+    unchanged = all(new is old for new, old in zip(children, a.children, strict=True))
+    if unchanged and (a.original is None or a.original is b.original):
+        a.containers += b.containers
+        return a
+    return Nest(a.structure, children, a.containers + b.containers)
+
+
+def _is_unused(pattern: Pattern) -> bool:
+    return isinstance(pattern, Fixed) and pattern.value is UNUSED
+
+
+def _join_slots(a: Slot, b: Slot) -> Slot | None:
+    if len(a.type.shape) != len(b.type.shape):
+        return None
+    if a.weak or b.weak:
+        # A Python number takes the other type if that can hold it.
+        low, high = sorted((a, b), key=lambda slot: (_KINDS[slot.type.dtype.kind], not slot.weak))
+        return high if low.weak else None
+    if a.type.dtype != b.type.dtype:
+        return None
+    dims = zip(a.type.shape, b.type.shape, strict=True)
+    return Slot(a.type.with_shape(m if m == n else None for m, n in dims))

@@ -1,0 +1,125 @@
+"""Iterables whose items can be had by a staged index, so that a loop over them can be staged."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from tigon.core.errors import staging_error
+from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.math.arithmetic import maximum, minimum
+from tigon.staging.values.staged_lists import StagedList
+
+
+def resumed_iterator() -> Exception:
+    return staging_error(
+        "an iterator is used again after a `break` or a `zip` has used part of it",
+        cause="how many items are left is known only when the compiled code runs",
+        fix="keep an index, and loop over a `range` from there",
+    )
+
+
+class Indexed:
+    """Its length is an integer, a weak tensor, or None if it has no end."""
+
+    def __init__(self, length: Any, item: Callable[[Any], Any], is_iterator: bool = True) -> None:
+        self.length, self.item, self.is_iterator = length, item, is_iterator
+        self.position = 0
+        self.is_partly_used = False
+        """Whether staged code has taken from this iterator a number of items that is not known."""
+
+    def _require_known_position(self) -> None:
+        if self.is_iterator and self.is_partly_used:
+            raise resumed_iterator()
+
+    def __iter__(self) -> Indexed:
+        return self if self.is_iterator else Indexed(self.length, self.item)
+
+    def __next__(self) -> Any:
+        self._require_known_position()
+        if self.length is not None and self.position >= operator.index(self.length):
+            raise StopIteration
+        self.position += 1
+        return self.item(self.position - 1)
+
+    def take(self) -> Indexed:
+        """What is left, for a loop that will use it up."""
+        self._require_known_position()
+        start, length, item = self.position, self.length, self.item
+        if self.is_iterator:
+            self.length, self.position = 0, 0
+        if not start:
+            return Indexed(length, item)
+        return Indexed(None if length is None else length - start, lambda i: item(i + start))
+
+
+def _arithmetic(start: Any, step: Any) -> Callable[[Any], Any]:
+    def item(index: Any) -> Any:
+        if not any(isinstance(part, Tensor) for part in (start, step, index)):
+            return start + step * index
+        # The items of a range fit in 64 bits if its bounds do, so this needs no check.
+        return (asarray(start) + asarray(step) * asarray(index))._with_weak(True)
+
+    return item
+
+
+def as_indexed(iterable: Any) -> Indexed | None:
+    if isinstance(iterable, Indexed):
+        return iterable
+    if isinstance(iterable, range):
+        length = max(0, -((iterable.start - iterable.stop) // iterable.step))
+        return Indexed(length, _arithmetic(iterable.start, iterable.step))
+    if isinstance(iterable, StagedList):
+        return Indexed(iterable.length, iterable.__getitem__)
+    if isinstance(iterable, ArrayMethods) and iterable.ndim:
+        return Indexed(iterable.shape[0], iterable.__getitem__)
+    return None
+
+
+def staged_range(*bounds: Any) -> Indexed:
+    for bound in map(asarray, bounds):
+        if bound.dtype.kind not in "iu" or bound.ndim:
+            raise TypeError(f"range: expected an integer scalar, got {bound.type}")
+    start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    raise_if(step == 0, ValueError("range() arg 3 must not be zero"))
+    start, stop, step = (asarray(bound, "int64") for bound in (start, stop, step))
+    length = stop - start if len(bounds) < 3 else -((start - stop) // step)
+    return Indexed(maximum(length, 0)._with_weak(True), _arithmetic(start, step), False)
+
+
+def staged_count(start: Any = 0, step: Any = 1) -> Indexed:
+    return Indexed(None, lambda index: start + step * index)
+
+
+def staged_enumerate(iterable: Any, start: Any = 0) -> Any:
+    if (inner := as_indexed(iterable)) is None:
+        return enumerate(iterable, start)
+    rest = inner.take()
+    return Indexed(rest.length, lambda index: (index + start, rest.item(index)))
+
+
+def staged_zip(*iterables: Any, strict: bool = False) -> Any:
+    found = [indexed for indexed in map(as_indexed, iterables) if indexed is not None]
+    if not found or len({id(indexed) for indexed in found}) != len(iterables):
+        return zip(*iterables, strict=strict)
+    parts = [indexed.take() for indexed in found]
+    for indexed in found:
+        indexed.is_partly_used = True
+    lengths = [part.length for part in parts if part.length is not None]
+    length: Any = lengths[0] if lengths else None
+    for other in lengths[1:]:
+        if strict:
+            raise_if(other != length, ValueError("zip() arguments differ in length"))
+        is_static = isinstance(other, int) and isinstance(length, int)
+        length = min(length, other) if is_static else minimum(length, other)._with_weak(True)
+    return Indexed(length, lambda index: tuple(part.item(index) for part in parts))
+
+
+def staged_reversed(iterable: Any) -> Any:
+    inner = as_indexed(iterable)
+    if inner is None or (inner is iterable and inner.is_iterator):
+        return reversed(iterable)
+    return Indexed(inner.length, lambda index: inner.item(inner.length - 1 - index))

@@ -1,0 +1,181 @@
+"""Lists that grow under tensor control: a padded buffer and a length.
+
+The Python list keeps its identity, and the trace holds its contents on the side.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
+
+from tigon.core import tree
+from tigon.core.dispatch import handled_by
+from tigon.core.errors import staging_error
+from tigon.core.tensor import Tensor
+from tigon.graph import control
+from tigon.graph.builder import build_together
+from tigon.ops.array.creation import zeros
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.shaping import concat, conform, stack
+from tigon.staging.trace.callee import apply_control
+from tigon.staging.trace.patterns import Conflict, Pattern, describe, join
+from tigon.staging.trace.places import Entry
+from tigon.staging.trace.regions import Region, active_region, current_region
+
+_List = TypeVar("_List", bound="StagedList")
+
+
+@dataclass
+class _Contents:
+    buffers: list[Tensor]
+    """One for each tensor in an element."""
+    length: Tensor
+
+
+class Marker:
+    """The only item of a Python list that has been taken over. Only library code can meet it."""
+
+    def __init__(self, staged: StagedList) -> None:
+        self.staged = staged
+
+    def __tigon_tensor__(self) -> NoReturn:
+        raise _refusal("reaches a library inside another container")
+
+
+class StagedList:
+    """What a name that holds such a list loads as."""
+
+    def __init__(self, items: list[Any], element: Pattern, region: Region) -> None:
+        self.element, self.owner = element, region
+        self._place = Entry(region.trace.lists, id(items), "a list", items)
+
+    @property
+    def length(self) -> Tensor:
+        contents: _Contents = self._place.get()
+        return contents.length._with_weak(True)
+
+    @property
+    def version(self) -> object:
+        """An object that is replaced whenever the list may have changed."""
+        return self._place.get()
+
+    def append(self, item: Any) -> None:
+        try:
+            if join(self.element, _pattern(item)) is not self.element:
+                raise Conflict(self.element, _pattern(item))
+        except Conflict as conflict:
+            raise _refusal(f"holds both {conflict.first} and {conflict.second}") from None
+        contents = self._place.get()
+        pairs = zip(contents.buffers, self.element.tensors(_entangled(item)), strict=True)
+        length = contents.length
+        buffers = [self.with_room(rows, length).at[length].set(x) for rows, x in pairs]
+        current_region().assign(self._place, _Contents(buffers, length + 1))
+
+    def with_room(self, rows: Tensor, length: Tensor) -> Tensor:
+        """Doubling makes filling linear in time."""
+
+        def doubled(rows: Tensor) -> list[Tensor]:
+            return [concat([rows, zeros((rows.shape[0] + 8, *rows.shape[1:]), rows.dtype)])]
+
+        ways, _ = build_together("grow", [rows.type], [lambda rows: [rows], doubled])
+        is_full = length >= rows.shape[0]
+        return apply_control(control.cond_p, [is_full, rows], {"functions": ways})[0]
+
+    def extend(self, items: Iterable[Any]) -> None:
+        for item in items:
+            self.append(item)
+
+    def rows(self) -> list[Tensor]:
+        contents = self._place.get()
+        return [buffer[: contents.length] for buffer in contents.buffers]
+
+    def __tigon_tensor__(self) -> Tensor:
+        if self.element.slots() != [self.element]:
+            raise _refusal("is stacked, but its elements are not tensors")
+        return self.rows()[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            raise _refusal("is sliced")
+        contents, index = self._place.get(), asarray(index)
+        position = index + (index < 0) * contents.length
+        # An index past the end must not land in the padding.
+        outside = (position < 0) | (position >= contents.length)
+        index = position + outside * (2**62)
+        return _entangled(self.element.build(rows[index] for rows in contents.buffers))
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise _refusal("is used where Python needs to know its length")
+
+    __iter__ = __len__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __add__ = __radd__ = __mul__ = __rmul__ = __setitem__ = __delitem__ = _refuse
+    __hash__ = object.__hash__
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _refusal(f"has no `{name}`") if hasattr(list, name) else AttributeError(name)
+
+
+def _refusal(problem: str) -> Exception:
+    return staging_error(
+        f"a list that grows under a tensor condition {problem}",
+        cause="it is staged as an array whose length is known only at run time",
+        fix="append values of one type; then use `len`, an index, `for` or `tigon.stack` on it",
+    )
+
+
+def _pattern(item: Any) -> Pattern:
+    return describe(item, lambda leaf: True)
+
+
+def _entangled(item: Any) -> Any:
+    """The buffers hold copies, which a change to the item's containers would not reach."""
+    if (parts := tree.split(item)) is not None:
+        current_region().trace.entangled[id(item)] = item
+        for child in parts[1]:
+            _entangled(child)
+    return item
+
+
+def as_staged_list(value: Any) -> Any:
+    if isinstance(value, Marker):  # A library has taken it out of its list.
+        value.__tigon_tensor__()
+    is_staged = type(value) is list and len(value) == 1 and isinstance(value[0], Marker)
+    return value[0].staged if is_staged and active_region() is not None else value
+
+
+def stage_list(
+    items: list[Any], example: Any, owner: Region, kind: type[_List], room: int | None = None
+) -> _List:
+    """Take over a list that `owner`, a region around the current one, has made.
+
+    `room` is how many more items it will get, if that is known.
+    """
+    element = _pattern(example)
+    try:
+        for item in items:
+            element = join(element, _pattern(item))
+    except Conflict as conflict:
+        raise _refusal(f"holds both {conflict.first} and {conflict.second}") from None
+    slots = element.slots()
+    if len(slots) != len(tree.flatten(example)[0]) or any(s.type.size is None for s in slots):
+        raise _refusal("holds something other than numbers and tensors of static shape")
+    child = next(region for region in current_region().ancestry() if region.parent is owner)
+    with handled_by(child.outer):
+        columns = list(zip(*map(element.tensors, items), strict=True))
+        buffers = [
+            stack(columns[n]) if items else zeros((0, *slot.type.shape), slot.type.dtype)
+            for n, slot in enumerate(slots)
+        ]
+        buffers = [
+            conform(rows, (None, *rows.type.shape[1:]))
+            if room is None
+            else concat([rows, zeros((room, *rows.shape[1:]), rows.dtype)])
+            for rows in buffers
+        ]
+        owner.trace.lists[id(items)] = _Contents(buffers, asarray(len(items)))
+    staged = kind(items, element, owner)
+    for item in items:
+        _entangled(item)
+    items[:] = [Marker(staged)]
+    return staged
