@@ -19,7 +19,7 @@ from tigon.autodiff.functional import (
 from tigon.autodiff.tape import GradientTape
 from tigon.autodiff.user_ops import define_op
 from tigon.backends.devices import discovery as _discovery  # noqa: F401
-from tigon.core import namespace as _namespace
+from tigon.core import spellings as _spellings
 from tigon.core.callbacks import op_callback
 from tigon.core.cancellation import CancellationToken, CancelledError
 from tigon.core.devices import device
@@ -42,6 +42,7 @@ from tigon.core.errors import StagingError
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorSpec
 from tigon.core.variable import Variable
+from tigon.core.version import VERSION as _VERSION
 from tigon.debug.profiling import profile
 from tigon.ops.array.creation import (
     arange,
@@ -190,7 +191,7 @@ from tigon.staging.api.function import function, run_functions_eagerly
 from tigon.staging.dispatch.cache import RetracingWarning
 
 newaxis = None
-__version__ = "0.1.0"
+__version__ = _VERSION
 __array_api_version__ = "2025.12"
 
 _by_name.namespaces.append(globals())
@@ -223,7 +224,7 @@ else:
             return _import_module(f"tigon.{name}")
         if name in _LAZY_NAMES:
             return getattr(_import_module(_LAZY_NAMES[name]), name)
-        raise _namespace.no_such_name("tigon", name)
+        raise _spellings.no_such_name("tigon", name)
 
 
 def __dir__() -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from tigon.core.dtypes import real_dtype
-from tigon.core.namespace import no_such_name
+from tigon.core.spellings import no_such_name
 from tigon.core.tensor import Tensor
 from tigon.ops.array.creation import eye
 from tigon.ops.array.manipulation import broadcast_shapes

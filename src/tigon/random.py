@@ -6,7 +6,7 @@ is `shape`, broadcast with the distribution's parameters.
 
 from typing import TYPE_CHECKING
 
-from tigon.core.namespace import no_such_name
+from tigon.core.spellings import no_such_name
 from tigon.ops.random.distributions import (
     bernoulli,
     beta,

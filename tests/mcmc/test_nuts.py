@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import tigon as tg
-from tigon.mcmc.adaptation import Duty, warmup_duties
+from tigon.mcmc.adaptation import WarmupAction, warmup_schedule
 
 SCALES, MEAN = np.array([0.1, 1.0, 10.0]), np.array([1.0, -2.0, 3.0])
 COVARIANCE = np.array([[1, 0.8, -0.3], [0.8, 1, 0], [-0.3, 0, 1]]) * np.outer(SCALES, SCALES)
@@ -103,9 +103,15 @@ def test_a_density_may_branch_and_have_a_boundary():
 
 
 def test_the_windows_double_and_the_last_takes_what_is_left():
-    duties = warmup_duties(1000)
-    assert (np.flatnonzero(duties & Duty.SET_MASS) + 1).tolist() == [100, 150, 250, 450, 950]
-    assert np.flatnonzero(duties & Duty.OBSERVE).tolist() == list(range(75, 950))
+    schedule = warmup_schedule(1000)
+    assert (np.flatnonzero(schedule & WarmupAction.SET_MASS) + 1).tolist() == [
+        100,
+        150,
+        250,
+        450,
+        950,
+    ]
+    assert np.flatnonzero(schedule & WarmupAction.OBSERVE).tolist() == list(range(75, 950))
 
 
 @pytest.mark.parametrize(

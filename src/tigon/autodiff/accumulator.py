@@ -9,7 +9,7 @@ from typing import Any
 from tigon.autodiff.watching import (
     Watcher,
     check_source,
-    current_strand,
+    current_thread_or_task,
     derivative_for,
     or_zeros,
     wants_zeros,
@@ -39,7 +39,7 @@ class ForwardAccumulator(Watcher):
         super().__init__()
         self._require_home("made")
         self._tangents: _Table = _Table()
-        self._from_other_strands: _Table = _Table()
+        self._from_other_owners: _Table = _Table()
         leaves, structure = tree.flatten(primals)
         try:
             directions = structure.leaves_of(tangents)
@@ -65,9 +65,9 @@ class ForwardAccumulator(Watcher):
             if not (isinstance(leaf, ArrayMethods) or is_weak(leaf) or leaf is None):
                 raise TypeError(f"jvp: expected a tensor or a variable, got {type(leaf).__name__}")
         tangents = list(map(self._tangents.get, leaves))
-        self._require_in_sight(all(tangent is not None for tangent in tangents))
-        if any(map(self._from_other_strands.get, leaves)):
-            self._warn_of_other_strand()
+        self._require_visible(all(tangent is not None for tangent in tangents))
+        if any(map(self._from_other_owners.get, leaves)):
+            self._warn_of_other_owner()
         return structure.build(map(or_zeros, tangents, leaves) if fills else tangents)
 
     def _follows(self, tensor: Tensor) -> bool:
@@ -86,10 +86,10 @@ class ForwardAccumulator(Watcher):
         tangents = list(map(self._tangents.get, inputs))
         active, op = [t is not None for t in tangents], Op(primitive, inputs, outputs, attrs)
         varies = any(active) and any(primitive.varying(op, active))
-        is_ours = not varies or current_strand() == self._strand
-        if not is_ours or any(map(self._from_other_strands.get, inputs)):
+        is_ours = not varies or current_thread_or_task() == self._owner
+        if not is_ours or any(map(self._from_other_owners.get, inputs)):
             for output in outputs:
-                self._from_other_strands.set(output, True)
+                self._from_other_owners.set(output, True)
         if varies and is_ours:
             with handled_by(instrumented(outer)):
                 for output, tangent in zip(outputs, primitive.jvp(op, tangents), strict=True):

@@ -13,15 +13,15 @@ import weakref
 from collections.abc import Callable, Container, Iterable, Sequence, Set
 from typing import TypeAlias
 
-from tigon.autodiff.watching import current_strand
+from tigon.autodiff.watching import current_thread_or_task
 from tigon.core.callbacks import Origin, attributed_to, current_origin, open_callbacks
 from tigon.core.callee import invoke_p
 from tigon.core.devices import placed
 from tigon.core.dispatch import chain
 from tigon.core.errors import Location
-from tigon.core.outline import outline_of
 from tigon.core.placement import Placement, open_placements
 from tigon.core.primitive import RESULTS, Attrs, Op, Primitive
+from tigon.core.shape_only import shape_only
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.base.shaping import conform
 
@@ -58,9 +58,9 @@ class Recording:
         inputs: Sequence[Tensor],
         outputs: Sequence[Tensor],
         attrs: Attrs,
-        strand: object,
+        owner: object,
     ) -> None:
-        """Note an op, if a derivative passes through it. It should have run in `strand`."""
+        """Note an op, if a derivative passes through it. It should have run in `owner`."""
         tracked, sources = self._tracked, []
         active: tuple[bool, ...] = ()
         for x in inputs:  # `number_of`, in line: this runs for every op.
@@ -79,7 +79,7 @@ class Recording:
             results: list[int | None] = [number := next(self._numbers)]
             tracked[id(y)] = weakref.ref(y), number
             if reads is not None and RESULTS not in reads:
-                outputs = (outline_of(array.dtype, array.shape),)
+                outputs = (shape_only(array.dtype, array.shape),)
         else:
             varying = primitive.varying(Op(primitive, inputs, outputs, attrs), active)
             if True not in varying:
@@ -95,14 +95,16 @@ class Recording:
         origin = None
         if open_callbacks or is_staged or open_placements:
             origin = current_origin().location, chain.get().base.placement()
-        self._steps.append((op if current_strand() == strand else None, sources, results, origin))
+        self._steps.append(
+            (op if current_thread_or_task() == owner else None, sources, results, origin)
+        )
 
     def backward(
         self,
         seeds: Iterable[tuple[int, Tensor]],
         sources: Set[int | None],
         consume: bool,
-        on_other_strand: Callable[[], None],
+        on_other_owner: Callable[[], None],
     ) -> dict[int | None, Tensor]:
         """The cotangents of the sources. With `consume`, each step is freed once it is done."""
         useful, steps = set(sources), []
@@ -132,7 +134,7 @@ class Recording:
                 _pull_back_inside(op, incoming, outputs, sources, found)
             wanted = list(map(useful.__contains__, inputs))
             if op is None:
-                on_other_strand()
+                on_other_owner()
             elif origin is None and not open_placements:
                 _pull_back(op, incoming, inputs, wanted, found)
             else:
@@ -155,7 +157,7 @@ def _only(positions: Container[int], tensors: Sequence[Tensor]) -> list[Tensor]:
     kept = list(tensors)
     for position, x in enumerate(tensors):
         if type(x) is Tensor and position not in positions:
-            kept[position] = outline_of(x._buffer.dtype, x._buffer.shape)
+            kept[position] = shape_only(x._buffer.dtype, x._buffer.shape)
     return kept
 
 

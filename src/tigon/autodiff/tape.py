@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from tigon.autodiff.jacobian_rows import map_rows
 from tigon.autodiff.recording import Numbers, Recording
-from tigon.autodiff.rows import map_rows
 from tigon.autodiff.watching import (
     Watcher,
     check_source,
-    current_strand,
+    current_thread_or_task,
     derivative_for,
     or_zeros,
     wants_zeros,
@@ -113,7 +113,7 @@ class GradientTape(Watcher):
             if end is not None:
                 seeds.append((end, _ones_like(y) if seed is None else seed))
         consume = self._spend()
-        found = recording.backward(seeds, {*starts}, consume, self._warn_of_other_strand)
+        found = recording.backward(seeds, {*starts}, consume, self._warn_of_other_owner)
         gradients = list(map(found.get, starts))
         if fills:
             gradients = list(map(or_zeros, gradients, leaves))
@@ -155,7 +155,7 @@ class GradientTape(Watcher):
                 assert end is not None
                 seed = broadcast_to(reshape(asarray(iota(count) == index, y.dtype), own), y.shape)
                 found = recording.backward(
-                    [(end, seed)], {*starts}, False, self._warn_of_other_strand
+                    [(end, seed)], {*starts}, False, self._warn_of_other_owner
                 )
                 return list(map(found.get, starts))
 
@@ -204,7 +204,7 @@ class GradientTape(Watcher):
             if number is None:
                 _check_target(target, caller)
         if chain.get().base is not self._home:
-            self._require_in_sight(None not in ends and None not in starts)
+            self._require_visible(None not in ends and None not in starts)
         return ends, starts
 
     def _track(self, recording: Recording, source: ArrayMethods) -> int:
@@ -218,7 +218,7 @@ class GradientTape(Watcher):
         return is_tracked and self._is_ours()
 
     def _is_ours(self) -> bool:
-        return current_strand() == self._strand
+        return current_thread_or_task() == self._owner
 
     def _read(self, outer: Handler, variable: Variable) -> Tensor:
         value, recording = outer.read(variable), self._recording
@@ -237,7 +237,7 @@ class GradientTape(Watcher):
         is_last = outer is EAGER and not open_placements
         outputs = primitive.run(inputs, attrs) if is_last else outer.apply(primitive, inputs, attrs)
         if self._recording is not None and not self._paused:
-            self._recording.record(primitive, inputs, outputs, attrs, self._strand)
+            self._recording.record(primitive, inputs, outputs, attrs, self._owner)
         return outputs
 
 

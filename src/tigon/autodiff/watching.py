@@ -19,7 +19,7 @@ from tigon.ops.base.elementwise import where
 from tigon.ops.base.shaping import conform, zeros_like
 
 
-def current_strand() -> object:
+def current_thread_or_task() -> object:
     """The asyncio task that is running, or else the thread."""
     # Importing asyncio takes long, and a program that has not done so has no tasks.
     if "_asyncio" in sys.modules and (loop := sys.modules["_asyncio"]._get_running_loop()):
@@ -32,7 +32,7 @@ class Watcher(Observer):
 
     def __init__(self) -> None:
         super().__init__()
-        self._strand: object = None
+        self._owner: object = None
         self._home: Handler | None = None
         """The end of the chain where it was first used: NumPy, or one part of a trace."""
 
@@ -40,7 +40,7 @@ class Watcher(Observer):
         if self._links:
             raise RuntimeError(f"this {type(self).__name__} is already active")
         self._require_home("entered")
-        self._strand = current_strand()
+        self._owner = current_thread_or_task()
         return super().__enter__()
 
     def _require_home(self, action: str) -> None:
@@ -48,16 +48,16 @@ class Watcher(Observer):
         if self._home is None:
             self._home = base
         elif base is not self._home:
-            raise self._out_of_sight(action)
+            raise self._boundary_error(action)
 
-    def _require_in_sight(self, all_known: bool) -> None:
+    def _require_visible(self, all_known: bool) -> None:
         """From inside a staged branch or loop, one may ask only about tensors from before it."""
         if self._home is None or chain.get().base is self._home:
             return
         if self._home is EAGER or not all_known:
-            raise self._out_of_sight("asked for a derivative")
+            raise self._boundary_error("asked for a derivative")
 
-    def _out_of_sight(self, action: str) -> StagingError:
+    def _boundary_error(self, action: str) -> StagingError:
         name = type(self).__name__
         return staging_error(
             f"a {name} is {action} across the edge of a staged function, branch or loop",
@@ -65,7 +65,7 @@ class Watcher(Observer):
             fix=f"make and use the {name} on the same side",
         )
 
-    def _warn_of_other_strand(self) -> None:
+    def _warn_of_other_owner(self) -> None:
         place = user_location()
         warnings.warn_explicit(
             f"part of this result was computed in another task or thread than the one that "

@@ -27,14 +27,14 @@ def check_backend(name: str) -> str:
 
 def compile_function(function: Function, backend: str) -> Executable:
     """The function on this back end. An error inside a batch names the member that raised it."""
-    from tigon.backends.blame import NamingMembers, has_batch
+    from tigon.backends.member_errors import MemberNamingExecutable, has_batch
 
     executable = _compile(function, backend)
     if not has_batch(function):
         return executable
     # The search for a member runs many sizes of batch, and XLA would compile each.
     search = "numpy" if backend == "numpy" else "native"
-    return NamingMembers(executable, function, partial(_compile, backend=search))
+    return MemberNamingExecutable(executable, function, partial(_compile, backend=search))
 
 
 def _compile(function: Function, backend: str) -> Executable:

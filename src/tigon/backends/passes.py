@@ -17,7 +17,7 @@ from typing import NamedTuple
 from tigon.graph.ir import Function, Library, all_nodes
 from tigon.graph.printer import format_library
 from tigon.graph.verifier import VerificationError, verify
-from tigon.transforms.batching.empty import with_shapes_when_empty
+from tigon.transforms.batching.empty_batches import with_shapes_when_empty
 from tigon.transforms.batching.removal import (
     Listing,
     collecting_machines,

@@ -6,15 +6,15 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 from tigon.core.dtypes import Array
 from tigon.core.placement import Placement, open_placements, placement
 from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import Tensor, computed_on, wrap
 
-if TYPE_CHECKING:
-    from tigon.core.variable import Variable
+AnyVariable: TypeAlias = Any
+"""A `Variable`. That class is written over this module, so only subclasses of `Handler` name it."""
 
 
 class Handler:
@@ -41,14 +41,15 @@ class Handler:
         """Where an op would run now."""
         return placement.get()
 
-    def read(self, variable: Variable) -> Tensor:
-        return variable._value
+    def read(self, variable: AnyVariable) -> Tensor:
+        value: Tensor = variable._value
+        return value
 
-    def write(self, variable: Variable, value: Tensor) -> None:
+    def write(self, variable: AnyVariable, value: Tensor) -> None:
         # A new tensor, so that no tape sees a path through the assignment.
         variable._value = wrap(value._buffer)
 
-    def create(self, variable: Variable, value: Tensor) -> None:
+    def create(self, variable: AnyVariable, value: Tensor) -> None:
         self.write(variable, value)
 
     def call(self, f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

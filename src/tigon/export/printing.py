@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tigon.backends.tensorflow.errors import formatted, raise_if
-from tigon.backends.tensorflow.graphs import Edge, Scope
+from tigon.backends.tensorflow.graph_writer import Edge, Scope
 from tigon.core import tree
 from tigon.core.dtypes import bool_, int64
 from tigon.core.portable import NotPortable

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tigon.backends.tensorflow.emitter import FunctionEmitter
-from tigon.backends.tensorflow.graphs import RESOURCE, Edge, Graph, Scope
+from tigon.backends.tensorflow.graph_writer import RESOURCE, Edge, Graph, Scope
 from tigon.backends.tensorflow.pipeline import SAVED_MODEL_PIPELINE
 from tigon.core import tree
 from tigon.core.dispatch import EAGER, handled_by

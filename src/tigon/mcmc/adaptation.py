@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-import tigon as tg
 from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor
+from tigon.ops.base.shaping import zeros_like
+from tigon.ops.math.arithmetic import log, sqrt
+from tigon.ops.math.transcendental import exp
 
 # Hoffman and Gelman's constants.
 _SHRINKAGE, _DELAY, _DECAY = 0.05, 10, 0.75
@@ -18,7 +20,7 @@ _OPENING, _FIRST_WINDOW, _CLOSING = 75, 25, 50
 _FEWEST_FOR_MASS = 20
 
 
-class Duty(enum.IntFlag):
+class WarmupAction(enum.IntFlag):
     """What an iteration does besides drawing."""
 
     TUNE_STEP = 1
@@ -27,22 +29,22 @@ class Duty(enum.IntFlag):
     FIX_STEP = 8
 
 
-def warmup_duties(warmup: int) -> Array:
+def warmup_schedule(warmup: int) -> Array:
     """The step size is tuned throughout. Between the ends, each window is twice the last."""
-    duties = np.full(warmup, Duty.TUNE_STEP, np.int32)
-    duties[-1:] |= Duty.FIX_STEP
+    schedule = np.full(warmup, WarmupAction.TUNE_STEP, np.int32)
+    schedule[-1:] |= WarmupAction.FIX_STEP
     if warmup < _FEWEST_FOR_MASS:
-        return duties
+        return schedule
     start, length, stop = _OPENING, _FIRST_WINDOW, warmup - _CLOSING
     if start + length > stop:
         start, stop = int(0.15 * warmup), warmup - int(0.1 * warmup)
         length = stop - start
-    duties[start:stop] |= Duty.OBSERVE
+    schedule[start:stop] |= WarmupAction.OBSERVE
     while start < stop:
         start = stop if start + 3 * length > stop else start + length
-        duties[start - 1] |= Duty.SET_MASS
+        schedule[start - 1] |= WarmupAction.SET_MASS
         length *= 2
-    return duties
+    return schedule
 
 
 class _Averaging(NamedTuple):
@@ -66,28 +68,28 @@ class Tuning(NamedTuple):
 
 
 def start_tuning(step_size: Tensor, inverse_mass: Tensor) -> Tuning:
-    zero, zeros = tg.zeros_like(step_size), tg.zeros_like(inverse_mass)
-    averaging = _Averaging(math.log(10) + tg.log(step_size), zero, zero, zero)
+    zero, zeros = zeros_like(step_size), zeros_like(inverse_mass)
+    averaging = _Averaging(math.log(10) + log(step_size), zero, zero, zero)
     return Tuning(step_size, inverse_mass, averaging, _Moments(zero, zeros, zeros))
 
 
-def adapt(tuning: Tuning, duty: Tensor, position: Tensor, shortfall: Tensor) -> Tuning:
+def adapt(tuning: Tuning, actions: Tensor, position: Tensor, shortfall: Tensor) -> Tuning:
     """`shortfall` is by how much the last transition missed the target acceptance rate."""
-    if duty & Duty.TUNE_STEP.value:
+    if actions & WarmupAction.TUNE_STEP.value:
         centre, trials, mean, average = tuning.averaging
         trials = trials + 1
         mean = mean + (shortfall - mean) / (trials + _DELAY)
-        log_step = centre - tg.sqrt(trials) / _SHRINKAGE * mean
+        log_step = centre - sqrt(trials) / _SHRINKAGE * mean
         average = average + (log_step - average) * trials**-_DECAY
-        step_size = tg.exp(average if duty & Duty.FIX_STEP.value else log_step)
+        step_size = exp(average if actions & WarmupAction.FIX_STEP.value else log_step)
         averaging = _Averaging(centre, trials, mean, average)
         tuning = tuning._replace(step_size=step_size, averaging=averaging)
-    if duty & Duty.OBSERVE.value:
+    if actions & WarmupAction.OBSERVE.value:
         draws, before, squares = tuning.moments
         after = before + (position - before) / (draws + 1)
         squares = squares + (position - before) * (position - after)
         tuning = tuning._replace(moments=_Moments(draws + 1, after, squares))
-    if duty & Duty.SET_MASS.value:
+    if actions & WarmupAction.SET_MASS.value:
         draws, _, squares = tuning.moments
         # Shrunk a little, so that a chain that has not moved still gets a mass.
         variance = (draws * squares / (draws - 1) + 5e-3) / (draws + 5)

@@ -6,13 +6,18 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import tigon as tg
+from tigon import random
+from tigon.autodiff.functional import value_and_grad
 from tigon.core import tree
+from tigon.core.dtypes import int32
 from tigon.core.tensor import Tensor
 from tigon.mcmc.adaptation import Tuning, adapt
 from tigon.mcmc.trajectory import Dynamics, Point, transition
+from tigon.ops.array.creation import zeros
+from tigon.ops.base.conversion import asarray
+from tigon.staging.api.batch import batch
 
-STRETCH = 25
+DRAWS_PER_CALL = 25
 """The draws made by one compiled call. Within it, no chain waits for another."""
 
 
@@ -44,33 +49,36 @@ class Compiled(NamedTuple):
 
 def compile_chains(log_density: Callable[[Any], Any], layout: Layout, backend: str) -> Compiled:
     def density_of_vector(position: Tensor) -> Tensor:
-        value = tg.asarray(log_density(layout.unpacked(position)))
+        value = asarray(log_density(layout.unpacked(position)))
         if value.ndim or value.dtype.kind != "f":
             raise TypeError(f"nuts: log_density must return a float scalar, got {value.type}")
         return value.astype(position.dtype)
 
-    value_and_grad = tg.value_and_grad(density_of_vector)
+    density_and_gradient = value_and_grad(density_of_vector)
 
     def advance(
-        chain: Chain, duties: Tensor, count: Tensor, max_depth: Tensor, target_accept: Tensor
+        chain: Chain, schedule: Tensor, count: Tensor, max_depth: Tensor, target_accept: Tensor
     ) -> tuple[Chain, dict[str, Tensor]]:
         """Make `count` draws. Gives them with their statistics, padded to a whole stretch."""
         point, tuning, key = chain
-        real, whole = tg.zeros(STRETCH, target_accept.dtype), tg.zeros(STRETCH, tg.int32)
+        real, whole = (
+            zeros(DRAWS_PER_CALL, target_accept.dtype),
+            zeros(DRAWS_PER_CALL, int32),
+        )
         rows = dict.fromkeys(("acceptance_rate", "energy", "lp", "step_size"), real)
         rows |= {"n_steps": whole, "tree_depth": whole, "diverging": whole != 0}
-        rows["position"] = tg.zeros((STRETCH, *point.position.shape), real.dtype)
+        rows["position"] = zeros((DRAWS_PER_CALL, *point.position.shape), real.dtype)
         for row in range(count):
-            keys = tg.random.split(key)
-            dynamics = Dynamics(value_and_grad, tuning.step_size, tuning.inverse_mass)
+            keys = random.split(key)
+            dynamics = Dynamics(density_and_gradient, tuning.step_size, tuning.inverse_mass)
             point, record = transition(dynamics, point, max_depth, keys[0])
             record = {**record, "position": point.position}
             rows = {name: column.at[row].set(record[name]) for name, column in rows.items()}
             shortfall = target_accept - record["acceptance_rate"]
-            tuning, key = adapt(tuning, duties[row], point.position, shortfall), keys[1]
+            tuning, key = adapt(tuning, schedule[row], point.position, shortfall), keys[1]
         return Chain(point, tuning, key), rows
 
     return Compiled(
-        tg.batch(value_and_grad, backend=backend),
-        tg.batch(advance, (0, None, None, None, None), backend=backend),
+        batch(density_and_gradient, backend=backend),
+        batch(advance, (0, None, None, None, None), backend=backend),
     )

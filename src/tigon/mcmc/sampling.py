@@ -13,13 +13,15 @@ from typing import Any
 
 import numpy as np
 
-import tigon as tg
+from tigon import random
 from tigon.core import tree
-from tigon.core.dtypes import Array
+from tigon.core.dtypes import Array, int32
 from tigon.core.tensor import Tensor
-from tigon.mcmc.adaptation import start_tuning, warmup_duties
-from tigon.mcmc.chain import STRETCH, Chain, Layout, compile_chains
+from tigon.mcmc.adaptation import start_tuning, warmup_schedule
+from tigon.mcmc.chain import DRAWS_PER_CALL, Chain, Layout, compile_chains
 from tigon.mcmc.trajectory import Point
+from tigon.ops.array.creation import full, ones_like
+from tigon.ops.base.conversion import asarray
 from tigon.staging.api.batch_axes import is_list_of_numbers
 from tigon.staging.trace.user_code import claim_package
 
@@ -86,15 +88,15 @@ def nuts(
     compile = _recently_compiled if isinstance(log_density, Hashable) else compile_chains
     evaluate, advance = compile(log_density, layout, backend)
     chains = _start(positions, evaluate, step_size, seed)
-    duties = np.concatenate([warmup_duties(warmup), np.zeros(draws + STRETCH, np.int32)])
-    limits = tg.asarray(max_depth, tg.int32), tg.asarray(target_accept, positions.dtype)
+    schedule = np.concatenate([warmup_schedule(warmup), np.zeros(draws + DRAWS_PER_CALL, np.int32)])
+    limits = asarray(max_depth, int32), asarray(target_accept, positions.dtype)
     kept: list[dict[str, Array]] = []
     with _progress_bar(warmup + draws, progress) as show:
         divergences = 0
-        for start in range(0, warmup + draws, STRETCH):
-            count = min(STRETCH, warmup + draws - start)
+        for start in range(0, warmup + draws, DRAWS_PER_CALL):
+            count = min(DRAWS_PER_CALL, warmup + draws - start)
             chains, rows = advance(
-                chains, duties[start : start + STRETCH], tg.asarray(count), *limits
+                chains, schedule[start : start + DRAWS_PER_CALL], asarray(count), *limits
             )
             if (first := max(0, warmup - start)) < count:
                 kept.append({name: x.numpy()[:, first:count] for name, x in rows.items()})
@@ -120,7 +122,7 @@ def _check_count(name: str, value: Any, least: int, most: float) -> None:
 def _packed(initial: Any) -> tuple[Tensor, Layout]:
     """A vector for each chain: float32 if all the parameters are, else float64."""
     leaves, structure = tree.flatten(initial, is_list_of_numbers)
-    arrays = [tg.asarray(leaf).numpy() for leaf in leaves]
+    arrays = [asarray(leaf).numpy() for leaf in leaves]
     if any(x.dtype.kind not in "iuf" for x in arrays):
         raise TypeError("nuts: the initial values must be real numbers")
     if len({x.shape[:1] for x in arrays}) != 1 or not arrays[0].ndim:
@@ -130,7 +132,7 @@ def _packed(initial: Any) -> tuple[Tensor, Layout]:
         raise ValueError("nuts: there must be at least one chain and one parameter")
     dtype = np.float32 if all(x.dtype == np.float32 for x in arrays) else np.float64
     vectors = np.concatenate([x.reshape(len(x), -1) for x in arrays], axis=1, dtype=dtype)
-    return tg.asarray(vectors), Layout(structure, tuple(x.shape[1:] for x in arrays))
+    return asarray(vectors), Layout(structure, tuple(x.shape[1:] for x in arrays))
 
 
 def _start(
@@ -143,9 +145,9 @@ def _start(
         raise ValueError(
             f"nuts: the log density or its gradient is not finite where chain {chain} starts"
         )
-    steps = tg.full(len(positions), step_size, positions.dtype)
-    keys = tg.random.split(None if seed is None else tg.random.key(seed), len(positions))
-    return Chain(point, start_tuning(steps, tg.ones_like(positions)), keys)
+    steps = full(len(positions), step_size, positions.dtype)
+    keys = random.split(None if seed is None else random.key(seed), len(positions))
+    return Chain(point, start_tuning(steps, ones_like(positions)), keys)
 
 
 @contextmanager

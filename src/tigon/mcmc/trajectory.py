@@ -7,10 +7,17 @@ and the generalised U-turn criterion of Betancourt (2017).
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import inf
 from typing import NamedTuple
 
-import tigon as tg
+from tigon import random
+from tigon.core.dtypes import int32
 from tigon.core.tensor import Tensor
+from tigon.ops.array.creation import zeros
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import where
+from tigon.ops.math.arithmetic import isfinite, minimum, sqrt
+from tigon.ops.math.transcendental import exp, logaddexp
 
 MAX_ENERGY_ERROR = 1000.0
 
@@ -56,9 +63,9 @@ def _leapfrog(
     point = Point(position, *dynamics.value_and_grad(position))
     momentum = momentum + 0.5 * step * point.gradient
     energy = _energy(dynamics, point, momentum)
-    error = tg.where(tg.isfinite(energy), energy - start_energy, tg.inf)
-    diverges, acceptance = error > MAX_ENERGY_ERROR, tg.exp(tg.minimum(-error, 0))
-    one = tg.asarray(1, tg.int32)
+    error = where(isfinite(energy), energy - start_energy, inf)
+    diverges, acceptance = error > MAX_ENERGY_ERROR, exp(minimum(-error, 0))
+    one = asarray(1, int32)
     return Tree(
         momentum,
         point,
@@ -93,15 +100,15 @@ def _joined(dynamics: Dynamics, old: Tree, new: Tree, log_chance: Tensor, key: T
             dynamics, old.last_momentum, new.last_momentum, old.last_momentum + new.momentum_sum
         )
     )
-    is_new = ~new.stops & (tg.random.uniform(dtype=total.dtype, key=key) < tg.exp(log_chance))
+    is_new = ~new.stops & (random.uniform(dtype=total.dtype, key=key) < exp(log_chance))
     return Tree(
         old.first_momentum,
         new.last,
         new.last_momentum,
         total,
         _either(is_new, new.draw, old.draw),
-        tg.where(is_new, new.draw_energy, old.draw_energy),
-        tg.logaddexp(old.log_weight, new.log_weight),
+        where(is_new, new.draw_energy, old.draw_energy),
+        logaddexp(old.log_weight, new.log_weight),
         old.acceptance_sum + new.acceptance_sum,
         old.steps + new.steps,
         new.diverges,
@@ -110,7 +117,7 @@ def _joined(dynamics: Dynamics, old: Tree, new: Tree, log_chance: Tensor, key: T
 
 
 def _either(is_first: Tensor, first: Point, second: Point) -> Point:
-    return Point(*[tg.where(is_first, a, b) for a, b in zip(first, second, strict=True)])
+    return Point(*[where(is_first, a, b) for a, b in zip(first, second, strict=True)])
 
 
 def _build(
@@ -125,12 +132,12 @@ def _build(
     """Take `2**depth` steps, or stop early at a U-turn or a divergence."""
     if depth == 0:
         return _leapfrog(dynamics, start, momentum, step, start_energy)
-    keys = tg.random.split(key, 3)
+    keys = random.split(key, 3)
     old = _build(dynamics, start, momentum, step, start_energy, depth - 1, keys[0])
     if old.stops:
         return old
     new = _build(dynamics, old.last, old.last_momentum, step, start_energy, depth - 1, keys[1])
-    share = new.log_weight - tg.logaddexp(old.log_weight, new.log_weight)
+    share = new.log_weight - logaddexp(old.log_weight, new.log_weight)
     return _joined(dynamics, old, new, share, keys[2])
 
 
@@ -144,16 +151,16 @@ def transition(
     dynamics: Dynamics, point: Point, max_depth: Tensor, key: Tensor
 ) -> tuple[Point, dict[str, Tensor]]:
     """The next draw, and its statistics under ArviZ's names."""
-    dtype, keys = point.position.dtype, tg.random.split(key)
-    noise = tg.random.normal(point.position.shape, dtype=dtype, key=keys[0])
-    momentum = noise / tg.sqrt(dynamics.inverse_mass)
-    energy, zero, no = _energy(dynamics, point, momentum), tg.zeros((), dtype), tg.asarray(False)
-    depth = tg.asarray(0, tg.int32)
+    dtype, keys = point.position.dtype, random.split(key)
+    noise = random.normal(point.position.shape, dtype=dtype, key=keys[0])
+    momentum = noise / sqrt(dynamics.inverse_mass)
+    energy, zero, no = _energy(dynamics, point, momentum), zeros((), dtype), asarray(False)
+    depth = asarray(0, int32)
     tree = Tree(momentum, point, momentum, momentum, point, energy, zero, zero, depth, no, no)
     first, step, key = point, dynamics.step_size, keys[1]
     while depth < max_depth and not tree.stops:
-        keys = tg.random.split(key, 4)
-        if tg.random.uniform(dtype=dtype, key=keys[0]) < 0.5:  # Grow from the other end.
+        keys = random.split(key, 4)
+        if random.uniform(dtype=dtype, key=keys[0]) < 0.5:  # Grow from the other end.
             first, tree, step = tree.last, _reversed(tree, first), -step
         new = _build(dynamics, tree.last, tree.last_momentum, step, energy, depth, keys[1])
         # Favouring the new half moves the draw further, and keeps the target invariant.

@@ -134,7 +134,7 @@ def data_dependent(node: Node, detail: str) -> StagingError:
     )
 
 
-class _Callee:
+class _Instance:
     def __init__(self, function: Function, params: Facts) -> None:
         self.source, self.params = function, params
         self.copy = Function(function.name, [fact.type for fact in params], ())
@@ -144,8 +144,8 @@ class _Callee:
 
 class _Specialiser:
     def __init__(self) -> None:
-        self._callees: dict[Hashable, _Callee] = {}
-        self._active: list[_Callee] = []
+        self._callees: dict[Hashable, _Instance] = {}
+        self._active: list[_Instance] = []
 
     def trace(self, function: Function, params: Facts) -> _Body:
         body = _Body(self)
@@ -170,7 +170,7 @@ class _Specialiser:
         for key in list(self._callees)[kept:]:
             del self._callees[key]
 
-    def callee(self, node: Node, function: Function, params: Facts) -> _Callee:
+    def callee(self, node: Node, function: Function, params: Facts) -> _Instance:
         callers = [callee for callee in self._active if callee.source is function]
         for caller in callers:
             # Recursion closes once only what all its calls have in common is assumed.
@@ -184,13 +184,13 @@ class _Specialiser:
         if len(callers) >= MAX_NESTED_SHAPES:
             detail = f"`{function.name}` calls itself on over {MAX_NESTED_SHAPES} different shapes"
             raise data_dependent(node, detail)
-        callee = self._callees[key] = _Callee(function, params)
+        callee = self._callees[key] = _Instance(function, params)
         self._active.append(callee)
         self._settle(node, callee)
         self._active.pop()
         return callee
 
-    def _settle(self, node: Node, callee: _Callee) -> None:
+    def _settle(self, node: Node, callee: _Instance) -> None:
         """Base case first: trace until what its calls to itself were taken to give is true."""
         known = len(self._callees)
         while True:

@@ -15,13 +15,14 @@ import numpy as np
 from distributed import Client
 
 from tigon.backends.cluster import worker
-from tigon.backends.cluster.shipment import Outcome, Shipment
+from tigon.backends.cluster.remote_function import Outcome, RemoteFunction
 from tigon.backends.devices.device import FunctionDevice
 from tigon.backends.devices.local import derive, run_here
 from tigon.backends.interface import Arrays
 from tigon.core.cancellation import CancellationToken, raise_if_cancelled
 from tigon.core.errors import located
 from tigon.core.observers import active
+from tigon.core.version import VERSION
 from tigon.graph.builder import build, derived_from
 from tigon.graph.control import UNEQUAL_RESULTS
 from tigon.graph.ir import Function, Node
@@ -41,9 +42,9 @@ class Worker(FunctionDevice):
         self._cluster, self.alias = cluster, alias
 
     def run(self, function: Function, args: Arrays, backend: str) -> Arrays:
-        shipment = derive(function, "shipment", lambda: Shipment(function))
-        with self._cluster.running(shipment, [(self, args)], backend) as outcomes:
-            return shipment.deliver(next(outcomes))
+        remote = derive(function, "remote function", lambda: RemoteFunction(function))
+        with self._cluster.running(remote, [(self, args)], backend) as outcomes:
+            return remote.deliver(next(outcomes))
 
 
 class Cluster(Mapping[str, FunctionDevice]):
@@ -76,30 +77,30 @@ class Cluster(Mapping[str, FunctionDevice]):
     def _held(self, data: object) -> Any:
         return self._client.submit(worker.hold, data, key=f"tigon_data-{uuid.uuid4().hex}")
 
-    def _library(self, shipment: Shipment) -> Any:
+    def _library(self, remote: RemoteFunction) -> Any:
         with _sending:
             # Kept on the client, which each future refers to, so that they go when it does.
             sent = vars(self._client).setdefault("_tigon_functions", OrderedDict())
-            future = sent.pop(shipment.digest, None)
+            future = sent.pop(remote.digest, None)
             if future is None or future.status in ("cancelled", "error"):  # After a restart.
-                future = self._held(shipment.data)
-            sent[shipment.digest] = future
+                future = self._held(remote.data)
+            sent[remote.digest] = future
             if len(sent) > worker.MAX_FUNCTIONS:
                 sent.popitem(last=False)
         return future
 
     @contextmanager
     def running(
-        self, shipment: Shipment, calls: Sequence[tuple[Worker, Arrays]], backend: str
+        self, remote: RemoteFunction, calls: Sequence[tuple[Worker, Arrays]], backend: str
     ) -> Iterator[Iterator[Outcome]]:
         """Start the calls, and give their outcomes in order. Those left at the end are stopped."""
-        library, futures = self._library(shipment), []
+        library, futures = self._library(remote), []
         try:
             for where, args in calls:
                 key = f"tigon_run-{uuid.uuid4().hex}"
                 # A task that is strictly pinned would wait for ever for a worker that has died.
                 options = {"key": key, "workers": [where.alias], "allow_other_workers": True}
-                operands = worker.version(), key, shipment.digest, library, backend, *args
+                operands = VERSION, key, remote.digest, library, backend, *args
                 futures.append(self._client.submit(worker.run, *operands, **options))
             yield map(_outcome, futures)
         finally:
@@ -131,13 +132,13 @@ class Cluster(Mapping[str, FunctionDevice]):
             [x[start:stop] if flag else x for x, flag in pairs]
             for start, stop in itertools.pairwise(edges)
         ]
-        shipment, parts = derive(function, "shipment", lambda: Shipment(function)), []
+        remote, parts = derive(function, "remote function", lambda: RemoteFunction(function)), []
         calls = list(zip(itertools.cycle(self._workers.values()), shards))
-        with self.running(shipment, calls, backend) as outcomes:
+        with self.running(remote, calls, backend) as outcomes:
             for start, outcome in zip(edges, outcomes, strict=False):
                 if outcome.error is not None:
                     _renumber_member(outcome.error, start)
-                parts.append(shipment.deliver(outcome))
+                parts.append(remote.deliver(outcome))
         columns = zip(zip(*parts, strict=True), node.attrs["summed"], strict=True)
         return [_joined(column, summed, node) for column, summed in columns]
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections import OrderedDict, deque
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
-from tigon.backends.cluster.shipment import Outcome, unpack
+from tigon.backends.cluster.remote_function import Outcome, unpack
 from tigon.backends.devices.local import run_here
 from tigon.backends.interface import Arrays
 from tigon.core.cancellation import CancellationToken
 from tigon.core.dtypes import Array
+from tigon.core.version import VERSION
 
 T = TypeVar("T")
 
@@ -43,10 +43,6 @@ _cancelled: deque[list[str]] = deque(maxlen=64)  # A task may start after word o
 _lock = threading.Lock()
 
 
-def version() -> str:
-    return str(sys.modules["tigon"].__version__)
-
-
 def hold(data: T) -> T:
     """As a task's result, the data goes to each worker once, and is made again if it is lost."""
     return data
@@ -54,9 +50,9 @@ def hold(data: T) -> T:
 
 def run(sender: str, *call: Any) -> Outcome:
     """The client's version comes first. That must stay so, whatever else changes."""
-    if sender != version():
+    if sender != VERSION:
         raise RuntimeError(
-            f"cluster: a worker has Tigon {version()}, but the client has {sender}; install one "
+            f"cluster: a worker has Tigon {VERSION}, but the client has {sender}; install one "
             f"version everywhere"
         )
     return _run(*call)

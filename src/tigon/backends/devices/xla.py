@@ -7,10 +7,10 @@ from typing import Any
 
 import jax
 
-from tigon.backends.blame import NamingMembers, has_batch
 from tigon.backends.devices.device import FunctionDevice
 from tigon.backends.devices.local import derive
 from tigon.backends.interface import Arrays
+from tigon.backends.member_errors import MemberNamingExecutable, has_batch
 from tigon.backends.xla.executable import Executable
 from tigon.graph.ir import Function
 
@@ -28,7 +28,7 @@ class XlaDevice(FunctionDevice):
             return compiled
         from tigon.backends.native.executable import Executable as NativeExecutable
 
-        return NamingMembers(compiled, function, NativeExecutable)
+        return MemberNamingExecutable(compiled, function, NativeExecutable)
 
 
 def found_by_jax() -> list[XlaDevice]:

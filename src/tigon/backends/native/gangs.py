@@ -17,7 +17,7 @@ from tigon.graph import control
 from tigon.graph.builder import Body, build
 from tigon.graph.ir import Function, Node
 from tigon.ops.base.shaping import expand_dims, squeeze, zeros_like
-from tigon.transforms.batching.divergence import Profile, profile_of
+from tigon.transforms.batching.divergence import MemberProfile, profile_of
 from tigon.transforms.batching.removal import (
     BatchRemover,
     remove_batches,
@@ -51,7 +51,7 @@ def _infer_gangs(
 gangs_p = Primitive("gangs", infer=_infer_gangs)
 
 
-def _width(node: Node, profile: Profile) -> int:
+def _width(node: Node, profile: MemberProfile) -> int:
     size, types = chosen(node.inputs, node.attrs["mapped"])[0].type.shape[0], profile.types
     floats = [type for type in types if type.differentiable]
     lanes = jit.vector_bytes() // max([4, *[type.dtype.itemsize for type in floats or types]])
@@ -60,7 +60,7 @@ def _width(node: Node, profile: Profile) -> int:
     if node.attrs.get("stackless") is not False:
         if size is not None and size < 4:
             return 1
-        if is_large and (profile.inner_batch >= _LARGE_MEMBER or not profile.gains_by_meeting):
+        if is_large and (profile.inner_batch >= _LARGE_MEMBER or not profile.gains_by_reconverging):
             return 1
     if is_large:  # They are in memory in any case, and a matrix product wants a wide gang.
         largest = 1

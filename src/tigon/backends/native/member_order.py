@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from tigon.backends.native.lower.kernels.bucket_sort import MAX_SORTED
 from tigon.graph.ir import Node
-from tigon.transforms.batching.divergence import Profile
+from tigon.transforms.batching.divergence import MemberProfile
 from tigon.transforms.dependence import influence
 
 _MIN_NODES = 40  # A loop with less in it may be over sooner than the sort.
 
 
-def steering_input(batch: Node, profile: Profile, width: int) -> int | None:
+def steering_input(batch: Node, profile: MemberProfile, width: int) -> int | None:
     """The position of the mapped scalar that is worth sorting the members by."""
     (body,), mapped = batch.functions, batch.attrs["mapped"]
     if width == 1 or not profile.diverges or not (profile.recurs or profile.nodes >= _MIN_NODES):
@@ -23,7 +23,9 @@ def steering_input(batch: Node, profile: Profile, width: int) -> int | None:
         position
         for position, flag in enumerate(mapped)
         if flag
-        and Profile(influence).visit(body, [n == position for n in range(len(mapped))]).diverges
+        and MemberProfile(influence)
+        .visit(body, [n == position for n in range(len(mapped))])
+        .diverges
     ]
     if len(steering) != 1:
         return None

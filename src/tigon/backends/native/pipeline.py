@@ -15,7 +15,7 @@ from tigon.backends.native.gangs import plan_gangs
 from tigon.backends.native.lower.matrix.prepacking import PackingHoister
 from tigon.backends.native.toolchain.ir_builder import U8, WORD, Val
 from tigon.graph.ir import Function
-from tigon.transforms.batching.empty import with_shapes_when_empty
+from tigon.transforms.batching.empty_batches import with_shapes_when_empty
 from tigon.transforms.reverse import expand_gradients
 from tigon.transforms.simplify import simplify
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tigon.backends.tensorflow.graphs import Edge
+from tigon.backends.tensorflow.graph_writer import Edge
 from tigon.backends.tensorflow.integers import from_ordered, held, ordered, wrapped
 from tigon.core.dtypes import DType, bool_, float64, int64, real_dtype, uint32, uint64
 from tigon.ops.math.special_formulas import FORMULAS as SPECIAL

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from tigon.backends.tensorflow.errors import Unsupported
-from tigon.backends.tensorflow.graphs import Callee, Edge, Graph, Scope
+from tigon.backends.tensorflow.graph_writer import Edge, FunctionRef, Graph, Scope
 from tigon.backends.tensorflow.integers import held, held_as
 from tigon.backends.tensorflow.lowerings import LOWERINGS, REASONS
 from tigon.graph import control
@@ -21,14 +21,14 @@ class FunctionEmitter:
 
     def __init__(self, graph: Graph, fallback: Fallback) -> None:
         self._graph, self._fallback = graph, fallback
-        self._callees: dict[Function, Callee] = {}
+        self._callees: dict[Function, FunctionRef] = {}
 
     def call(self, function: Function, args: Sequence[Edge]) -> list[Edge]:
         """At the top level, on edges that have their own dtypes."""
         results = self._graph.scope.call(self._callee(function), list(map(held, args)))
         return [y.cast(type.dtype) for y, type in zip(results, function.result_types, strict=True)]
 
-    def _callee(self, function: Function) -> Callee:
+    def _callee(self, function: Function) -> FunctionRef:
         if function not in self._callees:
             dtypes = [held_as(type.dtype) for type in function.param_types]
             self._callees[function] = self._graph.function(

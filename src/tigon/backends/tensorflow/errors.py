@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from tigon.backends.tensorflow.graphs import Edge, Scope
+from tigon.backends.tensorflow.graph_writer import Edge, Scope
 from tigon.core.dtypes import bool_
 
 _REPORT = re.compile(r"assertion failed: \[tigon error (\d+)\] ((?:\[-?\d+\] )*)")

@@ -12,7 +12,7 @@ import numpy as np
 from tigon.backends.interface import check_arguments, unshared
 from tigon.backends.tensorflow.emitter import FunctionEmitter
 from tigon.backends.tensorflow.errors import raise_if, reported
-from tigon.backends.tensorflow.graphs import Edge, Graph, Scope
+from tigon.backends.tensorflow.graph_writer import Edge, Graph, Scope
 from tigon.backends.tensorflow.pipeline import PIPELINE
 from tigon.core.cancellation import CancellationToken, raise_if_cancelled
 from tigon.core.dtypes import Array, int64

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tigon.backends.tensorflow.errors import raise_if
-from tigon.backends.tensorflow.graphs import Edge, Scope, Size
+from tigon.backends.tensorflow.graph_writer import Edge, Scope, Size
 from tigon.backends.tensorflow.integers import held_as, wrapped
 from tigon.core.dtypes import bool_, int64
 from tigon.graph.ir import Node

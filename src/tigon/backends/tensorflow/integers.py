@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tigon.backends.tensorflow.graphs import Edge
+from tigon.backends.tensorflow.graph_writer import Edge
 from tigon.core.dtypes import DType, int64, uint64
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from tigon.backends.tensorflow import indexing, matrices
 from tigon.backends.tensorflow.elementwise import FORMULAS, convert
 from tigon.backends.tensorflow.errors import Unsupported, raise_if
-from tigon.backends.tensorflow.graphs import Edge, Scope, Size
+from tigon.backends.tensorflow.graph_writer import Edge, Scope, Size
 from tigon.backends.tensorflow.integers import from_ordered, held, held_as, ordered, wrapped
 from tigon.core.dtypes import DType, bool_, float64, int32, int64
 from tigon.graph.ir import Node

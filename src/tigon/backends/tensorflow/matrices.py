@@ -9,7 +9,7 @@ import numpy as np
 
 from tigon.backends.tensorflow.elementwise import part
 from tigon.backends.tensorflow.errors import raise_if
-from tigon.backends.tensorflow.graphs import Edge, Scope
+from tigon.backends.tensorflow.graph_writer import Edge, Scope
 from tigon.core.dtypes import bool_
 from tigon.graph.ir import Node
 

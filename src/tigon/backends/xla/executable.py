@@ -18,9 +18,9 @@ except ModuleNotFoundError as error:
     ) from error
 
 from tigon.backends.interface import check_arguments, unshared
-from tigon.backends.xla.host import Call
+from tigon.backends.xla.host import HostSession
+from tigon.backends.xla.jax_function import HALT_BYTES, JaxFunction, Site, is_host_call
 from tigon.backends.xla.pipeline import pipeline_for
-from tigon.backends.xla.program import HALT_BYTES, Program, Site, is_host_call
 from tigon.backends.xla.stacks import MAX_STACK_BYTES, Capacities
 from tigon.core.cancellation import CancellationToken, on_cancel, raise_if_cancelled
 from tigon.core.dtypes import Array
@@ -49,17 +49,19 @@ class Executable:
     def __init__(self, function: Function, device: Any = None) -> None:
         """`device` is one of JAX's. None leaves the choice to JAX."""
         self._function, self._device = function, device
-        self._static: dict[tuple[Shape, ...], Static] = {}
+        self._static: dict[tuple[Shape, ...], StaticExecutable] = {}
         self.library = Library(function)
         self.host_calls: Sequence[str] = ()
         if all(type.size is not None for type in function.param_types):
             self.for_shapes(tuple(type.shape for type in function.param_types))
 
-    def for_shapes(self, shapes: tuple[Shape, ...]) -> Static:
+    def for_shapes(self, shapes: tuple[Shape, ...]) -> StaticExecutable:
         if shapes not in self._static:
             with transforming:
                 if shapes not in self._static:
-                    static = self._static[shapes] = Static(self._function, shapes, self._device)
+                    static = self._static[shapes] = StaticExecutable(
+                        self._function, shapes, self._device
+                    )
                     self.library = Library(static.function)
                     self.host_calls = sorted({*self.host_calls, *static.host_calls})
         return self._static[shapes]
@@ -73,7 +75,7 @@ class Executable:
         return unshared(results, args)
 
 
-class Static:
+class StaticExecutable:
     """The function for one set of shapes."""
 
     def __init__(self, source: Function, shapes: Sequence[Shape], device: Any) -> None:
@@ -87,14 +89,14 @@ class Static:
         self._compiled: tuple[Callable[..., Any], Sequence[Site]] | None = None
         self._compiling = threading.Lock()
 
-    def traceable(self) -> tuple[Program, list[Any]]:
+    def traceable(self) -> tuple[JaxFunction, list[Any]]:
         """The JAX function and its arguments' types, for use under `jax.enable_x64(True)`."""
         on_device = jax.sharding.make_single_device_sharding
         where = None if self._device is None else on_device(self._device)
         types = [TensorType(np.dtype("int32")), TensorType(np.dtype("uint8"), (HALT_BYTES,))]
         types += self.function.param_types
         specs = [jax.ShapeDtypeStruct(type.shape, type.dtype, sharding=where) for type in types]
-        return Program(self.function, self._capacities), specs
+        return JaxFunction(self.function, self._capacities), specs
 
     def _code(self) -> tuple[Callable[..., Any], Sequence[Site]]:
         with self._compiling:
@@ -106,7 +108,7 @@ class Static:
             return self._compiled
 
     def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
-        call = Call(repeatable=self._has_stacks)
+        call = HostSession(repeatable=self._has_stacks)
         while True:
             code, sites = self._code()
             with call.attempt():
@@ -131,7 +133,9 @@ class Static:
             return RecursionError(f"the depth of recursion in {self._recursive[0]} needs {limit}")
         return MemoryError(f"the gradient of a loop in {self.function.name} needs {limit}")
 
-    def _attempt(self, code: Callable[..., Any], call: Call, args: Sequence[Array]) -> list[Array]:
+    def _attempt(
+        self, code: Callable[..., Any], call: HostSession, args: Sequence[Array]
+    ) -> list[Array]:
         halt = _shared_bytes()
 
         def run() -> list[Array]:

@@ -15,17 +15,17 @@ import numpy as np
 from jax import lax
 from jax.experimental import io_callback
 
-from tigon.backends.xla.kernels import Traced
+from tigon.backends.xla.lowerings import JaxValue
 from tigon.core.dtypes import Array, DType, bool_, real_dtype, uint8
 from tigon.core.errors import located
 from tigon.graph.ir import Node
 from tigon.ops.base.effects import effect_p
 
-_calls: dict[int, Call] = {}
+_calls: dict[int, HostSession] = {}
 _numbers = itertools.count()
 
 
-class Call:
+class HostSession:
     """The host's side of one call, which may take several attempts as its stacks grow."""
 
     def __init__(self, repeatable: bool) -> None:
@@ -69,13 +69,13 @@ def _compute(node: Node, inputs: Sequence[Array]) -> Sequence[Array]:
 
 
 # Values travel as bytes. JAX narrows 64-bit values in XLA's threads, where they are not enabled.
-def _to_bytes(x: Traced) -> Traced:
+def _to_bytes(x: JaxValue) -> JaxValue:
     if x.dtype.kind == "c":
         x = jnp.stack([jnp.real(x), jnp.imag(x)], -1)
     return lax.bitcast_convert_type(x.astype(uint8) if x.dtype == bool_ else x, uint8).ravel()
 
 
-def _from_bytes(data: Traced, dtype: DType, shape: Any) -> Traced:
+def _from_bytes(data: JaxValue, dtype: DType, shape: Any) -> JaxValue:
     if dtype.itemsize == 1:
         return data.astype(dtype).reshape(shape)
     part = real_dtype(dtype)
@@ -84,7 +84,7 @@ def _from_bytes(data: Traced, dtype: DType, shape: Any) -> Traced:
 
 
 def _answer(
-    node: Node, types: Sequence[Any], number: Traced, stopped: Traced, *data: Traced
+    node: Node, types: Sequence[Any], number: JaxValue, stopped: JaxValue, *data: JaxValue
 ) -> list[Array]:
     outputs = None
     if not np.asarray(stopped) and (call := _calls.get(int(np.asarray(number)))) is not None:
@@ -102,8 +102,8 @@ def _sizes(node: Node) -> list[int]:
 
 
 def call_host(
-    node: Node, inputs: Sequence[Traced], number: Traced, stopped: Traced
-) -> tuple[Traced, list[Traced]]:
+    node: Node, inputs: Sequence[JaxValue], number: JaxValue, stopped: JaxValue
+) -> tuple[JaxValue, list[JaxValue]]:
     """Run a node in Python unless the program has stopped. Gives whether it has now, and results.
 
     Each call takes the flag that the one before it gave, which keeps them in order.

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tigon.backends.xla.kernels import Traced
+from tigon.backends.xla.lowerings import JaxValue
 from tigon.ops.array.gather_scatter import Axes
 
 
@@ -19,7 +19,7 @@ class Selection:
     def __init__(
         self,
         shape: Sequence[int],
-        selectors: Sequence[Traced],
+        selectors: Sequence[JaxValue],
         axes: Axes,
         rank: int,
         updates: Sequence[int] = (),
@@ -43,7 +43,7 @@ class Selection:
         self._count = math.prod(shape[: len(self._picked)])
         self._starts = [1 if a in self._windows else n for a, n in enumerate(self._space)]
 
-    def violations(self) -> Iterator[tuple[Traced, Traced, int]]:
+    def violations(self) -> Iterator[tuple[JaxValue, JaxValue, int]]:
         """For each index that may be out of bounds: whether it is, its value, and the size."""
         for number, index in self._indices.items():
             size = self._shape[number]
@@ -55,11 +55,11 @@ class Selection:
                 values = jnp.broadcast_arrays(index, self._mask)[0].ravel()
                 yield outside.any(), values[jnp.argmax(outside) if outside.size > 1 else 0], size
 
-    def _rows(self, x: Traced) -> Traced:
+    def _rows(self, x: JaxValue) -> JaxValue:
         """`x`, with the picked axes made into its first. One index is cheaper than several."""
         return jnp.reshape(x, (self._count, *x.shape[len(self._picked) :]))
 
-    def _addresses(self) -> Traced:
+    def _addresses(self) -> JaxValue:
         """The row at each position, with the axes of the index space that are not windows."""
         dtype = np.int32 if self._count < 2**31 else np.int64
         address = jnp.zeros(self._starts, dtype)
@@ -72,7 +72,7 @@ class Selection:
                 address = address * size + lax.broadcasted_iota(dtype, self._starts, axis)
         return jnp.squeeze(address, self._windows)
 
-    def gather(self, x: Traced) -> Traced:
+    def gather(self, x: JaxValue) -> JaxValue:
         if not x.size or not math.prod(self._space):
             return jnp.zeros(self._space, x.dtype)
         rows = self._rows(x)
@@ -82,7 +82,7 @@ class Selection:
         is_unmasked = isinstance(self._mask, np.ndarray) and self._mask.all()
         return values if is_unmasked else jnp.where(self._mask, values, x.dtype.type(0))
 
-    def scatter(self, x: Traced, updates: Traced, add: bool, is_stack: bool) -> Traced:
+    def scatter(self, x: JaxValue, updates: JaxValue, add: bool, is_stack: bool) -> JaxValue:
         """No element of a stack is set twice, and its last row is spare."""
         if not x.size or not math.prod(self._space):
             return x
@@ -101,7 +101,7 @@ class Selection:
         own = {axis for size, axis in zip(self._shape, self._axes, strict=True) if size > 1}
         return any(size > 1 and axis not in own for axis, size in enumerate(self._starts))
 
-    def _overwritten(self, address: Traced) -> Traced:
+    def _overwritten(self, address: JaxValue) -> JaxValue:
         """Whether a later position has the same address."""
         flat, order = address.ravel(), jnp.arange(address.size)
         if flat.size**2 <= self._count:  # A few writes must not take time for the whole array.

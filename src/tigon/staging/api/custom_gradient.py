@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from tigon.autodiff.custom import CustomCall
-from tigon.autodiff.rows import batchers
+from tigon.autodiff.jacobian_rows import batchers
 from tigon.core.dispatch import handled_by
 from tigon.core.errors import staging_error
 from tigon.core.portable import Portable, expect

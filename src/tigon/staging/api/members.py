@@ -29,8 +29,8 @@ from tigon.staging.control.raising import DeadEnd, attempt
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.patterns import Conflict, Partial, describe, join
 from tigon.staging.trace.regions import Region, current_region
-from tigon.transforms.batching.depth import limit_depth
-from tigon.transforms.batching.shared import hoist_shared
+from tigon.transforms.batching.depth_limit import limit_depth
+from tigon.transforms.batching.shared_work import hoist_shared
 
 
 def _member_seeds(key: Tensor, size: Dim) -> Tensor:

@@ -10,7 +10,7 @@ from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.ir import Function, Node, reachable
 from tigon.ops.linalg.products import dot_p
-from tigon.transforms.batching.totals import pool_totals
+from tigon.transforms.batching.shared_totals import pool_totals
 from tigon.transforms.dependence import Dependence, member
 from tigon.transforms.replay import Flags, chosen, replay
 
@@ -20,7 +20,7 @@ _DEAR_MATRIX = 128
 
 
 @dataclass
-class Profile:
+class MemberProfile:
     dependence: Dependence = member
     types: set[TensorType] = field(default_factory=set)
     nodes: int = 0
@@ -36,11 +36,11 @@ class Profile:
     _visited: set[tuple[Function, tuple[bool, ...]]] = field(default_factory=set)
 
     @property
-    def gains_by_meeting(self) -> bool:
+    def gains_by_reconverging(self) -> bool:
         """Whether members should wait for each other, to make one matrix product out of many."""
         return self.shared_matrix > _DEAR_MATRIX and 4 * self.largest_kept < self.shared_matrix
 
-    def visit(self, function: Function, flags: Flags) -> Profile:
+    def visit(self, function: Function, flags: Flags) -> MemberProfile:
         if (key := (function, tuple(flags))) not in self._visited:
             self._visited.add(key)
             replay(function, flags, self.visit_node)
@@ -79,10 +79,10 @@ class Profile:
         return outputs
 
 
-def profile_of(batch: Node) -> Profile:
+def profile_of(batch: Node) -> MemberProfile:
     body = pool_totals(batch.functions[0], batch.attrs["summed"])[0]
     mapped = batch.attrs["mapped"]
-    return Profile().visit(body, [*mapped, *[False] * (len(body.params) - len(mapped))])
+    return MemberProfile().visit(body, [*mapped, *[False] * (len(body.params) - len(mapped))])
 
 
 def recurs(functions: Sequence[Function]) -> bool:

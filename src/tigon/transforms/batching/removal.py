@@ -21,8 +21,8 @@ from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import where
 from tigon.ops.base.shaping import broadcast_to, conform, moveaxis
 from tigon.transforms.batching.divergence import profile_of, recurs
+from tigon.transforms.batching.shared_totals import pool_totals
 from tigon.transforms.batching.stackless import Gang, Lanes
-from tigon.transforms.batching.totals import pool_totals
 from tigon.transforms.replay import Rewriter, chosen
 
 Listing: TypeAlias = Callable[[], str]
@@ -121,7 +121,7 @@ def wants_program_counter(node: Node) -> bool:
     if (stackless := node.attrs.get("stackless")) is not None:
         return not stackless
     profile = profile_of(node)
-    return profile.recurs and profile.diverges and profile.gains_by_meeting
+    return profile.recurs and profile.diverges and profile.gains_by_reconverging
 
 
 def _size(node: Node, inputs: Sequence[Tensor]) -> Dim:
@@ -147,7 +147,7 @@ def run_gang(
     own, totals = iter(results), iter(results[pooled.count(False) :])
 
     def output(is_summed: bool) -> Tensor:
-        (y,) = gang.as_flagged([next(own)], [True])
+        (y,) = gang.with_batch_axes([next(own)], [True])
         if not is_summed:
             return moveaxis(y, -1, 0)
         total: Tensor = (y if mask is None else where(mask, y, 0)).sum(axis=-1)

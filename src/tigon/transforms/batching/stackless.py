@@ -26,10 +26,10 @@ from tigon.ops.array.gather_scatter import scatter_p
 from tigon.ops.base.elementwise import align, where
 from tigon.ops.base.shaping import broadcast_to, concat, conform
 from tigon.ops.math.arithmetic import bitwise_and
-from tigon.transforms.batching.accumulation import accumulate_p, add_for_members
+from tigon.transforms.batching.member_sums import accumulate_p, add_for_members
 from tigon.transforms.dependence import member
 from tigon.transforms.effects import has_effects
-from tigon.transforms.offsets import countdown
+from tigon.transforms.induction import countdown
 from tigon.transforms.replay import Flags, chosen, reapply, replay_nodes
 from tigon.transforms.speculation import is_cheap
 
@@ -74,14 +74,14 @@ class Gang:
 
         replay_nodes(nodes, env, step)
 
-    def as_flagged(self, values: Sequence[Lanes], flags: Flags) -> list[Tensor]:
+    def with_batch_axes(self, values: Sequence[Lanes], flags: Flags) -> list[Tensor]:
         """The tensors, with a batch axis on each that is flagged."""
         return [
             self.spread(value.tensor) if flag and not value.batched else value.tensor
             for value, flag in zip(values, flags, strict=True)
         ]
 
-    def under(self, mask: Tensor | None) -> Gang:
+    def with_mask(self, mask: Tensor | None) -> Gang:
         return Gang(self.size, mask, self._callees)
 
     def _among(self, condition: Tensor) -> Tensor:
@@ -120,7 +120,7 @@ class Gang:
 
             def body(mask: Tensor, *params: Tensor) -> Sequence[Tensor]:
                 gang = Gang(mask.shape[0], mask, self._callees)
-                return gang.as_flagged(gang.run(function, _lanes(params, batched)), flags)
+                return gang.with_batch_axes(gang.run(function, _lanes(params, batched)), flags)
 
             self._callees[function, batched] = Function(
                 f"{function.name}.batched",
@@ -137,7 +137,7 @@ class Gang:
         def running(branch: Function) -> Body:
             def body(*params: Tensor) -> Sequence[Tensor]:
                 results = self.run(branch, _lanes(params, [arg.batched for arg in args]))
-                return self.as_flagged(results, flags)
+                return self.with_batch_axes(results, flags)
 
             return body
 
@@ -161,7 +161,7 @@ class Gang:
                 taken = (index < 0) | (index >= number)
             else:
                 taken = index == number
-            outputs = self.under(self._among(taken))._branch(node, number, inputs, outputs)
+            outputs = self.with_mask(self._among(taken))._branch(node, number, inputs, outputs)
         return outputs
 
     def _branch(
@@ -176,7 +176,7 @@ class Gang:
                 own[position] = Lanes(earlier[output], inputs[position].batched)
             results = self.run(branch, own[1:])
             if number == 0:  # Later branches overwrite the lanes that are not this one's.
-                return self.as_flagged(results, [not y.type.pooled for y in node.outputs])
+                return self.with_batch_axes(results, [not y.type.pooled for y in node.outputs])
             return list(map(partial(_merge, mask), results, earlier, node.outputs))
 
         if is_cheap(branch):
@@ -188,12 +188,12 @@ class Gang:
         go, *args = inputs
         in_loop = member.in_loop(body, [arg.batched for arg in args])
         batched, fixed = in_loop[:count], args[count:]
-        initial = self.as_flagged(args[:count], batched)
+        initial = self.with_batch_axes(args[:count], batched)
         if not go.batched and not member.results(body, in_loop)[0]:
 
             def together(*carried: Tensor) -> Sequence[Tensor]:
                 results = self.run(body, [*_lanes(carried, batched), *fixed])
-                return self.as_flagged(results, [False, *batched])
+                return self.with_batch_axes(results, [False, *batched])
 
             return control.while_loop(go.tensor, together, initial)
 
@@ -208,20 +208,20 @@ class Gang:
             # What nobody reads afterwards may run on in idle lanes, if no op is slow on odd values.
             is_dead = used is not None and node.outputs[position] not in used
             if shared[position] or (is_dead and is_cheap(body)):
-                return self.as_flagged([new], [batched[position]])[0]
+                return self.with_batch_axes([new], [batched[position]])[0]
             return _merge(mask, new, old, node.outputs[position])
 
         # A shared value stays shared among the members that are left. Beside it, the loop carries
         # the value that it had when each member left.
         def apart(mask: Tensor, *carried: Tensor) -> Sequence[Tensor]:
-            go, *results = self.under(mask).run(body, [*_lanes(carried, batched), *fixed])
+            go, *results = self.with_mask(mask).run(body, [*_lanes(carried, batched), *fixed])
             state = map(partial(kept, mask), results, carried, range(count))
             leaving = zip(chosen(results, shared), carried[count:], strict=True)
             left = [where(mask, align(*new), old) for new, old in leaving]
             staying = mask & go.tensor
             return [staying.any(), staying, *state, *left]
 
-        mask = self._among(*self.as_flagged([go], [True]))
+        mask = self._among(*self.with_batch_axes([go], [True]))
         at_exit = map(self.spread, chosen(initial, shared))
         outputs = control.while_loop(mask.any(), apart, [mask, *initial, *at_exit])[1:]
         finals = iter(outputs[count:])
@@ -237,18 +237,18 @@ class Gang:
         def trip(left: Tensor, *carried: Tensor) -> Sequence[Tensor]:
             mask, state = trips >= left, _lanes(carried, [value.batched for value in initial])
             state[counter] = Lanes(left, False)
-            _, *results = self.under(mask).run(node.functions[0], [*state, *fixed])
+            _, *results = self.with_mask(mask).run(node.functions[0], [*state, *fixed])
             return [left > 1, left - 1, *map(partial(_merge, mask), results, carried, node.outputs)]
 
-        most = never_empty(trips, 0).max()
+        most = with_neutral_element(trips, 0).max()
         return control.while_loop(most > 0, trip, [most, *[value.tensor for value in initial]])[1:]
 
 
 def _merge(mask: Tensor, new: Lanes, old: Tensor, value: Value) -> Tensor:
-    return new.tensor if value.type.linear else assigned(mask, new, old)
+    return new.tensor if value.type.linear else masked_assign(mask, new, old)
 
 
-def assigned(mask: Tensor, new: Lanes, old: Tensor) -> Tensor:
+def masked_assign(mask: Tensor, new: Lanes, old: Tensor) -> Tensor:
     """`new` in the lanes of the mask, and `old` in the others.
 
     An array that only scatters under this very mask have changed is not copied.
@@ -270,6 +270,6 @@ def _require_static(node: Node) -> None:
         raise RaggedError
 
 
-def never_empty(x: Tensor, neutral: int) -> Tensor:
+def with_neutral_element(x: Tensor, neutral: int) -> Tensor:
     """For `min` and `max`, which a batch with no members would fail."""
     return x if x.type.size else concat([x, full(1, neutral, x.dtype)])

@@ -11,7 +11,7 @@ from tigon.graph.ir import Function, Node
 from tigon.ops.base.custom_gradient import custom_p
 from tigon.transforms.effects import without_effects
 from tigon.transforms.replay import Rewriter, replay
-from tigon.transforms.reverse.sharing import share_forward_passes
+from tigon.transforms.reverse.forward_sharing import share_forward_passes
 from tigon.transforms.reverse.sweep import start_gradient
 
 

@@ -12,7 +12,7 @@ from tigon.ops.base.shaping import slice_p
 from tigon.ops.linalg.products import dot_p
 from tigon.ops.math.reductions import Reduction
 from tigon.transforms.replay import Flags, chosen, compact
-from tigon.transforms.reverse.tape import Rows, row_kind
+from tigon.transforms.reverse.residual_stacks import Rows, row_kind
 
 _GLIMPSE = 8
 
@@ -40,7 +40,7 @@ def row_kinds(function: Function) -> Rows:
     return tuple(dict.fromkeys(compact(kinds)))
 
 
-def _is_a_glimpse(node: Node, rows: Rows) -> bool:
+def _reads_small_part(node: Node, rows: Rows) -> bool:
     """Whether it reads a little of an array that a caller might have to push whole."""
     if node.primitive not in (gather_p, slice_p) or (part := node.outputs[0].type.size) is None:
         return False
@@ -58,7 +58,11 @@ def plan_residuals(
     """
     free = set(chosen(function.params, passable))
     for node in function.nodes:
-        if not node.functions and free.issuperset(node.inputs) and not _is_a_glimpse(node, rows):
+        if (
+            not node.functions
+            and free.issuperset(node.inputs)
+            and not _reads_small_part(node, rows)
+        ):
             free.update(node.outputs)
     missing = dict.fromkeys(needed)
     recomputed = []

@@ -20,8 +20,8 @@ from tigon.graph.stacks import TOP
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import zeros_like
 from tigon.transforms.dependence import continuation, derivative
+from tigon.transforms.induction import offset_of
 from tigon.transforms.memo import provisionally
-from tigon.transforms.offsets import offset_of
 from tigon.transforms.replay import (
     Flags,
     chosen,
@@ -31,23 +31,23 @@ from tigon.transforms.replay import (
     replay_nodes,
     scattered,
 )
-from tigon.transforms.reverse.opaque import batch_vjp, gradient_vjp
+from tigon.transforms.reverse.residual_stacks import ResidualStacks, Rows, store_types, top_types
 from tigon.transforms.reverse.residuals import plan_residuals, row_kinds
-from tigon.transforms.reverse.tape import Rows, Tape, store_types, top_types
-from tigon.transforms.reverse.totals import add_to_total, has_total, is_large
+from tigon.transforms.reverse.running_totals import add_to_total, has_total, is_large
+from tigon.transforms.reverse.symbolic_rules import batch_vjp, gradient_vjp
 
 
-class Split(NamedTuple):
+class SplitFunction(NamedTuple):
     forward: Function
-    """`(*args, *tape) -> (*results, *tape)`"""
+    """`(*args, *stacks) -> (*results, *stacks)`"""
     backward: Function
-    """`(*result cotangents, *totals, *passed args, *tape) -> (*tops, *argument cotangents)`"""
+    """`(*result cotangents, *totals, *passed args, *stacks) -> (*tops, *argument cotangents)`"""
     passed: Flags
 
     def pull(
-        self, tape: Tape, cotangents: Sequence[Tensor], args: Sequence[Tensor]
+        self, stacks: ResidualStacks, cotangents: Sequence[Tensor], args: Sequence[Tensor]
     ) -> Sequence[Tensor]:
-        return control.call(self.backward, [*cotangents, *chosen(args, self.passed), *tape.flat])
+        return control.call(self.backward, [*cotangents, *chosen(args, self.passed), *stacks.flat])
 
 
 class _Request(NamedTuple):
@@ -61,56 +61,56 @@ class _Request(NamedTuple):
     is_recursive: bool = False
 
 
-def _split(function: Function, request: _Request) -> Split:
-    known: dict[Hashable, Split] = function.derived
+def _split(function: Function, request: _Request) -> SplitFunction:
+    known: dict[Hashable, SplitFunction] = function.derived
     if request not in known:
         with provisionally(function, request):
             known[request] = _both_passes(function, request)
     return known[request]
 
 
-def _both_passes(function: Function, request: _Request) -> Split:
-    known: dict[Hashable, Split] = function.derived
+def _both_passes(function: Function, request: _Request) -> SplitFunction:
+    known: dict[Hashable, SplitFunction] = function.derived
     active, weighted, totalled, rows, carried, is_recursive = request
     params, results = function.param_types, function.result_types
     seeds = [*chosen(results, weighted), *chosen(params, totalled)]
-    tape_types = store_types(rows) + top_types(rows)
+    stack_types = store_types(rows) + top_types(rows)
 
-    def declare(passed: Flags) -> Split:
-        takes = [*seeds, *chosen(params, passed), *tape_types]
-        return Split(
-            Function(f"{function.name}.push", [*params, *tape_types], [*results, *tape_types]),
+    def declare(passed: Flags) -> SplitFunction:
+        takes = [*seeds, *chosen(params, passed), *stack_types]
+        return SplitFunction(
+            Function(f"{function.name}.push", [*params, *stack_types], [*results, *stack_types]),
             Function(f"{function.name}.pop", takes, top_types(rows) + chosen(params, active)),
             passed,
         )
 
     passable = [position >= carried for position in range(len(params))]
     if is_recursive:  # It is called before anyone knows which arguments it needs.
-        passable = [not flag for flag in _handed_on([function])]
+        passable = [not flag for flag in _returned_arrays([function])]
         known[request] = declare(passable)
     sweep = Sweep(function, active, weighted, totalled, rows)
     residuals = plan_residuals(function, sweep.needed, passable, rows)
     pair = known[request] if is_recursive else declare(residuals.passed)
 
     def forward(*args: Tensor) -> Sequence[Tensor]:
-        env, tape = sweep.forward(*Tape.taken_from(rows, args))
-        tape = tape.push([env[value] for value in residuals.pushed])
-        return [*[env[result] for result in function.results], *tape.flat]
+        env, stacks = sweep.forward(*ResidualStacks.split_off(rows, args))
+        stacks = stacks.push([env[value] for value in residuals.pushed])
+        return [*[env[result] for result in function.results], *stacks.flat]
 
     def backward(*args: Tensor) -> Sequence[Tensor]:
-        args_before_tape, tape = Tape.taken_from(rows, args)
-        tape, popped = tape.pop([value.type for value in residuals.pushed])
+        own_args, stacks = ResidualStacks.split_off(rows, args)
+        stacks, popped = stacks.pop([value.type for value in residuals.pushed])
         values = [*chosen(function.params, pair.passed), *residuals.pushed]
-        env = dict(zip(values, [*args_before_tape[len(seeds) :], *popped], strict=True))
+        env = dict(zip(values, [*own_args[len(seeds) :], *popped], strict=True))
         replay_nodes(residuals.recomputed, env, reapply)
-        return sweep.backward(env, tape, args[: len(seeds)])
+        return sweep.backward(env, stacks, args[: len(seeds)])
 
     fill(pair.forward, forward)
     fill(pair.backward, backward)
     return pair
 
 
-def _handed_on(functions: Sequence[Function]) -> list[bool]:
+def _returned_arrays(functions: Sequence[Function]) -> list[bool]:
     """Which parameters are large arrays that some function gives back, perhaps updated."""
     each = [continuation.sources(f, [True] * len(f.result_types)) for f in functions]
     pairs = zip(functions[0].param_types, *each, strict=True)
@@ -128,9 +128,9 @@ def start_gradient(
     weighted = [n in gradient.attrs["of"] for n in range(len(function.results))]
     rows = row_kinds(function)
     sweep = Sweep(function, active, weighted, [False] * len(args), rows, is_outermost=True)
-    env, tape = sweep.forward(args, Tape.empty(rows))
+    env, stacks = sweep.forward(args, ResidualStacks.empty(rows))
     results = [env[result] for result in function.results]
-    return results, lambda cotangents: sweep.backward(env, tape, cotangents)[len(tape.tops) :]
+    return results, lambda cotangents: sweep.backward(env, stacks, cotangents)[len(stacks.tops) :]
 
 
 class _Plan(NamedTuple):
@@ -141,7 +141,7 @@ class _Plan(NamedTuple):
     """The branch taken or the number of trips. It is saved: computed again, it might round
     the other way."""
     bottoms: Sequence[Value] = ()
-    """The tops of the tape before a loop."""
+    """The tops of the stacks before a loop."""
 
 
 class Sweep:
@@ -165,43 +165,45 @@ class Sweep:
         (self._backward,), captured = build_together("backward", types, [self._trace_backward])
         self.needed = [self._outside.value_of(symbol) for symbol in captured]
 
-    def forward(self, args: Sequence[Tensor], tape: Tape) -> tuple[dict[Value, Tensor], Tape]:
-        """Every value of the function, and the tape after its control nodes have pushed."""
+    def forward(
+        self, args: Sequence[Tensor], stacks: ResidualStacks
+    ) -> tuple[dict[Value, Tensor], ResidualStacks]:
+        """Every value of the function, and the stacks after its control nodes have pushed."""
         env = dict(zip(self._function.params, args, strict=True))
 
         def step(node: Node, inputs: list[Tensor]) -> Sequence[Tensor]:
-            nonlocal tape
+            nonlocal stacks
             if (plan := self._plans.get(node)) is None:
                 return reapply(node, inputs)
             if node.primitive is control.while_p:
-                env.update(zip(plan.bottoms, tape.tops, strict=True))
-                choice, *outputs = _counted_loop(plan.functions[0], inputs, tape)
+                env.update(zip(plan.bottoms, stacks.tops, strict=True))
+                choice, *outputs = _counted_loop(plan.functions[0], inputs, stacks)
             else:
                 choice = inputs[0]
                 outputs = [
-                    *apply(node.primitive, [*inputs, *tape.flat], {"functions": plan.functions})
+                    *apply(node.primitive, [*inputs, *stacks.flat], {"functions": plan.functions})
                 ]
             if plan.choice is not None:
                 env[plan.choice] = choice
-            results, tape = Tape.taken_from(self._rows, outputs)
+            results, stacks = ResidualStacks.split_off(self._rows, outputs)
             return results
 
         replay_nodes(self._function.nodes, env, step)
-        return env, tape
+        return env, stacks
 
     def backward(
-        self, env: dict[Value, Tensor], tape: Tape, cotangents: Sequence[Tensor]
+        self, env: dict[Value, Tensor], stacks: ResidualStacks, cotangents: Sequence[Tensor]
     ) -> Sequence[Tensor]:
-        """The new tops of the tape, then a cotangent for each active parameter."""
+        """The new tops of the stacks, then a cotangent for each active parameter."""
         return control.call(
-            self._backward, [*cotangents, *tape.flat, *[env[v] for v in self.needed]]
+            self._backward, [*cotangents, *stacks.flat, *[env[v] for v in self.needed]]
         )
 
     def _symbol(self, value: Value) -> Tensor:
         return self._symbols.setdefault(value, Symbol(value, self._outside))
 
     def _trace_backward(self, *args: Tensor) -> Sequence[Tensor]:
-        seeds, self._tape = Tape.taken_from(self._rows, args)
+        seeds, self._tape = ResidualStacks.split_off(self._rows, args)
         active = set(self._sources)
         for node in self._function.nodes:
             varying = derivative.outputs(node, [value in active for value in node.inputs])
@@ -242,7 +244,7 @@ class Sweep:
 
     def _totalled(self, node: Node, wanted: Flags) -> tuple[bool, ...]:
         """An array that is handed on gets its cotangent from the result, and needs no zeros."""
-        handed_on = [*[False] * control.leading_inputs(node), *_handed_on(node.functions)]
+        handed_on = [*[False] * control.leading_inputs(node), *_returned_arrays(node.functions)]
         large = has_total([x.type for x in node.inputs], wanted)
         flags = zip(node.inputs, large, handed_on, strict=True)
         return tuple(flag and (x in self._found or not is_handed) for x, flag, is_handed in flags)
@@ -280,7 +282,7 @@ class Sweep:
         self._plans[node] = _Plan(tuple(pair.forward for pair in pairs), taken)
         totals = self._take_totals(node.inputs, totalled)
 
-        def pulling(pair: Split) -> Body:
+        def pulling(pair: SplitFunction) -> Body:
             return lambda: pair.pull(self._tape, compact(cotangents) + totals, inputs[1:])
 
         outputs = control.cond(self._symbol(taken), list(map(pulling, pairs)))
@@ -295,8 +297,8 @@ class Sweep:
         has_totals = tuple(has_total(body.param_types, active, count))
         weighted = (False, *active[:count])
         pair = _split(body, _Request(tuple(active), weighted, has_totals, self._rows, count))
-        moving, tape = sum(active[:count]), self._tape
-        trips, bottoms = Value(TOP), [Value(TOP) for _ in tape.tops]
+        moving, stacks = sum(active[:count]), self._tape
+        trips, bottoms = Value(TOP), [Value(TOP) for _ in stacks.tops]
         self._plans[node] = _Plan((pair.forward,), trips, bottoms)
         totalled = chosen(has_totals, active)
 
@@ -307,11 +309,11 @@ class Sweep:
             return self._symbol(bottoms[stack]) + left * -pops.amount if pops else carried
 
         def trip(left: Tensor, *state: Tensor) -> Sequence[Tensor]:
-            carried = state[len(tape.tops) :]
+            carried = state[len(stacks.tops) :]
             seeds = [*carried[:moving], *chosen(carried, totalled)]
-            here = tape.at([top(n, state[n], left) for n in range(len(tape.tops))])
+            here = stacks.at([top(n, state[n], left) for n in range(len(stacks.tops))])
             outputs = pair.pull(here, seeds, inputs[1:])
-            tops, terms = outputs[: len(tape.tops)], outputs[len(tape.tops) :]
+            tops, terms = outputs[: len(stacks.tops)], outputs[len(stacks.tops) :]
             sums = list(zip(carried, terms, totalled, strict=True))[moving:]
             totals = [term if is_total else earlier + term for earlier, term, is_total in sums]
             return [left - 1 > 0, left - 1, *tops, *terms[:moving], *totals]
@@ -321,7 +323,7 @@ class Sweep:
         starts = zip(values, [*cotangents, *earlier[count:]], strict=True)
         initial = [zeros_like(x) if start is None else start for x, start in chosen(starts, active)]
         left = self._symbol(trips)
-        outputs = control.while_loop(left > 0, trip, [left, *tape.tops, *initial])
+        outputs = control.while_loop(left > 0, trip, [left, *stacks.tops, *initial])
         return [None, *scattered(self._unwind(outputs[1:]), active)]
 
 
@@ -337,9 +339,11 @@ def _useful(body: Function, cotangents: Derivatives) -> Flags:
         useful = grown
 
 
-def _counted_loop(body: Function, inputs: Sequence[Tensor], tape: Tape) -> Sequence[Tensor]:
-    """The number of trips, the carried values, and the tape."""
-    count = len(body.result_types) - 1 - len(tape.flat)
+def _counted_loop(
+    body: Function, inputs: Sequence[Tensor], stacks: ResidualStacks
+) -> Sequence[Tensor]:
+    """The number of trips, the carried values, and the stacks."""
+    count = len(body.result_types) - 1 - len(stacks.flat)
 
     def trip(trips: Tensor, *carried: Tensor) -> Sequence[Tensor]:
         go, *results = control.call(
@@ -347,4 +351,4 @@ def _counted_loop(body: Function, inputs: Sequence[Tensor], tape: Tape) -> Seque
         )
         return [go, trips + 1, *results]
 
-    return control.while_loop(inputs[0], trip, [asarray(0), *inputs[1 : 1 + count], *tape.flat])
+    return control.while_loop(inputs[0], trip, [asarray(0), *inputs[1 : 1 + count], *stacks.flat])

@@ -5,7 +5,7 @@ This runs after `reverse`: it treats `stop_gradient` as the identity.
 
 from tigon.graph.ir import Function
 from tigon.transforms.simplify.dead_code import remove_dead_code
-from tigon.transforms.simplify.driver import Simplifier
+from tigon.transforms.simplify.simplifier import Simplifier
 
 __all__ = ["simplify"]
 

@@ -5,6 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tigon.graph.ir import Value
+from tigon.transforms.batching.program_counter.basic_blocks import (
+    BasicBlock,
+    Call,
+    MachineProgram,
+    Pop,
+    Push,
+    Storage,
+    reads,
+    writes,
+)
 from tigon.transforms.batching.program_counter.liveness import (
     exit_reads,
     live_before,
@@ -12,19 +22,9 @@ from tigon.transforms.batching.program_counter.liveness import (
     live_out,
     push_of,
 )
-from tigon.transforms.batching.program_counter.program import (
-    Block,
-    Call,
-    Pop,
-    Program,
-    Push,
-    Storage,
-    reads,
-    writes,
-)
 
 
-def allocate(program: Program) -> Program:
+def allocate(program: MachineProgram) -> MachineProgram:
     """Fill in the pushes, the pops and `storage`, in place.
 
     A call that may come back into its caller saves what is live after it. A variable that is
@@ -51,7 +51,7 @@ def allocate(program: Program) -> Program:
     return program
 
 
-def _reentrant_calls(program: Program) -> Iterator[tuple[Push, Call, Pop]]:
+def _reentrant_calls(program: MachineProgram) -> Iterator[tuple[Push, Call, Pop]]:
     for block in program.blocks:
         if (push := push_of(block)) is not None:
             assert isinstance(block.exit, Call)
@@ -60,7 +60,7 @@ def _reentrant_calls(program: Program) -> Iterator[tuple[Push, Call, Pop]]:
             yield push, block.exit, pop
 
 
-def _save_live_variables(program: Program, order: dict[Value, None]) -> None:
+def _save_live_variables(program: MachineProgram, order: dict[Value, None]) -> None:
     """Saving a variable keeps it live before the call, so an earlier call may save it too."""
     changed = True
     while changed:
@@ -72,12 +72,12 @@ def _save_live_variables(program: Program, order: dict[Value, None]) -> None:
                 changed = True
 
 
-def _drop_needless_pushes(program: Program) -> None:
+def _drop_needless_pushes(program: MachineProgram) -> None:
     """Find where the frame holds a variable's present value on every path."""
     everything = {value for push, _, _ in _reentrant_calls(program) for value in push.variables}
     saved = {b: set() if b is b.routine.entry else set(everything) for b in program.blocks}
 
-    def at_end(block: Block) -> set[Value]:
+    def at_end(block: BasicBlock) -> set[Value]:
         """At its push, that is, if it has one."""
         state = set(saved[block])
         for step in block.steps:
@@ -101,7 +101,7 @@ def _drop_needless_pushes(program: Program) -> None:
             push.variables = [value for value in push.variables if value not in known]
 
 
-def _drop_needless_pops(program: Program) -> None:
+def _drop_needless_pops(program: MachineProgram) -> None:
     live = live_in(program)
     for _, call, pop in _reentrant_calls(program):
         needed = live_out(call.resume, live) | exit_reads(call.resume)

@@ -11,16 +11,21 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tigon.graph.ir import Node, Value
+from tigon.transforms.batching.program_counter.basic_blocks import (
+    BasicBlock,
+    Branch,
+    MachineProgram,
+    Move,
+)
 from tigon.transforms.batching.program_counter.liveness import (
     exit_reads,
     live_before,
     live_in,
     live_out,
 )
-from tigon.transforms.batching.program_counter.program import Block, Branch, Move, Program
 
 
-def coalesce(program: Program) -> None:
+def coalesce(program: MachineProgram) -> None:
     """In place, before the pushes are filled in."""
     moves = [step for block in program.blocks for step in block.steps if isinstance(step, Move)]
     # A routine's parameters and results are written and read by its callers too.
@@ -40,7 +45,7 @@ def coalesce(program: Program) -> None:
         _rename(block, lambda value: groups[value][0] if value in groups else value)
 
 
-def _clashes(program: Program) -> defaultdict[Value, set[Value]]:
+def _clashes(program: MachineProgram) -> defaultdict[Value, set[Value]]:
     """For each target of a move: what is live when it is written, and may hold something else."""
     live, clashes = live_in(program), defaultdict[Value, set[Value]](set)
     for block in program.blocks:
@@ -53,7 +58,7 @@ def _clashes(program: Program) -> defaultdict[Value, set[Value]]:
     return clashes
 
 
-def _rename(block: Block, name: Callable[[Value], Value]) -> None:
+def _rename(block: BasicBlock, name: Callable[[Value], Value]) -> None:
     steps, block.steps = block.steps, []
     for step in steps:
         if isinstance(step, Node):

@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tigon.graph.ir import Node, Value
-from tigon.transforms.batching.program_counter.program import (
-    Block,
+from tigon.transforms.batching.program_counter.basic_blocks import (
+    BasicBlock,
     Branch,
     Call,
     Jump,
-    Link,
+    MachineProgram,
     Move,
-    Program,
     Push,
+    SetReturnAddress,
     Step,
     Storage,
 )
 
 
-def format_program(program: Program) -> str:
+def format_program(program: MachineProgram) -> str:
     """The blocks in the order of the schedule, then the storage of each variable."""
     listing = _Listing(program)
     lines = [f"program {program.main.name}({listing.names(program.main.params)}):"]
@@ -40,7 +40,7 @@ def format_program(program: Program) -> str:
 
 
 class _Listing:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: MachineProgram) -> None:
         self._number = program.blocks.index
         self.known: dict[Value, str] = {}
 
@@ -54,12 +54,12 @@ class _Listing:
             return text if step.location is None else f"{text:<60}  # {step.location}"
         if isinstance(step, Move):
             return f"{self.names(step.targets)} = {self.names(step.sources)}"
-        if isinstance(step, Link):
+        if isinstance(step, SetReturnAddress):
             return f"{self.names([step.target])} = block {self._number(step.block)}"
         return f"{'push' if isinstance(step, Push) else 'pop'} {self.names(step.variables)}"
 
-    def exit(self, block: Block) -> str:
-        exit, link = block.exit, block.routine.link
+    def exit(self, block: BasicBlock) -> str:
+        exit, return_address = block.exit, block.routine.return_address
         if isinstance(exit, Jump):
             return f"go to block {self._number(exit.target)}"
         if isinstance(exit, Branch):
@@ -68,4 +68,4 @@ class _Listing:
         if isinstance(exit, Call):
             return f"call {exit.callee.name} at block {self._number(exit.callee.entry)}"
         results = f"return {self.names(block.routine.results)}".rstrip()
-        return results if link is None else f"{results} to {self.names([link])}"
+        return results if return_address is None else f"{results} to {self.names([return_address])}"

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from tigon.graph.ir import Value
-from tigon.transforms.batching.program_counter.program import (
-    Block,
+from tigon.transforms.batching.program_counter.basic_blocks import (
+    BasicBlock,
     Branch,
     Call,
+    MachineProgram,
     Move,
-    Program,
     Push,
     Return,
     Step,
@@ -19,9 +19,9 @@ from tigon.transforms.batching.program_counter.program import (
 )
 
 
-def live_in(program: Program) -> dict[Block, set[Value]]:
+def live_in(program: MachineProgram) -> dict[BasicBlock, set[Value]]:
     """The variables that each block needs from the blocks before it."""
-    live: dict[Block, set[Value]] = {block: set() for block in program.blocks}
+    live: dict[BasicBlock, set[Value]] = {block: set() for block in program.blocks}
     changed = True
     while changed:
         changed = False
@@ -35,7 +35,7 @@ def live_in(program: Program) -> dict[Block, set[Value]]:
     return live
 
 
-def live_out(block: Block, live: Mapping[Block, set[Value]]) -> set[Value]:
+def live_out(block: BasicBlock, live: Mapping[BasicBlock, set[Value]]) -> set[Value]:
     exit, routine = block.exit, block.routine
     if isinstance(exit, Return):
         return {result for result in routine.results if not result.type.linear}
@@ -45,11 +45,13 @@ def live_out(block: Block, live: Mapping[Block, set[Value]]) -> set[Value]:
     return needed
 
 
-def exit_reads(block: Block) -> set[Value]:
+def exit_reads(block: BasicBlock) -> set[Value]:
     if isinstance(block.exit, Branch):
         return {block.exit.index}
-    link = block.routine.link
-    return {link} if isinstance(block.exit, Return) and link is not None else set()
+    return_address = block.routine.return_address
+    return (
+        {return_address} if isinstance(block.exit, Return) and return_address is not None else set()
+    )
 
 
 def live_before(step: Step, after: set[Value]) -> set[Value]:
@@ -59,5 +61,5 @@ def live_before(step: Step, after: set[Value]) -> set[Value]:
     return (after - set(writes(step))) | set(read)
 
 
-def push_of(block: Block) -> Push | None:
+def push_of(block: BasicBlock) -> Push | None:
     return next((step for step in block.steps if isinstance(step, Push)), None)

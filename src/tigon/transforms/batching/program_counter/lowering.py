@@ -12,28 +12,28 @@ from tigon.graph.ir import Function, Node, Value, reachable
 from tigon.graph.linearity import continued_inputs
 from tigon.graph.stacks import new_stack_p
 from tigon.ops.base.shaping import dim_p, transpose_p
-from tigon.transforms.batching.divergence import Profile, elements, recurs
-from tigon.transforms.batching.program_counter.coalescing import coalesce
-from tigon.transforms.batching.program_counter.program import (
+from tigon.transforms.batching.divergence import MemberProfile, elements, recurs
+from tigon.transforms.batching.program_counter.basic_blocks import (
     ADDRESS,
-    Block,
+    BasicBlock,
     Branch,
     Call,
     Jump,
-    Link,
+    MachineProgram,
     Move,
     Pop,
-    Program,
     Push,
     Return,
     Routine,
+    SetReturnAddress,
 )
+from tigon.transforms.batching.program_counter.coalescing import coalesce
 from tigon.transforms.dependence import member
 from tigon.transforms.replay import Flags, replay
 from tigon.transforms.speculation import is_cheap
 
 
-def lower(function: Function, mapped: Flags | None) -> Program:
+def lower(function: Function, mapped: Flags | None) -> MachineProgram:
     """Cut a function that has no `batch` or `gradient` node into blocks.
 
     `mapped` says which parameters differ between members; None is for a run without a batch.
@@ -62,7 +62,7 @@ class _Lowering:
         self._homes.update({param: n for n, param in enumerate(params)})
         self._fixed = dict(zip(params, mapped or [False] * len(params), strict=True))
         main = Routine(function.name, params, [], None)
-        self.program = Program(main, [main.entry], [], self._fixed, alone=mapped is None)
+        self.program = MachineProgram(main, [main.entry], [], self._fixed, unbatched=mapped is None)
         self._block, self._caller, self._key = main.entry, function, None
         results = self._inline(function, params)
         main.results = [x if x.type.linear else Value(x.type) for x in results]
@@ -71,8 +71,8 @@ class _Lowering:
     def _inline(self, function: Function, args: Sequence[Value]) -> list[Value]:
         return replay(function, args, self._node)
 
-    def _new_block(self) -> Block:
-        self.program.blocks.append(Block(self._block.routine))
+    def _new_block(self) -> BasicBlock:
+        self.program.blocks.append(BasicBlock(self._block.routine))
         return self.program.blocks[-1]
 
     def _move(self, targets: Sequence[Value], sources: Sequence[Value]) -> None:
@@ -81,7 +81,7 @@ class _Lowering:
             self._block.steps.append(Move(*zip(*pairs, strict=True)))
 
     def _differs(self, values: Sequence[Value]) -> list[bool]:
-        if self.program.alone:
+        if self.program.unbatched:
             return [False] * len(values)
         return [not x.type.pooled and self._fixed.get(x, True) for x in values]
 
@@ -126,9 +126,9 @@ class _Lowering:
         if recurs(node.functions):
             return True
         is_select = node.primitive is control.cond_p and all(map(is_cheap, node.functions))
-        if self.program.alone or is_select:
+        if self.program.unbatched or is_select:
             return False
-        profile = Profile()
+        profile = MemberProfile()
         profile.visit_node(node, self._differs(node.inputs))
         return profile.diverges
 
@@ -162,13 +162,13 @@ class _Lowering:
         self, callees: Sequence[Function], args: Sequence[Value], outputs: Sequence[Value]
     ) -> None:
         callee = self._routine(callees[0], args, outputs)
-        assert callee.link is not None
+        assert callee.return_address is not None
         resume = self._new_block()
         if self._key is not None and self._caller in reachable(callees):
             self._block.steps.append(Push(callee))
             resume.steps.append(Pop())
         self._move(callee.params, args)
-        self._block.steps.append(Link(callee.link, resume))
+        self._block.steps.append(SetReturnAddress(callee.return_address, resume))
         self._block.exit, self._block = Call(callee, resume), resume
         self._move(outputs, callee.results)
 
@@ -196,12 +196,12 @@ class _Lowering:
         return routine
 
 
-def _branch(index: Value, targets: Sequence[Block]) -> Branch | Jump:
+def _branch(index: Value, targets: Sequence[BasicBlock]) -> Branch | Jump:
     known = index.constant
     return Branch(index, targets) if known is None else Jump(targets[bool(known)])
 
 
-def _merge_blocks(program: Program) -> None:
+def _merge_blocks(program: MachineProgram) -> None:
     """Replace a jump with its target, if nothing else goes there or it computes nothing."""
     arrivals = Counter(target for block in program.blocks for target in block.successors())
     for block in reversed(program.blocks):

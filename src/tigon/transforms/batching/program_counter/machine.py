@@ -20,22 +20,22 @@ from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import align, where
 from tigon.ops.base.shaping import broadcast_to, conform, moveaxis
 from tigon.ops.math.arithmetic import minimum
-from tigon.transforms.batching.program_counter.liveness import push_of
-from tigon.transforms.batching.program_counter.program import (
+from tigon.transforms.batching.program_counter.basic_blocks import (
     ADDRESS,
-    Block,
+    BasicBlock,
     Branch,
     Call,
     Jump,
-    Link,
+    MachineProgram,
     Move,
     Pop,
-    Program,
     Push,
+    SetReturnAddress,
     Storage,
     writes,
 )
-from tigon.transforms.batching.stackless import Gang, Lanes, assigned, never_empty
+from tigon.transforms.batching.program_counter.liveness import push_of
+from tigon.transforms.batching.stackless import Gang, Lanes, masked_assign, with_neutral_element
 from tigon.transforms.replay import compact, reapply, replay_nodes
 
 MAX_DEPTH = 50_000
@@ -43,7 +43,7 @@ MAX_STACK_BYTES = 4 << 30
 
 
 def run_machine(
-    program: Program, gang: Gang | None, args: Sequence[Lanes], limited: bool = True
+    program: MachineProgram, gang: Gang | None, args: Sequence[Lanes], limited: bool = True
 ) -> list[Lanes]:
     """Emit the machine into the function that is being built, and give its results.
 
@@ -53,7 +53,7 @@ def run_machine(
     return _Machine(program, gang, args, limited).run()
 
 
-def machine_function(program: Program, size: int) -> Function:
+def machine_function(program: MachineProgram, size: int) -> Function:
     """The machine for `size` members, as a function that any back end can compile.
 
     It takes the mapped arguments, and gives the results, with the members along axis 0.
@@ -88,7 +88,7 @@ class _State:
 
 class _Machine:
     def __init__(
-        self, program: Program, gang: Gang | None, args: Sequence[Lanes], limited: bool
+        self, program: MachineProgram, gang: Gang | None, args: Sequence[Lanes], limited: bool
     ) -> None:
         self._program, self._gang, self._limited = program, gang, limited
         self._members: tuple[Dim, ...] = () if gang is None else (gang.size,)
@@ -109,7 +109,7 @@ class _Machine:
         everyone = None if self._gang is None else self._gang.mask
         self._run_block(program.main.entry, state, everyone)
         if program.stages:
-            first = never_empty(state.counter, self._done).min()
+            first = with_neutral_element(state.counter, self._done).min()
             outputs = control.while_loop(first < self._done, self._trip, [first, *state.flat()])
             state = state.holding(outputs[1:])
         for block in program.last:
@@ -120,13 +120,13 @@ class _Machine:
     def _trip(self, first: Tensor, *flat: Tensor) -> Sequence[Tensor]:
         stages = [partial(self._run_stage, blocks) for blocks in self._program.stages]
         after = control.cond(first >> self._shift, stages, flat) if stages[1:] else stages[0](*flat)
-        first = never_empty(after[0], self._done).min()
+        first = with_neutral_element(after[0], self._done).min()
         return [first < self._done, first, *after]
 
-    def _run_stage(self, blocks: Sequence[Block], *flat: Tensor) -> Sequence[Tensor]:
+    def _run_stage(self, blocks: Sequence[BasicBlock], *flat: Tensor) -> Sequence[Tensor]:
         state = self._start.holding(flat)
         if pushes := compact(map(push_of, blocks)):
-            deepest = never_empty(state.depth, 0).max()
+            deepest = with_neutral_element(state.depth, 0).max()
             if self._limited:
                 self._check_depth(pushes[0], deepest)
             for value in dict.fromkeys(value for push in pushes for value in push.variables):
@@ -139,7 +139,7 @@ class _Machine:
     def _environment(self, state: _State) -> dict[Value, Lanes]:
         return self._fixed | {value: self._lanes(value, x) for value, x in state.homes.items()}
 
-    def _address(self, block: Block | None) -> Tensor:
+    def _address(self, block: BasicBlock | None) -> Tensor:
         return asarray(self._done if block is None else self._numbers[block], ADDRESS.dtype)
 
     def _lanes(self, value: Value, tensor: Tensor) -> Lanes:
@@ -173,9 +173,9 @@ class _Machine:
         if self._gang is None:
             replay_nodes(nodes, env, alone)
         else:
-            self._gang.under(mask).run_nodes(nodes, env)
+            self._gang.with_mask(mask).run_nodes(nodes, env)
 
-    def _run_block(self, block: Block, state: _State, mask: Tensor | None) -> None:
+    def _run_block(self, block: BasicBlock, state: _State, mask: Tensor | None) -> None:
         env = self._environment(state)
         for are_nodes, steps in itertools.groupby(block.steps, lambda s: isinstance(s, Node)):
             if are_nodes:
@@ -185,7 +185,7 @@ class _Machine:
                 if isinstance(step, Move):
                     pairs = zip(step.targets, step.sources, strict=True)
                     env.update({target: env[source] for target, source in pairs if source in env})
-                elif isinstance(step, Link):
+                elif isinstance(step, SetReturnAddress):
                     env[step.target] = Lanes(self._address(step.block), False)
                 elif isinstance(step, Push):
                     self._push(step, env, state, mask)
@@ -198,8 +198,8 @@ class _Machine:
                 state.homes[value] = _masked(mask, env[value], state.homes[value])
         state.counter = _masked(mask, self._destination(block, env), state.counter)
 
-    def _destination(self, block: Block, env: dict[Value, Lanes]) -> Lanes:
-        exit, link = block.exit, block.routine.link
+    def _destination(self, block: BasicBlock, env: dict[Value, Lanes]) -> Lanes:
+        exit, return_address = block.exit, block.routine.return_address
         if isinstance(exit, Branch):
             index, batched = env[exit.index]
             address = self._address(exit.targets[-1])
@@ -209,7 +209,7 @@ class _Machine:
         if isinstance(exit, Jump | Call):
             target = exit.target if isinstance(exit, Jump) else exit.callee.entry
             return Lanes(self._address(target), False)
-        return Lanes(self._address(None), False) if link is None else env[link]
+        return Lanes(self._address(None), False) if return_address is None else env[return_address]
 
     def _push(
         self, push: Push, env: dict[Value, Lanes], state: _State, mask: Tensor | None
@@ -217,7 +217,7 @@ class _Machine:
         for value in push.variables:
             row = env[value].tensor
             if self._gang is not None:
-                (row,) = self._gang.as_flagged([env[value]], [True])
+                (row,) = self._gang.with_batch_axes([env[value]], [True])
             state.stacks[value] = write_row(state.stacks[value], state.depth, row, value.type, mask)
         state.depth = state.depth + (1 if mask is None else mask.astype(int64))
 
@@ -240,5 +240,5 @@ class _Machine:
 
 def _masked(mask: Tensor | None, new: Lanes, old: Tensor) -> Tensor:
     if mask is not None:
-        return assigned(mask, new, old)
+        return masked_assign(mask, new, old)
     return new.tensor if new.tensor.type == old.type else broadcast_to(align(*new), old.shape)

@@ -9,12 +9,12 @@ from tigon.graph.ir import Node
 from tigon.ops.array.gather_scatter import gather_p, scatter_p
 from tigon.ops.base.checks import check_p
 from tigon.transforms.batching.divergence import cost, elements
-from tigon.transforms.batching.program_counter.program import (
-    Block,
+from tigon.transforms.batching.program_counter.basic_blocks import (
+    BasicBlock,
     Call,
+    MachineProgram,
     Move,
     Pop,
-    Program,
     Return,
     reads,
     writes,
@@ -24,7 +24,7 @@ from tigon.transforms.dependence import member
 _MAX_SWEPT_COST = 48
 
 
-def schedule(program: Program) -> Program:
+def schedule(program: MachineProgram) -> MachineProgram:
     """Fill in `stages` and `last`, and put `blocks` in their order, in place.
 
     A routine's cheapest blocks cost less to run for nobody than to choose among, so they make one
@@ -34,9 +34,9 @@ def schedule(program: Program) -> Program:
     ends = [b for b in others if b.routine is program.main and isinstance(b.exit, Return)]
     program.last = ends if len(ends) == 1 else []
     costs = {block: _cost(block) for block in others if block not in program.last}
-    stages: dict[object, list[Block]] = {}
+    stages: dict[object, list[BasicBlock]] = {}
     for block in sorted(costs, key=lambda block: isinstance(block.exit, Call)):
-        is_cheap = not program.alone and costs[block] <= _MAX_SWEPT_COST
+        is_cheap = not program.unbatched and costs[block] <= _MAX_SWEPT_COST
         owner = block.routine if is_cheap and _needs_nobody(program, block) else block
         stages.setdefault(owner, []).append(block)
     program.stages = sorted(stages.values(), key=lambda stage: max(map(costs.__getitem__, stage)))
@@ -44,12 +44,12 @@ def schedule(program: Program) -> Program:
     return program
 
 
-def _cost(block: Block) -> int:
+def _cost(block: BasicBlock) -> int:
     moved = [value for step in block.steps if not isinstance(step, Node) for value in writes(step)]
     return cost(block.nodes) + sum(elements(value.type) for value in moved)
 
 
-def _needs_nobody(program: Program, block: Block) -> bool:
+def _needs_nobody(program: MachineProgram, block: BasicBlock) -> bool:
     """Whether it is safe with no member active: all that could go wrong is masked."""
     differs = dict(program.fixed)
     for step in block.steps:

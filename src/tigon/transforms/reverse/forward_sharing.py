@@ -9,8 +9,8 @@ from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node, Value, reachable
 from tigon.transforms.replay import compact, reapply, replay_nodes, scattered
-from tigon.transforms.reverse.opaque import batch_value_and_vjp
 from tigon.transforms.reverse.sweep import start_gradient
+from tigon.transforms.reverse.symbolic_rules import batch_value_and_vjp
 
 
 def share_forward_passes(function: Function) -> Function:

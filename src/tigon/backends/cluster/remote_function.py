@@ -33,7 +33,7 @@ class _Relayed(Exception):
     """Its arguments are the number of a `check` or `raise`, and the values that it takes."""
 
 
-class Shipment(Rewriter):
+class RemoteFunction(Rewriter):
     def __init__(self, function: Function) -> None:
         super().__init__()
         self._kept: list[Node] = []

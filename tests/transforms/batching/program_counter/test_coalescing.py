@@ -9,7 +9,7 @@ from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.transforms.batching import program_counter as pc
-from tigon.transforms.batching.program_counter.program import Move
+from tigon.transforms.batching.program_counter.basic_blocks import Move
 
 
 def copies_in_a_machine_of(size):

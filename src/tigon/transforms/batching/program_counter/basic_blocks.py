@@ -34,11 +34,11 @@ class Move:
 
 
 @dataclass(eq=False)
-class Link:
+class SetReturnAddress:
     """Assigns the address of the block to return to."""
 
     target: Value
-    block: Block
+    block: BasicBlock
 
 
 @dataclass(eq=False)
@@ -56,12 +56,12 @@ class Pop:
     variables: Sequence[Value] = ()
 
 
-Step: TypeAlias = Node | Move | Link | Push | Pop
+Step: TypeAlias = Node | Move | SetReturnAddress | Push | Pop
 
 
 @dataclass(eq=False)
 class Jump:
-    target: Block
+    target: BasicBlock
 
 
 @dataclass(eq=False)
@@ -69,13 +69,13 @@ class Branch:
     """Chooses a target as a `cond` node chooses a branch."""
 
     index: Value
-    targets: Sequence[Block]
+    targets: Sequence[BasicBlock]
 
 
 @dataclass(eq=False)
 class Call:
     callee: Routine
-    resume: Block
+    resume: BasicBlock
 
 
 class Return:
@@ -86,7 +86,7 @@ Exit: TypeAlias = Jump | Branch | Call | Return
 
 
 @dataclass(eq=False, repr=False)
-class Block:
+class BasicBlock:
     routine: Routine
     steps: list[Step] = field(default_factory=list)
     exit: Exit = field(default_factory=Return)
@@ -95,7 +95,7 @@ class Block:
     def nodes(self) -> list[Node]:
         return [step for step in self.steps if isinstance(step, Node)]
 
-    def successors(self) -> Sequence[Block]:
+    def successors(self) -> Sequence[BasicBlock]:
         """The blocks of the same routine that may run next."""
         if isinstance(self.exit, Branch):
             return self.exit.targets
@@ -109,28 +109,28 @@ class Routine:
     name: str
     params: Sequence[Value]
     results: Sequence[Value]
-    link: Value | None
-    entry: Block = field(init=False)
+    return_address: Value | None
+    entry: BasicBlock = field(init=False)
 
     def __post_init__(self) -> None:
-        self.entry = Block(self)
+        self.entry = BasicBlock(self)
 
 
 @dataclass(eq=False, repr=False)
-class Program:
+class MachineProgram:
     main: Routine
-    blocks: list[Block]
+    blocks: list[BasicBlock]
     prologue: list[Node]
     """Computes, once, the values that are fixed for the whole run. It makes the stacks too."""
     fixed: dict[Value, bool]
     """The parameters and the prologue's results, and whether each differs between members."""
-    alone: bool
+    unbatched: bool
     """Whether it is for one run of the function, with no batch."""
     storage: dict[Value, Storage] = field(default_factory=dict)
-    live_out: dict[Block, set[Value]] = field(default_factory=dict)
-    stages: list[list[Block]] = field(default_factory=list)
+    live_out: dict[BasicBlock, set[Value]] = field(default_factory=dict)
+    stages: list[list[BasicBlock]] = field(default_factory=list)
     """The blocks in the loop, by priority. Those of one stage run in turn, wanted or not."""
-    last: list[Block] = field(default_factory=list)
+    last: list[BasicBlock] = field(default_factory=list)
     """The block that all members end in, if there is one. It runs once, after the loop."""
 
     def is_variable(self, value: Value) -> bool:
@@ -151,6 +151,6 @@ def writes(step: Step) -> Sequence[Value]:
         return step.outputs
     if isinstance(step, Move):
         return step.targets
-    if isinstance(step, Link):
+    if isinstance(step, SetReturnAddress):
         return [step.target]
     return step.variables if isinstance(step, Pop) else ()

@@ -34,12 +34,12 @@ def has_batch(function: Function) -> bool:
     return any(node.primitive is batch_p for node in all_nodes(function))
 
 
-class NamingMembers:
+class MemberNamingExecutable:
     """An executable whose errors say which member of a batch they came from."""
 
     def __init__(self, executable: Executable, function: Function, compile: Compile) -> None:
         self._executable, self._try_call = executable, executable.try_call
-        self._blame, self._lock = _Blame(function, compile), freed_by_fork()
+        self._search, self._lock = _MemberSearch(function, compile), freed_by_fork()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._executable, name)
@@ -60,13 +60,13 @@ class NamingMembers:
 
     def _explained(self, error: Exception, args: Sequence[Any]) -> Exception:
         with self._lock:
-            return self._blame.explained(error, args)
+            return self._search.explained(error, args)
 
 
-class _Blame:
+class _MemberSearch:
     def __init__(self, function: Function, compile: Compile) -> None:
         self._function, self._compile = function, compile
-        self._halves: dict[Node, tuple[Run, _Blame]] = {}
+        self._halves: dict[Node, tuple[Run, _MemberSearch]] = {}
         self._running: list[tuple[Node, Sequence[Array]]] = []
 
     def explained(self, error: Exception, args: Sequence[Any]) -> Exception:
@@ -74,16 +74,16 @@ class _Blame:
         if isinstance(error, MemoryError | CancelledError):
             return error
         self._running.clear()
-        _failure(self._watched, [np.asarray(arg) for arg in args])
+        _failure(self._recording, [np.asarray(arg) for arg in args])
         return (self._running and self._first_failure(*self._running.pop())) or error
 
     @cached_property
-    def _watched(self) -> Run:
+    def _recording(self) -> Run:
         with transforming:
             from tigon.transforms.reverse import expand_gradients  # A warm start does without.
 
             quiet = without_output(expand_gradients(self._function))
-            return self._compile(_Watcher(self._running).function(quiet))
+            return self._compile(_BatchRecorder(self._running).function(quiet))
 
     def _first_failure(self, node: Node, inputs: Sequence[Array]) -> Exception | None:
         pairs = list(zip(inputs, node.attrs["mapped"], strict=True))
@@ -95,7 +95,7 @@ class _Blame:
             some_members = build("members", types, lambda *args: reapply(node, args))
             self._halves[node] = (
                 self._compile(some_members),
-                _Blame(node.functions[0], self._compile),
+                _MemberSearch(node.functions[0], self._compile),
             )
         run, inner = self._halves[node]
 
@@ -123,7 +123,7 @@ def _failure(run: Run, args: Sequence[Array]) -> Exception | None:
     return None
 
 
-class _Watcher(Rewriter):
+class _BatchRecorder(Rewriter):
     """Keeps the outermost batch that is running, and its arguments, in a list."""
 
     def __init__(self, running: list[tuple[Node, Sequence[Array]]]) -> None:

@@ -31,7 +31,7 @@ def top_types(rows: Rows) -> list[TensorType]:
 
 
 @dataclass(frozen=True)
-class Tape:
+class ResidualStacks:
     """A stack of words, then a stack for each kind of row. Those never read are optimised away."""
 
     rows: Rows
@@ -39,28 +39,28 @@ class Tape:
     tops: Sequence[Tensor]
 
     @staticmethod
-    def empty(rows: Rows) -> Tape:
+    def empty(rows: Rows) -> ResidualStacks:
         stores = [new_stack(type.shape[1:], type.dtype) for type in store_types(rows)]  # type: ignore[arg-type]
-        return Tape(rows, stores, [asarray(0)] * len(stores))
+        return ResidualStacks(rows, stores, [asarray(0)] * len(stores))
 
     @staticmethod
-    def taken_from(rows: Rows, tensors: Sequence[Tensor]) -> tuple[Sequence[Tensor], Tape]:
-        """The inverse of `[*others, *tape.flat]`."""
+    def split_off(rows: Rows, tensors: Sequence[Tensor]) -> tuple[Sequence[Tensor], ResidualStacks]:
+        """The inverse of `[*others, *stacks.flat]`."""
         count = 1 + len(rows)
         others, own = tensors[: -2 * count], tensors[-2 * count :]
-        return others, Tape(rows, own[:count], own[count:])
+        return others, ResidualStacks(rows, own[:count], own[count:])
 
     @property
     def flat(self) -> list[Tensor]:
         return [*self.stores, *self.tops]
 
-    def at(self, tops: Sequence[Tensor]) -> Tape:
+    def at(self, tops: Sequence[Tensor]) -> ResidualStacks:
         return replace(self, tops=tops[: len(self.tops)])
 
     def _store_of(self, type: TensorType) -> int:
         return 1 + self.rows.index(kind) if (kind := row_kind(type)) in self.rows else 0
 
-    def push(self, values: Sequence[Tensor]) -> Tape:
+    def push(self, values: Sequence[Tensor]) -> ResidualStacks:
         stores, tops = list(self.stores), list(self.tops)
         small = [x for x in values if not self._store_of(x.type)]
         stores[0], tops[0] = Stack(stores[0], tops[0]).push(small)
@@ -68,9 +68,9 @@ class Tape:
             if n := self._store_of(x.type):
                 above = tops[n] + 1
                 stores[n], tops[n] = write_row(reserve(stores[n], above), tops[n], x, x.type), above
-        return Tape(self.rows, stores, tops)
+        return ResidualStacks(self.rows, stores, tops)
 
-    def pop(self, types: Sequence[TensorType]) -> tuple[Tape, list[Tensor]]:
+    def pop(self, types: Sequence[TensorType]) -> tuple[ResidualStacks, list[Tensor]]:
         tops, large = list(self.tops), []
         words, small = Stack(self.stores[0], tops[0]).pop(
             [type for type in types if not self._store_of(type)]

@@ -11,8 +11,8 @@ from ops.math import test_special_values as special
 from support import assert_close
 
 import tigon as tg
-from tigon.backends.xla.kernels import LOWERINGS
-from tigon.backends.xla.program import STATEFUL
+from tigon.backends.xla.jax_function import STATEFUL
+from tigon.backends.xla.lowerings import LOWERINGS
 from tigon.core.dispatch import apply_one
 from tigon.ops.array.gather_scatter import gather_p, scatter_p
 
@@ -126,7 +126,7 @@ def test_host_calls_keep_every_bit(dtype):
     x = (np.arange(60_000) * (2**40 + 1)).reshape(-1, 3).astype(dtype)
     f = tg.function(lambda x: reverse(x), backend="xla")
     np.testing.assert_array_equal(f(x), x[::-1], strict=True)
-    assert f"calls into Python: reverse_{dtype} at test_kernels.py" in f.explain()
+    assert f"calls into Python: reverse_{dtype} at test_lowerings.py" in f.explain()
 
 
 @pytest.mark.parametrize("shape, dtype", [((5, 17, 17, 3), "float32"), ((34, 65, 7), "float64")])

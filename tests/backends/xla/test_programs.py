@@ -12,7 +12,7 @@ import pytest
 from support import assert_close, one_by_one
 
 import tigon as tg
-from tigon.backends.xla import program, stacks
+from tigon.backends.xla import jax_function, stacks
 
 
 def xla(f, signature=None):
@@ -138,9 +138,9 @@ def test_a_batch_of_recursive_gradients_copies_no_stack():
     assert copied and max(map(int, copied)) == 4
 
 
-@pytest.mark.parametrize("small_bytes", [program._SMALL_BYTES, 0])
+@pytest.mark.parametrize("small_bytes", [jax_function._SMALL_BYTES, 0])
 def test_a_loop_that_xla_makes_into_one_kernel(monkeypatch, small_bytes):
-    monkeypatch.setattr(program, "_SMALL_BYTES", small_bytes)
+    monkeypatch.setattr(jax_function, "_SMALL_BYTES", small_bytes)
     assert tg.batch(fib, backend="xla")(np.array([7])).tolist() == [13]
 
 

@@ -20,7 +20,7 @@ from tigon.graph.ir import Function, Node, Value, reachable
 from tigon.ops.array.gather_scatter import scatter_p
 from tigon.ops.base.shaping import broadcast_p
 from tigon.ops.math.arithmetic import add
-from tigon.transforms.batching.accumulation import accumulate_p
+from tigon.transforms.batching.member_sums import accumulate_p
 from tigon.transforms.replay import Flags, chosen, reapply
 
 _LARGE = 32  # A smaller total is cheaper to keep for each member than to sum across them.

@@ -17,7 +17,7 @@ from jax import lax
 
 from tigon.backends.xla.host import call_host
 from tigon.backends.xla.indexing import Selection
-from tigon.backends.xla.kernels import LOWERINGS, Traced
+from tigon.backends.xla.lowerings import LOWERINGS, JaxValue
 from tigon.backends.xla.stacks import Capacities
 from tigon.core.dtypes import bool_
 from tigon.graph.ir import Function, Node, Value
@@ -30,9 +30,9 @@ _SMALL_BYTES = 4096  # XLA may make such a loop into one kernel, which cannot ho
 
 
 class Status(NamedTuple):
-    site: Traced
+    site: JaxValue
     """Zero, or one more than the number of the first site that failed."""
-    detail: Traced
+    detail: JaxValue
     """The index that was out of bounds, the rows that a stack needed, or the place in a check."""
 
 
@@ -68,8 +68,8 @@ def _worth_storing(function: Function) -> set[Node]:
     return stored
 
 
-class Program:
-    """`Program(...)(number, halt, *args)` is the JAX function; it gives the status and results.
+class JaxFunction:
+    """`JaxFunction(...)(number, halt, *args)` is the JAX function; it gives the status and results.
 
     `number` tells host calls whose call this is. Loops end when the host fills `halt` with ones.
     """
@@ -79,7 +79,9 @@ class Program:
         self.__name__ = function.name
         self.sites: list[Site] = []
 
-    def __call__(self, number: Traced, halt: Traced, *args: Traced) -> tuple[Traced, list[Traced]]:
+    def __call__(
+        self, number: JaxValue, halt: JaxValue, *args: JaxValue
+    ) -> tuple[JaxValue, list[JaxValue]]:
         tracer = _Tracer(self._capacities, number, halt)
         results = tracer.run(self._function, args, tracer.status)[1]
         self.sites = tracer.sites
@@ -87,14 +89,14 @@ class Program:
 
 
 class _Tracer:
-    def __init__(self, capacities: Capacities, number: Traced, halt: Traced) -> None:
+    def __init__(self, capacities: Capacities, number: JaxValue, halt: JaxValue) -> None:
         self._capacities, self._number, self._halt = capacities, number, halt
         self.status = Status(np.int64(0), np.int64(0))
         self.sites: list[Site] = []
 
     def run(
-        self, function: Function, args: Sequence[Traced], status: Status
-    ) -> tuple[Status, list[Traced]]:
+        self, function: Function, args: Sequence[JaxValue], status: Status
+    ) -> tuple[Status, list[JaxValue]]:
         env, self.status = dict(zip(function.params, args, strict=True)), status
         stored = _worth_storing(function)
         for node in function.nodes:
@@ -104,7 +106,7 @@ class _Tracer:
             env.update(zip(node.outputs, outputs, strict=True))
         return self.status, [env[result] for result in function.results]
 
-    def _step(self, node: Node, inputs: Sequence[Traced]) -> Sequence[Traced]:
+    def _step(self, node: Node, inputs: Sequence[JaxValue]) -> Sequence[JaxValue]:
         name = node.primitive.name
         if is_host_call(node):
             stopped, outputs = call_host(node, inputs, self._number, self.status.site != 0)
@@ -118,7 +120,7 @@ class _Tracer:
         assert result.dtype == node.outputs[0].type.dtype, f"{name} gave {result.dtype}"
         return [result]
 
-    def _fail_if(self, failed: Traced, site: Site, detail: Traced = None) -> None:
+    def _fail_if(self, failed: JaxValue, site: Site, detail: JaxValue = None) -> None:
         self.sites.append(site)
         first, earlier = failed & (self.status.site == 0), self.status
         self.status = Status(
@@ -126,10 +128,10 @@ class _Tracer:
             earlier.detail if detail is None else lax.select(first, detail, earlier.detail),
         )
 
-    def _call(self, node: Node, *args: Traced) -> Sequence[Traced]:
+    def _call(self, node: Node, *args: JaxValue) -> Sequence[JaxValue]:
         return self.run(node.functions[0], args, self.status)[1]
 
-    def _cond(self, node: Node, index: Traced, *args: Traced) -> Sequence[Traced]:
+    def _cond(self, node: Node, index: JaxValue, *args: JaxValue) -> Sequence[JaxValue]:
         last = len(node.functions) - 1
         if index.dtype != bool_:
             index = jnp.asarray(index, np.int64)
@@ -140,7 +142,9 @@ class _Tracer:
         self.status, outputs = lax.switch(index.astype(np.int32), branches)
         return list(outputs)
 
-    def _cond_in_place(self, node: Node, index: Traced, args: Sequence[Traced]) -> Sequence[Traced]:
+    def _cond_in_place(
+        self, node: Node, index: JaxValue, args: Sequence[JaxValue]
+    ) -> Sequence[JaxValue]:
         """Each branch as a loop of one trip or none. XLA would copy stacks on the way through a
         conditional, but updates what a loop carries in place."""
         sources = {output: position - 1 for output, position in continued_inputs(node).items()}
@@ -153,7 +157,7 @@ class _Tracer:
             for number, value in enumerate(node.outputs)
         ]
 
-        def trip(branch: Function, state: Sequence[Traced]) -> Sequence[Traced]:
+        def trip(branch: Function, state: Sequence[JaxValue]) -> Sequence[JaxValue]:
             carried = {position: state[2][output] for output, position in sources.items()}
             own = [carried.get(position, arg) for position, arg in enumerate(args)]
             return np.False_, *self.run(branch, own, state[1])
@@ -163,20 +167,20 @@ class _Tracer:
             _, self.status, outputs = lax.while_loop(lambda state: state[0], body, start)
         return outputs
 
-    def _blank(self, value: Value) -> Traced:
+    def _blank(self, value: Value) -> JaxValue:
         dtype, shape, _ = value.type
         return jnp.zeros([self._capacities.rows(value) if n is None else n for n in shape], dtype)
 
-    def _while(self, node: Node, go: Traced, *args: Traced) -> Sequence[Traced]:
+    def _while(self, node: Node, go: JaxValue, *args: JaxValue) -> Sequence[JaxValue]:
         carried, fixed = args[: len(node.outputs)], args[len(node.outputs) :]
 
-        def goes_on(state: Sequence[Traced]) -> Traced:
+        def goes_on(state: Sequence[JaxValue]) -> JaxValue:
             status, trips, (go, *_) = state
             # Another byte on each trip, so that the compiler cannot read it once and for all.
             halt = lax.dynamic_index_in_dim(self._halt, trips % HALT_BYTES, keepdims=False)
             return go & (status.site == 0) & (halt == 0)
 
-        def trip(state: Sequence[Traced]) -> Sequence[Traced]:
+        def trip(state: Sequence[JaxValue]) -> Sequence[JaxValue]:
             status, trips, (_, *carried) = state
             status, results = self.run(node.functions[0], [*carried, *fixed], status)
             return status, trips + 1, results
@@ -185,7 +189,7 @@ class _Tracer:
         self.status, _, (_, *outputs) = lax.while_loop(goes_on, trip, start)
         return list(outputs)
 
-    def _check(self, node: Node, failed: Traced) -> Sequence[Traced]:
+    def _check(self, node: Node, failed: JaxValue) -> Sequence[JaxValue]:
         self._fail_if(jnp.any(failed), Site(node))
         return ()
 
@@ -194,30 +198,30 @@ class _Tracer:
             for failed, index, size in selection.violations():
                 self._fail_if(failed, Site(node, size), index)
 
-    def _gather(self, node: Node, x: Traced, *selectors: Traced) -> Sequence[Traced]:
+    def _gather(self, node: Node, x: JaxValue, *selectors: JaxValue) -> Sequence[JaxValue]:
         selection = Selection(x.shape, selectors, node.attrs["axes"], node.attrs["rank"])
         self._check_bounds(node, selection)
         return [selection.gather(x)]
 
     def _scatter(
-        self, node: Node, x: Traced, updates: Traced, *selectors: Traced
-    ) -> Sequence[Traced]:
+        self, node: Node, x: JaxValue, updates: JaxValue, *selectors: JaxValue
+    ) -> Sequence[JaxValue]:
         axes, rank, add = node.attrs["axes"], node.attrs["rank"], node.attrs["add"]
         selection = Selection(x.shape, selectors, axes, rank, updates.shape)
         self._check_bounds(node, selection)
         return [selection.scatter(x, updates, add, is_stack=node.inputs[0].type.size is None)]
 
-    def _new_stack(self, node: Node, *operands: Traced) -> Sequence[Traced]:
+    def _new_stack(self, node: Node, *operands: JaxValue) -> Sequence[JaxValue]:
         row = join_sizes(node.attrs["sizes"], map(int, operands))
         return [jnp.zeros((self._capacities.rows(node.outputs[0]), *row), node.attrs["dtype"])]
 
-    def _reserve(self, node: Node, stack: Traced, needed: Traced) -> Sequence[Traced]:
+    def _reserve(self, node: Node, stack: JaxValue, needed: JaxValue) -> Sequence[JaxValue]:
         most = jnp.max(needed, initial=0).astype(np.int64)
         self._fail_if(most >= len(stack), Site(node), most)  # The last row is spare.
         return [stack]
 
 
-STATEFUL: dict[str, Callable[..., Sequence[Traced]]] = {
+STATEFUL: dict[str, Callable[..., Sequence[JaxValue]]] = {
     "call": _Tracer._call,
     "cond": _Tracer._cond,
     "while": _Tracer._while,

@@ -13,7 +13,7 @@ from support import assert_close
 
 import tigon as tg
 from tigon.backends.cluster import worker
-from tigon.backends.cluster.shipment import Shipment
+from tigon.backends.cluster.remote_function import RemoteFunction
 
 W0, W1 = "/job:worker/task:0/device:CPU:0", "/job:worker/task:1/device:CPU:0"
 X = tg.linspace(0.5, 1.5, 21)
@@ -250,17 +250,17 @@ def test_a_large_shared_argument_is_sent_once(client, workers, monkeypatch):
 
 
 def test_a_worker_of_another_version_is_refused(workers, monkeypatch):
-    monkeypatch.setattr(tg, "__version__", "0.0.1")
+    monkeypatch.setattr("tigon.backends.cluster.client.VERSION", "0.0.1")
     with pytest.raises(RuntimeError, match=r"the client has 0\.0\.1"), tg.device(W0):
         tg.sin(X)
 
 
 def test_a_task_that_starts_after_it_was_cancelled_stops():
     function = tg.function(spin).get_concrete_function(X, tg.asarray(1))._traced.callee.function
-    shipment = Shipment(function)
+    remote = RemoteFunction(function)
     worker.cancel(["late"])
-    call = "late", shipment.digest, shipment.data, "native", X.numpy(), np.array(2**62)
-    assert isinstance(worker.run(worker.version(), *call).error, tg.CancelledError)
+    call = "late", remote.digest, remote.data, "native", X.numpy(), np.array(2**62)
+    assert isinstance(worker.run(tg.__version__, *call).error, tg.CancelledError)
 
 
 def test_outside_the_block_the_workers_are_unknown(client):

@@ -22,7 +22,7 @@ from tigon.ops.linalg.products import Labels
 from tigon.ops.math.special_formulas import FORMULAS
 from tigon.ops.random.threefry import encrypt
 
-Traced: TypeAlias = Any
+JaxValue: TypeAlias = Any
 """A JAX array, or a NumPy array if its value is known while tracing."""
 
 # fmt: off
@@ -38,14 +38,14 @@ _AS_IN_NUMPY = (
 # fmt: on
 
 
-def _convert(x: Traced, *, dtype: DType) -> Traced:
+def _convert(x: JaxValue, *, dtype: DType) -> JaxValue:
     if dtype == bool_:
         return x != 0
     # XLA saturates a float that an integer type cannot hold, and gives zero for NaN.
     return lax.convert_element_type(jnp.real(x) if dtype.kind != "c" else x, dtype)
 
 
-def _divide_floats(a: Traced, b: Traced) -> tuple[Traced, Traced]:
+def _divide_floats(a: JaxValue, b: JaxValue) -> tuple[JaxValue, JaxValue]:
     """Python's `divmod`, which works from the exact remainder."""
     a, b = jnp.broadcast_arrays(a, b)
     rest = lax.rem(a, b)
@@ -58,24 +58,24 @@ def _divide_floats(a: Traced, b: Traced) -> tuple[Traced, Traced]:
     return jnp.where(b == 0, a / b, whole), rest
 
 
-def _floor_divide(a: Traced, b: Traced) -> Traced:
+def _floor_divide(a: JaxValue, b: JaxValue) -> JaxValue:
     if a.dtype.kind == "f":
         return _divide_floats(a, b)[0]
     return jnp.where(b == 0, 0, jnp.floor_divide(a, b))
 
 
-def _remainder(a: Traced, b: Traced) -> Traced:
+def _remainder(a: JaxValue, b: JaxValue) -> JaxValue:
     if a.dtype.kind == "f":
         return _divide_floats(a, b)[1]
     return jnp.where(b == 0, 0, jnp.remainder(a, b))
 
 
-def _power(a: Traced, b: Traced) -> Traced:
+def _power(a: JaxValue, b: JaxValue) -> JaxValue:
     a, b = jnp.broadcast_arrays(a, b)
     if a.dtype.kind in "fc":
         return lax.pow(a, b)
 
-    def by_squaring(state: Sequence[Traced]) -> Sequence[Traced]:
+    def by_squaring(state: Sequence[JaxValue]) -> Sequence[JaxValue]:
         result, base, exponent = state
         return jnp.where(exponent & 1, result * base, result), base * base, exponent >> 1
 
@@ -83,7 +83,7 @@ def _power(a: Traced, b: Traced) -> Traced:
     return lax.while_loop(lambda state: state[2].any(), by_squaring, start)[0]
 
 
-def _log1p(x: Traced) -> Traced:
+def _log1p(x: JaxValue) -> JaxValue:
     """XLA's is over 100 ulps out near -0.4. The quotient undoes the rounding of `1 + x`."""
     if x.dtype != float64:
         return jnp.log1p(x)
@@ -91,25 +91,25 @@ def _log1p(x: Traced) -> Traced:
     return jnp.where((whole == 1) | (x == np.inf), x, jnp.log(whole) * (x / (whole - 1)))
 
 
-def _arctanh(x: Traced) -> Traced:
+def _arctanh(x: JaxValue) -> JaxValue:
     return (_log1p(x) - _log1p(-x)) / 2 if x.dtype == float64 else jnp.arctanh(x)
 
 
-def _threefry(key: Traced, counter: Traced) -> Traced:
+def _threefry(key: JaxValue, counter: JaxValue) -> JaxValue:
     low, high = encrypt(*[(x.astype(uint32), (x >> 32).astype(uint32)) for x in (key, counter)])
     return low.astype(uint64) | (high.astype(uint64) << 32)
 
 
-def _formula(name: str, *operands: Traced) -> Traced:
+def _formula(name: str, *operands: JaxValue) -> JaxValue:
     return FORMULAS[name](jnp, *[x.astype(float64) for x in operands]).astype(operands[0].dtype)
 
 
-def _sizes(sizes: Shape, operands: Sequence[Traced]) -> tuple[int, ...]:
+def _sizes(sizes: Shape, operands: Sequence[JaxValue]) -> tuple[int, ...]:
     """An operand can only be the capacity of a stack, which is known while tracing."""
     return join_sizes(sizes, map(int, operands))
 
 
-def _slice(x: Traced, *operands: Traced, axis: int, sizes: Shape, step: int) -> Traced:
+def _slice(x: JaxValue, *operands: JaxValue, axis: int, sizes: Shape, step: int) -> JaxValue:
     start, count = _sizes(sizes, operands)
     if not count:
         return lax.slice_in_dim(x, 0, 0, axis=axis)
@@ -118,7 +118,7 @@ def _slice(x: Traced, *operands: Traced, axis: int, sizes: Shape, step: int) -> 
     return window if step > 0 else lax.rev(window, [axis])
 
 
-def _pad(x: Traced, *operands: Traced, axis: int, sizes: Shape, step: int) -> Traced:
+def _pad(x: JaxValue, *operands: JaxValue, axis: int, sizes: Shape, step: int) -> JaxValue:
     start, total = _sizes(sizes, operands)
     if not x.shape[axis]:
         return jnp.zeros((*x.shape[:axis], total, *x.shape[axis + 1 :]), x.dtype)
@@ -128,7 +128,7 @@ def _pad(x: Traced, *operands: Traced, axis: int, sizes: Shape, step: int) -> Tr
     return lax.pad(x if step > 0 else lax.rev(x, [axis]), np.zeros((), x.dtype), widths)
 
 
-def _dot(a: Traced, b: Traced, *, labels: Labels) -> Traced:
+def _dot(a: JaxValue, b: JaxValue, *, labels: Labels) -> JaxValue:
     left, right, out = labels
     inner = [label for label in left if label not in out]
     both = [label for label in left if label in right and label in out]
@@ -139,7 +139,7 @@ def _dot(a: Traced, b: Traced, *, labels: Labels) -> Traced:
     return lax.transpose(product, [order.index(label) for label in out])
 
 
-def _reduce(name: str, x: Traced, *, axes: tuple[int, ...]) -> Traced:
+def _reduce(name: str, x: JaxValue, *, axes: tuple[int, ...]) -> JaxValue:
     if x.dtype == bool_:
         return (jnp.all if name in ("prod", "min") else jnp.any)(x, axes)
     if name in ("sum", "prod"):
@@ -151,20 +151,20 @@ def _reduce(name: str, x: Traced, *, axes: tuple[int, ...]) -> Traced:
     return result if limits else jnp.where(jnp.isnan(x).any(axes), np.nan, result)
 
 
-def _recurrence(factors: Traced, terms: Traced, *, axis: int) -> Traced:
+def _recurrence(factors: JaxValue, terms: JaxValue, *, axis: int) -> JaxValue:
     """In order, since a product of many factors may overflow where the result does not."""
     if not terms.shape[axis]:
         return terms
     weights, rows = (jnp.moveaxis(x, axis, 0) for x in (factors, terms))
 
-    def step(previous: Traced, pair: Sequence[Traced]) -> tuple[Traced, Traced]:
+    def step(previous: JaxValue, pair: Sequence[JaxValue]) -> tuple[JaxValue, JaxValue]:
         return (current := pair[1] + pair[0] * previous), current
 
     later = lax.scan(step, rows[0], (weights[1:], rows[1:]))[1]
     return jnp.moveaxis(jnp.concatenate([rows[:1], later]), 0, axis)
 
 
-def _cumulative_prod(x: Traced, *, axis: int) -> Traced:
+def _cumulative_prod(x: JaxValue, *, axis: int) -> JaxValue:
     if x.dtype.kind not in "fc" or not x.shape[axis]:
         return jnp.cumprod(x, axis, x.dtype)
     rows = jnp.moveaxis(x, axis, 0)
@@ -172,24 +172,24 @@ def _cumulative_prod(x: Traced, *, axis: int) -> Traced:
     return jnp.moveaxis(jnp.concatenate([rows[:1], later]), 0, axis)
 
 
-def _searchsorted(table: Traced, values: Traced, *, side: str) -> Traced:
+def _searchsorted(table: JaxValue, values: JaxValue, *, side: str) -> JaxValue:
     search = functools.partial(jnp.searchsorted, side=side)
     for _ in table.shape[1:]:
         search = jax.vmap(search, -1, -1)
     return search(table, values).astype(np.int64)
 
 
-def _fourier(z: Traced, *, axis: int, inverse: bool) -> Traced:
+def _fourier(z: JaxValue, *, axis: int, inverse: bool) -> JaxValue:
     if not z.size:
         return z
     return jnp.fft.ifft(z, axis=axis, norm="forward") if inverse else jnp.fft.fft(z, axis=axis)
 
 
-def _first(x: Traced, *_: Traced, **attrs: Any) -> Traced:
+def _first(x: JaxValue, *_: JaxValue, **attrs: Any) -> JaxValue:
     return x
 
 
-LOWERINGS: dict[str, Callable[..., Traced]] = {
+LOWERINGS: dict[str, Callable[..., JaxValue]] = {
     **{name: getattr(jnp, name) for name in _AS_IN_NUMPY},
     **{name: functools.partial(_formula, name) for name in FORMULAS},
     **{name: functools.partial(_reduce, name) for name in ("sum", "prod", "max", "min", "any")},

@@ -10,7 +10,7 @@ from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 
 
-class Outline(Tensor):
+class ShapeOnly(Tensor):
     """A dtype and a shape. A rule that asks it for values fails, and is never just wrong."""
 
     __slots__ = ("dtype", "ndim", "shape", "type")
@@ -31,5 +31,5 @@ class Outline(Tensor):
 
 
 @functools.lru_cache(maxsize=1024)
-def outline_of(dtype: DType, shape: tuple[int, ...]) -> Outline:
-    return Outline(TensorType(dtype, shape))
+def shape_only(dtype: DType, shape: tuple[int, ...]) -> ShapeOnly:
+    return ShapeOnly(TensorType(dtype, shape))

@@ -157,7 +157,7 @@ Body: TypeAlias = Callable[..., Sequence[Edge]]
 
 
 @dataclass(frozen=True)
-class Callee:
+class FunctionRef:
     """The value of an attribute that names a function."""
 
     name: str
@@ -178,7 +178,7 @@ class Graph:
         found = re.search(r"\{\{node (?:\S*/)?(\w+)\}\}", message)
         return self.origins.get(found[1]) if found else None
 
-    def function(self, dtypes: Sequence[DType], body: Body, origin: Any = None) -> Callee:
+    def function(self, dtypes: Sequence[DType], body: Body, origin: Any = None) -> FunctionRef:
         functions = self.message.library.function
         message = functions.add(signature={"name": f"tigon_{len(functions)}", "is_stateful": True})
         scope, signature = Scope(self, message), message.signature
@@ -193,7 +193,7 @@ class Graph:
         if scope.last_effect is not None:
             signature.control_output.append("effects")
             message.control_ret["effects"] = scope.last_effect
-        return Callee(signature.name, [result.dtype for result in results])
+        return FunctionRef(signature.name, [result.dtype for result in results])
 
 
 class Scope:
@@ -244,12 +244,14 @@ class Scope:
         node = self.node(op, inputs, attrs, ordered=True)
         return [self.edge(node, "output", dtype, number) for number, dtype in enumerate(dtypes)]
 
-    def call(self, callee: Callee, args: Sequence[Edge]) -> list[Edge]:
+    def call(self, callee: FunctionRef, args: Sequence[Edge]) -> list[Edge]:
         types = {"Tin": [x.dtype for x in args], "Tout": list(callee.results)}
         attrs = {"f": callee, "config_proto": _NO_OPTIMISER, **types}
         return self.run("StatefulPartitionedCall", args, callee.results, **attrs)
 
-    def branch(self, index: Edge, branches: Sequence[Callee], args: Sequence[Edge]) -> list[Edge]:
+    def branch(
+        self, index: Edge, branches: Sequence[FunctionRef], args: Sequence[Edge]
+    ) -> list[Edge]:
         results = list(branches[0].results)
         attrs = {"Tin": [x.dtype for x in args], "Tout": results, "_lower_using_switch_merge": True}
         if index.dtype == bool_:
@@ -296,7 +298,7 @@ def _set_attribute(attr: Any, value: Any) -> None:
     if isinstance(value, list):
         attr.list.SetInParent()
         for item in value:
-            if isinstance(item, Callee):
+            if isinstance(item, FunctionRef):
                 attr.list.func.add(name=item.name)
             elif isinstance(item, tuple):
                 tensors.write_shape(attr.list.shape.add(), item)
@@ -312,7 +314,7 @@ def _set_attribute(attr: Any, value: Any) -> None:
         attr.type = _TYPES[value]
     elif isinstance(value, tuple):
         tensors.write_shape(attr.shape, value)
-    elif isinstance(value, Callee):
+    elif isinstance(value, FunctionRef):
         attr.func.name = value.name
     elif isinstance(value, str | bytes):
         attr.s = value.encode() if isinstance(value, str) else value
