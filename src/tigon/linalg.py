@@ -144,8 +144,7 @@ def det(x: Any, /) -> Tensor:
 
 def slogdet(x: Any, /) -> SignAndLog:
     """The sign of the determinant, and the logarithm of its absolute value."""
-    packed = factorisations.slogdet_p(inexact(_square("slogdet", x)))
-    return SignAndLog(packed[..., 0], real(packed[..., 1]))
+    return SignAndLog(*factorisations.slogdet_p.factors(inexact(_square("slogdet", x))))
 
 
 def eigh(x: Any, /) -> Eigen:
@@ -153,10 +152,7 @@ def eigh(x: Any, /) -> Eigen:
 
     Only the lower triangle of `x` is read, so only it gets a gradient.
     """
-    values, vectors = factorisations.unpack_eigen(
-        factorisations.eigh_p(inexact(_square("eigh", x)))
-    )
-    return Eigen(real(values), vectors)
+    return Eigen(*factorisations.eigh_p.factors(inexact(_square("eigh", x))))
 
 
 def eigvalsh(x: Any, /) -> Tensor:
@@ -166,7 +162,7 @@ def eigvalsh(x: Any, /) -> Tensor:
 
 def eig(x: Any, /) -> Eigen:
     """The eigenvalues, and the eigenvectors as columns of length one. Both are always complex."""
-    return Eigen(*factorisations.unpack_eigen(factorisations.eig_p(inexact(_square("eig", x)))))
+    return Eigen(*factorisations.eig_p.factors(inexact(_square("eig", x))))
 
 
 def eigvals(x: Any, /) -> Tensor:
@@ -183,7 +179,7 @@ def qr(x: Any, /, mode: str = "reduced") -> QR:
     """Orthonormal columns `Q` and an upper triangular `R`. In mode "complete", `Q` is square."""
     check_choice("qr", "mode", mode, ("reduced", "complete"))
     a = inexact(_matrices("qr", x))
-    q, r = factorisations.unpack_qr(factorisations.qr_p(a), a)
+    q, r = factorisations.qr_p.factors(a)
     if mode == "reduced":
         return QR(q, r)
     return QR(_completed(q), apply_window(pad_p, r, r.ndim - 2, 0, a.shape[-2]))
@@ -192,8 +188,10 @@ def qr(x: Any, /, mode: str = "reduced") -> QR:
 def svd(x: Any, /, full_matrices: bool = True) -> SVD:
     """The singular value decomposition. With `full_matrices`, `U` and `Vh` are square."""
     a = inexact(_matrices("svd", x))
-    u, s, v = factorisations.unpack_svd(factorisations.svd_p(a), a)
-    return SVD(_completed(u), s, adjoint(_completed(v))) if full_matrices else SVD(u, s, adjoint(v))
+    u, s, vh = factorisations.svd_p.factors(a)
+    if not full_matrices:
+        return SVD(u, s, vh)
+    return SVD(_completed(u), s, adjoint(_completed(adjoint(vh))))
 
 
 def svdvals(x: Any, /) -> Tensor:

@@ -54,8 +54,8 @@ def example(spec):
 
 
 def load_saved(original, rng, path, backend):
-    serialized, arrays = container.read_file(original)
-    path.write_bytes(b"".join(container.file_parts(damaged(serialized, rng), [arrays])))
+    serialized, arrays, version = container.read_file(original)
+    path.write_bytes(b"".join(container.file_parts(damaged(serialized, rng), [arrays], version)))
     f = tg.load(path, backend=backend)
     assert f.explain() and repr(f)
     leaves, structure = tree.flatten(f.signature, lambda x: isinstance(x, tg.TensorSpec))

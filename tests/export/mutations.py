@@ -45,6 +45,11 @@ def solves(a, b, c, i):
     return tg.linalg.solve(tg.stack([c @ c.T] * 2), tg.reshape(b[:6], (-1, 3, 1))), tg.sort(b)
 
 
+def factors(a, b, c, i):
+    u, s, vh = tg.linalg.svd(c, full_matrices=False)
+    return u * s @ vh, tg.linalg.eigh(c @ c.T)[0], tg.linalg.qr(tg.reshape(b[:6], (-1, 2))).R
+
+
 def members(a, b, c, i):
     def halve(x, n):
         while n > 0:
@@ -76,7 +81,7 @@ def machine(a, b, c, i):
 
 
 PROGRAMS = [windows, indexing, products, scans, solves, members, gradients]
-SLOW_TO_COMPILE, QUICK_SEEDS = [dense, machine], 120
+MORE_PROGRAMS, QUICK_SEEDS = [dense, machine, factors], 120
 SPECS = [tg.TensorSpec(shape) for shape in ([40], [None], [3, 5])] + [tg.TensorSpec([None], int)]
 
 
@@ -135,6 +140,7 @@ def mutate(graph, data, rng):
     elif node.input:
         earlier = [x.name for x in function.signature.input_arg]
         earlier += [f"n{n}:output:0" for n in range(number)]
+        earlier += [x for each in function.node_def[:number] for x in each.input if x[-2:] == ":1"]
         node.input[rng.randrange(len(node.input))] = rng.choice(earlier)
 
 
@@ -155,11 +161,15 @@ def outcome(function, backend, args):
 
 def trial(seed, originals, path):
     rng = random.Random(seed)
-    serialized, arrays = rng.choice(originals[: len(PROGRAMS)] if seed < QUICK_SEEDS else originals)
+    serialized, arrays, version = rng.choice(
+        originals[: len(PROGRAMS)] if seed < QUICK_SEEDS else originals
+    )
     graph, data = GraphDef.FromString(serialized), bytearray(arrays)
     for _ in range(rng.choice([1, 1, 2])):
         mutate(graph, data, rng)
-    path.write_bytes(b"".join(container.file_parts(graph.SerializeToString(), [memoryview(data)])))
+    path.write_bytes(
+        b"".join(container.file_parts(graph.SerializeToString(), [memoryview(data)], version))
+    )
     try:
         function = tg.load(path)._ir
     except FormatError:
@@ -181,7 +191,7 @@ def trial(seed, originals, path):
 
 def main(folder, first, count):
     path, originals = Path(folder) / "mutant.tigon", []
-    for program in PROGRAMS + SLOW_TO_COMPILE:
+    for program in PROGRAMS + MORE_PROGRAMS:
         tg.save(tg.function(program).get_concrete_function(*SPECS), path)
         originals.append(container.read_file(path))
     counts = collections.Counter()

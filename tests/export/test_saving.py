@@ -273,11 +273,11 @@ def test_damaged_files_are_refused_by_name(reloaded, path):
         (good[:-1] + bytes([good[-1] ^ 1]), "checksum"),
         (good.replace(b"\r\n", b"\n"), "as if it were text"),
         (b"PK\3\4" + bytes(99), "not a file that `tigon.save` wrote"),
-        (good[:8] + struct.pack("<I", 2) + good[12:], "format version 2.*upgrade"),
-        (good[:8] + struct.pack("<I", 2), "format version 2.*upgrade"),
+        (good[:8] + struct.pack("<I", 3) + good[12:], "format version 3.*upgrade"),
+        (good[:8] + struct.pack("<I", 3), "format version 3.*upgrade"),
         (good[:12] + struct.pack("<Q", 2**40) + good[20:], "limit of 32 MiB"),
         (good[:20] + struct.pack("<Q", 2**40) + good[28:], "limit of 64 GiB"),
-        (b"".join(container.file_parts(b"\xff", [])), "protocol buffer"),
+        (b"".join(container.file_parts(b"\xff", [], 1)), "protocol buffer"),
     ]
     for data, message in cases:
         path.write_bytes(data)
@@ -287,10 +287,10 @@ def test_damaged_files_are_refused_by_name(reloaded, path):
 
 def tampered(path, op, edit):
     """Change the first node of this op, and mend the checksum."""
-    serialized, arrays = container.read_file(path)
+    serialized, arrays, version = container.read_file(path)
     graph = GraphDef.FromString(serialized)
     edit(next(n for f in graph.library.function for n in f.node_def if n.op == op))
-    path.write_bytes(b"".join(container.file_parts(graph.SerializeToString(), [arrays])))
+    path.write_bytes(b"".join(container.file_parts(graph.SerializeToString(), [arrays], version)))
     return tg.load(path)
 
 
@@ -346,7 +346,7 @@ def test_a_result_that_cannot_be_made_of_the_outputs_is_refused(reloaded, path):
     reloaded(tg.sin, VECTOR)
     graph = GraphDef.FromString(container.read_file(path)[0])
     graph.node[0].attr["result"].func.attr["0"].b = True  # It is to be a Python number.
-    path.write_bytes(b"".join(container.file_parts(graph.SerializeToString(), [])))
+    path.write_bytes(b"".join(container.file_parts(graph.SerializeToString(), [], 1)))
     with pytest.raises(FormatError, match="does not match the ranks"):
         tg.load(path)
 
@@ -414,3 +414,35 @@ def test_factorisations_of_format_version_1_load_and_differentiate(backend):
         return tg.sum(results["qr"][0][1]) + tg.sum(results["svd"][0][1] ** 3)
 
     assert_close(tg.grad(total)(a), finite_difference(total, a), rtol=1e-5, atol=1e-7)
+
+
+def test_a_file_has_the_oldest_version_that_can_hold_it(reloaded, path):
+    @tg.custom_gradient
+    def only_in_the_gradient(a):
+        return a, lambda g: tg.linalg.qr(g).Q
+
+    for f, version in [
+        (tg.linalg.det, 1),
+        (tg.linalg.svdvals, 1),
+        (tg.linalg.slogdet, 2),
+        (only_in_the_gradient, 2),
+    ]:
+        reloaded(f, tg.TensorSpec([2, 2]))
+        assert container.read_file(path)[2] == version
+
+
+def test_a_migrated_file_is_saved_with_the_results_apart(path):
+    old = tg.load(HERE / "version_1_factorisations.tigon", backend="numpy")
+    tg.save(old, path)
+    assert container.read_file(path)[2] == 2
+    rng = np.random.default_rng(1)
+    a, stack = tg.asarray(rng.normal(size=(4, 3))), tg.asarray(rng.normal(size=(2, 2, 4)))
+    assert_close(tg.load(path, backend="numpy")(a, stack), factorise(a, stack), atol=1e-10)
+
+
+def test_version_1_has_no_second_result(reloaded, path):
+    reloaded(tg.linalg.qr, tg.TensorSpec([3, 2]))
+    good = path.read_bytes()
+    path.write_bytes(good[:8] + struct.pack("<I", 1) + good[12:])
+    with pytest.raises(FormatError, match="output:1' is not defined"):
+        tg.load(path)

@@ -57,7 +57,8 @@ class Primitive:
 
     The rules take the inputs as positional arguments and the attributes as keywords:
     `infer` on types, `numpy` on arrays, and `batch` on tensors, after the `Members` and a flag
-    for each input that says whether it is batched.
+    for each input that says whether it is batched. With `multiple_results`, each rule gives a
+    sequence. Otherwise it gives the one result, or for an op without any, nothing.
     """
 
     foreign = False
@@ -71,10 +72,12 @@ class Primitive:
         numpy: Callable[..., Any] | None = None,
         batch: Callable[..., Any] | None = None,
         raises: bool = False,
+        multiple_results: bool = False,
     ) -> None:
         self.name, self._infer, self.numpy, self.batch = name, infer, numpy, batch
         self.raises = raises
         """Whether values can make it raise. Such an op runs even if nothing uses its result."""
+        self.multiple_results = multiple_results
         self._accepted: set[tuple[Any, ...]] = set()
         PRIMITIVES[name] = self
 
@@ -86,28 +89,36 @@ class Primitive:
         results = self._infer(*types, **attrs)
         return (results,) if isinstance(results, TensorType) else tuple(results)
 
+    def results(self, given: Any) -> Sequence[Any]:
+        """What one of the rules gave, as a sequence with an item for each result."""
+        if self.multiple_results:
+            return tuple(given)
+        return () if given is None else (given,)
+
     def run(self, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
         """Compute the results now."""
         assert self.numpy is not None, f"{self.name} exists only in the IR"
         arrays = list(map(_buffer_of, inputs))
-        has_result = self._accepts(arrays, attrs)
+        self._check(arrays, attrs)
         result = quiet_context().run(self.numpy, *arrays, **attrs)
-        return (wrap(result),) if has_result else ()
+        if result is None or self.multiple_results:
+            return list(map(wrap, self.results(result)))
+        return (wrap(result),)
 
-    def _accepts(self, arrays: Sequence[Array], attrs: Attrs) -> bool:
-        """Check the operands, unless that has been done. Gives whether the op has a result."""
+    def _check(self, arrays: Sequence[Array], attrs: Attrs) -> None:
+        """Apply the type rule, unless it has accepted operands like these before."""
         key = (*map(_dtype_and_shape, arrays), *attrs.items())
         try:
             if key in self._accepted:
-                return True
+                return
         except TypeError:  # An attribute is an array.
             key = ()
         has_result = bool(self.infer([TensorType(x.dtype, x.shape) for x in arrays], attrs))
+        # The attributes of a check or an effect are new objects each time, and are not to be kept.
         if has_result and key:
             if len(self._accepted) >= _MAX_ACCEPTED:
                 self._accepted.clear()
             self._accepted.add(key)
-        return has_result
 
     def passes_derivative(self, index: int) -> bool:
         """Whether a derivative flows between this input and the result."""

@@ -12,7 +12,9 @@ from typing import Any
 
 from tigon.formats import FormatError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest version. Versions 1 and 2 have one layout, and differ in the results of some ops."""
+
 MAX_GRAPH_BYTES = 32 << 20
 MAX_ARRAY_BYTES = 64 << 30
 
@@ -36,9 +38,9 @@ def _digest(parts: Iterable[Any]) -> bytes:
     return digest.digest()
 
 
-def file_parts(graph: bytes, arrays: Sequence[memoryview]) -> list[Any]:
+def file_parts(graph: bytes, arrays: Sequence[memoryview], version: int) -> list[Any]:
     sizes, digest = (len(graph), sum(map(len, arrays))), _digest([graph, *arrays])
-    return [_HEADER.pack(_MAGIC, FORMAT_VERSION, *sizes, digest), graph, *arrays]
+    return [_HEADER.pack(_MAGIC, version, *sizes, digest), graph, *arrays]
 
 
 def write_atomically(path: Path, parts: Iterable[Any]) -> None:
@@ -60,8 +62,8 @@ def write_atomically(path: Path, parts: Iterable[Any]) -> None:
             temporary.unlink()
 
 
-def read_file(path: Path) -> tuple[bytes, memoryview]:
-    """The graph and the arrays. Nothing large is read until the header has been checked."""
+def read_file(path: Path) -> tuple[bytes, memoryview, int]:
+    """The graph, the arrays and the version. Nothing large is read before the header is checked."""
     with path.open("rb") as file:
         header = file.read(_HEADER.size)
         if not _MAGIC.startswith(header[: len(_MAGIC)]):
@@ -90,4 +92,4 @@ def read_file(path: Path) -> tuple[bytes, memoryview]:
         graph, arrays = file.read(graph_size), file.read(array_size)
     if _digest([graph, arrays]) != digest:
         raise FormatError("it is corrupt: its checksum does not match")
-    return graph, memoryview(arrays)
+    return graph, memoryview(arrays), version

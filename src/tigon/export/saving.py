@@ -22,6 +22,7 @@ from tigon.export import container
 from tigon.export.functions import GraphFunction
 from tigon.export.interface import Interface, Parameter
 from tigon.export.library import as_graph_function
+from tigon.export.migration import oldest_version
 from tigon.export.screening import ScreeningReader, bare_name
 from tigon.export.size_checks import with_size_checks
 from tigon.formats import AttrValue, FormatError, tensors
@@ -47,13 +48,13 @@ def save(concrete_function: Any, path: str | os.PathLike[str]) -> None:
     writer = _FileWriter()
     with handled_by(EAGER):
         message = writer.graph(function._traced_ir, _interface_as_data(function))
-    graph = serialize(message)
+    graph, version = serialize(message), oldest_version(writer.functions)
     try:  # No file is written that `load` would refuse.
         container.check_sizes(len(graph), sum(map(len, writer.arrays)))
-        _DryReader(parse(graph), memoryview(b"")).entry()
+        _DryReader(parse(graph), memoryview(b""), version).entry()
     except FormatError as error:
         raise FormatError(f"cannot save `{function.name}`: {error}") from None
-    container.write_atomically(target, container.file_parts(graph, writer.arrays))
+    container.write_atomically(target, container.file_parts(graph, writer.arrays, version))
 
 
 def load(path: str | os.PathLike[str], *, backend: str = "native") -> GraphFunction:
@@ -65,9 +66,9 @@ def load(path: str | os.PathLike[str], *, backend: str = "native") -> GraphFunct
     check_backend(backend)
     refuse_while_staging("load")
     try:
-        graph, arrays = container.read_file(Path(path))
+        graph, arrays, version = container.read_file(Path(path))
         with handled_by(EAGER):
-            traced, data = ScreeningReader(parse(graph), arrays).entry()
+            traced, data = ScreeningReader(parse(graph), arrays, version).entry()
             try:
                 interface = _interface_from_data(**data)
                 _check_interface(traced, interface)

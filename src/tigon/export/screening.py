@@ -12,10 +12,11 @@ from tigon.core.dtypes import Array
 from tigon.core.primitive import Attrs, Primitive
 from tigon.core.types import TensorType
 from tigon.export.contracts import check_contract
+from tigon.export.migration import migrate
 from tigon.formats import FormatError, tensors
 from tigon.formats.graphs import GraphReader
 from tigon.graph.control import call_p
-from tigon.graph.ir import Function
+from tigon.graph.ir import Function, Node, Value
 from tigon.graph.verifier import VerificationError, open_cycle, verify
 
 MAX_FUNCTIONS = 10_000
@@ -38,10 +39,10 @@ def check_counts(graph: Any) -> None:
 class ScreeningReader(GraphReader):
     """The elements of the arrays are in `data`, in the order in which the graph is read."""
 
-    def __init__(self, graph: Any, data: memoryview) -> None:
+    def __init__(self, graph: Any, data: memoryview, version: int) -> None:
         check_counts(graph)
         super().__init__(graph)
-        self._data = data
+        self._data, self._version = data, version
 
     def entry(self) -> tuple[Function, dict[str, Any]]:
         found = super().entry()
@@ -67,6 +68,9 @@ class ScreeningReader(GraphReader):
 
     def vet(self, primitive: Primitive, types: Sequence[TensorType], attrs: Attrs) -> None:
         check_contract(primitive, types, attrs)
+
+    def migrate(self, node: Node) -> tuple[Sequence[Node], Sequence[Value]]:
+        return migrate(node, self._version)
 
     def file_name(self, path: str) -> str:
         return bare_name(path)

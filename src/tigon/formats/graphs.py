@@ -8,7 +8,7 @@ are inferred again.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tigon.core.errors import Location, StagingError, staging_error
@@ -52,6 +52,11 @@ class GraphWriter(Writer):
         self._names: dict[Function, str] = {}
         self._pending: list[tuple[Function, str]] = []
         self._strings: dict[str, int] = {}
+
+    @property
+    def functions(self) -> Iterable[Function]:
+        """Those that have been mentioned so far."""
+        return self._names.keys()
 
     def name_of(self, function: Function) -> str:
         """A name that TensorFlow would accept, under which `flush` writes the function."""
@@ -143,6 +148,10 @@ class GraphReader(Reader):
     def vet(self, primitive: Primitive, types: Sequence[TensorType], attrs: Attrs) -> None:
         """Raise TypeError or ValueError for a node that must not be made."""
 
+    def migrate(self, node: Node) -> tuple[Sequence[Node], Sequence[Value]]:
+        """The nodes that do what this one meant to its writer, and their results."""
+        return [node], node.outputs
+
     def file_name(self, path: str) -> str:
         return path
 
@@ -167,16 +176,19 @@ class GraphReader(Reader):
     def _define(self, function: Function, message: Any) -> None:
         params = list(map(Value, function.param_types))
         values = _Values({f"p{number}": param for number, param in enumerate(params)})
-        nodes = []
+        nodes: list[Node] = []
         for number, each in enumerate(message.node_def):
-            nodes.append(_within(f"node {number} ({each.op:.60})", self._node, each, values))
-            values.update({f"n{number}:output:{n}": y for n, y in enumerate(nodes[-1].outputs)})
+            made, outputs = _within(f"node {number} ({each.op:.60})", self._node, each, values)
+            nodes += made
+            values.update({f"n{number}:output:{n}": y for n, y in enumerate(outputs)})
         results = [values[message.ret.get(f"r{number}")] for number in range(len(message.ret))]
         if [result.type for result in results] != list(function.result_types):
             raise TypeError("its results do not have the types that it declares")
         function.define(params, nodes, results)
 
-    def _node(self, message: Any, values: Mapping[str, Value]) -> Node:
+    def _node(
+        self, message: Any, values: Mapping[str, Value]
+    ) -> tuple[Sequence[Node], Sequence[Value]]:
         if (primitive := PRIMITIVES.get(message.op)) is None or primitive.foreign:
             raise ValueError(f"unknown op; {NEWER}")
         inputs, attrs = [values[name] for name in message.input], self._attributes(message)
@@ -185,9 +197,10 @@ class GraphReader(Reader):
         self.vet(primitive, types, attrs)
         node = Node(primitive, inputs, attrs, (), location, message.device or None)
         node.outputs = [Value(type, node) for type in primitive.infer(types, attrs)]
-        for output in node.outputs:
+        nodes, outputs = self.migrate(node)
+        for output in (*node.outputs, *outputs):
             tensors.check_shape(output.type.shape)
-        return node
+        return nodes, outputs
 
     def _location(self, file: int, line: int, function: int) -> Location:
         line = expect("a location", line, int)

@@ -57,7 +57,7 @@ class Node:
         """Run the primitive's NumPy kernel."""
         assert self.primitive.numpy is not None, f"{self.primitive} has no kernel"
         result = self.primitive.numpy(*inputs, **self.attrs)
-        return [np.asarray(result)] if self.outputs else []
+        return list(map(np.asarray, self.primitive.results(result)))
 
     @property
     def may_raise(self) -> bool:

@@ -133,7 +133,9 @@ def _evaluated(value: Value, depth: int) -> Array | None:
     ):
         return None
     inputs = [x for x in (_evaluated(x, depth - 1) for x in node.inputs) if x is not None]
-    return node.compute(inputs)[0] if len(inputs) == len(node.inputs) else None
+    if len(inputs) < len(node.inputs):
+        return None
+    return node.compute(inputs)[node.outputs.index(value)]
 
 
 def static_value(tensor: Tensor) -> Array | None:

@@ -301,11 +301,11 @@ class _Body(Builder):
         if primitive is not const_p and _is_foldable(self.nodes[-1]):
             try:
                 with np.errstate(all="ignore"):
-                    (folded,) = self.nodes[-1].compute(compact(constants))
+                    folded = self.nodes[-1].compute(compact(constants))
             except (ValueError, IndexError):
                 raise _Unreachable from None  # The node stays, and raises the same.
             self.nodes.pop()
-            return [self._constant(folded)]
+            return list(map(self._constant, folded))
         is_stack = primitive is new_stack_p or any(value.type.linear for value in inputs)
         if not is_stack and any(value.type.size is None for value in outputs):
             raise data_dependent(node, f"`{primitive}` gives {outputs[0].type}")
@@ -431,9 +431,11 @@ def _with_sizes(node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], A
 
 
 def _is_foldable(node: Node) -> bool:
-    size = node.outputs[0].type.size
+    sizes = [output.type.size for output in node.outputs]
     is_pure = node.primitive.numpy is not None and not node.primitive.foreign
-    is_small = node.primitive is nonzero_p or (size is not None and size <= _MAX_FOLDED_SIZE)
+    is_small = node.primitive is nonzero_p or all(
+        size is not None and size <= _MAX_FOLDED_SIZE for size in sizes
+    )
     # Transforms recognise zeros by their broadcast.
     stays = node.primitive is broadcast_p and node.outputs[0].type.differentiable
     return is_pure and is_small and not stays and all(x.constant is not None for x in node.inputs)

@@ -59,7 +59,7 @@ class FunctionEmitter:
         except Unsupported as reason:
             own = [x.cast(value.type.dtype) for x, value in zip(inputs, node.inputs, strict=True)]
             return list(map(held, self._fallback(scope, node, own, str(reason))))
-        return [] if result is None else [result]
+        return node.primitive.results(result)
 
     def _while(self, scope: Scope, node: Node, inputs: Sequence[Edge]) -> Sequence[Edge]:
         """TensorFlow's loop carries everything: whether to go on, what changes, and the rest."""

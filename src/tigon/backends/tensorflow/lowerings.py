@@ -1,6 +1,6 @@
 """The table of lowerings: for each primitive, what its NumPy kernel does, in standard ops.
 
-A lowering takes the scope, the node and its inputs, and gives its result if it has one. Control
+A lowering takes the scope, the node and its inputs, and gives what the kernel would. Control
 flow, and the ops that are written over others, are in `program`.
 """
 
@@ -126,7 +126,7 @@ def _fourier(scope: Scope, node: Node, z: Edge) -> Edge:
     return z.transpose(back)
 
 
-LOWERINGS: dict[str, Callable[..., Edge | None]] = {
+LOWERINGS: dict[str, Callable[..., Edge | list[Edge] | None]] = {
     **dict.fromkeys(FORMULAS, _elementwise),
     **matrices.LOWERINGS,
     "const": _const,

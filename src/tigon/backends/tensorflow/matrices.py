@@ -47,9 +47,10 @@ def _cholesky(scope: Scope, node: Node, a: Edge) -> Edge:
     return lower
 
 
-def _slogdet(scope: Scope, node: Node, a: Edge) -> Edge:
+def _slogdet(scope: Scope, node: Node, a: Edge) -> list[Edge]:
     results = {"sign": a.dtype, "log_abs_determinant": a.dtype}
-    return scope.op("Pack", *scope.ops("LogMatrixDeterminant", a, results=results), N=2, axis=-1)
+    sign, log = scope.ops("LogMatrixDeterminant", a, results=results)
+    return [sign, _real(log)]
 
 
 def _cofactors(scope: Scope, node: Node, a: Edge) -> Edge:
@@ -73,7 +74,7 @@ def _eigvalsh(scope: Scope, node: Node, a: Edge) -> Edge:
     return _real(scope.ops("SelfAdjointEigV2", a, results=results, compute_v=False)[0])
 
 
-LOWERINGS: dict[str, Callable[..., Edge]] = {
+LOWERINGS: dict[str, Callable[..., Edge | list[Edge]]] = {
     "solve": lambda scope, node, a, b: a.then("MatrixSolve", b, ordered=True),
     "cholesky": _cholesky,
     "det": lambda scope, node, a: a.then("MatrixDeterminant"),

@@ -35,7 +35,8 @@ class Census:
 
 def _effect(mask: Array, *values: Array, action: Action) -> None:
     if isinstance(action, Census):
-        return action([mask])
+        action([mask])
+        return
     # The mask has one axis for each enclosing batch, and the values end in the same axes.
     for member in np.argwhere(mask.T):
         action([np.array(value[(..., *member[::-1])]) for value in values])

@@ -13,12 +13,17 @@ from tigon.ops.base.shaping import conform, zeros_like
 
 
 class Linearised(Primitive):
-    """`tangent(y, *inputs, *tangents, **attrs)` gives the tangent of the result `y`.
+    """`tangent(*results, *inputs, *tangents, **attrs)` gives the tangents of the results.
 
     It must be linear in the tangents. One that is not needed is None.
+
+    Reverse mode runs that rule on zeros, records the ops that depend on them, and pulls the
+    cotangents back through those ops. For `y = sort(x)`:
+
+        dy = gather(dx, argsort(x))    becomes    cx = scatter_add(zeros, cy, argsort(x))
     """
 
-    def __init__(self, name: str, *, tangent: Callable[..., Tensor], **rules: Any) -> None:
+    def __init__(self, name: str, *, tangent: Callable[..., Any], **rules: Any) -> None:
         super().__init__(name, **rules)
         self._tangent = tangent
 
@@ -26,19 +31,18 @@ class Linearised(Primitive):
         return True
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
-        return [self._tangent(*op.outputs, *op.inputs, *tangents, **op.attrs)]
+        return self.results(self._tangent(*op.outputs, *op.inputs, *tangents, **op.attrs))
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         probes = [zeros_like(x) if w else None for x, w in zip(op.inputs, wanted, strict=True)]
         with _LinearMap(probes) as linear_map:
-            (tangent,) = self.jvp(op, probes)
-        assert tangent is not None and cotangents[0] is not None
-        found = linear_map.transposed(tangent, cotangents[0])
+            tangents = self.jvp(op, probes)
+        found = linear_map.transposed(tangents, cotangents)
         return [found.get(id(probe)) for probe in probes]
 
 
 class _LinearMap(Observer):
-    """Notes the ops that are applied to some tensors."""
+    """Records the ops that depend on `arguments`, in order to transpose them."""
 
     def __init__(self, arguments: Derivatives) -> None:
         super().__init__()
@@ -58,15 +62,19 @@ class _LinearMap(Observer):
     def _active(self, op: Op) -> list[bool]:
         return [id(x) in self._dependent for x in op.inputs]
 
-    def transposed(self, result: Tensor, cotangent: Tensor) -> dict[int, Tensor]:
+    def transposed(self, results: Derivatives, cotangents: Derivatives) -> dict[int, Tensor]:
         """The cotangents of the arguments, by their identity."""
-        found = {id(result): conform(cotangent, result.type.shape)}
-        for op in reversed(self._ops):
-            if (incoming := found.pop(id(op.outputs[0]), None)) is None:
-                continue
-            terms = op.primitive.vjp(op, [incoming], self._active(op))
-            for x, term in zip(op.inputs, terms, strict=True):
-                if term is not None:
+        found: dict[int, Tensor] = {}
+
+        def accumulate(values: Derivatives, terms: Derivatives) -> None:
+            for x, term in zip(values, terms, strict=True):
+                if x is not None and term is not None:
                     term = conform(term, x.type.shape)
                     found[id(x)] = found[id(x)] + term if id(x) in found else term
+
+        accumulate(results, cotangents)
+        for op in reversed(self._ops):
+            incoming = [found.pop(id(y), None) for y in op.outputs]
+            if any(cotangent is not None for cotangent in incoming):
+                accumulate(op.inputs, op.primitive.vjp(op, incoming, self._active(op)))
         return found

@@ -1,65 +1,100 @@
 """Factorisations and solves of stacks of matrices, by LAPACK.
 
-A primitive has one result, so one with several factors packs them as the rows of one matrix.
+Each op gives what its namesake in `numpy.linalg` gives. Its derivative is stated in forward mode.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tigon.core.dispatch import apply_one
-from tigon.core.dtypes import Array, complex64, real_dtype
+from tigon.core.dispatch import apply
+from tigon.core.dtypes import Array, DType, complex64, real_dtype
 from tigon.core.primitive import Derivatives, Members, Op
-from tigon.core.tensor import Dim, Tensor
+from tigon.core.tensor import Tensor
+from tigon.core.type_rules import check_dtypes, check_operands, check_shapes, may_agree
 from tigon.core.types import TensorType
 from tigon.ops.array.creation import eye, tril
-from tigon.ops.base.elementwise import scale, where
+from tigon.ops.base.elementwise import INEXACT, scale, where
 from tigon.ops.base.iota import iota
 from tigon.ops.base.linearised import Linearised
-from tigon.ops.base.shaping import apply_window, concat, moveaxis, slice_p, stack, zeros_like
+from tigon.ops.base.shaping import apply_window, concat, moveaxis, slice_p, zeros_like
 from tigon.ops.math.complex_numbers import conj, real
 from tigon.ops.math.reductions import sum
 
-_UNKNOWN = 1 << 40
-"""Stands for a run-time dimension while a static shape is worked out."""
+Size = int | None
 
 
 class Factorisation(Linearised):
-    """`shape` maps the sizes of the operands' matrices to the last dimensions of the result."""
+    """An op on stacks of matrices. The members of a batch are one more axis of the stack.
+
+    `infer` is given this op's name first, so that ops of one shape can share a type rule.
+    """
 
     def __init__(
         self,
         name: str,
-        shape: Callable[..., tuple[int, ...]],
-        numpy: Callable[..., Array],
-        tangent: Callable[..., Tensor],
-        dtype: Callable[[Any], Any] = np.dtype,
+        infer: Callable[..., Any],
+        numpy: Callable[..., Any],
+        tangent: Callable[..., Any],
+        *,
         raises: bool = True,
+        multiple_results: bool = False,
     ) -> None:
-        rules = {"infer": self._result_type, "numpy": numpy, "batch": self._batch}
-        super().__init__(name, tangent=tangent, raises=raises, **rules)
-        self._shape, self._dtype = shape, dtype
-
-    def __call__(self, *matrices: Tensor) -> Tensor:
-        return apply_one(self, *matrices)
-
-    def _result_type(self, *types: TensorType) -> TensorType:
-        sizes = [size for type in types for size in type.shape[-2:]]
-        # A dimension is static if it does not change with those that are unknown.
-        low, high = (
-            self._shape(*[end if n is None else n for n in sizes]) for end in (0, _UNKNOWN)
+        super().__init__(
+            name,
+            infer=functools.partial(infer, name),
+            numpy=numpy,
+            tangent=tangent,
+            batch=self._batch,
+            raises=raises,
+            multiple_results=multiple_results,
         )
-        dims = [a if a == b else None for a, b in zip(low, high, strict=True)]
-        return TensorType(self._dtype(types[0].dtype), (*types[0].shape[:-2], *dims))
 
-    def _batch(self, members: Members, batched: Sequence[bool], *inputs: Tensor) -> Tensor:
+    def __call__(self, matrix: Tensor, *others: Tensor) -> Tensor:
+        """The result of an op that has just one."""
+        (result,) = self.factors(matrix, *others)
+        return result
+
+    def factors(self, *matrices: Tensor) -> Sequence[Tensor]:
+        return apply(self, matrices, {})
+
+    def _batch(self, members: Members, batched: Sequence[bool], *inputs: Tensor) -> Any:
         a, *others = (x if f else members.spread(x) for x, f in zip(inputs, batched, strict=True))
         if members.mask is not None:  # What an idle member holds may be singular, or NaN.
             a = where(members.mask, a, eye(a.shape[-3], a.shape[-2], dtype=a.dtype)[..., None])
-        return moveaxis(self(*[moveaxis(x, -1, 0) for x in (a, *others)]), 0, -1)
+        stacked = self.factors(*[moveaxis(x, -1, 0) for x in (a, *others)])
+        results = [moveaxis(y, 0, -1) for y in stacked]
+        return results if self.multiple_results else results[0]
+
+
+def _matrix_sizes(op: str, a: TensorType) -> tuple[Size, Size, Size]:
+    """The number of rows, that of columns, and the smaller of the two."""
+    check_operands(op, a.differentiable and len(a.shape) >= 2, a)
+    rows, columns = a.shape[-2:]
+    if rows is None or columns is None:
+        return rows, columns, 0 if 0 in (rows, columns) else None
+    return rows, columns, min(rows, columns)
+
+
+def _square_size(op: str, a: TensorType) -> Size:
+    rows, columns, _ = _matrix_sizes(op, a)
+    if not may_agree([rows], [columns]):
+        raise np.linalg.LinAlgError(f"{op}: expected square matrices, got {a}")
+    return columns
+
+
+def _per_matrix(a: TensorType, *sizes: Size, dtype: DType | None = None) -> TensorType:
+    """The type of a result that has these sizes for each matrix of `a`."""
+    return TensorType(a.dtype if dtype is None else dtype, (*a.shape[:-2], *sizes))
+
+
+def _infer_like_square(op: str, a: TensorType, /) -> TensorType:
+    _square_size(op, a)
+    return _per_matrix(a, *a.shape[-2:])
 
 
 def adjoint(x: Tensor) -> Tensor:
@@ -69,14 +104,6 @@ def adjoint(x: Tensor) -> Tensor:
 def diagonal_of(x: Tensor) -> Tensor:
     index = iota(x.shape[-1])
     return x[..., index, index]
-
-
-def _rows(packed: Tensor, *counts: Dim) -> list[Tensor]:
-    parts, start = [], 0
-    for count in counts:
-        parts.append(apply_window(slice_p, packed, packed.ndim - 2, start, count))
-        start = start + count  # type: ignore[assignment]
-    return parts
 
 
 def _off_diagonal(x: Tensor) -> Tensor:
@@ -102,6 +129,13 @@ def _half_lower(x: Tensor) -> Tensor:
     return where(_off_diagonal(x), tril(x), x / 2)
 
 
+def _infer_solve(op: str, a: TensorType, b: TensorType, /) -> TensorType:
+    size = _square_size(op, a)
+    check_dtypes(op, INEXACT, a, b)
+    check_shapes(op, may_agree(a.shape[:-1], b.shape[:-1]), a, b)
+    return _per_matrix(a, size, b.shape[-1])
+
+
 def _solve_tangent(x: Tensor, a: Tensor, b: Tensor, da: Tensor | None, db: Tensor | None) -> Tensor:
     if da is None:
         assert db is not None
@@ -118,9 +152,7 @@ class _Solve(Factorisation):
         return [-(of_b @ op.outputs[0].mT) if wanted[0] else None, of_b if wanted[1] else None]
 
 
-solve_p: Factorisation = _Solve(
-    "solve", lambda m, n, rows, columns: (n, columns), np.linalg.solve, _solve_tangent
-)
+solve_p: Factorisation = _Solve("solve", _infer_solve, np.linalg.solve, _solve_tangent)
 
 
 def _cholesky_tangent(lower: Tensor, a: Tensor, da: Tensor) -> Tensor:
@@ -128,21 +160,32 @@ def _cholesky_tangent(lower: Tensor, a: Tensor, da: Tensor) -> Tensor:
     return lower @ _half_lower(whitened)
 
 
-cholesky_p = Factorisation("cholesky", lambda m, n: (m, n), np.linalg.cholesky, _cholesky_tangent)
+cholesky_p = Factorisation("cholesky", _infer_like_square, np.linalg.cholesky, _cholesky_tangent)
 
 
-def _slogdet_tangent(y: Tensor, a: Tensor, da: Tensor) -> Tensor:
+def _infer_slogdet(op: str, a: TensorType, /) -> tuple[TensorType, TensorType]:
+    _square_size(op, a)
+    return _per_matrix(a), _per_matrix(a, dtype=real_dtype(a.dtype))
+
+
+def _slogdet_tangent(sign: Tensor, log: Tensor, a: Tensor, da: Tensor) -> tuple[Tensor, Tensor]:
     change = sum(diagonal_of(solve_p(a, da)), -1)
-    return stack([(change - real(change)) * y[..., 0], real(change)], -1)
+    return (change - real(change)) * sign, real(change)
 
 
 slogdet_p = Factorisation(
     "slogdet",
-    lambda m, n: (2,),
-    lambda a: np.stack(np.linalg.slogdet(a), -1),
+    _infer_slogdet,
+    np.linalg.slogdet,
     _slogdet_tangent,
     raises=False,
+    multiple_results=True,
 )
+
+
+def _infer_det(op: str, a: TensorType, /) -> TensorType:
+    _square_size(op, a)
+    return _per_matrix(a)
 
 
 def _det_tangent(y: Tensor, a: Tensor, da: Tensor) -> Tensor:
@@ -163,121 +206,122 @@ def _cofactors_tangent(c: Tensor, a: Tensor, da: Tensor) -> Tensor:
     return c * sum(diagonal_of(relative), -1)[..., None, None] - c @ relative.mT
 
 
-det_p = Factorisation("det", lambda m, n: (), np.linalg.det, _det_tangent, raises=False)
+det_p = Factorisation("det", _infer_det, np.linalg.det, _det_tangent, raises=False)
 cofactors_p: Factorisation = Factorisation(
-    "cofactors", lambda m, n: (m, n), _cofactors, _cofactors_tangent
+    "cofactors", _infer_like_square, _cofactors, _cofactors_tangent
 )
 
 
-def _pack_values_and_vectors(values: Array, vectors: Array) -> Array:
-    return np.concatenate([values[..., None, :], vectors], -2)
+def _infer_eigvalsh(op: str, a: TensorType, /) -> TensorType:
+    return _per_matrix(a, _square_size(op, a), dtype=real_dtype(a.dtype))
 
 
-def unpack_eigen(packed: Tensor) -> tuple[Tensor, Tensor]:
-    values, vectors = _rows(packed, 1, packed.shape[-1])
-    return values[..., 0, :], vectors
+def _infer_eigh(op: str, a: TensorType, /) -> tuple[TensorType, TensorType]:
+    size = _square_size(op, a)
+    return _infer_eigvalsh(op, a), _per_matrix(a, size, size)
 
 
-def _eigh_tangent(y: Tensor, a: Tensor, da: Tensor) -> Tensor:
-    values, vectors = unpack_eigen(y)
+def _eigh_tangent(values: Tensor, vectors: Tensor, a: Tensor, da: Tensor) -> tuple[Tensor, Tensor]:
     change = adjoint(vectors) @ _hermitian_from_lower(da) @ vectors
-    turn = _over_gaps(change, real(values))
-    return concat([real(diagonal_of(change))[..., None, :], vectors @ turn], -2)
+    return real(diagonal_of(change)), vectors @ _over_gaps(change, values)
 
 
-def _eigvalsh_tangent(y: Tensor, a: Tensor, da: Tensor) -> Tensor:
-    _, vectors = unpack_eigen(eigh_p(a))
+def _eigvalsh_tangent(values: Tensor, a: Tensor, da: Tensor) -> Tensor:
+    _, vectors = eigh_p.factors(a)
     return real(sum(conj(vectors) * (_hermitian_from_lower(da) @ vectors), -2))
 
 
-def _eig_tangent(y: Tensor, a: Tensor, da: Tensor) -> Tensor:
-    values, vectors = unpack_eigen(y)
+eigh_p: Factorisation = Factorisation(
+    "eigh", _infer_eigh, np.linalg.eigh, _eigh_tangent, multiple_results=True
+)
+eigvalsh_p = Factorisation("eigvalsh", _infer_eigvalsh, np.linalg.eigvalsh, _eigvalsh_tangent)
+
+
+def _infer_eig(op: str, a: TensorType, /) -> tuple[TensorType, TensorType]:
+    size, dtype = _square_size(op, a), np.promote_types(a.dtype, complex64)
+    return _per_matrix(a, size, dtype=dtype), _per_matrix(a, size, size, dtype=dtype)
+
+
+def _eig(a: Array) -> list[Array]:
+    """NumPy's results are real where they can be, but a type must not depend on values."""
+    return [y.astype(np.promote_types(a.dtype, complex64)) for y in np.linalg.eig(a)]
+
+
+def _eig_tangent(values: Tensor, vectors: Tensor, a: Tensor, da: Tensor) -> tuple[Tensor, Tensor]:
     change = solve_p(vectors, da @ vectors)
     moved = vectors @ _over_gaps(change, values)
     lengthening = real(sum(conj(vectors) * moved, -2, keepdims=True))
-    return concat([diagonal_of(change)[..., None, :], moved - vectors * lengthening], -2)
+    return diagonal_of(change), moved - vectors * lengthening
 
 
-def _complex_dtype(dtype: Any) -> Any:
-    return np.promote_types(dtype, complex64)
+eig_p = Factorisation("eig", _infer_eig, _eig, _eig_tangent, multiple_results=True)
 
 
-eigh_p: Factorisation = Factorisation(
-    "eigh",
-    lambda m, n: (1 + n, n),
-    lambda a: _pack_values_and_vectors(*np.linalg.eigh(a)),
-    _eigh_tangent,
-)
-eigvalsh_p = Factorisation(
-    "eigvalsh", lambda m, n: (n,), np.linalg.eigvalsh, _eigvalsh_tangent, real_dtype
-)
-eig_p = Factorisation(
-    "eig",
-    lambda m, n: (1 + n, n),
-    lambda a: _pack_values_and_vectors(*np.linalg.eig(a)).astype(_complex_dtype(a.dtype)),
-    _eig_tangent,
-    _complex_dtype,
-)
+def _infer_qr(op: str, a: TensorType, /) -> tuple[TensorType, TensorType]:
+    rows, columns, inner = _matrix_sizes(op, a)
+    return _per_matrix(a, rows, inner), _per_matrix(a, inner, columns)
 
 
-def _qr(a: Array) -> Array:
-    q, r = np.linalg.qr(a)
-    return np.concatenate([q, r.mT], -2)
-
-
-def unpack_qr(packed: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
-    q, transposed = _rows(packed, *a.shape[-2:])
-    return q, transposed.mT
-
-
-def _qr_tangent(y: Tensor, a: Tensor, da: Tensor) -> Tensor:
-    (q, r), k = unpack_qr(y, a), y.shape[-1]
-    square, leading = (apply_window(slice_p, x, x.ndim - 1, 0, k) for x in (r, da))
+def _qr_tangent(q: Tensor, r: Tensor, a: Tensor, da: Tensor) -> tuple[Tensor, Tensor]:
+    """`q` depends only on the leading columns of `a`, for which `r` is square."""
+    square, leading = (apply_window(slice_p, x, x.ndim - 1, 0, q.shape[-1]) for x in (r, da))
     moved = solve_p(square.mT, leading.mT).mT
     inside = adjoint(q) @ moved
     turn = _half_lower(inside) - adjoint(_half_lower(inside))
-    dq = moved - q @ (inside - turn)
-    return concat([dq, (adjoint(q) @ da - turn @ r).mT], -2)
+    return moved - q @ (inside - turn), adjoint(q) @ da - turn @ r
 
 
-qr_p = Factorisation("qr", lambda m, n: (m + n, min(m, n)), _qr, _qr_tangent, raises=False)
+qr_p = Factorisation(
+    "qr", _infer_qr, np.linalg.qr, _qr_tangent, raises=False, multiple_results=True
+)
 
 
-def _svd(a: Array) -> Array:
-    u, s, vh = np.linalg.svd(a, full_matrices=False)
-    return np.concatenate([u, s[..., None, :], vh.mT.conj()], -2)
+def _infer_svdvals(op: str, a: TensorType, /) -> TensorType:
+    _, _, inner = _matrix_sizes(op, a)
+    return _per_matrix(a, inner, dtype=real_dtype(a.dtype))
 
 
-def unpack_svd(packed: Tensor, a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """U, the singular values, and V."""
-    u, s, v = _rows(packed, a.shape[-2], 1, a.shape[-1])
-    return u, real(s[..., 0, :]), v
+def _infer_svd(op: str, a: TensorType, /) -> tuple[TensorType, TensorType, TensorType]:
+    rows, columns, inner = _matrix_sizes(op, a)
+    return _per_matrix(a, rows, inner), _infer_svdvals(op, a), _per_matrix(a, inner, columns)
 
 
-def _svd_tangent(y: Tensor, a: Tensor, da: Tensor) -> Tensor:
-    u, s, v = unpack_svd(y, a)
-    change, row = adjoint(u) @ da @ v, s[..., None, :]
+def _svd_tangent(
+    u: Tensor, s: Tensor, vh: Tensor, a: Tensor, da: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Of the change in the basis of the singular vectors, the Hermitian part turns `u` and `v`
+    together, and the skew part turns them apart."""
+    v, row = adjoint(vh), s[..., None, :]
+    change = adjoint(u) @ da @ v
     hermitian, skew = (change + adjoint(change)) / 2, (change - adjoint(change)) / 2
-    together = _over_gaps(hermitian, s)
-    apart = scale(
-        skew if y.dtype.kind == "c" else where(_off_diagonal(skew), skew, 0), 1 / (row + row.mT)
-    )
+    if a.dtype.kind != "c":
+        skew = where(_off_diagonal(skew), skew, 0)
+    together, apart = _over_gaps(hermitian, s), scale(skew, 1 / (row + row.mT))
     du, dv = u @ (together + apart), v @ (together - apart)
     # Where a factor is not square, its vectors also turn out of the space that they span.
     du += where(a.shape[-2] > a.shape[-1], scale(da @ v - u @ change, 1 / row), 0)
     dv += where(a.shape[-2] < a.shape[-1], scale(adjoint(da) @ u - v @ adjoint(change), 1 / row), 0)
-    return concat([du, real(diagonal_of(change))[..., None, :], dv], -2)
+    return du, real(diagonal_of(change)), adjoint(dv)
 
 
-def _svdvals_tangent(y: Tensor, a: Tensor, da: Tensor) -> Tensor:
-    u, _, v = unpack_svd(svd_p(a), a)
-    return real(sum(conj(u) * (da @ v), -2))
+def _svdvals_tangent(s: Tensor, a: Tensor, da: Tensor) -> Tensor:
+    u, _, vh = svd_p.factors(a)
+    return real(sum(conj(u) * (da @ adjoint(vh)), -2))
 
 
-svd_p: Factorisation = Factorisation("svd", lambda m, n: (m + 1 + n, min(m, n)), _svd, _svd_tangent)
-svdvals_p = Factorisation(
-    "svdvals", lambda m, n: (min(m, n),), np.linalg.svdvals, _svdvals_tangent, real_dtype
+svd_p: Factorisation = Factorisation(
+    "svd",
+    _infer_svd,
+    lambda a: np.linalg.svd(a, full_matrices=False),
+    _svd_tangent,
+    multiple_results=True,
 )
+svdvals_p = Factorisation("svdvals", _infer_svdvals, np.linalg.svdvals, _svdvals_tangent)
+
+
+def _infer_complete(op: str, basis: TensorType, /) -> TensorType:
+    rows, _, _ = _matrix_sizes(op, basis)
+    return _per_matrix(basis, rows, rows)
 
 
 def _complete(basis: Array) -> Array:
@@ -292,7 +336,14 @@ def _complete_tangent(full: Tensor, basis: Tensor, change: Tensor) -> Tensor:
 
 
 # Adds orthonormal columns until the matrix is square. They turn only as far as they must.
-complete_p = Factorisation("complete_basis", lambda m, n: (m, m), _complete, _complete_tangent)
+complete_p = Factorisation("complete_basis", _infer_complete, _complete, _complete_tangent)
+
+
+def _infer_pinv(op: str, a: TensorType, rtol: TensorType, /) -> TensorType:
+    rows, columns, _ = _matrix_sizes(op, a)
+    check_operands(op, rtol.dtype == real_dtype(a.dtype), a, rtol)
+    check_shapes(op, may_agree((*a.shape[:-2], 1, 1), rtol.shape), a, rtol)
+    return _per_matrix(a, columns, rows)
 
 
 def _pinv_tangent(p: Tensor, a: Tensor, rtol: Tensor, da: Tensor | None, _: Any) -> Tensor:
@@ -305,7 +356,7 @@ def _pinv_tangent(p: Tensor, a: Tensor, rtol: Tensor, da: Tensor | None, _: Any)
 
 pinv_p = Factorisation(
     "pinv",
-    lambda m, n, *_: (n, m),
+    _infer_pinv,
     lambda a, rtol: np.linalg.pinv(a, rtol=rtol[..., 0, 0]),
     _pinv_tangent,
 )

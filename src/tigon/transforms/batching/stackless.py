@@ -110,8 +110,9 @@ class Gang:
             outputs = self._while(node, inputs, used)
         else:
             assert node.primitive.batch is not None, f"{node.primitive} cannot be batched"
-            result = node.primitive.batch(self, batched, *tensors, **node.attrs)
-            outputs = [conform(result, self._batched_type(y.type).shape) for y in node.outputs]
+            given = node.primitive.batch(self, batched, *tensors, **node.attrs)
+            results = zip(node.primitive.results(given), node.outputs, strict=True)
+            outputs = [conform(x, self._batched_type(y.type).shape) for x, y in results]
         return _lanes(outputs, flags)
 
     def _call(self, function: Function, args: Sequence[Lanes], flags: Flags) -> Sequence[Tensor]:

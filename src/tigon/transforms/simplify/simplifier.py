@@ -110,19 +110,20 @@ class _Body(Builder):
         constants = [value.constant for value in node.inputs]
         if node.primitive is check_p:
             return () if constants[0] is not None and not constants[0].any() else None
-        type = node.outputs[0].type
-        small = type.size is not None and type.size <= _MAX_FOLDED_SIZE
+        sizes = [output.type.size for output in node.outputs]
+        small = all(size is not None and size <= _MAX_FOLDED_SIZE for size in sizes)
         # A broadcast constant stays a broadcast, which rewrites can see through.
         foldable = small and node.primitive not in (const_p, broadcast_p)
         if foldable and all(constant is not None for constant in constants):
             try:
                 with np.errstate(all="ignore"):
-                    (value,) = node.compute(compact(constants))
+                    values = node.compute(compact(constants))
             except (IndexError, ValueError):
                 return None  # It raises when it is reached, which may be never.
-            return [self.make(const_p, value=value)]
+            return [self.make(const_p, value=value) for value in values]
         for rewrite in REWRITES.get(node.primitive, ()):
-            if (simpler := rewrite(node, self.make)) is not None and simpler.type == type:
+            simpler = rewrite(node, self.make)
+            if simpler is not None and simpler.type == node.outputs[0].type:
                 return [simpler]
         return None
 
