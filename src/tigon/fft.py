@@ -57,11 +57,11 @@ def _complex(name: str, x: Any, n: Any, axis: int, norm: str, inverse: bool) -> 
     check_choice(name, "norm", norm, tuple(_OPPOSITE))
     z, _ = promoted(inexact(x), complex64.type(0))
     axis = one_axis(name, axis, z.ndim)
-    _check_length(name, z.shape[axis] if n is None else n)
+    _check_length(name, z._shape[axis] if n is None else n)
     z = fourier(z if n is None else _resized(z, axis, n), axis, inverse)
     if norm == ("forward" if inverse else "backward"):
         return z
-    length = asarray(z.shape[axis], real_dtype(z.dtype))
+    length = asarray(z._shape[axis], real_dtype(z.dtype))
     divisor = sqrt(length) if norm == "ortho" else length
     return from_parts(real(z) / divisor, imag(z) / divisor)
 
@@ -69,17 +69,17 @@ def _complex(name: str, x: Any, n: Any, axis: int, norm: str, inverse: bool) -> 
 def _from_real(name: str, x: Any, n: Any, axis: int, norm: str) -> Tensor:
     check_real(name, x := asarray(x))
     z = _complex(name, x, n, axis, norm, inverse=False)
-    return z[along(axis % z.ndim, slice(z.shape[axis] // 2 + 1))]
+    return z[along(axis % z.ndim, slice(z._shape[axis] // 2 + 1))]
 
 
 def _to_real(name: str, x: Any, n: Any, axis: int, norm: str) -> Tensor:
     z = inexact(x)
     axis = one_axis(name, axis, z.ndim)
-    n = 2 * (z.shape[axis] - 1) if n is None else n
+    n = 2 * (z._shape[axis] - 1) if n is None else n
     _check_length(name, n)
     # Each frequency that has a mirror image counts twice; the real part supplies the image.
     z = z[along(axis, slice(n // 2 + 1))]
-    frequency = expand_dims(iota(z.shape[axis]), range(1, z.ndim - axis))
+    frequency = expand_dims(iota(z._shape[axis]), range(1, z.ndim - axis))
     z = where((frequency == 0) | (2 * frequency == n), real(z), z + z)
     return real(_complex(name, z, n, axis, norm, inverse=True))
 
@@ -93,7 +93,7 @@ def _lengths(name: str, x: Tensor, s: Any, axes: _Axes) -> list[tuple[Any, int]]
     numbers = [one_axis(name, axis, x.ndim) for axis in axes]
     lengths = [None] * len(numbers) if s is None else s
     return [
-        (x.shape[axis] if type(n) is int and n == -1 else n, axis)
+        (x._shape[axis] if type(n) is int and n == -1 else n, axis)
         for n, axis in zip(lengths, numbers, strict=True)
     ]
 
@@ -178,7 +178,7 @@ def rfftfreq(n: Any, /, d: Any = 1.0, *, dtype: Any = None, device: Any = None) 
 
 def _shifted(name: str, x: Tensor, axes: int | _Axes, direction: int) -> Tensor:
     for axis in some_axes(name, axes, x.ndim):
-        x = roll(x, direction * (x.shape[axis] // 2), axis)
+        x = roll(x, direction * (x._shape[axis] // 2), axis)
     return x
 
 

@@ -103,12 +103,12 @@ def _matrices(name: str, x: Any) -> Tensor:
 def _square(name: str, x: Any) -> Tensor:
     a = _matrices(name, x)
     error = LinAlgError(f"{name}: expected square matrices, got {a.type}")
-    raise_if(a.shape[-2] != a.shape[-1], error)
+    raise_if(a._shape[-2] != a._shape[-1], error)
     return a
 
 
 def _identities(a: Tensor) -> Tensor:
-    return broadcast_to(eye(a.shape[-1], dtype=a.dtype), a.shape)
+    return broadcast_to(eye(a._shape[-1], dtype=a.dtype), a._shape)
 
 
 def cholesky(x: Any, /, *, upper: bool = False) -> Tensor:
@@ -124,11 +124,11 @@ def solve(x1: Any, x2: Any, /) -> Tensor:
     """The `y` with `x1 @ y == x2`. `x2` is one vector, or matrices whose columns are solved for."""
     a, b = promoted(inexact(_square("solve", x1)), inexact(x2))
     error = ValueError(f"solve: the shapes of {a.type} and {b.type} do not match")
-    raise_if(not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)], error)
+    raise_if(not b.ndim or a._shape[-1] != b._shape[-min(b.ndim, 2)], error)
     if b.ndim == 1:
         return solve(a, b[:, None])[..., 0]
-    stacks = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    return factorisations.solve_p(*[broadcast_to(x, (*stacks, *x.shape[-2:])) for x in (a, b)])
+    stacks = broadcast_shapes(a._shape[:-2], b._shape[:-2])
+    return factorisations.solve_p(*[broadcast_to(x, (*stacks, *x._shape[-2:])) for x in (a, b)])
 
 
 def inv(x: Any, /) -> Tensor:
@@ -182,7 +182,7 @@ def qr(x: Any, /, mode: str = "reduced") -> QR:
     q, r = factorisations.qr_p.factors(a)
     if mode == "reduced":
         return QR(q, r)
-    return QR(_completed(q), apply_window(pad_p, r, r.ndim - 2, 0, a.shape[-2]))
+    return QR(_completed(q), apply_window(pad_p, r, r.ndim - 2, 0, a._shape[-2]))
 
 
 def svd(x: Any, /, full_matrices: bool = True) -> SVD:
@@ -201,7 +201,7 @@ def svdvals(x: Any, /) -> Tensor:
 
 def _tolerance(a: Tensor, rtol: Any) -> Tensor:
     dtype = real_dtype(a.dtype)
-    default = maximum(*a.shape[-2:]) * float(np.finfo(dtype).eps)
+    default = maximum(*a._shape[-2:]) * float(np.finfo(dtype).eps)
     return asarray(default if rtol is None else rtol, dtype)
 
 
@@ -209,7 +209,7 @@ def pinv(x: Any, /, *, rtol: Any = None) -> Tensor:
     """The pseudo-inverse. Singular values up to `rtol` times the largest count as zero."""
     a = inexact(_matrices("pinv", x))
     return factorisations.pinv_p(
-        a, broadcast_to(_tolerance(a, rtol), a.shape[:-2])[..., None, None]
+        a, broadcast_to(_tolerance(a, rtol), a._shape[:-2])[..., None, None]
     )
 
 
@@ -235,7 +235,7 @@ def diagonal(x: Any, /, *, offset: int = 0) -> Tensor:
     """The elements of a diagonal: above the main one if `offset` is positive."""
     a = _matrices("diagonal", x)
     row, column = max(-offset, 0), max(offset, 0)
-    ends = a.shape[-2] - row, a.shape[-1] - column
+    ends = a._shape[-2] - row, a._shape[-1] - column
     is_static = None not in a.type.shape[-2:]
     index = iota(max(min(ends), 0) if is_static else maximum(minimum(*ends), 0))
     return a[..., index + row, index + column]
@@ -251,7 +251,7 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     a, b = (moveaxis(x, one_axis("cross", axis, x.ndim), 0) for x in promoted(x1, x2))
     for x in (a, b):
         error = ValueError(f"cross: expected vectors of 3 elements, got {x.type.shape[0]}")
-        raise_if(x.shape[0] != 3, error)
+        raise_if(x._shape[0] != 3, error)
     return stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))], axis)
 
 
@@ -259,7 +259,7 @@ def _largest(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """The largest of values that are not negative, and zero if there are none."""
     for axis in axes:
         if not x.type.shape[axis]:
-            x = apply_window(pad_p, x, axis, 0, x.shape[axis] + 1)
+            x = apply_window(pad_p, x, axis, 0, x._shape[axis] + 1)
     return reductions.max(x, axes)
 
 

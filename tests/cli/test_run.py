@@ -75,3 +75,16 @@ def test_a_missing_script(tmp_path):
     command = [sys.executable, "-m", "tigon", "run", tmp_path / "absent.py"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert result.returncode == 2 and "cannot read the script" in result.stderr
+
+
+def test_a_tensor_answers_alike_whichever_module_asks(tmp_path):
+    source = """
+        import tensorflow as tf
+
+        ask = "x.shape.as_list(), x.numpy().flags.writeable, type(x[0].numpy()).__name__"
+        for module in ("__main__", "keras.fork", "keras_tigon.fork", "tigon.fork"):
+            for x in (tf.ones([2]), tf.Variable([1.0, 2.0])):
+                assert eval(ask, {"__name__": module, "x": x}) == ([2], True, "float32"), module
+    """
+    result = run(tmp_path, source)
+    assert (result.returncode, result.stderr) == (0, "")

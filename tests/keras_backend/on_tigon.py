@@ -1,6 +1,9 @@
 """Tests that need Keras on Tigon, and so a process of their own: `test_keras.py` starts it."""
 
 import gc
+import inspect
+import pkgutil
+import re
 import warnings
 import weakref
 from pathlib import Path
@@ -12,6 +15,7 @@ from tigon.tf.keras import layers, ops
 
 import tigon as tg
 import tigon.tf as tf
+from keras_tigon.src import patches
 from tigon.tf import keras
 
 rng = np.random.default_rng(0)
@@ -260,6 +264,60 @@ def test_each_outputs_loss_is_weighed_by_the_batch(stage):
     step = stage(lambda x, y: list(model.test_step((x, (y, y))).values()))
     for rows in (8, 2, 3, 7, 4):
         yield step(X[:rows], Y[:rows])
+
+
+@pytest.mark.parametrize("module", ["helpers", "tigon.staging.helpers", "keras.src.layers.helpers"])
+def test_what_is_guarded_and_seen_does_not_depend_on_the_readers_module(module):
+    namespace = {"__name__": module}
+    exec("def read(self, x): return x * 0 + self.layer.rate * x.shape[0]", namespace)
+    dropout = layers.Dropout(0.5)
+    reader = type("Reader", (), {"__mul__": namespace["read"], "layer": dropout})()
+    f = tg.function(lambda x: reader * x, input_signature=[tg.TensorSpec([None, 3], tg.float32)])
+    for dropout.rate in (0.5, 0.25):
+        assert_close(f(X), reader * X)
+
+
+@staged_as_eager
+def test_a_callback_never_sees_none_for_a_size(stage):
+    class Fitting(keras.Layer):
+        def call(self, x):
+            return ops.sum(x) * x.shape[0]
+
+    def weighed(x):
+        return ops.mean(x) + (x.shape[0] == 4)
+
+    apply = eval("lambda x, f: f(x)", {"__name__": "keras.src.layers.fork"})
+    fitting, piped = Fitting(), layers.Lambda(apply, arguments={"f": weighed})
+    converted, unconverted = stage(lambda x: fitting(x)), stage(lambda x: piped(x))
+    for rows in (2, 3, 5, 4, 6):
+        yield converted(X[:rows]), unconverted(X[:rows])
+    assert getattr(converted, "trace_count", 3) == 3
+
+
+def test_inherited_methods_that_are_called_by_name_keep_their_trace():
+    dense, mean = type("Own", (layers.Dense,), {})(1), type("Own", (keras.metrics.Mean,), {})()
+    dense(X)
+
+    @tg.function(backend="numpy", input_signature=[tg.TensorSpec([None, 3], tg.float32)])
+    def step(x):
+        mean.update_state(dense.__call__(x) + layers.Dense.__call__(dense, x))
+        return mean.result()
+
+    for _ in range(3):
+        assert_close(step(X), 2 * ops.mean(dense(X)))
+    assert step.trace_count == 1
+
+
+@pytest.mark.parametrize(("owner", "name"), patches.applied)
+def test_the_target_of_each_patch_exists(owner, name):
+    assert getattr(pkgutil.resolve_name(owner), name) is patches.applied[owner, name]
+    source = inspect.getsource(pkgutil.resolve_name(owner.partition(":")[0]))
+    assert re.search(rf"\b{name}\b", source)
+
+
+def test_a_keras_that_lacks_a_target_is_refused():
+    with pytest.raises(ImportError, match=r"no `keras\.src\.activations\.gone`"):
+        patches._patch("keras.src.activations", "gone", lambda original: original)
 
 
 def test_a_step_is_traced_once_and_names_what_changes():

@@ -2,11 +2,10 @@
 
 import contextlib
 
-from keras.src.backend import config
 from keras.src.backend.common.name_scope import name_scope
 
 import tigon as tg
-from keras_tigon.src import ops, random, rnn
+from keras_tigon.src import ops, patches, random, rnn
 from keras_tigon.src.output_specs import compute_output_spec
 from keras_tigon.src.variables import Variable
 
@@ -38,8 +37,4 @@ def device_scope(device_name: str) -> contextlib.AbstractContextManager[str]:
     return tg.device(device_name)
 
 
-# Keras looks the back end up again later, when the variables that chose it may be unset.
-config.PLUGGABLE_BACKENDS |= {"tigon"}
-# As on TensorFlow, a 64-bit input gives a 64-bit result.
-config._X64_BACKENDS |= {"tigon"}
-config.set_x64_mode("explicit_x64")
+patches.patch_configuration()

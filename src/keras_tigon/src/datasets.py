@@ -1,19 +1,17 @@
-"""Lets Keras's utilities make and take `tigon.tf.data` datasets."""
+"""Keras's datasets of image files, as `tigon.tf.data` datasets."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from keras.src.utils import dataset_utils, image_dataset_utils, image_utils, module_utils
+from keras.src.utils import dataset_utils, image_utils
 
 from tigon import tf
 
 _COLOUR_MODES = {1: "grayscale", 3: "rgb", 4: "rgba"}
-_is_tensorflows = dataset_utils.is_tf_dataset
-_images_on_tensorflow = image_dataset_utils._paths_and_labels_to_dataset_tf
 
 
-def _images(
+def image_dataset(
     image_paths: list[str],
     image_size: tuple[int, int],
     num_channels: int,
@@ -49,15 +47,3 @@ def _images(
         targets = dataset_utils.labels_to_dataset_tf(labels, label_mode, num_classes)
         rows = tf.data.Dataset.zip(rows, targets)
     return (rows.shuffle(shuffle_buffer_size or 1024, seed) if shuffle else rows).map(load)
-
-
-def install() -> None:
-    def is_dataset(x: Any) -> bool:
-        return isinstance(x, tf.data.Dataset) or _is_tensorflows(x)
-
-    def images(**arguments: Any) -> Any:
-        is_ours = module_utils.tensorflow.module is tf
-        return (_images if is_ours else _images_on_tensorflow)(**arguments)
-
-    dataset_utils.is_tf_dataset = is_dataset
-    image_dataset_utils._paths_and_labels_to_dataset_tf = images

@@ -48,7 +48,7 @@ def _stand_in(x: Any, batch: int, other: int) -> Any:
 def _spec(*trials: Any) -> Any:
     if not tf.is_tensor(trials[0]):
         return trials[0]
-    dims = zip(*[x.shape for x in trials], strict=True)
+    dims = zip(*[x._shape for x in trials], strict=True)
     shape = [dim[0] if len(set(dim)) == 1 else None for dim in dims]
     return KerasTensor(shape, as_dtype(trials[0].dtype).name)
 

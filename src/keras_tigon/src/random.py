@@ -68,7 +68,7 @@ def truncated_normal(
 
 def categorical(logits: Any, num_samples: Any, dtype: Any = "int64", seed: Any = None) -> Tensor:
     rows = convert_to_tensor(logits)
-    draws = tg.random.categorical([num_samples, *rows.shape[:-1]], rows, key=_key(seed))
+    draws = tg.random.categorical([num_samples, *rows._shape[:-1]], rows, key=_key(seed))
     return tg.astype(tg.moveaxis(draws, 0, -1), as_dtype(dtype))
 
 

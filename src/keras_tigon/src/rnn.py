@@ -83,7 +83,7 @@ def _projected(inputs: Any, kernel: Any, bias: Any, mask: Any) -> Tensor:
 
 
 def _gates(x: Tensor, count: int) -> list[Tensor]:
-    width = x.shape[-1] // count
+    width = x._shape[-1] // count
     return [x[..., n * width : (n + 1) * width] for n in range(count)]
 
 

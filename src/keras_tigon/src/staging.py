@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import random
-import types
 from collections.abc import Callable
 from typing import Any
 
@@ -69,6 +68,7 @@ class _Keras(library_state.Library):
         *(Constraint, Initializer, Regularizer, DTypePolicy, seed_generator.SeedGenerator),
     )
     modules = tuple(f"keras.src.{name}." for name in _SEEING_NONE.split())
+    entry_points = ("__call__", "update_state", "result")
     bookkeeping = frozenset({"_called", "_loss_ids", "_parent_path", "_path"})
 
     def ambient(self) -> tuple[Any, ...]:
@@ -111,7 +111,7 @@ class _Keras(library_state.Library):
             losses.set(list(losses.get()))
 
 
-def _default_seed(low: int, high: int) -> int:
+def default_seed(low: int, high: int) -> int:
     """A layer that a staged function makes gets new weights in each call, as it does eagerly."""
     if not is_staging():
         return random.randint(low, high)
@@ -122,6 +122,5 @@ def _default_seed(low: int, high: int) -> int:
     return seed
 
 
-def install() -> None:
+def register() -> None:
     library_state.register(_Keras())
-    seed_generator.python_random = types.SimpleNamespace(randint=_default_seed)

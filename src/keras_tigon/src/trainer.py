@@ -19,9 +19,10 @@ from keras.src.utils.python_utils import pythonify_logs
 from keras.src.utils.traceback_utils import filter_traceback
 
 import tigon as tg
-from keras_tigon.src import adjustments
+from keras_tigon.src import patches
 from keras_tigon.src.feeding import Batches, as_tensors, weighted
 from keras_tigon.src.ops.core import convert_to_numpy
+from tigon.core.tensor import shape_of
 
 
 def _step(model: Any, kind: str, data: Any) -> Any:
@@ -59,7 +60,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
 
     def _track_loss(self, loss: Any, x: Any) -> None:
         first = next(leaf for leaf in tree.flatten(x) if leaf is not None)
-        self._loss_tracker.update_state(loss, sample_weight=first.shape[0])
+        self._loss_tracker.update_state(loss, sample_weight=shape_of(first)[0])
 
     def train_step(self, data: Any) -> Any:
         x, y, weights = unpack_x_y_sample_weight(data)
@@ -284,4 +285,4 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         return tree.map_structure(convert_to_numpy, self.predict_function([as_tensors((x,))])[0])
 
 
-adjustments.install()
+patches.patch_library()

@@ -14,7 +14,6 @@ from tigon import Tensor
 from tigon.core.dispatch import chain
 from tigon.core.types import TensorType
 from tigon.tf import restoring
-from tigon.tf.manners import shape_property
 from tigon.tf.state import Reference
 
 
@@ -33,7 +32,12 @@ class Variable(variables.Variable, tg.Variable):  # type: ignore[misc]
 
     __hash__ = object.__hash__
     __array__ = tg.Variable.__array__
-    shape = shape_property(lambda variable: variable._shape)
+    _shape: Any = None  # Keras stores it, where Tigon's variables compute it.
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """Of the same class as a tensor's, which `tigon run` changes."""
+        return super(variables.Variable, self).shape  # type: ignore[no-any-return]
 
     @property
     def type(self) -> TensorType:
@@ -57,7 +61,9 @@ class Variable(variables.Variable, tg.Variable):  # type: ignore[misc]
 
     def numpy(self) -> Any:
         """A copy of the value."""
-        return self.value.numpy().copy()
+        return self.value._numpy().copy()
+
+    _numpy = numpy
 
     def ref(self) -> Reference:
         """A key that stands for this variable."""

@@ -148,12 +148,12 @@ class GradientTape(Watcher):
         def blocks(y: Tensor, end: int | None) -> Iterator[Tensor | None]:
             if y.dtype.kind == "c":
                 raise TypeError(f"{caller}: take the real and imaginary parts of {y.type} apart")
-            own = y.shape[batch_rank:]
+            own = y._shape[batch_rank:]
             count = math.prod(own)
 
             def row(index: Tensor) -> Sequence[Tensor | None]:
                 assert end is not None
-                seed = broadcast_to(reshape(asarray(iota(count) == index, y.dtype), own), y.shape)
+                seed = broadcast_to(reshape(asarray(iota(count) == index, y.dtype), own), y._shape)
                 found = recording.backward(
                     [(end, seed)], {*starts}, False, self._warn_of_other_owner
                 )
@@ -164,7 +164,7 @@ class GradientTape(Watcher):
                 if rows is None and not (fills and x is not None):
                     yield None
                     continue
-                shape = (*y.shape, *x.shape[batch_rank:])
+                shape = (*y._shape, *x._shape[batch_rank:])
                 if rows is None:
                     yield zeros(shape, x.dtype)
                 else:
@@ -278,4 +278,4 @@ def _check_rows(target: Any, source: Any) -> None:
         f"batch_jacobian: the target, {target.type}, and the source, {source.type}, must have "
         f"the same size along axis 0"
     )
-    raise_if(not (target.ndim and source.ndim) or target.shape[0] != source.shape[0], error)
+    raise_if(not (target.ndim and source.ndim) or target._shape[0] != source._shape[0], error)

@@ -96,7 +96,7 @@ def derivative_for(primal: ArrayMethods, value: Any, role: str) -> Tensor:
     if derivative.ndim != primal.ndim or any(None not in p and p[0] != p[1] for p in pairs):
         raise ValueError(f"{role} is {derivative.type}, but belongs to a value of {wanted}")
     if wanted.size is None or derivative.type.size is None:
-        for got, expected in zip(derivative.shape, primal.shape, strict=True):
+        for got, expected in zip(derivative._shape, primal._shape, strict=True):
             raise_if(got != expected, ValueError(f"{role} differs in shape from its value"))
     return conform(derivative, wanted.shape)
 

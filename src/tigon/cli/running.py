@@ -36,10 +36,10 @@ class Handover(BaseException):
 def run_script(argv: list[str]) -> None:
     """Run it as Python would. An error that it does not catch is reported with its frames only."""
     from tigon.tf.imports import stand_in_for_tensorflow
-    from tigon.tf.manners import adopt_tensorflows_manners
+    from tigon.tf.patches import patch_tensors
 
     stand_in_for_tensorflow()
-    adopt_tensorflows_manners()
+    patch_tensors()
     sys.argv = argv
     script = sys.argv[0]
     sys.path[: 0 if sys.flags.safe_path else 1] = [os.path.dirname(os.path.realpath(script))]

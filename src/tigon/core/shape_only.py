@@ -13,14 +13,16 @@ from tigon.core.types import TensorType
 class ShapeOnly(Tensor):
     """A dtype and a shape. A rule that asks it for values fails, and is never just wrong."""
 
-    __slots__ = ("dtype", "ndim", "shape", "type")
+    __slots__ = ("_shape", "dtype", "ndim", "shape", "type")
     dtype: DType
     ndim: int
     shape: tuple[Any, ...]
+    _shape: tuple[Any, ...]
     type: TensorType
 
     def __init__(self, type: TensorType) -> None:
-        self.type, self.dtype, self.shape, self.ndim = type, type.dtype, type.shape, len(type.shape)
+        self.type, self.dtype, self.ndim = type, type.dtype, len(type.shape)
+        self.shape = self._shape = type.shape
 
     @property
     def _buffer(self) -> NoReturn:  # type: ignore[override]

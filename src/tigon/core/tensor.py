@@ -110,6 +110,11 @@ class ArrayMethods:
         """The dimensions. In a staged function, one that is left open is a scalar tensor."""
         return self.type.shape
 
+    # `tigon run` patches `shape` and `numpy`, and so does a trace of Keras. Tigon's own code uses
+    # these names, which no patch changes. A subclass that overrides one must set its twin too.
+    _shape = shape
+    _numpy = numpy
+
     @property
     def ndim(self) -> int:
         """The number of axes."""
@@ -118,7 +123,7 @@ class ArrayMethods:
     @property
     def size(self) -> Any:
         """The number of elements."""
-        return math.prod(self.shape)
+        return math.prod(self._shape)
 
     @property
     def device(self) -> str:
@@ -127,26 +132,26 @@ class ArrayMethods:
 
     def item(self) -> Any:
         """The one element, as a Python number."""
-        return self.numpy().item()
+        return self._numpy().item()
 
     def tolist(self) -> Any:
         """The values, as nested lists of Python numbers."""
-        return self.numpy().tolist()
+        return self._numpy().tolist()
 
     def __bool__(self) -> bool:
-        return bool(self.numpy())
+        return bool(self._numpy())
 
     def __int__(self) -> int:
-        return int(self.numpy())
+        return int(self._numpy())
 
     def __float__(self) -> float:
-        return float(self.numpy())
+        return float(self._numpy())
 
     def __complex__(self) -> complex:
-        return complex(self.numpy())
+        return complex(self._numpy())
 
     def __index__(self) -> int:
-        return self.numpy().__index__()
+        return self._numpy().__index__()
 
     def __round__(self, ndigits: int | None = None) -> Any:
         return round(self.item(), ndigits)
@@ -161,15 +166,15 @@ class ArrayMethods:
         return other // self, other % self
 
     def __format__(self, spec: str) -> str:
-        return format(self.numpy(), spec)
+        return format(self._numpy(), spec)
 
     def __str__(self) -> str:
-        return str(self.numpy())
+        return str(self._numpy())
 
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError(f"{self.type} is a scalar, and has no length")
-        return int(self.shape[0])
+        return int(self._shape[0])
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[i] for i in range(len(self)))
@@ -179,7 +184,7 @@ class ArrayMethods:
 
     def __repr__(self) -> str:
         name = type(self).__name__
-        values = np.array2string(self.numpy(), separator=", ", prefix=f"{name}(")
+        values = np.array2string(self._numpy(), separator=", ", prefix=f"{name}(")
         return f"{name}({values}, dtype={self.dtype})"
 
 
@@ -219,8 +224,16 @@ class Tensor(ArrayMethods):
         view.flags.writeable = False
         return view
 
+    _shape = shape
+    _numpy = numpy
+
     def _with_weak(self, weak: bool) -> Tensor:
         return self
+
+
+def shape_of(array: Any) -> tuple[Any, ...]:
+    """The unpatched shape of a tensor or a variable, that of another array, or else ()."""
+    return array._shape if isinstance(array, ArrayMethods) else tuple(getattr(array, "shape", ()))
 
 
 def wrap(buffer: Any) -> Tensor:

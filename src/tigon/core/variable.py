@@ -44,7 +44,9 @@ class Variable(ArrayMethods):
 
     def numpy(self) -> Array:
         """The current value, as a read-only NumPy array."""
-        return self.value().numpy()
+        return self.value()._numpy()
+
+    _numpy = numpy
 
     def assign(self, value: Any) -> Variable:
         """Replace the value with one of the same shape."""

@@ -101,7 +101,7 @@ class _Exporter:
         return model
 
     def _check_size(self, constants: Sequence[Any]) -> None:
-        held = [asarray(x).numpy() for x in self._bindings.inputs if not isinstance(x, Parameter)]
+        held = [asarray(x)._numpy() for x in self._bindings.inputs if not isinstance(x, Parameter)]
         if (size := sum(x.nbytes for x in (*constants, *held))) > _MAX_CONSTANT_BYTES:
             raise FormatError(
                 f"cannot export `{self._function.name}`: its constants and variables have {size} "
@@ -109,7 +109,7 @@ class _Exporter:
             )
 
     def _constant(self, value: Any) -> tuple[Edge, Shape]:
-        array = asarray(value).numpy()
+        array = asarray(value)._numpy()
         return self._scope.constant(array, array.dtype), array.shape
 
     def _variables(self, meta: Any) -> dict[int, tuple[Edge, Any]]:

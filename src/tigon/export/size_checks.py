@@ -26,7 +26,7 @@ from tigon.transforms.replay import Rewriter, chosen
 
 def _sized(x: Tensor, dims: Sequence[Dim | None], what: str) -> Tensor:
     """`x`, checked to have these leading dimensions. None stands for any."""
-    have = x.shape
+    have = x._shape
     want = [own if dim is None else dim for dim, own in zip(dims, have, strict=False)]
     pairs = [(a, b) for a, b in zip(want, have, strict=False) if a is not b]
     for a, b in pairs:
@@ -40,18 +40,18 @@ def _check_reach(node: Node, inputs: Sequence[Tensor]) -> None:
     """Compiled code checks where a window ends, and must not overflow in working that out."""
     (x, *operands), attrs = inputs, node.attrs
     length = join_sizes(attrs["sizes"], operands)[1]
-    count = length if node.primitive is slice_p else x.shape[attrs["axis"]]
+    count = length if node.primitive is slice_p else x._shape[attrs["axis"]]
     raise_if(count > 2**61 // abs(attrs["step"]), IndexError("a slice does not fit its axis"))
 
 
 def _check_updates(axes: Axes, x: Tensor, updates: Tensor, *selectors: Tensor) -> None:
     """The updates fill the index space, and are not themselves broadcast."""
-    error, space = ValueError("the operands of scatter differ in size"), updates.shape
-    for dim, axis in zip(x.shape, axes, strict=True):
+    error, space = ValueError("the operands of scatter differ in size"), updates._shape
+    for dim, axis in zip(x._shape, axes, strict=True):
         if axis is not None:
             raise_if(dim != space[axis], error)
     for selector in selectors:
-        for dim, size in zip(selector.shape[::-1], space[::-1], strict=False):
+        for dim, size in zip(selector._shape[::-1], space[::-1], strict=False):
             if not (isinstance(dim, int) and dim == 1):
                 raise_if((dim != size) & (dim != 1), error)
 
@@ -66,7 +66,7 @@ def checking_cotangents(function: Function, of: tuple[int, ...]) -> Function:
         count = len(function.param_types)
         results = list(control.call(function, inputs[:count]))
         for number, cotangent in zip(of, inputs[count:], strict=True):
-            results[number] = _sized(results[number], cotangent.shape, "a result and its gradient")
+            results[number] = _sized(results[number], cotangent._shape, "a result and its gradient")
         return results
 
     if ("checked", of) not in function.derived:
@@ -83,7 +83,7 @@ class _CheckedRule(TracedRule):
     ) -> Derivatives:
         pairs = zip(super().__call__(weights, dependencies, wanted), dependencies, strict=True)
         what = "an argument and its custom gradient"
-        return [None if term is None else _sized(term, x.shape, what) for term, x in pairs]
+        return [None if term is None else _sized(term, x._shape, what) for term, x in pairs]
 
 
 def with_size_checks(function: Function) -> Function:
@@ -102,17 +102,17 @@ class _Checker(Rewriter):
         if name == "batch" and sum(attrs["mapped"]) > 1:
             first, *others = chosen(range(len(inputs)), attrs["mapped"])
             for n in others:
-                inputs[n] = _sized(inputs[n], inputs[first].shape[:1], "the members of a batch")
+                inputs[n] = _sized(inputs[n], inputs[first]._shape[:1], "the members of a batch")
         elif name == "recurrence" or (name == "draw" and len(inputs) == 3):
-            inputs[-1] = _sized(inputs[-1], inputs[-2].shape, what)
+            inputs[-1] = _sized(inputs[-1], inputs[-2]._shape, what)
         elif name in ("solve", "pinv"):
-            inputs[1] = _sized(inputs[1], inputs[0].shape[:-2], what)
+            inputs[1] = _sized(inputs[1], inputs[0]._shape[:-2], what)
         elif name in ("slice", "pad") and abs(attrs["step"]) > 1:
             _check_reach(node, inputs)
         elif name == "scatter":
             _check_updates(attrs["axes"], *inputs)
         elif name == "assigned":
-            inputs[0] = _sized(inputs[0], inputs[1].shape, what)
+            inputs[0] = _sized(inputs[0], inputs[1]._shape, what)
         return super().node(node, inputs)
 
     def _gradient(self, node: Node, inputs: list[Tensor]) -> Sequence[Tensor]:

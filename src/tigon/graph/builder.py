@@ -68,6 +68,8 @@ class Symbol(Tensor):
             for axis, dim in enumerate(self.value.type.shape)
         )
 
+    _shape = shape
+
     @property
     def device(self) -> str:
         node = self.value.producer

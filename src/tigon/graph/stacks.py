@@ -79,7 +79,7 @@ def write_row(
     stack: Tensor, position: Tensor, x: Tensor, type: TensorType, mask: Tensor | None = None
 ) -> Tensor:
     """Store a value of this type in a reserved row. A mask adds an axis, for the members."""
-    row = reshape(x, (*row_shape(type), *x.shape[len(type.shape) :]))
+    row = reshape(x, (*row_shape(type), *x._shape[len(type.shape) :]))
     operands = [row, asarray(True) if mask is None else mask, position]
     rank = row.ndim
     return apply_one(scatter_p, stack, *operands, axes=(None, *range(rank)), rank=rank, add=False)
@@ -90,7 +90,7 @@ def read_row(
 ) -> Tensor:
     operands, rank = [stack, asarray(True) if mask is None else mask, position], stack.ndim - 1
     row = apply_one(gather_p, *operands, axes=(None, *range(rank)), rank=rank)
-    return reshape(row, (*type.shape, *position.shape))
+    return reshape(row, (*type.shape, *position._shape))
 
 
 def _positions(start: Tensor, shape: Sequence[Dim]) -> list[Tensor]:
@@ -113,7 +113,7 @@ class Stack(NamedTuple):
     def push(self, values: Sequence[Tensor]) -> Stack:
         """Push the values, and above them their run-time dimensions."""
         values = [part for x in values for part in _real_parts(x)]
-        dims = [asarray(dim) for x in values for dim in x.shape if isinstance(dim, Tensor)]
+        dims = [asarray(dim) for x in values for dim in x._shape if isinstance(dim, Tensor)]
         return self._push_frame(values)._push_frame(dims)
 
     def pop(self, types: Sequence[TensorType]) -> tuple[Stack, list[Tensor]]:
@@ -138,7 +138,7 @@ class Stack(NamedTuple):
         for value in values:
             if value.type.differentiable:
                 value = apply_one(bitcast_p, value.astype(float64), dtype=int64)
-            operands = [value.astype(int64), *_positions(self.top + offset, value.shape)]
+            operands = [value.astype(int64), *_positions(self.top + offset, value._shape)]
             words = apply_one(scatter_p, words, *operands, axes=(None,), rank=value.ndim, add=False)
             offset += value.size
         return Stack(words, top)

@@ -55,7 +55,7 @@ def unfold(x: Tensor, windows: Windows) -> Tensor:
     if _has_numpy():
         return apply_one(_unfold_p, x, windows=windows)
     for axis, window in enumerate(windows, x.ndim - 1 - len(windows)):
-        count, step = window.positions(x.shape[axis]), window.stride
+        count, step = window.positions(x._shape[axis]), window.stride
         x = stack([apply_window(slice_p, x, axis, n, count, step) for n in window.starts], -2)
     return x
 
@@ -107,7 +107,7 @@ _unfold_p = Linear(
     "unfold",
     infer=_unfolded_type,
     numpy=_unfolded,
-    transpose=lambda cotangent, x, *, windows: _fold(cotangent, windows, x.shape),
+    transpose=lambda cotangent, x, *, windows: _fold(cotangent, windows, x._shape),
 )
 _fold_p = Linear(
     "fold",

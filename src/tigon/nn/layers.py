@@ -79,4 +79,4 @@ def dropout(x: Any, /, rate: Any, *, key: Any = None) -> Tensor:
     """Zero each element with probability `rate`, and scale the others so that the mean stays."""
     x = inexact(x)
     raise_if((rate < 0) | (rate >= 1), ValueError("dropout: `rate` must be in [0, 1)"))
-    return where(uniform(x.shape, key=key) < rate, 0, x / asarray(1 - rate, x.dtype))
+    return where(uniform(x._shape, key=key) < rate, 0, x / asarray(1 - rate, x.dtype))

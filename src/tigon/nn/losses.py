@@ -19,7 +19,7 @@ def _check_labels(name: str, logits: Tensor, labels: Tensor, shape: tuple[Any, .
     """Labels that merely broadcast are nearly always a mistake."""
     error = ValueError(f"{name}: `labels` of {labels.type} do not fit `logits` of {logits.type}")
     raise_if(labels.ndim != len(shape), error)
-    for have, want in zip(labels.shape, shape, strict=True):
+    for have, want in zip(labels._shape, shape, strict=True):
         raise_if(have != want, error)
 
 
@@ -27,7 +27,7 @@ def softmax_cross_entropy(logits: Any, labels: Any, axis: int = -1) -> Tensor:
     """The loss for `labels` that hold a probability for each class along `axis`."""
     logits = inexact(logits)
     labels = asarray(labels, logits.dtype)
-    _check_labels("softmax_cross_entropy", logits, labels, logits.shape)
+    _check_labels("softmax_cross_entropy", logits, labels, logits._shape)
     return -sum(scale(labels, log_softmax(logits, axis)), axis)
 
 
@@ -37,8 +37,8 @@ def sparse_softmax_cross_entropy(logits: Any, labels: Any, axis: int = -1) -> Te
     axis = one_axis(name, axis, logits.ndim)
     if labels.dtype.kind not in "iu":
         raise TypeError(f"{name}: `labels` must be integers, got {labels.type}")
-    _check_labels(name, logits, labels, logits.shape[:axis] + logits.shape[axis + 1 :])
-    outside = (labels < 0) | (labels >= logits.shape[axis])
+    _check_labels(name, logits, labels, logits._shape[:axis] + logits._shape[axis + 1 :])
+    outside = (labels < 0) | (labels >= logits._shape[axis])
     raise_if(outside, IndexError(f"{name}: a label is not a class of {logits.type}"))
     chosen = take_along_axis(log_softmax(logits, axis), expand_dims(labels, axis), axis)
     return -squeeze(chosen, axis)
@@ -48,5 +48,5 @@ def sigmoid_cross_entropy(logits: Any, labels: Any) -> Tensor:
     """The loss of each element, for `labels` that hold the probability of a yes."""
     logits = inexact(logits)
     labels = asarray(labels, logits.dtype)
-    _check_labels("sigmoid_cross_entropy", logits, labels, logits.shape)
+    _check_labels("sigmoid_cross_entropy", logits, labels, logits._shape)
     return scale(labels, softplus(-logits)) + scale(1 - labels, softplus(logits))

@@ -64,21 +64,21 @@ def _axes(name: str, x: Tensor, taps: Any, stride: Any, dilation: Any, padding: 
 def _patches(name: str, x: Tensor, axes: list[_Axis], fill: Any) -> Tensor:
     """`(*batch, *positions, *taps, channels)`: what the window covers at each position."""
     first = x.ndim - 1 - len(axes)
-    widths = [axis.widths(size) for axis, size in zip(axes, x.shape[first:], strict=False)]
+    widths = [axis.widths(size) for axis, size in zip(axes, x._shape[first:], strict=False)]
     given, x = x.type, pad(x, [*[(0, 0)] * first, *widths, (0, 0)], constant_values=fill)
     windows = tuple(axis.window for axis in axes)
-    for window, size in zip(windows, x.shape[first:], strict=False):
+    for window, size in zip(windows, x._shape[first:], strict=False):
         error = ValueError(f"{name}: a window of {window.span} does not fit in {given}")
         raise_if(size < window.span, error)
     return unfold(x, windows)
 
 
 def _correlate(name: str, x: Tensor, kernel: Tensor, axes: list[_Axis], groups: int) -> Tensor:
-    inputs, outputs = kernel.shape[-2:]
+    inputs, outputs = kernel._shape[-2:]
     error = ValueError(
         f"{name}: a kernel of {kernel.type} in {groups} groups does not fit {x.type}"
     )
-    raise_if(groups < 1 or (x.shape[-1] != inputs * groups) | (outputs % groups != 0), error)
+    raise_if(groups < 1 or (x._shape[-1] != inputs * groups) | (outputs % groups != 0), error)
     patches, rank = _patches(name, x, axes, 0), x.ndim - 1
     *places, group, channel, output = range(rank + len(axes) + 3)
     positions, taps = tuple(places[:rank]), tuple(places[rank:])
@@ -86,11 +86,11 @@ def _correlate(name: str, x: Tensor, kernel: Tensor, axes: list[_Axis], groups: 
     if groups == 1:
         labels = (*places, channel), (*taps, channel, output), (*positions, output)
         return dot(patches, kernel, labels)
-    rows = reshape(patches, [*patches.shape[:-1], groups, inputs])
-    columns = reshape(kernel, [*kernel.shape[:-1], groups, outputs // groups])
+    rows = reshape(patches, [*patches._shape[:-1], groups, inputs])
+    columns = reshape(kernel, [*kernel._shape[:-1], groups, outputs // groups])
     left, right = (*places, group, channel), (*taps, channel, group, output)
     product = dot(rows, columns, (left, right, (*positions, group, output)))
-    return reshape(product, [*patches.shape[:rank], outputs])
+    return reshape(product, [*patches._shape[:rank], outputs])
 
 
 def conv(
@@ -105,7 +105,7 @@ def conv(
 ) -> Tensor:
     """Correlate `x` with a kernel of shape `(*spatial, channels // groups, output channels)`."""
     x, kernel = promoted(x, kernel)
-    axes = _axes("conv", x, kernel.shape[:-2], stride, dilation, padding)
+    axes = _axes("conv", x, kernel._shape[:-2], stride, dilation, padding)
     return _correlate("conv", x, kernel, axes, groups)
 
 
@@ -115,12 +115,12 @@ def conv_transpose(x: Any, kernel: Any, /, stride: Any = 1, padding: Any = "vali
     With "same", each spatial axis grows `stride` times.
     """
     x, kernel = promoted(x, kernel)
-    axes = _axes("conv_transpose", x, kernel.shape[:-2], stride, 1, padding)
+    axes = _axes("conv_transpose", x, kernel._shape[:-2], stride, 1, padding)
     error = ValueError(f"conv_transpose: a kernel of {kernel.type} does not fit {x.type}")
-    raise_if(x.shape[-1] != kernel.shape[-1], error)
+    raise_if(x._shape[-1] != kernel._shape[-1], error)
     rank, first = len(axes), x.ndim - 1 - len(axes)
     strides, plain, kept = [axis.window.stride for axis in axes], [], []
-    for size, axis in zip(x.shape[first:], axes, strict=False):
+    for size, axis in zip(x._shape[first:], axes, strict=False):
         (taps, stride, _), (before, after) = axis.window, axis.widths(axis.window.stride)
         length = size * stride if padding == "same" else (size - 1) * stride + taps - before - after
         raise_if(length < 1, ValueError(f"conv_transpose: the padding leaves nothing of {x.type}"))
@@ -133,7 +133,7 @@ def conv_transpose(x: Any, kernel: Any, /, stride: Any = 1, padding: Any = "vali
     # Results that lie `stride` apart come from the same few taps. So each such phase is a channel
     # of a plain convolution, which spends no time on zeros, and the phases are then interleaved.
     y = _correlate("conv_transpose", x, _phases(kernel, strides), plain, 1)
-    batch, blocks, channels = y.shape[:first], y.shape[first:-1], kernel.shape[-2]
+    batch, blocks, channels = y._shape[:first], y._shape[first:-1], kernel._shape[-2]
     y = reshape(y, [*batch, *blocks, *strides, channels])
     y = moveaxis(y, range(-1 - rank, -1), range(-2 * rank, -1, 2))
     y = reshape(y, [*batch, *map(operator.mul, blocks, strides), channels])
@@ -144,7 +144,7 @@ def conv_transpose(x: Any, kernel: Any, /, stride: Any = 1, padding: Any = "vali
 
 def _phases(kernel: Tensor, strides: list[int]) -> Tensor:
     """`(*taps, output channels, phases * channels)`, from a kernel of `conv_transpose`."""
-    *taps, channels, outputs = kernel.shape
+    *taps, channels, outputs = kernel._shape
     rank, reaches = len(strides), [-(-n // stride) for n, stride in zip(taps, strides, strict=True)]
     widths = [(0, -n % stride) for n, stride in zip(taps, strides, strict=True)]
     split = [size for pair in zip(reaches, strides, strict=True) for size in pair]
@@ -172,6 +172,6 @@ def avg_pool(x: Any, /, window: Any, stride: Any = None, padding: Any = "valid")
     """The mean of each window, in which padding does not count. `stride` defaults to the window."""
     x = inexact(x)
     axes = _pooling_axes("avg_pool", x, window, stride, padding)
-    present, taps = ones([*x.shape[-1 - len(axes) : -1], 1], x.dtype), range(-1 - len(axes), -1)
+    present, taps = ones([*x._shape[-1 - len(axes) : -1], 1], x.dtype), range(-1 - len(axes), -1)
     total, count = (reductions.sum(_patches("avg_pool", y, axes, 0), taps) for y in (x, present))
     return total / count

@@ -48,7 +48,7 @@ def ensure_shape(x: Any, shape: Any) -> Tensor:
     if dims.rank is not None:
         error = InvalidArgumentError(f"{tensor.type} does not have the shape {dims}")
         raise_if(tensor.ndim != dims.rank, error)
-        for have, want in zip(tensor.shape, dims, strict=True):
+        for have, want in zip(tensor._shape, dims, strict=True):
             raise_if(want is not None and have != want, error)
     return tensor
 
@@ -68,7 +68,7 @@ def stop_gradient(input: Any) -> Any:
 @op
 def shape(input: Any, out_type: Any = None) -> Tensor:
     """The dimensions, as a vector."""
-    return tg.asarray(list(convert_to_tensor(input).shape), out_type or tg.int32)
+    return tg.asarray(list(convert_to_tensor(input)._shape), out_type or tg.int32)
 
 
 @op
@@ -122,7 +122,7 @@ def eye(
     return (
         matrix
         if batch_shape is None
-        else tg.broadcast_to(matrix, [*sizes(batch_shape), *matrix.shape])
+        else tg.broadcast_to(matrix, [*sizes(batch_shape), *matrix._shape])
     )
 
 
@@ -202,7 +202,7 @@ def squeeze(input: Any, axis: Any = None) -> Tensor:
     """Remove these axes of size 1; by default, all of them."""
     x, chosen = convert_to_tensor(input), axes(axis)
     if chosen is None or (isinstance(chosen, tuple) and not chosen):
-        chosen = [a for a, dim in enumerate(x.shape) if dim == 1]
+        chosen = [a for a, dim in enumerate(x._shape) if dim == 1]
     return tg.squeeze(x, chosen)
 
 
@@ -245,7 +245,7 @@ def stack(values: Any, axis: int = 0) -> Tensor:
 def unstack(value: Any, num: int | None = None, axis: int = 0) -> list[Tensor]:
     """The slices along an axis."""
     rows = tg.moveaxis(convert_to_tensor(value), axis, 0)
-    return list(rows if num is None else tg.reshape(rows, [num, *rows.shape[1:]]))
+    return list(rows if num is None else tg.reshape(rows, [num, *rows._shape[1:]]))
 
 
 @op
@@ -254,7 +254,7 @@ def split(
 ) -> list[Tensor]:
     """Cut along an axis, into so many equal parts or into parts of these sizes."""
     x, lengths = convert_to_tensor(value), sizes(num_or_size_splits)
-    total = x.shape[axis := sizes(axis)]
+    total = x._shape[axis := sizes(axis)]
     if isinstance(lengths, int):
         lengths = [total // lengths] * lengths
     elif -1 in lengths:
@@ -272,7 +272,7 @@ def split(
 def slice(input_: Any, begin: Any, size: Any) -> Tensor:
     """The block of this size that starts at `begin`. A size of -1 takes all the rest."""
     x, key = convert_to_tensor(input_), []
-    for start, count, dim in zip(sizes(begin), sizes(size), x.shape, strict=True):
+    for start, count, dim in zip(sizes(begin), sizes(size), x._shape, strict=True):
         stop = dim if isinstance(count, int) and count == -1 else start + count
         raise_if(
             (start < 0) | (stop > dim) | (stop < start),
@@ -307,9 +307,9 @@ def reverse_sequence(
     """Reverse the first so many elements of each sequence."""
     moved = batch_axis or 0, seq_axis
     x, ends = tg.moveaxis(convert_to_tensor(input), moved, (0, 1)), convert_to_tensor(seq_lengths)
-    places, ends = tg.arange(x.shape[1]), _checked(ends, x.shape[1] + 1)[:, None]
+    places, ends = tg.arange(x._shape[1]), _checked(ends, x._shape[1] + 1)[:, None]
     sources = tg.where(places < ends, ends - 1 - places, places)
-    return tg.moveaxis(x[tg.arange(x.shape[0])[:, None], sources], (0, 1), moved)
+    return tg.moveaxis(x[tg.arange(x._shape[0])[:, None], sources], (0, 1), moved)
 
 
 @op
@@ -340,11 +340,11 @@ def gather(
     x = convert_to_tensor(params)
     batch_dims += convert_to_tensor(indices).ndim if batch_dims < 0 else 0
     axis = (batch_dims if axis is None else sizes(axis)) % max(x.ndim, 1)
-    index = _checked(indices, x.shape[axis])
+    index = _checked(indices, x._shape[axis])
     if not batch_dims:
         return tg.take(x, index, axis)
     rows = [
-        tg.expand_dims(tg.arange(x.shape[a]), builtins.range(1, index.ndim - a))
+        tg.expand_dims(tg.arange(x._shape[a]), builtins.range(1, index.ndim - a))
         for a in builtins.range(batch_dims)
     ]
     picked = tg.moveaxis(x, axis, batch_dims)[(*rows, index)]
@@ -354,8 +354,8 @@ def gather(
 
 def _coordinates(x: Tensor, indices: Any, first: int = 0) -> tuple[Tensor, ...]:
     index = convert_to_tensor(indices)
-    depth = builtins.range(index.shape[-1])
-    return tuple(_checked(index[..., a], x.shape[first + a]) for a in depth)
+    depth = builtins.range(index._shape[-1])
+    return tuple(_checked(index[..., a], x._shape[first + a]) for a in depth)
 
 
 @op
@@ -363,7 +363,7 @@ def gather_nd(params: Any, indices: Any, batch_dims: int = 0) -> Tensor:
     """The slices at the coordinates that the last axis of `indices` holds."""
     x, index = convert_to_tensor(params), convert_to_tensor(indices)
     rows = [
-        tg.expand_dims(tg.arange(x.shape[a]), builtins.range(1, index.ndim - 1 - a))
+        tg.expand_dims(tg.arange(x._shape[a]), builtins.range(1, index.ndim - 1 - a))
         for a in builtins.range(batch_dims)
     ]
     return x[(*rows, *_coordinates(x, index, batch_dims))]
@@ -394,11 +394,11 @@ def scatter_reduce(kind: str, tensor: Any, indices: Any, updates: Any) -> Tensor
     """The "max", "min" or "prod" of each element and the updates to it."""
     x, updates = operands(tensor, updates)
     places = _coordinates(x, indices)
-    outer = x.shape[: len(places)]
+    outer = x._shape[: len(places)]
     numbers = tg.arange(count := prod(outer))
     rows = tg.concat([numbers, tg.reshape(tg.reshape(numbers, outer)[places], [-1])])
-    terms = tg.concat([tg.reshape(y, [-1, *x.shape[len(places) :]]) for y in (x, updates)])
-    return tg.reshape(grouped(kind, terms, rows, count), x.shape)
+    terms = tg.concat([tg.reshape(y, [-1, *x._shape[len(places) :]]) for y in (x, updates)])
+    return tg.reshape(grouped(kind, terms, rows, count), x._shape)
 
 
 @op

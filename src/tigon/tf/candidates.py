@@ -22,7 +22,7 @@ def _logits_and_targets(
 ) -> tuple[Tensor, Tensor]:
     """For each example, its true classes and then the sampled ones."""
     x, classes = convert_to_tensor(inputs), convert_to_tensor(labels)
-    if classes.ndim != 2 or classes.shape[1] != num_true:
+    if classes.ndim != 2 or classes._shape[1] != num_true:
         raise ValueError(f"`labels` must have the shape (batch, {num_true}), got {classes.type}")
     sampled, *counts = tg.stop_gradient(list(map(convert_to_tensor, sampled_values)))
     true = tg.sum(gather(weights, classes) * x[:, None], -1) + gather(biases, classes)

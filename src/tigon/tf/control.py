@@ -161,7 +161,7 @@ class TensorArray:
         def grown() -> Tensor:
             return tg.concat([self._rows, tg.zeros([size, *shape], self.dtype)])
 
-        rows: Tensor = if_(size > self._rows.shape[0], grown, lambda: self._rows)
+        rows: Tensor = if_(size > self._rows._shape[0], grown, lambda: self._rows)
         return rows
 
     def write(self, index: Any, value: Any, name: str | None = None) -> TensorArray:
@@ -169,10 +169,10 @@ class TensorArray:
         row, size = convert_to_tensor(value, self.dtype), self._size
         if self._is_dynamic:
             size = sizes(tg.maximum(size, tg.asarray(index, tg.int64) + 1))
-        rows = self._with_room(size, row.shape)
+        rows = self._with_room(size, row._shape)
         error = ValueError(f"TensorArray: holds tensors of one shape, which {row.type} is not")
         raise_if(rows.ndim != row.ndim + 1, error)
-        for have, want in zip(row.shape, rows.shape[1:], strict=True):
+        for have, want in zip(row._shape, rows._shape[1:], strict=True):
             raise_if(have != want, error)
         return self._with(size, rows.at[_checked(index, size)].set(row))
 
@@ -182,7 +182,7 @@ class TensorArray:
         size = self._size
         if self._is_dynamic:
             size = sizes(tg.maximum(size, tg.asarray(tg.max(places), tg.int64) + 1))
-        rows = self._with_room(size, new.shape[1:])
+        rows = self._with_room(size, new._shape[1:])
         return self._with(size, rows.at[_checked(places, size)].set(new))
 
     def read(self, index: Any, name: str | None = None) -> Tensor:
@@ -198,9 +198,9 @@ class TensorArray:
             )
         if self._rows is UNUSED:
             return tg.zeros([self._size], self.dtype)
-        if not self._is_dynamic and isinstance(self._rows.shape[0], int):
+        if not self._is_dynamic and isinstance(self._rows._shape[0], int):
             return self._rows
-        return self._with_room(self._size, self._rows.shape[1:])[: self._size]
+        return self._with_room(self._size, self._rows._shape[1:])[: self._size]
 
     def concat(self, name: str | None = None) -> Tensor:
         """All the tensors, joined along their first axis."""
@@ -209,7 +209,7 @@ class TensorArray:
     def unstack(self, value: Any, name: str | None = None) -> TensorArray:
         """An array of the rows of `value`."""
         rows = convert_to_tensor(value, self.dtype)
-        return self._with(rows.shape[0], rows)
+        return self._with(rows._shape[0], rows)
 
     def gather(self, indices: Any, name: str | None = None) -> Tensor:
         """The tensors at these indices, stacked."""

@@ -128,12 +128,12 @@ class Dataset:
         """The rows of these tensors."""
         require_eager("makes a Dataset")
         leaves, structure = tree.flatten(normalised(tensors))
-        lengths = {x.shape[0] if x.ndim else None for x in leaves}
+        lengths = {x._shape[0] if x.ndim else None for x in leaves}
         if len(lengths) != 1 or None in lengths:
             kinds = ", ".join(str(x.type) for x in leaves)
             raise ValueError(f"from_tensor_slices: expected tensors of one length, got {kinds}")
-        count, table = leaves[0].shape[0], _Table([x.numpy() for x in leaves], structure)
-        specs = structure.build(TensorSpec(x.shape[1:], x.dtype) for x in leaves)
+        count, table = leaves[0]._shape[0], _Table([x._numpy() for x in leaves], structure)
+        specs = structure.build(TensorSpec(x._shape[1:], x.dtype) for x in leaves)
         return Dataset(lambda: iter(builtins.range(count)), count, lambda: specs, table)
 
     @staticmethod
@@ -201,7 +201,7 @@ class Dataset:
         if not callable(generator):
             raise TypeError("from_generator: `generator` must be a function that makes one")
         specs = elements.signature(output_signature, output_types, output_shapes)
-        arrays = [normalised(arg).numpy()[()] for arg in args or ()]
+        arrays = [normalised(arg)._numpy()[()] for arg in args or ()]
         convert = elements.converter(specs)
         return Dataset(
             lambda: builtins.map(convert, generator(*arrays)), UNKNOWN_CARDINALITY, lambda: specs

@@ -70,7 +70,7 @@ def _stack(column: Sequence[Any]) -> Tensor | None:
         return None
     if len(kinds := {x.type for x in column}) > 1:
         raise InvalidArgumentError(f"cannot batch {' with '.join(sorted(map(str, kinds)))}")
-    return wrap(np.stack([x.numpy() for x in column]))
+    return wrap(np.stack([x._numpy() for x in column]))
 
 
 def stacked(rows: Sequence[Any]) -> Any:
@@ -83,7 +83,7 @@ def _for_each_leaf(structure: tree.Structure, count: int, given: Any, is_one: bo
 
 
 def _padded(column: Sequence[Tensor], shape: Any, value: Any) -> Tensor:
-    largest = np.max([x.shape for x in column], 0).astype(int).tolist()
+    largest = np.max([x._shape for x in column], 0).astype(int).tolist()
     dims = [None] * len(largest) if shape is None else TensorShape(shape)
     pairs = list(zip(dims, largest, strict=True))
     if any(dim not in (None, -1) and dim < most for dim, most in pairs):
@@ -91,7 +91,7 @@ def _padded(column: Sequence[Tensor], shape: Any, value: Any) -> Tensor:
     final = [most if dim in (None, -1) else dim for dim, most in pairs]
     result: Any = np.full([len(column), *final], 0 if value is None else value, column[0].dtype)
     for row, x in enumerate(column):
-        result[(row, *map(slice, x.shape))] = x.numpy()
+        result[(row, *map(slice, x._shape))] = x._numpy()
     return wrap(result)
 
 
@@ -166,7 +166,7 @@ def spec_of(rows: Sequence[Any]) -> Any:
     def spec(column: Sequence[Any]) -> Any:
         if not isinstance(first := column[0], Tensor):
             return first and DatasetSpec(first.element_spec)
-        dims = zip(*[x.shape for x in column], strict=True)
+        dims = zip(*[x._shape for x in column], strict=True)
         return TensorSpec([dim[0] if len(set(dim)) == 1 else None for dim in dims], first.dtype)
 
     found, structure = columns(rows)

@@ -28,7 +28,7 @@ class ResizeMethod:
 
 def _images(image: Any, channels: int | None = None) -> Tensor:
     x = convert_to_tensor(image)
-    if x.ndim < (3 if channels is None else 1) or channels not in (None, x.shape[-1]):
+    if x.ndim < (3 if channels is None else 1) or channels not in (None, x._shape[-1]):
         raise ValueError(f"expected images of {channels or 'some'} channels, got {x.type}")
     return x
 
@@ -68,7 +68,7 @@ def resize(
     if method not in METHODS or len(lengths) != 2 or min(lengths) < 1:
         raise ValueError(f"resize: needs two positive sizes and one of {METHODS}: {size}, {method}")
     if preserve_aspect_ratio:
-        old = np.array(list(map(operator.index, x.shape[-3:-1])), np.float32)
+        old = np.array(list(map(operator.index, x._shape[-3:-1])), np.float32)
         lengths = np.round(old * (np.array(lengths, np.float32) / old).min()).astype(int).tolist()
     x = x if method == "nearest" else tg.astype(x, tg.float32)
     for axis, length in zip((-3, -2), lengths, strict=True):
@@ -83,7 +83,7 @@ def pad_to_bounding_box(
     """Put the image at an offset among zeros."""
     x = _images(image)
     top, left, height, width = sizes([offset_height, offset_width, target_height, target_width])
-    widths = [(top, height - top - x.shape[-3]), (left, width - left - x.shape[-2]), (0, 0)]
+    widths = [(top, height - top - x._shape[-3]), (left, width - left - x._shape[-2]), (0, 0)]
     return tg.pad(x, [(0, 0)] * (x.ndim - 3) + widths)
 
 
@@ -101,7 +101,7 @@ def crop_to_bounding_box(
 def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -> Any:
     """Cut or pad with zeros, evenly on both sides."""
     x, wanted = _images(image), list(map(operator.index, sizes([target_height, target_width])))
-    growth = [new - operator.index(old) for new, old in zip(wanted, x.shape[-3:], strict=False)]
+    growth = [new - operator.index(old) for new, old in zip(wanted, x._shape[-3:], strict=False)]
     kept = [new - max(more, 0) for new, more in zip(wanted, growth, strict=True)]
     x = crop_to_bounding_box(x, *[max(-more // 2, 0) for more in growth], *kept)
     return pad_to_bounding_box(x, *[max(more // 2, 0) for more in growth], *wanted)
@@ -117,7 +117,7 @@ def resize_with_pad(
 ) -> Any:
     """Resize as far as the proportions allow, and pad with zeros."""
     x, wanted = _images(image), np.array(sizes([target_height, target_width]), np.float32)
-    old = np.array(list(map(operator.index, x.shape[-3:-1])), np.float32)
+    old = np.array(list(map(operator.index, x._shape[-3:-1])), np.float32)
     exact = old / (old / wanted).max()
     x = resize(x, exact.astype(int), method, antialias=antialias)
     offsets = np.maximum((wanted - exact) // 2, 0).astype(int)
@@ -130,7 +130,7 @@ def central_crop(image: Any, central_fraction: float) -> Tensor:
     if not 0 < central_fraction <= 1:
         raise ValueError(f"central_fraction must be above 0 and at most 1, got {central_fraction}")
     x = _images(image)
-    height, width = map(operator.index, x.shape[-3:-1])
+    height, width = map(operator.index, x._shape[-3:-1])
     top, left = (int((side - side * central_fraction) / 2) for side in (height, width))
     return x[..., top : height - top, left : width - left, :]
 
@@ -248,14 +248,14 @@ def adjust_saturation(image: Any, saturation_factor: Any) -> Any:
 def per_image_standardization(image: Any) -> Tensor:
     """Give each image mean 0 and variance 1."""
     x, axes = tg.astype(_images(image), tg.float32), (-3, -2, -1)
-    least = 1 / tg.sqrt(tg.asarray(math.prod(x.shape[-3:]), x.dtype))
+    least = 1 / tg.sqrt(tg.asarray(math.prod(x._shape[-3:]), x.dtype))
     return (x - tg.mean(x, axes, keepdims=True)) / tg.maximum(tg.std(x, axes, keepdims=True), least)
 
 
 def _random_flip(flip: Op) -> Op:
     def flipped(image: Any, seed: int | None = None) -> Tensor:
         x = _images(image)
-        return tg.where(random.uniform([*x.shape[:-3], 1, 1, 1], seed=seed) < 0.5, flip(x), x)
+        return tg.where(random.uniform([*x._shape[:-3], 1, 1, 1], seed=seed) < 0.5, flip(x), x)
 
     flipped.__doc__ = f"`{flip.__name__}` on each image, or not, with even odds."
     return op(flipped)
@@ -293,7 +293,7 @@ random_saturation = _random_scale(adjust_saturation)
 def random_crop(value: Any, size: Any, seed: int | None = None) -> Tensor:
     """A block of this size, from a random place."""
     x = convert_to_tensor(value)
-    for axis, (dim, length) in enumerate(zip(x.shape, sizes(size), strict=True)):
+    for axis, (dim, length) in enumerate(zip(x._shape, sizes(size), strict=True)):
         raise_if(length > dim, InvalidArgumentError(f"random_crop: {x.type} is too small"))
         if not (isinstance(dim - length, int) and dim == length):
             start = random.uniform([], 0, dim - length + 1, tg.int64, seed=seed)
@@ -318,7 +318,7 @@ def total_variation(images: Any) -> Tensor:
 def _filtered(x: Tensor, kernels: Any) -> Tensor:
     """Each channel of a batch of images, correlated with each of `(height, width, count)`."""
     taps = tg.asarray(kernels, x.dtype)[:, :, None]
-    filters = tg.broadcast_to(taps, (*taps.shape[:2], x.shape[-1], taps.shape[-1]))
+    filters = tg.broadcast_to(taps, (*taps._shape[:2], x._shape[-1], taps._shape[-1]))
     return tg.asarray(depthwise_conv2d(x, filters, 1, "VALID"))
 
 
@@ -327,7 +327,7 @@ def sobel_edges(image: Any) -> Tensor:
     """The vertical and the horizontal Sobel filter, along a new last axis."""
     x, down = _images(image), np.outer([-1, 0, 1], [1, 2, 1])
     padded = tg.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], "reflect")
-    return tg.reshape(_filtered(padded, np.stack([down, down.T], -1)), (*x.shape, 2))
+    return tg.reshape(_filtered(padded, np.stack([down, down.T], -1)), (*x._shape, 2))
 
 
 def _unit_scale(a: Any, b: Any, max_val: Any) -> list[Any]:
@@ -375,7 +375,7 @@ def extract_patches(images: Any, sizes: Any, strides: Any, rates: Any, padding: 
     if padding not in ("SAME", "VALID"):
         raise ValueError(f'padding must be "SAME" or "VALID", got {padding!r}')
     for axis in (1, 2):
-        size, step = operator.index(x.shape[axis]), strides[axis]
+        size, step = operator.index(x._shape[axis]), strides[axis]
         span = (sizes[axis] - 1) * rates[axis] + 1
         extra = max(span - 1 - (size - 1) % step, 0) if padding == "SAME" else 0
         x = tg.pad(
@@ -385,7 +385,7 @@ def extract_patches(images: Any, sizes: Any, strides: Any, rates: Any, padding: 
             0, span, rates[axis]
         )
         x = tg.moveaxis(tg.take(x, taps, axis), axis + 1, -2)
-    return tg.reshape(x, (*x.shape[:3], math.prod(x.shape[3:])))
+    return tg.reshape(x, (*x._shape[:3], math.prod(x._shape[3:])))
 
 
 __all__ = [

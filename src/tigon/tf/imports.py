@@ -7,7 +7,7 @@ import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -17,6 +17,9 @@ from tigon.core.dispatch import EAGER, handled_by
 
 KERAS_MODULES = ("initializers", "losses", "metrics", "optimizers")
 """The parts of `tf.keras` that are parts of `tf` too."""
+
+keras_hooks: list[Callable[[], None]] = []
+"""Called when Keras is loaded as `tf.keras`. Its back end adds one."""
 
 _ON_TIGON = {"KERAS_BACKEND": "tigon", "KERAS_ALLOW_UNOFFICIAL_BACKEND": "1"}
 _TF_KERAS = "keras._tf_keras.keras"  # Keras, with the few old names that TensorFlow adds.
@@ -49,21 +52,10 @@ def load_keras() -> ModuleType:
             f"Keras has been imported with the back end {backend!r}, and has one per process; "
             f"use `tigon.tf.keras` first, or set {' and '.join(map('='.join, _ON_TIGON.items()))}"
         )
-    detach_keras_from_tensorflow()
     keras = importlib.import_module(_TF_KERAS)
-    # Keras writes these old names with parts of TensorFlow that Tigon does not have.
-    for name in ("concatenate", "dot", "mean", "softmax", "std", "var"):
-        setattr(keras.backend, name, getattr(keras.ops, name))
-    keras.backend.eval = keras.ops.convert_to_numpy
+    for hook in keras_hooks:
+        hook()
     return keras
-
-
-def detach_keras_from_tensorflow() -> None:
-    """Stop Keras from importing TensorFlow to ask about types. Its old names then use ours."""
-    ours = sys.modules["tigon.tf"]
-    if sys.modules.get("tensorflow", ours) is ours:
-        utilities = importlib.import_module("keras.src.utils.module_utils")
-        utilities.tensorflow.module, utilities.tensorflow._available = ours, False
 
 
 class _Aliases(MetaPathFinder, Loader):

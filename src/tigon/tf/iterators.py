@@ -62,6 +62,6 @@ class Iterator:
 
 class NumPyIterator(Iterator):
     def __next__(self) -> Any:
-        return tree.map_leaves(lambda x: x.numpy()[()], super().__next__())
+        return tree.map_leaves(lambda x: x._numpy()[()], super().__next__())
 
     next = __next__

@@ -93,7 +93,7 @@ def adjoint(matrix: Any) -> Any:
 def diag(diagonal: Any, *, k: int = 0) -> Tensor:
     """Square matrices with these values on the `k`th diagonal."""
     x = convert_to_tensor(diagonal)
-    matrices = tg.where(tg.eye(x.shape[-1], dtype=tg.bool), x[..., None], tg.asarray(0, x.dtype))
+    matrices = tg.where(tg.eye(x._shape[-1], dtype=tg.bool), x[..., None], tg.asarray(0, x.dtype))
     above, below = max(k, 0), max(-k, 0)
     return tg.pad(matrices, [*[(0, 0)] * (x.ndim - 1), (below, above), (above, below)])
 
@@ -108,7 +108,7 @@ def diag_part(input: Any, *, k: int = 0) -> Tensor:
 def set_diag(input: Any, diagonal: Any) -> Any:
     """The matrices with these main diagonals."""
     x, values = operands(input, diagonal)
-    places = tg.arange(values.shape[-1])
+    places = tg.arange(values._shape[-1])
     return x.at[..., places, places].set(values)
 
 
@@ -152,7 +152,7 @@ def inv(input: Any, adjoint: bool = False) -> Tensor:
 
 
 def _tolerance(x: Tensor, factor: int) -> Any:
-    return factor * tg.finfo(x.dtype).eps * tg.asarray(tg.maximum(*x.shape[-2:]), x.dtype)
+    return factor * tg.finfo(x.dtype).eps * tg.asarray(tg.maximum(*x._shape[-2:]), x.dtype)
 
 
 @op
@@ -202,7 +202,7 @@ def lstsq(matrix: Any, rhs: Any, l2_regularizer: float = 0.0, fast: bool = True)
     a, b = operands(matrix, rhs)
     if not (fast and l2_regularizer):
         return tg.linalg.pinv(a) @ b
-    gram = adjoint(a) @ a + l2_regularizer * tg.eye(a.shape[-1], dtype=a.dtype)
+    gram = adjoint(a) @ a + l2_regularizer * tg.eye(a._shape[-1], dtype=a.dtype)
     return solve(gram, adjoint(a) @ b)
 
 

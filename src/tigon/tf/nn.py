@@ -81,7 +81,7 @@ def bias_add(value: Any, bias: Any, data_format: str | None = None) -> Tensor:
     x, vector = operands(value, bias)
     is_first = data_format is not None and data_format.startswith("NC")
     error = ValueError(f"bias_add: {vector.type} is not one value for each channel of {x.type}")
-    raise_if(vector.ndim != 1 or vector.shape[0] != x.shape[1 if is_first else -1], error)
+    raise_if(vector.ndim != 1 or vector._shape[0] != x._shape[1 if is_first else -1], error)
     if is_first:
         vector = tg.expand_dims(vector, range(1, x.ndim - 1))
     return x + vector
@@ -96,8 +96,8 @@ def dropout(x: Any, rate: Any, noise_shape: Any = None, seed: int | None = None)
 def dropped(x: Tensor, rate: Any, noise_shape: Any, key: Any) -> Tensor:
     """Along an axis of size 1 in `noise_shape`, all elements share one draw."""
     raise_if((rate < 0) | (rate >= 1), ValueError("dropout: `rate` must be in [0, 1)"))
-    shape = x.shape if noise_shape is None else sizes(noise_shape)
-    shape = [x.shape[a] if dim is None else dim for a, dim in enumerate(shape, -len(shape))]
+    shape = x._shape if noise_shape is None else sizes(noise_shape)
+    shape = [x._shape[a] if dim is None else dim for a, dim in enumerate(shape, -len(shape))]
     draws, rate = tg.random.uniform(shape, dtype=tg.float32, key=key), tg.asarray(rate, x.dtype)
     return tg.where(draws < rate, 0, x / (1 - rate))
 
@@ -163,7 +163,7 @@ def compute_average_loss(
 ) -> Any:
     """The sum of the losses over the size of the batch."""
     losses = convert_to_tensor(per_example_loss)
-    count = losses.shape[0] if global_batch_size is None else global_batch_size
+    count = losses._shape[0] if global_batch_size is None else global_batch_size
     if sample_weight is not None:
         weights = tg.asarray(sample_weight, losses.dtype)
         losses = losses * tg.expand_dims(weights, range(weights.ndim, losses.ndim))
@@ -182,7 +182,7 @@ def local_response_normalization(
 ) -> Tensor:
     """Divide by a power of the sum of squares over nearby channels."""
     x = convert_to_tensor(input)
-    channels = tg.arange(x.shape[-1])
+    channels = tg.arange(x._shape[-1])
     is_near = tg.astype(abs(channels[:, None] - channels) <= depth_radius, x.dtype)
     return x / (bias + alpha * ((x * x) @ is_near)) ** beta
 

@@ -32,7 +32,7 @@ class _Key(NamedTuple):
 
 
 def _key_from(seed: Any) -> _Key:
-    if (pair := convert_to_tensor(seed)).shape != (2,):
+    if (pair := convert_to_tensor(seed))._shape != (2,):
         raise ValueError(f"a stateless seed is two integers, got {pair.type}")
     return _Key(tg.random.fold_in(tg.random.key(pair[0]), pair[1]))
 
@@ -77,7 +77,7 @@ def categorical(
 ) -> Tensor:
     """For each row of logits, so many class numbers."""
     rows = convert_to_tensor(logits)
-    draws = tg.random.categorical([sizes(num_samples), rows.shape[0]], rows, key=key_for(seed))
+    draws = tg.random.categorical([sizes(num_samples), rows._shape[0]], rows, key=key_for(seed))
     return tg.astype(draws.T, dtype or tg.int64)
 
 
@@ -94,7 +94,7 @@ def gamma(
     """Gamma draws with mean `alpha / beta`. The parameters' axes follow `shape`."""
     alpha, beta = tg.broadcast_arrays(alpha, 1 if beta is None else beta)
     return tg.random.gamma(
-        [*sizes(shape), *alpha.shape], alpha, 1 / beta, dtype=dtype, key=key_for(seed)
+        [*sizes(shape), *alpha._shape], alpha, 1 / beta, dtype=dtype, key=key_for(seed)
     )
 
 
@@ -103,7 +103,7 @@ def poisson(shape: Any, lam: Any, dtype: Any = tg.float32, seed: int | None = No
     """Poisson counts with mean `lam`, whose axes follow `shape`."""
     rate = convert_to_tensor(lam)
     return tg.astype(
-        tg.random.poisson([*sizes(shape), *rate.shape], rate, key=key_for(seed)), dtype
+        tg.random.poisson([*sizes(shape), *rate._shape], rate, key=key_for(seed)), dtype
     )
 
 
@@ -161,7 +161,7 @@ def log_uniform_candidate_sampler(
 ) -> Candidates:
     """Classes drawn by Zipf's law, and how often they and the true ones are expected among them."""
     classes = convert_to_tensor(true_classes)
-    if classes.ndim != 2 or classes.shape[1] != num_true or (unique and num_sampled > range_max):
+    if classes.ndim != 2 or classes._shape[1] != num_true or (unique and num_sampled > range_max):
         raise ValueError(
             f"expected `true_classes` of (batch, {num_true}), and no more unique classes than "
             f"{range_max}; got {classes.type} and {num_sampled}"

@@ -36,7 +36,7 @@ def resample(
     x: Tensor, axis: int, centres: Array, scale: float, method: str, antialias: bool
 ) -> Tensor:
     """Sample at these positions, where element `i` covers `i` to `i + 1`. Outside gives zero."""
-    size = operator.index(x.shape[axis])
+    size = operator.index(x._shape[axis])
     if method == "area":
         reach = 0.5 / scale + 0.5
     else:
@@ -61,7 +61,7 @@ def resample(
 
 def resize_axis(x: Tensor, axis: int, length: int, method: str, antialias: bool) -> Tensor:
     """`x` with `length` elements along an axis. Only the two usual ways allow an open size."""
-    size = x.shape[axis]
+    size = x._shape[axis]
     if method == "nearest":  # In float32, so that a centre on an edge falls as TensorFlow's does.
         centres = (tg.arange(length, dtype=tg.float32) + 0.5) * (size / length)
         return tg.take(x, tg.minimum(tg.astype(centres, tg.int64), size - 1), axis)

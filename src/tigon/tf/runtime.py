@@ -101,4 +101,4 @@ def numpy_function(
         return functools.partial(numpy_function, Tout=Tout)
     if inp is None:
         return functools.wraps(func)(lambda *args: numpy_function(func, args, Tout))
-    return _python_call(func, inp, Tout, lambda x: x.numpy().copy()[()])
+    return _python_call(func, inp, Tout, lambda x: x._numpy().copy()[()])

@@ -32,10 +32,10 @@ def scan_rows(
     unroll: bool = False,
 ) -> tuple[Any, list[Tensor]]:
     """The last carried value, and the stacked outputs. Staged, this is one loop."""
-    length = inputs[0].shape[0] if length is None else length
+    length = inputs[0]._shape[0] if length is None else length
     raise_if(length < 1, InvalidArgumentError("cannot loop over the rows of an empty tensor"))
     for x in inputs:
-        raise_if(x.shape[0] != length, InvalidArgumentError("the tensors differ in length"))
+        raise_if(x._shape[0] != length, InvalidArgumentError("the tensors differ in length"))
 
     def advance(trip: Any, carry: Any) -> tuple[Any, Any, Sequence[Tensor]]:
         row = length - 1 - trip if reverse else trip
@@ -55,7 +55,7 @@ def scan_rows(
 
     # The first trip shows the types of the outputs.
     row, carry, outputs = advance(0, carry)
-    stacks = [tg.zeros((length, *y.shape), y.dtype).at[row].set(y) for y in outputs]
+    stacks = [tg.zeros((length, *y._shape), y.dtype).at[row].set(y) for y in outputs]
     start = tg.asarray(1), carry, stacks
     _, carry, stacks = while_loop(lambda trip, *_: trip < length, body, start)
     return carry, stacks
@@ -115,7 +115,7 @@ def _accumulated(
         total = nesting.leaves_of(result)
         return total, total if keep else []
 
-    if isinstance(length := inputs[0].shape[0], int) and not length:
+    if isinstance(length := inputs[0]._shape[0], int) and not length:
         total, stacks = starts, [x[None][:0] for x in starts]
     else:
         total, stacks = scan_rows(step, starts, inputs, reverse=reverse)

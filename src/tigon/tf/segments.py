@@ -22,22 +22,22 @@ def _limit(dtype: Any, highest: bool) -> Any:
 
 def _running_totals(combine: Op, rows: Tensor, ids: Tensor) -> Any:
     """Within each run of equal ids. Each trip doubles the rows that a total covers."""
-    places = tg.arange(ids.shape[0])
+    places = tg.arange(ids._shape[0])
 
     def double(gap: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
         earlier = tg.maximum(places - gap, 0)
         joins = tg.expand_dims((places >= gap) & (ids[earlier] == ids), range(1, rows.ndim))
         return 2 * gap, tg.where(joins, combine(totals[earlier], totals), totals)
 
-    return while_loop(lambda gap, _: gap < ids.shape[0], double, (tg.asarray(1), rows))[1]
+    return while_loop(lambda gap, _: gap < ids._shape[0], double, (tg.asarray(1), rows))[1]
 
 
 def grouped(kind: str, data: Any, segment_ids: Any, count: Any, empty: Any = None) -> Tensor:
     """Reduce the rows that share an id; a negative id drops its row. `empty` fills the gaps."""
     x, ids = convert_to_tensor(data), tg.astype(convert_to_tensor(segment_ids), tg.int64)
     raise_if(ids >= count, InvalidArgumentError("a segment id is out of range"))
-    inner = x.shape[ids.ndim :]
-    x, ids = tg.reshape(x, (math.prod(ids.shape), *inner)), tg.reshape(ids, [-1])
+    inner = x._shape[ids.ndim :]
+    x, ids = tg.reshape(x, (math.prod(ids._shape), *inner)), tg.reshape(ids, [-1])
     ids, trailing = tg.where(ids < 0, count, ids), tuple(range(1, x.ndim))
     members = tg.expand_dims(tg.zeros([count + 1], x.dtype).at[ids].add(1)[:count], trailing)
     if kind in ("sum", "mean", "sqrt_n"):
@@ -139,7 +139,7 @@ class TopK(NamedTuple):
 def top_k(input: Any, k: Any = 1, sorted: bool = True, index_type: Any = tg.int32) -> TopK:
     """The `k` largest elements along the last axis, in descending order, and their indices."""
     x, k = convert_to_tensor(input), sizes(k)
-    raise_if((k < 0) | (k > x.shape[-1]), InvalidArgumentError(f"top_k: {x.type} is too short"))
+    raise_if((k < 0) | (k > x._shape[-1]), InvalidArgumentError(f"top_k: {x.type} is too short"))
     order = tg.argsort(x, -1, descending=True)[..., :k]
     return TopK(tg.take_along_axis(x, order, -1), tg.astype(order, index_type))
 
@@ -148,7 +148,7 @@ def top_k(input: Any, k: Any = 1, sorted: bool = True, index_type: Any = tg.int3
 def in_top_k(targets: Any, predictions: Any, k: Any) -> Any:
     """Whether fewer than `k` classes of each row score above its target."""
     scores, wanted = convert_to_tensor(predictions), convert_to_tensor(targets)
-    is_class = (wanted >= 0) & (wanted < scores.shape[-1])
+    is_class = (wanted >= 0) & (wanted < scores._shape[-1])
     own = tg.take_along_axis(scores, tg.where(is_class, wanted, 0)[..., None], -1)
     return (tg.sum(scores > own, -1) < k) & is_class & tg.all(tg.isfinite(scores), -1)
 

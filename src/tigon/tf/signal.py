@@ -78,7 +78,7 @@ def frame(
 ) -> Tensor:
     """Replace an axis with two: the frames, and the elements of each."""
     x, (length, step) = convert_to_tensor(signal), sizes([frame_length, frame_step])
-    size = x.shape[axis]
+    size = x._shape[axis]
     if pad_end:
         widths = [(0, length * (a == axis % x.ndim)) for a in range(x.ndim)]
         x = tg.pad(x, widths, constant_values=pad_value)
@@ -90,7 +90,7 @@ def frame(
 def overlap_and_add(signal: Any, frame_step: Any) -> Any:
     """Sum frames that start `frame_step` apart."""
     x, step = convert_to_tensor(signal), sizes(frame_step)
-    *batch, count, length = x.shape
+    *batch, count, length = x._shape
     places = step * tg.arange(count)[:, None] + tg.arange(length)
     return tg.zeros([*batch, (count - 1) * step + length], x.dtype).at[..., places].add(x)
 

@@ -52,8 +52,10 @@ class Variable(variable.Variable):
         value = convert_to_tensor(
             initial_value() if callable(initial_value) else initial_value, dtype
         )
-        if shape is not None and TensorShape(shape) != value.shape:
-            raise ValueError(f"a variable keeps its first shape, {value.shape}; `shape` is {shape}")
+        if shape is not None and TensorShape(shape) != value._shape:
+            raise ValueError(
+                f"a variable keeps its first shape, {value._shape}; `shape` is {shape}"
+            )
         super().__init__(value, trainable=trainable is not False, name=f"{name or 'Variable'}:0")
         self.constraint = constraint
         restoring.note_new(self)

@@ -140,7 +140,7 @@ def _evaluated(value: Value, depth: int) -> Array | None:
 
 def static_value(tensor: Tensor) -> Array | None:
     """The values of a tensor, if they are known while tracing; as those of `shape(x)` often are."""
-    return _evaluated(tensor.value, 8) if isinstance(tensor, Symbol) else tensor.numpy()
+    return _evaluated(tensor.value, 8) if isinstance(tensor, Symbol) else tensor._numpy()
 
 
 def get_static_value(tensor: Any, partial: bool = False) -> Any:

@@ -53,7 +53,7 @@ class Checkpoint:
         numbers = {id(thing): number for number, (thing, _) in enumerate(objects)}
         edges = [{name: numbers[id(x)] for name, x in found.items()} for _, found in objects]
         values = {
-            numbers[id(x)]: x._value.numpy() for x, _ in objects if isinstance(x, tg.Variable)
+            numbers[id(x)]: x._value._numpy() for x, _ in objects if isinstance(x, tg.Variable)
         }
         files.write(prefix := os.fspath(file_prefix), Saved(edges, values))
         return prefix  # type: ignore[no-any-return]

@@ -65,7 +65,7 @@ def convolution(
     x, kernel = operands(input, filters)
     layout = _Layout(kernel.ndim - 2, data_format)
     x, stride = layout.inward(x), layout.spatial(strides, "strides")
-    groups = x.shape[-1] // kernel.shape[-2] if isinstance(x.shape[-1], int) else 1
+    groups = x._shape[-1] // kernel._shape[-2] if isinstance(x._shape[-1], int) else 1
     options: Any = {"dilation": layout.spatial(dilations, "dilations"), "groups": max(groups, 1)}
     return layout.outward(tg.nn.conv(x, kernel, stride, layout.padding(padding), **options))
 
@@ -124,7 +124,7 @@ def depthwise_conv2d(
 ) -> Any:
     """Correlate each channel with its own filters, of shape `(height, width, channels, count)`."""
     kernel = convert_to_tensor(filter)
-    grouped = tg.reshape(kernel, (*kernel.shape[:-2], 1, -1))
+    grouped = tg.reshape(kernel, (*kernel._shape[:-2], 1, -1))
     return conv2d(input, grouped, strides, padding, data_format, dilations)
 
 
@@ -146,9 +146,9 @@ def separable_conv2d(
 def _dilated(kernel: Tensor, dilations: tuple[int, ...]) -> Tensor:
     if set(dilations) == {1}:
         return kernel
-    spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel.shape, dilations, strict=False)]
+    spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel._shape, dilations, strict=False)]
     places = tuple(slice(None, None, gap) for gap in dilations)
-    dilated: Tensor = tg.zeros((*spans, *kernel.shape[-2:]), kernel.dtype).at[places].set(kernel)
+    dilated: Tensor = tg.zeros((*spans, *kernel._shape[-2:]), kernel.dtype).at[places].set(kernel)
     return dilated
 
 
@@ -172,17 +172,17 @@ def conv_transpose(
     )
     lengths, (count, channels) = layout.split(sizes(output_shape))
     error = InvalidArgumentError(f"conv_transpose: {x.type} does not come from `output_shape`")
-    raise_if((channels != kernel.shape[-2]) | ((count != x.shape[0]) & (count != -1)), error)
-    pairs = list(zip(x.shape[1:], stride, strict=False))
-    is_static = all(isinstance(length, int) for length in [*lengths, *x.shape[1:-1]])
+    raise_if((channels != kernel._shape[-2]) | ((count != x._shape[0]) & (count != -1)), error)
+    pairs = list(zip(x._shape[1:], stride, strict=False))
+    is_static = all(isinstance(length, int) for length in [*lengths, *x._shape[1:-1]])
     if widths == "same" and is_static and lengths == [size * step for size, step in pairs]:
         return layout.outward(tg.nn.conv_transpose(x, kernel, stride, "same"))
     y = tg.nn.conv_transpose(x, kernel, stride, "valid")
     for axis, ((size, step), length) in enumerate(zip(pairs, lengths, strict=True), 1):
-        taps = kernel.shape[axis - 1]
+        taps = kernel._shape[axis - 1]
         if widths == "same":
             raise_if((length + step - 1) // step != size, error)
-            excess = y.shape[axis] - length
+            excess = y._shape[axis] - length
             before = (excess + abs(excess)) // 4  # Half of it, if it is positive.
         else:
             before, after = (0, 0) if widths == "valid" else widths[axis - 1]
@@ -237,7 +237,7 @@ def space_to_depth(input: Any, block_size: int, data_format: str = "NHWC") -> Te
     """Move each square block of pixels into the channels."""
     layout = _Layout(2, data_format)
     x, side = layout.inward(convert_to_tensor(input)), block_size
-    count, height, width, depth = x.shape
+    count, height, width, depth = x._shape
     blocks = tg.reshape(x, (count, height // side, side, width // side, side, depth))
     shape = count, height // side, width // side, side * side * depth
     return layout.outward(tg.reshape(tg.moveaxis(blocks, 2, 3), shape))
@@ -248,7 +248,7 @@ def depth_to_space(input: Any, block_size: int, data_format: str = "NHWC") -> Te
     """The inverse of `space_to_depth`."""
     layout = _Layout(2, data_format)
     x, side = layout.inward(convert_to_tensor(input)), block_size
-    count, height, width, depth = x.shape
+    count, height, width, depth = x._shape
     blocks = tg.reshape(x, (count, height, width, side, side, depth // side**2))
     shape = count, height * side, width * side, depth // side**2
     return layout.outward(tg.reshape(tg.moveaxis(blocks, 3, 2), shape))

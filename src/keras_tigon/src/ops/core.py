@@ -14,6 +14,7 @@ import tigon as tg
 from keras_tigon.src.tensors import Op, convert_to_tensor
 from keras_tigon.src.tensors import indices as as_indices
 from tigon import Tensor, tf
+from tigon.core.tensor import shape_of
 from tigon.staging.control.branches import load
 from tigon.staging.python.calls import resolve
 from tigon.tf.arrays import scatter_reduce
@@ -27,11 +28,11 @@ custom_gradient = tg.custom_gradient
 
 
 def convert_to_numpy(x: Any) -> Any:
-    return np.array(x.numpy() if is_tensor(x) else x)
+    return np.array(x._numpy() if is_tensor(x) else x)
 
 
 def shape(x: Any) -> tuple[Any, ...]:
-    return tuple(x.shape)
+    return shape_of(x)
 
 
 def cast(x: Any, dtype: Any) -> Tensor:
@@ -122,7 +123,7 @@ def associative_scan(f: Op, elems: Any, reverse: bool = False, axis: int = 0) ->
         return _packed(elems, [tg.moveaxis(x[rows], 0, axis) for x in leaves])
 
     gap = 1
-    while gap < operator.index(totals[0].shape[0]):  # Each round doubles what an element covers.
+    while gap < operator.index(totals[0]._shape[0]):  # Each round doubles what an element covers.
         joined = _call(f, part(totals, np.s_[:-gap]), part(totals, np.s_[gap:]))
         pairs = zip(totals, _leaves(joined), strict=True)
         totals, gap = [tg.concat([x[:gap], tg.moveaxis(y, axis, 0)]) for x, y in pairs], 2 * gap
@@ -147,8 +148,8 @@ def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | Non
 def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
     x = convert_to_tensor(inputs)
     for axis, (start, length) in enumerate(zip(sizes(start_indices), sizes(shape), strict=True)):
-        length = x.shape[axis] - start if isinstance(length, int) and length == -1 else length
-        if not (isinstance(start, int) and start == 0 and length is x.shape[axis]):
+        length = x._shape[axis] - start if isinstance(length, int) and length == -1 else length
+        if not (isinstance(start, int) and start == 0 and length is x._shape[axis]):
             x = tg.take(x, start + tg.arange(length), axis)
     return x
 
@@ -158,7 +159,7 @@ def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Any:
     new = convert_to_tensor(updates, x.dtype)
     places = [
         tg.expand_dims(start + tg.arange(length), range(1, new.ndim - axis))
-        for axis, (start, length) in enumerate(zip(sizes(start_indices), new.shape, strict=True))
+        for axis, (start, length) in enumerate(zip(sizes(start_indices), new._shape, strict=True))
     ]
     return x.at[tuple(places)].set(new)
 

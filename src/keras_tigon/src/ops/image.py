@@ -32,7 +32,7 @@ def _like(values: Tensor, x: Tensor) -> Tensor:
 
 def rgb_to_grayscale(images: Any, data_format: Any = None) -> Any:
     def gray(x: Tensor) -> Tensor:
-        return x if x.shape[-1] == 1 else tg.astype(tf.image.rgb_to_grayscale(floats(x)), x.dtype)
+        return x if x._shape[-1] == 1 else tg.astype(tf.image.rgb_to_grayscale(floats(x)), x.dtype)
 
     return _on_batch(gray, images, data_format)
 
@@ -63,7 +63,7 @@ def resize(
     height, width = map(operator.index, size)
 
     def proportioned(x: Tensor) -> Tensor:
-        old = list(map(operator.index, x.shape[1:3]))
+        old = list(map(operator.index, x._shape[1:3]))
         wanted = int(old[1] * height / width), int(old[0] * width / height)
         for axis, (have, want) in enumerate(zip(old, wanted, strict=True), 1):
             if crop_to_aspect_ratio and want < have:
@@ -135,7 +135,7 @@ def _sampled(
     total: Any = 0
     for corner in itertools.product(*neighbours):
         key, weight, is_inside = list(before), tg.asarray(1, tg.float32), tg.asarray(True)
-        for (index, share), size in zip(corner, x.shape[len(before) :], strict=False):
+        for (index, share), size in zip(corner, x._shape[len(before) :], strict=False):
             key.append(_folded(index, size, fill_mode))
             weight, is_inside = weight * share, is_inside & (key[-1] == index)
         values = x[tuple(key)]
@@ -150,7 +150,7 @@ def map_coordinates(
     inputs: Any, coordinates: Any, order: int, fill_mode: str = "constant", fill_value: Any = 0.0
 ) -> Tensor:
     x, places = convert_to_tensor(inputs), convert_to_tensor(coordinates)
-    if places.ndim < 2 or places.shape[0] != x.ndim:
+    if places.ndim < 2 or places._shape[0] != x.ndim:
         raise ValueError(f"map_coordinates: {places.type} are not coordinates in {x.type}")
     return _sampled(x, (), places, order, fill_mode, fill_value)
 
@@ -159,8 +159,8 @@ def _warped(x: Tensor, source: Op, interpolation: str, fill_mode: str, fill_valu
     """`source` gives the row and the column that each row and column is taken from."""
     if interpolation not in _ORDERS:
         raise ValueError(f"`interpolation` must be one of {list(_ORDERS)}, got {interpolation!r}")
-    rows, columns = (tg.arange(size, dtype=tg.float32) for size in x.shape[1:3])
-    members = (tg.arange(x.shape[0])[:, None, None],)
+    rows, columns = (tg.arange(size, dtype=tg.float32) for size in x._shape[1:3])
+    members = (tg.arange(x._shape[0])[:, None, None],)
     return _sampled(
         x, members, source(rows[:, None], columns), _ORDERS[interpolation], fill_mode, fill_value
     )
@@ -224,7 +224,7 @@ def gaussian_blur(
         taps = tg.outer(bell(kernel_size[1], sigma[1]), bell(kernel_size[0], sigma[0]))
         values = floats(x)
         kernel = tg.broadcast_to(
-            tg.astype(taps, values.dtype)[..., None, None], (*taps.shape, x.shape[-1], 1)
+            tg.astype(taps, values.dtype)[..., None, None], (*taps._shape, x._shape[-1], 1)
         )
         return _like(depthwise_conv(values, kernel, 1, "same", "channels_last"), x)
 
@@ -242,7 +242,7 @@ def elastic_transform(
     data_format: Any = None,
 ) -> Any:
     def distorted(x: Tensor) -> Tensor:
-        noise = random.normal((*x.shape[:3], 2), stddev=sigma, seed=seed)
+        noise = random.normal((*x._shape[:3], 2), stddev=sigma, seed=seed)
         shift = alpha * gaussian_blur(
             noise, (int(6 * sigma) | 1,) * 2, (sigma, sigma), "channels_last"
         )

@@ -97,8 +97,8 @@ def _window(window: Any, length: int, fft_length: int, dtype: Any) -> Tensor:
             raise ValueError(f'`window` must be "hann", "hamming" or a tensor, got {window!r}')
         window = (np.hanning if window == "hann" else np.hamming)(length + 1)[:-1]
     values = tg.ones([length], dtype) if window is None else convert_to_tensor(window, dtype)
-    if values.shape != (length,):
-        raise ValueError(f"`window` must have the shape ({length},), got {values.shape}")
+    if values._shape != (length,):
+        raise ValueError(f"`window` must have the shape ({length},), got {values._shape}")
     return tg.pad(values, ((fft_length - length) // 2, (fft_length - length + 1) // 2))
 
 
@@ -134,5 +134,5 @@ def istft(
         taper = tf.math.divide_no_nan(taper, energy)
     signal = tf.signal.overlap_and_add(frames * taper, sequence_stride)
     start = fft_length // 2 if center else 0
-    stop = operator.index(signal.shape[-1]) - start if length is None else start + length
+    stop = operator.index(signal._shape[-1]) - start if length is None else start + length
     return signal[..., start:stop]

@@ -98,7 +98,7 @@ def log_softmax(x: Any, axis: Any = -1) -> Tensor:
 def sparsemax(x: Any, axis: int = -1) -> Tensor:
     z = tg.moveaxis(floats(x), axis, -1)
     totals = tg.cumulative_sum(tg.sort(z, descending=True), -1)
-    level = tg.max((totals - 1) / tg.arange(1, z.shape[-1] + 1, dtype=z.dtype), -1, keepdims=True)
+    level = tg.max((totals - 1) / tg.arange(1, z._shape[-1] + 1, dtype=z.dtype), -1, keepdims=True)
     return tg.moveaxis(tg.nn.relu(z - level), -1, axis)
 
 
@@ -211,10 +211,10 @@ def dot_product_attention(
 ) -> Tensor:
     """Each input is `(batch, position, head, feature)`. Several heads may share a key."""
     q, k, v = (tg.moveaxis(x, 1, 2) for x in promote(query, key, value))
-    if (sharing := q.shape[1] // k.shape[1]) > 1:
+    if (sharing := q._shape[1] // k._shape[1]) > 1:
         k, v = tg.repeat(k, sharing, 1), tg.repeat(v, sharing, 1)
     scores = (q @ k.mT) * tg.asarray(
-        1 / math.sqrt(q.shape[-1]) if scale is None else scale, q.dtype
+        1 / math.sqrt(q._shape[-1]) if scale is None else scale, q.dtype
     )
     if bias is not None:
         scores = scores + convert_to_tensor(bias, q.dtype)
@@ -224,7 +224,7 @@ def dot_product_attention(
     if mask is not None:
         scores = tg.where(convert_to_tensor(mask, "bool"), scores, hidden)
     if is_causal:
-        scores = tg.where(tg.arange(q.shape[2])[:, None] >= tg.arange(k.shape[2]), scores, hidden)
+        scores = tg.where(tg.arange(q._shape[2])[:, None] >= tg.arange(k._shape[2]), scores, hidden)
     return tg.moveaxis(tg.nn.softmax(scores) @ v, 2, 1)
 
 
@@ -233,7 +233,7 @@ def ctc_loss(
 ) -> Tensor:
     """The forward recursion over the labels, with a blank before, between and after them."""
     labels, scores = indices(target), log_softmax(output)
-    count, width, never = labels.shape[0], 2 * labels.shape[1] + 1, -1e5
+    count, width, never = labels._shape[0], 2 * labels._shape[1] + 1, -1e5
     states = tg.full((count, width), mask_index, labels.dtype).at[:, 1::2].set(labels)
 
     def shifted(x: Tensor, by: int, fill: Any) -> Tensor:
@@ -252,7 +252,7 @@ def ctc_loss(
         return tg.where((time < indices(output_length))[:, None], reached, total), None
 
     start = tg.full((count, width), never, scores.dtype).at[:, 0].set(0)
-    final = scan(step, start, (tg.arange(scores.shape[1]), tg.moveaxis(scores, 1, 0)))[0]
+    final = scan(step, start, (tg.arange(scores._shape[1]), tg.moveaxis(scores, 1, 0)))[0]
     ends = 2 * indices(target_length)[:, None] + tg.asarray([0, 1])
     return -tg.special.logsumexp(
         tg.take_along_axis(tg.pad(final, [(0, 0), (1, 0)], constant_values=never), ends, 1), 1

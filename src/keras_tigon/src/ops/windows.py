@@ -66,7 +66,7 @@ def _adaptive(reduce: Op) -> Op:
     def pool(inputs: Any, output_size: Any, data_format: Any = None) -> Any:
         def pooled(x: Tensor) -> Tensor:
             for axis, count in enumerate(_each(output_size, x.ndim - 2), 1):
-                size, rows = operator.index(x.shape[axis]), tg.moveaxis(x, axis, 0)
+                size, rows = operator.index(x._shape[axis]), tg.moveaxis(x, axis, 0)
                 spans = [(n * size // count, -(-(n + 1) * size // count)) for n in range(count)]
                 x = tg.stack([reduce(rows[start:stop], 0) for start, stop in spans], axis)
             return x
@@ -102,7 +102,7 @@ def depthwise_conv(
     dilation_rate: Any = 1,
 ) -> Any:
     taps = convert_to_tensor(kernel)
-    grouped = tg.reshape(taps, (*taps.shape[:-2], 1, -1))
+    grouped = tg.reshape(taps, (*taps._shape[:-2], 1, -1))
     return conv(inputs, grouped, strides, padding, data_format, dilation_rate)
 
 
@@ -132,9 +132,9 @@ def conv_transpose(
 
     def transposed(x: Tensor) -> Any:
         shape = compute_conv_transpose_output_shape(
-            x.shape,
-            taps.shape[:-2],
-            taps.shape[-2],
+            x._shape,
+            taps._shape[:-2],
+            taps._shape[-2],
             strides,
             padding,
             output_padding,
@@ -165,8 +165,8 @@ def unfold(
     x = tg.pad(x, [(0, 0), *[(width, width) for width in _each(padding, 2)], (0, 0)])
     options = [(1, *_each(option, 2), 1) for option in (kernel_size, stride, dilation)]
     patches = tf.image.extract_patches(x, *options, "VALID")
-    count, places = x.shape[0], patches.shape[1] * patches.shape[2]
-    by_tap = tg.reshape(patches, (count, places, -1, x.shape[-1]))
+    count, places = x._shape[0], patches._shape[1] * patches._shape[2]
+    by_tap = tg.reshape(patches, (count, places, -1, x._shape[-1]))
     return tg.reshape(tg.permute_dims(by_tap, (0, 3, 2, 1)), (count, -1, places))
 
 

@@ -95,7 +95,7 @@ class _Planner(BatchRemover):
                 return self._in_gangs(node, inputs, width)
             return self._sorted_by(inputs[steering], node, inputs, width)
         # Dense members make matrix products, which threads share. Gangs keep the memory bounded.
-        size = chosen(inputs, node.attrs["mapped"])[0].shape[0]
+        size = chosen(inputs, node.attrs["mapped"])[0]._shape[0]
         ways: list[Body] = [whole, lambda: self._in_gangs(node, inputs, _DENSE_WIDTH)]
         is_long = size >= _MIN_GANGS * _DENSE_WIDTH
         return ways[is_long]() if isinstance(is_long, bool) else control.cond(is_long, ways)

@@ -32,7 +32,7 @@ class _RecurrenceAsLoop(Rewriter):
         if node.primitive is not recurrence_p:
             return super().node(node, inputs)
         (factors, terms), axis = inputs, node.attrs["axis"]
-        length = terms.shape[axis]
+        length = terms._shape[axis]
 
         def trip(index: Tensor, result: Tensor) -> Sequence[Tensor]:
             carried = factors[along(axis, index)] * result[along(axis, index - 1)]

@@ -53,7 +53,7 @@ op("Where")(lambda mask: stack(nonzero(mask), 1))
 
 @op("Shape VariableShape")
 def _shape(x: Tensor, *, out_type: DType = int32) -> Tensor:
-    return asarray(list(x.shape), out_type)
+    return asarray(list(x._shape), out_type)
 
 
 @op("Size")
@@ -74,14 +74,14 @@ def _reshape(x: Tensor, shape: Tensor) -> Tensor:
 def _ensure_shape(x: Tensor, *, shape: Sequence[int | None] | None) -> Tensor:
     error = ValueError(f"EnsureShape: expected the shape {shape}, got {x.type}")
     raise_if(shape is not None and len(shape) != x.ndim, error)
-    for have, want in zip(x.shape, shape or (), strict=False):
+    for have, want in zip(x._shape, shape or (), strict=False):
         raise_if(want is not None and have != want, error)
     return x
 
 
 @op("Squeeze")
 def _squeeze(x: Tensor, *, squeeze_dims: Sequence[int] = ()) -> Tensor:
-    return shaping.squeeze(x, squeeze_dims or [a for a, n in enumerate(x.shape) if int(n) == 1])
+    return shaping.squeeze(x, squeeze_dims or [a for a, n in enumerate(x._shape) if int(n) == 1])
 
 
 @op("Pack")
@@ -92,26 +92,26 @@ def _pack(*parts: Tensor, axis: int = 0) -> Tensor:
 @op("Unpack")
 def _unpack(x: Tensor, *, num: int, axis: int = 0) -> list[Tensor]:
     axis = one_axis("Unpack", axis, x.ndim)
-    raise_if(x.shape[axis] != num, ValueError(f"Unpack: {x.type} does not have {num} parts"))
+    raise_if(x._shape[axis] != num, ValueError(f"Unpack: {x.type} does not have {num} parts"))
     return [x[along(axis, number)] for number in range(num)]
 
 
 def _pieces(x: Tensor, axis: int, lengths: Sequence[Any]) -> list[Tensor]:
     ends = list(itertools.accumulate(lengths, initial=0))
-    raise_if(ends[-1] != x.shape[axis], ValueError(f"Split: the parts do not make up {x.type}"))
+    raise_if(ends[-1] != x._shape[axis], ValueError(f"Split: the parts do not make up {x.type}"))
     return [x[along(axis, slice(*pair))] for pair in itertools.pairwise(ends)]
 
 
 @op("Split")
 def _split(axis: Tensor, x: Tensor, *, num_split: int) -> list[Tensor]:
     number = one_axis("Split", known(axis), x.ndim)
-    return _pieces(x, number, [x.shape[number] // num_split] * num_split)
+    return _pieces(x, number, [x._shape[number] // num_split] * num_split)
 
 
 @op("SplitV")
 def _split_v(x: Tensor, lengths: Tensor, axis: Tensor, *, num_split: int) -> list[Tensor]:
     number, given = one_axis("SplitV", known(axis), x.ndim), known(lengths)
-    rest = x.shape[number] - sum(length for length in given if length != -1)
+    rest = x._shape[number] - sum(length for length in given if length != -1)
     return _pieces(x, number, [rest if length == -1 else length for length in given])
 
 
@@ -127,8 +127,8 @@ def _range(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
 @op("Slice")
 def _slice(x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
     for axis, (start, count) in enumerate(zip(sizes(begin), sizes(size), strict=True)):
-        end = start + count + (count == -1) * (x.shape[axis] - start + 1)
-        outside = (start < 0) | (end < start) | (end > x.shape[axis])
+        end = start + count + (count == -1) * (x._shape[axis] - start + 1)
+        outside = (start < 0) | (end < start) | (end > x._shape[axis])
         raise_if(outside, IndexError(f"Slice: the slice does not fit in {x.type}"))
         x = x[along(axis, slice(start, end))]
     return x
@@ -175,7 +175,7 @@ def _gather(x: Tensor, indices: Tensor, axis: Tensor) -> Tensor:
 
 def _coordinates(name: str, indices: Tensor) -> tuple[Tensor, ...]:
     checked = _index(name, indices)
-    return tuple(checked[..., number] for number in range(int(indices.shape[-1])))
+    return tuple(checked[..., number] for number in range(int(indices._shape[-1])))
 
 
 _ON_BAD_INDICES: dict[str, Any] = {"bad_indices_policy": ["", "DEFAULT", "ERROR"]}
@@ -269,10 +269,10 @@ def _set_item(items: Tensor | EmptyList, index: Tensor, row: Tensor) -> Tensor:
     if isinstance(items, EmptyList):
         items.row = row.type
     rows = _rows(items)
-    rows_shape = rows.shape[1:]
+    rows_shape = rows._shape[1:]
     error = ValueError(f"a list of {rows.type} cannot hold {row.type}")
     raise_if(len(rows_shape) != row.ndim, error)
-    for have, want in zip(row.shape, rows_shape, strict=True):
+    for have, want in zip(row._shape, rows_shape, strict=True):
         raise_if(have != want, error)
     result: Tensor = rows.at[_index("TensorListSetItem", index)].set(row)
     return result
@@ -281,12 +281,12 @@ def _set_item(items: Tensor | EmptyList, index: Tensor, row: Tensor) -> Tensor:
 op("TensorListFromTensor")(lambda rows, shape: rows)
 op("TensorListGetItem")(lambda items, index, shape: _rows(items)[_index("a list", index)])
 op("TensorListLength")(
-    lambda items: asarray(items.length if isinstance(items, EmptyList) else items.shape[0], int32)
+    lambda items: asarray(items.length if isinstance(items, EmptyList) else items._shape[0], int32)
 )
 
 
 @op("TensorListStack")
 def _stack_list(items: Tensor | EmptyList, shape: Tensor, *, num_elements: int = -1) -> Tensor:
     rows, error = _rows(items), ValueError(f"a list does not have {num_elements} elements")
-    raise_if(num_elements != -1 and rows.shape[0] != num_elements, error)
+    raise_if(num_elements != -1 and rows._shape[0] != num_elements, error)
     return rows

@@ -142,7 +142,7 @@ def _mean(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
     if x.type.differentiable:
         return reductions.mean(x, axes, keepdims=keepdims)
     total = reductions.sum(x, axes, keepdims=keepdims).astype(int64)
-    return _truncated_quotient(total, total * 0 + math.prod(x.shape[a] for a in axes)).astype(
+    return _truncated_quotient(total, total * 0 + math.prod(x._shape[a] for a in axes)).astype(
         x.dtype
     )
 
@@ -243,7 +243,7 @@ def _max_pool(x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], paddin
     window, stride = _spatial("ksize", ksize), _spatial("strides", strides)
     axes = windows._pooling_axes("MaxPool", x, window, stride, padding.lower())
     patches = windows._patches("MaxPool", x, axes, reductions.max_p.identity(x.dtype))
-    rows = reshape(patches, [*patches.shape[:3], math.prod(window), x.shape[3]])
+    rows = reshape(patches, [*patches._shape[:3], math.prod(window), x._shape[3]])
     return take_along_axis(rows, reductions.argmax(rows, 3, keepdims=True), 3)[:, :, :, 0]
 
 
@@ -257,5 +257,5 @@ def _cross_entropy(logits: Tensor, labels: Tensor) -> list[Tensor]:
 
 @op("SparseSoftmaxCrossEntropyWithLogits")
 def _sparse_cross_entropy(logits: Tensor, labels: Tensor) -> list[Tensor]:
-    targets = nn.one_hot(labels, logits.shape[1], dtype=logits.dtype)
+    targets = nn.one_hot(labels, logits._shape[1], dtype=logits.dtype)
     return [nn.sparse_softmax_cross_entropy(logits, labels), nn.softmax(logits) - targets]

@@ -89,7 +89,7 @@ def _folded(step: Step, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequen
             results = _computed(step, [EAGER.constant(x) for x in constants if x is not None])
     except (ArithmeticError, LookupError, ValueError):
         return outputs  # It raises if it is reached.
-    return [chain.get().constant(y.numpy()) for y in results]
+    return [chain.get().constant(y._numpy()) for y in results]
 
 
 @op("PartitionedCall StatefulPartitionedCall")

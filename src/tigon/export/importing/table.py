@@ -71,7 +71,7 @@ def constant_of(x: Any) -> Array | None:
     if isinstance(x, Symbol):
         return x.value.constant
     # A tensor from outside a trace is one of its inputs, and may differ on the next call.
-    return x.numpy() if isinstance(x, Tensor) and not is_staging() else None
+    return x._numpy() if isinstance(x, Tensor) and not is_staging() else None
 
 
 def known(x: Tensor) -> Any:

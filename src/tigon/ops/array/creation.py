@@ -41,7 +41,7 @@ def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
 def full_like(x: Any, /, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
     """One value everywhere, with the shape and dtype of `x`."""
     x = asarray(x)
-    return full(x.shape, fill_value, x.dtype if dtype is None else dtype, device=device)
+    return full(x._shape, fill_value, x.dtype if dtype is None else dtype, device=device)
 
 
 def ones_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
@@ -118,7 +118,7 @@ def eye(
 def _diagonals_of(name: str, x: Tensor) -> Tensor:
     if x.ndim < 2:
         raise ValueError(f"{name}: expected a matrix or a stack of them, got {x.type}")
-    return _diagonal_numbers(*x.shape[-2:])
+    return _diagonal_numbers(*x._shape[-2:])
 
 
 def tril(x: Any, /, k: int = 0) -> Tensor:
@@ -139,7 +139,7 @@ def meshgrid(*arrays: Any, indexing: str = "xy") -> tuple[Tensor, ...]:
     vectors, axes = [flatten(asarray(x)) for x in arrays], list(range(len(arrays)))
     if indexing == "xy":
         axes[:2] = axes[:2][::-1]
-    shape = [vectors[axis].shape[0] for axis in axes]
+    shape = [vectors[axis]._shape[0] for axis in axes]
     return tuple(
         broadcast_to(expand_dims(vector, range(1, len(axes) - axis)), shape)
         for vector, axis in zip(vectors, axes, strict=True)

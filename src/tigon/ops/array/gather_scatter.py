@@ -171,8 +171,8 @@ class _Scatter(Primitive):
 def _survivors(op: Op, where_to: Attrs) -> Tensor:
     """Which updates were not overwritten by a later one with the same index."""
     x, updates, *selectors = op.inputs
-    numbers = reshape(iota(updates.size), updates.shape)
-    written = apply_one(scatter_p, full(x.shape, -1, int64), numbers, *selectors, **op.attrs)
+    numbers = reshape(iota(updates.size), updates._shape)
+    written = apply_one(scatter_p, full(x._shape, -1, int64), numbers, *selectors, **op.attrs)
     return apply_one(gather_p, written, *selectors, **where_to) == numbers
 
 

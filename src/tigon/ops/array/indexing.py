@@ -10,7 +10,7 @@ import numpy as np
 
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array, bool_, int64
-from tigon.core.tensor import Dim, Tensor
+from tigon.core.tensor import Dim, Tensor, shape_of
 from tigon.core.types import broadcast_shapes
 from tigon.ops.array.gather_scatter import OUT_OF_BOUNDS, Axes, gather_p, scatter_p
 from tigon.ops.array.nonzero import nonzero
@@ -63,7 +63,7 @@ class _Mask(NamedTuple):
     def check(self, x: Tensor, axis: int) -> None:
         shape = asarray(self.values).type.shape
         error = IndexError(f"a mask of shape {shape} does not match {x.type} at axis {axis}")
-        for have, want in zip(self.values.shape, x.shape[axis:], strict=False):
+        for have, want in zip(shape_of(self.values), x._shape[axis:], strict=False):
             raise_if(have != want, error)
 
     def indices(self) -> Sequence[Tensor]:
@@ -138,14 +138,14 @@ def _basic(x: Tensor, items: list[Any]) -> Tensor:
             shape.append(1)
             continue
         if isinstance(item, int):
-            size = x.shape[axis]
+            size = x._shape[axis]
             if not -size <= item < size:
                 raise IndexError(OUT_OF_BOUNDS.format(item, size))
             x = apply_window(slice_p, x, axis, item % size, 1)
         else:
             if not _is_whole(item):
-                x = apply_window(slice_p, x, axis, *_slice_range(item, x.shape[axis]))
-            shape.append(x.shape[axis])
+                x = apply_window(slice_p, x, axis, *_slice_range(item, x._shape[axis]))
+            shape.append(x._shape[axis])
         axis += 1
     return x if all(isinstance(item, slice) for item in items) else reshape(x, shape)
 
@@ -169,7 +169,7 @@ def _select(x: Tensor, items: list[Any], adjoining: bool) -> _Selection:
     except ValueError as error:
         raise IndexError(*error.args) from None
     block: tuple[Any, ...] = (
-        sum(map(zeros_like, arrays[1:]), arrays[0]).shape if None in static else static
+        sum(map(zeros_like, arrays[1:]), arrays[0])._shape if None in static else static
     )
     # As in NumPy, the axes of the index arrays come first unless those arrays adjoin.
     first = next((n for n, item in enumerate(items) if isinstance(item, Tensor)), 0) * adjoining
@@ -190,10 +190,10 @@ def _select(x: Tensor, items: list[Any], adjoining: bool) -> _Selection:
             continue
         axis = next(free)
         if _is_whole(item):
-            selection.shape[axis] = x.shape[len(axes)]
+            selection.shape[axis] = x._shape[len(axes)]
             axes.append(axis)
         elif item is not None:
-            start, selection.shape[axis], step = _slice_range(item, x.shape[len(axes)])
+            start, selection.shape[axis], step = _slice_range(item, x._shape[len(axes)])
             add_index(start + step * iota(selection.shape[axis]), axis + 1)
     return selection._replace(axes=tuple(axes))
 
@@ -238,7 +238,7 @@ def take_along_axis(x: Any, indices: Any, /, axis: int = -1) -> Tensor:
         )
     key = [
         chosen if a == axis else expand_dims(iota(size), range(1, tensor.ndim - a))
-        for a, size in enumerate(tensor.shape)
+        for a, size in enumerate(tensor._shape)
     ]
     return tensor[tuple(key)]
 
@@ -279,7 +279,7 @@ class Update:
         where_to = {"axes": selection.axes, "rank": len(selection.shape)}
         updates = broadcast_to(updates, selection.shape)
         result = apply_one(scatter_p, x, updates, *selection.operands(), **where_to, add=add)
-        return result if x is self._x else reshape(result, self._x.shape)
+        return result if x is self._x else reshape(result, self._x._shape)
 
     def _masked(self, mask: Tensor, number: Tensor, add: bool) -> Tensor:
         """No shape depends on the mask's values here, so the members of a batch stay together."""

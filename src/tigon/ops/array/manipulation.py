@@ -34,13 +34,13 @@ def broadcast_shapes(*shapes: Sequence[Any]) -> tuple[Any, ...]:
         raise ValueError(f"broadcast_shapes: cannot broadcast {listed} to one shape") from None
     if not any(isinstance(n, Tensor) for shape in given for n in shape):
         return result
-    return sum((full(shape, False) for shape in given), asarray(False)).shape
+    return sum((full(shape, False) for shape in given), asarray(False))._shape
 
 
 def broadcast_arrays(*arrays: Any) -> tuple[Tensor, ...]:
     """The tensors, broadcast to one shape."""
     tensors = [asarray(x) for x in arrays]
-    shape = broadcast_shapes(*[x.shape for x in tensors])
+    shape = broadcast_shapes(*[x._shape for x in tensors])
     return tuple(broadcast_to(x, shape) for x in tensors)
 
 
@@ -56,13 +56,13 @@ def roll(x: Any, /, shift: Any, axis: int | Sequence[int] | None = None) -> Tens
     """Shift along some axes, or along the flattened tensor. Elements wrap around the ends."""
     tensor = asarray(x)
     if axis is None:
-        return reshape(roll(flatten(tensor), shift, 0), tensor.shape)
+        return reshape(roll(flatten(tensor), shift, 0), tensor._shape)
     shifts, axes = as_shape(shift), as_shape(axis)
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(f"roll: expected a shift for each of the axes {axes}, got {shifts}")
     for n in range(len(axes) if len(shifts) == 1 else len(shifts)):
         each = one_axis("roll", axes[n % len(axes)], tensor.ndim)
-        size, steps = tensor.shape[each], shifts[n % len(shifts)]
+        size, steps = tensor._shape[each], shifts[n % len(shifts)]
         if isinstance(size, Tensor) or isinstance(steps, Tensor):
             rolled = take(tensor, (iota(size) - steps) % size, each)
             tensor = conform(rolled, tensor.type.shape)
@@ -74,7 +74,7 @@ def roll(x: Any, /, shift: Any, axis: int | Sequence[int] | None = None) -> Tens
 
 def _repeat_blocks(x: Tensor, axis: int, count: Any, inner: bool) -> Tensor:
     """Repeat each element along an axis if `inner`, and else the whole axis."""
-    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    before, size, after = x._shape[:axis], x._shape[axis], x._shape[axis + 1 :]
     pair = (size, count) if inner else (count, size)
     copies = broadcast_to(expand_dims(x, axis + inner), (*before, *pair, *after))
     return reshape(copies, (*before, size * count, *after))
@@ -94,7 +94,7 @@ def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> Tensor:
     counts = asarray(repeats)
     if counts.dtype.kind not in "iu":
         raise TypeError(f"repeat: `repeats` must be integers, got {counts.type}")
-    counts = broadcast_to(asarray(counts, int64), [tensor.shape[axis]])
+    counts = broadcast_to(asarray(counts, int64), [tensor._shape[axis]])
     raise_if(counts < 0, negative)
     sources = searchsorted(cumulative_sum(counts), iota(total_of(counts)), "right")
     return take(tensor, sources, axis)
@@ -114,7 +114,7 @@ def unstack(x: Any, /, axis: int = 0) -> tuple[Tensor, ...]:
     """The slices along an axis: the inverse of `stack`."""
     tensor = asarray(x)
     axis = one_axis("unstack", axis, tensor.ndim)
-    return tuple(tensor[along(axis, index)] for index in range(tensor.shape[axis]))
+    return tuple(tensor[along(axis, index)] for index in range(tensor._shape[axis]))
 
 
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
@@ -124,7 +124,7 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
     if n < 0:
         raise ValueError(f"diff: `n` must not be negative, got {n}")
     if n and (prepend is not None or append is not None):
-        edge = [1 if a == axis else size for a, size in enumerate(tensor.shape)]
+        edge = [1 if a == axis else size for a, size in enumerate(tensor._shape)]
         parts = [asarray(part) for part in (prepend, tensor, append) if part is not None]
         tensor = concat([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
     for _ in range(n):
@@ -158,13 +158,13 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
     if len(pairs) not in (1, tensor.ndim) or any(len(pair) not in (1, 2) for pair in pairs):
         raise ValueError(f"pad: `pad_width` {pad_width} does not fit {tensor.type}")
     for axis in range(tensor.ndim):
-        pair, size = pairs[axis % len(pairs)], tensor.shape[axis]
+        pair, size = pairs[axis % len(pairs)], tensor._shape[axis]
         before, after = pair[0], pair[-1]
         raise_if((before < 0) | (after < 0), ValueError("pad: a width must not be negative"))
         if all(type(width) is int and not width for width in pair):
             continue
         if mode == "constant":
-            shape = tensor.shape
+            shape = tensor._shape
             ends = [full((*shape[:axis], n, *shape[axis + 1 :]), number) for n in (before, after)]
             tensor = concat([ends[0], tensor, ends[1]], axis)
         else:

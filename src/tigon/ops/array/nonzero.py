@@ -30,7 +30,7 @@ def nonzero(x: Any, /) -> tuple[Tensor, ...]:
     if not mask.ndim:
         raise ValueError(f"nonzero: expected at least one axis, got {mask.type}")
     position, coordinates = apply_one(nonzero_p, flatten(mask)), []
-    for size in mask.shape[:0:-1]:
+    for size in mask._shape[:0:-1]:
         coordinates.append(position % size)
         position = position // size
     return (position, *coordinates[::-1])

@@ -31,7 +31,7 @@ class UniqueInverse(NamedTuple):
 
 
 def _starts_run(ordered: Tensor) -> Tensor:
-    return concat([full(ordered[:1].shape, True), ordered[1:] != ordered[:-1]])
+    return concat([full(ordered[:1]._shape, True), ordered[1:] != ordered[:-1]])
 
 
 def _run_lengths(starts: Tensor, total: Any) -> Tensor:
@@ -62,7 +62,7 @@ def unique_all(x: Any, /) -> UniqueAll:
     (starts,) = nonzero(is_start)
     inverse = zeros_like(order).at[order].set(cumulative_sum(is_start) - 1)
     counts = _run_lengths(starts, x.size)
-    return UniqueAll(ordered[starts], order[starts], reshape(inverse, x.shape), counts)
+    return UniqueAll(ordered[starts], order[starts], reshape(inverse, x._shape), counts)
 
 
 def unique_inverse(x: Any, /) -> UniqueInverse:

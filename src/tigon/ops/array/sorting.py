@@ -54,7 +54,7 @@ def argsort(x: Any, /, axis: int = -1, *, descending: bool = False, stable: bool
     x = asarray(x)
     axis = one_axis("argsort", axis, x.ndim)
     if descending:
-        last: Tensor = asarray(x.shape[axis] - 1)
+        last: Tensor = asarray(x._shape[axis] - 1)
         return last - reverse(argsort(reverse(x, axis), axis), axis)
     return apply_one(argsort_p, x, axis=axis)
 

@@ -166,7 +166,7 @@ class Elementwise(Primitive):
             for index, tangent in enumerate(tangents)
             if tangent is not None and self.passes_derivative(index)
         ]
-        return [broadcast_to(sum(terms[1:], terms[0]), op.outputs[0].shape)]
+        return [broadcast_to(sum(terms[1:], terms[0]), op.outputs[0]._shape)]
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         (cotangent,) = cotangents

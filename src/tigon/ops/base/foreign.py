@@ -59,7 +59,7 @@ class Foreign(Primitive):
     def _checked(self, /, *arrays: Array, **attrs: Any) -> Array:
         """Compiled code trusts the type rule, and the user's function may keep what it is given."""
         promised = self._result_type(*[TensorType(x.dtype, x.shape) for x in arrays], **attrs)
-        result = np.array(self._kernel(*[wrap(x).numpy() for x in arrays], **attrs))
+        result = np.array(self._kernel(*[wrap(x)._numpy() for x in arrays], **attrs))
         if not promised.admits(got := TensorType(result.dtype, result.shape)):
             kind = TypeError if got.dtype != promised.dtype else ValueError
             raise kind(f"{self.name}: the type rule gives {promised}, but the function gave {got}")

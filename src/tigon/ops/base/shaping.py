@@ -45,7 +45,7 @@ def conform(x: Tensor, shape: Shape) -> Tensor:
     """`x`, whose shape at run time fits `shape`, with exactly that static shape."""
     have = x.type.shape
     if any(want is not None and dim is None for want, dim in zip(shape, have, strict=True)):
-        x = reshape(x, [x.shape[a] if want is None else want for a, want in enumerate(shape)])
+        x = reshape(x, [x._shape[a] if want is None else want for a, want in enumerate(shape)])
     axes = tuple(a for a, dim in enumerate(x.type.shape) if dim is not None and shape[a] is None)
     return apply_one(loosen_p, x, axes=axes) if axes else x
 
@@ -67,7 +67,7 @@ reshape_p = Linear(
     "reshape",
     infer=_infer_reshape,
     numpy=_reshape,
-    transpose=lambda cotangent, x, *operands, sizes: reshape(cotangent, x.shape),
+    transpose=lambda cotangent, x, *operands, sizes: reshape(cotangent, x._shape),
     batch=lambda members, batched, x, *operands, sizes: reshape(
         x, (*shared_sizes(sizes, operands, batched), members.size)
     ),
@@ -101,7 +101,7 @@ def expand_dims(x: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
     """Insert axes of size 1 at these positions of the result."""
     x = asarray(x)
     rank = x.ndim + len(as_shape(axis))
-    axes, dims = some_axes("expand_dims", axis, rank), iter(x.shape)
+    axes, dims = some_axes("expand_dims", axis, rank), iter(x._shape)
     return reshape(x, [1 if a in axes else next(dims) for a in range(rank)]) if axes else asarray(x)
 
 
@@ -111,7 +111,7 @@ def squeeze(x: Any, /, axis: int | Sequence[int]) -> Tensor:
     axes = some_axes("squeeze", as_shape(axis), x.ndim)
     if any(x.type.shape[a] not in (1, None) for a in axes):
         raise ValueError(f"squeeze: axis {axis} of {x.type} does not have size 1")
-    return reshape(x, [dim for a, dim in enumerate(x.shape) if a not in axes])
+    return reshape(x, [dim for a, dim in enumerate(x._shape) if a not in axes])
 
 
 transpose_p = Linear(
@@ -188,14 +188,14 @@ def unbroadcast(cotangent: Tensor, x: Tensor) -> Tensor:
         return cotangent
     extra = cotangent.ndim - x.ndim
     # Split each axis into the copies that were made, and the axis of `x`.
-    shape, copies = list(cotangent.shape[:extra]), list(range(extra))
-    for static, dim, total in zip(x.type.shape, x.shape, cotangent.shape[extra:], strict=True):
+    shape, copies = list(cotangent._shape[:extra]), list(range(extra))
+    for static, dim, total in zip(x.type.shape, x._shape, cotangent._shape[extra:], strict=True):
         if static in (1, None):
             copies.append(len(shape))
             shape.append(total if static == 1 else 1 + (asarray(dim) == 1) * (total - 1))
         if static != 1:
             shape.append(dim)
-    return reshape(reshape(cotangent, shape).sum(axis=tuple(copies)), x.shape)
+    return reshape(reshape(cotangent, shape).sum(axis=tuple(copies)), x._shape)
 
 
 def _window(axis: int, start: int, count: int, step: int) -> tuple[slice, ...]:
@@ -227,7 +227,7 @@ def _window_primitive(name: str, numpy: Any, inverse: Any) -> Linear:
         cotangent: Tensor, x: Tensor, *operands: Tensor, axis: int, sizes: Shape, step: int
     ) -> Tensor:
         start = join_sizes(sizes, operands)[0]
-        return apply_window(inverse(), cotangent, axis, start, x.shape[axis], step)
+        return apply_window(inverse(), cotangent, axis, start, x._shape[axis], step)
 
     def batch(
         members: Members,
@@ -279,7 +279,7 @@ class _Concat(Primitive):
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         (cotangent,), axis = cotangents, op.attrs["axis"]
         assert cotangent is not None
-        lengths = [part.shape[axis] for part in op.inputs]
+        lengths = [part._shape[axis] for part in op.inputs]
         starts = itertools.accumulate(lengths, operator.add, initial=0)
         return [
             apply_window(slice_p, cotangent, axis, start, length) if want else None
@@ -301,7 +301,7 @@ def _as_rows(caller: str, arrays: Any) -> Tensor:
     """A tensor, or what staging makes of a list whose length is known only at run time."""
     rows = asarray(arrays)
     if hasattr(type(arrays), "append"):
-        raise_if(rows.shape[0] == 0, ValueError(f"{caller}: need at least one array"))
+        raise_if(rows._shape[0] == 0, ValueError(f"{caller}: need at least one array"))
     return rows
 
 
@@ -312,7 +312,7 @@ def concat(arrays: Any, /, axis: int | None = 0) -> Tensor:
         if axis is None:
             return flatten(rows)
         axis = one_axis("concat", axis, rows.ndim - 1)
-        count, *dims = rows.shape
+        count, *dims = rows._shape
         return reshape(
             moveaxis(rows, 0, axis), [*dims[:axis], count * dims[axis], *dims[axis + 1 :]]
         )
@@ -344,4 +344,4 @@ stackers.append(stack)
 def zeros_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
     """Zeros with the shape and dtype of `x`."""
     x = asarray(x)
-    return broadcast_to(asarray(0, x.dtype if dtype is None else dtype, device=device), x.shape)
+    return broadcast_to(asarray(0, x.dtype if dtype is None else dtype, device=device), x._shape)

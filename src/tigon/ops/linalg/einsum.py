@@ -40,8 +40,8 @@ def _without_repeats(x: Tensor, labels: tuple[int, ...]) -> _Operand:
         if label in labels[first + 1 :]:
             second = labels.index(label, first + 1)
             error = ValueError(f"einsum: axes {first} and {second} of {x.type} must have one size")
-            raise_if(x.shape[first] != x.shape[second], error)
-            index = iota(x.shape[first])
+            raise_if(x._shape[first] != x._shape[second], error)
+            index = iota(x._shape[first])
             rest = [other for axis, other in enumerate(labels) if axis not in (first, second)]
             diagonal = moveaxis(x, (first, second), (0, 1))[index, index]
             return _without_repeats(diagonal, (label, *rest))
@@ -56,7 +56,7 @@ def _keeping(operand: _Operand, needed: Sequence[int]) -> _Operand:
 
 def _product(a: _Operand, b: _Operand, needed: Sequence[int]) -> _Operand:
     a, b = _keeping(a, [*needed, *b.labels]), _keeping(b, [*needed, *a.labels])
-    own, other = (dict(zip(x.labels, x.tensor.shape, strict=True)) for x in (a, b))
+    own, other = (dict(zip(x.labels, x.tensor._shape, strict=True)) for x in (a, b))
     for label in set(own) & set(other):
         try:
             (own[label],) = (other[label],) = broadcast_shapes([own[label]], [other[label]])

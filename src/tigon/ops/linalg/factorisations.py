@@ -65,7 +65,7 @@ class Factorisation(Linearised):
     def _batch(self, members: Members, batched: Sequence[bool], *inputs: Tensor) -> Any:
         a, *others = (x if f else members.spread(x) for x, f in zip(inputs, batched, strict=True))
         if members.mask is not None:  # What an idle member holds may be singular, or NaN.
-            a = where(members.mask, a, eye(a.shape[-3], a.shape[-2], dtype=a.dtype)[..., None])
+            a = where(members.mask, a, eye(a._shape[-3], a._shape[-2], dtype=a.dtype)[..., None])
         stacked = self.factors(*[moveaxis(x, -1, 0) for x in (a, *others)])
         results = [moveaxis(y, 0, -1) for y in stacked]
         return results if self.multiple_results else results[0]
@@ -102,12 +102,12 @@ def adjoint(x: Tensor) -> Tensor:
 
 
 def diagonal_of(x: Tensor) -> Tensor:
-    index = iota(x.shape[-1])
+    index = iota(x._shape[-1])
     return x[..., index, index]
 
 
 def _off_diagonal(x: Tensor) -> Tensor:
-    return ~eye(x.shape[-1], dtype=bool)
+    return ~eye(x._shape[-1], dtype=bool)
 
 
 def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
@@ -299,8 +299,10 @@ def _svd_tangent(
     together, apart = _over_gaps(hermitian, s), scale(skew, 1 / (row + row.mT))
     du, dv = u @ (together + apart), v @ (together - apart)
     # Where a factor is not square, its vectors also turn out of the space that they span.
-    du += where(a.shape[-2] > a.shape[-1], scale(da @ v - u @ change, 1 / row), 0)
-    dv += where(a.shape[-2] < a.shape[-1], scale(adjoint(da) @ u - v @ adjoint(change), 1 / row), 0)
+    du += where(a._shape[-2] > a._shape[-1], scale(da @ v - u @ change, 1 / row), 0)
+    dv += where(
+        a._shape[-2] < a._shape[-1], scale(adjoint(da) @ u - v @ adjoint(change), 1 / row), 0
+    )
     return du, real(diagonal_of(change)), adjoint(dv)
 
 
@@ -330,8 +332,8 @@ def _complete(basis: Array) -> Array:
 
 
 def _complete_tangent(full: Tensor, basis: Tensor, change: Tensor) -> Tensor:
-    count = basis.shape[-1]
-    rest = apply_window(slice_p, full, full.ndim - 1, count, full.shape[-1] - count)
+    count = basis._shape[-1]
+    rest = apply_window(slice_p, full, full.ndim - 1, count, full._shape[-1] - count)
     return concat([change, -(basis @ (adjoint(change) @ rest))], -1)
 
 

@@ -97,7 +97,7 @@ def _broadcast_stacks(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
         broadcast_shapes("matmul", [x.type.with_shape(x.type.shape[:-2]) for x in (a, b)])
     except ValueError:
         raise ValueError(f"matmul: the shapes of {a.type} and {b.type} do not match") from None
-    shapes = list(a.shape), list(b.shape)
+    shapes = list(a._shape), list(b._shape)
     for axis in range(-min(a.ndim, b.ndim), -2):
         m, n = shapes[0][axis], shapes[1][axis]
         size = where(m == 1, n, m) if isinstance(m, Tensor) else n if m == 1 else m
@@ -138,7 +138,7 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     """The sum of `conj(x1) * x2` along an axis. The other axes broadcast."""
     a, b = (moveaxis(x, one_axis("vecdot", axis, x.ndim), -1) for x in promoted(x1, x2))
     error = ValueError(f"vecdot: {a.type} and {b.type} differ in the axis that is summed")
-    raise_if(a.shape[-1] != b.shape[-1], error)
+    raise_if(a._shape[-1] != b._shape[-1], error)
     return matmul(conj(a)[..., None, :], b[..., None])[..., 0, 0]
 
 
@@ -154,7 +154,7 @@ def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Tensor:
     error = ValueError(f"tensordot: axes {own} of {a.type} do not match axes {other} of {b.type}")
     raise_if(len(own) != len(other), error)
     for i, j in zip(own, other, strict=True):
-        raise_if(a.shape[i] != b.shape[j], error)
+        raise_if(a._shape[i] != b._shape[j], error)
     left = tuple(range(a.ndim))
     right = tuple(own[other.index(n)] if n in other else a.ndim + n for n in range(b.ndim))
     return dot(a, b, (left, right, tuple(label for label in left + right if label not in own)))

@@ -47,7 +47,7 @@ class _Comparison(Elementwise):
             if limits.min <= number <= limits.max:
                 return super().__call__(a, b)
             answer = self._on_numbers(*[0 if x is tensor else x for x in operands])
-            return broadcast_to(answer, tensor.shape)
+            return broadcast_to(answer, tensor._shape)
         if a.dtype.kind != b.dtype.kind and uint64 in (a.dtype, b.dtype):
             signed = a if a.dtype.kind == "i" else b
             if_negative = self._on_numbers(*[-1 if x is signed else 0 for x in operands])

@@ -19,17 +19,17 @@ from tigon.ops.base.shaping import apply_window, broadcast_to, concat, slice_p, 
 
 
 def reverse(x: Tensor, axis: int) -> Tensor:
-    return apply_window(slice_p, x, axis, x.shape[axis] - 1, x.shape[axis], -1)
+    return apply_window(slice_p, x, axis, x._shape[axis] - 1, x._shape[axis], -1)
 
 
 def _prepend(x: Tensor, axis: int, number: int) -> Tensor:
-    shape = [1 if a == axis else dim for a, dim in enumerate(x.shape)]
+    shape = [1 if a == axis else dim for a, dim in enumerate(x._shape)]
     return concat([broadcast_to(asarray(number, x.dtype), shape), x], axis)
 
 
 def previous(x: Tensor, axis: int, first: int) -> Tensor:
     """At each position, the element before it."""
-    return apply_window(slice_p, _prepend(x, axis, first), axis, 0, x.shape[axis])
+    return apply_window(slice_p, _prepend(x, axis, first), axis, 0, x._shape[axis])
 
 
 cumsum_p: Linear = Linear(

@@ -90,7 +90,7 @@ class Reduction(Primitive):
         assert derivative is not None
         (x,), axes = op.inputs, op.attrs["axes"]
         if self._partial is None:
-            return broadcast_to(derivative, x.shape)
+            return broadcast_to(derivative, x._shape)
         return scale(derivative, self._partial(expand_dims(op.outputs[0], axes), x, axes))
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
@@ -119,9 +119,9 @@ def _product_of_others(y: Tensor, x: Tensor, axes: Axes) -> Tensor:
 
     front = range(len(axes))
     moved = moveaxis(x, axes, front)
-    row = reshape(moved, [math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :]])
+    row = reshape(moved, [math.prod(moved._shape[: len(axes)]), *moved._shape[len(axes) :]])
     others = before(row) * reverse(before(reverse(row, 0)), 0)
-    return moveaxis(reshape(others, moved.shape), front, axes)
+    return moveaxis(reshape(others, moved._shape), front, axes)
 
 
 sum_p = Reduction("sum", arithmetic.add, None)
@@ -146,7 +146,7 @@ def _extreme(name: str, primitive: Reduction, x: Any, axis: Axis, keepdims: bool
     check_real(name, x)
     for reduced in some_axes(name, axis, x.ndim):
         error = ValueError(f"{name}: axis {reduced} of {x.type} is empty")
-        raise_if(x.shape[reduced] == 0, error)
+        raise_if(x._shape[reduced] == 0, error)
     return primitive(x, axis, keepdims)
 
 
@@ -176,7 +176,7 @@ def count_nonzero(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Te
 
 
 def _count(name: str, x: Tensor, axis: Axis) -> Any:
-    return math.prod(x.shape[reduced] for reduced in some_axes(name, axis, x.ndim))
+    return math.prod(x._shape[reduced] for reduced in some_axes(name, axis, x.ndim))
 
 
 def mean(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
@@ -207,8 +207,8 @@ def _position(primitive: Reduction, x: Any, axis: int | None, keepdims: bool) ->
         return reshape(flat, [1] * x.ndim) if keepdims else flat
     axis = one_axis(name, axis, x.ndim)
     found = (x == _extreme(name, primitive, x, axis, True)) | arithmetic.isnan(x)
-    index = expand_dims(iota(x.shape[axis]), range(1, x.ndim - axis))
-    return min_p(where(found, index, x.shape[axis]), axis, keepdims)
+    index = expand_dims(iota(x._shape[axis]), range(1, x.ndim - axis))
+    return min_p(where(found, index, x._shape[axis]), axis, keepdims)
 
 
 def argmax(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:

@@ -112,9 +112,9 @@ def multivariate_normal(
     (_, centre), (_, cov) = (prepared("multivariate_normal", (), dtype, x) for x in (mean, cov))
     error = ValueError(f"multivariate_normal: `cov` of {cov.type} does not fit {centre.type}")
     raise_if(centre.ndim < 1 or cov.ndim < 2, error)
-    size = centre.shape[-1]
-    raise_if((cov.shape[-2] != size) | (cov.shape[-1] != size), error)
-    shape = broadcast_shapes(as_shape(shape), centre.shape[:-1], cov.shape[:-2])
+    size = centre._shape[-1]
+    raise_if((cov._shape[-2] != size) | (cov._shape[-1] != size), error)
+    shape = broadcast_shapes(as_shape(shape), centre._shape[:-1], cov._shape[:-2])
     draws: Tensor = (
         centre + (cholesky_p(cov) @ normal((*shape, size, 1), dtype=dtype, key=key))[..., 0]
     )
@@ -183,7 +183,7 @@ def binomial(shape: Any, n: Any, p: Any, *, key: Any = None) -> Tensor:
     """The number of successes in `n` trials that each succeed with probability `p`."""
     if (n := asarray(n)).dtype.kind not in "iu":
         raise TypeError(f"binomial: `n` must be an integer, got {n.type}")
-    shape, p = prepared("binomial", broadcast_shapes(as_shape(shape), n.shape), float64, p)
+    shape, p = prepared("binomial", broadcast_shapes(as_shape(shape), n._shape), float64, p)
     _require("binomial", n >= 0, "`n` must not be negative")
     _require("binomial", (p >= 0) & (p <= 1), "`p` must be between 0 and 1")
     parameters = broadcast_to(asarray(n, int64), shape), broadcast_to(p, shape)
@@ -216,7 +216,7 @@ def permutation(x: Any, /, *, axis: int = 0, key: Any = None) -> Tensor:
     """A tensor shuffled along an axis; for an integer, `arange(x)` shuffled."""
     tensor = _population(x)
     axis = one_axis("permutation", axis, tensor.ndim)
-    return take(tensor, argsort(bits([tensor.shape[axis]], key)), axis)
+    return take(tensor, argsort(bits([tensor._shape[axis]], key)), axis)
 
 
 def choice(
@@ -224,12 +224,12 @@ def choice(
 ) -> Tensor:
     """Rows of `options`, or for an integer values of `arange(options)`, in proportion to `p`."""
     rows, shape = _population(options), as_shape(shape)
-    size, count = rows.shape[0], math.prod(shape)
+    size, count = rows._shape[0], math.prod(shape)
     raise_if((size == 0) & (count > 0), ValueError("choice: there are no `options`"))
     if p is not None:
         p = asarray(p, float64)
         error = ValueError(f"choice: `p` of {p.type} must have a weight for each of {rows.type}")
-        raise_if(p.ndim != 1 or p.shape[0] != size, error)
+        raise_if(p.ndim != 1 or p._shape[0] != size, error)
         _require(
             "choice", reductions.all(p >= 0) & (p.sum() > 0), "`p` must be weights, not all zero"
         )

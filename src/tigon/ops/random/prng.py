@@ -80,7 +80,7 @@ def prepared(name: str, shape: Any, dtype: Any, *parameters: Any) -> tuple[Any, 
     if isinstance(shape, Tensor) and shape.type == (uint64, (), False):
         raise TypeError(f"{name}: the first argument is the shape; pass a key as `key=`")
     tensors = [asarray(parameter, dtype) for parameter in parameters]
-    return broadcast_shapes(as_shape(shape), *[x.shape for x in tensors]), *tensors
+    return broadcast_shapes(as_shape(shape), *[x._shape for x in tensors]), *tensors
 
 
 def unit_interval(shape: Any, dtype: Any, key: Any, closed: bool = False) -> Tensor:
@@ -124,5 +124,5 @@ def integers(shape: Any, low: Any, high: Any, *, dtype: Any = int64, key: Any = 
         asarray(bound % 2**64, uint64) if type(bound) is int else astype(bound, uint64)
         for bound in (low, high)
     )
-    drawn = bits(broadcast_shapes(as_shape(shape), start.shape, stop.shape), key)
+    drawn = bits(broadcast_shapes(as_shape(shape), start._shape, stop._shape), key)
     return astype(where(start == stop, drawn, start + drawn % (stop - start)), dtype)

@@ -144,7 +144,7 @@ def _reversed_axes(x: Any) -> Tensor:
 def _assignable(variable: Variable, value: Any) -> Tensor:
     tensor = storable(value, variable.dtype, "assign")
     if None in variable.type.shape and tensor.ndim == variable.ndim:  # A staged call has made it.
-        for new, old in zip(tensor.shape, variable._value.shape, strict=True):
+        for new, old in zip(tensor._shape, variable._value._shape, strict=True):
             raise_if(new != old, _misfit(tensor, variable))
     elif not tensor.type.admits(variable.type):
         raise _misfit(tensor, variable)

@@ -103,7 +103,7 @@ def _dot(a: Any, b: Any, /) -> Tensor:
 
 def _squeeze(x: Any, /, axis: Any = None) -> Tensor:
     """Remove these axes, or by default all those of size 1."""
-    return squeeze(x, [a for a, n in enumerate(x.shape) if n == 1] if axis is None else axis)
+    return squeeze(x, [a for a, n in enumerate(x._shape) if n == 1] if axis is None else axis)
 
 
 def _with_rank(x: Any, rank: int) -> Tensor:
@@ -157,8 +157,8 @@ def counterparts(tigon: Any) -> dict[Any, Callable[..., Any]]:
         np.linalg.norm: norm,
         np.ndim: lambda x: x.ndim,
         np.ravel: _ravel,
-        np.shape: lambda x: x.shape,
-        np.size: lambda x, axis=None: x.size if axis is None else x.shape[axis],
+        np.shape: lambda x: x._shape,
+        np.size: lambda x, axis=None: x.size if axis is None else x._shape[axis],
         np.squeeze: _squeeze,
         np.std: METHODS["std"],
         np.swapaxes: _swapaxes,

@@ -38,7 +38,7 @@ def _would_drop_gradient(what: str) -> TypeError:
 
 
 def _array(x: ArrayMethods, dtype: Any = None, copy: bool | None = None) -> Array:
-    values = x.numpy()
+    values = x._numpy()
     if _is_watched(x):
         raise _would_drop_gradient("conversion to a NumPy array")
     return np.array(values, dtype, copy=copy)
@@ -59,7 +59,7 @@ def _tensors(args: Sequence[Any], kwargs: dict[str, Any]) -> list[ArrayMethods]:
 def _as_numpy(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return (list if isinstance(value, list) else tuple)(map(_as_numpy, value))
-    return value.numpy() if isinstance(value, ArrayMethods) else value
+    return value._numpy() if isinstance(value, ArrayMethods) else value
 
 
 def _with_numpy(
@@ -124,7 +124,7 @@ def _dlpack(
     copy: bool | None = None,
 ) -> Any:
     """A DLPack capsule. It shares memory if the consumer's version can mark that read-only."""
-    values: Any = x.numpy()
+    values: Any = x._numpy()
     if _is_watched(x):
         raise BufferError(*_would_drop_gradient("export by DLPack").args)
     is_plain = values.flags.c_contiguous or values.flags.f_contiguous

@@ -88,7 +88,7 @@ class BatchedFunction(StagedFunction):
 
         f, arguments = self._flattened(*self._normalised(args, kwargs))
         traced, sources = self._cache.lookup(f, arguments, {})
-        inputs = [asarray(get(arguments.leaves, sources)).numpy() for get in traced.inputs]
+        inputs = [asarray(get(arguments.leaves, sources))._numpy() for get in traced.inputs]
         return measure_utilisation(traced.callee.function, self._backend, inputs)
 
     def _call(self, args: Any, kwargs: Any, declared: Mapping[int, Slot]) -> Any:

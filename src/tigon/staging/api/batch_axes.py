@@ -55,5 +55,5 @@ def rows_of(leaves: list[Any], axes: list[int | None]) -> dict[int, Tensor]:
             error = ValueError(
                 f"batch: {first.type} and {other.type} differ in their number of members"
             )
-            raise_if(first.shape[0] != other.shape[0], error)
+            raise_if(first._shape[0] != other._shape[0], error)
     return {n: conform(x, (first.type.shape[0], *x.type.shape[1:])) for n, x in rows.items()}

@@ -82,7 +82,7 @@ def one_at_a_time(member: Callable[[int], Any], size: int) -> Any:
     except Conflict as conflict:
         raise ValueError(f"batch: members return {conflict.first} and {conflict.second}") from None
     columns = list(zip(*map(pattern.tensors, results), strict=True))
-    if any(y.shape != column[0].shape for column in columns for y in column):
+    if any(y._shape != column[0]._shape for column in columns for y in column):
         raise ValueError(UNEQUAL_RESULTS)
     return pattern.rebuild(map(stack, columns))
 
@@ -91,7 +91,7 @@ def stage_batch(
     member: Callable[[list[Any]], Any], leaves: list[Any], axes: Any, options: Attrs
 ) -> Any:
     parent, rows, region = current_region(), rows_of(leaves, axes), Region("batch")
-    generator, size = parent.trace.place_of(random.generator), next(iter(rows.values())).shape[0]
+    generator, size = parent.trace.place_of(random.generator), next(iter(rows.values()))._shape[0]
     region.counts_calls |= "max_stack_depth" in options
     with region.running():
         own = {n: region.parameter(x.type.with_shape(x.type.shape[1:])) for n, x in rows.items()}

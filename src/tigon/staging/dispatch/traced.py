@@ -16,7 +16,7 @@ from tigon.core.dispatch import EAGER, chain, handled_by
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.observers import active
 from tigon.core.placement import placement
-from tigon.core.tensor import Tensor, wrap
+from tigon.core.tensor import Tensor, shape_of, wrap
 from tigon.graph.ir import Function, Library, Value, all_nodes
 from tigon.graph.printer import format_library
 from tigon.graph.verifier import open_cycle
@@ -178,7 +178,7 @@ class Traced:
         """A number that has become an input may be a size, which not every back end can take."""
         sources = self.guards.survey(leaves)[0]
         values = [get(leaves, sources) for get in self.inputs]
-        self.callee.check_sizes([getattr(value, "shape", ()) for value in values])
+        self.callee.check_sizes([shape_of(value) for value in values])
 
     def run(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
         if self._appends and active(Watcher):

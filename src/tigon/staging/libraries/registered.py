@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,7 +19,7 @@ from tigon.core import tree
 from tigon.core.dtypes import int64
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.locks import freed_by_fork
-from tigon.core.tensor import Tensor
+from tigon.core.tensor import Tensor, shape_of
 from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.graph.builder import Symbol
@@ -36,7 +35,7 @@ from tigon.staging.trace.places import Field, Place
 from tigon.staging.trace.regions import OuterStore, Region, Trace, active_region
 from tigon.staging.values import outer_state
 from tigon.staging.values.mutation import RunEagerly
-from tigon.staging.values.unconverted import guard_unconverted
+from tigon.staging.values.unconverted import guard_unconverted, unconverted_code_mentions
 
 
 def run_eagerly(problem: str, fix: str) -> RunEagerly:
@@ -54,6 +53,8 @@ class Library:
     """The bases of the objects that are watched. None is a subclass of another."""
     modules: tuple[str, ...] = ()
     """The prefixes of its modules that expect an open dimension to be None."""
+    entry_points: tuple[str, ...] = ("__call__",)
+    """Methods of its classes through which code that is not converted enters those modules."""
     bookkeeping: frozenset[str] = frozenset()
     """Attributes on which no result depends. They are read and written as they are."""
 
@@ -131,11 +132,12 @@ class _Use:
 
         def are_ordinary(leaves: Sequence[Any], _: object = None) -> bool:
             """Seeing None, the library skips what it does for the sizes 0 and 1."""
-            shapes = [(getattr(leaves[position], "shape", ()), axis) for position, axis in opened]
+            shapes = [(shape_of(leaves[position]), axis) for position, axis in opened]
             return all(axis < len(shape) and shape[axis] > 1 for shape, axis in shapes)
 
         if opened and self.saw_none:
-            if not are_ordinary(leaves):
+            # The library may have called such code, which must not see None in place of a size.
+            if not are_ordinary(leaves) or unconverted_code_mentions(trace, "shape"):
                 raise StagingError("these sizes need a trace of their own")
             trace.guards.require("whether a size is 0 or 1", are_ordinary)
 
@@ -162,6 +164,7 @@ def register(library: Library) -> None:
     """Watch this library in all traces from now on, and in those that have begun."""
     _libraries.append(library)
     libraries.watched_classes.extend(library.classes)
+    libraries.libraries_by_modules[library.modules] = library
 
     def refuse_annotated(value: Any) -> None:
         if library.annotates(value):
@@ -188,7 +191,7 @@ def watching_libraries(
         token = _uses.set(uses)
         try:
             with _hooks.installed():
-                result = resolve(f)(*args, **kwargs)
+                result = libraries.run_as(None, lambda: resolve(f)(*args, **kwargs))
         finally:  # An error may be staged too, and then needs the guards.
             _uses.reset(token)
             for use in uses.values():
@@ -232,8 +235,8 @@ def _reading(library: Library, read: Callable[[Any, str], Any]) -> Callable[[Any
         if name.startswith("__") or name in library.bookkeeping or not (found := _use_of(library)):
             return read(owner, name)
         # Converted code reads through staging, which has guards of its own that can widen.
-        if sys._getframe(1).f_globals.get("__name__", "").startswith("tigon.staging."):
-            return read(owner, name)
+        if libraries.running.get() is libraries.STAGING:
+            return libraries.run_as(None, read, owner, name)  # A property's reads are watched.
         use, region = found
         defined = _class_attribute(type(owner), name)
         if isinstance(defined, property) and _is_users(defined.fget):
@@ -254,16 +257,23 @@ def _reading(library: Library, read: Callable[[Any, str], Any]) -> Callable[[Any
 
 
 def _open_as_none(plain: property) -> property:
+    """`Symbol.shape`, with None for each open dimension while a library's code is running."""
+
     def shape(symbol: Symbol) -> Any:
-        if None in symbol.type.shape:
-            module = sys._getframe(1).f_globals.get("__name__", "")
-            for library in _libraries:
-                if module.startswith(library.modules) and (found := _use_of(library)):
-                    found[0].saw_none = True
-                    return symbol.type.shape
+        library = libraries.running.get()
+        is_open = None in symbol.type.shape
+        if is_open and isinstance(library, Library) and (found := _use_of(library)):
+            found[0].saw_none = True
+            return symbol.type.shape
         return plain.__get__(symbol)
 
     return property(shape)
+
+
+def _entry_point(method: types.FunctionType) -> Callable[..., Any]:
+    return functools.wraps(method)(
+        lambda *args, **kwargs: libraries.entering(method, method)(*args, **kwargs)
+    )
 
 
 def _watch_callback(member: Any, trace: Trace) -> None:
@@ -318,7 +328,9 @@ class _Hooks:
         with self._lock:
             if (kind, name) not in self._replaced:
                 self._replaced[kind, name] = vars(kind).get(name, MISSING)
-                setattr(kind, name, wrap(_class_attribute(kind, name)))
+                replacement = wrap(original := _class_attribute(kind, name))
+                libraries.patched_methods[id(replacement)] = original
+                setattr(kind, name, replacement)
 
     def convert_calls(self, kind: type) -> None:
         """Python finds `__call__` without asking the object."""
@@ -336,6 +348,10 @@ class _Hooks:
             kinds += type.__subclasses__(kind)
             if "__call__" in vars(kind):
                 self.convert_calls(kind)
+            for name in library.entry_points:
+                method = vars(kind).get(name)
+                if isinstance(method, types.FunctionType) and not _is_users(method):
+                    self._replace(kind, name, _entry_point)
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -350,6 +366,7 @@ class _Hooks:
                 self._traces -= 1
                 while not self._traces and self._replaced:
                     (kind, name), original = self._replaced.popitem()
+                    libraries.patched_methods.pop(id(vars(kind)[name]), None)
                     delattr(kind, name) if original is MISSING else setattr(kind, name, original)
 
 

@@ -168,7 +168,7 @@ def _quantifier(decisive: bool) -> Callable[[Any], Any]:
 
 def _length(value: Any) -> Any:
     if isinstance(value, ArrayMethods) and value.ndim:
-        return value.shape[0]
+        return value._shape[0]
     is_sized = isinstance(value, StagedList) or (
         isinstance(value, Indexed) and not value.is_iterator
     )

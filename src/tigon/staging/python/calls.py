@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +20,7 @@ from tigon.staging.python.stores import Items, will_set_attribute
 from tigon.staging.syntax import NoSource, convert
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.regions import Region, active_region
-from tigon.staging.trace.user_code import is_library_function
+from tigon.staging.trace.user_code import entering, is_library_function
 from tigon.staging.values import mutation, outer_state
 from tigon.staging.values.scans import stack_rows
 from tigon.staging.values.text import text
@@ -62,8 +61,6 @@ def resolve(function: Any) -> Callable[..., Any]:
         return function  # type: ignore[no-any-return]
     if _sees_identity(function):
         region.trace.sees_identity = True
-    if function is globals:
-        return functools.partial(Globals, sys._getframe(1).f_globals)
     if isinstance(function, types.BuiltinFunctionType | type):
         if function in _FRAME_READERS:
             raise staging_error(
@@ -88,7 +85,7 @@ def resolve(function: Any) -> Callable[..., Any]:
         if function.__name__ in _INSPECTING_METHODS:
             return inspecting(mutation.checked(function, region), function.__self__)
     if _is_users(function):
-        return _user_function(function, region)
+        return entering(function, _user_function(function, region))
     if isinstance(function, types.MethodType):
         if function.__func__ is ArrayMethods.item:
             return functools.partial(overloads.item, function.__self__)
@@ -98,7 +95,14 @@ def resolve(function: Any) -> Callable[..., Any]:
         return functools.partial(_construct, function)
     elif _is_users(method := inspect.getattr_static(type(function), "__call__", None)):
         return functools.partial(resolve(method), function)
-    return guarding_arguments(function, mutation.checked(function, region))
+    return entering(function, guarding_arguments(function, mutation.checked(function, region)))
+
+
+def resolve_nullary(function: Any, here: types.FunctionType) -> Callable[..., Any]:
+    """`resolve` for a call without arguments. `here` is a lambda beside it, for `globals()`."""
+    if function is globals and active_region() is not None:
+        return functools.partial(Globals, here.__globals__)
+    return resolve(function)
 
 
 def _call_unbound(method: Any, owner: Any, /, *args: Any, **kwargs: Any) -> Any:

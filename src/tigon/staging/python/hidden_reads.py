@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import importlib
 import re
-import sys
 import types
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, KeysView, Mapping, ValuesView
@@ -58,10 +57,10 @@ def inspecting(call: Callable[..., Any], owner: Any = None) -> Callable[..., Any
     return guarded
 
 
-def imported(module: str, *names: str) -> None:
-    """After `from module import names`."""
+def imported(here: types.FunctionType, module: str, *names: str) -> None:
+    """After `from module import names`. `here` is a lambda beside it."""
     if (region := active_region()) is not None:
-        package = sys._getframe(1).f_globals.get("__package__")
+        package = here.__globals__.get("__package__")
         guard_attributes(region.trace, importlib.import_module(module, package), names, 1)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tigon.staging.control.branches import and_, as_test, if_, load, load_optional, not_, or_
 from tigon.staging.control.loops import for_, while_
-from tigon.staging.python.calls import resolve
+from tigon.staging.python.calls import resolve, resolve_nullary
 from tigon.staging.python.comparisons import compare
 from tigon.staging.python.comprehensions import collect, each, generate
 from tigon.staging.python.handlers import UNCATCHABLE, catching, managed
@@ -55,6 +55,7 @@ __all__ = [
     "percent",
     "rebind",
     "resolve",
+    "resolve_nullary",
     "while_",
     "will_rebind",
     "will_set_attribute",

@@ -16,7 +16,7 @@ from tigon.staging.trace.annotations import Annotation
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.places import UNBOUND, Attribute, Entry, Field, Place, names_in
 from tigon.staging.trace.regions import OuterStore, Region, active_region, current_region
-from tigon.staging.trace.user_code import is_library_function, watched_classes
+from tigon.staging.trace.user_code import is_library_function, peek, watched_classes
 from tigon.staging.values import outer_state
 from tigon.staging.values.mutation import (
     IMMUTABLE,
@@ -101,7 +101,7 @@ def will_update_attribute(target: Any, name: str) -> Any:
         # The old value is then read as converted code reads it, so that a counter can widen.
         field = Field(target, name)
         will_write(field, f"`{name}` is updated", lambda: outer_state.attribute(target, name))
-    will_update(getattr(holder, name))
+    will_update(peek(holder, name))
     return holder
 
 

@@ -135,7 +135,10 @@ class ExpressionConverter(ast.NodeTransformer):
         )
         self._appended = appended
         self.generic_visit(node)
-        node.func = at(node, hook("resolve", node.func))
+        if node.args or node.keywords:
+            node.func = at(node, hook("resolve", node.func))
+        else:
+            node.func = at(node, hook("resolve_nullary", node.func, thunk(ast.Constant(None))))
         return hook("load", hook("maybe_fresh", node))
 
     def _display(self, node: ast.List | ast.Dict | ast.Set) -> ast.AST:

@@ -148,7 +148,8 @@ class Converter(ExpressionConverter):
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> Block:
         names = ["." * node.level + (node.module or ""), *[alias.name for alias in node.names]]
-        return [node, ast.Expr(hook("imported", *map(ast.Constant, names)))]
+        here = thunk(ast.Constant(None))
+        return [node, ast.Expr(hook("imported", here, *map(ast.Constant, names)))]
 
     def visit_Match(self, node: ast.Match) -> ast.stmt:
         """Patterns stay as they are, so what they read is also read beforehand."""

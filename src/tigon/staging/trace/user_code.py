@@ -7,7 +7,10 @@ import os
 import site
 import sys
 import sysconfig
-from types import FrameType, FunctionType, ModuleType
+from collections.abc import Callable
+from contextvars import ContextVar
+from types import FrameType, FunctionType, MethodType, ModuleType
+from typing import Any
 
 from tigon.core.errors import Location, is_internal
 
@@ -17,6 +20,51 @@ _LIBRARIES = ("keras", "keras_tigon")
 
 watched_classes: list[type] = []
 """Those whose attributes `library_state` guards and stages."""
+
+libraries_by_modules: dict[tuple[str, ...], object] = {}
+"""Each registered library, under the prefixes of its modules that see open dimensions as None."""
+
+patched_methods: dict[int, Any] = {}
+"""While a trace lasts, the original of each patched method, by the `id` of its replacement."""
+
+STAGING = object()
+running: ContextVar[object] = ContextVar("tigon.running", default=None)
+"""Whose code runs in a trace: a registered library, `STAGING`, or None for anyone else."""
+
+
+def run_as(who: object, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function with `running` set."""
+    token = running.set(who)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        running.reset(token)
+
+
+def library_of(function: Any) -> object:
+    """What `running` is while this function runs."""
+    module = getattr(function, "__module__", None) or ""
+    found = (each for prefixes, each in libraries_by_modules.items() if module.startswith(prefixes))
+    return next(found, None)
+
+
+def entering(function: Any, call: Callable[..., Any]) -> Callable[..., Any]:
+    """`call`, which stands for `function`, made to note that it enters or leaves a library."""
+    if not libraries_by_modules or not isinstance(function, FunctionType | MethodType):
+        return call
+    who = library_of(function)
+    return call if who is running.get() else functools.partial(run_as, who, call)
+
+
+def peek(target: Any, name: str, *default: Any) -> Any:
+    """`getattr` for converted code. Staging guards the read, so a library's hooks pass it over."""
+    if not libraries_by_modules:
+        return getattr(target, name, *default)
+    value = run_as(STAGING, getattr, target, name, *default)
+    # A guard must hold the method that is there after the trace.
+    if isinstance(value, MethodType) and id(value.__func__) in patched_methods:
+        return MethodType(patched_methods[id(value.__func__)], value.__self__)
+    return patched_methods.get(id(value), value)
 
 
 @functools.cache

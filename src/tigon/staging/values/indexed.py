@@ -75,7 +75,7 @@ def as_indexed(iterable: Any) -> Indexed | None:
     if isinstance(iterable, StagedList):
         return Indexed(iterable.length, iterable.__getitem__)
     if isinstance(iterable, ArrayMethods) and iterable.ndim:
-        return Indexed(iterable.shape[0], iterable.__getitem__)
+        return Indexed(iterable._shape[0], iterable.__getitem__)
     return None
 
 

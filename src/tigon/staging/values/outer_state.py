@@ -18,7 +18,12 @@ from tigon.graph.builder import Symbol
 from tigon.staging.trace.guards import CONSTANTS, MISSING
 from tigon.staging.trace.patterns import slot_for
 from tigon.staging.trace.regions import Trace, active_region
-from tigon.staging.trace.user_code import is_library_class, is_library_function, is_library_module
+from tigon.staging.trace.user_code import (
+    is_library_class,
+    is_library_function,
+    is_library_module,
+    peek,
+)
 from tigon.staging.values.mutation import will_mutate
 
 
@@ -125,7 +130,7 @@ def attribute(target: Any, name: str, *default: Any, to_append: bool = False) ->
         or isinstance(target, _UNGUARDED)
         or (id(target), name) in region.trace.outer_stores
     ):
-        return getattr(target, name, *default)
+        return peek(target, name, *default)
     if getter := _getter(target, name):
         try:
             return region.trace.call(getter.func)(*getter.args)
@@ -134,9 +139,9 @@ def attribute(target: Any, name: str, *default: Any, to_append: bool = False) ->
                 raise
             return default[0]
     value = guard_attribute(
-        region.trace, target, name, getattr(target, name, MISSING), to_append=to_append
+        region.trace, target, name, peek(target, name, MISSING), to_append=to_append
     )
-    return getattr(target, name, *default) if value is MISSING else value
+    return peek(target, name, *default) if value is MISSING else value
 
 
 def _getter(target: Any, name: str) -> partial[Any] | None:
@@ -177,7 +182,7 @@ def guard_attribute(
     if is_method and is_library_class(type(target)):
         return value
     # Some attributes are made anew by each read, and no later read would be the same object.
-    if not is_method and getattr(target, name, MISSING) is not value and slot_for(value) is None:
+    if not is_method and peek(target, name, MISSING) is not value and slot_for(value) is None:
         return value
     if isinstance(value, Symbol):
         return value  # Its holder must have been made during the trace.

@@ -76,10 +76,10 @@ class StagedList:
         """Doubling makes filling linear in time."""
 
         def doubled(rows: Tensor) -> list[Tensor]:
-            return [concat([rows, zeros((rows.shape[0] + 8, *rows.shape[1:]), rows.dtype)])]
+            return [concat([rows, zeros((rows._shape[0] + 8, *rows._shape[1:]), rows.dtype)])]
 
         ways, _ = build_together("grow", [rows.type], [lambda rows: [rows], doubled])
-        is_full = length >= rows.shape[0]
+        is_full = length >= rows._shape[0]
         return apply_control(control.cond_p, [is_full, rows], {"functions": ways})[0]
 
     def extend(self, items: Iterable[Any]) -> None:
@@ -170,7 +170,7 @@ def stage_list(
         buffers = [
             conform(rows, (None, *rows.type.shape[1:]))
             if room is None
-            else concat([rows, zeros((room, *rows.shape[1:]), rows.dtype)])
+            else concat([rows, zeros((room, *rows._shape[1:]), rows.dtype)])
             for rows in buffers
         ]
         owner.trace.lists[id(items)] = _Contents(buffers, asarray(len(items)))

@@ -29,6 +29,7 @@ from tigon.staging.trace.user_code import (
     is_library_function,
     is_library_module,
     is_written_by_user,
+    peek,
     special_methods,
     watched_classes,
 )
@@ -76,6 +77,10 @@ def _mentioned(function: types.FunctionType) -> set[str]:
     return {name for code in _with_inner_code(function) for name in code.co_names}
 
 
+def unconverted_code_mentions(trace: Trace, name: str) -> bool:
+    return any(name in _mentioned(function) for function in trace.guarded_code)
+
+
 def defines_a_class(function: types.FunctionType) -> bool:
     return not all(code.co_flags & inspect.CO_OPTIMIZED for code in _with_inner_code(function))
 
@@ -115,7 +120,7 @@ def guard_attributes(
     for name in pending:
         is_class_data = name in inherited and not hasattr(inherited[name], "__get__")
         if (name in own or is_class_data) and (id(value), name) not in trace.outer_stores:
-            member = getattr(value, name, MISSING)
+            member = peek(value, name, MISSING)
             guard_attribute(trace, value, name, member, exactly=True)
             guard_attributes(trace, member, pending, depth - 1)
     return set(pending)

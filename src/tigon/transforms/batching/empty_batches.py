@@ -49,7 +49,7 @@ class _Shaper(Rewriter):
         if not _may_lose_shapes(node):
             return outputs
         (body,), mapped, summed = node.functions, node.attrs["mapped"], node.attrs["summed"]
-        size = chosen(inputs, mapped)[0].shape[0]
+        size = chosen(inputs, mapped)[0]._shape[0]
         told = tuple(
             bool(self._inner) and not (flag or x.type.shape or x.type.differentiable)
             for x, flag in zip(inputs, mapped, strict=True)
@@ -57,10 +57,10 @@ class _Shaper(Rewriter):
 
         def from_members() -> list[Tensor]:
             pairs = zip(outputs, summed, strict=True)
-            return [asarray(dim) for y, flag in pairs for dim in y.shape[not flag :]]
+            return [asarray(dim) for y, flag in pairs for dim in y._shape[not flag :]]
 
         def from_arguments() -> list[Tensor]:
-            dims = [dim for x, flag in zip(inputs, mapped, strict=True) for dim in x.shape[flag:]]
+            dims = [dim for x, flag in zip(inputs, mapped, strict=True) for dim in x._shape[flag:]]
             operands = [*map(asarray, dims), *chosen(inputs, told)]
             return list(apply_one(_result_dims_p, *operands, body=body, told=told))
 

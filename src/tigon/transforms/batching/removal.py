@@ -125,7 +125,7 @@ def wants_program_counter(node: Node) -> bool:
 
 
 def _size(node: Node, inputs: Sequence[Tensor]) -> Dim:
-    size: Dim = chosen(inputs, node.attrs["mapped"])[0].shape[0]
+    size: Dim = chosen(inputs, node.attrs["mapped"])[0]._shape[0]
     return size
 
 
@@ -173,12 +173,12 @@ def _one_by_one(node: Node, body: Function, inputs: Sequence[Tensor]) -> Sequenc
     def trip(index: Tensor, *outputs: Tensor) -> Sequence[Tensor]:
         updated = []
         for output, result, flag in zip(outputs, member(index), summed, strict=True):
-            for expected, got in zip(output.shape[::-1], result.shape[::-1], strict=False):
+            for expected, got in zip(output._shape[::-1], result._shape[::-1], strict=False):
                 raise_if(expected != got, ValueError(control.UNEQUAL_RESULTS))
             updated.append(output + result if flag else output.at[index].set(result))
         return [index + 1 < size, index + 1, *updated]
 
     # The first member's results tell the run-time dimensions.
     first = zip(member(asarray(0)), summed, strict=True)
-    initial = [y if flag else broadcast_to(y, (size, *y.shape)) for y, flag in first]
+    initial = [y if flag else broadcast_to(y, (size, *y._shape)) for y, flag in first]
     return control.while_loop(asarray(size > 1), trip, [asarray(1), *initial])[1:]

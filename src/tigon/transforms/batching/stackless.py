@@ -58,7 +58,7 @@ class Gang:
         self._callees = {} if callees is None else callees
 
     def spread(self, shared: Tensor) -> Tensor:
-        return broadcast_to(align(shared, False), (*shared.shape, self.size))
+        return broadcast_to(align(shared, False), (*shared._shape, self.size))
 
     def run(self, function: Function, args: Sequence[Lanes]) -> list[Lanes]:
         env = dict(zip(function.params, args, strict=True))
@@ -120,7 +120,7 @@ class Gang:
         if (function, batched) not in self._callees:
 
             def body(mask: Tensor, *params: Tensor) -> Sequence[Tensor]:
-                gang = Gang(mask.shape[0], mask, self._callees)
+                gang = Gang(mask._shape[0], mask, self._callees)
                 return gang.with_batch_axes(gang.run(function, _lanes(params, batched)), flags)
 
             self._callees[function, batched] = Function(

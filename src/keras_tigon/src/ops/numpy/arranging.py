@@ -168,7 +168,7 @@ def searchsorted(sorted_sequence: Any, values: Any, side: str = "left") -> Any:
 def digitize(x: Any, bins: Any) -> Any:
     edges, values = promote(bins, x)
     rising = searchsorted(edges, values, "right")
-    falling = edges.shape[0] - searchsorted(edges[::-1], values, "right")
+    falling = edges._shape[0] - searchsorted(edges[::-1], values, "right")
     return tg.where(tg.any(edges[-1:] < edges[:1]), falling, rising)
 
 

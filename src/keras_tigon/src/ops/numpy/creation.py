@@ -34,7 +34,7 @@ def ones(shape: Any, dtype: Any = None) -> Tensor:
 
 def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Tensor:
     tensor = convert_to_tensor(x)
-    return full(tensor.shape, fill_value, tensor.dtype if dtype is None else dtype)
+    return full(tensor._shape, fill_value, tensor.dtype if dtype is None else dtype)
 
 
 def zeros_like(x: Any, dtype: Any = None) -> Tensor:
@@ -102,7 +102,7 @@ def meshgrid(*x: Any, indexing: str = "xy") -> Any:
 
 def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
     tensor = convert_to_tensor(x)
-    powers = tg.arange(tensor.shape[0] if N is None else N, dtype=tensor.dtype)
+    powers = tg.arange(tensor._shape[0] if N is None else N, dtype=tensor.dtype)
     return tensor[:, None] ** (powers if increasing else powers[::-1])
 
 

@@ -52,7 +52,7 @@ def kron(x1: Any, x2: Any) -> Tensor:
     rank = max(a.ndim, b.ndim)
     a, b = (tg.expand_dims(x, range(rank - x.ndim)) for x in (a, b))
     blocks = tg.expand_dims(a, range(1, 2 * rank, 2)) * tg.expand_dims(b, range(0, 2 * rank, 2))
-    return tg.reshape(blocks, [m * n for m, n in zip(a.shape, b.shape, strict=True)])
+    return tg.reshape(blocks, [m * n for m, n in zip(a._shape, b._shape, strict=True)])
 
 
 def cross(
@@ -62,10 +62,10 @@ def cross(
         axisa = axisb = axisc = axis
     pair = [tg.moveaxis(x, a, -1) for x, a in zip(promote(x1, x2), (axisa, axisb), strict=True)]
     product = tg.linalg.cross(
-        *[tg.pad(x, [*[(0, 0)] * (x.ndim - 1), (0, 3 - x.shape[-1])]) for x in pair]
+        *[tg.pad(x, [*[(0, 0)] * (x.ndim - 1), (0, 3 - x._shape[-1])]) for x in pair]
     )
     return (
-        product[..., 2] if {x.shape[-1] for x in pair} == {2} else tg.moveaxis(product, -1, axisc)
+        product[..., 2] if {x._shape[-1] for x in pair} == {2} else tg.moveaxis(product, -1, axisc)
     )
 
 

@@ -61,7 +61,7 @@ def _along_last(x: Tensor, axis: Any) -> tuple[Tensor, list[int]]:
     chosen = range(x.ndim) if axis is None else axis if isinstance(axis, list | tuple) else [axis]
     over = sorted(a % x.ndim for a in chosen)
     kept = [a for a in range(x.ndim) if a not in over]
-    shape = [*[x.shape[a] for a in kept], math.prod(x.shape[a] for a in over)]
+    shape = [*[x._shape[a] for a in kept], math.prod(x._shape[a] for a in over)]
     return tg.reshape(tg.permute_dims(x, kept + over), shape), over
 
 
@@ -107,7 +107,7 @@ def average(x: Any, axis: Any = None, weights: Any = None) -> Any:
     values, shares = promote(x, weights, at_least=float)
     if shares.ndim != values.ndim:
         shares = tg.moveaxis(tg.expand_dims(shares, range(1, values.ndim)), 0, axis)
-    return sum(values * shares, axis) / sum(tg.broadcast_to(shares, values.shape), axis)
+    return sum(values * shares, axis) / sum(tg.broadcast_to(shares, values._shape), axis)
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
@@ -124,7 +124,7 @@ def quantile(
 ) -> Tensor:
     rows, over = _along_last(promote(x, at_least=float)[0], axis)
     ordered = tg.moveaxis(tg.sort(rows), -1, 0)
-    places = convert_to_tensor(q, rows.dtype) * (rows.shape[-1] - 1)
+    places = convert_to_tensor(q, rows.dtype) * (rows._shape[-1] - 1)
     low, high = (ordered[indices(rounding(places))] for rounding in (tg.floor, tg.ceil))
     share = tg.expand_dims(places - tg.floor(places), range(places.ndim, low.ndim))
     results = {
@@ -156,5 +156,5 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0, sparse: bool = Fal
     if values.ndim < 2:
         return tf.math.bincount(values, terms, minlength)
     width = tg.maximum(tg.max(values) + 1, minlength or 0)
-    rows = tg.arange(values.shape[0])[:, None]
-    return tg.zeros([values.shape[0], width], as_dtype(terms.dtype)).at[rows, values].add(terms)
+    rows = tg.arange(values._shape[0])[:, None]
+    return tg.zeros([values._shape[0], width], as_dtype(terms.dtype)).at[rows, values].add(terms)

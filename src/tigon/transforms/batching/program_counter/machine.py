@@ -241,4 +241,4 @@ class _Machine:
 def _masked(mask: Tensor | None, new: Lanes, old: Tensor) -> Tensor:
     if mask is not None:
         return masked_assign(mask, new, old)
-    return new.tensor if new.tensor.type == old.type else broadcast_to(align(*new), old.shape)
+    return new.tensor if new.tensor.type == old.type else broadcast_to(align(*new), old._shape)

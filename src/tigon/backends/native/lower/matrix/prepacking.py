@@ -61,7 +61,7 @@ class PackingHoister(Hoister):
         *labels, out = node.attrs["labels"]
         depth, panel = labels[panels.operand][1 - panels.axis], 1 + max(labels[0] + labels[1])
         rows = moveaxis(matrix, panels.axis, 1)
-        packed = moveaxis(reshape(rows, [rows.shape[0], -1, panels.width]), 1, 0)
+        packed = moveaxis(reshape(rows, [rows._shape[0], -1, panels.width]), 1, 0)
         other = 1 - panels.operand
         relabelled = labels[other], (panel, depth, out[-1]), (*out[:-1], panel, out[-1])
         shape = node.outputs[0].type.shape

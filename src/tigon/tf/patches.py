@@ -1,8 +1,10 @@
-"""Gives tensors TensorFlow's manners. This changes their class, so only `tigon run` does it."""
+"""Gives tensors TensorFlow's methods. This changes their class, so only `tigon run` does it.
+
+Every caller sees the patched `shape` and `numpy`. Tigon's own code reads `_shape` and `_numpy`.
+"""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -22,23 +24,8 @@ _UNTYPED = (np.ndarray, np.generic, list, tuple)
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
-_is_adopted = False
 _slices = Annotation("variable")
 """The variable and the key that a tensor was taken from."""
-
-
-def _is_asked_by_user(name: str) -> bool:
-    """Tigon and Keras see tensors as they are, since they rely on plain tuples and on views.
-
-    What Tigon asks without naming it in its code, as with `getattr`, it asks for the user.
-    """
-    frame: Any = sys._getframe(2)
-    while (module := frame.f_globals.get("__name__", "")) == "tigon.staging.libraries.registered":
-        frame = frame.f_back  # Its hooks pass the question on.
-    if module.startswith("tigon."):
-        return name not in frame.f_code.co_names or module == "tigon.staging.values.outer_state"
-    # Keras's old names are written in TensorFlow.
-    return not module.startswith(("keras.", "keras_tigon.")) or module == "keras.src.legacy.backend"
 
 
 def _like(tensor: Any, other: Any) -> Any:
@@ -66,18 +53,14 @@ def _ufunc(plain: Callable[..., Any]) -> Callable[..., Any]:
     return ufunc
 
 
-def shape_property(plain: Callable[[Any], Any]) -> property:
-    """Keras's variables have one too, whether or not the manners are adopted."""
-
-    def shape(x: Any) -> Any:
-        dims = plain(x)
-        return TensorShape._make(dims) if _is_adopted and _is_asked_by_user("shape") else dims
-
-    return property(shape)
+def _shape(x: ArrayMethods) -> TensorShape:
+    """The dimensions, as a TensorShape."""
+    return TensorShape._make(x._shape)
 
 
-def _numpy(plain: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda x: plain(x).copy()[()] if _is_asked_by_user("numpy") else plain(x)
+def _numpy(x: ArrayMethods) -> Any:
+    """A copy of the values, or a NumPy scalar."""
+    return x._numpy().copy()[()]
 
 
 def _set_shape(x: Any, shape: Any) -> None:
@@ -103,26 +86,20 @@ def _slice_assigner(part: Tensor) -> Callable[..., Variable]:
     return assign
 
 
-def adopt_tensorflows_manners() -> None:
+def patch_tensors() -> None:
     """Shapes are TensorShapes, `.numpy()` copies, and NumPy operands take a tensor's dtype."""
-    global _is_adopted
-    _is_adopted = True
-    with_shapes = ArrayMethods, Tensor, Symbol
-    changes: list[tuple[type, str, Callable[[Any], Any]]] = [
-        *[(kind, "shape", lambda old: shape_property(old.fget)) for kind in with_shapes],
+    operators = [*_ARITHMETIC, *_COMPARISONS, *[f"r{name}" for name in _ARITHMETIC]]
+    for name in operators:
+        setattr(ArrayMethods, f"__{name}__", _operator(vars(ArrayMethods)[f"__{name}__"]))
+    members: list[tuple[type, str, Any]] = [
+        *[(kind, "shape", property(_shape)) for kind in (ArrayMethods, Tensor, Symbol)],
         *[(kind, "numpy", _numpy) for kind in (Tensor, tg.Variable)],
-        *[(ArrayMethods, f"__{name}__", _operator) for name in (*_ARITHMETIC, *_COMPARISONS)],
-        *[(ArrayMethods, f"__r{name}__", _operator) for name in _ARITHMETIC],
-        (ArrayMethods, "__array_ufunc__", _ufunc),
-    ]
-    for kind, name, change in changes:
-        setattr(kind, name, change(vars(kind)[name]))
-    additions: list[tuple[type, str, Any]] = [
-        (ArrayMethods, "get_shape", lambda x: TensorShape._make(x.shape)),
+        (ArrayMethods, "__array_ufunc__", _ufunc(vars(ArrayMethods)["__array_ufunc__"])),
+        (ArrayMethods, "get_shape", _shape),
         (ArrayMethods, "set_shape", _set_shape),
         (ArrayMethods, "ref", lambda x: Reference(x)),
         (Variable, "__getitem__", _slicing),
         (Tensor, "assign", property(_slice_assigner)),
     ]
-    for kind, name, member in additions:
+    for kind, name, member in members:
         setattr(kind, name, member)

@@ -1,0 +1,21 @@
+"""No result depends on who calls: the call stack is read only to find a line for a message."""
+
+import ast
+from pathlib import Path
+
+SOURCE = Path(__file__).parents[1] / "src"
+# The probe watches other programs: it is a profiler, and stands in for `compile`.
+PROBE = SOURCE / "tigon" / "verify" / "probe"
+
+
+def test_only_functions_that_find_a_location_read_the_call_stack():
+    readers = {
+        function.name
+        for path in SOURCE.rglob("*.py")
+        if PROBE not in path.parents and "frame" in (text := path.read_text())
+        for function in ast.walk(ast.parse(text))
+        if isinstance(function, ast.FunctionDef)
+        for node in ast.walk(function)
+        if isinstance(node, ast.Attribute) and node.attr in ("_getframe", "currentframe", "f_back")
+    }
+    assert readers and all("location" in name for name in readers), readers
