@@ -92,6 +92,16 @@ def leading_inputs(node: Node) -> int:
     return 1 if node.primitive in (cond_p, while_p) else 0
 
 
+def leading_results(node: Node) -> int:
+    """How many results of its functions come before those that are a control node's outputs."""
+    return 1 if node.primitive is while_p else 0
+
+
+def branch_taken(node: Node, index: int) -> Function:
+    """The branch that a `cond` node runs. An index out of range picks the last."""
+    return node.functions[index if 0 <= index < len(node.functions) else -1]
+
+
 def arguments(node: Node) -> Sequence[Value]:
     return node.inputs[leading_inputs(node) :]
 

@@ -1,7 +1,10 @@
 """Which results of a function depend on which parameters, through loops and recursion.
 
-A set of parameters is a bit mask. Each function has one summary, a mask for each result, found by
-a fixed point over all the functions that it may run.
+A set of parameters is a bit mask, in which parameter `i` is bit `i + 1`. Each function has one
+*summary*: a mask for each result. Summaries are found by a fixed point over all the functions that
+it may run, and are kept in `Function.derived`.
+
+    def f(x, y, n): return x * y, n + 1         summary: [{x, y}, {n}]
 """
 
 from __future__ import annotations
@@ -18,6 +21,11 @@ from tigon.ops.base.shaping import dim_p, loosen_p, reshape_p
 from tigon.transforms.replay import Flags
 
 _ALWAYS = 1  # The bit for a dependence that holds whatever the parameters are.
+_EVERY_PARAMETER = ~_ALWAYS
+
+
+def _bit_of(position: int) -> int:
+    return 2 << position
 
 
 def _union(masks: Iterable[int]) -> int:
@@ -25,6 +33,7 @@ def _union(masks: Iterable[int]) -> int:
 
 
 def _substitute(summary: Sequence[int], args: Sequence[int]) -> list[int]:
+    """The mask of each result of a call, from the callee's summary and its arguments' masks."""
     return [
         _union(arg for i, arg in enumerate([_ALWAYS, *args]) if mask >> i & 1) for mask in summary
     ]
@@ -37,6 +46,7 @@ class Dependence:
     """Whether a result depends on the condition that chose it."""
 
     def primitive(self, node: Node, inputs: Sequence[int]) -> Sequence[int]:
+        """The mask of each output of a node that runs no function, or of a `gradient`."""
         raise NotImplementedError
 
     def results(self, function: Function, params: Flags) -> tuple[bool, ...]:
@@ -47,7 +57,7 @@ class Dependence:
         """Which parameters the flagged results depend on."""
         pairs = zip(self._summary(function), results, strict=True)
         mask = _union(mask for mask, flag in pairs if flag)
-        return tuple(bool(mask >> i + 1 & 1) for i in range(len(function.params)))
+        return tuple(bool(mask & _bit_of(i)) for i in range(len(function.params)))
 
     def outputs(self, node: Node, inputs: Flags) -> tuple[bool, ...]:
         """Which outputs of a node depend on its flagged inputs."""
@@ -58,32 +68,40 @@ class Dependence:
         return tuple(map(bool, self._loop(body, args)))
 
     def _summary(self, function: Function) -> Sequence[int]:
+        """The function's summary. Finding it finds those of its callees too."""
         if self not in function.derived:
             unsolved = [f for f in reversed(reachable([function])) if self not in f.derived]
             for each in unsolved:
                 # A recursive function that is still being traced may depend on anything.
-                guess = 0 if each.defined else -2
+                guess = 0 if each.defined else _EVERY_PARAMETER
                 each.derived[self] = [guess] * len(each.result_types)
-            while any([self._improve(each) for each in unsolved if each.defined]):  # noqa: C419
-                pass
+            changed = True
+            while changed:
+                changed = False
+                for each in unsolved:
+                    changed |= each.defined and self._improve(each)
             if not all(each.defined for each in unsolved):
-                return [each.derived.pop(self) for each in unsolved][-1]  # type: ignore[no-any-return]
+                # These summaries rest on a guess, so none is kept.
+                guessed: Sequence[int] = function.derived[self]
+                for each in unsolved:
+                    del each.derived[self]
+                return guessed
         summary: Sequence[int] = function.derived[self]
         return summary
 
     def _improve(self, function: Function) -> bool:
-        masks = {param: 2 << i for i, param in enumerate(function.params)}
+        """Compute the summary again from those of the callees. Gives whether it changed."""
+        masks = {param: _bit_of(i) for i, param in enumerate(function.params)}
         for node in function.nodes:
             outputs = self._node(node, [masks[value] for value in node.inputs])
             masks.update(zip(node.outputs, outputs, strict=True))
-        before, function.derived[self] = (
-            function.derived[self],
-            [masks[result] for result in function.results],
-        )
+        before = function.derived[self]
+        function.derived[self] = [masks[result] for result in function.results]
         return bool(before != function.derived[self])
 
     def _node(self, node: Node, inputs: Sequence[int]) -> Sequence[int]:
         masks = self._through(node, inputs)
+        # A pooled total is one value for the whole batch, whichever members added to it.
         return [0 if y.type.pooled else mask for y, mask in zip(node.outputs, masks, strict=True)]
 
     def _through(self, node: Node, inputs: Sequence[int]) -> Sequence[int]:
@@ -101,6 +119,7 @@ class Dependence:
         return [mask | control for mask in outputs] if self.through_control else outputs
 
     def _loop(self, body: Function, args: Sequence[int]) -> Sequence[int]:
+        """The masks of the body's parameters after any number of trips."""
         summary, args = self._summary(body)[1:], list(args)
         while True:
             carried = list(map(operator.or_, _substitute(summary, args), args))
@@ -124,7 +143,7 @@ class _Member(Dependence):
     def primitive(self, node: Node, inputs: Sequence[int]) -> Sequence[int]:
         mask = 0 if node.primitive is dim_p else _union(inputs)
         # Members push at different times, so they cannot share a stack even for shared values.
-        return [mask | _ALWAYS * output.type.linear for output in node.outputs]
+        return [mask | _ALWAYS if output.type.linear else mask for output in node.outputs]
 
 
 class _Influence(_Member):

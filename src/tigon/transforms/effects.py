@@ -15,29 +15,34 @@ def _performs_effects(function: Function) -> bool:
     return any(node.primitive is effect_p for node in all_nodes(function))
 
 
+def is_raise(node: Node) -> bool:
+    """Whether the node is a staged `raise`: an effect whose action holds an `error`."""
+    return node.primitive is effect_p and hasattr(node.attrs["action"], "error")
+
+
 def has_effects(node: Node) -> bool:
+    """Whether running the node may perform an effect. A `gradient` leaves its function's out."""
     runs_them = node.primitive is not gradient_p and any(map(_performs_effects, node.functions))
     return runs_them or node.primitive is effect_p
 
 
-class _Silencer(Rewriter):
+class _EffectRemover(Rewriter):
     def __init__(self, keeps_errors: bool) -> None:
         super().__init__()
         self._keeps_errors = keeps_errors
 
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        is_kept = self._keeps_errors and hasattr(node.attrs.get("action"), "error")
+        is_kept = self._keeps_errors and is_raise(node)
         return () if node.primitive is effect_p and not is_kept else super().node(node, inputs)
 
 
 def without_output(function: Function) -> Function:
-    """It still raises what it did: the action of a `raise` has an `error`."""
-    return _Silencer(keeps_errors=True).function(function)
+    """The function without its prints and other effects. It still raises what it did."""
+    return _EffectRemover(keeps_errors=True).function(function)
 
 
 def without_effects(function: Function) -> Function:
-    return (
-        _Silencer(keeps_errors=False).function(function)
-        if _performs_effects(function)
-        else function
-    )
+    """The function without any `effect` node, not even a `raise`."""
+    if not _performs_effects(function):
+        return function
+    return _EffectRemover(keeps_errors=False).function(function)

@@ -1,4 +1,11 @@
-"""The forward transform: `Jf(x, u) = (f(x), f'(x) u)`, with control flow of the same shape."""
+"""The forward transform: `Jf(x, u) = (f(x), f'(x) u)`, with control flow of the same shape.
+
+With `x` active and `y` not:
+
+    def f(x, y):                    def f.jvp(x, y, dx):
+        s = sin(x)          =>          s, ds = sin(x), scale(dx, cos(x))
+        return s * y                    return s * y, scale(ds, y)
+"""
 
 from __future__ import annotations
 
@@ -20,6 +27,7 @@ from tigon.transforms.memo import provisionally
 from tigon.transforms.replay import Flags, chosen, compact, present, reapply, replay, scattered
 
 Dual: TypeAlias = tuple[Tensor, Tensor | None]
+"""A value and its tangent. None is a zero that is never computed."""
 Results: TypeAlias = tuple[Sequence[Tensor], Derivatives]
 
 
@@ -57,6 +65,7 @@ def forward(function: Function, active: Flags, varying: Flags) -> Function:
 
 
 def _instantiate(duals: Sequence[Dual]) -> list[Tensor]:
+    """The tangents, with real zeros in place of None."""
     return [zeros_like(x) if tangent is None else tangent for x, tangent in duals]
 
 
@@ -78,7 +87,7 @@ def _primitive(node: Node, inputs: list[Tensor], tangents: Derivatives, varying:
 
 
 def _call(node: Node, inputs: list[Tensor], tangents: Derivatives, varying: Flags) -> Results:
-    """Serves `cond` and `batch` too: each runs the transformed functions as it did the old."""
+    """The rule for `call`, `cond` and `batch`: the same node, over the transformed functions."""
     active = present(tangents[control.leading_inputs(node) :])
     attrs = {**node.attrs, "functions": tuple(forward(f, active, varying) for f in node.functions)}
     if node.primitive is control.batch_p:
@@ -89,6 +98,7 @@ def _call(node: Node, inputs: list[Tensor], tangents: Derivatives, varying: Flag
 
 
 def _while(node: Node, inputs: list[Tensor], tangents: Derivatives, varying: Flags) -> Results:
+    """A loop that carries a tangent for each value that has one on any trip."""
     (body,), count = node.functions, len(varying)
     active = derivative.in_loop(body, present(tangents[1:]))
     step = forward(body, active, (False, *varying))
@@ -103,7 +113,11 @@ def _while(node: Node, inputs: list[Tensor], tangents: Derivatives, varying: Fla
 
 
 def require_true_derivative(function: Function) -> None:
-    """The rules for a `gradient` node swap the order of two derivatives, which must be true."""
+    """Raise if the function holds a custom gradient.
+
+    The rules for a `gradient` node swap the order of two derivatives. That holds for true
+    derivatives, and a custom gradient need not be one.
+    """
     for node in all_nodes(function):
         if node.primitive is custom_p:
             cause = "it lies in a staged function, branch, loop or batch"

@@ -1,7 +1,12 @@
-"""Moves work that is the same on every trip out of its loop.
+"""Loop-invariant code motion: moves work that is the same on every trip out of its loop.
 
-Work on run-time sizes might raise. It moves only from before the first check, call or effect, and
-is done only if the loop makes a trip. This runs on simplified code, and gives simplified code.
+    while go:                       t = exp(w)
+        x = x * exp(w)      =>      while go:
+                                        x = x * t
+
+An op on run-time sizes might raise. It moves only if it comes before the body's first check, call
+or effect, and the moved work is then guarded so that it runs only if the loop makes a trip. The
+pass takes simplified code, and gives simplified code.
 """
 
 from __future__ import annotations
@@ -23,14 +28,15 @@ _FREE = {const_p, dim_p, reshape_p, broadcast_p, transpose_p, slice_p}
 
 def invariant_nodes(body: Function, carried: int) -> list[Node]:
     """The nodes of a loop's body that could run before it."""
-    known, found, is_first = set(body.params[carried:]), [], True
+    known, found = set(body.params[carried:]), []
+    before_any_error = True
     for node in body.nodes:
         if node.functions or node.may_raise or node.primitive.foreign or not node.outputs:
-            is_first = False
+            before_any_error = False
         elif (
             known.issuperset(node.inputs)
             and not any(value.type.linear for value in (*node.inputs, *node.outputs))
-            and (is_first or _is_static(node))
+            and (before_any_error or _is_static(node))
         ):
             known.update(node.outputs)
             found.append(node)
@@ -43,9 +49,10 @@ def _is_static(node: Node) -> bool:
 
 
 class Hoister(Rewriter):
-    """A back end may prepare operands of its own before a loop, by overriding the last two."""
+    """The pass. A back end may add work before a loop, by overriding `prepares` and `prepare`."""
 
     def run(self, function: Function) -> Function:
+        """The function with invariant work moved, or the function itself if none is worth it."""
         loops = [node for node in all_nodes(function) if node.primitive is control.while_p]
         if any(self._is_worthwhile(loop.functions[0], len(loop.outputs)) for loop in loops):
             function = self.function(function)
@@ -60,6 +67,7 @@ class Hoister(Rewriter):
         return any(self.prepares(node, [x in known for x in node.inputs]) for node in body.nodes)
 
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Rebuild a loop as its invariant nodes, followed by a loop over the rest of its body."""
         if node.primitive is not control.while_p:
             return super().node(node, inputs)
         body, count = self.function(node.functions[0]), len(node.outputs)

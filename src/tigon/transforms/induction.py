@@ -1,4 +1,4 @@
-"""Finds the integer results of a function that are a parameter plus a constant: counters."""
+"""Finds induction variables: integer results that are a parameter plus a constant."""
 
 from __future__ import annotations
 
@@ -10,12 +10,17 @@ from tigon.ops.math.arithmetic import add, less, subtract
 
 
 class Offset(NamedTuple):
+    """A value that is `params[param] + amount`."""
+
     param: int
     amount: int
 
 
 def offset_of(function: Function, result: int) -> Offset | None:
-    """None unless it is the same on every path. Loops and recursion are not looked into."""
+    """How this result follows from a parameter, or None unless that is the same on every path.
+
+    Branches and calls are followed, but not loops or recursion.
+    """
     if not function.defined:
         return None
     key = Offset, result
@@ -40,6 +45,7 @@ def countdown(loop: Node) -> int | None:
 
 
 def _says_positive(condition: Value, number: Value) -> bool:
+    """Whether the condition is `0 < number`."""
     test = condition.made_by(less)
     if test is None or test.inputs[1] is not number:
         return False
@@ -47,6 +53,7 @@ def _says_positive(condition: Value, number: Value) -> bool:
 
 
 def _follow(function: Function, value: Value) -> Offset | None:
+    """Walk back from a value to a parameter, adding up the constants on the way."""
     if value.type.dtype.kind != "i" or value.type.shape:
         return None
     amount = 0
@@ -55,8 +62,8 @@ def _follow(function: Function, value: Value) -> Offset | None:
             amount += int(step) if node.primitive is add else -int(step)
             value = node.inputs[0]
         elif node.primitive in (call_p, cond_p):
-            ways = {offset_of(callee, node.outputs.index(value)) for callee in node.functions}
-            if len(ways) > 1 or (inner := ways.pop()) is None:
+            offsets = {offset_of(callee, node.outputs.index(value)) for callee in node.functions}
+            if len(offsets) > 1 or (inner := offsets.pop()) is None:
                 return None
             amount += inner.amount
             value = node.inputs[leading_inputs(node) + inner.param]

@@ -1,6 +1,11 @@
-"""The paths inside a function from one of its results to the others.
+"""Gradients with respect to a result of a staged function, when other results are computed from it.
 
-A tape sees the function as one op, but may be asked for the gradient with respect to a result.
+A tape sees the function as one op, so it has no path from one result to another. That path is
+exposed by adding a zero to the result inside the function, and differentiating by the zero:
+
+    def f(x):                       def f(x, zero):
+        h = sin(x)          =>          h = sin(x) + zero
+        return h, h * h                 return h, h * h
 """
 
 from __future__ import annotations
@@ -10,7 +15,7 @@ from collections.abc import Iterable, Sequence
 from tigon.core.errors import staging_error
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import build
-from tigon.graph.control import while_p
+from tigon.graph.control import leading_results
 from tigon.graph.ir import Function, Node, Value
 from tigon.transforms.dependence import derivative
 from tigon.transforms.replay import Flags, chosen, reapply, replay
@@ -26,6 +31,7 @@ def results_fed_by(function: Function, position: int, visited: _Visited = frozen
 
 
 def _reached(function: Function, values: Iterable[Value]) -> Flags:
+    """Which results have a derivative with respect to any of these values."""
     reached = set(values)
     for node in function.nodes:
         if any(flags := [value in reached for value in node.inputs]):
@@ -37,7 +43,7 @@ def _siblings_fed_by(value: Value, visited: _Visited) -> list[Value]:
     """The other outputs of a branch, loop or call that are computed from this one inside it."""
     if (node := value.producer) is None:
         return []
-    skipped = int(node.primitive is while_p)  # Its body gives the condition first.
+    skipped = leading_results(node)
     position = skipped + list(node.outputs).index(value)
     return [
         sibling
@@ -48,7 +54,11 @@ def _siblings_fed_by(value: Value, visited: _Visited) -> list[Value]:
 
 
 def perturbed(function: Function, position: int, wanted: Flags) -> Function:
-    """With one more parameter, which is added to that result before anything else reads it."""
+    """The function with one more parameter, which is added to the result at `position`.
+
+    Raises StagingError if a `wanted` result depends on that one inside a branch, loop or call,
+    where the addition would come too late.
+    """
     value = function.results[position]
     if any(chosen(_reached(function, _siblings_fed_by(value, frozenset())), wanted)):
         raise staging_error(

@@ -1,4 +1,4 @@
-"""A transform that fails must leave nothing half made in what functions remember."""
+"""Takes entries back out of `Function.derived` when the transform that was making them fails."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ _entries: ContextVar[list[tuple[Function, Hashable]] | None] = ContextVar(
 
 @contextmanager
 def provisionally(function: Function, key: Hashable) -> Iterator[None]:
-    """If the block raises, forget `function.derived[key]`, and all made inside that may call it."""
+    """If the block raises, forget `function.derived[key]`.
+
+    The entries of nested blocks are forgotten too, since they may call the unfinished function.
+    """
     entries = _entries.get() or []
     start, token = len(entries), _entries.set(entries)
     entries.append((function, key))

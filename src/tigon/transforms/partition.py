@@ -1,5 +1,10 @@
 """Cuts a function into pieces that each run on one device.
 
+    a = sin(x)                      a, c = call[piece 0](x) on CPU:0
+    b = exp(a) on GPU:0     =>      b = call[piece 1](a) on GPU:0
+    c = cos(x)                      y = call[piece 2](b, c) on CPU:0
+    y = b + c
+
 What is left is a *driver*. Each of its nodes that has a device is a `call` of a piece, or a `batch`
 that the workers share. The others are constants, ops on stacks, and the branches, loops and calls
 that span devices, whose functions are drivers too.
@@ -60,7 +65,7 @@ def within(node: Node) -> Iterator[Node]:
 
 
 def has_checks(node: Node) -> bool:
-    """Later ops on the same device may rely on these, to stay within their operands."""
+    """Whether it runs a `check`. Later ops on its device may rely on that to stay in bounds."""
     return any(inner.primitive is check_p for inner in within(node))
 
 
@@ -72,25 +77,32 @@ class _Placer:
         self._used: dict[tuple[Function, str | None], set[str]] = {}
 
     @staticmethod
-    def asked(node: Node, inherited: str | None) -> str | None:
+    def requested(node: Node, inherited: str | None) -> str | None:
         return inherited if node.device is None else find_device("a staged function", node.device)
 
-    def passed_on(self, node: Node, inherited: str | None) -> str | None:
-        asked = self.asked(node, inherited)
-        return asked or CPU if node.primitive is control.batch_p else asked  # None is outermost.
+    def device_inside(self, node: Node, inherited: str | None) -> str | None:
+        """The device that the nodes of this node's functions inherit."""
+        requested = self.requested(node, inherited)
+        if node.primitive is control.batch_p:
+            return requested or CPU  # Never None, so that only an outermost batch is sharded.
+        return requested
 
     def _own(self, node: Node, inherited: str | None) -> str | None:
-        """None if that is for the nodes of its functions to say."""
-        asked = self.asked(node, inherited)
+        """The node's device. None for a constant, or if its functions' nodes decide."""
+        requested = self.requested(node, inherited)
+        if node.primitive is const_p:
+            return None
         if not node.functions:
-            is_python = node.primitive.foreign and (asked or CPU).startswith(ALL_WORKERS)
-            return None if node.primitive is const_p else CPU if is_python else asked or CPU
-        if self._shard and asked is None and node.primitive is control.batch_p:
+            device = requested or CPU
+            # The user's Python code is not sent to workers.
+            return CPU if node.primitive.foreign and device.startswith(ALL_WORKERS) else device
+        if self._shard and requested is None and node.primitive is control.batch_p:
             stays = any(inner.device or inner.primitive.foreign for inner in within(node))
             return None if stays else ALL_WORKERS
         return None
 
     def used(self, function: Function, inherited: str | None) -> set[str]:
+        """The devices of all the nodes that the function may run."""
         if (function, inherited) not in self._used:
             found, queue = set(), [(function, inherited)]
             seen = set(queue)
@@ -99,7 +111,7 @@ class _Placer:
                     if (own := self._own(node, device)) is not None:
                         found.add(own)
                         continue
-                    callees = {(f, self.passed_on(node, device)) for f in node.functions} - seen
+                    callees = {(f, self.device_inside(node, device)) for f in node.functions} - seen
                     queue += callees
                     seen |= callees
             self._used[function, inherited] = found
@@ -111,13 +123,15 @@ class _Placer:
             return None
         if (own := self._own(node, inherited)) is not None:
             return own
-        inner = self.passed_on(node, inherited)
+        inner = self.device_inside(node, inherited)
         used = set().union(*[self.used(f, inner) for f in node.functions]) or {inner or CPU}
         return None if len(used) > 1 or ALL_WORKERS in used else used.pop()
 
 
 @dataclass(eq=False)
 class _Piece:
+    """Nodes that run together on one device. Without a device, one node that the driver runs."""
+
     device: str | None
     stage: int
     """How many times values move between devices on their way to it."""
@@ -126,7 +140,7 @@ class _Piece:
 
 
 def _may_fail(node: Node) -> bool:
-    """Errors and effects keep their order. So does an endless loop, which only they can end."""
+    """Whether it may raise, perform an effect or loop for ever. Such nodes keep their order."""
     return any(
         inner.may_raise
         or (inner.primitive is control.while_p and inner.functions[0].results[0].constant)
@@ -135,6 +149,7 @@ def _may_fail(node: Node) -> bool:
 
 
 def _needed(function: Function) -> list[Node]:
+    """The nodes that lead to a result or may fail, without the constants."""
     live, nodes = set(function.results), []
     for node in reversed(function.nodes):
         if node.primitive is not const_p and (live.intersection(node.outputs) or _may_fail(node)):
@@ -144,30 +159,41 @@ def _needed(function: Function) -> list[Node]:
 
 
 def _group(nodes: Sequence[Node], devices: Sequence[str | None]) -> list[_Piece]:
-    """One piece for each device and stage, and more where the order of errors needs them."""
+    """Put each node in a piece, and give the pieces in an order in which they can run.
+
+    A node joins the latest piece of its device and stage. It starts a new piece if that one runs
+    before something that the node must follow: an operand, a check, or an earlier error.
+    """
     pieces: list[_Piece] = []
-    homes: dict[Value, _Piece] = {}
+    producers: dict[Value, _Piece] = {}
     latest: dict[tuple[str | None, int], _Piece] = {}
     checks: dict[str | None, _Piece] = {}
     last_to_fail = 0
     for node, device in zip(nodes, devices, strict=True):
         is_alone, may_fail = device in (None, ALL_WORKERS), _may_fail(node)
-        before = [homes[x] for x in node.inputs if x in homes] + compact([checks.get(device)])
+        before = [producers[x] for x in node.inputs if x in producers] + compact(
+            [checks.get(device)]
+        )
         stage = max((p.stage + (p.device != device) for p in before), default=0)
-        earliest = max([last_to_fail * may_fail, *[p.position for p in before]])
+        earliest = max((p.position for p in before), default=0)
+        if may_fail:
+            earliest = max(earliest, last_to_fail)
         piece = None if is_alone else latest.get((device, stage))
         if piece is None or piece.position < earliest:
             pieces.append(piece := _Piece(device, stage, len(pieces)))
             latest[device, stage] = piece
         piece.nodes.append(node)
-        homes.update(dict.fromkeys(node.outputs, piece))
-        last_to_fail = piece.position if may_fail else last_to_fail
+        producers.update(dict.fromkeys(node.outputs, piece))
+        if may_fail:
+            last_to_fail = piece.position
         if has_checks(node):
             checks[device] = piece
     return pieces
 
 
 class _Cutter:
+    """Makes a driver for each function and inherited device, once."""
+
     def __init__(self, shard: bool, opaque: bool) -> None:
         self._placer, self._opaque = _Placer(shard), opaque
         self._drivers: dict[tuple[Function, str | None], Function] = {}
@@ -184,6 +210,7 @@ class _Cutter:
     def _body(
         self, function: Function, inherited: str | None, args: Sequence[Tensor]
     ) -> Sequence[Tensor]:
+        """Emit a driver's nodes: a call of each piece, and the control flow between them."""
         nodes = _needed(function)
         pieces = _group(nodes, [self._placer.device(node, inherited) for node in nodes])
         reads = [_inputs(piece.nodes) for piece in pieces]
@@ -210,14 +237,15 @@ class _Cutter:
     def _spanning(
         self, node: Node, inherited: str | None, inputs: Sequence[Tensor]
     ) -> Sequence[Tensor]:
-        inner, functions = self._placer.passed_on(node, inherited), node.functions
+        """Emit a node that the driver runs itself, with drivers in place of its functions."""
+        inner, functions = self._placer.device_inside(node, inherited), node.functions
         if node.primitive is control.batch_p and not self._opaque:
             # All members go through each piece together. Stackless batching keeps calls as calls.
             attrs = {**node.attrs, "stackless": True}
             whole = _extract("batch", [replace(node, attrs=attrs)], node.inputs, node.outputs)
             return control.call(self.driver(remove_batches(whole), inner), inputs)
         if node.primitive is control.gradient_p:
-            functions = (without_effects(functions[0]),)  # It could not see them in a piece.
+            functions = (without_effects(functions[0]),)  # An opaque piece would hide them.
         drivers = {"functions": tuple(self.driver(f, inner) for f in functions)}
         return apply(node.primitive, inputs, {**node.attrs, **(drivers if functions else {})})
 
@@ -240,6 +268,8 @@ def _values(values: Sequence[Value], env: dict[Value, Tensor]) -> list[Tensor]:
 def _extract(
     name: str, nodes: Sequence[Node], inputs: Sequence[Value], outputs: Sequence[Value]
 ) -> Function:
+    """The nodes as a function from `inputs` to `outputs`."""
+
     def body(*args: Tensor) -> Sequence[Tensor]:
         env = dict(zip(inputs, args, strict=True))
         for node in nodes:
@@ -253,7 +283,7 @@ def _extract(
 class _Opaque(Primitive):
     """A piece as one op. A transform that meets it gives the new nodes its device."""
 
-    foreign = True  # So a backward pass saves its results, and does not send for them again.
+    foreign = True  # So that a backward pass saves its results, and does not run it again.
 
     def passes_derivative(self, index: int) -> bool:
         return True
@@ -294,6 +324,7 @@ class _Reopener(Rewriter):
             return super().node(node, inputs)
         if node.device != ALL_WORKERS:
             return control.call(node.attrs["body"], inputs)
-        # The gradient of a batch is a batch again, beside one that nothing needs.
+        # Expanding a batch's gradient leaves the forward batch unused. Simplifying drops it, so
+        # that the workers do not run it.
         with derived_from(node, keep_device=False):
             return control.call(simplify(expand_gradients(node.attrs["body"])), inputs)

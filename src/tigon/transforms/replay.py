@@ -15,10 +15,11 @@ T = TypeVar("T")
 Flags: TypeAlias = Sequence[bool]
 
 transforming = awaited_by_fork()
-"""Transforms leave unfinished results on a function as they work, which no other thread may see."""
+"""Held while a transform runs, so that no other thread sees a half-built `Function.derived`."""
 
 
 def reapply(node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    """The same op on other inputs."""
     return apply(node.primitive, inputs, node.attrs)
 
 
@@ -35,12 +36,14 @@ def replay_nodes(
 def replay(
     function: Function, args: Sequence[T], step: Callable[[Node, list[T]], Sequence[T]]
 ) -> list[T]:
+    """The function's results, where `step` says what each node makes of its inputs."""
     env = dict(zip(function.params, args, strict=True))
     replay_nodes(function.nodes, env, step)
     return [env[result] for result in function.results]
 
 
 def chosen(items: Iterable[T], flags: Iterable[object]) -> list[T]:
+    """The items whose flags are true."""
     return [item for item, flag in zip(items, flags, strict=True) if flag]
 
 
@@ -51,10 +54,12 @@ def scattered(items: Iterable[T], flags: Iterable[object]) -> list[T | None]:
 
 
 def present(items: Iterable[object]) -> tuple[bool, ...]:
+    """Whether each item is not None."""
     return tuple(item is not None for item in items)
 
 
 def compact(items: Iterable[T | None]) -> list[T]:
+    """The items that are not None."""
     return [item for item in items if item is not None]
 
 
@@ -65,6 +70,7 @@ class Rewriter:
         self._copies: dict[Function, Function] = {}
 
     def function(self, function: Function) -> Function:
+        """The copy of a function. It is made once."""
         if function not in self._copies:
             # Declared before its body is visited, so that recursion closes.
             copy = Function(function.name, function.param_types, function.result_types)
@@ -73,6 +79,7 @@ class Rewriter:
         return self._copies[function]
 
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """What replaces a node. By default the same op, running copies of its functions."""
         if not node.functions:
             return reapply(node, inputs)
         functions = tuple(map(self.function, node.functions))

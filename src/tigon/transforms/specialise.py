@@ -4,6 +4,11 @@ The function is copied while sizes, and the small values computed from them, are
 constants. A branch on such a value is chosen, a callee is copied once for each set of shapes, and
 a loop whose shapes change is unrolled. Any other dimension depends on data, and is refused.
 
+    def f(x: float64[?]):                   def f(x: float64[4]):
+        if x.shape[0] > 2:          =>          return slice(x, start=1, count=3)
+            return x[1:]
+        return x
+
 Specialise before gradients are expanded, since a backward pass pops its sizes from a stack. The
 length of a stack is the one dimension that stays open.
 """
@@ -31,7 +36,7 @@ from tigon.ops.base.checks import check_p
 from tigon.ops.base.custom_gradient import Rule, custom_p
 from tigon.ops.base.effects import effect_p
 from tigon.ops.base.shaping import broadcast_p, conform, dim_p, loosen_p
-from tigon.transforms.effects import without_effects
+from tigon.transforms.effects import is_raise, without_effects
 from tigon.transforms.replay import compact, replay
 
 MAX_UNROLLED_TRIPS = 256
@@ -61,7 +66,10 @@ def specialise(function: Function, shapes: Sequence[Shape]) -> Function:
 def result_shapes(
     function: Function, types: Sequence[TensorType], values: Sequence[Array | None]
 ) -> list[Shape]:
-    """For arguments of these types and some values. If a size depends on data, open ones are 0."""
+    """The shapes of the results, for arguments of these types and those values that are not None.
+
+    If any size depends on data, all the run-time dimensions are given as 0.
+    """
     known = [None if value is None else value.tobytes() for value in values]
     return [fact.type.shape for fact in _likely_results(function, list(map(_Fact, types, known)))]
 
@@ -72,8 +80,8 @@ class _Fact(NamedTuple):
     type: TensorType
     data: bytes | None = None
     """Its elements, if it is a small constant."""
-    unread: bool = False
-    """It is a placeholder, so it may take any shape."""
+    is_placeholder: bool = False
+    """Whether nothing reads it, so that it may take any shape."""
 
     @property
     def constant(self) -> Array | None:
@@ -89,7 +97,7 @@ class _Unreachable(Exception):
 
 
 class _ShapesDiffer(Exception):
-    pass
+    """Two paths that join give one value different shapes."""
 
 
 def _join(a: Facts | None, b: Facts | None) -> Facts | None:
@@ -98,8 +106,8 @@ def _join(a: Facts | None, b: Facts | None) -> Facts | None:
         return b if a is None else a
     joined = []
     for first, second in zip(a, b, strict=True):
-        if first.unread or second.unread:
-            joined.append(first if second.unread else second)
+        if first.is_placeholder or second.is_placeholder:
+            joined.append(first if second.is_placeholder else second)
         elif first.type != second.type:
             raise _ShapesDiffer(f"{first.type} on one path, and {second.type} on another")
         else:
@@ -109,11 +117,11 @@ def _join(a: Facts | None, b: Facts | None) -> Facts | None:
 
 def _unreached(function: Function) -> Facts:
     """Stands for the results of a function that never gives any."""
-    return [_Fact(_emptied(type), unread=True) for type in function.result_types]
+    return [_Fact(_emptied(type), is_placeholder=True) for type in function.result_types]
 
 
 def _likely_results(function: Function, params: Facts) -> Facts:
-    """Of a function that is not going to run, and so need not be refused."""
+    """The results of a function that is not going to run. This never refuses it."""
     try:
         return _Specialiser().trace(function, params).facts or _unreached(function)
     except StagingError:
@@ -121,6 +129,7 @@ def _likely_results(function: Function, params: Facts) -> Facts:
 
 
 def _emptied(type: TensorType) -> TensorType:
+    """The type with 0 for each run-time dimension, except the length of a stack."""
     dims = [dim or 0 for dim in type.shape]
     return type.with_shape([None, *dims[1:]] if type.linear else dims)
 
@@ -135,6 +144,8 @@ def data_dependent(node: Node, detail: str) -> StagingError:
 
 
 class _Instance:
+    """The copy of a callee for one set of facts about its parameters."""
+
     def __init__(self, function: Function, params: Facts) -> None:
         self.source, self.params = function, params
         self.copy = Function(function.name, [fact.type for fact in params], ())
@@ -143,12 +154,14 @@ class _Instance:
 
 
 class _Specialiser:
+    """Keeps the instances of callees, so that each is made once and recursion closes."""
+
     def __init__(self) -> None:
         self._callees: dict[Hashable, _Instance] = {}
         self._active: list[_Instance] = []
 
-    def trace(self, function: Function, params: Facts) -> _Body:
-        body = _Body(self)
+    def trace(self, function: Function, params: Facts) -> _SpecialisingBuilder:
+        body = _SpecialisingBuilder(self)
         args = [body.known(body.parameter(fact.type).value, fact) for fact in params]
         try:
             body.results = body.inline(function, args)
@@ -156,8 +169,8 @@ class _Specialiser:
             body.results = None
         return body
 
-    def attempt(self, function: Function, params: Facts) -> _Body:
-        """`trace`, for a caller that goes on after a refusal."""
+    def attempt(self, function: Function, params: Facts) -> _SpecialisingBuilder:
+        """Like `trace`, but a refusal leaves no half-made instance, so the caller can go on."""
         known, depth = len(self._callees), len(self._active)
         try:
             return self.trace(function, params)
@@ -171,9 +184,11 @@ class _Specialiser:
             del self._callees[key]
 
     def callee(self, node: Node, function: Function, params: Facts) -> _Instance:
+        """The instance of `function` for these facts. It is made on the first request."""
         callers = [callee for callee in self._active if callee.source is function]
         for caller in callers:
-            # Recursion closes once only what all its calls have in common is assumed.
+            # Forget constants that differ from an enclosing call's. Otherwise `f(n - 1)` would
+            # make a new instance at each depth.
             if [fact.type for fact in caller.params] == [fact.type for fact in params]:
                 pairs = zip(params, caller.params, strict=True)
                 params = [a if a == b else _Fact(a.type) for a, b in pairs]
@@ -191,7 +206,11 @@ class _Specialiser:
         return callee
 
     def _settle(self, node: Node, callee: _Instance) -> None:
-        """Base case first: trace until what its calls to itself were taken to give is true."""
+        """Find a callee's results, base case first.
+
+        A recursive call ends its path until there is a guess at what it gives. The body is traced
+        again until its results agree with the guess.
+        """
         known = len(self._callees)
         while True:
             body, guess = self.trace(callee.source, callee.params), callee.results
@@ -209,34 +228,38 @@ class _Specialiser:
             self._forget(known)  # They rest on the wrong guess.
 
 
-class _Body(Builder):
+class _SpecialisingBuilder(Builder):
+    """Builds one specialised function."""
+
     results: Sequence[Value] | None
+    """None if no path through it returns."""
 
     def __init__(self, specialiser: _Specialiser) -> None:
         super().__init__()
         self._specialiser = specialiser
-        self._unread: set[Value] = set()
+        self._placeholders: set[Value] = set()
 
     @property
     def facts(self) -> Facts | None:
         return None if self.results is None else list(map(self._fact, self.results))
 
     def _fact(self, value: Value) -> _Fact:
-        if value in self._unread:
-            return _Fact(value.type, unread=True)
+        if value in self._placeholders:
+            return _Fact(value.type, is_placeholder=True)
         if value.constant is None or value.constant.size > _MAX_FOLDED_SIZE:
             return _Fact(value.type)
         return _Fact(value.type, value.constant.tobytes())
 
     def known(self, value: Value, fact: _Fact) -> Value:
-        if fact.unread:
-            self._unread.add(value)
+        """The value, or the constant that the fact says it is."""
+        if fact.is_placeholder:
+            self._placeholders.add(value)
         return value if fact.constant is None else self._constant(fact.constant)
 
     def _constant(self, array: Array) -> Value:
         return self.emit(const_p, (), {"value": array})[0]
 
-    def _filler(self, type: TensorType) -> Value:
+    def _placeholder(self, type: TensorType) -> Value:
         if type.linear:
             return self.emit(new_stack_p, (), {"sizes": type.shape[1:], "dtype": type.dtype})[0]
         with handled_by(self):
@@ -245,11 +268,12 @@ class _Body(Builder):
     def _fitted(self, values: Sequence[Value], facts: Facts) -> list[Value]:
         """The values, with each placeholder given the shape that it has to have."""
         pairs = zip(values, facts, strict=True)
-        return [x if x.type == fact.type else self._filler(fact.type) for x, fact in pairs]
+        return [x if x.type == fact.type else self._placeholder(fact.type) for x, fact in pairs]
 
     def close(self, function: Function, facts: Facts) -> Function:
+        """Define `function` as what has been built, with results of the types in `facts`."""
         if self.results is None:
-            return self.finish(function, [self._filler(fact.type) for fact in facts], ())
+            return self.finish(function, [self._placeholder(fact.type) for fact in facts], ())
         return self.finish(function, self._fitted(self.results, facts), ())
 
     def inline(self, function: Function, args: Sequence[Value]) -> list[Value]:
@@ -258,8 +282,10 @@ class _Body(Builder):
     def _step(self, node: Node, inputs: list[Value]) -> Sequence[Value]:
         if not node.functions:
             outputs = self._primitive(node, inputs)
-            is_unread = makes_placeholder(node) or not self._unread.isdisjoint(inputs)
-            self._unread.update(outputs if is_unread and node.primitive is not custom_p else ())
+            is_placeholder = makes_placeholder(node) or not self._placeholders.isdisjoint(inputs)
+            self._placeholders.update(
+                outputs if is_placeholder and node.primitive is not custom_p else ()
+            )
             return outputs
         rules = {
             control.call_p: self._call,
@@ -271,16 +297,20 @@ class _Body(Builder):
         return rules[node.primitive](node, inputs)
 
     def _fail(self, error: Exception) -> _Unreachable:
-        """A mismatch of shapes is an error only if the program gets this far."""
+        """Emit a check that raises. Wrong shapes are an error only if the program gets here."""
         self.emit(check_p, [self._constant(np.array(True))], {"error": error.with_traceback(None)})
         return _Unreachable()
 
     def _primitive(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        """Add an op with its sizes made static, or the constant that it folds to.
+
+        Raises `_Unreachable` if it is sure to fail, and StagingError if a size depends on data.
+        """
         primitive, attrs = node.primitive, node.attrs
         if primitive is loosen_p and not makes_placeholder(node):
             return inputs
-        if primitive is loosen_p:  # A value of its own, since it is about to be marked.
-            return [self._filler(inputs[0].type)]
+        if primitive is loosen_p:  # A new value, since `_step` marks it as a placeholder.
+            return [self._placeholder(inputs[0].type)]
         if primitive is dim_p and (size := inputs[0].type.shape[attrs["axis"]]) is not None:
             return [self._constant(np.array(size, np.int64))]
         if primitive is custom_p:
@@ -293,8 +323,7 @@ class _Body(Builder):
         except (ValueError, IndexError) as error:
             raise self._fail(error) from None
         if primitive in (check_p, effect_p):
-            # An effect whose action holds an `error` is a `raise`.
-            raises = primitive is check_p or hasattr(attrs["action"], "error")
+            raises = primitive is check_p or is_raise(node)
             if raises and constants[0] is not None and constants[0].any():
                 raise _Unreachable
             return outputs
@@ -318,6 +347,7 @@ class _Body(Builder):
         functions: Sequence[Function],
         facts: Facts | None,
     ) -> Sequence[Value]:
+        """Add a control node over specialised functions, whose results have these facts."""
         outputs = self.emit(node.primitive, inputs, {**node.attrs, "functions": tuple(functions)})
         if facts is None:
             raise _Unreachable
@@ -330,8 +360,7 @@ class _Body(Builder):
     def _cond(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         (index, *args), branches = inputs, node.functions
         if index.constant is not None:
-            number = int(index.constant)
-            return self.inline(branches[number if 0 <= number < len(branches) else -1], args)
+            return self.inline(control.branch_taken(node, int(index.constant)), args)
         params = list(map(self._fact, args))
         bodies, facts = [self._specialiser.trace(branch, params) for branch in branches], None
         try:
@@ -345,26 +374,31 @@ class _Body(Builder):
         return self._run(node, inputs, copies, facts)
 
     def _while(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        """Keep the loop if its shapes are steady, and otherwise peel trips off until they are.
+
+        A trip can be peeled only while the condition is a constant. Attempts to keep the rest as a
+        loop come at doubling intervals, since each traces the body.
+        """
         go, *args = inputs
         carried, fixed = args[: len(node.outputs)], args[len(node.outputs) :]
-        tries, problem = 0, ""
+        next_attempt, problem = 0, ""
         for trip in range(MAX_UNROLLED_TRIPS + 1):
             if go.constant is not None and not go.constant:
                 return carried
-            if go.constant is None or trip >= tries:
+            if go.constant is None or trip >= next_attempt:
                 try:
-                    return self._steady_loop(node, go, carried, fixed)
+                    return self._rolled_loop(node, go, carried, fixed)
                 except _ShapesDiffer as conflict:
                     problem, failure = f"this loop carries {conflict}", None
                 except StagingError as error:  # A size may follow from the loop's counter.
                     failure = error
-                tries = 2 * trip + 1
+                next_attempt = 2 * trip + 1
                 if go.constant is None:
                     break
             go, *carried = self.inline(node.functions[0], [*carried, *fixed])
         raise failure or data_dependent(node, problem)
 
-    def _steady_loop(
+    def _rolled_loop(
         self, node: Node, go: Value, carried: Sequence[Value], fixed: Sequence[Value]
     ) -> Sequence[Value]:
         """The loop as a loop, which it can be if its shapes are the same on every trip."""
@@ -381,6 +415,7 @@ class _Body(Builder):
         return self._run(node, [go, *self._fitted(carried, facts), *fixed], [copy], facts)
 
     def _batch(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        """Specialise the body for one member. An empty batch becomes placeholders."""
         pairs = list(zip(inputs, node.attrs["mapped"], strict=True))
         sizes = sorted({x.type.shape[0] or 0 for x, mapped in pairs if mapped})
         if len(sizes) > 1:
@@ -392,7 +427,7 @@ class _Body(Builder):
         if sizes == [0]:
             results = _likely_results(node.functions[0], params)
             return [
-                self._filler(type if summed else type.with_shape((0, *type.shape)))
+                self._placeholder(type if summed else type.with_shape((0, *type.shape)))
                 for (type, *_), summed in zip(results, node.attrs["summed"], strict=True)
             ]
         body = self._specialiser.trace(node.functions[0], params)

@@ -1,4 +1,4 @@
-"""When it is better to run a branch than to ask whether it is taken."""
+"""Decides when running a branch unconditionally costs less than testing whether it is taken."""
 
 from __future__ import annotations
 
@@ -15,17 +15,18 @@ _CHEAP = {
     *(a.equal, a.not_equal, a.less, a.less_equal, convert_p, where_p, scale),
     *(a.bitwise_and, a.bitwise_or, a.bitwise_xor, a.bitwise_invert),
 }
-_MAX_TRIVIAL = 128
+_MAX_TRIVIAL_SIZE = 128
 _BUDGET = 16  # Elements computed: about the cost of one mispredicted branch.
 
 
 def is_trivial(node: Node) -> bool:
     """Whether it is a few instructions, which a code generator moves about by itself."""
     size = node.outputs[0].type.size
-    return node.primitive in _CHEAP and size is not None and size <= _MAX_TRIVIAL
+    return node.primitive in _CHEAP and size is not None and size <= _MAX_TRIVIAL_SIZE
 
 
 def is_cheap(function: Function) -> bool:
+    """Whether the function cannot raise, and costs less to run than to branch around."""
     cost = 0
     for node in function.nodes:
         if node.primitive not in _FREE and node.primitive not in _CHEAP:
@@ -33,5 +34,6 @@ def is_cheap(function: Function) -> bool:
         sizes = [value.type.size for value in (*node.outputs, *node.inputs)]
         if None in sizes:  # Run-time dimensions may not match.
             return False
-        cost += (sizes[0] or 0) * (node.primitive in _CHEAP)
+        if node.primitive in _CHEAP:
+            cost += sizes[0] or 0
     return cost <= _BUDGET

@@ -28,6 +28,8 @@ def limit_depth(function: Function, limit: int) -> Function:
 
 
 class _Limiter:
+    """Gives each function that may reach a recursion one more parameter: the depth."""
+
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._counting: dict[Function, Function] = {}

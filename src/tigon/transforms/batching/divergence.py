@@ -1,4 +1,4 @@
-"""What the members of a batch do that is their own, and about what it costs."""
+"""What differs between the members of a batch, and rough costs, for choosing a strategy."""
 
 from __future__ import annotations
 
@@ -14,16 +14,24 @@ from tigon.transforms.batching.shared_totals import pool_totals
 from tigon.transforms.dependence import Dependence, member
 from tigon.transforms.replay import Flags, chosen, replay
 
-_UNKNOWN_SIZE = 1000
-_TRIPS = 8
-_DEAR_MATRIX = 128
+# Guesses, for costs that are known only at run time.
+_ASSUMED_SIZE = 1000
+_ASSUMED_TRIPS = 8
+# Waiting for other members pays if a shared matrix has more elements than this, and is so many
+# times as large as what each member has to keep meanwhile.
+_EXPENSIVE_MATRIX_SIZE = 128
+_MATRIX_TO_STATE_RATIO = 4
 
 
 @dataclass
 class MemberProfile:
+    """A summary of the work that differs between members, which `visit` gathers."""
+
     dependence: Dependence = member
     types: set[TensorType] = field(default_factory=set)
+    """The types of the values that differ."""
     nodes: int = 0
+    """How many nodes take or give such a value."""
     diverges: bool = False
     """Whether members may take different branches, or leave a loop at different times."""
     recurs: bool = False
@@ -38,15 +46,18 @@ class MemberProfile:
     @property
     def gains_by_reconverging(self) -> bool:
         """Whether members should wait for each other, to make one matrix product out of many."""
-        return self.shared_matrix > _DEAR_MATRIX and 4 * self.largest_kept < self.shared_matrix
+        is_expensive = self.shared_matrix > _EXPENSIVE_MATRIX_SIZE
+        return is_expensive and _MATRIX_TO_STATE_RATIO * self.largest_kept < self.shared_matrix
 
     def visit(self, function: Function, flags: Flags) -> MemberProfile:
+        """Add what the function does when the flagged parameters differ between members."""
         if (key := (function, tuple(flags))) not in self._visited:
             self._visited.add(key)
             replay(function, flags, self.visit_node)
         return self
 
     def visit_node(self, node: Node, inputs: Flags) -> Flags:
+        """Add what one node does, and give which of its outputs differ."""
         outputs = self.dependence.outputs(node, inputs)
         if not any(inputs) and not any(outputs):
             return outputs
@@ -61,25 +72,27 @@ class MemberProfile:
             self.recurs |= node.functions[0].is_recursive()
         elif node.primitive is control.batch_p:
             size = chosen(node.inputs, node.attrs["mapped"])[0].type.shape[0]
-            self.inner_batch = max(self.inner_batch, math.inf if size is None else size)
+            self.inner_batch = max(self.inner_batch, _or_infinite(size))
         elif node.primitive is dot_p:
             for shared in chosen(node.inputs, [not flag for flag in inputs]):
-                size = shared.type.size
-                self.shared_matrix = max(self.shared_matrix, math.inf if size is None else size)
+                self.shared_matrix = max(self.shared_matrix, _or_infinite(shared.type.size))
         for function in node.functions:
             self.visit(function, args)
         if node.functions:
             kept = [y.type.size for y in chosen(node.outputs, outputs) if not y.type.linear]
-            self.largest_kept = max(
-                [self.largest_kept, *[math.inf if n is None else n for n in kept]]
-            )
+            self.largest_kept = max([self.largest_kept, *map(_or_infinite, kept)])
         # The words that go to and from a stack say nothing about the member's own work.
         if not any(value.type.linear for value in (*node.inputs, *node.outputs)):
             self.types.update(value.type for value in chosen(node.outputs, outputs))
         return outputs
 
 
+def _or_infinite(size: int | None) -> float:
+    return math.inf if size is None else size
+
+
 def profile_of(batch: Node) -> MemberProfile:
+    """The profile of a `batch` node's body, once its totals are pooled."""
     body = pool_totals(batch.functions[0], batch.attrs["summed"])[0]
     mapped = batch.attrs["mapped"]
     return MemberProfile().visit(body, [*mapped, *[False] * (len(body.params) - len(mapped))])
@@ -95,7 +108,10 @@ def recurs(functions: Sequence[Function]) -> bool:
 
 
 def elements(type: TensorType) -> int:
-    return 0 if type.linear else _UNKNOWN_SIZE if type.size is None else type.size
+    """The cost of making a value of this type. A linear one is updated in place, for nothing."""
+    if type.linear:
+        return 0
+    return _ASSUMED_SIZE if type.size is None else type.size
 
 
 def cost(nodes: Iterable[Node]) -> int:
@@ -105,10 +121,10 @@ def cost(nodes: Iterable[Node]) -> int:
 
 def _node_cost(node: Node) -> int:
     if node.functions:
-        repeats = _TRIPS if node.primitive is control.while_p else 1
+        repeats = _ASSUMED_TRIPS if node.primitive is control.while_p else 1
         return repeats * sum(1 + cost(function.nodes) for function in node.functions)
     if node.primitive is dot_p:
         (a, b), (left, right, _) = node.inputs, node.attrs["labels"]
         dims = dict(zip(left + right, a.type.shape + b.type.shape, strict=True))
-        return math.prod(_UNKNOWN_SIZE if dim is None else dim for dim in dims.values())
+        return math.prod(_ASSUMED_SIZE if dim is None else dim for dim in dims.values())
     return max((elements(value.type) for value in node.outputs or node.inputs), default=1)

@@ -1,4 +1,10 @@
-"""Adds what every active member contributes to one total, with no copy of it for each member."""
+"""Adds what every active member contributes to one total, with no copy of it for each member.
+
+The sum over members is moved up through linear ops, to where the tensors are small. With the
+members along the last axis, as `m`:
+
+    total + sum_m(a[i, m] * b[j, m])        =>      total + a @ b.T
+"""
 
 from __future__ import annotations
 
@@ -21,14 +27,15 @@ from tigon.transforms.replay import reapply
 # as that would. It exists only between `pool_totals` and the batching transform.
 accumulate_p = Primitive("accumulate", infer=lambda total, *operands, **scatter: total)
 
-# Linear in all their operands together, and linear in each by itself.
+# Linear in all their operands together.
 _LINEAR = {
     *(arithmetic.add, arithmetic.subtract, arithmetic.negative, sum_p),
     *(shaping.transpose_p, shaping.reshape_p, shaping.broadcast_p),
     *(shaping.slice_p, shaping.pad_p, shaping.concat_p),
 }
+# Linear in each operand by itself.
 _BILINEAR = {arithmetic.multiply, scale, dot_p}
-_MAX_DEPTH = 6
+_MAX_DEPTH = 6  # How many ops a sum is moved up through.
 
 
 def add_for_members(
@@ -55,6 +62,7 @@ class _Summer:
         self._members, self._near, self._env = members, near, env
 
     def sum(self, value: Value, depth: int) -> Tensor:
+        """The sum of a value over the active members, taken up to `depth` ops earlier."""
         (tensor, is_batched), node = self._env[value], value.producer
         if not is_batched:
             mask, size = self._members.mask, self._members.size
@@ -74,8 +82,10 @@ class _Summer:
         return total
 
     def _contracted(self, node: Node, a: Tensor, b: Tensor) -> Tensor:
-        """A batch of outer products is one matrix product. Zero times an idle NaN is not zero,
-        so both operands are masked."""
+        """The sum of a batch of products, as one product that contracts the members' axis too.
+
+        An idle lane may hold NaN, and zero times NaN is not zero, so both operands are masked.
+        """
         left, right, out = node.attrs["labels"]
         member = 1 + max(left + right, default=0)
         return dot(self._active(a), self._active(b), ((*left, member), (*right, member), out))

@@ -43,6 +43,7 @@ def collecting_machines() -> Iterator[list[Listing]]:
 
 
 def remove_batches(function: Function) -> Function:
+    """An equivalent function in which no `batch` node can be reached."""
     return BatchRemover().function(function)
 
 
@@ -52,6 +53,8 @@ def remove_batches_and_recursion(function: Function) -> Function:
 
 
 class BatchRemover(Rewriter):
+    """The pass. Without `allows_recursion`, a recursive body goes on a program-counter machine."""
+
     def __init__(self, allows_recursion: bool = True) -> None:
         super().__init__()
         self._allows_recursion = allows_recursion
@@ -75,7 +78,11 @@ class BatchRemover(Rewriter):
     def removed(
         node: Node, inputs: Sequence[Tensor], batchable: Function, single: Function
     ) -> Sequence[Tensor]:
-        """`batchable` is the body without `batch` nodes; `single` is run member by member."""
+        """Emit the batch with all members at once, or in a loop if a dimension differs by member.
+
+        `batchable` is the body for the first way, without `batch` nodes, and `single` for the
+        second.
+        """
         types, name = [x.type for x in inputs], single.name
         try:
             whole = build(name, types, lambda *args: run_gang(node, batchable, args, None))
@@ -89,6 +96,8 @@ class BatchRemover(Rewriter):
 
 
 class _RecursionRemover(Rewriter):
+    """Runs each recursive call outside a batch on a program-counter machine of its own."""
+
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         if node.primitive is not control.call_p or not node.functions[0].is_recursive():
             return super().node(node, inputs)
@@ -117,7 +126,7 @@ def _on_machine(
 
 
 def wants_program_counter(node: Node) -> bool:
-    """Unless the user has chosen: whether members gain enough by meeting across depths."""
+    """The user's choice, or else whether members gain by regrouping across depths."""
     if (stackless := node.attrs.get("stackless")) is not None:
         return not stackless
     profile = profile_of(node)
@@ -153,17 +162,19 @@ def run_gang(
         total: Tensor = (y if mask is None else where(mask, y, 0)).sum(axis=-1)
         return total
 
+    # The pooled totals come after the other results.
     pairs = zip(pooled, node.attrs["summed"], strict=True)
     return [next(totals).tensor if is_pooled else output(summed) for is_pooled, summed in pairs]
 
 
 def _no_members(node: Node) -> list[Tensor]:
-    """Without a member to ask, a run-time dimension counts as zero."""
+    """The outputs of an empty batch. A run-time dimension counts as zero."""
     types = [output.type for output in node.outputs]
     return [conform(zeros([dim or 0 for dim in t.shape], t.dtype), t.shape) for t in types]
 
 
 def _one_by_one(node: Node, body: Function, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    """The batch as a loop over its members, which checks that their results agree in shape."""
     size, summed = _size(node, inputs), node.attrs["summed"]
 
     def member(index: Tensor) -> Sequence[Tensor]:

@@ -1,8 +1,12 @@
-"""Turns the large summed results of a batch into totals that all its members add to.
+"""Turns the large summed results of a batch into *pooled* totals, which all its members add to.
 
 The gradient for a shared matrix is a sum of terms, gathered through branches, loops and calls. A
-value on the way is *dissolved* if all that happens to it is to be added into that sum. It is then
-never computed: each term goes straight to the total, and no member needs a matrix of its own.
+value on the way is *dissolved* if its only use is to be added into that sum. It is then never
+computed: each term goes straight to the total, and no member needs a matrix of its own.
+
+    def member(a, b):                           def member(a, b, total):
+        g = outer(a, b) + outer(b, a)   =>          total = accumulate(total, outer(a, b))
+        return g                                    return accumulate(total, outer(b, a))
 """
 
 from __future__ import annotations
@@ -23,16 +27,19 @@ from tigon.ops.math.arithmetic import add
 from tigon.transforms.batching.member_sums import accumulate_p
 from tigon.transforms.replay import Flags, chosen, reapply
 
-_LARGE = 32  # A smaller total is cheaper to keep for each member than to sum across them.
+_MAX_UNPOOLED_SIZE = 32  # It is cheaper to keep a small total for each member.
 
 Sinks: TypeAlias = Mapping[int, int]
 """For some results or parameters, by position, the number of the total that they go to."""
 
 
 def pool_totals(body: Function, summed: Flags) -> tuple[Function, list[bool]]:
-    """A new body, and which results it lacks. It takes and gives their totals, after the rest."""
+    """A new body, and which of the results have been pooled.
+
+    The new body lacks those results. It takes and gives their totals, after everything else.
+    """
     pooled = [
-        flag and type.differentiable and (type.size or 0) > _LARGE
+        flag and type.differentiable and (type.size or 0) > _MAX_UNPOOLED_SIZE
         for flag, type in zip(summed, body.result_types, strict=True)
     ]
     positions = [n for n, flag in enumerate(pooled) if flag]
@@ -41,12 +48,16 @@ def pool_totals(body: Function, summed: Flags) -> tuple[Function, list[bool]]:
     totals = [PooledType(t.dtype, t.shape, linear=True) for t in chosen(body.result_types, pooled)]
     sinks = {position: number for number, position in enumerate(positions)}
     if (key := ("pooled", *pooled)) not in body.derived:
-        body.derived[key] = _Pooler(_Flow(body), totals).function(body, sinks, {})
+        body.derived[key] = _Pooler(_SumAnalysis(body), totals).function(body, sinks, {})
     return body.derived[key], pooled
 
 
-class _Flow:
-    """Which parameters dissolve into which result. It assumes all do, until it sees otherwise."""
+class _SumAnalysis:
+    """Finds which parameters of a function dissolve into which of its results.
+
+    It is an optimistic fixed point: all parameters of the result's type are assumed to, and those
+    that turn out to have another use are dropped.
+    """
 
     def __init__(self, entry: Function) -> None:
         self._uses = Counter(
@@ -58,6 +69,7 @@ class _Flow:
         self._params: dict[tuple[Function, int], frozenset[int]] = {}
 
     def settle(self, function: Function, result: int) -> None:
+        """Run the fixed point, for this result and all that have been asked about."""
         self._assumed(function, result)
         before = None
         while before != self._params:
@@ -74,7 +86,7 @@ class _Flow:
         return self._params.setdefault((function, result), alike)
 
     def addends(self, value: Value) -> list[int] | None:
-        """The inputs of its producer that are added into it as they are, if it is such a sum."""
+        """If the value is a plain sum, the positions of the addends among its node's inputs."""
         node = value.producer
         assert node is not None
         if node.primitive is add:
@@ -91,12 +103,14 @@ class _Flow:
         return [control.leading_inputs(node) + n for n in sorted(common)]
 
     def dissolved(self, function: Function, result: int, params: frozenset[int]) -> set[Value]:
+        """The values that dissolve into a result. Of the parameters, only `params` may."""
         found, queue = set(), [function.results[result]]
         for value in queue:
             if self._uses[value] != 1:
                 continue
             if value.producer is None:
-                found.update([value] if function.params.index(value) in params else [])
+                if function.params.index(value) in params:
+                    found.add(value)
             elif (addends := self.addends(value)) is not None:
                 found.add(value)
                 queue += [value.producer.inputs[position] for position in addends]
@@ -110,19 +124,24 @@ def _is_zero(value: Value) -> bool:
 
 
 class _Pooler:
-    def __init__(self, flow: _Flow, totals: Sequence[TensorType]) -> None:
-        self._flow, self._totals = flow, totals
+    """Rebuilds functions so that the totals are threaded through them."""
+
+    def __init__(self, sums: _SumAnalysis, totals: Sequence[TensorType]) -> None:
+        self._sums, self._totals = sums, totals
         self._made: dict[object, Function] = {}
 
     def function(
-        self, function: Function, results: Sinks, params: Sinks, split: int = -1
+        self, function: Function, results: Sinks, params: Sinks, split: int | None = None
     ) -> Function:
-        """Without these results and parameters. The totals go in after `split` parameters."""
+        """The function without these results and parameters, and with the totals instead.
+
+        It takes the totals after `split` of its other parameters, or after all. It gives them last.
+        """
         key = function, tuple(results.items()), tuple(params.items())
         if key in self._made:
             return self._made[key]
         own = [param for n, param in enumerate(function.params) if n not in params]
-        split = len(own) if split < 0 else split
+        split = len(own) if split is None else split
         types = [param.type for param in own]
         kept = [result for n, result in enumerate(function.results) if n not in results]
         self._made[key] = Function(
@@ -132,9 +151,9 @@ class _Pooler:
         )
         dissolved: dict[Value, int] = {}
         for position, total in results.items():
-            self._flow.settle(function, position)
+            self._sums.settle(function, position)
             given = frozenset(n for n, other in params.items() if other == total)
-            dissolved |= dict.fromkeys(self._flow.dissolved(function, position, given), total)
+            dissolved |= dict.fromkeys(self._sums.dissolved(function, position, given), total)
 
         def body(*args: Tensor) -> Sequence[Tensor]:
             end = split + len(self._totals)
@@ -156,11 +175,12 @@ class _Pooler:
         env: dict[Value, Tensor],
         totals: list[Tensor],
     ) -> None:
+        """Emit one node. What it would add into a dissolved output goes to `totals` instead."""
         outputs = {n: dissolved[y] for n, y in enumerate(node.outputs) if y in dissolved}
         inputs = {
             position: total
             for n, total in outputs.items()
-            for position in self._flow.addends(node.outputs[n]) or ()
+            for position in self._sums.addends(node.outputs[n]) or ()
         }
         for position, total in inputs.items():
             _add(node.inputs[position], total, env, totals)
@@ -174,7 +194,7 @@ class _Pooler:
             kept = [y for y in node.outputs if y not in dissolved]
             leading, is_loop = control.leading_inputs(node), node.primitive is control.while_p
             split = len(kept) if is_loop else len(args) - leading
-            results = {n + is_loop: total for n, total in outputs.items()}
+            results = {n + control.leading_results(node): total for n, total in outputs.items()}
             params = {n - leading: total for n, total in inputs.items()}
             functions = tuple(self.function(f, results, params, split) for f in node.functions)
             args[leading + split : leading + split] = totals
@@ -184,6 +204,6 @@ class _Pooler:
 
 
 def _add(value: Value, total: int, env: Mapping[Value, Tensor], totals: list[Tensor]) -> None:
-    """A dissolved value is not in `env`, since its terms have been added already."""
+    """Add a term to a total. A dissolved value is not in `env`: its terms are in there already."""
     if value in env and not _is_zero(value):
         totals[total] = apply_one(accumulate_p, totals[total], env[value])

@@ -1,7 +1,10 @@
 """Takes out of a batch's body the work that is the same for all its members.
 
-It is then done once. And a gradient sums over the members first, where it is one matrix product,
-and only then passes back through `W.T` or `exp(log_W)`.
+    batch(lambda x: x * exp(w))(xs)     =>      t = exp(w)
+                                                batch(lambda x: x * t)(xs)
+
+The work is then done once. A gradient gains too: it sums over the members first, which is one
+matrix product, and only then passes back through `W.T` or `exp(log_W)`.
 """
 
 from __future__ import annotations
@@ -17,20 +20,28 @@ from tigon.transforms.replay import reapply, replay_nodes
 
 
 def hoist_shared(body: Function, shared: Sequence[Tensor]) -> tuple[Function, list[Tensor]]:
-    """Apply those ops to `shared`, the body's last arguments, and give the rest and its own."""
+    """Emit the ops that depend only on `shared`, which are the body's last arguments.
+
+    Gives the rest of the body, and the shared arguments that it takes in place of those.
+    """
     own = body.params[: len(body.params) - len(shared)]
     known = set(body.params[len(own) :])
     outside: list[Node] = []
     inside: list[Node] = []
-    free: set[Value] = set()  # Constants cost nothing to make on both sides.
+    constants: set[Value] = set()  # They cost nothing, so both sides make their own.
     for node in body.nodes:
-        if any(x not in known and x not in free for x in node.inputs) or not _can_run_early(node):
+        if any(x not in known and x not in constants for x in node.inputs) or not _can_run_early(
+            node
+        ):
             inside.append(node)
             continue
         outside.append(node)
-        if node.primitive in (const_p, broadcast_p) or free.issuperset(node.inputs):
+        if node.primitive in (const_p, broadcast_p) or constants.issuperset(node.inputs):
             inside.append(node)
-        (free if free.issuperset(node.inputs) else known).update(node.outputs)
+        if constants.issuperset(node.inputs):
+            constants.update(node.outputs)
+        else:
+            known.update(node.outputs)
     if len(inside) == len(body.nodes):
         return body, list(shared)
     made_inside = {y for node in inside for y in node.outputs}
@@ -48,7 +59,7 @@ def hoist_shared(body: Function, shared: Sequence[Tensor]) -> tuple[Function, li
 
 
 def _can_run_early(node: Node) -> bool:
-    """Whether it cannot fail, since the batch may be empty, or raise something else first."""
+    """Whether it cannot fail. The batch may be empty, or may raise another error first."""
     if node.primitive is custom_p:
         return False  # Its rule need not be linear, so it may not be given the members' sum.
     is_static = all(value.type.size is not None for value in (*node.inputs, *node.outputs))

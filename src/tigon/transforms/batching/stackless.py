@@ -1,7 +1,19 @@
 """Stackless batching: every op runs on all members at once, under a mask.
 
 A branch runs if any member takes it, a loop while any member is in it, and recursion remains
-recursion. Members at different depths never meet, so deep irregular recursion leaves lanes idle.
+recursion:
+
+    if x > 0:                       taken = x > 0
+        y = log(x)                  if any(~taken): y = exp(x)
+    else:                   =>      if any(taken): y = where(taken, log(x), y)
+        y = exp(x)
+
+    while x > 1:                    mask = x > 1
+        x = log(x)          =>      while any(mask):
+                                        new = log(x)
+                                        x, mask = where(mask, new, x), mask & (new > 1)
+
+Members at different depths never run together, so deep irregular recursion leaves lanes idle.
 Code runs only while at least one member is active, so a value that the active members share needs
 no batch axis, even inside a loop that they leave at different times.
 """
@@ -49,7 +61,7 @@ def _lanes(tensors: Sequence[Tensor], flags: Flags) -> list[Lanes]:
 
 
 class Gang:
-    """The members of a batch, some of which may be idle."""
+    """The members of a batch, and a mask of those that are active. None means that all are."""
 
     def __init__(
         self, size: Dim, mask: Tensor | None, callees: dict[object, Function] | None = None
@@ -58,15 +70,19 @@ class Gang:
         self._callees = {} if callees is None else callees
 
     def spread(self, shared: Tensor) -> Tensor:
+        """Give every member its own copy of a shared value."""
         return broadcast_to(align(shared, False), (*shared._shape, self.size))
 
     def run(self, function: Function, args: Sequence[Lanes]) -> list[Lanes]:
+        """Emit the function for the active members."""
         env = dict(zip(function.params, args, strict=True))
         used = {*function.results, *[value for node in function.nodes for value in node.inputs]}
         self.run_nodes(function.nodes, env, used)
         return [env[result] for result in function.results]
 
     def run_nodes(self, nodes: Sequence[Node], env: dict[Value, Lanes], used: Used = None) -> None:
+        """Emit the nodes for the active members, and add their outputs to `env`."""
+
         def step(node: Node, inputs: list[Lanes]) -> list[Lanes]:
             if node.primitive is accumulate_p:
                 return [Lanes(add_for_members(self, node, set(nodes), env), False)]
@@ -84,7 +100,7 @@ class Gang:
     def with_mask(self, mask: Tensor | None) -> Gang:
         return Gang(self.size, mask, self._callees)
 
-    def _among(self, condition: Tensor) -> Tensor:
+    def _active_and(self, condition: Tensor) -> Tensor:
         return condition if self.mask is None else self.mask & condition
 
     def _batched_type(self, type: TensorType, batched: bool = True) -> TensorType:
@@ -94,18 +110,21 @@ class Gang:
         return type.with_shape((*type.shape, size)) if batched else type
 
     def _step(self, node: Node, inputs: list[Lanes], used: Used) -> list[Lanes]:
+        """Batch one node, by its primitive's rule or by one for control flow."""
         tensors, batched = [value.tensor for value in inputs], [value.batched for value in inputs]
         flags = member.outputs(node, batched)
         # An op without batched results may still raise for some members only.
         may_differ = any(batched) and bool(node.functions or node.may_raise)
-        counts_members = any(output.type.pooled for output in node.outputs)
-        if not (any(flags) or may_differ or counts_members or has_effects(node)):
+        adds_to_total = any(output.type.pooled for output in node.outputs)
+        if not (any(flags) or may_differ or adds_to_total or has_effects(node)):
             return _lanes(reapply(node, tensors), flags)
         outputs: Sequence[Tensor]
         if node.primitive is control.call_p:
             outputs = self._call(node.functions[0], inputs, flags)
+        elif node.primitive is control.cond_p and batched[0]:
+            outputs = self._divergent_cond(node, inputs)
         elif node.primitive is control.cond_p:
-            outputs = (self._divergent_cond if batched[0] else self._cond)(node, inputs, flags)
+            outputs = self._uniform_cond(node, inputs, flags)
         elif node.primitive is control.while_p:
             outputs = self._while(node, inputs, used)
         else:
@@ -116,6 +135,7 @@ class Gang:
         return _lanes(outputs, flags)
 
     def _call(self, function: Function, args: Sequence[Lanes], flags: Flags) -> Sequence[Tensor]:
+        """Call a batched copy of the function, which takes the mask as its first argument."""
         batched = tuple(arg.batched for arg in args)
         if (function, batched) not in self._callees:
 
@@ -132,7 +152,8 @@ class Gang:
         mask = full([self.size], True) if self.mask is None else self.mask
         return control.call(self._callees[function, batched], [mask, *[arg.tensor for arg in args]])
 
-    def _cond(self, node: Node, inputs: Sequence[Lanes], flags: Flags) -> Sequence[Tensor]:
+    def _uniform_cond(self, node: Node, inputs: Sequence[Lanes], flags: Flags) -> Sequence[Tensor]:
+        """All members take the same branch, so this stays one `cond`."""
         index, *args = inputs
 
         def running(branch: Function) -> Body:
@@ -145,7 +166,7 @@ class Gang:
         branches = list(map(running, node.functions))
         return control.cond(index.tensor, branches, [arg.tensor for arg in args])
 
-    def _divergent_cond(self, node: Node, inputs: Sequence[Lanes], _: Flags) -> Sequence[Tensor]:
+    def _divergent_cond(self, node: Node, inputs: Sequence[Lanes]) -> Sequence[Tensor]:
         """Run each branch for its own members. Stacks pass through one branch after another."""
         index, threaded = inputs[0].tensor, continued_inputs(node)
         _require_static(node)
@@ -162,12 +183,13 @@ class Gang:
                 taken = (index < 0) | (index >= number)
             else:
                 taken = index == number
-            outputs = self.with_mask(self._among(taken))._branch(node, number, inputs, outputs)
+            outputs = self.with_mask(self._active_and(taken))._branch(node, number, inputs, outputs)
         return outputs
 
     def _branch(
         self, node: Node, number: int, inputs: Sequence[Lanes], earlier: Sequence[Tensor]
     ) -> Sequence[Tensor]:
+        """Run one branch if any member is active, and merge its results into `earlier`."""
         mask, branch = self.mask, node.functions[number]
         assert mask is not None
 
@@ -185,6 +207,7 @@ class Gang:
         return control.cond(mask.any(), [lambda *earlier: earlier, taken], earlier)
 
     def _while(self, node: Node, inputs: Sequence[Lanes], used: Used) -> Sequence[Tensor]:
+        """Batch a loop. If its condition may differ by member, it carries a mask as well."""
         (body,), count = node.functions, len(node.outputs)
         go, *args = inputs
         in_loop = member.in_loop(body, [arg.batched for arg in args])
@@ -192,11 +215,11 @@ class Gang:
         initial = self.with_batch_axes(args[:count], batched)
         if not go.batched and not member.results(body, in_loop)[0]:
 
-            def together(*carried: Tensor) -> Sequence[Tensor]:
+            def uniform_trip(*carried: Tensor) -> Sequence[Tensor]:
                 results = self.run(body, [*_lanes(carried, batched), *fixed])
                 return self.with_batch_axes(results, [False, *batched])
 
-            return control.while_loop(go.tensor, together, initial)
+            return control.while_loop(go.tensor, uniform_trip, initial)
 
         _require_static(node)
         shared = [
@@ -205,33 +228,37 @@ class Gang:
         if not any(shared) and (counter := countdown(node)) is not None:
             return self._end_together(node, counter, _lanes(initial, batched), fixed)
 
-        def kept(mask: Tensor, new: Lanes, old: Tensor, position: int) -> Tensor:
-            # What nobody reads afterwards may run on in idle lanes, if no op is slow on odd values.
+        def next_state(mask: Tensor, new: Lanes, old: Tensor, position: int) -> Tensor:
+            # A value that is not read after the loop needs no mask. It then goes on changing in
+            # idle lanes, so the body must have no op that is slow on NaN or on huge numbers.
             is_dead = used is not None and node.outputs[position] not in used
             if shared[position] or (is_dead and is_cheap(body)):
                 return self.with_batch_axes([new], [batched[position]])[0]
             return _merge(mask, new, old, node.outputs[position])
 
-        # A shared value stays shared among the members that are left. Beside it, the loop carries
-        # the value that it had when each member left.
-        def apart(mask: Tensor, *carried: Tensor) -> Sequence[Tensor]:
+        # A shared value, such as a counter, stays shared among the members still in the loop.
+        # A batched copy beside it records its value at the time when each member left.
+        def divergent_trip(mask: Tensor, *carried: Tensor) -> Sequence[Tensor]:
             go, *results = self.with_mask(mask).run(body, [*_lanes(carried, batched), *fixed])
-            state = map(partial(kept, mask), results, carried, range(count))
+            state = map(partial(next_state, mask), results, carried, range(count))
             leaving = zip(chosen(results, shared), carried[count:], strict=True)
             left = [where(mask, align(*new), old) for new, old in leaving]
             staying = mask & go.tensor
             return [staying.any(), staying, *state, *left]
 
-        mask = self._among(*self.with_batch_axes([go], [True]))
+        mask = self._active_and(*self.with_batch_axes([go], [True]))
         at_exit = map(self.spread, chosen(initial, shared))
-        outputs = control.while_loop(mask.any(), apart, [mask, *initial, *at_exit])[1:]
+        outputs = control.while_loop(mask.any(), divergent_trip, [mask, *initial, *at_exit])[1:]
         finals = iter(outputs[count:])
         return [next(finals) if flag else y for y, flag in zip(outputs, shared, strict=False)]
 
     def _end_together(
         self, node: Node, counter: int, initial: Sequence[Lanes], fixed: Sequence[Lanes]
     ) -> Sequence[Tensor]:
-        """Members with fewer trips join the loop late, so all that are in it share its counter."""
+        """Batch a loop that counts down to zero, as a backward pass does.
+
+        Members with fewer trips join it late, so all that are in it share one counter.
+        """
         trips = initial[counter].tensor
         trips = trips if self.mask is None else where(self.mask, trips, 0)
 
@@ -246,13 +273,15 @@ class Gang:
 
 
 def _merge(mask: Tensor, new: Lanes, old: Tensor, value: Value) -> Tensor:
+    """The value after a masked step. A linear one was updated under the mask already."""
     return new.tensor if value.type.linear else masked_assign(mask, new, old)
 
 
 def masked_assign(mask: Tensor, new: Lanes, old: Tensor) -> Tensor:
     """`new` in the lanes of the mask, and `old` in the others.
 
-    An array that only scatters under this very mask have changed is not copied.
+    If `new` is `old` after scatters under this same mask, its other lanes are unchanged. It is
+    then used as it is, which spares a copy of the array.
     """
     builder = chain.get().base
     assert isinstance(builder, Builder)
@@ -272,5 +301,5 @@ def _require_static(node: Node) -> None:
 
 
 def with_neutral_element(x: Tensor, neutral: int) -> Tensor:
-    """For `min` and `max`, which a batch with no members would fail."""
+    """The vector, padded if it may be empty, so that its `min` or `max` is defined."""
     return x if x.type.size else concat([x, full(1, neutral, x.dtype)])

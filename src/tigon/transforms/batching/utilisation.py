@@ -63,6 +63,8 @@ def with_probes(function: Function) -> tuple[Function, Callable[[], Utilisation]
 
 
 class _Prober(Rewriter):
+    """Puts a counter before each run of straight-line nodes in the functions that batches run."""
+
     def __init__(self, in_batches: set[Function]) -> None:
         super().__init__()
         self._in_batches = in_batches

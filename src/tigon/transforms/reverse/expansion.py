@@ -1,4 +1,4 @@
-"""Replaces `gradient` nodes until none is left, and then has no more use for `custom` nodes."""
+"""The pass that replaces every `gradient` node with ordinary IR, and drops the `custom` nodes."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from tigon.transforms.reverse.sweep import start_gradient
 
 
 def expand_gradients(function: Function) -> Function:
+    """An equivalent function in which no `gradient` or `custom` node can be reached."""
     return _Expander().function(function)
 
 
@@ -38,6 +39,7 @@ class _Expander(Rewriter):
 
 
 def _expand(node: Node) -> Function:
+    """A function that computes what the `gradient` node does: a forward pass, then a backward."""
     function = without_effects(node.functions[0])
     count = len(function.params)
 

@@ -1,4 +1,9 @@
-"""Lets a call and the gradient of that call share one forward pass."""
+"""Lets a call and the gradient of that call share one forward pass, as `value_and_grad` needs.
+
+y = call[f](x)                  y, saved = the forward pass of f(x)
+c = ...                 =>      c = ...
+g = gradient[f](x, c)           g = the backward pass of f, from saved and c
+"""
 
 from __future__ import annotations
 
@@ -14,7 +19,7 @@ from tigon.transforms.reverse.symbolic_rules import batch_value_and_vjp
 
 
 def share_forward_passes(function: Function) -> Function:
-    """An equivalent of this one function. It is not to be differentiated."""
+    """An equivalent of this one function, which must not be differentiated again."""
     nodes, pairs = list(function.nodes), {}
     for node in function.nodes:
         if (gradient := _gradient_in(node)) is not None:
@@ -42,6 +47,7 @@ def _only_node(function: Function) -> Node | None:
 
 
 def _gradient_in(node: Node) -> Node | None:
+    """The node itself if it is a `gradient`, or the one that its callee merely wraps."""
     inner = _only_node(node.functions[0]) if node.primitive is control.call_p else node
     return inner if inner is not None and inner.primitive is control.gradient_p else None
 
@@ -54,20 +60,25 @@ def _batch_in(call: Node) -> Node | None:
 def _matching_call(
     function: Function, earlier: Sequence[Node], node: Node, gradient: Node
 ) -> Node | None:
+    """The latest of the `earlier` nodes to call the gradient's function on its arguments."""
     args = list(node.inputs[: len(gradient.functions[0].params)])
     for other in reversed(earlier):
         is_same = other.functions == gradient.functions and list(other.inputs) == args
         if is_same and other.primitive is control.call_p and other.device == node.device:
             return other
-        # A program-counter machine has one home for each stack, whatever the depth.
+        # The stacks must not be live across a recursive call. A program-counter machine keeps one
+        # copy of each stack for all depths, so the inner call would overwrite them.
         if other.functions and function in reachable(other.functions):
             return None
     return None
 
 
 def _bring_together(nodes: list[Node], call: Node, gradient: Node) -> bool:
-    """A batch keeps nothing for later, or its memory would grow with its size. So it can share
-    only if its cotangents can be computed first; this reorders the nodes to do that."""
+    """Whether the two can share a pass. For a batch, this reorders `nodes` to make them adjacent.
+
+    A batch saves nothing for later, or its memory would grow with its size. So its value and its
+    gradient become one batch, which is possible only if the cotangents can be computed first.
+    """
     if _batch_in(call) is None:
         return True
     start, stop = nodes.index(call), nodes.index(gradient)
@@ -85,6 +96,8 @@ def _bring_together(nodes: list[Node], call: Node, gradient: Node) -> bool:
 
 
 class _Sharer:
+    """Emits a paired call as a forward pass, and its partner as the matching backward pass."""
+
     def __init__(self, pairs: dict[Node, Node], env: dict[Value, Tensor]) -> None:
         self._pairs, self._env = pairs, env
         self._pending: dict[Node, Callable[[Sequence[Tensor]], Sequence[Tensor]]] = {}

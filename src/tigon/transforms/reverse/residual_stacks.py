@@ -1,4 +1,4 @@
-"""Where the forward pass keeps what the backward pass needs."""
+"""The stacks on which the forward pass saves the values that the backward pass needs."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from tigon.ops.base.conversion import asarray
 Rows: TypeAlias = tuple[TensorType, ...]
 """The kinds of row that have a stack of their own."""
 
-_LARGE = 32
+_MAX_SIZE_AS_WORDS = 32
 
 
 def row_kind(type: TensorType) -> TensorType | None:
-    """A large value is moved in one piece, as it is. Others are turned into words."""
-    return type.with_shape([type.size]) if (type.size or 0) > _LARGE else None
+    """The flat row that a large static value is saved as. None for one that is saved as words."""
+    return type.with_shape([type.size]) if (type.size or 0) > _MAX_SIZE_AS_WORDS else None
 
 
 def store_types(rows: Rows) -> list[TensorType]:
@@ -32,7 +32,7 @@ def top_types(rows: Rows) -> list[TensorType]:
 
 @dataclass(frozen=True)
 class ResidualStacks:
-    """A stack of words, then a stack for each kind of row. Those never read are optimised away."""
+    """A stack of words, then a stack for each kind of row. Unread ones are optimised away."""
 
     rows: Rows
     stores: Sequence[Tensor]
@@ -55,9 +55,11 @@ class ResidualStacks:
         return [*self.stores, *self.tops]
 
     def at(self, tops: Sequence[Tensor]) -> ResidualStacks:
+        """The same stores, with the first of these tensors as their tops."""
         return replace(self, tops=tops[: len(self.tops)])
 
     def _store_of(self, type: TensorType) -> int:
+        """The number of the stack for this type. 0 is the stack of words."""
         return 1 + self.rows.index(kind) if (kind := row_kind(type)) in self.rows else 0
 
     def push(self, values: Sequence[Tensor]) -> ResidualStacks:
@@ -67,10 +69,12 @@ class ResidualStacks:
         for x in values:
             if n := self._store_of(x.type):
                 above = tops[n] + 1
-                stores[n], tops[n] = write_row(reserve(stores[n], above), tops[n], x, x.type), above
+                stores[n] = write_row(reserve(stores[n], above), tops[n], x, x.type)
+                tops[n] = above
         return ResidualStacks(self.rows, stores, tops)
 
     def pop(self, types: Sequence[TensorType]) -> tuple[ResidualStacks, list[Tensor]]:
+        """Undo the `push` of values of these types, and give them in the same order."""
         tops, large = list(self.tops), []
         words, small = Stack(self.stores[0], tops[0]).pop(
             [type for type in types if not self._store_of(type)]

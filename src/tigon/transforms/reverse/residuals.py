@@ -1,4 +1,12 @@
-"""For each value that the backward pass needs: is it passed in, pushed, or computed again?"""
+"""Chooses whether each value that the backward pass needs is passed in, pushed or recomputed.
+
+In this loop body, `x` is carried and `w` is the same on every trip:
+
+    e = exp(w)              recomputed, from `w`, which the caller passes in
+    s = (e * x).sum()       pushed, since a reduction is expensive and its result is small
+    t = sin(s)              recomputed, from the popped `s`
+    x = t * x               the old `x` is pushed, since nothing else can supply it
+"""
 
 from __future__ import annotations
 
@@ -14,7 +22,7 @@ from tigon.ops.math.reductions import Reduction
 from tigon.transforms.replay import Flags, chosen, compact
 from tigon.transforms.reverse.residual_stacks import Rows, row_kind
 
-_GLIMPSE = 8
+_SMALL_PART_RATIO = 8  # A part is small if the array is at least so many times its size.
 
 
 class Residuals(NamedTuple):
@@ -25,7 +33,7 @@ class Residuals(NamedTuple):
 
 
 def _worth_pushing(node: Node) -> bool:
-    """Whether it is dear to compute again, or smaller than what that would take."""
+    """Whether its result is expensive to recompute, or smaller than its operands."""
     if node.primitive.foreign or node.primitive is custom_p:
         return True
     return node.primitive in (dot_p, gather_p, slice_p) or isinstance(node.primitive, Reduction)
@@ -41,41 +49,48 @@ def row_kinds(function: Function) -> Rows:
 
 
 def _reads_small_part(node: Node, rows: Rows) -> bool:
-    """Whether it reads a little of an array that a caller might have to push whole."""
+    """Whether the node reads a few elements of a large array.
+
+    Pushing those is cheap. Recomputing them would need the array, which a calling loop that
+    updates it would have to push whole on every trip.
+    """
     if node.primitive not in (gather_p, slice_p) or (part := node.outputs[0].type.size) is None:
         return False
     array = node.inputs[0].type
-    return array.size is None or (row_kind(array) in rows and _GLIMPSE * part <= array.size)
+    return array.size is None or (
+        row_kind(array) in rows and _SMALL_PART_RATIO * part <= array.size
+    )
 
 
 def plan_residuals(
     function: Function, needed: Iterable[Value], passable: Flags, rows: Rows
 ) -> Residuals:
-    """A caller's backward pass can supply only the `passable` parameters.
+    """How the backward pass of `function` gets the `needed` values.
 
-    What follows from those alone is not pushed. Nor are elementwise results:
-    a vector unit computes them faster than it gathers them from each member's stack.
+    The caller's backward pass can supply the `passable` parameters, and what follows from those
+    alone is recomputed. So are elementwise results: a vector unit computes them faster than it
+    gathers them from each member's stack. The rest is pushed.
     """
-    free = set(chosen(function.params, passable))
+    derivable = set(chosen(function.params, passable))
     for node in function.nodes:
         if (
             not node.functions
-            and free.issuperset(node.inputs)
+            and derivable.issuperset(node.inputs)
             and not _reads_small_part(node, rows)
         ):
-            free.update(node.outputs)
+            derivable.update(node.outputs)
     missing = dict.fromkeys(needed)
     recomputed = []
     for node in reversed(function.nodes):
         if node.functions or missing.keys().isdisjoint(node.outputs):
             continue
-        if node.outputs[0] in free or not _worth_pushing(node):
+        if node.outputs[0] in derivable or not _worth_pushing(node):
             for output in node.outputs:
                 missing.pop(output, None)
             missing.update(dict.fromkeys(node.inputs))
             recomputed.append(node)
     return Residuals(
-        passed=[param in missing and param in free for param in function.params],
-        pushed=[value for value in missing if value not in free],
+        passed=[param in missing and param in derivable for param in function.params],
+        pushed=[value for value in missing if value not in derivable],
         recomputed=recomputed[::-1],
     )

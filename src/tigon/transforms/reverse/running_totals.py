@@ -1,7 +1,10 @@
 """Running totals for the cotangents of large arrays.
 
-A loop, branch or call that reads a few elements of one adds to its total in place. Giving back a
-whole array of zeros each time would make the backward pass quadratic.
+When a loop reads `x[i]`, the cotangent of `x` on that trip is all zeros but for one element.
+Making that array on every trip would take quadratic time. So the backward pass of a loop, branch or
+call is handed the total so far, and adds to it in place:
+
+    dx = dx + zeros_like(x).at[i].add(g)        =>      dx = dx.at[i].add(g)
 """
 
 from __future__ import annotations
@@ -17,15 +20,15 @@ from tigon.ops.base.shaping import conform
 from tigon.transforms.replay import Flags
 from tigon.transforms.simplify.rewrites import scatter_into_zeros
 
-_LARGE = 32
+_MAX_SMALL_SIZE = 32
 
 
 def is_large(type: TensorType) -> bool:
-    return type.size is None or type.size > _LARGE
+    return type.size is None or type.size > _MAX_SMALL_SIZE
 
 
 def has_total(types: Sequence[TensorType], active: Flags, carried: int = 0) -> list[bool]:
-    """Which parameters take a total. Those that a loop carries are new on each trip."""
+    """Which parameters take a total. One that a loop carries is new on each trip, so cannot."""
     return [
         flag and position >= carried and is_large(type)
         for position, (type, flag) in enumerate(zip(types, active, strict=True))
@@ -33,6 +36,7 @@ def has_total(types: Sequence[TensorType], active: Flags, carried: int = 0) -> l
 
 
 def add_to_total(total: Tensor | None, term: Tensor, type: TensorType) -> Tensor:
+    """`total + term`. A term that is a scatter into zeros scatters into the total instead."""
     if total is None:
         return conform(term, type.shape)
     if isinstance(term, Symbol) and (scatter := scatter_into_zeros(term.value)) is not None:

@@ -1,8 +1,14 @@
-"""The forward and the backward pass over one function.
+"""The reverse sweep: splits one function into a forward pass that pushes and a backward that pops.
 
-The backward pass is traced first, as a function that captures the forward values that it uses. That
-tells the forward pass what to push. A function pushes as its last act and pops as its first, so
-the frames of the branches, loops and calls inside it nest by themselves.
+    while i < n:                    while i < n:
+        x = sin(x)                      push(x)
+        i += 1              =>          x, i, trips = sin(x), i + 1, trips + 1
+                                    while trips > 0:
+                                        dx, trips = scale(dx, cos(pop())), trips - 1
+
+The backward pass is traced first, as a function that captures the forward values that it uses.
+That tells the forward pass what to push. A function pushes as its last act and pops as its first,
+so the frames of the branches, loops and calls inside it lie below its own, in the right order.
 """
 
 from __future__ import annotations
@@ -38,26 +44,33 @@ from tigon.transforms.reverse.symbolic_rules import batch_vjp, gradient_vjp
 
 
 class SplitFunction(NamedTuple):
+    """The two passes of a branch, a loop's body or a callee."""
+
     forward: Function
     """`(*args, *stacks) -> (*results, *stacks)`"""
     backward: Function
     """`(*result cotangents, *totals, *passed args, *stacks) -> (*tops, *argument cotangents)`"""
     passed: Flags
+    """Which of the forward pass's arguments the backward pass takes too."""
 
-    def pull(
+    def call_backward(
         self, stacks: ResidualStacks, cotangents: Sequence[Tensor], args: Sequence[Tensor]
     ) -> Sequence[Tensor]:
         return control.call(self.backward, [*cotangents, *chosen(args, self.passed), *stacks.flat])
 
 
 class _Request(NamedTuple):
-    """Both passes are wanted as functions, for `active` parameters and `weighted` results."""
+    """How a function is to be split. It is the key under which the outcome is kept."""
 
     active: tuple[bool, ...]
+    """The parameters whose cotangents are wanted."""
     weighted: tuple[bool, ...]
+    """The results that have cotangents."""
     totalled: tuple[bool, ...]
+    """The parameters whose cotangents are added to a running total that the caller gives."""
     rows: Rows
     carried: int = 0
+    """For a loop's body, how many leading parameters change from trip to trip."""
     is_recursive: bool = False
 
 
@@ -70,6 +83,7 @@ def _split(function: Function, request: _Request) -> SplitFunction:
 
 
 def _both_passes(function: Function, request: _Request) -> SplitFunction:
+    """Trace the backward pass, plan how it gets its residuals, then build both functions."""
     known: dict[Hashable, SplitFunction] = function.derived
     active, weighted, totalled, rows, carried, is_recursive = request
     params, results = function.param_types, function.result_types
@@ -85,7 +99,8 @@ def _both_passes(function: Function, request: _Request) -> SplitFunction:
         )
 
     passable = [position >= carried for position in range(len(params))]
-    if is_recursive:  # It is called before anyone knows which arguments it needs.
+    if is_recursive:
+        # Its own body calls it, so its signature is fixed before its residuals are known.
         passable = [not flag for flag in _returned_arrays([function])]
         known[request] = declare(passable)
     sweep = Sweep(function, active, weighted, totalled, rows)
@@ -111,7 +126,7 @@ def _both_passes(function: Function, request: _Request) -> SplitFunction:
 
 
 def _returned_arrays(functions: Sequence[Function]) -> list[bool]:
-    """Which parameters are large arrays that some function gives back, perhaps updated."""
+    """Which parameters are large arrays that some function returns, perhaps updated."""
     each = [continuation.sources(f, [True] * len(f.result_types)) for f in functions]
     pairs = zip(functions[0].param_types, *each, strict=True)
     return [is_large(type) and any(flags) for type, *flags in pairs]
@@ -138,13 +153,18 @@ class _Plan(NamedTuple):
 
     functions: tuple[Function, ...]
     choice: Value | None = None
-    """The branch taken or the number of trips. It is saved: computed again, it might round
-    the other way."""
+    """The branch taken or the number of trips. It is saved, since a recomputed condition might
+    round the other way."""
     bottoms: Sequence[Value] = ()
-    """The tops of the stacks before a loop."""
+    """The tops of the stacks before a loop starts."""
 
 
 class Sweep:
+    """Both passes over one function. Making it traces the backward pass.
+
+    That pass captures the forward values that it reads, and `needed` lists them.
+    """
+
     def __init__(
         self,
         function: Function,
@@ -157,13 +177,13 @@ class Sweep:
         self._rows, self._is_outermost = rows, is_outermost
         self._function, self._sources = function, chosen(function.params, active)
         self._targets = chosen(function.results, weighted) + chosen(function.params, totalled)
-        self._found: dict[Value, Tensor] = {}
+        self._cotangents: dict[Value, Tensor] = {}
         self._plans: dict[Node, _Plan] = {}
-        self._outside = Builder()
+        self._forward_values = Builder()
         self._symbols: dict[Value, Symbol] = {}
         types = [target.type for target in self._targets] + store_types(rows) + top_types(rows)
         (self._backward,), captured = build_together("backward", types, [self._trace_backward])
-        self.needed = [self._outside.value_of(symbol) for symbol in captured]
+        self.needed = [self._forward_values.value_of(symbol) for symbol in captured]
 
     def forward(
         self, args: Sequence[Tensor], stacks: ResidualStacks
@@ -200,15 +220,17 @@ class Sweep:
         )
 
     def _symbol(self, value: Value) -> Tensor:
-        return self._symbols.setdefault(value, Symbol(value, self._outside))
+        """A forward value, as a tensor that the backward pass captures if it uses it."""
+        return self._symbols.setdefault(value, Symbol(value, self._forward_values))
 
     def _trace_backward(self, *args: Tensor) -> Sequence[Tensor]:
+        """Find the values that have a derivative, then visit the nodes in reverse."""
         seeds, self._tape = ResidualStacks.split_off(self._rows, args)
         active = set(self._sources)
         for node in self._function.nodes:
             varying = derivative.outputs(node, [value in active for value in node.inputs])
             active.update(chosen(node.outputs, varying))
-        found = self._found
+        found = self._cotangents
 
         def accumulate(values: Sequence[Value], terms: Derivatives) -> None:
             for value, term in zip(values, terms, strict=True):
@@ -229,6 +251,7 @@ class Sweep:
         return [*self._tape.tops, *zero_or_found]
 
     def _vjp(self, node: Node, cotangents: Derivatives, wanted: Flags) -> Derivatives:
+        """The cotangents of the node's inputs, by its own rule or by one for control flow."""
         inputs = [self._symbol(value) for value in node.inputs]
         if not node.functions:
             op = Op(node.primitive, inputs, list(map(self._symbol, node.outputs)), node.attrs)
@@ -243,20 +266,29 @@ class Sweep:
         return rules[node.primitive](node, inputs, cotangents, wanted)
 
     def _totalled(self, node: Node, wanted: Flags) -> tuple[bool, ...]:
-        """An array that is handed on gets its cotangent from the result, and needs no zeros."""
-        handed_on = [*[False] * control.leading_inputs(node), *_returned_arrays(node.functions)]
+        """Which inputs of a call or branch get their running totals passed in.
+
+        An array that the callee returns gets its cotangent from that result. Unless it has a
+        total already, passing one in would only make an array of zeros.
+        """
+        returned = [*[False] * control.leading_inputs(node), *_returned_arrays(node.functions)]
         large = has_total([x.type for x in node.inputs], wanted)
-        flags = zip(node.inputs, large, handed_on, strict=True)
-        return tuple(flag and (x in self._found or not is_handed) for x, flag, is_handed in flags)
+        flags = zip(node.inputs, large, returned, strict=True)
+        return tuple(
+            flag and (x in self._cotangents or not is_returned) for x, flag, is_returned in flags
+        )
 
     def _take_totals(self, values: Sequence[Value], flags: Flags) -> list[Tensor]:
         """The cotangents so far, for a callee to add to."""
         return [
-            self._found.pop(value) if value in self._found else zeros_like(self._symbol(value))
+            self._cotangents.pop(value)
+            if value in self._cotangents
+            else zeros_like(self._symbol(value))
             for value in chosen(values, flags)
         ]
 
     def _unwind(self, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Take the new tops of the stacks from a backward pass's outputs, and give the rest."""
         self._tape = self._tape.at(outputs)
         return outputs[len(self._tape.tops) :]
 
@@ -269,12 +301,13 @@ class Sweep:
         pair = _split(function, request._replace(is_recursive=function.is_recursive()))
         self._plans[node] = _Plan((pair.forward,))
         totals = self._take_totals(node.inputs, totalled)
-        outputs = pair.pull(self._tape, compact(cotangents) + totals, inputs)
+        outputs = pair.call_backward(self._tape, compact(cotangents) + totals, inputs)
         return scattered(self._unwind(outputs), wanted)
 
     def _cond(
         self, node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
     ) -> Derivatives:
+        """The forward pass saves which branch it took, and the backward pass takes the same."""
         totalled = self._totalled(node, wanted)
         request = _Request(tuple(wanted[1:]), present(cotangents), totalled[1:], self._rows)
         pairs = [_split(branch, request) for branch in node.functions]
@@ -282,41 +315,49 @@ class Sweep:
         self._plans[node] = _Plan(tuple(pair.forward for pair in pairs), taken)
         totals = self._take_totals(node.inputs, totalled)
 
-        def pulling(pair: SplitFunction) -> Body:
-            return lambda: pair.pull(self._tape, compact(cotangents) + totals, inputs[1:])
+        def backward_branch(pair: SplitFunction) -> Body:
+            return lambda: pair.call_backward(self._tape, compact(cotangents) + totals, inputs[1:])
 
-        outputs = control.cond(self._symbol(taken), list(map(pulling, pairs)))
+        outputs = control.cond(self._symbol(taken), list(map(backward_branch, pairs)))
         return scattered(self._unwind(outputs), wanted)
 
     def _while(
         self, node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
     ) -> Derivatives:
+        """The forward loop counts its trips, and the backward loop makes as many.
+
+        The backward loop carries the trips that are left, the tops of the stacks, the cotangents
+        of the carried values, and a sum over trips for the cotangent of each fixed argument.
+        """
         (body,), count = node.functions, len(node.outputs)
         flags = zip(derivative.in_loop(body, wanted[1:]), _useful(body, cotangents), strict=True)
         active = [varies and useful for varies, useful in flags]
         has_totals = tuple(has_total(body.param_types, active, count))
         weighted = (False, *active[:count])
         pair = _split(body, _Request(tuple(active), weighted, has_totals, self._rows, count))
-        moving, stacks = sum(active[:count]), self._tape
+        carried_count, stacks = sum(active[:count]), self._tape
         trips, bottoms = Value(TOP), [Value(TOP) for _ in stacks.tops]
         self._plans[node] = _Plan((pair.forward,), trips, bottoms)
         totalled = chosen(has_totals, active)
 
         def top(stack: int, carried: Tensor, left: Tensor) -> Tensor:
-            # Counted from the bottom, it is the same for all members with as many trips left.
-            # In an inner function the bottom would have to be pushed, and so differ anyway.
-            pops = offset_of(pair.backward, stack) if self._is_outermost else None
-            return self._symbol(bottoms[stack]) + left * -pops.amount if pops else carried
+            # If each trip pops a fixed amount, the top is `bottom + left * amount`. Members with
+            # as many trips left then share it, and pop with a plain load. That gains nothing in
+            # an inner function, where the bottom is itself popped, and so differs by member.
+            offset = offset_of(pair.backward, stack) if self._is_outermost else None
+            if offset is None:
+                return carried
+            return self._symbol(bottoms[stack]) + left * -offset.amount
 
         def trip(left: Tensor, *state: Tensor) -> Sequence[Tensor]:
             carried = state[len(stacks.tops) :]
-            seeds = [*carried[:moving], *chosen(carried, totalled)]
+            seeds = [*carried[:carried_count], *chosen(carried, totalled)]
             here = stacks.at([top(n, state[n], left) for n in range(len(stacks.tops))])
-            outputs = pair.pull(here, seeds, inputs[1:])
+            outputs = pair.call_backward(here, seeds, inputs[1:])
             tops, terms = outputs[: len(stacks.tops)], outputs[len(stacks.tops) :]
-            sums = list(zip(carried, terms, totalled, strict=True))[moving:]
+            sums = list(zip(carried, terms, totalled, strict=True))[carried_count:]
             totals = [term if is_total else earlier + term for earlier, term, is_total in sums]
-            return [left - 1 > 0, left - 1, *tops, *terms[:moving], *totals]
+            return [left - 1 > 0, left - 1, *tops, *terms[:carried_count], *totals]
 
         values = [*map(self._symbol, node.outputs), *inputs[1 + count :]]
         earlier = scattered(self._take_totals(node.inputs[1:], has_totals), has_totals)

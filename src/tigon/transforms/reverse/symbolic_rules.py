@@ -1,4 +1,4 @@
-"""Cotangents of the nodes that push nothing, because their rules are again symbolic gradients."""
+"""Reverse rules for `batch` and `gradient` nodes: they push nothing, and emit `gradient` nodes."""
 
 from __future__ import annotations
 
@@ -29,9 +29,9 @@ def batch_value_and_vjp(
     wanted: Flags,
     with_value: bool = True,
 ) -> tuple[Sequence[Tensor], Derivatives]:
-    """The outputs of the batch and its gradient, from one batch."""
+    """The outputs of the batch, if `with_value`, and its gradient, from one batch."""
     (function,), weighted = node.functions, present(cotangents)
-    count = len(node.outputs) * with_value
+    count = len(node.outputs) if with_value else 0
 
     def member(*args: Tensor) -> Sequence[Tensor]:
         primals, own = args[: len(inputs)], scattered(args[len(inputs) :], weighted)
@@ -52,7 +52,7 @@ def batch_value_and_vjp(
 
 
 def _shaped_like(cotangent: Tensor, x: Tensor) -> Tensor:
-    """An empty batch cannot tell run-time dimensions; its cotangents are zeros of any shape."""
+    """An empty batch gives run-time dimensions of zero. Its cotangent is zeros like `x`."""
     if x.type.size is not None:
         return cotangent
     return control.cond(cotangent.size == 0, [lambda: [cotangent], lambda: [zeros_like(x)]])[0]
@@ -61,7 +61,10 @@ def _shaped_like(cotangent: Tensor, x: Tensor) -> Tensor:
 def gradient_vjp(
     node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
 ) -> Derivatives:
-    """For `gradient[f](x, c)` and cotangent `u`: `gradient[Jf]((x, u), (0, c))`, `Jf(x, u)[1]`."""
+    """The cotangents of the inputs of `gradient[f](x, c)`, given the cotangent `u` of its outputs.
+
+    That of `x` is `gradient[Jf]((x, u), (0, c))`, and that of `c` is the tangent `Jf(x, u)[1]`.
+    """
     (function,), count = node.functions, len(node.functions[0].params)
     require_true_derivative(function)
     weighted = [i in node.attrs["of"] for i in range(len(function.results))]

@@ -18,7 +18,14 @@ Item = Node | Value | tuple[Function, int]
 """What can be live. The tuple is a function's result, by its position."""
 
 
+Needs = dict[Item, list[Item]]
+"""For each item, those that are live if it is."""
+JointNeeds = dict[Item, list[tuple[Item, Item]]]
+"""For each item, pairs `(other, needed)`: `needed` is live if both the item and `other` are."""
+
+
 def remove_dead_code(entry: Function) -> None:
+    """Mark what the entry's results and errors need, and delete the rest. Its signature stays."""
     functions = reachable([entry])
     live = _find_live(entry, functions)
     for function in functions:
@@ -32,9 +39,10 @@ def remove_dead_code(entry: Function) -> None:
 
 
 def _trim(node: Node, live: set[Item]) -> None:
+    """Drop the inputs and outputs of a control node whose parameters and results are dead."""
     function, leading = node.functions[0], control.leading_inputs(node)
     used = [param in live for param in function.params[: len(node.inputs) - leading]]
-    kept = [(function, i + _leading_results(node)) in live for i in range(len(node.outputs))]
+    kept = [(function, i + control.leading_results(node)) in live for i in range(len(node.outputs))]
     node.inputs = [*node.inputs[:leading], *chosen(node.inputs[leading:], used)]
     node.outputs = chosen(node.outputs, kept)
     if "mapped" in node.attrs:
@@ -42,13 +50,10 @@ def _trim(node: Node, live: set[Item]) -> None:
         node.attrs = {**node.attrs, "mapped": tuple(mapped), "summed": tuple(summed)}
 
 
-def _leading_results(node: Node) -> int:
-    return 1 if node.primitive is control.while_p else 0
-
-
 def _find_live(entry: Function, functions: Sequence[Function]) -> set[Item]:
-    needs: dict[Item, list[Item]] = defaultdict(list)
-    jointly: dict[Item, list[tuple[Item, Item]]] = defaultdict(list)
+    """All that can be reached from the entry's signature, and from the nodes that must run."""
+    needs: Needs = defaultdict(list)
+    jointly: JointNeeds = defaultdict(list)
     raising = _raising(functions)
     roots: list[Item] = [*entry.params, *[(entry, i) for i in range(len(entry.results))]]
     for function in functions:
@@ -72,10 +77,14 @@ def _find_live(entry: Function, functions: Sequence[Function]) -> set[Item]:
     return live
 
 
-def _link_control(
-    node: Node, needs: dict[Item, list[Item]], jointly: dict[Item, list[tuple[Item, Item]]]
-) -> None:
+def _link_control(node: Node, needs: Needs, jointly: JointNeeds) -> None:
+    """Link a control node's inputs and outputs to its functions' parameters and results.
+
+    All branches keep one signature, and a loop keeps a carried value on both sides or neither.
+    """
+
     def together(items: Sequence[Item]) -> None:
+        """Link them in a ring, so that all are live if any is."""
         for item, following in zip(items, [*items[1:], items[0]], strict=True):
             needs[item].append(following)
 
@@ -90,8 +99,10 @@ def _link_control(
         jointly[node].append((param, args[position]))
         jointly[param].append((node, args[position]))
     for position, output in enumerate(node.outputs):
-        results = [(function, position + _leading_results(node)) for function in node.functions]
-        together([*results, first.params[position]] if _leading_results(node) else results)
+        results = [
+            (function, position + control.leading_results(node)) for function in node.functions
+        ]
+        together([*results, first.params[position]] if control.leading_results(node) else results)
         needs[output].append(results[0])
     if node.primitive is control.while_p:
         needs[node].append((first, 0))
@@ -108,7 +119,7 @@ def _must_run(node: Node) -> bool:
 
 
 def _superseded(function: Function) -> set[Node]:
-    """Scatters into zeros that have been redone into a total, which checks the same indices."""
+    """Scatters into zeros whose indices a scatter into a total checks too, so they may go."""
     scatters = [node for node in function.nodes if node.primitive is scatter_p]
     into_zeros = {node for node in scatters if scatter_into_zeros(node.outputs[0])}
     redone = {tuple(node.inputs[1:]) for node in scatters if node not in into_zeros}
@@ -116,6 +127,7 @@ def _superseded(function: Function) -> set[Node]:
 
 
 def _raising(functions: Sequence[Function]) -> set[Function]:
+    """The functions that hold a node that must run, or that may reach such a function."""
     raising = {f for f in functions if any(map(_must_run, f.nodes))}
     while more := {f for f in functions if f not in raising and raising.intersection(f.callees())}:
         raising |= more

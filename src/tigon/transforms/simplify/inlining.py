@@ -21,7 +21,7 @@ def _own_nodes(function: Function) -> Iterator[Node]:
 
 
 def functions_to_inline(entry: Function) -> set[Function]:
-    """Those that are called once or are small, except for one on each cycle."""
+    """Those that are called once or are small. One function on each cycle stays a call."""
     callees: dict[Function, list[Function]] = {}
     sizes: dict[Function, int] = {}
     kept, path, callees_first = {entry}, set(), []

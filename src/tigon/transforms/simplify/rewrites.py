@@ -19,8 +19,13 @@ from tigon.ops.linalg.products import dot_p
 from tigon.ops.math import arithmetic
 from tigon.ops.math.reductions import sum_p
 
+# A divisor within this factor of 1 has a reciprocal that is a normal number, even as a float32.
+_MAX_INVERTED = 2.0**100
+
 
 class Make(Protocol):
+    """Adds a node, which is itself simplified, and gives its result."""
+
     def __call__(self, primitive: Primitive, /, *inputs: Value, **attrs: Any) -> Value: ...
 
 
@@ -29,7 +34,7 @@ REWRITES: dict[Primitive, list[Rewrite]] = defaultdict(list)
 
 
 def rewrites(*primitives: Primitive) -> Callable[[Rewrite], Rewrite]:
-    """Register a rewrite. The driver ignores a replacement whose type is not the node's."""
+    """Register a rewrite. A replacement whose type is not the node's is ignored."""
 
     def register(rewrite: Rewrite) -> Rewrite:
         for primitive in primitives:
@@ -47,8 +52,8 @@ def _uniform(value: Value) -> Any:
     return constant.item() if constant is not None and constant.size == 1 else None
 
 
-def _both_ways(node: Node) -> list[tuple[Value, Value]]:
-    """The operands of a commutative op in either order, unless the op checks their sizes."""
+def _either_order(node: Node) -> list[tuple[Value, Value]]:
+    """A commutative op's operands, both ways round; nothing if it must check their sizes."""
     a, b = node.inputs
     return [(a, b), (b, a)] if None not in b.type.shape or None not in a.type.shape else []
 
@@ -86,19 +91,20 @@ def merge_transposes(node: Node, make: Make) -> Value | None:
 def drop_unit_factor(node: Node, make: Make) -> Value | None:
     if node.primitive is arithmetic.bitwise_and and node.outputs[0].type.dtype != bool_:
         return None
-    return next((x for x, factor in _both_ways(node) if _uniform(factor) == 1), None)
+    return next((x for x, factor in _either_order(node) if _uniform(factor) == 1), None)
 
 
 @rewrites(arithmetic.add, arithmetic.bitwise_or)
 def drop_zero_term(node: Node, make: Make) -> Value | None:
     if node.outputs[0].type.differentiable:
         return None  # -0.0 + 0.0 is 0.0.
-    return next((x for x, term in _both_ways(node) if _uniform(term) == 0), None)
+    return next((x for x, term in _either_order(node) if _uniform(term) == 0), None)
 
 
 @rewrites(elementwise.scale)
 def scale_by_ordinary_number(node: Node, make: Make) -> Value | None:
-    for _, factor in _both_ways(node):
+    """`scale` is `multiply` if one factor is known to be finite and not zero."""
+    for _, factor in _either_order(node):
         if (number := _uniform(factor)) and cmath.isfinite(number):
             return make(arithmetic.multiply, *node.inputs)
     return None
@@ -106,18 +112,22 @@ def scale_by_ordinary_number(node: Node, make: Make) -> Value | None:
 
 @rewrites(arithmetic.divide_p)
 def divide_by_power_of_two(node: Node, make: Make) -> Value | None:
+    """Multiply by the reciprocal, which is exact."""
     x, divisor = node.inputs
     number = _uniform(divisor)
     if number is None or divisor.type.shape or math.frexp(abs(number))[0] != 0.5:
         return None
-    if not 2.0**-100 < abs(number) < 2.0**100:
+    if not 1 / _MAX_INVERTED < abs(number) < _MAX_INVERTED:
         return None
     return make(arithmetic.multiply, x, make(const_p, value=np.array(1 / number, x.type.dtype)))
 
 
 @rewrites(arithmetic.power_p)
 def small_power(node: Node, make: Make) -> Value | None:
-    """NumPy too takes a square root for a scalar 0.5. A few products stay within an ulp or two."""
+    """Write the powers -1, 0.5, 1, 2, 3 and 4 with cheaper ops.
+
+    NumPy too takes a square root for a scalar 0.5, and a few products stay within an ulp or two.
+    """
     x, exponent = node.inputs
     if x.type.dtype.kind != "f" or exponent.type.size != 1:
         return None
@@ -126,16 +136,19 @@ def small_power(node: Node, make: Make) -> Value | None:
         return make(PRIMITIVES["sqrt"], x)
     if number == -1:
         return make(arithmetic.divide_p, make(const_p, value=np.ones((), x.type.dtype)), x)
+    if number == 1:
+        return x
     if number not in (2, 3, 4):
-        return x if number == 1 else None
+        return None
     square = make(arithmetic.multiply, x, x)
-    return (
-        square if number == 2 else make(arithmetic.multiply, square, x if number == 3 else square)
-    )
+    if number == 2:
+        return square
+    return make(arithmetic.multiply, square, x if number == 3 else square)
 
 
 @rewrites(elementwise.where_p)
 def known_choice(node: Node, make: Make) -> Value | None:
+    """A `where` whose outcome is known, or that is an `and` or an `or` of booleans."""
     condition, a, b = node.inputs
     if node.outputs[0].type.size is None:
         return None
@@ -157,8 +170,10 @@ def cancel_inversions(node: Node, make: Make) -> Value | None:
 
 @rewrites(sum_p)
 def sum_inside_dot(node: Node, make: Make) -> Value | None:
-    """Sum an axis that both operands have by contracting it: a batch of outer products becomes
-    one matrix product."""
+    """Sum over an axis that both operands of a product have, by contracting it.
+
+    The sum of a batch of outer products thus becomes one matrix product.
+    """
     if (product := node.inputs[0].made_by(dot_p)) is None:
         return None
     left, right, out = product.attrs["labels"]
@@ -171,8 +186,11 @@ def sum_inside_dot(node: Node, make: Make) -> Value | None:
 
 @rewrites(gather_p)
 def merge_gathers(node: Node, make: Make) -> Value | None:
-    """Read `x[i][j]` as `x[i, j]`. A row from an earlier line is left alone: `x` may have been
-    updated since, and reading the old one would cost a copy of it."""
+    """Read `x[i][j]` as `x[i, j]`.
+
+    A row that was read on an earlier line is left alone. `x` may have been updated since, and
+    keeping its old value alive would cost a copy of it.
+    """
     inner, (_, mask, *indices) = node.inputs[0].made_by(gather_p), node.inputs
     if inner is None or inner.location != node.location or inner.inputs[0].type.linear:
         return None
@@ -197,7 +215,7 @@ def scatter_into_zeros(value: Value) -> Node | None:
 @rewrites(arithmetic.add)
 def scatter_into_total(node: Node, make: Make) -> Value | None:
     """Add a gather's cotangent where it belongs, instead of adding a whole array of zeros."""
-    for total, term in _both_ways(node):
+    for total, term in _either_order(node):
         if total.type == term.type and (scatter := scatter_into_zeros(term)) is not None:
             return make(scatter_p, total, *scatter.inputs[1:], **scatter.attrs)
     return None

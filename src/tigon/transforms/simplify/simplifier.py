@@ -1,4 +1,10 @@
-"""Copies a library node by node, making each node as simple as what is known so far allows."""
+"""Copies a library node by node, making each node as simple as what is known so far allows.
+
+Each node goes through common-subexpression elimination, constant folding and the local rewrites.
+Calls are inlined, a branch on a constant is chosen, and a cheap branch becomes a `where`:
+
+    y = cond(x > 0, [x * 1, -x])        =>      y = where(x > 0, -x, x)
+"""
 
 from __future__ import annotations
 
@@ -22,17 +28,18 @@ from tigon.transforms.simplify.rewrites import REWRITES
 from tigon.transforms.speculation import is_cheap
 
 _MAX_FOLDED_SIZE = 256
-_MAX_SELECTED_SIZE = 4
+_MAX_SELECTED_SIZE = 4  # The largest result of a branch that may become a `where`.
 
 
 class Simplifier:
-    """In its copy, only `call` nodes share functions; any other node has its own."""
+    """Makes the copy. There `call` nodes may share a function, but no other node does."""
 
     def __init__(self, entry: Function) -> None:
         self.inlined = functions_to_inline(entry)
         self._copies: dict[Function, Function] = {}
 
     def shared_copy(self, function: Function) -> Function:
+        """The one copy that all calls of the function use."""
         if function not in self._copies:
             self._copies[function] = Function(
                 function.name, function.param_types, function.result_types
@@ -43,8 +50,11 @@ class Simplifier:
     def copy(
         self, function: Function, args: Sequence[Value | None], into: Function | None = None
     ) -> Function:
-        """Where an argument is given, use what is known: it is constant, or equals another."""
-        body = _Body(self)
+        """A copy for one node, specialised to its arguments, of which None is one that varies.
+
+        A parameter whose argument is a constant, or is the same as an earlier one, is replaced.
+        """
+        body = _SimplifyingBuilder(self)
         same: dict[Value, Value] = {}
         params = []
         for type, arg in zip(function.param_types, args, strict=True):
@@ -56,7 +66,9 @@ class Simplifier:
         return body.finish(into or Function(function.name, (), ()), results, ())
 
 
-class _Body(Builder):
+class _SimplifyingBuilder(Builder):
+    """Builds one function, and simplifies each node as it is added."""
+
     def __init__(self, simplifier: Simplifier) -> None:
         super().__init__()
         self._simplifier = simplifier
@@ -90,6 +102,7 @@ class _Body(Builder):
     def _primitive(
         self, primitive: Primitive, inputs: Sequence[Value], attrs: Attrs
     ) -> Sequence[Value]:
+        """Add an op, unless an equal one is there already or something simpler will do."""
         key = (primitive, *inputs, *map(_attribute_key, attrs.values()))
         if key in self._seen:
             return self._seen[key]
@@ -107,6 +120,7 @@ class _Body(Builder):
         return self._seen[key]
 
     def _simpler(self, node: Node) -> Sequence[Value] | None:
+        """What replaces the node's outputs, by folding or by a rewrite. None keeps it."""
         constants = [value.constant for value in node.inputs]
         if node.primitive is check_p:
             return () if constants[0] is not None and not constants[0].any() else None
@@ -128,11 +142,9 @@ class _Body(Builder):
         return None
 
     def _cond(self, node: Node, index: Value, args: Sequence[Value]) -> Sequence[Value]:
+        """Inline the branch if it is known, select between cheap ones, or else keep the node."""
         if index.constant is not None:
-            number = int(index.constant)
-            return self.inline(
-                node.functions[number if 0 <= number < len(node.functions) else -1], args
-            )
+            return self.inline(control.branch_taken(node, int(index.constant)), args)
         branches = tuple(self._simplifier.copy(branch, args) for branch in node.functions)
         sizes = [output.type.size for output in node.outputs]
         selectable = all(size is not None and size <= _MAX_SELECTED_SIZE for size in sizes)
@@ -141,12 +153,14 @@ class _Body(Builder):
             return [self.make(where_p, index, a, b) for a, b in zip(if_true, if_false, strict=True)]
         outputs = list(self.emit(control.cond_p, [index, *args], {"functions": branches}))
         for position in range(len(outputs)):
+            # If every branch returns the same argument, the output is that argument.
             sources = {_argument_returned(branch, position, args) for branch in branches}
             if len(sources) == 1 and (source := sources.pop()) is not None:
                 outputs[position] = source
         return outputs
 
     def _while(self, node: Node, go: Value, args: Sequence[Value]) -> Sequence[Value]:
+        """Drop a loop that makes no trip, and treat values that never change as fixed."""
         (body,), count = node.functions, len(node.outputs)
         if go.constant is not None and not go.constant:
             return args[:count]

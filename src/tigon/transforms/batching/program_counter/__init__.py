@@ -1,8 +1,8 @@
 """MachineProgram-counter batching: each member has a block to run next, and stacks of its own.
 
 One loop runs a block at a time, for all the members that wait there, however deep they are. That
-keeps dear blocks full and leaves no recursion. It costs a masked write for each value that outlives
-its block, so plain loops and light recursion are faster stackless.
+keeps expensive blocks full and leaves no recursion. It costs a masked write for each value that
+outlives its block, so plain loops and light recursion are faster stackless.
 
 The steps are `lower`, `allocate`, `schedule` and `run_machine`; `compile_program` does the first
 three, and `format_program` shows the outcome.

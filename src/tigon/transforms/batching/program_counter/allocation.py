@@ -1,4 +1,14 @@
-"""Gives each variable the cheapest storage that will do, and decides what calls push and pop."""
+"""Gives each variable the cheapest storage that will do, and decides what calls push and pop.
+
+For `fib(n - 1) + fib(n - 2)`, where `a` is the first call's result:
+
+    push n, address                 Both are live after the first call.
+    call fib
+    pop n                           `address` would only be pushed again, so it stays saved.
+    push a                          `n` is dead by the second call.
+    call fib
+    pop address, a
+"""
 
 from __future__ import annotations
 
@@ -42,12 +52,16 @@ def allocate(program: MachineProgram) -> MachineProgram:
     pushed = {value for step in steps if isinstance(step, Push) for value in step.variables}
     kept = set().union(*program.live_out.values())
     read = set().union(*map(reads, steps), *map(exit_reads, program.blocks))
-    kinds = (pushed, Storage.STACK), (kept, Storage.REGISTER), (read, Storage.TEMPORARY)
     program.storage = dict.fromkeys(program.fixed, Storage.NONE)
     for value in filter(program.is_variable, order):
-        program.storage[value] = next(
-            (kind for those, kind in kinds if value in those), Storage.NONE
-        )
+        if value in pushed:
+            program.storage[value] = Storage.STACK
+        elif value in kept:
+            program.storage[value] = Storage.REGISTER
+        elif value in read:
+            program.storage[value] = Storage.TEMPORARY
+        else:
+            program.storage[value] = Storage.NONE
     return program
 
 
@@ -61,7 +75,10 @@ def _reentrant_calls(program: MachineProgram) -> Iterator[tuple[Push, Call, Pop]
 
 
 def _save_live_variables(program: MachineProgram, order: dict[Value, None]) -> None:
-    """Saving a variable keeps it live before the call, so an earlier call may save it too."""
+    """Have each re-entrant call push and pop what is live after it.
+
+    This repeats, since a push keeps its variables live, and an earlier call must then save them.
+    """
     changed = True
     while changed:
         live, changed = live_in(program), False
@@ -73,17 +90,18 @@ def _save_live_variables(program: MachineProgram, order: dict[Value, None]) -> N
 
 
 def _drop_needless_pushes(program: MachineProgram) -> None:
-    """Find where the frame holds a variable's present value on every path."""
+    """Do not push a variable whose current value is in the frame already, on every path."""
     everything = {value for push, _, _ in _reentrant_calls(program) for value in push.variables}
     saved = {b: set() if b is b.routine.entry else set(everything) for b in program.blocks}
 
     def at_end(block: BasicBlock) -> set[Value]:
-        """At its push, that is, if it has one."""
+        """The variables that are still saved at the block's push, or else at its end."""
         state = set(saved[block])
         for step in block.steps:
             if isinstance(step, Push):
                 break
-            state -= set() if isinstance(step, Pop) else set(writes(step))
+            if not isinstance(step, Pop):
+                state -= set(writes(step))
         return state
 
     changed = True
@@ -102,6 +120,7 @@ def _drop_needless_pushes(program: MachineProgram) -> None:
 
 
 def _drop_needless_pops(program: MachineProgram) -> None:
+    """Do not pop a variable that is dead after the pop."""
     live = live_in(program)
     for _, call, pop in _reentrant_calls(program):
         needed = live_out(call.resume, live) | exit_reads(call.resume)

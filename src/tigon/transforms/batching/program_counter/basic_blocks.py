@@ -15,6 +15,8 @@ ADDRESS = TensorType(int32)
 
 
 class Storage(enum.Enum):
+    """Where the machine keeps a variable."""
+
     NONE = "none"
     """Never read, or fixed before the machine starts."""
     TEMPORARY = "temporary"
@@ -74,12 +76,14 @@ class Branch:
 
 @dataclass(eq=False)
 class Call:
+    """Goes to the callee's entry. It returns to `resume`."""
+
     callee: Routine
     resume: BasicBlock
 
 
 class Return:
-    """Goes to the routine's link. From the main routine, it ends the member's run."""
+    """Goes to the routine's return address. From the main routine, it ends the member's run."""
 
 
 Exit: TypeAlias = Jump | Branch | Call | Return
@@ -87,6 +91,8 @@ Exit: TypeAlias = Jump | Branch | Call | Return
 
 @dataclass(eq=False, repr=False)
 class BasicBlock:
+    """Steps that run in order, and then one exit."""
+
     routine: Routine
     steps: list[Step] = field(default_factory=list)
     exit: Exit = field(default_factory=Return)
@@ -106,6 +112,8 @@ class BasicBlock:
 
 @dataclass(eq=False, repr=False)
 class Routine:
+    """A function as blocks. A caller assigns its parameters, and reads its results afterwards."""
+
     name: str
     params: Sequence[Value]
     results: Sequence[Value]
@@ -118,6 +126,8 @@ class Routine:
 
 @dataclass(eq=False, repr=False)
 class MachineProgram:
+    """What the machine runs. `lower` makes it, and `allocate` and `schedule` fill in the rest."""
+
     main: Routine
     blocks: list[BasicBlock]
     prologue: list[Node]
@@ -129,12 +139,12 @@ class MachineProgram:
     storage: dict[Value, Storage] = field(default_factory=dict)
     live_out: dict[BasicBlock, set[Value]] = field(default_factory=dict)
     stages: list[list[BasicBlock]] = field(default_factory=list)
-    """The blocks in the loop, by priority. Those of one stage run in turn, wanted or not."""
+    """The blocks in the loop, by priority. All those of a stage run, even with no member."""
     last: list[BasicBlock] = field(default_factory=list)
     """The block that all members end in, if there is one. It runs once, after the loop."""
 
     def is_variable(self, value: Value) -> bool:
-        """A linear value is none: it is updated in place, and has one home for the whole run."""
+        """Whether it needs storage. A linear value does not: it is updated in place."""
         return value not in self.fixed and not value.type.linear
 
 

@@ -36,6 +36,7 @@ def live_in(program: MachineProgram) -> dict[BasicBlock, set[Value]]:
 
 
 def live_out(block: BasicBlock, live: Mapping[BasicBlock, set[Value]]) -> set[Value]:
+    """The variables that later blocks need. After a call, that includes the callee's blocks."""
     exit, routine = block.exit, block.routine
     if isinstance(exit, Return):
         return {result for result in routine.results if not result.type.linear}
@@ -55,6 +56,7 @@ def exit_reads(block: BasicBlock) -> set[Value]:
 
 
 def live_before(step: Step, after: set[Value]) -> set[Value]:
+    """What is live before a step. A move to a dead target does not read its source."""
     read = reads(step)
     if isinstance(step, Move):
         read = [x for target, x in zip(step.targets, read, strict=True) if target in after]

@@ -1,4 +1,12 @@
-"""From functions to basic blocks."""
+"""From functions to basic blocks.
+
+    def fact(n):                    entry:  go to base or step, by n <= 1
+        if n <= 1:                  base:   result = 1; return to address
+            return 1        =>      step:   m = n - 1; push; n = m; address = resume; call entry
+        return n * fact(n - 1)      resume: pop; result = n * result; return to address
+
+`allocate` decides later what each push saves, which here is `n` and `address`.
+"""
 
 from __future__ import annotations
 
@@ -51,15 +59,19 @@ def lower(function: Function, mapped: Flags | None) -> MachineProgram:
 
 
 class _Lowering:
-    """Takes each fixed argument to be the same in all calls, and notes in `varying` where not."""
+    """One attempt at lowering.
+
+    It assumes that a routine gets the same fixed value for a parameter in every call. Where a call
+    shows otherwise it adds the parameter to `varying`, and `lower` tries again.
+    """
 
     def __init__(self, function: Function, mapped: Flags | None, varying: set[Hashable]) -> None:
         self._varying = varying
         self._routines: dict[Hashable, Routine] = {}
-        self._homes: dict[Value, Hashable] = {}
-        """What each linear value is known by, from one attempt to the next."""
+        self._stack_ids: dict[Value, Hashable] = {}
+        """For each linear value, an identity that is the same in every attempt."""
         params = [Value(type) for type in function.param_types]
-        self._homes.update({param: n for n, param in enumerate(params)})
+        self._stack_ids.update({param: n for n, param in enumerate(params)})
         self._fixed = dict(zip(params, mapped or [False] * len(params), strict=True))
         main = Routine(function.name, params, [], None)
         self.program = MachineProgram(main, [main.entry], [], self._fixed, unbatched=mapped is None)
@@ -81,11 +93,13 @@ class _Lowering:
             self._block.steps.append(Move(*zip(*pairs, strict=True)))
 
     def _differs(self, values: Sequence[Value]) -> list[bool]:
+        """Whether each value may differ between members. A variable always may."""
         if self.program.unbatched:
             return [False] * len(values)
         return [not x.type.pooled and self._fixed.get(x, True) for x in values]
 
     def _node(self, node: Node, inputs: list[Value]) -> Sequence[Value]:
+        """Put a node in the prologue or the current block, or cut it into blocks of its own."""
         made = replace(node, inputs=inputs)
         threaded = continued_inputs(node)
         made.outputs = [
@@ -96,20 +110,24 @@ class _Lowering:
             self.program.prologue.append(made)
             flags = member.outputs(made, self._differs(inputs))
             self._fixed.update(zip(made.outputs, flags, strict=True))
-            self._homes.update(dict.fromkeys(made.outputs, (self._key, node)))
+            self._stack_ids.update(dict.fromkeys(made.outputs, (self._key, node)))
             return made.outputs
-        if any(y.type.linear and y not in self._homes for y in made.outputs):
+        if any(y.type.linear and y not in self._stack_ids for y in made.outputs):
             raise RaggedError  # The rows of a new stack have a size that is not fixed.
         if not node.functions or not self._needs_blocks(made):
             self._block.steps.append(made)
             return made.outputs
         outputs = [y if y.type.linear else Value(y.type) for y in made.outputs]
-        expand = {control.cond_p: self._cond, control.while_p: self._while}
-        expand.get(node.primitive, self._call)(node.functions, inputs, outputs)
+        if node.primitive is control.cond_p:
+            self._cond(node.functions, inputs, outputs)
+        elif node.primitive is control.while_p:
+            self._while(node.functions, inputs, outputs)
+        else:
+            self._call(node.functions, inputs, outputs)
         return outputs
 
     def _is_fixed(self, node: Node) -> bool:
-        """Whether it can run before the machine starts, though no member may reach it."""
+        """Whether it can run once in the prologue, even if no member would have reached it."""
         if any(x not in self._fixed or x.type.linear for x in node.inputs):
             return False
         if node.primitive in (new_stack_p, dim_p, transpose_p):
@@ -118,11 +136,13 @@ class _Lowering:
             return False
         if any(value.type.size is None for value in (*node.inputs, *node.outputs)):
             return False  # Run-time dimensions may not match.
-        # An outer product for each member is best left beside the sum that it goes into.
+        # An outer product for each member stays in its block, where `member_sums` can fuse it
+        # with the sum that it goes into.
         grows = elements(node.outputs[0].type) > sum(elements(x.type) for x in node.inputs)
         return not (grows and any(self._differs(node.inputs)))
 
     def _needs_blocks(self, node: Node) -> bool:
+        """Whether a control node recurs or diverges, and so cannot stay inside a block."""
         if recurs(node.functions):
             return True
         is_select = node.primitive is control.cond_p and all(map(is_cheap, node.functions))
@@ -161,6 +181,7 @@ class _Lowering:
     def _call(
         self, callees: Sequence[Function], args: Sequence[Value], outputs: Sequence[Value]
     ) -> None:
+        """End the block with a call. One that may re-enter its caller gets a push and a pop."""
         callee = self._routine(callees[0], args, outputs)
         assert callee.return_address is not None
         resume = self._new_block()
@@ -175,8 +196,8 @@ class _Lowering:
     def _routine(
         self, function: Function, args: Sequence[Value], outputs: Sequence[Value]
     ) -> Routine:
-        """One for each function and each set of stacks that it works on."""
-        key = (function, *[self._homes[x] for x in args if x.type.linear])
+        """The routine for a function and the stacks that it works on, lowered on first use."""
+        key = (function, *[self._stack_ids[x] for x in args if x.type.linear])
         if key in self._routines:
             for n, (param, arg) in enumerate(zip(self._routines[key].params, args, strict=True)):
                 if param in self._fixed and param is not arg:
@@ -211,7 +232,8 @@ def _merge_blocks(program: MachineProgram) -> None:
             if target is block or not (arrivals[target] == 1 or is_trivial):
                 break
             block.steps, block.exit = [*block.steps, *target.steps], target.exit
-            arrivals.update(target.successors() if arrivals[target] > 1 else ())
+            if arrivals[target] > 1:  # The target stays too, so its successors gain an arrival.
+                arrivals.update(target.successors())
             arrivals[target] -= 1
     entries = {block.routine.entry for block in program.blocks}
     program.blocks = [block for block in program.blocks if arrivals[block] or block in entries]

@@ -1,4 +1,13 @@
-"""Turns a program into ordinary IR: one loop, which runs a block on each trip."""
+"""Turns a program into ordinary IR: one loop, which runs a stage of blocks on each trip.
+
+run the entry block
+while min(counter) < done:
+    for block in the stage of min(counter):
+        mask = counter == the block's address
+        run the block's steps under the mask
+        counter = where(mask, the address that its exit gives, counter)
+run the last block
+"""
 
 from __future__ import annotations
 
@@ -71,19 +80,26 @@ def machine_function(program: MachineProgram, size: int) -> Function:
 
 @dataclass
 class _State:
+    """What the machine's loop carries."""
+
     counter: Tensor
+    """The address of each member's next block."""
     depth: Tensor
-    homes: dict[Value, Tensor]
-    """The registers, and the linear values."""
+    """How many frames each member has on the stacks."""
+    registers: dict[Value, Tensor]
+    """The variables that outlive a block, and the linear values."""
     stacks: dict[Value, Tensor]
 
     def flat(self) -> list[Tensor]:
-        return [self.counter, self.depth, *self.homes.values(), *self.stacks.values()]
+        return [self.counter, self.depth, *self.registers.values(), *self.stacks.values()]
 
-    def holding(self, flat: Sequence[Tensor]) -> _State:
+    def with_tensors(self, flat: Sequence[Tensor]) -> _State:
+        """The inverse of `flat`: a state of the same layout, holding these tensors."""
         rest = iter(flat[2:])
-        homes, stacks = ({key: next(rest) for key in part} for part in (self.homes, self.stacks))
-        return _State(flat[0], flat[1], homes, stacks)
+        registers, stacks = (
+            {key: next(rest) for key in part} for part in (self.registers, self.stacks)
+        )
+        return _State(flat[0], flat[1], registers, stacks)
 
 
 class _Machine:
@@ -92,10 +108,10 @@ class _Machine:
     ) -> None:
         self._program, self._gang, self._limited = program, gang, limited
         self._members: tuple[Dim, ...] = () if gang is None else (gang.size,)
-        # The high bits of an address are the stage.
+        # An address has the stage in its high bits, and the position in the stage in the rest.
         self._shift = (max(map(len, program.stages), default=1) - 1).bit_length()
         self._done = len(program.stages) << self._shift
-        self._numbers = {
+        self._addresses = {
             block: (number << self._shift) + position
             for number, stage in enumerate(program.stages)
             for position, block in enumerate(stage)
@@ -111,20 +127,25 @@ class _Machine:
         if program.stages:
             first = with_neutral_element(state.counter, self._done).min()
             outputs = control.while_loop(first < self._done, self._trip, [first, *state.flat()])
-            state = state.holding(outputs[1:])
+            state = state.with_tensors(outputs[1:])
         for block in program.last:
             self._run_block(block, state, everyone)
         env = self._environment(state)
         return [env[result] for result in program.main.results]
 
     def _trip(self, first: Tensor, *flat: Tensor) -> Sequence[Tensor]:
+        """Run the stage of `first`, the lowest address at which a member waits."""
         stages = [partial(self._run_stage, blocks) for blocks in self._program.stages]
-        after = control.cond(first >> self._shift, stages, flat) if stages[1:] else stages[0](*flat)
+        if len(stages) == 1:
+            after = stages[0](*flat)
+        else:
+            after = control.cond(first >> self._shift, stages, flat)
         first = with_neutral_element(after[0], self._done).min()
         return [first < self._done, first, *after]
 
     def _run_stage(self, blocks: Sequence[BasicBlock], *flat: Tensor) -> Sequence[Tensor]:
-        state = self._start.holding(flat)
+        """Make room for the stage's pushes, then run each of its blocks for its members."""
+        state = self._start.with_tensors(flat)
         if pushes := compact(map(push_of, blocks)):
             deepest = with_neutral_element(state.depth, 0).max()
             if self._limited:
@@ -132,24 +153,25 @@ class _Machine:
             for value in dict.fromkeys(value for push in pushes for value in push.variables):
                 state.stacks[value] = reserve(state.stacks[value], deepest + len(pushes))
         for block in blocks:
-            mask = None if self._gang is None else state.counter == self._numbers[block]
+            mask = None if self._gang is None else state.counter == self._addresses[block]
             self._run_block(block, state, mask)
         return state.flat()
 
     def _environment(self, state: _State) -> dict[Value, Lanes]:
-        return self._fixed | {value: self._lanes(value, x) for value, x in state.homes.items()}
+        return self._fixed | {value: self._lanes(value, x) for value, x in state.registers.items()}
 
     def _address(self, block: BasicBlock | None) -> Tensor:
-        return asarray(self._done if block is None else self._numbers[block], ADDRESS.dtype)
+        return asarray(self._done if block is None else self._addresses[block], ADDRESS.dtype)
 
     def _lanes(self, value: Value, tensor: Tensor) -> Lanes:
         return Lanes(tensor, self._gang is not None and not value.type.pooled)
 
     def _initial_state(self) -> _State:
+        """Zeroed registers and empty stacks. Raises RaggedError if one has no fixed size."""
         program, members = self._program, self._members
         kept = set(filter(program.is_variable, set().union(*program.live_out.values())))
         written = {v for block in program.blocks for step in block.steps for v in writes(step)}
-        homes = {value: x.tensor for value, x in self._fixed.items() if value in written}
+        registers = {value: x.tensor for value, x in self._fixed.items() if value in written}
         stacks = {}
         for value, storage in program.storage.items():
             dims = [dim or 0 for dim in value.type.shape]
@@ -157,11 +179,11 @@ class _Machine:
                 stacks[value] = new_stack((*row_shape(value.type), *members), value.type.dtype)
             if value in kept:
                 empty = zeros((*dims, *members), value.type.dtype)
-                homes[value] = empty if members else conform(empty, value.type.shape)
+                registers[value] = empty if members else conform(empty, value.type.shape)
             if value.type.size is None and (value in stacks or (members and value in kept)):
                 raise RaggedError
         return _State(
-            full(members, self._done, ADDRESS.dtype), zeros(members, int64), homes, stacks
+            full(members, self._done, ADDRESS.dtype), zeros(members, int64), registers, stacks
         )
 
     def _run_nodes(
@@ -176,6 +198,7 @@ class _Machine:
             self._gang.with_mask(mask).run_nodes(nodes, env)
 
     def _run_block(self, block: BasicBlock, state: _State, mask: Tensor | None) -> None:
+        """Emit a block's steps, and update `state` for the members in the mask."""
         env = self._environment(state)
         for are_nodes, steps in itertools.groupby(block.steps, lambda s: isinstance(s, Node)):
             if are_nodes:
@@ -193,12 +216,13 @@ class _Machine:
                     self._pop(step, env, state, mask)
         for value in dict.fromkeys(value for step in block.steps for value in writes(step)):
             if value.type.linear:
-                state.homes[value] = env[value].tensor
+                state.registers[value] = env[value].tensor
             elif value in self._program.live_out[block]:
-                state.homes[value] = _masked(mask, env[value], state.homes[value])
+                state.registers[value] = _masked(mask, env[value], state.registers[value])
         state.counter = _masked(mask, self._destination(block, env), state.counter)
 
     def _destination(self, block: BasicBlock, env: dict[Value, Lanes]) -> Lanes:
+        """The address to which the block's exit sends each member."""
         exit, return_address = block.exit, block.routine.return_address
         if isinstance(exit, Branch):
             index, batched = env[exit.index]
@@ -230,7 +254,8 @@ class _Machine:
     def _check_depth(self, push: Push, depth: Tensor) -> None:
         frame = sum((v.type.size or 0) * v.type.dtype.itemsize for v in self._start.stacks)
         members = self._members[0] if self._members else 1
-        rows = MAX_STACK_BYTES // max(1, frame) // (members + (members == 0))
+        at_least_one = members + (members == 0)  # Not `max`, since it may be a tensor.
+        rows = MAX_STACK_BYTES // max(1, frame) // at_least_one
         error = RecursionError(
             f"recursion in {push.callee.name} is over {MAX_DEPTH} calls deep, "
             f"or has filled {MAX_STACK_BYTES >> 30} GiB of stacks"
@@ -239,6 +264,7 @@ class _Machine:
 
 
 def _masked(mask: Tensor | None, new: Lanes, old: Tensor) -> Tensor:
+    """`masked_assign`, where a mask of None means all members."""
     if mask is not None:
         return masked_assign(mask, new, old)
     return new.tensor if new.tensor.type == old.type else broadcast_to(align(*new), old._shape)
