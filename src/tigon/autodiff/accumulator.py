@@ -38,8 +38,8 @@ class ForwardAccumulator(Watcher):
     def __init__(self, primals: Any, tangents: Any) -> None:
         super().__init__()
         self._require_home("made")
-        self._tangents: _Table = _Table()
-        self._from_other_owners: _Table = _Table()
+        self._tangents: _WeakIdentityMap = _WeakIdentityMap()
+        self._from_other_owners: _WeakIdentityMap = _WeakIdentityMap()
         leaves, structure = tree.flatten(primals)
         try:
             directions = structure.leaves_of(tangents)
@@ -60,7 +60,7 @@ class ForwardAccumulator(Watcher):
         One that does not depend on the primals gets None, or zeros if `unconnected_gradients` is
         "zero".
         """
-        fills, (leaves, structure) = wants_zeros(unconnected_gradients), tree.flatten(values)
+        fills_zeros, (leaves, structure) = wants_zeros(unconnected_gradients), tree.flatten(values)
         for leaf in leaves:
             if not (isinstance(leaf, ArrayMethods) or is_weak(leaf) or leaf is None):
                 raise TypeError(f"jvp: expected a tensor or a variable, got {type(leaf).__name__}")
@@ -68,7 +68,7 @@ class ForwardAccumulator(Watcher):
         self._require_visible(all(tangent is not None for tangent in tangents))
         if any(map(self._from_other_owners.get, leaves)):
             self._warn_of_other_owner()
-        return structure.build(map(or_zeros, tangents, leaves) if fills else tangents)
+        return structure.build(map(or_zeros, tangents, leaves) if fills_zeros else tangents)
 
     def _follows(self, tensor: Tensor) -> bool:
         return self._tangents.get(tensor) is not None
@@ -82,6 +82,7 @@ class ForwardAccumulator(Watcher):
     def _apply(
         self, outer: Handler, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
     ) -> Sequence[Tensor]:
+        """Run the op, then its forward rule, out of this accumulator's own sight."""
         outputs = outer.apply(primitive, inputs, attrs)
         tangents = list(map(self._tangents.get, inputs))
         active, op = [t is not None for t in tangents], Op(primitive, inputs, outputs, attrs)
@@ -98,8 +99,8 @@ class ForwardAccumulator(Watcher):
         return outputs
 
 
-class _Table:
-    """Something for each of some tensors, by identity, until the tensor dies."""
+class _WeakIdentityMap:
+    """A map from tensors, by identity. An entry goes when its tensor dies."""
 
     def __init__(self) -> None:
         self._entries: dict[int, tuple[weakref.ref[ArrayMethods], Any]] = {}

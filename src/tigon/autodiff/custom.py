@@ -20,8 +20,8 @@ from tigon.ops.base.custom_gradient import without_gradient
 from tigon.ops.base.elementwise import identity_p
 
 
-class _Reader(Observer):
-    """Finds what a function's results depend on, other than its arguments."""
+class _DependencyFinder(Observer):
+    """Finds the variables and the outside tensors that a function uses."""
 
     def __init__(self, args: Sequence[Tensor]) -> None:
         super().__init__()
@@ -75,7 +75,11 @@ def _is_numeric(value: Any) -> bool:
 
 
 class CustomCall:
-    """Its dependencies are the `sources`, which the user's gradient covers, then the `others`."""
+    """One call of the user's function, which making this object runs.
+
+    Its value depends on the `sources`, for which the user's rule gives gradients, and on the
+    `others`, for which it gives none.
+    """
 
     def __init__(
         self, f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], bound: int
@@ -87,7 +91,7 @@ class CustomCall:
         self._positions = [i for i, leaf in enumerate(leaves) if self._has_gradient(leaf)]
         self._leaf_count = len(leaves)
         self.sources: list[Tensor] = [leaves[i] for i in self._positions]
-        with _Reader(self.sources) as reader:
+        with _DependencyFinder(self.sources) as finder:
             arguments = (*args[:bound], *self._arguments.build(leaves))
             result = chain.get().base.call(f, arguments, kwargs)
             if not (isinstance(result, tuple | list) and len(result) == 2 and callable(result[1])):
@@ -98,21 +102,21 @@ class CustomCall:
             self._results, self._nesting = tree.flatten(result[0])
             self.values = [asarray(leaf) for leaf in self._results if _is_numeric(leaf)]
         for value in self.values:
-            reader.note(value)
+            finder.note(value)
         self._grad_fn = result[1]
         self._outputs: dict[int, Tensor] = {}
-        self._variables = list(reader.variables.values())
+        self._variables = list(finder.variables.values())
         self._takes_variables = bool(self._variables) and _takes_variables(self._grad_fn)
         reads = [Variable.value(variable) for variable in self._variables]
         self.sources += reads if self._takes_variables else []
-        self.others = [*reader.others.values(), *([] if self._takes_variables else reads)]
-        self._is_transparent = all(
-            id(value) in reader.follows_args for value in self.values if value.type.differentiable
+        self.others = [*finder.others.values(), *([] if self._takes_variables else reads)]
+        self._value_follows_args = all(
+            id(value) in finder.follows_args for value in self.values if value.type.differentiable
         )
 
     @staticmethod
     def _own(leaf: Any) -> Any:
-        """A tensor of its own, which is told from the same one in a closure."""
+        """A distinct copy, so that an argument is told from the same tensor in a closure."""
         if isinstance(leaf, ArrayMethods | np.ndarray) and not is_weak(leaf):
             return identity_p(asarray(leaf))
         return leaf
@@ -122,12 +126,13 @@ class CustomCall:
         return isinstance(leaf, Tensor) and not leaf.weak and leaf.type.differentiable
 
     def result(self, outputs: Sequence[Tensor]) -> Any:
+        """The function's result, with `outputs` in place of its `values`."""
         self._outputs = dict(zip(map(id, self.values), outputs, strict=True))
         remaining = iter(outputs)
         return self._nesting.build(next(remaining) if _is_numeric(x) else x for x in self._results)
 
-    def _as_callers_see(self, x: Tensor) -> Tensor:
-        """Where the gradient uses the function's value, that too has the custom derivative."""
+    def _with_custom_derivative(self, x: Tensor) -> Tensor:
+        """If the rule uses the function's value, give it the one with the custom derivative."""
         if id(x) not in self._outputs or not x.type.differentiable:
             return x
         if not any(x is other for other in (*self.sources, *self.others)):
@@ -136,6 +141,7 @@ class CustomCall:
         return without_gradient(self.name, [x], (), cause)[0]
 
     def refuse_others(self, wanted: Sequence[bool]) -> None:
+        """Raise if a gradient is wanted for something that the user's rule does not cover."""
         if any(wanted[len(self.sources) : len(self.sources) + len(self.others)]):
             raise TypeError(
                 f"custom_gradient: `{self.name}` uses a tensor or variable that is being "
@@ -154,7 +160,7 @@ class CustomCall:
         remaining = iter(weights)
         upstream = [next(remaining) if _is_numeric(x) else None for x in self._results]
         options = {"variables": list(self._variables)} if self._takes_variables else {}
-        with _Substitution(self._as_callers_see):
+        with _Substitution(self._with_custom_derivative):
             returned = chain.get().base.call(self._grad_fn, upstream, options)
         of_variables: list[Any] = []
         if self._takes_variables:
@@ -166,9 +172,10 @@ class CustomCall:
             None if term is None else gradient_term(x, term, weights, role)
             for x, term in zip(self.sources, terms, strict=True)
         ]
-        if self._is_transparent:
+        if self._value_follows_args:
             return found
-        # The gradient may rest on values that depend on the arguments in ways that nobody saw.
+        # The rule may use values that came from the arguments by way of NumPy, say. A second
+        # derivative would miss that path, so it must raise.
         cause = "its value does not come from its arguments by differentiable ops"
         return [
             None if term is None else without_gradient(self.name, [term], self.sources, cause)[0]
@@ -189,7 +196,11 @@ class CustomCall:
         """One gradient for each leaf of the arguments. None may stand for a whole argument."""
         arguments = self._arguments.children
         is_listed = type(returned) in (tuple, list)
-        spellings = [[returned]] * (len(arguments) == 1) + [returned] * is_listed
+        spellings = []
+        if len(arguments) == 1:
+            spellings.append([returned])  # The one argument's gradient, by itself.
+        if is_listed:
+            spellings.append(returned)
         for each in spellings:
             try:
                 parts = [_spread(*pair) for pair in zip(arguments, each, strict=True)]

@@ -29,7 +29,7 @@ def stop_gradient(x: Any) -> Any:
 
 
 def _as_sources(value: Any, caller: str) -> Any:
-    """Tensors of their own, so that other uses of the same argument count as constants."""
+    """Distinct copies, so that other uses of the same tensor count as constants."""
 
     def own(tensor: Tensor) -> Tensor:
         check_source(tensor, caller)
@@ -39,6 +39,7 @@ def _as_sources(value: Any, caller: str) -> Any:
 
 
 def _as_targets(value: Any, caller: str) -> Any:
+    """The function's result, checked, with Python numbers as tensors."""
     for leaf in tree.flatten(value)[0]:
         if not (isinstance(leaf, ArrayMethods) or is_weak(leaf) or leaf is None):
             raise TypeError(
@@ -144,7 +145,7 @@ def vjp(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     tape = GradientTape(persistent=True, watch_accessed_variables=False)
     sources, value, aux = _record("vjp", tape, f, primals, {}, range(len(primals)), has_aux)
     targets, nesting = tree.flatten(_as_targets(value, "vjp"))
-    tape._home = None  # It has seen all that it will be asked about, so it can answer anywhere.
+    tape._home = None  # The recording is complete, so `pull_back` may be called in any trace.
 
     def pull_back(cotangent: Any) -> Any:
         try:

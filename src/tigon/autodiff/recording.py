@@ -36,6 +36,8 @@ The op is None if another task or thread ran it.
 
 
 class Recording:
+    """The ops that a tape has seen, and the numbers of the values that it tracks."""
+
     def __init__(self) -> None:
         self._steps: list[Step] = []
         self._tracked: dict[int, tuple[weakref.ref[ArrayMethods], int]] = {}
@@ -43,7 +45,7 @@ class Recording:
 
     def number_of(self, value: ArrayMethods) -> int | None:
         entry = self._tracked.get(id(value))
-        # A dead tensor's entry stays, and a new tensor may have come by its id.
+        # A dead tensor's entry stays, and a new tensor may have been given its id.
         return entry[1] if entry is not None and entry[0]() is value else None
 
     def track(self, value: ArrayMethods, number: int | None = None) -> int:
@@ -60,10 +62,13 @@ class Recording:
         attrs: Attrs,
         owner: object,
     ) -> None:
-        """Note an op, if a derivative passes through it. It should have run in `owner`."""
+        """Note an op, if a derivative passes through it. `owner` is the tape's thread or task.
+
+        This runs for every eager op, so the usual case is written out in line.
+        """
         tracked, sources = self._tracked, []
         active: tuple[bool, ...] = ()
-        for x in inputs:  # `number_of`, in line: this runs for every op.
+        for x in inputs:  # As `number_of` does.
             entry = tracked.get(id(x))
             number = entry[1] if entry is not None and entry[0]() is x else None
             sources.append(number)
@@ -73,7 +78,7 @@ class Recording:
         flows, reads = _plan(primitive, active)
         is_staged = False
         if flows and len(outputs) == 1 and type(y := outputs[0]) is Tensor:
-            array = y._buffer  # The usual case, with `varying`, `track` and `_only` in line.
+            array = y._buffer  # The usual case: one eager result.
             if array.dtype.kind not in "fc":
                 return
             results: list[int | None] = [number := next(self._numbers)]
@@ -87,9 +92,9 @@ class Recording:
             is_staged = type(outputs[0]) is not Tensor
             results = [self.track(y) if varying[i] else None for i, y in enumerate(outputs)]
             if reads is not None and RESULTS not in reads:
-                outputs = _only((), outputs)
+                outputs = _keeping_values((), outputs)
         if reads is not None:
-            inputs = _only(reads, inputs)
+            inputs = _keeping_values(reads, inputs)
         op = tuple.__new__(Op, (primitive, inputs, outputs, attrs))  # Its constructor is slow.
         # Finding the user's line is too slow to do unless a callback or a trace will want it.
         origin = None
@@ -106,7 +111,11 @@ class Recording:
         consume: bool,
         on_other_owner: Callable[[], None],
     ) -> dict[int | None, Tensor]:
-        """The cotangents of the sources. With `consume`, each step is freed once it is done."""
+        """The cotangents of the sources. With `consume`, each step is freed once it is done.
+
+        A pass forwards picks the steps that depend on a source. A pass backwards applies their
+        rules, and drops each cotangent once its step has used it.
+        """
         useful, steps = set(sources), []
         for step in self._steps:
             useful.discard(None)
@@ -146,14 +155,17 @@ class Recording:
 
 @functools.lru_cache(maxsize=4096)
 def _plan(primitive: Primitive, active: tuple[bool, ...]) -> tuple[bool, Container[int] | None]:
-    """Whether every float result varies, if no attribute has a say in that; and `vjp_reads`."""
+    """Whether every float result is sure to have a derivative, and what `vjp_reads` gives.
+
+    The first is false for a primitive with its own `varying`, which may look at the attributes.
+    """
     is_plain = type(primitive).varying is Primitive.varying
     flows = any(flag and primitive.passes_derivative(i) for i, flag in enumerate(active))
     return is_plain and flows, primitive.vjp_reads(active)
 
 
-def _only(positions: Container[int], tensors: Sequence[Tensor]) -> list[Tensor]:
-    """The others give way to outlines, unless they are staged and so hold no memory."""
+def _keeping_values(positions: Container[int], tensors: Sequence[Tensor]) -> list[Tensor]:
+    """The tensors, with only the shapes of those not at `positions`. Staged ones stay."""
     kept = list(tensors)
     for position, x in enumerate(tensors):
         if type(x) is Tensor and position not in positions:
@@ -178,6 +190,7 @@ def _pull_back_inside(
     sources: Set[int | None],
     found: dict[int | None, Tensor],
 ) -> None:
+    """Add the cotangents that reach a staged op's results from its other results."""
     for position, fed in _inner_paths(op, outputs, sources).items():
         cotangents = [c if flag else None for c, flag in zip(incoming, fed, strict=True)]
         if any(c is not None for c in cotangents):
@@ -193,6 +206,8 @@ def _pull_back(
     wanted: list[bool],
     found: dict[int | None, Tensor],
 ) -> None:
+    """Apply one op's rule, and add what it gives to the cotangents in `found`."""
+    # If some tracked inputs are not wanted, perhaps no derivative passes through the rest.
     is_narrowed = wanted.count(False) > inputs.count(None)
     if is_narrowed and not any(op.primitive.varying(op, wanted)):
         return

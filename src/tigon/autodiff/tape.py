@@ -55,7 +55,7 @@ class GradientTape(Watcher):
 
     def watch(self, sources: Any) -> None:
         """Record what depends on these tensors or variables, which may be nested."""
-        recording = self._recording or self._unspent("watch")
+        recording = self._recording or self._require_recording("watch")
         if chain.get().base is not self._home:
             self._require_home("told to watch")
         for source in [sources] if type(sources) is Tensor else _flatten(sources)[0]:
@@ -100,22 +100,22 @@ class GradientTape(Watcher):
         it stands for ones. A source on which nothing depends gets None, or zeros if
         `unconnected_gradients` is "zero".
         """
-        recording = self._recording or self._unspent("gradient")
-        fills = unconnected_gradients != "none" and wants_zeros(unconnected_gradients)
+        recording = self._recording or self._require_recording("gradient")
+        fills_zeros = unconnected_gradients != "none" and wants_zeros(unconnected_gradients)
         (targets, nesting), (leaves, structure) = _flatten(target), _flatten(sources)
-        ends, starts = self._numbers(recording, targets, leaves, "gradient")
+        target_numbers, source_numbers = self._numbers(recording, targets, leaves, "gradient")
         weights = None if output_gradients is None else _weights(nesting, output_gradients)
         seeds = []
-        for position, end in enumerate(ends):
+        for position, target_number in enumerate(target_numbers):
             y, seed = targets[position], None
             if weights is not None and weights[position] is not None and y is not None:
                 seed = derivative_for(asarray(y), weights[position], "a cotangent")
-            if end is not None:
-                seeds.append((end, _ones_like(y) if seed is None else seed))
-        consume = self._spend()
-        found = recording.backward(seeds, {*starts}, consume, self._warn_of_other_owner)
-        gradients = list(map(found.get, starts))
-        if fills:
+            if target_number is not None:
+                seeds.append((target_number, _ones_like(y) if seed is None else seed))
+        consume = self._use_up()
+        found = recording.backward(seeds, {*source_numbers}, consume, self._warn_of_other_owner)
+        gradients = list(map(found.get, source_numbers))
+        if fills_zeros:
             gradients = list(map(or_zeros, gradients, leaves))
         return gradients[0] if structure is tree.LEAF else structure.build(gradients)
 
@@ -123,7 +123,7 @@ class GradientTape(Watcher):
         """The derivative of each element of `target` by each element of each source.
 
         Each has the shape `target.shape + source.shape`. For a nested target, each of its leaves
-        gives way to the structure of `sources`.
+        is replaced by the structure of `sources`.
         """
         return self._jacobians("jacobian", 0, target, sources, unconnected_gradients)
 
@@ -140,28 +140,32 @@ class GradientTape(Watcher):
     def _jacobians(
         self, caller: str, batch_rank: int, target: Any, sources: Any, unconnected: Any
     ) -> Any:
-        recording, fills = self._unspent(caller), wants_zeros(unconnected)
-        (targets, nesting), (leaves, structure) = _flatten(target), _flatten(sources)
-        ends, starts = self._numbers(recording, targets, leaves, caller)
-        self._spend()
+        """One backward pass for each element of each target, seeded with a one-hot cotangent.
 
-        def blocks(y: Tensor, end: int | None) -> Iterator[Tensor | None]:
+        The first `batch_rank` axes are independent, so one pass serves all their positions.
+        """
+        recording, fills_zeros = self._require_recording(caller), wants_zeros(unconnected)
+        (targets, nesting), (leaves, structure) = _flatten(target), _flatten(sources)
+        target_numbers, source_numbers = self._numbers(recording, targets, leaves, caller)
+        self._use_up()
+
+        def blocks(y: Tensor, target_number: int | None) -> Iterator[Tensor | None]:
             if y.dtype.kind == "c":
                 raise TypeError(f"{caller}: take the real and imaginary parts of {y.type} apart")
             own = y._shape[batch_rank:]
             count = math.prod(own)
 
             def row(index: Tensor) -> Sequence[Tensor | None]:
-                assert end is not None
+                assert target_number is not None
                 seed = broadcast_to(reshape(asarray(iota(count) == index, y.dtype), own), y._shape)
                 found = recording.backward(
-                    [(end, seed)], {*starts}, False, self._warn_of_other_owner
+                    [(target_number, seed)], {*source_numbers}, False, self._warn_of_other_owner
                 )
-                return list(map(found.get, starts))
+                return list(map(found.get, source_numbers))
 
-            stacks = [None] * len(starts) if end is None else map_rows(row, count)
+            stacks = [None] * len(source_numbers) if target_number is None else map_rows(row, count)
             for x, rows in zip(leaves, stacks, strict=True):
-                if rows is None and not (fills and x is not None):
+                if rows is None and not (fills_zeros and x is not None):
                     yield None
                     continue
                 shape = (*y._shape, *x._shape[batch_rank:])
@@ -171,11 +175,11 @@ class GradientTape(Watcher):
                     yield reshape(moveaxis(rows, 0, batch_rank), shape)
 
         return nesting.build(
-            None if y is None else structure.build(blocks(asarray(y), end))
-            for y, end in zip(targets, ends, strict=True)
+            None if y is None else structure.build(blocks(asarray(y), target_number))
+            for y, target_number in zip(targets, target_numbers, strict=True)
         )
 
-    def _unspent(self, caller: str) -> Recording:
+    def _require_recording(self, caller: str) -> Recording:
         if self._recording is None:
             raise RuntimeError(
                 f"{caller}: this tape is used up, for it has given a derivative; to ask more than "
@@ -183,8 +187,12 @@ class GradientTape(Watcher):
             )
         return self._recording
 
-    def _spend(self) -> bool:
-        """Use the tape up, unless this is a staged branch or loop, which may never run."""
+    def _use_up(self) -> bool:
+        """Drop the recording, and give whether that was done.
+
+        A persistent tape keeps it. So does one that is asked inside a staged branch or loop, since
+        that code may never run.
+        """
         if self._persistent or self._home not in (None, chain.get().base):
             return False
         self._recording = None
@@ -193,19 +201,20 @@ class GradientTape(Watcher):
     def _numbers(
         self, recording: Recording, targets: Sequence[Any], sources: Sequence[Any], caller: str
     ) -> tuple[Numbers, Numbers]:
-        ends, starts = [], []
+        """The recording's numbers for the targets and the sources, which are checked."""
+        target_numbers, source_numbers = [], []
         # What is tracked has been checked already.
         for source in sources:
-            starts.append(number := recording.number_of(source))
+            source_numbers.append(number := recording.number_of(source))
             if number is None and source is not None:
                 check_source(source, caller)
         for target in targets:
-            ends.append(number := recording.number_of(target))
+            target_numbers.append(number := recording.number_of(target))
             if number is None:
                 _check_target(target, caller)
         if chain.get().base is not self._home:
-            self._require_visible(None not in ends and None not in starts)
-        return ends, starts
+            self._require_visible(None not in target_numbers and None not in source_numbers)
+        return target_numbers, source_numbers
 
     def _track(self, recording: Recording, source: ArrayMethods) -> int:
         if isinstance(source, Variable):

@@ -18,7 +18,11 @@ from tigon.ops.surface.by_name import list_ops
 
 
 class _SelfContained(Observer):
-    """A rule may be traced long after its op was, where nothing can be captured or guarded."""
+    """Keeps a user's rule from depending on anything but its operands.
+
+    The rule may be traced long after its op was, when nothing can be captured or guarded. So a
+    tensor from its closure becomes a constant, and reading a variable raises.
+    """
 
     def __init__(self, name: str, operands: Sequence[Tensor]) -> None:
         super().__init__()
@@ -75,7 +79,10 @@ class _UserOp(Foreign):
             ]
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
-        """The rule is linear in its cotangent, so its own gradient, anywhere, is its transpose."""
+        """Forward mode, from the reverse rule.
+
+        That rule is linear in its cotangent, so its gradient at any cotangent is its transpose.
+        """
         cotangent = zeros_like(op.outputs[0]) + 1
         with GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(cotangent)

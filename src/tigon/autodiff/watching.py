@@ -33,6 +33,7 @@ class Watcher(Observer):
     def __init__(self) -> None:
         super().__init__()
         self._owner: object = None
+        """The thread or task that entered the block."""
         self._home: Handler | None = None
         """The end of the chain where it was first used: NumPy, or one part of a trace."""
 
@@ -44,6 +45,7 @@ class Watcher(Observer):
         return super().__enter__()
 
     def _require_home(self, action: str) -> None:
+        """Raise unless this is the same eager code, or part of a trace, as at its first use."""
         base = chain.get().base
         if self._home is None:
             self._home = base
@@ -102,7 +104,10 @@ def derivative_for(primal: ArrayMethods, value: Any, role: str) -> Tensor:
 
 
 def gradient_term(x: Tensor, value: Any, cotangents: Sequence[Tensor], role: str) -> Tensor:
-    """What a user's rule gave for `x`: checked, and with zero times anything being zero."""
+    """The gradient that a user's rule gave for `x`, checked against the type of `x`.
+
+    A NaN becomes zero if all the cotangents are zero, as in the chain rule's own `scale`.
+    """
     term = derivative_for(x, full_like(x, value) if is_weak(value) else value, role)
     spurious = term != term
     for cotangent in cotangents:
@@ -111,7 +116,7 @@ def gradient_term(x: Tensor, value: Any, cotangents: Sequence[Tensor], role: str
 
 
 def wants_zeros(unconnected_gradients: Any) -> bool:
-    """Takes TensorFlow's enumeration too, whose values are the same two strings."""
+    """Whether it is "zero" and not "none". TensorFlow's enumeration has the same values."""
     choice = getattr(unconnected_gradients, "value", unconnected_gradients)
     if choice not in ("none", "zero"):
         raise ValueError(f"unconnected_gradients must be 'none' or 'zero', got {choice!r}")

@@ -51,7 +51,7 @@ class Executable:
 
 
 def step_through(function: Function, args: Arrays, report: Report) -> Arrays:
-    """Run just the ops that eager code would: none is optimised away, and none runs for nobody."""
+    """Run and report just the ops that eager code would: unoptimised, one member at a time."""
     if "stepped" not in function.derived:
         function.derived["stepped"] = _STEPPING_PIPELINE.run(function)
     return _Run(report).call(function.derived["stepped"], args)
@@ -76,6 +76,8 @@ def run_frames(start: Callable[[Function, Arrays], Frame], entry: Function, args
 
 
 class _Run:
+    """One call of a function."""
+
     def __init__(self, report: Report | None) -> None:
         self._report, self._tokens = report, active(CancellationToken)
 
@@ -85,6 +87,7 @@ class _Run:
         return unshared(results, args)
 
     def _frame(self, function: Function, args: Arrays) -> Frame:
+        """Run the function's nodes in order. A `call` is yielded to `run_frames`."""
         env = dict(zip(function.params, args, strict=True))
         raise_if_cancelled(self._tokens)  # A loop's body may have no node.
         for node in function.nodes:
@@ -94,8 +97,7 @@ class _Run:
             elif node.primitive is control.call_p:
                 outputs = yield node.functions[0], inputs
             elif node.primitive is control.cond_p:
-                index = int(inputs[0])
-                branch = node.functions[index if 0 <= index < len(node.functions) else -1]
+                branch = control.branch_taken(node, int(inputs[0]))
                 outputs = yield from self._frame(branch, inputs[1:])
             elif node.primitive is control.batch_p:
                 outputs = yield from self._member_by_member(node, inputs)
@@ -111,7 +113,7 @@ class _Run:
         if self._tokens:
             raise_if_cancelled(self._tokens)
         outputs = compute_node(node, inputs)
-        if self._report is not None and _is_programs_own(node):
+        if self._report is not None and _is_reported(node):
             op = Op(node.primitive, list(map(wrap, inputs)), list(map(wrap, outputs)), node.attrs)
             self._report(op, node.location)
         return outputs
@@ -134,13 +136,14 @@ class _Run:
         ]
 
 
-def _is_programs_own(node: Node) -> bool:
-    """Constants are not ops to eager code, and stacks are the compiler's, and change in place."""
+def _is_reported(node: Node) -> bool:
+    """Eager code has no op for a constant, nor for the compiler's stacks."""
     has_stack = any(value.type.linear for value in (*node.inputs, *node.outputs))
     return node.primitive is not const_p and not has_stack
 
 
 def compute_node(node: Node, inputs: Arrays) -> Arrays:
+    """Run a node's NumPy kernel. A stack is updated in place, and an error gets its line."""
     if node.primitive is scatter_p and node.inputs[0].type.linear:
         return [scatter_into(*inputs, **node.attrs)]
     try:

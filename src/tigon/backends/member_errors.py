@@ -64,6 +64,8 @@ class MemberNamingExecutable:
 
 
 class _MemberSearch:
+    """Finds the member of one function's batches that fails. It compiles on first use."""
+
     def __init__(self, function: Function, compile: Compile) -> None:
         self._function, self._compile = function, compile
         self._halves: dict[Node, tuple[Run, _MemberSearch]] = {}
@@ -75,17 +77,22 @@ class _MemberSearch:
             return error
         self._running.clear()
         _failure(self._recording, [np.asarray(arg) for arg in args])
-        return (self._running and self._first_failure(*self._running.pop())) or error
+        if not self._running:  # The error came from outside every batch.
+            return error
+        return self._first_failure(*self._running.pop()) or error
 
     @cached_property
     def _recording(self) -> Run:
+        """The function without its output, and noting in `_running` the batch that it is in."""
         with transforming:
-            from tigon.transforms.reverse import expand_gradients  # A warm start does without.
+            # Imported late, since a call that is served from the cache loads no pass.
+            from tigon.transforms.reverse import expand_gradients
 
             quiet = without_output(expand_gradients(self._function))
             return self._compile(_BatchRecorder(self._running).function(quiet))
 
     def _first_failure(self, node: Node, inputs: Sequence[Array]) -> Exception | None:
+        """Bisect a batch for the first member that fails, and give its error, or None."""
         pairs = list(zip(inputs, node.attrs["mapped"], strict=True))
         if node not in self._halves:
             types = [

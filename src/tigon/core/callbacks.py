@@ -15,11 +15,11 @@ from tigon.core.tensor import Tensor
 
 Callback: TypeAlias = Callable[[str, list[Tensor], dict[str, Any], list[Tensor]], object]
 Report: TypeAlias = Callable[[Op, Location | None], None]
-"""Told of each op in a staged function, and of the line that it came from."""
+"""Called with each op of a staged function, and the line that it came from."""
 
 
 class Origin(NamedTuple):
-    """The user's line behind an op that runs later than that line does."""
+    """The user's line behind an op that runs later, in a backward pass or a staged function."""
 
     location: Location | None
     gradient_of: str | None = None
@@ -27,7 +27,7 @@ class Origin(NamedTuple):
 
 _origin: ContextVar[Origin | None] = ContextVar("tigon.origin", default=None)
 open_callbacks: list[OpCallback] = []
-"""Those whose blocks have been entered, in any thread, and not left."""
+"""The callbacks that are active in any thread. While there is none, tapes note no lines."""
 
 
 @contextmanager

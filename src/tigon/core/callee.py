@@ -1,4 +1,4 @@
-"""How the lower layers call a staged function without knowing what one is."""
+"""The interface through which tapes call and differentiate a staged function."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Callee(Protocol):
         """Which other results are computed from this one."""
 
     def vjp_to_result(self, op: Op, cotangents: Derivatives, position: int) -> Tensor:
-        """What the cotangents of those give to this one."""
+        """The cotangent that this result gets from the other results that it feeds."""
 
 
 class _Invoke(Primitive):

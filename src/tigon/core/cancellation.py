@@ -30,7 +30,7 @@ class CancellationToken(Instrument):
     def __init__(self) -> None:
         super().__init__()
         self._cancelled = False
-        self._alarms: list[Callable[[], None]] = []
+        self._callbacks: list[Callable[[], None]] = []
 
     @property
     def cancelled(self) -> bool:
@@ -40,8 +40,8 @@ class CancellationToken(Instrument):
     def cancel(self) -> None:
         """Stop what runs under this token, without waiting. Any thread may call this."""
         self._cancelled = True
-        for alarm in self._alarms.copy():
-            alarm()
+        for callback in self._callbacks.copy():
+            callback()
 
     def _apply(
         self, outer: Handler, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
@@ -58,13 +58,13 @@ def raise_if_cancelled(tokens: Sequence[CancellationToken]) -> None:
 
 
 @contextmanager
-def on_cancel(tokens: Sequence[CancellationToken], alarm: Callable[[], None]) -> Iterator[None]:
-    """Have `alarm` called if a token is cancelled. It may be called just after the block, too."""
+def on_cancel(tokens: Sequence[CancellationToken], callback: Callable[[], None]) -> Iterator[None]:
+    """Have `callback` called if a token is cancelled, in the block or perhaps just after it."""
     for token in tokens:
-        token._alarms.append(alarm)
+        token._callbacks.append(callback)
     try:
-        raise_if_cancelled(tokens)  # Only now, so that no cancellation falls in between.
+        raise_if_cancelled(tokens)  # After registering, so that no cancellation is missed.
         yield
     finally:
         for token in tokens:
-            token._alarms.remove(alarm)
+            token._callbacks.remove(callback)

@@ -21,7 +21,7 @@ _NAME = re.compile(
     r"(?:/?(?:device:)?([a-z_]+)(?::(?:(\d+)|\*))?)?/?",
     re.IGNORECASE,
 )
-_LEFT_OUT = ("localhost", "0", "0", "cpu", "0")
+_DEFAULT_PARTS = ("localhost", "0", "0", "cpu", "0")
 
 
 def _matches(pattern: str, name: str) -> bool:
@@ -29,7 +29,7 @@ def _matches(pattern: str, name: str) -> bool:
     wanted, full = _NAME.fullmatch(pattern), _NAME.fullmatch(name)
     if wanted is None or full is None:
         return False
-    parts = zip(wanted.groups(), full.groups(), _LEFT_OUT, strict=True)
+    parts = zip(wanted.groups(), full.groups(), _DEFAULT_PARTS, strict=True)
     return all(a is None or a.lower() == (b or usual).lower() for a, b, usual in parts)
 
 
@@ -43,7 +43,7 @@ def is_cpu(name: str) -> bool:
 
 
 def _others() -> Iterator[Device]:
-    """One group at a time, since asking a back end loads it."""
+    """The devices other than the local CPU. Lazy, since asking a source loads its back end."""
     yield from (placement.get().cluster or {}).values()
     for source in sources:
         yield from source().values()
@@ -60,11 +60,11 @@ def look_up(caller: str, name: object) -> Device | None:
         if _matches(name, other.name):
             return other
         known.append(other.name)
-    needs_cluster = "job:worker" in name and placement.get().cluster is None
-    raise ValueError(
-        f"{caller}: unknown device {name!r}; the known devices are: {', '.join(map(repr, known))}"
-        + "; workers are devices only in a `with tigon.cluster(client)` block" * needs_cluster
-    )
+    names = ", ".join(map(repr, known))
+    message = f"{caller}: unknown device {name!r}; the known devices are: {names}"
+    if "job:worker" in name and placement.get().cluster is None:
+        message += "; workers are devices only in a `with tigon.cluster(client)` block"
+    raise ValueError(message)
 
 
 def find_device(caller: str, name: object) -> str:
@@ -75,6 +75,7 @@ def find_device(caller: str, name: object) -> str:
 
 @contextmanager
 def placed(where: Placement) -> Iterator[None]:
+    """In this block, ops run as `where` says."""
     token = placement.set(where._replace())  # A builder tells blocks apart by their identity.
     try:
         if where.is_plain or is_staging():
@@ -82,7 +83,7 @@ def placed(where: Placement) -> Iterator[None]:
             return
         open_placements.append(token)
         try:
-            with Observer():  # With a link in the chain, nothing takes a short path.
+            with Observer():  # A link in the chain turns the operators' fast path off.
                 yield
         finally:
             open_placements.remove(token)

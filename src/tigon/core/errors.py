@@ -10,13 +10,15 @@ from types import FrameType
 from typing import NamedTuple
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-# Written on Tigon as a user would write it, and staged like a user's code.
-_PROGRAMS = _PACKAGE + "mcmc" + os.sep
-# They stand between the user's code and Tigon.
-_PASSED_OVER = ("contextlib", "keras", "keras_tigon")
+# The sampler is written and staged like a user's code, so errors may point into it.
+_STAGED_AS_USER_CODE = _PACKAGE + "mcmc" + os.sep
+# Packages whose frames lie between the user's code and Tigon's.
+_SKIPPED_PACKAGES = ("contextlib", "keras", "keras_tigon")
 
 
 class Location(NamedTuple):
+    """A line of the user's code."""
+
     file: str
     line: int
     function: str
@@ -31,7 +33,7 @@ class Location(NamedTuple):
 
 
 def is_internal(file: str) -> bool:
-    return file.startswith(_PACKAGE) and not file.startswith(_PROGRAMS)
+    return file.startswith(_PACKAGE) and not file.startswith(_STAGED_AS_USER_CODE)
 
 
 def _package_of(frame: FrameType) -> str:
@@ -43,7 +45,7 @@ def user_location() -> Location | None:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         code = frame.f_code
-        if not is_internal(code.co_filename) and _package_of(frame) not in _PASSED_OVER:
+        if not is_internal(code.co_filename) and _package_of(frame) not in _SKIPPED_PACKAGES:
             return Location(code.co_filename, frame.f_lineno, code.co_name)
         frame = frame.f_back
     return None
@@ -55,7 +57,7 @@ def located(error: BaseException, location: Location | None) -> BaseException:
         fresh = copy.copy(error)
     except TypeError:  # Its constructor does not take its `args`.
         fresh = type(error).__new__(type(error))
-    fresh.__dict__ = dict(vars(error))  # Once Dask is loaded, a copy would share them.
+    fresh.__dict__ = dict(vars(error))  # With Dask loaded, `copy` shares the dict itself.
     fresh.args = error.args
     if location is not None:
         fresh.__notes__ = [*getattr(error, "__notes__", ()), location.excerpt()]
@@ -77,6 +79,7 @@ class StagingError(Exception):
 def staging_error(
     problem: str, *, cause: str, fix: str, location: Location | None = None
 ) -> StagingError:
+    """An error in the usual form: the problem, the user's line, the cause, and a fix."""
     location = location or user_location()
     where = [location.excerpt()] if location else []
     return StagingError("\n".join([problem, *where, f"cause: {cause}", f"fix:   {fix}"]))

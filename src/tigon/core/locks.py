@@ -12,13 +12,13 @@ _locks: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
 
 
 def freed_by_fork() -> threading.RLock:
-    """For work that can be left half done: a child finds the lock free."""
+    """A lock for work that can be left half done. A forked child finds it free."""
     _locks.add(lock := threading.RLock())
     return lock
 
 
 def awaited_by_fork() -> threading.RLock:
-    """For work that cannot: `fork` waits until no other thread has the lock. It lives for ever."""
+    """A lock for work that must finish: `fork` waits for it. It is never collected."""
     lock = freed_by_fork()
     on_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
     return lock

@@ -47,6 +47,7 @@ class Observer:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        """Close this observer's link, and take it out of the chain."""
         inside: list[Link] = []
         link = top = chain.get()
         while isinstance(link, Link) and link.observer is not self:
@@ -56,7 +57,7 @@ class Observer:
             link, inside = self._links[-1], []
         self._links.remove(link)
         link.observer = None
-        if inside:  # Left out of order.
+        if inside:  # Blocks that were entered later are still open.
             inside[-1].outer = link.outer
         chain.set(EAGER if top is link and link.outer is EAGER else _skip_closed(top))
 
@@ -129,7 +130,7 @@ def active(kind: type[T], until: Handler | None = None) -> list[T]:
 
 
 def instrumented(outer: Handler) -> Handler:
-    """`outer`, under the instruments that lie inside it: they miss no op, whoever runs it."""
+    """`outer`, with the instruments inside it put back, so that they see the ops run on it."""
     for instrument in reversed(active(Instrument, until=outer)):
         outer = Link(outer, instrument)
     return outer

@@ -1,4 +1,4 @@
-"""What a tape keeps in place of a tensor whose values no gradient reads."""
+"""What a tape keeps in place of a tensor whose values no gradient reads, to free its memory."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tigon.core.types import TensorType
 
 
 class ShapeOnly(Tensor):
-    """A dtype and a shape. A rule that asks it for values fails, and is never just wrong."""
+    """A dtype and a shape. A rule that reads its values raises, so is never silently wrong."""
 
     __slots__ = ("_shape", "dtype", "ndim", "shape", "type")
     dtype: DType
@@ -29,7 +29,7 @@ class ShapeOnly(Tensor):
         raise AssertionError(f"a gradient rule reads {self.type}, which its `vjp_reads` omits")
 
     def __repr__(self) -> str:
-        return f"<outline of {self.type}>"
+        return f"<shape of {self.type}>"
 
 
 @functools.lru_cache(maxsize=1024)

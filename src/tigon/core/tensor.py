@@ -228,6 +228,7 @@ class Tensor(ArrayMethods):
     _numpy = numpy
 
     def _with_weak(self, weak: bool) -> Tensor:
+        """The same value, marked as a Python number or not. Only a staged tensor has the mark."""
         return self
 
 
@@ -244,6 +245,7 @@ def wrap(buffer: Any) -> Tensor:
 
 
 def computed_on(device: str, buffer: Any) -> Tensor:
+    """`wrap`, for an array that another device has computed."""
     tensor = wrap(buffer)
     tensor._device = device
     return tensor

@@ -46,7 +46,7 @@ class Structure(NamedTuple):
     def leaves_of(self, value: Any) -> list[Any]:
         """The parts of `value` at this structure's leaves.
 
-        The order of a dict is no matter, and a list may stand for a tuple.
+        The order of a dict does not matter, and a list may stand for a tuple.
         """
         if self.kind is None:
             return [value]
@@ -81,6 +81,7 @@ def split(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
 def flatten(
     value: Any, is_leaf: Callable[[Any], bool] | None = None
 ) -> tuple[list[Any], Structure]:
+    """The leaves of a value, in order, and its structure."""
     leaves: list[Any] = []
     return leaves, _visit(value, is_leaf, leaves)
 

@@ -22,7 +22,8 @@ class TensorType(NamedTuple):
 
     def __str__(self) -> str:
         dims = ", ".join("?" if dim is None else str(dim) for dim in self.shape)
-        return f"{'linear ' * self.linear}{self.dtype}[{dims}]"
+        prefix = "linear " if self.linear else ""
+        return f"{prefix}{self.dtype}[{dims}]"
 
     @property
     def size(self) -> int | None:
@@ -50,7 +51,7 @@ class TensorType(NamedTuple):
 
 
 class PooledType(TensorType):
-    """The type of a linear total of which there is one for all the members of a batch."""
+    """The type of a *pooled* total: one linear value, to which all members of a batch add."""
 
 
 @dataclass(frozen=True, init=False)

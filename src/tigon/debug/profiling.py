@@ -52,7 +52,7 @@ class Profile(Instrument):
         return outputs
 
     def rows(self) -> list[OpTime]:
-        """The `name`, number of `calls` and total `seconds` of each op, the dearest first."""
+        """The `name`, number of `calls` and total `seconds` of each op, the slowest first."""
         durations = defaultdict(list)
         for event in self._events:
             durations[event.name].append(event.duration_ns)
@@ -96,7 +96,7 @@ class Profile(Instrument):
 def profile() -> Profile:
     """Time each op in this `with` block, those of derivatives included.
 
-    A staged function runs compiled as ever, and is one op; its first call includes compiling it.
+    A staged function still runs compiled, and is one op; its first call includes compiling it.
 
     >>> with profile() as timings:
     ...     step(batch)

@@ -14,10 +14,15 @@ from tigon.ops.base.shaping import zeros_like
 from tigon.ops.math.arithmetic import log, sqrt
 from tigon.ops.math.transcendental import exp
 
-# Hoffman and Gelman's constants.
+# Hoffman and Gelman's gamma, t0 and kappa.
 _SHRINKAGE, _DELAY, _DECAY = 0.05, 10, 0.75
+# The iterations before the first window, in that window, and after the last.
 _OPENING, _FIRST_WINDOW, _CLOSING = 75, 25, 50
+# The opening and the closing of a warm-up that is too short for those, as shares of it.
+_OPENING_SHARE, _CLOSING_SHARE = 0.15, 0.1
 _FEWEST_FOR_MASS = 20
+# A variance is estimated as if there had been so many more draws, of this variance.
+_PRIOR_DRAWS, _PRIOR_VARIANCE = 5, 1e-3
 
 
 class WarmupAction(enum.IntFlag):
@@ -30,17 +35,22 @@ class WarmupAction(enum.IntFlag):
 
 
 def warmup_schedule(warmup: int) -> Array:
-    """The step size is tuned throughout. Between the ends, each window is twice the last."""
+    """The `WarmupAction` flags of each iteration.
+
+    The step size is tuned throughout. Between an opening and a closing, the mass is estimated in
+    windows, each twice as long as the one before.
+    """
     schedule = np.full(warmup, WarmupAction.TUNE_STEP, np.int32)
     schedule[-1:] |= WarmupAction.FIX_STEP
     if warmup < _FEWEST_FOR_MASS:
         return schedule
     start, length, stop = _OPENING, _FIRST_WINDOW, warmup - _CLOSING
     if start + length > stop:
-        start, stop = int(0.15 * warmup), warmup - int(0.1 * warmup)
+        start, stop = int(_OPENING_SHARE * warmup), warmup - int(_CLOSING_SHARE * warmup)
         length = stop - start
     schedule[start:stop] |= WarmupAction.OBSERVE
     while start < stop:
+        # A window takes all the rest if the next, of twice its length, would not fit after it.
         start = stop if start + 3 * length > stop else start + length
         schedule[start - 1] |= WarmupAction.SET_MASS
         length *= 2
@@ -48,6 +58,8 @@ def warmup_schedule(warmup: int) -> Array:
 
 
 class _Averaging(NamedTuple):
+    """The state of dual averaging."""
+
     centre: Tensor
     trials: Tensor
     shortfall: Tensor
@@ -55,6 +67,8 @@ class _Averaging(NamedTuple):
 
 
 class _Moments(NamedTuple):
+    """Welford's running mean and sum of squared deviations."""
+
     draws: Tensor
     mean: Tensor
     squares: Tensor
@@ -74,7 +88,10 @@ def start_tuning(step_size: Tensor, inverse_mass: Tensor) -> Tuning:
 
 
 def adapt(tuning: Tuning, actions: Tensor, position: Tensor, shortfall: Tensor) -> Tuning:
-    """`shortfall` is by how much the last transition missed the target acceptance rate."""
+    """The tuning after one iteration's `actions`.
+
+    `shortfall` is by how much the last transition missed the target acceptance rate.
+    """
     if actions & WarmupAction.TUNE_STEP.value:
         centre, trials, mean, average = tuning.averaging
         trials = trials + 1
@@ -92,6 +109,7 @@ def adapt(tuning: Tuning, actions: Tensor, position: Tensor, shortfall: Tensor) 
     if actions & WarmupAction.SET_MASS.value:
         draws, _, squares = tuning.moments
         # Shrunk a little, so that a chain that has not moved still gets a mass.
-        variance = (draws * squares / (draws - 1) + 5e-3) / (draws + 5)
+        scatter = draws * squares / (draws - 1)
+        variance = (scatter + _PRIOR_DRAWS * _PRIOR_VARIANCE) / (draws + _PRIOR_DRAWS)
         tuning = start_tuning(tuning.step_size, variance)
     return tuning

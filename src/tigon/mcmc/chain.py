@@ -1,4 +1,4 @@
-"""One chain, a stretch of draws at a time, and its compiled form for many chains."""
+"""One chain, a few draws at a time, and its compiled form for many chains."""
 
 from __future__ import annotations
 
@@ -42,12 +42,16 @@ class Chain(NamedTuple):
     key: Tensor
 
 
-class Compiled(NamedTuple):
+class CompiledChains(NamedTuple):
     evaluate: Callable[[Tensor], tuple[Tensor, Tensor]]
     advance: Callable[..., tuple[Chain, dict[str, Tensor]]]
 
 
-def compile_chains(log_density: Callable[[Any], Any], layout: Layout, backend: str) -> Compiled:
+def compile_chains(
+    log_density: Callable[[Any], Any], layout: Layout, backend: str
+) -> CompiledChains:
+    """Stage the density with its gradient, and the sampler's loop, each batched over chains."""
+
     def density_of_vector(position: Tensor) -> Tensor:
         value = asarray(log_density(layout.unpacked(position)))
         if value.ndim or value.dtype.kind != "f":
@@ -59,14 +63,14 @@ def compile_chains(log_density: Callable[[Any], Any], layout: Layout, backend: s
     def advance(
         chain: Chain, schedule: Tensor, count: Tensor, max_depth: Tensor, target_accept: Tensor
     ) -> tuple[Chain, dict[str, Tensor]]:
-        """Make `count` draws. Gives them with their statistics, padded to a whole stretch."""
+        """Make `count` draws. Gives them with their statistics, padded to `DRAWS_PER_CALL`."""
         point, tuning, key = chain
-        real, whole = (
+        real, counts = (
             zeros(DRAWS_PER_CALL, target_accept.dtype),
             zeros(DRAWS_PER_CALL, int32),
         )
         rows = dict.fromkeys(("acceptance_rate", "energy", "lp", "step_size"), real)
-        rows |= {"n_steps": whole, "tree_depth": whole, "diverging": whole != 0}
+        rows |= {"n_steps": counts, "tree_depth": counts, "diverging": counts != 0}
         rows["position"] = zeros((DRAWS_PER_CALL, *point.position.shape), real.dtype)
         for row in range(count):
             keys = random.split(key)
@@ -78,7 +82,7 @@ def compile_chains(log_density: Callable[[Any], Any], layout: Layout, backend: s
             tuning, key = adapt(tuning, schedule[row], point.position, shortfall), keys[1]
         return Chain(point, tuning, key), rows
 
-    return Compiled(
+    return CompiledChains(
         batch(density_and_gradient, backend=backend),
         batch(advance, (0, None, None, None, None), backend=backend),
     )

@@ -120,7 +120,7 @@ def _check_count(name: str, value: Any, least: int, most: float) -> None:
 
 
 def _packed(initial: Any) -> tuple[Tensor, Layout]:
-    """A vector for each chain: float32 if all the parameters are, else float64."""
+    """The initial values as one vector for each chain: float32 if all are, else float64."""
     leaves, structure = tree.flatten(initial, is_list_of_numbers)
     arrays = [asarray(leaf).numpy() for leaf in leaves]
     if any(x.dtype.kind not in "iuf" for x in arrays):
@@ -138,6 +138,7 @@ def _packed(initial: Any) -> tuple[Tensor, Layout]:
 def _start(
     positions: Tensor, evaluate: Callable[..., Any], step_size: float, seed: int | None
 ) -> Chain:
+    """The state of the chains before warm-up. Each must start at a finite density and gradient."""
     point = Point(positions, *evaluate(positions))
     is_sound = np.isfinite(point.log_density.numpy()) & np.isfinite(point.gradient.numpy()).all(1)
     if not is_sound.all():
@@ -152,6 +153,7 @@ def _start(
 
 @contextmanager
 def _progress_bar(total: int, wanted: bool | None) -> Iterator[Callable[[int, str], None]]:
+    """Gives a function of the iterations done and a description, which updates the bar."""
     if not (wanted or (wanted is None and sys.stderr is not None and sys.stderr.isatty())):
         yield lambda done, phase: None
         return

@@ -58,6 +58,7 @@ def _energy(dynamics: Dynamics, point: Point, momentum: Tensor) -> Tensor:
 def _leapfrog(
     dynamics: Dynamics, start: Point, momentum: Tensor, step: Tensor, start_energy: Tensor
 ) -> Tree:
+    """One step of the integrator, as a tree of one point."""
     momentum = momentum + 0.5 * step * start.gradient
     position = start.position + step * dynamics.inverse_mass * momentum
     point = Point(position, *dynamics.value_and_grad(position))
@@ -67,28 +68,29 @@ def _leapfrog(
     diverges, acceptance = error > MAX_ENERGY_ERROR, exp(minimum(-error, 0))
     one = asarray(1, int32)
     return Tree(
-        momentum,
-        point,
-        momentum,
-        momentum,
-        point,
-        energy,
-        -error,
-        acceptance,
-        one,
-        diverges,
-        diverges,
+        first_momentum=momentum,
+        last=point,
+        last_momentum=momentum,
+        momentum_sum=momentum,
+        draw=point,
+        draw_energy=energy,
+        log_weight=-error,
+        acceptance_sum=acceptance,
+        steps=one,
+        diverges=diverges,
+        stops=diverges,
     )
 
 
 def _turns(dynamics: Dynamics, one_end: Tensor, other_end: Tensor, between: Tensor) -> Tensor:
+    """Whether a trajectory with these end momenta and this sum of momenta makes a U-turn."""
     span = dynamics.inverse_mass * between
     turns: Tensor = ((one_end * span).sum() <= 0) | ((other_end * span).sum() <= 0)
     return turns
 
 
 def _joined(dynamics: Dynamics, old: Tree, new: Tree, log_chance: Tensor, key: Tensor) -> Tree:
-    """`old`, then `new`. The draw is the new one's with that chance, unless it has stopped."""
+    """`old`, then `new`. Unless `new` has stopped, its draw is taken with the given chance."""
     total = old.momentum_sum + new.momentum_sum
     # Looking one step past the seam too catches turns that the two ends alone can miss.
     turns = (
@@ -102,17 +104,17 @@ def _joined(dynamics: Dynamics, old: Tree, new: Tree, log_chance: Tensor, key: T
     )
     is_new = ~new.stops & (random.uniform(dtype=total.dtype, key=key) < exp(log_chance))
     return Tree(
-        old.first_momentum,
-        new.last,
-        new.last_momentum,
-        total,
-        _either(is_new, new.draw, old.draw),
-        where(is_new, new.draw_energy, old.draw_energy),
-        logaddexp(old.log_weight, new.log_weight),
-        old.acceptance_sum + new.acceptance_sum,
-        old.steps + new.steps,
-        new.diverges,
-        new.stops | turns,
+        first_momentum=old.first_momentum,
+        last=new.last,
+        last_momentum=new.last_momentum,
+        momentum_sum=total,
+        draw=_either(is_new, new.draw, old.draw),
+        draw_energy=where(is_new, new.draw_energy, old.draw_energy),
+        log_weight=logaddexp(old.log_weight, new.log_weight),
+        acceptance_sum=old.acceptance_sum + new.acceptance_sum,
+        steps=old.steps + new.steps,
+        diverges=new.diverges,
+        stops=new.stops | turns,
     )
 
 

@@ -75,11 +75,13 @@ class Cluster(Mapping[str, FunctionDevice]):
         return len(self._workers)
 
     def _held(self, data: object) -> Any:
+        """A future of the data, which Dask sends to each worker once."""
         return self._client.submit(worker.hold, data, key=f"tigon_data-{uuid.uuid4().hex}")
 
     def _library(self, remote: RemoteFunction) -> Any:
+        """A future of the encoded function. Those used most recently stay on the cluster."""
         with _sending:
-            # Kept on the client, which each future refers to, so that they go when it does.
+            # Futures refer to their client, so a table anywhere else would keep it alive.
             sent = vars(self._client).setdefault("_tigon_functions", OrderedDict())
             future = sent.pop(remote.digest, None)
             if future is None or future.status in ("cancelled", "error"):  # After a restart.
@@ -116,7 +118,10 @@ class Cluster(Mapping[str, FunctionDevice]):
             self._client.run(worker.cancel, [future.key for future in futures], on_error="ignore")
 
     def run_batch(self, node: Node, args: Arrays, backend: str) -> Arrays:
-        """What the `batch` node gives. Members' seeds are among its rows, so their draws agree."""
+        """Run a `batch` node in shards across the workers, and join their outputs.
+
+        Each member's seed is one of its arguments, so its draws do not depend on the sharding.
+        """
         (member,), mapped = node.functions, node.attrs["mapped"]
         function = derive(member, ("shard", node), lambda: _for_any_size(node))
         size = len(chosen(args, mapped)[0])
@@ -144,6 +149,7 @@ class Cluster(Mapping[str, FunctionDevice]):
 
 
 def _outcome(future: Any) -> Outcome:
+    """Wait for a task, while watching for cancellation."""
     tokens = active(CancellationToken)
     raise_if_cancelled(tokens)
     while tokens and not future.done():
@@ -155,6 +161,7 @@ def _outcome(future: Any) -> Outcome:
 
 
 def _for_any_size(node: Node) -> Function:
+    """A function of the one `batch` node, for any number of members."""
     pairs = zip(node.inputs, node.attrs["mapped"], strict=True)
     types = [x.type.with_shape((None, *x.type.shape[1:])) if flag else x.type for x, flag in pairs]
 
@@ -166,13 +173,14 @@ def _for_any_size(node: Node) -> Function:
 
 
 def _joined(parts: Arrays, summed: bool, node: Node) -> Any:
-    if len({part.shape[not summed :] for part in parts}) > 1:
+    """One output of a batch, from those of its shards."""
+    if len({part.shape if summed else part.shape[1:] for part in parts}) > 1:
         raise located(ValueError(UNEQUAL_RESULTS), node.location)
     return np.asarray(np.sum(parts, 0, parts[0].dtype)) if summed else np.concatenate(parts)
 
 
 def _renumber_member(error: Exception, start: int) -> None:
-    """A worker counts members from the start of its shard."""
+    """Make the error name the member by its place in the whole batch, not in its shard."""
 
     def shifted(text: str) -> str:
         return re.sub(

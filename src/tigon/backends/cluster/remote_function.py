@@ -20,6 +20,7 @@ from tigon.formats.graphs import decode, encode
 from tigon.graph.ir import Function, Node, all_nodes
 from tigon.ops.base.checks import check_p
 from tigon.ops.base.effects import effect_p
+from tigon.transforms.effects import is_raise
 from tigon.transforms.replay import Rewriter
 
 
@@ -34,6 +35,8 @@ class _Relayed(Exception):
 
 
 class RemoteFunction(Rewriter):
+    """A function encoded for workers, with a number in place of each effect and check."""
+
     def __init__(self, function: Function) -> None:
         super().__init__()
         self._kept: list[Node] = []
@@ -44,7 +47,7 @@ class RemoteFunction(Rewriter):
 
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         if node.primitive is effect_p:
-            attrs: dict[str, Any] = {"action": (len(self._kept), _raises(node.attrs["action"]))}
+            attrs: dict[str, Any] = {"action": (len(self._kept), is_raise(node))}
         elif node.primitive is check_p and type(node.attrs["error"]) is not RecursionError:
             attrs = {"error": len(self._kept)}
         else:
@@ -63,6 +66,7 @@ class RemoteFunction(Rewriter):
         return outcome.results
 
     def _restored(self, relayed: _Relayed) -> BaseException:
+        """The user's own exception, for the number that a worker has relayed."""
         number, values = relayed.args
         node = self._kept[number]
         try:
@@ -72,16 +76,15 @@ class RemoteFunction(Rewriter):
         except Exception as raised:
             error = located(raised, node.location)
         # The first note is the line again, without its text if the worker lacks the file.
-        for note in getattr(relayed, "__notes__", ())[node.location is not None :]:
+        notes = getattr(relayed, "__notes__", ())
+        for note in notes if node.location is None else notes[1:]:
             error.add_note(note)
         return error
 
 
-def _raises(action: object) -> bool:
-    return hasattr(action, "error")
+class _LoggedEffect:
+    """On a worker, the action of an effect: it notes the values for the client."""
 
-
-class _Note:
     def __init__(self, number: int, effects: list[tuple[int, Arrays]]) -> None:
         self._number, self._effects = number, effects
 
@@ -89,7 +92,9 @@ class _Note:
         self._effects.append((self._number, values))
 
 
-class _Relay:
+class _RelayedRaise:
+    """On a worker, the action of a `raise`."""
+
     def __init__(self, number: int) -> None:
         self.error = _Relayed(number, ())
 
@@ -104,7 +109,9 @@ def unpack(data: bytes) -> tuple[Function, list[tuple[int, Arrays]] | None]:
     for node in all_nodes(function):
         if node.primitive is effect_p:
             number, raises = node.attrs["action"]
-            node.attrs = {"action": _Relay(number) if raises else _Note(number, effects)}
+            node.attrs = {
+                "action": _RelayedRaise(number) if raises else _LoggedEffect(number, effects)
+            }
             has_effects |= not raises
         elif node.primitive is check_p and isinstance(node.attrs["error"], int):
             node.attrs = {"error": _Relayed(node.attrs["error"], ())}

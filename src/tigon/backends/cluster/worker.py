@@ -17,9 +17,12 @@ from tigon.core.version import VERSION
 T = TypeVar("T")
 
 MAX_FUNCTIONS = 256
+_REMEMBERED_CANCELLATIONS = 64
 
 
 class _Loaded:
+    """A function that has been decoded here. It is compiled on its first call."""
+
     def __init__(self, data: bytes) -> None:
         self._function, self._effects = unpack(data)
         # Calls take turns if they note effects, since there is one list.
@@ -39,17 +42,18 @@ class _Loaded:
 
 _loaded: OrderedDict[str, _Loaded] = OrderedDict()
 _running: dict[str, CancellationToken] = {}
-_cancelled: deque[list[str]] = deque(maxlen=64)  # A task may start after word of it has come.
+# A task may start after it has been cancelled, so the latest cancellations are remembered.
+_cancelled: deque[list[str]] = deque(maxlen=_REMEMBERED_CANCELLATIONS)
 _lock = threading.Lock()
 
 
 def hold(data: T) -> T:
-    """As a task's result, the data goes to each worker once, and is made again if it is lost."""
+    """The identity, as a task. Dask then sends the data to each worker once, and again if lost."""
     return data
 
 
 def run(sender: str, *call: Any) -> Outcome:
-    """The client's version comes first. That must stay so, whatever else changes."""
+    """Run one call. The client's version must stay the first argument in every release."""
     if sender != VERSION:
         raise RuntimeError(
             f"cluster: a worker has Tigon {VERSION}, but the client has {sender}; install one "

@@ -29,6 +29,7 @@ class FunctionDevice:
     def apply(
         self, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
     ) -> Sequence[Tensor]:
+        """Run one eager op here. One that this device cannot run stays on the CPU."""
         types = tuple(x.type for x in inputs)
         if primitive.numpy is None or primitive.foreign or not primitive.infer(types, attrs):
             return primitive.run(inputs, attrs)  # Python code, or a callee that places itself.
@@ -47,5 +48,5 @@ class FunctionDevice:
 
 @functools.lru_cache(maxsize=1024)
 def _single_op(primitive: Primitive, types: Sequence[TensorType], attrs: Any) -> Function:
-    with derived_from(Node(primitive, (), {}, (), None)):  # It serves every line.
+    with derived_from(Node(primitive, (), {}, (), None)):  # No line: all callers share it.
         return build(primitive.name, types, lambda *args: apply(primitive, args, dict(attrs)))

@@ -13,7 +13,7 @@ from tigon.transforms.replay import transforming
 T = TypeVar("T")
 
 AS_WRITTEN = "as written"
-"""In place of a back end's name: run each op in turn on NumPy, with nothing optimised."""
+"""In place of a back end's name: run each op in turn on NumPy, unoptimised."""
 
 
 def derive(function: Function, key: Any, make: Callable[[], T]) -> T:

@@ -65,7 +65,7 @@ class Partitioned:
         runners = {name: _runner(name, backend) for name in plan.devices}
         if plan.is_whole:
             return runners[plan.devices[0]](plan.function, args)
-        results = _Run(runners).call(plan.function, args)
+        results = _DriverRun(runners).call(plan.function, args)
         return unshared(results, args)
 
     def tensors(self, args: Arrays) -> list[Tensor]:
@@ -79,6 +79,7 @@ class _Plan(NamedTuple):
     """Whether one device runs the function as it is. If not, the function is a driver."""
     devices: Sequence[str]
     origins: Sequence[str]
+    """The device that computes each result."""
 
 
 def pipeline_for(device: str | None, shard: bool) -> Pipeline:
@@ -109,7 +110,7 @@ def _plan(function: Function, device: str | None, shard: bool) -> _Plan:
 
 
 def _origin(value: Value, callers: list[Function]) -> str:
-    """What the driver chooses or puts together counts as made here."""
+    """The device that computed a driver's value. What the driver itself makes is the CPU's."""
     node = value.made_by(control.call_p)
     if node is None or node.functions[0] in callers:
         return CPU
@@ -137,7 +138,8 @@ def _prerequisites(driver: Function) -> dict[Node, set[Node] | None]:
         sources = {x.producer for x in node.inputs if x.producer and x.constant is None}
         guards = {earlier for earlier in checking if earlier.device in (None, node.device)}
         found[node] = None if acts or node.device is None else sources | guards
-        checking += [node] * has_checks(node)
+        if has_checks(node):
+            checking.append(node)
     return found
 
 
@@ -145,7 +147,9 @@ def _succeeded(outcome: Future[Arrays] | None) -> bool:
     return outcome is not None and outcome.done() and outcome.exception() is None
 
 
-class _Run:
+class _DriverRun:
+    """One call of a driver."""
+
     def __init__(self, runners: dict[str, Runner]) -> None:
         self._runners = runners
         self._tokens, self._abandoned = active(CancellationToken), CancellationToken()
@@ -158,6 +162,10 @@ class _Run:
             self._abandoned.cancel()  # After an error, later pieces may still be running.
 
     def _frame(self, driver: Function, args: Arrays) -> Frame:
+        """Take the driver's nodes in order, while later pieces that are ready run on threads.
+
+        A piece runs on this thread if no other is running.
+        """
         raise_if_cancelled(self._tokens)
         needs = derive(driver, "prerequisites", lambda: _prerequisites(driver))
         env = dict(zip(driver.params, args, strict=True))
@@ -207,7 +215,7 @@ class _Run:
         return self._runners[node.device](piece, args)
 
     def _start(self, node: Node, args: Arrays, started: dict[Node, Future[Arrays]]) -> None:
-        """If there is no thread to spare, the piece is left to run in its turn."""
+        """Run a piece on a new thread. If none can be started, it runs later, in its turn."""
         outcome: Future[Arrays] = Future()
 
         def work() -> None:
@@ -224,14 +232,14 @@ class _Run:
             self._running.add(outcome)
 
     def _drive(self, node: Node, inputs: Arrays) -> Frame:
+        """Run a node that has no device: a constant, an op on a stack, or control flow."""
         if not node.functions:
             with np.errstate(all="ignore"):
                 return compute_node(node, inputs)
         if node.primitive is control.call_p:
             return (yield node.functions[0], inputs)
         if node.primitive is control.cond_p:
-            index = int(inputs[0])
-            branch = node.functions[index if 0 <= index < len(node.functions) else -1]
+            branch = control.branch_taken(node, int(inputs[0]))
             return (yield from self._frame(branch, inputs[1:]))
         go, *args = inputs
         carried, fixed = args[: len(node.outputs)], args[len(node.outputs) :]

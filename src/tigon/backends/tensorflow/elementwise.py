@@ -20,12 +20,15 @@ from tigon.ops.random.threefry import encrypt
 
 Formula = Callable[..., Edge]
 
+_ERF_FLAT_FROM = 30  # Beyond this, `erf` and `erfc` are constant even in float64.
+
 
 def part(z: Edge, op: str) -> Edge:
     return z.then(op, result=real_dtype(z.dtype), Tout=real_dtype(z.dtype))
 
 
 def convert(x: Edge, source: DType, target: DType) -> Edge:
+    """A cast. A float that an integer type cannot hold saturates, and NaN becomes zero."""
     if target == bool_:
         return x.ne(0)
     if source.kind == "c" and target.kind != "c":
@@ -126,7 +129,8 @@ def _standard(op: str) -> Formula:
 
 def _error_function(op: str, dtype: DType, x: Edge) -> Edge:
     """Far out, where the function is flat, TensorFlow's gives NaN."""
-    return (x > 30).select(30, (x < -30).select(-30, x)).then(op)
+    limit = _ERF_FLAT_FROM
+    return (x > limit).select(limit, (x < -limit).select(-limit, x)).then(op)
 
 
 def _logarithm(base: int, dtype: DType, x: Edge) -> Edge:

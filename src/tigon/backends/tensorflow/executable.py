@@ -97,7 +97,7 @@ class Executable:
         return unshared(results, args)
 
     def _translated(self, error: Any) -> BaseException:
-        """The error that the other back ends raise."""
+        """The error that the other back ends raise for what TensorFlow has reported."""
         message = error.message
         if (report := reported(message)) is not None:
             (known, location), details = self._graph.sites[report[0]], report[1]

@@ -23,6 +23,7 @@ _TYPES = {
     STRING: DATA_TYPES["DT_STRING"],
     RESOURCE: DATA_TYPES["DT_RESOURCE"],
 }
+_MAX_SHARED_CONSTANT = 64  # Equal constants of up to so many elements become one node.
 _PRODUCER = 1882  # TensorFlow 2.17, which has every op that is used here.
 
 # A ConfigProto that sets `graph_options.rewrite_options.disable_meta_optimizer`. A call takes no
@@ -165,6 +166,8 @@ class FunctionRef:
 
 
 class Graph:
+    """A GraphDef that is being written."""
+
     def __init__(self) -> None:
         self.message = GraphDef(versions={"producer": _PRODUCER})
         self.scope = Scope(self, None)
@@ -179,6 +182,7 @@ class Graph:
         return self.origins.get(found[1]) if found else None
 
     def function(self, dtypes: Sequence[DType], body: Body, origin: Any = None) -> FunctionRef:
+        """Add a function of these parameters to the graph's library, by running `body`."""
         functions = self.message.library.function
         message = functions.add(signature={"name": f"tigon_{len(functions)}", "is_stateful": True})
         scope, signature = Scope(self, message), message.signature
@@ -223,7 +227,7 @@ class Scope:
         return name
 
     def edge(self, node: str, output: str, dtype: DType, number: int = 0, at: int = 0) -> Edge:
-        """The result `number` in the list `output`, which starts `at` so many results in."""
+        """Item `number` of the node's output `output`, before which lie `at` other results."""
         is_top = self._function is None
         return Edge(self, f"{node}:{at + number}" if is_top else f"{node}:{output}:{number}", dtype)
 
@@ -234,6 +238,7 @@ class Scope:
         return self.edge(self.node(op, inputs, attrs, ordered), _OUTPUTS.get(op, "output"), dtype)
 
     def ops(self, op: str, /, *inputs: Any, results: dict[str, DType], **attrs: Any) -> list[Edge]:
+        """A node with several results, whose names and dtypes `results` gives in order."""
         node = self.node(op, inputs, attrs)
         return [self.edge(node, *result, at=n) for n, result in enumerate(results.items())]
 
@@ -252,6 +257,7 @@ class Scope:
     def branch(
         self, index: Edge, branches: Sequence[FunctionRef], args: Sequence[Edge]
     ) -> list[Edge]:
+        """An `If` for a boolean index, or else a `Case`, in which -1 picks the last branch."""
         results = list(branches[0].results)
         attrs = {"Tin": [x.dtype for x in args], "Tout": results, "_lower_using_switch_merge": True}
         if index.dtype == bool_:
@@ -269,7 +275,11 @@ class Scope:
 
     def constant(self, value: Any, dtype: DType) -> Edge:
         array = np.asarray(value, dtype)
-        key = (dtype, array.shape, array.tobytes()) if array.size <= 64 else object()
+        key = (
+            (dtype, array.shape, array.tobytes())
+            if array.size <= _MAX_SHARED_CONSTANT
+            else object()
+        )
         if key not in self._constants:
             self._constants[key] = self.op("Const", result=dtype, value=array, dtype=dtype)
         return self._constants[key]
@@ -289,12 +299,13 @@ class Scope:
         return self.op("Range", 0, size, 1, result=int64)
 
     def concat(self, parts: Sequence[Edge], axis: int) -> Edge:
-        return (
-            self.op("ConcatV2", *parts, axis, N=len(parts), Tidx=int64) if parts[1:] else parts[0]
-        )
+        if len(parts) == 1:
+            return parts[0]
+        return self.op("ConcatV2", *parts, axis, N=len(parts), Tidx=int64)
 
 
 def _set_attribute(attr: Any, value: Any) -> None:
+    """Fill an `AttrValue`, by the Python type of the value. A tuple is a shape."""
     if isinstance(value, list):
         attr.list.SetInParent()
         for item in value:

@@ -16,6 +16,7 @@ from tigon.ops.base.linear import join_sizes
 
 _MAX_SLICED_RANK = 6
 _MAX_STACK_ELEMENTS = 2**30
+_SPARE_ROWS = 16  # So that a short stack does not grow at every other push.
 
 
 def zeros(scope: Scope, dims: Sequence[Size], dtype: Any) -> Edge:
@@ -54,7 +55,7 @@ def lower_pad(scope: Scope, node: Node, x: Edge, *operands: Edge) -> Edge:
 
 
 def _checked(node: Node, index: Edge, size: Size, mask: Edge | None) -> Edge:
-    """The index, counted from the start."""
+    """The index, checked against the size, and with a negative one counted from the start."""
     if not node.may_raise:
         return index
     length = index.scope.scalar(size)
@@ -101,12 +102,11 @@ def _used(offsets: Edge) -> Edge:
 
 
 def lower_gather(scope: Scope, node: Node, x: Edge, *selectors: Edge) -> Edge:
+    """`GatherV2` along one axis if that is enough, and otherwise on the flattened array."""
     type, mask = node.inputs[0].type, _mask_of(node, selectors)
     if mask is None and (axis := _row_axis(node)) is not None:
-        index, rank = (
-            _checked(node, selectors[1], x.dims(type.shape)[axis], None),
-            node.attrs["rank"],
-        )
+        index = _checked(node, selectors[1], x.dims(type.shape)[axis], None)
+        rank = node.attrs["rank"]
         own = index.dims(node.inputs[2].type.shape)
         own = [*[1] * (rank - len(own)), *own][axis : rank - (len(type.shape) - axis - 1)]
         return x.take(index.reshape(*own), axis)
@@ -123,6 +123,7 @@ def lower_gather(scope: Scope, node: Node, x: Edge, *selectors: Edge) -> Edge:
 
 
 def lower_scatter(scope: Scope, node: Node, x: Edge, updates: Edge, *selectors: Edge) -> Edge:
+    """A scatter on the flattened array, without masked or overwritten updates."""
     type, adds = node.inputs[0].type, node.attrs["add"]
     offsets = _offsets(scope, node, x, selectors).then("BroadcastTo", updates.shape()).reshape(-1)
     updates = updates.reshape(-1)
@@ -149,13 +150,14 @@ def lower_new_stack(scope: Scope, node: Node, *operands: Edge) -> Edge:
 
 
 def lower_reserve(scope: Scope, node: Node, words: Edge, needed: Edge) -> Edge:
+    """Grow a stack to over twice the rows that it needs, if it has too few."""
     shape = node.inputs[0].type.shape
 
     def grown(inner: Scope, words: Edge, rows: Edge) -> list[Edge]:
         capacity, *row = words.dims(shape)
         error = RecursionError("the stack of a recursion, or of a loop's gradient, is full")
         raise_if(rows * math.prod(row) > _MAX_STACK_ELEMENTS, error)
-        more = inner.after_effects(2 * rows + 16 - capacity)
+        more = inner.after_effects(2 * rows + _SPARE_ROWS - capacity)
         return [inner.concat([words, zeros(inner, [more, *row], words.dtype)], 0)]
 
     args = [words, needed.reshape(-1).then("Max", 0)]

@@ -12,6 +12,7 @@ from tigon.core.dtypes import DType, int64, uint64
 
 
 def held_as(dtype: DType) -> DType:
+    """The dtype in which a value of this dtype is held."""
     return int64 if dtype.kind in "iu" else dtype
 
 
@@ -20,11 +21,12 @@ def held(x: Edge) -> Edge:
 
 
 def wrapped(x: Edge, dtype: DType) -> Edge:
+    """A held integer, brought back into the range of its own dtype."""
     return held(x.cast(dtype)) if dtype.kind in "iu" and dtype.itemsize < 8 else x
 
 
 def ordered(x: Edge, dtype: DType) -> Edge:
-    """Something that compares as `x` should. For an integer it is its own inverse."""
+    """A value that TensorFlow compares as `x` should be. For integers it is its own inverse."""
     if dtype == uint64:
         return x ^ np.iinfo(int64).min
     return x.cast(int64) if dtype.kind == "b" else x

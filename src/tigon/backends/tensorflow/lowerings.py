@@ -1,7 +1,7 @@
 """The table of lowerings: for each primitive, what its NumPy kernel does, in standard ops.
 
 A lowering takes the scope, the node and its inputs, and gives what the kernel would. Control
-flow, and the ops that are written over others, are in `program`.
+flow is in `emitter`, and the ops that are written over others are in `pipeline`.
 """
 
 from __future__ import annotations

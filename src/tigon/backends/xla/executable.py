@@ -34,6 +34,9 @@ from tigon.ops.array.gather_scatter import OUT_OF_BOUNDS
 from tigon.ops.base.checks import check_p
 from tigon.transforms.replay import transforming
 
+_ALIGNMENT = 64  # XLA's CPU client copies an argument that is aligned to less.
+_POLL_SECONDS = 0.1
+
 _OPTIONS = {
     # The first treats floats as real numbers: it makes `log(exp(x))` into `x`, and `(x + c) - c`
     # too. The second would remove our barriers before they had stopped any fusion.
@@ -46,6 +49,8 @@ _OPTIONS = {
 
 
 class Executable:
+    """Holds a `StaticExecutable` for each set of shapes that the function is called with."""
+
     def __init__(self, function: Function, device: Any = None) -> None:
         """`device` is one of JAX's. None leaves the choice to JAX."""
         self._function, self._device = function, device
@@ -108,6 +113,7 @@ class StaticExecutable:
             return self._compiled
 
     def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
+        """Run the code, and raise what its status says. A full stack is grown, for a rerun."""
         call = HostSession(repeatable=self._has_stacks)
         while True:
             code, sites = self._code()
@@ -136,6 +142,7 @@ class StaticExecutable:
     def _attempt(
         self, code: Callable[..., Any], call: HostSession, args: Sequence[Array]
     ) -> list[Array]:
+        """One run of the code, which Ctrl-C and cancellation can stop. The status is first."""
         halt = _shared_bytes()
 
         def run() -> list[Array]:
@@ -156,7 +163,7 @@ class StaticExecutable:
 
 @contextmanager
 def _own_settings() -> Iterator[None]:
-    """For this thread, whatever the user has chosen for their own JAX code."""
+    """Fix JAX's settings in this thread, whatever the user has chosen for their own code."""
     with (
         jax.enable_x64(True),
         jax.numpy_rank_promotion("allow"),
@@ -183,13 +190,13 @@ def _compile(lowered: Any) -> Any:
 
 def _shared_bytes() -> Array:
     """Zeros, aligned so that XLA's CPU client reads them where they are, and sees them change."""
-    memory = np.zeros(HALT_BYTES + 64, np.uint8)
-    start = -memory.__array_interface__["data"][0] % 64
+    memory = np.zeros(HALT_BYTES + _ALIGNMENT, np.uint8)
+    start = -memory.__array_interface__["data"][0] % _ALIGNMENT
     return memory[start : start + HALT_BYTES]
 
 
 def _interruptibly(run: Callable[[], list[Array]], stop: Callable[[], None]) -> list[Array]:
-    """XLA holds the thread that calls it, and only the main thread can notice Ctrl-C."""
+    """Run on another thread, since XLA blocks its caller and only the main one sees Ctrl-C."""
     if threading.current_thread() is not threading.main_thread():
         return run()
     outcome: Future[list[Array]] = Future()
@@ -204,7 +211,7 @@ def _interruptibly(run: Callable[[], list[Array]], stop: Callable[[], None]) -> 
     try:
         thread.start()
         while thread.is_alive():
-            thread.join(0.1)  # The signal may have gone to another thread.
+            thread.join(_POLL_SECONDS)  # The signal may have gone to another thread.
     except BaseException:
         stop()
         raise

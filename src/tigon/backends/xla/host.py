@@ -46,13 +46,14 @@ class HostSession:
             del _calls[int(self.number)]
 
     def run(self, node: Node, inputs: Sequence[Array]) -> Sequence[Array] | None:
-        """None if the program is to stop."""
+        """The node's outputs, or None if the program is to stop."""
         if self.abandoned:
             return None
         is_logged = self._repeatable and (node.primitive is effect_p or node.primitive.foreign)
-        self._position += is_logged
-        if is_logged and self._position <= len(self._done):
-            return self._done[self._position - 1]
+        if is_logged:
+            self._position += 1
+            if self._position <= len(self._done):
+                return self._done[self._position - 1]
         try:
             outputs = self._context.run(_compute, node, inputs)
         except BaseException as error:  # It must not pass through XLA, which would lose its type.
@@ -68,7 +69,7 @@ def _compute(node: Node, inputs: Sequence[Array]) -> Sequence[Array]:
         return node.compute(inputs)
 
 
-# Values travel as bytes. JAX narrows 64-bit values in XLA's threads, where they are not enabled.
+# Values travel as bytes, since JAX would narrow 64-bit ones in XLA's threads, where x64 is off.
 def _to_bytes(x: JaxValue) -> JaxValue:
     if x.dtype.kind == "c":
         x = jnp.stack([jnp.real(x), jnp.imag(x)], -1)
@@ -86,6 +87,7 @@ def _from_bytes(data: JaxValue, dtype: DType, shape: Any) -> JaxValue:
 def _answer(
     node: Node, types: Sequence[Any], number: JaxValue, stopped: JaxValue, *data: JaxValue
 ) -> list[Array]:
+    """What XLA calls: gives whether the program has stopped, then each output's bytes."""
     outputs = None
     if not np.asarray(stopped) and (call := _calls.get(int(np.asarray(number)))) is not None:
         pairs = zip(data, types, strict=True)

@@ -14,7 +14,11 @@ from tigon.ops.array.gather_scatter import Axes
 
 
 class Selection:
-    """The elements of an array that a mask and some indices pick, as in `ops.gathering`."""
+    """The elements of an array that a mask and some indices pick, as `gather` defines them.
+
+    The trailing axes that are taken whole are *windows*, which XLA moves as rows. The axes before
+    them are *picked*, and are flattened so that one address selects a row.
+    """
 
     def __init__(
         self,
@@ -83,12 +87,14 @@ class Selection:
         return values if is_unmasked else jnp.where(self._mask, values, x.dtype.type(0))
 
     def scatter(self, x: JaxValue, updates: JaxValue, add: bool, is_stack: bool) -> JaxValue:
-        """No element of a stack is set twice, and its last row is spare."""
+        """Write or add the updates. The last write to an element wins. A stack has only one."""
         if not x.size or not math.prod(self._space):
             return x
         mask = jnp.squeeze(jnp.broadcast_to(self._mask, self._starts), self._windows)
-        # XLA drops a write past the end, but by a branch that is dearer than the write.
-        address = jnp.where(mask, self._addresses(), self._count - is_stack)
+        # A masked write goes past the end, where XLA drops it. That takes a branch, which costs
+        # more than the write, so a stack's goes to its spare row instead.
+        nowhere = self._count - 1 if is_stack else self._count
+        address = jnp.where(mask, self._addresses(), nowhere)
         if not (add or is_stack) and self._may_repeat():
             address = jnp.where(self._overwritten(address), self._count, address)
         numbers = lax.ScatterDimensionNumbers(tuple(self._windows), (0,), (0,))

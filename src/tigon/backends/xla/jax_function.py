@@ -37,9 +37,11 @@ class Status(NamedTuple):
 
 
 class Site(NamedTuple):
+    """A place where the program may fail."""
+
     node: Node
     size: int = 0
-    """Of the axis that is indexed."""
+    """The size of the axis that is indexed, if the node is a gather or a scatter."""
 
 
 def is_host_call(node: Node) -> bool:
@@ -50,8 +52,11 @@ def is_host_call(node: Node) -> bool:
 
 
 def _worth_storing(function: Function) -> set[Node]:
-    """XLA computes a cheap op again inside each kernel that needs it, and so all the cheap ops
-    before it. A long block would take quadratic time to compile and to run."""
+    """The nodes whose results go behind an optimisation barrier.
+
+    XLA's fusion computes a cheap op again inside each kernel that needs it, and with it all the
+    cheap ops before. Without barriers, a long block would take quadratic time to compile and run.
+    """
     types = [y.type for node in function.nodes for y in node.outputs]
     if sum((type.size or 0) * type.dtype.itemsize for type in types) < _SMALL_BYTES:
         return set()
@@ -89,6 +94,8 @@ class JaxFunction:
 
 
 class _Tracer:
+    """Emits JAX ops for IR nodes, and threads the status through them."""
+
     def __init__(self, capacities: Capacities, number: JaxValue, halt: JaxValue) -> None:
         self._capacities, self._number, self._halt = capacities, number, halt
         self.status = Status(np.int64(0), np.int64(0))
@@ -121,6 +128,7 @@ class _Tracer:
         return [result]
 
     def _fail_if(self, failed: JaxValue, site: Site, detail: JaxValue = None) -> None:
+        """Record this site in the status, if `failed` holds and nothing failed before."""
         self.sites.append(site)
         first, earlier = failed & (self.status.site == 0), self.status
         self.status = Status(
@@ -145,8 +153,10 @@ class _Tracer:
     def _cond_in_place(
         self, node: Node, index: JaxValue, args: Sequence[JaxValue]
     ) -> Sequence[JaxValue]:
-        """Each branch as a loop of one trip or none. XLA would copy stacks on the way through a
-        conditional, but updates what a loop carries in place."""
+        """A branch on stacks, with each arm as a loop of one trip or none.
+
+        XLA copies what passes through a conditional, but updates what a loop carries in place.
+        """
         sources = {output: position - 1 for output, position in continued_inputs(node).items()}
         for branch in node.functions:
             for output, result in enumerate(branch.results):
@@ -172,11 +182,12 @@ class _Tracer:
         return jnp.zeros([self._capacities.rows(value) if n is None else n for n in shape], dtype)
 
     def _while(self, node: Node, go: JaxValue, *args: JaxValue) -> Sequence[JaxValue]:
+        """A loop that also ends when something has failed, or when the host asks it to."""
         carried, fixed = args[: len(node.outputs)], args[len(node.outputs) :]
 
         def goes_on(state: Sequence[JaxValue]) -> JaxValue:
             status, trips, (go, *_) = state
-            # Another byte on each trip, so that the compiler cannot read it once and for all.
+            # Each trip reads another byte, so that XLA cannot hoist the read out of the loop.
             halt = lax.dynamic_index_in_dim(self._halt, trips % HALT_BYTES, keepdims=False)
             return go & (status.site == 0) & (halt == 0)
 

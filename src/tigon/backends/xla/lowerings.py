@@ -1,7 +1,7 @@
 """The table of lowerings: for each primitive, what its NumPy kernel does, in JAX.
 
 A lowering takes the operands and the attributes. Ops that raise or change a stack need more than
-that, and are in `program`.
+that, and are in `jax_function`.
 """
 
 from __future__ import annotations
@@ -105,7 +105,7 @@ def _formula(name: str, *operands: JaxValue) -> JaxValue:
 
 
 def _sizes(sizes: Shape, operands: Sequence[JaxValue]) -> tuple[int, ...]:
-    """An operand can only be the capacity of a stack, which is known while tracing."""
+    """The sizes as integers. An operand is a stack's capacity, which is known while tracing."""
     return join_sizes(sizes, map(int, operands))
 
 
@@ -145,8 +145,9 @@ def _reduce(name: str, x: JaxValue, *, axes: tuple[int, ...]) -> JaxValue:
     if name in ("sum", "prod"):
         return getattr(jnp, name)(x, axes, dtype=x.dtype)
     limits = np.iinfo(x.dtype) if x.dtype.kind in "iu" else None
-    ends = (-np.inf, np.inf) if limits is None else (limits.min, limits.max)
-    result = getattr(jnp, name)(x, axes, initial=x.dtype.type(ends[name == "min"]))
+    lowest, highest = (-np.inf, np.inf) if limits is None else (limits.min, limits.max)
+    initial = highest if name == "min" else lowest
+    result = getattr(jnp, name)(x, axes, initial=x.dtype.type(initial))
     # XLA's vectorised reductions may lose a NaN.
     return result if limits else jnp.where(jnp.isnan(x).any(axes), np.nan, result)
 

@@ -20,7 +20,11 @@ def _row_bytes(type: TensorType) -> int:
 
 
 class Capacities:
-    """Values that meet, as the results of two branches do, are one stack and have one capacity."""
+    """The number of rows of each stack.
+
+    Values that flow into one another, as the results of two branches do, are one stack. Union-find
+    groups them.
+    """
 
     def __init__(self, entry: Function) -> None:
         self._parents: dict[Value, Value] = {}
@@ -37,7 +41,11 @@ class Capacities:
                 for callee in node.functions:
                     pairs = [
                         *zip(control.arguments(node), callee.params, strict=True),
-                        *zip(node.outputs, callee.results[is_loop:], strict=True),
+                        *zip(
+                            node.outputs,
+                            callee.results[control.leading_results(node) :],
+                            strict=True,
+                        ),
                         *zip(node.outputs, callee.params if is_loop else (), strict=False),
                     ]
                     for pair in pairs:
@@ -51,7 +59,8 @@ class Capacities:
 
     def _merge(self, values: Iterable[Value]) -> None:
         roots = [self._root(value) for value in values if value.type.size is None]
-        self._parents.update(dict.fromkeys(roots[1:], roots[0]) if roots else {})
+        for root in roots[1:]:
+            self._parents[root] = roots[0]
 
     def rows(self, stack: Value) -> int:
         guess = max(_FIRST_ROWS, _FIRST_BYTES // _row_bytes(stack.type))
