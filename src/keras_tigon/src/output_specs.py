@@ -19,7 +19,7 @@ from keras_tigon.src.tensors import as_dtype
 from tigon import Tensor, tf
 from tigon.core.dispatch import EAGER, handled_by
 from tigon.core.observers import Link, Observer
-from tigon.tf.runtime import require_eager
+from tigon.tf._ops.runtime import require_eager
 
 # Two sizes for an open first axis, and for any other. Where results differ, they are open too.
 _TRIALS = ((2, 64), (3, 96))

@@ -17,7 +17,7 @@ from keras.src.backend import config
 import tigon as tg
 from tigon import tf
 from tigon.staging.trace.annotations import Annotation
-from tigon.tf import imports
+from tigon.tf._compat import imports
 
 # Those of `tf.nn` that are the same function, with the same defaults, in `keras.activations`.
 _ACTIVATIONS = """elu gelu leaky_relu log_softmax relu relu6 selu sigmoid silu softmax softplus

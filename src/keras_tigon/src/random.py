@@ -15,9 +15,9 @@ from keras.src.random.seed_generator import (
 import tigon as tg
 from keras_tigon.src.tensors import StagedSeed, as_dtype, convert_to_tensor
 from tigon import Tensor
+from tigon.tf._ops.conversion import sizes
+from tigon.tf._ops.runtime import require_eager
 from tigon.tf.nn import dropped
-from tigon.tf.runtime import require_eager
-from tigon.tf.tensors import sizes
 
 __all__ = [
     "SeedGenerator",

@@ -10,7 +10,7 @@ from keras.src import tree
 import tigon as tg
 from keras_tigon.src.tensors import Op, convert_to_tensor, missing
 from tigon import Tensor
-from tigon.tf.scanning import scan_rows
+from tigon.tf._ops.scanning import scan_rows
 
 
 def _where(mask: Tensor, new: Tensor, old: Any) -> Tensor:

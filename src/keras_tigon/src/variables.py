@@ -13,8 +13,8 @@ from keras_tigon.src.tensors import as_dtype, convert_to_tensor
 from tigon import Tensor
 from tigon.core.dispatch import chain
 from tigon.core.types import TensorType
-from tigon.tf import restoring
-from tigon.tf.state import Reference
+from tigon.tf._checkpoint import restoring
+from tigon.tf._ops.variables import Reference
 
 
 class _DTypeName(str):
@@ -37,7 +37,7 @@ class Variable(variables.Variable, tg.Variable):  # type: ignore[misc]
     @property
     def shape(self) -> tuple[Any, ...]:
         """Of the same class as a tensor's, which `tigon run` changes."""
-        return super(variables.Variable, self).shape  # type: ignore[no-any-return]
+        return super(variables.Variable, self).shape
 
     @property
     def type(self) -> TensorType:

@@ -35,10 +35,11 @@ class Handover(BaseException):
 
 def run_script(argv: list[str]) -> None:
     """Run it as Python would. An error that it does not catch is reported with its frames only."""
-    from tigon.tf.imports import stand_in_for_tensorflow
-    from tigon.tf.patches import patch_tensors
+    from tigon import tf
+    from tigon.tf._compat.imports import stand_in_for_tensorflow
+    from tigon.tf._compat.patches import patch_tensors
 
-    stand_in_for_tensorflow()
+    stand_in_for_tensorflow(tf)
     patch_tensors()
     sys.argv = argv
     script = sys.argv[0]

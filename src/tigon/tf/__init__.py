@@ -3,6 +3,7 @@
 `keras`, `initializers`, `losses`, `metrics` and `optimizers` import Keras when they are first used.
 """
 
+import sys as _sys
 from typing import Any as _Any
 
 from tigon import StagingError, Tensor, custom_gradient, newaxis
@@ -25,8 +26,10 @@ from tigon.tf import (
     test,
     train,
 )
-from tigon.tf import imports as _imports
-from tigon.tf.arrays import (
+from tigon.tf._compat import imports as _imports
+from tigon.tf._compat.logs import autograph, compat, get_logger
+from tigon.tf._compat.namespaces import Namespace as _Namespace
+from tigon.tf._ops.arrays import (
     argsort,
     boolean_mask,
     broadcast_dynamic_shape,
@@ -80,8 +83,32 @@ from tigon.tf.arrays import (
     zeros,
     zeros_like,
 )
+from tigon.tf._ops.control import TensorArray, case, cond, switch_case, vectorized_map, while_loop
+from tigon.tf._ops.conversion import constant, convert_to_tensor, get_static_value
+from tigon.tf._ops.functions import TensorSpec, function
+from tigon.tf._ops.initializers import (
+    constant_initializer,
+    ones_initializer,
+    random_normal_initializer,
+    random_uniform_initializer,
+    zeros_initializer,
+)
+from tigon.tf._ops.modules import Module, name_scope
+from tigon.tf._ops.printing import print
+from tigon.tf._ops.runtime import (
+    UnconnectedGradients,
+    control_dependencies,
+    device,
+    executing_eagerly,
+    init_scope,
+    numpy_function,
+    py_function,
+)
+from tigon.tf._ops.scanning import foldl, foldr, map_fn, scan
+from tigon.tf._ops.segments import dynamic_partition, searchsorted, unique, unique_with_counts
+from tigon.tf._ops.shapes import TensorShape
+from tigon.tf._ops.variables import Variable
 from tigon.tf.autodiff import GradientTape, grad_pass_through, recompute_grad
-from tigon.tf.control import TensorArray, case, cond, switch_case, vectorized_map, while_loop
 from tigon.tf.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
 from tigon.tf.dtypes import (
     DType,
@@ -101,7 +128,6 @@ from tigon.tf.dtypes import (
     uint32,
     uint64,
 )
-from tigon.tf.functions import TensorSpec, function
 from tigon.tf.linalg import einsum, matmul, norm, tensordot
 from tigon.tf.math import (
     abs,
@@ -158,32 +184,6 @@ from tigon.tf.math import (
     tanh,
     truediv,
 )
-from tigon.tf.namespaces import Namespace as _Namespace
-from tigon.tf.printing import print
-from tigon.tf.runtime import (
-    UnconnectedGradients,
-    autograph,
-    compat,
-    control_dependencies,
-    device,
-    executing_eagerly,
-    get_logger,
-    init_scope,
-    numpy_function,
-    py_function,
-)
-from tigon.tf.scanning import foldl, foldr, map_fn, scan
-from tigon.tf.segments import dynamic_partition, searchsorted, unique, unique_with_counts
-from tigon.tf.shapes import TensorShape
-from tigon.tf.starting_values import (
-    constant_initializer,
-    ones_initializer,
-    random_normal_initializer,
-    random_uniform_initializer,
-    zeros_initializer,
-)
-from tigon.tf.state import Module, Variable, name_scope
-from tigon.tf.tensors import constant, convert_to_tensor, get_static_value
 
 __all__ = [
     "Assert",
@@ -386,7 +386,7 @@ __version__ = "2.22.0"
 """The release of TensorFlow that this is tested against."""
 version = _Namespace("tf.version", VERSION=__version__)
 
-_imports.alias_keras()
+_imports.alias_keras(_sys.modules[__name__])
 
 
 def __getattr__(name: str) -> _Any:

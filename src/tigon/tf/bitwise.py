@@ -1,7 +1,7 @@
 """`tf.bitwise`."""
 
 import tigon as tg
-from tigon.tf.tensors import binary, give_names, unary
+from tigon.tf._ops.conversion import binary, give_names, unary
 
 bitwise_and = binary(tg.bitwise_and, "`x & y`.")
 bitwise_or = binary(tg.bitwise_or, "`x | y`.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tigon import run_functions_eagerly
 from tigon.staging.api import function
-from tigon.tf.namespaces import Namespace
+from tigon.tf._compat.namespaces import Namespace
 
 
 class PhysicalDevice(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any
 import tigon as tg
 from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
+from tigon.tf._ops.conversion import Op, convert_to_tensor, give_names, op, operands, sizes
 from tigon.tf.errors import InvalidArgumentError
-from tigon.tf.tensors import Op, convert_to_tensor, give_names, op, operands, sizes
 
 
 def _require(holds: Any, claim: str, message: Any) -> None:

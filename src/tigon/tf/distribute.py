@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tigon.staging.python.calls import resolve
-from tigon.tf import math, runtime
+from tigon.tf import math
+from tigon.tf._ops import runtime
+from tigon.tf._ops.conversion import convert_to_tensor
 from tigon.tf.data import Dataset
-from tigon.tf.tensors import convert_to_tensor
 
 __all__ = ["MirroredStrategy", "OneDeviceStrategy", "ReduceOp", "Strategy", "get_strategy"]
 

@@ -20,9 +20,9 @@ from tigon import (
     uint64,
 )
 from tigon.core import dtypes
-from tigon.tf.arrays import cast, saturate_cast
+from tigon.tf._ops.arrays import cast, saturate_cast
+from tigon.tf._ops.conversion import named_dtype
 from tigon.tf.math import complex
-from tigon.tf.tensors import named_dtype
 
 DType = np.dtype
 double = float64

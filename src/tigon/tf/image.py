@@ -10,12 +10,12 @@ import numpy as np
 
 import tigon as tg
 from tigon.core.tensor import Tensor
+from tigon.nn.resampling import METHODS, resize_axis
 from tigon.ops.base.checks import raise_if
-from tigon.tf import arrays, random
+from tigon.tf._ops import arrays, random
+from tigon.tf._ops.conversion import Op, convert_to_tensor, give_names, op, operands, sizes
+from tigon.tf._ops.windows import depthwise_conv2d
 from tigon.tf.errors import InvalidArgumentError
-from tigon.tf.resampling import METHODS, resize_axis
-from tigon.tf.tensors import Op, convert_to_tensor, give_names, op, operands, sizes
-from tigon.tf.windows import depthwise_conv2d
 
 
 class ResizeMethod:

@@ -6,9 +6,9 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
-from tigon.tf.arrays import eye, global_norm
+from tigon.tf._ops.arrays import eye, global_norm
+from tigon.tf._ops.conversion import axes, convert_to_tensor, op, operands
 from tigon.tf.math import l2_normalize
-from tigon.tf.tensors import axes, convert_to_tensor, op, operands
 
 
 def _oriented(x: Tensor, transpose: bool, adjoint: bool) -> Tensor:

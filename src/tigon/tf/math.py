@@ -7,7 +7,19 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
-from tigon.tf.segments import (
+from tigon.tf._ops.conversion import (
+    Op,
+    activation,
+    axes,
+    binary,
+    convert_to_tensor,
+    give_names,
+    op,
+    operands,
+    sizes,
+    unary,
+)
+from tigon.tf._ops.segments import (
     bincount,
     confusion_matrix,
     in_top_k,
@@ -24,18 +36,7 @@ from tigon.tf.segments import (
     unsorted_segment_sqrt_n,
     unsorted_segment_sum,
 )
-from tigon.tf.tensors import (
-    Op,
-    activation,
-    axes,
-    binary,
-    convert_to_tensor,
-    give_names,
-    op,
-    operands,
-    sizes,
-    unary,
-)
+from tigon.tf_semantics import arithmetic
 
 abs = unary(tg.abs, "The absolute value.")
 acos = unary(tg.acos, "The inverse cosine.")
@@ -92,9 +93,8 @@ less_equal = binary(tg.less_equal, "`x <= y`.")
 logical_and = binary(tg.logical_and, "`x and y`.")
 logical_or = binary(tg.logical_or, "`x or y`.")
 logical_xor = binary(tg.logical_xor, "Whether exactly one holds.")
-# At a tie, TensorFlow gives the whole gradient to `x`.
-maximum = binary(lambda x, y: tg.where((x >= y) | (x != x), x, y), "The larger of the two.")
-minimum = binary(lambda x, y: tg.where((x <= y) | (x != x), x, y), "The smaller of the two.")
+maximum = binary(arithmetic.maximum, "The larger of the two.")
+minimum = binary(arithmetic.minimum, "The smaller of the two.")
 multiply = binary(tg.multiply, "`x * y`.")
 multiply_no_nan = binary(lambda x, y: tg.where(y == 0, 0, x) * y, "`x * y`, or 0 where `y` is 0.")
 not_equal = binary(tg.not_equal, "`x != y`.")

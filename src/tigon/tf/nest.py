@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 from tigon.staging.python.calls import resolve
-from tigon.tf.shapes import TensorShape
+from tigon.tf._ops.shapes import TensorShape
 
 
 def _children(structure: Any) -> list[Any] | None:

@@ -7,24 +7,19 @@ from typing import Any
 import tigon as tg
 from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
-from tigon.tf.arrays import clip_by_norm, gather
-from tigon.tf.candidates import nce_loss, sampled_softmax_loss
-from tigon.tf.math import (
-    divide_no_nan,
-    in_top_k,
-    l2_normalize,
-    log_softmax,
-    sigmoid,
-    softmax,
-    softplus,
-    softsign,
-    tanh,
-    top_k,
-    zero_fraction,
+from tigon.tf._ops.arrays import clip_by_norm, gather
+from tigon.tf._ops.conversion import (
+    activation,
+    axes,
+    convert_to_tensor,
+    give_names,
+    op,
+    operands,
+    sizes,
 )
-from tigon.tf.random import key_for
-from tigon.tf.tensors import activation, axes, convert_to_tensor, give_names, op, operands, sizes
-from tigon.tf.windows import (
+from tigon.tf._ops.random import key_for
+from tigon.tf._ops.sampled_losses import nce_loss, sampled_softmax_loss
+from tigon.tf._ops.windows import (
     atrous_conv2d,
     avg_pool,
     avg_pool1d,
@@ -46,6 +41,19 @@ from tigon.tf.windows import (
     max_pool3d,
     separable_conv2d,
     space_to_depth,
+)
+from tigon.tf.math import (
+    divide_no_nan,
+    in_top_k,
+    l2_normalize,
+    log_softmax,
+    sigmoid,
+    softmax,
+    softplus,
+    softsign,
+    tanh,
+    top_k,
+    zero_fraction,
 )
 
 relu = activation(tg.nn.relu, "`max(x, 0)`.")

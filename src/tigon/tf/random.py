@@ -2,186 +2,30 @@
 
 from __future__ import annotations
 
-import math
 import secrets
-from typing import Any, NamedTuple
+from typing import Any
 
 import tigon as tg
-from tigon.core.tensor import Tensor
-from tigon.ops.random.prng import next_key
-from tigon.tf.state import Module, Variable
-from tigon.tf.tensors import convert_to_tensor, op, sizes
-
-
-def set_seed(seed: int | None) -> None:
-    """Restart the global generator."""
-    tg.random.seed(secrets.randbits(63) if seed is None else seed)
-
-
-def key_for(seed: Any) -> Tensor | None:
-    """An op's own seed is mixed into the global stream, so draws repeat only after `set_seed`."""
-    if isinstance(seed, _Key):
-        return seed.key
-    return None if seed is None else tg.random.fold_in(next_key(), seed)
-
-
-class _Key(NamedTuple):
-    """In place of a seed: draw from this key alone."""
-
-    key: Tensor
-
-
-def _key_from(seed: Any) -> _Key:
-    if (pair := convert_to_tensor(seed))._shape != (2,):
-        raise ValueError(f"a stateless seed is two integers, got {pair.type}")
-    return _Key(tg.random.fold_in(tg.random.key(pair[0]), pair[1]))
-
-
-@op
-def uniform(
-    shape: Any,
-    minval: Any = 0,
-    maxval: Any = None,
-    dtype: Any = tg.float32,
-    seed: int | None = None,
-) -> Tensor:
-    """Draws spread evenly from `minval` up to `maxval`, which for floats is 1 by default."""
-    if not tg.isdtype(dtype, "integral"):
-        high = 1 if maxval is None else maxval
-        return tg.random.uniform(sizes(shape), minval, high, dtype=dtype, key=key_for(seed))
-    if maxval is None:
-        raise ValueError("uniform: integers need a `maxval`")
-    return tg.random.integers(sizes(shape), minval, maxval, dtype=dtype, key=key_for(seed))
-
-
-@op
-def normal(
-    shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32, seed: int | None = None
-) -> Tensor:
-    """Gaussian draws."""
-    return tg.random.normal(sizes(shape), mean, stddev, dtype=dtype, key=key_for(seed))
-
-
-@op
-def truncated_normal(
-    shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32, seed: int | None = None
-) -> Tensor:
-    """Gaussian draws within two standard deviations of the mean."""
-    standard = tg.random.truncated_normal(sizes(shape), dtype=dtype, key=key_for(seed))
-    return tg.asarray(mean, dtype) + tg.asarray(stddev, dtype) * standard
-
-
-@op
-def categorical(
-    logits: Any, num_samples: Any, dtype: Any = None, seed: int | None = None
-) -> Tensor:
-    """For each row of logits, so many class numbers."""
-    rows = convert_to_tensor(logits)
-    draws = tg.random.categorical([sizes(num_samples), rows._shape[0]], rows, key=key_for(seed))
-    return tg.astype(draws.T, dtype or tg.int64)
-
-
-@op
-def shuffle(value: Any, seed: int | None = None) -> Tensor:
-    """The rows in a random order."""
-    return tg.random.permutation(convert_to_tensor(value), key=key_for(seed))
-
-
-@op
-def gamma(
-    shape: Any, alpha: Any, beta: Any = None, dtype: Any = tg.float32, seed: int | None = None
-) -> Tensor:
-    """Gamma draws with mean `alpha / beta`. The parameters' axes follow `shape`."""
-    alpha, beta = tg.broadcast_arrays(alpha, 1 if beta is None else beta)
-    return tg.random.gamma(
-        [*sizes(shape), *alpha._shape], alpha, 1 / beta, dtype=dtype, key=key_for(seed)
-    )
-
-
-@op
-def poisson(shape: Any, lam: Any, dtype: Any = tg.float32, seed: int | None = None) -> Tensor:
-    """Poisson counts with mean `lam`, whose axes follow `shape`."""
-    rate = convert_to_tensor(lam)
-    return tg.astype(
-        tg.random.poisson([*sizes(shape), *rate._shape], rate, key=key_for(seed)), dtype
-    )
-
-
-@op
-def stateless_uniform(
-    shape: Any, seed: Any, minval: Any = 0, maxval: Any = None, dtype: Any = tg.float32
-) -> Any:
-    """`uniform`, as a pure function of a seed of two integers."""
-    return uniform(shape, minval, maxval, dtype, _key_from(seed))
-
-
-@op
-def stateless_normal(
-    shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32
-) -> Any:
-    """`normal`, as a pure function of a seed of two integers."""
-    return normal(shape, mean, stddev, dtype, _key_from(seed))
-
-
-@op
-def stateless_truncated_normal(
-    shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32
-) -> Any:
-    """`truncated_normal`, as a pure function of a seed of two integers."""
-    return truncated_normal(shape, mean, stddev, dtype, _key_from(seed))
-
-
-@op
-def stateless_categorical(logits: Any, num_samples: Any, seed: Any, dtype: Any = tg.int64) -> Any:
-    """`categorical`, as a pure function of a seed of two integers."""
-    return categorical(logits, num_samples, dtype, _key_from(seed))
-
-
-@op
-def split(seed: Any, num: int = 2) -> Any:
-    """So many independent stateless seeds, one in each row."""
-    dtype = convert_to_tensor(seed).dtype
-    return stateless_uniform([num, 2], seed, 0, tg.iinfo(dtype).max, dtype)
-
-
-class Candidates(NamedTuple):
-    sampled_candidates: Tensor
-    true_expected_count: Tensor
-    sampled_expected_count: Tensor
-
-
-@op
-def log_uniform_candidate_sampler(
-    true_classes: Any,
-    num_true: int,
-    num_sampled: int,
-    unique: bool,
-    range_max: int,
-    seed: int | None = None,
-) -> Candidates:
-    """Classes drawn by Zipf's law, and how often they and the true ones are expected among them."""
-    classes = convert_to_tensor(true_classes)
-    if classes.ndim != 2 or classes._shape[1] != num_true or (unique and num_sampled > range_max):
-        raise ValueError(
-            f"expected `true_classes` of (batch, {num_true}), and no more unique classes than "
-            f"{range_max}; got {classes.type} and {num_sampled}"
-        )
-    expected = tg.log1p(1 / tg.arange(1.0, range_max + 1)) / math.log1p(range_max)
-    if unique:
-        # In place of drawing until enough differ: when does each class first turn up, if draws
-        # come at random times? The draws that would have been repeats are then a Poisson count.
-        times = -tg.log1p(-uniform([range_max], dtype=tg.float64, seed=seed)) / expected
-        sampled = tg.argsort(times)[:num_sampled]
-        rate = tg.sum(expected[sampled] * (times[sampled[-1]] - times[sampled]))
-        repeats = poisson([], rate, tg.float64, seed)
-        at_least_once = -tg.expm1((num_sampled + repeats) * tg.log1p(-expected))
-        expected = tg.where(repeats == 0, num_sampled * expected, at_least_once)
-    else:
-        powers = uniform([num_sampled], 0, math.log1p(range_max), tg.float64, seed)
-        sampled = tg.minimum(tg.astype(tg.expm1(powers), tg.int64), range_max - 1)
-        expected = num_sampled * expected
-    counts = tg.astype(expected, tg.float32)
-    return Candidates(sampled, counts[classes], counts[sampled])
+from tigon.tf._ops.modules import Module
+from tigon.tf._ops.random import (
+    Key,
+    categorical,
+    gamma,
+    key_from,
+    log_uniform_candidate_sampler,
+    normal,
+    poisson,
+    set_seed,
+    shuffle,
+    split,
+    stateless_categorical,
+    stateless_normal,
+    stateless_truncated_normal,
+    stateless_uniform,
+    truncated_normal,
+    uniform,
+)
+from tigon.tf._ops.variables import Variable
 
 
 class Generator(Module):
@@ -205,8 +49,8 @@ class Generator(Module):
         """Start again."""
         self.state.assign([seed, 0])
 
-    def _next(self) -> _Key:
-        key = _key_from(self.state)
+    def _next(self) -> Key:
+        key = key_from(self.state)
         self.state.assign_add([0, 1])
         return key
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import tigon as tg
 from tigon.core.tensor import Tensor
-from tigon.tf.tensors import Op, axes, convert_to_tensor, give_names, op, sizes
+from tigon.tf._ops.conversion import Op, axes, convert_to_tensor, give_names, op, sizes
 
 
 def _complex_transform(function: Op, rank: int, summary: str) -> Op:

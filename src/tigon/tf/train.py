@@ -8,12 +8,12 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import ArrayMethods
-from tigon.tf import checkpoint_files as files
-from tigon.tf import restoring, tracking
+from tigon.tf._checkpoint import files, restoring, tracking
+from tigon.tf._checkpoint.restoring import Restoration, Saved
+from tigon.tf._ops.modules import Module
+from tigon.tf._ops.runtime import require_eager
+from tigon.tf._ops.variables import Variable
 from tigon.tf.data import Iterator
-from tigon.tf.restoring import Restoration, Saved
-from tigon.tf.runtime import require_eager
-from tigon.tf.state import Module, Variable
 
 __all__ = [
     "Checkpoint",

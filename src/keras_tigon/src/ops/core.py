@@ -17,9 +17,9 @@ from tigon import Tensor, tf
 from tigon.core.tensor import shape_of
 from tigon.staging.control.branches import load
 from tigon.staging.python.calls import resolve
-from tigon.tf.arrays import scatter_reduce
-from tigon.tf.scanning import scan_rows
-from tigon.tf.tensors import sizes
+from tigon.tf._ops.arrays import scatter_reduce
+from tigon.tf._ops.conversion import sizes
+from tigon.tf._ops.scanning import scan_rows
 
 __all__ = ["convert_to_tensor"]
 

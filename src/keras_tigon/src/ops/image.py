@@ -13,7 +13,7 @@ from keras_tigon.src import random
 from keras_tigon.src.ops.windows import channels_last, depthwise_conv
 from keras_tigon.src.tensors import Op, convert_to_tensor, floats, indices, missing, promote
 from tigon import Tensor, tf
-from tigon.tf.resampling import KERNELS, METHODS, resample, resize_axis
+from tigon.nn.resampling import KERNELS, METHODS, resample, resize_axis
 
 _ORDERS = {"nearest": 0, "bilinear": 1}
 

@@ -7,7 +7,7 @@ from typing import Any
 import tigon as tg
 from keras_tigon.src.tensors import Op, convert_to_tensor, floats, inexact, missing, promote
 from tigon import Tensor, tf
-from tigon.tf.tensors import axes
+from tigon.tf._ops.conversion import axes
 
 det = inexact(tg.linalg.det)
 eig = inexact(lambda a: tuple(tg.linalg.eig(a)))

@@ -18,8 +18,8 @@ from keras_tigon.src.tensors import (
     promote,
 )
 from tigon import Tensor, tf
-from tigon.tf.segments import grouped
-from tigon.tf.tensors import axes, sizes
+from tigon.tf._ops.conversion import axes, sizes
+from tigon.tf._ops.segments import grouped
 
 erf = inexact(tg.special.erf)
 erfc = inexact(tg.special.erfc)

@@ -23,7 +23,7 @@ from keras_tigon.src.tensors import (
     unary,
 )
 from tigon import Tensor, tf
-from tigon.tf.tensors import axes as as_axes
+from tigon.tf._ops.conversion import axes as as_axes
 
 relu = unary(tg.nn.relu)
 relu6 = unary(tf.nn.relu6)

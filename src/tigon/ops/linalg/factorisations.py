@@ -264,7 +264,7 @@ def _infer_qr(op: str, a: TensorType, /) -> tuple[TensorType, TensorType]:
 
 def _qr_tangent(q: Tensor, r: Tensor, a: Tensor, da: Tensor) -> tuple[Tensor, Tensor]:
     """`q` depends only on the leading columns of `a`, for which `r` is square."""
-    square, leading = (apply_window(slice_p, x, x.ndim - 1, 0, q.shape[-1]) for x in (r, da))
+    square, leading = (apply_window(slice_p, x, x.ndim - 1, 0, q._shape[-1]) for x in (r, da))
     moved = solve_p(square.mT, leading.mT).mT
     inside = adjoint(q) @ moved
     turn = _half_lower(inside) - adjoint(_half_lower(inside))

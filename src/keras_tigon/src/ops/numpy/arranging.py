@@ -15,7 +15,7 @@ from keras_tigon.src.ops import core
 from keras_tigon.src.tensors import Op, convert_to_tensor, promote
 from keras_tigon.src.tensors import indices as as_indices
 from tigon import Tensor, tf
-from tigon.tf.tensors import axes, sizes
+from tigon.tf._ops.conversion import axes, sizes
 
 
 def ndim(x: Any) -> int:

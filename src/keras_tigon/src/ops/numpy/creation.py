@@ -10,7 +10,7 @@ import numpy as np
 import tigon as tg
 from keras_tigon.src.tensors import as_dtype, convert_to_tensor, missing, promote
 from tigon import Tensor, tf
-from tigon.tf.tensors import sizes
+from tigon.tf._ops.conversion import sizes
 
 
 def array(x: Any, dtype: Any = None) -> Tensor:

@@ -9,7 +9,7 @@ import tigon as tg
 from keras_tigon.src.ops.numpy.arranging import diagonal, ravel
 from keras_tigon.src.tensors import Op, as_dtype, convert_to_tensor, indices, promote
 from tigon import Tensor, tf
-from tigon.tf.tensors import axes
+from tigon.tf._ops.conversion import axes
 
 
 def _reduction(function: Op, at_least: type = bool, dtype: Any = None) -> Op:

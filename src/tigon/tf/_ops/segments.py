@@ -10,9 +10,9 @@ import numpy as np
 import tigon as tg
 from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
-from tigon.tf.control import while_loop
+from tigon.tf._ops.control import while_loop
+from tigon.tf._ops.conversion import Op, convert_to_tensor, op, operands, sizes
 from tigon.tf.errors import InvalidArgumentError
-from tigon.tf.tensors import Op, convert_to_tensor, op, operands, sizes
 
 
 def _limit(dtype: Any, highest: bool) -> Any:

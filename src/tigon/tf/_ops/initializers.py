@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import tigon as tg
-from tigon.tf import arrays, random
-from tigon.tf.tensors import constant, sizes
+from tigon.tf._ops import arrays, random
+from tigon.tf._ops.conversion import constant, sizes
 
 
 @dataclass

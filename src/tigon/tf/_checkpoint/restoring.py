@@ -16,7 +16,7 @@ from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.variable import Variable
 from tigon.staging.trace.guards import reference_to
-from tigon.tf.tracking import children
+from tigon.tf._checkpoint.tracking import children
 
 
 class Saved(NamedTuple):

@@ -6,9 +6,10 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
+from tigon.nn.transposed import conv_transpose_to
 from tigon.ops.base.checks import raise_if
+from tigon.tf._ops.conversion import Op, convert_to_tensor, op, operands, sizes
 from tigon.tf.errors import InvalidArgumentError
-from tigon.tf.tensors import Op, convert_to_tensor, op, operands, sizes
 
 _SPATIAL = {1: "W", 2: "HW", 3: "DHW"}
 
@@ -143,15 +144,6 @@ def separable_conv2d(
     return conv2d(spread, pointwise_filter, 1, "VALID", data_format)
 
 
-def _dilated(kernel: Tensor, dilations: tuple[int, ...]) -> Tensor:
-    if set(dilations) == {1}:
-        return kernel
-    spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel._shape, dilations, strict=False)]
-    places = tuple(slice(None, None, gap) for gap in dilations)
-    dilated: Tensor = tg.zeros((*spans, *kernel._shape[-2:]), kernel.dtype).at[places].set(kernel)
-    return dilated
-
-
 @op
 def conv_transpose(
     input: Any,
@@ -165,30 +157,11 @@ def conv_transpose(
     """The transpose of the `convolution` of a tensor of `output_shape`."""
     x, kernel = operands(input, filters)
     layout = _Layout(kernel.ndim - 2, data_format)
-    x, stride = layout.inward(x), layout.spatial(strides, "strides")
-    kernel, widths = (
-        _dilated(kernel, layout.spatial(dilations, "dilations")),
-        layout.padding(padding),
-    )
-    lengths, (count, channels) = layout.split(sizes(output_shape))
+    x, (lengths, (count, channels)) = layout.inward(x), layout.split(sizes(output_shape))
     error = InvalidArgumentError(f"conv_transpose: {x.type} does not come from `output_shape`")
     raise_if((channels != kernel._shape[-2]) | ((count != x._shape[0]) & (count != -1)), error)
-    pairs = list(zip(x._shape[1:], stride, strict=False))
-    is_static = all(isinstance(length, int) for length in [*lengths, *x._shape[1:-1]])
-    if widths == "same" and is_static and lengths == [size * step for size, step in pairs]:
-        return layout.outward(tg.nn.conv_transpose(x, kernel, stride, "same"))
-    y = tg.nn.conv_transpose(x, kernel, stride, "valid")
-    for axis, ((size, step), length) in enumerate(zip(pairs, lengths, strict=True), 1):
-        taps = kernel._shape[axis - 1]
-        if widths == "same":
-            raise_if((length + step - 1) // step != size, error)
-            excess = y._shape[axis] - length
-            before = (excess + abs(excess)) // 4  # Half of it, if it is positive.
-        else:
-            before, after = (0, 0) if widths == "valid" else widths[axis - 1]
-            raise_if((length + before + after - taps) // step + 1 != size, error)
-        y = tg.pad(y, [(0, step * (other == axis)) for other in range(y.ndim)])
-        y = y[(*[slice(None)] * axis, slice(before, before + length))]
+    stride, dilation = layout.spatial(strides, "strides"), layout.spatial(dilations, "dilations")
+    y = conv_transpose_to(x, kernel, lengths, stride, layout.padding(padding), dilation, error)
     return layout.outward(y)
 
 

@@ -15,10 +15,10 @@ from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
 from tigon.ops.base.conversion import is_weak
 from tigon.staging.trace.annotations import Annotation
-from tigon.tf.arrays import ensure_shape
-from tigon.tf.shapes import TensorShape
-from tigon.tf.state import Reference, Variable
-from tigon.tf.tensors import convert_to_tensor
+from tigon.tf._ops.arrays import ensure_shape
+from tigon.tf._ops.conversion import convert_to_tensor
+from tigon.tf._ops.shapes import TensorShape
+from tigon.tf._ops.variables import Reference, Variable
 
 _UNTYPED = (np.ndarray, np.generic, list, tuple)
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")

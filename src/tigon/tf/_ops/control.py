@@ -18,8 +18,8 @@ from tigon.staging.control.branches import and_, as_test, if_, load
 from tigon.staging.control.loops import while_
 from tigon.staging.python.calls import resolve
 from tigon.staging.trace.places import UNUSED
+from tigon.tf._ops.conversion import convert_to_tensor, sizes
 from tigon.tf.errors import InvalidArgumentError
-from tigon.tf.tensors import convert_to_tensor, sizes
 
 
 def numbers_as_tensors(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import itertools
 from math import prod
 from typing import Any
@@ -11,11 +12,11 @@ import tigon as tg
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import is_weak
-from tigon.tf import math
+from tigon.tf._ops.conversion import axes, convert_to_tensor, op, operands, sizes
+from tigon.tf._ops.segments import grouped
+from tigon.tf._ops.shapes import TensorShape
 from tigon.tf.errors import InvalidArgumentError
-from tigon.tf.segments import grouped
-from tigon.tf.shapes import TensorShape
-from tigon.tf.tensors import axes, convert_to_tensor, op, operands, sizes
+from tigon.tf_semantics import arithmetic
 
 
 def is_tensor(x: Any) -> bool:
@@ -187,7 +188,7 @@ def reshape(tensor: Any, shape: Any) -> Tensor:
 @op
 def transpose(a: Any, perm: Any = None, conjugate: bool = False) -> Tensor:
     """Reorder the axes; by default, reverse them."""
-    x = math.conj(a) if conjugate else convert_to_tensor(a)
+    x = tg.conj(convert_to_tensor(a)) if conjugate else convert_to_tensor(a)
     return tg.permute_dims(x, builtins.range(x.ndim)[::-1] if perm is None else sizes(perm))
 
 
@@ -439,7 +440,8 @@ def boolean_mask(tensor: Any, mask: Any, axis: int | None = None) -> Tensor:
 @op
 def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Any:
     """Limit the elements to a range."""
-    return math.maximum(math.minimum(convert_to_tensor(t), clip_value_max), clip_value_min)
+    x, low, high = operands(convert_to_tensor(t), clip_value_min, clip_value_max)
+    return arithmetic.maximum(arithmetic.minimum(x, high), low)
 
 
 @op
@@ -455,7 +457,8 @@ def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None) -> Tensor:
 @op
 def global_norm(t_list: Any) -> Tensor:
     """The Euclidean norm of all the elements of these tensors, among which None is skipped."""
-    return tg.sqrt(math.add_n([tg.sum(math.square(t)) for t in t_list if t is not None]))
+    sums = [tg.sum(tg.square(convert_to_tensor(t))) for t in t_list if t is not None]
+    return tg.sqrt(functools.reduce(tg.add, operands(*sums)))
 
 
 @op

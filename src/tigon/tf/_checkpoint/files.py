@@ -18,8 +18,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tigon.core.dtypes import as_dtype
+from tigon.tf._checkpoint.restoring import Saved
 from tigon.tf.errors import DataLossError, NotFoundError
-from tigon.tf.restoring import Saved
 
 SUFFIX = ".tigon-checkpoint"
 VERSION = 1

@@ -6,9 +6,9 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
-from tigon.tf.arrays import gather
-from tigon.tf.random import log_uniform_candidate_sampler
-from tigon.tf.tensors import convert_to_tensor, op
+from tigon.tf._ops.arrays import gather
+from tigon.tf._ops.conversion import convert_to_tensor, op
+from tigon.tf._ops.random import log_uniform_candidate_sampler
 
 
 def _logits_and_targets(

@@ -1,17 +1,15 @@
-"""`tf.Variable`, `tf.Module` and `tf.name_scope`."""
+"""`tf.Variable`."""
 
 from __future__ import annotations
 
-import contextlib
-import re
-from collections.abc import Iterator
 from typing import Any
 
-from tigon.core import tree, variable
+from tigon.core import variable
 from tigon.core.tensor import Tensor
-from tigon.tf import arrays, restoring
-from tigon.tf.shapes import TensorShape
-from tigon.tf.tensors import convert_to_tensor
+from tigon.tf._checkpoint import restoring
+from tigon.tf._ops import arrays
+from tigon.tf._ops.conversion import convert_to_tensor
+from tigon.tf._ops.shapes import TensorShape
 
 
 class Reference:
@@ -106,71 +104,3 @@ class Variable(variable.Variable):
     def ref(self) -> Reference:
         """A key that stands for this variable."""
         return Reference(self)
-
-
-@contextlib.contextmanager
-def name_scope(name: str) -> Iterator[str]:
-    """Ops have no names here, only source lines, so this changes nothing."""
-    yield name
-
-
-class Module:
-    """A holder of variables and of other modules, which it finds among its attributes."""
-
-    def __init__(self, name: str | None = None) -> None:
-        if name is not None:
-            self._name = name
-
-    @property
-    def name(self) -> str:
-        """The name that it was given, or else its class's in lower case."""
-        default = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
-        return getattr(self, "_name", default)
-
-    @property
-    def name_scope(self) -> contextlib.AbstractContextManager[str]:
-        """`name_scope` with the module's name."""
-        return name_scope(self.name)
-
-    @classmethod
-    def with_name_scope(cls, method: Any) -> Any:
-        """The method as it is, since ops have no names."""
-        return method
-
-    def _members(self, seen: set[int]) -> Iterator[Any]:
-        """In TensorFlow's order: by attribute name, and a module's own before its modules'."""
-        found = []
-        for leaf in tree.flatten(_sorted(vars(self)))[0]:
-            if isinstance(leaf, Module | variable.Variable) and id(leaf) not in seen:
-                seen.add(id(leaf))
-                found.append(leaf)
-        yield from found
-        for member in found:
-            if isinstance(member, Module):
-                yield from member._members(seen)
-
-    @property
-    def variables(self) -> tuple[variable.Variable, ...]:
-        """The variables of this module and of those inside it."""
-        return tuple(m for m in self._members({id(self)}) if isinstance(m, variable.Variable))
-
-    @property
-    def trainable_variables(self) -> tuple[variable.Variable, ...]:
-        """Those of `variables` that are trainable."""
-        return tuple(v for v in self.variables if v.trainable)
-
-    @property
-    def non_trainable_variables(self) -> tuple[variable.Variable, ...]:
-        """The rest of `variables`."""
-        return tuple(v for v in self.variables if not v.trainable)
-
-    @property
-    def submodules(self) -> tuple[Module, ...]:
-        """The modules inside this one, at any depth."""
-        return tuple(m for m in self._members({id(self)}) if isinstance(m, Module))
-
-
-def _sorted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return [_sorted(value[key]) for key in sorted(value, key=str)]
-    return list(map(_sorted, value)) if isinstance(value, list | tuple) else value

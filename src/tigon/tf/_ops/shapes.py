@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tigon.tf.tensors import sizes
+from tigon.tf._ops.conversion import sizes
 
 
 class TensorShape(tuple[Any, ...]):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from collections.abc import Iterator as Items
+from typing import Any
 
 import numpy as np
 
@@ -11,19 +13,16 @@ import tigon as tg
 from tigon.core import tree
 from tigon.core.dispatch import EAGER
 from tigon.core.tensor import wrap
+from tigon.tf._ops.runtime import require_eager
 from tigon.tf.errors import OutOfRangeError
-from tigon.tf.runtime import require_eager
-
-if TYPE_CHECKING:
-    from tigon.tf.data import Dataset
 
 
 class Iterator:
     """One pass over a dataset. A checkpoint saves how many elements it has given."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, start: Callable[[], Items[Any]], spec: Callable[[], Any]) -> None:
         self.__tigon_staged__()
-        self._dataset, self._elements = dataset, dataset._elements()
+        self._start, self._spec, self._elements = start, spec, start()
         self._count, self._position = 0, tg.Variable(np.int64(0), trainable=False)
 
     def __tigon_staged__(self) -> None:
@@ -37,7 +36,7 @@ class Iterator:
         self.__tigon_staged__()
         if (position := int(EAGER.read(self._position))) != self._count:  # It has been restored.
             if position < self._count:
-                self._elements, self._count = self._dataset._elements(), 0
+                self._elements, self._count = self._start(), 0
             self._elements = itertools.islice(self._elements, position - self._count, None)
             self._count = position
         element = next(self._elements)
@@ -57,7 +56,7 @@ class Iterator:
     @property
     def element_spec(self) -> Any:
         """The dataset's `element_spec`."""
-        return self._dataset.element_spec
+        return self._spec()
 
 
 class NumPyIterator(Iterator):

@@ -61,17 +61,17 @@ def load_keras() -> ModuleType:
 class _Aliases(MetaPathFinder, Loader):
     """Imports the modules under one name from another place."""
 
-    def __init__(self, root: str) -> None:
-        self._root = root
+    def __init__(self, root: str, tf: ModuleType) -> None:
+        self._root, self._tf = root, tf
 
     def _find(self, name: str) -> ModuleType | None:
         """The module, or None where the ordinary import should go on, or fail."""
         parts = name.removeprefix(self._root).split(".")[1:]
         if parts and parts[0] in KERAS_MODULES:
             parts.insert(0, "keras")
-        if parts[:1] != ["keras"] and self._root == "tigon.tf":
+        if parts[:1] != ["keras"] and self._root == self._tf.__name__:
             return None
-        found: Any = sys.modules["tigon.tf"]
+        found: Any = self._tf
         for part in parts:
             if part not in dir(found) or not isinstance(found := getattr(found, part), ModuleType):
                 raise ModuleNotFoundError(f"Tigon has no module {name!r}", name=name)
@@ -110,13 +110,13 @@ class _MissingKeras(MetaPathFinder):
             raise ModuleNotFoundError(message, name=name)
 
 
-def alias_keras() -> None:
+def alias_keras(tf: ModuleType) -> None:
     """Let `from tigon.tf.keras import layers` work."""
-    sys.meta_path.insert(0, _Aliases("tigon.tf"))
+    sys.meta_path.insert(0, _Aliases(tf.__name__, tf))
 
 
-def stand_in_for_tensorflow() -> None:
+def stand_in_for_tensorflow(tf: ModuleType) -> None:
     """For the rest of this process, `tensorflow` is `tigon.tf` and Keras runs on Tigon."""
-    sys.modules["tensorflow"] = sys.modules["tigon.tf"]
-    sys.meta_path[:0] = [_Aliases("tensorflow"), _KerasOnTigon()]
+    sys.modules["tensorflow"] = tf
+    sys.meta_path[:0] = [_Aliases("tensorflow", tf), _KerasOnTigon()]
     sys.meta_path.append(_MissingKeras())

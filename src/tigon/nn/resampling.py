@@ -8,9 +8,13 @@ from typing import Any
 
 import numpy as np
 
-import tigon as tg
-from tigon.core.dtypes import Array
+from tigon.core.dtypes import Array, float32, int64
 from tigon.core.tensor import Tensor
+from tigon.ops.array.creation import arange
+from tigon.ops.array.indexing import take
+from tigon.ops.base.conversion import asarray, astype
+from tigon.ops.base.shaping import expand_dims
+from tigon.ops.math.arithmetic import ceil, clip, floor, minimum
 
 
 def _cubic(b: float, c: float) -> Callable[[Array], Array]:
@@ -55,20 +59,20 @@ def resample(
     for tap, weight in zip(taps.T, weights.T, strict=True):
         if weight.any() or isinstance(result, int):
             factors = weight.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
-            result = result + tg.take(x, np.clip(tap, 0, size - 1), axis) * factors
-    return tg.asarray(result)
+            result = result + take(x, np.clip(tap, 0, size - 1), axis) * factors
+    return asarray(result)
 
 
 def resize_axis(x: Tensor, axis: int, length: int, method: str, antialias: bool) -> Tensor:
-    """`x` with `length` elements along an axis. Only the two usual ways allow an open size."""
+    """`x` with `length` elements along an axis. An open size needs "nearest" or "bilinear"."""
     size = x._shape[axis]
     if method == "nearest":  # In float32, so that a centre on an edge falls as TensorFlow's does.
-        centres = (tg.arange(length, dtype=tg.float32) + 0.5) * (size / length)
-        return tg.take(x, tg.minimum(tg.astype(centres, tg.int64), size - 1), axis)
+        centres = (arange(length, dtype=float32) + 0.5) * (size / length)
+        return take(x, minimum(astype(centres, int64), size - 1), axis)
     if method == "bilinear" and not antialias:
-        places = tg.clip((tg.arange(length) + 0.5) * (size / length) - 0.5, 0, size - 1)
-        low, high = (tg.take(x, tg.astype(f(places), tg.int64), axis) for f in (tg.floor, tg.ceil))
-        share = tg.expand_dims(tg.astype(places % 1, x.dtype), range(1, x.ndim - axis % x.ndim))
+        places = clip((arange(length) + 0.5) * (size / length) - 0.5, 0, size - 1)
+        low, high = (take(x, astype(f(places), int64), axis) for f in (floor, ceil))
+        share = expand_dims(astype(places % 1, x.dtype), range(1, x.ndim - axis % x.ndim))
         return low + (high - low) * share
     scale = length / operator.index(size)
     return resample(x, axis, (np.arange(length) + 0.5) / scale, scale, method, antialias)

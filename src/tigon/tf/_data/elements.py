@@ -12,10 +12,10 @@ import numpy as np
 from tigon.core import tree
 from tigon.core.tensor import Tensor, wrap
 from tigon.staging.dispatch.signatures import is_spec
+from tigon.tf._ops.conversion import convert_to_tensor
+from tigon.tf._ops.functions import TensorSpec
+from tigon.tf._ops.shapes import TensorShape
 from tigon.tf.errors import InvalidArgumentError
-from tigon.tf.functions import TensorSpec
-from tigon.tf.shapes import TensorShape
-from tigon.tf.tensors import convert_to_tensor
 
 # Stand-ins for an open dimension. Where the results differ, so is the result's dimension open.
 _EXAMPLE_SIZES = (64, 96)

@@ -12,7 +12,7 @@ from tf.version_1_state import plain_objects
 
 import tigon.tf as tf
 
-VERSION_1 = Path(__file__).parent / "version_1"
+VERSION_1 = Path(__file__).parents[1] / "version_1"
 
 both = pytest.mark.parametrize("tf", [tf, tensorflow], ids=["tigon", "tensorflow"])
 

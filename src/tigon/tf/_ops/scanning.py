@@ -13,9 +13,9 @@ from tigon.ops.base.checks import raise_if
 from tigon.staging.control.branches import load
 from tigon.staging.dispatch.signatures import is_spec
 from tigon.staging.python.calls import resolve
-from tigon.tf.control import numbers_as_tensors, while_loop
+from tigon.tf._ops.control import numbers_as_tensors, while_loop
+from tigon.tf._ops.conversion import convert_to_tensor
 from tigon.tf.errors import InvalidArgumentError
-from tigon.tf.tensors import convert_to_tensor
 
 Step = Callable[[Any, list[Tensor]], tuple[Any, Sequence[Tensor]]]
 """From a carried value and a row of each input, to the next value and a row of each output."""

@@ -13,8 +13,8 @@ from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.base.conversion import asarray
 from tigon.staging.api.function import StagedFunction
 from tigon.staging.dispatch.signatures import InputSignature, is_spec
-from tigon.tf.control import numbers_as_tensors
-from tigon.tf.shapes import TensorShape
+from tigon.tf._ops.control import numbers_as_tensors
+from tigon.tf._ops.shapes import TensorShape
 
 # None of these changes a result.
 _HINTS = {

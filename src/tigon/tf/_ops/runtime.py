@@ -1,11 +1,10 @@
-"""What TensorFlow programs ask of the runtime: modes, scopes, logging, and calls into Python."""
+"""What TensorFlow programs ask of the runtime: modes, scopes, and calls into Python."""
 
 from __future__ import annotations
 
 import contextlib
 import enum
 import functools
-import logging
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,8 +13,7 @@ import tigon as tg
 from tigon.core.dispatch import is_staging
 from tigon.staging.dispatch.signatures import is_spec
 from tigon.staging.libraries.registered import run_eagerly
-from tigon.tf.namespaces import Namespace
-from tigon.tf.tensors import convert_to_tensor
+from tigon.tf._ops.conversion import convert_to_tensor
 
 
 class UnconnectedGradients(enum.Enum):
@@ -28,22 +26,6 @@ class UnconnectedGradients(enum.Enum):
 def executing_eagerly() -> bool:
     """True, in a staged function too, which must give the eager answer."""
     return True
-
-
-def get_logger() -> logging.Logger:
-    """The logger "tensorflow", to which Tigon writes nothing."""
-    return logging.getLogger("tensorflow")
-
-
-def _set_verbosity(level: Any, alsologtostdout: bool = False) -> None:
-    """Tigon logs nothing, so this changes nothing."""
-
-
-autograph = Namespace("tf.autograph", set_verbosity=_set_verbosity)
-_LEVELS = {name: getattr(logging, name) for name in ("DEBUG", "INFO", "WARN", "ERROR", "FATAL")}
-# Of TensorFlow 1, only the line with which programs for TensorFlow 2 quieten it.
-_logging = Namespace("tf.compat.v1.logging", set_verbosity=_set_verbosity, **_LEVELS)
-compat = Namespace("tf.compat", v1=Namespace("tf.compat.v1", logging=_logging))
 
 
 @contextlib.contextmanager

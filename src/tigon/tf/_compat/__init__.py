@@ -1,0 +1,1 @@
+"""What makes Tigon pass for TensorFlow: import hooks, patches, and settings without effect."""

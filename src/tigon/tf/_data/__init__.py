@@ -1,0 +1,1 @@
+"""Datasets, their elements and their iterators."""

@@ -1,0 +1,1 @@
+"""Conversion, ops, control flow, variables and `function`: what `tf` has at its top level."""

@@ -1,0 +1,89 @@
+"""Random ops have TensorFlow's distributions."""
+
+import numpy as np
+import pytest
+import tensorflow
+from tf.samples import PICTURES
+
+import tigon.tf
+
+
+@pytest.mark.parametrize("tf", [tigon.tf, tensorflow], ids=["tigon", "tensorflow"])
+def test_errors_and_random_numbers(tf):
+    for failing in (lambda: tf.gather([1, 2], -1), lambda: tf.add([1, 2], [1, 2, 3])):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            failing()
+    with pytest.raises(TypeError):
+        tf.constant(1.5, tf.int32)
+    with pytest.raises(TypeError):
+        tf.function(lambda: 0, no_such_option=True)
+
+    def draws():
+        tf.random.set_seed(5)
+        return [
+            tf.random.uniform([4000], 2, 4, seed=1).numpy(),
+            tf.random.normal([4000], 3, 0.5).numpy(),
+            tf.random.truncated_normal([4000], 3, 0.5).numpy(),
+            tf.random.uniform([4000], 1, 6, tf.int32).numpy(),
+            tf.random.categorical(tf.math.log([[0.0, 0.0, 0.5, 0.0, 0.5]]), 4000).numpy(),
+            tf.nn.dropout(tf.fill([40000], 3.0), 0.25).numpy(),
+            tf.random.shuffle(tf.range(7)).numpy(),
+        ]
+
+    first = draws()
+    assert [x.dtype.name for x in first] == [*["float32"] * 3, "int32", "int64", "float32", "int32"]
+    np.testing.assert_allclose([x.mean() for x in first], 3, atol=0.1)
+    np.testing.assert_allclose([x.std() for x in first[:3]], [0.577, 0.5, 0.44], atol=0.03)
+    np.testing.assert_equal(first, draws())
+
+
+@pytest.mark.parametrize("tf", [tigon.tf, tensorflow], ids=["tigon", "tensorflow"])
+def test_more_random_numbers(tf):
+    tf.random.set_seed(1)
+    generator, pixels = tf.random.Generator.from_seed(1), np.arange(4.0).reshape(2, 2, 1)
+    means = [
+        tf.random.gamma([4000], [6.0], 2.0),
+        tf.random.poisson([4000], 3.0),
+        tf.random.stateless_normal([4000], tf.random.split([1, 2], 3)[2], 3),
+        tf.random.stateless_normal([4000], [1, 2], 3),
+        tf.random.stateless_uniform([4000], [1, 2], 2, 4),
+        tf.random.stateless_truncated_normal([4000], [1, 2], 3),
+        tf.random.stateless_categorical([[-99, -99, 0, -99, 0.0]], 4000, [1, 2]),
+        generator.normal([4000], 3),
+        generator.split(2)[1].uniform([4000], 2, 4),
+        tf.random_normal_initializer(3)([4000]),
+        tf.random_uniform_initializer(2, 4)([4000]),
+        tf.image.random_flip_left_right(np.tile(pixels * 6, (4000, 1, 1, 1)))[:, 0, 0] / 1,
+        tf.image.random_flip_up_down(np.tile(pixels * 3, (4000, 1, 1, 1)))[:, 0, 0],
+    ]
+    np.testing.assert_allclose([np.mean(x) for x in means], 3, atol=0.2)
+    assert not np.array_equal(generator.normal([3]), generator.normal([3]))
+    assert np.array_equal(*[tf.random.stateless_normal([3], [4, 5]) for _ in range(2)])
+    assert {int(tf.image.random_crop(pixels, [1, 1, 1])[0, 0, 0]) for _ in range(60)} == {
+        0,
+        1,
+        2,
+        3,
+    }
+    assert np.ptp(tf.nn.dropout(tf.ones([50, 3]), 0.5, [50, 1]), 1).max() == 0
+    shifted = [tf.image.random_brightness(pixels, 0.5)[0, 0, 0].numpy() for _ in range(60)]
+    assert -0.5 <= min(shifted) < -0.3 < 0.3 < max(shifted) <= 0.5
+    for name in ("contrast", "saturation"):
+        drawn = getattr(tf.image, f"random_{name}")(PICTURES, 0.5, 0.5001)
+        np.testing.assert_allclose(
+            drawn, getattr(tf.image, f"adjust_{name}")(PICTURES, 0.5), atol=1e-3
+        )
+    np.testing.assert_allclose(tf.image.random_hue(PICTURES, 1e-5), PICTURES, atol=1e-3)
+
+
+@pytest.mark.parametrize("unique", [True, False])
+def test_candidates_come_as_often_as_tensorflows(unique):
+    def means(tf):
+        tf.random.set_seed(0)
+        sample = tf.random.log_uniform_candidate_sampler
+        draws = [sample([[0, 5]], 2, 4, unique, 6) for _ in range(400)]
+        counts = [np.bincount(draw.sampled_candidates, minlength=6) for draw in draws]
+        assert (np.max(counts) == 1) == unique
+        return [*np.mean(counts, 0), *np.mean([draw.true_expected_count[0] for draw in draws], 0)]
+
+    np.testing.assert_allclose(means(tigon.tf), means(tensorflow), 0.1, 0.08)
