@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tigon.autodiff.watching import (
+    UnconnectedGradients,
     Watcher,
     check_source,
     current_thread_or_task,
@@ -19,6 +20,7 @@ from tigon.core.dispatch import Handler, handled_by
 from tigon.core.observers import instrumented
 from tigon.core.primitive import Attrs, Op, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.typing import Nest
 from tigon.core.variable import Variable
 from tigon.ops.base.conversion import is_weak
 from tigon.ops.base.shaping import conform
@@ -35,7 +37,7 @@ class ForwardAccumulator(Watcher):
     A tangent is kept only as long as its tensor.
     """
 
-    def __init__(self, primals: Any, tangents: Any) -> None:
+    def __init__(self, primals: Nest, tangents: Nest) -> None:
         super().__init__()
         self._require_home("made")
         self._tangents: _WeakIdentityMap = _WeakIdentityMap()
@@ -54,7 +56,7 @@ class ForwardAccumulator(Watcher):
             if tangent is not None:
                 self._tangents.set(primal, derivative_for(primal, tangent, "a tangent"))
 
-    def jvp(self, values: Any, unconnected_gradients: Any = "none") -> Any:
+    def jvp(self, values: Nest, unconnected_gradients: UnconnectedGradients = "none") -> Nest:
         """The tangent of each tensor in `values`, which may be nested.
 
         One that does not depend on the primals gets None, or zeros if `unconnected_gradients` is

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar, overload
 
 from tigon.autodiff.accumulator import ForwardAccumulator
 from tigon.autodiff.tape import GradientTape
@@ -12,10 +12,14 @@ from tigon.autodiff.watching import check_source
 from tigon.core import tree
 from tigon.core.dispatch import apply_one, chain
 from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.typing import Nest
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.elementwise import identity_p, stop_gradient_p
 
-Function: TypeAlias = Callable[..., Any]
+P = ParamSpec("P")
+R = TypeVar("R")
+Aux = TypeVar("Aux")
+PullBack: TypeAlias = Callable[[Nest], tuple[Nest, ...]]
 Argnums: TypeAlias = int | Sequence[int]
 
 
@@ -23,7 +27,7 @@ def _map_tensors(function: Callable[[Tensor], Tensor], value: Any) -> Any:
     return tree.map_leaves(lambda leaf: None if leaf is None else function(asarray(leaf)), value)
 
 
-def stop_gradient(x: Any) -> Any:
+def stop_gradient(x: Nest) -> Nest:
     """The same values, treated as constants by every derivative. `x` may be nested."""
     return _map_tensors(functools.partial(apply_one, stop_gradient_p), x)
 
@@ -52,7 +56,7 @@ def _as_targets(value: Any, caller: str) -> Any:
 def _record(
     caller: str,
     tape: GradientTape,
-    f: Function,
+    f: Callable[..., Any],
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     argnums: Argnums,
@@ -95,12 +99,14 @@ def _scalar(value: Any) -> Tensor:
     return asarray(value)
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def value_and_grad(
+    f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False
+) -> Callable[P, tuple[Nest, Nest]]:
     """Like `grad`, but the function returns `(value, gradient)`."""
     _check_arguments("grad", f, argnums)
 
     @functools.wraps(f, updated=())
-    def with_gradient(*args: Any, **kwargs: Any) -> Any:
+    def with_gradient(*args: P.args, **kwargs: P.kwargs) -> tuple[Nest, Nest]:
         tape = GradientTape(watch_accessed_variables=False)
         sources, result, aux = _record("grad", tape, f, args, kwargs, argnums, has_aux)
         value = _scalar(result)
@@ -110,7 +116,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     return with_gradient
 
 
-def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def grad(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Nest]:
     """The gradient of `f`, which returns a float scalar, as a function of the same arguments.
 
     `argnums` picks the argument to differentiate, or a tuple of them; each may be nested. With
@@ -119,14 +125,14 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     with_value = value_and_grad(f, argnums, has_aux)
 
     @functools.wraps(f, updated=())
-    def gradient(*args: Any, **kwargs: Any) -> Any:
+    def gradient(*args: P.args, **kwargs: P.kwargs) -> Nest:
         value, result = with_value(*args, **kwargs)
         return (result, value[1]) if has_aux else result
 
     return gradient
 
 
-def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+def jvp(f: Callable[..., R], primals: Sequence[Nest], tangents: Sequence[Nest]) -> tuple[R, Nest]:
     """`f(*primals)`, and its derivative along `tangents`, in forward mode."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp: `primals` and `tangents` are tuples, with one item for each argument")
@@ -136,7 +142,17 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
     return result, accumulator.jvp(_as_targets(result, "jvp"), unconnected_gradients="zero")
 
 
-def vjp(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+@overload
+def vjp(
+    f: Callable[..., R], *primals: Nest, has_aux: Literal[False] = False
+) -> tuple[R, PullBack]: ...
+@overload
+def vjp(
+    f: Callable[..., tuple[R, Aux]], *primals: Nest, has_aux: Literal[True]
+) -> tuple[R, PullBack, Aux]: ...
+@overload
+def vjp(f: Callable[..., Any], *primals: Nest, has_aux: bool) -> tuple[Any, ...]: ...
+def vjp(f: Callable[..., Any], *primals: Nest, has_aux: bool = False) -> tuple[Any, ...]:
     """`f(*primals)`, and a function from its cotangent to a tuple of one for each primal.
 
     That function may be called many times. With `has_aux`, `f` returns `(value, aux)`, and `aux`
@@ -159,7 +175,7 @@ def vjp(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     return (value, pull_back, aux) if has_aux else (value, pull_back)
 
 
-def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def jacobian(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Nest]:
     """The Jacobian of `f`, in reverse mode, as a function of the same arguments.
 
     For a result `y` and an argument `x` it has the shape `y.shape + x.shape`. If they are nested,
@@ -168,7 +184,7 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
     _check_arguments("jacobian", f, argnums)
 
     @functools.wraps(f, updated=())
-    def with_jacobian(*args: Any, **kwargs: Any) -> Any:
+    def with_jacobian(*args: P.args, **kwargs: P.kwargs) -> Nest:
         tape = GradientTape(watch_accessed_variables=False)
         sources, value, aux = _record("jacobian", tape, f, args, kwargs, argnums, has_aux)
         blocks = tape.jacobian(_as_targets(value, "jacobian"), sources, "zero")
@@ -177,7 +193,7 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
     return with_jacobian
 
 
-def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def hessian(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Nest]:
     """The second derivatives of `f`: the `jacobian` of its `jacobian`.
 
     For a result `y` and an argument `x` it has the shape `y.shape + x.shape + x.shape`.

@@ -13,6 +13,7 @@ import numpy as np
 from tigon.autodiff.jacobian_rows import map_rows
 from tigon.autodiff.recording import Numbers, Recording
 from tigon.autodiff.watching import (
+    UnconnectedGradients,
     Watcher,
     check_source,
     current_thread_or_task,
@@ -26,6 +27,7 @@ from tigon.core.dtypes import Array, DType
 from tigon.core.placement import open_placements
 from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.typing import Nest
 from tigon.core.variable import Variable
 from tigon.ops.array.creation import ones_like, zeros
 from tigon.ops.base.checks import raise_if
@@ -53,7 +55,7 @@ class GradientTape(Watcher):
         self._variables: list[Variable] = []
         self._paused = False
 
-    def watch(self, sources: Any) -> None:
+    def watch(self, sources: Nest) -> None:
         """Record what depends on these tensors or variables, which may be nested."""
         recording = self._recording or self._require_recording("watch")
         if chain.get().base is not self._home:
@@ -89,11 +91,11 @@ class GradientTape(Watcher):
 
     def gradient(
         self,
-        target: Any,
-        sources: Any,
-        output_gradients: Any = None,
-        unconnected_gradients: Any = "none",
-    ) -> Any:
+        target: Nest,
+        sources: Nest,
+        output_gradients: Nest = None,
+        unconnected_gradients: UnconnectedGradients = "none",
+    ) -> Nest:
         """The gradient of the sum of `target` for each source. Both may be nested.
 
         `output_gradients`, with the structure of `target`, weighs the terms of that sum; a None in
@@ -119,7 +121,9 @@ class GradientTape(Watcher):
             gradients = list(map(or_zeros, gradients, leaves))
         return gradients[0] if structure is tree.LEAF else structure.build(gradients)
 
-    def jacobian(self, target: Any, sources: Any, unconnected_gradients: Any = "none") -> Any:
+    def jacobian(
+        self, target: Nest, sources: Nest, unconnected_gradients: UnconnectedGradients = "none"
+    ) -> Nest:
         """The derivative of each element of `target` by each element of each source.
 
         Each has the shape `target.shape + source.shape`. For a nested target, each of its leaves
@@ -127,7 +131,9 @@ class GradientTape(Watcher):
         """
         return self._jacobians("jacobian", 0, target, sources, unconnected_gradients)
 
-    def batch_jacobian(self, target: Any, source: Any, unconnected_gradients: Any = "none") -> Any:
+    def batch_jacobian(
+        self, target: Nest, source: Nest, unconnected_gradients: UnconnectedGradients = "none"
+    ) -> Nest:
         """The Jacobian of each `target[i]` by `source[i]`, stacked along axis 0.
 
         Row `i` of the target must depend on no other row of the source.
@@ -138,8 +144,13 @@ class GradientTape(Watcher):
         return self._jacobians("batch_jacobian", 1, target, source, unconnected_gradients)
 
     def _jacobians(
-        self, caller: str, batch_rank: int, target: Any, sources: Any, unconnected: Any
-    ) -> Any:
+        self,
+        caller: str,
+        batch_rank: int,
+        target: Nest,
+        sources: Nest,
+        unconnected: UnconnectedGradients,
+    ) -> Nest:
         """One backward pass for each element of each target, seeded with a one-hot cotangent.
 
         The first `batch_rank` axes are independent, so one pass serves all their positions.
@@ -150,6 +161,7 @@ class GradientTape(Watcher):
         self._use_up()
 
         def blocks(y: Tensor, target_number: int | None) -> Iterator[Tensor | None]:
+            """The Jacobian of one target by each source."""
             if y.dtype.kind == "c":
                 raise TypeError(f"{caller}: take the real and imaginary parts of {y.type} apart")
             own = y._shape[batch_rank:]

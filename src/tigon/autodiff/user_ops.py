@@ -11,6 +11,8 @@ from tigon.core.dispatch import Handler, is_staging
 from tigon.core.observers import Observer
 from tigon.core.primitive import PRIMITIVES, Attrs, Derivatives, Op, Primitive
 from tigon.core.tensor import Tensor
+from tigon.core.types import TensorSpec
+from tigon.core.typing import ArrayLike
 from tigon.core.variable import Variable
 from tigon.ops.base.foreign import Foreign
 from tigon.ops.base.shaping import zeros_like
@@ -57,6 +59,7 @@ class _UserOp(Foreign):
         return True  # Even without a rule: asking for the derivative must raise, not give zero.
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        """Call the user's rule, and check what it gives."""
         if self._vjp is None:
             raise NotImplementedError(
                 f"{self.name} has no derivative; give `define_op` a `vjp`, or put "
@@ -93,9 +96,9 @@ class _UserOp(Foreign):
 
 def define_op(
     name: str,
-    numpy: Callable[..., Any],
-    result: Callable[..., Any],
-    vjp: Callable[..., Any] | None = None,
+    numpy: Callable[..., ArrayLike],
+    result: Callable[..., TensorSpec],
+    vjp: Callable[..., ArrayLike | Sequence[ArrayLike | None] | None] | None = None,
 ) -> Callable[..., Tensor]:
     """Make an op with one result, and return the function that applies it.
 

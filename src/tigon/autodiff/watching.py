@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import enum
 import sys
 import threading
 import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 from tigon.core.dispatch import EAGER, Handler, chain
 from tigon.core.errors import StagingError, staging_error, user_location
@@ -17,6 +18,9 @@ from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.elementwise import where
 from tigon.ops.base.shaping import conform, zeros_like
+
+UnconnectedGradients: TypeAlias = Literal["none", "zero"] | enum.Enum
+"""What an unconnected source gets. TensorFlow's enumeration has the same two values."""
 
 
 def current_thread_or_task() -> object:
@@ -115,8 +119,8 @@ def gradient_term(x: Tensor, value: Any, cotangents: Sequence[Tensor], role: str
     return where(spurious, 0, term)
 
 
-def wants_zeros(unconnected_gradients: Any) -> bool:
-    """Whether it is "zero" and not "none". TensorFlow's enumeration has the same values."""
+def wants_zeros(unconnected_gradients: UnconnectedGradients) -> bool:
+    """Whether the choice is "zero" and not "none". Any other is a ValueError."""
     choice = getattr(unconnected_gradients, "value", unconnected_gradients)
     if choice not in ("none", "zero"):
         raise ValueError(f"unconnected_gradients must be 'none' or 'zero', got {choice!r}")

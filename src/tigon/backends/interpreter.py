@@ -119,6 +119,7 @@ class _Run:
         return outputs
 
     def _member_by_member(self, node: Node, inputs: Arrays) -> Frame:
+        """Run a `batch` node as a loop. Only `step_through` meets one."""
         pairs = list(zip(inputs, node.attrs["mapped"], strict=True))
         members = []
         for index in range(next(len(x) for x, mapped in pairs if mapped)):

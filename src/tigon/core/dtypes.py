@@ -8,6 +8,10 @@ import numpy as np
 
 DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = np.ndarray[Any, Any]
+DTypeLike: TypeAlias = (
+    np.dtype[Any] | type[np.generic] | type[complex] | type[float] | type[int] | str
+)
+"""A dtype, its name, or a scalar type of NumPy's or Python's."""
 
 bool_ = np.dtype("bool")
 int8, int16, int32, int64 = (np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))

@@ -6,9 +6,9 @@ import math
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, SupportsIndex, TypeAlias
 
-from tigon.core.dtypes import DType, as_dtype, float64
+from tigon.core.dtypes import DType, DTypeLike, as_dtype, float64
 
 Shape: TypeAlias = tuple[int | None, ...]
 """None stands for a dimension that is known only at run time."""
@@ -61,7 +61,7 @@ class TensorSpec:
     shape: Shape
     dtype: DType
 
-    def __init__(self, shape: Sequence[int | None], dtype: Any = float64) -> None:
+    def __init__(self, shape: Sequence[SupportsIndex | None], dtype: DTypeLike = float64) -> None:
         dims = tuple(None if dim is None else operator.index(dim) for dim in shape)
         if any(dim is not None and dim < 0 for dim in dims):
             raise ValueError(f"TensorSpec: shape {dims} has a negative dimension")

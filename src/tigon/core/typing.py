@@ -7,19 +7,17 @@ from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 
+from tigon.core.dtypes import DTypeLike as DTypeLike
 from tigon.core.tensor import Tensor
-from tigon.core.variable import Variable
 
 
 class SupportsArray(Protocol):
-    """Something that NumPy can convert: an array, a scalar of NumPy's, a column of a data frame."""
+    """Something that NumPy can convert: a variable, an array, a NumPy scalar, a data frame."""
 
     def __array__(self) -> np.ndarray[Any, Any]: ...
 
 
-ArrayLike: TypeAlias = (
-    Tensor | Variable | SupportsArray | bool | int | float | complex | Sequence["ArrayLike"]
-)
+ArrayLike: TypeAlias = Tensor | SupportsArray | bool | int | float | complex | Sequence["ArrayLike"]
 """What `asarray` takes: a tensor, a variable, an array, a number, or nested lists of those."""
 
 SizeLike: TypeAlias = SupportsIndex
@@ -28,7 +26,5 @@ SizeLike: TypeAlias = SupportsIndex
 ShapeLike: TypeAlias = SizeLike | Sequence[SizeLike]
 """The sizes of the axes. One size alone is the shape of a vector."""
 
-DTypeLike: TypeAlias = (
-    np.dtype[Any] | type[np.generic] | type[complex] | type[float] | type[int] | str
-)
-"""A dtype, its name, or a scalar type of NumPy's or Python's."""
+Nest: TypeAlias = Any
+"""Array-like values, alone or in nested tuples, lists, dicts, named tuples and dataclasses."""

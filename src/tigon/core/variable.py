@@ -9,6 +9,7 @@ from tigon.core.dispatch import EAGER, chain
 from tigon.core.dtypes import Array
 from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.core.types import TensorType
+from tigon.core.typing import ArrayLike, DTypeLike
 
 
 class Variable(ArrayMethods):
@@ -26,7 +27,12 @@ class Variable(ArrayMethods):
     _assignable: ClassVar[Callable[[Variable, Any], Tensor]]
 
     def __init__(
-        self, value: Any, dtype: Any = None, *, trainable: bool = True, name: str | None = None
+        self,
+        value: ArrayLike,
+        dtype: DTypeLike | None = None,
+        *,
+        trainable: bool = True,
+        name: str | None = None,
     ) -> None:
         self.trainable, self.name = trainable, name
         chain.get().create(self, Variable._initial(value, dtype))
@@ -48,15 +54,15 @@ class Variable(ArrayMethods):
 
     _numpy = numpy
 
-    def assign(self, value: Any) -> Variable:
+    def assign(self, value: ArrayLike) -> Variable:
         """Replace the value with one of the same shape."""
         chain.get().write(self, self._assignable(value))
         return self
 
-    def assign_add(self, delta: Any) -> Variable:
+    def assign_add(self, delta: ArrayLike) -> Variable:
         """Add to the value."""
         return self.assign(self + delta)
 
-    def assign_sub(self, delta: Any) -> Variable:
+    def assign_sub(self, delta: ArrayLike) -> Variable:
         """Subtract from the value."""
         return self.assign(self - delta)

@@ -17,6 +17,7 @@ from tigon import random
 from tigon.core import tree
 from tigon.core.dtypes import Array, int32
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, Nest
 from tigon.mcmc.adaptation import start_tuning, warmup_schedule
 from tigon.mcmc.chain import DRAWS_PER_CALL, Chain, Layout, compile_chains
 from tigon.mcmc.trajectory import Point
@@ -35,14 +36,14 @@ _recently_compiled = functools.lru_cache(maxsize=8)(compile_chains)
 class Run:
     """What `nuts` gives, as NumPy arrays. Warm-up is left out."""
 
-    draws: Any
+    draws: Nest
     """Nested like the initial values, with the axes (chain, draw, ...) that ArviZ reads."""
     stats: dict[str, Array]
     """For each chain and draw, by ArviZ's names: `acceptance_rate`, `diverging`, `energy`, `lp`,
     `n_steps`, `step_size` and `tree_depth`."""
     step_size: Array
     """Each chain's, after warm-up."""
-    inverse_mass: Any
+    inverse_mass: Nest
     """Each chain's estimate of the posterior variances, nested like the initial values."""
 
     @property
@@ -52,8 +53,8 @@ class Run:
 
 
 def nuts(
-    log_density: Callable[[Any], Any],
-    initial: Any,
+    log_density: Callable[[Nest], ArrayLike],
+    initial: Nest,
     *,
     draws: int = 1000,
     warmup: int = 1000,

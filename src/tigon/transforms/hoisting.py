@@ -78,6 +78,7 @@ class Hoister(Rewriter):
         hoisted = {inner for inner in invariant if inner.primitive not in _FREE}
 
         def enter(*initial: Tensor) -> Sequence[Tensor]:
+            """Emit the invariant work, then the loop."""
             before: dict[Value, Tensor] = dict(zip(body.params[count:], fixed, strict=True))
             replay_nodes(invariant, before, reapply)
             prepared = {

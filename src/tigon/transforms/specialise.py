@@ -280,6 +280,7 @@ class _SpecialisingBuilder(Builder):
         return replay(function, args, self._step)
 
     def _step(self, node: Node, inputs: list[Value]) -> Sequence[Value]:
+        """Specialise one node. What is computed from a placeholder is a placeholder too."""
         if not node.functions:
             outputs = self._primitive(node, inputs)
             is_placeholder = makes_placeholder(node) or not self._placeholders.isdisjoint(inputs)
@@ -358,6 +359,7 @@ class _SpecialisingBuilder(Builder):
         return self._run(node, inputs, [callee.copy], callee.results)
 
     def _cond(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        """Inline the branch if it is known. Otherwise all must give the same shapes."""
         (index, *args), branches = inputs, node.functions
         if index.constant is not None:
             return self.inline(control.branch_taken(node, int(index.constant)), args)

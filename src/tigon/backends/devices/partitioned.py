@@ -51,7 +51,7 @@ class Partitioned:
         self._function, self._backend = function, backend
         self.library = Library(function)
 
-    def _plan(self) -> _Plan:
+    def _plan(self) -> _Partitioning:
         function, where = self._function, placement.get()
         request = where.device, where.cluster is not None
         return derive(function, ("plan", *request), lambda: _plan(function, *request))
@@ -73,7 +73,7 @@ class Partitioned:
         return list(map(computed_on, self._plan().origins, self(args)))
 
 
-class _Plan(NamedTuple):
+class _Partitioning(NamedTuple):
     function: Function
     is_whole: bool
     """Whether one device runs the function as it is. If not, the function is a driver."""
@@ -97,16 +97,16 @@ def pipeline_for(device: str | None, shard: bool) -> Pipeline:
     )
 
 
-def _plan(function: Function, device: str | None, shard: bool) -> _Plan:
+def _plan(function: Function, device: str | None, shard: bool) -> _Partitioning:
     if (sole := sole_device(function, device, shard)) is not None:
-        return _Plan(function, True, [sole], [sole] * len(function.results))
+        return _Partitioning(function, True, [sole], [sole] * len(function.results))
     driver = pipeline_for(device, shard).compile(function).function
     drivers, devices = [driver], set[str]()
     for each in drivers:
         devices.update(node.device for node in each.nodes if node.device)
         inner = {f for node in each.nodes if not node.device for f in node.functions}
         drivers += inner.difference(drivers)
-    return _Plan(driver, False, sorted(devices), [_origin(y, []) for y in driver.results])
+    return _Partitioning(driver, False, sorted(devices), [_origin(y, []) for y in driver.results])
 
 
 def _origin(value: Value, callers: list[Function]) -> str:

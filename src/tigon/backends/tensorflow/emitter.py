@@ -45,6 +45,7 @@ class FunctionEmitter:
         return [env[result] for result in function.results]
 
     def _node(self, scope: Scope, node: Node, inputs: Sequence[Edge]) -> Sequence[Edge]:
+        """Emit one node: as control flow, by its lowering, or else by the fallback."""
         if node.primitive is control.call_p:
             return scope.call(self._callee(node.functions[0]), inputs)
         if node.primitive is control.cond_p:

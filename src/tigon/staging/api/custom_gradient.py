@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Generic, ParamSpec, TypeVar
 
 from tigon.autodiff.custom import CustomCall
 from tigon.autodiff.jacobian_rows import batchers
@@ -94,36 +94,45 @@ class _StagedRule(TracedRule):
         return super().__call__(weights, dependencies, wanted)
 
 
-class CustomGradient:
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class CustomGradient(Generic[P, R]):
     """What `custom_gradient` returns. Call it like the function that it wraps."""
 
     def __init__(self, f: Callable[..., Any], instance: tuple[Any, ...] = ()) -> None:
         functools.update_wrapper(self, f, updated=())
         self._f, self._instance = f, instance
 
-    def __get__(self, instance: Any, owner: type | None = None) -> CustomGradient:
+    def __get__(self, instance: Any, owner: type | None = None) -> CustomGradient[..., R]:
         return self if instance is None else CustomGradient(self._f, (instance,))
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         call = CustomCall(self._f, (*self._instance, *args), kwargs, len(self._instance))
+        result: R = call.result(self._outputs(call))
+        return result
+
+    def _outputs(self, call: CustomCall) -> Sequence[Tensor]:
+        """The call's values, with its gradient attached."""
         dependencies = [*call.sources, *call.others]
         if active_region() is None:
-            return call.result(with_gradient(call.name, call.values, dependencies, call))
+            return with_gradient(call.name, call.values, dependencies, call)
         # By its code, since a function that is defined inside another is new each time.
         key = getattr(self._f, "__code__", self._f)
         if key in _being_staged.get():  # Staging a gradient for this call too would never end.
             cause = "it is staged, and calls the function itself"
-            return call.result(without_gradient(call.name, call.values, dependencies, cause))
+            return without_gradient(call.name, call.values, dependencies, cause)
         token = _being_staged.set((*_being_staged.get(), key))
         try:
             rule = _StagedRule(call)
         finally:
             _being_staged.reset(token)
         dependencies += rule.captured
-        return call.result(with_gradient(call.name, call.values, dependencies, rule))
+        return with_gradient(call.name, call.values, dependencies, rule)
 
 
-def custom_gradient(f: Callable[..., Any]) -> CustomGradient:
+def custom_gradient(f: Callable[P, tuple[R, Callable[..., Any]]]) -> CustomGradient[P, R]:
     """Give `f` a gradient of your own. `f` returns `(value, grad_fn)`, and callers get `value`.
 
     `grad_fn` takes a cotangent for each tensor in `value`, and returns a gradient, or None, for

@@ -103,6 +103,7 @@ class _Sharer:
         self._pending: dict[Node, Callable[[Sequence[Tensor]], Sequence[Tensor]]] = {}
 
     def step(self, node: Node, inputs: list[Tensor]) -> Sequence[Tensor]:
+        """Replay a node. A paired call leaves in `_pending` what finishes its gradient."""
         if node in self._pending:
             return self._pending.pop(node)(inputs)
         if node not in self._pairs:

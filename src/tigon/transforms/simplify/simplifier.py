@@ -81,6 +81,7 @@ class _SimplifyingBuilder(Builder):
         return self._primitive(primitive, inputs, attrs)[0]
 
     def _step(self, node: Node, inputs: list[Value]) -> Sequence[Value]:
+        """Add what replaces one node of the original, with its functions copied or inlined."""
         if not node.functions:
             return self._primitive(node.primitive, inputs, node.attrs)
         if node.primitive is control.cond_p:
