@@ -99,3 +99,10 @@ def test_explain_says_why_a_function_cannot_be_compiled():
     f = tg.function(lambda x: x[x > 0], backend="xla")
     text = f.get_concrete_function(np.ones(3)).explain()
     assert "cannot be compiled for xla: StagingError" in text
+
+
+@pytest.mark.parametrize("backend", ["xla", "tensorflow"])
+def test_utilisation_follows_the_passes_of_a_back_end_without_recursion(backend):
+    args = np.array([2.0, 3.0, 4.0]), np.array([3, 1, 2])
+    machine = tg.batch(power, backend="numpy", stackless=False).utilisation(*args)
+    assert machine and tg.batch(power, backend=backend).utilisation(*args) == machine

@@ -84,7 +84,7 @@ class ForwardAccumulator(Watcher):
     def _apply(
         self, outer: Handler, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
     ) -> Sequence[Tensor]:
-        """Run the op, then its forward rule, out of this accumulator's own sight."""
+        """Run the op, then its forward rule, whose ops only outer watchers follow."""
         outputs = outer.apply(primitive, inputs, attrs)
         tangents = list(map(self._tangents.get, inputs))
         active, op = [t is not None for t in tangents], Op(primitive, inputs, outputs, attrs)

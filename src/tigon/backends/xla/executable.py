@@ -34,7 +34,7 @@ from tigon.ops.array.gather_scatter import OUT_OF_BOUNDS
 from tigon.ops.base.checks import check_p
 from tigon.transforms.replay import transforming
 
-_ALIGNMENT = 64  # XLA's CPU client copies an argument that is aligned to less.
+_ALIGNMENT = 64  # Enough for XLA's CPU client to read an argument in place.
 _POLL_SECONDS = 0.1
 
 _OPTIONS = {
