@@ -21,7 +21,8 @@ import numpy as np
 from benchmarks.isolation import CAN_PIN
 from tigon.backends.native.emit.access import load, store
 from tigon.backends.native.toolchain import jit
-from tigon.backends.native.toolchain.ir_builder import WORD, Module, Type
+from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Module, Type
+from tigon.backends.native.toolchain.target import host_target
 
 TRIALS = 15
 FMA_TRIPS = 1 << 23
@@ -58,16 +59,17 @@ def _kernel(module: Module) -> Kernel:
 
 def fma_rate(precision: str, threads: int) -> float:
     dtype = np.dtype(precision)
-    vector = Type(dtype, jit.vector_bytes() // dtype.itemsize)
+    target = host_target()
+    vector = Type(dtype, target.lanes(dtype))
     # Enough independent sums to hide the latency, and few enough to stay in registers.
-    chains = 24 if {"avx512f", "neon"} & jit.features() else 12
-    module = Module()
-    with module.function("run", None, [WORD] * 4, exported=True) as code:
+    chains = target.vector_registers * 3 // 4
+    module = Module(target)
+    with module.function("run", None, [PTR, WORD, WORD, WORD], exported=True) as code:
         data, trips, _, _ = code.parameters
-        places = [data + n * jit.vector_bytes() for n in range(chains + 2)]
+        places = [data.offset(n * target.vector_bytes) for n in range(chains + 2)]
         a, b, *starts = (load(place, vector) for place in places)
-        sums = list(map(code.slot, starts))
-        with code.count(0, trips):
+        sums = list(map(code.local, starts))
+        with code.for_range(0, trips):
             for total in sums:
                 total.set(total.get().intrinsic("fmuladd", a, b))
         for place, total in zip(places[2:], sums, strict=True):
@@ -80,15 +82,18 @@ def fma_rate(precision: str, threads: int) -> float:
 
 def _copier(with_memcpy: bool) -> Kernel:
     """Which is quicker depends on the size and the CPU."""
-    module, step = Module(), 4 * jit.vector_bytes()
-    with module.function("run", None, [WORD] * 4, exported=True) as code:
+    module, step = Module(host_target()), 4 * host_target().vector_bytes
+    with module.function("run", None, [PTR, PTR, WORD, WORD], exported=True) as code:
         target, source, size, repeats = code.parameters
-        with code.count(0, repeats):
+        with code.for_range(0, repeats):
             if with_memcpy:
-                code.call("memcpy", WORD, target, source, size)
+                code.call("memcpy", PTR, target, source, size)
             else:
-                with code.count(0, size, step) as offset:
-                    store(target + offset, load(source + offset, Type(WORD.dtype, step // 8)))
+                with code.for_range(0, size, step) as offset:
+                    store(
+                        target.offset(offset),
+                        load(source.offset(offset), Type(WORD.dtype, step // 8)),
+                    )
         code.ret()
     return _kernel(module)
 

@@ -4,6 +4,10 @@ import numpy as np
 
 from tests.support import assert_close
 from tigon.backends import compile_function
+from tigon.backends.native import executable
+from tigon.backends.native.entry import generate
+from tigon.backends.native.pipeline import optimise
+from tigon.backends.native.toolchain.target import host_target
 from tigon.core import tree
 from tigon.core.types import TensorType
 from tigon.graph.builder import build
@@ -20,3 +24,13 @@ def check(f, *shapes, dtype="float64", open_axes=(), tolerance=1e-10):
     got, expected = (compile_function(function, name)(args) for name in ("native", "numpy"))
     assert_close(list(got), list(expected), rtol=tolerance, atol=tolerance)
     assert_close(args, copies, rtol=0, atol=0)
+
+
+def generate_for_host(function):
+    return generate(optimise(function, host_target()), host_target())
+
+
+def plan_for_vectors_of(monkeypatch, width):
+    """Compile for this CPU, but as if it had the registers of one with vectors of so many bytes."""
+    target = host_target()._replace(vector_bytes=width, vector_registers=32 if width == 64 else 16)
+    monkeypatch.setattr(executable, "host_target", lambda: target)

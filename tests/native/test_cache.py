@@ -15,10 +15,11 @@ import numpy as np
 import pytest
 
 import tigon as tg
-from tigon.backends.native import pipeline
+from tigon.backends.native import entry
 from tigon.backends.native.runtime.python import process
-from tigon.backends.native.toolchain import binding, machine_code, settings, target
+from tigon.backends.native.toolchain import binding, machine_code, settings
 from tigon.backends.native.toolchain.cache import keys, store
+from tigon.backends.native.toolchain.target import host_target
 from tigon.graph.ir import Function, Node, Value
 
 PASSES, LLVM, NOTHING = {"passes"}, {"llvm"}, set()
@@ -41,7 +42,7 @@ def work(cache, monkeypatch):
         original = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *args: counts.update([stage]) or original(*args))
 
-    spy(pipeline, "generate", "passes")
+    spy(entry, "generate", "passes")
     spy(machine_code, "begin", "llvm")
     return lambda: {stage for stage in list(counts) if counts.pop(stage)}
 
@@ -325,15 +326,12 @@ def test_what_is_written_during_a_trim_is_trimmed_too(cache, monkeypatch):
     assert sum(path.stat().st_size for path in cache.iterdir()) <= 1 << 20
 
 
-def test_keys_depend_on_the_machine(cache, monkeypatch):
-    host = target.host()
-    machines = [host, host._replace(cpu="other"), host._replace(features=frozenset())]
-    found = set()
-    for machine in machines:
-        monkeypatch.setattr(target, "host", lambda machine=machine: machine)
-        found.add(keys.key("module", ""))
+def test_keys_depend_on_the_target(cache, monkeypatch):
+    host = host_target()
+    changes = [{}, {"cpu": "other"}, {"features": frozenset()}, {"l2_bytes": 1 << 20}]
+    found = {keys.key("module", "", host._replace(**change)) for change in changes}
     monkeypatch.setattr(binding, "VERSIONS", ("0.1", 1))
-    assert len(found | {keys.key("module", "")}) == 4
+    assert len(found | {keys.key("module", "", host)}) == 5
 
 
 PROGRAM = """

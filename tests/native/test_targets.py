@@ -1,4 +1,4 @@
-"""Code for machines other than this one. It is compiled to object files, and not run."""
+"""Code for other targets than this CPU. It is run where this CPU can, and else only compiled."""
 
 import os
 import platform
@@ -10,16 +10,19 @@ import numpy as np
 import pytest
 
 import tigon as tg
+from tigon.backends import compile_function
 from tigon.backends.native import executable, pipeline
+from tigon.backends.native.emit.abi import CHECKED_SIDE
 from tigon.backends.native.emit.vecmath.table import FUNCTIONS
+from tigon.backends.native.entry import generate
 from tigon.backends.native.runtime.python import process
-from tigon.backends.native.toolchain import binding, jit, machine_code, target
-from tigon.backends.native.toolchain.target import Target
+from tigon.backends.native.toolchain import binding, machine_code
+from tigon.backends.native.toolchain.target import describe_cpu, host_target
 
 AVX512 = frozenset({"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"})
 TARGETS = {
-    "aarch64": Target("aarch64-unknown-linux-gnu", "neoverse-n1", frozenset({"neon"})),
-    "avx512": Target("x86_64-unknown-linux-gnu", "skylake-avx512", AVX512),
+    "aarch64": describe_cpu("aarch64-unknown-linux-gnu", "neoverse-n1", frozenset({"neon"})),
+    "avx512": describe_cpu("x86_64-unknown-linux-gnu", "skylake-avx512", AVX512),
 }
 FLOAT32_VECTOR = {"aarch64": ".4s", "avx512": "%zmm"}
 
@@ -83,49 +86,93 @@ PROGRAMS = {
 
 
 @pytest.fixture(params=TARGETS)
-def other_machine(request, monkeypatch):
+def other_machine(request):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    monkeypatch.setattr(target, "host", lambda: TARGETS[request.param])
     return request.param
 
 
-def module_of(name, monkeypatch):
+def traced(name, monkeypatch):
     class Traced(BaseException):
         pass
 
     def stop(function):
         raise Traced(function)
 
-    monkeypatch.setattr(executable, "Executable", stop)
     stage, args = PROGRAMS[name]
-    with pytest.raises(Traced) as traced:
+    with monkeypatch.context() as patch, pytest.raises(Traced) as caught:
+        patch.setattr(executable, "Executable", stop)
         stage()(*args)
-    return pipeline.generate(pipeline.optimise(*traced.value.args)).module
+    return caught.value.args[0]
+
+
+def module_of(name, target, monkeypatch):
+    return generate(pipeline.optimise(traced(name, monkeypatch), target), target).module
 
 
 def assembly_for(machine, text):
-    return machine_code.Machine(machine).compile(text, to_assembly=True).decode()
+    return machine_code.TargetMachine(machine).compile(text, to_assembly=True).decode()
 
 
-def compile_for(machine, module, is_hasty=False):
-    files = machine_code.begin(str(module), TARGETS[machine]._replace(is_hasty=is_hasty), 1)()
+def compile_for(machine, module, optimised=True):
+    files = machine_code.begin(str(module), module.target, 1, optimised)()
     elf_machine = {"aarch64": 183, "avx512": 62}[machine]
     assert [(file[:4], file[18]) for file in files] == [(b"\x7fELF", elf_machine)]
 
 
+def assert_addresses_are_pointers(module):
+    assert "getelementptr" in str(module) and "inttoptr" not in str(module)
+
+
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_programs_compile(other_machine, name, monkeypatch):
-    compile_for(other_machine, module_of(name, monkeypatch))
+    module = module_of(name, TARGETS[other_machine], monkeypatch)
+    compile_for(other_machine, module)
+    assert_addresses_are_pointers(module)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_addresses_are_pointers(name, monkeypatch):
+    module = module_of(name, host_target(), monkeypatch)
+    assert_addresses_are_pointers(module)
+    assert "ptrtoint" not in str(module)
+
+
+@pytest.mark.skipif(CHECKED_SIDE, reason="the quarantine packs an address and a length in a word")
+def test_the_runtime_makes_no_pointer_from_a_number():
+    assert_addresses_are_pointers(process.runtime_module(host_target()))
+
+
+@pytest.mark.skipif("avx2" not in host_target().features, reason="it runs two levels of x86")
+@pytest.mark.parametrize("name", ["gangs", "fused", "matrices"])
+def test_one_process_runs_code_for_two_targets(name, monkeypatch):
+    monkeypatch.delenv("TIGON_CACHE_MB")  # Neither may be given the other's entry.
+    compiled = []
+    begin = machine_code.begin
+
+    def spy(text, target, *options):
+        if "@entry" in text:
+            compiled.append(assembly_for(target, text))
+        return begin(text, target, *options)
+
+    function, rng = traced(name, monkeypatch), np.random.default_rng(0)
+    args = [rng.uniform(1, 2, x.shape).astype(x.dtype) for x in PROGRAMS[name][1]]
+    expected = compile_function(function, "numpy")(args)
+    monkeypatch.setattr(machine_code, "begin", spy)
+    targets = [host_target().limited_to(isa) for isa in ("sse", "avx2")]
+    for run in [executable.Executable(function, target) for target in targets * 2]:
+        np.testing.assert_allclose(run(args)[0], expected[0], rtol=1e-4, atol=1e-5)
+    assert ["%ymm" in assembly for assembly in compiled] == [False, True]
 
 
 def test_the_runtime_compiles(other_machine):
-    compile_for(other_machine, process.runtime_module(), is_hasty=True)
+    compile_for(other_machine, process.runtime_module(TARGETS[other_machine]), optimised=False)
 
 
 def test_the_widest_registers_are_used(other_machine, monkeypatch):
-    assert jit.vector_bytes() == {"aarch64": 16, "avx512": 64}[other_machine]
-    code = assembly_for(TARGETS[other_machine], str(module_of("gangs", monkeypatch)))
+    target = TARGETS[other_machine]
+    assert target.vector_bytes == {"aarch64": 16, "avx512": 64}[other_machine]
+    code = assembly_for(target, str(module_of("gangs", target, monkeypatch)))
     assert FLOAT32_VECTOR[other_machine] in code
 
 
@@ -143,14 +190,15 @@ def test_a_limit_overrules_the_cpu(monkeypatch, limit, too_wide):
     }"""
     for setting in ("avx512", limit):
         monkeypatch.setenv("TIGON_MAX_ISA", setting)
-        assembly = assembly_for(target.host.__wrapped__(), wide)
+        assembly = assembly_for(host_target.__wrapped__(), wide)
         assert ("%zmm" in assembly or too_wide in assembly) == (setting == "avx512")
 
 
 def test_the_narrowest_code_runs():
     program = (
-        "import tigon as tg; from tigon.backends.native.toolchain import jit;"
-        "print(float(tg.batch(lambda x: tg.exp(x))(tg.zeros(99)).sum()), jit.vector_bytes())"
+        "import tigon as tg; from tigon.backends.native.toolchain.target import host_target;"
+        "print(float(tg.batch(lambda x: tg.exp(x))(tg.zeros(99)).sum()),"
+        " host_target().vector_bytes)"
     )
     environment = os.environ | {"TIGON_MAX_ISA": "sse"}
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
@@ -160,4 +208,4 @@ def test_the_narrowest_code_runs():
 def test_an_unknown_limit_is_refused(monkeypatch):
     monkeypatch.setenv("TIGON_MAX_ISA", "avx3")
     with pytest.raises(ValueError, match="TIGON_MAX_ISA must be one of sse, avx2, avx512"):
-        target.host.__wrapped__()
+        host_target.__wrapped__()

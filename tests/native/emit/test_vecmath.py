@@ -14,7 +14,8 @@ from tigon.backends.native.emit.vecmath.error_function import erf, erfc
 from tigon.backends.native.emit.vecmath.table import FUNCTIONS
 from tigon.backends.native.lower.kernels.lanewise import OPERATIONS
 from tigon.backends.native.toolchain import jit
-from tigon.backends.native.toolchain.ir_builder import F32, F64, WORD, Module, Type
+from tigon.backends.native.toolchain.ir_builder import F32, F64, PTR, WORD, Module, Type
+from tigon.backends.native.toolchain.target import host_target
 
 SAMPLES = 20_000
 WIDE, ODD = 32, 7
@@ -24,10 +25,10 @@ both_dtypes = pytest.mark.parametrize("dtype", [F32, F64], ids=str)
 
 
 def elementwise_module(function, arity, type):
-    module = Module()
-    with module.function("run", None, [WORD] * (2 + arity), exported=True) as code:
+    module = Module(host_target())
+    with module.function("run", None, [WORD, *[PTR] * (1 + arity)], exported=True) as code:
         count, target, *sources = code.parameters
-        with code.count(0, count, type.lanes) as index:
+        with code.for_range(0, count, type.lanes) as index:
             operands = [access.load(source, type, index) for source in sources]
             access.store(target, function(*operands), index)
         code.ret()

@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 
 import tigon as tg
-from tests.native.compared import check
+from tests.native.compared import check, generate_for_host, plan_for_vectors_of
 from tests.support import BACKENDS, assert_close, one_by_one
-from tigon.backends.native.pipeline import generate, optimise
-from tigon.backends.native.toolchain import jit
 
 DTYPES = ["int8", "float32", "float64", "complex128"]
 SIZES = pytest.mark.parametrize("open_axes", [(), (0,)], ids=["static", "run-time"])
@@ -15,7 +13,7 @@ SIZES = pytest.mark.parametrize("open_axes", [(), (0,)], ids=["static", "run-tim
 
 @pytest.fixture(params=[16, 32, 64])
 def any_width(request, monkeypatch):
-    monkeypatch.setattr(jit, "vector_bytes", lambda: request.param)
+    plan_for_vectors_of(monkeypatch, request.param)
 
 
 @SIZES
@@ -144,7 +142,7 @@ def test_chained_indices_copy_no_row():
     one = tg.function(lambda x, i, j: x[i][j][i])
     assert one(x, i[0], j[0]) == x[3, 0, 3]
     traced = one.get_concrete_function(x, i[0], j[0])._traced.callee.function
-    assert "tigon_allocate" not in str(generate(optimise(traced)).module)
+    assert "tigon_allocate" not in str(generate_for_host(traced).module)
 
 
 @pytest.mark.parametrize("shape", [(5,), (5, 0), (5, 300)])

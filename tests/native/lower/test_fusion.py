@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import tigon as tg
-from tests.native.compared import check
+from tests.native.compared import check, generate_for_host, plan_for_vectors_of
 from tests.support import assert_close
 from tigon.backends import compile_function
 from tigon.backends.native.lower.fusion.planner import fuse
-from tigon.backends.native.pipeline import generate, optimise
-from tigon.backends.native.toolchain import jit
+from tigon.backends.native.pipeline import optimise
+from tigon.backends.native.toolchain.target import host_target
 from tigon.core import tree
 from tigon.core.types import TensorType
 from tigon.graph import control
@@ -110,7 +110,7 @@ def test_random_programs(seed):
 def planned(f, *shapes, dtype="float32"):
     """What each pass over memory computes."""
     types = [TensorType(np.dtype(dtype), shape) for shape in shapes]
-    nodes = fuse(optimise(build("f", types, lambda *xs: tree.flatten(f(*xs))[0])))
+    nodes = fuse(optimise(build("f", types, lambda *xs: tree.flatten(f(*xs))[0]), host_target()))
     groups = [node.attrs["group"] for node in nodes if "group" in node.attrs]
     return [[member.primitive.name for member in group.members] for group in groups]
 
@@ -151,7 +151,7 @@ def test_vectors_of_other_hosts(width, monkeypatch):
     def mixed(x, gain):
         return normalised(x, gain), x.T, tg.tanh(x[:, :3] * gain[:3]).sum(0), tg.exp(x.T @ x / 9e3)
 
-    monkeypatch.setattr(jit, "vector_bytes", lambda: width)
+    plan_for_vectors_of(monkeypatch, width)
     check(mixed, (203, 1100), (1100,), dtype="float32", tolerance=2e-4)
 
 
@@ -259,7 +259,7 @@ def test_equal_kernels_are_compiled_once():
             return [x]
 
         types = [TensorType(np.dtype("float32"), (40, 40))] * 2
-        return len(generate(optimise(build("f", types, stack))).kernels)
+        return len(generate_for_host(build("f", types, stack)).kernels)
 
     assert kernels(12) == kernels(1)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tigon as tg
-from tigon.backends.native.toolchain import jit
+from tests.native.compared import plan_for_vectors_of
 
 
 def operands(formula, sizes, dtype):
@@ -69,7 +69,7 @@ def test_run_time_depth_that_threads_share():
 
 @pytest.mark.parametrize("width", [16, 64])
 def test_tiles_of_other_hosts(width, monkeypatch):
-    monkeypatch.setattr(jit, "vector_bytes", lambda: width)
+    plan_for_vectors_of(monkeypatch, width)
     for formula, sizes, dtype in PRODUCTS[1:3]:
         a, b = operands(formula, sizes, dtype)
         got = tg.function(contraction(formula))(a, b)

@@ -62,6 +62,7 @@ def test_calls_and_compilations_leave_memory_flat(tmp_path):
     from tigon.backends.native.toolchain import jit
     from tigon.backends.native.toolchain import linker
     from tigon.backends.native.toolchain import ir_builder
+    from tigon.backends.native.toolchain.target import host_target
 
     class Usage(ctypes.Structure):
         _fields_ = [("words", ctypes.c_size_t * 10)]
@@ -109,7 +110,8 @@ def test_calls_and_compilations_leave_memory_flat(tmp_path):
     growth(call, 200, int(sys.argv[1]))
     growth(compile_one, 8, int(sys.argv[2]))
 
-    with (module := ir_builder.Module()).function("entry", None, [], exported=True) as code:
+    module = ir_builder.Module(host_target())
+    with module.function("entry", None, [], exported=True) as code:
         code.ret()
     files = jit.begin(module)().files
     growth(lambda n: linker.load(files, ["entry"], {f"s{i}": 8 for i in range(7)}), 128, 640)

@@ -32,22 +32,22 @@ def test_each_allocation_fails_in_turn(tmp_path):
     from tigon.backends.native.runtime.python import bridge
     from tigon.backends.native.toolchain import jit
     from tigon.backends.native.emit.access import atomic
-    from tigon.backends.native.emit.abi import INT
-    from tigon.backends.native.toolchain.ir_builder import WORD, Module
+    from tigon.backends.native.toolchain.ir_builder import INT, WORD, Module
+    from tigon.backends.native.toolchain.target import host_target
 
     LEFT, LIVE = 0, 1
-    counts, module = (ctypes.c_int64 * 2)(2**62, 0), Module()
+    counts, module = (ctypes.c_int64 * 2)(2**62, 0), Module(host_target())
     with module.function("take", WORD, [WORD, WORD, INT, INT, INT, WORD], exported=True) as code:
-        words = code.word(ctypes.addressof(counts))
+        words = code.imported("counts")
         with code.when(atomic("sub", words, LEFT, 1).eq(0)):
             code.ret(-1)
         atomic("add", words, LIVE, 1)
         code.ret(code.call("mmap", WORD, *code.parameters))
     with module.function("protect", INT, [WORD, WORD, INT], exported=True) as code:
         with code.when(code.parameters[2].eq(0)):
-            atomic("sub", code.word(ctypes.addressof(counts)), LIVE, 1)
+            atomic("sub", code.imported("counts"), LIVE, 1)
         code.ret(code.call("mprotect", INT, *code.parameters))
-    ours = jit.link(module, ["take", "protect"])
+    ours = jit.link(module, ["take", "protect"], dict(counts=ctypes.addressof(counts)))
     imports = bridge.imports() | dict(mmap=ours["take"], mprotect=ours["protect"])
     bridge.imports = lambda: imports
     {STEP}

@@ -9,6 +9,7 @@ from native.scripts import run_script
 
 from tigon.backends.native.toolchain import binding, jit, linker
 from tigon.backends.native.toolchain.ir_builder import WORD, Module
+from tigon.backends.native.toolchain.target import host_target
 
 
 def layout(kind):
@@ -35,7 +36,7 @@ def test_the_cpu_is_the_one_that_llvmlite_sees():
 
 
 def calling(name):
-    module = Module()
+    module = Module(host_target())
     with module.function("entry", WORD, [WORD], exported=True) as code:
         code.ret(code.call(name, WORD, code.parameters[0]))
     return module

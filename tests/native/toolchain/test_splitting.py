@@ -10,6 +10,7 @@ import tigon as tg
 from tigon.backends.native.emit.access import load
 from tigon.backends.native.toolchain import jit, linker, splitting
 from tigon.backends.native.toolchain.ir_builder import WORD, Module
+from tigon.backends.native.toolchain.target import host_target
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +21,7 @@ def split_everything(monkeypatch):
 
 
 def module_of_four_functions():
-    module = Module()
+    module = Module(host_target())
     module.table("squares", np.arange(10) ** 2)
     with module.function("square", WORD, [WORD], attributes="alwaysinline") as code:
         code.ret(load(code.address_of("squares"), WORD, code.parameters[0]))

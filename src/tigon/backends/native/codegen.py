@@ -9,10 +9,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from tigon.backends.native.emit.abi import Context
-from tigon.backends.native.emit.access import load
-from tigon.backends.native.emit.arrays import Array, Registers, from_parts, part_types, parts_of
-from tigon.backends.native.emit.frame import Frame, Program
+from tigon.backends.native.emit.abi import STACK_BYTES, Context
+from tigon.backends.native.emit.arrays import (
+    NativeArray,
+    Registers,
+    from_parts,
+    part_types,
+    parts_of,
+)
+from tigon.backends.native.emit.frame import CompilationUnit, Frame
 from tigon.backends.native.gang_loop import lower_gangs
 from tigon.backends.native.gangs import gangs_p
 from tigon.backends.native.lower.fusion.groups import fused_p
@@ -20,16 +25,15 @@ from tigon.backends.native.lower.fusion.lowering import lower_group
 from tigon.backends.native.lower.fusion.planner import fuse
 from tigon.backends.native.lower.host_calls import lower_host_call
 from tigon.backends.native.lower.kernels.table import CONSUMERS, LOWERINGS
-from tigon.backends.native.runtime import core
-from tigon.backends.native.toolchain.ir_builder import WORD, Slot, Val
+from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Local, Val
 from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.ir import Function, Node
 
 
 def emit_body(
-    frame: Frame, function: Function, args: Sequence[Array], owned: Sequence[bool]
-) -> list[Array]:
+    frame: Frame, function: Function, args: Sequence[NativeArray], owned: Sequence[bool]
+) -> list[NativeArray]:
     """Emit a function in line. It takes over the `owned` arguments, and gives owned results."""
     nodes = fuse(function)
     env = dict(zip(function.params, args, strict=True))
@@ -51,7 +55,7 @@ def emit_body(
             elif is_taken:
                 frame.retain(array)
         if node.primitive is fused_p:
-            outputs: Sequence[Array] = lower_group(frame, node, inputs, given)
+            outputs: Sequence[NativeArray] = lower_group(frame, node, inputs, given)
         else:
             outputs = _emit_node(frame, node, inputs, taken)
         env.update(zip(node.outputs, outputs, strict=True))
@@ -78,8 +82,8 @@ def _taken(node: Node, given: Sequence[bool]) -> Sequence[bool]:
 
 
 def _emit_node(
-    frame: Frame, node: Node, inputs: Sequence[Array], taken: Sequence[bool]
-) -> Sequence[Array]:
+    frame: Frame, node: Node, inputs: Sequence[NativeArray], taken: Sequence[bool]
+) -> Sequence[NativeArray]:
     if node.primitive is control.call_p:
         return _call(frame, node.functions[0], inputs)
     if node.primitive is control.cond_p:
@@ -94,38 +98,42 @@ def _emit_node(
     return [] if result is None else [result]
 
 
-def _flatten(frame: Frame, arrays: Sequence[Array], types: Sequence[TensorType]) -> list[Val]:
+def _flatten(frame: Frame, arrays: Sequence[NativeArray], types: Sequence[TensorType]) -> list[Val]:
     pairs = zip(arrays, types, strict=True)
     return [part for array, type in pairs for part in parts_of(frame.code, array, type)]
 
 
-def _unflatten(parts: Sequence[Val], types: Sequence[TensorType]) -> list[Array]:
+def _unflatten(parts: Sequence[Val], types: Sequence[TensorType]) -> list[NativeArray]:
     remaining = iter(parts)
     return [from_parts(type, remaining) for type in types]
 
 
-class _Locals:
+class _CarriedArrays:
     """Mutable homes for tensors that meet at the end of a branch or the head of a loop."""
 
     def __init__(self, frame: Frame, types: Sequence[TensorType]) -> None:
         self._frame, self._types = frame, types
-        self._slots = [Slot(frame.code, part) for type in types for part in part_types(type)]
+        self._locals = [Local(frame.code, part) for type in types for part in part_types(type)]
 
-    def get(self) -> list[Array]:
-        return _unflatten([slot.get() for slot in self._slots], self._types)
+    def get(self) -> list[NativeArray]:
+        return _unflatten([local.get() for local in self._locals], self._types)
 
-    def set(self, arrays: Sequence[Array]) -> None:
-        for slot, part in zip(self._slots, _flatten(self._frame, arrays, self._types), strict=True):
-            slot.set(part)
+    def set(self, arrays: Sequence[NativeArray]) -> None:
+        for local, part in zip(
+            self._locals, _flatten(self._frame, arrays, self._types), strict=True
+        ):
+            local.set(part)
 
 
-def _scalar(array: Array) -> Val:
+def _scalar(array: NativeArray) -> Val:
     assert isinstance(array, Registers)
     return array.value
 
 
-def _cond(frame: Frame, node: Node, inputs: Sequence[Array], taken: Sequence[bool]) -> list[Array]:
-    results = _Locals(frame, [output.type for output in node.outputs])
+def _cond(
+    frame: Frame, node: Node, inputs: Sequence[NativeArray], taken: Sequence[bool]
+) -> list[NativeArray]:
+    results = _CarriedArrays(frame, [output.type for output in node.outputs])
 
     def run(branch: Function) -> None:
         results.set(emit_body(frame, branch, inputs[1:], taken[1:]))
@@ -134,20 +142,22 @@ def _cond(frame: Frame, node: Node, inputs: Sequence[Array], taken: Sequence[boo
     return results.get()
 
 
-def _while(frame: Frame, node: Node, inputs: Sequence[Array], taken: Sequence[bool]) -> list[Array]:
+def _while(
+    frame: Frame, node: Node, inputs: Sequence[NativeArray], taken: Sequence[bool]
+) -> list[NativeArray]:
     (body,), count = node.functions, len(node.outputs)
-    carried = _Locals(frame, [output.type for output in node.outputs])
+    carried = _CarriedArrays(frame, [output.type for output in node.outputs])
     carried.set(inputs[1 : 1 + count])
-    with frame.code.when(_scalar(inputs[0])), frame.code.loop() as go_on_if:
-        frame.spend(len(body.nodes) + 1)
+    with frame.code.when(_scalar(inputs[0])), frame.code.loop() as continue_if:
+        frame.spend_fuel(len(body.nodes) + 1)
         go, *results = emit_body(frame, body, [*carried.get(), *inputs[1 + count :]], taken[1:])
         carried.set(results)
-        go_on_if(_scalar(go))
+        continue_if(_scalar(go))
     return carried.get()
 
 
-def _call(frame: Frame, function: Function, args: Sequence[Array]) -> list[Array]:
-    code, name = frame.code, _define(frame.program, function)
+def _call(frame: Frame, function: Function, args: Sequence[NativeArray]) -> list[NativeArray]:
+    code, name = frame.code, _define(frame.unit, function)
     operands = ", ".join(map(str, [frame.context, *_flatten(frame, args, function.param_types)]))
     struct = _result_struct(function)
     returned = code.emit(WORD, f"call {struct} @{name}({operands})").ref
@@ -161,21 +171,21 @@ def _result_struct(function: Function) -> str:
     return f"{{{', '.join(parts)}}}"
 
 
-def _define(program: Program, function: Function) -> str:
-    if function in program.names:
-        return program.names[function]
+def _define(unit: CompilationUnit, function: Function) -> str:
+    if function in unit.names:
+        return unit.names[function]
     # Numbered, not named: the user's identifiers stay out of the generated code.
-    name = program.names[function] = f"function{len(program.names)}"
-    params = [WORD, *[part for type in function.param_types for part in part_types(type)]]
+    name = unit.names[function] = f"function{len(unit.names)}"
+    params = [PTR, *[part for type in function.param_types for part in part_types(type)]]
     struct = _result_struct(function)
-    with program.module.function(name, struct, params) as code:
-        frame = Frame(program, code)
+    with unit.module.function(name, struct, params) as code:
+        frame = Frame(unit, code)
         if function.is_recursive():
-            limit = load(frame.context, WORD, Context.STACK_LIMIT)
-            megabytes = core.STACK_BYTES >> 20
+            limit = Context.STACK_LIMIT.get(frame.context)
+            megabytes = STACK_BYTES >> 20
             error = RecursionError(f"recursion in {function.name} filled {megabytes} MB of stack")
-            frame.raise_if(core.stack_pointer(code) < limit, error)
-            frame.spend(len(function.nodes) + 1)
+            frame.raise_if(code.stack_pointer() < limit, error)
+            frame.spend_fuel(len(function.nodes) + 1)
         args = _unflatten(code.parameters[1:], function.param_types)
         results = emit_body(frame, function, args, [True] * len(args))
         packed = "zeroinitializer"

@@ -11,12 +11,13 @@ import numpy as np
 
 from tigon.backends.native.emit.abi import CHECKED_SIDE, Failure
 from tigon.backends.native.emit.constants import BoundConstants
-from tigon.backends.native.emit.frame import Site
-from tigon.backends.native.function_cache import Entry, Tables
+from tigon.backends.native.emit.frame import ErrorSite
+from tigon.backends.native.function_cache import FunctionEntry, Metadata
 from tigon.backends.native.runtime.python import host_calls
 from tigon.backends.native.runtime.python.bridge import Bridge
 from tigon.backends.native.runtime.python.process import begin_runtime
 from tigon.backends.native.toolchain import jit, linker
+from tigon.backends.native.toolchain.target import Target, host_target
 from tigon.core.dtypes import Array
 from tigon.core.errors import located
 from tigon.core.types import TensorType
@@ -24,32 +25,34 @@ from tigon.graph.ir import Function, Library
 from tigon.graph.verifier import verify
 
 if CHECKED_SIDE:
-    from tigon.backends.native.runtime import guarded_allocator
+    from tigon.backends.native.runtime import guarded_scratch
+    from tigon.backends.native.runtime.python import guarded_arrays
 
 
 class Executable:
-    def __init__(self, function: Function) -> None:
-        self._function = function
+    def __init__(self, function: Function, target: Target | None = None) -> None:
+        """The target is this CPU, unless another is given whose code this one can run."""
+        self._function, self._target = function, target or host_target()
         with _collector_paused():
             wait_for_runtime = begin_runtime()
             try:
-                objects, tables = _compiled(function)
+                objects, metadata = _compiled(function, self._target)
             finally:
                 self._runtime = wait_for_runtime()
-        constants = tables.constants
+        constants = metadata.constants
         if CHECKED_SIDE:
-            constants = list(map(guarded_allocator.guarded_copy, constants))
+            constants = list(map(guarded_arrays.guarded_copy, constants))
         self._constants = BoundConstants(constants)
-        self._host = partial(host_calls.serve, tables.host_nodes)
-        self.host_calls = sorted({f"{n.primitive} at {n.location}" for n in tables.host_nodes})
-        imports = {"tigon_host": id(self._host), **self._constants.imports}
+        self._host = partial(host_calls.serve, metadata.host_nodes)
+        self.host_calls = sorted({f"{n.primitive} at {n.location}" for n in metadata.host_nodes})
+        imports = {host_calls.SERVER: id(self._host), **self._constants.imports}
         self._linked = linker.load(objects.files, ["entry"], self._runtime.services | imports)
-        types = tables.param_types, tables.result_types
+        types = metadata.param_types, metadata.result_types
         self._bridge = Bridge(self._runtime.bridge, self._linked["entry"], *types)
-        explain = partial(_exception, function.name, tables.sites)
+        explain = partial(_exception, function.name, metadata.sites)
         call = self._bridge.call
         if CHECKED_SIDE:
-            call = guarded_allocator.with_guarded_arguments(call)
+            call = guarded_arrays.with_guarded_arguments(call)
         self.try_call = partial(self._runtime.run, call, explain)
 
     @cached_property
@@ -57,7 +60,7 @@ class Executable:
         """Made on demand, since code from the cache has skipped the passes."""
         from tigon.backends.native.pipeline import optimise
 
-        return Library(optimise(self._function))
+        return Library(optimise(self._function, self._target))
 
     def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
         results: Sequence[Array] = self.try_call(tuple(args))
@@ -72,23 +75,21 @@ class Executable:
         )
 
 
-def _compiled(function: Function) -> tuple[jit.Objects, Tables]:
-    entry = Entry(function)
-    if cached := entry.read():
+def _compiled(function: Function, target: Target) -> tuple[jit.ObjectCode, Metadata]:
+    cache_entry = FunctionEntry(function, target)
+    if cached := cache_entry.read():
         return cached
-    from tigon.backends.native import pipeline  # Large, and of no use while the cache answers.
+    from tigon.backends.native import entry, pipeline  # Large, and unused on a cache hit.
 
-    function = pipeline.optimise(function)
+    function = pipeline.optimise(function, target)
     verify(Library(function))
-    program = pipeline.generate(function)
+    unit = entry.generate(function, target)
     types = function.param_types, function.result_types
-    tables = Tables(*types, program.sites, program.host_nodes, program.constants.arrays)
-    module = (
-        guarded_allocator.WithGuardedScratch(program.module) if CHECKED_SIDE else program.module
-    )
+    metadata = Metadata(*types, unit.sites, unit.host_nodes, unit.constants.arrays)
+    module = guarded_scratch.WithGuardedScratch(unit.module) if CHECKED_SIDE else unit.module
     objects = jit.begin(module)()
-    entry.write(objects, tables)
-    return objects, tables
+    cache_entry.write(objects, metadata)
+    return objects, metadata
 
 
 @contextmanager
@@ -104,7 +105,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _exception(
-    name: str, sites: Sequence[Site], code: int, details: Sequence[int]
+    name: str, sites: Sequence[ErrorSite], code: int, details: Sequence[int]
 ) -> BaseException:
     if code == Failure.OUT_OF_MEMORY:
         return MemoryError(f"{name} could not allocate an array")

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tigon.backends.native.emit.frame import Site
+from tigon.backends.native.emit.frame import ErrorSite
 from tigon.backends.native.fingerprint import Fingerprint, Indescribable, is_ours, name_of
 from tigon.backends.native.toolchain import settings
 from tigon.backends.native.toolchain.cache import keys, store
-from tigon.backends.native.toolchain.jit import Objects
+from tigon.backends.native.toolchain.jit import ObjectCode
+from tigon.backends.native.toolchain.target import Target
 from tigon.core.dtypes import Array
 from tigon.core.errors import Location
 from tigon.core.primitive import PRIMITIVES
@@ -25,44 +26,44 @@ from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Node, Value
 
 
-class Tables(NamedTuple):
+class Metadata(NamedTuple):
     """What Python needs in order to run a function's machine code."""
 
     param_types: Sequence[TensorType]
     result_types: Sequence[TensorType]
-    sites: Sequence[Site]
+    sites: Sequence[ErrorSite]
     host_nodes: Sequence[Node]
     constants: Sequence[Array]
 
 
-class Entry:
+class FunctionEntry:
     """The place of one traced function in the cache. Not every function can have one."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, target: Target) -> None:
         self._key = None
         if settings.cache_bytes():
             try:
                 self._traced = Fingerprint(function)
             except Indescribable:
                 return
-            self._key = keys.key("function", keys.steering() + self._traced.text)
+            self._key = keys.key("function", keys.steering() + self._traced.text, target)
 
-    def read(self) -> tuple[Objects, Tables] | None:
+    def read(self) -> tuple[ObjectCode, Metadata] | None:
         if not (self._key and (parts := store.read(self._key))):
             return None
-        module_key, tables = json.loads(parts[0])
+        module_key, metadata = json.loads(parts[0])
         if not (files := store.read(module_key)):
             return None
         try:
-            return Objects(files, module_key), _Decoder(self._traced, parts[1:]).value(tables)
+            return ObjectCode(files, module_key), _Decoder(self._traced, parts[1:]).value(metadata)
         except KeyError:  # It names an op or a class that only the passes would have loaded.
             return None
 
-    def write(self, objects: Objects, tables: Tables) -> None:
+    def write(self, objects: ObjectCode, metadata: Metadata) -> None:
         if self._key and objects.key and keys.still_hold():
             encoder = _Encoder(self._traced)
             try:
-                text = json.dumps([objects.key, encoder.value(tables)])
+                text = json.dumps([objects.key, encoder.value(metadata)])
             except Indescribable:
                 return
             store.write(self._key, [text.encode(), *encoder.arrays])

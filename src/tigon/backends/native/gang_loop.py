@@ -5,25 +5,38 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from tigon.backends.native.emit.abi import RUN_PARALLEL, TASK_PARAMETERS
 from tigon.backends.native.emit.access import load, store
-from tigon.backends.native.emit.arrays import Array, Memory, Registers, in_registers, product, times
+from tigon.backends.native.emit.arrays import (
+    Memory,
+    NativeArray,
+    Registers,
+    in_registers,
+    product,
+    times,
+)
 from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.records import RecordCursor, new_record
 from tigon.backends.native.emit.tiles import Tile, first_lanes, loop_lanes, visit, whole
 from tigon.backends.native.lower.kernels.lanewise import add
-from tigon.backends.native.toolchain.ir_builder import WORD, Type, Val
+from tigon.backends.native.toolchain.ir_builder import PTR, Type, Val
 from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.ir import Function, Node, all_nodes
 from tigon.transforms.replay import chosen
 
-EmitBody: TypeAlias = Callable[[Frame, Function, Sequence[Array], Sequence[bool]], list[Array]]
+EmitBody: TypeAlias = Callable[
+    [Frame, Function, Sequence[NativeArray], Sequence[bool]], list[NativeArray]
+]
 
 _MAX_CHUNKS = 256
 _MIN_PARTIAL_SUMS, _MAX_PARTIAL_SUMS, _PARTIAL_SUM_BYTES = 8, 64, 8 << 20
 _MIN_CHUNK_WORK = 200_000  # Elements computed: about what it costs to wake a thread.
 
 
-def lower_gangs(frame: Frame, node: Node, inputs: Sequence[Array], emit: EmitBody) -> list[Array]:
+def lower_gangs(
+    frame: Frame, node: Node, inputs: Sequence[NativeArray], emit: EmitBody
+) -> list[NativeArray]:
     code, width, summed = frame.code, node.attrs["width"], node.attrs["summed"]
     first, *others = chosen(inputs, node.attrs["mapped"])
     size = first.dims[0]
@@ -41,12 +54,10 @@ def lower_gangs(frame: Frame, node: Node, inputs: Sequence[Array], emit: EmitBod
     words = [code.word(size), rows]
     for array in [*inputs, *outputs]:
         words += [frame.address(array), *map(code.word, array.dims)]
-    data = code.scratch(8 * len(words))
-    for position, word in enumerate(words):
-        store(data, word, position)
+    data = new_record(code, words)
     task = code.address_of(_define_task(frame, node, emit))
-    code.call("tigon_parallel", None, frame.context, task, data, chunks)
-    return [frame.settle(array, y.type) for array, y in zip(outputs, node.outputs, strict=True)]
+    RUN_PARALLEL(code, frame.context, task, data, chunks)
+    return [frame.coerce(array, y.type) for array, y in zip(outputs, node.outputs, strict=True)]
 
 
 def _most_chunks(node: Node) -> int:
@@ -69,21 +80,20 @@ def _min_gangs(node: Node) -> int:
 
 
 def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:
-    program, (gang,), width = caller.program, node.functions, node.attrs["width"]
-    name = program.names[gang] = f"task{len(program.names)}"
-    with program.module.function(name, None, [WORD] * 3) as code:
-        frame, (_, data, chunk) = Frame(program, code), code.parameters
-        words = (load(data, WORD, position) for position in range(1 << 30))
-        size, rows = next(words), next(words)
+    unit, (gang,), width = caller.unit, node.functions, node.attrs["width"]
+    name = unit.names[gang] = f"task{len(unit.names)}"
+    with unit.module.function(name, None, TASK_PARAMETERS) as code:
+        frame, (_, data, chunk) = Frame(unit, code), code.parameters
+        fields = RecordCursor(data)
+        size, rows = fields.read(), fields.read()
         # Borrowed, so that no two threads count references to one block.
         arrays = []
         for value in [*node.inputs, *node.outputs]:
-            address, shape = next(words), value.type.shape
-            dims = [word if n is None else n for n, word in zip(shape, words, strict=False)]
+            address, dims = fields.read(PTR), fields.read_dims(value.type.shape)
             arrays.append(frame.borrowed(dims, value.type.dtype, address))
         inputs, outputs = arrays[: len(node.inputs)], arrays[len(node.inputs) :]
         shared = [
-            None if mapped else frame.settle(array, type)
+            None if mapped else frame.coerce(array, type)
             for array, type, mapped in zip(
                 inputs, gang.param_types, node.attrs["mapped"], strict=False
             )
@@ -91,7 +101,7 @@ def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:
         for output in chosen(outputs, node.attrs["summed"]):
             frame.clear(_row(output, chunk), product(output.dims[1:]), output.dtype)
         stop = (chunk * rows + rows).intrinsic("smin", size)
-        with code.count(chunk * rows, stop, width) as start:
+        with code.for_range(chunk * rows, stop, width) as start:
             count = (stop - start).intrinsic("smin", width)
             args = [
                 _read_rows(frame, array, type, start, count) if arg is None else arg
@@ -105,26 +115,28 @@ def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:
                 else:
                     _write_rows(frame, output, start, count, result)
                 frame.release(result)
-            frame.spend(len(gang.nodes) + 1)
+            frame.spend_fuel(len(gang.nodes) + 1)
         code.ret()
     return name
 
 
 def _row(array: Memory, index: Val) -> Val:
-    return array.data + times(index, times(product(array.dims[1:]), array.dtype.itemsize))
+    return array.data.offset(times(index, product(array.dims[1:])), array.dtype)
 
 
-def _real_lanes(rows: int, lanes: int, count: Val) -> Val | None:
+def _active_lanes(rows: int, lanes: int, count: Val) -> Val | None:
     return None if rows == 1 else first_lanes(count * (lanes // rows), lanes)
 
 
-def _read_rows(frame: Frame, array: Memory, type: TensorType, start: Val, count: Val) -> Array:
+def _read_rows(
+    frame: Frame, array: Memory, type: TensorType, start: Val, count: Val
+) -> NativeArray:
     """A gang's rows. Those past the end of the batch are zeros."""
     width, source = type.shape[0] or 0, _row(array, start)
     dims = (width, *array.dims[1:])
     if in_registers(type):
         lanes = type.size or 0
-        value = load(source, Type(type.dtype, lanes), 0, _real_lanes(width, lanes, count))
+        value = load(source, Type(type.dtype, lanes), 0, _active_lanes(width, lanes, count))
         return Registers(tuple(dim or 0 for dim in type.shape), value)
     if width == 1:
         return frame.borrowed(dims, type.dtype, source)
@@ -134,15 +146,15 @@ def _read_rows(frame: Frame, array: Memory, type: TensorType, start: Val, count:
     return padded
 
 
-def _write_rows(frame: Frame, output: Memory, start: Val, count: Val, rows: Array) -> None:
+def _write_rows(frame: Frame, output: Memory, start: Val, count: Val, rows: NativeArray) -> None:
     if isinstance(rows, Registers):
-        mask = _real_lanes(rows.dims[0], rows.value.lanes, count)
+        mask = _active_lanes(rows.dims[0], rows.value.lanes, count)
         store(_row(output, start), rows.value, 0, mask)
     else:
         frame.copy(_row(output, start), rows.data, product((count, *rows.dims[1:])), rows.dtype)
 
 
-def _add_to_row(frame: Frame, output: Memory, index: Val, term: Array) -> None:
+def _add_to_row(frame: Frame, output: Memory, index: Val, term: NativeArray) -> None:
     total = whole(frame.borrowed(term.dims, term.dtype, _row(output, index)))
 
     def accumulate(tile: Tile) -> None:
@@ -151,4 +163,4 @@ def _add_to_row(frame: Frame, output: Memory, index: Val, term: Array) -> None:
     if isinstance(term, Registers):
         accumulate(Tile.covering(frame, term.dims))
     else:
-        visit(frame, term.dims, loop_lanes([term.dtype]), accumulate)
+        visit(frame, term.dims, loop_lanes(frame.target, [term.dtype]), accumulate)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tigon.backends.native.emit.arrays import MAX_LANES
 from tigon.backends.native.lower.kernels.bucket_sort import rough_order_p
 from tigon.backends.native.member_order import steering_input
-from tigon.backends.native.toolchain import jit
+from tigon.backends.native.toolchain.target import Target
 from tigon.core.dispatch import apply, apply_one
 from tigon.core.dtypes import bool_
 from tigon.core.primitive import Primitive, RaggedError
@@ -51,10 +51,10 @@ def _infer_gangs(
 gangs_p = Primitive("gangs", infer=_infer_gangs)
 
 
-def _width(node: Node, profile: MemberProfile) -> int:
+def _width(node: Node, profile: MemberProfile, target: Target) -> int:
     size, types = chosen(node.inputs, node.attrs["mapped"])[0].type.shape[0], profile.types
     floats = [type for type in types if type.differentiable]
-    lanes = jit.vector_bytes() // max([4, *[type.dtype.itemsize for type in floats or types]])
+    lanes = target.vector_bytes // max([4, *[type.dtype.itemsize for type in floats or types]])
     largest = max((_LARGE_MEMBER if t.size is None else t.size for t in types), default=1)
     is_large = profile.inner_batch >= _LARGE_MEMBER or largest >= _LARGE_MEMBER
     if node.attrs.get("stackless") is not False:
@@ -73,11 +73,15 @@ def _width(node: Node, profile: MemberProfile) -> int:
     return width
 
 
-def plan_gangs(function: Function) -> Function:
-    return _Planner().function(function)
+def plan_gangs(function: Function, target: Target) -> Function:
+    return _GangPlanner(target).function(function)
 
 
-class _Planner(BatchRemover):
+class _GangPlanner(BatchRemover):
+    def __init__(self, target: Target) -> None:
+        super().__init__()
+        self._target = target
+
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         if node.primitive is not control.batch_p:
             return super().node(node, inputs)
@@ -90,7 +94,7 @@ class _Planner(BatchRemover):
             return whole()
         is_regular = not profile.diverges and profile.inner_batch < _LARGE_MEMBER
         if not is_regular or profile.shared_matrix <= MAX_LANES:
-            width = _width(node, profile)
+            width = _width(node, profile, self._target)
             if (steering := steering_input(node, profile, width)) is None:
                 return self._in_gangs(node, inputs, width)
             return self._sorted_by(inputs[steering], node, inputs, width)

@@ -1,4 +1,4 @@
-"""The records that compiled code shares with the runtime, and the way that it reports an error."""
+"""What compiled code and the runtime agree on: records, error codes, and the services to call."""
 
 from __future__ import annotations
 
@@ -6,73 +6,78 @@ import enum
 import mmap
 from collections.abc import Sequence
 
+from tigon.backends.native.emit.records import Field
 from tigon.backends.native.toolchain import settings
-from tigon.backends.native.toolchain.ir_builder import I32, WORD, Type, Val
+from tigon.backends.native.toolchain.ir_builder import PTR, WORD, WORD_BYTES, Prototype, Val
+from tigon.backends.native.toolchain.target import CACHE_LINE
 
 CHECKED_SIDE = settings.checked_side()
-# Before a block's data, which it keeps aligned. See `memory_check` for the long form.
-HEADER_BYTES = 3 * mmap.PAGESIZE if CHECKED_SIDE else 64
-INT = Type(I32)
+HEADER_BYTES = 3 * mmap.PAGESIZE if CHECKED_SIDE else CACHE_LINE
+"""From a block to its data, which stays aligned. `guarded_allocator` explains the long form."""
 
+STACK_BYTES = 256 << 20
+"""Each context's own stack, on which compiled code runs."""
 
-class Block(enum.IntEnum):
-    """The words of a block's header."""
-
-    PREVIOUS = 0
-    NEXT = 1
-    REFERENCES = 2
-    ALLOCATION = 3
-
-
-class Context(enum.IntEnum):
-    """The words of a context. The first two make it the head of its ring of blocks."""
-
-    PREVIOUS = 0
-    NEXT = 1
-    FUEL = 2
-    STACK_BASE = 3
-    STACK_LIMIT = 4
-    HOME_STACK = 5
-    JUMP = 6
-    ERROR = 7
-    DETAIL = 8
-    SECOND_DETAIL = 9
-    CANCELLED = 10  # The address of a flag, while in a parallel job.
-    PYTHON_THREAD = 11
-    LAST_SIGNAL_CHECK = 12
-    POOL = 13
-    STOP = 14  # The address of a flag, while the call is under a cancellation token.
-    SHELF = 15  # Its spare blocks.
-    RANK = 16  # Which thread of the pool it is. The caller is 0.
-    SCRATCH = 17  # How many scratch buffers are blocks, when memory is checked.
-    CALLER = 18  # The context of the thread that made the call: this one, but for a worker.
-    RAISED = 19  # What a host call has raised: Python's type, value and traceback.
-    SIZE = RAISED + 3
-
+FUEL = 1 << 20
+"""About how many simple operations run between two polls."""
 
 MAX_RANGES = 32
+"""How many threads start a job on a range of chunks of their own."""
 
 
-class Pool(enum.IntEnum):
-    """The words of the pool. Those that threads fight over are a cache line apart."""
+class BlockHeader(Field):
+    PREVIOUS = 0, PTR
+    NEXT = 1, PTR
+    REFERENCES = 2
+    ALLOCATION = 3, PTR  # What the allocator needs in order to free it.
+    SIZE = 4  # In bytes; set only when memory is checked.
+
+
+class Context(Field):
+    """The state of one running thread. Two links make it the head of its ring of blocks."""
+
+    PREVIOUS = 0, PTR
+    NEXT = 1, PTR
+    FUEL = 2
+    STACK_BASE = 3, PTR
+    STACK_LIMIT = 4, PTR  # Recursion stops here.
+    THREAD_STACK = 5, PTR  # The free part of the stack that the system gave the thread.
+    JUMP_BUFFER = 6, PTR
+    ERROR = 7
+    DETAIL = 8  # Two numbers for the error's message.
+    SECOND_DETAIL = 9
+    JOB_FAILED = 10, PTR  # A flag, while in a parallel job; else null.
+    CANCELLED = 11, PTR  # A flag, while the call can be cancelled; else null.
+    POOL = 12, PTR
+    RANK = 13  # Which thread of the pool it is. The caller is 0.
+    CALLER = 14, PTR  # The context of the thread that made the call: this one, but for a worker.
+    FREE_LISTS = 15, PTR
+    GUARDED_SCRATCH = 16  # How many scratch buffers are blocks, when memory is checked.
+    EMBEDDER = 17  # The rest of its page is for the program that embeds the runtime.
+
+
+class Pool(Field):
+    """The thread pool. Fields that threads contend for are a cache line apart."""
 
     BUSY = 0
-    TASK = 1
-    DATA = 2
+    TASK = 1, PTR
+    DATA = 2, PTR
     CHUNKS = 3
     FAILED = 4
-    ERROR = 5  # And two details.
-    GENERATION = 8
+    ERROR = 5
+    DETAIL = 6
+    SECOND_DETAIL = 7
+    GENERATION = 8  # How many jobs there have been.
     SLEEPERS = 9
-    OPEN = 16
-    INSIDE = 17
+    OPEN = 16  # Whether workers may still join the job.
+    INSIDE = 17  # How many have, and are not done.
     WORKERS = 24
     RANGES = 25
-    CALLER = 26
+    CALLER = 26, PTR
     MUTEX = 32
     CONDITION = 48
-    NEXT_CHUNKS = 64  # One for each range.
-    SIZE = NEXT_CHUNKS + 8 * MAX_RANGES
+    NEXT_CHUNKS = 64  # A cache line for each range.
+    SIZE = 64 + MAX_RANGES * CACHE_LINE // WORD_BYTES
 
 
 class Failure(enum.IntEnum):
@@ -85,8 +90,23 @@ class Failure(enum.IntEnum):
     FIRST_SITE = 5
 
 
+TASK_PARAMETERS = (PTR, PTR, WORD)
+"""Of an entry point, or a task for the pool: a context, a record of operands, and a chunk."""
+
+# The services. Each takes the context first.
+FAIL = Prototype("tigon_fail", None, (PTR, WORD, WORD, WORD), "cold noreturn")
+POLL = Prototype("tigon_poll", None, (PTR,), "cold")
+ALLOCATE = Prototype("tigon_allocate", PTR, (PTR, WORD))
+ADD_REFERENCES = Prototype("tigon_add_references", None, (PTR, PTR, WORD))
+RUN_PARALLEL = Prototype("tigon_parallel", None, (PTR, PTR, PTR, WORD))
+
+
+def data_of(block: Val) -> Val:
+    return block.offset(HEADER_BYTES)
+
+
 def fail(context: Val, error: int | Val, details: Sequence[int | Val] = ()) -> None:
-    code = context.code
-    code.module.declare("tigon_fail", None, [WORD] * 4, "cold noreturn")
-    code.call("tigon_fail", None, context, error, *[*details, 0, 0][:2])
-    code.leave("unreachable")
+    """End the call with an error code, and up to two numbers for its message."""
+    first, second, *_ = (*details, 0, 0)
+    FAIL(context.code, context, error, first, second)
+    context.code.leave("unreachable")

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from tigon.backends.native.toolchain.ir_builder import WORD, Code, DType, Type, Val
+from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Code, DType, Type, Val
 from tigon.core.types import TensorType
 
 Size: TypeAlias = int | Val
@@ -37,10 +37,10 @@ class Memory(NamedTuple):
     dtype: DType
     data: Val
     block: Val
-    """The reference-counted block that holds the data, or 0 if someone else keeps it alive."""
+    """The reference-counted block that holds the data, or null if someone else keeps it alive."""
 
 
-Array: TypeAlias = Registers | Memory
+NativeArray: TypeAlias = Registers | Memory
 
 
 def times(a: Size, b: Size) -> Size:
@@ -87,7 +87,7 @@ def at_least_one(size: Size) -> Size:
     return max(size, 1) if isinstance(size, int) else size.intrinsic("smax", 1)
 
 
-def pieces(size: Size, piece: Size) -> Size:
+def ceil_div(size: Size, piece: Size) -> Size:
     """How many pieces cover a size."""
     if is_number(piece, 1):
         return size
@@ -104,7 +104,7 @@ def extent(size: Size, start: Size, piece: Size) -> Size:
     return smaller(size - start, piece)
 
 
-def presumed(size: Size) -> int:
+def estimated(size: Size) -> int:
     """A size to plan for. One that is known only at run time is taken to be large."""
     return size if isinstance(size, int) else 960
 
@@ -112,14 +112,14 @@ def presumed(size: Size) -> int:
 def unravel(index: Size, dims: Sequence[Size]) -> list[Size]:
     """The coordinates of a row-major position, which is not negative."""
     coordinates: list[Size] = [0] * len(dims)
-    real = [axis for axis, dim in enumerate(dims) if not is_number(dim, 1)]
-    if is_number(index, 0) or not real:
+    non_unit = [axis for axis, dim in enumerate(dims) if not is_number(dim, 1)]
+    if is_number(index, 0) or not non_unit:
         return coordinates
     assert isinstance(index, Val)
-    for axis in real[:0:-1]:
+    for axis in non_unit[:0:-1]:
         divisor = index.like(at_least_one(dims[axis]))
         coordinates[axis], index = index.binary("urem", divisor), index.binary("udiv", divisor)
-    coordinates[real[0]] = index
+    coordinates[non_unit[0]] = index
     return coordinates
 
 
@@ -132,17 +132,17 @@ def part_types(type: TensorType) -> list[Type]:
     """The LLVM values that stand for a tensor when it is passed, returned or carried."""
     if in_registers(type):
         return [Type(type.dtype, type.size or 0)]
-    return [WORD] * (2 + type.shape.count(None))
+    return [PTR, PTR, *[WORD] * type.shape.count(None)]
 
 
-def parts_of(code: Code, array: Array, type: TensorType) -> list[Val]:
+def parts_of(code: Code, array: NativeArray, type: TensorType) -> list[Val]:
     if isinstance(array, Registers):
         return [array.value]
     open_dims = [dim for dim, static in zip(array.dims, type.shape, strict=True) if static is None]
     return [array.data, array.block, *map(code.word, open_dims)]
 
 
-def from_parts(type: TensorType, parts: Iterator[Val]) -> Array:
+def from_parts(type: TensorType, parts: Iterator[Val]) -> NativeArray:
     if in_registers(type):
         return Registers(tuple(dim or 0 for dim in type.shape), next(parts))
     data, block = next(parts), next(parts)

@@ -10,8 +10,6 @@ from collections.abc import Sequence
 from tigon.backends.native.toolchain.ir_builder import Code, Val
 from tigon.core.dtypes import Array
 
-_ALIGNMENT = 4  # The symbols are declared as functions, whose addresses LLVM takes to have it.
-
 
 def _symbol(number: int) -> str:
     return f"tigon_constant{number}"
@@ -29,9 +27,7 @@ class Constants:
         if id(array) not in self._numbers:
             self._numbers[id(array)] = len(self.arrays)
             self.arrays.append(array)
-        symbol = _symbol(self._numbers[id(array)])
-        code.module.declare(symbol, None, [])
-        return code.address_of(symbol)
+        return code.imported(_symbol(self._numbers[id(array)]), constant=True)
 
 
 class BoundConstants:
@@ -43,4 +39,4 @@ class BoundConstants:
 
 
 def _is_ready(array: Array) -> bool:
-    return array.flags.c_contiguous and array.flags.aligned and not array.ctypes.data % _ALIGNMENT
+    return array.flags.c_contiguous and array.flags.aligned

@@ -6,11 +6,20 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tigon.backends.native.emit.abi import HEADER_BYTES, INT, Block, Context, Failure, fail
+from tigon.backends.native.emit.abi import (
+    ADD_REFERENCES,
+    ALLOCATE,
+    POLL,
+    BlockHeader,
+    Context,
+    Failure,
+    data_of,
+    fail,
+)
 from tigon.backends.native.emit.access import load, store
 from tigon.backends.native.emit.arrays import (
-    Array,
     Memory,
+    NativeArray,
     Registers,
     Size,
     in_registers,
@@ -19,7 +28,17 @@ from tigon.backends.native.emit.arrays import (
     times,
 )
 from tigon.backends.native.emit.constants import Constants
-from tigon.backends.native.toolchain.ir_builder import F64, WORD, Code, DType, Module, Type, Val
+from tigon.backends.native.toolchain.ir_builder import (
+    F64,
+    INT,
+    PTR,
+    WORD,
+    Code,
+    DType,
+    Module,
+    Type,
+    Val,
+)
 from tigon.core.errors import Location
 from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Node
@@ -27,7 +46,7 @@ from tigon.graph.ir import Function, Node
 _MAX_BYTES = 2.0**47  # More than any address space, and far from overflow.
 
 
-class Site(NamedTuple):
+class ErrorSite(NamedTuple):
     """A place that may raise. With details, the error's message is a template for them."""
 
     error: BaseException
@@ -36,38 +55,39 @@ class Site(NamedTuple):
 
 
 @dataclass
-class Program:
+class CompilationUnit:
     """One module that is being generated."""
 
-    module: Module = field(default_factory=Module)
-    sites: list[Site] = field(default_factory=list)
+    module: Module
+    sites: list[ErrorSite] = field(default_factory=list)
     constants: Constants = field(default_factory=Constants)
     host_nodes: list[Node] = field(default_factory=list)
     names: dict[Function, str] = field(default_factory=dict)
     kernels: dict[Hashable, str] = field(default_factory=dict)
 
 
-def _is_only_ours(context: Val, block: Val) -> Val:
+def _is_unshared(context: Val, block: Val) -> Val:
     """Without a block, it reads the context and ignores that, which spares a branch."""
     readable = block.ne(0).select(block, context)
-    return block.ne(0) & load(readable, WORD, Block.REFERENCES).eq(1)
+    return block.ne(0) & BlockHeader.REFERENCES.get(readable).eq(1)
 
 
 class Frame:
     """The function's first parameter is the thread's context."""
 
-    def __init__(self, program: Program, code: Code) -> None:
-        self.program, self.code, self.context = program, code, code.parameters[0]
+    def __init__(self, unit: CompilationUnit, code: Code) -> None:
+        self.unit, self.code, self.context = unit, code, code.parameters[0]
+        self.target = code.target
         self.location: Location | None = None
         self.expansions = 0
         """How many elementary functions have been asked for in this function."""
 
     def raise_(self, error: BaseException, *details: Size) -> None:
-        self.program.sites.append(Site(error, bool(details), self.location))
-        fail(self.context, Failure.FIRST_SITE + len(self.program.sites) - 1, details)
+        self.unit.sites.append(ErrorSite(error, bool(details), self.location))
+        fail(self.context, Failure.FIRST_SITE + len(self.unit.sites) - 1, details)
 
     def raise_if(self, failed: Val, error: BaseException, *details: Size) -> None:
-        with self.code.when(failed.any(), rarely=True):
+        with self.code.when(failed.any(), unlikely=True):
             self.raise_(error, *details)
 
     def same_size(self, a: Size, b: Size, message: str) -> Size:
@@ -76,13 +96,12 @@ class Frame:
             self.raise_if(self.code.word(a).ne(b), ValueError(message), a, b)
         return b if isinstance(b, int) else a
 
-    def spend(self, work: Size) -> None:
+    def spend_fuel(self, work: Size) -> None:
         """Count work done. Now and then, see whether the call should stop."""
-        fuel = load(self.context, WORD, Context.FUEL) - work
-        store(self.context, fuel, Context.FUEL)
-        with self.code.when(fuel < 0, rarely=True):
-            self.code.module.declare("tigon_poll", None, [WORD], "cold")
-            self.code.call("tigon_poll", None, self.context)
+        fuel = Context.FUEL.get(self.context) - work
+        Context.FUEL.set(self.context, fuel)
+        with self.code.when(fuel < 0, unlikely=True):
+            POLL(self.code, self.context)
 
     def checked_size(self, dims: Sequence[Size], dtype: DType) -> Size:
         """The number of elements, if an array with these dimensions can exist."""
@@ -97,26 +116,28 @@ class Frame:
             or size * dtype.itemsize > _MAX_BYTES
             or 0 in dims
         ):
-            with self.code.when(estimate > _MAX_BYTES, rarely=True):
+            with self.code.when(estimate > _MAX_BYTES, unlikely=True):
                 fail(self.context, Failure.OUT_OF_MEMORY)
         return size
 
     def allocate(self, dims: Sequence[Size], dtype: DType) -> Memory:
         size = times(self.checked_size(dims, dtype), dtype.itemsize)
-        block = self.code.call("tigon_allocate", WORD, self.context, size)
-        return Memory(tuple(dims), dtype, block + HEADER_BYTES, block)
+        block = ALLOCATE(self.code, self.context, size)
+        return Memory(tuple(dims), dtype, data_of(block), block)
 
     def workspace(self, type: TensorType, dims: Sequence[Size]) -> Memory:
-        """Memory in which to build a value of this type. `settle` then gives the value."""
+        """Memory in which to build a value of this type. `coerce` then gives the value."""
         if not in_registers(type):
             return self.allocate(dims, type.dtype)
         data = self.code.scratch((type.size or 0) * type.dtype.itemsize)
         return self.borrowed(dims, type.dtype, data)
 
     def borrowed(self, dims: Sequence[Size], dtype: DType, data: Val) -> Memory:
-        return Memory(tuple(dims), dtype, data, self.code.word(0))
+        return Memory(tuple(dims), dtype, data, self.code.null)
 
-    def settle(self, array: Array, type: TensorType, dims: Sequence[Size] = ()) -> Array:
+    def coerce(
+        self, array: NativeArray, type: TensorType, dims: Sequence[Size] = ()
+    ) -> NativeArray:
         """The same elements, kept where `type` says, with `dims` for its open dimensions."""
         known = zip(type.shape, dims or array.dims, strict=False)
         shape = tuple(dim if static is None else static for static, dim in known)
@@ -133,7 +154,7 @@ class Frame:
             array = memory
         return array._replace(dims=shape if type.size is None else type.shape)  # type: ignore[arg-type]
 
-    def address(self, array: Array) -> Val:
+    def address(self, array: NativeArray) -> Val:
         """Where the elements can be read, for as long as this function runs."""
         if isinstance(array, Memory):
             return array.data
@@ -145,40 +166,40 @@ class Frame:
 
         return self.code.once(("spill", str(array.value)), spill)
 
-    def retain(self, array: Array) -> Array:
-        self._count(array, 1)
+    def retain(self, array: NativeArray) -> NativeArray:
+        self._add_references(array, 1)
         return array
 
-    def release(self, array: Array) -> None:
-        self._count(array, -1)
+    def release(self, array: NativeArray) -> None:
+        self._add_references(array, -1)
 
-    def _count(self, array: Array, change: int) -> None:
-        if isinstance(array, Memory) and array.block.ref != "0":
-            self.code.call("tigon_count", None, self.context, array.block, change)
+    def _add_references(self, array: NativeArray, change: int) -> None:
+        if isinstance(array, Memory) and not array.block.is_null:
+            ADD_REFERENCES(self.code, self.context, array.block, change)
 
-    def copy(self, target: Val, source: Val, elements: Size, dtype: DType) -> None:
-        self.code.call("memcpy", WORD, target, source, times(elements, dtype.itemsize))
-        self.spend(elements)
+    def copy(self, destination: Val, source: Val, elements: Size, dtype: DType) -> None:
+        self.code.call("memcpy", PTR, destination, source, times(elements, dtype.itemsize))
+        self.spend_fuel(elements)
 
-    def clear(self, target: Val, elements: Size, dtype: DType) -> None:
+    def clear(self, destination: Val, elements: Size, dtype: DType) -> None:
         zero = self.code.constant(0, INT)
-        self.code.call("memset", WORD, target, zero, times(elements, dtype.itemsize))
-        self.spend(elements)
+        self.code.call("memset", PTR, destination, zero, times(elements, dtype.itemsize))
+        self.spend_fuel(elements)
 
     def reuse(self, old: Memory, dims: Sequence[Size], dtype: DType) -> Memory:
         """An array of the same number of bytes: the old one's memory if only we hold it, or new."""
         if "reuse" not in (module := self.code.module):
-            with module.function("reuse", WORD, [WORD] * 3) as code:
+            with module.function("reuse", PTR, [PTR, PTR, WORD]) as code:
                 context, block, size = code.parameters
-                with code.when(_is_only_ours(context, block)):
-                    store(block, 2, Block.REFERENCES)
+                with code.when(_is_unshared(context, block)):
+                    BlockHeader.REFERENCES.set(block, 2)  # The old array's, and the new one's.
                     code.ret(block)
-                code.ret(code.call("tigon_allocate", WORD, context, size))
+                code.ret(ALLOCATE(code, context, size))
         block = self.code.call(
-            "reuse", WORD, self.context, old.block, times(product(dims), dtype.itemsize)
+            "reuse", PTR, self.context, old.block, times(product(dims), dtype.itemsize)
         )
         return Memory(
-            tuple(dims), dtype, block.eq(old.block).select(old.data, block + HEADER_BYTES), block
+            tuple(dims), dtype, block.eq(old.block).select(old.data, data_of(block)), block
         )
 
     def fill(self, array: Memory, source: Val) -> None:
@@ -189,8 +210,8 @@ class Frame:
     def unshared(self, array: Memory) -> Memory:
         """Trade a reference for the only one, by copying if somebody else holds the block."""
         code = self.code
-        data, block = code.slot(array.data), code.slot(array.block)
-        with code.when(~_is_only_ours(self.context, array.block), rarely=True):
+        data, block = code.local(array.data), code.local(array.block)
+        with code.when(~_is_unshared(self.context, array.block), unlikely=True):
             fresh = self.allocate(array.dims, array.dtype)
             self.copy(fresh.data, array.data, product(array.dims), array.dtype)
             self.release(array)

@@ -10,11 +10,19 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from tigon.backends.native.emit.abi import Context, Pool
-from tigon.backends.native.emit.access import load, store
-from tigon.backends.native.emit.arrays import Size, at_least_one, is_number, pieces, smaller, times
+from tigon.backends.native.emit.abi import RUN_PARALLEL, TASK_PARAMETERS, Context, Pool
+from tigon.backends.native.emit.access import load
+from tigon.backends.native.emit.arrays import (
+    Size,
+    at_least_one,
+    ceil_div,
+    is_number,
+    smaller,
+    times,
+)
 from tigon.backends.native.emit.frame import Frame
-from tigon.backends.native.toolchain.ir_builder import WORD, Code, Type, Val
+from tigon.backends.native.emit.records import RecordCursor, new_record
+from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Code, Type, Val
 
 CHUNK_CYCLES = 25_000
 """The least work that is worth handing to another thread."""
@@ -31,9 +39,9 @@ class _Hole(NamedTuple):
 
 
 class Parameter(NamedTuple):
-    """A size that is passed at run time even if it is known, so that more kernels are equal."""
+    """A scalar that is passed at run time even if it is known, so that more kernels are equal."""
 
-    size: Size
+    scalar: Size
 
 
 def _mapped(thing: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
@@ -52,9 +60,10 @@ def _abstracted(code: Code, args: Sequence[Any]) -> tuple[Hashable, list[Val]]:
 
     def hole(value: Val | Parameter) -> _Hole:
         if isinstance(value, Parameter):
-            values.append(code.word(value.size))
-            return _Hole(WORD, len(values) - 1)
-        if not value.ref.startswith("%"):
+            values.append(code.word(value.scalar))
+            return _Hole(values[-1].type, len(values) - 1)
+        # The address of a constant array is passed too, so that loops over others are equal.
+        if not value.ref.startswith(("%", "@")):
             return _Hole(value.type, value.ref)
         if value.ref not in holes:
             holes[value.ref] = _Hole(value.type, len(values))
@@ -73,13 +82,13 @@ def _filled(pattern: Any, code: Code, values: Sequence[Val]) -> Any:
 
 
 def _defined(caller: Frame, key: Hashable, types: Sequence[Type], emit: Body) -> str:
-    program = caller.program
-    if key not in program.kernels:
-        name = program.kernels[key] = f"kernel{len(program.kernels)}"
-        with program.module.function(name, None, [WORD, *types], attributes="noinline") as code:
-            emit(Frame(program, code), code.parameters[1:])
+    unit = caller.unit
+    if key not in unit.kernels:
+        name = unit.kernels[key] = f"kernel{len(unit.kernels)}"
+        with unit.module.function(name, None, [PTR, *types], attributes="noinline") as code:
+            emit(Frame(unit, code), code.parameters[1:])
             code.ret()
-    return program.kernels[key]
+    return unit.kernels[key]
 
 
 def call(frame: Frame, body: Body, *args: Any) -> None:
@@ -93,18 +102,18 @@ def call(frame: Frame, body: Body, *args: Any) -> None:
     frame.code.call(name, None, frame.context, *values)
 
 
-def threads(frame: Frame) -> Val:
-    """How many threads `share` has here. No result may depend on it."""
-    pool, job = (load(frame.context, WORD, field) for field in (Context.POOL, Context.CANCELLED))
-    return load(pool, WORD, Pool.WORKERS, pool.ne(0) & job.eq(0)) + 1
+def thread_count(frame: Frame) -> Val:
+    """How many threads `parallel_for` has here. No result may depend on it."""
+    pool, is_nested = Context.POOL.get(frame.context), Context.JOB_FAILED.get(frame.context).ne(0)
+    return load(pool, WORD, Pool.WORKERS, pool.ne(0) & ~is_nested) + 1
 
 
-def share(frame: Frame, count: Size, cycles: Size, body: Body, *args: Any) -> None:
+def parallel_for(frame: Frame, count: Size, cycles: Size, body: Body, *args: Any) -> None:
     """Run `body(frame, index, *args)` for each index below `count`, in any order, on any thread.
 
     `cycles` is roughly what one index costs. The values among `args` are scalars.
     """
-    each = pieces(CHUNK_CYCLES, at_least_one(cycles))
+    each = ceil_div(CHUNK_CYCLES, at_least_one(cycles))
     is_little = times(count, cycles) < _PARALLEL_CYCLES
     if is_number(count, 1) or is_little is True:
         call(frame, _run_range, 0, count, cycles, body, args)
@@ -112,20 +121,21 @@ def share(frame: Frame, count: Size, cycles: Size, body: Body, *args: Any) -> No
     if isinstance(is_little, Val):
         each = is_little.select(frame.code.word(at_least_one(count)), each)
     pattern, values = _abstracted(frame.code, (count, each, cycles, args))
-    record = frame.code.scratch(8 * len(values))
-    for position, value in enumerate(values):
-        store(record + 8 * position, value)
+    record = new_record(frame.code, values)
 
     def emit(inner: Frame, parameters: Sequence[Val]) -> None:
         record, chunk = parameters
-        words = [load(record + 8 * position, value.type) for position, value in enumerate(values)]
+        fields = RecordCursor(record)
+        words = [fields.read(value.type) for value in values]
         count, each, cycles, args = _filled(pattern, inner.code, words)
         start = times(chunk, each)
         stop = None if is_number(each, 1) else smaller(start + each, count)
         _run_range(inner, start, stop, cycles, body, args)
 
-    task = frame.code.address_of(_defined(frame, (share, body, pattern), [WORD] * 2, emit))
-    frame.code.call("tigon_parallel", None, frame.context, task, record, pieces(count, each))
+    task = frame.code.address_of(
+        _defined(frame, (parallel_for, body, pattern), TASK_PARAMETERS[1:], emit)
+    )
+    RUN_PARALLEL(frame.code, frame.context, task, record, ceil_div(count, each))
 
 
 def _run_range(
@@ -133,8 +143,8 @@ def _run_range(
 ) -> None:
     if stop is None or (is_number(start, 0) and is_number(stop, 1)):
         body(frame, start, *args)
-        frame.spend(cycles)
+        frame.spend_fuel(cycles)
     else:
-        with frame.code.count(start, stop) as index:
+        with frame.code.for_range(start, stop) as index:
             body(frame, index, *args)
-        frame.spend(times(stop - start, cycles))
+        frame.spend_fuel(times(stop - start, cycles))

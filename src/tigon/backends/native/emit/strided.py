@@ -35,7 +35,7 @@ class Strided(NamedTuple):
     def moved(self, elements: Size) -> Strided:
         if is_number(elements, 0):
             return self
-        return self._replace(data=self.data + times(elements, self.dtype.itemsize))
+        return self._replace(data=self.data.offset(elements, self.dtype))
 
     def at(self, origin: Sequence[Size]) -> Strided:
         """The same, starting from these coordinates on its leading axes."""
@@ -43,7 +43,7 @@ class Strided(NamedTuple):
 
     def view(self) -> View:
         """For a `Tile` to read or write."""
-        return View(Memory((), self.dtype, self.data, self.data.code.word(0)), self.strides)
+        return View(Memory((), self.dtype, self.data, self.data.code.null), self.strides)
 
 
 def strided(frame: Frame, view: View) -> Strided:
@@ -81,7 +81,7 @@ def steps(code: Code, size: Size, step: int = 1) -> Iterator[Size]:
     if isinstance(size, int) and 0 < size <= step:
         yield 0
     else:
-        with code.count(0, size, step) as index:
+        with code.for_range(0, size, step) as index:
             yield index
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from tigon.backends.native.emit.access import load, store
 from tigon.backends.native.emit.arrays import (
-    Array,
+    NativeArray,
     Registers,
     Size,
     in_registers,
@@ -28,25 +28,25 @@ from tigon.backends.native.emit.arrays import (
     times,
 )
 from tigon.backends.native.emit.frame import Frame
-from tigon.backends.native.toolchain import jit
 from tigon.backends.native.toolchain.ir_builder import I64, DType, Type, Val
-from tigon.core.dtypes import Array as NumpyArray
+from tigon.backends.native.toolchain.target import Target
+from tigon.core.dtypes import Array
 from tigon.core.types import TensorType
 
 
 class View(NamedTuple):
     """An array, seen from an index space: a stride for each axis of that space."""
 
-    array: Array
+    array: NativeArray
     strides: Sequence[Size]
     offset: Size = 0
 
 
-def whole(array: Array) -> View:
+def whole(array: NativeArray) -> View:
     return View(array, strides_of(array.dims))
 
 
-def broadcast(array: Array, rank: int) -> View:
+def broadcast(array: NativeArray, rank: int) -> View:
     strides = [
         dim.eq(1).select(dim.like(0), stride)
         if isinstance(dim, Val)
@@ -86,7 +86,7 @@ class Tile:
 
     frame: Frame
     origin: tuple[Size, ...]
-    deltas: NumpyArray
+    deltas: Array
     """For each axis and lane, the distance from the origin."""
     mask: Val | None = None
 
@@ -126,7 +126,7 @@ class Tile:
                 value = load(self.frame.address(array), Type(array.dtype), base, guard)
                 return value if mask is None else mask.select(value, 0)
         type, address = Type(array.dtype, self.lanes), self.frame.address(array)
-        result = self.frame.code.slot(self.frame.code.constant(0, type))
+        result = self.frame.code.local(self.frame.code.constant(0, type))
         mask = both(self.mask, mask)
         self._access(view, lambda offset: result.set(load(address, type, offset, mask)))
         return result.get()
@@ -136,10 +136,10 @@ class Tile:
         address, mask = view.array.data, both(self.mask, mask)
         self._access(view, lambda offset: store(address, value.splat(self.lanes), offset, mask))
 
-    def _vector(self, numbers: NumpyArray) -> Val:
+    def _vector(self, numbers: Array) -> Val:
         return self.frame.code.constant(numbers.tolist(), Type(I64, len(numbers)))
 
-    def _locate(self, view: View) -> tuple[Size, NumpyArray | Val]:
+    def _locate(self, view: View) -> tuple[Size, Array | Val]:
         """The offset of the origin, and each lane's distance from there."""
         base, static, dynamic = view.offset, np.zeros(self.lanes, int), []
         for start, deltas, stride in zip(self.origin, self.deltas, view.strides, strict=True):
@@ -172,7 +172,7 @@ class Tile:
         with ExitStack() as nest:
             for axis in axes:
                 if axis != vector_axis and not (isinstance(dims[axis], int) and dims[axis] == 1):
-                    origin[axis] = nest.enter_context(code.count(0, dims[axis]))
+                    origin[axis] = nest.enter_context(code.for_range(0, dims[axis]))
             if vector_axis is not None and vector_axis in axes:
                 size = dims[vector_axis]
                 lanes = lanes_along(size, lanes)
@@ -180,7 +180,7 @@ class Tile:
                 deltas[vector_axis] = np.arange(lanes)
                 tile = replace(tile, deltas=deltas)
                 if isinstance(size, Val) or size != lanes:
-                    start = origin[vector_axis] = nest.enter_context(code.count(0, size, lanes))
+                    start = origin[vector_axis] = nest.enter_context(code.for_range(0, size, lanes))
                     if isinstance(size, Val) or size % lanes:
                         tile = replace(tile, mask=first_lanes(size - start, lanes))
             yield replace(tile, origin=tuple(origin))
@@ -198,22 +198,22 @@ def first_lanes(count: Val, lanes: int) -> Val:
     )
 
 
-def loop_lanes(dtypes: Sequence[DType]) -> int:
+def loop_lanes(target: Target, dtypes: Sequence[DType]) -> int:
     """Two registers of the widest type: enough to hide some latency, and quick to compile."""
-    return 2 * jit.vector_bytes() // max(4, *[dtype.itemsize for dtype in dtypes])
+    return 2 * target.vector_bytes // max(4, *[dtype.itemsize for dtype in dtypes])
 
 
-def last_real_axis(dims: Sequence[Size], axes: Sequence[int]) -> int | None:
+def last_non_unit_axis(dims: Sequence[Size], axes: Sequence[int]) -> int | None:
     return next((a for a in axes[::-1] if isinstance(dims[a], Val) or dims[a] != 1), None)
 
 
 def visit(frame: Frame, dims: Sequence[Size], lanes: int, action: Callable[[Tile], None]) -> None:
     """Call `action` on tiles of at most `lanes` positions, which cover the space in order."""
     axes = range(len(dims))
-    vector_axis = last_real_axis(dims, axes) if lanes > 1 else None
+    vector_axis = last_non_unit_axis(dims, axes) if lanes > 1 else None
     with Tile.point(frame, len(dims)).loops(dims, axes, vector_axis, lanes) as tile:
         action(tile)
-    frame.spend(product(dims))
+    frame.spend_fuel(product(dims))
 
 
 def pointwise(
@@ -222,13 +222,13 @@ def pointwise(
     dims: Sequence[Size],
     element: Callable[[Tile], Val],
     dtypes: Sequence[DType] = (),
-) -> Array:
+) -> NativeArray:
     """The array of this type whose elements `element` gives, from operands of these dtypes."""
     if in_registers(type):
         static = tuple(dim or 0 for dim in type.shape)
         tile = Tile.covering(frame, static)
         return Registers(static, element(tile).splat(tile.lanes))
     result = frame.allocate(dims, type.dtype)
-    lanes = loop_lanes([type.dtype, *dtypes])
+    lanes = loop_lanes(frame.target, [type.dtype, *dtypes])
     visit(frame, dims, lanes, lambda tile: tile.write(whole(result), element(tile)))
-    return frame.settle(result, type)
+    return frame.coerce(result, type)

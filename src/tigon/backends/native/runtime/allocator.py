@@ -1,157 +1,191 @@
-"""The allocator, in LLVM IR: `malloc`, and *shelves* that keep freed blocks for the next call.
+"""The allocator: `malloc`, behind free lists that keep blocks for the next call.
 
 Fresh pages cost several times what it takes to fill them, and `malloc` gives large blocks back to
-the system. A shelf has a list for each size class. Each thread has one for small blocks, and all
-share one for large blocks. A shelf that gets too full is emptied, so old sizes do not linger.
+the system. So there is a free list for each size class. Each thread has a set of lists for small
+blocks, and all share one for large blocks. A set that gets too full is emptied, so that sizes that
+are no longer used do not linger.
 """
 
 from __future__ import annotations
 
-import enum
 import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from tigon.backends.native.emit.abi import HEADER_BYTES, INT, Block, Context, Failure, fail
+from tigon.backends.native.emit.abi import HEADER_BYTES, BlockHeader, Context, Failure, fail
 from tigon.backends.native.emit.access import atomic, load, store
-from tigon.backends.native.toolchain.ir_builder import BOOL, WORD, Code, Module, Type, Val
+from tigon.backends.native.emit.records import Field
+from tigon.backends.native.runtime.blocks import FREE
+from tigon.backends.native.runtime.pages import PAGE, advise
+from tigon.backends.native.toolchain.ir_builder import (
+    ADDRESS,
+    BOOL,
+    PTR,
+    WORD,
+    WORD_BYTES,
+    Code,
+    Module,
+    Type,
+    Val,
+)
+from tigon.backends.native.toolchain.target import CACHE_LINE
 
+_SMALLEST = 64
 _LARGE = 1 << 17
 _HUGE = 1 << 22  # From here on, as in NumPy, ask for huge pages.
 _PRIVATE_BYTES, _SHARED_BYTES = 8 << 20, 256 << 20
 _CLASSES = 4 * 64
+_GOLDEN_RATIO = 0x9E3779B1  # As a 32-bit fraction, for Fibonacci hashing.
 
 
-class _Shelf(enum.IntEnum):
+class _FreeLists(Field):
     LOCK = 0
     BYTES = 1
-    LISTS = 2
-    SIZE = LISTS + _CLASSES
+    HEADS = 2, PTR  # One for each class.
+    SIZE = 2 + _CLASSES
 
 
-class _Allocation(enum.IntEnum):
-    """The words at the address that `malloc` gave."""
+class _Allocation(Field):
+    """The fields at the address that `malloc` gave. The block begins further on."""
 
     CAPACITY = 0
-    NEXT = 1  # While it is on a shelf.
+    NEXT = 1, PTR  # While it is on a free list.
 
 
 def _size_class(size: Val) -> tuple[Val, Val]:
-    """A class and its capacity. There are four for each power of two."""
-    code, last = size.code, size.intrinsic("smax", 64) - 1
-    shift = 61 - code.call("llvm.ctlz.i64", WORD, last, code.constant(True, Type(BOOL)))
+    """A class and its capacity. There are four for each power of two: 80, 96, 112, 128, 160..."""
+    code, last = size.code, size.intrinsic("smax", _SMALLEST) - 1
+    leading_zeros = code.call("llvm.ctlz.i64", WORD, last, code.constant(True, Type(BOOL)))
+    shift = 64 - 3 - leading_zeros  # It leaves the top three bits.
     return 4 * shift + ((last >> shift) & 3), ((last >> shift) + 1) << shift
 
 
-def _list(shelf: Val, capacity: Val) -> Val:
-    return shelf + 8 * (_size_class(capacity)[0] + _Shelf.LISTS)
+def _head(lists: Val, capacity: Val) -> Val:
+    return lists.offset(_size_class(capacity)[0] + _FreeLists.HEADS, ADDRESS)
 
 
-def _take(shelf: Val, capacity: Val) -> Val:
-    """An allocation, or 0."""
-    allocation = load(head := _list(shelf, capacity))
-    with shelf.code.when(allocation.ne(0)):
-        store(head, load(allocation, WORD, _Allocation.NEXT))
-        store(shelf, load(shelf, WORD, _Shelf.BYTES) - capacity, _Shelf.BYTES)
+def _pop(lists: Val, capacity: Val) -> Val:
+    """An allocation, or null."""
+    head = _head(lists, capacity)
+    allocation = load(head, PTR)
+    with lists.code.when(allocation.ne(0)):
+        store(head, _Allocation.NEXT.get(allocation))
+        _FreeLists.BYTES.set(lists, _FreeLists.BYTES.get(lists) - capacity)
     return allocation
 
 
-def _put(shelf: Val, allocation: Val, limit: int) -> None:
-    code, capacity = shelf.code, load(allocation, WORD, _Allocation.CAPACITY)
-    with code.when(load(shelf, WORD, _Shelf.BYTES) + capacity > limit, rarely=True):
-        code.call("empty_shelf", None, shelf)
-    store(allocation, load(head := _list(shelf, capacity)), _Allocation.NEXT)
+def _push(lists: Val, allocation: Val, limit: int) -> None:
+    code, capacity = lists.code, _Allocation.CAPACITY.get(allocation)
+    with code.when(_FreeLists.BYTES.get(lists) + capacity > limit, unlikely=True):
+        code.call("empty_free_lists", None, lists)
+    head = _head(lists, capacity)
+    _Allocation.NEXT.set(allocation, load(head, PTR))
     store(head, allocation)
-    store(shelf, load(shelf, WORD, _Shelf.BYTES) + capacity, _Shelf.BYTES)
+    _FreeLists.BYTES.set(lists, _FreeLists.BYTES.get(lists) + capacity)
 
 
-def _try_lock(code: Code) -> tuple[Val, Val]:
-    """The shared shelf, and whether we have it. Nobody waits, so `fork` cannot cause a deadlock."""
-    shelf = code.address_of("shared_shelf")
-    return shelf, atomic("xchg", shelf, _Shelf.LOCK, 1).eq(0)
+@contextmanager
+def _shared_lists_if_unlocked(code: Code) -> Iterator[Val]:
+    """Skips the block if another thread has them. Nobody waits, so `fork` cannot deadlock."""
+    lists = code.address_of("shared_free_lists")
+    with code.when(atomic("xchg", lists, _FreeLists.LOCK, 1).eq(0)):
+        yield lists
+        atomic("xchg", lists, _FreeLists.LOCK, 0)
 
 
 def define(module: Module) -> None:
-    module.variable("shared_shelf", _Shelf.SIZE)
+    """What `blocks` needs of an allocator."""
+    module.variable("shared_free_lists", _FreeLists.SIZE)
+    _define_malloc(module)
     _define_new_block(module)
+    _define_freeing(module)
 
-    with module.function("empty_shelf", None, [WORD], attributes="cold") as code:
-        (shelf,) = code.parameters
-        with code.count(_Shelf.LISTS, _Shelf.SIZE) as position, code.loop() as go_on_if:
-            allocation = load(shelf, WORD, position)
-            go_on_if(allocation.ne(0))
-            store(shelf, load(allocation, WORD, _Allocation.NEXT), position)
+
+def _define_freeing(module: Module) -> None:
+    with module.function("empty_free_lists", None, [PTR], attributes="cold") as code:
+        (lists,) = code.parameters
+        with code.for_range(_FreeLists.HEADS, _FreeLists.SIZE) as head, code.loop() as continue_if:
+            allocation = load(lists, PTR, head)
+            continue_if(allocation.ne(0))
+            store(lists, _Allocation.NEXT.get(allocation), head)
             code.call("free", None, allocation)
-        store(shelf, 0, _Shelf.BYTES)
+        _FreeLists.BYTES.set(lists, 0)
         code.ret()
 
-    with module.function("recycle", None, [WORD]) as code:
+    with FREE.define(module) as code:
         (allocation,) = code.parameters
-        capacity = load(allocation, WORD, _Allocation.CAPACITY)
-        with code.when((capacity >= _LARGE) & (capacity <= _SHARED_BYTES)):
-            shelf, is_ours = _try_lock(code)
-            with code.when(is_ours):
-                _put(shelf, allocation, _SHARED_BYTES)
-                atomic("xchg", shelf, _Shelf.LOCK, 0)
-                code.ret()
-        code.call("free", None, allocation)
+        capacity, unkept = _Allocation.CAPACITY.get(allocation), code.local(allocation)
+        is_worth_keeping = (capacity >= _LARGE) & (capacity <= _SHARED_BYTES)
+        with code.when(is_worth_keeping), _shared_lists_if_unlocked(code) as lists:
+            _push(lists, allocation, _SHARED_BYTES)
+            unkept.set(code.null)
+        code.call("free", None, unkept.get())
         code.ret()
 
-    with module.function("give_back", None, [WORD] * 2, attributes="alwaysinline") as code:
+    with module.function("free_allocation", None, [PTR, PTR], attributes="alwaysinline") as code:
         context, allocation = code.parameters
-        with code.when(load(allocation, WORD, _Allocation.CAPACITY) < _LARGE):
-            _put(load(context, WORD, Context.SHELF), allocation, _PRIVATE_BYTES)
+        with code.when(_Allocation.CAPACITY.get(allocation) < _LARGE):
+            _push(Context.FREE_LISTS.get(context), allocation, _PRIVATE_BYTES)
             code.ret()
-        code.call("recycle", None, allocation)
+        FREE(code, allocation)
         code.ret()
+
+    with module.function("release_spare_memory", None, [PTR]) as code:
+        lists = Context.FREE_LISTS.get(code.parameters[0])
+        with code.when(lists.ne(0)):
+            code.call("empty_free_lists", None, lists)
+            code.call("free", None, lists)
+        code.ret()
+
+
+def _define_malloc(module: Module) -> None:
+    """As `malloc`, but before it gives up it tries again without what the free lists hold."""
+    with module.function("malloc_or_trim", PTR, [PTR, WORD]) as code:
+        context, size = code.parameters
+        address = code.call("malloc", PTR, size)
+        with code.when(address.ne(0)):
+            code.ret(address)
+        code.call("empty_free_lists", None, Context.FREE_LISTS.get(context))
+        with _shared_lists_if_unlocked(code) as lists:
+            code.call("empty_free_lists", None, lists)
+        code.ret(code.call("malloc", PTR, size))
 
 
 def _define_new_block(module: Module) -> None:
-    # As `malloc`, but before it gives up it tries again without what the shelves hold.
-    with module.function("obtain", WORD, [WORD] * 2) as code:
+    """Take an allocation from a free list or else from `malloc`, and place a block in it."""
+    with module.function("new_block", PTR, [PTR, WORD], attributes="alwaysinline") as code:
         context, size = code.parameters
-        with code.when((address := code.call("malloc", WORD, size)).ne(0)):
-            code.ret(address)
-        code.call("empty_shelf", None, load(context, WORD, Context.SHELF))
-        shared, is_ours = _try_lock(code)
-        with code.when(is_ours):
-            code.call("empty_shelf", None, shared)
-            atomic("xchg", shared, _Shelf.LOCK, 0)
-        code.ret(code.call("malloc", WORD, size))
-
-    with module.function("new_block", WORD, [WORD] * 2, attributes="alwaysinline") as code:
-        context, size = code.parameters
-        capacity, found = _size_class(size)[1], code.slot(code.word(0))
+        capacity, found = _size_class(size)[1], code.local(code.null)
 
         def checked(address: Val) -> Val:
-            with code.when(address.eq(0), rarely=True):
+            with code.when(address.eq(0), unlikely=True):
                 fail(context, Failure.OUT_OF_MEMORY)
             return address
 
         def small() -> None:
-            found.set(_take(load(context, WORD, Context.SHELF), capacity))
+            found.set(_pop(Context.FREE_LISTS.get(context), capacity))
 
         def large() -> None:
-            shelf, is_ours = _try_lock(code)
-            with code.when(is_ours):
-                found.set(_take(shelf, capacity))
-                atomic("xchg", shelf, _Shelf.LOCK, 0)
+            with _shared_lists_if_unlocked(code) as lists:
+                found.set(_pop(lists, capacity))
 
-        with code.when(load(context, WORD, Context.SHELF).eq(0), rarely=True):
-            store(context, checked(code.call("calloc", WORD, _Shelf.SIZE, 8)), Context.SHELF)
+        with code.when(Context.FREE_LISTS.get(context).eq(0), unlikely=True):
+            lists = code.call("calloc", PTR, _FreeLists.SIZE, WORD_BYTES)
+            Context.FREE_LISTS.set(context, checked(lists))
         code.switch(capacity >= _LARGE, [small, large])
         # Large blocks would all begin alike within a page, and so compete for the same cache sets.
-        stagger = (capacity >= _LARGE).select(code.word(mmap.PAGESIZE - HEADER_BYTES), 0)
+        # Each is shifted by some whole cache lines, which a hash of its page chooses.
+        most_shift = (capacity >= _LARGE).select(code.word(PAGE - HEADER_BYTES), 0)
         with code.when(found.get().eq(0)):
-            length = capacity + stagger + 2 * HEADER_BYTES
-            fresh = checked(code.call("obtain", WORD, context, length))
-            store(fresh, capacity, _Allocation.CAPACITY)
+            length = capacity + most_shift + 2 * HEADER_BYTES
+            fresh = checked(code.call("malloc_or_trim", PTR, context, length))
+            _Allocation.CAPACITY.set(fresh, capacity)
             found.set(fresh)
             if hasattr(mmap, "MADV_HUGEPAGE"):
                 with code.when(capacity >= _HUGE):
-                    advice = code.constant(mmap.MADV_HUGEPAGE, INT)
-                    code.call("madvise", INT, fresh & -mmap.PAGESIZE, capacity, advice)
+                    advise(fresh.aligned_down(PAGE), capacity, mmap.MADV_HUGEPAGE)
         allocation = found.get()
-        block = (
-            allocation + HEADER_BYTES + (((allocation >> 12) * 0x9E3779B1 >> 20) & stagger)
-        ) & -64
-        store(block, allocation, Block.ALLOCATION)
+        page_hash = (allocation.address_bits() >> 12) * _GOLDEN_RATIO >> 20
+        block = allocation.offset(HEADER_BYTES + (page_hash & most_shift)).aligned_down(CACHE_LINE)
+        BlockHeader.ALLOCATION.set(block, allocation)
         code.ret(block)

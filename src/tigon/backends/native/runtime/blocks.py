@@ -1,53 +1,47 @@
-"""Reference-counted blocks, in LLVM IR. Each is in the ring of the context that made it.
+"""Reference-counted blocks. Each is in the ring of the context that made it.
 
-An allocator, which is `shelves` or `memory_check`, defines three functions:
+An allocator, which is `allocator` or `guarded_allocator`, defines four functions:
 
-- `new_block(context, size)` gives a block with `Block.ALLOCATION` filled in, or fails;
-- `give_back(context, allocation)` frees one on the thread that made it;
-- `recycle(allocation)` frees one on any thread, as when Python drops a result.
+- `new_block(context, size)` gives a block with `BlockHeader.ALLOCATION` filled in, or fails;
+- `free_allocation(context, allocation)` frees one on the thread that made it;
+- `tigon_free(allocation)` frees one on any thread, as when the embedder drops a result;
+- `release_spare_memory(context)` frees what it has kept for that context.
 """
 
 from __future__ import annotations
 
-from tigon.backends.native.emit.abi import CHECKED_SIDE, Block, Context
-from tigon.backends.native.emit.access import load, store
-from tigon.backends.native.runtime import allocator
-from tigon.backends.native.toolchain.ir_builder import WORD, Module
+from tigon.backends.native.emit.abi import ADD_REFERENCES, ALLOCATE, BlockHeader, Context
+from tigon.backends.native.toolchain.ir_builder import PTR, Module, Prototype
+
+FREE = Prototype("tigon_free", None, (PTR,))
 
 
 def define(module: Module) -> None:
-    if CHECKED_SIDE:
-        from tigon.backends.native.runtime import guarded_allocator
-
-        guarded_allocator.define(module)
-    else:
-        allocator.define(module)
-
-    with module.function("tigon_allocate", WORD, [WORD] * 2, exported=True) as code:
+    with ALLOCATE.define(module) as code:
         context, size = code.parameters
-        block = code.call("new_block", WORD, context, size)
-        following = load(context, WORD, Context.NEXT)
-        store(block, context, Block.PREVIOUS)
-        store(block, following, Block.NEXT)
-        store(block, 1, Block.REFERENCES)
-        store(following, block, Block.PREVIOUS)
-        store(context, block, Context.NEXT)
+        block = code.call("new_block", PTR, context, size)
+        following = Context.NEXT.get(context)
+        BlockHeader.PREVIOUS.set(block, context)
+        BlockHeader.NEXT.set(block, following)
+        BlockHeader.REFERENCES.set(block, 1)
+        BlockHeader.PREVIOUS.set(following, block)
+        Context.NEXT.set(context, block)
         code.ret(block)
 
-    with module.function("free_block", None, [WORD] * 2) as code:
+    with module.function("free_block", None, [PTR, PTR]) as code:
         context, block = code.parameters
-        previous, following = load(block, WORD, Block.PREVIOUS), load(block, WORD, Block.NEXT)
-        store(previous, following, Block.NEXT)
-        store(following, previous, Block.PREVIOUS)
-        code.call("give_back", None, context, load(block, WORD, Block.ALLOCATION))
+        previous, following = BlockHeader.PREVIOUS.get(block), BlockHeader.NEXT.get(block)
+        BlockHeader.NEXT.set(previous, following)
+        BlockHeader.PREVIOUS.set(following, previous)
+        code.call("free_allocation", None, context, BlockHeader.ALLOCATION.get(block))
         code.ret()
 
     # A null block stands for memory that somebody else owns.
-    with module.function("tigon_count", None, [WORD] * 3, exported=True) as code:
+    with ADD_REFERENCES.define(module) as code:
         context, block, change = code.parameters
         with code.when(block.ne(0)):
-            references = load(block, WORD, Block.REFERENCES) + change
-            store(block, references, Block.REFERENCES)
+            references = BlockHeader.REFERENCES.get(block) + change
+            BlockHeader.REFERENCES.set(block, references)
             with code.when(references.eq(0)):
                 code.call("free_block", None, context, block)
         code.ret()

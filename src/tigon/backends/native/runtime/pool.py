@@ -1,4 +1,4 @@
-"""The thread pool, in LLVM IR.
+"""The thread pool.
 
 It runs one job at a time; a second caller, or a nested job, runs alone. The caller claims chunks
 beside the workers and waits only for those that joined, so a worker that is asleep costs nothing.
@@ -8,126 +8,196 @@ job, and then helps with the others. Idle workers spin briefly, then sleep.
 
 from __future__ import annotations
 
-from tigon.backends.native.emit.abi import INT, MAX_RANGES, Context, Failure, Pool, fail
-from tigon.backends.native.emit.access import atomic, load, store
-from tigon.backends.native.runtime.core import call_address
-from tigon.backends.native.toolchain.ir_builder import WORD, Code, Module, Val
+from tigon.backends.native.emit.abi import (
+    MAX_RANGES,
+    RUN_PARALLEL,
+    TASK_PARAMETERS,
+    Context,
+    Failure,
+    Pool,
+    fail,
+)
+from tigon.backends.native.emit.access import atomic, store
+from tigon.backends.native.runtime.contexts import FREE_CONTEXT, NEW_CONTEXT
+from tigon.backends.native.runtime.errors import ERROR_FIELDS, try_task
+from tigon.backends.native.toolchain.ir_builder import (
+    INT,
+    PTR,
+    WORD,
+    WORD_BYTES,
+    Module,
+    Prototype,
+    Val,
+)
+from tigon.backends.native.toolchain.target import CACHE_LINE
 
 _SPINS = 300
+_NAP_MICROSECONDS = 50
+_ERROR_FIELDS = Pool.ERROR, Pool.DETAIL, Pool.SECOND_DETAIL
 
+START_POOL = Prototype("tigon_start_pool", PTR, (PTR, WORD))
+"""`(context, workers)` gives a context a new pool, or null. Other contexts may be given it too.
 
-def _report_failure(code: Code, context: Val, pool: Val) -> None:
-    """The first thread to fail leaves its error in the pool. The flag stops the others."""
-    failed = load(context, WORD, Context.ERROR).ne(0)
-    with code.when(failed), code.when(atomic("xchg", pool, Pool.FAILED, 1).eq(0)):
-        for offset in range(3):
-            store(pool, load(context, WORD, Context.ERROR + offset), Pool.ERROR + offset)
+The workers never end. If the system refuses one its thread or its stack, the others do its share.
+"""
+
+EMBEDDER_ALLOWS_THREADS = Prototype("tigon_embedder_allows_threads", INT, ())
+"""The embedder defines it. While it gives 0, each job runs on the thread that asks for it."""
 
 
 def define(module: Module) -> None:
-    with module.function("claim_chunks", None, [WORD] * 3) as code:
-        context, pool, _ = code.parameters
-        store(context, pool + 8 * Pool.FAILED, Context.CANCELLED)
-        store(context, load(pool, WORD, Pool.CALLER), Context.CALLER)
-        chunks, ranges = load(pool, WORD, Pool.CHUNKS), load(pool, WORD, Pool.RANGES)
-        with code.count(0, ranges) as turn:
-            number = (load(context, WORD, Context.RANK) + turn) % ranges
-            stop = (number + 1) * chunks // ranges
-            with code.loop() as go_on_if:
-                chunk = atomic("add", pool + 64 * number, Pool.NEXT_CHUNKS, 1)
-                go_on_if((chunk < stop) & atomic("load", pool, Pool.FAILED).eq(0))
-                task, data = load(pool, WORD, Pool.TASK), load(pool, WORD, Pool.DATA)
-                call_address(task, context, data, chunk)
-        code.ret()
+    _define_claim_chunks(module)
     _define_worker(module)
+    _define_start(module)
     _define_parallel(module)
 
 
+def _next_chunk(pool: Val, range_number: Val) -> Val:
+    """The address of a range's counter."""
+    return Pool.NEXT_CHUNKS.address(pool).offset(CACHE_LINE * range_number)
+
+
+def _report_failure(context: Val, pool: Val) -> None:
+    """The first thread to fail leaves its error in the pool. The flag stops the others."""
+    code, failed = context.code, Context.ERROR.get(context).ne(0)
+    with code.when(failed), code.when(atomic("xchg", pool, Pool.FAILED, 1).eq(0)):
+        for shared, own in zip(_ERROR_FIELDS, ERROR_FIELDS, strict=True):
+            shared.set(pool, own.get(context))
+
+
+def _define_claim_chunks(module: Module) -> None:
+    """A task that runs chunks of the open job until none is left: its own range, then the rest."""
+    with module.function("claim_chunks", None, TASK_PARAMETERS) as code:
+        context, pool, _ = code.parameters
+        Context.JOB_FAILED.set(context, Pool.FAILED.address(pool))
+        Context.CALLER.set(context, Pool.CALLER.get(pool))
+        chunks, ranges = Pool.CHUNKS.get(pool), Pool.RANGES.get(pool)
+        with code.for_range(0, ranges) as turn:
+            number = (Context.RANK.get(context) + turn) % ranges
+            stop = (number + 1) * chunks // ranges
+            with code.loop() as continue_if:
+                chunk = atomic("add", _next_chunk(pool, number), 0, 1)
+                continue_if((chunk < stop) & atomic("load", pool, Pool.FAILED).eq(0))
+                code.call_pointer(Pool.TASK.get(pool), context, Pool.DATA.get(pool), chunk)
+        code.ret()
+
+
 def _define_worker(module: Module) -> None:
-    with module.function("tigon_worker", WORD, [WORD], exported=True) as code:
+    """The life of a worker: wait for the next job, and join it if it is still open."""
+    with module.function("worker", PTR, [PTR]) as code:
         (context,) = code.parameters
-        pool = load(context, WORD, Context.POOL)
-        mutex, seen = pool + 8 * Pool.MUTEX, code.slot(code.word(0))
-        store(context, atomic("add", pool, Pool.WORKERS, 1) + 1, Context.RANK)
-
-        def no_news() -> Val:
-            return atomic("load", pool, Pool.GENERATION).eq(seen.get())
-
+        pool, seen = Context.POOL.get(context), code.local(code.word(0))
+        Context.RANK.set(context, atomic("add", pool, Pool.WORKERS, 1) + 1)
         with code.loop():
-            spins = code.slot(code.word(_SPINS))
-            with code.loop() as go_on_if:
-                go_on_if(no_news() & (spins.get() > 0))
-                spins.set(spins.get() - 1)
-                code.call("sched_yield", INT)
-            with code.when(no_news()):
-                code.call("pthread_mutex_lock", INT, mutex)
-                atomic("add", pool, Pool.SLEEPERS, 1)
-                with code.loop() as go_on_if:
-                    go_on_if(no_news())
-                    code.call("pthread_cond_wait", INT, pool + 8 * Pool.CONDITION, mutex)
-                atomic("sub", pool, Pool.SLEEPERS, 1)
-                code.call("pthread_mutex_unlock", INT, mutex)
+            _wait_for_job(pool, seen.get())
             seen.set(atomic("load", pool, Pool.GENERATION))
             atomic("add", pool, Pool.INSIDE, 1)
             with code.when(atomic("load", pool, Pool.OPEN).ne(0)):
                 code.call("run_task", None, context, code.address_of("claim_chunks"), pool)
-                _report_failure(code, context, pool)
+                _report_failure(context, pool)
             atomic("sub", pool, Pool.INSIDE, 1)
 
 
+def _wait_for_job(pool: Val, last_generation: Val) -> None:
+    code, mutex = pool.code, Pool.MUTEX.address(pool)
+
+    def is_idle() -> Val:
+        return atomic("load", pool, Pool.GENERATION).eq(last_generation)
+
+    spins = code.local(code.word(_SPINS))
+    with code.loop() as continue_if:
+        continue_if(is_idle() & (spins.get() > 0))
+        spins.set(spins.get() - 1)
+        code.call("sched_yield", INT)
+    with code.when(is_idle()):
+        code.call("pthread_mutex_lock", INT, mutex)
+        atomic("add", pool, Pool.SLEEPERS, 1)
+        with code.loop() as continue_if:
+            continue_if(is_idle())
+            code.call("pthread_cond_wait", INT, Pool.CONDITION.address(pool), mutex)
+        atomic("sub", pool, Pool.SLEEPERS, 1)
+        code.call("pthread_mutex_unlock", INT, mutex)
+
+
+def _define_start(module: Module) -> None:
+    with START_POOL.define(module) as code:
+        caller, workers = code.parameters
+        pool = code.call("calloc", PTR, Pool.SIZE, WORD_BYTES)
+        Context.POOL.set(caller, pool)
+        with code.when(pool.eq(0)):
+            code.ret(pool)
+        code.call("pthread_mutex_init", INT, Pool.MUTEX.address(pool), code.null)
+        code.call("pthread_cond_init", INT, Pool.CONDITION.address(pool), code.null)
+        with code.for_range(0, workers):
+            context = NEW_CONTEXT(code)
+            with code.when(context.eq(0)):
+                code.ret(pool)
+            Context.POOL.set(context, pool)
+            handle, worker = code.scratch(WORD_BYTES), code.address_of("worker")
+            refusal = code.call("pthread_create", INT, handle, code.null, worker, context)
+            with code.when(refusal.ne(0)):
+                FREE_CONTEXT(code, context)
+                code.ret(pool)
+        code.ret(pool)
+
+
 def _define_parallel(module: Module) -> None:
-    # Calls `task(context, data, chunk)` for each chunk.
-    with module.function("tigon_parallel", None, [WORD] * 4, exported=True) as code:
+    """Calls `task(context, data, chunk)` for each chunk, on the pool if that is free."""
+    with RUN_PARALLEL.define(module) as code:
         context, task, data, chunks = code.parameters
-        pool = load(context, WORD, Context.POOL)
+        pool, is_nested = Context.POOL.get(context), Context.JOB_FAILED.get(context).ne(0)
         with (
-            code.when(pool.ne(0) & (chunks > 1) & load(context, WORD, Context.CANCELLED).eq(0)),
-            # While Python shuts down, a worker could not call it.
-            code.when(code.call("Py_IsInitialized", INT).ne(0)),
+            code.when(pool.ne(0) & (chunks > 1) & ~is_nested),
+            code.when(EMBEDDER_ALLOWS_THREADS(code).ne(0)),
             code.when(atomic("xchg", pool, Pool.BUSY, 1).eq(0)),
         ):
-            store(pool, context, Pool.CALLER)
-            _open_job(code, pool, task, data, chunks)
-            code.call("guard", None, context, code.address_of("claim_chunks"), pool, 0)
-            store(context, 0, Context.CANCELLED)
-            _close_job(code, context, pool)
+            Pool.CALLER.set(pool, context)
+            _open_job(pool, task, data, chunks)
+            try_task(context, "claim_chunks", pool)
+            Context.JOB_FAILED.set(context, code.null)
+            _close_job(context, pool)
             code.ret()
-        with code.count(0, chunks) as chunk:
-            call_address(task, context, data, chunk)
+        with code.for_range(0, chunks) as chunk:
+            code.call_pointer(task, context, data, chunk)
         code.ret()
 
 
-def _open_job(code: Code, pool: Val, task: Val, data: Val, chunks: Val) -> None:
-    for field, word in {Pool.TASK: task, Pool.DATA: data, Pool.CHUNKS: chunks}.items():
-        store(pool, word, field)
+def _open_job(pool: Val, task: Val, data: Val, chunks: Val) -> None:
+    """Deal the chunks into a range for each thread, and wake the workers."""
+    code = pool.code
+    Pool.TASK.set(pool, task)
+    Pool.DATA.set(pool, data)
+    Pool.CHUNKS.set(pool, chunks)
     ranges = (atomic("load", pool, Pool.WORKERS) + 1).intrinsic("smin", MAX_RANGES)
-    store(pool, ranges, Pool.RANGES)
-    with code.count(0, ranges) as number:
-        store(pool + 64 * number, number * chunks // ranges, Pool.NEXT_CHUNKS)
-    store(pool, 0, Pool.FAILED)
+    Pool.RANGES.set(pool, ranges)
+    with code.for_range(0, ranges) as number:
+        store(_next_chunk(pool, number), number * chunks // ranges)
+    Pool.FAILED.set(pool, 0)
     atomic("xchg", pool, Pool.OPEN, 1)
     atomic("add", pool, Pool.GENERATION, 1)
     with code.when(atomic("load", pool, Pool.SLEEPERS).ne(0)):
-        code.call("pthread_mutex_lock", INT, pool + 8 * Pool.MUTEX)
-        code.call("pthread_cond_broadcast", INT, pool + 8 * Pool.CONDITION)
-        code.call("pthread_mutex_unlock", INT, pool + 8 * Pool.MUTEX)
+        code.call("pthread_mutex_lock", INT, Pool.MUTEX.address(pool))
+        code.call("pthread_cond_broadcast", INT, Pool.CONDITION.address(pool))
+        code.call("pthread_mutex_unlock", INT, Pool.MUTEX.address(pool))
 
 
-def _close_job(code: Code, context: Val, pool: Val) -> None:
+def _close_job(context: Val, pool: Val) -> None:
+    """Wait for the workers that joined, free the pool, and fail if any thread has."""
+    code = context.code
     atomic("xchg", pool, Pool.OPEN, 0)
-    spins = code.slot(code.word(_SPINS))
-    with code.loop() as go_on_if:
-        _report_failure(code, context, pool)
-        go_on_if(atomic("load", pool, Pool.INSIDE).ne(0))
+    spins = code.local(code.word(_SPINS))
+    with code.loop() as continue_if:
+        _report_failure(context, pool)
+        continue_if(atomic("load", pool, Pool.INSIDE).ne(0))
         spins.set(spins.get() - 1)
         code.call("sched_yield", INT)
         with code.when(spins.get() < 0):
-            code.call("usleep", INT, code.constant(50, INT))
-            code.call("attend_to_python", None, context)
-    failed = load(pool, WORD, Pool.FAILED).ne(0)
-    error, *details = (load(pool, WORD, Pool.ERROR + offset) for offset in range(3))
+            code.call("usleep", INT, code.constant(_NAP_MICROSECONDS, INT))
+            code.call("check_for_stop", None, context)
+    failed = Pool.FAILED.get(pool).ne(0)
+    error, *details = (field.get(pool) for field in _ERROR_FIELDS)
     atomic("xchg", pool, Pool.BUSY, 0)
     with code.when(failed):
-        # Python already holds the exception of an interruption, so that one comes first.
-        own = load(context, WORD, Context.ERROR)
+        # The embedder already holds the exception of an interruption, so that one comes first.
+        own = Context.ERROR.get(context)
         fail(context, own.eq(Failure.INTERRUPTED).select(own, error), details)

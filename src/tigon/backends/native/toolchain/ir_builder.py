@@ -1,7 +1,10 @@
 """Writes LLVM IR as text, through values that carry a NumPy dtype and overload operators.
 
 llvmlite's own builder has no vectors of pointers, knows nothing of signedness, and takes longer to
-print a module than LLVM takes to parse it. Addresses are plain int64 values here.
+print a module than LLVM takes to parse it.
+
+An address has the type `PTR`, and moves only by `Val.offset`, which is `getelementptr`. LLVM can
+thus follow it back to its buffer, as it could not if it had been an integer.
 """
 
 from __future__ import annotations
@@ -10,12 +13,12 @@ import functools
 import struct
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from tigon.backends.native.toolchain import target
+from tigon.backends.native.toolchain.target import CACHE_LINE, Target
 
 DType: TypeAlias = np.dtype[Any]
 Operand: TypeAlias = "Val | int | float"
@@ -24,6 +27,7 @@ T = TypeVar("T")
 
 BOOL, U8, I32, U32 = map(np.dtype, ("bool", "uint8", "int32", "uint32"))
 I64, U64, F32, F64 = map(np.dtype, ("int64", "uint64", "float32", "float64"))
+ADDRESS = np.dtype(object)  # The one dtype whose elements are pointers.
 
 
 class Type(NamedTuple):
@@ -38,8 +42,11 @@ class Type(NamedTuple):
     @property
     def suffix(self) -> str:
         """How the name of an overloaded intrinsic spells this type."""
-        scalar = f"f{self.dtype.itemsize * 8}" if self.dtype.kind == "f" else Type(self.dtype)
-        return f"{scalar}" if self.lanes == 1 else f"v{self.lanes}{scalar}"
+        if self.dtype.kind == "f":
+            scalar = f"f{self.dtype.itemsize * 8}"
+        else:
+            scalar = "p0" if self.dtype == ADDRESS else str(Type(self.dtype))
+        return scalar if self.lanes == 1 else f"v{self.lanes}{scalar}"
 
 
 @functools.cache
@@ -47,12 +54,16 @@ def _spelling(type: Type) -> str:
     kind, bits = type.dtype.kind, type.dtype.itemsize * 8
     if kind == "f":
         scalar = "float" if bits == 32 else "double"
+    elif type.dtype == ADDRESS:
+        scalar = "ptr"
     else:
         scalar = "i1" if kind == "b" else f"i{bits}"
     return scalar if type.lanes == 1 else f"<{type.lanes} x {scalar}>"
 
 
-WORD = Type(I64)
+WORD, INT, PTR = Type(I64), Type(I32), Type(ADDRESS)
+WORD_BYTES = 8
+"""The size of a word, and of a pointer."""
 
 
 def _literal(number: Any, dtype: DType) -> str:
@@ -61,6 +72,9 @@ def _literal(number: Any, dtype: DType) -> str:
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             return "0x" + struct.pack(">d", float(dtype.type(number))).hex()
+    if dtype.kind == "O":
+        assert number == 0, "a pointer cannot be made from a number"
+        return "null"
     if dtype.kind == "c":
         number = int.from_bytes(dtype.type(number).tobytes(), sys.byteorder)
     half = 1 << (dtype.itemsize * 8 - 1)
@@ -113,6 +127,31 @@ class Val:
         """The number in every lane, if it is a constant. The top bit counts as a sign."""
         text = self.ref.removeprefix(f"splat ({Type(self.dtype)} ").removesuffix(")")
         return int(text) if self.dtype.kind in "iu" and text.lstrip("-").isdecimal() else None
+
+    @property
+    def is_null(self) -> bool:
+        """Whether it is known to be the null pointer."""
+        return self.ref == "null"
+
+    def offset(self, count: int | Val, dtype: DType = U8) -> Val:
+        """The pointer `count` elements further on. A vector of counts gives a vector of pointers.
+
+        It is not marked `inbounds`, since prefetches and idle lanes point outside their buffers.
+        """
+        assert self.type == PTR, str(self)
+        if isinstance(count, int) and count == 0:
+            return self
+        index, element = self.code.word(count), Type(U8 if dtype == BOOL else dtype)
+        text = f"getelementptr {element}, {self}, {index}"
+        return self.code.pure(Type(ADDRESS, index.lanes), text)
+
+    def address_bits(self) -> Val:
+        """A pointer as a number, from which to take a distance or an alignment."""
+        return self.code.pure(WORD, f"ptrtoint {self} to i64")
+
+    def aligned_down(self, alignment: int) -> Val:
+        """The nearest pointer at or below this one that is a multiple of a power of two."""
+        return self.offset(-(self.address_bits() & (alignment - 1)))
 
     def like(self, other: Operand) -> Val:
         """`other` with this value's type: a number becomes a constant, a scalar is splatted."""
@@ -241,7 +280,7 @@ class Val:
         without adjusting the indices, and so picks word 0 for word 1.
         """
         size = self.lanes * self.dtype.itemsize
-        if self.dtype == BOOL or size < 32 or size % 4 or "avx512f" not in target.host().features:
+        if self.dtype == BOOL or size < 32 or size % 4 or not self.code.target.has_avx512:
             return self
         floats = self if self.dtype.kind == "f" else self.bitcast(F32)
         return floats.intrinsic("arithmetic.fence").bitcast(self.dtype)
@@ -261,11 +300,11 @@ class Val:
         return self.code.pure(Type(BOOL), f"icmp ne i{self.lanes} {bits.ref}, 0")
 
 
-class Slot:
+class Local:
     """A mutable local. LLVM promotes it to SSA form."""
 
     def __init__(self, code: Code, type: Type) -> None:
-        self.code, self.type, self.ref = code, type, code.allocate(str(type))
+        self.code, self.type, self.ref = code, type, code.alloca(str(type))
 
     def get(self) -> Val:
         return self.code.emit(self.type, f"load {self.type}, ptr {self.ref}")
@@ -280,7 +319,8 @@ class Code:
     """The body of one function, with structured control flow."""
 
     def __init__(self, module: Module, parameters: Sequence[Type]) -> None:
-        self.module = module
+        self.module, self.target = module, module.target
+        self.null = Val(self, PTR, "null")
         self.parameters = [Val(self, type, f"%p{i}") for i, type in enumerate(parameters)]
         self._allocations: list[str] = []
         self._lines: list[str] = []
@@ -327,32 +367,47 @@ class Code:
     def word(self, value: int | Val) -> Val:
         return value if isinstance(value, Val) else self.constant(value, WORD)
 
-    def allocate(self, type: str, align: int = 16) -> str:
+    def alloca(self, type: str, align: int = 16) -> str:
         ref = f"%{self.name()}"
         self._allocations.append(f"{ref} = alloca {type}, align {align}")
         return ref
 
     def scratch(self, size: int, align: int = 16) -> Val:
         """The address of `size` bytes in the function's frame."""
-        return self.pure(WORD, f"ptrtoint ptr {self.allocate(f'[{size} x i8]', align)} to i64")
+        return Val(self, PTR, self.alloca(f"[{size} x i8]", align))
 
-    def slot(self, initial: Val) -> Slot:
-        slot = Slot(self, initial.type)
-        slot.set(initial)
-        return slot
+    def local(self, initial: Val) -> Local:
+        local = Local(self, initial.type)
+        local.set(initial)
+        return local
 
     def call(self, name: str, result: Type | None, *arguments: int | Val) -> Val:
         """Call a function of this module, of the runtime or of the C library."""
         values = [self.word(argument) for argument in arguments]
-        self.module.declare(name, result, [value.type for value in values])
+        types = [value.type for value in values]
+        self.module.declare(name, result, types)
+        self.module.check_signature(name, result, types)
         text = f"call {result or 'void'} @{name}({', '.join(map(str, values))})"
         if result is not None:
             return self.emit(result, text)
         self.line(text)
         return self.word(0)
 
+    def call_pointer(self, function: Val, *arguments: Val) -> None:
+        """Call a function that has no result, by its address."""
+        self.line(f"call void {function.ref}({', '.join(map(str, arguments))})")
+
     def address_of(self, name: str) -> Val:
-        return self.pure(WORD, f"ptrtoint ptr @{name} to i64")
+        """A function, table or variable of this module."""
+        return Val(self, PTR, f"@{name}")
+
+    def imported(self, name: str, *, constant: bool = False) -> Val:
+        """Data whose address the linker is given, so that the code holds none and can be cached."""
+        self.module.declare_data(name, constant)
+        return self.address_of(name)
+
+    def stack_pointer(self) -> Val:
+        return self.call("llvm.stacksave.p0", PTR)
 
     def leave(self, terminator: str) -> None:
         """End the block with `ret` or `unreachable`. Code that follows is dead."""
@@ -370,9 +425,9 @@ class Code:
             self._known.popitem()
 
     @contextmanager
-    def when(self, condition: Val, *, rarely: bool = False) -> Iterator[None]:
+    def when(self, condition: Val, *, unlikely: bool = False) -> Iterator[None]:
         then, after = self.name(), self.name()
-        weights = ", !prof !0" if rarely else ""
+        weights = ", !prof !0" if unlikely else ""
         self.line(f"br {condition}, label %{then}, label %{after}{weights}\n{then}:")
         with self._scope():
             yield
@@ -395,30 +450,32 @@ class Code:
         """Repeat the block. It gets a function that leaves the loop unless its argument holds."""
         head, after = self.name(), self.name()
 
-        def go_on_if(condition: Val) -> None:
+        def continue_if(condition: Val) -> None:
             rest = self.name()
             self.line(f"br {condition}, label %{rest}, label %{after}\n{rest}:")
 
         self.line(f"br label %{head}\n{head}:")
         with self._scope():
-            yield go_on_if
+            yield continue_if
         self.line(f"br label %{head}\n{after}:")
 
     @contextmanager
-    def count(self, start: int | Val, stop: int | Val, step: int = 1) -> Iterator[Val]:
+    def for_range(self, start: int | Val, stop: int | Val, step: int = 1) -> Iterator[Val]:
         """Repeat the block for each index in `range(start, stop, step)`."""
-        counter = self.slot(self.word(start))
-        with self.loop() as go_on_if:
+        counter = self.local(self.word(start))
+        with self.loop() as continue_if:
             index = counter.get()
-            go_on_if(index < stop)
+            continue_if(index < stop)
             yield index
             counter.set(index + step)
 
 
 class Module:
-    """A set of functions and constants."""
+    """A set of functions and constants, for one target."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._signatures: dict[str, list[str]] = {}
         self._declarations: dict[str, str] = {}
         self._definitions: dict[str, str] = {}
 
@@ -427,8 +484,8 @@ class Module:
 
     def __str__(self) -> str:
         external = [text for name, text in self._declarations.items() if name not in self]
-        rarely = '!0 = !{!"branch_weights", i32 1, i32 100000}'
-        return "\n".join([*external, *self._definitions.values(), rarely])
+        unlikely = '!0 = !{!"branch_weights", i32 1, i32 100000}'
+        return "\n".join([*external, *self._definitions.values(), unlikely])
 
     def declare(
         self, name: str, result: object, parameters: Sequence[object], attributes: str = ""
@@ -437,16 +494,26 @@ class Module:
             signature = f"{result or 'void'} @{name}({', '.join(map(str, parameters))})"
             self._declarations[name] = f"declare {signature} {attributes}"
 
+    def declare_data(self, name: str, constant: bool) -> None:
+        kind = "constant" if constant else "global"
+        self._declarations[name] = f"@{name} = external {kind} [0 x i8]"
+
+    def check_signature(self, name: str, result: object, parameters: Sequence[Type]) -> None:
+        """LLVM accepts a call that does not fit its callee, and may then treat it as dead code."""
+        signature = list(map(str, (result, *parameters)))
+        known = self._signatures.setdefault(name, signature)
+        assert known == signature, (name, known, signature)
+
     def table(self, name: str, values: np.ndarray[Any, Any]) -> None:
         """Define a constant array. `Code.address_of(name)` finds it."""
         data = "".join(f"\\{byte:02x}" for byte in values.tobytes())
-        text = f'@{name} = private constant [{values.nbytes} x i8] c"{data}", align 64'
-        self._definitions[name] = text
+        text = f'@{name} = private constant [{values.nbytes} x i8] c"{data}"'
+        self._definitions[name] = f"{text}, align {CACHE_LINE}"
 
     def variable(self, name: str, words: int) -> None:
         """Define some mutable words, which start as zeros."""
         self._definitions[name] = (
-            f"@{name} = internal global [{words} x i64] zeroinitializer, align 64"
+            f"@{name} = internal global [{words} x i64] zeroinitializer, align {CACHE_LINE}"
         )
 
     @contextmanager
@@ -460,6 +527,7 @@ class Module:
         attributes: str = "",
     ) -> Iterator[Code]:
         """Define a function. Every path through it must end in `ret`."""
+        self.check_signature(name, result, parameters)
         self._definitions[name] = ""
         code = Code(self, parameters)
         yield code
@@ -470,3 +538,21 @@ class Module:
             f"define {'' if exported else 'internal'} {signature} nounwind {attributes} {wide} "
             f"{{\nentry:\n{code.text()}\nunreachable\n}}"
         )
+
+
+class Prototype(NamedTuple):
+    """A function that one module exports and others call."""
+
+    name: str
+    result: Type | None
+    parameters: Sequence[Type]
+    attributes: str = ""
+    """What its callers may assume."""
+
+    def __call__(self, code: Code, *arguments: int | Val) -> Val:
+        code.module.declare(self.name, self.result, self.parameters, self.attributes)
+        code.module.check_signature(self.name, self.result, self.parameters)
+        return code.call(self.name, self.result, *arguments)
+
+    def define(self, module: Module) -> AbstractContextManager[Code]:
+        return module.function(self.name, self.result, self.parameters, exported=True)

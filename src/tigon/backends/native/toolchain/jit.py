@@ -1,16 +1,17 @@
-"""Turns a module of LLVM IR into machine code for this CPU, and links it into the process."""
+"""Turns a module of LLVM IR into machine code for its target, and links it into the process."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from tigon.backends.native.toolchain import linker, machine_code, settings, target
+from tigon.backends.native.toolchain import linker, machine_code, settings
 from tigon.backends.native.toolchain.cache import keys, store
 from tigon.backends.native.toolchain.ir_builder import Module
+from tigon.backends.native.toolchain.target import Target
 
 
-class Objects(NamedTuple):
+class ObjectCode(NamedTuple):
     """The machine code of one module."""
 
     files: Sequence[bytes]
@@ -18,35 +19,24 @@ class Objects(NamedTuple):
     """Where the cache has it."""
 
 
-def features() -> frozenset[str]:
-    """The instruction set extensions that code may use, by LLVM's names."""
-    return target.host().features
-
-
-def vector_bytes() -> int:
-    """The size of the widest vector register."""
-    return 64 if "avx512f" in features() else 32 if "avx2" in features() else 16
-
-
-def begin(module: Module) -> Callable[[], Objects]:
+def begin(module: Module) -> Callable[[], ObjectCode]:
     """Start to compile a module, unless the cache has it. The function that this gives waits."""
     text = str(module)
-    return begin_under(keys.key("module", text), lambda: text)
+    return begin_under(keys.key("module", text, module.target), lambda: text, module.target)
 
 
 def begin_under(
-    key: str | None, text: Callable[[], str], is_hasty: bool = False
-) -> Callable[[], Objects]:
+    key: str | None, text: Callable[[], str], target: Target, *, optimised: bool = True
+) -> Callable[[], ObjectCode]:
     """As `begin`, for a module that is known by its key before it is written."""
     if key and (cached := store.read(key)):
-        return lambda: Objects(cached, key)
-    machine = target.host()._replace(is_hasty=is_hasty)
-    wait = machine_code.begin(text(), machine, settings.thread_count())
+        return lambda: ObjectCode(cached, key)
+    wait = machine_code.begin(text(), target, settings.thread_count(), optimised)
 
-    def finish() -> Objects:
+    def finish() -> ObjectCode:
         files = wait()
         is_kept = key and keys.still_hold() and store.write(key, files)
-        return Objects(files, key if is_kept else None)
+        return ObjectCode(files, key if is_kept else None)
 
     return finish
 

@@ -13,17 +13,18 @@ from tigon.backends.native.toolchain.splitting import split
 from tigon.backends.native.toolchain.target import Target
 
 # The code is vectorised already; LLVM's standard pipelines only add compile time.
-_PIPELINE = ("AlwaysInliner", "GlobalDCE", "SimplifyCFG", "SROA", "InstCombine", "SimplifyCFG")
+_LLVM_PASSES = ("AlwaysInliner", "GlobalDCE", "SimplifyCFG", "SROA", "InstCombine", "SimplifyCFG")
 
 
-class Machine:
+class TargetMachine:
     """LLVM's code generator. It takes milliseconds to set up, and serves one thread at a time."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, optimised: bool = True) -> None:
+        """Unoptimised, it picks instructions and registers in one pass, in a sixth of the time."""
         names = [text.encode() for text in (target.triple, target.cpu, target.flags)]
         family = make("generate code for this CPU", "GetTargetFromTriple", names[0])
-        level = 0 if target.is_hasty else 1
-        options = level, b"pic", b"small", False, False, b""
+        level, relocations, code_model = int(optimised), b"pic", b"small"
+        options = level, relocations, code_model, False, False, b""
         self._handle = call("CreateTargetMachine", family, *names, *options)
         data = call("CreateTargetMachineData", self._handle)
         layout = call_for_text("CopyStringRepOfTargetData", data)[1]
@@ -31,7 +32,7 @@ class Machine:
         self._header = f'target triple = "{target.triple}"\ntarget datalayout = "{layout}"\n'
 
     def compile(self, text: str, *, to_assembly: bool = False) -> bytes:
-        """It shares nothing of LLVM's with any other machine, so they need no lock between them."""
+        """An object file. Machines share no state of LLVM's, so they need no lock between them."""
         with ExitStack() as owned:
 
             def own(handle: int, dispose: str) -> int:
@@ -46,7 +47,7 @@ class Machine:
             tuning = own(call("CreatePipelineTuningOptions"), "DisposePipelineTuningOptions")
             builder = own(call("CreatePassBuilder", self._handle, tuning), "DisposePassBuilder")
             passes = own(call("CreateNewModulePassManager"), "DisposeNewModulePassManger")
-            for name in _PIPELINE:
+            for name in _LLVM_PASSES:
                 call(f"module_Add{name}Pass", passes)
             call("RunNewModulePassManager", passes, module, builder)
             out = make("emit", "TargetMachineEmitToMemory", self._handle, module, not to_assembly)
@@ -54,12 +55,14 @@ class Machine:
             return ctypes.string_at(call("GetBufferStart", out), call("GetBufferSize", out))
 
 
-_idle_machines: defaultdict[Target, list[Machine]] = defaultdict(list)
+_idle_machines: defaultdict[tuple[Target, bool], list[TargetMachine]] = defaultdict(list)
 
 
-def begin(text: str, target: Target, threads: int) -> Callable[[], list[bytes]]:
+def begin(
+    text: str, target: Target, threads: int, optimised: bool = True
+) -> Callable[[], list[bytes]]:
     """Start to compile a module. The function that this gives waits for its object files."""
-    parts = [_Part(part, target) for part in split(text, threads)]
+    parts = [_Part(part, target, optimised) for part in split(text, threads)]
     if threads > 1:
         for part in parts:
             part.start()
@@ -67,8 +70,10 @@ def begin(text: str, target: Target, threads: int) -> Callable[[], list[bytes]]:
 
 
 class _Part:
-    def __init__(self, text: str, target: Target) -> None:
-        self._text, self._target = text, target
+    """One object file, compiled on a thread of its own if one can be started."""
+
+    def __init__(self, text: str, target: Target, optimised: bool) -> None:
+        self._text, self._configuration = text, (target, optimised)
         self._thread: threading.Thread | None = None
         self._outcome: bytes | Exception = b""
 
@@ -82,12 +87,12 @@ class _Part:
         self._thread = thread
 
     def _compile(self) -> None:
-        idle = _idle_machines[self._target]
+        idle = _idle_machines[self._configuration]
         try:
             try:
                 machine = idle.pop()
             except IndexError:
-                machine = Machine(self._target)
+                machine = TargetMachine(*self._configuration)
             self._outcome = machine.compile(self._text)
             idle.append(machine)
         except Exception as error:

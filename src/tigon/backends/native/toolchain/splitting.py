@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 _MIN_PART = 20_000  # Characters of IR, which take about 10 ms. A part has fixed costs too.
-_MUTABLE_GLOBAL = re.compile(r"^@\S+ = [\w ]*\bglobal\b", re.MULTILINE)
+_MUTABLE_GLOBAL = re.compile(r"^@\S+ = internal global\b", re.MULTILINE)
 
 
 class _Function(NamedTuple):

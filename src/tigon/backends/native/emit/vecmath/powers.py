@@ -50,11 +50,11 @@ def _log_in_two_parts(x: Val, precise: Val) -> tuple[Val, Val]:
     """`log(x)`, for `x` not negative, with about ten more bits in the lanes marked `precise`."""
     code = x.code
     k, f = decompose(x)
-    slots = code.slot(f), code.slot(log1p_tail(f))
+    locals_ = code.local(f), code.local(log1p_tail(f))
     with code.when(precise.any()):
-        for slot, part in zip(slots, _precise_log1p(f), strict=True):
-            slot.set(precise.select(part, slot.get()))
-    high, low = (slot.get() for slot in slots)
+        for local, part in zip(locals_, _precise_log1p(f), strict=True):
+            local.set(precise.select(part, local.get()))
+    high, low = (local.get() for local in locals_)
 
     # With its last bits cleared, ln(2) times any exponent is exact.
     scale = 2 ** (15 if x.dtype == F32 else 41)

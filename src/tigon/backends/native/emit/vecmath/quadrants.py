@@ -19,6 +19,7 @@ from tigon.backends.native.toolchain.ir_builder import (
     F32,
     F64,
     I64,
+    PTR,
     U8,
     U64,
     WORD,
@@ -58,25 +59,25 @@ def _reduce(x: Val) -> tuple[Val, Val]:
         r = fma(n, -part, r)
 
     huge = abs(x) > _LARGEST_REDUCIBLE[x.dtype]
-    slots = code.slot(r), code.slot(quadrant)
+    locals_ = code.local(r), code.local(quadrant)
     # Shared between calls, to keep the frame of a recursive function small.
-    buffers = code.once(("angles", x.lanes), lambda: [code.scratch(8 * x.lanes) for _ in slots])
-    with code.when(huge.any(), rarely=True):
+    buffers = code.once(("angles", x.lanes), lambda: [code.scratch(8 * x.lanes) for _ in locals_])
+    with code.when(huge.any(), unlikely=True):
         access.store(buffers[0], x.to(F64))
         code.call(_lane_by_lane_reducer(code.module), None, *buffers, x.lanes)
-        for slot, buffer, dtype in zip(slots, buffers, (F64, U64), strict=True):
-            exact = access.load(buffer, Type(dtype, x.lanes)).to(slot.type.dtype)
-            slot.set(huge.select(exact, slot.get()))
-    return slots[0].get(), slots[1].get()
+        for local, buffer, dtype in zip(locals_, buffers, (F64, U64), strict=True):
+            exact = access.load(buffer, Type(dtype, x.lanes)).to(local.type.dtype)
+            local.set(huge.select(exact, local.get()))
+    return locals_[0].get(), locals_[1].get()
 
 
 def _lane_by_lane_reducer(module: Module) -> str:
     """Define a function that replaces float64 angles by their `r`, and writes out their `n`."""
     name = "vecmath.reduce_angles"
     if name not in module:
-        with module.function(name, None, [WORD] * 3, attributes="cold noinline") as code:
+        with module.function(name, None, [PTR, PTR, WORD], attributes="cold noinline") as code:
             angles, quadrants, count = code.parameters
-            with code.count(0, count) as index:
+            with code.for_range(0, count) as index:
                 x = access.load(angles, Type(F64), index)
                 r, n = _reduce_exactly(at_least(abs(x), 1))
                 # The last term makes an infinite angle NaN.
@@ -97,7 +98,7 @@ def _reduce_exactly(x: Val) -> tuple[Val, Val]:
     pattern = x.bitcast(I64)
     significand, exponent = (pattern & (2**52 - 1)) | 2**52, ((pattern >> 52) & 0x7FF) - 1075
     first_bit = _TABLE_BITS - 190 - exponent
-    source = access.pointer(code.address_of(table), U8, (first_bit + 7) >> 3)
+    source = code.address_of(table).offset((first_bit + 7) >> 3)
 
     # `Val` has no integer this wide, so only the names of these values are used.
     window = code.emit(WORD, f"load i192, {source}, align 1").ref

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tigon.backends.native.lower.fusion.groups import VIEWS
+from tigon.backends.native.lower.fusion.groups import FUSED_VIEWS
 from tigon.backends.native.lower.kernels.elementwise import ROUNDED_PRODUCT, is_lanewise
 from tigon.graph.ir import Node, Value
 from tigon.ops.base.shaping import concat_p, pad_p
@@ -22,7 +22,7 @@ def round_compared_products(nodes: Sequence[Node]) -> list[Node]:
     marked = []
     for node in reversed(nodes):
         is_compared = not compared.isdisjoint(node.outputs)
-        passes_on = node.primitive in (*VIEWS, concat_p, pad_p, sum_p) or is_lanewise(node)
+        passes_on = node.primitive in (*FUSED_VIEWS, concat_p, pad_p, sum_p) or is_lanewise(node)
         if node.primitive in (equal, max_p, min_p) or (is_compared and passes_on):
             compared.update(value for value in node.inputs if value.type.dtype.kind == "f")
         is_product = is_compared and node.primitive is multiply

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tigon.backends.native.emit.access import load, store
-from tigon.backends.native.emit.arrays import Memory, Size, plus, presumed, product
+from tigon.backends.native.emit.arrays import Memory, Size, estimated, plus, product
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.strided import Strided, dense, strided
 from tigon.backends.native.emit.tiles import whole
 from tigon.backends.native.lower.fusion.groups import add_window_p
 from tigon.backends.native.lower.fusion.operands import Operands
-from tigon.backends.native.lower.kernels.views import Seen, resized, sizes_of, window
+from tigon.backends.native.lower.kernels.views import ShapedView, resized, sizes_of, window
 from tigon.backends.native.lower.loops.columns import join_columns
 from tigon.backends.native.lower.loops.formula import Formula
 from tigon.backends.native.lower.loops.grid import run_loop
@@ -56,11 +56,11 @@ def _concat(frame: Frame, node: Node, operands: Operands) -> Memory:
             for number, (a, b) in enumerate(zip(dims, part.dims, strict=True))
         ]
     result = frame.workspace(node.outputs[0].type, dims)
-    if 1 < presumed(product(dims[axis:])) <= MAX_INTERLEAVED:
+    if 1 < estimated(product(dims[axis:])) <= MAX_INTERLEAVED:
         columns = [
             strided(frame, part.view).at([*[0] * axis, *place])
             for part in parts
-            for place in np.ndindex(*map(presumed, [part.dims[axis], *dims[axis + 1 :]]))
+            for place in np.ndindex(*map(estimated, [part.dims[axis], *dims[axis + 1 :]]))
         ]
         join_columns(frame, dims[:axis], columns, dense(result))
         return result
@@ -72,8 +72,8 @@ def _concat(frame: Frame, node: Node, operands: Operands) -> Memory:
     return result
 
 
-def _window(frame: Frame, node: Node, result: Memory, start: Size, part: Seen) -> Strided:
-    axis, everything = node.attrs["axis"], Seen(result.dims, whole(result))
+def _window(frame: Frame, node: Node, result: Memory, start: Size, part: ShapedView) -> Strided:
+    axis, everything = node.attrs["axis"], ShapedView(result.dims, whole(result))
     return strided(
         frame, window(frame, everything, axis, start, part.dims[axis], node.attrs["step"]).view
     )
@@ -94,9 +94,11 @@ def _add_window(frame: Frame, node: Node, operands: Operands) -> Memory:
     old, part = operands.arrays[total], operands.seen(term)
     start, _ = sizes_of(node, [operands.arrays[x] for x in sizes])
     assert isinstance(old, Memory)
-    is_spare = total in operands.spare and operands.root(term) is not total
+    is_reusable = total in operands.reusable and operands.root(term) is not total
     result = (
-        frame.reuse(old, old.dims, old.dtype) if is_spare else frame.allocate(old.dims, old.dtype)
+        frame.reuse(old, old.dims, old.dtype)
+        if is_reusable
+        else frame.allocate(old.dims, old.dtype)
     )
     frame.fill(result, old.data)
     target = _window(frame, node, result, start, part)
@@ -104,7 +106,7 @@ def _add_window(frame: Frame, node: Node, operands: Operands) -> Memory:
     return result
 
 
-PLACERS: dict[Primitive, Callable[[Frame, Node, Operands], Memory]] = {
+COPIERS: dict[Primitive, Callable[[Frame, Node, Operands], Memory]] = {
     concat_p: _concat,
     pad_p: _pad,
     add_window_p: _add_window,

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tigon.backends.native.emit.arrays import Array, times
+from tigon.backends.native.emit.arrays import NativeArray, times
 from tigon.backends.native.emit.frame import Frame
-from tigon.backends.native.lower.fusion.symbolic_shapes import Shapes
+from tigon.backends.native.lower.fusion.symbolic_shapes import SymbolicShapes
 from tigon.backends.native.lower.kernels import views
-from tigon.backends.native.lower.kernels.views import Seen
+from tigon.backends.native.lower.kernels.views import ShapedView
 from tigon.core.primitive import Primitive
 from tigon.graph.ir import Node, Value
 
@@ -36,7 +36,7 @@ windows_p = _Private("windows")
 Its operands and other attributes are those of the first slice."""
 
 
-def _windows(frame: Frame, node: Node, x: Seen, *operands: Array) -> Seen:
+def _windows(frame: Frame, node: Node, x: ShapedView, *operands: NativeArray) -> ShapedView:
     axis, position, taps, gap = (node.attrs[name] for name in ("axis", "position", "taps", "gap"))
     start, count = views.sizes_of(node, operands)
     _, (dims, view) = (
@@ -44,10 +44,10 @@ def _windows(frame: Frame, node: Node, x: Seen, *operands: Array) -> Seen:
         for shift in (gap * (taps - 1), 0)
     )
     strides = [*view.strides[:position], times(x.view.strides[axis], gap), *view.strides[position:]]
-    return Seen([*dims[:position], taps, *dims[position:]], view._replace(strides=strides))
+    return ShapedView([*dims[:position], taps, *dims[position:]], view._replace(strides=strides))
 
 
-VIEWS = {**views.VIEWS, windows_p: _windows}
+FUSED_VIEWS = {**views.VIEWS, windows_p: _windows}
 
 
 class Group(NamedTuple):
@@ -58,5 +58,5 @@ class Group(NamedTuple):
     """The nodes that are read through."""
     axes: dict[Value, Sequence[int]]
     """For each member's result, the axes of the space that its real axes are."""
-    folded: Sequence[int]
-    shapes: Shapes
+    reduced: Sequence[int]
+    shapes: SymbolicShapes

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from tigon.backends.native.emit.arrays import (
-    Array,
     Memory,
+    NativeArray,
     Registers,
     Size,
     in_registers,
@@ -15,46 +15,45 @@ from tigon.backends.native.emit.arrays import (
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.strided import Strided, dense, strided
 from tigon.backends.native.emit.tiles import broadcast_dims
-from tigon.backends.native.lower.fusion.copies import PLACERS, copy
+from tigon.backends.native.lower.fusion.copies import COPIERS, copy
 from tigon.backends.native.lower.fusion.groups import Group, overlap_add_p
 from tigon.backends.native.lower.fusion.operands import Operands
 from tigon.backends.native.lower.fusion.overlap_add import overlap_add
 from tigon.backends.native.lower.fusion.products import Product
-from tigon.backends.native.lower.fusion.symbolic_shapes import real_axes, squeezed
+from tigon.backends.native.lower.fusion.symbolic_shapes import non_unit_axes, squeezed
 from tigon.backends.native.lower.kernels.elementwise import op_name
 from tigon.backends.native.lower.loops.formula import CONVERT, READ, SCALAR, Formula, Step
 from tigon.backends.native.lower.loops.grid import run_loop
-from tigon.backends.native.lower.loops.loop_nest import sweep_matrix
-from tigon.backends.native.lower.matrix.epilogues import Finish, Store
+from tigon.backends.native.lower.loops.loop_nest import run_on_rows
+from tigon.backends.native.lower.matrix.epilogues import Epilogue, Store
 from tigon.backends.native.lower.matrix.products import multiply_matrices
 from tigon.backends.native.toolchain.ir_builder import Val
+from tigon.backends.native.toolchain.target import CACHE_LINE
 from tigon.graph.ir import Node, Value
 from tigon.ops.base.conversion import convert_p
 from tigon.ops.linalg.products import dot_p
 from tigon.ops.math.arithmetic import add
 from tigon.ops.math.reductions import Reduction
 
-_BEYOND_CACHE = 24 << 20
-
 
 def lower_group(
-    frame: Frame, node: Node, inputs: Sequence[Array], dying: Sequence[bool]
-) -> list[Array]:
+    frame: Frame, node: Node, inputs: Sequence[NativeArray], dying: Sequence[bool]
+) -> list[NativeArray]:
     """It borrows its inputs, but may write its results over those that are `dying`."""
     group: Group = node.attrs["group"]
     operands = Operands(frame, node, inputs, dying)
     if not group.members:
         results = [copy(frame, node.outputs[0], operands)]
-    elif (first := group.members[0]).primitive in PLACERS:
-        results = [PLACERS[first.primitive](frame, first, operands)]
+    elif (first := group.members[0]).primitive in COPIERS:
+        results = [COPIERS[first.primitive](frame, first, operands)]
     elif first.primitive is overlap_add_p:
         results = [overlap_add(frame, first, operands)]
     else:
-        results = _Loop(frame, group, operands).run(node.outputs)
-    return [frame.settle(x, y.type) for x, y in zip(results, node.outputs, strict=True)]
+        results = _GroupLoop(frame, group, operands).run(node.outputs)
+    return [frame.coerce(x, y.type) for x, y in zip(results, node.outputs, strict=True)]
 
 
-class _Loop:
+class _GroupLoop:
     def __init__(self, frame: Frame, group: Group, operands: Operands) -> None:
         self._frame, self._group, self._operands = frame, group, operands
         self._rank = max(len(group.axes[node.outputs[0]]) for node in group.members)
@@ -86,7 +85,7 @@ class _Loop:
         if last is not None:  # The first view is to be each part of it.
             self._numbers[last.result] = self._read(last.result, last.views[0])
         for product in products:
-            self._store(product, results)
+            self._materialise(product, results)
         for node in members:
             frame.location = node.location
             if node.primitive is not dot_p:
@@ -100,7 +99,7 @@ class _Loop:
                 frame.release(array)
         return [arrays[value] for value in results]
 
-    def _store(self, product: Product, results: Sequence[Value]) -> None:
+    def _materialise(self, product: Product, results: Sequence[Value]) -> None:
         value = product.result
         array = self._stored[value] = self._frame.workspace(value.type, self._operands.dims(value))
         target = self._in_space(value, array)
@@ -110,23 +109,25 @@ class _Loop:
 
     def _compute(self, results: Sequence[Value], last: Product | None) -> dict[Value, Memory]:
         frame, formula = self._frame, Formula(self._steps, [self._numbers[x] for x in results])
-        arrays = {value: self._room(value, formula, last) for value in results}
+        arrays = {value: self._destination(value, formula, last) for value in results}
         reads = [view for _, view in self._reads]
         writes = [self._in_space(value, array) for value, array in arrays.items()]
         fresh = [value for value in results if self._may_bypass_cache(value, formula)]
-        if sum((x.type.size or 0) * x.type.dtype.itemsize for x in fresh) >= _BEYOND_CACHE:
+        if sum((x.type.size or 0) * x.type.dtype.itemsize for x in fresh) >= frame.target.l3_bytes:
             writes = [
                 view._replace(bypasses_cache=x in fresh)
                 for view, x in zip(writes, arrays, strict=True)
             ]
         if last is None:
-            run_loop(frame, self._space, self._group.folded, reads + writes, formula, self._scalars)
+            run_loop(
+                frame, self._space, self._group.reduced, reads + writes, formula, self._scalars
+            )
         elif self._adds_to_total(formula):
             frame.fill(arrays[results[0]], reads[1].data)
             multiply_matrices(frame, last.dims, *last.views, Store(writes[0], adds=True))
         else:
-            finish = Finish(
-                sweep_matrix, reads[1:] + writes, (formula, self._scalars), formula.cycles
+            finish = Epilogue(
+                run_on_rows, reads[1:] + writes, (formula, self._scalars), formula.cycles
             )
             multiply_matrices(frame, last.dims, *last.views, finish)
         return arrays
@@ -135,30 +136,34 @@ class _Loop:
         """Whether a result goes to new memory, in rows of whole cache lines."""
         itemsize, row = value.type.dtype.itemsize, (1, *squeezed(self._group.shapes[value]))[-1]
         is_aligned = (
-            isinstance(row, int) and row * itemsize % 64 == 0 and itemsize >= formula.widest
+            isinstance(row, int) and row * itemsize % CACHE_LINE == 0 and itemsize >= formula.widest
         )
         is_new = value not in self._replacing and not in_registers(value.type)
-        return is_aligned and is_new and not self._group.folded
+        return is_aligned and is_new and not self._group.reduced
 
     def _adds_to_total(self, formula: Formula) -> bool:
         """Whether all that it does is to add the product to an array that it may replace."""
         is_sum = [step.op for step in formula.steps] == [READ, READ, add.name]
         return is_sum and list(formula.results) == [2] and bool(self._replacing)
 
-    def _room(self, value: Value, formula: Formula, last: Product | None) -> Memory:
+    def _destination(self, value: Value, formula: Formula, last: Product | None) -> Memory:
         """Where to write a result: over an input that is of no more use, or else in new memory."""
         dims, passes = self._operands.dims(value), formula.passes()
-        is_last = not formula.uses_totals() or passes[self._numbers[value]] == max(passes)
+        is_last = not formula.uses_reductions() or passes[self._numbers[value]] == max(passes)
         if is_last and len(self._group.axes[value]) == self._rank and not in_registers(value.type):
             busy = {*self._replacing.values(), *(last.sources if last else ())}
             for source, _ in self._reads:
-                old = self._operands.spare.get(source)
-                if old is not None and source not in busy and self._lies_like(source, old, value):
+                old = self._operands.reusable.get(source)
+                if (
+                    old is not None
+                    and source not in busy
+                    and self._has_layout_of(source, old, value)
+                ):
                     self._replacing[value] = source
                     return self._frame.reuse(old, dims, value.type.dtype)
         return self._frame.workspace(value.type, dims)
 
-    def _lies_like(self, source: Value, old: Memory, value: Value) -> bool:
+    def _has_layout_of(self, source: Value, old: Memory, value: Value) -> bool:
         """Whether each element of an input is read only where that of a result is written."""
         shapes, type = self._group.shapes, value.type
         is_as_long = squeezed(shapes[source]) == squeezed(shapes[value]) or (
@@ -175,7 +180,9 @@ class _Loop:
 
     def _in_space(self, value: Value, array: Memory) -> Strided:
         """The array that holds a member's result."""
-        own = dict(zip(self._group.axes[value], real_axes(self._group.shapes[value]), strict=True))
+        own = dict(
+            zip(self._group.axes[value], non_unit_axes(self._group.shapes[value]), strict=True)
+        )
         return dense(array).along([own.get(axis) for axis in range(self._rank)])
 
     def _member(self, node: Node) -> int:
@@ -192,7 +199,7 @@ class _Loop:
                 self._group.axes[result],
             )
             self._operands.declare(result, dims)
-        places = dict(zip(axes, real_axes(self._group.shapes[whole]), strict=True))
+        places = dict(zip(axes, non_unit_axes(self._group.shapes[whole]), strict=True))
         for axis, place in places.items():
             self._space[axis] = dims[place]
         sources = [self._operand(value, whole, places) for value in node.inputs]

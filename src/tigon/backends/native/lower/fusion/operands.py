@@ -4,35 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tigon.backends.native.emit.arrays import Array, Memory, Size
+from tigon.backends.native.emit.arrays import Memory, NativeArray, Size
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.tiles import whole
-from tigon.backends.native.lower.fusion.groups import VIEWS
-from tigon.backends.native.lower.kernels.views import Seen
+from tigon.backends.native.lower.fusion.groups import FUSED_VIEWS
+from tigon.backends.native.lower.kernels.views import ShapedView
 from tigon.graph.ir import Node, Value
 
 
 class Operands:
     def __init__(
-        self, frame: Frame, node: Node, inputs: Sequence[Array], dying: Sequence[bool]
+        self, frame: Frame, node: Node, inputs: Sequence[NativeArray], dying: Sequence[bool]
     ) -> None:
         self._frame, self._views = frame, node.attrs["group"].views
         self.arrays = dict(zip(node.inputs, inputs, strict=True))
-        self._seen = {value: Seen(x.dims, whole(x)) for value, x in self.arrays.items()}
-        self.spare = {
+        self._seen = {value: ShapedView(x.dims, whole(x)) for value, x in self.arrays.items()}
+        self.reusable = {
             value: array
             for value, array, flag in zip(node.inputs, inputs, dying, strict=True)
-            if flag and isinstance(array, Memory) and array.block.ref != "0"
+            if flag and isinstance(array, Memory) and not array.block.is_null
         }
         """The arrays that a result may take over."""
 
-    def seen(self, value: Value) -> Seen:
+    def seen(self, value: Value) -> ShapedView:
         """Work out a view, with the checks that its nodes would have made."""
         if value not in self._seen:
             node, frame = self._views[value], self._frame
             source, sizes = self.seen(node.inputs[0]), [self.arrays[x] for x in node.inputs[1:]]
             location, frame.location = frame.location, node.location
-            self._seen[value] = VIEWS[node.primitive](frame, node, source, *sizes)
+            self._seen[value] = FUSED_VIEWS[node.primitive](frame, node, source, *sizes)
             frame.location = location
         return self._seen[value]
 
@@ -46,9 +46,9 @@ class Operands:
             value = self._views[value].inputs[0]
         return value
 
-    def declare(self, value: Value, dims: Sequence[Size], spare: Memory | None = None) -> None:
+    def declare(self, value: Value, dims: Sequence[Size], reusable: Memory | None = None) -> None:
         """Give the sizes of a member's result, and its array if nothing else will need that."""
-        nowhere = self._frame.borrowed(dims, value.type.dtype, self._frame.code.word(0))
-        self._seen[value] = Seen(dims, whole(nowhere))
-        if spare is not None:
-            self.spare[value] = spare
+        nowhere = self._frame.borrowed(dims, value.type.dtype, self._frame.code.null)
+        self._seen[value] = ShapedView(dims, whole(nowhere))
+        if reusable is not None:
+            self.reusable[value] = reusable

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tigon.backends.native.emit.arrays import in_registers
 from tigon.backends.native.lower.fusion.groups import add_window_p, overlap_add_p
-from tigon.backends.native.lower.fusion.symbolic_shapes import Shapes
+from tigon.backends.native.lower.fusion.symbolic_shapes import SymbolicShapes
 from tigon.graph.ir import Node, Value
 from tigon.ops.array.gather_scatter import gather_p
 from tigon.ops.base.shaping import pad_p, transpose_p
@@ -16,7 +16,9 @@ from tigon.ops.linalg.products import dot_p
 from tigon.ops.math.arithmetic import add
 
 
-def merge_pairs(nodes: Sequence[Node], results: Sequence[Value], shapes: Shapes) -> list[Node]:
+def merge_pairs(
+    nodes: Sequence[Node], results: Sequence[Value], shapes: SymbolicShapes
+) -> list[Node]:
     uses = Counter([*results, *[value for node in nodes for value in node.inputs]])
     makers: dict[Value, Node] = {}
     merged: dict[Node, None] = {}
@@ -61,7 +63,7 @@ def _transposed_product(first: Node, second: Node) -> Node | None:
     return replace(first, attrs={"labels": (left, right, out)}, outputs=second.outputs)
 
 
-def _added_pad(first: Node, second: Node, position: int, shapes: Shapes) -> Node | None:
+def _added_pad(first: Node, second: Node, position: int, shapes: SymbolicShapes) -> Node | None:
     """The cotangent of a slice is added where it belongs, and its zeros are never made."""
     if first.primitive is not pad_p or second.primitive is not add:
         return None

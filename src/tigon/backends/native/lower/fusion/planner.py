@@ -14,20 +14,20 @@ from dataclasses import dataclass, field, replace
 from tigon.backends.native.emit.arrays import in_registers
 from tigon.backends.native.lower.fusion.contraction import round_compared_products
 from tigon.backends.native.lower.fusion.groups import (
-    VIEWS,
+    FUSED_VIEWS,
     Group,
     add_window_p,
     fused_p,
     overlap_add_p,
 )
 from tigon.backends.native.lower.fusion.peepholes import merge_pairs
-from tigon.backends.native.lower.fusion.scatter_sinking import delay_scatters
-from tigon.backends.native.lower.fusion.slice_copies import pinning_slices
+from tigon.backends.native.lower.fusion.scatter_sinking import sink_scatters
+from tigon.backends.native.lower.fusion.slice_copies import slices_to_copy
 from tigon.backends.native.lower.fusion.symbolic_shapes import (
-    Shape,
-    Shapes,
+    SymbolicShape,
+    SymbolicShapes,
+    non_unit_axes,
     only_splits,
-    real_axes,
     squeezed,
 )
 from tigon.backends.native.lower.fusion.windows import find_windows
@@ -48,43 +48,45 @@ _MAX_MEMBERS = 64  # A longer loop runs out of registers, and LLVM is quadratic 
 
 def fuse(function: Function) -> list[Node]:
     """The function's nodes, with groups in the place of those that work on memory."""
-    shapes = Shapes(function)
+    shapes = SymbolicShapes(function)
     nodes = round_compared_products(shapes.with_early_sizes(function.nodes))
     nodes = merge_pairs(find_windows(nodes, function.results, shapes), function.results, shapes)
-    return _Planner(delay_scatters(nodes), function.results, shapes).plan()
+    return _FusionPlanner(sink_scatters(nodes), function.results, shapes).plan()
 
 
 @dataclass(eq=False)
-class _Open:
-    space: Shape
+class _OpenGroup:
+    space: SymbolicShape
     members: list[Node] = field(default_factory=list)
     axes: dict[Value, Sequence[int]] = field(default_factory=dict)
-    folded: Sequence[int] | None = None
+    reduced: Sequence[int] | None = None
 
-    def may_use_totals(self) -> bool:
-        folded = self.folded or ()
-        return fits_one_block([self.space[a] for a in folded], len(self.space) - 1 in folded)
+    def may_use_reductions(self) -> bool:
+        reduced = self.reduced or ()
+        return fits_one_block([self.space[a] for a in reduced], len(self.space) - 1 in reduced)
 
 
-class _Planner:
-    def __init__(self, nodes: Sequence[Node], results: Sequence[Value], shapes: Shapes) -> None:
+class _FusionPlanner:
+    def __init__(
+        self, nodes: Sequence[Node], results: Sequence[Value], shapes: SymbolicShapes
+    ) -> None:
         self._results, self._shapes = dict.fromkeys(results), shapes
         self._order = {node: position for position, node in enumerate(nodes)}
         self._users: dict[Value, list[Node]] = defaultdict(list)
         for node in nodes:
             for value in node.inputs:
                 self._users[value].append(node)
-        self._pinning = pinning_slices(nodes, self._results)
+        self._copied_slices = slices_to_copy(nodes, self._results)
         self._views: dict[Value, Node] = {}
         self._depths: dict[Value, int] = {}
-        self._group_of: dict[Value, _Open] = {}
+        self._group_of: dict[Value, _OpenGroup] = {}
         self._planned: list[Node] = []
 
     def plan(self) -> list[Node]:
         for node in self._order:
             self._place(node)
         for result in self._results:
-            self._store(result)
+            self._materialise(result)
         return self._planned
 
     def _place(self, node: Node) -> None:
@@ -92,26 +94,26 @@ class _Planner:
         is_pending = any(x in self._views or x in self._group_of for x in node.inputs)
         is_small = all(in_registers(value.type) for value in values)
         if primitive in (dot_p, pad_p, concat_p, add_window_p, overlap_add_p):
-            self._alone(node)
+            self._start_group(node)
         elif isinstance(primitive, Reduction):
             self._reduction(node)
         elif any(value.type.linear for value in values) or (is_small and not is_pending):
-            self._plain(node)
-        elif primitive in VIEWS:
+            self._unfused(node)
+        elif primitive in FUSED_VIEWS:
             self._view(node)
         elif is_lanewise(node):
             self._elementwise(node)
         else:
-            self._plain(node)
+            self._unfused(node)
 
-    def _plain(self, node: Node) -> None:
+    def _unfused(self, node: Node) -> None:
         if node.functions or not node.outputs:
             # Keep nothing alive over a loop or a call, and let errors come before later effects.
             for group in dict.fromkeys(self._group_of.values()):
                 if node.functions or not all(isinstance(dim, int) for dim in group.space):
                     self._close(group)
         for value in node.inputs:
-            self._store(value)
+            self._materialise(value)
         if node.functions or node.primitive in CONSUMERS:
             for value in node.inputs if node.functions else node.inputs[:1]:
                 self._finish_reading(value, node)
@@ -130,26 +132,26 @@ class _Planner:
                 elif output in self._views:
                     last = self._order[self._users[output][-1]] if self._users[output] else 0
                     if output in self._results or last > self._order[writer]:
-                        self._store(output)
+                        self._materialise(output)
                     else:
                         self._finish_reading(output, writer)
 
     def _view(self, node: Node) -> None:
         source, (result,) = node.inputs[0], node.outputs
         for size in node.inputs[1:]:
-            self._store(size)
+            self._materialise(size)
         joins_axes = node.primitive is reshape_p and not only_splits(
             self._shapes[source], self._shapes[result]
         )
         if source in self._views and (joins_axes or self._depths[source] >= _MAX_VIEWS):
-            self._store(source)
+            self._materialise(source)
         if in_registers(result.type) and not (source in self._views or source in self._group_of):
             self._planned.append(node)
             return
         self._views[result] = node
         self._depths[result] = 1 + (self._depths[source] if source in self._views else 0)
 
-    def _store(self, value: Value) -> None:
+    def _materialise(self, value: Value) -> None:
         """Make a value exist as an array."""
         if value in self._group_of:
             self._close(self._group_of[value])
@@ -157,32 +159,34 @@ class _Planner:
             source = node.inputs[0]
             is_direct = source not in self._views or in_registers(source.type)
             is_free = shares_memory(node) and (is_direct or node.primitive is reshape_p)
-            if (is_free and value not in self._pinning) or (is_direct and in_registers(value.type)):
-                self._store(source)
+            if (is_free and value not in self._copied_slices) or (
+                is_direct and in_registers(value.type)
+            ):
+                self._materialise(source)
                 self._planned.append(node)
             else:
-                self._settle([value])
-                self._emit(_Open(squeezed(self._shapes[value])), [value], node)
+                self._make_readable([value])
+                self._emit(_OpenGroup(squeezed(self._shapes[value])), [value], node)
             del self._views[value]
 
-    def _settle(self, values: Iterable[Value]) -> None:
+    def _make_readable(self, values: Iterable[Value]) -> None:
         """Make these values readable, through whatever views they are."""
         for value in values:
             if value in self._views:
-                self._settle(self._views[value].inputs)
+                self._make_readable(self._views[value].inputs)
             else:
-                self._store(value)
+                self._materialise(value)
 
-    def _alone(self, node: Node) -> None:
+    def _start_group(self, node: Node) -> None:
         """Start a group with a node that reads its operands in an order of its own."""
         if is_unrolled(node) if node.primitive is dot_p else is_shuffle(node):
-            self._plain(node)
+            self._unfused(node)
             return
-        self._settle(node.inputs)
+        self._make_readable(node.inputs)
         if node.primitive is add_window_p:
-            self._store(node.inputs[0])
+            self._materialise(node.inputs[0])
             self._finish_reading(node.inputs[0], node)
-        group = _Open(squeezed(self._shapes[node.outputs[0]]))
+        group = _OpenGroup(squeezed(self._shapes[node.outputs[0]]))
         self._add(group, node, range(len(group.space)))
         if node.primitive is not dot_p or in_registers(node.outputs[0].type):
             self._close(group)
@@ -197,92 +201,92 @@ class _Planner:
             group = self._group_of.get(root)
             if group is not None and group.space != space and axes == list(everywhere):
                 kept = group.axes[root]
-                if tuple(group.space[a] for a in kept) == space and group.may_use_totals():
-                    self._join(node, sources, group.space, kept, group.folded, only=group)
+                if tuple(group.space[a] for a in kept) == space and group.may_use_reductions():
+                    self._join(node, sources, group.space, kept, group.reduced, only=group)
                     return
         self._join(node, sources, space, everywhere, None)
 
     def _reduction(self, node: Node) -> None:
         (value,) = node.inputs
         if in_registers(value.type) and is_unrolled(node):
-            self._plain(node)
+            self._unfused(node)
             return
         shape = self._shapes[value]
-        real, space = real_axes(shape), squeezed(shape)
-        folded = [position for position, axis in enumerate(real) if axis in node.attrs["axes"]]
-        self._join(node, [self._source(value, shape)], space, range(len(space)), folded)
+        non_unit, space = non_unit_axes(shape), squeezed(shape)
+        reduced = [position for position, axis in enumerate(non_unit) if axis in node.attrs["axes"]]
+        self._join(node, [self._source(value, shape)], space, range(len(space)), reduced)
 
-    def _source(self, value: Value, shape: Shape) -> tuple[Value, list[int] | None]:
+    def _source(self, value: Value, shape: SymbolicShape) -> tuple[Value, list[int] | None]:
         """What an operand repeats, and which real axes of its user's shape that has, if any."""
-        real, own = real_axes(shape), self._shapes[value]
-        places = [axis + len(shape) - len(own) for axis in real_axes(own)]
+        non_unit, own = non_unit_axes(shape), self._shapes[value]
+        places = [axis + len(shape) - len(own) for axis in non_unit_axes(own)]
         while (node := self._views.get(value)) is not None:
             inner = self._shapes[node.inputs[0]]
             if node.primitive is broadcast_p:
-                place = dict(zip(real_axes(own), places, strict=True))
+                place = dict(zip(non_unit_axes(own), places, strict=True))
                 shift = len(own) - len(inner)
-                if any(inner[a] != own[a + shift] for a in real_axes(inner)):
+                if any(inner[a] != own[a + shift] for a in non_unit_axes(inner)):
                     return value, None
-                places = [place[axis + shift] for axis in real_axes(inner)]
+                places = [place[axis + shift] for axis in non_unit_axes(inner)]
             elif node.primitive is not reshape_p or squeezed(inner) != squeezed(own):
                 return value, None
             value, own = node.inputs[0], inner
         if squeezed(own) != tuple(shape[place] for place in places):
             return value, None
-        return value, [real.index(place) for place in places]
+        return value, [non_unit.index(place) for place in places]
 
     def _join(
         self,
         node: Node,
         sources: Sequence[tuple[Value, list[int] | None]],
-        space: Shape,
+        space: SymbolicShape,
         axes: Sequence[int],
-        folded: Sequence[int] | None,
-        only: _Open | None = None,
+        reduced: Sequence[int] | None,
+        only: _OpenGroup | None = None,
     ) -> None:
         """Add a node whose operands broadcast to these axes of a space, and merge their groups."""
         for root, places in sources:
             group = self._group_of.get(root)
             if group is None or places is None:
-                self._settle([root])
+                self._make_readable([root])
             elif (
                 group.space != space
                 or (only is not None and group is not only)
                 or list(group.axes[root]) != [axes[place] for place in places]
-                or (self._is_total(root) and not group.may_use_totals())
+                or (self._is_reduced(root) and not group.may_use_reductions())
             ):
                 self._close(group)
-        joined = _Open(space, folded=folded)
+        joined = _OpenGroup(space, reduced=reduced)
         for group in dict.fromkeys(self._group_of.get(root) for root, _ in sources):
             if group is None:
                 continue
-            agrees = None in (joined.folded, group.folded) or joined.folded == group.folded
+            agrees = None in (joined.reduced, group.reduced) or joined.reduced == group.reduced
             if not agrees or len(joined.members) + len(group.members) >= _MAX_MEMBERS:
                 self._close(group)
                 continue
             joined.members += group.members
             joined.axes |= group.axes
-            joined.folded = joined.folded if group.folded is None else group.folded
+            joined.reduced = joined.reduced if group.reduced is None else group.reduced
         if not joined.members and not isinstance(node.primitive, Reduction):
             if in_registers(node.outputs[0].type):
-                self._plain(node)
+                self._unfused(node)
                 return
-            joined = _Open(tuple(space[axis] for axis in axes))
+            joined = _OpenGroup(tuple(space[axis] for axis in axes))
             axes = range(len(axes))
         self._group_of.update(dict.fromkeys(joined.axes, joined))
         if isinstance(node.primitive, Reduction):
-            axes = [axis for axis in axes if axis not in (folded or ())]
+            axes = [axis for axis in axes if axis not in (reduced or ())]
         self._add(joined, node, axes)
 
-    def _is_total(self, value: Value) -> bool:
+    def _is_reduced(self, value: Value) -> bool:
         return value.producer is not None and isinstance(value.producer.primitive, Reduction)
 
-    def _add(self, group: _Open, node: Node, axes: Sequence[int]) -> None:
+    def _add(self, group: _OpenGroup, node: Node, axes: Sequence[int]) -> None:
         group.members.append(node)
         group.axes[node.outputs[0]] = axes
         self._group_of[node.outputs[0]] = group
 
-    def _close(self, group: _Open) -> None:
+    def _close(self, group: _OpenGroup) -> None:
         group.members.sort(key=self._order.__getitem__)
         inside = set(group.members)
 
@@ -299,7 +303,7 @@ class _Planner:
         if results:
             self._emit(group, results, group.members[-1])
 
-    def _emit(self, group: _Open, results: Sequence[Value], like: Node) -> None:
+    def _emit(self, group: _OpenGroup, results: Sequence[Value], like: Node) -> None:
         inputs: dict[Value, None] = {}
         views: dict[Value, Node] = {}
 
@@ -313,7 +317,7 @@ class _Planner:
 
         for value in [*[x for node in group.members for x in node.inputs], *results]:
             reach(value)
-        whole = Group(group.members, views, group.axes, group.folded or (), self._shapes)
+        whole = Group(group.members, views, group.axes, group.reduced or (), self._shapes)
         attrs = {"group": whole}
         self._planned.append(
             replace(like, primitive=fused_p, inputs=list(inputs), attrs=attrs, outputs=results)

@@ -13,7 +13,7 @@ from tigon.graph.ir import Node
 from tigon.ops.array.gather_scatter import gather_p, scatter_p
 
 
-def delay_scatters(nodes: Sequence[Node]) -> list[Node]:
+def sink_scatters(nodes: Sequence[Node]) -> list[Node]:
     last_user = {value: position for position, node in enumerate(nodes) for value in node.inputs}
     first_user = {x: n for n, node in reversed(list(enumerate(nodes))) for x in node.inputs}
     ordered: list[Node] = []

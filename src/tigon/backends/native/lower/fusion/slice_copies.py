@@ -13,7 +13,7 @@ from tigon.graph.ir import Node, Value
 from tigon.ops.base.shaping import slice_p
 
 
-def pinning_slices(nodes: Sequence[Node], results: Container[Value]) -> set[Value]:
+def slices_to_copy(nodes: Sequence[Node], results: Container[Value]) -> set[Value]:
     """Those that are still needed when their array is updated, or that are given back with it."""
     roots: dict[Value, Value] = {}
     for node in nodes:

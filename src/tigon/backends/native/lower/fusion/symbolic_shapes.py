@@ -20,18 +20,18 @@ Origin: TypeAlias = tuple[Value, int | None]
 """An axis of a value, or a scalar that was given as a size."""
 Dim: TypeAlias = int | frozenset[Origin]
 """A set stands for what its sizes broadcast to."""
-Shape: TypeAlias = tuple[Dim, ...]
+SymbolicShape: TypeAlias = tuple[Dim, ...]
 
 
-def real_axes(shape: Shape) -> list[int]:
+def non_unit_axes(shape: SymbolicShape) -> list[int]:
     return [axis for axis, dim in enumerate(shape) if dim != 1]
 
 
-def squeezed(shape: Shape) -> Shape:
+def squeezed(shape: SymbolicShape) -> SymbolicShape:
     return tuple(dim for dim in shape if dim != 1)
 
 
-def only_splits(old: Shape, new: Shape) -> bool:
+def only_splits(old: SymbolicShape, new: SymbolicShape) -> bool:
     """Whether a reshape never joins axes, so that it can be read through any strides."""
     remaining = list(squeezed(old))
     for dim in reversed(squeezed(new)):
@@ -43,9 +43,9 @@ def only_splits(old: Shape, new: Shape) -> bool:
     return not remaining
 
 
-class Shapes:
+class SymbolicShapes:
     def __init__(self, function: Function) -> None:
-        self._shapes: dict[Value, Shape] = {}
+        self._shapes: dict[Value, SymbolicShape] = {}
         self._sizes: dict[Value, Dim] = {}
         for node in function.nodes:
             if node.primitive is shaping.dim_p:
@@ -53,7 +53,7 @@ class Shapes:
             elif node.outputs and node.outputs[0].type.size is None:
                 self._name_sizes(node)
 
-    def __getitem__(self, value: Value) -> Shape:
+    def __getitem__(self, value: Value) -> SymbolicShape:
         if value not in self._shapes:
             self._shapes[value] = tuple(
                 frozenset({(value, axis)}) if dim is None else dim

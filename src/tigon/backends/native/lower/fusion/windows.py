@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tigon.backends.native.emit.arrays import in_registers
 from tigon.backends.native.lower.fusion.groups import overlap_add_p, windows_p
-from tigon.backends.native.lower.fusion.symbolic_shapes import Shapes
+from tigon.backends.native.lower.fusion.symbolic_shapes import SymbolicShapes
 from tigon.graph.ir import Node, Value
 from tigon.ops.base.shaping import concat_p, pad_p, reshape_p, slice_p
 from tigon.ops.math.arithmetic import add
@@ -30,7 +30,9 @@ class Overlap(NamedTuple):
     length: int
 
 
-def find_windows(nodes: Sequence[Node], results: Sequence[Value], shapes: Shapes) -> list[Node]:
+def find_windows(
+    nodes: Sequence[Node], results: Sequence[Value], shapes: SymbolicShapes
+) -> list[Node]:
     kept, needed = [], set(results)
     for node in reversed(nodes):
         if node.primitive in (add, pad_p, reshape_p, slice_p) and node.outputs[0] not in needed:
@@ -42,7 +44,7 @@ def find_windows(nodes: Sequence[Node], results: Sequence[Value], shapes: Shapes
     return kept[::-1]
 
 
-def _stacked_slices(node: Node, shapes: Shapes) -> Node | None:
+def _stacked_slices(node: Node, shapes: SymbolicShapes) -> Node | None:
     if node.primitive is not concat_p:
         return None
     position, slices = node.attrs["axis"], []
@@ -65,7 +67,7 @@ def _stacked_slices(node: Node, shapes: Shapes) -> Node | None:
     return replace(first, primitive=windows_p, attrs=attrs, outputs=node.outputs)
 
 
-def _summed_pads(node: Node, shapes: Shapes) -> Node | None:
+def _summed_pads(node: Node, shapes: SymbolicShapes) -> Node | None:
     if node.primitive is not add:
         return None
     taps: dict[int, tuple[Node, Node]] = {}

@@ -10,13 +10,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tigon.backends.native.emit.arrays import Array, Registers, Size, is_number, presumed
+from tigon.backends.native.emit.arrays import NativeArray, Registers, Size, estimated, is_number
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.tiles import Tile, broadcast
 from tigon.backends.native.lower.kernels.lanewise import add
 from tigon.backends.native.lower.kernels.selection import Selection
 from tigon.backends.native.toolchain.ir_builder import I64, Type, Val
-from tigon.core.dtypes import Array as NumpyArray
+from tigon.core.dtypes import Array
 
 _MAX_CHOICES = 32
 
@@ -34,19 +34,19 @@ class _Choices:
 
     def __init__(self, frame: Frame, dims: Sequence[Size], selection: Selection) -> None:
         assert isinstance(selection.x.array, Registers)
-        self.x, self.dims = selection.x.array, tuple(map(presumed, dims))
+        self.x, self.dims = selection.x.array, tuple(map(estimated, dims))
         self.tile = Tile.covering(frame, self.dims)
         self.view, self.mask = selection.at(self.tile)
         self.offset = frame.code.word(self.view.offset)
         self.offsets = np.zeros(1, int)
         for _, size, stride in selection.indices:
-            own = np.arange(presumed(size)) * presumed(stride)
+            own = np.arange(estimated(size)) * estimated(stride)
             self.offsets = np.add.outer(self.offsets, own).ravel()
         steps = np.array(self.view.strides, int) @ self.tile.deltas
-        self.lanes: NumpyArray = np.add.outer(self.offsets, steps)
+        self.lanes: Array = np.add.outer(self.offsets, steps)
 
 
-def gather(frame: Frame, dims: Sequence[Size], selection: Selection) -> Array:
+def gather(frame: Frame, dims: Sequence[Size], selection: Selection) -> NativeArray:
     choices = _Choices(frame, dims, selection)
     x, tile = choices.x.value, choices.tile
     # One index for all reads a stored copy as quickly.
@@ -61,8 +61,8 @@ def gather(frame: Frame, dims: Sequence[Size], selection: Selection) -> Array:
 
 
 def scatter(
-    frame: Frame, dims: Sequence[Size], selection: Selection, updates: Array, adds: bool
-) -> Array:
+    frame: Frame, dims: Sequence[Size], selection: Selection, updates: NativeArray, adds: bool
+) -> NativeArray:
     choices = _Choices(frame, dims, selection)
     x, count = choices.x.value, math.prod(choices.dims)
     choice, position = np.divmod(np.argsort(choices.lanes.ravel()), count)

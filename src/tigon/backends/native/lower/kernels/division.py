@@ -39,14 +39,14 @@ def _of_vectors(a: Val, b: Val) -> tuple[Val, Val]:
     code, safe = a.code, b.eq(0).select(1, b)
     x, y = _to_float(a), _to_float(safe)
     floor = (x / y).intrinsic("floor")
-    quotient = code.slot(b.eq(0).select(0, _to_integer(floor).to(a.dtype)))
-    rest = code.slot(_to_integer((-floor).intrinsic("fmuladd", y, x)).to(a.dtype))
+    quotient = code.local(b.eq(0).select(0, _to_integer(floor).to(a.dtype)))
+    rest = code.local(_to_integer((-floor).intrinsic("fmuladd", y, x)).to(a.dtype))
     if a.dtype.itemsize == 8:
         bias = _SMALL // 2 if a.dtype.kind == "i" else 0
         is_large = ((a + bias) | (b + bias)).to(U64) >= _SMALL
-        with code.when(is_large.any(), rarely=True):
-            for slot, exact in zip((quotient, rest), _of_integers(a, b), strict=True):
-                slot.set(exact)
+        with code.when(is_large.any(), unlikely=True):
+            for local, exact in zip((quotient, rest), _of_integers(a, b), strict=True):
+                local.set(exact)
     return quotient.get(), rest.get()
 
 

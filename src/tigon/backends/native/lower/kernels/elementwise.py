@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tigon.backends.native.emit.arrays import Array, Registers
+from tigon.backends.native.emit.arrays import NativeArray, Registers
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.tiles import (
     Tile,
@@ -34,8 +34,8 @@ ROUNDED_PRODUCT = "rounded_product"
 
 
 def _map(
-    frame: Frame, type: TensorType, operation: Callable[..., Val], inputs: Sequence[Array]
-) -> Array:
+    frame: Frame, type: TensorType, operation: Callable[..., Val], inputs: Sequence[NativeArray]
+) -> NativeArray:
     dims = broadcast_dims(frame, [x.dims for x in inputs])
     views = [broadcast(x, len(dims)) for x in inputs]
 
@@ -53,7 +53,7 @@ def is_lanewise(node: Node) -> bool:
     return node.inputs[-1].type.dtype.kind != "c" or name in ON_COMPLEX
 
 
-def _elementwise(frame: Frame, node: Node, *inputs: Array) -> Array:
+def _elementwise(frame: Frame, node: Node, *inputs: NativeArray) -> NativeArray:
     if not is_lanewise(node):
         return lower_host_call(frame, node, inputs)[0]
     return _map(frame, node.outputs[0].type, partial(operate, frame, op_name(node)), inputs)
@@ -86,18 +86,18 @@ def _long_operation(frame: Frame, name: str, *operands: Val) -> Val:
     return frame.code.call(symbol, type, *operands)
 
 
-def _convert(frame: Frame, node: Node, x: Array) -> Array:
+def _convert(frame: Frame, node: Node, x: NativeArray) -> NativeArray:
     type = node.outputs[0].type
     return _map(frame, type, lambda values: convert(values[0], type.dtype), [x])
 
 
-def _bitcast(frame: Frame, node: Node, x: Array) -> Array:
+def _bitcast(frame: Frame, node: Node, x: NativeArray) -> NativeArray:
     if isinstance(x, Registers):
         return x._replace(value=x.value.bitcast(node.attrs["dtype"]))
     return frame.retain(x._replace(dtype=node.attrs["dtype"]))
 
 
-def _check(frame: Frame, node: Node, failed: Array) -> None:
+def _check(frame: Frame, node: Node, failed: NativeArray) -> None:
     error = node.attrs["error"]
     if isinstance(failed, Registers):
         frame.raise_if(failed.value, error)
@@ -105,7 +105,7 @@ def _check(frame: Frame, node: Node, failed: Array) -> None:
         visit(frame, failed.dims, 64, lambda tile: frame.raise_if(tile.read(whole(failed)), error))
 
 
-LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
+LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
     **{PRIMITIVES[name]: _elementwise for name in OPERATIONS},
     convert_p: _convert,
     bitcast_p: _bitcast,

@@ -8,30 +8,30 @@ from dataclasses import replace
 
 from tigon.backends.native.emit.access import store
 from tigon.backends.native.emit.arrays import (
-    Array,
     Memory,
+    NativeArray,
     Registers,
     Size,
+    ceil_div,
+    estimated,
     extent,
     in_registers,
     is_number,
-    pieces,
     plus,
-    presumed,
     product,
     smaller,
     times,
     unravel,
 )
 from tigon.backends.native.emit.frame import Frame
-from tigon.backends.native.emit.outlining import call, share
+from tigon.backends.native.emit.outlining import call, parallel_for
 from tigon.backends.native.emit.strided import Strided, coalesced, dense, strided
 from tigon.backends.native.emit.tiles import (
     Tile,
     View,
     broadcast,
     broadcast_dims,
-    last_real_axis,
+    last_non_unit_axis,
     loop_lanes,
     pointwise,
     visit,
@@ -57,7 +57,7 @@ def _row_axis(dims: Sequence[Size], selection: Selection) -> int | None:
     """An axis of the index space along which it takes a long run of consecutive elements."""
     for axis, (size, stride) in enumerate(zip(dims, selection.x.strides, strict=True)):
         is_run = is_number(stride, 1) and selection.is_fixed_along(axis)
-        if is_run and presumed(size) >= _LONG_ROW and isinstance(selection.x.array, Memory):
+        if is_run and estimated(size) >= _LONG_ROW and isinstance(selection.x.array, Memory):
             return axis
     return None
 
@@ -76,10 +76,12 @@ def _each_row(
         view, mask = selection.at(tile)
         with nullcontext() if mask is None else frame.code.when(mask):
             move(*[strided(frame, v).at(tile.origin).along([axis]) for v in (view, other)])
-    frame.spend(product(dims))
+    frame.spend_fuel(product(dims))
 
 
-def _gather(frame: Frame, node: Node, x: Array, *selectors: Array) -> Array | None:
+def _gather(
+    frame: Frame, node: Node, x: NativeArray, *selectors: NativeArray
+) -> NativeArray | None:
     dims, selection = select(frame, node, x, selectors)
     if not node.outputs or any(is_number(dim, 0) for dim in dims):
         _check_indices(frame, dims, selection)
@@ -103,13 +105,13 @@ def _gather(frame: Frame, node: Node, x: Array, *selectors: Array) -> Array | No
             call(frame, _move, to, row, dims[axis])
 
         _each_row(frame, dims, selection, axis, whole(result), move)
-    return frame.settle(result, type)
+    return frame.coerce(result, type)
 
 
 def _check_indices(frame: Frame, dims: Sequence[Size], selection: Selection) -> None:
     varying = [1 if selection.is_fixed_along(axis) else dim for axis, dim in enumerate(dims)]
-    axes, lanes = range(len(dims)), loop_lanes([I64])
-    last = last_real_axis(varying, axes)
+    axes, lanes = range(len(dims)), loop_lanes(frame.target, [I64])
+    last = last_non_unit_axis(varying, axes)
     with Tile.point(frame, len(dims)).loops(varying, axes, last, lanes) as tile:
         selection.at(tile)
 
@@ -126,8 +128,8 @@ def _gather_on_threads(
     selection = selection._replace(
         x=x.view(), indices=[index._replace(view=view.view()) for index, view in pairs]
     )
-    count, cycles = product([*outer, pieces(length, _PIECE)]), times(smaller(length, _PIECE), 2)
-    share(frame, count, cycles, _gather_piece, outer, length, selection, target)
+    count, cycles = product([*outer, ceil_div(length, _PIECE)]), times(smaller(length, _PIECE), 2)
+    parallel_for(frame, count, cycles, _gather_piece, outer, length, selection, target)
 
 
 def _gather_piece(
@@ -139,7 +141,7 @@ def _gather_piece(
     target: Strided,
 ) -> None:
     """Part of one line of the space. A plain loop beats the processor's own gathers."""
-    *position, piece = unravel(number, [*outer, pieces(length, _PIECE)])
+    *position, piece = unravel(number, [*outer, ceil_div(length, _PIECE)])
     start, axis = times(piece, _PIECE), len(outer)
     point = replace(Tile.point(frame, axis + 1), origin=(*position, start))
     count = extent(length, start, _PIECE)
@@ -148,7 +150,7 @@ def _gather_piece(
         to, row = (view.at(point.origin).along([axis]) for view in (target, source))
         _move(frame, to, row, count)
         return
-    with frame.code.count(start, plus(start, count)) as last:
+    with frame.code.for_range(start, plus(start, count)) as last:
         tile = replace(point, origin=(*position, last))
         tile.write(target.view(), tile.read(*selection.at(tile)))
 
@@ -162,17 +164,19 @@ def _move(frame: Frame, target: Strided, source: Strided, length: Size, adds: bo
         tile.write(target.view(), add(tile.read(target.view()), value) if adds else value)
 
     if is_packed or not isinstance(length, int):
-        visit(frame, [length], loop_lanes([target.dtype]) if is_packed else 1, move)
+        visit(frame, [length], loop_lanes(frame.target, [target.dtype]) if is_packed else 1, move)
         return
     point, unrolled = Tile.point(frame, 1), length - length % _UNROLL
-    with frame.code.count(0, unrolled, _UNROLL) as start:
+    with frame.code.for_range(0, unrolled, _UNROLL) as start:
         for step in range(_UNROLL):
             move(replace(point, origin=(start + step,)))
     for position in range(unrolled, length):
         move(replace(point, origin=(position,)))
 
 
-def _scatter(frame: Frame, node: Node, x: Array, updates: Array, *selectors: Array) -> Array:
+def _scatter(
+    frame: Frame, node: Node, x: NativeArray, updates: NativeArray, *selectors: NativeArray
+) -> NativeArray:
     type, adds = node.outputs[0].type, node.attrs["add"]
     if isinstance(x, Registers):
         space, selection = select(frame, node, x, selectors)
@@ -200,44 +204,44 @@ def _scatter(frame: Frame, node: Node, x: Array, updates: Array, *selectors: Arr
             call(frame, _move, row, new, dims[axis], adds)
 
         _each_row(frame, space, selection, axis, broadcast(updates, len(dims)), move)
-    elif in_registers(node.inputs[1].type) and last_real_axis(dims, clashing) is None:
+    elif in_registers(node.inputs[1].type) and last_non_unit_axis(dims, clashing) is None:
         update(Tile.covering(frame, [dim or 0 for dim in node.inputs[1].type.shape]))
     else:
-        last = last_real_axis(dims, range(len(dims)))
+        last = last_non_unit_axis(dims, range(len(dims)))
         is_scattered = last is not None and not selection.is_fixed_along(last)
         is_plain = last in clashing or (is_scattered and selection.mask is None)
-        visit(frame, dims, 1 if is_plain else loop_lanes([I64]), update)
-    return frame.settle(target, type)
+        visit(frame, dims, 1 if is_plain else loop_lanes(frame.target, [I64]), update)
+    return frame.coerce(target, type)
 
 
-def _new_stack(frame: Frame, node: Node, *operands: Array) -> Array:
-    return frame.borrowed((0, *sizes_of(node, operands)), node.attrs["dtype"], frame.code.word(0))
+def _new_stack(frame: Frame, node: Node, *operands: NativeArray) -> NativeArray:
+    return frame.borrowed((0, *sizes_of(node, operands)), node.attrs["dtype"], frame.code.null)
 
 
-def _reserve(frame: Frame, node: Node, words: Memory, needed: Array) -> Array:
+def _reserve(frame: Frame, node: Node, words: Memory, needed: NativeArray) -> NativeArray:
     code, (capacity, *members) = frame.code, words.dims
-    slots = [code.slot(code.word(part)) for part in (words.data, words.block, capacity)]
+    locals_ = [code.local(code.word(part)) for part in (words.data, words.block, capacity)]
 
     def grow(tile: Tile) -> None:
-        with code.loop() as go_on_if:
-            data, block, capacity = (slot.get() for slot in slots)
-            go_on_if((tile.read(whole(needed)) > capacity).any())
+        with code.loop() as continue_if:
+            data, block, capacity = (local.get() for local in locals_)
+            continue_if((tile.read(whole(needed)) > capacity).any())
             grown = frame.allocate((2 * capacity + 16, *members), words.dtype)
             frame.copy(grown.data, data, product((capacity, *members)), words.dtype)
             frame.release(words._replace(block=block))
-            for slot, part in zip(slots, (grown.data, grown.block, grown.dims[0]), strict=True):
-                slot.set(part)
+            for local, part in zip(locals_, (grown.data, grown.block, grown.dims[0]), strict=True):
+                local.set(part)
 
     if isinstance(needed, Registers):
-        with code.when((needed.value > capacity).any(), rarely=True):
+        with code.when((needed.value > capacity).any(), unlikely=True):
             grow(Tile.covering(frame, needed.dims))
     else:
-        visit(frame, needed.dims, loop_lanes([I64]), grow)
-    data, block, capacity = (slot.get() for slot in slots)
+        visit(frame, needed.dims, loop_lanes(frame.target, [I64]), grow)
+    data, block, capacity = (local.get() for local in locals_)
     return Memory((capacity, *members), words.dtype, data, block)
 
 
-LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
+LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
     gather_p: _gather,
     rough_order_p: lower_rough_order,
     scatter_p: _scatter,

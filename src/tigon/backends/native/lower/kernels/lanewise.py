@@ -14,7 +14,6 @@ from tigon.backends.native.lower.kernels.complex_lanes import joined, parts
 from tigon.backends.native.lower.kernels.division import divide_with_remainder
 from tigon.backends.native.lower.kernels.special import SPECIAL
 from tigon.backends.native.toolchain.ir_builder import BOOL, U32, U64, DType, Val
-from tigon.backends.native.toolchain.jit import vector_bytes
 from tigon.core.dtypes import real_dtype
 from tigon.ops.random.threefry import encrypt
 
@@ -62,10 +61,10 @@ def _power(a: Val, b: Val) -> Val:
         result: Val = FUNCTIONS["power"](a, b)
         return result
     code = a.code
-    total, square, exponent = code.slot(a.like(1)), code.slot(a), code.slot((b > 0).select(b, 0))
-    with code.loop() as go_on_if:
+    total, square, exponent = code.local(a.like(1)), code.local(a), code.local((b > 0).select(b, 0))
+    with code.loop() as continue_if:
         bits, factor = exponent.get(), square.get()
-        go_on_if(bits.ne(0).any())
+        continue_if(bits.ne(0).any())
         total.set((bits & 1).ne(0).select(factor, 1) * total.get())
         square.set(factor * factor)
         exponent.set(bits >> 1)
@@ -75,19 +74,19 @@ def _power(a: Val, b: Val) -> Val:
 def _scale(a: Val, b: Val) -> Val:
     """Zero times anything is zero. Only a NaN can need mending, and a sum shows if there is one."""
 
-    def mended() -> Val:
+    def corrected() -> Val:
         return (a.ne(0) & b.ne(0)).select(a * b, 0)
 
-    register = vector_bytes() // a.dtype.itemsize
+    register = a.code.target.lanes(a.dtype)
     if a.dtype.kind != "f" or a.lanes < 2 * register or a.lanes % 2:
-        return mended()
+        return corrected()
     total = a.intrinsic("fmuladd", b, 0)  # The sum makes -0 into 0, as mending does.
-    product = a.code.slot(total)
+    product = a.code.local(total)
     while total.lanes > register and total.lanes % 2 == 0:
         half = total.lanes // 2
         total = total.shuffle(range(half)) + total.shuffle(range(half, 2 * half))
-    with a.code.when(total.ne(total).any(), rarely=True):
-        product.set(mended())
+    with a.code.when(total.ne(total).any(), unlikely=True):
+        product.set(corrected())
     return product.get()
 
 

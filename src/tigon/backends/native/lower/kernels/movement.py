@@ -7,15 +7,14 @@ from collections.abc import Callable
 import numpy as np
 
 from tigon.backends.native.emit.arrays import (
-    Array,
     Memory,
+    NativeArray,
     Registers,
     in_registers,
-    times,
 )
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.tiles import pointwise, whole
-from tigon.backends.native.lower.kernels.views import VIEWS, Seen, shares_memory, sizes_of
+from tigon.backends.native.lower.kernels.views import VIEWS, ShapedView, shares_memory, sizes_of
 from tigon.backends.native.toolchain.ir_builder import Type
 from tigon.core.primitive import Primitive
 from tigon.graph.ir import Node, const_p
@@ -23,36 +22,36 @@ from tigon.ops.base import shaping
 from tigon.ops.base.iota import iota_p
 
 
-def _const(frame: Frame, node: Node) -> Array:
+def _const(frame: Frame, node: Node) -> NativeArray:
     type, value = node.outputs[0].type, np.asarray(node.attrs["value"], order="C")
     if in_registers(type):
         constant = frame.code.constant(value.ravel().tolist(), Type(type.dtype, value.size))
         return Registers(value.shape, constant)
-    address = frame.program.constants.address(frame.code, value)
+    address = frame.unit.constants.address(frame.code, value)
     return frame.borrowed(value.shape, type.dtype, address)
 
 
-def _iota(frame: Frame, node: Node, *operands: Array) -> Array:
+def _iota(frame: Frame, node: Node, *operands: NativeArray) -> NativeArray:
     dims = sizes_of(node, operands)
     return pointwise(frame, node.outputs[0].type, dims, lambda tile: tile.coordinate(0))
 
 
-def _dim(frame: Frame, node: Node, x: Array) -> Array:
+def _dim(frame: Frame, node: Node, x: NativeArray) -> NativeArray:
     return Registers((), frame.code.word(x.dims[node.attrs["axis"]]))
 
 
-def _loosen(frame: Frame, node: Node, x: Array) -> Array:
-    return frame.settle(frame.retain(x), node.outputs[0].type)
+def _loosen(frame: Frame, node: Node, x: NativeArray) -> NativeArray:
+    return frame.coerce(frame.retain(x), node.outputs[0].type)
 
 
-def _view(frame: Frame, node: Node, x: Array, *operands: Array) -> Array:
+def _view(frame: Frame, node: Node, x: NativeArray, *operands: NativeArray) -> NativeArray:
     type = node.outputs[0].type
-    dims, view = VIEWS[node.primitive](frame, node, Seen(x.dims, whole(x)), *operands)
+    dims, view = VIEWS[node.primitive](frame, node, ShapedView(x.dims, whole(x)), *operands)
     if shares_memory(node) and isinstance(x, Memory):
-        moved = x._replace(data=x.data + times(view.offset, x.dtype.itemsize))
-        return frame.settle(frame.retain(moved), type, dims)
+        moved = x._replace(data=x.data.offset(view.offset, x.dtype))
+        return frame.coerce(frame.retain(moved), type, dims)
     if shares_memory(node) and node.primitive is not shaping.slice_p:
-        return frame.settle(x, type, dims)
+        return frame.coerce(x, type, dims)
     return pointwise(frame, type, dims, lambda tile: tile.read(view))
 
 
@@ -62,7 +61,7 @@ def is_shuffle(node: Node) -> bool:
     return is_static and all(in_registers(x.type) for x in (*node.inputs, *node.outputs))
 
 
-def _assemble(frame: Frame, node: Node, *parts: Registers) -> Array:
+def _assemble(frame: Frame, node: Node, *parts: Registers) -> NativeArray:
     """Build a small result from small parts by shuffles, which the NumPy kernel dictates."""
     type = node.outputs[0].type
     assert node.primitive.numpy is not None and type.size is not None
@@ -79,7 +78,7 @@ def _assemble(frame: Frame, node: Node, *parts: Registers) -> Array:
     return Registers(tuple(dim or 0 for dim in type.shape), result)
 
 
-LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
+LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
     const_p: _const,
     iota_p: _iota,
     shaping.dim_p: _dim,

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from tigon.backends.native.emit.arrays import Array, Registers, Size, in_registers
+from tigon.backends.native.emit.arrays import NativeArray, Registers, Size, in_registers
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.tiles import Tile, View, whole
 from tigon.backends.native.lower.kernels.lanewise import OPERATIONS, add, multiply
-from tigon.backends.native.lower.kernels.views import Seen
+from tigon.backends.native.lower.kernels.views import ShapedView
 from tigon.backends.native.toolchain.ir_builder import Val
 from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.graph.ir import Node
@@ -41,13 +41,13 @@ def across(combine: Callable[[Val, Val], Val], value: Val, width: int) -> Val:
     return combine(total, value.shuffle(range(2 * half, value.lanes))) if runs % 2 else total
 
 
-def _fold(
+def _reduce_product(
     frame: Frame,
     dims: Sequence[Size],
     kept: Sequence[int],
     views: Sequence[View],
     combine: Callable[[Val, Val], Val],
-) -> Array:
+) -> NativeArray:
     """Fold the product of the views."""
     static = [dim for dim in dims if isinstance(dim, int)]
     tile = Tile.covering(frame, static, [*[a for a in range(len(dims)) if a not in kept], *kept])
@@ -57,13 +57,15 @@ def _fold(
     return Registers(shape, across(combine, terms, math.prod(shape)))
 
 
-def _reduce(frame: Frame, node: Node, x: Array) -> Array:
+def _reduce(frame: Frame, node: Node, x: NativeArray) -> NativeArray:
     assert isinstance(node.primitive, Reduction)
     kept = [axis for axis in range(len(x.dims)) if axis not in node.attrs["axes"]]
-    return _fold(frame, x.dims, kept, [whole(x)], OPERATIONS[node.primitive.combine.name])
+    return _reduce_product(frame, x.dims, kept, [whole(x)], OPERATIONS[node.primitive.combine.name])
 
 
-def product_space(frame: Frame, node: Node, a: Seen, b: Seen) -> tuple[list[Size], list[View]]:
+def product_space(
+    frame: Frame, node: Node, a: ShapedView, b: ShapedView
+) -> tuple[list[Size], list[View]]:
     """The axes of a `dot`, with those of its result first, and the operands as seen from there."""
     left, right, out = node.attrs["labels"]
     sizes: dict[int, Size] = {}
@@ -78,12 +80,12 @@ def product_space(frame: Frame, node: Node, a: Seen, b: Seen) -> tuple[list[Size
     return [sizes[label] for label in order], views
 
 
-def _dot(frame: Frame, node: Node, *inputs: Array) -> Array:
-    dims, views = product_space(frame, node, *[Seen(x.dims, whole(x)) for x in inputs])
-    return _fold(frame, dims, range(len(node.outputs[0].type.shape)), views, add)
+def _dot(frame: Frame, node: Node, *inputs: NativeArray) -> NativeArray:
+    dims, views = product_space(frame, node, *[ShapedView(x.dims, whole(x)) for x in inputs])
+    return _reduce_product(frame, dims, range(len(node.outputs[0].type.shape)), views, add)
 
 
-LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
+LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
     **{p: _reduce for p in PRIMITIVES.values() if isinstance(p, Reduction)},
     dot_p: _dot,
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tigon.backends.native.emit.arrays import Array, plus, strides_of, times
+from tigon.backends.native.emit.arrays import NativeArray, plus, strides_of, times
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.tiles import Tile, View, pointwise, whole
 from tigon.backends.native.lower.host_calls import lower_host_call
@@ -19,7 +19,7 @@ def _sorts_before(a: Val, b: Val) -> Val:
     return (a < b) | (b.ne(b) & a.eq(a)) if a.dtype.kind == "f" else a < b
 
 
-def _search(frame: Frame, node: Node, table: Array, values: Array) -> Array:
+def _search(frame: Frame, node: Node, table: NativeArray, values: NativeArray) -> NativeArray:
     """The table's axes after its first are those of enclosing batches, and end `values` too."""
     if table.dtype.kind == "c":
         return lower_host_call(frame, node, [table, values])[0]
@@ -30,10 +30,10 @@ def _search(frame: Frame, node: Node, table: Array, values: Array) -> Array:
 
     def place(tile: Tile) -> Val:
         value = tile.read(whole(values))
-        low = code.slot(code.constant(0, Type(I64, tile.lanes)))
-        candidates = code.slot(code.word(plus(length, 1)))
-        with code.loop() as go_on_if:
-            go_on_if(candidates.get() > 1)
+        low = code.local(code.constant(0, Type(I64, tile.lanes)))
+        candidates = code.local(code.word(plus(length, 1)))
+        with code.loop() as continue_if:
+            continue_if(candidates.get() > 1)
             half = candidates.get() >> 1
             middle = low.get() + half
             entry = tile.read(View(table, [*[0] * shared, *strides], times(middle - 1, step)))
@@ -46,4 +46,4 @@ def _search(frame: Frame, node: Node, table: Array, values: Array) -> Array:
     return pointwise(frame, node.outputs[0].type, values.dims, place)
 
 
-LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {searchsorted_p: _search}
+LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {searchsorted_p: _search}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tigon.backends.native.emit.arrays import Array, Size, is_number, plus, strides_of, times
+from tigon.backends.native.emit.arrays import NativeArray, Size, is_number, plus, strides_of, times
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.tiles import Tile, View, both, broadcast, broadcast_dims
 from tigon.backends.native.toolchain.ir_builder import U64, Val
@@ -48,15 +48,15 @@ class Selection(NamedTuple):
 
     def _checked(self, frame: Frame, index: Val, size: Size, mask: Val | None) -> Val:
         """The index, counted from the start. Most are so already, and cost one comparison."""
-        code, result = frame.code, frame.code.slot(index)
+        code, result = frame.code, frame.code.local(index)
 
         def is_outside(position: Val) -> Val:
             outside = position.to(U64) >= code.word(size).to(U64)
             return outside if mask is None else outside & mask
 
-        with code.when(is_outside(index).any(), rarely=True):
+        with code.when(is_outside(index).any(), unlikely=True):
             result.set(wrapped := (index < 0).select(index + size, index))
-            with code.when(is_outside(wrapped).any(), rarely=True):
+            with code.when(is_outside(wrapped).any(), unlikely=True):
                 culprit = is_outside(wrapped).select(index, -(2**63))
                 if culprit.lanes > 1:
                     name = f"llvm.vector.reduce.smax.{culprit.type.suffix}"
@@ -67,7 +67,7 @@ class Selection(NamedTuple):
 
 
 def select(
-    frame: Frame, node: Node, x: Array, selectors: Sequence[Array]
+    frame: Frame, node: Node, x: NativeArray, selectors: Sequence[NativeArray]
 ) -> tuple[list[Size], Selection]:
     """The index space of a node, and what it selects. The selectors are its mask and indices."""
     axes: Axes = node.attrs["axes"]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tigon.backends.native.emit.arrays import Array
+from tigon.backends.native.emit.arrays import NativeArray
 from tigon.backends.native.lower.kernels import (
     elementwise,
     gather_scatter,
@@ -19,7 +19,7 @@ from tigon.backends.native.lower.kernels import (
 )
 from tigon.core.primitive import Primitive
 
-LOWERINGS: dict[Primitive, Callable[..., Array | None]] = {
+LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
     **elementwise.LOWERINGS,
     **reductions.LOWERINGS,
     **gather_scatter.LOWERINGS,

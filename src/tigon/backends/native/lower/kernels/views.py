@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tigon.backends.native.emit.arrays import (
-    Array,
+    NativeArray,
     Registers,
     Size,
     known_equal,
@@ -24,14 +24,14 @@ from tigon.ops.base import shaping
 from tigon.ops.base.linear import join_sizes
 
 
-class Seen(NamedTuple):
+class ShapedView(NamedTuple):
     """A tensor that may be only a view of another's array."""
 
     dims: Sequence[Size]
     view: View
 
 
-def sizes_of(node: Node, operands: Sequence[Array]) -> tuple[Size, ...]:
+def sizes_of(node: Node, operands: Sequence[NativeArray]) -> tuple[Size, ...]:
     scalars = [operand.value for operand in operands if isinstance(operand, Registers)]
     return join_sizes(node.attrs["sizes"], scalars)
 
@@ -40,13 +40,13 @@ def resized(dims: Sequence[Size], axis: int, size: Size) -> list[Size]:
     return [*dims[:axis], size, *dims[axis + 1 :]]
 
 
-def _reshape(frame: Frame, node: Node, x: Seen, *operands: Array) -> Seen:
+def _reshape(frame: Frame, node: Node, x: ShapedView, *operands: NativeArray) -> ShapedView:
     """If `x` has gaps, the new shape must only split its axes, and add or drop those of size 1."""
     dims = sizes_of(node, operands)
     size = frame.checked_size(dims, x.view.array.dtype) if operands else product(dims)
     frame.same_size(product(x.dims), size, "cannot reshape {} elements into a shape that holds {}")
     if all(map(known_equal, x.view.strides, strides_of(x.dims))):
-        return Seen(dims, x.view._replace(strides=strides_of(dims)))
+        return ShapedView(dims, x.view._replace(strides=strides_of(dims)))
     pairs = zip(node.inputs[0].type.shape, x.view.strides, strict=True)
     remaining = [pair for pair in pairs if pair[0] != 1]
     strides: list[Size] = []
@@ -55,15 +55,15 @@ def _reshape(frame: Frame, node: Node, x: Seen, *operands: Array) -> Seen:
         strides.insert(0, stride)
         if length is not None and dim is not None and length != dim:
             remaining.append((length // dim, times(stride, dim)))
-    return Seen(dims, x.view._replace(strides=strides))
+    return ShapedView(dims, x.view._replace(strides=strides))
 
 
-def _transpose(frame: Frame, node: Node, x: Seen) -> Seen:
+def _transpose(frame: Frame, node: Node, x: ShapedView) -> ShapedView:
     dims, strides = ([old[axis] for axis in node.attrs["axes"]] for old in (x.dims, x.view.strides))
-    return Seen(dims, x.view._replace(strides=strides))
+    return ShapedView(dims, x.view._replace(strides=strides))
 
 
-def _broadcast(frame: Frame, node: Node, x: Seen, *operands: Array) -> Seen:
+def _broadcast(frame: Frame, node: Node, x: ShapedView, *operands: NativeArray) -> ShapedView:
     dims = sizes_of(node, operands)
     if operands:
         frame.checked_size(dims, x.view.array.dtype)
@@ -78,10 +78,12 @@ def _broadcast(frame: Frame, node: Node, x: Seen, *operands: Array) -> Seen:
             if isinstance(have, Val):
                 stride = have.eq(1).select(have.like(0), stride)
         strides.append(stride)
-    return Seen(dims, x.view._replace(strides=strides))
+    return ShapedView(dims, x.view._replace(strides=strides))
 
 
-def window(frame: Frame, x: Seen, axis: int, start: Size, count: Size, step: int) -> Seen:
+def window(
+    frame: Frame, x: ShapedView, axis: int, start: Size, count: Size, step: int
+) -> ShapedView:
     """Every `step`th element along an axis, checked to lie inside `x`."""
     if any(isinstance(size, Val) for size in (start, count, x.dims[axis])):
         first, length = frame.code.word(start), frame.code.word(count)
@@ -94,15 +96,15 @@ def window(frame: Frame, x: Seen, axis: int, start: Size, count: Size, step: int
     array, strides, offset = x.view
     moved = plus(offset, times(start, strides[axis]))
     view = View(array, resized(strides, axis, times(strides[axis], step)), moved)
-    return Seen(resized(x.dims, axis, count), view)
+    return ShapedView(resized(x.dims, axis, count), view)
 
 
-def _slice(frame: Frame, node: Node, x: Seen, *operands: Array) -> Seen:
+def _slice(frame: Frame, node: Node, x: ShapedView, *operands: NativeArray) -> ShapedView:
     start, count = sizes_of(node, operands)
     return window(frame, x, node.attrs["axis"], start, count, node.attrs["step"])
 
 
-VIEWS: dict[Primitive, Callable[..., Seen]] = {
+VIEWS: dict[Primitive, Callable[..., ShapedView]] = {
     shaping.reshape_p: _reshape,
     shaping.transpose_p: _transpose,
     shaping.broadcast_p: _broadcast,

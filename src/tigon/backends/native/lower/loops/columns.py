@@ -5,12 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tigon.backends.native.emit import outlining
-from tigon.backends.native.emit.arrays import Size, extent, pieces, product, smaller, times, unravel
+from tigon.backends.native.emit.arrays import (
+    Size,
+    ceil_div,
+    extent,
+    product,
+    smaller,
+    times,
+    unravel,
+)
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.strided import Strided, coalesced
 from tigon.backends.native.lower.loops.cursor import Cursor
 from tigon.backends.native.lower.loops.strided_access import interleaved
-from tigon.backends.native.toolchain import jit
 
 _ROWS = 4096
 
@@ -22,8 +29,8 @@ def join_columns(
     sizes, axes = coalesced(dims, range(len(dims)), [*columns, target])
     *outer, rows = sizes or [1]
     *columns, target = (view.along(axes or [None]) for view in (*columns, target))
-    count, cycles = product([*outer, pieces(rows, _ROWS)]), smaller(rows, _ROWS)
-    outlining.share(frame, count, cycles, _join_rows, outer, rows, columns, target)
+    count, cycles = product([*outer, ceil_div(rows, _ROWS)]), smaller(rows, _ROWS)
+    outlining.parallel_for(frame, count, cycles, _join_rows, outer, rows, columns, target)
 
 
 def _join_rows(
@@ -34,8 +41,8 @@ def _join_rows(
     columns: Sequence[Strided],
     target: Strided,
 ) -> None:
-    *position, piece = unravel(index, [*outer, pieces(rows, _ROWS)])
-    start, lanes = times(piece, _ROWS), jit.vector_bytes() // max(target.dtype.itemsize, 4)
+    *position, piece = unravel(index, [*outer, ceil_div(rows, _ROWS)])
+    start, lanes = times(piece, _ROWS), frame.target.vector_bytes // max(target.dtype.itemsize, 4)
 
     def join(cursor: Cursor) -> None:
         values = [cursor.read(column).splat(lanes) for column in columns]

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tigon.backends.native.emit.access import load, prefetch, store, stream
-from tigon.backends.native.emit.arrays import Size, is_number, offset_of, plus, presumed, times
+from tigon.backends.native.emit.arrays import Size, estimated, is_number, offset_of, plus, times
 from tigon.backends.native.emit.strided import Strided, steps
 from tigon.backends.native.emit.tiles import first_lanes
 from tigon.backends.native.lower.loops.strided_access import (
@@ -16,8 +16,8 @@ from tigon.backends.native.lower.loops.strided_access import (
     load_spaced,
     store_spaced,
 )
-from tigon.backends.native.toolchain import jit
-from tigon.backends.native.toolchain.ir_builder import BOOL, I64, Code, Slot, Type, Val
+from tigon.backends.native.toolchain.ir_builder import BOOL, I64, Code, Local, Type, Val
+from tigon.backends.native.toolchain.target import CACHE_LINE
 
 
 def packs_rows(view: Strided, axis: int, inner: int, width: int, is_written: bool) -> bool:
@@ -25,12 +25,14 @@ def packs_rows(view: Strided, axis: int, inner: int, width: int, is_written: boo
     strides = view.strides[axis], view.strides[inner]
     if not all(isinstance(stride, int) for stride in strides):
         return False
-    is_woven = not is_written and width <= MAX_INTERLEAVED and abs(presumed(strides[0])) <= width
-    return is_woven or strides in ((0, 0), (0, 1), (1, 0), (width, 1))
+    is_interleaved = (
+        not is_written and width <= MAX_INTERLEAVED and abs(estimated(strides[0])) <= width
+    )
+    return is_interleaved or strides in ((0, 0), (0, 1), (1, 0), (width, 1))
 
 
 class Cursor(NamedTuple):
-    """`length` positions along `axis`, from the origin. Only the first `real` are in the space.
+    """`length` positions along `axis`, from the origin. Only the first `active` are in the space.
 
     With a `width`, each position is a whole short row, along one more axis that views have last.
     """
@@ -39,17 +41,17 @@ class Cursor(NamedTuple):
     width: int = 1
     axis: int = 0
     length: int = 1
-    real: Size = 1
+    active: Size = 1
 
     @property
     def lanes(self) -> int:
         return self.length * self.width
 
     def mask(self, code: Code) -> Val | None:
-        real = times(self.real, self.width)
-        if isinstance(real, Val):
-            return first_lanes(real, self.lanes)
-        flags = [lane < real for lane in range(self.lanes)]
+        active = times(self.active, self.width)
+        if isinstance(active, Val):
+            return first_lanes(active, self.lanes)
+        flags = [lane < active for lane in range(self.lanes)]
         return None if all(flags) else code.constant(flags, Type(BOOL, self.lanes))
 
     def spread(self, row: Val) -> Val:
@@ -58,9 +60,9 @@ class Cursor(NamedTuple):
             row if row.lanes == 1 else row.shuffle([*range(row.lanes)] * (self.lanes // row.lanes))
         )
 
-    def _flat(self, view: Strided, count: int, real: Size) -> tuple[Cursor, Strided]:
+    def _flat(self, view: Strided, count: int, active: Size) -> tuple[Cursor, Strided]:
         """A cursor without width over the consecutive elements of a view from here."""
-        return Cursor([0], 1, 0, count, real), view.at(self.origin)._replace(strides=[1])
+        return Cursor([0], 1, 0, count, active), view.at(self.origin)._replace(strides=[1])
 
     def read(self, view: Strided) -> Val:
         """A scalar, if all lanes have the same element. Lanes outside the space hold anything."""
@@ -74,7 +76,7 @@ class Cursor(NamedTuple):
         if is_number(view.strides[-1], 1) and is_number(stride, 0):
             return self.spread(Cursor.read(*self._flat(view, self.width, self.width)))
         if is_number(view.strides[-1], 1) and is_number(stride, self.width):
-            return Cursor.read(*self._flat(view, self.lanes, times(self.real, self.width)))
+            return Cursor.read(*self._flat(view, self.lanes, times(self.active, self.width)))
         columns = [view.moved(times(n, view.strides[-1])) for n in range(self.width)]
         line = self._replace(width=1)
         return interleaved([line._read_line(each, stride).splat(self.length) for each in columns])
@@ -87,51 +89,51 @@ class Cursor(NamedTuple):
             return load(view.data, Type(view.dtype), offset)
 
         def consecutive() -> Val:
-            if isinstance(real := self.real, Val):
+            if isinstance(active := self.active, Val):
                 return load(view.data, type, offset, mask)
-            return padded(load(view.data, Type(view.dtype, real), offset))
+            return padded(load(view.data, Type(view.dtype, active), offset))
 
         def spaced() -> Val:
-            if isinstance(real := self.real, Val):
+            if isinstance(active := self.active, Val):
                 return load(view.data, type, self._offsets(code, stride) + offset, mask)
-            return padded(load_spaced(view.data, Type(view.dtype, real), offset, stride))
+            return padded(load_spaced(view.data, Type(view.dtype, active), offset, stride))
 
         def padded(part: Val) -> Val:
             return part.shuffle([min(lane, part.lanes - 1) for lane in range(self.lanes)])
 
-        ways = [same, consecutive, spaced]
+        readers = [same, consecutive, spaced]
         if isinstance(stride, int):
-            return ways[stride if stride in (0, 1) else 2]()
-        result = Slot(code, type)
+            return readers[stride if stride in (0, 1) else 2]()
+        result = Local(code, type)
 
-        def take(way: Callable[[], Val]) -> None:
-            result.set(way().splat(self.lanes))
+        def take(reader: Callable[[], Val]) -> None:
+            result.set(reader().splat(self.lanes))
 
-        code.switch(stride, [partial(take, way) for way in ways])
+        code.switch(stride, [partial(take, reader) for reader in readers])
         return result.get()
 
     def write(self, view: Strided, value: Val) -> None:
         if self.width > 1:
-            Cursor.write(*self._flat(view, self.lanes, times(self.real, self.width)), value)
+            Cursor.write(*self._flat(view, self.lanes, times(self.active, self.width)), value)
             return
         code, offset = view.data.code, offset_of(self.origin, view.strides)
         value = value.splat(self.lanes)
         if self.lanes > 1 and not is_number(stride := view.strides[self.axis], 1):
-            if isinstance(self.real, Val):
+            if isinstance(self.active, Val):
                 store(view.data, value, self._offsets(code, stride) + offset, self.mask(code))
             else:
-                store_spaced(view.data, value.shuffle(range(self.real)), offset, stride)
-        elif isinstance(self.real, Val):
+                store_spaced(view.data, value.shuffle(range(self.active)), offset, stride)
+        elif isinstance(self.active, Val):
             store(view.data, value, offset, self.mask(code))
-        elif view.bypasses_cache and self.real * view.dtype.itemsize % 64 == 0:
-            stream(view.data, value.shuffle(range(self.real)), offset, jit.vector_bytes())
+        elif view.bypasses_cache and self.active * view.dtype.itemsize % CACHE_LINE == 0:
+            stream(view.data, value.shuffle(range(self.active)), offset)
         else:  # Some CPUs take long over a masked store.
-            store(view.data, value.shuffle(range(self.real)), offset)
+            store(view.data, value.shuffle(range(self.active)), offset)
 
     def prefetch(self, view: Strided) -> None:
         """Ask for the cache lines of consecutive elements, which need not exist."""
         offset = times(offset_of(self.origin, view.strides), view.dtype.itemsize)
-        for start in range(0, self.lanes * view.dtype.itemsize, 64):
+        for start in range(0, self.lanes * view.dtype.itemsize, CACHE_LINE):
             prefetch(view.data, plus(offset, start))
 
     def _offsets(self, code: Code, stride: Size) -> Val:
@@ -152,9 +154,9 @@ class Cursor(NamedTuple):
     ) -> None:
         """From here, visit the whole vectors along an axis in a loop, and then what is left."""
 
-        def at(start: Size, real: Size) -> Cursor:
+        def at(start: Size, active: Size) -> Cursor:
             moved = self.placed([axis], [plus(self.origin[axis], start)])
-            return moved._replace(axis=axis, length=count, real=real)
+            return moved._replace(axis=axis, length=count, active=active)
 
         rest = size % count if is_ragged else 0
         whole = size - rest

@@ -78,7 +78,7 @@ class Formula(NamedTuple):
             counts.append(latest + (step.reduction is not None))
         return counts
 
-    def uses_totals(self) -> bool:
+    def uses_reductions(self) -> bool:
         return any(self.steps[n].reduction for step in self.steps for n in step.sources)
 
     def cost(self, numbers: Sequence[int]) -> int:

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from tigon.backends.native.emit import outlining
 from tigon.backends.native.emit.arrays import (
     Size,
+    ceil_div,
+    estimated,
     extent,
     is_number,
-    pieces,
-    presumed,
     product,
     smaller,
     strides_of,
@@ -25,10 +25,10 @@ from tigon.backends.native.emit.arrays import (
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.strided import Strided, coalesced
 from tigon.backends.native.lower.loops.formula import CONVERT, READ, Formula, Step
-from tigon.backends.native.lower.loops.loop_nest import Block, most_lanes, sweep
+from tigon.backends.native.lower.loops.loop_nest import LoopBlock, emit_loop_nest, most_lanes
 from tigon.backends.native.lower.loops.transposition import SQUARE, transpose_block
-from tigon.backends.native.toolchain import jit
 from tigon.backends.native.toolchain.ir_builder import F32, F64, Val
+from tigon.backends.native.toolchain.target import Target
 from tigon.core.dtypes import complex64, complex128
 
 _ALONG_ROW = 4096  # The most terms that a block folds across its lanes,
@@ -42,37 +42,37 @@ Cuts = Sequence[int | None]
 """For each axis, the length of a block, or None for all of it."""
 
 
-def fits_one_block(folded: Sequence[object], is_last: bool) -> bool:
+def fits_one_block(reduced: Sequence[object], is_last: bool) -> bool:
     """Whether a loop may go on to use a reduction over these sizes, which may end its space."""
-    sizes = [size for size in folded if isinstance(size, int)]
+    sizes = [size for size in reduced if isinstance(size, int)]
     least, most = (_MIN_ROW, _ALONG_ROW) if is_last else (1, _DOWN_COLUMN)
-    return len(sizes) == len(folded) and least <= math.prod(sizes) <= most
+    return len(sizes) == len(reduced) and least <= math.prod(sizes) <= most
 
 
 def run_loop(
     frame: Frame,
     dims: Sequence[Size],
-    folded: Sequence[int],
+    reduced: Sequence[int],
     views: Sequence[Strided],
     formula: Formula,
     scalars: Sequence[Val] = (),
     may_split: bool = True,
 ) -> None:
     """Run a formula over a space. The views of its reductions are dense, over the kept axes."""
-    if any(is_number(size, 0) for axis, size in enumerate(dims) if axis not in folded):
+    if any(is_number(size, 0) for axis, size in enumerate(dims) if axis not in reduced):
         return  # There are no results.
-    kept, kept_axes = coalesced(dims, [a for a in range(len(dims)) if a not in folded], views)
-    lengths, folded_axes = coalesced(dims, folded, views)
-    axes: list[int | None] = [*kept_axes, *folded_axes] if kept else [None, *folded_axes]
+    kept, kept_axes = coalesced(dims, [a for a in range(len(dims)) if a not in reduced], views)
+    lengths, reduced_axes = coalesced(dims, reduced, views)
+    axes: list[int | None] = [*kept_axes, *reduced_axes] if kept else [None, *reduced_axes]
     kept, views = kept or [1], [view.along(axes) for view in views]
     dims = [*kept, *lengths]
     vector_axis = _vector_axis(dims, len(kept), views[: -len(formula.results)])
-    block = Block(dims, len(kept), vector_axis, ())
-    splits = may_split and not formula.uses_totals()
-    cuts = _cuts(block, views, formula, splits)
+    block = LoopBlock(dims, len(kept), vector_axis, ())
+    splits = may_split and not formula.uses_reductions()
+    cuts = _cuts(frame.target, block, views, formula, splits)
     counts = _counts(dims, cuts)[len(kept) :]
     if all(is_number(count, 1) for count in counts):
-        _share(frame, block, cuts, views, formula, scalars)
+        _run_blocks(frame, block, cuts, views, formula, scalars)
         return
     partial = []
     for position, number in enumerate(formula.results, len(views) - len(formula.results)):
@@ -82,7 +82,7 @@ def run_loop(
             partial.append((step, array, views[position]))
             rotated = [*strides[len(counts) :], *strides[: len(counts)]]
             views[position] = Strided(array.data, step.dtype, rotated)
-    _share(frame, block, cuts, views, formula, scalars)
+    _run_blocks(frame, block, cuts, views, formula, scalars)
     for step, array, target in partial:
         source = Strided(array.data, step.dtype, strides_of(array.dims))
         target = target.along([*[None] * len(counts), *range(len(kept))])
@@ -104,7 +104,7 @@ def _vector_axis(dims: Sequence[Size], kept: int, reads: Sequence[Strided]) -> i
     """The last kept axis or the last folded one: that with fewer gathers, or else the longer."""
 
     def merit(axis: int) -> tuple[int, int]:
-        length = min(presumed(dims[axis]), 8)
+        length = min(estimated(dims[axis]), 8)
         strides = [view.strides[axis] for view in reads]
         gathers = sum(not (is_number(n, 0) or is_number(n, 1)) for n in strides)
         return (-gathers if length > 1 else -len(reads) - 1), length
@@ -112,21 +112,23 @@ def _vector_axis(dims: Sequence[Size], kept: int, reads: Sequence[Strided]) -> i
     return max([kept - 1, len(dims) - 1], key=merit)
 
 
-def _crossed_axis(block: Block, views: Sequence[Strided]) -> int | None:
+def _crossed_axis(block: LoopBlock, views: Sequence[Strided]) -> int | None:
     """An axis along which a view is consecutive, while the vectors run across it."""
     last = block.vector_axis
     for view in views if block.kept == len(block.dims) else ():
-        if abs(presumed(view.strides[last])) > 1:
+        if abs(estimated(view.strides[last])) > 1:
             for axis in range(last):
                 if is_number(view.strides[axis], 1):
                     return axis
     return None
 
 
-def _cuts(block: Block, views: Sequence[Strided], formula: Formula, splits: bool) -> Cuts:
+def _cuts(
+    target: Target, block: LoopBlock, views: Sequence[Strided], formula: Formula, splits: bool
+) -> Cuts:
     dims, kept, vector_axis, _ = block
     cuts: list[int | None] = [None] * len(dims)
-    lanes = most_lanes(formula)
+    lanes = most_lanes(target, formula)
 
     def cut(axes: Sequence[int], most: int) -> int:
         """Take at most about so many positions, from the last axes. Gives how many."""
@@ -145,40 +147,40 @@ def _cuts(block: Block, views: Sequence[Strided], formula: Formula, splits: bool
         for axis in range(kept):
             cut([axis], SQUARE if axis in (crossed, vector_axis) else 1)
         return cuts
-    terms = math.prod(map(presumed, dims[kept:]))
+    terms = math.prod(map(estimated, dims[kept:]))
     if splits:
-        width = presumed(dims[kept - 1])
+        width = estimated(dims[kept - 1])
         is_wide = width > 2 * lanes and terms * width > _CACHED
         most = _DOWN_WIDE_COLUMN if is_wide else _DOWN_COLUMN
         terms = cut(range(kept, len(dims)), _ALONG_ROW if vector_axis >= kept else most)
-    positions = outlining.CHUNK_CYCLES * jit.vector_bytes() // formula.widest // formula.cycles
+    positions = outlining.CHUNK_CYCLES * target.vector_bytes // formula.widest // formula.cycles
     cut(range(kept), positions // max(terms, 1))
     return cuts
 
 
 def _counts(dims: Sequence[Size], cuts: Cuts) -> list[Size]:
-    return [1 if cut is None else pieces(dim, cut) for dim, cut in zip(dims, cuts, strict=True)]
+    return [1 if cut is None else ceil_div(dim, cut) for dim, cut in zip(dims, cuts, strict=True)]
 
 
-def _share(
+def _run_blocks(
     frame: Frame,
-    block: Block,
+    block: LoopBlock,
     cuts: Cuts,
     views: Sequence[Strided],
     formula: Formula,
     scalars: Sequence[Val],
 ) -> None:
     sizes = [n if cut is None else smaller(n, cut) for n, cut in zip(block.dims, cuts, strict=True)]
-    lanes = jit.vector_bytes() // formula.widest
-    sizes[block.vector_axis] = pieces(sizes[block.vector_axis], lanes)
+    lanes = frame.target.vector_bytes // formula.widest
+    sizes[block.vector_axis] = ceil_div(sizes[block.vector_axis], lanes)
     count, cycles = product(_counts(block.dims, cuts)), times(product(sizes), formula.cycles)
-    outlining.share(frame, count, cycles, _run_block, block, cuts, views, formula, scalars)
+    outlining.parallel_for(frame, count, cycles, _run_block, block, cuts, views, formula, scalars)
 
 
 def _run_block(
     frame: Frame,
     index: Size,
-    whole: Block,
+    whole: LoopBlock,
     cuts: Cuts,
     views: Sequence[Strided],
     formula: Formula,
@@ -211,4 +213,4 @@ def _run_block(
         math.gcd(n, cut or 0) if isinstance(n, int) else 1
         for n, cut in zip(dims, cuts, strict=True)
     ]
-    sweep(frame, Block(sizes, kept, vector_axis, granules), moved, formula, scalars)
+    emit_loop_nest(frame, LoopBlock(sizes, kept, vector_axis, granules), moved, formula, scalars)

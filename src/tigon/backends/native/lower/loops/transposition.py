@@ -8,7 +8,6 @@ from tigon.backends.native.emit.access import load, store
 from tigon.backends.native.emit.arrays import Size, is_number, plus, times
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.strided import Strided, steps
-from tigon.backends.native.toolchain import jit
 from tigon.backends.native.toolchain.ir_builder import Type, Val
 
 SQUARE = 64
@@ -21,7 +20,7 @@ def transpose_block(
     frame: Frame, dims: tuple[Size, Size], source: Strided, target: Strided
 ) -> None:
     """Copy a matrix whose columns are consecutive to one whose rows are."""
-    code, (length, count), lanes = frame.code, dims, jit.vector_bytes() // source.dtype.itemsize
+    code, (length, count), lanes = frame.code, dims, frame.target.lanes(source.dtype)
 
     def copy(first: Size, columns: int) -> None:
         lines = [source.at([0, plus(first, lane)]) for lane in range(columns)]
@@ -31,7 +30,7 @@ def transpose_block(
     with steps(code, whole, lanes) as first:
         copy(first, lanes)
     if not is_number(count % lanes, 0):
-        with code.count(whole, count) as column:
+        with code.for_range(whole, count) as column:
             copy(column, 1)
 
 
@@ -50,7 +49,7 @@ def transpose_rows(
             for offset, vector in enumerate(vectors):
                 store(target.at([plus(start, offset)]).data, vector)
     if not (isinstance(length, int) and is_number(done, length)):
-        with code.count(done, length) as index:
+        with code.for_range(done, length) as index:
             elements = [load(row.data, Type(dtype), times(index, step)) for row in rows]
             store(target.at([index]).data, _joined(elements))
 

@@ -11,8 +11,8 @@ from tigon.backends.native.emit import outlining
 from tigon.backends.native.emit.access import prefetch
 from tigon.backends.native.emit.arrays import (
     Size,
+    ceil_div,
     is_number,
-    pieces,
     plus,
     smaller,
     strides_of,
@@ -21,9 +21,10 @@ from tigon.backends.native.emit.arrays import (
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.outlining import Parameter
 from tigon.backends.native.emit.strided import Strided, nest, steps
-from tigon.backends.native.lower.matrix.blocking import Blocking, Shape
+from tigon.backends.native.lower.matrix.blocking import Blocking, ProductShape
 from tigon.backends.native.lower.matrix.microkernel import multiply_tile
 from tigon.backends.native.toolchain.ir_builder import Code, Val
+from tigon.backends.native.toolchain.target import CACHE_LINE
 
 _MAX_SHARED_ROWS = 6  # With more, run-time strides would take more registers than there are.
 
@@ -51,7 +52,7 @@ class _Side(NamedTuple):
 
 def multiply_band(
     frame: Frame,
-    shape: Shape,
+    shape: ProductShape,
     blocking: Blocking,
     band: Band,
     following: Strided | None,
@@ -61,7 +62,7 @@ def multiply_band(
     """Also fetch the `following` block of the right operand and, if they are needed soon, the
     `far` views of the band."""
     code, (height, width) = frame.code, blocking.tile
-    with nest(code, list(map(pieces, band.size, blocking.tile))) as (down, across):
+    with nest(code, list(map(ceil_div, band.size, blocking.tile))) as (down, across):
         rows = _even_rows(code, down, shape, blocking)
         left = band.left.at([down] if rows is None else [0, rows.start])
         rows = rows or _side(code, down, height, band.size[0], shape.rows)
@@ -70,7 +71,7 @@ def multiply_band(
         if far:
             with code.when(is_soon), steps(code, height) as row:
                 for view in far:
-                    for start in range(0, width * view.dtype.itemsize, 64):
+                    for start in range(0, width * view.dtype.itemsize, CACHE_LINE):
                         prefetch(view.at(corner).at([row]).data, start)
         a, b = (x._replace(strides=x.strides[1:]) for x in (left, band.right.at([across])))
         c, depth = band.target.at(corner), list[Any](band.depth)
@@ -79,9 +80,9 @@ def multiply_band(
             a = a if is_number(a.strides[0], 1) else _with_any_rows(a)
         ahead = None if following is None else _share_of(following, down, across, blocking)
 
-        def tile(*real: Size) -> None:
+        def tile(*active: Size) -> None:
             adds = Parameter(band.adds)
-            outlining.call(frame, multiply_tile, blocking.tile, real, depth, a, b, c, adds, ahead)
+            outlining.call(frame, multiply_tile, blocking.tile, active, depth, a, b, c, adds, ahead)
 
         _either(code, rows, lambda count: _either(code, columns, partial(tile, count)))
 
@@ -96,7 +97,7 @@ def _side(code: Code, number: Size, length: int, size: Size, whole: Size) -> _Si
     return _Side(start, length, (code.word(rest) < length, edge))
 
 
-def _even_rows(code: Code, number: Size, shape: Shape, blocking: Blocking) -> _Side | None:
+def _even_rows(code: Code, number: Size, shape: ProductShape, blocking: Blocking) -> _Side | None:
     """In a short product, a few tiles that lack a row are quicker than one that lacks many."""
     rows, height = shape.rows, blocking.tile[0]
     if not isinstance(rows, int) or rows > blocking.band or rows % height == 0:

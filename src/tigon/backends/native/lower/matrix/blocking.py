@@ -6,13 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tigon.backends.native.emit.arrays import Size, is_number, pieces, presumed, product
+from tigon.backends.native.emit.arrays import Size, ceil_div, estimated, is_number, product
 from tigon.backends.native.emit.outlining import CHUNK_CYCLES
 from tigon.backends.native.emit.strided import Strided
-from tigon.backends.native.lower.matrix.microkernel import tile_shape, vector_lanes
+from tigon.backends.native.lower.matrix.microkernel import tile_shape
+from tigon.backends.native.toolchain.target import Target
 
-FIRST_CACHE = 32 << 10
-SECOND_CACHE = 512 << 10  # Both are the least that is common.
 _DEPTH = 256
 _MAX_COLUMNS = 1024
 _BAND_TILES = 8
@@ -20,7 +19,7 @@ _TASK_ROWS = 1024
 _TASKS = 8  # Not the thread count, since a split of the depth changes the order of a sum.
 
 
-class Shape(NamedTuple):
+class ProductShape(NamedTuple):
     """The axes of a product, in the order that its views have them."""
 
     stack: Sequence[Size]
@@ -52,15 +51,15 @@ class Blocking(NamedTuple):
     splits: int = 1
     """How many tasks share the depth. Each gives a partial sum."""
 
-    def depth_blocks(self, shape: Shape) -> list[Size]:
-        return list(map(pieces, shape.depth, self.depth))
+    def depth_blocks(self, shape: ProductShape) -> list[Size]:
+        return list(map(ceil_div, shape.depth, self.depth))
 
-    def row_bands(self, shape: Shape) -> list[Size]:
-        return [*shape.outer_rows, pieces(shape.rows, self.band)]
+    def row_bands(self, shape: ProductShape) -> list[Size]:
+        return [*shape.outer_rows, ceil_div(shape.rows, self.band)]
 
-    def tasks(self, shape: Shape, bands: Size) -> list[Size]:
-        groups = pieces(product(self.row_bands(shape)), bands)
-        return [self.splits, *shape.stack, groups, pieces(shape.columns, self.columns)]
+    def tasks(self, shape: ProductShape, bands: Size) -> list[Size]:
+        groups = ceil_div(product(self.row_bands(shape)), bands)
+        return [self.splits, *shape.stack, groups, ceil_div(shape.columns, self.columns)]
 
 
 def _even(size: Size, most: int, multiple: int = 1) -> int:
@@ -80,36 +79,38 @@ def _depth_block(depth: Sequence[Size], most: int) -> list[int]:
     return block
 
 
-def choose_blocking(shape: Shape, a: Strided, b: Strided, end_cycles: int) -> Blocking:
-    """`end_cycles` is the cost of finishing one vector of the result."""
-    tile = tile_shape(presumed(shape.rows), presumed(shape.columns), a.dtype)
+def choose_blocking(
+    target: Target, shape: ProductShape, a: Strided, b: Strided, output_cycles: int
+) -> Blocking:
+    """`output_cycles` is the cost of finishing one vector of the result."""
+    tile = tile_shape(target, estimated(shape.rows), estimated(shape.columns), a.dtype)
     depth = _depth_block(shape.depth, _DEPTH)
-    widest = min(SECOND_CACHE // 2 // (math.prod(depth) * a.dtype.itemsize), _MAX_COLUMNS)
+    widest = min(target.l2_bytes // 2 // (math.prod(depth) * a.dtype.itemsize), _MAX_COLUMNS)
     band = _even(shape.rows, _BAND_TILES * tile[0], tile[0])
     bands = _even(
-        _count([*shape.outer_rows, pieces(presumed(shape.rows), band)]), _TASK_ROWS // band
+        _count([*shape.outer_rows, ceil_div(estimated(shape.rows), band)]), _TASK_ROWS // band
     )
     blocking = Blocking(tile, band, bands, _even(shape.columns, widest, tile[1]), depth)
-    elements = _count(shape.kept[:-1]) * max(presumed(shape.columns), tile[1])
-    cycles = elements * (_count(shape.depth) // 2 + end_cycles) // vector_lanes(a.dtype)
+    elements = _count(shape.kept[:-1]) * max(estimated(shape.columns), tile[1])
+    cycles = elements * (_count(shape.depth) // 2 + output_cycles) // target.lanes(a.dtype)
     blocking = _with_tasks(shape, blocking, min(_TASKS, cycles // (2 * CHUNK_CYCLES)))
-    return _with_packing(shape, blocking, a, b)
+    return _with_packing(target, shape, blocking, a, b)
 
 
 def _count(sizes: Sequence[Size]) -> int:
-    return math.prod(map(presumed, sizes))
+    return math.prod(map(estimated, sizes))
 
 
-def _with_tasks(shape: Shape, blocking: Blocking, wanted: int) -> Blocking:
+def _with_tasks(shape: ProductShape, blocking: Blocking, wanted: int) -> Blocking:
     """Halve the longest side of a task until there are enough. A partial sum costs more than
     packing does, so depth counts for less."""
     may_split = all(isinstance(size, int) for size in shape.kept)
-    likely = Shape(
+    likely = ProductShape(
         [_count(shape.stack)],
         [_count(shape.outer_rows)],
-        presumed(shape.rows),
-        presumed(shape.columns),
-        [presumed(size) for size in shape.depth],
+        estimated(shape.rows),
+        estimated(shape.columns),
+        [estimated(size) for size in shape.depth],
     )
     while _count(blocking.tasks(likely, blocking.bands)) < wanted:
         (_, width), band, bands, columns, *_, splits = blocking
@@ -128,21 +129,25 @@ def _with_tasks(shape: Shape, blocking: Blocking, wanted: int) -> Blocking:
     return blocking
 
 
-def _with_packing(shape: Shape, blocking: Blocking, a: Strided, b: Strided) -> Blocking:
+def _with_packing(
+    target: Target, shape: ProductShape, blocking: Blocking, a: Strided, b: Strided
+) -> Blocking:
     (height, width), band, bands, columns, depth, *_ = blocking
     itemsize, length, column_axis = a.dtype.itemsize, math.prod(depth), len(shape.kept) - 1
     rows = min(_count([*shape.outer_rows, shape.rows]), bands * band)
 
     def is_scattered(view: Strided) -> bool:
-        """Whether a panel, read where it lies, would be spread over more than the first cache."""
-        return bool(depth) and abs(presumed(view.strides[-1])) * length * itemsize > FIRST_CACHE
+        """Whether a panel, read where it lies, would be spread over more than the L1 cache."""
+        return (
+            bool(depth) and abs(estimated(view.strides[-1])) * length * itemsize > target.l1_bytes
+        )
 
     block = zip(
-        b.strides[column_axis:], [min(columns, presumed(shape.columns)), *depth], strict=True
+        b.strides[column_axis:], [min(columns, estimated(shape.columns)), *depth], strict=True
     )
-    is_dense = sum(abs(presumed(stride)) * (size - 1) for stride, size in block) < columns * length
-    is_large = _count([*shape.stack, shape.columns, *shape.depth]) * itemsize > SECOND_CACHE // 2
-    is_reused = rows > 4 * height and presumed(shape.columns) > width
+    is_dense = sum(abs(estimated(stride)) * (size - 1) for stride, size in block) < columns * length
+    is_large = _count([*shape.stack, shape.columns, *shape.depth]) * itemsize > target.l2_bytes // 2
+    is_reused = rows > 4 * height and estimated(shape.columns) > width
     is_transposed = is_number(a.strides[column_axis - 1], 1)
     return blocking._replace(
         packs_left=is_transposed and is_scattered(a) and columns > 4 * width,

@@ -23,7 +23,7 @@ class Store(NamedTuple):
         return 2
 
 
-class Finish(NamedTuple):
+class Epilogue(NamedTuple):
     """Each part of the product, while it is in the cache, goes to
     `body(frame, (rows, columns), granule, [part, *views], *args)`. The granule is a number that
     divides the columns, and the views are of the result's space."""

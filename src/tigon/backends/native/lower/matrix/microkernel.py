@@ -9,22 +9,18 @@ from tigon.backends.native.emit.arrays import Size, offset_of, plus, smaller, ti
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.strided import Strided, nest
 from tigon.backends.native.emit.tiles import first_lanes
-from tigon.backends.native.toolchain import jit
 from tigon.backends.native.toolchain.ir_builder import BOOL, DType, Type, Val
+from tigon.backends.native.toolchain.target import Target
 
 _IN_FLIGHT = 10  # Multiply-adds: two a cycle for four cycles, and some to spare.
 _MAX_VECTORS = 8
 _MAX_ROWS = 12
 
 
-def vector_lanes(dtype: DType) -> int:
-    return jit.vector_bytes() // dtype.itemsize
-
-
-def tile_shape(rows: int, columns: int, dtype: DType) -> tuple[int, int]:
+def tile_shape(target: Target, rows: int, columns: int, dtype: DType) -> tuple[int, int]:
     """The rows and columns of the tile that covers a matrix of this size soonest."""
-    lanes = vector_lanes(dtype)
-    registers = 32 if jit.vector_bytes() == 64 or "neon" in jit.features() else 16
+    lanes = target.lanes(dtype)
+    registers = target.vector_registers
     vectors = -(-columns // lanes)
 
     def cost(shape: tuple[int, int]) -> float:
@@ -57,7 +53,7 @@ def _cover_evenly(size: int, piece: int) -> list[tuple[int, int]]:
 def multiply_tile(
     frame: Frame,
     shape: tuple[int, int],
-    real: tuple[Size, Size],
+    active: tuple[Size, Size],
     depth: Sequence[Size],
     a: Strided,
     b: Strided,
@@ -65,18 +61,20 @@ def multiply_tile(
     adds: Val,
     ahead: Strided | None,
 ) -> None:
-    """Set `c` to `a @ b`, or add that if `adds`. Only the `real` rows and columns are touched.
+    """Set `c` to `a @ b`, or add that if `adds`. Only the `active` rows and columns are touched.
 
     The axes of `a` are its rows and the depth; of `b`, the depth; of `c`, its rows. Columns are
     consecutive. `ahead` has the depth too, and is fetched on the way for later use.
     """
-    code, lanes = frame.code, vector_lanes(a.dtype)
-    height, width = (n if isinstance(n, int) else most for n, most in zip(real, shape, strict=True))
+    code, lanes = frame.code, frame.target.lanes(a.dtype)
+    height, width = (
+        n if isinstance(n, int) else most for n, most in zip(active, shape, strict=True)
+    )
     # A row past the end repeats the last one, which is cheaper than skipping it.
-    rows = [smaller(row, real[0] - 1) if row else 0 for row in range(height)]
+    rows = [smaller(row, active[0] - 1) if row else 0 for row in range(height)]
     vector, starts = Type(a.dtype, lanes), range(0, width, lanes)
-    masks = [_mask(frame, real[1] - start, lanes) for start in starts]
-    totals = [[code.slot(code.constant(0, vector)) for _ in starts] for _ in rows]
+    masks = [_mask(frame, active[1] - start, lanes) for start in starts]
+    totals = [[code.local(code.constant(0, vector)) for _ in starts] for _ in rows]
     with nest(code, depth) as position:
         left, right = offset_of(position, a.strides[1:]), offset_of(position, b.strides)
         if ahead is not None:
@@ -85,23 +83,23 @@ def multiply_tile(
             load(b.data, vector, plus(right, start), mask)
             for start, mask in zip(starts, masks, strict=True)
         ]
-        for row, slots in zip(rows, totals, strict=True):
+        for row, row_totals in zip(rows, totals, strict=True):
             element = load(a.data, Type(a.dtype), plus(left, times(row, a.strides[0])))
-            for slot, factor in zip(slots, factors, strict=True):
-                slot.set(factor.intrinsic("fmuladd", element, slot.get()))
+            for total, factor in zip(row_totals, factors, strict=True):
+                total.set(factor.intrinsic("fmuladd", element, total.get()))
     places = [
-        (slot, plus(times(row, c.strides[0]), start), real[1] - start, mask)
-        for row, slots in zip(rows, totals, strict=True)
-        for slot, start, mask in zip(slots, starts, masks, strict=True)
+        (total, plus(times(row, c.strides[0]), start), active[1] - start, mask)
+        for row, row_totals in zip(rows, totals, strict=True)
+        for total, start, mask in zip(row_totals, starts, masks, strict=True)
     ]
     with code.when(adds.ne(0)):
-        for slot, offset, _, mask in places:
-            slot.set(slot.get() + load(c.data, vector, offset, mask))
-    for slot, offset, count, mask in places:
+        for total, offset, _, mask in places:
+            total.set(total.get() + load(c.data, vector, offset, mask))
+    for total, offset, count, mask in places:
         if isinstance(count, int):  # Some CPUs take long over a masked store.
-            store(c.data, slot.get().shuffle(range(min(count, lanes))), offset)
+            store(c.data, total.get().shuffle(range(min(count, lanes))), offset)
         else:
-            store(c.data, slot.get(), offset, mask)
+            store(c.data, total.get(), offset, mask)
 
 
 def _mask(frame: Frame, count: Size, lanes: int) -> Val | None:

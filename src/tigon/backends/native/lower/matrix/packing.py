@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from tigon.backends.native.emit.access import load, prefetch, store
 from tigon.backends.native.emit.arrays import (
     Size,
+    ceil_div,
     is_number,
     offset_of,
-    pieces,
     plus,
     smaller,
     times,
@@ -18,7 +18,6 @@ from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.strided import Strided, nest, steps
 from tigon.backends.native.emit.tiles import first_lanes
 from tigon.backends.native.lower.loops.transposition import transpose_rows
-from tigon.backends.native.lower.matrix.microkernel import vector_lanes
 from tigon.backends.native.toolchain.ir_builder import Type
 
 _AHEAD = 8  # Rows. Each is too short and too far from the last for a processor to foresee.
@@ -44,11 +43,11 @@ def pack(
                     rest = load(row.data, type, whole, first_lanes(code.word(count - whole), width))
                     store(panels.at([whole // width]).data, rest)
         return
-    lanes = vector_lanes(source.dtype)
+    lanes = frame.target.lanes(source.dtype)
     *outer, length = depth or [1]
     step, gap = (source.strides[-1], target.strides[-1]) if depth else (0, 0)
     is_whole = isinstance(count, int) and count % width == 0
-    with nest(code, [pieces(count, width), width // lanes, *outer]) as (panel, part, *position):
+    with nest(code, [ceil_div(count, width), width // lanes, *outer]) as (panel, part, *position):
         start = offset_of([panel, part], [width, lanes])
         picks = [plus(start, lane) for lane in range(lanes)]
         # Lanes past the end repeat the last element.

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tigon.backends.native.lower.matrix.blocking import FIRST_CACHE
-from tigon.backends.native.lower.matrix.microkernel import tile_shape, vector_lanes
+from tigon.backends.native.lower.matrix.microkernel import tile_shape
 from tigon.backends.native.toolchain.ir_builder import F32, F64
+from tigon.backends.native.toolchain.target import Target
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import Body
 from tigon.graph.ir import Node
@@ -25,7 +25,7 @@ class _Panels(NamedTuple):
     width: int
 
 
-def _panels(node: Node) -> _Panels | None:
+def _panels(node: Node, target: Target) -> _Panels | None:
     """The matrix that has the result's columns, and how to cut those."""
     if node.primitive is not dot_p or node.outputs[0].type.dtype not in (F32, F64):
         return None
@@ -38,24 +38,28 @@ def _panels(node: Node) -> _Panels | None:
     if (
         len(own) != 2
         or set(own) <= set(out)
-        or (matrix.size or 0) * matrix.dtype.itemsize <= FIRST_CACHE
+        or (matrix.size or 0) * matrix.dtype.itemsize <= target.l1_bytes
     ):
         return None
     columns = result.shape[-1] or 1
-    rows, least = result.size // columns, 2 * vector_lanes(result.dtype)
+    rows, least = result.size // columns, 2 * target.lanes(result.dtype)
     if not 1 < rows <= _MAX_ROWS:
         return None
-    width = math.gcd(columns, max(tile_shape(rows, columns, result.dtype)[1], least))
+    width = math.gcd(columns, max(tile_shape(target, rows, columns, result.dtype)[1], least))
     return _Panels(holders[0], own.index(out[-1]), width) if least <= width < columns else None
 
 
 class PackingHoister(Hoister):
+    def __init__(self, target: Target) -> None:
+        super().__init__()
+        self._target = target
+
     def prepares(self, node: Node, invariant: Sequence[bool]) -> bool:
-        panels = _panels(node)
+        panels = _panels(node, self._target)
         return panels is not None and invariant[panels.operand]
 
     def prepare(self, node: Node, invariant: Sequence[Tensor | None]) -> Body:
-        panels = _panels(node)
+        panels = _panels(node, self._target)
         matrix = None if panels is None else invariant[panels.operand]
         assert panels is not None and matrix is not None
         *labels, out = node.attrs["labels"]

@@ -10,10 +10,10 @@ from tigon.backends.native.emit import outlining
 from tigon.backends.native.emit.arrays import (
     Size,
     at_least_one,
+    estimated,
     extent,
     is_number,
     plus,
-    presumed,
     product,
     smaller,
     strides_of,
@@ -23,22 +23,23 @@ from tigon.backends.native.emit.arrays import (
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.strided import Strided, steps
 from tigon.backends.native.lower.matrix.bands import Band, multiply_band
-from tigon.backends.native.lower.matrix.blocking import SECOND_CACHE, Blocking, Shape
-from tigon.backends.native.lower.matrix.epilogues import Finish, Store
+from tigon.backends.native.lower.matrix.blocking import Blocking, ProductShape
+from tigon.backends.native.lower.matrix.epilogues import Epilogue, Store
 from tigon.backends.native.lower.matrix.packing import pack
 from tigon.backends.native.toolchain.ir_builder import Val
+from tigon.backends.native.toolchain.target import CACHE_LINE
 
 
 class Job(NamedTuple):
     """What the tasks of a product share. The views have the axes of the shape."""
 
-    shape: Shape
+    shape: ProductShape
     blocking: Blocking
     bands: Size
     """How many a task takes."""
     a: Strided
     b: Strided
-    end: Store | Finish
+    output: Store | Epilogue
     gap: Size
     """From one partial sum to the next."""
 
@@ -75,14 +76,14 @@ class _Task:
                 depth[0] = code.word(first).eq(stop).select(code.word(0), depth[0])
             self._block(starts, depth, block, code.word(block).eq(count - 1))
             if not is_number(self._total, 1):
-                self._frame.spend(blocking.columns * blocking.band * blocking.bands)
+                self._frame.spend_fuel(blocking.columns * blocking.band * blocking.bands)
 
     def _block(
         self, starts: Sequence[Size], depth: Sequence[Size], number: Size, is_last: Val
     ) -> None:
-        frame, (shape, blocking, own_bands, _, _, end, _) = self._frame, self._job
+        frame, (shape, blocking, own_bands, _, _, output, _) = self._frame, self._job
         right, following = self._right(starts, depth)
-        adds = plus(number, int(isinstance(end, Store) and end.adds))
+        adds = plus(number, int(isinstance(output, Store) and output.adds))
         bands = blocking.row_bands(shape)
         with steps(frame.code, extent(product(bands), self._first_band, own_bands)) as band:
             *outer, row = unravel(plus(self._first_band, band), bands)
@@ -90,19 +91,21 @@ class _Task:
             origin = [*self._stack, *outer, row, self._column]
             size = extent(shape.rows, row, blocking.band), self._columns
             left = self._left([*origin, *starts], size[0], depth)
-            views = [as_matrix(view.at(origin)) for view in end.views]
-            if isinstance(end, Store):
+            views = [as_matrix(view.at(origin)) for view in output.views]
+            if isinstance(output, Store):
                 target = views[0] = views[0].moved(times(self._split, self._job.gap))
             else:
                 target = self._part(band)
             operands = Band(size, depth, left, right, target, adds)
-            is_soon = is_last | isinstance(end, Store)
+            is_soon = is_last | isinstance(output, Store)
             multiply_band(frame, shape, blocking, operands, following, self._far(views), is_soon)
-            if isinstance(end, Finish):
+            if isinstance(output, Epilogue):
                 columns = shape.columns if isinstance(shape.columns, int) else 1
                 granule = math.gcd(columns, blocking.columns)
                 with frame.code.when(is_last):
-                    outlining.call(frame, end.body, size, granule, [target, *views], *end.args)
+                    outlining.call(
+                        frame, output.body, size, granule, [target, *views], *output.args
+                    )
 
     def _right(
         self, starts: Sequence[Size], depth: Sequence[Size]
@@ -142,15 +145,15 @@ class _Task:
 
     def _buffer(self, dims: Sequence[int]) -> Strided:
         dtype = self._job.a.dtype
-        data = self._frame.code.scratch(math.prod(dims) * dtype.itemsize, align=64)
+        data = self._frame.code.scratch(math.prod(dims) * dtype.itemsize, align=CACHE_LINE)
         return Strided(data, dtype, strides_of(dims))
 
     def _far(self, views: Sequence[Strided]) -> Sequence[Strided]:
         """Those of the result's views that are worth fetching early."""
-        size = math.prod(map(presumed, self._shape.kept)) * self._job.a.dtype.itemsize
+        size = math.prod(map(estimated, self._shape.kept)) * self._job.a.dtype.itemsize
         return [
             view
             for view in views
-            if size * len(views) > SECOND_CACHE and not view.bypasses_cache
+            if size * len(views) > self._frame.target.l2_bytes and not view.bypasses_cache
             if is_number(view.strides[1], 1) and not is_number(view.strides[0], 0)
         ]

@@ -1,32 +1,36 @@
 """A built-in function, written in LLVM IR, that passes NumPy arrays to compiled code and back.
 
 Through ctypes, the same costs ten times what a small function takes to run. One bridge serves all
-functions, each of which describes its parameters and results in a table of words.
-
-Compiled code gets one array of words: for each argument its address and open dimensions, then for
-each result the address to store it at, or room for its address, allocation and dimensions.
+functions, each of which describes its parameters and results in a table. From that and the
+arguments, the bridge fills in the record that an entry point takes.
 """
 
 from __future__ import annotations
 
 import ctypes
-import enum
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tigon.backends.native.emit.abi import INT, Context
 from tigon.backends.native.emit.access import load, store
 from tigon.backends.native.emit.arrays import in_registers
+from tigon.backends.native.emit.records import Field
+from tigon.backends.native.runtime.blocks import FREE
+from tigon.backends.native.runtime.python.embedding import RAISED_FIELDS, run_without_the_gil
 from tigon.backends.native.toolchain.ir_builder import (
     BOOL,
+    I32,
     I64,
+    INT,
+    PTR,
     WORD,
+    WORD_BYTES,
     Code,
+    Local,
     Module,
-    Slot,
+    Prototype,
     Type,
     Val,
 )
@@ -37,7 +41,8 @@ _METH_FASTCALL = 0x80
 _CONTIGUOUS_AND_ALIGNED = 0x101
 _WRITABLE = 0x400
 _NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282  # Positions in NumPy's table of C functions.
-_HEAD = object.__basicsize__ // 8
+_HEAD = object.__basicsize__ // WORD_BYTES
+BRIDGE = Prototype("tigon_bridge", PTR, (PTR, PTR, WORD))
 _OBJECTS: dict[object, str] = {
     None: "python_none",
     NotImplemented: "python_not_implemented",
@@ -46,23 +51,52 @@ _OBJECTS: dict[object, str] = {
 }
 
 
-class _Array(enum.IntEnum):
-    """The words of an ndarray, which NumPy 2 keeps as they are."""
+class _NdArray(Field):
+    """The fields of an ndarray, which NumPy 2 keeps as they are."""
 
-    TYPE = _HEAD - 1
-    DATA = _HEAD
-    RANK = _HEAD + 1
-    DIMS = _HEAD + 2
-    DTYPE = _HEAD + 5
-    FLAGS = _HEAD + 6
+    TYPE = _HEAD - 1, PTR  # As in any object.
+    DATA = _HEAD, PTR
+    RANK = _HEAD + 1, INT
+    DIMS = _HEAD + 2, PTR
+    DTYPE = _HEAD + 5, PTR
+    FLAGS = _HEAD + 6, INT
 
 
-class _Table(enum.IntEnum):
-    ENTRY = 0
-    WORDS = 1
+class _Table(Field):
+    ENTRY = 0, PTR
+    RECORD_FIELDS = 1  # At most.
     PARAMETERS = 2
     RESULTS = 3
-    VALUES = 4  # For each: its dtype, whether it is small, its rank, and its dimensions or -1.
+    ROWS = 4  # One for each parameter, then one for each result.
+
+
+class _Row(Field):
+    DTYPE = 0, PTR
+    IN_REGISTERS = 1
+    RANK = 2
+    DIMS = 3  # One for each axis: its size, or -1 if that is open.
+
+
+class _Result(Field):
+    """Where an entry point leaves a result. One that lives in registers has only the first."""
+
+    DATA = 0, PTR
+    ALLOCATION = 1, PTR
+    DIMS = 2
+
+
+class _Described(NamedTuple):
+    """A parameter or a result, as its row describes it."""
+
+    position: Val
+    dtype: Val
+    in_registers: Val
+    rank: Val
+    dims: Val
+
+    @property
+    def result_fields(self) -> Val:
+        return self.in_registers.select(1, _Result.DIMS + self.rank)
 
 
 class _Method(ctypes.Structure):
@@ -95,7 +129,8 @@ class Bridge:
     ) -> None:
         types = [*params, *results]
         self.dtypes = [np.dtype(type.dtype.str) for type in types]
-        words = [entry, sum(2 + len(type.shape) for type in types), len(params), len(results)]
+        fields = sum(_Result.DIMS + len(type.shape) for type in types)
+        words = [entry, fields, len(params), len(results)]
         for type, dtype in zip(types, self.dtypes, strict=True):
             words += [id(dtype), in_registers(type), len(type.shape)]
             words += [-1 if dim is None else dim for dim in type.shape]
@@ -115,148 +150,165 @@ class Bridge:
 def _buffer_word() -> int:
     """Which word of a tensor points to its array."""
     tensor = wrap(np.zeros(0))
-    words = (ctypes.c_int64 * (Tensor.__basicsize__ // 8)).from_address(id(tensor))
+    words = (ctypes.c_int64 * (Tensor.__basicsize__ // WORD_BYTES)).from_address(id(tensor))
     return list(words).index(id(tensor._buffer))
 
 
 def _object(code: Code, known: object) -> Val:
-    code.module.declare(_OBJECTS[known], None, [])
-    return code.address_of(_OBJECTS[known])
+    return code.imported(_OBJECTS[known])
 
 
-def _give(code: Code, singleton: object) -> None:
+def _return(code: Code, singleton: object) -> None:
     code.call("Py_IncRef", None, _object(code, singleton))
     code.ret(_object(code, singleton))
 
 
+def _return_exception(results: Val) -> None:
+    """Drop the tuple of results, and raise the exception that Python holds."""
+    results.code.call("Py_DecRef", None, results)
+    results.code.ret(results.code.null)
+
+
+def _advance(cursor: Local, fields: int | Val) -> None:
+    cursor.set(cursor.get().offset(fields, I64))
+
+
+def _append(record: Local, value: Val) -> None:
+    store(record.get(), value)
+    _advance(record, 1)
+
+
 @contextmanager
-def _each(code: Code, count: Val, cursor: Slot) -> Iterator[tuple[Val, Val, Val, Val, Val]]:
-    """Visit the next values in the table: position, dtype, smallness, rank and dimensions."""
-    with code.count(0, count) as position:
-        record = cursor.get()
-        dtype, is_small, rank = (load(record, WORD, field) for field in range(3))
-        yield position, dtype, is_small.ne(0), rank, record + 24
-        cursor.set(record + 24 + 8 * rank)
+def _each_row(rows: Local, count: Val) -> Iterator[_Described]:
+    """Repeat the block for the next `count` rows of the table."""
+    with rows.code.for_range(0, count) as position:
+        row = rows.get()
+        dtype, in_registers, rank = (f.get(row) for f in (_Row.DTYPE, _Row.IN_REGISTERS, _Row.RANK))
+        yield _Described(position, dtype, in_registers.ne(0), rank, _Row.DIMS.address(row))
+        _advance(rows, _Row.DIMS + rank)
 
 
-def _append(words: Slot, word: Val) -> None:
-    store(words.get(), word)
-    words.set(words.get() + 8)
-
-
-def _new_array(
-    results: Val, position: Val, dtype: Val, rank: Val, dims: Val, data: int | Val
-) -> Val:
-    """Put an array in the tuple of results, or give 0. Without `data`, NumPy allocates it."""
+def _new_array(results: Val, result: _Described, dims: Val, data: Val) -> Val:
+    """Put an array in the tuple of results, or give null. If `data` is null, NumPy allocates it."""
     code = results.code
-    code.call("Py_IncRef", None, dtype)
-    flags = code.constant(0 if isinstance(data, int) else _CONTIGUOUS_AND_ALIGNED | _WRITABLE, INT)
-    kind = _object(code, np.ndarray)
-    array = code.call("new_array", WORD, kind, dtype, rank.to(INT.dtype), dims, 0, data, flags, 0)
-    code.call("PyTuple_SetItem", INT, results, position, array)
+    code.call("Py_IncRef", None, result.dtype)
+    flags = code.constant(0 if data.is_null else _CONTIGUOUS_AND_ALIGNED | _WRITABLE, INT)
+    kind, rank, strides = _object(code, np.ndarray), result.rank.to(I32), code.null
+    array = code.call(
+        "new_array", PTR, kind, result.dtype, rank, dims, strides, data, flags, code.null
+    )
+    code.call("PyTuple_SetItem", INT, results, result.position, array)
     return array
 
 
-def _give_up(results: Val) -> None:
-    """Python holds the exception."""
-    results.code.call("Py_DecRef", None, results)
-    results.code.ret(0)
+def _pass_arguments(arrays: Val, count: Val, rows: Local, record: Local) -> None:
+    """Check each argument against its row, and append its address and its open dimensions."""
+    code = arrays.code
+
+    def decline_if(mismatch: Val) -> None:
+        with code.when(mismatch, unlikely=True):
+            _return(code, NotImplemented)
+
+    with _each_row(rows, count) as parameter:
+        given = code.call("PyTuple_GetItem", PTR, arrays, parameter.position)
+        is_tensor = _NdArray.TYPE.get(given).eq(_object(code, Tensor))
+        array = is_tensor.select(load(given, PTR, _buffer_word(), is_tensor), given)
+        decline_if(_NdArray.TYPE.get(array).ne(_object(code, np.ndarray)))
+        flags = _NdArray.FLAGS.get(array) & _CONTIGUOUS_AND_ALIGNED
+        dtype = _NdArray.DTYPE.get(array)
+        decline_if(flags.ne(_CONTIGUOUS_AND_ALIGNED) | dtype.ne(parameter.dtype))
+        decline_if(_NdArray.RANK.get(array).to(I64).ne(parameter.rank))
+        _append(record, _NdArray.DATA.get(array))
+        with code.for_range(0, parameter.rank) as axis:
+            wanted = load(parameter.dims, WORD, axis)
+            size = load(_NdArray.DIMS.get(array), WORD, axis)
+            decline_if((wanted >= 0) & wanted.ne(size))
+            with code.when(wanted < 0):
+                _append(record, size)
 
 
-def _report_failure(context: Val, results: Val) -> None:
+def _allocate_small_results(results: Val, count: Val, rows: Local, record: Local) -> None:
+    """Make an array for each result that lives in registers, for the entry point to store to."""
+    code = results.code
+    with _each_row(rows, count) as result:
+        with code.when(result.in_registers):
+            array = _new_array(results, result, result.dims, code.null)
+            with code.when(array.eq(0), unlikely=True):
+                _return_exception(results)
+            _Result.DATA.set(record.get(), _NdArray.DATA.get(array))
+        _advance(record, result.result_fields)
+
+
+def _adopt_large_results(results: Val, count: Val, rows: Local, record: Local) -> None:
+    """Make arrays that own the results in memory. If Python runs out of it, each is still freed."""
+    code = results.code
+    has_failed = code.local(code.constant(False, Type(BOOL)))
+    with _each_row(rows, count) as result:
+        reply = record.get()
+        with code.when(~result.in_registers):
+            allocation, owner = _Result.ALLOCATION.get(reply), code.local(code.null)
+            with code.when(~has_failed.get()):
+                dims, data = _Result.DIMS.address(reply), _Result.DATA.get(reply)
+                array = _new_array(results, result, dims, data)
+                with code.when(array.ne(0)):
+                    destructor = code.address_of("free_capsule")
+                    owner.set(code.call("PyCapsule_New", PTR, allocation, code.null, destructor))
+                    with code.when(owner.get().ne(0)):
+                        code.call("set_base", INT, array, owner.get())
+            with code.when(owner.get().eq(0), unlikely=True):
+                has_failed.set(True)
+                FREE(code, allocation)
+        _advance(record, result.result_fields)
+    with code.when(has_failed.get(), unlikely=True):
+        _return_exception(results)
+
+
+def _return_failure(context: Val, results: Val) -> None:
     """Raise what a signal handler raised, or else what a host call did; or else give None."""
     code = context.code
     code.call("Py_DecRef", None, results)
-    raised = [load(context, WORD, Context.RAISED + n) for n in range(3)]
-    for n in range(3):
-        store(context, 0, Context.RAISED + n)
-    with code.when(code.call("PyErr_Occurred", WORD).ne(0)):
+    raised = [field.get(context) for field in RAISED_FIELDS]
+    for field in RAISED_FIELDS:
+        field.set(context, code.null)
+    with code.when(code.call("PyErr_Occurred", PTR).ne(0)):
         for part in raised:
             code.call("Py_DecRef", None, part)
-        code.ret(0)
+        code.ret(code.null)
     with code.when(raised[0].ne(0)):
         code.call("PyErr_Restore", None, *raised)
-        code.ret(0)
-    _give(code, None)
-
-
-def _adopt_blocks(results: Val, count: Val, cursor: Slot, words: Slot) -> None:
-    """Make arrays of the large results. If Python runs out of memory, each is still freed."""
-    code = results.code
-    is_well = code.slot(code.constant(True, Type(BOOL)))
-    with _each(code, count, cursor) as (position, dtype, is_small, rank, _):
-        reply = words.get()
-        with code.when(~is_small):
-            allocation, owner = load(reply, WORD, 1), code.slot(code.word(0))
-            with code.when(is_well.get()):
-                array = _new_array(results, position, dtype, rank, reply + 16, load(reply))
-                with code.when(array.ne(0)):
-                    destructor = code.address_of("free_capsule")
-                    owner.set(code.call("PyCapsule_New", WORD, allocation, 0, destructor))
-                    with code.when(owner.get().ne(0)):
-                        code.call("set_base", INT, array, owner.get())
-            with code.when(owner.get().eq(0), rarely=True):
-                is_well.set(False)
-                code.call("recycle", None, allocation)
-        words.set(reply + 8 * is_small.select(1, 2 + rank))
-    with code.when(~is_well.get(), rarely=True):
-        _give_up(results)
-
-
-def _pass_arguments(code: Code, arrays: Val, count: Val, cursor: Slot, words: Slot) -> None:
-    def decline_if(mismatch: Val) -> None:
-        with code.when(mismatch, rarely=True):
-            _give(code, NotImplemented)
-
-    with _each(code, count, cursor) as (position, dtype, _, rank, dims):
-        given = code.call("PyTuple_GetItem", WORD, arrays, position)
-        is_tensor = load(given, WORD, _Array.TYPE).eq(_object(code, Tensor))
-        array = is_tensor.select(load(given, WORD, _buffer_word(), is_tensor), given)
-        decline_if(load(array, WORD, _Array.TYPE).ne(_object(code, np.ndarray)))
-        flags = load(array + 8 * _Array.FLAGS, INT) & _CONTIGUOUS_AND_ALIGNED
-        decline_if(flags.ne(_CONTIGUOUS_AND_ALIGNED) | load(array, WORD, _Array.DTYPE).ne(dtype))
-        decline_if(load(array + 8 * _Array.RANK, INT).to(I64).ne(rank))
-        _append(words, load(array, WORD, _Array.DATA))
-        with code.count(0, rank) as axis:
-            wanted, size = load(dims, WORD, axis), load(load(array, WORD, _Array.DIMS), WORD, axis)
-            decline_if((wanted >= 0) & wanted.ne(size))
-            with code.when(wanted < 0):
-                _append(words, size)
+        code.ret(code.null)
+    _return(code, None)
 
 
 def define(module: Module) -> None:
-    with module.function("free_capsule", None, [WORD]) as code:
-        code.call("recycle", None, code.call("PyCapsule_GetPointer", WORD, code.parameters[0], 0))
+    """The built-in function. Its `self` is the tuple that a `Bridge` makes."""
+    with module.function("free_capsule", None, [PTR]) as code:
+        FREE(code, code.call("PyCapsule_GetPointer", PTR, code.parameters[0], code.null))
         code.ret()
 
-    with module.function("tigon_bridge", WORD, [WORD] * 3, exported=True) as code:
+    with BRIDGE.define(module) as code:
         owned, args, _ = code.parameters
-        arrays = load(args, WORD, 1)
-        table = code.call("PyLong_AsLongLong", WORD, code.call("PyTuple_GetItem", WORD, owned, 0))
-        entry, size, parameters, count = (
-            load(table, WORD, field) for field in range(_Table.VALUES)
-        )
-        with code.when(code.call("PyTuple_Size", WORD, arrays).ne(parameters), rarely=True):
-            _give(code, NotImplemented)
-        room = code.emit(WORD, f"alloca i64, {size + 1}")
-        data = code.emit(WORD, f"ptrtoint ptr {room.ref} to i64")
-        cursor, words = code.slot(table + 8 * _Table.VALUES), code.slot(data)
-        _pass_arguments(code, arrays, parameters, cursor, words)
-        first_record, first_word = cursor.get(), words.get()
-        results = code.call("PyTuple_New", WORD, count)
-        with code.when(results.eq(0), rarely=True):
-            code.ret(0)
-        with _each(code, count, cursor) as (position, dtype, is_small, rank, dims):
-            with code.when(is_small):
-                array = _new_array(results, position, dtype, rank, dims, 0)
-                with code.when(array.eq(0), rarely=True):
-                    _give_up(results)
-                store(words.get(), load(array, WORD, _Array.DATA))
-            words.set(words.get() + 8 * is_small.select(1, 2 + rank))
-        context = code.call("PyLong_AsLongLong", WORD, load(args))
-        with code.when(code.call("tigon_enter", WORD, context, entry, data).ne(0), rarely=True):
-            _report_failure(context, results)
-        cursor.set(first_record)
-        words.set(first_word)
-        _adopt_blocks(results, count, cursor, words)
+        arrays = load(args, PTR, 1)
+        table = code.call("PyLong_AsVoidPtr", PTR, code.call("PyTuple_GetItem", PTR, owned, 0))
+        parameters, count = _Table.PARAMETERS.get(table), _Table.RESULTS.get(table)
+        with code.when(code.call("PyTuple_Size", WORD, arrays).ne(parameters), unlikely=True):
+            _return(code, NotImplemented)
+        start = code.emit(PTR, f"alloca i64, {_Table.RECORD_FIELDS.get(table) + 1}")
+        rows, record = code.local(_Table.ROWS.address(table)), code.local(start)
+        _pass_arguments(arrays, parameters, rows, record)
+
+        result_rows, result_fields = rows.get(), record.get()
+        results = code.call("PyTuple_New", PTR, count)
+        with code.when(results.eq(0), unlikely=True):
+            code.ret(code.null)
+        _allocate_small_results(results, count, rows, record)
+
+        context = code.call("PyLong_AsVoidPtr", PTR, load(args, PTR))
+        error = run_without_the_gil(context, _Table.ENTRY.get(table), start)
+        with code.when(error.ne(0), unlikely=True):
+            _return_failure(context, results)
+
+        rows.set(result_rows)
+        record.set(result_fields)
+        _adopt_large_results(results, count, rows, record)
         code.ret(results)

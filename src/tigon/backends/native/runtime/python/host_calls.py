@@ -7,17 +7,37 @@ called the compiled code, until the bridge raises it there.
 from __future__ import annotations
 
 import ctypes
-import enum
 import itertools
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
-from tigon.backends.native.emit.abi import HEADER_BYTES, INT, Context, Failure, fail
-from tigon.backends.native.emit.access import load, store
-from tigon.backends.native.toolchain.ir_builder import WORD, Module, Val
+from tigon.backends.native.emit.abi import (
+    ALLOCATE,
+    TASK_PARAMETERS,
+    Context,
+    Failure,
+    data_of,
+)
+from tigon.backends.native.emit.access import load
+from tigon.backends.native.emit.records import Field
+from tigon.backends.native.runtime.contexts import STACK_SWITCHED_PARAMETERS, call_on_thread_stack
+from tigon.backends.native.runtime.errors import fail_if_set, try_task
+from tigon.backends.native.runtime.python.embedding import (
+    RAISED_FIELDS,
+    PythonState,
+    holding_the_gil,
+)
+from tigon.backends.native.toolchain.ir_builder import (
+    I64,
+    PTR,
+    WORD_BYTES,
+    Module,
+    Prototype,
+    Val,
+)
 from tigon.core import dtypes
 from tigon.core.errors import located
 from tigon.core.types import TensorType
@@ -26,18 +46,37 @@ from tigon.graph.ir import Node
 _Words = ctypes.c_int64 * (1 << 32)  # More than any request has.
 
 
-class Request(enum.IntEnum):
-    """The words that compiled code and `serve` exchange."""
+CALL_HOST = Prototype("tigon_call_host", None, (PTR, PTR))
+"""`(context, request)`."""
 
-    CONTEXT = 0
-    SERVER = 1
+SERVER = "tigon_host"
+"""The symbol of a Python callable: `serve`, bound to the nodes of one compiled function."""
+
+
+class Request(Field):
+    """The record that compiled code and `serve` exchange.
+
+    After the replies come the address and dimensions of each input, then the dimensions of each
+    result.
+    """
+
+    CONTEXT = 0, PTR
+    SERVER = 1, PTR
     NODE = 2
     RESULTS = 3
     REPLIES = 4
-    """For each result, its address and its size in bytes; the runtime turns the first to a block.
 
-    The address and the dimensions of each input follow, then the dimensions of each result.
-    """
+
+class Reply(Field):
+    """One result. `serve` gives the address of its array, which the runtime copies to a block."""
+
+    DATA = 0, PTR
+    BYTES = 1
+
+
+def reply_position(number: Any) -> Any:
+    """Where in a request the reply with this number, an int or a `Val`, begins."""
+    return len(Reply) * number + Request.REPLIES
 
 
 def serve(nodes: Sequence[Node], address: int) -> object:
@@ -51,7 +90,8 @@ def serve(nodes: Sequence[Node], address: int) -> object:
 
 
 def _run(node: Node, request: ctypes.Array[ctypes.c_int64]) -> list[dtypes.Array]:
-    positions, inputs = itertools.count(Request.REPLIES + 2 * len(node.outputs)), []
+    """Read the inputs from a request, run the node's NumPy kernel, and write the replies."""
+    positions, inputs = itertools.count(reply_position(len(node.outputs))), []
     for value in node.inputs:
         address = request[next(positions)]
         shape = tuple(request[next(positions)] for _ in value.type.shape)
@@ -63,8 +103,9 @@ def _run(node: Node, request: ctypes.Array[ctypes.c_int64]) -> list[dtypes.Array
             raise TypeError(
                 f"{node.primitive} gave {got}, where compiled code expects {output.type}"
             )
-        reply = Request.REPLIES + 2 * number
-        request[reply], request[reply + 1] = result.ctypes.data, result.nbytes
+        reply = reply_position(number)
+        request[reply + Reply.DATA] = result.ctypes.data
+        request[reply + Reply.BYTES] = result.nbytes
         for size in result.shape:
             request[next(positions)] = size
     return results
@@ -80,72 +121,54 @@ def _copied(address: int, shape: tuple[int, ...], dtype: dtypes.DType) -> dtypes
 
 def define(module: Module) -> None:
     """The runtime's side. With a ctypes callback, an error just outside a `try` would be lost."""
-    with module.function("copy_replies", None, [WORD] * 3) as code:
+    with module.function("copy_replies", None, TASK_PARAMETERS) as code:
         context, request, _ = code.parameters
-        with code.count(0, load(request, WORD, Request.RESULTS)) as number:
-            reply = request + 8 * (2 * number + Request.REPLIES)
-            size = load(reply, WORD, 1)
-            block = code.call("tigon_allocate", WORD, context, size)
-            code.call("memcpy", WORD, block + HEADER_BYTES, load(reply), size)
-            store(reply, block)
+        with code.for_range(0, Request.RESULTS.get(request)) as number:
+            reply = request.offset(reply_position(number), I64)
+            size = Reply.BYTES.get(reply)
+            block = ALLOCATE(code, context, size)
+            code.call("memcpy", PTR, data_of(block), Reply.DATA.get(reply), size)
+            Reply.DATA.set(reply, block)
         code.ret()
 
-    with module.function("call_python", None, [WORD] * 4) as code:
+    with module.function("call_python", None, STACK_SWITCHED_PARAMETERS) as code:
         request = code.parameters[0]
-        context, server = (load(request, WORD, n) for n in (Request.CONTEXT, Request.SERVER))
-        with _holding_the_gil(context):
-            address, kept = code.call("PyLong_FromLongLong", WORD, request), code.slot(code.word(0))
+        context, server = Request.CONTEXT.get(request), Request.SERVER.get(request)
+        with holding_the_gil(context):
+            address, results = code.call("PyLong_FromVoidPtr", PTR, request), code.local(code.null)
             with code.when(address.ne(0)):
-                kept.set(code.call("PyObject_CallOneArg", WORD, server, address))
+                results.set(code.call("PyObject_CallOneArg", PTR, server, address))
                 code.call("Py_DecRef", None, address)
 
             def succeeded() -> None:
-                code.call("guard", None, context, code.address_of("copy_replies"), request, 0)
-                code.call("Py_DecRef", None, kept.get())
+                try_task(context, "copy_replies", request)
+                code.call("Py_DecRef", None, results.get())
 
-            code.switch(kept.get().eq(0), [succeeded, lambda: _keep_exception(context)])
+            code.switch(results.get().eq(0), [succeeded, lambda: _keep_exception(context)])
         code.ret()
 
-    with module.function("tigon_call_host", None, [WORD] * 2, exported=True) as code:
+    with CALL_HOST.define(module) as code:
         context, request = code.parameters
-        code.call("at_home", None, context, code.address_of("call_python"), request)
-        with code.when((error := load(context, WORD, Context.ERROR)).ne(0)):
-            fail(context, error)
+        call_on_thread_stack(context, "call_python", request)
+        fail_if_set(context)
         code.ret()
-
-
-@contextmanager
-def _holding_the_gil(context: Val) -> Iterator[None]:
-    code, thread = context.code, load(context, WORD, Context.PYTHON_THREAD)
-
-    def as_a_worker() -> None:
-        # A daemon thread's call may outlast the interpreter.
-        with code.loop() as go_on_if:
-            go_on_if(code.call("Py_IsInitialized", INT).eq(0))
-            code.call("pause", INT)
-        state.set(code.call("PyGILState_Ensure", INT))
-
-    def as_the_caller() -> None:
-        code.call("PyEval_RestoreThread", None, thread)
-
-    state = code.slot(code.constant(0, INT))
-    code.switch(thread.ne(0), [as_a_worker, as_the_caller])
-    yield
-    with code.when(thread.eq(0)):
-        code.call("PyGILState_Release", None, state.get())
-    with code.when(thread.ne(0)):
-        code.call("PyEval_SaveThread", WORD)
 
 
 def _keep_exception(context: Val) -> None:
-    """The first one stays, unless the caller has its own, which may be from Ctrl-C."""
-    code, caller = context.code, load(context, WORD, Context.CALLER)
-    store(context, Failure.HOST, Context.ERROR)
-    fetched, kept = code.scratch(24), caller + 8 * Context.RAISED
-    code.call("PyErr_Fetch", None, fetched, fetched + 8, fetched + 16)
-    is_kept = load(kept).eq(0) | caller.eq(context)
-    parts = [(load(fetched, WORD, n), load(kept, WORD, n)) for n in range(3)]
-    for n, (new, old) in enumerate(parts):
-        store(kept, is_kept.select(new, old), n)
-    for new, old in parts:  # Only now, since this may let another thread run.
-        code.call("Py_DecRef", None, is_kept.select(old, new))
+    """Move Python's exception to the caller's context.
+
+    If several threads raise, the first one's stays. The caller's own replaces it, though, since
+    that may be from Ctrl-C.
+    """
+    code, caller = context.code, Context.CALLER.get(context)
+    Context.ERROR.set(context, Failure.HOST)
+    fetched = [code.scratch(WORD_BYTES) for _ in RAISED_FIELDS]
+    code.call("PyErr_Fetch", None, *fetched)
+    replaces = PythonState.RAISED_TYPE.get(caller).eq(0) | caller.eq(context)
+    dropped = []
+    for address, field in zip(fetched, RAISED_FIELDS, strict=True):
+        new, old = load(address, PTR), field.get(caller)
+        field.set(caller, replaces.select(new, old))
+        dropped.append(replaces.select(old, new))
+    for part in dropped:  # Only now, since this may let another thread run.
+        code.call("Py_DecRef", None, part)

@@ -3,68 +3,63 @@
 from __future__ import annotations
 
 import ctypes
-import mmap
 import os
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
-from tigon.backends.native.emit.abi import CHECKED_SIDE, Context, Failure, Pool
-from tigon.backends.native.runtime import core, pool
-from tigon.backends.native.runtime.python import bridge, host_calls
+from tigon.backends.native.emit.abi import Context, Failure
+from tigon.backends.native.runtime import core
+from tigon.backends.native.runtime.contexts import FREE_CONTEXT, MAPPED_BYTES, NEW_CONTEXT
+from tigon.backends.native.runtime.pool import START_POOL
+from tigon.backends.native.runtime.python import bridge, embedding, host_calls
+from tigon.backends.native.runtime.python.bridge import BRIDGE
+from tigon.backends.native.runtime.python.host_calls import CALL_HOST
 from tigon.backends.native.toolchain import jit, linker
 from tigon.backends.native.toolchain.cache import keys
-from tigon.backends.native.toolchain.ir_builder import Module
-from tigon.backends.native.toolchain.libc import NO_ACCESS, address_of, libc, new_pages, protect
+from tigon.backends.native.toolchain.ir_builder import Module, Prototype
 from tigon.backends.native.toolchain.settings import thread_count
+from tigon.backends.native.toolchain.target import Target, host_target
 from tigon.core.cancellation import CancellationToken, CancelledError, on_cancel
 from tigon.core.dispatch import EAGER, chain
 from tigon.core.locks import freed_by_fork
 from tigon.core.observers import active
 
-_SERVICES = [f"tigon_{n}" for n in ("fail", "allocate", "count", "poll", "parallel", "call_host")]
-_SERVICES += ["tigon_take_scratch", "tigon_drop_scratch"] if CHECKED_SIDE else []
+_SERVICES = [*core.SERVICES, CALL_HOST.name]
+_ContextFields = ctypes.c_int64 * Context.EMBEDDER
 
 
-def _keep_for_ever(thing: object) -> None:
-    """Workers outlive the interpreter, so their code and memory must too."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+class _ThreadContext:
+    """A context of the runtime, as Python sees it."""
 
-
-class ThreadContext:
-    """The memory of a context, and of its stack, whose pages cost nothing until they are used."""
-
-    def __init__(self) -> None:
-        try:
-            self._stack = new_pages(core.STACK_BYTES + 2 * mmap.PAGESIZE)
-        except MemoryError as error:
-            error.args = (f"{error}, which compiled code needs for the stack of each thread",)
-            raise
-        # Padded, so that no two threads write to one cache line.
-        self.words = (ctypes.c_int64 * (Context.SIZE + 16))()
-        self.address = ctypes.addressof(self.words)
-        base = address_of(self._stack) + mmap.PAGESIZE
-        for guard in (base - mmap.PAGESIZE, base + core.STACK_BYTES):
-            protect(guard, mmap.PAGESIZE, NO_ACCESS)
-        self.words[Context.PREVIOUS] = self.words[Context.NEXT] = self.address
-        self.words[Context.STACK_BASE] = base
-        self.words[Context.STACK_LIMIT] = base + core.STACK_MARGIN
-        self.words[Context.CALLER] = self.address
+    def __init__(self, address: int) -> None:
+        self.address, self.fields = address, _ContextFields.from_address(address)
 
 
 class _Runtime:
-    def __init__(self, objects: jit.Objects) -> None:
-        exports = [*_SERVICES, "tigon_bridge", "tigon_worker"]
-        self._linked = linker.load(objects.files, exports, bridge.imports())
-        _keep_for_ever(self._linked)
+    """The linked runtime, with the contexts that no call is using and the pool that they share."""
+
+    def __init__(self, objects: jit.ObjectCode) -> None:
+        controls = [each.name for each in (BRIDGE, NEW_CONTEXT, FREE_CONTEXT, START_POOL)]
+        self._linked = linker.load(objects.files, [*_SERVICES, *controls], bridge.imports())
+        # Workers outlive the interpreter, so their code must too.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._linked))
         self.services = {name: self._linked[name] for name in _SERVICES}
-        self.bridge = self._linked["tigon_bridge"]
+        self.bridge = self._linked[BRIDGE.name]
+        self._idle: list[_ThreadContext] = []
         self._forget_threads()
         os.register_at_fork(after_in_child=self._forget_threads)
 
+    def _call(self, function: Prototype, *words: int) -> int:
+        # Converted here, since ctypes would turn a RecursionError into an error of its own.
+        arguments = [ctypes.c_int64(word) for word in words]
+        result: int = ctypes.CFUNCTYPE(ctypes.c_int64)(self._linked[function.name])(*arguments)
+        return result
+
     def _forget_threads(self) -> None:
-        self._idle: list[ThreadContext] = []
+        """A child of `fork` has none of the workers, to whose pool the idle contexts point."""
+        while self._idle:
+            self._call(FREE_CONTEXT, self._idle.pop().address)
         self._pool: int | None = None
         self._lock = threading.Lock()
 
@@ -78,8 +73,7 @@ class _Runtime:
         try:
             context = self._idle.pop()
         except IndexError:
-            context = ThreadContext()  # First, in case there is no room for all the stacks.
-            context.words[Context.POOL] = self._start_pool()
+            context = self._new_context()
         try:
             if chain.get() is not EAGER and (tokens := active(CancellationToken)):
                 results = self._run_under(tokens, context, call, args)
@@ -87,7 +81,7 @@ class _Runtime:
                 results = call(context.address, args)
             if results is not None:
                 return results
-            error, *details = context.words[Context.ERROR : Context.SECOND_DETAIL + 1]
+            error, *details = context.fields[Context.ERROR : Context.SECOND_DETAIL + 1]
         finally:
             self._idle.append(context)
         raise CancelledError if error == Failure.CANCELLED else exception(error, details)
@@ -95,52 +89,45 @@ class _Runtime:
     def _run_under(
         self,
         tokens: Sequence[CancellationToken],
-        context: ThreadContext,
+        context: _ThreadContext,
         call: Callable[..., Any],
         args: tuple[Any, ...],
     ) -> Any:
-        stop = ctypes.c_int64()  # This call's own, so a late alarm cannot reach the next call.
+        stop = (
+            ctypes.c_int64()
+        )  # This call's own, so a late cancellation cannot reach the next call.
         with on_cancel(tokens, lambda: setattr(stop, "value", 1)):
-            context.words[Context.STOP] = ctypes.addressof(stop)
+            context.fields[Context.CANCELLED] = ctypes.addressof(stop)
             try:
                 return call(context.address, args)
             finally:
-                context.words[Context.STOP] = 0
+                context.fields[Context.CANCELLED] = 0
 
-    def _start_pool(self) -> int:
+    def _new_context(self) -> _ThreadContext:
+        """The first one starts the pool: after its own stack, in case there is no room for all."""
+        workers = thread_count() - 1 if self._pool is None else 0
+        if not (address := self._call(NEW_CONTEXT)):
+            raise MemoryError(
+                f"the system refused {MAPPED_BYTES:,} bytes of address space, which compiled code "
+                "needs for the stack of each thread"
+            )
+        context = _ThreadContext(address)
         with self._lock:
             if self._pool is None:
-                workers = thread_count() - 1
-                self._pool = self._new_pool(workers) if workers else 0
-            return self._pool
-
-    def _new_pool(self, workers: int) -> int:
-        words = (ctypes.c_int64 * Pool.SIZE)()
-        contexts: list[ThreadContext] = []
-        _keep_for_ever((words, contexts))
-        libc.pthread_mutex_init(ctypes.byref(words, 8 * Pool.MUTEX), None)
-        libc.pthread_cond_init(ctypes.byref(words, 8 * Pool.CONDITION), None)
-        start = ctypes.c_void_p(self._linked["tigon_worker"])
-        # If the system refuses a thread or its stack, the others do its share.
-        with suppress(MemoryError):
-            for _ in range(workers):
-                contexts.append(context := ThreadContext())
-                context.words[Context.POOL] = ctypes.addressof(words)
-                handle = ctypes.byref(ctypes.c_void_p())
-                if libc.pthread_create(handle, None, start, context.words):
-                    contexts.pop()
-                    break
-        return ctypes.addressof(words)
+                self._pool = self._call(START_POOL, address, workers) if workers else 0
+            context.fields[Context.POOL] = self._pool
+        return context
 
 
 _instance: list[_Runtime] = []
 _instance_lock = freed_by_fork()
 
 
-def runtime_module() -> Module:
-    module = Module()
+def runtime_module(target: Target) -> Module:
+    """The core, embedded in CPython."""
+    module = Module(target)
     core.define(module)
-    pool.define(module)
+    embedding.define(module)
     host_calls.define(module)
     bridge.define(module)
     return module
@@ -150,9 +137,10 @@ def begin_runtime() -> Callable[[], _Runtime]:
     """LLVM compiles the runtime on another thread, until the function that this gives is called."""
     if _instance:
         return lambda: _instance[0]
-    key = keys.key("runtime", keys.steering())
-    # It mostly calls libc and Python, so careful code would gain next to nothing.
-    wait = jit.begin_under(key, lambda: str(runtime_module()), is_hasty=True)
+    target = host_target()  # Its services take scalars, so they serve code for any target.
+    key = keys.key("runtime", keys.steering(), target)
+    # It mostly calls libc and Python, so optimising it would gain next to nothing.
+    wait = jit.begin_under(key, lambda: str(runtime_module(target)), target, optimised=False)
 
     def finish() -> _Runtime:
         objects = wait()

@@ -11,20 +11,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from tigon import core
-from tigon.backends.native.toolchain import binding, settings, target
+from tigon.backends.native.toolchain import binding, settings
+from tigon.backends.native.toolchain.target import Target
 
 _PACKAGE = os.path.dirname(os.path.dirname(core.__file__))
 _NO_PART_IN_COMPILING = ("cli", "refactor", "__pycache__")
 
 
-def key(kind: str, text: str) -> str | None:
+def key(kind: str, text: str, target: Target) -> str | None:
     """None if the cache is not to be used."""
     if not settings.cache_bytes() or (source := _source_digest()) is None:
         return None
-    machine = target.host()
     versions = sys.version, sys.abiflags, np.__version__, binding.VERSIONS
     checked = settings.checked_side()
-    context = kind, source, versions, machine.triple, machine.cpu, machine.flags, checked
+    context = kind, source, versions, target.description, checked
     return hashlib.sha256(f"{context!a}\n{text}".encode()).hexdigest()
 
 

@@ -1,0 +1,66 @@
+"""Records of 8-byte fields, which compiled code, the runtime and Python all index by position."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+
+from tigon.backends.native.emit.access import load, store
+from tigon.backends.native.toolchain.ir_builder import I64, WORD, WORD_BYTES, Code, Type, Val
+
+
+class Field(enum.IntEnum):
+    """Subclass it to lay out a record. A member is a position and, unless it is a word, a type."""
+
+    type: Type
+
+    def __new__(cls, position: int, type: Type = WORD) -> Field:
+        field = int.__new__(cls, position)
+        field._value_, field.type = position, type
+        return field
+
+    def address(self, record: Val) -> Val:
+        return record.offset(self, I64)
+
+    def get(self, record: Val) -> Val:
+        return load(self.address(record), self.type)
+
+    def set(self, record: Val, value: int | Val) -> None:
+        """For a pointer, 0 stands for null."""
+        value = value if isinstance(value, Val) else record.code.constant(value, self.type)
+        assert value.type == self.type, (self.name, str(value))
+        store(self.address(record), value)
+
+
+def new_record(code: Code, scalars: Sequence[int | Val], spare_fields: int = 0) -> Val:
+    """A record in the function's frame, with one field for each scalar."""
+    record = code.scratch(WORD_BYTES * (len(scalars) + spare_fields))
+    for position, scalar in enumerate(scalars):
+        store(record.offset(position, I64), scalar)
+    return record
+
+
+class RecordCursor:
+    """Reads or writes the fields of a record in turn."""
+
+    def __init__(self, record: Val, position: int = 0) -> None:
+        self._record, self._position = record, position
+
+    def skip(self, fields: int = 1) -> Val:
+        """Pass over some fields, and give the address of the first."""
+        address = self._record.offset(self._position, I64)
+        self._position += fields
+        return address
+
+    def read(self, type: Type = WORD) -> Val:
+        return load(self.skip(), type)
+
+    def write(self, value: int | Val) -> None:
+        store(self.skip(), value)
+
+    def read_dims(self, shape: Sequence[int | None]) -> tuple[int | Val, ...]:
+        """A field for each dimension. Those that the shape knows stay static."""
+        fields = [self.skip() for _ in shape]
+        return tuple(
+            load(field) if n is None else n for n, field in zip(shape, fields, strict=True)
+        )
