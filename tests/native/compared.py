@@ -6,8 +6,9 @@ from tests.support import assert_close
 from tigon.backends import compile_function
 from tigon.backends.native import executable
 from tigon.backends.native.entry import generate
-from tigon.backends.native.pipeline import optimise
+from tigon.backends.native.pipeline import pipeline_for
 from tigon.backends.native.toolchain.target import host_target
+from tigon.backends.passes import Pipeline
 from tigon.core import tree
 from tigon.core.types import TensorType
 from tigon.graph.builder import build
@@ -27,10 +28,16 @@ def check(f, *shapes, dtype="float64", open_axes=(), tolerance=1e-10):
 
 
 def generate_for_host(function):
-    return generate(optimise(function, host_target()), host_target())
+    return generate(pipeline_for(host_target()).run(function), host_target())
 
 
 def plan_for_vectors_of(monkeypatch, width):
     """Compile for this CPU, but as if it had the registers of one with vectors of so many bytes."""
     target = host_target()._replace(vector_bytes=width, vector_registers=32 if width == 64 else 16)
     monkeypatch.setattr(executable, "host_target", lambda: target)
+
+
+def before_fusion(function):
+    """The function after the other passes, with every op still in sight."""
+    name, passes = pipeline_for(host_target())
+    return Pipeline(name, [step for step in passes if step.name != "fuse"]).run(function)

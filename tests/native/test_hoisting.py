@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import tigon as tg
+from tests.native.compared import before_fusion
 from tests.support import assert_close
-from tigon.backends import compile_function
 from tigon.graph import control
 from tigon.graph.ir import all_nodes
 
@@ -15,7 +15,7 @@ rng = np.random.default_rng(0)
 def in_loops(staged, *args):
     """The nodes that the loops of the compiled function run."""
     function = staged.get_concrete_function(*args)._traced.callee.function
-    nodes = all_nodes(compile_function(function, "native").library.entry)
+    nodes = all_nodes(before_fusion(function))
     loops = [node for node in nodes if node.primitive is control.while_p]
     return [node for loop in loops for node in all_nodes(loop.functions[0])]
 

@@ -5,9 +5,8 @@ import pytest
 from support import assert_close
 
 import tigon as tg
+from tests.native.compared import before_fusion
 from tigon.backends.native.lower.kernels.bucket_sort import rough_order_p
-from tigon.backends.native.pipeline import optimise
-from tigon.backends.native.toolchain.target import host_target
 from tigon.graph.ir import all_nodes
 
 rng = np.random.default_rng(0)
@@ -18,7 +17,7 @@ def halvings(x, y, w):
 
 
 def is_sorted(f, *args):
-    function = optimise(f.get_concrete_function(*args)._traced.callee.function, host_target())
+    function = before_fusion(f.get_concrete_function(*args)._traced.callee.function)
     return any(node.primitive is rough_order_p for node in all_nodes(function))
 
 

@@ -11,10 +11,11 @@ import pytest
 
 import tigon as tg
 from tigon.backends import compile_function
-from tigon.backends.native import executable, pipeline
+from tigon.backends.native import executable
 from tigon.backends.native.emit.abi import CHECKED_SIDE
 from tigon.backends.native.emit.vecmath.table import FUNCTIONS
 from tigon.backends.native.entry import generate
+from tigon.backends.native.pipeline import pipeline_for
 from tigon.backends.native.runtime.python import process
 from tigon.backends.native.toolchain import binding, machine_code
 from tigon.backends.native.toolchain.target import describe_cpu, host_target
@@ -107,7 +108,7 @@ def traced(name, monkeypatch):
 
 
 def module_of(name, target, monkeypatch):
-    return generate(pipeline.optimise(traced(name, monkeypatch), target), target).module
+    return generate(pipeline_for(target).run(traced(name, monkeypatch)), target).module
 
 
 def assembly_for(machine, text):

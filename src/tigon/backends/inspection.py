@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from tigon.backends import compile_function, interpreter
 from tigon.backends.devices.local import is_compiled_here
 from tigon.backends.interface import Arrays
-from tigon.backends.passes import Compilation, Pass, Pipeline, compilations
+from tigon.backends.passes import Compilation, Pipeline, compilations
 from tigon.backends.tensorflow import pipeline as tensorflow_pipeline
 from tigon.backends.xla import pipeline as xla_pipeline
 from tigon.core.types import Shape
-from tigon.graph.ir import Function, all_nodes, const_p
+from tigon.graph.ir import Function, Node, all_nodes, const_p
 from tigon.transforms.batching.utilisation import Utilisation, with_probes
 from tigon.transforms.replay import transforming
 
@@ -20,9 +20,10 @@ from tigon.transforms.replay import transforming
 def pipeline_of(backend: str, shapes: Sequence[Shape]) -> Pipeline:
     """The passes that this back end runs on a function whose arguments have these shapes."""
     if backend == "native":
-        from tigon.backends.native.pipeline import optimise  # It loads LLVM.
+        from tigon.backends.native.pipeline import pipeline_for  # It loads LLVM.
+        from tigon.backends.native.toolchain.target import host_target
 
-        return Pipeline("native", [Pass("optimise", optimise)])
+        return pipeline_for(host_target())
     if backend == "xla":
         return xla_pipeline.pipeline_for(shapes)
     return {"numpy": interpreter.PIPELINE, "tensorflow": tensorflow_pipeline.PIPELINE}[backend]
@@ -55,10 +56,16 @@ def _listing(compilation: Compilation) -> str:
     """The passes, a count of the ops that they left, and each program-counter machine."""
     pipeline, function, machines = compilation
     names = ", ".join(step.name for step in pipeline.passes)
-    counts = Counter(n.primitive.name for n in all_nodes(function) if n.primitive is not const_p)
+    counts = Counter(_label(n) for n in all_nodes(function) if n.primitive is not const_p)
     ops = ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
     summary = f"passes of {pipeline.name}: {names}\ncompiled ops: {ops or 'none'}"
     return "\n\n".join([summary, *[listing() for listing in machines]])
+
+
+def _label(node: Node) -> str:
+    """The name of its op. A fused node also lists the ops that share its loop."""
+    group = node.attrs.get("group")
+    return node.primitive.name if group is None else f"{node.primitive.name}({group})"
 
 
 def measure_utilisation(function: Function, backend: str, args: Arrays) -> Utilisation:

@@ -13,8 +13,7 @@ import tigon as tg
 from tests.native.compared import check, generate_for_host, plan_for_vectors_of
 from tests.support import assert_close
 from tigon.backends import compile_function
-from tigon.backends.native.lower.fusion.planner import fuse
-from tigon.backends.native.pipeline import optimise
+from tigon.backends.native.pipeline import pipeline_for
 from tigon.backends.native.toolchain.target import host_target
 from tigon.core import tree
 from tigon.core.types import TensorType
@@ -110,7 +109,8 @@ def test_random_programs(seed):
 def planned(f, *shapes, dtype="float32"):
     """What each pass over memory computes."""
     types = [TensorType(np.dtype(dtype), shape) for shape in shapes]
-    nodes = fuse(optimise(build("f", types, lambda *xs: tree.flatten(f(*xs))[0]), host_target()))
+    function = build("f", types, lambda *xs: tree.flatten(f(*xs))[0])
+    nodes = pipeline_for(host_target()).run(function).nodes
     groups = [node.attrs["group"] for node in nodes if "group" in node.attrs]
     return [[member.primitive.name for member in group.members] for group in groups]
 

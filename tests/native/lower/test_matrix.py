@@ -5,6 +5,7 @@ import pytest
 
 import tigon as tg
 from tests.native.compared import plan_for_vectors_of
+from tigon.ops.linalg.products import dot
 
 
 def operands(formula, sizes, dtype):
@@ -16,7 +17,7 @@ def operands(formula, sizes, dtype):
 
 def contraction(formula):
     left, right, out = (tuple(map(ord, term)) for term in formula.replace("->", ",").split(","))
-    return lambda a, b: tg.ops.products.dot(a, b, (left, right, out))
+    return lambda a, b: dot(a, b, (left, right, out))
 
 
 PRODUCTS = [

@@ -28,7 +28,7 @@ STEP = """
 def test_each_allocation_fails_in_turn(tmp_path):
     """When memory is checked, each buffer is one call of `mmap`, for which this has its own."""
     script = f"""
-    import ctypes
+    import ctypes, mmap
     from tigon.backends.native.runtime.python import bridge
     from tigon.backends.native.toolchain import jit
     from tigon.backends.native.emit.access import atomic
@@ -39,12 +39,15 @@ def test_each_allocation_fails_in_turn(tmp_path):
     counts, module = (ctypes.c_int64 * 2)(2**62, 0), Module(host_target())
     with module.function("take", WORD, [WORD, WORD, INT, INT, INT, WORD], exported=True) as code:
         words = code.imported("counts")
+        with code.when(code.parameters[2].ne(0)):  # A stack. Buffers begin without access.
+            code.ret(code.call("mmap", WORD, *code.parameters))
         with code.when(atomic("sub", words, LEFT, 1).eq(0)):
             code.ret(-1)
         atomic("add", words, LIVE, 1)
         code.ret(code.call("mmap", WORD, *code.parameters))
     with module.function("protect", INT, [WORD, WORD, INT], exported=True) as code:
-        with code.when(code.parameters[2].eq(0)):
+        _, size, access = code.parameters
+        with code.when(access.eq(0) & (size > mmap.PAGESIZE)):  # Not the guard page of a stack.
             atomic("sub", code.imported("counts"), LIVE, 1)
         code.ret(code.call("mprotect", INT, *code.parameters))
     ours = jit.link(module, ["take", "protect"], dict(counts=ctypes.addressof(counts)))

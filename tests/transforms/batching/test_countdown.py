@@ -5,8 +5,7 @@ import pytest
 from support import BACKENDS, assert_close, finite_difference, one_by_one
 
 import tigon as tg
-from tigon.backends.native.pipeline import optimise
-from tigon.backends.native.toolchain.target import host_target
+from tests.native.compared import before_fusion
 from tigon.graph.ir import all_nodes
 from tigon.ops.array.gather_scatter import gather_p
 
@@ -49,9 +48,7 @@ def nested(n, x):
 def pointers(f, *args):
     """How many indices each gather of the native code has."""
     traced = f.get_concrete_function(*args)._traced.callee.function
-    gathers = [
-        node for node in all_nodes(optimise(traced, host_target())) if node.primitive is gather_p
-    ]
+    gathers = [node for node in all_nodes(before_fusion(traced)) if node.primitive is gather_p]
     return {node.inputs[-1].type.size for node in gathers}
 
 

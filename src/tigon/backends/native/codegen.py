@@ -22,7 +22,6 @@ from tigon.backends.native.gang_loop import lower_gangs
 from tigon.backends.native.gangs import gangs_p
 from tigon.backends.native.lower.fusion.groups import fused_p
 from tigon.backends.native.lower.fusion.lowering import lower_group
-from tigon.backends.native.lower.fusion.planner import fuse
 from tigon.backends.native.lower.host_calls import lower_host_call
 from tigon.backends.native.lower.kernels.table import CONSUMERS, LOWERINGS
 from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Local, Val
@@ -35,7 +34,7 @@ def emit_body(
     frame: Frame, function: Function, args: Sequence[NativeArray], owned: Sequence[bool]
 ) -> list[NativeArray]:
     """Emit a function in line. It takes over the `owned` arguments, and gives owned results."""
-    nodes = fuse(function)
+    nodes = function.nodes
     env = dict(zip(function.params, args, strict=True))
     mine = {param for param, flag in zip(function.params, owned, strict=True) if flag}
     last_use: dict[object, Node | None] = {v: node for node in nodes for v in node.inputs}

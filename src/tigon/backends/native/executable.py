@@ -22,7 +22,6 @@ from tigon.core.dtypes import Array
 from tigon.core.errors import located
 from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Library
-from tigon.graph.verifier import verify
 
 if CHECKED_SIDE:
     from tigon.backends.native.runtime import guarded_scratch
@@ -58,9 +57,9 @@ class Executable:
     @cached_property
     def library(self) -> Library:
         """Made on demand, since code from the cache has skipped the passes."""
-        from tigon.backends.native.pipeline import optimise
+        from tigon.backends.native.pipeline import pipeline_for
 
-        return Library(optimise(self._function, self._target))
+        return Library(pipeline_for(self._target).run(self._function))
 
     def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
         results: Sequence[Array] = self.try_call(tuple(args))
@@ -81,8 +80,7 @@ def _compiled(function: Function, target: Target) -> tuple[jit.ObjectCode, Metad
         return cached
     from tigon.backends.native import entry, pipeline  # Large, and unused on a cache hit.
 
-    function = pipeline.optimise(function, target)
-    verify(Library(function))
+    function = pipeline.pipeline_for(target).run(function)
     unit = entry.generate(function, target)
     types = function.param_types, function.result_types
     metadata = Metadata(*types, unit.sites, unit.host_nodes, unit.constants.arrays)

@@ -41,7 +41,7 @@ class FunctionEntry:
 
     def __init__(self, function: Function, target: Target) -> None:
         self._key = None
-        if settings.cache_bytes():
+        if settings.cache_bytes() and not settings.passes_are_observed():
             try:
                 self._traced = Fingerprint(function)
             except Indescribable:

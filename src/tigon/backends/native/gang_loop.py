@@ -21,17 +21,12 @@ from tigon.backends.native.emit.tiles import Tile, first_lanes, loop_lanes, visi
 from tigon.backends.native.lower.kernels.lanewise import add
 from tigon.backends.native.toolchain.ir_builder import PTR, Type, Val
 from tigon.core.types import TensorType
-from tigon.graph import control
-from tigon.graph.ir import Function, Node, all_nodes
+from tigon.graph.ir import Function, Node
 from tigon.transforms.replay import chosen
 
 EmitBody: TypeAlias = Callable[
     [Frame, Function, Sequence[NativeArray], Sequence[bool]], list[NativeArray]
 ]
-
-_MAX_CHUNKS = 256
-_MIN_PARTIAL_SUMS, _MAX_PARTIAL_SUMS, _PARTIAL_SUM_BYTES = 8, 64, 8 << 20
-_MIN_CHUNK_WORK = 200_000  # Elements computed: about what it costs to wake a thread.
 
 
 def lower_gangs(
@@ -43,8 +38,8 @@ def lower_gangs(
     for other in others:
         size = frame.same_size(size, other.dims[0], "batch: sizes {} and {} differ")
     # The chunks depend on the size alone, so partial sums do not change with the thread count.
-    most = _most_chunks(node) * width
-    gangs = ((code.word(size) + (most - 1)) // most).intrinsic("smax", _min_gangs(node))
+    most = node.attrs["max_chunks"] * width
+    gangs = ((code.word(size) + (most - 1)) // most).intrinsic("smax", node.attrs["min_gangs"])
     rows = gangs * width
     chunks = (rows + size - 1) // rows
     outputs = [
@@ -58,25 +53,6 @@ def lower_gangs(
     task = code.address_of(_define_task(frame, node, emit))
     RUN_PARALLEL(code, frame.context, task, data, chunks)
     return [frame.coerce(array, y.type) for array, y in zip(outputs, node.outputs, strict=True)]
-
-
-def _most_chunks(node: Node) -> int:
-    """Each chunk has partial sums of its own, so large sums get fewer."""
-    if not (sums := chosen(node.functions[0].result_types, node.attrs["summed"])):
-        return _MAX_CHUNKS
-    size = sum((type.size or 0) * type.dtype.itemsize for type in sums)
-    return max(_MIN_PARTIAL_SUMS, min(_MAX_PARTIAL_SUMS, _PARTIAL_SUM_BYTES // max(size, 1)))
-
-
-def _min_gangs(node: Node) -> int:
-    """How many gangs are worth a chunk of their own. One, if nobody can tell their cost."""
-    work = 1
-    for inner in all_nodes(node.functions[0]):
-        sizes = [value.type.size for value in inner.outputs]
-        if None in sizes or (inner.functions and inner.primitive is not control.cond_p):
-            return 1
-        work += sum(size or 0 for size in sizes)
-    return max(1, _MIN_CHUNK_WORK // work)
 
 
 def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:

@@ -1,18 +1,35 @@
-"""From a traced function to a module of LLVM IR: the passes in order, and the entry point."""
+"""The passes that take a traced function to the form from which code is generated."""
 
 from __future__ import annotations
 
+from functools import partial
+
+from tigon.backends.native.chunks import plan_chunks
 from tigon.backends.native.gangs import plan_gangs
+from tigon.backends.native.lower.fusion.planner import fuse
 from tigon.backends.native.lower.matrix.prepacking import PackingHoister
+from tigon.backends.native.rewriting import rewrite_bodies
 from tigon.backends.native.toolchain.target import Target
-from tigon.graph.ir import Function
-from tigon.transforms.batching.empty_batches import with_shapes_when_empty
-from tigon.transforms.reverse import expand_gradients
-from tigon.transforms.simplify import simplify
+from tigon.backends.passes import (
+    EXPAND_GRADIENTS,
+    SHAPE_EMPTY_BATCHES,
+    SIMPLIFY,
+    VERIFY,
+    Pass,
+    Pipeline,
+)
 
 
-def optimise(function: Function, target: Target) -> Function:
-    """The function in the form that `generate` takes."""
-    return PackingHoister(target).run(
-        simplify(plan_gangs(simplify(expand_gradients(function)), target))
-    )
+def pipeline_for(target: Target) -> Pipeline:
+    passes = [
+        SHAPE_EMPTY_BATCHES,
+        EXPAND_GRADIENTS,
+        SIMPLIFY,
+        Pass("plan_gangs", partial(plan_gangs, target=target)),
+        SIMPLIFY,
+        Pass("hoist", lambda function: PackingHoister(target).run(function)),
+        Pass("plan_chunks", plan_chunks),
+        VERIFY,  # Before fusion, since the verifier does not look inside a group.
+        Pass("fuse", partial(rewrite_bodies, rewrite=fuse)),
+    ]
+    return Pipeline("native", passes)

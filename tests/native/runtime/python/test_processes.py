@@ -44,10 +44,10 @@ def test_fork_while_other_threads_are_busy(tmp_path):
         return (batched(ns).numpy() == ns * (ns - 1) // 2).all()
 
     # In LLVM.
-    real = machine_code.Machine.compile
-    machine_code.Machine.compile = lambda *args: (pause(0.2), real(*args))[1]
+    real = machine_code.TargetMachine.compile
+    machine_code.TargetMachine.compile = lambda *args: (pause(0.2), real(*args))[1]
     fork_during(is_right, is_right)
-    machine_code.Machine.compile = real
+    machine_code.TargetMachine.compile = real
 
     # While tracing, which asks the op for its type.
     op = tg.define_op("slow_type", np.negative, lambda x: pause() or tg.TensorSpec([], x.dtype))

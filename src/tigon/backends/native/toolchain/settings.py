@@ -39,6 +39,11 @@ def checked_side() -> str | None:
     return text.lower() or None
 
 
+def passes_are_observed() -> bool:
+    """Whether `TIGON_PASSES` asks to see the passes, which the cache must then not skip."""
+    return bool(_setting("TIGON_PASSES"))
+
+
 def cache_bytes() -> int:
     """The most that the cache may hold. Zero switches it off."""
     text = _setting("TIGON_CACHE_MB") or str(_DEFAULT_CACHE_MB)

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tigon.backends.native.lower.fusion.groups import FUSED_VIEWS
-from tigon.backends.native.lower.kernels.elementwise import ROUNDED_PRODUCT, is_lanewise
+from tigon.backends.native.lower.kernels.elementwise import is_lanewise
+from tigon.backends.native.lower.kernels.private import rounded_product_p
 from tigon.graph.ir import Node, Value
 from tigon.ops.base.shaping import concat_p, pad_p
 from tigon.ops.math.arithmetic import equal, multiply
@@ -26,5 +27,5 @@ def round_compared_products(nodes: Sequence[Node]) -> list[Node]:
         if node.primitive in (equal, max_p, min_p) or (is_compared and passes_on):
             compared.update(value for value in node.inputs if value.type.dtype.kind == "f")
         is_product = is_compared and node.primitive is multiply
-        marked.append(replace(node, attrs={"op": ROUNDED_PRODUCT}) if is_product else node)
+        marked.append(replace(node, primitive=rounded_product_p) if is_product else node)
     return marked[::-1]

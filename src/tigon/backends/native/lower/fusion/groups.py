@@ -1,4 +1,4 @@
-"""The nodes that fusion makes. They exist only while code is generated."""
+"""The nodes that fusion makes. All but `fused` exist only inside a group."""
 
 from __future__ import annotations
 
@@ -9,29 +9,21 @@ from tigon.backends.native.emit.arrays import NativeArray, times
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.lower.fusion.symbolic_shapes import SymbolicShapes
 from tigon.backends.native.lower.kernels import views
+from tigon.backends.native.lower.kernels.private import PrivatePrimitive
 from tigon.backends.native.lower.kernels.views import ShapedView
-from tigon.core.primitive import Primitive
 from tigon.graph.ir import Node, Value
 
-
-class _Private(Primitive):
-    """Left out of the table of primitives, which every back end has to cover."""
-
-    def __init__(self, name: str) -> None:
-        self.name, self.raises = name, False
-
-
-fused_p = _Private("fused")
+fused_p = PrivatePrimitive("fused", lambda *types, group: [y.type for y in group.results])
 """Runs its `group` attribute."""
 
-add_window_p = _Private("add_window")
+add_window_p = PrivatePrimitive("add_window")
 """`(total, x, *sizes)` is `total + pad(x, *sizes)`, with the attributes of that `pad`."""
 
 
-overlap_add_p = _Private("overlap_add")
+overlap_add_p = PrivatePrimitive("overlap_add")
 """Adds windows up by each of its `overlaps`. With `labels`, they are a `dot` of its inputs."""
 
-windows_p = _Private("windows")
+windows_p = PrivatePrimitive("windows")
 """A stack, along the new axis `position`, of `taps` slices that each start `gap` after the last.
 Its operands and other attributes are those of the first slice."""
 
@@ -51,8 +43,14 @@ FUSED_VIEWS = {**views.VIEWS, windows_p: _windows}
 
 
 class Group(NamedTuple):
-    """Nodes that run over one index space, which has no axis of size one."""
+    """Nodes that run over one index space, which has no axis of size one.
 
+    Its values are its own, as a function's are. The inputs and outputs of its `fused` node stand
+    for `params` and `results`.
+    """
+
+    params: Sequence[Value]
+    results: Sequence[Value]
     members: Sequence[Node]
     views: dict[Value, Node]
     """The nodes that are read through."""
@@ -60,3 +58,6 @@ class Group(NamedTuple):
     """For each member's result, the axes of the space that its real axes are."""
     reduced: Sequence[int]
     shapes: SymbolicShapes
+
+    def __str__(self) -> str:
+        return " ".join(node.primitive.name for node in self.members) or "copy"

@@ -21,7 +21,6 @@ from tigon.backends.native.lower.fusion.operands import Operands
 from tigon.backends.native.lower.fusion.overlap_add import overlap_add
 from tigon.backends.native.lower.fusion.products import Product
 from tigon.backends.native.lower.fusion.symbolic_shapes import non_unit_axes, squeezed
-from tigon.backends.native.lower.kernels.elementwise import op_name
 from tigon.backends.native.lower.loops.formula import CONVERT, READ, SCALAR, Formula, Step
 from tigon.backends.native.lower.loops.grid import run_loop
 from tigon.backends.native.lower.loops.loop_nest import run_on_rows
@@ -41,15 +40,15 @@ def lower_group(
 ) -> list[NativeArray]:
     """It borrows its inputs, but may write its results over those that are `dying`."""
     group: Group = node.attrs["group"]
-    operands = Operands(frame, node, inputs, dying)
+    operands = Operands(frame, group, inputs, dying)
     if not group.members:
-        results = [copy(frame, node.outputs[0], operands)]
+        results = [copy(frame, group.results[0], operands)]
     elif (first := group.members[0]).primitive in COPIERS:
         results = [COPIERS[first.primitive](frame, first, operands)]
     elif first.primitive is overlap_add_p:
         results = [overlap_add(frame, first, operands)]
     else:
-        results = _GroupLoop(frame, group, operands).run(node.outputs)
+        results = _GroupLoop(frame, group, operands).run(group.results)
     return [frame.coerce(x, y.type) for x, y in zip(results, node.outputs, strict=True)]
 
 
@@ -203,7 +202,7 @@ class _GroupLoop:
         for axis, place in places.items():
             self._space[axis] = dims[place]
         sources = [self._operand(value, whole, places) for value in node.inputs]
-        op = CONVERT if node.primitive is convert_p else op_name(node)
+        op = CONVERT if node.primitive is convert_p else node.primitive.name
         return self._step(Step(op, tuple(sources), result.type.dtype))
 
     def _operand(self, value: Value, whole: Value, places: dict[int, int]) -> int:

@@ -7,21 +7,21 @@ from collections.abc import Sequence
 from tigon.backends.native.emit.arrays import Memory, NativeArray, Size
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.tiles import whole
-from tigon.backends.native.lower.fusion.groups import FUSED_VIEWS
+from tigon.backends.native.lower.fusion.groups import FUSED_VIEWS, Group
 from tigon.backends.native.lower.kernels.views import ShapedView
-from tigon.graph.ir import Node, Value
+from tigon.graph.ir import Value
 
 
 class Operands:
     def __init__(
-        self, frame: Frame, node: Node, inputs: Sequence[NativeArray], dying: Sequence[bool]
+        self, frame: Frame, group: Group, inputs: Sequence[NativeArray], dying: Sequence[bool]
     ) -> None:
-        self._frame, self._views = frame, node.attrs["group"].views
-        self.arrays = dict(zip(node.inputs, inputs, strict=True))
+        self._frame, self._views = frame, group.views
+        self.arrays = dict(zip(group.params, inputs, strict=True))
         self._seen = {value: ShapedView(x.dims, whole(x)) for value, x in self.arrays.items()}
         self.reusable = {
             value: array
-            for value, array, flag in zip(node.inputs, inputs, dying, strict=True)
+            for value, array, flag in zip(group.params, inputs, dying, strict=True)
             if flag and isinstance(array, Memory) and not array.block.is_null
         }
         """The arrays that a result may take over."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 from tigon.backends.native.emit.arrays import in_registers
 from tigon.backends.native.lower.fusion.groups import add_window_p, overlap_add_p
 from tigon.backends.native.lower.fusion.symbolic_shapes import SymbolicShapes
+from tigon.backends.native.lower.kernels.private import check_indices_p
 from tigon.graph.ir import Node, Value
 from tigon.ops.array.gather_scatter import gather_p
 from tigon.ops.base.shaping import pad_p, transpose_p
@@ -24,7 +25,7 @@ def merge_pairs(
     merged: dict[Node, None] = {}
     for node in nodes:
         if node.primitive is gather_p and not uses[node.outputs[0]]:
-            node = replace(node, outputs=())  # It is there to check its indices.
+            node = replace(node, primitive=check_indices_p, outputs=())
         for position in reversed(range(len(node.inputs))):
             value = node.inputs[position]
             if uses[value] == 1 and value in makers and not in_registers(value.type):

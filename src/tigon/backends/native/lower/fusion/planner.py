@@ -317,7 +317,15 @@ class _FusionPlanner:
 
         for value in [*[x for node in group.members for x in node.inputs], *results]:
             reach(value)
-        whole = Group(group.members, views, group.axes, group.reduced or (), self._shapes)
+        whole = Group(
+            list(inputs),
+            results,
+            group.members,
+            views,
+            group.axes,
+            group.reduced or (),
+            self._shapes,
+        )
         attrs = {"group": whole}
         self._planned.append(
             replace(like, primitive=fused_p, inputs=list(inputs), attrs=attrs, outputs=results)

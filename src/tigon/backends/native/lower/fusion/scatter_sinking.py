@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tigon.backends.native.emit.arrays import in_registers
+from tigon.backends.native.lower.kernels.private import check_indices_p
 from tigon.graph.ir import Node
 from tigon.ops.array.gather_scatter import gather_p, scatter_p
 
@@ -23,9 +24,11 @@ def sink_scatters(nodes: Sequence[Node]) -> list[Node]:
             old, _, *selectors = node.inputs
             until = last_user[old]
             is_in_time = position < until < first_user.get(node.outputs[0], len(nodes))
-            if is_in_time and nodes[until].primitive is gather_p:
+            if is_in_time and nodes[until].primitive in (gather_p, check_indices_p):
                 waiting.setdefault(until, []).append(node)
                 # Its indices are still checked here, so that errors keep their order.
-                node = replace(node, primitive=gather_p, inputs=[old, *selectors], outputs=())
+                node = replace(
+                    node, primitive=check_indices_p, inputs=[old, *selectors], outputs=()
+                )
         ordered += [node, *waiting.pop(position, [])]
     return ordered

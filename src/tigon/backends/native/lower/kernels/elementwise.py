@@ -18,6 +18,7 @@ from tigon.backends.native.emit.tiles import (
 from tigon.backends.native.emit.vecmath.table import FUNCTIONS
 from tigon.backends.native.lower.host_calls import lower_host_call
 from tigon.backends.native.lower.kernels.lanewise import ON_COMPLEX, OPERATIONS, convert
+from tigon.backends.native.lower.kernels.private import rounded_product_p
 from tigon.backends.native.toolchain.ir_builder import Val
 from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.core.types import TensorType
@@ -28,9 +29,6 @@ from tigon.ops.base.conversion import convert_p
 from tigon.ops.math import special  # noqa: F401  (registers primitives that are looked up by name)
 
 _MAX_EXPANSIONS = 12
-
-ROUNDED_PRODUCT = "rounded_product"
-"""A product of floats that never fuses with a sum."""
 
 
 def _map(
@@ -49,24 +47,19 @@ def is_lanewise(node: Node) -> bool:
     """Whether `operate` or `convert` computes the node."""
     name = node.primitive.name
     if name not in OPERATIONS or node.primitive is not PRIMITIVES.get(name):
-        return node.primitive is convert_p
+        return node.primitive in (convert_p, rounded_product_p)
     return node.inputs[-1].type.dtype.kind != "c" or name in ON_COMPLEX
 
 
 def _elementwise(frame: Frame, node: Node, *inputs: NativeArray) -> NativeArray:
     if not is_lanewise(node):
         return lower_host_call(frame, node, inputs)[0]
-    return _map(frame, node.outputs[0].type, partial(operate, frame, op_name(node)), inputs)
-
-
-def op_name(node: Node) -> str:
-    name: str = node.attrs.get("op", node.primitive.name)
-    return name
+    return _map(frame, node.outputs[0].type, partial(operate, frame, node.primitive.name), inputs)
 
 
 def operate(frame: Frame, name: str, operands: Sequence[Val]) -> Val:
     """Apply an elementwise op to vectors of one length, and scalars."""
-    if name == ROUNDED_PRODUCT:
+    if name == rounded_product_p.name:
         return operands[0] * operands[1]
     lanes = max(value.lanes for value in operands)
     operation = partial(_long_operation, frame, name) if name in FUNCTIONS else OPERATIONS[name]
@@ -107,6 +100,7 @@ def _check(frame: Frame, node: Node, failed: NativeArray) -> None:
 
 LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
     **{PRIMITIVES[name]: _elementwise for name in OPERATIONS},
+    rounded_product_p: _elementwise,
     convert_p: _convert,
     bitcast_p: _bitcast,
     check_p: _check,

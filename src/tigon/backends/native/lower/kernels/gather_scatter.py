@@ -40,6 +40,7 @@ from tigon.backends.native.emit.tiles import (
 from tigon.backends.native.lower.kernels import blending
 from tigon.backends.native.lower.kernels.bucket_sort import lower_rough_order, rough_order_p
 from tigon.backends.native.lower.kernels.lanewise import add
+from tigon.backends.native.lower.kernels.private import check_indices_p
 from tigon.backends.native.lower.kernels.selection import Selection, select
 from tigon.backends.native.lower.kernels.views import sizes_of
 from tigon.backends.native.toolchain.ir_builder import I64
@@ -79,14 +80,10 @@ def _each_row(
     frame.spend_fuel(product(dims))
 
 
-def _gather(
-    frame: Frame, node: Node, x: NativeArray, *selectors: NativeArray
-) -> NativeArray | None:
+def _gather(frame: Frame, node: Node, x: NativeArray, *selectors: NativeArray) -> NativeArray:
     dims, selection = select(frame, node, x, selectors)
-    if not node.outputs or any(is_number(dim, 0) for dim in dims):
+    if any(is_number(dim, 0) for dim in dims):
         _check_indices(frame, dims, selection)
-    if not node.outputs:
-        return None
     type = node.outputs[0].type
     if in_registers(type) and blending.suits(dims, selection):
         return blending.gather(frame, dims, selection)
@@ -106,6 +103,10 @@ def _gather(
 
         _each_row(frame, dims, selection, axis, whole(result), move)
     return frame.coerce(result, type)
+
+
+def _only_check(frame: Frame, node: Node, x: NativeArray, *selectors: NativeArray) -> None:
+    _check_indices(frame, *select(frame, node, x, selectors))
 
 
 def _check_indices(frame: Frame, dims: Sequence[Size], selection: Selection) -> None:
@@ -243,6 +244,7 @@ def _reserve(frame: Frame, node: Node, words: Memory, needed: NativeArray) -> Na
 
 LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
     gather_p: _gather,
+    check_indices_p: _only_check,
     rough_order_p: lower_rough_order,
     scatter_p: _scatter,
     stacks.new_stack_p: _new_stack,

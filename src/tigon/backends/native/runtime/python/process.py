@@ -6,6 +6,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from tigon.backends.native.emit.abi import Context, Failure
@@ -30,10 +31,14 @@ _ContextFields = ctypes.c_int64 * Context.EMBEDDER
 
 
 class _ThreadContext:
-    """A context of the runtime, as Python sees it."""
+    """Owns a context of the runtime."""
 
-    def __init__(self, address: int) -> None:
-        self.address, self.fields = address, _ContextFields.from_address(address)
+    def __init__(self, address: int, free: Callable[[], object]) -> None:
+        self._free, self.address = free, address
+        self.fields = _ContextFields.from_address(address)
+
+    def __del__(self) -> None:
+        self._free()
 
 
 class _Runtime:
@@ -46,20 +51,18 @@ class _Runtime:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._linked))
         self.services = {name: self._linked[name] for name in _SERVICES}
         self.bridge = self._linked[BRIDGE.name]
-        self._idle: list[_ThreadContext] = []
         self._forget_threads()
         os.register_at_fork(after_in_child=self._forget_threads)
 
-    def _call(self, function: Prototype, *words: int) -> int:
+    def _bind(self, function: Prototype, *words: int) -> Callable[[], int]:
+        """A call of the runtime, ready to be made."""
         # Converted here, since ctypes would turn a RecursionError into an error of its own.
         arguments = [ctypes.c_int64(word) for word in words]
-        result: int = ctypes.CFUNCTYPE(ctypes.c_int64)(self._linked[function.name])(*arguments)
-        return result
+        return partial(ctypes.CFUNCTYPE(ctypes.c_int64)(self._linked[function.name]), *arguments)
 
     def _forget_threads(self) -> None:
         """A child of `fork` has none of the workers, to whose pool the idle contexts point."""
-        while self._idle:
-            self._call(FREE_CONTEXT, self._idle.pop().address)
+        self._idle: list[_ThreadContext] = []
         self._pool: int | None = None
         self._lock = threading.Lock()
 
@@ -105,16 +108,16 @@ class _Runtime:
 
     def _new_context(self) -> _ThreadContext:
         """The first one starts the pool: after its own stack, in case there is no room for all."""
-        workers = thread_count() - 1 if self._pool is None else 0
-        if not (address := self._call(NEW_CONTEXT)):
+        if not (address := self._bind(NEW_CONTEXT)()):
             raise MemoryError(
                 f"the system refused {MAPPED_BYTES:,} bytes of address space, which compiled code "
                 "needs for the stack of each thread"
             )
-        context = _ThreadContext(address)
+        context = _ThreadContext(address, self._bind(FREE_CONTEXT, address))
         with self._lock:
             if self._pool is None:
-                self._pool = self._call(START_POOL, address, workers) if workers else 0
+                workers = thread_count() - 1
+                self._pool = self._bind(START_POOL, address, workers)() if workers else 0
             context.fields[Context.POOL] = self._pool
         return context
 
