@@ -6,8 +6,8 @@ leave while a derivative is being taken through them, except by `.numpy()`.
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -108,10 +108,14 @@ def _array_function(
     )
 
 
+array_namespaces: list[ModuleType] = []
+"""`tigon`, which is written over this module, registers itself here."""
+
+
 def _namespace(_: Any = None, /, *, api_version: str | None = None) -> Any:
     """The `tigon` module."""
     check_choice("__array_namespace__", "api_version", api_version, (None, *API_VERSIONS))
-    return sys.modules["tigon"]
+    return array_namespaces[0]
 
 
 def _dlpack(
