@@ -21,7 +21,8 @@ from tigon.core.dispatch import EAGER, handled_by
 from tigon.core.observers import Link, Observer
 from tigon.tf._ops.runtime import require_eager
 
-# Two sizes for an open first axis, and for any other. Where results differ, they are open too.
+# Each trial has a size for an open first axis, and one for any other open axis. A result's
+# dimension is open if it differs between the trials.
 _TRIALS = ((2, 64), (3, 96))
 
 

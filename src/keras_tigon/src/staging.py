@@ -28,13 +28,14 @@ from keras_tigon.src.tensors import StagedSeed
 from keras_tigon.src.variables import Variable
 from tigon import Tensor
 from tigon.core.dispatch import is_staging
-from tigon.staging.libraries import registered as library_state
+from tigon.staging.libraries import registered
 from tigon.staging.libraries.registered import run_eagerly
 from tigon.staging.trace.places import Field, Place
 from tigon.staging.trace.regions import Trace
 
-# Not the trainers, which weigh each output's loss by the size of the batch.
-_SEEING_NONE = "activations backend layers losses metrics models ops utils"
+# The parts of Keras that test for None in a shape. The trainers are left out: they weigh each
+# output's loss by `shape[0]`, and so need the size itself.
+_NONE_FOR_OPEN_SIZES = "activations backend layers losses metrics models ops utils"
 
 
 class _Losses(Field):
@@ -61,13 +62,13 @@ class _CallContext(Place):
         context.update(value)
 
 
-class _Keras(library_state.Library):
+class _Keras(registered.Library):
     name = "Keras"
     classes = (
         *(layer.Layer, Metric, Loss, BaseOptimizer, LearningRateSchedule, Variable, Tracker),
         *(Constraint, Initializer, Regularizer, DTypePolicy, seed_generator.SeedGenerator),
     )
-    modules = tuple(f"keras.src.{name}." for name in _SEEING_NONE.split())
+    modules = tuple(f"keras.src.{name}." for name in _NONE_FOR_OPEN_SIZES.split())
     entry_points = ("__call__", "update_state", "result")
     bookkeeping = frozenset({"_called", "_loss_ids", "_parent_path", "_path"})
 
@@ -92,7 +93,7 @@ class _Keras(library_state.Library):
             if was_stateless:
                 raise run_eagerly("Keras is used in a StatelessScope", "enter the scope inside")
             if list(map(id, context.get().values())) != list(map(id, before.values())):
-                library_state.store_after_calls(trace, context, lambda: context.set(before))
+                registered.store_after_calls(trace, context, lambda: context.set(before))
 
         return end
 
@@ -104,10 +105,10 @@ class _Keras(library_state.Library):
             )
         # Keras changes this list in place, so it gets a copy of its own each time.
         holds_losses = name == "_losses" and (
-            vars(owner).get(name) or library_state.is_stored(owner, name)
+            vars(owner).get(name) or registered.is_stored(owner, name)
         )
         if holds_losses or (name == "add_loss" and not in_stateless_scope()):
-            library_state.will_store(losses := _Losses(owner, "_losses"))
+            registered.will_store(losses := _Losses(owner, "_losses"))
             losses.set(list(losses.get()))
 
 
@@ -116,11 +117,9 @@ def default_seed(low: int, high: int) -> int:
     if not is_staging():
         return random.randint(low, high)
     seed = StagedSeed(low)
-    seed.tensor = library_state.fresh_integer(
-        functools.partial(random.randint, low, high), "a seed"
-    )
+    seed.tensor = registered.fresh_integer(functools.partial(random.randint, low, high), "a seed")
     return seed
 
 
 def register() -> None:
-    library_state.register(_Keras())
+    registered.register(_Keras())

@@ -169,6 +169,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         validation_batch_size: int | None = None,
         validation_freq: Any = 1,
     ) -> Any:
+        """Train for so many epochs, each a pass of staged steps and then any validation."""
         self._assert_compile_called("fit")
         epochs = min(epochs, config.max_epochs() or epochs)
         data = x, y, sample_weight

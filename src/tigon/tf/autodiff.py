@@ -8,6 +8,7 @@ from typing import Any
 
 import tigon as tg
 from tigon import ForwardAccumulator
+from tigon.core.typing import ArrayLike
 from tigon.staging.python.calls import resolve
 
 __all__ = ["ForwardAccumulator", "GradientTape"]
@@ -18,7 +19,7 @@ class GradientTape(tg.GradientTape):
 
     def jacobian(
         self,
-        target: Any,
+        target: ArrayLike,
         sources: Any,
         unconnected_gradients: Any = "none",
         parallel_iterations: int | None = None,
@@ -29,7 +30,7 @@ class GradientTape(tg.GradientTape):
 
     def batch_jacobian(
         self,
-        target: Any,
+        target: ArrayLike,
         source: Any,
         unconnected_gradients: Any = "none",
         parallel_iterations: int | None = None,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, SizeLike
 from tigon.ops.base.checks import raise_if
 from tigon.tf._ops.conversion import Op, convert_to_tensor, give_names, op, operands, sizes
 from tigon.tf.errors import InvalidArgumentError
@@ -17,22 +19,41 @@ def _require(holds: Any, claim: str, message: Any) -> None:
 
 
 @op
-def Assert(condition: Any, data: Any, summarize: int | None = None) -> None:
+def Assert(
+    condition: ArrayLike,
+    data: Sequence[object],
+    summarize: int | None = None,
+    *,
+    name: str | None = None,
+) -> None:
     """Raise unless the condition holds. The message has the strings among `data`."""
     texts = [item for item in data if isinstance(item, str)]
     _require(condition, "the condition", " ".join(texts) or None)
 
 
-def _comparison(holds: Op, sign: str) -> Op:
-    def check(x: Any, y: Any, message: Any = None, summarize: int | None = None) -> None:
+def _comparison(holds: Op, sign: str) -> Callable[..., None]:
+    def check(
+        x: ArrayLike,
+        y: ArrayLike,
+        message: str | None = None,
+        summarize: int | None = None,
+        *,
+        name: str | None = None,
+    ) -> None:
         _require(holds(*operands(x, y)), f"x {sign} y", message)
 
     check.__doc__ = f"Raise unless `x {sign} y` everywhere."
     return op(check)
 
 
-def _sign(holds: Op, sign: str) -> Op:
-    def check(x: Any, message: Any = None, summarize: int | None = None) -> None:
+def _sign(holds: Op, sign: str) -> Callable[..., None]:
+    def check(
+        x: ArrayLike,
+        message: str | None = None,
+        summarize: int | None = None,
+        *,
+        name: str | None = None,
+    ) -> None:
         _require(holds(convert_to_tensor(x), 0), f"x {sign} 0", message)
 
     check.__doc__ = f"Raise unless `x {sign} 0` everywhere."
@@ -52,12 +73,14 @@ assert_positive = _sign(tg.greater, ">")
 
 @op
 def assert_near(
-    x: Any,
-    y: Any,
-    rtol: Any = None,
-    atol: Any = None,
-    message: Any = None,
+    x: ArrayLike,
+    y: ArrayLike,
+    rtol: ArrayLike | None = None,
+    atol: ArrayLike | None = None,
+    message: str | None = None,
     summarize: int | None = None,
+    *,
+    name: str | None = None,
 ) -> None:
     """Raise unless `abs(x - y) <= atol + rtol * abs(y)`. Both default to ten rounding errors."""
     a, b = operands(x, y)
@@ -66,14 +89,16 @@ def assert_near(
 
 
 @op
-def assert_rank(x: Any, rank: Any, message: Any = None) -> None:
+def assert_rank(
+    x: ArrayLike, rank: SizeLike, message: str | None = None, *, name: str | None = None
+) -> None:
     """Raise unless `x` has so many axes."""
     if (found := convert_to_tensor(x).ndim) != sizes(rank):
         raise ValueError(f"{message or 'assert_rank'}: expected rank {rank}, got {found}")
 
 
 @op
-def check_numerics(tensor: Any, message: str) -> Tensor:
+def check_numerics(tensor: ArrayLike, message: str, *, name: str | None = None) -> Tensor:
     """The tensor, if it has no NaN or infinity."""
     x = convert_to_tensor(tensor)
     _require(tg.isfinite(x), "no NaN or infinity", message)
@@ -81,7 +106,7 @@ def check_numerics(tensor: Any, message: str) -> Tensor:
 
 
 @op
-def assert_all_finite(x: Any, message: str) -> Any:
+def assert_all_finite(x: ArrayLike, message: str, *, name: str | None = None) -> Tensor:
     """`check_numerics`."""
     return check_numerics(x, message)
 

@@ -7,6 +7,7 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tigon.core.typing import ArrayLike
 from tigon.staging.python.calls import resolve
 from tigon.tf import math
 from tigon.tf._ops import runtime
@@ -36,7 +37,7 @@ class Strategy:
         """`fn(*args, **kwargs)`."""
         return resolve(fn)(*args, **(kwargs or {}))
 
-    def reduce(self, reduce_op: ReduceOp | str, value: Any, axis: int | None) -> Any:
+    def reduce(self, reduce_op: ReduceOp | str, value: ArrayLike, axis: int | None) -> Any:
         """The replica's value, reduced along `axis` unless that is None."""
         kind = ReduceOp(reduce_op.upper() if isinstance(reduce_op, str) else reduce_op)
         if axis is None:
@@ -47,7 +48,7 @@ class Strategy:
         """The dataset, of which the replica gets each whole batch."""
         return dataset
 
-    def experimental_local_results(self, value: Any) -> tuple[Any]:
+    def experimental_local_results(self, value: ArrayLike) -> tuple[Any]:
         """The value of each replica."""
         return (value,)
 

@@ -1,7 +1,5 @@
 """`tf.dtypes`. The dtypes are NumPy's."""
 
-from typing import Any
-
 import numpy as np
 
 from tigon import (
@@ -20,6 +18,7 @@ from tigon import (
     uint64,
 )
 from tigon.core import dtypes
+from tigon.core.typing import DTypeLike
 from tigon.tf._ops.arrays import cast, saturate_cast
 from tigon.tf._ops.conversion import named_dtype
 from tigon.tf.math import complex
@@ -28,7 +27,7 @@ DType = np.dtype
 double = float64
 
 
-def as_dtype(type_value: Any) -> dtypes.DType:
+def as_dtype(type_value: DTypeLike) -> dtypes.DType:
     """The dtype that a name or a type stands for. Python's `float` is float32, and `int` int32."""
     return dtypes.as_dtype(named_dtype(type_value))
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import tigon as tg
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike, SizeLike
 from tigon.nn.resampling import METHODS, resize_axis
 from tigon.ops.base.checks import raise_if
 from tigon.tf._ops import arrays, random
@@ -34,7 +36,9 @@ def _images(image: Any, channels: int | None = None) -> Tensor:
 
 
 @op
-def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False) -> Tensor:
+def convert_image_dtype(
+    image: ArrayLike, dtype: DTypeLike, saturate: bool = False, *, name: str | None = None
+) -> Tensor:
     """Convert between floats from 0 to 1 and integers over their whole positive range."""
     x, dtype = convert_to_tensor(image), np.dtype(dtype)
     if dtype == x.dtype or dtype.kind == x.dtype.kind == "f":
@@ -50,18 +54,20 @@ def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False) -> Tenso
     )
 
 
-def _as_floats(x: Tensor, change: Op) -> Any:
+def _as_floats(x: Tensor, change: Op) -> Tensor:
     floats = x if x.dtype.kind == "f" else convert_image_dtype(x, tg.float32)
     return convert_image_dtype(change(floats), x.dtype, saturate=True)
 
 
 @op
 def resize(
-    images: Any,
-    size: Any,
+    images: ArrayLike,
+    size: ShapeLike,
     method: str = "bilinear",
     preserve_aspect_ratio: bool = False,
     antialias: bool = False,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Resample to `size`, a height and a width. Only "nearest" keeps the dtype."""
     x, lengths = _images(images), list(map(operator.index, sizes(size)))
@@ -78,7 +84,13 @@ def resize(
 
 @op
 def pad_to_bounding_box(
-    image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
+    image: ArrayLike,
+    offset_height: SizeLike,
+    offset_width: SizeLike,
+    target_height: SizeLike,
+    target_width: SizeLike,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Put the image at an offset among zeros."""
     x = _images(image)
@@ -89,8 +101,14 @@ def pad_to_bounding_box(
 
 @op
 def crop_to_bounding_box(
-    image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
-) -> Any:
+    image: ArrayLike,
+    offset_height: SizeLike,
+    offset_width: SizeLike,
+    target_height: SizeLike,
+    target_width: SizeLike,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """The part of the image at an offset."""
     x = _images(image)
     begin = [0] * (x.ndim - 3) + [offset_height, offset_width, 0]
@@ -98,7 +116,9 @@ def crop_to_bounding_box(
 
 
 @op
-def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -> Any:
+def resize_with_crop_or_pad(
+    image: ArrayLike, target_height: SizeLike, target_width: SizeLike, *, name: str | None = None
+) -> Tensor:
     """Cut or pad with zeros, evenly on both sides."""
     x, wanted = _images(image), list(map(operator.index, sizes([target_height, target_width])))
     growth = [new - operator.index(old) for new, old in zip(wanted, x._shape[-3:], strict=False)]
@@ -109,23 +129,25 @@ def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -
 
 @op
 def resize_with_pad(
-    image: Any,
-    target_height: Any,
-    target_width: Any,
+    image: ArrayLike,
+    target_height: SizeLike,
+    target_width: SizeLike,
     method: str = "bilinear",
     antialias: bool = False,
-) -> Any:
+    *,
+    name: str | None = None,
+) -> Tensor:
     """Resize as far as the proportions allow, and pad with zeros."""
     x, wanted = _images(image), np.array(sizes([target_height, target_width]), np.float32)
     old = np.array(list(map(operator.index, x._shape[-3:-1])), np.float32)
     exact = old / (old / wanted).max()
     x = resize(x, exact.astype(int), method, antialias=antialias)
-    offsets = np.maximum((wanted - exact) // 2, 0).astype(int)
-    return pad_to_bounding_box(x, *offsets, target_height, target_width)
+    top, left = np.maximum((wanted - exact) // 2, 0).astype(int)
+    return pad_to_bounding_box(x, top, left, target_height, target_width)
 
 
 @op
-def central_crop(image: Any, central_fraction: float) -> Tensor:
+def central_crop(image: ArrayLike, central_fraction: float, *, name: str | None = None) -> Tensor:
     """The middle part, of about this fraction of each side."""
     if not 0 < central_fraction <= 1:
         raise ValueError(f"central_fraction must be above 0 and at most 1, got {central_fraction}")
@@ -136,25 +158,25 @@ def central_crop(image: Any, central_fraction: float) -> Tensor:
 
 
 @op
-def flip_left_right(image: Any) -> Tensor:
+def flip_left_right(image: ArrayLike, *, name: str | None = None) -> Tensor:
     """Reverse the width."""
     return tg.flip(_images(image), -2)
 
 
 @op
-def flip_up_down(image: Any) -> Tensor:
+def flip_up_down(image: ArrayLike, *, name: str | None = None) -> Tensor:
     """Reverse the height."""
     return tg.flip(_images(image), -3)
 
 
 @op
-def transpose(image: Any) -> Tensor:
+def transpose(image: ArrayLike, *, name: str | None = None) -> Tensor:
     """Swap the height and the width."""
     return tg.moveaxis(_images(image), -2, -3)
 
 
 @op
-def rot90(image: Any, k: Any = 1) -> Tensor:
+def rot90(image: ArrayLike, k: SizeLike = 1, *, name: str | None = None) -> Tensor:
     """Turn anticlockwise by `k` right angles."""
     x = _images(image)
     for _ in range(operator.index(sizes(k)) % 4):
@@ -163,7 +185,7 @@ def rot90(image: Any, k: Any = 1) -> Tensor:
 
 
 @op
-def rgb_to_grayscale(images: Any) -> Any:
+def rgb_to_grayscale(images: ArrayLike, *, name: str | None = None) -> Tensor:
     """The brightness, as one channel."""
 
     def brightness(x: Tensor) -> Tensor:
@@ -173,13 +195,13 @@ def rgb_to_grayscale(images: Any) -> Any:
 
 
 @op
-def grayscale_to_rgb(images: Any) -> Tensor:
+def grayscale_to_rgb(images: ArrayLike, *, name: str | None = None) -> Tensor:
     """Three equal channels from one."""
     return tg.concat([_images(images, 1)] * 3, -1)
 
 
 @op
-def rgb_to_hsv(images: Any) -> Tensor:
+def rgb_to_hsv(images: ArrayLike, *, name: str | None = None) -> Tensor:
     """Hue, saturation and value, each from 0 to 1."""
     x = _images(images, 3)
     (red, green, blue), value = tg.unstack(x, -1), tg.max(x, -1)
@@ -192,7 +214,7 @@ def rgb_to_hsv(images: Any) -> Tensor:
 
 
 @op
-def hsv_to_rgb(images: Any) -> Tensor:
+def hsv_to_rgb(images: ArrayLike, *, name: str | None = None) -> Tensor:
     """The inverse of `rgb_to_hsv`."""
     x = _images(images, 3)
     phase = (x[..., :1] * 6 + tg.asarray([5, 3, 1], x.dtype)) % 6
@@ -200,13 +222,15 @@ def hsv_to_rgb(images: Any) -> Tensor:
 
 
 @op
-def adjust_brightness(image: Any, delta: Any) -> Any:
+def adjust_brightness(image: ArrayLike, delta: ArrayLike, *, name: str | None = None) -> Tensor:
     """Add `delta`, on the scale from 0 to 1."""
     return _as_floats(convert_to_tensor(image), lambda x: x + tg.asarray(delta, x.dtype))
 
 
 @op
-def adjust_contrast(images: Any, contrast_factor: Any) -> Any:
+def adjust_contrast(
+    images: ArrayLike, contrast_factor: ArrayLike, *, name: str | None = None
+) -> Tensor:
     """Scale each channel about its mean."""
 
     def adjust(x: Tensor) -> Tensor:
@@ -217,13 +241,15 @@ def adjust_contrast(images: Any, contrast_factor: Any) -> Any:
 
 
 @op
-def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Any:
+def adjust_gamma(
+    image: ArrayLike, gamma: float | Tensor = 1, gain: ArrayLike = 1, *, name: str | None = None
+) -> Tensor:
     """`gain * image ** gamma`, on the scale from 0 to 1."""
     raise_if(gamma < 0, InvalidArgumentError("adjust_gamma: `gamma` must not be negative"))
     return _as_floats(convert_to_tensor(image), lambda x: gain * x**gamma)
 
 
-def _in_hsv(image: Any, channel: int, change: Op) -> Any:
+def _in_hsv(image: Any, channel: int, change: Op) -> Tensor:
     def adjust(x: Tensor) -> Any:
         parts = list(tg.unstack(rgb_to_hsv(x), -1))
         parts[channel] = tg.astype(change(parts[channel]), x.dtype)
@@ -233,19 +259,21 @@ def _in_hsv(image: Any, channel: int, change: Op) -> Any:
 
 
 @op
-def adjust_hue(image: Any, delta: Any) -> Any:
+def adjust_hue(image: ArrayLike, delta: ArrayLike, *, name: str | None = None) -> Tensor:
     """Rotate the hue by this part of a turn."""
     return _in_hsv(image, 0, lambda hue: (hue + delta) % 1)
 
 
 @op
-def adjust_saturation(image: Any, saturation_factor: Any) -> Any:
+def adjust_saturation(
+    image: ArrayLike, saturation_factor: ArrayLike, *, name: str | None = None
+) -> Tensor:
     """Scale the saturation."""
     return _in_hsv(image, 1, lambda saturation: tg.clip(saturation * saturation_factor, 0, 1))
 
 
 @op
-def per_image_standardization(image: Any) -> Tensor:
+def per_image_standardization(image: ArrayLike, *, name: str | None = None) -> Tensor:
     """Give each image mean 0 and variance 1."""
     x, axes = tg.astype(_images(image), tg.float32), (-3, -2, -1)
     least = 1 / tg.sqrt(tg.asarray(math.prod(x._shape[-3:]), x.dtype))
@@ -253,7 +281,7 @@ def per_image_standardization(image: Any) -> Tensor:
 
 
 def _random_flip(flip: Op) -> Op:
-    def flipped(image: Any, seed: int | None = None) -> Tensor:
+    def flipped(image: ArrayLike, seed: int | None = None, *, name: str | None = None) -> Tensor:
         x = _images(image)
         return tg.where(random.uniform([*x._shape[:-3], 1, 1, 1], seed=seed) < 0.5, flip(x), x)
 
@@ -262,7 +290,9 @@ def _random_flip(flip: Op) -> Op:
 
 
 def _random_shift(adjust: Op) -> Op:
-    def adjusted(image: Any, max_delta: float, seed: int | None = None) -> Any:
+    def adjusted(
+        image: ArrayLike, max_delta: float, seed: int | None = None, *, name: str | None = None
+    ) -> Tensor:
         if max_delta < 0:
             raise ValueError(f"max_delta must not be negative, got {max_delta}")
         return adjust(image, random.uniform([], -max_delta, max_delta, seed=seed))
@@ -272,7 +302,14 @@ def _random_shift(adjust: Op) -> Op:
 
 
 def _random_scale(adjust: Op) -> Op:
-    def adjusted(image: Any, lower: float, upper: float, seed: int | None = None) -> Any:
+    def adjusted(
+        image: ArrayLike,
+        lower: float,
+        upper: float,
+        seed: int | None = None,
+        *,
+        name: str | None = None,
+    ) -> Tensor:
         if not 0 <= lower < upper:
             raise ValueError(f"expected 0 <= lower < upper, got {lower} and {upper}")
         return adjust(image, random.uniform([], lower, upper, seed=seed))
@@ -290,7 +327,9 @@ random_saturation = _random_scale(adjust_saturation)
 
 
 @op
-def random_crop(value: Any, size: Any, seed: int | None = None) -> Tensor:
+def random_crop(
+    value: ArrayLike, size: ShapeLike, seed: int | None = None, *, name: str | None = None
+) -> Tensor:
     """A block of this size, from a random place."""
     x = convert_to_tensor(value)
     for axis, (dim, length) in enumerate(zip(x._shape, sizes(size), strict=True)):
@@ -302,14 +341,14 @@ def random_crop(value: Any, size: Any, seed: int | None = None) -> Tensor:
 
 
 @op
-def image_gradients(image: Any) -> tuple[Tensor, Tensor]:
+def image_gradients(image: ArrayLike, *, name: str | None = None) -> tuple[Tensor, Tensor]:
     """The differences to the next row and to the next column, with zeros at the far edge."""
     x = _images(image)
     return tg.diff(x, axis=-3, append=x[..., -1:, :, :]), tg.diff(x, axis=-2, append=x[..., -1:, :])
 
 
 @op
-def total_variation(images: Any) -> Tensor:
+def total_variation(images: ArrayLike, *, name: str | None = None) -> Tensor:
     """The sum of the absolute differences between neighbours, for each image."""
     down, across = image_gradients(images)
     return tg.sum(abs(down) + abs(across), (-3, -2, -1), dtype=down.dtype)
@@ -323,7 +362,7 @@ def _filtered(x: Tensor, kernels: Any) -> Tensor:
 
 
 @op
-def sobel_edges(image: Any) -> Tensor:
+def sobel_edges(image: ArrayLike, *, name: str | None = None) -> Tensor:
     """The vertical and the horizontal Sobel filter, along a new last axis."""
     x, down = _images(image), np.outer([-1, 0, 1], [1, 2, 1])
     padded = tg.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], "reflect")
@@ -339,7 +378,7 @@ def _unit_scale(a: Any, b: Any, max_val: Any) -> list[Any]:
 
 
 @op
-def psnr(a: Any, b: Any, max_val: Any) -> Any:
+def psnr(a: ArrayLike, b: ArrayLike, max_val: ArrayLike, *, name: str | None = None) -> Tensor:
     """The peak signal-to-noise ratio of each pair of images, in decibels."""
     x, y, peak = _unit_scale(a, b, max_val)
     return 20 * tg.log10(peak) - 10 * tg.log10(tg.mean(tg.square(x - y), (-3, -2, -1)))
@@ -347,13 +386,15 @@ def psnr(a: Any, b: Any, max_val: Any) -> Any:
 
 @op
 def ssim(
-    img1: Any,
-    img2: Any,
-    max_val: Any,
+    img1: ArrayLike,
+    img2: ArrayLike,
+    max_val: ArrayLike,
     filter_size: int = 11,
     filter_sigma: float = 1.5,
     k1: float = 0.01,
     k2: float = 0.03,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The structural similarity of each pair of images."""
     x, y, peak = _unit_scale(img1, img2, max_val)
@@ -367,7 +408,15 @@ def ssim(
 
 
 @op
-def extract_patches(images: Any, sizes: Any, strides: Any, rates: Any, padding: str) -> Tensor:
+def extract_patches(
+    images: ArrayLike,
+    sizes: Sequence[int],
+    strides: Sequence[int],
+    rates: Sequence[int],
+    padding: str,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """What a window covers at each position, flattened into the channels."""
     x = _images(images)
     if any((len(given), given[0], given[-1]) != (4, 1, 1) for given in (sizes, strides, rates)):

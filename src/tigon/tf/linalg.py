@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, ShapeLike
 from tigon.tf._ops.arrays import eye, global_norm
 from tigon.tf._ops.conversion import axes, convert_to_tensor, op, operands
 from tigon.tf.math import l2_normalize
@@ -19,12 +21,14 @@ def _oriented(x: Tensor, transpose: bool, adjoint: bool) -> Tensor:
 
 @op
 def matmul(
-    a: Any,
-    b: Any,
+    a: ArrayLike,
+    b: ArrayLike,
     transpose_a: bool = False,
     transpose_b: bool = False,
     adjoint_a: bool = False,
     adjoint_b: bool = False,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The product of matrices, or of stacks of them."""
     left, right = operands(a, b)
@@ -34,63 +38,85 @@ def matmul(
 
 
 @op
-def matvec(a: Any, b: Any, transpose_a: bool = False, adjoint_a: bool = False) -> Any:
+def matvec(
+    a: ArrayLike,
+    b: ArrayLike,
+    transpose_a: bool = False,
+    adjoint_a: bool = False,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """Matrices times vectors."""
     matrix, vector = operands(a, b)
     return matmul(matrix, vector[..., None], transpose_a, adjoint_a=adjoint_a)[..., 0]
 
 
 @op
-def cross(a: Any, b: Any) -> Tensor:
+def cross(a: ArrayLike, b: ArrayLike, *, name: str | None = None) -> Tensor:
     """The cross product along the last axis."""
     return tg.linalg.cross(*operands(a, b))
 
 
 @op
-def tensordot(a: Any, b: Any, axes: Any) -> Tensor:
+def tensordot(
+    a: ArrayLike, b: ArrayLike, axes: int | Sequence[Any], *, name: str | None = None
+) -> Tensor:
     """Contract these axes of `a` with those of `b`."""
     left, right = operands(a, b)
     return tg.tensordot(left, right, axes)
 
 
 @op
-def einsum(equation: str, *inputs: Any) -> Tensor:
+def einsum(equation: str, *inputs: ArrayLike, name: str | None = None) -> Tensor:
     """A sum of products, in Einstein's notation."""
     return tg.einsum(equation, *operands(*inputs))
 
 
 @op
-def norm(tensor: Any, ord: Any = "euclidean", axis: Any = None, keepdims: Any = None) -> Tensor:
+def norm(
+    tensor: ArrayLike,
+    ord: float | str = "euclidean",
+    axis: ShapeLike | None = None,
+    keepdims: bool | None = None,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """The norm of vectors along one axis, of matrices along two, or else of all elements."""
-    x, axis = convert_to_tensor(tensor), axes(axis)
-    if isinstance(axis, tuple) and len(axis) == 2 and ord not in ("euclidean", "fro"):
-        norms = tg.linalg.matrix_norm(tg.moveaxis(x, axis, (-2, -1)), ord=ord)
-        return tg.expand_dims(norms, axis) if keepdims else norms
-    power = 2 if ord in ("euclidean", "fro") else ord
-    return tg.linalg.vector_norm(x, axis=axis, keepdims=bool(keepdims), ord=power)
+    x, over = convert_to_tensor(tensor), axes(axis)
+    if isinstance(over, tuple) and len(over) == 2 and ord not in ("euclidean", "fro"):
+        norms = tg.linalg.matrix_norm(tg.moveaxis(x, over, (-2, -1)), ord=ord)
+        return tg.expand_dims(norms, over) if keepdims else norms
+    power = 2 if ord in ("euclidean", "fro") else float(ord)
+    return tg.linalg.vector_norm(x, axis=over, keepdims=bool(keepdims), ord=power)
 
 
 @op
-def normalize(tensor: Any, ord: Any = "euclidean", axis: Any = None) -> tuple[Tensor, Tensor]:
+def normalize(
+    tensor: ArrayLike,
+    ord: float | str = "euclidean",
+    axis: ShapeLike | None = None,
+    *,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
     """The tensor over its `norm`, and that norm with the tensor's rank."""
     norms = norm(tensor, ord, axis, keepdims=True)
     return convert_to_tensor(tensor) / norms, norms
 
 
 @op
-def matrix_transpose(a: Any, *, conjugate: bool = False) -> Tensor:
+def matrix_transpose(a: ArrayLike, *, conjugate: bool = False, name: str | None = None) -> Tensor:
     """Swap the last two axes."""
     return _oriented(convert_to_tensor(a), not conjugate, conjugate)
 
 
 @op
-def adjoint(matrix: Any) -> Any:
+def adjoint(matrix: ArrayLike, *, name: str | None = None) -> Tensor:
     """The conjugate transpose."""
     return matrix_transpose(matrix, conjugate=True)
 
 
 @op
-def diag(diagonal: Any, *, k: int = 0) -> Tensor:
+def diag(diagonal: ArrayLike, *, k: int = 0, name: str | None = None) -> Tensor:
     """Square matrices with these values on the `k`th diagonal."""
     x = convert_to_tensor(diagonal)
     matrices = tg.where(tg.eye(x._shape[-1], dtype=tg.bool), x[..., None], tg.asarray(0, x.dtype))
@@ -99,21 +125,24 @@ def diag(diagonal: Any, *, k: int = 0) -> Tensor:
 
 
 @op
-def diag_part(input: Any, *, k: int = 0) -> Tensor:
+def diag_part(input: ArrayLike, *, k: int = 0, name: str | None = None) -> Tensor:
     """The `k`th diagonals."""
     return tg.linalg.diagonal(convert_to_tensor(input), offset=k)
 
 
 @op
-def set_diag(input: Any, diagonal: Any) -> Any:
+def set_diag(input: ArrayLike, diagonal: ArrayLike, *, name: str | None = None) -> Tensor:
     """The matrices with these main diagonals."""
     x, values = operands(input, diagonal)
     places = tg.arange(values._shape[-1])
-    return x.at[..., places, places].set(values)
+    result: Tensor = x.at[..., places, places].set(values)
+    return result
 
 
 @op
-def band_part(input: Any, num_lower: int, num_upper: int) -> Tensor:
+def band_part(
+    input: ArrayLike, num_lower: int, num_upper: int, *, name: str | None = None
+) -> Tensor:
     """Keep so many diagonals below and above the main one. A negative number keeps all."""
     x = convert_to_tensor(input)
     x = x if num_lower < 0 else tg.triu(x, k=-num_lower)
@@ -121,32 +150,32 @@ def band_part(input: Any, num_lower: int, num_upper: int) -> Tensor:
 
 
 @op
-def trace(x: Any) -> Tensor:
+def trace(x: ArrayLike, *, name: str | None = None) -> Tensor:
     """The sum of the main diagonal."""
     x = convert_to_tensor(x)
     return tg.linalg.trace(x, dtype=x.dtype)
 
 
 @op
-def det(input: Any) -> Tensor:
+def det(input: ArrayLike, *, name: str | None = None) -> Tensor:
     """The determinant."""
     return tg.linalg.det(convert_to_tensor(input))
 
 
 @op
-def slogdet(input: Any) -> tuple[Tensor, ...]:
+def slogdet(input: ArrayLike, *, name: str | None = None) -> tuple[Tensor, ...]:
     """The sign of the determinant, and the logarithm of its magnitude."""
     return tuple(tg.linalg.slogdet(convert_to_tensor(input)))
 
 
 @op
-def logdet(matrix: Any) -> Tensor:
+def logdet(matrix: ArrayLike, *, name: str | None = None) -> Tensor:
     """The logarithm of the determinant of positive definite matrices."""
     return 2 * tg.sum(tg.log(tg.real(diag_part(cholesky(matrix)))), -1)
 
 
 @op
-def inv(input: Any, adjoint: bool = False) -> Tensor:
+def inv(input: ArrayLike, adjoint: bool = False, *, name: str | None = None) -> Tensor:
     """The inverse."""
     return tg.linalg.inv(_oriented(convert_to_tensor(input), False, adjoint))
 
@@ -156,14 +185,14 @@ def _tolerance(x: Tensor, factor: int) -> Any:
 
 
 @op
-def pinv(a: Any, rcond: Any = None) -> Tensor:
+def pinv(a: ArrayLike, rcond: ArrayLike | None = None, *, name: str | None = None) -> Tensor:
     """The Moore-Penrose inverse."""
     x = convert_to_tensor(a)
     return tg.linalg.pinv(x, rtol=_tolerance(x, 10) if rcond is None else rcond)
 
 
 @op
-def matrix_rank(a: Any, tol: Any = None) -> Tensor:
+def matrix_rank(a: ArrayLike, tol: ArrayLike | None = None, *, name: str | None = None) -> Tensor:
     """How many singular values are above `tol`."""
     values = tg.linalg.svdvals(x := convert_to_tensor(a))
     least = _tolerance(x, 1) * values[..., :1] if tol is None else tol
@@ -171,33 +200,49 @@ def matrix_rank(a: Any, tol: Any = None) -> Tensor:
 
 
 @op
-def cholesky(input: Any) -> Tensor:
+def cholesky(input: ArrayLike, *, name: str | None = None) -> Tensor:
     """The lower triangular `L` for which `L @ L.T` is the input."""
     return tg.linalg.cholesky(convert_to_tensor(input))
 
 
 @op
-def solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
+def solve(
+    matrix: ArrayLike, rhs: ArrayLike, adjoint: bool = False, *, name: str | None = None
+) -> Tensor:
     """The `x` for which `matrix @ x` is `rhs`."""
     a, b = operands(matrix, rhs)
     return tg.linalg.solve(_oriented(a, False, adjoint), b)
 
 
 @op
-def triangular_solve(matrix: Any, rhs: Any, lower: bool = True, adjoint: bool = False) -> Any:
+def triangular_solve(
+    matrix: ArrayLike,
+    rhs: ArrayLike,
+    lower: bool = True,
+    adjoint: bool = False,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """`solve`, which reads one triangle of the matrix."""
     a, b = operands(matrix, rhs)
     return solve(tg.tril(a) if lower else tg.triu(a), b, adjoint)
 
 
 @op
-def cholesky_solve(chol: Any, rhs: Any) -> Any:
+def cholesky_solve(chol: ArrayLike, rhs: ArrayLike, *, name: str | None = None) -> Tensor:
     """`solve`, given the matrix's `cholesky` factor."""
     return triangular_solve(chol, triangular_solve(chol, rhs), adjoint=True)
 
 
 @op
-def lstsq(matrix: Any, rhs: Any, l2_regularizer: float = 0.0, fast: bool = True) -> Any:
+def lstsq(
+    matrix: ArrayLike,
+    rhs: ArrayLike,
+    l2_regularizer: float = 0.0,
+    fast: bool = True,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """The least-squares solution of least norm. As in TensorFlow, only `fast` regularises."""
     a, b = operands(matrix, rhs)
     if not (fast and l2_regularizer):
@@ -207,25 +252,33 @@ def lstsq(matrix: Any, rhs: Any, l2_regularizer: float = 0.0, fast: bool = True)
 
 
 @op
-def eigvalsh(tensor: Any) -> Tensor:
+def eigvalsh(tensor: ArrayLike, *, name: str | None = None) -> Tensor:
     """The eigenvalues of symmetric matrices."""
     return tg.linalg.eigvalsh(convert_to_tensor(tensor))
 
 
 @op
-def eigh(tensor: Any) -> tuple[Tensor, ...]:
+def eigh(tensor: ArrayLike, *, name: str | None = None) -> tuple[Tensor, ...]:
     """The eigenvalues and eigenvectors of symmetric matrices."""
     return tuple(tg.linalg.eigh(convert_to_tensor(tensor)))
 
 
 @op
-def qr(input: Any, full_matrices: bool = False) -> tuple[Tensor, ...]:
+def qr(
+    input: ArrayLike, full_matrices: bool = False, *, name: str | None = None
+) -> tuple[Tensor, ...]:
     """An orthonormal and an upper triangular factor."""
     return tuple(tg.linalg.qr(convert_to_tensor(input), "complete" if full_matrices else "reduced"))
 
 
 @op
-def svd(tensor: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any:
+def svd(
+    tensor: ArrayLike,
+    full_matrices: bool = False,
+    compute_uv: bool = True,
+    *,
+    name: str | None = None,
+) -> Any:
     """The singular values, then the left and the right singular vectors."""
     if not compute_uv:
         return tg.linalg.svdvals(convert_to_tensor(tensor))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Sequence
 
 import tigon as tg
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike, SizeLike
 from tigon.tf._ops.conversion import (
     Op,
     activation,
@@ -36,6 +37,7 @@ from tigon.tf._ops.segments import (
     unsorted_segment_sqrt_n,
     unsorted_segment_sum,
 )
+from tigon.tf._ops.signatures import Reduction
 from tigon.tf_semantics import arithmetic
 
 abs = unary(tg.abs, "The absolute value.")
@@ -107,8 +109,14 @@ xlog1py = binary(lambda x, y: x * tg.log1p(tg.where(x == 0, 0, y)), "`x * log1p(
 xlogy = binary(tg.special.xlogy, "`x * log(y)`, or 0 where `x` is 0.")
 
 
-def _reduction(function: Op, summary: str) -> Op:
-    def reduce(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+def _reduction(function: Op, summary: str) -> Reduction:
+    def reduce(
+        input_tensor: ArrayLike,
+        axis: ShapeLike | None = None,
+        keepdims: bool = False,
+        *,
+        name: str | None = None,
+    ) -> Tensor:
         x = convert_to_tensor(input_tensor)
         return tg.astype(function(x, axes(axis), keepdims=keepdims), x.dtype)
 
@@ -133,26 +141,26 @@ reduce_variance = _reduction(tg.var, "The variance.")
 
 
 @op
-def atan2(y: Any, x: Any) -> Tensor:
+def atan2(y: ArrayLike, x: ArrayLike, *, name: str | None = None) -> Tensor:
     """The angle of the point `(x, y)`."""
     return tg.atan2(*operands(y, x))
 
 
 @op
-def scalar_mul(scalar: Any, x: Any) -> Tensor:
+def scalar_mul(scalar: ArrayLike, x: ArrayLike, *, name: str | None = None) -> Tensor:
     """`scalar * x`."""
     return tg.multiply(*operands(x, scalar))
 
 
 @op
-def complex(real: Any, imag: Any) -> Tensor:
+def complex(real: ArrayLike, imag: ArrayLike, *, name: str | None = None) -> Tensor:
     """`real + imag * 1j`."""
     x, y = operands(real, imag)
     return x + y * 1j
 
 
 def _of_complex(function: Op, summary: str) -> Op:
-    def part(input: Any) -> Any:
+    def part(input: ArrayLike, *, name: str | None = None) -> Tensor:
         return function(convert_to_tensor(input))
 
     part.__doc__ = summary
@@ -166,52 +174,76 @@ conj = unary(tg.conj, "The complex conjugate.")
 
 
 @op
-def polyval(coeffs: Any, x: Any) -> Tensor:
+def polyval(coeffs: Sequence[ArrayLike], x: ArrayLike, *, name: str | None = None) -> Tensor:
     """The polynomial with these coefficients, the highest first."""
     x, *terms = operands(x, *coeffs)
     return functools.reduce(lambda total, term: total * x + term, terms, tg.zeros_like(x))
 
 
 @op
-def lbeta(x: Any) -> Tensor:
+def lbeta(x: ArrayLike, *, name: str | None = None) -> Tensor:
     """The logarithm of the beta function along the last axis."""
     return tg.sum(lgamma(x), -1) - tg.special.lgamma(tg.sum(convert_to_tensor(x), -1))
 
 
 @op
-def zero_fraction(value: Any) -> Tensor:
+def zero_fraction(value: ArrayLike, *, name: str | None = None) -> Tensor:
     """The share of the elements that are zero."""
     return tg.mean(tg.astype(convert_to_tensor(value) == 0, tg.float32))
 
 
 @op
-def add_n(inputs: Any) -> Tensor:
+def add_n(inputs: Sequence[ArrayLike], *, name: str | None = None) -> Tensor:
     """The sum of a list of tensors."""
     return functools.reduce(tg.add, operands(*inputs))
 
 
 @op
-def argmax(input: Any, axis: Any = None, output_type: Any = tg.int64) -> Tensor:
+def argmax(
+    input: ArrayLike,
+    axis: SizeLike | None = None,
+    output_type: DTypeLike = tg.int64,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """The index of the largest element along an axis, by default the first."""
     return tg.astype(tg.argmax(convert_to_tensor(input), sizes(axis) or 0), output_type)
 
 
 @op
-def argmin(input: Any, axis: Any = None, output_type: Any = tg.int64) -> Tensor:
+def argmin(
+    input: ArrayLike,
+    axis: SizeLike | None = None,
+    output_type: DTypeLike = tg.int64,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """The index of the smallest element along an axis, by default the first."""
     return tg.astype(tg.argmin(convert_to_tensor(input), sizes(axis) or 0), output_type)
 
 
 @op
 def count_nonzero(
-    input: Any, axis: Any = None, keepdims: Any = None, dtype: Any = tg.int64
+    input: ArrayLike,
+    axis: ShapeLike | None = None,
+    keepdims: bool | None = None,
+    dtype: DTypeLike = tg.int64,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """How many elements are not zero."""
     return tg.sum(convert_to_tensor(input) != 0, axes(axis), dtype=dtype, keepdims=bool(keepdims))
 
 
 def _scan(function: Op, summary: str) -> Op:
-    def scan(x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    def scan(
+        x: ArrayLike,
+        axis: SizeLike = 0,
+        exclusive: bool = False,
+        reverse: bool = False,
+        *,
+        name: str | None = None,
+    ) -> Tensor:
         x, axis = convert_to_tensor(x), sizes(axis)
         y = function(
             tg.flip(x, axis) if reverse else x, axis, dtype=x.dtype, include_initial=exclusive
@@ -229,20 +261,24 @@ cumprod = _scan(tg.cumulative_prod, "The running product along an axis.")
 
 
 @op
-def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12) -> Tensor:
+def l2_normalize(
+    x: ArrayLike, axis: ShapeLike | None = None, epsilon: float = 1e-12, *, name: str | None = None
+) -> Tensor:
     """Scale to length one along these axes."""
     x = convert_to_tensor(x)
     return tg.divide(x, tg.sqrt(tg.maximum(tg.sum(x * x, axes(axis), keepdims=True), epsilon)))
 
 
 @op
-def softmax(logits: Any, axis: Any = None) -> Tensor:
+def softmax(logits: ArrayLike, axis: SizeLike | None = None, *, name: str | None = None) -> Tensor:
     """`exp(logits)`, scaled to sum to one along an axis, by default the last."""
     return tg.nn.softmax(convert_to_tensor(logits), -1 if axis is None else sizes(axis))
 
 
 @op
-def log_softmax(logits: Any, axis: Any = None) -> Tensor:
+def log_softmax(
+    logits: ArrayLike, axis: SizeLike | None = None, *, name: str | None = None
+) -> Tensor:
     """The logarithm of `softmax`."""
     return tg.nn.log_softmax(convert_to_tensor(logits), -1 if axis is None else sizes(axis))
 

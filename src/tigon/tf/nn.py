@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, ShapeLike, SizeLike
 from tigon.ops.base.checks import raise_if
 from tigon.tf._ops.arrays import clip_by_norm, gather
 from tigon.tf._ops.conversion import (
@@ -66,25 +68,27 @@ silu = swish = activation(tg.nn.silu, "`x * sigmoid(x)`.")
 
 
 @op
-def l2_loss(t: Any) -> Tensor:
+def l2_loss(t: ArrayLike, *, name: str | None = None) -> Tensor:
     """Half the sum of squares."""
     return tg.sum(tg.square(convert_to_tensor(t))) / 2
 
 
 @op
-def leaky_relu(features: Any, alpha: float = 0.2) -> Tensor:
+def leaky_relu(features: ArrayLike, alpha: float = 0.2, *, name: str | None = None) -> Tensor:
     """`features` where they are positive, else `alpha` times them."""
     return tg.nn.leaky_relu(convert_to_tensor(features), alpha)
 
 
 @op
-def gelu(features: Any, approximate: bool = False) -> Tensor:
+def gelu(features: ArrayLike, approximate: bool = False, *, name: str | None = None) -> Tensor:
     """The Gaussian error linear unit."""
     return tg.nn.gelu(convert_to_tensor(features), approximate)
 
 
 @op
-def bias_add(value: Any, bias: Any, data_format: str | None = None) -> Tensor:
+def bias_add(
+    value: ArrayLike, bias: ArrayLike, data_format: str | None = None, *, name: str | None = None
+) -> Tensor:
     """Add a vector along the channels: the last axis, or for a format "NC..." the second."""
     x, vector = operands(value, bias)
     is_first = data_format is not None and data_format.startswith("NC")
@@ -96,7 +100,14 @@ def bias_add(value: Any, bias: Any, data_format: str | None = None) -> Tensor:
 
 
 @op
-def dropout(x: Any, rate: Any, noise_shape: Any = None, seed: int | None = None) -> Tensor:
+def dropout(
+    x: ArrayLike,
+    rate: ArrayLike,
+    noise_shape: Sequence[SizeLike | None] | None = None,
+    seed: int | None = None,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """Zero each element with this probability, and scale up the rest."""
     return dropped(convert_to_tensor(x), rate, noise_shape, key_for(seed))
 
@@ -111,7 +122,9 @@ def dropped(x: Tensor, rate: Any, noise_shape: Any, key: Any) -> Tensor:
 
 
 @op
-def embedding_lookup(params: Any, ids: Any, max_norm: Any = None) -> Any:
+def embedding_lookup(
+    params: ArrayLike, ids: ArrayLike, max_norm: ArrayLike | None = None, *, name: str | None = None
+) -> Tensor:
     """The rows of a table, each clipped to `max_norm` if that is given."""
     rows = gather(params, ids)
     within = list(range(convert_to_tensor(ids).ndim, rows.ndim))
@@ -119,7 +132,14 @@ def embedding_lookup(params: Any, ids: Any, max_norm: Any = None) -> Any:
 
 
 @op
-def moments(x: Any, axes: Any, shift: Any = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+def moments(
+    x: ArrayLike,
+    axes: ShapeLike,
+    shift: ArrayLike | None = None,
+    keepdims: bool = False,
+    *,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
     """The mean and the variance. As in TensorFlow, `shift` is not used."""
     return _moments(convert_to_tensor(x), axes, keepdims)
 
@@ -130,8 +150,15 @@ def _moments(x: Tensor, over: Any, keepdims: bool) -> tuple[Tensor, Tensor]:
 
 @op
 def batch_normalization(
-    x: Any, mean: Any, variance: Any, offset: Any, scale: Any, variance_epsilon: Any
-) -> Any:
+    x: ArrayLike,
+    mean: ArrayLike,
+    variance: ArrayLike,
+    offset: ArrayLike | None,
+    scale: ArrayLike | None,
+    variance_epsilon: ArrayLike,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """`(x - mean) / sqrt(variance + epsilon) * scale + offset`; the last two may be None."""
     x, mean, variance, offset, scale = operands(
         x, mean, variance, 0 if offset is None else offset, 1 if scale is None else scale
@@ -140,26 +167,34 @@ def batch_normalization(
 
 
 @op
-def softmax_cross_entropy_with_logits(labels: Any, logits: Any, axis: int = -1) -> Tensor:
+def softmax_cross_entropy_with_logits(
+    labels: ArrayLike, logits: ArrayLike, axis: int = -1, *, name: str | None = None
+) -> Tensor:
     """The cross entropy between distributions and `softmax(logits)`."""
     logits = convert_to_tensor(logits)
     return tg.nn.softmax_cross_entropy(logits, tg.asarray(labels, logits.dtype), axis)
 
 
 @op
-def sparse_softmax_cross_entropy_with_logits(labels: Any, logits: Any) -> Tensor:
+def sparse_softmax_cross_entropy_with_logits(
+    labels: ArrayLike, logits: ArrayLike, *, name: str | None = None
+) -> Tensor:
     """The cross entropy between class numbers and `softmax(logits)`."""
     return tg.nn.sparse_softmax_cross_entropy(convert_to_tensor(logits), convert_to_tensor(labels))
 
 
 @op
-def sigmoid_cross_entropy_with_logits(labels: Any, logits: Any) -> Tensor:
+def sigmoid_cross_entropy_with_logits(
+    labels: ArrayLike, logits: ArrayLike, *, name: str | None = None
+) -> Tensor:
     """The cross entropy between probabilities and `sigmoid(logits)`."""
     return tg.nn.sigmoid_cross_entropy(*operands(logits, labels))
 
 
 @op
-def weighted_cross_entropy_with_logits(labels: Any, logits: Any, pos_weight: Any) -> Any:
+def weighted_cross_entropy_with_logits(
+    labels: ArrayLike, logits: ArrayLike, pos_weight: ArrayLike, *, name: str | None = None
+) -> Tensor:
     """`sigmoid_cross_entropy_with_logits`, with the term of a yes weighted."""
     x, z, weight = operands(logits, labels, pos_weight)
     return z * weight * softplus(-x) + (1 - z) * softplus(x)
@@ -167,8 +202,12 @@ def weighted_cross_entropy_with_logits(labels: Any, logits: Any, pos_weight: Any
 
 @op
 def compute_average_loss(
-    per_example_loss: Any, sample_weight: Any = None, global_batch_size: Any = None
-) -> Any:
+    per_example_loss: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    global_batch_size: ArrayLike | None = None,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """The sum of the losses over the size of the batch."""
     losses = convert_to_tensor(per_example_loss)
     count = losses._shape[0] if global_batch_size is None else global_batch_size
@@ -179,14 +218,20 @@ def compute_average_loss(
 
 
 @op
-def scale_regularization_loss(regularization_loss: Any) -> Tensor:
+def scale_regularization_loss(regularization_loss: ArrayLike, *, name: str | None = None) -> Tensor:
     """The sum of the losses over the number of replicas, which is one."""
     return tg.sum(convert_to_tensor(regularization_loss))
 
 
 @op
 def local_response_normalization(
-    input: Any, depth_radius: int = 5, bias: float = 1, alpha: float = 1, beta: float = 0.5
+    input: ArrayLike,
+    depth_radius: int = 5,
+    bias: float = 1,
+    alpha: float = 1,
+    beta: float = 0.5,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Divide by a power of the sum of squares over nearby channels."""
     x = convert_to_tensor(input)

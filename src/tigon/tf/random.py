@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import secrets
-from typing import Any
 
 import tigon as tg
+from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike
 from tigon.tf._ops.modules import Module
 from tigon.tf._ops.random import (
     Key,
@@ -31,7 +32,7 @@ from tigon.tf._ops.variables import Variable
 class Generator(Module):
     """A stream of random numbers of its own, whose `state` is a variable that checkpoints save."""
 
-    def __init__(self, state: Any) -> None:
+    def __init__(self, state: ArrayLike) -> None:
         super().__init__()
         self.state = Variable(state, trainable=False, dtype=tg.int64)
 
@@ -54,7 +55,7 @@ class Generator(Module):
         self.state.assign_add([0, 1])
         return key
 
-    def make_seeds(self, count: int = 1) -> Any:
+    def make_seeds(self, count: int = 1) -> Tensor:
         """Seeds for the stateless functions, one in each column."""
         return uniform([2, count], 0, 2**63 - 1, tg.int64, self._next())
 
@@ -63,20 +64,32 @@ class Generator(Module):
         return [Generator(seed) for seed in self.make_seeds(count).T]
 
     def uniform(
-        self, shape: Any, minval: Any = 0, maxval: Any = None, dtype: Any = tg.float32
-    ) -> Any:
+        self,
+        shape: ShapeLike,
+        minval: ArrayLike = 0,
+        maxval: ArrayLike | None = None,
+        dtype: DTypeLike = tg.float32,
+    ) -> Tensor:
         """Draws spread evenly from `minval` up to `maxval`."""
         return uniform(shape, minval, maxval, dtype, self._next())
 
     def normal(
-        self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32
-    ) -> Any:
+        self,
+        shape: ShapeLike,
+        mean: ArrayLike = 0.0,
+        stddev: ArrayLike = 1.0,
+        dtype: DTypeLike = tg.float32,
+    ) -> Tensor:
         """Gaussian draws."""
         return normal(shape, mean, stddev, dtype, self._next())
 
     def truncated_normal(
-        self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32
-    ) -> Any:
+        self,
+        shape: ShapeLike,
+        mean: ArrayLike = 0.0,
+        stddev: ArrayLike = 1.0,
+        dtype: DTypeLike = tg.float32,
+    ) -> Tensor:
         """Gaussian draws within two standard deviations of the mean."""
         return truncated_normal(shape, mean, stddev, dtype, self._next())
 

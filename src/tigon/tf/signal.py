@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
 
 import numpy as np
 
 import tigon as tg
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike, SizeLike
 from tigon.tf._ops.conversion import Op, axes, convert_to_tensor, give_names, op, sizes
 
 
 def _complex_transform(function: Op, rank: int, summary: str) -> Op:
-    def transform(input: Any) -> Any:
+    def transform(input: ArrayLike, *, name: str | None = None) -> Tensor:
         x = convert_to_tensor(input, dtype_hint=tg.complex64)
         return function(x, axes=tuple(range(-rank, 0)))
 
@@ -23,7 +23,9 @@ def _complex_transform(function: Op, rank: int, summary: str) -> Op:
 
 
 def _real_transform(function: Op, rank: int, summary: str) -> Op:
-    def transform(input_tensor: Any, fft_length: Any = None) -> Any:
+    def transform(
+        input_tensor: ArrayLike, fft_length: ShapeLike | None = None, *, name: str | None = None
+    ) -> Tensor:
         return function(convert_to_tensor(input_tensor), axes(fft_length), tuple(range(-rank, 0)))
 
     transform.__doc__ = summary
@@ -41,19 +43,25 @@ irfft2d = _real_transform(tg.fft.irfftn, 2, "The inverse of `rfft2d`.")
 
 
 @op
-def fftshift(x: Any, axes: Any = None) -> Tensor:
+def fftshift(x: ArrayLike, axes: ShapeLike | None = None, *, name: str | None = None) -> Tensor:
     """Move the zero frequency to the middle."""
     return tg.fft.fftshift(convert_to_tensor(x), sizes(axes))
 
 
 @op
-def ifftshift(x: Any, axes: Any = None) -> Tensor:
+def ifftshift(x: ArrayLike, axes: ShapeLike | None = None, *, name: str | None = None) -> Tensor:
     """The inverse of `fftshift`."""
     return tg.fft.ifftshift(convert_to_tensor(x), sizes(axes))
 
 
 def _raised_cosine(level: float, summary: str) -> Op:
-    def window(window_length: Any, periodic: bool = True, dtype: Any = tg.float32) -> Tensor:
+    def window(
+        window_length: SizeLike,
+        periodic: bool = True,
+        dtype: DTypeLike = tg.float32,
+        *,
+        name: str | None = None,
+    ) -> Tensor:
         length = operator.index(sizes(window_length))
         period = max(length - 1 + (periodic and length % 2 == 0), 1)
         values = level - (1 - level) * np.cos(2 * math.pi * np.arange(length) / period)
@@ -69,12 +77,14 @@ hamming_window = _raised_cosine(0.54, "The Hamming window.")
 
 @op
 def frame(
-    signal: Any,
-    frame_length: Any,
-    frame_step: Any,
+    signal: ArrayLike,
+    frame_length: SizeLike,
+    frame_step: SizeLike,
     pad_end: bool = False,
-    pad_value: Any = 0,
+    pad_value: ArrayLike = 0,
     axis: int = -1,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Replace an axis with two: the frames, and the elements of each."""
     x, (length, step) = convert_to_tensor(signal), sizes([frame_length, frame_step])
@@ -87,22 +97,25 @@ def frame(
 
 
 @op
-def overlap_and_add(signal: Any, frame_step: Any) -> Any:
+def overlap_and_add(signal: ArrayLike, frame_step: SizeLike, *, name: str | None = None) -> Tensor:
     """Sum frames that start `frame_step` apart."""
     x, step = convert_to_tensor(signal), sizes(frame_step)
     *batch, count, length = x._shape
     places = step * tg.arange(count)[:, None] + tg.arange(length)
-    return tg.zeros([*batch, (count - 1) * step + length], x.dtype).at[..., places].add(x)
+    result: Tensor = tg.zeros([*batch, (count - 1) * step + length], x.dtype).at[..., places].add(x)
+    return result
 
 
 @op
 def stft(
-    signals: Any,
-    frame_length: Any,
-    frame_step: Any,
-    fft_length: Any = None,
+    signals: ArrayLike,
+    frame_length: SizeLike,
+    frame_step: SizeLike,
+    fft_length: ShapeLike | None = None,
     window_fn: Op | None = hann_window,
     pad_end: bool = False,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The `rfft` of each windowed frame."""
     frames, length = frame(signals, frame_length, frame_step, pad_end), sizes(frame_length)

@@ -8,10 +8,12 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import ArrayMethods
+from tigon.core.typing import SizeLike
 from tigon.tf._checkpoint import files, restoring, tracking
 from tigon.tf._checkpoint.restoring import Restoration, Saved
 from tigon.tf._ops.modules import Module
 from tigon.tf._ops.runtime import require_eager
+from tigon.tf._ops.signatures import StrPath
 from tigon.tf._ops.variables import Variable
 from tigon.tf.data import Iterator
 
@@ -45,7 +47,7 @@ class Checkpoint:
         vars(self)[name] = value
         restoring.settle(any_variable=True)
 
-    def write(self, file_prefix: Any) -> str:
+    def write(self, file_prefix: StrPath) -> str:
         """Write one file, whose name starts with the prefix. Gives the prefix."""
         require_eager("writes a checkpoint")
         restoring.settle()
@@ -56,7 +58,7 @@ class Checkpoint:
             numbers[id(x)]: x._value._numpy() for x, _ in objects if isinstance(x, tg.Variable)
         }
         files.write(prefix := os.fspath(file_prefix), Saved(edges, values))
-        return prefix  # type: ignore[no-any-return]
+        return prefix
 
     def _write_next(self, prefix: str, number: Any = None) -> str:
         require_eager("writes a checkpoint")
@@ -67,13 +69,13 @@ class Checkpoint:
             self.save_counter.assign_sub(1)
             raise
 
-    def save(self, file_prefix: Any) -> str:
+    def save(self, file_prefix: StrPath) -> str:
         """`write` with the next number after the prefix, for `latest_checkpoint` to find."""
         path = self._write_next(os.fspath(file_prefix))
         files.relist(os.path.dirname(path), [path])
         return path
 
-    def restore(self, save_path: Any) -> Restoration:
+    def restore(self, save_path: StrPath | None) -> Restoration:
         """Assign the saved values, now or when their variables are made. None restores nothing.
 
         If a shape or a dtype does not match, this raises and assigns nothing.
@@ -87,7 +89,7 @@ class Checkpoint:
 tracking.holders += [Checkpoint, Module, Iterator]
 
 
-def latest_checkpoint(checkpoint_dir: Any) -> str | None:
+def latest_checkpoint(checkpoint_dir: StrPath) -> str | None:
     """The prefix of the checkpoint that was last saved in a directory, if there is one."""
     prefixes = files.listed(os.fspath(checkpoint_dir))
     return prefixes[-1] if prefixes else None
@@ -100,12 +102,12 @@ def _values(ckpt_dir_or_file: Any) -> dict[str, Any]:
     return {paths[node]: value for node, value in saved.values.items()}
 
 
-def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
+def list_variables(ckpt_dir_or_file: StrPath) -> list[tuple[str, list[int]]]:
     """The path and the shape of each saved variable."""
     return sorted((path, list(value.shape)) for path, value in _values(ckpt_dir_or_file).items())
 
 
-def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
+def load_variable(ckpt_dir_or_file: StrPath, name: str) -> Any:
     """The saved value at one of the paths that `list_variables` gives."""
     return _values(ckpt_dir_or_file)[name]
 
@@ -116,7 +118,7 @@ class CheckpointManager:
     def __init__(
         self,
         checkpoint: Checkpoint,
-        directory: Any,
+        directory: StrPath,
         max_to_keep: int | None,
         *,
         checkpoint_name: str = "ckpt",
@@ -134,7 +136,7 @@ class CheckpointManager:
         """The prefix of the newest checkpoint, if there is one."""
         return self.checkpoints[-1] if self.checkpoints else None
 
-    def save(self, checkpoint_number: Any = None) -> str:
+    def save(self, checkpoint_number: SizeLike | None = None) -> str:
         """Save, and only then delete the oldest. Gives the new prefix."""
         path = self.checkpoint._write_next(self._prefix, checkpoint_number)
         known = [*[prefix for prefix in self.checkpoints if prefix != path], path]

@@ -56,6 +56,7 @@ def resize(
     fill_value: Any = 0.0,
     data_format: Any = None,
 ) -> Any:
+    """Resample to `size`, with a crop before it or padding after it to keep the proportions."""
     if interpolation not in METHODS or fill_mode != "constant":
         raise ValueError(
             f"resize: needs one of {METHODS} and 'constant': {interpolation}, {fill_mode}"

@@ -163,8 +163,8 @@ def unfold(
 ) -> Tensor:
     x = tg.moveaxis(convert_to_tensor(input), 1, -1)
     x = tg.pad(x, [(0, 0), *[(width, width) for width in _each(padding, 2)], (0, 0)])
-    options = [(1, *_each(option, 2), 1) for option in (kernel_size, stride, dilation)]
-    patches = tf.image.extract_patches(x, *options, "VALID")
+    taps, steps, gaps = ((1, *_each(option, 2), 1) for option in (kernel_size, stride, dilation))
+    patches = tf.image.extract_patches(x, taps, steps, gaps, "VALID")
     count, places = x._shape[0], patches._shape[1] * patches._shape[2]
     by_tap = tg.reshape(patches, (count, places, -1, x._shape[-1]))
     return tg.reshape(tg.permute_dims(by_tap, (0, 3, 2, 1)), (count, -1, places))

@@ -97,6 +97,7 @@ class _Placeholder(NamedTuple):
 
 
 def _placeholders(nodes: Sequence[Any], names: Sequence[str] | None) -> dict[str, _Placeholder]:
+    """The type of each named placeholder, or by default of all, in order."""
     present = {node.name: node for node in nodes if node.op == "Placeholder"}
     found = {}
     for name in present if names is None else [reference(text).node for text in names]:

@@ -33,7 +33,7 @@ _REDUNDANT = {
     "executor_type",
 }
 _ACTS = re.compile("Assign|Assert|If|While|Case|Stateful")
-_WRAPS_TANH = 2474  # The version of the graphs of TensorFlow 2.22.
+_WRAPS_TANH = 2474  # The graph version, TensorFlow 2.22's, whose `tanh` has a custom gradient.
 _SECOND_OUTPUTS = {"backprop"}
 
 

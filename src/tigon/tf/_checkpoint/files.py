@@ -63,6 +63,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Any:
 
 
 def read(prefix: str) -> Saved:
+    """The checked content of a checkpoint. Raises NotFoundError or DataLossError."""
     if not os.path.isfile(path := Path(prefix + SUFFIX)):
         is_foreign = os.path.exists(f"{prefix}.index")
         hint = "; TensorFlow wrote the one of that name, in a format that Tigon does not read"

@@ -19,6 +19,6 @@ def _set_verbosity(level: Any, alsologtostdout: bool = False) -> None:
 
 autograph = Namespace("tf.autograph", set_verbosity=_set_verbosity)
 _LEVELS = {name: getattr(logging, name) for name in ("DEBUG", "INFO", "WARN", "ERROR", "FATAL")}
-# Of TensorFlow 1, only the line with which programs for TensorFlow 2 quieten it.
+# Programs for TensorFlow 2 still call `tf.compat.v1.logging.set_verbosity`.
 _logging = Namespace("tf.compat.v1.logging", set_verbosity=_set_verbosity, **_LEVELS)
 compat = Namespace("tf.compat", v1=Namespace("tf.compat.v1", logging=_logging))

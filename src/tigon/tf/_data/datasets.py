@@ -18,6 +18,7 @@ import tigon as tg
 from tigon.core import tree
 from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor, wrap
+from tigon.core.typing import ArrayLike, DTypeLike, SizeLike
 from tigon.ops.random.prng import generator, next_key
 from tigon.tf._data import elements
 from tigon.tf._data.elements import call_with, frozen, map_specs, normalised
@@ -142,7 +143,9 @@ class Dataset:
         return Dataset(lambda: iter([element]), 1, lambda: elements.spec_of([element]))
 
     @staticmethod
-    def range(*args: Any, output_type: Any = tg.int64, name: str | None = None) -> Dataset:
+    def range(
+        *args: SizeLike, output_type: DTypeLike = tg.int64, name: str | None = None
+    ) -> Dataset:
         """The numbers of Python's `range`."""
         numbers = builtins.range(*args)
         return Dataset(
@@ -153,7 +156,10 @@ class Dataset:
 
     @staticmethod
     def counter(
-        start: Any = 0, step: Any = 1, dtype: Any = tg.int64, name: str | None = None
+        start: SizeLike = 0,
+        step: SizeLike = 1,
+        dtype: DTypeLike = tg.int64,
+        name: str | None = None,
     ) -> Dataset:
         """Numbers without end."""
         first, gap = operator.index(start), operator.index(step)
@@ -166,7 +172,7 @@ class Dataset:
     @staticmethod
     def sample_from_datasets(
         datasets: Sequence[Dataset],
-        weights: Any = None,
+        weights: ArrayLike | None = None,
         seed: int | None = None,
         stop_on_empty_dataset: bool = False,
         rerandomize_each_iteration: bool | None = None,
@@ -225,7 +231,7 @@ class Dataset:
     def map(
         self,
         map_func: Callable[..., Any],
-        num_parallel_calls: Any = None,
+        num_parallel_calls: SizeLike | None = None,
         deterministic: bool | None = None,
         name: str | None = None,
     ) -> Dataset:
@@ -269,9 +275,9 @@ class Dataset:
 
     def batch(
         self,
-        batch_size: Any,
-        drop_remainder: Any = False,
-        num_parallel_calls: Any = None,
+        batch_size: SizeLike,
+        drop_remainder: bool = False,
+        num_parallel_calls: SizeLike | None = None,
         deterministic: bool | None = None,
         name: str | None = None,
     ) -> Dataset:
@@ -284,10 +290,10 @@ class Dataset:
 
     def padded_batch(
         self,
-        batch_size: Any,
+        batch_size: SizeLike,
         padded_shapes: Any = None,
         padding_values: Any = None,
-        drop_remainder: Any = False,
+        drop_remainder: bool = False,
         name: str | None = None,
     ) -> Dataset:
         """`batch`, with each tensor padded at its ends to a given shape or to the largest."""
@@ -341,7 +347,7 @@ class Dataset:
 
     def shuffle(
         self,
-        buffer_size: Any,
+        buffer_size: SizeLike,
         seed: int | None = None,
         reshuffle_each_iteration: bool | None = True,
         name: str | None = None,
@@ -364,7 +370,7 @@ class Dataset:
 
         return self._rearranged(lambda: shuffled(fresh()), self._count)
 
-    def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
+    def repeat(self, count: SizeLike | None = None, name: str | None = None) -> Dataset:
         """So many passes, or by default passes without end."""
         times = -1 if count is None else operator.index(count)
 
@@ -378,7 +384,7 @@ class Dataset:
         total = INFINITE_CARDINALITY if times < 0 else self._counted(lambda n: n * times)
         return self._rearranged(items, total if times and self._count else 0)
 
-    def take(self, count: Any, name: str | None = None) -> Dataset:
+    def take(self, count: SizeLike, name: str | None = None) -> Dataset:
         """At most the first so many elements. -1 takes all."""
         if (limit := operator.index(count)) < 0:
             return self
@@ -386,14 +392,14 @@ class Dataset:
         total = limit if is_endless else self._counted(lambda n: min(n, limit))
         return self._rearranged(lambda: itertools.islice(self._items(), limit), total)
 
-    def skip(self, count: Any, name: str | None = None) -> Dataset:
+    def skip(self, count: SizeLike, name: str | None = None) -> Dataset:
         """All but the first so many elements. -1 skips all."""
         if (start := operator.index(count)) < 0:
             return self.take(0)
         total = self._counted(lambda n: max(n - start, 0))
         return self._rearranged(lambda: itertools.islice(self._items(), start, None), total)
 
-    def shard(self, num_shards: Any, index: Any, name: str | None = None) -> Dataset:
+    def shard(self, num_shards: SizeLike, index: SizeLike, name: str | None = None) -> Dataset:
         """Every `num_shards`th element, from `index` on."""
         step, start = _positive(num_shards, "num_shards"), operator.index(index)
         if not 0 <= start < step:
@@ -401,7 +407,7 @@ class Dataset:
         total = self._counted(lambda n: len(builtins.range(start, n, step)))
         return self._rearranged(lambda: itertools.islice(self._items(), start, None, step), total)
 
-    def enumerate(self, start: Any = 0, name: str | None = None) -> Dataset:
+    def enumerate(self, start: SizeLike = 0, name: str | None = None) -> Dataset:
         """Pairs of a count and an element."""
         return Dataset.zip(Dataset.counter(start), self)
 
@@ -429,7 +435,7 @@ class Dataset:
 
         return self._rearranged(lambda: iter(kept[0]) if kept else filling(), self._count)
 
-    def prefetch(self, buffer_size: Any, name: str | None = None) -> Dataset:
+    def prefetch(self, buffer_size: SizeLike, name: str | None = None) -> Dataset:
         """The same elements. Each is made when it is asked for."""
         return self._rearranged(self._items, self._count)
 
@@ -445,9 +451,9 @@ class Dataset:
     def interleave(
         self,
         map_func: Callable[..., Dataset],
-        cycle_length: Any = None,
-        block_length: Any = None,
-        num_parallel_calls: Any = None,
+        cycle_length: SizeLike | None = None,
+        block_length: SizeLike | None = None,
+        num_parallel_calls: SizeLike | None = None,
         deterministic: bool | None = None,
         name: str | None = None,
     ) -> Dataset:
@@ -477,10 +483,10 @@ class Dataset:
 
     def window(
         self,
-        size: Any,
-        shift: Any = None,
-        stride: Any = 1,
-        drop_remainder: Any = False,
+        size: SizeLike,
+        shift: SizeLike | None = None,
+        stride: SizeLike = 1,
+        drop_remainder: bool = False,
         name: str | None = None,
     ) -> Dataset:
         """Sliding windows. An element has a dataset in place of each tensor."""
@@ -506,7 +512,9 @@ class Dataset:
         )
         return Dataset(items, count, lambda: map_specs(elements.DatasetSpec, self._spec()))
 
-    def scan(self, initial_state: Any, scan_func: Any, name: str | None = None) -> Dataset:
+    def scan(
+        self, initial_state: Any, scan_func: Callable[..., Any], name: str | None = None
+    ) -> Dataset:
         """Each `output` of `state, output = scan_func(state, element)`."""
         start, function = normalised(initial_state), frozen(scan_func)
 
@@ -521,7 +529,9 @@ class Dataset:
 
         return Dataset(lambda: outputs(self._elements()), self._count, spec)
 
-    def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
+    def reduce(
+        self, initial_state: Any, reduce_func: Callable[..., Any], name: str | None = None
+    ) -> Any:
         """The last value of `state = reduce_func(state, element)`."""
         return functools.reduce(
             lambda state, x: normalised(reduce_func(state, x)), self, normalised(initial_state)

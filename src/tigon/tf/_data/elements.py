@@ -17,7 +17,7 @@ from tigon.tf._ops.functions import TensorSpec
 from tigon.tf._ops.shapes import TensorShape
 from tigon.tf.errors import InvalidArgumentError
 
-# Stand-ins for an open dimension. Where the results differ, so is the result's dimension open.
+# Two trial sizes for an open dimension. A result's dimension is open if it differs between them.
 _EXAMPLE_SIZES = (64, 96)
 
 

@@ -5,33 +5,36 @@ from __future__ import annotations
 import builtins
 import functools
 import itertools
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike, SizeLike
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import is_weak
 from tigon.tf._ops.conversion import axes, convert_to_tensor, op, operands, sizes
 from tigon.tf._ops.segments import grouped
 from tigon.tf._ops.shapes import TensorShape
+from tigon.tf._ops.signatures import PartialShape
 from tigon.tf.errors import InvalidArgumentError
 from tigon.tf_semantics import arithmetic
 
 
-def is_tensor(x: Any) -> bool:
+def is_tensor(x: object) -> bool:
     """Whether `x` is a tensor or a variable."""
     return isinstance(x, ArrayMethods) and not is_weak(x)
 
 
 @op
-def cast(x: Any, dtype: Any) -> Tensor:
+def cast(x: ArrayLike, dtype: DTypeLike, *, name: str | None = None) -> Tensor:
     """Convert to another dtype."""
     return tg.astype(convert_to_tensor(x), dtype)
 
 
 @op
-def saturate_cast(value: Any, dtype: Any) -> Tensor:
+def saturate_cast(value: ArrayLike, dtype: DTypeLike, *, name: str | None = None) -> Tensor:
     """`cast`, after clipping to what the new dtype can hold."""
     x = convert_to_tensor(value)
     if x.dtype.kind in "iu" and tg.isdtype(dtype, "integral"):
@@ -43,7 +46,7 @@ def saturate_cast(value: Any, dtype: Any) -> Tensor:
 
 
 @op
-def ensure_shape(x: Any, shape: Any) -> Tensor:
+def ensure_shape(x: ArrayLike, shape: PartialShape, *, name: str | None = None) -> Tensor:
     """`x`, if it has this shape, in which None admits any size."""
     tensor, dims = convert_to_tensor(x), TensorShape(shape)
     if dims.rank is not None:
@@ -55,68 +58,80 @@ def ensure_shape(x: Any, shape: Any) -> Tensor:
 
 
 @op
-def identity(input: Any) -> Tensor:
+def identity(input: ArrayLike, *, name: str | None = None) -> Tensor:
     """The same values."""
     return convert_to_tensor(input)
 
 
 @op
-def stop_gradient(input: Any) -> Any:
+def stop_gradient(input: ArrayLike, *, name: str | None = None) -> Tensor:
     """The same values, as constants for every derivative."""
-    return tg.stop_gradient(convert_to_tensor(input))
+    result: Tensor = tg.stop_gradient(convert_to_tensor(input))
+    return result
 
 
 @op
-def shape(input: Any, out_type: Any = None) -> Tensor:
+def shape(
+    input: ArrayLike, out_type: DTypeLike | None = None, *, name: str | None = None
+) -> Tensor:
     """The dimensions, as a vector."""
     return tg.asarray(list(convert_to_tensor(input)._shape), out_type or tg.int32)
 
 
 @op
-def size(input: Any, out_type: Any = None) -> Tensor:
+def size(input: ArrayLike, out_type: DTypeLike | None = None, *, name: str | None = None) -> Tensor:
     """The number of elements."""
     return tg.asarray(convert_to_tensor(input).size, out_type or tg.int32)
 
 
 @op
-def rank(input: Any) -> Tensor:
+def rank(input: ArrayLike, *, name: str | None = None) -> Tensor:
     """The number of axes."""
     return tg.asarray(convert_to_tensor(input).ndim, tg.int32)
 
 
 @op
-def zeros(shape: Any, dtype: Any = tg.float32) -> Tensor:
+def zeros(shape: ShapeLike, dtype: DTypeLike = tg.float32, *, name: str | None = None) -> Tensor:
     """Zeros."""
     return tg.zeros(sizes(shape), dtype)
 
 
 @op
-def ones(shape: Any, dtype: Any = tg.float32) -> Tensor:
+def ones(shape: ShapeLike, dtype: DTypeLike = tg.float32, *, name: str | None = None) -> Tensor:
     """Ones."""
     return tg.ones(sizes(shape), dtype)
 
 
 @op
-def fill(dims: Any, value: Any) -> Tensor:
+def fill(dims: ShapeLike, value: ArrayLike, *, name: str | None = None) -> Tensor:
     """One value everywhere."""
     return tg.broadcast_to(convert_to_tensor(value), sizes(dims))
 
 
 @op
-def zeros_like(input: Any, dtype: Any = None) -> Tensor:
+def zeros_like(
+    input: ArrayLike, dtype: DTypeLike | None = None, *, name: str | None = None
+) -> Tensor:
     """Zeros in the shape of `input`."""
     return tg.zeros_like(convert_to_tensor(input), dtype)
 
 
 @op
-def ones_like(input: Any, dtype: Any = None) -> Tensor:
+def ones_like(
+    input: ArrayLike, dtype: DTypeLike | None = None, *, name: str | None = None
+) -> Tensor:
     """Ones in the shape of `input`."""
     return tg.ones_like(convert_to_tensor(input), dtype)
 
 
 @op
 def eye(
-    num_rows: Any, num_columns: Any = None, batch_shape: Any = None, dtype: Any = tg.float32
+    num_rows: SizeLike,
+    num_columns: SizeLike | None = None,
+    batch_shape: ShapeLike | None = None,
+    dtype: DTypeLike = tg.float32,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Identity matrices."""
     matrix = tg.eye(sizes(num_rows), sizes(num_columns), dtype=dtype)
@@ -128,7 +143,14 @@ def eye(
 
 
 @op
-def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> Tensor:
+def range(
+    start: ArrayLike,
+    limit: ArrayLike | None = None,
+    delta: ArrayLike = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """The values from `start` up to but not including `limit`, `delta` apart."""
     bounds = [0, start, delta] if limit is None else [start, limit, delta]
     order = [tg.int32, tg.int64, tg.float32, tg.float64]
@@ -138,7 +160,9 @@ def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> T
 
 
 @op
-def linspace(start: Any, stop: Any, num: Any, *, axis: int = 0) -> Tensor:
+def linspace(
+    start: ArrayLike, stop: ArrayLike, num: SizeLike, *, axis: int = 0, name: str | None = None
+) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`."""
     start, stop = operands(start, stop)
     dtype = start.dtype if start.dtype.kind == "f" else None
@@ -146,7 +170,13 @@ def linspace(start: Any, stop: Any, num: Any, *, axis: int = 0) -> Tensor:
 
 
 @op
-def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = tg.bool) -> Tensor:
+def sequence_mask(
+    lengths: ArrayLike,
+    maxlen: SizeLike | None = None,
+    dtype: DTypeLike = tg.bool,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """Along a new last axis, whether each position is within each length."""
     ends = convert_to_tensor(lengths)
     width = sizes(tg.maximum(tg.max(ends), 0) if maxlen is None else maxlen)
@@ -155,12 +185,14 @@ def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = tg.bool) -> Ten
 
 @op
 def one_hot(
-    indices: Any,
-    depth: Any,
-    on_value: Any = None,
-    off_value: Any = None,
-    axis: Any = None,
-    dtype: Any = None,
+    indices: ArrayLike,
+    depth: SizeLike,
+    on_value: ArrayLike | None = None,
+    off_value: ArrayLike | None = None,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """`on_value` at each index along a new axis, and `off_value` elsewhere."""
     given = [value for value in (on_value, off_value) if value is not None]
@@ -172,7 +204,7 @@ def one_hot(
 
 
 @op
-def reshape(tensor: Any, shape: Any) -> Tensor:
+def reshape(tensor: ArrayLike, shape: ShapeLike, *, name: str | None = None) -> Tensor:
     """The same elements in a new shape."""
     x, dims = convert_to_tensor(tensor), sizes(shape)
     if isinstance(dims, list) and any(isinstance(dim, Tensor) for dim in dims):
@@ -186,20 +218,22 @@ def reshape(tensor: Any, shape: Any) -> Tensor:
 
 
 @op
-def transpose(a: Any, perm: Any = None, conjugate: bool = False) -> Tensor:
+def transpose(
+    a: ArrayLike, perm: ShapeLike | None = None, conjugate: bool = False, *, name: str | None = None
+) -> Tensor:
     """Reorder the axes; by default, reverse them."""
     x = tg.conj(convert_to_tensor(a)) if conjugate else convert_to_tensor(a)
     return tg.permute_dims(x, builtins.range(x.ndim)[::-1] if perm is None else sizes(perm))
 
 
 @op
-def expand_dims(input: Any, axis: Any) -> Tensor:
+def expand_dims(input: ArrayLike, axis: SizeLike, *, name: str | None = None) -> Tensor:
     """Insert an axis of size 1."""
     return tg.expand_dims(convert_to_tensor(input), axes(axis))
 
 
 @op
-def squeeze(input: Any, axis: Any = None) -> Tensor:
+def squeeze(input: ArrayLike, axis: ShapeLike | None = None, *, name: str | None = None) -> Tensor:
     """Remove these axes of size 1; by default, all of them."""
     x, chosen = convert_to_tensor(input), axes(axis)
     if chosen is None or (isinstance(chosen, tuple) and not chosen):
@@ -208,13 +242,15 @@ def squeeze(input: Any, axis: Any = None) -> Tensor:
 
 
 @op
-def broadcast_to(input: Any, shape: Any) -> Tensor:
+def broadcast_to(input: ArrayLike, shape: ShapeLike, *, name: str | None = None) -> Tensor:
     """Repeat along new axes and axes of size 1."""
     return tg.broadcast_to(convert_to_tensor(input), sizes(shape))
 
 
 @op
-def broadcast_dynamic_shape(shape_x: Any, shape_y: Any) -> Tensor:
+def broadcast_dynamic_shape(
+    shape_x: ArrayLike, shape_y: ArrayLike, *, name: str | None = None
+) -> Tensor:
     """The shape to which tensors of these two broadcast."""
     x, y = operands(shape_x, shape_y)
     x, y = (tg.pad(z, (max(len(x), len(y)) - len(z), 0), constant_values=1) for z in (x, y))
@@ -229,7 +265,7 @@ def _parts(values: Any) -> Any:
 
 
 @op
-def concat(values: Any, axis: Any) -> Tensor:
+def concat(values: ArrayLike, axis: SizeLike, *, name: str | None = None) -> Tensor:
     """Join along an existing axis."""
     return (
         convert_to_tensor(values) if is_tensor(values) else tg.concat(_parts(values), sizes(axis))
@@ -237,13 +273,15 @@ def concat(values: Any, axis: Any) -> Tensor:
 
 
 @op
-def stack(values: Any, axis: int = 0) -> Tensor:
+def stack(values: ArrayLike, axis: int = 0, *, name: str | None = None) -> Tensor:
     """Join along a new axis."""
     return tg.stack(_parts(values), axis)
 
 
 @op
-def unstack(value: Any, num: int | None = None, axis: int = 0) -> list[Tensor]:
+def unstack(
+    value: ArrayLike, num: int | None = None, axis: int = 0, *, name: str | None = None
+) -> list[Tensor]:
     """The slices along an axis."""
     rows = tg.moveaxis(convert_to_tensor(value), axis, 0)
     return list(rows if num is None else tg.reshape(rows, [num, *rows._shape[1:]]))
@@ -251,7 +289,12 @@ def unstack(value: Any, num: int | None = None, axis: int = 0) -> list[Tensor]:
 
 @op
 def split(
-    value: Any, num_or_size_splits: Any, axis: int = 0, num: int | None = None
+    value: ArrayLike,
+    num_or_size_splits: ShapeLike,
+    axis: int = 0,
+    num: int | None = None,
+    *,
+    name: str | None = None,
 ) -> list[Tensor]:
     """Cut along an axis, into so many equal parts or into parts of these sizes."""
     x, lengths = convert_to_tensor(value), sizes(num_or_size_splits)
@@ -270,7 +313,9 @@ def split(
 
 
 @op
-def slice(input_: Any, begin: Any, size: Any) -> Tensor:
+def slice(
+    input_: ArrayLike, begin: ShapeLike, size: ShapeLike, *, name: str | None = None
+) -> Tensor:
     """The block of this size that starts at `begin`. A size of -1 takes all the rest."""
     x, key = convert_to_tensor(input_), []
     for start, count, dim in zip(sizes(begin), sizes(size), x._shape, strict=True):
@@ -284,26 +329,33 @@ def slice(input_: Any, begin: Any, size: Any) -> Tensor:
 
 
 @op
-def tile(input: Any, multiples: Any) -> Tensor:
+def tile(input: ArrayLike, multiples: ShapeLike, *, name: str | None = None) -> Tensor:
     """Repeat the whole tensor along each axis."""
     return tg.tile(convert_to_tensor(input), tuple(sizes(multiples)))
 
 
 @op
-def repeat(input: Any, repeats: Any, axis: int | None = None) -> Tensor:
+def repeat(
+    input: ArrayLike, repeats: ArrayLike, axis: int | None = None, *, name: str | None = None
+) -> Tensor:
     """Repeat each element."""
     return tg.repeat(convert_to_tensor(input), sizes(repeats), axis)
 
 
 @op
-def reverse(tensor: Any, axis: Any) -> Tensor:
+def reverse(tensor: ArrayLike, axis: ShapeLike, *, name: str | None = None) -> Tensor:
     """Reverse these axes."""
     return tg.flip(convert_to_tensor(tensor), axes(axis))
 
 
 @op
 def reverse_sequence(
-    input: Any, seq_lengths: Any, seq_axis: int, batch_axis: int | None = None
+    input: ArrayLike,
+    seq_lengths: ArrayLike,
+    seq_axis: int,
+    batch_axis: int | None = None,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Reverse the first so many elements of each sequence."""
     moved = batch_axis or 0, seq_axis
@@ -314,13 +366,20 @@ def reverse_sequence(
 
 
 @op
-def roll(input: Any, shift: Any, axis: Any) -> Tensor:
+def roll(input: ArrayLike, shift: ShapeLike, axis: ShapeLike, *, name: str | None = None) -> Tensor:
     """Rotate the elements along these axes."""
     return tg.roll(convert_to_tensor(input), axes(shift), axes(axis))
 
 
 @op
-def pad(tensor: Any, paddings: Any, mode: str = "CONSTANT", constant_values: Any = 0) -> Tensor:
+def pad(
+    tensor: ArrayLike,
+    paddings: ArrayLike,
+    mode: str = "CONSTANT",
+    constant_values: ArrayLike = 0,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """Extend each axis at both ends, by "CONSTANT", "REFLECT" or "SYMMETRIC"."""
     x = convert_to_tensor(tensor)
     return tg.pad(x, sizes(paddings), mode.lower(), constant_values=constant_values)
@@ -335,7 +394,13 @@ def _checked(indices: Any, size: Any) -> Tensor:
 
 @op
 def gather(
-    params: Any, indices: Any, validate_indices: Any = None, axis: Any = None, batch_dims: int = 0
+    params: ArrayLike,
+    indices: ArrayLike,
+    validate_indices: bool | None = None,
+    axis: SizeLike | None = None,
+    batch_dims: int = 0,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The slices at these indices along an axis. The first `batch_dims` axes go together."""
     x = convert_to_tensor(params)
@@ -360,7 +425,9 @@ def _coordinates(x: Tensor, indices: Any, first: int = 0) -> tuple[Tensor, ...]:
 
 
 @op
-def gather_nd(params: Any, indices: Any, batch_dims: int = 0) -> Tensor:
+def gather_nd(
+    params: ArrayLike, indices: ArrayLike, batch_dims: int = 0, *, name: str | None = None
+) -> Tensor:
     """The slices at the coordinates that the last axis of `indices` holds."""
     x, index = convert_to_tensor(params), convert_to_tensor(indices)
     rows = [
@@ -371,24 +438,33 @@ def gather_nd(params: Any, indices: Any, batch_dims: int = 0) -> Tensor:
 
 
 @op
-def tensor_scatter_nd_update(tensor: Any, indices: Any, updates: Any) -> Any:
+def tensor_scatter_nd_update(
+    tensor: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, name: str | None = None
+) -> Tensor:
     """A copy with the slices at these coordinates replaced."""
     x, updates = operands(tensor, updates)
-    return x.at[_coordinates(x, indices)].set(updates)
+    result: Tensor = x.at[_coordinates(x, indices)].set(updates)
+    return result
 
 
 @op
-def tensor_scatter_nd_add(tensor: Any, indices: Any, updates: Any) -> Any:
+def tensor_scatter_nd_add(
+    tensor: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, name: str | None = None
+) -> Tensor:
     """A copy with `updates` added to the slices at these coordinates."""
     x, updates = operands(tensor, updates)
-    return x.at[_coordinates(x, indices)].add(updates)
+    result: Tensor = x.at[_coordinates(x, indices)].add(updates)
+    return result
 
 
 @op
-def tensor_scatter_nd_sub(tensor: Any, indices: Any, updates: Any) -> Any:
+def tensor_scatter_nd_sub(
+    tensor: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, name: str | None = None
+) -> Tensor:
     """A copy with `updates` subtracted from the slices at these coordinates."""
     x, updates = operands(tensor, updates)
-    return x.at[_coordinates(x, indices)].add(-updates)
+    result: Tensor = x.at[_coordinates(x, indices)].add(-updates)
+    return result
 
 
 def scatter_reduce(kind: str, tensor: Any, indices: Any, updates: Any) -> Tensor:
@@ -403,26 +479,38 @@ def scatter_reduce(kind: str, tensor: Any, indices: Any, updates: Any) -> Tensor
 
 
 @op
-def tensor_scatter_nd_max(tensor: Any, indices: Any, updates: Any) -> Tensor:
+def tensor_scatter_nd_max(
+    tensor: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, name: str | None = None
+) -> Tensor:
     """A copy in which the slices at these coordinates are at least `updates`."""
     return scatter_reduce("max", tensor, indices, updates)
 
 
 @op
-def tensor_scatter_nd_min(tensor: Any, indices: Any, updates: Any) -> Tensor:
+def tensor_scatter_nd_min(
+    tensor: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, name: str | None = None
+) -> Tensor:
     """A copy in which the slices at these coordinates are at most `updates`."""
     return scatter_reduce("min", tensor, indices, updates)
 
 
 @op
-def scatter_nd(indices: Any, updates: Any, shape: Any) -> Any:
+def scatter_nd(
+    indices: ArrayLike, updates: ArrayLike, shape: ShapeLike, *, name: str | None = None
+) -> Tensor:
     """Zeros, with `updates` added at these coordinates."""
     updates = convert_to_tensor(updates)
     return tensor_scatter_nd_add(zeros(shape, updates.dtype), indices, updates)
 
 
 @op
-def where(condition: Any, x: Any = None, y: Any = None) -> Tensor:
+def where(
+    condition: ArrayLike,
+    x: ArrayLike | None = None,
+    y: ArrayLike | None = None,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """`x` where the condition holds and `y` elsewhere; without them, the coordinates where so."""
     if x is None and y is None:
         return tg.stack(tg.nonzero(convert_to_tensor(condition)), 1)
@@ -430,7 +518,9 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Tensor:
 
 
 @op
-def boolean_mask(tensor: Any, mask: Any, axis: int | None = None) -> Tensor:
+def boolean_mask(
+    tensor: ArrayLike, mask: ArrayLike, axis: int | None = None, *, name: str | None = None
+) -> Tensor:
     """The slices where the mask holds."""
     return convert_to_tensor(tensor)[
         (*[builtins.slice(None)] * (axis or 0), tg.asarray(mask, tg.bool))
@@ -438,31 +528,40 @@ def boolean_mask(tensor: Any, mask: Any, axis: int | None = None) -> Tensor:
 
 
 @op
-def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Any:
+def clip_by_value(
+    t: ArrayLike, clip_value_min: ArrayLike, clip_value_max: ArrayLike, *, name: str | None = None
+) -> Tensor:
     """Limit the elements to a range."""
     x, low, high = operands(convert_to_tensor(t), clip_value_min, clip_value_max)
     return arithmetic.maximum(arithmetic.minimum(x, high), low)
 
 
 @op
-def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None) -> Tensor:
+def clip_by_norm(
+    t: ArrayLike, clip_norm: ArrayLike, axes: ShapeLike | None = None, *, name: str | None = None
+) -> Tensor:
     """Scale down so that the Euclidean norm along these axes is at most `clip_norm`."""
     x, limit = operands(t, clip_norm)
-    over = (
-        None if axes is None else tuple(sizes(axes) if isinstance(axes, list | tuple) else [axes])
-    )
+    over = sizes(axes)
+    over = tuple(over) if isinstance(over, list) else over
     return x * limit / tg.maximum(tg.linalg.vector_norm(x, axis=over, keepdims=True), limit)
 
 
 @op
-def global_norm(t_list: Any) -> Tensor:
+def global_norm(t_list: Sequence[ArrayLike | None], *, name: str | None = None) -> Tensor:
     """The Euclidean norm of all the elements of these tensors, among which None is skipped."""
     sums = [tg.sum(tg.square(convert_to_tensor(t))) for t in t_list if t is not None]
     return tg.sqrt(functools.reduce(tg.add, operands(*sums)))
 
 
 @op
-def clip_by_global_norm(t_list: Any, clip_norm: Any, use_norm: Any = None) -> tuple[Any, Tensor]:
+def clip_by_global_norm(
+    t_list: Sequence[ArrayLike | None],
+    clip_norm: ArrayLike,
+    use_norm: ArrayLike | None = None,
+    *,
+    name: str | None = None,
+) -> tuple[Any, Tensor]:
     """The tensors scaled alike so that their `global_norm` is at most this, and the old norm."""
     tensors = [None if t is None else convert_to_tensor(t) for t in t_list]
     norm, limit = operands(global_norm(tensors) if use_norm is None else use_norm, clip_norm)
@@ -477,14 +576,21 @@ def _is_descending(direction: str) -> bool:
 
 
 @op
-def sort(values: Any, axis: int = -1, direction: str = "ASCENDING") -> Tensor:
+def sort(
+    values: ArrayLike, axis: int = -1, direction: str = "ASCENDING", *, name: str | None = None
+) -> Tensor:
     """Sort along an axis."""
     return tg.sort(convert_to_tensor(values), axis, descending=_is_descending(direction))
 
 
 @op
 def argsort(
-    values: Any, axis: int = -1, direction: str = "ASCENDING", stable: bool = False
+    values: ArrayLike,
+    axis: int = -1,
+    direction: str = "ASCENDING",
+    stable: bool = False,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The indices that sort along an axis."""
     order = tg.argsort(convert_to_tensor(values), axis, descending=_is_descending(direction))
@@ -492,6 +598,6 @@ def argsort(
 
 
 @op
-def meshgrid(*args: Any, indexing: str = "xy") -> list[Tensor]:
+def meshgrid(*args: ArrayLike, indexing: str = "xy", name: str | None = None) -> list[Tensor]:
     """Coordinate grids from vectors."""
     return list(tg.meshgrid(*map(convert_to_tensor, args), indexing=indexing))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ import tigon as tg
 from tigon.core import tree
 from tigon.core.dispatch import is_staging
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, DTypeLike, SizeLike
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import is_weak
 from tigon.staging.control.branches import and_, as_test, if_, load
@@ -30,7 +31,10 @@ def numbers_as_tensors(value: Any) -> Any:
 
 
 def cond(
-    pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any], name: str | None = None
+    pred: ArrayLike,
+    true_fn: Callable[[], Any],
+    false_fn: Callable[[], Any],
+    name: str | None = None,
 ) -> Any:
     """`true_fn()` if `pred` holds, else `false_fn()`."""
     return if_(pred, resolve(true_fn), resolve(false_fn))
@@ -57,7 +61,7 @@ def case(
 
 
 def switch_case(
-    branch_index: Any, branch_fns: Any, default: Any = None, name: str | None = None
+    branch_index: SizeLike, branch_fns: Any, default: Any = None, name: str | None = None
 ) -> Any:
     """The function with this index; for any other index `default`, or else the last."""
     is_listed = not isinstance(branch_fns, dict) and callable(branch_fns[0])
@@ -76,7 +80,7 @@ def while_loop(
     parallel_iterations: int = 10,
     back_prop: bool = True,
     swap_memory: bool = False,
-    maximum_iterations: Any = None,
+    maximum_iterations: int | Tensor | None = None,
     name: str | None = None,
 ) -> Any:
     """Replace `loop_vars` with `body(*loop_vars)` while `cond(*loop_vars)` holds.
@@ -129,12 +133,12 @@ class TensorArray:
 
     def __init__(
         self,
-        dtype: Any,
-        size: Any = 0,
+        dtype: DTypeLike,
+        size: SizeLike = 0,
         dynamic_size: bool | None = None,
         clear_after_read: bool | None = None,
         infer_shape: bool = True,
-        element_shape: Any = None,
+        element_shape: Sequence[SizeLike | None] | None = None,
         name: str | None = None,
     ) -> None:
         # Not a Python boolean, which a staged loop would carry as a value.
@@ -143,8 +147,9 @@ class TensorArray:
             "yes" if dynamic_size else None,
             sizes(size),
         )
-        is_known = element_shape is not None and None not in element_shape
-        self._rows = tg.zeros([self._size, *element_shape], dtype) if is_known else UNUSED
+        self._rows = UNUSED
+        if element_shape is not None and None not in element_shape:
+            self._rows = tg.zeros([self._size, *element_shape], dtype)
 
     def _with(self, size: Any, rows: Tensor) -> TensorArray:
         array = object.__new__(TensorArray)
@@ -164,7 +169,7 @@ class TensorArray:
         rows: Tensor = if_(size > self._rows._shape[0], grown, lambda: self._rows)
         return rows
 
-    def write(self, index: Any, value: Any, name: str | None = None) -> TensorArray:
+    def write(self, index: SizeLike, value: ArrayLike, name: str | None = None) -> TensorArray:
         """An array with `value` at `index`."""
         row, size = convert_to_tensor(value, self.dtype), self._size
         if self._is_dynamic:
@@ -176,7 +181,7 @@ class TensorArray:
             raise_if(have != want, error)
         return self._with(size, rows.at[_checked(index, size)].set(row))
 
-    def scatter(self, indices: Any, value: Any, name: str | None = None) -> TensorArray:
+    def scatter(self, indices: ArrayLike, value: ArrayLike, name: str | None = None) -> TensorArray:
         """An array with the rows of `value` at these indices."""
         places, new = convert_to_tensor(indices), convert_to_tensor(value, self.dtype)
         size = self._size
@@ -185,7 +190,7 @@ class TensorArray:
         rows = self._with_room(size, new._shape[1:])
         return self._with(size, rows.at[_checked(places, size)].set(new))
 
-    def read(self, index: Any, name: str | None = None) -> Tensor:
+    def read(self, index: SizeLike, name: str | None = None) -> Tensor:
         """The tensor at `index`; zeros if none was written there."""
         return self.stack()[_checked(index, self._size)]
 
@@ -206,12 +211,12 @@ class TensorArray:
         """All the tensors, joined along their first axis."""
         return tg.concat(self.stack())
 
-    def unstack(self, value: Any, name: str | None = None) -> TensorArray:
+    def unstack(self, value: ArrayLike, name: str | None = None) -> TensorArray:
         """An array of the rows of `value`."""
         rows = convert_to_tensor(value, self.dtype)
         return self._with(rows._shape[0], rows)
 
-    def gather(self, indices: Any, name: str | None = None) -> Tensor:
+    def gather(self, indices: ArrayLike, name: str | None = None) -> Tensor:
         """The tensors at these indices, stacked."""
         return self.stack()[_checked(convert_to_tensor(indices), self._size)]
 

@@ -1,25 +1,27 @@
-"""What every op of this layer does: TensorFlow's default dtypes, `name=`, and its error class."""
+"""What every op of this layer does: TensorFlow's default dtypes, and its class of error."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from tigon.core import tree
 from tigon.core.dtypes import Array, float32, int32, int64
 from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike
 from tigon.graph.builder import Symbol
 from tigon.graph.ir import Value
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.shaping import broadcast_to, reshape
+from tigon.tf._ops.signatures import Activation, Binary, Unary
 from tigon.tf.errors import InvalidArgumentError
 
-Op = Callable[..., Any]
-
+Op = Callable[..., Tensor]
+F = TypeVar("F", bound=Callable[..., Any])
 
 _DTYPE_PARAMETERS = ("dtype", "out_type", "output_type")
 
@@ -31,14 +33,13 @@ def named_dtype(dtype: Any) -> Any:
     return int32 if dtype is int else dtype
 
 
-def op(function: Op) -> Op:
-    """Accept `name=`, which changes no result, and raise TensorFlow's class for a bad argument."""
-    signature = inspect.signature(function)
-    name = inspect.Parameter("name", inspect.Parameter.KEYWORD_ONLY, default=None)
-    dtypes = [pair for pair in enumerate(signature.parameters) if pair[1] in _DTYPE_PARAMETERS]
+def op(function: F) -> F:
+    """Read dtypes as TensorFlow does, and raise its class of error for a bad argument."""
+    parameters = inspect.signature(function).parameters
+    dtypes = [pair for pair in enumerate(parameters) if pair[1] in _DTYPE_PARAMETERS]
 
     @functools.wraps(function)
-    def wrapper(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
         for position, keyword in dtypes:
             if position < len(args):
                 args = (*args[:position], named_dtype(args[position]), *args[position + 1 :])
@@ -49,9 +50,7 @@ def op(function: Op) -> Op:
         except (ValueError, IndexError) as error:
             raise InvalidArgumentError(*error.args) from None
 
-    parameters = [*signature.parameters.values(), *[name] * ("name" not in signature.parameters)]
-    wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    return wrapper
+    return cast(F, wrapper)
 
 
 def give_names(namespace: dict[str, Any]) -> None:
@@ -74,7 +73,10 @@ def _typed_leaves(value: Any) -> list[Any]:
 
 
 def convert_to_tensor(
-    value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
+    value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    dtype_hint: DTypeLike | None = None,
+    name: str | None = None,
 ) -> Tensor:
     """A tensor. Python floats give float32 and Python integers int32, if they fit."""
     dtype = dtype if dtype is None else named_dtype(dtype)
@@ -87,8 +89,7 @@ def convert_to_tensor(
     elif hasattr(value, "__array__") and not isinstance(value, ArrayMethods | np.generic):
         value = np.asarray(value)
     if typed := _typed_leaves(value):
-        is_tensor = isinstance(value, ArrayMethods)
-        if is_tensor and dtype is not None and value.dtype != dtype:
+        if isinstance(value, ArrayMethods) and dtype is not None and value.dtype != dtype:
             raise ValueError(f"cannot convert {value.type} to {np.dtype(dtype)}; use `cast`")
         return asarray(value, typed[0].dtype if dtype is None else dtype)
     natural = asarray(value)
@@ -114,7 +115,12 @@ def operands(*values: Any) -> list[Tensor]:
     return [convert_to_tensor(value, dtype) for value in values]
 
 
-def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
+def constant(
+    value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    shape: ShapeLike | None = None,
+    name: str | None = None,
+) -> Tensor:
     """A tensor with these values. With `shape`, they are reshaped, or one is repeated."""
     tensor, shape = convert_to_tensor(value, dtype), sizes(shape)
     if shape is None:
@@ -165,24 +171,24 @@ def axes(value: Any) -> Any:
     return tuple(chosen) if isinstance(chosen, list) else chosen
 
 
-def unary(function: Op, summary: str) -> Op:
-    def apply(x: Any, name: Any = None) -> Any:
+def unary(function: Op, summary: str) -> Unary:
+    def apply(x: ArrayLike, name: str | None = None) -> Tensor:
         return function(convert_to_tensor(x))
 
     apply.__doc__ = summary
     return op(apply)
 
 
-def activation(function: Op, summary: str) -> Op:
-    def apply(features: Any) -> Any:
+def activation(function: Op, summary: str) -> Activation:
+    def apply(features: ArrayLike, *, name: str | None = None) -> Tensor:
         return function(convert_to_tensor(features))
 
     apply.__doc__ = summary
     return op(apply)
 
 
-def binary(function: Op, summary: str) -> Op:
-    def apply(x: Any, y: Any, name: Any = None) -> Any:
+def binary(function: Op, summary: str) -> Binary:
+    def apply(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Tensor:
         return function(*operands(x, y))
 
     apply.__doc__ = summary

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ import numpy as np
 from tigon.core import tree, types
 from tigon.core.dtypes import as_dtype, float32
 from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.typing import DTypeLike
 from tigon.ops.base.conversion import asarray
 from tigon.staging.api.function import StagedFunction
 from tigon.staging.dispatch.signatures import InputSignature, is_spec
 from tigon.tf._ops.control import numbers_as_tensors
 from tigon.tf._ops.shapes import TensorShape
+from tigon.tf._ops.signatures import PartialShape
 
 # None of these changes a result.
 _HINTS = {
@@ -27,14 +30,16 @@ _HINTS = {
 class TensorSpec(types.TensorSpec):
     """Describes a tensor argument, float32 by default. A shape of None admits any rank."""
 
-    def __init__(self, shape: Any, dtype: Any = float32, name: str | None = None) -> None:
+    def __init__(
+        self, shape: PartialShape, dtype: DTypeLike = float32, name: str | None = None
+    ) -> None:
         dims = TensorShape(shape)
         super().__init__(() if dims.rank is None else dims, dtype)
         object.__setattr__(self, "shape", None if dims.rank is None else TensorShape(self.shape))
         object.__setattr__(self, "name", name)
 
     @classmethod
-    def from_tensor(cls, tensor: Any, name: str | None = None) -> TensorSpec:
+    def from_tensor(cls, tensor: ArrayMethods, name: str | None = None) -> TensorSpec:
         """The spec that just such tensors fit."""
         return cls(tensor.type.shape, tensor.dtype, name)
 
@@ -80,7 +85,9 @@ class Function(StagedFunction):
         return self.trace_count
 
 
-def function(func: Any = None, input_signature: Any = None, **options: Any) -> Any:
+def function(
+    func: Callable[..., Any] | None = None, input_signature: Any = None, **options: Any
+) -> Any:
     """`tigon.function`, with TensorFlow's options. A float argument is cast to its spec's dtype."""
     if unknown := sorted(options.keys() - _HINTS):
         raise TypeError(f"function() got an unexpected keyword argument {unknown[0]!r}")

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import tigon as tg
+from tigon.core.tensor import Tensor
+from tigon.core.typing import DTypeLike, ShapeLike
 from tigon.tf._ops import arrays, random
 from tigon.tf._ops.conversion import constant, sizes
 
@@ -25,14 +27,14 @@ class _Initializer:
 class zeros_initializer(_Initializer):
     """Zeros."""
 
-    def __call__(self, shape: Any, dtype: Any = tg.float32) -> Any:
+    def __call__(self, shape: ShapeLike, dtype: DTypeLike = tg.float32) -> Tensor:
         return arrays.zeros(shape, dtype)
 
 
 class ones_initializer(_Initializer):
     """Ones."""
 
-    def __call__(self, shape: Any, dtype: Any = tg.float32) -> Any:
+    def __call__(self, shape: ShapeLike, dtype: DTypeLike = tg.float32) -> Tensor:
         return arrays.ones(shape, dtype)
 
 
@@ -42,7 +44,7 @@ class constant_initializer(_Initializer):
 
     value: Any = 0
 
-    def __call__(self, shape: Any, dtype: Any = None) -> Any:
+    def __call__(self, shape: ShapeLike, dtype: DTypeLike | None = None) -> Tensor:
         return constant(self.value, dtype, sizes(shape))
 
 
@@ -54,7 +56,7 @@ class random_normal_initializer(_Initializer):
     stddev: float = 0.05
     seed: int | None = None
 
-    def __call__(self, shape: Any, dtype: Any = tg.float32) -> Any:
+    def __call__(self, shape: ShapeLike, dtype: DTypeLike = tg.float32) -> Tensor:
         return random.normal(shape, self.mean, self.stddev, dtype, self.seed)
 
 
@@ -66,5 +68,5 @@ class random_uniform_initializer(_Initializer):
     maxval: float = 0.05
     seed: int | None = None
 
-    def __call__(self, shape: Any, dtype: Any = tg.float32) -> Any:
+    def __call__(self, shape: ShapeLike, dtype: DTypeLike = tg.float32) -> Tensor:
         return random.uniform(shape, self.minval, self.maxval, dtype, self.seed)

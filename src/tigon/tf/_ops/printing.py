@@ -6,11 +6,12 @@ import builtins
 import sys
 from typing import Any
 
+from tigon.core.typing import ArrayLike
 from tigon.staging.python.calls import resolve
 
 
 def print(
-    *inputs: Any,
+    *inputs: ArrayLike,
     output_stream: Any = None,
     summarize: int | None = None,
     sep: str = " ",

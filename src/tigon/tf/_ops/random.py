@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import secrets
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import tigon as tg
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike, SizeLike
 from tigon.ops.random.prng import next_key
 from tigon.tf._ops.conversion import convert_to_tensor, op, sizes
 
@@ -30,6 +31,9 @@ class Key(NamedTuple):
     key: Tensor
 
 
+Seed: TypeAlias = int | Key | None
+
+
 def key_from(seed: Any) -> Key:
     if (pair := convert_to_tensor(seed))._shape != (2,):
         raise ValueError(f"a stateless seed is two integers, got {pair.type}")
@@ -38,11 +42,13 @@ def key_from(seed: Any) -> Key:
 
 @op
 def uniform(
-    shape: Any,
-    minval: Any = 0,
-    maxval: Any = None,
-    dtype: Any = tg.float32,
-    seed: int | None = None,
+    shape: ShapeLike,
+    minval: ArrayLike = 0,
+    maxval: ArrayLike | None = None,
+    dtype: DTypeLike = tg.float32,
+    seed: Seed = None,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Draws spread evenly from `minval` up to `maxval`, which for floats is 1 by default."""
     if not tg.isdtype(dtype, "integral"):
@@ -55,7 +61,13 @@ def uniform(
 
 @op
 def normal(
-    shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32, seed: int | None = None
+    shape: ShapeLike,
+    mean: ArrayLike = 0.0,
+    stddev: ArrayLike = 1.0,
+    dtype: DTypeLike = tg.float32,
+    seed: Seed = None,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Gaussian draws."""
     return tg.random.normal(sizes(shape), mean, stddev, dtype=dtype, key=key_for(seed))
@@ -63,7 +75,13 @@ def normal(
 
 @op
 def truncated_normal(
-    shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32, seed: int | None = None
+    shape: ShapeLike,
+    mean: ArrayLike = 0.0,
+    stddev: ArrayLike = 1.0,
+    dtype: DTypeLike = tg.float32,
+    seed: Seed = None,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Gaussian draws within two standard deviations of the mean."""
     standard = tg.random.truncated_normal(sizes(shape), dtype=dtype, key=key_for(seed))
@@ -72,7 +90,12 @@ def truncated_normal(
 
 @op
 def categorical(
-    logits: Any, num_samples: Any, dtype: Any = None, seed: int | None = None
+    logits: ArrayLike,
+    num_samples: SizeLike,
+    dtype: DTypeLike | None = None,
+    seed: Seed = None,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """For each row of logits, so many class numbers."""
     rows = convert_to_tensor(logits)
@@ -81,14 +104,20 @@ def categorical(
 
 
 @op
-def shuffle(value: Any, seed: int | None = None) -> Tensor:
+def shuffle(value: ArrayLike, seed: Seed = None, *, name: str | None = None) -> Tensor:
     """The rows in a random order."""
     return tg.random.permutation(convert_to_tensor(value), key=key_for(seed))
 
 
 @op
 def gamma(
-    shape: Any, alpha: Any, beta: Any = None, dtype: Any = tg.float32, seed: int | None = None
+    shape: ShapeLike,
+    alpha: ArrayLike,
+    beta: ArrayLike | None = None,
+    dtype: DTypeLike = tg.float32,
+    seed: Seed = None,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Gamma draws with mean `alpha / beta`. The parameters' axes follow `shape`."""
     alpha, beta = tg.broadcast_arrays(alpha, 1 if beta is None else beta)
@@ -98,7 +127,14 @@ def gamma(
 
 
 @op
-def poisson(shape: Any, lam: Any, dtype: Any = tg.float32, seed: int | None = None) -> Tensor:
+def poisson(
+    shape: ShapeLike,
+    lam: ArrayLike,
+    dtype: DTypeLike = tg.float32,
+    seed: Seed = None,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """Poisson counts with mean `lam`, whose axes follow `shape`."""
     rate = convert_to_tensor(lam)
     return tg.astype(
@@ -108,36 +144,61 @@ def poisson(shape: Any, lam: Any, dtype: Any = tg.float32, seed: int | None = No
 
 @op
 def stateless_uniform(
-    shape: Any, seed: Any, minval: Any = 0, maxval: Any = None, dtype: Any = tg.float32
-) -> Any:
+    shape: ShapeLike,
+    seed: ArrayLike,
+    minval: ArrayLike = 0,
+    maxval: ArrayLike | None = None,
+    dtype: DTypeLike = tg.float32,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """`uniform`, as a pure function of a seed of two integers."""
     return uniform(shape, minval, maxval, dtype, key_from(seed))
 
 
 @op
 def stateless_normal(
-    shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32
-) -> Any:
+    shape: ShapeLike,
+    seed: ArrayLike,
+    mean: ArrayLike = 0.0,
+    stddev: ArrayLike = 1.0,
+    dtype: DTypeLike = tg.float32,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """`normal`, as a pure function of a seed of two integers."""
     return normal(shape, mean, stddev, dtype, key_from(seed))
 
 
 @op
 def stateless_truncated_normal(
-    shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tg.float32
-) -> Any:
+    shape: ShapeLike,
+    seed: ArrayLike,
+    mean: ArrayLike = 0.0,
+    stddev: ArrayLike = 1.0,
+    dtype: DTypeLike = tg.float32,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """`truncated_normal`, as a pure function of a seed of two integers."""
     return truncated_normal(shape, mean, stddev, dtype, key_from(seed))
 
 
 @op
-def stateless_categorical(logits: Any, num_samples: Any, seed: Any, dtype: Any = tg.int64) -> Any:
+def stateless_categorical(
+    logits: ArrayLike,
+    num_samples: SizeLike,
+    seed: ArrayLike,
+    dtype: DTypeLike = tg.int64,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """`categorical`, as a pure function of a seed of two integers."""
     return categorical(logits, num_samples, dtype, key_from(seed))
 
 
 @op
-def split(seed: Any, num: int = 2) -> Any:
+def split(seed: ArrayLike, num: int = 2, *, name: str | None = None) -> Tensor:
     """So many independent stateless seeds, one in each row."""
     dtype = convert_to_tensor(seed).dtype
     return stateless_uniform([num, 2], seed, 0, tg.iinfo(dtype).max, dtype)
@@ -151,12 +212,14 @@ class Candidates(NamedTuple):
 
 @op
 def log_uniform_candidate_sampler(
-    true_classes: Any,
+    true_classes: ArrayLike,
     num_true: int,
     num_sampled: int,
     unique: bool,
     range_max: int,
-    seed: int | None = None,
+    seed: Seed = None,
+    *,
+    name: str | None = None,
 ) -> Candidates:
     """Classes drawn by Zipf's law, and how often they and the true ones are expected among them."""
     classes = convert_to_tensor(true_classes)
@@ -167,8 +230,8 @@ def log_uniform_candidate_sampler(
         )
     expected = tg.log1p(1 / tg.arange(1.0, range_max + 1)) / math.log1p(range_max)
     if unique:
-        # In place of drawing until enough differ: when does each class first turn up, if draws
-        # come at random times? The draws that would have been repeats are then a Poisson count.
+        # TensorFlow draws until enough classes differ. If draws arrive as a Poisson process, each
+        # class first turns up at an exponential time, and the repeats are a Poisson count.
         times = -tg.log1p(-uniform([range_max], dtype=tg.float64, seed=seed)) / expected
         sampled = tg.argsort(times)[:num_sampled]
         rate = tg.sum(expected[sampled] * (times[sampled[-1]] - times[sampled]))

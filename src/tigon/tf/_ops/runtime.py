@@ -66,7 +66,12 @@ def _python_call(
     return outputs if kinds is types else outputs[0]
 
 
-def py_function(func: Any = None, inp: Any = None, Tout: Any = None, name: Any = None) -> Any:
+def py_function(
+    func: Callable[..., Any] | None = None,
+    inp: Any = None,
+    Tout: Any = None,
+    name: str | None = None,
+) -> Any:
     """`func(*inp)` on tensors, with results of the dtypes `Tout`. Without `inp`, a decorator."""
     if func is None:
         return functools.partial(py_function, Tout=Tout)
@@ -76,7 +81,11 @@ def py_function(func: Any = None, inp: Any = None, Tout: Any = None, name: Any =
 
 
 def numpy_function(
-    func: Any = None, inp: Any = None, Tout: Any = None, stateful: bool = True, name: Any = None
+    func: Callable[..., Any] | None = None,
+    inp: Any = None,
+    Tout: Any = None,
+    stateful: bool = True,
+    name: str | None = None,
 ) -> Any:
     """Like `py_function`, on NumPy arrays."""
     if func is None:

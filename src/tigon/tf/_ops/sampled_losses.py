@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike
 from tigon.tf._ops.arrays import gather
 from tigon.tf._ops.conversion import convert_to_tensor, op
 from tigon.tf._ops.random import log_uniform_candidate_sampler
@@ -36,15 +38,17 @@ def _logits_and_targets(
 
 @op
 def nce_loss(
-    weights: Any,
-    biases: Any,
-    labels: Any,
-    inputs: Any,
+    weights: ArrayLike,
+    biases: ArrayLike,
+    labels: ArrayLike,
+    inputs: ArrayLike,
     num_sampled: int,
     num_classes: int,
     num_true: int = 1,
-    sampled_values: Any = None,
+    sampled_values: Sequence[ArrayLike] | None = None,
     remove_accidental_hits: bool = False,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Each example's loss in telling its classes from sampled ones, each by itself."""
     if sampled_values is None:
@@ -59,16 +63,18 @@ def nce_loss(
 
 @op
 def sampled_softmax_loss(
-    weights: Any,
-    biases: Any,
-    labels: Any,
-    inputs: Any,
+    weights: ArrayLike,
+    biases: ArrayLike,
+    labels: ArrayLike,
+    inputs: ArrayLike,
     num_sampled: int,
     num_classes: int,
     num_true: int = 1,
-    sampled_values: Any = None,
+    sampled_values: Sequence[ArrayLike] | None = None,
     remove_accidental_hits: bool = True,
     seed: int | None = None,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Each example's softmax cross entropy among its classes and sampled ones."""
     if sampled_values is None:

@@ -102,6 +102,7 @@ def map_fn(
 def _accumulated(
     fn: Callable[..., Any], elems: Any, start: Any, back_prop: bool, reverse: bool, keep: bool
 ) -> Any:
+    """A fold, or with `keep` a scan. Without a `start`, the first row is the first total."""
     inputs, structure = _rows(elems)
     end, rest = (-1, slice(-1)) if reverse else (0, slice(1, None))
     first = structure.build(x[end] for x in inputs) if start is None else start

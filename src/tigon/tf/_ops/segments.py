@@ -9,6 +9,7 @@ import numpy as np
 
 import tigon as tg
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, DTypeLike, SizeLike
 from tigon.ops.base.checks import raise_if
 from tigon.tf._ops.control import while_loop
 from tigon.tf._ops.conversion import Op, convert_to_tensor, op, operands, sizes
@@ -21,7 +22,10 @@ def _limit(dtype: Any, highest: bool) -> Any:
 
 
 def _running_totals(combine: Op, rows: Tensor, ids: Tensor) -> Any:
-    """Within each run of equal ids. Each trip doubles the rows that a total covers."""
+    """The running total within each run of equal ids. Each trip doubles the rows that one covers.
+
+    With `maximum`, the rows `[3, 1, 2, 5]` and the ids `[0, 0, 1, 1]` give `[3, 3, 2, 5]`.
+    """
     places = tg.arange(ids._shape[0])
 
     def double(gap: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
@@ -56,7 +60,8 @@ def grouped(kind: str, data: Any, segment_ids: Any, count: Any, empty: Any = Non
     is_last = ids != tg.concat([ids, tg.full([1], -1, ids.dtype)])[1:]
     gaps = tg.full((count + 1, *inner), empty, x.dtype)
     result: Tensor = gaps.at[tg.where(is_last, ids, count)].set(totals)
-    if kind != "prod" and x.dtype.kind == "f":  # Add a zero, by which ties share the gradient.
+    if kind != "prod" and x.dtype.kind == "f":
+        # `x - stop_gradient(x)` is zero but has a gradient, which tied elements share evenly.
         is_chosen = (x == result[ids]) & tg.isfinite(x)
         zeros = tg.where(is_chosen, x - tg.stop_gradient(x), 0)
         ties = grouped("sum", tg.astype(is_chosen, x.dtype), ids, count + 1)
@@ -65,7 +70,9 @@ def grouped(kind: str, data: Any, segment_ids: Any, count: Any, empty: Any = Non
 
 
 def _unsorted(kind: str) -> Op:
-    def reduce(data: Any, segment_ids: Any, num_segments: Any) -> Tensor:
+    def reduce(
+        data: ArrayLike, segment_ids: ArrayLike, num_segments: SizeLike, *, name: str | None = None
+    ) -> Tensor:
         return grouped(kind, data, segment_ids, sizes(num_segments))
 
     reduce.__doc__ = f"The {kind} of the rows that have each id."
@@ -73,7 +80,7 @@ def _unsorted(kind: str) -> Op:
 
 
 def _sorted(kind: str) -> Op:
-    def reduce(data: Any, segment_ids: Any) -> Tensor:
+    def reduce(data: ArrayLike, segment_ids: ArrayLike, *, name: str | None = None) -> Tensor:
         ids = convert_to_tensor(segment_ids)
         error = InvalidArgumentError("segment ids must be sorted, and not negative")
         raise_if(tg.any(ids[1:] < ids[:-1]) | tg.any(ids < 0), error)
@@ -98,12 +105,13 @@ unsorted_segment_sum = _unsorted("sum")
 
 @op
 def bincount(
-    arr: Any,
-    weights: Any = None,
-    minlength: Any = None,
-    maxlength: Any = None,
+    arr: ArrayLike,
+    weights: ArrayLike | None = None,
+    minlength: SizeLike | None = None,
+    maxlength: SizeLike | None = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
 ) -> Tensor:
     """How often each integer occurs, or the sum of its weights."""
     ids = tg.reshape(convert_to_tensor(arr), [-1])
@@ -116,18 +124,21 @@ def bincount(
 
 @op
 def confusion_matrix(
-    labels: Any,
-    predictions: Any,
-    num_classes: Any = None,
-    weights: Any = None,
-    dtype: Any = tg.int32,
-) -> Any:
+    labels: ArrayLike,
+    predictions: ArrayLike,
+    num_classes: SizeLike | None = None,
+    weights: ArrayLike | None = None,
+    dtype: DTypeLike = tg.int32,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """How often each label, a row, got each prediction, a column."""
     rows, columns = (tg.astype(convert_to_tensor(x), tg.int64) for x in (labels, predictions))
     raise_if((rows < 0) | (columns < 0), InvalidArgumentError("a class must not be negative"))
     count = sizes(tg.max(tg.maximum(rows, columns)) + 1 if num_classes is None else num_classes)
     terms = tg.asarray(1 if weights is None else weights, dtype)
-    return tg.zeros([count, count], dtype).at[rows, columns].add(terms)
+    result: Tensor = tg.zeros([count, count], dtype).at[rows, columns].add(terms)
+    return result
 
 
 class TopK(NamedTuple):
@@ -136,7 +147,14 @@ class TopK(NamedTuple):
 
 
 @op
-def top_k(input: Any, k: Any = 1, sorted: bool = True, index_type: Any = tg.int32) -> TopK:
+def top_k(
+    input: ArrayLike,
+    k: SizeLike = 1,
+    sorted: bool = True,
+    index_type: DTypeLike = tg.int32,
+    *,
+    name: str | None = None,
+) -> TopK:
     """The `k` largest elements along the last axis, in descending order, and their indices."""
     x, k = convert_to_tensor(input), sizes(k)
     raise_if((k < 0) | (k > x._shape[-1]), InvalidArgumentError(f"top_k: {x.type} is too short"))
@@ -145,12 +163,15 @@ def top_k(input: Any, k: Any = 1, sorted: bool = True, index_type: Any = tg.int3
 
 
 @op
-def in_top_k(targets: Any, predictions: Any, k: Any) -> Any:
+def in_top_k(
+    targets: ArrayLike, predictions: ArrayLike, k: SizeLike, *, name: str | None = None
+) -> Tensor:
     """Whether fewer than `k` classes of each row score above its target."""
     scores, wanted = convert_to_tensor(predictions), convert_to_tensor(targets)
     is_class = (wanted >= 0) & (wanted < scores._shape[-1])
     own = tg.take_along_axis(scores, tg.where(is_class, wanted, 0)[..., None], -1)
-    return (tg.sum(scores > own, -1) < k) & is_class & tg.all(tg.isfinite(scores), -1)
+    result: Tensor = (tg.sum(scores > own, -1) < k) & is_class & tg.all(tg.isfinite(scores), -1)
+    return result
 
 
 class Unique(NamedTuple):
@@ -165,7 +186,9 @@ class UniqueWithCounts(NamedTuple):
 
 
 @op
-def unique_with_counts(x: Any, out_idx: Any = tg.int32) -> UniqueWithCounts:
+def unique_with_counts(
+    x: ArrayLike, out_idx: DTypeLike = tg.int32, *, name: str | None = None
+) -> UniqueWithCounts:
     """`unique`, and how often each value occurs."""
     if (vector := convert_to_tensor(x)).ndim != 1:
         raise ValueError(f"unique: expected a vector, got {vector.type}")
@@ -176,14 +199,19 @@ def unique_with_counts(x: Any, out_idx: Any = tg.int32) -> UniqueWithCounts:
 
 
 @op
-def unique(x: Any, out_idx: Any = tg.int32) -> Unique:
+def unique(x: ArrayLike, out_idx: DTypeLike = tg.int32, *, name: str | None = None) -> Unique:
     """The distinct values of a vector as they first occur, and each element's place among them."""
     return Unique(*unique_with_counts(x, out_idx)[:2])
 
 
 @op
 def searchsorted(
-    sorted_sequence: Any, values: Any, side: str = "left", out_type: Any = tg.int32
+    sorted_sequence: ArrayLike,
+    values: ArrayLike,
+    side: str = "left",
+    out_type: DTypeLike = tg.int32,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Where each value would go in its sorted row."""
     rows, wanted = operands(sorted_sequence, values)
@@ -196,7 +224,9 @@ def searchsorted(
 
 
 @op
-def dynamic_partition(data: Any, partitions: Any, num_partitions: int) -> list[Tensor]:
+def dynamic_partition(
+    data: ArrayLike, partitions: ArrayLike, num_partitions: int, *, name: str | None = None
+) -> list[Tensor]:
     """The rows that have each number."""
     x, ids = convert_to_tensor(data), convert_to_tensor(partitions)
     error = InvalidArgumentError("dynamic_partition: a partition is out of range")

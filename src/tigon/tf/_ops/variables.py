@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tigon.core import variable
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, DTypeLike
 from tigon.tf._checkpoint import restoring
 from tigon.tf._ops import arrays
 from tigon.tf._ops.conversion import convert_to_tensor
 from tigon.tf._ops.shapes import TensorShape
+from tigon.tf._ops.signatures import PartialShape
 
 
 class Reference:
@@ -39,13 +42,13 @@ class Variable(variable.Variable):
 
     def __init__(
         self,
-        initial_value: Any,
+        initial_value: ArrayLike | Callable[[], ArrayLike],
         trainable: bool | None = None,
         *,
         name: str | None = None,
-        dtype: Any = None,
-        shape: Any = None,
-        constraint: Any = None,
+        dtype: DTypeLike | None = None,
+        shape: PartialShape | None = None,
+        constraint: Callable[..., Any] | None = None,
     ) -> None:
         value = convert_to_tensor(
             initial_value() if callable(initial_value) else initial_value, dtype
@@ -69,7 +72,11 @@ class Variable(variable.Variable):
         return self.value()
 
     def assign(
-        self, value: Any, use_locking: Any = None, name: Any = None, read_value: bool = True
+        self,
+        value: ArrayLike,
+        use_locking: bool | None = None,
+        name: str | None = None,
+        read_value: bool = True,
     ) -> Variable:
         """Replace the value with one of the same shape. The other arguments change nothing."""
         if restoring.unused:
@@ -78,26 +85,34 @@ class Variable(variable.Variable):
         return self
 
     def assign_add(
-        self, delta: Any, use_locking: Any = None, name: Any = None, read_value: bool = True
+        self,
+        delta: ArrayLike,
+        use_locking: bool | None = None,
+        name: str | None = None,
+        read_value: bool = True,
     ) -> Variable:
         """Add to the value."""
         return self.assign(self + delta)
 
     def assign_sub(
-        self, delta: Any, use_locking: Any = None, name: Any = None, read_value: bool = True
+        self,
+        delta: ArrayLike,
+        use_locking: bool | None = None,
+        name: str | None = None,
+        read_value: bool = True,
     ) -> Variable:
         """Subtract from the value."""
         return self.assign(self - delta)
 
-    def scatter_nd_update(self, indices: Any, updates: Any) -> Variable:
+    def scatter_nd_update(self, indices: ArrayLike, updates: ArrayLike) -> Variable:
         """Replace the slices at these coordinates."""
         return self.assign(arrays.tensor_scatter_nd_update(self, indices, updates))
 
-    def scatter_nd_add(self, indices: Any, updates: Any) -> Variable:
+    def scatter_nd_add(self, indices: ArrayLike, updates: ArrayLike) -> Variable:
         """Add to the slices at these coordinates."""
         return self.assign(arrays.tensor_scatter_nd_add(self, indices, updates))
 
-    def scatter_nd_sub(self, indices: Any, updates: Any) -> Variable:
+    def scatter_nd_sub(self, indices: ArrayLike, updates: ArrayLike) -> Variable:
         """Subtract from the slices at these coordinates."""
         return self.assign(arrays.tensor_scatter_nd_sub(self, indices, updates))
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, ShapeLike
 from tigon.nn.transposed import conv_transpose_to
 from tigon.ops.base.checks import raise_if
 from tigon.tf._ops.conversion import Op, convert_to_tensor, op, operands, sizes
+from tigon.tf._ops.signatures import Padding
 from tigon.tf.errors import InvalidArgumentError
 
 _SPATIAL = {1: "W", 2: "HW", 3: "DHW"}
@@ -55,12 +57,14 @@ class _Layout:
 
 @op
 def convolution(
-    input: Any,
-    filters: Any,
-    strides: Any = None,
-    padding: Any = "VALID",
+    input: ArrayLike,
+    filters: ArrayLike,
+    strides: ShapeLike | None = None,
+    padding: Padding = "VALID",
     data_format: str | None = None,
-    dilations: Any = None,
+    dilations: ShapeLike | None = None,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Correlate with filters of shape `(*spatial, channels of a group, output channels)`."""
     x, kernel = operands(input, filters)
@@ -79,26 +83,30 @@ def _of_rank(filters: Any, rank: int) -> Tensor:
 
 @op
 def conv1d(
-    input: Any,
-    filters: Any,
-    stride: Any,
-    padding: Any,
+    input: ArrayLike,
+    filters: ArrayLike,
+    stride: ShapeLike,
+    padding: Padding,
     data_format: str = "NWC",
-    dilations: Any = None,
-) -> Any:
+    dilations: ShapeLike | None = None,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """`convolution` over one spatial axis."""
     return convolution(input, _of_rank(filters, 1), stride, padding, data_format, dilations)
 
 
 def _convolution(rank: int) -> Op:
     def conv(
-        input: Any,
-        filters: Any,
-        strides: Any,
-        padding: Any,
+        input: ArrayLike,
+        filters: ArrayLike,
+        strides: ShapeLike,
+        padding: Padding,
         data_format: str | None = None,
-        dilations: Any = None,
-    ) -> Any:
+        dilations: ShapeLike | None = None,
+        *,
+        name: str | None = None,
+    ) -> Tensor:
         return convolution(input, _of_rank(filters, rank), strides, padding, data_format, dilations)
 
     conv.__doc__ = f"`convolution` over {rank} spatial axes."
@@ -109,20 +117,24 @@ conv2d, conv3d = _convolution(2), _convolution(3)
 
 
 @op
-def atrous_conv2d(value: Any, filters: Any, rate: Any, padding: Any) -> Any:
+def atrous_conv2d(
+    value: ArrayLike, filters: ArrayLike, rate: int, padding: Padding, *, name: str | None = None
+) -> Tensor:
     """`conv2d` with the taps `rate` apart."""
     return conv2d(value, filters, 1, padding, dilations=rate)
 
 
 @op
 def depthwise_conv2d(
-    input: Any,
-    filter: Any,
-    strides: Any,
-    padding: Any,
+    input: ArrayLike,
+    filter: ArrayLike,
+    strides: ShapeLike,
+    padding: Padding,
     data_format: str | None = None,
-    dilations: Any = None,
-) -> Any:
+    dilations: ShapeLike | None = None,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """Correlate each channel with its own filters, of shape `(height, width, channels, count)`."""
     kernel = convert_to_tensor(filter)
     grouped = tg.reshape(kernel, (*kernel._shape[:-2], 1, -1))
@@ -131,14 +143,16 @@ def depthwise_conv2d(
 
 @op
 def separable_conv2d(
-    input: Any,
-    depthwise_filter: Any,
-    pointwise_filter: Any,
-    strides: Any,
-    padding: Any,
+    input: ArrayLike,
+    depthwise_filter: ArrayLike,
+    pointwise_filter: ArrayLike,
+    strides: ShapeLike,
+    padding: Padding,
     data_format: str | None = None,
-    dilations: Any = None,
-) -> Any:
+    dilations: ShapeLike | None = None,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """`depthwise_conv2d`, then a convolution that mixes the channels."""
     spread = depthwise_conv2d(input, depthwise_filter, strides, padding, data_format, dilations)
     return conv2d(spread, pointwise_filter, 1, "VALID", data_format)
@@ -146,13 +160,15 @@ def separable_conv2d(
 
 @op
 def conv_transpose(
-    input: Any,
-    filters: Any,
-    output_shape: Any,
-    strides: Any,
-    padding: Any = "SAME",
+    input: ArrayLike,
+    filters: ArrayLike,
+    output_shape: ShapeLike,
+    strides: ShapeLike,
+    padding: Padding = "SAME",
     data_format: str | None = None,
-    dilations: Any = None,
+    dilations: ShapeLike | None = None,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The transpose of the `convolution` of a tensor of `output_shape`."""
     x, kernel = operands(input, filters)
@@ -167,14 +183,16 @@ def conv_transpose(
 
 def _transposed(rank: int) -> Op:
     def transposed(
-        input: Any,
-        filters: Any,
-        output_shape: Any,
-        strides: Any,
-        padding: Any = "SAME",
+        input: ArrayLike,
+        filters: ArrayLike,
+        output_shape: ShapeLike,
+        strides: ShapeLike,
+        padding: Padding = "SAME",
         data_format: str | None = None,
-        dilations: Any = None,
-    ) -> Any:
+        dilations: ShapeLike | None = None,
+        *,
+        name: str | None = None,
+    ) -> Tensor:
         kernel = _of_rank(filters, rank)
         return conv_transpose(input, kernel, output_shape, strides, padding, data_format, dilations)
 
@@ -186,7 +204,15 @@ conv1d_transpose, conv2d_transpose, conv3d_transpose = map(_transposed, (1, 2, 3
 
 
 def _pooling(function: Op, rank: int | None, summary: str) -> Op:
-    def pool(input: Any, ksize: Any, strides: Any, padding: Any, data_format: Any = None) -> Any:
+    def pool(
+        input: ArrayLike,
+        ksize: ShapeLike,
+        strides: ShapeLike,
+        padding: Padding,
+        data_format: str | None = None,
+        *,
+        name: str | None = None,
+    ) -> Tensor:
         x = convert_to_tensor(input)
         layout = _Layout(rank or x.ndim - 2, data_format)
         window, stride = layout.spatial(ksize, "ksize"), layout.spatial(strides, "strides")
@@ -206,7 +232,9 @@ avg_pool, avg_pool1d, avg_pool2d, avg_pool3d = (
 
 
 @op
-def space_to_depth(input: Any, block_size: int, data_format: str = "NHWC") -> Tensor:
+def space_to_depth(
+    input: ArrayLike, block_size: int, data_format: str = "NHWC", *, name: str | None = None
+) -> Tensor:
     """Move each square block of pixels into the channels."""
     layout = _Layout(2, data_format)
     x, side = layout.inward(convert_to_tensor(input)), block_size
@@ -217,7 +245,9 @@ def space_to_depth(input: Any, block_size: int, data_format: str = "NHWC") -> Te
 
 
 @op
-def depth_to_space(input: Any, block_size: int, data_format: str = "NHWC") -> Tensor:
+def depth_to_space(
+    input: ArrayLike, block_size: int, data_format: str = "NHWC", *, name: str | None = None
+) -> Tensor:
     """The inverse of `space_to_depth`."""
     layout = _Layout(2, data_format)
     x, side = layout.inward(convert_to_tensor(input)), block_size

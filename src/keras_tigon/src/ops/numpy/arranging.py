@@ -162,7 +162,8 @@ def argsort(x: Any, axis: int | None = -1) -> Tensor:
 
 
 def searchsorted(sorted_sequence: Any, values: Any, side: str = "left") -> Any:
-    return tf.searchsorted(*promote(sorted_sequence, values), side)
+    rows, wanted = promote(sorted_sequence, values)
+    return tf.searchsorted(rows, wanted, side)
 
 
 def digitize(x: Any, bins: Any) -> Any:

@@ -96,7 +96,7 @@ logical_xor = _logical(tg.logical_xor)
 
 def power(x1: Any, x2: Any) -> Tensor:
     base, exponent = promote(x1, x2)
-    return base ** (x2 if type(x2) in (int, float) else exponent)  # A literal 2 is a square.
+    return base ** (x2 if type(x2) in (int, float) else exponent)  # `x ** 2` is a cheap square.
 
 
 def _gcd(x: Tensor, y: Tensor) -> Any:
