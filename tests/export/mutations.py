@@ -17,12 +17,11 @@ import numpy as np
 
 import tigon as tg
 from tigon.backends import compile_function
-from tigon.export import container
-from tigon.export.contracts import CONTRACTS
+from tigon.export import container, vocabulary
 from tigon.formats import FormatError, GraphDef
 
 NUMBERS = [-(2**63), -(2**40), -200, -2, -1, 0, 0, 1, 1, 2, 2, 3, 5, 39, 41, 200, 2**40, 2**62]
-OPS = [*CONTRACTS, "new_stack", "reserve", "bitcast", "gangs", "invoke"]
+OPS = [*sorted(vocabulary.OPS), "new_stack", "reserve", "bitcast", "gangs", "invoke"]
 
 
 def windows(a, b, c, i):

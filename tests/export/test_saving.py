@@ -29,8 +29,9 @@ from support import assert_close, finite_difference, one_by_one
 import tigon as tg
 from tigon import tf
 from tigon.core.portable import KINDS
+from tigon.core.primitive import PRIMITIVES
 from tigon.export import container, interface, screening  # noqa: F401  (it adds to KINDS)
-from tigon.export.contracts import CONTRACTS
+from tigon.export.vocabulary import OPS
 from tigon.formats import FormatError, GraphDef, values
 
 HERE = Path(__file__).parent
@@ -376,13 +377,13 @@ def test_files_damaged_anywhere_are_refused_or_run(path):
 
 def test_the_vocabulary_of_format_version_1_stays():
     """Saved files hold these names. Lines may be added to the list, and never changed."""
-    ops = [f"{name} {' '.join(attributes(f))}".strip() for name, f in CONTRACTS.items()]
+    ops = [f"{name} {' '.join(attributes(PRIMITIVES[name]))}".strip() for name in OPS]
     kinds = [f"tigon.{tag}" for tag in (*KINDS, *values._MAKERS)]
     assert sorted(ops + kinds) == (HERE / "version_1.txt").read_text().splitlines()
 
 
-def attributes(contract):
-    parameters = inspect.signature(contract).parameters.values()
+def attributes(primitive):
+    parameters = inspect.signature(primitive.type_rule).parameters.values()
     return sorted(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
 
 

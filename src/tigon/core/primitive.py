@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -59,6 +60,9 @@ class Primitive:
     `infer` on types, `numpy` on arrays, and `batch` on tensors, after the `Members` and a flag
     for each input that says whether it is batched. With `multiple_results`, each rule gives a
     sequence. Otherwise it gives the one result, or for an op without any, nothing.
+
+    `infer` is also the one check of a node, for the builder, the verifier and `load` alike. Its
+    operands are positional-only, so that no attribute can pose as one. See `type_rules`.
     """
 
     foreign = False
@@ -74,7 +78,7 @@ class Primitive:
         raises: bool = False,
         multiple_results: bool = False,
     ) -> None:
-        self.name, self._infer, self.numpy, self.batch = name, infer, numpy, batch
+        self.name, self.type_rule, self.numpy, self.batch = name, infer, numpy, batch
         self.raises = raises
         """Whether values can make it raise. Such an op runs even if nothing uses its result."""
         self.multiple_results = multiple_results
@@ -85,9 +89,20 @@ class Primitive:
         return self.name
 
     def infer(self, types: Sequence[TensorType], attrs: Attrs) -> tuple[TensorType, ...]:
-        """The types of the results. Raises if the operands are wrong."""
-        results = self._infer(*types, **attrs)
+        """The types of the results. Wrong operands or attributes raise TypeError or ValueError."""
+        try:
+            results = self.type_rule(*types, **attrs)
+        except TypeError:
+            self._check_signature(types, attrs)
+            raise
         return (results,) if isinstance(results, TensorType) else tuple(results)
+
+    def _check_signature(self, types: Sequence[TensorType], attrs: Attrs) -> None:
+        """Python's own message would name the type rule, and not the op."""
+        try:
+            inspect.signature(self.type_rule).bind(*types, **attrs)
+        except TypeError as error:
+            raise TypeError(f"{self.name}: wrong operands or attributes: {error}") from None
 
     def results(self, given: Any) -> Sequence[Any]:
         """What one of the rules gave, as a sequence with an item for each result."""

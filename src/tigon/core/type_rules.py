@@ -40,6 +40,12 @@ def check_axis(op: str, axis: Any, x: TensorType) -> None:
     check_attribute(op, "axis", is_index(axis, len(x.shape)))
 
 
+def same_along_axis(op: str, x: TensorType, /, *, axis: int) -> TensorType:
+    """The type rule of an op that works along an axis, and keeps the type."""
+    check_axis(op, axis, x)
+    return x
+
+
 def is_index(value: Any, end: int) -> bool:
     return type(value) is int and 0 <= value < end
 

@@ -76,6 +76,9 @@ def describe(types: Iterable[object]) -> str:
 
 def broadcast_shapes(name: str, types: Sequence[TensorType]) -> Shape:
     """NumPy's broadcasting. What depends on a run-time dimension is checked at run time."""
+    shapes = {type.shape for type in types} - {()}
+    if len(shapes) < 2:
+        return shapes.pop() if shapes else ()
     shape: list[int | None] = []
     for axis in range(-max((len(type.shape) for type in types), default=0), 0):
         dims = {type.shape[axis] for type in types if len(type.shape) >= -axis} - {1}
@@ -84,11 +87,3 @@ def broadcast_shapes(name: str, types: Sequence[TensorType]) -> Shape:
             raise ValueError(f"{name}: cannot broadcast {describe(types)} to one shape")
         shape.append((known or dims or {1}).pop())
     return tuple(shape)
-
-
-def common_dim(dims: Iterable[int | None], mismatch: str) -> int | None:
-    """The one size that these dimensions all have."""
-    known = set(dims) - {None}
-    if len(known) > 1:
-        raise ValueError(mismatch)
-    return known.pop() if known else None

@@ -9,9 +9,8 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from tigon.core.dtypes import Array
-from tigon.core.primitive import Attrs, Primitive
-from tigon.core.types import TensorType
-from tigon.export.contracts import check_contract
+from tigon.core.primitive import Primitive
+from tigon.export import vocabulary
 from tigon.export.migration import migrate
 from tigon.formats import FormatError, tensors
 from tigon.formats.graphs import GraphReader
@@ -66,10 +65,11 @@ class ScreeningReader(GraphReader):
         own, self._data = self._data[:size], self._data[size:]
         return tensors.array_from_bytes(own, dtype, shape)
 
-    def vet(self, primitive: Primitive, types: Sequence[TensorType], attrs: Attrs) -> None:
-        check_contract(primitive, types, attrs)
+    def admit(self, primitive: Primitive) -> None:
+        vocabulary.check_op(primitive)
 
-    def migrate(self, node: Node) -> tuple[Sequence[Node], Sequence[Value]]:
+    def accept(self, node: Node) -> tuple[Sequence[Node], Sequence[Value]]:
+        vocabulary.check_as_traced(node)
         return migrate(node, self._version)
 
     def file_name(self, path: str) -> str:

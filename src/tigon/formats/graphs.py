@@ -124,7 +124,7 @@ class GraphWriter(Writer):
 
 
 class GraphReader(Reader):
-    """Checks that the graph is well formed and well typed. A subclass may `vet` each node."""
+    """Checks that the graph is well formed and well typed. A subclass may ask for more."""
 
     def __init__(self, graph: Any) -> None:
         super().__init__(self._named)
@@ -145,11 +145,11 @@ class GraphReader(Reader):
             _within(f"the function {function.name!r:.80}", self._define, function, message)
         return found  # type: ignore[no-any-return]
 
-    def vet(self, primitive: Primitive, types: Sequence[TensorType], attrs: Attrs) -> None:
-        """Raise TypeError or ValueError for a node that must not be made."""
+    def admit(self, primitive: Primitive) -> None:
+        """Raise ValueError for an op that the graph must not hold."""
 
-    def migrate(self, node: Node) -> tuple[Sequence[Node], Sequence[Value]]:
-        """The nodes that do what this one meant to its writer, and their results."""
+    def accept(self, node: Node) -> tuple[Sequence[Node], Sequence[Value]]:
+        """The nodes that take the place of a well-typed one, and their results. It may raise."""
         return [node], node.outputs
 
     def file_name(self, path: str) -> str:
@@ -193,11 +193,14 @@ class GraphReader(Reader):
             raise ValueError(f"unknown op; {NEWER}")
         inputs, attrs = [values[name] for name in message.input], self._attributes(message)
         location = self._location(*attrs.pop(_LOCATION)) if _LOCATION in attrs else None
-        types = [value.type for value in inputs]
-        self.vet(primitive, types, attrs)
+        self.admit(primitive)
+        try:
+            types = primitive.infer([value.type for value in inputs], attrs)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"it does not verify: {error}") from None
         node = Node(primitive, inputs, attrs, (), location, message.device or None)
-        node.outputs = [Value(type, node) for type in primitive.infer(types, attrs)]
-        nodes, outputs = self.migrate(node)
+        node.outputs = [Value(type, node) for type in types]
+        nodes, outputs = self.accept(node)
         for output in (*node.outputs, *outputs):
             tensors.check_shape(output.type.shape)
         return nodes, outputs

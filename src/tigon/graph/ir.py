@@ -11,13 +11,18 @@ import numpy as np
 from tigon.core.dtypes import Array
 from tigon.core.errors import Location
 from tigon.core.primitive import Attrs, Primitive
+from tigon.core.type_rules import (
+    check_attribute,
+)
 from tigon.core.types import TensorType
 
-const_p = Primitive(
-    "const",
-    infer=lambda *, value: TensorType(value.dtype, value.shape),
-    numpy=lambda *, value: value,
-)
+
+def _infer_const(*, value: Array) -> TensorType:
+    check_attribute("const", "value", isinstance(value, np.ndarray))
+    return TensorType(value.dtype, value.shape)
+
+
+const_p = Primitive("const", infer=_infer_const, numpy=lambda *, value: value)
 
 
 @dataclass(eq=False, slots=True)

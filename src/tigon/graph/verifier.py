@@ -1,4 +1,8 @@
-"""Checks that a library is well formed, before a back end trusts it."""
+"""Checks that a library is well formed, before a back end trusts it.
+
+Each node is held to its primitive's type rule. This module adds what no single node can show: that
+values are defined once and before their use, and that linear values are used linearly.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,6 @@ from collections.abc import Mapping
 from tigon.graph.control import batch_p, gradient_p
 from tigon.graph.ir import Function, Node, reachable
 from tigon.graph.linearity import verify_linear_values
-from tigon.ops.base.shaping import pad_p, slice_p
 
 
 class VerificationError(Exception):
@@ -43,19 +46,7 @@ def _verify_function(function: Function) -> None:
         inferred = node.primitive.infer([value.type for value in node.inputs], node.attrs)
         if list(inferred) != [value.type for value in node.outputs]:
             raise TypeError(f"the outputs of {node.primitive} do not have the types that it gives")
-        if node.primitive in (slice_p, pad_p):
-            _verify_window(node)
         defined.update(node.outputs)
     if not defined.issuperset(function.results):
         raise ValueError("a result is not defined")
     verify_linear_values(function)
-
-
-def _verify_window(node: Node) -> None:
-    """Compiled code checks a window only if some size is left open until run time."""
-    (start, length), size = node.attrs["sizes"], node.inputs[0].type.shape[node.attrs["axis"]]
-    count, whole = (length, size) if node.primitive is slice_p else (size, length)
-    if None not in (start, count, whole) and count:
-        ends = start, start + (count - 1) * node.attrs["step"]
-        if min(ends) < 0 or max(ends) >= whole:
-            raise ValueError(f"{node.primitive} reaches outside an axis of size {whole}")

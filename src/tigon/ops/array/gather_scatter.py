@@ -14,9 +14,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tigon.core.dispatch import apply_one
-from tigon.core.dtypes import Array, int64
+from tigon.core.dtypes import Array, bool_, int64
 from tigon.core.primitive import Attrs, Derivatives, Members, Op, Primitive
 from tigon.core.tensor import Tensor
+from tigon.core.type_rules import (
+    are_distinct_indices,
+    check_attribute,
+    check_operands,
+    is_index,
+)
 from tigon.core.types import Shape, TensorType, broadcast_shapes
 from tigon.ops.array.creation import full
 from tigon.ops.base.elementwise import align, where
@@ -27,6 +33,21 @@ from tigon.ops.base.shaping import reshape, zeros_like
 Axes: TypeAlias = tuple[int | None, ...]
 
 OUT_OF_BOUNDS = "index {} is out of bounds for an axis of size {}"
+
+_MAX_RANK = 64  # NumPy's limit.
+
+
+def _check_selection(
+    op: str, x: TensorType, mask: TensorType, indices: Sequence[TensorType], axes: Axes, rank: int
+) -> None:
+    check_attribute(op, "rank", is_index(rank, _MAX_RANK + 1))
+    check_attribute(op, "axes", type(axes) is tuple and len(axes) == len(x.shape))
+    kept = tuple(axis for axis in axes if axis is not None)
+    check_attribute(op, "axes", are_distinct_indices(kept, rank))
+    check_attribute(op, "axes", len(kept) + len(indices) == len(axes))
+    is_typed = mask.dtype == bool_ and all(index.dtype == int64 for index in indices)
+    do_fit = all(len(selector.shape) <= rank for selector in (mask, *indices))
+    check_operands(op, is_typed and do_fit, x, mask, *indices)
 
 
 def _index_space(x: TensorType, selectors: Sequence[TensorType], axes: Axes, rank: int) -> Shape:
@@ -118,11 +139,16 @@ def _batch_scatter(
     return apply_one(scatter_p, *own, *aligned, axes=(*axes, rank), rank=rank + 1, add=add)
 
 
+def _infer_gather(
+    x: TensorType, mask: TensorType, /, *indices: TensorType, axes: Axes, rank: int
+) -> TensorType:
+    _check_selection("gather", x, mask, indices, axes, rank)
+    return TensorType(x.dtype, _index_space(x, [mask, *indices], axes, rank))
+
+
 gather_p: Linear = Linear(
     "gather",
-    infer=lambda x, *selectors, axes, rank: TensorType(
-        x.dtype, _index_space(x, selectors, axes, rank)
-    ),
+    infer=_infer_gather,
     numpy=_gather,
     transpose=lambda cotangent, x, *selectors, **attrs: apply_one(
         scatter_p, zeros_like(x), cotangent, *selectors, **attrs, add=True
@@ -133,11 +159,20 @@ gather_p: Linear = Linear(
 
 
 def _infer_scatter(
-    x: TensorType, updates: TensorType, *selectors: TensorType, axes: Axes, rank: int, add: bool
+    x: TensorType,
+    updates: TensorType,
+    mask: TensorType,
+    /,
+    *indices: TensorType,
+    axes: Axes,
+    rank: int,
+    add: bool,
 ) -> TensorType:
+    _check_selection("scatter", x, mask, indices, axes, rank)
+    check_attribute("scatter", "add", type(add) is bool)
     if updates.dtype != x.dtype or len(updates.shape) != rank:
         raise TypeError(f"scatter: cannot write {updates} into {x}")
-    _index_space(x, [updates, *selectors], axes, rank)
+    _index_space(x, [updates, mask, *indices], axes, rank)
     return x
 
 

@@ -10,18 +10,24 @@ from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import bool_, int64
 from tigon.core.primitive import Primitive, RaggedError
 from tigon.core.tensor import Tensor
+from tigon.core.type_rules import (
+    check_operands,
+)
 from tigon.core.types import TensorType
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import flatten
+
+
+def _infer_nonzero(mask: TensorType, /) -> TensorType:
+    check_operands("nonzero", mask.dtype == bool_ and len(mask.shape) == 1, mask)
+    return TensorType(int64, (None,))
 
 
 def _ragged(*_: Any) -> NoReturn:
     raise RaggedError
 
 
-nonzero_p = Primitive(
-    "nonzero", infer=lambda mask: TensorType(int64, (None,)), numpy=np.flatnonzero, batch=_ragged
-)
+nonzero_p = Primitive("nonzero", infer=_infer_nonzero, numpy=np.flatnonzero, batch=_ragged)
 
 
 def nonzero(x: Any, /) -> tuple[Tensor, ...]:

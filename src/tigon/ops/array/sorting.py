@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,28 @@ from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array, int64
 from tigon.core.primitive import Members, Primitive
 from tigon.core.tensor import Tensor
+from tigon.core.type_rules import (
+    check_attribute,
+    check_axis,
+    check_operands,
+    same_along_axis,
+)
+from tigon.core.types import TensorType
 from tigon.ops.array.indexing import take, take_along_axis
 from tigon.ops.base.arguments import check_choice, one_axis
 from tigon.ops.base.conversion import asarray, promoted
 from tigon.ops.base.linearised import Linearised
 from tigon.ops.math.cumulative import reverse
 
+
+def _infer_argsort(x: TensorType, /, *, axis: int) -> TensorType:
+    check_axis("argsort", axis, x)
+    return x._replace(dtype=int64)
+
+
 argsort_p: Primitive = Primitive(
     "argsort",
-    infer=lambda x, *, axis: x._replace(dtype=int64),
+    infer=_infer_argsort,
     numpy=lambda x, *, axis: np.argsort(x, axis, stable=True),
     batch=lambda members, batched, x, *, axis: argsort(x, axis),
 )
@@ -33,7 +47,7 @@ def _sort(x: Array, *, axis: int) -> Array:
 
 sort_p: Primitive = Linearised(
     "sort",
-    infer=lambda x, *, axis: x,
+    infer=partial(same_along_axis, "sort"),
     numpy=_sort,
     tangent=lambda y, x, dx, *, axis: take_along_axis(dx, argsort(x, axis), axis),
     batch=lambda members, batched, x, *, axis: sort(x, axis),
@@ -59,6 +73,13 @@ def argsort(x: Any, /, axis: int = -1, *, descending: bool = False, stable: bool
     return apply_one(argsort_p, x, axis=axis)
 
 
+def _infer_search(table: TensorType, values: TensorType, /, *, side: str) -> TensorType:
+    has_ranks = 1 <= len(table.shape) <= 1 + len(values.shape)
+    check_operands("searchsorted", table.dtype == values.dtype and has_ranks, table, values)
+    check_attribute("searchsorted", "side", isinstance(side, str) and side in ("left", "right"))
+    return values._replace(dtype=int64)
+
+
 def _search(table: Array, values: Array, *, side: Any) -> Array:
     """The table's axes after its first are those of enclosing batches, and end `values` too."""
     places = np.empty(values.shape, int64)
@@ -77,7 +98,7 @@ def _batch_search(
 
 searchsorted_p: Primitive = Primitive(
     "searchsorted",
-    infer=lambda table, values, *, side: values._replace(dtype=int64),
+    infer=_infer_search,
     numpy=_search,
     batch=_batch_search,
 )

@@ -9,6 +9,15 @@ from tigon.core.dtypes import Array
 from tigon.core.errors import located
 from tigon.core.primitive import Members, Primitive
 from tigon.core.tensor import Tensor
+from tigon.core.type_rules import (
+    check_dtypes,
+)
+from tigon.core.types import TensorType
+
+
+def _infer_check(failed: TensorType, /, *, error: BaseException) -> tuple[()]:
+    check_dtypes("check", "b", failed)
+    return ()
 
 
 def _check(failed: Array, *, error: BaseException) -> None:
@@ -22,9 +31,7 @@ def _batch_check(
     raise_if(failed if members.mask is None else failed & members.mask, error)
 
 
-check_p = Primitive(
-    "check", infer=lambda failed, *, error: (), numpy=_check, batch=_batch_check, raises=True
-)
+check_p = Primitive("check", infer=_infer_check, numpy=_check, batch=_batch_check, raises=True)
 
 
 def raise_if(failed: Tensor | bool, error: BaseException) -> None:

@@ -12,6 +12,10 @@ from tigon.core.dispatch import apply_one, chain
 from tigon.core.dtypes import PYTHON_NUMBERS, Array, DType, as_dtype, float64, python_type
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.type_rules import (
+    check_attribute,
+)
+from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.linear import Linear
@@ -20,6 +24,11 @@ stackers: list[Callable[[Sequence[Any]], Tensor]] = []
 """`shaping.stack`, which is written over this module, registers itself here."""
 
 _WEAK_TYPES = frozenset({*PYTHON_NUMBERS, complex})
+
+
+def _infer_convert(x: TensorType, /, *, dtype: DType) -> TensorType:
+    check_attribute("convert", "dtype", isinstance(dtype, np.dtype))
+    return x._replace(dtype=dtype)
 
 
 def _convert(x: Array, *, dtype: DType) -> Array:
@@ -36,7 +45,7 @@ def _convert(x: Array, *, dtype: DType) -> Array:
 
 convert_p: Linear = Linear(
     "convert",
-    infer=lambda x, *, dtype: x._replace(dtype=dtype),
+    infer=_infer_convert,
     numpy=_convert,
     transpose=lambda cotangent, x, *, dtype: astype(cotangent, x.dtype),
     batch=lambda members, batched, x, *, dtype: astype(x, dtype),

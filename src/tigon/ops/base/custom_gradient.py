@@ -9,6 +9,11 @@ from tigon.core.dispatch import apply
 from tigon.core.portable import Portable, expect
 from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
 from tigon.core.tensor import Tensor, wrap
+from tigon.core.type_rules import (
+    check_attribute,
+    is_index,
+)
+from tigon.core.types import TensorType
 from tigon.ops.base.shaping import zeros_like
 
 Rule: TypeAlias = Callable[[Sequence[Tensor], Sequence[Tensor], Sequence[bool]], Derivatives]
@@ -46,7 +51,14 @@ class _Custom(Primitive):
         return [*[None] * count, *op.attrs["rule"](weights, op.inputs[count:], wanted[count:])]
 
 
-custom_p = _Custom("custom", infer=lambda *types, count, name, rule: types[:count])
+def _infer_custom(*types: TensorType, count: int, name: str, rule: Rule) -> Sequence[TensorType]:
+    check_attribute("custom", "count", is_index(count, len(types) + 1))
+    check_attribute("custom", "name", isinstance(name, str))
+    check_attribute("custom", "rule", callable(rule))
+    return types[:count]
+
+
+custom_p = _Custom("custom", infer=_infer_custom, multiple_results=True)
 
 
 def with_gradient(

@@ -12,6 +12,10 @@ from tigon.core.dispatch import apply
 from tigon.core.dtypes import Array
 from tigon.core.primitive import Members, Primitive
 from tigon.core.tensor import Tensor
+from tigon.core.type_rules import (
+    check_dtypes,
+)
+from tigon.core.types import TensorType
 from tigon.ops.base.conversion import asarray
 
 Action = Callable[[Sequence[Array]], None]
@@ -33,6 +37,11 @@ class Census:
             self.busy += int(masks[0].sum())
 
 
+def _infer_effect(mask: TensorType, /, *values: TensorType, action: Action) -> tuple[()]:
+    check_dtypes("effect", "b", mask)
+    return ()
+
+
 def _effect(mask: Array, *values: Array, action: Action) -> None:
     if isinstance(action, Census):
         action([mask])
@@ -51,9 +60,7 @@ def _batch_effect(
     apply(effect_p, [mask, *values], {"action": action})
 
 
-effect_p = Primitive(
-    "effect", infer=lambda *_, action: (), numpy=_effect, batch=_batch_effect, raises=True
-)
+effect_p = Primitive("effect", infer=_infer_effect, numpy=_effect, batch=_batch_effect, raises=True)
 
 
 def perform(action: Action, values: Sequence[Tensor]) -> None:

@@ -16,6 +16,10 @@ from tigon.core.dtypes import Array, DType, bool_, float32
 from tigon.core.primitive import PRIMITIVES, RESULTS, Attrs, Derivatives, Members, Op, Primitive
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import Tensor, wrap
+from tigon.core.type_rules import (
+    check_dtypes,
+    check_operands,
+)
 from tigon.core.types import TensorType, broadcast_shapes, describe
 from tigon.ops.base.conversion import as_operand, asarray, common_dtype, promoted, promotion_key
 from tigon.ops.base.shaping import broadcast_to, expand_dims, unbroadcast
@@ -50,6 +54,9 @@ def _named(name: str) -> Primitive:
 class Elementwise(Primitive):
     """Its operands have one dtype, of the given kinds, and broadcast as in NumPy.
 
+    The result has that dtype too, or else `result`. An op that is defined for one dtype alone
+    names it as `only`.
+
     Each of `partials` takes the result and the operands, and gives the derivative with respect to
     one operand: a tensor, a Python number, or a boolean tensor for "one here and zero elsewhere".
     Forward and reverse mode are both built from them, so the two cannot disagree.
@@ -62,10 +69,12 @@ class Elementwise(Primitive):
         *partials: Partial | None,
         numpy: Callable[..., Any] | None = None,
         result: DType | None = None,
+        only: DType | None = None,
     ) -> None:
         self._kernel = numpy or getattr(np, name)
         super().__init__(name, infer=self._result_type, numpy=self._kernel, batch=self._batch)
         self._kinds, self._partials, self._result = kinds, partials, result
+        self._only = only
         self._operand_dtype = functools.cache(self._promote)
         self.arity: int = (
             getattr(self._kernel, "nin", 0)
@@ -121,11 +130,19 @@ class Elementwise(Primitive):
             return np.promote_types(dtype, float32)
         raise TypeError(f"expected {'integers' if dtype.kind == 'f' else 'numbers'}")
 
-    def _result_type(self, *types: TensorType) -> TensorType:
-        if len({type.dtype for type in types}) > 1 or types[0].dtype.kind not in self._kinds:
-            raise TypeError(f"{self.name} is not defined for {describe(types)}")
-        dtype = types[0].dtype if self._result is None else self._result
-        return TensorType(dtype, broadcast_shapes(self.name, types))
+    def _result_type(self, /, *types: TensorType) -> TensorType:
+        if len(types) != self.arity:
+            raise TypeError(
+                f"{self.name}: wrong operands or attributes: "
+                f"expected {self.arity} operand(s), got {len(types)}"
+            )
+        return TensorType(self._result_dtype(types), broadcast_shapes(self.name, types))
+
+    def _result_dtype(self, types: Sequence[TensorType]) -> DType:
+        check_dtypes(self.name, self._kinds, *types)
+        if self._only is not None:
+            check_operands(self.name, types[0].dtype == self._only, *types)
+        return types[0].dtype if self._result is None else self._result
 
     def run(self, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
         try:
@@ -199,10 +216,10 @@ scale = Elementwise("scale", INEXACT, lambda y, a, b: b, lambda y, a, b: a, nump
 
 
 class _Where(Elementwise):
-    def _result_type(self, *types: TensorType) -> TensorType:
-        if types[0].dtype != bool_ or types[1].dtype != types[2].dtype:
-            raise TypeError(f"where is not defined for {describe(types)}")
-        return TensorType(types[1].dtype, broadcast_shapes(self.name, types))
+    def _result_dtype(self, types: Sequence[TensorType]) -> DType:
+        condition, a, b = types
+        check_operands(self.name, condition.dtype == bool_ and a.dtype == b.dtype, *types)
+        return a.dtype
 
 
 where_p = _Where("where", ANY, None, lambda y, c, a, b: c, lambda y, c, a, b: ~c, numpy=_select)

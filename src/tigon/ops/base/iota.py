@@ -8,20 +8,34 @@ from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array, int64
 from tigon.core.primitive import Primitive
 from tigon.core.tensor import Dim, Tensor
+from tigon.core.type_rules import (
+    check_attribute,
+)
 from tigon.core.types import Shape, TensorType
-from tigon.ops.base.linear import join_sizes, shared_sizes, split_sizes
+from tigon.ops.base.linear import check_sizes, join_sizes, shared_sizes, split_sizes
+
+
+def _infer_iota(*operands: TensorType, sizes: Shape) -> TensorType:
+    check_sizes("iota", sizes, operands)
+    check_attribute("iota", "sizes", len(sizes) == 1)
+    _check_not_negative(sizes[0] or 0)
+    return TensorType(int64, sizes)
+
+
+def _check_not_negative(size: int) -> None:
+    if size < 0:
+        raise ValueError("negative dimensions are not allowed")
 
 
 def _iota(*operands: Array, sizes: Shape) -> Array:
     (size,) = join_sizes(sizes, operands)
-    if size < 0:
-        raise ValueError("negative dimensions are not allowed")
+    _check_not_negative(size)
     return np.arange(size, dtype=int64)
 
 
 iota_p = Primitive(
     "iota",
-    infer=lambda *operands, sizes: TensorType(int64, sizes),
+    infer=_infer_iota,
     numpy=_iota,
     batch=lambda members, batched, *operands, sizes: shared_sizes(sizes, operands, batched),
 )
@@ -30,6 +44,4 @@ iota_p = Primitive(
 def iota(size: Dim) -> Tensor:
     """The integers from 0 up to `size`."""
     sizes, operands = split_sizes([size])
-    if not operands and size < 0:
-        raise ValueError("negative dimensions are not allowed")
     return apply_one(iota_p, *operands, sizes=sizes)

@@ -7,9 +7,19 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 from tigon.core.dispatch import apply
+from tigon.core.dtypes import int64
 from tigon.core.primitive import Derivatives, Op, Primitive, RaggedError
 from tigon.core.tensor import Dim, Tensor
-from tigon.core.types import Shape
+from tigon.core.type_rules import (
+    check_attribute,
+    check_operands,
+)
+from tigon.core.types import Shape, TensorType
+
+SIZE = TensorType(int64)
+"""The type of a size that is known only at run time."""
+
+_SIZE_TYPES = frozenset({int, type(None)})
 
 
 class Linear(Primitive):
@@ -35,6 +45,13 @@ class Linear(Primitive):
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         cotangent = self._transpose(cotangents[0], *op.inputs, **op.attrs)
         return [cotangent, *[None] * (len(op.inputs) - 1)]
+
+
+def check_sizes(op: str, sizes: Shape, operands: Sequence[TensorType]) -> None:
+    """For a type rule: `sizes` holds integers, and a None for each operand."""
+    is_valid = type(sizes) is tuple and _SIZE_TYPES.issuperset(map(type, sizes))
+    check_attribute(op, "sizes", is_valid)
+    check_operands(op, tuple(operands) == (SIZE,) * sizes.count(None), *operands)
 
 
 def split_sizes(sizes: Iterable[Dim]) -> tuple[Shape, list[Tensor]]:

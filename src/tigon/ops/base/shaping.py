@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -11,30 +12,47 @@ from typing import Any
 import numpy as np
 
 from tigon.core.dispatch import apply_one
-from tigon.core.dtypes import Array, int64
+from tigon.core.dtypes import Array
 from tigon.core.primitive import Derivatives, Members, Op, Primitive
 from tigon.core.tensor import Dim, Tensor
-from tigon.core.types import Shape, TensorType, common_dim, describe
+from tigon.core.type_rules import (
+    are_ascending_indices,
+    are_distinct_indices,
+    check_attribute,
+    check_axis,
+    check_dtypes,
+    may_agree,
+)
+from tigon.core.types import Shape, TensorType, describe
 from tigon.ops.base.arguments import as_shape, one_axis, some_axes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, promoted, stackers
-from tigon.ops.base.linear import Linear, join_sizes, shared_sizes, split_sizes
+from tigon.ops.base.linear import SIZE, Linear, check_sizes, join_sizes, shared_sizes, split_sizes
 
 
-def _check_sizes(name: str, sizes: Sequence[Any]) -> None:
+def _check_not_negative(name: str, sizes: Sequence[Any]) -> None:
     if any(size is not None and size < 0 for size in sizes):
         raise ValueError(f"{name}: negative dimensions are not allowed")
 
 
+def _infer_dim(x: TensorType, /, *, axis: int) -> TensorType:
+    check_axis("dim", axis, x)
+    return SIZE
+
+
 # The size of an axis is the same for all members, so this op needs no batching rule.
-dim_p = Primitive(
-    "dim", infer=lambda x, *, axis: TensorType(int64), numpy=lambda x, *, axis: x.shape[axis]
-)
+dim_p = Primitive("dim", infer=_infer_dim, numpy=lambda x, *, axis: x.shape[axis])
+
+
+def _infer_loosen(x: TensorType, /, *, axes: tuple[int, ...]) -> TensorType:
+    check_attribute("loosen", "axes", are_ascending_indices(axes, len(x.shape)))
+    return x.with_shape(None if axis in axes else dim for axis, dim in enumerate(x.shape))
+
 
 # Forgets that a dimension is static, so that both sides of a branch can have one type.
 loosen_p: Linear = Linear(
     "loosen",
-    infer=lambda x, *, axes: x.with_shape(None if a in axes else n for a, n in enumerate(x.shape)),
+    infer=_infer_loosen,
     numpy=lambda x, *, axes: x,
     transpose=lambda cotangent, x, *, axes: cotangent,
     batch=lambda members, batched, x, *, axes: apply_one(loosen_p, x, axes=axes),
@@ -50,16 +68,18 @@ def conform(x: Tensor, shape: Shape) -> Tensor:
     return apply_one(loosen_p, x, axes=axes) if axes else x
 
 
-def _infer_reshape(x: TensorType, *operands: TensorType, sizes: Shape) -> TensorType:
-    _check_sizes("reshape", sizes)
+def _infer_reshape(x: TensorType, /, *operands: TensorType, sizes: Shape) -> TensorType:
+    check_sizes("reshape", sizes, operands)
+    _check_not_negative("reshape", sizes)
     result = x.with_shape(sizes)
-    common_dim([x.size, result.size], f"reshape: cannot reshape {x} to {result}")
+    if not may_agree([x.size], [result.size]):
+        raise ValueError(f"reshape: cannot reshape {x} to {result}")
     return result
 
 
 def _reshape(x: Array, *operands: Array, sizes: Shape) -> Array:
     shape = join_sizes(sizes, map(int, operands))
-    _check_sizes("reshape", shape)
+    _check_not_negative("reshape", shape)
     return x.reshape(shape)
 
 
@@ -114,9 +134,15 @@ def squeeze(x: Any, /, axis: int | Sequence[int]) -> Tensor:
     return reshape(x, [dim for a, dim in enumerate(x._shape) if a not in axes])
 
 
+def _infer_transpose(x: TensorType, /, *, axes: tuple[int, ...]) -> TensorType:
+    rank = len(x.shape)
+    check_attribute("transpose", "axes", are_distinct_indices(axes, rank) and len(axes) == rank)
+    return x.with_shape(x.shape[axis] for axis in axes)
+
+
 transpose_p = Linear(
     "transpose",
-    infer=lambda x, *, axes: x.with_shape(x.shape[axis] for axis in axes),
+    infer=_infer_transpose,
     numpy=lambda x, *, axes: x.transpose(axes),
     transpose=lambda cotangent, x, *, axes: permute_dims(cotangent, np.argsort(axes).tolist()),
     batch=lambda members, batched, x, *, axes: permute_dims(x, (*axes, len(axes))),
@@ -146,8 +172,9 @@ def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[in
     )
 
 
-def _infer_broadcast(x: TensorType, *operands: TensorType, sizes: Shape) -> TensorType:
-    _check_sizes("broadcast_to", sizes)
+def _infer_broadcast(x: TensorType, /, *operands: TensorType, sizes: Shape) -> TensorType:
+    check_sizes("broadcast", sizes, operands)
+    _check_not_negative("broadcast_to", sizes)
     pairs = zip(reversed(x.shape), reversed(sizes), strict=False)
     if len(x.shape) > len(sizes) or any(a not in (1, None, b) and b is not None for a, b in pairs):
         raise ValueError(f"broadcast_to: cannot broadcast {x} to {x.with_shape(sizes)}")
@@ -204,8 +231,21 @@ def _window(axis: int, start: int, count: int, step: int) -> tuple[slice, ...]:
     return (*[slice(None)] * axis, chosen)
 
 
-def _resize_axis(x: TensorType, *_: TensorType, axis: int, sizes: Shape, step: int) -> TensorType:
-    return x.with_shape(sizes[1] if a == axis else dim for a, dim in enumerate(x.shape))
+def _infer_window(
+    op: str, x: TensorType, /, *operands: TensorType, axis: int, sizes: Shape, step: int
+) -> TensorType:
+    check_axis(op, axis, x)
+    check_sizes(op, sizes, operands)
+    check_attribute(op, "sizes", len(sizes) == 2 and (sizes[1] or 0) >= 0)
+    check_attribute(op, "step", type(step) is int and step != 0)
+    start, length = sizes
+    count, whole = (length, x.shape[axis]) if op == "slice" else (x.shape[axis], length)
+    # Compiled code checks a window only if one of these is left open until run time.
+    if start is not None and whole is not None and count:
+        last = start + (count - 1) * step
+        if not (0 <= start < whole and 0 <= last < whole):
+            raise ValueError(f"{op} reaches outside an axis of size {whole}")
+    return x.with_shape((*x.shape[:axis], length, *x.shape[axis + 1 :]))
 
 
 def _slice(x: Array, *operands: Array, axis: int, sizes: Shape, step: int) -> Array:
@@ -241,7 +281,8 @@ def _window_primitive(name: str, numpy: Any, inverse: Any) -> Linear:
         start, length = shared_sizes(sizes, operands, batched)
         return apply_window(primitive, x, axis, start, length, step)
 
-    primitive = Linear(name, infer=_resize_axis, numpy=numpy, transpose=transpose, batch=batch)
+    infer = functools.partial(_infer_window, name)
+    primitive = Linear(name, infer=infer, numpy=numpy, transpose=transpose, batch=batch)
     return primitive
 
 
@@ -252,17 +293,29 @@ pad_p: Linear = _window_primitive("pad", _pad, lambda: slice_p)
 def apply_window(
     primitive: Linear, x: Tensor, axis: int, start: Dim, length: Dim, step: int = 1
 ) -> Tensor:
+    """Apply `slice_p` or `pad_p`. The result has this length along the axis."""
     sizes, operands = split_sizes([start, length])
+    axis, step = operator.index(axis), operator.index(step)
     return apply_one(primitive, x, *operands, axis=axis, sizes=sizes, step=step)
 
 
 def _infer_concat(*parts: TensorType, axis: int) -> TensorType:
-    mismatch = f"concat: {describe(parts)} differ along an axis other than {axis}"
-    common_dim([len(part.shape) for part in parts], mismatch)
-    return parts[0].with_shape(
-        common_dim(dims, mismatch) if a != axis else None if None in dims else sum(dims)
-        for a, dims in enumerate(zip(*[part.shape for part in parts], strict=True))
-    )
+    def mismatch() -> ValueError:
+        return ValueError(f"concat: {describe(parts)} differ along an axis other than {axis}")
+
+    check_dtypes("concat", "biufc", *parts)
+    check_axis("concat", axis, parts[0])
+    if len({len(part.shape) for part in parts}) > 1:
+        raise mismatch()
+    shape: list[int | None] = []
+    for position, dims in enumerate(zip(*[part.shape for part in parts], strict=True)):
+        if position == axis:
+            shape.append(None if None in dims else sum(dims))
+        elif len(known := set(dims) - {None}) > 1:
+            raise mismatch()
+        else:
+            shape.append(known.pop() if known else None)
+    return parts[0].with_shape(shape)
 
 
 class _Concat(Primitive):

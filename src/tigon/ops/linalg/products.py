@@ -10,11 +10,17 @@ from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array, bool_, int64
 from tigon.core.primitive import Derivatives, Members, Op, Primitive
 from tigon.core.tensor import Tensor
-from tigon.core.types import TensorType, broadcast_shapes, common_dim
+from tigon.core.type_rules import (
+    check_attribute,
+    check_dtypes,
+    check_shapes,
+    is_tuple_of,
+)
+from tigon.core.types import TensorType, broadcast_shapes
 from tigon.ops.base.arguments import one_axis, some_axes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, promoted
-from tigon.ops.base.elementwise import where
+from tigon.ops.base.elementwise import NUMBERS, where
 from tigon.ops.base.shaping import broadcast_to, expand_dims, moveaxis
 from tigon.ops.math.complex_numbers import conj
 
@@ -22,18 +28,38 @@ Labels: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
 """A label for each axis of both operands and the result. Each is in at least two of the three."""
 
 
-def _infer_dot(a: TensorType, b: TensorType, *, labels: Labels) -> TensorType:
-    dims: dict[int, int | None] = {}
-    mismatch = f"matmul: the shapes of {a} and {b} do not match"
-    for label, dim in zip(labels[0] + labels[1], a.shape + b.shape, strict=True):
-        dims[label] = common_dim([dims.get(label), dim], mismatch)
-    return a.with_shape(dims[label] for label in labels[2])
+def _are_valid(labels: Labels, a: TensorType, b: TensorType) -> bool:
+    if not (is_tuple_of(labels, tuple) and len(labels) == 3):
+        return False
+    if not all(is_tuple_of(own, int) and len(set(own)) == len(own) for own in labels):
+        return False
+    left, right, out = map(set, labels)
+    has_ranks = (len(left), len(right)) == (len(a.shape), len(b.shape))
+    return has_ranks and left ^ right <= out <= left | right
+
+
+def _label_sizes(a: Any, b: Any, labels: Labels) -> dict[int, Any]:
+    """The size that each label stands for, in two types or in two arrays."""
+    sizes = dict(zip(labels[0], a.shape, strict=True))
+    for label, size in zip(labels[1], b.shape, strict=True):
+        if sizes.get(label) is None:
+            sizes[label] = size
+        elif size not in (None, sizes[label]):
+            check_shapes("matmul", False, *[TensorType(x.dtype, x.shape) for x in (a, b)])
+    return sizes
+
+
+def _infer_dot(a: TensorType, b: TensorType, /, *, labels: Labels) -> TensorType:
+    check_dtypes("dot", NUMBERS, a, b)
+    check_attribute("dot", "labels", _are_valid(labels, a, b))
+    sizes = _label_sizes(a, b, labels)
+    return a.with_shape(sizes[label] for label in labels[2])
 
 
 def _dot(a: Array, b: Array, *, labels: Labels) -> Array:
+    """As one stack of matrix products, `[both, rows, inner] @ [both, inner, columns]`."""
     left, right, out = labels
-    _infer_dot(TensorType(a.dtype, a.shape), TensorType(b.dtype, b.shape), labels=labels)
-    dims = dict(zip(left + right, a.shape + b.shape, strict=True))
+    dims = _label_sizes(a, b, labels)
     both = [label for label in out if label in left and label in right]
     rows = [label for label in out if label not in right]
     columns = [label for label in out if label not in left]

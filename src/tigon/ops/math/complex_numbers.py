@@ -15,6 +15,9 @@ from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array, complex64, real_dtype
 from tigon.core.primitive import Derivatives, Op, Primitive
 from tigon.core.tensor import Tensor
+from tigon.core.type_rules import (
+    check_dtypes,
+)
 from tigon.core.types import TensorType, broadcast_shapes
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import align
@@ -22,8 +25,14 @@ from tigon.ops.base.linear import Linear
 from tigon.ops.base.shaping import unbroadcast, zeros_like
 
 
-def _infer_join(re: TensorType, im: TensorType) -> TensorType:
+def _infer_join(re: TensorType, im: TensorType, /) -> TensorType:
+    check_dtypes("complex", "f", re, im)
     return TensorType(np.promote_types(re.dtype, complex64), broadcast_shapes("complex", [re, im]))
+
+
+def _infer_imag(z: TensorType, /) -> TensorType:
+    check_dtypes("imag", "c", z)
+    return z._replace(dtype=real_dtype(z.dtype))
 
 
 def _join(re: Array, im: Array) -> Array:
@@ -58,7 +67,7 @@ complex_p: Primitive = _Join(
 )
 imag_p: Linear = Linear(
     "imag",
-    infer=lambda z: z._replace(dtype=real_dtype(z.dtype)),
+    infer=_infer_imag,
     numpy=np.imag,
     transpose=lambda cotangent, z: from_parts(asarray(0, cotangent.dtype), -cotangent),
     batch=lambda members, batched, z: imag(z),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,13 @@ from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array, int64, uint64
 from tigon.core.primitive import Derivatives, Members, Op, Primitive
 from tigon.core.tensor import Tensor
+from tigon.core.type_rules import (
+    check_dtypes,
+    check_shapes,
+    may_agree,
+    same_along_axis,
+)
+from tigon.core.types import TensorType
 from tigon.ops.base.arguments import only_axis
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import scale
@@ -34,13 +42,19 @@ def previous(x: Tensor, axis: int, first: int) -> Tensor:
 
 cumsum_p: Linear = Linear(
     "cumulative_sum",
-    infer=lambda x, *, axis: x,
+    infer=partial(same_along_axis, "cumulative_sum"),
     numpy=lambda x, *, axis: np.add.accumulate(x, axis, x.dtype),
     transpose=lambda cotangent, x, *, axis: reverse(
         apply_one(cumsum_p, reverse(cotangent, axis), axis=axis), axis
     ),
     batch=lambda members, batched, x, *, axis: apply_one(cumsum_p, x, axis=axis),
 )
+
+
+def _infer_recurrence(factors: TensorType, terms: TensorType, /, *, axis: int) -> TensorType:
+    check_dtypes("recurrence", "fc", factors, terms)
+    check_shapes("recurrence", may_agree(factors.shape, terms.shape), factors, terms)
+    return same_along_axis("recurrence", terms, axis=axis)
 
 
 def _recur(factors: Array, terms: Array, *, axis: int) -> Array:
@@ -101,11 +115,11 @@ class _RunningProduct(Primitive):
 
 
 recurrence_p: Primitive = _Recurrence(
-    "recurrence", infer=lambda factors, terms, *, axis: terms, numpy=_recur, batch=_batch_recurrence
+    "recurrence", infer=_infer_recurrence, numpy=_recur, batch=_batch_recurrence
 )
 cumprod_p: Primitive = _RunningProduct(
     "cumulative_prod",
-    infer=lambda x, *, axis: x,
+    infer=partial(same_along_axis, "cumulative_prod"),
     numpy=lambda x, *, axis: np.multiply.accumulate(x, axis, x.dtype),
     batch=lambda members, batched, x, *, axis: apply_one(cumprod_p, x, axis=axis),
 )

@@ -7,7 +7,20 @@ import numpy as np
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor
+from tigon.core.type_rules import (
+    check_attribute,
+    check_axis,
+    check_dtypes,
+)
+from tigon.core.types import TensorType
 from tigon.ops.base.linear import Linear
+
+
+def _infer_fourier(z: TensorType, /, *, axis: int, inverse: bool) -> TensorType:
+    check_dtypes("fourier", "c", z)
+    check_axis("fourier", axis, z)
+    check_attribute("fourier", "inverse", type(inverse) is bool)
+    return z
 
 
 def _transform(z: Array, *, axis: int, inverse: bool) -> Array:
@@ -18,7 +31,7 @@ def _transform(z: Array, *, axis: int, inverse: bool) -> Array:
 
 fourier_p: Linear = Linear(
     "fourier",
-    infer=lambda z, *, axis, inverse: z,
+    infer=_infer_fourier,
     numpy=_transform,
     transpose=lambda cotangent, z, **attrs: fourier(cotangent, **attrs),  # It is symmetric.
     batch=lambda members, batched, z, **attrs: fourier(z, **attrs),

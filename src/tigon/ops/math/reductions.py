@@ -13,10 +13,16 @@ from tigon.core.dtypes import DType, bool_
 from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import Tensor, wrap
+from tigon.core.type_rules import (
+    are_ascending_indices,
+    check_attribute,
+    check_dtypes,
+)
+from tigon.core.types import TensorType
 from tigon.ops.base.arguments import check_real, one_axis, some_axes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, inexact
-from tigon.ops.base.elementwise import Elementwise, scale, where
+from tigon.ops.base.elementwise import ANY, ORDERED, Elementwise, scale, where
 from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import (
     broadcast_p,
@@ -35,7 +41,7 @@ Axes: TypeAlias = tuple[int, ...]
 
 
 class Reduction(Primitive):
-    """Folds `combine` over some axes.
+    """Folds `combine` over some axes of a tensor whose dtype is of one of the `kinds`.
 
     `partial(y, x, axes)` is the derivative of the result, with its axes kept, with respect to each
     element. None stands for one.
@@ -44,19 +50,24 @@ class Reduction(Primitive):
     def __init__(
         self,
         name: str,
+        kinds: str,
         combine: Elementwise,
         partial: Callable[[Tensor, Tensor, Axes], Tensor] | None,
     ) -> None:
         ufunc = getattr(np, combine.name)
         super().__init__(
             name,
-            infer=lambda x, *, axes: x.with_shape(
-                dim for axis, dim in enumerate(x.shape) if axis not in axes
-            ),
+            infer=self._result_type,
             numpy=lambda x, *, axes: ufunc.reduce(x, axes, x.dtype, initial=self.identity(x.dtype)),
             batch=lambda members, batched, x, *, axes: apply_one(self, x, axes=axes),
         )
         self.combine, self._partial, self._reduce = combine, partial, ufunc.reduce
+        self._kinds = kinds
+
+    def _result_type(self, x: TensorType, /, *, axes: Axes) -> TensorType:
+        check_dtypes(self.name, self._kinds, x)
+        check_attribute(self.name, "axes", are_ascending_indices(axes, len(x.shape)) and axes)
+        return x.with_shape(dim for axis, dim in enumerate(x.shape) if axis not in axes)
 
     def identity(self, dtype: DType) -> Any:
         """The result over no elements."""
@@ -124,11 +135,11 @@ def _product_of_others(y: Tensor, x: Tensor, axes: Axes) -> Tensor:
     return moveaxis(reshape(others, moved._shape), front, axes)
 
 
-sum_p = Reduction("sum", arithmetic.add, None)
-prod_p = Reduction("prod", arithmetic.multiply, _product_of_others)
-max_p = Reduction("max", arithmetic.maximum, _share_of_ties)
-min_p = Reduction("min", arithmetic.minimum, _share_of_ties)
-any_p = Reduction("any", arithmetic.bitwise_or, None)
+sum_p = Reduction("sum", ANY, arithmetic.add, None)
+prod_p = Reduction("prod", ANY, arithmetic.multiply, _product_of_others)
+max_p = Reduction("max", ORDERED, arithmetic.maximum, _share_of_ties)
+min_p = Reduction("min", ORDERED, arithmetic.minimum, _share_of_ties)
+any_p = Reduction("any", "b", arithmetic.bitwise_or, None)
 
 
 def sum(x: Any, /, axis: Axis = None, *, dtype: Any = None, keepdims: bool = False) -> Tensor:

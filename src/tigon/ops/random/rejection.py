@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
 from tigon.core.dispatch import apply_one
-from tigon.core.dtypes import Array, float64, int64
+from tigon.core.dtypes import Array, DType, float64, int64, uint64
 from tigon.core.primitive import Members
 from tigon.core.tensor import Tensor
+from tigon.core.type_rules import (
+    check_attribute,
+    check_operands,
+    check_shapes,
+    may_agree,
+)
 from tigon.core.types import TensorType
 from tigon.ops.base.elementwise import FLOATS, Elementwise, where
 from tigon.ops.base.linearised import Linearised
 from tigon.ops.math import special_formulas
 
 _NEARLY_NORMAL = 1e5
+
+_METHODS: dict[str, tuple[list[DType], DType]] = {
+    "binomial": ([int64, float64], int64),
+    "poisson": ([float64], int64),
+    "standard_gamma": ([float64], float64),
+}
+"""For each method of NumPy's generator, the dtypes of its parameters and that of its draws."""
 
 
 def _gamma_slope(a: Array, x: Array) -> Array:
@@ -41,21 +54,32 @@ def _no_second_derivative(*_: Tensor) -> NoReturn:
 
 
 gamma_slope_p = Elementwise(
-    "gamma_slope", FLOATS, _no_second_derivative, _no_second_derivative, numpy=_gamma_slope
+    "gamma_slope",
+    FLOATS,
+    _no_second_derivative,
+    _no_second_derivative,
+    numpy=_gamma_slope,
+    only=float64,
 )
 
 
 def _draw(key: Array, *parameters: Array, method: str) -> Array:
     """The key has an axis for each enclosing batch, and the parameters end in the same axes."""
-    draws = np.empty(parameters[0].shape, _dtype_of(method))
+    _, dtype = _METHODS[method]
+    draws = np.empty(parameters[0].shape, dtype)
     for member in np.ndindex(key.shape):
         generator = np.random.Generator(np.random.Philox(key=int(key[member])))
         draws[..., *member] = getattr(generator, method)(*[x[..., *member] for x in parameters])
     return draws
 
 
-def _dtype_of(method: str) -> Any:
-    return float64 if method == "standard_gamma" else int64
+def _infer_draw(key: TensorType, /, *parameters: TensorType, method: str) -> TensorType:
+    check_attribute("draw", "method", type(method) is str and method in _METHODS)
+    takes, gives = _METHODS[method]
+    is_typed = key.dtype == uint64 and [x.dtype for x in parameters] == takes
+    check_operands("draw", is_typed, key, *parameters)
+    check_shapes("draw", may_agree(parameters[0].shape, parameters[-1].shape), *parameters)
+    return TensorType(gives, parameters[0].shape)
 
 
 def _batch_draw(members: Members, batched: Sequence[bool], *inputs: Tensor, method: str) -> Tensor:
@@ -68,7 +92,7 @@ def _batch_draw(members: Members, batched: Sequence[bool], *inputs: Tensor, meth
 
 draw_p = Linearised(
     "draw",
-    infer=lambda key, first, *others, method: TensorType(_dtype_of(method), first.shape),
+    infer=_infer_draw,
     numpy=_draw,
     tangent=lambda x, key, a, _, da, *, method: da * gamma_slope_p(a, x),
     batch=_batch_draw,

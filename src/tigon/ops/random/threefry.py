@@ -31,5 +31,5 @@ def _threefry(key: Array, counter: Array) -> Array:
     return bits
 
 
-threefry = Elementwise("threefry", "u", numpy=_threefry)
+threefry = Elementwise("threefry", "u", numpy=_threefry, only=uint64)
 """64 random bits from a uint64 key and a uint64 counter."""

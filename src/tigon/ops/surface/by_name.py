@@ -95,7 +95,7 @@ def _bind(name: str, inputs: Sequence[Any], attrs: Attrs) -> Callable[[], Any]:
             return lambda: function(*args, **attrs)
         problems.append(problem)
     if primitive is not None and not isinstance(primitive, Elementwise):
-        if (problem := _mismatch(inspect.signature(primitive._infer), inputs, attrs)) is None:
+        if (problem := _mismatch(inspect.signature(primitive.type_rule), inputs, attrs)) is None:
             return lambda: _run_primitive(primitive, inputs, attrs)
         problems.append(problem)
     if problems:
@@ -132,4 +132,5 @@ def _run_primitive(primitive: Primitive, inputs: Sequence[Any], attrs: Attrs) ->
             cause="compiled code relies on the checks that array functions make on attributes",
             fix="name the array function, and give its keyword arguments as the attributes",
         )
+    attrs = {name: tuple(value) if type(value) is list else value for name, value in attrs.items()}
     return apply(primitive, list(map(asarray, inputs)), attrs)

@@ -4,7 +4,7 @@ from export.op_rows import EXHAUSTIVE, covering_rows, primitive_names, seeded, t
 from ops.test_table import assert_same
 
 import tigon as tg
-from tigon.export.contracts import CONTRACTS
+from tigon.export.vocabulary import OPS
 from tigon.graph.ir import all_nodes
 
 # Only the compiler makes these, after a function has been traced.
@@ -14,8 +14,8 @@ NOT_IN_ROWS = {"call", "cond", "while", "batch", "gradient", "custom", "effect",
 NOT_IN_ROWS |= {"loosen", "gamma_slope"}
 
 
-def test_every_primitive_has_a_contract_or_is_the_compilers_own():
-    assert primitive_names() == CONTRACTS.keys() ^ COMPILERS_OWN
+def test_every_primitive_can_be_saved_or_is_the_compilers_own():
+    assert primitive_names() == OPS ^ COMPILERS_OWN
 
 
 def test_every_op_and_its_derivatives_round_trip(tmp_path):
@@ -30,7 +30,7 @@ def test_every_op_and_its_derivatives_round_trip(tmp_path):
         loaded = tg.load(tmp_path / "op.tigon", backend="numpy")
         assert_same(seeded(loaded, args), seeded(f, args), row.name)
         reached.update(node.primitive.name for node in all_nodes(loaded._ir))
-    assert CONTRACTS.keys() - reached <= NOT_IN_ROWS
+    assert OPS - reached <= NOT_IN_ROWS
 
 
 def test_the_slope_of_a_gamma_draw_round_trips(tmp_path):
