@@ -1,7 +1,11 @@
 """From IR functions to LLVM functions: control flow, calls, and who owns which block.
 
 A value is released after its last use. If that use may update it in place, or passes it on, the
-reference is handed over instead, so an array that nobody else holds is never copied.
+reference is handed over instead, so an array that nobody else holds is never copied:
+
+    y = scatter(x, ...)    ->    retain x; y = scatter(x, ...)    x is needed later, so it is copied
+    z = scatter(y, ...)          z = scatter(y, ...)              in place
+    w = add(x, z)                w = add(x, z); release x, z
 """
 
 from __future__ import annotations
@@ -36,42 +40,46 @@ def emit_body(
     """Emit a function in line. It takes over the `owned` arguments, and gives owned results."""
     nodes = function.nodes
     env = dict(zip(function.params, args, strict=True))
-    mine = {param for param, flag in zip(function.params, owned, strict=True) if flag}
+    held = {param for param, flag in zip(function.params, owned, strict=True) if flag}
     last_use: dict[object, Node | None] = {v: node for node in nodes for v in node.inputs}
     last_use.update(dict.fromkeys(function.results))
     for param in function.params:
-        if param in mine and param not in last_use:
+        if param in held and param not in last_use:
             frame.release(env[param])
     for node in nodes:
         frame.location = node.location
         inputs = [env[value] for value in node.inputs]
-        dying = {value: None for value in node.inputs if value in mine and last_use[value] is node}
-        given = [value in dying and node.inputs.count(value) == 1 for value in node.inputs]
-        taken = _taken(node, given)
-        for value, array, is_given, is_taken in zip(node.inputs, inputs, given, taken, strict=True):
-            if is_taken and is_given:
+        dying = {value: None for value in node.inputs if value in held and last_use[value] is node}
+        # The inputs whose reference we can hand over, and those of which the node takes one.
+        surrendered = [value in dying and node.inputs.count(value) == 1 for value in node.inputs]
+        consumed = _consumed(node, surrendered)
+        for value, is_surrendered, is_consumed in zip(
+            node.inputs, surrendered, consumed, strict=True
+        ):
+            if is_consumed and is_surrendered:
                 del dying[value]
-            elif is_taken:
-                frame.retain(array)
+            elif is_consumed:
+                frame.retain(env[value])
         if node.primitive is fused_p:
-            outputs: Sequence[NativeArray] = lower_group(frame, node, inputs, given)
+            outputs: Sequence[NativeArray] = lower_group(frame, node, inputs, surrendered)
         else:
-            outputs = _emit_node(frame, node, inputs, taken)
+            outputs = _emit_node(frame, node, inputs, consumed)
         env.update(zip(node.outputs, outputs, strict=True))
-        mine.update(node.outputs)
-        for value in [*dying, *[output for output in node.outputs if output not in last_use]]:
+        held.update(node.outputs)
+        unused = [output for output in node.outputs if output not in last_use]
+        for value in [*dying, *unused]:
             frame.release(env[value])
     for result in function.results:
-        if result not in mine:
+        if result not in held:
             frame.retain(env[result])
-        mine.discard(result)
+        held.discard(result)
     return [env[result] for result in function.results]
 
 
-def _taken(node: Node, given: Sequence[bool]) -> Sequence[bool]:
-    """Which inputs the node takes a reference to. Those `given` are not needed after it."""
+def _consumed(node: Node, surrendered: Sequence[bool]) -> Sequence[bool]:
+    """Which inputs the node takes a reference to."""
     if node.primitive is control.cond_p:
-        return given
+        return surrendered
     count = int(node.primitive in CONSUMERS)
     if node.primitive is control.call_p:
         count = len(node.inputs)
@@ -81,14 +89,15 @@ def _taken(node: Node, given: Sequence[bool]) -> Sequence[bool]:
 
 
 def _emit_node(
-    frame: Frame, node: Node, inputs: Sequence[NativeArray], taken: Sequence[bool]
+    frame: Frame, node: Node, inputs: Sequence[NativeArray], consumed: Sequence[bool]
 ) -> Sequence[NativeArray]:
+    """Control flow, a kernel from the table, or else a call to the primitive's NumPy kernel."""
     if node.primitive is control.call_p:
         return _call(frame, node.functions[0], inputs)
     if node.primitive is control.cond_p:
-        return _cond(frame, node, inputs, taken)
+        return _cond(frame, node, inputs, consumed)
     if node.primitive is control.while_p:
-        return _while(frame, node, inputs, taken)
+        return _while(frame, node, inputs, consumed)
     if node.primitive is gangs_p:
         return lower_gangs(frame, node, inputs, emit_body)
     if node.primitive not in LOWERINGS:
@@ -108,7 +117,7 @@ def _unflatten(parts: Sequence[Val], types: Sequence[TensorType]) -> list[Native
 
 
 class _CarriedArrays:
-    """Mutable homes for tensors that meet at the end of a branch or the head of a loop."""
+    """Locals for the tensors that meet at the end of a branch or the head of a loop."""
 
     def __init__(self, frame: Frame, types: Sequence[TensorType]) -> None:
         self._frame, self._types = frame, types
@@ -118,9 +127,8 @@ class _CarriedArrays:
         return _unflatten([local.get() for local in self._locals], self._types)
 
     def set(self, arrays: Sequence[NativeArray]) -> None:
-        for local, part in zip(
-            self._locals, _flatten(self._frame, arrays, self._types), strict=True
-        ):
+        parts = _flatten(self._frame, arrays, self._types)
+        for local, part in zip(self._locals, parts, strict=True):
             local.set(part)
 
 
@@ -130,26 +138,27 @@ def _scalar(array: NativeArray) -> Val:
 
 
 def _cond(
-    frame: Frame, node: Node, inputs: Sequence[NativeArray], taken: Sequence[bool]
+    frame: Frame, node: Node, inputs: Sequence[NativeArray], consumed: Sequence[bool]
 ) -> list[NativeArray]:
     results = _CarriedArrays(frame, [output.type for output in node.outputs])
 
     def run(branch: Function) -> None:
-        results.set(emit_body(frame, branch, inputs[1:], taken[1:]))
+        results.set(emit_body(frame, branch, inputs[1:], consumed[1:]))
 
     frame.code.switch(_scalar(inputs[0]), [partial(run, branch) for branch in node.functions])
     return results.get()
 
 
 def _while(
-    frame: Frame, node: Node, inputs: Sequence[NativeArray], taken: Sequence[bool]
+    frame: Frame, node: Node, inputs: Sequence[NativeArray], consumed: Sequence[bool]
 ) -> list[NativeArray]:
+    """The inputs are the first condition, the carried values, and then those that stay fixed."""
     (body,), count = node.functions, len(node.outputs)
     carried = _CarriedArrays(frame, [output.type for output in node.outputs])
     carried.set(inputs[1 : 1 + count])
     with frame.code.when(_scalar(inputs[0])), frame.code.loop() as continue_if:
         frame.spend_fuel(len(body.nodes) + 1)
-        go, *results = emit_body(frame, body, [*carried.get(), *inputs[1 + count :]], taken[1:])
+        go, *results = emit_body(frame, body, [*carried.get(), *inputs[1 + count :]], consumed[1:])
         carried.set(results)
         continue_if(_scalar(go))
     return carried.get()
@@ -171,6 +180,7 @@ def _result_struct(function: Function) -> str:
 
 
 def _define(unit: CompilationUnit, function: Function) -> str:
+    """Emit a function out of line, once. It owns its arguments, and returns a struct of parts."""
     if function in unit.names:
         return unit.names[function]
     # Numbered, not named: the user's identifiers stay out of the generated code.

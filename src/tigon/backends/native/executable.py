@@ -29,6 +29,8 @@ if CHECKED_SIDE:
 
 
 class Executable:
+    """A function as machine code in this process. `backends.interface` says how it is called."""
+
     def __init__(self, function: Function, target: Target | None = None) -> None:
         """The target is this CPU, unless another is given whose code this one can run."""
         self._function, self._target = function, target or host_target()
@@ -68,13 +70,14 @@ class Executable:
         for arg, type in zip(args, self._function.param_types, strict=True):
             if not type.admits(TensorType(arg.dtype, arg.shape)):
                 raise TypeError(f"expected {type}, got {TensorType(arg.dtype, arg.shape)}")
-        pairs = zip(args, self._bridge.dtypes, strict=False)
-        return list(
-            self.try_call(tuple(np.require(x, None, ["C", "A", "E"]).view(t) for x, t in pairs))
-        )
+        # The bridge takes only plain, contiguous and aligned arrays, with its own dtype objects.
+        arrays = [np.require(arg, requirements=["C", "ALIGNED", "ENSUREARRAY"]) for arg in args]
+        pairs = zip(arrays, self._bridge.dtypes, strict=False)
+        return list(self.try_call(tuple(array.view(dtype) for array, dtype in pairs)))
 
 
 def _compiled(function: Function, target: Target) -> tuple[jit.ObjectCode, Metadata]:
+    """From the cache, or else through the passes, code generation and LLVM."""
     cache_entry = FunctionEntry(function, target)
     if cached := cache_entry.read():
         return cached
@@ -92,7 +95,7 @@ def _compiled(function: Function, target: Target) -> tuple[jit.ObjectCode, Metad
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """The passes make many objects, and visiting them again and again took up to half the time."""
+    """The passes make many objects, and collecting among them can take half the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -105,6 +108,7 @@ def _collector_paused() -> Iterator[None]:
 def _exception(
     name: str, sites: Sequence[ErrorSite], code: int, details: Sequence[int]
 ) -> BaseException:
+    """The exception that an error code stands for."""
     if code == Failure.OUT_OF_MEMORY:
         return MemoryError(f"{name} could not allocate an array")
     error, has_details, location = sites[code - Failure.FIRST_SITE]

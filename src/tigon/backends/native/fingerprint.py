@@ -46,6 +46,7 @@ class Fingerprint:
         self.text = ascii((functions, list(map(self._describe, self._types)), list(self.locations)))
 
     def _function(self, function: Function) -> object:
+        """Its parameters, nodes and results, with values, types and locations as numbers."""
         numbers: dict[Value, int] = {}
 
         def define(value: Value) -> int:
@@ -78,6 +79,7 @@ class Fingerprint:
         return self.positions[id(value)]
 
     def _describe(self, value: Any) -> object:
+        """An attribute as plain data, whose `ascii` is the same in every process."""
         kind = type(value)
         if value is None or kind in (bool, int, str, bytes):
             return value

@@ -46,7 +46,7 @@ class FunctionEntry:
                 self._traced = Fingerprint(function)
             except Indescribable:
                 return
-            self._key = keys.key("function", keys.steering() + self._traced.text, target)
+            self._key = keys.key("function", keys.environment() + self._traced.text, target)
 
     def read(self) -> tuple[ObjectCode, Metadata] | None:
         if not (self._key and (parts := store.read(self._key))):
@@ -60,7 +60,7 @@ class FunctionEntry:
             return None
 
     def write(self, objects: ObjectCode, metadata: Metadata) -> None:
-        if self._key and objects.key and keys.still_hold():
+        if self._key and objects.key and keys.match_loaded_sources():
             encoder = _Encoder(self._traced)
             try:
                 text = json.dumps([objects.key, encoder.value(metadata)])
@@ -77,6 +77,7 @@ class _Encoder:
         self.arrays: list[bytes] = []
 
     def value(self, value: Any) -> Any:
+        """Raises `Indescribable` for what another process could not build again."""
         kind = type(value)
         if value is None or kind in (bool, int, float, str):
             return value
@@ -106,6 +107,8 @@ class _Encoder:
 
 
 class _Decoder:
+    """Undoes `_Encoder`. It builds only Tigon's own records, and exceptions."""
+
     def __init__(self, traced: Fingerprint, arrays: Sequence[bytes]) -> None:
         self._traced, self._arrays = traced, arrays
 

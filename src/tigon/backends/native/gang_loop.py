@@ -11,6 +11,7 @@ from tigon.backends.native.emit.arrays import (
     Memory,
     NativeArray,
     Registers,
+    ceil_div,
     in_registers,
     product,
     times,
@@ -32,15 +33,15 @@ EmitBody: TypeAlias = Callable[
 def lower_gangs(
     frame: Frame, node: Node, inputs: Sequence[NativeArray], emit: EmitBody
 ) -> list[NativeArray]:
+    """Cut the members into chunks of whole gangs, and have the pool run a task on each."""
     code, width, summed = frame.code, node.attrs["width"], node.attrs["summed"]
     first, *others = chosen(inputs, node.attrs["mapped"])
     size = first.dims[0]
     for other in others:
         size = frame.same_size(size, other.dims[0], "batch: sizes {} and {} differ")
     # The chunks depend on the size alone, so partial sums do not change with the thread count.
-    most = node.attrs["max_chunks"] * width
-    gangs = ((code.word(size) + (most - 1)) // most).intrinsic("smax", node.attrs["min_gangs"])
-    rows = gangs * width
+    gangs = code.word(ceil_div(code.word(size), node.attrs["max_chunks"] * width))
+    rows = gangs.intrinsic("smax", node.attrs["min_gangs"]) * width  # In each chunk.
     chunks = (rows + size - 1) // rows
     outputs = [
         frame.workspace(y.type, (chunks if flag else size, *[n or 0 for n in y.type.shape[1:]]))
@@ -56,6 +57,7 @@ def lower_gangs(
 
 
 def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:
+    """An LLVM function that runs one chunk, a gang at a time. Gives its name."""
     unit, (gang,), width = caller.unit, node.functions, node.attrs["width"]
     name = unit.names[gang] = f"task{len(unit.names)}"
     with unit.module.function(name, None, TASK_PARAMETERS) as code:
@@ -68,12 +70,8 @@ def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:
             address, dims = fields.read(PTR), fields.read_dims(value.type.shape)
             arrays.append(frame.borrowed(dims, value.type.dtype, address))
         inputs, outputs = arrays[: len(node.inputs)], arrays[len(node.inputs) :]
-        shared = [
-            None if mapped else frame.coerce(array, type)
-            for array, type, mapped in zip(
-                inputs, gang.param_types, node.attrs["mapped"], strict=False
-            )
-        ]
+        params = zip(inputs, gang.param_types, node.attrs["mapped"], strict=False)
+        shared = [None if mapped else frame.coerce(array, type) for array, type, mapped in params]
         for output in chosen(outputs, node.attrs["summed"]):
             frame.clear(_row(output, chunk), product(output.dims[1:]), output.dtype)
         stop = (chunk * rows + rows).intrinsic("smin", size)

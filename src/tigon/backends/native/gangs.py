@@ -1,10 +1,17 @@
-"""Decides how each `batch` node runs: cut into gangs that threads share, or batched whole."""
+"""Decides how each `batch` node runs: cut into gangs that threads share, or batched whole.
+
+A *gang* is as many members as a few vector registers have lanes. Its function is the body, batched
+at that static size:
+
+    y = batch[f](x)    ->    y = gangs[f.gang, width=16](x)
+    def f(x: float32[]):     def f.gang(x: float32[16], active: bool[16]):
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tigon.backends.native.emit.arrays import MAX_LANES
+from tigon.backends.native.emit.arrays import MAX_LANES, MIN_LANE_BYTES
 from tigon.backends.native.lower.kernels.bucket_sort import rough_order_p
 from tigon.backends.native.member_order import steering_input
 from tigon.backends.native.toolchain.target import Target
@@ -14,7 +21,7 @@ from tigon.core.primitive import Primitive, RaggedError
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph import control
-from tigon.graph.builder import Body, build
+from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node
 from tigon.ops.base.shaping import expand_dims, squeeze, zeros_like
 from tigon.transforms.batching.divergence import MemberProfile, profile_of
@@ -27,8 +34,9 @@ from tigon.transforms.replay import Flags, chosen
 
 _MIN_GANGS = 8  # Not the thread count, on which no result may depend.
 _LARGE_MEMBER = 32  # A tensor of this many elements fills the vector unit by itself.
-_DENSE_WIDTH = 128
-_LONG_BODY = 150  # So many nodes have enough independent work, and too many live values.
+_MIN_MEMBERS = 4  # Fewer run one at a time.
+_DENSE_WIDTH = 128  # Of a gang whose members multiply by a shared matrix.
+_LONG_BODY = 150  # A body with more nodes hides latency by itself, and is short of registers.
 
 
 def _infer_gangs(
@@ -39,6 +47,7 @@ def _infer_gangs(
     width: int,
     **options: object,
 ) -> Sequence[TensorType]:
+    """A summed result gains a leading axis, of chunks. Any other has one row for each member."""
     size = chosen(args, mapped)[0].shape[0]
     return [
         type.with_shape((None, *type.shape) if flag else (size, *type.shape[1:]))
@@ -46,29 +55,35 @@ def _infer_gangs(
     ]
 
 
-# Like `batch`, but its function takes `width` rows at a time, then a mask of those that are real.
+# Like `batch`, but its function takes `width` rows at a time, then a mask of those in the batch.
 # A summed result comes as one partial sum for each chunk of gangs.
 gangs_p = Primitive("gangs", infer=_infer_gangs)
 
 
 def _width(node: Node, profile: MemberProfile, target: Target) -> int:
+    """How many members a gang has: one, or enough for one to four vector registers."""
     size, types = chosen(node.inputs, node.attrs["mapped"])[0].type.shape[0], profile.types
-    floats = [type for type in types if type.differentiable]
-    lanes = target.vector_bytes // max([4, *[type.dtype.itemsize for type in floats or types]])
     largest = max((_LARGE_MEMBER if t.size is None else t.size for t in types), default=1)
-    is_large = profile.inner_batch >= _LARGE_MEMBER or largest >= _LARGE_MEMBER
-    if node.attrs.get("stackless") is not False:
-        if size is not None and size < 4:
+    has_wide_batch = profile.inner_batch >= _LARGE_MEMBER
+    is_large = has_wide_batch or largest >= _LARGE_MEMBER
+    if node.attrs.get("stackless") is not False:  # The program-counter machine needs a real gang.
+        if size is not None and size < _MIN_MEMBERS:
             return 1
-        if is_large and (profile.inner_batch >= _LARGE_MEMBER or not profile.gains_by_reconverging):
+        if has_wide_batch or (is_large and not profile.gains_by_reconverging):
             return 1
     if is_large:  # They are in memory in any case, and a matrix product wants a wide gang.
         largest = 1
+
+    def is_too_wide(width: int) -> bool:
+        leaves_registers = width * largest > MAX_LANES
+        return leaves_registers or (size is not None and width * _MIN_GANGS > size)
+
+    floats = [type for type in types if type.differentiable]
+    widest = max([MIN_LANE_BYTES, *[type.dtype.itemsize for type in floats or types]])
+    lanes = target.vector_bytes // widest
     # Several registers' worth of members hide the latency of each other's instructions.
     width = lanes * (2 if profile.nodes > _LONG_BODY or is_large else 4)
-    while width > lanes and (
-        width * largest > MAX_LANES or (size is not None and width * _MIN_GANGS > size)
-    ):
+    while width > lanes and is_too_wide(width):
         width //= 2
     return width
 
@@ -78,17 +93,23 @@ def plan_gangs(function: Function, target: Target) -> Function:
 
 
 class _GangPlanner(BatchRemover):
+    """Replays a function, with `gangs` nodes or batched code in the place of its batches."""
+
     def __init__(self, target: Target) -> None:
         super().__init__()
         self._target = target
 
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """A batch is taken whole if its results have open sizes, or if it is short and dense."""
         if node.primitive is not control.batch_p:
             return super().node(node, inputs)
         (body,), profile = node.functions, profile_of(node)
 
         def whole() -> Sequence[Tensor]:
             return self.removed(node, inputs, remove_batches(body), self.function(body))
+
+        def in_wide_gangs() -> Sequence[Tensor]:
+            return self._in_gangs(node, inputs, _DENSE_WIDTH)
 
         if any(type.size is None for type in body.result_types):
             return whole()
@@ -100,13 +121,15 @@ class _GangPlanner(BatchRemover):
             return self._sorted_by(inputs[steering], node, inputs, width)
         # Dense members make matrix products, which threads share. Gangs keep the memory bounded.
         size = chosen(inputs, node.attrs["mapped"])[0]._shape[0]
-        ways: list[Body] = [whole, lambda: self._in_gangs(node, inputs, _DENSE_WIDTH)]
         is_long = size >= _MIN_GANGS * _DENSE_WIDTH
-        return ways[is_long]() if isinstance(is_long, bool) else control.cond(is_long, ways)
+        if isinstance(is_long, bool):
+            return in_wide_gangs() if is_long else whole()
+        return control.cond(is_long, [whole, in_wide_gangs])
 
     def _sorted_by(
         self, keys: Tensor, node: Node, inputs: Sequence[Tensor], width: int
     ) -> Sequence[Tensor]:
+        """Run the members in the order of their keys, and put the results back in theirs."""
         order = apply_one(rough_order_p, keys)
         pairs = zip(inputs, node.attrs["mapped"], strict=True)
         outputs = self._in_gangs(node, [x[order] if flag else x for x, flag in pairs], width)
@@ -123,6 +146,7 @@ class _GangPlanner(BatchRemover):
         return [output.sum(axis=0) if summed else output for output, summed in pairs]
 
     def _gang(self, node: Node, width: int) -> Function:
+        """The function for one gang. Raises `RaggedError` if members differ in shape."""
         (body,), mapped, summed = node.functions, node.attrs["mapped"], node.attrs["summed"]
 
         def together(*args: Tensor) -> Sequence[Tensor]:

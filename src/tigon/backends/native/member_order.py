@@ -19,14 +19,12 @@ def steering_input(batch: Node, profile: MemberProfile, width: int) -> int | Non
     (body,), mapped = batch.functions, batch.attrs["mapped"]
     if width == 1 or not profile.diverges or not (profile.recurs or profile.nodes >= _MIN_NODES):
         return None
-    steering = [
-        position
-        for position, flag in enumerate(mapped)
-        if flag
-        and MemberProfile(influence)
-        .visit(body, [n == position for n in range(len(mapped))])
-        .diverges
-    ]
+
+    def steers(position: int) -> bool:
+        varies = [n == position for n in range(len(mapped))]
+        return MemberProfile(influence).visit(body, varies).diverges
+
+    steering = [position for position, flag in enumerate(mapped) if flag and steers(position)]
     if len(steering) != 1:
         return None
     dtype, (size, *shape) = batch.inputs[steering[0]].type[:2]

@@ -21,6 +21,7 @@ from tigon.backends.passes import (
 
 
 def pipeline_for(target: Target) -> Pipeline:
+    """The target decides the width of gangs, and which matrices are packed before a loop."""
     passes = [
         SHAPE_EMPTY_BATCHES,
         EXPAND_GRADIENTS,

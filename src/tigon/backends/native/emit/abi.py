@@ -26,6 +26,8 @@ MAX_RANGES = 32
 
 
 class BlockHeader(Field):
+    """Before the data of a reference-counted block. The links put it in its context's ring."""
+
     PREVIOUS = 0, PTR
     NEXT = 1, PTR
     REFERENCES = 2

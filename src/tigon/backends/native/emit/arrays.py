@@ -7,23 +7,37 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, overload
 
 from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Code, DType, Type, Val
 from tigon.core.types import TensorType
 
 Size: TypeAlias = int | Val
+"""A dimension, stride or index: known while compiling, or only at run time."""
 
 MAX_LANES = 128
+"""The most elements that a tensor in registers has."""
+
+# LLVM is slow to compile a long vector that does not fill whole registers.
+_WHOLE_REGISTER_LANES, _MAX_RAGGED_LANES = 8, 32
+
+_ESTIMATED_SIZE = 960  # Large, and a multiple of every vector width and most tile heights.
+
+MIN_LANE_BYTES = 4
+"""In choosing a vector's length, narrower elements count as this wide, as their masks do."""
 
 
 def in_registers(type: TensorType) -> bool:
-    # LLVM is slow to compile long vectors that are complex, or do not fill whole registers.
-    size = None if type.dtype.kind == "c" else type.size
-    return size is not None and 0 < size <= (MAX_LANES if size % 8 == 0 else 32)
+    """Whether a tensor is one LLVM vector. Complex vectors are slow to compile, so none is."""
+    size = type.size
+    if not size or type.dtype.kind == "c":
+        return False
+    return size <= (MAX_LANES if size % _WHOLE_REGISTER_LANES == 0 else _MAX_RAGGED_LANES)
 
 
 class Registers(NamedTuple):
+    """A tensor that is one LLVM vector, or a scalar."""
+
     dims: tuple[int, ...]
     value: Val
 
@@ -33,6 +47,8 @@ class Registers(NamedTuple):
 
 
 class Memory(NamedTuple):
+    """A tensor at an address."""
+
     dims: tuple[Size, ...]
     dtype: DType
     data: Val
@@ -41,6 +57,7 @@ class Memory(NamedTuple):
 
 
 NativeArray: TypeAlias = Registers | Memory
+"""A tensor while code is emitted."""
 
 
 def times(a: Size, b: Size) -> Size:
@@ -52,7 +69,10 @@ def times(a: Size, b: Size) -> Size:
 
 
 def plus(a: Size, b: Size) -> Size:
-    return b if isinstance(a, int) and a == 0 else a if isinstance(b, int) and b == 0 else a + b
+    """Add, and stay static where that is possible."""
+    if is_number(a, 0):
+        return b
+    return a if is_number(b, 0) else a + b
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -63,7 +83,7 @@ def product(sizes: Iterable[Size]) -> Size:
 
 
 def strides_of(dims: Sequence[Size]) -> list[Size]:
-    return [product(dims[:axis:-1]) for axis in range(len(dims))]
+    return [product(reversed(dims[axis + 1 :])) for axis in range(len(dims))]
 
 
 def is_number(size: Size, number: int) -> bool:
@@ -87,6 +107,10 @@ def at_least_one(size: Size) -> Size:
     return max(size, 1) if isinstance(size, int) else size.intrinsic("smax", 1)
 
 
+@overload
+def ceil_div(size: int, piece: int) -> int: ...
+@overload
+def ceil_div(size: Size, piece: Size) -> Size: ...
 def ceil_div(size: Size, piece: Size) -> Size:
     """How many pieces cover a size."""
     if is_number(piece, 1):
@@ -106,7 +130,7 @@ def extent(size: Size, start: Size, piece: Size) -> Size:
 
 def estimated(size: Size) -> int:
     """A size to plan for. One that is known only at run time is taken to be large."""
-    return size if isinstance(size, int) else 960
+    return size if isinstance(size, int) else _ESTIMATED_SIZE
 
 
 def unravel(index: Size, dims: Sequence[Size]) -> list[Size]:
@@ -116,7 +140,7 @@ def unravel(index: Size, dims: Sequence[Size]) -> list[Size]:
     if is_number(index, 0) or not non_unit:
         return coordinates
     assert isinstance(index, Val)
-    for axis in non_unit[:0:-1]:
+    for axis in reversed(non_unit[1:]):
         divisor = index.like(at_least_one(dims[axis]))
         coordinates[axis], index = index.binary("urem", divisor), index.binary("udiv", divisor)
     coordinates[non_unit[0]] = index
@@ -136,6 +160,7 @@ def part_types(type: TensorType) -> list[Type]:
 
 
 def parts_of(code: Code, array: NativeArray, type: TensorType) -> list[Val]:
+    """The values that `part_types` describes."""
     if isinstance(array, Registers):
         return [array.value]
     open_dims = [dim for dim, static in zip(array.dims, type.shape, strict=True) if static is None]
@@ -143,6 +168,7 @@ def parts_of(code: Code, array: NativeArray, type: TensorType) -> list[Val]:
 
 
 def from_parts(type: TensorType, parts: Iterator[Val]) -> NativeArray:
+    """The inverse of `parts_of`. It takes as many values as it needs."""
     if in_registers(type):
         return Registers(tuple(dim or 0 for dim in type.shape), next(parts))
     data, block = next(parts), next(parts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -56,7 +57,7 @@ class ErrorSite(NamedTuple):
 
 @dataclass
 class CompilationUnit:
-    """One module that is being generated."""
+    """One module that is being generated, and what Python will need in order to run it."""
 
     module: Module
     sites: list[ErrorSite] = field(default_factory=list)
@@ -67,13 +68,13 @@ class CompilationUnit:
 
 
 def _is_unshared(context: Val, block: Val) -> Val:
-    """Without a block, it reads the context and ignores that, which spares a branch."""
+    """Whether a block has one reference. For null it reads the context, to spare a branch."""
     readable = block.ne(0).select(block, context)
     return block.ne(0) & BlockHeader.REFERENCES.get(readable).eq(1)
 
 
 class Frame:
-    """The function's first parameter is the thread's context."""
+    """An LLVM function that is being emitted. Its first parameter is the thread's context."""
 
     def __init__(self, unit: CompilationUnit, code: Code) -> None:
         self.unit, self.code, self.context = unit, code, code.parameters[0]
@@ -83,6 +84,7 @@ class Frame:
         """How many elementary functions have been asked for in this function."""
 
     def raise_(self, error: BaseException, *details: Size) -> None:
+        """End the call with this error. Up to two details fill the `{}` in its message."""
         self.unit.sites.append(ErrorSite(error, bool(details), self.location))
         fail(self.context, Failure.FIRST_SITE + len(self.unit.sites) - 1, details)
 
@@ -104,18 +106,19 @@ class Frame:
             POLL(self.code, self.context)
 
     def checked_size(self, dims: Sequence[Size], dtype: DType) -> Size:
-        """The number of elements, if an array with these dimensions can exist."""
-        static = product(dim for dim in dims if isinstance(dim, int) and dim)
-        estimate = self.code.constant(float(times(static, dtype.itemsize)), Type(F64))  # type: ignore[arg-type]
+        """The number of elements, if an array with these dimensions can exist.
+
+        The bytes are counted in floating point, which cannot wrap round. As in NumPy, a dimension
+        of zero does not excuse the others.
+        """
+        static_bytes = dtype.itemsize * math.prod(n for n in dims if isinstance(n, int) and n)
+        estimate = self.code.constant(float(static_bytes), Type(F64))
         for dim in dims:
             if isinstance(dim, Val):
                 self.raise_if(dim < 0, ValueError("negative dimensions are not allowed"))
                 estimate = estimate * (dim > 0).select(dim, 1).to(F64)
-        if (
-            isinstance(size := product(dims), Val)
-            or size * dtype.itemsize > _MAX_BYTES
-            or 0 in dims
-        ):
+        size = product(dims)
+        if isinstance(size, Val) or static_bytes > _MAX_BYTES or size == 0:
             with self.code.when(estimate > _MAX_BYTES, unlikely=True):
                 fail(self.context, Failure.OUT_OF_MEMORY)
         return size
@@ -133,6 +136,7 @@ class Frame:
         return self.borrowed(dims, type.dtype, data)
 
     def borrowed(self, dims: Sequence[Size], dtype: DType, data: Val) -> Memory:
+        """An array at an address that something else keeps alive."""
         return Memory(tuple(dims), dtype, data, self.code.null)
 
     def coerce(

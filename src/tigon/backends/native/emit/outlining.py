@@ -2,7 +2,10 @@
 
 A kernel's body is a module-level Python function of a frame and some arguments. The arguments are
 hashable, and may nest in tuples and lists. Each `Val` among them becomes a parameter; all else is
-compiled in, and decides which kernels are equal.
+compiled in, and decides which kernels are equal. These two calls share one function:
+
+    call(frame, body, %a, (64, %n))    ->    call @kernel0(%context, %a, %n)
+    call(frame, body, %b, (64, %m))    ->    call @kernel0(%context, %b, %m)
 """
 
 from __future__ import annotations
@@ -45,6 +48,7 @@ class Parameter(NamedTuple):
 
 
 def _mapped(thing: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
+    """`thing`, with `change` applied to each part of this kind. Lists become tuples."""
     if isinstance(thing, kind):
         return change(thing)
     if not isinstance(thing, tuple | list):
@@ -113,29 +117,29 @@ def parallel_for(frame: Frame, count: Size, cycles: Size, body: Body, *args: Any
 
     `cycles` is roughly what one index costs. The values among `args` are scalars.
     """
-    each = ceil_div(CHUNK_CYCLES, at_least_one(cycles))
-    is_little = times(count, cycles) < _PARALLEL_CYCLES
-    if is_number(count, 1) or is_little is True:
+    per_chunk = ceil_div(CHUNK_CYCLES, at_least_one(cycles))
+    is_serial = times(count, cycles) < _PARALLEL_CYCLES
+    if is_number(count, 1) or is_serial is True:
         call(frame, _run_range, 0, count, cycles, body, args)
         return
-    if isinstance(is_little, Val):
-        each = is_little.select(frame.code.word(at_least_one(count)), each)
-    pattern, values = _abstracted(frame.code, (count, each, cycles, args))
+    if isinstance(is_serial, Val):
+        per_chunk = is_serial.select(frame.code.word(at_least_one(count)), per_chunk)
+    pattern, values = _abstracted(frame.code, (count, per_chunk, cycles, args))
     record = new_record(frame.code, values)
 
     def emit(inner: Frame, parameters: Sequence[Val]) -> None:
         record, chunk = parameters
         fields = RecordCursor(record)
         words = [fields.read(value.type) for value in values]
-        count, each, cycles, args = _filled(pattern, inner.code, words)
-        start = times(chunk, each)
-        stop = None if is_number(each, 1) else smaller(start + each, count)
+        count, per_chunk, cycles, args = _filled(pattern, inner.code, words)
+        start = times(chunk, per_chunk)
+        stop = None if is_number(per_chunk, 1) else smaller(start + per_chunk, count)
         _run_range(inner, start, stop, cycles, body, args)
 
     task = frame.code.address_of(
         _defined(frame, (parallel_for, body, pattern), TASK_PARAMETERS[1:], emit)
     )
-    RUN_PARALLEL(frame.code, frame.context, task, record, ceil_div(count, each))
+    RUN_PARALLEL(frame.code, frame.context, task, record, ceil_div(count, per_chunk))
 
 
 def _run_range(

@@ -21,6 +21,8 @@ from tigon.backends.native.toolchain.ir_builder import Code, DType, Val
 
 
 class Strided(NamedTuple):
+    """Elements in memory, seen from an index space. A stride of 0 repeats them along that axis."""
+
     data: Val
     dtype: DType
     strides: Sequence[Size]
@@ -57,8 +59,13 @@ def dense(array: Memory) -> Strided:
 def coalesced(
     dims: Sequence[Size], axes: Sequence[int], views: Sequence[Strided]
 ) -> tuple[list[Size], list[int]]:
-    """Fewer axes that cover the same elements in the same order: their sizes, and for each the
-    old axis whose strides it has."""
+    """Fewer axes that cover the same elements in the same order.
+
+    Gives their sizes, and for each the old axis whose strides it has. Two axes merge if they do in
+    every view:
+
+        dims [4, 1, 5, 6], strides [60, 0, 6, 1]    ->    sizes [4, 30], axes [0, 3]
+    """
     sizes: list[Size] = []
     inner: list[int] = []
     for axis in axes:

@@ -16,6 +16,7 @@ import numpy as np
 
 from tigon.backends.native.emit.access import load, store
 from tigon.backends.native.emit.arrays import (
+    MIN_LANE_BYTES,
     NativeArray,
     Registers,
     Size,
@@ -28,7 +29,7 @@ from tigon.backends.native.emit.arrays import (
     times,
 )
 from tigon.backends.native.emit.frame import Frame
-from tigon.backends.native.toolchain.ir_builder import I64, DType, Type, Val
+from tigon.backends.native.toolchain.ir_builder import I32, I64, DType, Type, Val
 from tigon.backends.native.toolchain.target import Target
 from tigon.core.dtypes import Array
 from tigon.core.types import TensorType
@@ -47,13 +48,14 @@ def whole(array: NativeArray) -> View:
 
 
 def broadcast(array: NativeArray, rank: int) -> View:
-    strides = [
-        dim.eq(1).select(dim.like(0), stride)
-        if isinstance(dim, Val)
-        else times(int(dim != 1), stride)
-        for dim, stride in zip(array.dims, strides_of(array.dims), strict=True)
-    ]
-    return View(array, [0] * (rank - len(strides)) + strides)
+    """As seen from a space of this rank. An axis of size one repeats, even if found at run time."""
+    strides: list[Size] = [0] * (rank - len(array.dims))
+    for dim, stride in zip(array.dims, strides_of(array.dims), strict=True):
+        if isinstance(dim, Val):
+            strides.append(dim.eq(1).select(dim.like(0), stride))
+        else:
+            strides.append(0 if dim == 1 else stride)
+    return View(array, strides)
 
 
 def broadcast_dims(frame: Frame, shapes: Sequence[Sequence[Size]]) -> list[Size]:
@@ -77,6 +79,7 @@ def broadcast_dims(frame: Frame, shapes: Sequence[Sequence[Size]]) -> list[Size]
 
 
 def both(a: Val | None, b: Val | None) -> Val | None:
+    """The lanes that are in two masks. None stands for all lanes."""
     return b if a is None else a if b is None else a & b
 
 
@@ -192,15 +195,13 @@ def lanes_along(size: Size, lanes: int) -> int:
 
 def first_lanes(count: Val, lanes: int) -> Val:
     """A mask of the first `count` lanes."""
-    narrow = Type(np.dtype("int32"), lanes)
-    return count.code.constant(range(lanes), narrow) < count.intrinsic("smin", lanes).to(
-        narrow.dtype
-    )
+    numbers = count.code.constant(range(lanes), Type(I32, lanes))
+    return numbers < count.intrinsic("smin", lanes).to(I32)
 
 
 def loop_lanes(target: Target, dtypes: Sequence[DType]) -> int:
     """Two registers of the widest type: enough to hide some latency, and quick to compile."""
-    return 2 * target.vector_bytes // max(4, *[dtype.itemsize for dtype in dtypes])
+    return 2 * target.vector_bytes // max(MIN_LANE_BYTES, *[dtype.itemsize for dtype in dtypes])
 
 
 def last_non_unit_axis(dims: Sequence[Size], axes: Sequence[int]) -> int | None:

@@ -39,6 +39,8 @@ _GOLDEN_RATIO = 0x9E3779B1  # As a 32-bit fraction, for Fibonacci hashing.
 
 
 class _FreeLists(Field):
+    """A set of free lists, and how many bytes they hold."""
+
     LOCK = 0
     BYTES = 1
     HEADS = 2, PTR  # One for each class.
@@ -102,6 +104,7 @@ def define(module: Module) -> None:
 
 
 def _define_freeing(module: Module) -> None:
+    """A small allocation goes to its thread's lists, and a large one to the shared lists."""
     with module.function("empty_free_lists", None, [PTR], attributes="cold") as code:
         (lists,) = code.parameters
         with code.for_range(_FreeLists.HEADS, _FreeLists.SIZE) as head, code.loop() as continue_if:

@@ -17,6 +17,7 @@ FREE = Prototype("tigon_free", None, (PTR,))
 
 
 def define(module: Module) -> None:
+    """Allocating links a block into its context's ring, and the last reference unlinks it."""
     with ALLOCATE.define(module) as code:
         context, size = code.parameters
         block = code.call("new_block", PTR, context, size)

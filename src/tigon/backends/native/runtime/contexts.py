@@ -40,6 +40,7 @@ STACK_SWITCHED_PARAMETERS = (PTR, PTR, PTR, WORD)
 
 
 def define(module: Module) -> None:
+    """Making and freeing a context, and running a task in one."""
     _define_lifetime(module)
     _define_switch_stack(module)
 

@@ -11,6 +11,7 @@ ERROR_FIELDS = Context.ERROR, Context.DETAIL, Context.SECOND_DETAIL
 
 
 def define(module: Module) -> None:
+    """`tigon_fail`, and `try_task`, to which it jumps."""
     with FAIL.define(module) as code:
         context, *report = code.parameters
         for field, word in zip(ERROR_FIELDS, report, strict=True):

@@ -83,6 +83,7 @@ def define(module: Module) -> None:
 
 
 def _define_new_block(module: Module) -> None:
+    """Map a block without access, then open its header and its data, and poison the data."""
     with module.function("new_block", PTR, [PTR, WORD]) as code:
         context, size = code.parameters
         room = whole_pages(size)

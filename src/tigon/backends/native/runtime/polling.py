@@ -15,6 +15,7 @@ EMBEDDER_POLL = Prototype("tigon_embedder_poll", None, (PTR,))
 
 
 def define(module: Module) -> None:
+    """`tigon_poll` refills the fuel. It fails if another thread of the job has, or on a stop."""
     # Sets the context's error if the call has been cancelled or interrupted.
     with module.function("check_for_stop", None, [PTR]) as code:
         (context,) = code.parameters

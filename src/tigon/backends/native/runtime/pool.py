@@ -99,6 +99,7 @@ def _define_worker(module: Module) -> None:
 
 
 def _wait_for_job(pool: Val, last_generation: Val) -> None:
+    """Spin for a while, then sleep, until the pool's generation changes."""
     code, mutex = pool.code, Pool.MUTEX.address(pool)
 
     def is_idle() -> Val:

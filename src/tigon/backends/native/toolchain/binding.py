@@ -18,10 +18,14 @@ from llvmlite.utils import get_library_name
 
 
 class Input(ctypes.Structure):
+    """An object file or a library to link."""
+
     _fields_ = (("kind", c_uint8), ("content", c_char_p), ("length", c_size_t))
 
 
 class Symbol(ctypes.Structure):
+    """An import or an export of a link."""
+
     _fields_ = (("name", c_char_p), ("address", c_uint64))
 
 

@@ -67,6 +67,7 @@ WORD_BYTES = 8
 
 
 def _literal(number: Any, dtype: DType) -> str:
+    """How LLVM spells a number. A float is the hex of a double, and an integer is signed."""
     if dtype.kind == "b":
         return "true" if number else "false"
     if dtype.kind == "f":
@@ -82,6 +83,8 @@ def _literal(number: Any, dtype: DType) -> str:
 
 
 def _arithmetic(floating: str, signed: str, unsigned: str = "", swap: bool = False) -> Any:
+    """An operator method, from the opcode for each kind of dtype. `swap` makes it reflected."""
+
     def method(self: Val, other: Operand) -> Val:
         opcode = {"f": floating, "i": signed}.get(self.dtype.kind, unsigned or signed)
         left, right = (self.like(other), self) if swap else (self, self.like(other))
@@ -91,6 +94,8 @@ def _arithmetic(floating: str, signed: str, unsigned: str = "", swap: bool = Fal
 
 
 def _comparison(floating: str, signed: str, unsigned: str) -> Any:
+    """A comparison method, from the predicate for each kind of dtype."""
+
     def method(self: Val, other: Operand) -> Val:
         test = {"f": f"fcmp {floating}", "i": f"icmp {signed}"}.get(self.dtype.kind)
         right = self.like(other)
@@ -214,7 +219,7 @@ class Val:
 
     def to(self, dtype: DType) -> Val:
         """Convert the value, as C does. A float outside the integer's range gives poison."""
-        source, target = self.dtype, Type(dtype, self.lanes)
+        source, result = self.dtype, Type(dtype, self.lanes)
         if source == dtype:
             return self
         if dtype.kind == "b":
@@ -230,12 +235,12 @@ class Val:
         elif dtype.itemsize < source.itemsize:
             opcode = "trunc"
         else:
-            return Val(self.code, target, self.ref)
-        return self.code.pure(target, f"{opcode} {self} to {target}")
+            return Val(self.code, result, self.ref)
+        return self.code.pure(result, f"{opcode} {self} to {result}")
 
     def bitcast(self, dtype: DType) -> Val:
-        target = Type(dtype, self.lanes * self.dtype.itemsize // dtype.itemsize)
-        return self.code.pure(target, f"bitcast {self} to {target}")
+        result = Type(dtype, self.lanes * self.dtype.itemsize // dtype.itemsize)
+        return self.code.pure(result, f"bitcast {self} to {result}")
 
     def splat(self, lanes: int) -> Val:
         if lanes == self.lanes:
@@ -365,6 +370,7 @@ class Code:
         return Val(self, type, f"<{', '.join(f'{scalar} {text}' for text in literals)}>")
 
     def word(self, value: int | Val) -> Val:
+        """A Python int as a word. A `Val` stays as it is."""
         return value if isinstance(value, Val) else self.constant(value, WORD)
 
     def alloca(self, type: str, align: int = 16) -> str:
@@ -419,6 +425,7 @@ class Code:
 
     @contextmanager
     def _scope(self) -> Iterator[None]:
+        """What `once` learns in a block is forgotten after it, where it no longer dominates."""
         known = len(self._known)
         yield
         while len(self._known) > known:
@@ -426,6 +433,7 @@ class Code:
 
     @contextmanager
     def when(self, condition: Val, *, unlikely: bool = False) -> Iterator[None]:
+        """Run the block if a scalar condition holds. An `unlikely` block is laid out of line."""
         then, after = self.name(), self.name()
         weights = ", !prof !0" if unlikely else ""
         self.line(f"br {condition}, label %{then}, label %{after}{weights}\n{then}:")

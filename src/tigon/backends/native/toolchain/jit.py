@@ -35,7 +35,7 @@ def begin_under(
 
     def finish() -> ObjectCode:
         files = wait()
-        is_kept = key and keys.still_hold() and store.write(key, files)
+        is_kept = key and keys.match_loaded_sources() and store.write(key, files)
         return ObjectCode(files, key if is_kept else None)
 
     return finish

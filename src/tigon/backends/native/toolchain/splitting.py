@@ -19,7 +19,13 @@ class _Function(NamedTuple):
 
 
 def split(text: str, most: int) -> list[str]:
-    """At most `most` modules, of about equal length."""
+    """At most `most` modules, of about equal length.
+
+    Each function is defined in one part and declared in the others, so none stays internal:
+
+        define internal @f {...}    ->    define @f {...}    and    declare @f
+        define @entry {...}               declare @entry            define @entry {...}
+    """
     if most == 1 or len(text) < 2 * _MIN_PART:
         return [text]
     preamble, *definitions = re.split(r"^(?=define )", text, flags=re.MULTILINE)
@@ -37,16 +43,18 @@ def split(text: str, most: int) -> list[str]:
     groups = _balanced(functions, most)
     if len(groups) < 2 or _MUTABLE_GLOBAL.search(common):
         return [text]
-    return [
-        "\n".join([common, *[_text(each, other is group) for other in groups for each in other]])
-        for group in groups
-    ]
+    return [_part(common, groups, group) for group in groups]
 
 
-def _text(function: _Function, is_here: bool) -> str:
-    if is_here:
-        return f"define {function.signature} {{\n{function.body}\n}}"
-    return f"declare {function.signature}"
+def _part(common: str, groups: list[list[_Function]], own: list[_Function]) -> str:
+    texts = [common]
+    for group in groups:
+        for function in group:
+            if group is own:
+                texts.append(f"define {function.signature} {{\n{function.body}\n}}")
+            else:
+                texts.append(f"declare {function.signature}")
+    return "\n".join(texts)
 
 
 def _balanced(functions: list[_Function], most: int) -> list[list[_Function]]:

@@ -52,6 +52,7 @@ def reduce_angle(x: Val) -> tuple[Val, Val]:
 
 
 def _reduce(x: Val) -> tuple[Val, Val]:
+    """Cody and Waite's reduction in every lane, then an exact one for any lane that is huge."""
     code = x.code
     n, quadrant = nearest_integer(x, 2 / PI)
     r = x

@@ -19,6 +19,7 @@ from tigon.ops.math.reductions import max_p, min_p, sum_p
 
 
 def round_compared_products(nodes: Sequence[Node]) -> list[Node]:
+    """Replace each `multiply` that leads to a comparison by a `rounded_product`."""
     compared: set[Value] = set()
     marked = []
     for node in reversed(nodes):

@@ -24,10 +24,10 @@ from tigon.graph.ir import Node, Value
 from tigon.ops.base.shaping import concat_p, pad_p
 
 
-def _write(frame: Frame, dims: Sequence[Size], sources: Sequence[Strided], target: Strided) -> None:
+def _write(frame: Frame, dims: Sequence[Size], sources: Sequence[Strided], dest: Strided) -> None:
     """Copy one source, or add two."""
-    formula = Formula.chain(target.dtype, len(sources), *["add"] * (len(sources) - 1))
-    run_loop(frame, dims, (), [*sources, target], formula)
+    formula = Formula.chain(dest.dtype, len(sources), *["add"] * (len(sources) - 1))
+    run_loop(frame, dims, (), [*sources, dest], formula)
 
 
 def clear(frame: Frame, array: Memory) -> None:
@@ -38,7 +38,7 @@ def clear(frame: Frame, array: Memory) -> None:
 
 def copy(frame: Frame, value: Value, operands: Operands) -> Memory:
     result = frame.workspace(value.type, operands.dims(value))
-    source = strided(frame, operands.seen(value).view)
+    source = strided(frame, operands.view_of(value).view)
     if value.type.size == 1:  # As in `x[2, 3]`, which is not worth a call.
         store(result.data, load(source.data, Type(source.dtype)))
     else:
@@ -47,7 +47,8 @@ def copy(frame: Frame, value: Value, operands: Operands) -> Memory:
 
 
 def _concat(frame: Frame, node: Node, operands: Operands) -> Memory:
-    axis, parts = node.attrs["axis"], [operands.seen(value) for value in node.inputs]
+    """Copy each part to its place. Very short rows are interleaved in registers instead."""
+    axis, parts = node.attrs["axis"], [operands.view_of(value) for value in node.inputs]
     dims = list(parts[0].dims)
     for part in parts[1:]:
         message = "concat: dimensions of {} and {} differ"
@@ -66,8 +67,8 @@ def _concat(frame: Frame, node: Node, operands: Operands) -> Memory:
         return result
     start: Size = 0
     for part in parts:
-        target = dense(result).at([*[0] * axis, start])
-        _write(frame, resized(dims, axis, part.dims[axis]), [strided(frame, part.view)], target)
+        dest = dense(result).at([*[0] * axis, start])
+        _write(frame, resized(dims, axis, part.dims[axis]), [strided(frame, part.view)], dest)
         start = plus(start, part.dims[axis])
     return result
 
@@ -80,18 +81,19 @@ def _window(frame: Frame, node: Node, result: Memory, start: Size, part: ShapedV
 
 
 def _pad(frame: Frame, node: Node, operands: Operands) -> Memory:
-    part, type = operands.seen(node.inputs[0]), node.outputs[0].type
+    part, type = operands.view_of(node.inputs[0]), node.outputs[0].type
     start, length = sizes_of(node, [operands.arrays[x] for x in node.inputs[1:]])
     result = frame.workspace(type, resized(part.dims, node.attrs["axis"], length))
-    target = _window(frame, node, result, start, part)
+    dest = _window(frame, node, result, start, part)
     clear(frame, result)
-    _write(frame, part.dims, [strided(frame, part.view)], target)
+    _write(frame, part.dims, [strided(frame, part.view)], dest)
     return result
 
 
 def _add_window(frame: Frame, node: Node, operands: Operands) -> Memory:
+    """Add a term to a window of the total, in place if nothing else needs that."""
     total, term, *sizes = node.inputs
-    old, part = operands.arrays[total], operands.seen(term)
+    old, part = operands.arrays[total], operands.view_of(term)
     start, _ = sizes_of(node, [operands.arrays[x] for x in sizes])
     assert isinstance(old, Memory)
     is_reusable = total in operands.reusable and operands.root(term) is not total
@@ -101,8 +103,8 @@ def _add_window(frame: Frame, node: Node, operands: Operands) -> Memory:
         else frame.allocate(old.dims, old.dtype)
     )
     frame.fill(result, old.data)
-    target = _window(frame, node, result, start, part)
-    _write(frame, part.dims, [target, strided(frame, part.view)], target)
+    dest = _window(frame, node, result, start, part)
+    _write(frame, part.dims, [dest, strided(frame, part.view)], dest)
     return result
 
 

@@ -55,7 +55,7 @@ class Group(NamedTuple):
     views: dict[Value, Node]
     """The nodes that are read through."""
     axes: dict[Value, Sequence[int]]
-    """For each member's result, the axes of the space that its real axes are."""
+    """For each member's result, the axes of the space that its non-unit axes are."""
     reduced: Sequence[int]
     shapes: SymbolicShapes
 

@@ -1,4 +1,7 @@
-"""The code for a group: its products, then one loop, which may run on each part of the last."""
+"""The code for a group: its matrix products, then one loop for the rest.
+
+If that loop has no reduction, it becomes the epilogue of the last product.
+"""
 
 from __future__ import annotations
 
@@ -53,6 +56,8 @@ def lower_group(
 
 
 class _GroupLoop:
+    """Translates a group's members to the steps of a `Formula`, and runs that."""
+
     def __init__(self, frame: Frame, group: Group, operands: Operands) -> None:
         self._frame, self._group, self._operands = frame, group, operands
         self._rank = max(len(group.axes[node.outputs[0]]) for node in group.members)
@@ -61,7 +66,7 @@ class _GroupLoop:
                 self._rank = len(squeezed(group.shapes[node.inputs[0]]))
         self._space: list[Size] = [1] * self._rank
         self._steps: list[Step] = []
-        self._numbers: dict[Hashable, int] = {}
+        self._step_numbers: dict[Hashable, int] = {}
         self._reads: list[tuple[Value, Strided]] = []
         self._scalars: list[Val] = []
         self._replacing: dict[Value, Value] = {}
@@ -69,46 +74,53 @@ class _GroupLoop:
         self._stored: dict[Value, Memory] = {}
 
     def run(self, results: Sequence[Value]) -> list[Memory]:
+        """Emit the group, and give an array for each result."""
         frame, members = self._frame, self._group.members
         dots = [node for node in members if node.primitive is dot_p]
-        may_finish = len(members) > 1 and not any(
-            isinstance(node.primitive, Reduction) for node in members
-        )
+        reduces = any(isinstance(node.primitive, Reduction) for node in members)
+        has_epilogue = len(members) > 1 and not reduces
         products = []
         for node in dots:
             frame.location = node.location
             products.append(Product(frame, node, self._operands))
             self._operands.declare(node.outputs[0], products[-1].shape)
             self._space = products[-1].dims[: self._rank]
-        last = products.pop() if products and may_finish and products[-1].is_tiled else None
-        if last is not None:  # The first view is to be each part of it.
-            self._numbers[last.result] = self._read(last.result, last.views[0])
+        fused_product = None
+        if products and has_epilogue and products[-1].is_tiled:
+            fused_product = products.pop()
+            # The epilogue is given each band of the product in the place of this first view.
+            value, placeholder = fused_product.result, fused_product.views[0]
+            self._step_numbers[value] = self._read(value, placeholder)
         for product in products:
             self._materialise(product, results)
         for node in members:
             frame.location = node.location
             if node.primitive is not dot_p:
-                self._numbers[node.outputs[0]] = self._member(node)
+                self._step_numbers[node.outputs[0]] = self._member(node)
         computed = [value for value in results if value not in self._stored]
         arrays = dict(self._stored)
         if computed:
-            arrays |= self._compute(computed, last)
+            arrays |= self._compute(computed, fused_product)
         for value, array in self._stored.items():
             if value not in results:
                 frame.release(array)
         return [arrays[value] for value in results]
 
     def _materialise(self, product: Product, results: Sequence[Value]) -> None:
+        """Compute a product into memory, for the loop to read."""
         value = product.result
         array = self._stored[value] = self._frame.workspace(value.type, self._operands.dims(value))
-        target = self._in_space(value, array)
-        product.store(target)
+        dest = self._in_space(value, array)
+        product.store(dest)
         self._operands.declare(value, array.dims, None if value in results else array)
-        self._numbers[value] = self._read(value, target)
+        self._step_numbers[value] = self._read(value, dest)
 
-    def _compute(self, results: Sequence[Value], last: Product | None) -> dict[Value, Memory]:
-        frame, formula = self._frame, Formula(self._steps, [self._numbers[x] for x in results])
-        arrays = {value: self._destination(value, formula, last) for value in results}
+    def _compute(
+        self, results: Sequence[Value], fused_product: Product | None
+    ) -> dict[Value, Memory]:
+        """Find memory for the results, and run the formula: as a loop, or as an epilogue."""
+        frame, formula = self._frame, Formula(self._steps, [self._step_numbers[x] for x in results])
+        arrays = {value: self._destination(value, formula, fused_product) for value in results}
         reads = [view for _, view in self._reads]
         writes = [self._in_space(value, array) for value, array in arrays.items()]
         fresh = [value for value in results if self._may_bypass_cache(value, formula)]
@@ -117,26 +129,28 @@ class _GroupLoop:
                 view._replace(bypasses_cache=x in fresh)
                 for view, x in zip(writes, arrays, strict=True)
             ]
-        if last is None:
+        if fused_product is None:
             run_loop(
                 frame, self._space, self._group.reduced, reads + writes, formula, self._scalars
             )
         elif self._adds_to_total(formula):
             frame.fill(arrays[results[0]], reads[1].data)
-            multiply_matrices(frame, last.dims, *last.views, Store(writes[0], adds=True))
+            multiply_matrices(
+                frame, fused_product.dims, *fused_product.views, Store(writes[0], adds=True)
+            )
         else:
-            finish = Epilogue(
+            epilogue = Epilogue(
                 run_on_rows, reads[1:] + writes, (formula, self._scalars), formula.cycles
             )
-            multiply_matrices(frame, last.dims, *last.views, finish)
+            multiply_matrices(frame, fused_product.dims, *fused_product.views, epilogue)
         return arrays
 
     def _may_bypass_cache(self, value: Value, formula: Formula) -> bool:
         """Whether a result goes to new memory, in rows of whole cache lines."""
-        itemsize, row = value.type.dtype.itemsize, (1, *squeezed(self._group.shapes[value]))[-1]
-        is_aligned = (
-            isinstance(row, int) and row * itemsize % CACHE_LINE == 0 and itemsize >= formula.widest
-        )
+        itemsize, shape = value.type.dtype.itemsize, squeezed(self._group.shapes[value])
+        row = shape[-1] if shape else 1
+        has_whole_lines = isinstance(row, int) and row * itemsize % CACHE_LINE == 0
+        is_aligned = has_whole_lines and itemsize >= formula.widest
         is_new = value not in self._replacing and not in_registers(value.type)
         return is_aligned and is_new and not self._group.reduced
 
@@ -145,19 +159,20 @@ class _GroupLoop:
         is_sum = [step.op for step in formula.steps] == [READ, READ, add.name]
         return is_sum and list(formula.results) == [2] and bool(self._replacing)
 
-    def _destination(self, value: Value, formula: Formula, last: Product | None) -> Memory:
+    def _destination(self, value: Value, formula: Formula, fused_product: Product | None) -> Memory:
         """Where to write a result: over an input that is of no more use, or else in new memory."""
         dims, passes = self._operands.dims(value), formula.passes()
-        is_last = not formula.uses_reductions() or passes[self._numbers[value]] == max(passes)
+        is_last = not formula.uses_reductions() or passes[self._step_numbers[value]] == max(passes)
         if is_last and len(self._group.axes[value]) == self._rank and not in_registers(value.type):
-            busy = {*self._replacing.values(), *(last.sources if last else ())}
+            unavailable = {
+                *self._replacing.values(),
+                *(fused_product.sources if fused_product else ()),
+            }
             for source, _ in self._reads:
                 old = self._operands.reusable.get(source)
-                if (
-                    old is not None
-                    and source not in busy
-                    and self._has_layout_of(source, old, value)
-                ):
+                if old is None or source in unavailable:
+                    continue
+                if self._has_layout_of(source, old, value):
                     self._replacing[value] = source
                     return self._frame.reuse(old, dims, value.type.dtype)
         return self._frame.workspace(value.type, dims)
@@ -168,23 +183,23 @@ class _GroupLoop:
         is_as_long = squeezed(shapes[source]) == squeezed(shapes[value]) or (
             type.size is not None and source.type.size == type.size
         )
-        target = self._in_space(value, old._replace(dims=tuple(self._operands.dims(value))))
+        dest = self._in_space(value, old._replace(dims=tuple(self._operands.dims(value))))
         views = [view for other, view in self._reads if other is source]
         return (
             is_as_long
             and old.dtype.itemsize == type.dtype.itemsize
             and all(view.data.ref == old.data.ref for view in views)
-            and all(all(map(known_equal, view.strides, target.strides)) for view in views)
+            and all(all(map(known_equal, view.strides, dest.strides)) for view in views)
         )
 
     def _in_space(self, value: Value, array: Memory) -> Strided:
-        """The array that holds a member's result."""
-        own = dict(
-            zip(self._group.axes[value], non_unit_axes(self._group.shapes[value]), strict=True)
-        )
+        """The array that holds a member's result, as seen from the group's index space."""
+        own_axes = non_unit_axes(self._group.shapes[value])
+        own = dict(zip(self._group.axes[value], own_axes, strict=True))
         return dense(array).along([own.get(axis) for axis in range(self._rank)])
 
     def _member(self, node: Node) -> int:
+        """Add the step for a node, after checking its sizes. Gives the step's number."""
         (result,), shapes = node.outputs, [self._operands.dims(value) for value in node.inputs]
         axes: Sequence[int]
         if isinstance(node.primitive, Reduction):
@@ -192,11 +207,8 @@ class _GroupLoop:
             kept = [dim for axis, dim in enumerate(dims) if axis not in node.attrs["axes"]]
             self._operands.declare(result, kept)
         else:
-            whole, dims, axes = (
-                result,
-                broadcast_dims(self._frame, shapes),
-                self._group.axes[result],
-            )
+            whole, axes = result, self._group.axes[result]
+            dims = broadcast_dims(self._frame, shapes)
             self._operands.declare(result, dims)
         places = dict(zip(axes, non_unit_axes(self._group.shapes[whole]), strict=True))
         for axis, place in places.items():
@@ -209,36 +221,33 @@ class _GroupLoop:
         """The step for a value that broadcasts to `whole`, which has these axes of the space."""
         frame, root = self._frame, self._operands.root(value)
         if root in self._group.axes:
-            return self._numbers[root]
-        dims, view = self._operands.seen(value)
+            return self._step_numbers[root]
+        dims, view = self._operands.view_of(value)
         if isinstance(view.array, Registers) and view.array.value.lanes == 1:
             key = view.array.value.ref, value.type.dtype  # LLVM's types have no signedness.
-            if key not in self._numbers:
+            if key not in self._step_numbers:
                 self._scalars.append(view.array.value)
-                self._numbers[key] = self._step(
+                self._step_numbers[key] = self._step(
                     Step(SCALAR, (len(self._scalars) - 1,), value.type.dtype)
                 )
-            return self._numbers[key]
+            return self._step_numbers[key]
         own, shape = self._group.shapes[value], self._group.shapes[whole]
         strides: list[Size] = [0] * self._rank
         for axis, place in places.items():
             index = place - len(shape) + len(own)
             if index >= 0 and own[index] != 1:
                 dim, stride = dims[index], view.strides[index]
-                may_repeat = isinstance(dim, Val) and own[index] != shape[place]
-                strides[axis] = (
-                    frame.code.word(dim).eq(1).select(frame.code.word(0), stride)
-                    if may_repeat
-                    else stride
-                )
+                if isinstance(dim, Val) and own[index] != shape[place]:  # It may turn out to be 1.
+                    stride = dim.eq(1).select(frame.code.word(0), stride)
+                strides[axis] = stride
         return self._read(root, strided(frame, view)._replace(strides=strides))
 
     def _read(self, source: Value, view: Strided) -> int:
         key = (source, view.data.ref, *map(str, view.strides))
-        if key not in self._numbers:
+        if key not in self._step_numbers:
             self._reads.append((source, view))
-            self._numbers[key] = self._step(Step(READ, (len(self._reads) - 1,), view.dtype))
-        return self._numbers[key]
+            self._step_numbers[key] = self._step(Step(READ, (len(self._reads) - 1,), view.dtype))
+        return self._step_numbers[key]
 
     def _step(self, step: Step) -> int:
         self._steps.append(step)

@@ -20,6 +20,7 @@ from tigon.graph.ir import Node
 
 
 def overlap_add(frame: Frame, node: Node, operands: Operands) -> Memory:
+    """Zeros, to which each tap is added. A product of taps is stored only if it has to be."""
     overlaps: Sequence[Overlap] = node.attrs["overlaps"]
     product = Product(frame, node, operands) if "labels" in node.attrs else None
     shape = operands.dims(node.inputs[0]) if product is None else product.shape
@@ -30,15 +31,15 @@ def overlap_add(frame: Frame, node: Node, operands: Operands) -> Memory:
         dims[overlap.axis] = overlap.length
     result = frame.allocate(dims, node.outputs[0].type.dtype)
     clear(frame, result)
-    target = _windows(dense(result), overlaps)
+    dest = _windows(dense(result), overlaps)
     if product is None:
-        _add_taps(frame, shape, taps, [strided(frame, operands.seen(node.inputs[0]).view)], target)
+        _add_taps(frame, shape, taps, [strided(frame, operands.view_of(node.inputs[0]).view)], dest)
         return result
     kept, taps = product.kept, [product.kept.index(axis) for axis in taps]
-    if not _add_taps(frame, product.dims, taps, product.views, target.along(kept)):
+    if not _add_taps(frame, product.dims, taps, product.views, dest.along(kept)):
         windows = frame.allocate(product.dims[: len(kept)], result.dtype)
         product.store(dense(windows))
-        _add_taps(frame, windows.dims, taps, [dense(windows)], target.along(kept))
+        _add_taps(frame, windows.dims, taps, [dense(windows)], dest.along(kept))
         frame.release(windows)
     return result
 
@@ -57,21 +58,21 @@ def _add_taps(
     dims: Sequence[Size],
     taps: Sequence[int],
     factors: Sequence[Strided],
-    target: Strided,
+    dest: Strided,
 ) -> bool:
-    """Add one view, or the product of two over the axes that the target lacks, if a kernel can."""
+    """Add one view, or the product of two over the axes that `dest` lacks, if a kernel can."""
     others = [axis for axis in range(len(dims)) if axis not in taps]
-    kept = [axis for axis in others if axis < len(target.strides)]
+    kept = [axis for axis in others if axis < len(dest.strides)]
     sizes, first, last = [dims[axis] for axis in others], factors[0], factors[-1]
     is_elementwise = all(is_number(size, 1) for size in sizes[len(kept) :])
     if not is_elementwise and not (
         suits_microkernel(sizes, len(kept), first.along(others), last.along(others))
-        and is_number(target.strides[kept[-1]], 1)
+        and is_number(dest.strides[kept[-1]], 1)
     ):
         return False
     with nest(frame.code, [dims[axis] for axis in taps]) as position:
         origin = [position[taps.index(a)] if a in taps else 0 for a in range(len(dims))]
-        total, views = target.at(origin).along(kept), [view.at(origin) for view in factors]
+        total, views = dest.at(origin).along(kept), [view.at(origin) for view in factors]
         if is_elementwise:
             reads = [*[view.along(kept) for view in views], total]
             steps = [Step(READ, (number,), total.dtype) for number in range(len(reads))]

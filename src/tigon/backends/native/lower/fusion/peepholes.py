@@ -20,6 +20,14 @@ from tigon.ops.math.arithmetic import add
 def merge_pairs(
     nodes: Sequence[Node], results: Sequence[Value], shapes: SymbolicShapes
 ) -> list[Node]:
+    """Apply the rules below to each large value that has one user.
+
+        transpose(dot(a, b))             ->    dot(a, b), with its result's labels permuted
+        total + pad(x)                   ->    add_window(total, x)
+        overlap_add(overlap_add(x))      ->    overlap_add(x), over both axes
+
+    A gather whose result is unused becomes a check of its indices.
+    """
     uses = Counter([*results, *[value for node in nodes for value in node.inputs]])
     makers: dict[Value, Node] = {}
     merged: dict[Node, None] = {}

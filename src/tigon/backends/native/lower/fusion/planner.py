@@ -1,8 +1,13 @@
 """Gathers a function's nodes into groups, in one pass.
 
+    m = max(x, axis=1)                 y = fused[max subtract exp sum divide](x)
+    e = exp(x - reshape(m))      ->
+    y = e / reshape(sum(e, axis=1))
+
 A group is *open* until something outside it needs one of its values. A node joins the open groups
-of its operands if it runs over the same space, and otherwise closes them. No open group waits for
-another, so no cycle can form.
+of its operands if it runs over the same index space, and otherwise closes them. No open group
+waits for another, so no cycle can form. A view, such as a reshape, is held back: a group reads
+through it, and it is *materialised* only for a user that needs an array.
 """
 
 from __future__ import annotations
@@ -49,24 +54,32 @@ _MAX_MEMBERS = 64  # A longer loop runs out of registers, and LLVM is quadratic 
 def fuse(function: Function) -> list[Node]:
     """The function's nodes, with groups in the place of those that work on memory."""
     shapes = SymbolicShapes(function)
-    nodes = round_compared_products(shapes.with_early_sizes(function.nodes))
-    nodes = merge_pairs(find_windows(nodes, function.results, shapes), function.results, shapes)
-    return _FusionPlanner(sink_scatters(nodes), function.results, shapes).plan()
+    nodes = shapes.with_early_sizes(function.nodes)
+    nodes = round_compared_products(nodes)
+    nodes = find_windows(nodes, function.results, shapes)
+    nodes = merge_pairs(nodes, function.results, shapes)
+    nodes = sink_scatters(nodes)
+    return _FusionPlanner(nodes, function.results, shapes).plan()
 
 
 @dataclass(eq=False)
 class _OpenGroup:
+    """A `Group` that may still grow."""
+
     space: SymbolicShape
     members: list[Node] = field(default_factory=list)
     axes: dict[Value, Sequence[int]] = field(default_factory=dict)
     reduced: Sequence[int] | None = None
 
     def may_use_reductions(self) -> bool:
+        """Whether members may go on to use a reduction's result, which one block must then give."""
         reduced = self.reduced or ()
         return fits_one_block([self.space[a] for a in reduced], len(self.space) - 1 in reduced)
 
 
 class _FusionPlanner:
+    """Visits the nodes in order, and appends to the plan each that is unfused and each group."""
+
     def __init__(
         self, nodes: Sequence[Node], results: Sequence[Value], shapes: SymbolicShapes
     ) -> None:
@@ -79,6 +92,7 @@ class _FusionPlanner:
         self._copied_slices = slices_to_copy(nodes, self._results)
         self._views: dict[Value, Node] = {}
         self._depths: dict[Value, int] = {}
+        """For each view that is held back, the length of the chain of views that it ends."""
         self._group_of: dict[Value, _OpenGroup] = {}
         self._planned: list[Node] = []
 
@@ -90,6 +104,7 @@ class _FusionPlanner:
         return self._planned
 
     def _place(self, node: Node) -> None:
+        """Send a node to the method for its kind."""
         values, primitive = [*node.inputs, *node.outputs], node.primitive
         is_pending = any(x in self._views or x in self._group_of for x in node.inputs)
         is_small = all(in_registers(value.type) for value in values)
@@ -107,6 +122,7 @@ class _FusionPlanner:
             self._unfused(node)
 
     def _unfused(self, node: Node) -> None:
+        """Plan a node as it is, after all that it needs as arrays."""
         if node.functions or not node.outputs:
             # Keep nothing alive over a loop or a call, and let errors come before later effects.
             for group in dict.fromkeys(self._group_of.values()):
@@ -120,7 +136,10 @@ class _FusionPlanner:
         self._planned.append(node)
 
     def _finish_reading(self, value: Value, writer: Node) -> None:
-        """A read that was put off until after an update would cost a copy of the whole array."""
+        """Plan the earlier readers of an array before a node that may update it.
+
+        A read that was put off until after the update would cost a copy of the whole array.
+        """
         if in_registers(value.type):
             return
         for user in self._users[value]:
@@ -137,12 +156,12 @@ class _FusionPlanner:
                         self._finish_reading(output, writer)
 
     def _view(self, node: Node) -> None:
+        """Hold a view back, unless it is small. If no strides describe it, store its source."""
         source, (result,) = node.inputs[0], node.outputs
         for size in node.inputs[1:]:
             self._materialise(size)
-        joins_axes = node.primitive is reshape_p and not only_splits(
-            self._shapes[source], self._shapes[result]
-        )
+        old, new = self._shapes[source], self._shapes[result]
+        joins_axes = node.primitive is reshape_p and not only_splits(old, new)
         if source in self._views and (joins_axes or self._depths[source] >= _MAX_VIEWS):
             self._materialise(source)
         if in_registers(result.type) and not (source in self._views or source in self._group_of):
@@ -158,10 +177,9 @@ class _FusionPlanner:
         elif (node := self._views.get(value)) is not None:
             source = node.inputs[0]
             is_direct = source not in self._views or in_registers(source.type)
-            is_free = shares_memory(node) and (is_direct or node.primitive is reshape_p)
-            if (is_free and value not in self._copied_slices) or (
-                is_direct and in_registers(value.type)
-            ):
+            is_alias = shares_memory(node) and (is_direct or node.primitive is reshape_p)
+            needs_no_copy = is_alias and value not in self._copied_slices
+            if needs_no_copy or (is_direct and in_registers(value.type)):
                 self._materialise(source)
                 self._planned.append(node)
             else:
@@ -179,7 +197,8 @@ class _FusionPlanner:
 
     def _start_group(self, node: Node) -> None:
         """Start a group with a node that reads its operands in an order of its own."""
-        if is_unrolled(node) if node.primitive is dot_p else is_shuffle(node):
+        is_small = is_unrolled(node) if node.primitive is dot_p else is_shuffle(node)
+        if is_small:
             self._unfused(node)
             return
         self._make_readable(node.inputs)
@@ -192,11 +211,12 @@ class _FusionPlanner:
             self._close(group)
 
     def _elementwise(self, node: Node) -> None:
+        """Add a node to the groups of its operands, or start one."""
         (result,) = node.outputs
         shape = self._shapes[result]
         space, everywhere = squeezed(shape), range(len(squeezed(shape)))
         sources = [self._source(value, shape) for value in node.inputs]
-        # It may be at home on the kept axes of a reduction.
+        # Work on the result of a reduction, such as a mean's division, joins that larger space.
         for root, axes in sources:
             group = self._group_of.get(root)
             if group is not None and group.space != space and axes == list(everywhere):
@@ -217,7 +237,11 @@ class _FusionPlanner:
         self._join(node, [self._source(value, shape)], space, range(len(space)), reduced)
 
     def _source(self, value: Value, shape: SymbolicShape) -> tuple[Value, list[int] | None]:
-        """What an operand repeats, and which real axes of its user's shape that has, if any."""
+        """Look through broadcasts, and reshapes that only add or drop axes of size one.
+
+        Gives the value underneath, and which of the non-unit axes of `shape` it has. That is None
+        if another kind of view is in the way.
+        """
         non_unit, own = non_unit_axes(shape), self._shapes[value]
         places = [axis + len(shape) - len(own) for axis in non_unit_axes(own)]
         while (node := self._views.get(value)) is not None:
@@ -244,7 +268,11 @@ class _FusionPlanner:
         reduced: Sequence[int] | None,
         only: _OpenGroup | None = None,
     ) -> None:
-        """Add a node whose operands broadcast to these axes of a space, and merge their groups."""
+        """Add a node that runs over these axes of a space, and merge the groups of its operands.
+
+        A group is closed instead if its space, its layout or its reduced axes do not agree, or if
+        `only` names another.
+        """
         for root, places in sources:
             group = self._group_of.get(root)
             if group is None or places is None:
@@ -287,6 +315,7 @@ class _FusionPlanner:
         self._group_of[node.outputs[0]] = group
 
     def _close(self, group: _OpenGroup) -> None:
+        """Plan a group. Its results are those of its values that something outside it uses."""
         group.members.sort(key=self._order.__getitem__)
         inside = set(group.members)
 
@@ -304,6 +333,7 @@ class _FusionPlanner:
             self._emit(group, results, group.members[-1])
 
     def _emit(self, group: _OpenGroup, results: Sequence[Value], like: Node) -> None:
+        """Append a `fused` node, located as `like` is. Its inputs are found through its views."""
         inputs: dict[Value, None] = {}
         views: dict[Value, Node] = {}
 
@@ -317,7 +347,7 @@ class _FusionPlanner:
 
         for value in [*[x for node in group.members for x in node.inputs], *results]:
             reach(value)
-        whole = Group(
+        closed = Group(
             list(inputs),
             results,
             group.members,
@@ -326,7 +356,7 @@ class _FusionPlanner:
             group.reduced or (),
             self._shapes,
         )
-        attrs = {"group": whole}
+        attrs = {"group": closed}
         self._planned.append(
             replace(like, primitive=fused_p, inputs=list(inputs), attrs=attrs, outputs=results)
         )

@@ -14,17 +14,16 @@ from tigon.graph.ir import Node
 
 
 class Product:
-    """Its space is the real axes of its result, then its depth."""
+    """A `dot` as two strided views. Its space is its result's non-unit axes, then its depth."""
 
     def __init__(self, frame: Frame, node: Node, operands: Operands) -> None:
         self._frame, (self.result,) = frame, node.outputs
-        dims, views = product_space(frame, node, *map(operands.seen, node.inputs))
+        dims, views = product_space(frame, node, *map(operands.view_of, node.inputs))
         rank = len(node.attrs["labels"][2])
         self.shape = dims[:rank]
         left_labels, right_labels, out = node.attrs["labels"]
-        static = zip(
-            left_labels + right_labels, [n for x in node.inputs for n in x.type.shape], strict=True
-        )
+        static_dims = [dim for operand in node.inputs for dim in operand.type.shape]
+        static = zip(left_labels + right_labels, static_dims, strict=True)
         units = {label for label, size in static if size == 1}
         self.kept = [axis for axis, label in enumerate(out) if label not in units]
         axes = [*self.kept, *range(rank, len(dims))]
@@ -34,11 +33,11 @@ class Product:
         self.sources = [operands.root(value) for value in node.inputs]
         self.is_tiled = suits_microkernel(self.dims, len(self.kept), left, right)
 
-    def store(self, target: Strided) -> None:
+    def store(self, dest: Strided) -> None:
         if self.is_tiled:
-            multiply_matrices(self._frame, self.dims, *self.views, Store(target))
+            multiply_matrices(self._frame, self.dims, *self.views, Store(dest))
             return
         depth = range(len(self.kept), len(self.dims))
-        target = target.along([*range(len(self.kept)), *[None] * len(depth)])
-        formula = Formula.chain(target.dtype, 2, "multiply", "sum")
-        run_loop(self._frame, self.dims, depth, [*self.views, target], formula)
+        dest = dest.along([*range(len(self.kept)), *[None] * len(depth)])
+        formula = Formula.chain(dest.dtype, 2, "multiply", "sum")
+        run_loop(self._frame, self.dims, depth, [*self.views, dest], formula)

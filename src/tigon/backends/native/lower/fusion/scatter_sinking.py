@@ -1,6 +1,12 @@
-"""Puts a scatter off until the old array has been read, so that it can update that in place.
+"""Moves a scatter below the last read of the old array, so that it can update that in place.
 
-A swap is written so: `x.at[i].set(x[j]).at[j].set(x[i])`.
+A swap is written `x.at[i].set(x[j]).at[j].set(x[i])`:
+
+    a = gather(x, j)               a = gather(x, j)
+    y = scatter(x, a, i)    ->     check_indices(x, i)
+    b = gather(x, i)               b = gather(x, i)
+    z = scatter(y, b, j)           y = scatter(x, a, i)
+                                   z = scatter(y, b, j)
 """
 
 from __future__ import annotations
@@ -15,6 +21,7 @@ from tigon.ops.array.gather_scatter import gather_p, scatter_p
 
 
 def sink_scatters(nodes: Sequence[Node]) -> list[Node]:
+    """A scatter moves only if nothing needs its result before the last gather from its operand."""
     last_user = {value: position for position, node in enumerate(nodes) for value in node.inputs}
     first_user = {x: n for n, node in reversed(list(enumerate(nodes))) for x in node.inputs}
     ordered: list[Node] = []

@@ -1,5 +1,12 @@
-"""Finds the slices that must be copied. One that shares its array's memory holds the whole block,
-so an update of that array could not be made in place."""
+"""Finds the slices that must be copied.
+
+A slice that shares its array's memory holds a reference to the whole block. If it outlives an
+update of the array, that update has to copy everything. Copying the slice is cheaper:
+
+    row = x[i]                  the row is copied here,
+    y = x.at[j].set(0)          so that this is in place
+    return y, row
+"""
 
 from __future__ import annotations
 
@@ -35,7 +42,7 @@ def slices_to_copy(nodes: Sequence[Node], results: Container[Value]) -> set[Valu
 
 def _may_update(node: Node) -> Sequence[Value]:
     if not node.functions:
-        return node.inputs[: node.primitive in CONSUMERS]
+        return node.inputs[:1] if node.primitive in CONSUMERS else ()
     if node.primitive is while_p:
         return node.inputs[1 : 1 + len(node.outputs)]
     types = {output.type for output in node.outputs}

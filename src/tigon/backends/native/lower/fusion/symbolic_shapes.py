@@ -44,6 +44,14 @@ def only_splits(old: SymbolicShape, new: SymbolicShape) -> bool:
 
 
 class SymbolicShapes:
+    """The shape of each value in a function. An open dimension is named by where it came from.
+
+    x: [?]            {x.0}
+    y: [?]            {y.0}
+    exp(x)            {x.0}, so it shares a loop with other work on x
+    x + y             {x.0, y.0}, since either may turn out to be 1
+    """
+
     def __init__(self, function: Function) -> None:
         self._shapes: dict[Value, SymbolicShape] = {}
         self._sizes: dict[Value, Dim] = {}
@@ -71,6 +79,7 @@ class SymbolicShapes:
             )
 
     def _infer(self, node: Node) -> Sequence[Dim] | None:
+        """Names for the dimensions of a node's result, or None. An int stands for no name."""
         primitive, attrs, shapes = node.primitive, node.attrs, [self[x] for x in node.inputs]
         if isinstance(primitive, Elementwise) or primitive is convert_p:
             columns = [

@@ -33,6 +33,7 @@ class Overlap(NamedTuple):
 def find_windows(
     nodes: Sequence[Node], results: Sequence[Value], shapes: SymbolicShapes
 ) -> list[Node]:
+    """Rewrite both patterns, last node first, and drop the nodes that they leave unused."""
     kept, needed = [], set(results)
     for node in reversed(nodes):
         if node.primitive in (add, pad_p, reshape_p, slice_p) and node.outputs[0] not in needed:
@@ -45,6 +46,10 @@ def find_windows(
 
 
 def _stacked_slices(node: Node, shapes: SymbolicShapes) -> Node | None:
+    """Recognise evenly shifted slices of one array:
+
+    stack([x[0:8], x[1:9], x[2:10]])    ->    windows[taps=3, gap=1](x)
+    """
     if node.primitive is not concat_p:
         return None
     position, slices = node.attrs["axis"], []
@@ -58,7 +63,7 @@ def _stacked_slices(node: Node, shapes: SymbolicShapes) -> Node | None:
             return None
         slices.append(piece)
     first, (start, count) = slices[0], slices[0].attrs["sizes"]
-    gap = slices[:2][-1].attrs["sizes"][0] - start
+    gap = slices[1].attrs["sizes"][0] - start if len(slices) > 1 else 0
     for number, piece in enumerate(slices):
         expected = {**first.attrs, "sizes": (start + number * gap, count)}
         if piece.attrs != expected or list(piece.inputs) != list(first.inputs):
@@ -68,6 +73,10 @@ def _stacked_slices(node: Node, shapes: SymbolicShapes) -> Node | None:
 
 
 def _summed_pads(node: Node, shapes: SymbolicShapes) -> Node | None:
+    """Recognise the cotangent of stacked slices, in which every tap is padded back and added:
+
+    pad(w[0], at 0) + pad(w[1], at 1) + pad(w[2], at 2)    ->    overlap_add[gap=1](w)
+    """
     if node.primitive is not add:
         return None
     taps: dict[int, tuple[Node, Node]] = {}
@@ -109,4 +118,4 @@ def _summed_pads(node: Node, shapes: SymbolicShapes) -> Node | None:
 def _axis(pad: Node, position: int) -> int:
     """Which axis of the windows a pad of one tap extends."""
     axis: int = pad.attrs["axis"]
-    return axis + (axis >= position)
+    return axis + 1 if axis >= position else axis

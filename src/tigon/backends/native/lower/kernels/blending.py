@@ -47,6 +47,7 @@ class _Choices:
 
 
 def gather(frame: Frame, dims: Sequence[Size], selection: Selection) -> NativeArray:
+    """Start from zeros, and blend in each choice where the index picks it."""
     choices = _Choices(frame, dims, selection)
     x, tile = choices.x.value, choices.tile
     # One index for all reads a stored copy as quickly.
@@ -63,6 +64,7 @@ def gather(frame: Frame, dims: Sequence[Size], selection: Selection) -> NativeAr
 def scatter(
     frame: Frame, dims: Sequence[Size], selection: Selection, updates: NativeArray, adds: bool
 ) -> NativeArray:
+    """Each element compares its own place with the index, and takes the update if they agree."""
     choices = _Choices(frame, dims, selection)
     x, count = choices.x.value, math.prod(choices.dims)
     choice, position = np.divmod(np.argsort(choices.lanes.ravel()), count)

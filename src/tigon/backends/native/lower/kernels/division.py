@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tigon.backends.native.toolchain.ir_builder import F64, I64, U64, Val
 
-_SMALL = 1 << 51
-_SHIFTER = 3.0 * _SMALL  # Adding it to a small whole number leaves that number in the low bits.
+_MAX_EXACT = 1 << 51
+_SHIFTER = 3.0 * _MAX_EXACT  # Adding it to a small whole number leaves that number in the low bits.
 
 
 def divide_with_remainder(a: Val, b: Val) -> tuple[Val, Val]:
@@ -42,8 +42,8 @@ def _of_vectors(a: Val, b: Val) -> tuple[Val, Val]:
     quotient = code.local(b.eq(0).select(0, _to_integer(floor).to(a.dtype)))
     rest = code.local(_to_integer((-floor).intrinsic("fmuladd", y, x)).to(a.dtype))
     if a.dtype.itemsize == 8:
-        bias = _SMALL // 2 if a.dtype.kind == "i" else 0
-        is_large = ((a + bias) | (b + bias)).to(U64) >= _SMALL
+        bias = _MAX_EXACT // 2 if a.dtype.kind == "i" else 0
+        is_large = ((a + bias) | (b + bias)).to(U64) >= _MAX_EXACT
         with code.when(is_large.any(), unlikely=True):
             for local, exact in zip((quotient, rest), _of_integers(a, b), strict=True):
                 local.set(exact)

@@ -29,6 +29,7 @@ from tigon.ops.base.conversion import convert_p
 from tigon.ops.math import special  # noqa: F401  (registers primitives that are looked up by name)
 
 _MAX_EXPANSIONS = 12
+_CHECKED_LANES = 64
 
 
 def _map(
@@ -95,7 +96,12 @@ def _check(frame: Frame, node: Node, failed: NativeArray) -> None:
     if isinstance(failed, Registers):
         frame.raise_if(failed.value, error)
     else:
-        visit(frame, failed.dims, 64, lambda tile: frame.raise_if(tile.read(whole(failed)), error))
+        visit(
+            frame,
+            failed.dims,
+            _CHECKED_LANES,
+            lambda tile: frame.raise_if(tile.read(whole(failed)), error),
+        )
 
 
 LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {

@@ -49,9 +49,11 @@ from tigon.graph import stacks
 from tigon.graph.ir import Node
 from tigon.ops.array.gather_scatter import gather_p, scatter_p
 
-_LONG_ROW = 16
+_LONG_ROW = 16  # From here on, a run of consecutive elements is moved as a row.
 _UNROLL = 8
-_PIECE = 4096
+_PIECE = 4096  # The elements of a line that a thread gathers at a time.
+_CYCLES_PER_ELEMENT = 2
+_STACK_GROWTH = 16  # A full stack doubles, and gains this many more rows.
 
 
 def _row_axis(dims: Sequence[Size], selection: Selection) -> int | None:
@@ -81,6 +83,7 @@ def _each_row(
 
 
 def _gather(frame: Frame, node: Node, x: NativeArray, *selectors: NativeArray) -> NativeArray:
+    """By blends if all is in registers; else by whole rows if there are any; else by elements."""
     dims, selection = select(frame, node, x, selectors)
     if any(is_number(dim, 0) for dim in dims):
         _check_indices(frame, dims, selection)
@@ -118,19 +121,23 @@ def _check_indices(frame: Frame, dims: Sequence[Size], selection: Selection) -> 
 
 
 def _gather_on_threads(
-    frame: Frame, dims: Sequence[Size], selection: Selection, target: Strided
+    frame: Frame, dims: Sequence[Size], selection: Selection, dest: Strided
 ) -> None:
-    views = [target, *[strided(frame, each.view) for each in selection.indices]]
+    """Merge the axes that can be, and share pieces of the last among the threads."""
+    views = [dest, *[strided(frame, each.view) for each in selection.indices]]
     views.append(strided(frame, selection.x))
     sizes, axes = coalesced(dims, range(len(dims)), views)
     *outer, length = sizes or [1]
-    target, *indices, x = (view.along(axes or [None]) for view in views)
+    dest, *indices, x = (view.along(axes or [None]) for view in views)
     pairs = zip(selection.indices, indices, strict=True)
     selection = selection._replace(
         x=x.view(), indices=[index._replace(view=view.view()) for index, view in pairs]
     )
-    count, cycles = product([*outer, ceil_div(length, _PIECE)]), times(smaller(length, _PIECE), 2)
-    parallel_for(frame, count, cycles, _gather_piece, outer, length, selection, target)
+    count, cycles = (
+        product([*outer, ceil_div(length, _PIECE)]),
+        times(smaller(length, _PIECE), _CYCLES_PER_ELEMENT),
+    )
+    parallel_for(frame, count, cycles, _gather_piece, outer, length, selection, dest)
 
 
 def _gather_piece(
@@ -139,7 +146,7 @@ def _gather_piece(
     outer: Sequence[Size],
     length: Size,
     selection: Selection,
-    target: Strided,
+    dest: Strided,
 ) -> None:
     """Part of one line of the space. A plain loop beats the processor's own gathers."""
     *position, piece = unravel(number, [*outer, ceil_div(length, _PIECE)])
@@ -148,24 +155,24 @@ def _gather_piece(
     count = extent(length, start, _PIECE)
     if selection.is_fixed_along(axis):
         source = strided(frame, selection.at(point)[0])
-        to, row = (view.at(point.origin).along([axis]) for view in (target, source))
+        to, row = (view.at(point.origin).along([axis]) for view in (dest, source))
         _move(frame, to, row, count)
         return
     with frame.code.for_range(start, plus(start, count)) as last:
         tile = replace(point, origin=(*position, last))
-        tile.write(target.view(), tile.read(*selection.at(tile)))
+        tile.write(dest.view(), tile.read(*selection.at(tile)))
 
 
-def _move(frame: Frame, target: Strided, source: Strided, length: Size, adds: bool = False) -> None:
+def _move(frame: Frame, dest: Strided, source: Strided, length: Size, adds: bool = False) -> None:
     """Copy or add one row. Unless both are in one piece, scalars beat gathers and scatters."""
-    is_packed = is_number(target.strides[0], 1) and is_number(source.strides[0], 1)
+    is_packed = is_number(dest.strides[0], 1) and is_number(source.strides[0], 1)
 
     def move(tile: Tile) -> None:
         value = tile.read(source.view())
-        tile.write(target.view(), add(tile.read(target.view()), value) if adds else value)
+        tile.write(dest.view(), add(tile.read(dest.view()), value) if adds else value)
 
     if is_packed or not isinstance(length, int):
-        visit(frame, [length], loop_lanes(frame.target, [target.dtype]) if is_packed else 1, move)
+        visit(frame, [length], loop_lanes(frame.target, [dest.dtype]) if is_packed else 1, move)
         return
     point, unrolled = Tile.point(frame, 1), length - length % _UNROLL
     with frame.code.for_range(0, unrolled, _UNROLL) as start:
@@ -178,16 +185,17 @@ def _move(frame: Frame, target: Strided, source: Strided, length: Size, adds: bo
 def _scatter(
     frame: Frame, node: Node, x: NativeArray, updates: NativeArray, *selectors: NativeArray
 ) -> NativeArray:
+    """Update `x` in place, or a copy if it is shared. It goes by blends, rows or elements."""
     type, adds = node.outputs[0].type, node.attrs["add"]
     if isinstance(x, Registers):
         space, selection = select(frame, node, x, selectors)
         if blending.suits(space, selection) and in_registers(node.inputs[1].type):
             return blending.scatter(frame, space, selection, updates, adds)
-        target = frame.workspace(type, x.dims)
-        store(target.data, x.value)
+        dest = frame.workspace(type, x.dims)
+        store(dest.data, x.value)
     else:
-        target = x if type.linear else frame.unshared(x)
-    space, selection = select(frame, node, target, selectors)
+        dest = x if type.linear else frame.unshared(x)
+    space, selection = select(frame, node, dest, selectors)
     dims = broadcast_dims(frame, [space, updates.dims])
     for a, b in zip(space, dims, strict=True):
         frame.same_size(a, b, "indexing: sizes {} and {} differ")
@@ -198,21 +206,21 @@ def _scatter(
         tile.write(view, add(tile.read(view, mask), value) if adds else value, mask)
 
     # Lanes that add to one element would lose updates. They cannot, along an axis of `x` itself.
-    clashing = [a for a in range(len(dims)) if a not in node.attrs["axes"]] if adds else []
+    may_collide = [a for a in range(len(dims)) if a not in node.attrs["axes"]] if adds else []
     if not in_registers(node.inputs[1].type) and (axis := _row_axis(space, selection)) is not None:
 
         def move(row: Strided, new: Strided) -> None:
             call(frame, _move, row, new, dims[axis], adds)
 
         _each_row(frame, space, selection, axis, broadcast(updates, len(dims)), move)
-    elif in_registers(node.inputs[1].type) and last_non_unit_axis(dims, clashing) is None:
+    elif in_registers(node.inputs[1].type) and last_non_unit_axis(dims, may_collide) is None:
         update(Tile.covering(frame, [dim or 0 for dim in node.inputs[1].type.shape]))
     else:
         last = last_non_unit_axis(dims, range(len(dims)))
         is_scattered = last is not None and not selection.is_fixed_along(last)
-        is_plain = last in clashing or (is_scattered and selection.mask is None)
-        visit(frame, dims, 1 if is_plain else loop_lanes(frame.target, [I64]), update)
-    return frame.coerce(target, type)
+        is_scalar = last in may_collide or (is_scattered and selection.mask is None)
+        visit(frame, dims, 1 if is_scalar else loop_lanes(frame.target, [I64]), update)
+    return frame.coerce(dest, type)
 
 
 def _new_stack(frame: Frame, node: Node, *operands: NativeArray) -> NativeArray:
@@ -220,17 +228,18 @@ def _new_stack(frame: Frame, node: Node, *operands: NativeArray) -> NativeArray:
 
 
 def _reserve(frame: Frame, node: Node, words: Memory, needed: NativeArray) -> NativeArray:
+    """Grow a stack until it has the rows that every member needs."""
     code, (capacity, *members) = frame.code, words.dims
-    locals_ = [code.local(code.word(part)) for part in (words.data, words.block, capacity)]
+    state = [code.local(code.word(part)) for part in (words.data, words.block, capacity)]
 
     def grow(tile: Tile) -> None:
         with code.loop() as continue_if:
-            data, block, capacity = (local.get() for local in locals_)
+            data, block, capacity = (local.get() for local in state)
             continue_if((tile.read(whole(needed)) > capacity).any())
-            grown = frame.allocate((2 * capacity + 16, *members), words.dtype)
+            grown = frame.allocate((2 * capacity + _STACK_GROWTH, *members), words.dtype)
             frame.copy(grown.data, data, product((capacity, *members)), words.dtype)
             frame.release(words._replace(block=block))
-            for local, part in zip(locals_, (grown.data, grown.block, grown.dims[0]), strict=True):
+            for local, part in zip(state, (grown.data, grown.block, grown.dims[0]), strict=True):
                 local.set(part)
 
     if isinstance(needed, Registers):
@@ -238,7 +247,7 @@ def _reserve(frame: Frame, node: Node, words: Memory, needed: NativeArray) -> Na
             grow(Tile.covering(frame, needed.dims))
     else:
         visit(frame, needed.dims, loop_lanes(frame.target, [I64]), grow)
-    data, block, capacity = (local.get() for local in locals_)
+    data, block, capacity = (local.get() for local in state)
     return Memory((capacity, *members), words.dtype, data, block)
 
 

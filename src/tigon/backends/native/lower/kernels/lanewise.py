@@ -57,6 +57,7 @@ def _sign(x: Val) -> Val:
 
 
 def _power(a: Val, b: Val) -> Val:
+    """Integers go by squaring, until every lane's exponent is used up."""
     if a.dtype.kind == "f":
         result: Val = FUNCTIONS["power"](a, b)
         return result
@@ -72,7 +73,11 @@ def _power(a: Val, b: Val) -> Val:
 
 
 def _scale(a: Val, b: Val) -> Val:
-    """Zero times anything is zero. Only a NaN can need mending, and a sum shows if there is one."""
+    """A product in which zero times anything is zero.
+
+    Only a product that is NaN can need correcting. For a long vector it is cheaper to look for one
+    in a sum of the registers than to compare every operand.
+    """
 
     def corrected() -> Val:
         return (a.ne(0) & b.ne(0)).select(a * b, 0)
@@ -80,7 +85,7 @@ def _scale(a: Val, b: Val) -> Val:
     register = a.code.target.lanes(a.dtype)
     if a.dtype.kind != "f" or a.lanes < 2 * register or a.lanes % 2:
         return corrected()
-    total = a.intrinsic("fmuladd", b, 0)  # The sum makes -0 into 0, as mending does.
+    total = a.intrinsic("fmuladd", b, 0)  # The sum makes -0 into 0, as the correction does.
     product = a.code.local(total)
     while total.lanes > register and total.lanes % 2 == 0:
         half = total.lanes // 2
@@ -117,6 +122,7 @@ def _logaddexp(a: Val, b: Val) -> Val:
 
 
 def convert(x: Val, dtype: DType) -> Val:
+    """As `astype`. A float that no integer holds saturates, and NaN gives 0."""
     if x.dtype == dtype:
         return x
     if x.dtype.kind == "c":

@@ -62,13 +62,14 @@ def is_shuffle(node: Node) -> bool:
 
 
 def _assemble(frame: Frame, node: Node, *parts: Registers) -> NativeArray:
-    """Build a small result from small parts by shuffles, which the NumPy kernel dictates."""
+    """Build a small `pad` or `concat` by shuffles.
+
+    To learn where the lanes of a part go, run the NumPy kernel on their numbers, counted from 1.
+    """
     type = node.outputs[0].type
     assert node.primitive.numpy is not None and type.size is not None
-    result, zeros = (
-        frame.code.constant(0, Type(type.dtype, type.size)),
-        [np.zeros(x.dims, int) for x in parts],
-    )
+    result = frame.code.constant(0, Type(type.dtype, type.size))
+    zeros = [np.zeros(x.dims, int) for x in parts]
     for number, part in enumerate(parts):
         ranks = np.arange(1, part.value.lanes + 1).reshape(part.dims)
         placed = node.primitive.numpy(*zeros[:number], ranks, *zeros[number + 1 :], **node.attrs)

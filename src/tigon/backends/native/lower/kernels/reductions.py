@@ -30,7 +30,10 @@ def is_unrolled(node: Node) -> bool:
 
 
 def across(combine: Callable[[Val, Val], Val], value: Val, width: int) -> Val:
-    """Combine the consecutive runs of `width` lanes, as a tree."""
+    """Combine the consecutive runs of `width` lanes, as a tree.
+
+    [a b c d e f g h], width 2    ->    [a+e b+f c+g d+h]    ->    [a+e+c+g b+f+d+h]
+    """
     if width == 1 and combine is OPERATIONS["bitwise_or"]:
         return value.any()
     if (runs := value.lanes // width) == 1:
@@ -48,7 +51,7 @@ def _reduce_product(
     views: Sequence[View],
     combine: Callable[[Val, Val], Val],
 ) -> NativeArray:
-    """Fold the product of the views."""
+    """Reduce the product of the views."""
     static = [dim for dim in dims if isinstance(dim, int)]
     tile = Tile.covering(frame, static, [*[a for a in range(len(dims)) if a not in kept], *kept])
     first, *rest = (tile.read(view).splat(tile.lanes) for view in views)

@@ -13,6 +13,8 @@ from tigon.core.errors import Location
 from tigon.graph.ir import Node
 from tigon.ops.array.gather_scatter import OUT_OF_BOUNDS, Axes
 
+_LEAST_INDEX = -(2**63)
+
 
 class Index(NamedTuple):
     """The positions along one axis of the array, which has this size and stride."""
@@ -57,12 +59,12 @@ class Selection(NamedTuple):
         with code.when(is_outside(index).any(), unlikely=True):
             result.set(wrapped := (index < 0).select(index + size, index))
             with code.when(is_outside(wrapped).any(), unlikely=True):
-                culprit = is_outside(wrapped).select(index, -(2**63))
-                if culprit.lanes > 1:
-                    name = f"llvm.vector.reduce.smax.{culprit.type.suffix}"
-                    culprit = code.call(name, culprit.type._replace(lanes=1), culprit)
+                reported = is_outside(wrapped).select(index, _LEAST_INDEX)
+                if reported.lanes > 1:
+                    name = f"llvm.vector.reduce.smax.{reported.type.suffix}"
+                    reported = code.call(name, reported.type._replace(lanes=1), reported)
                 frame.location = self.location
-                frame.raise_(IndexError(OUT_OF_BOUNDS), culprit, size)
+                frame.raise_(IndexError(OUT_OF_BOUNDS), reported, size)
         return result.get()
 
 
@@ -79,7 +81,7 @@ def select(
     strides = strides_of(x.dims)
     if node.inputs[0].type.linear:
         # The members come last, but each one's row of a stack is kept in one piece.
-        strides[1:] = strides_of(x.dims[:0:-1])[::-1]
+        strides[1:] = reversed(strides_of(x.dims[1:][::-1]))
     mask, *views = (broadcast(selector, len(space)) for selector in selectors)
     indexed = [position for position, axis in enumerate(axes) if axis is None]
     indices = [Index(view, x.dims[n], strides[n]) for view, n in zip(views, indexed, strict=True)]

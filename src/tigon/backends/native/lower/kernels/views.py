@@ -64,6 +64,7 @@ def _transpose(frame: Frame, node: Node, x: ShapedView) -> ShapedView:
 
 
 def _broadcast(frame: Frame, node: Node, x: ShapedView, *operands: NativeArray) -> ShapedView:
+    """A stride of 0 for each axis that is new or has size one, checked at run time if need be."""
     dims = sizes_of(node, operands)
     if operands:
         frame.checked_size(dims, x.view.array.dtype)

@@ -25,10 +25,11 @@ def packs_rows(view: Strided, axis: int, inner: int, width: int, is_written: boo
     strides = view.strides[axis], view.strides[inner]
     if not all(isinstance(stride, int) for stride in strides):
         return False
-    is_interleaved = (
-        not is_written and width <= MAX_INTERLEAVED and abs(estimated(strides[0])) <= width
-    )
-    return is_interleaved or strides in ((0, 0), (0, 1), (1, 0), (width, 1))
+    scalar, one_row, one_column, whole_rows = (0, 0), (0, 1), (1, 0), (width, 1)
+    if strides in (scalar, one_row, one_column, whole_rows):
+        return True
+    # Else each column is read by itself, and they are interleaved.
+    return not is_written and width <= MAX_INTERLEAVED and abs(estimated(strides[0])) <= width
 
 
 class Cursor(NamedTuple):
@@ -56,9 +57,9 @@ class Cursor(NamedTuple):
 
     def spread(self, row: Val) -> Val:
         """A scalar stays as it is, and one row is repeated at every position."""
-        return (
-            row if row.lanes == 1 else row.shuffle([*range(row.lanes)] * (self.lanes // row.lanes))
-        )
+        if row.lanes == 1:
+            return row
+        return row.shuffle([*range(row.lanes)] * (self.lanes // row.lanes))
 
     def _flat(self, view: Strided, count: int, active: Size) -> tuple[Cursor, Strided]:
         """A cursor without width over the consecutive elements of a view from here."""
@@ -82,6 +83,7 @@ class Cursor(NamedTuple):
         return interleaved([line._read_line(each, stride).splat(self.length) for each in columns])
 
     def _read_line(self, view: Strided, stride: Size) -> Val:
+        """A vector along the axis. A stride that is not static picks the load at run time."""
         code, offset = view.data.code, offset_of(self.origin, view.strides)
         type, mask = Type(view.dtype, self.lanes), self.mask(code)
 
@@ -101,18 +103,18 @@ class Cursor(NamedTuple):
         def padded(part: Val) -> Val:
             return part.shuffle([min(lane, part.lanes - 1) for lane in range(self.lanes)])
 
-        readers = [same, consecutive, spaced]
         if isinstance(stride, int):
-            return readers[stride if stride in (0, 1) else 2]()
+            return {0: same, 1: consecutive}.get(stride, spaced)()
         result = Local(code, type)
 
         def take(reader: Callable[[], Val]) -> None:
             result.set(reader().splat(self.lanes))
 
-        code.switch(stride, [partial(take, reader) for reader in readers])
+        code.switch(stride, [partial(take, reader) for reader in (same, consecutive, spaced)])
         return result.get()
 
     def write(self, view: Strided, value: Val) -> None:
+        """Store the active lanes, and touch nothing else."""
         if self.width > 1:
             Cursor.write(*self._flat(view, self.lanes, times(self.active, self.width)), value)
             return

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+from tigon.backends.native.emit.arrays import MIN_LANE_BYTES
 from tigon.backends.native.emit.vecmath.table import FUNCTIONS
 from tigon.backends.native.lower.kernels.special import SPECIAL
 from tigon.backends.native.toolchain.ir_builder import DType
@@ -21,8 +22,8 @@ _CYCLES = {
     SCALAR: 0,
 }
 
-
 STAGE_CYCLES = 20
+"""The longest chain of dependent steps in one stage of a loop."""
 
 
 class Step(NamedTuple):
@@ -48,7 +49,12 @@ class Step(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """A loop's views are those that it reads, then one for each of `results`."""
+    """What to compute, and which steps to write out. For `sum(x * x)`:
+
+        Formula([Step(READ, [0]), Step("multiply", [0, 0]), Step("sum", [1])], results=[2])
+
+    A loop's views are those that it reads, then one for each of `results`.
+    """
 
     steps: Sequence[Step]
     results: Sequence[int]
@@ -58,7 +64,8 @@ class Formula(NamedTuple):
         """The first op takes some views, and each later one the result so far."""
         steps = [Step(READ, (number,), dtype) for number in range(operands)]
         for position, op in enumerate(ops):
-            steps.append(Step(op, (len(steps) - 1,) if position else tuple(range(operands)), dtype))
+            sources = (len(steps) - 1,) if position else tuple(range(operands))
+            steps.append(Step(op, sources, dtype))
         return Formula(steps, (len(steps) - 1,))
 
     @property
@@ -67,11 +74,11 @@ class Formula(NamedTuple):
 
     @property
     def widest(self) -> int:
-        """The size of the widest element. Narrow ones count as floats, as masks have to."""
-        return max(4, *[step.dtype.itemsize for step in self.steps])
+        """The size of the widest element."""
+        return max(MIN_LANE_BYTES, *[step.dtype.itemsize for step in self.steps])
 
     def passes(self) -> list[int]:
-        """For each step, how many passes over the folded axes must end before it is known."""
+        """For each step, how many passes over the reduced axes must end before it is known."""
         counts: list[int] = []
         for step in self.steps:
             latest = max((counts[source] for source in step.sources), default=0)
@@ -95,7 +102,10 @@ class Formula(NamedTuple):
     def stages(
         self, numbers: Sequence[int], goals: Sequence[int], known: Container[int]
     ) -> list[Sequence[int]]:
-        """Cut the chains among these steps short. Gives what each stage hands to later ones."""
+        """Cut these steps into stages, in none of which a chain takes over `STAGE_CYCLES`.
+
+        Gives, for each stage, the steps that it has to hand on. For the last, those are the goals.
+        """
         places: dict[int, tuple[int, int]] = {}  # A stage, and the cycles since it began.
         for number in numbers:
             step = self.steps[number]
@@ -108,9 +118,8 @@ class Formula(NamedTuple):
         last = max((stage for stage, _ in places.values()), default=0)
         handed = {*goals}
         for number, (stage, _) in places.items():
-            handed.update(
-                n for n in self.steps[number].sources if places.get(n, (stage,))[0] < stage
-            )
+            sources = self.steps[number].sources
+            handed.update(n for n in sources if n in places and places[n][0] < stage)
         early = [
             [n for n in places if n in handed and places[n][0] == stage] for stage in range(last)
         ]

@@ -1,7 +1,10 @@
 """Cuts a fused loop into blocks, which threads share.
 
 A long reduction is cut too. Each block gives a partial result, and those are reduced in turn, so
-rounding errors grow as in a pairwise sum, and the thread count plays no part.
+rounding errors grow as in a pairwise sum, and the thread count plays no part:
+
+    sum(x[:1000000])    ->    partials[k] = sum(x[4096 k : 4096 (k + 1)]), on any thread
+                              sum(partials[:245])
 """
 
 from __future__ import annotations
@@ -11,6 +14,7 @@ from collections.abc import Sequence
 
 from tigon.backends.native.emit import outlining
 from tigon.backends.native.emit.arrays import (
+    Memory,
     Size,
     ceil_div,
     estimated,
@@ -23,7 +27,7 @@ from tigon.backends.native.emit.arrays import (
     unravel,
 )
 from tigon.backends.native.emit.frame import Frame
-from tigon.backends.native.emit.strided import Strided, coalesced
+from tigon.backends.native.emit.strided import Strided, coalesced, dense
 from tigon.backends.native.lower.loops.formula import CONVERT, READ, Formula, Step
 from tigon.backends.native.lower.loops.loop_nest import LoopBlock, emit_loop_nest, most_lanes
 from tigon.backends.native.lower.loops.transposition import SQUARE, transpose_block
@@ -31,11 +35,13 @@ from tigon.backends.native.toolchain.ir_builder import F32, F64, Val
 from tigon.backends.native.toolchain.target import Target
 from tigon.core.dtypes import complex64, complex128
 
-_ALONG_ROW = 4096  # The most terms that a block folds across its lanes,
-_DOWN_COLUMN = 256  # and within each lane,
-_DOWN_WIDE_COLUMN = 16  # or so, if each is far from the last: a prefetcher follows few streams.
-_CACHED = 1 << 16
-_MIN_ROW = 8
+# The most terms that one block reduces, by the direction of its vectors.
+_ALONG_ROW = 4096
+_DOWN_COLUMN = 256
+_DOWN_WIDE_COLUMN = 16  # Each row is far from the last, and a prefetcher follows few streams.
+
+_CACHED_ELEMENTS = 1 << 16
+_MIN_ROW = 8  # A shorter axis fills too little of a vector.
 _WIDER = {F32: F64, complex64: complex128}
 
 Cuts = Sequence[int | None]
@@ -43,7 +49,10 @@ Cuts = Sequence[int | None]
 
 
 def fits_one_block(reduced: Sequence[object], is_last: bool) -> bool:
-    """Whether a loop may go on to use a reduction over these sizes, which may end its space."""
+    """Whether one block takes a whole reduction over these sizes, so that it can use the result.
+
+    `is_last` says whether they include the last axis of the space.
+    """
     sizes = [size for size in reduced if isinstance(size, int)]
     least, most = (_MIN_ROW, _ALONG_ROW) if is_last else (1, _DOWN_COLUMN)
     return len(sizes) == len(reduced) and least <= math.prod(sizes) <= most
@@ -74,48 +83,56 @@ def run_loop(
     if all(is_number(count, 1) for count in counts):
         _run_blocks(frame, block, cuts, views, formula, scalars)
         return
-    partial = []
+    partials = []
     for position, number in enumerate(formula.results, len(views) - len(formula.results)):
         if (step := formula.steps[number]).reduction:
             array = frame.allocate([*counts, *kept], step.dtype)
             strides = strides_of(array.dims)
-            partial.append((step, array, views[position]))
-            rotated = [*strides[len(counts) :], *strides[: len(counts)]]
-            views[position] = Strided(array.data, step.dtype, rotated)
+            partials.append((step, array, views[position]))
+            kept_first = [*strides[len(counts) :], *strides[: len(counts)]]
+            views[position] = Strided(array.data, step.dtype, kept_first)
     _run_blocks(frame, block, cuts, views, formula, scalars)
-    for step, array, target in partial:
-        source = Strided(array.data, step.dtype, strides_of(array.dims))
-        target = target.along([*[None] * len(counts), *range(len(kept))])
-        is_static = all(isinstance(count, int) for count in counts)
-        # An unknown number of partial results is folded in one go, with digits to spare.
-        wide = step.dtype if is_static or step.op != "sum" else _WIDER.get(step.dtype, step.dtype)
-        steps = [
-            Step(READ, (0,), step.dtype),
-            Step(CONVERT, (0,), wide),
-            Step(step.op, (1,), wide),
-            Step(CONVERT, (2,), step.dtype),
-        ]
-        last = Formula(steps[:3], (2,)) if wide == step.dtype else Formula(steps, (3,))
-        run_loop(frame, array.dims, range(len(counts)), [source, target], last, (), is_static)
+    for step, array, dest in partials:
+        _reduce_partials(frame, step, array, counts, dest)
         frame.release(array)
 
 
+def _reduce_partials(
+    frame: Frame, step: Step, partials: Memory, counts: Sequence[Size], dest: Strided
+) -> None:
+    """Reduce the leading axes of `partials`, which number the blocks."""
+    source, kept = dense(partials), len(partials.dims) - len(counts)
+    dest = dest.along([*[None] * len(counts), *range(kept)])
+    is_static = all(isinstance(count, int) for count in counts)
+    # An unknown number of them cannot be cut again. They are summed in a wider dtype instead.
+    wide = step.dtype if is_static or step.op != "sum" else _WIDER.get(step.dtype, step.dtype)
+    steps = [Step(READ, (0,), step.dtype), Step(CONVERT, (0,), wide), Step(step.op, (1,), wide)]
+    if wide != step.dtype:
+        steps.append(Step(CONVERT, (2,), step.dtype))
+    formula = Formula(steps, (len(steps) - 1,))
+    run_loop(frame, partials.dims, range(len(counts)), [source, dest], formula, may_split=is_static)
+
+
 def _vector_axis(dims: Sequence[Size], kept: int, reads: Sequence[Strided]) -> int:
-    """The last kept axis or the last folded one: that with fewer gathers, or else the longer."""
+    """The last kept axis or the last reduced one: that with fewer gathers, or else the longer."""
 
     def merit(axis: int) -> tuple[int, int]:
-        length = min(estimated(dims[axis]), 8)
+        length = min(estimated(dims[axis]), _MIN_ROW)
+        if length <= 1:
+            return -len(reads) - 1, length  # Worse than gathering everything.
         strides = [view.strides[axis] for view in reads]
         gathers = sum(not (is_number(n, 0) or is_number(n, 1)) for n in strides)
-        return (-gathers if length > 1 else -len(reads) - 1), length
+        return -gathers, length
 
     return max([kept - 1, len(dims) - 1], key=merit)
 
 
-def _crossed_axis(block: LoopBlock, views: Sequence[Strided]) -> int | None:
+def _transposed_axis(block: LoopBlock, views: Sequence[Strided]) -> int | None:
     """An axis along which a view is consecutive, while the vectors run across it."""
     last = block.vector_axis
-    for view in views if block.kept == len(block.dims) else ():
+    if block.kept < len(block.dims):
+        return None
+    for view in views:
         if abs(estimated(view.strides[last])) > 1:
             for axis in range(last):
                 if is_number(view.strides[axis], 1):
@@ -126,6 +143,7 @@ def _crossed_axis(block: LoopBlock, views: Sequence[Strided]) -> int | None:
 def _cuts(
     target: Target, block: LoopBlock, views: Sequence[Strided], formula: Formula, splits: bool
 ) -> Cuts:
+    """Squares for a transposition. Else a chunk's worth of work, in a bounded reduction."""
     dims, kept, vector_axis, _ = block
     cuts: list[int | None] = [None] * len(dims)
     lanes = most_lanes(target, formula)
@@ -136,21 +154,22 @@ def _cuts(
         for axis in reversed(axes):
             unit, size = lanes if axis == vector_axis else 1, dims[axis]
             length = max(most // taken // unit, 1) * unit
-            length -= length % lanes if length > lanes else 0  # Vectors may run down short rows.
+            if length > lanes:  # On any axis, since vectors may run down short rows.
+                length -= length % lanes
             if isinstance(size, int) and size <= length:
                 taken *= max(size, 1)
             else:
                 cuts[axis], taken = length, taken * length
         return taken
 
-    if (crossed := _crossed_axis(block, views)) is not None:
+    if (transposed := _transposed_axis(block, views)) is not None:
         for axis in range(kept):
-            cut([axis], SQUARE if axis in (crossed, vector_axis) else 1)
+            cut([axis], SQUARE if axis in (transposed, vector_axis) else 1)
         return cuts
     terms = math.prod(map(estimated, dims[kept:]))
     if splits:
         width = estimated(dims[kept - 1])
-        is_wide = width > 2 * lanes and terms * width > _CACHED
+        is_wide = width > 2 * lanes and terms * width > _CACHED_ELEMENTS
         most = _DOWN_WIDE_COLUMN if is_wide else _DOWN_COLUMN
         terms = cut(range(kept, len(dims)), _ALONG_ROW if vector_axis >= kept else most)
     positions = outlining.CHUNK_CYCLES * target.vector_bytes // formula.widest // formula.cycles
@@ -170,6 +189,7 @@ def _run_blocks(
     formula: Formula,
     scalars: Sequence[Val],
 ) -> None:
+    """Estimate the cost of a block, and hand all blocks to the threads."""
     sizes = [n if cut is None else smaller(n, cut) for n, cut in zip(block.dims, cuts, strict=True)]
     lanes = frame.target.vector_bytes // formula.widest
     sizes[block.vector_axis] = ceil_div(sizes[block.vector_axis], lanes)
@@ -186,12 +206,13 @@ def _run_block(
     formula: Formula,
     scalars: Sequence[Val],
 ) -> None:
+    """Find the block with this number, move the views to its corner, and emit its loops."""
     dims, kept, vector_axis, _ = whole
     counts = _counts(dims, cuts)
     # Blocks are numbered as they lie in memory, where the vector axis is last.
-    turn = kept if vector_axis < kept else 0
-    place = unravel(index, [*counts[turn:], *counts[:turn]])
-    place = [*place[len(dims) - turn :], *place[: len(dims) - turn]]
+    rotation = kept if vector_axis < kept else 0
+    place = unravel(index, [*counts[rotation:], *counts[:rotation]])
+    place = [*place[len(dims) - rotation :], *place[: len(dims) - rotation]]
     starts = [times(number, cut or 0) for number, cut in zip(place, cuts, strict=True)]
     sizes = [
         dim if cut is None else extent(dim, start, cut)
@@ -199,15 +220,15 @@ def _run_block(
     ]
     moved = [view.at(starts) for view in views]
     for position, number in enumerate(formula.results, len(views) - len(formula.results)):
-        if formula.steps[number].reduction:  # Its strides on the folded axes count blocks.
+        if formula.steps[number].reduction:  # Its strides on the reduced axes count blocks.
             view = views[position].at([*starts[:kept], *place[kept:]])
             moved[position] = view.along([*range(kept), *[None] * (len(dims) - kept)])
-    crossed = _crossed_axis(whole, views)
+    transposed = _transposed_axis(whole, views)
     is_copy = len(formula.steps) == len(formula.results) == 1 and formula.steps[0].op == READ
     is_plain = views[0].dtype.itemsize in (4, 8) and is_number(views[-1].strides[vector_axis], 1)
-    if crossed is not None and is_copy and is_plain:
-        source, target = (view.along([crossed, vector_axis]) for view in moved)
-        transpose_block(frame, (sizes[crossed], sizes[vector_axis]), source, target)
+    if transposed is not None and is_copy and is_plain:
+        source, dest = (view.along([transposed, vector_axis]) for view in moved)
+        transpose_block(frame, (sizes[transposed], sizes[vector_axis]), source, dest)
         return
     granules = [
         math.gcd(n, cut or 0) if isinstance(n, int) else 1

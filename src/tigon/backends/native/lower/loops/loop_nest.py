@@ -1,7 +1,12 @@
 """The loop nest for one block of a fused loop.
 
-The kept axes are outermost. Inside them, the folded axes are passed over once for each generation
-of reductions: a softmax finds a row's maximum, then its sum, then writes it, while it is in cache.
+The kept axes are outermost. Inside them, the reduced axes are passed over once for each generation
+of reductions, while the row is in cache. A softmax becomes:
+
+    for each row:
+        for each vector:  m = max(m, x)
+        for each vector:  buffer = exp(x - m);  s += buffer
+        for each vector:  y = buffer / s
 """
 
 from __future__ import annotations
@@ -29,17 +34,21 @@ from tigon.backends.native.lower.loops.formula import (
 from tigon.backends.native.toolchain.ir_builder import Code, Type, Val
 from tigon.backends.native.toolchain.target import CACHE_LINE, Target
 
-_SHORT_CYCLES = 36
+_SHORT_CYCLES = 36  # A formula that costs more has too few registers for the longest vectors.
+_MAX_REGISTERS = 4  # In one vector.
+_MIN_STAGED_VECTORS = 4
 _STRIP_VECTORS = 16  # As many terms as NumPy adds in turn before it sums in pairs.
 
 Values = dict[int, Val]
 Saved = dict[int, Strided]
-"""Both are by the number of a step."""
+"""Both are by the number of a step: its value in registers, or the buffer that holds it."""
 
 
 class LoopBlock(NamedTuple):
-    """The first `kept` axes are kept, and the others folded. The vector axis is the last of either
-    kind. Each size is known to be a multiple of its granule."""
+    """An index space whose first `kept` axes are kept, and whose others are reduced.
+
+    The vector axis is the last of either kind. Each size is known to be a multiple of its granule.
+    """
 
     dims: Sequence[Size]
     kept: int
@@ -48,7 +57,7 @@ class LoopBlock(NamedTuple):
 
 
 def most_lanes(target: Target, formula: Formula) -> int:
-    return 4 * target.vector_bytes // formula.widest
+    return _MAX_REGISTERS * target.vector_bytes // formula.widest
 
 
 def run_on_rows(
@@ -61,9 +70,8 @@ def run_on_rows(
 ) -> None:
     """Run a formula without reductions over some rows, each a multiple of `granule` long."""
     sizes, axes = coalesced(dims, (0, 1), views) if isinstance(dims[1], int) else (dims, (0, 1))
-    block = LoopBlock(
-        sizes or [1], len(axes) or 1, max(len(axes) - 1, 0), [1, granule][-len(axes) :]
-    )
+    rank = max(len(axes), 1)
+    block = LoopBlock(sizes or [1], rank, rank - 1, [1, granule][-rank:])
     emit_loop_nest(frame, block, [view.along(axes or [None]) for view in views], formula, scalars)
 
 
@@ -74,6 +82,7 @@ def emit_loop_nest(
     formula: Formula,
     scalars: Sequence[Val],
 ) -> None:
+    """Run a formula over a block. If its rows are short, a vector takes several at once."""
     dims, kept, axis, granules = block
     reductions = any(step.reduction for step in formula.steps)
     width, rows = dims[axis], len(dims) - 1 if reductions else axis - 1
@@ -98,6 +107,8 @@ def emit_loop_nest(
 
 
 class _LoopNest:
+    """With a `width` above 1, each position is a whole short row, as in `Cursor`."""
+
     def __init__(
         self,
         frame: Frame,
@@ -119,13 +130,15 @@ class _LoopNest:
         self._strip = _STRIP_VECTORS * self._longest
         self._reduced = range(block.kept, len(block.dims))
         self._is_across = block.vector_axis in self._reduced
-        self._varies: list[bool] = []  # Along the folded axes.
+        """Whether the lanes of a vector are terms of one reduction, and not separate results."""
+        self._varies: list[bool] = []  # Along the reduced axes.
         for step in self._steps:
             inherits = not step.reduction and any(self._varies[n] for n in step.sources)
             is_read = step.op == READ and self._moves(views[step.operands[0]])
             self._varies.append(inherits or is_read)
 
     def _moves(self, view: Strided) -> bool:
+        """Whether a view changes along the reduced axes."""
         return not all(is_number(view.strides[axis], 0) for axis in self._reduced)
 
     def _length(self, numbers: Sequence[int]) -> int:
@@ -160,46 +173,43 @@ class _LoopNest:
                 self._vectors(line, dims[vector_axis], lanes, self._row)
 
     def _row(self, cursor: Cursor) -> None:
-        """All the work for one vector of kept positions."""
+        """All the work for one vector of kept positions: its passes, then the reduced results."""
         formula, passes = self._formula, self._formula.passes()
         invariant: Values = {}
         saved: Saved = {}
         inner = [(number, view) for number, view in self._results if self._moves(view)]
-        accumulators = [number for number, step in enumerate(self._steps) if step.reduction]
+        all_reductions = [number for number, step in enumerate(self._steps) if step.reduction]
+        turns = range(max(passes) + 1)
+        reductions = [[n for n in all_reductions if passes[n] == turn + 1] for turn in turns]
+        writes = [[(n, view) for n, view in inner if passes[n] == turn] for turn in turns]
+        # What each pass has to compute: the terms of its reductions, and what it writes.
         goals = [
-            [
-                *[
-                    self._steps[number].operands[0]
-                    for number in accumulators
-                    if passes[number] == turn + 1
-                ],
-                *[number for number, _ in inner if passes[number] == turn],
-            ]
-            for turn in range(max(passes) + 1)
+            [self._steps[n].operands[0] for n in reductions[turn]] + [n for n, _ in writes[turn]]
+            for turn in turns
         ]
         for turn, wanted in enumerate(goals):
             needed = formula.needed(wanted, saved)
             self._evaluate([n for n in needed if not self._varies[n]], cursor, invariant, saved)
             needed = [n for n in needed if self._varies[n]]
-            # What a later pass needs too is kept if it is dear, and else computed again.
-            expensive = {n for n in needed if self._steps[n].cycles > 1 or n in wanted}
-            expensive = {n for n in expensive if self._steps[n].sources and n not in saved}
-            later = formula.needed(
-                [n for more in goals[turn + 1 :] for n in more], {*expensive, *saved}
-            )
-            keep = {
-                number: self._row_buffer(number, cursor) for number in later if number in expensive
-            }
-            writes = [*[pair for pair in inner if passes[pair[0]] == turn], *keep.items()]
-            reductions = [number for number in accumulators if passes[number] == turn + 1]
-            is_last = turn > 0 and not any(goals[turn + 1 :])
+            later = [n for more in goals[turn + 1 :] for n in more]
+            kept = self._worth_saving(needed, wanted, later, saved)
+            buffers = {number: self._row_buffer(number, cursor) for number in kept}
             if wanted:
-                self._pass(cursor, needed, reductions, writes, invariant, saved, is_last)
-            saved |= keep
+                stores, is_last = [*writes[turn], *buffers.items()], turn > 0 and not later
+                self._pass(cursor, needed, reductions[turn], stores, invariant, saved, is_last)
+            saved |= buffers
         outer = [(number, view) for number, view in self._results if not self._moves(view)]
         self._evaluate(formula.needed([n for n, _ in outer], invariant), cursor, invariant, saved)
         for number, view in outer:
             cursor.write(view, invariant[number])
+
+    def _worth_saving(
+        self, needed: Sequence[int], goals: Sequence[int], later: Sequence[int], saved: Saved
+    ) -> list[int]:
+        """The steps of a pass that later goals need too, and that are expensive to repeat."""
+        expensive = {n for n in needed if self._steps[n].cycles > 1 or n in goals}
+        expensive = {n for n in expensive if self._steps[n].sources and n not in saved}
+        return [n for n in self._formula.needed(later, {*expensive, *saved}) if n in expensive]
 
     def _pass(
         self,
@@ -211,6 +221,7 @@ class _LoopNest:
         saved: Saved,
         looks_ahead: bool,
     ) -> None:
+        """One pass over the reduced axes. It leaves the results of `reductions` in `invariant`."""
         code = self._frame.code
         lanes = self._length(needed) if self._is_across else cursor.lanes
         accumulators = {
@@ -221,9 +232,8 @@ class _LoopNest:
 
         def finish(inner: Cursor, values: Values) -> None:
             for number, accumulator in accumulators.items():
-                accumulator.add(
-                    values[terms[number]], inner.mask(code) if self._is_across else None
-                )
+                mask = inner.mask(code) if self._is_across else None
+                accumulator.add(values[terms[number]], mask)
             for number, view in writes:  # After all the reads, since a result may replace an input.
                 inner.write(view, values[number])
 
@@ -244,9 +254,10 @@ class _LoopNest:
             else:
                 finish(line, self._evaluate(needed, line, dict(invariant), saved))
         for number, accumulator in accumulators.items():
-            invariant[number] = (
-                accumulator.across(self._width) if self._is_across else accumulator.get()
-            )
+            if self._is_across:
+                invariant[number] = accumulator.across(self._width)
+            else:
+                invariant[number] = accumulator.get()
 
     def _line(
         self,
@@ -260,11 +271,18 @@ class _LoopNest:
         saved: Saved,
         looks_ahead: bool,
     ) -> None:
-        """A processor looks only so far ahead, so it overlaps the trips of short loops better than
-        those of a long one. A long chain is therefore run in stages, a strip at a time."""
+        """The loop along the vector axis, within a pass.
+
+        A processor looks only so far ahead, so it overlaps the trips of short loops better than
+        those of a long one. A long chain of steps is therefore run in stages, a strip at a time:
+
+            for each vector: y = tanh(exp(x))    ->    for each strip:
+                                                           for each vector: buffer = exp(x)
+                                                           for each vector: y = tanh(buffer)
+        """
         code, (dims, _, axis, _) = self._frame.code, self._block
         size, stages = dims[axis], self._formula.stages(needed, goals, saved)
-        if estimated(size) < 4 * lanes:
+        if estimated(size) < _MIN_STAGED_VECTORS * lanes:
             stages = stages[-1:]
         ahead = self._prefetched(needed, looks_ahead)
 
@@ -316,15 +334,16 @@ class _LoopNest:
         return [view.moved(self._strip) for view in views if is_long and is_large]
 
     def _strip_buffer(self, number: int, start: Size) -> Strided:
+        """Where one stage leaves a step's values for the next, in the strip from `start`."""
         dtype, (dims, _, axis, _) = self._steps[number].dtype, self._block
         data = self._frame.code.scratch(
             self._strip * self._width * dtype.itemsize, align=CACHE_LINE
         )
-        strides = [*[self._width * (each == axis) for each in range(len(dims))], 1]
+        strides = [*[self._width if each == axis else 0 for each in range(len(dims))], 1]
         return Strided(data, dtype, strides).moved(times(start, -self._width))
 
     def _row_buffer(self, number: int, cursor: Cursor) -> Strided:
-        """Where one pass can leave a step's values for the next. The folded axes are static."""
+        """Where one pass can leave a step's values for the next. The reduced axes are static."""
         dtype, (dims, kept, vector_axis, _) = self._steps[number].dtype, self._block
         sizes = [*map(estimated, dims[kept:]), cursor.lanes]
         data = self._frame.code.scratch(math.prod(sizes) * dtype.itemsize, align=CACHE_LINE)
@@ -334,6 +353,7 @@ class _LoopNest:
     def _evaluate(
         self, numbers: Sequence[int], cursor: Cursor, values: Values, saved: Saved
     ) -> Values:
+        """Add these steps, at the cursor, to `values`. One that is `saved` is read back."""
         for number in numbers:
             if number in values:
                 continue
@@ -363,8 +383,8 @@ class _Accumulator:
 
     def add(self, term: Val, mask: Val | None) -> None:
         earlier = self._recent.get()
-        accumulator = self._combine(earlier, term.splat(earlier.lanes))
-        self._recent.set(accumulator if mask is None else mask.select(accumulator, earlier))
+        total = self._combine(earlier, term.splat(earlier.lanes))
+        self._recent.set(total if mask is None else mask.select(total, earlier))
 
     def flush(self) -> None:
         """Set the terms so far aside, so that the next are not rounded against a large total."""
@@ -379,5 +399,6 @@ class _Accumulator:
     def across(self, width: int) -> Val:
         """Combine the runs of this many lanes."""
         lanes = self._identity.lanes
-        padded = [min(n, lanes) for n in range(width << (lanes // width - 1).bit_length())]
+        runs = 1 << (lanes // width - 1).bit_length()  # Up to a power of two, with identities.
+        padded = [min(n, lanes) for n in range(width * runs)]
         return across(self._combine, self.get().shuffle(padded, self._identity), width)

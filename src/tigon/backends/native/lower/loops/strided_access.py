@@ -15,7 +15,10 @@ _MAX_SHUFFLED_BYTES = 32  # Further apart, too little of each vector is of use.
 
 
 def load_spaced(address: Val, type: Type, offset: Size, stride: Size) -> Val:
-    """It touches nothing before the first element or after the last."""
+    """Load whole vectors over the span, and shuffle out every `stride`th element.
+
+    Elements that are far apart are loaded one by one. Nothing outside the span is touched.
+    """
     count, value = type.lanes, address.code.constant(0, type)
     if count == 1:
         return load(address, type, offset)
@@ -41,7 +44,7 @@ def interleaved(columns: Sequence[Val]) -> Val:
     spread = [column.shuffle([n // count for n in range(count * lanes)]) for column in columns]
     rows = spread[0]
     for position, column in enumerate(spread[1:], 1):
-        order = [n + rows.lanes * (n % count == position) for n in range(rows.lanes)]
+        order = [n + rows.lanes if n % count == position else n for n in range(rows.lanes)]
         rows = rows.shuffle(order, column)
     return rows
 

@@ -36,9 +36,9 @@ class Band(NamedTuple):
     depth: Sequence[Size]
     left: Strided
     right: Strided
-    target: Strided
+    dest: Strided
     adds: Size
-    """Not zero if the target holds a sum already."""
+    """Not zero if the destination holds a sum already."""
 
 
 class _Side(NamedTuple):
@@ -56,11 +56,14 @@ def multiply_band(
     blocking: Blocking,
     band: Band,
     following: Strided | None,
-    far: Sequence[Strided],
-    is_soon: Val,
+    prefetched: Sequence[Strided],
+    prefetches_now: Val,
 ) -> None:
-    """Also fetch the `following` block of the right operand and, if they are needed soon, the
-    `far` views of the band."""
+    """Call the microkernel on each tile of a band.
+
+    On the way it prefetches the `following` block of the right operand and, if `prefetches_now`,
+    each tile's part of the `prefetched` views of the result.
+    """
     code, (height, width) = frame.code, blocking.tile
     with nest(code, list(map(ceil_div, band.size, blocking.tile))) as (down, across):
         rows = _even_rows(code, down, shape, blocking)
@@ -68,23 +71,23 @@ def multiply_band(
         rows = rows or _side(code, down, height, band.size[0], shape.rows)
         columns = _side(code, across, width, band.size[1], shape.columns)
         corner = rows.start, columns.start
-        if far:
-            with code.when(is_soon), steps(code, height) as row:
-                for view in far:
+        if prefetched:
+            with code.when(prefetches_now), steps(code, height) as row:
+                for view in prefetched:
                     for start in range(0, width * view.dtype.itemsize, CACHE_LINE):
                         prefetch(view.at(corner).at([row]).data, start)
         a, b = (x._replace(strides=x.strides[1:]) for x in (left, band.right.at([across])))
-        c, depth = band.target.at(corner), list[Any](band.depth)
+        c, depth = band.dest.at(corner), list[Any](band.depth)
         if len(depth) == 1 and height <= _MAX_SHARED_ROWS:
             depth, c = [Parameter(depth[0])], _with_any_rows(c)
             a = a if is_number(a.strides[0], 1) else _with_any_rows(a)
-        ahead = None if following is None else _share_of(following, down, across, blocking)
+        ahead = None if following is None else _prefetch_share(following, down, across, blocking)
 
         def tile(*active: Size) -> None:
             adds = Parameter(band.adds)
             outlining.call(frame, multiply_tile, blocking.tile, active, depth, a, b, c, adds, ahead)
 
-        _either(code, rows, lambda count: _either(code, columns, partial(tile, count)))
+        _with_length(code, rows, lambda count: _with_length(code, columns, partial(tile, count)))
 
 
 def _side(code: Code, number: Size, length: int, size: Size, whole: Size) -> _Side:
@@ -102,14 +105,15 @@ def _even_rows(code: Code, number: Size, shape: ProductShape, blocking: Blocking
     rows, height = shape.rows, blocking.tile[0]
     if not isinstance(rows, int) or rows > blocking.band or rows % height == 0:
         return None
-    tall = rows - -(-rows // height) * (height - 1)
+    tall = rows - ceil_div(rows, height) * (height - 1)  # How many tiles have all their rows.
     if tall <= 0 or blocking.packs_left:
         return None
     start = plus(times(number, height - 1), smaller(number, tall))
     return _Side(start, height, (code.word(number) >= tall, height - 1))
 
 
-def _either(code: Code, side: _Side, run: Callable[[Size], None]) -> None:
+def _with_length(code: Code, side: _Side, run: Callable[[Size], None]) -> None:
+    """Emit `run` for a whole tile and, if there is an edge, for the short one there."""
     if side.edge is None:
         run(side.length)
     else:
@@ -117,15 +121,15 @@ def _either(code: Code, side: _Side, run: Callable[[Size], None]) -> None:
 
 
 def _with_any_rows(view: Strided) -> Strided:
-    """So that products of different sizes share their tiles' code."""
+    """The view with its row stride as a parameter, so that more products share a microkernel."""
     strides: Sequence[Any] = [Parameter(view.strides[0]), *view.strides[1:]]
     return view._replace(strides=strides)
 
 
-def _share_of(block: Strided, down: Size, across: Size, blocking: Blocking) -> Strided:
+def _prefetch_share(block: Strided, down: Size, across: Size, blocking: Blocking) -> Strided:
     """The part of a dense block that one tile of a band fetches, as it runs through its depth."""
     height, width = blocking.tile
-    step = -(-width // (blocking.band // height))
+    step = ceil_div(width, blocking.band // height)
     number = plus(times(down, blocking.columns // width), across)
     share = block.moved(times(number, step * math.prod(blocking.depth)))
     return share._replace(strides=[times(stride, step) for stride in strides_of(blocking.depth)])

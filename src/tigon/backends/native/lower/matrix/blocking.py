@@ -9,13 +9,15 @@ from typing import NamedTuple
 from tigon.backends.native.emit.arrays import Size, ceil_div, estimated, is_number, product
 from tigon.backends.native.emit.outlining import CHUNK_CYCLES
 from tigon.backends.native.emit.strided import Strided
-from tigon.backends.native.lower.matrix.microkernel import tile_shape
+from tigon.backends.native.lower.matrix.microkernel import FMAS_PER_CYCLE, tile_shape
 from tigon.backends.native.toolchain.target import Target
 
-_DEPTH = 256
+_DEPTH = 256  # In one block.
 _MAX_COLUMNS = 1024
 _BAND_TILES = 8
 _TASK_ROWS = 1024
+_SPLIT_COST = 4  # Of a partial sum, against that of packing an operand again.
+_MIN_REUSES = 4  # A panel is worth packing if more tiles than this read it.
 _TASKS = 8  # Not the thread count, since a split of the depth changes the order of a sum.
 
 
@@ -67,11 +69,12 @@ def _even(size: Size, most: int, multiple: int = 1) -> int:
     most = max(most // multiple, 1) * multiple
     if not isinstance(size, int):
         return most
-    count = -(-size // most)
-    return -(-size // (count * multiple)) * multiple
+    count = ceil_div(size, most)
+    return ceil_div(size, count * multiple) * multiple
 
 
 def _depth_block(depth: Sequence[Size], most: int) -> list[int]:
+    """At most about `most` positions, taken from the last axes first."""
     block: list[int] = []
     for size in reversed(depth):
         block.insert(0, _even(size, most))
@@ -85,14 +88,16 @@ def choose_blocking(
     """`output_cycles` is the cost of finishing one vector of the result."""
     tile = tile_shape(target, estimated(shape.rows), estimated(shape.columns), a.dtype)
     depth = _depth_block(shape.depth, _DEPTH)
+    # A block of the right operand takes at most half of the L2 cache.
     widest = min(target.l2_bytes // 2 // (math.prod(depth) * a.dtype.itemsize), _MAX_COLUMNS)
     band = _even(shape.rows, _BAND_TILES * tile[0], tile[0])
-    bands = _even(
-        _count([*shape.outer_rows, ceil_div(estimated(shape.rows), band)]), _TASK_ROWS // band
-    )
+    all_bands = _count(shape.outer_rows) * ceil_div(estimated(shape.rows), band)
+    bands = _even(all_bands, _TASK_ROWS // band)
     blocking = Blocking(tile, band, bands, _even(shape.columns, widest, tile[1]), depth)
     elements = _count(shape.kept[:-1]) * max(estimated(shape.columns), tile[1])
-    cycles = elements * (_count(shape.depth) // 2 + output_cycles) // target.lanes(a.dtype)
+    cycles = (
+        elements * (_count(shape.depth) // FMAS_PER_CYCLE + output_cycles) // target.lanes(a.dtype)
+    )
     blocking = _with_tasks(shape, blocking, min(_TASKS, cycles // (2 * CHUNK_CYCLES)))
     return _with_packing(target, shape, blocking, a, b)
 
@@ -102,8 +107,7 @@ def _count(sizes: Sequence[Size]) -> int:
 
 
 def _with_tasks(shape: ProductShape, blocking: Blocking, wanted: int) -> Blocking:
-    """Halve the longest side of a task until there are enough. A partial sum costs more than
-    packing does, so depth counts for less."""
+    """Halve the longest side of a task, of depth, rows and columns, until there are enough."""
     may_split = all(isinstance(size, int) for size in shape.kept)
     likely = ProductShape(
         [_count(shape.stack)],
@@ -116,13 +120,13 @@ def _with_tasks(shape: ProductShape, blocking: Blocking, wanted: int) -> Blockin
         (_, width), band, bands, columns, *_, splits = blocking
         options = []
         if may_split and _count(blocking.depth_blocks(likely)) >= 2 * splits:
-            options.append(
-                (_count(shape.depth) // splits // 4, blocking._replace(splits=2 * splits))
-            )
+            length = _count(shape.depth) // splits // _SPLIT_COST
+            options.append((length, blocking._replace(splits=2 * splits)))
         if bands > 1:
-            options.append((bands * band, blocking._replace(bands=-(-bands // 2))))
+            options.append((bands * band, blocking._replace(bands=ceil_div(bands, 2))))
         if columns > width:
-            options.append((columns, blocking._replace(columns=-(-columns // (2 * width)) * width)))
+            half = ceil_div(columns, 2 * width) * width
+            options.append((columns, blocking._replace(columns=half)))
         if not options:
             break
         blocking = max(options, key=lambda option: option[0])[1]
@@ -132,25 +136,24 @@ def _with_tasks(shape: ProductShape, blocking: Blocking, wanted: int) -> Blockin
 def _with_packing(
     target: Target, shape: ProductShape, blocking: Blocking, a: Strided, b: Strided
 ) -> Blocking:
+    """Pack an operand if the microkernel cannot read it in place, or if it is reused enough."""
     (height, width), band, bands, columns, depth, *_ = blocking
     itemsize, length, column_axis = a.dtype.itemsize, math.prod(depth), len(shape.kept) - 1
     rows = min(_count([*shape.outer_rows, shape.rows]), bands * band)
 
     def is_scattered(view: Strided) -> bool:
         """Whether a panel, read where it lies, would be spread over more than the L1 cache."""
-        return (
-            bool(depth) and abs(estimated(view.strides[-1])) * length * itemsize > target.l1_bytes
-        )
+        span = abs(estimated(view.strides[-1])) * length * itemsize
+        return bool(depth) and span > target.l1_bytes
 
-    block = zip(
-        b.strides[column_axis:], [min(columns, estimated(shape.columns)), *depth], strict=True
-    )
+    block_dims = [min(columns, estimated(shape.columns)), *depth]
+    block = zip(b.strides[column_axis:], block_dims, strict=True)
     is_dense = sum(abs(estimated(stride)) * (size - 1) for stride, size in block) < columns * length
     is_large = _count([*shape.stack, shape.columns, *shape.depth]) * itemsize > target.l2_bytes // 2
-    is_reused = rows > 4 * height and estimated(shape.columns) > width
+    is_reused = rows > _MIN_REUSES * height and estimated(shape.columns) > width
     is_transposed = is_number(a.strides[column_axis - 1], 1)
     return blocking._replace(
-        packs_left=is_transposed and is_scattered(a) and columns > 4 * width,
+        packs_left=is_transposed and is_scattered(a) and columns > _MIN_REUSES * width,
         packs_right=not is_number(b.strides[column_axis], 1) or (is_scattered(b) and is_reused),
         streams_right=is_dense and is_large and rows <= band,
     )

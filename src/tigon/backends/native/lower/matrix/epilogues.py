@@ -11,12 +11,12 @@ from tigon.backends.native.emit.strided import Strided
 class Store(NamedTuple):
     """The product goes straight to a dense array, or is added to it."""
 
-    target: Strided
+    dest: Strided
     adds: bool = False
 
     @property
     def views(self) -> Sequence[Strided]:
-        return [self.target]
+        return [self.dest]
 
     @property
     def cycles(self) -> int:
@@ -24,9 +24,11 @@ class Store(NamedTuple):
 
 
 class Epilogue(NamedTuple):
-    """Each part of the product, while it is in the cache, goes to
-    `body(frame, (rows, columns), granule, [part, *views], *args)`. The granule is a number that
-    divides the columns, and the views are of the result's space."""
+    """Work on each part of the product, while that is in the cache.
+
+    It is `body(frame, (rows, columns), granule, [part, *views], *args)`. The granule is a number
+    that divides the columns, and the views are of the result's space.
+    """
 
     body: Callable[..., None]
     views: Sequence[Strided]

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from tigon.backends.native.emit.access import load, prefetch, store
-from tigon.backends.native.emit.arrays import Size, offset_of, plus, smaller, times
+from tigon.backends.native.emit.arrays import Size, ceil_div, offset_of, plus, smaller, times
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.strided import Strided, nest
 from tigon.backends.native.emit.tiles import first_lanes
 from tigon.backends.native.toolchain.ir_builder import BOOL, DType, Type, Val
 from tigon.backends.native.toolchain.target import Target
 
-_IN_FLIGHT = 10  # Multiply-adds: two a cycle for four cycles, and some to spare.
+FMAS_PER_CYCLE = 2
+_IN_FLIGHT = 10  # Independent sums that hide a latency of four cycles, with some to spare.
+_LOAD_PENALTY = 1 / 8  # Breaks ties in favour of the tile that loads less.
 _MAX_VECTORS = 8
 _MAX_ROWS = 12
 
@@ -20,33 +23,41 @@ _MAX_ROWS = 12
 def tile_shape(target: Target, rows: int, columns: int, dtype: DType) -> tuple[int, int]:
     """The rows and columns of the tile that covers a matrix of this size soonest."""
     lanes = target.lanes(dtype)
-    registers = target.vector_registers
-    vectors = -(-columns // lanes)
+    vectors = ceil_div(columns, lanes)
+
+    def fits(height: int, width: int) -> bool:
+        # The operands need registers too: a row of the right one, and an element of the left.
+        operands = (width if height > 1 else 1) + 1
+        is_regular = width.bit_count() == 1 or width == vectors
+        return is_regular and height * width + operands <= target.vector_registers
+
+    def step_cost(height: int, width: int) -> float:
+        """Of one step of depth, which multiply-adds, loads or latency may bound."""
+        loads = height + width
+        return max(height * width, loads, _IN_FLIGHT) + loads * _LOAD_PENALTY
 
     def cost(shape: tuple[int, int]) -> float:
         return sum(
-            across * down * (max(r * v, r + v, _IN_FLIGHT) + (r + v) / 8)
-            for r, down in _cover_evenly(rows, shape[0])
-            for v, across in _cover(vectors, shape[1])
+            across * down * step_cost(height, width)
+            for height, down in _cover_evenly(rows, shape[0])
+            for width, across in _cover(vectors, shape[1])
         )
 
-    # A tile's operands need registers too: a row of one, and an element of the other.
-    shapes = [
-        (r, v)
-        for r in range(1, min(rows, _MAX_ROWS) + 1)
-        for v in range(1, min(vectors, _MAX_VECTORS) + 1)
-        if r * v + (v if r > 1 else 1) + 1 <= registers and (v & (v - 1) == 0 or v == vectors)
-    ]
-    best = min(shapes, key=cost)
-    return best[0], best[1] * lanes
+    heights = range(1, min(rows, _MAX_ROWS) + 1)
+    widths = range(1, min(vectors, _MAX_VECTORS) + 1)
+    shapes = [shape for shape in itertools.product(heights, widths) if fits(*shape)]
+    height, width = min(shapes, key=cost)
+    return height, width * lanes
 
 
 def _cover(size: int, piece: int) -> list[tuple[int, int]]:
+    """Lengths, and how many of each: 14 by 6 is 6 + 6 + 2."""
     return [(piece, size // piece), (size % piece, int(size % piece > 0))]
 
 
 def _cover_evenly(size: int, piece: int) -> list[tuple[int, int]]:
-    count = -(-size // piece)
+    """Lengths, and how many of each: 14 by 6 is 5 + 5 + 4."""
+    count = ceil_div(size, piece)
     return [(size // count + 1, size % count), (size // count, count - size % count)]
 
 

@@ -24,15 +24,15 @@ _AHEAD = 8  # Rows. Each is too short and too far from the last for a processor 
 
 
 def pack(
-    frame: Frame, count: Size, depth: Sequence[Size], source: Strided, width: int, target: Strided
+    frame: Frame, count: Size, depth: Sequence[Size], source: Strided, width: int, dest: Strided
 ) -> None:
-    """`source` has an axis of `count` elements, then the depth. `target` has an axis of panels,
+    """`source` has an axis of `count` elements, then the depth. `dest` has an axis of panels,
     then the depth; at each position lie `width` consecutive elements. The last panel is padded."""
     code = frame.code
     if is_number(source.strides[0], 1):
         whole, type = count - count % width, Type(source.dtype, width)
         with nest(code, depth) as position:
-            row, panels = source.at([0, *position]), target.at([0, *position])
+            row, panels = source.at([0, *position]), dest.at([0, *position])
             with steps(code, whole // width) as panel:
                 piece = row.moved(times(panel, width))
                 if depth:
@@ -45,12 +45,12 @@ def pack(
         return
     lanes = frame.target.lanes(source.dtype)
     *outer, length = depth or [1]
-    step, gap = (source.strides[-1], target.strides[-1]) if depth else (0, 0)
+    step, gap = (source.strides[-1], dest.strides[-1]) if depth else (0, 0)
     is_whole = isinstance(count, int) and count % width == 0
     with nest(code, [ceil_div(count, width), width // lanes, *outer]) as (panel, part, *position):
         start = offset_of([panel, part], [width, lanes])
         picks = [plus(start, lane) for lane in range(lanes)]
         # Lanes past the end repeat the last element.
         rows = [source.at([n if is_whole else smaller(n, count - 1), *position]) for n in picks]
-        into = target.at([panel, *position]).moved(times(part, lanes))
+        into = dest.at([panel, *position]).moved(times(part, lanes))
         transpose_rows(frame, rows, step, length, into._replace(strides=[gap]))

@@ -1,4 +1,9 @@
-"""Packs a matrix once, before a loop that multiplies a few rows by it on every trip."""
+"""Packs a matrix once, before a loop that multiplies a few rows by it on every trip.
+
+while ...:                        panels = w as [panel, depth, column in panel]
+    h = dot(h, w)           ->    while ...:
+                                      h = reshape(dot(h, panels))
+"""
 
 from __future__ import annotations
 
@@ -20,6 +25,8 @@ _MAX_ROWS = 128  # For more, packing on each trip costs next to nothing.
 
 
 class _Panels(NamedTuple):
+    """Which operand of a `dot` to pack, the axis of its columns, and how many go in a panel."""
+
     operand: int
     axis: int
     width: int
@@ -50,6 +57,8 @@ def _panels(node: Node, target: Target) -> _Panels | None:
 
 
 class PackingHoister(Hoister):
+    """Moves invariant work out of loops, and counts packing as such work."""
+
     def __init__(self, target: Target) -> None:
         super().__init__()
         self._target = target
@@ -59,6 +68,7 @@ class PackingHoister(Hoister):
         return panels is not None and invariant[panels.operand]
 
     def prepare(self, node: Node, invariant: Sequence[Tensor | None]) -> Body:
+        """Pack the matrix, and give the product with its panels."""
         panels = _panels(node, self._target)
         matrix = None if panels is None else invariant[panels.operand]
         assert panels is not None and matrix is not None

@@ -24,12 +24,14 @@ from tigon.backends.native.emit.strided import Strided, coalesced, nest
 from tigon.backends.native.emit.tiles import Tile
 from tigon.backends.native.lower.matrix.blocking import Blocking, ProductShape, choose_blocking
 from tigon.backends.native.lower.matrix.epilogues import Epilogue, Store
-from tigon.backends.native.lower.matrix.tasks import Job, as_matrix, run_task
+from tigon.backends.native.lower.matrix.microkernel import FMAS_PER_CYCLE
+from tigon.backends.native.lower.matrix.tasks import ProductPlan, as_matrix, run_task
 from tigon.backends.native.toolchain.ir_builder import F32, F64
 
 _MIN_PRODUCTS = 512  # Fewer are not worth a call.
 _MIN_PACKED_ROWS = 3
 _TASKS_PER_THREAD = 4
+_ENOUGH_ROWS = 24  # Of the axes that are this long, the last gives the tiles their rows.
 
 
 def _arranged(
@@ -47,7 +49,7 @@ def _arranged(
         return None
     rows = [axis for axis in axes if is_number(b.strides[axis], 0)]
     stack = [axis for axis in axes if axis not in rows]
-    row = max(rows[::-1], key=lambda axis: min(estimated(size[axis]), 24), default=None)
+    row = max(rows[::-1], key=lambda axis: min(estimated(size[axis]), _ENOUGH_ROWS), default=None)
     outer = [axis for axis in rows if axis != row]
     height = 1 if row is None else size[row]
     shape = ProductShape(
@@ -76,11 +78,10 @@ def multiply_matrices(
     arranged = _arranged(dims, len(output.views[0].strides), a, b, output.views)
     assert arranged is not None
     shape, a, b, views = arranged
-    output = (
-        output._replace(target=views[0])
-        if isinstance(output, Store)
-        else output._replace(views=views)
-    )
+    if isinstance(output, Store):
+        output = output._replace(dest=views[0])
+    else:
+        output = output._replace(views=views)
     blocking = choose_blocking(frame.target, shape, a, b, output.cycles)
     if blocking.splits == 1:
         _run_tasks(frame, shape, blocking, a, b, output, 0)
@@ -102,17 +103,20 @@ def _run_tasks(
     output: Store | Epilogue,
     gap: Size,
 ) -> None:
+    """Hand the tasks to the threads. With many threads, each task takes fewer bands."""
     vectors = ceil_div(smaller(shape.columns, blocking.columns), frame.target.lanes(a.dtype))
-    row_cycles = times(vectors, ceil_div(product(shape.depth), 2 * blocking.splits) + output.cycles)
+    row_cycles = times(
+        vectors, ceil_div(product(shape.depth), FMAS_PER_CYCLE * blocking.splits) + output.cycles
+    )
     bands: Size = blocking.bands
     if blocking.bands > 1 and estimated(row_cycles) * blocking.band > outlining.CHUNK_CYCLES:
         wanted = _TASKS_PER_THREAD * outlining.thread_count(frame)
-        fewer = times(product(blocking.tasks(shape, bands)), bands)
-        bands = at_least_one(smaller(ceil_div(fewer, wanted), bands))
+        all_bands = times(product(blocking.tasks(shape, bands)), bands)
+        bands = at_least_one(smaller(ceil_div(all_bands, wanted), bands))
     rows = smaller(product([*shape.outer_rows, shape.rows]), times(bands, blocking.band))
     count, cycles = product(blocking.tasks(shape, bands)), times(rows, row_cycles)
     outlining.parallel_for(
-        frame, count, cycles, run_task, Job(shape, blocking, bands, a, b, output, gap)
+        frame, count, cycles, run_task, ProductPlan(shape, blocking, bands, a, b, output, gap)
     )
 
 

@@ -30,7 +30,7 @@ from tigon.backends.native.toolchain.ir_builder import Val
 from tigon.backends.native.toolchain.target import CACHE_LINE
 
 
-class Job(NamedTuple):
+class ProductPlan(NamedTuple):
     """What the tasks of a product share. The views have the axes of the shape."""
 
     shape: ProductShape
@@ -48,40 +48,47 @@ def as_matrix(view: Strided) -> Strided:
     return view._replace(strides=view.strides[-2:])
 
 
-def run_task(frame: Frame, index: Size, job: Job) -> None:
-    _Task(frame, index, job).run()
+def run_task(frame: Frame, index: Size, plan: ProductPlan) -> None:
+    _Task(frame, index, plan).run()
 
 
 class _Task:
-    def __init__(self, frame: Frame, index: Size, job: Job) -> None:
-        self._frame, self._job = frame, job
-        shape, blocking = self._shape, self._blocking = job.shape, job.blocking
-        self._split, *self._stack, group, column = unravel(index, blocking.tasks(shape, job.bands))
-        self._first_band, self._column = times(group, job.bands), times(column, blocking.columns)
+    """The part of a product that has one index among `Blocking.tasks`."""
+
+    def __init__(self, frame: Frame, index: Size, plan: ProductPlan) -> None:
+        self._frame, self._plan = frame, plan
+        shape, blocking = self._shape, self._blocking = plan.shape, plan.blocking
+        self._split, *self._stack, group, column = unravel(index, blocking.tasks(shape, plan.bands))
+        self._first_band, self._column = times(group, plan.bands), times(column, blocking.columns)
         self._columns = extent(shape.columns, self._column, blocking.columns)
         self._kept = len(shape.kept)
         self._depth_axes = range(self._kept, self._kept + len(shape.depth))
         # No depth at all still has to give zeros.
-        self._total = at_least_one(product(blocking.depth_blocks(shape)))
+        self._depth_blocks = at_least_one(product(blocking.depth_blocks(shape)))
 
     def run(self) -> None:
+        """Loop over this task's share of the blocks of depth."""
         code, shape, blocking = self._frame.code, self._shape, self._blocking
-        first, stop = (times(self._split + n, self._total) // blocking.splits for n in (0, 1))
+        first, stop = (
+            times(self._split + n, self._depth_blocks) // blocking.splits for n in (0, 1)
+        )
         count = at_least_one(stop - first)
         with steps(code, count) as block:
             place = unravel(plus(first, block), blocking.depth_blocks(shape))
             starts = list(map(times, place, blocking.depth))
             depth = list(map(extent, shape.depth, starts, blocking.depth))
-            if blocking.splits > 1 and isinstance(self._total, Val):  # Too few may go round.
+            if blocking.splits > 1 and isinstance(self._depth_blocks, Val):
+                # There may be fewer blocks than splits. A task without any gives zeros.
                 depth[0] = code.word(first).eq(stop).select(code.word(0), depth[0])
             self._block(starts, depth, block, code.word(block).eq(count - 1))
-            if not is_number(self._total, 1):
+            if not is_number(self._depth_blocks, 1):
                 self._frame.spend_fuel(blocking.columns * blocking.band * blocking.bands)
 
     def _block(
         self, starts: Sequence[Size], depth: Sequence[Size], number: Size, is_last: Val
     ) -> None:
-        frame, (shape, blocking, own_bands, _, _, output, _) = self._frame, self._job
+        """Multiply each band through one block of depth. After the last, run the epilogue."""
+        frame, (shape, blocking, own_bands, _, _, output, _) = self._frame, self._plan
         right, following = self._right(starts, depth)
         adds = plus(number, int(isinstance(output, Store) and output.adds))
         bands = blocking.row_bands(shape)
@@ -93,19 +100,25 @@ class _Task:
             left = self._left([*origin, *starts], size[0], depth)
             views = [as_matrix(view.at(origin)) for view in output.views]
             if isinstance(output, Store):
-                target = views[0] = views[0].moved(times(self._split, self._job.gap))
+                dest = views[0] = views[0].moved(times(self._split, self._plan.gap))
             else:
-                target = self._part(band)
-            operands = Band(size, depth, left, right, target, adds)
-            is_soon = is_last | isinstance(output, Store)
-            multiply_band(frame, shape, blocking, operands, following, self._far(views), is_soon)
+                dest = self._part(band)
+            operands = Band(size, depth, left, right, dest, adds)
+            prefetches_now = is_last | isinstance(output, Store)
+            multiply_band(
+                frame,
+                shape,
+                blocking,
+                operands,
+                following,
+                self._worth_prefetching(views),
+                prefetches_now,
+            )
             if isinstance(output, Epilogue):
                 columns = shape.columns if isinstance(shape.columns, int) else 1
                 granule = math.gcd(columns, blocking.columns)
                 with frame.code.when(is_last):
-                    outlining.call(
-                        frame, output.body, size, granule, [target, *views], *output.args
-                    )
+                    outlining.call(frame, output.body, size, granule, [dest, *views], *output.args)
 
     def _right(
         self, starts: Sequence[Size], depth: Sequence[Size]
@@ -113,7 +126,7 @@ class _Task:
         """Its panels for a block of depth, and the next block if that is to be fetched."""
         shape, blocking, width = self._shape, self._blocking, self._blocking.tile[1]
         corner = [*self._stack, *[0] * len(shape.outer_rows), 0, self._column, *starts]
-        block = self._job.b.at(corner).along([self._kept - 1, *self._depth_axes])
+        block = self._plan.b.at(corner).along([self._kept - 1, *self._depth_axes])
         area = smaller(shape.columns, blocking.columns) * math.prod(blocking.depth)
         following = block.moved(area) if blocking.streams_right else None
         if blocking.packs_right:
@@ -121,7 +134,8 @@ class _Task:
         return block._replace(strides=[width, *block.strides[1:]]), following
 
     def _left(self, corner: Sequence[Size], rows: Size, depth: Sequence[Size]) -> Strided:
-        band = self._job.a.at(corner).along([self._kept - 2, *self._depth_axes])
+        """Its panels for one band and one block of depth."""
+        band = self._plan.a.at(corner).along([self._kept - 2, *self._depth_axes])
         height = self._blocking.tile[0]
         if not self._blocking.packs_left:
             return band._replace(strides=[times(band.strides[0], height), *band.strides])
@@ -139,18 +153,18 @@ class _Task:
 
     def _part(self, band: Size) -> Strided:
         """Where a band of the product is until it is finished."""
-        held = 1 if is_number(self._total, 1) else self._blocking.bands
+        held = 1 if is_number(self._depth_blocks, 1) else self._blocking.bands
         parts = self._buffer([held, self._blocking.band, self._blocking.columns])
         return as_matrix(parts.at([band if held > 1 else 0]))
 
     def _buffer(self, dims: Sequence[int]) -> Strided:
-        dtype = self._job.a.dtype
+        dtype = self._plan.a.dtype
         data = self._frame.code.scratch(math.prod(dims) * dtype.itemsize, align=CACHE_LINE)
         return Strided(data, dtype, strides_of(dims))
 
-    def _far(self, views: Sequence[Strided]) -> Sequence[Strided]:
+    def _worth_prefetching(self, views: Sequence[Strided]) -> Sequence[Strided]:
         """Those of the result's views that are worth fetching early."""
-        size = math.prod(map(estimated, self._shape.kept)) * self._job.a.dtype.itemsize
+        size = math.prod(map(estimated, self._shape.kept)) * self._plan.a.dtype.itemsize
         return [
             view
             for view in views

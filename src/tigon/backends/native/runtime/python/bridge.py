@@ -63,6 +63,8 @@ class _NdArray(Field):
 
 
 class _Table(Field):
+    """What the bridge knows of one compiled function."""
+
     ENTRY = 0, PTR
     RECORD_FIELDS = 1  # At most.
     PARAMETERS = 2
@@ -100,6 +102,8 @@ class _Described(NamedTuple):
 
 
 class _Method(ctypes.Structure):
+    """CPython's `PyMethodDef`."""
+
     _fields_ = tuple((name, ctypes.c_int64) for name in ("name", "function", "flags", "doc"))
 
 

@@ -96,6 +96,7 @@ class _Runtime:
         call: Callable[..., Any],
         args: tuple[Any, ...],
     ) -> Any:
+        """Make the call with a flag that any of the tokens sets when it is cancelled."""
         stop = (
             ctypes.c_int64()
         )  # This call's own, so a late cancellation cannot reach the next call.
@@ -141,7 +142,7 @@ def begin_runtime() -> Callable[[], _Runtime]:
     if _instance:
         return lambda: _instance[0]
     target = host_target()  # Its services take scalars, so they serve code for any target.
-    key = keys.key("runtime", keys.steering(), target)
+    key = keys.key("runtime", keys.environment(), target)
     # It mostly calls libc and Python, so optimising it would gain next to nothing.
     wait = jit.begin_under(key, lambda: str(runtime_module(target)), target, optimised=False)
 

@@ -28,20 +28,26 @@ def key(kind: str, text: str, target: Target) -> str | None:
     return hashlib.sha256(f"{context!a}\n{text}".encode()).hexdigest()
 
 
-def steering() -> str:
+def environment() -> str:
     """The settings, for a key that is made before the code is: any of them might steer a pass."""
     names = [n for n in os.environ if n.startswith("TIGON_") and not n.startswith("TIGON_CACHE_")]
     return ascii([(name, os.environ[name]) for name in sorted(names)])
 
 
-def still_hold() -> bool:
-    """Whether the passes that have run were those that keys stand for. They are loaded late."""
+def match_loaded_sources() -> bool:
+    """Whether the passes that ran are those that keys stand for.
+
+    They are imported late, and their files may have been edited since the keys' digest was taken.
+    """
     return _is_unchanged(len(sys.modules))
 
 
 @functools.lru_cache(maxsize=1)
 def _is_unchanged(modules_loaded: int) -> bool:
-    """Whether Tigon's files are as they were at its import, so that they are what runs."""
+    """Whether Tigon's files are as they were at its import, so that they are what runs.
+
+    The argument only makes the cached answer expire when another module has been loaded.
+    """
     try:
         return all(_predates_import(os.stat(path)) for path in _sources(_PACKAGE))
     except OSError:

@@ -80,6 +80,7 @@ def _is_private(status: os.stat_result) -> bool:
 
 @contextmanager
 def _directory(*, create: bool) -> Iterator[int]:
+    """An open descriptor of the cache. Raises OSError if there is none that is safe to use."""
     if (path := settings.cache_directory()) is None:
         raise FileNotFoundError
     if create:
