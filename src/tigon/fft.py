@@ -12,6 +12,7 @@ from typing import Any
 
 from tigon.core.dtypes import as_dtype, complex64, float64, real_dtype
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, DTypeLike, SizeLike
 from tigon.ops.array.indexing import along
 from tigon.ops.array.manipulation import roll
 from tigon.ops.base.arguments import check_choice, check_real, one_axis, some_axes
@@ -53,7 +54,7 @@ def _check_length(name: str, n: Any) -> None:
     raise_if(n < 1, ValueError(f"{name}: a transform needs at least one point"))
 
 
-def _complex(name: str, x: Any, n: Any, axis: int, norm: str, inverse: bool) -> Tensor:
+def _complex(name: str, x: ArrayLike, n: Any, axis: int, norm: str, inverse: bool) -> Tensor:
     check_choice(name, "norm", norm, tuple(_OPPOSITE))
     z, _ = promoted(inexact(x), complex64.type(0))
     axis = one_axis(name, axis, z.ndim)
@@ -66,13 +67,13 @@ def _complex(name: str, x: Any, n: Any, axis: int, norm: str, inverse: bool) -> 
     return from_parts(real(z) / divisor, imag(z) / divisor)
 
 
-def _from_real(name: str, x: Any, n: Any, axis: int, norm: str) -> Tensor:
+def _from_real(name: str, x: ArrayLike, n: Any, axis: int, norm: str) -> Tensor:
     check_real(name, x := asarray(x))
     z = _complex(name, x, n, axis, norm, inverse=False)
     return z[along(axis % z.ndim, slice(z._shape[axis] // 2 + 1))]
 
 
-def _to_real(name: str, x: Any, n: Any, axis: int, norm: str) -> Tensor:
+def _to_real(name: str, x: ArrayLike, n: Any, axis: int, norm: str) -> Tensor:
     z = inexact(x)
     axis = one_axis(name, axis, z.ndim)
     n = 2 * (z._shape[axis] - 1) if n is None else n
@@ -104,58 +105,78 @@ def _each(name: str, x: Tensor, axes: list[tuple[Any, int]], norm: str, inverse:
     return x
 
 
-def fft(x: Any, /, n: Any = None, axis: int = -1, norm: str = "backward") -> Tensor:
+def fft(
+    x: ArrayLike, /, n: SizeLike | None = None, axis: int = -1, norm: str = "backward"
+) -> Tensor:
     """The transform along one axis."""
     return _complex("fft", x, n, axis, norm, inverse=False)
 
 
-def ifft(x: Any, /, n: Any = None, axis: int = -1, norm: str = "backward") -> Tensor:
+def ifft(
+    x: ArrayLike, /, n: SizeLike | None = None, axis: int = -1, norm: str = "backward"
+) -> Tensor:
     """The inverse of `fft`."""
     return _complex("ifft", x, n, axis, norm, inverse=True)
 
 
-def fftn(x: Any, /, s: Any = None, axes: _Axes = None, norm: str = "backward") -> Tensor:
+def fftn(
+    x: ArrayLike, /, s: Sequence[SizeLike] | None = None, axes: _Axes = None, norm: str = "backward"
+) -> Tensor:
     """The transform along several axes, or along all."""
     x = asarray(x)
     return _each("fftn", x, _lengths("fftn", x, s, axes), norm, inverse=False)
 
 
-def ifftn(x: Any, /, s: Any = None, axes: _Axes = None, norm: str = "backward") -> Tensor:
+def ifftn(
+    x: ArrayLike, /, s: Sequence[SizeLike] | None = None, axes: _Axes = None, norm: str = "backward"
+) -> Tensor:
     """The inverse of `fftn`."""
     x = asarray(x)
     return _each("ifftn", x, _lengths("ifftn", x, s, axes), norm, inverse=True)
 
 
-def rfft(x: Any, /, n: Any = None, axis: int = -1, norm: str = "backward") -> Tensor:
+def rfft(
+    x: ArrayLike, /, n: SizeLike | None = None, axis: int = -1, norm: str = "backward"
+) -> Tensor:
     """The transform of real values, at the frequencies that are not negative."""
     return _from_real("rfft", x, n, axis, norm)
 
 
-def irfft(x: Any, /, n: Any = None, axis: int = -1, norm: str = "backward") -> Tensor:
+def irfft(
+    x: ArrayLike, /, n: SizeLike | None = None, axis: int = -1, norm: str = "backward"
+) -> Tensor:
     """The inverse of `rfft`. Without `n`, the result has an even length."""
     return _to_real("irfft", x, n, axis, norm)
 
 
-def rfftn(x: Any, /, s: Any = None, axes: _Axes = None, norm: str = "backward") -> Tensor:
+def rfftn(
+    x: ArrayLike, /, s: Sequence[SizeLike] | None = None, axes: _Axes = None, norm: str = "backward"
+) -> Tensor:
     """`rfft` along the last of the axes, and `fft` along the others."""
     x = asarray(x)
     *others, last = _lengths("rfftn", x, s, axes)
     return _each("rfftn", _from_real("rfftn", x, *last, norm), others, norm, inverse=False)
 
 
-def irfftn(x: Any, /, s: Any = None, axes: _Axes = None, norm: str = "backward") -> Tensor:
+def irfftn(
+    x: ArrayLike, /, s: Sequence[SizeLike] | None = None, axes: _Axes = None, norm: str = "backward"
+) -> Tensor:
     """The inverse of `rfftn`."""
     x = asarray(x)
     *others, last = _lengths("irfftn", x, s, axes)
     return _to_real("irfftn", _each("irfftn", x, others, norm, inverse=True), *last, norm)
 
 
-def hfft(x: Any, /, n: Any = None, axis: int = -1, norm: str = "backward") -> Tensor:
+def hfft(
+    x: ArrayLike, /, n: SizeLike | None = None, axis: int = -1, norm: str = "backward"
+) -> Tensor:
     """The real transform of a signal with Hermitian symmetry, of which `x` is the first half."""
     return _to_real("hfft", conj(x), n, axis, _OPPOSITE.get(norm, norm))
 
 
-def ihfft(x: Any, /, n: Any = None, axis: int = -1, norm: str = "backward") -> Tensor:
+def ihfft(
+    x: ArrayLike, /, n: SizeLike | None = None, axis: int = -1, norm: str = "backward"
+) -> Tensor:
     """The inverse of `hfft`."""
     return conj(_from_real("ihfft", x, n, axis, _OPPOSITE.get(norm, norm)))
 
@@ -166,12 +187,16 @@ def _frequencies(name: str, cycles: Tensor, n: Any, d: Any, dtype: Any, device: 
     return asarray(cycles / (asarray(d, float64) * n), dtype, device=device)
 
 
-def fftfreq(n: Any, /, d: Any = 1.0, *, dtype: Any = None, device: Any = None) -> Tensor:
+def fftfreq(
+    n: SizeLike, /, d: ArrayLike = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Tensor:
     """The frequency of each element of `fft`, for `n` samples that are `d` apart."""
     return _frequencies("fftfreq", (iota(n) + n // 2) % n - n // 2, n, d, dtype, device)
 
 
-def rfftfreq(n: Any, /, d: Any = 1.0, *, dtype: Any = None, device: Any = None) -> Tensor:
+def rfftfreq(
+    n: SizeLike, /, d: ArrayLike = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Tensor:
     """The frequency of each element of `rfft`, for `n` samples that are `d` apart."""
     return _frequencies("rfftfreq", iota(n // 2 + 1), n, d, dtype, device)
 
@@ -182,11 +207,11 @@ def _shifted(name: str, x: Tensor, axes: int | _Axes, direction: int) -> Tensor:
     return x
 
 
-def fftshift(x: Any, /, axes: int | _Axes = None) -> Tensor:
+def fftshift(x: ArrayLike, /, axes: int | _Axes = None) -> Tensor:
     """Move the zero frequency to the middle of some axes, or of all."""
     return _shifted("fftshift", asarray(x), axes, 1)
 
 
-def ifftshift(x: Any, /, axes: int | _Axes = None) -> Tensor:
+def ifftshift(x: ArrayLike, /, axes: int | _Axes = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted("ifftshift", asarray(x), axes, -1)

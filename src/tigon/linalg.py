@@ -15,6 +15,7 @@ from numpy.linalg import LinAlgError
 from tigon.core.dtypes import real_dtype
 from tigon.core.spellings import no_such_name
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, DTypeLike
 from tigon.ops.array.creation import eye
 from tigon.ops.array.manipulation import broadcast_shapes
 from tigon.ops.base.arguments import check_choice, one_axis, some_axes
@@ -93,14 +94,14 @@ class SignAndLog(NamedTuple):
     logabsdet: Tensor
 
 
-def _matrices(name: str, x: Any) -> Tensor:
+def _matrices(name: str, x: ArrayLike) -> Tensor:
     tensor = asarray(x)
     if tensor.ndim < 2:
         raise LinAlgError(f"{name}: expected a matrix or a stack of them, got {tensor.type}")
     return tensor
 
 
-def _square(name: str, x: Any) -> Tensor:
+def _square(name: str, x: ArrayLike) -> Tensor:
     a = _matrices(name, x)
     error = LinAlgError(f"{name}: expected square matrices, got {a.type}")
     raise_if(a._shape[-2] != a._shape[-1], error)
@@ -111,7 +112,7 @@ def _identities(a: Tensor) -> Tensor:
     return broadcast_to(eye(a._shape[-1], dtype=a.dtype), a._shape)
 
 
-def cholesky(x: Any, /, *, upper: bool = False) -> Tensor:
+def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Tensor:
     """The lower triangular `L` with `L @ conj(L).mT == x`, or with `upper` its conjugate transpose.
 
     Only that triangle of `x` is read, so only it gets a gradient.
@@ -120,7 +121,7 @@ def cholesky(x: Any, /, *, upper: bool = False) -> Tensor:
     return adjoint(cholesky(adjoint(a))) if upper else factorisations.cholesky_p(a)
 
 
-def solve(x1: Any, x2: Any, /) -> Tensor:
+def solve(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """The `y` with `x1 @ y == x2`. `x2` is one vector, or matrices whose columns are solved for."""
     a, b = promoted(inexact(_square("solve", x1)), inexact(x2))
     error = ValueError(f"solve: the shapes of {a.type} and {b.type} do not match")
@@ -131,23 +132,23 @@ def solve(x1: Any, x2: Any, /) -> Tensor:
     return factorisations.solve_p(*[broadcast_to(x, (*stacks, *x._shape[-2:])) for x in (a, b)])
 
 
-def inv(x: Any, /) -> Tensor:
+def inv(x: ArrayLike, /) -> Tensor:
     """The inverse."""
     a = inexact(_square("inv", x))
     return factorisations.solve_p(a, _identities(a))
 
 
-def det(x: Any, /) -> Tensor:
+def det(x: ArrayLike, /) -> Tensor:
     """The determinant."""
     return factorisations.det_p(inexact(_square("det", x)))
 
 
-def slogdet(x: Any, /) -> SignAndLog:
+def slogdet(x: ArrayLike, /) -> SignAndLog:
     """The sign of the determinant, and the logarithm of its absolute value."""
     return SignAndLog(*factorisations.slogdet_p.factors(inexact(_square("slogdet", x))))
 
 
-def eigh(x: Any, /) -> Eigen:
+def eigh(x: ArrayLike, /) -> Eigen:
     """The eigenvalues of a Hermitian matrix in ascending order, and its eigenvectors as columns.
 
     Only the lower triangle of `x` is read, so only it gets a gradient.
@@ -155,17 +156,17 @@ def eigh(x: Any, /) -> Eigen:
     return Eigen(*factorisations.eigh_p.factors(inexact(_square("eigh", x))))
 
 
-def eigvalsh(x: Any, /) -> Tensor:
+def eigvalsh(x: ArrayLike, /) -> Tensor:
     """The eigenvalues that `eigh` gives."""
     return factorisations.eigvalsh_p(inexact(_square("eigvalsh", x)))
 
 
-def eig(x: Any, /) -> Eigen:
+def eig(x: ArrayLike, /) -> Eigen:
     """The eigenvalues, and the eigenvectors as columns of length one. Both are always complex."""
     return Eigen(*factorisations.eig_p.factors(inexact(_square("eig", x))))
 
 
-def eigvals(x: Any, /) -> Tensor:
+def eigvals(x: ArrayLike, /) -> Tensor:
     """The eigenvalues that `eig` gives."""
     return eig(_square("eigvals", x)).eigenvalues
 
@@ -175,7 +176,7 @@ def _completed(basis: Tensor) -> Tensor:
     return basis if rows is not None and rows == columns else factorisations.complete_p(basis)
 
 
-def qr(x: Any, /, mode: str = "reduced") -> QR:
+def qr(x: ArrayLike, /, mode: str = "reduced") -> QR:
     """Orthonormal columns `Q` and an upper triangular `R`. In mode "complete", `Q` is square."""
     check_choice("qr", "mode", mode, ("reduced", "complete"))
     a = inexact(_matrices("qr", x))
@@ -185,7 +186,7 @@ def qr(x: Any, /, mode: str = "reduced") -> QR:
     return QR(_completed(q), apply_window(pad_p, r, r.ndim - 2, 0, a._shape[-2]))
 
 
-def svd(x: Any, /, full_matrices: bool = True) -> SVD:
+def svd(x: ArrayLike, /, full_matrices: bool = True) -> SVD:
     """The singular value decomposition. With `full_matrices`, `U` and `Vh` are square."""
     a = inexact(_matrices("svd", x))
     u, s, vh = factorisations.svd_p.factors(a)
@@ -194,7 +195,7 @@ def svd(x: Any, /, full_matrices: bool = True) -> SVD:
     return SVD(_completed(u), s, adjoint(_completed(adjoint(vh))))
 
 
-def svdvals(x: Any, /) -> Tensor:
+def svdvals(x: ArrayLike, /) -> Tensor:
     """The singular values, in descending order."""
     return factorisations.svdvals_p(inexact(_matrices("svdvals", x)))
 
@@ -205,7 +206,7 @@ def _tolerance(a: Tensor, rtol: Any) -> Tensor:
     return asarray(default if rtol is None else rtol, dtype)
 
 
-def pinv(x: Any, /, *, rtol: Any = None) -> Tensor:
+def pinv(x: ArrayLike, /, *, rtol: ArrayLike | None = None) -> Tensor:
     """The pseudo-inverse. Singular values up to `rtol` times the largest count as zero."""
     a = inexact(_matrices("pinv", x))
     return factorisations.pinv_p(
@@ -213,14 +214,14 @@ def pinv(x: Any, /, *, rtol: Any = None) -> Tensor:
     )
 
 
-def matrix_rank(x: Any, /, *, rtol: Any = None) -> Tensor:
+def matrix_rank(x: ArrayLike, /, *, rtol: ArrayLike | None = None) -> Tensor:
     """The number of singular values above `rtol` times the largest."""
     a = inexact(_matrices("matrix_rank", x))
     values = svdvals(a)
     return reductions.sum(values > values[..., :1] * _tolerance(a, rtol)[..., None], -1)
 
 
-def matrix_power(x: Any, n: int, /) -> Tensor:
+def matrix_power(x: ArrayLike, n: int, /) -> Tensor:
     """A matrix to an integer power, which may be negative."""
     a, n = _square("matrix_power", x), operator.index(n)
     if n <= 0:
@@ -231,7 +232,7 @@ def matrix_power(x: Any, n: int, /) -> Tensor:
     return even @ a if n % 2 else even
 
 
-def diagonal(x: Any, /, *, offset: int = 0) -> Tensor:
+def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Tensor:
     """The elements of a diagonal: above the main one if `offset` is positive."""
     a = _matrices("diagonal", x)
     row, column = max(-offset, 0), max(offset, 0)
@@ -241,12 +242,12 @@ def diagonal(x: Any, /, *, offset: int = 0) -> Tensor:
     return a[..., index + row, index + column]
 
 
-def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Tensor:
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """The sum of a diagonal."""
     return reductions.sum(diagonal(_matrices("trace", x), offset=offset), -1, dtype=dtype)
 
 
-def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     """The cross product of vectors of three elements, which lie along an axis."""
     a, b = (moveaxis(x, one_axis("cross", axis, x.ndim), 0) for x in promoted(x1, x2))
     for x in (a, b):
@@ -263,7 +264,9 @@ def _largest(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     return reductions.max(x, axes)
 
 
-def vector_norm(x: Any, /, *, axis: Axis = None, keepdims: bool = False, ord: float = 2) -> Tensor:
+def vector_norm(
+    x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: float = 2
+) -> Tensor:
     """The norm of order `ord` over some axes, or over all. Its gradient at zero is zero."""
     x = inexact(x)
     axes = some_axes("vector_norm", axis, x.ndim)
@@ -282,7 +285,7 @@ def vector_norm(x: Any, /, *, axis: Axis = None, keepdims: bool = False, ord: fl
     return expand_dims(norm, axes) if keepdims else norm
 
 
-def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: float | str = "fro") -> Tensor:
+def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | str = "fro") -> Tensor:
     """The Frobenius ("fro") or nuclear ("nuc") norm, or that of order 1, 2 or infinity.
 
     A negative order takes the smallest where the positive one takes the largest.

@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, SupportsIndex, TypeAlias
+from typing import NamedTuple, SupportsIndex, TypeAlias, cast
 
 from tigon.core.dtypes import DType, DTypeLike, as_dtype, float64
 
@@ -29,6 +29,13 @@ class TensorType(NamedTuple):
     def size(self) -> int | None:
         known = [dim for dim in self.shape if dim is not None]
         return math.prod(known) if len(known) == len(self.shape) else None
+
+    @property
+    def static_shape(self) -> tuple[int, ...]:
+        """The shape, for code that knows it to have no run-time dimension."""
+        if None in self.shape:
+            raise TypeError(f"{self} has a dimension that is known only at run time")
+        return cast("tuple[int, ...]", self.shape)
 
     @property
     def differentiable(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Protocol, SupportsIndex, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -20,10 +20,10 @@ class SupportsArray(Protocol):
 ArrayLike: TypeAlias = Tensor | SupportsArray | bool | int | float | complex | Sequence["ArrayLike"]
 """What `asarray` takes: a tensor, a variable, an array, a number, or nested lists of those."""
 
-SizeLike: TypeAlias = SupportsIndex
+SizeLike: TypeAlias = int | np.integer[Any] | Tensor
 """An integer, or an integer scalar tensor, whose value may be known only at run time."""
 
-ShapeLike: TypeAlias = SizeLike | Sequence[SizeLike]
+ShapeLike: TypeAlias = SizeLike | Sequence[SizeLike] | np.ndarray[Any, Any]
 """The sizes of the axes. One size alone is the shape of a vector."""
 
 Nest: TypeAlias = Any

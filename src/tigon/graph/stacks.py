@@ -90,7 +90,7 @@ def read_row(
 ) -> Tensor:
     operands, rank = [stack, asarray(True) if mask is None else mask, position], stack.ndim - 1
     row = apply_one(gather_p, *operands, axes=(None, *range(rank)), rank=rank)
-    return reshape(row, (*type.shape, *position._shape))
+    return reshape(row, (*type.static_shape, *position._shape))
 
 
 def _positions(start: Tensor, shape: Sequence[Dim]) -> list[Tensor]:

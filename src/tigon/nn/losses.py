@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike
 from tigon.nn.activations import log_softmax, softplus
 from tigon.ops.array.indexing import take_along_axis
 from tigon.ops.base.arguments import one_axis
@@ -23,7 +24,7 @@ def _check_labels(name: str, logits: Tensor, labels: Tensor, shape: tuple[Any, .
         raise_if(have != want, error)
 
 
-def softmax_cross_entropy(logits: Any, labels: Any, axis: int = -1) -> Tensor:
+def softmax_cross_entropy(logits: ArrayLike, labels: ArrayLike, axis: int = -1) -> Tensor:
     """The loss for `labels` that hold a probability for each class along `axis`."""
     logits = inexact(logits)
     labels = asarray(labels, logits.dtype)
@@ -31,7 +32,7 @@ def softmax_cross_entropy(logits: Any, labels: Any, axis: int = -1) -> Tensor:
     return -sum(scale(labels, log_softmax(logits, axis)), axis)
 
 
-def sparse_softmax_cross_entropy(logits: Any, labels: Any, axis: int = -1) -> Tensor:
+def sparse_softmax_cross_entropy(logits: ArrayLike, labels: ArrayLike, axis: int = -1) -> Tensor:
     """The loss for `labels` that hold the number of each example's class."""
     name, logits, labels = "sparse_softmax_cross_entropy", inexact(logits), asarray(labels)
     axis = one_axis(name, axis, logits.ndim)
@@ -44,7 +45,7 @@ def sparse_softmax_cross_entropy(logits: Any, labels: Any, axis: int = -1) -> Te
     return -squeeze(chosen, axis)
 
 
-def sigmoid_cross_entropy(logits: Any, labels: Any) -> Tensor:
+def sigmoid_cross_entropy(logits: ArrayLike, labels: ArrayLike) -> Tensor:
     """The loss of each element, for `labels` that hold the probability of a yes."""
     logits = inexact(logits)
     labels = asarray(labels, logits.dtype)

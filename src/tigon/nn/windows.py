@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike
 from tigon.nn.im2col import Window, unfold
 from tigon.ops.array.creation import ones
 from tigon.ops.array.manipulation import flip, pad
@@ -21,6 +23,11 @@ from tigon.ops.base.elementwise import where
 from tigon.ops.base.shaping import apply_window, moveaxis, permute_dims, reshape, slice_p
 from tigon.ops.linalg.products import dot
 from tigon.ops.math import reductions
+
+PerAxis: TypeAlias = int | Sequence[int]
+"""One number for all the spatial axes, or one for each."""
+
+Padding: TypeAlias = str | int | Sequence[int | Sequence[int]]
 
 
 class _Axis(NamedTuple):
@@ -94,13 +101,13 @@ def _correlate(name: str, x: Tensor, kernel: Tensor, axes: list[_Axis], groups: 
 
 
 def conv(
-    x: Any,
-    kernel: Any,
+    x: ArrayLike,
+    kernel: ArrayLike,
     /,
-    stride: Any = 1,
-    padding: Any = "valid",
+    stride: PerAxis = 1,
+    padding: Padding = "valid",
     *,
-    dilation: Any = 1,
+    dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Tensor:
     """Correlate `x` with a kernel of shape `(*spatial, channels // groups, output channels)`."""
@@ -109,7 +116,9 @@ def conv(
     return _correlate("conv", x, kernel, axes, groups)
 
 
-def conv_transpose(x: Any, kernel: Any, /, stride: Any = 1, padding: Any = "valid") -> Tensor:
+def conv_transpose(
+    x: ArrayLike, kernel: ArrayLike, /, stride: PerAxis = 1, padding: Padding = "valid"
+) -> Tensor:
     """The transpose of `conv` with the same arguments: it maps output channels back to channels.
 
     With "same", each spatial axis grows `stride` times.
@@ -160,7 +169,13 @@ def _pooling_axes(name: str, x: Tensor, window: Any, stride: Any, padding: Any) 
     return _axes(name, x, window, window if stride is None else stride, 1, padding)
 
 
-def max_pool(x: Any, /, window: Any, stride: Any = None, padding: Any = "valid") -> Tensor:
+def max_pool(
+    x: ArrayLike,
+    /,
+    window: Sequence[int],
+    stride: PerAxis | None = None,
+    padding: Padding = "valid",
+) -> Tensor:
     """The largest element in each window, such as `(2, 2)`. `stride` defaults to the window."""
     check_real("max_pool", x := asarray(x))
     axes = _pooling_axes("max_pool", x, window, stride, padding)
@@ -168,7 +183,13 @@ def max_pool(x: Any, /, window: Any, stride: Any = None, padding: Any = "valid")
     return reductions.max(patches, range(-1 - len(axes), -1))
 
 
-def avg_pool(x: Any, /, window: Any, stride: Any = None, padding: Any = "valid") -> Tensor:
+def avg_pool(
+    x: ArrayLike,
+    /,
+    window: Sequence[int],
+    stride: PerAxis | None = None,
+    padding: Padding = "valid",
+) -> Tensor:
     """The mean of each window, in which padding does not count. `stride` defaults to the window."""
     x = inexact(x)
     axes = _pooling_axes("avg_pool", x, window, stride, padding)

@@ -249,7 +249,7 @@ class EmptyList:
     def filled(self) -> Tensor:
         if self.row is None or self.row.size is None:
             raise TypeError("the shape of a list's elements is unknown; give it an `element_shape`")
-        return zeros([self.length, *self.row.shape], self.row.dtype)
+        return zeros([self.length, *self.row.static_shape], self.row.dtype)
 
 
 def _rows(items: Tensor | EmptyList) -> Tensor:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from tigon.core.dtypes import as_dtype, float64, int64
 from tigon.core.tensor import Dim, Tensor
+from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike, SizeLike
 from tigon.ops.base.arguments import check_choice
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import as_operand, asarray, common_dtype, promoted, promotion_key
@@ -18,44 +18,67 @@ from tigon.ops.base.shaping import broadcast_to, expand_dims, flatten
 from tigon.ops.math.arithmetic import ceil, floor, maximum
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+def full(
+    shape: ShapeLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
     """A tensor with one value everywhere."""
     return broadcast_to(asarray(fill_value, dtype, device=device), shape)
 
 
-def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """Zeros; float64 by default."""
     return full(shape, 0.0, dtype, device=device)
 
 
-def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+def ones(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """Ones; float64 by default."""
     return full(shape, 1.0, dtype, device=device)
 
 
-def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+def empty(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """The same as `zeros`: a tensor cannot be filled in later."""
     return zeros(shape, dtype, device=device)
 
 
-def full_like(x: Any, /, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+def full_like(
+    x: ArrayLike,
+    /,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
     """One value everywhere, with the shape and dtype of `x`."""
     x = asarray(x)
     return full(x._shape, fill_value, x.dtype if dtype is None else dtype, device=device)
 
 
-def ones_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
+def ones_like(
+    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
+) -> Tensor:
     """Ones with the shape and dtype of `x`."""
     return full_like(x, 1, dtype, device=device)
 
 
-def empty_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
+def empty_like(
+    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
+) -> Tensor:
     """The same as `zeros_like`: a tensor cannot be filled in later."""
     return full_like(x, 0, dtype, device=device)
 
 
 def arange(
-    start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
+    start: ArrayLike,
+    /,
+    stop: ArrayLike | None = None,
+    step: ArrayLike = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
 ) -> Tensor:
     """The values from `start` up to but not including `stop`, `step` apart."""
     if stop is None:
@@ -84,13 +107,13 @@ def arange(
 
 
 def linspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     /,
-    num: Any = 50,
-    dtype: Any = None,
+    num: SizeLike = 50,
+    dtype: DTypeLike | None = None,
     *,
-    device: Any = None,
+    device: str | None = None,
     endpoint: bool = True,
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, along a new first axis."""
@@ -103,12 +126,18 @@ def linspace(
     return asarray(floor(values) if is_whole else values, dtype, device=device)
 
 
-def _diagonal_numbers(rows: Dim, columns: Dim) -> Tensor:
+def _diagonal_numbers(rows: SizeLike, columns: SizeLike) -> Tensor:
     return iota(columns) - expand_dims(iota(rows), 1)
 
 
 def eye(
-    n_rows: Any, n_cols: Any = None, /, k: int = 0, dtype: Any = None, *, device: Any = None
+    n_rows: SizeLike,
+    n_cols: SizeLike | None = None,
+    /,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
 ) -> Tensor:
     """Ones on the `k`th diagonal, and zeros elsewhere."""
     chosen = _diagonal_numbers(n_rows, n_rows if n_cols is None else n_cols) == k
@@ -121,19 +150,19 @@ def _diagonals_of(name: str, x: Tensor) -> Tensor:
     return _diagonal_numbers(*x._shape[-2:])
 
 
-def tril(x: Any, /, k: int = 0) -> Tensor:
+def tril(x: ArrayLike, /, k: int = 0) -> Tensor:
     """The matrices, with zeros above the `k`th diagonal."""
     x = asarray(x)
     return where(_diagonals_of("tril", x) <= k, x, False)
 
 
-def triu(x: Any, /, k: int = 0) -> Tensor:
+def triu(x: ArrayLike, /, k: int = 0) -> Tensor:
     """The matrices, with zeros below the `k`th diagonal."""
     x = asarray(x)
     return where(_diagonals_of("triu", x) >= k, x, False)
 
 
-def meshgrid(*arrays: Any, indexing: str = "xy") -> tuple[Tensor, ...]:
+def meshgrid(*arrays: ArrayLike, indexing: str = "xy") -> tuple[Tensor, ...]:
     """The coordinates of each point of a grid. "xy" swaps the first two axes of "ij"."""
     check_choice("meshgrid", "indexing", indexing, ("xy", "ij"))
     vectors, axes = [flatten(asarray(x)) for x in arrays], list(range(len(arrays)))

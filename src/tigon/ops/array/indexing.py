@@ -12,6 +12,7 @@ from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array, bool_, int64
 from tigon.core.tensor import Dim, Tensor, shape_of
 from tigon.core.types import broadcast_shapes
+from tigon.core.typing import ArrayLike
 from tigon.ops.array.gather_scatter import OUT_OF_BOUNDS, Axes, gather_p, scatter_p
 from tigon.ops.array.nonzero import nonzero
 from tigon.ops.base.arguments import one_axis
@@ -220,7 +221,7 @@ def _integers(name: str, indices: Any) -> Tensor:
     return tensor
 
 
-def take(x: Any, indices: Any, /, axis: int | None = None) -> Tensor:
+def take(x: ArrayLike, indices: ArrayLike, /, axis: int | None = None) -> Tensor:
     """The elements at these indices along an axis, or of the flattened tensor."""
     tensor = asarray(x)
     if axis is None:
@@ -228,7 +229,7 @@ def take(x: Any, indices: Any, /, axis: int | None = None) -> Tensor:
     return tensor[along(one_axis("take", axis, tensor.ndim), _integers("take", indices))]
 
 
-def take_along_axis(x: Any, indices: Any, /, axis: int = -1) -> Tensor:
+def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: int = -1) -> Tensor:
     """From each row along an axis, the elements at that row's own indices."""
     tensor, chosen = asarray(x), _integers("take_along_axis", indices)
     axis = one_axis("take_along_axis", axis, tensor.ndim)
@@ -246,7 +247,7 @@ def take_along_axis(x: Any, indices: Any, /, axis: int = -1) -> Tensor:
 class At:
     """`x.at[key].set(value)` and `.add(value)` give an updated copy of `x`."""
 
-    def __init__(self, x: Any) -> None:
+    def __init__(self, x: ArrayLike) -> None:
         self._x = asarray(x)
 
     def __getitem__(self, key: Any) -> Update:
@@ -262,11 +263,11 @@ class Update:
     def __getitem__(self, key: Any) -> NoReturn:
         raise TypeError("`.at` takes all its indices at once: write `x.at[i, j]`, not `x.at[i][j]`")
 
-    def set(self, value: Any) -> Tensor:
+    def set(self, value: ArrayLike) -> Tensor:
         """Replace the chosen elements. Where an index repeats, the last value wins."""
         return self._update(value, add=False)
 
-    def add(self, value: Any) -> Tensor:
+    def add(self, value: ArrayLike) -> Tensor:
         """Add to the chosen elements, once for each time that they are chosen."""
         return self._update(value, add=True)
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from tigon.core import types
 from tigon.core.dtypes import bool_, int64
 from tigon.core.tensor import Dim, Tensor
+from tigon.core.typing import ArrayLike, ShapeLike
 from tigon.ops.array.creation import full
 from tigon.ops.array.indexing import along, take
 from tigon.ops.array.sorting import searchsorted
@@ -22,8 +23,10 @@ from tigon.ops.math.arithmetic import clip, maximum, minimum, not_equal, subtrac
 from tigon.ops.math.cumulative import cumulative_sum, reverse
 from tigon.ops.math.reductions import sum as total_of
 
+PadWidth: TypeAlias = ShapeLike | Sequence[ShapeLike]
 
-def broadcast_shapes(*shapes: Sequence[Any]) -> tuple[Any, ...]:
+
+def broadcast_shapes(*shapes: ShapeLike) -> tuple[Any, ...]:
     """The shape that these shapes broadcast to."""
     given = [as_shape(shape) for shape in shapes]
     static = [tuple(None if isinstance(n, Tensor) else n for n in shape) for shape in given]
@@ -37,14 +40,14 @@ def broadcast_shapes(*shapes: Sequence[Any]) -> tuple[Any, ...]:
     return sum((full(shape, False) for shape in given), asarray(False))._shape
 
 
-def broadcast_arrays(*arrays: Any) -> tuple[Tensor, ...]:
+def broadcast_arrays(*arrays: ArrayLike) -> tuple[Tensor, ...]:
     """The tensors, broadcast to one shape."""
     tensors = [asarray(x) for x in arrays]
     shape = broadcast_shapes(*[x._shape for x in tensors])
     return tuple(broadcast_to(x, shape) for x in tensors)
 
 
-def flip(x: Any, /, axis: int | Sequence[int] | None = None) -> Tensor:
+def flip(x: ArrayLike, /, axis: int | Sequence[int] | None = None) -> Tensor:
     """Reverse the order of the elements along some axes, or along all."""
     tensor = asarray(x)
     for each in some_axes("flip", axis, tensor.ndim):
@@ -52,7 +55,7 @@ def flip(x: Any, /, axis: int | Sequence[int] | None = None) -> Tensor:
     return tensor
 
 
-def roll(x: Any, /, shift: Any, axis: int | Sequence[int] | None = None) -> Tensor:
+def roll(x: ArrayLike, /, shift: ShapeLike, axis: int | Sequence[int] | None = None) -> Tensor:
     """Shift along some axes, or along the flattened tensor. Elements wrap around the ends."""
     tensor = asarray(x)
     if axis is None:
@@ -80,7 +83,7 @@ def _repeat_blocks(x: Tensor, axis: int, count: Any, inner: bool) -> Tensor:
     return reshape(copies, (*before, size * count, *after))
 
 
-def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> Tensor:
+def repeat(x: ArrayLike, repeats: ArrayLike, /, axis: int | None = None) -> Tensor:
     """Repeat each element along an axis, or of the flattened tensor.
 
     `repeats` is one count for all, or a vector with a count for each.
@@ -100,7 +103,7 @@ def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> Tensor:
     return take(tensor, sources, axis)
 
 
-def tile(x: Any, repetitions: Any, /) -> Tensor:
+def tile(x: ArrayLike, repetitions: ShapeLike, /) -> Tensor:
     """Repeat the whole tensor along each axis. The counts belong to the last axes."""
     tensor, counts = asarray(x), as_shape(repetitions)
     tensor = expand_dims(tensor, range(len(counts) - tensor.ndim))
@@ -110,14 +113,21 @@ def tile(x: Any, repetitions: Any, /) -> Tensor:
     return tensor
 
 
-def unstack(x: Any, /, axis: int = 0) -> tuple[Tensor, ...]:
+def unstack(x: ArrayLike, /, axis: int = 0) -> tuple[Tensor, ...]:
     """The slices along an axis: the inverse of `stack`."""
     tensor = asarray(x)
     axis = one_axis("unstack", axis, tensor.ndim)
     return tuple(tensor[along(axis, index)] for index in range(tensor._shape[axis]))
 
 
-def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+def diff(
+    x: ArrayLike,
+    /,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Tensor:
     """The `n`th differences along an axis, after `prepend` and `append` are joined to it."""
     tensor = asarray(x)
     axis = one_axis("diff", axis, tensor.ndim)
@@ -144,7 +154,9 @@ def _padding_sources(position: Tensor, size: Dim, mode: str) -> Tensor:
     return where(position % period < size, position % period, -position % period)
 
 
-def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:
+def pad(
+    x: ArrayLike, /, pad_width: PadWidth, mode: str = "constant", *, constant_values: ArrayLike = 0
+) -> Tensor:
     """Extend each axis at both ends, as `numpy.pad` does.
 
     `pad_width` is a width, a pair `(before, after)`, or such a pair for each axis. The modes are

@@ -14,6 +14,7 @@ from tigon.core.type_rules import (
     check_operands,
 )
 from tigon.core.types import TensorType
+from tigon.core.typing import ArrayLike
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import flatten
 
@@ -30,7 +31,7 @@ def _ragged(*_: Any) -> NoReturn:
 nonzero_p = Primitive("nonzero", infer=_infer_nonzero, numpy=np.flatnonzero, batch=_ragged)
 
 
-def nonzero(x: Any, /) -> tuple[Tensor, ...]:
+def nonzero(x: ArrayLike, /) -> tuple[Tensor, ...]:
     """For each axis, the coordinates of the nonzero elements, in row-major order."""
     mask = asarray(x, bool_)
     if not mask.ndim:

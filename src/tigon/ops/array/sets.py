@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike
 from tigon.ops.array.creation import full
 from tigon.ops.array.nonzero import nonzero
 from tigon.ops.array.sorting import argsort, searchsorted, sort
@@ -39,20 +40,20 @@ def _run_lengths(starts: Tensor, total: Any) -> Tensor:
     return ends - starts
 
 
-def unique_values(x: Any, /) -> Tensor:
+def unique_values(x: ArrayLike, /) -> Tensor:
     """The distinct values, in order."""
     ordered = sort(flatten(asarray(x)))
     return ordered[_starts_run(ordered)]
 
 
-def unique_counts(x: Any, /) -> UniqueCounts:
+def unique_counts(x: ArrayLike, /) -> UniqueCounts:
     """The distinct values in order, and how often each occurs."""
     ordered = sort(flatten(asarray(x)))
     (starts,) = nonzero(_starts_run(ordered))
     return UniqueCounts(ordered[starts], _run_lengths(starts, ordered.size))
 
 
-def unique_all(x: Any, /) -> UniqueAll:
+def unique_all(x: ArrayLike, /) -> UniqueAll:
     """The distinct values in order, where each first occurs in the flattened `x`, which of them
     each element of `x` is, and how often each occurs."""
     x = asarray(x)
@@ -65,13 +66,13 @@ def unique_all(x: Any, /) -> UniqueAll:
     return UniqueAll(ordered[starts], order[starts], reshape(inverse, x._shape), counts)
 
 
-def unique_inverse(x: Any, /) -> UniqueInverse:
+def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
     """The distinct values in order, and which of them each element of `x` is."""
     found = unique_all(x)
     return UniqueInverse(found.values, found.inverse_indices)
 
 
-def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Tensor:
+def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Tensor:
     """Whether each element of `x1` occurs in `x2`; with `invert`, whether it does not."""
     values, members = promoted(*[x if type(x) is float else asarray(x) for x in (x1, x2)])
     table = sort(flatten(members))

@@ -19,6 +19,7 @@ from tigon.core.type_rules import (
     same_along_axis,
 )
 from tigon.core.types import TensorType
+from tigon.core.typing import ArrayLike
 from tigon.ops.array.indexing import take, take_along_axis
 from tigon.ops.base.arguments import check_choice, one_axis
 from tigon.ops.base.conversion import asarray, promoted
@@ -54,7 +55,9 @@ sort_p: Primitive = Linearised(
 )
 
 
-def sort(x: Any, /, axis: int = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
+def sort(
+    x: ArrayLike, /, axis: int = -1, *, descending: bool = False, stable: bool = True
+) -> Tensor:
     """The elements in order along an axis. The sort is always stable."""
     x = asarray(x)
     axis = one_axis("sort", axis, x.ndim)
@@ -63,7 +66,9 @@ def sort(x: Any, /, axis: int = -1, *, descending: bool = False, stable: bool = 
     return apply_one(sort_p, x, axis=axis)
 
 
-def argsort(x: Any, /, axis: int = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
+def argsort(
+    x: ArrayLike, /, axis: int = -1, *, descending: bool = False, stable: bool = True
+) -> Tensor:
     """The indices that put the elements in order along an axis. The sort is always stable."""
     x = asarray(x)
     axis = one_axis("argsort", axis, x.ndim)
@@ -104,7 +109,9 @@ searchsorted_p: Primitive = Primitive(
 )
 
 
-def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Tensor:
+def searchsorted(
+    x1: ArrayLike, x2: ArrayLike, /, side: str = "left", sorter: ArrayLike | None = None
+) -> Tensor:
     """Where each of `x2` belongs in the sorted vector `x1`: on this side of any equal elements.
 
     `sorter`, if given, holds the indices that sort `x1`.

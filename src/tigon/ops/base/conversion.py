@@ -16,6 +16,7 @@ from tigon.core.type_rules import (
     check_attribute,
 )
 from tigon.core.types import TensorType
+from tigon.core.typing import ArrayLike, DTypeLike
 from tigon.core.variable import Variable
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.linear import Linear
@@ -68,7 +69,12 @@ def _has_dtype(x: ArrayMethods, dtype: Any) -> bool:
 
 
 def asarray(
-    obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None
+    obj: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
 ) -> Tensor:
     """A tensor with the values of a number, an array, a variable or nested lists of them.
 
@@ -112,7 +118,9 @@ def _check_fits(integer: Tensor, dtype: DType) -> None:
         raise_if(outside, OverflowError(f"Python integer out of bounds for {dtype}"))
 
 
-def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
+def astype(
+    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
+) -> Tensor:
     """Convert to another dtype. A float beyond an integer type saturates, and NaN gives 0.
 
     A complex number that becomes real keeps its real part. Tensors never change, so `copy` makes
@@ -121,7 +129,7 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> T
     return asarray(asarray(x), dtype, device=device)
 
 
-def inexact(x: Any) -> Tensor:
+def inexact(x: ArrayLike) -> Tensor:
     """`x`, as float64 if it holds integers or booleans."""
     tensor = asarray(x)
     return tensor if tensor.dtype.kind in "fc" else asarray(tensor, float64)

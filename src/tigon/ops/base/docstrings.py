@@ -11,8 +11,9 @@ E = TypeVar("E", bound=Elementwise)
 
 
 def _documented(primitive: E, text: str, *names: str) -> E:
-    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
-    signature = inspect.Signature(parameters)
+    kind = inspect.Parameter.POSITIONAL_ONLY
+    parameters = [inspect.Parameter(name, kind, annotation="ArrayLike") for name in names]
+    signature = inspect.Signature(parameters, return_annotation="Tensor")
     vars(primitive).update(__doc__=text, __name__=primitive.name, __signature__=signature)
     return primitive
 

@@ -21,6 +21,7 @@ from tigon.core.type_rules import (
     check_operands,
 )
 from tigon.core.types import TensorType, broadcast_shapes, describe
+from tigon.core.typing import ArrayLike
 from tigon.ops.base.conversion import as_operand, asarray, common_dtype, promoted, promotion_key
 from tigon.ops.base.shaping import broadcast_to, expand_dims, unbroadcast
 
@@ -86,7 +87,7 @@ class Elementwise(Primitive):
         """Users hold these as functions, so a copy or a pickle is the op itself."""
         return _named, (self.name,)
 
-    def __call__(self, *values: Any) -> Tensor:
+    def __call__(self, *values: ArrayLike) -> Tensor:
         if len(values) != self.arity:  # NumPy would take one more for `out`, and write to it.
             raise TypeError(f"{self.name}: expected {self.arity} operand(s), got {len(values)}")
         if (ready := self._ready(values)) is not None:
@@ -225,7 +226,7 @@ class _Where(Elementwise):
 where_p = _Where("where", ANY, None, lambda y, c, a, b: c, lambda y, c, a, b: ~c, numpy=_select)
 
 
-def where(condition: Any, x1: Any, x2: Any, /) -> Tensor:
+def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """`x1` where the condition holds, and `x2` elsewhere."""
     return apply_one(where_p, asarray(condition, bool_), *promoted(x1, x2))
 

@@ -7,11 +7,12 @@ import numpy as np
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array, int64
 from tigon.core.primitive import Primitive
-from tigon.core.tensor import Dim, Tensor
+from tigon.core.tensor import Tensor
 from tigon.core.type_rules import (
     check_attribute,
 )
 from tigon.core.types import Shape, TensorType
+from tigon.core.typing import SizeLike
 from tigon.ops.base.linear import check_sizes, join_sizes, shared_sizes, split_sizes
 
 
@@ -41,7 +42,7 @@ iota_p = Primitive(
 )
 
 
-def iota(size: Dim) -> Tensor:
+def iota(size: SizeLike) -> Tensor:
     """The integers from 0 up to `size`."""
     sizes, operands = split_sizes([size])
     return apply_one(iota_p, *operands, sizes=sizes)

@@ -9,12 +9,13 @@ from typing import Any
 from tigon.core.dispatch import apply
 from tigon.core.dtypes import int64
 from tigon.core.primitive import Derivatives, Op, Primitive, RaggedError
-from tigon.core.tensor import Dim, Tensor
+from tigon.core.tensor import Tensor
 from tigon.core.type_rules import (
     check_attribute,
     check_operands,
 )
 from tigon.core.types import Shape, TensorType
+from tigon.core.typing import SizeLike
 
 SIZE = TensorType(int64)
 """The type of a size that is known only at run time."""
@@ -54,7 +55,7 @@ def check_sizes(op: str, sizes: Shape, operands: Sequence[TensorType]) -> None:
     check_operands(op, tuple(operands) == (SIZE,) * sizes.count(None), *operands)
 
 
-def split_sizes(sizes: Iterable[Dim]) -> tuple[Shape, list[Tensor]]:
+def split_sizes(sizes: Iterable[SizeLike]) -> tuple[Shape, list[Tensor]]:
     """A `sizes` attribute, and the operands that fill its Nones at run time."""
     static: list[int | None] = []
     operands: list[Tensor] = []

@@ -24,6 +24,7 @@ from tigon.core.type_rules import (
     may_agree,
 )
 from tigon.core.types import Shape, TensorType, describe
+from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike
 from tigon.ops.base.arguments import as_shape, one_axis, some_axes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, promoted, stackers
@@ -94,7 +95,7 @@ reshape_p = Linear(
 )
 
 
-def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Tensor:
+def reshape(x: ArrayLike, /, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
     """The same elements in a new shape. One dimension may be -1, for what is left.
 
     Tensors never change, so `copy` makes no difference.
@@ -117,7 +118,7 @@ def flatten(x: Tensor) -> Tensor:
     return x if x.ndim == 1 else reshape(x, [x.size])
 
 
-def expand_dims(x: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
+def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> Tensor:
     """Insert axes of size 1 at these positions of the result."""
     x = asarray(x)
     rank = x.ndim + len(as_shape(axis))
@@ -125,7 +126,7 @@ def expand_dims(x: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
     return reshape(x, [1 if a in axes else next(dims) for a in range(rank)]) if axes else asarray(x)
 
 
-def squeeze(x: Any, /, axis: int | Sequence[int]) -> Tensor:
+def squeeze(x: ArrayLike, /, axis: int | Sequence[int]) -> Tensor:
     """Remove these axes, which have size 1."""
     x = asarray(x)
     axes = some_axes("squeeze", as_shape(axis), x.ndim)
@@ -149,7 +150,7 @@ transpose_p = Linear(
 )
 
 
-def permute_dims(x: Any, /, axes: Sequence[int]) -> Tensor:
+def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Tensor:
     """Reorder the axes."""
     tensor = asarray(x)
     order = some_axes("permute_dims", axes, tensor.ndim)
@@ -160,7 +161,9 @@ def permute_dims(x: Any, /, axes: Sequence[int]) -> Tensor:
     return apply_one(transpose_p, tensor, axes=order)
 
 
-def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[int], /) -> Tensor:
+def moveaxis(
+    x: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int], /
+) -> Tensor:
     """Move some axes, and keep the others in order."""
     x = asarray(x)
     moved, places = (some_axes("moveaxis", axes, x.ndim) for axes in (source, destination))
@@ -199,7 +202,7 @@ broadcast_p = Linear(
 )
 
 
-def broadcast_to(x: Any, /, shape: Any) -> Tensor:
+def broadcast_to(x: ArrayLike, /, shape: ShapeLike) -> Tensor:
     """Repeat along new axes and axes of size 1."""
     tensor = asarray(x)
     is_plain = type(shape) is tuple and {int}.issuperset(map(type, shape))
@@ -358,7 +361,7 @@ def _as_rows(caller: str, arrays: Any) -> Tensor:
     return rows
 
 
-def concat(arrays: Any, /, axis: int | None = 0) -> Tensor:
+def concat(arrays: Sequence[ArrayLike] | ArrayLike, /, axis: int | None = 0) -> Tensor:
     """Join along an existing axis. With `axis=None`, each tensor is flattened first."""
     if not isinstance(arrays, list | tuple):
         rows = _as_rows("concat", arrays)
@@ -377,7 +380,7 @@ def concat(arrays: Any, /, axis: int | None = 0) -> Tensor:
     return apply_one(concat_p, *parts, axis=one_axis("concat", axis, parts[0].ndim))
 
 
-def stack(arrays: Any, /, axis: int = 0) -> Tensor:
+def stack(arrays: Sequence[ArrayLike] | ArrayLike, /, axis: int = 0) -> Tensor:
     """Join along a new axis."""
     if not isinstance(arrays, list | tuple):
         return moveaxis(_as_rows("stack", arrays), 0, axis)
@@ -394,7 +397,9 @@ def stack(arrays: Any, /, axis: int = 0) -> Tensor:
 stackers.append(stack)
 
 
-def zeros_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
+def zeros_like(
+    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
+) -> Tensor:
     """Zeros with the shape and dtype of `x`."""
     x = asarray(x)
     return broadcast_to(asarray(0, x.dtype if dtype is None else dtype, device=device), x._shape)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike
 from tigon.ops.array.manipulation import broadcast_shapes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import promoted
@@ -68,7 +69,7 @@ def _product(a: _Operand, b: _Operand, needed: Sequence[int]) -> _Operand:
     return _Operand(dot(left, right, (a.labels, b.labels, out)), out)
 
 
-def einsum(subscripts: str, /, *operands: Any) -> Tensor:
+def einsum(subscripts: str, /, *operands: ArrayLike) -> Tensor:
     """Sum products as `numpy.einsum` does. The operands are combined from left to right."""
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
     terms = given.split(",")

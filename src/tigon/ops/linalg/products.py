@@ -17,6 +17,7 @@ from tigon.core.type_rules import (
     is_tuple_of,
 )
 from tigon.core.types import TensorType, broadcast_shapes
+from tigon.core.typing import ArrayLike
 from tigon.ops.base.arguments import one_axis, some_axes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, promoted
@@ -131,7 +132,7 @@ def _broadcast_stacks(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     return broadcast_to(a, shapes[0]), broadcast_to(b, shapes[1])
 
 
-def matmul(x1: Any, x2: Any, /) -> Tensor:
+def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """The matrix product, with NumPy's rules for vectors and for stacks of matrices."""
     a, b = promoted(x1, x2)
     if not a.ndim or not b.ndim:
@@ -144,7 +145,7 @@ def matmul(x1: Any, x2: Any, /) -> Tensor:
     return dot(a, b, (left, right, max(stacks, key=len) + row + column))
 
 
-def outer(x1: Any, x2: Any, /) -> Tensor:
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """The outer product of two vectors."""
     a, b = asarray(x1), asarray(x2)
     if (a.ndim, b.ndim) != (1, 1):
@@ -152,7 +153,7 @@ def outer(x1: Any, x2: Any, /) -> Tensor:
     return expand_dims(a, 1) * b
 
 
-def matrix_transpose(x: Any, /) -> Tensor:
+def matrix_transpose(x: ArrayLike, /) -> Tensor:
     """Swap the last two axes."""
     tensor = asarray(x)
     if tensor.ndim < 2:
@@ -160,7 +161,7 @@ def matrix_transpose(x: Any, /) -> Tensor:
     return moveaxis(tensor, -1, -2)
 
 
-def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     """The sum of `conj(x1) * x2` along an axis. The other axes broadcast."""
     a, b = (moveaxis(x, one_axis("vecdot", axis, x.ndim), -1) for x in promoted(x1, x2))
     error = ValueError(f"vecdot: {a.type} and {b.type} differ in the axis that is summed")
@@ -168,7 +169,9 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     return matmul(conj(a)[..., None, :], b[..., None])[..., 0, 0]
 
 
-def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Tensor:
+def tensordot(
+    x1: ArrayLike, x2: ArrayLike, /, axes: int | Sequence[int | Sequence[int]] = 2
+) -> Tensor:
     """Sum products over pairs of axes: the last `axes` of `x1` and the first of `x2`, or those in
     two lists."""
     a, b = promoted(x1, x2)

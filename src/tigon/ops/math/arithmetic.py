@@ -8,6 +8,7 @@ import numpy as np
 
 from tigon.core.dtypes import bool_, float64, int8, int64, uint64
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import as_operand, asarray, common_dtype, promoted, promotion_key
 from tigon.ops.base.docstrings import binary, unary
@@ -34,7 +35,7 @@ class _Comparison(Elementwise):
     def __init__(self, name: str, kinds: str) -> None:
         super().__init__(name, kinds, result=bool_)
 
-    def __call__(self, *values: Any) -> Tensor:
+    def __call__(self, *values: ArrayLike) -> Tensor:
         operands = [as_operand(value) for value in values]
         if len(operands) != 2 or not all(map(_is_integer, operands)):
             return super().__call__(*operands)
@@ -64,7 +65,7 @@ def _is_integer(operand: Any) -> bool:
 
 
 class _Absolute(Elementwise):
-    def __call__(self, *values: Any) -> Tensor:
+    def __call__(self, *values: ArrayLike) -> Tensor:
         operands = [asarray(value) for value in values]
         if len(operands) != 1 or operands[0].dtype.kind != "c":
             return super().__call__(*operands)
@@ -157,7 +158,7 @@ bitwise_left_shift = binary("`x1 << x2`.", Elementwise("left_shift", INTEGERS))
 bitwise_right_shift = binary("`x1 >> x2`.", Elementwise("right_shift", INTEGERS))
 
 
-def divide(x1: Any, x2: Any, /) -> Tensor:
+def divide(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """True division. Integers give float64."""
     operands = [as_operand(x1), as_operand(x2)]
     if common_dtype([promotion_key(operand) for operand in operands]).kind not in INEXACT:
@@ -165,7 +166,7 @@ def divide(x1: Any, x2: Any, /) -> Tensor:
     return divide_p(*operands)
 
 
-def pow(x1: Any, x2: Any, /) -> Tensor:
+def pow(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """`x1` to the power `x2`."""
     base, exponent = promoted(x1, x2)
     if base.dtype == bool_:
@@ -181,18 +182,18 @@ def pow(x1: Any, x2: Any, /) -> Tensor:
     return power_p(base, exponent)
 
 
-def square(x: Any, /) -> Tensor:
+def square(x: ArrayLike, /) -> Tensor:
     """`x * x`."""
     x = asarray(x)
     return multiply(x, x)
 
 
-def reciprocal(x: Any, /) -> Tensor:
+def reciprocal(x: ArrayLike, /) -> Tensor:
     """`1 / x`."""
     return divide(1, x)
 
 
-def sign(x: Any, /) -> Tensor:
+def sign(x: ArrayLike, /) -> Tensor:
     """-1, 0 or 1; for a complex number, `x / abs(x)`."""
     x = asarray(x)
     if x.dtype.kind != "c":
@@ -202,17 +203,17 @@ def sign(x: Any, /) -> Tensor:
     return where(length == 0, 0, direction)
 
 
-def signbit(x: Any, /) -> Tensor:
+def signbit(x: ArrayLike, /) -> Tensor:
     """Whether the sign bit is set, as it is for -0.0."""
     return copysign(1, x) < 0
 
 
-def positive(x: Any, /) -> Tensor:
+def positive(x: ArrayLike, /) -> Tensor:
     """`+x`."""
     return asarray(x)
 
 
-def clip(x: Any, /, min: Any = None, max: Any = None) -> Tensor:
+def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Tensor:
     """Limit the elements to a range. Either end may be None."""
     x = asarray(x)
     if x.dtype.kind in INTEGERS:  # A bound that the dtype cannot hold may still be harmless.
@@ -222,27 +223,27 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Tensor:
     return raised if max is None else minimum(raised, max)
 
 
-def _rounded(primitive: Elementwise, x: Any) -> Tensor:
+def _rounded(primitive: Elementwise, x: ArrayLike) -> Tensor:
     tensor = asarray(x)
     return primitive(tensor) if tensor.dtype.kind in INEXACT else tensor
 
 
-def floor(x: Any, /) -> Tensor:
+def floor(x: ArrayLike, /) -> Tensor:
     """Round down."""
     return _rounded(floor_p, x)
 
 
-def ceil(x: Any, /) -> Tensor:
+def ceil(x: ArrayLike, /) -> Tensor:
     """Round up."""
     return _rounded(ceil_p, x)
 
 
-def trunc(x: Any, /) -> Tensor:
+def trunc(x: ArrayLike, /) -> Tensor:
     """Round towards zero."""
     return _rounded(trunc_p, x)
 
 
-def round(x: Any, /) -> Tensor:
+def round(x: ArrayLike, /) -> Tensor:
     """Round to the nearest integer, and a tie to the even one."""
     x = asarray(x)
     if x.dtype.kind == "c":
@@ -250,49 +251,49 @@ def round(x: Any, /) -> Tensor:
     return _rounded(rint_p, x)
 
 
-def greater(x1: Any, x2: Any, /) -> Tensor:
+def greater(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """`x1 > x2`."""
     return less(x2, x1)
 
 
-def greater_equal(x1: Any, x2: Any, /) -> Tensor:
+def greater_equal(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """`x1 >= x2`."""
     return less_equal(x2, x1)
 
 
-def logical_and(x1: Any, x2: Any, /) -> Tensor:
+def logical_and(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """Whether both are nonzero."""
     return asarray(x1, bool_) & asarray(x2, bool_)
 
 
-def logical_or(x1: Any, x2: Any, /) -> Tensor:
+def logical_or(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """Whether either is nonzero."""
     return asarray(x1, bool_) | asarray(x2, bool_)
 
 
-def logical_xor(x1: Any, x2: Any, /) -> Tensor:
+def logical_xor(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """Whether exactly one is nonzero."""
     return asarray(x1, bool_) ^ asarray(x2, bool_)
 
 
-def logical_not(x: Any, /) -> Tensor:
+def logical_not(x: ArrayLike, /) -> Tensor:
     """Whether `x` is zero."""
     return ~asarray(x, bool_)
 
 
-def isnan(x: Any, /) -> Tensor:
+def isnan(x: ArrayLike, /) -> Tensor:
     """Whether each element is NaN."""
     x = asarray(x)
     return not_equal(x, x)
 
 
-def isinf(x: Any, /) -> Tensor:
+def isinf(x: ArrayLike, /) -> Tensor:
     """Whether each element is infinite."""
     x = asarray(x)
     return isinf(real(x)) | isinf(imag(x)) if x.dtype.kind == "c" else abs(x) == np.inf
 
 
-def isfinite(x: Any, /) -> Tensor:
+def isfinite(x: ArrayLike, /) -> Tensor:
     """Whether each element is neither NaN nor infinite."""
     x = asarray(x)
     return isfinite(real(x)) & isfinite(imag(x)) if x.dtype.kind == "c" else abs(x) < np.inf

@@ -7,7 +7,6 @@ real part of `c * t`, so the rule for an analytic function needs no conjugate.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from tigon.core.type_rules import (
     check_dtypes,
 )
 from tigon.core.types import TensorType, broadcast_shapes
+from tigon.core.typing import ArrayLike
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import align
 from tigon.ops.base.linear import Linear
@@ -53,6 +53,7 @@ class _Join(Primitive):
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         (cotangent,), (re, im) = cotangents, op.inputs
+        assert cotangent is not None
         return [
             unbroadcast(real(cotangent), re) if wanted[0] else None,
             unbroadcast(-imag(cotangent), im) if wanted[1] else None,
@@ -79,19 +80,19 @@ def from_parts(re: Tensor, im: Tensor) -> Tensor:
     return apply_one(complex_p, re, im)
 
 
-def real(x: Any, /) -> Tensor:
+def real(x: ArrayLike, /) -> Tensor:
     """The real part."""
     z = asarray(x)
     return asarray(z, real_dtype(z.dtype))
 
 
-def imag(x: Any, /) -> Tensor:
+def imag(x: ArrayLike, /) -> Tensor:
     """The imaginary part; zero for real numbers."""
     z = asarray(x)
     return apply_one(imag_p, z) if z.dtype.kind == "c" else zeros_like(z)
 
 
-def conj(x: Any, /) -> Tensor:
+def conj(x: ArrayLike, /) -> Tensor:
     """The complex conjugate."""
     z = asarray(x)
     return from_parts(real(z), -imag(z)) if z.dtype.kind == "c" else z

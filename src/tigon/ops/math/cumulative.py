@@ -19,6 +19,7 @@ from tigon.core.type_rules import (
     same_along_axis,
 )
 from tigon.core.types import TensorType
+from tigon.core.typing import ArrayLike, DTypeLike
 from tigon.ops.base.arguments import only_axis
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import scale
@@ -105,6 +106,7 @@ class _RunningProduct(Primitive):
         return True
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        assert tangents[0] is not None
         terms = scale(tangents[0], previous(op.outputs[0], op.attrs["axis"], 1))
         return [apply_one(recurrence_p, op.inputs[0], terms, **op.attrs)]
 
@@ -125,7 +127,7 @@ cumprod_p: Primitive = _RunningProduct(
 )
 
 
-def widened(x: Any, dtype: Any) -> Tensor:
+def widened(x: ArrayLike, dtype: Any) -> Tensor:
     """`x` in the dtype in which it is summed or multiplied."""
     tensor = asarray(x)
     if dtype is None and tensor.dtype.kind == "f":
@@ -141,14 +143,24 @@ def _running(primitive: Primitive, x: Tensor, axis: int | None, initial: int | N
 
 
 def cumulative_sum(
-    x: Any, /, axis: int | None = None, *, dtype: Any = None, include_initial: bool = False
+    x: ArrayLike,
+    /,
+    axis: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
 ) -> Tensor:
     """The running sum. With `include_initial`, it starts with a zero."""
     return _running(cumsum_p, widened(x, dtype), axis, 0 if include_initial else None)
 
 
 def cumulative_prod(
-    x: Any, /, axis: int | None = None, *, dtype: Any = None, include_initial: bool = False
+    x: ArrayLike,
+    /,
+    axis: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
 ) -> Tensor:
     """The running product. With `include_initial`, it starts with a one."""
     return _running(cumprod_p, widened(x, dtype), axis, 1 if include_initial else None)

@@ -19,6 +19,7 @@ from tigon.core.type_rules import (
     check_dtypes,
 )
 from tigon.core.types import TensorType
+from tigon.core.typing import ArrayLike, DTypeLike
 from tigon.ops.base.arguments import check_real, one_axis, some_axes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, inexact
@@ -109,6 +110,7 @@ class Reduction(Primitive):
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         (cotangent,), axes = cotangents, op.attrs["axes"]
+        assert cotangent is not None
         is_leading = axes == tuple(range(len(axes)))  # Broadcasting puts such axes back.
         if is_leading and self._partial is None and type(cotangent) is Tensor:
             sizes = op.inputs[0].type.shape
@@ -142,17 +144,21 @@ min_p = Reduction("min", ORDERED, arithmetic.minimum, _share_of_ties)
 any_p = Reduction("any", "b", arithmetic.bitwise_or, None)
 
 
-def sum(x: Any, /, axis: Axis = None, *, dtype: Any = None, keepdims: bool = False) -> Tensor:
+def sum(
+    x: ArrayLike, /, axis: Axis = None, *, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Tensor:
     """The sum. Integers and booleans are summed in 64 bits."""
     return sum_p(widened(x, dtype), axis, keepdims)
 
 
-def prod(x: Any, /, axis: Axis = None, *, dtype: Any = None, keepdims: bool = False) -> Tensor:
+def prod(
+    x: ArrayLike, /, axis: Axis = None, *, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Tensor:
     """The product. Integers and booleans are multiplied in 64 bits."""
     return prod_p(widened(x, dtype), axis, keepdims)
 
 
-def _extreme(name: str, primitive: Reduction, x: Any, axis: Axis, keepdims: bool) -> Tensor:
+def _extreme(name: str, primitive: Reduction, x: ArrayLike, axis: Axis, keepdims: bool) -> Tensor:
     x = asarray(x)
     check_real(name, x)
     for reduced in some_axes(name, axis, x.ndim):
@@ -161,27 +167,27 @@ def _extreme(name: str, primitive: Reduction, x: Any, axis: Axis, keepdims: bool
     return primitive(x, axis, keepdims)
 
 
-def max(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+def max(x: ArrayLike, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """The largest element, or NaN if there is one. Equal elements share the gradient."""
     return _extreme("max", max_p, x, axis, keepdims)
 
 
-def min(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+def min(x: ArrayLike, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """The smallest element, or NaN if there is one. Equal elements share the gradient."""
     return _extreme("min", min_p, x, axis, keepdims)
 
 
-def any(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+def any(x: ArrayLike, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """Whether any element is nonzero."""
     return any_p(asarray(x, bool_), axis, keepdims)
 
 
-def all(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+def all(x: ArrayLike, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """Whether every element is nonzero."""
     return ~any(~asarray(x, bool_), axis, keepdims=keepdims)
 
 
-def count_nonzero(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+def count_nonzero(x: ArrayLike, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """How many elements are nonzero."""
     return sum(asarray(x, bool_), axis, keepdims=keepdims)
 
@@ -190,14 +196,16 @@ def _count(name: str, x: Tensor, axis: Axis) -> Any:
     return math.prod(x._shape[reduced] for reduced in some_axes(name, axis, x.ndim))
 
 
-def mean(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+def mean(x: ArrayLike, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """The arithmetic mean."""
     x = inexact(x)
     count = _count("mean", x, axis)
     return arithmetic.divide(sum(x, axis, keepdims=keepdims), count)
 
 
-def var(x: Any, /, axis: Axis = None, *, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+def var(
+    x: ArrayLike, /, axis: Axis = None, *, correction: float = 0.0, keepdims: bool = False
+) -> Tensor:
     """The variance: the sum of squared deviations, over their number less `correction`."""
     x = inexact(x)
     freedom = arithmetic.maximum(_count("var", x, axis) - correction, 0)
@@ -206,12 +214,14 @@ def var(x: Any, /, axis: Axis = None, *, correction: float = 0.0, keepdims: bool
     return total / asarray(freedom, total.dtype)
 
 
-def std(x: Any, /, axis: Axis = None, *, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+def std(
+    x: ArrayLike, /, axis: Axis = None, *, correction: float = 0.0, keepdims: bool = False
+) -> Tensor:
     """The standard deviation: the square root of `var`."""
     return arithmetic.sqrt(var(x, axis, correction=correction, keepdims=keepdims))
 
 
-def _position(primitive: Reduction, x: Any, axis: int | None, keepdims: bool) -> Tensor:
+def _position(primitive: Reduction, x: ArrayLike, axis: int | None, keepdims: bool) -> Tensor:
     x, name = asarray(x), f"arg{primitive.name}"
     if axis is None:
         flat = _position(primitive, flatten(x), 0, False)
@@ -222,11 +232,11 @@ def _position(primitive: Reduction, x: Any, axis: int | None, keepdims: bool) ->
     return min_p(where(found, index, x._shape[axis]), axis, keepdims)
 
 
-def argmax(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def argmax(x: ArrayLike, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the first largest element."""
     return _position(max_p, x, axis, keepdims)
 
 
-def argmin(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def argmin(x: ArrayLike, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the first smallest element."""
     return _position(min_p, x, axis, keepdims)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array, float64
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike
 from tigon.ops.base.arguments import check_real, some_axes
 from tigon.ops.base.conversion import inexact, promoted
 from tigon.ops.base.docstrings import unary
@@ -55,19 +55,19 @@ lgamma = unary(
 zeta_p: Elementwise = _from_formula("zeta", None, lambda y, s, q: -s * zeta_p(s + 1, q))
 
 
-def ndtr(x: Any, /) -> Tensor:
+def ndtr(x: ArrayLike, /) -> Tensor:
     """The standard normal distribution function."""
     return 0.5 * erfc(inexact(x) * -math.sqrt(0.5))
 
 
-def logit(x: Any, /) -> Tensor:
+def logit(x: ArrayLike, /) -> Tensor:
     """`log(x / (1 - x))`: the inverse of `expit`."""
     x = inexact(x)
     near_half = abs(x - 0.5) < 0.25
     return where(near_half, log1p(2 * x - 1) - log1p(1 - 2 * x), log(x / (1 - x)))
 
 
-def xlogy(x: Any, y: Any, /) -> Tensor:
+def xlogy(x: ArrayLike, y: ArrayLike, /) -> Tensor:
     """`x * log(y)`, and zero where `x` is zero."""
     a, b = promoted(x, y)
     return a * log(where((a == 0) & ~isnan(b) & ~isfinite(log(b)), 1, b))
@@ -80,7 +80,7 @@ def shift_for_exp(name: str, x: Tensor, axes: tuple[int, ...]) -> Tensor:
     return where(isfinite(largest), largest, 0)
 
 
-def logsumexp(x: Any, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+def logsumexp(x: ArrayLike, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """`log(sum(exp(x)))`, without overflow on the way."""
     x = inexact(x)
     axes = some_axes("logsumexp", axis, x.ndim)

@@ -11,6 +11,7 @@ from typing import Any
 
 from tigon.core.dtypes import float64, int64, uint64
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike
 from tigon.ops.array.indexing import take
 from tigon.ops.array.manipulation import broadcast_shapes
 from tigon.ops.array.sorting import argsort, searchsorted
@@ -44,14 +45,23 @@ def _located(
 
 
 def exponential(
-    shape: Any = (), scale: Any = 1.0, *, dtype: Any = float64, key: Any = None
+    shape: ShapeLike = (),
+    scale: ArrayLike = 1.0,
+    *,
+    dtype: DTypeLike = float64,
+    key: ArrayLike | None = None,
 ) -> Tensor:
     """Exponential draws with mean `scale`."""
     return _located("exponential", shape, 0, scale, dtype, key, lambda u: -log(u))
 
 
 def laplace(
-    shape: Any = (), loc: Any = 0.0, scale: Any = 1.0, *, dtype: Any = float64, key: Any = None
+    shape: ShapeLike = (),
+    loc: ArrayLike = 0.0,
+    scale: ArrayLike = 1.0,
+    *,
+    dtype: DTypeLike = float64,
+    key: ArrayLike | None = None,
 ) -> Tensor:
     """Double exponential draws."""
     return _located(
@@ -66,21 +76,36 @@ def laplace(
 
 
 def gumbel(
-    shape: Any = (), loc: Any = 0.0, scale: Any = 1.0, *, dtype: Any = float64, key: Any = None
+    shape: ShapeLike = (),
+    loc: ArrayLike = 0.0,
+    scale: ArrayLike = 1.0,
+    *,
+    dtype: DTypeLike = float64,
+    key: ArrayLike | None = None,
 ) -> Tensor:
     """Draws from the distribution of a maximum."""
     return _located("gumbel", shape, loc, scale, dtype, key, lambda u: -log(-log(u)))
 
 
 def cauchy(
-    shape: Any = (), loc: Any = 0.0, scale: Any = 1.0, *, dtype: Any = float64, key: Any = None
+    shape: ShapeLike = (),
+    loc: ArrayLike = 0.0,
+    scale: ArrayLike = 1.0,
+    *,
+    dtype: DTypeLike = float64,
+    key: ArrayLike | None = None,
 ) -> Tensor:
     """Cauchy draws."""
     return _located("cauchy", shape, loc, scale, dtype, key, lambda u: tan(math.pi * (u - 0.5)))
 
 
 def truncated_normal(
-    shape: Any = (), low: Any = -2.0, high: Any = 2.0, *, dtype: Any = float64, key: Any = None
+    shape: ShapeLike = (),
+    low: ArrayLike = -2.0,
+    high: ArrayLike = 2.0,
+    *,
+    dtype: DTypeLike = float64,
+    key: ArrayLike | None = None,
 ) -> Tensor:
     """Standard normal draws between `low` and `high`, of which one is within 37 of zero."""
     shape, *bounds = prepared("truncated_normal", shape, dtype, low, high)
@@ -106,7 +131,12 @@ def _normal_quantile(level: Tensor) -> Tensor:
 
 
 def multivariate_normal(
-    shape: Any, mean: Any, cov: Any, *, dtype: Any = float64, key: Any = None
+    shape: ShapeLike,
+    mean: ArrayLike,
+    cov: ArrayLike,
+    *,
+    dtype: DTypeLike = float64,
+    key: ArrayLike | None = None,
 ) -> Tensor:
     """Gaussian vectors, along a last axis after `shape`. `cov` is positive definite."""
     (_, centre), (_, cov) = (prepared("multivariate_normal", (), dtype, x) for x in (mean, cov))
@@ -140,7 +170,12 @@ def _log_gamma(name: str, shape: Any, concentration: Tensor, key: Any) -> Tensor
 
 
 def gamma(
-    shape: Any, concentration: Any, scale: Any = 1.0, *, dtype: Any = float64, key: Any = None
+    shape: ShapeLike,
+    concentration: ArrayLike,
+    scale: ArrayLike = 1.0,
+    *,
+    dtype: DTypeLike = float64,
+    key: ArrayLike | None = None,
 ) -> Tensor:
     """Gamma draws with mean `concentration * scale`."""
     shape, concentration, scale = prepared("gamma", shape, dtype, concentration, scale)
@@ -148,14 +183,27 @@ def gamma(
     return asarray(scale * _standard_gamma("gamma", shape, concentration, key), dtype)
 
 
-def beta(shape: Any, a: Any, b: Any, *, dtype: Any = float64, key: Any = None) -> Tensor:
+def beta(
+    shape: ShapeLike,
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    dtype: DTypeLike = float64,
+    key: ArrayLike | None = None,
+) -> Tensor:
     """Beta draws with mean `a / (a + b)`."""
     (shape, a, b), keys = prepared("beta", shape, dtype, a, b), split(key_or_next(key))
     odds = _log_gamma("beta", shape, a, keys[0]) - _log_gamma("beta", shape, b, keys[1])
     return asarray(logistic(odds), dtype)
 
 
-def dirichlet(shape: Any, concentration: Any, *, dtype: Any = float64, key: Any = None) -> Tensor:
+def dirichlet(
+    shape: ShapeLike,
+    concentration: ArrayLike,
+    *,
+    dtype: DTypeLike = float64,
+    key: ArrayLike | None = None,
+) -> Tensor:
     """Vectors that sum to one, along a last axis after `shape`."""
     if not asarray(concentration).ndim:
         raise ValueError("dirichlet: `concentration` must have an axis, got a scalar")
@@ -164,7 +212,9 @@ def dirichlet(shape: Any, concentration: Any, *, dtype: Any = float64, key: Any 
     return asarray(exp(logs - logsumexp(logs, -1, keepdims=True)), dtype)
 
 
-def student_t(shape: Any, df: Any, *, dtype: Any = float64, key: Any = None) -> Tensor:
+def student_t(
+    shape: ShapeLike, df: ArrayLike, *, dtype: DTypeLike = float64, key: ArrayLike | None = None
+) -> Tensor:
     """Draws from Student's t distribution with `df` degrees of freedom."""
     (shape, df), keys = prepared("student_t", shape, dtype, df), split(key_or_next(key))
     _require("student_t", df > 0, "`df` must be positive")
@@ -172,14 +222,16 @@ def student_t(shape: Any, df: Any, *, dtype: Any = float64, key: Any = None) -> 
     return asarray(normal(shape, key=keys[1]) / sqrt(precision), dtype)
 
 
-def bernoulli(shape: Any = (), p: Any = 0.5, *, key: Any = None) -> Tensor:
+def bernoulli(shape: ShapeLike = (), p: ArrayLike = 0.5, *, key: ArrayLike | None = None) -> Tensor:
     """Booleans that are true with probability `p`."""
     shape, p = prepared("bernoulli", shape, float64, p)
     _require("bernoulli", (p >= 0) & (p <= 1), "`p` must be between 0 and 1")
     return less(unit_interval(shape, float64, key), p)
 
 
-def binomial(shape: Any, n: Any, p: Any, *, key: Any = None) -> Tensor:
+def binomial(
+    shape: ShapeLike, n: ArrayLike, p: ArrayLike, *, key: ArrayLike | None = None
+) -> Tensor:
     """The number of successes in `n` trials that each succeed with probability `p`."""
     if (n := asarray(n)).dtype.kind not in "iu":
         raise TypeError(f"binomial: `n` must be an integer, got {n.type}")
@@ -190,14 +242,16 @@ def binomial(shape: Any, n: Any, p: Any, *, key: Any = None) -> Tensor:
     return draw("binomial", key_or_next(key), *parameters)
 
 
-def poisson(shape: Any, rate: Any, *, key: Any = None) -> Tensor:
+def poisson(shape: ShapeLike, rate: ArrayLike, *, key: ArrayLike | None = None) -> Tensor:
     """Poisson counts with mean `rate`."""
     shape, rate = prepared("poisson", shape, float64, rate)
     _require("poisson", rate >= 0, "`rate` must not be negative")
     return draw("poisson", key_or_next(key), broadcast_to(rate, shape))
 
 
-def categorical(shape: Any, logits: Any, *, axis: int = -1, key: Any = None) -> Tensor:
+def categorical(
+    shape: ShapeLike, logits: ArrayLike, *, axis: int = -1, key: ArrayLike | None = None
+) -> Tensor:
     """Numbers of classes, with probabilities `softmax(logits)` along `axis`."""
     logits = asarray(logits, float64)
     logits = moveaxis(logits, one_axis("categorical", axis, logits.ndim), -1)
@@ -212,7 +266,7 @@ def _population(x: Any) -> Tensor:
     return tensor if tensor.ndim else iota(x)
 
 
-def permutation(x: Any, /, *, axis: int = 0, key: Any = None) -> Tensor:
+def permutation(x: ArrayLike, /, *, axis: int = 0, key: ArrayLike | None = None) -> Tensor:
     """A tensor shuffled along an axis; for an integer, `arange(x)` shuffled."""
     tensor = _population(x)
     axis = one_axis("permutation", axis, tensor.ndim)
@@ -220,7 +274,12 @@ def permutation(x: Any, /, *, axis: int = 0, key: Any = None) -> Tensor:
 
 
 def choice(
-    shape: Any, options: Any, *, replace: bool = True, p: Any = None, key: Any = None
+    shape: ShapeLike,
+    options: ArrayLike,
+    *,
+    replace: bool = True,
+    p: ArrayLike | None = None,
+    key: ArrayLike | None = None,
 ) -> Tensor:
     """Rows of `options`, or for an integer values of `arange(options)`, in proportion to `p`."""
     rows, shape = _population(options), as_shape(shape)

@@ -12,6 +12,7 @@ import numpy as np
 
 from tigon.core.dtypes import as_dtype, float32, float64, int64, uint64
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike, SizeLike
 from tigon.ops.array.manipulation import broadcast_shapes
 from tigon.ops.base.arguments import as_shape
 from tigon.ops.base.checks import raise_if
@@ -27,7 +28,7 @@ from tigon.ops.random.threefry import threefry
 _GOLDEN = 0x9E3779B97F4A7C15  # Odd, so the generator visits all 2**64 states.
 
 
-def key(seed: Any) -> Tensor:
+def key(seed: ArrayLike) -> Tensor:
     """The key for an integer seed: a uint64 scalar."""
     if type(seed) is int:
         seed = asarray(seed % 2**64, uint64)
@@ -36,17 +37,17 @@ def key(seed: Any) -> Tensor:
     return threefry(astype(value, uint64), 0)
 
 
-def seed(seed: Any) -> None:
+def seed(seed: ArrayLike) -> None:
     """Restart the global generator."""
     generator.assign(key(seed))
 
 
-def split(key: Any, num: Any = 2) -> Tensor:
+def split(key: ArrayLike | None, num: SizeLike = 2) -> Tensor:
     """`num` new keys, independent of each other."""
     return bits([num], key)
 
 
-def fold_in(key: Any, number: Any) -> Tensor:
+def fold_in(key: ArrayLike | None, number: ArrayLike) -> Tensor:
     """A new key for each integer, such as the number of a step."""
     if (number := asarray(number)).dtype.kind not in "iu" or number.ndim:
         raise TypeError(f"fold_in: `number` must be an integer scalar, got {number.type}")
@@ -91,7 +92,12 @@ def unit_interval(shape: Any, dtype: Any, key: Any, closed: bool = False) -> Ten
 
 
 def uniform(
-    shape: Any = (), low: Any = 0.0, high: Any = 1.0, *, dtype: Any = float64, key: Any = None
+    shape: ShapeLike = (),
+    low: ArrayLike = 0.0,
+    high: ArrayLike = 1.0,
+    *,
+    dtype: DTypeLike = float64,
+    key: ArrayLike | None = None,
 ) -> Tensor:
     """Draws spread evenly from `low` to `high`."""
     shape, start, stop = prepared("uniform", shape, dtype, low, high)
@@ -100,7 +106,12 @@ def uniform(
 
 
 def normal(
-    shape: Any = (), mean: Any = 0.0, std: Any = 1.0, *, dtype: Any = float64, key: Any = None
+    shape: ShapeLike = (),
+    mean: ArrayLike = 0.0,
+    std: ArrayLike = 1.0,
+    *,
+    dtype: DTypeLike = float64,
+    key: ArrayLike | None = None,
 ) -> Tensor:
     """Gaussian draws."""
     shape, centre, spread = prepared("normal", shape, dtype, mean, std)
@@ -109,7 +120,14 @@ def normal(
     return draws
 
 
-def integers(shape: Any, low: Any, high: Any, *, dtype: Any = int64, key: Any = None) -> Tensor:
+def integers(
+    shape: ShapeLike,
+    low: ArrayLike,
+    high: ArrayLike,
+    *,
+    dtype: DTypeLike = int64,
+    key: ArrayLike | None = None,
+) -> Tensor:
     """Integers from `low` up to but not including `high`. The bias is `(high - low) / 2**64`."""
     if (dtype := as_dtype(dtype)).kind not in "iu":
         raise TypeError(f"integers: `dtype` must be an integer type, got {dtype}")

@@ -14,6 +14,7 @@ from tigon.core.dispatch import apply, is_staging
 from tigon.core.errors import staging_error
 from tigon.core.primitive import PRIMITIVES, Attrs, Primitive
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import Elementwise
 from tigon.ops.base.foreign import Foreign
@@ -56,7 +57,7 @@ def list_ops() -> list[str]:
 
 def execute(
     op_name: str,
-    inputs: Sequence[Any],
+    inputs: Sequence[ArrayLike],
     attrs: Mapping[str, Any] | None = None,
     *,
     device: str | None = None,

@@ -9,6 +9,7 @@ import numpy as np
 from tigon.core.devices import CPU, find_device
 from tigon.core.dtypes import SUPPORTED, DType, as_dtype, complex128, float64, int64
 from tigon.core.tensor import ArrayMethods
+from tigon.core.typing import ArrayLike, DTypeLike
 from tigon.ops.base.conversion import as_operand, common_dtype, is_weak, promotion_key
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -18,7 +19,7 @@ def _dtype_of(x: Any) -> DType:
     return as_dtype(x.dtype if isinstance(x, ArrayMethods | np.ndarray | np.generic) else x)
 
 
-def result_type(*arrays_and_dtypes: Any) -> DType:
+def result_type(*arrays_and_dtypes: ArrayLike | DTypeLike) -> DType:
     """The dtype that these tensors, dtypes and Python numbers promote to."""
     if not arrays_and_dtypes:
         raise ValueError("result_type: need at least one tensor or dtype")
@@ -27,12 +28,12 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     )
 
 
-def can_cast(from_: Any, to: Any, /) -> bool:
+def can_cast(from_: ArrayLike | DTypeLike, to: DTypeLike, /) -> bool:
     """Whether promotion allows a tensor or a dtype to become the dtype `to`."""
     return bool(np.can_cast(_dtype_of(from_), as_dtype(to)))
 
 
-def isdtype(dtype: Any, kind: Any) -> bool:
+def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
     """Whether `dtype` is a given dtype, is of a kind such as "integral", or fits one in a tuple."""
     return bool(np.isdtype(as_dtype(dtype), kind))
 
@@ -53,7 +54,7 @@ class IntegerInfo(NamedTuple):
     dtype: DType
 
 
-def finfo(type: Any, /) -> FloatInfo:
+def finfo(type: ArrayLike | DTypeLike, /) -> FloatInfo:
     """The limits of a floating-point dtype, or of a tensor's."""
     if (dtype := _dtype_of(type)).kind not in "fc":
         raise ValueError(f"finfo: expected a floating-point dtype, got {dtype}")
@@ -62,7 +63,7 @@ def finfo(type: Any, /) -> FloatInfo:
     return FloatInfo(info.bits, eps, largest, -largest, smallest, info.dtype)
 
 
-def iinfo(type: Any, /) -> IntegerInfo:
+def iinfo(type: ArrayLike | DTypeLike, /) -> IntegerInfo:
     """The limits of an integer dtype, or of a tensor's."""
     if (dtype := _dtype_of(type)).kind not in "iu":
         raise ValueError(f"iinfo: expected an integer dtype, got {dtype}")

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from tigon.core.tensor import Tensor
+from tigon.core.typing import ArrayLike, DTypeLike
 from tigon.ops.base.arguments import one_axis
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import concat, expand_dims, flatten, permute_dims, reshape, squeeze
 from tigon.ops.linalg.products import tensordot
 from tigon.ops.math.arithmetic import clip
 from tigon.ops.math.cumulative import cumulative_prod, cumulative_sum
-from tigon.ops.math.reductions import std, var
+from tigon.ops.math.reductions import Axis, std, var
 
 # Dispatch finds these by name in `tigon`. They mean the same there, argument by argument.
 _SHARED = {
@@ -44,9 +45,9 @@ _SHARED = {
 
 def _spread(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def spread(
-        x: Any,
+        x: ArrayLike,
         /,
-        axis: Any = None,
+        axis: Axis = None,
         *,
         ddof: float = 0,
         correction: float = 0,
@@ -61,29 +62,29 @@ def _spread(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _running(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def running(x: Any, /, axis: int | None = None, dtype: Any = None) -> Tensor:
+    def running(x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
         """The running result along an axis, or over the flattened tensor."""
         return function(_ravel(x) if axis is None else x, axis, dtype=dtype)
 
     return running
 
 
-def _copy(x: Any, /) -> Tensor:
+def _copy(x: ArrayLike, /) -> Tensor:
     """The values as a tensor, which never changes and so is as good as a copy."""
     return asarray(x)
 
 
-def _ravel(x: Any, /) -> Tensor:
+def _ravel(x: ArrayLike, /) -> Tensor:
     """The elements as a vector, in row-major order."""
     return flatten(asarray(x))
 
 
-def _reshape(x: Any, /, *shape: Any) -> Tensor:
+def _reshape(x: ArrayLike, /, *shape: Any) -> Tensor:
     """The same elements in a new shape, given as one tuple or as several sizes."""
     return reshape(x, shape[0] if len(shape) == 1 else shape)
 
 
-def _transpose(x: Any, /, *axes: Any) -> Tensor:
+def _transpose(x: ArrayLike, /, *axes: Any) -> Tensor:
     """Reorder the axes, given as one tuple or one by one. By default they are reversed."""
     order = axes[0] if len(axes) == 1 else axes or None
     return asarray(x).T if order is None else permute_dims(x, order)
@@ -106,7 +107,7 @@ def _squeeze(x: Any, /, axis: Any = None) -> Tensor:
     return squeeze(x, [a for a, n in enumerate(x._shape) if n == 1] if axis is None else axis)
 
 
-def _with_rank(x: Any, rank: int) -> Tensor:
+def _with_rank(x: ArrayLike, rank: int) -> Tensor:
     return expand_dims(x, range(rank - asarray(x).ndim))
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -140,7 +140,13 @@ def _dlpack(
     return exported.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
 
 
-def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Tensor:
+class SupportsDLPack(Protocol):
+    def __dlpack__(self, /, *, stream: None = None) -> Any: ...
+
+
+def from_dlpack(
+    x: SupportsDLPack | Tensor, /, *, device: str | None = None, copy: bool | None = None
+) -> Tensor:
     """A tensor with the values of another library's array, which are copied so that they stay."""
     if isinstance(x, ArrayMethods):
         return asarray(x, device=device)
@@ -149,7 +155,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> T
     return asarray(np.from_dlpack(x), device=device)
 
 
-def _to_device(x: ArrayMethods, device: Any, /, *, stream: Any = None) -> Tensor:
+def _to_device(x: ArrayMethods, device: str, /, *, stream: None = None) -> Tensor:
     """The same values on this device."""
     find_device("to_device", device)
     check_choice("to_device", "stream", stream, (None,))

@@ -7,14 +7,15 @@ from typing import Any
 
 from tigon.core import tree as trees
 from tigon.core.dispatch import chain
+from tigon.core.typing import Nest
 
 
-def tree_leaves(tree: Any, /) -> list[Any]:
+def tree_leaves(tree: Nest, /) -> list[Any]:
     """What the nested containers hold, in their own order. None is left out."""
     return [leaf for leaf in trees.flatten(tree)[0] if leaf is not None]
 
 
-def tree_map(f: Callable[..., Any], tree: Any, /, *others: Any) -> Any:
+def tree_map(f: Callable[..., Any], tree: Nest, /, *others: Nest) -> Nest:
     """`tree`, with each leaf replaced by `f(leaf, *matching)`. None stays None.
 
     The `others` have the structure of `tree`, and each gives `f` its part at the same place.

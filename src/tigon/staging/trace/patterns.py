@@ -101,7 +101,9 @@ class Slot(Pattern):
         for check in slot_checks:
             check(value)
         tensor = asarray(value, dtype)
-        return [conform(tensor if tensor.ndim else broadcast_to(tensor, shape), shape)]
+        if not tensor.ndim:
+            tensor = broadcast_to(tensor, self.type.static_shape)
+        return [conform(tensor, shape)]
 
 
 @dataclass(eq=False)

@@ -70,6 +70,6 @@ def stack_rows(arrays: Any, /, axis: int = 0) -> Tensor:
     trace = current_region().trace
     if isinstance(arrays, list | tuple) and arrays and not trace.sees_identity:
         rows, buffer = trace.stacked.get(id(arrays[-1]), ((), None))
-        if list(map(id, rows)) == list(map(id, arrays)):
+        if buffer is not None and list(map(id, rows)) == list(map(id, arrays)):
             return moveaxis(buffer, 0, axis)
     return stack(arrays, axis)

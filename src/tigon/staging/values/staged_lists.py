@@ -164,7 +164,7 @@ def stage_list(
     with handled_by(child.outer):
         columns = list(zip(*map(element.tensors, items), strict=True))
         buffers = [
-            stack(columns[n]) if items else zeros((0, *slot.type.shape), slot.type.dtype)
+            stack(columns[n]) if items else zeros((0, *slot.type.static_shape), slot.type.dtype)
             for n, slot in enumerate(slots)
         ]
         buffers = [

@@ -149,7 +149,7 @@ class TensorArray:
         )
         self._rows = UNUSED
         if element_shape is not None and None not in element_shape:
-            self._rows = tg.zeros([self._size, *element_shape], dtype)
+            self._rows = tg.zeros([self._size, *sizes(element_shape)], dtype)
 
     def _with(self, size: Any, rows: Tensor) -> TensorArray:
         array = object.__new__(TensorArray)

@@ -148,7 +148,9 @@ def run_gang(
         for x, mapped in zip(inputs, node.attrs["mapped"], strict=True)
     ]
     body, pooled = pool_totals(body, node.attrs["summed"])
-    args += [Lanes(zeros(y.type.shape, y.type.dtype), False) for y in chosen(node.outputs, pooled)]
+    args += [
+        Lanes(zeros(y.type.static_shape, y.type.dtype), False) for y in chosen(node.outputs, pooled)
+    ]
     if wants_program_counter(node):
         results = _on_machine(body, gang, args, node.attrs.get("max_stack_depth") is None)
     else:

@@ -173,7 +173,7 @@ class Gang:
         outputs: Sequence[Tensor] = [
             inputs[threaded[n]].tensor
             if y.type.linear
-            else zeros((*y.type.shape, self.size), y.type.dtype)
+            else zeros((*y.type.static_shape, self.size), y.type.dtype)
             for n, y in enumerate(node.outputs)
         ]
         for number, branch in enumerate(node.functions):

@@ -78,5 +78,5 @@ class PackingHoister(Hoister):
         packed = moveaxis(reshape(rows, [rows._shape[0], -1, panels.width]), 1, 0)
         other = 1 - panels.operand
         relabelled = labels[other], (panel, depth, out[-1]), (*out[:-1], panel, out[-1])
-        shape = node.outputs[0].type.shape
+        shape = node.outputs[0].type.static_shape
         return lambda *operands: [reshape(dot(operands[other], packed, relabelled), shape)]
