@@ -29,8 +29,8 @@ from keras_tigon.src.variables import Variable
 from tigon import Tensor
 from tigon.core.dispatch import is_staging
 from tigon.staging.libraries import registered
-from tigon.staging.libraries.registered import run_eagerly
 from tigon.staging.trace.places import Field, Place
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Trace
 
 # The parts of Keras that test for None in a shape. The trainers are left out: they weigh each
@@ -62,7 +62,7 @@ class _CallContext(Place):
         context.update(value)
 
 
-class _Keras(registered.Library):
+class _Keras(registered.RegisteredLibrary):
     name = "Keras"
     classes = (
         *(layer.Layer, Metric, Loss, BaseOptimizer, LearningRateSchedule, Variable, Tracker),

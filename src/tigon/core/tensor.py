@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -188,6 +190,21 @@ class ArrayMethods:
         return f"{name}({values}, dtype={self.dtype})"
 
 
+_value_watcher: ContextVar[Callable[[Tensor], None] | None] = ContextVar(
+    "tigon.value_watcher", default=None
+)
+
+
+@contextmanager
+def watching_values(watcher: Callable[[Tensor], None]) -> Iterator[None]:
+    """In this block, `watcher` is told of each tensor whose values Python takes."""
+    token = _value_watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _value_watcher.reset(token)
+
+
 class Tensor(ArrayMethods):
     """An immutable array. Make one with `tigon.asarray` or another creation function."""
 
@@ -220,6 +237,8 @@ class Tensor(ArrayMethods):
 
     def numpy(self) -> Array:
         """The values, as a read-only NumPy array."""
+        if (watcher := _value_watcher.get()) is not None:
+            watcher(self)
         view = self._buffer.view()
         view.flags.writeable = False
         return view

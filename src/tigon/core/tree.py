@@ -27,21 +27,9 @@ class Structure(NamedTuple):
         return self._build(iter(leaves))
 
     def _build(self, leaves: Iterator[Any]) -> Any:
-        kind: Any = self.kind
-        if kind is None:
+        if self.kind is None:
             return next(leaves)
-        children = [child._build(leaves) for child in self.children]
-        if kind in (tuple, list):
-            return kind(children)
-        if issubclass(kind, tuple):
-            return kind._make(children)
-        fields = zip(self.keys, children, strict=True)
-        if issubclass(kind, dict):
-            return kind(fields)
-        instance = object.__new__(kind)  # `__post_init__` has run on these values already.
-        for name, child in fields:
-            object.__setattr__(instance, name, child)
-        return instance
+        return assemble(self.kind, self.keys, [child._build(leaves) for child in self.children])
 
     def leaves_of(self, value: Any) -> list[Any]:
         """The parts of `value` at this structure's leaves.
@@ -76,6 +64,21 @@ def split(value: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
         names = tuple(dict.fromkeys([*declared, *getattr(value, "__dict__", ())]))
         return names, [getattr(value, name) for name in names]
     return None
+
+
+def assemble(kind: Any, keys: Sequence[Any], children: Sequence[Any]) -> Any:
+    """The inverse of `split`, for a container of this type."""
+    if kind in (tuple, list):
+        return kind(children)
+    if issubclass(kind, tuple):
+        return kind._make(children)
+    fields = zip(keys, children, strict=True)
+    if issubclass(kind, dict):
+        return kind(fields)
+    instance = object.__new__(kind)  # `__post_init__` has run on these values already.
+    for name, child in fields:
+        object.__setattr__(instance, name, child)
+    return instance
 
 
 def flatten(

@@ -13,7 +13,7 @@ from tigon.graph.ir import Function
 from tigon.staging.api.function import ConcreteFunction
 from tigon.staging.dispatch.signatures import Arguments, fit, is_spec
 from tigon.staging.dispatch.traced import Bindings
-from tigon.staging.trace.patterns import same_constant
+from tigon.staging.trace.models import same_constant
 
 
 class Parameter(Portable, tag="parameter"):

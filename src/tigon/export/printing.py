@@ -16,7 +16,8 @@ from tigon.core.portable import NotPortable
 from tigon.graph.ir import Node
 from tigon.staging.control.raising import Raise
 from tigon.staging.trace.templates import Hole
-from tigon.staging.values.text import Output, StagedText
+from tigon.staging.values.output import Output
+from tigon.staging.values.text import StagedText
 
 _NUMERIC_FIELD = re.compile(r"(%%)|(%(?:\(\w*\))?)[-+ #0]*\d*(?:\.\d*)?[diouxXeEfFgGcs]")
 

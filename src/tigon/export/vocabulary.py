@@ -18,7 +18,7 @@ from tigon.graph.ir import Node
 from tigon.ops.base.custom_gradient import Refusal
 from tigon.staging.api.custom_gradient import TracedRule
 from tigon.staging.control.raising import Raise
-from tigon.staging.values.text import Output
+from tigon.staging.values.output import Output
 
 _NAMES = """
     absolute add any arccos arccosh arcsin arcsinh arctan arctan2 arctanh argsort assigned batch

@@ -15,8 +15,8 @@ from keras_tigon.src.tensors import Op, convert_to_tensor
 from keras_tigon.src.tensors import indices as as_indices
 from tigon import Tensor, tf
 from tigon.core.tensor import shape_of
-from tigon.staging.control.branches import load
 from tigon.staging.python.calls import resolve
+from tigon.staging.values.operations import load
 from tigon.tf._ops.arrays import scatter_reduce
 from tigon.tf._ops.conversion import sizes
 from tigon.tf._ops.scanning import scan_rows

@@ -15,9 +15,10 @@ from tigon.export.importing.reading import Body, Reference, Step
 from tigon.export.importing.table import OPS, NotConstant, constant_of, op
 from tigon.formats import FormatError
 from tigon.ops.base.custom_gradient import without_gradient
-from tigon.staging.control.branches import if_, load
+from tigon.staging.control.branches import if_
 from tigon.staging.control.loops import while_
 from tigon.staging.trace.regions import Region
+from tigon.staging.values.operations import load
 
 _MAX_FOLDED_SIZE = 64
 

@@ -18,8 +18,8 @@ from tigon.staging.api.function import StagedFunction, in_dry_run
 from tigon.staging.api.members import one_at_a_time, stage_batch
 from tigon.staging.python.calls import resolve
 from tigon.staging.trace.patterns import Slot
+from tigon.staging.trace.refusals import RunEagerly
 from tigon.staging.trace.regions import active_region
-from tigon.staging.values.mutation import RunEagerly
 
 if TYPE_CHECKING:
     from tigon.transforms.batching.utilisation import Utilisation

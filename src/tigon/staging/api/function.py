@@ -29,13 +29,14 @@ from tigon.staging.dispatch.signatures import (
 from tigon.staging.dispatch.traced import Traced
 from tigon.staging.python.calls import resolve
 from tigon.staging.trace.patterns import Slot, slot_for
+from tigon.staging.trace.prelude import Prelude, falling_back, following
+from tigon.staging.trace.refusals import RunEagerly
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import claim_package
-from tigon.staging.values.mutation import RunEagerly
 
 _run_eagerly = False
 
-# Members that run eagerly do so under an observer, so their calls never take the shortcut.
+# Members that run eagerly do so under an observer, so their calls never take the fast path.
 in_dry_run = ContextVar("tigon.dry_run", default=False)
 
 
@@ -115,7 +116,7 @@ class StagedFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             if not (kwargs or _run_eagerly) and chain.get() is EAGER:
-                result = self._cache.shortcut(args + self._instance)
+                result = self._cache.fast_path(args + self._instance)
                 if result is not NotImplemented:
                     return result
             args, kwargs = self._normalised(*self._own_tensors(args, kwargs))
@@ -127,7 +128,7 @@ class StagedFunction:
         return from_tensorflow(call) if self._backend == "tensorflow" else call
 
     def _eagerly(self, args: Any, kwargs: Any) -> Any:
-        return self._f(*self._instance, *args, **kwargs)
+        return resolve(self._f)(*self._instance, *args, **kwargs)
 
     @property
     def _body(self) -> Callable[..., Any]:
@@ -170,17 +171,22 @@ class StagedFunction:
     def _call(self, args: Any, kwargs: Any, declared: Mapping[int, Slot]) -> Any:
         if active_region() is not None:
             return resolve(self._body)(*self._instance, *args, **kwargs)
-        if _run_eagerly or in_dry_run.get():
+        if _run_eagerly or in_dry_run.get() or falling_back():
             return self._eagerly(args, kwargs)
+        prelude = Prelude()
         try:
-            return self._compiled(args, kwargs, declared)
+            return self._compiled(args, kwargs, declared, prelude)
         except RunEagerly as reason:
             self._cache.note_eager_call(reason)
-        return self._eagerly(args, kwargs)
+        prelude.fall_back(resolve)
+        with following(prelude):
+            return self._eagerly(args, kwargs)
 
-    def _compiled(self, args: Any, kwargs: Any, declared: Mapping[int, Slot]) -> Any:
+    def _compiled(
+        self, args: Any, kwargs: Any, declared: Mapping[int, Slot], prelude: Prelude | None = None
+    ) -> Any:
         f, arguments = self._flattened(args, kwargs)
-        traced, sources = self._cache.lookup(f, arguments, declared)
+        traced, sources = self._cache.lookup(f, arguments, declared, prelude)
         result = traced.run(arguments.leaves, sources)
         if not kwargs and chain.get() is EAGER and (self._signature or not declared):
             self._cache.remember(traced, arguments)

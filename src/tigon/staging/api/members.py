@@ -24,11 +24,11 @@ from tigon.ops.base.shaping import stack
 from tigon.ops.random import prng as random
 from tigon.ops.random.threefry import threefry
 from tigon.staging.api.batch_axes import rows_of
-from tigon.staging.control.branches import load
 from tigon.staging.control.raising import DeadEnd, attempt
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.patterns import Conflict, Partial, describe, join
 from tigon.staging.trace.regions import Region, current_region
+from tigon.staging.values.operations import load
 from tigon.transforms.batching.depth_limit import limit_depth
 from tigon.transforms.batching.shared_work import hoist_shared
 

@@ -8,14 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tigon.core.dispatch import handled_by
 from tigon.core.dtypes import bool_
-from tigon.core.errors import StagingError, located, staging_error
-from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.errors import StagingError, staging_error
+from tigon.core.tensor import Tensor
 from tigon.graph.builder import union
 from tigon.graph.control import cond_p
 from tigon.graph.ir import Function
-from tigon.ops.base.checks import raise_if
-from tigon.ops.base.conversion import asarray
-from tigon.ops.base.shaping import reshape
 from tigon.staging.control.raising import DeadEnd, attempt
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.patterns import (
@@ -32,21 +29,11 @@ from tigon.staging.trace.patterns import (
     slot_for,
 )
 from tigon.staging.trace.places import UNUSED, Name, Place, names_in
-from tigon.staging.trace.regions import Region, active_region, current_region
-from tigon.staging.values.indexed import resumed_iterator
-from tigon.staging.values.staged_lists import StagedList, as_staged_list
+from tigon.staging.trace.regions import Region, current_region
+from tigon.staging.values.operations import truth
+from tigon.staging.values.optionals import Unmergeable, load_optional
 
 Thunk: TypeAlias = Callable[[], Any]
-
-
-class Unmergeable:
-    """What a name holds if the paths disagree. That is an error only if the name is read."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
-
-    def __repr__(self) -> str:
-        return "of different types on different paths"
 
 
 _FORGOTTEN = Unmergeable(
@@ -54,20 +41,20 @@ _FORGOTTEN = Unmergeable(
 )
 
 
-class Scope(NamedTuple):
+class LocalNames(NamedTuple):
     """The local names that a statement assigns, and those of them that are read afterwards."""
 
     assigned: Sequence[Name] = ()
     live: Sequence[Name] = ()
 
     @staticmethod
-    def of(assigned: Thunk | None, live: Thunk | None) -> Scope:
-        return Scope(names_in(assigned), names_in(live))
+    def of(assigned: Thunk | None, live: Thunk | None) -> LocalNames:
+        return LocalNames(names_in(assigned), names_in(live))
 
     def enter(self, region: Region) -> None:
         assert region.parent is not None
         for name in self.assigned:
-            region.parent.adopt(name.owner)  # Unless a statement around this one has done so.
+            region.parent.allocate(name.owner)  # Unless a statement around this one has done so.
             region.will_write(name)
 
     def forget_dead(self, region: Region) -> None:
@@ -83,57 +70,13 @@ class Scope(NamedTuple):
         return [place for key, place in changed.items() if key not in dead]
 
 
-def truth(value: Any) -> bool | Tensor:
-    """`bool(value)`, or the boolean scalar that stands for it."""
-    if isinstance(value, StagedList):
-        value = value.length
-    if not isinstance(value, ArrayMethods) or active_region() is None:
-        return bool(value)
-    if value.type.size not in (1, None):
-        raise ValueError(f"the truth value of {value.type} is ambiguous; use `any` or `all`")
-    return reshape(asarray(value) if value.dtype == bool_ else value != 0, ())
-
-
-def load_optional(value: Any) -> Any:
-    """Like `load`, where the value is only passed on or compared with None."""
-    return value if isinstance(value, Partial) and value.otherwise is None else load(value)
-
-
-def load(value: Any) -> Any:
-    """The value of an expression that staged control flow may have assigned."""
-    if isinstance(value, Unmergeable):
-        raise located(value.error, None)
-    if isinstance(value, Partial):
-        raise_if(not_(value.exists), _absence(value.otherwise))
-        return load(value.value)
-    if (region := active_region()) is not None and id(value) in region.trace.overrun:
-        raise resumed_iterator()
-    return as_staged_list(value)
-
-
-def _absence(otherwise: Any) -> BaseException:
-    if otherwise is None:
-        return staging_error(
-            "a value that is None on this path is used",
-            cause="tensors decide whether it is None, and staged code can only test for that",
-            fix="test it with `is None` first",
-        )
-    unbound = UnboundLocalError("a local variable is read on a path that does not assign it")
-    return otherwise if isinstance(otherwise, BaseException) else unbound
-
-
 def if_(
     test: Any, then: Thunk, orelse: Thunk | None, assigned: Any = None, live: Any = None
 ) -> Any:
     condition, orelse = truth(test), orelse or (lambda: None)
     if isinstance(condition, bool):
         return then() if condition else orelse()
-    return load_optional(stage_branch(condition, then, orelse, Scope.of(assigned, live)))
-
-
-def not_(value: Any) -> Any:
-    condition = truth(value)
-    return not condition if isinstance(condition, bool) else (~condition)._with_weak(True)
+    return load_optional(stage_branch(condition, then, orelse, LocalNames.of(assigned, live)))
 
 
 def _known(value: Any, outcome: bool) -> Any:
@@ -150,16 +93,18 @@ def or_(left: Any, right: Thunk, assigned: Any = None) -> Any:
     return if_(left, lambda: _known(left, True), right, assigned, assigned)
 
 
-def as_test(value: Any) -> Any:
-    """An operand of `and` or `or` of which only the truth is used."""
-    condition = truth(value)
-    return condition if isinstance(condition, bool) else condition._with_weak(True)
-
-
 def stage_branch(
-    condition: Tensor, then: Thunk, orelse: Thunk, scope: Scope, first_trip: bool = False
+    condition: Tensor, then: Thunk, orelse: Thunk, scope: LocalNames, first_trip: bool = False
 ) -> Any:
-    """Trace both sides. With `first_trip`, `then` is a loop that runs at least once."""
+    """Trace both sides, and join what each leaves in every place that either of them writes.
+
+        if x > 0:                   y, n = cond(x > 0,
+            y, n = x * 2, 1                     else: (x, y) -> y, 0
+        else:                                   then: (x, y) -> x * 2, 1)
+            n = 0
+
+    With `first_trip`, `then` is a loop that runs at least once.
+    """
     parent, regions = current_region(), [Region("branch"), Region("branch")]
     results: dict[Region, Any] = {}
     for region, code in ((regions[1], then), (regions[0], orelse)):

@@ -18,15 +18,11 @@ from tigon.graph.control import while_p
 from tigon.graph.ir import Function
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.staging.control.branches import (
-    Scope,
+    LocalNames,
     Thunk,
-    Unmergeable,
     and_,
-    as_test,
     is_zero,
-    not_,
     stage_branch,
-    truth,
 )
 from tigon.staging.control.raising import attempt
 from tigon.staging.trace.callee import apply_control
@@ -34,7 +30,9 @@ from tigon.staging.trace.patterns import Conflict, Fixed, Pattern, Slot, describ
 from tigon.staging.trace.places import UNBOUND, Name, Place
 from tigon.staging.trace.regions import Region, active_region, current_region
 from tigon.staging.values.indexed import Indexed, as_indexed
-from tigon.staging.values.mutation import will_mutate
+from tigon.staging.values.iterators import Overrun
+from tigon.staging.values.operations import as_test, iterable, not_, truth
+from tigon.staging.values.optionals import Unmergeable
 from tigon.staging.values.scans import Scan
 from tigon.staging.values.staged_lists import StagedList, as_staged_list
 from tigon.transforms.effects import has_effects
@@ -51,7 +49,7 @@ def while_(test: Thunk, body: Thunk, stopped: Thunk | None, assigned: Any, live:
         body()
         return _unless(stopped, test)
 
-    scope, region = Scope.of(assigned, live), active_region()
+    scope, region = LocalNames.of(assigned, live), active_region()
     start, may_roll = len(region.nodes) if region else 0, True
     go = truth(test())
     for trips in itertools.count():
@@ -68,18 +66,16 @@ def while_(test: Thunk, body: Thunk, stopped: Thunk | None, assigned: Any, live:
 
 
 def for_(
-    iterable: Any, body: Callable[[Any], None], stopped: Thunk | None, assigned: Any, live: Any
+    items: Any, body: Callable[[Any], None], stopped: Thunk | None, assigned: Any, live: Any
 ) -> None:
-    scope, indexed = Scope.of(assigned, live), as_indexed(iterable)
-    version = _version(iterable)
+    scope, indexed = LocalNames.of(assigned, live), as_indexed(items)
+    version = _version(items)
     if indexed is None or active_region() is None:
-        if isinstance(iterable, Iterator):
-            will_mutate(iterable, "an iterator is advanced")
-        _unroll(iterable, body, stopped, scope)
+        _unroll(iterable(items), body, stopped, scope)
     else:
         _for_indexed(indexed.take(), body, stopped, scope)
         indexed.is_partly_used = stopped is not None
-    if _version(iterable) is not version:
+    if _version(items) is not version:
         raise staging_error(
             "a list grows under a tensor condition while a `for` loop runs over it",
             cause="the number of trips is fixed when a staged `for` loop starts",
@@ -87,8 +83,8 @@ def for_(
         )
 
 
-def _version(iterable: Any) -> object:
-    staged = as_staged_list(iterable)
+def _version(items: Any) -> object:
+    staged = as_staged_list(items)
     return staged.version if isinstance(staged, StagedList) else None
 
 
@@ -97,7 +93,7 @@ def _unless(stopped: Thunk | None, test: Thunk) -> Any:
 
 
 def _unroll(
-    items: Iterable[Any], body: Callable[[Any], None], stopped: Thunk | None, scope: Scope
+    items: Iterable[Any], body: Callable[[Any], None], stopped: Thunk | None, scope: LocalNames
 ) -> None:
     guarded = 0
     iterator = iter(items)
@@ -123,23 +119,23 @@ def _unroll(
 def _next_after_break(iterator: Iterator[Any]) -> Any:
     """Eager code may have left the loop by now, so getting this item must go unnoticed."""
     region = current_region()
-    has_changed, start = region.trace.changes_from_now(), len(region.nodes)
+    mark, start = region.heap.mark(), len(region.nodes)
     item = next(iterator, UNBOUND)
-    if has_changed() or any(map(has_effects, region.nodes[start:])):
+    if region.heap.has_changed_since(mark) or any(map(has_effects, region.nodes[start:])):
         raise staging_error(
             "an iterator has effects, and a tensor condition may end the loop over it",
             cause="all its items are taken while the function is traced",
             fix="move the effects into the body of the loop",
         )
-    region.trace.overrun[id(iterator)] = iterator
+    region.heap.attach(iterator, Overrun())
     return item
 
 
 def _for_indexed(
-    items: Indexed, body: Callable[[Any], None], stopped: Thunk | None, scope: Scope
+    items: Indexed, body: Callable[[Any], None], stopped: Thunk | None, scope: LocalNames
 ) -> None:
     region, length, counter = current_region(), items.length, Name(CellType(0), "the index")
-    counted = Scope([*scope.assigned, counter], [*scope.live, counter])
+    counted = LocalNames([*scope.assigned, counter], [*scope.live, counter])
 
     def has_more() -> Any:
         return length is None or counter.get() < length
@@ -169,10 +165,10 @@ def _for_indexed(
         _unroll(map(items.item, rest), body, stopped, scope)
 
 
-def _scanned(trips: int, trip: Thunk, scope: Scope) -> bool:
+def _scanned(trips: int, trip: Thunk, scope: LocalNames) -> bool:
     """As `_rolled`, but the body may append to lists."""
     region, is_rolled = current_region(), False
-    scan = region.scan = Scan(region, trips)
+    scan = region.heap.attach(region, Scan(region, trips))
 
     def checked_trip() -> Any:
         go = trip()
@@ -182,12 +178,12 @@ def _scanned(trips: int, trip: Thunk, scope: Scope) -> bool:
     try:
         is_rolled = _rolled(True, checked_trip, scope)
     finally:
-        region.scan = None
+        region.heap.detach(region, Scan)
         scan.give_back(is_rolled)
     return is_rolled
 
 
-def _rolled(go: bool | Tensor, trip: Thunk, scope: Scope) -> bool:
+def _rolled(go: bool | Tensor, trip: Thunk, scope: LocalNames) -> bool:
     """Stage a loop that could be unrolled instead, if its body allows that."""
     trace = current_region().trace
     if trace.cautious:
@@ -205,9 +201,16 @@ def _changes(leaf: Any) -> bool:
 
 
 def stage_loop(
-    go: bool | Tensor, trip: Thunk, scope: Scope, optional: bool = False, peeled: int = 0
+    go: bool | Tensor, trip: Thunk, scope: LocalNames, optional: bool = False, peeled: int = 0
 ) -> None:
-    """Trace the body until the pattern of what it carries settles."""
+    """Trace the body until the pattern of what it carries settles.
+
+        total, n = 0, 0             first trace:  total: a Python int   -> float64[3]
+        while n < limit:            second trace: total: float64[3]     -> float64[3], so
+            total += x; n += 1      total, n = while(n < limit, zeros(3), 0, x, limit)
+
+    A value such as None that no tensor can stand for needs a first trip to be peeled off.
+    """
     parent = current_region()
     carried: dict[Hashable, tuple[Place, Pattern]]
     carried = {name.key: (name, describe(name.get(), _changes)) for name in scope.live}
@@ -267,7 +270,7 @@ def _is_placeholder(pattern: Pattern) -> bool:
     return isinstance(pattern, Slot) and pattern.weak
 
 
-def _peel(go: bool | Tensor, trip: Thunk, scope: Scope, peeled: int) -> None:
+def _peel(go: bool | Tensor, trip: Thunk, scope: LocalNames, peeled: int) -> None:
     def at_least_once() -> None:
         if (again := truth(trip())) is not False:
             stage_loop(again, trip, scope, peeled=peeled + 1)

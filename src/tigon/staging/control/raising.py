@@ -18,7 +18,7 @@ from tigon.ops.base.checks import check_p, raise_if
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.effects import perform
 from tigon.staging.trace.regions import current_region
-from tigon.staging.values.text import Deferred
+from tigon.staging.values.output import Deferred
 
 
 class DeadEnd(BaseException):
@@ -101,22 +101,22 @@ def stage_raise(error: Exception) -> None:
         Location(frames[-1].filename, frames[-1].lineno or 0, frames[-1].name) if frames else None
     )
     trace, args = current_region().trace, Deferred((error.args, vars(error)))
-    if trace.outer_stores:
-        name = next(iter(trace.outer_stores.values())).place.name
+    if trace.heap.stores:
+        name = next(iter(trace.heap.stores.values())).place.name
         raise staging_error(
             f"{type(error).__name__} may be raised after `{name}` has been assigned",
             cause="compiled code stores Python state only when it returns",
             fix="check before the assignment, or keep that state in a tigon.Variable",
             location=location,
         ) from error
-    written = trace.written_variables()
+    written, tensors = trace.written_variables(), args.take_tensors()
     trace.raises += 1
     # The compiled function keeps the error, and must not keep the frames' objects alive with it.
     error.__traceback__ = error.__context__ = None
     with derived_from(Node(check_p, (), {}, (), location)):
-        if not written and not args.tensors:
+        if not written and not tensors:
             raise_if(asarray(True), error)
             return
-        numbers = {id(variable): n for n, (variable, _) in enumerate(trace.variable_inputs)}
+        numbers = {id(variable): n for n, (variable, _) in enumerate(trace.variable_inputs())}
         action = Raise(error, args, [numbers[id(variable)] for variable in written])
-        perform(action, [*[trace.variables[id(variable)] for variable in written], *args.tensors])
+        perform(action, [*[trace.place_of(variable).get() for variable in written], *tensors])

@@ -1,7 +1,11 @@
 """Calls of the user's functions. Each is traced in line, unless tensors end its recursion.
 
 A recursive function is typed base case first. A call to it whose result type is not known yet is a
-dead end; the other paths supply a guess, and the body is traced again until nothing changes.
+dead end; the other paths supply a guess, and the body is traced again until nothing changes:
+
+    def fib(n):                         first trace:  n < 2 gives int64[]; the other path is dead
+        if n < 2: return n              second trace: fib(n - 1) is a `call` that gives int64[],
+        return fib(n - 1) + fib(n - 2)                and so does the whole body
 """
 
 from __future__ import annotations
@@ -13,7 +17,6 @@ from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
 
-from tigon.core import tree
 from tigon.core.dispatch import handled_by
 from tigon.core.errors import staging_error
 from tigon.core.locks import freed_by_fork
@@ -23,7 +26,7 @@ from tigon.graph.control import call_p
 from tigon.graph.ir import Function, Node, Value
 from tigon.staging.control.raising import DeadEnd, attempt
 from tigon.staging.trace.callee import apply_control
-from tigon.staging.trace.patterns import Conflict, Pattern, describe, join
+from tigon.staging.trace.patterns import Conflict, Pattern, describe, join, leaves_of
 from tigon.staging.trace.places import Place
 from tigon.staging.trace.regions import Region, current_region
 
@@ -123,7 +126,7 @@ class _Activation:
             join(self._params or describe(mine, _never), describe(theirs, _never))
         except Conflict:
             return False
-        pairs = list(zip(tree.flatten(mine)[0], tree.flatten(theirs)[0], strict=True))
+        pairs = list(zip(leaves_of(mine), leaves_of(theirs), strict=True))
         tensors = [
             (a.type, b.type) for a, b in pairs if isinstance(a, Tensor) and isinstance(b, Tensor)
         ]
@@ -140,20 +143,20 @@ class _Activation:
             # The limit counts the calls in the IR, so this one may not be traced in line.
             self._params = describe(self.arguments(), _never)
             return self._as_function()
-        mark, changed, now = len(trace.journal), len(trace.irreversible), next(trace.clock)
+        mark = trace.heap.mark()
         try:
             return self._converted(*self._args, **self._kwargs)
         except Restart as restart:
             if restart.activation is not self:
                 raise
-        if any(birth.time < now for birth in trace.irreversible[changed:]):
+        if trace.heap.was_mutated_since(mark):
             raise staging_error(
                 f"`{self.original.__name__}` changes a Python object as it recurs",
                 cause="a tensor decides when the recursion ends, so its body is staged once",
                 fix="return the values instead",
             )
         self._caller.nodes[nodes:] = _harmless(self._caller.nodes[nodes:])
-        trace.undo(mark)
+        trace.heap.undo(mark)
         return self._as_function()
 
     def _as_function(self) -> Any:

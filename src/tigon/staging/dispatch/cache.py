@@ -13,13 +13,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tigon.core.locks import freed_by_fork
-from tigon.staging.dispatch.fast_path import Shortcut, no_shortcut, shortcut_for
+from tigon.staging.dispatch.fast_path import FastPath, fast_path_for, no_fast_path
 from tigon.staging.dispatch.signatures import Arguments, leaf_key
 from tigon.staging.dispatch.traced import Traced
+from tigon.staging.dispatch.tracing import record
 from tigon.staging.libraries.registered import watching_libraries
 from tigon.staging.trace.callee import is_on_xla
 from tigon.staging.trace.patterns import Slot, slot_for
-from tigon.staging.values.mutation import RunEagerly
+from tigon.staging.trace.prelude import Prelude, current_prelude, following
+from tigon.staging.trace.refusals import RunEagerly
 
 MAX_TRACES = 64
 _EXACT_TRACES = 2
@@ -30,7 +32,7 @@ class RetracingWarning(UserWarning):
     """A staged function keeps being traced and compiled again."""
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     traced: Traced
     slots: Sequence[Slot | None]
     keys: Sequence[Hashable]
@@ -56,7 +58,7 @@ class _Family:
     slots: list[Slot | None]
     """As wide as all the calls so far need."""
     keys: Sequence[Hashable]
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[CacheEntry] = field(default_factory=list)
     traces: int = 0
     changed: set[str] = field(default_factory=set)
     """The guarded values that have been seen to change."""
@@ -80,18 +82,23 @@ def _opened(slots: Sequence[Slot | None], exact: Sequence[Slot | None]) -> list[
     ]
 
 
+def _survey(traced: Traced, leaves: Sequence[Any]) -> tuple[list[Any], list[str]]:
+    current_prelude().rewind(may_call=False)
+    return traced.guards.survey(leaves)
+
+
 class TraceCache:
     def __init__(self, name: str, backend: str) -> None:
         self._name, self._backend = name, backend
         self._families: dict[Hashable, _Family] = {}
-        self._recent: OrderedDict[int, tuple[Hashable, Entry]] = OrderedDict()
+        self._recent: OrderedDict[int, tuple[Hashable, CacheEntry]] = OrderedDict()
         self._causes: Counter[str] = Counter()
         self._lock = freed_by_fork()
         self.trace_count = self._eager_calls = 0
-        self.shortcut: Shortcut = no_shortcut
-        self._shortcut_key: object = None
+        self.fast_path: FastPath = no_fast_path
+        self._fast_path_key: object = None
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CacheEntry]:
         return [entry for _, entry in self._recent.values()]
 
     def note_eager_call(self, reason: Exception) -> None:
@@ -103,36 +110,62 @@ class TraceCache:
     def remember(self, traced: Traced, arguments: Arguments) -> None:
         """Let the next call try this trace first."""
         key = id(traced), arguments.structure, *map(type, arguments.leaves)
-        if key != self._shortcut_key:
-            self.shortcut, self._shortcut_key = shortcut_for(traced, arguments), key
+        if key != self._fast_path_key:
+            self.fast_path, self._fast_path_key = fast_path_for(traced, arguments), key
 
     def lookup(
-        self, f: Callable[..., Any], arguments: Arguments, declared: Mapping[int, Slot]
+        self,
+        f: Callable[..., Any],
+        arguments: Arguments,
+        declared: Mapping[int, Slot],
+        prelude: Prelude | None = None,
     ) -> tuple[Traced, list[Any]]:
-        """A trace that is valid now, and the values of its guards' sources."""
+        """A trace that is valid now, and the values of its guards' sources.
+
+        A caller that gives the `prelude` goes on with it if this raises RunEagerly.
+        """
+        calls = prelude or Prelude()
+        try:
+            with self._lock, following(calls):
+                return self._lookup(f, arguments, declared, calls)
+        except BaseException as error:
+            if prelude is None or not isinstance(error, RunEagerly):
+                calls.abandon(error)
+            raise
+
+    def _lookup(
+        self,
+        f: Callable[..., Any],
+        arguments: Arguments,
+        declared: Mapping[int, Slot],
+        prelude: Prelude,
+    ) -> tuple[Traced, list[Any]]:
         leaves = arguments.leaves
         keys = [declared.get(n) or leaf_key(leaf) for n, leaf in enumerate(leaves)]
         loose = [declared.get(n) or _loose_key(leaf, keys[n]) for n, leaf in enumerate(leaves)]
         family_key, on_xla = (arguments.structure, *loose), is_on_xla(self._backend)
-        with self._lock:
-            family = self._families.get(family_key)
-            for entry in family.entries if family else ():
-                fits = (entry.suits_xla or not on_xla) and entry.admits(leaves, keys)
-                if fits and (found := entry.traced.guards.check(leaves)) is not None:
+        family = self._families.get(family_key)
+        for entry in family.entries if family else ():
+            if (entry.suits_xla or not on_xla) and entry.admits(leaves, keys):
+                prelude.rewind()
+                if (found := entry.traced.guards.check(leaves)) is not None:
                     self._recent.move_to_end(id(entry))
                     return entry.traced, found
-            exact = [declared.get(n, slot) for n, slot in enumerate(arguments.exact_slots())]
-            family = family or _Family(list(exact), keys)
-            changed = family.entries[-1].traced.guards.survey(leaves)[1] if family.entries else []
-            family.changed.update(changed)
-            cause = f"`{changed[0]}` changed" if changed else self._cause(family, arguments, keys)
-            suits_xla = on_xla or family.traces < _EXACT_TRACES
-            entry = Entry(*self._trace(f, arguments, family, exact, keys), keys, cause, suits_xla)
-            self._store(family_key, family, entry)
-            sources, changed = entry.traced.guards.survey(leaves)
-            if changed:  # By code that was not converted. Only another trace would do that again.
-                entry.traced.guards.require(changed[0], lambda *_: False)
-            return entry.traced, sources
+        exact = [declared.get(n, slot) for n, slot in enumerate(arguments.exact_slots())]
+        family = family or _Family(list(exact), keys)
+        latest = family.entries[-1].traced if family.entries else None
+        changed = _survey(latest, leaves)[1] if latest else []
+        family.changed.update(changed)
+        cause = f"`{changed[0]}` changed" if changed else self._cause(family, arguments, keys)
+        suits_xla = on_xla or family.traces < _EXACT_TRACES
+        entry = CacheEntry(*self._trace(f, arguments, family, exact, keys), keys, cause, suits_xla)
+        self._store(family_key, family, entry)
+        if latest and latest.guards.have_effects:  # Only now has all of the prelude been made.
+            family.changed.update(_survey(latest, leaves)[1])
+        sources, changed = _survey(entry.traced, leaves)
+        if changed:  # By code that was not converted. Only another trace would do that again.
+            entry.traced.guards.expire(changed[0])
+        return entry.traced, sources
 
     def _cause(self, family: _Family, arguments: Arguments, keys: Sequence[Hashable]) -> str:
         if not self.trace_count:
@@ -153,6 +186,7 @@ class TraceCache:
         exact: Sequence[Slot | None],
         keys: Sequence[Hashable],
     ) -> tuple[Traced, Sequence[Slot | None]]:
+        """Widen all that has varied if that works, else all but one thing, else nothing."""
         for position, (old, new) in enumerate(zip(family.keys, keys, strict=True)):
             if old != new and (own := slot_for(arguments.leaves[position])) is not None:
                 known = (family.slots[position] or own).type.shape
@@ -164,15 +198,14 @@ class TraceCache:
         def trace(wide: set[int | str]) -> tuple[Traced, Sequence[Slot | None]]:
             slots = [family.slots[n] if n in wide else slot for n, slot in enumerate(exact)]
             watched = watching_libraries(f, arguments.leaves, _opened(slots, exact))
-            return Traced(watched, self._name, arguments, slots, wide, self._backend), slots
+            return Traced(record(watched, self._name, arguments, slots, wide), self._backend), slots
 
         if varied and family.traces >= _EXACT_TRACES:
             for pinned in [set(), *[{one} for one in varied if len(varied) > 1]]:
                 try:
                     result = trace(varied - pinned)
-                    result[0].check_sizes(arguments.leaves)
-                except RunEagerly:
-                    raise
+                    leaves = arguments.leaves
+                    result[0].check_sizes(leaves, _survey(result[0], leaves)[0])
                 except Exception:
                     continue  # If the fault is the user's, the exact trace will show it.
                 family.pinned |= pinned
@@ -182,7 +215,7 @@ class TraceCache:
             return result
         return trace(set())
 
-    def _store(self, key: Hashable, family: _Family, entry: Entry) -> None:
+    def _store(self, key: Hashable, family: _Family, entry: CacheEntry) -> None:
         self.trace_count += 1
         family.traces += 1
         family.entries.append(entry)
@@ -198,4 +231,4 @@ class TraceCache:
         if self.trace_count == _WARN_AFTER:
             cause = self._causes.most_common(1)[0][0]
             message = f"`{self._name}` has been traced {_WARN_AFTER} times, mostly because {cause}"
-            warnings.warn(message, RetracingWarning, stacklevel=6)
+            warnings.warn(message, RetracingWarning, stacklevel=7)

@@ -1,4 +1,4 @@
-"""The short way to call the trace that was used last.
+"""The fast way to call the trace that was used last.
 
 It serves calls whose arguments are not nested, when nothing is watching ops. The compiled code
 checks dtypes and shapes itself, so most of the work of finding a trace is left out.
@@ -15,15 +15,15 @@ from tigon.core.tensor import Tensor, wrap
 from tigon.core.variable import Variable
 from tigon.staging.dispatch.signatures import Arguments
 from tigon.staging.dispatch.traced import Traced
-from tigon.staging.trace.patterns import same_constant
+from tigon.staging.trace.models import same_constant
 
-Shortcut: TypeAlias = Callable[[tuple[Any, ...]], Any]
+FastPath: TypeAlias = Callable[[tuple[Any, ...]], Any]
 """Takes the leaves of the arguments. If it cannot run, it does nothing and gives NotImplemented."""
 
 _PASSED = (Tensor, np.ndarray, int, float)
 
 
-def no_shortcut(leaves: tuple[Any, ...]) -> Any:
+def no_fast_path(leaves: tuple[Any, ...]) -> Any:
     return NotImplemented
 
 
@@ -40,16 +40,16 @@ def _passed(value: Any) -> Any:
     )
 
 
-def shortcut_for(traced: Traced, arguments: Arguments) -> Shortcut:
+def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
     kinds = tuple(map(type, arguments.leaves))
     inputs = [n for n, slot in enumerate(traced.slots) if slot is not None]
     nested = any(arg.kind for part in arguments.structure.children for arg in part.children)
     if nested or traced.may_commit_writes or any(kinds[n] not in _PASSED for n in inputs):
-        return no_shortcut
+        return no_fast_path
     if traced.writes_in_place:
-        return no_shortcut
-    if traced.guards.has_fresh_inputs:  # They must not be made for a call that is declined.
-        return no_shortcut
+        return no_fast_path
+    if traced.guards.have_effects:  # They must not be checked for a call that is declined.
+        return no_fast_path
     others = [n for n in range(len(kinds)) if n not in inputs]
     constants = [(n, arguments.leaves[n]) for n in others if arguments.is_constant(n)]
     takes_only_arrays = len(traced.inputs) == len(inputs) == len(kinds) and {*kinds} <= {

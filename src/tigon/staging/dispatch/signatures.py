@@ -40,6 +40,10 @@ class Arguments(NamedTuple):
     def is_constant(self, position: int) -> bool:
         return type(self.leaves[position]) is float or isinstance(self.leaves[position], _BY_VALUE)
 
+    def is_plain_data(self, position: int) -> bool:
+        """Whether it is a Python number or NumPy's, and not a tensor or a spec."""
+        return isinstance(self.leaves[position], int | float | np.ndarray | np.generic)
+
     def exact_slots(self) -> list[Slot | None]:
         return [None if type(leaf) in PYTHON_NUMBERS else slot_for(leaf) for leaf in self.leaves]
 

@@ -29,7 +29,7 @@ _SPARSITY = 256
 _COPIES = (assigned_p, identity_p, stop_gradient_p)
 
 
-class Patch(NamedTuple):
+class SparseUpdate(NamedTuple):
     """For each scatter, its attributes and how many operands it has besides the variable."""
 
     scatters: Sequence[tuple[Attrs, int]]
@@ -49,7 +49,7 @@ class Patch(NamedTuple):
 
 
 class _OldValue(Tensor):
-    """What an array held before it was patched, for whoever reads the variable in the meantime.
+    """What an array held before it was updated, for whoever reads the variable in the meantime.
 
     That is another thread, a signal handler, or anybody after Ctrl-C. None of them has to wait.
     """
@@ -93,15 +93,15 @@ def _holders_of_a_new_array() -> int:
 _NOBODY_ELSE = _holders_of_a_new_array()
 
 
-def with_patches(
-    function: Function, sources: Sequence[Value | None]
-) -> tuple[Function, list[Patch | None]] | None:
+def with_sparse_updates(
+    function: Function, sources: Sequence[Value]
+) -> tuple[Function, list[SparseUpdate | None]] | None:
     """The last results are the new values of variables, and `sources` their old ones.
 
-    Gives a function that has a patch's operands in place of each that it can, if there is any.
+    Gives a function that has an update's operands in place of each that it can, if there is any.
     """
     first = len(function.results) - len(sources)
-    chains = list(map(_sparse_updates, function.results[first:], sources))
+    chains = list(map(_scatters, function.results[first:], sources))
     if not any(chains):
         return None
     deferred = {node for chain in chains for node in chain}
@@ -130,15 +130,19 @@ def with_patches(
             results += [x for node in chain for x in node.inputs[1:]] or [result]
         return [env[result] for result in results]
 
-    patches = [Patch([(n.attrs, len(n.inputs) - 1) for n in c]) if c else None for c in chains]
-    return build(function.name, function.param_types, body), patches
+    updates = [
+        SparseUpdate([(node.attrs, len(node.inputs) - 1) for node in chain]) if chain else None
+        for chain in chains
+    ]
+    return build(function.name, function.param_types, body), updates
 
 
-def _sparse_updates(value: Value, source: Value | None) -> list[Node]:
+def _scatters(value: Value, source: Value) -> list[Node]:
     """The scatters that make `value` out of `source`, if nothing else does and they are small."""
     chain: list[Node] = []
     while (node := value.producer) is not None and node.primitive in (scatter_p, *_COPIES):
-        chain += [node] * (node.primitive is scatter_p)
+        if node.primitive is scatter_p:
+            chain.append(node)
         value = node.inputs[0]
     size = value.type.size or 0
     sizes = [node.inputs[1].type.size or size for node in chain]

@@ -17,35 +17,30 @@ from typing import Any
 
 from tigon.core import tree
 from tigon.core.dtypes import int64
-from tigon.core.errors import StagingError, staging_error
+from tigon.core.errors import StagingError
 from tigon.core.locks import freed_by_fork
 from tigon.core.tensor import Tensor, shape_of
 from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.graph.builder import Symbol
 from tigon.ops.base.conversion import asarray
-from tigon.staging.control.branches import load
 from tigon.staging.libraries.snapshots import Snapshot
 from tigon.staging.python.calls import resolve
-from tigon.staging.python.stores import will_write
-from tigon.staging.trace import patterns
-from tigon.staging.trace import user_code as libraries
-from tigon.staging.trace.guards import MISSING
+from tigon.staging.trace import user_code
+from tigon.staging.trace.guards import MISSING, Source
+from tigon.staging.trace.heap import OuterStore
+from tigon.staging.trace.models import same_constant
 from tigon.staging.trace.places import Field, Place
-from tigon.staging.trace.regions import OuterStore, Region, Trace, active_region
-from tigon.staging.values import outer_state
-from tigon.staging.values.mutation import RunEagerly
+from tigon.staging.trace.refusals import RunEagerly, run_eagerly
+from tigon.staging.trace.regions import Region, Trace, active_region
+from tigon.staging.trace.user_code import class_attribute, is_users_function
+from tigon.staging.values.mutation import will_write
+from tigon.staging.values.operations import get_attribute, load
+from tigon.staging.values.tensors import crossing_checks
 from tigon.staging.values.unconverted import guard_unconverted, unconverted_code_mentions
 
 
-def run_eagerly(problem: str, fix: str) -> RunEagerly:
-    """The error that makes this one call of a staged function run as plain Python."""
-    cause = "compiled code cannot do that, so such a call runs as plain Python"
-    location = libraries.location_outside_libraries()
-    return RunEagerly(*staging_error(problem, cause=cause, fix=fix, location=location).args)
-
-
-class Library:
+class RegisteredLibrary:
     """What staging must know of a library. Subclass it, and `register` an instance."""
 
     name: str
@@ -77,18 +72,18 @@ class Library:
 def is_stored(owner: Any, name: str) -> bool:
     """Whether the function being traced has assigned this attribute of an outer object."""
     region = active_region()
-    return region is not None and (id(owner), name) in region.trace.outer_stores
+    return region is not None and region.heap.is_stored(owner, name)
 
 
 def will_store(field: Field) -> None:
     """Make each call of the staged function leave the field as the trace does."""
     owner, name = field.owner, field.name
-    will_write(field, f"`{name}` is assigned", lambda: outer_state.attribute(owner, name, MISSING))
+    will_write(field, f"`{name}` is assigned", lambda: get_attribute(owner, name, MISSING))
 
 
 def store_after_calls(trace: Trace, place: Place, restore: Callable[[], None]) -> None:
     """Like `will_store`, for ambient state that the trace has changed already."""
-    trace.outer_stores[place.key] = OuterStore(place, None, restore)
+    trace.heap.stores[place.key] = OuterStore(place, None, restore)
 
 
 class _Fresh:
@@ -105,17 +100,17 @@ def fresh_integer(make: Callable[[], int], what: str) -> Tensor:
     assert region is not None
     if region.parent is not None:
         raise run_eagerly(f"{what} is made under a tensor condition", "make it beforehand")
-    trace, fresh = region.trace, _Fresh(make)
-    index = trace.guards.add(fresh, what, lambda _: fresh, fresh)
-    trace.guards.has_fresh_inputs = True
-    trace.number_inputs[index] = region.parameter(TensorType(int64))
-    return trace.number_inputs[index]
+    sources, fresh = region.trace.sources, _Fresh(make)
+    source = sources.add(Source(what, None, lambda _: fresh, lambda *_: True, "new for each call"))
+    sources.guards.have_effects = True
+    sources.inputs[source] = region.parameter(TensorType(int64))
+    return sources.inputs[source]
 
 
 class _Use:
     """One library's part in one trace."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: RegisteredLibrary) -> None:
         self.library, self.snapshot, self.is_used = library, Snapshot(), False
         self.saw_none = False
         self._ambient, self._end = library.ambient(), library.begin()
@@ -139,38 +134,40 @@ class _Use:
             # The library may have called such code, which must not see None in place of a size.
             if not are_ordinary(leaves) or unconverted_code_mentions(trace, "shape"):
                 raise StagingError("these sizes need a trace of their own")
-            trace.guards.require("whether a size is 0 or 1", are_ordinary)
+            trace.sources.require("whether a size is 0 or 1", are_ordinary)
 
         def same_ambient(leaves: Sequence[Any], _: object) -> bool:
-            is_same = all(map(patterns.same_constant, library.ambient(), ambient))
+            is_same = all(map(same_constant, library.ambient(), ambient))
             return is_same and not any(map(library.annotates, leaves))
 
-        trace.guards.require(f"the global state of {library.name}", same_ambient)
+        trace.sources.require(f"the global state of {library.name}", same_ambient)
         name = f"{len(snapshot)} attributes that {library.name} reads"
-        trace.guards.require(name, snapshot.sealed(), snapshot.changes)
+        trace.sources.require(name, snapshot.sealed(), snapshot.changes)
 
 
-def _annotated(library: Library, event: str) -> RunEagerly:
+def _annotated(library: RegisteredLibrary, event: str) -> RunEagerly:
     return run_eagerly(
         f"a tensor that carries a {library.name} mask {event}", "pass the mask as a value"
     )
 
 
-_libraries: list[Library] = []
-_uses: ContextVar[dict[Library, _Use] | None] = ContextVar("tigon.libraries", default=None)
+_libraries: list[RegisteredLibrary] = []
+_uses: ContextVar[dict[RegisteredLibrary, _Use] | None] = ContextVar(
+    "tigon.libraries", default=None
+)
 
 
-def register(library: Library) -> None:
+def register(library: RegisteredLibrary) -> None:
     """Watch this library in all traces from now on, and in those that have begun."""
     _libraries.append(library)
-    libraries.watched_classes.extend(library.classes)
-    libraries.libraries_by_modules[library.modules] = library
+    user_code.watched_classes.extend(library.classes)
+    user_code.libraries_by_modules[library.modules] = library
 
     def refuse_annotated(value: Any) -> None:
         if library.annotates(value):
             raise _annotated(library, "crosses a staged branch or loop")
 
-    patterns.slot_checks.append(refuse_annotated)
+    crossing_checks.append(refuse_annotated)
     if (uses := _uses.get()) is not None:
         uses[library] = _Use(library)
         _hooks.install(library)
@@ -191,7 +188,7 @@ def watching_libraries(
         token = _uses.set(uses)
         try:
             with _hooks.installed():
-                result = libraries.run_as(None, lambda: resolve(f)(*args, **kwargs))
+                result = user_code.run_as(None, lambda: resolve(f)(*args, **kwargs))
         finally:  # An error may be staged too, and then needs the guards.
             _uses.reset(token)
             for use in uses.values():
@@ -202,24 +199,17 @@ def watching_libraries(
     return watched
 
 
-def _use_of(library: Library) -> tuple[_Use, Region] | None:
+def _use_of(library: RegisteredLibrary) -> tuple[_Use, Region] | None:
     if (uses := _uses.get()) is None or (region := active_region()) is None or library not in uses:
         return None
     uses[library].is_used = True
     return uses[library], region
 
 
-def _class_attribute(kind: type, name: str) -> Any:
-    for base in kind.__mro__:
-        if name in (members := vars(base)):
-            return members[name]
-    return MISSING
-
-
-def _is_users(function: Any) -> bool:
+def _is_users_callable(function: Any) -> bool:
     while isinstance(function, types.MethodType | functools.partial):
         function = function.__func__ if isinstance(function, types.MethodType) else function.func
-    return isinstance(function, types.FunctionType) and not libraries.is_library_function(function)
+    return is_users_function(function)
 
 
 def _converting(function: Any) -> Callable[..., Any]:
@@ -230,28 +220,30 @@ def _converting(function: Any) -> Callable[..., Any]:
     return converted
 
 
-def _reading(library: Library, read: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
+def _reading(
+    library: RegisteredLibrary, read: Callable[[Any, str], Any]
+) -> Callable[[Any, str], Any]:
     def __getattribute__(owner: Any, name: str) -> Any:
         if name.startswith("__") or name in library.bookkeeping or not (found := _use_of(library)):
             return read(owner, name)
         # Converted code reads through staging, which has guards of its own that can widen.
-        if libraries.running.get() is libraries.STAGING:
-            return libraries.run_as(None, read, owner, name)  # A property's reads are watched.
+        if user_code.running.get() is user_code.STAGING:
+            return user_code.run_as(None, read, owner, name)  # A property's reads are watched.
         use, region = found
-        defined = _class_attribute(type(owner), name)
-        if isinstance(defined, property) and _is_users(defined.fget):
+        defined = class_attribute(type(owner), name)
+        if isinstance(defined, property) and _is_users_callable(defined.fget):
             return _converting(defined.fget)(owner)
         if inspect.isdatadescriptor(defined):
             return read(owner, name)
-        if id(owner) not in region.trace.births:
+        if region.heap.site(owner) is None:
             library.will_read(owner, name)
             if not is_stored(owner, name):
                 for member in use.snapshot.add(owner, name):
-                    _watch_callback(member, region.trace)
+                    _watch_callback(member)
         value = read(owner, name)
         if callable(value) and not isinstance(value, type):
             _hooks.convert_calls(type(value))
-        return _converting(value) if _is_users(value) else value
+        return _converting(value) if _is_users_callable(value) else value
 
     return __getattribute__
 
@@ -260,9 +252,9 @@ def _open_as_none(plain: property) -> property:
     """`Symbol.shape`, with None for each open dimension while a library's code is running."""
 
     def shape(symbol: Symbol) -> Any:
-        library = libraries.running.get()
+        library = user_code.running.get()
         is_open = None in symbol.type.shape
-        if is_open and isinstance(library, Library) and (found := _use_of(library)):
+        if is_open and isinstance(library, RegisteredLibrary) and (found := _use_of(library)):
             found[0].saw_none = True
             return symbol.type.shape
         return plain.__get__(symbol)
@@ -272,36 +264,38 @@ def _open_as_none(plain: property) -> property:
 
 def _entry_point(method: types.FunctionType) -> Callable[..., Any]:
     return functools.wraps(method)(
-        lambda *args, **kwargs: libraries.entering(method, method)(*args, **kwargs)
+        lambda *args, **kwargs: user_code.entering(method, method)(*args, **kwargs)
     )
 
 
-def _watch_callback(member: Any, trace: Trace) -> None:
+def _watch_callback(member: Any) -> None:
     """What lies in a container reaches the library as it is."""
     if isinstance(member, types.FunctionType):
-        if _is_users(member):
-            guard_unconverted(member, trace)
+        if _is_users_callable(member):
+            guard_unconverted(member)
     elif callable(member) and not isinstance(member, type):
         _hooks.convert_calls(type(member))
 
 
-def _writing(library: Library, write: Callable[[Any, str, Any], None]) -> Callable[..., None]:
+def _writing(
+    library: RegisteredLibrary, write: Callable[[Any, str, Any], None]
+) -> Callable[..., None]:
     def __setattr__(owner: Any, name: str, value: Any) -> None:
         if not (found := _use_of(library)):
             return write(owner, name, value)
-        if inspect.isdatadescriptor(_class_attribute(type(owner), name)):
+        if inspect.isdatadescriptor(class_attribute(type(owner), name)):
             return object.__setattr__(owner, name, value)
         (use, region), field = found, Field(owner, name)
         if not vars(owner):
-            region.adopt(owner)
+            region.allocate(owner)
             region.trace.made_variables = True  # If the object is kept, the call runs eagerly.
-        if (birth := region.trace.births.get(id(owner))) is not None:
-            if birth.region is not region and name not in library.bookkeeping:
+        if (site := region.heap.site(owner)) is not None:
+            if site is not region and name not in library.bookkeeping:
                 region.will_write(field)
             return write(owner, name, value)
         if name in library.bookkeeping:
             return field.set(value)
-        if patterns.same_constant(field.get(), value) and not is_stored(owner, name):
+        if same_constant(field.get(), value) and not is_stored(owner, name):
             use.snapshot.add(owner, name)
             return None
         if any(isinstance(x, (Variable, *library.classes)) for x in tree.flatten(value)[0]):
@@ -328,17 +322,17 @@ class _Hooks:
         with self._lock:
             if (kind, name) not in self._replaced:
                 self._replaced[kind, name] = vars(kind).get(name, MISSING)
-                replacement = wrap(original := _class_attribute(kind, name))
-                libraries.patched_methods[id(replacement)] = original
+                replacement = wrap(original := class_attribute(kind, name, MISSING))
+                user_code.patched_methods[id(replacement)] = original
                 setattr(kind, name, replacement)
 
     def convert_calls(self, kind: type) -> None:
         """Python finds `__call__` without asking the object."""
         for base in kind.__mro__:
-            if _is_users(vars(base).get("__call__")):
+            if _is_users_callable(vars(base).get("__call__")):
                 self._replace(base, "__call__", _converting)
 
-    def install(self, library: Library) -> None:
+    def install(self, library: RegisteredLibrary) -> None:
         self._replace(Symbol, "shape", _open_as_none)
         for kind in library.classes:
             self._replace(kind, "__getattribute__", functools.partial(_reading, library))
@@ -350,7 +344,7 @@ class _Hooks:
                 self.convert_calls(kind)
             for name in library.entry_points:
                 method = vars(kind).get(name)
-                if isinstance(method, types.FunctionType) and not _is_users(method):
+                if isinstance(method, types.FunctionType) and not _is_users_callable(method):
                     self._replace(kind, name, _entry_point)
 
     @contextmanager
@@ -366,7 +360,7 @@ class _Hooks:
                 self._traces -= 1
                 while not self._traces and self._replaced:
                     (kind, name), original = self._replaced.popitem()
-                    libraries.patched_methods.pop(id(vars(kind)[name]), None)
+                    user_code.patched_methods.pop(id(vars(kind)[name]), None)
                     delattr(kind, name) if original is MISSING else setattr(kind, name, original)
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tigon.staging.trace.guards import MISSING, Test, reference_to
-from tigon.staging.trace.patterns import same_constant
+from tigon.staging.trace.guards import MISSING, Test
+from tigon.staging.trace.models import reference_to, same_constant
 
 _MAX_DEPTH = 4
 _PLAIN = ("builtins", "collections")

@@ -1,247 +1,183 @@
-"""Python's built-in functions and the `math` module, on staged tensors."""
+"""Our counterparts of Python's built-in functions, and of a few from the standard library."""
 
 from __future__ import annotations
 
-import builtins
+import dataclasses
+import functools
 import itertools
-import math
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
-from tigon.core.dispatch import apply_one
-from tigon.core.dtypes import float64, int64, python_type
+import numpy as np
+
+from tigon.core.dtypes import float64
 from tigon.core.tensor import ArrayMethods, Tensor
-from tigon.ops.base.checks import raise_if
-from tigon.ops.base.conversion import asarray
-from tigon.ops.base.elementwise import stop_gradient_p
-from tigon.ops.base.shaping import reshape
-from tigon.ops.math import arithmetic, special, transcendental
-from tigon.staging.control.branches import as_test, if_, load, not_
-from tigon.staging.control.loops import for_
-from tigon.staging.trace.patterns import Partial
-from tigon.staging.trace.places import UNBOUND
-from tigon.staging.trace.regions import current_region
-from tigon.staging.values import indexed as sequences
-from tigon.staging.values.indexed import Indexed
-from tigon.staging.values.mutation import fresh, will_mutate
-from tigon.staging.values.staged_lists import StagedList, as_staged_list
-from tigon.staging.values.text import staged_print, text
-
-_STAGED = (ArrayMethods, StagedList, Indexed)
-
-OVERLOADS: dict[Any, Callable[..., Any]] = {
-    print: staged_print,
-    **{write: partial(text, write) for write in (str, repr, format)},
-    enumerate: sequences.staged_enumerate,
-    zip: sequences.staged_zip,
-    reversed: sequences.staged_reversed,
-    itertools.count: sequences.staged_count,
-}
+from tigon.ops.base.shaping import stack
+from tigon.ops.math import arithmetic
+from tigon.staging.python.comparisons import compare
+from tigon.staging.python.construction import replace
+from tigon.staging.python.folds import FOLDS
+from tigon.staging.python.math_functions import MATH, to_integer
+from tigon.staging.trace.guards import MISSING
+from tigon.staging.trace.models import model_of
+from tigon.staging.trace.user_code import users_method
+from tigon.staging.values import indexed, operations, operators
+from tigon.staging.values.calling import evaluate, resolve
+from tigon.staging.values.mutation import allocate_unknown, fresh
+from tigon.staging.values.operations import call_special, iterable, load
+from tigon.staging.values.output import staged_print
+from tigon.staging.values.scans import stack_rows
+from tigon.staging.values.tensors import as_number
+from tigon.staging.values.text import text
 
 
-def _on_tensors(builtin: Callable[..., Any], staged: Callable[..., Any]) -> None:
-    def overload(*args: Any, **kwargs: Any) -> Any:
-        args = tuple(map(as_staged_list, args))
-        is_staged = any(isinstance(arg, _STAGED) for arg in args)
-        return (staged if is_staged else builtin)(*args, **kwargs)
+def _on_tensors(builtin: Callable[..., Any], staged: Callable[..., Any]) -> Callable[..., Any]:
+    def counterpart(*args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(arg, ArrayMethods) for arg in args):
+            return staged(*args, **kwargs)
+        return evaluate(builtin, *args, **kwargs)
 
-    OVERLOADS[builtin] = overload
-
-
-def _number(value: Any, dtype: Any = None) -> Tensor:
-    """A Python number carries no derivative, eagerly or staged."""
-    tensor = asarray(value)
-    if tensor.type.size not in (1, None):
-        raise TypeError(f"only a scalar converts to a Python number, not {tensor.type}")
-    dtype = dtype or {"f": float64, "b": bool}.get(tensor.dtype.kind, int64)
-    return apply_one(stop_gradient_p, asarray(reshape(tensor, ()), dtype))
+    return counterpart
 
 
-def item(value: Any) -> Tensor:
-    return _number(value)._with_weak(True)
+def _by_special_method(name: str, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+    """For a built-in function that only calls a method of its first argument, as `round` does."""
+
+    def counterpart(*args: Any, **kwargs: Any) -> Any:
+        method = users_method(args[0], name) if args and not kwargs else None
+        return otherwise(*args, **kwargs) if method is None else call_special(method, *args)
+
+    return counterpart
 
 
-def _integer(rounding: Callable[[Any], Tensor]) -> Callable[..., Tensor]:
-    def convert(value: Any) -> Tensor:
-        x = _number(value)
-        if x.dtype.kind == "f":
-            raise_if(arithmetic.isnan(x), ValueError("cannot convert float NaN to integer"))
-            raise_if(abs(x) >= 2.0**63, OverflowError("cannot convert so large a float to integer"))
-        return asarray(rounding(x), int64)._with_weak(True)
-
-    return convert
+def _making(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: fresh(function(*args, **kwargs))
 
 
-def _real(function: Callable[..., Tensor], singular: type[Exception] = OverflowError) -> Any:
-    """`math` raises where NumPy gives NaN or an infinity."""
-
-    def compute(*args: Any) -> Tensor:
-        operands = [_number(arg, float64) for arg in args]
-        result = function(*operands)
-        if result.dtype == float64:
-            are_numbers = are_finite = asarray(True)
-            for x in operands:
-                are_numbers, are_finite = (
-                    are_numbers & (x == x),
-                    are_finite & arithmetic.isfinite(x),
-                )
-            raise_if(are_numbers & arithmetic.isnan(result), ValueError("math domain error"))
-            message = "math domain error" if singular is ValueError else "math range error"
-            raise_if(are_finite & arithmetic.isinf(result), singular(message))
-        return result._with_weak(True)
-
-    return compute
+def _collecting(kind: type) -> Callable[..., Any]:
+    """`list` and `tuple` look at none of the items."""
+    return lambda *items: allocate_unknown(kind(*map(iterable, items)))
 
 
-def _log(x: Any, *base: Any) -> Any:
-    logarithms = [_real(arithmetic.log, ValueError)(operand) for operand in (x, *base)]
-    return reduce(operator.truediv, logarithms)
+def _calling_back(builtin: Callable[..., Any], iterables: slice) -> Callable[..., Any]:
+    def counterpart(function: Any, /, *args: Any, **options: Any) -> Any:
+        given = list(args)
+        given[iterables] = map(iterable, given[iterables])
+        callback = function and (lambda *items: load(resolve(function)(*items)))
+        return allocate_unknown(builtin(callback, *given, **options))
+
+    return counterpart
 
 
-def _pow(x: Tensor, y: Tensor) -> Tensor:
-    raise_if((x == 0) & (y < 0) & arithmetic.isfinite(y), ValueError("math domain error"))
-    return arithmetic.pow(x, y)
+def _sorted(items: Any, /, *, key: Any = None, **options: Any) -> Any:
+    values = fresh(list(iterable(items)))
+    keys = values if key is None else fresh([load(resolve(key)(value)) for value in values])
+    order = evaluate(_order, keys, **options)
+    return fresh([values[position] for position in order])
 
 
-def _lgamma(x: Tensor) -> Tensor:
-    is_pole = (x <= 0) & (x == arithmetic.floor(x)) & arithmetic.isfinite(x)
-    raise_if(is_pole, ValueError("math domain error"))
-    return special.lgamma(x)
+def _order(keys: list[Any], **options: Any) -> list[int]:
+    return sorted(range(len(keys)), key=keys.__getitem__, **options)
 
 
-def _hypot(*sides: Tensor) -> Tensor:
-    return reduce(arithmetic.hypot, sides[1:], abs(sides[0]))
+def _example(value: Any) -> Any:
+    value = load(value)
+    return model_of(value).example(value)
 
 
-def _fold(iterable: Any, combine: Callable[[Any, Any], Any], total: Any) -> Any:
-    """A loop, which may be staged."""
-
-    def step(item: Any) -> None:
-        nonlocal total
-        total = combine(total, item)
-
-    for_(iterable, step, None, lambda: total, lambda: total)
-    return total
-
-
-def _sum(iterable: Any, /, start: Any = 0) -> Any:
-    return _fold(iterable, operator.add, start)
-
-
-def _extreme(builtin: Callable[..., Any], replaces: Callable[[Any, Any], Any]) -> Any:
-    def extreme(*args: Any, key: Any = None, default: Any = UNBOUND) -> Any:
-        def better(best: Any, item: Any) -> Any:
-            ranked = item if key is None else current_region().trace.call(key)(item), item
-            return (
-                ranked
-                if best is None
-                else if_(replaces(ranked[0], best[0]), lambda: ranked, lambda: best)
-            )
-
-        best = _fold(args[0] if len(args) == 1 else args, better, None)
-        found = best.exists if isinstance(best, Partial) else best is not None
-        if default is not UNBOUND:
-            return if_(found, lambda: load(best)[1], lambda: default)
-        raise_if(not_(found), ValueError(f"{builtin.__name__}() arg is an empty sequence"))
-        return load(best)[1]
-
-    return extreme
-
-
-def _quantifier(decisive: bool) -> Callable[[Any], Any]:
-    """`any` if a true item decides, `all` if a false one does."""
-
-    def quantify(iterable: Any) -> Any:
-        found: Any = False
-
-        def step(item: Any) -> None:
-            nonlocal found
-            found = as_test(item) if decisive else not_(item)
-
-        for_(iterable, step, lambda: found, lambda: found, lambda: found)
-        return found if decisive else not_(found)
-
-    return quantify
-
-
-def _length(value: Any) -> Any:
-    if isinstance(value, ArrayMethods) and value.ndim:
-        return value._shape[0]
-    is_sized = isinstance(value, StagedList) or (
-        isinstance(value, Indexed) and not value.is_iterator
-    )
-    return value.length if is_sized else len(value)
-
-
-def _like_python(value: Any) -> Any:
-    """For a staged Python number, an example of its type."""
-    if isinstance(value, Tensor) and value.weak:
-        return python_type(value.dtype)()
-    return [] if isinstance(value, StagedList) else value
-
-
-def _type(*args: Any) -> Any:
+def _type(*args: Any, **options: Any) -> Any:
     if len(args) != 1:
-        return type(*args)
-    example = _like_python(args[0])
+        return type(*args, **options)
+    example = _example(args[0])
     return Tensor if isinstance(example, Tensor) else type(example)
 
 
 def _round(value: Any, ndigits: Any = None) -> Any:
-    return _integer(arithmetic.round)(value) if ndigits is None else round(float(value), ndigits)
+    return to_integer(arithmetic.round)(value) if ndigits is None else round(float(value), ndigits)
 
 
-def _next(iterator: Any, default: Any = UNBOUND) -> Any:
-    will_mutate(iterator, "an iterator is advanced")
-    return next(iterator) if default is UNBOUND else next(iterator, default)
+def _next(iterator: Any, default: Any = MISSING) -> Any:
+    try:
+        if (method := users_method(iterator, "__next__")) is not None:
+            return call_special(method, iterator)
+        if model_of(iterator).is_opaque(iterator):
+            return evaluate(next, iterator)
+        return next(iterable(iterator) if hasattr(type(iterator), "__next__") else iterator)
+    except StopIteration:
+        if default is MISSING:
+            raise
+        return default
 
 
-def _fresh_result(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, **kwargs: fresh(function(*args, **kwargs))
+def _iter(*args: Any) -> Any:
+    if len(args) == 2:
+        return fresh(iter(lambda: resolve(args[0])(), args[1]))
+    if model_of(args[0]).is_opaque(args[0]):
+        return evaluate(iter, *args)
+    return allocate_unknown(iter(iterable(*args)))
 
 
-def _install() -> None:
-    staged: dict[Any, Callable[..., Any]] = {
-        range: sequences.staged_range,
-        len: _length,
-        bool: as_test,
-        float: lambda x: _number(x, float64)._with_weak(True),
-        int: _integer(arithmetic.trunc),
-        round: _round,
-        sum: _sum,
-        divmod: lambda a, b: (a // b, a % b),
-        type: _type,
-        isinstance: lambda value, kinds: builtins.isinstance(_like_python(value), kinds),
-        math.floor: _integer(arithmetic.floor),
-        math.ceil: _integer(arithmetic.ceil),
-        math.trunc: _integer(arithmetic.trunc),
-        math.log: _log,
-        math.erf: _real(special.erf),
-        math.erfc: _real(special.erfc),
-        math.lgamma: _real(_lgamma),
-        math.pow: _real(_pow),
-        math.hypot: _real(_hypot),
-        math.fmod: _real(lambda x, y: arithmetic.copysign(abs(x) % abs(y), x)),
-        math.fabs: _real(arithmetic.absolute),
-        math.radians: _real(lambda x: x * (math.pi / 180)),
-        math.degrees: _real(lambda x: x * (180 / math.pi)),
-    }
-    for name in ("sqrt", "copysign", "isnan", "isinf", "isfinite"):
-        staged[getattr(math, name)] = _real(getattr(arithmetic, name))
-    circular = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")
-    for name in (*circular, "exp", "expm1", "sinh", "cosh", "tanh", "asinh", "acosh"):
-        staged[getattr(math, name)] = _real(getattr(transcendental, name))
-    for name in ("log1p", "log2", "log10", "atanh"):
-        staged[getattr(math, name)] = _real(getattr(transcendental, name), ValueError)
-    for builtin, replacement in staged.items():
-        _on_tensors(builtin, replacement)
-    # These take iterables, whose items may turn out to be tensors.
-    OVERLOADS.update({min: _extreme(min, operator.lt), max: _extreme(max, operator.gt)})
-    OVERLOADS.update({any: _quantifier(True), all: _quantifier(False), next: _next})
-    for builtin in (enumerate, zip, reversed, itertools.count):
-        OVERLOADS[builtin] = _fresh_result(OVERLOADS[builtin])
+def _has_attribute(target: Any, name: str) -> bool:
+    return operations.get_attribute(target, name, MISSING) is not MISSING
 
 
-_install()
+_ON_TENSORS: dict[Any, Callable[..., Any]] = {
+    **MATH,
+    range: indexed.staged_range,
+    float: lambda x: as_number(x, float64)._with_weak(True),
+    int: to_integer(arithmetic.trunc),
+    round: _round,
+    divmod: lambda a, b: (a // b, a % b),
+}
+
+COUNTERPARTS: dict[Any, Callable[..., Any]] = {
+    **FOLDS,
+    **{builtin: _on_tensors(builtin, staged) for builtin, staged in _ON_TENSORS.items()},
+    **{write: partial(text, write) for write in (str, repr, format)},
+    print: staged_print,
+    # Types.
+    type: _type,
+    isinstance: lambda value, kinds: isinstance(_example(value), kinds),
+    np.isscalar: lambda value: np.isscalar(_example(value)),
+    callable: callable,
+    id: id,
+    # Operations that the models answer.
+    len: lambda value: operations.length(load(value)),
+    bool: lambda value=False: operations.as_test(load(value)),
+    abs: partial(operators.unary, "abs"),
+    getattr: operations.get_attribute,
+    hasattr: _has_attribute,
+    setattr: operations.set_attribute,
+    delattr: operations.delete_attribute,
+    vars: lambda target: operations.get_attribute(target, "__dict__"),
+    operator.getitem: operations.get_item,
+    operator.setitem: operations.set_item,
+    operator.delitem: operations.delete_item,
+    operator.contains: lambda container, item: compare("In", item, container),
+    operator.not_: operations.not_,
+    **{operators.function_for(n): partial(operators.unary, n) for n in operators.UNARY},
+    **{operators.function_for(n): partial(operators.binary, n) for n in operators.BINARY},
+    **{operators.function_for(f"i{n}"): partial(operators.update, n) for n in operators.ARITHMETIC},
+    # Iteration.
+    iter: _iter,
+    next: _next,
+    list: _collecting(list),
+    tuple: _collecting(tuple),
+    sorted: _sorted,
+    enumerate: _making(indexed.staged_enumerate),
+    zip: _making(indexed.staged_zip),
+    reversed: _making(indexed.staged_reversed),
+    itertools.count: _making(indexed.staged_count),
+    map: _calling_back(map, slice(None)),
+    filter: _calling_back(filter, slice(1)),
+    functools.reduce: _calling_back(functools.reduce, slice(1)),
+    itertools.starmap: _calling_back(itertools.starmap, slice(1)),
+    dataclasses.replace: replace,
+    stack: stack_rows,
+}
+COUNTERPARTS |= {
+    builtin: _by_special_method(f"__{builtin.__name__}__", COUNTERPARTS[builtin])
+    for builtin in (float, int, round, divmod, str, repr, iter, reversed)
+}

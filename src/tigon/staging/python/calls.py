@@ -2,146 +2,159 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-import itertools
 import types
 from collections.abc import Callable
 from typing import Any
 
 from tigon.autodiff.watching import Watcher
 from tigon.core.errors import StagingError, staging_error
-from tigon.core.tensor import ArrayMethods
-from tigon.ops.base.shaping import stack
 from tigon.staging.control.recursion import call_user_function
-from tigon.staging.python import builtins as overloads
-from tigon.staging.python.hidden_reads import Globals, inspecting
-from tigon.staging.python.stores import Items, will_set_attribute
+from tigon.staging.python.builtins import COUNTERPARTS
+from tigon.staging.python.construction import construct, runs_users_code
+from tigon.staging.python.hooks import hooks
+from tigon.staging.python.names import Globals
 from tigon.staging.syntax import NoSource, convert
-from tigon.staging.trace.guards import MISSING
+from tigon.staging.trace.models import model_of
+from tigon.staging.trace.prelude import falling_back
 from tigon.staging.trace.regions import Region, active_region
-from tigon.staging.trace.user_code import entering, is_library_function
-from tigon.staging.values import mutation, outer_state
-from tigon.staging.values.scans import stack_rows
-from tigon.staging.values.text import text
-from tigon.staging.values.unconverted import defines_a_class, guard_unconverted, guarding_arguments
+from tigon.staging.trace.user_code import class_attribute, entering, is_users_function
+from tigon.staging.values.attributes import guard_fields
+from tigon.staging.values.calling import unless_done
+from tigon.staging.values.mutation import allocate_unknown, fresh
+from tigon.staging.values.random_states import without_draws
+from tigon.staging.values.unconverted import defines_a_class, guard_unconverted
 
-
-def _set_attribute(target: Any, name: str, value: Any) -> None:
-    setattr(will_set_attribute(target, name), name, value)
-
-
-def _calling_back(builtin: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda f, *args, **options: builtin(f and resolve(f), *args, **options)
-
-
-def _sorted(items: Any, /, *, key: Any = None, **options: Any) -> list[Any]:
-    return sorted(items, key=key and resolve(key), **options)
-
-
-_OVERLOADS: dict[Any, Callable[..., Any]] = {
-    **overloads.OVERLOADS,
-    getattr: outer_state.attribute,
-    hasattr: lambda target, name: outer_state.attribute(target, name, MISSING) is not MISSING,
-    sorted: _sorted,
-    setattr: _set_attribute,
-    vars: lambda target: outer_state.attribute(target, "__dict__"),
-    **{f: _calling_back(f) for f in (map, filter, functools.reduce, itertools.starmap)},
-}
-_OVERLOADS |= {
-    builtin: inspecting(_OVERLOADS.get(builtin, builtin))
-    for builtin in (ascii, format, hash, max, min, print, repr, sorted, str)
-}
-_INSPECTING_METHODS = ("count", "format_map", "index", "remove", "sort")
 _FRAME_READERS = (eval, exec, locals)
+_CALLED_IN_PLACE = (super, dir, vars, globals, inspect.currentframe)  # They look at their caller.
+_BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
+_NAMED = (types.BuiltinFunctionType, types.FunctionType, type)
 
 
-def resolve(function: Any) -> Callable[..., Any]:
-    if (region := active_region()) is None:
+def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
+    """The user's code, converted; else our counterpart, a model's method, or a library call.
+
+    `is_statement` says that the result is not used.
+    """
+    region = active_region()
+    if region is None and falling_back() is None:
         return function  # type: ignore[no-any-return]
-    if _sees_identity(function):
-        region.trace.sees_identity = True
-    if isinstance(function, types.BuiltinFunctionType | type):
+    if (converted := _users_code(function, region, is_statement)) is not None:
+        return converted
+    if function is super:
+        return super
+    if region is None:
+        return functools.partial(unless_done, function)
+    if issubclass(type(function), _NAMED):
+        if function is id or (isinstance(function, type) and issubclass(function, Watcher)):
+            region.trace.sees_identity = True
         if function in _FRAME_READERS:
             raise staging_error(
                 f"`{function.__name__}` is called inside a staged function",
                 cause="staging has to see in the source which names a function reads",
                 fix="use the names themselves, or look them up in a dict",
             )
-        if function in _OVERLOADS:
-            return _OVERLOADS[function]
-    if function is stack:
-        return stack_rows
-    if isinstance(function, functools.partial):
-        outer_state.guard_fields(region.trace, function, "func", "args", "keywords")
-        return functools.partial(resolve(function.func), *function.args, **function.keywords)
-    if isinstance(function, types.MethodDescriptorType | types.WrapperDescriptorType):
-        return functools.partial(_call_unbound, function)
-    if isinstance(function, types.BuiltinMethodType):
-        if function.__qualname__ == "str.format":
-            return inspecting(functools.partial(text, function), function.__self__)
-        if function.__qualname__ == "dict.update":
-            return Items(function.__self__).update
-        if function.__name__ in _INSPECTING_METHODS:
-            return inspecting(mutation.checked(function, region), function.__self__)
-    if _is_users(function):
-        return entering(function, _user_function(function, region))
-    if isinstance(function, types.MethodType):
-        if function.__func__ is ArrayMethods.item:
-            return functools.partial(overloads.item, function.__self__)
-        if _is_users(function.__func__):
-            return functools.partial(resolve(function.__func__), function.__self__)
-    elif type(function) is type and _is_users(inspect.getattr_static(function, "__init__")):
-        return functools.partial(_construct, function)
-    elif _is_users(method := inspect.getattr_static(type(function), "__call__", None)):
-        return functools.partial(resolve(method), function)
-    return entering(function, guarding_arguments(function, mutation.checked(function, region)))
+        if (counterpart := COUNTERPARTS.get(function)) is not None:
+            return counterpart
+    if isinstance(function, _BOUND):
+        owner = function.__self__
+        name = getattr(function, "__name__", "")
+        if (method := model_of(owner).method(owner, name, function)) is not None:
+            return method
+    return region.trace.front_end.resolve_library(function, is_statement)
 
 
-def resolve_nullary(function: Any, here: types.FunctionType) -> Callable[..., Any]:
+def resolve_nullary(
+    function: Any, here: types.FunctionType, is_statement: bool = False
+) -> Callable[..., Any]:
     """`resolve` for a call without arguments. `here` is a lambda beside it, for `globals()`."""
     if function is globals and active_region() is not None:
-        return functools.partial(Globals, here.__globals__)
-    return resolve(function)
+        return lambda: fresh(Globals(here.__globals__))
+    is_in_place = any(function is each for each in _CALLED_IN_PLACE)
+    return function if is_in_place else resolve(function, is_statement)
 
 
-def _call_unbound(method: Any, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+_HOOKS = hooks(resolve, resolve_nullary)
+
+
+def _users_code(
+    function: Any, region: Region | None, is_statement: bool
+) -> Callable[..., Any] | None:
+    """If calling this runs the user's code, or may, what to call so that it runs converted."""
+    kind = type(function)
+    if kind is types.FunctionType:
+        if is_users_function(function):
+            return entering(function, _converted(function, region))
+        return _through_wrapper(function)
+    if kind is types.MethodType:
+        inner = _users_code(function.__func__, region, is_statement)
+        return inner and functools.partial(inner, function.__self__)
+    if issubclass(kind, functools.partial) and kind.__call__ is functools.partial.__call__:
+        if region is not None:
+            guard_fields(function, "func", "args", "keywords")
+        inner = resolve(function.func, is_statement)
+        return functools.partial(inner, *function.args, **function.keywords)
+    if kind in (types.MethodDescriptorType, types.WrapperDescriptorType):
+        return functools.partial(_call_unbound, function, is_statement)
+    if kind is types.MethodWrapperType and function.__objclass__ is type:
+        is_call = function.__name__ == "__call__"  # From the user's metaclass.
+        return functools.partial(construct, function.__self__) if is_call else None
+    if is_users_function(method := class_attribute(kind, "__call__")):
+        return functools.partial(resolve(method), function)
+    if issubclass(kind, type) and runs_users_code(function):
+        return functools.partial(construct, function)
+    return None
+
+
+def _call_unbound(method: Any, is_statement: bool, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
     """As `list.append(items, x)`, which must be vetted as `items.append(x)` is."""
-    return resolve(method.__get__(owner, type(owner)))(*args, **kwargs)
+    return resolve(method.__get__(owner, type(owner)), is_statement)(*args, **kwargs)
 
 
-def _sees_identity(function: Any) -> bool:
-    return function is id or (isinstance(function, type) and issubclass(function, Watcher))
+def _through_wrapper(function: types.FunctionType) -> Callable[..., Any] | None:
+    """For the standard library's decorators that do nothing but call the user's function."""
+    wrapped = vars(function).get("__wrapped__")
+    if not is_users_function(wrapped):
+        return None
+    origin = function.__code__.co_qualname.partition(".")[0]
+    if origin == "contextmanager":
+        manager = contextlib.contextmanager(resolve(wrapped))
+        return lambda *args, **kwargs: fresh(manager(*args, **kwargs))
+    if origin == "singledispatch":
+        return functools.partial(_dispatch_by_type, function)
+    return None
 
 
-def _is_users(function: Any) -> bool:
-    return isinstance(function, types.FunctionType) and not is_library_function(function)
+def _dispatch_by_type(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    kind = resolve(type)(first)
+    return resolve(function.dispatch(kind))(first, *args, **kwargs)
 
 
-def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if kind.__new__ is object.__new__:
-        instance = mutation.fresh(object.__new__(kind))
-    else:
-        instance = mutation.maybe_fresh(kind.__new__(kind, *args, **kwargs))
-    if isinstance(instance, kind):
-        resolve(kind.__init__)(instance, *args, **kwargs)
-    return instance
-
-
-def _user_function(function: types.FunctionType, region: Region) -> Callable[..., Any]:
-    outer_state.guard_fields(region.trace, function, "__defaults__", "__kwdefaults__")
-    if defines_a_class(function):  # Its body is not converted.
-        guard_unconverted(function, region.trace)
+def _converted(function: types.FunctionType, region: Region | None) -> Callable[..., Any]:
+    if region is not None:
+        guard_fields(function, "__defaults__", "__kwdefaults__")
+        if defines_a_class(function):  # Its body is not converted.
+            guard_unconverted(function)
     try:
-        return functools.partial(call_user_function, function, convert(function))
+        converted = convert(function, _HOOKS)
     except NoSource as reason:
-        guard_unconverted(function, region.trace)
+        if region is None:
+            return function
+        guard_unconverted(function)
         return functools.partial(_call_unconverted, function, str(reason))
+    if function.__code__.co_flags & inspect.CO_GENERATOR:
+        return lambda *args, **kwargs: fresh(converted(*args, **kwargs))
+    if region is None:
+        return converted
+    return functools.partial(call_user_function, function, converted)
 
 
 def _call_unconverted(function: Any, reason: str, /, *args: Any, **kwargs: Any) -> Any:
     try:
-        return function(*args, **kwargs)
+        with without_draws(f"`{function.__name__}`"):
+            return allocate_unknown(function(*args, **kwargs))
     except StagingError as error:
         error.args = (f"{error}\nnote:  `{function.__name__}` was not converted: {reason}",)
         raise

@@ -1,20 +1,23 @@
-"""Chained comparisons, `in` and `is`."""
+"""Comparisons, chained ones too, `in` and `is`."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tigon.core.errors import staging_error
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
 from tigon.graph.control import batch_p
-from tigon.staging.control.branches import and_, load, not_
-from tigon.staging.python.calls import resolve
+from tigon.staging.control.branches import and_
+from tigon.staging.python.folds import FOLDS
+from tigon.staging.trace.models import model_of
 from tigon.staging.trace.patterns import Partial
 from tigon.staging.trace.regions import Region, active_region
 from tigon.staging.values.mutation import fresh
+from tigon.staging.values.operations import as_test, contains, load, not_
+from tigon.staging.values.operators import binary
 
 
 def _contains(item: Any, container: Any) -> Any:
@@ -22,8 +25,8 @@ def _contains(item: Any, container: Any) -> Any:
         isinstance(item, Tensor) and item.weak and type(container) in (set, frozenset, dict)
     )
     if active_region() is None or not (is_listed and isinstance(item, ArrayMethods)):
-        return item in container
-    return resolve(any)(fresh(item is other or item == other for other in container))
+        return as_test(contains(container, item))
+    return FOLDS[any](fresh(item is other or item == other for other in container))
 
 
 def _is_chosen(tensor: Tensor) -> bool:
@@ -49,14 +52,18 @@ def _is(a: Any, b: Any) -> Any:
                 cause="compiled code keeps the values of tensors, and not their identities",
                 fix="compare the values, or keep a flag that says which it is",
             )
+    elif (region := active_region()) and not (model_of(a).is_constant or model_of(b).is_constant):
+        region.trace.sources.pin_if_from_prelude(a, b)
     return a is b
 
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    **{name: getattr(operator, name.lower()) for name in ("Eq", "Lt", "Gt")},
-    "NotEq": operator.ne,
-    "LtE": operator.le,
-    "GtE": operator.ge,
+    "Eq": partial(binary, "eq"),
+    "NotEq": partial(binary, "ne"),
+    "Lt": partial(binary, "lt"),
+    "LtE": partial(binary, "le"),
+    "Gt": partial(binary, "gt"),
+    "GtE": partial(binary, "ge"),
     "Is": _is,
     "IsNot": lambda a, b: not_(_is(a, b)),
     "In": _contains,
@@ -64,9 +71,14 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def compare(left: Any, assigned: Any, *links: tuple[str, Callable[[], Any]]) -> Any:
+def compare(name: str, left: Any, right: Any) -> Any:
+    """One comparison, named as in `ast`."""
+    return _COMPARISONS[name](left, right)
+
+
+def compare_chain(left: Any, assigned: Any, *links: tuple[str, Callable[[], Any]]) -> Any:
     """`left < a <= b ...`, where each link is an operator and its right operand."""
     (name, operand), *rest = links
     right = operand()
-    result = _COMPARISONS[name](left, right)
-    return and_(result, lambda: compare(right, assigned, *rest), assigned) if rest else result
+    result = compare(name, left, right)
+    return and_(result, lambda: compare_chain(right, assigned, *rest), assigned) if rest else result

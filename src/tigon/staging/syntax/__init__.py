@@ -1,4 +1,9 @@
-"""Rewrites a function so that its control flow, calls and effects go through `staging.hooks`.
+"""Rewrites a function so that its control flow, calls and effects go through hooks.
+
+    if x > limit:           def _tg_block0():
+        x = f(x)                nonlocal x
+                                x = _tg_.resolve(_tg_.outer(lambda: f, "f"))(_tg_.load(x))
+                            _tg_.if_(_tg_.compare("Gt", ...), _tg_block0, ...)
 
 The new function keeps the closure cells, globals, file name and line numbers of the old.
 """
@@ -6,7 +11,6 @@ The new function keeps the closure cells, globals, file name and line numbers of
 from __future__ import annotations
 
 import ast
-import importlib
 import weakref
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType
@@ -21,7 +25,8 @@ __all__ = ["NoSource", "convert"]
 _conversions: dict[int, CodeType | None] = {}
 
 
-def convert(function: FunctionType) -> FunctionType:
+def convert(function: FunctionType, hooks: object) -> FunctionType:
+    """`hooks` has an attribute for each name that the new code uses as `_tg_.<name>`."""
     original = function.__code__
     if id(original) not in _conversions:
         converted = _convert_code(original, function.__globals__)
@@ -32,7 +37,7 @@ def convert(function: FunctionType) -> FunctionType:
     if (code := _conversions[id(original)]) is None:
         return function
     cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
-    cells[HOOKS] = CellType(importlib.import_module("tigon.staging.python.hooks"))
+    cells[HOOKS] = CellType(hooks)
     closure = tuple(cells[name] for name in code.co_freevars)
     result = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
     result.__kwdefaults__ = function.__kwdefaults__

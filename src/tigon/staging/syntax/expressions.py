@@ -23,6 +23,25 @@ from tigon.staging.syntax.names import (
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.MatMult: "matmul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Invert: "invert",
+}
+
 # These use up a generator, so they may as well be given a list, whose length can be staged.
 _CONSUMERS = ("sum", "min", "max", "list")
 
@@ -44,6 +63,8 @@ class ExpressionConverter(ast.NodeTransformer):
         self.namespaces: list[Namespace] = []
         self._appended: ast.expr | None = None
         """The `x` of the `x.append(...)` that is being visited."""
+        self.statement: ast.expr | None = None
+        """The expression of the expression statement that is being visited."""
 
     @contextmanager
     def inside(self, namespace: Namespace) -> Iterator[None]:
@@ -70,6 +91,12 @@ class ExpressionConverter(ast.NodeTransformer):
             )
         converted: ast.expr = self.visit(node)
         return converted
+
+    def with_plain_test(self, node: ast.If | ast.While | ast.IfExp) -> ast.AST:
+        """For a construct that stays Python's, as in a generator."""
+        self.generic_visit(node)
+        node.test = at(node, hook("as_test", node.test))
+        return node
 
     def _can_defer(self, node: ast.expr) -> bool:
         """Whether parts of the expression can be wrapped in lambdas."""
@@ -106,17 +133,13 @@ class ExpressionConverter(ast.NodeTransformer):
         target, name = self.visit(node.value), self.mangled(node.attr)
         self._appended = appended
         if isinstance(node.ctx, ast.Load):
-            return hook("load", self._read(node, "attribute", target, name))
-        node.value = hook("will_set_attribute", target, name)
-        return at(node, node)
+            return hook("load", self._read(node, "get_attribute", target, name))
+        return ast.Subscript(hook("Attributes", target), name, node.ctx)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
-        if isinstance(node.ctx, ast.Load):
-            node.value = at(node, hook("Lookup", node.value))
-            return hook("load", hook("maybe_fresh", node))
         node.value = hook("Items", node.value)
-        return at(node, node)
+        return hook("load", at(node, node)) if isinstance(node.ctx, ast.Load) else at(node, node)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         name = node.func.id if isinstance(node.func, ast.Name) else None
@@ -134,31 +157,60 @@ class ExpressionConverter(ast.NodeTransformer):
             else None
         )
         self._appended = appended
+        flags = [ast.Constant(True)] if node is self.statement else []
         self.generic_visit(node)
         if node.args or node.keywords:
-            node.func = at(node, hook("resolve", node.func))
+            node.func = at(node, hook("resolve", node.func, *flags))
         else:
-            node.func = at(node, hook("resolve_nullary", node.func, thunk(ast.Constant(None))))
-        return hook("load", hook("maybe_fresh", node))
+            here = thunk(ast.Constant(None))
+            node.func = at(node, hook("resolve_nullary", node.func, here, *flags))
+        return hook("load", node)
+
+    def visit_Starred(self, node: ast.Starred) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            node.value = at(node, hook("iterable", node.value))
+        return node
+
+    def visit_keyword(self, node: ast.keyword) -> ast.AST:
+        self.generic_visit(node)
+        if node.arg is None:
+            node.value = at(node, hook("mapping", node.value))
+        return node
+
+    def visit_YieldFrom(self, node: ast.YieldFrom) -> ast.AST:
+        node.value = at(node, hook("iterable", self.visit(node.value)))
+        return node
 
     def _display(self, node: ast.List | ast.Dict | ast.Set) -> ast.AST:
         self.generic_visit(node)
         is_target = isinstance(node, ast.List) and not isinstance(node.ctx, ast.Load)
         return node if is_target else hook("fresh", node)
 
-    visit_List = visit_Dict = visit_Set = _display
+    visit_List = _display
+
+    def visit_Set(self, node: ast.Set) -> ast.AST:
+        display = self._display(node)
+        node.elts = list(map(_inspected, node.elts))
+        return display
+
+    def visit_Dict(self, node: ast.Dict) -> ast.AST:
+        display = self._display(node)
+        pairs = zip(node.keys, node.values, strict=True)
+        node.values = [value if key else at(node, hook("mapping", value)) for key, value in pairs]
+        node.keys = [key and _inspected(key) for key in node.keys]
+        return display
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
-        if isinstance(node.op, ast.Mod):
-            if isinstance(getattr(node.left, "value", None), str):
-                return hook("percent", node.left, node.right)
-            node.right = _inspected(node.right)
-        return hook("maybe_fresh", node)
+        return hook("binary", operator_name(node.op), node.left, node.right)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        is_not = isinstance(node.op, ast.Not)
-        return hook("not_", self.test(node.operand)) if is_not else self.generic_visit(node)
+        if isinstance(node.op, ast.Not):
+            return hook("not_", self.test(node.operand))
+        if isinstance(node.operand, ast.Constant):
+            return node
+        return hook("unary", operator_name(node.op), self.visit(node.operand))
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         return (
@@ -177,28 +229,26 @@ class ExpressionConverter(ast.NodeTransformer):
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         if not self._can_defer(node):
-            return self.generic_visit(node)
+            return self.with_plain_test(node)
         assigned = self.bound_locally(node)
         sides = [thunk(as_optional(self.visit(side))) for side in (node.body, node.orelse)]
         scope = mention(assigned), mention(assigned)
         return hook("load", hook("if_", self.test(node.test), *sides, *scope))
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        is_special = isinstance(node.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot)
-        is_deferred = (is_special or len(node.ops) > 1) and self._can_defer(node)
-        assigned = mention(self.bound_locally(node))
+        can_defer, assigned = self._can_defer(node), mention(self.bound_locally(node))
         self.generic_visit(node)
-        if not all(isinstance(op, ast.Is | ast.IsNot) for op in node.ops):
-            node.left, *node.comparators = map(_inspected, [node.left, *node.comparators])
-        if not is_deferred:
-            return node
-        links = [
-            ast.Tuple([ast.Constant(type(op).__name__), thunk(right)], ast.Load())
-            for op, right in zip(node.ops, node.comparators, strict=True)
-        ]
         asks_identity = isinstance(node.ops[0], ast.Is | ast.IsNot)
         left = as_optional(node.left) if asks_identity else node.left
-        return hook("compare", left, assigned, *links)
+        names = [ast.Constant(type(op).__name__) for op in node.ops]
+        if len(names) == 1:
+            return hook("compare", names[0], left, node.comparators[0])
+        if not can_defer:
+            node.left, *node.comparators = map(_inspected, [node.left, *node.comparators])
+            return node
+        pairs = zip(names, node.comparators, strict=True)
+        links = [ast.Tuple([name, thunk(right)], ast.Load()) for name, right in pairs]
+        return hook("compare_chain", left, assigned, *links)
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
         def part(value: ast.expr) -> ast.expr:
@@ -238,6 +288,9 @@ class ExpressionConverter(ast.NodeTransformer):
                 return hook("generate", iterable, *_for_item(first.target, self.visit(node.elt)))
             self.generic_visit(node)
         first.iter = iterable
+        for clause in node.generators:
+            clause.iter = clause.iter if clause.is_async else items_for(clause.target, clause.iter)
+            clause.ifs = [at(test, hook("as_test", test)) for test in clause.ifs]
         return hook("fresh", node)
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _comprehension
@@ -252,8 +305,28 @@ class ExpressionConverter(ast.NodeTransformer):
         return hook("collect", ast.Lambda(signature(["_tg_add"]), step))
 
 
+def operator_name(operator: ast.AST) -> ast.expr:
+    return ast.Constant(_OPERATORS[type(operator)])
+
+
+def layout_of(target: ast.expr) -> Any:
+    """For a list of targets, a tuple of their layouts. For any other, whether it has a star."""
+    if isinstance(target, ast.Tuple | ast.List):
+        return tuple(map(layout_of, target.elts))
+    return isinstance(target, ast.Starred)
+
+
+def items_for(target: ast.expr, items: ast.expr) -> ast.expr:
+    """What a `for` that stays Python's iterates over."""
+    if layout := layout_of(target):
+        return at(items, hook("each_unpacked", items, ast.Constant(layout)))
+    return at(items, hook("iterable", items))
+
+
 def _inspected(node: ast.expr) -> ast.expr:
-    return node if isinstance(node, ast.Constant) else at(node, hook("inspected", node))
+    return (
+        node if isinstance(node, ast.Constant | ast.Starred) else at(node, hook("inspected", node))
+    )
 
 
 def _for_item(target: ast.expr, body: ast.expr) -> list[ast.expr]:

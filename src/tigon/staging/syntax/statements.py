@@ -8,7 +8,14 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tigon.staging.syntax.expressions import ExpressionConverter, Namespace, as_optional
+from tigon.staging.syntax.expressions import (
+    ExpressionConverter,
+    Namespace,
+    as_optional,
+    items_for,
+    layout_of,
+    operator_name,
+)
 from tigon.staging.syntax.jumps import Block, JumpLowering, can_lower
 from tigon.staging.syntax.liveness import Liveness
 from tigon.staging.syntax.names import (
@@ -87,6 +94,8 @@ class Converter(ExpressionConverter):
         for name in sorted(local - set(names)):
             prologue.append(ast.AnnAssign(ast.Name(name, ast.Store()), ast.Constant(None), None, 1))
         prologue += [ast.Expr(hook("own", mention(shared)))] if shared else []
+        if node.args.kwarg is not None:
+            prologue.append(ast.Expr(hook("fresh", load(node.args.kwarg.arg))))
         first = names[0] if names and not self.namespaces else None
         self._flows.append(flow)
         with self.inside(Namespace({*local, *names}, global_ | nonlocal_, True, first)):
@@ -125,11 +134,25 @@ class Converter(ExpressionConverter):
 
     def _passing_on(self, node: ast.Assign | ast.Return | ast.Expr) -> ast.stmt:
         self.generic_visit(node)
-        is_unpacked = any(isinstance(t, ast.Tuple | ast.List) for t in getattr(node, "targets", ()))
-        node.value = node.value if is_unpacked or node.value is None else as_optional(node.value)
+        node.value = node.value and as_optional(node.value)
         return node
 
-    visit_Assign = visit_Return = visit_Expr = _passing_on
+    visit_Return = _passing_on
+
+    def visit_Expr(self, node: ast.Expr) -> ast.stmt:
+        self.statement = node.value
+        return self._passing_on(node)
+
+    def visit_Assign(self, node: ast.Assign) -> Block:
+        layouts = [layout_of(target) for target in node.targets]
+        if not any(isinstance(layout, tuple) for layout in layouts):
+            return [self._passing_on(node)]
+        parts = [part for target in node.targets for part in ast.walk(target)]
+        starred = bound(part for part in parts if isinstance(part, ast.Starred))
+        self.generic_visit(node)
+        if len(layouts) == 1:
+            node.value = hook("unpacked", node.value, ast.Constant(layouts[0]))
+        return [node, *[ast.Expr(hook("fresh", load(name))) for name in sorted(starred)]]
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
         if node.value is None:
@@ -137,14 +160,20 @@ class Converter(ExpressionConverter):
         return self._passing_on(ast.Assign([node.target], node.value))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Block:
+        """`a[k] += x` computes `a` and `k` once, and keeps them in variables of its own."""
+        name = operator_name(node.op)
         if isinstance(node.target, ast.Name):
-            current = hook("will_update", self.visit(at(node, load(node.target.id))))
-            node.value = self.visit(node.value)
-            return [assign(node.target.id, current), node]
-        self.generic_visit(node)
-        if isinstance(node.target, ast.Attribute) and isinstance(node.target.value, ast.Call):
-            node.target.value = hook("will_update_attribute", *node.target.value.args)
-        return [node]
+            current = self.visit(at(node, load(node.target.id)))
+            return [assign(node.target.id, hook("update", name, current, self.visit(node.value)))]
+        target, number = self.visit(node.target), next(self._numbers)
+        holder, key = f"_tg_holder{number}", f"_tg_key{number}"
+        current = hook("load", ast.Subscript(load(holder), load(key), ast.Load()))
+        updated = hook("update", name, current, self.visit(node.value))
+        return [
+            assign(holder, target.value),
+            assign(key, ast.Subscript(hook_value("KEYS"), target.slice, ast.Load())),
+            ast.Assign([ast.Subscript(load(holder), load(key), ast.Store())], updated),
+        ]
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> Block:
         names = ["." * node.level + (node.module or ""), *[alias.name for alias in node.names]]
@@ -204,21 +233,23 @@ class Converter(ExpressionConverter):
 
     def visit_If(self, node: ast.If) -> Block | ast.AST:
         if node not in self._flows[-1].live:
-            return self.generic_visit(node)
+            return self.with_plain_test(node)
         scope, sides = self._scope(node), [self._function(node.body), self._function(node.orelse)]
         names = [load(side.name) for side in sides]
         return [*sides, ast.Expr(hook("if_", self.test(node.test), *names, *scope))]
 
     def visit_While(self, node: ast.While) -> Block | ast.AST:
         if node not in self._flows[-1].live:
-            return self.generic_visit(node)
+            return self.with_plain_test(node)
         scope, body = self._scope(node), self._function(node.body)
         test = thunk(self.test(node.test))
         return [body, ast.Expr(hook("while_", test, load(body.name), self._stopped(node), *scope))]
 
     def visit_For(self, node: ast.For) -> Block | ast.AST:
         if node not in self._flows[-1].live:
-            return self.generic_visit(node)
+            self.generic_visit(node)
+            node.iter = items_for(node.target, node.iter)
+            return node
         scope, item = self._scope(node), "_tg_item"
         with self.inside(self.namespaces[-1]._replace(local={item})):
             body = self._function(

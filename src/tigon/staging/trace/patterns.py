@@ -1,30 +1,27 @@
 """What the values that reach one point by different paths have in common.
 
 A pattern keeps what is the same on all paths as it is, and has a slot for each tensor or number
-that differs. The slots become the parameters and results of IR functions.
+that differs. The slots become the parameters and results of IR functions:
+
+    ("ok", [x, 1])  joined with  ("ok", [y, 2.5])  is  ("ok", [<float32[3]>, <a Python float>])
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from tigon.core import tree
-from tigon.core.dtypes import PYTHON_NUMBERS, SUPPORTED, python_type
+from tigon.core.dtypes import python_type
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph.placeholders import placeholder
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import broadcast_to, conform
+from tigon.staging.trace.models import Keys, Model, model_of, same_constant
 from tigon.staging.trace.places import UNBOUND, UNUSED
 
-_KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}
-
-slot_checks: list[Callable[[Any], None]] = []
-"""Each sees the values that pass through slots, and raises for one that would lose something."""
+_KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}  # Each can hold the values of those before it.
 
 
 class Conflict(Exception):
@@ -98,8 +95,7 @@ class Slot(Pattern):
         dtype, shape, _ = self.type
         if value is UNUSED:
             return [placeholder(self.type)]
-        for check in slot_checks:
-            check(value)
+        model_of(value).will_cross(value)
         tensor = asarray(value, dtype)
         if not tensor.ndim:
             tensor = broadcast_to(tensor, self.type.static_shape)
@@ -108,8 +104,11 @@ class Slot(Pattern):
 
 @dataclass(eq=False)
 class Nest(Pattern):
-    structure: tree.Structure
-    """One level deep."""
+    """A container that is joined child by child."""
+
+    model: Model
+    kind: type
+    keys: Keys
     children: list[Pattern]
     containers: list[Any] = field(default_factory=list)
     """Those that it has been made from."""
@@ -117,25 +116,35 @@ class Nest(Pattern):
     """The container itself, if it is the same object on all paths and holds no slot."""
 
     def __str__(self) -> str:
-        return f"a {getattr(self.structure.kind, '__name__', '')} of {len(self.children)}"
+        return f"a {self.kind.__name__} of {len(self.children)}"
+
+    def with_children(self, children: list[Pattern], containers: Sequence[Any] = ()) -> Nest:
+        return Nest(self.model, self.kind, self.keys, children, list(containers))
+
+    def children_of(self, value: Any) -> Sequence[Any]:
+        """Those of a value of this pattern, in the order of its keys."""
+        keys, children = self.model.split(value) or ((), ())
+        if keys == self.keys:
+            return children
+        by_key = dict(zip(keys, children, strict=True))
+        return [by_key[key] for key in self.keys]
 
     def slots(self) -> list[Slot]:
         return [slot for child in self.children for slot in child.slots()]
 
     def _strong(self) -> Pattern:
-        return Nest(self.structure, [child._strong() for child in self.children])
+        return self.with_children([child._strong() for child in self.children])
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
         if self.original is not None:
             return self.original
-        return self.structure.build([child.build(tensors) for child in self.children])
+        children = [child.build(tensors) for child in self.children]
+        return self.model.build(self.kind, self.keys, children)
 
     def tensors(self, value: Any) -> list[Tensor]:
-        if self.structure.kind is Partial and value is not UNUSED:
+        if self.kind is Partial and value is not UNUSED:
             value = _as_partial(value, self.children[2].build(iter(())))
-        parts = (
-            [UNUSED] * len(self.children) if value is UNUSED else self.structure.leaves_of(value)
-        )
+        parts = [UNUSED] * len(self.children) if value is UNUSED else self.children_of(value)
         pairs = zip(self.children, parts, strict=True)
         return [tensor for child, part in pairs for tensor in child.tensors(part)]
 
@@ -151,34 +160,25 @@ def _as_partial(value: Any, otherwise: Any) -> Partial:
 
 
 def slot_for(value: Any) -> Slot | None:
-    if type(value) in PYTHON_NUMBERS:
-        fits = type(value) is not int or -(2**63) <= value < 2**63
-        return Slot(TensorType(PYTHON_NUMBERS[type(value)]), weak=True) if fits else None
-    if isinstance(value, Tensor):
-        return Slot(value.type, value.weak)
-    if isinstance(value, np.ndarray | np.generic) and value.dtype in SUPPORTED:
-        return Slot(TensorType(value.dtype, value.shape))
-    return None
+    as_tensor = model_of(value).as_tensor(value)
+    return None if as_tensor is None else Slot(*as_tensor)
 
 
 def describe(value: Any, varies: Callable[[Any], bool]) -> Pattern:
     """The pattern of one value, with slots for the leaves that `varies` picks."""
-    if (parts := tree.split(value)) is None:
+    model = model_of(value)
+    if (parts := model.split(value)) is None:
         return (slot_for(value) if varies(value) else None) or Fixed(value)
-    children = [describe(child, varies) for child in parts[1]]
-    nest = Nest(tree.Structure(type(value), parts[0], (tree.LEAF,) * len(children)), children)
-    nest.containers.append(value)
+    keys, children = parts
+    nest = Nest(model, type(value), keys, [describe(child, varies) for child in children], [value])
     nest.original = None if nest.slots() else value
     return nest
 
 
-def same_constant(a: Any, b: Any) -> bool:
-    """Whether two Python values are interchangeable. NaN equals NaN, and 0.0 is not -0.0."""
-    if a is b or type(a) is not type(b):
-        return a is b
-    if isinstance(a, float | complex | np.generic):
-        return repr(a) == repr(b)
-    return isinstance(a, int | str | bytes | range | frozenset | np.dtype) and bool(a == b)
+def leaves_of(value: Any) -> list[Any]:
+    """The values at the leaves of its pattern."""
+    parts = model_of(value).split(value)
+    return [value] if parts is None else [leaf for child in parts[1] for leaf in leaves_of(child)]
 
 
 def join(a: Pattern, b: Pattern) -> Pattern:
@@ -203,37 +203,35 @@ def join(a: Pattern, b: Pattern) -> Pattern:
 
 def is_partial(pattern: Pattern) -> bool:
     if isinstance(pattern, Nest):
-        return pattern.structure.kind is Partial
+        return pattern.kind is Partial
     return isinstance(pattern, Fixed) and pattern.value is UNBOUND
 
 
 def is_optional(pattern: Pattern) -> bool:
     """Whether it stands for a value that is None on some paths."""
-    is_nest = isinstance(pattern, Nest) and is_partial(pattern)
-    return is_nest and pattern.children[2].value is None  # type: ignore[attr-defined]
+    if not (isinstance(pattern, Nest) and is_partial(pattern)):
+        return False
+    otherwise = pattern.children[2]
+    return isinstance(otherwise, Fixed) and otherwise.value is None
 
 
 def _to_partial(pattern: Pattern, other: Pattern) -> Nest:
     if isinstance(pattern, Nest) and is_partial(pattern):
         return pattern
-    structure = tree.flatten(Partial(0, 0))[1]
+    blank = describe(Partial(UNUSED, False), lambda leaf: False)
+    assert isinstance(blank, Nest)
     is_none = isinstance(pattern, Fixed) and pattern.value is None
     if is_partial(pattern) or (is_none and is_optional(other)):
-        return Nest(structure, [NOTHING, Fixed(False), pattern])
-    return Nest(structure, [pattern, Fixed(True), NOTHING])
+        return blank.with_children([NOTHING, Fixed(False), pattern])
+    return blank.with_children([pattern, Fixed(True), NOTHING])
 
 
 def _join_nests(a: Nest, b: Nest) -> Nest:
-    if a.structure != b.structure:
-        keys = a.structure.keys
-        if (
-            a.structure.kind is not b.structure.kind
-            or not keys
-            or set(keys) != set(b.structure.keys)
-        ):
-            raise Conflict(a, b)
-        reordered = [b.children[b.structure.keys.index(key)] for key in keys]
-        b = Nest(a.structure, reordered, b.containers)
+    if a.kind is not b.kind or len(a.children) != len(b.children) or set(a.keys) != set(b.keys):
+        raise Conflict(a, b)
+    if a.keys != b.keys:
+        by_key = dict(zip(b.keys, b.children, strict=True))
+        b = a.with_children([by_key[key] for key in a.keys], b.containers)
     pairs = list(zip(a.children, b.children, strict=True))
     if is_partial(a) and not (is_optional(a) or is_optional(b) or any(map(_is_unused, pairs[2]))):
         pairs[2] = pairs[2][0], NOTHING  # Either error will do.
@@ -242,7 +240,7 @@ def _join_nests(a: Nest, b: Nest) -> Nest:
     if unchanged and (a.original is None or a.original is b.original):
         a.containers += b.containers
         return a
-    return Nest(a.structure, children, a.containers + b.containers)
+    return a.with_children(children, a.containers + b.containers)
 
 
 def _is_unused(pattern: Pattern) -> bool:

@@ -27,6 +27,8 @@ UNUSED: Any = _Marker("an unused value")
 
 
 class Place:
+    """Somewhere that holds one value, and whose writes can therefore be undone."""
+
     owner: object
     name: str
 

@@ -1,21 +1,21 @@
 """A trace, and its regions: the function, and each staged branch, loop body, batch or recursion.
 
 A region's code runs once, but stands for any number of runs. So every write to a place that is
-older than the region is journalled and undone, and the staged construct decides what it holds next.
+older than the region is journalled and undone, and the staged construct decides what it holds next:
+
+    total = 0.0                     total = 0.0
+    if x > 0:            becomes    total = cond(x > 0, else: () -> 0.0, then: () -> x)
+        total = x
 """
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from types import CodeType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-import numpy as np
-
-from tigon.core import tree
 from tigon.core.callee import invoke_p
 from tigon.core.dispatch import chain, handled_by
 from tigon.core.primitive import Attrs, Primitive
@@ -24,106 +24,92 @@ from tigon.core.variable import Variable
 from tigon.graph.builder import Builder, Symbol
 from tigon.graph.control import call_p
 from tigon.ops.base.elementwise import assigned_p, stop_gradient_p
-from tigon.staging.trace.guards import Guards
-from tigon.staging.trace.patterns import Pattern, describe, slot_checks
-from tigon.staging.trace.places import Entry, Place
+from tigon.staging.trace.heap import Heap
+from tigon.staging.trace.models import model_of
+from tigon.staging.trace.patterns import Nest, Pattern, describe
+from tigon.staging.trace.places import UNBOUND, Entry, Place
+from tigon.staging.trace.sources import Sources
 from tigon.transforms.effects import has_effects
 
-if TYPE_CHECKING:
-    from tigon.staging.values.scans import Scan
+Kind: TypeAlias = Literal[
+    "function", "branch", "loop", "optional loop", "recursion", "batch", "custom gradient", "probe"
+]
+"""An optional loop has a Python condition, and is unrolled if it cannot be staged. A probe
+is traced only to learn the types of its results."""
 
 
-class Birth(NamedTuple):
-    thing: object
-    region: Region
-    time: int
+class FrontEnd(NamedTuple):
+    """The layers above, for the layers below that meet a call."""
 
-
-class OuterStore(NamedTuple):
-    """A place from outside that the function assigns to."""
-
-    place: Place
-    source: int | None
-    """Of its owner, if that may be another object in a later call."""
-    restore: Callable[[], None]
+    resolve: Callable[[Any], Callable[..., Any]]
+    """Gives what to call in place of anything that staged code calls."""
+    resolve_library: Callable[[Any, bool], Callable[..., Any]]
+    """The same for a library's function, and whether the call is a statement of its own."""
+    evaluate: Callable[..., Any]
+    """Calls a function that is known to depend on its arguments alone."""
 
 
 @dataclass
+class _VariableValue:
+    current: Any = UNBOUND
+
+
+class _VariableInput(NamedTuple):
+    parameter: Tensor
+
+
 class Trace:
-    guards: Guards
-    call: Callable[..., Any]
-    load: Callable[[Any], Any]
-    cautious: bool
-    """Whether to keep Python numbers and loops static wherever there is a choice."""
-    took_chances: bool = False
-    root: Region = field(init=False)
-    births: dict[int, Birth] = field(default_factory=dict)
-    """The mutable objects that were made during the trace."""
-    clock: Iterator[int] = field(default_factory=itertools.count)
-    journal: list[tuple[Place, Any]] = field(default_factory=list)
-    irreversible: list[Birth] = field(default_factory=list)
-    """Objects that were changed in ways that the journal cannot undo."""
-    variables: dict[int, Tensor] = field(default_factory=dict)
-    variable_inputs: list[tuple[Variable, Tensor]] = field(default_factory=list)
-    number_inputs: dict[int, Tensor] = field(default_factory=dict)
-    substitutes: dict[int, tuple[Any, Any]] = field(default_factory=dict)
-    """Containers from outside, and copies with inputs in place of numbers that keep changing."""
-    argument_copies: dict[int, object] = field(default_factory=dict)
-    outer_stores: dict[Hashable, OuterStore] = field(default_factory=dict)
-    append_only: dict[int, list[Any]] = field(default_factory=dict)
-    """Lists from outside that are named just to append to them, and so need no guard."""
-    appends: bool = False
-    raises: int = 0  # How many errors have been staged.
-    guarded_code: set[Any] = field(default_factory=set)
-    """The unconverted functions whose reads have guards."""
-    sees_identity: bool = False
-    """Whether the function can tell if two tensors are one object, as with `is` or a tape."""
-    entangled: dict[int, object] = field(default_factory=dict)
-    """Containers that, on some path, are the same object as another."""
-    overrun: dict[int, object] = field(default_factory=dict)
-    """Iterators that have been run to their ends, past a staged `break`."""
-    made_variables: bool = False
-    lists: dict[int, Any] = field(default_factory=dict)
-    stacked: dict[int, tuple[list[Any], Tensor]] = field(default_factory=dict)
-    """By its last item, each list that a scan has filled: the items, and the array of them."""
-    activations: list[Any] = field(default_factory=list)
-    on_cycles: set[CodeType] = field(default_factory=set)
-    """The functions that a recursion of limited depth passes through."""
+    """One run of a function's Python code. `widened` names the sources that are to be inputs."""
 
-    def undo(self, mark: int) -> None:
-        while len(self.journal) > mark:
-            place, value = self.journal.pop()
-            place.set(value)
-
-    def changes_from_now(self) -> Callable[[], bool]:
-        """A function that says whether any place or object that exists now has been changed."""
-        now, written, mutated = next(self.clock), len(self.journal), len(self.irreversible)
-
-        def has_changed() -> bool:
-            births = [self.births.get(id(place.owner)) for place, _ in self.journal[written:]]
-            return any(b is None or b.time < now for b in (*births, *self.irreversible[mutated:]))
-
-        return has_changed
+    def __init__(self, front_end: FrontEnd, widened: Container[object], cautious: bool) -> None:
+        self.front_end = front_end
+        self.heap = Heap()
+        self.raises = 0
+        """How many errors have been staged."""
+        self.root = Region("function", self)
+        self.sources = Sources(self.heap, widened, self.root.parameter)
+        self.cautious = cautious
+        """Whether to keep Python numbers and loops static wherever there is a choice."""
+        self.took_chances = False
+        """Whether it has staged something that a cautious trace would have left to Python."""
+        self.appends = False
+        """Whether the compiled code appends to a list from outside."""
+        self.has_library_effects = False
+        """Whether the compiled code changes something that a later library call might read."""
+        self.sees_identity = False
+        """Whether the function can tell if two tensors are one object, as with `is` or a tape."""
+        self.made_variables = False
+        self.guarded_code: set[FunctionType] = set()
+        """The unconverted functions whose reads have guards."""
+        self.activations: list[Any] = []
+        """The calls of the user's functions that are being traced, outermost first."""
+        self.on_cycles: set[CodeType] = set()
+        """The functions that a recursion of limited depth passes through."""
 
     def place_of(self, variable: Variable) -> Place:
-        return Entry(self.variables, id(variable), variable.name or "a variable", variable)
+        """Where the variable's value is kept, on the path being traced."""
+        state = self.heap.state(variable, _VariableValue)
+        state = state or self.heap.attach(variable, _VariableValue())
+        return Entry(vars(state), "current", variable.name or "a variable", variable)
+
+    def variable_inputs(self) -> list[tuple[Variable, Tensor]]:
+        """The variables from outside that have been read, and the parameter for each."""
+        return [(v, state.parameter) for v, state in self.heap.all_with(_VariableInput)]
 
     def written_variables(self) -> list[Variable]:
         """The variables from outside that have been assigned to, on the path being traced."""
-        inputs = self.variable_inputs
-        return [variable for variable, first in inputs if self.variables[id(variable)] is not first]
+        return [v for v, first in self.variable_inputs() if self.place_of(v).get() is not first]
 
 
 class Region(Builder):
-    def __init__(self, kind: str, trace: Trace | None = None) -> None:
+    def __init__(self, kind: Kind, trace: Trace | None = None) -> None:
         super().__init__()
         self.kind, self.outer = kind, chain.get()
         self.parent = None if trace else current_region()
-        self.trace: Trace = trace or self.parent.trace  # type: ignore[union-attr]
+        self.trace: Trace = trace or current_region().trace
+        self.heap: Heap = self.trace.heap
         self.counts_calls: bool = self.parent is not None and self.parent.counts_calls
         """Whether the depth of recursion has a limit here."""
-        self.scan: Scan | None = None
-        """For the loop that is being staged in this region, if it may fill lists."""
         self.changes: dict[Hashable, tuple[Place, Any]] = {}
         """Once the region has run: each older place that it wrote, and the last value."""
         self._earlier_raises = self.trace.raises
@@ -140,19 +126,20 @@ class Region(Builder):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        mark = len(self.trace.journal)
+        """Trace into this region. Afterwards its writes are in `changes`, and are undone."""
+        mark, journal = self.heap.mark(), self.heap.journal
         try:
             with handled_by(self):
                 yield
         finally:
-            journal = self.trace.journal
-            journal[mark:] = [entry for entry in journal[mark:] if not self._owns(entry[0])]
-            self.changes = {place.key: (place, place.get()) for place, _ in journal[mark:]}
-            self.trace.undo(mark)
+            older = [entry for entry in journal[mark.writes :] if not self._owns(entry[0])]
+            journal[mark.writes :] = older
+            self.changes = {place.key: (place, place.get()) for place, _ in older}
+            self.heap.undo(mark)
 
     def _owns(self, place: Place) -> bool:
-        birth = self.trace.births.get(id(place.owner))
-        return birth is not None and self in birth.region.ancestry()
+        site = self.heap.site(place.owner)
+        return site is not None and self in site.ancestry()
 
     def final(self, place: Place) -> Any:
         """What the place held when the region ended. Ask before the place is assigned again."""
@@ -164,34 +151,33 @@ class Region(Builder):
     def pattern_of(self, value: Any) -> Pattern:
         return describe(value, self.made)
 
-    def adopt(self, thing: object) -> None:
-        self.trace.births.setdefault(id(thing), Birth(thing, self, next(self.trace.clock)))
+    def allocate(self, thing: object) -> None:
+        """Note that this region has made an object."""
+        self.heap.allocate(thing, self)
 
     def rebuilt(self, pattern: Pattern, tensors: Iterator[Tensor]) -> Any:
         """`pattern.build`, with the new containers counted as made here."""
-
-        def adopt(value: Any, pattern: Any) -> None:
-            if getattr(pattern, "original", True) is None:
-                self.adopt(value)
-                self._entangle(value, pattern.containers)
-                for child, inner in zip(tree.split(value)[1], pattern.children, strict=True):  # type: ignore[index]
-                    adopt(child, inner)
-
         value = pattern.build(tensors)
-        adopt(value, pattern)
+        self._allocate_copies(value, pattern)
         return value
 
-    def _entangle(self, rebuilt: object, containers: Sequence[object]) -> None:
-        for container in containers:
-            birth = self.trace.births.get(id(container))
-            if birth is None or birth.region in self.ancestry():
-                self.trace.entangled.update({id(rebuilt): rebuilt, id(container): container})
+    def _allocate_copies(self, value: Any, pattern: Pattern) -> None:
+        if not isinstance(pattern, Nest) or pattern.original is not None:
+            return
+        self.allocate(value)
+        for container in pattern.containers:
+            # One that is still in scope may be this very object, on some path.
+            site = self.heap.site(container)
+            if site is None or site in self.ancestry():
+                self.heap[value].may_alias = self.heap[container].may_alias = True
+        for child, inner in zip(pattern.children_of(value), pattern.children, strict=True):
+            self._allocate_copies(child, inner)
 
     def parameters_for(self, pattern: Pattern) -> Any:
         return self.rebuilt(pattern, (self.parameter(slot.type) for slot in pattern.slots()))
 
     def will_write(self, place: Place) -> None:
-        self.trace.journal.append((place, place.get()))
+        self.heap.journal.append((place, place.get()))
 
     def assign(self, place: Place, value: Any) -> None:
         self.will_write(place)
@@ -215,17 +201,20 @@ class Region(Builder):
         return super().apply(primitive, inputs, attrs)
 
     def call(self, f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        return self.trace.load(self.trace.call(f)(*args, **kwargs))
+        result = self.trace.front_end.resolve(f)(*args, **kwargs)
+        return model_of(result).load(result)
 
     def read(self, variable: Variable) -> Tensor:
         if self.parent is not None:
             return self.outer.read(variable)  # So that the tapes around this region see it.
-        if id(variable) not in self.trace.variables:
+        place = self.trace.place_of(variable)
+        if place.get() is UNBOUND:
             if isinstance(variable._value, Symbol):
                 raise variable._value.escaped()
-            self.trace.variables[id(variable)] = self.parameter(variable.type)
-            self.trace.variable_inputs.append((variable, self.trace.variables[id(variable)]))
-        return self.trace.variables[id(variable)]
+            place.set(self.parameter(variable.type))
+            self.heap.attach(variable, _VariableInput(place.get()))
+        value: Tensor = place.get()
+        return value
 
     def write(self, variable: Variable, value: Tensor) -> None:
         (new,) = self.apply(assigned_p, [value, self.read(variable)], {})
@@ -233,17 +222,9 @@ class Region(Builder):
 
     def create(self, variable: Variable, value: Tensor) -> None:
         (variable._value,) = self.apply(stop_gradient_p, [value], {})
-        self.trace.variables[id(variable)] = variable._value
+        self.trace.place_of(variable).set(variable._value)
         self.trace.made_variables = True
-        self.adopt(variable)
-
-
-def _entangle_array(value: Any) -> None:
-    if isinstance(value, np.ndarray) and (region := active_region()) is not None:
-        region.trace.entangled[id(value)] = value
-
-
-slot_checks.append(_entangle_array)
+        self.allocate(variable)
 
 
 def active_region() -> Region | None:

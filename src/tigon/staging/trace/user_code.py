@@ -19,7 +19,7 @@ _own_packages = {"tigon"}  # What is not internal in it, such as NUTS, is conver
 _LIBRARIES = ("keras", "keras_tigon")
 
 watched_classes: list[type] = []
-"""Those whose attributes `library_state` guards and stages."""
+"""Those whose attributes a registered library's hooks guard and stage."""
 
 libraries_by_modules: dict[tuple[str, ...], object] = {}
 """Each registered library, under the prefixes of its modules that see open dimensions as None."""
@@ -129,3 +129,26 @@ def is_written_by_user(method: FunctionType) -> bool:
 def is_library_module(module: ModuleType) -> bool:
     is_made_by_hand = getattr(module, "__spec__", None) is None
     return not is_made_by_hand and _is_library(getattr(module, "__file__", None), module.__name__)
+
+
+def package_of(thing: Any) -> str:
+    """The top-level package that defines a class or a function, or else an empty string."""
+    return (getattr(thing, "__module__", None) or "").partition(".")[0]
+
+
+def is_users_function(thing: Any) -> bool:
+    return isinstance(thing, FunctionType) and not is_library_function(thing)
+
+
+def class_attribute(kind: type, name: str, default: Any = None) -> Any:
+    """What the class or a base defines under this name, without running any descriptor."""
+    for base in kind.__mro__:
+        if name in (members := vars(base)):
+            return members[name]
+    return default
+
+
+def users_method(value: Any, name: str) -> FunctionType | None:
+    """The special method that Python would call for this object, if the user has written it."""
+    method = class_attribute(type(value), name)
+    return method if isinstance(method, FunctionType) and is_written_by_user(method) else None

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from tigon.core.errors import staging_error
-from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray
 from tigon.ops.math.arithmetic import maximum, minimum
-from tigon.staging.values.staged_lists import StagedList
+from tigon.staging.trace.models import model_of
+from tigon.staging.values.calling import evaluate
+from tigon.staging.values.operations import iterable
 
 
 def resumed_iterator() -> Exception:
@@ -23,7 +25,7 @@ def resumed_iterator() -> Exception:
 
 
 class Indexed:
-    """Its length is an integer, a weak tensor, or None if it has no end."""
+    """Items by their index. Its length is an integer, a weak tensor, or None if it has no end."""
 
     def __init__(self, length: Any, item: Callable[[Any], Any], is_iterator: bool = True) -> None:
         self.length, self.item, self.is_iterator = length, item, is_iterator
@@ -66,17 +68,14 @@ def _arithmetic(start: Any, step: Any) -> Callable[[Any], Any]:
     return item
 
 
-def as_indexed(iterable: Any) -> Indexed | None:
-    if isinstance(iterable, Indexed):
-        return iterable
-    if isinstance(iterable, range):
-        length = max(0, -((iterable.start - iterable.stop) // iterable.step))
-        return Indexed(length, _arithmetic(iterable.start, iterable.step))
-    if isinstance(iterable, StagedList):
-        return Indexed(iterable.length, iterable.__getitem__)
-    if isinstance(iterable, ArrayMethods) and iterable.ndim:
-        return Indexed(iterable._shape[0], iterable.__getitem__)
-    return None
+def over_range(numbers: range) -> Indexed:
+    length = max(0, -((numbers.start - numbers.stop) // numbers.step))  # `len` may overflow.
+    return Indexed(length, _arithmetic(numbers.start, numbers.step))
+
+
+def as_indexed(items: Any) -> Indexed | None:
+    indexed: Indexed | None = model_of(items).indexed(items)
+    return indexed
 
 
 def staged_range(*bounds: Any) -> Indexed:
@@ -94,9 +93,9 @@ def staged_count(start: Any = 0, step: Any = 1) -> Indexed:
     return Indexed(None, lambda index: start + step * index)
 
 
-def staged_enumerate(iterable: Any, start: Any = 0) -> Any:
-    if (inner := as_indexed(iterable)) is None:
-        return enumerate(iterable, start)
+def staged_enumerate(items: Any, /, start: Any = 0) -> Any:
+    if (inner := as_indexed(items)) is None:
+        return enumerate(iterable(items), start)
     rest = inner.take()
     return Indexed(rest.length, lambda index: (index + start, rest.item(index)))
 
@@ -104,7 +103,7 @@ def staged_enumerate(iterable: Any, start: Any = 0) -> Any:
 def staged_zip(*iterables: Any, strict: bool = False) -> Any:
     found = [indexed for indexed in map(as_indexed, iterables) if indexed is not None]
     if not found or len({id(indexed) for indexed in found}) != len(iterables):
-        return zip(*iterables, strict=strict)
+        return zip(*map(iterable, iterables), strict=strict)
     parts = [indexed.take() for indexed in found]
     for indexed in found:
         indexed.is_partly_used = True
@@ -118,8 +117,8 @@ def staged_zip(*iterables: Any, strict: bool = False) -> Any:
     return Indexed(length, lambda index: tuple(part.item(index) for part in parts))
 
 
-def staged_reversed(iterable: Any) -> Any:
-    inner = as_indexed(iterable)
-    if inner is None or (inner is iterable and inner.is_iterator):
-        return reversed(iterable)
+def staged_reversed(items: Any) -> Any:
+    inner = as_indexed(items)
+    if inner is None or (inner is items and inner.is_iterator):
+        return evaluate(reversed, items)
     return Indexed(inner.length, lambda index: inner.item(inner.length - 1 - index))

@@ -5,12 +5,13 @@ Each is a buffer of its final size while the loop is staged, and an ordinary lis
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from tigon.core.errors import StagingError
 from tigon.core.tensor import Tensor
 from tigon.ops.base.shaping import moveaxis, stack
 from tigon.staging.trace.regions import Region, current_region
+from tigon.staging.values.arrays import with_plain_arrays
 from tigon.staging.values.staged_lists import StagedList, stage_list
 
 
@@ -23,7 +24,7 @@ class _ScannedList(StagedList):
 
     def append(self, item: Any) -> None:
         region = current_region()
-        if region.parent is not self.owner or region is self.filled_in:
+        if region.parent is not self.site or region is self.filled_in:
             _unsuitable()
         self.filled_in = region
         super().append(item)
@@ -35,8 +36,15 @@ class _ScannedList(StagedList):
         _unsuitable()
 
 
+class _LastRow(NamedTuple):
+    """The state of the last item of a list that a scan has filled."""
+
+    items: list[Any]
+    stacked: Tensor
+
+
 class Scan:
-    """The lists of one loop, which is about to be staged in `region` for so many trips."""
+    """The state of a region in which a loop of so many trips is being staged: its lists."""
 
     def __init__(self, region: Region, trips: int) -> None:
         self._region, self._trips = region, trips
@@ -53,23 +61,25 @@ class Scan:
             _unsuitable()
 
     def give_back(self, has_run: bool) -> None:
-        trace = self._region.trace
+        """Make them Python lists again, with the new rows if the loop has been staged."""
+        heap = self._region.heap
         for items, before, staged in self._lists:
-            buffers, items[:] = trace.lists.pop(id(items)).buffers, before
-            if has_run:
-                trace.irreversible.append(trace.births[id(items)])
-                for position in range(len(before), len(before) + self._trips):
-                    rows = (buffer[position] for buffer in buffers)
-                    items.append(self._region.rebuilt(staged.element, rows))
-                if staged.element.slots() == [staged.element]:
-                    trace.stacked[id(items[-1])] = list(items), buffers[0]
+            items[:] = before
+            if not has_run:
+                continue
+            heap.note_mutation(items)
+            for position in range(len(before), len(before) + self._trips):
+                rows = (buffer[position] for buffer in staged.buffers)
+                items.append(self._region.rebuilt(staged.element, rows))
+            if staged.element.slots() == [staged.element]:
+                heap.attach(items[-1], _LastRow(list(items), staged.buffers[0]))
 
 
 def stack_rows(arrays: Any, /, axis: int = 0) -> Tensor:
     """`stack`, which has nothing to do for the whole of such a list."""
-    trace = current_region().trace
-    if isinstance(arrays, list | tuple) and arrays and not trace.sees_identity:
-        rows, buffer = trace.stacked.get(id(arrays[-1]), ((), None))
-        if buffer is not None and list(map(id, rows)) == list(map(id, arrays)):
-            return moveaxis(buffer, 0, axis)
-    return stack(arrays, axis)
+    region = current_region()
+    if isinstance(arrays, list | tuple) and arrays and not region.trace.sees_identity:
+        last = region.heap.state(arrays[-1], _LastRow)
+        if last is not None and list(map(id, last.items)) == list(map(id, arrays)):
+            return moveaxis(last.stacked, 0, axis)
+    return stack(with_plain_arrays(arrays), axis)

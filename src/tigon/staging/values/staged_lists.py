@@ -1,15 +1,18 @@
 """Lists that grow under tensor control: a padded buffer and a length.
 
-The Python list keeps its identity, and the trace holds its contents on the side.
+The Python list keeps its identity, and holds only a marker that leads to its contents:
+
+    kept = [a]                  rows, length = stack([a]), 1
+    if x > 0:       becomes     rows, length = cond(x > 0, ..., grow(rows).at[length].set(x), ...)
+        kept.append(x)
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from tigon.core import tree
 from tigon.core.dispatch import handled_by
 from tigon.core.errors import staging_error
 from tigon.core.tensor import Tensor
@@ -19,9 +22,14 @@ from tigon.ops.array.creation import zeros
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import concat, conform, stack
 from tigon.staging.trace.callee import apply_control
-from tigon.staging.trace.patterns import Conflict, Pattern, describe, join
+from tigon.staging.trace.models import Model, model_of
+from tigon.staging.trace.patterns import Conflict, Pattern, describe, join, leaves_of
 from tigon.staging.trace.places import Entry
+from tigon.staging.trace.recipes import Recipe, RecipeWriter
 from tigon.staging.trace.regions import Region, active_region, current_region
+from tigon.staging.trace.templates import Hole, Rows
+from tigon.staging.values.indexed import Indexed
+from tigon.staging.values.operations import iterable, truth
 
 _List = TypeVar("_List", bound="StagedList")
 
@@ -46,9 +54,14 @@ class Marker:
 class StagedList:
     """What a name that holds such a list loads as."""
 
-    def __init__(self, items: list[Any], element: Pattern, region: Region) -> None:
-        self.element, self.owner = element, region
-        self._place = Entry(region.trace.lists, id(items), "a list", items)
+    def __init__(self, items: list[Any], element: Pattern, site: Region, first: _Contents) -> None:
+        self.element, self.site = element, site
+        self._place = Entry([first], 0, "a list", items)
+
+    @property
+    def buffers(self) -> list[Tensor]:
+        contents: _Contents = self._place.get()
+        return contents.buffers
 
     @property
     def length(self) -> Tensor:
@@ -67,7 +80,7 @@ class StagedList:
         except Conflict as conflict:
             raise _refusal(f"holds both {conflict.first} and {conflict.second}") from None
         contents = self._place.get()
-        pairs = zip(contents.buffers, self.element.tensors(_entangled(item)), strict=True)
+        pairs = zip(contents.buffers, self.element.tensors(_copied_in(item)), strict=True)
         length = contents.length
         buffers = [self.with_room(rows, length).at[length].set(x) for rows, x in pairs]
         current_region().assign(self._place, _Contents(buffers, length + 1))
@@ -83,7 +96,7 @@ class StagedList:
         return apply_control(control.cond_p, [is_full, rows], {"functions": ways})[0]
 
     def extend(self, items: Iterable[Any]) -> None:
-        for item in items:
+        for item in iterable(items):
             self.append(item)
 
     def rows(self) -> list[Tensor]:
@@ -103,7 +116,7 @@ class StagedList:
         # An index past the end must not land in the padding.
         outside = (position < 0) | (position >= contents.length)
         index = position + outside * (2**62)
-        return _entangled(self.element.build(rows[index] for rows in contents.buffers))
+        return _copied_in(self.element.build(rows[index] for rows in contents.buffers))
 
     def _refuse(self, *_: object) -> NoReturn:
         raise _refusal("is used where Python needs to know its length")
@@ -128,12 +141,12 @@ def _pattern(item: Any) -> Pattern:
     return describe(item, lambda leaf: True)
 
 
-def _entangled(item: Any) -> Any:
+def _copied_in(item: Any) -> Any:
     """The buffers hold copies, which a change to the item's containers would not reach."""
-    if (parts := tree.split(item)) is not None:
-        current_region().trace.entangled[id(item)] = item
+    if (parts := model_of(item).split(item)) is not None:
+        current_region().heap[item].may_alias = True
         for child in parts[1]:
-            _entangled(child)
+            _copied_in(child)
     return item
 
 
@@ -145,9 +158,9 @@ def as_staged_list(value: Any) -> Any:
 
 
 def stage_list(
-    items: list[Any], example: Any, owner: Region, kind: type[_List], room: int | None = None
+    items: list[Any], example: Any, site: Region, kind: type[_List], room: int | None = None
 ) -> _List:
-    """Take over a list that `owner`, a region around the current one, has made.
+    """Take over a list that `site`, a region around the current one, has made.
 
     `room` is how many more items it will get, if that is known.
     """
@@ -158,9 +171,9 @@ def stage_list(
     except Conflict as conflict:
         raise _refusal(f"holds both {conflict.first} and {conflict.second}") from None
     slots = element.slots()
-    if len(slots) != len(tree.flatten(example)[0]) or any(s.type.size is None for s in slots):
+    if len(slots) != len(leaves_of(example)) or any(s.type.size is None for s in slots):
         raise _refusal("holds something other than numbers and tensors of static shape")
-    child = next(region for region in current_region().ancestry() if region.parent is owner)
+    child = next(region for region in current_region().ancestry() if region.parent is site)
     with handled_by(child.outer):
         columns = list(zip(*map(element.tensors, items), strict=True))
         buffers = [
@@ -173,9 +186,56 @@ def stage_list(
             else concat([rows, zeros((room, *rows._shape[1:]), rows.dtype)])
             for rows in buffers
         ]
-        owner.trace.lists[id(items)] = _Contents(buffers, asarray(len(items)))
-    staged = kind(items, element, owner)
+        staged = kind(items, element, site, _Contents(buffers, asarray(len(items))))
     for item in items:
-        _entangled(item)
+        _copied_in(item)
     items[:] = [Marker(staged)]
     return staged
+
+
+class _FromRows(NamedTuple):
+    """Makes a list from the next outputs, one for each slot of an element."""
+
+    element: Pattern
+
+    def build(
+        self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
+    ) -> Any:
+        weak = [slot.weak for slot in self.element.slots()]
+        columns = [next(outputs).tolist() if is_weak else next(outputs) for is_weak in weak]
+        return list(map(self.element.rebuild, zip(*columns, strict=True)))
+
+    def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+        return Rows(self.element.rebuild(Hole(slot.weak) for slot in self.element.slots()))
+
+
+class StagedListModel(Model):
+    types = (StagedList,)
+    is_plain_operand = True
+
+    def example(self, value: Any) -> Any:
+        return []
+
+    def truth(self, value: Any) -> Any:
+        return truth(value.length)
+
+    def length(self, value: Any) -> Any:
+        return value.length
+
+    def indexed(self, value: Any) -> Indexed:
+        return Indexed(value.length, value.__getitem__)
+
+    def method(self, value: Any, name: str, bound: Callable[..., Any]) -> Callable[..., Any]:
+        return bound
+
+    def recipe(self, value: Any, writer: RecipeWriter) -> Recipe:
+        for rows in value.rows():
+            writer.output(rows)
+        return _FromRows(value.element)
+
+
+class MarkerModel(Model):
+    types = (Marker,)
+
+    def load(self, value: Any) -> Any:
+        return as_staged_list(value)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 import operator
 import string
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,21 +11,16 @@ from typing import Any, NoReturn
 
 from tigon.core import tree
 from tigon.core.dispatch import is_staging
-from tigon.core.dtypes import Array
 from tigon.core.errors import staging_error
 from tigon.core.portable import NotPortable, Portable, expect
-from tigon.core.tensor import ArrayMethods, wrap
-from tigon.core.types import TensorType
-from tigon.ops.base.conversion import asarray
-from tigon.ops.base.effects import perform
-from tigon.staging.trace.templates import Hole
+from tigon.core.tensor import ArrayMethods
+from tigon.staging.values.calling import evaluate
+from tigon.staging.values.inspection import inspected
 
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
-_LOG_LEVELS = ("debug", "info", "warning", "error", "critical", "log")
-_STREAMS = ("stdout", "stderr")
 
 
-def _mentions_tensors(value: Any) -> bool:
+def mentions_tensors(value: Any) -> bool:
     return any(isinstance(leaf, ArrayMethods) for leaf in tree.flatten(value)[0])
 
 
@@ -99,114 +92,10 @@ class StagedText(Portable, tag="text"):
 
 
 def text(write: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-    is_staged = is_staging() and _mentions_tensors((args, options))
-    return StagedText(write, args, options) if is_staged else write(*args, **options)
+    """`write(*args, **options)`, now or when its tensors have values."""
+    if is_staging() and mentions_tensors((args, options)):
+        return StagedText(write, *inspected((args, options)))
+    return evaluate(write, *args, **options)
 
 
 f_string = partial(text, _render)
-percent = partial(text, operator.mod)
-
-
-class Deferred:
-    """A nested value whose tensors get their values later. It may have `Hole`s for them already."""
-
-    def __init__(self, value: Any) -> None:
-        leaves, self._structure = tree.flatten(value)
-        self.tensors = [asarray(leaf) for leaf in leaves if isinstance(leaf, ArrayMethods)]
-        self._leaves = [
-            Hole(getattr(leaf, "weak", False)) if isinstance(leaf, ArrayMethods) else leaf
-            for leaf in leaves
-        ]
-
-    def template(self) -> Any:
-        return self._structure.build(self._leaves)
-
-    def takes(self, types: Sequence[TensorType]) -> bool:
-        """Whether arrays of these types fill the holes."""
-        holes = [leaf for leaf in self._leaves if isinstance(leaf, Hole)]
-        pairs = zip(holes, types, strict=False)
-        return len(holes) == len(types) and not any(h.weak and t.shape for h, t in pairs)
-
-    def resolve(self, arrays: Sequence[Array]) -> Any:
-        remaining = iter(arrays)
-
-        def value(leaf: Any) -> Any:
-            if not isinstance(leaf, Hole):
-                return leaf
-            return next(remaining).item() if leaf.weak else wrap(next(remaining))
-
-        return _written_out(self._structure.build(map(value, self._leaves)))
-
-
-def _written_out(value: Any) -> Any:
-    def write(leaf: Any) -> Any:
-        if not isinstance(leaf, StagedText):
-            return leaf
-        return leaf.write(*_written_out(leaf.args), **_written_out(leaf.options))
-
-    leaves, structure = tree.flatten(value, lambda leaf: isinstance(leaf, StagedText))
-    return structure.build(map(write, leaves))
-
-
-class Output(Portable, tag="output"):
-    """A call of `print` or of a logger, waiting for its tensors."""
-
-    def __init__(self, function: Callable[..., Any], call: Deferred) -> None:
-        self._function, self._call = function, call
-
-    def __call__(self, arrays: Sequence[Array]) -> None:
-        args, options = self._call.resolve(arrays)
-        self._function(*args, **options)
-
-    def takes(self, types: Sequence[TensorType]) -> bool:
-        return self._call.takes(types)
-
-    def fields(self) -> Sequence[Any]:
-        """The logger's name or None, the stream or the log level, the arguments, the options."""
-        (args, options), function = self._call.template(), self._function
-        if function is print:
-            file = options.pop("file", None) or sys.stdout
-            for name in _STREAMS:
-                if file is getattr(sys, name) or file is getattr(sys, f"__{name}__"):
-                    return None, name, args, options
-            raise NotPortable("a `print` to a file")
-        logger = getattr(function, "__self__", logging.root)
-        if not isinstance(logger, logging.Logger):
-            raise NotPortable(f"`{function.__name__}` on a {type(logger).__name__}")
-        return logger.name, function.__name__, args, options
-
-    @classmethod
-    def from_fields(cls, *fields: Any) -> Output:
-        logger, name, args, options = fields
-        call = Deferred((expect("an output", args, tuple), expect("an output", options, dict, str)))
-        if name not in (_STREAMS if logger is None else _LOG_LEVELS) or "file" in options:
-            raise ValueError("an output is malformed")
-        if logger is None:
-            return _Print(name, call)
-        # The module's own functions give the root logger a handler if it has none.
-        owner = logging if logger == logging.root.name else logging.getLogger(logger)
-        return cls(getattr(owner, name), call)
-
-
-class _Print(Output):
-    """A `print` that has been read back. It writes to whatever the named stream is by then."""
-
-    def __init__(self, stream: str, call: Deferred) -> None:
-        super().__init__(self._print, call)
-        self._stream = stream
-
-    def _print(self, *args: Any, **options: Any) -> None:
-        print(*args, **options, file=getattr(sys, self._stream))
-
-    def fields(self) -> Sequence[Any]:
-        return None, self._stream, *self._call.template()
-
-
-def call_later(function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> None:
-    call = Deferred((tuple(args), options))
-    perform(Output(function, call), call.tensors)
-
-
-def staged_print(*args: Any, **options: Any) -> None:
-    # Anything else is written out now, as it may have changed by the time the code runs.
-    call_later(print, [arg if _mentions_tensors(arg) else str(arg) for arg in args], options)

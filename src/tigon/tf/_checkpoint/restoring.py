@@ -15,7 +15,7 @@ from tigon.core.dispatch import EAGER, is_staging
 from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.variable import Variable
-from tigon.staging.trace.guards import reference_to
+from tigon.staging.trace.models import reference_to
 from tigon.tf._checkpoint.tracking import children
 
 

@@ -15,10 +15,11 @@ from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, DTypeLike, SizeLike
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import is_weak
-from tigon.staging.control.branches import and_, as_test, if_, load
+from tigon.staging.control.branches import and_, if_
 from tigon.staging.control.loops import while_
 from tigon.staging.python.calls import resolve
 from tigon.staging.trace.places import UNUSED
+from tigon.staging.values.operations import as_test, load
 from tigon.tf._ops.conversion import convert_to_tensor, sizes
 from tigon.tf.errors import InvalidArgumentError
 

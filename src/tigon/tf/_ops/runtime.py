@@ -12,7 +12,7 @@ from typing import Any
 import tigon as tg
 from tigon.core.dispatch import is_staging
 from tigon.staging.dispatch.signatures import is_spec
-from tigon.staging.libraries.registered import run_eagerly
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.tf._ops.conversion import convert_to_tensor
 
 

@@ -10,9 +10,9 @@ from tigon.core import tree
 from tigon.core.dispatch import is_staging
 from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
-from tigon.staging.control.branches import load
 from tigon.staging.dispatch.signatures import is_spec
 from tigon.staging.python.calls import resolve
+from tigon.staging.values.operations import load
 from tigon.tf._ops.control import numbers_as_tensors, while_loop
 from tigon.tf._ops.conversion import convert_to_tensor
 from tigon.tf.errors import InvalidArgumentError

@@ -1,0 +1,230 @@
+"""Runs a function's Python code once, to get its IR, its guards and what each call must commit."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Container, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tigon.core import tree
+from tigon.core.dispatch import handled_by
+from tigon.core.errors import StagingError, staging_error
+from tigon.core.tensor import Tensor, watching_values
+from tigon.graph.ir import Function, Value
+from tigon.graph.verifier import open_cycle
+from tigon.staging.control.raising import DeadEnd, refusal_behind, stage_raise
+from tigon.staging.control.recursion import room_to_recur
+from tigon.staging.dispatch.results import Outputs, getter_for
+from tigon.staging.dispatch.signatures import Arguments
+from tigon.staging.libraries.calls import evaluate, resolve_library
+from tigon.staging.python.calls import resolve
+from tigon.staging.trace.guards import Guards
+from tigon.staging.trace.heap import Origin, OuterStore
+from tigon.staging.trace.patterns import Slot
+from tigon.staging.trace.prelude import current_prelude
+from tigon.staging.trace.recipes import Getter, Recipe, from_arguments, from_sources
+from tigon.staging.trace.refusals import RunEagerly
+from tigon.staging.trace.regions import FrontEnd, Region, Trace
+from tigon.staging.trace.sources import StandIn
+from tigon.staging.values.attributes import AppendOnly
+from tigon.staging.values.unconverted import guard_special_methods
+
+_FRONT_END = FrontEnd(resolve, resolve_library, evaluate)
+
+
+class Commit(NamedTuple):
+    """An assignment to Python state, which is made when the compiled code has returned."""
+
+    name: str
+    value: Recipe
+    set: Callable[[Sequence[Any], Any], None]
+    """Takes the values of the guards' sources, and the new value."""
+    is_to_prelude: bool
+    """Whether it changes only what a library call has given."""
+
+
+class Recording(NamedTuple):
+    """What is left of a trace. Its function gives the result, the commits, then the variables."""
+
+    function: Function
+    guards: Guards
+    slots: Sequence[Slot | None]
+    """For each leaf of the arguments that is a parameter."""
+    inputs: Sequence[Getter]
+    variables: Sequence[Getter]
+    """Those among the inputs, as a `Raise` numbers them."""
+    result: Recipe
+    commits: Sequence[Commit]
+    written: Sequence[Getter]
+    """The variables that get new values."""
+    old_values: Sequence[Value]
+    """The parameter for each of those."""
+    appends: bool
+
+
+class _Aliased(Exception):
+    """Arguments that were traced as distinct tensors are one, and the function can tell."""
+
+
+def record(
+    f: Callable[..., Any],
+    name: str,
+    arguments: Arguments,
+    slots: Sequence[Slot | None],
+    widened: Container[object],
+) -> Recording:
+    """Trace `f`. The leaves with `slots` are parameters, and so are the sources named `widened`."""
+    try:
+        return _boldly_if_possible(f, name, arguments, slots, widened)
+    except _Aliased:
+        # The tensors themselves go in, and are captured like any others from outside.
+        pairs = zip(slots, arguments.leaves, strict=True)
+        slots = [None if type(leaf) is Tensor else slot for slot, leaf in pairs]
+        return _boldly_if_possible(f, name, arguments, slots, widened)
+
+
+def _boldly_if_possible(
+    f: Callable[..., Any],
+    name: str,
+    arguments: Arguments,
+    slots: Sequence[Slot | None],
+    widened: Container[object],
+) -> Recording:
+    """Staging a long Python loop, or a recursion on Python numbers, may fail only further on."""
+    trace = Trace(_FRONT_END, widened, cautious=False)
+    try:
+        return _record(trace, f, name, arguments, slots)
+    except (StagingError, RecursionError) as error:
+        if not trace.took_chances or isinstance(error, RunEagerly):
+            raise
+        try:
+            return _record(Trace(_FRONT_END, widened, cautious=True), f, name, arguments, slots)
+        except RunEagerly:
+            raise
+        except (StagingError, RecursionError):
+            raise error from None
+
+
+def _record(
+    trace: Trace,
+    f: Callable[..., Any],
+    name: str,
+    arguments: Arguments,
+    slots: Sequence[Slot | None],
+) -> Recording:
+    root, heap, outputs = trace.root, trace.heap, Outputs(trace.heap)
+    current_prelude().rewind()
+    try:
+        # A tensor from outside is guarded by its type, unless Python looks at its values.
+        with handled_by(root), room_to_recur(), watching_values(trace.sources.pin):
+            leaves, getters = _enter_leaves(trace, arguments, slots)
+            args, kwargs = arguments.structure.build(leaves)
+            for copy in _containers((args, kwargs), arguments.structure):
+                heap[copy].origin = Origin.ARGUMENT
+                guard_special_methods(copy)
+            result = outputs.recipe(_run(root, f, args, kwargs))
+            commits = [_commit(store, outputs, trace) for store in list(heap.stores.values())]
+            written = trace.written_variables()
+            tensors = [*outputs.tensors, *[trace.place_of(v).get() for v in written]]
+            results = list(map(root.value_of, tensors))
+    finally:
+        root.closed = True
+        for store in reversed(heap.stores.values()):
+            store.restore()
+    old_values = {id(variable): root.value_of(x) for variable, x in trace.variable_inputs()}
+    variables = [getter_for(variable, heap) for variable, _ in trace.variable_inputs()]
+    getters |= zip(old_values.values(), variables, strict=True)
+    getters |= {root.value_of(x): from_sources(n) for n, x in trace.sources.inputs.items()}
+    inputs = [*map(getters.__getitem__, root.params), *[getter_for(x, heap) for x in root.captured]]
+    function = root.finish(Function(name, (), ()), results, root.captured)
+    _check_whole(function, trace)
+    _guard_aliases(trace, arguments, slots)
+    return Recording(
+        function,
+        trace.sources.finish(),
+        slots,
+        inputs,
+        variables,
+        result,
+        commits,
+        written=[getter_for(variable, heap) for variable in written],
+        old_values=[old_values[id(variable)] for variable in written],
+        appends=trace.appends,
+    )
+
+
+def _enter_leaves(
+    trace: Trace, arguments: Arguments, slots: Sequence[Slot | None]
+) -> tuple[list[Any], dict[Value, Getter]]:
+    """The leaves as the function sees them, and how each call finds those that are parameters."""
+    leaves, getters = list(arguments.leaves), {}
+    needs_guard = [slot is None and not arguments.is_constant(n) for n, slot in enumerate(slots)]
+    names = arguments.names() if any(needs_guard) else []
+    for position, (slot, leaf) in enumerate(zip(slots, arguments.leaves, strict=True)):
+        if slot is not None:
+            leaves[position] = symbol = trace.root.parameter(slot.type, slot.weak)
+            getters[symbol.value] = from_arguments(position)
+            if arguments.is_plain_data(position):
+                trace.heap.attach(symbol, StandIn(from_arguments(position), leaf, True))
+        elif needs_guard[position]:
+            trace.sources.guard(position, names[position], operator.itemgetter(position), leaf)
+    return leaves, getters
+
+
+def _containers(value: Any, structure: tree.Structure) -> Iterator[Any]:
+    if structure.kind is not None and (parts := tree.split(value)) is not None:
+        yield value
+        for pair in zip(parts[1], structure.children, strict=True):
+            yield from _containers(*pair)
+
+
+def _run(root: Region, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    try:
+        return resolve(f)(*args, **kwargs)
+    except DeadEnd:
+        return None
+    except Exception as error:
+        if (refusal := refusal_behind(error)) is not None:
+            raise refusal from None
+        if not (root.has_acted() or root.trace.written_variables()) or root.heap.stores:
+            raise
+        stage_raise(error)
+        return None
+
+
+def _commit(store: OuterStore, outputs: Outputs, trace: Trace) -> Commit:
+    source, set_in = store.source, store.place.setter()
+    owner = store.place.owner if source is None else None  # Otherwise it must be free to die.
+    return Commit(
+        store.place.name,
+        outputs.recipe(store.place.get()),
+        lambda sources, value: set_in(owner if source is None else sources[source], value),
+        trace.heap.origin(store.place.owner) is Origin.PRELUDE,
+    )
+
+
+def _guard_aliases(trace: Trace, arguments: Arguments, slots: Sequence[Slot | None]) -> None:
+    if not trace.sees_identity:
+        return
+    tensors = [n for n, slot in enumerate(slots) if slot is not None and not slot.weak]
+    is_aliased = trace.sources.guard_aliases(arguments.leaves, tensors)
+    if is_aliased and any(type(arguments.leaves[n]) is Tensor for n in tensors):
+        raise _Aliased
+
+
+def _check_whole(function: Function, trace: Trace) -> None:
+    """Refuse what shows only once the whole function has been traced."""
+    if (node := open_cycle(function)) is not None:
+        raise staging_error(
+            "a function takes a derivative of a call to itself",
+            cause="each level of the recursion would need a derivative of one order more",
+            fix="take the derivative outside the recursion",
+            location=node.location,
+        )
+    for items, _ in trace.heap.all_with(AppendOnly):
+        if (source := trace.heap.source(items)) is not None:
+            raise staging_error(
+                f"a staged function both reads `{trace.sources.name(source)}` and appends to it",
+                cause="it is read while the function is traced, but grows when the function runs",
+                fix="pass in what is read, or return what is appended",
+            )

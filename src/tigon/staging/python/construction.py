@@ -1,0 +1,87 @@
+"""Calls of the user's classes, with `__new__`, `__init__` and `__post_init__` converted."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import types
+from typing import Any
+
+from tigon.staging.trace.user_code import class_attribute, is_library_class, is_users_function
+from tigon.staging.values.calling import resolve
+from tigon.staging.values.mutation import fresh
+from tigon.staging.values.operations import get_attribute
+
+
+def _users_new(kind: type) -> types.FunctionType | None:
+    """A named tuple's `__new__` is made from text, and is not the user's."""
+    new = getattr(class_attribute(kind, "__new__"), "__func__", None)
+    is_generated = new is not None and not new.__globals__.get("__builtins__")
+    return new if is_users_function(new) and not is_generated else None
+
+
+def _is_made_by_dataclass(init: Any) -> bool:
+    code = getattr(init, "__code__", None)
+    return code is not None and code.co_qualname.startswith("__create_fn__.")
+
+
+def runs_users_code(kind: type) -> bool:
+    """Whether `type.__call__` makes its instances, and with code of the user's."""
+    if type(kind).__call__ is not type.__call__ or is_library_class(kind):
+        return False
+    return is_users_function(class_attribute(kind, "__init__")) or _users_new(kind) is not None
+
+
+def construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`type.__call__`."""
+    if (new := _users_new(kind)) is not None:
+        instance = resolve(new)(kind, *args, **kwargs)
+    elif kind.__new__ is object.__new__:
+        instance = fresh(object.__new__(kind))
+    else:
+        instance = fresh(kind.__new__(kind, *args, **kwargs))
+    if not isinstance(instance, kind):
+        return instance
+    init = class_attribute(type(instance), "__init__")
+    if _is_made_by_dataclass(init):
+        _initialise_dataclass(instance, init, args, kwargs)
+    elif init is not object.__init__:
+        resolve(init)(instance, *args, **kwargs)
+    return instance
+
+
+class _Fields:
+    """Takes the place of a dataclass while its own `__init__` sorts out the arguments."""
+
+    def __post_init__(self, *init_vars: Any) -> None:
+        vars(self)["__post_init__"] = init_vars
+
+
+def _initialise_dataclass(instance: Any, init: Any, args: Any, kwargs: Any) -> None:
+    kind, fields = type(instance), _Fields()
+    made = [field for field in dataclasses.fields(kind) if callable(field.default_factory)]
+    if made:
+        given = inspect.signature(init).bind(fields, *args, **kwargs).arguments
+        missing = [field for field in made if field.init and field.name not in given]
+        kwargs = {**kwargs, **{field.name: resolve(field.default_factory)() for field in missing}}
+    init(fields, *args, **kwargs)
+    init_vars = vars(fields).pop("__post_init__", None)
+    is_frozen = kind.__dataclass_params__.frozen
+    for name, value in vars(fields).items():
+        resolve(object.__setattr__ if is_frozen else setattr)(instance, name, value)
+    for field in made:
+        if not field.init:
+            fresh(vars(fields)[field.name])
+    if init_vars is not None:
+        resolve(instance.__post_init__)(*init_vars)
+
+
+def replace(instance: Any, /, **changes: Any) -> Any:
+    """`dataclasses.replace`."""
+    fields = dataclasses.fields(instance) if dataclasses.is_dataclass(type(instance)) else None
+    if fields is None or any(not field.init and field.name in changes for field in fields):
+        return dataclasses.replace(instance, **changes)  # Which raises.
+    kept = [field.name for field in fields if field.init and field.name not in changes]
+    return resolve(type(instance))(
+        **{name: get_attribute(instance, name) for name in kept}, **changes
+    )

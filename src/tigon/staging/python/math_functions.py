@@ -1,0 +1,93 @@
+"""The `math` module, on staged tensors."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from tigon.core.dtypes import float64, int64
+from tigon.core.tensor import Tensor
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.math import arithmetic, special, transcendental
+from tigon.staging.values.tensors import as_number
+
+_ARITHMETIC = ("sqrt", "copysign", "isnan", "isinf", "isfinite")
+_CIRCULAR = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")
+_EXPONENTIAL = ("exp", "expm1", "sinh", "cosh", "tanh", "asinh", "acosh")
+_WITH_POLES = ("log1p", "log2", "log10", "atanh")
+
+
+def to_integer(rounding: Callable[[Any], Tensor]) -> Callable[..., Tensor]:
+    def convert(value: Any) -> Tensor:
+        x = as_number(value)
+        if x.dtype.kind == "f":
+            raise_if(arithmetic.isnan(x), ValueError("cannot convert float NaN to integer"))
+            raise_if(abs(x) >= 2.0**63, OverflowError("cannot convert so large a float to integer"))
+        return asarray(rounding(x), int64)._with_weak(True)
+
+    return convert
+
+
+def _real(function: Callable[..., Tensor], singular: type[Exception] = OverflowError) -> Any:
+    """`math` raises where NumPy gives NaN or an infinity."""
+
+    def compute(*args: Any) -> Tensor:
+        operands = [as_number(arg, float64) for arg in args]
+        result = function(*operands)
+        if result.dtype == float64:
+            are_numbers = are_finite = asarray(True)
+            for x in operands:
+                are_numbers, are_finite = (
+                    are_numbers & (x == x),
+                    are_finite & arithmetic.isfinite(x),
+                )
+            raise_if(are_numbers & arithmetic.isnan(result), ValueError("math domain error"))
+            message = "math domain error" if singular is ValueError else "math range error"
+            raise_if(are_finite & arithmetic.isinf(result), singular(message))
+        return result._with_weak(True)
+
+    return compute
+
+
+def _log(x: Any, *base: Any) -> Any:
+    logarithms = [_real(arithmetic.log, ValueError)(operand) for operand in (x, *base)]
+    return reduce(operator.truediv, logarithms)
+
+
+def _pow(x: Tensor, y: Tensor) -> Tensor:
+    raise_if((x == 0) & (y < 0) & arithmetic.isfinite(y), ValueError("math domain error"))
+    return arithmetic.pow(x, y)
+
+
+def _lgamma(x: Tensor) -> Tensor:
+    is_pole = (x <= 0) & (x == arithmetic.floor(x)) & arithmetic.isfinite(x)
+    raise_if(is_pole, ValueError("math domain error"))
+    return special.lgamma(x)
+
+
+def _hypot(*sides: Tensor) -> Tensor:
+    return reduce(arithmetic.hypot, sides[1:], abs(sides[0]))
+
+
+MATH: dict[Any, Callable[..., Any]] = {
+    math.floor: to_integer(arithmetic.floor),
+    math.ceil: to_integer(arithmetic.ceil),
+    math.trunc: to_integer(arithmetic.trunc),
+    math.log: _log,
+    math.erf: _real(special.erf),
+    math.erfc: _real(special.erfc),
+    math.lgamma: _real(_lgamma),
+    math.pow: _real(_pow),
+    math.hypot: _real(_hypot),
+    math.fmod: _real(lambda x, y: arithmetic.copysign(abs(x) % abs(y), x)),
+    math.fabs: _real(arithmetic.absolute),
+    math.radians: _real(lambda x: x * (math.pi / 180)),
+    math.degrees: _real(lambda x: x * (180 / math.pi)),
+    **{getattr(math, name): _real(getattr(arithmetic, name)) for name in _ARITHMETIC},
+    **{getattr(math, n): _real(getattr(transcendental, n)) for n in (*_CIRCULAR, *_EXPONENTIAL)},
+    **{getattr(math, n): _real(getattr(transcendental, n), ValueError) for n in _WITH_POLES},
+}

@@ -1,0 +1,179 @@
+"""The library calls that are made for one call of a staged function, before its compiled code.
+
+Such a call may draw a number or write to a file, so it must happen exactly once. But several
+readers may come to it: the guards of each trace that is tried, a new trace, and plain Python if the
+call falls back to that. All follow the same program, so the first makes the call and notes its
+outcome, and the others take it from the notes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from tigon.staging.trace.guards import Unavailable
+from tigon.staging.trace.models import model_of, reachable, same_constant, snapshot
+
+_MAX_DEPTH = 5  # To which arguments are compared, and watched for changes.
+
+
+class Call(NamedTuple):
+    function: Callable[..., Any]
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+
+    def mutables(self) -> list[Any]:
+        """The objects in it that the function might change, where that can be seen."""
+        found = reachable(tuple(self), _MAX_DEPTH)
+        return [value for value in found if model_of(value).is_mutable]
+
+
+class Outcome(NamedTuple):
+    result: Any
+    error: Exception | None
+    changes: Mapping[int, Any]
+    """By position in `Call.mutables`, a copy of each argument as the call left it."""
+
+    def apply(self, call: Call) -> Any:
+        """Give the result or raise the error, after making the changes to this call's arguments."""
+        for position, value in enumerate(call.mutables() if self.changes else ()):
+            if position in self.changes:
+                model_of(value).overwrite(value, self.changes[position])
+        if self.error is not None:
+            raise self.error
+        return self.result
+
+
+def observe(call: Call) -> Outcome:
+    """Make a call. What it changes in its arguments is noted, and put back."""
+    watched = [(value, snapshot(value)) for value in call.mutables()]
+    result, error, changes = None, None, {}
+    token = _current.set(None)  # The library may call a staged function, or converted code.
+    try:
+        result = call.function(*call.args, **call.kwargs)
+    except Exception as raised:
+        error = raised
+    finally:
+        _current.reset(token)
+    for position, (value, before) in enumerate(watched):
+        if not (model := model_of(value)).same_contents(value, before):
+            changes[position] = snapshot(value)
+            model.overwrite(value, before)
+    return Outcome(result, error, changes)
+
+
+def alike(a: Any, b: Any, depth: int = _MAX_DEPTH) -> bool:
+    """Whether two values are the same, or are copies that two readers have made for themselves."""
+    if same_constant(a, b):
+        return True
+    model = model_of(a)
+    if type(a) is not type(b) or model.is_constant or model.is_opaque(a):
+        return False
+    mine, theirs = model.parts(a), model.parts(b)
+    if not mine:
+        return (model.is_mutable or model.is_container) and model.same_contents(a, b)
+    if len(mine) != len(theirs) or not model.same_shell(a, b):
+        return False
+    return not depth or all(alike(x, y, depth - 1) for x, y in zip(mine, theirs, strict=True))
+
+
+class Prelude:
+    def __init__(self) -> None:
+        self._notes: list[tuple[Call, Outcome]] = []
+        self._position = 0
+        self._may_call = True
+        self.have_effects: list[Call] = []
+        """Calls that were tried as reads, and turned out to change something."""
+        self.resolve: Callable[[Any], Callable[..., Any]] = lambda function: function
+        self._is_falling_back = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._notes
+
+    @property
+    def position(self) -> int:
+        """How many notes the reader has come past."""
+        return self._position
+
+    @property
+    def is_used_up(self) -> bool:
+        """Whether the reader has come past all that has been done."""
+        return self._position == len(self._notes)
+
+    def rewind(self, may_call: bool = True) -> None:
+        """Start a reader. One that may have left the program's path must not make calls."""
+        self._position, self._may_call = 0, may_call
+
+    def fall_back(self, resolve: Callable[[Any], Callable[..., Any]]) -> None:
+        """Start plain Python as a reader. Its calls go through `resolve` while notes are left."""
+        self.rewind()
+        self.resolve, self._is_falling_back = resolve, True
+
+    def recall(self, call: Call) -> Outcome | None:
+        """The outcome of the next such call that has been made, if there is one."""
+        for position in range(self._position, len(self._notes)):
+            noted, outcome = self._notes[position]
+            if alike(tuple(noted), tuple(call)):
+                self._position = position + 1
+                return outcome
+        return None
+
+    def retract(self, another: tuple[Call, Outcome] | None) -> None:
+        """Give back the last call, which was only a trial. None says that it has been undone.
+
+        Otherwise it waits to be recalled again, and so does `another` trial that followed it.
+        """
+        self._position -= 1
+        if another is None:
+            del self._notes[self._position]
+        else:
+            self._notes.insert(self._position + 1, another)
+
+    def perform(self, call: Call) -> Outcome:
+        if (outcome := self.recall(call)) is None:
+            if not self._may_call:
+                raise Unavailable
+            outcome = observe(call)
+            self._notes.insert(self._position, (call, outcome))
+            self._position += 1
+        return outcome
+
+    def abandon(self, error: BaseException) -> None:
+        """Leave the `with` blocks that it has entered, since no reader will come to their ends."""
+        entered: dict[int, Any] = {}
+        for call, outcome in self._notes:
+            name, manager = (getattr(call.function, x, None) for x in ("__name__", "__self__"))
+            if name == "__enter__" and outcome.error is None:
+                entered[id(manager)] = manager
+            elif name == "__exit__":
+                entered.pop(id(manager), None)
+        for manager in reversed(entered.values()):
+            manager.__exit__(type(error), error, error.__traceback__)
+
+
+_current: ContextVar[Prelude | None] = ContextVar("tigon.prelude", default=None)
+
+
+def current_prelude() -> Prelude:
+    prelude = _current.get()
+    assert prelude is not None
+    return prelude
+
+
+def falling_back() -> Prelude | None:
+    """The prelude that plain Python is now running after, if it has not come past all of it."""
+    prelude = _current.get()
+    is_pending = prelude is not None and prelude._is_falling_back and not prelude.is_used_up
+    return prelude if is_pending else None
+
+
+@contextmanager
+def following(prelude: Prelude) -> Iterator[None]:
+    token = _current.set(prelude)
+    try:
+        yield
+    finally:
+        _current.reset(token)

@@ -1,0 +1,69 @@
+"""What is known of libraries: whose functions depend on nothing but their arguments."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+from tigon.staging.trace.user_code import is_library_class
+
+_OURS = ("tigon", "keras", "keras_tigon")
+_PURE = (
+    *("abc", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses"),
+    *("enum", "fractions", "functools", "heapq", "inspect", "itertools", "json", "math", "numbers"),
+    *("operator", "re", "statistics", "string", "struct", "textwrap", "types", "typing", "weakref"),
+    *("numpy", "scipy.constants", "scipy.linalg", "scipy.special"),
+)
+_IMPURE_PARTS = ("numpy.random", "numpy.ma", "numpy.lib.npyio", "numpy.lib.format", "numpy.testing")
+# In pure packages, these use a file, a generator or a setting of the process.
+_IMPURE_NAMES = (
+    *("dump", "fromfile", "fromregex", "genfromtxt", "load", "loadtxt", "memmap", "tofile"),
+    *("save", "savetxt", "savez", "savez_compressed", "samples", "breakpoint", "input"),
+    *("chdir", "redirect_stderr", "redirect_stdout"),
+    *("get_printoptions", "set_printoptions", "geterr", "seterr"),
+)
+
+
+def module_of(function: Any) -> str:
+    """The module whose code runs when this is called."""
+    if isinstance(function, types.MethodType):
+        return module_of(function.__func__)
+    if isinstance(function, types.FunctionType):
+        name: str = function.__globals__.get("__name__") or ""
+        is_wrapper = name in ("contextlib", "functools") and hasattr(function, "__wrapped__")
+        return module_of(function.__wrapped__) if is_wrapper else name  # type: ignore[attr-defined]
+    if isinstance(function, type):
+        return _library_base(function, "__init__", "__new__").__module__
+    if isinstance(function, types.BuiltinFunctionType | types.MethodWrapperType):
+        owner = function.__self__
+        if owner is not None and not isinstance(owner, types.ModuleType):
+            kind = owner if isinstance(owner, type) else type(owner)
+            return _library_base(kind, function.__name__).__module__
+    elif not type(function).__module__.startswith("_cython"):
+        return _library_base(type(function), "__call__").__module__
+    return getattr(function, "__module__", None) or "builtins"
+
+
+def _library_base(kind: type, *names: str) -> type:
+    """The first class that is a library's and defines one of these names."""
+    bases = [base for base in kind.__mro__ if is_library_class(base)]
+    return next((base for base in bases if any(name in vars(base) for name in names)), bases[0])
+
+
+def _is_within(module: str, packages: tuple[str, ...]) -> bool:
+    dotted = module.lstrip("_") + "."  # As `_heapq` is part of `heapq`.
+    return any(dotted.startswith(package + ".") for package in packages)
+
+
+def is_ours(module: str) -> bool:
+    """Whether it is Tigon's or Keras's, which see to their own state in a trace."""
+    return module.partition(".")[0] in _OURS
+
+
+def is_pure_module(module: str) -> bool:
+    return _is_within(module, _PURE) and not _is_within(module, _IMPURE_PARTS)
+
+
+def is_pure(function: Any, module: str) -> bool:
+    """Whether the function, of this module, reads and changes only what it is given."""
+    return is_pure_module(module) and getattr(function, "__name__", "") not in _IMPURE_NAMES

@@ -1,0 +1,67 @@
+"""How each call makes a Python value, from the compiled code's outputs and the guards' sources."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from tigon.core.tensor import Tensor
+
+Getter: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], Any]
+"""Finds a value, given the leaves of the arguments and the values of the guards' sources."""
+
+
+def from_arguments(position: int) -> Getter:
+    return lambda leaves, sources: leaves[position]
+
+
+def from_sources(index: int) -> Getter:
+    return lambda leaves, sources: sources[index]
+
+
+class Recipe(Protocol):
+    def build(
+        self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
+    ) -> Any:
+        """The value for one call. It takes as many outputs as it asked for."""
+
+    def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+        """The value as data that can be saved, with a `Gap` where outputs go."""
+
+
+class RecipeWriter(Protocol):
+    """What a model is handed, to write the recipe of a value."""
+
+    def output(self, tensor: Tensor) -> None:
+        """Make the compiled function give this tensor next."""
+
+    def recipe(self, part: Any) -> Recipe: ...
+
+
+class Found(NamedTuple):
+    """A value that needs no outputs."""
+
+    get: Getter
+
+    def build(
+        self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
+    ) -> Any:
+        return self.get(leaves, sources)
+
+    def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+        return self.get(leaves, sources)
+
+
+class Assembled(NamedTuple):
+    """A container, which `make` makes from a list of its parts."""
+
+    make: Callable[[list[Any]], Any]
+    parts: Sequence[Recipe]
+
+    def build(
+        self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
+    ) -> Any:
+        return self.make([part.build(outputs, leaves, sources) for part in self.parts])
+
+    def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+        return self.make([part.template(leaves, sources) for part in self.parts])

@@ -1,0 +1,50 @@
+"""Errors for what cannot be staged, and the one that makes a call fall back to plain Python."""
+
+from __future__ import annotations
+
+from tigon.core.errors import StagingError, staging_error
+from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.user_code import location_outside_libraries
+
+
+class RunEagerly(StagingError):
+    """This one call must run as plain Python, as when it keeps variables that it has just made."""
+
+
+def run_eagerly(problem: str, fix: str) -> RunEagerly:
+    cause = "compiled code cannot do that, so such a call runs as plain Python"
+    location = location_outside_libraries()
+    return RunEagerly(*staging_error(problem, cause=cause, fix=fix, location=location).args)
+
+
+def under_tensor_control(effect: str) -> StagingError:
+    return staging_error(
+        f"{effect} under a tensor condition",
+        cause="a staged branch or loop runs once in Python, however often it runs compiled",
+        fix="compute the value there, and make this change afterwards",
+    )
+
+
+def unrepeatable(effect: str) -> StagingError:
+    """The refusal of an effect that only tracing would have."""
+    error = staging_error(
+        f"{effect} inside a staged function",
+        cause="the function's Python code runs once, so later calls would not repeat this",
+        fix="keep state in a tigon.Variable, draw from tigon.random, or do this outside and pass "
+        "the value in or out",
+    )
+    return unless_building(error)
+
+
+def unless_building(error: StagingError) -> StagingError:
+    """A call that makes variables may be setting itself up, and the next one may not need this."""
+    return RunEagerly(*error.args) if current_region().trace.made_variables else error
+
+
+def unreturnable(value: object) -> StagingError:
+    error = staging_error(
+        f"a staged function returns or stores a {type(value).__name__} that it made",
+        cause="its Python code runs once, so every call would give that same object",
+        fix="use tensors and numbers, in tuples, lists, dicts, namedtuples or dataclasses",
+    )
+    return unless_building(error)

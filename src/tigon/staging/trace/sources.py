@@ -1,0 +1,242 @@
+"""Turns each read of outer state into a source and a guard, while a trace lasts.
+
+A tensor that is found so is an input of the compiled function, and only its type is guarded. A
+container is guarded with all that it holds, and any other object by its identity. A number that has
+been seen to vary is *widened*: it becomes an input too, and any number of its type will do.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Container, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tigon.core.tensor import Tensor
+from tigon.core.types import TensorType
+from tigon.staging.trace.guards import Guards, Source, Test
+from tigon.staging.trace.heap import Heap, Origin
+from tigon.staging.trace.models import Check, model_of, reference_to
+from tigon.staging.trace.recipes import Getter, from_sources
+
+_MAX_WIDENED_DEPTH = 4
+
+
+class StandIn(NamedTuple):
+    """The state of an input that stands for a Python number or a NumPy array."""
+
+    get: Getter
+    value: Any
+    """What it stands for in the call that is being traced."""
+    is_argument: bool
+
+
+@dataclass
+class _Items:
+    """The state of an outer container."""
+
+    sources: dict[bool, dict[Hashable, int]] = field(default_factory=dict)
+    """Of its items: once as exact values, and once as values that may be widened."""
+    as_seen: Any = None
+    """The container, or a copy of it with inputs in place of the widened numbers."""
+
+
+class Sources:
+    """`widened` has the names of the sources that are to be inputs, if their models allow it."""
+
+    def __init__(
+        self,
+        heap: Heap,
+        widened: Container[object],
+        parameter: Callable[[TensorType, bool], Tensor],
+    ) -> None:
+        self.guards = Guards()
+        self.values: list[Any] = []
+        self.inputs: dict[int, Tensor] = {}
+        """The parameter for each widened source that has been read."""
+        self._heap, self._widened, self._parameter = heap, widened, parameter
+        self._known: dict[Hashable, int] = {}
+        self._wide: set[int] = set()
+        self._objects: list[int] = []
+        """The first source of each object."""
+
+    def name(self, source: int) -> str:
+        return self.guards.sources[source].name
+
+    def add(self, source: Source, value: Any = None) -> int:
+        self.values.append(value)
+        return self.guards.add(source)
+
+    def require(
+        self, name: str, holds: Test, details: Callable[[], list[str]] | None = None
+    ) -> None:
+        """Add a test of the arguments' leaves. `details` names what has changed, if it fails."""
+        self.values.append(None)
+        self.guards.add(Source(name, None, tuple, holds, "as before"), details)
+
+    def guard(
+        self,
+        key: Hashable,
+        name: str,
+        get: Callable[[Any], Any],
+        value: Any,
+        parent: int | None = None,
+        may_widen: bool = False,
+        origin: Origin | None = None,
+    ) -> int:
+        """Guard a value, unless its `key` is guarded already. Gives the number of its source.
+
+        By default it has the origin of its parent.
+        """
+        if (key, may_widen) in self._known:
+            return self._known[key, may_widen]
+        if origin is None:
+            origin = Origin.OUTER if parent is None else self._heap.origin(self.values[parent])
+        model, is_from_prelude = model_of(value), origin is Origin.PRELUDE
+        twin = None if model.is_constant else self._heap.source(value)
+        is_wide = may_widen and name in self._widened and twin is None
+        if is_wide := is_wide and model.may_widen(value, is_from_prelude):
+            check = _any_like(value)
+        elif twin is not None:
+            check = Check(lambda new, seen: new is seen[twin], f"the same as {self.name(twin)}")
+        else:
+            check = model.check(value, is_from_prelude)
+        source = self._known[key, may_widen] = self.add(Source(name, parent, get, *check), value)
+        if is_wide:
+            self._wide.add(source)
+        elif not model.is_constant:
+            if twin is None:
+                self._introduce(value, source, origin)
+            self._guard_items(value, source, may_widen)
+        return source
+
+    def _introduce(self, value: Any, source: int, origin: Origin) -> None:
+        entry = self._heap[value]
+        entry.source = source
+        if origin is Origin.PRELUDE:
+            entry.origin = origin
+        self._objects.append(source)
+        model_of(value).on_source(value, source)
+
+    def _guard_items(self, container: Any, source: int, may_widen: bool) -> None:
+        if not (keys := model_of(container).guarded_items(container)):
+            return
+        state = self._heap.state(container, _Items) or self._heap.attach(container, _Items())
+        if may_widen in state.sources:
+            return
+        items = state.sources[may_widen] = {}
+        for key in keys:
+            label = repr(key) if model_of(key).is_constant else type(key).__name__
+            name, get = f"{self.name(source)}[{label}]", operator.itemgetter(key)
+            items[key] = self.guard(
+                (source, "item", key), name, get, container[key], source, may_widen
+            )
+
+    def read(
+        self,
+        key: Hashable,
+        name: str,
+        get: Callable[[Any], Any],
+        value: Any,
+        parent: int | None = None,
+        origin: Origin | None = None,
+    ) -> Any:
+        """Guard a value, and give it as converted code sees it: with inputs for what is widened."""
+        may_widen = _can_be_copied(value, _MAX_WIDENED_DEPTH)
+        return self._as_seen(self.guard(key, name, get, value, parent, may_widen, origin), value)
+
+    def _as_seen(self, source: int, value: Any) -> Any:
+        if source in self._wide:
+            return self.input_for(source)
+        items = self._heap.state(value, _Items)
+        if not self._wide or items is None or True not in items.sources:
+            return value
+        if items.as_seen is None:
+            items.as_seen, model = value, model_of(value)
+            if (parts := model.split(value)) is not None:
+                seen = [self._as_seen(n, value[key]) for key, n in items.sources[True].items()]
+                if any(map(operator.is_not, seen, parts[1])):
+                    items.as_seen = model.build(type(value), parts[0], seen)
+                    copy, original = self._heap[items.as_seen], self._heap[value]
+                    copy.origin, copy.source = original.origin, original.source
+        return items.as_seen
+
+    def input_for(self, source: int) -> Tensor:
+        if source not in self.inputs:
+            value = self.values[source]
+            as_tensor = model_of(value).as_tensor(value)
+            assert as_tensor is not None
+            self.inputs[source] = self._parameter(*as_tensor)
+            self._heap.attach(self.inputs[source], StandIn(from_sources(source), value, False))
+        return self.inputs[source]
+
+    def source_of(self, thing: Any, name: str) -> int | None:
+        """The source of an object that the trace did not make. One that came unseen is held."""
+        if self._heap.origin(thing) in (Origin.ALLOCATED, Origin.ARGUMENT):
+            return None
+        if (source := self._heap.source(thing)) is not None:
+            return source
+        return self.guard(("held", id(thing)), name, lambda _: thing, thing)
+
+    def pin(self, thing: Any) -> None:
+        """Guard the identity of an object whose own guard would let another one pass."""
+        if (source := self._heap.source(thing)) is not None and ("pin", source) not in self._known:
+            same = reference_to(self.values[source])
+            expected = f"the same {type(thing).__name__}"
+            pinned = Source(
+                self.name(source), source, lambda x: x, lambda new, _: new is same(), expected
+            )
+            self._known["pin", source] = self.add(pinned, thing)
+
+    def pin_if_from_prelude(self, *things: Any) -> None:
+        for thing in things:
+            if self._heap.origin(thing) is Origin.PRELUDE:
+                self.pin(thing)
+
+    def guard_aliases(self, leaves: Sequence[Any], positions: Sequence[int]) -> bool:
+        """Guard which of these arguments are the same tensor as others. Says whether any is."""
+        tensors = [source for source in self._objects if type(self.values[source]) is Tensor]
+
+        def aliases(leaves: Sequence[Any], seen: Sequence[Any]) -> list[int]:
+            known = [*[id(leaves[n]) for n in positions], *[id(seen[n]) for n in tensors]]
+            firsts: dict[int, int] = {}
+            return [firsts.setdefault(identity, n) for n, identity in enumerate(known)]
+
+        found, count = aliases(leaves, self.values), len(positions)
+        self.require("which tensors are the same", lambda *now: aliases(*now) == found)
+        return any(first < min(count, n) for n, first in enumerate(found))
+
+    def finish(self) -> Guards:
+        """The guards, with one more: objects that were distinct must stay so, where it can show.
+
+        A tape tells tensors apart by identity, and a store shows through every alias.
+        """
+
+        def matters(value: Any) -> bool:
+            is_written = bool(self._heap.stores) and model_of(value).is_mutable
+            return is_written or type(value) is Tensor
+
+        distinct = [source for source in self._objects if matters(self.values[source])]
+        if (count := len(distinct)) > 1:
+            pick = operator.itemgetter(*distinct)
+            self.require(
+                "which objects are the same", lambda _, seen: len({*map(id, pick(seen))}) == count
+            )
+        return self.guards
+
+
+def _any_like(value: Any) -> Check:
+    model, kind = model_of(value), type(value)
+    wanted = model.as_tensor(value)
+    return Check(
+        lambda new, _: type(new) is kind and model.as_tensor(new) == wanted, f"any {kind.__name__}"
+    )
+
+
+def _can_be_copied(value: Any, depth: int) -> bool:
+    """Whether `_as_seen` can copy every container in it."""
+    model = model_of(value)
+    if not model.is_container or not model.guarded_items(value):
+        return True
+    parts = model.split(value)
+    return depth > 0 and parts is not None and all(_can_be_copied(x, depth - 1) for x in parts[1])

@@ -1,0 +1,128 @@
+"""Guards for the attributes and names that staged code reads of objects from outside."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, NamedTuple
+
+from tigon.graph.builder import Symbol
+from tigon.staging.trace.guards import MISSING
+from tigon.staging.trace.models import model_of, reachable
+from tigon.staging.trace.purity import is_ours, is_pure_module
+from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.user_code import is_library_class, is_library_module, peek
+
+
+class AppendOnly(NamedTuple):
+    """The state of an outer list that is named just to append to it, and so is not guarded."""
+
+
+def name_of(thing: Any) -> str:
+    """For messages. An instance is not asked, since its `__getattr__` may do anything."""
+    is_named = issubclass(type(thing), type | types.ModuleType | types.FunctionType)
+    return (thing if is_named else type(thing)).__name__
+
+
+def read_outer(
+    key: Hashable,
+    name: str,
+    get: Callable[[Any], Any],
+    value: Any,
+    parent: int | None = None,
+    to_append: bool = False,
+) -> Any:
+    """Guard a value from outside, and give it as converted code sees it."""
+    region = current_region()
+    sources = region.trace.sources
+    if to_append and type(value) is list and region.heap.site(value) is None:
+        sources.guard((key, "append"), name, lambda owner: get(owner) is value, True, parent)
+        region.heap.attach(value, AppendOnly())
+        return value
+    return sources.read(key, name, get, value, parent)
+
+
+def _read_attribute(name: str, owner: Any) -> Any:
+    return getattr(owner, name, MISSING)
+
+
+def _read_method(name: str, owner: Any) -> Any:
+    return getattr(getattr(owner, name, None), "__func__", MISSING)
+
+
+def _is_part_of_library(module: types.ModuleType, value: Any) -> bool:
+    """Whether it is as fixed as the library's code, as `np.pi` is and `sys.argv` is not."""
+    if not is_library_module(module):
+        return False
+    is_code = callable(value) or isinstance(value, types.ModuleType)
+    return is_code or is_ours(module.__name__) or is_pure_module(module.__name__)
+
+
+def guard_attribute(
+    target: Any, name: str, value: Any, exactly: bool = False, to_append: bool = False
+) -> Any:
+    """Give the value of `target.name` as converted code sees it. `exactly` rules out widening."""
+    sources = current_region().trace.sources
+    is_method = type(value) is types.MethodType and value.__self__ is target
+    if isinstance(target, types.ModuleType) and _is_part_of_library(target, value):
+        return value
+    if is_method and is_library_class(type(target)):
+        return value
+    # Some attributes are made anew by each read, and no later read would be the same object.
+    if not is_method and peek(target, name, MISSING) is not value and not _is_data(value):
+        return value
+    if isinstance(value, Symbol):
+        return value  # Its holder must have been made during the trace.
+    if (parent := sources.source_of(target, name_of(target))) is None:
+        return value
+    key, path = (parent, name), f"{sources.name(parent)}.{name}"
+    if is_method:
+        sources.guard(key, path, partial(_read_method, name), value.__func__, parent)
+    elif exactly:
+        sources.guard(key, path, partial(_read_attribute, name), value, parent)
+    else:
+        return read_outer(key, path, partial(_read_attribute, name), value, parent, to_append)
+    return value
+
+
+def _is_data(value: Any) -> bool:
+    """Whether a guard goes by what it holds, and not by its identity."""
+    models = [(model_of(part), part) for part in reachable(value, 2)]
+    return all(
+        not isinstance(part, Symbol) and (model.is_container or model.as_tensor(part) is not None)
+        for model, part in models
+    )
+
+
+def guard_inherited(target: Any, name: str) -> None:
+    """An object that needs no guard may still take an attribute from a class that does."""
+    if isinstance(target, super):
+        bases = target.__self_class__.__mro__  # type: ignore[attr-defined]
+        bases = bases[bases.index(target.__thisclass__) + 1 :]  # type: ignore[attr-defined]
+    else:
+        bases = () if name in getattr(target, "__dict__", ()) else type(target).__mro__
+    holder = next((base for base in bases if name in vars(base)), object)
+    if is_library_class(holder) or current_region().heap.is_stored(holder, name):
+        return
+    member = vars(holder)[name]
+    if isinstance(member, types.FunctionType) or not hasattr(member, "__get__"):
+        guard_attribute(holder, name, getattr(holder, name), exactly=True)
+
+
+def guard_fields(function: Any, *fields: str) -> None:
+    """Guard what a call takes from the callable itself: defaults, or a partial's arguments."""
+    sources = current_region().trace.sources
+    for field in fields:
+        value = getattr(function, field)
+        if _may_change(value):
+            name = name_of(function)
+            if (parent := sources.source_of(function, name)) is not None:
+                read = partial(_read_attribute, field)
+                sources.guard((parent, field), f"{name}.{field}", read, value, parent)
+
+
+def _may_change(field: Any) -> bool:
+    """The tuple or the dict that a callable keeps is taken to stay. What it holds may not."""
+    held = tuple(field.values()) if type(field) is dict else field
+    return any(type(part) is not tuple for part in reachable(held, 3))

@@ -1,0 +1,56 @@
+"""Values that never change, and of which equal ones are interchangeable: numbers, text and None."""
+
+from __future__ import annotations
+
+import operator
+from types import EllipsisType, NoneType, NotImplementedType
+from typing import Any
+
+import numpy as np
+
+from tigon.core.dtypes import PYTHON_NUMBERS, SUPPORTED
+from tigon.core.types import TensorType
+from tigon.staging.trace.models import AsTensor, Check, Model, same_constant
+from tigon.staging.values.calling import evaluate
+from tigon.staging.values.indexed import Indexed, over_range
+
+
+class ConstantModel(Model):
+    types: tuple[type, ...] = (
+        NoneType,
+        EllipsisType,
+        NotImplementedType,
+        complex,
+        bytes,
+        frozenset,
+        range,
+        np.dtype,
+        np.generic,
+    )
+    is_constant = is_plain_operand = True
+
+    def check(self, value: Any, may_be_new: bool) -> Check:
+        return Check(lambda new, _: same_constant(new, value), f"{value!r:.40}")
+
+    def indexed(self, value: Any) -> Indexed | None:
+        return over_range(value) if isinstance(value, range) else None
+
+    def contains(self, value: Any, item: Any) -> Any:
+        return evaluate(operator.contains, value, item)
+
+
+class NumberModel(ConstantModel):
+    """A number that differs by path or by call travels as a tensor, which is weak for Python's."""
+
+    types = (bool, int, float, np.number, np.bool_)
+
+    def as_tensor(self, value: Any) -> AsTensor | None:
+        kind = type(value)
+        if kind in PYTHON_NUMBERS:
+            fits = kind is not int or -(2**63) <= value < 2**63
+            return AsTensor(TensorType(PYTHON_NUMBERS[kind]), weak=True) if fits else None
+        is_supported = isinstance(value, np.generic) and value.dtype in SUPPORTED
+        return AsTensor(TensorType(value.dtype)) if is_supported else None
+
+    def may_widen(self, value: Any, is_from_prelude: bool) -> bool:
+        return not isinstance(value, bool | np.bool_) and self.as_tensor(value) is not None

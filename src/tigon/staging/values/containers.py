@@ -1,0 +1,168 @@
+"""What the models of Python's containers share. Each is guarded by what it holds."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+from types import BuiltinMethodType
+from typing import Any
+
+from tigon.core import tree
+from tigon.staging.trace.models import Check, Keys, Maker, model_of, same_constant
+from tigon.staging.trace.recipes import Assembled, Recipe, RecipeWriter
+from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.user_code import is_library_class
+from tigon.staging.values.calling import evaluate, resolve
+from tigon.staging.values.inspection import inspected
+from tigon.staging.values.mutation import allocate_unknown, note_loaded, will_mutate
+from tigon.staging.values.objects import ObjectModel
+from tigon.staging.values.operations import iterable
+
+_MANY_ITEMS = 64  # So many constants are checked in one go, and never become inputs.
+
+
+def same_members(container: Any, members: Sequence[Any]) -> bool:
+    if len(container) != len(members):
+        return False
+    if all(map(operator.is_, container, members)):
+        return True
+    pairs = zip(container, members, strict=True)
+    return all(same_constant(a, b) or (type(a) is tuple and a == b) for a, b in pairs)
+
+
+class ContainerModel(ObjectModel):
+    is_container = True
+    is_mutable = True
+    mutators: frozenset[str] = frozenset()
+    """The methods that change it."""
+    takes_iterables: frozenset[str] = frozenset()
+    """The methods whose positional arguments are iterated over."""
+    compares_items: frozenset[str] = frozenset()
+    """The methods that compare the items that it holds."""
+    never_looks: frozenset[str] = frozenset()
+    """The methods that only keep their arguments, where the others hash or compare them."""
+
+    def parts(self, value: Any) -> Sequence[Any]:
+        return list(value)
+
+    def maker(self, value: Any) -> Maker:
+        empty = copy.copy(value)
+        self.fill(empty, ())
+
+        def make(parts: Sequence[Any]) -> Any:
+            new = copy.copy(empty)
+            self.fill(new, parts)
+            return new
+
+        return make
+
+    def snapshot(self, value: Any) -> Any:
+        return copy.copy(value)
+
+    def overwrite(self, value: Any, other: Any) -> None:
+        self.fill(value, self.parts(other))
+
+    def fill(self, value: Any, parts: Sequence[Any]) -> None:
+        """Make these its only parts."""
+        raise NotImplementedError
+
+    def check(self, value: Any, may_be_new: bool) -> Check:
+        kind, members = type(value), list(value)
+        return Check(
+            lambda new, _: type(new) is kind and same_members(new, members), "the same items"
+        )
+
+    def on_source(self, value: Any, source: int) -> None:
+        region = current_region()
+        if not self.guarded_items(value):
+            for part in self.parts(value):
+                note_loaded(part, region)
+        super().on_source(value, source)
+
+    def truth(self, value: Any) -> Any:
+        return bool(value)
+
+    def length(self, value: Any) -> Any:
+        return len(value)
+
+    def contains(self, value: Any, item: Any) -> Any:
+        inspected((value, item))
+        return item in value
+
+    def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
+        if is_library_class(type(value)) and not hasattr(value, "__dict__"):
+            return allocate_unknown(getattr(value, name))
+        return super().get_attribute(value, name, to_append)
+
+    def get_item(self, value: Any, key: Any) -> Any:
+        return allocate_unknown(value[inspected(key)])
+
+    def operate(self, operation: Callable[..., Any], *operands: Any) -> Any:
+        is_joining = operation in (operator.add, operator.mul)
+        if is_joining and all(type(x) in (list, tuple, int) for x in operands):
+            return allocate_unknown(operation(*operands))  # It looks at no item.
+        return evaluate(operation, *operands)
+
+    def update(self, operation: Callable[[Any, Any], Any], value: Any, other: Any) -> Any:
+        if not hasattr(type(value), f"__{operation.__name__}__"):
+            return NotImplemented
+        will_mutate(value, f"a {type(value).__name__} is updated in place")
+        return operation(value, self.as_operand(operation, other))
+
+    def as_operand(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
+        return iterable(other) if operation is operator.iadd else inspected(other)
+
+    def method(self, value: Any, name: str, bound: Callable[..., Any]) -> Callable[..., Any] | None:
+        if name in self.mutators:
+            will_mutate(value, f"`{name}` changes a {type(value).__name__}")
+        elif not isinstance(bound, BuiltinMethodType):
+            return super().method(value, name, bound)
+        return partial(self._call, value, name, bound)
+
+    def _call(
+        self, value: Any, name: str, bound: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Any:
+        if name in self.takes_iterables:
+            args = tuple(map(iterable, args))
+        if name not in self.never_looks:
+            inspected((args[:1], value if name in self.compares_items else None))
+        if callable(key := kwargs.get("key")) and name == "sort":
+            kwargs["key"] = resolve(key)
+        return allocate_unknown(bound(*args, **kwargs))
+
+    def recipe(self, value: Any, writer: RecipeWriter) -> Recipe | None:
+        if self.split(value) is not None or not is_library_class(type(value)):
+            return None
+        parts = [writer.recipe(part) for part in self.parts(value)]
+        return Assembled(self.maker(value), parts)
+
+
+class SequenceModel(ContainerModel):
+    """Each item is a source of its own, unless there are many and all are constants."""
+
+    compares_items = frozenset({"count", "index", "remove", "sort"})
+    takes_iterables = frozenset({"extend", "extendleft"})
+    never_looks = frozenset({"append", "appendleft", "extend", "extendleft"})
+
+    def fill(self, value: Any, parts: Sequence[Any]) -> None:
+        base = next(kind for kind in self.types if isinstance(value, kind))
+        base.clear(value)  # type: ignore[attr-defined]
+        base.extend(value, parts)  # type: ignore[attr-defined]
+
+    def guarded_items(self, value: Any) -> Iterable[Hashable]:
+        is_data = len(value) > _MANY_ITEMS and all(model_of(x).is_constant for x in value)
+        return () if is_data else range(len(value))
+
+    def check(self, value: Any, may_be_new: bool) -> Check:
+        if not self.guarded_items(value):
+            return super().check(value, may_be_new)
+        kind, length = type(value), len(value)
+        return Check(lambda new, _: type(new) is kind and len(new) == length, f"{length} long")
+
+    def split(self, value: Any) -> tuple[Keys, Sequence[Any]] | None:
+        return tree.split(value)
+
+    def build(self, kind: type, keys: Keys, children: Sequence[Any]) -> Any:
+        return tree.assemble(kind, keys, children)

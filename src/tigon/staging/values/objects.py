@@ -1,0 +1,110 @@
+"""Objects that are known by their identity, and whose attributes are guarded as they are read.
+
+This is the model of classes, modules and Tigon's own objects, and the base of most others.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from types import MethodWrapperType, ModuleType, SimpleNamespace
+from typing import Any
+
+from tigon.staging.trace.guards import MISSING
+from tigon.staging.trace.heap import Origin
+from tigon.staging.trace.models import Model
+from tigon.staging.trace.places import UNBOUND, Attribute
+from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.user_code import class_attribute, peek, watched_classes
+from tigon.staging.values.attributes import guard_attribute, guard_inherited
+from tigon.staging.values.calling import evaluate, resolve
+from tigon.staging.values.mutation import will_mutate, will_write
+from tigon.staging.values.unconverted import guard_special_methods
+
+_PLAIN_SETTERS: tuple[Any, ...] = (
+    object.__setattr__,
+    SimpleNamespace.__setattr__,
+    ModuleType.__setattr__,
+    type.__setattr__,
+)
+
+
+class ObjectModel(Model):
+    types: tuple[type, ...] = (object, type, ModuleType)
+
+    def on_source(self, value: Any, source: int) -> None:
+        guard_special_methods(value)
+
+    def truth(self, value: Any) -> Any:
+        kind = type(value)
+        return not (hasattr(kind, "__bool__") or hasattr(kind, "__len__")) or evaluate(bool, value)
+
+    def length(self, value: Any) -> Any:
+        return evaluate(len, value)
+
+    def contains(self, value: Any, item: Any) -> Any:
+        return evaluate(operator.contains, value, item)
+
+    def get_item(self, value: Any, key: Any) -> Any:
+        return evaluate(operator.getitem, value, key)
+
+    def operate(self, operation: Callable[..., Any], *operands: Any) -> Any:
+        return evaluate(operation, *operands)
+
+    def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
+        region = current_region()
+        if region.heap.is_stored(value, name):
+            return peek(value, name)
+        defined = class_attribute(type(value), name)
+        if isinstance(defined, property) and defined.fget is not None:
+            return resolve(defined.fget)(value)
+        is_own = region.heap.origin(value) in (Origin.ALLOCATED, Origin.ARGUMENT)
+        if is_own or isinstance(value, super):
+            guard_inherited(value, name)
+            return peek(value, name)
+        seen = guard_attribute(value, name, peek(value, name, MISSING), to_append=to_append)
+        return peek(value, name) if seen is MISSING else seen
+
+    def set_attribute(self, value: Any, name: str, new: Any) -> None:
+        self._will_change(value, name, "assigned")
+        setattr(value, name, new)
+
+    def delete_attribute(self, value: Any, name: str) -> None:
+        self._will_change(value, name, "deleted")
+        delattr(value, name)
+
+    def _will_change(self, value: Any, name: str, verb: str) -> None:
+        kind, effect = type(value), f"the attribute `{name}` of a {type(value).__name__} is {verb}"
+        if isinstance(value, tuple(watched_classes)):
+            return  # Its library's own `__setattr__` stages the assignment.
+        if isinstance(class_attribute(kind, name), property):
+            will_mutate(value, f"the property `{name}` is {verb}")
+        elif kind.__setattr__ not in _PLAIN_SETTERS:
+            will_mutate(value, effect)
+        else:
+            will_write(Attribute(value, name), effect, lambda: self._old_value(value, name))
+
+    def _old_value(self, value: Any, name: str) -> Any:
+        try:
+            return ObjectModel.get_attribute(self, value, name, False)
+        except AttributeError:
+            return UNBOUND
+
+    def update(self, operation: Callable[[Any, Any], Any], value: Any, other: Any) -> Any:
+        if not hasattr(type(value), f"__{operation.__name__}__"):
+            return NotImplemented
+        return evaluate(operation, value, other)
+
+    def set_item(self, value: Any, key: Any, new: Any) -> None:
+        will_mutate(value, f"an item of a {type(value).__name__} is assigned")
+        value[key] = new
+
+    def delete_item(self, value: Any, key: Any) -> None:
+        will_mutate(value, "an item is deleted")
+        del value[key]
+
+    def method(self, value: Any, name: str, bound: Callable[..., Any]) -> Callable[..., Any] | None:
+        if isinstance(bound, MethodWrapperType) and name in ("__setattr__", "__delattr__"):
+            will_mutate(value, f"`{name}` changes a {type(value).__name__}")
+            return bound
+        return None

@@ -1,0 +1,97 @@
+"""Python's operators, with its rules for which operand's special method is asked first."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tigon.staging.trace.models import model_of
+from tigon.staging.trace.regions import active_region
+from tigon.staging.trace.user_code import class_attribute, users_method
+from tigon.staging.values.calling import unless_done
+from tigon.staging.values.operations import call_special, not_
+
+ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
+UNARY = ("neg", "pos", "invert", "abs")
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+_REFLECTED = {**{name: f"r{name}" for name in ARITHMETIC}, **_MIRRORED}
+BINARY = tuple(_REFLECTED)
+
+
+def function_for(name: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = getattr(operator, f"__{name}__")
+    return function
+
+
+def _operate(name: str, *operands: Any) -> Any:
+    """The model of the operand that needs most care does it. Tensors and constants need none."""
+    if active_region() is None:
+        return unless_done(function_for(name), *operands)
+    models = [model_of(operand) for operand in operands]
+    is_formatting = name == "mod" and isinstance(operands[0], str)
+    careful = (model for model in models if is_formatting or not model.is_plain_operand)
+    model = next(careful, models[0])
+    return model.operate(function_for(name), *operands)
+
+
+def unary(name: str, operand: Any) -> Any:
+    method = users_method(operand, f"__{name}__")
+    return _operate(name, operand) if method is None else call_special(method, operand)
+
+
+def binary(name: str, left: Any, right: Any) -> Any:
+    """`left <operator> right`, which is named as its special method is: "add", "lt"."""
+    attempts = [(left, f"__{name}__", right), (right, f"__{_REFLECTED[name]}__", left)]
+    if name == "ne" and any(_inherits_inequality(operand) for operand in (left, right)):
+        return not_(binary("eq", left, right))
+    if not any(users_method(owner, special) for owner, special, _ in attempts):
+        return _operate(name, left, right)
+    for owner, special, other in _in_order(name, attempts):
+        if (method := users_method(owner, special)) is not None:
+            result = call_special(method, owner, other)
+        elif (method := class_attribute(type(owner), special)) is not None:
+            result = method(owner, other)
+        else:
+            continue
+        if result is not NotImplemented:
+            return result
+    if name in ("eq", "ne"):
+        return (left is right) == (name == "eq")
+    kinds = f"{type(left).__name__!r} and {type(right).__name__!r}"
+    raise TypeError(f"unsupported operand types for `{name}`: {kinds}")
+
+
+def _inherits_inequality(value: Any) -> bool:
+    has_equality = users_method(value, "__eq__") is not None
+    return has_equality and class_attribute(type(value), "__ne__") is object.__ne__
+
+
+def _in_order(name: str, attempts: list[tuple[Any, str, Any]]) -> Iterator[tuple[Any, str, Any]]:
+    (left, _, right), (_, reflected, _) = attempts
+    if type(left) is type(right):
+        return iter(attempts if name in _MIRRORED else attempts[:1])
+    overrides = class_attribute(type(right), reflected) is not class_attribute(
+        type(left), reflected
+    )
+    is_subclass = issubclass(type(right), type(left)) and (overrides or name in _MIRRORED)
+    # A sequence is joined or repeated only if the other operand has nothing to say.
+    is_sequence = type(left) in (list, tuple, str, bytes) and name in ("add", "mul")
+    return reversed(attempts) if is_subclass or is_sequence else iter(attempts)
+
+
+def update(name: str, left: Any, right: Any) -> Any:
+    """`left <operator>= right`, which gives what is then assigned."""
+    special = f"__i{name}__"
+    if (method := users_method(left, special)) is not None:
+        result = call_special(method, left, right)
+        return binary(name, left, right) if result is NotImplemented else result
+    if active_region() is None:
+        is_in_place = hasattr(type(left), special)
+        return (
+            unless_done(function_for(f"i{name}"), left, right)
+            if is_in_place
+            else binary(name, left, right)
+        )
+    result = model_of(left).update(function_for(f"i{name}"), left, right)
+    return binary(name, left, right) if result is NotImplemented else result

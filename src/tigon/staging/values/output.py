@@ -1,0 +1,167 @@
+"""Output that compiled code makes at its own point of the program: prints, logs and warnings."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tigon.core import tree
+from tigon.core.dtypes import Array
+from tigon.core.errors import Location
+from tigon.core.portable import NotPortable, Portable, expect
+from tigon.core.tensor import ArrayMethods, Tensor, wrap
+from tigon.core.types import TensorType
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.effects import perform
+from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.templates import Hole
+from tigon.staging.trace.user_code import location_outside_libraries
+from tigon.staging.values.calling import evaluate
+from tigon.staging.values.inspection import inspected
+from tigon.staging.values.text import StagedText, mentions_tensors
+
+LOG_LEVELS = ("debug", "info", "warning", "error", "critical", "log")
+_STREAMS = ("stdout", "stderr")
+
+
+class Deferred:
+    """A nested value whose tensors get their values later. It may have `Hole`s for them already."""
+
+    def __init__(self, value: Any) -> None:
+        leaves, self._structure = tree.flatten(value)
+        self._tensors = [asarray(leaf) for leaf in leaves if isinstance(leaf, ArrayMethods)]
+        self._leaves = [
+            Hole(getattr(leaf, "weak", False)) if isinstance(leaf, ArrayMethods) else leaf
+            for leaf in leaves
+        ]
+
+    def take_tensors(self) -> list[Tensor]:
+        """Those that fill the holes. The IR keeps this object, and must not keep the trace too."""
+        tensors, self._tensors = self._tensors, []
+        return tensors
+
+    def template(self) -> Any:
+        return self._structure.build(self._leaves)
+
+    def takes(self, types: Sequence[TensorType]) -> bool:
+        """Whether arrays of these types fill the holes."""
+        holes = [leaf for leaf in self._leaves if isinstance(leaf, Hole)]
+        pairs = zip(holes, types, strict=False)
+        return len(holes) == len(types) and not any(h.weak and t.shape for h, t in pairs)
+
+    def resolve(self, arrays: Sequence[Array]) -> Any:
+        remaining = iter(arrays)
+
+        def value(leaf: Any) -> Any:
+            if not isinstance(leaf, Hole):
+                return leaf
+            return next(remaining).item() if leaf.weak else wrap(next(remaining))
+
+        return _written_out(self._structure.build(map(value, self._leaves)))
+
+
+def _written_out(value: Any) -> Any:
+    def write(leaf: Any) -> Any:
+        if not isinstance(leaf, StagedText):
+            return leaf
+        return leaf.write(*_written_out(leaf.args), **_written_out(leaf.options))
+
+    leaves, structure = tree.flatten(value, lambda leaf: isinstance(leaf, StagedText))
+    return structure.build(map(write, leaves))
+
+
+class Output(Portable, tag="output"):
+    """A call of `print` or of a logger, waiting for its tensors."""
+
+    def __init__(self, function: Callable[..., Any], call: Deferred) -> None:
+        self._function, self._call = function, call
+
+    def __call__(self, arrays: Sequence[Array]) -> None:
+        args, options = self._call.resolve(arrays)
+        self._function(*args, **options)
+
+    def takes(self, types: Sequence[TensorType]) -> bool:
+        return self._call.takes(types)
+
+    def fields(self) -> Sequence[Any]:
+        """The logger's name or None, the stream or the log level, the arguments, the options."""
+        (args, options), function = self._call.template(), self._function
+        if function is print:
+            file = options.pop("file", None) or sys.stdout
+            for name in _STREAMS:
+                if file is getattr(sys, name) or file is getattr(sys, f"__{name}__"):
+                    return None, name, args, options
+            raise NotPortable("a `print` to a file")
+        logger = getattr(function, "__self__", logging.root)
+        if not isinstance(logger, logging.Logger):
+            raise NotPortable(f"`{function.__name__}` on a {type(logger).__name__}")
+        return logger.name, function.__name__, args, options
+
+    @classmethod
+    def from_fields(cls, *fields: Any) -> Output:
+        logger, name, args, options = fields
+        call = Deferred((expect("an output", args, tuple), expect("an output", options, dict, str)))
+        if name not in (_STREAMS if logger is None else LOG_LEVELS) or "file" in options:
+            raise ValueError("an output is malformed")
+        if logger is None:
+            return _Print(name, call)
+        # The module's own functions give the root logger a handler if it has none.
+        owner = logging if logger == logging.root.name else logging.getLogger(logger)
+        return cls(getattr(owner, name), call)
+
+
+class _Print(Output):
+    """A `print` that has been read back. It writes to whatever the named stream is by then."""
+
+    def __init__(self, stream: str, call: Deferred) -> None:
+        super().__init__(self._print, call)
+        self._stream = stream
+
+    def _print(self, *args: Any, **options: Any) -> None:
+        print(*args, **options, file=getattr(sys, self._stream))
+
+    def fields(self) -> Sequence[Any]:
+        return None, self._stream, *self._call.template()
+
+
+class _Warning(Output):
+    """A call of `warnings.warn`, from the user's line. It is saved as a `print` of its text."""
+
+    def __init__(self, call: Deferred, location: Location) -> None:
+        super().__init__(self._warn, call)
+        self._location = location
+        self._registry: dict[Any, Any] = {}
+
+    def _warn(self, message: Any, category: Any) -> None:
+        file, line, _ = self._location
+        modules = [m for m in list(sys.modules.values()) if vars(m).get("__file__") == file]
+        module = modules[0].__name__ if modules else file
+        warnings.warn_explicit(message, category, file, line, module, self._registry)
+
+    def fields(self) -> Sequence[Any]:
+        (message, category), _ = self._call.template()
+        shown = str(message) if isinstance(message, Warning) else message
+        return None, "stderr", (f"{category.__name__}:", shown), {}
+
+
+def call_later(function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> None:
+    call = Deferred((tuple(args), options))
+    perform(Output(function, call), call.take_tensors())
+
+
+def staged_print(*args: Any, **options: Any) -> None:
+    # Anything else is written out now, as it may have changed by the time the code runs.
+    shown = [inspected(arg) if mentions_tensors(arg) else evaluate(str, arg) for arg in args]
+    if options.get("file") not in (None, sys.stdout, sys.stderr):
+        current_region().trace.has_library_effects = True
+    call_later(print, shown, inspected(options))
+
+
+def staged_warning(message: Any, category: Any = None, stacklevel: int = 1, **_: Any) -> None:
+    category = type(message) if isinstance(message, Warning) else category or UserWarning
+    call = Deferred(((message, category), {}))
+    location = location_outside_libraries() or Location("<staged>", 0, "")
+    perform(_Warning(call, location), call.take_tensors())

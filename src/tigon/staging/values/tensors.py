@@ -1,0 +1,146 @@
+"""Tensors, staged or from outside, and variables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from tigon.core.dispatch import apply_one
+from tigon.core.dtypes import bool_, float64, int64, python_type
+from tigon.core.errors import StagingError
+from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.variable import Variable
+from tigon.graph.builder import Symbol
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import stop_gradient_p
+from tigon.ops.base.shaping import reshape
+from tigon.staging.trace.annotations import Annotation
+from tigon.staging.trace.models import AsTensor, Check, Model, reference_to
+from tigon.staging.trace.recipes import Found, Recipe, RecipeWriter
+from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.sources import StandIn
+from tigon.staging.trace.templates import Hole
+from tigon.staging.trace.user_code import peek
+from tigon.staging.values.arrays import with_plain_arrays
+from tigon.staging.values.indexed import Indexed
+from tigon.staging.values.mutation import will_mutate
+from tigon.staging.values.objects import ObjectModel
+
+crossing_checks: list[Callable[[Tensor], None]] = []
+"""Each sees the tensors that go into staged control flow, and raises if one loses something."""
+
+
+def as_number(value: Any, dtype: Any = None) -> Tensor:
+    """A scalar as a Python number would hold it, which is without a derivative."""
+    tensor = asarray(value)
+    if tensor.type.size not in (1, None):
+        raise TypeError(f"only a scalar converts to a Python number, not {tensor.type}")
+    dtype = dtype or {"f": float64, "b": bool}.get(tensor.dtype.kind, int64)
+    return apply_one(stop_gradient_p, asarray(reshape(tensor, ()), dtype))
+
+
+def _item(value: Any) -> Tensor:
+    return as_number(value)._with_weak(True)
+
+
+class FromOutput(NamedTuple):
+    """The next output, or if it is `weak` the Python number that it holds."""
+
+    weak: bool
+
+    def build(
+        self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
+    ) -> Any:
+        return next(outputs).item() if self.weak else next(outputs)
+
+    def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+        return Hole(self.weak)
+
+
+class _ArrayMethodsModel(Model):
+    is_plain_operand = True
+
+    def truth(self, value: Any) -> Tensor:
+        if value.type.size not in (1, None):
+            raise ValueError(f"the truth value of {value.type} is ambiguous; use `any` or `all`")
+        return reshape(asarray(value) if value.dtype == bool_ else value != 0, ())
+
+    def length(self, value: Any) -> Any:
+        return value._shape[0] if value.ndim else len(value)
+
+    def indexed(self, value: Any) -> Indexed | None:
+        return Indexed(value._shape[0], value.__getitem__) if value.ndim else None
+
+    def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
+        return peek(value, name)
+
+    def get_item(self, value: Any, key: Any) -> Any:
+        return value[with_plain_arrays(key)]
+
+    def update(self, operation: Callable[[Any, Any], Any], value: Any, other: Any) -> Any:
+        stand_in = current_region().heap.state(value, StandIn)
+        if stand_in is not None and not stand_in.is_argument and value.ndim:
+            raise StagingError("an array that is updated in place cannot be an input")
+        is_in_place = hasattr(type(value), f"__{operation.__name__}__")
+        return operation(value, other) if is_in_place else NotImplemented
+
+    def method(self, value: Any, name: str, bound: Callable[..., Any]) -> Callable[..., Any] | None:
+        is_item = getattr(bound, "__func__", None) is ArrayMethods.item
+        return partial(_item, value) if is_item else None
+
+
+class TensorModel(_ArrayMethodsModel):
+    types = (Tensor, Symbol)
+
+    def check(self, value: Any, may_be_new: bool) -> Check:
+        if type(value) is not Tensor:
+            return super().check(value, may_be_new)
+        wanted = value.type
+        return Check(
+            lambda new, _: type(new) is Tensor and new.type == wanted, f"a tensor of {wanted}"
+        )
+
+    def example(self, value: Any) -> Any:
+        return python_type(value.dtype)() if value.weak else value
+
+    def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
+        if value.weak:
+            getattr(self.example(value), name)  # It has only what a Python number has.
+        return getattr(value, name)
+
+    def set_attribute(self, value: Any, name: str, new: Any) -> None:
+        # A library sees to it that an annotation on a staged tensor is never lost unnoticed.
+        if not (isinstance(value, Symbol) and isinstance(getattr(Symbol, name, None), Annotation)):
+            will_mutate(value, f"the attribute `{name}` of a {type(value).__name__} is assigned")
+        setattr(value, name, new)
+
+    def as_tensor(self, value: Any) -> AsTensor:
+        return AsTensor(value.type, value.weak)
+
+    def will_cross(self, value: Any) -> None:
+        for check in crossing_checks:
+            check(value)
+
+    def recipe(self, value: Any, writer: RecipeWriter) -> Recipe:
+        stand_in = current_region().heap.state(value, StandIn)
+        if stand_in is not None and not stand_in.is_argument:
+            return Found(stand_in.get)
+        writer.output(value)
+        return FromOutput(value.weak)
+
+
+class VariableModel(_ArrayMethodsModel):
+    """A variable's value is an input, and its reads and writes go through the region."""
+
+    types = (Variable,)
+
+    def check(self, value: Any, may_be_new: bool) -> Check:
+        same, trainable = reference_to(value), value.trainable
+        return Check(
+            lambda new, _: new is same() and new is not None and new.trainable == trainable,
+            "the same variable",
+        )
+
+    def set_attribute(self, value: Any, name: str, new: Any) -> None:
+        ObjectModel().set_attribute(value, name, new)
