@@ -158,6 +158,10 @@ class Val:
         """The nearest pointer at or below this one that is a multiple of a power of two."""
         return self.offset(-(self.address_bits() & (alignment - 1)))
 
+    def opaque(self) -> Val:
+        """The same pointer, which LLVM's strength reduction cannot derive from any other."""
+        return self.code.call("llvm.launder.invariant.group.p0", PTR, self)
+
     def like(self, other: Operand) -> Val:
         """`other` with this value's type: a number becomes a constant, a scalar is splatted."""
         if isinstance(other, Val):

@@ -86,6 +86,9 @@ def multiply_tile(
     vector, starts = Type(a.dtype, lanes), range(0, width, lanes)
     masks = [_mask(frame, active[1] - start, lanes) for start in starts]
     totals = [[code.local(code.constant(0, vector)) for _ in starts] for _ in rows]
+    left_rows = [a.at([row]).data for row in rows]
+    if isinstance(a.strides[0], Val):  # A register for each row keeps additions out of the loop.
+        left_rows = [row.opaque() for row in left_rows]
     with nest(code, depth) as position:
         left, right = offset_of(position, a.strides[1:]), offset_of(position, b.strides)
         if ahead is not None:
@@ -94,8 +97,8 @@ def multiply_tile(
             load(b.data, vector, plus(right, start), mask)
             for start, mask in zip(starts, masks, strict=True)
         ]
-        for row, row_totals in zip(rows, totals, strict=True):
-            element = load(a.data, Type(a.dtype), plus(left, times(row, a.strides[0])))
+        for left_row, row_totals in zip(left_rows, totals, strict=True):
+            element = load(left_row, Type(a.dtype), left)
             for total, factor in zip(row_totals, factors, strict=True):
                 total.set(factor.intrinsic("fmuladd", element, total.get()))
     places = [
