@@ -68,6 +68,9 @@ class Primitive:
     foreign = False
     """Whether the kernel is the user's. It runs only on the values that the program gives it."""
 
+    registered = True
+    """Whether it is in `PRIMITIVES`, all of which every back end has to run."""
+
     def __init__(
         self,
         name: str,
@@ -83,7 +86,8 @@ class Primitive:
         """Whether values can make it raise. Such an op runs even if nothing uses its result."""
         self.multiple_results = multiple_results
         self._accepted: set[tuple[Any, ...]] = set()
-        PRIMITIVES[name] = self
+        if self.registered:
+            PRIMITIVES[name] = self
 
     def __repr__(self) -> str:
         return self.name

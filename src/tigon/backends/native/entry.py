@@ -18,7 +18,7 @@ from tigon.backends.native.emit.abi import TASK_PARAMETERS, BlockHeader
 from tigon.backends.native.emit.access import store
 from tigon.backends.native.emit.arrays import Memory, Registers, product, times
 from tigon.backends.native.emit.frame import CompilationUnit, Frame
-from tigon.backends.native.emit.outlining import Parameter
+from tigon.backends.native.emit.outlining import RunTimeScalar
 from tigon.backends.native.emit.records import RecordCursor
 from tigon.backends.native.toolchain.ir_builder import PTR, U8, Module, Val
 from tigon.backends.native.toolchain.target import Target
@@ -40,7 +40,7 @@ def generate(function: Function, target: Target) -> CompilationUnit:
                 store(fields.read(PTR), result.value)
                 continue
             size = times(product(result.dims), result.dtype.itemsize)
-            operands = map(Parameter, (result.data, result.block, size))
+            operands = map(RunTimeScalar, (result.data, result.block, size))
             outlining.call(frame, _hand_over, *operands, fields.skip(2))
             for dim in result.dims:
                 fields.write(dim)

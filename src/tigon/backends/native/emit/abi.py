@@ -6,7 +6,7 @@ import enum
 import mmap
 from collections.abc import Sequence
 
-from tigon.backends.native.emit.records import Field
+from tigon.backends.native.emit.records import RecordField
 from tigon.backends.native.toolchain import settings
 from tigon.backends.native.toolchain.ir_builder import PTR, WORD, WORD_BYTES, Prototype, Val
 from tigon.backends.native.toolchain.target import CACHE_LINE
@@ -25,7 +25,7 @@ MAX_RANGES = 32
 """How many threads start a job on a range of chunks of their own."""
 
 
-class BlockHeader(Field):
+class BlockHeader(RecordField):
     """Before the data of a reference-counted block. The links put it in its context's ring."""
 
     PREVIOUS = 0, PTR
@@ -35,7 +35,7 @@ class BlockHeader(Field):
     SIZE = 4  # In bytes; set only when memory is checked.
 
 
-class Context(Field):
+class Context(RecordField):
     """The state of one running thread. Two links make it the head of its ring of blocks."""
 
     PREVIOUS = 0, PTR
@@ -58,7 +58,7 @@ class Context(Field):
     EMBEDDER = 17  # The rest of its page is for the program that embeds the runtime.
 
 
-class Pool(Field):
+class Pool(RecordField):
     """The thread pool. Fields that threads contend for are a cache line apart."""
 
     BUSY = 0

@@ -41,7 +41,7 @@ class _Hole(NamedTuple):
     source: int | str
 
 
-class Parameter(NamedTuple):
+class RunTimeScalar(NamedTuple):
     """A scalar that is passed at run time even if it is known, so that more kernels are equal."""
 
     scalar: Size
@@ -62,8 +62,8 @@ def _abstracted(code: Code, args: Sequence[Any]) -> tuple[Hashable, list[Val]]:
     values: list[Val] = []
     holes: dict[str, _Hole] = {}
 
-    def hole(value: Val | Parameter) -> _Hole:
-        if isinstance(value, Parameter):
+    def hole(value: Val | RunTimeScalar) -> _Hole:
+        if isinstance(value, RunTimeScalar):
             values.append(code.word(value.scalar))
             return _Hole(values[-1].type, len(values) - 1)
         # The address of a constant array is passed too, so that loops over others are equal.
@@ -74,7 +74,7 @@ def _abstracted(code: Code, args: Sequence[Any]) -> tuple[Hashable, list[Val]]:
             values.append(value)
         return holes[value.ref]._replace(type=value.type)
 
-    return _mapped(args, Val | Parameter, hole), values
+    return _mapped(args, Val | RunTimeScalar, hole), values
 
 
 def _filled(pattern: Any, code: Code, values: Sequence[Val]) -> Any:

@@ -9,12 +9,12 @@ from tigon.backends.native.emit.access import load, store
 from tigon.backends.native.toolchain.ir_builder import I64, WORD, WORD_BYTES, Code, Type, Val
 
 
-class Field(enum.IntEnum):
+class RecordField(enum.IntEnum):
     """Subclass it to lay out a record. A member is a position and, unless it is a word, a type."""
 
     type: Type
 
-    def __new__(cls, position: int, type: Type = WORD) -> Field:
+    def __new__(cls, position: int, type: Type = WORD) -> RecordField:
         field = int.__new__(cls, position)
         field._value_, field.type = position, type
         return field

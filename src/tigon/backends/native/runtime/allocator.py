@@ -14,7 +14,7 @@ from contextlib import contextmanager
 
 from tigon.backends.native.emit.abi import HEADER_BYTES, BlockHeader, Context, Failure, fail
 from tigon.backends.native.emit.access import atomic, load, store
-from tigon.backends.native.emit.records import Field
+from tigon.backends.native.emit.records import RecordField
 from tigon.backends.native.runtime.blocks import FREE
 from tigon.backends.native.runtime.pages import PAGE, advise
 from tigon.backends.native.toolchain.ir_builder import (
@@ -38,7 +38,7 @@ _CLASSES = 4 * 64
 _GOLDEN_RATIO = 0x9E3779B1  # As a 32-bit fraction, for Fibonacci hashing.
 
 
-class _FreeLists(Field):
+class _FreeLists(RecordField):
     """A set of free lists, and how many bytes they hold."""
 
     LOCK = 0
@@ -47,7 +47,7 @@ class _FreeLists(Field):
     SIZE = 2 + _CLASSES
 
 
-class _Allocation(Field):
+class _Allocation(RecordField):
     """The fields at the address that `malloc` gave. The block begins further on."""
 
     CAPACITY = 0

@@ -17,13 +17,13 @@ import llvmlite
 from llvmlite.utils import get_library_name
 
 
-class Input(ctypes.Structure):
+class LinkInput(ctypes.Structure):
     """An object file or a library to link."""
 
     _fields_ = (("kind", c_uint8), ("content", c_char_p), ("length", c_size_t))
 
 
-class Symbol(ctypes.Structure):
+class LinkSymbol(ctypes.Structure):
     """An import or an export of a link."""
 
     _fields_ = (("name", c_char_p), ("address", c_uint64))
@@ -33,7 +33,7 @@ RELEASE = "0.50"
 PASSES = ("AlwaysInliner", "GlobalDCE", "SimplifyCFG", "SROA", "InstCombine")
 
 _HANDLE, _TEXT, _TEXT_OUT = c_void_p, c_char_p, POINTER(c_char_p)
-_INPUTS, _SYMBOLS = [POINTER(Input), c_size_t], [POINTER(Symbol), c_size_t]
+_INPUTS, _SYMBOLS = [POINTER(LinkInput), c_size_t], [POINTER(LinkSymbol), c_size_t]
 SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "InitializeNativeTarget": (None, []),
     "InitializeNativeAsmPrinter": (None, []),

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tigon.backends.native.toolchain.binding import Input, Symbol, call, call_for_text, make
+from tigon.backends.native.toolchain.binding import LinkInput, LinkSymbol, call, call_for_text, make
 from tigon.backends.native.toolchain.libc import may_execute_memory
 
 _OBJECT_FILE, _LIBRARY = 2, 3  # Kinds of input. The library without a name is the process.
@@ -55,9 +55,9 @@ def load(
 ) -> Mapping[str, int]:
     """Link object files, and give each export's address. Dropping the mapping unloads the code."""
     inputs = [*[(_OBJECT_FILE, file, len(file)) for file in files], (_LIBRARY, b"", 0)]
-    given = _table(Symbol, [(name.encode(), address) for name, address in imports.items()])
-    wanted = _table(Symbol, [(name.encode(), 0) for name in exports])
-    tables = _table(Input, inputs), given, wanted
+    given = _table(LinkSymbol, [(name.encode(), address) for name, address in imports.items()])
+    wanted = _table(LinkSymbol, [(name.encode(), 0) for name in exports])
+    tables = _table(LinkInput, inputs), given, wanted
     arguments = [argument for table in tables for argument in (table, len(table))]
     session, name = _new_library()
     tracker = make("link", "LLJIT_Link", session.handle, name, *arguments)

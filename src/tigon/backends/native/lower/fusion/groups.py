@@ -9,21 +9,21 @@ from tigon.backends.native.emit.arrays import NativeArray, times
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.lower.fusion.symbolic_shapes import SymbolicShapes
 from tigon.backends.native.lower.kernels import views
-from tigon.backends.native.lower.kernels.private import PrivatePrimitive
+from tigon.backends.native.lower.kernels.private import PrivatePrimitive, member_only
 from tigon.backends.native.lower.kernels.views import ShapedView
 from tigon.graph.ir import Node, Value
 
-fused_p = PrivatePrimitive("fused", lambda *types, group: [y.type for y in group.results])
+fused_p = PrivatePrimitive("fused", infer=lambda *types, group: [y.type for y in group.results])
 """Runs its `group` attribute."""
 
-add_window_p = PrivatePrimitive("add_window")
+add_window_p = member_only("add_window")
 """`(total, x, *sizes)` is `total + pad(x, *sizes)`, with the attributes of that `pad`."""
 
 
-overlap_add_p = PrivatePrimitive("overlap_add")
+overlap_add_p = member_only("overlap_add")
 """Adds windows up by each of its `overlaps`. With `labels`, they are a `dot` of its inputs."""
 
-windows_p = PrivatePrimitive("windows")
+windows_p = member_only("windows")
 """A stack, along the new axis `position`, of `taps` slices that each start `gap` after the last.
 Its operands and other attributes are those of the first slice."""
 

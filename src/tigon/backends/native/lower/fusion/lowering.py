@@ -27,7 +27,7 @@ from tigon.backends.native.lower.fusion.symbolic_shapes import non_unit_axes, sq
 from tigon.backends.native.lower.loops.formula import CONVERT, READ, SCALAR, Formula, Step
 from tigon.backends.native.lower.loops.grid import run_loop
 from tigon.backends.native.lower.loops.loop_nest import run_on_rows
-from tigon.backends.native.lower.matrix.epilogues import Epilogue, Store
+from tigon.backends.native.lower.matrix.epilogues import Epilogue, PlainOutput
 from tigon.backends.native.lower.matrix.products import multiply_matrices
 from tigon.backends.native.toolchain.ir_builder import Val
 from tigon.backends.native.toolchain.target import CACHE_LINE
@@ -136,7 +136,7 @@ class _GroupLoop:
         elif self._adds_to_total(formula):
             frame.fill(arrays[results[0]], reads[1].data)
             multiply_matrices(
-                frame, fused_product.dims, *fused_product.views, Store(writes[0], adds=True)
+                frame, fused_product.dims, *fused_product.views, PlainOutput(writes[0], adds=True)
             )
         else:
             epilogue = Epilogue(

@@ -14,7 +14,7 @@ from tigon.backends.native.lower.fusion.windows import Overlap
 from tigon.backends.native.lower.kernels.views import resized
 from tigon.backends.native.lower.loops.formula import READ, Formula, Step
 from tigon.backends.native.lower.loops.grid import run_loop
-from tigon.backends.native.lower.matrix.epilogues import Store
+from tigon.backends.native.lower.matrix.epilogues import PlainOutput
 from tigon.backends.native.lower.matrix.products import multiply_matrices, suits_microkernel
 from tigon.graph.ir import Node
 
@@ -84,5 +84,5 @@ def _add_taps(
             run_loop(frame, sizes[: len(kept)], (), [*reads, total], formula)
         else:
             a, b = (view.along(others) for view in views)
-            multiply_matrices(frame, sizes, a, b, Store(total, adds=True))
+            multiply_matrices(frame, sizes, a, b, PlainOutput(total, adds=True))
     return True

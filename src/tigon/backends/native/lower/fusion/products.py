@@ -8,7 +8,7 @@ from tigon.backends.native.lower.fusion.operands import Operands
 from tigon.backends.native.lower.kernels.reductions import product_space
 from tigon.backends.native.lower.loops.formula import Formula
 from tigon.backends.native.lower.loops.grid import run_loop
-from tigon.backends.native.lower.matrix.epilogues import Store
+from tigon.backends.native.lower.matrix.epilogues import PlainOutput
 from tigon.backends.native.lower.matrix.products import multiply_matrices, suits_microkernel
 from tigon.graph.ir import Node
 
@@ -35,7 +35,7 @@ class Product:
 
     def store(self, dest: Strided) -> None:
         if self.is_tiled:
-            multiply_matrices(self._frame, self.dims, *self.views, Store(dest))
+            multiply_matrices(self._frame, self.dims, *self.views, PlainOutput(dest))
             return
         depth = range(len(self.kept), len(self.dims))
         dest = dest.along([*range(len(self.kept)), *[None] * len(depth)])

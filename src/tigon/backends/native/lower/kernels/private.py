@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 from tigon.core.primitive import Primitive
+from tigon.core.types import TensorType
 from tigon.ops.math.arithmetic import multiply
 
 
 class PrivatePrimitive(Primitive):
-    """Left out of the table of primitives, which every back end has to cover.
+    """No other back end runs it, and no file holds it."""
 
-    One that is only ever inside a fused group needs no type rule.
-    """
-
-    def __init__(
-        self, name: str, infer: Callable[..., Any] | None = None, *, raises: bool = False
-    ) -> None:
-        self.name, self.raises = name, raises
-        if infer is not None:
-            self._infer = infer
+    registered = False
 
 
-check_indices_p = PrivatePrimitive("check_indices", lambda *types, **attrs: (), raises=True)
+def member_only(name: str) -> PrivatePrimitive:
+    """A primitive that is only ever inside a fused group, whose nodes have their types already."""
+
+    def infer(*types: TensorType, **attrs: object) -> None:
+        raise TypeError(f"{name} is outside a fused group")
+
+    return PrivatePrimitive(name, infer=infer)
+
+
+check_indices_p = PrivatePrimitive("check_indices", infer=lambda *types, **attrs: (), raises=True)
 """Raises as a `gather` with these operands and attributes would, and has no result."""
 
-rounded_product_p = PrivatePrimitive("rounded_product", lambda *types: multiply.infer(types, {}))
+rounded_product_p = PrivatePrimitive(
+    "rounded_product", infer=lambda *types: multiply.infer(types, {})
+)
 """A product of floats that never contracts with a sum into a fused multiply-add."""

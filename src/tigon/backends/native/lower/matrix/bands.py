@@ -19,7 +19,7 @@ from tigon.backends.native.emit.arrays import (
     times,
 )
 from tigon.backends.native.emit.frame import Frame
-from tigon.backends.native.emit.outlining import Parameter
+from tigon.backends.native.emit.outlining import RunTimeScalar
 from tigon.backends.native.emit.strided import Strided, nest, steps
 from tigon.backends.native.lower.matrix.blocking import Blocking, ProductShape
 from tigon.backends.native.lower.matrix.microkernel import multiply_tile
@@ -79,12 +79,12 @@ def multiply_band(
         a, b = (x._replace(strides=x.strides[1:]) for x in (left, band.right.at([across])))
         c, depth = band.dest.at(corner), list[Any](band.depth)
         if len(depth) == 1 and height <= _MAX_SHARED_ROWS:
-            depth, c = [Parameter(depth[0])], _with_any_rows(c)
+            depth, c = [RunTimeScalar(depth[0])], _with_any_rows(c)
             a = a if is_number(a.strides[0], 1) else _with_any_rows(a)
         ahead = None if following is None else _prefetch_share(following, down, across, blocking)
 
         def tile(*active: Size) -> None:
-            adds = Parameter(band.adds)
+            adds = RunTimeScalar(band.adds)
             outlining.call(frame, multiply_tile, blocking.tile, active, depth, a, b, c, adds, ahead)
 
         _with_length(code, rows, lambda count: _with_length(code, columns, partial(tile, count)))
@@ -122,7 +122,7 @@ def _with_length(code: Code, side: _Side, run: Callable[[Size], None]) -> None:
 
 def _with_any_rows(view: Strided) -> Strided:
     """The view with its row stride as a parameter, so that more products share a microkernel."""
-    strides: Sequence[Any] = [Parameter(view.strides[0]), *view.strides[1:]]
+    strides: Sequence[Any] = [RunTimeScalar(view.strides[0]), *view.strides[1:]]
     return view._replace(strides=strides)
 
 

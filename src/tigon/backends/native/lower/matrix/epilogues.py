@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tigon.backends.native.emit.strided import Strided
 
 
-class Store(NamedTuple):
+class PlainOutput(NamedTuple):
     """The product goes straight to a dense array, or is added to it."""
 
     dest: Strided

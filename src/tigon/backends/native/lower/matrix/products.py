@@ -23,7 +23,7 @@ from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.strided import Strided, coalesced, nest
 from tigon.backends.native.emit.tiles import Tile
 from tigon.backends.native.lower.matrix.blocking import Blocking, ProductShape, choose_blocking
-from tigon.backends.native.lower.matrix.epilogues import Epilogue, Store
+from tigon.backends.native.lower.matrix.epilogues import Epilogue, PlainOutput
 from tigon.backends.native.lower.matrix.microkernel import FMAS_PER_CYCLE
 from tigon.backends.native.lower.matrix.tasks import ProductPlan, as_matrix, run_task
 from tigon.backends.native.toolchain.ir_builder import F32, F64
@@ -72,13 +72,13 @@ def suits_microkernel(dims: Sequence[Size], kept: int, a: Strided, b: Strided) -
 
 
 def multiply_matrices(
-    frame: Frame, dims: Sequence[Size], a: Strided, b: Strided, output: Store | Epilogue
+    frame: Frame, dims: Sequence[Size], a: Strided, b: Strided, output: PlainOutput | Epilogue
 ) -> None:
     """Compute a product that `suits_microkernel`."""
     arranged = _arranged(dims, len(output.views[0].strides), a, b, output.views)
     assert arranged is not None
     shape, a, b, views = arranged
-    if isinstance(output, Store):
+    if isinstance(output, PlainOutput):
         output = output._replace(dest=views[0])
     else:
         output = output._replace(views=views)
@@ -89,7 +89,7 @@ def multiply_matrices(
     sums = frame.allocate([blocking.splits, *shape.kept], a.dtype)
     gap, *strides = strides_of(sums.dims)
     first = Strided(sums.data, a.dtype, strides)
-    _run_tasks(frame, shape, blocking, a, b, Store(first), gap)
+    _run_tasks(frame, shape, blocking, a, b, PlainOutput(first), gap)
     outlining.call(frame, _add_up, shape, blocking.splits, first, gap, output)
     frame.release(sums)
 
@@ -100,7 +100,7 @@ def _run_tasks(
     blocking: Blocking,
     a: Strided,
     b: Strided,
-    output: Store | Epilogue,
+    output: PlainOutput | Epilogue,
     gap: Size,
 ) -> None:
     """Hand the tasks to the threads. With many threads, each task takes fewer bands."""
@@ -126,7 +126,7 @@ def _add_up(
     splits: int,
     sums: Strided,
     gap: int,
-    output: Store | Epilogue,
+    output: PlainOutput | Epilogue,
 ) -> None:
     """Combine the partial sums in order, and hand them on."""
     code, (*outer, rows, columns) = frame.code, shape.kept
@@ -135,8 +135,8 @@ def _add_up(
         views = [as_matrix(view.at(origin)) for view in output.views]
         with Tile.point(frame, 2).loops([rows, columns], (0, 1), 1, lanes) as tile:
             terms = [as_matrix(first.moved(split * gap)) for split in range(splits)]
-            terms += views if isinstance(output, Store) and output.adds else []
+            terms += views if isinstance(output, PlainOutput) and output.adds else []
             total = functools.reduce(operator.add, [tile.read(term.view()) for term in terms])
-            tile.write((views[0] if isinstance(output, Store) else terms[0]).view(), total)
+            tile.write((views[0] if isinstance(output, PlainOutput) else terms[0]).view(), total)
         if isinstance(output, Epilogue):
             output.body(frame, (rows, columns), 1, [terms[0], *views], *output.args)

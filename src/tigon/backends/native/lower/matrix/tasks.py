@@ -24,7 +24,7 @@ from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.strided import Strided, steps
 from tigon.backends.native.lower.matrix.bands import Band, multiply_band
 from tigon.backends.native.lower.matrix.blocking import Blocking, ProductShape
-from tigon.backends.native.lower.matrix.epilogues import Epilogue, Store
+from tigon.backends.native.lower.matrix.epilogues import Epilogue, PlainOutput
 from tigon.backends.native.lower.matrix.packing import pack
 from tigon.backends.native.toolchain.ir_builder import Val
 from tigon.backends.native.toolchain.target import CACHE_LINE
@@ -39,7 +39,7 @@ class ProductPlan(NamedTuple):
     """How many a task takes."""
     a: Strided
     b: Strided
-    output: Store | Epilogue
+    output: PlainOutput | Epilogue
     gap: Size
     """From one partial sum to the next."""
 
@@ -90,7 +90,7 @@ class _Task:
         """Multiply each band through one block of depth. After the last, run the epilogue."""
         frame, (shape, blocking, own_bands, _, _, output, _) = self._frame, self._plan
         right, following = self._right(starts, depth)
-        adds = plus(number, int(isinstance(output, Store) and output.adds))
+        adds = plus(number, int(isinstance(output, PlainOutput) and output.adds))
         bands = blocking.row_bands(shape)
         with steps(frame.code, extent(product(bands), self._first_band, own_bands)) as band:
             *outer, row = unravel(plus(self._first_band, band), bands)
@@ -99,12 +99,12 @@ class _Task:
             size = extent(shape.rows, row, blocking.band), self._columns
             left = self._left([*origin, *starts], size[0], depth)
             views = [as_matrix(view.at(origin)) for view in output.views]
-            if isinstance(output, Store):
+            if isinstance(output, PlainOutput):
                 dest = views[0] = views[0].moved(times(self._split, self._plan.gap))
             else:
                 dest = self._part(band)
             operands = Band(size, depth, left, right, dest, adds)
-            prefetches_now = is_last | isinstance(output, Store)
+            prefetches_now = is_last | isinstance(output, PlainOutput)
             multiply_band(
                 frame,
                 shape,

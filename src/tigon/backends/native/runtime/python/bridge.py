@@ -16,7 +16,7 @@ import numpy as np
 
 from tigon.backends.native.emit.access import load, store
 from tigon.backends.native.emit.arrays import in_registers
-from tigon.backends.native.emit.records import Field
+from tigon.backends.native.emit.records import RecordField
 from tigon.backends.native.runtime.blocks import FREE
 from tigon.backends.native.runtime.python.embedding import RAISED_FIELDS, run_without_the_gil
 from tigon.backends.native.toolchain.ir_builder import (
@@ -51,7 +51,7 @@ _OBJECTS: dict[object, str] = {
 }
 
 
-class _NdArray(Field):
+class _NdArray(RecordField):
     """The fields of an ndarray, which NumPy 2 keeps as they are."""
 
     TYPE = _HEAD - 1, PTR  # As in any object.
@@ -62,7 +62,7 @@ class _NdArray(Field):
     FLAGS = _HEAD + 6, INT
 
 
-class _Table(Field):
+class _Table(RecordField):
     """What the bridge knows of one compiled function."""
 
     ENTRY = 0, PTR
@@ -72,14 +72,14 @@ class _Table(Field):
     ROWS = 4  # One for each parameter, then one for each result.
 
 
-class _Row(Field):
+class _Row(RecordField):
     DTYPE = 0, PTR
     IN_REGISTERS = 1
     RANK = 2
     DIMS = 3  # One for each axis: its size, or -1 if that is open.
 
 
-class _Result(Field):
+class _Result(RecordField):
     """Where an entry point leaves a result. One that lives in registers has only the first."""
 
     DATA = 0, PTR

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from tigon.backends.native.emit.abi import Context, Failure
 from tigon.backends.native.emit.access import load
-from tigon.backends.native.emit.records import Field
+from tigon.backends.native.emit.records import RecordField
 from tigon.backends.native.runtime.contexts import (
     RUN,
     STACK_SWITCHED_PARAMETERS,
@@ -21,7 +21,7 @@ from tigon.backends.native.toolchain.ir_builder import INT, PTR, WORD, WORD_BYTE
 _SIGNAL_INTERVAL_NS = 50_000_000  # Checking for signals takes the GIL.
 
 
-class PythonState(Field):
+class PythonState(RecordField):
     """The embedder's fields of a context."""
 
     THREAD = Context.EMBEDDER, PTR  # The caller's `PyThreadState`. A worker has none.

@@ -22,7 +22,7 @@ from tigon.backends.native.emit.abi import (
     data_of,
 )
 from tigon.backends.native.emit.access import load
-from tigon.backends.native.emit.records import Field
+from tigon.backends.native.emit.records import RecordField
 from tigon.backends.native.runtime.contexts import STACK_SWITCHED_PARAMETERS, call_on_thread_stack
 from tigon.backends.native.runtime.errors import fail_if_set, try_task
 from tigon.backends.native.runtime.python.embedding import (
@@ -53,7 +53,7 @@ SERVER = "tigon_host"
 """The symbol of a Python callable: `serve`, bound to the nodes of one compiled function."""
 
 
-class Request(Field):
+class Request(RecordField):
     """The record that compiled code and `serve` exchange.
 
     After the replies come the address and dimensions of each input, then the dimensions of each
@@ -67,7 +67,7 @@ class Request(Field):
     REPLIES = 4
 
 
-class Reply(Field):
+class Reply(RecordField):
     """One result. `serve` gives the address of its array, which the runtime copies to a block."""
 
     DATA = 0, PTR
