@@ -72,7 +72,7 @@ def elementwise(x, n):
     ]
     results += [getattr(raw, name)(x=x / 3) for name in ("Asin", "Acos", "Atanh", "Erfinv")]
     names = """Add AddV2 Sub Mul RealDiv FloorDiv FloorMod DivNoNan SquaredDifference Atan2 Equal
-        NotEqual Less LessEqual Greater GreaterEqual"""
+        NotEqual Less LessEqual Greater GreaterEqual MulNoNan Xdivy Xlogy Xlog1py"""
     results += [getattr(raw, name)(x=x, y=y) for name in names.split()]
     names = "Div FloorDiv FloorMod BitwiseAnd BitwiseOr BitwiseXor"
     results += [getattr(raw, name)(x=n - 2, y=-2) for name in names.split()]
@@ -210,6 +210,14 @@ def test_the_groups_cover_the_table():
     assert {op for op in OPS.keys() - {n.op for n in nodes} if "Variable" not in op} <= elsewhere
 
 
+def test_a_gather_with_batch_axes():
+    def f(x):
+        return tf.gather(x, [[2, 0], [1, 1]], batch_dims=1)
+
+    x = rng.normal(size=(2, 3, 2))
+    assert_close(imported(f, x := tf.constant(x))(x.numpy()), f(x).numpy())
+
+
 def test_assignments_and_assertions():
     v = tf.Variable([1.0, 2.0])
 
@@ -286,7 +294,7 @@ def test_every_form_of_a_graph_and_named_tensors(tmp_path):
     "f, message",
     [
         (lambda x: tf.nn.max_pool(x, 1, 1, "SAME", "NCHW"), "`data_format` is 'NCHW'"),
-        (lambda x: tf.gather(x, [[0]], batch_dims=1), "`batch_dims` is 1"),
+        (lambda x: tf.raw_ops.Cast(x=x, DstT=tf.float32, Truncate=True), "`Truncate` is True"),
         (lambda x: tf.cast(x, tf.float16), "the dtype DT_HALF is not supported"),
         (
             lambda x: tf.cond(x[0, 0, 0, 0] > 0, lambda: x, lambda: tf.linalg.inv(x)),

@@ -22,6 +22,7 @@ import tigon as tg
 from keras_tigon.src import patches
 from keras_tigon.src.feeding import Batches, as_tensors, weighted
 from keras_tigon.src.ops.core import convert_to_numpy
+from tigon import tf
 from tigon.core.tensor import shape_of
 
 
@@ -64,7 +65,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
 
     def train_step(self, data: Any) -> Any:
         x, y, weights = unpack_x_y_sample_weight(data)
-        with tg.GradientTape() as tape:
+        with tf.GradientTape() as tape:
             prediction = self._forward(x, training=True)
             loss = self._compute_loss(x, y, prediction, weights, training=True)
             scaled = loss if self.optimizer is None else self.optimizer.scale_loss(loss)

@@ -34,6 +34,7 @@ KERNELS: dict[str, tuple[float, Callable[[Array], Array]]] = {
     "lanczos5": (5, lambda d: np.sinc(d) * np.sinc(d / 5)),
 }
 METHODS = (*KERNELS, "nearest", "area")
+_BICUBIC_STEPS = 1024
 
 
 def resample(
@@ -75,4 +76,7 @@ def resize_axis(x: Tensor, axis: int, length: int, method: str, antialias: bool)
         share = expand_dims(astype(places % 1, x.dtype), range(1, x.ndim - axis % x.ndim))
         return low + (high - low) * share
     scale = length / operator.index(size)
-    return resample(x, axis, (np.arange(length) + 0.5) / scale, scale, method, antialias)
+    positions = (np.arange(length) + 0.5) / scale
+    if method == "bicubic" and not antialias:  # TensorFlow takes these weights from a table.
+        positions = np.round(positions * _BICUBIC_STEPS) / _BICUBIC_STEPS
+    return resample(x, axis, positions, scale, method, antialias)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike
-from tigon.nn.im2col import Window, unfold
+from tigon.nn.im2col import Window, Windows, unfold
 from tigon.ops.array.creation import ones
 from tigon.ops.array.manipulation import flip, pad
 from tigon.ops.base.arguments import as_shape, check_choice, check_real
@@ -68,8 +68,7 @@ def _axes(name: str, x: Tensor, taps: Any, stride: Any, dilation: Any, padding: 
     return list(map(_Axis, map(Window, *numbers), paddings))
 
 
-def _patches(name: str, x: Tensor, axes: list[_Axis], fill: Any) -> Tensor:
-    """`(*batch, *positions, *taps, channels)`: what the window covers at each position."""
+def _padded(name: str, x: Tensor, axes: list[_Axis], fill: Any) -> tuple[Tensor, Windows]:
     first = x.ndim - 1 - len(axes)
     widths = [axis.widths(size) for axis, size in zip(axes, x._shape[first:], strict=False)]
     given, x = x.type, pad(x, [*[(0, 0)] * first, *widths, (0, 0)], constant_values=fill)
@@ -77,7 +76,12 @@ def _patches(name: str, x: Tensor, axes: list[_Axis], fill: Any) -> Tensor:
     for window, size in zip(windows, x._shape[first:], strict=False):
         error = ValueError(f"{name}: a window of {window.span} does not fit in {given}")
         raise_if(size < window.span, error)
-    return unfold(x, windows)
+    return x, windows
+
+
+def _patches(name: str, x: Tensor, axes: list[_Axis], fill: Any) -> Tensor:
+    """`(*batch, *positions, *taps, channels)`: what the window covers at each position."""
+    return unfold(*_padded(name, x, axes, fill))
 
 
 def _correlate(name: str, x: Tensor, kernel: Tensor, axes: list[_Axis], groups: int) -> Tensor:
@@ -167,6 +171,13 @@ def _pooling_axes(name: str, x: Tensor, window: Any, stride: Any, padding: Any) 
     if not isinstance(window, tuple | list):
         raise TypeError(f"{name}: `window` must list a size for each spatial axis, got {window!r}")
     return _axes(name, x, window, window if stride is None else stride, 1, padding)
+
+
+def padded_for_pooling(
+    name: str, x: Tensor, window: Any, stride: Any, padding: Any, fill: Any
+) -> tuple[Tensor, Windows]:
+    """`x` padded with `fill`, and the checked window of each spatial axis."""
+    return _padded(name, x, _pooling_axes(name, x, window, stride, padding), fill)
 
 
 def max_pool(

@@ -6,7 +6,7 @@
 import sys as _sys
 from typing import Any as _Any
 
-from tigon import StagingError, Tensor, custom_gradient, newaxis
+from tigon import StagingError, Tensor, newaxis
 from tigon.tf import (
     autodiff,
     bitwise,
@@ -86,6 +86,7 @@ from tigon.tf._ops.arrays import (
 from tigon.tf._ops.control import TensorArray, case, cond, switch_case, vectorized_map, while_loop
 from tigon.tf._ops.conversion import constant, convert_to_tensor, get_static_value
 from tigon.tf._ops.functions import TensorSpec, function
+from tigon.tf._ops.gradients import custom_gradient, grad_pass_through, recompute_grad
 from tigon.tf._ops.initializers import (
     constant_initializer,
     ones_initializer,
@@ -108,7 +109,7 @@ from tigon.tf._ops.scanning import foldl, foldr, map_fn, scan
 from tigon.tf._ops.segments import dynamic_partition, searchsorted, unique, unique_with_counts
 from tigon.tf._ops.shapes import TensorShape
 from tigon.tf._ops.variables import Variable
-from tigon.tf.autodiff import GradientTape, grad_pass_through, recompute_grad
+from tigon.tf.autodiff import GradientTape
 from tigon.tf.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
 from tigon.tf.dtypes import (
     DType,

@@ -344,14 +344,18 @@ def random_crop(
 def image_gradients(image: ArrayLike, *, name: str | None = None) -> tuple[Tensor, Tensor]:
     """The differences to the next row and to the next column, with zeros at the far edge."""
     x = _images(image)
-    return tg.diff(x, axis=-3, append=x[..., -1:, :, :]), tg.diff(x, axis=-2, append=x[..., -1:, :])
+    down, across = tg.diff(x, axis=-3), tg.diff(x, axis=-2)
+    batch = [(0, 0)] * (x.ndim - 3)
+    below, beside = [*batch, (0, 1), (0, 0), (0, 0)], [*batch, (0, 0), (0, 1), (0, 0)]
+    return tg.pad(down, below), tg.pad(across, beside)
 
 
 @op
 def total_variation(images: ArrayLike, *, name: str | None = None) -> Tensor:
     """The sum of the absolute differences between neighbours, for each image."""
     down, across = image_gradients(images)
-    return tg.sum(abs(down) + abs(across), (-3, -2, -1), dtype=down.dtype)
+    steps = abs(down) + abs(across)
+    return tg.sum(steps, (-3, -2, -1), dtype=steps.dtype)
 
 
 def _filtered(x: Tensor, kernels: Any) -> Tensor:

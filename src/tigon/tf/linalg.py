@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tigon as tg
@@ -11,6 +11,12 @@ from tigon.core.typing import ArrayLike, ShapeLike
 from tigon.tf._ops.arrays import eye, global_norm
 from tigon.tf._ops.conversion import axes, convert_to_tensor, op, operands
 from tigon.tf.math import l2_normalize
+from tigon.tf_semantics import arithmetic
+
+
+def _as_dtype_of(x: Tensor, results: Iterable[Tensor]) -> tuple[Tensor, ...]:
+    """TensorFlow keeps real results complex if the operand is."""
+    return tuple(tg.astype(result, x.dtype) for result in results)
 
 
 def _oriented(x: Tensor, transpose: bool, adjoint: bool) -> Tensor:
@@ -85,9 +91,13 @@ def norm(
     x, over = convert_to_tensor(tensor), axes(axis)
     if isinstance(over, tuple) and len(over) == 2 and ord not in ("euclidean", "fro"):
         norms = tg.linalg.matrix_norm(tg.moveaxis(x, over, (-2, -1)), ord=ord)
-        return tg.expand_dims(norms, over) if keepdims else norms
-    power = 2 if ord in ("euclidean", "fro") else float(ord)
-    return tg.linalg.vector_norm(x, axis=over, keepdims=bool(keepdims), ord=power)
+        norms = tg.expand_dims(norms, over) if keepdims else norms
+    else:
+        power = 2 if ord in ("euclidean", "fro") else float(ord)
+        norms = tg.linalg.vector_norm(x, axis=over, keepdims=bool(keepdims), ord=power)
+        if power == 2:
+            return tg.astype(norms, x.dtype)
+    return norms if x.dtype.kind == "c" else tg.astype(norms, x.dtype)
 
 
 @op
@@ -99,8 +109,9 @@ def normalize(
     name: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The tensor over its `norm`, and that norm with the tensor's rank."""
-    norms = norm(tensor, ord, axis, keepdims=True)
-    return convert_to_tensor(tensor) / norms, norms
+    x = convert_to_tensor(tensor)
+    norms = tg.astype(norm(x, ord, axis, keepdims=True), x.dtype)
+    return arithmetic.true_divide(x, norms), norms
 
 
 @op
@@ -165,13 +176,13 @@ def det(input: ArrayLike, *, name: str | None = None) -> Tensor:
 @op
 def slogdet(input: ArrayLike, *, name: str | None = None) -> tuple[Tensor, ...]:
     """The sign of the determinant, and the logarithm of its magnitude."""
-    return tuple(tg.linalg.slogdet(convert_to_tensor(input)))
+    return _as_dtype_of(x := convert_to_tensor(input), tg.linalg.slogdet(x))
 
 
 @op
 def logdet(matrix: ArrayLike, *, name: str | None = None) -> Tensor:
     """The logarithm of the determinant of positive definite matrices."""
-    return 2 * tg.sum(tg.log(tg.real(diag_part(cholesky(matrix)))), -1)
+    return 2 * tg.sum(tg.log(diag_part(cholesky(matrix))), -1)
 
 
 @op
@@ -202,7 +213,10 @@ def matrix_rank(a: ArrayLike, tol: ArrayLike | None = None, *, name: str | None 
 @op
 def cholesky(input: ArrayLike, *, name: str | None = None) -> Tensor:
     """The lower triangular `L` for which `L @ L.T` is the input."""
-    return tg.linalg.cholesky(convert_to_tensor(input))
+    x = convert_to_tensor(input)
+    # Only the lower triangle is read, but TensorFlow's gradient is symmetric.
+    symmetric = tg.where(tg.isfinite(x + x.mT), (x + tg.conj(x.mT)) / 2, 0)
+    return tg.linalg.cholesky(tg.stop_gradient(x) + (symmetric - tg.stop_gradient(symmetric)))
 
 
 @op
@@ -254,13 +268,14 @@ def lstsq(
 @op
 def eigvalsh(tensor: ArrayLike, *, name: str | None = None) -> Tensor:
     """The eigenvalues of symmetric matrices."""
-    return tg.linalg.eigvalsh(convert_to_tensor(tensor))
+    x = convert_to_tensor(tensor)
+    return tg.astype(tg.linalg.eigvalsh(x), x.dtype)
 
 
 @op
 def eigh(tensor: ArrayLike, *, name: str | None = None) -> tuple[Tensor, ...]:
     """The eigenvalues and eigenvectors of symmetric matrices."""
-    return tuple(tg.linalg.eigh(convert_to_tensor(tensor)))
+    return _as_dtype_of(x := convert_to_tensor(tensor), tg.linalg.eigh(x))
 
 
 @op

@@ -6,8 +6,10 @@ import functools
 from collections.abc import Sequence
 
 import tigon as tg
+from tigon.core.dtypes import as_dtype
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike, SizeLike
+from tigon.ops.math.complex_numbers import from_parts
 from tigon.tf._ops.conversion import (
     Op,
     activation,
@@ -38,7 +40,8 @@ from tigon.tf._ops.segments import (
     unsorted_segment_sum,
 )
 from tigon.tf._ops.signatures import Reduction
-from tigon.tf_semantics import arithmetic
+from tigon.tf.errors import InvalidArgumentError
+from tigon.tf_semantics import arithmetic, networks, reductions
 
 abs = unary(tg.abs, "The absolute value.")
 acos = unary(tg.acos, "The inverse cosine.")
@@ -68,26 +71,28 @@ logical_not = unary(tg.logical_not, "`not x`.")
 negative = unary(tg.negative, "`-x`.")
 reciprocal = unary(tg.reciprocal, "`1 / x`.")
 rint = round = unary(tg.round, "Round to the nearest integer, and a tie to the even one.")
-rsqrt = unary(lambda x: 1 / tg.sqrt(x), "`1 / sqrt(x)`.")
-sigmoid = unary(tg.nn.sigmoid, "`1 / (1 + exp(-x))`.")
+rsqrt = unary(arithmetic.rsqrt, "`1 / sqrt(x)`.")
+sigmoid = unary(networks.sigmoid, "`1 / (1 + exp(-x))`.")
 sign = unary(tg.sign, "-1, 0 or 1.")
 sin = unary(tg.sin, "The sine.")
 sinh = unary(tg.sinh, "The hyperbolic sine.")
 softplus = activation(tg.nn.softplus, "`log(1 + exp(x))`.")
-softsign = activation(lambda x: x / (1 + tg.abs(x)), "`x / (1 + abs(x))`.")
+softsign = activation(networks.softsign, "`x / (1 + abs(x))`.")
 sqrt = unary(tg.sqrt, "The square root.")
 square = unary(tg.square, "`x * x`.")
 tan = unary(tg.tan, "The tangent.")
 tanh = unary(tg.tanh, "The hyperbolic tangent.")
 
 add = binary(tg.add, "`x + y`.")
-divide = truediv = binary(tg.divide, "`x / y`.")
-divide_no_nan = binary(
-    lambda x, y: tg.where(y == 0, 0, x / tg.where(y == 0, 1, y)), "`x / y`, or 0 where `y` is 0."
-)
+divide = truediv = binary(arithmetic.true_divide, "`x / y`.")
+divide_no_nan = binary(arithmetic.divide_no_nan, "`x / y`, or 0 where `y` is 0.")
 equal = binary(tg.equal, "`x == y`.")
-floordiv = binary(tg.floor_divide, "`x // y`.")
-floormod = mod = binary(tg.remainder, "`x % y`.")
+floordiv = binary(
+    functools.partial(arithmetic.floor_divide, error=InvalidArgumentError), "`x // y`."
+)
+floormod = mod = binary(
+    functools.partial(arithmetic.floor_mod, error=InvalidArgumentError), "`x % y`."
+)
 greater = binary(tg.greater, "`x > y`.")
 greater_equal = binary(tg.greater_equal, "`x >= y`.")
 less = binary(tg.less, "`x < y`.")
@@ -98,18 +103,18 @@ logical_xor = binary(tg.logical_xor, "Whether exactly one holds.")
 maximum = binary(arithmetic.maximum, "The larger of the two.")
 minimum = binary(arithmetic.minimum, "The smaller of the two.")
 multiply = binary(tg.multiply, "`x * y`.")
-multiply_no_nan = binary(lambda x, y: tg.where(y == 0, 0, x) * y, "`x * y`, or 0 where `y` is 0.")
+multiply_no_nan = binary(arithmetic.multiply_no_nan, "`x * y`, or 0 where `y` is 0.")
 not_equal = binary(tg.not_equal, "`x != y`.")
-pow = binary(tg.pow, "`x ** y`.")
+pow = binary(arithmetic.power, "`x ** y`.")
 reciprocal_no_nan = unary(lambda x: divide_no_nan(1, x), "`1 / x`, or 0 where `x` is 0.")
-squared_difference = binary(lambda x, y: tg.square(x - y), "`(x - y) ** 2`.")
+squared_difference = binary(arithmetic.squared_difference, "`abs(x - y) ** 2`.")
 subtract = binary(tg.subtract, "`x - y`.")
-xdivy = binary(lambda x, y: x / tg.where(x == 0, 1, y), "`x / y`, or 0 where `x` is 0.")
-xlog1py = binary(lambda x, y: x * tg.log1p(tg.where(x == 0, 0, y)), "`x * log1p(y)`, or 0 at 0.")
+xdivy = binary(arithmetic.xdivy, "`x / y`, or 0 where `x` is 0.")
+xlog1py = binary(arithmetic.xlog1py, "`x * log1p(y)`, or 0 at 0.")
 xlogy = binary(tg.special.xlogy, "`x * log(y)`, or 0 where `x` is 0.")
 
 
-def _reduction(function: Op, summary: str) -> Reduction:
+def _reduction(function: Op, summary: str, keeps_dtype: bool = True) -> Reduction:
     def reduce(
         input_tensor: ArrayLike,
         axis: ShapeLike | None = None,
@@ -118,7 +123,8 @@ def _reduction(function: Op, summary: str) -> Reduction:
         name: str | None = None,
     ) -> Tensor:
         x = convert_to_tensor(input_tensor)
-        return tg.astype(function(x, axes(axis), keepdims=keepdims), x.dtype)
+        result = function(x, axes(axis), keepdims=keepdims)
+        return tg.astype(result, x.dtype) if keeps_dtype or x.dtype.kind != "c" else result
 
     reduce.__doc__ = summary
     return op(reduce)
@@ -130,14 +136,14 @@ reduce_euclidean_norm = _reduction(
     lambda x, axis, keepdims: tg.linalg.vector_norm(x, axis=axis, keepdims=keepdims),
     "The square root of the sum of squares.",
 )
-reduce_logsumexp = _reduction(tg.special.logsumexp, "`log(sum(exp(x)))`, without overflow.")
-reduce_max = _reduction(tg.max, "The largest element.")
-reduce_mean = _reduction(tg.mean, "The mean. That of integers is truncated.")
-reduce_min = _reduction(tg.min, "The smallest element.")
+reduce_logsumexp = _reduction(reductions.reduce_logsumexp, "`log(sum(exp(x)))`, without overflow.")
+reduce_max = _reduction(reductions.reduce_max, "The largest element.")
+reduce_mean = _reduction(reductions.reduce_mean, "The mean. That of integers is truncated.")
+reduce_min = _reduction(reductions.reduce_min, "The smallest element.")
 reduce_prod = _reduction(tg.prod, "The product.")
-reduce_std = _reduction(tg.std, "The standard deviation.")
+reduce_std = _reduction(tg.std, "The standard deviation.", keeps_dtype=False)
 reduce_sum = _reduction(tg.sum, "The sum.")
-reduce_variance = _reduction(tg.var, "The variance.")
+reduce_variance = _reduction(tg.var, "The variance.", keeps_dtype=False)
 
 
 @op
@@ -156,7 +162,7 @@ def scalar_mul(scalar: ArrayLike, x: ArrayLike, *, name: str | None = None) -> T
 def complex(real: ArrayLike, imag: ArrayLike, *, name: str | None = None) -> Tensor:
     """`real + imag * 1j`."""
     x, y = operands(real, imag)
-    return x + y * 1j
+    return from_parts(x, y)
 
 
 def _of_complex(function: Op, summary: str) -> Op:
@@ -177,7 +183,9 @@ conj = unary(tg.conj, "The complex conjugate.")
 def polyval(coeffs: Sequence[ArrayLike], x: ArrayLike, *, name: str | None = None) -> Tensor:
     """The polynomial with these coefficients, the highest first."""
     x, *terms = operands(x, *coeffs)
-    return functools.reduce(lambda total, term: total * x + term, terms, tg.zeros_like(x))
+    if not terms:
+        return tg.zeros_like(x)
+    return functools.reduce(lambda total, term: total * x + term, terms)
 
 
 @op
@@ -207,7 +215,7 @@ def argmax(
     name: str | None = None,
 ) -> Tensor:
     """The index of the largest element along an axis, by default the first."""
-    return tg.astype(tg.argmax(convert_to_tensor(input), sizes(axis) or 0), output_type)
+    return reductions.argmax(convert_to_tensor(input), sizes(axis) or 0, as_dtype(output_type))
 
 
 @op
@@ -219,7 +227,7 @@ def argmin(
     name: str | None = None,
 ) -> Tensor:
     """The index of the smallest element along an axis, by default the first."""
-    return tg.astype(tg.argmin(convert_to_tensor(input), sizes(axis) or 0), output_type)
+    return reductions.argmin(convert_to_tensor(input), sizes(axis) or 0, as_dtype(output_type))
 
 
 @op
@@ -244,20 +252,14 @@ def _scan(function: Op, summary: str) -> Op:
         *,
         name: str | None = None,
     ) -> Tensor:
-        x, axis = convert_to_tensor(x), sizes(axis)
-        y = function(
-            tg.flip(x, axis) if reverse else x, axis, dtype=x.dtype, include_initial=exclusive
-        )
-        if exclusive:
-            y = y[(*[slice(None)] * (axis % x.ndim), slice(-1))]
-        return tg.flip(y, axis) if reverse else tg.asarray(y)
+        return function(convert_to_tensor(x), sizes(axis), exclusive, reverse)
 
     scan.__doc__ = summary
     return op(scan)
 
 
-cumsum = _scan(tg.cumulative_sum, "The running sum along an axis.")
-cumprod = _scan(tg.cumulative_prod, "The running product along an axis.")
+cumsum = _scan(reductions.cumsum, "The running sum along an axis.")
+cumprod = _scan(reductions.cumprod, "The running product along an axis.")
 
 
 @op
@@ -266,7 +268,8 @@ def l2_normalize(
 ) -> Tensor:
     """Scale to length one along these axes."""
     x = convert_to_tensor(x)
-    return tg.divide(x, tg.sqrt(tg.maximum(tg.sum(x * x, axes(axis), keepdims=True), epsilon)))
+    squares = tg.real(x * tg.conj(x))
+    return tg.divide(x, tg.sqrt(tg.maximum(tg.sum(squares, axes(axis), keepdims=True), epsilon)))
 
 
 @op

@@ -45,10 +45,12 @@ from tigon.tf._ops.windows import (
     space_to_depth,
 )
 from tigon.tf.math import (
+    divide,
     divide_no_nan,
     in_top_k,
     l2_normalize,
     log_softmax,
+    reduce_sum,
     sigmoid,
     softmax,
     softplus,
@@ -57,26 +59,26 @@ from tigon.tf.math import (
     top_k,
     zero_fraction,
 )
+from tigon.tf_semantics import arithmetic, networks, reductions
 
 relu = activation(tg.nn.relu, "`max(x, 0)`.")
-relu6 = activation(lambda x: tg.where(x >= 6, 6, tg.nn.relu(x)), "`min(max(x, 0), 6)`.")
+relu6 = activation(networks.relu6, "`min(max(x, 0), 6)`.")
 elu = activation(tg.nn.elu, "`x` if it is positive, else `exp(x) - 1`.")
-selu = activation(
-    lambda x: 1.0507009873554805 * tg.nn.elu(x, 1.6732632423543772), "The scaled `elu`."
-)
-silu = swish = activation(tg.nn.silu, "`x * sigmoid(x)`.")
+selu = activation(networks.selu, "The scaled `elu`.")
+silu = swish = activation(networks.silu, "`x * sigmoid(x)`.")
 
 
 @op
 def l2_loss(t: ArrayLike, *, name: str | None = None) -> Tensor:
     """Half the sum of squares."""
-    return tg.sum(tg.square(convert_to_tensor(t))) / 2
+    return networks.l2_loss(convert_to_tensor(t))
 
 
 @op
 def leaky_relu(features: ArrayLike, alpha: float = 0.2, *, name: str | None = None) -> Tensor:
     """`features` where they are positive, else `alpha` times them."""
-    return tg.nn.leaky_relu(convert_to_tensor(features), alpha)
+    x = convert_to_tensor(features)
+    return networks.leaky_relu(x if x.type.differentiable else tg.astype(x, tg.float32), alpha)
 
 
 @op
@@ -94,9 +96,7 @@ def bias_add(
     is_first = data_format is not None and data_format.startswith("NC")
     error = ValueError(f"bias_add: {vector.type} is not one value for each channel of {x.type}")
     raise_if(vector.ndim != 1 or vector._shape[0] != x._shape[1 if is_first else -1], error)
-    if is_first:
-        vector = tg.expand_dims(vector, range(1, x.ndim - 1))
-    return x + vector
+    return networks.bias_add(x, vector, is_first)
 
 
 @op
@@ -145,7 +145,10 @@ def moments(
 
 
 def _moments(x: Tensor, over: Any, keepdims: bool) -> tuple[Tensor, Tensor]:
-    return tg.mean(x, axes(over), keepdims=keepdims), tg.var(x, axes(over), keepdims=keepdims)
+    mean = reductions.reduce_mean(x, axes(over), True)
+    squares = arithmetic.squared_difference(x, tg.stop_gradient(mean))
+    variance = reductions.reduce_mean(squares, axes(over), keepdims)
+    return tg.reshape(mean, variance._shape), variance
 
 
 @op
@@ -172,7 +175,7 @@ def softmax_cross_entropy_with_logits(
 ) -> Tensor:
     """The cross entropy between distributions and `softmax(logits)`."""
     logits = convert_to_tensor(logits)
-    return tg.nn.softmax_cross_entropy(logits, tg.asarray(labels, logits.dtype), axis)
+    return networks.softmax_cross_entropy(logits, tg.asarray(labels, logits.dtype), axis)
 
 
 @op
@@ -197,7 +200,7 @@ def weighted_cross_entropy_with_logits(
 ) -> Tensor:
     """`sigmoid_cross_entropy_with_logits`, with the term of a yes weighted."""
     x, z, weight = operands(logits, labels, pos_weight)
-    return z * weight * softplus(-x) + (1 - z) * softplus(x)
+    return networks.weighted_cross_entropy(x, z, weight)
 
 
 @op
@@ -214,13 +217,13 @@ def compute_average_loss(
     if sample_weight is not None:
         weights = tg.asarray(sample_weight, losses.dtype)
         losses = losses * tg.expand_dims(weights, range(weights.ndim, losses.ndim))
-    return divide_no_nan(tg.sum(losses), tg.asarray(count, losses.dtype))
+    return divide_no_nan(reduce_sum(losses), tg.asarray(count, losses.dtype))
 
 
 @op
 def scale_regularization_loss(regularization_loss: ArrayLike, *, name: str | None = None) -> Tensor:
     """The sum of the losses over the number of replicas, which is one."""
-    return tg.sum(convert_to_tensor(regularization_loss))
+    return divide(reduce_sum(regularization_loss), 1)
 
 
 @op

@@ -246,3 +246,42 @@ def test_a_float_argument_is_cast_to_its_spec():
     assert f(tigon.tf.constant(np.ones(2))).dtype == np.float32
     with pytest.raises(TypeError, match="expected float32"):
         f(tigon.tf.constant([1, 2]))
+
+
+def complex_gradients(tf):
+    @tf.custom_gradient
+    def rotated(z):
+        return z * 1j, lambda upstream: upstream * (2 + 1j)
+
+    z = tf.constant([1 + 2j, 3 - 1j])
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(z)
+        loss, custom = tf.abs(z) ** 2, tf.abs(rotated(z * z))
+    return tape.gradient(loss, z), tape.gradient(custom, z), tape.jacobian(loss, z)
+
+
+def targets_that_are_sources_and_integers(tf):
+    x, count = tf.Variable(2.0), tf.constant(3)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch([count])
+        y = tf.constant(2.0) * tf.cast(count, tf.float32)
+    assert tape.gradient(y, count) is None
+    return tape.gradient(x, x), tape.gradient(y, count, unconnected_gradients="zero")
+
+
+@pytest.mark.parametrize("run", [complex_gradients, targets_that_are_sources_and_integers])
+def test_tapes(run):
+    expected = run(tensorflow)
+    assert_same(run(tigon.tf), expected)
+    assert_same(tigon.function(run, backend="numpy")(tigon.tf), expected)
+
+
+@pytest.mark.parametrize("tf", [tigon.tf, tensorflow], ids=["tigon", "tensorflow"])
+def test_nothing_is_truncated_or_divided_by_zero_in_silence(tf):
+    for values in ([tf.constant(1), 0.5], [0.5, tf.constant(1)]):
+        with pytest.raises(TypeError):
+            tf.convert_to_tensor(values)
+    for divide in (tf.math.floordiv, tf.math.floormod):
+        for run in (divide, tf.function(divide)):
+            with pytest.raises(tf.errors.InvalidArgumentError):
+                run(tf.constant([1]), tf.constant([0]))

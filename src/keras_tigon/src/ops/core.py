@@ -24,7 +24,7 @@ from tigon.tf._ops.scanning import scan_rows
 __all__ = ["convert_to_tensor"]
 
 is_tensor = tf.is_tensor
-custom_gradient = tg.custom_gradient
+custom_gradient = tf.custom_gradient
 
 
 def convert_to_numpy(x: Any) -> Any:
@@ -181,7 +181,7 @@ def grad(f: Op, argnums: Any = 0) -> Op:
                 args[position], builtins.map(tg.positive, _leaves(args[position]))
             )
         sources = [tree.flatten(given[position]) for position in chosen]
-        with tg.GradientTape(watch_accessed_variables=False) as tape:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(sources)
             y = load(resolve(f)(*given, **kwargs))
         found = tape.gradient(y, sources, unconnected_gradients="zero")

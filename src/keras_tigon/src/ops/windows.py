@@ -11,6 +11,7 @@ from keras.src.backend.common.standardization import standardize_data_format
 import tigon as tg
 from keras_tigon.src.tensors import Op, convert_to_tensor, floats, missing, promote
 from tigon import Tensor, tf
+from tigon.tf_semantics import networks
 
 __all__ = [
     "adaptive_average_pool",
@@ -57,7 +58,7 @@ def _pooling(function: Op, convert: Op) -> Op:
 
 
 max_pool, average_pool = (
-    _pooling(tg.nn.max_pool, convert_to_tensor),
+    _pooling(networks.max_pool, convert_to_tensor),
     _pooling(tg.nn.avg_pool, floats),
 )
 

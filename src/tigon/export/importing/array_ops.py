@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,16 +14,15 @@ from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.export.importing.table import constant_of, known, op, sizes
 from tigon.ops.array import manipulation
-from tigon.ops.array.creation import arange, ones_like, zeros
-from tigon.ops.array.indexing import along, take
+from tigon.ops.array.creation import ones_like, zeros
+from tigon.ops.array.indexing import along
 from tigon.ops.array.nonzero import nonzero
 from tigon.ops.base import shaping
 from tigon.ops.base.arguments import as_shape, one_axis
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, astype
-from tigon.ops.base.elementwise import where
-from tigon.ops.base.iota import iota
-from tigon.ops.base.shaping import broadcast_to, expand_dims, reshape, stack
+from tigon.ops.base.shaping import broadcast_to, expand_dims, stack
+from tigon.tf_semantics import arrays
 
 
 @op("Const")
@@ -63,25 +60,17 @@ def _size(x: Tensor, *, out_type: DType = int32) -> Tensor:
 
 @op("Reshape")
 def _reshape(x: Tensor, shape: Tensor) -> Tensor:
-    dims = as_shape(sizes(shape))
-    if constant_of(shape) is None:  # Any of them may turn out to be -1.
-        rest = math.prod(abs(dim) for dim in dims)
-        dims = tuple(where(dim == -1, x.size // asarray(rest), dim) for dim in dims)
-    return reshape(x, dims)
+    return arrays.reshape(x, as_shape(sizes(shape)))
 
 
 @op("EnsureShape")
 def _ensure_shape(x: Tensor, *, shape: Sequence[int | None] | None) -> Tensor:
-    error = ValueError(f"EnsureShape: expected the shape {shape}, got {x.type}")
-    raise_if(shape is not None and len(shape) != x.ndim, error)
-    for have, want in zip(x._shape, shape or (), strict=False):
-        raise_if(want is not None and have != want, error)
-    return x
+    return x if shape is None else arrays.ensure_shape(x, shape, ValueError)
 
 
 @op("Squeeze")
 def _squeeze(x: Tensor, *, squeeze_dims: Sequence[int] = ()) -> Tensor:
-    return shaping.squeeze(x, squeeze_dims or [a for a, n in enumerate(x._shape) if int(n) == 1])
+    return arrays.squeeze(x, squeeze_dims)
 
 
 @op("Pack")
@@ -96,23 +85,14 @@ def _unpack(x: Tensor, *, num: int, axis: int = 0) -> list[Tensor]:
     return [x[along(axis, number)] for number in range(num)]
 
 
-def _pieces(x: Tensor, axis: int, lengths: Sequence[Any]) -> list[Tensor]:
-    ends = list(itertools.accumulate(lengths, initial=0))
-    raise_if(ends[-1] != x._shape[axis], ValueError(f"Split: the parts do not make up {x.type}"))
-    return [x[along(axis, slice(*pair))] for pair in itertools.pairwise(ends)]
-
-
 @op("Split")
 def _split(axis: Tensor, x: Tensor, *, num_split: int) -> list[Tensor]:
-    number = one_axis("Split", known(axis), x.ndim)
-    return _pieces(x, number, [x._shape[number] // num_split] * num_split)
+    return arrays.split(x, num_split, known(axis), ValueError)
 
 
 @op("SplitV")
 def _split_v(x: Tensor, lengths: Tensor, axis: Tensor, *, num_split: int) -> list[Tensor]:
-    number, given = one_axis("SplitV", known(axis), x.ndim), known(lengths)
-    rest = x._shape[number] - sum(length for length in given if length != -1)
-    return _pieces(x, number, [rest if length == -1 else length for length in given])
+    return arrays.split(x, sizes(lengths), known(axis), ValueError)
 
 
 @op("Range")
@@ -121,17 +101,12 @@ def _range(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     wrong_way = ((delta > 0) & (start > limit)) | ((delta < 0) & (start < limit))
     raise_if(wrong_way, ValueError("Range: the step leads away from the limit"))
     first, end, step = [x if constant_of(x) is None else known(x) for x in (start, limit, delta)]
-    return arange(first, end, step, dtype=start.dtype)
+    return arrays.steps(first, end, step, start.dtype)
 
 
 @op("Slice")
 def _slice(x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
-    for axis, (start, count) in enumerate(zip(sizes(begin), sizes(size), strict=True)):
-        end = start + count + (count == -1) * (x._shape[axis] - start + 1)
-        outside = (start < 0) | (end < start) | (end > x._shape[axis])
-        raise_if(outside, IndexError(f"Slice: the slice does not fit in {x.type}"))
-        x = x[along(axis, slice(start, end))]
-    return x
+    return arrays.block(x, sizes(begin), sizes(size), IndexError)
 
 
 @op("StridedSlice")
@@ -168,30 +143,25 @@ def _index(name: str, indices: Tensor) -> Tensor:
     return astype(indices, int64)
 
 
-@op("GatherV2", batch_dims=[0])
-def _gather(x: Tensor, indices: Tensor, axis: Tensor) -> Tensor:
-    return take(x, _index("GatherV2", indices), known(axis))
-
-
-def _coordinates(name: str, indices: Tensor) -> tuple[Tensor, ...]:
-    checked = _index(name, indices)
-    return tuple(checked[..., number] for number in range(int(indices._shape[-1])))
+@op("GatherV2")
+def _gather(x: Tensor, indices: Tensor, axis: Tensor, *, batch_dims: int = 0) -> Tensor:
+    return arrays.gather(x, indices, known(axis), batch_dims, IndexError)
 
 
 _ON_BAD_INDICES: dict[str, Any] = {"bad_indices_policy": ["", "DEFAULT", "ERROR"]}
 
-op("GatherNd", **_ON_BAD_INDICES)(lambda x, indices: x[_coordinates("GatherNd", indices)])
+op("GatherNd", **_ON_BAD_INDICES)(lambda x, indices: x[arrays.coordinates(x, indices, IndexError)])
 op("TensorScatterUpdate", **_ON_BAD_INDICES)(
-    lambda x, indices, updates: x.at[_coordinates("TensorScatterUpdate", indices)].set(updates)
+    lambda x, indices, updates: x.at[arrays.coordinates(x, indices, IndexError)].set(updates)
 )
 op("TensorScatterAdd", **_ON_BAD_INDICES)(
-    lambda x, indices, updates: x.at[_coordinates("TensorScatterAdd", indices)].add(updates)
+    lambda x, indices, updates: x.at[arrays.coordinates(x, indices, IndexError)].add(updates)
 )
 
 
 @op("OneHot")
 def _one_hot(indices: Tensor, depth: Tensor, on: Tensor, off: Tensor, *, axis: int = -1) -> Tensor:
-    return shaping.moveaxis(where(indices[..., None] == iota(sizes(depth)), on, off), -1, axis)
+    return arrays.one_hot(indices, sizes(depth), on, off, axis)
 
 
 @op("Assert")
@@ -211,7 +181,7 @@ def _read(resource: Any, *, dtype: DType) -> Tensor:
 
 @op("ResourceGather", batch_dims=[0], validate_indices=[False, True])
 def _gather_rows(resource: Any, indices: Tensor, *, dtype: DType) -> Tensor:
-    return take(_read(resource, dtype=dtype), _index("ResourceGather", indices), 0)
+    return arrays.gather(_read(resource, dtype=dtype), indices, 0, 0, IndexError)
 
 
 def _assigning(method: str) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
@@ -12,32 +11,17 @@ from tigon import nn, special
 from tigon.core.dtypes import DType, float32, int64
 from tigon.core.tensor import Tensor
 from tigon.export.importing.table import known, op
-from tigon.nn import windows
-from tigon.ops.array.indexing import take_along_axis
-from tigon.ops.array.manipulation import flip
 from tigon.ops.base.arguments import as_shape, one_axis
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, astype
 from tigon.ops.base.elementwise import stop_gradient_p, where
-from tigon.ops.base.shaping import expand_dims, reshape
+from tigon.ops.base.shaping import expand_dims
 from tigon.ops.linalg.einsum import einsum
 from tigon.ops.linalg.factorisations import adjoint
 from tigon.ops.math import arithmetic, complex_numbers, reductions, transcendental
-from tigon.ops.math.cumulative import cumulative_prod, cumulative_sum, previous
-
-_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
-
-
-def _dividing(function: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
-    if not a.type.differentiable:
-        raise_if(b == 0, ZeroDivisionError("integer division by zero"))
-    return function(a, b)
-
-
-def _truncated_quotient(a: Tensor, b: Tensor) -> Tensor:
-    if a.type.differentiable:
-        return a / b
-    return a // b + astype((a % b != 0) & ((a < 0) != (b < 0)), a.dtype)
+from tigon.tf_semantics import arithmetic as tf_arithmetic
+from tigon.tf_semantics import networks
+from tigon.tf_semantics import reductions as tf_reductions
 
 
 def _same_names(module: ModuleType, names: str) -> dict[str, Any]:
@@ -47,36 +31,41 @@ def _same_names(module: ModuleType, names: str) -> dict[str, Any]:
 _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     "Neg": arithmetic.negative,
     "Abs ComplexAbs": arithmetic.absolute,
-    "Rsqrt": lambda x: 1 / arithmetic.sqrt(x),
+    "Rsqrt": tf_arithmetic.rsqrt,
     "Reciprocal Inv": arithmetic.reciprocal,
     "Round Rint": arithmetic.round,
     "LogicalNot Invert": arithmetic.bitwise_invert,
     "StopGradient": stop_gradient_p,
-    "Relu": lambda x: where(x <= 0, 0, x),
-    "Relu6": lambda x: where(x <= 0, 0, where(x >= 6, 6, x)),
-    "Selu": lambda x: _SELU_SCALE * where(x < 0, nn.elu(x, _SELU_ALPHA), x),
-    "Softsign": lambda x: x / (1 + abs(x)),
+    "Relu": nn.relu,
+    "Relu6": networks.relu6,
+    "Selu": networks.selu,
+    "Softsign": networks.softsign,
     "LogSoftmax": nn.log_softmax,
-    "L2Loss": lambda x: (x * x).sum() / 2,
+    "L2Loss": networks.l2_loss,
+    "Sigmoid": networks.sigmoid,
     **_same_names(arithmetic, "Sign Sqrt Square Log Floor Ceil IsNan IsInf IsFinite"),
     **_same_names(transcendental, "Exp Expm1 Log1p Sin Cos Tan Sinh Cosh Tanh"),
     **_same_names(transcendental, "Asin Acos Atan Asinh Acosh Atanh"),
     **_same_names(complex_numbers, "Real Imag Conj"),
     **_same_names(special, "Erf Erfc Erfinv"),
-    **_same_names(nn, "Elu Sigmoid Softplus Softmax"),
+    **_same_names(nn, "Elu Softplus Softmax"),
 }
 _BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Add AddV2": arithmetic.add,
     "Sub": arithmetic.subtract,
     "Mul": arithmetic.multiply,
-    "RealDiv Div": partial(_dividing, _truncated_quotient),
-    "FloorDiv": partial(_dividing, arithmetic.floor_divide),
-    "FloorMod": partial(_dividing, arithmetic.remainder),
-    "DivNoNan": lambda a, b: where(b == 0, 0, a / where(b == 0, 1, b)),
-    # On a tie, TensorFlow gives the first operand the whole gradient.
-    "Maximum": lambda a, b: where((a >= b) | (a != a), a, b),
-    "Minimum": lambda a, b: where((a <= b) | (a != a), a, b),
-    "SquaredDifference": lambda a, b: (a - b).conj() * (a - b),
+    "RealDiv Div": partial(tf_arithmetic.truncating_divide, error=ZeroDivisionError),
+    "FloorDiv": partial(tf_arithmetic.floor_divide, error=ZeroDivisionError),
+    "FloorMod": partial(tf_arithmetic.floor_mod, error=ZeroDivisionError),
+    "DivNoNan": tf_arithmetic.divide_no_nan,
+    "MulNoNan": tf_arithmetic.multiply_no_nan,
+    "Xdivy": tf_arithmetic.xdivy,
+    "Xlog1py": tf_arithmetic.xlog1py,
+    "Xlogy": special.xlogy,
+    "Pow": tf_arithmetic.power,
+    "Maximum": tf_arithmetic.maximum,
+    "Minimum": tf_arithmetic.minimum,
+    "SquaredDifference": tf_arithmetic.squared_difference,
     "LessEqual": arithmetic.less_equal,
     "GreaterEqual": arithmetic.greater_equal,
     "LogicalAnd BitwiseAnd": arithmetic.bitwise_and,
@@ -84,7 +73,7 @@ _BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "BitwiseXor": arithmetic.bitwise_xor,
     "Complex": complex_numbers.from_parts,
     "Atan2": transcendental.atan2,
-    **_same_names(arithmetic, "Pow Less Greater"),
+    **_same_names(arithmetic, "Less Greater"),
 }
 
 
@@ -129,22 +118,13 @@ def _cast(x: Tensor, *, DstT: DType) -> Tensor:
 
 @op("LeakyRelu")
 def _leaky_relu(x: Tensor, *, alpha: float = float(float32.type(0.2))) -> Tensor:
-    return where(x > 0, x, alpha * x)
+    return networks.leaky_relu(x, alpha)
 
 
 @op("CheckNumerics")
 def _check_numerics(x: Tensor, *, message: str) -> Tensor:
     raise_if(~arithmetic.isfinite(x), FloatingPointError(f"{message}: a value is NaN or infinite"))
     return x
-
-
-def _mean(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
-    if x.type.differentiable:
-        return reductions.mean(x, axes, keepdims=keepdims)
-    total = reductions.sum(x, axes, keepdims=keepdims).astype(int64)
-    return _truncated_quotient(total, total * 0 + math.prod(x._shape[a] for a in axes)).astype(
-        x.dtype
-    )
 
 
 def _reduction(function: Callable[[Tensor, Any, bool], Tensor]) -> Callable[..., Tensor]:
@@ -155,34 +135,33 @@ def _reduction(function: Callable[[Tensor, Any, bool], Tensor]) -> Callable[...,
     return reduce
 
 
-for _name in ("Sum", "Prod", "Max", "Min", "Any"):
+for _name in ("Sum", "Prod", "Any"):
     op(_name)(_reduction(getattr(reductions, f"{_name.lower()}_p")))
 op("All")(_reduction(lambda x, axes, keepdims: reductions.all(x, axes, keepdims=keepdims)))
-op("Mean")(_reduction(_mean))
+op("Max")(_reduction(tf_reductions.reduce_max))
+op("Min")(_reduction(tf_reductions.reduce_min))
+op("Mean")(_reduction(tf_reductions.reduce_mean))
 
 
 @op("ArgMax")
 def _argmax(x: Tensor, axis: Tensor, *, output_type: DType = int64) -> Tensor:
-    return astype(reductions.argmax(x, known(axis)), output_type)
+    return tf_reductions.argmax(x, known(axis), output_type)
 
 
 @op("ArgMin")
 def _argmin(x: Tensor, axis: Tensor, *, output_type: DType = int64) -> Tensor:
-    return astype(reductions.argmin(x, known(axis)), output_type)
+    return tf_reductions.argmin(x, known(axis), output_type)
 
 
-def _running(function: Callable[..., Tensor], identity: int) -> Callable[..., Tensor]:
+def _running(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def scan(x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
-        along = one_axis("a running total", known(axis), x.ndim)
-        totals = function(flip(x, along) if reverse else x, along, dtype=x.dtype)
-        totals = previous(totals, along, identity) if exclusive else totals
-        return flip(totals, along) if reverse else totals
+        return function(x, known(axis), exclusive, reverse)
 
     return scan
 
 
-op("Cumsum")(_running(cumulative_sum, 0))
-op("Cumprod")(_running(cumulative_prod, 1))
+op("Cumsum")(_running(tf_reductions.cumsum))
+op("Cumprod")(_running(tf_reductions.cumprod))
 
 
 # The `grad_` attributes only tell XLA which products belong to a gradient.
@@ -205,7 +184,7 @@ def _einsum(*operands: Tensor, equation: str) -> Tensor:
 
 @op("BiasAdd", data_format=["NHWC", "NCHW"])
 def _bias_add(x: Tensor, bias: Tensor, *, data_format: str = "NHWC") -> Tensor:
-    return x + (bias if data_format == "NHWC" else expand_dims(bias, range(1, x.ndim - 1)))
+    return networks.bias_add(x, bias, data_format == "NCHW")
 
 
 def _spatial(name: str, numbers: Sequence[int]) -> tuple[int, ...]:
@@ -239,20 +218,13 @@ def _avg_pool(x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], paddin
 
 @op("MaxPool", **_IMAGES, explicit_paddings=[[]])
 def _max_pool(x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: str) -> Tensor:
-    """The first of the largest elements in a window gets the whole gradient."""
     window, stride = _spatial("ksize", ksize), _spatial("strides", strides)
-    axes = windows._pooling_axes("MaxPool", x, window, stride, padding.lower())
-    patches = windows._patches("MaxPool", x, axes, reductions.max_p.identity(x.dtype))
-    rows = reshape(patches, [*patches._shape[:3], math.prod(window), x._shape[3]])
-    return take_along_axis(rows, reductions.argmax(rows, 3, keepdims=True), 3)[:, :, :, 0]
+    return networks.max_pool(x, window, stride, padding.lower())
 
 
 @op("SoftmaxCrossEntropyWithLogits")
 def _cross_entropy(logits: Tensor, labels: Tensor) -> list[Tensor]:
-    """TensorFlow's gradient takes the labels to add up to one, whether they do or not."""
-    total, missing = special.logsumexp(logits, 1), stop_gradient_p(1 - labels.sum(axis=-1))
-    loss = -(labels * nn.log_softmax(logits)).sum(axis=1)
-    return [loss + missing * (total - stop_gradient_p(total)), nn.softmax(logits) - labels]
+    return [networks.softmax_cross_entropy(logits, labels, 1), nn.softmax(logits) - labels]
 
 
 @op("SparseSoftmaxCrossEntropyWithLogits")

@@ -8,49 +8,78 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 import tigon as tg
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
 from tigon.ops.base.conversion import is_weak
 from tigon.staging.trace.annotations import Annotation
-from tigon.tf._ops.arrays import ensure_shape
+from tigon.tf._compat.numpy_calls import (
+    UNTYPED,
+    array_protocol,
+    function_protocol,
+    like,
+    ufunc_protocol,
+)
+from tigon.tf._ops.arrays import ensure_shape, is_tensor
 from tigon.tf._ops.conversion import convert_to_tensor
 from tigon.tf._ops.shapes import TensorShape
 from tigon.tf._ops.variables import Reference, Variable
+from tigon.tf_semantics import arithmetic
 
-_UNTYPED = (np.ndarray, np.generic, list, tuple)
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+Operator = Callable[[Any, Any], Any]
 
 _slices = Annotation("variable")
 """The variable and the key that a tensor was taken from."""
 
 
-def _like(tensor: Any, other: Any) -> Any:
-    """A NumPy value or a list takes the tensor's dtype, unless that would change its kind."""
-    if not isinstance(other, _UNTYPED) or is_weak(tensor):
-        return other
-    try:
-        operand = tg.asarray(other)
-    except (TypeError, ValueError):
-        return other
-    fits = np.can_cast(operand.dtype, tensor.dtype, "same_kind")
-    return tg.astype(operand, tensor.dtype) if fits and tensor.dtype.kind in "fc" else operand
+def _operator(plain: Operator) -> Operator:
+    return lambda x, other: plain(x, like(x, other) if isinstance(other, UNTYPED) else other)
 
 
-def _operator(plain: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda x, other: plain(x, _like(x, other) if isinstance(other, _UNTYPED) else other)
+def _dividing(plain: Operator) -> Operator:
+    """`uint8 / 255` is float32."""
+
+    def divide(x: Any, other: Any) -> Any:
+        is_narrow = x.dtype.kind in "iu" and x.dtype.itemsize <= 2
+        return plain(arithmetic.as_floats(tg.asarray(x)) if is_narrow else x, other)
+
+    return divide
 
 
-def _ufunc(plain: Callable[..., Any]) -> Callable[..., Any]:
-    def ufunc(x: Any, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        if method == "__call__" and len(inputs) == 2 and not options:  # As for `array * tensor`.
-            inputs = tuple(_like(x, other) for other in inputs)
-        return plain(x, function, method, *inputs, **options)
+def _floor_dividing(plain: Operator) -> Operator:
+    def divide(x: Any, other: Any) -> Any:
+        is_float = x.dtype.kind == "f" and not is_weak(x)
+        return tg.floor(x / other) if is_float else plain(x, other)
 
-    return ufunc
+    return divide
+
+
+def _raising(plain: Operator) -> Operator:
+    def power(x: Any, other: Any) -> Any:
+        if is_tensor(x) and is_tensor(other):
+            return arithmetic.power(tg.asarray(x), tg.asarray(other))
+        return plain(x, other)
+
+    return power
+
+
+def _indexing(plain: Operator) -> Operator:
+    """`x[[1, 0]]` is `x[1, 0]`."""
+
+    def index(x: Any, key: Any) -> Any:
+        return plain(x, _as_key(key))
+
+    return index
+
+
+def _as_key(key: Any) -> Any:
+    """TensorFlow refuses a list of lists or of booleans, so those go on meaning what NumPy's do."""
+    if type(key) is not list or not key:
+        return key
+    is_tuple = not any(isinstance(part, list | bool) or getattr(part, "ndim", 0) for part in key)
+    return tuple(key) if is_tuple else key
 
 
 def _shape(x: ArrayMethods) -> TensorShape:
@@ -69,7 +98,7 @@ def _set_shape(x: Any, shape: Any) -> None:
 
 def _slicing(variable: Variable, key: Any) -> Tensor:
     part = ArrayMethods.__getitem__(variable, key)
-    _slices.__set__(part, (variable, key))
+    _slices.__set__(part, (variable, _as_key(key)))
     return part
 
 
@@ -87,14 +116,24 @@ def _slice_assigner(part: Tensor) -> Callable[..., Variable]:
 
 
 def patch_tensors() -> None:
-    """Shapes are TensorShapes, `.numpy()` copies, and NumPy operands take a tensor's dtype."""
+    """Give tensors and variables TensorFlow's shapes, operators and ways with NumPy."""
     operators = [*_ARITHMETIC, *_COMPARISONS, *[f"r{name}" for name in _ARITHMETIC]]
-    for name in operators:
-        setattr(ArrayMethods, f"__{name}__", _operator(vars(ArrayMethods)[f"__{name}__"]))
+    wrappers: list[tuple[str, Callable[[Any], Any]]] = [
+        ("truediv", _dividing),
+        ("rtruediv", _dividing),
+        ("floordiv", _floor_dividing),
+        ("pow", _raising),
+        ("getitem", _indexing),
+        *[(name, _operator) for name in operators],
+        ("array", array_protocol),
+        ("array_function", function_protocol),
+        ("array_ufunc", ufunc_protocol),
+    ]
+    for name, wrap in wrappers:
+        setattr(ArrayMethods, f"__{name}__", wrap(vars(ArrayMethods)[f"__{name}__"]))
     members: list[tuple[type, str, Any]] = [
         *[(kind, "shape", property(_shape)) for kind in (ArrayMethods, Tensor, Symbol)],
         *[(kind, "numpy", _numpy) for kind in (Tensor, tg.Variable)],
-        (ArrayMethods, "__array_ufunc__", _ufunc(vars(ArrayMethods)["__array_ufunc__"])),
         (ArrayMethods, "get_shape", _shape),
         (ArrayMethods, "set_shape", _set_shape),
         (ArrayMethods, "ref", lambda x: Reference(x)),

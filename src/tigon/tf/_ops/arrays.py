@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import builtins
 import functools
-import itertools
 from collections.abc import Sequence
 from math import prod
 from typing import Any
 
 import tigon as tg
+from tigon.core import tree
+from tigon.core.dtypes import as_dtype
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike, SizeLike
+from tigon.ops.base.arguments import as_shape
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import is_weak
 from tigon.tf._ops.conversion import axes, convert_to_tensor, op, operands, sizes
@@ -19,7 +21,7 @@ from tigon.tf._ops.segments import grouped
 from tigon.tf._ops.shapes import TensorShape
 from tigon.tf._ops.signatures import PartialShape
 from tigon.tf.errors import InvalidArgumentError
-from tigon.tf_semantics import arithmetic
+from tigon.tf_semantics import arithmetic, arrays
 
 
 def is_tensor(x: object) -> bool:
@@ -49,12 +51,7 @@ def saturate_cast(value: ArrayLike, dtype: DTypeLike, *, name: str | None = None
 def ensure_shape(x: ArrayLike, shape: PartialShape, *, name: str | None = None) -> Tensor:
     """`x`, if it has this shape, in which None admits any size."""
     tensor, dims = convert_to_tensor(x), TensorShape(shape)
-    if dims.rank is not None:
-        error = InvalidArgumentError(f"{tensor.type} does not have the shape {dims}")
-        raise_if(tensor.ndim != dims.rank, error)
-        for have, want in zip(tensor._shape, dims, strict=True):
-            raise_if(want is not None and have != want, error)
-    return tensor
+    return tensor if dims.rank is None else arrays.ensure_shape(tensor, dims, InvalidArgumentError)
 
 
 @op
@@ -155,8 +152,10 @@ def range(
     bounds = [0, start, delta] if limit is None else [start, limit, delta]
     order = [tg.int32, tg.int64, tg.float32, tg.float64]
     widest = max((convert_to_tensor(bound).dtype for bound in bounds), key=order.index)
+    if dtype is None and widest == tg.float64:  # A Python float has become a float32 by now.
+        bounds = [convert_to_tensor(bound) for bound in bounds]
     first, stop, step = sizes(bounds)
-    return tg.arange(first, stop, step, dtype or widest)
+    return arrays.steps(first, stop, step, as_dtype(dtype or widest))
 
 
 @op
@@ -197,24 +196,16 @@ def one_hot(
     """`on_value` at each index along a new axis, and `off_value` elsewhere."""
     given = [value for value in (on_value, off_value) if value is not None]
     dtype = dtype or (convert_to_tensor(given[0]).dtype if given else tg.float32)
-    chosen = convert_to_tensor(indices)[..., None] == tg.arange(sizes(depth))
     on, off = 1 if on_value is None else on_value, 0 if off_value is None else off_value
-    hot = tg.where(chosen, tg.asarray(on, dtype), tg.asarray(off, dtype))
-    return hot if axis is None else tg.moveaxis(hot, -1, axis)
+    values = tg.asarray(on, dtype), tg.asarray(off, dtype)
+    axis = -1 if axis is None else axis
+    return arrays.one_hot(convert_to_tensor(indices), sizes(depth), *values, axis)
 
 
 @op
 def reshape(tensor: ArrayLike, shape: ShapeLike, *, name: str | None = None) -> Tensor:
     """The same elements in a new shape."""
-    x, dims = convert_to_tensor(tensor), sizes(shape)
-    if isinstance(dims, list) and any(isinstance(dim, Tensor) for dim in dims):
-        # The -1 may be among those that are known only at run time.
-        rest = tg.prod(tg.abs(tg.stack([tg.asarray(dim, tg.int64) for dim in dims])))
-        missing = x.size // tg.maximum(rest, 1)
-        dims = [
-            tg.where(dim == -1, missing, dim) if isinstance(dim, Tensor) else dim for dim in dims
-        ]
-    return tg.reshape(x, dims)
+    return arrays.reshape(convert_to_tensor(tensor), as_shape(sizes(shape)))
 
 
 @op
@@ -235,10 +226,7 @@ def expand_dims(input: ArrayLike, axis: SizeLike, *, name: str | None = None) ->
 @op
 def squeeze(input: ArrayLike, axis: ShapeLike | None = None, *, name: str | None = None) -> Tensor:
     """Remove these axes of size 1; by default, all of them."""
-    x, chosen = convert_to_tensor(input), axes(axis)
-    if chosen is None or (isinstance(chosen, tuple) and not chosen):
-        chosen = [a for a, dim in enumerate(x._shape) if dim == 1]
-    return tg.squeeze(x, chosen)
+    return arrays.squeeze(convert_to_tensor(input), () if axis is None else as_shape(sizes(axis)))
 
 
 @op
@@ -275,6 +263,8 @@ def concat(values: ArrayLike, axis: SizeLike, *, name: str | None = None) -> Ten
 @op
 def stack(values: ArrayLike, axis: int = 0, *, name: str | None = None) -> Tensor:
     """Join along a new axis."""
+    if isinstance(values, list | tuple) and not any(map(is_tensor, tree.flatten(values)[0])):
+        return tg.moveaxis(convert_to_tensor(values), 0, axis)
     return tg.stack(_parts(values), axis)
 
 
@@ -297,19 +287,11 @@ def split(
     name: str | None = None,
 ) -> list[Tensor]:
     """Cut along an axis, into so many equal parts or into parts of these sizes."""
-    x, lengths = convert_to_tensor(value), sizes(num_or_size_splits)
-    total = x._shape[axis := sizes(axis)]
-    if isinstance(lengths, int):
-        lengths = [total // lengths] * lengths
-    elif -1 in lengths:
-        lengths[lengths.index(-1)] = total - sum(lengths) - 1
-    raise_if(
-        sum(lengths) != total, InvalidArgumentError(f"split: cannot cut {x.type} into such parts")
-    )
-    if num not in (None, len(lengths)):
-        raise ValueError(f"split: `num` is {num}, but there are {len(lengths)} parts")
-    ends = itertools.pairwise(itertools.accumulate(lengths, initial=0))
-    return [x[(*[builtins.slice(None)] * (axis % x.ndim), builtins.slice(*pair))] for pair in ends]
+    parts = sizes(num_or_size_splits)
+    pieces = arrays.split(convert_to_tensor(value), parts, sizes(axis), InvalidArgumentError)
+    if num not in (None, len(pieces)):
+        raise ValueError(f"split: `num` is {num}, but there are {len(pieces)} parts")
+    return pieces
 
 
 @op
@@ -317,15 +299,7 @@ def slice(
     input_: ArrayLike, begin: ShapeLike, size: ShapeLike, *, name: str | None = None
 ) -> Tensor:
     """The block of this size that starts at `begin`. A size of -1 takes all the rest."""
-    x, key = convert_to_tensor(input_), []
-    for start, count, dim in zip(sizes(begin), sizes(size), x._shape, strict=True):
-        stop = dim if isinstance(count, int) and count == -1 else start + count
-        raise_if(
-            (start < 0) | (stop > dim) | (stop < start),
-            InvalidArgumentError(f"slice: outside {x.type}"),
-        )
-        key.append(builtins.slice(start, stop))
-    return x[tuple(key)]
+    return arrays.block(convert_to_tensor(input_), sizes(begin), sizes(size), InvalidArgumentError)
 
 
 @op
@@ -360,7 +334,8 @@ def reverse_sequence(
     """Reverse the first so many elements of each sequence."""
     moved = batch_axis or 0, seq_axis
     x, ends = tg.moveaxis(convert_to_tensor(input), moved, (0, 1)), convert_to_tensor(seq_lengths)
-    places, ends = tg.arange(x._shape[1]), _checked(ends, x._shape[1] + 1)[:, None]
+    places = tg.arange(x._shape[1])
+    ends = arrays.checked_indices(ends, x._shape[1] + 1, InvalidArgumentError)[:, None]
     sources = tg.where(places < ends, ends - 1 - places, places)
     return tg.moveaxis(x[tg.arange(x._shape[0])[:, None], sources], (0, 1), moved)
 
@@ -385,13 +360,6 @@ def pad(
     return tg.pad(x, sizes(paddings), mode.lower(), constant_values=constant_values)
 
 
-def _checked(indices: Any, size: Any) -> Tensor:
-    """TensorFlow does not count negative indices from the end."""
-    index = convert_to_tensor(indices)
-    raise_if((index < 0) | (index >= size), InvalidArgumentError("an index is out of range"))
-    return index
-
-
 @op
 def gather(
     params: ArrayLike,
@@ -403,25 +371,12 @@ def gather(
     name: str | None = None,
 ) -> Tensor:
     """The slices at these indices along an axis. The first `batch_dims` axes go together."""
-    x = convert_to_tensor(params)
-    batch_dims += convert_to_tensor(indices).ndim if batch_dims < 0 else 0
-    axis = (batch_dims if axis is None else sizes(axis)) % max(x.ndim, 1)
-    index = _checked(indices, x._shape[axis])
-    if not batch_dims:
-        return tg.take(x, index, axis)
-    rows = [
-        tg.expand_dims(tg.arange(x._shape[a]), builtins.range(1, index.ndim - a))
-        for a in builtins.range(batch_dims)
-    ]
-    picked = tg.moveaxis(x, axis, batch_dims)[(*rows, index)]
-    between = builtins.range(index.ndim, index.ndim + axis - batch_dims)
-    return tg.moveaxis(picked, tuple(between), tuple(builtins.range(batch_dims, axis)))
+    x, index = convert_to_tensor(params), convert_to_tensor(indices)
+    return arrays.gather(x, index, sizes(axis), batch_dims, InvalidArgumentError)
 
 
-def _coordinates(x: Tensor, indices: Any, first: int = 0) -> tuple[Tensor, ...]:
-    index = convert_to_tensor(indices)
-    depth = builtins.range(index._shape[-1])
-    return tuple(_checked(index[..., a], x._shape[first + a]) for a in depth)
+def _coordinates(x: Tensor, indices: Any, batch_dims: int = 0) -> tuple[Tensor, ...]:
+    return arrays.coordinates(x, convert_to_tensor(indices), InvalidArgumentError, batch_dims)
 
 
 @op
@@ -429,12 +384,8 @@ def gather_nd(
     params: ArrayLike, indices: ArrayLike, batch_dims: int = 0, *, name: str | None = None
 ) -> Tensor:
     """The slices at the coordinates that the last axis of `indices` holds."""
-    x, index = convert_to_tensor(params), convert_to_tensor(indices)
-    rows = [
-        tg.expand_dims(tg.arange(x._shape[a]), builtins.range(1, index.ndim - 1 - a))
-        for a in builtins.range(batch_dims)
-    ]
-    return x[(*rows, *_coordinates(x, index, batch_dims))]
+    x = convert_to_tensor(params)
+    return x[_coordinates(x, indices, batch_dims)]
 
 
 @op

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from tigon.core import tree
-from tigon.core.dtypes import Array, float32, int32, int64
+from tigon.core.dtypes import Array, DType, complex128, float32, float64, int32, int64
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike
 from tigon.graph.builder import Symbol
@@ -63,13 +63,39 @@ def give_names(namespace: dict[str, Any]) -> None:
                 layer.__module__ = namespace["__name__"]
 
 
-def _typed_leaves(value: Any) -> list[Any]:
-    leaves = tree.flatten(value)[0]
-    return [
-        x
-        for x in leaves
-        if isinstance(x, ArrayMethods | np.ndarray | np.generic) and not is_weak(x)
-    ]
+def _is_tensor(leaf: Any) -> bool:
+    return isinstance(leaf, ArrayMethods) and not is_weak(leaf)
+
+
+def _is_float(leaf: Any) -> bool:
+    """Not NumPy's floats, which TensorFlow truncates where it expects integers."""
+    return (isinstance(leaf, ArrayMethods) and leaf.dtype.kind in "fc") or type(leaf) is float
+
+
+def _refuse_floats(value: Any, dtype: Any) -> TypeError:
+    return TypeError(f"cannot convert {value!r:.40} to a tensor of {np.dtype(dtype)}")
+
+
+def _packed(value: Any, leaves: list[Any], dtype: Any) -> Tensor:
+    """From lists that hold tensors, the first of which gives the default dtype."""
+    dtype = next(filter(_is_tensor, leaves)).dtype if dtype is None else dtype
+    if np.dtype(dtype).kind in "biu" and any(map(_is_float, leaves)):
+        raise _refuse_floats(value, dtype)
+    return asarray(value, dtype)
+
+
+def _default_dtype(natural: Tensor, first: Any) -> DType:
+    """For numbers and NumPy values in lists. Only a `first` leaf of float64 keeps its width."""
+    if natural.dtype.kind == "f":
+        is_wide = isinstance(first, np.ndarray | np.generic) and first.dtype == float64
+        return float64 if is_wide else float32
+    if natural.dtype.kind not in "iu":
+        return complex128 if natural.dtype.kind == "c" else natural.dtype
+    known = static_value(natural)
+    if known is None or not known.size:
+        return int32
+    magnitude = max(-int(known.min()) - 1, int(known.max()))
+    return int32 if magnitude < 2**31 else int64 if magnitude < 2**63 else natural.dtype
 
 
 def convert_to_tensor(
@@ -82,35 +108,30 @@ def convert_to_tensor(
     dtype = dtype if dtype is None else named_dtype(dtype)
     if isinstance(value, Tensor) and not value.weak and (dtype is None or value.dtype == dtype):
         return value
-    if isinstance(value, np.ndarray):
-        return asarray(value, dtype)
-    if isinstance(value, range):
-        value = list(value)
-    elif hasattr(value, "__array__") and not isinstance(value, ArrayMethods | np.generic):
-        value = np.asarray(value)
-    if typed := _typed_leaves(value):
-        if isinstance(value, ArrayMethods) and dtype is not None and value.dtype != dtype:
+    if isinstance(value, ArrayMethods) and not is_weak(value):
+        if dtype is not None and value.dtype != dtype:
             raise ValueError(f"cannot convert {value.type} to {np.dtype(dtype)}; use `cast`")
-        return asarray(value, typed[0].dtype if dtype is None else dtype)
+        return asarray(value, value.dtype)
+    if hasattr(value, "__array__") and not isinstance(value, ArrayMethods):
+        return asarray(np.asarray(value), dtype)
+    value = list(value) if isinstance(value, range) else value
+    leaves = tree.flatten(value)[0]
+    if any(map(_is_tensor, leaves)):
+        return _packed(value, leaves, dtype)
     natural = asarray(value)
     if dtype is not None:
         if natural.dtype.kind == "f" and np.dtype(dtype).kind in "biu" and natural.type.size != 0:
-            raise TypeError(f"cannot convert {value!r:.40} to a tensor of {np.dtype(dtype)}")
+            raise _refuse_floats(value, dtype)
         return asarray(value, dtype)
-    if dtype_hint is not None and np.can_cast(
-        natural.dtype.kind.replace("b", "?"), dtype_hint, "same_kind"
-    ):
+    kind = natural.dtype.kind.replace("b", "?")
+    if dtype_hint is not None and np.can_cast(kind, dtype_hint, "same_kind"):
         return asarray(value, dtype_hint)
-    if natural.dtype == int64:
-        known = static_value(natural)
-        fits = known is None or not known.size or max(-known.min() - 1, known.max()) < 2**31
-        return asarray(value, int32) if fits else natural
-    return asarray(natural, float32) if natural.dtype.kind == "f" else natural
+    return asarray(natural, _default_dtype(natural, leaves[0] if leaves else None))
 
 
 def operands(*values: Any) -> list[Tensor]:
     """Tensors of one dtype. Python values and NumPy arrays take that of the first tensor."""
-    model = next((x for x in values if isinstance(x, ArrayMethods) and not is_weak(x)), None)
+    model = next(filter(_is_tensor, values), None)
     dtype = (convert_to_tensor(values[0]) if model is None else model).dtype
     return [convert_to_tensor(value, dtype) for value in values]
 

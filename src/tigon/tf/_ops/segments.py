@@ -14,6 +14,7 @@ from tigon.ops.base.checks import raise_if
 from tigon.tf._ops.control import while_loop
 from tigon.tf._ops.conversion import Op, convert_to_tensor, op, operands, sizes
 from tigon.tf.errors import InvalidArgumentError
+from tigon.tf_semantics import arithmetic
 
 
 def _limit(dtype: Any, highest: bool) -> Any:
@@ -48,8 +49,8 @@ def grouped(kind: str, data: Any, segment_ids: Any, count: Any, empty: Any = Non
         total: Tensor = tg.zeros((count + 1, *inner), x.dtype).at[ids].add(x)[:count]
         if kind == "sum":
             return total
-        divisor = tg.maximum(members, 1)
-        return tg.astype(total / (divisor if kind == "mean" else tg.sqrt(divisor)), x.dtype)
+        divisor = tg.where(members == 0, 1, members)
+        return arithmetic.true_divide(total, divisor if kind == "mean" else tg.sqrt(divisor))
     if empty is None:
         empty = 1 if kind == "prod" else _limit(x.dtype, highest=kind == "min")
     order = tg.argsort(ids)
@@ -84,7 +85,9 @@ def _sorted(kind: str) -> Op:
         ids = convert_to_tensor(segment_ids)
         error = InvalidArgumentError("segment ids must be sorted, and not negative")
         raise_if(tg.any(ids[1:] < ids[:-1]) | tg.any(ids < 0), error)
-        return grouped(kind, data, ids, sizes(ids[-1] + 1), 1 if kind == "prod" else 0)
+        x = convert_to_tensor(data)
+        result = grouped(kind, x, ids, sizes(ids[-1] + 1), 1 if kind == "prod" else 0)
+        return tg.astype(result, x.dtype)
 
     reduce.__doc__ = f"The {kind} of each run of rows that have one id."
     return op(reduce)

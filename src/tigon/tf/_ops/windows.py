@@ -12,6 +12,7 @@ from tigon.ops.base.checks import raise_if
 from tigon.tf._ops.conversion import Op, convert_to_tensor, op, operands, sizes
 from tigon.tf._ops.signatures import Padding
 from tigon.tf.errors import InvalidArgumentError
+from tigon.tf_semantics import networks
 
 _SPATIAL = {1: "W", 2: "HW", 3: "DHW"}
 
@@ -223,7 +224,7 @@ def _pooling(function: Op, rank: int | None, summary: str) -> Op:
 
 
 max_pool, max_pool1d, max_pool2d, max_pool3d = (
-    _pooling(tg.nn.max_pool, rank, "The largest element of each window.")
+    _pooling(networks.max_pool, rank, "The largest element of each window.")
     for rank in (None, 1, 2, 3)
 )
 avg_pool, avg_pool1d, avg_pool2d, avg_pool3d = (

@@ -1,0 +1,93 @@
+"""NumPy's protocols as TensorFlow's tensors answer them: NumPy gets their values, as constants."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import tigon as tg
+from tigon.core import tree
+from tigon.core.dispatch import is_staging
+from tigon.core.observers import Observer, active
+from tigon.core.tensor import ArrayMethods
+from tigon.ops.base.conversion import is_weak
+from tigon.tf._ops.arrays import is_tensor
+from tigon.tf._ops.tapes import GradientTape
+
+UNTYPED = (np.ndarray, np.generic, list, tuple)
+_OPERATORS = {
+    *(np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power),
+    *(np.matmul, np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift),
+    *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
+}
+
+
+def like(tensor: Any, other: Any) -> Any:
+    """A NumPy value or a list takes the tensor's dtype, unless that would change its kind."""
+    if not isinstance(other, UNTYPED) or is_weak(tensor):
+        return other
+    try:
+        operand = tg.asarray(other)
+    except (TypeError, ValueError):
+        return other
+    fits = np.can_cast(operand.dtype, tensor.dtype, "same_kind")
+    return tg.astype(operand, tensor.dtype) if fits and tensor.dtype.kind in "fc" else operand
+
+
+def _is_followed_by_tigon(arguments: Any) -> bool:
+    """Whether one of Tigon's own derivatives, which go through NumPy's functions, follows these."""
+    observers = [each for each in active(Observer) if not isinstance(each, GradientTape)]
+    leaves = tree.flatten(arguments)[0] if observers else []
+    tensors = [tg.asarray(x) for x in leaves if isinstance(x, ArrayMethods)]
+    return any(observer._follows(x) for observer in observers for x in tensors)
+
+
+def _call_numpy(function: Callable[..., Any], ours: Callable[..., Any], *arguments: Any) -> Any:
+    """`function(*args, **kwargs)` on the tensors' values, which ends every gradient.
+
+    While they are staged the tensors have no values, so `ours` takes them as constants.
+    """
+    if _is_followed_by_tigon(arguments):
+        return ours(*arguments)
+    leaves, structure = tree.flatten(arguments)
+    if is_staging():
+        return ours(*structure.build(tg.stop_gradient(x) if is_tensor(x) else x for x in leaves))
+    args, kwargs = structure.build(x._numpy() if is_tensor(x) else x for x in leaves)
+    return function(*args, **kwargs)
+
+
+def ufunc_protocol(plain: Callable[..., Any]) -> Callable[..., Any]:
+    def ufunc(x: Any, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        def ours(args: Any, kwargs: Any) -> Any:
+            return plain(x, function, method, *args, **kwargs)
+
+        # NumPy turns `array * tensor` into just such a call.
+        is_operator = method == "__call__" and not options and function in _OPERATORS
+        if is_operator and isinstance(inputs[0], np.ndarray | np.generic):
+            return ours([like(x, other) for other in inputs], {})
+        if method == "at":
+            return ours(inputs, options)
+        return _call_numpy(getattr(function, method), ours, inputs, options)
+
+    return ufunc
+
+
+def function_protocol(plain: Callable[..., Any]) -> Callable[..., Any]:
+    def call(x: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        # The function itself would dispatch again, to a tensor in a container that we do not know.
+        direct = getattr(function, "_implementation", function)
+        return _call_numpy(direct, functools.partial(plain, x, function, types), args, kwargs)
+
+    return call
+
+
+def array_protocol(plain: Callable[..., Any]) -> Callable[..., Any]:
+    def array(x: Any, dtype: Any = None, copy: bool | None = None) -> Any:
+        if _is_followed_by_tigon(x):
+            return plain(x, dtype, copy)
+        return np.array(x._numpy(), dtype, copy=copy)
+
+    return array

@@ -1,0 +1,98 @@
+"""Activations, losses and pooling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tigon import nn, special
+from tigon.core.tensor import Tensor
+from tigon.nn.im2col import Window
+from tigon.nn.windows import padded_for_pooling
+from tigon.ops.array.indexing import along, take, take_along_axis
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import stop_gradient_p, where
+from tigon.ops.base.iota import iota
+from tigon.ops.base.shaping import apply_window, expand_dims, slice_p
+from tigon.ops.math import reductions
+from tigon.ops.math.transcendental import exp, log1p
+
+_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+_MAX_UNROLLED_TAPS = 8
+
+
+def relu6(x: Tensor) -> Tensor:
+    return where(x >= 6, 6, nn.relu(x))
+
+
+def leaky_relu(x: Tensor, alpha: Any) -> Tensor:
+    return where(x > 0, x, alpha * x)
+
+
+def selu(x: Tensor) -> Tensor:
+    """At 0 the slope is that of the positive side."""
+    return _SELU_SCALE * where(x < 0, nn.elu(x, _SELU_ALPHA), x)
+
+
+def sigmoid(x: Tensor) -> Tensor:
+    return 1 / (1 + exp(-x)) if x.dtype.kind == "c" else nn.sigmoid(x)
+
+
+def silu(x: Tensor) -> Tensor:
+    return x * sigmoid(x) if x.dtype.kind == "c" else nn.silu(x)
+
+
+def softsign(x: Tensor) -> Tensor:
+    return x / (1 + abs(x))
+
+
+def l2_loss(x: Tensor) -> Tensor:
+    return (x * x).sum() / 2
+
+
+def bias_add(x: Tensor, bias: Tensor, channels_first: bool) -> Tensor:
+    return x + (expand_dims(bias, range(1, x.ndim - 1)) if channels_first else bias)
+
+
+def softmax_cross_entropy(logits: Tensor, labels: Tensor, axis: int) -> Tensor:
+    """The gradient is `softmax(logits) - labels`, whether or not the labels add up to one."""
+    total = special.logsumexp(logits, axis)
+    missing = stop_gradient_p(1 - labels.sum(axis=axis))
+    loss = nn.softmax_cross_entropy(logits, labels, axis)
+    return loss + missing * (total - stop_gradient_p(total))
+
+
+def weighted_cross_entropy(logits: Tensor, labels: Tensor, weight: Tensor) -> Tensor:
+    """Written as in TensorFlow, whose gradient at a logit of 0 comes from the two kinks."""
+    softplus = log1p(exp(-abs(logits))) + nn.relu(-logits)
+    return (1 - labels) * logits + (1 + (weight - 1) * labels) * softplus
+
+
+def _first_largest(x: Tensor, axis: int, window: Window, lowest: Tensor) -> Tensor:
+    """Pool along one axis. A later element wins only if it is larger."""
+    count = window.positions(x._shape[axis])
+    if window.taps <= _MAX_UNROLLED_TAPS:
+        largest = lowest
+        for start in window.starts:
+            tap = apply_window(slice_p, x, axis, start, count, window.stride)
+            largest = where(tap > largest, tap, largest)
+        return largest
+    places = iota(count)[:, None] * window.stride + iota(window.taps)
+    taps = take(where(x > lowest, x, lowest), places, axis)
+    first = reductions.argmax(taps, axis + 1, keepdims=True)
+    return take_along_axis(taps, first, axis + 1)[along(axis + 1, 0)]
+
+
+def max_pool(x: Tensor, window: Any, stride: Any, padding: Any) -> Tensor:
+    """`nn.max_pool`, but the first of a window's largest elements gets the whole gradient.
+
+    A NaN is passed over, and no result is below the dtype's lowest finite value. The last axis is
+    pooled first, so "first" is in row-major order.
+    """
+    limits: Any = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
+    lowest = asarray(limits.min, x.dtype)
+    x, windows = padded_for_pooling("max_pool", x, window, stride, padding, lowest)
+    for axis, each in reversed(list(enumerate(windows, x.ndim - 1 - len(windows)))):
+        x = _first_largest(x, axis, each, lowest)
+    return x

@@ -1,0 +1,41 @@
+"""A script that prints the same on TensorFlow and under `tigon run`."""
+
+import numpy as np
+import tensorflow as tf
+
+TABLE = tf.constant([[1, 2], [3, 4]])
+
+
+def gradient(f, x):
+    x = tf.Variable(x)
+    with tf.GradientTape() as tape:
+        y = f(x)
+    return tape.gradient(y, x)
+
+
+def assigned():
+    variable = tf.Variable(TABLE)
+    variable[[1, 0]].assign(7)
+    return variable
+
+
+CASES = {
+    "uint8 over a number": lambda: tf.constant([255, 0], tf.uint8) / 255,
+    "a number over int16": lambda: 3 / tf.constant([2], tf.int16),
+    "int8 over int8": lambda: tf.constant([1], tf.int8) / tf.constant([2], tf.int8),
+    "int32 over a number": lambda: TABLE / 2,
+    "floor of a quotient": lambda: tf.constant(1.0) // 0.1,
+    "a list as an index": lambda: TABLE[[1, 0]],
+    "a list with a slice": lambda: TABLE[[slice(None), 1]],
+    "a list as a target": assigned,
+    "a negative base": lambda: gradient(lambda y: tf.constant(-2.0) ** y, 2.0),
+    "an array times a tensor": lambda: gradient(lambda x: np.ones(2) * x * x, [1.0, 2.0]),
+    "a NumPy function": lambda: gradient(lambda x: x * np.sum(x * 1), [1.0, 2.0]),
+    "a ufunc": lambda: gradient(lambda x: x * np.exp(x * 1), [1.0, 2.0]),
+    "a binary ufunc": lambda: gradient(lambda x: x * np.multiply(x * 1, 2), [1.0, 2.0]),
+    "a conversion": lambda: gradient(lambda x: x * np.array(x * 1), [1.0, 2.0]),
+    "what a ufunc gives": lambda: isinstance(np.exp(tf.ones([2])), np.ndarray),
+}
+for name, case in CASES.items():
+    value = np.asarray(case())
+    print(name, value.dtype, np.round(value.astype(float), 3).tolist())
