@@ -1,8 +1,8 @@
 """Cuts a function into pieces that each run on one device.
 
-    a = sin(x)                      a, c = call[piece 0](x) on CPU:0
-    b = exp(a) on GPU:0     =>      b = call[piece 1](a) on GPU:0
-    c = cos(x)                      y = call[piece 2](b, c) on CPU:0
+    a = sin(x)                      a, c = piece_0(x) on CPU:0
+    b = exp(a) on GPU:0     =>      b = piece_1(a) on GPU:0
+    c = cos(x)                      y = piece_2(b, c) on CPU:0
     y = b + c
 
 What is left is a *driver*. Each of its nodes that has a device is a `call` of a piece, or a `batch`
