@@ -34,7 +34,7 @@ RESULTS = {
     "tigon.linalg.qr()": "tigon.linalg.QR",
     "tigon.linalg.slogdet()": "tigon.linalg.SignAndLog",
     "tigon.linalg.svd()": "tigon.linalg.SVD",
-    "tigon.load()": "tigon.export.functions.GraphFunction",
+    "tigon.load()": "tigon.export.graph_function.GraphFunction",
     "tigon.profile()": "tigon.debug.profiling.Profile",
     "tigon.unique_all()": "tigon.ops.array.sets.UniqueAll",
 }

@@ -201,20 +201,20 @@ _protocols.array_namespaces.append(_import_module(__name__))
 # Loaded on first use, so that `import tigon` stays quick.
 _LAZY_MODULES = ("formats", "mcmc", "typing")
 _LAZY_NAMES = {
-    "FunctionLibrary": "tigon.export.library",
+    "FunctionLibrary": "tigon.export.function_library",
     "cluster": "tigon.staging.api.cluster",
     "export_saved_model": "tigon.export.saved_model",
     "import_graph_def": "tigon.export.importing",
     "load": "tigon.export.saving",
     "partitioned_call": "tigon.export.partitioned",
     "save": "tigon.export.saving",
-    "symbolic_gradient": "tigon.export.library",
+    "symbolic_gradient": "tigon.export.function_library",
 }
 
 if _typing.TYPE_CHECKING:
     from tigon import formats, mcmc, typing
+    from tigon.export.function_library import FunctionLibrary, symbolic_gradient
     from tigon.export.importing import import_graph_def
-    from tigon.export.library import FunctionLibrary, symbolic_gradient
     from tigon.export.partitioned import partitioned_call
     from tigon.export.saved_model import export_saved_model
     from tigon.export.saving import load, save

@@ -5,7 +5,7 @@ import pytest
 from support import assert_close, finite_difference
 
 import tigon as tg
-from tigon.export.library import resolve_function
+from tigon.export.function_library import resolve_function
 from tigon.formats import FunctionDefLibrary, NameAttrList
 
 SCALAR, VECTOR = tg.TensorSpec([]), tg.TensorSpec([None])

@@ -30,7 +30,7 @@ import tigon as tg
 from tigon import tf
 from tigon.core.portable import KINDS
 from tigon.core.primitive import PRIMITIVES
-from tigon.export import container, interface, screening  # noqa: F401  (it adds to KINDS)
+from tigon.export import container, interface, validation  # noqa: F401  (it adds to KINDS)
 from tigon.export.vocabulary import OPS
 from tigon.formats import FormatError, GraphDef, values
 
@@ -354,7 +354,7 @@ def test_a_result_that_cannot_be_made_of_the_outputs_is_refused(reloaded, path):
 
 def test_counts_have_limits(reloaded, path, monkeypatch):
     reloaded(kepler, SCALAR, SCALAR)
-    monkeypatch.setattr(screening, "MAX_NODES", 10)
+    monkeypatch.setattr(validation, "MAX_NODES", 10)
     with pytest.raises(FormatError, match="nodes, over the limit of 10"):
         tg.load(path)
     with pytest.raises(FormatError, match="cannot save `kepler`"):

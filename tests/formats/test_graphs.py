@@ -11,7 +11,7 @@ import tigon as tg
 from tigon.backends import compile_function
 from tigon.formats import AttrValue, FormatError, GraphDef
 from tigon.formats.graphs import decode, encode
-from tigon.formats.values import Reader, Writer
+from tigon.formats.values import AttrReader, AttrWriter
 from tigon.graph.ir import Library, all_nodes
 from tigon.graph.printer import format_library
 from tigon.staging.control.raising import PendingWrites
@@ -75,8 +75,8 @@ class Box:
     ids=ascii,
 )
 def test_any_data_can_be_an_attribute(value):
-    Writer(str).write(message := AttrValue(), value)
-    copy = Reader(None).read(AttrValue.FromString(message.SerializeToString()))
+    AttrWriter(str).write(message := AttrValue(), value)
+    copy = AttrReader(None).read(AttrValue.FromString(message.SerializeToString()))
     assert (type(copy).__name__, repr(copy)) == (type(value).__name__, repr(value))
 
 

@@ -11,18 +11,19 @@ from tigon.core.devices import placed
 from tigon.core.dispatch import is_staging
 from tigon.core.dtypes import as_dtype
 from tigon.core.placement import placement
-from tigon.export.functions import GraphFunction
-from tigon.export.library import resolve_function
+from tigon.core.typing import DTypeLike, Nest
+from tigon.export.function_library import FunctionRef, resolve_function
+from tigon.export.graph_function import GraphFunction
 from tigon.staging.trace.templates import holes
 
 
 def partitioned_call(
-    args: Sequence[Any],
-    f: Any,
-    tout: Sequence[Any] | None = None,
+    args: Sequence[Nest],
+    f: FunctionRef,
+    tout: Sequence[DTypeLike] | None = None,
     config: Mapping[str, Any] | None = None,
     executor_type: str | None = None,
-) -> Any:
+) -> Nest:
     """Call `f` on the list `args`, cut into one piece for each device and stage.
 
     `f` is a concrete or loaded function, its name in the default library, or a `NameAttrList`.
@@ -46,6 +47,7 @@ def partitioned_call(
 
 
 def _backend(config: Any, executor_type: Any) -> str | None:
+    """The back end that the options ask for. None leaves the function its own."""
     if executor_type is not None and not isinstance(executor_type, str):
         kind = type(executor_type).__name__
         raise TypeError(f"partitioned_call: `executor_type` must be a string, got {kind}")

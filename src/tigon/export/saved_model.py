@@ -1,4 +1,4 @@
-"""`export_saved_model`."""
+"""Writes a function as a TensorFlow SavedModel with one signature."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ from tigon.core.tensor import ArrayMethods
 from tigon.core.types import Shape
 from tigon.core.variable import Variable
 from tigon.export.container import write_atomically
-from tigon.export.functions import GraphFunction
+from tigon.export.function_library import Concrete, as_graph_function
+from tigon.export.graph_function import GraphFunction
 from tigon.export.interface import Parameter
-from tigon.export.library import as_graph_function
-from tigon.export.printing import export_effect
+from tigon.export.saved_model_effects import export_effect
 from tigon.export.saving import refuse_stores, refuse_while_staging
 from tigon.formats import FormatError, tensors
 from tigon.formats.messages import SavedModel
@@ -38,7 +38,7 @@ _MAX_CONSTANT_BYTES = 2**31 - 2**26  # A protocol buffer holds 2 GiB, with the n
 _INIT = "__saved_model_init_op"
 
 
-def export_saved_model(concrete_function: Any, path: str | os.PathLike[str]) -> None:
+def export_saved_model(concrete_function: Concrete, path: str | os.PathLike[str]) -> None:
     """Write a SavedModel of standard ops into the folder `path`. It needs no TensorFlow.
 
     `tf.saved_model.load(path).signatures["serving_default"]` takes the tensor arguments by name
@@ -72,6 +72,8 @@ class _Exporter:
         self._scope = self._graph.scope
 
     def model(self) -> Any:
+        """The `SavedModel` message. Its graph reads the placeholders and variables, calls the
+        function, and assigns the variables before any result is given."""
         ir, scope = SAVED_MODEL_PIPELINE.run(self._function._ir), self._scope
         self._check_size([n.attrs["value"] for n in all_nodes(ir) if "value" in n.attrs])
         model = SavedModel(saved_model_schema_version=1)

@@ -1,4 +1,4 @@
-"""`save` and `load`."""
+"""`save` and `load`: a function's IR, its interface and its variables, as one file."""
 
 from __future__ import annotations
 
@@ -19,15 +19,15 @@ from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.export import container
-from tigon.export.functions import GraphFunction
+from tigon.export.function_library import Concrete, as_graph_function
+from tigon.export.graph_function import GraphFunction
 from tigon.export.interface import Interface, Parameter
-from tigon.export.library import as_graph_function
 from tigon.export.migration import oldest_version
-from tigon.export.screening import ScreeningReader, bare_name
 from tigon.export.size_checks import with_size_checks
+from tigon.export.validation import ValidatingReader, bare_name
 from tigon.formats import AttrValue, FormatError, tensors
 from tigon.formats.graphs import GraphWriter
-from tigon.formats.values import Writer
+from tigon.formats.values import AttrWriter
 from tigon.formats.wire import parse, serialize
 from tigon.graph.ir import Function, all_nodes
 from tigon.ops.base.conversion import asarray
@@ -37,7 +37,7 @@ from tigon.staging.dispatch.traced import Bindings
 from tigon.staging.trace.templates import Gap, Hole, Rows, holes
 
 
-def save(concrete_function: Any, path: str | os.PathLike[str]) -> None:
+def save(concrete_function: Concrete, path: str | os.PathLike[str]) -> None:
     """Write a concrete function to one file, with its signature and its variables' values.
 
     The file is replaced atomically. It holds only data, so a function that needs Python code when
@@ -68,7 +68,7 @@ def load(path: str | os.PathLike[str], *, backend: str = "native") -> GraphFunct
     try:
         graph, arrays, version = container.read_file(Path(path))
         with handled_by(EAGER):
-            traced, data = ScreeningReader(parse(graph), arrays, version).entry()
+            traced, data = ValidatingReader(parse(graph), arrays, version).entry()
             try:
                 interface = _interface_from_data(**data)
                 _check_interface(traced, interface)
@@ -106,13 +106,15 @@ class _FileWriter(GraphWriter):
         return bare_name(path)
 
 
-class _DryReader(ScreeningReader):
+class _DryReader(ValidatingReader):
+    """Checks a graph without its arrays, which it takes for zeros."""
+
     def array(self, message: Any) -> Array:
         dtype, shape = tensors.read_array_type(message)
         return np.broadcast_to(np.zeros((), dtype), shape)
 
 
-class _Probe(Writer):
+class _PortabilityCheck(AttrWriter):
     """Finds out whether a value is data."""
 
     def array(self, message: Any, array: Array) -> None:
@@ -138,7 +140,7 @@ def _interface_as_data(function: GraphFunction) -> dict[str, Any]:
         [*places, "the result"], [*interface.arguments, bindings.result], strict=True
     ):
         try:
-            _Probe(str).write(AttrValue(), (value,))
+            _PortabilityCheck(str).write(AttrValue(), (value,))
         except NotPortable as error:
             raise staging_error(
                 f"cannot save `{function.name}`: {place} holds {error}",
@@ -176,9 +178,12 @@ def _interface_from_data(
     written: Any,
     result: Any,
 ) -> Interface:
+    """The inverse of `_interface_as_data`, for untrusted data. It makes new variables."""
     expect("the list of names", names, tuple, str)
     expect("the list of arguments", arguments, tuple)
-    if not 0 <= expect("a count", positional, int) <= len({*names}) == len(names) == len(arguments):
+    expect("a count", positional, int)
+    are_distinct = len(set(names)) == len(names)
+    if not (are_distinct and 0 <= positional <= len(names) == len(arguments)):
         raise ValueError("the arguments and their names do not match")
     parameters = [leaf for leaf in tree.flatten(arguments)[0] if isinstance(leaf, Parameter)]
 
@@ -201,6 +206,7 @@ def _interface_from_data(
 
 
 def _check_interface(function: Function, interface: Interface) -> None:
+    """The interface gives the function what it takes, and has a place for all that it gives."""
     inputs, variables, result, _, written = interface.bindings
     if [x.type for x in inputs] != list(function.param_types):
         raise TypeError("the inputs do not have the types of the function's parameters")
@@ -223,10 +229,12 @@ def _check_ranks(template: Any, types: Iterator[TensorType], lists: int) -> None
     """An output has an axis for each staged list around it, and no more if it is a number."""
     for leaf in tree.flatten(template)[0]:
         if isinstance(leaf, Hole):
-            if (rank := len(next(types).shape) - lists) < 0 or (rank and leaf.weak):
+            rank = len(next(types).shape) - lists
+            if rank < 0 or (rank and leaf.weak):
                 raise TypeError("the result does not match the ranks of the function's outputs")
         elif isinstance(leaf, Gap):
-            _check_ranks(list(leaf.fields()), types, lists + isinstance(leaf, Rows))
+            inner_lists = lists + 1 if isinstance(leaf, Rows) else lists
+            _check_ranks(list(leaf.fields()), types, inner_lists)
 
 
 def _assignable(variables: Sequence[Any], types: Sequence[TensorType]) -> bool:

@@ -2,7 +2,10 @@
 
 Compiled code takes it for granted that the operands of some ops agree in the dimensions that are
 known only at run time. Where an op cannot raise, its check is also a `reshape`, so that no
-transform can move the op ahead of it.
+transform can move the op ahead of it:
+
+    y = recurrence(a, b)    becomes    check(dim(a) != dim(b))
+                                       y = recurrence(a, reshape(b, [dim(a)]))
 """
 
 from __future__ import annotations
@@ -23,6 +26,8 @@ from tigon.ops.base.shaping import conform, reshape, slice_p
 from tigon.staging.api.custom_gradient import TracedRule
 from tigon.transforms.replay import Rewriter, chosen
 
+_MAX_REACH = 2**61  # With the start added, it still fits in int64.
+
 
 def _sized(x: Tensor, dims: Sequence[Dim | None], what: str) -> Tensor:
     """`x`, checked to have these leading dimensions. None stands for any."""
@@ -41,7 +46,7 @@ def _check_reach(node: Node, inputs: Sequence[Tensor]) -> None:
     (x, *operands), attrs = inputs, node.attrs
     length = join_sizes(attrs["sizes"], operands)[1]
     count = length if node.primitive is slice_p else x._shape[attrs["axis"]]
-    raise_if(count > 2**61 // abs(attrs["step"]), IndexError("a slice does not fit its axis"))
+    raise_if(count > _MAX_REACH // abs(attrs["step"]), IndexError("a slice does not fit its axis"))
 
 
 def _check_updates(axes: Axes, x: Tensor, updates: Tensor, *selectors: Tensor) -> None:
@@ -87,11 +92,12 @@ class _CheckedRule(TracedRule):
 
 
 def with_size_checks(function: Function) -> Function:
-    return _Checker().function(function)
+    return _SizeChecker().function(function)
 
 
-class _Checker(Rewriter):
+class _SizeChecker(Rewriter):
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """The node, after the checks that its op needs."""
         name, attrs, inputs = node.primitive.name, node.attrs, list(inputs)
         what = f"the operands of {name}"
         if node.primitive is control.gradient_p:

@@ -15,7 +15,7 @@ from tigon.core.type_rules import check_attribute, check_operands, check_shapes,
 from tigon.core.types import TensorType
 from tigon.formats.tensors import MAX_ELEMENTS
 from tigon.graph.ir import Node
-from tigon.ops.base.custom_gradient import Refusal
+from tigon.ops.base.custom_gradient import NoGradientRule
 from tigon.staging.api.custom_gradient import TracedRule
 from tigon.staging.control.raising import Raise
 from tigon.staging.values.output import Output
@@ -61,7 +61,7 @@ def _cond(node: Node, types: Sequence[TensorType]) -> None:
 def _custom(node: Node, types: Sequence[TensorType]) -> None:
     rule, count = node.attrs["rule"], node.attrs["count"]
     is_traced = isinstance(rule, TracedRule) and _fits(rule, types[:count], types[count:])
-    check_attribute("custom", "rule", is_traced or isinstance(rule, Refusal))
+    check_attribute("custom", "rule", is_traced or isinstance(rule, NoGradientRule))
 
 
 def _fits(

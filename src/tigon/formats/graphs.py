@@ -17,7 +17,7 @@ from tigon.core.primitive import PRIMITIVES, Attrs, Primitive
 from tigon.core.types import TensorType
 from tigon.formats import tensors
 from tigon.formats.messages import GraphDef
-from tigon.formats.values import NEWER, Reader, Writer
+from tigon.formats.values import NEWER, AttrReader, AttrWriter
 from tigon.formats.wire import FormatError, parse, serialize
 from tigon.graph import control, stacks  # noqa: F401  (they register their primitives)
 from tigon.graph.ir import Function, Node, Value
@@ -45,7 +45,7 @@ def cannot_serialize(what: object, location: Location | None = None) -> StagingE
     )
 
 
-class GraphWriter(Writer):
+class GraphWriter(AttrWriter):
     def __init__(self) -> None:
         super().__init__(self.name_of)
         self.message = GraphDef()
@@ -123,7 +123,7 @@ class GraphWriter(Writer):
         return self._strings[text]
 
 
-class GraphReader(Reader):
+class GraphReader(AttrReader):
     """Checks that the graph is well formed and well typed. A subclass may ask for more."""
 
     def __init__(self, graph: Any) -> None:
@@ -189,6 +189,7 @@ class GraphReader(Reader):
     def _node(
         self, message: Any, values: Mapping[str, Value]
     ) -> tuple[Sequence[Node], Sequence[Value]]:
+        """Read one node, whose result types follow from its type rule."""
         if (primitive := PRIMITIVES.get(message.op)) is None or primitive.foreign:
             raise ValueError(f"unknown op; {NEWER}")
         inputs, attrs = [values[name] for name in message.input], self._attributes(message)

@@ -10,14 +10,13 @@ from __future__ import annotations
 import builtins
 import dataclasses
 import functools
-import importlib
 from collections import OrderedDict, namedtuple
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tigon.core import tree
+from tigon.core import tensorflow_errors, tree
 from tigon.core.dtypes import SUPPORTED, Array
 from tigon.core.errors import StagingError
 from tigon.core.portable import KINDS, NotPortable, Portable, expect
@@ -32,35 +31,21 @@ MAX_DEPTH = 24
 NEWER = "a newer Tigon may have written it"
 
 _PREFIX = "tigon."
+_COMMON_ERRORS = (StagingError, np.linalg.LinAlgError, *tensorflow_errors.CLASSES)
 _ERRORS: dict[str, type[BaseException]] = {
     kind.__name__: kind
-    for kind in (*vars(builtins).values(), StagingError, np.linalg.LinAlgError)
+    for kind in (*vars(builtins).values(), *_COMMON_ERRORS)
     if isinstance(kind, type) and issubclass(kind, Exception)
     # Python shows a SyntaxError with a line from whichever file it names.
     if not issubclass(kind, ExceptionGroup | SyntaxError)
 }
-# Tigon's own, in a package that is imported only on use.
-_TF_MODULE = "tigon.tf.errors"
-_TF_ERRORS = (
-    "DataLossError",
-    "InvalidArgumentError",
-    "NotFoundError",
-    "OpError",
-    "OutOfRangeError",
-)
-
-
-def _known_error(name: str) -> type[BaseException] | None:
-    if name in _TF_ERRORS:
-        return getattr(importlib.import_module(_TF_MODULE), name)  # type: ignore[no-any-return]
-    return _ERRORS.get(name)
 
 
 def _is_int64(value: Any) -> bool:
     return type(value) is int and -(2**63) <= value < 2**63
 
 
-class Writer:
+class AttrWriter:
     def __init__(self, name_of: Callable[[Function], str]) -> None:
         self._name_of = name_of
 
@@ -90,13 +75,14 @@ class Writer:
             message.list.SetInParent()
             message.list.i.extend(value)
         else:
-            tag, fields = _taken_apart(value)
+            tag, fields = _as_record(value)
             message.func.name = _PREFIX + tag
             for number, field in enumerate(fields):
                 self.write(message.func.attr[str(number)], field, depth + 1)
 
 
-def _taken_apart(value: Any) -> tuple[str, Sequence[Any]]:
+def _as_record(value: Any) -> tuple[str, Sequence[Any]]:
+    """The tag and the fields of a value's record. `_MAKERS` has the inverse for each tag."""
     kind = type(value)
     if isinstance(value, Portable):
         return value.tag, value.fields()
@@ -119,7 +105,7 @@ def _taken_apart(value: Any) -> tuple[str, Sequence[Any]]:
     if isinstance(value, BaseException):
         return "error", [kind, value.args, vars(value)]
     if isinstance(value, type) and issubclass(value, BaseException):
-        if _known_error(value.__name__) is not value:
+        if _ERRORS.get(value.__name__) is not value:
             raise NotPortable(
                 f"the exception class {value.__name__}, which is not a common built-in one"
             )
@@ -132,7 +118,7 @@ def _taken_apart(value: Any) -> tuple[str, Sequence[Any]]:
     raise NotPortable(f"the {kind.__name__} `{name}`" if name else f"a {kind.__name__} object")
 
 
-class Reader:
+class AttrReader:
     def __init__(self, function_named: Callable[[str], Function]) -> None:
         self._function_named = function_named
 
@@ -140,7 +126,7 @@ class Reader:
         return tensors.read_array(message)
 
     def read(self, message: Any) -> Any:
-        """The inverse of `Writer.write`. Anything else raises ValueError or TypeError."""
+        """The inverse of `AttrWriter.write`. Anything else raises ValueError or TypeError."""
         match message.WhichOneof("value"):
             case None:
                 return None
@@ -172,7 +158,7 @@ class Reader:
 
 
 def _error_class(name: Any) -> type[BaseException]:
-    if (kind := _known_error(expect("the name of an exception", name, str))) is None:
+    if (kind := _ERRORS.get(expect("the name of an exception", name, str))) is None:
         raise ValueError(f"unknown exception class {name!r:.60}")
     return kind
 
@@ -190,7 +176,7 @@ def _type(dtype: Any, shape: Any, linear: Any) -> TensorType:
 
 
 @functools.lru_cache(maxsize=1024)
-def _stand_in(make: Callable[..., type], name: str, fields: tuple[str, ...]) -> Any:
+def _record_class(make: Callable[..., type], name: str, fields: tuple[str, ...]) -> Any:
     """A class with the name and fields of the user's, whose own code cannot be loaded."""
     for word in (name, *fields):
         if not word.isidentifier() or word.startswith("__"):
@@ -199,7 +185,7 @@ def _stand_in(make: Callable[..., type], name: str, fields: tuple[str, ...]) -> 
 
 
 def _instance(make: Callable[..., type], name: Any, fields: Any, *values: Any) -> Any:
-    kind = _stand_in(make, expect("a class", name, str), expect("a class", fields, tuple, str))
+    kind = _record_class(make, expect("a class", name, str), expect("a class", fields, tuple, str))
     return kind(*values)
 
 

@@ -23,7 +23,7 @@ def parse(data: bytes) -> Any:
 
 
 def serialize(graph: Any) -> bytes:
-    if api_implementation.Type() == "python":  # Its time multiplies with each level of maps.
+    if api_implementation.Type() == "python":  # It takes exponential time on nested maps.
         graph, original = message_class("GraphDef", maps=False)(), graph
         _copy(original, graph)
     data: bytes = graph.SerializeToString(deterministic=True)

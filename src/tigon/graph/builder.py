@@ -77,6 +77,7 @@ class Symbol(Tensor):
 
     @property
     def _buffer(self) -> NoReturn:  # type: ignore[override]
+        """Whatever needs the values comes here, and is told why there are none."""
         if self.builder.closed:
             raise self.escaped()
         if (producer := self.value.producer) is not None and producer.primitive is dim_p:
@@ -95,7 +96,8 @@ class Symbol(Tensor):
     def _with_weak(self, weak: bool) -> Tensor:
         builder = chain.get().base
         if self.weak and isinstance(builder, Builder):
-            # Captures go by identity, so a new symbol from outside would be one more each time.
+            # Capture it first. Captures go by identity, so each new symbol of an outer builder
+            # would become one more parameter.
             return Symbol(builder.value_of(self), builder, weak)
         return Symbol(self.value, self.builder, weak)
 
@@ -127,7 +129,10 @@ class Builder(Handler):
         self._around = placement.get()
 
     def _device(self) -> str | None:
-        """A block around the whole function places the node that runs it, and none of its own."""
+        """The device of a `device` block inside this function.
+
+        A block around the function places the node that runs it, and not the function's own nodes.
+        """
         where = placement.get()
         return None if where is self._around else where.device
 

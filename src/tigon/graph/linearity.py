@@ -17,6 +17,7 @@ def continued_inputs(node: Node) -> dict[int, int]:
 
 
 def _continued(node: Node, output: int, callers: frozenset[Function]) -> int | None:
+    """The input that one linear output continues. `callers` are the functions being followed."""
     if not node.functions:
         return 0 if node.inputs and node.inputs[0].type.linear else None
     if node.primitive is while_p:
@@ -29,6 +30,7 @@ def _continued(node: Node, output: int, callers: frozenset[Function]) -> int | N
 
 
 def _origin(function: Function, result: int, callers: frozenset[Function]) -> int | None:
+    """The parameter that a linear result continues. None if it is new, or comes by recursion."""
     value = function.results[result]
     while (node := value.producer) is not None:
         position = _continued(node, node.outputs.index(value), callers | {function})

@@ -13,7 +13,8 @@ from tigon.ops.base.shaping import conform, loosen_p
 def placeholder(type: TensorType) -> Tensor:
     """Zeros of this type. A run-time dimension is zero, but any other size would do as well."""
     value = conform(zeros([dim or 0 for dim in type.shape], type.dtype), type.shape)
-    # Loosening no axis does nothing, and tells this from an empty tensor of the user's.
+    # A `loosen` of no axes changes nothing. It marks the value for `makes_placeholder`, since a
+    # user's own empty tensor must keep its size.
     return apply_one(loosen_p, value, axes=()) if type.size is None else value
 
 

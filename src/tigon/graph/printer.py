@@ -33,7 +33,8 @@ class _Printer:
 
     def _line(self, node: Node) -> str:
         attrs = ", ".join(self._attribute(name, value) for name, value in node.attrs.items())
-        text = f"{node.primitive}{f'[{attrs}]' if attrs else ''}({self._use(node.inputs)})"
+        op = f"{node.primitive}[{attrs}]" if attrs else node.primitive
+        text = f"{op}({self._use(node.inputs)})"
         text += f" on {node.device}" if node.device else ""
         if node.outputs:
             text = f"{self._define(node.outputs)} = {text}"

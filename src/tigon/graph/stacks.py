@@ -3,6 +3,10 @@
 A stack is a linear tensor, of rows or of 64-bit words, and the number of them in use. Pushing is a
 scatter and popping a gather, so batching gives each member its own stack pointer with no rules of
 its own, and a back end needs only the three small primitives here.
+
+    push(x), for x: float64[3]    is    words = reserve(words, top + 3)
+                                        words = scatter(words, bitcast(x), top + iota(3))
+                                        top = top + 3
 """
 
 from __future__ import annotations
@@ -117,6 +121,7 @@ class Stack(NamedTuple):
         return self._push_frame(values)._push_frame(dims)
 
     def pop(self, types: Sequence[TensorType]) -> tuple[Stack, list[Tensor]]:
+        """The inverse of `push`, for values of these types."""
         stored = [
             type._replace(dtype=real_dtype(type.dtype))
             for type in types
@@ -146,6 +151,7 @@ class Stack(NamedTuple):
     def _pop_frame(
         self, types: Sequence[TensorType], dims: Sequence[Tensor]
     ) -> tuple[Stack, list[Tensor]]:
+        """The inverse of `_push_frame`. `dims` are the run-time dimensions of the types."""
         remaining = iter(dims)
         shapes = [join_sizes(type.shape, remaining) for type in types]
         top = self.top - sum(map(math.prod, shapes)) if types else self.top

@@ -14,6 +14,8 @@ from tigon.ops.math.reductions import Axis, sum
 from tigon.ops.math.special import ndtr, shift_for_exp
 from tigon.ops.math.transcendental import exp, expm1, logaddexp, logistic
 
+_GELU_CUBIC = 0.044715  # Hendrycks and Gimpel (2016).
+
 
 def relu(x: ArrayLike, /) -> Tensor:
     """`max(x, 0)`. Its slope at zero is zero."""
@@ -58,7 +60,7 @@ def gelu(x: ArrayLike, /, approximate: bool = False) -> Tensor:
     """`x` times the normal distribution function, or times its approximation by `tanh`."""
     z = inexact(x)
     if approximate:
-        return z * logistic(math.sqrt(8 / math.pi) * (z + 0.044715 * z**3))
+        return z * logistic(math.sqrt(8 / math.pi) * (z + _GELU_CUBIC * z**3))
     return z * ndtr(z)
 
 

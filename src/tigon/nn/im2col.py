@@ -1,7 +1,10 @@
-"""The patches that a moving window covers, and the transpose: adding patches back in place.
+"""im2col and col2im: copying out each window of a convolution, and adding the windows back.
 
-Staged, they are a stack of shifted slices, which compilers read as a view. NumPy would copy that
-once for each axis and pad every slice of its cotangent, so eager code has one op for each way.
+    unfold([a, b, c, d], 3 taps)  is  [[a, b, c], [b, c, d]]
+
+Staged code stacks shifted slices, which the back ends read as a view of the input. Eagerly that
+would copy once for each axis, and pad the cotangent of every slice. So eager code has a primitive
+for each direction.
 """
 
 from __future__ import annotations
@@ -16,7 +19,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tigon.core.dispatch import apply_one, is_staging
 from tigon.core.dtypes import Array
 from tigon.core.placement import open_placements
-from tigon.core.primitive import PRIMITIVES
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.ops.base.linear import Linear
@@ -45,14 +47,14 @@ class Window(NamedTuple):
 Windows = tuple[Window, ...]
 
 
-def _has_numpy() -> bool:
+def _is_plain_eager() -> bool:
     """Graphs and other devices know only the registered primitives."""
     return not (is_staging() or open_placements)
 
 
 def unfold(x: Tensor, windows: Windows) -> Tensor:
     """From `(*batch, *spatial, channels)` to `(*batch, *positions, *taps, channels)`."""
-    if _has_numpy():
+    if _is_plain_eager():
         return apply_one(_unfold_p, x, windows=windows)
     for axis, window in enumerate(windows, x.ndim - 1 - len(windows)):
         count, step = window.positions(x._shape[axis]), window.stride
@@ -60,17 +62,17 @@ def unfold(x: Tensor, windows: Windows) -> Tensor:
     return x
 
 
-def _fold(patches: Tensor, windows: Windows, shape: tuple[int, ...]) -> Tensor:
+def _fold(unfolded: Tensor, windows: Windows, shape: tuple[int, ...]) -> Tensor:
     """The transpose of `unfold` on a tensor of this shape."""
-    if _has_numpy():
-        return apply_one(_fold_p, patches, windows=windows, shape=shape)
+    if _is_plain_eager():
+        return apply_one(_fold_p, unfolded, windows=windows, shape=shape)
     for axis, window in zip(range(len(shape) - 2, -1, -1), windows[::-1], strict=False):
         first, *rest = (
-            apply_window(pad_p, patches[..., tap, :], axis, start, shape[axis], window.stride)
+            apply_window(pad_p, unfolded[..., tap, :], axis, start, shape[axis], window.stride)
             for tap, start in enumerate(window.starts)
         )
-        patches = sum(rest, first)
-    return patches
+        unfolded = sum(rest, first)
+    return unfolded
 
 
 def _unfolded_type(x: TensorType, *, windows: Windows) -> TensorType:
@@ -85,7 +87,7 @@ def _unfolded(x: Array, *, windows: Windows) -> Array:
     strides = [slice(None, None, w.stride) for w in windows]
     dilations = [slice(None, None, w.dilation) for w in windows]
     view: Any = np.moveaxis(spans, -1 - rank, -1)
-    # A copy now, which a product and its gradient would each have to make of a view.
+    # Copy once here. Given a view, the product and its gradient would each make their own copy.
     return np.ascontiguousarray(view[..., *strides, *dilations, :])
 
 
@@ -95,24 +97,27 @@ def _places(window: Window, size: int) -> Iterator[tuple[int, slice]]:
     return enumerate(slice(start, start + reach, window.stride) for start in window.starts)
 
 
-def _folded(patches: Array, *, windows: Windows, shape: tuple[int, ...]) -> Array:
-    total = np.zeros(shape, patches.dtype)
+def _folded(unfolded: Array, *, windows: Windows, shape: tuple[int, ...]) -> Array:
+    total = np.zeros(shape, unfolded.dtype)
     for pairs in itertools.product(*map(_places, windows, shape[-1 - len(windows) :])):
         taps, places = zip(*pairs, strict=True)
-        total[..., *places, :] += patches[..., *taps, :]
+        total[..., *places, :] += unfolded[..., *taps, :]
     return total
 
 
-_unfold_p = Linear(
+class _EagerOnly(Linear):
+    registered = False  # No graph holds these ops, and no file may.
+
+
+_unfold_p = _EagerOnly(
     "unfold",
     infer=_unfolded_type,
     numpy=_unfolded,
     transpose=lambda cotangent, x, *, windows: _fold(cotangent, windows, x._shape),
 )
-_fold_p = Linear(
+_fold_p = _EagerOnly(
     "fold",
-    infer=lambda patches, *, windows, shape: patches.with_shape(shape),
+    infer=lambda unfolded, *, windows, shape: unfolded.with_shape(shape),
     numpy=_folded,
-    transpose=lambda cotangent, patches, *, windows, shape: unfold(cotangent, windows),
+    transpose=lambda cotangent, unfolded, *, windows, shape: unfold(cotangent, windows),
 )
-del PRIMITIVES["unfold"], PRIMITIVES["fold"]  # No graph holds them, and no file may.

@@ -34,7 +34,8 @@ def softmax_cross_entropy(logits: ArrayLike, labels: ArrayLike, axis: int = -1) 
 
 def sparse_softmax_cross_entropy(logits: ArrayLike, labels: ArrayLike, axis: int = -1) -> Tensor:
     """The loss for `labels` that hold the number of each example's class."""
-    name, logits, labels = "sparse_softmax_cross_entropy", inexact(logits), asarray(labels)
+    name = "sparse_softmax_cross_entropy"
+    logits, labels = inexact(logits), asarray(labels)
     axis = one_axis(name, axis, logits.ndim)
     if labels.dtype.kind not in "iu":
         raise TypeError(f"{name}: `labels` must be integers, got {labels.type}")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tigon.core.tensor import Dim, Tensor
-from tigon.nn.windows import conv_transpose
+from tigon.nn.convolution import conv_transpose
 from tigon.ops.array.creation import zeros
 from tigon.ops.array.indexing import along
 from tigon.ops.array.manipulation import pad

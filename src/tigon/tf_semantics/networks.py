@@ -9,7 +9,7 @@ import numpy as np
 from tigon import nn, special
 from tigon.core.tensor import Tensor
 from tigon.nn.im2col import Window
-from tigon.nn.windows import padded_for_pooling
+from tigon.nn.pooling import padded_for_pooling
 from tigon.ops.array.indexing import along, take, take_along_axis
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import stop_gradient_p, where

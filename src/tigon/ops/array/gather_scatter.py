@@ -4,6 +4,13 @@ Both run over the positions of an *index space* of rank `rank`. For each axis of
 where its coordinate comes from: an axis of the index space, or (None) the next index operand. The
 index operands and the mask broadcast to the index space. A position outside the mask does
 nothing: it neither reads, writes nor raises. Negative indices count from the end.
+
+    x[i]           for a matrix x and a vector i    axes=(None, 1)     rank=2, with i as a column
+    x[:, j]        for a scalar j                   axes=(0, None)     rank=1
+    x[i, j]        for vectors i and j              axes=(None, None)  rank=1
+
+Batching adds one axis to the end of the index space. A batched `x` takes its last coordinate from
+that axis, and a shared `x` is read where it is.
 """
 
 from __future__ import annotations
@@ -79,7 +86,9 @@ def _simple_key(x: Array, mask: Array, indices: Sequence[Array], axes: Axes, ran
     before, (index,) = axes.index(None), indices
     end = rank - (x.ndim - before - 1)
     shape = (1,) * (rank - index.ndim) + index.shape
-    if axes != (*range(before), None, *range(end, rank)) or set(shape[:before] + shape[end:]) - {1}:
+    if axes != (*range(before), None, *range(end, rank)):
+        return None
+    if set(shape[:before] + shape[end:]) - {1}:  # The index varies along an axis of `x`.
         return None
     if index.min() < -x.shape[before] or index.max() >= x.shape[before]:
         return None
@@ -125,10 +134,13 @@ def _batch_selectors(
 def _batch_gather(
     members: Members, batched: Sequence[bool], x: Tensor, *selectors: Tensor, axes: Axes, rank: int
 ) -> Tensor:
-    # Where an idle member never pushed there is junk, on which some arithmetic is slow.
+    # An idle member's index may be out of bounds. And its rows of a stack are uninitialised, so
+    # they may hold subnormal floats, which slow the arithmetic on the whole vector.
     masked = any(batched[1:]) or x.type.linear
     aligned = _batch_selectors(members, batched[1:], selectors, masked)
-    return apply_one(gather_p, x, *aligned, axes=axes + (rank,) * batched[0], rank=rank + 1)
+    if batched[0]:
+        axes = (*axes, rank)
+    return apply_one(gather_p, x, *aligned, axes=axes, rank=rank + 1)
 
 
 def _batch_scatter(

@@ -32,6 +32,8 @@ from tigon.ops.base.shaping import (
 )
 from tigon.ops.math.arithmetic import clip, maximum, minimum
 
+_BEYOND_ANY_SIZE = 2**62  # A bound that is clipped to it can have a size added within int64.
+
 
 def _is_whole(item: Any) -> bool:
     return isinstance(item, slice) and all(v is None for v in (item.start, item.stop, item.step))
@@ -73,25 +75,31 @@ class _Mask(NamedTuple):
         return [asarray(index) for index in np.nonzero(self.values)]
 
 
-def _normalise(x: Tensor, key: Any) -> tuple[Tensor, list[Any], bool]:
-    """An item for each axis of `x`, with Nones between; and whether the integer items adjoin.
+def _axes_indexed(part: Any) -> int:
+    if isinstance(part, _Mask):
+        return part.values.ndim
+    return 0 if part is None or part is Ellipsis else 1
 
-    A scalar mask selects along an axis of its own, which the `x` that is returned has.
+
+def _normalise(x: Tensor, key: Any) -> tuple[Tensor, list[Any], bool]:
+    """Expand a key's ellipsis and masks, so that it has one item for each axis, and its Nones.
+
+        x[None, :, mask]    becomes    [None, slice(None), *nonzero(mask)]
+
+    Gives `x`, with a new axis for each scalar mask; the items; and whether the integer and array
+    items were next to each other, which decides where NumPy puts their axes.
     """
     parts = [_part(item) for item in (key if isinstance(key, tuple) else (key,))]
     places = [n for n, part in enumerate(parts) if isinstance(part, int | Tensor | _Mask)]
     adjoining = not places or places[-1] - places[0] == len(places) - 1
-    used = sum(
-        part.values.ndim if isinstance(part, _Mask) else part is not None and part is not Ellipsis
-        for part in parts
-    )
+    used = sum(map(_axes_indexed, parts))
     ellipses, rest = sum(part is Ellipsis for part in parts), x.ndim - used
     if rest < 0:
         raise IndexError(f"too many indices for {x.type}: got {used}")
     if ellipses > 1:
         raise IndexError("an index can have only one ellipsis")
     items: list[Any] = []
-    for part in parts + [Ellipsis] * (1 - ellipses):
+    for part in parts if ellipses else [*parts, Ellipsis]:
         if part is Ellipsis:
             items += [slice(None)] * rest
         elif isinstance(part, _Mask):
@@ -120,7 +128,7 @@ def _slice_range(item: slice, size: Dim) -> tuple[Dim, Dim, int]:
         if value is None:
             return default
         if type(value) is int:
-            value = max(-(2**62), min(value, 2**62))
+            value = max(-_BEYOND_ANY_SIZE, min(value, _BEYOND_ANY_SIZE))
         if (index := asarray(value)).dtype.kind not in "iu" or index.ndim:
             raise TypeError(f"a slice bound must be an integer scalar, got {index.type}")
         index = asarray(index, int64)
@@ -132,6 +140,7 @@ def _slice_range(item: slice, size: Dim) -> tuple[Dim, Dim, int]:
 
 
 def _basic(x: Tensor, items: list[Any]) -> Tensor:
+    """NumPy's basic indexing: a slice for each axis, then a reshape that drops and adds axes."""
     shape: list[Dim] = []
     axis = 0
     for item in items:
@@ -163,6 +172,14 @@ class _Selection(NamedTuple):
 
 
 def _select(x: Tensor, items: list[Any], adjoining: bool) -> _Selection:
+    """NumPy's advanced indexing, as the index space of a gather or a scatter.
+
+    The index arrays broadcast to one block of axes. A whole axis of `x` maps to an axis of the
+    space, and any other slice becomes an index array along its own axis. For `i` of shape [5]:
+
+        x[:, i, 1:3]    gives    shape=[n, 5, 2], axes=(0, None, None),
+                                 indices=[i[:, None], 1 + iota(2)]
+    """
     items = [asarray(item) if isinstance(item, int) else item for item in items]
     arrays = [item for item in items if isinstance(item, Tensor)]
     try:
@@ -173,7 +190,9 @@ def _select(x: Tensor, items: list[Any], adjoining: bool) -> _Selection:
         sum(map(zeros_like, arrays[1:]), arrays[0])._shape if None in static else static
     )
     # As in NumPy, the axes of the index arrays come first unless those arrays adjoin.
-    first = next((n for n, item in enumerate(items) if isinstance(item, Tensor)), 0) * adjoining
+    first = 0
+    if adjoining:
+        first = next((n for n, item in enumerate(items) if isinstance(item, Tensor)), 0)
     rank = len(block) + len(items) - len(arrays)
     selection = _Selection([], (), [1] * rank)
     selection.shape[first : first + len(block)] = block
@@ -181,6 +200,7 @@ def _select(x: Tensor, items: list[Any], adjoining: bool) -> _Selection:
     axes: list[int | None] = []
 
     def add_index(index: Tensor, end: int) -> None:
+        """Align the index so that its last axis is axis `end - 1` of the space."""
         trailing = range(index.ndim, index.ndim + rank - end) if index.ndim else ()
         selection.indices.append(expand_dims(index, trailing))
         axes.append(None)

@@ -37,6 +37,7 @@ def broadcast_shapes(*shapes: ShapeLike) -> tuple[Any, ...]:
         raise ValueError(f"broadcast_shapes: cannot broadcast {listed} to one shape") from None
     if not any(isinstance(n, Tensor) for shape in given for n in shape):
         return result
+    # Sizes that are known only at run time are checked by an op that broadcasts.
     return sum((full(shape, False) for shape in given), asarray(False))._shape
 
 
@@ -79,7 +80,7 @@ def _repeat_blocks(x: Tensor, axis: int, count: Any, inner: bool) -> Tensor:
     """Repeat each element along an axis if `inner`, and else the whole axis."""
     before, size, after = x._shape[:axis], x._shape[axis], x._shape[axis + 1 :]
     pair = (size, count) if inner else (count, size)
-    copies = broadcast_to(expand_dims(x, axis + inner), (*before, *pair, *after))
+    copies = broadcast_to(expand_dims(x, axis + 1 if inner else axis), (*before, *pair, *after))
     return reshape(copies, (*before, size * count, *after))
 
 
@@ -139,11 +140,13 @@ def diff(
         tensor = concat([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
     for _ in range(n):
         later, earlier = tensor[along(axis, slice(1, None))], tensor[along(axis, slice(-1))]
-        tensor = (not_equal if tensor.dtype == bool_ else subtract)(later, earlier)
+        difference = not_equal if tensor.dtype == bool_ else subtract
+        tensor = difference(later, earlier)
     return tensor
 
 
 def _padding_sources(position: Tensor, size: Dim, mode: str) -> Tensor:
+    """For each position, which may be outside the axis, the index that it is copied from."""
     if mode == "edge":
         return clip(position, 0, size - 1)
     if mode == "wrap":

@@ -22,7 +22,7 @@ from tigon.ops.base.checks import raise_if
 from tigon.ops.base.linear import Linear
 
 stackers: list[Callable[[Sequence[Any]], Tensor]] = []
-"""`shaping.stack`, which is written over this module, registers itself here."""
+"""Holds `shaping.stack`, for nested lists of tensors. That module imports this one."""
 
 _WEAK_TYPES = frozenset({*PYTHON_NUMBERS, complex})
 
@@ -94,7 +94,7 @@ def asarray(
         obj = obj.value()
     elif isinstance(obj, list | tuple) and _holds_tensors(obj):
         obj = stackers[0]([asarray(item, dtype) for item in obj])
-    if type(obj) is float and dtype is not None:  # It may overflow, which is no news.
+    if type(obj) is float and dtype is not None:  # Overflow gives infinity, without a warning.
         return chain.get().constant(quiet_context().run(np.array, obj, as_dtype(dtype)))
     if not isinstance(obj, Tensor):
         array = np.array(obj, None if dtype is None else as_dtype(dtype), order="C")

@@ -72,10 +72,10 @@ def without_gradient(
     name: str, values: Sequence[Tensor], dependencies: Sequence[Tensor], cause: str
 ) -> Sequence[Tensor]:
     """The values, for use in a gradient. Differentiating them in turn raises."""
-    return with_gradient(name, values, [*values, *dependencies], Refusal(name, cause))
+    return with_gradient(name, values, [*values, *dependencies], NoGradientRule(name, cause))
 
 
-class Refusal(Portable, tag="no_gradient"):
+class NoGradientRule(Portable, tag="no_gradient"):
     """The rule of values that must not be differentiated."""
 
     def __init__(self, name: str, cause: str) -> None:

@@ -22,8 +22,8 @@ Action = Callable[[Sequence[Array]], None]
 
 
 @dataclass(eq=False)
-class Census:
-    """An action that sees the lanes of a batch together, idle ones too, and counts them."""
+class LaneCounter:
+    """An action that counts busy and idle lanes. It is given the whole mask, once for each run."""
 
     runs: int = 0
     lanes: int = 0
@@ -43,7 +43,7 @@ def _infer_effect(mask: TensorType, /, *values: TensorType, action: Action) -> t
 
 
 def _effect(mask: Array, *values: Array, action: Action) -> None:
-    if isinstance(action, Census):
+    if isinstance(action, LaneCounter):
         action([mask])
         return
     # The mask has one axis for each enclosing batch, and the values end in the same axes.

@@ -25,11 +25,13 @@ from tigon.core.typing import ArrayLike
 from tigon.ops.base.conversion import as_operand, asarray, common_dtype, promoted, promotion_key
 from tigon.ops.base.shaping import broadcast_to, expand_dims, unbroadcast
 
+# Sets of NumPy's dtype kinds.
 FLOATS, INEXACT, INTEGERS, BITS = "f", "fc", "iu", "biu"
 REALS, NUMBERS, ORDERED, ANY = "iuf", "iufc", "biuf", "biufc"
 
 Partial = Callable[..., Tensor | float]
 
+_MIN_BRANCHLESS_SIZE = 2048
 _buffer_of = operator.attrgetter("_buffer")
 
 
@@ -38,12 +40,13 @@ def align(x: Tensor, batched: bool) -> Tensor:
     return x if batched or not x.ndim else expand_dims(x, -1)
 
 
-def _mentioned(function: Callable[..., Any]) -> list[int] | None:
+def _parameters_read(function: Callable[..., Any]) -> list[int] | None:
     """The positions of the parameters that a function's code names. None if there is no telling."""
     if not inspect.isfunction(function) or function.__code__.co_flags & inspect.CO_VARARGS:
         return None
     code = function.__code__
     operands = [instruction.argval for instruction in dis.get_instructions(code)]
+    # From Python 3.13 on, one instruction may load two names.
     names = [name for each in operands for name in (each if type(each) is tuple else [each])]
     return [i for i, name in enumerate(code.co_varnames[: code.co_argcount]) if name in names]
 
@@ -77,6 +80,7 @@ class Elementwise(Primitive):
         self._kinds, self._partials, self._result = kinds, partials, result
         self._only = only
         self._operand_dtype = functools.cache(self._promote)
+        # A ufunc knows its arity. Any other kernel has a partial or a parameter for each operand.
         self.arity: int = (
             getattr(self._kernel, "nin", 0)
             or len(partials)
@@ -90,7 +94,7 @@ class Elementwise(Primitive):
     def __call__(self, *values: ArrayLike) -> Tensor:
         if len(values) != self.arity:  # NumPy would take one more for `out`, and write to it.
             raise TypeError(f"{self.name}: expected {self.arity} operand(s), got {len(values)}")
-        if (ready := self._ready(values)) is not None:
+        if (ready := self._without_promotion(values)) is not None:
             return chain.get().apply(self, ready, {})[0]
         operands = [as_operand(value) for value in values]
         try:
@@ -100,7 +104,7 @@ class Elementwise(Primitive):
             raise TypeError(f"{self.name}: {error}, got {described}") from None
         return apply_one(self, *[asarray(operand, dtype) for operand in operands])
 
-    def _ready(self, values: Sequence[Any]) -> Sequence[Tensor] | None:
+    def _without_promotion(self, values: Sequence[Any]) -> Sequence[Tensor] | None:
         """The short path: eager tensors of one dtype that needs no promotion, and Python floats."""
         dtype, has_floats = None, False
         for value in values:
@@ -162,25 +166,28 @@ class Elementwise(Primitive):
         return index < len(self._partials) and self._partials[index] is not None
 
     def vjp_reads(self, active: tuple[bool, ...]) -> Container[int] | None:
+        """What the partials name: `lambda y, x: 1 - y * y` lets a tape drop `x`."""
         reads: set[int] = set()
         for partial, flag in zip(self._partials, active, strict=False):
             if flag and partial is not None:
-                if (mentioned := _mentioned(partial)) is None:
+                if (mentioned := _parameters_read(partial)) is None:
                     return None
                 reads.update(position - 1 if position else RESULTS for position in mentioned)
         return reads
 
-    def _chain(self, op: Op, index: int, derivative: Tensor) -> Tensor:
+    def _chain_rule(self, op: Op, index: int, derivative: Tensor) -> Tensor:
         partial = self._partials[index]
         assert partial is not None
         factor = partial(*op.outputs, *op.inputs)
         if not isinstance(factor, Tensor):
             return derivative if factor == 1 else derivative * factor
-        return where(factor, derivative, 0) if factor.dtype == bool_ else scale(derivative, factor)
+        if factor.dtype == bool_:
+            return where(factor, derivative, 0)
+        return scale(derivative, factor)
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         terms = [
-            self._chain(op, index, tangent)
+            self._chain_rule(op, index, tangent)
             for index, tangent in enumerate(tangents)
             if tangent is not None and self.passes_derivative(index)
         ]
@@ -192,23 +199,26 @@ class Elementwise(Primitive):
         terms: list[Tensor | None] = [None] * len(wanted)
         for index, partial in enumerate(self._partials):
             if wanted[index] and partial is not None:
-                term, x = self._chain(op, index, cotangent), op.inputs[index]
-                is_whole = type(term) is Tensor and term._buffer.shape == x.type.shape
-                terms[index] = term if is_whole else unbroadcast(term, x)
+                term, x = self._chain_rule(op, index, cotangent), op.inputs[index]
+                has_shape = type(term) is Tensor and term._buffer.shape == x.type.shape
+                terms[index] = term if has_shape else unbroadcast(term, x)
         return terms
 
 
 def _select(condition: Array, a: Array, b: Array) -> Array:
-    """NumPy's `where` branches on each element, which is slow unless the outcome is regular."""
-    if condition.size < 2048 or a.itemsize > 8:
+    """`where`, by bit operations on large arrays. NumPy's branches on each element, which is slow
+    unless the CPU can predict the condition."""
+    if condition.size < _MIN_BRANCHLESS_SIZE or a.itemsize > 8:  # No integer is wider.
         return np.where(condition, a, b)
-    first, second = a.view(bits := f"u{a.itemsize}"), b.view(bits)
+    bits = f"u{a.itemsize}"
+    first, second = a.view(bits), b.view(bits)
     chosen: Array = ((first ^ second) * condition) ^ second
     return chosen.view(a.dtype)
 
 
 def _scale(a: Array, b: Array) -> Array:
-    return _select((a != 0) & (b != 0), product := a * b, np.zeros((), product.dtype))
+    product = a * b
+    return _select((a != 0) & (b != 0), product, np.zeros((), product.dtype))
 
 
 # The product in the chain rule: zero times anything is zero. A staged branch or loop has to use a

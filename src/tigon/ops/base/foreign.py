@@ -14,8 +14,8 @@ from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.core.types import TensorSpec, TensorType
 from tigon.ops.base.conversion import asarray
 
-Axes: TypeAlias = tuple[tuple[bool, ...], ...]
-"""For each input, which of the mask's axes it ends in."""
+MemberAxes: TypeAlias = tuple[tuple[bool, ...], ...]
+"""For each input, a flag for each enclosing batch: whether it has that batch's axis at its end."""
 
 # The IR gives these attributes a meaning of their own.
 _RESERVED = ("callee", "functions", "mapped")
@@ -57,7 +57,10 @@ class Foreign(Primitive):
         return TensorType(spec.dtype, spec.shape)
 
     def _checked(self, /, *arrays: Array, **attrs: Any) -> Array:
-        """Compiled code trusts the type rule, and the user's function may keep what it is given."""
+        """Run the user's kernel, and check its result, since compiled code trusts the type rule.
+
+        The result is copied, because the kernel may keep the array and change it later.
+        """
         promised = self._result_type(*[TensorType(x.dtype, x.shape) for x in arrays], **attrs)
         result = np.array(self._kernel(*[wrap(x)._numpy() for x in arrays], **attrs))
         if not promised.admits(got := TensorType(result.dtype, result.shape)):
@@ -82,7 +85,9 @@ def _is_constant(value: Any) -> bool:
     return isinstance(value, Hashable) and not isinstance(value, ArrayMethods)
 
 
-def _member_type(types: Sequence[TensorType], op: Foreign, options: Any, axes: Axes) -> TensorType:
+def _member_type(
+    types: Sequence[TensorType], op: Foreign, options: Any, axes: MemberAxes
+) -> TensorType:
     pairs = zip(types, axes, strict=True)
     own = [x.with_shape(x.shape[: len(x.shape) - sum(flags)]) for x, flags in pairs]
     return op.infer(own, dict(options))[0]
@@ -93,7 +98,7 @@ def _infer_each(mask: TensorType, *inputs: TensorType, **call: Any) -> TensorTyp
     return member.with_shape((*member.shape, *mask.shape))
 
 
-def _each(mask: Array, *inputs: Array, op: Foreign, options: Any, axes: Axes) -> Array:
+def _each(mask: Array, *inputs: Array, op: Foreign, options: Any, axes: MemberAxes) -> Array:
     dtype, shape, _ = _member_type(
         [TensorType(x.dtype, x.shape) for x in inputs], op, options, axes
     )

@@ -123,7 +123,9 @@ def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> Tensor:
     x = asarray(x)
     rank = x.ndim + len(as_shape(axis))
     axes, dims = some_axes("expand_dims", axis, rank), iter(x._shape)
-    return reshape(x, [1 if a in axes else next(dims) for a in range(rank)]) if axes else asarray(x)
+    if not axes:
+        return x
+    return reshape(x, [1 if a in axes else next(dims) for a in range(rank)])
 
 
 def squeeze(x: ArrayLike, /, axis: int | Sequence[int]) -> Tensor:
@@ -213,30 +215,44 @@ def broadcast_to(x: ArrayLike, /, shape: ShapeLike) -> Tensor:
 
 
 def unbroadcast(cotangent: Tensor, x: Tensor) -> Tensor:
-    """Sum over the axes along which `x` was broadcast to the shape of `cotangent`."""
+    """Sum over the axes along which `x` was broadcast to the shape of `cotangent`.
+
+    A run-time dimension of `x` may or may not be 1. So that axis of the cotangent is split in two,
+    of which the first counts the copies and is summed:
+
+        x: [n]    cotangent: [m]    gives    sum(reshape(cotangent, [m if n == 1 else 1, n]), 0)
+    """
     if cotangent.type.shape == x.type.shape and x.type.size is not None:
         return cotangent
     extra = cotangent.ndim - x.ndim
-    # Split each axis into the copies that were made, and the axis of `x`.
     shape, copies = list(cotangent._shape[:extra]), list(range(extra))
     for static, dim, total in zip(x.type.shape, x._shape, cotangent._shape[extra:], strict=True):
-        if static in (1, None):
+        if static == 1:
             copies.append(len(shape))
-            shape.append(total if static == 1 else 1 + (asarray(dim) == 1) * (total - 1))
-        if static != 1:
+            shape.append(total)
+        elif static is None:
+            copies.append(len(shape))
+            shape += [1 + (asarray(dim) == 1) * (total - 1), dim]
+        else:
             shape.append(dim)
     return reshape(reshape(cotangent, shape).sum(axis=tuple(copies)), x._shape)
 
 
 def _window(axis: int, start: int, count: int, step: int) -> tuple[slice, ...]:
     stop = start + count * step
-    chosen = slice(start, stop if stop >= 0 else None, step) if count else slice(0)
+    if not count:
+        chosen = slice(0)
+    elif stop < 0:  # Python would count it from the end.
+        chosen = slice(start, None, step)
+    else:
+        chosen = slice(start, stop, step)
     return (*[slice(None)] * axis, chosen)
 
 
 def _infer_window(
     op: str, x: TensorType, /, *operands: TensorType, axis: int, sizes: Shape, step: int
 ) -> TensorType:
+    """For `slice` the window lies in `x`, and for `pad` in the result."""
     check_axis(op, axis, x)
     check_sizes(op, sizes, operands)
     check_attribute(op, "sizes", len(sizes) == 2 and (sizes[1] or 0) >= 0)

@@ -26,6 +26,7 @@ class _Operand(NamedTuple):
 
 
 def _labels(term: str, rank: int | None, most: int = 0) -> tuple[int, ...]:
+    """In the result, whose `rank` is None, an ellipsis is `most` axes."""
     if (match := _TERM.fullmatch(term)) is None:
         raise ValueError(f"einsum: expected letters and at most one ellipsis, got {term!r}")
     before, ellipsis, after = match.groups()
@@ -50,20 +51,23 @@ def _without_repeats(x: Tensor, labels: tuple[int, ...]) -> _Operand:
 
 
 def _keeping(operand: _Operand, needed: Sequence[int]) -> _Operand:
+    """Sum over the axes whose labels are not needed."""
     axes = [axis for axis, label in enumerate(operand.labels) if label not in needed]
     kept = tuple(label for label in operand.labels if label in needed)
     return _Operand(sum_p(operand.tensor, axes, False), kept)
 
 
 def _product(a: _Operand, b: _Operand, needed: Sequence[int]) -> _Operand:
+    """Contract two operands, and keep the labels that later operands or the result need."""
     a, b = _keeping(a, [*needed, *b.labels]), _keeping(b, [*needed, *a.labels])
     own, other = (dict(zip(x.labels, x.tensor._shape, strict=True)) for x in (a, b))
     for label in set(own) & set(other):
         try:
-            (own[label],) = (other[label],) = broadcast_shapes([own[label]], [other[label]])
+            (size,) = broadcast_shapes([own[label]], [other[label]])
         except ValueError:
             shapes = f"{a.tensor.type} and {b.tensor.type}"
             raise ValueError(f"einsum: the shapes of {shapes} do not match") from None
+        own[label] = other[label] = size
     left, right = broadcast_to(a.tensor, [*own.values()]), broadcast_to(b.tensor, [*other.values()])
     out = tuple(label for label in own | other if label in needed)
     return _Operand(dot(left, right, (a.labels, b.labels, out)), out)

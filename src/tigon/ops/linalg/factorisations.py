@@ -113,7 +113,8 @@ def _off_diagonal(x: Tensor) -> Tensor:
 def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
     """`x[i, j] / (values[j] - values[i])` off the diagonal, and zero on it.
 
-    Zero over a gap of zero is zero, so that equal values spoil only what depends on their vectors.
+    Where two values are equal, 0 / 0 is taken as 0. So a derivative that does not depend on their
+    vectors stays finite.
     """
     apart = _off_diagonal(x)
     gaps = where(apart, values[..., None, :] - values[..., None], 1)
@@ -144,7 +145,8 @@ def _solve_tangent(x: Tensor, a: Tensor, b: Tensor, da: Tensor | None, db: Tenso
 
 
 class _Solve(Factorisation):
-    """Other rules solve for tangents, so this one cannot leave reverse mode to transposition."""
+    """Its reverse rule is explicit: the other ops' tangents apply `solve`, and to transpose those
+    by transposing this op's tangent, which applies `solve` again, would never end."""
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         assert cotangents[0] is not None
@@ -337,7 +339,8 @@ def _complete_tangent(full: Tensor, basis: Tensor, change: Tensor) -> Tensor:
     return concat([change, -(basis @ (adjoint(change) @ rest))], -1)
 
 
-# Adds orthonormal columns until the matrix is square. They turn only as far as they must.
+# Adds orthonormal columns until the matrix is square. They are fixed only up to a rotation, so
+# their tangent is the smallest that keeps them orthogonal to the given ones.
 complete_p = Factorisation("complete_basis", _infer_complete, _complete, _complete_tangent)
 
 

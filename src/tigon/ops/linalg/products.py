@@ -26,7 +26,10 @@ from tigon.ops.base.shaping import broadcast_to, expand_dims, moveaxis
 from tigon.ops.math.complex_numbers import conj
 
 Labels: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
-"""A label for each axis of both operands and the result. Each is in at least two of the three."""
+"""A label for each axis of both operands and the result. Each is in at least two of the three.
+
+A matrix product is `((0, 1), (1, 2), (0, 2))`, as einsum's "ij,jk->ik".
+"""
 
 
 def _are_valid(labels: Labels, a: TensorType, b: TensorType) -> bool:
@@ -36,6 +39,7 @@ def _are_valid(labels: Labels, a: TensorType, b: TensorType) -> bool:
         return False
     left, right, out = map(set, labels)
     has_ranks = (len(left), len(right)) == (len(a.shape), len(b.shape))
+    # The result has each label that only one operand has, and none that neither has.
     return has_ranks and left ^ right <= out <= left | right
 
 
@@ -81,7 +85,11 @@ def _batch_dot(
 ) -> Tensor:
     member = (1 + max(labels[0] + labels[1], default=0),)
     left, right, out = labels
-    return dot(a, b, (left + member * batched[0], right + member * batched[1], out + member))
+    if batched[0]:
+        left += member
+    if batched[1]:
+        right += member
+    return dot(a, b, (left, right, out + member))
 
 
 class _Dot(Primitive):
@@ -127,8 +135,11 @@ def _broadcast_stacks(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     shapes = list(a._shape), list(b._shape)
     for axis in range(-min(a.ndim, b.ndim), -2):
         m, n = shapes[0][axis], shapes[1][axis]
-        size = where(m == 1, n, m) if isinstance(m, Tensor) else n if m == 1 else m
-        shapes[0][axis] = shapes[1][axis] = size
+        if isinstance(m, Tensor):
+            m = where(m == 1, n, m)
+        elif m == 1:
+            m = n
+        shapes[0][axis] = shapes[1][axis] = m
     return broadcast_to(a, shapes[0]), broadcast_to(b, shapes[1])
 
 
@@ -139,7 +150,9 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
         raise ValueError(f"matmul: a scalar has no axis to contract, got {a.type} and {b.type}")
     if min(a.ndim, b.ndim) > 2:
         a, b = _broadcast_stacks(a, b)
-    row, inner, column = (0,) * (a.ndim > 1), (1,), (2,) * (b.ndim > 1)
+    row = (0,) if a.ndim > 1 else ()
+    inner = (1,)
+    column = (2,) if b.ndim > 1 else ()
     stacks = [tuple(range(x.ndim, 2, -1)) for x in (a, b)]
     left, right = stacks[0] + row + inner, stacks[1] + inner + column
     return dot(a, b, (left, right, max(stacks, key=len) + row + column))

@@ -43,21 +43,30 @@ class _Comparison(Elementwise):
         if not isinstance(a, Tensor) and not isinstance(b, Tensor):
             return asarray(self._on_numbers(a, b))
         if not isinstance(a, Tensor) or not isinstance(b, Tensor):
-            tensor = a if isinstance(a, Tensor) else b
-            number, limits = b if tensor is a else a, np.iinfo(tensor.dtype)
-            if limits.min <= number <= limits.max:
-                return super().__call__(a, b)
-            answer = self._on_numbers(*[0 if x is tensor else x for x in operands])
-            return broadcast_to(answer, tensor._shape)
+            return self._with_number(a, b)
         if a.dtype.kind != b.dtype.kind and uint64 in (a.dtype, b.dtype):
-            signed = a if a.dtype.kind == "i" else b
-            if_negative = self._on_numbers(*[-1 if x is signed else 0 for x in operands])
-            unsigned = [asarray(asarray(x), uint64) for x in operands]
-            return where(asarray(signed) < 0, if_negative, super().__call__(*unsigned))
+            return self._with_mixed_signs(a, b)
         return super().__call__(*[asarray(x, int64) if x.weak else x for x in operands])
 
+    def _with_number(self, a: Any, b: Any) -> Tensor:
+        """A number that the tensor's dtype cannot hold compares with each element as with 0."""
+        tensor, number = (a, b) if isinstance(a, Tensor) else (b, a)
+        limits = np.iinfo(tensor.dtype)
+        if limits.min <= number <= limits.max:
+            return super().__call__(a, b)
+        answer = self._on_numbers(*[0 if x is tensor else x for x in (a, b)])
+        return broadcast_to(answer, tensor._shape)
+
+    def _with_mixed_signs(self, a: Tensor, b: Tensor) -> Tensor:
+        """Promotion would compare uint64 and a signed integer as floats, which lose digits."""
+        signed = a if a.dtype.kind == "i" else b
+        if_negative = self._on_numbers(*[-1 if x is signed else 0 for x in (a, b)])
+        unsigned = [asarray(asarray(x), uint64) for x in (a, b)]
+        return where(asarray(signed) < 0, if_negative, super().__call__(*unsigned))
+
     def _on_numbers(self, a: int, b: int) -> bool:
-        return bool(getattr(np, self.name)((a > b) - (a < b), 0))
+        sign = (a > b) - (a < b)  # The numbers themselves may be too large for NumPy.
+        return bool(getattr(np, self.name)(sign, 0))
 
 
 def _is_integer(operand: Any) -> bool:
@@ -174,8 +183,12 @@ def pow(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     if type(x2) in (int, float) and base.dtype.kind != "c":
         if x2 == 0.5:
             return sqrt(base)
-        if x2 in (1, 2, 3, 4):
-            return base if x2 == 1 else square(square(base)) if x2 == 4 else base * base ** (x2 - 1)
+        if x2 == 1:
+            return base
+        if x2 in (2, 3):
+            return base * base ** (x2 - 1)
+        if x2 == 4:
+            return square(square(base))
     if base.dtype.kind == "i":
         failed = x2 < 0 if type(x2) is int else exponent < 0
         raise_if(failed, ValueError("pow: integers to negative integer powers are not allowed"))

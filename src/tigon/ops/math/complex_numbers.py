@@ -43,7 +43,7 @@ def _join(re: Array, im: Array) -> Array:
     return result
 
 
-class _Join(Primitive):
+class _Complex(Primitive):
     def passes_derivative(self, index: int) -> bool:
         return True
 
@@ -60,7 +60,7 @@ class _Join(Primitive):
         ]
 
 
-complex_p: Primitive = _Join(
+complex_p: Primitive = _Complex(
     "complex",
     infer=_infer_join,
     numpy=_join,

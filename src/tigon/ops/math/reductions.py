@@ -98,7 +98,7 @@ class Reduction(Primitive):
     def vjp_reads(self, active: tuple[bool, ...]) -> tuple[()] | None:
         return () if self._partial is None else None
 
-    def _chain(self, op: Op, derivative: Tensor | None) -> Tensor:
+    def _chain_rule(self, op: Op, derivative: Tensor | None) -> Tensor:
         assert derivative is not None
         (x,), axes = op.inputs, op.attrs["axes"]
         if self._partial is None:
@@ -106,7 +106,7 @@ class Reduction(Primitive):
         return scale(derivative, self._partial(expand_dims(op.outputs[0], axes), x, axes))
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
-        return [sum(self._chain(op, tangents[0]), op.attrs["axes"])]
+        return [sum(self._chain_rule(op, tangents[0]), op.attrs["axes"])]
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         (cotangent,), axes = cotangents, op.attrs["axes"]
@@ -114,9 +114,9 @@ class Reduction(Primitive):
         is_leading = axes == tuple(range(len(axes)))  # Broadcasting puts such axes back.
         if is_leading and self._partial is None and type(cotangent) is Tensor:
             sizes = op.inputs[0].type.shape
-            if None not in sizes:  # The sum that ends most losses, with nothing to check.
+            if None not in sizes:  # A short path for the sum that ends most losses.
                 return chain.get().apply(broadcast_p, (cotangent,), {"sizes": sizes})
-        return [self._chain(op, cotangent if is_leading else expand_dims(cotangent, axes))]
+        return [self._chain_rule(op, cotangent if is_leading else expand_dims(cotangent, axes))]
 
 
 def _share_of_ties(y: Tensor, x: Tensor, axes: Axes) -> Tensor:
@@ -125,7 +125,10 @@ def _share_of_ties(y: Tensor, x: Tensor, axes: Axes) -> Tensor:
 
 
 def _product_of_others(y: Tensor, x: Tensor, axes: Axes) -> Tensor:
-    """Those before times those after. Dividing `y` would fail at zeros, and when it underflows."""
+    """For each element, the product of those before it times the product of those after it.
+
+    `y / x` would be wrong where `x` is zero, and where `y` underflows.
+    """
 
     def before(row: Tensor) -> Tensor:
         return previous(cumulative_prod(row, 0), 0, 1)

@@ -14,6 +14,9 @@ _ROOT_PI = math.sqrt(math.pi)
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _SHIFT = 10  # From here on, the asymptotic series are right to the last digit.
 
+_ERFC_UNDERFLOWS = 28
+_WINITZKI = 0.147  # The constant of his approximation to erf.
+
 # Taylor's series of erf(x) / x, in x**2.
 _ERF = [2 / _ROOT_PI * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(19)]
 # fmt: off
@@ -48,20 +51,20 @@ def _erf_near_zero(x: Any) -> Any:
     return x * _polynomial(x * x, _ERF)
 
 
-def _tail(m: Any, size: Any) -> Any:
-    """erfc, from 1 upwards."""
-    x = m.where(size > 28, 28, size)
+def _erfc_from_one(m: Any, size: Any) -> Any:
+    """erfc, for arguments of at least 1."""
+    x = m.where(size > _ERFC_UNDERFLOWS, _ERFC_UNDERFLOWS, size)
     head = m.rint(x * 65536) / 65536  # Its square is exact, so the exponential loses no digits.
     scaled = _polynomial((x - 3) / (x + 3), _ERFC) / x
     return scaled * m.exp((head - x) * (head + x)) * m.exp(-head * head)
 
 
 def erf(m: Any, x: Any) -> Any:
-    return m.where(abs(x) < 1, _erf_near_zero(x), m.copysign(1 - _tail(m, abs(x)), x))
+    return m.where(abs(x) < 1, _erf_near_zero(x), m.copysign(1 - _erfc_from_one(m, abs(x)), x))
 
 
 def erfc(m: Any, x: Any) -> Any:
-    tail = _tail(m, abs(x))
+    tail = _erfc_from_one(m, abs(x))
     return m.where(abs(x) < 1, 1 - _erf_near_zero(x), m.where(x < 0, 2 - tail, tail))
 
 
@@ -69,17 +72,19 @@ def erfinv(m: Any, y: Any) -> Any:
     """Winitzki's approximation, then Halley's method."""
     size = abs(y)
     log = m.log1p(-size) + m.log1p(size)
-    middle = 2 / (math.pi * 0.147) + log / 2
-    x = m.sqrt(abs(m.sqrt(middle * middle - log / 0.147) - middle))
+    middle = 2 / (math.pi * _WINITZKI) + log / 2
+    x = m.sqrt(abs(m.sqrt(middle * middle - log / _WINITZKI) - middle))
     x = m.where(size < 0.01, size * (_ROOT_PI / 2), x)
     for _ in range(3):
-        excess = m.where(x < 1, _erf_near_zero(x) - size, (1 - size) - _tail(m, x))
+        excess = m.where(x < 1, _erf_near_zero(x) - size, (1 - size) - _erfc_from_one(m, x))
         step = excess * m.exp(x * x) * (_ROOT_PI / 2)
         x = x - step / (1 + x * step)
     return m.copysign(m.where(m.equal(size, 1), math.inf, x), y)
 
 
 def _lgamma_of_positive(m: Any, x: Any) -> Any:
+    """Stirling's series from `_SHIFT` on. A smaller `x` is moved to within 0.5 of 2, where there is
+    an interpolant, by the recurrence `gamma(x + 1) = x * gamma(x)`."""
     whole = m.rint(x)
     part = x - whole
     rising = m.where(whole > 2, part + 2, 1)
@@ -102,13 +107,15 @@ def lgamma(m: Any, x: Any) -> Any:
 
 
 def digamma(m: Any, x: Any) -> Any:
+    """The asymptotic series at `x + _SHIFT`, then the recurrence down. Reflected below zero."""
     z = m.where(x < 0, 1 - x, x)
     far = z + _SHIFT
     terms = [0, *[b / (2 * n) for n, b in enumerate(_BERNOULLI, 1)]]
     total = m.log(far) - 0.5 / far - _polynomial(1 / (far * far), terms)
     for k in range(_SHIFT - 1, 0, -1):
         total = total - 1 / (z + k)
-    total, part = total - 1 / z, x - m.rint(x)
+    total = total - 1 / z
+    part = x - m.rint(x)
     reflected = m.where(m.equal(part, 0), math.nan, total - math.pi / m.tan(part * math.pi))
     return m.where(x < 0, reflected, total)
 

@@ -27,18 +27,28 @@ from tigon.ops.math.arithmetic import clip, less, log, minimum, sign, sqrt
 from tigon.ops.math.cumulative import cumulative_sum
 from tigon.ops.math.special import erfinv, logsumexp, ndtr
 from tigon.ops.math.transcendental import exp, logistic, tan
-from tigon.ops.random.prng import bits, key_or_next, normal, prepared, split, unit_interval
+from tigon.ops.random.prng import (
+    bits,
+    key_or_next,
+    normal,
+    shape_and_parameters,
+    split,
+    unit_interval,
+)
 from tigon.ops.random.rejection import draw
+
+_MAX_TAIL = 37  # Standard deviations, beyond which `ndtr` underflows.
+_TINY_LEVEL = 1e-4
 
 
 def _require(name: str, holds: Tensor, what: str) -> None:
     raise_if(~holds, ValueError(f"{name}: {what}"))
 
 
-def _located(
+def _location_scale(
     name: str, shape: Any, loc: Any, scale: Any, dtype: Any, key: Any, quantile: Any
 ) -> Tensor:
-    shape, centre, spread = prepared(name, shape, dtype, loc, scale)
+    shape, centre, spread = shape_and_parameters(name, shape, dtype, loc, scale)
     _require(name, spread >= 0, "`scale` must not be negative")
     draws: Tensor = centre + spread * quantile(unit_interval(shape, dtype, key))
     return draws
@@ -52,7 +62,7 @@ def exponential(
     key: ArrayLike | None = None,
 ) -> Tensor:
     """Exponential draws with mean `scale`."""
-    return _located("exponential", shape, 0, scale, dtype, key, lambda u: -log(u))
+    return _location_scale("exponential", shape, 0, scale, dtype, key, lambda u: -log(u))
 
 
 def laplace(
@@ -64,7 +74,7 @@ def laplace(
     key: ArrayLike | None = None,
 ) -> Tensor:
     """Double exponential draws."""
-    return _located(
+    return _location_scale(
         "laplace",
         shape,
         loc,
@@ -84,7 +94,7 @@ def gumbel(
     key: ArrayLike | None = None,
 ) -> Tensor:
     """Draws from the distribution of a maximum."""
-    return _located("gumbel", shape, loc, scale, dtype, key, lambda u: -log(-log(u)))
+    return _location_scale("gumbel", shape, loc, scale, dtype, key, lambda u: -log(-log(u)))
 
 
 def cauchy(
@@ -96,7 +106,9 @@ def cauchy(
     key: ArrayLike | None = None,
 ) -> Tensor:
     """Cauchy draws."""
-    return _located("cauchy", shape, loc, scale, dtype, key, lambda u: tan(math.pi * (u - 0.5)))
+    return _location_scale(
+        "cauchy", shape, loc, scale, dtype, key, lambda u: tan(math.pi * (u - 0.5))
+    )
 
 
 def truncated_normal(
@@ -108,10 +120,11 @@ def truncated_normal(
     key: ArrayLike | None = None,
 ) -> Tensor:
     """Standard normal draws between `low` and `high`, of which one is within 37 of zero."""
-    shape, *bounds = prepared("truncated_normal", shape, dtype, low, high)
+    shape, *bounds = shape_and_parameters("truncated_normal", shape, dtype, low, high)
     low, high = (asarray(bound, float64) for bound in bounds)
     _require("truncated_normal", low < high, "`high` must be above `low`")
-    _require("truncated_normal", (low < 37) & (high > -37), "the range is too far in the tail")
+    is_in_reach = (low < _MAX_TAIL) & (high > -_MAX_TAIL)
+    _require("truncated_normal", is_in_reach, "the range is too far in the tail")
     # Only the lower tail's probabilities keep their digits, so the upper one is mirrored.
     side = where(low > -high, -1.0, 1.0)
     first, last = ndtr(side * low), ndtr(side * high)
@@ -120,9 +133,12 @@ def truncated_normal(
 
 
 def _normal_quantile(level: Tensor) -> Tensor:
-    """`erfinv` cannot tell tiny levels apart. Newton's method on their logarithm can."""
-    is_tiny = level < 1e-4
-    tail = log(where(is_tiny, level, 1e-4))
+    """The inverse of `ndtr`.
+
+    `2 * level - 1` rounds a tiny level away, so there it is Newton's method on the logarithm.
+    """
+    is_tiny = level < _TINY_LEVEL
+    tail = log(where(is_tiny, level, _TINY_LEVEL))
     x = -sqrt(-2 * tail - log(-4 * math.pi * tail))
     for _ in range(4):
         below = ndtr(x)
@@ -139,7 +155,9 @@ def multivariate_normal(
     key: ArrayLike | None = None,
 ) -> Tensor:
     """Gaussian vectors, along a last axis after `shape`. `cov` is positive definite."""
-    (_, centre), (_, cov) = (prepared("multivariate_normal", (), dtype, x) for x in (mean, cov))
+    (_, centre), (_, cov) = (
+        shape_and_parameters("multivariate_normal", (), dtype, x) for x in (mean, cov)
+    )
     error = ValueError(f"multivariate_normal: `cov` of {cov.type} does not fit {centre.type}")
     raise_if(centre.ndim < 1 or cov.ndim < 2, error)
     size = centre._shape[-1]
@@ -178,7 +196,7 @@ def gamma(
     key: ArrayLike | None = None,
 ) -> Tensor:
     """Gamma draws with mean `concentration * scale`."""
-    shape, concentration, scale = prepared("gamma", shape, dtype, concentration, scale)
+    shape, concentration, scale = shape_and_parameters("gamma", shape, dtype, concentration, scale)
     _require("gamma", scale >= 0, "`scale` must not be negative")
     return asarray(scale * _standard_gamma("gamma", shape, concentration, key), dtype)
 
@@ -192,7 +210,8 @@ def beta(
     key: ArrayLike | None = None,
 ) -> Tensor:
     """Beta draws with mean `a / (a + b)`."""
-    (shape, a, b), keys = prepared("beta", shape, dtype, a, b), split(key_or_next(key))
+    shape, a, b = shape_and_parameters("beta", shape, dtype, a, b)
+    keys = split(key_or_next(key))
     odds = _log_gamma("beta", shape, a, keys[0]) - _log_gamma("beta", shape, b, keys[1])
     return asarray(logistic(odds), dtype)
 
@@ -207,7 +226,9 @@ def dirichlet(
     """Vectors that sum to one, along a last axis after `shape`."""
     if not asarray(concentration).ndim:
         raise ValueError("dirichlet: `concentration` must have an axis, got a scalar")
-    shape, concentration = prepared("dirichlet", (*as_shape(shape), 1), dtype, concentration)
+    shape, concentration = shape_and_parameters(
+        "dirichlet", (*as_shape(shape), 1), dtype, concentration
+    )
     logs = _log_gamma("dirichlet", shape, concentration, key)
     return asarray(exp(logs - logsumexp(logs, -1, keepdims=True)), dtype)
 
@@ -216,7 +237,8 @@ def student_t(
     shape: ShapeLike, df: ArrayLike, *, dtype: DTypeLike = float64, key: ArrayLike | None = None
 ) -> Tensor:
     """Draws from Student's t distribution with `df` degrees of freedom."""
-    (shape, df), keys = prepared("student_t", shape, dtype, df), split(key_or_next(key))
+    shape, df = shape_and_parameters("student_t", shape, dtype, df)
+    keys = split(key_or_next(key))
     _require("student_t", df > 0, "`df` must be positive")
     precision = _standard_gamma("student_t", shape, df / 2, keys[0]) / (df / 2)
     return asarray(normal(shape, key=keys[1]) / sqrt(precision), dtype)
@@ -224,7 +246,7 @@ def student_t(
 
 def bernoulli(shape: ShapeLike = (), p: ArrayLike = 0.5, *, key: ArrayLike | None = None) -> Tensor:
     """Booleans that are true with probability `p`."""
-    shape, p = prepared("bernoulli", shape, float64, p)
+    shape, p = shape_and_parameters("bernoulli", shape, float64, p)
     _require("bernoulli", (p >= 0) & (p <= 1), "`p` must be between 0 and 1")
     return less(unit_interval(shape, float64, key), p)
 
@@ -235,7 +257,9 @@ def binomial(
     """The number of successes in `n` trials that each succeed with probability `p`."""
     if (n := asarray(n)).dtype.kind not in "iu":
         raise TypeError(f"binomial: `n` must be an integer, got {n.type}")
-    shape, p = prepared("binomial", broadcast_shapes(as_shape(shape), n._shape), float64, p)
+    shape, p = shape_and_parameters(
+        "binomial", broadcast_shapes(as_shape(shape), n._shape), float64, p
+    )
     _require("binomial", n >= 0, "`n` must not be negative")
     _require("binomial", (p >= 0) & (p <= 1), "`p` must be between 0 and 1")
     parameters = broadcast_to(asarray(n, int64), shape), broadcast_to(p, shape)
@@ -244,7 +268,7 @@ def binomial(
 
 def poisson(shape: ShapeLike, rate: ArrayLike, *, key: ArrayLike | None = None) -> Tensor:
     """Poisson counts with mean `rate`."""
-    shape, rate = prepared("poisson", shape, float64, rate)
+    shape, rate = shape_and_parameters("poisson", shape, float64, rate)
     _require("poisson", rate >= 0, "`rate` must not be negative")
     return draw("poisson", key_or_next(key), broadcast_to(rate, shape))
 
@@ -255,10 +279,10 @@ def categorical(
     """Numbers of classes, with probabilities `softmax(logits)` along `axis`."""
     logits = asarray(logits, float64)
     logits = moveaxis(logits, one_axis("categorical", axis, logits.ndim), -1)
-    shape, _ = prepared("categorical", (*as_shape(shape), 1), float64, logits)
+    shape, _ = shape_and_parameters("categorical", (*as_shape(shape), 1), float64, logits)
     largest = reductions.max(logits, -1)
     _require("categorical", largest > -math.inf, "`logits` must allow some class, and have no NaN")
-    return reductions.argmax(logits + gumbel(shape, key=key), -1)
+    return reductions.argmax(logits + gumbel(shape, key=key), -1)  # The Gumbel-max trick.
 
 
 def _population(x: Any) -> Tensor:
@@ -297,6 +321,7 @@ def choice(
         raise_if(
             count > available, ValueError("choice: too few `options` to draw without `replace`")
         )
+        # An exponential race: the first `count` to arrive are a weighted sample without repeats.
         delays = exponential([size], key=key) / (1 if p is None else p)
         return rows[reshape(argsort(delays)[:count], shape)]
     if p is None:

@@ -23,9 +23,11 @@ def _branch(state: Tensor, number: int) -> Tensor:
 
 
 class _Generator(Variable):
-    """A draw reads the state and assigns a later one, and in between a whole call may run.
+    """A variable that gives each thread a state of its own, without a lock.
 
-    So the first thread to read a state claims it, and any other gets a branch of it. None waits.
+    A draw reads the state and assigns the next one, and a whole staged call may run in between.
+    Two threads that read the same state would draw the same numbers. So the first thread to read a
+    state claims it, and any other is given a branch of it.
     """
 
     __slots__ = ("_held", "_next_fork")

@@ -26,6 +26,7 @@ from tigon.ops.random.generator import generator as generator
 from tigon.ops.random.threefry import threefry
 
 _GOLDEN = 0x9E3779B97F4A7C15  # Odd, so the generator visits all 2**64 states.
+_FLOAT32_DIGITS, _FLOAT64_DIGITS = 24, 53
 
 
 def key(seed: ArrayLike) -> Tensor:
@@ -73,9 +74,9 @@ def bits(shape: Any, key: Any) -> Tensor:
     return threefry(key_or_next(key), astype(reshape(iota(math.prod(shape)), shape), uint64))
 
 
-def prepared(name: str, shape: Any, dtype: Any, *parameters: Any) -> tuple[Any, ...]:
-    """The shape of the draws, in which every element of a parameter gets its own; then the
-    parameters as floats."""
+def shape_and_parameters(name: str, shape: Any, dtype: Any, *parameters: Any) -> tuple[Any, ...]:
+    """The shape of the draws, which is `shape` broadcast with the parameters; and then the
+    parameters, as tensors of `dtype`."""
     if (dtype := as_dtype(dtype)).kind != "f":
         raise TypeError(f"{name}: `dtype` must be a floating-point type, got {dtype}")
     if isinstance(shape, Tensor) and shape.type == (uint64, (), False):
@@ -86,7 +87,7 @@ def prepared(name: str, shape: Any, dtype: Any, *parameters: Any) -> tuple[Any, 
 
 def unit_interval(shape: Any, dtype: Any, key: Any, closed: bool = False) -> Tensor:
     """Draws between 0 and 1. They are never 1, and 0 only if `closed`."""
-    digits = 24 if as_dtype(dtype) == float32 else 53
+    digits = _FLOAT32_DIGITS if as_dtype(dtype) == float32 else _FLOAT64_DIGITS
     whole = astype(bits(shape, key) >> (64 - digits), int64)
     return astype(whole if closed else whole | 1, dtype) * 2.0**-digits
 
@@ -100,7 +101,7 @@ def uniform(
     key: ArrayLike | None = None,
 ) -> Tensor:
     """Draws spread evenly from `low` to `high`."""
-    shape, start, stop = prepared("uniform", shape, dtype, low, high)
+    shape, start, stop = shape_and_parameters("uniform", shape, dtype, low, high)
     draws: Tensor = start + (stop - start) * unit_interval(shape, dtype, key, closed=True)
     return draws
 
@@ -113,8 +114,8 @@ def normal(
     dtype: DTypeLike = float64,
     key: ArrayLike | None = None,
 ) -> Tensor:
-    """Gaussian draws."""
-    shape, centre, spread = prepared("normal", shape, dtype, mean, std)
+    """Gaussian draws, by the Box-Muller transform."""
+    shape, centre, spread = shape_and_parameters("normal", shape, dtype, mean, std)
     pairs = unit_interval((2, *shape), dtype, key, closed=True)
     draws: Tensor = centre + spread * (sqrt(-2 * log1p(-pairs[0])) * cos(2 * math.pi * pairs[1]))
     return draws

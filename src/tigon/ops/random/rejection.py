@@ -33,9 +33,13 @@ _METHODS: dict[str, tuple[list[DType], DType]] = {
 
 
 def _gamma_slope(a: Array, x: Array) -> Array:
-    """How a gamma draw `x` moves with the concentration `a`, if its quantile stays the same."""
+    """How a gamma draw `x` moves with the concentration `a`, if its quantile stays the same.
+
+    That is `-(dP/da) / (dP/dx)` for the distribution function `P`, summed from the power series of
+    the incomplete gamma function.
+    """
     a, x = np.broadcast_arrays(a, x)
-    # Wilson and Hilferty's cube is normal enough where the series would take too long.
+    # Where the series would take too long, `cbrt(x / a)` is nearly normal (Wilson and Hilferty).
     root = np.cbrt(x / a)
     cube = x / a + 3 * root**2 * (1 / (9 * a) - (root - 1 + 1 / (9 * a)) / 2)
     is_summed = (a > 0) & (a < _NEARLY_NORMAL) & (x > 0) & (x < 2 * a + 100)

@@ -7,6 +7,7 @@ from typing import Any
 from tigon.core.dtypes import Array, uint32, uint64
 from tigon.ops.base.elementwise import Elementwise
 
+_ROUNDS = 20
 _ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 _PARITY = 0x1BD11BDA
 
@@ -15,7 +16,7 @@ def encrypt(key: tuple[Any, Any], counter: tuple[Any, Any]) -> tuple[Any, Any]:
     """The cipher, on pairs of anything that behaves as uint32: arrays, or LLVM values."""
     keys = (*key, key[0] ^ key[1] ^ _PARITY)
     low, high = counter[0] + keys[0], counter[1] + keys[1]
-    for step in range(20):
+    for step in range(_ROUNDS):
         rotation = _ROTATIONS[step % 8]
         low = low + high
         high = ((high << rotation) | (high >> (32 - rotation))) ^ low

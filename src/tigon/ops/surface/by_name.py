@@ -86,6 +86,7 @@ def execute(
 
 
 def _bind(name: str, inputs: Sequence[Any], attrs: Attrs) -> Callable[[], Any]:
+    """The call to make: of the array function if the arguments fit it, or else the primitive."""
     function, primitive = _function(name), _primitive(name)
     problems = []
     if function is not None:

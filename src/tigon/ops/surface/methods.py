@@ -48,7 +48,7 @@ _COMPARISONS: dict[str, Callable[..., Tensor]] = {
     "gt": arithmetic.greater,
     "ge": arithmetic.greater_equal,
 }
-# What each operator is on operands of one dtype, and whether they change places.
+# For operands of one dtype: the primitive of each operator, and whether it swaps them.
 _DIRECT: dict[str, tuple[Elementwise, bool]] = {
     "add": (arithmetic.add, False),
     "radd": (arithmetic.add, True),
@@ -96,7 +96,7 @@ def _binary(name: str, function: Callable[..., Tensor], reflected: bool = False)
 def _with_short_path(general: Any, primitive: Elementwise, reflected: bool) -> Any:
     """Skip promotion where there is none to do, and go straight to NumPy if nothing watches."""
     kernel = primitive.numpy
-    assert isinstance(kernel, np.ufunc)  # Which treats Python numbers as weak, as we do.
+    assert isinstance(kernel, np.ufunc)  # A ufunc treats Python numbers as weak, as we do.
     dtypes = {dtype for dtype in map(as_dtype, SUPPORTED) if dtype.kind in primitive._kinds}
     fits = {float: {d for d in dtypes if d.kind in "fc"}, int: dtypes - {bool_}}
     new, get_chain, ndarray = Tensor.__new__, chain.get, np.ndarray
@@ -110,9 +110,8 @@ def _with_short_path(general: Any, primitive: Elementwise, reflected: bool) -> A
             if dtype is not b.dtype or dtype not in dtypes:
                 return general(self, other)
             if handler is not EAGER:
-                return handler.apply(primitive, (other, self) if reflected else (self, other), {})[
-                    0
-                ]
+                operands = (other, self) if reflected else (self, other)
+                return handler.apply(primitive, operands, {})[0]
         elif handler is EAGER and a.dtype in fits.get(type(other), ()):
             b = other
         else:
@@ -156,6 +155,7 @@ def _misfit(tensor: Tensor, variable: Variable) -> ValueError:
 
 
 def _install() -> None:
+    """Set the methods on the base class of tensors and variables, which cannot import the ops."""
     methods: dict[str, Any] = {
         "__getitem__": getitem,
         "astype": astype,

@@ -43,8 +43,10 @@ _SHARED = {
 }
 
 
-def _spread(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def spread(
+def _with_ddof(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`std` or `var`, with NumPy's argument too."""
+
+    def dispersion(
         x: ArrayLike,
         /,
         axis: Axis = None,
@@ -57,8 +59,8 @@ def _spread(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
             raise ValueError(f"{function.__name__}: give `ddof` or `correction`, not both")
         return function(x, axis, correction=ddof or correction, keepdims=keepdims)
 
-    spread.__doc__ = f"{function.__doc__} `ddof` is NumPy's name for `correction`."
-    return spread
+    dispersion.__doc__ = f"{function.__doc__} `ddof` is NumPy's name for `correction`."
+    return dispersion
 
 
 def _running(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -126,10 +128,10 @@ METHODS: dict[str, Callable[..., Tensor]] = {
     "ravel": _ravel,
     "reshape": _reshape,
     "squeeze": _squeeze,
-    "std": _spread(std),
+    "std": _with_ddof(std),
     "swapaxes": _swapaxes,
     "transpose": _transpose,
-    "var": _spread(var),
+    "var": _with_ddof(var),
 }
 
 

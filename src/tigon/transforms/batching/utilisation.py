@@ -12,7 +12,7 @@ from tigon.core.tensor import Tensor
 from tigon.graph.builder import fill
 from tigon.graph.control import batch_p
 from tigon.graph.ir import Function, Node, const_p, reachable
-from tigon.ops.base.effects import Census, perform
+from tigon.ops.base.effects import LaneCounter, perform
 from tigon.transforms.effects import without_output
 from tigon.transforms.replay import Rewriter, replay_nodes
 from tigon.transforms.reverse import expand_gradients
@@ -68,7 +68,7 @@ class _Prober(Rewriter):
     def __init__(self, in_batches: set[Function]) -> None:
         super().__init__()
         self._in_batches = in_batches
-        self.probes: list[tuple[tuple[str, int, int], Census]] = []
+        self.probes: list[tuple[tuple[str, int, int], LaneCounter]] = []
 
     def function(self, function: Function) -> Function:
         if function not in self._in_batches or function in self._copies:
@@ -92,5 +92,5 @@ class _Prober(Rewriter):
         if places := [n.location for n in nodes if n.location and n.primitive is not const_p]:
             first = places[0]
             lines = [x.line for x in places if (x.file, x.function) == (first.file, first.function)]
-            self.probes.append(((first.file, min(lines), max(lines)), Census()))
+            self.probes.append(((first.file, min(lines), max(lines)), LaneCounter()))
             perform(self.probes[-1][1], ())

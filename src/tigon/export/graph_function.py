@@ -107,7 +107,7 @@ def _commits(node: Node) -> bool:
     return isinstance(action := node.attrs.get("action"), Raise) and bool(action.variables)
 
 
-class _Uncommitted(Rewriter):
+class _WithoutCommits(Rewriter):
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         if not _commits(node):
             return super().node(node, inputs)
@@ -117,10 +117,15 @@ class _Uncommitted(Rewriter):
 
 
 def _nested(function: Function) -> Function:
-    """Inside another trace, which numbers its variables otherwise, an error commits nothing."""
+    """The version to call inside another trace, in which an error commits no assignments.
+
+    A `Raise` names the variables to commit by their numbers, which the outer trace does not share.
+    """
     with transforming:
         if "nested" not in function.derived:
             commits = any(map(_commits, all_nodes(function)))
-            function.derived["nested"] = _Uncommitted().function(function) if commits else function
+            function.derived["nested"] = (
+                _WithoutCommits().function(function) if commits else function
+            )
     nested: Function = function.derived["nested"]
     return nested

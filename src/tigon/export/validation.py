@@ -1,4 +1,4 @@
-"""Reads a graph that nobody vouches for, and refuses whatever tracing could not have made."""
+"""Reads an untrusted graph, and refuses whatever tracing could not have made."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def check_counts(graph: Any) -> None:
         raise FormatError(f"it has {nodes} nodes, over the limit of {MAX_NODES}")
 
 
-class ScreeningReader(GraphReader):
+class ValidatingReader(GraphReader):
     """The elements of the arrays are in `data`, in the order in which the graph is read."""
 
     def __init__(self, graph: Any, data: memoryview, version: int) -> None:
@@ -44,6 +44,7 @@ class ScreeningReader(GraphReader):
         self._data, self._version = data, version
 
     def entry(self) -> tuple[Function, dict[str, Any]]:
+        """Read every function, and then check the graph as a whole."""
         found = super().entry()
         if self._data:
             raise FormatError(f"{len(self._data)} bytes belong to no array")
@@ -51,10 +52,9 @@ class ScreeningReader(GraphReader):
         if any(type.linear for f in functions for type in f.param_types):
             raise FormatError("a function takes a stack, which only the compiler may make")
         _check_nesting(functions)
+        named = {f"{function.name} ({key})": function for key, function in self.functions.items()}
         try:
-            verify(
-                {function.name + f" ({key})": function for key, function in self.functions.items()}
-            )
+            verify(named)
         except VerificationError as error:
             raise FormatError(f"the graph does not verify {error}") from None
         return found
@@ -82,6 +82,7 @@ def _bodies(function: Function) -> Iterable[Function]:
 
 
 def _check_nesting(functions: Sequence[Function]) -> None:
+    """Only a `call` may recur, and a small file must not expand to a huge program."""
     try:
         order = list(graphlib.TopologicalSorter({f: _bodies(f) for f in functions}).static_order())
     except graphlib.CycleError as error:

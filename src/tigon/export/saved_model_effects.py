@@ -22,7 +22,7 @@ from tigon.staging.values.text import StagedText
 _NUMERIC_FIELD = re.compile(r"(%%)|(%(?:\(\w*\))?)[-+ #0]*\d*(?:\.\d*)?[diouxXeEfFgGcs]")
 
 
-class _Mark:
+class _Placeholder:
     """Stands for a tensor while a text is written out, whatever its format."""
 
     def __init__(self, text: str) -> None:
@@ -36,11 +36,13 @@ class _Mark:
 
 
 def _written(value: Any) -> Any:
+    """The value, with each staged text in it written out as a string."""
+
     def write(leaf: Any) -> Any:
         if not isinstance(leaf, StagedText):
             return leaf
         args = _written(leaf.args)
-        if leaf.write is operator.mod:  # A mark is no number, and must not be cut short.
+        if leaf.write is operator.mod:  # `%.2f` would refuse a placeholder, or cut it short.
             args = _NUMERIC_FIELD.sub(lambda found: found[1] or f"{found[2]}s", args[0]), args[1]
         return leaf.write(*args, **_written(leaf.options))
 
@@ -49,11 +51,16 @@ def _written(value: Any) -> Any:
 
 
 def _string(scope: Scope, template: Any, values: Sequence[Edge], spell: Callable[..., str]) -> Edge:
-    """`spell(*template)`, with the values in the template's holes."""
+    """`spell(*template)`, with the values in the template's holes.
+
+    Python writes the text with a unique placeholder in each hole, and it is split at those:
+
+        print("x is", hole)  gives  "x is <fence>0<fence>"  and then  format("x is {}", values[0])
+    """
     fence, numbers = secrets.token_hex(8), iter(range(len(values)))
 
     def marked(leaf: Any) -> Any:
-        return _Mark(f"{fence}{next(numbers)}{fence}") if isinstance(leaf, Hole) else leaf
+        return _Placeholder(f"{fence}{next(numbers)}{fence}") if isinstance(leaf, Hole) else leaf
 
     pieces = spell(*_written(tree.map_leaves(marked, template))).split(fence)
     return formatted(scope, pieces[::2], [values[int(number)] for number in pieces[1::2]])
@@ -83,8 +90,10 @@ def export_effect(scope: Scope, node: Node, inputs: Sequence[Edge]) -> bool:
         message = _string(scope, action.args.template(), values[len(action.variables) :], spell)
         raise_if(mask, action.error, message=message)
         return True
+    if not isinstance(action, Output):
+        return False
     try:
-        logger, stream, *call = action.fields() if isinstance(action, Output) else [True, None]
+        logger, stream, *call = action.fields()
     except NotPortable:
         return False
     if logger is not None:

@@ -6,12 +6,13 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from tigon.core import tree
 from tigon.core.dispatch import is_staging
 from tigon.core.tensor import Tensor
-from tigon.export.functions import GraphFunction
+from tigon.core.typing import Nest
+from tigon.export.graph_function import GraphFunction
 from tigon.export.interface import interface_of, paired
 from tigon.export.size_checks import checking_cotangents
 from tigon.formats.graphs import GraphWriter
@@ -24,6 +25,17 @@ from tigon.staging.trace.templates import Gap, Hole
 from tigon.transforms.replay import compact, transforming
 
 Concrete: TypeAlias = ConcreteFunction | GraphFunction
+
+
+class Named(Protocol):
+    """A `NameAttrList`, of which only the name is used."""
+
+    @property
+    def name(self) -> str: ...
+
+
+FunctionRef: TypeAlias = Concrete | str | Named
+"""A function, or its name in the default library."""
 
 
 def as_graph_function(f: Any, caller: str, argument: str) -> GraphFunction:
@@ -75,12 +87,11 @@ class FunctionLibrary(Mapping[str, GraphFunction]):
             del self._entries[name]
 
     def _enter(self, f: Concrete, name: str | None, keep: bool) -> str:
+        """Without `keep`, the entry lasts only as long as the function does."""
         with self._lock:
             present = self._present()
             if name is None:
-                known = (key for key, other in present.items() if other is f)
-                numbered = (f"{f.name}_{n}" if n > 1 else f.name for n in itertools.count(1))
-                name = next(itertools.chain(known, (n for n in numbered if n not in present)))
+                name = _name_for(f, present)
             if present.get(name, f) is not f:
                 raise ValueError(f"add: the library has another function named {name!r}")
             if keep or name not in present:
@@ -126,6 +137,15 @@ class FunctionLibrary(Mapping[str, GraphFunction]):
         return writer.message.library
 
 
+def _name_for(f: Concrete, present: Mapping[str, Concrete]) -> str:
+    """The name that it has already, or else the first free one of `f`, `f_2`, `f_3` and so on."""
+    for name, other in present.items():
+        if other is f:
+            return name
+    numbered = (f"{f.name}_{n}" if n > 1 else f.name for n in itertools.count(1))
+    return next(name for name in numbered if name not in present)
+
+
 _default = FunctionLibrary()
 
 
@@ -150,7 +170,7 @@ def resolve_function(value: Any, caller: str, argument: str) -> GraphFunction:
         raise ValueError(f"{caller}: `{argument}`: {error.args[0]}") from None
 
 
-def symbolic_gradient(f: Any, inputs: Sequence[Any], output_gradients: Any) -> list[Any]:
+def symbolic_gradient(f: FunctionRef, inputs: Sequence[Nest], output_gradients: Nest) -> list[Nest]:
     """The vector-Jacobian product of `f` at the positional arguments `inputs`, as one op.
 
     `f` is a concrete or loaded function, its name in the default library, or a `NameAttrList`.
@@ -186,6 +206,7 @@ def symbolic_gradient(f: Any, inputs: Sequence[Any], output_gradients: Any) -> l
 
 
 def _cotangents(function: GraphFunction, given: Any) -> list[Tensor | None]:
+    """The user's `output_gradients`, as a cotangent or None for each result of the IR."""
     template, types = function._interface.bindings.result, function._ir.result_types
     if isinstance(template, Hole) and isinstance(given, list | tuple) and len(given) == 1:
         # A list of one number is the value itself only if the result is a vector.

@@ -1,0 +1,35 @@
+"""The exception classes of `tigon.tf.errors`.
+
+A saved function may raise them, so they lie below `formats`, which reads them by name.
+"""
+
+
+class OpError(Exception):
+    """An op failed."""
+
+    @property
+    def message(self) -> str:
+        """What went wrong."""
+        return str(self)
+
+
+class InvalidArgumentError(OpError, ValueError):
+    """An op was given an argument that it cannot take."""
+
+
+class NotFoundError(OpError):
+    """A checkpoint is not there."""
+
+
+class DataLossError(OpError):
+    """A checkpoint is damaged."""
+
+
+class OutOfRangeError(OpError):
+    """An iterator has no more elements."""
+
+
+CLASSES = (DataLossError, InvalidArgumentError, NotFoundError, OpError, OutOfRangeError)
+
+for _class in CLASSES:
+    _class.__module__ = "tigon.tf.errors"  # The public name, for tracebacks and pickles.
