@@ -118,13 +118,13 @@ class Primitive:
         """Compute the results now."""
         assert self.numpy is not None, f"{self.name} exists only in the IR"
         arrays = list(map(_buffer_of, inputs))
-        self._check(arrays, attrs)
+        self._check(inputs, arrays, attrs)
         result = quiet_context().run(self.numpy, *arrays, **attrs)
         if result is None or self.multiple_results:
             return list(map(wrap, self.results(result)))
         return (wrap(result),)
 
-    def _check(self, arrays: Sequence[Array], attrs: Attrs) -> None:
+    def _check(self, inputs: Sequence[Tensor], arrays: Sequence[Array], attrs: Attrs) -> None:
         """Apply the type rule, unless it has accepted operands like these before."""
         key = (*map(_dtype_and_shape, arrays), *attrs.items())
         try:
@@ -132,7 +132,7 @@ class Primitive:
                 return
         except TypeError:  # An attribute is an array.
             key = ()
-        has_result = bool(self.infer([TensorType(x.dtype, x.shape) for x in arrays], attrs))
+        has_result = bool(self.infer([x.type for x in inputs], attrs))
         # The attributes of a check or an effect are new objects each time, and are not to be kept.
         if has_result and key:
             if len(self._accepted) >= _MAX_ACCEPTED:

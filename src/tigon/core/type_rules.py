@@ -37,7 +37,7 @@ def check_shapes(op: str, do_fit: object, *types: TensorType) -> None:
 
 
 def check_axis(op: str, axis: Any, x: TensorType) -> None:
-    check_attribute(op, "axis", is_index(axis, len(x.shape)))
+    check_attribute(op, "axis", type(axis) is int and 0 <= axis < len(x.shape))
 
 
 def same_along_axis(op: str, x: TensorType, /, *, axis: int) -> TensorType:

@@ -46,7 +46,8 @@ class TensorType(NamedTuple):
         return isinstance(self, PooledType)
 
     def with_shape(self, shape: Iterable[int | None]) -> TensorType:
-        return self._replace(shape=tuple(shape))
+        # Several times as fast as `_replace`, and most type rules end here.
+        return tuple.__new__(type(self), (self.dtype, tuple(shape), self.linear))
 
     def admits(self, other: TensorType) -> bool:
         """Whether every value of type `other` is also of this type."""

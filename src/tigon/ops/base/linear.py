@@ -52,7 +52,8 @@ def check_sizes(op: str, sizes: Shape, operands: Sequence[TensorType]) -> None:
     """For a type rule: `sizes` holds integers, and a None for each operand."""
     is_valid = type(sizes) is tuple and _SIZE_TYPES.issuperset(map(type, sizes))
     check_attribute(op, "sizes", is_valid)
-    check_operands(op, tuple(operands) == (SIZE,) * sizes.count(None), *operands)
+    if operands or None in sizes:
+        check_operands(op, tuple(operands) == (SIZE,) * sizes.count(None), *operands)
 
 
 def split_sizes(sizes: Iterable[SizeLike]) -> tuple[Shape, list[Tensor]]:

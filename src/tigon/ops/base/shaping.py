@@ -32,8 +32,9 @@ from tigon.ops.base.linear import SIZE, Linear, check_sizes, join_sizes, shared_
 
 
 def _check_not_negative(name: str, sizes: Sequence[Any]) -> None:
-    if any(size is not None and size < 0 for size in sizes):
-        raise ValueError(f"{name}: negative dimensions are not allowed")
+    for size in sizes:
+        if size is not None and size < 0:
+            raise ValueError(f"{name}: negative dimensions are not allowed")
 
 
 def _infer_dim(x: TensorType, /, *, axis: int) -> TensorType:
