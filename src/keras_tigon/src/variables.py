@@ -65,6 +65,14 @@ class Variable(variables.Variable, tg.Variable):  # type: ignore[misc]
 
     _numpy = numpy
 
+    def assign_add(self, value: Any) -> Any:
+        with self._updating():
+            return super().assign_add(value)
+
+    def assign_sub(self, value: Any) -> Any:
+        with self._updating():
+            return super().assign_sub(value)
+
     def ref(self) -> Reference:
         """A key that stands for this variable."""
         return Reference(self)

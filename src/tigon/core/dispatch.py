@@ -54,10 +54,14 @@ class Handler:
 
     def call(self, f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Call one of the user's functions. Staging converts it first."""
-        return f(*args, **kwargs)
+        resolve = resolver.get()
+        return (f if resolve is None else resolve(f))(*args, **kwargs)
 
 
 EAGER = Handler()
+
+resolver: ContextVar[Callable[[Any], Any] | None] = ContextVar("tigon.resolver", default=None)
+"""Gives what eager code calls in place of a function of the user's, after a staged call gave up."""
 
 
 chain: ContextVar[Handler] = ContextVar("tigon.chain", default=EAGER)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
+from tigon.core.claims import claimed
 from tigon.core.dispatch import EAGER, chain
 from tigon.core.dtypes import Array
 from tigon.core.tensor import ArrayMethods, Tensor, wrap
@@ -20,6 +22,9 @@ class Variable(ArrayMethods):
 
     __slots__ = ("__weakref__", "_value", "name", "trainable")
     _value: Tensor
+
+    _is_shared: ClassVar[bool] = True
+    """Whether all threads see one value, and so must take turns to update it."""
 
     # Supplied by `tigon.ops.surface.methods`, like the operators.
     _initial: ClassVar[Callable[[Any, Any], Tensor]]
@@ -56,13 +61,20 @@ class Variable(ArrayMethods):
 
     def assign(self, value: ArrayLike) -> Variable:
         """Replace the value with one of the same shape."""
-        chain.get().write(self, self._assignable(value))
+        with self._updating():
+            chain.get().write(self, self._assignable(value))
         return self
 
+    def _updating(self) -> AbstractContextManager[None]:
+        """A block in which no other thread updates it. A trace only records the update."""
+        return claimed([self] if self._is_shared and chain.get().base is EAGER else ())
+
     def assign_add(self, delta: ArrayLike) -> Variable:
-        """Add to the value."""
-        return self.assign(self + delta)
+        """Add to the value, in one step as far as other threads can tell."""
+        with self._updating():
+            return self.assign(self + delta)
 
     def assign_sub(self, delta: ArrayLike) -> Variable:
-        """Subtract from the value."""
-        return self.assign(self - delta)
+        """Subtract from the value, in one step as far as other threads can tell."""
+        with self._updating():
+            return self.assign(self - delta)

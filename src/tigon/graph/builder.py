@@ -112,7 +112,7 @@ class Symbol(Tensor):
 
     def __hash__(self) -> int:
         # A number is found in a set or a dict by its value, and a tensor by its identity.
-        return hash(self._buffer) if self.weak else id(self)
+        return hash(self._buffer) if self.weak else self.builder.hash_of(self)
 
     def __repr__(self) -> str:
         return f"<staged {self.type}>"
@@ -169,6 +169,9 @@ class Builder(Handler):
     ) -> Sequence[Tensor]:
         outputs = self.emit(primitive, [self.value_of(tensor) for tensor in inputs], attrs)
         return [Symbol(value, self) for value in outputs]
+
+    def hash_of(self, symbol: Symbol) -> int:
+        return id(symbol)
 
     def constant(self, array: Array) -> Tensor:
         return self.apply(const_p, (), {"value": array})[0]

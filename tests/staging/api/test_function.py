@@ -112,19 +112,16 @@ def test_sizes_and_numbers_that_keep_changing_become_inputs():
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_a_number_that_became_an_input_raises_for_what_it_cannot_hold(backend):
+def test_a_number_that_became_an_input_keeps_the_rules_of_python(backend):
     scaled = tg.function(lambda x, n: x * 2**n, backend=backend)
     for n in range(4):
         assert scaled(np.ones(1), n).tolist() == [2**n]
-    with pytest.raises(OverflowError, match="does not fit in 64 bits"):
-        scaled(np.ones(1), 70)
-    with pytest.raises(tg.StagingError, match="is a float, although both are integers"):
-        scaled(np.ones(1), -1)
+    assert [scaled(np.ones(1), n).tolist() for n in (70, -1)] == [[2**70], [0.5]]
     assert scaled(np.ones(1), 62).tolist() == [2**62]
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_a_sum_without_terms_raises_if_their_shape_is_an_input(backend):
+def test_a_sum_without_terms_whose_shape_is_known_only_at_run_time(backend):
     @tg.function(backend=backend)
     def repeated(x, n):
         total = 0
@@ -134,8 +131,10 @@ def test_a_sum_without_terms_raises_if_their_shape_is_an_input(backend):
 
     for n in range(1, 5):
         assert repeated(np.ones(n), n).tolist() == [n] * n
+    assert repeated(np.ones(5), 0) == 0
+    declared = tg.function(repeated.__wrapped__, [tg.TensorSpec([None])], backend=backend)
     with pytest.raises(tg.StagingError, match="`total` is still 0 after a loop that made no trip"):
-        repeated(np.ones(5), 0)
+        declared(np.ones(5), tg.asarray(0))
 
 
 def test_a_number_that_the_trace_needs_is_pinned():

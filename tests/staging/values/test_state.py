@@ -318,12 +318,6 @@ def reads_what_it_appends(x):
     return len(LOG)
 
 
-def raises_after_a_store(x):
-    STATE.calls += 1
-    COUNTS["x"] = x
-    assert x > 0
-
-
 def stores_an_object(x):
     STATE.helper = types.SimpleNamespace(x=x)
 
@@ -376,13 +370,6 @@ def pushes_on_a_heap_in_a_branch(x):
     return len(heap)
 
 
-def catches_a_staged_error(x):
-    try:
-        return tg.arange(3)[int(x)]
-    except LookupError:
-        return -1
-
-
 def hides_a_refusal(x):
     try:
         return x.numpy()
@@ -420,12 +407,6 @@ def mutates_a_list_that_was_merged(x):
     chosen = a if x > 0 else b
     a[0] = 5.0
     return chosen[0]
-
-
-def suppresses_a_staged_error(x):
-    with contextlib.suppress(IndexError):
-        x = tg.ones(2)[int(x)]
-    return x
 
 
 def suppresses_a_refusal(x):
@@ -503,13 +484,11 @@ def reads_a_defaultdict_in_a_branch(x):
         (changes_an_array_that_was_chosen, "one of several"),
         (hands_a_staged_list_to_a_library, "reaches a library"),
         (reads_a_defaultdict_in_a_branch, "defaultdict gets a new key under"),
-        (suppresses_a_staged_error, "would have to catch IndexError"),
         (suppresses_a_refusal, "Python needs the value"),
         (compares_a_staged_list, "Python needs to know its length"),
         (makes_an_item_in_a_loop, "exists on only one side"),
         (lambda x: (x if x > 0 else -x) is x, "`is` compares tensors"),
         (reads_what_it_appends, "both reads `LOG` and appends"),
-        (raises_after_a_store, "AssertionError may be raised after `calls`"),
         (stores_an_object, "stores a SimpleNamespace that it made"),
         (lambda x: tg.batch(lambda y: LOG.append(y))(x[None]), "`append` changes a list"),
         (extends_an_attribute, "assigned|in place"),
@@ -527,7 +506,6 @@ def reads_a_defaultdict_in_a_branch(x):
         (resumes_after_a_zip, "iterator is used again"),
         (pushes_on_a_heap_in_a_branch, "library function changes a list under a tensor"),
         (lambda x: heapq.heappush(LOG, 1), "library function changes a list inside"),
-        (catches_a_staged_error, "would have to catch IndexError"),
         (hides_a_refusal, "Python needs the value"),
         (lambda x: [tg.sin, tg.cos][int(x)](x), "picks one of several"),
         (lambda x: {1: 2}.get(int(x)), "Python needs the value"),

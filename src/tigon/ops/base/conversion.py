@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tigon.core.devices import find_device
-from tigon.core.dispatch import apply_one, chain
+from tigon.core.dispatch import apply_one, chain, is_staging
 from tigon.core.dtypes import PYTHON_NUMBERS, Array, DType, as_dtype, float64, python_type
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import ArrayMethods, Tensor
@@ -24,6 +24,7 @@ from tigon.ops.base.linear import Linear
 stackers: list[Callable[[Sequence[Any]], Tensor]] = []
 """Holds `shaping.stack`, for nested lists of tensors. That module imports this one."""
 
+_PLAIN_DATA = frozenset({*PYTHON_NUMBERS, complex, str, np.ndarray, *np.sctypeDict.values()})
 _WEAK_TYPES = frozenset({*PYTHON_NUMBERS, complex})
 
 
@@ -96,6 +97,9 @@ def asarray(
         obj = stackers[0]([asarray(item, dtype) for item in obj])
     if type(obj) is float and dtype is not None:  # Overflow gives infinity, without a warning.
         return chain.get().constant(quiet_context().run(np.array, obj, as_dtype(dtype)))
+    if type(obj) not in _PLAIN_DATA and not isinstance(obj, Tensor) and is_staging():
+        # It may be a library's own array, which staging has to convert again for each call.
+        obj = chain.get().base.call(np.array, (obj, None if dtype is None else as_dtype(dtype)), {})
     if not isinstance(obj, Tensor):
         array = np.array(obj, None if dtype is None else as_dtype(dtype), order="C")
         if array.dtype.kind in "OSU":

@@ -31,6 +31,7 @@ class _Generator(Variable):
     """
 
     __slots__ = ("_held", "_next_fork")
+    _is_shared = False
 
     def __init__(self) -> None:
         self.trainable, self.name = False, "generator"

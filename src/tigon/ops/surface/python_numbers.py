@@ -15,6 +15,7 @@ from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, promoted
 from tigon.ops.math import arithmetic
 
+INTEGER_OVERFLOW = "a Python integer in staged code does not fit in 64 bits"
 _MIN = -(2**63)
 
 
@@ -56,7 +57,7 @@ def binary(operator: str, function: Callable[..., Tensor], left: Any, right: Any
         a, b = _power_operands(a, b, literal)
     result = function(a, literal if operator == "pow" and a.dtype == float64 else b)
     if result.dtype == int64:
-        error = OverflowError("a Python integer in staged code does not fit in 64 bits")
+        error = OverflowError(INTEGER_OVERFLOW)
         raise_if(_overflows(operator, a, b, result), error)
     elif operator == "pow":
         finite = arithmetic.isfinite(a) & arithmetic.isfinite(b)
@@ -81,7 +82,5 @@ def _power_operands(a: Tensor, b: Tensor, exponent: Any) -> tuple[Tensor, Tensor
 def unary(operator: str, function: Callable[..., Tensor], operand: Tensor) -> Tensor:
     x = asarray(operand, int64 if operand.dtype == bool_ else None)
     if x.dtype == int64 and operator in ("neg", "abs"):
-        raise_if(
-            x == _MIN, OverflowError("a Python integer in staged code does not fit in 64 bits")
-        )
+        raise_if(x == _MIN, OverflowError(INTEGER_OVERFLOW))
     return function(x)._with_weak(True)

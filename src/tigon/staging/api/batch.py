@@ -20,6 +20,7 @@ from tigon.staging.python.calls import resolve
 from tigon.staging.trace.patterns import Slot
 from tigon.staging.trace.refusals import RunEagerly
 from tigon.staging.trace.regions import active_region
+from tigon.staging.trace.user_code import forwarding
 
 if TYPE_CHECKING:
     from tigon.transforms.batching.utilisation import Utilisation
@@ -138,6 +139,7 @@ class BatchedFunction(StagedFunction):
         f, count, axes_of = self._f, len(self._instance), self._axes
         attrs = self._options.node_attributes()
 
+        @forwarding
         def batched(*args: Any, **kwargs: Any) -> Any:
             leaves, axes, structure = axes_of(args[count:], kwargs)
 

@@ -16,6 +16,7 @@ from tigon.core import tree
 from tigon.core.dispatch import EAGER, chain
 from tigon.core.errors import is_internal
 from tigon.core.types import TensorSpec, TensorType
+from tigon.staging.dispatch.bailouts import Bailout
 from tigon.staging.dispatch.cache import TraceCache
 from tigon.staging.dispatch.signatures import (
     Arguments,
@@ -29,10 +30,10 @@ from tigon.staging.dispatch.signatures import (
 from tigon.staging.dispatch.traced import Traced
 from tigon.staging.python.calls import resolve
 from tigon.staging.trace.patterns import Slot, slot_for
-from tigon.staging.trace.prelude import Prelude, falling_back, following
+from tigon.staging.trace.prelude import Prelude, falling_back
 from tigon.staging.trace.refusals import RunEagerly
 from tigon.staging.trace.regions import active_region
-from tigon.staging.trace.user_code import claim_package
+from tigon.staging.trace.user_code import claim_package, forwarding
 
 _run_eagerly = False
 
@@ -59,6 +60,7 @@ def without_our_frames(error: BaseException) -> BaseException:
     return error.with_traceback(rebuilt)
 
 
+@forwarding
 class StagedFunction:
     """What `function` and `batch` return. Call it like the function that it wraps."""
 
@@ -116,13 +118,22 @@ class StagedFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             if not (kwargs or _run_eagerly) and chain.get() is EAGER:
-                result = self._cache.fast_path(args + self._instance)
-                if result is not NotImplemented:
-                    return result
-            args, kwargs = self._normalised(*self._own_tensors(args, kwargs))
-            return self._call(args, kwargs, self._signature.slots() if self._signature else {})
+                try:
+                    result = self._cache.fast_path(args + self._instance)
+                except Bailout as bailout:
+                    reason = bailout
+                else:
+                    if result is not NotImplemented:
+                        return result
+                    return self._general_call(args, kwargs)
+                return self._fall_back(*self._normalised(args, kwargs), reason, reason.prelude)
+            return self._general_call(args, kwargs)
         except Exception as error:
             raise without_our_frames(error) from error.__cause__
+
+    def _general_call(self, args: Any, kwargs: Any) -> Any:
+        args, kwargs = self._normalised(*self._own_tensors(args, kwargs))
+        return self._call(args, kwargs, self._signature.slots() if self._signature else {})
 
     def _own_tensors(self, *call: Any) -> Any:
         return from_tensorflow(call) if self._backend == "tensorflow" else call
@@ -160,6 +171,7 @@ class StagedFunction:
         if not self._instance:
             return body, Arguments(*tree.flatten((tuple(args), kwargs), is_spec), names)
 
+        @forwarding
         def method(*args: Any, self: Any, **kwargs: Any) -> Any:
             return resolve(body)(self, *args, **kwargs)
 
@@ -176,10 +188,13 @@ class StagedFunction:
         prelude = Prelude()
         try:
             return self._compiled(args, kwargs, declared, prelude)
-        except RunEagerly as reason:
-            self._cache.note_eager_call(reason)
-        prelude.fall_back(resolve)
-        with following(prelude):
+        except RunEagerly as error:
+            reason = error  # Errors of the user's must not show this one as their context.
+        return self._fall_back(args, kwargs, reason, prelude)
+
+    def _fall_back(self, args: Any, kwargs: Any, reason: RunEagerly, prelude: Prelude) -> Any:
+        self._cache.note_eager_call(reason)
+        with prelude.fallen_back(resolve):
             return self._eagerly(args, kwargs)
 
     def _compiled(
@@ -187,7 +202,13 @@ class StagedFunction:
     ) -> Any:
         f, arguments = self._flattened(args, kwargs)
         traced, sources = self._cache.lookup(f, arguments, declared, prelude)
-        result = traced.run(arguments.leaves, sources)
+        try:
+            result = traced.run(arguments.leaves, sources, prelude)
+        except Bailout as bailout:
+            can_retrace = bailout.is_our_doing and self._cache.retreat(traced)
+            if not can_retrace or bailout.prelude.has_output:
+                raise
+            return self._compiled(args, kwargs, declared, prelude)
         if not kwargs and chain.get() is EAGER and (self._signature or not declared):
             self._cache.remember(traced, arguments)
         return result

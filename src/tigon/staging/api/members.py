@@ -29,6 +29,7 @@ from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.patterns import Conflict, Partial, describe, join
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.values.operations import load
+from tigon.staging.values.tensors import CertainTensor
 from tigon.transforms.batching.depth_limit import limit_depth
 from tigon.transforms.batching.shared_work import hoist_shared
 
@@ -95,6 +96,8 @@ def stage_batch(
     region.counts_calls |= "max_stack_depth" in options
     with region.running():
         own = {n: region.parameter(x.type.with_shape(x.type.shape[1:])) for n, x in rows.items()}
+        for row in own.values():
+            region.heap.attach(row, CertainTensor())
         seed = region.parameter(random.generator.type)
         region.assign(generator, seed)
         arguments = [own.get(n, leaf) for n, leaf in enumerate(leaves)]

@@ -7,6 +7,7 @@ to compile.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import CellType
 from typing import Any
@@ -59,6 +60,7 @@ def while_(test: Thunk, body: Thunk, stopped: Thunk | None, assigned: Any, live:
             return None
         if may_roll and region and trips >= 4 and len(region.nodes) - start > _MAX_UNROLLED_NODES:
             if _rolled(True, trip, scope):
+                region.trace.unrolled_nodes = math.inf
                 return None
             may_roll = False
         go = truth(trip())
@@ -146,6 +148,7 @@ def _for_indexed(
         counter.set(index + 1 if isinstance(index, int) else (asarray(index) + 1)._with_weak(True))
         return _unless(stopped, has_more)
 
+    inner = region.trace.unrolled_nodes  # If that grows, this loop has rolled ones in it.
     go, start, expected = truth(has_more()), len(region.nodes), 0
     while go is True:
         go = truth(trip())
@@ -163,6 +166,7 @@ def _for_indexed(
     rest = range(counter.get(), length)
     if not (_scanned(len(rest), trip, counted) if may_scan else _rolled(go, trip, counted)):
         _unroll(map(items.item, rest), body, stopped, scope)
+    region.trace.unrolled_nodes += expected if region.trace.unrolled_nodes == inner else math.inf
 
 
 def _scanned(trips: int, trip: Thunk, scope: LocalNames) -> bool:

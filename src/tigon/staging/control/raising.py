@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tigon.core.dtypes import Array
-from tigon.core.errors import Location, StagingError, is_internal, located, staging_error
+from tigon.core.errors import Location, StagingError, is_internal, located
 from tigon.core.portable import Portable, expect
 from tigon.core.tensor import wrap
 from tigon.core.types import TensorType
@@ -101,14 +101,6 @@ def stage_raise(error: Exception) -> None:
         Location(frames[-1].filename, frames[-1].lineno or 0, frames[-1].name) if frames else None
     )
     trace, args = current_region().trace, Deferred((error.args, vars(error)))
-    if trace.heap.stores:
-        name = next(iter(trace.heap.stores.values())).place.name
-        raise staging_error(
-            f"{type(error).__name__} may be raised after `{name}` has been assigned",
-            cause="compiled code stores Python state only when it returns",
-            fix="check before the assignment, or keep that state in a tigon.Variable",
-            location=location,
-        ) from error
     written, tensors = trace.written_variables(), args.take_tensors()
     trace.raises += 1
     # The compiled function keeps the error, and must not keep the frames' objects alive with it.
@@ -118,5 +110,8 @@ def stage_raise(error: Exception) -> None:
             raise_if(asarray(True), error)
             return
         numbers = {id(variable): n for n, (variable, _) in enumerate(trace.variable_inputs())}
-        action = Raise(error, args, [numbers[id(variable)] for variable in written])
+        blank = located(error, None)  # Its arguments may hold staged tensors, and so the trace.
+        blank.args = ()
+        vars(blank).clear()
+        action = Raise(blank, args, [numbers[id(variable)] for variable in written])
         perform(action, [*[trace.place_of(variable).get() for variable in written], *tensors])

@@ -11,6 +11,7 @@ dead end; the other paths supply a guess, and the body is traced again until not
 from __future__ import annotations
 
 import inspect
+import math
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -133,7 +134,7 @@ class _Activation:
         if any(a.size is not None and b.size is not None and b.size < a.size for a, b in tensors):
             return False
         if any(type(a) is int and type(b) is int and a != b for a, b in pairs):
-            self.region.trace.took_chances = True
+            self.region.trace.took_chances, self.region.trace.unrolled_nodes = True, math.inf
             return not self.region.trace.cautious
         return True
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tigon.core.errors import user_location
 from tigon.core.locks import freed_by_fork
 from tigon.staging.dispatch.fast_path import FastPath, fast_path_for, no_fast_path
 from tigon.staging.dispatch.signatures import Arguments, leaf_key
@@ -30,6 +31,11 @@ _WARN_AFTER = 8
 
 class RetracingWarning(UserWarning):
     """A staged function keeps being traced and compiled again."""
+
+
+def _warn(message: str) -> None:
+    file, line, _ = user_location() or (__file__, 0, "")
+    warnings.warn_explicit(message, RetracingWarning, file, line)
 
 
 class CacheEntry(NamedTuple):
@@ -63,6 +69,8 @@ class _Family:
     changed: set[str] = field(default_factory=set)
     """The guarded values that have been seen to change."""
     pinned: set[int | str] = field(default_factory=set)
+    """What has varied, but must stay a guard since a trace needs its value."""
+    is_cautious: bool = False
 
 
 def _loose_key(leaf: Any, key: Hashable) -> Hashable:
@@ -94,7 +102,7 @@ class TraceCache:
         self._recent: OrderedDict[int, tuple[Hashable, CacheEntry]] = OrderedDict()
         self._causes: Counter[str] = Counter()
         self._lock = freed_by_fork()
-        self.trace_count = self._eager_calls = 0
+        self.trace_count = self.eager_calls = 0
         self.fast_path: FastPath = no_fast_path
         self._fast_path_key: object = None
 
@@ -102,10 +110,23 @@ class TraceCache:
         return [entry for _, entry in self._recent.values()]
 
     def note_eager_call(self, reason: Exception) -> None:
-        self._eager_calls += 1
-        if self._eager_calls == _WARN_AFTER:
+        self.eager_calls += 1
+        if self.eager_calls == _WARN_AFTER:
             message = f"`{self._name}` has run as plain Python {_WARN_AFTER} times: {reason}"
-            warnings.warn(message, RetracingWarning, stacklevel=4)
+            _warn(message)
+
+    def retreat(self, traced: Traced) -> bool:
+        """Give up a trace whose Python numbers did not fit, if a cautious one may do better."""
+        with self._lock:
+            families = [
+                self._families[key] for key, e in self._recent.values() if e.traced is traced
+            ]
+            if not (families and traced.could_be_unrolled):
+                return False
+            families[0].is_cautious = True
+            traced.guards.expire("its Python numbers fit compiled code")
+            self.fast_path, self._fast_path_key = no_fast_path, None
+            return True
 
     def remember(self, traced: Traced, arguments: Arguments) -> None:
         """Let the next call try this trace first."""
@@ -198,7 +219,10 @@ class TraceCache:
         def trace(wide: set[int | str]) -> tuple[Traced, Sequence[Slot | None]]:
             slots = [family.slots[n] if n in wide else slot for n, slot in enumerate(exact)]
             watched = watching_libraries(f, arguments.leaves, _opened(slots, exact))
-            return Traced(record(watched, self._name, arguments, slots, wide), self._backend), slots
+            return Traced(
+                record(watched, self._name, arguments, slots, wide, family.is_cautious),
+                self._backend,
+            ), slots
 
         if varied and family.traces >= _EXACT_TRACES:
             for pinned in [set(), *[{one} for one in varied if len(varied) > 1]]:
@@ -231,4 +255,4 @@ class TraceCache:
         if self.trace_count == _WARN_AFTER:
             cause = self._causes.most_common(1)[0][0]
             message = f"`{self._name}` has been traced {_WARN_AFTER} times, mostly because {cause}"
-            warnings.warn(message, RetracingWarning, stacklevel=7)
+            _warn(message)

@@ -57,7 +57,14 @@ def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
         np.ndarray,
     }
     check = traced.guards.check if traced.guards.sources else None
-    run, gives_one_tensor = traced.callee.executable.try_call, traced.gives_one_tensor
+    run = traced.bailouts.applied(traced.callee.executable.try_call, None)
+    gives_one_tensor, assigns_variables = traced.gives_one_tensor, traced.assigns_variables
+
+    def complete(leaves: tuple[Any, ...], sources: Sequence[Any]) -> Any:
+        arrays = run(tuple([_passed(get(leaves, sources)) for get in traced.inputs]))
+        if arrays is NotImplemented:
+            return arrays
+        return traced.finish(map(wrap, arrays), leaves, sources)
 
     def call(leaves: tuple[Any, ...]) -> Any:
         if not takes_only_arrays:
@@ -69,6 +76,9 @@ def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
         sources: Sequence[Any] | None = check(leaves) if check else ()
         if sources is None:
             return NotImplemented
+        if assigns_variables:
+            with traced.claim(leaves, sources):
+                return complete(leaves, sources)
         if takes_only_arrays:
             arrays = run(leaves)
         else:

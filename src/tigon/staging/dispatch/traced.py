@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tigon.autodiff.watching import Watcher
+from tigon.core.claims import claimed
 from tigon.core.dispatch import EAGER, chain
+from tigon.core.errors import staging_error
 from tigon.core.observers import active
 from tigon.core.placement import placement
 from tigon.core.tensor import Tensor, shape_of, wrap
@@ -21,6 +24,7 @@ from tigon.staging.control.raising import PendingWrites, Raise
 from tigon.staging.dispatch.sparse_updates import SparseUpdate, with_sparse_updates
 from tigon.staging.dispatch.tracing import Recording
 from tigon.staging.trace.callee import StagedCallee
+from tigon.staging.trace.prelude import Prelude
 from tigon.staging.trace.refusals import RunEagerly
 from tigon.staging.trace.templates import holes
 from tigon.staging.values.tensors import FromOutput
@@ -51,6 +55,8 @@ class Traced:
     def __init__(self, recording: Recording, backend: str) -> None:
         self._recording, self._backend = recording, backend
         self.guards, self.slots, self.inputs = recording.guards, recording.slots, recording.inputs
+        self.bailouts, self.could_be_unrolled = recording.bailouts, recording.could_be_unrolled
+        self.assigns_variables = bool(recording.written)
         self.callee = StagedCallee(recording.function, backend)
         in_place = with_sparse_updates(recording.function, recording.old_values)
         self._in_place = in_place and (StagedCallee(in_place[0], backend), in_place[1])
@@ -77,15 +83,26 @@ class Traced:
         values = [get(leaves, sources) for get in self.inputs]
         self.callee.check_sizes([shape_of(value) for value in values])
 
-    def run(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+    def claim(self, leaves: Sequence[Any], sources: Sequence[Any]) -> AbstractContextManager[None]:
+        """The block, from reading the inputs to committing, in which no other thread interferes."""
+        written = (get(leaves, sources) for get in self._recording.written)
+        return claimed(variable for variable in written if variable._is_shared)
+
+    def run(self, leaves: Sequence[Any], sources: Sequence[Any], prelude: Prelude | None) -> Any:
         if self._recording.appends and active(Watcher):
             raise RunEagerly("a tape must see how the appended tensors were made")
+        if not self.assigns_variables:
+            return self._run(leaves, sources, prelude)
+        with self.claim(leaves, sources):
+            return self._run(leaves, sources, prelude)
+
+    def _run(self, leaves: Sequence[Any], sources: Sequence[Any], prelude: Prelude | None) -> Any:
         # With no tape to keep them, arrays are only read while the call lasts, and need no copy.
         borrows = chain.get() is EAGER
         callee, updates = (borrows and self._in_place) or (self.callee, ())
         values = (get(leaves, sources) for get in self.inputs)
         try:
-            outputs = callee(
+            outputs = self.bailouts.applied(callee, prelude)(
                 [wrap(x) if borrows and type(x) is np.ndarray else asarray(x) for x in values]
             )
         except PendingWrites as pending:
@@ -122,6 +139,13 @@ class Traced:
 
     def bindings(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Bindings:
         recording = self._recording
+        if recording.handler is not None:
+            raise staging_error(
+                "this code would have to catch an error from compiled code",
+                cause="only Python can do that, and a function that is exported runs without it",
+                fix="test for the condition with `if`, or catch outside the function",
+                location=recording.handler,
+            )
         inputs, variables, written = (
             [get(leaves, sources) for get in getters]
             for getters in (recording.inputs, recording.variables, recording.written)

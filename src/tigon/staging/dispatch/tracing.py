@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tigon.core import tree
 from tigon.core.dispatch import handled_by
-from tigon.core.errors import StagingError, staging_error
+from tigon.core.errors import Location, StagingError, staging_error
 from tigon.core.tensor import Tensor, watching_values
-from tigon.graph.ir import Function, Value
+from tigon.graph.ir import Function, Value, all_nodes
 from tigon.graph.verifier import open_cycle
+from tigon.ops.base.effects import effect_p
 from tigon.staging.control.raising import DeadEnd, refusal_behind, stage_raise
 from tigon.staging.control.recursion import room_to_recur
+from tigon.staging.dispatch.bailouts import BailoutPolicy
 from tigon.staging.dispatch.results import Outputs, getter_for
 from tigon.staging.dispatch.signatures import Arguments
 from tigon.staging.libraries.calls import evaluate, resolve_library
@@ -23,12 +25,13 @@ from tigon.staging.trace.heap import Origin, OuterStore
 from tigon.staging.trace.patterns import Slot
 from tigon.staging.trace.prelude import current_prelude
 from tigon.staging.trace.recipes import Getter, Recipe, from_arguments, from_sources
-from tigon.staging.trace.refusals import RunEagerly
+from tigon.staging.trace.refusals import RunEagerly, run_eagerly
 from tigon.staging.trace.regions import FrontEnd, Region, Trace
 from tigon.staging.trace.sources import StandIn
 from tigon.staging.values.attributes import AppendOnly
-from tigon.staging.values.unconverted import guard_special_methods
+from tigon.staging.values.tensors import CertainTensor
 
+_MAX_UNROLLED_NODES = 20_000
 _FRONT_END = FrontEnd(resolve, resolve_library, evaluate)
 
 
@@ -60,6 +63,11 @@ class Recording(NamedTuple):
     old_values: Sequence[Value]
     """The parameter for each of those."""
     appends: bool
+    bailouts: BailoutPolicy
+    handler: Location | None
+    """A line whose error the function would catch, which it can do only with Python's help."""
+    could_be_unrolled: bool
+    """Whether it has staged loops that a cautious trace would unroll, at a bearable cost."""
 
 
 class _Aliased(Exception):
@@ -71,16 +79,17 @@ def record(
     name: str,
     arguments: Arguments,
     slots: Sequence[Slot | None],
-    widened: Container[object],
+    widened: Collection[object],
+    cautious: bool,
 ) -> Recording:
     """Trace `f`. The leaves with `slots` are parameters, and so are the sources named `widened`."""
     try:
-        return _boldly_if_possible(f, name, arguments, slots, widened)
+        return _boldly_if_possible(f, name, arguments, slots, widened, cautious)
     except _Aliased:
         # The tensors themselves go in, and are captured like any others from outside.
         pairs = zip(slots, arguments.leaves, strict=True)
         slots = [None if type(leaf) is Tensor else slot for slot, leaf in pairs]
-        return _boldly_if_possible(f, name, arguments, slots, widened)
+        return _boldly_if_possible(f, name, arguments, slots, widened, cautious)
 
 
 def _boldly_if_possible(
@@ -88,10 +97,11 @@ def _boldly_if_possible(
     name: str,
     arguments: Arguments,
     slots: Sequence[Slot | None],
-    widened: Container[object],
+    widened: Collection[object],
+    cautious: bool,
 ) -> Recording:
     """Staging a long Python loop, or a recursion on Python numbers, may fail only further on."""
-    trace = Trace(_FRONT_END, widened, cautious=False)
+    trace = Trace(_FRONT_END, widened, cautious)
     try:
         return _record(trace, f, name, arguments, slots)
     except (StagingError, RecursionError) as error:
@@ -121,7 +131,6 @@ def _record(
             args, kwargs = arguments.structure.build(leaves)
             for copy in _containers((args, kwargs), arguments.structure):
                 heap[copy].origin = Origin.ARGUMENT
-                guard_special_methods(copy)
             result = outputs.recipe(_run(root, f, args, kwargs))
             commits = [_commit(store, outputs, trace) for store in list(heap.stores.values())]
             written = trace.written_variables()
@@ -150,6 +159,9 @@ def _record(
         written=[getter_for(variable, heap) for variable in written],
         old_values=[old_values[id(variable)] for variable in written],
         appends=trace.appends,
+        bailouts=_bailouts(function, trace, commits),
+        handler=trace.handler,
+        could_be_unrolled=trace.took_chances and trace.unrolled_nodes < _MAX_UNROLLED_NODES,
     )
 
 
@@ -166,6 +178,9 @@ def _enter_leaves(
             getters[symbol.value] = from_arguments(position)
             if arguments.is_plain_data(position):
                 trace.heap.attach(symbol, StandIn(from_arguments(position), leaf, True))
+                trace.may_hold_numpy |= not slot.weak
+            else:
+                trace.heap.attach(symbol, CertainTensor())
         elif needs_guard[position]:
             trace.sources.guard(position, names[position], operator.itemgetter(position), leaf)
     return leaves, getters
@@ -186,7 +201,10 @@ def _run(root: Region, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     except Exception as error:
         if (refusal := refusal_behind(error)) is not None:
             raise refusal from None
-        if not (root.has_acted() or root.trace.written_variables()) or root.heap.stores:
+        if root.heap.stores or root.trace.bails_out_on:
+            problem = f"{type(error).__name__} is raised after the function has done some work"
+            raise run_eagerly(problem, "check before doing it") from None
+        if not (root.has_acted() or root.trace.written_variables()):
             raise
         stage_raise(error)
         return None
@@ -201,6 +219,17 @@ def _commit(store: OuterStore, outputs: Outputs, trace: Trace) -> Commit:
         lambda sources, value: set_in(owner if source is None else sources[source], value),
         trace.heap.origin(store.place.owner) is Origin.PRELUDE,
     )
+
+
+def _bailouts(function: Function, trace: Trace, commits: Sequence[Commit]) -> BailoutPolicy:
+    if not (commits or trace.bails_out_on or trace.took_chances or trace.sources.is_widening):
+        return BailoutPolicy((), False, False)
+    nodes = [node for node in all_nodes(function) if node.may_raise]
+    # Python state is stored only on success, and an error may come after some of it is assigned.
+    has_stores = any(not commit.is_to_prelude for commit in commits)
+    errors = (Exception,) if nodes and has_stores else tuple(trace.bails_out_on)
+    has_speculated = bool(nodes) and (trace.took_chances or trace.sources.is_widening)
+    return BailoutPolicy(errors, has_speculated, any(node.primitive is effect_p for node in nodes))
 
 
 def _guard_aliases(trace: Trace, arguments: Arguments, slots: Sequence[Slot | None]) -> None:

@@ -26,7 +26,8 @@ from typing import Any
 import numpy as np
 
 from tigon.core.errors import staging_error
-from tigon.core.tensor import ArrayMethods
+from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.graph.builder import Symbol
 from tigon.staging.libraries.repeating import NeedsTrace, is_stand_in, repeat
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable, snapshot
@@ -34,8 +35,8 @@ from tigon.staging.trace.prelude import Call
 from tigon.staging.trace.purity import is_ours, is_pure, module_of
 from tigon.staging.trace.refusals import unrepeatable
 from tigon.staging.trace.regions import current_region
-from tigon.staging.trace.user_code import entering, is_users_function
-from tigon.staging.values.arrays import guard_as_array, with_plain_arrays
+from tigon.staging.trace.user_code import entering, is_forwarding, is_users_function
+from tigon.staging.values.arrays import guard_as_array
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.iterators import IteratorModel, will_advance
@@ -44,6 +45,8 @@ from tigon.staging.values.operations import load
 from tigon.staging.values.output import LOG_LEVELS, call_later, staged_warning
 from tigon.staging.values.random_states import is_generator, without_draws
 from tigon.staging.values.records import RecordModel
+from tigon.staging.values.tensors import certain_tensor
+from tigon.staging.values.unconverted import guard_special_methods
 
 _MAX_DEPTH = 6  # To which the arguments are searched for tensors and opaque objects.
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
@@ -70,6 +73,8 @@ def resolve_library(function: Any, is_statement: bool) -> Callable[..., Any]:
     """What to call in place of a function that is not the user's."""
     module = module_of(function)
     if is_ours(module):
+        if is_forwarding(function):
+            return function  # type: ignore[no-any-return]
         return entering(function, functools.partial(_call_ours, function))
     name, owner = _name_and_owner(function)
     if isinstance(function, types.BuiltinFunctionType) and function in _TIMED:
@@ -98,12 +103,24 @@ def evaluate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def _call_ours(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not all(model_of(arg).is_plain_operand for arg in (*args, *kwargs.values())):
-        args, kwargs = with_plain_arrays((args, kwargs))
         # Our functions take dataclasses apart, and leave other objects to converted code.
         for part in reachable((args, kwargs), _MAX_DEPTH, _children):
             if isinstance(model := model_of(part), RecordModel) and model.split(part) is not None:
                 model.inspect(part, None)
-    return _noted(function, function(*args, **kwargs), containers_only=True)
+            elif isinstance(model, RecordModel):
+                guard_special_methods(part)
+    region = current_region()
+    converts = not isinstance(
+        _name_and_owner(function)[1], Tensor
+    )  # An array has such methods too.
+    region.trace.calls_of_ours += converts
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        region.trace.calls_of_ours -= converts
+    if converts and region.trace.may_hold_numpy and isinstance(result, Symbol):
+        result = certain_tensor(result)
+    return _noted(function, result, containers_only=True)
 
 
 def _children(value: Any) -> Any:
@@ -195,6 +212,8 @@ def _trace_through(
     if module.partition(".")[0].lstrip("_") not in sys.stdlib_module_names:
         _require_known_types(function, module, args)
         args, kwargs = [*map(_as_callback, args)], {k: _as_callback(v) for k, v in kwargs.items()}
+    if module.startswith("numpy") or any(isinstance(x, np.ndarray) for x in args):
+        current_region().trace.may_hold_numpy |= any(map(_is_staged_number, args))
     with contextlib.ExitStack() as stack:
         if not is_foldable or any(_may_run_users_code(part) for part in parts):
             stack.enter_context(without_draws("a library call"))

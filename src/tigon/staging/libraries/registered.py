@@ -178,6 +178,7 @@ def watching_libraries(
 ) -> Callable[..., Any]:
     """`f`, to be traced for arguments with these leaves, and these of their axes widened."""
 
+    @user_code.forwarding
     def watched(*args: Any, **kwargs: Any) -> Any:
         region, result = active_region(), None
         assert region is not None

@@ -18,13 +18,13 @@ import os
 import types
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tigon.autodiff.watching import Watcher
 from tigon.core.dispatch import Handler, handled_by
-from tigon.core.errors import staging_error
+from tigon.core.errors import StagingError, staging_error
 from tigon.core.observers import active
 from tigon.core.portable import NotPortable
 from tigon.core.primitive import Attrs, Primitive
@@ -35,6 +35,7 @@ from tigon.staging.trace.guards import EVERYTHING, Source
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable, snapshot
 from tigon.staging.trace.prelude import Call, Outcome, alike, current_prelude, observe
+from tigon.staging.trace.purity import is_pure_module, module_of
 from tigon.staging.trace.recipes import Assembled, Found, Recipe, from_sources
 from tigon.staging.trace.refusals import run_eagerly, under_tensor_control
 from tigon.staging.trace.regions import Region, current_region
@@ -42,7 +43,7 @@ from tigon.staging.trace.sources import StandIn
 from tigon.staging.trace.user_code import is_users_function, location_outside_libraries
 from tigon.staging.values.attributes import name_of
 from tigon.staging.values.library_objects import LibraryObjectModel, hides_state
-from tigon.staging.values.mutation import allocate_unknown
+from tigon.staging.values.mutation import allocate_unknown, fresh
 from tigon.staging.values.output import Deferred, Output
 from tigon.staging.values.random_states import GeneratorStates, is_generator
 
@@ -99,15 +100,23 @@ def repeat(call: Call, is_statement: bool, may_use_variables: bool = False) -> A
     repeats = repeats or region.heap.attach(region.trace.root, _Repeats())
     is_read = region.parent is not None
     earlier = [seen for other, seen in repeats.reads if is_read and other.is_like(template)]
-    outside = region.trace.root.outer
+    outside, may_not_be_reached = region.trace.root.outer, not is_read and region.may_have_failed()
+    if may_not_be_reached and _draws(call, owner):
+        region.trace.bails_out_on.add(Exception)
+    else:
+        may_not_be_reached = False
     with handled_by(outside if may_use_variables else _Tripwire(outside, bool(active(Watcher)))):
         if is_read:
             outcome, is_new = _read(template.call, owner, bool(earlier))
         else:
-            outcome, is_new = current_prelude().perform(template.call), False
+            outcome, is_new = _perform(template.call, may_not_be_reached), False
     if outcome.changes:
         raise run_eagerly(f"{_label(call)} changes its argument", "make the change beforehand")
-    seen = earlier[0] if earlier else _as_source(template.recipe, outcome, _label(call), repeats)
+    seen = (
+        earlier[0]
+        if earlier
+        else _as_source(template.recipe, outcome, _label(call), repeats, may_not_be_reached)
+    )
     if not is_read:
         repeats.reads.clear()
         if is_statement:
@@ -119,6 +128,21 @@ def repeat(call: Call, is_statement: bool, may_use_variables: bool = False) -> A
         region.heap.attach(enclosing, _HasRead())
     # Each run of this region would get its own container, which it is then free to change.
     return allocate_unknown(snapshot(seen)) if is_new and model_of(seen).is_container else seen
+
+
+def _generator_states(call: Call) -> GeneratorStates:
+    return GeneratorStates(filter(is_generator, reachable(tuple(call), 4, _fields)))
+
+
+def _draws(call: Call, owner: Any) -> bool:
+    """Whether it may draw random numbers. Python's own operations on a library's objects do not."""
+    return is_generator(owner) or not is_pure_module(module_of(call.function))
+
+
+def _perform(call: Call, may_not_be_reached: bool) -> Outcome:
+    """If an error may come first, draws are made so that they can be taken back."""
+    saving = (lambda: _generator_states(call).undo_draws) if may_not_be_reached else None
+    return current_prelude().perform(call, saving)
 
 
 def _is_method(function: Any) -> bool:
@@ -144,8 +168,7 @@ def _template(call: Call, region: Region) -> _Template:
         if (source := heap.source(value)) is not None:
             inputs.append(value)
             return Found(from_sources(source)), region.trace.sources.values[source]
-        is_outer = value in heap and heap.origin(value) is Origin.OUTER and model.is_mutable
-        if model.is_constant or is_outer:
+        if model.is_constant or (model.is_mutable and heap.origin(value) is Origin.OUTER):
             return Found(lambda leaves, sources: value), value
         if _cannot_be_copied(value):
             raise run_eagerly(
@@ -156,7 +179,7 @@ def _template(call: Call, region: Region) -> _Template:
         return Assembled(make, [recipe for recipe, _ in parts]), make([now for _, now in parts])
 
     try:
-        recipe, now = visit((call.function, tuple(call.args), dict(call.kwargs)))
+        recipe, now = visit((call.function, tuple(call.args), fresh(dict(call.kwargs))))
     except RecursionError:
         problem = f"{_label(call)} is given an object that refers to itself"
         raise run_eagerly(problem, "make the call outside the staged function") from None
@@ -173,7 +196,7 @@ def _require_order(call: Call, region: Region, owner: Any) -> None:
     trace, fix = region.trace, "move the call out of the staged function"
     if trace.has_library_effects:
         raise run_eagerly(f"{_label(call)} is called after compiled code has had an effect", fix)
-    if trace.raises and _has_effect(call, owner) and not is_generator(owner):
+    if region.parent is None and _cannot_be_undone(call, owner) and region.may_have_failed():
         raise run_eagerly(f"{_label(call)} is called after an error may have been raised", fix)
     if not trace.heap.stores:
         return
@@ -182,6 +205,15 @@ def _require_order(call: Call, region: Region, owner: Any) -> None:
         function = part.__func__ if isinstance(part, types.MethodType) else part
         if id(part) in written or is_users_function(function):
             raise run_eagerly(f"{_label(call)} may read what the function has assigned", fix)
+
+
+def _cannot_be_undone(call: Call, owner: Any) -> bool:
+    if call.function is open:
+        mode = call.args[1] if len(call.args) > 1 else call.kwargs.get("mode", "r")
+        return not set(mode) <= set("rbt")
+    advanced = call.args[0] if call.function is next else owner
+    is_outer = current_region().heap.origin(advanced) is Origin.OUTER
+    return is_outer and isinstance(advanced, io.IOBase | Iterator)
 
 
 def _has_effect(call: Call, owner: Any) -> bool:
@@ -218,7 +250,7 @@ def _read(call: Call, owner: Any, is_known: bool) -> tuple[Outcome, bool]:
     prelude, effect = current_prelude(), f"{_label(call)} has an effect or draws random numbers"
     if _has_effect(call, owner) or any(alike(tuple(call), tuple(x)) for x in prelude.have_effects):
         raise under_tensor_control(effect)
-    states = GeneratorStates(filter(is_generator, reachable(tuple(call), 4, _fields)))
+    states = _generator_states(call)
     first = observe(call) if is_known else prelude.perform(call)
     second = observe(call)
     has_drawn = states.undo_draws()
@@ -257,7 +289,9 @@ def _is_same_error(a: Any, b: Any) -> bool:
     return type(a) is type(b) and repr(a.args) == repr(b.args)
 
 
-def _as_source(recipe: Recipe, outcome: Outcome, label: str, repeats: _Repeats) -> Any:
+def _as_source(
+    recipe: Recipe, outcome: Outcome, label: str, repeats: _Repeats, may_not_be_reached: bool
+) -> Any:
     sources = current_region().trace.sources
     name = f"{label.strip('`')} at {location_outside_libraries()}"
     repeats.names[name] += 1
@@ -265,7 +299,7 @@ def _as_source(recipe: Recipe, outcome: Outcome, label: str, repeats: _Repeats) 
     sources.guards.have_effects = True
 
     def perform_again(known: tuple[Sequence[Any], Sequence[Any]]) -> Outcome:
-        return current_prelude().perform(Call(*recipe.build(iter(()), *known)))
+        return _perform(Call(*recipe.build(iter(()), *known)), may_not_be_reached)
 
     error = outcome.error
     kind, shown = type(error), repr(getattr(error, "args", None))
@@ -291,13 +325,18 @@ def _result_of(outcome: Outcome) -> Any:
 def _must_wait(call: Call, region: Region) -> bool:
     """Whether a call that is made for its effect belongs in the compiled code."""
     tensors = [x for x in reachable(tuple(call), _MAX_DEPTH) if isinstance(x, ArrayMethods)]
-    return region.parent is not None or region.has_acted() or not all(map(is_stand_in, tensors))
+    return (
+        region.parent is not None or region.may_have_failed() or not all(map(is_stand_in, tensors))
+    )
 
 
 class _LibraryEffect(Output):
     def __init__(self, call: Call, deferred: Deferred, label: str) -> None:
         super().__init__(self._make, deferred)
         self._library_function, self._label = call.function, label
+
+    def stands_for(self) -> Callable[..., Any]:
+        return self._library_function
 
     def _make(self, *args: Any, **kwargs: Any) -> None:
         call = Call(self._library_function, args, kwargs)
@@ -327,9 +366,12 @@ def _defer(call: Call, region: Region) -> None:
         if (source := heap.source(value)) is not None:
             region.trace.sources.pin(value)
             return region.trace.sources.values[source]
+        if model.is_mutable and heap.origin(value) is Origin.OUTER:
+            return value
         return model.maker(value)([held(part) for part in model.parts(value)])
 
-    copy = Call(*held((call.function, tuple(call.args), dict(call.kwargs))))
+    copy = Call(*held((call.function, tuple(call.args), fresh(dict(call.kwargs)))))
     deferred = Deferred((copy.args, copy.kwargs))
     perform(_LibraryEffect(copy, deferred, _label(call)), deferred.take_tensors())
     region.trace.has_library_effects = True
+    region.trace.bails_out_on.add(StagingError)

@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from tigon.core.dtypes import float64
-from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.tensor import ArrayMethods
 from tigon.ops.base.shaping import stack
 from tigon.ops.math import arithmetic
 from tigon.staging.python.comparisons import compare
 from tigon.staging.python.construction import replace
 from tigon.staging.python.folds import FOLDS
 from tigon.staging.python.math_functions import MATH, to_integer
+from tigon.staging.python.type_tests import ask_type, is_instance, type_of
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.user_code import users_method
@@ -82,18 +83,6 @@ def _order(keys: list[Any], **options: Any) -> list[int]:
     return sorted(range(len(keys)), key=keys.__getitem__, **options)
 
 
-def _example(value: Any) -> Any:
-    value = load(value)
-    return model_of(value).example(value)
-
-
-def _type(*args: Any, **options: Any) -> Any:
-    if len(args) != 1:
-        return type(*args, **options)
-    example = _example(args[0])
-    return Tensor if isinstance(example, Tensor) else type(example)
-
-
 def _round(value: Any, ndigits: Any = None) -> Any:
     return to_integer(arithmetic.round)(value) if ndigits is None else round(float(value), ndigits)
 
@@ -138,9 +127,9 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     **{write: partial(text, write) for write in (str, repr, format)},
     print: staged_print,
     # Types.
-    type: _type,
-    isinstance: lambda value, kinds: isinstance(_example(value), kinds),
-    np.isscalar: lambda value: np.isscalar(_example(value)),
+    type: type_of,
+    isinstance: is_instance,
+    np.isscalar: partial(ask_type, np.isscalar),
     callable: callable,
     id: id,
     # Operations that the models answer.

@@ -1,21 +1,36 @@
-"""`try` and `with`. They act while a function is traced, so they may not catch what comes later."""
+"""`try` and `with`.
+
+They deal with the errors that tracing meets, as Python's do. For those that compiled code may raise
+in their blocks, they make the call bail out to plain Python.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import (
+    AbstractContextManager,
+    _GeneratorContextManager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from typing import Any
 
-from tigon.core.errors import StagingError, staging_error
-from tigon.graph.ir import Node, reachable
+import numpy as np
+
+from tigon.core.errors import StagingError
+from tigon.graph.control import call_p
+from tigon.graph.ir import Node
+from tigon.ops.array.gather_scatter import gather_p, scatter_p
 from tigon.ops.base.checks import check_p
 from tigon.ops.base.effects import effect_p
 from tigon.staging.control.raising import DeadEnd, Raise
 from tigon.staging.control.recursion import Restart
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import falling_back
+from tigon.staging.trace.purity import is_ours
 from tigon.staging.trace.refusals import run_eagerly
-from tigon.staging.trace.regions import active_region, current_region
+from tigon.staging.trace.regions import active_region, current_region, with_inner_nodes
 from tigon.staging.trace.user_code import class_attribute, users_method
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.operations import load
@@ -26,34 +41,62 @@ UNCATCHABLE = (StagingError, DeadEnd, Restart)
 
 
 def _possible_error(node: Node) -> type[BaseException] | None:
+    """The error that a node may raise, or a base of it."""
     if node.primitive is check_p:
         return type(node.attrs["error"])
     if node.primitive is effect_p:
         action = node.attrs["action"]
         return type(action.error) if isinstance(action, Raise) else None
-    return IndexError if node.may_raise else None
+    if node.primitive is call_p:
+        return RecursionError
+    if not node.may_raise:
+        return None
+    if node.primitive.foreign:
+        return Exception
+    return IndexError if node.primitive in (gather_p, scatter_p) else ValueError
+
+
+def _flattened(kinds: Any) -> list[type[BaseException]]:
+    return [x for kind in kinds for x in _flattened(kind)] if isinstance(kinds, tuple) else [kinds]
 
 
 @contextmanager
-def catching(handled: Callable[[], Any]) -> Iterator[None]:
-    """The body of a `try` or a `suppress`. Its handlers are gone when the compiled code runs."""
+def catching(handled: Callable[[], Any], goes_on: bool = True) -> Iterator[None]:
+    """A block with handlers for these errors. Unless it `goes_on`, they only clean up."""
     region = active_region()
     start = len(region.nodes) if region else 0
     try:
         yield
     finally:
-        nodes = region.nodes[start:] if region else []
-        nodes += [n for f in reachable([f for n in nodes for f in n.functions]) for n in f.nodes]
-        for node in nodes:
-            # The user's own op may raise anything.
-            error = Exception if node.primitive.foreign else _possible_error(node)
-            if error is not None and (node.primitive.foreign or issubclass(error, handled())):
-                raise staging_error(
-                    f"this code would have to catch {error.__name__} from compiled code",
-                    cause="whether this line raises depends on the values of tensors",
-                    fix="test for the condition with `if`, or catch outside the staged function",
-                    location=node.location,
-                )
+        # A generator may be closed long after the trace.
+        if region is not None and region is active_region():
+            _bail_out_for(with_inner_nodes(region.nodes[start:]), handled, goes_on)
+
+
+def _bail_out_for(nodes: list[Node], handled: Callable[[], Any], goes_on: bool) -> None:
+    trace = current_region().trace
+    possible = [(node, error) for node in nodes if (error := _possible_error(node)) is not None]
+    for kind in _flattened(handled()) if possible else ():
+        trace.bails_out_on.add(kind)
+        for node, error in possible if goes_on else ():
+            if error is not RecursionError and (issubclass(error, kind) or issubclass(kind, error)):
+                trace.handler = trace.handler or node.location
+
+
+def cleaning_up() -> AbstractContextManager[None]:
+    """A block after which some code runs, also if it fails."""
+    return catching(lambda: Exception, goes_on=False)
+
+
+def _watching(manager: Any) -> AbstractContextManager[None]:
+    """What the manager may do about an error in its block."""
+    if isinstance(manager, suppress):
+        return catching(lambda: manager._exceptions)  # type: ignore[attr-defined]
+    is_idle = isinstance(manager, nullcontext | np.errstate) or is_ours(type(manager).__module__)
+    # A generator that has been converted sees to its own `try`, and a library's only tidies up.
+    return (
+        nullcontext() if is_idle or isinstance(manager, _GeneratorContextManager) else cleaning_up()
+    )
 
 
 def _entered(manager: Any) -> Any:
@@ -114,10 +157,10 @@ class _InPrelude(_Resolved):
 @contextmanager
 def managed(manager: Any) -> Iterator[Any]:
     """`with manager`, which may swallow the user's errors but none of staging's."""
-    swallowed, is_suppress = None, isinstance(manager, suppress)
+    swallowed = None
     with _entered(manager) as value:
         try:
-            with catching(lambda: manager._exceptions) if is_suppress else nullcontext():
+            with _watching(manager):
                 yield value
         except UNCATCHABLE as error:
             swallowed = error

@@ -187,12 +187,12 @@ class Converter(ExpressionConverter):
         names = [name for part in classes for name in part.kwd_attrs]
         names += ["__match_args__"] * any(part.patterns for part in classes)
         values = [copy.deepcopy(p.value) for p in patterns if isinstance(p, ast.MatchValue)]
+        values += [copy.deepcopy(part.cls) for part in classes]
         self.generic_visit(node)
-        wanted = ast.Tuple(list(map(ast.Constant, names)), ast.Load())
-        compared = ast.Tuple([node.subject, *map(self.visit, values)], ast.Load())
-        node.subject = ast.Subscript(
-            hook("inspected", compared, wanted), ast.Constant(0), ast.Load()
-        )
+        read = list(map(self.visit, values))
+        split = len(read) - len(classes)
+        groups = [ast.Tuple(group, ast.Load()) for group in (read[:split], read[split:])]
+        node.subject = hook("matched", node.subject, *groups, ast.Constant(tuple(names)))  # type: ignore[arg-type]
         return node
 
     def visit_match_case(self, node: ast.match_case) -> ast.AST:
@@ -213,6 +213,8 @@ class Converter(ExpressionConverter):
             node.body = [ast.With([ast.withitem(guard)], node.body)]
             passing = ast.ExceptHandler(hook_value("UNCATCHABLE"), None, [ast.Raise()])
             node.handlers.insert(0, ast.copy_location(passing, node))
+        if node.finalbody:
+            return ast.With([ast.withitem(hook("cleaning_up"))], [node])
         return node
 
     def _function(self, block: Sequence[ast.stmt], *names: str) -> ast.FunctionDef:

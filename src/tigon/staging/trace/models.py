@@ -140,9 +140,12 @@ class Model:
         """What converted code sees when a name, an attribute or a call gives this value."""
         return value
 
-    def example(self, value: Any) -> Any:
-        """A value of the type that plain Python would have here, for `isinstance` and `type`."""
-        return value
+    def examples(self, value: Any) -> Sequence[Any]:
+        """A value of each type that plain Python may have here, for `isinstance` and its kin."""
+        return (value,)
+
+    def will_hash(self, value: Any) -> None:
+        """Called as a staged scalar becomes a key."""
 
     def truth(self, value: Any) -> Any:
         """`bool(value)`, or the boolean scalar that stands for it."""
@@ -203,7 +206,7 @@ class Model:
         """The tensor that can stand for it, if there is one."""
         return None
 
-    def will_cross(self, value: Any) -> None:
+    def will_cross(self, value: Any, slot: AsTensor) -> None:
         """Called as it goes into a staged branch, loop or call, where it loses its identity."""
 
     def split(self, value: Any) -> tuple[Keys, Sequence[Any]] | None:

@@ -18,7 +18,7 @@ from tigon.core.types import TensorType
 from tigon.graph.placeholders import placeholder
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import broadcast_to, conform
-from tigon.staging.trace.models import Keys, Model, model_of, same_constant
+from tigon.staging.trace.models import AsTensor, Keys, Model, model_of, same_constant
 from tigon.staging.trace.places import UNBOUND, UNUSED
 
 _KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}  # Each can hold the values of those before it.
@@ -95,7 +95,7 @@ class Slot(Pattern):
         dtype, shape, _ = self.type
         if value is UNUSED:
             return [placeholder(self.type)]
-        model_of(value).will_cross(value)
+        model_of(value).will_cross(value, AsTensor(self.type, self.weak))
         tensor = asarray(value, dtype)
         if not tensor.ndim:
             tensor = broadcast_to(tensor, self.type.static_shape)

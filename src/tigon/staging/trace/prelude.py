@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from tigon.core.dispatch import resolver
 from tigon.staging.trace.guards import Unavailable
 from tigon.staging.trace.models import model_of, reachable, same_constant, snapshot
 
@@ -84,14 +85,16 @@ class Prelude:
         self._notes: list[tuple[Call, Outcome]] = []
         self._position = 0
         self._may_call = True
+        self._outputs: list[Callable[..., Any]] = []
+        """The function of each print, append and other effect that compiled code has made."""
+        self._undoing: list[tuple[Outcome, Callable[[], object]]] = []
         self.have_effects: list[Call] = []
         """Calls that were tried as reads, and turned out to change something."""
-        self.resolve: Callable[[Any], Callable[..., Any]] = lambda function: function
-        self._is_falling_back = False
+        self.is_falling_back = False
 
     @property
-    def is_empty(self) -> bool:
-        return not self._notes
+    def has_output(self) -> bool:
+        return bool(self._outputs)
 
     @property
     def position(self) -> int:
@@ -101,16 +104,25 @@ class Prelude:
     @property
     def is_used_up(self) -> bool:
         """Whether the reader has come past all that has been done."""
-        return self._position == len(self._notes)
+        return self._position == len(self._notes) and not self._outputs
 
     def rewind(self, may_call: bool = True) -> None:
         """Start a reader. One that may have left the program's path must not make calls."""
         self._position, self._may_call = 0, may_call
 
-    def fall_back(self, resolve: Callable[[Any], Callable[..., Any]]) -> None:
-        """Start plain Python as a reader. Its calls go through `resolve` while notes are left."""
+    @contextmanager
+    def fallen_back(self, resolve: Callable[[Any], Callable[..., Any]]) -> Iterator[None]:
+        """A block in which plain Python is the reader, and calls go through `resolve`."""
+        for outcome, undo in reversed(self._undoing):
+            if undo():
+                self._notes = [note for note in self._notes if note[1] is not outcome]
         self.rewind()
-        self.resolve, self._is_falling_back = resolve, True
+        self.is_falling_back, token = True, resolver.set(resolve)
+        try:
+            with following(self):
+                yield
+        finally:
+            resolver.reset(token)
 
     def recall(self, call: Call) -> Outcome | None:
         """The outcome of the next such call that has been made, if there is one."""
@@ -119,6 +131,10 @@ class Prelude:
             if alike(tuple(noted), tuple(call)):
                 self._position = position + 1
                 return outcome
+        for position, function in enumerate(self._outputs if self.is_falling_back else ()):
+            if type(function) is type(call.function) and function == call.function:
+                del self._outputs[position]
+                return Outcome(None, None, {})
         return None
 
     def retract(self, another: tuple[Call, Outcome] | None) -> None:
@@ -132,11 +148,21 @@ class Prelude:
         else:
             self._notes.insert(self._position + 1, another)
 
-    def perform(self, call: Call) -> Outcome:
+    def perform(
+        self, call: Call, saving: Callable[[], Callable[[], object]] | None = None
+    ) -> Outcome:
+        """Make the call, unless it has been made.
+
+        Plain Python may never come to it. For that case, `saving` gives a function that takes the
+        call's effects back, and says whether it had any.
+        """
         if (outcome := self.recall(call)) is None:
             if not self._may_call:
                 raise Unavailable
+            undo = saving and saving()
             outcome = observe(call)
+            if undo is not None:
+                self._undoing.append((outcome, undo))
             self._notes.insert(self._position, (call, outcome))
             self._position += 1
         return outcome
@@ -163,10 +189,16 @@ def current_prelude() -> Prelude:
     return prelude
 
 
+def note_output(function: Callable[..., Any]) -> None:
+    """Compiled code has called this for its effect, which plain Python must then not repeat."""
+    if (prelude := _current.get()) is not None and not prelude.is_falling_back:
+        prelude._outputs.append(function)
+
+
 def falling_back() -> Prelude | None:
     """The prelude that plain Python is now running after, if it has not come past all of it."""
     prelude = _current.get()
-    is_pending = prelude is not None and prelude._is_falling_back and not prelude.is_used_up
+    is_pending = prelude is not None and prelude.is_falling_back and not prelude.is_used_up
     return prelude if is_pending else None
 
 

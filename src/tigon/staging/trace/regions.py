@@ -10,7 +10,7 @@ older than the region is journalled and undone, and the staged construct decides
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import CodeType, FunctionType
@@ -18,11 +18,13 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tigon.core.callee import invoke_p
 from tigon.core.dispatch import chain, handled_by
+from tigon.core.errors import Location
 from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
 from tigon.graph.builder import Builder, Symbol
 from tigon.graph.control import call_p
+from tigon.graph.ir import Node, reachable
 from tigon.ops.base.elementwise import assigned_p, stop_gradient_p
 from tigon.staging.trace.heap import Heap
 from tigon.staging.trace.models import model_of
@@ -61,7 +63,7 @@ class _VariableInput(NamedTuple):
 class Trace:
     """One run of a function's Python code. `widened` names the sources that are to be inputs."""
 
-    def __init__(self, front_end: FrontEnd, widened: Container[object], cautious: bool) -> None:
+    def __init__(self, front_end: FrontEnd, widened: Collection[object], cautious: bool) -> None:
         self.front_end = front_end
         self.heap = Heap()
         self.raises = 0
@@ -72,6 +74,18 @@ class Trace:
         """Whether to keep Python numbers and loops static wherever there is a choice."""
         self.took_chances = False
         """Whether it has staged something that a cautious trace would have left to Python."""
+        self.unrolled_nodes = 0.0
+        """About how many nodes a cautious trace would have instead."""
+        self.bails_out_on: set[type[BaseException]] = set()
+        """The errors of compiled code that only plain Python can deal with."""
+        self.handler: Location | None = None
+        """A line whose error, if compiled code raises it, the function would catch."""
+        self.may_hold_numpy = False
+        """Whether some staged tensors stand for what plain Python would hold as NumPy's arrays."""
+        self.may_hold_numbers = False
+        """Whether some that are not weak stand for a Python number, on some path."""
+        self.calls_of_ours = 0
+        """How many of Tigon's or Keras's functions are running."""
         self.appends = False
         """Whether the compiled code appends to a list from outside."""
         self.has_library_effects = False
@@ -113,10 +127,22 @@ class Region(Builder):
         self.changes: dict[Hashable, tuple[Place, Any]] = {}
         """Once the region has run: each older place that it wrote, and the last value."""
         self._earlier_raises = self.trace.raises
+        self._nodes_seen, self._may_have_failed = 0, False
 
     def has_acted(self) -> bool:
         """Whether an error must wait for run time: what came before may print, or raise first."""
         return self.trace.raises > self._earlier_raises or any(map(has_effects, self.nodes))
+
+    def may_have_failed(self) -> bool:
+        """Whether compiled code may raise before it comes to this point of the region."""
+        unseen, self._nodes_seen = self.nodes[self._nodes_seen :], len(self.nodes)
+        self._may_have_failed |= any(node.may_raise for node in with_inner_nodes(unseen))
+        return self._may_have_failed
+
+    def hash_of(self, symbol: Symbol) -> int:
+        if not (symbol.ndim or self.closed):
+            model_of(symbol).will_hash(symbol)
+        return id(symbol)
 
     def ancestry(self) -> Iterator[Region]:
         region: Region | None = self
@@ -225,6 +251,12 @@ class Region(Builder):
         self.trace.place_of(variable).set(variable._value)
         self.trace.made_variables = True
         self.allocate(variable)
+
+
+def with_inner_nodes(nodes: Sequence[Node]) -> list[Node]:
+    """These nodes, and those of every function that they may run."""
+    functions = reachable([function for node in nodes for function in node.functions])
+    return [*nodes, *[node for function in functions for node in function.nodes]]
 
 
 def active_region() -> Region | None:

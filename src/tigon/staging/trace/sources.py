@@ -8,7 +8,7 @@ been seen to vary is *widened*: it becomes an input too, and any number of its t
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -47,7 +47,7 @@ class Sources:
     def __init__(
         self,
         heap: Heap,
-        widened: Container[object],
+        widened: Collection[object],
         parameter: Callable[[TensorType, bool], Tensor],
     ) -> None:
         self.guards = Guards()
@@ -59,6 +59,10 @@ class Sources:
         self._wide: set[int] = set()
         self._objects: list[int] = []
         """The first source of each object."""
+
+    @property
+    def is_widening(self) -> bool:
+        return bool(self._widened)
 
     def name(self, source: int) -> str:
         return self.guards.sources[source].name

@@ -10,9 +10,11 @@ import sysconfig
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import FrameType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from tigon.core.errors import Location, is_internal
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _own_packages = {"tigon"}  # What is not internal in it, such as NUTS, is converted.
 # Never the user's: not if one of their functions is staged, nor if they are run from a checkout.
@@ -152,3 +154,14 @@ def users_method(value: Any, name: str) -> FunctionType | None:
     """The special method that Python would call for this object, if the user has written it."""
     method = class_attribute(type(value), name)
     return method if isinstance(method, FunctionType) and is_written_by_user(method) else None
+
+
+def forwarding(function: F) -> F:
+    """Marks a function or a callable class of ours that only hands its arguments to the user's."""
+    function._is_forwarding = True  # type: ignore[attr-defined]
+    return function
+
+
+def is_forwarding(function: Any) -> bool:
+    holder = function if isinstance(function, FunctionType) else type(function)
+    return getattr(holder, "_is_forwarding", False) is True

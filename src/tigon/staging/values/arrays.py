@@ -14,16 +14,16 @@ from tigon.core.types import TensorType
 from tigon.ops.base.conversion import asarray
 from tigon.staging.trace.models import AsTensor, Check, Maker, model_of, reachable
 from tigon.staging.trace.recipes import Found, Recipe, RecipeWriter
-from tigon.staging.trace.regions import active_region
+from tigon.staging.trace.regions import active_region, current_region
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.containers import ContainerModel
 from tigon.staging.values.mutation import allocate_unknown, will_mutate
 
 
-def with_plain_arrays(value: Any) -> Any:
+def _with_plain_arrays(value: Any) -> Any:
     """With NumPy's arrays in place of a library's own, such as the columns of a table.
 
-    Code that is traced would convert them itself, and only once.
+    NumPy would convert them itself, and only once.
     """
     model = model_of(value)
     if model.is_opaque(value):
@@ -31,7 +31,7 @@ def with_plain_arrays(value: Any) -> Any:
     if type(value) not in (tuple, list, dict):
         return value
     parts = model.parts(value)
-    plain = [with_plain_arrays(part) for part in parts]
+    plain = [_with_plain_arrays(part) for part in parts]
     return value if all(map(operator.is_, plain, parts)) else model.maker(value)(plain)
 
 
@@ -103,18 +103,19 @@ class ArrayModel(ContainerModel):
 
     def get_item(self, value: Any, key: Any) -> Any:
         if any(isinstance(part, ArrayMethods) for part in reachable(key, 3)):
+            current_region().trace.may_hold_numpy = True
             return asarray(value)[key]
         return evaluate(operator.getitem, value, key)
 
     def set_item(self, value: Any, key: Any, new: Any) -> None:
-        super().set_item(value, with_plain_arrays(key), with_plain_arrays(new))
+        super().set_item(value, _with_plain_arrays(key), _with_plain_arrays(new))
 
     def set_attribute(self, value: Any, name: str, new: Any) -> None:
         will_mutate(value, f"the attribute `{name}` of a ndarray is assigned")
         setattr(value, name, new)
 
     def as_operand(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
-        return with_plain_arrays(other)
+        return _with_plain_arrays(other)
 
     def method(self, value: Any, name: str, bound: Callable[..., Any]) -> Callable[..., Any] | None:
         return super().method(value, name, bound) if name in self.mutators else None
@@ -122,8 +123,9 @@ class ArrayModel(ContainerModel):
     def as_tensor(self, value: Any) -> AsTensor | None:
         return AsTensor(TensorType(value.dtype, value.shape)) if value.dtype in SUPPORTED else None
 
-    def will_cross(self, value: Any) -> None:
+    def will_cross(self, value: Any, slot: AsTensor) -> None:
         if (region := active_region()) is not None:
+            region.trace.may_hold_numpy = True
             region.heap[value].may_alias = region.heap[self.storage(value)].may_alias = True
 
     def recipe(self, value: Any, writer: RecipeWriter) -> Recipe:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from tigon.core.dispatch import resolver
 from tigon.staging.trace.prelude import Call, falling_back
 from tigon.staging.trace.regions import active_region
 
@@ -17,8 +18,8 @@ def resolve(function: Any) -> Callable[..., Any]:
     """What to call in place of a function, which is converted if it is the user's."""
     if (region := active_region()) is not None:
         return region.trace.front_end.resolve(function)
-    prelude = falling_back()
-    return function if prelude is None else prelude.resolve(function)
+    converting = resolver.get()
+    return function if converting is None else converting(function)  # type: ignore[no-any-return]
 
 
 def evaluate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from tigon.core.dtypes import PYTHON_NUMBERS, SUPPORTED
 from tigon.core.types import TensorType
 from tigon.staging.trace.models import AsTensor, Check, Model, same_constant
+from tigon.staging.trace.regions import active_region
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.indexed import Indexed, over_range
 
@@ -51,6 +52,11 @@ class NumberModel(ConstantModel):
             return AsTensor(TensorType(PYTHON_NUMBERS[kind]), weak=True) if fits else None
         is_supported = isinstance(value, np.generic) and value.dtype in SUPPORTED
         return AsTensor(TensorType(value.dtype)) if is_supported else None
+
+    def will_cross(self, value: Any, slot: AsTensor) -> None:
+        if (region := active_region()) is not None:
+            region.trace.may_hold_numpy |= isinstance(value, np.generic)
+            region.trace.may_hold_numbers |= not (slot.weak or isinstance(value, np.generic))
 
     def may_widen(self, value: Any, is_from_prelude: bool) -> bool:
         return not isinstance(value, bool | np.bool_) and self.as_tensor(value) is not None

@@ -79,7 +79,6 @@ class ContainerModel(ObjectModel):
         if not self.guarded_items(value):
             for part in self.parts(value):
                 note_loaded(part, region)
-        super().on_source(value, source)
 
     def truth(self, value: Any) -> Any:
         return bool(value)

@@ -66,5 +66,5 @@ class IndexedModel(IteratorModel):
     def indexed(self, value: Any) -> Any:
         return value
 
-    def example(self, value: Any) -> Any:
-        return value if value.is_iterator else range(0)
+    def examples(self, value: Any) -> Sequence[Any]:
+        return [value if value.is_iterator else range(0)]

@@ -6,16 +6,19 @@ This is the model of classes, modules and Tigon's own objects, and the base of m
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from types import MethodWrapperType, ModuleType, SimpleNamespace
 from typing import Any
 
+from tigon.core.dispatch import handled_by
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import Model
 from tigon.staging.trace.places import UNBOUND, Attribute
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
-from tigon.staging.trace.user_code import class_attribute, peek, watched_classes
+from tigon.staging.trace.user_code import class_attribute, peek, users_method, watched_classes
 from tigon.staging.values.attributes import guard_attribute, guard_inherited
 from tigon.staging.values.calling import evaluate, resolve
 from tigon.staging.values.mutation import will_mutate, will_write
@@ -32,8 +35,9 @@ _PLAIN_SETTERS: tuple[Any, ...] = (
 class ObjectModel(Model):
     types: tuple[type, ...] = (object, type, ModuleType)
 
-    def on_source(self, value: Any, source: int) -> None:
+    def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
         guard_special_methods(value)
+        return self.parts(value)
 
     def truth(self, value: Any) -> Any:
         kind = type(value)
@@ -58,12 +62,31 @@ class ObjectModel(Model):
         defined = class_attribute(type(value), name)
         if isinstance(defined, property) and defined.fget is not None:
             return resolve(defined.fget)(value)
+        if isinstance(defined, cached_property) and name not in vars(value):
+            return self._fill_cache(value, name, defined)
+        if users_method(value, "__getattr__") or users_method(value, "__getattribute__"):
+            guard_special_methods(value)
         is_own = region.heap.origin(value) in (Origin.ALLOCATED, Origin.ARGUMENT)
         if is_own or isinstance(value, super):
             guard_inherited(value, name)
             return peek(value, name)
         seen = guard_attribute(value, name, peek(value, name, MISSING), to_append=to_append)
         return peek(value, name) if seen is MISSING else seen
+
+    def _fill_cache(self, value: Any, name: str, defined: cached_property[Any]) -> Any:
+        """An outer object's cache is filled by plain Python, so that it holds no staged tensor."""
+        region = current_region()
+        if region.heap.origin(value) in (Origin.ALLOCATED, Origin.ARGUMENT):
+            computed = resolve(defined.func)(value)
+            if region.heap.site(value) is region:
+                vars(value)[name] = computed
+            return computed
+        if region.heap.stores or region.trace.written_variables():
+            problem = f"`{name}` is cached after the function has assigned to something"
+            raise run_eagerly(problem, "read it once beforehand")
+        with handled_by(region.trace.root.outer):
+            computed = getattr(value, name)
+        return guard_attribute(value, name, computed)
 
     def set_attribute(self, value: Any, name: str, new: Any) -> None:
         self._will_change(value, name, "assigned")

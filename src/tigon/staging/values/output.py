@@ -16,6 +16,7 @@ from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.core.types import TensorType
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.effects import perform
+from tigon.staging.trace.prelude import note_output
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.templates import Hole
 from tigon.staging.trace.user_code import location_outside_libraries
@@ -82,6 +83,11 @@ class Output(Portable, tag="output"):
     def __call__(self, arrays: Sequence[Array]) -> None:
         args, options = self._call.resolve(arrays)
         self._function(*args, **options)
+        note_output(self.stands_for())
+
+    def stands_for(self) -> Callable[..., Any]:
+        """The function that the program calls here."""
+        return self._function
 
     def takes(self, types: Sequence[TensorType]) -> bool:
         return self._call.takes(types)
@@ -134,6 +140,9 @@ class _Warning(Output):
         super().__init__(self._warn, call)
         self._location = location
         self._registry: dict[Any, Any] = {}
+
+    def stands_for(self) -> Callable[..., Any]:
+        return warnings.warn
 
     def _warn(self, message: Any, category: Any) -> None:
         file, line, _ = self._location

@@ -20,7 +20,7 @@ from tigon.staging.values.calling import evaluate
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.library_objects import hides_state
 from tigon.staging.values.objects import ObjectModel
-from tigon.staging.values.unconverted import guard_attributes, own_attributes
+from tigon.staging.values.unconverted import guard_attributes, guard_special_methods, own_attributes
 
 _DESCRIBERS = ("__repr__", "__str__", "__hash__")  # Other special methods are always guarded.
 
@@ -101,19 +101,12 @@ class RecordModel(ObjectModel):
         kind = type(value)
         return Check(lambda new, _: type(new) is kind, f"any {kind.__name__}")
 
-    def on_source(self, value: Any, source: int) -> None:
-        # Special methods, a library's too, may get at attributes without naming them.
-        has_methods = special_methods(type(value)) or isinstance(value, Collection)
-        if has_methods and hasattr(value, "__dict__"):
-            sources = current_region().trace.sources
-            sources.guard(
-                (source, vars), f"vars({sources.name(source)})", vars, vars(value), source
-            )
-        super().on_source(value, source)
-
     def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
         kind, own = type(value), own_attributes(value)
-        shows_all = names is None or _is_namespace(kind) or self.split(value) is not None
+        # Special methods, a library's too, may get at attributes without naming them.
+        has_methods = special_methods(kind) or isinstance(value, Collection)
+        shows_all = names is None or has_methods or _is_namespace(kind) or self.split(value)
+        guard_special_methods(value)
         wanted = {*(names or ()), *_DESCRIBERS, *(own if shows_all else ())}
         if "__match_args__" in wanted:
             wanted.update(getattr(kind, "__match_args__", ()))

@@ -11,7 +11,6 @@ from tigon.core.errors import StagingError
 from tigon.core.tensor import Tensor
 from tigon.ops.base.shaping import moveaxis, stack
 from tigon.staging.trace.regions import Region, current_region
-from tigon.staging.values.arrays import with_plain_arrays
 from tigon.staging.values.staged_lists import StagedList, stage_list
 
 
@@ -82,4 +81,4 @@ def stack_rows(arrays: Any, /, axis: int = 0) -> Tensor:
         last = region.heap.state(arrays[-1], _LastRow)
         if last is not None and list(map(id, last.items)) == list(map(id, arrays)):
             return moveaxis(last.stacked, 0, axis)
-    return stack(with_plain_arrays(arrays), axis)
+    return stack(arrays, axis)

@@ -213,8 +213,8 @@ class StagedListModel(Model):
     types = (StagedList,)
     is_plain_operand = True
 
-    def example(self, value: Any) -> Any:
-        return []
+    def examples(self, value: Any) -> Sequence[Any]:
+        return [[]]
 
     def truth(self, value: Any) -> Any:
         return truth(value.length)

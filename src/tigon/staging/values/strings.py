@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -46,6 +46,9 @@ class StagedTextModel(DataclassModel):
 
     def operate(self, operation: Callable[..., Any], *operands: Any) -> Any:
         return operation(*operands)
+
+    def examples(self, value: Any) -> Sequence[Any]:
+        return [""]
 
     def recipe(self, value: Any, writer: RecipeWriter) -> NoReturn:
         raise unreturnable(value)

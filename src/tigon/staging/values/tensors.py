@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import bool_, float64, int64, python_type
@@ -12,23 +15,50 @@ from tigon.core.errors import StagingError
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
 from tigon.graph.builder import Symbol
-from tigon.ops.base.conversion import asarray
-from tigon.ops.base.elementwise import stop_gradient_p
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray, is_weak
+from tigon.ops.base.elementwise import identity_p, stop_gradient_p
 from tigon.ops.base.shaping import reshape
 from tigon.staging.trace.annotations import Annotation
 from tigon.staging.trace.models import AsTensor, Check, Model, reference_to
 from tigon.staging.trace.recipes import Found, Recipe, RecipeWriter
-from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.refusals import run_eagerly
+from tigon.staging.trace.regions import active_region, current_region
 from tigon.staging.trace.sources import StandIn
 from tigon.staging.trace.templates import Hole
 from tigon.staging.trace.user_code import peek
-from tigon.staging.values.arrays import with_plain_arrays
 from tigon.staging.values.indexed import Indexed
+from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import will_mutate
 from tigon.staging.values.objects import ObjectModel
 
 crossing_checks: list[Callable[[Tensor], None]] = []
 """Each sees the tensors that go into staged control flow, and raises if one loses something."""
+
+
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+
+
+class CertainTensor(NamedTuple):
+    """The state of a staged tensor that is a tensor in plain Python too."""
+
+
+def certain_tensor(result: Symbol) -> Tensor:
+    """The result of one of our functions, which may be an argument that it has given back."""
+    heap = current_region().heap
+    tensor = result if result.weak or heap.state(result, StandIn) is None else identity_p(result)
+    heap.attach(tensor, CertainTensor())
+    return tensor
+
+
+def _may_divide_numbers(dividend: Any, divisor: Any) -> bool:
+    """As in `total / count`, where `total` is still the Python 0 if a loop made no trip."""
+    if not (isinstance(dividend, Symbol) and is_weak(divisor)) or dividend.weak:
+        return False
+    producer = dividend.value.producer
+    is_joined = producer is not None and bool(producer.functions)
+    may_be_zero = isinstance(divisor, Tensor) or divisor == 0
+    return is_joined and may_be_zero and current_region().trace.may_hold_numbers
 
 
 def as_number(value: Any, dtype: Any = None) -> Tensor:
@@ -76,7 +106,7 @@ class _ArrayMethodsModel(Model):
         return peek(value, name)
 
     def get_item(self, value: Any, key: Any) -> Any:
-        return value[with_plain_arrays(key)]
+        return value[inspected(key)]
 
     def update(self, operation: Callable[[Any, Any], Any], value: Any, other: Any) -> Any:
         stand_in = current_region().heap.state(value, StandIn)
@@ -101,12 +131,36 @@ class TensorModel(_ArrayMethodsModel):
             lambda new, _: type(new) is Tensor and new.type == wanted, f"a tensor of {wanted}"
         )
 
-    def example(self, value: Any) -> Any:
-        return python_type(value.dtype)() if value.weak else value
+    def examples(self, value: Any) -> Sequence[Any]:
+        region = current_region()
+        if value.weak:
+            return [python_type(value.dtype)()]
+        if (stand_in := region.heap.state(value, StandIn)) is not None:
+            # Our own functions turn an array into a tensor before they hand it to the user's.
+            return [stand_in.value, value] if region.trace.calls_of_ours else [stand_in.value]
+        is_certain = region.heap.state(value, CertainTensor) is not None or type(value) is Tensor
+        has_arrays = any(x.ndim for x in region.trace.sources.inputs.values())
+        if is_certain or not (region.trace.may_hold_numpy or has_arrays):
+            return [value]
+        return [value, np.zeros((0,) * value.ndim, value.dtype)[()]]
+
+    def will_hash(self, value: Any) -> None:
+        if active_region() and not all(isinstance(x, Tensor) for x in self.examples(value)):
+            raise run_eagerly(
+                "an element of a NumPy array is used as a key, so Python needs its value",
+                "index an array with it instead",
+            )
+
+    def operate(self, operation: Callable[..., Any], *operands: Any) -> Any:
+        if operation in _DIVISIONS and _may_divide_numbers(*operands):
+            error = StagingError("what may be a Python number is divided by zero")
+            raise_if(operands[1] == 0, error)
+            current_region().trace.bails_out_on.add(StagingError)
+        return operation(*operands)
 
     def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
         if value.weak:
-            getattr(self.example(value), name)  # It has only what a Python number has.
+            getattr(python_type(value.dtype)(), name)  # It has only what a Python number has.
         return getattr(value, name)
 
     def set_attribute(self, value: Any, name: str, new: Any) -> None:
@@ -118,7 +172,9 @@ class TensorModel(_ArrayMethodsModel):
     def as_tensor(self, value: Any) -> AsTensor:
         return AsTensor(value.type, value.weak)
 
-    def will_cross(self, value: Any) -> None:
+    def will_cross(self, value: Any, slot: AsTensor) -> None:
+        if value.weak and not slot.weak:
+            current_region().trace.may_hold_numbers = True
         for check in crossing_checks:
             check(value)
 

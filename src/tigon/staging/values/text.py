@@ -16,6 +16,7 @@ from tigon.core.portable import NotPortable, Portable, expect
 from tigon.core.tensor import ArrayMethods
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.inspection import inspected
+from tigon.staging.values.mutation import fresh
 
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
@@ -94,7 +95,7 @@ class StagedText(Portable, tag="text"):
 def text(write: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     """`write(*args, **options)`, now or when its tensors have values."""
     if is_staging() and mentions_tensors((args, options)):
-        return StagedText(write, *inspected((args, options)))
+        return fresh(StagedText(write, *inspected((args, options))))
     return evaluate(write, *args, **options)
 
 

@@ -92,7 +92,8 @@ class Variable(variable.Variable):
         read_value: bool = True,
     ) -> Variable:
         """Add to the value."""
-        return self.assign(self + delta)
+        super().assign_add(delta)
+        return self
 
     def assign_sub(
         self,
@@ -102,7 +103,8 @@ class Variable(variable.Variable):
         read_value: bool = True,
     ) -> Variable:
         """Subtract from the value."""
-        return self.assign(self - delta)
+        super().assign_sub(delta)
+        return self
 
     def scatter_nd_update(self, indices: ArrayLike, updates: ArrayLike) -> Variable:
         """Replace the slices at these coordinates."""

@@ -1,0 +1,257 @@
+"""The user's special methods run converted, and staged values have their plain types."""
+
+import abc
+import collections
+import dataclasses
+import functools
+import gc
+import numbers
+import weakref
+
+import numpy as np
+from staging.series import outcome, series
+
+import tigon as tg
+
+X = tg.asarray(1.0)
+SIGNS = [X, -X, X * 3]
+
+
+@series(traces=3)
+def test_operators_initialisers_and_class_attributes_read_fresh_state(stage):
+    config = {"k": 1.0}
+
+    @dataclasses.dataclass
+    class Vector:
+        x: object
+        history: list = dataclasses.field(default_factory=lambda: [config["k"]])
+
+        def __post_init__(self):
+            self.history.append(config["k"])
+
+        def __mul__(self, c):
+            return Vector(self.x * c * config["k"] if self.x > 0 else -self.x)
+
+        __rmul__ = __mul__
+
+    class Kernel(abc.ABC):  # noqa: B024
+        def __init__(self):
+            self.n = config["k"]
+
+    f = stage(lambda v: ((2 * (v * 2)).history, dataclasses.replace(v * Kernel().n).x))
+    given = Vector(X, [])
+    for config["k"] in (1.0, 2.0, 3.0, 4.0):
+        yield f(given)
+
+
+@series()
+def test_a_class_attribute_of_a_dataclass_argument(stage):
+    @dataclasses.dataclass
+    class State:
+        x: object
+        dt = 1.0
+
+    f = stage(lambda s: s.x * s.dt)
+    for State.dt in (1.0, 2.0, 3.0):
+        yield f(State(X))
+
+
+@series(traces=3)
+def test_special_methods_with_effects_under_a_tensor_condition(stage):
+    class Tally:
+        def __init__(self):
+            self.total, self.depth = 0.0, 0
+
+        def __iadd__(self, x):
+            self.total = self.total + x
+            return self
+
+        def __enter__(self):
+            self.depth += 1
+
+        def __exit__(self, *error):
+            pass
+
+        def __setitem__(self, key, x):
+            self.total = x * key
+
+        def __bool__(self):
+            return self.depth > 0
+
+    tally = Tally()
+    tally.total = X * 0
+
+    @stage
+    def f(x):
+        mine = tally
+        if x > 0:
+            with mine:
+                mine += x
+        else:
+            mine[2] = x
+        return 1 if mine else 2
+
+    for x in [-X, *SIGNS, *SIGNS]:
+        yield f(x), dict(vars(tally))
+
+
+@series(traces=1)
+def test_the_protocol_of_binary_operators(stage):
+    class Base:
+        def __init__(self, x):
+            self.x = x
+
+        def __add__(self, other):
+            return self.x + other.x if isinstance(other, Base) else NotImplemented
+
+        def __eq__(self, other):
+            return self.x == other
+
+        def __gt__(self, other):
+            return self.x > other
+
+    class Derived(Base):
+        def __radd__(self, other):
+            return -self.x
+
+        def __rmul__(self, other):
+            return len(other) * self.x
+
+    @stage
+    def f(x):
+        a, b = Base(x), Derived(x * 2)
+        a_plus_one = outcome(lambda: a + 1)
+        return a + a, a + b, 1 + b, [1, 2] * b, a != 1, 0 < a, sum([b]), a_plus_one  # noqa: SIM300
+
+    yield from map(f, SIGNS)
+
+
+@series(traces=1)
+def test_iteration_unpacking_and_containers_of_the_user(stage):
+    class Countdown:
+        def __init__(self, n):
+            self.n = n
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            if not self.n:
+                raise StopIteration
+            self.n -= 1
+            return self.n
+
+    class Pair:
+        def __init__(self, x):
+            self.x = x
+
+        def __getitem__(self, i):
+            return [self.x, self.x if self.x > 0 else -self.x][i]
+
+        def __contains__(self, y):
+            return y > self.x
+
+    def options(**given):
+        return given.pop("a"), len(given)
+
+    @stage
+    def f(x):
+        n, (a, *rest) = 1, Pair(x)
+        rest.append(n)
+        return a, rest, [*Countdown(3)], max(Pair(x)), 2 in Pair(x), options(a=x, b=1)
+
+    yield from map(f, SIGNS)
+
+
+@series()
+def test_a_dict_whose_items_are_attributes(stage):
+    class Config(dict):
+        __getattr__ = dict.__getitem__
+
+    config = Config()
+    f = stage(lambda x: x * config.rate)
+    for config["rate"] in (1.0, 2.0):
+        yield f(X)
+
+
+@series()
+def test_a_number_keeps_its_type_when_it_becomes_an_input(stage):
+    @functools.singledispatch
+    def dispatched(k):
+        return -1.0
+
+    dispatched.register(float, lambda k: k)
+
+    def matched(k):
+        match [k]:
+            case [float()]:
+                return k
+        return -1.0
+
+    for f in (
+        lambda k: k if np.isscalar(k) and isinstance(k, numbers.Real) else -1.0,
+        lambda k: -1.0 if hasattr(k, "__len__") or np.iterable(k) else k,
+        lambda k: k if isinstance(np.ones(2) * k, np.ndarray) else -1.0,
+        lambda k: dispatched(k),
+        matched,
+    ):
+        yield [*map(stage(f), (1.0, 2.0, 3.0, 4.0))]
+
+
+@series(traces=2)
+def test_a_numpy_argument_is_an_ndarray_until_it_is_converted(stage):
+    f = stage(lambda a: (isinstance(a, np.ndarray), isinstance(tg.asarray(a), tg.Tensor)))
+    yield f(np.ones(2)), stage(lambda a: type(a) is np.float32)(np.float32(1))
+
+
+@series(eager_calls=3)
+def test_equal_elements_of_an_array_are_one_key(stage):
+    def most_common(values):
+        counts = {}
+        for value in values:
+            counts[value] = counts.get(value, 0) + 1
+        return max(counts.values())
+
+    for f in (most_common, lambda v: len(set(v)), lambda v: len(collections.Counter(v * 2))):
+        yield stage(f)(np.array([1, 1, 1, 2]))
+
+
+@series()
+def test_the_values_of_an_outer_tensor(stage):
+    state = {"w": tg.asarray([1, 2])}
+    f = stage(lambda x: x * state["w"].numpy()[0] + np.sum(state["w"]) + len(state["w"].tolist()))
+    for n in range(3):
+        state["w"] = tg.asarray([n, 2])
+        yield f(X)
+
+
+@series()
+def test_two_outer_containers_that_become_one(stage):
+    holder = {"a": {"n": 0}, "b": {"n": 0}}
+
+    @stage
+    def f(x):
+        holder["a"]["n"] = 5
+        return x * holder["b"]["n"]
+
+    yield f(X)
+    holder["a"] = holder["b"]
+    yield f(X)
+
+
+def test_a_method_that_appends_does_not_keep_its_instance():
+    class Model:
+        def __init__(self):
+            self.log = []
+
+        @tg.function(backend="numpy")
+        def step(self, x):
+            self.log.append(x)
+            assert x > 0, f"{x} is negative"
+
+    model = Model()
+    model.step(X)
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert alive() is None
