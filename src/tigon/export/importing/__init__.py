@@ -29,7 +29,7 @@ def import_graph_def(
     *,
     backend: str = "native",
     ignore_custom_gradients: bool = False,
-) -> StagedFunction:
+) -> StagedFunction[..., Any]:
     """A staged function that computes what a TensorFlow graph does. It needs no TensorFlow.
 
     `graph_def` is a GraphDef, its bytes, or the path of a file, binary or text. The function takes
@@ -129,7 +129,7 @@ def _identifiers(names: Sequence[str]) -> list[str]:
     return found
 
 
-class _ImportedFunction(StagedFunction):
+class _ImportedFunction(StagedFunction[..., Any]):
     def __init__(
         self,
         body: Body,

@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
 
 from tigon.backends import check_backend
 from tigon.core import tree
 from tigon.core.primitive import Attrs
+from tigon.core.typing import Nest
 from tigon.ops.base.conversion import asarray
 from tigon.staging.api.batch_axes import rows_of, with_axes
 from tigon.staging.api.function import StagedFunction, in_dry_run
@@ -51,7 +52,7 @@ class _Options:
         return {name: value for name, value in given.items() if value is not None}
 
 
-class BatchedFunction(StagedFunction):
+class BatchedFunction(StagedFunction[..., Any]):
     """What `batch` returns."""
 
     def __init__(self, f: Callable[..., Any], in_axes: Any, options: _Options) -> None:
@@ -78,7 +79,9 @@ class BatchedFunction(StagedFunction):
             self._variants[options] = BatchedFunction(self._f, self._in_axes, options)
             self._variants[options]._variants = self._variants
         variant = self._variants[options]
-        return variant.__get__(*self._instance) if self._instance else variant
+        return (
+            cast(BatchedFunction, variant.__get__(*self._instance)) if self._instance else variant
+        )
 
     def utilisation(self, /, *args: Any, **kwargs: Any) -> Utilisation:
         """Run on these arguments, and report how many lanes were busy in each block, by line.
@@ -155,7 +158,7 @@ class BatchedFunction(StagedFunction):
 @overload
 def batch(
     f: Callable[..., Any],
-    in_axes: Any = 0,
+    in_axes: Nest = 0,
     *,
     backend: str = "native",
     stackless: bool | None = None,
@@ -165,7 +168,7 @@ def batch(
 @overload
 def batch(
     f: None = None,
-    in_axes: Any = 0,
+    in_axes: Nest = 0,
     *,
     backend: str = "native",
     stackless: bool | None = None,
@@ -174,7 +177,7 @@ def batch(
 ) -> Callable[[Callable[..., Any]], BatchedFunction]: ...
 def batch(
     f: Any = None,
-    in_axes: Any = 0,
+    in_axes: Nest = 0,
     *,
     backend: str = "native",
     stackless: bool | None = None,

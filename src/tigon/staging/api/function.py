@@ -9,13 +9,14 @@ import types
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any, Self, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from tigon.backends import check_backend
 from tigon.core import tree
 from tigon.core.dispatch import EAGER, chain
 from tigon.core.errors import is_internal
 from tigon.core.types import TensorSpec, TensorType
+from tigon.core.typing import Nest
 from tigon.staging.dispatch.bailouts import Bailout
 from tigon.staging.dispatch.cache import TraceCache
 from tigon.staging.dispatch.signatures import (
@@ -34,6 +35,10 @@ from tigon.staging.trace.prelude import Prelude, falling_back
 from tigon.staging.trace.refusals import RunEagerly
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import claim_package, forwarding
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
 
 _run_eagerly = False
 
@@ -61,7 +66,7 @@ def without_our_frames(error: BaseException) -> BaseException:
 
 
 @forwarding
-class StagedFunction:
+class StagedFunction(Generic[P, R]):
     """What `function` and `batch` return. Call it like the function that it wraps."""
 
     def __init__(
@@ -78,7 +83,13 @@ class StagedFunction:
         self._python_signature = signature_of(f)
         self._instance: tuple[Any, ...] = ()
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Self:
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: StagedFunction[Concatenate[Any, Q], R], instance: object, owner: type | None = None
+    ) -> StagedFunction[Q, R]: ...
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
         """As a method, it has a cache for each instance, which dies with that instance."""
         if instance is None:
             return self
@@ -115,7 +126,8 @@ class StagedFunction:
         """How many times the function has been traced."""
         return self._cache.trace_count
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R
         try:
             if not (kwargs or _run_eagerly) and chain.get() is EAGER:
                 try:
@@ -123,11 +135,13 @@ class StagedFunction:
                 except Bailout as bailout:
                     reason = bailout
                 else:
-                    if result is not NotImplemented:
-                        return result
-                    return self._general_call(args, kwargs)
-                return self._fall_back(*self._normalised(args, kwargs), reason, reason.prelude)
-            return self._general_call(args, kwargs)
+                    if result is NotImplemented:
+                        result = self._general_call(args, kwargs)
+                    return result
+                result = self._fall_back(*self._normalised(args, kwargs), reason, reason.prelude)
+            else:
+                result = self._general_call(args, kwargs)
+            return result
         except Exception as error:
             raise without_our_frames(error) from error.__cause__
 
@@ -231,7 +245,7 @@ class StagedFunction:
 class ConcreteFunction:
     """A staged function for arguments of fixed types."""
 
-    def __init__(self, staged: StagedFunction, args: Any, kwargs: Any) -> None:
+    def __init__(self, staged: StagedFunction[..., Any], args: Any, kwargs: Any) -> None:
         self._staged = staged
         self._f, self._example = staged._flattened(args, kwargs)
         leaves = list(self._example.leaves)
@@ -281,13 +295,18 @@ class ConcreteFunction:
 
 @overload
 def function(
-    f: Callable[..., Any], input_signature: Any = None, *, backend: str = "native"
-) -> StagedFunction: ...
+    f: Callable[P, R], input_signature: Sequence[Nest] | None = None, *, backend: str = "native"
+) -> StagedFunction[P, R]: ...
 @overload
 def function(
-    f: None = None, input_signature: Any = None, *, backend: str = "native"
-) -> Callable[[Callable[..., Any]], StagedFunction]: ...
-def function(f: Any = None, input_signature: Any = None, *, backend: str = "native") -> Any:
+    f: None = None, input_signature: Sequence[Nest] | None = None, *, backend: str = "native"
+) -> Callable[[Callable[P, R]], StagedFunction[P, R]]: ...
+def function(
+    f: Callable[..., Any] | None = None,
+    input_signature: Sequence[Nest] | None = None,
+    *,
+    backend: str = "native",
+) -> Any:
     """Stage `f`: trace it on its first call, compile it, and give the answer that `f` would.
 
     `input_signature` is a list of TensorSpecs, which may be nested, for the leading parameters.

@@ -61,7 +61,7 @@ class _Signature(InputSignature):
         return super().fit(value, spec, name)
 
 
-class Function(StagedFunction):
+class Function(StagedFunction[..., Any]):
     """As in TensorFlow, a Python number in the result comes back as a tensor."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
