@@ -255,3 +255,12 @@ def test_a_method_that_appends_does_not_keep_its_instance():
     del model
     gc.collect()
     assert alive() is None
+
+
+@series(eager_calls=6)
+def test_the_order_of_a_dict_that_paths_fill_differently(stage):
+    def filled(x):
+        return {"a": x, "b": -x} if x > 0 else {"b": x, "a": -x}
+
+    for f in (lambda x: filled(x)["a"], lambda x: next(iter(filled(x).values())), filled):
+        yield from (str(stage(f)(x)) for x in SIGNS)

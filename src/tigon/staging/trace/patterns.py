@@ -114,6 +114,8 @@ class Nest(Pattern):
     """Those that it has been made from."""
     original: Any = None
     """The container itself, if it is the same object on all paths and holds no slot."""
+    is_reordered: bool = False
+    """Whether its keys come in another order on some paths."""
 
     def __str__(self) -> str:
         return f"a {self.kind.__name__} of {len(self.children)}"
@@ -229,6 +231,7 @@ def _to_partial(pattern: Pattern, other: Pattern) -> Nest:
 def _join_nests(a: Nest, b: Nest) -> Nest:
     if a.kind is not b.kind or len(a.children) != len(b.children) or set(a.keys) != set(b.keys):
         raise Conflict(a, b)
+    is_reordered = a.is_reordered or b.is_reordered or a.keys != b.keys
     if a.keys != b.keys:
         by_key = dict(zip(b.keys, b.children, strict=True))
         b = a.with_children([by_key[key] for key in a.keys], b.containers)
@@ -237,10 +240,13 @@ def _join_nests(a: Nest, b: Nest) -> Nest:
         pairs[2] = pairs[2][0], NOTHING  # Either error will do.
     children = [join(first, second) for first, second in pairs]
     unchanged = all(new is old for new, old in zip(children, a.children, strict=True))
-    if unchanged and (a.original is None or a.original is b.original):
+    is_same = a.original is None or a.original is b.original
+    if unchanged and is_same and is_reordered == a.is_reordered:
         a.containers += b.containers
         return a
-    return a.with_children(children, a.containers + b.containers)
+    joined = a.with_children(children, a.containers + b.containers)
+    joined.is_reordered = is_reordered
+    return joined
 
 
 def _is_unused(pattern: Pattern) -> bool:

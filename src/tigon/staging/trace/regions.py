@@ -191,6 +191,8 @@ class Region(Builder):
         if not isinstance(pattern, Nest) or pattern.original is not None:
             return
         self.allocate(value)
+        sources = map(self.heap.__getitem__, pattern.containers)
+        self.heap[value].is_reordered = pattern.is_reordered or any(x.is_reordered for x in sources)
         for container in pattern.containers:
             # One that is still in scope may be this very object, on some path.
             site = self.heap.site(container)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,8 @@ from tigon.ops.base.shaping import stack
 from tigon.ops.math.reductions import argmax
 from tigon.staging.trace.models import Check, Keys
 from tigon.staging.trace.places import Entry
+from tigon.staging.trace.recipes import Recipe, RecipeWriter
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
 from tigon.staging.values.calling import evaluate, resolve
 from tigon.staging.values.choice import chosen
@@ -49,6 +51,15 @@ class DictModel(ContainerModel):
             note_loaded(key, current_region())
         super().on_source(value, source)
 
+    def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
+        return super().inspect(_in_order(value), names)
+
+    def iterable(self, value: Any) -> Any:
+        return _in_order(value)
+
+    def recipe(self, value: Any, writer: RecipeWriter) -> Recipe | None:
+        return super().recipe(_in_order(value), writer)
+
     def contains(self, value: Any, item: Any) -> Any:
         return inspected(item) in value
 
@@ -74,6 +85,8 @@ class DictModel(ContainerModel):
         return None
 
     def method(self, value: Any, name: str, bound: Callable[..., Any]) -> Callable[..., Any] | None:
+        if name not in ("get", "update"):
+            _in_order(value)
         if name == "update" and getattr(bound, "__qualname__", "") == "dict.update":
             return partial(self._update, value)
         return super().method(value, name, bound)
@@ -88,6 +101,17 @@ class DictModel(ContainerModel):
 
     def build(self, kind: type, keys: Keys, children: Sequence[Any]) -> Any:
         return tree.assemble(kind, keys, children)
+
+
+def _in_order(table: Any) -> Any:
+    """For a use that shows the order of the keys."""
+    heap = current_region().heap
+    if table in heap and heap[table].is_reordered:
+        raise run_eagerly(
+            "tensor conditions decide the order of a dict's keys",
+            "give it its keys in one order on all paths",
+        )
+    return table
 
 
 def _is_staged_number(key: Any) -> bool:
