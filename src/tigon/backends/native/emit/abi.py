@@ -25,60 +25,60 @@ MAX_RANGES = 32
 """How many threads start a job on a range of chunks of their own."""
 
 
-class BlockHeader(RecordField):
+class BlockHeader:
     """Before the data of a reference-counted block. The links put it in its context's ring."""
 
-    PREVIOUS = 0, PTR
-    NEXT = 1, PTR
-    REFERENCES = 2
-    ALLOCATION = 3, PTR  # What the allocator needs in order to free it.
-    SIZE = 4  # In bytes; set only when memory is checked.
+    PREVIOUS = RecordField(0, PTR)
+    NEXT = RecordField(1, PTR)
+    REFERENCES = RecordField(2)
+    ALLOCATION = RecordField(3, PTR)  # What the allocator needs in order to free it.
+    BYTES = RecordField(4)  # Set only when memory is checked.
 
 
-class Context(RecordField):
+class Context:
     """The state of one running thread. Two links make it the head of its ring of blocks."""
 
-    PREVIOUS = 0, PTR
-    NEXT = 1, PTR
-    FUEL = 2
-    STACK_BASE = 3, PTR
-    STACK_LIMIT = 4, PTR  # Recursion stops here.
-    THREAD_STACK = 5, PTR  # The free part of the stack that the system gave the thread.
-    JUMP_BUFFER = 6, PTR
-    ERROR = 7
-    DETAIL = 8  # Two numbers for the error's message.
-    SECOND_DETAIL = 9
-    JOB_FAILED = 10, PTR  # A flag, while in a parallel job; else null.
-    CANCELLED = 11, PTR  # A flag, while the call can be cancelled; else null.
-    POOL = 12, PTR
-    RANK = 13  # Which thread of the pool it is. The caller is 0.
-    CALLER = 14, PTR  # The context of the thread that made the call: this one, but for a worker.
-    FREE_LISTS = 15, PTR
-    GUARDED_SCRATCH = 16  # How many scratch buffers are blocks, when memory is checked.
-    EMBEDDER = 17  # The rest of its page is for the program that embeds the runtime.
+    PREVIOUS = RecordField(0, PTR)
+    NEXT = RecordField(1, PTR)
+    FUEL = RecordField(2)
+    STACK_BASE = RecordField(3, PTR)
+    STACK_LIMIT = RecordField(4, PTR)  # Recursion stops here.
+    THREAD_STACK = RecordField(5, PTR)  # The free part of the thread's own stack.
+    JUMP_BUFFER = RecordField(6, PTR)
+    ERROR = RecordField(7)
+    DETAIL = RecordField(8)  # Two numbers for the error's message.
+    SECOND_DETAIL = RecordField(9)
+    JOB_FAILED = RecordField(10, PTR)  # A flag, while in a parallel job; else null.
+    CANCELLED = RecordField(11, PTR)  # A flag, while the call can be cancelled; else null.
+    POOL = RecordField(12, PTR)
+    RANK = RecordField(13)  # Which thread of the pool it is. The caller is 0.
+    CALLER = RecordField(14, PTR)  # The calling thread's context: this one, but for a worker.
+    FREE_LISTS = RecordField(15, PTR)
+    GUARDED_SCRATCH = RecordField(16)  # How many scratch buffers are guarded blocks.
+    EMBEDDER = RecordField(17)  # The rest of its page is the embedder's.
 
 
-class Pool(RecordField):
+class Pool:
     """The thread pool. Fields that threads contend for are a cache line apart."""
 
-    BUSY = 0
-    TASK = 1, PTR
-    DATA = 2, PTR
-    CHUNKS = 3
-    FAILED = 4
-    ERROR = 5
-    DETAIL = 6
-    SECOND_DETAIL = 7
-    GENERATION = 8  # How many jobs there have been.
-    SLEEPERS = 9
-    OPEN = 16  # Whether workers may still join the job.
-    INSIDE = 17  # How many have, and are not done.
-    WORKERS = 24
-    RANGES = 25
-    CALLER = 26, PTR
-    MUTEX = 32
-    CONDITION = 48
-    NEXT_CHUNKS = 64  # A cache line for each range.
+    BUSY = RecordField(0)
+    TASK = RecordField(1, PTR)
+    DATA = RecordField(2, PTR)
+    CHUNKS = RecordField(3)
+    FAILED = RecordField(4)
+    ERROR = RecordField(5)
+    DETAIL = RecordField(6)
+    SECOND_DETAIL = RecordField(7)
+    GENERATION = RecordField(8)  # How many jobs there have been.
+    SLEEPERS = RecordField(9)
+    OPEN = RecordField(16)  # Whether workers may still join the job.
+    INSIDE = RecordField(17)  # How many have, and are not done.
+    WORKERS = RecordField(24)
+    RANGES = RecordField(25)
+    CALLER = RecordField(26, PTR)
+    MUTEX = RecordField(32)
+    CONDITION = RecordField(48)
+    NEXT_CHUNKS = RecordField(64)  # A cache line for each range.
     SIZE = 64 + MAX_RANGES * CACHE_LINE // WORD_BYTES
 
 

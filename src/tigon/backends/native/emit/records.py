@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Sequence
 
 from tigon.backends.native.emit.access import load, store
 from tigon.backends.native.toolchain.ir_builder import I64, WORD, WORD_BYTES, Code, Type, Val
 
 
-class RecordField(enum.IntEnum):
-    """Subclass it to lay out a record. A member is a position and, unless it is a word, a type."""
+class RecordField(int):
+    """A position in a record, and the type that is there. A class of these lays a record out."""
 
     type: Type
 
     def __new__(cls, position: int, type: Type = WORD) -> RecordField:
         field = int.__new__(cls, position)
-        field._value_, field.type = position, type
+        field.type = type
         return field
 
     def address(self, record: Val) -> Val:
@@ -28,7 +27,7 @@ class RecordField(enum.IntEnum):
     def set(self, record: Val, value: int | Val) -> None:
         """For a pointer, 0 stands for null."""
         value = value if isinstance(value, Val) else record.code.constant(value, self.type)
-        assert value.type == self.type, (self.name, str(value))
+        assert value.type == self.type, (self, str(value))
         store(self.address(record), value)
 
 

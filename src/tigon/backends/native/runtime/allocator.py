@@ -38,20 +38,20 @@ _CLASSES = 4 * 64
 _GOLDEN_RATIO = 0x9E3779B1  # As a 32-bit fraction, for Fibonacci hashing.
 
 
-class _FreeLists(RecordField):
+class _FreeLists:
     """A set of free lists, and how many bytes they hold."""
 
-    LOCK = 0
-    BYTES = 1
-    HEADS = 2, PTR  # One for each class.
+    LOCK = RecordField(0)
+    BYTES = RecordField(1)
+    HEADS = RecordField(2, PTR)  # One for each class.
     SIZE = 2 + _CLASSES
 
 
-class _Allocation(RecordField):
+class _Allocation:
     """The fields at the address that `malloc` gave. The block begins further on."""
 
-    CAPACITY = 0
-    NEXT = 1, PTR  # While it is on a free list.
+    CAPACITY = RecordField(0)
+    NEXT = RecordField(1, PTR)  # While it is on a free list.
 
 
 def _size_class(size: Val) -> tuple[Val, Val]:

@@ -99,7 +99,7 @@ def _define_new_block(module: Module) -> None:
         code.call("memset", PTR, data_of(start), code.constant(POISON, INT), room)
         block = start.offset(data_offset(size))
         BlockHeader.ALLOCATION.set(block, block)
-        BlockHeader.SIZE.set(block, size)
+        BlockHeader.BYTES.set(block, size)
         code.ret(block)
 
 
@@ -108,7 +108,7 @@ def _define_free(module: Module) -> None:
     module.table("complaint", np.frombuffer(_COMPLAINT, U8))
     with FREE.define(module) as code:
         (block,) = code.parameters
-        size, start = BlockHeader.SIZE.get(block), block.aligned_down(PAGE)
+        size, start = BlockHeader.BYTES.get(block), block.aligned_down(PAGE)
         room = whole_pages(size)
         slack = data_of(start).offset(0 if CHECKED_SIDE == "end" else size)
         with code.for_range(0, room - size) as at, code.when(load(slack, Type(U8), at).ne(POISON)):

@@ -114,7 +114,7 @@ class Val:
         self.code, self.type, self.ref = code, type, ref
 
     def __str__(self) -> str:
-        return f"{self.type} {self.ref}"
+        return f"{_spelling(self.type)} {self.ref}"
 
     def __bool__(self) -> bool:
         raise TypeError("an LLVM value has no truth value until it runs; use `Code.when`")
@@ -146,9 +146,10 @@ class Val:
         assert self.type == PTR, str(self)
         if isinstance(count, int) and count == 0:
             return self
-        index, element = self.code.word(count), Type(U8 if dtype == BOOL else dtype)
-        text = f"getelementptr {element}, {self}, {index}"
-        return self.code.pure(Type(ADDRESS, index.lanes), text)
+        index = self.code.word(count)
+        element = _spelling(Type(U8 if dtype.kind == "b" else dtype))
+        result = PTR if index.lanes == 1 else Type(ADDRESS, index.lanes)
+        return self.code.pure(result, f"getelementptr {element}, ptr {self.ref}, {index}")
 
     def address_bits(self) -> Val:
         """A pointer as a number, from which to take a distance or an alignment."""
@@ -375,7 +376,7 @@ class Code:
 
     def word(self, value: int | Val) -> Val:
         """A Python int as a word. A `Val` stays as it is."""
-        return value if isinstance(value, Val) else self.constant(value, WORD)
+        return value if isinstance(value, Val) else Val(self, WORD, _literal(value, I64))
 
     def alloca(self, type: str, align: int = 16) -> str:
         ref = f"%{self.name()}"

@@ -51,40 +51,40 @@ _OBJECTS: dict[object, str] = {
 }
 
 
-class _NdArray(RecordField):
+class _NdArray:
     """The fields of an ndarray, which NumPy 2 keeps as they are."""
 
-    TYPE = _HEAD - 1, PTR  # As in any object.
-    DATA = _HEAD, PTR
-    RANK = _HEAD + 1, INT
-    DIMS = _HEAD + 2, PTR
-    DTYPE = _HEAD + 5, PTR
-    FLAGS = _HEAD + 6, INT
+    TYPE = RecordField(_HEAD - 1, PTR)  # As in any object.
+    DATA = RecordField(_HEAD, PTR)
+    RANK = RecordField(_HEAD + 1, INT)
+    DIMS = RecordField(_HEAD + 2, PTR)
+    DTYPE = RecordField(_HEAD + 5, PTR)
+    FLAGS = RecordField(_HEAD + 6, INT)
 
 
-class _Table(RecordField):
+class _Table:
     """What the bridge knows of one compiled function."""
 
-    ENTRY = 0, PTR
-    RECORD_FIELDS = 1  # At most.
-    PARAMETERS = 2
-    RESULTS = 3
-    ROWS = 4  # One for each parameter, then one for each result.
+    ENTRY = RecordField(0, PTR)
+    RECORD_FIELDS = RecordField(1)  # At most.
+    PARAMETERS = RecordField(2)
+    RESULTS = RecordField(3)
+    ROWS = RecordField(4)  # One for each parameter, then one for each result.
 
 
-class _Row(RecordField):
-    DTYPE = 0, PTR
-    IN_REGISTERS = 1
-    RANK = 2
-    DIMS = 3  # One for each axis: its size, or -1 if that is open.
+class _Row:
+    DTYPE = RecordField(0, PTR)
+    IN_REGISTERS = RecordField(1)
+    RANK = RecordField(2)
+    DIMS = RecordField(3)  # One for each axis: its size, or -1 if that is open.
 
 
-class _Result(RecordField):
+class _Result:
     """Where an entry point leaves a result. One that lives in registers has only the first."""
 
-    DATA = 0, PTR
-    ALLOCATION = 1, PTR
-    DIMS = 2
+    DATA = RecordField(0, PTR)
+    ALLOCATION = RecordField(1, PTR)
+    DIMS = RecordField(2)
 
 
 class _Described(NamedTuple):

@@ -21,15 +21,15 @@ from tigon.backends.native.toolchain.ir_builder import INT, PTR, WORD, WORD_BYTE
 _SIGNAL_INTERVAL_NS = 50_000_000  # Checking for signals takes the GIL.
 
 
-class PythonState(RecordField):
+class PythonState:
     """The embedder's fields of a context."""
 
-    THREAD = Context.EMBEDDER, PTR  # The caller's `PyThreadState`. A worker has none.
-    LAST_SIGNAL_CHECK = Context.EMBEDDER + 1
+    THREAD = RecordField(Context.EMBEDDER, PTR)  # The caller's `PyThreadState`. A worker has none.
+    LAST_SIGNAL_CHECK = RecordField(Context.EMBEDDER + 1)
     # What a host call has raised, as `PyErr_Fetch` gives it.
-    RAISED_TYPE = Context.EMBEDDER + 2, PTR
-    RAISED_VALUE = Context.EMBEDDER + 3, PTR
-    RAISED_TRACEBACK = Context.EMBEDDER + 4, PTR
+    RAISED_TYPE = RecordField(Context.EMBEDDER + 2, PTR)
+    RAISED_VALUE = RecordField(Context.EMBEDDER + 3, PTR)
+    RAISED_TRACEBACK = RecordField(Context.EMBEDDER + 4, PTR)
 
 
 RAISED_FIELDS = PythonState.RAISED_TYPE, PythonState.RAISED_VALUE, PythonState.RAISED_TRACEBACK

@@ -53,30 +53,31 @@ SERVER = "tigon_host"
 """The symbol of a Python callable: `serve`, bound to the nodes of one compiled function."""
 
 
-class Request(RecordField):
+class Request:
     """The record that compiled code and `serve` exchange.
 
     After the replies come the address and dimensions of each input, then the dimensions of each
     result.
     """
 
-    CONTEXT = 0, PTR
-    SERVER = 1, PTR
-    NODE = 2
-    RESULTS = 3
-    REPLIES = 4
+    CONTEXT = RecordField(0, PTR)
+    SERVER = RecordField(1, PTR)
+    NODE = RecordField(2)
+    RESULTS = RecordField(3)
+    REPLIES = RecordField(4)
 
 
-class Reply(RecordField):
+class Reply:
     """One result. `serve` gives the address of its array, which the runtime copies to a block."""
 
-    DATA = 0, PTR
-    BYTES = 1
+    DATA = RecordField(0, PTR)
+    BYTES = RecordField(1)
+    SIZE = 2
 
 
 def reply_position(number: Any) -> Any:
     """Where in a request the reply with this number, an int or a `Val`, begins."""
-    return len(Reply) * number + Request.REPLIES
+    return Reply.SIZE * number + Request.REPLIES
 
 
 def serve(nodes: Sequence[Node], address: int) -> object:
