@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import os
-import secrets
 import struct
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tigon._drafts import replacing
 from tigon.formats import FormatError
 
 FORMAT_VERSION = 2
@@ -46,20 +46,13 @@ def file_parts(graph: bytes, arrays: Sequence[memoryview], version: int) -> list
 def write_atomically(path: Path, parts: Iterable[Any]) -> None:
     """Readers find the old file or the new one, whatever happens."""
     target = Path(os.path.realpath(path))
-    temporary = target.parent / f".{secrets.token_hex(8)}.partial"
     try:
-        with temporary.open("xb") as file:
+        with replacing(target) as file:
             if target.is_file():
-                os.chmod(temporary, target.stat().st_mode)
+                os.chmod(file.name, target.stat().st_mode)
             file.writelines(parts)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
     except OSError as error:
         raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        if temporary.exists():
-            temporary.unlink()
 
 
 def read_file(path: Path) -> tuple[bytes, memoryview, int]:

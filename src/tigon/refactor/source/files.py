@@ -4,13 +4,13 @@ import os
 import re
 import shutil
 import stat
-import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import pathspec
 
+from tigon._drafts import replacing
 from tigon.refactor.settings import FILE, UsageError
 from tigon.refactor.source.text import SourceError
 
@@ -77,19 +77,13 @@ def replace_bytes(path: Path, old: bytes, new: bytes) -> None:
     if not status.st_mode & 0o222 or not os.access(target, os.W_OK):
         raise SourceError("the file is read-only, so it was left alone")
     try:
-        descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".tigon-")
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(new)
-                file.flush()
-                os.fsync(descriptor)
-            written = os.stat(name)
+        with replacing(target, mode=0o600) as file:
+            file.write(new)
+            file.flush()  # A later write would clear the set-user-ID bit.
+            written = os.stat(file.name)
             if (written.st_uid, written.st_gid) != (status.st_uid, status.st_gid):
-                shutil.chown(name, status.st_uid, status.st_gid)
-            shutil.copymode(target, name)
-            os.replace(name, target)
-        finally:
-            Path(name).unlink(missing_ok=True)
+                shutil.chown(file.name, status.st_uid, status.st_gid)
+            shutil.copymode(target, file.name)
     except OSError as error:
         raise SourceError(f"the file cannot be written: {error.strerror}") from None
 

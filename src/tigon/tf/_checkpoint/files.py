@@ -9,14 +9,13 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import secrets
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from tigon._drafts import replacing
 from tigon.core.dtypes import as_dtype
 from tigon.tf._checkpoint.restoring import Saved
 from tigon.tf.errors import DataLossError, NotFoundError
@@ -26,19 +25,9 @@ VERSION = 1
 _INDEX = "checkpoints.json"
 
 
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` whole, or not at all."""
+def _replacing(path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-    try:
-        with open(draft, "xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    return replacing(path)
 
 
 def write(prefix: str, saved: Saved) -> None:

@@ -16,16 +16,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
+from tigon._drafts import remove_abandoned, replacing
 from tigon.backends.native.toolchain import settings
 
 _SUFFIX = ".tigon"
-_OURS = r"[0-9a-f]{64}(\.[0-9a-f]{16})?\.tigon"  # An entry, or one that is being written.
+_OURS = r"[0-9a-f]{64}(\.[0-9a-f]{16})?\.tigon"  # An entry, or a draft that 0.1.0 has left.
 _LEDGER = "usage.tigon"
 _BLOCK = 4096
 _CHECKSUM_BYTES, _LENGTH_BYTES = 32, 8
 _KEPT_BY_TRIMMING = 0.75
 
 _warned_of: set[str] = set()
+_swept: set[str | None] = set()  # Listing a large cache is too slow for every write.
 
 
 def read(key: str) -> list[bytes] | None:
@@ -48,15 +50,11 @@ def write(key: str, parts: Sequence[bytes]) -> bool:
     if len(content) > limit * _KEPT_BY_TRIMMING:
         return False
     with suppress(OSError), _directory(create=True) as directory:
-        draft = f"{key}.{os.urandom(8).hex()}{_SUFFIX}"
-        try:
-            with open(draft, "xb", opener=partial(_open, directory)) as file:
-                file.write(content)
-            os.replace(draft, key + _SUFFIX, src_dir_fd=directory, dst_dir_fd=directory)
-        except BaseException:
-            with suppress(OSError):
-                os.unlink(draft, dir_fd=directory)
-            raise
+        if (path := settings.cache_directory()) not in _swept:
+            _swept.add(path)
+            remove_abandoned(dir_fd=directory)
+        with replacing(key + _SUFFIX, mode=0o600, dir_fd=directory, is_cache=True) as file:
+            file.write(content)
         _account_for(directory, _blocks(len(content)), limit // _BLOCK)
         return True
     return False
