@@ -45,10 +45,14 @@ _MAX_PEELED_TRIPS = 2
 _MAX_TRACES = 32
 
 
-def while_(test: Thunk, body: Thunk, stopped: Thunk | None, assigned: Any, live: Any) -> None:
+def while_(
+    test: Thunk, body: Thunk, stopped: Thunk | None, assigned: Any, live: Any, tested: Any
+) -> None:
+    """`tested` mentions the names that a walrus in the test assigns."""
+
     def trip() -> Any:
         body()
-        return _unless(stopped, test)
+        return _unless(stopped, test, tested)
 
     scope, region = LocalNames.of(assigned, live), active_region()
     start, may_roll = len(region.nodes) if region else 0, True
@@ -90,8 +94,8 @@ def _version(items: Any) -> object:
     return staged.version if isinstance(staged, StagedList) else None
 
 
-def _unless(stopped: Thunk | None, test: Thunk) -> Any:
-    return test() if stopped is None else and_(not_(stopped()), lambda: as_test(test()))
+def _unless(stopped: Thunk | None, test: Thunk, assigned: Any = None) -> Any:
+    return test() if stopped is None else and_(not_(stopped()), lambda: as_test(test()), assigned)
 
 
 def _unroll(

@@ -1,4 +1,4 @@
-"""All that converted code calls, as `_tg_.<name>`. The hooks for calls are handed in."""
+"""All that converted code calls, as `hooks.<name>`. The hooks for calls are handed in."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from tigon.staging.trace.places import UNUSED
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.operations import as_test, get_attribute, iterable, load, not_
-from tigon.staging.values.operators import binary, unary, update
+from tigon.staging.values.operators import binary, binary_chain, unary, update
 from tigon.staging.values.optionals import load_optional
 from tigon.staging.values.text import f_string
 
@@ -38,7 +38,7 @@ _FUNCTIONS: tuple[Any, ...] = (
         managed,
     ),
     *(load, load_optional, fresh, inspected, get_attribute, iterable),
-    *(unary, binary, update, compare, compare_chain, matched),
+    *(unary, binary, binary_chain, update, compare, compare_chain, matched),
     *(names.outer, names.own, names.bind, names.rebind, names.will_rebind, names.imported),
     *(targets.Items, targets.Attributes, targets.unpacked, targets.each_unpacked, targets.mapping),
 )
@@ -53,4 +53,6 @@ def hooks(resolve: Callable[..., Any], resolve_nullary: Callable[..., Any]) -> S
         KEYS=targets.KEYS,
         UNCATCHABLE=UNCATCHABLE,
         UNUSED=UNUSED,
+        AssertionError=AssertionError,  # The user may have given these names to other things.
+        BaseException=BaseException,
     )

@@ -1,9 +1,9 @@
 """Rewrites a function so that its control flow, calls and effects go through hooks.
 
-    if x > limit:           def _tg_block0():
+    if x > limit:           def block0():
         x = f(x)                nonlocal x
-                                x = _tg_.resolve(_tg_.outer(lambda: f, "f"))(_tg_.load(x))
-                            _tg_.if_(_tg_.compare("Gt", ...), _tg_block0, ...)
+                                x = hooks.resolve(hooks.outer(lambda: f, "f"))(hooks.load(x))
+                            hooks.if_(hooks.compare("Gt", ...), block0, ...)
 
 The new function keeps the closure cells, globals, file name and line numbers of the old.
 """
@@ -11,27 +11,39 @@ The new function keeps the closure cells, globals, file name and line numbers of
 from __future__ import annotations
 
 import ast
+import sys
+import traceback
+import warnings
 import weakref
-from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType
+from typing import Any
 
-from tigon.staging.syntax.names import HOOKS
-from tigon.staging.syntax.source import NoSource, definition_of
+from tigon.core.errors import Location, staging_error
+from tigon.staging.syntax.names import GENERATED, HOOKS, define, signature
+from tigon.staging.syntax.source import (
+    Definition,
+    NoSource,
+    definition_of,
+    future_flags,
+    nested_code,
+)
 from tigon.staging.syntax.statements import Converter
 
 __all__ = ["NoSource", "convert"]
+
+_CONVERTED = f"{GENERATED}converted"
 
 # By identity: code objects from different files can be equal.
 _conversions: dict[int, CodeType | None] = {}
 
 
 def convert(function: FunctionType, hooks: object) -> FunctionType:
-    """`hooks` has an attribute for each name that the new code uses as `_tg_.<name>`."""
+    """`hooks` has an attribute for each name that the new code uses as `hooks.<name>`."""
     original = function.__code__
     if id(original) not in _conversions:
         converted = _convert_code(original, function.__globals__)
         _remember(original, converted)
-        for nested in _nested_code(converted):
+        for nested in nested_code(converted):
             if HOOKS in nested.co_freevars:
                 _remember(nested, None)
     if (code := _conversions[id(original)]) is None:
@@ -49,37 +61,42 @@ def _remember(code: CodeType, converted: CodeType | None) -> None:
     weakref.finalize(code, _conversions.pop, id(code), None)
 
 
-def _nested_code(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _nested_code(constant)
-
-
 def _convert_code(code: CodeType, namespace: dict[str, object]) -> CodeType:
-    definition, class_name = definition_of(code, namespace)
-    # The factory makes the free variables free again, and the class mangles private names.
-    factory = f"def factory({', '.join([HOOKS, *code.co_freevars])}):\n"
-    if class_name is None:
-        factory += " pass"
-    else:
-        scope = "" if class_name in code.co_freevars else f" global {class_name}\n"
-        factory += f"{scope} class {class_name}: pass"
-    module = ast.parse(factory)
-    holder: ast.FunctionDef | ast.ClassDef = module.body[0]  # type: ignore[assignment]
-    if class_name is not None:
-        holder = holder.body[-1]  # type: ignore[assignment]
-    holder.body = [Converter(class_name).convert(definition, "_tg_converted")]
-    compiled = compile(
-        ast.fix_missing_locations(module), code.co_filename, "exec", dont_inherit=True
-    )
-    found = next(c for c in _nested_code(compiled) if c.co_name == "_tg_converted")
+    try:
+        module = _module_for(code, *definition_of(code, namespace))
+        with warnings.catch_warnings(action="ignore"):  # Python has given them once.
+            compiled = compile(module, code.co_filename, "exec", future_flags(code), True)
+    except RecursionError:
+        if _stack_depth() > sys.getrecursionlimit() // 2:
+            raise  # The calls that led here are to blame.
+        raise staging_error(
+            f"`{code.co_name}` is nested too deeply to be staged",
+            cause="converting it passed Python's recursion limit",
+            fix="split its longest expression or deepest block into several statements",
+            location=Location(code.co_filename, code.co_firstlineno, code.co_name),
+        ) from None
+    found = next(c for c in nested_code(compiled) if c.co_name == _CONVERTED)
     return _renamed(found, code.co_name, code.co_qualname)
+
+
+def _stack_depth() -> int:
+    return sum(1 for _ in traceback.walk_stack(sys._getframe()))
+
+
+def _module_for(code: CodeType, definition: Definition, class_name: str | None) -> ast.Module:
+    """The converted function in a factory, which makes its free variables free again."""
+    body = [Converter(class_name).convert(definition, _CONVERTED)]
+    if class_name is not None:  # The class mangles private names.
+        holder: Any = ast.parse(f"class {class_name}: pass").body[0]
+        holder.body = body
+        body = [holder] if class_name in code.co_freevars else [ast.Global([class_name]), holder]
+    factory = define(f"{GENERATED}factory", signature([HOOKS, *code.co_freevars]), body)
+    return ast.fix_missing_locations(ast.Module([factory], []))
 
 
 def _renamed(code: CodeType, name: str, qualified: str) -> CodeType:
     """Tracebacks name the user's function, also for the functions made from its blocks."""
-    if not code.co_name.startswith("_tg_"):
+    if not code.co_name.startswith(GENERATED):
         name, qualified = code.co_name, f"{qualified}.<locals>.{code.co_name}"
     constants = [
         _renamed(c, name, qualified) if isinstance(c, CodeType) else c for c in code.co_consts

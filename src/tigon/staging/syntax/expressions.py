@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from tigon.staging.syntax.chains import LONGEST_NEST
 from tigon.staging.syntax.names import (
+    GENERATED,
     HOOKS,
     at,
     bound,
@@ -44,6 +46,7 @@ _OPERATORS: dict[type, str] = {
 
 # These use up a generator, so they may as well be given a list, whose length can be staged.
 _CONSUMERS = ("sum", "min", "max", "list")
+_ADD, _LEFT = f"{GENERATED}add", f"{GENERATED}left"
 
 
 class Namespace(NamedTuple):
@@ -143,6 +146,8 @@ class ExpressionConverter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         name = node.func.id if isinstance(node.func, ast.Name) else None
+        if any(name in namespace.local for namespace in self.namespaces):
+            name = None  # It is not the built-in.
         first = next((n.first_parameter for n in self.namespaces[::-1] if n.first_parameter), None)
         if name == "super" and not node.args and first and self._class_name:
             node.args = [load("__class__"), load(first)]  # It may now be inside a block's function.
@@ -202,8 +207,19 @@ class ExpressionConverter(ast.NodeTransformer):
         return display
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        chain = [node]
+        while isinstance(chain[-1].left, ast.BinOp):
+            chain.append(chain[-1].left)
+        if len(chain) > LONGEST_NEST and self._can_defer(node):
+            first = self.visit(chain[-1].left)
+            return hook("binary_chain", first, *map(self._link, reversed(chain)))
         self.generic_visit(node)
         return hook("binary", operator_name(node.op), node.left, node.right)
+
+    def _link(self, node: ast.BinOp) -> ast.expr:
+        """A lambda that applies this operator and its right operand to the result so far."""
+        applied = hook("binary", operator_name(node.op), load(_LEFT), self.visit(node.right))
+        return at(node.right, ast.Lambda(signature([_LEFT]), applied))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         if isinstance(node.op, ast.Not):
@@ -221,11 +237,15 @@ class ExpressionConverter(ast.NodeTransformer):
 
     def _short_circuit(self, node: ast.BoolOp, operand: Any) -> ast.expr:
         assigned, name = self.bound_locally(node), "and_" if isinstance(node.op, ast.And) else "or_"
-        result: ast.expr
-        *rest, result = map(operand, node.values)
-        for left in reversed(rest):
-            result = hook(name, left, thunk(result), mention(assigned))
-        return result
+
+        def joined(values: list[ast.expr]) -> ast.expr:
+            if len(values) == 1:
+                return values[0]
+            # The operators are associative, so a long chain may be a shallow tree.
+            cut = len(values) // 2 if len(node.values) > LONGEST_NEST else 1
+            return hook(name, joined(values[:cut]), thunk(joined(values[cut:])), mention(assigned))
+
+        return joined(list(map(operand, node.values)))
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         if not self._can_defer(node):
@@ -266,8 +286,6 @@ class ExpressionConverter(ast.NodeTransformer):
         arguments.kw_defaults = [
             default and self.visit(default) for default in arguments.kw_defaults
         ]
-        for parameter in parameters(arguments):
-            parameter.annotation = None
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
         self.visit_defaults(node.args)
@@ -296,13 +314,13 @@ class ExpressionConverter(ast.NodeTransformer):
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _comprehension
 
     def _collect(self, node: ast.ListComp, iterable: ast.expr) -> ast.expr:
-        step: ast.expr = ast.Call(load("_tg_add"), [self.visit(node.elt)], [])
+        step: ast.expr = ast.Call(load(_ADD), [self.visit(node.elt)], [])
         for clause in reversed(node.generators):
             for test in reversed(clause.ifs):
                 step = hook("if_", self.test(test), thunk(step), ast.Constant(None))
             items = iterable if clause is node.generators[0] else self.visit(clause.iter)
             step = hook("each", items, *_for_item(clause.target, step))
-        return hook("collect", ast.Lambda(signature(["_tg_add"]), step))
+        return hook("collect", ast.Lambda(signature([_ADD]), step))
 
 
 def operator_name(operator: ast.AST) -> ast.expr:
@@ -332,7 +350,9 @@ def _inspected(node: ast.expr) -> ast.expr:
 def _for_item(target: ast.expr, body: ast.expr) -> list[ast.expr]:
     """A lambda with the target's names as its parameters, and whether to unpack each item."""
     names = [name.id for name in getattr(target, "elts", [target])]
-    names = [name if name not in names[n + 1 :] else f"_tg_{n}" for n, name in enumerate(names)]
+    names = [
+        name if name not in names[n + 1 :] else f"{GENERATED}{n}" for n, name in enumerate(names)
+    ]
     return [ast.Lambda(signature(names), body), ast.Constant(hasattr(target, "elts"))]
 
 

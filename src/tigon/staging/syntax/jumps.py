@@ -10,11 +10,20 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tigon.staging.syntax.names import assign, at, bound, hook_value, in_scope, load
+from tigon.staging.syntax.chains import LONGEST_NEST, PIECE, branches_of, in_pieces
+from tigon.staging.syntax.names import (
+    GENERATED,
+    Block,
+    assign,
+    at,
+    bound,
+    hook_value,
+    in_scope,
+    load,
+)
 from tigon.staging.trace.places import RESULT
 
-RETURNED = "_tg_returned"
-Block = list[ast.stmt]
+RETURNED = f"{GENERATED}returned"
 
 
 class _Loop(NamedTuple):
@@ -93,6 +102,33 @@ class JumpLowering:
         end = at(last, ast.Return(load(RESULT)))
         return [*[at(first, statement) for statement in start], *self._block(body), end]
 
+    def shallow(self, block: Block) -> Block:
+        """The block without long chains of `elif`, at any depth."""
+        result: Block = []
+        for statement in block:
+            if isinstance(statement, ast.If):
+                branches = branches_of(statement)
+                for branch in branches:
+                    branch.body = self.shallow(branch.body)
+                branches[-1].orelse = self.shallow(branches[-1].orelse)
+                result += self._shortened(branches)
+                continue
+            for holder, field in _blocks(statement):
+                setattr(holder, field, self.shallow(getattr(holder, field)))
+            result.append(statement)
+        return result
+
+    def _shortened(self, branches: list[ast.If]) -> Block:
+        if len(branches) <= LONGEST_NEST:
+            return [branches[0]]
+        if not all(_never_ends(branch.body) for branch in branches):
+            return in_pieces(branches, f"{GENERATED}unmatched{next(self._numbers)}")
+        # After a branch that jumps, `elif` is the same as `if`.
+        otherwise = branches[-1].orelse
+        for branch in branches:
+            branch.orelse = []
+        return [*branches, *otherwise]
+
     def _desugared(self, block: Block) -> Block:
         result: Block = []
         for statement in block:
@@ -100,7 +136,7 @@ class JumpLowering:
                 setattr(holder, field, self._desugared(getattr(holder, field)))
             if isinstance(statement, ast.Assert) and __debug__:
                 error = ast.Call(
-                    load("AssertionError"), [statement.msg] if statement.msg else [], []
+                    hook_value("AssertionError"), [statement.msg] if statement.msg else [], []
                 )
                 result.append(
                     at(statement, ast.If(statement.test, [ast.Pass()], [ast.Raise(error)]))
@@ -112,7 +148,7 @@ class JumpLowering:
         return result
 
     def _match(self, statement: ast.Match) -> Block:
-        subject = f"_tg_subject{next(self._numbers)}"
+        subject = f"{GENERATED}subject{next(self._numbers)}"
         chain: Block = []
         for case in reversed(statement.cases):
             if (test := _pattern_test(case.pattern, subject)) is None:
@@ -122,10 +158,32 @@ class JumpLowering:
             if case.guard is None and _matches_anything(case.pattern):
                 chain = [at(case.pattern, ast.Expr(test)), *case.body]
             else:
-                chain = [at(case.pattern, ast.If(test, case.body, chain))]
+                branch = at(case.pattern, ast.If(test, case.body, []))
+                branch.orelse, chain = chain, [branch]
+        if isinstance(chain[0], ast.If):
+            chain = self._shortened(branches_of(chain[0]))
         return [at(statement, assign(subject, statement.subject)), *chain]
 
     def _block(self, block: Block) -> Block:
+        """Lower the jumps. What follows each one is nested in an `if`, so many go in pieces.
+
+        if a: return x              if a: result, returned = x, True
+        if b: return y              elif b: result, returned = y, True
+        if c: return z              if not returned:
+                                        if c: result, returned = z, True
+        """
+        jumping = [position for position, statement in enumerate(block) if _jumps([statement])]
+        if len(jumping) <= LONGEST_NEST:
+            return self._nested(block)
+        result: Block = []
+        for start, end in itertools.pairwise([0, *jumping[PIECE::PIECE], len(block)]):
+            never_ends, piece = _never_ends(block[start:end]), self._nested(block[start:end])
+            result += [self._unless_jumped(piece)] if start else piece
+            if never_ends:
+                break
+        return result
+
+    def _nested(self, block: Block) -> Block:
         result: Block = []
         for position, statement in enumerate(block):
             rest = block[position + 1 :]
@@ -171,7 +229,7 @@ class JumpLowering:
 
     def _loop(self, statement: ast.While | ast.For) -> Block:
         number, may_stop = next(self._numbers), _jumps(statement.body) - {ast.Continue}
-        loop = _Loop(f"_tg_stopped{number}", f"_tg_skipping{number}")
+        loop = _Loop(f"{GENERATED}stopped{number}", f"{GENERATED}skipping{number}")
         self._loops.append(loop)
         body = self._block(statement.body)
         self._loops.pop()

@@ -4,23 +4,32 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
-HOOKS = "_tg_"
+GENERATED = "tg:"
+"""Begins each name that conversion adds. No source text can spell it, so none can clash."""
+HOOKS = f"{GENERATED}hooks"
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
+Block = list[ast.stmt]
 N = TypeVar("N", bound=ast.AST)
 
 
 def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """These nodes and all below them, except inside nested functions and classes."""
-    for node in nodes:
-        yield node
+    """These nodes and all below them, except the bodies of nested functions and classes."""
+    pending = list(nodes)
+    while pending:
+        yield (node := pending.pop())
         if isinstance(node, ast.comprehension):
-            yield from in_scope([node.iter, *node.ifs])  # Its target is its own.
-        elif not isinstance(node, (*FUNCTIONS, ast.ClassDef)):
-            yield from in_scope(ast.iter_child_nodes(node))
+            pending += [node.iter, *node.ifs]  # Its target is its own.
+        elif isinstance(node, FUNCTIONS):
+            defaults = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
+            pending += [*defaults, *getattr(node, "decorator_list", ())]
+        elif isinstance(node, ast.ClassDef):
+            pending += [*node.decorator_list, *node.bases, *node.keywords]
+        else:
+            pending += ast.iter_child_nodes(node)
 
 
 def bound(nodes: Iterable[ast.AST]) -> set[str]:
@@ -76,6 +85,13 @@ def assign(name: str, value: ast.expr | bool) -> ast.stmt:
 
 def signature(names: Iterable[str] = ()) -> ast.arguments:
     return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+
+
+def define(name: str, arguments: ast.arguments, body: Block) -> ast.FunctionDef:
+    definition: Any = ast.parse("def f(): pass").body[0]
+    del definition.lineno
+    definition.name, definition.args, definition.body = name, arguments, body
+    return definition  # type: ignore[no-any-return]
 
 
 def thunk(body: ast.expr) -> ast.expr:

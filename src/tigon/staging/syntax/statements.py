@@ -16,13 +16,16 @@ from tigon.staging.syntax.expressions import (
     layout_of,
     operator_name,
 )
-from tigon.staging.syntax.jumps import Block, JumpLowering, can_lower
+from tigon.staging.syntax.jumps import JumpLowering, can_lower
 from tigon.staging.syntax.liveness import Liveness
 from tigon.staging.syntax.names import (
+    GENERATED,
+    Block,
     assign,
     at,
     bound,
     declared,
+    define,
     hook,
     hook_value,
     in_scope,
@@ -46,13 +49,6 @@ class _Flow(NamedTuple):
     globals: set[str]
 
 
-def _define(name: str, arguments: ast.arguments, body: Block) -> ast.FunctionDef:
-    definition: Any = ast.parse("def f(): pass").body[0]
-    del definition.lineno
-    definition.name, definition.args, definition.body = name, arguments, body
-    return definition  # type: ignore[no-any-return]
-
-
 class Converter(ExpressionConverter):
     def __init__(self, class_name: str | None) -> None:
         super().__init__(class_name)
@@ -60,17 +56,20 @@ class Converter(ExpressionConverter):
         self._numbers = itertools.count()
 
     def convert(self, node: Definition, name: str) -> ast.stmt:
-        """The outermost function. Its decorators and defaults have been evaluated already."""
+        """The outermost function. Its decorators, defaults and annotations have been evaluated."""
         if isinstance(node, ast.Lambda):
-            node = at(node, _define(name, node.args, [at(node.body, ast.Return(node.body))]))
+            node = at(node, define(name, node.args, [at(node.body, ast.Return(node.body))]))
         node.name, node.decorator_list = name, []
         node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+        node.returns = None
+        for parameter in parameters(node.args):
+            parameter.annotation = None
         if hasattr(node, "type_params"):
             node.type_params = []
         return self.visit_FunctionDef(node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.stmt:
-        node.decorator_list, node.returns = [self.visit(d) for d in node.decorator_list], None
+        node.decorator_list = [self.visit(decorator) for decorator in node.decorator_list]
         self.visit_defaults(node.args)
         inner = list(in_scope(node.body))
         pauses = isinstance(node, ast.AsyncFunctionDef) or any(
@@ -80,8 +79,10 @@ class Converter(ExpressionConverter):
         names = [parameter.arg for parameter in parameters(node.args)]
         local = bound(node.body)
         flow = _Flow({}, {}, global_)
+        docstring = node.body[:1] if ast.get_docstring(node) is not None else []
+        lowering = JumpLowering()
+        node.body = lowering.shallow(node.body)
         if not pauses and can_lower(node.body):
-            lowering = JumpLowering()
             node.body = lowering.function(node.body)
             flow = _Flow(
                 Liveness(node.body, lowering.stop_flags).live, lowering.stop_flags, global_
@@ -100,6 +101,7 @@ class Converter(ExpressionConverter):
         self._flows.append(flow)
         with self.inside(Namespace({*local, *names}, global_ | nonlocal_, True, first)):
             node.body = [at(node, statement) for statement in prologue] + self._block(node.body)
+        node.body[:0] = docstring
         self._flows.pop()
         return node
 
@@ -166,7 +168,7 @@ class Converter(ExpressionConverter):
             current = self.visit(at(node, load(node.target.id)))
             return [assign(node.target.id, hook("update", name, current, self.visit(node.value)))]
         target, number = self.visit(node.target), next(self._numbers)
-        holder, key = f"_tg_holder{number}", f"_tg_key{number}"
+        holder, key = f"{GENERATED}holder{number}", f"{GENERATED}key{number}"
         current = hook("load", ast.Subscript(load(holder), load(key), ast.Load()))
         updated = hook("update", name, current, self.visit(node.value))
         return [
@@ -208,7 +210,7 @@ class Converter(ExpressionConverter):
     def visit_Try(self, node: ast.Try) -> ast.stmt:
         self.generic_visit(node)
         if node.handlers:
-            kinds = [handler.type or load("BaseException") for handler in node.handlers]
+            kinds = [handler.type or hook_value("BaseException") for handler in node.handlers]
             guard = hook("catching", thunk(ast.Tuple(kinds, ast.Load())))
             node.body = [ast.With([ast.withitem(guard)], node.body)]
             passing = ast.ExceptHandler(hook_value("UNCATCHABLE"), None, [ast.Raise()])
@@ -221,8 +223,8 @@ class Converter(ExpressionConverter):
         assigned, global_ = bound(block), self._flows[-1].globals
         body: Block = [ast.Global(sorted(global_))] if global_ else []
         body += [ast.Nonlocal(sorted(assigned - global_))] if assigned - global_ else []
-        return _define(
-            f"_tg_block{next(self._numbers)}", signature(names), body + self._block(block)
+        return define(
+            f"{GENERATED}block{next(self._numbers)}", signature(names), body + self._block(block)
         )
 
     def _scope(self, node: ast.stmt) -> list[ast.expr]:
@@ -244,15 +246,17 @@ class Converter(ExpressionConverter):
         if node not in self._flows[-1].live:
             return self.with_plain_test(node)
         scope, body = self._scope(node), self._function(node.body)
+        tested = self.bound_locally(node.test)
         test = thunk(self.test(node.test))
-        return [body, ast.Expr(hook("while_", test, load(body.name), self._stopped(node), *scope))]
+        loop = hook("while_", test, load(body.name), self._stopped(node), *scope, mention(tested))
+        return [body, ast.Expr(loop)]
 
     def visit_For(self, node: ast.For) -> Block | ast.AST:
         if node not in self._flows[-1].live:
             self.generic_visit(node)
             node.iter = items_for(node.target, node.iter)
             return node
-        scope, item = self._scope(node), "_tg_item"
+        scope, item = self._scope(node), f"{GENERATED}item"
         with self.inside(self.namespaces[-1]._replace(local={item})):
             body = self._function(
                 [at(node, ast.Assign([node.target], load(item))), *node.body], item

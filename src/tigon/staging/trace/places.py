@@ -8,7 +8,7 @@ from functools import partial
 from types import CellType
 from typing import Any
 
-RESULT = "_tg_result"
+RESULT = "tg:result"
 """The local name in which converted code keeps the value that it will return."""
 
 

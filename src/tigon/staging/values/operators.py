@@ -95,3 +95,10 @@ def update(name: str, left: Any, right: Any) -> Any:
         )
     result = model_of(left).update(function_for(f"i{name}"), left, right)
     return binary(name, left, right) if result is NotImplemented else result
+
+
+def binary_chain(left: Any, *links: Callable[[Any], Any]) -> Any:
+    """A long `a + b - c ...`, where each link applies one operator and its right operand."""
+    for link in links:
+        left = link(left)
+    return left
