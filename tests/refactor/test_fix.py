@@ -124,7 +124,7 @@ def test_what_cannot_be_written_is_left_alone(tmp_path):
 
 
 def test_a_failed_write_loses_nothing(tmp_path, monkeypatch):
-    def fail(source, target):
+    def fail(source, target, **options):
         raise OSError(28, "No space left on device")
 
     (tmp_path / "a.py").write_text(BEFORE, "utf-8")

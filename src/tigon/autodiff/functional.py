@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar, overload
+from types import MethodType
+from typing import Any, Generic, Literal, ParamSpec, Self, TypeAlias, TypeVar, overload
 
 from tigon.autodiff.accumulator import ForwardAccumulator
 from tigon.autodiff.tape import GradientTape
@@ -13,6 +14,7 @@ from tigon.core import tree
 from tigon.core.dispatch import apply_one, chain
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.typing import Nest
+from tigon.core.wrappers import FunctionWrapper
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.elementwise import identity_p, stop_gradient_p
 
@@ -21,6 +23,26 @@ R = TypeVar("R")
 Aux = TypeVar("Aux")
 PullBack: TypeAlias = Callable[[Nest], tuple[Nest, ...]]
 Argnums: TypeAlias = int | Sequence[int]
+
+
+class _Derivative(FunctionWrapper, Generic[P, R]):
+    """What `grad` and its kin return. It acts as a function, and unlike a closure it pickles."""
+
+    def __init__(self, compute: Callable[P, R], f: Callable[..., Any], *recipe: Any) -> None:
+        super().__init__(f, *recipe)
+        self._compute = compute
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._compute(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # As with a function, what it refers to is shared.
+
+    def __repr__(self) -> str:
+        return f"<{self._remake.__name__} of {self._f!r}>"
 
 
 def _map_tensors(function: Callable[[Tensor], Tensor], value: Any) -> Any:
@@ -105,7 +127,6 @@ def value_and_grad(
     """Like `grad`, but the function returns `(value, gradient)`."""
     _check_arguments("grad", f, argnums)
 
-    @functools.wraps(f, updated=())
     def with_gradient(*args: P.args, **kwargs: P.kwargs) -> tuple[Nest, Nest]:
         tape = GradientTape(watch_accessed_variables=False)
         sources, result, aux = _record("grad", tape, f, args, kwargs, argnums, has_aux)
@@ -113,7 +134,7 @@ def value_and_grad(
         gradient = tape.gradient(value, sources, unconnected_gradients="zero")
         return ((value, aux) if has_aux else value), gradient
 
-    return with_gradient
+    return _Derivative(with_gradient, f, value_and_grad, argnums, has_aux)
 
 
 def grad(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Nest]:
@@ -124,12 +145,11 @@ def grad(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Ca
     """
     with_value = value_and_grad(f, argnums, has_aux)
 
-    @functools.wraps(f, updated=())
     def gradient(*args: P.args, **kwargs: P.kwargs) -> Nest:
         value, result = with_value(*args, **kwargs)
         return (result, value[1]) if has_aux else result
 
-    return gradient
+    return _Derivative(gradient, f, grad, argnums, has_aux)
 
 
 def jvp(f: Callable[..., R], primals: Sequence[Nest], tangents: Sequence[Nest]) -> tuple[R, Nest]:
@@ -183,14 +203,13 @@ def jacobian(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -
     """
     _check_arguments("jacobian", f, argnums)
 
-    @functools.wraps(f, updated=())
     def with_jacobian(*args: P.args, **kwargs: P.kwargs) -> Nest:
         tape = GradientTape(watch_accessed_variables=False)
         sources, value, aux = _record("jacobian", tape, f, args, kwargs, argnums, has_aux)
         blocks = tape.jacobian(_as_targets(value, "jacobian"), sources, "zero")
         return (blocks, aux) if has_aux else blocks
 
-    return with_jacobian
+    return _Derivative(with_jacobian, f, jacobian, argnums, has_aux)
 
 
 def hessian(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Nest]:

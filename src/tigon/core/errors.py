@@ -6,14 +6,10 @@ import copy
 import linecache
 import os
 import sys
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import NamedTuple
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-# The sampler is written and staged like a user's code, so errors may point into it.
-_STAGED_AS_USER_CODE = _PACKAGE + "mcmc" + os.sep
-# Packages whose frames lie between the user's code and Tigon's.
-_SKIPPED_PACKAGES = ("contextlib", "keras", "keras_tigon")
+from tigon.core.authorship import is_internal, is_users_frame
 
 
 class Location(NamedTuple):
@@ -32,23 +28,30 @@ class Location(NamedTuple):
         return f"{pointer}\n{self.line} | {source}" if source else pointer
 
 
-def is_internal(file: str) -> bool:
-    return file.startswith(_PACKAGE) and not file.startswith(_STAGED_AS_USER_CODE)
-
-
-def _package_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
-
-
 def user_location() -> Location | None:
-    """The innermost line on the call stack that is not Tigon's own, nor Keras's."""
+    """The innermost line on the call stack that is the user's, or else that is not Tigon's."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        code = frame.f_code
-        if not is_internal(code.co_filename) and _package_of(frame) not in _SKIPPED_PACKAGES:
-            return Location(code.co_filename, frame.f_lineno, code.co_name)
+    fallback = None
+    while frame is not None and not is_users_frame(frame):
+        if fallback is None and not is_internal(frame.f_code.co_filename):
+            fallback = frame
         frame = frame.f_back
-    return None
+    frame = frame or fallback
+    return frame and Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+
+
+def location_of(error: BaseException) -> Location | None:
+    """The innermost line of the user's that an error has passed, or else the current one."""
+    found: TracebackType | None = None
+    entry = error.__traceback__
+    while entry is not None:
+        if is_users_frame(entry.tb_frame):
+            found = entry
+        entry = entry.tb_next
+    if found is None:
+        return user_location()
+    code = found.tb_frame.f_code
+    return Location(code.co_filename, found.tb_lineno, code.co_name)
 
 
 def located(error: BaseException, location: Location | None) -> BaseException:

@@ -15,6 +15,7 @@ import numpy as np
 
 from tigon import random
 from tigon.core import tree
+from tigon.core.authorship import claim_package
 from tigon.core.dtypes import Array, int32
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, Nest
@@ -24,7 +25,6 @@ from tigon.mcmc.trajectory import Point
 from tigon.ops.array.creation import full, ones_like
 from tigon.ops.base.conversion import asarray
 from tigon.staging.api.batch_axes import is_list_of_numbers
-from tigon.staging.trace.user_code import claim_package
 
 _MAX_DEPTH = 30
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -10,11 +9,13 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 from tigon.autodiff.custom import CustomCall
 from tigon.autodiff.jacobian_rows import batchers
+from tigon.core.authorship import claim_package
 from tigon.core.dispatch import handled_by
 from tigon.core.errors import staging_error
 from tigon.core.portable import Portable, expect
 from tigon.core.primitive import Derivatives
 from tigon.core.tensor import Tensor
+from tigon.core.wrappers import FunctionWrapper
 from tigon.graph.control import call_p
 from tigon.graph.ir import Function
 from tigon.ops.base.custom_gradient import with_gradient, without_gradient
@@ -23,7 +24,6 @@ from tigon.staging.api.batch import batch
 from tigon.staging.control.raising import attempt
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.regions import Region, active_region
-from tigon.staging.trace.user_code import claim_package
 from tigon.transforms.replay import compact, present, scattered
 
 batchers.append(batch)
@@ -98,12 +98,12 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class CustomGradient(Generic[P, R]):
+class CustomGradient(FunctionWrapper, Generic[P, R]):
     """What `custom_gradient` returns. Call it like the function that it wraps."""
 
     def __init__(self, f: Callable[..., Any], instance: tuple[Any, ...] = ()) -> None:
-        functools.update_wrapper(self, f, updated=())
-        self._f, self._instance = f, instance
+        super().__init__(f, CustomGradient, instance)
+        self._instance = instance
 
     def __get__(self, instance: Any, owner: type | None = None) -> CustomGradient[..., R]:
         return self if instance is None else CustomGradient(self._f, (instance,))

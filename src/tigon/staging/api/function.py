@@ -13,10 +13,11 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from tigon.backends import check_backend
 from tigon.core import tree
+from tigon.core.authorship import claim_package, is_internal
 from tigon.core.dispatch import EAGER, chain
-from tigon.core.errors import is_internal
 from tigon.core.types import TensorSpec, TensorType
 from tigon.core.typing import Nest
+from tigon.core.wrappers import keep_findable
 from tigon.staging.dispatch.bailouts import Bailout
 from tigon.staging.dispatch.cache import TraceCache
 from tigon.staging.dispatch.signatures import (
@@ -34,7 +35,7 @@ from tigon.staging.trace.patterns import Slot, slot_for
 from tigon.staging.trace.prelude import Prelude, falling_back
 from tigon.staging.trace.refusals import RunEagerly
 from tigon.staging.trace.regions import active_region
-from tigon.staging.trace.user_code import claim_package, forwarding
+from tigon.staging.trace.user_code import forwarding
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -112,6 +113,8 @@ class StagedFunction(Generic[P, R]):
         for part in name.split("."):
             named = getattr(named, part, None)
         is_named = isinstance(named, StagedFunction) and named._instances is self._instances
+        if not is_named:
+            keep_findable(self._f)
         if not self._instance:
             return name if is_named else (type(self), self._arguments())
         unbound = named if is_named else type(self)(*self._arguments())

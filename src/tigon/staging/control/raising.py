@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tigon.core.dtypes import Array
-from tigon.core.errors import Location, StagingError, is_internal, located
+from tigon.core.errors import StagingError, located, location_of
 from tigon.core.portable import Portable, expect
 from tigon.core.tensor import wrap
 from tigon.core.types import TensorType
@@ -96,10 +95,7 @@ def attempt(
 
 
 def stage_raise(error: Exception) -> None:
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not is_internal(f.filename)]
-    location = (
-        Location(frames[-1].filename, frames[-1].lineno or 0, frames[-1].name) if frames else None
-    )
+    location = location_of(error)
     trace, args = current_region().trace, Deferred((error.args, vars(error)))
     written, tensors = trace.written_variables(), args.take_tensors()
     trace.raises += 1

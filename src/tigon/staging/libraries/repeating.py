@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 
 from tigon.autodiff.watching import Watcher
 from tigon.core.dispatch import Handler, handled_by
-from tigon.core.errors import StagingError, staging_error
+from tigon.core.errors import StagingError, staging_error, user_location
 from tigon.core.observers import active
 from tigon.core.portable import NotPortable
 from tigon.core.primitive import Attrs, Primitive
@@ -40,7 +40,7 @@ from tigon.staging.trace.recipes import Assembled, Found, Recipe, from_sources
 from tigon.staging.trace.refusals import run_eagerly, under_tensor_control
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.trace.sources import StandIn
-from tigon.staging.trace.user_code import is_users_function, location_outside_libraries
+from tigon.staging.trace.user_code import is_users_function
 from tigon.staging.values.attributes import name_of
 from tigon.staging.values.library_objects import LibraryObjectModel, hides_state
 from tigon.staging.values.mutation import allocate_unknown, fresh
@@ -293,7 +293,7 @@ def _as_source(
     recipe: Recipe, outcome: Outcome, label: str, repeats: _Repeats, may_not_be_reached: bool
 ) -> Any:
     sources = current_region().trace.sources
-    name = f"{label.strip('`')} at {location_outside_libraries()}"
+    name = f"{label.strip('`')} at {user_location()}"
     repeats.names[name] += 1
     name += f", call {repeats.names[name]}" if repeats.names[name] > 1 else ""
     sources.guards.have_effects = True

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from tigon.core.errors import StagingError, staging_error
 from tigon.staging.trace.regions import current_region
-from tigon.staging.trace.user_code import location_outside_libraries
 
 
 class RunEagerly(StagingError):
@@ -13,8 +12,7 @@ class RunEagerly(StagingError):
 
 def run_eagerly(problem: str, fix: str) -> RunEagerly:
     cause = "compiled code cannot do that, so such a call runs as plain Python"
-    location = location_outside_libraries()
-    return RunEagerly(*staging_error(problem, cause=cause, fix=fix, location=location).args)
+    return RunEagerly(*staging_error(problem, cause=cause, fix=fix).args)
 
 
 def under_tensor_control(effect: str) -> StagingError:

@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import functools
-import os
-import site
 import sys
-import sysconfig
 from collections.abc import Callable
 from contextvars import ContextVar
-from types import FrameType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
-from tigon.core.errors import Location, is_internal
+from tigon.core.authorship import is_generated, is_library
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_own_packages = {"tigon"}  # What is not internal in it, such as NUTS, is converted.
-# Never the user's: not if one of their functions is staged, nor if they are run from a checkout.
-_LIBRARIES = ("keras", "keras_tigon")
 
 watched_classes: list[type] = []
 """Those whose attributes a registered library's hooks guard and stage."""
@@ -69,36 +63,8 @@ def peek(target: Any, name: str, *default: Any) -> Any:
     return patched_methods.get(id(value), value)
 
 
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    paths = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-    return tuple(p + os.sep for p in {*paths, *site.getsitepackages(), site.getusersitepackages()})
-
-
-def claim_package(module: str | None) -> None:
-    """Count the package of a staged function as the user's, even if it is installed."""
-    if module and (package := module.partition(".")[0]) not in ("tigon", "numpy", "functools"):
-        _own_packages.add(package)
-
-
-def _is_library(file: str | None, module: str | None) -> bool:
-    package = (module or "").partition(".")[0]
-    if file is None or is_internal(file) or package in _LIBRARIES:
-        return True
-    is_installed = file.startswith((*_library_folders(), "<frozen"))
-    return is_installed and package not in _own_packages
-
-
 def is_library_function(function: FunctionType) -> bool:
-    return _is_library(function.__code__.co_filename, function.__globals__.get("__name__"))
-
-
-def location_outside_libraries() -> Location | None:
-    """The innermost line on the call stack that is the user's."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and _is_library(frame.f_code.co_filename, frame.f_globals.get("__name__")):
-        frame = frame.f_back
-    return frame and Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+    return is_library(function.__code__.co_filename, function.__globals__.get("__name__"))
 
 
 def is_library_class(kind: type) -> bool:
@@ -124,13 +90,12 @@ def special_methods(kind: type) -> list[FunctionType]:
 
 
 def is_written_by_user(method: FunctionType) -> bool:
-    is_generated = method.__code__.co_filename.startswith("<string>")  # As a dataclass's are.
-    return not is_generated and not is_library_function(method)
+    return not (is_generated(method.__code__, method.__globals__) or is_library_function(method))
 
 
 def is_library_module(module: ModuleType) -> bool:
     is_made_by_hand = getattr(module, "__spec__", None) is None
-    return not is_made_by_hand and _is_library(getattr(module, "__file__", None), module.__name__)
+    return not is_made_by_hand and is_library(getattr(module, "__file__", None), module.__name__)
 
 
 def package_of(thing: Any) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from tigon.core import tree
 from tigon.core.dtypes import Array
-from tigon.core.errors import Location
+from tigon.core.errors import Location, user_location
 from tigon.core.portable import NotPortable, Portable, expect
 from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.core.types import TensorType
@@ -19,7 +19,6 @@ from tigon.ops.base.effects import perform
 from tigon.staging.trace.prelude import note_output
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.templates import Hole
-from tigon.staging.trace.user_code import location_outside_libraries
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.text import StagedText, mentions_tensors
@@ -172,5 +171,5 @@ def staged_print(*args: Any, **options: Any) -> None:
 def staged_warning(message: Any, category: Any = None, stacklevel: int = 1, **_: Any) -> None:
     category = type(message) if isinstance(message, Warning) else category or UserWarning
     call = Deferred(((message, category), {}))
-    location = location_outside_libraries() or Location("<staged>", 0, "")
+    location = user_location() or Location("<staged>", 0, "")
     perform(_Warning(call, location), call.take_tensors())
