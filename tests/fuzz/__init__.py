@@ -1,1 +1,1 @@
-"""Random programs under random transforms, against eager execution. See `docs/architecture.md`."""
+"""Generators of random programs, and what they share. See `docs/architecture.md`."""

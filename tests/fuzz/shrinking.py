@@ -8,26 +8,26 @@ import warnings
 
 from tigon.backends import _MODULES
 
-from .judging import judge
+from .generators import GENERATORS
 
 _CPU_SECONDS = 10  # A cut may make a loop endless.
 
 
-def _report(source, backend, pipe):
+def _report(generator, source, backend, pipe):
     signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
     warnings.simplefilter("ignore", SyntaxWarning)
     try:
-        grade, detail = judge(source, [backend])[backend]
+        grade, detail = generator.judge(source, [backend])[backend]
     except Exception:  # The cut has broken the program's top level.
         grade, detail = None, ""
-    pipe.send((grade, "".join(filter(str.isalpha, detail))[:9]))
+    pipe.send((grade, generator.symptom(detail)))
 
 
-def _symptom(source, backend):
+def _symptom(generator, source, backend):
     """From a child process, which may crash."""
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
-    child = context.Process(target=_report, args=(source, backend, theirs))
+    child = context.Process(target=_report, args=(generator, source, backend, theirs))
     child.start()
     child.join()
     return child.exitcode or ours.recv()
@@ -36,8 +36,9 @@ def _symptom(source, backend):
 def _parts(node):
     """What might stand in for a node, as lists."""
     if isinstance(node, ast.stmt):
-        is_control = isinstance(node, ast.If | ast.For | ast.While)
-        return [[], *([node.body, node.orelse] if is_control else [])]
+        is_control = isinstance(node, ast.If | ast.For | ast.While | ast.With | ast.Try)
+        blocks = [getattr(node, field, None) for field in ("body", "orelse")] if is_control else []
+        return [[], *filter(None, blocks)]
     if isinstance(node, ast.Name | ast.Constant | ast.Attribute | ast.Slice | ast.Starred):
         return []
     children = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
@@ -60,32 +61,30 @@ def _cuts(node):
                 yield from _cuts(child)
 
 
-def _bypasses(tree):
-    """Programs whose entry is an inner layer."""
-    names = [getattr(s, "name", None) or ast.unparse(s).split(" = ")[0] for s in tree.body]
-    text = ast.unparse(tree)
-    layers = [n for n in names if n.startswith(("main", "staged", "reverse", "forward", "taped"))]
-    for inner in layers:
-        for outer in layers[layers.index(inner) + 1 :]:
-            head, _, tail = text.rpartition(outer)
-            yield head + inner + tail
-
-
-def _candidates(source):
+def _candidates(generator, source):
     tree = ast.parse(source)
-    yield from _bypasses(tree)
+    yield from generator.simplifications(tree)
     for _ in _cuts(tree):
         yield ast.unparse(tree)
 
 
-def shrink(source, backend):
+def _import_for(source):
+    for node in ast.parse(source).body:
+        for alias in node.names if isinstance(node, ast.Import) else ():
+            importlib.import_module(alias.name)
+
+
+def shrink(name, source, backend):
+    """A small program on which the generator of this name gives the same kind of verdict."""
+    generator = GENERATORS[name]
     importlib.import_module(_MODULES[backend])  # Once, for all the children.
-    symptom, skipped, has_changed = _symptom(source, backend), 0, False
+    _import_for(source)
+    symptom, skipped, has_changed = _symptom(generator, source, backend), 0, False
     source = ast.unparse(ast.parse(source))
     while True:
-        for number, candidate in enumerate(_candidates(source)):
+        for number, candidate in enumerate(_candidates(generator, source)):
             is_new = number >= skipped and len(candidate) < len(source)
-            if is_new and _symptom(candidate, backend) == symptom:
+            if is_new and _symptom(generator, candidate, backend) == symptom:
                 source, skipped, has_changed = candidate, number, True
                 break
         else:

@@ -5,8 +5,8 @@ import threading
 
 import numpy as np
 import pytest
-from fuzz.judging import judge
-from fuzz.programs import random_program
+from fuzz.tensors.judging import judge
+from fuzz.tensors.programs import random_program
 from support import assert_close, one_by_one
 
 import tigon as tg

@@ -45,6 +45,21 @@ def random_program(seed, without=()):
     return "\n".join(["import math", "import tigon as tg", *module.definitions, *ending])
 
 
+def program_for(seed, backends):
+    return random_program(seed, without=["ragged"] if "xla" in backends else [])
+
+
+def bypasses(tree):
+    """Programs whose entry is an inner layer."""
+    names = [getattr(s, "name", None) or ast.unparse(s).split(" = ")[0] for s in tree.body]
+    text = ast.unparse(tree)
+    layers = [n for n in names if n.startswith(("main", "staged", "reverse", "forward", "taped"))]
+    for inner in layers:
+        for outer in layers[layers.index(inner) + 1 :]:
+            head, _, tail = text.rpartition(outer)
+            yield head + inner + tail
+
+
 def _operations(module):
     functions = "\n".join(text for text in module.definitions if "def " in text)
     kinds = ast.Call | ast.BinOp | ast.Subscript | ast.Compare | ast.stmt

@@ -5,9 +5,10 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
-from .campaign import program_for, report, run
-from .judging import Grade, judge
-from .shrinking import shrink
+from ..campaign import try_seed
+from ..shrinking import shrink
+from ..verdicts import Grade
+from .judging import judge
 
 GROUPS = [
     *[(["native", "numpy"], range(start, start + 20)) for start in range(1, 101, 20)],
@@ -20,7 +21,7 @@ GROUPS = [
 def test_random_programs(backends, seeds):
     grades = []
     for seed in seeds:
-        for backend, (grade, detail) in judge(program_for(seed, backends), backends).items():
+        for backend, (grade, detail) in try_seed("tensors", seed, backends).items():
             assert not grade.is_failure, f"seed {seed} on {backend}: {grade.name}, {detail}"
             grades.append(grade)
     assert sum(grade > Grade.ROUNDED for grade in grades) <= len(grades) // 10
@@ -60,13 +61,5 @@ def test_a_failing_program_shrinks():
     source = program("tg.cos(y) * tg.tanh(x) + (tg.exp(x) - STAGED)")
     # It forks, which the threads that other tests have started here would not survive.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        small = fresh.submit(shrink, source, "numpy").result()
+        small = fresh.submit(shrink, "tensors", source, "numpy").result()
     assert "STAGED" in small and not any(name in small for name in ("cos", "tanh", "exp"))
-
-
-def test_a_campaign_goes_on_from_its_log(tmp_path, capsys):
-    log = tmp_path / "log"
-    log.write_text('{"seed": 1, "seconds": 0, "verdicts": {"numpy": ["CRASH", "noted earlier"]}}\n')
-    run(range(1, 3), ["numpy"], log)
-    assert not report(log)
-    assert "numpy: 2 programs: 1 equal, 1 crash" in capsys.readouterr().out

@@ -1,15 +1,14 @@
 """Compares what a program does on a back end with what it does eagerly."""
 
-import enum
 import functools
 import re
 import warnings
-from typing import NamedTuple
 
 import numpy as np
 
 import tigon as tg
 
+from ..verdicts import Grade, Verdict, summary
 from .rounding import Jitter
 from .running import CALLS, Run
 
@@ -27,28 +26,6 @@ _REFUSALS = (
     "a dimension that is known only at run time",
 )
 _DERIVATIVES = re.compile(r"tg\.(grad|jvp|jacobian|GradientTape)\b")
-
-
-class Grade(enum.IntEnum):
-    """From best to worst."""
-
-    EQUAL = 0  # To within `_ULPS`.
-    ROUNDED = 1  # To within what jitter does, and that is little.
-    UNSTABLE = 2  # Jitter changes the result as much, say by flipping a branch.
-    SPOILT = 3  # By an infinity or a NaN, in one of the ways that the manual lists.
-    REFUSED = 4  # By a StagingError that the manual lists.
-    INVALID = 5  # The generator's fault: the program fails eagerly, and not on purpose.
-    MISMATCH = 6
-    CRASH = 7
-
-    @property
-    def is_failure(self):
-        return self >= Grade.INVALID
-
-
-class Verdict(NamedTuple):
-    grade: Grade
-    detail: str = ""
 
 
 def judge(source, backends):
@@ -71,7 +48,7 @@ def judge(source, backends):
 
     def on_call(run, call):
         if (error := plain(call).error) and not _is_on_purpose(error):
-            return Verdict(Grade.INVALID, _summary(error))
+            return Verdict(Grade.INVALID, summary(error))
         others = (jittered(call, seed) for seed in range(_JITTERED_RUNS))
         spoilt = functools.partial(may_be_spoilt, call)
         grade, detail = _compare(run(call), plain(call), others, spoilt)
@@ -102,8 +79,8 @@ def _is_on_purpose(error):
     return isinstance(error, _PROGRAM_ERRORS) or str(error) == "math domain error"
 
 
-def _summary(error):
-    return f"{type(error).__name__}: {error}".splitlines()[0][:200]
+def symptom(detail):
+    return "".join(filter(str.isalpha, detail))[:9]
 
 
 def _form(outcome):
@@ -148,9 +125,9 @@ def _is_unexplained(excess, spread, expected):
 def _compare(got, expected, jittered, may_be_spoilt):
     if _form(got) != _form(expected):
         if any(refusal in str(got.error) for refusal in _REFUSALS):
-            return Verdict(Grade.REFUSED, _summary(got.error))
+            return Verdict(Grade.REFUSED, summary(got.error))
         if got.error and not _is_on_purpose(got.error):
-            return Verdict(Grade.CRASH, _summary(got.error))
+            return Verdict(Grade.CRASH, summary(got.error))
         differences = _differences(got, expected)
         if any(_differences(other, expected) == differences for other in jittered):
             return Verdict(Grade.UNSTABLE)

@@ -1,0 +1,1 @@
+"""Everyday Python, called several times while its world changes, against the plain function."""

@@ -1,0 +1,1 @@
+"""Well-typed tensor programs under random transforms, against eager execution."""
