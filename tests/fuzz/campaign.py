@@ -14,7 +14,7 @@ from .generators import GENERATORS
 from .verdicts import Grade
 
 _SEEDS_PER_PROCESS = 200
-_CPU_SECONDS, _WALL_SECONDS = 120, 900  # For one program. Either signal ends the process.
+_WALL_SECONDS = 900  # For one program. The signal ends the process, as that for CPU time does.
 _CAUSES_SHOWN = 20
 _PARTICULARS = re.compile(r"`.*?`|\d+")  # Names and numbers, in which like messages differ.
 _SETTINGS = [  # Each process takes the next. The caller's own environment comes first.
@@ -55,7 +55,7 @@ def _work(generator, seeds, log, backends):
     faulthandler.enable()
     gc.set_threshold(100_000, 10, 10)
     for seed in seeds:
-        signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
+        signal.setitimer(signal.ITIMER_PROF, GENERATORS[generator].cpu_seconds)
         signal.alarm(_WALL_SECONDS)
         start = time.process_time()
         verdicts = try_seed(generator, seed, backends)

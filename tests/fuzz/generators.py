@@ -16,6 +16,7 @@ class Generator(NamedTuple):
     judge: Callable  # The verdict on a source, for each of some back ends.
     backends: Callable  # The back ends for a seed, unless the caller names them.
     symptom: Callable  # The part of a verdict's detail that shrinking must keep.
+    cpu_seconds: int  # A program that takes longer to judge is taken to hang.
     simplifications: Callable = lambda tree: ()  # Sources to try before cutting a syntax tree.
 
 
@@ -25,6 +26,7 @@ GENERATORS = {
         tensor_judging.judge,
         lambda seed: ["native", "numpy"],
         tensor_judging.symptom,
+        120,
         tensor_programs.bypasses,
     ),
     "python": Generator(
@@ -32,5 +34,6 @@ GENERATORS = {
         python_judging.judge,
         lambda seed: ["numpy"] if seed % _NATIVE_EVERY else ["numpy", "native"],
         python_judging.symptom,
+        15,
     ),
 }

@@ -18,7 +18,7 @@ A *topic* is a table of a TOML file. Its `setup` goes at the top of each program
 | `$mixed` | Its variable that starts as a number, and may become a tensor |
 
 `<<a|b>>` is one of `a` and `b`. A name that ends in one underscore gets a number in its place, so
-that it is new. `name:scalar` lets later holes use the name, for as far as Python's indentation goes.
+that it is new. `name:scalar` lets later holes use the name, as far as its indentation goes.
 
 The manual lists what staging refuses. A program that is refused tests little, so such templates
 are chosen seldom: those under `unconditional` in tensor control, and those under `rare` anywhere.
