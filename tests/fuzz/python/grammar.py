@@ -43,6 +43,7 @@ class Template(NamedTuple):
 
 class Topic(NamedTuple):
     setup: str
+    may_fail: bool  # Whether its expressions may raise.
     changes: list[str]
     templates: dict[str, list[Template]]
 
@@ -57,11 +58,12 @@ def _template(text, topic, group):
 
 def _topic(name, table):
     setup, changes, templates = table.pop("setup", ""), table.pop("change", []), {}
+    may_fail = table.pop("may_fail", False)
     groups = {group: table.pop(group, {}) for group in ("unconditional", "rare")}
     for group, kinds in {"": table, **groups}.items():
         for kind, texts in kinds.items():
             templates.setdefault(kind, []).extend(_template(text, name, group) for text in texts)
-    return Topic(setup, changes, templates)
+    return Topic(setup, may_fail, changes, templates)
 
 
 @functools.cache

@@ -6,6 +6,7 @@ They may differ in these ways alone:
 - A tensor stands where the plain program has a NumPy array or scalar.
 - A value named `mixed`, which is a number on some paths and a tensor on others, has widened.
 - The variables have kept none of a call's assignments, if an op's error ended it.
+- An error that tracing finds to be certain takes the place of an op's.
 """
 
 import re
@@ -54,8 +55,10 @@ def _compare(staged, plain):
 def _difference(got, expected):
     if isinstance(got.error, tg.StagingError):
         return Verdict(Grade.REFUSED, summary(got.error))
-    if _class_name(got.error) != _class_name(expected.error):
-        grade = Grade.CRASH if isinstance(got.error, _MISTAKES) else Grade.MISMATCH
+    is_mistake = isinstance(got.error, _MISTAKES)
+    came_early = got.is_from_tracing and expected.is_from_op and not is_mistake
+    if _class_name(got.error) != _class_name(expected.error) and not came_early:
+        grade = Grade.CRASH if is_mistake else Grade.MISMATCH
         errors = [x.error and summary(x.error) for x in (got, expected)]
         return Verdict(grade, "raises {} where plain Python raises {}".format(*errors))
     states = [expected.state]

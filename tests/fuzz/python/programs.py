@@ -116,6 +116,8 @@ def _series(writer, callee, parameters):
         if changes and number:
             # A value becomes an input only if it keeps changing.
             made = [change for change in (favourite, rng.choice(changes)) if rng.random() < 0.6]
+            if any(topics()[name].may_fail for name in writer.setups):
+                made = [f"with contextlib.suppress(Exception):\n    {change}" for change in made]
             lines += [writer.lines(change, Scope()) for change in made]
         lines.append(f"call({callee}, {', '.join(arguments)})")
     return lines

@@ -19,7 +19,7 @@ from unittest import mock
 import numpy as np
 
 import tigon as tg
-from tigon.staging.dispatch.cache import TraceCache
+from tigon.staging.dispatch import cache
 
 from .state import PROGRAM, Text, describe
 
@@ -30,6 +30,7 @@ _numbers = itertools.count()
 class Outcome(NamedTuple):
     error: Exception | None
     is_from_op: bool  # Whether that error is not from a `raise` or an `assert` of the program's.
+    is_from_tracing: bool
     state: dict[str, Any]  # The result, the output and all outer state, as `describe` gives them.
     variables_before: dict[str, Any]
     fallback: Exception | None  # Why the call ran as plain Python.
@@ -47,7 +48,7 @@ class Run:
 
     def __init__(self, source, backend=None, expected=()):
         self.outcomes, self.error = [], None
-        self._expected, self._fallbacks = expected, []
+        self._expected, self._fallbacks, self._tracing_error = expected, [], None
         self._path = f"<random Python program {next(_numbers)}>"
         module = types.ModuleType(PROGRAM)
         self._globals = vars(module)
@@ -70,16 +71,10 @@ class Run:
         tg.random.seed(0)
         sys.modules[PROGRAM] = module
         linecache.cache[self._path] = (0, None, source.splitlines(True), self._path)
-        note = TraceCache.note_eager_call
-
-        def note_fallback(cache, reason, *rest):
-            self._fallbacks.append(reason)
-            return note(cache, reason, *rest)
-
         try:
             with (
                 tempfile.TemporaryDirectory() as folder,
-                mock.patch.object(TraceCache, "note_eager_call", note_fallback),
+                self._watching_staging(),
                 np.errstate(all="ignore"),
             ):
                 yield pathlib.Path(folder)
@@ -87,6 +82,28 @@ class Run:
             del sys.modules[PROGRAM], linecache.cache[self._path]
             for name in _environment():
                 del os.environ[name]
+
+    @contextlib.contextmanager
+    def _watching_staging(self):
+        """Notes what a program cannot see: fallbacks, and errors that come from tracing."""
+        note_eager_call, record = cache.TraceCache.note_eager_call, cache.record
+
+        def note_fallback(traces, reason):
+            self._fallbacks.append(reason)
+            note_eager_call(traces, reason)
+
+        def note_error(*args):
+            try:
+                return record(*args)
+            except Exception as error:
+                self._tracing_error = error
+                raise
+
+        with (
+            mock.patch.object(cache.TraceCache, "note_eager_call", note_fallback),
+            mock.patch.object(cache, "record", note_error),
+        ):
+            yield
 
     def _call(self, f, /, *args, **kwargs):
         variables = {n: x for n, x in self._globals.items() if isinstance(x, tg.Variable)}
@@ -113,7 +130,8 @@ class Run:
         }
         state = describe(seen | self._outer_state())
         fallback = next(iter(self._fallbacks), None)
-        self.outcomes.append(Outcome(error, is_from_op, state, before, fallback))
+        is_from_tracing = error is not None and error is self._tracing_error
+        self.outcomes.append(Outcome(error, is_from_op, is_from_tracing, state, before, fallback))
         if isinstance(error, tg.StagingError):
             raise _Refused
         if is_from_op:  # The runs may differ here, and must go on alike.

@@ -2,6 +2,7 @@
 
 import abc
 import collections
+import contextlib
 import dataclasses
 import functools
 import gc
@@ -264,3 +265,102 @@ def test_the_order_of_a_dict_that_paths_fill_differently(stage):
 
     for f in (lambda x: filled(x)["a"], lambda x: next(iter(filled(x).values())), filled):
         yield from (str(stage(f)(x)) for x in SIGNS)
+
+
+class Countdown:
+    def __init__(self, left):
+        self.left = left
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.left <= 0:
+            raise StopIteration
+        self.left = self.left - 1
+        return self.left
+
+
+@series()
+def test_an_iterator_whose_end_depends_on_a_number_that_varies(stage):
+    f = stage(lambda x, n: x * sum(Countdown(n)) + next(Countdown(n - 2), -1))
+    yield from (f(X, n) for n in range(6, 0, -1))
+
+
+@series(eager_calls=4)
+def test_an_iterator_whose_end_depends_on_a_tensor(stage):
+    for f in (lambda x: sum(Countdown(x), 0 * x), lambda x: next(Countdown(x), x)):
+        yield from map(stage(f), [X * 3, -X])
+
+
+@series()
+def test_the_helpers_of_contextlib_run_the_users_code_converted(stage):
+    state = {"scale": 1.0, "exits": 0}
+
+    class Scaled(contextlib.ContextDecorator):
+        def __enter__(self):
+            state["scale"] *= 2
+
+        def __exit__(self, *error):
+            self.close()
+
+        def close(self):
+            state["scale"] /= 1.5
+            state["exits"] += 1
+
+    @contextlib.contextmanager
+    def shifted(amount):
+        state["scale"] += amount
+        yield
+        state["exits"] += 1
+
+    @Scaled()
+    def scaled(x):
+        return x * state["scale"]
+
+    @shifted(0.5)
+    def moved(x):
+        return x + state["scale"] if x > 0 else x
+
+    @stage
+    def f(x):
+        with contextlib.ExitStack() as stack, contextlib.closing(Scaled()):
+            stack.enter_context(Scaled())
+            stack.callback(Scaled().close)
+            stack.push(Scaled())
+            return scaled(x) + moved(x)
+
+    for x in SIGNS * 2:
+        yield f(x), dict(state)
+
+
+@series(traces=1)
+def test_a_guard_on_a_tensor_after_a_pattern_that_takes_a_value_apart(stage):
+    @stage
+    def f(x):
+        match x, {"limit": x * 2}:
+            case (first, {"limit": limit}) if limit > 4:
+                return first + limit
+            case (first, _) if first > 0:
+                return first
+            case _:
+                return x * 10
+
+    yield from map(f, SIGNS)
+
+
+@series(traces=4)
+def test_items_of_the_standard_dicts_are_assigned(stage):
+    counts, totals = collections.Counter(), collections.defaultdict(float)
+    latest = collections.OrderedDict(x=X)
+
+    @stage
+    def f(x):
+        counts["calls"] += 1
+        totals["x"] += x
+        if x > 0:
+            latest["x"] = x
+
+    for x in SIGNS * 3:
+        f(x)
+        yield dict(counts), dict(totals), dict(latest)

@@ -98,7 +98,7 @@ def stage_raise(error: Exception) -> None:
     location = location_of(error)
     trace, args = current_region().trace, Deferred((error.args, vars(error)))
     written, tensors = trace.written_variables(), args.take_tensors()
-    trace.raises += 1
+    trace.raises.append(type(error))
     # The compiled function keeps the error, and must not keep the frames' objects alive with it.
     error.__traceback__ = error.__context__ = None
     with derived_from(Node(check_p, (), {}, (), location)):

@@ -90,7 +90,7 @@ def _round(value: Any, ndigits: Any = None) -> Any:
 def _next(iterator: Any, default: Any = MISSING) -> Any:
     try:
         if (method := users_method(iterator, "__next__")) is not None:
-            return call_special(method, iterator)
+            return operations.expecting(StopIteration, call_special, method, iterator)
         if model_of(iterator).is_opaque(iterator):
             return evaluate(next, iterator)
         return next(iterable(iterator) if hasattr(type(iterator), "__next__") else iterator)

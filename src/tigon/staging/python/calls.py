@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import functools
 import inspect
@@ -15,6 +16,7 @@ from tigon.staging.control.recursion import call_user_function
 from tigon.staging.python.builtins import COUNTERPARTS
 from tigon.staging.python.construction import construct, runs_users_code
 from tigon.staging.python.hooks import hooks
+from tigon.staging.python.managers import MANAGERS, call_decorated
 from tigon.staging.python.names import Globals
 from tigon.staging.syntax import NoSource, convert
 from tigon.staging.trace.models import model_of
@@ -105,7 +107,7 @@ def _users_code(
         return functools.partial(resolve(method), function)
     if issubclass(kind, type) and runs_users_code(function):
         return functools.partial(construct, function)
-    return None
+    return MANAGERS.get(function) if kind is abc.ABCMeta else None
 
 
 def _call_unbound(method: Any, is_statement: bool, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -122,6 +124,8 @@ def _through_wrapper(function: types.FunctionType) -> Callable[..., Any] | None:
     if origin == "contextmanager":
         manager = contextlib.contextmanager(resolve(wrapped))
         return lambda *args, **kwargs: fresh(manager(*args, **kwargs))
+    if origin == "ContextDecorator":
+        return functools.partial(call_decorated, function)
     if origin == "singledispatch":
         return functools.partial(_dispatch_by_type, function)
     return None

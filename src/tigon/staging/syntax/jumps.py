@@ -149,20 +149,30 @@ class JumpLowering:
 
     def _match(self, statement: ast.Match) -> Block:
         subject = f"{GENERATED}subject{next(self._numbers)}"
+        has_guards = any(case.guard for case in statement.cases)
         chain: Block = []
         for case in reversed(statement.cases):
+            before: Block = []
             if (test := _pattern_test(case.pattern, subject)) is None:
-                return [statement]
+                if not has_guards:
+                    return [statement]
+                before, test = self._flagged(case.pattern, subject)
             if case.guard is not None:
                 test = ast.BoolOp(ast.And(), [test, case.guard])
             if case.guard is None and _matches_anything(case.pattern):
                 chain = [at(case.pattern, ast.Expr(test)), *case.body]
             else:
                 branch = at(case.pattern, ast.If(test, case.body, []))
-                branch.orelse, chain = chain, [branch]
+                branch.orelse, chain = chain, [*before, branch]
         if isinstance(chain[0], ast.If):
             chain = self._shortened(branches_of(chain[0]))
         return [at(statement, assign(subject, statement.subject)), *chain]
+
+    def _flagged(self, pattern: ast.pattern, subject: str) -> tuple[Block, ast.expr]:
+        """A `match` of one pattern that only sets a flag, so that a guard can go in an `if`."""
+        flag = f"{GENERATED}matches{next(self._numbers)}"
+        attempt = ast.Match(load(subject), [ast.match_case(pattern, None, [assign(flag, True)])])
+        return [at(pattern, assign(flag, False)), at(pattern, attempt)], load(flag)
 
     def _block(self, block: Block) -> Block:
         """Lower the jumps. What follows each one is nested in an `if`, so many go in pieces.

@@ -66,8 +66,8 @@ class Trace:
     def __init__(self, front_end: FrontEnd, widened: Collection[object], cautious: bool) -> None:
         self.front_end = front_end
         self.heap = Heap()
-        self.raises = 0
-        """How many errors have been staged."""
+        self.raises: list[type[Exception]] = []
+        """The class of each error that has been staged."""
         self.root = Region("function", self)
         self.sources = Sources(self.heap, widened, self.root.parameter)
         self.cautious = cautious
@@ -126,12 +126,13 @@ class Region(Builder):
         """Whether the depth of recursion has a limit here."""
         self.changes: dict[Hashable, tuple[Place, Any]] = {}
         """Once the region has run: each older place that it wrote, and the last value."""
-        self._earlier_raises = self.trace.raises
+        self._earlier_raises = len(self.trace.raises)
         self._nodes_seen, self._may_have_failed = 0, False
 
     def has_acted(self) -> bool:
         """Whether an error must wait for run time: what came before may print, or raise first."""
-        return self.trace.raises > self._earlier_raises or any(map(has_effects, self.nodes))
+        has_raised = len(self.trace.raises) > self._earlier_raises
+        return has_raised or any(map(has_effects, self.nodes))
 
     def may_have_failed(self) -> bool:
         """Whether compiled code may raise before it comes to this point of the region."""

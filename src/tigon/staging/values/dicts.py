@@ -1,8 +1,8 @@
-"""Dicts. The keys are guarded, each value is a source, and an item of a plain dict is a place."""
+"""Dicts. The keys are guarded, each value is a source, and an item is a place."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -22,6 +22,8 @@ from tigon.staging.values.choice import chosen
 from tigon.staging.values.containers import ContainerModel
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import note_loaded, will_mutate, will_write
+
+_WITH_PLACES = (dict, Counter, OrderedDict, defaultdict)  # A subclass may do more as it is written.
 
 
 class DictModel(ContainerModel):
@@ -72,12 +74,12 @@ class DictModel(ContainerModel):
             region = current_region()
             if region.parent is not None:
                 will_mutate(value, "a defaultdict gets a new key")
-            elif region.heap.site(value) is not None:
-                value[key] = resolve(value.default_factory)()
+            else:
+                self.set_item(value, key, resolve(value.default_factory)())
         return super().get_item(value, key)
 
     def set_item(self, value: Any, key: Any, new: Any) -> None:
-        if type(value) is not dict:
+        if type(value) not in _WITH_PLACES:
             return super().set_item(value, key, new)
         place = Entry(value, inspected(key), f"[{key!r}]")
         will_write(place, "an item of a dict is assigned", place.get)  # Its items have guards.
@@ -97,9 +99,11 @@ class DictModel(ContainerModel):
             self.set_item(value, key, item)
 
     def split(self, value: Any) -> tuple[Keys, Sequence[Any]] | None:
-        return tree.split(value)
+        return tree.split(dict(value) if type(value) is Counter else value)
 
     def build(self, kind: type, keys: Keys, children: Sequence[Any]) -> Any:
+        if kind is Counter:
+            return Counter(tree.assemble(dict, keys, children))
         return tree.assemble(kind, keys, children)
 
 

@@ -17,10 +17,13 @@ from typing import Any
 from tigon.core.tensor import Tensor
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import Call, falling_back
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, is_users_function, users_method
 from tigon.staging.values.calling import evaluate, resolve, unless_done
 from tigon.staging.values.mutation import fresh, note_loaded
+
+_MAX_DOUBTFUL_ITEMS = 1000
 
 
 def load(value: Any) -> Any:
@@ -111,12 +114,38 @@ def items_of(iterator: Any) -> Iterator[Any]:
 
 
 def _until(end: type[Exception], item: Callable[[int], Any]) -> Iterator[Any]:
+    doubtful = 0
     for index in itertools.count():
+        region = active_region()
+        start = len(region.nodes) if region else 0
         try:
-            found = item(index)
+            found = expecting(end, item, index)
         except end:
             return
+        # An index beyond a run-time size would end it too, but never while it is traced.
+        if region and end is IndexError and any(node.may_raise for node in region.nodes[start:]):
+            region.trace.bails_out_on.add(end)
+            if (doubtful := doubtful + 1) > _MAX_DOUBTFUL_ITEMS:
+                raise _decided_by_tensors(end)
         yield found
+
+
+def expecting(signal: type[Exception], code: Callable[..., Any], *args: Any) -> Any:
+    """Run code whose error Python itself would catch, as it does an iterator's StopIteration."""
+    raises = region.trace.raises if (region := active_region()) else []
+    start = len(raises)
+    try:
+        return code(*args)
+    finally:
+        if any(issubclass(kind, signal) for kind in raises[start:]):
+            raise _decided_by_tensors(signal)
+
+
+def _decided_by_tensors(signal: type[Exception]) -> Exception:
+    return run_eagerly(
+        f"tensors decide whether a special method raises {signal.__name__}",
+        "test for the condition with `if` or `while`",
+    )
 
 
 def _descriptor_method(target: Any, name: str, verb: str) -> Callable[..., Any] | None:
@@ -146,7 +175,7 @@ def get_attribute(target: Any, name: str, *default: Any, to_append: bool = False
     """`getattr`. With `to_append`, the attribute is read only to call its `append`."""
     try:
         if (getter := _descriptor_method(target, name, "get")) is not None:
-            return _call_bound(getter)
+            return expecting(AttributeError, _call_bound, getter)
         if active_region() is None:
             return unless_done(getattr, target, name)
         return model_of(target).get_attribute(target, name, to_append)
