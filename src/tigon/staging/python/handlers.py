@@ -46,7 +46,9 @@ def _possible_error(node: Node) -> type[BaseException] | None:
         return type(node.attrs["error"])
     if node.primitive is effect_p:
         action = node.attrs["action"]
-        return type(action.error) if isinstance(action, Raise) else None
+        return (
+            type(action.error) if isinstance(action, Raise) else getattr(action, "error_type", None)
+        )
     if node.primitive is call_p:
         return RecursionError
     if not node.may_raise:

@@ -76,6 +76,9 @@ def _written_out(value: Any) -> Any:
 class Output(Portable, tag="output"):
     """A call of `print` or of a logger, waiting for its tensors."""
 
+    error_type: type[Exception] | None = None
+    """What the call may be expected to raise."""
+
     def __init__(self, function: Callable[..., Any], call: Deferred) -> None:
         self._function, self._call = function, call
 
@@ -134,6 +137,8 @@ class _Print(Output):
 
 class _Warning(Output):
     """A call of `warnings.warn`, from the user's line. It is saved as a `print` of its text."""
+
+    error_type = Warning
 
     def __init__(self, call: Deferred, location: Location) -> None:
         super().__init__(self._warn, call)

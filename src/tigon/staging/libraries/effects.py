@@ -1,0 +1,94 @@
+"""Library calls whose results are not used, as effects of the compiled code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tigon.core.errors import StagingError, staging_error
+from tigon.core.portable import NotPortable
+from tigon.core.tensor import ArrayMethods
+from tigon.graph.builder import Symbol
+from tigon.ops.base.effects import perform
+from tigon.staging.libraries.call_templates import (
+    MAX_DEPTH,
+    is_stand_in,
+    label_of,
+    require_no_stores,
+)
+from tigon.staging.trace.heap import Origin
+from tigon.staging.trace.models import model_of, reachable
+from tigon.staging.trace.prelude import Call, observe
+from tigon.staging.trace.refusals import run_eagerly
+from tigon.staging.trace.regions import Region
+from tigon.staging.values.mutation import fresh
+from tigon.staging.values.output import Deferred, Output
+
+
+class HasRead(NamedTuple):
+    """The state of a region with a read that the prelude makes for all of its runs."""
+
+
+def must_wait(call: Call, region: Region) -> bool:
+    """Whether a call that is made for its effect belongs in the compiled code."""
+    staged = [x for x in _tensors_in(call) if isinstance(x, Symbol)]
+    return (
+        region.parent is not None or region.may_have_failed() or not all(map(is_stand_in, staged))
+    )
+
+
+class _LibraryEffect(Output):
+    error_type = Exception
+
+    def __init__(self, call: Call, deferred: Deferred, label: str) -> None:
+        super().__init__(self._make, deferred)
+        self._library_function, self._label = call.function, label
+
+    def stands_for(self) -> Callable[..., Any]:
+        return self._library_function
+
+    def _make(self, *args: Any, **kwargs: Any) -> None:
+        call = Call(self._library_function, args, kwargs)
+        if (outcome := observe(call)).changes:
+            raise staging_error(
+                f"{self._label} changes its argument, under a tensor condition or after a `print`",
+                cause="compiled code calls it at that point, and can only give it a copy",
+                fix="make the call at the start of the function, or outside it",
+            )
+        outcome.apply(call)
+
+    def fields(self) -> Sequence[Any]:
+        raise NotPortable(f"a call of {self._label}")
+
+
+def defer(call: Call, region: Region) -> None:
+    """The compiled code keeps the objects that it is given, so they must stay the same ones."""
+    heap, repeated = region.heap, ("loop", "optional loop", "recursion", "batch")
+    if any(r.kind in repeated and heap.state(r, HasRead) is not None for r in region.ancestry()):
+        problem = f"{label_of(call)} may change what the next trip of a staged loop reads"
+        raise run_eagerly(problem, "read that before the loop")
+    require_no_stores(call, region)
+    if not all(getattr(x, "weak", False) for x in _tensors_in(call)):
+        problem = f"{label_of(call)} is given an object that holds tensors or variables"
+        raise run_eagerly(problem, "move the call out of the staged function")
+
+    def held(value: Any) -> Any:
+        model = model_of(value)
+        if model.is_plain_operand:
+            return value
+        if (source := heap.source(value)) is not None:
+            region.trace.sources.pin(value)
+            return region.trace.sources.values[source]
+        if model.is_mutable and heap.origin(value) is Origin.OUTER:
+            return value
+        return model.maker(value)([held(part) for part in model.parts(value)])
+
+    copy = Call(*held((call.function, tuple(call.args), fresh(dict(call.kwargs)))))
+    deferred = Deferred((copy.args, copy.kwargs))
+    perform(_LibraryEffect(copy, deferred, label_of(call)), deferred.take_tensors())
+    region.trace.has_library_effects = True
+    region.trace.bails_out_on.add(StagingError)
+
+
+def _tensors_in(call: Call) -> list[Any]:
+    return [part for part in reachable(tuple(call), MAX_DEPTH) if isinstance(part, ArrayMethods)]

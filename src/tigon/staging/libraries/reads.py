@@ -1,0 +1,84 @@
+"""Finds out, by trying it, whether a library call under tensor control only reads.
+
+Such a call stands for any number of runs, or none. It may join the prelude if it draws nothing, and
+gives the same when it is made twice.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tigon.core.tensor import ArrayMethods
+from tigon.staging.libraries.call_templates import (
+    MAX_DEPTH,
+    label_of,
+    owner_of,
+)
+from tigon.staging.trace.models import model_of, reachable
+from tigon.staging.trace.prelude import Call, Outcome, alike, current_prelude, observe
+from tigon.staging.trace.refusals import under_tensor_control
+from tigon.staging.values.library_objects import LibraryObjectModel
+from tigon.staging.values.random_states import GeneratorStates, is_generator
+
+_NEVER_READS = (open, next, os.urandom, uuid.uuid1, uuid.uuid4)
+
+
+def generator_states(call: Call) -> GeneratorStates:
+    return GeneratorStates(filter(is_generator, reachable(tuple(call), 4, _fields)))
+
+
+def _has_effect(call: Call) -> bool:
+    owner = owner_of(call.function)
+    is_stateful = is_generator(owner) or isinstance(owner, io.IOBase | Iterator)
+    return is_stateful or any(call.function is function for function in _NEVER_READS)
+
+
+def try_as_read(call: Call, is_known: bool) -> tuple[Outcome, bool]:
+    """Make a call that may run any number of times, if it turns out to be a read.
+
+    Gives its outcome, and whether each run would get a new object. One that `is_known` has a
+    place in the prelude already.
+    """
+    prelude, effect = current_prelude(), f"{label_of(call)} has an effect or draws random numbers"
+    if _has_effect(call) or any(alike(tuple(call), tuple(x)) for x in prelude.have_effects):
+        raise under_tensor_control(effect)
+    states = generator_states(call)
+    first = observe(call) if is_known else prelude.perform(call)
+    second = observe(call)
+    has_drawn = states.undo_draws()
+    if not has_drawn and _is_same(first, second):
+        return first, first.result is not second.result
+    prelude.have_effects.append(call)
+    if not is_known:
+        prelude.retract(None if has_drawn else (call, second))
+    raise under_tensor_control(effect)
+
+
+def _fields(value: Any) -> Sequence[Any]:
+    model = model_of(value)
+    has_fields = isinstance(model, LibraryObjectModel) and hasattr(value, "__dict__")
+    return list(vars(value).values()) if has_fields else model.parts(value)
+
+
+def _is_same(first: Outcome, second: Outcome) -> bool:
+    if first.error is not None or second.error is not None:
+        return _is_same_error(first.error, second.error)
+    return alike(_outline(first.result), _outline(second.result))
+
+
+def _outline(value: Any, depth: int = MAX_DEPTH) -> Any:
+    """What can be compared of a result. Each use of a library's object is checked by itself."""
+    model = model_of(value)
+    if isinstance(value, ArrayMethods):
+        return value._numpy()
+    if isinstance(model, LibraryObjectModel) or not depth:
+        return type(value)
+    return [_outline(part, depth - 1) for part in model.parts(value)] or value
+
+
+def _is_same_error(a: Any, b: Any) -> bool:
+    return type(a) is type(b) and repr(a.args) == repr(b.args)

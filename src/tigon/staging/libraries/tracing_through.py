@@ -1,0 +1,149 @@
+"""Library calls that are made once, while tracing, with guards for what they may read."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import operator
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tigon.core.errors import staging_error
+from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.graph.builder import Symbol
+from tigon.staging.libraries.call_templates import owner_of
+from tigon.staging.trace.models import model_of, reachable, snapshot
+from tigon.staging.trace.prelude import Call
+from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.user_code import is_users_function
+from tigon.staging.values.arrays import guard_as_array
+from tigon.staging.values.calling import resolve
+from tigon.staging.values.inspection import inspected
+from tigon.staging.values.iterators import IteratorModel, will_advance
+from tigon.staging.values.mutation import allocate_unknown, will_mutate
+from tigon.staging.values.operations import load
+from tigon.staging.values.random_states import is_generator, without_draws
+from tigon.staging.values.records import RecordModel
+from tigon.staging.values.tensors import certain_tensor
+from tigon.staging.values.unconverted import guard_special_methods
+
+_MAX_DEPTH = 6
+_GETTERS = (operator.attrgetter, operator.methodcaller)
+_OWN_OPERATIONS = ("builtins", "_operator", "operator")
+
+
+def call_ours(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A function of Tigon's or Keras's, which see to their own state."""
+    if not all(model_of(arg).is_plain_operand for arg in (*args, *kwargs.values())):
+        # Our functions take dataclasses apart, and leave other objects to converted code.
+        for part in reachable((args, kwargs), _MAX_DEPTH, children_of):
+            if isinstance(model := model_of(part), RecordModel) and model.split(part) is not None:
+                model.inspect(part, None)
+            elif isinstance(model, RecordModel):
+                guard_special_methods(part)
+    region = current_region()
+    # A tensor's methods are an array's too, and would give an array back.
+    converts = not isinstance(owner_of(function), Tensor)
+    region.trace.calls_of_ours += converts
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        region.trace.calls_of_ours -= converts
+    if converts and region.trace.may_hold_numpy and isinstance(result, Symbol):
+        result = certain_tensor(result)
+    return _noted(function, result, containers_only=True)
+
+
+def children_of(value: Any) -> Any:
+    return (model_of(value).split(value) or ((), ()))[1]
+
+
+def _noted(function: Any, result: Any, containers_only: bool = False) -> Any:
+    """Tell the heap what is new in the result."""
+    region = current_region()
+    is_constructed = type(result) is function and type(function).__call__ is type.__call__
+    if is_constructed and not model_of(result).is_constant and result not in region.heap:
+        for part in model_of(result).parts(result):
+            allocate_unknown(part, containers_only)
+        region.allocate(result)
+    return allocate_unknown(result, containers_only)
+
+
+def trace_through(
+    call: Call, module: str, is_foldable: bool, parts: list[Any], opaque: list[Any]
+) -> Any:
+    """Make the call once, with guards for all that it may read of its arguments.
+
+    `parts` are the objects in the call, and `opaque` those of them that guards cannot see into.
+    """
+    function, args, kwargs = call
+    owner = owner_of(function)
+    if is_generator(owner) or isinstance(owner, io.IOBase):
+        will_mutate(owner, f"`{function.__name__}` changes a {type(owner).__name__}")
+    for given in (owner, *args, *kwargs.values()):
+        if type(model_of(given)) is IteratorModel:
+            will_advance(given)
+    is_own_operation = module in _OWN_OPERATIONS and type(function) not in _GETTERS
+    inspected(tuple(call), () if is_own_operation else None)
+    for part in opaque:
+        inspected(part, None)
+        guard_as_array(part)
+    if module.partition(".")[0].lstrip("_") not in sys.stdlib_module_names:
+        _require_known_types(function, module, args)
+        args, kwargs = [*map(_as_callback, args)], {k: _as_callback(v) for k, v in kwargs.items()}
+    if module.startswith("numpy") or any(isinstance(x, np.ndarray) for x in args):
+        current_region().trace.may_hold_numpy |= any(map(_is_staged_number, args))
+    with contextlib.ExitStack() as stack:
+        if not is_foldable or any(_may_run_users_code(part) for part in parts):
+            stack.enter_context(without_draws("a library call"))
+        if not is_own_operation:
+            stack.enter_context(_noticing_changes([owner, *args, *kwargs.values()]))
+        result = function(*args, **kwargs)
+    return _noted(function, result, containers_only=not is_foldable)
+
+
+def _may_run_users_code(value: Any) -> bool:
+    return is_users_function(value) or isinstance(model_of(value), RecordModel)
+
+
+def _as_callback(value: Any) -> Any:
+    """The user's functions run converted, also when a library calls them."""
+    is_method = isinstance(value, types.MethodType)
+    if not is_users_function(value.__func__ if is_method else value):
+        return value
+    return functools.wraps(value)(lambda *args, **kwargs: load(resolve(value)(*args, **kwargs)))
+
+
+def _require_known_types(function: Any, module: str, args: Any) -> None:
+    """NumPy hands a staged number to us only from some functions. The rest would misjudge it."""
+    hands_over = not isinstance(function, types.FunctionType)
+    if module.startswith("numpy") and not hands_over and any(_is_staged_number(x) for x in args):
+        raise staging_error(
+            f"Python needs the value of a Python number, for `{getattr(function, '__name__', '')}`",
+            cause="staged control flow changes it, so it has no value until the compiled code runs",
+            fix="use tigon's functions on it",
+        )
+
+
+def _is_staged_number(value: Any) -> bool:
+    return isinstance(value, ArrayMethods) and getattr(value, "weak", False)
+
+
+@contextlib.contextmanager
+def _noticing_changes(arguments: list[Any]) -> Iterator[None]:
+    """For a library function that changes its argument, as `heappush` or `out=` does."""
+    models = [(value, model_of(value)) for value in arguments]
+    watched = [(x, snapshot(x)) for x, model in models if model.is_container and model.is_mutable]
+    yield
+    for container, before in watched:
+        model = model_of(container)
+        if not model.same_contents(container, before):
+            after = snapshot(container)
+            model.overwrite(container, before)
+            will_mutate(container, f"a library function changes a {type(container).__name__}")
+            model.overwrite(container, after)
