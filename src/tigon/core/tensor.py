@@ -17,6 +17,9 @@ Dim: TypeAlias = "int | Tensor"
 Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
 Unary: TypeAlias = "Callable[[Any], Tensor]"
 
+row_hooks: list[Callable[[ArrayMethods, Any], None]] = []
+"""Each is told of every trip of a loop over a tensor. `tigon.tf` then renews its seeded draws."""
+
 
 class ArrayMethods:
     """What tensors and variables share. `tigon.ops.surface` supplies the rest."""
@@ -179,7 +182,13 @@ class ArrayMethods:
         return int(self._shape[0])
 
     def __iter__(self) -> Iterator[Tensor]:
-        return (self[i] for i in range(len(self)))
+        return (self._row(i) for i in range(len(self)))
+
+    def _row(self, index: Any) -> Tensor:
+        """The item for one trip of a `for` loop."""
+        for hook in row_hooks:
+            hook(self, index)
+        return self[index]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         raise TypeError("tensors are immutable; write `x = x.at[index].set(value)`")

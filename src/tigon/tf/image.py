@@ -16,6 +16,7 @@ from tigon.nn.resampling import METHODS, resize_axis
 from tigon.ops.base.checks import raise_if
 from tigon.tf._ops import arrays, random
 from tigon.tf._ops.conversion import Op, convert_to_tensor, give_names, op, operands, sizes
+from tigon.tf._ops.seeds import split_seed
 from tigon.tf._ops.windows import depthwise_conv2d
 from tigon.tf.errors import InvalidArgumentError
 
@@ -332,10 +333,11 @@ def random_crop(
 ) -> Tensor:
     """A block of this size, from a random place."""
     x = convert_to_tensor(value)
+    seeds = split_seed(seed, x.ndim)
     for axis, (dim, length) in enumerate(zip(x._shape, sizes(size), strict=True)):
         raise_if(length > dim, InvalidArgumentError(f"random_crop: {x.type} is too small"))
         if not (isinstance(dim - length, int) and dim == length):
-            start = random.uniform([], 0, dim - length + 1, tg.int64, seed=seed)
+            start = random.uniform([], 0, dim - length + 1, tg.int64, seed=seeds[axis])
             x = tg.take(x, start + tg.arange(length), axis)
     return x
 

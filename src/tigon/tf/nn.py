@@ -19,8 +19,8 @@ from tigon.tf._ops.conversion import (
     operands,
     sizes,
 )
-from tigon.tf._ops.random import key_for
 from tigon.tf._ops.sampled_losses import nce_loss, sampled_softmax_loss
+from tigon.tf._ops.seeds import key_for
 from tigon.tf._ops.windows import (
     atrous_conv2d,
     avg_pool,

@@ -9,10 +9,8 @@ from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike
 from tigon.tf._ops.modules import Module
 from tigon.tf._ops.random import (
-    Key,
     categorical,
     gamma,
-    key_from,
     log_uniform_candidate_sampler,
     normal,
     poisson,
@@ -26,6 +24,7 @@ from tigon.tf._ops.random import (
     truncated_normal,
     uniform,
 )
+from tigon.tf._ops.seeds import Key, key_from
 from tigon.tf._ops.variables import Variable
 
 

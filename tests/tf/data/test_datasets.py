@@ -1,6 +1,7 @@
 """`tf.data`, against TensorFlow's."""
 
 import functools
+import types
 
 import numpy as np
 import pytest
@@ -136,3 +137,61 @@ def test_bad_input(tf):
     ):
         with pytest.raises(tf.errors.InvalidArgumentError):
             failing()
+
+
+@both
+def test_a_map_sees_attributes_and_items_as_they_were(tf):
+    settings, table = types.SimpleNamespace(scale=1), {"shifts": [0]}
+
+    class Scaler:
+        def __init__(self):
+            self.factor = 1
+
+        def apply(self, x):
+            return x * self.factor
+
+    def helper(x):
+        return x + table["shifts"][0]
+
+    scaler, weight = Scaler(), tf.Variable(np.int64(1))
+    data = tf.data.Dataset.range(3).map(lambda x: helper(x) * settings.scale * weight)
+    data = data.map(scaler.apply).filter(lambda x: x >= settings.scale - 1)
+    settings.scale, table["shifts"][0], scaler.factor = 10, 5, 7
+    weight.assign(2)
+    assert list(data.as_numpy_iterator()) == [0, 2, 4]
+
+
+@both
+def test_a_call_into_python_sees_and_changes_the_live_objects(tf):
+    settings, seen = types.SimpleNamespace(scale=1), []
+
+    def load(x):
+        seen.append(int(x))
+        return x * settings.scale
+
+    data = tf.data.Dataset.range(3).map(lambda x: tf.py_function(load, [x], tf.int64))
+    settings.scale = 10
+    assert list(data.as_numpy_iterator()) == [0, 10, 20] and seen == [0, 1, 2]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_map_gives_the_eager_answer_however_it_is_run():
+    tf, calls = tigon.tf, []
+
+    def noisy(x):
+        calls.append(1)
+        return tf.reduce_sum(x) + tf.random.uniform([]) if x[0] > 2 else x[0]
+
+    def on_the_host(x):
+        return x.numpy().sum() + np.random.default_rng(0).random()
+
+    large = [np.full(2**19, n, np.float32) for n in range(7)]
+    ragged = [np.ones([2] * (n + 1), np.float32) for n in range(10)]
+    spec = tf.TensorSpec(None)
+    for function, rows in ((noisy, large), (on_the_host, large), (tf.reduce_sum, ragged)):
+        data = tf.data.Dataset.from_generator(rows.__iter__, output_signature=spec)
+        tf.random.set_seed(0)
+        expected = [float(function(x)) for x in data]
+        tf.random.set_seed(0)
+        np.testing.assert_allclose([float(y) for y in data.map(function)], expected, 1e-6)
+    assert len(calls) == 2 * len(large)

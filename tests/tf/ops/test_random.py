@@ -87,3 +87,65 @@ def test_candidates_come_as_often_as_tensorflows(unique):
         return [*np.mean(counts, 0), *np.mean([draw.true_expected_count[0] for draw in draws], 0)]
 
     np.testing.assert_allclose(means(tigon.tf), means(tensorflow), 0.1, 0.08)
+
+
+both = pytest.mark.parametrize("tf", [tigon.tf, tensorflow], ids=["tigon", "tensorflow"])
+
+
+def distinct(tensors):
+    return len({x.numpy().tobytes() for x in tensors})
+
+
+@both
+@pytest.mark.parametrize("is_stageable", [True, False])
+def test_an_image_stays_with_its_mask(tf, is_stageable):
+    def augment(x):
+        x = tf.image.random_flip_left_right(x, seed=7)
+        return tf.image.random_crop(x + 0 * tf.random.normal([]), [2, 2, 1], seed=7)
+
+    def paired(image, mask):
+        if not is_stageable:
+            tf.py_function(lambda: 0, [], tf.int32)
+        return augment(image), augment(mask)
+
+    x = tf.reshape(tf.range(16.0), [4, 4, 1])
+    pairs = list(tf.data.Dataset.from_tensors((x, x)).repeat(60).map(paired))
+    assert all(distinct(pair) == 1 for pair in pairs)
+    assert distinct(image for image, _ in pairs) > 6  # The row and the column are independent.
+
+
+@both
+def test_seeded_ops_draw_alike_in_a_call_and_anew_in_the_next(tf):
+    def draw(*_):
+        return tf.random.uniform([8], seed=3)
+
+    inner = tf.function(draw)
+    pair = tf.function(lambda: (draw(), draw(), tf.random.uniform([8], seed=4)))
+    calls = [pair() for _ in range(3)]
+    assert [distinct(call) for call in calls] == [2] * 3 and distinct(c[0] for c in calls) == 3
+    assert distinct([draw(), draw()]) == distinct([inner(), inner()]) == 2
+    assert distinct(tf.random_normal_initializer(seed=1)([3]) for _ in range(2)) == 1
+
+
+@both
+@pytest.mark.parametrize("trips", [2, 5])
+def test_a_seeded_op_draws_anew_on_each_trip_of_a_loop(tf, trips):
+    def draw(*_):
+        return tf.random.uniform([8], seed=3)
+
+    def in_python(numbers):
+        rows = tf.TensorArray(tf.float32, trips)
+        for n in numbers:
+            rows = rows.write(tf.cast(n, tf.int32), draw())
+        return rows.stack()
+
+    def explicit():
+        start = 0, tf.TensorArray(tf.float32, trips)
+        body = lambda n, rows: (n + 1, rows.write(n, draw()))  # noqa: E731
+        return tf.while_loop(lambda n, _: n < trips, body, start)[1].stack()
+
+    data = tf.data.Dataset.range(trips)
+    for numbers in (tf.range(trips), data):
+        assert distinct(tf.function(in_python)(numbers)) == trips
+    for loop in (explicit, lambda: tf.map_fn(draw, tf.zeros([trips]))):
+        assert distinct(tf.function(loop)()) == trips

@@ -100,7 +100,7 @@ class _ArrayMethodsModel(Model):
         return value._shape[0] if value.ndim else len(value)
 
     def indexed(self, value: Any) -> Indexed | None:
-        return Indexed(value._shape[0], value.__getitem__) if value.ndim else None
+        return Indexed(value._shape[0], value._row) if value.ndim else None
 
     def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
         return peek(value, name)

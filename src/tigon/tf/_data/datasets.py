@@ -1,4 +1,4 @@
-"""`tf.data.Dataset`. A pipeline runs eagerly, in the thread that iterates over it."""
+"""`tf.data.Dataset`. A pipeline runs in the thread that iterates over it."""
 
 from __future__ import annotations
 
@@ -21,10 +21,13 @@ from tigon.core.tensor import Tensor, wrap
 from tigon.core.typing import ArrayLike, DTypeLike, SizeLike
 from tigon.ops.random.prng import generator, next_key
 from tigon.tf._data import elements
-from tigon.tf._data.elements import call_with, frozen, map_specs, normalised
+from tigon.tf._data.elements import call_with, map_specs, normalised
+from tigon.tf._data.freezing import frozen
 from tigon.tf._data.iterators import Iterator, NumPyIterator
+from tigon.tf._data.mapping import Mapper
 from tigon.tf._ops.functions import TensorSpec
 from tigon.tf._ops.runtime import require_eager
+from tigon.tf._ops.seeds import as_one_pass
 from tigon.tf.errors import InvalidArgumentError
 
 AUTOTUNE = -1
@@ -237,12 +240,14 @@ class Dataset:
     ) -> Dataset:
         """`map_func` on each element. A tuple is passed as several arguments."""
         function = frozen(map_func)
+        mapper = Mapper(function)
 
         def mapped(element: Any) -> Any:
-            return normalised(call_with(function, element), Dataset)
+            return normalised(mapper(element), Dataset)
 
         def spec() -> Any:
-            return elements.spec_of(list(builtins.map(mapped, elements.examples(self._spec()))))
+            results = [call_with(function, x) for x in elements.examples(self._spec())]
+            return elements.spec_of([normalised(result, Dataset) for result in results])
 
         return Dataset(lambda: builtins.map(mapped, self._elements()), self._count, spec)
 
@@ -521,7 +526,7 @@ class Dataset:
         def outputs(source: Iterable[Any]) -> Items[Any]:
             state = start
             for element in source:
-                state, output = builtins.map(normalised, function(state, element))
+                state, output = builtins.map(normalised, as_one_pass(function, state, element))
                 yield output
 
         def spec() -> Any:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +12,7 @@ from tigon.core.tensor import Tensor, wrap
 from tigon.staging.dispatch.signatures import is_spec
 from tigon.tf._ops.conversion import convert_to_tensor
 from tigon.tf._ops.functions import TensorSpec
+from tigon.tf._ops.seeds import as_one_pass
 from tigon.tf._ops.shapes import TensorShape
 from tigon.tf.errors import InvalidArgumentError
 
@@ -42,21 +41,8 @@ def normalised(value: Any, dataset_class: type | None = None) -> Any:
 
 
 def call_with(function: Callable[..., Any], element: Any) -> Any:
-    return function(*element) if type(element) is tuple else function(element)
-
-
-def frozen(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function with its globals and closure as they are now, which TensorFlow would trace."""
-    if not isinstance(function, types.FunctionType):
-        return function
-    cells = tuple(types.CellType() for _ in function.__closure__ or ())
-    for copy, cell in zip(cells, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # It is empty.
-            copy.cell_contents = cell.cell_contents
-    namespace = dict(function.__globals__)
-    result = types.FunctionType(function.__code__, namespace, None, function.__defaults__, cells)
-    result.__kwdefaults__ = function.__kwdefaults__
-    return result
+    """A tuple is passed as several arguments."""
+    return as_one_pass(function, *(element if type(element) is tuple else [element]))
 
 
 def columns(rows: Sequence[Any]) -> tuple[list[tuple[Any, ...]], tree.Structure]:

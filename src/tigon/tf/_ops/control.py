@@ -21,6 +21,7 @@ from tigon.staging.python.calls import resolve
 from tigon.staging.trace.places import UNUSED
 from tigon.staging.values.operations import as_test, load
 from tigon.tf._ops.conversion import convert_to_tensor, sizes
+from tigon.tf._ops.seeds import next_pass
 from tigon.tf.errors import InvalidArgumentError
 
 
@@ -96,6 +97,7 @@ def while_loop(
 
     def trip() -> None:
         nonlocal values, trips
+        next_pass()
         results = numbers_as_tensors(resolve(body)(*values))
         is_bare = len(values) == 1 and not isinstance(results, list | tuple)
         values, trips = (results,) if is_bare else tuple(results), trips + 1

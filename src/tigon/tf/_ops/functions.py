@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tigon.core import tree, types
+from tigon.core.dispatch import is_staging
 from tigon.core.dtypes import as_dtype, float32
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.typing import DTypeLike
@@ -16,6 +17,7 @@ from tigon.ops.base.conversion import asarray
 from tigon.staging.api.function import StagedFunction
 from tigon.staging.dispatch.signatures import InputSignature, is_spec
 from tigon.tf._ops.control import numbers_as_tensors
+from tigon.tf._ops.seeds import as_one_pass, is_in_pass
 from tigon.tf._ops.shapes import TensorShape
 from tigon.tf._ops.signatures import PartialShape
 
@@ -68,12 +70,24 @@ class Function(StagedFunction[..., Any]):
         result = super().__call__(*args, **kwargs)
         return result if type(result) is Tensor else numbers_as_tensors(result)
 
+    def _call(self, args: Any, kwargs: Any, declared: Any) -> Any:
+        if is_staging() and is_in_pass():  # TensorFlow puts it in line in the caller's graph.
+            return super()._call(args, kwargs, declared)
+        return as_one_pass(super()._call, args, kwargs, declared)
+
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> Any:
-        """The function traced for these arguments, among which a spec must have a rank."""
+        """The function traced for these arguments.
+
+        A trace has one rank. So with a spec of any rank, this gives a function that is traced for
+        each rank that it meets; all the arguments must then be specs.
+        """
         leaves = tree.flatten((args, kwargs), is_spec)[0]
         if any(is_spec(leaf) and leaf.shape is None for leaf in leaves):
-            raise ValueError("get_concrete_function: a TensorSpec needs a rank, as in [None, None]")
-        return super().get_concrete_function(*args, **kwargs)
+            if kwargs or not all(map(is_spec, args)):
+                raise ValueError("get_concrete_function: a TensorSpec needs a rank, as in [None]")
+            body = functools.partial(self._f, *self._instance) if self._instance else self._f
+            return Function(body, _Signature(args), self._backend)
+        return as_one_pass(super().get_concrete_function, *args, **kwargs)
 
     @property
     def python_function(self) -> Any:

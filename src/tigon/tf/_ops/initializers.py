@@ -10,6 +10,12 @@ from tigon.core.tensor import Tensor
 from tigon.core.typing import DTypeLike, ShapeLike
 from tigon.tf._ops import arrays, random
 from tigon.tf._ops.conversion import constant, sizes
+from tigon.tf._ops.seeds import Seed, key_from
+
+
+def _stateless(seed: int | None) -> Seed:
+    """An initialiser with a seed gives the same values each time."""
+    return None if seed is None else key_from([seed, 0])
 
 
 @dataclass
@@ -57,7 +63,7 @@ class random_normal_initializer(_Initializer):
     seed: int | None = None
 
     def __call__(self, shape: ShapeLike, dtype: DTypeLike = tg.float32) -> Tensor:
-        return random.normal(shape, self.mean, self.stddev, dtype, self.seed)
+        return random.normal(shape, self.mean, self.stddev, dtype, _stateless(self.seed))
 
 
 @dataclass
@@ -69,4 +75,4 @@ class random_uniform_initializer(_Initializer):
     seed: int | None = None
 
     def __call__(self, shape: ShapeLike, dtype: DTypeLike = tg.float32) -> Tensor:
-        return random.uniform(shape, self.minval, self.maxval, dtype, self.seed)
+        return random.uniform(shape, self.minval, self.maxval, dtype, _stateless(self.seed))

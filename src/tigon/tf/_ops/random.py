@@ -4,40 +4,18 @@ from __future__ import annotations
 
 import math
 import secrets
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import tigon as tg
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike, SizeLike
-from tigon.ops.random.prng import next_key
 from tigon.tf._ops.conversion import convert_to_tensor, op, sizes
+from tigon.tf._ops.seeds import Seed, key_for, key_from, split_seed
 
 
 def set_seed(seed: int | None) -> None:
     """Restart the global generator."""
     tg.random.seed(secrets.randbits(63) if seed is None else seed)
-
-
-def key_for(seed: Any) -> Tensor | None:
-    """An op's own seed is mixed into the global stream, so draws repeat only after `set_seed`."""
-    if isinstance(seed, Key):
-        return seed.key
-    return None if seed is None else tg.random.fold_in(next_key(), seed)
-
-
-class Key(NamedTuple):
-    """In place of a seed: draw from this key alone."""
-
-    key: Tensor
-
-
-Seed: TypeAlias = int | Key | None
-
-
-def key_from(seed: Any) -> Key:
-    if (pair := convert_to_tensor(seed))._shape != (2,):
-        raise ValueError(f"a stateless seed is two integers, got {pair.type}")
-    return Key(tg.random.fold_in(tg.random.key(pair[0]), pair[1]))
 
 
 @op
@@ -230,12 +208,13 @@ def log_uniform_candidate_sampler(
         )
     expected = tg.log1p(1 / tg.arange(1.0, range_max + 1)) / math.log1p(range_max)
     if unique:
+        arrivals, counting = split_seed(seed, 2)
         # TensorFlow draws until enough classes differ. If draws arrive as a Poisson process, each
         # class first turns up at an exponential time, and the repeats are a Poisson count.
-        times = -tg.log1p(-uniform([range_max], dtype=tg.float64, seed=seed)) / expected
+        times = -tg.log1p(-uniform([range_max], dtype=tg.float64, seed=arrivals)) / expected
         sampled = tg.argsort(times)[:num_sampled]
         rate = tg.sum(expected[sampled] * (times[sampled[-1]] - times[sampled]))
-        repeats = poisson([], rate, tg.float64, seed)
+        repeats = poisson([], rate, tg.float64, counting)
         at_least_once = -tg.expm1((num_sampled + repeats) * tg.log1p(-expected))
         expected = tg.where(repeats == 0, num_sampled * expected, at_least_once)
     else:

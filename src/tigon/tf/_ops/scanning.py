@@ -15,6 +15,7 @@ from tigon.staging.python.calls import resolve
 from tigon.staging.values.operations import load
 from tigon.tf._ops.control import numbers_as_tensors, while_loop
 from tigon.tf._ops.conversion import convert_to_tensor
+from tigon.tf._ops.seeds import next_pass
 from tigon.tf.errors import InvalidArgumentError
 
 Step = Callable[[Any, list[Tensor]], tuple[Any, Sequence[Tensor]]]
@@ -38,6 +39,7 @@ def scan_rows(
         raise_if(x._shape[0] != length, InvalidArgumentError("the tensors differ in length"))
 
     def advance(trip: Any, carry: Any) -> tuple[Any, Any, Sequence[Tensor]]:
+        next_pass()
         row = length - 1 - trip if reverse else trip
         return row, *step(carry, [x[row] for x in inputs])
 
