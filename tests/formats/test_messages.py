@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow.core.framework import attr_value_pb2, tensor_pb2
+from tensorflow.core.protobuf import tensor_bundle_pb2  # noqa: F401  (it fills the pool)
 
 from tigon import formats
 from tigon.core.dtypes import SUPPORTED

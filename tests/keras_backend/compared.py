@@ -291,6 +291,7 @@ def fit_result():
     options = {"validation_data": (X[:8], Y[:8]), "class_weight": {0: 2.0, 1: 1.0, 2: 0.5}}
     history = model.fit(data, epochs=2, verbose=0, shuffle=False, **options).history
     model.save(f"{sys.argv[1]}.keras")
+    tf.train.Checkpoint(model=model, optimizer=model.optimizer).write(sys.argv[1])
     results = history, model.evaluate(X, Y, 8, verbose=0), model.predict(X, 8, verbose=0)
     return [np.float32(x) for x in keras.tree.flatten(results)] + plain(model.weights)
 
@@ -301,6 +302,15 @@ def loaded_result():
     model.run_eagerly = True
     logs = [np.float32(model.train_on_batch(X, Y)) for _ in range(2)]
     return logs + plain([model.weights, model.optimizer.variables[1:]])
+
+
+def restored_result():
+    """Each restores the other's checkpoint, and builds its optimiser only afterwards."""
+    model = classifier()
+    optimizer = keras.optimizers.AdamW(keras.optimizers.schedules.CosineDecay(0.05, 10))
+    tf.train.Checkpoint(model=model, optimizer=optimizer).read(sys.argv[2]).expect_partial()
+    optimizer.build(model.trainable_weights)
+    return [np.float32(int(optimizer.iterations)), *plain([model.weights, optimizer.variables[1:]])]
 
 
 def saturated_result(activation, loss, targets):
@@ -407,6 +417,7 @@ def main():
     results = {name: attempt(*case) for name, case in cases.items()}
     print("saved", flush=True)
     sys.stdin.readline()  # Until the other back end has saved its model.
+    results["restored"] = attempt(restored_result)
     results |= {"loaded": attempt(loaded_result), "back end": keras.backend.backend()}
     with open(sys.argv[1], "wb") as file:
         pickle.dump(results, file)

@@ -411,6 +411,25 @@ def test_checkpoints_restore_what_is_built_later(tmp_path):
     status.assert_consumed()
 
 
+def test_checkpoints_match_weights_by_name_and_leave_none_out(tmp_path):
+    class Block(keras.Layer):
+        def __init__(self, is_frozen):
+            super().__init__()
+            self.a = self.add_weight(shape=(), trainable=not is_frozen)
+            self.b, self._step = self.add_weight(shape=()), tf.Variable(0.0)
+            self.table = {"list": [tf.Variable(0.0)]}
+            unnamed = [self.add_weight(shape=(), trainable=on) for on in (not is_frozen, True)]
+            self.all = lambda: [self.a, self.b, self._step, self.table["list"][0], *unnamed]
+
+    old, new, b = Block(is_frozen=False), Block(is_frozen=True), tf.Variable(0.0)
+    for number, variable in enumerate(old.all()):
+        variable.assign(number)
+    path = tf.train.Checkpoint(block=old).save(tmp_path / "c")
+    tf.train.Checkpoint(block=new).restore(path).assert_consumed()
+    tf.train.Checkpoint(block=tf.train.Checkpoint(b=b)).restore(path)
+    assert [float(variable) for variable in (*new.all(), b)] == [0, 1, 2, 3, 4, 5, 1]
+
+
 def test_plain_variables_train_with_their_constraint():
     clipped, free = tf.Variable(1.0, constraint=lambda v: tf.maximum(v, 0.5)), tg.Variable(1.0)
     tf.optimizers.SGD(1.0).apply_gradients([(tf.constant(2.0), clipped), (tf.constant(2.0), free)])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from tigon.core.dispatch import chain
 from tigon.core.types import TensorType
 from tigon.tf._checkpoint import restoring
 from tigon.tf._ops.variables import Reference
+
+_numbers = itertools.count()
 
 
 class _DTypeName(str):
@@ -82,6 +85,7 @@ class Variable(variables.Variable, tg.Variable):  # type: ignore[misc]
 
     def _initialize(self, value: Tensor) -> None:
         chain.get().create(self, convert_to_tensor(value, self._dtype))
+        self._number = next(_numbers)  # A checkpoint orders unnamed weights by it.
         restoring.note_new(self)
 
     def _direct_assign(self, value: Tensor) -> None:

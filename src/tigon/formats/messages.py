@@ -68,6 +68,18 @@ _MESSAGES = {
     "MetaGraphDef": """meta_info_def:MetaGraphDef.MetaInfoDef=1 graph_def:GraphDef=2
         signature_def:map<string,SignatureDef>=5""",
     "MetaGraphDef.MetaInfoDef": "tags:string[]=4",
+    "BundleHeaderProto": "num_shards:int32=1 endianness:Endianness=2 version:VersionDef=3",
+    "BundleEntryProto": """dtype:DataType=1 shape:TensorShapeProto=2 shard_id:int32=3
+        offset:int64=4 size:int64=5 crc32c:fixed32=6""",
+    "CheckpointState": """model_checkpoint_path:string=1 all_model_checkpoint_paths:string[]=2
+        all_model_checkpoint_timestamps:double[]=3 last_preserved_timestamp:double=4""",
+    "TrackableObjectGraph": "nodes:TrackableObjectGraph.TrackableObject[]=1",
+    "TrackableObjectGraph.TrackableObject": """
+        children:TrackableObjectGraph.TrackableObject.ObjectReference[]=1
+        attributes:TrackableObjectGraph.TrackableObject.SerializedTensor[]=2""",
+    "TrackableObjectGraph.TrackableObject.ObjectReference": "node_id:int32=1 local_name:string=2",
+    "TrackableObjectGraph.TrackableObject.SerializedTensor": """name:string=1 full_name:string=2
+        checkpoint_key:string=3""",
     "SavedModel": "saved_model_schema_version:int64=1 meta_graphs:MetaGraphDef[]=2",
 }
 
@@ -89,6 +101,7 @@ _FULL_TYPES = {
 
 DATA_TYPES = {f"DT_{name}": number for number, name in enumerate(_DATA_TYPES.split())}
 _ENUMS = {
+    "Endianness": {"LITTLE": 0, "BIG": 1},
     "DataType": {**DATA_TYPES, **{f"{k}_REF": n + 100 for k, n in DATA_TYPES.items() if n}},
     "FullTypeId": {
         f"TFT_{name}": number

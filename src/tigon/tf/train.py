@@ -1,40 +1,66 @@
-"""`tf.train`: checkpoints. Their files are Tigon's own, and TensorFlow does not read them."""
+"""`tf.train`: checkpoints, in TensorFlow's format."""
 
 from __future__ import annotations
 
+import functools
 import os
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import tigon as tg
+from tigon.core.dtypes import Array, DType
 from tigon.core.tensor import ArrayMethods
 from tigon.core.typing import SizeLike
 from tigon.tf._checkpoint import files, restoring, tracking
-from tigon.tf._checkpoint.restoring import Restoration, Saved
-from tigon.tf._ops.modules import Module
+from tigon.tf._checkpoint.restoring import Restoration
+from tigon.tf._checkpoint.saved import Path, Saved, path_to
 from tigon.tf._ops.runtime import require_eager
 from tigon.tf._ops.signatures import StrPath
 from tigon.tf._ops.variables import Variable
-from tigon.tf.data import Iterator
+from tigon.tf.errors import NotFoundError
 
 __all__ = [
     "Checkpoint",
     "CheckpointManager",
     "latest_checkpoint",
     "list_variables",
+    "load_checkpoint",
     "load_variable",
 ]
 
 
-class Checkpoint:
+def _stored(variable: tg.Variable) -> Array:
+    value = variable._value._numpy()
+    return value.astype(tg.int64) if tracking.is_step_counter(variable) else value
+
+
+def _captured(root: Any) -> Saved:
+    """The graph of objects and their values. Each container along a path is an object too."""
+    objects = list(tracking.reachable(root, tracking.children))
+    numbers = {id(thing): number for number, (thing, _) in enumerate(objects)}
+    values = {numbers[id(x)]: _stored(x) for x, _ in objects if isinstance(x, tg.Variable)}
+    edges: list[dict[str, int]] = [{} for _ in objects]
+    for number, (_, children) in enumerate(objects):
+        for (*containers, last), child in children.items():
+            node = number
+            for name in containers:
+                if name not in edges[node]:
+                    edges[node][name] = len(edges)
+                    edges.append({})
+                node = edges[node][name]
+            edges[node][last] = numbers[id(child)]
+    return Saved(edges, values)
+
+
+class Checkpoint(tracking.Trackable):
     """Saves and restores the variables that can be reached from the objects that it is given.
 
     Those are variables, modules, iterators, Keras's layers, optimisers and metrics, and lists and
-    dicts of them. They are matched by the names of the attributes that lead to them.
+    dicts of them. They are matched by the names of the attributes that lead to them. The
+    attributes of a `root` count as the checkpoint's own.
     """
 
     def __init__(self, root: Any = None, **objects: Any) -> None:
-        self.save_counter = Variable(0, trainable=False, dtype=tg.int64, name="save_counter")
         for name, value in (objects if root is None else {**objects, "root": root}).items():
             if not (tracking.is_stateful(value) or isinstance(value, list | tuple | dict)):
                 kind = "tensor" if isinstance(value, ArrayMethods) else type(value).__name__
@@ -43,21 +69,26 @@ class Checkpoint:
                 )
             vars(self)[name] = value
 
+    @functools.cached_property
+    def save_counter(self) -> Variable:
+        """How often `save` has been called. It is made when it is first needed."""
+        return Variable(0, trainable=False, dtype=tg.int64, name="save_counter")
+
+    def _tracked(self) -> dict[Path, Any]:
+        own = super()._tracked()
+        if (root := own.get(("root",))) is None or isinstance(root, tg.Variable):
+            return own
+        return tracking.children(root) | own | {("root",): self}
+
     def __setattr__(self, name: str, value: Any) -> None:
         vars(self)[name] = value
         restoring.settle(any_variable=True)
 
     def write(self, file_prefix: StrPath) -> str:
-        """Write one file, whose name starts with the prefix. Gives the prefix."""
+        """Write the files, whose names start with the prefix. Gives the prefix."""
         require_eager("writes a checkpoint")
         restoring.settle()
-        objects = list(restoring.reachable(self))
-        numbers = {id(thing): number for number, (thing, _) in enumerate(objects)}
-        edges = [{name: numbers[id(x)] for name, x in found.items()} for _, found in objects]
-        values = {
-            numbers[id(x)]: x._value._numpy() for x, _ in objects if isinstance(x, tg.Variable)
-        }
-        files.write(prefix := os.fspath(file_prefix), Saved(edges, values))
+        files.write(prefix := os.fspath(file_prefix), _captured(self))
         return prefix
 
     def _write_next(self, prefix: str, number: Any = None) -> str:
@@ -81,12 +112,10 @@ class Checkpoint:
         If a shape or a dtype does not match, this raises and assigns nothing.
         """
         require_eager("reads a checkpoint")
+        _ = self.save_counter  # It is made now, so that it is restored with the rest.
         return Restoration(self, None if save_path is None else files.read(os.fspath(save_path)))
 
     read = restore
-
-
-tracking.holders += [Checkpoint, Module, Iterator]
 
 
 def latest_checkpoint(checkpoint_dir: StrPath) -> str | None:
@@ -95,21 +124,59 @@ def latest_checkpoint(checkpoint_dir: StrPath) -> str | None:
     return prefixes[-1] if prefixes else None
 
 
-def _values(ckpt_dir_or_file: Any) -> dict[str, Any]:
+class CheckpointReader:
+    """What `load_checkpoint` returns: the saved tensors, by their names."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self._types: dict[str, tuple[DType | None, tuple[int, ...]]]
+        if files.is_version_1(prefix):
+            saved = files.read(prefix)
+            parents = saved.parents()
+            values = {"/".join(path_to(node, parents)): x for node, x in saved.values.items()}
+            self._types = {name: (x.dtype, x.shape) for name, x in values.items()}
+            self._read: Callable[[str], Any] = values.__getitem__
+            return
+        bundle = files.open_bundle(prefix)
+        with files.reporting_damage(prefix):
+            self._types = {name: (bundle.dtype(name), bundle.shape(name)) for name in bundle.names}
+        self._read = lambda n: bundle.text(n) if bundle.dtype(n) is None else bundle.array(n).copy()
+
+    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        """The shape of each."""
+        return {name: list(shape) for name, (_, shape) in self._types.items()}
+
+    def get_variable_to_dtype_map(self) -> dict[str, DType | None]:
+        """The dtype of each, or None for one that Tigon lacks, as strings."""
+        return {name: dtype for name, (dtype, _) in self._types.items()}
+
+    def has_tensor(self, name: str) -> bool:
+        """Whether there is one of this name."""
+        return name in self._types
+
+    def get_tensor(self, name: str) -> Any:
+        """An array, or bytes. A variable's name may leave out "/.ATTRIBUTES/VARIABLE_VALUE"."""
+        key = name if name in self._types else name + files.VALUE_SUFFIX
+        if key not in self._types:
+            raise NotFoundError(f"{self._prefix} has no tensor {name!r}")
+        with files.reporting_damage(self._prefix):
+            return self._read(key)
+
+
+def load_checkpoint(ckpt_dir_or_file: StrPath) -> CheckpointReader:
+    """A reader of one checkpoint, or of the latest in a directory."""
     path = os.fspath(ckpt_dir_or_file)
-    saved = files.read((latest_checkpoint(path) if os.path.isdir(path) else None) or path)
-    paths = saved.paths()
-    return {paths[node]: value for node, value in saved.values.items()}
+    return CheckpointReader((latest_checkpoint(path) if os.path.isdir(path) else None) or path)
 
 
 def list_variables(ckpt_dir_or_file: StrPath) -> list[tuple[str, list[int]]]:
-    """The path and the shape of each saved variable."""
-    return sorted((path, list(value.shape)) for path, value in _values(ckpt_dir_or_file).items())
+    """The name and the shape of each saved tensor."""
+    return sorted(load_checkpoint(ckpt_dir_or_file).get_variable_to_shape_map().items())
 
 
 def load_variable(ckpt_dir_or_file: StrPath, name: str) -> Any:
-    """The saved value at one of the paths that `list_variables` gives."""
-    return _values(ckpt_dir_or_file)[name]
+    """The saved value under one of the names that `list_variables` gives."""
+    return load_checkpoint(ckpt_dir_or_file).get_tensor(name)
 
 
 class CheckpointManager:
@@ -144,7 +211,8 @@ class CheckpointManager:
         files.relist(self.directory, kept)
         self.checkpoints = kept
         for prefix in known[: -len(kept)]:
-            Path(prefix + files.SUFFIX).unlink(missing_ok=True)
+            if files.is_inside(prefix, self.directory):  # The list may name any place.
+                files.delete(prefix)
         return path
 
     def restore_or_initialize(self) -> str | None:

@@ -1,7 +1,9 @@
 """`tf.train`: round trips, and files that are damaged, foreign or half written."""
 
+import collections
 import io
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import tensorflow
 from tf.version_1_state import plain_objects
 
 import tigon.tf as tf
+from tigon.formats import bundles
 
 VERSION_1 = Path(__file__).parents[1] / "version_1"
 
@@ -73,7 +76,7 @@ def test_a_manager_keeps_the_newest(tf, tmp_path):
 
 def test_a_mismatch_assigns_nothing(tmp_path):
     path = tf.train.Checkpoint(a=tf.Variable(1.0), b=tf.Variable([1.0])).write(tmp_path / "c")
-    assert tf.train.list_variables(path) == [("a", []), ("b", [1]), ("save_counter", [])]
+    assert tf.train.list_variables(path) == tensorflow.train.list_variables(path)
     assert tf.train.load_variable(path, "b").tolist() == [1]
     a = tf.Variable(0.0)
     with pytest.raises(ValueError, match=r"`b` is float32\[2\], but .* float32\[1\]"):
@@ -88,10 +91,10 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     path = checkpoint.write(tmp_path / "c")
     x.assign(2)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(np.lib.format, "write_array", lambda *args, **options: 1 / 0)
+        patch.setattr(bundles, "write_table", lambda table: 1 / 0)
         checkpoint.write(path)
     checkpoint.restore(path)
-    assert (int(x), len(list(tmp_path.iterdir()))) == (1, 1)
+    assert (int(x), len(list(tmp_path.iterdir()))) == (1, 2)
 
 
 def archive(version, value):
@@ -118,14 +121,107 @@ def test_files_of_this_format_open_and_others_are_refused(tmp_path):
     assert float(x) == 5
 
 
-def test_tensorflows_checkpoints_are_not_taken_for_none(tmp_path):
-    path = tensorflow.train.Checkpoint(x=tensorflow.Variable(1)).save(str(tmp_path / "c"))
-    for attempt in (
-        lambda: tf.train.latest_checkpoint(tmp_path),
-        lambda: tf.train.list_variables(path),
-    ):
-        with pytest.raises(tf.errors.NotFoundError, match="TensorFlow wrote"):
-            attempt()
+directions = pytest.mark.parametrize(
+    ("writer", "reader"), [(tf, tensorflow), (tensorflow, tf), (tf, tf)], ids=["out", "in", "own"]
+)
+Point = collections.namedtuple("Point", "x y")
+DTYPES = "bool int8 uint8 int16 int32 uint32 int64 float32 float64 complex64 complex128"
+
+
+def assortment(tf, scale):
+    """A module, and its variables."""
+    values = [np.arange(6).reshape(2, 3) * scale, np.ones([0, 2]), np.arange(300_001) * scale]
+    values += [np.array([0, scale], dtype) for dtype in DTYPES.split()]
+    variables, net = list(map(tf.Variable, values)), tf.Module()
+    first, second, third, *rest = variables
+    net._private, net.point = first, Point(second, {"a/b.c": [third], "é": first})
+    net.inner = tf.train.Checkpoint(rest=rest, cycle=net)
+    return net, variables
+
+
+@directions
+def test_each_library_restores_what_the_other_saved(writer, reader, tmp_path):
+    (saved, expected), (net, variables) = assortment(writer, 1), assortment(reader, 0)
+    path = writer.train.Checkpoint(net=saved).save(str(tmp_path / "c"))
+    assert reader.train.latest_checkpoint(tmp_path) == path
+    reader.train.Checkpoint(net=net).restore(path).assert_consumed()
+    for variable, original in zip(variables, expected, strict=True):
+        np.testing.assert_array_equal(variable.numpy(), original.numpy(), strict=True)
+    names = tensorflow.train.list_variables(path)
+    assert tf.train.list_variables(path) == names
+    for name, _ in names:
+        ours, theirs = (library.train.load_variable(path, name) for library in (tf, tensorflow))
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+@directions
+def test_the_attributes_of_a_root_are_the_checkpoints_own(writer, reader, tmp_path):
+    def module(tf, value):
+        root = tf.Module()
+        root.v = tf.Variable(value)
+        return root
+
+    path = writer.train.Checkpoint(module(writer, 3), w=writer.Variable(4)).save(f"{tmp_path}/c")
+    v, w, root = reader.Variable(0), reader.Variable(0), module(reader, 0)
+    reader.train.Checkpoint(v=v, w=w).restore(path).assert_consumed()
+    reader.train.Checkpoint(root).restore(path).assert_existing_objects_matched().expect_partial()
+    assert (int(v), int(w), int(root.v)) == (3, 4, 3)
+
+
+@directions
+def test_a_manager_takes_over_from_the_other_librarys(writer, reader, tmp_path):
+    for library in (writer, reader):
+        checkpoint = library.train.Checkpoint(x=(x := library.Variable(0)))
+        manager = library.train.CheckpointManager(checkpoint, str(tmp_path), 2)
+        manager.restore_or_initialize()
+        for _ in range(2):
+            x.assign_add(1)
+            manager.save()
+    assert int(x) == 4
+    assert {path.name[:6] for path in tmp_path.glob("ckpt*")} == {"ckpt-3", "ckpt-4"}
+
+
+def test_a_manager_goes_on_from_version_1_and_deletes_only_its_own(tmp_path):
+    shutil.copytree(VERSION_1, folder := tmp_path / "old")
+    checkpoint = tf.train.Checkpoint(**plain_objects(scale=0))
+    manager = tf.train.CheckpointManager(checkpoint, folder, 1)
+    manager.restore_or_initialize()
+    assert int(tf.train.load_variable(manager.save(), "step")) == 7
+    assert tf.train.latest_checkpoint(folder) == str(folder / "ckpt-2")
+    assert not list(folder.glob("ckpt-1*"))
+    elsewhere = checkpoint.write(tmp_path / "kept")
+    (folder / "checkpoint").write_text('model_checkpoint_path: "../kept"')
+    tf.train.CheckpointManager(checkpoint, folder, 1).save()
+    assert int(tf.train.load_variable(elsewhere, "step")) == 7
+
+
+def test_what_only_tensorflow_can_read_is_named(tmp_path):
+    rows = iter(tensorflow.data.Dataset.range(3))
+    half = tensorflow.Variable(1.0, dtype=tensorflow.float16)
+    saved = tensorflow.train.Checkpoint(rows=rows, half=half, x=tensorflow.Variable(1))
+    path, x = saved.write(str(tmp_path / "c")), tf.Variable(0)
+    with pytest.raises(ValueError, match="`half` is float32"):
+        tf.train.Checkpoint(half=tf.Variable(0.0), x=x).restore(path)
+    assert int(x) == 0
+    with pytest.warns(RuntimeWarning, match="`rows` is not restored"):
+        tf.train.Checkpoint(rows=iter(tf.data.Dataset.range(3)), x=x).restore(path)
+    assert int(x) == 1
+
+
+def test_any_damage_is_refused_and_assigns_nothing(tmp_path):
+    path = tf.train.Checkpoint(a=tf.Variable(1), b=tf.Variable([2.0])).write(tmp_path / "c")
+    for file in list(tmp_path.iterdir()):
+        good = file.read_bytes()
+        flipped = [good[:n] + bytes([good[n] ^ 4]) + good[n + 1 :] for n in range(len(good))]
+        for data in [*flipped, *[good[:n] for n in range(0, len(good), 7)]]:
+            file.write_bytes(data)
+            a, b = tf.Variable(0), tf.Variable([0.0])
+            try:
+                tf.train.Checkpoint(a=a, b=b).restore(path)
+                assert (int(a), b.tolist()) == (1, [2]), "only padding may change unnoticed"
+            except tf.errors.DataLossError:
+                assert (int(a), b.tolist()) == (0, [0])
+        file.write_bytes(good)
 
 
 def test_whatever_a_reader_raises_is_a_loss_of_data(tmp_path):

@@ -1,28 +1,36 @@
-"""The checkpoint format: a ZIP archive of `manifest.json` and one NumPy `.npy` file per variable.
+"""Checkpoints in TensorFlow's format, and a directory's list of them.
 
-The manifest has the format's `version`, and `objects`: for each, its children's numbers by name.
-Object 0 is the root, and the value of object `n` is `n.npy`. Nothing is pickled.
+A checkpoint is a tensor bundle, in which one string holds the graph of objects. Tigon's own format,
+`version_1`, is still read. `tigon.formats` is imported late, since protobuf is slow to import.
 """
 
 from __future__ import annotations
 
 import contextlib
-import json
+import glob
 import os
-import zipfile
+import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from tigon._drafts import replacing
-from tigon.core.dtypes import as_dtype
-from tigon.tf._checkpoint.restoring import Saved
+from tigon.tf._checkpoint import version_1
+from tigon.tf._checkpoint.saved import Saved, path_to
 from tigon.tf.errors import DataLossError, NotFoundError
 
-SUFFIX = ".tigon-checkpoint"
-VERSION = 1
-_INDEX = "checkpoints.json"
+if TYPE_CHECKING:
+    from tigon.formats.bundles import Bundle
+
+VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
+_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_LISTING = "checkpoint"
+
+
+def _message(name: str) -> Any:
+    from tigon.formats.messages import message_class
+
+    return message_class(name)()
 
 
 def _replacing(path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
@@ -31,75 +39,110 @@ def _replacing(path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
 
 
 def write(prefix: str, saved: Saved) -> None:
-    with _replacing(Path(prefix + SUFFIX)) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("manifest.json", json.dumps({"version": VERSION, "objects": saved.edges}))
-        for node, value in saved.values.items():
-            with archive.open(f"{node}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, value, allow_pickle=False)
+    """Both files are complete before either replaces an older one."""
+    from tigon.formats.bundles import shard_path, write_bundle
+
+    graph, parents, values = _message("TrackableObjectGraph"), saved.parents(), {}
+    for number, edges in enumerate(saved.edges):
+        node = graph.nodes.add()
+        for name, child in edges.items():
+            node.children.add(node_id=child, local_name=name)
+        if number in saved.values:
+            names = [n.replace(".", "..").replace("/", ".S") for n in path_to(number, parents)]
+            values[key := "/".join(names) + VALUE_SUFFIX] = saved.values[number]
+            node.attributes.add(name="VARIABLE_VALUE", checkpoint_key=key)
+    paths = Path(f"{prefix}.index"), Path(shard_path(prefix))
+    with _replacing(paths[0]) as index, _replacing(paths[1]) as shard:
+        index.write(write_bundle({**values, _GRAPH: graph.SerializeToString()}, shard))
+        index.flush()
+        os.fsync(index.fileno())
+    Path(prefix + version_1.SUFFIX).unlink(missing_ok=True)
 
 
-def _check_version(content: Any, path: Path) -> None:
-    if content["version"] > VERSION:
-        raise DataLossError(f"{path} has format {content['version']}, which needs a newer Tigon")
+def delete(prefix: str) -> None:
+    shards = glob.glob(f"{glob.escape(prefix)}.data-?????-of-?????")
+    for path in (f"{prefix}.index", prefix + version_1.SUFFIX, *shards):
+        Path(path).unlink(missing_ok=True)
 
 
-def _read_array(archive: zipfile.ZipFile, name: str) -> Any:
-    with archive.open(name) as member:
-        value = np.lib.format.read_array(member, allow_pickle=False)
-        if member.read(1):  # Reading to the end also checks the CRC.
-            raise ValueError(f"{name} is longer than its header says")
-    return value.astype(as_dtype(value.dtype), copy=False)
+def is_version_1(prefix: str) -> bool:
+    return not os.path.isfile(f"{prefix}.index") and os.path.isfile(prefix + version_1.SUFFIX)
+
+
+@contextlib.contextmanager
+def reporting_damage(path: str | Path) -> Iterator[None]:
+    from google.protobuf import message, text_format
+
+    try:
+        yield
+    except (ValueError, OSError, message.DecodeError, text_format.ParseError) as error:
+        raise DataLossError(f"{path} is damaged: {error}") from None
+
+
+def open_bundle(prefix: str) -> Bundle:
+    from tigon.formats.bundles import Bundle
+
+    if not os.path.isfile(f"{prefix}.index"):
+        raise NotFoundError(f"there is no checkpoint {prefix}")
+    with reporting_damage(prefix):
+        return Bundle(prefix)
 
 
 def read(prefix: str) -> Saved:
     """The checked content of a checkpoint. Raises NotFoundError or DataLossError."""
-    if not os.path.isfile(path := Path(prefix + SUFFIX)):
-        is_foreign = os.path.exists(f"{prefix}.index")
-        hint = "; TensorFlow wrote the one of that name, in a format that Tigon does not read"
-        raise NotFoundError(f"there is no checkpoint {path}{hint * is_foreign}")
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _check_version(manifest := json.loads(archive.read("manifest.json")), path)
-            edges = manifest["objects"]
-            numbers = range(len(edges))
-            if not edges or any(n not in numbers for node in edges for n in node.values()):
-                raise ValueError("its graph of objects is broken")
-            names = set(archive.namelist())
-            values = {n: _read_array(archive, f"{n}.npy") for n in numbers if f"{n}.npy" in names}
-            if (
-                len(values) != len(names) - 1
-                or not values.keys() <= Saved(edges, {}).paths().keys()
-            ):
-                raise ValueError("it has a value that belongs to no object")
-    except DataLossError:
-        raise
-    except Exception as error:  # The readers of archives and arrays promise no list of errors.
-        raise DataLossError(f"{path} is damaged: {error}") from None
-    return Saved(edges, values)
+    if is_version_1(prefix):
+        return version_1.read(prefix)
+    bundle, graph = open_bundle(prefix), _message("TrackableObjectGraph")
+    if _GRAPH not in (unused := set(bundle.names)):
+        raise DataLossError(
+            f"{prefix} has no graph of objects, as TensorFlow 1's checkpoints have none; "
+            f"read its tensors with `tf.train.load_variable`"
+        )
+    with reporting_damage(prefix):
+        graph.ParseFromString(bundle.text(_GRAPH))
+        saved = Saved([{c.local_name: c.node_id for c in x.children} for x in graph.nodes], {})
+        numbers = range(len(saved.edges))
+        if not numbers or any(n not in numbers for node in saved.edges for n in node.values()):
+            raise ValueError("its graph of objects is broken")
+        for number in saved.parents():
+            for attribute in graph.nodes[number].attributes:
+                key = attribute.checkpoint_key
+                is_variable = key in unused and attribute.name == "VARIABLE_VALUE"
+                if is_variable and bundle.dtype(key) is not None:
+                    saved.values[number] = bundle.array(key)
+                    unused.remove(key)
+                elif attribute.name != "OBJECT_CONFIG_JSON":
+                    saved.unreadable.add(number)
+    return saved
 
 
 def listed(directory: str) -> list[str]:
-    """The prefixes of the checkpoints that a directory's index names, the newest last."""
-    if not (path := Path(directory, _INDEX)).exists():
-        if Path(directory, "checkpoint").is_file():
-            raise NotFoundError(
-                f"TensorFlow wrote the checkpoints in {directory}, in a format that Tigon does "
-                f"not read; use another directory"
-            )
-        return []
-    try:
-        _check_version(index := json.loads(path.read_bytes()), path)
-        if not isinstance(index["checkpoints"], list):
-            raise ValueError("it has no list of checkpoints")
-        # Old checkpoints get deleted, so the index may name no file elsewhere.
-        if not all(name == os.path.basename(name) for name in index["checkpoints"]):
-            raise ValueError("it names a file outside its directory")
-        return [os.path.join(directory, name) for name in index["checkpoints"]]
-    except (ValueError, KeyError, TypeError, OSError, RecursionError) as error:
-        raise DataLossError(f"{path} is damaged: {error}") from None
+    """The prefixes of the checkpoints that a directory's list names, the newest last."""
+    if not os.path.isfile(path := Path(directory, _LISTING)):
+        return version_1.listed(directory)
+    from google.protobuf import text_format
+
+    with reporting_damage(path):
+        state = text_format.Parse(path.read_bytes().decode(), _message("CheckpointState"))
+        if not (newest := state.model_checkpoint_path):
+            raise ValueError("it names no checkpoint")
+    names = [*[name for name in state.all_model_checkpoint_paths if name != newest], newest]
+    return [os.path.join(directory, name) for name in names]
+
+
+def is_inside(prefix: str, directory: str) -> bool:
+    return os.path.realpath(os.path.dirname(prefix)) == os.path.realpath(directory)
 
 
 def relist(directory: str, prefixes: list[str]) -> None:
-    index = {"version": VERSION, "checkpoints": list(map(os.path.basename, prefixes))}
-    with _replacing(Path(directory, _INDEX)) as file:
-        file.write(json.dumps(index, indent=2).encode())
+    from google.protobuf import text_format
+
+    state = _message("CheckpointState")
+    for prefix in prefixes:
+        name = os.path.basename(prefix) if is_inside(prefix, directory) else os.path.abspath(prefix)
+        state.model_checkpoint_path = name
+        state.all_model_checkpoint_paths.append(name)
+        state.all_model_checkpoint_timestamps.append(time.time())
+    with _replacing(Path(directory, _LISTING)) as file:
+        file.write(text_format.MessageToString(state).encode())
+    Path(directory, version_1.LISTING).unlink(missing_ok=True)

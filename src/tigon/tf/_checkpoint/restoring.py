@@ -8,43 +8,16 @@ from __future__ import annotations
 
 import warnings
 import weakref
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from tigon.core.dispatch import EAGER, is_staging
-from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.variable import Variable
 from tigon.staging.trace.models import reference_to
-from tigon.tf._checkpoint.tracking import children
-
-
-class Saved(NamedTuple):
-    """Objects by number. The first is the root."""
-
-    edges: list[dict[str, int]]
-    values: dict[int, Array]
-
-    def paths(self) -> dict[int, str]:
-        """A shortest path to each object."""
-        paths, order = {0: ""}, [0]
-        for node in order:
-            for name, child in self.edges[node].items():
-                if child not in paths:
-                    paths[child] = f"{paths[node]}/{name}".lstrip("/")
-                    order.append(child)
-        return paths
-
-
-def reachable(root: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Each object once, the root first, with its children."""
-    order, seen = [root], {id(root)}
-    for thing in order:
-        yield thing, (found := children(thing))
-        for child in found.values():
-            if id(child) not in seen:
-                seen.add(id(child))
-                order.append(child)
+from tigon.tf._checkpoint import tracking, version_1
+from tigon.tf._checkpoint.saved import Saved, path_to
 
 
 def _exists(thing: Any) -> bool:
@@ -62,37 +35,54 @@ class Restoration:
 
     def __init__(self, root: Any, saved: Saved | None) -> None:
         self._saved = saved or Saved([{}], {})
-        self._paths, self._root = self._saved.paths(), reference_to(root)
-        self._matched = {id(root): (self._root, 0)}
+        self._children = version_1.children if self._saved.is_version_1 else tracking.children
+        self._parents = self._saved.parents()
+        self._matched = {id(root): (reference_to(root), 0)}
         self._advance(any_variable=True)
         if self._saved.values:
             _waiting.append(self)
 
+    def _path(self, node: int) -> str:
+        return "/".join(path_to(node, self._parents))
+
     def _is_matched(self, thing: Any) -> bool:
         return id(thing) in self._matched and self._matched[id(thing)][0]() is thing
 
+    def _can_match(self, thing: Any, node: int) -> bool:
+        if node not in self._saved.unreadable:
+            return node in self._saved.values or not isinstance(thing, Variable)
+        if isinstance(thing, Variable):
+            problem = "the checkpoint has a dtype that Tigon lacks"
+            raise ValueError(f"`{self._path(node)}` is {thing.type}, but {problem}")
+        message = f"`{self._path(node)}` is not restored: only TensorFlow can read its state"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return True
+
     def _advance(self, any_variable: bool) -> bool:
         """Match what has been attached since. Says whether a saved value may still find a home."""
-        (edges, values), new = self._saved, {}
+        values, new = self._saved.values, {}
         alive = [(thing, n) for ref, n in self._matched.values() if (thing := ref()) is not None]
         for thing, node in alive:
-            for name, child in children(thing).items():
+            for path, child in self._children(thing).items():
                 is_new = not self._is_matched(child) and id(child) not in new
-                if is_new and name in edges[node] and _exists(child):
-                    new[id(child)] = child, edges[node][name]
-                    alive.append(new[id(child)])
+                twin = self._saved.follow(node, path) if is_new and _exists(child) else None
+                if twin is not None and self._can_match(child, twin):
+                    new[id(child)] = child, twin
+                    alive.append((child, twin))
         pairs = [(x, n) for x, n in new.values() if isinstance(x, Variable) and n in values]
         for variable, node in pairs:  # All are checked before any is assigned.
+            if tracking.is_step_counter(variable) and np.all(abs(values[node]) < 2**31):
+                values[node] = values[node].astype(np.int32)
             if variable.type != (found := wrap(values[node]).type):
-                path = self._paths[node]
-                raise ValueError(f"`{path}` is {variable.type}, but the checkpoint has {found}")
+                name = self._path(node)
+                raise ValueError(f"`{name}` is {variable.type}, but the checkpoint has {found}")
         self._matched |= {key: (reference_to(thing), n) for key, (thing, n) in new.items()}
         for variable, node in pairs:
             if any_variable or id(variable) in unused:
                 EAGER.write(variable, wrap(values[node]))
             else:
                 message = (
-                    f"`{self._paths[node]}` is not restored: it was used before it was attached"
+                    f"`{self._path(node)}` is not restored: it was used before it was attached"
                 )
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
         for _, node in pairs:
@@ -103,7 +93,7 @@ class Restoration:
         """Raise AssertionError if some live variable got no value."""
         settle()
         roots = [thing for ref, _ in self._matched.values() if (thing := ref()) is not None]
-        things = {id(thing): thing for root in roots for thing, _ in reachable(root)}.values()
+        things = {id(x): x for x, _ in tracking.reachable(roots, self._required)}.values()
         missing = [
             getattr(thing, "path", thing.name)
             for thing in things
@@ -113,17 +103,25 @@ class Restoration:
             raise AssertionError(f"the checkpoint has no value for {missing or 'anything'}")
         return self
 
+    def _required(self, thing: Any) -> dict[Any, Any]:
+        """The children that need a value. TensorFlow saves no metric or seed of Keras's."""
+        if isinstance(thing, list):
+            return dict(enumerate(thing))
+        if tracking.is_keras(thing, "Metric", "SeedGenerator"):
+            return {}
+        return {path: x for path, x in self._children(thing).items() if path != ("save_counter",)}
+
     def assert_consumed(self) -> Restoration:
         """Raise AssertionError unless the saved and the live variables match one to one."""
         self.assert_existing_objects_matched()
-        if left := [self._paths[node] for node in self._saved.values]:
+        if left := [self._path(node) for node in self._saved.values]:
             raise AssertionError(f"no variable has taken the checkpoint's {left}")
         return self
 
     def assert_nontrivial_match(self) -> Restoration:
         """Raise AssertionError if nothing but the counter of saves was matched."""
         settle()
-        if {self._paths[node] for _, node in self._matched.values()} <= {"", "save_counter"}:
+        if {self._path(node) for _, node in self._matched.values()} <= {"", "save_counter"}:
             raise AssertionError("nothing in the checkpoint was matched")
         return self
 

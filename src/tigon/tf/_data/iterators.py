@@ -13,11 +13,13 @@ import tigon as tg
 from tigon.core import tree
 from tigon.core.dispatch import EAGER
 from tigon.core.tensor import wrap
+from tigon.tf._checkpoint.tracking import Trackable
 from tigon.tf._ops.runtime import require_eager
+from tigon.tf._ops.seeds import next_pass
 from tigon.tf.errors import OutOfRangeError
 
 
-class Iterator:
+class Iterator(Trackable):
     """One pass over a dataset. A checkpoint saves how many elements it has given."""
 
     def __init__(self, start: Callable[[], Items[Any]], spec: Callable[[], Any]) -> None:
@@ -39,6 +41,7 @@ class Iterator:
                 self._elements, self._count = self._start(), 0
             self._elements = itertools.islice(self._elements, position - self._count, None)
             self._count = position
+        next_pass()
         element = next(self._elements)
         self._count += 1
         EAGER.write(self._position, wrap(np.int64(self._count)))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tigon.core import tree, variable
+from tigon.tf._checkpoint.tracking import Trackable
 
 
 @contextlib.contextmanager
@@ -16,7 +17,7 @@ def name_scope(name: str) -> Iterator[str]:
     yield name
 
 
-class Module:
+class Module(Trackable):
     """A holder of variables and of other modules, which it finds among its attributes."""
 
     def __init__(self, name: str | None = None) -> None:
