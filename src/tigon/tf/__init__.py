@@ -27,8 +27,8 @@ from tigon.tf import (
     train,
 )
 from tigon.tf._compat import imports as _imports
-from tigon.tf._compat.logs import autograph, compat, get_logger
 from tigon.tf._compat.namespaces import Namespace as _Namespace
+from tigon.tf._compat.utilities import autograph, compat, get_logger
 from tigon.tf._ops.arrays import (
     argsort,
     boolean_mask,

@@ -48,6 +48,10 @@ def _enable_op_determinism() -> None:
     """Results never depend on the number of threads, so this changes nothing."""
 
 
+def _set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
+    """Memory is always taken as it is needed, so this changes nothing."""
+
+
 def _set_threads(num_threads: int) -> None:
     """A hint for speed, which changes nothing: Tigon has its own setting."""
 
@@ -68,6 +72,7 @@ experimental = Namespace(
     get_visible_devices=get_visible_devices,
     list_logical_devices=list_logical_devices,
     list_physical_devices=list_physical_devices,
+    set_memory_growth=_set_memory_growth,
     set_visible_devices=set_visible_devices,
 )
 

@@ -39,3 +39,7 @@ CASES = {
 for name, case in CASES.items():
     value = np.asarray(case())
     print(name, value.dtype, np.round(value.astype(float), 3).tolist())
+for dtype in (tf.bool, tf.uint8, TABLE.dtype, tf.float32, tf.complex64):
+    kinds = dtype.is_bool, dtype.is_unsigned, dtype.is_integer, dtype.is_floating, dtype.is_complex
+    print(*kinds, dtype.as_numpy_dtype, dtype.real_dtype.name, dtype.base_dtype.name)
+print(tf.uint8.max, TABLE.dtype.min, tf.float32.max, tf.float32.min)

@@ -234,7 +234,7 @@ def test_what_would_differ_in_silence_raises():
     with pytest.raises(ValueError, match="output_shape"):
         tf.nn.conv2d_transpose(IMAGES, FILTERS[..., :3], [1, 7, 6, 3], 1)
     with pytest.raises(ValueError, match="needs a rank"):
-        tf.function(tf.sin).get_concrete_function(tf.TensorSpec(None))
+        tf.function(tf.sin).get_concrete_function(x=tf.TensorSpec(None))
     with pytest.raises(NotImplementedError, match="one replica"):
         tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     with pytest.raises(AttributeError, match=r"tf\.compat\.v1\.Session"):
@@ -246,6 +246,25 @@ def test_a_float_argument_is_cast_to_its_spec():
     assert f(tigon.tf.constant(np.ones(2))).dtype == np.float32
     with pytest.raises(TypeError, match="expected float32"):
         f(tigon.tf.constant([1, 2]))
+
+
+@pytest.mark.parametrize("tf", [tigon.tf, tensorflow], ids=["tigon", "tensorflow"])
+def test_a_concrete_function_of_any_rank(tf):
+    class Scaler(tf.Module):
+        @tf.function
+        def __call__(self, x):
+            return 2 * x
+
+    concrete = Scaler().__call__.get_concrete_function(tf.TensorSpec(None))
+    assert [concrete(tf.ones(shape)).numpy().sum() for shape in ([], [3], [2, 2])] == [2, 6, 8]
+
+
+@pytest.mark.parametrize("tf", [tigon.tf, tensorflow], ids=["tigon", "tensorflow"])
+def test_text_and_bytes(tf):
+    assert tf.compat.as_bytes("é") == tf.compat.as_bytes(b"\xc3\xa9") == b"\xc3\xa9"
+    assert tf.compat.as_str(b"\xc3\xa9") == tf.compat.as_text("é") == "é"
+    with pytest.raises(TypeError):
+        tf.compat.as_bytes(3)
 
 
 def complex_gradients(tf):
