@@ -17,7 +17,7 @@ _WORK_BEFORE_COMPILING = 2**21
 _MAX_TRACES = 6
 
 
-class _Staged(StagedFunction):
+class _Staged(StagedFunction[..., Any]):
     ran_eagerly = False
 
     def _eagerly(self, args: Any, kwargs: Any) -> Any:
