@@ -147,7 +147,10 @@ def _while(*args: Any, cond: Body, body: Body) -> Sequence[Any]:
         results = run(body, everything())
         carried = tuple(results[n] for n in changing)
 
-    while_(lambda: _truth(*run(cond, everything())), trip, None, lambda: carried, lambda: carried)
+    def test() -> Any:
+        return _truth(*run(cond, everything()))
+
+    while_(test, trip, None, lambda: carried, lambda: carried, None)
     return everything()
 
 

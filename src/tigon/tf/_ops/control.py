@@ -102,7 +102,7 @@ def while_loop(
         is_bare = len(values) == 1 and not isinstance(results, list | tuple)
         values, trips = (results,) if is_bare else tuple(results), trips + 1
 
-    while_(test, trip, None, lambda: (values, trips), lambda: (values, trips))
+    while_(test, trip, None, lambda: (values, trips), lambda: (values, trips), None)
     final = load(values) if back_prop else tg.stop_gradient(load(values))
     return tree.Structure(type(loop_vars), (), (tree.LEAF,) * len(final)).build(final)
 
