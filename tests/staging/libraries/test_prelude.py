@@ -354,3 +354,45 @@ def test_a_function_with_a_prelude_and_a_warning_can_be_saved(tmp_path, capsys):
     tg.save(tg.function(f).get_concrete_function(X), tmp_path / "f.tigon")
     assert tg.load(tmp_path / "f.tigon", backend="numpy")(-X).tolist() == [-2, -4]
     assert capsys.readouterr().err == "UserWarning: negative\n"
+
+
+@series()
+def test_an_effect_that_one_trace_makes_beforehand_and_another_in_compiled_code(stage):
+    sheet, settings = io.StringIO(), {"scale": 0.0}
+    writer = csv.writer(sheet)
+
+    @stage
+    def f(x, n):
+        writer.writerow([n + 1])
+        return x * settings["scale"]
+
+    for settings["scale"], n in enumerate([2, 0, 0, 3, 2, 0]):
+        yield f(X, n), sheet.getvalue()
+
+
+@series(traces=3)
+def test_text_that_mentions_tensors_or_inputs_is_given_to_a_library(stage):
+    with open("log.txt", "w") as log:
+
+        @stage
+        def f(x, n):
+            is_set = os.path.exists(f"flag{n}")
+            log.write(f"{n}: {x:.1f} {is_set}\n")
+
+        yield from (f(x, n) for n, x in enumerate(SIGNS))
+    yield pathlib.Path("log.txt").read_text()
+
+
+@series(eager_calls=2)
+def test_plain_python_passes_over_the_calls_of_other_cached_helpers(stage):
+    first, second = functools.cache(lambda: 1.0), functools.cache(lambda: 2.0)
+
+    @stage
+    def f(x):
+        try:
+            assert x > 0
+        except AssertionError:
+            return x * second()
+        return x * first()
+
+    yield from map(f, SIGNS)

@@ -364,3 +364,26 @@ def test_items_of_the_standard_dicts_are_assigned(stage):
     for x in SIGNS * 3:
         f(x)
         yield dict(counts), dict(totals), dict(latest)
+
+
+@series()
+def test_python_reads_the_text_of_a_number_that_varies_under_a_condition(stage):
+    for read in (float, lambda text: len("-".join([text, text])), lambda text: text.count("1")):
+        f = stage(lambda x, n, read=read: x * read(str(n)) if x > 0 else x)
+        yield from (f(X, n) for n in range(8, 13))
+
+
+@series()
+def test_defaults_and_keywords_that_are_replaced(stage):
+    def scaled(x, a=1.0, *, b=1.0, c=0.0):
+        return x * a + b + c
+
+    bound = functools.partial(scaled, c=1.0)
+    f = stage(lambda x: bound(x))
+    yield f(X)
+    scaled.__defaults__ = (2.0,)
+    yield f(X)
+    scaled.__kwdefaults__["b"] = 3.0
+    yield f(X)
+    bound.keywords["c"] = 4.0
+    yield f(X)

@@ -18,6 +18,7 @@ from tigon.ops.base.conversion import asarray
 from tigon.ops.base.effects import perform
 from tigon.staging.trace.regions import current_region
 from tigon.staging.values.output import Deferred
+from tigon.staging.values.text import StagedText, needs_the_text
 
 
 class DeadEnd(BaseException):
@@ -67,6 +68,8 @@ class Raise(Portable, tag="raise"):
 
 def refusal_behind(error: BaseException | None) -> StagingError | None:
     """The StagingError that a library may have turned into this error."""
+    if isinstance(error, TypeError) and StagedText.__name__ in str(error):  # As from `str.join`.
+        return needs_the_text(location_of(error))
     while error is not None and not isinstance(error, StagingError):
         error = error.__cause__ or error.__context__
     return error

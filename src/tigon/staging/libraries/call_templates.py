@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tigon.staging.trace.heap import Origin
@@ -17,6 +17,7 @@ from tigon.staging.trace.user_code import is_users_function
 from tigon.staging.values.attributes import name_of
 from tigon.staging.values.library_objects import LibraryObjectModel, hides_state
 from tigon.staging.values.mutation import fresh
+from tigon.staging.values.text import StagedText
 
 MAX_DEPTH = 5
 """To which the arguments of a call are searched."""
@@ -77,6 +78,8 @@ def template_of(call: Call, region: Region) -> CallTemplate:
                 "make that outside the staged function, or pass a list",
             )
         make, parts = model.maker(value), list(map(visit, model.parts(value)))
+        if isinstance(value, StagedText):
+            make = _written
         return Assembled(make, [recipe for recipe, _ in parts]), make([now for _, now in parts])
 
     try:
@@ -85,6 +88,12 @@ def template_of(call: Call, region: Region) -> CallTemplate:
         problem = f"{label_of(call)} is given an object that refers to itself"
         raise run_eagerly(problem, "make the call outside the staged function") from None
     return CallTemplate(recipe, Call(*now), inputs)
+
+
+def _written(parts: Sequence[Any]) -> Any:
+    """The text that a `StagedText` stands for, given its fields with numbers in place of inputs."""
+    write, args, options = parts
+    return write(*args, **options)
 
 
 def _cannot_be_copied(value: Any) -> bool:

@@ -38,6 +38,7 @@ from tigon.staging.values.mutation import allocate_unknown, will_mutate
 from tigon.staging.values.output import LOG_LEVELS, call_later, staged_warning
 from tigon.staging.values.random_states import is_generator
 from tigon.staging.values.records import RecordModel
+from tigon.staging.values.text import parts_but_text
 
 _MAX_DEPTH = 6  # To which the arguments are searched for tensors and opaque objects.
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType)
@@ -92,14 +93,19 @@ def _call(call: Call, module: str, is_statement: bool, is_known_pure: bool = Fal
 
 
 def _takes_no_tensor(call: Call, parts: list[Any], is_statement: bool) -> bool:
-    """An input counts as the number that it stands for, and an effect can be given any number.
+    """An input counts as the number it stands for, and an effect can take any number or text.
 
     A tensor from outside counts only as an argument, and not where an object merely holds it.
     """
     given = reachable(tuple(call), _MAX_DEPTH, _data_parts)
     tensors = [part for part in given if isinstance(part, ArrayMethods)]
     tensors += [part for part in parts if isinstance(part, Symbol)]
-    return all(is_stand_in(x) or (is_statement and getattr(x, "weak", False)) for x in tensors)
+    if all(map(is_stand_in, tensors)):
+        return True
+    given = {id(x) for x in reachable(tuple(call), _MAX_DEPTH, parts_but_text)}
+    return is_statement and all(
+        is_stand_in(x) or getattr(x, "weak", False) or id(x) not in given for x in tensors
+    )
 
 
 def _data_parts(value: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tigon.core.dtypes import Array
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.portable import NotPortable
 from tigon.core.tensor import ArrayMethods
@@ -18,11 +19,12 @@ from tigon.staging.libraries.call_templates import (
 )
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable
-from tigon.staging.trace.prelude import Call, observe
+from tigon.staging.trace.prelude import Call, made_ahead, observe
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.output import Deferred, Output
+from tigon.staging.values.text import parts_but_text
 
 
 class HasRead(NamedTuple):
@@ -43,6 +45,13 @@ class _LibraryEffect(Output):
     def __init__(self, call: Call, deferred: Deferred, label: str) -> None:
         super().__init__(self._make, deferred)
         self._library_function, self._label = call.function, label
+
+    def __call__(self, arrays: Sequence[Array]) -> None:
+        call = Call(self._library_function, *self._call.resolve(arrays))
+        if (outcome := made_ahead(call)) is None:
+            super().__call__(arrays)
+        else:
+            outcome.apply(call)
 
     def stands_for(self) -> Callable[..., Any]:
         return self._library_function
@@ -68,7 +77,7 @@ def defer(call: Call, region: Region) -> None:
         problem = f"{label_of(call)} may change what the next trip of a staged loop reads"
         raise run_eagerly(problem, "read that before the loop")
     require_no_stores(call, region)
-    if not all(getattr(x, "weak", False) for x in _tensors_in(call)):
+    if not all(getattr(x, "weak", False) for x in _tensors_in(call, parts_but_text)):
         problem = f"{label_of(call)} is given an object that holds tensors or variables"
         raise run_eagerly(problem, "move the call out of the staged function")
 
@@ -90,5 +99,5 @@ def defer(call: Call, region: Region) -> None:
     region.trace.bails_out_on.add(StagingError)
 
 
-def _tensors_in(call: Call) -> list[Any]:
-    return [part for part in reachable(tuple(call), MAX_DEPTH) if isinstance(part, ArrayMethods)]
+def _tensors_in(call: Call, parts: Callable[[Any], Sequence[Any]] | None = None) -> list[Any]:
+    return [x for x in reachable(tuple(call), MAX_DEPTH, parts) if isinstance(x, ArrayMethods)]

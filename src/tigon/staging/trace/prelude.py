@@ -195,6 +195,12 @@ def note_output(function: Callable[..., Any]) -> None:
         prelude._outputs.append(function)
 
 
+def made_ahead(call: Call) -> Outcome | None:
+    """The outcome of an effect of compiled code, if the guards of another trace have made it."""
+    prelude = _current.get()
+    return None if prelude is None or prelude.is_falling_back else prelude.recall(call)
+
+
 def falling_back() -> Prelude | None:
     """The prelude that plain Python is now running after, if it has not come past all of it."""
     prelude = _current.get()

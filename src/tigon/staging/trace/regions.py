@@ -26,7 +26,7 @@ from tigon.graph.builder import Builder, Symbol
 from tigon.graph.control import call_p
 from tigon.graph.ir import Node, reachable
 from tigon.ops.base.elementwise import assigned_p, stop_gradient_p
-from tigon.staging.trace.heap import Heap
+from tigon.staging.trace.heap import Heap, Origin
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.patterns import Nest, Pattern, describe
 from tigon.staging.trace.places import UNBOUND, Entry, Place
@@ -265,6 +265,12 @@ def with_inner_nodes(nodes: Sequence[Node]) -> list[Node]:
 def active_region() -> Region | None:
     base = chain.get().base
     return base if isinstance(base, Region) else None
+
+
+def origin_of(value: object) -> Origin:
+    """Outside a trace, as when guards or plain Python follow a prelude, every object is outer."""
+    region = active_region()
+    return Origin.OUTER if region is None else region.heap.origin(value)
 
 
 def current_region() -> Region:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import types
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -115,14 +116,20 @@ def guard_fields(function: Any, *fields: str) -> None:
     sources = current_region().trace.sources
     for field in fields:
         value = getattr(function, field)
-        if _may_change(value):
-            name = name_of(function)
-            if (parent := sources.source_of(function, name)) is not None:
-                read = partial(_read_attribute, field)
-                sources.guard((parent, field), f"{name}.{field}", read, value, parent)
+        is_empty = value is None or (type(value) in (tuple, dict) and not value)
+        if is_empty or (parent := sources.source_of(function, name_of(function))) is None:
+            continue
+        key, name = (parent, field), f"{name_of(function)}.{field}"
+        if _holds_only_constants(value):  # One quick guard will do for them all.
+            sources.guard(key, name, partial(_is_still, field, copy.copy(value)), True, parent)
+        else:
+            sources.guard(key, name, partial(_read_attribute, field), value, parent)
 
 
-def _may_change(field: Any) -> bool:
-    """The tuple or the dict that a callable keeps is taken to stay. What it holds may not."""
+def _holds_only_constants(field: Any) -> bool:
     held = tuple(field.values()) if type(field) is dict else field
-    return any(type(part) is not tuple for part in reachable(held, 3))
+    return all(type(part) is tuple for part in reachable(held, 3))
+
+
+def _is_still(field: str, value: Any, function: Any) -> bool:
+    return bool(getattr(function, field) == value)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tigon.staging.trace.heap import Origin
-from tigon.staging.trace.regions import active_region, current_region
+from tigon.staging.trace.regions import active_region, origin_of
 from tigon.staging.trace.user_code import is_library_class
 from tigon.staging.values.indexed import Indexed, resumed_iterator
 from tigon.staging.values.library_objects import LibraryObjectModel
@@ -34,7 +34,7 @@ class IteratorModel(LibraryObjectModel):
         return is_iterator and not issubclass(kind, (io.IOBase, *weakref.ProxyTypes))
 
     def is_opaque(self, value: Any) -> bool:
-        return current_region().heap.origin(value) is Origin.PRELUDE
+        return origin_of(value) is Origin.PRELUDE
 
     def load(self, value: Any) -> Any:
         if (region := active_region()) and region.heap.state(value, Overrun) is not None:

@@ -21,7 +21,7 @@ from tigon.core.tensor import ArrayMethods
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import Check, reachable
 from tigon.staging.trace.purity import is_ours, is_pure_module
-from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.regions import current_region, origin_of
 from tigon.staging.trace.user_code import class_attribute, is_library_class
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.mutation import allocate_unknown, fresh
@@ -69,7 +69,7 @@ class LibraryObjectModel(ObjectModel):
         return a is b
 
     def is_opaque(self, value: Any) -> bool:
-        origin, kind = current_region().heap.origin(value), type(value)
+        origin, kind = origin_of(value), type(value)
         if origin is not Origin.OUTER:
             return origin is Origin.PRELUDE
         return hides_state(kind)

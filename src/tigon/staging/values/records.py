@@ -12,9 +12,10 @@ from typing import Any
 
 from tigon.core import tree
 from tigon.staging.trace.guards import MISSING
+from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import Check, Keys, Maker, same_constant
 from tigon.staging.trace.places import UNBOUND
-from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.regions import origin_of
 from tigon.staging.trace.user_code import is_library_class, special_methods, watched_classes
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.inspection import inspected
@@ -90,7 +91,7 @@ class RecordModel(ObjectModel):
 
     def is_opaque(self, value: Any) -> bool:
         bases = filter(is_library_class, type(value).__mro__)
-        return current_region().heap.site(value) is None and any(map(hides_state, bases))
+        return origin_of(value) is not Origin.ALLOCATED and any(map(hides_state, bases))
 
     def iterable(self, value: Any) -> Any:
         return evaluate(list, value) if self.is_opaque(value) else inspected(value)

@@ -50,5 +50,8 @@ class StagedTextModel(DataclassModel):
     def examples(self, value: Any) -> Sequence[Any]:
         return [""]
 
+    def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
+        return getattr(str(value) if hasattr(str, name) else "", name)  # Either one raises.
+
     def recipe(self, value: Any, writer: RecipeWriter) -> NoReturn:
         raise unreturnable(value)

@@ -11,9 +11,10 @@ from typing import Any, NoReturn
 
 from tigon.core import tree
 from tigon.core.dispatch import is_staging
-from tigon.core.errors import staging_error
+from tigon.core.errors import Location, StagingError, staging_error
 from tigon.core.portable import NotPortable, Portable, expect
 from tigon.core.tensor import ArrayMethods
+from tigon.staging.trace.models import model_of
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import fresh
@@ -50,6 +51,15 @@ def _is_plain_format(template: str) -> bool:
     )
 
 
+def needs_the_text(location: Location | None = None) -> StagingError:
+    return staging_error(
+        "Python needs a string that mentions a tensor",
+        cause="the tensor has no value until the compiled function runs",
+        fix="pass the string straight to `print` or to an exception, or return the tensor",
+        location=location,
+    )
+
+
 @dataclass(eq=False)
 class StagedText(Portable, tag="text"):
     """The string `write(*args, **options)`."""
@@ -83,13 +93,15 @@ class StagedText(Portable, tag="text"):
         return text(operator.add, other, self)
 
     def _refuse(self, *_: object) -> NoReturn:
-        raise staging_error(
-            "Python needs a string that mentions a tensor",
-            cause="the tensor has no value until the compiled function runs",
-            fix="pass the string straight to `print` or to an exception, or return the tensor",
-        )
+        raise needs_the_text()
 
     __str__ = __eq__ = __hash__ = __len__ = __format__ = _refuse
+    __float__ = __int__ = __fspath__ = __getitem__ = __contains__ = __lt__ = __gt__ = _refuse
+
+
+def parts_but_text(value: Any) -> Sequence[Any]:
+    """For `reachable`, to find the tensors that are more than mentioned."""
+    return () if isinstance(value, StagedText) else model_of(value).parts(value)
 
 
 def text(write: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
