@@ -10,6 +10,7 @@ thus follow it back to its buffer, as it could not if it had been an integer.
 from __future__ import annotations
 
 import functools
+import itertools
 import struct
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -28,6 +29,9 @@ T = TypeVar("T")
 BOOL, U8, I32, U32 = map(np.dtype, ("bool", "uint8", "int32", "uint32"))
 I64, U64, F32, F64 = map(np.dtype, ("int64", "uint64", "float32", "float64"))
 ADDRESS = np.dtype(object)  # The one dtype whose elements are pointers.
+
+
+_LONGEST_BLOCK, _CUT_BLOCK = 2000, 500  # Instructions.
 
 
 class Type(NamedTuple):
@@ -325,6 +329,23 @@ class Local:
         self.code.line(f"store {value}, ptr {self.ref}")
 
 
+def _in_short_blocks(lines: list[str]) -> list[str]:
+    """Cut very long basic blocks, since instruction selection is quadratic in a block's length.
+
+    LLVM would undo a cut by a plain branch. An empty `callbr` it keeps, and it costs nothing.
+    """
+    if len(lines) <= _LONGEST_BLOCK:
+        return lines
+    result = list(lines)
+    labels = [position for position, line in enumerate(lines) if line.endswith(":")]
+    for start, end in itertools.pairwise([0, *labels, len(lines)]):
+        if end - start > _LONGEST_BLOCK:
+            for cut in range(start + _CUT_BLOCK, end, _CUT_BLOCK):
+                jump = f'callbr void asm sideeffect "", ""() to label %cut{cut} []'
+                result[cut] = f"{jump}\ncut{cut}:\n{lines[cut]}"
+    return result
+
+
 class Code:
     """The body of one function, with structured control flow."""
 
@@ -338,7 +359,7 @@ class Code:
         self._known: dict[Hashable, Any] = {}
 
     def text(self) -> str:
-        return "\n".join([*self._allocations, *self._lines])
+        return "\n".join([*self._allocations, *_in_short_blocks(self._lines)])
 
     def name(self) -> str:
         self._names += 1
