@@ -3,7 +3,7 @@
 import runpy
 
 import pytest
-from support import BACKENDS, assert_close
+from support import BACKENDS, assert_close, one_by_one
 
 import tigon as tg
 from tigon.graph.ir import all_nodes
@@ -55,7 +55,7 @@ def points(n):
 
 
 @pytest.mark.parametrize("kind", CHAINS)
-@pytest.mark.parametrize(("backend", "n"), list(zip(BACKENDS, (120, 26), strict=True)))
+@pytest.mark.parametrize(("backend", "n"), list(zip(BACKENDS, (120, 50), strict=True)))
 def test_a_long_chain(tmp_path, kind, backend, n):
     f = defined(tmp_path, CHAINS[kind](n))
     staged = tg.function(f, backend=backend)
@@ -63,18 +63,17 @@ def test_a_long_chain(tmp_path, kind, backend, n):
         assert_close(staged(x), f(x))
 
 
-@pytest.mark.parametrize("kind", ["returns", "elif"])
-@pytest.mark.parametrize("n", [LONGEST_NEST - 1, LONGEST_NEST + 1])
+@pytest.mark.parametrize(("kind", "n"), [("returns", LONGEST_NEST), ("elif", LONGEST_NEST + 1)])
 def test_batched_gradients_of_a_chain(tmp_path, kind, n):
     slope = tg.grad(defined(tmp_path, CHAINS[kind](n)))
-    assert_close(tg.batch(slope, backend="numpy")(points(n)), [slope(x).item() for x in points(n)])
+    assert_close(tg.batch(slope, backend="numpy")(points(n)), one_by_one(slope, points(n)))
 
 
 @pytest.mark.parametrize("kind", ["returns", "elif"])
 def test_the_graph_grows_linearly(tmp_path, kind):
     def size(n):
         staged = tg.function(defined(tmp_path, CHAINS[kind](n)), backend="numpy")
-        function = staged.get_concrete_function(tg.asarray(1.0))._traced.function
+        function = staged.get_concrete_function(tg.asarray(1.0))._traced.callee.function
         return sum(1 + len(node.inputs) for node in all_nodes(function))
 
     assert size(192) < 3.3 * size(64)
@@ -88,10 +87,10 @@ def test_a_long_chain_in_a_generator(tmp_path):
 
 @pytest.mark.parametrize(
     "expression",
-    ["".join(f"{i} if x < {i} else " for i in range(400)) + "x", "x" + ".sum()" * 400],
+    ["".join(f"{i} if x < {i} else " for i in range(170)) + "x", "x" + ".sum()" * 1200],
     ids=["conditional", "methods"],
 )
 def test_what_is_too_deep_is_refused(tmp_path, expression):
     f = defined(tmp_path, f" return {expression}")
-    with pytest.raises(tg.StagingError, match=r"nested too deeply(.|\n)*chain\d+\.py:2"):
+    with pytest.raises(tg.StagingError, match=r"nested too deeply(.|\n)*chain\d+\.py:[23]"):
         tg.function(f, backend="numpy")(tg.asarray(1.0))

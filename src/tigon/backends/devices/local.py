@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from tigon.backends import compile_function
 from tigon.backends.interface import Arrays, Executable
+from tigon.core.recursion_limit import room_to_recur
 from tigon.graph.ir import Function
 from tigon.transforms.replay import transforming
 
@@ -27,7 +28,12 @@ def derive(function: Function, key: Any, make: Callable[[], T]) -> T:
 
 
 def compiled_here(function: Function, backend: str) -> Executable:
-    return derive(function, ("executable", backend), lambda: compile_function(function, backend))
+    return derive(function, ("executable", backend), lambda: _compiled(function, backend))
+
+
+def _compiled(function: Function, backend: str) -> Executable:
+    with room_to_recur():
+        return compile_function(function, backend)
 
 
 def is_compiled_here(function: Function, backend: str) -> bool:

@@ -35,6 +35,8 @@ from tigon.staging.values.optionals import Unmergeable, load_optional
 
 Thunk: TypeAlias = Callable[[], Any]
 
+_MAX_DEPTH = 160
+
 
 _FORGOTTEN = Unmergeable(
     StagingError("a name is read that staged control flow assigned, and that was taken to be dead")
@@ -106,6 +108,12 @@ def stage_branch(
     With `first_trip`, `then` is a loop that runs at least once.
     """
     parent, regions = current_region(), [Region("branch"), Region("branch")]
+    if sum(1 for _ in parent.ancestry()) > _MAX_DEPTH:
+        raise staging_error(
+            "this tensor condition is nested too deeply to be staged",
+            cause=f"it lies inside over {_MAX_DEPTH} others, and compiling recurses on each",
+            fix="write a chain of `elif`s or early returns, or a loop",
+        )
     results: dict[Region, Any] = {}
     for region, code in ((regions[1], then), (regions[0], orelse)):
         with region.running():

@@ -12,15 +12,12 @@ from __future__ import annotations
 
 import inspect
 import math
-import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
 from typing import Any
 
 from tigon.core.dispatch import handled_by
 from tigon.core.errors import staging_error
-from tigon.core.locks import freed_by_fork
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import union
 from tigon.graph.control import call_p
@@ -32,23 +29,6 @@ from tigon.staging.trace.places import Place
 from tigon.staging.trace.regions import Region, current_region
 
 _MAX_TRACES = 32
-_PYTHON_FRAMES = 8000
-
-_saved_limits: list[int] = []
-_limit_lock = freed_by_fork()
-
-
-@contextmanager
-def room_to_recur() -> Iterator[None]:
-    """While it is traced, each of the user's calls and blocks takes several Python frames."""
-    with _limit_lock:
-        _saved_limits.append(sys.getrecursionlimit())
-        sys.setrecursionlimit(max(_saved_limits[-1], _PYTHON_FRAMES))
-    try:
-        yield
-    finally:
-        with _limit_lock:  # Only the last thread to finish gets the original limit.
-            sys.setrecursionlimit(_saved_limits.pop())
 
 
 class Restart(BaseException):

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from tigon.core import tree
 from tigon.core.dispatch import handled_by
 from tigon.core.errors import Location, StagingError, staging_error
+from tigon.core.recursion_limit import room_to_recur
 from tigon.core.tensor import Tensor, watching_values
 from tigon.graph.ir import Function, Value, all_nodes
 from tigon.graph.verifier import open_cycle
 from tigon.ops.base.effects import effect_p
 from tigon.staging.control.raising import DeadEnd, refusal_behind, stage_raise
-from tigon.staging.control.recursion import room_to_recur
 from tigon.staging.dispatch.bailouts import BailoutPolicy
 from tigon.staging.dispatch.results import Outputs, getter_for
 from tigon.staging.dispatch.signatures import Arguments

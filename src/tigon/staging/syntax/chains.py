@@ -11,9 +11,9 @@ from collections.abc import Sequence
 
 from tigon.staging.syntax.names import Block, assign, at, load
 
-LONGEST_NEST = 24
+LONGEST_NEST = 48
 """A chain up to this long stays nested, which tells tracing the most about each path."""
-PIECE = 8
+PIECE = 16
 
 
 def branches_of(statement: ast.If) -> list[ast.If]:

@@ -19,6 +19,7 @@ from tigon.staging.syntax.names import (
     load,
     mention,
     parameters,
+    placed,
     signature,
     thunk,
 )
@@ -78,7 +79,7 @@ class ExpressionConverter(ast.NodeTransformer):
     def visit(self, node: ast.AST) -> Any:
         new = super().visit(node)
         if isinstance(new, ast.expr) and new is not node:
-            return ast.copy_location(at(node, new), node)
+            return placed(ast.copy_location(at(node, new), node))
         return new
 
     def mangled(self, name: str) -> ast.expr:

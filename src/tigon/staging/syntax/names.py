@@ -12,6 +12,8 @@ HOOKS = f"{GENERATED}hooks"
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
+_PLACED = "is_placed"
+
 Block = list[ast.stmt]
 N = TypeVar("N", bound=ast.AST)
 
@@ -104,9 +106,19 @@ def mention(names: Iterable[str]) -> ast.expr:
     return thunk(ast.Tuple(loads, ast.Load())) if loads else ast.Constant(None)
 
 
+def placed(node: N) -> N:
+    """Note that all of this tree has positions, so that `at` need not walk it again."""
+    setattr(node, _PLACED, True)
+    return node
+
+
 def at(model: ast.AST, node: N) -> N:
     """Put new syntax on the first line of `model`."""
-    for inner in ast.walk(node):
+    pending: list[ast.AST] = [node]
+    while pending:
+        inner = pending.pop()
+        if not hasattr(inner, _PLACED):
+            pending += ast.iter_child_nodes(inner)
         if isinstance(inner, ast.expr | ast.stmt | ast.keyword) and not hasattr(inner, "lineno"):
             inner.lineno = inner.end_lineno = getattr(model, "lineno", 1)
             inner.col_offset = inner.end_col_offset = getattr(model, "col_offset", 0)
