@@ -164,7 +164,30 @@ def control(x, n):
 
 X, N = np.round(rng.uniform(-2, 2, (3, 4)), 2), np.int32([1, 0, 3])
 X[0, 1] = 0  # Where `relu` and `maximum` have a corner.
-GROUPS = [elementwise, folds, shapes, control]
+
+
+def images(x, n):
+    """The ops that TensorFlow has only for float32 are rounded before they are compared."""
+    picture = tf.reshape(tf.tile(x, [4, 2]), [-1, 4, 4, 2])
+    kernel = tf.constant(np.random.default_rng(1).normal(size=(2, 3, 2, 2)))
+    shape = tf.stack([tf.shape(picture)[0], 7, 8, 2])
+    results = [
+        tf.nn.depthwise_conv2d(picture, kernel, [1, 2, 2, 1], "SAME"),
+        tf.nn.depthwise_conv2d(picture, kernel, [1] * 4, "SAME", dilations=[2, 3]),
+        tf.nn.conv2d_transpose(picture, kernel, shape, 2),
+        tf.image.resize(picture, [3, 7], "nearest"),
+    ]
+    narrow, ones = tf.stop_gradient(tf.cast(picture, tf.float32)), tf.constant([1.0, 2.0])
+    rounded = [tf.image.resize(narrow, [3, 7])]
+    for is_training, share in ((False, 1.0), (True, 1.0), (True, 0.25)):
+        moments = {"mean": ones, "variance": ones, "exponential_avg_factor": share}
+        rounded += tf.raw_ops.FusedBatchNormV3(
+            x=narrow, scale=ones, offset=-ones, is_training=is_training, **moments
+        )[:3]
+    return results + [tf.cast(tf.round(97.3 * y), tf.int32) for y in rounded]
+
+
+GROUPS = [elementwise, folds, shapes, control, images]
 
 
 @pytest.mark.parametrize(

@@ -57,14 +57,20 @@ def save(concrete_function: Concrete, path: str | os.PathLike[str]) -> None:
     container.write_atomically(target, container.file_parts(graph, writer.arrays, version))
 
 
-def load(path: str | os.PathLike[str], *, backend: str = "native") -> GraphFunction:
+def load(path: str | os.PathLike[str], *, backend: str = "native") -> GraphFunction | Any:
     """Read a function that `save` wrote, with new variables that hold the saved values.
+
+    A directory is read as a SavedModel of TensorFlow's, and gives its root object.
 
     No code from the file runs as Python. A file that is truncated, corrupt, too new, too large or
     not well typed raises `formats.FormatError`, a ValueError, before anything is compiled.
     """
     check_backend(backend)
     refuse_while_staging("load")
+    if os.path.isdir(path):
+        from tigon.export.importing.object_graph import load_saved_model  # It is slow to import.
+
+        return load_saved_model(os.fspath(path), backend)
     try:
         graph, arrays, version = container.read_file(Path(path))
         with handled_by(EAGER):

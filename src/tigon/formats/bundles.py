@@ -18,6 +18,8 @@ from tigon.formats.messages import DATA_TYPES, message_class
 from tigon.formats.sorted_tables import read_table, read_varint, varint, write_table
 
 MAX_INDEX_BYTES = 2**28
+OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+"""The name of the string that holds a checkpoint's `TrackableObjectGraph`."""
 
 _VERSION = 1
 _STRING = DATA_TYPES["DT_STRING"]

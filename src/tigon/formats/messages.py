@@ -66,7 +66,7 @@ _MESSAGES = {
     "SignatureDef": """inputs:map<string,TensorInfo>=1 outputs:map<string,TensorInfo>=2
         method_name:string=3""",
     "MetaGraphDef": """meta_info_def:MetaGraphDef.MetaInfoDef=1 graph_def:GraphDef=2
-        signature_def:map<string,SignatureDef>=5""",
+        signature_def:map<string,SignatureDef>=5 object_graph_def:SavedObjectGraph=7""",
     "MetaGraphDef.MetaInfoDef": "tags:string[]=4",
     "BundleHeaderProto": "num_shards:int32=1 endianness:Endianness=2 version:VersionDef=3",
     "BundleEntryProto": """dtype:DataType=1 shape:TensorShapeProto=2 shard_id:int32=3
@@ -80,6 +80,34 @@ _MESSAGES = {
     "TrackableObjectGraph.TrackableObject.ObjectReference": "node_id:int32=1 local_name:string=2",
     "TrackableObjectGraph.TrackableObject.SerializedTensor": """name:string=1 full_name:string=2
         checkpoint_key:string=3""",
+    "SavedObjectGraph": """nodes:SavedObject[]=1
+        concrete_functions:map<string,SavedConcreteFunction>=2""",
+    "SavedObject": """children:TrackableObjectGraph.TrackableObject.ObjectReference[]=1
+        user_object:SavedUserObject=4|kind function:SavedFunction=6|kind
+        variable:SavedVariable=7|kind bare_concrete_function:SavedBareConcreteFunction=8|kind
+        constant:SavedConstant=9|kind""",
+    "SavedUserObject": "identifier:string=1 version:VersionDef=2",
+    "SavedFunction": "concrete_functions:string[]=1 function_spec:FunctionSpec=2",
+    "SavedConcreteFunction": """bound_inputs:int32[]=2
+        canonicalized_input_signature:StructuredValue=3 output_signature:StructuredValue=4""",
+    "SavedBareConcreteFunction": """concrete_function_name:string=1 argument_keywords:string[]=2
+        allowed_positional_arguments:int64=3 function_spec:FunctionSpec=4""",
+    "SavedConstant": "operation:string=1",
+    "SavedVariable": "dtype:DataType=1 shape:TensorShapeProto=2 trainable:bool=3 name:string=6",
+    "FunctionSpec": """fullargspec:StructuredValue=1 is_method:bool=2
+        input_signature:StructuredValue=5""",
+    "StructuredValue": """none_value:NoneValue=1|kind float64_value:double=11|kind
+        int64_value:sint64=12|kind string_value:string=13|kind bool_value:bool=14|kind
+        tensor_dtype_value:DataType=32|kind tensor_spec_value:TensorSpecProto=33|kind
+        list_value:ListValue=51|kind tuple_value:TupleValue=52|kind dict_value:DictValue=53|kind
+        named_tuple_value:NamedTupleValue=54|kind""",
+    "NoneValue": "",
+    "ListValue": "values:StructuredValue[]=1",
+    "TupleValue": "values:StructuredValue[]=1",
+    "DictValue": "fields:map<string,StructuredValue>=1",
+    "PairValue": "key:string=1 value:StructuredValue=2",
+    "NamedTupleValue": "name:string=1 values:PairValue[]=2",
+    "TensorSpecProto": "name:string=1 shape:TensorShapeProto=2 dtype:DataType=3",
     "SavedModel": "saved_model_schema_version:int64=1 meta_graphs:MetaGraphDef[]=2",
 }
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -185,41 +185,6 @@ def _einsum(*operands: Tensor, equation: str) -> Tensor:
 @op("BiasAdd", data_format=["NHWC", "NCHW"])
 def _bias_add(x: Tensor, bias: Tensor, *, data_format: str = "NHWC") -> Tensor:
     return networks.bias_add(x, bias, data_format == "NCHW")
-
-
-def _spatial(name: str, numbers: Sequence[int]) -> tuple[int, ...]:
-    if len(numbers) != 4 or numbers[0] != 1 or numbers[3] != 1:
-        raise ValueError(f"`{name}` must apply to height and width alone, got {list(numbers)}")
-    return tuple(numbers[1:3])
-
-
-_IMAGES: dict[str, Any] = {"data_format": ["NHWC"], "padding": ["SAME", "VALID"]}
-
-
-@op("Conv2D", **_IMAGES, explicit_paddings=[[]], use_cudnn_on_gpu=[False, True])
-def _conv(
-    x: Tensor,
-    kernel: Tensor,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    dilations: Sequence[int] = (1, 1, 1, 1),
-) -> Tensor:
-    channels = x.type.shape[-1], kernel.type.shape[2]
-    groups = (channels[0] or 1) // (channels[1] or 1) if all(channels) else 1
-    stride, dilation = _spatial("strides", strides), _spatial("dilations", dilations)
-    return nn.conv(x, kernel, stride, padding.lower(), dilation=dilation, groups=groups)
-
-
-@op("AvgPool", **_IMAGES)
-def _avg_pool(x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: str) -> Tensor:
-    return nn.avg_pool(x, _spatial("ksize", ksize), _spatial("strides", strides), padding.lower())
-
-
-@op("MaxPool", **_IMAGES, explicit_paddings=[[]])
-def _max_pool(x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: str) -> Tensor:
-    window, stride = _spatial("ksize", ksize), _spatial("strides", strides)
-    return networks.max_pool(x, window, stride, padding.lower())
 
 
 @op("SoftmaxCrossEntropyWithLogits")

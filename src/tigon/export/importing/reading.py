@@ -34,7 +34,8 @@ _REDUNDANT = {
 }
 _ACTS = re.compile("Assign|Assert|If|While|Case|Stateful")
 _WRAPS_TANH = 2474  # The graph version, TensorFlow 2.22's, whose `tanh` has a custom gradient.
-_SECOND_OUTPUTS = {"backprop"}
+_LATER_OUTPUTS = {"backprop": 1, "batch_mean": 1, "batch_variance": 2}
+_LATER_OUTPUTS |= {f"reserve_space_{number}": 2 + number for number in (1, 2, 3)}
 
 
 class Reference(NamedTuple):
@@ -102,7 +103,7 @@ def reference(text: str) -> Reference:
     node, *rest = text.split(":")
     if rest and not (rest[-1].isascii() and rest[-1].isdigit() and len(rest) <= 2):
         raise FormatError(f"{text!r:.80} does not name a tensor")
-    return Reference(node, int(rest[-1]) + (rest[0] in _SECOND_OUTPUTS) if rest else 0)
+    return Reference(node, int(rest[-1]) + _LATER_OUTPUTS.get(rest[0], 0) if rest else 0)
 
 
 class Reader:
@@ -129,14 +130,24 @@ class Reader:
             raise FormatError(f"with its functions in line, it has over {MAX_STEPS} nodes")
         return Body(params, steps, references, size)
 
-    def _function(self, name: str) -> Body:
+    def constant(self, node: Any) -> Any:
+        """The value of a `Const`: an array, or text."""
+        if node.op != "Const" or not node.attr["value"].HasField("tensor"):
+            raise ValueError(f"node {node.name!r:.80} is not a constant")
+        return self._value(node.attr["value"])
+
+    def function(self, name: str) -> Body:
         if name not in self._messages:
             raise ValueError(f"the function {name!r:.80} is not in the library")
         if name not in self._bodies:
             self._bodies[name], message = None, self._messages[name]
             params = [arg.name for arg in message.signature.input_arg]
             results = [message.ret.get(arg.name, "") for arg in message.signature.output_arg]
-            self._bodies[name] = self.body(message.node_def, params, results, whole=True)
+            try:
+                self._bodies[name] = self.body(message.node_def, params, results, whole=True)
+            except BaseException:
+                del self._bodies[name]  # Another function of a SavedModel may call it too.
+                raise
         if (body := self._bodies[name]) is None:
             raise ValueError(f"the function {name!r:.80} calls itself")
         return body
@@ -158,7 +169,7 @@ class Reader:
         is_custom = self._has_custom_gradient(node, nodes)
         try:
             if node.op in self._messages:
-                attrs = {"f": self._function(node.op)}
+                attrs = {"f": self.function(node.op)}
                 return Step(node.name, "PartitionedCall", inputs, attrs, is_custom)
             if node.op == "Placeholder":
                 raise ValueError("it is needed, but is not among the `inputs`")
@@ -204,7 +215,7 @@ class Reader:
             case "shape":
                 return None if item.unknown_rank else tensors.read_shape(item)
             case "func":
-                return self._function(item.name)
+                return self.function(item.name)
             case "tensor" if item.dtype == _STRING:  # Only an `Assert` can use it.
                 return b" ".join(item.string_val).decode(errors="replace")
             case "tensor":

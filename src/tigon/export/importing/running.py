@@ -9,7 +9,7 @@ from typing import Any
 from tigon.core.dispatch import EAGER, chain, handled_by, is_staging
 from tigon.core.errors import staging_error
 from tigon.core.tensor import Tensor
-from tigon.export.importing import math_ops  # noqa: F401  (it fills the table)
+from tigon.export.importing import image_ops, math_ops  # noqa: F401  (they fill the table)
 from tigon.export.importing.array_ops import SAVED, EmptyList, save_for_gradient
 from tigon.export.importing.reading import Body, Reference, Step
 from tigon.export.importing.table import OPS, NotConstant, constant_of, op

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from tigon.formats.bundles import Bundle
 
 VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
-_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _LISTING = "checkpoint"
 
 
@@ -40,7 +39,7 @@ def _replacing(path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
 
 def write(prefix: str, saved: Saved) -> None:
     """Both files are complete before either replaces an older one."""
-    from tigon.formats.bundles import shard_path, write_bundle
+    from tigon.formats.bundles import OBJECT_GRAPH, shard_path, write_bundle
 
     graph, parents, values = _message("TrackableObjectGraph"), saved.parents(), {}
     for number, edges in enumerate(saved.edges):
@@ -53,7 +52,7 @@ def write(prefix: str, saved: Saved) -> None:
             node.attributes.add(name="VARIABLE_VALUE", checkpoint_key=key)
     paths = Path(f"{prefix}.index"), Path(shard_path(prefix))
     with _replacing(paths[0]) as index, _replacing(paths[1]) as shard:
-        index.write(write_bundle({**values, _GRAPH: graph.SerializeToString()}, shard))
+        index.write(write_bundle({**values, OBJECT_GRAPH: graph.SerializeToString()}, shard))
         index.flush()
         os.fsync(index.fileno())
     Path(prefix + version_1.SUFFIX).unlink(missing_ok=True)
@@ -92,14 +91,16 @@ def read(prefix: str) -> Saved:
     """The checked content of a checkpoint. Raises NotFoundError or DataLossError."""
     if is_version_1(prefix):
         return version_1.read(prefix)
+    from tigon.formats.bundles import OBJECT_GRAPH
+
     bundle, graph = open_bundle(prefix), _message("TrackableObjectGraph")
-    if _GRAPH not in (unused := set(bundle.names)):
+    if OBJECT_GRAPH not in (unused := set(bundle.names)):
         raise DataLossError(
             f"{prefix} has no graph of objects, as TensorFlow 1's checkpoints have none; "
             f"read its tensors with `tf.train.load_variable`"
         )
     with reporting_damage(prefix):
-        graph.ParseFromString(bundle.text(_GRAPH))
+        graph.ParseFromString(bundle.text(OBJECT_GRAPH))
         saved = Saved([{c.local_name: c.node_id for c in x.children} for x in graph.nodes], {})
         numbers = range(len(saved.edges))
         if not numbers or any(n not in numbers for node in saved.edges for n in node.values()):
