@@ -396,3 +396,18 @@ def test_plain_python_passes_over_the_calls_of_other_cached_helpers(stage):
         return x * first()
 
     yield from map(f, SIGNS)
+
+
+@series(traces=1)
+def test_csv_rows_of_tensors(stage):
+    sheet = io.StringIO()
+    writer, table = csv.writer(sheet), csv.DictWriter(sheet, ["loss"])
+
+    @stage
+    def f(x):
+        writer.writerow(["step", x * 2])
+        if x > 0:
+            table.writerow({"loss": x})
+
+    for x in SIGNS:
+        yield f(x), sheet.getvalue()

@@ -387,3 +387,21 @@ def test_defaults_and_keywords_that_are_replaced(stage):
     yield f(X)
     bound.keywords["c"] = 4.0
     yield f(X)
+
+
+@series()
+def test_comparisons_that_total_ordering_derives_read_fresh_state(stage):
+    config = {"order": 1}
+
+    @functools.total_ordering
+    class Job:
+        def __init__(self, cost):
+            self.cost = cost
+
+        def __lt__(self, other):
+            return self.cost * config["order"] < other.cost * config["order"]
+
+    jobs = [Job(1.0), Job(2.0)]
+    f = stage(lambda x: x * max(jobs).cost + (jobs[0] >= jobs[1]))
+    for config["order"] in (1, -1, 1, -1):
+        yield f(X)

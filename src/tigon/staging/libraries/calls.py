@@ -23,6 +23,7 @@ from typing import Any
 from tigon.core.tensor import ArrayMethods
 from tigon.graph.builder import Symbol
 from tigon.staging.libraries.call_templates import is_stand_in, owner_of
+from tigon.staging.libraries.effects import defer
 from tigon.staging.libraries.repeating import NeedsTrace, repeat
 from tigon.staging.libraries.tracing_through import call_ours, children_of, trace_through
 from tigon.staging.trace.heap import Origin
@@ -42,6 +43,7 @@ from tigon.staging.values.text import parts_but_text
 
 _MAX_DEPTH = 6  # To which the arguments are searched for tensors and opaque objects.
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType)
+_WRITERS_OF_TEXT = ("csv", "_csv")  # Like `print`, they only show the tensors that they are given.
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
 # Made before the compiled code, these would measure nothing, or wait at the wrong moment.
 _TIMED = [
@@ -89,6 +91,8 @@ def _call(call: Call, module: str, is_statement: bool, is_known_pure: bool = Fal
     if (opaque or not is_foldable) and _takes_no_tensor(call, parts, is_statement):
         with contextlib.suppress(NeedsTrace):
             return repeat(call, is_statement)
+    elif is_statement and module in _WRITERS_OF_TEXT:
+        return defer(call, current_region(), may_take_tensors=True)
     return trace_through(call, module, is_foldable, parts, opaque)
 
 
@@ -102,9 +106,9 @@ def _takes_no_tensor(call: Call, parts: list[Any], is_statement: bool) -> bool:
     tensors += [part for part in parts if isinstance(part, Symbol)]
     if all(map(is_stand_in, tensors)):
         return True
-    given = {id(x) for x in reachable(tuple(call), _MAX_DEPTH, parts_but_text)}
+    outside_text = {id(x) for x in reachable(tuple(call), _MAX_DEPTH, parts_but_text)}
     return is_statement and all(
-        is_stand_in(x) or getattr(x, "weak", False) or id(x) not in given for x in tensors
+        is_stand_in(x) or getattr(x, "weak", False) or id(x) not in outside_text for x in tensors
     )
 
 

@@ -70,14 +70,15 @@ class _LibraryEffect(Output):
         raise NotPortable(f"a call of {self._label}")
 
 
-def defer(call: Call, region: Region) -> None:
+def defer(call: Call, region: Region, may_take_tensors: bool = False) -> None:
     """The compiled code keeps the objects that it is given, so they must stay the same ones."""
     heap, repeated = region.heap, ("loop", "optional loop", "recursion", "batch")
     if any(r.kind in repeated and heap.state(r, HasRead) is not None for r in region.ancestry()):
         problem = f"{label_of(call)} may change what the next trip of a staged loop reads"
         raise run_eagerly(problem, "read that before the loop")
     require_no_stores(call, region)
-    if not all(getattr(x, "weak", False) for x in _tensors_in(call, parts_but_text)):
+    are_numbers = all(getattr(x, "weak", False) for x in _tensors_in(call, parts_but_text))
+    if not (are_numbers or may_take_tensors):
         problem = f"{label_of(call)} is given an object that holds tensors or variables"
         raise run_eagerly(problem, "move the call out of the staged function")
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any
 
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, users_method
-from tigon.staging.values.calling import unless_done
+from tigon.staging.values.calling import evaluate, unless_done
 from tigon.staging.values.operations import call_special, not_
 
 ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
@@ -51,7 +52,9 @@ def binary(name: str, left: Any, right: Any) -> Any:
         if (method := users_method(owner, special)) is not None:
             result = call_special(method, owner, other)
         elif (method := class_attribute(type(owner), special)) is not None:
-            result = method(owner, other)
+            # One in Python, such as `total_ordering` adds, may go on to the user's methods.
+            is_blind = model_of(owner).is_plain_operand or not isinstance(method, FunctionType)
+            result = method(owner, other) if is_blind else evaluate(method, owner, other)
         else:
             continue
         if result is not NotImplemented:
