@@ -30,6 +30,21 @@ _PARAMETERS = {
     "mode": "text",
     "training": "flag",
 }
+# Arguments with a structure: how one is written, and the parts that the function reads.
+_STRUCTURES = {
+    "batch": (
+        "{{'y': {scalar}, 'rates': [{setting}, 0.5]}}",
+        {"batch['y']": "scalar", "batch['rates'][0]": "setting"},
+    ),
+    "flags": (
+        "types.SimpleNamespace(n={count}, on={flag})",
+        {"flags.n": "count", "flags.on": "flag"},
+    ),
+    "masked": (
+        "np.ma.array([{setting}, 1.0, 9.0], mask=[0, 0, {flag}])",
+        {"float(masked.mean())": "setting"},
+    ),
+}
 _LOCALS = """
 v:vector = <<x|x * $real>>
 s:scalar = <<tg.sum(x)|x[0]|x.mean()>>
@@ -70,6 +85,7 @@ def random_program(seed):
     chosen = rng.sample(sorted(set(topics()) - {"core"}), rng.choice([1, 2, 2, 3]))
     writer = Writer(rng, chosen)
     parameters = {"x": "vector"} | {n: k for n, k in _PARAMETERS.items() if rng.random() < 0.45}
+    parameters |= {name: name for name in _STRUCTURES if rng.random() < 0.1}
     body = _body(writer, parameters)
     form, callee = rng.choice(_FORMS)
     main = form.format(
@@ -86,7 +102,10 @@ def random_program(seed):
 
 
 def _body(writer, parameters):
-    scope = Scope(dict(parameters), result=writer.random.choice(_RESULTS))
+    names = {name: kind for name, kind in parameters.items() if name not in _STRUCTURES}
+    for name in parameters:
+        names |= _STRUCTURES[name][1] if name in _STRUCTURES else {}
+    scope = Scope(names, result=writer.random.choice(_RESULTS))
     start = writer.lines(_LOCALS, scope)
     middle = writer.statements(scope, writer.random.choice([1, 2, 2, 3, 3]))
     if "mixed" in scope.result + middle:
@@ -124,6 +143,9 @@ def _series(writer, callee, parameters):
 
 
 def _argument(rng, kind):
+    if kind in _STRUCTURES:
+        text, parts = _STRUCTURES[kind]
+        return text.format(**{part: _argument(rng, part) for part in (*parts.values(), "flag")})
     match kind:
         case "scalar":
             return f"tg.asarray({rng.uniform(-1.5, 1.5):.4f})"
