@@ -46,7 +46,7 @@ _MAX_TRACES = 32
 
 
 def while_(
-    test: Thunk, body: Thunk, stopped: Thunk | None, assigned: Any, live: Any, tested: Any
+    test: Thunk, body: Thunk, stopped: Thunk | None, assigned: Any, live: Any, tested: Any = None
 ) -> None:
     """`tested` mentions the names that a walrus in the test assigns."""
 
