@@ -13,7 +13,7 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from types import CodeType, FrameType
 from typing import Any
 
@@ -133,41 +133,54 @@ def _is_listed(file: str, module: str) -> bool:
         return False  # It was not imported from the path.
     if root.endswith(".egg"):
         return True
-    listed = _installed_under(root)
-    return "/".join(inside) in listed or _package_of(module) in listed
+    package = _package_of(module)
+    entries = [os.fsencode(f"\n{name},") for name in ("/".join(inside), package)]
+    # The distribution that is named after the package nearly always spares reading the others.
+    names = sorted(_distributions(root), key=lambda name: not name.lower().startswith(package))
+    return any(entry in _listing(root, name) for name in names for entry in entries)
 
 
 @functools.cache
-def _installed_under(root: str) -> frozenset[str]:
-    """What the distributions in a folder or an archive list: files, or else whole packages."""
-    listed: set[str] = set()
+def _distributions(root: str) -> list[str]:
+    """The names of the folders of metadata in a folder or an archive."""
+    names = []
     with contextlib.suppress(OSError):
-        for folder in _metadata_folders(root):
-            with contextlib.suppress(OSError):
-                listed.update(_listed_by(folder))
-    return frozenset(listed)
+        if os.path.isdir(root):
+            names = os.listdir(root)
+        elif archive := _archive(root):
+            with archive:
+                names = list({name.partition("/")[0] for name in archive.namelist()})
+    return [name for name in names if name.endswith((".dist-info", ".egg-info"))]
 
 
-def _metadata_folders(root: str) -> Iterator[Any]:
-    suffixes = ".dist-info", ".egg-info"
-    if os.path.isdir(root) and (names := [n for n in os.listdir(root) if n.endswith(suffixes)]):
-        import pathlib  # Slow to import, and seldom needed.
+@functools.cache
+def _listing(root: str, distribution: str) -> bytes:
+    """A line for each of its files, or else for each of its packages. A comma ends each name."""
+    read = functools.partial(_read, root, distribution)
+    if record := read("RECORD"):
+        return b"\n" + record
+    if read("SOURCES.txt") and not read("installed-files.txt"):
+        return b""  # Building a project leaves this beside its sources.
+    own_name = distribution.partition("-")[0].partition(".")[0].lower()
+    packages = read("top_level.txt").split() or [os.fsencode(own_name)]
+    return b"".join(b"\n%s," % package for package in packages)
 
-        yield from (pathlib.Path(root, name) for name in names)
-    elif os.path.isfile(root):
-        import zipfile
 
-        with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(root) as archive:
-            yield from (p for p in zipfile.Path(archive).iterdir() if p.name.endswith(suffixes))
+def _read(root: str, distribution: str, name: str) -> bytes:
+    """Empty if there is no such file."""
+    with contextlib.suppress(OSError, KeyError):
+        if os.path.isdir(root):
+            with open(os.path.join(root, distribution, name), "rb") as file:
+                return file.read()
+        if archive := _archive(root):
+            with archive:
+                return archive.read(f"{distribution}/{name}")  # type: ignore[no-any-return]
+    return b""
 
 
-def _listed_by(folder: Any) -> list[str]:
-    def lines(name: str) -> list[str]:
-        path = folder / name
-        return path.read_bytes().decode(errors="replace").splitlines() if path.is_file() else []
+def _archive(path: str) -> Any:
+    if not os.path.isfile(path):
+        return None
+    import zipfile  # Slow to import, and seldom needed.
 
-    if record := lines("RECORD"):
-        return [line.partition(",")[0] for line in record]
-    if lines("SOURCES.txt") and not lines("installed-files.txt"):
-        return []  # Building a project leaves this beside its sources.
-    return lines("top_level.txt") or [folder.name.partition("-")[0].partition(".")[0].lower()]
+    return zipfile.ZipFile(path) if zipfile.is_zipfile(path) else None
