@@ -6,6 +6,7 @@ import numpy as np
 
 import tigon as tg
 from tigon.core import tree
+from tigon.staging.dispatch.cache import TraceCache
 
 
 def plain(value):
@@ -35,7 +36,11 @@ def series(traces=None, eager_calls=0, backend="numpy"):
 
     def decorator(program):
         def test(tmp_path, monkeypatch, capsys):
-            functions, runs = [], []
+            functions, runs, reasons = [], [], []
+            note = TraceCache.note_eager_call
+            monkeypatch.setattr(
+                TraceCache, "note_eager_call", lambda *args: (reasons.append(args[1]), note(*args))
+            )
 
             def stage(f):
                 functions.append(tg.function(f, backend=backend))
@@ -51,7 +56,7 @@ def series(traces=None, eager_calls=0, backend="numpy"):
                     seen = [(plain(value), capsys.readouterr()) for value in program(how)]
                 runs.append((seen, [str(warning.message) for warning in caught]))
             assert runs[0][0] and runs[1] == runs[0], runs
-            assert sum(f._cache.eager_calls for f in functions) == eager_calls
+            assert len(reasons) == eager_calls, reasons
             explained = "\n".join(f.explain() for f in functions)
             assert traces is None or sum(f.trace_count for f in functions) <= traces, explained
 

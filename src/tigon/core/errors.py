@@ -40,6 +40,25 @@ def user_location() -> Location | None:
     return frame and Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 
 
+def caller_location(level: int) -> Location | None:
+    """The user's line so many calls up the stack, counting as `warnings.warn` does.
+
+    The blocks of a converted function have frames of their own, with the function's name.
+    """
+    frame: FrameType | None = sys._getframe(1)
+    found: list[Location] = []
+    while frame is not None and len(found) < max(level, 1):
+        here = Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+        is_block = bool(found) and (here.file, here.function) == (
+            found[-1].file,
+            found[-1].function,
+        )
+        if is_users_frame(frame) and not is_block:
+            found.append(here)
+        frame = frame.f_back
+    return found[-1] if found else None
+
+
 def location_of(error: BaseException) -> Location | None:
     """The innermost line of the user's that an error has passed, or else the current one."""
     found: TracebackType | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NoReturn, TypeAlias
+from typing import Literal, NoReturn, TypeAlias
 
 from tigon.core.callbacks import current_origin
 from tigon.core.dispatch import Handler, apply_one, chain, handled_by
@@ -112,9 +112,13 @@ class Symbol(Tensor):
 
     def __hash__(self) -> int:
         # A number is found in a set or a dict by its value, and a tensor by its identity.
-        return hash(self._buffer) if self.weak else self.builder.hash_of(self)
+        if self.weak:
+            return hash(self._buffer)
+        self.builder.will_observe(self, "hash")
+        return id(self)
 
     def __repr__(self) -> str:
+        self.builder.will_observe(self, "repr")
         return f"<staged {self.type}>"
 
 
@@ -170,8 +174,8 @@ class Builder(Handler):
         outputs = self.emit(primitive, [self.value_of(tensor) for tensor in inputs], attrs)
         return [Symbol(value, self) for value in outputs]
 
-    def hash_of(self, symbol: Symbol) -> int:
-        return id(symbol)
+    def will_observe(self, symbol: Symbol, way: Literal["hash", "repr"]) -> None:
+        """Raises if the symbol would give another answer than the value that it stands for."""
 
     def constant(self, array: Array) -> Tensor:
         return self.apply(const_p, (), {"value": array})[0]

@@ -2,6 +2,7 @@
 
 import configparser
 import contextlib
+import contextvars
 import csv
 import functools
 import io
@@ -9,11 +10,13 @@ import json
 import logging
 import os
 import pathlib
+import queue
 import random
 import sys
 import threading
 import types
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -411,3 +414,65 @@ def test_csv_rows_of_tensors(stage):
 
     for x in SIGNS:
         yield f(x), sheet.getvalue()
+
+
+@series(eager_calls=11)
+def test_a_library_that_changes_what_the_function_reads_for_a_while(stage):
+    class Settings:
+        scale = 1.0
+
+    table = {"scale": 1.0}
+
+    def by_attribute(x, scale):
+        with mock.patch.object(Settings, "scale", scale):
+            return x * Settings.scale
+
+    def by_item(x, scale):
+        with mock.patch.dict(table, scale=scale):
+            return x * table["scale"]
+
+    for f in map(stage, (by_attribute, by_item)):
+        yield [f(X, n + 2.0) for n in range(6)], Settings.scale, table
+
+
+@series()
+def test_a_staged_number_is_not_left_in_a_librarys_object(stage):
+    variable = contextvars.ContextVar("scale")
+
+    @stage
+    def f(x):
+        token = variable.set(variable.get() * 2)
+        inside = variable.get()
+        variable.reset(token)
+        return x * inside
+
+    for n in range(1, 7):
+        variable.set(float(n))
+        yield f(X), variable.get()
+
+
+@series(eager_calls=5)
+def test_a_cached_helper_that_reads_what_the_function_assigns(stage):
+    config, state = {"k": 1}, {"calls": 0}
+    doubled = functools.cache(lambda: config["k"] * 2)
+
+    @stage
+    def changes_it(x):
+        config["k"] += 1
+        doubled.cache_clear()
+        return x * doubled()
+
+    @stage
+    def changes_something_else(x):
+        state["calls"] += 1
+        return x * doubled()
+
+    for _ in range(5):
+        yield changes_it(X), changes_something_else(X)
+
+
+@series()
+def test_a_queue_can_be_asked(stage):
+    waiting = queue.Queue()
+    f = stage(lambda x: x if waiting.empty() else -x)
+    yield f(X), waiting.put(1), f(X)

@@ -12,7 +12,6 @@ from contextvars import ContextVar
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from tigon.backends import check_backend
-from tigon.core import tree
 from tigon.core.authorship import claim_package, is_internal
 from tigon.core.dispatch import EAGER, chain
 from tigon.core.types import TensorSpec, TensorType
@@ -186,15 +185,15 @@ class StagedFunction(Generic[P, R]):
         """The instance goes last, so that the arguments with specs come first."""
         names, body = self._parameter_names(), self._body
         if not self._instance:
-            return body, Arguments(*tree.flatten((tuple(args), kwargs), is_spec), names)
+            return body, Arguments.of((tuple(args), kwargs), is_spec, names)
 
         @forwarding
         def method(*args: Any, self: Any, **kwargs: Any) -> Any:
             return resolve(body)(self, *args, **kwargs)
 
         everything = tuple(args), {**kwargs, "self": self._instance[0]}
-        return method, Arguments(
-            *tree.flatten(everything, lambda x: is_spec(x) or x is self._instance[0]), names
+        return method, Arguments.of(
+            everything, lambda x: is_spec(x) or x is self._instance[0], names
         )
 
     def _call(self, args: Any, kwargs: Any, declared: Mapping[int, Slot]) -> Any:

@@ -17,7 +17,7 @@ from types import FunctionType
 from typing import Any
 
 from tigon.core.dispatch import handled_by
-from tigon.core.errors import staging_error
+from tigon.core.errors import Location, staging_error
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import union
 from tigon.graph.control import call_p
@@ -51,6 +51,9 @@ def call_user_function(
                 region.trace.on_cycles |= between
                 outer.is_stale = True
             return outer.reenter(activation.arguments())
+    if region.trace.definition is None:
+        code = original.__code__
+        region.trace.definition = Location(code.co_filename, code.co_firstlineno, code.co_name)
     region.trace.activations.append(activation)
     try:
         return activation.run()

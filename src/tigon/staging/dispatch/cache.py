@@ -21,8 +21,8 @@ from tigon.staging.dispatch.tracing import record
 from tigon.staging.libraries.registered import watching_libraries
 from tigon.staging.trace.callee import is_on_xla
 from tigon.staging.trace.patterns import Slot, slot_for
-from tigon.staging.trace.prelude import Prelude, current_prelude, following
-from tigon.staging.trace.refusals import RunEagerly
+from tigon.staging.trace.prelude import Prelude, alike, current_prelude, following
+from tigon.staging.trace.refusals import RunEagerly, run_eagerly
 
 MAX_TRACES = 64
 _EXACT_TRACES = 2
@@ -71,6 +71,8 @@ class _Family:
     pinned: set[int | str] = field(default_factory=set)
     """What has varied, but must stay a guard since a trace needs its value."""
     is_cautious: bool = False
+    eager_because: str | None = None
+    """Why no trace can be trusted for these calls, if one has shown that."""
 
 
 def _loose_key(leaf: Any, key: Hashable) -> Hashable:
@@ -95,6 +97,35 @@ def _survey(traced: Traced, leaves: Sequence[Any]) -> tuple[list[Any], list[str]
     return traced.guards.survey(leaves)
 
 
+class _NewTrace(NamedTuple):
+    traced: Traced
+    slots: Sequence[Slot | None]
+    inputs: dict[int, Any]
+    """By source, the value of each input when the function read it."""
+
+
+def _sources_as_traced(
+    traced: Traced, inputs: dict[int, Any], leaves: Sequence[Any], family: _Family
+) -> list[Any]:
+    """The values of a new trace's sources, for the call that has made it.
+
+    Code that was not converted may have changed what the function read. Only another trace would do
+    that again. If that code is in the prelude, which is made just once, only plain Python would.
+    """
+    sources, changed = _survey(traced, leaves)
+    for source, value in inputs.items():
+        if not alike(sources[source], value):
+            changed.append(traced.guards.sources[source].name)
+        sources[source] = value
+    if changed:
+        traced.guards.expire(changed[0])
+        if current_prelude().position:
+            family.eager_because = (
+                f"a library call changes `{changed[0]}`, which the function reads"
+            )
+    return sources
+
+
 class TraceCache:
     def __init__(self, name: str, backend: str) -> None:
         self._name, self._backend = name, backend
@@ -102,7 +133,7 @@ class TraceCache:
         self._recent: OrderedDict[int, tuple[Hashable, CacheEntry]] = OrderedDict()
         self._causes: Counter[str] = Counter()
         self._lock = freed_by_fork()
-        self.trace_count = self.eager_calls = 0
+        self.trace_count = self._eager_calls = 0
         self.fast_path: FastPath = no_fast_path
         self._fast_path_key: object = None
 
@@ -110,8 +141,8 @@ class TraceCache:
         return [entry for _, entry in self._recent.values()]
 
     def note_eager_call(self, reason: Exception) -> None:
-        self.eager_calls += 1
-        if self.eager_calls == _WARN_AFTER:
+        self._eager_calls += 1
+        if self._eager_calls == _WARN_AFTER:
             message = f"`{self._name}` has run as plain Python {_WARN_AFTER} times: {reason}"
             _warn(message)
 
@@ -166,6 +197,8 @@ class TraceCache:
         loose = [declared.get(n) or _loose_key(leaf, keys[n]) for n, leaf in enumerate(leaves)]
         family_key, on_xla = (arguments.structure, *loose), is_on_xla(self._backend)
         family = self._families.get(family_key)
+        if family and family.eager_because:
+            raise run_eagerly(family.eager_because, "make that call outside the staged function")
         for entry in family.entries if family else ():
             if (entry.suits_xla or not on_xla) and entry.admits(leaves, keys):
                 prelude.rewind()
@@ -179,14 +212,12 @@ class TraceCache:
         family.changed.update(changed)
         cause = f"`{changed[0]}` changed" if changed else self._cause(family, arguments, keys)
         suits_xla = on_xla or family.traces < _EXACT_TRACES
-        entry = CacheEntry(*self._trace(f, arguments, family, exact, keys), keys, cause, suits_xla)
+        traced, slots, inputs = self._trace(f, arguments, family, exact, keys)
+        entry = CacheEntry(traced, slots, keys, cause, suits_xla)
         self._store(family_key, family, entry)
         if latest and latest.guards.have_effects:  # Only now has all of the prelude been made.
             family.changed.update(_survey(latest, leaves)[1])
-        sources, changed = _survey(entry.traced, leaves)
-        if changed:  # By code that was not converted. Only another trace would do that again.
-            entry.traced.guards.expire(changed[0])
-        return entry.traced, sources
+        return traced, _sources_as_traced(traced, inputs, leaves, family)
 
     def _cause(self, family: _Family, arguments: Arguments, keys: Sequence[Hashable]) -> str:
         if not self.trace_count:
@@ -206,7 +237,7 @@ class TraceCache:
         family: _Family,
         exact: Sequence[Slot | None],
         keys: Sequence[Hashable],
-    ) -> tuple[Traced, Sequence[Slot | None]]:
+    ) -> _NewTrace:
         """Widen all that has varied if that works, else all but one thing, else nothing."""
         for position, (old, new) in enumerate(zip(family.keys, keys, strict=True)):
             if old != new and (own := slot_for(arguments.leaves[position])) is not None:
@@ -216,20 +247,20 @@ class TraceCache:
         varied: set[int | str] = {n for n, slot in enumerate(family.slots) if slot != exact[n]}
         varied = (varied | family.changed) - family.pinned
 
-        def trace(wide: set[int | str]) -> tuple[Traced, Sequence[Slot | None]]:
+        def trace(wide: set[int | str]) -> _NewTrace:
             slots = [family.slots[n] if n in wide else slot for n, slot in enumerate(exact)]
             watched = watching_libraries(f, arguments.leaves, _opened(slots, exact))
-            return Traced(
-                record(watched, self._name, arguments, slots, wide, family.is_cautious),
-                self._backend,
-            ), slots
+            recording, inputs = record(
+                watched, self._name, arguments, slots, wide, family.is_cautious
+            )
+            return _NewTrace(Traced(recording, self._backend), slots, inputs)
 
         if varied and family.traces >= _EXACT_TRACES:
             for pinned in [set(), *[{one} for one in varied if len(varied) > 1]]:
                 try:
                     result = trace(varied - pinned)
                     leaves = arguments.leaves
-                    result[0].check_sizes(leaves, _survey(result[0], leaves)[0])
+                    result.traced.check_sizes(leaves, _survey(result.traced, leaves)[0])
                 except Exception:
                     continue  # If the fault is the user's, the exact trace will show it.
                 family.pinned |= pinned

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from tigon.core import tree
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import Symbol
 from tigon.staging.trace.heap import Heap
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.recipes import Assembled, Found, Getter, Recipe, from_sources
 from tigon.staging.trace.refusals import unreturnable
+from tigon.staging.trace.sources import PassedIn
 from tigon.staging.values.optionals import load_optional
 
 
@@ -22,18 +28,68 @@ def getter_for(thing: Any, heap: Heap) -> Getter:
     return (lambda leaves, sources: thing) if source is None else from_sources(source)
 
 
+class _Shared(NamedTuple):
+    """The last of the sources is a dict of the containers that this call has made."""
+
+    key: int
+    inner: Recipe
+
+    def build(
+        self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
+    ) -> Any:
+        return sources[-1].setdefault(self.key, self.inner.build(outputs, leaves, sources))
+
+    def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+        return self.inner.template(leaves, sources)
+
+
+class _Original(NamedTuple):
+    """The caller's own container, unless it holds NumPy's arrays, which come back as tensors."""
+
+    get: Getter
+    copy: Recipe
+
+    def build(
+        self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
+    ) -> Any:
+        copy, original = self.copy.build(outputs, leaves, sources), self.get(leaves, sources)
+        has_arrays = any(isinstance(x, np.ndarray | np.generic) for x in tree.flatten(original)[0])
+        return copy if has_arrays else original
+
+    def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+        return self.copy.template(leaves, sources)
+
+
 class Outputs:
     """Writes recipes, and collects the tensors that the compiled function must give for them."""
 
-    def __init__(self, heap: Heap) -> None:
+    def __init__(self, heap: Heap, roots: Sequence[Any]) -> None:
+        """`roots` are all the values that it will be asked about."""
         self._heap = heap
         self.tensors: list[Tensor] = []
+        counts = Counter(id(part) for root in roots for part in self._copied(root))
+        self.shared = {key for key, count in counts.items() if count > 1}
+        """The containers that are met more than once, and that each call must make only once."""
+
+    def _copied(self, value: Any) -> Iterator[Any]:
+        model = model_of(value)
+        if self._heap.source(value) is None:
+            if model.is_mutable:
+                yield value
+            for child in (model.split(value) or ((), ()))[1]:
+                yield from self._copied(child)
 
     def output(self, tensor: Tensor) -> None:
         self.tensors.append(tensor)
 
     def recipe(self, part: Any) -> Recipe:
         value = load_optional(part)
+        recipe = self._recipe(value)
+        if (passed := self._heap.state(value, PassedIn)) is not None and type(value) is not tuple:
+            return _Original(passed.get, recipe)
+        return _Shared(id(value), recipe) if id(value) in self.shared else recipe
+
+    def _recipe(self, value: Any) -> Recipe:
         model = model_of(value)
         if self._heap.source(value) is not None and not isinstance(value, Tensor):
             return Found(getter_for(value, self._heap))

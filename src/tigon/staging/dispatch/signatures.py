@@ -15,6 +15,7 @@ from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.types import TensorSpec, TensorType
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.staging.trace.patterns import Slot, slot_for
+from tigon.staging.trace.recipes import Getter
 
 _BY_VALUE = (bool, int, str, bytes, type(None), range, np.dtype)
 
@@ -31,11 +32,37 @@ def leaf_key(leaf: Any) -> Hashable:
     return key
 
 
+class Leaves(list[Any]):
+    """Those of a call, with the `(args, kwargs)` that they came from."""
+
+    __slots__ = ("call",)
+    call: Any
+
+
 class Arguments(NamedTuple):
     leaves: Sequence[Any]
     structure: tree.Structure
     """Of `(args, kwargs)`."""
     parameter_names: Sequence[str]
+
+    @staticmethod
+    def of(call: Any, is_leaf: Callable[[Any], bool], names: Sequence[str]) -> Arguments:
+        found, structure = tree.flatten(call, is_leaf)
+        leaves = Leaves(found)
+        leaves.call = call
+        return Arguments(leaves, structure, names)
+
+    def container_at(self, path: Sequence[int]) -> Getter:
+        """How each call finds a container that it was passed, by the positions leading to it."""
+        structure = self.structure
+
+        def get(leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+            value = leaves.call if isinstance(leaves, Leaves) else structure.build(leaves)
+            for position in path:
+                value = (tree.split(value) or ((), ()))[1][position]
+            return value
+
+        return get
 
     def is_constant(self, position: int) -> bool:
         return type(self.leaves[position]) is float or isinstance(self.leaves[position], _BY_VALUE)

@@ -119,6 +119,8 @@ class Traced:
     ) -> Any:
         """Make the result from the outputs of the compiled code, and commit what it assigned."""
         recording = self._recording
+        if recording.shares_containers:
+            sources = [*sources, {}]
         result = recording.result.build(outputs, leaves, sources)
         if recording.commits:
             values = [commit.value.build(outputs, leaves, sources) for commit in recording.commits]
@@ -150,11 +152,11 @@ class Traced:
             [get(leaves, sources) for get in getters]
             for getters in (recording.inputs, recording.variables, recording.written)
         )
-        stores = [
-            Store(name, template, partial(set_in, sources))
-            for name, value, set_in, is_to_prelude in recording.commits
-            if holes(template := value.template(leaves, sources)) or not is_to_prelude
-        ]
+        stores = []
+        for name, value, set_in, is_incidental in recording.commits:
+            template = value.template(leaves, sources)
+            if holes(template) or not is_incidental:
+                stores.append(Store(name, template, partial(set_in, sources)))
         result = recording.result.template(leaves, sources)
         return Bindings(inputs, variables, result, stores, written)
 

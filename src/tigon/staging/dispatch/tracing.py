@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tigon.core import tree
 from tigon.core.dispatch import handled_by
@@ -21,13 +23,13 @@ from tigon.staging.dispatch.signatures import Arguments
 from tigon.staging.libraries.calls import evaluate, resolve_library
 from tigon.staging.python.calls import resolve
 from tigon.staging.trace.guards import Guards
-from tigon.staging.trace.heap import Origin, OuterStore
+from tigon.staging.trace.heap import Heap, Origin, OuterStore
 from tigon.staging.trace.patterns import Slot
 from tigon.staging.trace.prelude import current_prelude
 from tigon.staging.trace.recipes import Getter, Recipe, from_arguments, from_sources
 from tigon.staging.trace.refusals import RunEagerly, run_eagerly
 from tigon.staging.trace.regions import FrontEnd, Region, Trace
-from tigon.staging.trace.sources import StandIn
+from tigon.staging.trace.sources import PassedIn, StandIn
 from tigon.staging.values.attributes import AppendOnly
 from tigon.staging.values.tensors import CertainTensor
 
@@ -42,8 +44,7 @@ class Commit(NamedTuple):
     value: Recipe
     set: Callable[[Sequence[Any], Any], None]
     """Takes the values of the guards' sources, and the new value."""
-    is_to_prelude: bool
-    """Whether it changes only what a library call has given."""
+    is_incidental: bool
 
 
 class Recording(NamedTuple):
@@ -62,6 +63,7 @@ class Recording(NamedTuple):
     """The variables that get new values."""
     old_values: Sequence[Value]
     """The parameter for each of those."""
+    shares_containers: bool
     appends: bool
     bailouts: BailoutPolicy
     handler: Location | None
@@ -81,8 +83,11 @@ def record(
     slots: Sequence[Slot | None],
     widened: Collection[object],
     cautious: bool,
-) -> Recording:
-    """Trace `f`. The leaves with `slots` are parameters, and so are the sources named `widened`."""
+) -> tuple[Recording, dict[int, Any]]:
+    """Trace `f`. The leaves with `slots` are parameters, and so are the sources named `widened`.
+
+    Also gives, by source, the values of those inputs when the function read them.
+    """
     try:
         return _boldly_if_possible(f, name, arguments, slots, widened, cautious)
     except _Aliased:
@@ -99,7 +104,7 @@ def _boldly_if_possible(
     slots: Sequence[Slot | None],
     widened: Collection[object],
     cautious: bool,
-) -> Recording:
+) -> tuple[Recording, dict[int, Any]]:
     """Staging a long Python loop, or a recursion on Python numbers, may fail only further on."""
     trace = Trace(_FRONT_END, widened, cautious)
     try:
@@ -121,18 +126,20 @@ def _record(
     name: str,
     arguments: Arguments,
     slots: Sequence[Slot | None],
-) -> Recording:
-    root, heap, outputs = trace.root, trace.heap, Outputs(trace.heap)
+) -> tuple[Recording, dict[int, Any]]:
+    root, heap = trace.root, trace.heap
     current_prelude().rewind()
     try:
         # A tensor from outside is guarded by its type, unless Python looks at its values.
         with handled_by(root), room_to_recur(), watching_values(trace.sources.pin):
             leaves, getters = _enter_leaves(trace, arguments, slots)
             args, kwargs = arguments.structure.build(leaves)
-            for copy in _containers((args, kwargs), arguments.structure):
-                heap[copy].origin = Origin.ARGUMENT
-            result = outputs.recipe(_run(root, f, args, kwargs))
-            commits = [_commit(store, outputs, trace) for store in list(heap.stores.values())]
+            _enter_containers((args, kwargs), arguments.structure, (), arguments, heap)
+            returned = _run(root, f, args, kwargs)
+            _guard_arguments(trace, arguments, slots)
+            outputs = Outputs(heap, [returned, *[x.place.get() for x in heap.stores.values()]])
+            result = outputs.recipe(returned)
+            commits = [_commit(store, outputs) for store in list(heap.stores.values())]
             written = trace.written_variables()
             tensors = [*outputs.tensors, *[trace.place_of(v).get() for v in written]]
             results = list(map(root.value_of, tensors))
@@ -148,7 +155,7 @@ def _record(
     function = root.finish(Function(name, (), ()), results, root.captured)
     _check_whole(function, trace)
     _guard_aliases(trace, arguments, slots)
-    return Recording(
+    recording = Recording(
         function,
         trace.sources.finish(),
         slots,
@@ -158,11 +165,13 @@ def _record(
         commits,
         written=[getter_for(variable, heap) for variable in written],
         old_values=[old_values[id(variable)] for variable in written],
+        shares_containers=bool(outputs.shared),
         appends=trace.appends,
         bailouts=_bailouts(function, trace, commits),
         handler=trace.handler,
         could_be_unrolled=trace.took_chances and trace.unrolled_nodes < _MAX_UNROLLED_NODES,
     )
+    return recording, trace.sources.exact_values()
 
 
 def _enter_leaves(
@@ -186,11 +195,41 @@ def _enter_leaves(
     return leaves, getters
 
 
-def _containers(value: Any, structure: tree.Structure) -> Iterator[Any]:
-    if structure.kind is not None and (parts := tree.split(value)) is not None:
-        yield value
-        for pair in zip(parts[1], structure.children, strict=True):
-            yield from _containers(*pair)
+def _enter_containers(
+    copy: Any, structure: tree.Structure, path: tuple[int, ...], arguments: Arguments, heap: Heap
+) -> None:
+    if structure.kind is None or (parts := tree.split(copy)) is None:
+        return
+    if len(path) > 1 and (parts[1] or type(copy) is not tuple):  # All empty tuples are one.
+        get = arguments.container_at(path)
+        heap[copy].origin = Origin.ARGUMENT
+        heap.attach(copy, PassedIn(get, get(arguments.leaves, ())))
+    for position, (child, inner) in enumerate(zip(parts[1], structure.children, strict=True)):
+        _enter_containers(child, inner, (*path, position), arguments, heap)
+
+
+def _guard_arguments(trace: Trace, arguments: Arguments, slots: Sequence[Slot | None]) -> None:
+    """Guard what the key of a trace leaves open, where the function has turned out to see it."""
+    heap = trace.heap
+    if trace.sees_types:
+        positions = [n for n, slot in enumerate(slots) if slot is not None and not slot.weak]
+        kinds = [_numpy_type(arguments.leaves[n]) for n in positions]
+        trace.sources.require(
+            "which arguments are NumPy's",
+            lambda leaves, _: [_numpy_type(leaves[n]) for n in positions] == kinds,
+        )
+    written = [store.place.owner for store in heap.stores.values() if not store.is_incidental]
+    written += [items for items, _ in heap.all_with(AppendOnly)]
+    for copy, _ in heap.all_with(PassedIn) if written else ():
+        if any(type(x) is type(copy) and trace.sources.are_same(x, copy) for x in written):
+            raise run_eagerly(
+                f"a {type(copy).__name__} that is an argument is changed under another name",
+                "reach it in one way only",
+            )
+
+
+def _numpy_type(leaf: Any) -> type | None:
+    return type(leaf) if isinstance(leaf, np.ndarray | np.generic) else None
 
 
 def _run(root: Region, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -210,14 +249,14 @@ def _run(root: Region, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         return None
 
 
-def _commit(store: OuterStore, outputs: Outputs, trace: Trace) -> Commit:
+def _commit(store: OuterStore, outputs: Outputs) -> Commit:
     source, set_in = store.source, store.place.setter()
     owner = store.place.owner if source is None else None  # Otherwise it must be free to die.
     return Commit(
         store.place.name,
         outputs.recipe(store.place.get()),
         lambda sources, value: set_in(owner if source is None else sources[source], value),
-        trace.heap.origin(store.place.owner) is Origin.PRELUDE,
+        store.is_incidental,
     )
 
 
@@ -226,7 +265,7 @@ def _bailouts(function: Function, trace: Trace, commits: Sequence[Commit]) -> Ba
         return BailoutPolicy((), False, False)
     nodes = [node for node in all_nodes(function) if node.may_raise]
     # Python state is stored only on success, and an error may come after some of it is assigned.
-    has_stores = any(not commit.is_to_prelude for commit in commits)
+    has_stores = any(not commit.is_incidental for commit in commits)
     errors = (Exception,) if nodes and has_stores else tuple(trace.bails_out_on)
     has_speculated = bool(nodes) and (trace.took_chances or trace.sources.is_widening)
     return BailoutPolicy(errors, has_speculated, any(node.primitive is effect_p for node in nodes))
@@ -250,10 +289,11 @@ def _check_whole(function: Function, trace: Trace) -> None:
             fix="take the derivative outside the recursion",
             location=node.location,
         )
-    for items, _ in trace.heap.all_with(AppendOnly):
+    for items, appended in trace.heap.all_with(AppendOnly):
         if (source := trace.heap.source(items)) is not None:
             raise staging_error(
                 f"a staged function both reads `{trace.sources.name(source)}` and appends to it",
                 cause="it is read while the function is traced, but grows when the function runs",
                 fix="pass in what is read, or return what is appended",
+                location=appended.location,
             )

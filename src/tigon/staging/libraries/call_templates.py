@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable
+from tigon.staging.trace.places import Name
 from tigon.staging.trace.prelude import Call, alike
 from tigon.staging.trace.recipes import Assembled, Found, Recipe, from_sources
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.trace.sources import StandIn
-from tigon.staging.trace.user_code import is_users_function
+from tigon.staging.trace.user_code import is_library_class, is_users_function
 from tigon.staging.values.attributes import name_of
 from tigon.staging.values.library_objects import LibraryObjectModel, hides_state
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.text import StagedText
+from tigon.staging.values.unconverted import mentioned_names
 
 MAX_DEPTH = 5
 """To which the arguments of a call are searched."""
@@ -101,12 +104,37 @@ def _cannot_be_copied(value: Any) -> bool:
     return isinstance(model_of(value), LibraryObjectModel) and is_stateful
 
 
+def _within_reach(value: Any) -> Sequence[Any]:
+    """The parts of a value, and what the user's code in it may get at by name."""
+    if isinstance(value, types.MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, types.CellType):
+        return [Name(value, "").get()]
+    if is_users_function(value):
+        namespace = value.__globals__
+        found = [namespace[name] for name in mentioned_names(value) if name in namespace]
+        return [*found, *(value.__closure__ or ()), value.__defaults__]
+    if isinstance(value, type):
+        bases = [base for base in value.__mro__ if not is_library_class(base)]
+        members = [member for base in bases for member in vars(base).values()]
+        return [
+            *bases,
+            *[getattr(x, "fget", x) for x in members if callable(x) or type(x) is property],
+        ]
+    if type(value) is functools._lru_cache_wrapper:
+        return [value.__wrapped__]
+    return [*model_of(value).parts(value), type(value)]
+
+
 def require_no_stores(call: Call, region: Region) -> None:
     """The library runs before anything is committed, so it must not look at what is assigned."""
-    written = {id(store.place.owner) for store in region.heap.stores.values()}
-    for part in reachable(tuple(call), MAX_DEPTH) if written else ():
-        function = part.__func__ if isinstance(part, types.MethodType) else part
-        if id(part) in written or is_users_function(function):
+    heap = region.heap
+    written = {id(store.place.owner) for store in heap.stores.values()}
+    for part in reachable(tuple(call), 2 * MAX_DEPTH, _within_reach) if written else ():
+        is_assigned = is_users_function(part) and any(
+            heap.is_stored(part.__globals__, name) for name in mentioned_names(part)
+        )
+        if is_assigned or id(part) in written:
             raise run_eagerly(
                 f"{label_of(call)} may read what the function has assigned",
                 "move the call out of the staged function",

@@ -20,9 +20,10 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from tigon.core.errors import StagingError
 from tigon.core.tensor import ArrayMethods
 from tigon.graph.builder import Symbol
-from tigon.staging.libraries.call_templates import is_stand_in, owner_of
+from tigon.staging.libraries.call_templates import is_stand_in, label_of, owner_of
 from tigon.staging.libraries.effects import defer
 from tigon.staging.libraries.repeating import NeedsTrace, repeat
 from tigon.staging.libraries.tracing_through import call_ours, children_of, trace_through
@@ -34,9 +35,8 @@ from tigon.staging.trace.refusals import unrepeatable
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import entering, is_forwarding, is_users_function
 from tigon.staging.values.calling import resolve
-from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import allocate_unknown, will_mutate
-from tigon.staging.values.output import LOG_LEVELS, call_later, staged_warning
+from tigon.staging.values.output import LOG_LEVELS, staged_log, staged_warning
 from tigon.staging.values.random_states import is_generator
 from tigon.staging.values.records import RecordModel
 from tigon.staging.values.text import parts_but_text
@@ -66,10 +66,14 @@ def resolve_library(function: Any, is_statement: bool) -> Callable[..., Any]:
     if isinstance(function, types.BuiltinFunctionType) and function in _TIMED:
         raise unrepeatable(f"`{name}` is called")
     if module == "logging" and name in LOG_LEVELS:
-        return lambda *args, **options: call_later(*inspected((function, args, options)))
+        return functools.partial(staged_log, function)
     if function is warnings.warn:
         return staged_warning
-    if type(owner).__module__ in ("queue", "_queue"):  # Slow to import for this alone.
+    if type(owner).__module__ in ("queue", "_queue") and name not in (
+        "empty",
+        "full",
+        "qsize",
+    ):  # Slow to import for this alone.
         will_mutate(owner, f"`{name}` changes a {type(owner).__name__}")
         return function  # type: ignore[no-any-return]
     return lambda *args, **kwargs: _call(Call(function, args, kwargs), module, is_statement)
@@ -93,7 +97,19 @@ def _call(call: Call, module: str, is_statement: bool, is_known_pure: bool = Fal
             return repeat(call, is_statement)
     elif is_statement and module in _WRITERS_OF_TEXT:
         return defer(call, current_region(), may_take_tensors=True)
+    if opaque and not is_foldable:
+        _require_values_of_numbers(call, parts)
     return trace_through(call, module, is_foldable, parts, opaque)
+
+
+def _require_values_of_numbers(call: Call, parts: list[Any]) -> None:
+    """An object that is given nothing but Python numbers may keep them, and must get real ones."""
+    tensors = [part for part in parts if isinstance(part, ArrayMethods)]
+    trace = current_region().trace
+    is_optional = any(r.kind == "optional loop" for r in current_region().ancestry())
+    could_be_static = trace.sources.is_widening or trace.took_chances or is_optional
+    if could_be_static and tensors and all(getattr(x, "weak", False) for x in tensors):
+        raise StagingError(f"{label_of(call)} needs the values of Python numbers")
 
 
 def _takes_no_tensor(call: Call, parts: list[Any], is_statement: bool) -> bool:

@@ -103,8 +103,19 @@ def trace_through(
             stack.enter_context(without_draws("a library call"))
         if not is_own_operation:
             stack.enter_context(_noticing_changes([owner, *args, *kwargs.values()]))
+        stack.enter_context(_showing_values())
         result = function(*args, **kwargs)
     return _noted(function, result, containers_only=not is_foldable)
+
+
+@contextlib.contextmanager
+def _showing_values() -> Iterator[None]:
+    trace = current_region().trace
+    before, trace.shows_values = trace.shows_values, True
+    try:
+        yield
+    finally:
+        trace.shows_values = before
 
 
 def _may_run_users_code(value: Any) -> bool:

@@ -31,7 +31,7 @@ from tigon.staging.values.operations import call_special, iterable, load
 from tigon.staging.values.output import staged_print
 from tigon.staging.values.scans import stack_rows
 from tigon.staging.values.tensors import as_number
-from tigon.staging.values.text import text
+from tigon.staging.values.text import shown
 
 
 def _on_tensors(builtin: Callable[..., Any], staged: Callable[..., Any]) -> Callable[..., Any]:
@@ -124,7 +124,7 @@ _ON_TENSORS: dict[Any, Callable[..., Any]] = {
 COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     **FOLDS,
     **{builtin: _on_tensors(builtin, staged) for builtin, staged in _ON_TENSORS.items()},
-    **{write: partial(text, write) for write in (str, repr, format)},
+    **{write: partial(shown, write) for write in (str, repr, format)},
     print: staged_print,
     # Types.
     type: type_of,
@@ -168,5 +168,5 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
 }
 COUNTERPARTS |= {
     builtin: _by_special_method(f"__{builtin.__name__}__", COUNTERPARTS[builtin])
-    for builtin in (float, int, round, divmod, str, repr, iter, reversed)
+    for builtin in (float, int, round, divmod, iter, reversed)
 }

@@ -41,14 +41,16 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
     `is_statement` says that the result is not used.
     """
     region = active_region()
-    if region is None and falling_back() is None:
+    prelude = None if region else falling_back()
+    if region is None and prelude is None:
         return function  # type: ignore[no-any-return]
     if (converted := _users_code(function, region, is_statement)) is not None:
         return converted
     if function is super:
         return super
     if region is None:
-        return functools.partial(unless_done, function)
+        is_noted = prelude is not None and prelude.mentions(function)
+        return functools.partial(unless_done, function) if is_noted else function
     if issubclass(type(function), _NAMED):
         if function is id or (isinstance(function, type) and issubclass(function, Watcher)):
             region.trace.sees_identity = True

@@ -53,7 +53,7 @@ def _is(a: Any, b: Any) -> Any:
                 fix="compare the values, or keep a flag that says which it is",
             )
     elif (region := active_region()) and not (model_of(a).is_constant or model_of(b).is_constant):
-        region.trace.sources.pin_if_from_prelude(a, b)
+        return region.trace.sources.are_same(a, b)
     return a is b
 
 

@@ -27,7 +27,7 @@ from tigon.ops.base.effects import effect_p
 from tigon.staging.control.raising import DeadEnd, Raise
 from tigon.staging.control.recursion import Restart
 from tigon.staging.trace.models import model_of
-from tigon.staging.trace.prelude import falling_back
+from tigon.staging.trace.prelude import current_prelude, falling_back
 from tigon.staging.trace.purity import is_ours
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region, current_region, with_inner_nodes
@@ -135,7 +135,13 @@ class _InPrelude(_Resolved):
         if region.parent is not None:
             raise self._out_of_order("is entered under a tensor condition")
         self._nodes, self._mark = len(region.nodes), region.heap.mark()
-        return super().__enter__()
+        changed = region.trace.sources.first_changed()
+        value = super().__enter__()
+        if changed is None and (changed := region.trace.sources.first_changed()) is not None:
+            self._manager.__exit__(None, None, None)
+            current_prelude().retract(None)
+            raise self._out_of_order(f"changes `{changed}`")
+        return value
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
         if isinstance(error, StagingError | Restart):

@@ -55,6 +55,8 @@ class OuterStore(NamedTuple):
     source: int | None
     """Of its owner, if that may be another object in a later call."""
     restore: Callable[[], None]
+    is_incidental: bool = False
+    """Whether a saved function can do without it, as it only changes a cache or a temporary."""
 
 
 class Mark(NamedTuple):

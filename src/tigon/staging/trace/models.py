@@ -144,8 +144,8 @@ class Model:
         """A value of each type that plain Python may have here, for `isinstance` and its kin."""
         return (value,)
 
-    def will_hash(self, value: Any) -> None:
-        """Called as a staged scalar becomes a key."""
+    def will_observe(self, value: Any, way: str) -> None:
+        """Called as Python takes the `hash` or the `repr` of a staged value by itself."""
 
     def truth(self, value: Any) -> Any:
         """`bool(value)`, or the boolean scalar that stands for it."""

@@ -80,6 +80,10 @@ def alike(a: Any, b: Any, depth: int = _MAX_DEPTH) -> bool:
     return not depth or all(alike(x, y, depth - 1) for x, y in zip(mine, theirs, strict=True))
 
 
+def _is_equal(a: Callable[..., Any], b: Callable[..., Any]) -> bool:
+    return type(a) is type(b) and bool(a == b)
+
+
 class Prelude:
     def __init__(self) -> None:
         self._notes: list[tuple[Call, Outcome]] = []
@@ -124,6 +128,11 @@ class Prelude:
         finally:
             resolver.reset(token)
 
+    def mentions(self, function: Callable[..., Any]) -> bool:
+        """Whether a call of this function may be among those that the reader has not come to."""
+        functions = [call.function for call, _ in self._notes[self._position :]] + self._outputs
+        return any(alike(function, other) or _is_equal(function, other) for other in functions)
+
     def recall(self, call: Call) -> Outcome | None:
         """The outcome of the next such call that has been made, if there is one."""
         for position in range(self._position, len(self._notes)):
@@ -132,7 +141,7 @@ class Prelude:
                 self._position = position + 1
                 return outcome
         for position, function in enumerate(self._outputs if self.is_falling_back else ()):
-            if type(function) is type(call.function) and function == call.function:
+            if _is_equal(function, call.function):
                 del self._outputs[position]
                 return Outcome(None, None, {})
         return None

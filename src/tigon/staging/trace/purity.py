@@ -20,7 +20,7 @@ _IMPURE_NAMES = (
     *("dump", "fromfile", "fromregex", "genfromtxt", "load", "loadtxt", "memmap", "tofile"),
     *("save", "savetxt", "savez", "savez_compressed", "samples", "breakpoint", "input"),
     *("chdir", "redirect_stderr", "redirect_stdout"),
-    *("get_printoptions", "set_printoptions", "geterr", "seterr"),
+    *("printoptions", "get_printoptions", "set_printoptions", "geterr", "seterr"),
 )
 
 

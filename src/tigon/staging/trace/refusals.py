@@ -44,5 +44,6 @@ def unreturnable(value: object) -> StagingError:
         f"a staged function returns or stores a {type(value).__name__} that it made",
         cause="its Python code runs once, so every call would give that same object",
         fix="use tensors and numbers, in tuples, lists, dicts, namedtuples or dataclasses",
+        location=current_region().trace.definition,
     )
     return unless_building(error)

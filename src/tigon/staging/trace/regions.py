@@ -80,10 +80,16 @@ class Trace:
         """The errors of compiled code that only plain Python can deal with."""
         self.handler: Location | None = None
         """A line whose error, if compiled code raises it, the function would catch."""
+        self.sees_types = False
+        """Whether the function can tell a NumPy argument from a tensor."""
         self.may_hold_numpy = False
         """Whether some staged tensors stand for what plain Python would hold as NumPy's arrays."""
         self.may_hold_numbers = False
         """Whether some that are not weak stand for a Python number, on some path."""
+        self.definition: Location | None = None
+        """Where the function itself is defined, for errors that are found once it has returned."""
+        self.shows_values = False
+        """Whether the code that is running may put the `repr` of a tensor into the user's text."""
         self.calls_of_ours = 0
         """How many of Tigon's or Keras's functions are running."""
         self.appends = False
@@ -140,10 +146,9 @@ class Region(Builder):
         self._may_have_failed |= any(node.may_raise for node in with_inner_nodes(unseen))
         return self._may_have_failed
 
-    def hash_of(self, symbol: Symbol) -> int:
-        if not (symbol.ndim or self.closed):
-            model_of(symbol).will_hash(symbol)
-        return id(symbol)
+    def will_observe(self, symbol: Symbol, way: Literal["hash", "repr"]) -> None:
+        if not self.closed and active_region() is not None:
+            model_of(symbol).will_observe(symbol, way)
 
     def ancestry(self) -> Iterator[Region]:
         region: Region | None = self

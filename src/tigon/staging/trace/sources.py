@@ -16,7 +16,7 @@ from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.staging.trace.guards import Guards, Source, Test
 from tigon.staging.trace.heap import Heap, Origin
-from tigon.staging.trace.models import Check, model_of, reference_to
+from tigon.staging.trace.models import Check, model_of, reference_to, same_constant
 from tigon.staging.trace.recipes import Getter, from_sources
 
 _MAX_WIDENED_DEPTH = 4
@@ -29,6 +29,14 @@ class StandIn(NamedTuple):
     value: Any
     """What it stands for in the call that is being traced."""
     is_argument: bool
+
+
+class PassedIn(NamedTuple):
+    """The state of the trace's copy of a container among the arguments."""
+
+    get: Getter
+    """Finds the caller's own container."""
+    original: Any
 
 
 @dataclass
@@ -76,7 +84,7 @@ class Sources:
     ) -> None:
         """Add a test of the arguments' leaves. `details` names what has changed, if it fails."""
         self.values.append(None)
-        self.guards.add(Source(name, None, tuple, holds, "as before"), details)
+        self.guards.add(Source(name, None, lambda leaves: leaves, holds, "as before"), details)
 
     def guard(
         self,
@@ -192,10 +200,26 @@ class Sources:
             )
             self._known["pin", source] = self.add(pinned, thing)
 
-    def pin_if_from_prelude(self, *things: Any) -> None:
-        for thing in things:
-            if self._heap.origin(thing) is Origin.PRELUDE:
-                self.pin(thing)
+    def _finder(self, thing: Any) -> PassedIn | None:
+        if (source := self._heap.source(thing)) is not None:
+            return PassedIn(from_sources(source), self.values[source])
+        if self._heap.origin(thing) is Origin.OUTER:
+            same = reference_to(thing)
+            return PassedIn(lambda leaves, sources: same(), thing)
+        return self._heap.state(thing, PassedIn)
+
+    def are_same(self, a: Any, b: Any) -> bool:
+        """`a is b`, for objects that the trace may see as copies, or guard by what they hold."""
+        first, second = self._finder(a), self._finder(b)
+        if a is b or first is None or second is None:
+            return a is b
+        get_a, get_b, answer = first.get, second.get, first.original is second.original
+        models = model_of(a), model_of(b)
+        if type(a) is type(b) and all(model.is_mutable or model.is_container for model in models):
+            self.require(
+                "which objects are the same", lambda *x: (get_a(*x) is get_b(*x)) == answer
+            )
+        return answer
 
     def guard_aliases(self, leaves: Sequence[Any], positions: Sequence[int]) -> bool:
         """Guard which of these arguments are the same tensor as others. Says whether any is."""
@@ -209,6 +233,27 @@ class Sources:
         found, count = aliases(leaves, self.values), len(positions)
         self.require("which tensors are the same", lambda *now: aliases(*now) == found)
         return any(first < min(count, n) for n, first in enumerate(found))
+
+    def first_changed(self) -> str | None:
+        """The name of an attribute or an item that is no longer as the trace has read it."""
+        for (name, parent, get, holds, _), old in zip(
+            self.guards.sources, self.values, strict=True
+        ):
+            if parent is not None and parent >= 0 and self.values[parent] is not None:
+                try:
+                    new = get(self.values[parent])
+                except LookupError:
+                    return name
+                if not holds(new, self.values) or (
+                    model_of(old).is_constant and not same_constant(new, old)
+                ):
+                    return name
+        return None
+
+    def exact_values(self) -> dict[int, Any]:
+        """The values of the inputs, as the trace found them."""
+        found = {source: self.values[source] for source in self._wide}
+        return found | {n: x for n in self._objects if type(x := self.values[n]) is Tensor}
 
     def finish(self) -> Guards:
         """The guards, with one more: objects that were distinct must stay so, where it can show.

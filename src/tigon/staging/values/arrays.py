@@ -12,6 +12,7 @@ from tigon.core.dtypes import SUPPORTED
 from tigon.core.tensor import ArrayMethods
 from tigon.core.types import TensorType
 from tigon.ops.base.conversion import asarray
+from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import AsTensor, Check, Maker, model_of, reachable
 from tigon.staging.trace.recipes import Found, Recipe, RecipeWriter
 from tigon.staging.trace.regions import active_region, current_region
@@ -129,4 +130,8 @@ class ArrayModel(ContainerModel):
             region.heap[value].may_alias = region.heap[self.storage(value)].may_alias = True
 
     def recipe(self, value: Any, writer: RecipeWriter) -> Recipe:
-        return Found(lambda leaves, sources: value.copy())
+        region, base = current_region(), self.storage(value)
+        if base is value or region.heap.origin(base) is not Origin.OUTER:
+            return Found(lambda leaves, sources: value.copy())
+        region.trace.sources.pin(base)  # A write to the view must reach the caller's array.
+        return Found(lambda leaves, sources: value.view())

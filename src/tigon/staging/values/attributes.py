@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
+from tigon.core.errors import Location, user_location
 from tigon.graph.builder import Symbol
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.models import model_of, reachable
@@ -18,6 +19,8 @@ from tigon.staging.trace.user_code import is_library_class, is_library_module, p
 
 class AppendOnly(NamedTuple):
     """The state of an outer list that is named just to append to it, and so is not guarded."""
+
+    location: Location | None
 
 
 def name_of(thing: Any) -> str:
@@ -39,7 +42,7 @@ def read_outer(
     sources = region.trace.sources
     if to_append and type(value) is list and region.heap.site(value) is None:
         sources.guard((key, "append"), name, lambda owner: get(owner) is value, True, parent)
-        region.heap.attach(value, AppendOnly())
+        region.heap.attach(value, AppendOnly(user_location()))
         return value
     return sources.read(key, name, get, value, parent)
 

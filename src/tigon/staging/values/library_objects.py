@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 import operator
 import types
 import weakref
@@ -36,7 +37,7 @@ _WINDOWS = (
     *(collections.abc.MappingView, types.MappingProxyType, memoryview, np.ndarray),
     *(collections.UserDict, collections.UserList, collections.ChainMap),
     *(weakref.ref, weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet),
-    *weakref.ProxyTypes,
+    *(*weakref.ProxyTypes, functools._lru_cache_wrapper),
 )
 
 
@@ -85,7 +86,8 @@ class LibraryObjectModel(ObjectModel):
             current_region().heap.attach(value, OuterGenerator())
 
     def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
-        current_region().trace.sources.pin_if_from_prelude(value)
+        if current_region().heap.origin(value) is Origin.PRELUDE:
+            current_region().trace.sources.pin(value)
         if names is not None or not isinstance(getattr(value, "__dict__", None), dict):
             return ()
         guard_attributes(value, list(vars(value)), 1)

@@ -124,7 +124,7 @@ def _store_contents(container: Any, region: Region) -> bool:
     if heap.origin(container) is not Origin.PRELUDE or not model_of(container).is_container:
         return False
     if (place := _Contents(container)).key not in heap.stores:
-        heap.stores[place.key] = OuterStore(place, heap.source(container), place.saved())
+        heap.stores[place.key] = OuterStore(place, heap.source(container), place.saved(), True)
     return True
 
 

@@ -12,12 +12,13 @@ from types import MethodWrapperType, ModuleType, SimpleNamespace
 from typing import Any
 
 from tigon.core.dispatch import handled_by
-from tigon.staging.trace.guards import MISSING
-from tigon.staging.trace.heap import Origin
+from tigon.staging.trace.guards import EVERYTHING, MISSING, Source
+from tigon.staging.trace.heap import Origin, OuterStore
 from tigon.staging.trace.models import Model
-from tigon.staging.trace.places import UNBOUND, Attribute
+from tigon.staging.trace.places import UNBOUND, Attribute, Field
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.sources import PassedIn
 from tigon.staging.trace.user_code import class_attribute, peek, users_method, watched_classes
 from tigon.staging.values.attributes import guard_attribute, guard_inherited
 from tigon.staging.values.calling import evaluate, resolve
@@ -80,6 +81,13 @@ class ObjectModel(Model):
             computed = resolve(defined.func)(value)
             if region.heap.site(value) is region:
                 vars(value)[name] = computed
+            elif region.parent is None and (passed := region.heap.state(value, PassedIn)):
+                get, place = passed.get, Field(value, name)
+                source = region.trace.sources.add(
+                    Source(name, EVERYTHING, lambda known: get(*known), lambda *_: True, "cached")
+                )
+                region.heap.stores[place.key] = OuterStore(place, source, place.saved(), True)
+                place.set(computed)
             return computed
         if region.heap.stores or region.trace.written_variables():
             problem = f"`{name}` is cached after the function has assigned to something"

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import logging
+import operator
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 from tigon.core import tree
 from tigon.core.dtypes import Array
-from tigon.core.errors import Location, user_location
+from tigon.core.errors import Location, caller_location, user_location
 from tigon.core.portable import NotPortable, Portable, expect
 from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.core.types import TensorType
+from tigon.graph.builder import Symbol
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.effects import perform
+from tigon.staging.trace.models import reachable
 from tigon.staging.trace.prelude import note_output
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.templates import Hole
-from tigon.staging.values.calling import evaluate
+from tigon.staging.values.calling import resolve
 from tigon.staging.values.inspection import inspected
-from tigon.staging.values.text import StagedText, mentions_tensors
+from tigon.staging.values.text import StagedText, describer, mentions_tensors
 
+_MAX_DEPTH = 4
 LOG_LEVELS = ("debug", "info", "warning", "error", "critical", "log")
 _STREAMS = ("stdout", "stderr")
+_FORWARD = lambda function, /, *args, **options: function(*args, **options)  # noqa: E731 (one line)
 
 
 class Deferred:
@@ -33,6 +40,12 @@ class Deferred:
     def __init__(self, value: Any) -> None:
         leaves, self._structure = tree.flatten(value)
         self._tensors = [asarray(leaf) for leaf in leaves if isinstance(leaf, ArrayMethods)]
+        hidden = [x for x in leaves if not isinstance(x, ArrayMethods)]
+        if any(isinstance(part, Symbol) for part in reachable(hidden, _MAX_DEPTH)):
+            raise run_eagerly(
+                "an object that holds a tensor is printed, logged, raised or appended",
+                "pass the tensor itself, or keep it in a dataclass",
+            )
         self._leaves = [
             Hole(getattr(leaf, "weak", False)) if isinstance(leaf, ArrayMethods) else leaf
             for leaf in leaves
@@ -84,8 +97,11 @@ class Output(Portable, tag="output"):
 
     def __call__(self, arrays: Sequence[Array]) -> None:
         args, options = self._call.resolve(arrays)
-        self._function(*args, **options)
+        self._invoke(*args, **options)
         note_output(self.stands_for())
+
+    def _invoke(self, /, *args: Any, **options: Any) -> None:
+        self._function(*args, **options)
 
     def stands_for(self) -> Callable[..., Any]:
         """The function that the program calls here."""
@@ -135,24 +151,44 @@ class _Print(Output):
         return None, self._stream, *self._call.template()
 
 
+def _calling_from(location: Location | None) -> Callable[..., Any]:
+    """A function that calls another from a frame at this line, for loggers and warnings to name."""
+    if location is None:
+        return operator.call
+    file, line, name = location
+    modules = [m for m in list(sys.modules.values()) if vars(m).get("__file__") == file]
+    namespace = vars(modules[0]) if modules else {"__name__": "__main__"}
+    code = _FORWARD.__code__.replace(co_filename=file, co_firstlineno=line, co_name=name)
+    return FunctionType(code, namespace)
+
+
+class _Log(Output):
+    """A call of a logger, from the user's line."""
+
+    def __init__(self, function: Callable[..., Any], call: Deferred) -> None:
+        super().__init__(function, call)
+        self._from_line = _calling_from(user_location())
+
+    def _invoke(self, /, *args: Any, **options: Any) -> None:
+        self._from_line(self._function, *args, **options)
+
+
 class _Warning(Output):
-    """A call of `warnings.warn`, from the user's line. It is saved as a `print` of its text."""
+    """A call of `warnings.warn`. It is saved as a `print` of its text."""
 
     error_type = Warning
 
-    def __init__(self, call: Deferred, location: Location) -> None:
-        super().__init__(self._warn, call)
-        self._location = location
-        self._registry: dict[Any, Any] = {}
+    def __init__(self, call: Deferred, stacklevel: int) -> None:
+        """A level that lies outside the staged function is found when the call is made."""
+        super().__init__(warnings.warn, call)
+        inside = len(current_region().trace.activations)
+        self._levels_outside = max(stacklevel - inside, 0)
+        self._from_line = _calling_from(caller_location(stacklevel))
 
-    def stands_for(self) -> Callable[..., Any]:
-        return warnings.warn
-
-    def _warn(self, message: Any, category: Any) -> None:
-        file, line, _ = self._location
-        modules = [m for m in list(sys.modules.values()) if vars(m).get("__file__") == file]
-        module = modules[0].__name__ if modules else file
-        warnings.warn_explicit(message, category, file, line, module, self._registry)
+    def _invoke(self, /, *args: Any, **options: Any) -> None:
+        outside = self._levels_outside
+        from_line = _calling_from(caller_location(outside)) if outside else self._from_line
+        from_line(warnings.warn, *args)
 
     def fields(self) -> Sequence[Any]:
         (message, category), _ = self._call.template()
@@ -165,16 +201,24 @@ def call_later(function: Callable[..., Any], args: Sequence[Any], options: dict[
     perform(Output(function, call), call.take_tensors())
 
 
+def staged_log(function: Callable[..., Any], /, *args: Any, **options: Any) -> None:
+    call = Deferred(inspected((function, args, options))[1:])
+    perform(_Log(function, call), call.take_tensors())
+
+
 def staged_print(*args: Any, **options: Any) -> None:
     # Anything else is written out now, as it may have changed by the time the code runs.
-    shown = [inspected(arg) if mentions_tensors(arg) else evaluate(str, arg) for arg in args]
+    shown = [inspected(arg) if _is_written_later(arg) else resolve(str)(arg) for arg in args]
     if options.get("file") not in (None, sys.stdout, sys.stderr):
         current_region().trace.has_library_effects = True
     call_later(print, shown, inspected(options))
 
 
+def _is_written_later(value: Any) -> bool:
+    return mentions_tensors(value) and describer(value, "str") is None
+
+
 def staged_warning(message: Any, category: Any = None, stacklevel: int = 1, **_: Any) -> None:
     category = type(message) if isinstance(message, Warning) else category or UserWarning
     call = Deferred(((message, category), {}))
-    location = user_location() or Location("<staged>", 0, "")
-    perform(_Warning(call, location), call.take_tensors())
+    perform(_Warning(call, stacklevel), call.take_tensors())

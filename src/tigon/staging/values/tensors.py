@@ -23,7 +23,7 @@ from tigon.staging.trace.annotations import Annotation
 from tigon.staging.trace.models import AsTensor, Check, Model, reference_to
 from tigon.staging.trace.recipes import Found, Recipe, RecipeWriter
 from tigon.staging.trace.refusals import run_eagerly
-from tigon.staging.trace.regions import active_region, current_region
+from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.sources import StandIn
 from tigon.staging.trace.templates import Hole
 from tigon.staging.trace.user_code import peek
@@ -135,6 +135,7 @@ class TensorModel(_ArrayMethodsModel):
         region = current_region()
         if value.weak:
             return [python_type(value.dtype)()]
+        region.trace.sees_types = True
         if (stand_in := region.heap.state(value, StandIn)) is not None:
             # Our own functions turn an array into a tensor before they hand it to the user's.
             return [stand_in.value, value] if region.trace.calls_of_ours else [stand_in.value]
@@ -144,8 +145,14 @@ class TensorModel(_ArrayMethodsModel):
             return [value]
         return [value, np.zeros((0,) * value.ndim, value.dtype)[()]]
 
-    def will_hash(self, value: Any) -> None:
-        if active_region() and not all(isinstance(x, Tensor) for x in self.examples(value)):
+    def will_observe(self, value: Any, way: str) -> None:
+        if way == "repr" and current_region().trace.shows_values:
+            raise run_eagerly(
+                "a library or a `repr` puts a tensor into a text, so Python needs its value",
+                "pass the tensor straight to `print`, or to an f-string",
+            )
+        is_key = way == "hash" and not value.ndim
+        if is_key and not all(isinstance(x, Tensor) for x in self.examples(value)):
             raise run_eagerly(
                 "an element of a NumPy array is used as a key, so Python needs its value",
                 "index an array with it instead",

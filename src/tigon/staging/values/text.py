@@ -6,7 +6,6 @@ import operator
 import string
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NoReturn
 
 from tigon.core import tree
@@ -15,9 +14,11 @@ from tigon.core.errors import Location, StagingError, staging_error
 from tigon.core.portable import NotPortable, Portable, expect
 from tigon.core.tensor import ArrayMethods
 from tigon.staging.trace.models import model_of
+from tigon.staging.trace.user_code import class_attribute, users_method
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import fresh
+from tigon.staging.values.operations import call_special
 
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
@@ -73,8 +74,10 @@ class StagedText(Portable, tag="text"):
             if not _is_plain_format(template):
                 raise NotPortable(f"the format {template!r}, which reads an attribute or an item")
             return "str.format", (template, *self.args), self.options
-        name = next(name for name, write in _WRITERS.items() if write is self.write)
-        return name, self.args, self.options
+        names = [name for name, write in _WRITERS.items() if write is self.write]
+        if not names:
+            raise NotPortable(f"a call of `{self.write.__name__}` on a text that mentions a tensor")
+        return names[0], self.args, self.options
 
     @classmethod
     def from_fields(cls, *fields: Any) -> StagedText:
@@ -104,6 +107,25 @@ def parts_but_text(value: Any) -> Sequence[Any]:
     return () if isinstance(value, StagedText) else model_of(value).parts(value)
 
 
+def describer(value: Any, conversion: str) -> Callable[..., Any] | None:
+    """The method of the user's that "format", "str" or "repr" would call for this value."""
+    names = ("format", "str", "repr")
+    for name in names[names.index(conversion) :]:
+        method = class_attribute(type(value), f"__{name}__")
+        if method is not vars(object)[f"__{name}__"]:
+            return users_method(value, f"__{name}__")
+    return None
+
+
+def described(value: Any, conversion: str, spec: Any = "") -> Any:
+    """The text that the user's own method gives for the value, or else the value."""
+    if (method := describer(value, conversion)) is None or (
+        spec and method.__name__ != "__format__"
+    ):
+        return value
+    return call_special(method, value, *([spec] if method.__name__ == "__format__" else []))
+
+
 def text(write: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     """`write(*args, **options)`, now or when its tensors have values."""
     if is_staging() and mentions_tensors((args, options)):
@@ -111,4 +133,19 @@ def text(write: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     return evaluate(write, *args, **options)
 
 
-f_string = partial(text, _render)
+def f_string(*parts: Any) -> Any:
+    def prepared(value: Any, conversion: int, spec: Any) -> Any:
+        name = "format" if conversion < 0 else _CONVERSIONS[conversion].__name__
+        own = value if name == "ascii" else described(value, name, spec if conversion < 0 else "")
+        return (
+            (value, conversion, spec) if own is value else (own, -1, "" if conversion < 0 else spec)
+        )
+
+    return text(_render, *[part if isinstance(part, str) else prepared(*part) for part in parts])
+
+
+def shown(write: Callable[..., str], /, *args: Any, **options: Any) -> Any:
+    """`str`, `repr` or `format`."""
+    is_plain = len(args) == 1 or (write is format and len(args) == 2)
+    own = described(args[0], write.__name__, *args[1:]) if is_plain else None
+    return text(write, *args, **options) if own is None or own is args[0] else own

@@ -34,7 +34,7 @@ def guard_unconverted(function: types.FunctionType) -> None:
     if function in trace.guarded_code:
         return
     trace.guarded_code.add(function)
-    namespace, names = function.__globals__, _mentioned(function)
+    namespace, names = function.__globals__, mentioned_names(function)
     roots: dict[str, Any] = {
         name: partial(_read_global, namespace, name)
         for name in names
@@ -55,7 +55,7 @@ def guard_special_methods(value: Any) -> None:
     """Python may call these on the object from anywhere, as `sorted` calls `__lt__`."""
     for method in special_methods(type(value)):
         guard_unconverted(method)
-        guard_attributes(value, _mentioned(method))
+        guard_attributes(value, mentioned_names(method))
 
 
 def _with_inner_code(function: types.FunctionType) -> list[types.CodeType]:
@@ -65,12 +65,12 @@ def _with_inner_code(function: types.FunctionType) -> list[types.CodeType]:
     return found
 
 
-def _mentioned(function: types.FunctionType) -> set[str]:
+def mentioned_names(function: types.FunctionType) -> set[str]:
     return {name for code in _with_inner_code(function) for name in code.co_names}
 
 
 def unconverted_code_mentions(trace: Trace, name: str) -> bool:
-    return any(name in _mentioned(function) for function in trace.guarded_code)
+    return any(name in mentioned_names(function) for function in trace.guarded_code)
 
 
 def defines_a_class(function: types.FunctionType) -> bool:
@@ -112,7 +112,7 @@ def guard_attributes(value: Any, names: Collection[str], depth: int = _MAX_DEPTH
         code = getattr(inherited.get(name), "fget", inherited.get(name))
         if isinstance(code, types.FunctionType) and is_written_by_user(code):
             guard_unconverted(code)
-            pending += sorted(_mentioned(code).difference(pending))
+            pending += sorted(mentioned_names(code).difference(pending))
     for name in pending:
         is_class_data = name in inherited and not hasattr(inherited[name], "__get__")
         if (name in own or is_class_data) and not heap.is_stored(value, name):

@@ -1,0 +1,82 @@
+"""A trace sees copies of some containers. The program must not be able to tell."""
+
+import dataclasses
+import functools
+
+import numpy as np
+from staging.series import series
+
+import tigon as tg
+
+X = tg.asarray(1.0)
+
+
+@dataclasses.dataclass
+class Config:
+    n: int
+
+    @functools.cached_property
+    def doubled(self):
+        print("computed")
+        return self.n * 2
+
+
+@series(eager_calls=3)
+def test_an_argument_that_is_changed_under_another_name(stage):
+    state = {"step": 0}
+
+    @stage
+    def f(x, given):
+        state["step"] += 1
+        return x * given["step"]
+
+    yield [f(X, given) for given in ({"step": 0}, state, state, {"step": 7}, state)]
+
+
+@series()
+def test_is_on_arguments_and_on_outer_containers(stage):
+    default, tables = Config(1), {"a": [1], "b": [1]}
+    f = stage(lambda a, b: (a is default, a is b, tables["a"] is tables["b"]))
+    other = Config(1)
+    for pair in [(default, other), (other, other), (other, default), (default, default)]:
+        yield f(*pair)
+        tables["b"] = tables["a"]
+
+
+@series(traces=1)
+def test_what_is_stored_and_returned_stays_shared(stage):
+    state = {"metrics": None, "config": None}
+
+    @stage
+    def f(x, config):
+        state["metrics"] = metrics = {"loss": x}
+        state["config"] = config
+        return metrics, [metrics], config
+
+    for _ in range(3):
+        state.update(metrics=None, config=None)
+        first, (second,), given = f(X, config := {"a": 1})
+        yield first is second is state["metrics"], given is config is state["config"]
+
+
+@series()
+def test_a_view_of_an_outer_array_is_returned_as_one(stage):
+    arrays = [np.zeros(3)]
+    f = stage(lambda: arrays[0][:2])
+    for _ in range(3):
+        f()[0] = 7
+        yield arrays[0]
+        arrays[0] = np.zeros(3)
+
+
+@series()
+def test_a_cached_property_of_an_argument_is_kept(stage):
+    f, config = stage(lambda x, config: x * config.doubled), Config(1)
+    for config.n in (1, 2, 3):
+        yield f(X, config)
+
+
+@series()
+def test_one_trace_does_not_serve_arrays_and_tensors_that_it_tells_apart(stage):
+    f = stage(lambda a: isinstance(a, np.ndarray))
+    yield [f(a) for a in (tg.ones(2), np.ones(2), tg.ones(2), np.ones(2))]
