@@ -80,3 +80,59 @@ def test_a_cached_property_of_an_argument_is_kept(stage):
 def test_one_trace_does_not_serve_arrays_and_tensors_that_it_tells_apart(stage):
     f = stage(lambda a: isinstance(a, np.ndarray))
     yield [f(a) for a in (tg.ones(2), np.ones(2), tg.ones(2), np.ones(2))]
+
+
+class Event:
+    def __init__(self, x):
+        self.x, self.tags = x, []
+
+
+@series(traces=1)
+def test_what_is_appended_is_the_object_itself(stage):
+    log, settings = [], {"rate": 1}
+
+    @stage
+    def f(x, given):
+        row = {}
+        log.append(row)
+        row["event"] = event = Event(x * 2)
+        log.append((given, settings))
+        return row, event
+
+    for _ in range(3):
+        row, event = f(X, given := {"a": 1})
+        event.tags.append("seen")
+        yield row is log[-2], event is row["event"], log[-1][0] is given, log[-1][1] is settings
+        yield event.x, [row["event"].tags for row in log[::2]]
+
+
+@series(eager_calls=2)
+def test_appends_under_tensor_control_keep_their_order(stage):
+    log = []
+
+    def in_order(x):
+        log.append("start")
+        while x < 3:
+            log.append({"x": (x := x + 1)})
+        log.append("end")
+
+    def completed_later(x):
+        if x > 0:
+            log.append(row := {})
+            row["x"] = x
+
+    for f in map(stage, (in_order, completed_later)):
+        yield f(X), f(X * 2), list(log)
+
+
+@series(traces=1)
+def test_an_attribute_that_is_only_assigned_needs_no_guard(stage):
+    holder = Event(None)
+
+    @stage
+    def f(x):
+        holder.x = Event(x)
+
+    for n in range(4):
+        f(X * n)
+        yield holder.x.x

@@ -319,7 +319,8 @@ def reads_what_it_appends(x):
 
 
 def stores_an_object(x):
-    STATE.helper = types.SimpleNamespace(x=x)
+    STATE.helper = helper = types.SimpleNamespace(x=x)
+    helper.itself = helper
 
 
 def extends_an_attribute(x):

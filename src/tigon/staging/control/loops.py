@@ -194,7 +194,7 @@ def _scanned(trips: int, trip: Thunk, scope: LocalNames) -> bool:
 def _rolled(go: bool | Tensor, trip: Thunk, scope: LocalNames) -> bool:
     """Stage a loop that could be unrolled instead, if its body allows that."""
     trace = current_region().trace
-    if trace.cautious:
+    if trace.strategy.cautious:
         return False
     try:
         stage_loop(go, trip, scope, optional=True)

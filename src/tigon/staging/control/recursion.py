@@ -118,7 +118,7 @@ class _Activation:
             return False
         if any(type(a) is int and type(b) is int and a != b for a, b in pairs):
             self.region.trace.took_chances, self.region.trace.unrolled_nodes = True, math.inf
-            return not self.region.trace.cautious
+            return not self.region.trace.strategy.cautious
         return True
 
     def run(self) -> Any:

@@ -23,6 +23,7 @@ from tigon.staging.trace.callee import is_on_xla
 from tigon.staging.trace.patterns import Slot, slot_for
 from tigon.staging.trace.prelude import Prelude, alike, current_prelude, following
 from tigon.staging.trace.refusals import RunEagerly, run_eagerly
+from tigon.staging.trace.regions import Strategy
 
 MAX_TRACES = 64
 _EXACT_TRACES = 2
@@ -250,9 +251,8 @@ class TraceCache:
         def trace(wide: set[int | str]) -> _NewTrace:
             slots = [family.slots[n] if n in wide else slot for n, slot in enumerate(exact)]
             watched = watching_libraries(f, arguments.leaves, _opened(slots, exact))
-            recording, inputs = record(
-                watched, self._name, arguments, slots, wide, family.is_cautious
-            )
+            strategy = Strategy(wide, family.is_cautious)
+            recording, inputs = record(watched, self._name, arguments, slots, strategy)
             return _NewTrace(Traced(recording, self._backend), slots, inputs)
 
         if varied and family.traces >= _EXACT_TRACES:

@@ -67,17 +67,20 @@ class Outputs:
         """`roots` are all the values that it will be asked about."""
         self._heap = heap
         self.tensors: list[Tensor] = []
-        counts = Counter(id(part) for root in roots for part in self._copied(root))
+        counts = Counter(map(id, self._copied(tuple(roots), set())))
         self.shared = {key for key, count in counts.items() if count > 1}
         """The containers that are met more than once, and that each call must make only once."""
 
-    def _copied(self, value: Any) -> Iterator[Any]:
+    def _copied(self, value: Any, seen: set[int]) -> Iterator[Any]:
         model = model_of(value)
-        if self._heap.source(value) is None:
-            if model.is_mutable:
-                yield value
-            for child in (model.split(value) or ((), ()))[1]:
-                yield from self._copied(child)
+        if self._heap.source(value) is not None or not (model.is_mutable or model.is_container):
+            return
+        if model.is_mutable:
+            yield value
+        if id(value) not in seen:
+            seen.add(id(value))
+            for part in model.parts(value):
+                yield from self._copied(part, seen)
 
     def output(self, tensor: Tensor) -> None:
         self.tensors.append(tensor)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +28,9 @@ from tigon.staging.trace.patterns import Slot
 from tigon.staging.trace.prelude import current_prelude
 from tigon.staging.trace.recipes import Getter, Recipe, from_arguments, from_sources
 from tigon.staging.trace.refusals import RunEagerly, run_eagerly
-from tigon.staging.trace.regions import FrontEnd, Region, Trace
+from tigon.staging.trace.regions import FrontEnd, Region, Strategy, Trace
 from tigon.staging.trace.sources import PassedIn, StandIn
+from tigon.staging.values.appends import AppendsInOrder
 from tigon.staging.values.attributes import AppendOnly
 from tigon.staging.values.tensors import CertainTensor
 
@@ -81,43 +82,32 @@ def record(
     name: str,
     arguments: Arguments,
     slots: Sequence[Slot | None],
-    widened: Collection[object],
-    cautious: bool,
+    strategy: Strategy,
 ) -> tuple[Recording, dict[int, Any]]:
-    """Trace `f`. The leaves with `slots` are parameters, and so are the sources named `widened`.
+    """Trace `f`, for arguments of which the leaves with `slots` are parameters.
 
-    Also gives, by source, the values of those inputs when the function read them.
+    Also gives, by source, the values of the other inputs when the function read them.
     """
+    trace = Trace(_FRONT_END, strategy)
     try:
-        return _boldly_if_possible(f, name, arguments, slots, widened, cautious)
+        return _record(trace, f, name, arguments, slots)
+    except AppendsInOrder:
+        strategy = strategy._replace(appends_in_order=True)
     except _Aliased:
         # The tensors themselves go in, and are captured like any others from outside.
         pairs = zip(slots, arguments.leaves, strict=True)
         slots = [None if type(leaf) is Tensor else slot for slot, leaf in pairs]
-        return _boldly_if_possible(f, name, arguments, slots, widened, cautious)
-
-
-def _boldly_if_possible(
-    f: Callable[..., Any],
-    name: str,
-    arguments: Arguments,
-    slots: Sequence[Slot | None],
-    widened: Collection[object],
-    cautious: bool,
-) -> tuple[Recording, dict[int, Any]]:
-    """Staging a long Python loop, or a recursion on Python numbers, may fail only further on."""
-    trace = Trace(_FRONT_END, widened, cautious)
-    try:
-        return _record(trace, f, name, arguments, slots)
     except (StagingError, RecursionError) as error:
-        if not trace.took_chances or isinstance(error, RunEagerly):
+        # Staging a long Python loop, or a recursion on Python numbers, may fail only further on.
+        if strategy.cautious or not trace.took_chances or isinstance(error, RunEagerly):
             raise
         try:
-            return _record(Trace(_FRONT_END, widened, cautious=True), f, name, arguments, slots)
+            return record(f, name, arguments, slots, strategy._replace(cautious=True))
         except RunEagerly:
             raise
         except (StagingError, RecursionError):
             raise error from None
+    return record(f, name, arguments, slots, strategy)
 
 
 def _record(

@@ -32,11 +32,12 @@ from tigon.staging.trace.purity import is_ours
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region, current_region, with_inner_nodes
 from tigon.staging.trace.user_code import class_attribute, users_method
+from tigon.staging.values.appends import AppendsInOrder
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.operations import load
 from tigon.transforms.effects import has_effects
 
-UNCATCHABLE = (StagingError, DeadEnd, Restart)
+UNCATCHABLE = (StagingError, DeadEnd, Restart, AppendsInOrder)
 """These are about staging, and mean nothing to the user's handlers."""
 
 
@@ -144,7 +145,7 @@ class _InPrelude(_Resolved):
         return value
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
-        if isinstance(error, StagingError | Restart):
+        if isinstance(error, StagingError | Restart | AppendsInOrder):
             return False
         if error is not None:
             raise self._out_of_order("ends with an error")

@@ -60,18 +60,27 @@ class _VariableInput(NamedTuple):
     parameter: Tensor
 
 
-class Trace:
-    """One run of a function's Python code. `widened` names the sources that are to be inputs."""
+class Strategy(NamedTuple):
+    """The choices that a trace starts with. One that turns out wrong takes another trace."""
 
-    def __init__(self, front_end: FrontEnd, widened: Collection[object], cautious: bool) -> None:
-        self.front_end = front_end
+    widened: Collection[object]
+    """The names of the sources that are to be inputs."""
+    cautious: bool
+    """Whether to keep Python numbers and loops static wherever there is a choice."""
+    appends_in_order: bool = False
+    """Whether compiled code makes every append to an outer list."""
+
+
+class Trace:
+    """One run of a function's Python code."""
+
+    def __init__(self, front_end: FrontEnd, strategy: Strategy) -> None:
+        self.front_end, self.strategy = front_end, strategy
         self.heap = Heap()
         self.raises: list[type[Exception]] = []
         """The class of each error that has been staged."""
         self.root = Region("function", self)
-        self.sources = Sources(self.heap, widened, self.root.parameter)
-        self.cautious = cautious
-        """Whether to keep Python numbers and loops static wherever there is a choice."""
+        self.sources = Sources(self.heap, strategy.widened, self.root.parameter)
         self.took_chances = False
         """Whether it has staged something that a cautious trace would have left to Python."""
         self.unrolled_nodes = 0.0

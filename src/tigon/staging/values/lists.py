@@ -10,12 +10,12 @@ from typing import Any
 from tigon.core.tensor import ArrayMethods
 from tigon.staging.trace.places import Entry
 from tigon.staging.trace.regions import Region, current_region
+from tigon.staging.values.appends import append
 from tigon.staging.values.attributes import AppendOnly
 from tigon.staging.values.choice import chosen
 from tigon.staging.values.containers import SequenceModel
 from tigon.staging.values.mutation import will_write
 from tigon.staging.values.operations import iterable
-from tigon.staging.values.output import call_later
 from tigon.staging.values.scans import Scan
 from tigon.staging.values.staged_lists import StagedList, as_staged_list, stage_list
 
@@ -63,8 +63,7 @@ class ListModel(DequeModel):
             return partial(_append if name == "append" else _extend, value, region)
         is_ordered = not any(outer.kind == "batch" for outer in region.ancestry())
         if name == "append" and is_ordered and region.heap.state(value, AppendOnly) is not None:
-            region.trace.appends = True
-            return lambda item: call_later(bound, [item], {})
+            return partial(append, value)
         return super().method(value, name, bound)
 
 

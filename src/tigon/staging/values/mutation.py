@@ -16,7 +16,7 @@ from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.heap import Origin, OuterStore
 from tigon.staging.trace.models import model_of, reachable, snapshot
 from tigon.staging.trace.places import UNBOUND, Place
-from tigon.staging.trace.refusals import under_tensor_control, unrepeatable
+from tigon.staging.trace.refusals import run_eagerly, under_tensor_control, unrepeatable
 from tigon.staging.trace.regions import Region, active_region, current_region
 
 _MAX_DEPTH = 8  # To which the parts of a value are followed.
@@ -85,6 +85,8 @@ def _container_parts(root: Any) -> Callable[[Any], Sequence[Any]]:
 
 
 def _refuse_aliases(target: Any, effect: str, region: Region) -> None:
+    if target in region.heap and region.heap[target].has_escaped:
+        raise run_eagerly(f"{effect}, after it has been appended", "append it when it is complete")
     if target in region.heap and region.heap[target].may_alias:
         raise staging_error(
             f"{effect}, which may be one of several",

@@ -112,6 +112,9 @@ class ObjectModel(Model):
             will_mutate(value, f"the property `{name}` is {verb}")
         elif kind.__setattr__ not in _PLAIN_SETTERS:
             will_mutate(value, effect)
+        elif verb == "assigned" and current_region().parent is None:
+            place = Attribute(value, name)
+            will_write(place, effect, place.get)  # The old value is lost, and needs no guard.
         else:
             will_write(Attribute(value, name), effect, lambda: self._old_value(value, name))
 

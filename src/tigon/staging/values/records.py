@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import enum
 import sys
 from collections.abc import Collection, Sequence
 from functools import partial
 from types import MemberDescriptorType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, Generic, NoReturn
 
 from tigon.core import tree
+from tigon.core.errors import staging_error
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.heap import Origin
-from tigon.staging.trace.models import Check, Keys, Maker, same_constant
+from tigon.staging.trace.models import Check, Keys, Maker, model_of, reachable, same_constant
 from tigon.staging.trace.places import UNBOUND
-from tigon.staging.trace.regions import origin_of
+from tigon.staging.trace.recipes import Assembled, Recipe, RecipeWriter
+from tigon.staging.trace.regions import current_region, origin_of
 from tigon.staging.trace.user_code import is_library_class, special_methods, watched_classes
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.inspection import inspected
@@ -23,6 +26,8 @@ from tigon.staging.values.library_objects import hides_state
 from tigon.staging.values.objects import ObjectModel
 from tigon.staging.values.unconverted import guard_attributes, guard_special_methods, own_attributes
 
+_PLAIN_BASES = (object, SimpleNamespace, abc.ABC, Generic)
+_MAX_DEPTH = 100
 _DESCRIBERS = ("__repr__", "__str__", "__hash__")  # Other special methods are always guarded.
 
 
@@ -114,6 +119,33 @@ class RecordModel(ObjectModel):
         wanted = guard_attributes(value, wanted, 1)
         parts = [getattr(value, name, MISSING) for name in sorted(own & wanted)]
         return [part for part in parts if part is not MISSING]
+
+    def recipe(self, value: Any, writer: RecipeWriter) -> Recipe | None:
+        """Each call makes its own instance, if the class has nothing but attributes to it."""
+        bases = filter(is_library_class, type(value).__mro__)
+        is_plain = all(base in _PLAIN_BASES for base in bases)
+        is_own = current_region().heap.origin(value) is Origin.ALLOCATED
+        if not (is_plain and is_own) or self.split(value) is not None or _holds_itself(value):
+            return None
+        return _Instance(self.maker(value), [writer.recipe(part) for part in self.parts(value)])
+
+
+class _Instance(Assembled):
+    def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> NoReturn:
+        raise staging_error(
+            "a function that is exported returns or stores an object that it made",
+            cause="only Python can make one, and such a function runs without Python",
+            fix="use a dataclass, or a tuple, a list or a dict",
+        )
+
+
+def _holds_itself(value: Any) -> bool:
+    heap = current_region().heap
+
+    def new_parts(part: Any) -> Sequence[Any]:
+        return () if heap.source(part) is not None else model_of(part).parts(part)
+
+    return any(part is value for part in reachable(new_parts(value), _MAX_DEPTH, new_parts))
 
 
 class DataclassModel(RecordModel):

@@ -1,0 +1,74 @@
+"""`append` on a list from outside that the function does not otherwise read, such as a log.
+
+Outside tensor control the items are committed like any assignment. Under it, compiled code appends
+them as it goes, and then has to do so for all of them, to keep their order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from tigon.staging.trace.heap import Origin, OuterStore
+from tigon.staging.trace.models import model_of, reachable
+from tigon.staging.trace.places import Place
+from tigon.staging.trace.refusals import run_eagerly
+from tigon.staging.trace.regions import Region, current_region
+from tigon.staging.values.output import call_later
+
+_MAX_DEPTH = 6
+
+
+class AppendsInOrder(BaseException):
+    """The function must be traced again, with compiled code making all of its appends."""
+
+
+class _Appended(Place):
+    """The items that are to be added to a list."""
+
+    name = "append"
+
+    def __init__(self, items: list[Any]) -> None:
+        self.owner, self._new = items, ()
+
+    @property
+    def key(self) -> Hashable:
+        return id(self.owner), _Appended
+
+    def get(self) -> Any:
+        return self._new
+
+    def set(self, value: Any) -> None:
+        self._new = value
+
+    def setter(self) -> Callable[[Any, Any], None]:
+        return list.extend
+
+
+def append(items: list[Any], item: Any) -> None:
+    region = current_region()
+    place: Place = _Appended(items)
+    store = region.heap.stores.get(place.key)
+    if region.parent is None and not region.trace.strategy.appends_in_order:
+        if store is None:
+            store = region.heap.stores[place.key] = OuterStore(place, None, place.saved())
+        region.assign(store.place, (*store.place.get(), item))
+    elif store is None:
+        _append_at_run_time(items, item, region)
+    else:
+        raise AppendsInOrder
+
+
+def _append_at_run_time(items: list[Any], item: Any, region: Region) -> None:
+    """Compiled code appends a copy of each container in the item, as that is now."""
+    for part in reachable(item, _MAX_DEPTH, lambda x: (model_of(x).split(x) or ((), ()))[1]):
+        model = model_of(part)
+        if model.is_mutable and model.split(part) is not None:
+            if region.heap.origin(part) is not Origin.ALLOCATED:
+                raise run_eagerly(
+                    f"a {type(part).__name__} from outside is appended under a tensor condition",
+                    "append a copy of it",
+                )
+            region.heap[part].has_escaped = True
+    region.trace.appends = True
+    call_later(items.append, [item], {})
