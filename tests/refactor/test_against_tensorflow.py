@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pytest
 
 from tigon.refactor import check, fix
+from tigon.refactor.knowledge import lookup, tracing
 
 HERE = Path(__file__).parent
 PRELUDE = """\
@@ -34,6 +35,10 @@ class Case(NamedTuple):
     line: int  # of the target's `def`
     safe: bool
     rule: str | None
+
+    @property
+    def is_guess(self):
+        return (self.rule or "").startswith("ASSUMES_")
 
 
 def markdown_cases(name):
@@ -67,7 +72,7 @@ def toggled(case):
 
 
 CASES = [
-    *(c for name in ("safe", "unsafe", "kept") for c in markdown_cases(name)),
+    *(c for name in ("safe", "unsafe", "guessed", "kept") for c in markdown_cases(name)),
     *program_cases(),
 ]
 
@@ -78,6 +83,8 @@ def test_verdict(case, tmp_path):
     (function,) = (f for f in check(tmp_path).functions if f.line == case.line)
     if case.safe:
         assert (function.transformation, function.failures) == ("CONVERT_TO_HYBRID", ())
+    elif case.is_guess:
+        assert function.transformation and case.rule in function.assumptions
     else:
         assert function.transformation is None
         assert case.rule in function.failures
@@ -99,7 +106,7 @@ def test_tensorflow_agrees(tmp_path):
         (runs / f"toggled{index}.py").write_text(toggled(case))
         (tmp_path / str(index)).mkdir()
         (tmp_path / str(index) / "case.py").write_text(case.source)
-        fixes = fix(tmp_path / str(index), True, unsafe_fixes=True, write=False)
+        fixes = fix(tmp_path / str(index), True, unsafe_fixes=not case.is_guess, write=False)
         for change in fixes.changes:
             if change.after.decode() != toggled(case):
                 (runs / f"fixed{index}.py").write_bytes(change.after)
@@ -115,3 +122,19 @@ def test_tensorflow_agrees(tmp_path):
         if original["error"] or (original == other) != case.safe or fixed != original:
             wrong[case.title] = {"original": original, "toggled": other, "fixed": fixed}
     assert not wrong, json.dumps(wrong, indent=1)
+
+
+def test_the_ops_that_count_as_compared_are():
+    command = [sys.executable, HERE / "tracing_ops.py", *tracing.COMPARED]
+    environment = os.environ | {"KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": ""}
+    process = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
+    assert process.returncode == 0, process.stderr
+    changes = json.loads(process.stdout)
+
+    def is_foreseen(name, change):
+        last = name.rpartition(".")[2]
+        opens = "data_shape" in lookup(name).traits or last in tracing.SIZE_ARGUMENTS
+        return change == "nothing" or (change == "a size is open" and opens)
+
+    assert changes.keys() == tracing.COMPARED
+    assert [item for item in changes.items() if not is_foreseen(*item)] == []

@@ -198,3 +198,167 @@ def test_every_rule_is_explained_and_documented(pytestconfig):
 def test_integers_beside_floats_are_a_guess_unless_they_index(judge, use, assumptions):
     f = judge(f"w = tf.ones(2)\ndef f(labels):\n    return {use} + 1\nf(np.arange(2))")["f"]
     assert (f.transformation, f.assumptions) == ("CONVERT_TO_HYBRID", assumptions)
+
+
+TAPE_STEP = """\
+w, optimizer = tf.Variable(1.0), tf.keras.optimizers.Adam()
+def f(x):
+    for _ in {}:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(w * x)
+        optimizer.apply_gradients([(tape.gradient(loss, w), w)])
+f(tf.ones(2))
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "is_long"),
+    [
+        (TAPE_STEP.format("range(3)"), False),
+        (TAPE_STEP.format("range(100)"), True),
+        (TAPE_STEP.format("range(0, 100, 50)"), False),
+        (TAPE_STEP.format("enumerate(range(int(input())))").replace("int(input())", "2**k"), True),
+        (TAPE_STEP.format("range(len([w] * 2))"), False),
+        ("def f(x): return [x * i for i in range(99)]\nf(tf.ones(2))", True),
+        ("def f(x):\n    for i in range(99): pass\n" + WORK + "f(tf.ones(2))", False),
+    ],
+)
+def test_a_long_python_loop_is_a_guess(judge, source, is_long):
+    f = judge("k = 7\n" + source)["f"]
+    assert (f.transformation, "ASSUMES_SHORT_LOOPS" in f.assumptions) == (
+        "CONVERT_TO_HYBRID",
+        is_long,
+    )
+
+
+@pytest.mark.parametrize(
+    ("use", "varies"),
+    [
+        ("for s in [list(range(n)) for n in range(9)]: f(tf.constant(s))", True),
+        ("for s in [[1.0], [1.0, 2.0]]: f(tf.constant(s))", True),
+        ("for s in ['a b', 'c']: f(tf.constant([len(word) for word in s.split()]))", True),
+        ("x = tf.ones([1])\nfor _ in range(9): x = tf.concat([x, f(x)], 0)", True),
+        ("seen = []\nfor i in range(9):\n    seen.append(i)\n    f(np.array(seen))", True),
+        ("for i in range(9): f(tf.constant([i * k for k in range(4)]))", False),
+        (
+            "rows = []\nfor i in range(9): rows.append(i)\nx = np.array(rows)\nfor _ in rows: f(x)",
+            False,
+        ),
+    ],
+)
+def test_shapes_that_vary_are_a_guess(judge, use, varies):
+    assert ("ASSUMES_FEW_TRACES" in judge(F + use)["f"].assumptions) == varies
+
+
+@pytest.mark.parametrize(
+    ("use", "is_sure"),
+    [
+        ("for n in range(99): f(x, n)", True),
+        ("for n in range(99):\n    rate = 0.9**n\n    f(x, rate)", True),
+        (
+            "n = 1.0\nfor _ in range(3):\n    for _ in range(9):\n        n *= 0.9\n        f(x, n)",
+            True,
+        ),
+        ("for n in range(3):\n    for _ in range(99): f(x, 0.5**n)", False),
+        ("for _ in range(99):\n    for n in range(3): f(x, n)", False),
+        ("for n in range(99): f(x, n % 2)", False),
+        ("for n in range(99): f(x, 20 if n < 50 else 21)", False),
+    ],
+)
+def test_a_removal_is_sure_only_if_each_call_passes_a_new_value(judge, use, is_sure):
+    f = judge("@tf.function\ndef f(x, n): return x * n + 1\nx = tf.ones(2)\n" + use)["f"]
+    assert (f.transformation, f.assumptions) == (
+        "CONVERT_TO_EAGER",
+        () if is_sure else ("ASSUMES_MANY_TRACES",),
+    )
+
+
+def test_a_guess_claims_nothing_and_covers_nothing(judge):
+    found = judge(F + "def g(x): return f(x) + tf.random.normal([2])\ng(tf.ones(2))")
+    assert found["g"].assumptions == ("ASSUMES_ANY_RANDOM_STREAM",)
+    assert "nothing would" not in found["g"].findings[0].message
+    assert (found["f"].transformation, found["f"].assumptions) == ("CONVERT_TO_HYBRID", ())
+
+
+@pytest.mark.parametrize(
+    ("source", "rules"),
+    [
+        (F + "for _ in range(9): tf.function(f)(tf.ones(2))", ["STAGES_AT_EVERY_CALL"]),
+        (
+            "def f(x): return tf.function(lambda: x + 1)()\nfor _ in range(9): f(tf.ones(2))",
+            ["STAGES_AT_EVERY_CALL"],
+        ),
+        (
+            F + "for _ in range(2):\n    g = tf.function(f)\n    for _ in range(9): g(tf.ones(2))",
+            [],
+        ),
+        (
+            "w = tf.ones(2)\n@tf.function\ndef f(x): return w - x\nf(np.ones(2))",
+            ["HAS_CONFLICTING_EAGER_DTYPE_COERCIONS"],
+        ),
+        ("w = tf.ones(2)\n@tf.function\ndef f(x): return w - x\nf(np.ones(2, 'float32'))", []),
+        (
+            "@tf.function\ndef f(x):\n    a = tf.TensorArray(tf.float32, 1)\n    a.write(0, x)\n"
+            "    return a.stack()\nf(tf.ones(2))",
+            ["DROPS_TENSOR_ARRAY_WRITE"],
+        ),
+        (
+            "for k in range(3):\n    @tf.function\n    def f(x): return tf.tanh(x) * k\n"
+            "    for _ in range(9): f(tf.ones(2))",
+            [],
+        ),
+    ],
+)
+def test_findings_on_what_is_staged(judge, source, rules):
+    f = judge(source)["f"]
+    assert [finding.rule for finding in f.findings if finding.rule != f.transformation] == rules
+
+
+def test_a_leaked_tensor_is_not_staged_over(judge):
+    source = """
+        @tf.function
+        def leak(a):
+            global x
+            x = a + 1
+        def f(b): return tf.square(b + x)
+        leak(tf.ones(2))
+        f(tf.ones(2))
+    """
+    assert judge(source)["f"].failures == ("READS_LEAKED_TENSOR",)
+
+
+def test_an_update_is_not_staged_inside_a_replica(judge):
+    source = """
+        w = tf.Variable(1.0)
+        def f(x): w.assign_add(x * 2)
+        def replica(x): print(f(x))
+        tf.distribute.MirroredStrategy().run(replica, (tf.ones(()),))
+    """
+    assert judge(source)["f"].failures == ("RUNS_IN_REPLICA",)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "version"),
+    [
+        ("requirements.txt", "numpy\ntensorflow==2.9.3\n", 2),
+        ("requirements.txt", "tensorflow>=2.4\n# tensorflow==2.9\ntensorflow-addons<0.18\n", 3),
+        ("requirements-gpu.txt", "TensorFlow[and-cuda] ~= 2.15.0 ; os_name == 'posix'", 2),
+        ("requirements.txt", "tensorflow~=2.15", 3),
+        ("requirements.txt", "tensorflow\nkeras<3", 2),
+        ("setup.cfg", "[options]\ninstall_requires =\n    tensorflow >= 2.8, < 2.9\n", 2),
+        ("setup.py", "REQUIRES = ['tensorflow-cpu>=2.6,<2.12', 'numpy<2']", 2),
+        ("pyproject.toml", '[tool.poetry.dependencies]\ntensorflow = "~2.12"', 2),
+        ("pyproject.toml", '[tool.poetry.dependencies]\ntensorflow = "^2.12"', 3),
+        ("environment.yml", "dependencies:\n  - tensorflow=2.10\n", 2),
+        ("pyproject.toml", "[tool.tigon]\nkeras-version = 2", 2),
+        (
+            "pyproject.toml",
+            '[project]\ndependencies = ["keras<3"]\n[tool.tigon]\nkeras-version = 3',
+            3,
+        ),
+    ],
+)
+def test_the_rules_of_keras_3_are_kept_off_keras_2(judge, tmp_path, name, text, version):
+    (tmp_path / name).write_text(text)
+    f = judge("def f(v): return v[0] * v[0] + 1\nf(tf.keras.layers.Dense(2).weights)")["f"]
+    assert f.failures == (("TAKES_KERAS_VARIABLES",) if version == 3 else ())

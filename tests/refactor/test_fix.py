@@ -173,3 +173,18 @@ def test_a_lone_surrogate_in_a_notebook_stays_escaped(tmp_path):
 
     magic = "%%capture \ud800\n"
     assert fixed(tmp_path / "a.ipynb", saved(magic + BEFORE)) == saved(magic + AFTER)
+
+
+def test_a_notebook_with_mixed_line_ends_keeps_each(tmp_path):
+    lines = [
+        "import tensorflow as tf\n",
+        "def f(x):\n",
+        "    return tf.tanh(x) + 1\n",
+        "f(tf.ones(2))",
+    ]
+    text = json.dumps({"cells": [{"cell_type": "code", "source": lines}]}, indent=1)
+    before = [line + ("\r\n" if n % 2 else "\n") for n, line in enumerate(text.split("\n"))]
+    (tmp_path / "a.ipynb").write_bytes("".join(before).encode())
+    (change,) = fix(tmp_path).changes
+    after = change.after.decode().splitlines(keepends=True)
+    assert [line for line in after if "@tf.function" not in line] == before != after

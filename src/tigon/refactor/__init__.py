@@ -59,8 +59,8 @@ def fix(
 
     With `write=False` no file is touched, and the result holds what would be written.
     """
-    run, settings = _prepare(path, infer_signatures, progress)
-    fixes = fixing.plan(run, unsafe_fixes or settings.unsafe_fixes)
+    run, settings = _prepare(path, infer_signatures, progress, unsafe_fixes)
+    fixes = fixing.plan(run, settings.unsafe_fixes)
     return fixing.write(fixes) if write else fixes
 
 
@@ -75,11 +75,13 @@ def explain(rule: str) -> str:
 
 
 def _prepare(
-    path: _Paths, infer_signatures: bool, progress: Progress | None
+    path: _Paths, infer_signatures: bool, progress: Progress | None, unsafe_fixes: bool = False
 ) -> tuple[Callable[[Mapping[Path, bytes]], Analysis], Settings]:
     paths = [Path(path)] if isinstance(path, str | os.PathLike) else [Path(item) for item in path]
     settings, folder = load_settings(common_folder(paths))
     if infer_signatures:
         settings = dataclasses.replace(settings, infer_signatures=True)
+    if unsafe_fixes:
+        settings = dataclasses.replace(settings, unsafe_fixes=True)
     quiet: Progress = lambda stage, done, total: None  # noqa: E731
     return functools.partial(analyse, paths, settings, folder, progress=progress or quiet), settings

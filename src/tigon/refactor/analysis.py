@@ -4,7 +4,7 @@ import contextlib
 import gc
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tigon.refactor import decide, report
@@ -13,12 +13,14 @@ from tigon.refactor.engine.solver import MAX_VISITS, UnsettledError
 from tigon.refactor.engine.values import OPEN, Tensor, join_all, join_shapes
 from tigon.refactor.facts import signatures
 from tigon.refactor.facts.callgraph import CallGraph
+from tigon.refactor.facts.escapes import Escapes
 from tigon.refactor.facts.evidence import Step
 from tigon.refactor.facts.function import Function, ProgramFacts
 from tigon.refactor.facts.state import State
 from tigon.refactor.rules import RULES
 from tigon.refactor.settings import FILE, Settings, UsageError, did_you_mean
-from tigon.refactor.source.project import Progress, Project
+from tigon.refactor.source.project import Progress, Project, common_folder
+from tigon.refactor.source.requirements import keras_version
 from tigon.refactor.source.scopes import Module, Scope
 from tigon.refactor.source.text import SourceError
 
@@ -49,6 +51,8 @@ def analyse(
         if name not in RULES:
             hint = did_you_mean(name, RULES)
             raise UsageError(f"{settings_folder / FILE}: `ignore` names no rule: `{name}`{hint}")
+    if settings.keras_version is None:
+        settings = replace(settings, keras_version=keras_version(common_folder(paths)))
     with _collector_paused():
         project = Project(paths, settings, settings_folder, overlay, progress)
         modules = sorted(set(project.modules.values()), key=lambda module: module.path)
@@ -75,8 +79,10 @@ def _decide(
 ) -> list[decide.Decision]:
     solver = interpret(project, settings.test_entry_points, seen, progress)
     graph = CallGraph(solver)
+    escapes = Escapes(solver, graph, settings.keras_version)
+    state = State(solver, graph, escapes)
     program = ProgramFacts(
-        solver, settings, graph, State(solver, graph), project.users_that_cannot_be_read()
+        solver, settings, graph, state, escapes, project.users_that_cannot_be_read()
     )
     scopes = [
         scope

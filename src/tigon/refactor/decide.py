@@ -11,7 +11,18 @@ from tigon.refactor.engine.values import NONE
 from tigon.refactor.facts import signatures
 from tigon.refactor.facts.evidence import step
 from tigon.refactor.facts.function import Found, Function, ProgramFacts
-from tigon.refactor.rules import RULES, Kind, Rule, basics, effects, guesses, outcomes
+from tigon.refactor.rules import (
+    RULES,
+    Kind,
+    Rule,
+    basics,
+    control,
+    cost,
+    effects,
+    guesses,
+    outcomes,
+    randomness,
+)
 from tigon.refactor.source.scopes import Scope
 
 # Of the numbered hazards only the first that applies is reported, in this order.
@@ -25,12 +36,18 @@ _PRECONDITIONS = (
 _HAZARDS = [rule for rule in RULES.values() if rule.kind is Kind.HAZARD]
 _NUMBERED = [next(rule for rule in _HAZARDS if rule.code == code) for code in _NUMBERED_ORDER]
 _OWN = [rule for rule in _HAZARDS if rule.code is None]
-_BREAKING = [rule for rule in RULES.values() if rule.breaks]
+_BREAKING = [rule for rule in RULES.values() if rule.breaks and rule.kind is not Kind.WASTE]
 _KEEPING = [rule for rule in RULES.values() if rule.kind is Kind.KEEPS]
 _GUESSES = [rule for rule in RULES.values() if rule.kind is Kind.GUESS]
 _OF_FACTS = [guesses.assumes_tensors_from_name, guesses.assumes_tensors_from_hint]
 _OF_CALLERS = [*_OF_FACTS, guesses.assumes_known_callers, guesses.assumes_plain_decorator]
 
+_OF_REMOVAL = [
+    *_OF_CALLERS,
+    *(rule for rule in RULES.values() if rule.kind is Kind.REMOVAL_GUESS),
+    randomness.assumes_any_random_stream,
+    control.assumes_same_errors,
+]
 _IGNORE = re.compile(r"#\s*tigon:\s*ignore(?![\w-])(?:\s*\[([^\]]*)\])?")
 
 
@@ -64,6 +81,12 @@ class Decision:
     def is_open(self) -> bool:
         return self.proposal is None and not self.failures
 
+    @property
+    def covers_callees(self) -> bool:
+        """Whether `fix` will stage it. A guess that is not made must not hide a sure change."""
+        is_made = not self.assumptions or self.function.program.settings.unsafe_fixes
+        return is_made and self.proposes(outcomes.CONVERT_TO_HYBRID)
+
     def proposes(self, rule: Rule) -> bool:
         return self.proposal is not None and self.proposal.rule is rule
 
@@ -77,11 +100,11 @@ def decide(program: ProgramFacts, scopes: Iterable[Scope]) -> list[Decision]:
             decision.fail(outcomes.HAS_COVERED_CALLERS)
         if decision.proposes(outcomes.CONVERT_TO_HYBRID):
             _complete_conversion(decision, eager_calls[scope])
-            decision.assumptions = guessed(function)
         elif decision.proposes(outcomes.RECONFIGURE):
             decision.assumptions = _apply([*_OF_CALLERS, guesses.assumes_any_rank_works], function)
         else:
-            decision.assumptions = _apply(_OF_CALLERS if decision.proposal else _OF_FACTS, function)
+            decision.assumptions = _apply(_OF_REMOVAL if decision.proposal else _OF_FACTS, function)
+        decision.warnings += _apply([cost.stages_at_every_call], function)
         decision.warnings = [w for w in decision.warnings if not is_ignored(function, w.rule)]
     return list(decisions.values())
 
@@ -178,6 +201,8 @@ def _judge_uncovered(decision: Decision) -> None:
         decision.failures += _apply(_OWN, decision.function)
         if not decision.failures:
             decision.propose("P1", outcomes.CONVERT_TO_HYBRID, Found(""))
+        if decision.proposal:
+            decision.assumptions = guessed(decision.function)
 
 
 def _complete_conversion(decision: Decision, call: Call) -> None:
@@ -188,7 +213,11 @@ def _complete_conversion(decision: Decision, call: Call) -> None:
     chain = function.graph.path_to(call)
     if work := function.find(*basics.WORK, once=True):
         chain += (*work.chain[:-1], work.chain[-1]._replace(note="does tensor work"))
-    found = Found(f"{detail}, and nothing would behave differently when it is staged", chain)
+    if decision.assumptions:
+        detail += ", but staging it rests on a guess"
+    else:
+        detail += ", and nothing would behave differently when it is staged"
+    found = Found(detail, chain)
     decision.proposal = RuleMatch(outcomes.CONVERT_TO_HYBRID, found)
     _infer_signature(decision)
 
@@ -202,6 +231,7 @@ def _infer_signature(decision: Decision) -> None:
 
 
 def _judge_hybrid(decision: Decision) -> None:
+    """Propose to remove a decorator that only costs, or to give it a signature, or say why not."""
     function = decision.function
     varying, idle = function.varying_argument, basics.no_tensor_computation.run(function)
     has_signature = function.options.get("input_signature", (NONE,)) != (NONE,)
@@ -300,9 +330,7 @@ def _follow_eager_calls(
         if decision and callee.scope not in found:
             found[callee.scope] = call
             _judge_uncovered(decision)
-        if callee not in entered and not (
-            decision and decision.proposes(outcomes.CONVERT_TO_HYBRID)
-        ):
+        if callee not in entered and not (decision and decision.covers_callees):
             entered.add(callee)
             pending += callee.calls.values()
     return found

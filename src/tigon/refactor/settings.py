@@ -25,6 +25,7 @@ class Settings:
     type_hints: bool = True
     test_entry_points: bool = True
     name_guess: bool = True
+    keras_version: int | None = None  # None stands for "auto"
 
 
 def project_root(start: Path) -> Path | None:
@@ -70,7 +71,11 @@ def _parse(table: dict[str, Any], path: Path) -> Settings:
         if key not in fields:
             raise UsageError(f"{path}: [tool.tigon] has no key `{key}`{did_you_mean(key, fields)}")
         field = fields[key]
-        if isinstance(field.default, bool):
+        if key == "keras-version":
+            if str(value) not in ("2", "3", "auto"):
+                raise UsageError(f'{path}: `{key}` must be 2, 3 or "auto", not {value!r}')
+            chosen[field.name] = None if value == "auto" else int(value)
+        elif isinstance(field.default, bool):
             if not isinstance(value, bool):
                 raise UsageError(f"{path}: `{key}` must be true or false, not {value!r}")
             chosen[field.name] = value

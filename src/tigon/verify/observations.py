@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tigon.refactor.engine import values
 from tigon.refactor.facts.signatures import Signature, Spec
 from tigon.refactor.knowledge.numpy import DTYPES
-from tigon.refactor.source.scopes import Scope
+from tigon.refactor.source.scopes import Scope, dotted_name
 from tigon.verify.records import Json, Run
 
 _MANY = 64  # forms of one argument, at which the probe stops counting
@@ -41,6 +41,8 @@ class Observations:
             return None
         if scope.node.args.vararg or scope.node.args.kwarg or scope.node.args.kwonlyargs:
             return None
+        if "classmethod" in map(dotted_name, scope.node.decorator_list):
+            return None  # TensorFlow would count `cls`
         if scope.name == "call" and passed != names:
             return None  # Keras passes `training` and `mask` when it sees fit
         specs = [_spec(self.arguments[name]) for name in passed]

@@ -56,6 +56,10 @@ def store(frame: Frame, value: Value, name: str, new: Value) -> None:
                 frame.write(cell, new)
         elif atom is not NONE:
             frame.write_opaque(atom, f".{name}", new)
+            if isinstance(atom, Library):
+                frame.note(Effect.PATCHES, subject=name)
+            elif name == "trainable":  # of a variable, or of a layer that we cannot see
+                frame.write(frame.solver.library_state("trainable"), ())
 
 
 def library_member(frame: Frame, role: str, receiver: Atom, name: str) -> Value:
@@ -136,6 +140,7 @@ def _inherited(frame: Frame, instance: Instance, name: str, required: bool = Tru
 def instance_dict(frame: Frame, instance: Instance) -> Container:
     """`vars(instance)`: what is stored through it may turn up as any attribute."""
     view = frame.container("dict", instance)
+    instance.traits.add("reflected")
     containers.set_length(frame, view, None)
     view.rest, view.cells = instance.rest, instance.cells
     frame.solver.grow(view.keys, (STR,))
@@ -190,6 +195,8 @@ def _load_from_function(frame: Frame, atom: Bound | Closure | Wrapper, name: str
             return frame.peek(function.rest) if name == "python_function" else (SETTING,)
         if function.kind == "command":
             return (library(f"click.{name}"),)
+    if name.startswith("__"):  # such as `__code__`, which a staged function lacks
+        calls.hand_over(frame, (atom,))
     return frame.read(function.cell(name)) or (UNKNOWN,)
 
 
@@ -219,6 +226,8 @@ def _store_on_instance(frame: Frame, instance: Instance, name: str, new: Value) 
             return
     if instance.role == "optimizer" and name in VARIABLE_ATTRIBUTES:
         frame.note(Effect.UPDATES_VARIABLE)
+        if any(atom is UNKNOWN or calls.is_users_callable(atom) for atom in new):  # a schedule
+            frame.write(frame.solver.library_state("optimizer"), ())
         return
     frame.write(instance.cell(name), new)
     if instance.role == "layer" and name == "trainable":

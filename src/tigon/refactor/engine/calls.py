@@ -1,11 +1,12 @@
 """Calling anything: the user's functions and classes, wrappers, and library names."""
 
 import ast
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from tigon.refactor import knowledge
-from tigon.refactor.engine import classes, coercions, containers
+from tigon.refactor.engine import classes, coercions, containers, shapes
 from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.heap import (
     Arguments,
@@ -14,29 +15,47 @@ from tigon.refactor.engine.heap import (
     Closure,
     Container,
     Instance,
+    Object,
+    ProjectModule,
     Wrapper,
 )
 from tigon.refactor.engine.record import Call, Context, Via
 from tigon.refactor.engine.values import (
-    NEST,
     NONE,
     OUTSIDE,
     SETTING,
+    SHAPE_FLAGS,
     TENSOR,
     UNKNOWN,
     UNREADABLE,
+    VARIES,
     Atom,
+    Const,
     Library,
     Tensor,
     Value,
     const,
     join,
     join_all,
+    tensor,
 )
-from tigon.refactor.knowledge import Api, Effect
+from tigon.refactor.knowledge import Api, Effect, tracing
 from tigon.refactor.source.scopes import dotted_name
 
 MAX_LIBRARY_NESTING = 12
+
+# Models that only call the functions they are given, or store them where we can follow.
+_FOLLOWS_FUNCTIONS = frozenset(
+    {
+        *("partial", "map", "filter", "reduce", "extreme", "reorder", "map_structure", "run_main"),
+        *("control", "while_loop", "dataset_map", "dataset_same", "dataset_apply"),
+        *("stage", "transform", "wrap", "property_setter", "identity", "parametrize", "parameters"),
+        *("append", "extend", "collect", "dict", "defaultdict", "update", "get", "replace"),
+        *("getattr", "setattr", "namespace", "field", "layer_call", "apply_gradients"),
+    }
+)
+_LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp)
+_PATCHER = re.compile(r"(^|\.)(patch(\.\w+)?|setattr|setitem)$")
 
 
 @dataclass(slots=True)
@@ -101,23 +120,51 @@ def call_library(frame: Frame, name: str, arguments: Arguments, receiver: Atom |
     api = knowledge.lookup(name)
     if api is None or api.attribute:
         return call_unknown(frame, arguments)
+    if api.model not in _FOLLOWS_FUNCTIONS and name != "functools.wraps":
+        for value in arguments.values():
+            for atom in value:
+                if is_function(atom):
+                    hand_over(frame, (atom,))
     return interpret_library(LibraryCall(frame, name, api, arguments, receiver))
 
 
 def interpret_library(request: LibraryCall) -> Value:
-    if effect := request.api.effect:
-        request.frame.note(effect, _spelling(request.frame), subject=request.receiver)
-    return MODELS[request.api.model](request)
+    frame, api = request.frame, request.api
+    if api.effect:
+        frame.note(api.effect, _spelling(frame), subject=request.receiver)
+    if api.reads:
+        frame.read(frame.solver.library_state(api.reads))
+    if api.writes:
+        frame.write(frame.solver.library_state(api.writes), (), counted=False)
+    return MODELS[api.model](request)
+
+
+def hand_over(frame: Frame, value: Value, effect: Effect = Effect.HANDS_OVER) -> None:
+    """Note that a library gets the program's functions, classes and objects in `value`."""
+    for atom in value:
+        if isinstance(atom, (Bound, Object, ProjectModule)) and not isinstance(atom, Container):
+            frame.note(effect, _spelling(frame), subject=atom)
 
 
 def call_unknown(frame: Frame, arguments: Arguments, result: Atom = UNKNOWN) -> Value:
     frame.note(Effect.UNREADABLE if result is UNREADABLE else Effect.UNKNOWN_CALL, _spelling(frame))
     escape(frame, arguments)
+    if _PATCHER.search(_spelling(frame)):
+        _note_patch(frame, arguments)
     for value in arguments.values():
+        hand_over(frame, containers.leaves(frame, value), Effect.ESCAPES)
         for atom in value:
             if isinstance(atom, Container) and atom.kind in ("list", "dict", "set"):
                 frame.write(atom.rest, (), counted=False, certain=False)
     return (result,)
+
+
+def _note_patch(frame: Frame, arguments: Arguments) -> None:
+    """`mock.patch("a.b")`, `monkeypatch.setattr(a, "b", ...)` and their kin replace a `b`."""
+    targets = (atom for value in arguments.positional[:2] for atom in value)
+    paths = [str(atom.value) for atom in targets if isinstance(atom, Const) and atom.plain == "str"]
+    for path in (*paths, *arguments.keywords):
+        frame.note(Effect.PATCHES, subject=path.rpartition(".")[2])
 
 
 def escape(frame: Frame, arguments: Arguments) -> None:
@@ -164,7 +211,15 @@ def _call_atom(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
     if isinstance(atom, Tensor) and atom.kind == "nest":
         frame.note(Effect.WORK)
         coercions.note_among(frame, [(atom,), *arguments.values()])
-        return (NEST,)
+        member = _spelling(frame).rpartition(".")[2]
+        if tracing.draws(member):
+            frame.note(Effect.DRAWS, _spelling(frame))
+        elif member not in tracing.MEMBERS:
+            frame.note(Effect.UNTESTED_OP, _spelling(frame))
+        flags = atom.flags & SHAPE_FLAGS
+        if member in ("read", "stack", "gather", "concat"):  # a loop may have filled it
+            flags |= shapes.opened(frame) & ~VARIES
+        return (tensor("nest", flags=flags),)
     if atom is OUTSIDE:
         frame.note(Effect.OUTSIDE_WORLD, _spelling(frame))
         return (OUTSIDE,)
@@ -233,6 +288,7 @@ def _as_receiver(atom: Atom) -> Atom | None:
 
 
 def _enter(frame: Frame, closure: Closure, receiver: Atom | None, arguments: Arguments) -> Value:
+    """Record a call of one of the program's functions, and give what it is known to return."""
     scope, solver, caller = closure.scope, frame.solver, frame.context
     wraps = scope.has_inner_functions and any(
         is_function(atom) or isinstance(atom, Class)
@@ -251,6 +307,9 @@ def _enter(frame: Frame, closure: Closure, receiver: Atom | None, arguments: Arg
     region = frame.region
     if scope.is_generator:  # its body runs whenever the rest of the caller advances it
         region = region._replace(loop=caller.scope.node)
+    if not callee.repeats and (isinstance(region.loop, _LOOPS) or caller.repeats):
+        callee.repeats = True
+        solver.invalidate(callee)
     key = (frame.node, callee, region.via)
     if earlier := caller.calls.get(key):
         supplied |= {n: join(v, supplied.get(n, ())) for n, v in earlier.arguments.items()}

@@ -6,12 +6,13 @@ users edit next, and a verdict should outlive such an edit.
 
 from typing import NamedTuple
 
+from tigon.refactor.engine import containers, shapes
 from tigon.refactor.engine.frame import Frame, Locals
 from tigon.refactor.engine.heap import Class, Container, Instance
 from tigon.refactor.engine.record import Certainty, Control
-from tigon.refactor.engine.tensors import is_float
 from tigon.refactor.engine.values import (
     NONE,
+    OBJECT,
     STAGED_INT,
     UNKNOWN,
     Atom,
@@ -22,6 +23,7 @@ from tigon.refactor.engine.values import (
     join,
     tensor,
 )
+from tigon.refactor.knowledge import Effect
 
 _CONTAINER_TYPES = {"builtins.list", "builtins.tuple", "builtins.dict", "builtins.set"}
 _SCALAR_TYPES = {"builtins.int", "builtins.float", "builtins.str", "builtins.bool"}
@@ -59,11 +61,34 @@ def merge_under(frame: Frame, control: Control, a: Locals, b: Locals) -> Locals:
     for name in merged:
         if name not in a or name not in b:
             frame.unmergeable[name] = control, "is set on only one side of a branch on a tensor"
-        elif a[name] != b[name]:
-            if problem := mismatch(a[name], b[name]):
+        elif a[name] is not b[name]:
+            if problem := compare(frame, control, a[name], b[name]):
                 frame.unmergeable[name] = control, f"is {problem} after a branch on a tensor"
-            merged[name] = staged(merged[name], control)
+            merged[name] = shapes.of_either(
+                frame, staged(merged[name], control), (a[name], b[name])
+            )
     return merged
+
+
+def compare(frame: Frame, control: Control, a: Value, b: Value, depth: int = 0) -> str | None:
+    """Like `mismatch`, item by item. Notes where the dtypes may differ for all we know."""
+    if problem := mismatch(a, b):
+        return problem
+    first, second = _graph_types(a), _graph_types(b)
+    is_opaque = any(
+        isinstance(atom, Tensor) and atom.kind == "nest" and not atom.flags & OBJECT
+        for atom in a + b
+    )
+    if first and second and (first != second or is_opaque):
+        frame.note(Effect.UNSETTLED_BRANCH, certainty=control.certainty)
+    if len(a) == len(b) == 1 and depth < containers.MAX_STRUCTURE_DEPTH:
+        x, y = a[0], b[0]
+        if isinstance(x, Container) and isinstance(y, Container) and x is not y:
+            for key in [key for key in x.cells if key in y.cells]:
+                items = frame.peek(x.cells[key]), frame.peek(y.cells[key])
+                if problem := compare(frame, control, *items, depth + 1):
+                    return problem
+    return None
 
 
 def mismatch(a: Value, b: Value) -> str | None:
@@ -95,10 +120,9 @@ def _graph_types(value: Value) -> set[str]:
 
 def _graph_type(atom: Atom) -> str:
     if isinstance(atom, Tensor):
-        known = atom.dtype and atom.kind != "nest"
-        return ("a float" if is_float(atom.dtype) else f"{atom.dtype}") if known else "tensor"
+        return atom.dtype if atom.dtype and atom.kind != "nest" else "tensor"
     if name := atom.plain:
-        return {"int": "int32", "float": "a float", "str": "string"}.get(name, name)
+        return {"int": "int32", "float": "float32", "str": "string"}.get(name, name)
     if isinstance(atom, Container):
         return f"a {atom.kind}" + (f" of {atom.length}" if atom.length is not None else "")
     return "None" if atom is NONE else "tensor" if isinstance(atom, Opaque) else "an object"

@@ -198,6 +198,33 @@ def mark_arrays(value: Value, passed: bool) -> Value:
     return value
 
 
+def make_uneven(frame: Frame, container: Container) -> None:
+    if not container.uneven:
+        container.uneven = True
+        frame.solver.wake(container.rest)
+
+
+def sized_like(frame: Frame, made: Container, sources: Value) -> Container:
+    """Give `made` what is known of the lengths of the containers from which it is made."""
+    for source in sources:
+        if isinstance(source, Container):
+            frame.peek(source.rest)
+            if source.uneven:
+                make_uneven(frame, made)
+            made.trips = max(made.trips, source.trips)
+    if _lengths_differ(sources):
+        make_uneven(frame, made)
+    return made
+
+
+def is_uneven(frame: Frame, value: Value) -> bool:
+    """Whether a tensor that is made of `value` here may have another length each time."""
+    lists = [atom for atom in value if isinstance(atom, Container)]
+    for container in lists:
+        frame.peek(container.rest)
+    return frame.repeats and (any(atom.uneven for atom in lists) or _lengths_differ(value))
+
+
 def _marked(atom: Atom, passed: bool) -> Atom:
     if isinstance(atom, Tensor) and atom.kind == "array":
         return atom.with_flags(atom.flags | PASSED if passed else atom.flags & ~PASSED)
@@ -225,3 +252,7 @@ def _walk(frame: Frame, value: Value) -> Iterator[Atom]:
                     if item not in seen:
                         seen.add(item)
                         pending.append(item)
+
+
+def _lengths_differ(value: Value) -> bool:
+    return len({atom.length for atom in value if isinstance(atom, Container)} - {None}) > 1

@@ -48,11 +48,13 @@ def _comprehension(frame: Frame, node: Any) -> Value:
     saved, outer = frame.locals, frame.region
     frame.locals = dict(saved)
     length = None
+    sources: Value = ()
     for generator in node.generators:
         source = evaluate(frame, generator.iter)
         frame.node = generator.iter
         if len(source) == len(node.generators) == 1 and isinstance(source[0], Container):
             length = None if generator.ifs or source[0].kind == "dict" else source[0].length
+        sources += source
         element = iteration.python_elements(frame, source)
         frame.region = frame.region._replace(loop=outer.loop or node)
         _bind_comprehension(frame, generator.target, element)
@@ -61,17 +63,21 @@ def _comprehension(frame: Frame, node: Any) -> Value:
             frame.node = condition
             frame.note_if_traced(Effect.NEEDS_VALUE, found.value, "to filter a comprehension")
             frame.locals |= found.yes or {}
-    if isinstance(node, ast.DictComp):
-        pair = evaluate(frame, node.key), evaluate(frame, node.value)
-    else:
-        pair = (), evaluate(frame, node.elt)
+    with iteration.unrolled(frame, node, iteration.trips(frame, sources)):
+        if isinstance(node, ast.DictComp):
+            pair = evaluate(frame, node.key), evaluate(frame, node.value)
+        else:
+            pair = (), evaluate(frame, node.elt)
     frame.locals, frame.region, frame.node = saved, outer, node
     if isinstance(node, ast.DictComp):
         return (containers.mapping(frame, [pair]),)
     if isinstance(node, ast.ListComp) and length is not None and length > 0:
         return (containers.sequence(frame, "list", [pair[1]] * length),)
     kind = {ast.ListComp: "list", ast.SetComp: "set"}.get(type(node), "iterator")
-    return (containers.collection(frame, kind, pair[1]),)
+    made = containers.collection(frame, kind, pair[1])
+    if any(generator.ifs for generator in node.generators):
+        containers.make_uneven(frame, made)
+    return (containers.sized_like(frame, made, sources if len(node.generators) == 1 else ()),)
 
 
 def _bind_comprehension(frame: Frame, target: ast.expr, value: Value) -> None:

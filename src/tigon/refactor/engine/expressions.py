@@ -12,10 +12,11 @@ from tigon.refactor.engine import (
     iteration,
     names,
     operators,
+    shapes,
 )
 from tigon.refactor.engine.conditions import Test
 from tigon.refactor.engine.frame import Frame, Locals, traced
-from tigon.refactor.engine.heap import Arguments, Closure, Container
+from tigon.refactor.engine.heap import Arguments, Closure, Container, Instance
 from tigon.refactor.engine.record import Certainty, Control
 from tigon.refactor.engine.values import (
     BOOL,
@@ -73,6 +74,9 @@ def test(frame: Frame, node: ast.expr) -> Test:
         return Test(_truth(inner.value), inner.no, inner.yes)
     if isinstance(node, ast.BoolOp):
         return _short_circuit(frame, node)
+    if isinstance(node, ast.Compare) and (holds := _compares_isinstance(node)) is not None:
+        inner = test(frame, node.left)
+        return inner if holds else Test(inner.value, inner.no, inner.yes)
     if isinstance(node, ast.Compare) and isinstance(node.ops[0], (ast.Is, ast.IsNot)):
         other = node.comparators[-1]
         if len(node.ops) == 1 and isinstance(other, ast.Constant) and other.value is None:
@@ -100,11 +104,11 @@ def control_of(frame: Frame, node: ast.AST, value: Value) -> Control | None:
         return None
     frame.node = node
     frame.note(Effect.TENSOR_CONTROL, certainty=certainty)
-    _require_bool(frame, value, certainty)
+    require_bool(frame, value, certainty)
     return Control(node, certainty, True)
 
 
-def _require_bool(frame: Frame, value: Value, certainty: Certainty) -> None:
+def require_bool(frame: Frame, value: Value, certainty: Certainty) -> None:
     """Python takes the truth of any number; a graph only that of a bool."""
     tensors = [atom for atom in value if isinstance(atom, Tensor) and traced((atom,))]
     unfit = [atom for atom in tensors if atom.dtype != "bool"]
@@ -162,7 +166,13 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Value:
 
 @evaluates(ast.Call)
 def _call(frame: Frame, node: ast.Call) -> Value:
-    callee = evaluate(frame, node.func)
+    owner: Value = ()
+    if isinstance(node.func, ast.Attribute):
+        owner = evaluate(frame, node.func.value)
+        frame.node = node.func
+        callee = attributes.load(frame, owner, node.func.attr)
+    else:
+        callee = evaluate(frame, node.func)
     arguments = Arguments([])
     for argument in node.args:
         if isinstance(argument, ast.Starred):
@@ -178,6 +188,11 @@ def _call(frame: Frame, node: ast.Call) -> Value:
         else:
             arguments.keywords[keyword.arg] = value
     frame.node = node
+    if UNKNOWN in callee:  # a method that the tables lack may reconfigure its object
+        for atom in owner:
+            if isinstance(atom, Instance) and atom.role:
+                state = frame.solver.library_state(atom.role)
+                frame.write(state, (), counted=False, certain=False)
     return calls.call(frame, callee, arguments)
 
 
@@ -247,6 +262,8 @@ def _compare(frame: Frame, node: ast.Compare) -> Value:
                 for atom in right:
                     if isinstance(atom, Container):
                         containers.read_keys(frame, atom)
+            elif traced(right) is Certainty.CERTAIN:  # each argument becomes a tensor of its own
+                frame.note_if_traced(Effect.TESTS_MODE, left, "is")
             if right == (NONE,) or left == (NONE,):
                 _note_gradient_test(frame, containers.leaves(frame, left + right))
             result = join(result, (BOOL,))
@@ -277,7 +294,8 @@ def _short_circuit(frame: Frame, node: ast.BoolOp) -> Test:
         can_stop |= stops is not None
         if operand is not node.values[-1] and (certainty := traced(found.value)):
             frame.node = operand
-            _require_bool(frame, found.value, certainty)
+            shapes.note_branch(frame, operand, found.value)
+            require_bool(frame, found.value, certainty)
         passed_over = not is_and and operand is not node.values[-1]
         value = join(value, tuple(a for a in found.value if not (passed_over and a is NONE)))
         going = None if goes is None or going is None else going | goes
@@ -312,6 +330,16 @@ def _is_isinstance(node: ast.Call) -> bool:
     return named and len(node.args) == 2 and isinstance(node.args[0], (ast.Name, ast.Attribute))
 
 
+def _compares_isinstance(node: ast.Compare) -> bool | None:
+    """For `isinstance(...) is False` and its kin, whether it is true when `isinstance` is."""
+    if len(node.ops) > 1 or not (isinstance(node.left, ast.Call) and _is_isinstance(node.left)):
+        return None
+    other = getattr(node.comparators[0], "value", None)
+    if isinstance(other, bool) and isinstance(node.ops[0], (ast.Is, ast.Eq, ast.IsNot, ast.NotEq)):
+        return other == isinstance(node.ops[0], (ast.Is, ast.Eq))
+    return None
+
+
 def _truth(value: Value) -> Value:
     return join_all((atom if traced((atom,)) else BOOL,) for atom in value)
 
@@ -320,6 +348,7 @@ def _truth(value: Value) -> Value:
 def _conditional(frame: Frame, node: ast.IfExp) -> Value:
     found = test(frame, node.test)
     control = control_of(frame, node, found.value)
+    shapes.note_branch(frame, node.test, found.value)
     saved, outer = frame.locals, frame.region
     sides: list[Value] = []
     for narrowed, branch in ((found.yes, node.body), (found.no, node.orelse)):
@@ -331,9 +360,11 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Value:
     frame.locals, frame.region, frame.node = saved, outer, node
     if control is None or len(sides) < 2:
         return join_all(sides)
-    if problem := conditions.mismatch(*sides):
+    if problem := conditions.compare(frame, control, sides[0], sides[1]):
         frame.note(Effect.BAD_CONTROL, f"a choice by a tensor gives {problem}", control.certainty)
-    return conditions.staged(join_all(sides), control)
+    return shapes.of_either(
+        frame, conditions.staged(join_all(sides), control), (sides[0], sides[1])
+    )
 
 
 @evaluates(ast.Subscript)

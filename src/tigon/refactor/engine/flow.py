@@ -1,16 +1,17 @@
 """Branches, loops and exits, with what AutoGraph demands of them when a tensor decides."""
 
 import ast
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tigon.refactor.engine import conditions, iteration, names, tensors
+from tigon.refactor.engine import conditions, containers, iteration, names, shapes, tensors
 from tigon.refactor.engine.expressions import assign, control_of, evaluate, test
 from tigon.refactor.engine.frame import Frame, Locals, traced
-from tigon.refactor.engine.heap import Cell, Instance
+from tigon.refactor.engine.heap import Cell, Container, Instance
 from tigon.refactor.engine.record import Control, Guard
-from tigon.refactor.engine.values import NONE, SETTING, UNKNOWN, Tensor, Value
+from tigon.refactor.engine.values import NONE, OBJECT, SETTING, UNKNOWN, Tensor, Value
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.knowledge.python import LOOKUP_ERRORS
 from tigon.refactor.source.scopes import dotted_name
@@ -33,6 +34,7 @@ def run(frame: Frame, body: Sequence[ast.stmt]) -> None:
         if not frame.live:
             return
         if executor := _EXECUTORS.get(type(statement)):
+            frame.statement = statement
             executor(frame, statement)
 
 
@@ -42,8 +44,10 @@ def finish(frame: Frame) -> None:
     counts = Counter(value for value, _ in frame.returns)
     for value, control in controlled.items():
         for other, count in counts.items():
-            if (other != value or count > 1) and (problem := conditions.mismatch(value, other)):
-                frame.node = control.node
+            frame.node = control.node
+            if (other != value or count > 1) and (
+                problem := conditions.compare(frame, control, value, other)
+            ):
                 detail = f"a branch on a tensor returns {problem}"
                 frame.note(Effect.BAD_CONTROL, detail, control.certainty)
                 return
@@ -51,11 +55,13 @@ def finish(frame: Frame) -> None:
 
 @executes(ast.If)
 def _if(frame: Frame, node: ast.If) -> None:
+    """Run each side that the types allow, in a region that says what decides, and merge them."""
     watched: list[Cell] = []
     frame.watched = watched if _may_guard(frame, node) else None
     found = test(frame, node.test)
     frame.watched = None
     control = control_of(frame, node.test, found.value)
+    shapes.note_branch(frame, node.test, found.value)
     for cell in watched[-2:]:
         if isinstance(cell.owner, Instance) and not cell.owner.role and NONE in cell.value:
             frame.node = node.test
@@ -132,7 +138,11 @@ def _for(frame: Frame, node: ast.For) -> None:
         control = Control(node, certainty, None)
         frame.note(Effect.TENSOR_CONTROL, certainty=certainty)
     element = iteration.elements(frame, source)
-    _loop(frame, node, control, lambda: assign(frame, node.target, element))
+    if any(map(iteration.is_dataset, source)):
+        frame.note(Effect.GRAPH_LOOP, subject="dataset")
+        element = shapes.of_any_batch(frame, element)
+    with iteration.unrolled(frame, node, iteration.trips(frame, source)):
+        _loop(frame, node, control, lambda: assign(frame, node.target, element))
 
 
 @executes(ast.While)
@@ -147,12 +157,14 @@ def _while(frame: Frame, node: ast.While) -> None:
             detail = "the loop's condition starts as a Python value and then becomes a tensor"
             frame.note(Effect.BAD_CONTROL, detail, late.certainty)
 
-    _loop(frame, node, control, enter)
+    with iteration.unrolled(frame, node, 0 if control else math.inf):
+        _loop(frame, node, control, enter)
 
 
 def _loop(
     frame: Frame, node: ast.For | ast.While, control: Control | None, enter: Callable[[], None]
 ) -> None:
+    """Run the body until the locals at its head stop growing. `enter` starts each trip."""
     entry, outer = frame.locals, frame.region
     saved = frame.breaks, frame.continues, frame.loop, frame.loop_control, frame.after_exit
     frame.loop, frame.loop_control = node, control
@@ -211,19 +223,30 @@ def _carry(
         if name not in entry or name not in end:
             continue
         frame.node = statement
-        before, after = tensors.type_of(frame, entry[name]), tensors.type_of(frame, end[name])
-        if _retyped(entry[name], end[name]):
-            detail = f"`{name}` changes type in a loop on a tensor"
-            frame.note(Effect.BAD_CONTROL, detail, control.certainty)
-        elif _resized(frame, statement, name) or _differ(before.shape, after.shape):
-            detail = f"`{name}` changes shape in a loop on a tensor"
-            frame.note(Effect.BAD_CONTROL, detail, control.certainty)
-        elif (before.shape is None or before.shape != after.shape) and any(
-            isinstance(atom, Tensor) and atom.kind != "nest" for atom in end[name]
-        ):
-            frame.note(Effect.UNSETTLED_LOOP, name, control.certainty)
+        check_carried(frame, control, name, entry[name], end[name], resizes(frame, statement, name))
         carried[name] = conditions.staged(end[name], control)
     return carried
+
+
+def check_carried(
+    frame: Frame, control: Control, name: str, entry: Value, end: Value, resized: bool = False
+) -> None:
+    """Compare one variable of a graph loop before and after a trip."""
+    before, after = tensors.type_of(frame, entry), tensors.type_of(frame, end)
+    if len(entry) == len(end) == 1 and isinstance(entry[0], Container) and entry != end:
+        items = [containers.leaves(frame, value) for value in (entry, end)]
+        if items[0] != items[1] or any(getattr(atom, "shape", ()) is None for atom in items[0]):
+            frame.note(Effect.UNSETTLED_LOOP, name, control.certainty)
+    if _retyped(entry, end):
+        detail = f"`{name}` changes type in a loop on a tensor"
+        frame.note(Effect.BAD_CONTROL, detail, control.certainty)
+    elif resized or _differ(before.shape, after.shape):
+        detail = f"`{name}` changes shape in a loop on a tensor"
+        frame.note(Effect.BAD_CONTROL, detail, control.certainty)
+    elif any(isinstance(atom, Tensor) and not atom.flags & OBJECT for atom in end):
+        same_shape = before.shape is not None and before.shape == after.shape
+        if not same_shape or (before.dtype is None) != (after.dtype is None):
+            frame.note(Effect.UNSETTLED_LOOP, name, control.certainty)
 
 
 def _retyped(before: Value, after: Value) -> bool:
@@ -255,7 +278,8 @@ def _statements(block: ast.AST) -> Iterator[ast.AST]:
             pending += getattr(node, field, ())
 
 
-def _resized(frame: Frame, statement: Any, name: str) -> bool:
+def resizes(frame: Frame, statement: Any, name: str) -> bool:
+    """Whether the assignment has the form of `name = concat([name, ...])`."""
     value = statement.value
     mentions = (isinstance(part, ast.Name) and part.id == name for part in ast.walk(value))
     return value in frame.resizing and any(mentions)
@@ -329,7 +353,8 @@ def _evaluate_message(frame: Frame, node: ast.expr | None) -> None:
 def _try(frame: Frame, node: ast.Try) -> None:
     handler = next(filter(_may_catch_op_error, node.handlers), None)
     interrupted = dict(frame.locals)
-    with frame.inside(handler=handler or frame.region.handler):
+    tried = frame.region.tried or bool(node.handlers)
+    with frame.inside(handler=handler or frame.region.handler, tried=tried):
         for statement in node.body:
             run(frame, [statement])
             interrupted = conditions.merge(interrupted, frame.locals)

@@ -41,6 +41,7 @@ class Frame:
         self.region = _TOP
         self.live = True  # false after a `return`, `raise`, `break` or `continue`
         self.node: ast.AST = context.scope.node  # the expression being interpreted
+        self.statement: ast.AST = context.scope.node  # and the statement
         self.breaks: list[Locals] = []
         self.continues: list[Locals] = []
         self.returns: list[tuple[Value, Control | None]] = []
@@ -51,6 +52,8 @@ class Frame:
         self.after_choice: tuple[ast.AST, bool] | None = None  # or a Python argument did
         self.missed: set[str] = set()  # locals read before any assignment
         self.resizing: set[ast.AST] = set()  # expressions that change a tensor's shape
+        self.item_counts: set[ast.AST] = set()  # calls of `len` on a Python container
+        self.trips: float = 1  # of all the Python loops around this line, multiplied
         self.assignment: ast.AST | None = None
         self.calling: list[Atom] = []  # library objects being called, to cut their cycles
         self.watched: list[Cell] | None = None  # collects the cells that a test reads
@@ -136,6 +139,7 @@ class Frame:
         made = self.context.objects.get(key)
         if not isinstance(made, Wrapper):
             made = self.context.objects[key] = Wrapper(self.site, kind, maker)
+            made.loop = self.loop
         self.solver.grow(made.rest, target)
         return made
 
@@ -158,6 +162,11 @@ class Frame:
     @property
     def in_loop(self) -> bool:
         return self.region.loop is not None
+
+    @property
+    def repeats(self) -> bool:
+        """Whether this line is in a loop, here or in a caller."""
+        return self.context.repeats or self.region.loop is not None
 
     def _is_fresh(self, node: Any) -> bool:
         node = node.func if isinstance(node, ast.Call) else node

@@ -47,12 +47,15 @@ class Object(Atom):
 class Container(Object):
     """A list, tuple, set, dict, iterator or shape; or the memory of an array."""
 
-    __slots__ = ("keys", "kind", "length", "record")
+    __slots__ = ("keys", "kind", "length", "record", "special", "trips", "uneven")
 
     def __init__(self, site: tuple[Any, ast.AST], in_loop: bool, kind: str) -> None:
         super().__init__(site, in_loop)
         self.kind = kind
         self.length: int | None = -1  # -1 until it is first filled; None once it is not known
+        self.special = ""  # its class, if that only acts as its `kind` does: a deque, say
+        self.uneven = False  # its length is seen to change from one time to the next
+        self.trips: float = 0  # of a range and what is made from one: its length, or infinity
         self.keys = Cell(self, None)
         self.record: Class | None = None  # the class of a named tuple
 
@@ -112,13 +115,14 @@ class Wrapper(Object):
     `maker` is the library name that made it.
     """
 
-    __slots__ = ("decorates", "graph_use", "kind", "maker", "makes")
+    __slots__ = ("decorates", "graph_use", "kind", "loop", "maker", "makes")
 
     def __init__(self, site: tuple[Any, ast.AST], kind: str, maker: str) -> None:
         super().__init__(site, False)
         self.kind, self.maker = kind, maker
         self.makes = kind  # of a decorator, the kind of wrapper that it makes
         self.decorates: Scope | None = None
+        self.loop: ast.AST | None = None  # the innermost one in which it is made
         self.graph_use: tuple[Any, ast.AST] | None = None  # where it is used as more than a call
 
 

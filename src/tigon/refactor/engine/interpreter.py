@@ -1,7 +1,6 @@
 """Running the whole program from its entry points: each module's top level, and its tests."""
 
 import ast
-import fnmatch
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -26,7 +25,6 @@ from tigon.refactor.source.project import Progress, Project
 # Importing the modules among these registers what they interpret.
 __all__ = ["displays", "interpret", "models", "statements"]
 
-_TEST_FILES = ("test_*.py", "*_test.py")
 _SET_UP = ("setUpClass", "setUp", "setup_method", "setup")
 
 # The arguments with which a run called a function: by its file, and the line of its `def`.
@@ -56,7 +54,7 @@ def _run(frame: Frame, run_tests: bool, seen: SeenCalls) -> None:
         frame.solver.grow(context.result, (containers.collection(frame, "iterator", ()),))
     flow.run(frame, scope.node.body)
     if scope.kind == "module":
-        if run_tests and any(fnmatch.fnmatch(scope.module.path.name, p) for p in _TEST_FILES):
+        if run_tests and scope.module.is_test:
             _run_tests(frame)
         if arguments := seen.get(scope.module.path):
             _repeat_calls(frame, arguments)

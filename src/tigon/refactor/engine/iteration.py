@@ -1,5 +1,9 @@
 """What a loop over a value yields, and unpacking."""
 
+import ast
+import contextlib
+from collections.abc import Iterator
+
 from tigon.refactor.engine import calls, classes, containers
 from tigon.refactor.engine.frame import Frame, traced
 from tigon.refactor.engine.heap import Class, Container, Instance
@@ -11,6 +15,7 @@ from tigon.refactor.engine.values import (
     SETTING,
     UNKNOWN,
     UNREADABLE,
+    VARIES,
     Atom,
     Library,
     Tensor,
@@ -33,6 +38,25 @@ def loop_certainty(value: Value) -> Certainty | None:
     if any(map(is_dataset, value)):
         return Certainty.CERTAIN
     return traced(tuple(atom for atom in value if not _is_nest(atom)))
+
+
+def trips(frame: Frame, value: Value) -> float:
+    """How often a Python loop over `value` runs. A list of unknown length is taken to be short."""
+    lists = [atom for atom in value if isinstance(atom, Container)]
+    for container in lists:
+        frame.peek(container.rest)
+    return max((max(atom.trips, atom.length or 0) for atom in lists), default=0)
+
+
+@contextlib.contextmanager
+def unrolled(frame: Frame, loop: ast.AST, count: float) -> Iterator[None]:
+    """For the body of a Python loop, which a trace holds `count` times."""
+    outer = frame.trips
+    if count > 1:
+        frame.node, frame.trips = loop, outer * count
+        frame.note(Effect.UNROLLS, subject=frame.trips)
+    yield
+    frame.trips = outer
 
 
 def python_elements(frame: Frame, value: Value) -> Value:
@@ -103,9 +127,8 @@ def _elements(frame: Frame, atom: Atom) -> Value:
             return (atom,)
         kind = "dense" if atom.kind == "variable" else atom.kind
         origin = None if atom.kind == "variable" else atom.origin
-        return (
-            tensor(kind, atom.dtype, atom.shape[1:] if atom.shape else None, atom.flags, origin),
-        )
+        flags = atom.flags | (VARIES if kind == "ragged" else 0)
+        return (tensor(kind, atom.dtype, atom.shape[1:] if atom.shape else None, flags, origin),)
     if isinstance(atom, Instance):
         if is_dataset(atom):
             return frame.peek(atom.cell(ELEMENT)) if ELEMENT in atom.cells else (NEST,)

@@ -5,18 +5,20 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from tigon.refactor.engine import calls, classes, coercions, containers, iteration, tensors
-from tigon.refactor.engine.frame import Frame, traced
+from tigon.refactor.engine import calls, classes, coercions, containers, iteration, shapes, tensors
+from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.heap import Bound, Class, Closure, Container, Instance, Wrapper
 from tigon.refactor.engine.record import Certainty
 from tigon.refactor.engine.values import (
     BOOL,
+    FROM_SHAPE,
     MANY,
     NONE,
     OPEN_SIZE,
     OUTSIDE,
     PASSED,
     SETTING,
+    SHAPE_FLAGS,
     STAGED_INT,
     TIGON,
     UNKNOWN,
@@ -113,6 +115,7 @@ def text(frame: Frame, value: Value) -> Value:
     """Turn `value` into a string, as `str`, `%` and f-strings do."""
     parts = containers.leaves(frame, value)
     frame.note_if_traced(Effect.FORMAT, parts, "")
+    calls.hand_over(frame, tuple(filter(calls.is_function, parts)))
     return (scalar("str", varies(value)),)
 
 
@@ -169,9 +172,8 @@ def sliced(frame: Frame, value: Value, bounds: list[Value]) -> Value:
 
 def slice_flags(frame: Frame, bounds: list[Value]) -> int:
     """A window whose two ends both move is taken to keep its size."""
-    if traced(join_all(bounds)) is Certainty.CERTAIN:
-        frame.note(Effect.SHAPE_FROM_DATA)
-        return VARIES
+    if shapes.is_data(join_all(bounds)):
+        return shapes.opened(frame)
     return VARIES if varies(bounds[0]) != varies(bounds[1]) else 0
 
 
@@ -207,9 +209,7 @@ def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
         if atom.flags & PASSED and any(getattr(part, "kind", "") == "list" for part in parts):
             frame.note(Effect.NUMPY, "indexing by a list", Certainty.IF_ARRAYS)
         masked = any(isinstance(index, Tensor) and index.dtype == "bool" for index in indices)
-        if masked:
-            frame.note(Effect.SHAPE_FROM_DATA)
-        return _part(frame, atom, shape, indices, VARIES if masked else 0)
+        return _part(frame, atom, shape, indices, shapes.opened(frame) if masked else 0)
     if isinstance(atom, Instance):
         if iteration.is_dataset(atom):
             return (atom,)  # one split of several
@@ -225,7 +225,7 @@ def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
 
 
 def _part(frame: Frame, whole: Tensor, shape: Any, indices: Value, flags: int) -> Value:
-    flags |= whole.flags
+    flags |= whole.flags | tensors.flags_of(indices) & SHAPE_FLAGS
     if whole.kind == "array":
         if flags & PASSED:
             fancy = tuple(atom for atom in indices if isinstance(atom, Tensor) and atom.shape != ())
@@ -245,11 +245,15 @@ def _slice_container(frame: Frame, source: Container, bounds: list[Value]) -> Co
     items = containers.positions(frame, source)
     limits = [only_constant(bound, "") for bound in bounds]
     if items is None or limits[2] == 0 or not all(isinstance(x, int | None) for x in limits):
-        return containers.collection(frame, source.kind, containers.contents(frame, source))
+        made = containers.collection(frame, source.kind, containers.contents(frame, source))
+        if varies(bounds[0]) != varies(bounds[1]):
+            containers.make_uneven(frame, made)
+        return made
     return containers.sequence(frame, source.kind, items[slice(*limits)])
 
 
 def _binary(frame: Frame, name: str, a: Atom, b: Atom, changing: bool) -> Value:
+    """One pair of operands. `changing` says that a Python number among them varies."""
     for this, other, method in ((a, b, f"__{name}__"), (b, a, f"__r{name}__")):
         if isinstance(this, Instance) and classes.defines(this.cls, method):
             return calls.call_with(frame, classes.own_method(frame, this, method), (other,))
@@ -302,6 +306,8 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
     if kind != "array" or flags & PASSED:
         note_work(frame, (a, b), flags)
     if kind == "array":
+        if flags & PASSED and name in _FOLDED and "bool" in (left.dtype, right.dtype):
+            frame.note(Effect.NUMPY, "arithmetic on booleans", Certainty.IF_ARRAYS)
         dtype = "bool" if name in _COMPARISONS else _promoted(name, left, right)
         if UNKNOWN in (a, b):
             return (UNKNOWN,)
@@ -312,15 +318,8 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
     elif name == "truediv" and not tensors.is_float(dtype):
         dtype = None
     origin = next((atom.origin for atom in operands if atom.kind == "symbolic"), None)
-    return (
-        tensor(
-            "dense" if kind == "nest" else kind,
-            dtype,
-            shape,
-            flags & (VARIES | TIGON),
-            origin,
-        ),
-    )
+    kept = SHAPE_FLAGS | TIGON | (FROM_SHAPE if name in _COMPARISONS else shapes.folded((a, b)))
+    return (tensor("dense" if kind == "nest" else kind, dtype, shape, flags & kept, origin),)
 
 
 def _promoted(name: str, a: tensors.Type, b: tensors.Type) -> str | None:
@@ -349,4 +348,7 @@ def _on_containers(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
     items = join_all(containers.contents(frame, source) for source in sources)
     if name == "add" and len(sources) == 1:
         items = join(items, (SETTING,))
-    return (containers.collection(frame, kind, items),)
+    made = containers.collection(frame, kind, items)
+    if varies((a,)) or varies((b,)) or any(source.uneven for source in sources):
+        containers.make_uneven(frame, made)
+    return (made,)

@@ -56,6 +56,9 @@ class Region(NamedTuple):
     guard: Guard | None = None
     handler: ast.AST | None = None  # one that could catch an op's error
     must_fail: bool = False  # inside `assertRaises` or `pytest.raises`
+    tried: bool = False  # inside a `try` with any handler
+    taped: bool = False  # a gradient tape is recording
+    replicated: bool = False  # inside `strategy.run`
     via: Via = Via.CALL
     stager: Wrapper | None = None
     training: bool = False  # Keras has been told which mode this call runs in
@@ -110,6 +113,7 @@ class Context:
         self.callees: dict[Any, Context] = {}
         self.loop_states: dict[ast.AST, dict[str, Value]] = {}
         self.blurred = False  # several calls of a large program share it
+        self.repeats = False  # some call of it, or of a caller, is in a loop
         self.stale = True
         self.running = False
         self.queued = False

@@ -10,15 +10,17 @@ from tigon.refactor.engine import (
     iteration,
     names,
     operators,
+    shapes,
 )
 from tigon.refactor.engine.expressions import assign, evaluate, make_closure
-from tigon.refactor.engine.flow import executes, run
+from tigon.refactor.engine.flow import executes, resizes, run
 from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.heap import Class, Container, Instance, Wrapper
 from tigon.refactor.engine.values import (
     NONE,
     UNKNOWN,
     UNREADABLE,
+    VARIES,
     Atom,
     Library,
     Tensor,
@@ -27,7 +29,7 @@ from tigon.refactor.engine.values import (
     join_all,
     library,
 )
-from tigon.refactor.knowledge import lookup
+from tigon.refactor.knowledge import Effect, lookup
 from tigon.refactor.source.scopes import Definition, bound_name, dotted_name
 
 _EXPECTS_FAILURE = ("assertRaises", "assert_raises", "raises")
@@ -47,8 +49,13 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
             frame.region = outer._replace(loop=frame.scope.node)
         value = evaluate(frame, node.value)
         frame.region, frame.assignment = outer, node
+        if outer.control and not value:  # such as arithmetic on None, on a side that never runs
+            frame.note(Effect.UNSETTLED_BRANCH, certainty=outer.control.certainty)
+        elif outer.control and node.value in frame.resizing and outer.control.side is not None:
+            value = shapes.flagged(value, shapes.opened(frame) & ~VARIES)
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-            assign(frame, target, value)
+            grows = node.value in frame.resizing and resizes(frame, node, getattr(target, "id", ""))
+            assign(frame, target, shapes.flagged(value, VARIES) if grows and frame.loop else value)
         frame.assignment = None
 
 
@@ -133,7 +140,9 @@ def _with(frame: Frame, node: ast.With) -> None:
         called = getattr(item.context_expr, "func", None)
         name = (called and dotted_name(called)) or ""
         if name.rpartition(".")[2].startswith(_EXPECTS_FAILURE):
-            frame.region = frame.region._replace(must_fail=True)
+            frame.region = frame.region._replace(must_fail=True, handler=item.context_expr)
+        elif any(getattr(atom, "role", None) == "tape" for atom in manager):
+            frame.region = frame.region._replace(taped=True)
         elif name.endswith("suppress"):
             frame.region = frame.region._replace(handler=item.context_expr)
     run(frame, node.body)

@@ -110,6 +110,12 @@ TIGON = 8  # it is Tigon's, not TensorFlow's
 OBJECT = 16  # an object made of tensors, such as a TensorArray or a distribution
 GRADIENT = 32  # it comes straight from a tape, which may give None in its place
 
+DYNAMIC = 64  # some size is None in a trace that holds the op that made it
+UNRANKED = 128  # and so is its rank
+FROM_SHAPE = 256  # it is computed from shapes alone, so a trace can fold it
+KERAS = 512  # it is one of Keras's variables, which Keras 3 does not derive from TensorFlow's
+SHAPE_FLAGS = VARIES | DYNAMIC | UNRANKED  # an op's result takes these from its operands
+
 MANY = Opaque("many")  # the origin of a tensor that stands for several
 
 
@@ -142,7 +148,7 @@ def tensor(
     return atom
 
 
-TENSOR, NEST, VARIABLE = tensor(), tensor("nest"), tensor("variable")
+TENSOR, NEST = tensor(), tensor("nest")
 
 # Values that grew too wide. Known by identity, they absorb whatever is joined to them.
 ANYTHING: Value = (UNKNOWN,)

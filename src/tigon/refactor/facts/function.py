@@ -26,6 +26,7 @@ from tigon.refactor.engine.values import (
 )
 from tigon.refactor.facts import decorators
 from tigon.refactor.facts.callgraph import CallGraph, Follows, Reach, traced_with_caller, way_down
+from tigon.refactor.facts.escapes import Escapes
 from tigon.refactor.facts.evidence import Chain, step
 from tigon.refactor.facts.state import State, cells_of, describe, inside
 from tigon.refactor.knowledge import Effect
@@ -46,10 +47,13 @@ class Found(NamedTuple):
 
 @dataclass
 class ProgramFacts:
+    """What is worked out once for the whole program."""
+
     solver: Solver
     settings: Settings
     graph: CallGraph
     state: State
+    escapes: Escapes
     unreadable_users: dict[Module, Module]
 
 
@@ -257,7 +261,7 @@ class Function:
 
     @cached_property
     def repeated_writes(self) -> list[Write]:
-        """The lasting writes, less those that make variables once."""
+        """The lasting writes, less those to scratch attributes and those made just once."""
         if not self.lasting_writes:
             return []
         state = self.program.state
@@ -265,7 +269,9 @@ class Function:
         return [
             write
             for write in self.lasting_writes
-            if write.context in always and not state.runs_once(write.context, write.region)
+            if write.context in always
+            and not state.runs_once(write.context, write.region)
+            and not state.is_scratch(write.cell)
         ]
 
     def found_write(self, write: Write) -> Found:
@@ -338,6 +344,20 @@ class Function:
     def result(self) -> Value:
         return join_all(context.result.value for context in self.contexts)
 
+    def within(self, name: str, marked: Callable[[Call], bool]) -> Call | None:
+        """A `marked` call within which it runs. `name` stands for `marked` across functions."""
+        under = self.graph.under(name, marked)
+        return next((under[context] for context in self.contexts if context in under), None)
+
+    @property
+    def outer_tape(self) -> Call | None:
+        """A call under a gradient tape within which it runs."""
+        return self.within("taped", lambda call: call.region.taped)
+
+    @property
+    def runs_often(self) -> bool:
+        return any(context in self.graph.repeated for context in self.contexts)
+
     def is_made_often(self, made: Object) -> bool:
         """Whether the place that makes an object can run again while this function lives."""
         context = made.site[0]
@@ -402,13 +422,10 @@ class Function:
         for context in homes:
             if owner and isinstance(cls := context.objects.get(owner.node), Class):
                 for entry in cls.order[1:]:
-                    names.add(
-                        entry.last
-                        if isinstance(entry, Library)
-                        else entry.scope.name
-                        if entry.scope
-                        else ""
-                    )
+                    if isinstance(entry, Library):
+                        names.add(entry.last)
+                    elif entry.scope:
+                        names.add(entry.scope.name)
         return names
 
 

@@ -22,6 +22,7 @@ from tigon.refactor.engine.values import (
 from tigon.refactor.facts.function import Function
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.knowledge.tensorflow import SPEC_CLASSES
+from tigon.refactor.source.scopes import dotted_name
 
 MAX_NESTING = 4
 
@@ -41,6 +42,7 @@ class NoSignatureError(Exception):
 
 
 def infer(function: Function) -> Signature:
+    """The tightest signature that covers all its calls. Raises `NoSignatureError` if none can."""
     scope = function.scope
     if not function.tensor_argument:
         guessed = "TYPE_HINT_WITHOUT_DTYPE" if function.hints else "SPECULATIVE_TENSOR_PARAMETER"
@@ -50,6 +52,8 @@ def infer(function: Function) -> Signature:
         raise NoSignatureError("EXPECTED_FAILURE_EVIDENCE_ONLY")
     if scope.node.args.vararg or scope.node.args.kwarg:
         raise NoSignatureError("HETEROGENEOUS_ARITY")
+    if "classmethod" in map(dotted_name, scope.node.decorator_list):  # TensorFlow would count `cls`
+        raise NoSignatureError("NON_TENSOR_PARAMETER")
     signature: Signature = []
     left_out = False
     for name in (name for name in scope.parameters if name != scope.receiver):

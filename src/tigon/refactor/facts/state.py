@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
+from tigon.refactor import knowledge
 from tigon.refactor.engine.heap import Bound, Cell, Class, Container, Instance, Object
 from tigon.refactor.engine.operators import ANY_ARRAY
 from tigon.refactor.engine.record import Call, Context, Guard, Region, Via, Write
@@ -12,8 +13,9 @@ from tigon.refactor.engine.solver import Solver
 from tigon.refactor.engine.values import MANY, Atom, Tensor, Value
 from tigon.refactor.facts import order
 from tigon.refactor.facts.callgraph import CallGraph, Reach, traced_with_caller
+from tigon.refactor.facts.escapes import Escapes
 from tigon.refactor.knowledge import Effect
-from tigon.refactor.source.scopes import Scope
+from tigon.refactor.source.scopes import Scope, blocks, dotted_name, encloses
 
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
 
@@ -64,12 +66,15 @@ def describe(cell: Cell) -> str:
         return f"`{name.lstrip('.')}`"
     if name in (ANY_ARRAY, "cache"):
         return "an array" if name == ANY_ARRAY else "a cache of tensors"
+    if name in ("statistic", "generator"):
+        return "a layer's adapted statistics" if name == "statistic" else "the global generator"
     return f"a setting of a Keras {name}"
 
 
 class State:
-    def __init__(self, solver: Solver, graph: CallGraph) -> None:
-        self.graph, self._solver = graph, solver
+    def __init__(self, solver: Solver, graph: CallGraph, escapes: Escapes) -> None:
+        self.graph, self._solver, self._escapes = graph, solver, escapes
+        self._scratch: dict[Cell, bool] = {}
         self._any_array = solver.library_state(ANY_ARRAY)
         self.writes: dict[Cell, list[Write]] = {}
         for context in graph.callers:
@@ -113,6 +118,63 @@ class State:
                     roots = self._roots(contexts, below) if roots is None else roots
                     if owner.site[0] not in below or not roots.isdisjoint(self.holders(owner)):
                         yield write
+
+    def is_scratch(self, cell: Cell) -> bool:
+        """Whether it is an attribute that each call sets before anything reads it.
+
+        Then no value passes through it from one call to the next, or out of a call.
+        """
+        if cell not in self._scratch:
+            owner, readers = cell.owner, self._reading.get(cell, [])
+            self._scratch[cell] = (
+                isinstance(owner, Instance)
+                and owner.cls is not None
+                and bool(readers)
+                and "reflected" not in owner.traits
+                and not (
+                    owner.lost or owner in self._escapes.unseen or owner in self._escapes.saved
+                )
+                and not (owner.role and knowledge.lookup(f"<{owner.role}>.{cell.name}"))
+                and f".{cell.name}" not in self._unfollowed_mentions
+                and all(self._is_set_before(cell, c, c.reads[cell], set()) for c in readers)
+            )
+        return self._scratch[cell]
+
+    def _is_set_before(self, cell: Cell, context: Context, node: Any, seen: set[Context]) -> bool:
+        """Whether `self.name = ...` always runs before `node`, here or in each calling method."""
+        if context.receiver is not cell.owner or context in seen or self._constructs(context):
+            return self._constructs(context) and context.receiver is cell.owner
+        for write in self.writes[cell]:
+            statement: Any = write.node
+            if (
+                write.context is context
+                and isinstance(statement, ast.Assign)
+                and statement in context.scope.node.body
+                and (statement.end_lineno or 0) < node.lineno
+                and f"{context.scope.receiver}.{cell.name}" in map(ast.unparse, statement.targets)
+            ):
+                return True
+        return all(
+            self._is_set_before(cell, call.caller, call.node, seen | {context})
+            and not self._constructs(call.caller)
+            for call in self.graph.callers[context]
+        )
+
+    @cached_property
+    def _reading(self) -> dict[Cell, list[Context]]:
+        index: dict[Cell, list[Context]] = {}
+        for context in self.graph.callers:
+            for cell in context.reads:
+                if cell in self.writes:
+                    index.setdefault(cell, []).append(context)
+        return index
+
+    @cached_property
+    def _unfollowed_mentions(self) -> set[str]:
+        """The attributes that uncalled functions name, or that are read on unknown objects."""
+        names = {name for scope in self.graph.uncalled for name in scope.mentions}
+        cells = (cell for context in self.graph.callers for cell in context.reads)
+        return names | {cell.name for cell in cells if cell.owner is None}
 
     def initialises(self, write: Write) -> bool:
         """Whether a constructor, or a helper that only it calls, is setting up its own object."""
@@ -188,8 +250,11 @@ class State:
 
     def blind_write(self, cell: Cell) -> Write | None:
         """An assignment to an attribute of this name, on an object that could be any."""
-        if isinstance(cell.owner, Instance) and cell.name is not None:
-            program = cell.owner.site[0].scope.module.program
+        if isinstance(cell.owner, (Instance, Class, Context)) and cell.name is not None:
+            home: Context = cell.owner if isinstance(cell.owner, Context) else cell.owner.site[0]
+            if home is cell.owner and home.scope.kind != "module":
+                return None
+            program = home.scope.module.program
             writes = self.writes.get(self._solver.library_state(f".{cell.name}"), ())
             return next((w for w in writes if w.context.scope.module.program is program), None)
         return None
@@ -217,7 +282,7 @@ class State:
             ]
             if len(writes) == 1 and cell.owner is writes[0].context and not writes[0].region.loop:
                 continue  # a variable that is assigned once
-            if later:
+            if later and not self.is_scratch(cell):
                 changes[cell] = later
         return changes
 
@@ -246,6 +311,8 @@ class State:
         return [*arrays, *([self._any_array] if self._any_array in self._changes else [])]
 
     def _between(self, write: Write, when: order.Moments, contexts: list[Context]) -> bool:
+        if all(self._is_defined_anew(context, write) for context in contexts):
+            return False
         key = (write.context, write.node)
         if key not in self._moments:
             place = (write.context, order.span_of(write.node, write.region))
@@ -257,6 +324,30 @@ class State:
         if own and write.context not in when:
             return False
         return order.may_precede(when, then, within) and order.may_precede(then, when, within)
+
+    def _is_defined_anew(self, context: Context, write: Write) -> bool:
+        """Whether the `def` runs again between `write` and any later call of the function.
+
+        for rate in rates:       # the write
+            def step(x): ...     # from here
+            for x in data:
+                step(x)          # to here, `rate` stays as it is
+        """
+        definition: Any = context.scope.node
+        if write.context is not context.parent or not (context.closure and context.closure.in_loop):
+            return False
+        block = next((b for b in blocks(write.context.scope.node) if definition in b), [])
+        later = block[block.index(definition) + 1 :] if block else []
+        users = []
+        for call in self.graph.callers[context]:
+            node: Any = call.node
+            holder = next((s for s in later if encloses(s, node)), None)
+            by_name = dotted_name(getattr(node, "func", node)) == context.scope.name
+            if call.caller is not write.context or holder is None or not by_name:
+                return False
+            users.append(later.index(holder))
+        lifetime = later[: max(users, default=0) + 1]
+        return not any(encloses(statement, write.node) for statement in lifetime)
 
     def _roots(self, contexts: list[Context], below: Iterable[Context]) -> set[Any]:
         """What a call starts from: its arguments, and the outer variables that it reads."""
@@ -288,11 +379,14 @@ class State:
 
     def _constructs(self, context: Context) -> bool:
         if context not in self._constructing:
-            self._constructing[context] = context.scope.name in _CONSTRUCTORS
-            if context.receiver is not None and not self._constructing[context]:
+            is_constructor = context.scope.name in _CONSTRUCTORS
+            self._constructing[context] = is_constructor  # for a cycle of calls
+            if context.receiver is not None:
+                # `thing.__init__()` sets up an object again, unless its constructor says so.
                 self._constructing[context] = all(
                     call.caller.receiver is context.receiver and self._constructs(call.caller)
                     for call in self.graph.callers[context]
+                    if not is_constructor or _names_constructor(call)
                 )
         return self._constructing[context]
 
@@ -316,6 +410,10 @@ class State:
                 isinstance(a, Tensor) and a.kind not in ("variable", "array") for a in stored
             )
         )
+
+
+def _names_constructor(call: Call) -> bool:
+    return getattr(getattr(call.node, "func", None), "attr", None) in _CONSTRUCTORS
 
 
 def _may_last(write: Write) -> bool:

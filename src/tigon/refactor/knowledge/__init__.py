@@ -6,9 +6,17 @@ A name without a row is unknown, and a function that calls one is never changed.
 import functools
 
 from tigon.refactor.knowledge import keras, numpy, python, tensorflow, tigon
-from tigon.refactor.knowledge.api import Api, Effect
+from tigon.refactor.knowledge.api import Api, Effect, Openness
 
-__all__ = ["Api", "Effect", "canonical", "fully_canonical", "is_known_package", "lookup"]
+__all__ = [
+    "Api",
+    "Effect",
+    "Openness",
+    "canonical",
+    "fully_canonical",
+    "is_known_package",
+    "lookup",
+]
 
 TABLE = python.TABLE | numpy.TABLE | tensorflow.TABLE | keras.TABLE | tigon.TABLE
 

@@ -30,6 +30,11 @@ class Effect(enum.Enum):
     WRITES_SUMMARY = enum.auto()
     CHOOSES_WRITER = enum.auto()
     SAVES_MODEL = enum.auto()
+    DRAWS = enum.auto()  # from TensorFlow's global random stream
+    LAYER_DRAWS = enum.auto()  # as Dropout does: from that stream in Keras 2, but not in Keras 3
+    DIFFERENTIATES_TENSOR = enum.auto()  # a gradient with respect to something but a variable
+    DROPS_WRITE = enum.auto()
+    UNTESTED_OP = enum.auto()
     # Python, which runs only while tracing
     PRINT = enum.auto()
     OUTSIDE_WORLD = enum.auto()
@@ -37,6 +42,7 @@ class Effect(enum.Enum):
     CLOCK = enum.auto()
     SEED = enum.auto()
     RAISES = enum.auto()
+    MAY_RUN_OUT = enum.auto()  # `next` on a dataset's iterator
     # Uses of a tensor that need its value
     EAGER_ONLY = enum.auto()
     NUMPY = enum.auto()
@@ -53,14 +59,32 @@ class Effect(enum.Enum):
     UNSETTLED_LOOP = enum.auto()
     READS_SHAPE = enum.auto()
     READS_VARYING_SHAPE = enum.auto()
-    SHAPE_FROM_DATA = enum.auto()
+    SHAPE_FROM_DATA = enum.auto()  # its subject, like the next one's, is an `Openness`
+    NEEDS_STATIC_SHAPE = enum.auto()
+    BRANCHES_ON_SHAPE = enum.auto()
+    UNSETTLED_BRANCH = enum.auto()
+    UNROLLS = enum.auto()  # its subject is the number of trips, which may be infinite
     # Graphs
     GRAPH_ONLY = enum.auto()
     GRAPH_MODE = enum.auto()
+    STAGES_ANEW = enum.auto()
+    # Where the program's functions and objects go. Each is the subject of its event.
+    HANDS_OVER = enum.auto()  # to a library that we know, and that may do more than call it
+    ESCAPES = enum.auto()  # to code that we cannot see
+    SAVED = enum.auto()
+    PATCHES = enum.auto()  # its subject is the name that a mock or an assignment replaces
     # What the analysis cannot see
     UNKNOWN_CALL = enum.auto()
     UNKNOWN_DECORATOR = enum.auto()
     UNREADABLE = enum.auto()
+
+
+class Openness(enum.IntEnum):
+    """How much of a tensor's shape a trace does not know."""
+
+    BATCH = 1
+    SIZES = 2
+    RANK = 3
 
 
 @dataclass(frozen=True)
@@ -70,6 +94,7 @@ class Api:
     `model` names the function in `engine.models` that interprets a call. `result` is the plain
     value that it returns, or the role of the object that it makes; the members of a role are
     listed as `<role>.member`. An `attribute` is interpreted when it is read, not called.
+    `reads` and `writes` name Python state inside the library, which a trace would freeze.
     """
 
     model: str = "plain"
@@ -77,6 +102,8 @@ class Api:
     effect: Effect | None = None
     traits: frozenset[str] = frozenset()
     attribute: bool = False
+    reads: str = ""
+    writes: str = ""
 
 
 Table = dict[str, Api]

@@ -2,6 +2,7 @@
 
 weightless  it never makes variables      modal   it behaves differently in training
 built       its variables exist at once   several it may return more than one tensor
+adapts      it copies its weights into constants when they are set
 """
 
 from tigon.refactor.knowledge.api import Effect, Table, rows
@@ -17,6 +18,15 @@ STEPS = {
     "train": ("train_step",),
     "test": ("test_step",),
 }
+
+# The methods of a user's subclass that Keras calls, besides those that start with `on_`.
+HOOKS = frozenset(
+    {
+        *("__call__", "call", "update_state", "result", "reset_state", "reset_states"),
+        *("train_step", "test_step", "predict_step", "compute_loss", "compute_metrics"),
+        *("update_step", "apply", "apply_gradients"),
+    }
+)
 
 _EAGER = Effect.EAGER_ONLY
 _CREATES = Effect.CREATES_VARIABLE
@@ -61,6 +71,13 @@ TABLE: Table = {
         "several",
         result="layer",
     ),
+    **rows(
+        "keras.layers",
+        "Normalization Discretization TextVectorization StringLookup IntegerLookup",
+        "layer",
+        "adapts",
+        result="layer",
+    ),
     **rows("keras.layers", "InputSpec", result="setting"),
     **rows("keras keras.layers", "Input", "input"),
     **rows("keras.layers", "add subtract multiply average concatenate maximum minimum dot", "op"),
@@ -95,10 +112,10 @@ TABLE: Table = {
     **rows("<layer>", "get_layer", "sublayers"),
     **rows("<layer>", "input inputs output outputs", "endpoint", attribute=True),
     **rows("<layer>", "activation", result="function", attribute=True),
-    **rows("<layer>", "optimizer", result="optimizer", attribute=True),
-    **rows("<layer>", "metrics", result="metrics", attribute=True),
-    **rows("<layer>", "compiled_metrics", result="metric", attribute=True),
-    **rows("<layer>", "compute_loss compiled_loss", result="tensor", effect=Effect.MODEL_WORK),
+    **rows("<layer>", "optimizer", result="optimizer", attribute=True, reads="model"),
+    **rows("<layer>", "metrics", result="metrics", attribute=True, reads="model"),
+    **rows("<layer>", "compiled_metrics", result="metric", attribute=True, reads="model"),
+    **rows("<layer>", "compute_loss compiled_loss", "compute_loss", reads="model"),
     **rows(
         "<layer>",
         """name dtype compute_dtype built trainable units filters rate state_size output_size
@@ -109,7 +126,7 @@ TABLE: Table = {
     **rows("<layer> <optimizer> <metric> <function>", "get_config", result="setting"),
     **rows("<layer>", "compute_output_shape count_params", result="setting"),
     **rows("<layer>", "get_initial_state compute_mask", result="nest"),
-    **rows("<layer>", "compile", "compile"),
+    **rows("<layer>", "compile", "compile", writes="model"),
     **rows(
         "<layer>",
         """fit evaluate predict fit_generator evaluate_generator predict_generator train_on_batch
@@ -117,11 +134,17 @@ TABLE: Table = {
         "fit",
         effect=_EAGER,
     ),
-    **rows("<layer>", "train_step test_step predict_step", "default_step"),
+    **rows("<layer>", "train_step test_step predict_step", "default_step", reads="model"),
     **rows("<layer> <optimizer>", "get_weights", result="array", effect=_EAGER),
-    **rows("<layer>", "set_weights load_weights save_weights summary adapt", effect=_EAGER),
-    **rows("<layer>", "save export", effect=Effect.SAVES_MODEL),
-    **rows("keras.models keras.saving", "save_model", effect=Effect.SAVES_MODEL),
+    **rows("<layer>", "save_weights summary to_json", effect=_EAGER),
+    **rows("<layer> <optimizer>", "set_weights load_weights", effect=_EAGER, writes="statistic"),
+    **rows("<layer>", "adapt", effect=_EAGER, writes="statistic"),
+    **rows("<layer>", "reset_metrics reset_state reset_states", effect=Effect.UPDATES_VARIABLE),
+    **rows("<layer>", "export", "save", effect=Effect.SAVES_MODEL),
+    **rows("<layer>", "save", "save", "keras_format", effect=Effect.SAVES_MODEL),
+    **rows(
+        "keras.models keras.saving", "save_model", "save", "keras_format", effect=Effect.SAVES_MODEL
+    ),
     **rows("keras.optimizers tensorflow_addons.optimizers", "<Class>", "make", result="optimizer"),
     **rows("keras.mixed_precision", "LossScaleOptimizer", "make", result="optimizer"),
     **rows("keras.mixed_precision", "set_global_policy Policy", effect=Effect.OUTSIDE_WORLD),
@@ -152,19 +175,31 @@ TABLE: Table = {
     **rows("keras.losses keras.metrics", "*", "op", "composite"),
     **rows("keras.activations", "*", "op"),
     **rows("keras.ops keras.backend keras.random", "*", "op", "several"),
-    **rows("keras.ops", "cond while_loop scan map fori_loop vectorized_map", "control"),
+    **rows("keras.ops", "map vectorized_map", "control"),
+    **rows("keras.ops", "cond", "control", "branches"),
+    **rows("keras.ops", "while_loop", "while_loop"),
+    **rows("keras.ops", "scan fori_loop", "control", "carries"),
     **rows("keras.random", "SeedGenerator", result="nest", effect=_CREATES),
     **rows("keras keras.backend", "Variable variable", "variable"),
-    **rows("keras.backend", "epsilon", result="float"),
-    **rows("keras.backend", "floatx image_data_format backend int_shape ndim", result="setting"),
+    **rows("keras.backend keras.ops", "dtype", "dtype"),
+    **rows("keras.backend", "standardize_dtype is_float_dtype is_int_dtype", result="setting"),
+    **rows(
+        "keras.backend", "set_learning_phase set_epsilon set_floatx", effect=_EAGER, writes="layer"
+    ),
+    **rows("keras.utils", "unpack_x_y_sample_weight", "unpack_batch"),
+    **rows("keras.backend", "epsilon", result="float", reads="layer"),
+    **rows("keras.backend", "floatx image_data_format backend", result="setting", reads="layer"),
+    **rows("keras.backend", "int_shape", "shape"),
+    **rows("keras.backend", "ndim", "rank"),
     **rows("keras.backend", "learning_phase in_train_phase", effect=Effect.TESTS_MODE),
     **rows("keras.backend keras.ops", "get_value eval convert_to_numpy", "to_numpy"),
-    **rows("keras.backend", "set_value clear_session set_floatx", effect=_EAGER),
+    **rows("keras.backend", "set_value clear_session", effect=_EAGER),
     **rows("keras.callbacks", "<Class>", "make", result="callback"),
     **rows("<callback>", "__init__"),
     **rows("<callback>", "model", result="layer", attribute=True),
     **rows("keras.utils", "set_random_seed", effect=Effect.SEED),
-    **rows("keras.utils keras.saving", "register_keras_serializable", result="identity"),
+    **rows("keras.utils keras.saving", "register_keras_serializable", result="registrar"),
+    **rows("<registrar>", "__call__", "register"),
     **rows("keras.utils", "to_categorical pad_sequences normalize img_to_array", "array"),
     **rows("keras.preprocessing.sequence", "pad_sequences", "array"),
     **rows("keras.utils", "get_file plot_model", result="setting", effect=Effect.OUTSIDE_WORLD),

@@ -59,12 +59,16 @@ OPS: Table = {
     **_ops("matvec tensordot bias_add conv1d conv2d solve", "keeps_dtype pairs"),
     **_ops("reshape", "keeps_dtype reshapes indexes"),
     **_ops("transpose gather gather_nd embedding_lookup", "keeps_dtype indexes"),
-    **_ops("squeeze add_n", "keeps_dtype"),
+    **_ops("squeeze", "keeps_dtype"),
+    **_ops("add_n", "keeps_dtype iterates"),
+    **_ops("decode_image parse_tensor", "data_shape data_rank"),
+    **_ops("ensure_shape", "keeps_dtype reshapes"),
     **_ops(
-        """sparse_softmax_cross_entropy_with_logits in_top_k slice broadcast_to segment_sum
-        segment_mean segment_max unsorted_segment_sum unsorted_segment_mean unsorted_segment_max""",
+        """sparse_softmax_cross_entropy_with_logits in_top_k slice broadcast_to
+        unsorted_segment_sum unsorted_segment_mean unsorted_segment_max""",
         "indexes",
     ),
+    **_ops("segment_sum segment_mean segment_max segment_min", "indexes data_shape"),
     **_ops(
         "concat stack pad tile expand_dims max_pool max_pool2d avg_pool avg_pool2d",
         "keeps_dtype resizes",
@@ -82,9 +86,13 @@ OPS: Table = {
     **_ops("eye", "float32"),
     **_ops("range", "counts"),
     **_ops("argmax argmin count_nonzero", "int64"),
-    **_ops("shape size rank argsort", "int32"),
+    **_ops("shape size rank", "int32 measures"),
+    **_ops("argsort", "int32"),
     **_ops("where", "data_shape_alone"),
-    **_ops("boolean_mask repeat bincount sequence_mask non_max_suppression", "data_shape"),
+    **_ops(
+        "boolean_mask repeat bincount sequence_mask non_max_suppression confusion_matrix",
+        "data_shape",
+    ),
     **_ops("unique unique_with_counts dynamic_partition", "data_shape several"),
     **_ops(
         """split unstack meshgrid moments top_k eig eigh svd qr lu slogdet shape_n identity_n tuple
@@ -98,6 +106,7 @@ OPS: Table = {
 _EAGER = Effect.EAGER_ONLY
 _WORLD = Effect.OUTSIDE_WORLD
 _UPDATE = Effect.UPDATES_VARIABLE
+_DTYPES = " ".join(f"tf.{dtype}" for dtype in DTYPES)
 _STRATEGIES = "tf.distribute tf.distribute.experimental"
 
 TABLE: Table = {
@@ -113,7 +122,14 @@ TABLE: Table = {
         "op",
         "several",
     ),
-    **rows(" ".join(f"tf.{dtype}" for dtype in DTYPES), "*", result="setting", attribute=True),
+    **rows(_DTYPES, "*", result="setting", attribute=True),
+    **rows(
+        _DTYPES,
+        "kind itemsize char type",
+        result="setting",
+        effect=Effect.TESTS_MODE,
+        attribute=True,
+    ),
     **rows("tf tf.dtypes", " ".join(DTYPES), result="tensor"),
     **rows("tf", "newaxis", attribute=True),
     **rows("tf", "__version__", result="str", attribute=True),
@@ -132,7 +148,9 @@ TABLE: Table = {
     **rows("tf.debugging", "*", effect=Effect.CHECKS_VALUES),
     **rows("tf.debugging", "check_numerics assert_all_finite", "op", effect=Effect.CHECKS_VALUES),
     **rows("tf", "cond case switch_case", "control", "branches"),
-    **rows("tf", "while_loop map_fn scan foldl foldr vectorized_map", "control"),
+    **rows("tf", "map_fn scan vectorized_map", "control"),
+    **rows("tf", "foldl foldr", "control", "carries"),
+    **rows("tf", "while_loop", "while_loop"),
     **rows("tf", "py_function numpy_function", "py_function"),
     **rows("tf", "custom_gradient", "wrap", result="custom_gradient"),
     **rows("tf", "recompute_grad grad_pass_through", "identity"),
@@ -149,10 +167,12 @@ TABLE: Table = {
         result="setting",
         effect=Effect.TESTS_MODE,
     ),
-    **rows("tf", "device name_scope control_dependencies as_dtype", result="setting"),
+    **rows("tf", "device control_dependencies as_dtype", result="setting"),
+    **rows("tf", "name_scope", "name_scope"),
     **rows("tf.errors", "*", result="setting"),
     **rows("tf.compat", "as_bytes as_text as_str", "scalar", result="str"),
-    **rows("tf.random", "set_seed set_global_generator", effect=Effect.SEED),
+    **rows("tf.random", "set_seed", effect=Effect.SEED),
+    **rows("tf.random", "set_global_generator", effect=Effect.SEED, writes="generator"),
     **rows("tf", "set_random_seed", effect=Effect.SEED),
     **rows(
         "tf.random.Generator",
@@ -161,7 +181,7 @@ TABLE: Table = {
         result="generator",
         effect=Effect.CREATES_VARIABLE,
     ),
-    **rows("tf.random", "get_global_generator", "make", result="generator"),
+    **rows("tf.random", "get_global_generator", "make", result="generator", reads="generator"),
     **rows("<generator>", "*", "op", effect=_UPDATE),
     **rows("<generator>", "normal uniform", "op", "filled float32", effect=_UPDATE),
     **rows("<generator>", "split", result="self", effect=Effect.CREATES_VARIABLE),
@@ -184,12 +204,13 @@ TABLE: Table = {
     **rows("tf.io", "TFRecordWriter", result="outside", effect=_WORLD),
     **rows("tf.train", "*", "scalar", result="setting"),
     **rows("tf.train", "Checkpoint CheckpointManager", "make", result="checkpoint"),
-    **rows("<checkpoint>", "save restore write read", result="setting", effect=_EAGER),
+    **rows("<checkpoint>", "save write", result="setting", effect=_EAGER),
+    **rows("<checkpoint>", "restore read", result="setting", effect=_EAGER, writes="statistic"),
     **rows("<checkpoint>", "latest_checkpoint", result="setting", attribute=True),
     **rows("tf.train", "ExponentialMovingAverage", "make", result="average"),
     **rows("<average>", "apply", "apply_gradients"),
     **rows("<average>", "average", result="tensor"),
-    **rows("tf.saved_model", "save", effect=Effect.SAVES_MODEL),
+    **rows("tf.saved_model", "save", "save", effect=Effect.SAVES_MODEL),
     **rows("tf.summary", "*", effect=Effect.WRITES_SUMMARY),
     **rows("tf.summary", "create_file_writer", "make", result="writer", effect=_WORLD),
     **rows("tf.summary.experimental", "set_step", effect=_WORLD),
@@ -224,9 +245,9 @@ TABLE: Table = {
     **rows("<tensor> <nest>", "get_shape", "shape"),
     **rows("<tensor> <nest>", "ndim", "rank", attribute=True),
     **rows("<tensor> <nest>", "dtype", "dtype", attribute=True),
-    **rows("<tensor> <nest>", "device name trainable", result="setting", attribute=True),
+    **rows("<tensor> <nest>", "device name trainable", "label", attribute=True),
     **rows("<tensor> <nest>", "op graph", result="unknown", attribute=True),
-    **rows("<tensor> <nest>", "set_shape"),
+    **rows("<tensor> <nest>", "set_shape", "set_shape"),
     **rows("<tensor> <nest>", "ref", result="setting", effect=Effect.TESTS_MODE),
     **rows(
         "<tensor> <nest>",
@@ -234,11 +255,12 @@ TABLE: Table = {
         "assign",
     ),
     **rows("<tensor> <nest>", "scatter_nd_add scatter_nd_update", "assign", "indexes"),
-    **rows("<tensor>", "read_value value to_tensor to_sparse row_lengths with_values", "op"),
+    **rows("<tensor>", "read_value value with_values", "op"),
+    **rows("<tensor>", "to_tensor to_sparse row_lengths", "op", "data_shape"),
     **rows(
         "<tensor>",
         "values indices dense_shape row_splits flat_values",
-        result="tensor",
+        "component",
         attribute=True,
     ),
     **rows("<shape>", "rank ndims", "rank", attribute=True),

@@ -24,7 +24,7 @@ TABLE: Table = {
     **rows("tigon", "TensorSpec", "spec"),
     **rows("tigon", "GradientTape ForwardAccumulator", "make", result="tape"),
     **rows("tigon", "device", result="setting"),
-    **rows("tigon", "save export_saved_model", effect=Effect.SAVES_MODEL),
+    **rows("tigon", "save export_saved_model", "save", effect=Effect.SAVES_MODEL),
     **rows(
         "tigon",
         "load import_graph_def cluster op_callback debug profile",

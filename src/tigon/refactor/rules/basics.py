@@ -4,6 +4,7 @@ import ast
 
 from tigon.refactor.engine import classes
 from tigon.refactor.engine.heap import Closure, Instance, Wrapper
+from tigon.refactor.engine.iteration import is_dataset
 from tigon.refactor.engine.record import Call, Event
 from tigon.refactor.engine.values import Tensor
 from tigon.refactor.facts.evidence import call_step, step
@@ -30,9 +31,10 @@ _RESERVING_WRAPPERS = (
 def has_no_tensor_parameters(function: Function) -> Found | None:
     """No parameter receives a tensor.
 
-    A step that takes no tensors is still staged if it updates variables and is called in a loop.
+    A function is still staged if it takes a dataset, or if it updates variables and is called in
+    a loop.
     """
-    if function.tensor_parameter:
+    if function.tensor_parameter or any(function.passed(is_dataset)):
         return None
     in_loop = any(call.region.loop for call in function.calls)
     if in_loop and function.find(Effect.UPDATES_VARIABLE) and function.find(*WORK):

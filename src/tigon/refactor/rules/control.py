@@ -1,11 +1,14 @@
 """Control flow that a tensor decides is traced once, on every side."""
 
 import ast
+import functools
+from collections.abc import Iterator
 from typing import Any
 
 from tigon.refactor.engine.heap import Container, Object
 from tigon.refactor.engine.record import Call, Certainty, Context, Control, Event, Region, Write
 from tigon.refactor.engine.values import FALSE, MANY
+from tigon.refactor.facts import syntax
 from tigon.refactor.facts.callgraph import Reach, traced_with_caller, way_down
 from tigon.refactor.facts.evidence import Chain, call_step, step
 from tigon.refactor.facts.function import Found, Function
@@ -72,6 +75,37 @@ def has_unstageable_control_flow(function: Function) -> Found | None:
     return None
 
 
+@rule(Kind.HAZARD, tigon=False)
+def defeats_autograph(function: Function) -> Found | None:
+    """A tensor decides a branch or loop, in or below a function that AutoGraph cannot convert.
+
+    AutoGraph gives up on `:=`, `match`, a loop with `else`, private names such as `self.__size`,
+    and two like lambdas on one line. It then runs the function and its callees as they are.
+    """
+    if not function.find(Effect.TENSOR_CONTROL, where=_is_python_syntax, once=True):
+        return None
+    for context, found in unconverted_syntax(function):
+        below = function.graph.below([context])
+        for event in function.events(Effect.TENSOR_CONTROL):
+            if _is_python_syntax(event) and event.context in below:
+                detail = f"it branches on a tensor, and {found.detail}"
+                chain = (*found.chain, step(event.context, event.node, "a tensor decides"))
+                return Found(detail, chain, certain=False)
+    return None
+
+
+def unconverted_syntax(function: Function) -> Iterator[tuple[Context, Found]]:
+    """It and its callees, where they hold syntax that AutoGraph is not known to convert."""
+    for context in function.below:
+        scope = context.scope
+        found = function.graph.memo(("syntax", scope), functools.partial(syntax.unconverted, scope))
+        if not found and context.parent not in function.below and syntax.has_twin(scope):
+            found = "two like lambdas on one line", scope.node
+        if found:
+            chain = (*way_down(function.below, context), step(context, found[1], "here"))
+            yield context, Found(f"AutoGraph may give up on {found[0]}", chain)
+
+
 @rule(Kind.HAZARD, breaks=True, tigon=False)
 def raises_under_tensor_control(function: Function) -> Found | None:
     """A tensor decides whether to `raise`. Tracing takes both sides, so it always raises.
@@ -121,7 +155,7 @@ def mutates_under_tensor_control(function: Function) -> Found | None:
 def _predates(write: Write, context: Context, control: Control) -> bool:
     """Whether the thing changed was there before the branch or loop began."""
     owner = write.cell.owner
-    if not write.certain or owner is context:
+    if not write.certain or owner is write.context:
         return False
     if not isinstance(owner, Object):
         return True
@@ -277,7 +311,81 @@ def catches_op_errors(function: Function) -> Found | None:
 
 
 def _catches_tf_errors(call: Event | Call) -> bool:
-    caught = getattr(call.region.handler, "type", None)
+    handler = call.region.handler  # an `except` clause, or a call such as `pytest.raises(...)`
+    caught = handler if isinstance(handler, ast.Call) else getattr(handler, "type", None)
     return caught is not None and any(
         word in ast.unparse(caught) for word in ("errors.", "ArgumentError", "OpError")
     )
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_autograph_converts(function: Function) -> Found | None:
+    """The function or a callee has syntax that AutoGraph is not known to convert.
+
+    See `DEFEATS_AUTOGRAPH`. With no branch on a tensor it mostly runs, after a warning.
+    """
+    return next((found for _, found in unconverted_syntax(function)), None)
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_both_branches_trace(function: Function) -> Found | None:
+    """Both sides of a branch on a tensor are traced, and they are not known to fit together.
+
+    The side that a flag or a test of `tf.shape` rules out may be invalid for the arguments at hand.
+    And both sides must give one dtype, which a Python number such as `0` fixes.
+    """
+    if found := function.find(Effect.BRANCHES_ON_SHAPE, once=True):
+        return worded(found, "the side that does not suit the arguments is traced too")
+    found = function.find(Effect.UNSETTLED_BRANCH, once=True)
+    return worded(found, "both sides of a branch are taken to work, and to give one dtype")
+
+
+def _taped_loops(function: Function) -> list[Event]:
+    taped = function.graph.under("taped", lambda call: call.region.taped)
+    loops = function.events(Effect.GRAPH_LOOP)
+    traced = (e for e in loops if e.certainty is not Certainty.IF_ARRAYS or function.takes_arrays)
+    return [event for event in traced if event.region.taped or event.context in taped]
+
+
+@rule(Kind.HAZARD, tigon=False)
+def differentiates_dataset_loop(function: Function) -> Found | None:
+    """A tape records a loop over a dataset. In a graph, no gradient passes through such a loop."""
+    for event in _taped_loops(function):
+        if event.subject == "dataset":
+            return function.found_event(event, "a tape records its loop over a dataset")
+    return None
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_first_order_loops(function: Function) -> Found | None:
+    """A tape records a loop on a tensor, in a program that takes Jacobians or nests tapes.
+
+    A graph's loop has a gradient, but not always a Jacobian or a second derivative.
+    """
+    loops = _taped_loops(function)
+    for use in function.graph.events[Effect.USES_TAPE] if loops else ():
+        is_higher = use.region.taped or "jacobian" in getattr(
+            getattr(use.node, "func", 0), "attr", ""
+        )
+        if is_higher and use.context in (*function.above, *function.below) and _differentiates(use):
+            return function.found_event(loops[0], "its loop is taken to have higher derivatives")
+    return None
+
+
+def _differentiates(use: Event) -> bool:
+    return (Effect.GRADIENT, use.node, None) in use.context.events
+
+
+@rule(Kind.GUESS)
+def assumes_same_errors(function: Function) -> Found | None:
+    """A caller catches or expects an error, and staging changes the class and text of errors."""
+    call = function.within("recovering", _recovers)
+    if call is None and function.find(Effect.RAISES, Effect.MAY_RUN_OUT, once=True):
+        call = function.within("tried", lambda call: call.region.tried and not call.region.handler)
+    return call and Found("a caller handles its errors, which may change", (call_step(call),))
+
+
+def _recovers(call: Call) -> bool:
+    handler = call.region.handler
+    last = handler.body[-1] if isinstance(handler, ast.ExceptHandler) else None
+    return handler is not None and not (isinstance(last, ast.Raise) and last.exc is None)

@@ -1,16 +1,12 @@
 """What a proposal may have to assume. `fix` makes such a change only with `--unsafe-fixes`."""
 
-import ast
-
-from tigon.refactor.engine.heap import Wrapper
+from tigon.refactor.engine.heap import Cell, LibraryObject, Wrapper
 from tigon.refactor.engine.record import Via
-from tigon.refactor.engine.values import VARIES, Tensor
 from tigon.refactor.facts import signatures
 from tigon.refactor.facts.evidence import Step, call_step, step
 from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.facts.state import describe
 from tigon.refactor.knowledge import Effect
-from tigon.refactor.rules.basics import WORK
 from tigon.refactor.rules.rule import Kind, rule, worded
 from tigon.refactor.rules.variables import inherits_training, rehearsal
 
@@ -75,11 +71,15 @@ def assumes_no_unseen_changes(function: Function) -> Found | None:
 
     Mostly that is a global or attribute assigned by a function that nothing calls.
     """
+    unseen = function.program.escapes.unseen
     for context in function.below:
         for cell, node in context.reads.items():
             if getattr(cell.owner, "lost", False) and getattr(cell.owner, "kind", "") != "tuple":
                 detail = f"it reads {describe(cell)}, not all of whose uses could be followed"
                 return Found(detail, (step(context, node, "here"),))
+            if (event := unseen.get(cell.owner)) and _is_plain_state(cell):
+                chain = step(context, node, "reads it"), step(event.context, event.node, "here")
+                return Found(f"code that cannot be seen may change {describe(cell)}", chain)
             if write := function.program.state.blind_write(cell):
                 chain = step(context, node, "reads it"), step(write.context, write.node, "here")
                 return Found(f"`{cell.name}` is assigned on an object of unknown origin", chain)
@@ -93,6 +93,23 @@ def assumes_no_unseen_changes(function: Function) -> Found | None:
     return None
 
 
+def _is_plain_state(cell: Cell) -> bool:
+    """Whether it is a module's variable, or an attribute or item that the program gave a value."""
+    is_ours = not isinstance(cell.owner, LibraryObject) or cell.owner.role == "namespace"
+    return is_ours and bool(cell.value) and getattr(cell.owner, "kind", "") != "tuple"
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_op_traces_alike(function: Function) -> Found | None:
+    """The function runs an op that Tigon has not compared in a graph.
+
+    It may need a value or a shape that a trace lacks. Or it may have no gradient, and a tape
+    around a staged call asks for that of every op in it.
+    """
+    found = function.find(Effect.UNTESTED_OP, once=True)
+    return worded(found, "`{}` is taken to work in a graph as it does eagerly")
+
+
 @rule(Kind.GUESS)
 def assumes_one_training_mode(function: Function) -> Found | None:
     """A `call` uses a layer such as Dropout, and would go wrong if a caller set `training`.
@@ -100,7 +117,7 @@ def assumes_one_training_mode(function: Function) -> Found | None:
     No caller does now. See `FREEZES_TRAINING_MODE` and `LOSES_STATE_UPDATES`.
     """
     found = inherits_training(function) if function.scope.name == "call" else None
-    if rehearsal(function):
+    if function.program.settings.keras_version == 3 and rehearsal(function):
         found = found or function.find(Effect.UPDATES_IN_TRAINING)
     return worded(found, "one of its layers would go wrong if a caller ever set `training`")
 
@@ -109,7 +126,7 @@ def assumes_one_training_mode(function: Function) -> Found | None:
 def assumes_stable_loop_shapes(function: Function) -> Found | None:
     """A loop on a tensor carries a variable whose shape is not known, and must not change."""
     found = function.find(Effect.UNSETTLED_LOOP, once=True)
-    return worded(found, "`{}` is taken to keep its shape through the loop")
+    return worded(found, "`{}` is taken to keep its dtype and shape through the loop")
 
 
 @rule(Kind.GUESS, tigon=False)
@@ -121,45 +138,6 @@ def assumes_matching_dtypes(function: Function) -> Found | None:
             return function.found_event(
                 event, "an array argument is taken to have the dtype that it meets"
             )
-    return None
-
-
-@rule(Kind.GUESS)
-def assumes_enough_work(function: Function) -> Found | None:
-    """The function runs a single op. Calling a graph costs more than that op saves."""
-    if function.find(Effect.MODEL_WORK, Effect.TENSOR_CONTROL):
-        return None
-    count = 0
-    for context, call in function.below.items():
-        for event in context.events.values():
-            if event.effect in WORK:
-                count += 2 if event.region.loop or (call and call.region.loop) else 1
-        if count > 1:
-            return None
-    return Found("it runs a single op, so it will probably be slower")
-
-
-@rule(Kind.GUESS)
-def assumes_few_traces(function: Function) -> Found | None:
-    """The function may be traced at almost every call, which is far slower than not staging it.
-
-    Either the shapes of its arguments keep changing, which an `input_signature` cures, or the
-    function or its object is made anew for each call.
-    """
-    if not signatures.inferred(function):
-        for name, call in function.passed(lambda a: isinstance(a, Tensor) and a.flags & VARIES):
-            if call.region.loop or call.caller in function.graph.repeated:
-                return Found(
-                    f"the shape of `{name}` changes from call to call", function.graph.path_to(call)
-                )
-    for call in function.calls:
-        makers = [
-            getattr(made, "site", (None,))[0]
-            for made in (call.callee.closure, call.callee.receiver)
-        ]
-        reused = isinstance(call.region.loop, ast.For | ast.While)
-        if call.caller in makers and call.caller in function.graph.repeated and not reused:
-            return Found("it is made anew for each call", (call_step(call),))
     return None
 
 

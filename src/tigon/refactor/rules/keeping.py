@@ -5,6 +5,7 @@ from tigon.refactor.facts import results
 from tigon.refactor.facts.evidence import step
 from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.knowledge import Effect
+from tigon.refactor.rules.basics import WORK
 from tigon.refactor.rules.rule import Kind, rule, worded
 from tigon.refactor.rules.values import found_use
 
@@ -53,4 +54,13 @@ def result_must_be_tensor(function: Function) -> Found | None:
         is_other = isinstance(atom, Tensor) and atom.kind in ("array", "variable")
         if is_other or atom.plain or isinstance(atom, Opaque):
             return found_use(call, "a caller relies on its result being made a tensor")
+    return None
+
+
+@rule(Kind.REMOVAL_GUESS)
+def assumes_arrays_act_as_tensors(function: Function) -> Found | None:
+    """The function is passed arrays, which the decorator turns into tensors."""
+    for name, call in function.passed(lambda a: isinstance(a, Tensor) and a.kind == "array"):
+        if function.find(*WORK, once=True):
+            return Found(f"`{name}` would stay a NumPy array", function.graph.path_to(call))
     return None

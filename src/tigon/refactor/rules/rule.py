@@ -16,7 +16,9 @@ class Kind(enum.Enum):
     PRECONDITION = "precondition"
     HAZARD = "hazard"
     KEEPS = "reason to keep a decorator"
+    WASTE = "waste"  # of a decorator that is there, and no obstacle to adding one
     GUESS = "assumption"
+    REMOVAL_GUESS = "assumption of a removal"
     SIGNATURE = "signature"
 
 
@@ -29,12 +31,15 @@ class Rule:
     code: int | None = None  # in the numbering of Hybridize Functions
     breaks: bool = False  # it makes an existing decorator a finding
     tigon: bool = True  # it holds for `tigon.function` too
+    keras: int | None = None  # it holds for this version of Keras alone
 
     @property
     def summary(self) -> str:
         return " ".join(self.explanation.partition("\n\n")[0].split())
 
     def run(self, function: Function) -> Found | None:
+        if self.keras not in (None, function.program.settings.keras_version):
+            return None
         return self.check(function) if self.tigon or not function.is_tigon else None
 
 
@@ -42,11 +47,17 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(
-    kind: Kind, code: int | None = None, *, breaks: bool = False, tigon: bool = True
+    kind: Kind,
+    code: int | None = None,
+    *,
+    breaks: bool = False,
+    tigon: bool = True,
+    keras: int | None = None,
 ) -> Callable[[Check], Rule]:
     def register(check: Check) -> Rule:
         name = check.__name__.upper()
-        RULES[name] = Rule(name, kind, inspect.getdoc(check) or name, check, code, breaks, tigon)
+        explanation = inspect.getdoc(check) or name
+        RULES[name] = Rule(name, kind, explanation, check, code, breaks, tigon, keras)
         return RULES[name]
 
     return register

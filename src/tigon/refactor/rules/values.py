@@ -1,16 +1,30 @@
 """A traced tensor has no value, and what crosses into or out of a graph becomes a tensor."""
 
+import ast
+
+from tigon.refactor.engine import classes
 from tigon.refactor.engine.coercions import Coercion
 from tigon.refactor.engine.heap import Bound, Class, Closure, Container, Instance, Wrapper
-from tigon.refactor.engine.record import Call
+from tigon.refactor.engine.record import Call, Event
 from tigon.refactor.engine.tensors import is_float
-from tigon.refactor.engine.values import MASKED, NONE, OBJECT, Atom, Library, Opaque, Tensor
+from tigon.refactor.engine.values import (
+    MASKED,
+    NONE,
+    OBJECT,
+    SETTING,
+    Atom,
+    Library,
+    Opaque,
+    Tensor,
+    Value,
+)
 from tigon.refactor.facts import results, signatures
 from tigon.refactor.facts.evidence import step
 from tigon.refactor.facts.function import Found, Function
-from tigon.refactor.facts.state import inside
+from tigon.refactor.facts.state import cells_of, describe, inside
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.rules.rule import Kind, rule, worded
+from tigon.refactor.source.scopes import blocks
 
 
 @rule(Kind.HAZARD, 15, breaks=True)
@@ -61,7 +75,7 @@ def clashes(coercion: Coercion) -> bool:
     return coercion.dtype not in (None, coercion.other)
 
 
-@rule(Kind.HAZARD, 22, tigon=False)
+@rule(Kind.HAZARD, 22, breaks=True, tigon=False)
 def has_conflicting_eager_dtype_coercions(function: Function) -> Found | None:
     """An array argument meets operands of another dtype.
 
@@ -76,8 +90,22 @@ def has_conflicting_eager_dtype_coercions(function: Function) -> Found | None:
                 continue
             met = coercion.other or "another dtype, perhaps"
             detail = f"an array argument of {coercion.dtype} meets {met}"
-            return function.found_event(event, detail)
+            converted = function.options.get("input_signature", (NONE,)) != (NONE,)
+            certain = name is not None and coercion.other is not None and not converted
+            return function.found_event(event, detail, certain and _is_always(function, coercion))
     return None
+
+
+def _is_always(function: Function, coercion: Coercion) -> bool:
+    """Whether some call is sure to pass an array of the dtype that clashes."""
+    given = (function.arguments(call).get(coercion.parameter or "", ()) for call in function.calls)
+    return any(
+        len(value) == 1
+        and isinstance(value[0], Tensor)
+        and value[0].kind == "array"
+        and value[0].dtype == coercion.dtype
+        for value in given
+    )
 
 
 @rule(Kind.HAZARD, breaks=True)
@@ -103,32 +131,39 @@ def formats_tensor(function: Function) -> Found | None:
 
 
 @rule(Kind.HAZARD)
-def reads_dynamic_shape(function: Function) -> Found | None:
-    """The function reads `.shape` of a tensor whose size depends on data, and would get None.
-
-    Ops such as `tf.boolean_mask`, `tf.unique` and `tf.where` have such results. Use `tf.shape`.
-    """
-    if function.find(Effect.SHAPE_FROM_DATA, once=True):
-        found = function.find(Effect.READS_VARYING_SHAPE, once=True)
-        return worded(found, "it reads a size that is None while tracing")
-    return None
-
-
-@rule(Kind.HAZARD)
 def returns_python_values(function: Function) -> Found | None:
     """The function returns something that a graph cannot hand back as it is.
 
     Numbers, strings, arrays and variables come back as tensors, which matters if a caller does more
-    than drop them or convert them with `int` or `float`. Other objects raise.
+    than drop them or convert them with `int` or `float`. Other objects raise. A variable is fine
+    if the caller only takes its value, before it changes.
     """
     for atom in inside([function.result]):
         if what := _unreturnable(atom):
             return Found(f"it returns {what}, which a graph cannot return")
+        if isinstance(atom, Container) and _is_shared_and_changed(function, atom):
+            return Found(f"it returns a {atom.kind} that is changed later, and would return a copy")
     if any(map(_changed_by_staging, inside([function.result]))):
         for atom, call in results.observed(function, function.all_calls):
+            if getattr(atom, "kind", "") == "variable" and _stands_for_its_value(function, call):
+                continue
             if what := _changed_by_staging(atom):
                 return found_use(call, f"it returns {what}, which would come back as a tensor")
     return None
+
+
+def _is_shared_and_changed(function: Function, container: Container) -> bool:
+    writes = function.program.state.writes
+    return container.site[0] not in function.below and any(
+        write.context not in function.below
+        for cell in cells_of(container)
+        for write in writes.get(cell, ())
+    )
+
+
+def _stands_for_its_value(function: Function, call: Call) -> bool:
+    """A graph reads a variable that it returns after its last update, and records no tape's use."""
+    return not function.outer_tape and results.is_read_at_once(function, call)
 
 
 def found_use(call: Call, detail: str) -> Found:
@@ -143,9 +178,18 @@ def _changed_by_staging(atom: Atom) -> str | None:
     return None if atom is NONE or atom.plain is None else f"a Python {atom.plain}"
 
 
+def _unstructured(container: Container) -> str | None:
+    """What it is, if TensorFlow cannot take it apart and put it together again."""
+    if container.special:
+        return f"a {container.special}"
+    if len({atom.plain == "str" for atom in container.keys.value if atom.plain}) > 1:
+        return "a dict whose keys cannot be sorted"
+    return {"set": "a set", "iterator": "an iterator"}.get(container.kind)
+
+
 def _unreturnable(atom: Atom) -> str | None:
     if isinstance(atom, Container):
-        return {"set": "a set", "iterator": "an iterator", "shape": "a shape"}.get(atom.kind)
+        return "a shape" if atom.kind == "shape" else _unstructured(atom)
     if isinstance(atom, Tensor):
         return "a TensorFlow object" if atom.flags & OBJECT else None
     if isinstance(atom, Instance):
@@ -167,4 +211,93 @@ def drops_keras_mask(function: Function) -> Found | None:
         for atom, call in results.observed(function, function.calls):
             if is_masked(atom):
                 return found_use(call, "its result would lose its Keras mask")
+    return None
+
+
+@rule(Kind.HAZARD, breaks=True, tigon=False)
+def drops_tensor_array_write(function: Function) -> Found | None:
+    """The result of a TensorArray's `write` is dropped. In a graph, the write is dropped with it.
+
+    Eagerly the array changes in place. Write `array = array.write(i, x)`.
+    """
+    for event in function.events(Effect.DROPS_WRITE):
+        callers = function.graph.callers[event.context]
+        if not event.subject or any(_is_bare(c) for c in callers if c.caller in function.below):
+            detail = f"the array that `{event.detail}` returns does not replace the old one"
+            return function.found_event(event, detail, certain=_is_bare(event))
+    return None
+
+
+def _is_bare(call: Call | Event) -> bool:
+    """Whether the call is a whole statement."""
+    context = call.caller if isinstance(call, Call) else call.context
+    statements = (statement for block in blocks(context.scope.node) for statement in block)
+    return any(isinstance(s, ast.Expr) and s.value is call.node for s in statements)
+
+
+@rule(Kind.HAZARD, tigon=False)
+def reads_leaked_tensor(function: Function) -> Found | None:
+    """The function reads a tensor that staged code stored, and that has no value outside it."""
+    state = function.program.state
+    staged = function.graph.under("staged", lambda call: call.region.stager is not None)
+    for context in function.below:
+        for cell, node in context.reads.items():
+            for write in () if state.is_scratch(cell) else state.writes.get(cell, ()):
+                is_foreign = write.context not in function.below and cell.owner is not write.context
+                if is_foreign and write.context in staged and _is_symbolic(write.value):
+                    chain = (
+                        step(write.context, write.node, "stores it"),
+                        step(context, node, "here"),
+                    )
+                    return Found(f"it reads {describe(cell)}, which a staged function leaks", chain)
+    return None
+
+
+def _is_symbolic(value: Value) -> bool:
+    return any(isinstance(atom, Tensor) and atom.kind == "dense" for atom in value)
+
+
+@rule(Kind.HAZARD, tigon=False)
+def takes_unhashable_arguments(function: Function) -> Found | None:
+    """An argument is neither a structure that TensorFlow takes apart, nor hashable.
+
+    That covers sets, deques, namespaces, and dataclasses that are not frozen or that hold tensors.
+    """
+    for name, call in function.passed(_is_unhashable):
+        return Found(
+            f"`{name}` receives something that cannot key a trace", function.graph.path_to(call)
+        )
+    return None
+
+
+def _is_unhashable(atom: Atom) -> bool:
+    if isinstance(atom, Container):
+        return atom.special != "defaultdict" and _unstructured(atom) is not None
+    if not isinstance(atom, Instance) or atom.cls is None or atom.cls.scope is None:
+        return getattr(atom, "role", None) == "namespace"
+    if classes.record_kind(atom.cls) == "dataclass":
+        options = " ".join(map(ast.unparse, atom.cls.scope.node.decorator_list))
+        fields = inside(cell.value for cell in cells_of(atom))
+        holds_data = any(
+            isinstance(a, Tensor) or getattr(a, "kind", "") in ("list", "dict") for a in fields
+        )
+        return "eq=False" not in options and ("frozen=True" not in options or holds_data)
+    return classes.defines(atom.cls, "__eq__") and not classes.defines(atom.cls, "__hash__")
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_hashable_options(function: Function) -> Found | None:
+    """An argument holds options that were parsed or loaded, and may not be hashable.
+
+    An `argparse.Namespace` is not.
+    """
+    for name, call in function.passed(lambda atom: atom is SETTING):
+        for context in function.below:
+            options = [n for n, value in context.parameters.items() if SETTING in value]
+            nodes = ast.walk(context.scope.node) if options else ()
+            if any(
+                isinstance(n, ast.Attribute) and getattr(n.value, "id", "") in options
+                for n in nodes
+            ):
+                return Found(f"`{name}` is taken to be hashable", function.graph.path_to(call))
     return None

@@ -1,14 +1,15 @@
 """Variables, tapes, and the state that Keras keeps beside a call."""
 
+from collections import Counter
 from typing import Any
 
 from tigon.refactor.engine import classes
-from tigon.refactor.engine.heap import Instance
+from tigon.refactor.engine.heap import Container, Instance
 from tigon.refactor.engine.record import Call, Context, Event
-from tigon.refactor.engine.values import BOOL, NONE, Const, Value, join
+from tigon.refactor.engine.values import BOOL, NONE, Const, Tensor, Value, join
 from tigon.refactor.facts import order
 from tigon.refactor.facts.callgraph import traced_with_caller
-from tigon.refactor.facts.evidence import call_step
+from tigon.refactor.facts.evidence import call_step, step
 from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.facts.state import inside
 from tigon.refactor.knowledge import Effect
@@ -61,8 +62,10 @@ def creates_variables_late(function: Function) -> Found | None:
             )
             return Found(detail, function.graph.path_to(call), certain=False)
     if lazy and _has_varying_flag(function):
+        rivalry = Counter(event.node for event in lazy.values() if not event.region.loop)
         for made, event in lazy.items():
-            if not _is_always_used(function, made):
+            is_chosen = event.context in function.contexts and rivalry[event.node] > 1
+            if (is_chosen and len(first) == 1) or not _is_always_used(function, made):
                 detail = "an argument decides whether this makes its variables in the first trace"
                 return function.found_event(event, detail, certain=False)
     return None
@@ -158,6 +161,43 @@ def uses_outer_tape(function: Function) -> Found | None:
     return None
 
 
+def _taped_results(function: Function) -> Call | None:
+    """The call under a tape within which it runs, if it may return several tensors."""
+    tensors = [atom for atom in inside([function.result]) if isinstance(atom, Tensor)]
+    is_structure = any(isinstance(atom, Container) for atom in function.result)
+    return (
+        function.outer_tape
+        if tensors and (is_structure or any(t.kind == "nest" for t in tensors))
+        else None
+    )
+
+
+@rule(Kind.HAZARD, tigon=False)
+def hides_gradients_between_results(function: Function) -> Found | None:
+    """A tape around the function may differentiate one of its results with respect to another.
+
+    To the tape a staged call is a single op, so that gradient would be None, as in Grad-CAM. Stage
+    the function that opens the tape.
+    """
+    if call := _taped_results(function):
+        for event in function.graph.events[Effect.DIFFERENTIATES_TENSOR]:
+            if event.context is call.caller:
+                chain = call_step(call), step(event.context, event.node, "differentiates")
+                return Found("a gradient with respect to one of its results would be None", chain)
+    return None
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_connected_results(function: Function) -> Found | None:
+    """The function returns several tensors under a tape, which would see it as a single op.
+
+    A variable that only an unused result depends on then gets a zero gradient, and not None.
+    """
+    call = _taped_results(function)
+    detail = "a tape around it is taken to use all of its results, and nothing between them"
+    return call and Found(detail, (call_step(call),))
+
+
 @rule(Kind.HAZARD, breaks=True, tigon=False)
 def adds_loss(function: Function) -> Found | None:
     """The function calls `add_loss`, and `losses` is read outside it, where it holds a dead tensor.
@@ -216,7 +256,7 @@ def _is_set_here(event: Event) -> bool:
     return bool(event.subject)
 
 
-@rule(Kind.HAZARD, breaks=True)
+@rule(Kind.HAZARD, breaks=True, keras=3)
 def loses_state_updates(function: Function) -> Found | None:
     """The function updates state, and runs inside a Keras `call` that Keras may first rehearse.
 
@@ -242,7 +282,7 @@ def _has_build(context: Context) -> bool:
     return isinstance(layer, Instance) and classes.defines(layer.cls, "build")
 
 
-@rule(Kind.HAZARD, breaks=True, tigon=False)
+@rule(Kind.HAZARD, breaks=True, tigon=False, keras=3)
 def freezes_initial_weights(function: Function) -> Found | None:
     """The function uses a layer that gets its weights while Keras rehearses a `call` around it.
 

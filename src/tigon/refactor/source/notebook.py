@@ -1,6 +1,8 @@
 """A Jupyter notebook, read as one module and edited in place inside its JSON."""
 
 import bisect
+import difflib
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -154,11 +156,19 @@ def _respelled(old: str, source: str) -> str:
     if not old.startswith("["):
         return json.dumps(source, ensure_ascii=old.isascii())
     spans = list(_items(old, 0))
-    spelled = {json.loads(old[start:end]): old[start:end] for start, end in spans}
+    items = [old[start:end] for start, end in spans]
     opening, closing = old[: spans[0][0]], old[spans[-1][1] :]
-    comma = old[spans[0][1] : spans[1][0]] if len(spans) > 1 else "," + opening[1:]
-    lines = (
-        spelled.get(line) or json.dumps(line, ensure_ascii=old.isascii())
-        for line in split_lines(source)
-    )
-    return opening + comma.join(lines) + closing
+    # What follows each item holds a line end of the file, and these need not all be alike.
+    commas = [old[a[1] : b[0]] for a, b in itertools.pairwise(spans)]
+    commas.append(commas[-1] if commas else "," + opening[1:])
+    lines = split_lines(source)
+    matcher = difflib.SequenceMatcher(None, list(map(json.loads, items)), lines, autojunk=False)
+    parts: list[str] = []
+    for tag, first, last, new_first, new_last in matcher.get_opcodes():
+        if tag == "equal":
+            parts += itertools.chain(*zip(items[first:last], commas[first:last], strict=True))
+        else:
+            for line in lines[new_first:new_last]:
+                comma = commas[min(first, len(commas) - 1)]
+                parts += json.dumps(line, ensure_ascii=old.isascii()), comma
+    return opening + "".join(parts[:-1]) + closing

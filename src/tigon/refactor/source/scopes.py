@@ -1,6 +1,7 @@
 """Modules and their scopes: which names each binds, and what else its syntax alone tells."""
 
 import ast
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +34,10 @@ class Module:
     program_size: int = 0  # syntax nodes in them
     scopes: "dict[ast.AST, Scope]" = field(default_factory=dict)
     imports: list[ast.Import | ast.ImportFrom] = field(default_factory=list)
+
+    @property
+    def is_test(self) -> bool:
+        return self.path.match("test_*.py") or self.path.match("*_test.py")
 
 
 @dataclass(eq=False)
@@ -104,6 +109,29 @@ def dotted_name(node: ast.AST) -> str | None:
         parts.append(node.attr)
         node = node.value
     return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None
+
+
+def encloses(outer: Any, inner: Any) -> bool:
+    """Whether the text of `inner` lies within that of `outer`."""
+    if not hasattr(inner, "lineno"):
+        return False
+    starts = (outer.lineno, outer.col_offset) <= (inner.lineno, inner.col_offset)
+    return starts and (inner.end_lineno, inner.end_col_offset) <= (
+        outer.end_lineno,
+        outer.end_col_offset,
+    )
+
+
+def blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
+    """Each list of statements in `node`, at any depth."""
+    pending = [node]
+    for parent in pending:
+        for name in ("body", "orelse", "finalbody", "handlers", "cases"):
+            children = getattr(parent, name, None)
+            if isinstance(children, list):
+                pending += children
+                if name not in ("handlers", "cases"):
+                    yield children
 
 
 def bound_name(alias: ast.alias) -> str:

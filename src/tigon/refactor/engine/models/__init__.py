@@ -3,6 +3,7 @@
 from tigon.refactor.engine.models import (
     arrays,
     collections,
+    control,
     datasets,
     keras,
     ops,
@@ -10,4 +11,4 @@ from tigon.refactor.engine.models import (
     wrappers,
 )
 
-__all__ = ["arrays", "collections", "datasets", "keras", "ops", "plain", "wrappers"]
+__all__ = ["arrays", "collections", "control", "datasets", "keras", "ops", "plain", "wrappers"]

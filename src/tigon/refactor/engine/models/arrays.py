@@ -23,6 +23,7 @@ from tigon.refactor.knowledge.numpy import SIZE_POSITIONS
 
 @model("array")
 def _array(request: LibraryCall) -> Value:
+    """A NumPy function or method. It needs the values of any tensors that it is given."""
     frame, arguments, traits = request.frame, request.arguments, request.api.traits
     member = "member" in traits
     flags = 0
@@ -44,6 +45,10 @@ def _array(request: LibraryCall) -> Value:
     if "plain" in traits:
         return (SETTING,)
     dtype, shape, grows = _result_type(request)
+    if traits & {"converts", "keeps"} and containers.is_uneven(frame, request.subject):
+        grows |= VARIES
+    if "resizes" in traits:
+        frame.resizing.add(frame.node)
     if "number" in traits and not _size(request):
         given = join_all(arguments.values())
         if all(atom.plain for atom in given):  # a Python number, of which TensorFlow makes 32 bits

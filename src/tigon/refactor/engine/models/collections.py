@@ -1,6 +1,17 @@
 """Built-ins and methods that make, search, change or walk through containers."""
 
-from tigon.refactor.engine import calls, classes, coercions, containers, iteration, operators
+import ast
+import math
+
+from tigon.refactor.engine import (
+    calls,
+    classes,
+    coercions,
+    containers,
+    iteration,
+    operators,
+    shapes,
+)
 from tigon.refactor.engine.calls import LibraryCall, model
 from tigon.refactor.engine.frame import Frame, traced
 from tigon.refactor.engine.heap import Class, Container, Instance
@@ -13,6 +24,7 @@ from tigon.refactor.engine.values import (
     STR,
     UNKNOWN,
     VARIES,
+    Const,
     Tensor,
     Value,
     const,
@@ -21,8 +33,9 @@ from tigon.refactor.engine.values import (
     only_constant,
     scalar,
     tensor,
+    varies,
 )
-from tigon.refactor.knowledge import Effect
+from tigon.refactor.knowledge import Effect, Openness
 
 COUNTER: Value = (scalar("int", varies=True),)
 
@@ -35,8 +48,9 @@ def _items(request: LibraryCall, position: int = 0) -> Value:
     return iteration.python_elements(request.frame, request.arguments.get(position))
 
 
-def _iterator(frame: Frame, element: Value) -> Value:
-    return (containers.collection(frame, "iterator", element),)
+def _iterator(frame: Frame, element: Value, sources: Value = ()) -> Value:
+    made = containers.collection(frame, "iterator", element)
+    return (containers.sized_like(frame, made, sources),)
 
 
 def _each(frame: Frame, function: Value, *arguments: Value) -> Value:
@@ -52,10 +66,14 @@ def _len(request: LibraryCall) -> Value:
         size: Value = (INT,)
         if isinstance(atom, Container):
             containers.read_keys(frame, atom)
+            frame.item_counts.add(frame.node)
             size = (INT,) if atom.length is None else (const(atom.length),)
         elif isinstance(atom, Tensor):
             frame.note_if_traced(Effect.READS_SHAPE, (atom,), "")
+            shapes.require(frame, atom.flags, Openness.BATCH)
             size = (scalar("int", bool(atom.flags & VARIES)),)
+        elif iteration.is_dataset(atom):
+            frame.note(Effect.NEEDS_VALUE, "by `len`, of a dataset", Certainty.POSSIBLE)
         elif isinstance(atom, Instance) and (own := classes.own_method(frame, atom, "__len__")):
             size = calls.call_with(frame, own)
         result = join(result, size)
@@ -68,13 +86,47 @@ def _range(request: LibraryCall) -> Value:
     if any(traced((atom,)) in (Certainty.CERTAIN, Certainty.IF_ARRAYS) for atom in bounds):
         return (tensor("dense", "int32", (None,)),)  # AutoGraph makes it `tf.range`
     kind = "iterator" if "lazy" in request.api.traits else "tuple"
-    return (containers.collection(frame, kind, COUNTER),)
+    made = containers.collection(frame, kind, COUNTER)
+    made.trips = max(made.trips, _trips(request))
+    start, stop = [(), (), *request.arguments.positional[:2]][-2:]
+    if varies(start) != varies(stop):
+        containers.make_uneven(frame, made)
+    return (made,)
+
+
+def _trips(request: LibraryCall) -> float:
+    """The length of a range, at most. One over a list's length is as short as lists are."""
+    frame, bounds = request.frame, request.arguments.positional
+    if frame.item_counts and not frame.item_counts.isdisjoint(ast.walk(frame.node)):
+        return 0
+    numbers = [
+        [a.value for a in value if isinstance(a, Const) and a.plain == "int"] for value in bounds
+    ]
+    if not bounds or "lazy" in request.api.traits:
+        return math.inf
+    if any(
+        not known or len(known) < len(value) for known, value in zip(numbers, bounds, strict=True)
+    ):
+        return math.inf
+    start, stop, step = ([[0]] * (len(numbers) == 1) + numbers + [[1]])[:3]
+    return float(
+        min(max(abs(b - a) for a in start for b in stop), 2**62) / max(1, min(abs(step[0]), 2**62))
+    )
+
+
+@model("split")
+def _split(request: LibraryCall) -> Value:
+    made = containers.collection(request.frame, "list", (scalar("str", varies(request.subject)),))
+    containers.make_uneven(request.frame, made)
+    return (made,)
 
 
 @model("collect")
 def _collect(request: LibraryCall) -> Value:
     frame, source = request.frame, request.arguments.get(0)
     kind = {"tuple": "tuple", "set": "set", "frozenset": "set"}.get(request.last, "list")
+    if request.last == "deque":
+        frame.container(kind).special = "deque"
     if not request.arguments.positional:
         return (containers.sequence(frame, kind, []),)
     if (
@@ -84,7 +136,8 @@ def _collect(request: LibraryCall) -> Value:
         and (items := containers.positions(frame, source[0])) is not None
     ):
         return (containers.sequence(frame, kind, items),)
-    return (containers.collection(frame, kind, _items(request)),)
+    made = containers.collection(frame, kind, _items(request))
+    return (containers.sized_like(frame, made, source),)
 
 
 @model("reorder")
@@ -92,7 +145,9 @@ def _reorder(request: LibraryCall) -> Value:
     items = _items(request)
     if request.last == "sorted":
         _compare(request, items)
-    return (containers.collection(request.frame, "list", items),)
+    made = containers.collection(request.frame, "list", items)
+    is_sample = request.api.effect is Effect.RANDOM
+    return (containers.sized_like(request.frame, made, () if is_sample else request.subject),)
 
 
 @model("extreme")
@@ -146,7 +201,7 @@ def _choose(request: LibraryCall) -> Value:
 @model("enumerate")
 def _enumerate(request: LibraryCall) -> Value:
     pair = containers.sequence(request.frame, "tuple", [COUNTER, _items(request)])
-    return _iterator(request.frame, (pair,))
+    return _iterator(request.frame, (pair,), request.subject)
 
 
 @model("zip")
@@ -156,7 +211,7 @@ def _zip(request: LibraryCall) -> Value:
     if arguments.more:
         mixed = join(join_all(columns), iteration.python_elements(frame, arguments.more))
         return _iterator(frame, (containers.collection(frame, "tuple", mixed),))
-    return _iterator(frame, (containers.sequence(frame, "tuple", columns),))
+    return _iterator(frame, (containers.sequence(frame, "tuple", columns),), request.subject)
 
 
 @model("chain")
@@ -195,7 +250,11 @@ def _next(request: LibraryCall) -> Value:
     if any(atom is UNKNOWN or atom is SETTING for atom in source):
         frame.note(Effect.UNKNOWN_CALL, "next")
     default = request.arguments.get(1) if request.receiver is None else ()
-    return join(iteration.elements(frame, source), default)
+    element = iteration.elements(frame, source)
+    if any(map(iteration.is_dataset, source)):
+        frame.note(Effect.MAY_RUN_OUT)
+        element = shapes.of_any_batch(frame, element)
+    return join(element, default)
 
 
 @model("append")
@@ -205,7 +264,17 @@ def _append(request: LibraryCall) -> Value:
             containers.disorder(request.frame, container)
         value = join_all(request.arguments.positional[-1:])
         containers.add(request.frame, container, value, "uncounted" not in request.api.traits)
+        if not _fills_evenly(request.frame, container):
+            containers.make_uneven(request.frame, container)
     return (NONE,)
+
+
+def _fills_evenly(frame: Frame, container: Container) -> bool:
+    """Whether this adds to a new list on each trip of a `for` that nothing cuts short."""
+    is_new = container.in_loop or container.site[0].repeats
+    if not is_new or frame.region.branch or isinstance(frame.loop, ast.While):
+        return False
+    return not frame.loop or not any(isinstance(node, ast.Break) for node in ast.walk(frame.loop))
 
 
 @model("extend")
@@ -282,6 +351,7 @@ def _dict(request: LibraryCall) -> Value:
 @model("defaultdict")
 def _defaultdict(request: LibraryCall) -> Value:
     factory = request.arguments.get(0)
+    request.frame.container("dict").special = "defaultdict"
     default = _each(request.frame, factory) if factory else ()
     return (containers.mapping(request.frame, [((SETTING,), default)]),)
 
@@ -309,6 +379,7 @@ def _get(request: LibraryCall) -> Value:
 def _view(request: LibraryCall) -> Value:
     frame = request.frame
     keys = iteration.elements(frame, request.subject)
+    frame.container("tuple").special = "view of a dict"
     values = join_all(containers.contents(frame, atom) for atom in _receivers(request))
     if request.last == "items":
         values = (containers.sequence(frame, "tuple", [keys, values], tag="item"),)

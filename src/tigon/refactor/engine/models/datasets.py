@@ -1,5 +1,6 @@
 """`tf.data`: a dataset is an object that knows what its elements look like."""
 
+import ast
 from collections.abc import Callable
 
 from tigon.refactor.engine import calls, containers, iteration, operators, tensors
@@ -20,6 +21,7 @@ from tigon.refactor.engine.values import (
     only_constant,
     tensor,
 )
+from tigon.refactor.knowledge import Effect
 
 
 def _dataset(frame: Frame, element: Value) -> Value:
@@ -72,6 +74,7 @@ def _apply(frame: Frame, function: Value, element: Value) -> Value:
 @model("dataset")
 def _unknown_dataset(request: LibraryCall) -> Value:
     frame = request.frame
+    frame.note(Effect.UNTESTED_OP, request.last)
     with frame.inside(via=Via.STAGED):
         calls.call_back(frame, join_all(request.arguments.values()), (NEST,))
     counts = "int64" in request.api.traits and not request.arguments.keywords
@@ -93,11 +96,18 @@ def _from_generator(request: LibraryCall) -> Value:
     frame = request.frame
     with frame.inside(via=Via.DETACHED):
         calls.call_back(frame, request.arguments.get(0, "generator"), (NEST,))
-    return _dataset(frame, (NEST,))
+    sizes = (node.value for node in ast.walk(frame.node) if isinstance(node, ast.Constant))
+    is_open = (
+        None in sizes
+        or not {"output_signature", "output_shapes"} & request.arguments.keywords.keys()
+    )
+    return _dataset(frame, (tensor("nest", flags=VARIES if is_open else 0),))
 
 
 @model("dataset_same")
 def _same(request: LibraryCall) -> Value:
+    if request.last == "shuffle":
+        request.frame.note(Effect.DRAWS, "shuffle")
     if request.last in ("filter", "take_while"):
         _apply(request.frame, request.arguments.get(0, "predicate"), _element(request))
     return request.subject

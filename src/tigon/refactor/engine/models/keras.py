@@ -1,23 +1,24 @@
 """Keras: how calling a layer reaches `build` and `call`, and `fit` reaches the steps."""
 
-from tigon.refactor.engine import calls, classes, containers, iteration, operators, tensors
+from tigon.refactor.engine import calls, classes, containers, iteration, operators, shapes, tensors
 from tigon.refactor.engine.calls import LibraryCall, model
 from tigon.refactor.engine.frame import Frame
-from tigon.refactor.engine.heap import Arguments, Bound, Closure, Instance, Wrapper
+from tigon.refactor.engine.heap import Arguments, Bound, Closure, Container, Instance, Wrapper
 from tigon.refactor.engine.models.plain import PARTS, adopt
 from tigon.refactor.engine.record import Via
 from tigon.refactor.engine.values import (
     BOOL,
     FALSE,
     INT,
+    KERAS,
     MASKED,
     NEST,
     NONE,
     OPEN,
     SETTING,
+    SHAPE_FLAGS,
     TENSOR,
     TRUE,
-    VARIES,
     Tensor,
     Value,
     const,
@@ -25,7 +26,7 @@ from tigon.refactor.engine.values import (
     join_all,
     tensor,
 )
-from tigon.refactor.knowledge import Effect
+from tigon.refactor.knowledge import Effect, Openness
 from tigon.refactor.knowledge.keras import STEPS
 
 _OUTPUTS, _LOSS = "<outputs>", "<loss>"
@@ -114,6 +115,7 @@ def _build(request: LibraryCall) -> Value:
 
 @model("layer_call")
 def _call(request: LibraryCall) -> Value:
+    """`layer(...)`: `build`, then `call`. On a Keras input it also adds the layer to a model."""
     frame, layer, arguments = request.frame, _layer(request), request.arguments
     inputs = containers.leaves(frame, join_all(arguments.values()))
     graphs = [a.origin for a in inputs if isinstance(a, Tensor) and a.kind == "symbolic"]
@@ -127,6 +129,9 @@ def _call(request: LibraryCall) -> Value:
     training = arguments.keywords.get("training", ())
     if layer.cls is None and len(arguments.positional) > 1 and "modal" in layer.traits:
         training = arguments.positional[1]
+    if layer.cls is None:
+        flags = tuple(atom for atom in training if isinstance(atom, Tensor))
+        frame.note_if_traced(Effect.NEEDS_VALUE, flags, "by Keras, as `training`")
     if training not in _OFF:
         frame.read(frame.solver.library_state("trainable"))
     via = Via.STAGED if graphs else frame.region.via
@@ -157,7 +162,7 @@ def _call_arguments(frame: Frame, forward: Value, given: Arguments, inputs: Valu
 
     def converted(value: Value) -> Value:
         return join_all(
-            (tensor("dense", None, atom.shape, atom.flags & (VARIES | MASKED)),)
+            (tensor("dense", None, atom.shape, atom.flags & (SHAPE_FLAGS | MASKED)),)
             if isinstance(atom, Tensor) and atom.kind in ("array", "symbolic")
             else (atom,)
             for atom in value
@@ -192,6 +197,8 @@ def _forward(request: LibraryCall) -> Value:
     frame, layer = request.frame, _layer(request)
     inputs = request.arguments.get(0, "inputs")
     frame.read(frame.solver.library_state("layer"))
+    if "adapts" in layer.traits or layer.made_by.endswith("_model"):  # a loaded one may hold such
+        frame.read(frame.solver.library_state("statistic"))
     frame.note(Effect.READS_SHAPE, subject=layer)
     told = frame.region.training or bool(request.arguments.get(1, "training"))
     if "modal" in layer.traits and not told:
@@ -201,10 +208,13 @@ def _forward(request: LibraryCall) -> Value:
         # A mode that is merely passed along counts only if some caller sets it.
         set_here = any(atom not in (BOOL, NONE, FALSE) for atom in training) or not training
         frame.note(Effect.UPDATES_IN_TRAINING, subject=set_here)
+        if not layer.made_by.endswith("BatchNormalization"):
+            frame.note(Effect.LAYER_DRAWS, layer.made_by.rpartition(".")[2])
     if "adds_loss" in layer.traits or layer.made_by.endswith("ActivityRegularization"):
         frame.note(Effect.ADDS_LOSS)
-    flags = tensors.flags_of(containers.leaves(frame, inputs)) & (VARIES | MASKED)
+    flags = tensors.flags_of(containers.leaves(frame, inputs)) & (SHAPE_FLAGS | MASKED)
     flags |= MASKED if "masks" in layer.traits else 0
+    shapes.require(frame, flags, Openness.SIZES)
     several = "several" in layer.traits
     for part in frame.read(layer.cell(PARTS)):
         given = (tensor("nest", flags=flags),)
@@ -226,7 +236,8 @@ def _weights(request: LibraryCall) -> Value:
     if "trainable" in request.last:
         frame.read(frame.solver.library_state("trainable"))
         frame.note(Effect.LISTS_WEIGHTS, subject=request.receiver)
-    variable = tensor("variable", origin=request.receiver)
+    flags = KERAS if request.name.startswith("<layer>") else 0
+    variable = tensor("variable", flags=flags, origin=request.receiver)
     return (containers.collection(frame, "list", (variable,)),)
 
 
@@ -265,6 +276,7 @@ def _compile(request: LibraryCall) -> Value:
     given = containers.leaves(frame, join_all(arguments.values()))
     used = (a for a in given if calls.is_users_callable(a) or getattr(a, "role", "") == "metric")
     frame.solver.grow(layer.cell(_LOSS), tuple(used))
+    calls.hand_over(frame, given)
     if arguments.get(-1, "run_eagerly") not in _OFF:
         layer.traits.add("eager")
     frame.note(Effect.EAGER_ONLY, "compile")
@@ -275,6 +287,7 @@ def _compile(request: LibraryCall) -> Value:
 def _fit(request: LibraryCall) -> Value:
     frame, layer = request.frame, _layer(request)
     verb = request.last.partition("_")[0]
+    calls.hand_over(frame, (layer,))
     with frame.repeating(via=Via.UNKNOWN if "eager" in layer.traits else Via.STAGED):
         for step in STEPS[verb]:
             calls.call_with(frame, classes.method(frame, layer, step), (NEST,))
@@ -307,6 +320,38 @@ def _default_step(request: LibraryCall) -> Value:
     return (NEST,)
 
 
+@model("compute_loss")
+def _compute_loss(request: LibraryCall) -> Value:
+    frame = request.frame
+    frame.note(Effect.MODEL_WORK)
+    for atom in frame.peek(_layer(request).cell(_LOSS)):
+        calls.call(frame, (atom,), Arguments([(TENSOR,), (TENSOR,)]))
+    return (TENSOR,)
+
+
+@model("register")
+def _register(request: LibraryCall) -> Value:
+    return request.arguments.get(0)  # a function has been noted as handed over
+
+
+@model("unpack_batch")
+def _unpack_batch(request: LibraryCall) -> Value:
+    """`x`, `(x,)`, `(x, y)` or `(x, y, weights)`, padded with None to three items."""
+    frame = request.frame
+    parts: list[Value] = [(), (), ()]
+    for atom in request.subject:
+        items: list[Value] | None = [(atom,)]
+        if isinstance(atom, Container) and atom.kind in ("list", "tuple"):
+            items = containers.positions(frame, atom)
+        elif not isinstance(atom, (Container, Tensor)) or atom.kind == "nest":
+            items = None
+        if items is None:
+            some = iteration.elements(frame, (atom,))
+            items = [some, join(some, (NONE,)), join(some, (NONE,))]
+        parts = [join(*pair) for pair in zip(parts, items + [(NONE,)] * 3, strict=False)]
+    return (containers.sequence(frame, "tuple", parts),)
+
+
 def _run_parts(frame: Frame, owner: Instance) -> None:
     frame.read(frame.solver.library_state(owner.role or ""))
     calls.call_back(frame, frame.peek(owner.cell(PARTS)), (TENSOR,))
@@ -319,6 +364,8 @@ def _apply(request: LibraryCall) -> Value:
     operands = containers.leaves(frame, join_all(request.arguments.values()))
     operators.note_work(frame, operands, 0)
     frame.note(Effect.MODEL_WORK)
+    if "initializer" in owner.made_by and not owner.made_by.startswith("keras."):
+        frame.note(Effect.DRAWS, owner.made_by)
     _run_parts(frame, owner)
     if owner.role == "function" and (own := classes.own_method(frame, owner, "call")):
         calls.call_back(frame, own, (TENSOR,))
@@ -341,5 +388,6 @@ def _apply_gradients(request: LibraryCall) -> Value:
     frame.note(Effect.BUILDS_LAZILY, subject=optimizer)
     _run_parts(frame, optimizer)
     if request.last == "minimize":
-        calls.call_back(frame, request.arguments.get(0, "loss"), ())
+        with frame.inside(taped=True):
+            calls.call_back(frame, request.arguments.get(0, "loss"), ())
     return (NONE,)

@@ -1,22 +1,36 @@
 """Tensor ops, variables, tapes and functional control flow."""
 
 import ast
+import re
 
-from tigon.refactor.engine import calls, coercions, containers, operators, tensors
+from tigon.refactor.engine import (
+    calls,
+    coercions,
+    containers,
+    iteration,
+    operators,
+    shapes,
+    tensors,
+)
 from tigon.refactor.engine.calls import LibraryCall, model
-from tigon.refactor.engine.frame import traced
+from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.heap import Arguments, Container
-from tigon.refactor.engine.record import Certainty, Control, Via
+from tigon.refactor.engine.record import Via
 from tigon.refactor.engine.values import (
+    DYNAMIC,
+    FROM_SHAPE,
     GRADIENT,
     INT,
+    KERAS,
     NEST,
     NONE,
     OBJECT,
     OPEN,
     OPEN_SIZE,
     SETTING,
+    SHAPE_FLAGS,
     TIGON,
+    UNRANKED,
     VARIES,
     Atom,
     Library,
@@ -28,30 +42,43 @@ from tigon.refactor.engine.values import (
     join,
     join_all,
     library,
+    only_constant,
     scalar,
     tensor,
     varies,
 )
-from tigon.refactor.knowledge import Effect
+from tigon.refactor.knowledge import Effect, Openness, tracing
 
+_VALID_NAME = re.compile(r"[A-Za-z0-9_.\\/>-]*")
+_TAKES_AXIS_SECOND = ("expand_dims", "concat", "stack", "squeeze", "argmax", "argmin", "cumsum")
+_WRITES = ("write", "unstack", "scatter")
 _DTYPE_KEYWORDS = ("dtype", "out_type", "output_type")
 
 
 @model("op")
 def _op(request: LibraryCall) -> Value:
+    """Note what an op does and needs, and work out its result from the traits of its row."""
     frame, arguments, traits = request.frame, request.arguments, request.api.traits
     operands: Value = (request.receiver,) if request.receiver else ()
     for value in arguments.values():
         operands += containers.leaves(frame, value)
-    flags = _framework(request) | tensors.flags_of(operands) & (VARIES | TIGON)
+    flags = _framework(request) | tensors.flags_of(operands) & (SHAPE_FLAGS | TIGON)
+    _note_tracing(request)
     if "idle" not in traits:
         operators.note_work(frame, operands, flags)
     if "composite" in traits:
         frame.note(Effect.MODEL_WORK)
     if "several" in traits or "data_shape" in traits:
         frame.note(Effect.READS_SHAPE)
+        if "several" in traits:
+            shapes.require(
+                frame, flags, Openness.BATCH if request.last == "unstack" else Openness.SIZES
+            )
     elif request.name.startswith(("tf.nn.", "tf.image.", "tf.signal.")) and "unary" not in traits:
         frame.note(Effect.READS_SHAPE, subject=request.name)
+        shapes.require(frame, flags, Openness.SIZES)
+    elif not traits & {"keeps_dtype", "converts", "broadcasts", "measures"}:
+        shapes.require(frame, flags, Openness.RANK)
     if "resizes" in traits:
         frame.resizing.add(frame.node)
     _check_name(request)
@@ -68,15 +95,16 @@ def _op(request: LibraryCall) -> Value:
             kind = "nest"
     if kind != "symbolic":
         kind = "sparse" if "sparse" in traits else "ragged" if "ragged" in traits else kind
-    if _shape_depends_on_data(request):
-        frame.note(Effect.SHAPE_FROM_DATA)
-        flags |= VARIES
+    flags |= _shape_flags(request, operands, flags)
     if kind == "nest" and request.last[:1].isupper() and "raw_ops" not in request.name:
         flags |= OBJECT
     if not traits or kind == "nest":
         return (tensor(kind, flags=flags, origin=origin),)
     shape, grows = _shape(request)
-    flags = flags & ~VARIES if shape == () else flags | grows
+    if shape is not None:
+        is_static = None not in shape and OPEN not in shape
+        flags &= ~SHAPE_FLAGS if is_static else ~UNRANKED
+    flags |= grows
     return (tensor(kind, _dtype(request), shape, flags, origin),)
 
 
@@ -84,10 +112,46 @@ def _framework(request: LibraryCall) -> int:
     return TIGON if request.name.startswith("tigon.") else 0
 
 
+def _note_tracing(request: LibraryCall) -> None:
+    """Note whether a graph is known to run the op as eager code does."""
+    frame, name = request.frame, request.name
+    if tracing.draws(name):
+        frame.note(Effect.DRAWS, name)
+    elif name not in tracing.COMPARED and not name.startswith("<"):
+        frame.note(Effect.UNTESTED_OP, name)
+    if "iterates" in request.api.traits or request.last == "concatenate":
+        iteration.python_elements(frame, request.subject)
+
+
+def _shape_flags(request: LibraryCall, operands: Value, inherited: int) -> int:
+    """What the op itself adds to the flags that its result takes from its operands."""
+    frame, arguments, traits = request.frame, request.arguments, request.api.traits
+    flags = FROM_SHAPE if "measures" in traits else 0
+    if "filled" not in traits:
+        flags |= shapes.folded(operands)
+    if traits & {"literal", "resizes"} and containers.is_uneven(frame, request.subject):
+        flags |= VARIES
+    squeezes_all = request.last == "squeeze" and len(arguments.values()) == 1
+    axis = arguments.get(
+        1 if "reduces" in traits or request.last in _TAKES_AXIS_SECOND else -1, "axis"
+    )
+    if "data_rank" in traits or shapes.is_data(axis):
+        flags |= shapes.opened(frame, Openness.RANK)
+    elif squeezes_all and inherited & DYNAMIC:
+        shapes.require(frame, inherited, Openness.BATCH)
+    elif _shape_depends_on_data(request):
+        flags |= shapes.opened(frame)
+    return flags
+
+
 def _shape_depends_on_data(request: LibraryCall) -> bool:
     traits, values = request.api.traits, request.arguments.values()
     if "counts" in traits:
-        return any(traced(value) is Certainty.CERTAIN for value in values)
+        return any(map(shapes.is_data, values))
+    if request.last in tracing.SIZE_ARGUMENTS:
+        position, keywords = tracing.SIZE_ARGUMENTS[request.last]
+        sizes = request.arguments.get(position, *keywords)
+        return shapes.is_data(containers.leaves(request.frame, sizes))
     return "data_shape" in traits or ("data_shape_alone" in traits and len(values) == 1)
 
 
@@ -98,6 +162,32 @@ def _check_name(request: LibraryCall) -> None:
             request.frame.note(Effect.BAD_NAME, "a dtype")
         elif all(atom.plain in ("int", "float", "bool") for atom in name):
             request.frame.note(Effect.BAD_NAME, "a number or bool")
+        _check_spelling(request.frame, name)
+
+
+def _check_spelling(frame: Frame, name: Value) -> None:
+    if isinstance(text := only_constant(name), str) and not _VALID_NAME.fullmatch(text):
+        frame.note(Effect.BAD_NAME, "text with a space or sign that a graph forbids")
+
+
+@model("name_scope")
+def _name_scope(request: LibraryCall) -> Value:
+    _check_spelling(request.frame, request.subject)
+    return (SETTING,)
+
+
+@model("label")
+def _label(request: LibraryCall) -> Value:
+    """A variable keeps its name and device in a trace. A tensor gets others."""
+    if getattr(request.receiver, "kind", "") == "dense":
+        request.frame.note(Effect.TESTS_MODE, f".{request.last}")
+    return (SETTING,)
+
+
+@model("component")
+def _component(request: LibraryCall) -> Value:
+    """A part of a sparse or ragged tensor, whose number of values a trace leaves open."""
+    return (tensor(flags=shapes.opened(request.frame) & ~VARIES),)
 
 
 def _note_coercions(request: LibraryCall) -> None:
@@ -200,7 +290,13 @@ def _variable(request: LibraryCall) -> Value:
     if given := tensors.given_dtype(arguments):
         dtype = tensors.dtype_named(given)
     origin = frame.container("memory")
-    return (tensor("variable", dtype, found.shape, _framework(request), origin),)
+    flags = _framework(request) | (KERAS if request.name.startswith(("<", "keras.")) else 0)
+    for name in ("constraint", "regularizer", "initializer"):
+        calls.hand_over(frame, arguments.keywords.get(name, ()))
+    if "shape" in arguments.keywords and "named_shape" not in request.api.traits:
+        found = found._replace(shape=None)  # it may leave the shape open
+        flags |= DYNAMIC
+    return (tensor("variable", dtype, found.shape, flags, origin),)
 
 
 @model("assign")
@@ -218,16 +314,42 @@ def _assign(request: LibraryCall) -> Value:
 def _hold(request: LibraryCall) -> Value:
     """An object made of tensors, such as a TensorArray, takes some in."""
     coercions.note_among(request.frame, [request.subject, *request.arguments.values()])
+    if _drops_result(request.frame.node, request.frame.statement):
+        request.frame.note(Effect.DROPS_WRITE, request.last)
+    elif isinstance(request.frame.statement, ast.Return):
+        request.frame.note(Effect.DROPS_WRITE, request.last, subject="if the caller does")
     return request.subject
+
+
+def _drops_result(call: ast.AST, statement: ast.AST) -> bool:
+    """Whether the array that is written to goes on being used, in place of the one returned."""
+    written = call
+    while isinstance(written, ast.Call) and getattr(written.func, "attr", "") in _WRITES:
+        written = getattr(written.func, "value", written)
+    if isinstance(statement, ast.Assign):
+        kept = [part for target in statement.targets for part in getattr(target, "elts", [target])]
+        is_new = isinstance(written, ast.Call)
+        return not is_new and ast.unparse(written) not in map(ast.unparse, kept)
+    return isinstance(statement, ast.Expr)
+
+
+@model("set_shape")
+def _set_shape(request: LibraryCall) -> Value:
+    """It changes the tensor in place, which we follow only for a local name."""
+    frame, subject = request.frame, request.receiver
+    name = getattr(getattr(getattr(frame.node, "func", None), "value", None), "id", None)
+    if isinstance(subject, Tensor) and name and frame.locals.get(name) == (subject,):
+        frame.locals[name] = (subject.with_flags(subject.flags & ~UNRANKED),)
+    return (NONE,)
 
 
 @model("shape")
 def _static_shape(request: LibraryCall) -> Value:
-    frame, subject = request.frame, request.receiver
-    assert isinstance(subject, Tensor)
+    frame = request.frame
+    subject = next((atom for atom in request.subject if isinstance(atom, Tensor)), NEST)
     if (
         certainty := frame.note_if_traced(Effect.READS_SHAPE, (subject,), "")
-    ) and subject.flags & VARIES:
+    ) and subject.flags & DYNAMIC:
         frame.note(Effect.READS_VARYING_SHAPE, certainty=certainty)
     some = scalar("int", bool(subject.flags & VARIES))
     if subject.shape is None:
@@ -239,6 +361,7 @@ def _static_shape(request: LibraryCall) -> Value:
 @model("rank")
 def _rank(request: LibraryCall) -> Value:
     request.frame.note_if_traced(Effect.READS_SHAPE, request.subject, "")
+    shapes.require(request.frame, tensors.flags_of(request.subject), Openness.RANK)
     return (INT,)
 
 
@@ -266,6 +389,8 @@ def _gradient(request: LibraryCall) -> Value:
     frame.note(Effect.MODEL_WORK)
 
     def gradient(source: Atom) -> Value:
+        if getattr(source, "kind", "") != "variable":
+            frame.note(Effect.DIFFERENTIATES_TENSOR)
         found = tensors.type_of(frame, (source,))
         shape = found.shape if request.last == "gradient" else None
         flags = tensors.flags_of((source,)) & TIGON | GRADIENT
@@ -275,33 +400,14 @@ def _gradient(request: LibraryCall) -> Value:
     return containers.map_leaves(frame, request.arguments.get(1, "sources"), gradient) or (NEST,)
 
 
-@model("control")
-def _control(request: LibraryCall) -> Value:
-    """An op that traces the functions it is given: both branches, or a body for all trips."""
-    frame, flags = request.frame, _framework(request)
-    operands = containers.leaves(frame, join_all(request.arguments.values()))
-    operators.note_work(frame, (), flags)
-    frame.note(Effect.TENSOR_CONTROL, "functional")
-    branches = "branches" in request.api.traits
-    if not branches:
-        frame.note(Effect.GRAPH_LOOP)
-    loop = frame.region.loop if branches else frame.region.loop or frame.node
-    for index, function in enumerate(filter(calls.is_users_callable, operands)):
-        control = Control(frame.node, Certainty.CERTAIN, index == 0 if branches else None)
-        with frame.inside(control=control, loop=loop):
-            calls.call_back(frame, (function,), (tensor("nest", flags=flags),))
-    return (tensor("nest", flags=flags),)
-
-
 @model("py_function")
 def _py_function(request: LibraryCall) -> Value:
     frame = request.frame
     frame.note(Effect.WORK)
-    frame.note(Effect.SHAPE_FROM_DATA)
     given = NEST if request.last == "py_function" else operators.new_array(frame, None, None, 0)
     with frame.inside(via=Via.DETACHED):
         calls.call_back(frame, request.arguments.get(0, "func"), (given,))
-    return (tensor("nest", flags=VARIES),)
+    return (tensor("nest", flags=shapes.opened(frame, Openness.RANK)),)
 
 
 @model("map_structure")
@@ -332,4 +438,5 @@ def _strategy_run(request: LibraryCall) -> Value:
         else:
             given.more = join(given.more, containers.leaves(frame, (atom,)))
     given.more_keywords = containers.leaves(frame, arguments.get(2, "kwargs"))
-    return calls.call(frame, arguments.get(0, "fn"), given)
+    with frame.inside(replicated=True):
+        return calls.call(frame, arguments.get(0, "fn"), given)

@@ -9,6 +9,7 @@ from tigon.refactor.engine.values import (
     BOOL,
     FLOAT,
     INT,
+    KERAS,
     NEST,
     NONE,
     OBJECT,
@@ -18,7 +19,6 @@ from tigon.refactor.engine.values import (
     STR,
     TENSOR,
     UNKNOWN,
-    VARIABLE,
     Const,
     Library,
     Value,
@@ -34,7 +34,7 @@ from tigon.refactor.knowledge import Effect
 
 PARTS = "<parts>"  # the cell in which a library object keeps the layers and functions it runs
 
-_MAY_CALL_BACK = (Effect.OUTSIDE_WORLD, Effect.CLOCK, Effect.SAVES_MODEL, Effect.UNKNOWN_CALL)
+_MAY_CALL_BACK = (Effect.OUTSIDE_WORLD, Effect.CLOCK, Effect.UNKNOWN_CALL)
 _RESULTS: dict[str, Value] = {
     "none": (NONE,),
     "bool": (BOOL,),
@@ -48,7 +48,7 @@ _RESULTS: dict[str, Value] = {
     "tensor": (TENSOR,),
     "nest": (NEST,),
     "object": (tensor("nest", flags=OBJECT),),
-    "variable": (VARIABLE,),
+    "variable": (tensor("variable", flags=KERAS),),
     "identity": (library("functools.update_wrapper"),),
 }
 
@@ -70,6 +70,8 @@ def adopt(frame: Frame, owner: Instance, value: Value) -> None:
     """Remember the callables in `value` as things that `owner` runs when it is used."""
     parts = tuple(filter(calls.is_users_callable, containers.leaves(frame, value)))
     frame.solver.grow(owner.cell(PARTS), parts)
+    if owner.role != "checkpoint":
+        calls.hand_over(frame, parts)
 
 
 @model("plain")
@@ -77,9 +79,18 @@ def _plain(request: LibraryCall) -> Value:
     frame = request.frame
     if request.api.effect in _MAY_CALL_BACK or request.api.result in ("nest", "unknown"):
         calls.escape(frame, request.arguments)
-    if request.api.effect is Effect.SAVES_MODEL:
-        frame.note(Effect.EAGER_ONLY, request.last)
     return result_of(request, request.api.result)
+
+
+@model("save")
+def _save(request: LibraryCall) -> Value:
+    """A SavedModel holds each staged function of its object. Keras 3's own format holds none."""
+    frame = request.frame
+    calls.escape(frame, request.arguments)
+    frame.note(Effect.EAGER_ONLY, request.last)
+    for atom in request.subject:
+        frame.note(Effect.SAVED, "keras" if request.api.traits else "", subject=atom)
+    return (NONE,)
 
 
 @model("make")
@@ -203,6 +214,7 @@ def _setattr(request: LibraryCall) -> Value:
                 frame.write(atom.rest, value)
             else:
                 frame.write_opaque(atom, ".*", ())
+                calls.hand_over(frame, (atom,), Effect.ESCAPES)
     return (NONE,)
 
 

@@ -73,6 +73,9 @@ def _stage(request: LibraryCall) -> Value:
 
 @wrapper_model("staged")
 def _call_staged(frame: Frame, wrapper: Wrapper, arguments: Arguments) -> Value:
+    is_new = wrapper.site[0] is frame.context and wrapper.loop is frame.loop
+    if is_new and (frame.loop or frame.context.repeats) and not frame.region.branch:
+        frame.note(Effect.STAGES_ANEW, subject=wrapper)
     with frame.inside(via=Via.STAGED, stager=wrapper):
         return calls.as_staged_result(calls.call(frame, frame.peek(wrapper.rest), arguments))
 

@@ -1,0 +1,130 @@
+"""What is known of TensorFlow's ops in a graph. To stage any other op is a guess."""
+
+# The tests run each of these eagerly and staged, and compare its results and its gradients.
+_COMPARED = {
+    "tf": """
+        abs acos acosh add add_n argmax argmin argsort as_string asin asinh atan atan2 atanh
+        boolean_mask broadcast_to cast clip_by_global_norm clip_by_norm clip_by_value complex concat
+        constant convert_to_tensor cos cosh cumsum divide einsum ensure_shape equal exp expand_dims
+        eye fill floor gather gather_nd greater greater_equal identity less less_equal linspace
+        logical_and logical_not logical_or matmul maximum meshgrid minimum multiply negative norm
+        not_equal one_hot ones ones_like pad pow range rank realdiv reduce_all reduce_any
+        reduce_logsumexp reduce_max reduce_mean reduce_min reduce_prod reduce_sum repeat reshape
+        reverse roll round saturate_cast scatter_nd searchsorted sequence_mask shape sigmoid sign
+        sin sinh size slice sort split sqrt square squeeze stack stop_gradient strided_slice
+        subtract tan tanh tensor_scatter_nd_add tensor_scatter_nd_sub tensor_scatter_nd_update
+        tensordot tile transpose truediv unstack where zeros zeros_like
+    """,
+    "tf.math": """
+        abs acos acosh add add_n angle argmax argmin asin asinh atan atan2 atanh bincount ceil
+        confusion_matrix conj cos cosh count_nonzero cumprod cumsum cumulative_logsumexp digamma
+        divide divide_no_nan equal erf erfc erfinv exp expm1 floor floordiv floormod greater
+        greater_equal imag in_top_k is_finite is_inf is_nan l2_normalize lbeta less less_equal
+        lgamma log log1p log_sigmoid log_softmax logical_and logical_not logical_or logical_xor
+        maximum minimum mod multiply multiply_no_nan negative not_equal pow real reciprocal
+        reciprocal_no_nan reduce_all reduce_any reduce_euclidean_norm reduce_logsumexp reduce_max
+        reduce_mean reduce_min reduce_prod reduce_std reduce_sum reduce_variance rint round rsqrt
+        segment_max segment_mean segment_min segment_sum sigmoid sign sin sinh softmax softplus
+        softsign sqrt square squared_difference subtract tan tanh top_k truediv unsorted_segment_max
+        unsorted_segment_mean unsorted_segment_min unsorted_segment_sum xdivy xlog1py xlogy
+        zero_fraction
+    """,
+    "tf.nn": """
+        avg_pool avg_pool1d avg_pool2d batch_normalization bias_add compute_average_loss conv1d
+        conv2d conv2d_transpose depth_to_space depthwise_conv2d elu embedding_lookup gelu in_top_k
+        l2_loss l2_normalize leaky_relu local_response_normalization log_poisson_loss log_softmax
+        max_pool max_pool1d max_pool2d moments relu relu6 selu sigmoid
+        sigmoid_cross_entropy_with_logits silu softmax softmax_cross_entropy_with_logits softplus
+        softsign space_to_depth sparse_softmax_cross_entropy_with_logits swish tanh top_k
+        weighted_cross_entropy_with_logits
+    """,
+    "tf.linalg": """
+        adjoint band_part cholesky cholesky_solve cross det diag diag_part eigh eigvalsh einsum expm
+        eye global_norm inv l2_normalize logdet lstsq matmul matrix_transpose matvec norm normalize
+        pinv qr set_diag slogdet solve svd tensordot trace triangular_solve
+    """,
+    "tf.image": """
+        adjust_brightness adjust_contrast adjust_gamma central_crop convert_image_dtype
+        crop_to_bounding_box flip_left_right flip_up_down grayscale_to_rgb hsv_to_rgb
+        image_gradients pad_to_bounding_box per_image_standardization psnr resize
+        resize_with_crop_or_pad rgb_to_grayscale rgb_to_hsv sobel_edges ssim total_variation
+        transpose
+    """,
+    "tf.signal": """
+        dct fft fft2d fftshift hann_window ifft ifft2d irfft rfft
+    """,
+    "tf.random": """
+        stateless_categorical stateless_normal stateless_truncated_normal stateless_uniform
+    """,
+    "tf.strings": """
+        as_string length lower strip to_hash_bucket_fast to_number upper
+    """,
+    "tf.bitwise": """
+        bitwise_and bitwise_or bitwise_xor invert left_shift right_shift
+    """,
+    "keras.activations": """
+        elu exponential gelu hard_sigmoid leaky_relu linear log_softmax mish relu relu6 selu sigmoid
+        silu softmax softplus softsign swish tanh
+    """,
+    "keras.losses": """
+        KLD MAE MSE binary_crossentropy binary_focal_crossentropy categorical_crossentropy
+        categorical_hinge cosine_similarity hinge huber kl_divergence kld log_cosh logcosh mae
+        mean_absolute_error mean_absolute_percentage_error mean_squared_error
+        mean_squared_logarithmic_error mse poisson sparse_categorical_crossentropy squared_hinge
+    """,
+    "keras.metrics": """
+        binary_accuracy binary_crossentropy categorical_accuracy categorical_crossentropy
+        mean_absolute_error mean_squared_error sparse_categorical_accuracy
+        sparse_categorical_crossentropy
+    """,
+    "keras.layers": """
+        add average concatenate maximum minimum multiply subtract
+    """,
+    "keras.ops": """
+        abs add all any arange argmax argmin cast clip concatenate convert_to_tensor cos cumsum
+        divide dot einsum equal exp expand_dims log log_softmax logsumexp matmul max maximum mean
+        min minimum multiply norm one_hot ones ones_like power relu reshape sigmoid sign sin softmax
+        softplus split sqrt square squeeze stack std stop_gradient subtract sum take tanh tile
+        transpose var where zeros zeros_like
+    """,
+    "keras.backend": """
+        abs argmax batch_dot batch_flatten binary_crossentropy cast categorical_crossentropy clip
+        concatenate dot equal exp expand_dims flatten gather greater l2_normalize less log max
+        maximum mean min minimum not_equal one_hot ones_like permute_dimensions pow relu reshape
+        round shape sigmoid softmax sqrt square squeeze stack std stop_gradient sum tanh tile
+        transpose var zeros_like
+    """,
+}
+COMPARED = frozenset(
+    f"{space}.{name}" for space, names in _COMPARED.items() for name in names.split()
+)
+
+# Members of a TensorArray, a lookup table and a linear operator.
+MEMBERS = frozenset({"read", "stack", "gather", "concat", "size", "lookup", "matmul", "matvec"})
+
+# The arguments that set the size of an op's result, by position and by keyword.
+SIZE_ARGUMENTS: dict[str, tuple[int, tuple[str, ...]]] = {
+    name: (position, tuple(keywords.split()))
+    for names, position, keywords in (
+        ("zeros ones fill normal uniform truncated_normal eye arange", 0, "shape dims num_rows"),
+        ("stateless_normal stateless_uniform stateless_truncated_normal", 0, "shape"),
+        ("reshape broadcast_to tile pad", 1, "shape multiples paddings"),
+        ("one_hot top_k split resize", 1, "depth k num_or_size_splits size"),
+        ("slice strided_slice linspace scatter_nd", 2, "size end num shape"),
+        ("unsorted_segment_sum unsorted_segment_mean", 2, "num_segments"),
+        ("unsorted_segment_max unsorted_segment_min", 2, "num_segments"),
+    )
+    for name in names.split()
+}
+
+_SAMPLING = frozenset(
+    {"dropout", "nce_loss", "sampled_softmax_loss", "multinomial", "truncated_normal", "sample"}
+)
+
+
+def draws(name: str) -> bool:
+    """Whether the op of this name draws from TensorFlow's global random stream."""
+    last = name.rpartition(".")[2]
+    if last.startswith("stateless_") or name.startswith(("<generator>", "keras.random", "tigon")):
+        return False
+    return ".random." in name or last.startswith(("random_", "Random")) or last in _SAMPLING
