@@ -7,6 +7,7 @@ Each figure is the best of three runs in a process of its own. The exit status i
 for a line more than doubles from the smallest generated project to the largest.
 """
 
+import ast
 import gc
 import multiprocessing
 import resource
@@ -16,8 +17,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tigon.refactor import check
-from tigon.refactor.settings import Settings
+from tigon.refactor import check, fix
+from tigon.refactor.analysis import analyse
+from tigon.refactor.engine.record import Via
+from tigon.refactor.settings import Settings, load_settings
 from tigon.refactor.source.project import Project
 
 MODULE = '''\
@@ -92,6 +95,23 @@ def generate(folder: Path, modules: int) -> None:
         (folder / f"part{n}.py").write_text(MODULE.format(n=n, parent=n // 2))
 
 
+def eager_tape_blocks(folder: Path, overlay: dict[Path, bytes]) -> int:
+    """The `with` blocks that open a gradient tape in a loop, and that nothing stages."""
+    analysis = analyse([folder], *load_settings(folder), overlay, lambda *_: None)
+    pending = [(root, False) for d in analysis.decisions[:1] for root in d.function.graph.roots]
+    seen, blocks = set(pending), set()
+    for context, in_loop in pending:
+        for made in context.objects.values():
+            if getattr(made, "role", None) == "tape" and (in_loop or made.in_loop):
+                blocks.add((context.scope.module, getattr(made.site[1], "lineno", 0)))
+        for call in context.calls.values():
+            callee = call.callee, in_loop or isinstance(call.region.loop, ast.For | ast.While)
+            if call.region.via is not Via.STAGED and callee not in seen:
+                seen.add(callee)
+                pending.append(callee)
+    return len(blocks)
+
+
 def measure(folder: Path) -> tuple[float, str]:
     """Lines of code a second, and a row of the table."""
     timings = []
@@ -109,7 +129,10 @@ def measure(folder: Path) -> tuple[float, str]:
     proposals = [function for function in report.functions if function.transformation]
     sure = sum(not function.assumptions for function in proposals)
     figures = f"{lines:8} {cpu:6.2f} {wall:6.2f} {lines / cpu:8.0f} {peak:5}"
-    return lines / cpu, f"{figures} {candidates:10} {len(proposals):9} {sure:8}"
+    before = eager_tape_blocks(folder, {})
+    after = eager_tape_blocks(folder, {c.path: c.after for c in fix(folder, write=False).changes})
+    found = f"{candidates:10} {len(proposals):9} {sure:8} {before:11} {before - after:6}"
+    return lines / cpu, f"{figures} {found}"
 
 
 def run(name: str, folder: Path) -> float:
@@ -120,7 +143,10 @@ def run(name: str, folder: Path) -> float:
 
 
 def main() -> int:
-    print(f"{'':24}   lines  CPU s wall s  lines/s   MiB candidates proposals no guess")
+    headings = (
+        "   lines  CPU s wall s  lines/s   MiB candidates proposals no guess eager tapes staged"
+    )
+    print(f"{'':24}{headings}")
     for folder in map(Path, sys.argv[1:]):
         run(folder.name, folder.absolute())
     if sys.argv[1:]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tigon.refactor import fix
 from tigon.refactor.settings import Settings, load_settings
 
 ROOT = Path(__file__).parent.parent
@@ -65,7 +66,7 @@ def run(tmp_path):
 
 def test_every_block_is_of_a_kind_that_is_tested():
     kinds = {language for page in PAGES for language, _ in FENCE.findall(page.read_text())}
-    assert kinds <= {"python", "sh", "console", "toml"}
+    assert kinds <= {"python", "sh", "console", "diff", "toml"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -121,6 +122,22 @@ def test_commands_print_what_is_shown(page, run, tmp_path):
         if "verify" in command:  # Its rows are timings.
             shown, printed = ([x.split() for x in y if "Verdict" in x] for y in (shown, printed))
         assert printed == shown
+
+
+@pages_with("diff")
+def test_the_diffs_shown_are_what_fix_makes(page, tmp_path):
+    start = """import tensorflow as tf
+model, optimizer = tf.keras.layers.Dense(1), tf.keras.optimizers.SGD()
+loss_fn, data = tf.keras.losses.Huber(), [(tf.ones([2, 1]), tf.ones([2, 1]))]
+
+
+"""
+    for block in blocks(page, "diff"):
+        lines = block.splitlines(keepends=True)
+        before, after = ("".join(x[1:] for x in lines if x[0] != sign) for sign in "+-")
+        (tmp_path / "train.py").write_text(start + before)
+        fix(tmp_path)
+        assert (tmp_path / "train.py").read_text() == start + after
 
 
 @pages_with("toml")

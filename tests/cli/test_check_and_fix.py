@@ -138,3 +138,108 @@ def test_diff_writes_nothing_and_fix_does(tigon):
 def test_it_runs_as_a_module():
     result = subprocess.run([sys.executable, "-m", "tigon", "--version"], capture_output=True)
     assert result.stdout.startswith(b"tigon ")
+
+
+GUESS = EAGER.replace("+ 1", "+ tf.random.normal([2])")
+PRINTS = STAGED.replace("    return", "    print(1)\n    return")
+ALL = {"eager.py": EAGER, "guess.py": GUESS, "prints.py": PRINTS}
+
+
+def test_a_guess_is_shown_and_does_not_fail(tigon):
+    result = tigon("check", files={"a.py": GUESS})
+    assert result.exit_code == 0
+    assert "ASSUMES_ANY_RANDOM_STREAM" in result.stdout and "nothing would" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "files"),
+    [
+        ([], "eager guess prints"),
+        (["--select", "4"], "prints"),
+        (["--select", "convert-to-hybrid,IS_RECURSIVE"], "eager guess"),
+        (["--ignore", "CONVERT_TO_HYBRID"], "prints"),
+        (["--ignore", "CONVERT_TO_HYBRID", "--ignore", "4"], ""),
+    ],
+)
+def test_select_and_ignore(tigon, options, files):
+    result = tigon("check", "--format", "concise", *options, files=ALL)
+    assert [
+        line.partition(".")[0] for line in result.stdout.splitlines() if ".py:" in line
+    ] == files.split()
+    assert result.exit_code == bool(files)
+
+
+def test_fix_makes_only_what_is_selected(tigon):
+    assert tigon("fix", "--select", "EXTRACT_STEP", files={"a.py": EAGER}).exit_code == 0
+    assert Path("a.py").read_text() == EAGER
+
+
+@pytest.mark.parametrize("rule", ["NO_SUCH_RULE", "ASSUMES_FEW_TRACES"])
+def test_a_rule_that_gives_no_finding_cannot_be_selected(tigon, rule):
+    result = tigon("check", "--select", rule)
+    assert result.exit_code == 2 and rule in result.stderr
+
+
+@pytest.mark.parametrize("command", [["check"], ["fix", "--diff"]])
+def test_exit_zero_hides_findings_but_not_errors(tigon, command):
+    assert tigon(*command, "--exit-zero", files=ALL).exit_code == 0
+    assert tigon(*command, "--exit-zero", files={"bad.py": "def"}).exit_code == 2
+
+
+def test_statistics(tigon):
+    assert tigon("check", "--statistics", files=ALL).stdout.splitlines()[:2] == [
+        "    2 CONVERT_TO_HYBRID (1 on a guess)",
+        "    1 HAS_PYTHON_SIDE_EFFECTS",
+    ]
+    rows = json.loads(tigon("check", "--statistics", "--format", "json").stdout)
+    assert rows[0] == {"rule": "CONVERT_TO_HYBRID", "count": 2, "guesses": 1}
+
+
+def test_a_baseline_accepts_old_findings_wherever_they_move(tigon, monkeypatch):
+    Path("src").mkdir()
+    assert tigon("check", "--write-baseline", "old.json", files={"src/a.py": PRINTS}).exit_code == 0
+    monkeypatch.chdir("src")
+    assert tigon("check", "--baseline", "../old.json", files={"a.py": "\n" + PRINTS}).exit_code == 0
+    result = tigon("check", "--baseline", "../old.json", files={"b.py": PRINTS})
+    assert result.exit_code == 1 and "b.py" in result.stdout and "a.py" not in result.stdout
+
+
+@pytest.mark.parametrize("text", ["x = 1", "[]", '{"version": 1, "findings": [{"file": 1}]}'])
+@pytest.mark.parametrize("option", ["--baseline", "--write-baseline"])
+def test_what_is_no_baseline_is_refused_and_kept(tigon, option, text):
+    result = tigon("check", option, "old.txt", files={"old.txt": text})
+    assert (result.exit_code, Path("old.txt").read_text()) == (2, text)
+    assert "old.txt" in result.stderr
+
+
+def test_github_annotations_keep_text_as_text(tigon):
+    files = {"a,b:\n::c%.py": EAGER, "guess.py": GUESS}
+    first, second = tigon("check", "--format", "github", files=files).stdout.splitlines()
+    title = "title=tigon (CONVERT_TO_HYBRID)"
+    assert first.startswith(f"::error {title},file=a%2Cb%3A%0A%3A%3Ac%25.py,line=2::`f`: ")
+    assert second.startswith(f"::notice {title},file=guess.py,line=2::")
+
+
+STEP = """\
+from tensorflow import GradientTape, Variable
+w = Variable(1.0)
+for _ in range(999):
+    with GradientTape() as tape:
+        loss = w * w  # 😀
+    w.assign_sub(tape.gradient(loss, w))  # 😀
+"""
+
+
+@pytest.mark.parametrize("source", [EAGER, STEP, GUESS, STAGED.replace("tf.tanh(x) + 1", "x")])
+def test_the_fixes_in_sarif_are_those_of_fix(tigon, source):
+    (run,) = json.loads(tigon("check", "--format", "sarif", files={"a.py": source}).stdout)["runs"]
+    (result,) = run["results"]
+    starts = [0, *(match.end() for match in re.finditer("\n", source))]
+    for fix in result.get("fixes", ()):
+        for replacement in reversed(fix["artifactChanges"][0]["replacements"]):
+            region = replacement["deletedRegion"]
+            start = starts[region["startLine"] - 1] + region["startColumn"] - 1
+            end = starts[region["endLine"] - 1] + region["endColumn"] - 1
+            source = source[:start] + replacement["insertedContent"]["text"] + source[end:]
+    tigon("fix")
+    assert Path("a.py").read_text() == source

@@ -71,6 +71,9 @@ def toggled(case):
     return "".join(lines)
 
 
+STEPS = re.findall(
+    r"^## (.*?)\n+```python\n(.*?)```", (HERE / "cases" / "steps.md").read_text(), re.M | re.S
+)
 CASES = [
     *(c for name in ("safe", "unsafe", "guessed", "kept") for c in markdown_cases(name)),
     *program_cases(),
@@ -97,6 +100,15 @@ def test_a_safe_decorator_is_left_alone(case, tmp_path):
     assert (function.hybrid, function.findings) == (True, ())
 
 
+@pytest.mark.parametrize(("title", "code"), STEPS, ids=[title for title, _ in STEPS])
+def test_inline_steps(title, code, tmp_path):
+    (tmp_path / "case.py").write_text(PRELUDE + code)
+    fixes = fix(tmp_path)
+    made = {function.transformation for change in fixes.changes for function in change.functions}
+    assert made == ({"EXTRACT_STEP"} if title.startswith("Extracted") else set())
+    assert (fixes.remaining.exit_status, fix(tmp_path).changes) == (0, ())
+
+
 def test_tensorflow_agrees(tmp_path):
     """Toggling the decorator changes just the unsafe programs, and `fix` changes none."""
     runs = tmp_path / "runs"
@@ -110,6 +122,12 @@ def test_tensorflow_agrees(tmp_path):
         for change in fixes.changes:
             if change.after.decode() != toggled(case):
                 (runs / f"fixed{index}.py").write_bytes(change.after)
+    extracted = [(title, code) for title, code in STEPS if title.startswith("Extracted")]
+    for index, (_, code) in enumerate(extracted):
+        (runs / f"inline{index}.py").write_text(PRELUDE + code)
+        (tmp_path / "0" / "case.py").write_text(PRELUDE + code)
+        (change,) = fix(tmp_path / "0", write=False).changes
+        (runs / f"extracted{index}.py").write_bytes(change.after)
     environment = os.environ | {"KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": ""}
     command = [sys.executable, HERE / "behaviour.py", runs]
     process = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
@@ -121,6 +139,10 @@ def test_tensorflow_agrees(tmp_path):
         fixed = results.get(f"fixed{index}", original)
         if original["error"] or (original == other) != case.safe or fixed != original:
             wrong[case.title] = {"original": original, "toggled": other, "fixed": fixed}
+    for index, (title, _) in enumerate(extracted):
+        original, fixed = results[f"inline{index}"], results[f"extracted{index}"]
+        if original["error"] or fixed != original:
+            wrong[title] = {"original": original, "fixed": fixed}
     assert not wrong, json.dumps(wrong, indent=1)
 
 

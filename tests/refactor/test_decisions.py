@@ -256,7 +256,7 @@ def test_shapes_that_vary_are_a_guess(judge, use, varies):
         ("for n in range(99): f(x, n)", True),
         ("for n in range(99):\n    rate = 0.9**n\n    f(x, rate)", True),
         (
-            "n = 1.0\nfor _ in range(3):\n    for _ in range(9):\n        n *= 0.9\n        f(x, n)",
+            "n = 1\nfor _ in range(3):\n    for _ in range(9):\n        n += 1\n        f(x, n)",
             True,
         ),
         ("for n in range(3):\n    for _ in range(99): f(x, 0.5**n)", False),

@@ -115,26 +115,25 @@ def test_pytest_as_the_command(project, monkeypatch):
 
 def test_only_the_changes_at_fault_are_dropped(project):
     faulty = """\
-import os
+import pickle
 import numpy as np
 
-def noisy(x):
-    return tg.sin(x) + np.random.normal()
+def pickled(x):
+    return pickle.loads(pickle.dumps(tg.sin(x)))
 
-def stale(x):
-    return tg.sin(x) * float(os.environ["SCALE"])
+def scaled(x):
+    return tg.sin(w), x * 2
 
 for i in range(1, 4):
-    os.environ["SCALE"] = str(i)
-    print(noisy(w), stale(w))
+    print(pickled(w * (1 if isinstance(scaled(np.ones(2))[1], np.ndarray) else 2)))
 """
     project(main=MODEL + TRAIN + faulty)
-    options = ["--fix", "--format", "json", "--try", "noisy", "--try", "main.py:stale"]
+    options = ["--fix", "--format", "json", "--try", "pickled", "--try", "main.py:scaled"]
     result = tigon(*options, "--", sys.executable, "main.py")
-    assert verdicts(result) == {"step": "verified", "noisy": "fails", "stale": "differs"}
-    _, noisy, stale = json.loads(result.stdout)["functions"]
-    assert "StagingError" in noisy["reason"]
-    assert stale["reason"] == "at call 2 of `stale`, the result differs by 50.00%"
+    assert verdicts(result) == {"step": "verified", "pickled": "fails", "scaled": "differs"}
+    _, pickled, scaled = json.loads(result.stdout)["functions"]
+    assert "StagingError" in pickled["reason"]
+    assert scaled["reason"] == "at call 1 of `pickled`, the argument `x` differs by 100.00%"
     assert Path("main.py").read_text() == STAGED + TRAIN + faulty
 
 

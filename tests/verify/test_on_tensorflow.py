@@ -17,7 +17,7 @@ XS = [tf.random.stateless_normal([4, 3], [0, seed]) for seed in range(4)]
 WORK = "    return tf.tanh(x) + 1\n"
 CALLS = "for x in XS:\n    f(x)\n"
 
-# By name: the program, its verdict, and words of the reason. None of them prints a result.
+# By name: the program, its verdict, and words of the reason.
 CASES = {
     "training with dropout from Keras, and a last batch that is smaller": (
         """
@@ -51,7 +51,51 @@ CASES = {
     "a draw from TensorFlow's stream and from NumPy's": (
         "def f(x):\n    return tf.nn.dropout(x, 0.5) + np.random.rand()\n" + CALLS,
         "not_comparable",
-        "does not show it to be safe",
+        "cannot be compared",
+    ),
+    "members of an ensemble that would all draw alike": (
+        """
+        class Member:
+            def f(self, x):
+                return tf.tanh(x) + tf.random.normal([3])
+        for member in [Member() for _ in range(2)] * 2:
+            member.f(XS[0])
+        """,
+        "not_comparable",
+        "cannot be compared",
+    ),
+    "a bias before batch normalisation, which Adam moves by rounding alone": (
+        """
+        layers = keras.layers
+        model = keras.Sequential([layers.Conv2D(4, 3), layers.BatchNormalization(), layers.ReLU()])
+        optimizer, images = keras.optimizers.Adam(), tf.random.normal([8, 6, 6, 1])
+        def f(x):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(model(x, training=True) - 1))
+            optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+        for _ in range(12):
+            f(images)
+        """,
+        "verified",
+        "agree",
+    ),
+    "integers that differ": (
+        "import itertools\nticks = itertools.count()\n"
+        "def f(x):\n    return tf.range(20) * next(ticks)\n" + CALLS,
+        "differs",
+        "the result differs by up to 19, in 19 of 20 elements",
+    ),
+    "not forced: a step that is extracted": (
+        """
+        w = tf.Variable(1.0)
+        for x in XS:
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.square(w * x))
+            w.assign_sub(0.01 * tape.gradient(loss, w))
+            print(f"{loss:.2f}")
+        """,
+        "verified",
+        "agree",
     ),
     "a draw from NumPy": (
         "def f(x):\n    return x + np.random.rand()\n" + CALLS,
@@ -131,6 +175,20 @@ CASES = {
         "agree",
     ),
 }
+EXTRACTED = """
+
+@tf.function
+def train_step(x):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(tf.square(w * x))
+    w.assign_sub(0.01 * tape.gradient(loss, w))
+    return loss
+
+
+for x in XS:
+    loss = train_step(x)
+    print(f"{loss:.2f}")
+"""
 SIGNATURE = "@tf.function(input_signature=[tf.TensorSpec(shape=(None, 3), dtype=tf.float32)])\n"
 
 
@@ -141,7 +199,9 @@ def test_verdicts_and_what_is_written(tmp_path):
         script.parent.mkdir()
         sources[title] = PRELUDE + textwrap.dedent(program)
         script.write_text(sources[title])
-        target = "Net.call" if "class Net" in program else "f"
+        target = (
+            "Net.call" if "class Net" in program else "Member.f" if "Member" in program else "f"
+        )
         jobs[str(script)] = [] if title.startswith("not forced") else [target]
     (tmp_path / "jobs.json").write_text(json.dumps(jobs))
     command = [sys.executable, Path(__file__).with_name("forking.py"), tmp_path / "jobs.json"]
@@ -158,7 +218,9 @@ def test_verdicts_and_what_is_written(tmp_path):
         found[title] = results, Path(report["script"]).read_text()
         if "only costs" in title:
             source = source.replace("@tf.function\n", "")
-        elif verdict == "verified" or words == "random stream":
+        elif "extracted" in title:
+            source = source[: source.index("for x in XS")] + EXTRACTED
+        elif verdict == "verified":
             decorator = SIGNATURE if "last batch" in title else "@tf.function\n"
             source = source.replace("def f(", f"{decorator}def f(")
         expected[title] = [(verdict, True)] if verdict else [], source

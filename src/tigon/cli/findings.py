@@ -1,7 +1,9 @@
 """A report as text for a person to read."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from rich.text import Text
 
@@ -11,6 +13,7 @@ from tigon.refactor import Evidence, FileError, Fixes, FunctionReport, Reason, R
 # What to do, and what was done.
 _ACTIONS = {
     "CONVERT_TO_HYBRID": ("add the decorator", "added a decorator to"),
+    "EXTRACT_STEP": ("extract and stage the step", "extracted and staged"),
     "CONVERT_TO_EAGER": ("remove the decorator", "removed the decorator from"),
     "RECONFIGURE": ("add the signature", "added a signature to"),
 }
@@ -40,6 +43,31 @@ def findings(report: Report, verbose: bool) -> Iterator[Text]:
                 yield Text()
 
 
+def concise(report: Report) -> Iterator[Text]:
+    """One line for each finding."""
+    for function in report.functions:
+        for finding in function.findings:
+            colour = "cyan" if finding.rule == function.transformation else "red"
+            heading = next(_reason(report, function, finding, colour))
+            if function.is_guess(finding):
+                heading.append(f" ({', '.join(function.assumptions)})")
+            yield heading
+
+
+def counts(report: Report) -> list[dict[str, Any]]:
+    """For each rule, its findings and how many of them are guesses. The commonest comes first."""
+    found = [(x.rule, f.is_guess(x)) for f in report.functions for x in f.findings]
+    totals = Counter(rule for rule, _ in sorted(found))
+    guesses = Counter(rule for rule, is_guess in found if is_guess)
+    return [{"rule": r, "count": n, "guesses": guesses[r]} for r, n in totals.most_common()]
+
+
+def statistics(report: Report) -> Iterator[Text]:
+    for row in counts(report):
+        guesses = f" ({row['guesses']} on a guess)" if row["guesses"] else ""
+        yield Text(f"{row['count']:>5} {row['rule']}{guesses}")
+
+
 def changes(fixes: Fixes) -> Iterator[Text]:
     for change in fixes.changes:
         for function in change.functions:
@@ -58,7 +86,7 @@ def errors(report: Report) -> Iterator[Text]:
 def summary(report: Report) -> Iterator[Text]:
     functions = report.functions
     total = sum(len(function.findings) for function in functions)
-    proposals = [function for function in functions if function.transformation]
+    proposals = [f for f in functions if any(x.rule == f.transformation for x in f.findings)]
     guesses = sum(bool(function.assumptions) for function in proposals)
     candidates = sum(function.is_candidate for function in functions)
     scope = f"{counted(len(functions), 'function')} ({counted(candidates, 'candidate')})"

@@ -189,8 +189,7 @@ def _notes(function: FunctionResult, verbose: bool) -> Iterator[Text]:
     def line(label: str, text: str) -> Text:
         return Text.assemble((f"    {label}: ", "bold"), printable(text))
 
-    kept = "; it is kept" if function.kept and function.verdict is not Verdict.VERIFIED else ""
-    yield Text(printable(f"`{function.function}`: {function.reason}{kept}"))
+    yield Text(printable(f"`{function.function}`: {function.reason}"))
     if function.transformation != "CONVERT_TO_HYBRID":
         yield line("change", function.transformation)
     if function.input_signature:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tigon.refactor import decide, report
+from tigon.refactor import decide, edits, report
 from tigon.refactor.engine.interpreter import SeenCalls, interpret
 from tigon.refactor.engine.solver import MAX_VISITS, UnsettledError
 from tigon.refactor.engine.values import OPEN, Tensor, join_all, join_shapes
@@ -22,7 +22,7 @@ from tigon.refactor.settings import FILE, Settings, UsageError, did_you_mean
 from tigon.refactor.source.project import Progress, Project, common_folder
 from tigon.refactor.source.requirements import keras_version
 from tigon.refactor.source.scopes import Module, Scope
-from tigon.refactor.source.text import SourceError
+from tigon.refactor.source.text import Edit, SourceError, line_end
 
 MAX_EVIDENCE = 12  # lines of one chain; the middle of a longer one is left out
 MAX_EXCERPT = 200  # characters of one line
@@ -47,10 +47,10 @@ def analyse(
     seen: SeenCalls | None = None,
 ) -> Analysis:
     """`overlay` stands in for files on disk, and `seen` adds entry points."""
-    for name in settings.ignore:
-        if name not in RULES:
+    for key, names in (("select", settings.select), ("ignore", settings.ignore)):
+        for name in sorted(set(names) - RULES.keys()):
             hint = did_you_mean(name, RULES)
-            raise UsageError(f"{settings_folder / FILE}: `ignore` names no rule: `{name}`{hint}")
+            raise UsageError(f"{settings_folder / FILE}: `{key}` names no rule: `{name}`{hint}")
     if settings.keras_version is None:
         settings = replace(settings, keras_version=keras_version(common_folder(paths)))
     with _collector_paused():
@@ -100,6 +100,7 @@ def _decide(
 
 
 def _function_report(project: Project, decision: decide.Decision) -> report.FunctionReport:
+    """A decision as plain data, which holds on to nothing of the analysis."""
     function, scope = decision.function, decision.function.scope
     place = _evidence(project, Step(scope.module, scope.node.lineno, ""))
     proposals = [decision.proposal] if decision.proposal else []
@@ -110,7 +111,7 @@ def _function_report(project: Project, decision: decide.Decision) -> report.Func
     prefix = "tigon." if decision.signature and function.is_tigon else "tf."
     return report.FunctionReport(
         file=place.file,
-        function=scope.dotted,
+        function=scope.dotted if decision.proposal or not scope.step else _unnamed(scope),
         line=place.line,
         cell=place.cell,
         hybrid=function.hybrid,
@@ -136,6 +137,27 @@ def _function_report(project: Project, decision: decide.Decision) -> report.Func
         source=place.source,
         parameters=len(scope.positional),
         options=frozenset(function.options),
+        edits=_edits(decision) if place.cell is None else (),
+    )
+
+
+def _unnamed(step: Scope) -> str:
+    """An inline step has a name only if it is to be extracted."""
+    return step.dotted.removesuffix(step.name) + "<step>"
+
+
+def _edits(decision: decide.Decision) -> tuple[Edit, ...]:
+    """Those of a proposal that rests on no guess, with the file's own line ends."""
+    document = decision.function.scope.module.document
+    if decision.proposal is None or decision.assumptions or document is None:
+        return ()
+    try:
+        found = edits.edits_for(decision)
+    except SourceError:  # `fix` reports it
+        return ()
+    return tuple(
+        edit._replace(text=edit.text.replace("\n", line_end(document.lines, edit.line - 1)))
+        for edit in found
     )
 
 

@@ -23,6 +23,7 @@ from tigon.refactor.rules import (
     outcomes,
     randomness,
 )
+from tigon.refactor.source import steps
 from tigon.refactor.source.scopes import Scope
 
 # Of the numbered hazards only the first that applies is reported, in this order.
@@ -85,7 +86,11 @@ class Decision:
     def covers_callees(self) -> bool:
         """Whether `fix` will stage it. A guess that is not made must not hide a sure change."""
         is_made = not self.assumptions or self.function.program.settings.unsafe_fixes
-        return is_made and self.proposes(outcomes.CONVERT_TO_HYBRID)
+        return is_made and self.stages
+
+    @property
+    def stages(self) -> bool:
+        return self.proposes(outcomes.CONVERT_TO_HYBRID) or self.proposes(outcomes.EXTRACT_STEP)
 
     def proposes(self, rule: Rule) -> bool:
         return self.proposal is not None and self.proposal.rule is rule
@@ -98,7 +103,7 @@ def decide(program: ProgramFacts, scopes: Iterable[Scope]) -> list[Decision]:
         function = decision.function
         if decision.is_open:
             decision.fail(outcomes.HAS_COVERED_CALLERS)
-        if decision.proposes(outcomes.CONVERT_TO_HYBRID):
+        if decision.stages:
             _complete_conversion(decision, eager_calls[scope])
         elif decision.proposes(outcomes.RECONFIGURE):
             decision.assumptions = _apply([*_OF_CALLERS, guesses.assumes_any_rank_works], function)
@@ -112,7 +117,7 @@ def decide(program: ProgramFacts, scopes: Iterable[Scope]) -> list[Decision]:
 def is_ignored(function: Function, rule: Rule) -> bool:
     """Whether the settings, or a comment among the decorators and the `def`, turn `rule` off."""
     node, document = function.scope.node, function.scope.module.document
-    if rule.name in function.program.settings.ignore or document is None:
+    if not function.program.settings.enables(rule.name) or document is None:
         return True
     first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
     for number in range(first, max(node.body[0].lineno, node.lineno + 1)):
@@ -121,6 +126,10 @@ def is_ignored(function: Function, rule: Rule) -> bool:
         ):
             return True
     return False
+
+
+def staging_rule(function: Function) -> Rule:
+    return outcomes.EXTRACT_STEP if function.scope.step else outcomes.CONVERT_TO_HYBRID
 
 
 def obstacles(function: Function) -> list[RuleMatch]:
@@ -200,7 +209,7 @@ def _judge_uncovered(decision: Decision) -> None:
     ):
         decision.failures += _apply(_OWN, decision.function)
         if not decision.failures:
-            decision.propose("P1", outcomes.CONVERT_TO_HYBRID, Found(""))
+            decision.propose("P1", staging_rule(decision.function), Found(""))
         if decision.proposal:
             decision.assumptions = guessed(decision.function)
 
@@ -210,6 +219,8 @@ def _complete_conversion(decision: Decision, call: Call) -> None:
     given = function.arguments(call)
     name = next((name for name, _ in function.tensor_arguments if name in given), None)
     detail = f"`{name}` receives tensors" if name else "it does tensor work"
+    if inline := function.scope.step:
+        detail = f"this step can become `{steps.call_text(inline)}`"
     chain = function.graph.path_to(call)
     if work := function.find(*basics.WORK, once=True):
         chain += (*work.chain[:-1], work.chain[-1]._replace(note="does tensor work"))
@@ -218,7 +229,8 @@ def _complete_conversion(decision: Decision, call: Call) -> None:
     else:
         detail += ", and nothing would behave differently when it is staged"
     found = Found(detail, chain)
-    decision.proposal = RuleMatch(outcomes.CONVERT_TO_HYBRID, found)
+    assert decision.proposal is not None
+    decision.proposal = decision.proposal._replace(found=found)
     _infer_signature(decision)
 
 

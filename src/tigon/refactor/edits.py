@@ -9,12 +9,14 @@ from typing import Any
 
 from tigon.refactor import knowledge
 from tigon.refactor.decide import Decision
+from tigon.refactor.extraction import extraction_edits
 from tigon.refactor.facts import signatures
 from tigon.refactor.facts.decorators import imported_as
 from tigon.refactor.facts.function import Function
 from tigon.refactor.rules import outcomes
+from tigon.refactor.source import steps
 from tigon.refactor.source.project import read_module
-from tigon.refactor.source.scopes import Module, Scope, bound_name
+from tigon.refactor.source.scopes import InlineStep, Module, Scope, bound_name
 from tigon.refactor.source.text import Document, Edit, SourceError
 
 _IMPORTS = {"tf": ("tensorflow", "tf"), "tigon": ("tigon", "tg")}  # by the tables' name
@@ -27,9 +29,26 @@ def rewrite(
 
     `wrappers` are further decorators, to go just above where a function is or would be staged.
     """
+    assert module.document is not None
+    editor = _editor(module, decisions, wrappers or {})
+    raw = module.document.edited(editor.all_edits())
+    changed = read_module(module.path, raw).scope
+    if changed is None or list(_skeleton(changed.node)) != _expected(module, editor):
+        raise editor.no_safe_way(editor.all_edits()[-1].line)
+    return raw
+
+
+def edits_for(decision: Decision) -> list[Edit]:
+    """The edits that make one proposal, by itself."""
+    return _editor(decision.function.scope.module, [decision], {}).all_edits()
+
+
+def _editor(
+    module: Module, decisions: Sequence[Decision], wrappers: Mapping[Function, str]
+) -> "_Editor":
     assert module.document is not None and module.scope is not None
     editor = _Editor(module.document, module.scope)
-    for function, text in (wrappers or {}).items():
+    for function, text in wrappers.items():
         editor.wrap(function, text)
     for decision in decisions:
         if decision.proposes(outcomes.CONVERT_TO_EAGER):
@@ -38,11 +57,18 @@ def rewrite(
             editor.add_signature(decision)
         else:
             editor.add_decorator(decision)
-    raw = module.document.edited(editor.imports + editor.edits)
-    changed = read_module(module.path, raw).scope
-    if changed is None or list(_skeleton(changed.node)) != list(_skeleton(module.scope.node)):
-        raise editor.no_safe_way(editor.edits[0].line)
-    return raw
+    return editor
+
+
+def _expected(module: Module, editor: "_Editor") -> list[object]:
+    """The skeleton of the module with just those steps extracted that the editor has taken."""
+    if module.steps:
+        taken = {step.name for step in editor.steps}
+        exported, module = module.exported, read_module(module.path, editor.document.raw)
+        module.exported = exported
+        steps.extract(module, [step for step in steps.find_steps(module) if step.name in taken])
+    assert module.scope is not None
+    return list(_skeleton(module.scope.node))
 
 
 class _Editor:
@@ -50,17 +76,27 @@ class _Editor:
         self.document, self.top = document, top
         self.imports: list[Edit] = []
         self.edits: list[Edit] = []
+        self.steps: dict[InlineStep, list[str]] = {}  # to be extracted, with their decorators
         self._added: dict[str, str] = {}
+
+    def all_edits(self) -> list[Edit]:
+        ordered = sorted(self.steps.items(), key=lambda item: item[0].statements[0].lineno)
+        moves: list[Edit] = []
+        for index, (step, decorators) in enumerate(ordered):
+            is_first = all(step.loop is not earlier.loop for earlier, _ in ordered[:index])
+            moves += extraction_edits(self.document, step, decorators, is_first)
+        return self.imports + self.edits + moves
 
     def add_decorator(self, decision: Decision) -> None:
         text = self._name(decision, "function")
         if decision.signature:
             text += f"({self._signature(decision)})"
-        self._decorate(decision.function.scope.node.lineno, text)
+        self._decorate(decision.function.scope, decision.function.scope.node.lineno, text)
 
     def wrap(self, function: Function, text: str) -> None:
         node, staging = function.scope.node, function.decorators
-        self._decorate(self._lines_of(node, staging[0].node)[0] if staging else node.lineno, text)
+        line = self._lines_of(node, staging[0].node)[0] if staging else node.lineno
+        self._decorate(function.scope, line, text)
 
     def remove_decorators(self, decision: Decision) -> None:
         for decorator in decision.function.decorators:
@@ -90,7 +126,10 @@ class _Editor:
         cell, line = self.document.locate(line)
         return SourceError("the layout here leaves no safe way to edit the file", line, cell)
 
-    def _decorate(self, line: int, text: str) -> None:
+    def _decorate(self, scope: Scope, line: int, text: str) -> None:
+        if scope.step:
+            self.steps.setdefault(scope.step, []).append(text)
+            return
         indent = re.split(r"[^ \t\f]", self.document.line(line))[0].rpartition("\f")[2]
         self.edits.append(Edit(line, 0, line, 0, f"{indent}@{text}\n"))
 

@@ -4,6 +4,8 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
+from tigon.refactor.source.text import Edit
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -61,11 +63,16 @@ class FunctionReport:
     tensors: tuple[Parameter, ...]
     inferred_signature: str | None
     signature_note: str | None
-    # For the text and CSV formats; not part of the JSON.
+    # For the other formats; not part of the JSON.
     module: str = field(metadata={"json": False})
     source: str = field(metadata={"json": False})
     parameters: int = field(metadata={"json": False})
     options: frozenset[str] = field(metadata={"json": False})
+    edits: tuple[Edit, ...] = field(default=(), metadata={"json": False})  # of a sure proposal
+
+    def is_guess(self, finding: Reason) -> bool:
+        """Whether one of its findings is a proposal that rests on an assumption."""
+        return finding.rule == self.transformation and bool(self.assumptions)
 
     @property
     def is_candidate(self) -> bool:
@@ -102,8 +109,9 @@ class Report:
 
     @property
     def exit_status(self) -> int:
-        """0 when clean, 1 with findings, 2 with errors."""
-        return 2 if self.errors else int(any(function.findings for function in self.functions))
+        """0 when clean, 1 with findings other than guesses, 2 with errors."""
+        is_sure = (not f.is_guess(finding) for f in self.functions for finding in f.findings)
+        return 2 if self.errors else int(any(is_sure))
 
     def to_dict(self) -> dict[str, Any]:
         """What `tigon check --format json` prints."""

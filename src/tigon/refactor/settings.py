@@ -19,6 +19,7 @@ class Settings:
     """Each field is a key of `[tool.tigon]`, written there with hyphens."""
 
     exclude: tuple[str, ...] = ()
+    select: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     infer_signatures: bool = False
     unsafe_fixes: bool = False
@@ -26,6 +27,9 @@ class Settings:
     test_entry_points: bool = True
     name_guess: bool = True
     keras_version: int | None = None  # None stands for "auto"
+
+    def enables(self, rule: str) -> bool:
+        return rule not in self.ignore and (not self.select or rule in self.select)
 
 
 def project_root(start: Path) -> Path | None:

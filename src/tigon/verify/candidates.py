@@ -214,12 +214,13 @@ def _candidate(
     function = decision.function
     if report.cell is not None:
         return None  # a notebook is not imported
+    report = dataclasses.replace(report, function=function.scope.dotted)  # an inline step's name
     if decision.proposal:
         return Candidate(number, Standing.PROPOSED, decision, report, decision.assumptions)
     if not is_named and (
         function.hybrid is not False
         or not function.takes_arguments
-        or decide.is_ignored(function, outcomes.CONVERT_TO_HYBRID)
+        or decide.is_ignored(function, decide.staging_rule(function))
     ):
         return None
     doubts = _doubts(function)
@@ -246,12 +247,14 @@ def _may_be_blind(candidate: Candidate) -> bool:
 
 
 def _staging(function: Function) -> decide.Decision:
-    return decide.Decision(function, "P1", decide.RuleMatch(outcomes.CONVERT_TO_HYBRID, Found("")))
+    return decide.Decision(
+        function, "P1", decide.RuleMatch(decide.staging_rule(function), Found(""))
+    )
 
 
 def _apply_observations(candidate: Candidate) -> None:
     seen, decision, function = candidate.observed, candidate.decision, candidate.function
-    if seen is None or not decision.proposes(outcomes.CONVERT_TO_HYBRID):
+    if seen is None or not decision.stages:
         return
     if seen.framework:
         function.is_tigon = seen.framework == "tigon"

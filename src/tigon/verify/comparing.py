@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import math
+import operator
 import signal
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -56,8 +57,17 @@ class Judge:
         if first:
             return Problem(first.message, False, suspect)
         for mismatch in self._mismatches(run, comparison) if values else ():
-            a, b = (f"`{line:.100}`" if line else "nothing" for line in mismatch[1:3])
-            return Problem(f"line {mismatch.position[0] + 1} of the output is {b}, not {a}")
+            return _wrong_line(mismatch)
+        return None
+
+    def output_problem(self, original: Run) -> Problem | None:
+        """Compare the program with nothing watched or moved, against the reference."""
+        if original.status != 0:
+            return Problem(failure(original), True)
+        for mismatch in output.mismatches(
+            original.stdout, self.reference.stdout, 0.0, self.timings
+        ):
+            return _wrong_line(mismatch)
         return None
 
     def learn_noise(self, again: Run, reads_clock: bool) -> None:
@@ -73,6 +83,14 @@ class Judge:
     def _mismatches(self, run: Run, comparison: "_Comparison") -> Iterator[output.Mismatch]:
         tolerance = min(MAX_DRIFT, self.tolerance / 100 + _SPREAD * comparison.distance)
         return output.mismatches(self.reference.stdout, run.stdout, tolerance, self.timings)
+
+
+def _wrong_line(mismatch: output.Mismatch) -> Problem:
+    a, b = (f"`{line:.100}`" if line else "nothing" for line in mismatch[1:3])
+    gap = (
+        f", a difference of {abs(operator.sub(*mismatch.numbers)):.3g}" if mismatch.numbers else ""
+    )
+    return Problem(f"line {mismatch.position[0] + 1} of the output is {b}, not {a}{gap}")
 
 
 def failure(run: Run) -> str:
@@ -147,7 +165,9 @@ class _Comparison:
         for index, _, summaries in ours["results"]:
             # At a checkpoint the numbers have been compared in full.
             numbers = str(index) not in ours["checkpoints"]
-            if message := self._unlike(expected.get(index, summaries), summaries, exact, numbers):
+            message = self._unlike(expected.get(index, summaries), summaries, exact, numbers)
+            # A checkpoint can say how many integers differ, and by how much.
+            if message and (numbers or not message.endswith("integers")):
                 yield index, message
                 break
         for key, checkpoint in ours["checkpoints"].items():
@@ -174,16 +194,19 @@ class _Comparison:
         return self._unlike(theirs["changes"], ours["changes"], exact=True, numbers=True)
 
     def _distances(self, site: Json) -> Iterator[tuple[int, str]]:
+        """The checkpoints that are too far off. A rare one is allowed if the runs round apart."""
         tolerance, stops = self._judge.tolerance, _stops(site)
         excesses: dict[int, str] = {}
         for index, moment, checkpoint in stops:
             grown = min(tolerance * self._gap_before(moment) ** 2, max(tolerance, MAX_DRIFT))
             limits = {"inputs": grown, "drift": grown, "update": tolerance, "result": tolerance}
             for key, limit in limits.items():
-                error, path, plain = checkpoint.get(key, (0.0, "", 0.0))
+                error, path, plain, *words = checkpoint.get(key, (0.0, "", 0.0))
                 if error > limit:
-                    shown = plain if key == "result" else error
-                    message = _WORDING[key].format(_quoted(path), _by(shown))
+                    shown = plain if key == "result" and plain < UNLIKE else error
+                    message = _WORDING[key].format(
+                        _quoted(path), f" {words[0]}" if words else _by(shown)
+                    )
                     if key in ("inputs", "result") or error > MAX_DRIFT or not self._rounds:
                         yield index, message
                     excesses.setdefault(index, message)
@@ -210,12 +233,17 @@ class _Comparison:
                 return f"{_quoted(path)} is of type `{new_kind}`, not `{kind}`"
             if not self._values:
                 continue
+            if text != new_text and text.startswith("#") and new_text.startswith("#"):
+                return f"{_quoted(path)} differs in one or more of its integers"
             if text != new_text:
                 return f"{_quoted(path)} is {new_text}, not {text}"
             if numbers or not both_tensors:
                 error = _error(sketch, new_sketch, max(precision, new_precision), self.distance)
                 if error > self._loose:
-                    return f"{_quoted(path)} differs{_by(error)}"
+                    by = (
+                        _by(error) if error < UNLIKE else f" by {math.dist(sketch, new_sketch):.3g}"
+                    )
+                    return f"{_quoted(path)} differs{by}"
         return None
 
 
@@ -249,4 +277,4 @@ def _quoted(path: str) -> str:
 
 
 def _by(error: float) -> str:
-    return f" by {error:.2%}" if error < 10 else ""
+    return f" by {error:.2%}" if error < 10 else f" by {error:.3g} times its size"

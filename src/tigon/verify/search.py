@@ -3,12 +3,11 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-from tigon.refactor.rules import outcomes
 from tigon.verify.candidates import Candidate, Standing, Study
 from tigon.verify.comparing import Judge, Problem, failure, largest_error
 from tigon.verify.records import Run
 from tigon.verify.report import ProgramError, Verdict
-from tigon.verify.running import Runner
+from tigon.verify.running import Plan, Runner
 from tigon.verify.timing import MARGIN, Timing, measure
 
 MIN_SHARE = 0.01  # of the watched time, below which an open candidate is not worth a run
@@ -52,7 +51,7 @@ class Search:
             chosen = self._choose()
             if chosen and self._problem(chosen):
                 self._blame(chosen)
-            elif not self._drop_slower(chosen) and self._takes_uncomparable(chosen):
+            elif not self._drop_slower(chosen) and self._extractions_hold(chosen):
                 break
         for candidate in chosen:
             measured, error = self._measure(candidate, chosen), self._error(candidate, chosen)
@@ -84,11 +83,7 @@ class Search:
         return float(self.reference.total(key, candidate.number, self._covers(staged)))
 
     def _covers(self, staged: Iterable[Candidate]) -> set[int]:
-        return {candidate.number for candidate in (*staged, *self._uncomparable())}
-
-    def _uncomparable(self) -> Group:
-        """Those that are to be kept on the word of the analysis."""
-        return tuple(candidate for candidate, ruling in self.rulings.items() if ruling.kept)
+        return {candidate.number for candidate in staged}
 
     def _why(self, candidate: Candidate, staged: Iterable[Candidate]) -> str:
         for outer in staged:
@@ -133,13 +128,16 @@ class Search:
             names = [f"`{candidate.report.function}`" for candidate in group]
             more = f" and {len(names) - 4} more" if len(names) > 4 else ""
             self._announce(f"with {', '.join(names[:4])}{more} changed")
-            # Tracing may never end, so even without a timeout there is a limit.
-            limit = self._timeout or 120 + 20 * self.reference.seconds
-            runs.append(self._runner.run(self._study.plan(group), limit))
+            runs.append(self._runner.run(self._study.plan(group), self._limit))
         return runs
 
+    @property
+    def _limit(self) -> float:
+        """Tracing may never end, so even without a timeout there is a limit."""
+        return self._timeout or 120 + 20 * self.reference.seconds
+
     def _problem(self, group: Group, values: bool = True) -> Problem | None:
-        # The analysis has checked that no caller can tell a number from a tensor, or nobody has.
+        # Unless the analysis shows that no caller can tell, a number must not become a tensor.
         exact = [c.number for c in group if c.standing is Standing.OPEN and not c.is_sure]
 
         def first() -> Problem | None:
@@ -169,14 +167,9 @@ class Search:
         draws = self.reference.total("draws", culprit.number)
         if draws and not (problem := self._problem(group, values=False)):
             measured = self._measure(culprit, group)
-            reason = "staging changes its draws from TensorFlow's random stream"
-            if not culprit.is_sure:
-                reason += ", and the analysis alone does not show it to be safe"
-            elif not measured.pays:
-                reason += ", and it is no faster"
-            kept = culprit.is_sure and measured.pays
-            self.rulings[culprit] = Ruling(Verdict.NOT_COMPARABLE, reason, measured, kept=kept)
-        elif culprit.signature and culprit.decision.proposes(outcomes.CONVERT_TO_HYBRID):
+            reason = "staging changes its random stream, so its results cannot be compared"
+            self.rulings[culprit] = Ruling(Verdict.NOT_COMPARABLE, reason, measured)
+        elif culprit.signature and culprit.decision.stages:
             culprit.decision.signature = None  # it gets a second chance without
         elif problem and problem.fails:
             self.rulings[culprit] = Ruling(Verdict.FAILS, problem.message)
@@ -202,15 +195,19 @@ class Search:
             self.rulings[candidate] = Ruling(Verdict.SLOWER, _slowness(measured), measured, error)
         return bool(slower)
 
-    def _takes_uncomparable(self, chosen: Group) -> bool:
-        """Whether the program runs with those as well. If it does not, one of them is dropped."""
-        extra = self._uncomparable()
-        if extra and (problem := self._problem(chosen + extra, values=False)):
-            culprit = next((c for c in extra if c.number == problem.suspect), extra[-1])
-            verdict = Verdict.FAILS if problem.fails else Verdict.DIFFERS
-            self.rulings[culprit] = Ruling(verdict, problem.message)
-            return False
-        return True
+    def _extractions_hold(self, chosen: Group) -> bool:
+        """A step is watched as a function even in the first run, so run the real original too."""
+        steps = [candidate for candidate in chosen if candidate.function.scope.step]
+        if not steps:
+            return True
+        self._announce("the program with no step extracted")
+        original = self._runner.run(Plan({}, (), (), ()), self._limit)
+        if self._judge.output_problem(original):
+            self._check_repeatable()
+        problem = self._judge.output_problem(original)
+        if problem:
+            self.rulings |= dict.fromkeys(steps, Ruling(Verdict.DIFFERS, problem.message))
+        return problem is None
 
     def _measure(self, candidate: Candidate, group: Collection[Candidate]) -> Timing:
         trials = self._runs(tuple(group))

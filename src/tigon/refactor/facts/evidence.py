@@ -22,5 +22,7 @@ def step(context: Context, node: ast.AST, note: str) -> Step:
 
 
 def call_step(call: Call) -> Step:
+    if call.callee.scope.step:
+        return step(call.caller, call.node, "runs a training step")
     verb = "imports" if call.region.via is Via.IMPORT else "calls"
     return step(call.caller, call.node, f"{verb} `{call.callee.scope.dotted}`")

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from tigon.refactor.report import Evidence, FileError, FunctionReport, Reason, Report
 from tigon.refactor.rules import RULES
+from tigon.refactor.source.text import Edit
 
 Json = dict[str, Any]
 
@@ -39,6 +40,7 @@ def to_sarif(report: Report) -> Json:
     driver = {"name": "tigon", "version": importlib.metadata.version("tigon"), "rules": rules}
     run = {
         "tool": {"driver": driver},
+        "columnKind": "unicodeCodePoints",
         "originalUriBaseIds": {"SRCROOT": {"uri": _base(root).as_uri().rstrip("/") + "/"}},
         "invocations": [
             {"executionSuccessful": not report.errors, "toolExecutionNotifications": notifications}
@@ -60,6 +62,13 @@ def _result(root: Path, function: FunctionReport, finding: Reason, rule_index: i
         "locations": [_location(root, function)],
         "properties": {"assumptions": list(function.assumptions) if is_proposal else []},
     }
+    if is_proposal and function.edits:
+        change = {
+            "artifactLocation": _artifact(root, function.file),
+            "replacements": [_replacement(edit) for edit in function.edits],
+        }
+        description = _message(RULES[finding.rule].summary)
+        result["fixes"] = [{"description": description, "artifactChanges": [change]}]
     if finding.evidence:
         steps = [
             {"location": _location(root, step) | {"message": _message(step.note)}}
@@ -67,6 +76,16 @@ def _result(root: Path, function: FunctionReport, finding: Reason, rule_index: i
         ]
         result["codeFlows"] = [{"threadFlows": [{"locations": steps}]}]
     return result
+
+
+def _replacement(edit: Edit) -> Json:
+    region = {
+        "startLine": edit.line,
+        "startColumn": edit.column + 1,
+        "endLine": edit.end_line,
+        "endColumn": edit.end_column + 1,
+    }
+    return {"deletedRegion": region, "insertedContent": {"text": edit.text}}
 
 
 def _base(root: Path) -> Path:

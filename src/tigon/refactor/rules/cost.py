@@ -4,7 +4,7 @@ import ast
 import math
 from typing import Any
 
-from tigon.refactor.engine.heap import Bound, Closure
+from tigon.refactor.engine.heap import Bound, Closure, Object
 from tigon.refactor.engine.record import Call, Event
 from tigon.refactor.engine.values import VARIES, Tensor
 from tigon.refactor.facts import signatures
@@ -13,10 +13,12 @@ from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.rules.basics import WORK
 from tigon.refactor.rules.rule import Kind, rule
+from tigon.refactor.source.idioms import counter_of
 from tigon.refactor.source.scopes import Scope, blocks, dotted_name, encloses
 
 # The trips of a Python loop that are worth tracing, if the function runs often and if it does not.
 MAX_TRIPS, MAX_TRIPS_ONCE = 32, 8
+BREAK_EVEN = 256  # calls of a small step that earn back its trace
 _ONE_TO_ONE = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow)
 
 
@@ -131,9 +133,8 @@ def _passes_a_new_value(call: Call) -> bool:
     loops = [outermost, *(s for block in blocks(outermost) for s in block)]
     loop: Any = [s for s in loops if isinstance(s, (ast.For, ast.While)) and encloses(s, node)][-1]
     fresh = set()
-    counts = isinstance(loop, ast.For) and dotted_name(getattr(loop.iter, "func", loop.iter))
-    if counts in ("range", "enumerate") and loop == outermost and not call.caller.repeats:
-        fresh.add(dotted_name(getattr(loop.target, "elts", [loop.target])[0]))
+    if loop is outermost and not call.caller.repeats:
+        fresh.add(counter_of(loop))
 
     def is_fresh(value: ast.expr) -> bool:
         if isinstance(value, ast.BinOp) and isinstance(value.op, _ONE_TO_ONE):
@@ -150,3 +151,40 @@ def _passes_a_new_value(call: Call) -> bool:
     names = [name for name in scope.positional if name != scope.receiver]
     given = [*zip(names, node.args, strict=False), *((k.arg, k.value) for k in node.keywords)]
     return any(name in numbers and is_fresh(value) for name, value in given)
+
+
+@rule(Kind.GUESS)
+def assumes_enough_trips(function: Function) -> Found | None:
+    """An extracted step may be traced again before its loop has earned that back.
+
+    It is defined anew at each call of the function around it. Pass the model and optimizer to a
+    step at the top level, or stage the function around it.
+    """
+    for call in function.calls if function.scope.step else ():
+        home, closure = call.caller, call.callee.closure
+        loops = (e for e in home.events.values() if e.effect is Effect.UNROLLS)
+        trips = max((e.subject for e in loops if encloses(e.node, call.node)), default=math.inf)
+        is_in_loop = closure is not None and closure.in_loop
+        if BREAK_EVEN <= trips < math.inf and not is_in_loop:
+            continue
+        if (home.repeats or is_in_loop) and not _trains_new_weights(function):
+            return Found("it would be traced each time that its loop starts", (call_step(call),))
+        if trips < BREAK_EVEN and _only_computes(Function(function.program, home.scope)):
+            detail = f"it would be traced for {trips:.0f} trips at each call of `{home.scope.name}`"
+            return Found(detail, (call_step(call),))
+    return None
+
+
+def _trains_new_weights(function: Function) -> bool:
+    """Whether each definition of the step has a model of its own, which needs a trace anyway."""
+    owners = (event.subject for event in function.events(Effect.USES_WEIGHTS))
+    return any(isinstance(o, Object) and (o.in_loop or o.site[0].repeats) for o in owners)
+
+
+def _only_computes(function: Function) -> bool:
+    """Whether it is a function of tensors that is made to be called again, unlike a `main`."""
+    return (
+        function.scope.kind == "function"
+        and bool(function.tensor_argument)
+        and not (function.side_effects or function.find(Effect.EAGER_ONLY, Effect.NEEDS_VALUE))
+    )

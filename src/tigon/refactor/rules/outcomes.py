@@ -11,6 +11,16 @@ CONVERT_TO_HYBRID = described(
     its callers runs eagerly. Only the outermost such function is decorated (precondition P1).
     """,
 )
+EXTRACT_STEP = described(
+    "EXTRACT_STEP",
+    Kind.PROPOSAL,
+    """A training step stands inline in a loop: make it a function, and stage that.
+
+    The step runs from the `with` that opens a gradient tape to the last update. What the loop
+    assigns becomes its parameters, and what is read later its results. Printing and the like stay
+    in the loop. The new function meets every rule that a `def` must.
+    """,
+)
 CONVERT_TO_EAGER = described(
     "CONVERT_TO_EAGER",
     Kind.PROPOSAL,

@@ -163,7 +163,9 @@ def _is_shared_and_changed(function: Function, container: Container) -> bool:
 
 def _stands_for_its_value(function: Function, call: Call) -> bool:
     """A graph reads a variable that it returns after its last update, and records no tape's use."""
-    return not function.outer_tape and results.is_read_at_once(function, call)
+    return not (function.outer_tape or function.scope.step) and results.is_read_at_once(
+        function, call
+    )
 
 
 def found_use(call: Call, detail: str) -> Found:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tigon.refactor.knowledge import is_known_package
 from tigon.refactor.settings import Settings, UsageError, project_root
+from tigon.refactor.source import steps
 from tigon.refactor.source.files import Finder, read_bytes
 from tigon.refactor.source.notebook import Notebook
 from tigon.refactor.source.scopes import Module, build_scopes
@@ -75,6 +76,9 @@ class Project:
             self._homes.setdefault(named.name, set()).add(named.parent)
         self._load_importers(given)
         self._load_imported()
+        for module in set(self.modules.values()):
+            if module.checked:
+                steps.extract(module, steps.find_steps(module))
 
     def name(self, path: Path) -> str:
         if path not in self._names:
@@ -183,6 +187,7 @@ class Project:
                     pending.append(self._load(file, checked=False))
                 if file in self.modules:
                     _unite(programs, module, self.modules[file])
+                    _note_exports(self.modules[file], module)
         for module in self.modules.values():
             if not module.program_size:
                 members = programs.get(module, [module])
@@ -222,6 +227,14 @@ class Project:
             if place and not (is_library and (_is_package(home) or _is_namespace(place))):
                 return place
         return None
+
+
+def _note_exports(module: Module, importer: Module) -> None:
+    """Only a module that may hold an inline step needs to know which of its names others read."""
+    if module is not importer and module.document and "GradientTape" in module.document.code:
+        names = {alias.name for node in importer.imports for alias in node.names}
+        mentions = (name for scope in importer.scopes.values() for name in scope.mentions)
+        module.exported |= names | {n.lstrip(".") for n in mentions if "*" in names or n[0] == "."}
 
 
 def _unite(groups: dict[Module, list[Module]], a: Module, b: Module) -> None:

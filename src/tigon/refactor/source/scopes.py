@@ -22,6 +22,20 @@ _CHILD_FIELDS: dict[type, tuple[str, ...]] = {}
 
 
 @dataclass(eq=False)
+class InlineStep:
+    """Statements of a loop that could be a function. `source.steps` finds them."""
+
+    name: str
+    parameters: list[str]
+    results: list[str]
+    statements: list[ast.stmt]  # from the `with` that opens the tape, to the last update
+    deferred: list[ast.stmt]  # among them, or in a `with` among them, but to stay in the loop
+    block: list[ast.stmt]  # that holds `statements`
+    loop: ast.For | ast.While  # before which the function is defined
+    loop_block: list[ast.stmt]
+
+
+@dataclass(eq=False)
 class Module:
     """A source file. It has no `scope` when it could not be read."""
 
@@ -34,6 +48,8 @@ class Module:
     program_size: int = 0  # syntax nodes in them
     scopes: "dict[ast.AST, Scope]" = field(default_factory=dict)
     imports: list[ast.Import | ast.ImportFrom] = field(default_factory=list)
+    exported: set[str] = field(default_factory=set)  # names that its importers may read
+    steps: dict[ast.AST, InlineStep] = field(default_factory=dict)  # by the `def` made for each
 
     @property
     def is_test(self) -> bool:
@@ -81,6 +97,11 @@ class Scope:
             return None
         static = any(dotted_name(node) == "staticmethod" for node in self.node.decorator_list)
         return None if static else self.positional[0]
+
+    @property
+    def step(self) -> InlineStep | None:
+        """If the function is not in the source, the statements that it stands for."""
+        return self.module.steps.get(self.node)
 
     def owner_of(self, name: str) -> "Scope":
         """The scope whose variable `name` is when it is used here; the module if none binds it."""
@@ -162,7 +183,7 @@ def build_scopes(module: Module, tree: ast.Module) -> None:
             raise SourceError(
                 f"`{scope.name}` is too large: {limit}", getattr(scope.node, "lineno", 1)
             )
-    module.scope = top
+    module.scope, module.scopes, module.imports = top, {}, []
     for scope in scopes:
         module.scopes[scope.node] = scope
         module.imports += scope.imports

@@ -109,7 +109,7 @@ def apply_edits(lines: list[str], edits: Iterable[Edit]) -> list[str]:
     # Of two insertions at one place, the one listed first comes first.
     for edit in sorted(edits, key=lambda edit: edit[:2])[::-1]:
         first, last = edit.line - 1, edit.end_line - 1
-        text = edit.text.replace("\n", _line_end(lines, first))
+        text = edit.text.replace("\n", line_end(lines, first))
         changed = result[first][: edit.column] + text + result[last][edit.end_column :]
         result[first : last + 1] = [changed] + [""] * (last - first)
     return result
@@ -140,7 +140,7 @@ def explain_syntax_error(error: SyntaxError) -> str:
     )
 
 
-def _line_end(lines: list[str], index: int) -> str:
+def line_end(lines: list[str], index: int) -> str:
     for line in (lines[index], lines[index - 1]):
         if ending := line[len(line.rstrip("\r\n")) :]:
             return ending

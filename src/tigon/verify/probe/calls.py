@@ -19,6 +19,7 @@ from . import frameworks, values
 from .checkpoints import Store
 from .foreign import listing_foreign_calls
 from .frameworks import is_tracing, trace_count, unconverted
+from .noise import Detector
 from .sites import ActiveCall, Json, Site, has_tensors
 from .times import Times, now
 
@@ -51,6 +52,7 @@ class Recorder:
         self._store: Store | None = None
         self._file = Path()
         self._bug: str | None = None
+        self._noise = Detector()
         self._process = os.getpid()
 
     def decorator(self) -> Callable[[int, bool], Callable[[Function], Function]]:
@@ -84,6 +86,15 @@ class Recorder:
         return original(*args, **kwargs)
 
     def differentiating(self, original: Function, args: Any, kwargs: Keywords) -> Any:
+        gradients = self._backward(original, args, kwargs)
+        if self._plan["reference"] is None and original.__name__ == "gradient" and not is_tracing():
+            start = now()
+            with self._guard():
+                self._noise.examine(args[2] if len(args) > 2 else kwargs.get("sources"), gradients)
+            self._thread.overhead += now() - start
+        return gradients
+
+    def _backward(self, original: Function, args: Any, kwargs: Keywords) -> Any:
         """Staging a function changes the cost of its backward pass too, so it is charged for it."""
         thread, taped = self._thread, self._taped.get(args[0])
         if not taped or thread.is_differentiating:
@@ -100,6 +111,7 @@ class Recorder:
     def _call(
         self, number: int, is_method: bool, function: Any, args: Any, kwargs: Keywords
     ) -> Any:
+        """Make one call of a watched function, and record it unless a staged caller hides it."""
         entered, thread = now(), self._thread
         outer, begun = thread.chain, None
         target, skipped = function, 0
@@ -209,7 +221,7 @@ class Recorder:
             return
         with self._guard():
             for site in self._sites.values():
-                site.finish()
+                site.finish(self._noise)
             last = {chain[-1]: site.record for chain, site in self._sites.items()}
             for number, traces, spent in self._early_traces:
                 if number in last:

@@ -141,7 +141,10 @@ def _drifted(ours: Arrays, theirs: Arrays) -> list[str]:
 def _worst(
     ours: Arrays, theirs: Arrays, scale: Callable[[str, Any], float], cancelled: float
 ) -> list[Any]:
-    """The largest error beyond rounding; its path; and the largest plain relative distance."""
+    """The largest error beyond rounding; its path; and the largest plain relative distance.
+
+    An error that no ratio describes is `UNLIKE`, and words for its size follow.
+    """
     np = frameworks.numpy
     worst, where, plain = 0.0, "", 0.0
     for path in sorted(ours.keys() & theirs.keys()):
@@ -158,7 +161,19 @@ def _worst(
             plain = max(plain, _ratio(distance, size) if error else noise)
         if error > worst:
             worst, where = error, path
-    return [worst, where, plain]
+    return [
+        worst,
+        where,
+        plain,
+        *([_in_words(ours[where], theirs[where])] if worst >= UNLIKE else []),
+    ]
+
+
+def _in_words(a: Any, b: Any) -> str:
+    if a.shape != b.shape:
+        return f"in shape: {a.shape}, not {b.shape}"
+    gap = frameworks.numpy.nan_to_num(abs(widened(a) - widened(b)), nan=math.inf, posinf=math.inf)
+    return f"by up to {gap.max():.3g}, in {(gap > 0).sum()} of {gap.size} elements"
 
 
 def _alike(a: Any, b: Any) -> bool:

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from . import checkpoints, frameworks, state, values
+from . import checkpoints, frameworks, noise, state, values
 from .checkpoints import Arrays, Store
 from .frameworks import kind_of
 
@@ -15,6 +15,7 @@ MAX_SUMMARIES = 20_000  # later calls are compared at checkpoints only
 
 _MAX_PROMPTED = 128  # checkpoints out of turn, because a Python value changed
 _MAX_DISTINCT = 64
+_MAX_WANDERING = 0.01  # the most drift that variables moved by rounding alone may explain
 
 Json = dict[str, Any]
 
@@ -44,6 +45,8 @@ class Site:
         self._last: tuple[Arrays, checkpoints.Saved] = {}, {}
         self._function: Any = None
         self._objects: Any = {}
+        self._variable_ids: dict[str, int] = {}
+        self._floors = (reference or {}).get("noise", {})
 
     def begin(self, function: Any, arguments: dict[str, Any]) -> "ActiveCall":
         call = ActiveCall(self.record["calls"], function, arguments)
@@ -75,8 +78,9 @@ class Site:
             self._close_checkpoint(call, call.reach, found)
             call.checkpoint.update(wrote=wrote, traced=call.traced)
 
-    def finish(self) -> None:
+    def finish(self, detector: noise.Detector) -> None:
         """The variables as the program leaves them."""
+        self.record["noise"] = detector.floors(self._variable_ids)
         if self._function is None or self._depth:
             return
         reach = state.ReachableState(self._root, self._function, dict(self._objects))
@@ -84,11 +88,15 @@ class Site:
         if self._reference is None:
             self.record["final"] = self._store.save(ours, *self._last)
         elif "final" in self._reference:
-            self.record["final"] = checkpoints.drift(
-                ours, self._store.load(self._reference["final"])
-            )
+            self.record["final"] = self._drift(ours, self._store.load(self._reference["final"]))
+
+    def _drift(self, ours: Arrays, theirs: Arrays) -> list[Any]:
+        found = checkpoints.drift(noise.without_noise(ours, theirs, self._floors), theirs)
+        found[2] = max(found[2], min(noise.wandering(ours, theirs, self._floors), _MAX_WANDERING))
+        return found
 
     def _open_checkpoint(self, call: "ActiveCall") -> None:
+        """Save the call's inputs; or in a later run, measure their drift and put them right."""
         call.reach = reach = state.ReachableState(self._root, call.function, call.arguments)
         given = dict(leaf for n, v in call.arguments.items() for leaf in values.leaves(v, n))
         given = {path: leaf for path, leaf in given.items() if kind_of(leaf) != "variable"}
@@ -97,13 +105,14 @@ class Site:
         call.size = self._store.size
         if self._reference is None:
             call.variables = variables
+            self._variable_ids |= {path: id(variable) for path, variable in reach.variables.items()}
             call.checkpoint["variables"] = self._store.save(variables, *self._last)
             call.checkpoint["arguments"] = self._store.save(arguments, {}, {})
         else:
             saved = self._reference["checkpoints"][str(call.index)]
             call.variables = self._store.load(saved["variables"])
             call.inputs = self._store.load(saved["arguments"])
-            call.checkpoint["drift"] = checkpoints.drift(variables, call.variables)
+            call.checkpoint["drift"] = self._drift(variables, call.variables)
             call.checkpoint["inputs"] = checkpoints.drift(arguments, call.inputs)
             checkpoints.align_variables(reach.variables, variables, call.variables)
             call.corrections = checkpoints.corrections(arguments, call.inputs)
@@ -131,10 +140,13 @@ class Site:
         reference = self._reference["checkpoints"][str(call.index)]
         if "updated" in reference:
             theirs = self._store.load(reference["updated"])
-            checkpoint["update"] = checkpoints.update_error(variables, theirs, call.variables)
+            checkpoint["update"] = checkpoints.update_error(
+                noise.without_noise(variables, theirs, self._floors), theirs, call.variables
+            )
             for path in theirs.keys() - variables.keys():
-                checkpoint["update"] = [checkpoints.UNLIKE, path, 0.0]
+                checkpoint["update"] = [checkpoints.UNLIKE, path, 0.0, "wholly: it is missing"]
             theirs = self._store.load(reference["results"])
+            results = noise.without_noise(results, theirs, self._floors)
             checkpoint["result"] = checkpoints.result_error(results, theirs, call.inputs)
 
     def _observe(self, arguments: dict[str, Any]) -> bool:
