@@ -15,6 +15,7 @@ from tigon.refactor.engine.heap import (
     Super,
     Wrapper,
 )
+from tigon.refactor.engine.record import Certainty
 from tigon.refactor.engine.values import (
     NONE,
     OBJECT,
@@ -35,6 +36,8 @@ from tigon.refactor.engine.values import (
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.knowledge.keras import VARIABLE_ATTRIBUTES
 
+MEMBERS = "<members>"  # the cell that stands for which variables and layers a module holds
+_MODULES = ("layer", "module")
 _NAMES = ("__name__", "__qualname__", "__doc__", "__module__")
 
 
@@ -82,7 +85,11 @@ def _load(frame: Frame, atom: Atom, name: str) -> Value:
         if atom.kind == "nest" and f"<nest>.{name}" not in knowledge.TABLE:
             return (tensor("nest", flags=atom.flags & ~OBJECT),)
         role = atom.kind if atom.kind in ("array", "nest") else "tensor"
-        return library_member(frame, role, atom, name) or (UNKNOWN,)
+        if member := library_member(frame, role, atom, name):
+            return member
+        if atom.kind == "dense":  # an attribute that was put on a tensor does not enter a graph
+            frame.note(Effect.TESTS_MODE, f".{name}", Certainty.POSSIBLE)
+        return (UNKNOWN,)
     if isinstance(atom, ProjectModule):
         return names.module_member(frame, atom, name)
     if isinstance(atom, Container):
@@ -230,6 +237,11 @@ def _store_on_instance(frame: Frame, instance: Instance, name: str, new: Value) 
             frame.write(frame.solver.library_state("optimizer"), ())
         return
     frame.write(instance.cell(name), new)
+    is_tracked = (
+        getattr(a, "kind", "") == "variable" or getattr(a, "role", "") in _MODULES for a in new
+    )
+    if instance.role in _MODULES and any(is_tracked):
+        frame.write(instance.cell(MEMBERS), (), counted=False)
     if instance.role == "layer" and name == "trainable":
         frame.write(frame.solver.library_state("trainable"), ())
     elif instance.role and cls is None and name not in ("stop_training", "built"):

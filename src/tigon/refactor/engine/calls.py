@@ -136,7 +136,10 @@ def interpret_library(request: LibraryCall) -> Value:
         frame.read(frame.solver.library_state(api.reads))
     if api.writes:
         frame.write(frame.solver.library_state(api.writes), (), counted=False)
-    return MODELS[api.model](request)
+    outer, frame.through = frame.through, api.model
+    result = MODELS[api.model](request)
+    frame.through = outer
+    return result
 
 
 def hand_over(frame: Frame, value: Value, effect: Effect = Effect.HANDS_OVER) -> None:
@@ -234,7 +237,10 @@ def _call_atom(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
 
 def _call_object(frame: Frame, atom: Class | Instance | Wrapper, arguments: Arguments) -> Value:
     if isinstance(atom, Class):
-        return _construct(frame, atom, arguments)
+        outer, frame.through = frame.through, "syntax"
+        made = _construct(frame, atom, arguments)
+        frame.through = outer
+        return made
     if isinstance(atom, Instance):
         return call(frame, classes.method(frame, atom, "__call__"), arguments)
     if special := WRAPPER_MODELS.get(atom.kind):
@@ -313,7 +319,8 @@ def _enter(frame: Frame, closure: Closure, receiver: Atom | None, arguments: Arg
     key = (frame.node, callee, region.via)
     if earlier := caller.calls.get(key):
         supplied |= {n: join(v, supplied.get(n, ())) for n, v in earlier.arguments.items()}
-    caller.calls[key] = Call(caller, callee, frame.node, region, supplied)
+    through = frame.through or ("" if isinstance(frame.node, ast.Call) else "syntax")
+    caller.calls[key] = Call(caller, callee, frame.node, region, supplied, through)
     solver.update(callee)
     return frame.peek(callee.result)
 

@@ -294,6 +294,7 @@ def _short_circuit(frame: Frame, node: ast.BoolOp) -> Test:
         can_stop |= stops is not None
         if operand is not node.values[-1] and (certainty := traced(found.value)):
             frame.node = operand
+            frame.note(Effect.TENSOR_CONTROL, certainty=certainty)
             shapes.note_branch(frame, operand, found.value)
             require_bool(frame, found.value, certainty)
         passed_over = not is_and and operand is not node.values[-1]

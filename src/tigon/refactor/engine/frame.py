@@ -54,6 +54,7 @@ class Frame:
         self.resizing: set[ast.AST] = set()  # expressions that change a tensor's shape
         self.item_counts: set[ast.AST] = set()  # calls of `len` on a Python container
         self.trips: float = 1  # of all the Python loops around this line, multiplied
+        self.through = ""  # the library's model, or the constructor, that is being interpreted
         self.assignment: ast.AST | None = None
         self.calling: list[Atom] = []  # library objects being called, to cut their cycles
         self.watched: list[Cell] | None = None  # collects the cells that a test reads

@@ -91,10 +91,26 @@ def binary(
     for a in left:
         for b in right:
             result = join(result, _binary(frame, name, a, b, changing))
+    if (
+        name not in _COMPARISONS
+        and len(left) + len(right) > 2
+        and (_is_retyped(left, right) or _is_retyped(right, left))
+    ):
+        frame.note(Effect.UNSETTLED_BRANCH)
     if tensors.flags_of(left + right) & PASSED or STAGED_INT in left + right:
         coercions.note_coercion(frame, left, right, nodes[0])
         coercions.note_coercion(frame, right, left, nodes[1])
     return result
+
+
+def _is_retyped(value: Value, other: Value) -> bool:
+    """Whether a Python bool or float that control flow has made a tensor meets another dtype."""
+    for atom in value:
+        dtype = {"bool": "bool", "float": "float32"}.get(atom.plain or "")
+        if dtype and tensor("dense", dtype, ()) in value:
+            allowed = (dtype,) if dtype == "bool" else (dtype, None)
+            return any(isinstance(a, Tensor) and a.dtype not in allowed for a in other)
+    return False
 
 
 def _thinned(frame: Frame, value: Value) -> Value:

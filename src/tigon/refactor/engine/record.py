@@ -98,6 +98,7 @@ class Call(NamedTuple):
     node: ast.AST
     region: Region
     arguments: dict[str, Value]  # only those that the caller supplies
+    through: str = ""  # unless the caller spells it out: a library's model, or "syntax"
 
 
 class Context:

@@ -125,6 +125,11 @@ def flags_of(value: Value) -> int:
     return flags
 
 
+def draws_weights(value: Value) -> bool:
+    """Whether it is an initializer of TensorFlow's own, which draws from the global stream."""
+    return any(getattr(atom, "made_by", "").startswith("tf.random_") for atom in value)
+
+
 def is_float(dtype: str | None) -> bool:
     return dtype is not None and "float" in dtype
 

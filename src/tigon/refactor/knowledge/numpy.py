@@ -52,6 +52,8 @@ TABLE: Table = {
     **rows("numpy", "clip", "array", "keeps promotes"),
     **rows("numpy", "split array_split", "array", "keeps view several"),
     **rows("numpy", "copyto put place fill_diagonal putmask", "array", "overwrites"),
+    **rows("numpy.add numpy.subtract numpy.multiply numpy.maximum", "at", "array", "overwrites"),
+    **rows("numpy", "add subtract multiply divide maximum minimum matmul", "array", "binary"),
     **rows("numpy", "finfo iinfo dtype errstate set_printoptions seterr", result="setting"),
     **rows("numpy", "load loadtxt genfromtxt fromfile", "array", effect=Effect.OUTSIDE_WORLD),
     **rows("numpy", "save savez savetxt", "array", effect=Effect.OUTSIDE_WORLD),

@@ -99,6 +99,9 @@ COMPARED = frozenset(
     f"{space}.{name}" for space, names in _COMPARED.items() for name in names.split()
 )
 
+# The arguments of ops that lose their gradient under some of their options.
+PLAIN_ARITY = {"tf.image.resize": 2, "tf.linalg.qr": 1, "tf.linalg.svd": 1, "tf.linalg.lstsq": 2}
+
 # Members of a TensorArray, a lookup table and a linear operator.
 MEMBERS = frozenset({"read", "stack", "gather", "concat", "size", "lookup", "matmul", "matvec"})
 

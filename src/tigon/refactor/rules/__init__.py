@@ -1,6 +1,7 @@
 """The rules, by name. Each keeps its check, message and explanation together."""
 
 from tigon.refactor.rules import (
+    autograph,
     basics,
     control,
     cost,
@@ -20,6 +21,7 @@ __all__ = [
     "RULES",
     "Kind",
     "Rule",
+    "autograph",
     "basics",
     "control",
     "cost",

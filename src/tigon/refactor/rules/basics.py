@@ -11,7 +11,7 @@ from tigon.refactor.facts.evidence import call_step, step
 from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.rules.rule import Kind, rule, worded
-from tigon.refactor.source.scopes import Scope
+from tigon.refactor.source.scopes import Scope, blocks
 
 WORK = (Effect.WORK, Effect.TIGON_WORK, Effect.MODEL_WORK)
 
@@ -162,7 +162,7 @@ def cannot_be_staged(function: Function) -> Found | None:
         if not _can_key_a_trace(context.receiver):
             return Found("its object cannot be hashed or weakly referred to")
     if scope.receiver in scope.mentions and not function.is_tigon:
-        for call in filter(_is_on_temporary, function.calls):
+        for call in (c for c in function.calls if _is_on_temporary(c) or _is_unheld(c)):
             return Found("its object may be gone before it runs", (call_step(call),))
     return None
 
@@ -172,6 +172,20 @@ def _is_on_temporary(call: Call) -> bool:
     receiver = call.callee.receiver
     users = (call.caller, receiver.site[0]) if isinstance(receiver, Instance) else ()
     return any(call.callee.scope.name in user.scope.result_attributes for user in users)
+
+
+def _is_unheld(call: Call) -> bool:
+    """Whether it is called through a stored bound method, whose object no variable surely holds."""
+    receiver, name = call.callee.receiver, call.callee.scope.name
+    spelled = getattr(getattr(call.node, "func", None), "attr", None)
+    if not isinstance(receiver, Instance) or call.through or name in (spelled, "__call__"):
+        return False
+    if any(receiver in value for value in call.caller.parameters.values()):
+        return False
+    home, made = receiver.site
+    statements = (statement for block in blocks(home.scope.node) for statement in block)
+    is_named = any(isinstance(s, ast.Assign) and s.value is made for s in statements)
+    return not (is_named and (home is call.caller or home.scope.kind == "module"))
 
 
 def _decorator_wrappers(function: Function) -> set[Scope]:

@@ -1,14 +1,11 @@
 """Control flow that a tensor decides is traced once, on every side."""
 
 import ast
-import functools
-from collections.abc import Iterator
 from typing import Any
 
 from tigon.refactor.engine.heap import Container, Object
 from tigon.refactor.engine.record import Call, Certainty, Context, Control, Event, Region, Write
 from tigon.refactor.engine.values import FALSE, MANY
-from tigon.refactor.facts import syntax
 from tigon.refactor.facts.callgraph import Reach, traced_with_caller, way_down
 from tigon.refactor.facts.evidence import Chain, call_step, step
 from tigon.refactor.facts.function import Found, Function
@@ -45,7 +42,7 @@ def _found(
     return Found(detail, chain, control.certainty is Certainty.CERTAIN)
 
 
-def _is_python_syntax(event: Event) -> bool:
+def is_python_syntax(event: Event) -> bool:
     return not event.detail
 
 
@@ -63,47 +60,16 @@ def has_unstageable_control_flow(function: Function) -> Found | None:
     """
     if found := function.find(Effect.BAD_CONTROL, once=True):
         return found
-    control = function.find(Effect.TENSOR_CONTROL, where=_is_python_syntax, once=True)
+    control = function.find(Effect.TENSOR_CONTROL, where=is_python_syntax, once=True)
     if control and function.options.get("autograph") == (FALSE,):
         return worded(control, "it branches on a tensor, and `autograph=False` forbids that")
     for event in function.events(Effect.TENSOR_CONTROL) if control else ():
         callers = function.graph.callers[event.context]
-        if _is_python_syntax(event) and any(map(_is_unconverted, callers)):
+        if is_python_syntax(event) and any(map(_is_unconverted, callers)):
             return function.found_event(
                 event, "it branches on a tensor where AutoGraph does not go"
             )
     return None
-
-
-@rule(Kind.HAZARD, tigon=False)
-def defeats_autograph(function: Function) -> Found | None:
-    """A tensor decides a branch or loop, in or below a function that AutoGraph cannot convert.
-
-    AutoGraph gives up on `:=`, `match`, a loop with `else`, private names such as `self.__size`,
-    and two like lambdas on one line. It then runs the function and its callees as they are.
-    """
-    if not function.find(Effect.TENSOR_CONTROL, where=_is_python_syntax, once=True):
-        return None
-    for context, found in unconverted_syntax(function):
-        below = function.graph.below([context])
-        for event in function.events(Effect.TENSOR_CONTROL):
-            if _is_python_syntax(event) and event.context in below:
-                detail = f"it branches on a tensor, and {found.detail}"
-                chain = (*found.chain, step(event.context, event.node, "a tensor decides"))
-                return Found(detail, chain, certain=False)
-    return None
-
-
-def unconverted_syntax(function: Function) -> Iterator[tuple[Context, Found]]:
-    """It and its callees, where they hold syntax that AutoGraph is not known to convert."""
-    for context in function.below:
-        scope = context.scope
-        found = function.graph.memo(("syntax", scope), functools.partial(syntax.unconverted, scope))
-        if not found and context.parent not in function.below and syntax.has_twin(scope):
-            found = "two like lambdas on one line", scope.node
-        if found:
-            chain = (*way_down(function.below, context), step(context, found[1], "here"))
-            yield context, Found(f"AutoGraph may give up on {found[0]}", chain)
 
 
 @rule(Kind.HAZARD, breaks=True, tigon=False)
@@ -316,15 +282,6 @@ def _catches_tf_errors(call: Event | Call) -> bool:
     return caught is not None and any(
         word in ast.unparse(caught) for word in ("errors.", "ArgumentError", "OpError")
     )
-
-
-@rule(Kind.GUESS, tigon=False)
-def assumes_autograph_converts(function: Function) -> Found | None:
-    """The function or a callee has syntax that AutoGraph is not known to convert.
-
-    See `DEFEATS_AUTOGRAPH`. With no branch on a tensor it mostly runs, after a warning.
-    """
-    return next((found for _, found in unconverted_syntax(function)), None)
 
 
 @rule(Kind.GUESS, tigon=False)

@@ -303,3 +303,24 @@ def assumes_hashable_options(function: Function) -> Found | None:
             ):
                 return Found(f"`{name}` is taken to be hashable", function.graph.path_to(call))
     return None
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_order_is_unused(function: Function) -> Found | None:
+    """A trace sees keyword arguments in sorted order, and like dicts in the order of the first."""
+    walks = any({".values", ".items", ".keys"} & c.scope.mentions for c in function.below)
+    orders: dict[tuple[str, frozenset[object]], list[object]] = {}
+    for call in function.calls if walks else ():
+        keywords = [k.arg or "" for k in getattr(call.node, "keywords", ())]
+        extra = [name for name in keywords if name not in function.scope.parameters]
+        is_reordered = extra != sorted(extra)
+        for name, value in call.arguments.items():
+            for atom in inside([value]):
+                if isinstance(atom, Container) and atom.kind == "dict":
+                    keys = [key for key, cell in atom.cells.items() if cell.value]
+                    is_reordered |= orders.setdefault((name, frozenset(keys)), keys) != keys
+        if is_reordered:
+            return Found(
+                "the order of its keys is taken not to matter", function.graph.path_to(call)
+            )
+    return None

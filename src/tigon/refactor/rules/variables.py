@@ -5,7 +5,7 @@ from typing import Any
 
 from tigon.refactor.engine import classes
 from tigon.refactor.engine.heap import Container, Instance
-from tigon.refactor.engine.record import Call, Context, Event
+from tigon.refactor.engine.record import Call, Certainty, Context, Event, Via
 from tigon.refactor.engine.values import BOOL, NONE, Const, Tensor, Value, join
 from tigon.refactor.facts import order
 from tigon.refactor.facts.callgraph import traced_with_caller
@@ -14,6 +14,13 @@ from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.facts.state import inside
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.rules.rule import Kind, rule, worded
+
+_EAGER_IN_BUILD = {
+    Effect.DRAWS: "draws from `tf.random`",
+    **dict.fromkeys(
+        (Effect.EAGER_ONLY, Effect.NUMPY, Effect.NEEDS_VALUE), "needs a tensor's value"
+    ),
+}
 
 
 def _unconditional(item: Event | Call) -> bool:
@@ -158,6 +165,45 @@ def uses_outer_tape(function: Function) -> Found | None:
             return function.found_event(
                 event, "it uses a gradient tape that was opened outside it", tape in passed
             )
+    return None
+
+
+@rule(Kind.HAZARD, tigon=False)
+def builds_while_tracing(function: Function) -> Found | None:
+    """A layer is first built inside the function, and a trace would build it otherwise.
+
+    Keras 3 then runs `build` in the graph, so it must not keep a tensor, need a value, or draw from
+    `tf.random`. And the first call sees the layer as built already. Call the layer once beforehand.
+    """
+    uses = function.events(Effect.BUILDS_LAZILY)
+    for listing in function.events(Effect.LISTS_WEIGHTS):
+        own = [use for use in uses if use.subject is listing.subject]
+        if own and not _is_built(function, listing.subject):
+            listed, used = (order.first_pass(function.below, events) for events in ([listing], own))
+            if listed < used:
+                return function.found_event(listing, "it looks at a layer before that is built")
+    for use in uses if function.program.settings.keras_version == 3 else ():
+        if (problem := _graph_build_problem(function, use)) and not _is_built(
+            function, use.subject
+        ):
+            return function.found_event(use, f"a layer that is built here {problem}")
+    return None
+
+
+def _graph_build_problem(function: Function, use: Event) -> str | None:
+    if "draws" in use.subject.traits:
+        return "draws its weights from `tf.random`"
+    calls = use.context.calls.values()
+    builds = [
+        c.callee for c in calls if c.region.via is Via.BUILD and c.callee.receiver is use.subject
+    ]
+    for context in function.graph.below(builds):
+        for event in context.events.values():
+            if event.effect in _EAGER_IN_BUILD and event.certainty is not Certainty.IF_ARRAYS:
+                return _EAGER_IN_BUILD[event.effect]
+        kept = inside(w.value for w in context.writes.values() if w.cell.owner is use.subject)
+        if any(isinstance(atom, Tensor) and atom.kind in ("dense", "nest") for atom in kept):
+            return "would keep a tensor of the trace"
     return None
 
 

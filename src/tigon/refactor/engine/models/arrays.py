@@ -37,7 +37,7 @@ def _array(request: LibraryCall) -> Value:
         name = f".{request.last}" if member else request.name
         frame.note(Effect.NUMPY, f"`{name}`", certainty)
     calls.escape(frame, arguments)
-    operators.overwrite(frame, arguments.keywords.get("out", ()))
+    operators.overwrite(frame, arguments.get(2 if "binary" in traits else -1, "out"))
     if "overwrites" in traits:
         target = request.subject if member else arguments.get(0)
         operators.overwrite(frame, target)

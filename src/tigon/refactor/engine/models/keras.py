@@ -1,6 +1,15 @@
 """Keras: how calling a layer reaches `build` and `call`, and `fit` reaches the steps."""
 
-from tigon.refactor.engine import calls, classes, containers, iteration, operators, shapes, tensors
+from tigon.refactor.engine import (
+    attributes,
+    calls,
+    classes,
+    containers,
+    iteration,
+    operators,
+    shapes,
+    tensors,
+)
 from tigon.refactor.engine.calls import LibraryCall, model
 from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.heap import Arguments, Bound, Closure, Container, Instance, Wrapper
@@ -79,6 +88,8 @@ def _configure(frame: Frame, layer: Instance, arguments: Arguments) -> None:
     ):
         if any(keywords.get(name, ()) not in _OFF for name in names):
             layer.traits.add(trait)
+    if any(map(tensors.draws_weights, keywords.values())):
+        layer.traits.add("draws")
     if layer.made_by.endswith(".Model"):
         frame.solver.grow(layer.cell(_OUTPUTS), arguments.get(1, "outputs"))
 
@@ -130,7 +141,7 @@ def _call(request: LibraryCall) -> Value:
     if layer.cls is None and len(arguments.positional) > 1 and "modal" in layer.traits:
         training = arguments.positional[1]
     if layer.cls is None:
-        flags = tuple(atom for atom in training if isinstance(atom, Tensor))
+        flags = tuple(a for a in arguments.keywords.get("training", ()) if isinstance(a, Tensor))
         frame.note_if_traced(Effect.NEEDS_VALUE, flags, "by Keras, as `training`")
     if training not in _OFF:
         frame.read(frame.solver.library_state("trainable"))
@@ -235,7 +246,8 @@ def _weights(request: LibraryCall) -> Value:
     frame = request.frame
     if "trainable" in request.last:
         frame.read(frame.solver.library_state("trainable"))
-        frame.note(Effect.LISTS_WEIGHTS, subject=request.receiver)
+    frame.note(Effect.LISTS_WEIGHTS, subject=request.receiver)
+    frame.read(_layer(request).cell(attributes.MEMBERS))
     flags = KERAS if request.name.startswith("<layer>") else 0
     variable = tensor("variable", flags=flags, origin=request.receiver)
     return (containers.collection(frame, "list", (variable,)),)
@@ -263,6 +275,8 @@ def _endpoint(request: LibraryCall) -> Value:
 
 @model("layer_setting")
 def _setting(request: LibraryCall) -> Value:
+    if request.last == "built" and request.frame.context.receiver is not request.receiver:
+        request.frame.note(Effect.LISTS_WEIGHTS, subject=request.receiver)
     state = "trainable" if request.last == "trainable" else "layer"
     request.frame.read(request.frame.solver.library_state(state))
     return (SETTING,)
@@ -364,7 +378,7 @@ def _apply(request: LibraryCall) -> Value:
     operands = containers.leaves(frame, join_all(request.arguments.values()))
     operators.note_work(frame, operands, 0)
     frame.note(Effect.MODEL_WORK)
-    if "initializer" in owner.made_by and not owner.made_by.startswith("keras."):
+    if tensors.draws_weights((owner,)):
         frame.note(Effect.DRAWS, owner.made_by)
     _run_parts(frame, owner)
     if owner.role == "function" and (own := classes.own_method(frame, owner, "call")):
@@ -386,6 +400,8 @@ def _apply_gradients(request: LibraryCall) -> Value:
     for effect in (Effect.MODEL_WORK, Effect.UPDATES_VARIABLE, Effect.GRADIENT):
         frame.note(effect)
     frame.note(Effect.BUILDS_LAZILY, subject=optimizer)
+    if optimizer.role == "average":  # its copies start from the values before the first call
+        frame.note(Effect.UNTESTED_OP, "ExponentialMovingAverage.apply")
     _run_parts(frame, optimizer)
     if request.last == "minimize":
         with frame.inside(taped=True):

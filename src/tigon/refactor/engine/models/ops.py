@@ -1,6 +1,7 @@
 """Tensor ops, variables, tapes and functional control flow."""
 
 import ast
+import math
 import re
 
 from tigon.refactor.engine import (
@@ -119,6 +120,8 @@ def _note_tracing(request: LibraryCall) -> None:
         frame.note(Effect.DRAWS, name)
     elif name not in tracing.COMPARED and not name.startswith("<"):
         frame.note(Effect.UNTESTED_OP, name)
+    elif len(request.arguments.values()) > tracing.PLAIN_ARITY.get(name, math.inf):
+        frame.note(Effect.UNTESTED_OP, f"{name} with these options")
     if "iterates" in request.api.traits or request.last == "concatenate":
         iteration.python_elements(frame, request.subject)
 
@@ -293,6 +296,8 @@ def _variable(request: LibraryCall) -> Value:
     flags = _framework(request) | (KERAS if request.name.startswith(("<", "keras.")) else 0)
     for name in ("constraint", "regularizer", "initializer"):
         calls.hand_over(frame, arguments.keywords.get(name, ()))
+    if any(map(tensors.draws_weights, arguments.values())):
+        frame.note(Effect.DRAWS, "an initializer")
     if "shape" in arguments.keywords and "named_shape" not in request.api.traits:
         found = found._replace(shape=None)  # it may leave the shape open
         flags |= DYNAMIC
