@@ -37,7 +37,8 @@ def test_a_killed_writers_draft_is_removed(tmp_path, monkeypatch, writer):
     monkeypatch.setenv("TIGON_CACHE_DIR", str(tmp_path))
     monkeypatch.delenv("TIGON_CACHE_MB", raising=False)
     kill = "os.replace = lambda *args, **options: os.kill(os.getpid(), 9)\n"
-    for trap, status, left in ((kill, -9, 1), ("", 0, 0)):
+    files = 2 if writer == "checkpoint" else 1  # It has an index and a shard.
+    for trap, status, left in ((kill, -9, files), ("", 0, 0)):
         done = subprocess.run([sys.executable, "-Bc", PRELUDE + trap + WRITERS[writer], tmp_path])
         assert (done.returncode, len(drafts(tmp_path))) == (status, left)
 
