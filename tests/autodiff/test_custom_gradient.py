@@ -1,5 +1,7 @@
 """`custom_gradient`, eagerly, staged and batched."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from support import BACKENDS, assert_close, one_by_one
@@ -229,3 +231,112 @@ def test_a_staged_rule_is_guarded():
     assert_close(gradient(1.0), 2.0)
     settings["factor"] = 5.0
     assert_close(gradient(1.0), 5.0)
+
+
+class Settings:
+    def __init__(self):
+        self.factor, self.steps = 2.0, 0
+
+    def scaled(self, g):
+        return g * self.factor
+
+
+def _state(kind):
+    """A rule, a change to what it reads, and a change to something beside that."""
+    v, other = tg.Variable(2.0, trainable=False), tg.Variable(0.0)
+    table, settings, array, factor = {"factor": 2.0, "steps": 0}, Settings(), np.array([2.0]), 2.0
+
+    def rebind(new):
+        nonlocal factor
+        factor = new
+
+    def store(key):
+        table[key] = 5.0
+
+    return {
+        "variable": (lambda g: g * v, lambda: v.assign(5.0), lambda: other.assign(v.assign(2.0))),
+        "item": (lambda g: g * table["factor"], lambda: store("factor"), lambda: store("steps")),
+        "attribute": (
+            lambda g: settings.scaled(g),
+            lambda: setattr(settings, "factor", 5.0),
+            lambda: setattr(settings, "steps", 1),
+        ),
+        "closure": (lambda g: g * factor, lambda: rebind(5.0), lambda: rebind(1.0 + 1.0)),
+        "array": (lambda g: g * array[0], lambda: array.fill(5), lambda: array.fill(2)),
+    }[kind]
+
+
+def _slope(f, between):
+    x = tg.asarray(1.0)
+    with tg.GradientTape() as tape:
+        tape.watch(x)
+        y = f(x)
+    between()
+    return tape.gradient(y, x)
+
+
+@pytest.mark.parametrize("kind", ["variable", "item", "attribute", "closure", "array"])
+def test_a_change_after_a_staged_call_raises_only_if_the_rule_reads_it(kind):
+    rule, change, harmless = _state(kind)
+    f = tg.function(tg.custom_gradient(lambda x: (x, rule)), backend="numpy")
+    assert_close(_slope(f, harmless), 2.0)
+    with pytest.raises(tg.StagingError, match="has changed since"):
+        _slope(f, change)
+    assert_close(_slope(f, lambda: None), 5.0)
+
+
+@pytest.mark.parametrize("kind", ["variable", "item", "attribute", "closure"])
+@pytest.mark.parametrize("tape_inside", [False, True])
+def test_a_change_within_a_staged_call_gives_the_eager_answer(kind, tape_inside):
+    rule, change, _ = _state(kind)
+    op = tg.custom_gradient(lambda x: (x, rule))
+
+    def branch(x):
+        return op(x) if x > 0 else x
+
+    def changing(x):
+        y = branch(x)
+        change()
+        return y
+
+    if tape_inside:
+        assert_close(tg.function(lambda: _slope(branch, change), backend="numpy")(), 5.0)
+    else:
+        assert_close(_slope(tg.function(changing, backend="numpy"), lambda: None), 5.0)
+
+
+def test_a_rule_sees_the_last_value_that_a_loop_gives_its_closure():
+    def f(x):
+        factor = 0.0
+        while x < 4:
+            factor = factor + 1
+            x = tg.custom_gradient(lambda x: (x + 1, lambda g: g * factor))(x)  # noqa: B023
+        return x
+
+    for g in (tg.grad(tg.function(f, backend="numpy")), tg.function(tg.grad(f), backend="numpy")):
+        assert_close(g(tg.asarray(1.0)), 27.0)
+
+
+def test_an_update_after_the_gradient_stays_compiled():
+    v, runs = tg.Variable(2.0, trainable=False), []
+    op = tg.custom_gradient(lambda x: (x, lambda g: g * v))
+
+    @tg.function(backend="numpy")
+    def step(x):
+        v.assign_add(tg.grad(lambda x: op(x) if x > 0 else x)(x))
+
+    for _ in range(2):
+        step(tg.asarray(1.0))
+        runs.append(step.trace_count)
+    assert (float(v), runs) == (8.0, [1, 1])
+
+
+def test_a_change_to_an_argument_that_the_rule_reads_raises():
+    @tg.function(backend="numpy")
+    def f(x, settings):
+        return tg.custom_gradient(lambda x: (x, lambda g: g * settings["factor"]))(x)
+
+    for settings in ({"factor": 2.0}, {"factor": 2.0}):
+        assert_close(_slope(partial(f, settings=settings), dict), 2.0)
+        with pytest.raises(tg.StagingError, match="has changed since"):
+            _slope(partial(f, settings=settings), partial(settings.update, factor=5.0))

@@ -459,3 +459,74 @@ def test_a_checkpoint_that_release_1_wrote_opens_whole():
     path = Path(__file__).parents[1] / "tf" / "version_1" / "keras"
     tf.train.Checkpoint(**objects).restore(path).assert_consumed()
     assert all(np.all(variable.numpy() == number) for variable, number in numbered(objects))
+
+
+def _straight(z, n):
+    return ops.softmax(z)
+
+
+def _both_sides(z, n):
+    return ops.softmax(z) if n > 1 else ops.softmax(2 * z)
+
+
+def _one_side(z, n):
+    return ops.softmax(z) if n > 1 else tf.nn.softmax(z)
+
+
+def _looped(z, n):
+    p = tf.nn.softmax(z)
+    for _ in range(n - 1):
+        p = ops.softmax(z + p)
+    return p
+
+
+def _listed(z, n):
+    found = []
+    for _ in range(n):
+        found.append(ops.softmax(z))
+    return found[-1]
+
+
+def _passed_on(z, n):
+    return tg.function(lambda p: p, backend="numpy")(ops.softmax(z))
+
+
+def _loss(probabilities):
+    return ops.sum(keras.losses.sparse_categorical_crossentropy(np.array([1]), probabilities))
+
+
+def _numpy_staged(f):
+    return tg.function(f, backend="numpy")
+
+
+@pytest.mark.parametrize(
+    "forward", [_straight, _both_sides, _one_side, _looped, _listed, _passed_on]
+)
+def test_logits_cross_the_edges_of_staged_code(forward):
+    z, staged, loss = tg.asarray([[12.0, -12.0]], "float32"), *map(_numpy_staged, (forward, _loss))
+    whole = _numpy_staged(lambda z, n: _loss(forward(z, n)))
+    ways = (lambda z, n: _loss(staged(z, n)), lambda z, n: loss(forward(z, n)), whole)
+    for n in map(tg.asarray, (1, 2, 1)):
+        value, slope = tg.value_and_grad(lambda z, n: _loss(forward(z, n)))(z, n)
+        for way in ways:
+            np.testing.assert_allclose(way(z, n), value, 1e-5)
+            np.testing.assert_allclose(tg.grad(way)(z, n), slope, 1e-5, 1e-6)
+    assert abs(_loss(staged(z, tg.asarray(2))) - 24.5) < 0.51  # Clipping would give 16.
+    assert (staged.trace_count, whole.trace_count, staged._cache.eager_calls) == (1, 1, 0)
+
+
+def test_logits_of_an_outer_tensor_are_read_for_each_call():
+    held = {}
+    loss = _numpy_staged(lambda: _loss(held["p"]))
+    for size in (10.0, 20.0):
+        held["p"] = ops.softmax(tg.asarray([[size, -size]], "float32"))
+        np.testing.assert_allclose(loss(), 2 * size, 1e-5)
+    held["p"] = held["p"] * 1
+    np.testing.assert_allclose(loss(), -np.log(1e-7), 1e-5)
+
+
+@pytest.mark.parametrize("forward", [_straight, _one_side])
+def test_a_saved_function_gives_the_probabilities_alone(forward, tmp_path):
+    z, n = tg.asarray([[1.0, -1.0]], "float32"), tg.asarray(2)
+    tg.save(_numpy_staged(forward).get_concrete_function(z, n), tmp_path / "f")
+    np.testing.assert_allclose(tg.load(tmp_path / "f")(z, n), forward(z, n), 1e-6)

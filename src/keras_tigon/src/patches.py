@@ -60,6 +60,7 @@ def patch_configuration() -> None:
 def patch_library() -> None:
     """Called as Keras imports the trainer, when the layers and the utilities exist."""
     from keras_tigon.src import datasets, staging
+    from keras_tigon.src.tensors import LOGITS
 
     staging.register()
     seeds = types.SimpleNamespace(randint=staging.default_seed)
@@ -75,8 +76,8 @@ def patch_library() -> None:
         "_paths_and_labels_to_dataset_tf",
         functools.partial(_unless_on_tensorflow, datasets.image_dataset),
     )
-    for name in ("_keras_mask", "_keras_logits"):  # Programs read and delete these too.
-        setattr(tg.Tensor, name, Annotation(name))
+    for annotation in (Annotation("_keras_mask"), LOGITS):  # Programs read and delete these too.
+        setattr(tg.Tensor, annotation.name, annotation)
     # Keras's optimisers ask every variable for one.
     tg.Variable.constraint = None  # type: ignore[attr-defined]
     if sys.modules.get("tensorflow") is tf:

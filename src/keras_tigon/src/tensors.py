@@ -13,8 +13,12 @@ from keras.src.backend.common.dtypes import result_type, standardize_dtype
 import tigon as tg
 from tigon import Tensor, tf
 from tigon.ops.base.conversion import is_weak, promotion_key
+from tigon.staging.trace.annotations import CarriedAnnotation
 
 Op = Callable[..., Any]
+
+LOGITS = CarriedAnnotation("_keras_logits")
+"""What a softmax or a sigmoid was computed from."""
 
 
 class StagedSeed(int):

@@ -103,10 +103,10 @@ class CustomCall:
             self.values = [asarray(leaf) for leaf in self._results if _is_numeric(leaf)]
         for value in self.values:
             finder.note(value)
-        self._grad_fn = result[1]
+        self.grad_fn = result[1]
         self._outputs: dict[int, Tensor] = {}
         self._variables = list(finder.variables.values())
-        self._takes_variables = bool(self._variables) and _takes_variables(self._grad_fn)
+        self._takes_variables = bool(self._variables) and _takes_variables(self.grad_fn)
         reads = [Variable.value(variable) for variable in self._variables]
         self.sources += reads if self._takes_variables else []
         self.others = [*finder.others.values(), *([] if self._takes_variables else reads)]
@@ -161,7 +161,7 @@ class CustomCall:
         upstream = [next(remaining) if _is_numeric(x) else None for x in self._results]
         options = {"variables": list(self._variables)} if self._takes_variables else {}
         with _Substitution(self._with_custom_derivative):
-            returned = chain.get().base.call(self._grad_fn, upstream, options)
+            returned = chain.get().base.call(self.grad_fn, upstream, options)
         of_variables: list[Any] = []
         if self._takes_variables:
             returned, of_variables = self._split_variables(returned)

@@ -124,7 +124,7 @@ def interface_of(concrete: ConcreteFunction) -> tuple[Function, Interface]:
         del kwargs["self"]
     numbered = [f"argument_{number}" for number in range(len(args))]
     names = [*arguments.parameter_names, *numbered[len(arguments.parameter_names) :]]
-    return traced.callee.function, Interface(
+    return traced.exported, Interface(
         (*names[: len(args)], *kwargs),
         len(args),
         (*args, *kwargs.values()),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import warnings
 from typing import Any
@@ -12,6 +13,7 @@ import tigon as tg
 from keras_tigon.src.ops.core import scan
 from keras_tigon.src.ops.windows import *  # noqa: F403
 from keras_tigon.src.tensors import (
+    LOGITS,
     Op,
     as_dtype,
     convert_to_tensor,
@@ -116,13 +118,25 @@ def multi_hot(
     return tg.max(hot, 1 if hot.ndim > 2 else 0)
 
 
-def _scores(output: Any, from_logits: bool) -> tuple[Tensor, bool]:
-    """The logits, if they are known: clipped probabilities give no gradient where it is needed."""
-    if (logits := getattr(output, "_keras_logits", None)) is None:
-        return floats(output), from_logits
-    if from_logits:
-        warnings.warn("`from_logits=True` is given a softmax or a sigmoid", stacklevel=2)
-    return floats(logits), True
+def _on_logits(loss: Op) -> Op:
+    """Use the logits, if known: clipped probabilities give no gradient where it is needed."""
+
+    @functools.wraps(loss)
+    def on_logits(
+        target: Any, output: Any, from_logits: bool = False, *axis: int, **options: int
+    ) -> Any:
+        def of(scores: Any, are_logits: bool) -> Any:
+            return loss(target, floats(scores), are_logits, *axis, **options)
+
+        if (link := LOGITS.link(output)) is None:
+            return of(output, from_logits)
+        if from_logits:
+            warnings.warn("`from_logits=True` is given a softmax or a sigmoid", stacklevel=2)
+        if link.exists is None:
+            return of(link.value, True)
+        return tg.where(link.exists, of(link.value, True), of(output, from_logits))
+
+    return on_logits
 
 
 def _clipped(probabilities: Tensor) -> Any:
@@ -135,34 +149,35 @@ def _check_same_shape(target: Tensor, output: Tensor) -> None:
         raise ValueError(f"`target` and `output` must have one shape: {target.type}, {output.type}")
 
 
+@_on_logits
 def categorical_crossentropy(
-    target: Any, output: Any, from_logits: bool = False, axis: int = -1
+    target: Any, output: Tensor, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
-    scores, from_logits = _scores(output, from_logits)
-    wanted = convert_to_tensor(target, scores.dtype)
-    _check_same_shape(wanted, scores)
+    wanted = convert_to_tensor(target, output.dtype)
+    _check_same_shape(wanted, output)
     if from_logits:
-        return tg.nn.softmax_cross_entropy(scores, wanted, axis)
-    return -tg.sum(wanted * tg.log(_clipped(scores / tg.sum(scores, axis, keepdims=True))), axis)
+        return tg.nn.softmax_cross_entropy(output, wanted, axis)
+    return -tg.sum(wanted * tg.log(_clipped(output / tg.sum(output, axis, keepdims=True))), axis)
 
 
+@_on_logits
 def sparse_categorical_crossentropy(
-    target: Any, output: Any, from_logits: bool = False, axis: int = -1
+    target: Any, output: Tensor, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
-    (scores, from_logits), classes = _scores(output, from_logits), indices(target)
-    if classes.ndim == scores.ndim:
+    classes = indices(target)
+    if classes.ndim == output.ndim:
         classes = tg.squeeze(classes, axis)
-    logits = scores if from_logits else tg.log(_clipped(scores))
+    logits = output if from_logits else tg.log(_clipped(output))
     return tg.nn.sparse_softmax_cross_entropy(logits, classes, axis)
 
 
-def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Tensor:
-    scores, from_logits = _scores(output, from_logits)
-    wanted = convert_to_tensor(target, scores.dtype)
-    _check_same_shape(wanted, scores)
+@_on_logits
+def binary_crossentropy(target: Any, output: Tensor, from_logits: bool = False) -> Tensor:
+    wanted = convert_to_tensor(target, output.dtype)
+    _check_same_shape(wanted, output)
     if from_logits:
-        return tg.nn.sigmoid_cross_entropy(scores, wanted)
-    yes = _clipped(scores)
+        return tg.nn.sigmoid_cross_entropy(output, wanted)
+    yes = _clipped(output)
     return -(wanted * tg.log(yes) + (1 - wanted) * tg.log1p(-yes))
 
 

@@ -10,11 +10,13 @@ from typing import Any, Generic, ParamSpec, TypeVar
 from tigon.autodiff.custom import CustomCall
 from tigon.autodiff.jacobian_rows import batchers
 from tigon.core.authorship import claim_package
-from tigon.core.dispatch import handled_by
+from tigon.core.dispatch import Handler, handled_by
 from tigon.core.errors import staging_error
+from tigon.core.observers import Observer
 from tigon.core.portable import Portable, expect
 from tigon.core.primitive import Derivatives
 from tigon.core.tensor import Tensor
+from tigon.core.variable import Variable
 from tigon.core.wrappers import FunctionWrapper
 from tigon.graph.control import call_p
 from tigon.graph.ir import Function
@@ -24,6 +26,7 @@ from tigon.staging.api.batch import batch
 from tigon.staging.control.raising import attempt
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.regions import Region, active_region
+from tigon.staging.trace.rule_state import RuleState
 from tigon.transforms.replay import compact, present, scattered
 
 batchers.append(batch)
@@ -62,12 +65,22 @@ class TracedRule(Portable, tag="gradient_rule"):
         return [*scattered(terms, self.given), *[None] * (len(wanted) - len(self.given))]
 
 
+class _VariableReads(Observer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.variables: dict[int, Variable] = {}
+
+    def _read(self, outer: Handler, variable: Variable) -> Tensor:
+        self.variables[id(variable)] = variable
+        return outer.read(variable)
+
+
 class _StagedRule(TracedRule):
     """The rule as it is traced, while the user's own function is still at hand."""
 
     def __init__(self, call: CustomCall) -> None:
         self._call, region = call, Region("custom gradient")
-        with region.running():
+        with region.running(), _VariableReads() as reads:
             weights = [region.parameter(value.type) for value in call.values]
             reached, terms = attempt(lambda: call.gradients(weights))
         for place, _ in region.changes.values():
@@ -80,6 +93,8 @@ class _StagedRule(TracedRule):
             terms = terms if reached else list(map(zeros_like, call.sources))
             results = [region.value_of(term) for term in compact(terms)]
         self.captured = region.captured
+        self.state = RuleState(call.name, call.grad_fn, [*reads.variables.values()], region.trace)
+        region.trace.has_custom_gradients = True
         function = region.finish(Function(f"{call.name}.vjp", (), ()), results, self.captured)
         super().__init__(function, present(terms), len(call.others))
 

@@ -82,6 +82,7 @@ def one_at_a_time(member: Callable[[int], Any], size: int) -> Any:
         pattern = functools.reduce(join, [describe(y, lambda leaf: True) for y in results])
     except Conflict as conflict:
         raise ValueError(f"batch: members return {conflict.first} and {conflict.second}") from None
+    pattern = pattern.without_links()
     columns = list(zip(*map(pattern.tensors, results), strict=True))
     if any(y._shape != column[0]._shape for column in columns for y in column):
         raise ValueError(UNEQUAL_RESULTS)
@@ -114,7 +115,7 @@ def stage_batch(
         mapped.append(_member_seeds(key, size))
     else:
         region.params.pop()
-    pattern = describe(result, lambda leaf: True)
+    pattern = describe(result, lambda leaf: True).without_links()
     with handled_by(region):
         has_drawn = [region.final(generator) != seed] if may_draw else []
         results = [region.value_of(tensor) for tensor in (*pattern.tensors(result), *has_drawn)]

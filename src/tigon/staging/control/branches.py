@@ -179,7 +179,7 @@ def _merge(
         slot = slot_for(other.value) if isinstance(other, Fixed) else other
         is_empty_sum = place is not None and is_zero(value) and value is place.get()
         if is_empty_sum and isinstance(slot, Slot) and slot.type.size is not None:
-            return slot
+            return join(slot, slot.without_links())
     if not first_trip:
         return Fixed(Unmergeable(error))
     values[0] = Partial(UNUSED, False, error)

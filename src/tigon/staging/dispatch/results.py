@@ -67,6 +67,8 @@ class Outputs:
         """`roots` are all the values that it will be asked about."""
         self._heap = heap
         self.tensors: list[Tensor] = []
+        self.links: set[int] = set()
+        """The positions of those that are there only for annotations."""
         counts = Counter(map(id, self._copied(tuple(roots), set())))
         self.shared = {key for key, count in counts.items() if count > 1}
         """The containers that are met more than once, and that each call must make only once."""
@@ -82,7 +84,9 @@ class Outputs:
             for part in model.parts(value):
                 yield from self._copied(part, seen)
 
-    def output(self, tensor: Tensor) -> None:
+    def output(self, tensor: Tensor, is_link: bool = False) -> None:
+        if is_link:
+            self.links.add(len(self.tensors))
         self.tensors.append(tensor)
 
     def recipe(self, part: Any) -> Recipe:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ from tigon.core.errors import staging_error
 from tigon.core.observers import active
 from tigon.core.placement import placement
 from tigon.core.tensor import Tensor, shape_of, wrap
-from tigon.graph.ir import Library, all_nodes
+from tigon.graph.builder import build
+from tigon.graph.ir import Function, Library, all_nodes
 from tigon.graph.printer import format_library
 from tigon.ops.base.conversion import asarray
 from tigon.staging.control.raising import PendingWrites, Raise
@@ -28,6 +29,7 @@ from tigon.staging.trace.prelude import Prelude
 from tigon.staging.trace.refusals import RunEagerly
 from tigon.staging.trace.templates import holes
 from tigon.staging.values.tensors import FromOutput
+from tigon.transforms.replay import reapply, replay
 
 
 class Store(NamedTuple):
@@ -91,15 +93,29 @@ class Traced:
     def run(self, leaves: Sequence[Any], sources: Sequence[Any], prelude: Prelude | None) -> Any:
         if self._recording.appends and active(Watcher):
             raise RunEagerly("a tape must see how the appended tensors were made")
+        if (states := self._recording.rule_states) and active(Watcher):
+            if isinstance(states, RunEagerly):
+                raise RunEagerly(*states.args)
+            callee = StagedCallee(self.callee.function, self._backend)
+            with self.claim(leaves, sources):
+                result = self._run(callee, leaves, sources, prelude)
+            callee.checks = [state.check_for(leaves, sources) for state in states]
+            return result
         if not self.assigns_variables:
-            return self._run(leaves, sources, prelude)
+            return self._run(self.callee, leaves, sources, prelude)
         with self.claim(leaves, sources):
-            return self._run(leaves, sources, prelude)
+            return self._run(self.callee, leaves, sources, prelude)
 
-    def _run(self, leaves: Sequence[Any], sources: Sequence[Any], prelude: Prelude | None) -> Any:
+    def _run(
+        self,
+        callee: StagedCallee,
+        leaves: Sequence[Any],
+        sources: Sequence[Any],
+        prelude: Prelude | None,
+    ) -> Any:
         # With no tape to keep them, arrays are only read while the call lasts, and need no copy.
         borrows = chain.get() is EAGER
-        callee, updates = (borrows and self._in_place) or (self.callee, ())
+        callee, updates = (borrows and self._in_place) or (callee, ())
         values = (get(leaves, sources) for get in self.inputs)
         try:
             outputs = self.bailouts.applied(callee, prelude)(
@@ -138,6 +154,16 @@ class Traced:
             _assign(writes)
             raise
         return result
+
+    @cached_property
+    def exported(self) -> Function:
+        """The function that `bindings` describes."""
+        function, links = self.callee.function, self._recording.links
+
+        def without_links(*args: Tensor) -> list[Tensor]:
+            return [y for n, y in enumerate(replay(function, args, reapply)) if n not in links]
+
+        return build(function.name, function.param_types, without_links) if links else function
 
     def bindings(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Bindings:
         recording = self._recording

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from tigon.staging.dispatch.results import Outputs, getter_for
 from tigon.staging.dispatch.signatures import Arguments
 from tigon.staging.libraries.calls import evaluate, resolve_library
 from tigon.staging.python.calls import resolve
+from tigon.staging.trace.annotations import finding_annotations
 from tigon.staging.trace.guards import Guards
 from tigon.staging.trace.heap import Heap, Origin, OuterStore
 from tigon.staging.trace.patterns import Slot
@@ -29,7 +30,8 @@ from tigon.staging.trace.prelude import current_prelude
 from tigon.staging.trace.recipes import Getter, Recipe, from_arguments, from_sources
 from tigon.staging.trace.refusals import RunEagerly, run_eagerly
 from tigon.staging.trace.regions import FrontEnd, Region, Strategy, Trace
-from tigon.staging.trace.sources import PassedIn, StandIn
+from tigon.staging.trace.rule_state import OuterState, outer_states
+from tigon.staging.trace.sources import PassedIn, StandIn, TensorArgument
 from tigon.staging.values.appends import AppendsInOrder
 from tigon.staging.values.attributes import AppendOnly
 from tigon.staging.values.tensors import CertainTensor
@@ -65,7 +67,11 @@ class Recording(NamedTuple):
     old_values: Sequence[Value]
     """The parameter for each of those."""
     shares_containers: bool
+    links: Collection[int]
+    """The results that are there only for annotations, and that exports leave out."""
     appends: bool
+    rule_states: Sequence[OuterState] | RunEagerly
+    """What its custom gradients read, or why a call that a tape watches must be plain Python."""
     bailouts: BailoutPolicy
     handler: Location | None
     """A line whose error the function would catch, which it can do only with Python's help."""
@@ -121,7 +127,12 @@ def _record(
     current_prelude().rewind()
     try:
         # A tensor from outside is guarded by its type, unless Python looks at its values.
-        with handled_by(root), room_to_recur(), watching_values(trace.sources.pin):
+        with (
+            handled_by(root),
+            room_to_recur(),
+            watching_values(trace.sources.pin),
+            finding_annotations(trace.sources.annotation),
+        ):
             leaves, getters = _enter_leaves(trace, arguments, slots)
             args, kwargs = arguments.structure.build(leaves)
             _enter_containers((args, kwargs), arguments.structure, (), arguments, heap)
@@ -133,6 +144,7 @@ def _record(
             written = trace.written_variables()
             tensors = [*outputs.tensors, *[trace.place_of(v).get() for v in written]]
             results = list(map(root.value_of, tensors))
+            rule_states = outer_states(root.nodes, trace)
     finally:
         root.closed = True
         for store in reversed(heap.stores.values()):
@@ -156,7 +168,9 @@ def _record(
         written=[getter_for(variable, heap) for variable in written],
         old_values=[old_values[id(variable)] for variable in written],
         shares_containers=bool(outputs.shared),
+        links=outputs.links,
         appends=trace.appends,
+        rule_states=rule_states,
         bailouts=_bailouts(function, trace, commits),
         handler=trace.handler,
         could_be_unrolled=trace.took_chances and trace.unrolled_nodes < _MAX_UNROLLED_NODES,
@@ -180,6 +194,7 @@ def _enter_leaves(
                 trace.may_hold_numpy |= not slot.weak
             else:
                 trace.heap.attach(symbol, CertainTensor())
+                trace.heap.attach(symbol, TensorArgument(position, leaf))
         elif needs_guard[position]:
             trace.sources.guard(position, names[position], operator.itemgetter(position), leaf)
     return leaves, getters

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from tigon.backends.devices.local import compiled_here
@@ -19,6 +19,8 @@ from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, all_nodes
 from tigon.ops.base.shaping import zeros_like
+from tigon.staging.trace.regions import active_region
+from tigon.staging.trace.rule_state import changed_within
 from tigon.transforms.dependence import derivative
 from tigon.transforms.forward import forward
 from tigon.transforms.inner_paths import perturbed, results_fed_by
@@ -50,6 +52,8 @@ def _partitioned(function: Function, backend: str) -> Partitioned:
 class StagedCallee:
     def __init__(self, function: Function, backend: str = "native") -> None:
         self.function, self._backend = function, backend
+        self.checks: Sequence[Callable[[], None]] = ()
+        """Each raises if a custom gradient in it is out of date."""
 
     @property
     def executable(self) -> Executable:
@@ -107,6 +111,10 @@ class StagedCallee:
         self, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Sequence[bool]
     ) -> Derivatives:
         function, weighted = self.function, present(cotangents)
+        for check in self.checks:
+            check()
+        if (region := active_region()) and (why := changed_within(function.nodes, region.trace)):
+            raise why
         with transforming:
             reached = derivative.sources(function, weighted)
         active = tuple(a and b for a, b in zip(wanted, reached, strict=True))

@@ -9,15 +9,16 @@ that differs. The slots become the parameters and results of IR functions:
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tigon.core.dtypes import python_type
+from tigon.core.dtypes import bool_, python_type
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph.placeholders import placeholder
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import broadcast_to, conform
+from tigon.staging.trace.annotations import CarriedAnnotation, links_of
 from tigon.staging.trace.models import AsTensor, Keys, Model, model_of, same_constant
 from tigon.staging.trace.places import UNBOUND, UNUSED
 
@@ -52,9 +53,13 @@ class Pattern:
 
     def rebuild(self, values: Iterable[Any]) -> Any:
         """Like `build`, but the values go into the slots as they are."""
-        return self._strong().build(iter(values))
+        return self._with_slots(lambda slot: replace(slot, weak=False)).build(iter(values))
 
-    def _strong(self) -> Pattern:
+    def without_links(self) -> Pattern:
+        """The pattern of copies, which lack the annotations of their originals."""
+        return self._with_slots(lambda slot: replace(slot, links=()))
+
+    def _with_slots(self, change: Callable[[Slot], Slot]) -> Pattern:
         return self
 
     def tensors(self, value: Any) -> list[Tensor]:
@@ -78,28 +83,52 @@ class Fixed(Pattern):
 class Slot(Pattern):
     type: TensorType
     weak: bool = False
+    links: tuple[tuple[CarriedAnnotation, bool], ...] = ()
+    """The tensor's annotations, and whether each is certain. They take further slots."""
+    is_link: bool = False
+    """Whether it is one of those further slots."""
 
     def __str__(self) -> str:
         return f"a Python {python_type(self.type.dtype).__name__}" if self.weak else str(self.type)
 
     def slots(self) -> list[Slot]:
-        return [self]
+        slots = [Slot(self.type, self.weak)]
+        for _, is_certain in self.links:
+            types = [self.type] if is_certain else [self.type, TensorType(bool_)]
+            slots += [Slot(type, is_link=True) for type in types]
+        return slots
 
-    def _strong(self) -> Pattern:
-        return Slot(self.type)
+    def _with_slots(self, change: Callable[[Slot], Slot]) -> Pattern:
+        return change(self)
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
-        return next(tensors)._with_weak(True) if self.weak else next(tensors)
+        tensor = next(tensors)._with_weak(True) if self.weak else next(tensors)
+        for annotation, is_certain in self.links:
+            annotation.tie(tensor, tensors, is_certain)
+        return tensor
 
     def tensors(self, value: Any) -> list[Tensor]:
-        dtype, shape, _ = self.type
         if value is UNUSED:
-            return [placeholder(self.type)]
+            return [placeholder(slot.type) for slot in self.slots()]
         model_of(value).will_cross(value, AsTensor(self.type, self.weak))
+        tensor = self._fitted(value)
+        return [tensor, *self.link_tensors(value, tensor)]
+
+    def link_tensors(self, value: Any, filler: Tensor) -> Iterator[Tensor]:
+        """What goes into the further slots. `filler` stands for an annotation that is absent."""
+        for annotation, is_certain in self.links:
+            link = annotation.link(value)
+            yield filler if link is None else self._fitted(link.value)
+            if not is_certain:
+                exists = link is not None and (True if link.exists is None else link.exists)
+                yield asarray(exists)
+
+    def _fitted(self, value: Any) -> Tensor:
+        dtype, shape, _ = self.type
         tensor = asarray(value, dtype)
         if not tensor.ndim:
             tensor = broadcast_to(tensor, self.type.static_shape)
-        return [conform(tensor, shape)]
+        return conform(tensor, shape)
 
 
 @dataclass(eq=False)
@@ -134,8 +163,8 @@ class Nest(Pattern):
     def slots(self) -> list[Slot]:
         return [slot for child in self.children for slot in child.slots()]
 
-    def _strong(self) -> Pattern:
-        return self.with_children([child._strong() for child in self.children])
+    def _with_slots(self, change: Callable[[Slot], Slot]) -> Pattern:
+        return self.with_children([child._with_slots(change) for child in self.children])
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
         if self.original is not None:
@@ -166,11 +195,17 @@ def slot_for(value: Any) -> Slot | None:
     return None if as_tensor is None else Slot(*as_tensor)
 
 
+def linked_slot_for(value: Any) -> Slot | None:
+    """`slot_for`, with room for the value's annotations."""
+    slot, links = slot_for(value), links_of(value)
+    return replace(slot, links=tuple(links.items())) if slot and links else slot
+
+
 def describe(value: Any, varies: Callable[[Any], bool]) -> Pattern:
     """The pattern of one value, with slots for the leaves that `varies` picks."""
     model = model_of(value)
     if (parts := model.split(value)) is None:
-        return (slot_for(value) if varies(value) else None) or Fixed(value)
+        return (linked_slot_for(value) if varies(value) else None) or Fixed(value)
     keys, children = parts
     nest = Nest(model, type(value), keys, [describe(child, varies) for child in children], [value])
     nest.original = None if nest.slots() else value
@@ -195,11 +230,15 @@ def join(a: Pattern, b: Pattern) -> Pattern:
         return _join_nests(_to_partial(a, b), _to_partial(b, a))
     if isinstance(a, Nest) and isinstance(b, Nest):
         return _join_nests(a, b)
-    first, second = (slot_for(p.value) if isinstance(p, Fixed) else p for p in (a, b))
+    first, second = (linked_slot_for(p.value) if isinstance(p, Fixed) else p for p in (a, b))
     if not (isinstance(first, Slot) and isinstance(second, Slot)):
         raise Conflict(a, b)
     if (joined := _join_slots(first, second)) is None:
         raise Conflict(a, b)
+    if first.links or second.links:
+        ours, theirs = dict(first.links), dict(second.links)
+        links = [(n, ours.get(n, False) and theirs.get(n, False)) for n in ours | theirs]
+        joined = replace(joined, links=tuple(links))
     return a if joined == a else joined
 
 

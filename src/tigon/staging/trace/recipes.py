@@ -32,8 +32,8 @@ class Recipe(Protocol):
 class RecipeWriter(Protocol):
     """What a model is handed, to write the recipe of a value."""
 
-    def output(self, tensor: Tensor) -> None:
-        """Make the compiled function give this tensor next."""
+    def output(self, tensor: Tensor, is_link: bool = False) -> None:
+        """Make the compiled function give this tensor next. Exports leave out an annotation's."""
 
     def recipe(self, part: Any) -> Recipe: ...
 

@@ -108,6 +108,7 @@ class Trace:
         self.sees_identity = False
         """Whether the function can tell if two tensors are one object, as with `is` or a tape."""
         self.made_variables = False
+        self.has_custom_gradients = False
         self.guarded_code: set[FunctionType] = set()
         """The unconverted functions whose reads have guards."""
         self.activations: list[Any] = []

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
+from tigon.staging.trace.annotations import CarriedAnnotation
 from tigon.staging.trace.guards import Guards, Source, Test
 from tigon.staging.trace.heap import Heap, Origin
 from tigon.staging.trace.models import Check, model_of, reference_to, same_constant
@@ -37,6 +38,13 @@ class PassedIn(NamedTuple):
     get: Getter
     """Finds the caller's own container."""
     original: Any
+
+
+class TensorArgument(NamedTuple):
+    """The state of a parameter that stands for a tensor among the leaves of the arguments."""
+
+    position: int
+    value: Any
 
 
 @dataclass
@@ -220,6 +228,18 @@ class Sources:
                 "which objects are the same", lambda *x: (get_a(*x) is get_b(*x)) == answer
             )
         return answer
+
+    def annotation(self, tensor: Any, annotation: CarriedAnnotation) -> Any:
+        """Guard and give an annotation of a tensor, if that is an argument or an outer one."""
+        key, name = (id(tensor), annotation), f"a tensor's `{annotation.name}`"
+        if (argument := self._heap.state(tensor, TensorArgument)) is not None:
+            position, value = argument.position, annotation.own(argument.value)
+            self.guard(key, name, lambda leaves: annotation.own(leaves[position]), value)
+            return value
+        value = annotation.own(tensor)
+        if (source := self._heap.source(tensor)) is not None:
+            self.guard(key, name, annotation.own, value, source)
+        return value
 
     def guard_aliases(self, leaves: Sequence[Any], positions: Sequence[int]) -> bool:
         """Guard which of these arguments are the same tensor as others. Says whether any is."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from tigon.core.errors import StagingError
 from tigon.core.tensor import Tensor
 from tigon.ops.base.shaping import moveaxis, stack
+from tigon.staging.trace.patterns import Slot
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.values.staged_lists import StagedList, stage_list
 
@@ -70,7 +71,7 @@ class Scan:
             for position in range(len(before), len(before) + self._trips):
                 rows = (buffer[position] for buffer in staged.buffers)
                 items.append(self._region.rebuilt(staged.element, rows))
-            if staged.element.slots() == [staged.element]:
+            if isinstance(staged.element, Slot):
                 heap.attach(items[-1], _LastRow(list(items), staged.buffers[0]))
 
 

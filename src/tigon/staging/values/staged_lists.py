@@ -23,9 +23,10 @@ from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import concat, conform, stack
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.models import Model, model_of
-from tigon.staging.trace.patterns import Conflict, Pattern, describe, join, leaves_of
+from tigon.staging.trace.patterns import Conflict, Pattern, Slot, describe, join, leaves_of
 from tigon.staging.trace.places import Entry
 from tigon.staging.trace.recipes import Recipe, RecipeWriter
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, active_region, current_region
 from tigon.staging.trace.templates import Hole, Rows
 from tigon.staging.values.indexed import Indexed
@@ -75,10 +76,16 @@ class StagedList:
 
     def append(self, item: Any) -> None:
         try:
-            if join(self.element, _pattern(item)) is not self.element:
+            joined, plain = join(self.element, _pattern(item)), self.element.without_links()
+            if joined is not self.element and join(plain, joined.without_links()) is not plain:
                 raise Conflict(self.element, _pattern(item))
         except Conflict as conflict:
             raise _refusal(f"holds both {conflict.first} and {conflict.second}") from None
+        if joined is not self.element:
+            raise run_eagerly(
+                "only some tensors in a list that grows under a tensor condition carry logits",
+                "append the logits instead",
+            )
         contents = self._place.get()
         pairs = zip(contents.buffers, self.element.tensors(_copied_in(item)), strict=True)
         length = contents.length
@@ -104,7 +111,7 @@ class StagedList:
         return [buffer[: contents.length] for buffer in contents.buffers]
 
     def __tigon_tensor__(self) -> Tensor:
-        if self.element.slots() != [self.element]:
+        if not isinstance(self.element, Slot):
             raise _refusal("is stacked, but its elements are not tensors")
         return self.rows()[0]
 
@@ -171,7 +178,8 @@ def stage_list(
     except Conflict as conflict:
         raise _refusal(f"holds both {conflict.first} and {conflict.second}") from None
     slots = element.slots()
-    if len(slots) != len(leaves_of(example)) or any(s.type.size is None for s in slots):
+    is_numeric = len(element.without_links().slots()) == len(leaves_of(example))
+    if not is_numeric or any(slot.type.size is None for slot in slots):
         raise _refusal("holds something other than numbers and tensors of static shape")
     child = next(region for region in current_region().ancestry() if region.parent is site)
     with handled_by(child.outer):
@@ -206,7 +214,8 @@ class _FromRows(NamedTuple):
         return list(map(self.element.rebuild, zip(*columns, strict=True)))
 
     def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
-        return Rows(self.element.rebuild(Hole(slot.weak) for slot in self.element.slots()))
+        element = self.element.without_links()
+        return Rows(element.rebuild(Hole(slot.weak) for slot in element.slots()))
 
 
 class StagedListModel(Model):
@@ -229,8 +238,8 @@ class StagedListModel(Model):
         return bound
 
     def recipe(self, value: Any, writer: RecipeWriter) -> Recipe:
-        for rows in value.rows():
-            writer.output(rows)
+        for rows, slot in zip(value.rows(), value.element.slots(), strict=True):
+            writer.output(rows, slot.is_link)
         return _FromRows(value.element)
 
 

@@ -19,8 +19,9 @@ from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.elementwise import identity_p, stop_gradient_p
 from tigon.ops.base.shaping import reshape
-from tigon.staging.trace.annotations import Annotation
+from tigon.staging.trace.annotations import Annotation, links_of
 from tigon.staging.trace.models import AsTensor, Check, Model, reference_to
+from tigon.staging.trace.patterns import Slot
 from tigon.staging.trace.recipes import Found, Recipe, RecipeWriter
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
@@ -86,6 +87,20 @@ class FromOutput(NamedTuple):
 
     def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
         return Hole(self.weak)
+
+
+class _WithLinks(NamedTuple):
+    """The next output, with the annotations that those after it hold."""
+
+    slot: Slot
+
+    def build(
+        self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
+    ) -> Any:
+        return self.slot.build(outputs)
+
+    def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+        return Hole()
 
 
 class _ArrayMethodsModel(Model):
@@ -190,7 +205,12 @@ class TensorModel(_ArrayMethodsModel):
         if stand_in is not None and not stand_in.is_argument:
             return Found(stand_in.get)
         writer.output(value)
-        return FromOutput(value.weak)
+        if not (links := links_of(value)):
+            return FromOutput(value.weak)
+        slot = Slot(value.type, links=tuple(links.items()))
+        for tensor in slot.link_tensors(value, value):
+            writer.output(tensor, is_link=True)
+        return _WithLinks(slot)
 
 
 class VariableModel(_ArrayMethodsModel):

@@ -1,0 +1,117 @@
+"""The Python state that some of the user's code may read, found by the names that it mentions."""
+
+from __future__ import annotations
+
+import dis
+import functools
+from collections.abc import Collection, Iterable, Iterator
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+from tigon.core.tensor import ArrayMethods
+from tigon.staging.syntax.names import HOOKS
+from tigon.staging.trace.places import Attribute, Entry, Field, Name, Place
+from tigon.staging.trace.user_code import (
+    class_attribute,
+    is_library_module,
+    is_users_function,
+    is_written_by_user,
+)
+
+_MAX_DEPTH = 12
+_MAX_ITEMS = 1000  # A longer list is data, whose items are not looked into.
+_WHOLE_DICT = frozenset({"items", "values"})
+_IMPLICIT = frozenset({"__call__", "__getitem__", "__wrapped__", "__func__"})
+
+
+@functools.lru_cache(maxsize=1024)
+def _mentions(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """The globals that it reads, and the other names and strings in it and in its inner code."""
+    own = {x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL"}
+    names = {x.argval for x in dis.get_instructions(code) if x.opname.endswith(("ATTR", "METHOD"))}
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            own |= _mentions(constant)[0]
+            names |= _mentions(constant)[1]
+        elif isinstance(constant, str):
+            names.add(constant)
+    return frozenset(own), frozenset(names)
+
+
+class Reach:
+    """What can be reached from some `roots`: closures, globals, attributes and items.
+
+    An attribute, or an item of a dict, counts if any code that is reached mentions its name.
+    """
+
+    def __init__(self, roots: Iterable[Any], names: Collection[str] = ()) -> None:
+        self.names = {*names, *_IMPLICIT}
+        self.places: dict[object, Place] = {}
+        self.values: dict[int, Any] = {}
+        roots, known = list(roots), -1
+        while known < len(self.names):  # New names may lead further from what has been seen.
+            known, layer = len(self.names), roots
+            self.places, self.values = {}, {}
+            for _ in range(_MAX_DEPTH):
+                new = {id(value): value for value in layer if id(value) not in self.values}
+                self.values |= new
+                layer = [part for value in new.values() for part in self._parts(value)]
+
+    def _parts(self, value: Any) -> Iterator[Any]:
+        for part in self._steps(value):
+            if isinstance(part, Place):
+                self.places[part.key] = part
+                yield part.get()
+            else:
+                yield part
+
+    def _steps(self, value: Any) -> Iterator[Any]:
+        """The places in a value, and the parts that cannot be replaced."""
+        if isinstance(value, Place):
+            yield value
+        elif isinstance(value, str):
+            self.names.add(value)
+        elif is_users_function(value):
+            yield from self._of_function(value)
+        elif isinstance(value, MethodType):
+            yield from (value.__func__, value.__self__)
+        elif isinstance(value, functools.partial):
+            yield from (value.func, *value.args, *value.keywords.values())
+        elif type(value) in (tuple, list):
+            yield from value if len(value) <= _MAX_ITEMS else ()
+        elif isinstance(value, dict):
+            named = [] if self.names & _WHOLE_DICT else [k for k in value if k in self.names]
+            yield from (Entry(value, key, str(key)) for key in named or value)
+        elif not (isinstance(value, ModuleType) and is_library_module(value)):
+            yield from self._of_object(value)
+
+    def _of_function(self, function: FunctionType) -> Iterator[Any]:
+        code, namespace = function.__code__, function.__globals__
+        own, names = _mentions(code)
+        self.names |= names
+        cells = map(Name, function.__closure__ or (), code.co_freevars)
+        yield from (cell for cell in cells if cell.name != HOOKS)
+        yield from (Entry(namespace, name, name) for name in own if name in namespace)
+        yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+
+    def _of_object(self, value: Any) -> Iterator[Any]:
+        if isinstance(value, ArrayMethods | int | float | None):
+            return
+        if isinstance(value, tuple):
+            yield from value
+        kind = value if isinstance(value, type) else type(value)
+        fields = () if value is kind else getattr(value, "__dict__", ())
+        for name in list(self.names):
+            member = class_attribute(kind, name)
+            code = getattr(member, "fget", None) or getattr(member, "__func__", member)
+            if name in fields:
+                yield Field(value, name)
+            elif isinstance(code, FunctionType):
+                yield from [code] if is_written_by_user(code) else []
+            elif member is not None and not name.startswith("__") and _is_data(member):
+                yield Attribute(value, name)
+
+
+def _is_data(member: Any) -> bool:
+    """Whether this member of a class is a slot or a plain value, whose reading runs no code."""
+    return isinstance(member, MemberDescriptorType) or not hasattr(type(member), "__get__")
