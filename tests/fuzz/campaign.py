@@ -14,7 +14,7 @@ from .generators import GENERATORS
 from .verdicts import Grade
 
 _SEEDS_PER_PROCESS = 200
-_WALL_SECONDS = 900  # For one program. The signal ends the process, as that for CPU time does.
+_WALL_PER_CPU_SECOND = 8  # A program that passes either limit gets a signal that ends the process.
 _CAUSES_SHOWN = 20
 _PARTICULARS = re.compile(r"`.*?`|\d+")  # Names and numbers, in which like messages differ.
 _SETTINGS = [  # Each process takes the next. The caller's own environment comes first.
@@ -54,9 +54,10 @@ def _work(generator, seeds, log, backends):
         os.environ.setdefault(name, value)
     faulthandler.enable()
     gc.set_threshold(100_000, 10, 10)
+    cpu_seconds = GENERATORS[generator].cpu_seconds
     for seed in seeds:
-        signal.setitimer(signal.ITIMER_PROF, GENERATORS[generator].cpu_seconds)
-        signal.alarm(_WALL_SECONDS)
+        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+        signal.alarm(_WALL_PER_CPU_SECOND * cpu_seconds)
         start = time.process_time()
         verdicts = try_seed(generator, seed, backends)
         _note(log, seed, verdicts, time.process_time() - start)
