@@ -476,3 +476,15 @@ def test_a_queue_can_be_asked(stage):
     waiting = queue.Queue()
     f = stage(lambda x: x if waiting.empty() else -x)
     yield f(X), waiting.put(1), f(X)
+
+
+@series(eager_calls=2)
+def test_plain_python_tells_compiled_functions_with_like_arguments_apart(stage):
+    @stage
+    def f(x):
+        first, order = np.random.default_rng(1).random(), [0, 1, 2]
+        np.random.seed(1)
+        np.random.shuffle(order)
+        return x * first + order[0]
+
+    yield from map(f, SIGNS[:2])

@@ -405,3 +405,18 @@ def test_comparisons_that_total_ordering_derives_read_fresh_state(stage):
     f = stage(lambda x: x * max(jobs).cost + (jobs[0] >= jobs[1]))
     for config["order"] in (1, -1, 1, -1):
         yield f(X)
+
+
+@series(eager_calls=3)
+def test_a_comparison_that_counts_and_that_a_library_calls(stage):
+    class Job:
+        compared = 0
+
+        def __lt__(self, other):
+            Job.compared += 1
+            return False
+
+    jobs = [Job(), Job()]
+    f = stage(lambda x: x * len(sorted(jobs)) if x > 0 else x + (jobs[0] < jobs[1]))
+    for x in SIGNS:
+        yield f(x), Job.compared

@@ -8,6 +8,7 @@ outcome, and the others take it from the notes.
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -74,6 +75,8 @@ def alike(a: Any, b: Any, depth: int = _MAX_DEPTH) -> bool:
         return False
     mine, theirs = model.parts(a), model.parts(b)
     if not mine:
+        if inspect.isroutine(a):  # Cython's functions look like objects without attributes.
+            return False
         return (model.is_mutable or model.is_container) and model.same_contents(a, b)
     if len(mine) != len(theirs) or not model.same_shell(a, b):
         return False

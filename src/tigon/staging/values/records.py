@@ -24,7 +24,12 @@ from tigon.staging.values.calling import evaluate
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.library_objects import hides_state
 from tigon.staging.values.objects import ObjectModel
-from tigon.staging.values.unconverted import guard_attributes, guard_special_methods, own_attributes
+from tigon.staging.values.unconverted import (
+    guard_attributes,
+    guard_special_methods,
+    own_attributes,
+    require_pure_comparisons,
+)
 
 _PLAIN_BASES = (object, SimpleNamespace, abc.ABC, Generic)
 _MAX_DEPTH = 100
@@ -112,6 +117,7 @@ class RecordModel(ObjectModel):
         # Special methods, a library's too, may get at attributes without naming them.
         has_methods = special_methods(kind) or isinstance(value, Collection)
         shows_all = names is None or has_methods or _is_namespace(kind) or self.split(value)
+        require_pure_comparisons(value)
         guard_special_methods(value)
         wanted = {*(names or ()), *_DESCRIBERS, *(own if shows_all else ())}
         if "__match_args__" in wanted:

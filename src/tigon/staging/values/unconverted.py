@@ -6,14 +6,16 @@ or a library calls by itself. It is guarded by the names that it mentions.
 
 from __future__ import annotations
 
+import dis
 import inspect
 import types
 from collections.abc import Collection
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.models import model_of
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Trace, current_region
 from tigon.staging.trace.user_code import (
     is_library_class,
@@ -26,6 +28,8 @@ from tigon.staging.trace.user_code import (
 from tigon.staging.values.attributes import guard_attribute
 
 _MAX_DEPTH = 3
+_COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
+_STORES = ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "STORE_SUBSCR")
 
 
 def guard_unconverted(function: types.FunctionType) -> None:
@@ -56,6 +60,21 @@ def guard_special_methods(value: Any) -> None:
     for method in special_methods(type(value)):
         guard_unconverted(method)
         guard_attributes(value, mentioned_names(method))
+
+
+def require_pure_comparisons(value: Any) -> None:
+    """An assignment that unconverted code makes cannot be staged, as in a `__lt__` that counts."""
+    for method in special_methods(type(value)):
+        if method.__name__ in _COMPARISONS and _assigns(method.__code__):
+            raise run_eagerly(
+                f"a library may call `{method.__qualname__}`, which assigns to something",
+                "compare without changing anything",
+            )
+
+
+@lru_cache
+def _assigns(code: types.CodeType) -> bool:
+    return any(step.opname in _STORES for step in dis.get_instructions(code))
 
 
 def _with_inner_code(function: types.FunctionType) -> list[types.CodeType]:
