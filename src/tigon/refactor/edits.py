@@ -134,7 +134,9 @@ class _Editor:
         self.edits.append(Edit(line, 0, line, 0, f"{indent}@{text}\n"))
 
     def _signature(self, decision: Decision) -> str:
-        spelled = signatures.spell(decision.signature or [], self._module_name(decision) + ".")
+        spelled = signatures.spell(
+            decision.signature or [], self._module_name(decision) + ".", tuples=True
+        )
         return f"input_signature={spelled}"
 
     def _name(self, decision: Decision, member: str) -> str:

@@ -82,7 +82,8 @@ class Candidate:
     def signature(self) -> str | None:
         if not self.decision.signature or self.decision.proposes(outcomes.CONVERT_TO_EAGER):
             return None
-        return signatures.spell(self.decision.signature, "tg." if self.function.is_tigon else "tf.")
+        prefix = "tg." if self.function.is_tigon else "tf."
+        return signatures.spell(self.decision.signature, prefix, tuples=True)
 
     @property
     def inferred(self) -> tuple[Inference, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tigon.refactor.engine import values
-from tigon.refactor.facts.signatures import Signature, Spec
+from tigon.refactor.facts.signatures import Signature, Spec, TupleSignature
 from tigon.refactor.knowledge.numpy import DTYPES
 from tigon.refactor.source.scopes import Scope, dotted_name
 from tigon.verify.records import Json, Run
@@ -111,7 +111,10 @@ def _spec(forms: list[Json]) -> Spec | Signature | None:
     if kinds in ({"list"}, {"tuple"}) and len({len(form["items"]) for form in forms}) == 1:
         columns = zip(*(form["items"] for form in forms), strict=True)
         specs = [_spec(list(column)) for column in columns]
-        return None if None in specs else [spec for spec in specs if spec is not None]
+        known = [spec for spec in specs if spec is not None]
+        if len(known) < len(specs):
+            return None
+        return TupleSignature(known) if kinds == {"tuple"} else known
     if not kinds <= {"tensor", "array"}:
         return None
     types = {(form["dtype"], len(form["shape"])) for form in forms}

@@ -37,6 +37,10 @@ class Spec:
 Signature = list["Spec | Signature"]
 
 
+class TupleSignature(list["Spec | Signature"]):
+    """The specs of a tuple. TensorFlow does not take a tuple for a list, nor the reverse."""
+
+
 class NoSignatureError(Exception):
     """Its argument is the reason's name."""
 
@@ -127,16 +131,21 @@ def pinned_dtype(function: Function, name: str) -> str | None:
     return met.pop() if len(met) == 1 and met != {"float"} else None
 
 
-def spell(signature: Signature, prefix: str) -> str:
-    """As source code, where `prefix` is how the file reaches the framework: `tf.`."""
+def spell(signature: Signature, prefix: str, tuples: bool = False) -> str:
+    """As source code, where `prefix` is how the file reaches the framework: `tf.`.
+
+    Reports show every sequence as a list. Code that is to run needs its `tuples`.
+    """
     parts = []
     for spec in signature:
         if isinstance(spec, list):
-            parts.append(spell(spec, prefix))
+            parts.append(spell(spec, prefix, tuples))
         else:
             parts.append(
                 f"{prefix}{SPEC_CLASSES[spec.kind]}(shape={spec.shape}, dtype={prefix}{spec.dtype})"
             )
+    if tuples and isinstance(signature, TupleSignature):
+        return f"({', '.join(parts)}{',' * (len(parts) == 1)})"
     return f"[{', '.join(parts)}]"
 
 
@@ -185,17 +194,20 @@ def _supplied_spec(value: Value) -> Spec | None:
 
 
 def _spec(value: Value, pinned: str | None, depth: int) -> Spec | Signature:
+    """One parameter's part of a signature. An array in `value` takes the `pinned` dtype."""
     lists = [atom for atom in value if isinstance(atom, Container)]
     tensors = [atom for atom in value if isinstance(atom, Tensor)]
     if lists:
         unordered = any(held.kind not in ("list", "tuple") or held.record for held in lists)
-        if unordered or len(lists) < len(value) or depth > MAX_NESTING:
+        is_mixed = len(lists) < len(value) or len({held.kind for held in lists}) > 1
+        if unordered or is_mixed or depth > MAX_NESTING:
             raise NoSignatureError("TENSOR_CONTAINER_UNSUPPORTED")
         rows = [_items((held,)) for held in lists]
         if None in rows or len({len(row or ()) for row in rows}) > 1:
             raise NoSignatureError("HETEROGENEOUS_ARITY")
         columns = zip(*(row or () for row in rows), strict=True)
-        return [_spec(join_all(column), None, depth + 1) for column in columns]
+        items = [_spec(join_all(column), None, depth + 1) for column in columns]
+        return TupleSignature(items) if lists[0].kind == "tuple" else items
     # A signature would hand the body a variable's value in place of the variable.
     if not tensors or len(tensors) < len(value) or any(t.kind == "variable" for t in tensors):
         raise NoSignatureError("NON_TENSOR_PARAMETER")
