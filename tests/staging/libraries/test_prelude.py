@@ -488,3 +488,35 @@ def test_plain_python_tells_compiled_functions_with_like_arguments_apart(stage):
         return x * first + order[0]
 
     yield from map(f, SIGNS[:2])
+
+
+@series(eager_calls=2)
+def test_plain_python_does_not_repeat_the_draws_of_code_that_built_ins_call(stage):
+    rng = np.random.default_rng(0)
+
+    class Noisy:
+        def __getitem__(self, index):
+            return (rng.random(), rng.random())[index]
+
+        def __float__(self):
+            return rng.random()
+
+        @property
+        def level(self):
+            return rng.random()
+
+    def jitter(value):
+        return value + rng.random()
+
+    @stage
+    def f(x):
+        drawn = max(Noisy()) + float(Noisy()) + sum(map(jitter, Noisy())) + min(0, 1, key=jitter)
+        drawn += getattr(Noisy(), "level", 0)
+        try:
+            assert x > 0
+        except AssertionError:
+            return -drawn
+        return drawn
+
+    for x in SIGNS:
+        yield f(x), rng.random()

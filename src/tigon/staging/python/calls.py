@@ -18,6 +18,7 @@ from tigon.staging.python.construction import construct, runs_users_code
 from tigon.staging.python.hooks import hooks
 from tigon.staging.python.managers import MANAGERS, call_decorated
 from tigon.staging.python.names import Globals
+from tigon.staging.python.plain_builtins import PLAIN_BUILTINS
 from tigon.staging.syntax import NoSource, convert
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import falling_back
@@ -49,6 +50,8 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
     if function is super:
         return super
     if region is None:
+        if issubclass(type(function), _NAMED) and function in PLAIN_BUILTINS:
+            return PLAIN_BUILTINS[function]
         is_noted = prelude is not None and prelude.mentions(function)
         return functools.partial(unless_done, function) if is_noted else function
     if issubclass(type(function), _NAMED):
