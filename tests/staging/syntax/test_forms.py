@@ -267,3 +267,20 @@ def test_private_names(monkeypatch):
     assert staged(x) == f(x)
     monkeypatch.setitem(globals(), "_Private__offset", 6)
     assert staged(x) == f(x)
+
+
+def test_a_return_in_finally_swallows_errors_but_no_refusal():
+    def f(x, fail):
+        try:
+            fail(x)
+            x = x * 2
+        except KeyError:
+            x = x * 3
+        finally:
+            return x  # noqa: B012
+
+    staged, x = tg.function(f, backend="numpy"), tg.asarray(1.0)
+    for fail in (abs, lambda x: {}[0], lambda x: [][0]):
+        assert staged(x, fail) == f(x, fail)
+    with pytest.raises(tg.StagingError, match="needs the value"):
+        staged(x, lambda x: x.numpy())

@@ -79,9 +79,13 @@ def _never_ends(block: Sequence[ast.stmt]) -> bool:
     return any(map(leaves, block))
 
 
+def jumps_out_of_finally(node: ast.AST) -> bool:
+    return bool(_jumps(getattr(node, "finalbody", ())))
+
+
 def can_lower(body: Block) -> bool:
     """A jump out of `finally` swallows exceptions, which a flag would not."""
-    return not any(_jumps(getattr(node, "finalbody", ())) for node in in_scope(body))
+    return not any(map(jumps_out_of_finally, in_scope(body)))
 
 
 class JumpLowering:

@@ -16,7 +16,7 @@ from tigon.staging.syntax.expressions import (
     layout_of,
     operator_name,
 )
-from tigon.staging.syntax.jumps import JumpLowering, can_lower
+from tigon.staging.syntax.jumps import JumpLowering, can_lower, jumps_out_of_finally
 from tigon.staging.syntax.liveness import Liveness
 from tigon.staging.syntax.names import (
     GENERATED,
@@ -208,6 +208,7 @@ class Converter(ExpressionConverter):
         return node
 
     def visit_Try(self, node: ast.Try) -> ast.stmt:
+        may_swallow = jumps_out_of_finally(node)
         self.generic_visit(node)
         if node.handlers:
             kinds = [handler.type or hook_value("BaseException") for handler in node.handlers]
@@ -216,7 +217,8 @@ class Converter(ExpressionConverter):
             passing = ast.ExceptHandler(hook_value("UNCATCHABLE"), None, [ast.Raise()])
             node.handlers.insert(0, ast.copy_location(passing, node))
         if node.finalbody:
-            return ast.With([ast.withitem(hook("cleaning_up"))], [node])
+            block = _passing_refusals(node) if may_swallow else [node]
+            return ast.With([ast.withitem(hook("cleaning_up"))], block)
         return node
 
     def _function(self, block: Sequence[ast.stmt], *names: str) -> ast.FunctionDef:
@@ -263,3 +265,14 @@ class Converter(ExpressionConverter):
             )
         loop = hook("for_", self.visit(node.iter), load(body.name), self._stopped(node), *scope)
         return [body, ast.Expr(loop)]
+
+
+def _passing_refusals(node: ast.Try) -> Block:
+    """Skip the `finally` block after an error of staging's own, which its jump would swallow."""
+    refused = f"{GENERATED}refused"
+    noting = ast.ExceptHandler(
+        hook_value("UNCATCHABLE"), None, [assign(refused, True), ast.Raise()]
+    )
+    body = [ast.Try(node.body, node.handlers, node.orelse, [])] if node.handlers else node.body
+    last = ast.If(load(refused), [ast.Pass()], node.finalbody)
+    return [assign(refused, False), ast.Try(body, [ast.copy_location(noting, node)], [], [last])]
