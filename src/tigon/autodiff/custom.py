@@ -34,6 +34,9 @@ class _DependencyFinder(Observer):
         if id(x) not in self._known and x.type.differentiable:
             self.others[id(x)] = x
 
+    def _stands_in_for(self, tensor: Tensor) -> bool:
+        return id(tensor) in self.follows_args
+
     def _read(self, outer: Handler, variable: Variable) -> Tensor:
         value = outer.read(variable)
         if variable.trainable and variable.type.differentiable:

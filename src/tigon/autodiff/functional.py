@@ -11,18 +11,22 @@ from tigon.autodiff.accumulator import ForwardAccumulator
 from tigon.autodiff.tape import GradientTape
 from tigon.autodiff.watching import check_source
 from tigon.core import tree
-from tigon.core.dispatch import apply_one, chain
+from tigon.core.dispatch import apply_one, chain, is_staging
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.typing import Nest
 from tigon.core.wrappers import FunctionWrapper
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.elementwise import identity_p, stop_gradient_p
+from tigon.ops.base.followed_numbers import DroppedGradient
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Aux = TypeVar("Aux")
 PullBack: TypeAlias = Callable[[Nest], tuple[Nest, ...]]
 Argnums: TypeAlias = int | Sequence[int]
+
+eager_callers: list[Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]] = []
+"""Staging, which is written over this package, registers here how `math` gets derivatives."""
 
 
 class _Derivative(FunctionWrapper, Generic[P, R]):
@@ -52,6 +56,27 @@ def _map_tensors(function: Callable[[Tensor], Tensor], value: Any) -> Any:
 def stop_gradient(x: Nest) -> Nest:
     """The same values, treated as constants by every derivative. `x` may be nested."""
     return _map_tensors(functools.partial(apply_one, stop_gradient_p), x)
+
+
+def _call(f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call the function that is being differentiated."""
+    try:
+        return (chain.get().base.call if is_staging() else eager_callers[0])(f, args, kwargs)
+    except ValueError as error:
+        if isinstance(error.__cause__, DroppedGradient):  # NumPy's own message blames a sequence.
+            raise error.__cause__.with_traceback(error.__traceback__) from None
+        raise
+
+
+def _followed(value: Any) -> Any:
+    """With tensors for the floats that have derivatives. The watcher must see them made."""
+
+    def is_number(leaf: Any) -> bool:
+        return isinstance(leaf, Tensor) and leaf.weak and leaf.type.differentiable
+
+    if type(value) is Tensor or not any(map(is_number, tree.flatten(value)[0])):
+        return value
+    return tree.map_leaves(lambda leaf: asarray(leaf) if is_number(leaf) else leaf, value)
 
 
 def _as_sources(value: Any, caller: str) -> Any:
@@ -97,10 +122,12 @@ def _record(
     sources = tree.map_leaves(lambda x: x, tuple(arguments[number] for number in numbers))
     with tape:
         tape.watch([leaf for leaf in tree.flatten(sources)[0] if leaf is not None])
-        result = chain.get().base.call(f, arguments, kwargs)
-    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-        raise TypeError(f"{caller}: with `has_aux`, the function must return a pair (value, aux)")
-    value, aux = result if has_aux else (result, None)
+        result = _call(f, arguments, kwargs)
+        if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError(
+                f"{caller}: with `has_aux`, the function must return a pair (value, aux)"
+            )
+        value, aux = _followed(result[0] if has_aux else result), result[1] if has_aux else None
     return sources[0] if isinstance(argnums, int) else sources, value, aux
 
 
@@ -158,7 +185,7 @@ def jvp(f: Callable[..., R], primals: Sequence[Nest], tangents: Sequence[Nest]) 
         raise TypeError("jvp: `primals` and `tangents` are tuples, with one item for each argument")
     sources = _as_sources(tuple(primals), "jvp")
     with ForwardAccumulator(sources, tuple(tangents)) as accumulator:
-        result = chain.get().base.call(f, sources, {})
+        result = _followed(_call(f, sources, {}))
     return result, accumulator.jvp(_as_targets(result, "jvp"), unconnected_gradients="zero")
 
 

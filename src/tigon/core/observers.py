@@ -21,6 +21,9 @@ from tigon.core.variable import Variable
 class Observer:
     """Sees each op and each read of a variable in its block, and hands the work to `outer`."""
 
+    _follows_numbers = True
+    """Whether its derivatives pass through `float` and `math`. TensorFlow's tape's do not."""
+
     def __init__(self) -> None:
         self._links: list[Link] = []
 
@@ -37,6 +40,10 @@ class Observer:
 
     def _follows(self, tensor: Tensor) -> bool:
         """Whether it would take a derivative through an op on this tensor."""
+        return False
+
+    def _stands_in_for(self, tensor: Tensor) -> bool:
+        """Whether a custom gradient answers for whatever is done with this tensor."""
         return False
 
     def __enter__(self) -> Self:

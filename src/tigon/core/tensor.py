@@ -90,6 +90,8 @@ class ArrayMethods:
         argmax: ClassVar[Callable[..., Tensor]]
         argmin: ClassVar[Callable[..., Tensor]]
         __array__: ClassVar[Callable[..., Array]]
+        __float__: ClassVar[Callable[[Any], float]]
+        __complex__: ClassVar[Callable[[Any], complex]]
         conj: ClassVar[Unary]
         real: Tensor
         imag: Tensor
@@ -148,12 +150,6 @@ class ArrayMethods:
 
     def __int__(self) -> int:
         return int(self._numpy())
-
-    def __float__(self) -> float:
-        return float(self._numpy())
-
-    def __complex__(self) -> complex:
-        return complex(self._numpy())
 
     def __index__(self) -> int:
         return self._numpy().__index__()
@@ -222,7 +218,7 @@ class Tensor(ArrayMethods):
     _device: str  # Unset for the local CPU.
 
     weak = False
-    """Whether this stands for a Python number. That happens only while staging."""
+    """Whether this stands for a Python number. That happens while staging, and under `grad`."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("make a tensor with `tigon.asarray(values)`")

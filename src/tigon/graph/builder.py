@@ -16,6 +16,7 @@ from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Node, Value, const_p
+from tigon.ops.base.elementwise import identity_p
 from tigon.ops.base.shaping import dim_p
 
 Body: TypeAlias = Callable[..., Sequence[Tensor]]
@@ -95,6 +96,11 @@ class Symbol(Tensor):
 
     def _with_weak(self, weak: bool) -> Tensor:
         builder = chain.get().base
+        if chain.get() is not builder and self.type.differentiable:
+            # Tapes know a tensor by its identity, so they must see the new one made.
+            twin = apply_one(identity_p, self)
+            twin.weak = weak
+            return twin
         if self.weak and isinstance(builder, Builder):
             # Capture it first. Captures go by identity, so each new symbol of an outer builder
             # would become one more parameter.

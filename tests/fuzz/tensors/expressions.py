@@ -107,11 +107,10 @@ def _number(s, t, depth):
         return f"({a} if {condition(s, 0)} else {b})"
     if s.chance(0.2):
         tensor = leaf(s, Type(t.dtype))
-        return (
-            f"int({tensor} % 11)"
-            if t.kind == "i"
-            else s.pick(f"float({tensor})", f"{tensor}.item()")
-        )
+        if t.kind == "i":
+            return f"int({tensor} % 11)"
+        item = f"{tensor}.item()"
+        return s.pick(f"float({tensor})" if s.has("float") else item, item)
     shared = [f"({a} - {b})", f"min({a}, {b})", f"max({a}, {b})", f"abs({a})", f"(-{a})"]
     if t.kind == "i":
         divisor = b if s.has("errors") else s.pick("2", "(-3)")

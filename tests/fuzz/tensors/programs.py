@@ -35,6 +35,8 @@ def random_program(seed, without=()):
         stack = _stack(s)
         if "jvp" in stack or _order(s, stack) > 1 or s.has("transforms"):
             module.features.discard("custom")  # It has a first derivative, in reverse mode alone.
+        if "tape" not in stack:
+            module.features.add("float")  # In the block of an eager tape, it raises.
         layer = _main(s, may_write="batch" not in stack)
         if _operations(module) in (_LONG if seed % 20 == 0 else _SHORT):
             break

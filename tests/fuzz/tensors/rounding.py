@@ -61,7 +61,9 @@ class Jitter(Observer):
         """Stands for the module, as far as programs use it."""
 
     def _tanh(self, x):
-        return self._shaken(wrap(math.tanh(x)), True, 2).item()
+        y = math.tanh(x)  # It may carry a derivative.
+        plain = y if type(y) is float else y.item()
+        return y + (self._shaken(wrap(plain), True, 2).item() - plain) if plain else y
 
     def _shaken(self, tensor, where, ulps):
         x = tensor.numpy()

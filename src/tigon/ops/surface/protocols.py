@@ -18,6 +18,7 @@ from tigon.core.observers import Observer, active
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.base.arguments import check_choice
 from tigon.ops.base.conversion import asarray
+from tigon.ops.surface import float_conversion  # noqa: F401
 from tigon.ops.surface.inspection import API_VERSIONS
 from tigon.ops.surface.numpy_counterparts import counterparts
 

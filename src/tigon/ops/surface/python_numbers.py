@@ -13,6 +13,7 @@ from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, promoted
+from tigon.ops.base.followed_numbers import python_number
 from tigon.ops.math import arithmetic
 
 INTEGER_OVERFLOW = "a Python integer in staged code does not fit in 64 bits"
@@ -42,7 +43,7 @@ def _changes_type(change: str) -> StagingError:
     )
 
 
-def binary(operator: str, function: Callable[..., Tensor], left: Any, right: Any) -> Tensor:
+def binary(operator: str, function: Callable[..., Tensor], left: Any, right: Any) -> Any:
     """`left <operator> right`, named as in the `operator` module."""
     a, b = promoted(left, right)
     if a.dtype == bool_ and operator not in ("and", "or", "xor"):
@@ -62,7 +63,7 @@ def binary(operator: str, function: Callable[..., Tensor], left: Any, right: Any
     elif operator == "pow":
         finite = arithmetic.isfinite(a) & arithmetic.isfinite(b)
         raise_if(finite & arithmetic.isinf(result), OverflowError("result too large"))
-    return result._with_weak(True)
+    return python_number(result)
 
 
 def _power_operands(a: Tensor, b: Tensor, exponent: Any) -> tuple[Tensor, Tensor]:
@@ -79,8 +80,8 @@ def _power_operands(a: Tensor, b: Tensor, exponent: Any) -> tuple[Tensor, Tensor
     return a, b
 
 
-def unary(operator: str, function: Callable[..., Tensor], operand: Tensor) -> Tensor:
+def unary(operator: str, function: Callable[..., Tensor], operand: Tensor) -> Any:
     x = asarray(operand, int64 if operand.dtype == bool_ else None)
     if x.dtype == int64 and operator in ("neg", "abs"):
         raise_if(x == _MIN, OverflowError(INTEGER_OVERFLOW))
-    return function(x)._with_weak(True)
+    return python_number(function(x))

@@ -23,7 +23,7 @@ _BY_VALUE = (bool, int, str, bytes, type(None), range, np.dtype)
 def leaf_key(leaf: Any) -> Hashable:
     """What about a leaf picks a trace. The guards see to anything else."""
     if isinstance(leaf, Tensor):
-        return leaf.type
+        return (float, leaf.type) if leaf.weak else leaf.type
     if type(leaf) is float:
         return float, leaf.hex()
     if isinstance(leaf, np.ndarray | np.generic) and (slot := slot_for(leaf)) is not None:

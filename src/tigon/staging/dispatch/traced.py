@@ -93,6 +93,8 @@ class Traced:
     def run(self, leaves: Sequence[Any], sources: Sequence[Any], prelude: Prelude | None) -> Any:
         if self._recording.appends and active(Watcher):
             raise RunEagerly("a tape must see how the appended tensors were made")
+        if self._recording.carries_numbers and not all(w._follows_numbers for w in active(Watcher)):
+            raise RunEagerly("to TensorFlow's tape, what `float` and `math` give is a constant")
         if (states := self._recording.rule_states) and active(Watcher):
             if isinstance(states, RunEagerly):
                 raise RunEagerly(*states.args)

@@ -70,6 +70,7 @@ class Recording(NamedTuple):
     links: Collection[int]
     """The results that are there only for annotations, and that exports leave out."""
     appends: bool
+    carries_numbers: bool
     rule_states: Sequence[OuterState] | RunEagerly
     """What its custom gradients read, or why a call that a tape watches must be plain Python."""
     bailouts: BailoutPolicy
@@ -170,6 +171,7 @@ def _record(
         shares_containers=bool(outputs.shared),
         links=outputs.links,
         appends=trace.appends,
+        carries_numbers=trace.carries_numbers,
         rule_states=rule_states,
         bailouts=_bailouts(function, trace, commits),
         handler=trace.handler,

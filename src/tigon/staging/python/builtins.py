@@ -12,14 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from tigon.core.dtypes import float64
 from tigon.core.tensor import ArrayMethods
 from tigon.ops.base.shaping import stack
 from tigon.ops.math import arithmetic
 from tigon.staging.python.comparisons import compare
 from tigon.staging.python.construction import replace
 from tigon.staging.python.folds import FOLDS
-from tigon.staging.python.math_functions import MATH, to_integer
+from tigon.staging.python.math_functions import MATH, as_float, to_integer
 from tigon.staging.python.type_tests import ask_type, is_instance, type_of
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.models import model_of
@@ -30,7 +29,6 @@ from tigon.staging.values.mutation import allocate_unknown, fresh
 from tigon.staging.values.operations import call_special, iterable, load
 from tigon.staging.values.output import staged_print
 from tigon.staging.values.scans import stack_rows
-from tigon.staging.values.tensors import as_number
 from tigon.staging.values.text import shown
 
 
@@ -115,7 +113,7 @@ def _has_attribute(target: Any, name: str) -> bool:
 _ON_TENSORS: dict[Any, Callable[..., Any]] = {
     **MATH,
     range: indexed.staged_range,
-    float: lambda x: as_number(x, float64)._with_weak(True),
+    float: lambda x: as_float(x)._with_weak(True),
     int: to_integer(arithmetic.trunc),
     round: _round,
     divmod: lambda a, b: (a // b, a % b),

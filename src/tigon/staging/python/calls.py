@@ -7,14 +7,17 @@ import contextlib
 import functools
 import inspect
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from tigon.autodiff.functional import eager_callers
 from tigon.autodiff.watching import Watcher
+from tigon.core.dispatch import EAGER, resolver
 from tigon.core.errors import StagingError, staging_error
 from tigon.staging.control.recursion import call_user_function
 from tigon.staging.python.builtins import COUNTERPARTS
 from tigon.staging.python.construction import construct, runs_users_code
+from tigon.staging.python.eager_math import carrying, is_carrying, mentions_math
 from tigon.staging.python.hooks import hooks
 from tigon.staging.python.managers import MANAGERS, call_decorated
 from tigon.staging.python.names import Globals
@@ -43,7 +46,7 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
     """
     region = active_region()
     prelude = None if region else falling_back()
-    if region is None and prelude is None:
+    if region is None and prelude is None and not is_carrying.get():
         return function  # type: ignore[no-any-return]
     if (converted := _users_code(function, region, is_statement)) is not None:
         return converted
@@ -52,6 +55,8 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
     if region is None:
         if issubclass(type(function), _NAMED) and function in PLAIN_BUILTINS:
             return PLAIN_BUILTINS[function]
+        if is_carrying.get() and (counterpart := carrying(function)) is not None:
+            return counterpart
         is_noted = prelude is not None and prelude.mentions(function)
         return functools.partial(unless_done, function) if is_noted else function
     if issubclass(type(function), _NAMED):
@@ -84,6 +89,21 @@ def resolve_nullary(
 
 
 _HOOKS = hooks(resolve, resolve_nullary)
+
+
+def _call_differentiated(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call a function under an eager `grad`: converted, if derivatives must pass through `math`."""
+    if is_carrying.get() or not mentions_math(f, args, kwargs):
+        return EAGER.call(f, args, kwargs)
+    tokens = is_carrying.set(True), resolver.set(resolve)
+    try:
+        return EAGER.call(f, args, kwargs)
+    finally:
+        is_carrying.reset(tokens[0])
+        resolver.reset(tokens[1])
+
+
+eager_callers.append(_call_differentiated)
 
 
 def _users_code(

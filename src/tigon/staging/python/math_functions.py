@@ -1,4 +1,4 @@
-"""The `math` module, on staged tensors."""
+"""The `math` module, on tensors that are staged or differentiated."""
 
 from __future__ import annotations
 
@@ -8,12 +8,16 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+from tigon.core.dispatch import apply_one, chain
 from tigon.core.dtypes import float64, int64
-from tigon.core.tensor import Tensor
+from tigon.core.observers import Link
+from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.base.checks import raise_if
-from tigon.ops.base.conversion import asarray
+from tigon.ops.base.conversion import asarray, is_weak
+from tigon.ops.base.elementwise import identity_p, stop_gradient_p
 from tigon.ops.math import arithmetic, special, transcendental
-from tigon.staging.values.tensors import as_number
+from tigon.staging.trace.regions import Region, active_region
+from tigon.staging.values.tensors import as_number, as_scalar
 
 _ARITHMETIC = ("sqrt", "copysign", "isnan", "isinf", "isfinite")
 _CIRCULAR = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")
@@ -32,11 +36,31 @@ def to_integer(rounding: Callable[[Any], Tensor]) -> Callable[..., Tensor]:
     return convert
 
 
+def _is_under_a_tensorflow_tape(region: Region) -> bool:
+    """Whether the trace has entered one. To that, a Python number is a constant."""
+    for handler in (chain.get(), *[each.outer for each in region.ancestry() if each.parent]):
+        while isinstance(handler, Link):
+            if handler.observer is not None and not handler.observer._follows_numbers:
+                return True
+            handler = handler.outer
+    return False
+
+
+def as_float(value: Any) -> Tensor:
+    """A scalar as a Python float would hold it, but with its derivative."""
+    region, x = active_region(), as_scalar(value, float64)
+    if region is not None and isinstance(value, ArrayMethods) and value.dtype.kind == "f":
+        if _is_under_a_tensorflow_tape(region):
+            return apply_one(stop_gradient_p, x)
+        region.trace.carries_numbers |= not is_weak(value)
+    return apply_one(identity_p, x)
+
+
 def _real(function: Callable[..., Tensor], singular: type[Exception] = OverflowError) -> Any:
     """`math` raises where NumPy gives NaN or an infinity."""
 
     def compute(*args: Any) -> Tensor:
-        operands = [as_number(arg, float64) for arg in args]
+        operands = [as_float(arg) for arg in args]
         result = function(*operands)
         if result.dtype == float64:
             are_numbers = are_finite = asarray(True)

@@ -46,6 +46,8 @@ class Reach:
 
     def __init__(self, roots: Iterable[Any], names: Collection[str] = ()) -> None:
         self.names = {*names, *_IMPLICIT}
+        self.globals: set[str] = set()
+        """The global and built-in names that the code reads."""
         self.places: dict[object, Place] = {}
         self.values: dict[int, Any] = {}
         roots, known = list(roots), -1
@@ -89,6 +91,7 @@ class Reach:
         code, namespace = function.__code__, function.__globals__
         own, names = _mentions(code)
         self.names |= names
+        self.globals |= own
         cells = map(Name, function.__closure__ or (), code.co_freevars)
         yield from (cell for cell in cells if cell.name != HOOKS)
         yield from (Entry(namespace, name, name) for name in own if name in namespace)
@@ -110,6 +113,10 @@ class Reach:
                 yield from [code] if is_written_by_user(code) else []
             elif member is not None and not name.startswith("__") and _is_data(member):
                 yield Attribute(value, name)
+
+
+def is_global(place: Place) -> bool:
+    return isinstance(place, Entry) and type(place.owner) is dict and "__builtins__" in place.owner
 
 
 def _is_data(member: Any) -> bool:

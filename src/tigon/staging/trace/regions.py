@@ -107,6 +107,8 @@ class Trace:
         """Whether the compiled code changes something that a later library call might read."""
         self.sees_identity = False
         """Whether the function can tell if two tensors are one object, as with `is` or a tape."""
+        self.carries_numbers = False
+        """Whether a derivative could pass through `float` or a function of `math`."""
         self.made_variables = False
         self.has_custom_gradients = False
         self.guarded_code: set[FunctionType] = set()

@@ -17,8 +17,8 @@ from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
 from tigon.graph.ir import Node
 from tigon.staging.trace.models import same_constant
-from tigon.staging.trace.places import Entry, Name, Place
-from tigon.staging.trace.reach import Reach
+from tigon.staging.trace.places import Name, Place
+from tigon.staging.trace.reach import Reach, is_global
 from tigon.staging.trace.recipes import Getter, from_sources
 from tigon.staging.trace.refusals import RunEagerly, run_eagerly
 from tigon.staging.trace.regions import Trace, with_inner_nodes
@@ -129,7 +129,7 @@ def outer_states(nodes: Sequence[Node], trace: Trace) -> list[OuterState] | RunE
     for state in _states(nodes) if trace.has_custom_gradients else ():
         values, places = state.reach.values.values(), state.reach.places.values()
         # Other places are found through their owners, which may be other objects in later calls.
-        names = [p for p in places if _is_name(p) and heap.site(p.owner) is None]
+        names = [p for p in places if is_global(p) or (type(p) is Name and not heap.site(p.owner))]
         roots = [*map(_constant, names), *filter(None, map(getter, values))]
         variables = [getter(v) or _constant(v) for v in state.variables if heap.site(v) is None]
         # An unrolled loop has many copies of one rule.
@@ -140,9 +140,3 @@ def outer_states(nodes: Sequence[Node], trace: Trace) -> list[OuterState] | RunE
 
 def _constant(value: Any) -> Getter:
     return lambda leaves, sources: value
-
-
-def _is_name(place: Place) -> bool:
-    """Whether it is a closure variable or a global."""
-    table: Any = place.owner
-    return isinstance(place, Name) or (isinstance(place, Entry) and "__builtins__" in table)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tigon.core import tree
-from tigon.core.dispatch import is_staging
 from tigon.core.portable import Portable, expect
 from tigon.core.tensor import Tensor
+from tigon.ops.base.followed_numbers import python_number
 
 
 class Gap(Portable):
@@ -36,9 +36,7 @@ class Hole(Gap, tag="hole"):
         return [self]
 
     def take(self, outputs: Iterator[Tensor]) -> Any:
-        if not self.weak:
-            return next(outputs)
-        return next(outputs)._with_weak(True) if is_staging() else next(outputs).item()
+        return python_number(next(outputs)) if self.weak else next(outputs)
 
 
 class Rows(Gap, tag="rows"):

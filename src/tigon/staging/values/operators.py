@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
+from tigon.core.dispatch import EAGER, handled_by
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, users_method
@@ -27,10 +28,13 @@ def function_for(name: str) -> Callable[..., Any]:
 
 def _operate(name: str, *operands: Any) -> Any:
     """The model of the operand that needs most care does it. Tensors and constants need none."""
-    if active_region() is None:
-        return unless_done(function_for(name), *operands)
-    models = [model_of(operand) for operand in operands]
     is_formatting = name == "mod" and isinstance(operands[0], str)
+    if active_region() is None:
+        if not is_formatting:
+            return unless_done(function_for(name), *operands)
+        with handled_by(EAGER):  # Text has no derivative to lose.
+            return unless_done(function_for(name), *operands)
+    models = [model_of(operand) for operand in operands]
     careful = (model for model in models if is_formatting or not model.is_plain_operand)
     model = next(careful, models[0])
     return model.operate(function_for(name), *operands)

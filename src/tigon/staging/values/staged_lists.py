@@ -20,6 +20,7 @@ from tigon.graph import control
 from tigon.graph.builder import build_together
 from tigon.ops.array.creation import zeros
 from tigon.ops.base.conversion import asarray
+from tigon.ops.base.followed_numbers import is_followed_as_number, python_number
 from tigon.ops.base.shaping import concat, conform, stack
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.models import Model, model_of
@@ -201,6 +202,10 @@ def stage_list(
     return staged
 
 
+def _numbers(column: Tensor) -> Any:
+    return list(map(python_number, column)) if is_followed_as_number(column) else column.tolist()
+
+
 class _FromRows(NamedTuple):
     """Makes a list from the next outputs, one for each slot of an element."""
 
@@ -210,7 +215,7 @@ class _FromRows(NamedTuple):
         self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
     ) -> Any:
         weak = [slot.weak for slot in self.element.slots()]
-        columns = [next(outputs).tolist() if is_weak else next(outputs) for is_weak in weak]
+        columns = [_numbers(next(outputs)) if is_weak else next(outputs) for is_weak in weak]
         return list(map(self.element.rebuild, zip(*columns, strict=True)))
 
     def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:

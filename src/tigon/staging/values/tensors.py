@@ -18,6 +18,7 @@ from tigon.graph.builder import Symbol
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.elementwise import identity_p, stop_gradient_p
+from tigon.ops.base.followed_numbers import python_number
 from tigon.ops.base.shaping import reshape
 from tigon.staging.trace.annotations import Annotation, links_of
 from tigon.staging.trace.models import AsTensor, Check, Model, reference_to
@@ -62,13 +63,18 @@ def _may_divide_numbers(dividend: Any, divisor: Any) -> bool:
     return is_joined and may_be_zero and current_region().trace.may_hold_numbers
 
 
-def as_number(value: Any, dtype: Any = None) -> Tensor:
-    """A scalar as a Python number would hold it, which is without a derivative."""
+def as_scalar(value: Any, dtype: Any = None) -> Tensor:
+    """A scalar, in the dtype in which a Python number would hold it."""
     tensor = asarray(value)
     if tensor.type.size not in (1, None):
         raise TypeError(f"only a scalar converts to a Python number, not {tensor.type}")
     dtype = dtype or {"f": float64, "b": bool}.get(tensor.dtype.kind, int64)
-    return apply_one(stop_gradient_p, asarray(reshape(tensor, ()), dtype))
+    return asarray(reshape(tensor, ()), dtype)
+
+
+def as_number(value: Any) -> Tensor:
+    """The same, without a derivative."""
+    return apply_one(stop_gradient_p, as_scalar(value))
 
 
 def _item(value: Any) -> Tensor:
@@ -83,7 +89,7 @@ class FromOutput(NamedTuple):
     def build(
         self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
     ) -> Any:
-        return next(outputs).item() if self.weak else next(outputs)
+        return python_number(next(outputs)) if self.weak else next(outputs)
 
     def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
         return Hole(self.weak)

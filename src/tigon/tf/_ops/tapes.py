@@ -21,8 +21,10 @@ class GradientTape(tg.GradientTape):
     """`tigon.GradientTape`, with TensorFlow's conventions.
 
     The gradient by a complex source is the conjugate of Tigon's, so subtracting it descends. An
-    integer may be watched, and has the gradient None.
+    integer may be watched, and has the gradient None. A Python number is a constant.
     """
+
+    _follows_numbers = False
 
     def watch(self, sources: Any) -> None:
         """Record what depends on these tensors or variables, which may be nested."""

@@ -1,0 +1,146 @@
+"""A derivative passes through `math`, `float` and copies, or the conversion raises."""
+
+import cmath
+import copy
+import dataclasses
+import math
+from math import exp
+
+import numpy as np
+import pytest
+from support import assert_close
+
+import tigon as tg
+import tigon.tf as tf
+
+X, STEP = 0.6, 1e-5
+UNARY = "sqrt sin cos tan asin acos atan exp expm1 sinh cosh tanh asinh log log1p log2 log10"
+UNARY += " atanh erf erfc lgamma fabs radians degrees"
+
+
+def staged(f):
+    return tg.function(f, backend="numpy")
+
+
+def difference(f):
+    return lambda x: (f(x + STEP) - f(x - STEP)) / (2 * STEP)
+
+
+def assert_slopes(f):
+    """`f` works on plain floats too, which gives the reference."""
+    x, one = tg.asarray(X), tg.asarray(1.0)
+    forward = lambda f: lambda x: tg.jvp(f, (x,), (one,))[1]  # noqa: E731
+    for mode in (tg.grad, forward):
+        for slope in (mode(f), mode(staged(f)), staged(mode(f))):
+            np.testing.assert_allclose(slope(x), difference(f)(X), 1e-7)
+
+
+@pytest.mark.parametrize("name", UNARY.split())
+def test_functions_of_math(name):
+    function = getattr(math, name)
+    assert_slopes(lambda x: function(x))
+
+
+class Model:
+    def price(self, x):
+        return math.log(x, 3) * math.hypot(x, 2)
+
+
+MODEL = Model()
+
+
+def looped(x):
+    total = 0.0
+    while total < 3:
+        total += math.exp(x) if x > 0 else float(x)
+    return total * x
+
+
+@dataclasses.dataclass
+class Parameters:
+    a: object
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x * math.sin(x),
+        lambda x: -(exp(2 * exp(x)) ** 2) / 3,
+        lambda x: float(x) * x,
+        lambda x: math.pow(x, x) + math.atan2(x, 2) + math.fmod(5 * x, 2) + math.acosh(1 + x),
+        lambda x: MODEL.price(x),
+        lambda x: x * math.floor(4 * x) * math.isfinite(x) + math.sqrt(x),
+        lambda x: staged(lambda y: y * y)(math.exp(x)),
+        looped,
+        lambda x: x * copy.deepcopy([x])[0] * copy.copy(x),
+        lambda x: x * dataclasses.asdict(Parameters(x))["a"],
+    ],
+)
+def test_programs(f):
+    assert_slopes(f)
+
+
+def test_second_derivatives_batches_and_dtypes():
+    def f(x):
+        return x * math.exp(x)
+
+    xs = np.array([0.5, 1.0], np.float32)
+    assert_close(tg.grad(tg.grad(f))(X), (2 + X) * math.exp(X))
+    slopes = tg.batch(tg.grad(f), backend="numpy")(xs)
+    np.testing.assert_allclose(slopes, (1 + xs) * np.exp(xs), 1e-6)
+    assert tg.value_and_grad(f)(xs[0])[0].dtype == np.float32
+    with pytest.raises(ValueError, match="math domain"):
+        tg.grad(lambda x: math.sqrt(x))(-1.0)
+
+
+def stored(x):
+    array = np.zeros(1)
+    array[0] = x
+    return x * array[0]
+
+
+@pytest.mark.parametrize(
+    "f", [stored, lambda x: math.fsum([x, x]), lambda x: cmath.exp(x).real, lambda x: math.gamma(x)]
+)
+def test_what_cannot_carry_a_derivative_raises(f):
+    with pytest.raises(TypeError, match=r"drop the gradient.*\.item\(\)"):
+        tg.grad(f)(X)
+
+
+def report(x):
+    print("%.1f" % x, "%.1f" % float(x), f"{float(x):.1f}", float(x))  # noqa: UP031
+    text = "%.1f" % x  # noqa: UP031
+    if math.isnan(x) or float(x) > 9 or not math.isclose(x, X):
+        raise AssertionError(text)
+    return x * x.item()
+
+
+def test_printing_testing_and_constants(capsys):
+    x = tg.asarray(X)
+    with tg.GradientTape() as tape:
+        tape.watch(x)
+        y = report(x)
+        with pytest.raises(TypeError, match="drop the gradient"):
+            math.exp(x)
+    assert_close([tape.gradient(y, x), tg.grad(report)(x)], [X, X])
+    assert capsys.readouterr().out == "0.6 0.6 0.6 0.6\n" * 2
+
+
+def test_a_custom_gradient_may_use_python_numbers():
+    f = tg.custom_gradient(lambda x: (tg.asarray(math.gamma(x)), lambda g: 7 * g))
+    assert_close(tg.grad(f)(X), 7.0)
+
+
+def test_to_tensorflows_tape_a_number_is_a_constant():
+    def f(x):
+        return x * math.exp(x) if x > 0 else x
+
+    def slope(f, x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = f(x)
+        return tape.gradient(y, x)
+
+    x = tg.asarray(X)
+    for found in (slope(f, x), slope(staged(f), x), staged(lambda x: slope(f, x))(x)):
+        assert_close(found, math.exp(X))
