@@ -5,6 +5,7 @@ Integers are taken as float64. A singular or indefinite matrix raises `LinAlgErr
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,7 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from tigon.core.dtypes import real_dtype
+from tigon.autodiff.functional import stop_gradient
+from tigon.core.dispatch import is_staging
+from tigon.core.dtypes import DType, real_dtype
 from tigon.core.spellings import no_such_name
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, DTypeLike
@@ -21,6 +24,7 @@ from tigon.ops.array.manipulation import broadcast_shapes
 from tigon.ops.base.arguments import check_choice, one_axis, some_axes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, inexact, promoted
+from tigon.ops.base.elementwise import where
 from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import (
     apply_window,
@@ -264,6 +268,35 @@ def _largest(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     return reductions.max(x, axes)
 
 
+def _root_of_powers(x: Tensor, axes: tuple[int, ...], order: float) -> Tensor:
+    if order == 2:
+        return sqrt(reductions.sum(real(x * conj(x)), axes))
+    root: Tensor = reductions.sum(abs(x) ** order, axes) ** (1 / order)
+    return root
+
+
+@functools.lru_cache(maxsize=64)
+def _least_safe(dtype: DType, order: float) -> float:
+    """Between this and its reciprocal, a number's power is far from overflow and underflow."""
+    return math.pow(np.finfo(dtype).tiny, 0.5 / max(abs(order), 1))
+
+
+def _rescaled_norm(x: Tensor, axes: tuple[int, ...], order: float) -> Tensor:
+    """Where the powers could leave the range of the dtype, the dominant element is the unit."""
+    least = _least_safe(x.dtype, order)
+    if not is_staging():  # Eagerly, one pass is enough nearly always.
+        norm = _root_of_powers(x, axes, order)
+        found = norm._buffer
+        low, high = (found.min(initial=1), found.max(initial=1)) if found.ndim else [found.item()] * 2
+        if least < low and high < 1 / least:
+            return norm
+    sizes = abs(stop_gradient(x))
+    unit = _largest(sizes, axes) if order > 0 else 1 / _largest(1 / sizes, axes)
+    is_extreme = ((unit > 0) & (unit < least)) | ((unit > 1 / least) & (unit < math.inf))
+    unit = where(is_extreme, unit, 1)
+    return unit * _root_of_powers(x / expand_dims(unit, axes), axes, order)
+
+
 def vector_norm(
     x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: float = 2
 ) -> Tensor:
@@ -278,10 +311,10 @@ def vector_norm(
         norm = reductions.min(abs(x), axes)
     elif ord == 0:
         norm = reductions.sum(x != 0, axes, dtype=real_dtype(x.dtype))
-    elif ord == 2:
-        norm = sqrt(reductions.sum(real(x * conj(x)), axes))
+    elif 0 < ord <= 1:
+        norm = _root_of_powers(x, axes, float(ord))
     else:
-        norm = reductions.sum(abs(x) ** float(ord), axes) ** (1 / float(ord))
+        norm = _rescaled_norm(x, axes, float(ord))
     return expand_dims(norm, axes) if keepdims else norm
 
 

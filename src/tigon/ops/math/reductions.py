@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tigon.core.dispatch import apply_one, chain
-from tigon.core.dtypes import DType, bool_
+from tigon.core.dtypes import Array, DType, bool_
 from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import Tensor, wrap
@@ -40,6 +40,33 @@ from tigon.ops.math.cumulative import cumulative_prod, previous, reverse, widene
 Axis: TypeAlias = int | Sequence[int] | None
 Axes: TypeAlias = tuple[int, ...]
 
+_MAX_TERMS_IN_TURN = 2048
+
+
+def _sum(x: Array, axes: Axes) -> Any:
+    """NumPy's sum, but long ones in single precision go by blocks.
+
+    NumPy sums pairwise only along the axis that is contiguous. Along another it adds each term in
+    turn, and the mean of ten million rows is 6% off.
+    """
+    is_single = x.size > _MAX_TERMS_IN_TURN and x.dtype.char in "fF"
+    if not is_single or (x.flags.c_contiguous and axes[0] + len(axes) == x.ndim):
+        return np.add.reduce(x, axes, x.dtype)
+    if math.prod(x.shape[axis] for axis in axes) <= _MAX_TERMS_IN_TURN:
+        return np.add.reduce(x, axes, x.dtype)
+    for done, axis in enumerate(axes):
+        x = _sum_by_blocks(np.moveaxis(x, axis - done, 0))
+    return x
+
+
+def _sum_by_blocks(x: Array) -> Any:
+    if len(x) <= _MAX_TERMS_IN_TURN:
+        return np.add.reduce(x, 0)
+    width = math.isqrt(len(x))
+    whole = len(x) - len(x) % width
+    blocks = np.add.reduce(x[:whole].reshape(-1, width, *x.shape[1:]), 0)
+    return np.add.reduce(blocks, 0) + np.add.reduce(x[whole:], 0)
+
 
 class Reduction(Primitive):
     """Folds `combine` over some axes of a tensor whose dtype is of one of the `kinds`.
@@ -56,10 +83,16 @@ class Reduction(Primitive):
         partial: Callable[[Tensor, Tensor, Axes], Tensor] | None,
     ) -> None:
         ufunc = getattr(np, combine.name)
+
+        def reduce(x: Array, *, axes: Axes) -> Any:
+            if ufunc is np.add:
+                return _sum(x, axes)
+            return ufunc.reduce(x, axes, x.dtype, initial=self.identity(x.dtype))
+
         super().__init__(
             name,
             infer=self._result_type,
-            numpy=lambda x, *, axes: ufunc.reduce(x, axes, x.dtype, initial=self.identity(x.dtype)),
+            numpy=reduce,
             batch=lambda members, batched, x, *, axes: apply_one(self, x, axes=axes),
         )
         self.combine, self._partial, self._reduce = combine, partial, ufunc.reduce
@@ -90,6 +123,8 @@ class Reduction(Primitive):
         if self._partial is not None:
             return super().run(inputs, attrs)
         x = inputs[0]._buffer  # NumPy knows the identity of a sum, and checks the axes itself.
+        if x.size > _MAX_TERMS_IN_TURN and x.dtype.char in "fF":
+            return super().run(inputs, attrs)
         return (wrap(quiet_context().run(self._reduce, x, attrs["axes"], x.dtype)),)
 
     def passes_derivative(self, index: int) -> bool:
