@@ -287,7 +287,9 @@ def _rescaled_norm(x: Tensor, axes: tuple[int, ...], order: float) -> Tensor:
     if not is_staging():  # Eagerly, one pass is enough nearly always.
         norm = _root_of_powers(x, axes, order)
         found = norm._buffer
-        low, high = (found.min(initial=1), found.max(initial=1)) if found.ndim else [found.item()] * 2
+        low, high = (
+            (found.min(initial=1), found.max(initial=1)) if found.ndim else [found.item()] * 2
+        )
         if least < low and high < 1 / least:
             return norm
     sizes = abs(stop_gradient(x))

@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, ParamSpec, Self, TypeAlias, TypeVar, o
 
 from tigon.autodiff.accumulator import ForwardAccumulator
 from tigon.autodiff.tape import GradientTape
+from tigon.autodiff.two_way_tape import TwoWayTape
 from tigon.autodiff.watching import check_source
 from tigon.core import tree
 from tigon.core.dispatch import apply_one, chain, is_staging
@@ -222,21 +223,45 @@ def vjp(f: Callable[..., Any], *primals: Nest, has_aux: bool = False) -> tuple[A
     return (value, pull_back, aux) if has_aux else (value, pull_back)
 
 
+def _jacobian_by(
+    maker: Callable[..., Any], f: Callable[P, Any], argnums: Argnums, has_aux: bool
+) -> Callable[P, Nest]:
+    """What `maker` gives, which is `jacobian`, `jacfwd` or `jacrev`."""
+    name = maker.__name__
+    _check_arguments(name, f, argnums)
+
+    def with_jacobian(*args: P.args, **kwargs: P.kwargs) -> Nest:
+        tape = GradientTape(watch_accessed_variables=False) if maker is jacrev else TwoWayTape()
+        sources, value, aux = _record(name, tape, f, args, kwargs, argnums, has_aux)
+        target = _as_targets(value, name)
+        if isinstance(tape, TwoWayTape) and (
+            maker is jacfwd or tape.is_cheaper_forwards(target, sources)
+        ):
+            blocks = tape.forward_jacobian(target, sources)
+        else:
+            blocks = tape.jacobian(target, sources, "zero")
+        return (blocks, aux) if has_aux else blocks
+
+    return _Derivative(with_jacobian, f, maker, argnums, has_aux)
+
+
 def jacobian(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Nest]:
-    """The Jacobian of `f`, in reverse mode, as a function of the same arguments.
+    """The Jacobian of `f`, in the mode that takes fewer passes, as a function of its arguments.
 
     For a result `y` and an argument `x` it has the shape `y.shape + x.shape`. If they are nested,
     the structure of the result is outermost. `argnums` and `has_aux` are as for `grad`.
     """
-    _check_arguments("jacobian", f, argnums)
+    return _jacobian_by(jacobian, f, argnums, has_aux)
 
-    def with_jacobian(*args: P.args, **kwargs: P.kwargs) -> Nest:
-        tape = GradientTape(watch_accessed_variables=False)
-        sources, value, aux = _record("jacobian", tape, f, args, kwargs, argnums, has_aux)
-        blocks = tape.jacobian(_as_targets(value, "jacobian"), sources, "zero")
-        return (blocks, aux) if has_aux else blocks
 
-    return _Derivative(with_jacobian, f, jacobian, argnums, has_aux)
+def jacfwd(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Nest]:
+    """`jacobian` in forward mode, with a pass for each element of the arguments, which are real."""
+    return _jacobian_by(jacfwd, f, argnums, has_aux)
+
+
+def jacrev(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Nest]:
+    """`jacobian` in reverse mode, with a pass for each element of the result, which is real."""
+    return _jacobian_by(jacrev, f, argnums, has_aux)
 
 
 def hessian(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Nest]:

@@ -23,6 +23,8 @@ from tigon.core.placement import Placement, open_placements
 from tigon.core.primitive import RESULTS, Attrs, Op, Primitive
 from tigon.core.shape_only import shape_only
 from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.graph.ir import all_nodes
+from tigon.ops.base.custom_gradient import custom_p
 from tigon.ops.base.shaping import conform
 
 Numbers: TypeAlias = Sequence[int | None]
@@ -42,6 +44,7 @@ class Recording:
         self._steps: list[Step] = []
         self._tracked: dict[int, tuple[weakref.ref[ArrayMethods], int]] = {}
         self._numbers = itertools.count()
+        self._plan: Callable[..., tuple[bool, Container[int] | None]] = _plan
 
     def number_of(self, value: ArrayMethods) -> int | None:
         entry = self._tracked.get(id(value))
@@ -75,7 +78,7 @@ class Recording:
             active += (number is not None,)
         if True not in active:
             return
-        flows, reads = _plan(primitive, active)
+        flows, reads = self._plan(primitive, active)
         is_staged = False
         if flows and len(outputs) == 1 and type(y := outputs[0]) is Tensor:
             array = y._buffer  # The usual case: one eager result.
@@ -150,6 +153,41 @@ class Recording:
                 location, where = origin or (None, Placement())
                 with attributed_to(Origin(location, op.primitive.name)), placed(where):
                     _pull_back(op, incoming, inputs, wanted, found)
+        return found
+
+
+class TwoWayRecording(Recording):
+    """Keeps every value, so that it can be visited forwards too."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._plan = lambda primitive, active: (_plan(primitive, active)[0], None)
+
+    def has_forward_rules(self) -> bool:
+        """Whether no custom gradient stands in the way of `forward`."""
+        ops = [op for op, *_ in self._steps if op is not None]
+        staged = [op.attrs["callee"].function for op in ops if op.primitive is invoke_p]
+        inner = [node.primitive for function in staged for node in all_nodes(function)]
+        return custom_p not in {*inner, *[op.primitive for op in ops]}
+
+    def forward(
+        self, source: int, tangent: Tensor, on_other_owner: Callable[[], None]
+    ) -> dict[int | None, Tensor]:
+        """The tangent of each value that depends on the source."""
+        found: dict[int | None, Tensor] = {source: tangent}
+        for op, inputs, outputs, origin in self._steps:
+            tangents = list(map(found.get, inputs))
+            if not any(active := [x is not None for x in tangents]):
+                continue
+            if op is None:
+                on_other_owner()
+            elif any(op.primitive.varying(op, active)):
+                location, where = origin or (None, Placement())
+                with attributed_to(Origin(location, op.primitive.name)), placed(where):
+                    terms = op.primitive.jvp(op, tangents)
+                for number, y, term in zip(outputs, op.outputs, terms, strict=True):
+                    if number is not None and term is not None:
+                        found[number] = conform(term, y.type.shape)
         return found
 
 

@@ -13,7 +13,7 @@ TABLE: Table = {
     **rows("tigon", "newaxis", attribute=True),
     **rows("tigon tigon.tf", "function", "stage"),
     **rows("tigon", "batch", "transform", "stages"),
-    **rows("tigon", "grad value_and_grad jacobian hessian", "transform"),
+    **rows("tigon", "grad value_and_grad jacobian jacfwd jacrev hessian", "transform"),
     **rows("tigon", "jvp vjp partitioned_call symbolic_gradient", "control"),
     **rows("tigon.mcmc", "*", "control"),
     **rows("tigon", "custom_gradient", "wrap", result="custom_gradient"),
