@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -38,9 +39,10 @@ from tigon.ops.linalg import factorisations
 from tigon.ops.linalg.factorisations import adjoint
 from tigon.ops.linalg.products import matmul, matrix_transpose, outer, tensordot, vecdot
 from tigon.ops.math import reductions
-from tigon.ops.math.arithmetic import maximum, minimum, sqrt
+from tigon.ops.math.arithmetic import ceil, isfinite, log, maximum, minimum, sqrt
 from tigon.ops.math.complex_numbers import conj, real
 from tigon.ops.math.reductions import Axis
+from tigon.staging.control.written_loops import repeat_while
 
 __all__ = [
     "LinAlgError",
@@ -52,6 +54,7 @@ __all__ = [
     "eigh",
     "eigvals",
     "eigvalsh",
+    "expm",
     "inv",
     "matmul",
     "matrix_norm",
@@ -60,9 +63,11 @@ __all__ = [
     "matrix_transpose",
     "outer",
     "pinv",
+    "polar",
     "qr",
     "slogdet",
     "solve",
+    "sqrtm",
     "svd",
     "svdvals",
     "tensordot",
@@ -70,6 +75,13 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+
+_PADE = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
+"""The numerator of the Padé approximant of degree 13 to `exp`, from its constant term up."""
+_PADE_RADIUS = 4.25  # Up to this norm, it and its derivative are exact in float64.
+# Newton's iteration doubles its digits, and the orders to which its derivatives are right, in
+# each step. It takes so many more once its residual is small.
+_SMALL_RESIDUAL, _LAST_STEPS, _MAX_STEPS = 0.1, 5, 100
 
 if not TYPE_CHECKING:
 
@@ -91,6 +103,11 @@ class SVD(NamedTuple):
     U: Tensor
     S: Tensor
     Vh: Tensor
+
+
+class Polar(NamedTuple):
+    U: Tensor
+    P: Tensor
 
 
 class SignAndLog(NamedTuple):
@@ -335,3 +352,82 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | str = "
         sizes = svdvals(a) if abs(ord) == 2 else reductions.sum(abs(a), -2 if abs(ord) == 1 else -1)
         norm = vector_norm(sizes, axis=-1, ord=math.copysign(math.inf, ord))
     return norm[..., None, None] if keepdims else norm
+
+
+def expm(x: ArrayLike, /) -> Tensor:
+    """The matrix exponential, by scaling and squaring (Higham, 2005)."""
+    a = inexact(_square("expm", x))
+    size = matrix_norm(stop_gradient(a), keepdims=True, ord=1)
+    halvings = where(isfinite(size), maximum(ceil(log(size / _PADE_RADIUS) / math.log(2)), 0), 0)
+    a = a * 0.5**halvings
+    powers = [_identities(a), a @ a]
+    while len(powers) < len(_PADE) // 2:
+        powers.append(powers[-1] @ powers[1])
+    even, odd = (sum(map(operator.mul, _PADE[first::2], powers)) for first in (0, 1))
+    odd = a @ odd
+
+    def square(y: Tensor, left: Tensor) -> tuple[Tensor, Tensor]:
+        return where(left > 0, y @ y, y), left - 1
+
+    root = solve(even - odd, even + odd)
+    return repeat_while(lambda y, left: (left > 0).any(), square, root, halvings)[0]
+
+
+def _balance(x: Tensor, inverse: Tensor) -> Tensor:
+    """The factor that gives a matrix and its inverse one norm. It only speeds an iteration up."""
+    own, other = (sqrt(matrix_norm(y, keepdims=True)) for y in stop_gradient((x, inverse)))
+    return other / own
+
+
+def _newton(
+    name: str,
+    step: Callable[..., Sequence[Tensor]],
+    product: Callable[..., Tensor],
+    *start: Tensor,
+) -> Tensor:
+    """Iterate until the `product` of the matrices is the identity, and give the first of them."""
+
+    def counted(steps: Tensor, left: Tensor, *matrices: Tensor) -> list[Tensor]:
+        raise_if(steps >= _MAX_STEPS, LinAlgError(f"{name}: the iteration does not converge"))
+        new = step(*matrices)
+        residual = matrix_norm(product(*stop_gradient(tuple(new))) - _identities(new[0]))
+        return [steps + 1, where((residual > _SMALL_RESIDUAL).any(), _LAST_STEPS, left - 1), *new]
+
+    counters = asarray(0), asarray(_LAST_STEPS)
+    return repeat_while(lambda steps, left, *_: left > 0, counted, *counters, *start)[2]
+
+
+def sqrtm(x: ArrayLike, /) -> Tensor:
+    """The principal square root. No eigenvalue may be zero, or real and negative.
+
+    It is found by Denman and Beavers's iteration, whose derivatives hold where eigenvalues repeat.
+    """
+
+    def step(y: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+        y_inverse, z_inverse = inv(y), inv(z)
+        factor = sqrt(_balance(y @ z, z_inverse @ y_inverse))
+        return (factor * y + z_inverse / factor) / 2, (factor * z + y_inverse / factor) / 2
+
+    a = inexact(_square("sqrtm", x))
+    return _newton("sqrtm", step, operator.matmul, a, _identities(a))
+
+
+def polar(x: ArrayLike, /) -> Polar:
+    """`U` with orthonormal columns or rows, and a Hermitian `P`, such that `U @ P == x`.
+
+    `x` must have full rank. The derivatives hold where singular values repeat.
+    """
+
+    def step(u: Tensor) -> list[Tensor]:
+        inverse = inv(u)
+        factor = _balance(u, inverse)
+        return [(factor * u + adjoint(inverse) / factor) / 2]
+
+    a = inexact(_matrices("polar", x))
+    rows, columns = a.type.shape[-2:]
+    is_wide = rows is not None and columns is not None and rows < columns
+    q, r = qr(adjoint(a) if is_wide else a)
+    u = q @ _newton("polar", step, lambda u: adjoint(u) @ u, _square("polar", r))
+    u = adjoint(u) if is_wide else u
+    p = adjoint(u) @ a
+    return Polar(u, (p + adjoint(p)) / 2)

@@ -6,6 +6,7 @@ Each op gives what its namesake in `numpy.linalg` gives. Its derivative is state
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,9 +24,12 @@ from tigon.ops.base.iota import iota
 from tigon.ops.base.linearised import Linearised
 from tigon.ops.base.shaping import apply_window, concat, moveaxis, slice_p, zeros_like
 from tigon.ops.math.complex_numbers import conj, real
-from tigon.ops.math.reductions import sum
+from tigon.ops.math.reductions import max_p, sum
 
 Size = int | None
+
+_ROUNDING_ULPS = 16
+"""Eigenvalues and singular values are known to so many units in the last place of the largest."""
 
 
 class Factorisation(Linearised):
@@ -110,6 +114,16 @@ def _off_diagonal(x: Tensor) -> Tensor:
     return ~eye(x._shape[-1], dtype=bool)
 
 
+def _over(x: Tensor, gaps: Tensor, values: Tensor) -> Tensor:
+    """`x / gaps`, where a gap that is only the rounding of the `values` counts as zero.
+
+    Dividing by it would give a finite number that means nothing.
+    """
+    largest = max_p(abs(values), -1, True)[..., None]
+    noise = _ROUNDING_ULPS * float(np.finfo(values.dtype).eps) * largest
+    return scale(x, 1 / where(abs(gaps) <= noise, 0, gaps))
+
+
 def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
     """`x[i, j] / (values[j] - values[i])` off the diagonal, and zero on it.
 
@@ -117,8 +131,8 @@ def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
     vectors stays finite.
     """
     apart = _off_diagonal(x)
-    gaps = where(apart, values[..., None, :] - values[..., None], 1)
-    return scale(where(apart, x, 0), 1 / gaps)
+    gaps = where(apart, values[..., None, :] - values[..., None], math.inf)
+    return _over(where(apart, x, 0), gaps, values)
 
 
 def _hermitian_from_lower(x: Tensor) -> Tensor:
@@ -298,12 +312,12 @@ def _svd_tangent(
     hermitian, skew = (change + adjoint(change)) / 2, (change - adjoint(change)) / 2
     if a.dtype.kind != "c":
         skew = where(_off_diagonal(skew), skew, 0)
-    together, apart = _over_gaps(hermitian, s), scale(skew, 1 / (row + row.mT))
+    together, apart = _over_gaps(hermitian, s), _over(skew, row + row.mT, s)
     du, dv = u @ (together + apart), v @ (together - apart)
     # Where a factor is not square, its vectors also turn out of the space that they span.
-    du += where(a._shape[-2] > a._shape[-1], scale(da @ v - u @ change, 1 / row), 0)
+    du += where(a._shape[-2] > a._shape[-1], _over(da @ v - u @ change, row, s), 0)
     dv += where(
-        a._shape[-2] < a._shape[-1], scale(adjoint(da) @ u - v @ adjoint(change), 1 / row), 0
+        a._shape[-2] < a._shape[-1], _over(adjoint(da) @ u - v @ adjoint(change), row, s), 0
     )
     return du, real(diagonal_of(change)), adjoint(dv)
 
