@@ -23,7 +23,6 @@ from tigon.core.placement import Placement, open_placements
 from tigon.core.primitive import RESULTS, Attrs, Op, Primitive
 from tigon.core.shape_only import shape_only
 from tigon.core.tensor import ArrayMethods, Tensor
-from tigon.graph.ir import all_nodes
 from tigon.ops.base.custom_gradient import custom_p
 from tigon.ops.base.shaping import conform
 
@@ -166,9 +165,9 @@ class TwoWayRecording(Recording):
     def has_forward_rules(self) -> bool:
         """Whether no custom gradient stands in the way of `forward`."""
         ops = [op for op, *_ in self._steps if op is not None]
-        staged = [op.attrs["callee"].function for op in ops if op.primitive is invoke_p]
-        inner = [node.primitive for function in staged for node in all_nodes(function)]
-        return custom_p not in {*inner, *[op.primitive for op in ops]}
+        callees = [op.attrs["callee"] for op in ops if op.primitive is invoke_p]
+        is_inside = any(callee.holds(custom_p) for callee in callees)
+        return not (is_inside or any(op.primitive is custom_p for op in ops))
 
     def forward(
         self, source: int, tangent: Tensor, on_other_owner: Callable[[], None]

@@ -31,6 +31,9 @@ class Callee(Protocol):
         self, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Sequence[bool]
     ) -> Derivatives: ...
 
+    def holds(self, primitive: Primitive) -> bool:
+        """Whether it may run this op."""
+
     def results_fed_by(self, position: int) -> Sequence[bool]:
         """Which other results are computed from this one."""
 

@@ -99,6 +99,7 @@ class Symbol(Tensor):
         if chain.get() is not builder and self.type.differentiable:
             # Tapes know a tensor by its identity, so they must see the new one made.
             twin = apply_one(identity_p, self)
+            assert isinstance(twin, Symbol)
             twin.weak = weak
             return twin
         if self.weak and isinstance(builder, Builder):

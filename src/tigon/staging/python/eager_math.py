@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
@@ -28,7 +28,7 @@ _NAMES = frozenset(f.__name__ for f in _SLOPED)
 is_carrying: ContextVar[bool] = ContextVar("tigon.carrying", default=False)
 """Whether eager code is running converted for this purpose."""
 
-_remembered: dict[Hashable, tuple[bool, list[tuple[Place, Any]]]] = {}
+_remembered: dict[object, tuple[bool, list[tuple[Place, Any]]]] = {}
 """Each answer of `mentions_math`, and the global functions and classes on which it rests."""
 
 
@@ -59,7 +59,7 @@ def carrying(function: Any) -> Callable[..., Any] | None:
     return _COUNTERPARTS.get(function) if is_ours else None
 
 
-def _kind(value: Any, depth: int = 3) -> Hashable:
+def _kind(value: Any, depth: int = 3) -> object:
     """What a value's code is, as far as can be told quickly."""
     if type(value) is FunctionType:
         cells = (value.__closure__ or ()) if depth else ()

@@ -130,6 +130,9 @@ class StagedCallee:
         pullback = StagedCallee(function.derived[key], self._backend)
         return scattered(pullback([*inputs, *compact(cotangents)]), active)
 
+    def holds(self, primitive: Primitive) -> bool:
+        return any(node.primitive is primitive for node in all_nodes(self.function))
+
     def results_fed_by(self, position: int) -> Sequence[bool]:
         with transforming:
             return results_fed_by(self.function, position)

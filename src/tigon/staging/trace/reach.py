@@ -9,7 +9,6 @@ from types import CodeType, FunctionType, MemberDescriptorType, MethodType, Modu
 from typing import Any
 
 from tigon.core.tensor import ArrayMethods
-from tigon.staging.syntax.names import HOOKS
 from tigon.staging.trace.places import Attribute, Entry, Field, Name, Place
 from tigon.staging.trace.user_code import (
     class_attribute,
@@ -93,7 +92,7 @@ class Reach:
         self.names |= names
         self.globals |= own
         cells = map(Name, function.__closure__ or (), code.co_freevars)
-        yield from (cell for cell in cells if cell.name != HOOKS)
+        yield from (cell for cell in cells if cell.name.isidentifier())  # Others are conversion's.
         yield from (Entry(namespace, name, name) for name in own if name in namespace)
         yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
 
