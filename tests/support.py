@@ -1,5 +1,8 @@
 """Helpers that the runtime's tests share."""
 
+import itertools
+import sys
+
 import numpy as np
 
 import tigon as tg
@@ -37,3 +40,22 @@ def finite_difference(f, x, step=1e-6):
         above, below = (float(f(tg.asarray(x + sign * nudge))) for sign in (1, -1))
         gradient[index] = (above - below) / (2 * step)
     return gradient
+
+
+def is_interrupted(call, moment):
+    """Raise KeyboardInterrupt at that step of Python's within the call, if it has so many."""
+    clock = itertools.count()
+
+    def trace(frame, event, arg):
+        if next(clock) == moment:
+            raise KeyboardInterrupt
+        return trace
+
+    sys.settrace(trace)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(None)
+    return False

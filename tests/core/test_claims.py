@@ -1,10 +1,12 @@
 """Updates of a variable from several threads are atomic with respect to each other."""
 
+import itertools
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support import is_interrupted
 
 import tigon as tg
 from tigon import tf
@@ -64,3 +66,21 @@ def test_a_branch_that_is_not_taken_undoes_no_assignment():
     tried.set()
     thread.join()
     assert v.numpy() == 5
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tg.function], ids=["eager", "staged"])
+def test_an_interrupt_leaves_nothing_that_another_thread_waits_for(wrap):
+    v = tg.Variable(0)
+    step = wrap(lambda: v.assign_add(1))
+    step(), step()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(step).result()
+        for moment in itertools.count():
+            if not is_interrupted(step, moment):
+                break
+            pool.submit(step).result(timeout=60)
+            later = threading.Thread(target=step, daemon=True)
+            later.start()
+            later.join(60)
+            assert not later.is_alive()
+    assert moment > 20

@@ -2,64 +2,67 @@
 
 Whoever reads a variable in order to assign to it holds a claim in between. Readers never wait. All
 the variables of one update are claimed at once, so two updates cannot deadlock.
+
+There is no lock, since Ctrl-C could leave one held. A claim joins a list, and stands if no earlier
+one there conflicts with it. Otherwise it leaves the list and tries again.
 """
 
 from __future__ import annotations
 
+import _thread
 import threading
+import time
+import weakref
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 
 from tigon.core.locks import on_fork
 
 _ALONE = nullcontext()
-_released = threading.Condition()
-_holders: dict[int, int] = {}
-"""The thread that holds each claimed variable, by the variable's `id`."""
+_FIRST_PAUSE, _LONGEST_PAUSE = 2e-5, 2e-3  # In seconds.
+_claims: dict[weakref.ref[_Claim], None] = {}
+"""Oldest first. One whose `__exit__` was interrupted is void once it has been collected."""
 
 
 class _Claim:
     def __init__(self, variables: Iterable[object]) -> None:
-        self._wanted = set(map(id, variables))
-        self._taken: set[int] = set()
+        self._variables, self._thread = set(map(id, variables)), threading.get_ident()
 
     def __enter__(self) -> None:
-        me = threading.get_ident()
-        with _released:
-            while not self._is_free(me) and _may_wait(me):
-                _released.wait()
-            try:
-                self._taken = self._wanted.difference(_holders)
-                _holders.update(dict.fromkeys(self._taken, me))
-            except BaseException:  # Ctrl-C, after which `__exit__` would not be called.
+        pause = _FIRST_PAUSE
+        try:
+            _claims[weakref.ref(self)] = None
+            while self._has_rival() and _may_wait():
                 self.__exit__()
-                raise
+                time.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE)
+                _claims[weakref.ref(self)] = None
+        except BaseException:  # Ctrl-C, after which Python does not call `__exit__`.
+            self.__exit__()
+            raise
 
-    def _is_free(self, me: int) -> bool:
-        return all(_holders[key] == me for key in self._wanted.intersection(_holders))
+    def _has_rival(self) -> bool:
+        for entry in _claims.copy():
+            if (other := entry()) is self:
+                break
+            if other is None:
+                _claims.pop(entry, None)
+            elif other._thread != self._thread and other._variables & self._variables:
+                return True
+        return False
 
     def __exit__(self, *_: object) -> None:
-        with _released:
-            for key in self._taken:
-                _holders.pop(key, None)
-            _released.notify_all()
+        _claims.pop(weakref.ref(self), None)
 
 
-def _may_wait(ident: int) -> bool:
+def _may_wait() -> bool:
     """A thread that Python did not start runs a callback, maybe of the call that has the claim."""
-    threads = threading.enumerate()
-    return any(t.ident == ident and not isinstance(t, threading._DummyThread) for t in threads)
+    return not isinstance(threading.current_thread(), threading._DummyThread)
 
 
 def claimed(variables: Iterable[object]) -> AbstractContextManager[None]:
-    """A block in which no other thread updates these. They are listed only if there is another."""
-    return _ALONE if threading.active_count() == 1 else _Claim(variables)
+    """A block in which no other thread updates these."""
+    return _Claim(variables) if _thread._count() else _ALONE  # `active_count` takes a lock.
 
 
-def _forget_other_threads() -> None:
-    global _released
-    _released = threading.Condition()
-    _holders.clear()
-
-
-on_fork(after_in_child=_forget_other_threads)
+on_fork(after_in_child=_claims.clear)

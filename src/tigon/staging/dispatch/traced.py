@@ -87,8 +87,8 @@ class Traced:
 
     def claim(self, leaves: Sequence[Any], sources: Sequence[Any]) -> AbstractContextManager[None]:
         """The block, from reading the inputs to committing, in which no other thread interferes."""
-        written = (get(leaves, sources) for get in self._recording.written)
-        return claimed(variable for variable in written if variable._is_shared)
+        written = [get(leaves, sources) for get in self._recording.written]
+        return claimed([variable for variable in written if variable._is_shared])
 
     def run(self, leaves: Sequence[Any], sources: Sequence[Any], prelude: Prelude | None) -> Any:
         if self._recording.appends and active(Watcher):

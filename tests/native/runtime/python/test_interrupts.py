@@ -1,31 +1,12 @@
 """Ctrl-C may come between any two lines. No call is then half made, and the next one works."""
 
 import itertools
-import sys
 
 import numpy as np
 import pytest
+from support import is_interrupted
 
 import tigon as tg
-
-
-def is_interrupted(call, moment):
-    """Raise KeyboardInterrupt at that step of Python's within the call, if it has so many."""
-    clock = itertools.count()
-
-    def trace(frame, event, arg):
-        if next(clock) == moment:
-            raise KeyboardInterrupt
-        return trace
-
-    sys.settrace(trace)
-    try:
-        call()
-    except KeyboardInterrupt:
-        return True
-    finally:
-        sys.settrace(None)
-    return False
 
 
 @pytest.mark.parametrize("size", [4, 1 << 17], ids=["replaced", "patched"])
