@@ -1,4 +1,4 @@
-"""No result depends on who calls: the call stack is read only to find a line for a message."""
+"""No result depends on who calls: the call stack is read only to word a message."""
 
 import ast
 from pathlib import Path
@@ -8,7 +8,7 @@ SOURCE = Path(__file__).parents[1] / "src"
 PROBE = SOURCE / "tigon" / "verify" / "probe"
 
 
-def test_only_functions_that_find_a_location_read_the_call_stack():
+def test_only_functions_that_word_a_message_read_the_call_stack():
     readers = {
         function.name
         for path in SOURCE.rglob("*.py")
@@ -18,4 +18,4 @@ def test_only_functions_that_find_a_location_read_the_call_stack():
         for node in ast.walk(function)
         if isinstance(node, ast.Attribute) and node.attr in ("_getframe", "currentframe", "f_back")
     }
-    assert readers and all("location" in name for name in readers), readers
+    assert readers == {"user_location", "caller_location", "_is_users_string", "_stack_depth"}

@@ -87,7 +87,7 @@ class Symbol(Tensor):
                 cause="it is None in `input_signature`, or depends on data",
                 fix="give it a fixed size, or use a plain `for` or tigon's functions on the tensor",
             )
-        kind = "a Python number that staged control flow changes" if self.weak else "a tensor"
+        kind = "a Python number that compiled code computes" if self.weak else "a tensor"
         raise staging_error(
             f"Python needs the value of {kind}, {self.type}",
             cause="while a function is being staged, its tensors have types but no values yet",

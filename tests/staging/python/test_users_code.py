@@ -6,7 +6,10 @@ import contextlib
 import dataclasses
 import functools
 import gc
+import logging
 import numbers
+import sys
+import traceback
 import weakref
 
 import numpy as np
@@ -420,3 +423,126 @@ def test_a_comparison_that_counts_and_that_a_library_calls(stage):
     f = stage(lambda x: x * len(sorted(jobs)) if x > 0 else x + (jobs[0] < jobs[1]))
     for x in SIGNS:
         yield f(x), Job.compared
+
+
+@series()
+def test_each_call_makes_its_own_class(stage):
+    class Base:
+        step = 1
+
+    @stage
+    def count(values):
+        class Stats(Base):
+            n = 0
+            seen = []  # noqa: RUF012
+
+        for value in values:
+            if value > 0:
+                Stats.n += Stats.step
+        Stats.seen.append(values.sum())
+        return Stats.n, Stats.seen
+
+    for Base.step, size in [(1, 3), (1, 3), (1, 4), (2, 4), (2, 2), (1, 3)]:
+        yield count(tg.ones(size))
+
+
+@series(eager_calls=2)
+def test_a_class_that_is_returned_is_new_each_time(stage):
+    @stage
+    def make(x):
+        class Holder:
+            value = x * 2
+
+        return Holder
+
+    first, second = make(X), make(-X)
+    yield first.value, second.value, first is second
+
+
+@series()
+def test_what_is_registered_later_is_seen(stage):
+    class Interface(abc.ABC):  # noqa: B024
+        pass
+
+    class Plugin:
+        pass
+
+    plugin, weight = Plugin(), functools.singledispatch(lambda _: 1.0)
+
+    @stage
+    def f(x):
+        tests = isinstance(plugin, Interface | int), issubclass(Plugin, (str, Interface))
+        return x * weight(3), tests, len(Plugin.__subclasses__())
+
+    yield f(X), f(X)
+    weight.register(int, lambda _: 5.0)
+    yield f(X)
+    Interface.register(Plugin)
+    yield f(X)
+    child = type("Child", (Plugin,), {})
+    yield f(X), child.__name__
+
+
+@series(traces=1)
+def test_attributes_keep_their_order(stage):
+    class Row:
+        def __init__(self, loss):
+            self.loss, self.tag, self.count, self.z, self.a = loss, "a", 3, 0, 1
+
+    @dataclasses.dataclass
+    class Record:
+        z: object
+        m: object
+        a: object
+
+    f = stage(lambda x: (Row(x * 2), Record(x, 1, 2)))
+    for x in SIGNS:
+        yield [list(vars(made)) for made in f(x)]
+
+
+@series(eager_calls=3)
+def test_a_finaliser_runs_in_each_call(stage):
+    class Resource:
+        def __del__(self):
+            print("closed")
+
+    f = stage(lambda x: (Resource(), x * 2)[1])
+    yield from map(f, SIGNS)
+
+
+@series(eager_calls=9)
+def test_the_error_that_is_being_handled_can_be_read(stage):
+    logger = logging.Logger("handled")
+    logger.addHandler(logging.StreamHandler(sys.stdout))
+    readers = [
+        lambda: logger.exception("failed"),
+        lambda: logger.warning("failed", exc_info=True),
+        lambda: print(sys.exc_info()[0], traceback.format_exc()),
+    ]
+
+    def guarded(x, read):
+        try:
+            int("a")
+        except ValueError:
+            read()
+        return x
+
+    for read in readers:
+        f = stage(guarded)
+        for x in SIGNS:
+            yield f(x, read)
+
+
+@series()
+def test_appends_under_new_keys_of_an_outer_dict_are_all_kept(stage):
+    history = collections.defaultdict(list)
+    alias = history
+
+    @stage
+    def f(x):
+        history["loss"].append(x * 2)
+        history["accuracy"].append(x * 3)
+        alias["loss"].append(x)
+
+    f(X)
+    yield dict(history)

@@ -35,11 +35,11 @@ def _overflows(operator: str, a: Tensor, b: Tensor, result: Tensor) -> Tensor | 
     return (a == _MIN) & (b == -1) if operator == "floordiv" else False
 
 
-def _changes_type(change: str) -> StagingError:
+def _changes_type(change: str, fix: str) -> StagingError:
     return staging_error(
         f"this power of Python numbers is {change}",
         cause="a staged value has one type, but the type of this result depends on the values",
-        fix="convert the base with `float(...)` or `tigon.asarray(...)`",
+        fix=fix,
     )
 
 
@@ -74,9 +74,11 @@ def _power_operands(a: Tensor, b: Tensor, exponent: Any) -> tuple[Tensor, Tensor
     if a.dtype == int64 and negative is True:
         return asarray(a, float64), asarray(b, float64)
     if a.dtype == int64:
-        raise_if(negative, _changes_type("a float, although both are integers"))
+        fix = "convert the base with `float(...)`"
+        raise_if(negative, _changes_type("a float, although both are integers", fix))
     elif (fractional := exponent % 1 > 0) is not False:
-        raise_if((a < 0) & fractional, _changes_type("a complex number"))
+        fix = "take `abs(...)` of the base, or make it a tensor, which gives NaN here"
+        raise_if((a < 0) & fractional, _changes_type("a complex number", fix))
     return a, b
 
 

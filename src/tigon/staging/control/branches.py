@@ -196,7 +196,8 @@ def _disagreement(name: str, conflict: Conflict, first_trip: bool) -> StagingErr
     return staging_error(
         f"{name} is {conflict.second} if this condition holds, but {conflict.first} otherwise",
         cause="the condition depends on a tensor, so both sides are staged, and must agree",
-        fix="give it the same structure, dtype and rank on both sides",
+        fix="give it the same structure, dtype and rank on both sides. Only tensors and numbers "
+        "may differ, so choose a number, and look up a text or an object by it afterwards",
     )
 
 

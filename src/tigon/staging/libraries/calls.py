@@ -31,7 +31,7 @@ from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.prelude import Call
 from tigon.staging.trace.purity import is_ours, is_pure, module_of
-from tigon.staging.trace.refusals import unrepeatable
+from tigon.staging.trace.refusals import reads_the_stack, unrepeatable
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import entering, is_forwarding, is_users_function
 from tigon.staging.values.calling import resolve
@@ -50,6 +50,7 @@ _TIMED = [
     *[getattr(time, name + suffix) for name in _CLOCKS for suffix in ("", "_ns")],
     *(time.sleep, datetime.datetime.now, datetime.datetime.today, datetime.date.today, input),
 ]
+_STACK_READERS = ("logging.exception", "sys.exc_info", "sys.exception", "inspect.stack")
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _SEEDABLE = ("default_rng", "Generator", "RandomState", "SeedSequence", *_BIT_GENERATORS)
 
@@ -65,6 +66,8 @@ def resolve_library(function: Any, is_statement: bool) -> Callable[..., Any]:
     name = function.__name__ if owner is not None or isinstance(function, _FUNCTIONS) else ""
     if isinstance(function, types.BuiltinFunctionType) and function in _TIMED:
         raise unrepeatable(f"`{name}` is called")
+    if module == "traceback" or f"{module}.{name}" in _STACK_READERS:
+        raise reads_the_stack(f"`{name or module}`")
     if module == "logging" and name in LOG_LEVELS:
         return functools.partial(staged_log, function)
     if function is warnings.warn:

@@ -136,7 +136,7 @@ def _require_known_types(function: Any, module: str, args: Any) -> None:
     if module.startswith("numpy") and not hands_over and any(_is_staged_number(x) for x in args):
         raise staging_error(
             f"Python needs the value of a Python number, for `{getattr(function, '__name__', '')}`",
-            cause="staged control flow changes it, so it has no value until the compiled code runs",
+            cause="it depends on tensors, and has no value until the compiled code runs",
             fix="use tigon's functions on it",
         )
 

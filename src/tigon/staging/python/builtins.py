@@ -19,7 +19,7 @@ from tigon.staging.python.comparisons import compare
 from tigon.staging.python.construction import replace
 from tigon.staging.python.folds import FOLDS
 from tigon.staging.python.math_functions import MATH, as_float, to_integer
-from tigon.staging.python.type_tests import ask_type, is_instance, type_of
+from tigon.staging.python.type_tests import ask_type, is_instance, is_subclass, type_of
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.user_code import users_method
@@ -127,6 +127,7 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     # Types.
     type: type_of,
     isinstance: is_instance,
+    issubclass: is_subclass,
     np.isscalar: partial(ask_type, np.isscalar),
     callable: callable,
     id: id,

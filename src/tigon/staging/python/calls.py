@@ -158,7 +158,11 @@ def _through_wrapper(function: types.FunctionType) -> Callable[..., Any] | None:
 
 def _dispatch_by_type(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
     kind = resolve(type)(first)
-    return resolve(function.dispatch(kind))(first, *args, **kwargs)
+    chosen = function.dispatch(kind)
+    if (region := active_region()) is not None:
+        name, dispatch = f"{function.__name__} for {kind.__name__}", function.dispatch
+        region.trace.sources.guard((id(function), kind), name, lambda _: dispatch(kind), chosen)
+    return resolve(chosen)(first, *args, **kwargs)
 
 
 def _converted(function: types.FunctionType, region: Region | None) -> Callable[..., Any]:

@@ -7,9 +7,11 @@ import inspect
 import types
 from typing import Any
 
+from tigon.staging.trace.refusals import run_eagerly
+from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, is_library_class, is_users_function
 from tigon.staging.values.calling import resolve
-from tigon.staging.values.mutation import fresh
+from tigon.staging.values.mutation import allocate_unknown, fresh
 from tigon.staging.values.operations import get_attribute
 
 
@@ -29,11 +31,23 @@ def runs_users_code(kind: type) -> bool:
     """Whether `type.__call__` makes its instances, and with code of the user's."""
     if type(kind).__call__ is not type.__call__ or is_library_class(kind):
         return False
-    return is_users_function(class_attribute(kind, "__init__")) or _users_new(kind) is not None
+    methods = [class_attribute(kind, name) for name in ("__init__", "__del__")]
+    return any(map(is_users_function, methods)) or _users_new(kind) is not None
+
+
+def new_class(kind: type) -> type:
+    """After a `class` statement, which makes a class with its own data each time that it runs."""
+    if active_region() is not None:
+        for member in vars(fresh(kind)).values():
+            allocate_unknown(member, containers_only=True)
+    return kind
 
 
 def construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`type.__call__`."""
+    if is_users_function(class_attribute(kind, "__del__")) and active_region() is not None:
+        problem = f"a {kind.__name__} is made, which has a `__del__`"
+        raise run_eagerly(problem, "make it outside the staged function")
     if (new := _users_new(kind)) is not None:
         instance = resolve(new)(kind, *args, **kwargs)
     elif kind.__new__ is object.__new__:

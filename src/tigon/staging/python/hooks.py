@@ -11,6 +11,7 @@ from tigon.staging.control.loops import for_, while_
 from tigon.staging.python import names, targets
 from tigon.staging.python.comparisons import compare, compare_chain
 from tigon.staging.python.comprehensions import collect, each, generate
+from tigon.staging.python.construction import new_class
 from tigon.staging.python.handlers import UNCATCHABLE, catching, cleaning_up, managed
 from tigon.staging.python.type_tests import matched
 from tigon.staging.trace.places import UNUSED
@@ -22,22 +23,9 @@ from tigon.staging.values.optionals import load_optional
 from tigon.staging.values.text import f_string
 
 _FUNCTIONS: tuple[Any, ...] = (
-    *(
-        if_,
-        and_,
-        or_,
-        not_,
-        as_test,
-        for_,
-        while_,
-        collect,
-        each,
-        generate,
-        catching,
-        cleaning_up,
-        managed,
-    ),
-    *(load, load_optional, fresh, inspected, get_attribute, iterable),
+    *(if_, and_, or_, not_, as_test, for_, while_),
+    *(collect, each, generate, catching, cleaning_up, managed),
+    *(load, load_optional, fresh, new_class, inspected, get_attribute, iterable),
     *(unary, binary, binary_chain, update, compare, compare_chain, matched),
     *(names.outer, names.own, names.bind, names.rebind, names.will_rebind, names.imported),
     *(targets.Items, targets.Attributes, targets.unpacked, targets.each_unpacked, targets.mapping),

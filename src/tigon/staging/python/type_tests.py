@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from tigon.core.tensor import Tensor
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region
+from tigon.staging.trace.user_code import is_library_class
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.operations import load
 
@@ -40,7 +42,26 @@ def type_of(*args: Any, **options: Any) -> Any:
 
 
 def is_instance(value: Any, kinds: Any) -> bool:
+    _guard_test(isinstance, value, kinds)
     return bool(ask_type(lambda example: isinstance(example, kinds), value))
+
+
+def is_subclass(kind: Any, kinds: Any) -> bool:
+    _guard_test(issubclass, kind, kinds)
+    return issubclass(kind, kinds)
+
+
+def _guard_test(test: Callable[[Any, Any], bool], value: Any, kinds: Any) -> None:
+    """An abstract class or a protocol may come to accept one of the user's objects."""
+    kind = value if test is issubclass else type(value)
+    listed = kinds if isinstance(kinds, tuple) else getattr(kinds, "__args__", (kinds,))
+    is_open = any(isinstance(each, ABCMeta) for each in listed) and isinstance(kind, type)
+    if not is_open or is_library_class(kind) or (region := active_region()) is None:
+        return
+    sources = region.trace.sources
+    if (source := sources.source_of(value, kind.__name__)) is not None:
+        name = f"{test.__name__} of {sources.name(source)}"
+        sources.guard((source, kinds), name, lambda x: test(x, kinds), test(value, kinds), source)
 
 
 def matched(subject: Any, values: Any, classes: tuple[Any, ...], names: tuple[str, ...]) -> Any:

@@ -108,7 +108,9 @@ class Converter(ExpressionConverter):
     visit_AsyncFunctionDef = visit_FunctionDef
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt:
-        return node  # Its methods are converted when they are called.
+        """Its body runs as it is, and its methods are converted when they are called."""
+        node.decorator_list.append(at(node, hook_value("new_class")))
+        return node
 
     def _block(self, block: Sequence[ast.stmt]) -> Block:
         return [new for statement in block for new in self.visit(statement)] or [ast.Pass()]

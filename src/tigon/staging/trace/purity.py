@@ -19,7 +19,7 @@ _IMPURE_PARTS = ("numpy.random", "numpy.ma", "numpy.lib.npyio", "numpy.lib.forma
 _IMPURE_NAMES = (
     *("dump", "fromfile", "fromregex", "genfromtxt", "load", "loadtxt", "memmap", "tofile"),
     *("save", "savetxt", "savez", "savez_compressed", "samples", "breakpoint", "input"),
-    *("chdir", "redirect_stderr", "redirect_stdout"),
+    *("__subclasses__", "chdir", "redirect_stderr", "redirect_stdout"),
     *("printoptions", "get_printoptions", "set_printoptions", "geterr", "seterr"),
 )
 

@@ -15,6 +15,11 @@ def run_eagerly(problem: str, fix: str) -> RunEagerly:
     return RunEagerly(*staging_error(problem, cause=cause, fix=fix).args)
 
 
+def reads_the_stack(reader: str) -> RunEagerly:
+    problem = f"{reader} reads Python's stack, or the error that is being handled"
+    return run_eagerly(problem, "handle the error outside the staged function")
+
+
 def under_tensor_control(effect: str) -> StagingError:
     return staging_error(
         f"{effect} under a tensor condition",

@@ -139,13 +139,17 @@ class Sources:
         model_of(value).on_source(value, source)
 
     def _guard_items(self, container: Any, source: int, may_widen: bool) -> None:
-        if not (keys := model_of(container).guarded_items(container)):
+        keys = list(model_of(container).guarded_items(container))
+        # What the trace has assigned is no outer state, and the items that it replaced have guards.
+        outer = [key for key in keys if not self._heap.is_stored(container, key)]
+        if not outer:
             return
+        may_widen = may_widen and len(outer) == len(keys)
         state = self._heap.state(container, _Items) or self._heap.attach(container, _Items())
         if may_widen in state.sources:
             return
         items = state.sources[may_widen] = {}
-        for key in keys:
+        for key in outer:
             label = repr(key) if model_of(key).is_constant else type(key).__name__
             name, get = f"{self.name(source)}[{label}]", operator.itemgetter(key)
             items[key] = self.guard(

@@ -104,6 +104,8 @@ def guard_inherited(target: Any, name: str) -> None:
     if isinstance(target, super):
         bases = target.__self_class__.__mro__  # type: ignore[attr-defined]
         bases = bases[bases.index(target.__thisclass__) + 1 :]  # type: ignore[attr-defined]
+    elif isinstance(target, type):
+        bases = target.__mro__
     else:
         bases = () if name in getattr(target, "__dict__", ()) else type(target).__mro__
     holder = next((base for base in bases if name in vars(base)), object)

@@ -16,6 +16,7 @@ from tigon.staging.trace.guards import EVERYTHING, MISSING, Source
 from tigon.staging.trace.heap import Origin, OuterStore
 from tigon.staging.trace.models import Model
 from tigon.staging.trace.places import UNBOUND, Attribute, Field
+from tigon.staging.trace.recipes import Recipe, RecipeWriter
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.sources import PassedIn
@@ -39,6 +40,12 @@ class ObjectModel(Model):
     def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
         guard_special_methods(value)
         return self.parts(value)
+
+    def recipe(self, value: Any, writer: RecipeWriter) -> Recipe | None:
+        if isinstance(value, type) and current_region().heap.site(value) is not None:
+            problem = f"the class {value.__name__} is defined and then returned or stored"
+            raise run_eagerly(problem, "define it outside the staged function")
+        return None
 
     def truth(self, value: Any) -> Any:
         kind = type(value)

@@ -21,7 +21,7 @@ from tigon.ops.base.conversion import asarray
 from tigon.ops.base.effects import perform
 from tigon.staging.trace.models import reachable
 from tigon.staging.trace.prelude import note_output
-from tigon.staging.trace.refusals import run_eagerly
+from tigon.staging.trace.refusals import reads_the_stack, run_eagerly
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.templates import Hole
 from tigon.staging.values.calling import resolve
@@ -202,6 +202,8 @@ def call_later(function: Callable[..., Any], args: Sequence[Any], options: dict[
 
 
 def staged_log(function: Callable[..., Any], /, *args: Any, **options: Any) -> None:
+    if options.get("exc_info") or options.get("stack_info"):
+        raise reads_the_stack("a logger")
     call = Deferred(inspected((function, args, options))[1:])
     perform(_Log(function, call), call.take_tensors())
 

@@ -49,12 +49,12 @@ def _fields(value: Any) -> dict[str, Any]:
             if type(slot) is MemberDescriptorType and not name.startswith("__"):
                 with contextlib.suppress(AttributeError):
                     fields[name] = slot.__get__(value)
-    return dict(sorted(fields.items()))
+    return fields
 
 
 def _set_fields(value: Any, fields: dict[str, Any]) -> None:
     table, before = getattr(value, "__dict__", {}), _fields(value)
-    for name in before.keys() | fields.keys():
+    for name in before | fields:
         if (field := fields.get(name, UNBOUND)) is before.get(name, UNBOUND):
             continue
         if field is UNBOUND:
@@ -92,9 +92,10 @@ class RecordModel(ObjectModel):
 
     def same_contents(self, a: Any, b: Any) -> bool:
         mine, theirs = _fields(a), _fields(b)
-        return mine.keys() == theirs.keys() and all(
-            map(same_constant, mine.values(), theirs.values())
-        )
+        return mine.keys() == theirs.keys() and all(same_constant(mine[x], theirs[x]) for x in mine)
+
+    def same_shell(self, a: Any, b: Any) -> bool:
+        return list(_fields(a)) == list(_fields(b))
 
     def overwrite(self, value: Any, other: Any) -> None:
         _set_fields(value, _fields(other))
