@@ -53,10 +53,10 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
     if function is super:
         return super
     if region is None:
-        if issubclass(type(function), _NAMED) and function in PLAIN_BUILTINS:
-            return PLAIN_BUILTINS[function]
         if is_carrying.get() and (counterpart := carrying(function)) is not None:
             return counterpart
+        if issubclass(type(function), _NAMED) and function in PLAIN_BUILTINS:
+            return PLAIN_BUILTINS[function]
         is_noted = prelude is not None and prelude.mentions(function)
         return functools.partial(unless_done, function) if is_noted else function
     if issubclass(type(function), _NAMED):

@@ -18,6 +18,7 @@ from tigon.ops.base.conversion import asarray
 from tigon.ops.base.followed_numbers import is_followed_as_number, python_number
 from tigon.ops.surface.float_conversion import WITHOUT_SLOPE
 from tigon.staging.python.math_functions import MATH, as_float
+from tigon.staging.python.plain_builtins import PLAIN_BUILTINS
 from tigon.staging.trace.places import Name, Place
 from tigon.staging.trace.reach import Reach, is_global
 
@@ -35,7 +36,7 @@ _remembered: dict[object, tuple[bool, list[tuple[Place, Any]]]] = {}
 def _call(function: Any, ours: Any, /, *args: Any, **kwargs: Any) -> Any:
     tensors = [x if isinstance(x, Tensor) else asarray(x) for x in args if _is_float_tensor(x)]
     if kwargs or not any(map(is_followed_as_number, tensors)):
-        return function(*args, **kwargs)
+        return PLAIN_BUILTINS.get(function, function)(*args, **kwargs)
     return python_number(ours(*args))
 
 
