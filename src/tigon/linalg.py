@@ -139,7 +139,7 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Tensor:
     Only that triangle of `x` is read, so only it gets a gradient.
     """
     a = inexact(_square("cholesky", x))
-    return adjoint(cholesky(adjoint(a))) if upper else factorisations.cholesky_p(a)
+    return adjoint(cholesky(adjoint(a))) if upper else factorisations.cholesky_p.screened(a)
 
 
 def solve(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
@@ -150,13 +150,15 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     if b.ndim == 1:
         return solve(a, b[:, None])[..., 0]
     stacks = broadcast_shapes(a._shape[:-2], b._shape[:-2])
-    return factorisations.solve_p(*[broadcast_to(x, (*stacks, *x._shape[-2:])) for x in (a, b)])
+    return factorisations.solve_p.screened(
+        *[broadcast_to(x, (*stacks, *x._shape[-2:])) for x in (a, b)]
+    )
 
 
 def inv(x: ArrayLike, /) -> Tensor:
     """The inverse."""
     a = inexact(_square("inv", x))
-    return factorisations.solve_p(a, _identities(a))
+    return factorisations.solve_p.screened(a, _identities(a))
 
 
 def det(x: ArrayLike, /) -> Tensor:

@@ -4,6 +4,9 @@ from scipy import stats
 
 import tigon as tg
 from tigon.mcmc.adaptation import WarmupAction, warmup_schedule
+from tigon.mcmc.diagnostics import mixing
+
+pytestmark = pytest.mark.filterwarnings("ignore::tigon.mcmc.SamplingWarning")
 
 SCALES, MEAN = np.array([0.1, 1.0, 10.0]), np.array([1.0, -2.0, 3.0])
 COVARIANCE = np.array([[1, 0.8, -0.3], [0.8, 1, 0], [-0.3, 0, 1]]) * np.outer(SCALES, SCALES)
@@ -137,3 +140,46 @@ def test_bad_input(initial, options, error, message):
 def test_the_density_must_be_a_scalar():
     with pytest.raises(TypeError, match=r"must return a float scalar, got float64\[3\]"):
         tg.mcmc.nuts(lambda x: -x * x, np.zeros((2, 3)))
+
+
+@pytest.mark.filterwarnings("error::tigon.mcmc.SamplingWarning")
+def test_scales_that_are_far_apart():
+    scales = np.array([1e-6, 1.0, 1e5])
+    run = tg.mcmc.nuts(lambda x: -((x / scales) ** 2).sum() / 2, np.zeros((4, 3)), seed=0)
+    np.testing.assert_allclose(run.draws.std(axis=(0, 1)), scales, rtol=0.1)
+
+
+def test_a_failed_factorisation_is_a_divergence():
+    def log_density(r):  # It is (1 - r * r) ** 2 inside the unit interval, of variance 1 / 7.
+        lower = tg.linalg.cholesky(tg.eye(2) + r * (1 - tg.eye(2)))
+        return -4 * tg.log(tg.linalg.inv(lower)[1, 1])
+
+    with pytest.warns(tg.mcmc.SamplingWarning, match="diverged"):
+        run = tg.mcmc.nuts(log_density, np.zeros(4), draws=600, warmup=100, seed=0)
+    assert abs(run.draws.var() - 1 / 7) < 0.02
+    with pytest.raises(tg.linalg.LinAlgError):
+        log_density(tg.asarray(2.0))
+
+
+def test_a_poor_run_warns():
+    with pytest.warns(tg.mcmc.SamplingWarning) as caught:
+        sample(draws=20, warmup=0, step_size=1e-3, max_depth=2, seed=0)
+    text = " ".join(str(warning.message) for warning in caught)
+    assert all(word in text for word in ("max_depth", "R-hat", "effective sample size", "x["))
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_diagnostics_of_chains_whose_correlation_is_known():
+    draws = np.random.default_rng(0).normal(size=(40, 2000, 3))
+    for step in range(1, 2000):
+        draws[:, step, 1] += 0.8 * draws[:, step - 1, 1]
+    draws[::2, :, 2] += 2  # That doubles the variance.
+    r_hat, size = mixing(draws)
+    np.testing.assert_allclose(r_hat, [1, 1, np.sqrt(2)], atol=0.02)
+    np.testing.assert_allclose(size[:2], [80_000, 80_000 * 0.2 / 1.8], rtol=0.15)
+    assert size[2] < 200
+    run = tg.mcmc.Run({"a": draws[..., 0], "b": [draws[..., 1:]]}, {}, None, None)
+    header, *rows = map(str.split, run.summary().splitlines())
+    assert [row[0] for row in rows] == ["a", "b[0][0]", "b[0][1]"]
+    found = dict(zip(header, map(float, rows[0][1:]), strict=True))
+    np.testing.assert_allclose([found["sd"], found["95%"], found["r_hat"]], [1, 1.645, 1], 0.02)

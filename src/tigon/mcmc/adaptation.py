@@ -10,6 +10,7 @@ import numpy as np
 
 from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor
+from tigon.ops.base.elementwise import where
 from tigon.ops.base.shaping import zeros_like
 from tigon.ops.math.arithmetic import log, sqrt
 from tigon.ops.math.transcendental import exp
@@ -21,8 +22,7 @@ _OPENING, _FIRST_WINDOW, _CLOSING = 75, 25, 50
 # The opening and the closing of a warm-up that is too short for those, as shares of it.
 _OPENING_SHARE, _CLOSING_SHARE = 0.15, 0.1
 _FEWEST_FOR_MASS = 20
-# A variance is estimated as if there had been so many more draws, of this variance.
-_PRIOR_DRAWS, _PRIOR_VARIANCE = 5, 1e-3
+_STUCK_SHRINKAGE = 1e-3  # Of the inverse mass of a parameter that has not moved in a whole window.
 
 
 class WarmupAction(enum.IntFlag):
@@ -108,8 +108,7 @@ def adapt(tuning: Tuning, actions: Tensor, position: Tensor, shortfall: Tensor) 
         tuning = tuning._replace(moments=_Moments(draws + 1, after, squares))
     if actions & WarmupAction.SET_MASS.value:
         draws, _, squares = tuning.moments
-        # Shrunk a little, so that a chain that has not moved still gets a mass.
-        scatter = draws * squares / (draws - 1)
-        variance = (scatter + _PRIOR_DRAWS * _PRIOR_VARIANCE) / (draws + _PRIOR_DRAWS)
+        # Shrinking towards any fixed variance would assume a scale for the parameters.
+        variance = where(squares > 0, squares / (draws - 1), tuning.inverse_mass * _STUCK_SHRINKAGE)
         tuning = start_tuning(tuning.step_size, variance)
     return tuning

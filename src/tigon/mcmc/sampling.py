@@ -6,8 +6,9 @@ import functools
 import math
 import operator
 import sys
+import warnings
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,9 @@ from tigon.core.dtypes import Array, int32
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, Nest
 from tigon.mcmc.adaptation import start_tuning, warmup_schedule
-from tigon.mcmc.chain import DRAWS_PER_CALL, Chain, Layout, compile_chains
+from tigon.mcmc.chain import DRAWS_PER_CALL, Chain, CompiledChains, Layout, compile_chains
+from tigon.mcmc.diagnostics import SamplingWarning, problems, summary_table
+from tigon.mcmc.failures import failing_as_nan
 from tigon.mcmc.trajectory import Point
 from tigon.ops.array.creation import full, ones_like
 from tigon.ops.base.conversion import asarray
@@ -30,6 +33,7 @@ _MAX_DEPTH = 30
 
 # Sampling the same model again compiles nothing.
 _recently_compiled = functools.lru_cache(maxsize=8)(compile_chains)
+_recently_screened = functools.lru_cache(maxsize=8)(compile_chains)
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,10 @@ class Run:
     def divergences(self) -> Array:
         """The number of divergent transitions in each chain."""
         return np.asarray(self.stats["diverging"].sum(axis=1))
+
+    def summary(self) -> str:
+        """A table of each parameter's moments, quantiles, effective sample size and R-hat."""
+        return summary_table(self.draws)
 
 
 def nuts(
@@ -73,7 +81,8 @@ def nuts(
     In `warmup` iterations each chain tunes its step size, from `step_size` and towards the mean
     acceptance rate `target_accept`, and a diagonal mass. A trajectory doubles at most `max_depth`
     times. Without a `seed`, the global generator gives one. A progress bar is shown on standard
-    error if that is a terminal, unless `progress` says otherwise.
+    error if that is a terminal, unless `progress` says otherwise. A run that shows signs of
+    trouble gives a `SamplingWarning`.
     """
     if not callable(log_density):
         raise TypeError(f"nuts: log_density must be a function, got {type(log_density).__name__}")
@@ -86,8 +95,7 @@ def nuts(
         raise ValueError(f"nuts: target_accept must lie between 0 and 1, got {target_accept}")
     positions, layout = _packed(initial)
     claim_package(getattr(log_density, "__module__", None))
-    compile = _recently_compiled if isinstance(log_density, Hashable) else compile_chains
-    evaluate, advance = compile(log_density, layout, backend)
+    evaluate, advance = _compiled(log_density, layout, backend)
     chains = _start(positions, evaluate, step_size, seed)
     schedule = np.concatenate([warmup_schedule(warmup), np.zeros(draws + DRAWS_PER_CALL, np.int32)])
     limits = asarray(max_depth, int32), asarray(target_accept, positions.dtype)
@@ -107,7 +115,30 @@ def nuts(
         name: np.concatenate([rows[name] for rows in kept], axis=1) for name in sorted(kept[0])
     }
     sizes, masses = (np.array(x) for x in (chains.tuning.step_size, chains.tuning.inverse_mass))
-    return Run(layout.unpacked(stats.pop("position")), stats, sizes, layout.unpacked(masses))
+    run = Run(layout.unpacked(stats.pop("position")), stats, sizes, layout.unpacked(masses))
+    for problem in problems(run.draws, stats, max_depth):
+        warnings.warn(f"nuts: {problem}", SamplingWarning, stacklevel=2)
+    return run
+
+
+def _compiled(log_density: Callable[[Any], Any], layout: Layout, backend: str) -> CompiledChains:
+    """The compiled chains, in which a proposal whose factorisation fails is a divergence.
+
+    Screening the matrices costs time, so it begins only with the first call that fails.
+    """
+    is_kept, model = isinstance(log_density, Hashable), (log_density, layout, backend)
+    plain, screened = (_recently_compiled if is_kept else compile_chains)(*model), None
+
+    def advance(*args: Any) -> tuple[Chain, dict[str, Tensor]]:
+        nonlocal screened
+        if screened is None:
+            with suppress(np.linalg.LinAlgError):
+                return plain.advance(*args)
+            screened = (_recently_screened if is_kept else compile_chains)(*model)
+        with failing_as_nan():
+            return screened.advance(*args)
+
+    return CompiledChains(plain.evaluate, advance)
 
 
 def _check_count(name: str, value: Any, least: int, most: float) -> None:

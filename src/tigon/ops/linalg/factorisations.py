@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,10 @@ Size = int | None
 
 _ROUNDING_ULPS = 16
 """Eigenvalues and singular values are known to so many units in the last place of the largest."""
+
+
+screen: ContextVar[Callable[..., Tensor] | None] = ContextVar("tigon.screen", default=None)
+"""Takes a factorisation and its operands, and computes it in a way that does not raise."""
 
 
 class Factorisation(Linearised):
@@ -62,6 +67,11 @@ class Factorisation(Linearised):
         """The result of an op that has just one."""
         (result,) = self.factors(matrix, *others)
         return result
+
+    def screened(self, matrix: Tensor, *others: Tensor) -> Tensor:
+        """The same, for a call by the user: a sampler may have asked for NaN in place of errors."""
+        instead = screen.get()
+        return self(matrix, *others) if instead is None else instead(self, matrix, *others)
 
     def factors(self, *matrices: Tensor) -> Sequence[Tensor]:
         return apply(self, matrices, {})
