@@ -2,9 +2,12 @@
 
 import asyncio
 import itertools
+import math
+import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from support import assert_close
 
@@ -104,3 +107,48 @@ def test_an_exception_leaves_the_block():
     with pytest.raises(ZeroDivisionError), tg.GradientTape():
         raise ZeroDivisionError
     assert chain.get() is EAGER
+
+
+def in_a_pool(work):
+    def f(x):
+        with ThreadPoolExecutor(2) as pool:
+            return sum(pool.map(lambda k: work(x) * k, [1.0, 2.0])) * x
+
+    return f
+
+
+SQUARE = tg.function(lambda x: x * x, backend="numpy")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "square",
+    [
+        lambda x: x * x,
+        SQUARE,
+        lambda x: tg.grad(lambda y: y**3 / 3)(x),
+        lambda x: np.sum(tg.stack([x, x]) ** 2) / 2,
+    ],
+)
+def test_grad_and_its_kin_follow_work_in_a_pool(square):
+    f, x = in_a_pool(square), tg.asarray(2.0)
+    assert_close([f(x), tg.grad(f)(x), tg.grad(tg.grad(f))(x)], [24.0, 36.0, 36.0])
+    assert_close([tg.jvp(f, (x,), (1.0,))[1], tg.jacfwd(f)(x)], [36.0, 36.0])
+    assert_close(tg.jvp(tg.grad(f), (x,), (1.0,))[1], 36.0)
+
+
+@pytest.mark.parametrize("leave", [math.gamma, np.asarray, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_gradient_is_not_dropped_in_a_pool(leave):
+    with pytest.raises(TypeError, match="drop the gradient"):
+        tg.grad(in_a_pool(leave))(2.0)
+
+
+def test_threads_take_gradients_at_one_tensor_apart():
+    x, barrier = tg.asarray(2.0), threading.Barrier(3, timeout=30)
+
+    def f(y, factor):
+        barrier.wait()
+        return y * x * factor
+
+    with ThreadPoolExecutor(3) as pool:
+        assert_close(list(pool.map(tg.grad(f), [x] * 3, [1.0, 2.0, 3.0])), [2.0, 4.0, 6.0])

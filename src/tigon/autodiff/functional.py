@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, ParamSpec, Self, TypeAlias, TypeVar, o
 from tigon.autodiff.accumulator import ForwardAccumulator
 from tigon.autodiff.tape import GradientTape
 from tigon.autodiff.two_way_tape import TwoWayTape
-from tigon.autodiff.watching import check_source
+from tigon.autodiff.watching import Watcher, check_source
 from tigon.core import tree
 from tigon.core.dispatch import apply_one, chain, is_staging
 from tigon.core.tensor import ArrayMethods, Tensor
@@ -59,10 +59,14 @@ def stop_gradient(x: Nest) -> Nest:
     return _map_tensors(functools.partial(apply_one, stop_gradient_p), x)
 
 
-def _call(f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _call(
+    watcher: Watcher, f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
     """Call the function that is being differentiated."""
     try:
-        return (chain.get().base.call if is_staging() else eager_callers[0])(f, args, kwargs)
+        if is_staging():
+            return chain.get().base.call(f, args, kwargs)
+        return watcher._call_in_all_threads(eager_callers[0], f, args, kwargs)
     except ValueError as error:
         if isinstance(error.__cause__, DroppedGradient):  # NumPy's own message blames a sequence.
             raise error.__cause__.with_traceback(error.__traceback__) from None
@@ -123,7 +127,7 @@ def _record(
     sources = tree.map_leaves(lambda x: x, tuple(arguments[number] for number in numbers))
     with tape:
         tape.watch([leaf for leaf in tree.flatten(sources)[0] if leaf is not None])
-        result = _call(f, arguments, kwargs)
+        result = _call(tape, f, arguments, kwargs)
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(
                 f"{caller}: with `has_aux`, the function must return a pair (value, aux)"
@@ -186,7 +190,7 @@ def jvp(f: Callable[..., R], primals: Sequence[Nest], tangents: Sequence[Nest]) 
         raise TypeError("jvp: `primals` and `tangents` are tuples, with one item for each argument")
     sources = _as_sources(tuple(primals), "jvp")
     with ForwardAccumulator(sources, tuple(tangents)) as accumulator:
-        result = _followed(_call(f, sources, {}))
+        result = _followed(_call(accumulator, f, sources, {}))
     return result, accumulator.jvp(_as_targets(result, "jvp"), unconnected_gradients="zero")
 
 

@@ -255,7 +255,7 @@ class GradientTape(Watcher):
     def _apply(
         self, outer: Handler, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
     ) -> Sequence[Tensor]:
-        is_last = outer is EAGER and not open_placements
+        is_last = outer is EAGER and self._is_alone and not open_placements
         outputs = primitive.run(inputs, attrs) if is_last else outer.apply(primitive, inputs, attrs)
         if self._recording is not None and not self._paused:
             self._recording.record(primitive, inputs, outputs, attrs, self._owner)

@@ -6,10 +6,10 @@ import enum
 import sys
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
-from tigon.core.dispatch import EAGER, Handler, chain
+from tigon.core.dispatch import EAGER, Handler, OpenDerivative, chain, entered, open_derivatives
 from tigon.core.errors import StagingError, staging_error, user_location
 from tigon.core.observers import Observer
 from tigon.core.tensor import ArrayMethods, Tensor
@@ -31,6 +31,15 @@ def current_thread_or_task() -> object:
     return threading.get_ident()
 
 
+class _AnyOwner:
+    """Equal to every thread and task."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return True
+
+
 class Watcher(Observer):
     """An observer that follows derivatives, in the one thread or task that entered its block."""
 
@@ -38,6 +47,8 @@ class Watcher(Observer):
         super().__init__()
         self._owner: object = None
         """The thread or task that entered the block."""
+        self._is_alone = True
+        """Whether no other thread was taking a derivative when the block was entered."""
         self._home: Handler | None = None
         """The end of the chain where it was first used: NumPy, or one part of a trace."""
 
@@ -46,7 +57,23 @@ class Watcher(Observer):
             raise RuntimeError(f"this {type(self).__name__} is already active")
         self._require_home("entered")
         self._owner = current_thread_or_task()
+        self._is_alone = len(open_derivatives) <= len(entered.get())
         return super().__enter__()
+
+    def _call_in_all_threads(self, call: Callable[..., Any], *args: Any) -> Any:
+        """Make a call, and follow what other threads compute from our tensors while it lasts.
+
+        That suits sources which are the call's own, so that unrelated work cannot come by them.
+        """
+        self._owner = _AnyOwner()
+        derivative = OpenDerivative(self._follows, chain.get(), entered.get())
+        token = entered.set((*derivative.around, derivative.follows))
+        open_derivatives.append(derivative)
+        try:
+            return call(*args)
+        finally:
+            open_derivatives.remove(derivative)
+            entered.reset(token)
 
     def _require_home(self, action: str) -> None:
         """Raise unless this is the same eager code, or part of a trace, as at its first use."""

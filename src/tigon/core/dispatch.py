@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tigon.core.dtypes import Array
 from tigon.core.placement import Placement, open_placements, placement
@@ -28,6 +28,13 @@ class Handler:
     def apply(
         self, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
     ) -> Sequence[Tensor]:
+        if open_derivatives and (derivative := derivative_elsewhere(inputs)) is not None:
+            token = entered.set((*entered.get(), *derivative.around, derivative.follows))
+            try:
+                with handled_by(derivative.chain):
+                    return derivative.chain.apply(primitive, inputs, attrs)
+            finally:
+                entered.reset(token)
         if open_placements and (runner := placement.get().runner) is not None:
             return runner.apply(primitive, inputs, attrs)
         return primitive.run(inputs, attrs)
@@ -59,6 +66,32 @@ class Handler:
 
 
 EAGER = Handler()
+
+
+class OpenDerivative(NamedTuple):
+    """An eager call of `grad` or its kin that is running. Other threads' ops may belong to it."""
+
+    follows: Callable[[Tensor], bool]
+    chain: Handler
+    around: tuple[object, ...]
+    """What was `entered` when it began."""
+
+
+open_derivatives: list[OpenDerivative] = []
+"""Those of all threads. While there are none, the short paths of eager code may be taken."""
+
+entered: ContextVar[tuple[object, ...]] = ContextVar("tigon.entered", default=())
+"""The `follows` of each that the current chain sees to."""
+
+
+def derivative_elsewhere(tensors: Sequence[Tensor]) -> OpenDerivative | None:
+    """The latest one that follows any of these tensors, and that this thread's chain lacks."""
+    here = entered.get()
+    for derivative in open_derivatives[::-1]:
+        if derivative.follows not in here and any(map(derivative.follows, tensors)):
+            return derivative
+    return None
+
 
 resolver: ContextVar[Callable[[Any], Any] | None] = ContextVar("tigon.resolver", default=None)
 """Gives what eager code calls in place of a function of the user's, after a staged call gave up."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tigon.core.dispatch import EAGER, apply_one, chain
+from tigon.core.dispatch import EAGER, apply_one, chain, derivative_elsewhere, open_derivatives
 from tigon.core.observers import Observer, active
 from tigon.core.tensor import Tensor
 from tigon.ops.base.elementwise import identity_p
@@ -33,14 +33,14 @@ class FollowedNumber(Tensor):
 
 def is_followed_as_number(x: Tensor) -> bool:
     """Whether making a plain Python number of it would lose a derivative that is wanted."""
-    if chain.get() is EAGER:
+    if chain.get() is EAGER and not open_derivatives:
         return False
     for observer in active(Observer):
         if observer._stands_in_for(x):
             return False
         if observer._follows_numbers and observer._follows(x):
             return True
-    return False
+    return derivative_elsewhere([x]) is not None
 
 
 def python_number(x: Tensor) -> Any:

@@ -12,7 +12,7 @@ import sys
 from types import CodeType
 from typing import Any
 
-from tigon.core.dispatch import EAGER, chain
+from tigon.core.dispatch import EAGER, chain, open_derivatives
 from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import identity_p
@@ -53,7 +53,7 @@ def _is_harmless(code: CodeType, offset: int) -> bool:
 def _converting(kind: type[float] | type[complex]) -> Any:
     def convert(x: ArrayMethods) -> Any:
         number = kind(x._numpy())
-        if chain.get() is EAGER:
+        if chain.get() is EAGER and not open_derivatives:
             return number
         if is_followed_as_number(x if isinstance(x, Tensor) else asarray(x)):
             caller = sys._getframe(1)
@@ -72,7 +72,7 @@ def _copy(x: Tensor, memo: Any = None) -> Tensor:
     """Another tensor with the same values, through which derivatives pass."""
     if x.weak:
         return x
-    if chain.get() is not EAGER:
+    if chain.get() is not EAGER or open_derivatives:
         return identity_p(x)
     copy = wrap(x._buffer)
     if hasattr(x, "_device"):
@@ -80,7 +80,16 @@ def _copy(x: Tensor, memo: Any = None) -> Tensor:
     return copy
 
 
+def _pickle(x: Tensor, protocol: int) -> Any:
+    if any(derivative.follows(x) for derivative in open_derivatives[:]):
+        raise DroppedGradient(
+            "pickling, as for another process, would drop the gradient of a watched tensor; use "
+            "threads, or call `.numpy()` on the tensor to treat it as a constant"
+        )
+    return object.__reduce_ex__(x, protocol)
+
+
 for _kind in (float, complex):
     setattr(ArrayMethods, f"__{_kind.__name__}__", _converting(_kind))
-for _name in ("__copy__", "__deepcopy__"):
-    setattr(Tensor, _name, _copy)
+for _name, _method in {"__copy__": _copy, "__deepcopy__": _copy, "__reduce_ex__": _pickle}.items():
+    setattr(Tensor, _name, _method)

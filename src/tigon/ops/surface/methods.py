@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tigon.core.dispatch import EAGER, chain
+from tigon.core.dispatch import EAGER, chain, open_derivatives
 from tigon.core.dtypes import SUPPORTED, as_dtype, bool_
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import ArrayMethods, Tensor
@@ -109,10 +109,10 @@ def _with_short_path(general: Any, primitive: Elementwise, reflected: bool) -> A
             b, dtype = other._buffer, a.dtype
             if dtype is not b.dtype or dtype not in dtypes:
                 return general(self, other)
-            if handler is not EAGER:
+            if handler is not EAGER or open_derivatives:
                 operands = (other, self) if reflected else (self, other)
                 return handler.apply(primitive, operands, {})[0]
-        elif handler is EAGER and a.dtype in fits.get(type(other), ()):
+        elif handler is EAGER and not open_derivatives and a.dtype in fits.get(type(other), ()):
             b = other
         else:
             return general(self, other)

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tigon.core.devices import find_device
+from tigon.core.dispatch import derivative_elsewhere, open_derivatives
 from tigon.core.dtypes import SUPPORTED, Array
 from tigon.core.observers import Observer, active
 from tigon.core.tensor import ArrayMethods, Tensor
@@ -26,6 +27,8 @@ _DLPACK_CPU = (1, 0)
 
 
 def _is_watched(x: ArrayMethods) -> bool:
+    if open_derivatives and isinstance(x, Tensor) and derivative_elsewhere([x]) is not None:
+        return True
     observers = active(Observer)
     tensor = asarray(x) if observers else None
     return tensor is not None and any(observer._follows(tensor) for observer in observers)

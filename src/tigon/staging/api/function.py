@@ -13,7 +13,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from tigon.backends import check_backend
 from tigon.core.authorship import claim_package, is_internal
-from tigon.core.dispatch import EAGER, chain
+from tigon.core.dispatch import EAGER, chain, open_derivatives
 from tigon.core.types import TensorSpec, TensorType
 from tigon.core.typing import Nest
 from tigon.core.wrappers import keep_findable
@@ -131,7 +131,7 @@ class StagedFunction(Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R
         try:
-            if not (kwargs or _run_eagerly) and chain.get() is EAGER:
+            if not (kwargs or _run_eagerly or open_derivatives) and chain.get() is EAGER:
                 try:
                     result = self._cache.fast_path(args + self._instance)
                 except Bailout as bailout:

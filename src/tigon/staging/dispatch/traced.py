@@ -12,7 +12,7 @@ import numpy as np
 
 from tigon.autodiff.watching import Watcher
 from tigon.core.claims import claimed
-from tigon.core.dispatch import EAGER, chain
+from tigon.core.dispatch import EAGER, chain, open_derivatives
 from tigon.core.errors import staging_error
 from tigon.core.observers import active
 from tigon.core.placement import placement
@@ -116,7 +116,7 @@ class Traced:
         prelude: Prelude | None,
     ) -> Any:
         # With no tape to keep them, arrays are only read while the call lasts, and need no copy.
-        borrows = chain.get() is EAGER
+        borrows = chain.get() is EAGER and not open_derivatives
         callee, updates = (borrows and self._in_place) or (callee, ())
         values = (get(leaves, sources) for get in self.inputs)
         try:

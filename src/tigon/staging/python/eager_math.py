@@ -20,7 +20,8 @@ from tigon.ops.surface.float_conversion import WITHOUT_SLOPE
 from tigon.staging.python.math_functions import MATH, as_float
 from tigon.staging.python.plain_builtins import PLAIN_BUILTINS
 from tigon.staging.trace.places import Name, Place
-from tigon.staging.trace.reach import Reach, is_global
+from tigon.staging.trace.reach import Reach, attributes_of_names, is_global
+from tigon.staging.trace.user_code import is_users_function
 
 _MAX_REMEMBERED = 256
 _SLOPED = {f: ours for f, ours in MATH.items() if f.__name__ not in WITHOUT_SLOPE | {"trunc"}}
@@ -75,6 +76,19 @@ def _kind(value: Any, depth: int = 3) -> object:
     return type(value)
 
 
+def _mentions_math(reach: Reach) -> bool:
+    values = reach.values.values()
+    if "float" in reach.globals or any(
+        type(x) is BuiltinFunctionType and x in _SLOPED for x in values
+    ):
+        return True
+    # `math.pi` beside `tigon.sqrt` must not count.
+    modules = {"math", *[place.name for place in reach.places.values() if place.get() is math]}
+    codes = [x.__code__ for x in values if is_users_function(x)]
+    pairs = (pair for code in codes for pair in attributes_of_names(code))
+    return any(name in modules and attribute in _NAMES for name, attribute in pairs)
+
+
 def mentions_math(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """Whether the user's code that this call can reach names `float` or a function of `math`."""
     roots = [f, *[x for x in (*args, *kwargs.values()) if type(x) is not Tensor]]
@@ -82,14 +96,9 @@ def mentions_math(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> boo
     known = _remembered.get(key)
     if known is None or any(place.get() is not value for place, value in known[1]):
         reach = Reach(roots)
-        mentions = "float" in reach.globals or any(
-            (x is math and reach.names & _NAMES)
-            or (type(x) is BuiltinFunctionType and x in _SLOPED)
-            for x in reach.values.values()
-        )
         names = filter(is_global, reach.places.values())
         if len(_remembered) >= _MAX_REMEMBERED:
             _remembered.clear()
         code = [(p, p.get()) for p in names if isinstance(p.get(), FunctionType | type)]
-        known = _remembered[key] = mentions, code
+        known = _remembered[key] = _mentions_math(reach), code
     return known[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import itertools
 from collections.abc import Collection, Iterable, Iterator
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -21,6 +22,15 @@ _MAX_DEPTH = 12
 _MAX_ITEMS = 1000  # A longer list is data, whose items are not looked into.
 _WHOLE_DICT = frozenset({"items", "values"})
 _IMPLICIT = frozenset({"__call__", "__getitem__", "__wrapped__", "__func__"})
+
+
+@functools.lru_cache(maxsize=1024)
+def attributes_of_names(code: CodeType) -> frozenset[tuple[str, str]]:
+    """Each `name.attribute` in it and in its inner code."""
+    pairs = itertools.pairwise(x for x in dis.get_instructions(code) if x.opname != "EXTENDED_ARG")
+    found = {(a.argval, b.argval) for a, b in pairs if b.opname in ("LOAD_ATTR", "LOAD_METHOD")}
+    inner = [attributes_of_names(x) for x in code.co_consts if isinstance(x, CodeType)]
+    return frozenset(found.union(*inner))
 
 
 @functools.lru_cache(maxsize=1024)
