@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import gc
+import weakref
 
 import numpy as np
 from staging.series import series
@@ -136,3 +138,26 @@ def test_an_attribute_that_is_only_assigned_needs_no_guard(stage):
     for n in range(4):
         f(X * n)
         yield holder.x.x
+
+
+@series()
+def test_weak_references_die_without_the_collector(stage):
+    class Hook:
+        gain = 2.0
+
+    hooks = [Hook(), Hook(), Hook()]
+    by_number, members = weakref.WeakValueDictionary(enumerate(hooks)), weakref.WeakSet(hooks)
+    last = weakref.ref(hooks[-1])
+
+    @stage
+    def f(x):
+        gains = sum(h.gain for h in by_number.values()), sum(h.gain for h in members)
+        return x * gains[0], gains[1], last() is None
+
+    gc.disable()
+    try:
+        for _ in range(3):
+            yield f(X), f(X)
+            hooks.pop()
+    finally:
+        gc.enable()

@@ -206,6 +206,8 @@ class StagedFunction(Generic[P, R]):
             return self._compiled(args, kwargs, declared, prelude)
         except RunEagerly as error:
             reason = error  # Errors of the user's must not show this one as their context.
+        finally:
+            prelude.finish()
         return self._fall_back(args, kwargs, reason, prelude)
 
     def _fall_back(self, args: Any, kwargs: Any, reason: RunEagerly, prelude: Prelude) -> Any:

@@ -114,6 +114,10 @@ def record(
             raise
         except (StagingError, RecursionError):
             raise error from None
+    finally:
+        # A trace has cycles, and the user's objects must not have to wait for the collector.
+        trace.heap.clear()
+        trace.sources.values.clear()
     return record(f, name, arguments, slots, strategy)
 
 

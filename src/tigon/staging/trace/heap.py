@@ -80,6 +80,10 @@ class Heap:
         """The objects that were changed in ways that the journal cannot undo."""
         self.stores: dict[Hashable, OuterStore] = {}
 
+    def clear(self) -> None:
+        for table in (self._objects, self._with_state, self.journal, self._mutations, self.stores):
+            table.clear()
+
     def __contains__(self, value: object) -> bool:
         return id(value) in self._objects
 

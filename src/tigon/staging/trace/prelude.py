@@ -179,6 +179,12 @@ class Prelude:
             self._position += 1
         return outcome
 
+    def finish(self) -> None:
+        """The end of an iteration leads to frames that hold the notes, and so to a cycle."""
+        for _, outcome in self._notes:
+            if isinstance(outcome.error, StopIteration):
+                outcome.error.__traceback__ = None
+
     def abandon(self, error: BaseException) -> None:
         """Leave the `with` blocks that it has entered, since no reader will come to their ends."""
         entered: dict[int, Any] = {}
