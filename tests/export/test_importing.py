@@ -177,6 +177,9 @@ def images(x, n):
         tf.nn.conv2d_transpose(picture, kernel, shape, 2),
         tf.image.resize(picture, [3, 7], "nearest"),
     ]
+    text = tf.strings.join(["at ", tf.strings.format("{}", n)])
+    tf.Assert(tf.size(n) > 0, [text])
+    results.append(tf.stop_gradient(tf.raw_ops.PreventGradient(input=x)))
     narrow, ones = tf.stop_gradient(tf.cast(picture, tf.float32)), tf.constant([1.0, 2.0])
     rounded = [tf.image.resize(narrow, [3, 7])]
     for is_training, share in ((False, 1.0), (True, 1.0), (True, 0.25)):

@@ -313,6 +313,28 @@ def restored_result():
     return [np.float32(int(optimizer.iterations)), *plain([model.weights, optimizer.variables[1:]])]
 
 
+def exported_result(name):
+    """Each back end exports a model, and loads the other's."""
+    if name == "convolution":
+        parts, x = [layers.Conv2D(2, 3, 2, "same"), layers.BatchNormalization()], PICTURES
+        parts += [layers.DepthwiseConv2D(2, activation="relu"), layers.MaxPool2D(padding="same")]
+    else:
+        parts, x = [layers.LSTM(2)], PICTURES[:, :, 0]
+    model = keras.Sequential([keras.Input(x.shape[1:]), *parts, layers.Flatten(), layers.Dense(2)])
+    with_known_weights(model).export(f"{sys.argv[1]}-{name}", verbose=False)
+
+    def run():
+        loaded = tf.saved_model.load(f"{sys.argv[2]}-{name}")
+        with tf.GradientTape() as tape:
+            y = loaded.serve(tf.constant(x, tf.float32))
+        gradients = tape.gradient(y, list(loaded.trainable_variables))
+        return plain(
+            [y, gradients, loaded.signatures["serving_default"](tf.constant(x, tf.float32))]
+        )
+
+    return run
+
+
 def saturated_result(activation, loss, targets):
     """Probabilities that round to 0 and 1 still give a loss and a gradient."""
     layer = layers.Dense(3, activation)
@@ -415,8 +437,10 @@ def main():
     }
     cases |= {"dropout": (dropout_result,), "fit": (fit_result,)}
     results = {name: attempt(*case) for name, case in cases.items()}
+    exported = {name: exported_result(name) for name in ("convolution", "recurrence")}
     print("saved", flush=True)
     sys.stdin.readline()  # Until the other back end has saved its model.
+    results |= {f"exported {name}": attempt(run) for name, run in exported.items()}
     results["restored"] = attempt(restored_result)
     results |= {"loaded": attempt(loaded_result), "back end": keras.backend.backend()}
     with open(sys.argv[1], "wb") as file:

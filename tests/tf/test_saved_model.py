@@ -1,4 +1,4 @@
-"""SavedModels that TensorFlow wrote give its outputs and gradients."""
+"""Each library loads the other's SavedModels, and they give the same outputs and gradients."""
 
 import collections
 import random
@@ -87,6 +87,100 @@ def test_a_loaded_model_can_be_checkpointed_and_tigon_loads_it_too(folder, tmp_p
         model.noise()
     with pytest.raises(FileNotFoundError, match="not a SavedModel"):
         tf.saved_model.load(tmp_path)
+
+
+def counter(tf):
+    class Counter(tf.Module):
+        def __init__(self):
+            self.weight, self.calls = tf.Variable([1.0, 2.0]), tf.Variable(0, trainable=False)
+            self.parts = [{"same": self.weight}]
+
+        @tf.function
+        def __call__(self, x, doubled=False, *, shifts=None):
+            self.calls.assign_add(1)
+            y = tf.sin(x * self.weight) * (2 if doubled else 1)
+            for shift in (shifts or {}).values():
+                y += shift
+            return {"y": y, "range": Pair(tf.reduce_min(y), None), "one": 1.0}
+
+        @tf.function(input_signature=[tf.TensorSpec([None, 2], name="rows")])
+        def halved(self, x):
+            x = x * self.weight
+            while tf.reduce_max(x) > 1:
+                x = x / 2
+            return x
+
+    model, x = Counter(), tf.ones([2])
+    model(x), model(x, doubled=True), model(x, shifts={"b": x, "a": x[0]})
+    return model
+
+
+@pytest.mark.parametrize("reader", [tf, tensorflow], ids=["tigon", "tensorflow"])
+def test_what_tigon_saves_is_what_tensorflow_would_have(reader, tmp_path):
+    def results(writer, tf):
+        writer.saved_model.save(counter(writer), path := str(tmp_path / writer.__name__))
+        model, x = tf.saved_model.load(path), tf.constant([1.0, 3.0])
+        assert model.parts[0]["same"] is model.weight and not model.calls.trainable
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            loss = model(x, True)["range"].low + tf.reduce_sum(model.halved(x[None]) ** 2)
+        found = [tape.gradient(loss, [model.weight, x]), model(x, shifts={"a": x[1], "b": x})]
+        found.append(model.signatures["serving_default"](rows=tf.ones([3, 2]))["output_0"])
+        assert found[1]["range"].high is None
+        return [y.numpy() for y in tf.nest.flatten([found, model.calls]) if y is not None]
+
+    for pair in zip(results(tf, reader), results(tensorflow, tensorflow), strict=True):
+        np.testing.assert_allclose(*pair, 1e-5, strict=True)
+
+
+@pytest.mark.parametrize("reader", [tf, tensorflow], ids=["tigon", "tensorflow"])
+def test_a_saved_function_keeps_its_gradient_or_refuses_it(reader, tmp_path):
+    @tf.custom_gradient
+    def rounded(x):
+        return tf.cast(tf.cast(x, tf.int32), x.dtype), lambda upstream: 5 * upstream
+
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = rounded(x) + x * tf.stop_gradient(x)
+        return tape.gradient(y, x)
+
+    def updating(x):
+        module.total.assign_add(x)
+        return module.total * x
+
+    module, specs = tf.Module(), [tf.TensorSpec([])]
+    module.total = tf.Variable(1.0)
+    module.stopped = tf.function(lambda x: x * tf.stop_gradient(x), specs)
+    module.updating, module.custom = tf.function(updating, specs), tf.function(rounded, specs)
+    module.slope = tf.function(slope, specs)
+    tf.saved_model.save(module, tmp_path)
+    loaded, x = reader.saved_model.load(str(tmp_path)), reader.Variable(3.0)
+
+    def gradients(function, *sources):
+        with reader.GradientTape() as tape:
+            y = function(reader.identity(x))
+        return list(map(float, tape.gradient(y, sources)))
+
+    assert gradients(loaded.stopped, x) == [3] and float(loaded.custom(2.0)) == 2
+    assert float(loaded.slope(2.0)) == 7
+    assert gradients(loaded.updating, x, loaded.total) == [4, 3]
+    with pytest.raises(Exception, match=r"PreventGradient|explicitly disabled"):
+        gradients(loaded.custom, x)
+
+
+def test_signatures_random_numbers_and_refusals(tmp_path):
+    module = tf.Module()
+    module.noisy = tf.function(lambda x: [x + tf.random.uniform([]), x])
+    tf.saved_model.save(module, tmp_path, {"a": module.noisy.get_concrete_function(tf.zeros([]))})
+    serve = tensorflow.saved_model.load(str(tmp_path)).signatures["a"]
+    first, second = (serve(x=tensorflow.constant(5.0)) for _ in range(2))
+    assert 5 <= first["output_0"] < 6 and first["output_0"] != second["output_0"]
+    with pytest.raises(ValueError, match="must be a concrete function"):
+        tf.saved_model.save(module, tmp_path / "not", module.noisy)
+    with pytest.raises(ValueError, match="expected a module"):
+        tf.saved_model.save(tf.Variable(1), tmp_path / "not")
+    assert not (tmp_path / "not").exists()
 
 
 def convolutional(keras, layers):

@@ -20,6 +20,7 @@ from keras.src.utils.traceback_utils import filter_traceback
 
 import tigon as tg
 from keras_tigon.src import patches
+from keras_tigon.src.export import serving
 from keras_tigon.src.feeding import Batches, as_tensors, weighted
 from keras_tigon.src.ops.core import convert_to_numpy
 from tigon import tf
@@ -97,6 +98,12 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
     def compiled_metrics(self) -> Any:
         """Keras 2's name for what `update_state` is called on."""
         return self._compile_metrics or types.SimpleNamespace(update_state=lambda *_, **__: None)
+
+    def _serving_function(self) -> Any:
+        """The default signature for `tf.saved_model.save`."""
+        from keras.src.export.export_utils import get_input_signature  # It imports the models.
+
+        return serving(self, get_input_signature(self))
 
     def _make_function(self, kind: str, force: bool) -> None:
         """It takes the batches of one execution, and gives the result of each."""

@@ -54,7 +54,9 @@ def export_saved_model(concrete_function: Concrete, path: str | os.PathLike[str]
     write_atomically(folder / "saved_model.pb", [data])
 
 
-def _fallback(scope: Scope, node: Node, inputs: Sequence[Edge], reason: str) -> Sequence[Edge]:
+def export_fallback(
+    scope: Scope, node: Node, inputs: Sequence[Edge], reason: str
+) -> Sequence[Edge]:
     if node.primitive is effect_p and export_effect(scope, node, inputs):
         return []
     raise staging_error(
@@ -90,7 +92,7 @@ class _Exporter:
         for key, (handle, dtype) in handles.items():
             edges[key] = handle.then("ReadVariableOp", result=dtype, dtype=dtype, ordered=True)
         args = [edges.get(id(x)) or self._constant(x)[0] for x in self._bindings.inputs]
-        outputs = FunctionEmitter(self._graph, _fallback).call(ir, args)
+        outputs = FunctionEmitter(self._graph, export_fallback).call(ir, args)
         remaining = zip(outputs, [type.shape for type in ir.result_types], strict=True)
         results = list(self._results(self._bindings.result, "output", remaining, True))
         for variable, (value, _) in zip(self._bindings.written, remaining, strict=True):

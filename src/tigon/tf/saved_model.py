@@ -1,17 +1,19 @@
-"""`tf.saved_model`: models that TensorFlow has saved."""
+"""`tf.saved_model`. Each library loads what the other has saved."""
 
 from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Mapping
 from typing import Any
 
-from tigon.tf._checkpoint.tracking import Trackable
+from tigon.tf._checkpoint.tracking import Trackable, is_stateful
+from tigon.tf._ops.arrays import is_tensor
 from tigon.tf._ops.runtime import require_eager
 from tigon.tf._ops.signatures import StrPath
 from tigon.tf._ops.variables import Variable
 
-__all__ = ["DEFAULT_SERVING_SIGNATURE_DEF_KEY", "contains_saved_model", "load"]
+__all__ = ["DEFAULT_SERVING_SIGNATURE_DEF_KEY", "contains_saved_model", "load", "save"]
 
 DEFAULT_SERVING_SIGNATURE_DEF_KEY = "serving_default"
 
@@ -19,6 +21,22 @@ DEFAULT_SERVING_SIGNATURE_DEF_KEY = "serving_default"
 def contains_saved_model(export_dir: StrPath) -> bool:
     """Whether the directory seems to hold one."""
     return os.path.isfile(os.path.join(export_dir, "saved_model.pb"))
+
+
+def save(obj: Any, export_dir: StrPath, signatures: Any = None) -> None:
+    """Write a module or a Keras model, with its variables and the traces of its `tf.function`s.
+
+    `signatures` is a concrete function, a `tf.function` with an `input_signature`, or a dict of
+    those. An op that cannot be exported raises a `StagingError` that names its line.
+    """
+    from tigon.tf._saved_model.writing import write_saved_model  # It is slow to import.
+
+    require_eager("writes a SavedModel")
+    if not is_stateful(obj) or is_tensor(obj):
+        raise ValueError(f"save: expected a module or a Keras layer, got {type(obj).__name__}")
+    if signatures is not None and not isinstance(signatures, Mapping):
+        signatures = {DEFAULT_SERVING_SIGNATURE_DEF_KEY: signatures}
+    write_saved_model(obj, os.fspath(export_dir), signatures)
 
 
 def load(export_dir: StrPath) -> Any:

@@ -17,7 +17,7 @@ from tigon.ops.base import shaping
 from tigon.ops.base.arguments import one_axis
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, astype
-from tigon.ops.base.elementwise import where
+from tigon.ops.base.elementwise import stop_gradient_p, where
 from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import expand_dims, moveaxis
 from tigon.ops.math import arithmetic
@@ -76,7 +76,7 @@ def steps(start: Any, limit: Any, delta: Any, dtype: DType) -> Tensor:
         return arange(start, limit, delta, dtype)
     raise_if(delta == 0, ZeroDivisionError("range: the step is zero"))
     if any(isinstance(bound, Tensor) for bound in (start, limit, delta)):
-        start, limit, delta = (asarray(bound, dtype) for bound in (start, limit, delta))
+        start, limit, delta = (stop_gradient_p(asarray(x, dtype)) for x in (start, limit, delta))
         count: Any = arithmetic.maximum(astype(arithmetic.ceil((limit - start) / delta), int64), 0)
     else:
         start, limit, delta = np.array([start, limit, delta], dtype)

@@ -9,6 +9,7 @@ from tigon.backends.tensorflow.errors import Unsupported
 from tigon.backends.tensorflow.graph_writer import Edge, FunctionRef, Graph, Scope
 from tigon.backends.tensorflow.integers import held, held_as
 from tigon.backends.tensorflow.lowerings import LOWERINGS, REASONS
+from tigon.core.dtypes import int32
 from tigon.graph import control
 from tigon.graph.ir import Function, Node
 
@@ -19,13 +20,18 @@ Fallback: TypeAlias = Callable[[Scope, Node, Sequence[Edge], str], Sequence[Edge
 class FunctionEmitter:
     """Adds functions that have been through the pipeline to a graph."""
 
+    counts_trips = False
+    """Whether a loop first carries its trips and their limit, as TensorFlow's gradient expects."""
+
     def __init__(self, graph: Graph, fallback: Fallback) -> None:
         self._graph, self._fallback = graph, fallback
         self._callees: dict[Function, FunctionRef] = {}
 
-    def call(self, function: Function, args: Sequence[Edge]) -> list[Edge]:
-        """At the top level, on edges that have their own dtypes."""
-        results = self._graph.scope.call(self._callee(function), list(map(held, args)))
+    def call(
+        self, function: Function, args: Sequence[Edge], scope: Scope | None = None
+    ) -> list[Edge]:
+        """By default at the top level, on edges that have their own dtypes."""
+        results = (scope or self._graph.scope).call(self._callee(function), list(map(held, args)))
         return [y.cast(type.dtype) for y, type in zip(results, function.result_types, strict=True)]
 
     def _callee(self, function: Function) -> FunctionRef:
@@ -64,19 +70,22 @@ class FunctionEmitter:
 
     def _while(self, scope: Scope, node: Node, inputs: Sequence[Edge]) -> Sequence[Edge]:
         """TensorFlow's loop carries everything: whether to go on, what changes, and the rest."""
-        dtypes, count = [x.dtype for x in inputs], len(node.outputs)
+        counters = [scope.constant(n, int32) for n in (0, -1)] if self.counts_trips else []
+        inputs, first, count = [*counters, *inputs], len(counters) + 1, len(node.outputs)
+        dtypes = [x.dtype for x in inputs]
 
-        def trip(inner: Scope, go: Edge, *args: Edge) -> list[Edge]:
-            return [*self._inline(inner, node.functions[0], args), *args[count:]]
+        def trip(inner: Scope, *params: Edge) -> list[Edge]:
+            counted, args = [params[0] + 1, params[1]] if counters else [], params[first:]
+            return [*counted, *self._inline(inner, node.functions[0], args), *args[count:]]
 
         return scope.run(
             "While",
             inputs,
             dtypes,
             T=dtypes,
-            cond=self._graph.function(dtypes, lambda inner, go, *args: [go]),
+            cond=self._graph.function(dtypes, lambda inner, *params: [params[first - 1]]),
             body=self._graph.function(dtypes, trip),
-            output_shapes=[value.type.shape for value in node.inputs],
+            output_shapes=[*[()] * len(counters), *[value.type.shape for value in node.inputs]],
             parallel_iterations=1,
             _lower_using_switch_merge=True,
-        )[1 : 1 + count]
+        )[first : first + count]

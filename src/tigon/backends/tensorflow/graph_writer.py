@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tigon.core.dtypes import DType, bool_, int64
+from tigon.core.dtypes import DType, bool_, int32, int64
 from tigon.core.errors import Location
 from tigon.core.types import Shape
 from tigon.formats import GraphDef, tensors
@@ -46,6 +46,8 @@ _OUTPUTS = {
     for op in ops.split()
 }
 # The attributes that give the types of an op's leading inputs. The usual one is "T".
+# TensorFlow's gradients of these fail unless the axes are int32.
+_TAKE_AXES = {"ConcatV2", "Cumprod", "Cumsum", "Max", "Min", "Prod", "Sum"}
 _TYPE_ATTRS = {
     op: names.split()
     for names, ops in {
@@ -212,8 +214,9 @@ class Scope:
     def node(
         self, op: str, inputs: Sequence[Any], attrs: dict[str, Any], ordered: bool = False
     ) -> str:
-        """Add a node. Inputs that are not edges are int64. `ordered` nodes run in their order."""
-        edges = [x if isinstance(x, Edge) else self.constant(x, int64) for x in inputs]
+        """Add a node. Inputs that are not edges are integers. `ordered` nodes run in order."""
+        integer = int32 if op in _TAKE_AXES else int64
+        edges = [x if isinstance(x, Edge) else self.constant(x, integer) for x in inputs]
         nodes = self.graph.message.node if self._function is None else self._function.node_def
         name = attrs.pop("name", None) or f"n{len(self.graph.origins)}"
         node = nodes.add(name=name, op=op, input=[edge.name for edge in edges])
@@ -301,7 +304,7 @@ class Scope:
     def concat(self, parts: Sequence[Edge], axis: int) -> Edge:
         if len(parts) == 1:
             return parts[0]
-        return self.op("ConcatV2", *parts, axis, N=len(parts), Tidx=int64)
+        return self.op("ConcatV2", *parts, axis, N=len(parts), Tidx=int32)
 
 
 def _set_attribute(attr: Any, value: Any) -> None:

@@ -21,6 +21,7 @@ from tigon.ops.base import shaping
 from tigon.ops.base.arguments import as_shape, one_axis
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, astype
+from tigon.ops.base.custom_gradient import without_gradient
 from tigon.ops.base.shaping import broadcast_to, expand_dims, stack
 from tigon.tf_semantics import arrays
 
@@ -169,6 +170,22 @@ def _assert(holds: Tensor, *data: Any, summarize: int = 3) -> list[Tensor]:
     texts = [part for part in data if isinstance(part, str)]
     raise_if(~holds, AssertionError(" ".join(texts)))
     return []
+
+
+@op("StringFormat")
+def _format(*values: Any, template: str = "%s", placeholder: str = "%s", summarize: int = 3) -> str:
+    """Text serves only an `Assert`, whose message leaves the values out."""
+    return template.replace(placeholder, "...")
+
+
+@op("StringJoin")
+def _join(*parts: str, separator: str = "") -> str:
+    return separator.join(parts)
+
+
+@op("PreventGradient")
+def _prevent_gradient(x: Tensor, *, message: str = "") -> Tensor:
+    return without_gradient("PreventGradient", [x], [], message or "the graph forbids that")[0]
 
 
 # A resource is a variable, or a tensor if it is only read.

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import weakref
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +13,7 @@ import numpy as np
 from tigon.core import tree, types
 from tigon.core.dispatch import is_staging
 from tigon.core.dtypes import as_dtype, float32
-from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.tensor import ArrayMethods, Tensor, shape_of
 from tigon.core.typing import DTypeLike
 from tigon.ops.base.conversion import asarray
 from tigon.staging.api.function import StagedFunction
@@ -27,6 +29,16 @@ _HINTS = {
     *("experimental_attributes", "experimental_compile", "experimental_follow_type_hints"),
     *("experimental_implements", "experimental_relax_shapes"),
 }
+
+
+_ARRAYS = (Tensor, np.ndarray, np.generic)
+_MAX_SAVED_CALLS = 64
+
+Call = tuple[tuple[Any, ...], dict[str, Any]]
+"""Positional and keyword arguments, with a spec in place of each tensor."""
+
+_calls = weakref.WeakKeyDictionary[Any, deque[Call]]()
+"""Those that caused a trace, by the cache of a function or of one instance's method."""
 
 
 class TensorSpec(types.TensorSpec):
@@ -52,6 +64,10 @@ class TensorSpec(types.TensorSpec):
 
 
 class _Signature(InputSignature):
+    def __init__(self, specs: Any) -> None:
+        super().__init__(specs)
+        self.given = specs
+
     def fit(self, value: Any, spec: types.TensorSpec, name: str) -> Tensor:
         is_typed = isinstance(value, ArrayMethods | np.ndarray | np.generic)
         if is_typed and value.dtype.kind == spec.dtype.kind == "f":
@@ -73,7 +89,32 @@ class Function(StagedFunction[..., Any]):
     def _call(self, args: Any, kwargs: Any, declared: Any) -> Any:
         if is_staging() and is_in_pass():  # TensorFlow puts it in line in the caller's graph.
             return super()._call(args, kwargs, declared)
-        return as_one_pass(super()._call, args, kwargs, declared)
+        count = self.trace_count
+        result = as_one_pass(super()._call, args, kwargs, declared)
+        if self.trace_count != count:
+            self._note_call(args, kwargs)
+        return result
+
+    def _note_call(self, args: Any, kwargs: Any) -> None:
+        """For `saved_model.save`. A call with any other Python object cannot be saved."""
+        leaves, structure = tree.flatten((tuple(args), kwargs), is_spec)
+        specs = [TensorSpec(shape_of(x), x.dtype) if isinstance(x, _ARRAYS) else x for x in leaves]
+        if all(is_spec(x) or isinstance(x, int | float | str | None) for x in specs):
+            calls = _calls.setdefault(self._cache, deque(maxlen=_MAX_SAVED_CALLS))
+            calls.append(structure.build(specs))
+
+    def _declared_call(self) -> Call | None:
+        """That of its `input_signature`, if all the specs there have ranks."""
+        if not isinstance(self._signature, _Signature):
+            return None
+        has_ranks = all(
+            x.shape is not None for x in tree.flatten(self._signature.given, is_spec)[0]
+        )
+        return (tuple(self._signature.given), {}) if has_ranks else None
+
+    def _saved_calls(self) -> list[Call]:
+        declared = self._declared_call()
+        return [declared] if declared else list(_calls.get(self._cache, ()))
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> Any:
         """The function traced for these arguments.
@@ -87,7 +128,9 @@ class Function(StagedFunction[..., Any]):
                 raise ValueError("get_concrete_function: a TensorSpec needs a rank, as in [None]")
             body = functools.partial(self._f, *self._instance) if self._instance else self._f
             return Function(body, _Signature(args), self._backend)
-        return as_one_pass(super().get_concrete_function, *args, **kwargs)
+        concrete = as_one_pass(super().get_concrete_function, *args, **kwargs)
+        self._note_call(args, kwargs)
+        return concrete
 
     @property
     def python_function(self) -> Any:
