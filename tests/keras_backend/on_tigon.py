@@ -520,7 +520,7 @@ def test_logits_cross_the_edges_of_staged_code(forward):
             np.testing.assert_allclose(way(z, n), value, 1e-5)
             np.testing.assert_allclose(tg.grad(way)(z, n), slope, 1e-5, 1e-6)
     assert abs(_loss(staged(z, tg.asarray(2))) - 24.5) < 0.51  # Clipping would give 16.
-    assert (staged.trace_count, whole.trace_count, staged._cache.eager_calls) == (1, 1, 0)
+    assert (staged.trace_count, whole.trace_count, staged._cache._eager_calls) == (1, 1, 0)
 
 
 def test_logits_of_an_outer_tensor_are_read_for_each_call():
