@@ -176,7 +176,7 @@ def _judge(function: Function) -> Decision:
 
 
 def _breakages(function: Function) -> list[RuleMatch]:
-    """What is sure to be wrong. A change needs less doubt than this to be refused."""
+    """What an existing decorator is sure to break. A mere doubt only stops a new one."""
     own = {
         (function.scope.module, line)
         for line in range(function.scope.node.lineno, function.scope.node.end_lineno + 1)

@@ -46,6 +46,7 @@ class Run:
 
 
 def read_run(folder: Path, status: int | None, seconds: float, changed: frozenset[int]) -> Run:
+    """Gather the records that the run's processes left in `folder`, and the end of its output."""
     sites: dict[Place, Json] = {}
     passed_over: set[int] = set()
     complete, overhead = True, 0.0

@@ -114,7 +114,7 @@ class Search:
         return run
 
     def _check_repeatable(self) -> None:
-        """Needed only once a trial differs: one that agrees has shown as much."""
+        """Run the original again. A trial that agrees shows that it repeats, so this can wait."""
         if len(self._originals) == 1:
             again = self._run_original()
             self._judge.learn_noise(again, self._study.reads_clock)
@@ -151,7 +151,7 @@ class Search:
     # Judging
 
     def _blame(self, group: Group) -> None:
-        """Find one change that is at fault. `good` holds, and with `group` it does not."""
+        """Bisect to one faulty change. The run agrees with `good`, and not with `good + group`."""
         good: Group = ()
         while len(group) > 1:
             problem = self._problem(good + group)

@@ -77,6 +77,7 @@ def library_member(frame: Frame, role: str, receiver: Atom, name: str) -> Value:
 
 
 def _load(frame: Frame, atom: Atom, name: str) -> Value:
+    """The attribute `name` of one thing that a value may be."""
     if isinstance(atom, Library):
         return names.library_member(frame, atom.name, name)
     if isinstance(atom, Instance):

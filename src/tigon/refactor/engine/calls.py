@@ -195,6 +195,7 @@ def is_users_callable(atom: Atom) -> bool:
 
 
 def _call_atom(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
+    """Call one thing that a callee may be."""
     if isinstance(atom, Library):
         return call_library(frame, atom.name, arguments, None)
     if isinstance(atom, Closure):
@@ -232,7 +233,7 @@ def _call_atom(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
         )
     if atom is UNKNOWN or atom is UNREADABLE:
         return call_unknown(frame, arguments, atom)
-    return ()  # None, a number or a container: a path that the program does not take
+    return ()  # calling None, a number or a container raises, so this path gives no value
 
 
 def _call_object(frame: Frame, atom: Class | Instance | Wrapper, arguments: Arguments) -> Value:

@@ -9,7 +9,7 @@ from tigon.refactor.engine.solver import is_small
 from tigon.refactor.engine.values import UNKNOWN, UNREADABLE, Atom, Library, Value, join, library
 from tigon.refactor.knowledge.python import INERT_BASES
 
-# Later instances of a class share the last one's attributes; in a large program, all do.
+# Instances of a class beyond this many are merged with the last. A large program keeps only one.
 MAX_INSTANCES = 4
 
 UNKNOWN_BASE, UNREADABLE_BASE = library("<unknown>"), library("<unreadable>")

@@ -168,7 +168,7 @@ def map_leaves(
         copy = frame.container(kind, path)
         result = join(result, (copy,))
         if len(path) >= MAX_STRUCTURE_DEPTH or (path and len(sources) > 1):
-            # Any depth of nesting, which the copy shows by holding itself.
+            # Too deep to copy level by level: a copy that holds itself stands for any depth.
             changed = join_all(map(change, leaves(frame, tuple(sources))))
             frame.solver.grow(copy.keys, (SETTING,))
             collection(frame, kind, join(changed, (copy,)), path)

@@ -45,6 +45,7 @@ def _dict(frame: Frame, node: ast.Dict) -> Value:
 
 @evaluates(ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
 def _comprehension(frame: Frame, node: Any) -> Value:
+    """Run the generators and the element once, with variables of their own."""
     saved, outer = frame.locals, frame.region
     frame.locals = dict(saved)
     length = None

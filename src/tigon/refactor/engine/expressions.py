@@ -166,6 +166,7 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Value:
 
 @evaluates(ast.Call)
 def _call(frame: Frame, node: ast.Call) -> Value:
+    """Evaluate the callee and then the arguments, and make the call."""
     owner: Value = ()
     if isinstance(node.func, ast.Attribute):
         owner = evaluate(frame, node.func.value)
@@ -282,6 +283,7 @@ def _boolean(frame: Frame, node: ast.BoolOp) -> Value:
 
 
 def _short_circuit(frame: Frame, node: ast.BoolOp) -> Test:
+    """`and` or `or`. Each operand sees the locals as the ones before it have narrowed them."""
     is_and = isinstance(node.op, ast.And)
     saved = frame.locals
     going: Locals | None = {}

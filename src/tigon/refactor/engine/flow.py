@@ -13,7 +13,7 @@ from tigon.refactor.engine.heap import Cell, Container, Instance
 from tigon.refactor.engine.record import Control, Guard
 from tigon.refactor.engine.values import NONE, OBJECT, SETTING, UNKNOWN, Tensor, Value
 from tigon.refactor.knowledge import Effect
-from tigon.refactor.knowledge.python import LOOKUP_ERRORS
+from tigon.refactor.knowledge.python import LOOKUP_ERRORS, TRACED_ERRORS
 from tigon.refactor.source.scopes import dotted_name
 
 Executor = Callable[[Frame, Any], None]
@@ -101,7 +101,7 @@ def _if(frame: Frame, node: ast.If) -> None:
 
 
 def _may_guard(frame: Frame, node: ast.If) -> bool:
-    """Whether this has the form of `if self.thing is None:`, with no say in the result."""
+    """Whether this has the form of `if self.thing is None:`, and sets no local."""
     probe = node.test
     if isinstance(probe, ast.UnaryOp) and isinstance(probe.op, ast.Not):
         subject = probe.operand
@@ -353,7 +353,7 @@ def _evaluate_message(frame: Frame, node: ast.expr | None) -> None:
 def _try(frame: Frame, node: ast.Try) -> None:
     handler = next(filter(_may_catch_op_error, node.handlers), None)
     interrupted = dict(frame.locals)
-    tried = frame.region.tried or bool(node.handlers)
+    tried = frame.region.tried or any(map(_may_catch_lookup_error, node.handlers))
     with frame.inside(handler=handler or frame.region.handler, tried=tried):
         for statement in node.body:
             run(frame, [statement])
@@ -369,6 +369,11 @@ def _try(frame: Frame, node: ast.Try) -> None:
     frame.locals, frame.live = _merge_all(ends) or interrupted, True
     run(frame, node.finalbody)
     frame.live &= bool(ends)
+
+
+def _may_catch_lookup_error(handler: ast.ExceptHandler) -> bool:
+    caught = getattr(handler.type, "elts", [handler.type])
+    return any(kind is not None and dotted_name(kind) in TRACED_ERRORS for kind in caught)
 
 
 def _may_catch_op_error(handler: ast.ExceptHandler) -> bool:

@@ -49,7 +49,7 @@ class Frame:
         self.loop_control: Control | None = None  # set if that loop runs on a tensor
         self.after_exit: Control | None = None  # a tensor decided whether we got this far
         self.unmergeable: dict[str, tuple[Control, str]] = {}  # AutoGraph cannot carry these
-        self.after_choice: tuple[ast.AST, bool] | None = None  # or a Python argument did
+        self.after_choice: tuple[ast.AST, bool] | None = None  # a Python argument decided that
         self.missed: set[str] = set()  # locals read before any assignment
         self.resizing: set[ast.AST] = set()  # expressions that change a tensor's shape
         self.item_counts: set[ast.AST] = set()  # calls of `len` on a Python container

@@ -20,6 +20,7 @@ _BUILTINS = {*dir(builtins), "__file__", "get_ipython", "display", "exit", "quit
 
 
 def load(frame: Frame, name: str) -> Value:
+    """The value of a variable: a local, or one of an outer function, the module or `builtins`."""
     scope = frame.scope
     value = frame.locals.get(name)
     if frame.unmergeable and name in frame.unmergeable:

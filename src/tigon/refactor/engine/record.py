@@ -56,7 +56,7 @@ class Region(NamedTuple):
     guard: Guard | None = None
     handler: ast.AST | None = None  # one that could catch an op's error
     must_fail: bool = False  # inside `assertRaises` or `pytest.raises`
-    tried: bool = False  # inside a `try` with any handler
+    tried: bool = False  # inside a `try` that catches a KeyError or the like
     taped: bool = False  # a gradient tape is recording
     replicated: bool = False  # inside `strategy.run`
     via: Via = Via.CALL
@@ -113,7 +113,7 @@ class Context:
         self.objects: dict[Any, Object] = {}
         self.callees: dict[Any, Context] = {}
         self.loop_states: dict[ast.AST, dict[str, Value]] = {}
-        self.blurred = False  # several calls of a large program share it
+        self.blurred = False  # several calls share it, so its values mix those of all of them
         self.repeats = False  # some call of it, or of a caller, is in a loop
         self.stale = True
         self.running = False

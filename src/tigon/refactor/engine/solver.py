@@ -117,7 +117,7 @@ class Solver:
         if not context.stale:
             return
         depth = context.scope.depth + 4
-        # One that has run often waits its turn, so that it takes in many changes at once.
+        # One that has run before is queued, so that its next run sees many changes at once.
         waits = self._nesting + depth > MAX_NESTING or context.runs >= EAGER_RUNS
         if context.running or (self._nesting and waits):
             self._enqueue(context)
@@ -143,7 +143,7 @@ class Solver:
             self.update(context)
 
     def _enqueue(self, context: Context) -> None:
-        """Those that have cost least go first, so that expensive ones run few times."""
+        """The contexts that have cost least so far go first, so expensive ones run few times."""
         if not context.queued:
             context.queued = True
             self._tickets += 1

@@ -400,7 +400,8 @@ class State:
         for inner in below:
             writes += filter(_may_last, inner.writes.values())
             effects |= {event.effect for event in inner.events.values()}
-        # TensorFlow traces again once the variables exist, and runs only that second graph.
+        # TensorFlow traces again once the variables exist, and runs only that second graph. So
+        # an update under the guard would be lost, and a tensor stored there would be dead.
         stored = inside(write.value for write in writes if _may_last(write))
         return (
             any(write.cell in guard.cells for write in writes)

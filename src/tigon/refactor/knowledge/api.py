@@ -42,7 +42,6 @@ class Effect(enum.Enum):
     CLOCK = enum.auto()
     SEED = enum.auto()
     RAISES = enum.auto()
-    MAY_RUN_OUT = enum.auto()  # `next` on a dataset's iterator
     # Uses of a tensor that need its value
     EAGER_ONLY = enum.auto()
     NUMPY = enum.auto()

@@ -20,6 +20,9 @@ LOOKUP_ERRORS = frozenset(
     ]
 )
 
+# Those of them that tensor code raises, and whose class or text a trace changes.
+TRACED_ERRORS = frozenset({"KeyError", "IndexError", "StopIteration", "NotImplementedError"})
+
 # Base classes that add no behaviour of their own.
 INERT_BASES = frozenset(
     {"builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "typing.NamedTuple"}

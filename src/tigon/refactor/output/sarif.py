@@ -18,6 +18,7 @@ _SCHEMA = (
 
 
 def to_sarif(report: Report) -> Json:
+    """One run, with a result for each finding and a notification for each error."""
     root = Path(report.root)
     findings = [(f, finding) for f in report.functions for finding in f.findings]
     names = sorted({finding.rule for _, finding in findings})

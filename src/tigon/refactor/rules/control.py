@@ -337,12 +337,11 @@ def _differentiates(use: Event) -> bool:
 def assumes_same_errors(function: Function) -> Found | None:
     """A caller catches or expects an error, and staging changes the class and text of errors."""
     call = function.within("recovering", _recovers)
-    if call is None and function.find(Effect.RAISES, Effect.MAY_RUN_OUT, once=True):
-        call = function.within("tried", lambda call: call.region.tried and not call.region.handler)
     return call and Found("a caller handles its errors, which may change", (call_step(call),))
 
 
 def _recovers(call: Call) -> bool:
     handler = call.region.handler
     last = handler.body[-1] if isinstance(handler, ast.ExceptHandler) else None
-    return handler is not None and not (isinstance(last, ast.Raise) and last.exc is None)
+    raises_again = isinstance(last, ast.Raise) and last.exc is None
+    return call.region.tried or (handler is not None and not raises_again)

@@ -53,6 +53,7 @@ class Project:
         overlay: Mapping[Path, bytes],
         progress: Progress,
     ) -> None:
+        """Read the files asked for, then their importers and imports, and extract inline steps."""
         self.root = common_folder(paths)
         self.modules: dict[Path, Module] = {}
         self._overlay = overlay

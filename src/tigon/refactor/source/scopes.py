@@ -160,6 +160,7 @@ def bound_name(alias: ast.alias) -> str:
 
 
 def build_scopes(module: Module, tree: ast.Module) -> None:
+    """Find the module's scopes, level by level and without recursion. Raises if it is too large."""
     top = Scope("module", module.path.stem, tree, module, None)
     pending = [(top, list[Any](tree.body), 0)]
     scopes = [top]

@@ -147,7 +147,7 @@ class Recorder:
             raise
         finally:
             stop, thread.chain = now(), outer
-            if vetting:  # which is slow: better to count no time than too much
+            if vetting:  # profiling slows the call, so all of its time counts as overhead
                 thread.overhead = overhead + (stop - start)
             with self._guard():
                 spent = stop - start - (thread.overhead - overhead)

@@ -21,7 +21,7 @@ UNLIKE = 1e9  # the distance between things of another shape, or unequal integer
 _ROUNDING = 8  # units in the last place that no operation is expected to keep
 _MAX_BYTES = 2**31
 _SMALL = 2**16  # bytes of a checkpoint
-_BYTES_PER_CALL = 2**18  # at first; it has halved after `_HALVING` calls
+_BYTES_PER_CALL = 2**18  # that may be saved, on average; half as many after `_HALVING` calls
 _HALVING = 2000
 
 Arrays = dict[str, Any]
@@ -77,7 +77,7 @@ class Store:
             return 3 * index
         if index < 3:
             return 0
-        if depth:  # these count only if the function around them is turned down
+        if depth:  # an inner function's checkpoints matter only if its caller is not staged
             return index // 2 if cost > _SMALL or index > 32 else 0
         allowance = _BYTES_PER_CALL * _HALVING / (_HALVING + index)
         return max(index // 128, min(int(cost / allowance), index // 4))
@@ -98,7 +98,7 @@ def update_error(ours: Arrays, theirs: Arrays, before: Arrays) -> list[Any]:
 
 
 def result_error(ours: Arrays, theirs: Arrays, inputs: Arrays) -> list[Any]:
-    """The same for results. One that is an input a little moved is judged by that move."""
+    """The same for results. One that is an updated input is judged relative to the update."""
 
     def scale(path: str, array: Any) -> float:
         moves = (_moved(array, given) for given in inputs.values() if _alike(array, given))

@@ -64,6 +64,7 @@ def _array(request: LibraryCall) -> Value:
 
 
 def _result_type(request: LibraryCall) -> tuple[str | None, Shape, int]:
+    """The dtype and shape of the result, and `VARIES` if its shape does."""
     frame, arguments, traits = request.frame, request.arguments, request.api.traits
     found = tensors.type_of(frame, request.subject) if traits & {"converts", "keeps"} else None
     dtype = found and tensors.strong(found, tensors.ARRAY_DEFAULTS)

@@ -252,7 +252,6 @@ def _next(request: LibraryCall) -> Value:
     default = request.arguments.get(1) if request.receiver is None else ()
     element = iteration.elements(frame, source)
     if any(map(iteration.is_dataset, source)):
-        frame.note(Effect.MAY_RUN_OUT)
         element = shapes.of_any_batch(frame, element)
     return join(element, default)
 

@@ -212,6 +212,7 @@ def _note_coercions(request: LibraryCall) -> None:
 
 
 def _dtype(request: LibraryCall) -> str | None:
+    """The result's dtype: the one asked for, the first operand's, or the op's default."""
     frame, arguments, traits = request.frame, request.arguments, request.api.traits
     if given := arguments.get(1 if "converts" in traits else -1, *_DTYPE_KEYWORDS):
         return tensors.dtype_named(given)
@@ -249,6 +250,7 @@ def _is_data(atom: Atom) -> bool:
 
 
 def _shape(request: LibraryCall) -> tuple[Shape, int]:
+    """The result's shape, and `VARIES` if a Python size that sets it does."""
     frame, arguments, traits = request.frame, request.arguments, request.api.traits
     if "filled" in traits:
         return tensors.shape_named(frame, arguments.get(0, "shape", "dims"))
