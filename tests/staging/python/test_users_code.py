@@ -546,3 +546,21 @@ def test_appends_under_new_keys_of_an_outer_dict_are_all_kept(stage):
 
     f(X)
     yield dict(history)
+
+
+@series()
+def test_an_attribute_of_the_class_is_shadowed_only_on_the_path_that_assigns_it(stage):
+    class Tracker:
+        best = 1.0
+
+    tracker = Tracker()
+
+    @stage
+    def f(xs):
+        for x in xs:
+            if x < 0:
+                tracker.best = 1.0
+        return tracker.best
+
+    for Tracker.best, x in [(1.0, X), (2.0, X), (3.0, X), (1.0, -X), (1.0, X), (4.0, X)]:
+        yield f(tg.stack([X, x])), dict(vars(tracker))

@@ -219,7 +219,7 @@ class Converter(ExpressionConverter):
             passing = ast.ExceptHandler(hook_value("UNCATCHABLE"), None, [ast.Raise()])
             node.handlers.insert(0, ast.copy_location(passing, node))
         if node.finalbody:
-            block = _passing_refusals(node) if may_swallow else [node]
+            block: Block = _passing_refusals(node) if may_swallow else [node]
             return ast.With([ast.withitem(hook("cleaning_up"))], block)
         return node
 
@@ -275,6 +275,8 @@ def _passing_refusals(node: ast.Try) -> Block:
     noting = ast.ExceptHandler(
         hook_value("UNCATCHABLE"), None, [assign(refused, True), ast.Raise()]
     )
-    body = [ast.Try(node.body, node.handlers, node.orelse, [])] if node.handlers else node.body
+    body: Block = node.body
+    if node.handlers:
+        body = [ast.Try(node.body, node.handlers, node.orelse, [])]
     last = ast.If(load(refused), [ast.Pass()], node.finalbody)
     return [assign(refused, False), ast.Try(body, [ast.copy_location(noting, node)], [], [last])]

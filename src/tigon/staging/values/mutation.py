@@ -15,9 +15,10 @@ from tigon.graph.builder import Symbol
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.heap import Origin, OuterStore
 from tigon.staging.trace.models import model_of, reachable, snapshot
-from tigon.staging.trace.places import UNBOUND, Place
+from tigon.staging.trace.places import UNBOUND, Attribute, Place
 from tigon.staging.trace.refusals import run_eagerly, under_tensor_control, unrepeatable
 from tigon.staging.trace.regions import Region, active_region, current_region
+from tigon.staging.trace.user_code import class_attribute
 
 _MAX_DEPTH = 8  # To which the parts of a value are followed.
 
@@ -164,5 +165,48 @@ def will_write(place: Place, effect: str, read: Callable[[], Any], by_source: bo
         source = sources.source_of(owner, type(owner).__name__) if by_source else None
         restore, seen = place.saved(), read()
         heap.stores[place.key] = OuterStore(place, source, restore)
+        if region.parent is not None and source is not None and _is_inherited(place):
+            _store_inheritance(place, source, region)
         place.set(UNBOUND if seen is MISSING else seen)
     region.will_write(place)
+    if (inheritance := heap.stores.get((place.key, _StillInherited))) is not None:
+        region.assign(inheritance.place, False)
+
+
+class _StillInherited(Place):
+    """Whether no path so far has assigned an attribute that an object takes from its class.
+
+    It is committed after the attribute itself, and if it is true takes that assignment back.
+    """
+
+    def __init__(self, attribute: Place) -> None:
+        self.owner, self.name, self._key = attribute.owner, attribute.name, attribute.key
+        self._value: Any = True
+
+    @property
+    def key(self) -> Hashable:
+        return self._key, _StillInherited
+
+    def get(self) -> Any:
+        return self._value
+
+    def set(self, value: Any) -> None:
+        self._value = value
+
+    def setter(self) -> Callable[[Any, Any], None]:
+        name = self.name
+        return lambda owner, inherits: Attribute(owner, name).set(UNBOUND) if inherits else None
+
+
+def _is_inherited(place: Place) -> bool:
+    if type(place) is not Attribute or place.name in getattr(place.owner, "__dict__", [place.name]):
+        return False
+    default = class_attribute(type(place.owner), place.name, MISSING)
+    return default is not MISSING and not hasattr(default, "__set__")
+
+
+def _store_inheritance(attribute: Place, source: int, region: Region) -> None:
+    place, name, sources = _StillInherited(attribute), attribute.name, region.trace.sources
+    label = f"whether {sources.name(source)} has its own {name}"
+    sources.guard(place.key, label, lambda owner: name in vars(owner), False, source)
+    region.heap.stores[place.key] = OuterStore(place, source, lambda: None)
