@@ -14,7 +14,7 @@ from collections.abc import Callable, Container, Iterable, Sequence, Set
 from typing import TypeAlias
 
 from tigon.autodiff.watching import current_thread_or_task
-from tigon.core.callbacks import Origin, attributed_to, current_origin, open_callbacks
+from tigon.core.callbacks import Provenance, attributed_to, current_origin, open_callbacks
 from tigon.core.callee import invoke_p
 from tigon.core.devices import placed
 from tigon.core.dispatch import chain
@@ -150,7 +150,7 @@ class Recording:
                 _pull_back(op, incoming, inputs, wanted, found)
             else:
                 location, where = origin or (None, Placement())
-                with attributed_to(Origin(location, op.primitive.name)), placed(where):
+                with attributed_to(Provenance(location, op.primitive.name)), placed(where):
                     _pull_back(op, incoming, inputs, wanted, found)
         return found
 
@@ -182,7 +182,7 @@ class TwoWayRecording(Recording):
                 on_other_owner()
             elif any(op.primitive.varying(op, active)):
                 location, where = origin or (None, Placement())
-                with attributed_to(Origin(location, op.primitive.name)), placed(where):
+                with attributed_to(Provenance(location, op.primitive.name)), placed(where):
                     terms = op.primitive.jvp(op, tangents)
                 for number, y, term in zip(outputs, op.outputs, terms, strict=True):
                     if number is not None and term is not None:

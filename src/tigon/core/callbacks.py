@@ -18,20 +18,20 @@ Report: TypeAlias = Callable[[Op, Location | None], None]
 """Called with each op of a staged function, and the line that it came from."""
 
 
-class Origin(NamedTuple):
+class Provenance(NamedTuple):
     """The user's line behind an op that runs later, in a backward pass or a staged function."""
 
     location: Location | None
     gradient_of: str | None = None
 
 
-_origin: ContextVar[Origin | None] = ContextVar("tigon.origin", default=None)
+_origin: ContextVar[Provenance | None] = ContextVar("tigon.origin", default=None)
 open_callbacks: list[OpCallback] = []
 """The callbacks that are active in any thread. While there is none, tapes note no lines."""
 
 
 @contextmanager
-def attributed_to(origin: Origin) -> Iterator[None]:
+def attributed_to(origin: Provenance) -> Iterator[None]:
     token = _origin.set(origin)
     try:
         yield
@@ -39,8 +39,8 @@ def attributed_to(origin: Origin) -> Iterator[None]:
         _origin.reset(token)
 
 
-def current_origin() -> Origin:
-    return _origin.get() or Origin(user_location())
+def current_origin() -> Provenance:
+    return _origin.get() or Provenance(user_location())
 
 
 class OpCallback(Instrument):

@@ -43,7 +43,7 @@ class Reference(NamedTuple):
     number: int = 0
 
 
-class Step(NamedTuple):
+class GraphNode(NamedTuple):
     name: str
     op: str
     inputs: Sequence[Reference]
@@ -53,7 +53,7 @@ class Step(NamedTuple):
 
 class Body(NamedTuple):
     params: Sequence[str]
-    steps: Sequence[Step]
+    steps: Sequence[GraphNode]
     results: Sequence[Reference]
     size: int
 
@@ -164,13 +164,13 @@ class Reader:
         form = inner.op, inner.input[:1], inner.attr["T"].type
         return form != ("Tanh", operands, DATA_TYPES["DT_DOUBLE"])
 
-    def _step(self, node: Any, nodes: Mapping[str, Any]) -> Step:
+    def _step(self, node: Any, nodes: Mapping[str, Any]) -> GraphNode:
         inputs = [reference(text) for text in node.input if not text.startswith("^")]
         is_custom = self._has_custom_gradient(node, nodes)
         try:
             if node.op in self._messages:
                 attrs = {"f": self.function(node.op)}
-                return Step(node.name, "PartitionedCall", inputs, attrs, is_custom)
+                return GraphNode(node.name, "PartitionedCall", inputs, attrs, is_custom)
             if node.op == "Placeholder":
                 raise ValueError("it is needed, but is not among the `inputs`")
             if node.op not in OPS:
@@ -182,7 +182,7 @@ class Reader:
             raise
         except (TypeError, ValueError, OverflowError) as error:
             raise FormatError(f"node {node.name!r:.80} ({node.op:.60}): {error}") from None
-        return Step(node.name, node.op, inputs, attrs, is_custom)
+        return GraphNode(node.name, node.op, inputs, attrs, is_custom)
 
     def _attributes(self, node: Any) -> dict[str, Any]:
         definition, attrs = OPS[node.op], {}

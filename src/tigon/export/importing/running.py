@@ -11,7 +11,7 @@ from tigon.core.errors import staging_error
 from tigon.core.tensor import Tensor
 from tigon.export.importing import image_ops, math_ops  # noqa: F401  (they fill the table)
 from tigon.export.importing.array_ops import SAVED, EmptyList, save_for_gradient
-from tigon.export.importing.reading import Body, Reference, Step
+from tigon.export.importing.reading import Body, GraphNode, Reference
 from tigon.export.importing.table import OPS, NotConstant, constant_of, op
 from tigon.formats import FormatError
 from tigon.ops.base.custom_gradient import without_gradient
@@ -49,7 +49,7 @@ def refuse_saved(values: Sequence[Any], user: str) -> None:
         )
 
 
-def _outputs(step: Step, inputs: Sequence[Any]) -> Sequence[Any]:
+def _outputs(step: GraphNode, inputs: Sequence[Any]) -> Sequence[Any]:
     may_pass = step.op == "Identity" or OPS[step.op].compute in (*_CONTROL, save_for_gradient)
     if not may_pass:
         refuse_saved(inputs, f"node {step.name!r} ({step.op})")
@@ -70,12 +70,12 @@ def _outputs(step: Step, inputs: Sequence[Any]) -> Sequence[Any]:
     return _folded(step, inputs, outputs) if is_staging() else outputs
 
 
-def _computed(step: Step, inputs: Sequence[Any]) -> Sequence[Any]:
+def _computed(step: GraphNode, inputs: Sequence[Any]) -> Sequence[Any]:
     result = OPS[step.op].compute(*inputs, **step.attrs)
     return result if isinstance(result, list | tuple) else [result]
 
 
-def _folded(step: Step, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
+def _folded(step: GraphNode, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
     """Arithmetic on shapes is done now, since later ops need its results as constants."""
     constants = list(map(constant_of, inputs))
     is_small = all(

@@ -23,7 +23,7 @@ from tigon.graph.printer import format_library
 from tigon.ops.base.conversion import asarray
 from tigon.staging.control.raising import PendingWrites, Raise
 from tigon.staging.dispatch.sparse_updates import SparseUpdate, with_sparse_updates
-from tigon.staging.dispatch.tracing import Recording
+from tigon.staging.dispatch.tracing import TraceRecord
 from tigon.staging.trace.callee import StagedCallee
 from tigon.staging.trace.prelude import Prelude
 from tigon.staging.trace.refusals import RunEagerly
@@ -54,7 +54,7 @@ class Bindings(NamedTuple):
 
 
 class Traced:
-    def __init__(self, recording: Recording, backend: str) -> None:
+    def __init__(self, recording: TraceRecord, backend: str) -> None:
         self._recording, self._backend = recording, backend
         self.guards, self.slots, self.inputs = recording.guards, recording.slots, recording.inputs
         self.bailouts, self.could_be_unrolled = recording.bailouts, recording.could_be_unrolled

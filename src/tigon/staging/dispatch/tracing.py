@@ -50,7 +50,7 @@ class Commit(NamedTuple):
     is_incidental: bool
 
 
-class Recording(NamedTuple):
+class TraceRecord(NamedTuple):
     """What is left of a trace. Its function gives the result, the commits, then the variables."""
 
     function: Function
@@ -90,7 +90,7 @@ def record(
     arguments: Arguments,
     slots: Sequence[Slot | None],
     strategy: Strategy,
-) -> tuple[Recording, dict[int, Any]]:
+) -> tuple[TraceRecord, dict[int, Any]]:
     """Trace `f`, for arguments of which the leaves with `slots` are parameters.
 
     Also gives, by source, the values of the other inputs when the function read them.
@@ -127,7 +127,7 @@ def _record(
     name: str,
     arguments: Arguments,
     slots: Sequence[Slot | None],
-) -> tuple[Recording, dict[int, Any]]:
+) -> tuple[TraceRecord, dict[int, Any]]:
     root, heap = trace.root, trace.heap
     current_prelude().rewind()
     try:
@@ -162,7 +162,7 @@ def _record(
     function = root.finish(Function(name, (), ()), results, root.captured)
     _check_whole(function, trace)
     _guard_aliases(trace, arguments, slots)
-    recording = Recording(
+    recording = TraceRecord(
         function,
         trace.sources.finish(),
         slots,

@@ -19,7 +19,7 @@ from tigon.staging.libraries.call_templates import (
     owner_of,
 )
 from tigon.staging.trace.models import model_of, reachable
-from tigon.staging.trace.prelude import Call, Outcome, alike, current_prelude, observe
+from tigon.staging.trace.prelude import LibraryCall, Outcome, alike, current_prelude, observe
 from tigon.staging.trace.refusals import under_tensor_control
 from tigon.staging.values.library_objects import LibraryObjectModel
 from tigon.staging.values.random_states import GeneratorStates, is_generator
@@ -27,17 +27,17 @@ from tigon.staging.values.random_states import GeneratorStates, is_generator
 _NEVER_READS = (open, next, os.urandom, uuid.uuid1, uuid.uuid4)
 
 
-def generator_states(call: Call) -> GeneratorStates:
+def generator_states(call: LibraryCall) -> GeneratorStates:
     return GeneratorStates(filter(is_generator, reachable(tuple(call), 4, _fields)))
 
 
-def _has_effect(call: Call) -> bool:
+def _has_effect(call: LibraryCall) -> bool:
     owner = owner_of(call.function)
     is_stateful = is_generator(owner) or isinstance(owner, io.IOBase | Iterator)
     return is_stateful or any(call.function is function for function in _NEVER_READS)
 
 
-def try_as_read(call: Call, is_known: bool) -> tuple[Outcome, bool]:
+def try_as_read(call: LibraryCall, is_known: bool) -> tuple[Outcome, bool]:
     """Make a call that may run any number of times, if it turns out to be a read.
 
     Gives its outcome, and whether each run would get a new object. One that `is_known` has a

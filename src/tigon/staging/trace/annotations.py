@@ -36,7 +36,7 @@ class Annotation:
         del self._values[id(tensor)]
 
 
-class Link(NamedTuple):
+class TiedValue(NamedTuple):
     """What a carried annotation ties to a tensor."""
 
     value: Any
@@ -68,18 +68,18 @@ class CarriedAnnotation(Annotation):
         entry = self._values.get(id(tensor))
         return None if entry is None else entry[0]
 
-    def link(self, tensor: Any) -> Link | None:
+    def link(self, tensor: Any) -> TiedValue | None:
         """The same, but a tensor that comes into a trace has what its original has."""
         value, find = self.own(tensor), _from_outside.get()
-        if isinstance(value, Link):
+        if isinstance(value, TiedValue):
             return value
         if find is not None and (value is None or type(tensor) is Tensor):
             value = find(tensor, self)
-        return None if value is None else Link(value)
+        return None if value is None else TiedValue(value)
 
     def tie(self, tensor: Tensor, outputs: Iterator[Tensor], is_certain: bool) -> None:
         """Give it the next output. Unless that `is_certain`, one more says whether it exists."""
-        link = Link(next(outputs), None if is_certain else next(outputs))
+        link = TiedValue(next(outputs), None if is_certain else next(outputs))
         if link.exists is not None and is_staging():
             self.__set__(tensor, link)
         elif link.exists is None or link.exists:
