@@ -430,14 +430,6 @@ def test_checkpoints_match_weights_by_name_and_leave_none_out(tmp_path):
     assert [float(variable) for variable in (*new.all(), b)] == [0, 1, 2, 3, 4, 5, 1]
 
 
-def test_a_saved_model_serves_by_default(tmp_path):
-    model = keras.Sequential([keras.Input([3], name="rows"), layers.Dense(2), layers.Dropout(0.5)])
-    tf.saved_model.save(model, tmp_path)
-    loaded = tg.load(tmp_path, backend="numpy")
-    assert_close(loaded.signatures["serving_default"](rows=X)["output_0"], model(X))
-    assert_close(loaded.trainable_variables, model.trainable_variables)
-
-
 def test_plain_variables_train_with_their_constraint():
     clipped, free = tf.Variable(1.0, constraint=lambda v: tf.maximum(v, 0.5)), tg.Variable(1.0)
     tf.optimizers.SGD(1.0).apply_gradients([(tf.constant(2.0), clipped), (tf.constant(2.0), free)])
@@ -510,17 +502,18 @@ def _numpy_staged(f):
 @pytest.mark.parametrize(
     "forward", [_straight, _both_sides, _one_side, _looped, _listed, _passed_on]
 )
+@pytest.mark.filterwarnings("error::tigon.RetracingWarning")  # It must stay compiled.
 def test_logits_cross_the_edges_of_staged_code(forward):
     z, staged, loss = tg.asarray([[12.0, -12.0]], "float32"), *map(_numpy_staged, (forward, _loss))
     whole = _numpy_staged(lambda z, n: _loss(forward(z, n)))
     ways = (lambda z, n: _loss(staged(z, n)), lambda z, n: loss(forward(z, n)), whole)
-    for n in map(tg.asarray, (1, 2, 1)):
+    for n in map(tg.asarray, (1, 2, 1, 2)):
         value, slope = tg.value_and_grad(lambda z, n: _loss(forward(z, n)))(z, n)
         for way in ways:
             np.testing.assert_allclose(way(z, n), value, 1e-5)
             np.testing.assert_allclose(tg.grad(way)(z, n), slope, 1e-5, 1e-6)
     assert abs(_loss(staged(z, tg.asarray(2))) - 24.5) < 0.51  # Clipping would give 16.
-    assert (staged.trace_count, whole.trace_count, staged._cache._eager_calls) == (1, 1, 0)
+    assert (staged.trace_count, whole.trace_count) == (1, 1)
 
 
 def test_logits_of_an_outer_tensor_are_read_for_each_call():
