@@ -10,7 +10,6 @@ from tigon.autodiff.watching import (
     UnconnectedGradients,
     Watcher,
     check_source,
-    current_thread_or_task,
     derivative_for,
     or_zeros,
     wants_zeros,
@@ -89,7 +88,7 @@ class ForwardAccumulator(Watcher):
         tangents = list(map(self._tangents.get, inputs))
         active, op = [t is not None for t in tangents], Op(primitive, inputs, outputs, attrs)
         varies = any(active) and any(primitive.varying(op, active))
-        is_ours = not varies or current_thread_or_task() == self._owner
+        is_ours = not varies or self._is_ours()
         if not is_ours or any(map(self._from_other_owners.get, inputs)):
             for output in outputs:
                 self._from_other_owners.set(output, True)

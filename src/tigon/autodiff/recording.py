@@ -102,9 +102,8 @@ class Recording:
         origin = None
         if open_callbacks or is_staged or open_placements:
             origin = current_origin().location, chain.get().base.placement()
-        self._steps.append(
-            (op if current_thread_or_task() == owner else None, sources, results, origin)
-        )
+        is_ours = owner is None or current_thread_or_task() == owner
+        self._steps.append((op if is_ours else None, sources, results, origin))
 
     def backward(
         self,

@@ -16,7 +16,6 @@ from tigon.autodiff.watching import (
     UnconnectedGradients,
     Watcher,
     check_source,
-    current_thread_or_task,
     derivative_for,
     or_zeros,
     wants_zeros,
@@ -237,9 +236,6 @@ class GradientTape(Watcher):
         recording = None if self._paused else self._recording
         is_tracked = recording is not None and recording.number_of(tensor) is not None
         return is_tracked and self._is_ours()
-
-    def _is_ours(self) -> bool:
-        return current_thread_or_task() == self._owner
 
     def _read(self, outer: Handler, variable: Variable) -> Tensor:
         value, recording = outer.read(variable), self._recording

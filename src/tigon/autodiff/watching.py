@@ -31,22 +31,13 @@ def current_thread_or_task() -> object:
     return threading.get_ident()
 
 
-class _AnyOwner:
-    """Equal to every thread and task."""
-
-    __hash__ = object.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return True
-
-
 class Watcher(Observer):
     """An observer that follows derivatives, in the one thread or task that entered its block."""
 
     def __init__(self) -> None:
         super().__init__()
         self._owner: object = None
-        """The thread or task that entered the block."""
+        """The thread or task that entered the block, or None if the ops of all count."""
         self._is_alone = True
         """Whether no other thread was taking a derivative when the block was entered."""
         self._home: Handler | None = None
@@ -65,7 +56,7 @@ class Watcher(Observer):
 
         That suits sources which are the call's own, so that unrelated work cannot come by them.
         """
-        self._owner = _AnyOwner()
+        self._owner = None
         derivative = OpenDerivative(self._follows, chain.get(), entered.get())
         token = entered.set((*derivative.around, derivative.follows))
         open_derivatives.append(derivative)
@@ -74,6 +65,9 @@ class Watcher(Observer):
         finally:
             open_derivatives.remove(derivative)
             entered.reset(token)
+
+    def _is_ours(self) -> bool:
+        return self._owner is None or current_thread_or_task() == self._owner
 
     def _require_home(self, action: str) -> None:
         """Raise unless this is the same eager code, or part of a trace, as at its first use."""
