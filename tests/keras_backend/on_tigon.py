@@ -430,6 +430,14 @@ def test_checkpoints_match_weights_by_name_and_leave_none_out(tmp_path):
     assert [float(variable) for variable in (*new.all(), b)] == [0, 1, 2, 3, 4, 5, 1]
 
 
+def test_a_saved_model_serves_by_default(tmp_path):
+    model = keras.Sequential([keras.Input([3], name="rows"), layers.Dense(2), layers.Dropout(0.5)])
+    tf.saved_model.save(model, tmp_path)
+    loaded = tg.load(tmp_path, backend="numpy")
+    assert_close(loaded.signatures["serving_default"](rows=X)["output_0"], model(X))
+    assert_close(loaded.trainable_variables, model.trainable_variables)
+
+
 def test_plain_variables_train_with_their_constraint():
     clipped, free = tf.Variable(1.0, constraint=lambda v: tf.maximum(v, 0.5)), tg.Variable(1.0)
     tf.optimizers.SGD(1.0).apply_gradients([(tf.constant(2.0), clipped), (tf.constant(2.0), free)])
