@@ -12,7 +12,6 @@ from support import assert_close
 import tigon.tf as tf
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))
-REFUSED = {"catch_failing_op": "would have to catch InvalidArgumentError"}
 
 
 def unstaged(f=None, **options):
@@ -23,8 +22,4 @@ def unstaged(f=None, **options):
 def test_case(path):
     module = runpy.run_path(path)
     assert_close(module["case"](tf, unstaged), module["EXPECTED"], 1e-5, 1e-6)
-    if path.stem in REFUSED:
-        with pytest.raises(tf.StagingError, match=REFUSED[path.stem]):
-            module["case"](tf, tf.function)
-    else:
-        assert_close(module["case"](tf, tf.function), module["EXPECTED"], 1e-5, 1e-6)
+    assert_close(module["case"](tf, tf.function), module["EXPECTED"], 1e-5, 1e-6)
