@@ -183,3 +183,23 @@ def test_a_function_that_needs_its_handler_is_not_saved(tmp_path):
     concrete = tg.function(factor).get_concrete_function(tg.ones((1, 1)))
     with pytest.raises(tg.StagingError, match="would have to catch"):
         tg.save(concrete, tmp_path / "f.tigon")
+
+
+@series(traces=2, eager_calls=2)
+def test_an_error_keeps_its_cause_and_its_context(stage):
+    def caused(x):
+        if x < 0:
+            raise KeyError("k") from ValueError("why")
+
+    def while_handling(x):
+        try:
+            int("a")
+        except ValueError:
+            if x < 0:
+                raise AssertionError  # noqa: B904
+
+    for f in map(stage, (caused, while_handling)):
+        yield f(tg.asarray(1.0))
+        with pytest.raises((KeyError, AssertionError)) as raised:
+            f(tg.asarray(-1.0))
+        yield repr(raised.value.__cause__), repr(raised.value.__context__)

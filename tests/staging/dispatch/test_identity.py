@@ -1,5 +1,6 @@
 """A trace sees copies of some containers. The program must not be able to tell."""
 
+import collections
 import dataclasses
 import functools
 import gc
@@ -161,3 +162,45 @@ def test_weak_references_die_without_the_collector(stage):
             hooks.pop()
     finally:
         gc.enable()
+
+
+@series(eager_calls=2)
+def test_one_of_two_outer_lists_is_returned_itself(stage):
+    first, second = [1.0], [2.0]
+    f = stage(lambda x: first if x > 0 else second)
+    for x in (X, -X):
+        f(x)[0] += 1
+        yield first, second
+
+
+@series()
+def test_keys_that_are_equal_and_yet_differ(stage):
+    @dataclasses.dataclass(frozen=True)
+    class Species:
+        name: str
+        mass: float = dataclasses.field(compare=False)
+
+    mass = stage(lambda x, counts: x * sum(key.mass * n for key, n in counts.items()))
+    kinds = stage(lambda x, keys: [type(key).__name__ for key in keys])
+    for value in (1, 1.0, True, 2.0):
+        yield mass(X, {Species("a", value): 1}), kinds(X, {value: 0}), kinds(X, frozenset([value]))
+
+
+@series(eager_calls=6)
+def test_attributes_of_numbers_strings_and_tuples(stage):
+    f = stage(lambda x, quantity: x * quantity.scale)
+    for base, value in [(float, 1), (str, "a"), (collections.namedtuple("Pair", "a"), X)]:
+        kind = type("Quantity", (base,), {})
+        for scale in (1, 1000):
+            quantity = kind(value)
+            quantity.scale = scale
+            yield f(X, quantity)
+
+
+@series()
+def test_a_row_of_a_structured_array_is_a_view(stage):
+    table = np.zeros(2, [("mass", "f8")])
+    row = table[0]
+    f = stage(lambda x: (x * row["mass"], type(row["mass"] * 2).__name__))
+    for table["mass"] in range(5):
+        yield f(X)

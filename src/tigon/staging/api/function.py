@@ -211,9 +211,11 @@ class StagedFunction(Generic[P, R]):
         return self._fall_back(args, kwargs, reason, prelude)
 
     def _fall_back(self, args: Any, kwargs: Any, reason: RunEagerly, prelude: Prelude) -> Any:
-        self._cache.note_eager_call(reason)
-        with prelude.fallen_back(resolve):
-            return self._eagerly(args, kwargs)
+        try:
+            with prelude.fallen_back(resolve):
+                return self._eagerly(args, kwargs)
+        finally:  # Any earlier, and the function's own `catch_warnings` might get the warning.
+            self._cache.note_eager_call(reason)
 
     def _compiled(
         self, args: Any, kwargs: Any, declared: Mapping[int, Slot], prelude: Prelude | None = None

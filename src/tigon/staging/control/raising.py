@@ -102,8 +102,10 @@ def stage_raise(error: Exception) -> None:
     trace, args = current_region().trace, Deferred((error.args, vars(error)))
     written, tensors = trace.written_variables(), args.take_tensors()
     trace.raises.append(type(error))
+    if error.__cause__ or (error.__context__ and not error.__suppress_context__):
+        trace.bails_out_on.add(type(error))  # Only plain Python can make the chain.
     # The compiled function keeps the error, and must not keep the frames' objects alive with it.
-    error.__traceback__ = error.__context__ = None
+    error.__traceback__ = error.__context__ = error.__cause__ = None
     with derived_from(Node(check_p, (), {}, (), location)):
         if not written and not tensors:
             raise_if(asarray(True), error)

@@ -15,7 +15,7 @@ from tigon.graph.builder import Symbol
 from tigon.staging.trace.heap import Heap
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.recipes import Assembled, Found, Getter, Recipe, from_sources
-from tigon.staging.trace.refusals import unreturnable
+from tigon.staging.trace.refusals import run_eagerly, unreturnable
 from tigon.staging.trace.sources import PassedIn
 from tigon.staging.values.optionals import load_optional
 
@@ -100,6 +100,11 @@ class Outputs:
         model = model_of(value)
         if self._heap.source(value) is not None and not isinstance(value, Tensor):
             return Found(getter_for(value, self._heap))
+        if value in self._heap and self._heap[value].is_one_of_outer:
+            raise run_eagerly(
+                f"tensors decide which {type(value).__name__} from outside is returned or stored",
+                "use a copy of it",
+            )
         if (recipe := model.recipe(value, self)) is not None:
             return recipe
         if (parts := model.split(value)) is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from tigon.staging.trace.annotations import finding_annotations
 from tigon.staging.trace.guards import Guards
 from tigon.staging.trace.heap import Heap, Origin, OuterStore
 from tigon.staging.trace.patterns import Slot
-from tigon.staging.trace.prelude import current_prelude
+from tigon.staging.trace.prelude import alike, current_prelude
 from tigon.staging.trace.recipes import Getter, Recipe, from_arguments, from_sources
 from tigon.staging.trace.refusals import RunEagerly, run_eagerly
 from tigon.staging.trace.regions import FrontEnd, Region, Strategy, Trace
@@ -34,6 +35,7 @@ from tigon.staging.trace.rule_state import OuterState, outer_states
 from tigon.staging.trace.sources import PassedIn, StandIn, TensorArgument
 from tigon.staging.values.appends import AppendsInOrder
 from tigon.staging.values.attributes import AppendOnly
+from tigon.staging.values.sinks import require_unshared
 from tigon.staging.values.tensors import CertainTensor
 
 _MAX_UNROLLED_NODES = 20_000
@@ -143,6 +145,7 @@ def _record(
             _enter_containers((args, kwargs), arguments.structure, (), arguments, heap)
             returned = _run(root, f, args, kwargs)
             _guard_arguments(trace, arguments, slots)
+            require_unshared(trace)
             outputs = Outputs(heap, [returned, *[x.place.get() for x in heap.stores.values()]])
             result = outputs.recipe(returned)
             commits = [_commit(store, outputs) for store in list(heap.stores.values())]
@@ -231,12 +234,22 @@ def _guard_arguments(trace: Trace, arguments: Arguments, slots: Sequence[Slot | 
         )
     written = [store.place.owner for store in heap.stores.values() if not store.is_incidental]
     written += [items for items, _ in heap.all_with(AppendOnly)]
+    for copy, passed in heap.all_with(PassedIn):
+        if isinstance(copy, dict) and any(type(key) is not str for key in passed.original):
+            # A structure goes by `==`, to which 1, 1.0 and True are the same key.
+            trace.sources.require(
+                "the keys of a dict", partial(_has_keys, passed.get, [*passed.original])
+            )
     for copy, _ in heap.all_with(PassedIn) if written else ():
         if any(type(x) is type(copy) and trace.sources.are_same(x, copy) for x in written):
             raise run_eagerly(
                 f"a {type(copy).__name__} that is an argument is changed under another name",
                 "reach it in one way only",
             )
+
+
+def _has_keys(get: Getter, keys: list[Any], leaves: Sequence[Any], sources: Sequence[Any]) -> bool:
+    return all(map(alike, get(leaves, sources), keys))
 
 
 def _numpy_type(leaf: Any) -> type | None:

@@ -1,7 +1,7 @@
 """Finds out, by trying it, whether a library call under tensor control only reads.
 
-Such a call stands for any number of runs, or none. It may join the prelude if it draws nothing, and
-gives the same when it is made twice.
+Such a call stands for any number of runs, or none. It may join the prelude if it draws nothing,
+changes neither a file nor its object, and gives the same when it is made twice.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import io
 import os
 import uuid
 from collections.abc import Iterator, Sequence
+from types import ModuleType
 from typing import Any
 
 from tigon.core.tensor import ArrayMethods
@@ -18,9 +19,10 @@ from tigon.staging.libraries.call_templates import (
     label_of,
     owner_of,
 )
-from tigon.staging.trace.models import model_of, reachable
+from tigon.staging.libraries.system_changes import ChangesSystem, read_only
+from tigon.staging.trace.models import model_of, reachable, same_constant
 from tigon.staging.trace.prelude import LibraryCall, Outcome, alike, current_prelude, observe
-from tigon.staging.trace.refusals import under_tensor_control
+from tigon.staging.trace.refusals import run_eagerly, under_tensor_control
 from tigon.staging.values.library_objects import LibraryObjectModel
 from tigon.staging.values.random_states import GeneratorStates, is_generator
 
@@ -47,15 +49,41 @@ def try_as_read(call: LibraryCall, is_known: bool) -> tuple[Outcome, bool]:
     if _has_effect(call) or any(alike(tuple(call), tuple(x)) for x in prelude.have_effects):
         raise under_tensor_control(effect)
     states = generator_states(call)
-    first = observe(call) if is_known else prelude.perform(call)
-    second = observe(call)
+    owner = owner_of(call.function)
+    table = getattr(call.function if owner is None else owner, "__dict__", None)
+    before = dict(table) if type(table) is dict and not isinstance(owner, ModuleType) else None
+    try:
+        with read_only():
+            first = observe(call) if is_known else prelude.perform(call)
+            second = observe(call)
+    except ChangesSystem:
+        raise _changes(call, "a file or the system") from None
     has_drawn = states.undo_draws()
     if not has_drawn and _is_same(first, second):
+        if before is not None and _undo_assignments(table, before):
+            if not is_known:
+                prelude.retract(None)
+            raise _changes(call, "its object")
         return first, first.result is not second.result
     prelude.have_effects.append(call)
     if not is_known:
         prelude.retract(None if has_drawn else (call, second))
     raise under_tensor_control(effect)
+
+
+def _changes(call: LibraryCall, what: str) -> Exception:
+    problem = f"{label_of(call)} changes {what} under a tensor condition"
+    return run_eagerly(problem, "make the call a statement of its own, or move it out")
+
+
+def _undo_assignments(table: Any, before: dict[str, Any]) -> bool:
+    """Undo the call's assignments if any was to a public attribute, as those of `fit` are."""
+    public = [name for name in table if not name.startswith("_")]
+    if all(name in before and same_constant(table[name], before[name]) for name in public):
+        return False
+    table.clear()
+    table.update(before)
+    return True
 
 
 def _fields(value: Any) -> Sequence[Any]:

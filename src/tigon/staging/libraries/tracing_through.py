@@ -105,7 +105,14 @@ def trace_through(
             stack.enter_context(_noticing_changes([owner, *args, *kwargs.values()]))
         stack.enter_context(_showing_values())
         result = function(*args, **kwargs)
+    if isinstance(result, str) and any(isinstance(part, np.ndarray) for part in parts):
+        name = "NumPy's print options"
+        current_region().trace.sources.guard(name, name, _print_options, _print_options(None))
     return _noted(function, result, containers_only=not is_foldable)
+
+
+def _print_options(_: object) -> str:
+    return repr(np.get_printoptions())
 
 
 @contextlib.contextmanager

@@ -42,6 +42,8 @@ class HeapObject:
     """When it was allocated."""
     may_alias: bool = False
     """Whether on some paths it is the same object as another, of which it is only a copy."""
+    is_one_of_outer: bool = False
+    """Whether it is a copy that stands for one of several containers from outside."""
     has_escaped: bool = False
     """Whether compiled code has handed a copy of it to Python, which a change would not reach."""
     is_reordered: bool = False

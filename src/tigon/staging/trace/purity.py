@@ -66,4 +66,6 @@ def is_pure_module(module: str) -> bool:
 
 def is_pure(function: Any, module: str) -> bool:
     """Whether the function, of this module, reads and changes only what it is given."""
-    return is_pure_module(module) and getattr(function, "__name__", "") not in _IMPURE_NAMES
+    name = str(getattr(function, "__name__", ""))
+    is_from_python = name.endswith("(vectorized)")  # A ufunc that `np.frompyfunc` has made.
+    return is_pure_module(module) and name not in _IMPURE_NAMES and not is_from_python

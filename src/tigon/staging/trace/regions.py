@@ -211,6 +211,9 @@ class Region(Builder):
         self.allocate(value)
         sources = map(self.heap.__getitem__, pattern.containers)
         self.heap[value].is_reordered = pattern.is_reordered or any(x.is_reordered for x in sources)
+        outer = {id(x) for x in pattern.containers if self.heap.origin(x) is Origin.OUTER}
+        is_choice = len(outer) > 1 or any(self.heap[x].is_one_of_outer for x in pattern.containers)
+        self.heap[value].is_one_of_outer = is_choice and pattern.model.is_mutable
         for container in pattern.containers:
             # One that is still in scope may be this very object, on some path.
             site = self.heap.site(container)

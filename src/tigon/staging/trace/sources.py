@@ -83,6 +83,12 @@ class Sources:
     def name(self, source: int) -> str:
         return self.guards.sources[source].name
 
+    def has_read(self, owner: Any, name: str) -> bool:
+        """Whether this attribute, item or variable has a guard."""
+        source = self._heap.source(owner)
+        keys = (source, name), (source, "item", name), (id(owner), name)
+        return any((key, may_widen) in self._known for key in keys for may_widen in (False, True))
+
     def add(self, source: Source, value: Any = None) -> int:
         self.values.append(value)
         return self.guards.add(source)

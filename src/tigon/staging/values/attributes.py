@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import enum
 import types
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -11,9 +12,12 @@ from typing import Any, NamedTuple
 from tigon.core.errors import Location, user_location
 from tigon.graph.builder import Symbol
 from tigon.staging.trace.guards import MISSING
+from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.purity import is_ours, is_pure_module
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.sources import PassedIn
 from tigon.staging.trace.user_code import is_library_class, is_library_module, peek
 
 
@@ -114,6 +118,20 @@ def guard_inherited(target: Any, name: str) -> None:
     member = vars(holder)[name]
     if isinstance(member, types.FunctionType) or not hasattr(member, "__get__"):
         guard_attribute(holder, name, getattr(holder, name), exactly=True)
+
+
+def attribute_of_value(value: Any, name: str) -> Any:
+    """Of a number, a text or a tuple. Guards go by its value, and see no attribute of its own."""
+    if is_library_class(type(value)) or isinstance(value, enum.Enum):
+        return getattr(value, name)
+    heap = current_region().heap
+    passed = heap.state(value, PassedIn)
+    own = getattr(passed.original if passed else value, "__dict__", ())
+    if name in own and heap.origin(value) is not Origin.ALLOCATED:
+        problem = f"`{name}` is read of a {type(value).__name__}, which is known by its value alone"
+        raise run_eagerly(problem, "pass it separately, or use a dataclass")
+    guard_inherited(value, name)
+    return getattr(value, name)
 
 
 def guard_fields(function: Any, *fields: str) -> None:

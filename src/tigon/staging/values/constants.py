@@ -12,6 +12,7 @@ from tigon.core.dtypes import PYTHON_NUMBERS, SUPPORTED
 from tigon.core.types import TensorType
 from tigon.staging.trace.models import AsTensor, Check, Model, same_constant
 from tigon.staging.trace.regions import active_region
+from tigon.staging.values.attributes import attribute_of_value
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.indexed import Indexed, over_range
 
@@ -29,6 +30,12 @@ class ConstantModel(Model):
         np.generic,
     )
     is_constant = is_plain_operand = True
+
+    def matches(self, kind: type) -> bool:
+        return super().matches(kind) and not issubclass(kind, np.void)  # A view of an array's row.
+
+    def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
+        return attribute_of_value(value, name)
 
     def check(self, value: Any, may_be_new: bool) -> Check:
         return Check(lambda new, _: same_constant(new, value), f"{value!r:.40}")

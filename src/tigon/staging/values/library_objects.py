@@ -34,10 +34,10 @@ from tigon.staging.values.unconverted import guard_attributes
 _CODE = (type, types.ModuleType, enum.Enum, super, np.ufunc, property, staticmethod, classmethod)
 # In pure packages, these show the state of something else, or keep some out of sight.
 _WINDOWS = (
-    *(collections.abc.MappingView, types.MappingProxyType, memoryview, np.ndarray),
+    *(collections.abc.MappingView, types.MappingProxyType, memoryview, np.ndarray, np.void),
     *(collections.UserDict, collections.UserList, collections.ChainMap),
     *(weakref.ref, weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet),
-    *(*weakref.ProxyTypes, functools._lru_cache_wrapper),
+    *(*weakref.ProxyTypes, functools._lru_cache_wrapper, np.vectorize),
 )
 
 

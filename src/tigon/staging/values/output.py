@@ -12,7 +12,7 @@ from typing import Any
 
 from tigon.core import tree
 from tigon.core.dtypes import Array
-from tigon.core.errors import Location, caller_location, user_location
+from tigon.core.errors import Location, caller_location
 from tigon.core.portable import NotPortable, Portable, expect
 from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.core.types import TensorType
@@ -26,6 +26,7 @@ from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.templates import Hole
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.inspection import inspected
+from tigon.staging.values.sinks import note_sinks, require_unassigned, sinks_of_logger
 from tigon.staging.values.text import StagedText, describer, mentions_tensors
 
 _MAX_DEPTH = 4
@@ -162,33 +163,26 @@ def _calling_from(location: Location | None) -> Callable[..., Any]:
     return FunctionType(code, namespace)
 
 
-class _Log(Output):
-    """A call of a logger, from the user's line."""
+class _FromLine(Output):
+    """A call that names the user's line so many levels up the stack."""
 
-    def __init__(self, function: Callable[..., Any], call: Deferred) -> None:
-        super().__init__(function, call)
-        self._from_line = _calling_from(user_location())
-
-    def _invoke(self, /, *args: Any, **options: Any) -> None:
-        self._from_line(self._function, *args, **options)
-
-
-class _Warning(Output):
-    """A call of `warnings.warn`. It is saved as a `print` of its text."""
-
-    error_type = Warning
-
-    def __init__(self, call: Deferred, stacklevel: int) -> None:
+    def __init__(self, function: Callable[..., Any], call: Deferred, stacklevel: int) -> None:
         """A level that lies outside the staged function is found when the call is made."""
-        super().__init__(warnings.warn, call)
+        super().__init__(function, call)
         inside = len(current_region().trace.activations)
-        self._levels_outside = max(stacklevel - inside, 0)
+        self._levels_outside = max(stacklevel - inside, 0) if stacklevel > 1 else 0
         self._from_line = _calling_from(caller_location(stacklevel))
 
     def _invoke(self, /, *args: Any, **options: Any) -> None:
         outside = self._levels_outside
         from_line = _calling_from(caller_location(outside)) if outside else self._from_line
-        from_line(warnings.warn, *args)
+        from_line(self._function, *args, **options)
+
+
+class _Warning(_FromLine):
+    """A call of `warnings.warn`. It is saved as a `print` of its text."""
+
+    error_type = Warning
 
     def fields(self) -> Sequence[Any]:
         (message, category), _ = self._call.template()
@@ -204,13 +198,17 @@ def call_later(function: Callable[..., Any], args: Sequence[Any], options: dict[
 def staged_log(function: Callable[..., Any], /, *args: Any, **options: Any) -> None:
     if options.get("exc_info") or options.get("stack_info"):
         raise reads_the_stack("a logger")
+    note_sinks(sinks_of_logger(getattr(function, "__self__", logging.root)))
+    require_unassigned(tree.flatten((args, options))[0])
+    stacklevel = options.pop("stacklevel", 1)
     call = Deferred(inspected((function, args, options))[1:])
-    perform(_Log(function, call), call.take_tensors())
+    perform(_FromLine(function, call, stacklevel), call.take_tensors())
 
 
 def staged_print(*args: Any, **options: Any) -> None:
     # Anything else is written out now, as it may have changed by the time the code runs.
     shown = [inspected(arg) if _is_written_later(arg) else resolve(str)(arg) for arg in args]
+    note_sinks([options.get("file") or sys.stdout])
     if options.get("file") not in (None, sys.stdout, sys.stderr):
         current_region().trace.has_library_effects = True
     call_later(print, shown, inspected(options))
@@ -223,4 +221,4 @@ def _is_written_later(value: Any) -> bool:
 def staged_warning(message: Any, category: Any = None, stacklevel: int = 1, **_: Any) -> None:
     category = type(message) if isinstance(message, Warning) else category or UserWarning
     call = Deferred(((message, category), {}))
-    perform(_Warning(call, stacklevel), call.take_tensors())
+    perform(_Warning(warnings.warn, call, stacklevel), call.take_tensors())

@@ -161,7 +161,7 @@ class TensorModel(_ArrayMethodsModel):
             # Our own functions turn an array into a tensor before they hand it to the user's.
             return [stand_in.value, value] if region.trace.calls_of_ours else [stand_in.value]
         is_certain = region.heap.state(value, CertainTensor) is not None or type(value) is Tensor
-        has_arrays = any(x.ndim for x in region.trace.sources.inputs.values())
+        has_arrays = any(not x.weak for x in region.trace.sources.inputs.values())
         if is_certain or not (region.trace.may_hold_numpy or has_arrays):
             return [value]
         return [value, np.zeros((0,) * value.ndim, value.dtype)[()]]

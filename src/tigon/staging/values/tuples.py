@@ -9,8 +9,7 @@ from typing import Any
 from tigon.core.tensor import ArrayMethods
 from tigon.staging.trace.models import Check, Maker, Model
 from tigon.staging.trace.recipes import Recipe, RecipeWriter
-from tigon.staging.trace.user_code import is_library_class
-from tigon.staging.values.attributes import guard_inherited
+from tigon.staging.values.attributes import attribute_of_value
 from tigon.staging.values.choice import chosen
 from tigon.staging.values.containers import SequenceModel
 
@@ -25,9 +24,7 @@ class TupleModel(SequenceModel):
         return partial(self.build, type(value), ())
 
     def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
-        if not is_library_class(type(value)):
-            guard_inherited(value, name)
-        return getattr(value, name)
+        return attribute_of_value(value, name)
 
     def get_item(self, value: Any, key: Any) -> Any:
         if isinstance(key, ArrayMethods) and type(value) is tuple and value:

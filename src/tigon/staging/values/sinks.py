@@ -1,0 +1,69 @@
+"""The user's code that output runs: a stream, a handler, a formatter, or an object's `__repr__`.
+
+Compiled code runs it after the guards have read Python's state, and before anything is committed.
+So the two must not share state, or the call runs as plain Python.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Iterable, Iterator
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from tigon.staging.trace.models import model_of
+from tigon.staging.trace.places import Place
+from tigon.staging.trace.reach import Reach
+from tigon.staging.trace.refusals import run_eagerly
+from tigon.staging.trace.regions import Trace, current_region
+from tigon.staging.trace.user_code import is_library_class, is_users_function
+
+_OF_SINKS = ("write", "flush", "emit", "handle", "filter", "format", "formatMessage", "process")
+
+
+class Sink(NamedTuple):
+    """The state of an object of the user's that takes output."""
+
+
+def sinks_of_logger(logger: Any) -> Iterator[Any]:
+    while isinstance(logger, logging.LoggerAdapter):
+        yield logger
+        logger = logger.logger
+    while isinstance(logger, logging.Logger):
+        yield from (logger, *logger.filters)
+        for handler in logger.handlers:
+            yield from (handler, handler.formatter, getattr(handler, "stream", None))
+            yield from handler.filters
+        logger = logger.propagate and logger.parent
+
+
+def note_sinks(sinks: Iterable[Any]) -> None:
+    for sink in sinks:
+        if is_users_function(sink) or not is_library_class(type(sink)):
+            current_region().heap.attach(sink, Sink())
+
+
+def _places(roots: Collection[Any], names: Collection[str]) -> Iterable[Place]:
+    return Reach(roots, names).places.values() if roots else ()
+
+
+def require_unassigned(shown: Iterable[Any]) -> None:
+    """For the values that compiled code will turn into text."""
+    heap = current_region().heap
+    objects = [x for x in shown if not is_library_class(type(x)) and model_of(x).is_mutable]
+    for place in _places(objects if heap.stores else (), ("__repr__", "__str__")):
+        if place.key in heap.stores:
+            problem = f"an object is logged after `{place.name}` has been assigned"
+            raise run_eagerly(problem, "log its text, as in an f-string")
+
+
+def require_unshared(trace: Trace) -> None:
+    """Once the whole function has been traced."""
+    for place in _places([sink for sink, _ in trace.heap.all_with(Sink)], _OF_SINKS):
+        is_code = callable(value := place.get()) or isinstance(value, ModuleType)
+        is_read = trace.sources.has_read(place.owner, place.name) and not is_code
+        if is_read or place.key in trace.heap.stores:
+            raise run_eagerly(
+                f"`{place.name}` is used by the function, and by a stream or a log handler",
+                "print or log outside the staged function",
+            )
