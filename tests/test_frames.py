@@ -1,4 +1,4 @@
-"""No result depends on who calls: the call stack is read only to word a message."""
+"""No result depends on who calls: the call stack is read only to raise or word an error."""
 
 import ast
 from pathlib import Path
@@ -6,9 +6,12 @@ from pathlib import Path
 SOURCE = Path(__file__).parents[1] / "src"
 # The probe watches other programs: it is a profiler, and stands in for `compile`.
 PROBE = SOURCE / "tigon" / "verify" / "probe"
+FOR_MESSAGES = {"user_location", "caller_location", "_is_users_string", "_stack_depth"}
+# `float` of a watched tensor raises unless its expression only prints or compares the number.
+FOR_FLOAT = {"_converting", "convert"}
 
 
-def test_only_functions_that_word_a_message_read_the_call_stack():
+def test_only_these_functions_read_the_call_stack():
     readers = {
         function.name
         for path in SOURCE.rglob("*.py")
@@ -18,4 +21,4 @@ def test_only_functions_that_word_a_message_read_the_call_stack():
         for node in ast.walk(function)
         if isinstance(node, ast.Attribute) and node.attr in ("_getframe", "currentframe", "f_back")
     }
-    assert readers == {"user_location", "caller_location", "_is_users_string", "_stack_depth"}
+    assert readers == FOR_MESSAGES | FOR_FLOAT

@@ -111,12 +111,20 @@ def test_errors():
         tg.define_op("test_untyped", np.sin, lambda x: x.shape)(X)
 
 
-def test_staged_code_does_not_pretend_to_catch_its_errors():
+def test_staged_code_catches_its_errors():
+    def root(x):
+        if (x < 0).any():
+            raise ValueError("negative")
+        return np.sqrt(x)
+
+    checked_root = tg.define_op("test_checked_root", root, lambda x: x)
+
     def f(x):
         try:
-            return erf(x)
+            return checked_root(x)
         except ValueError:
             return x
 
-    with pytest.raises(tg.StagingError, match="would have to catch"):
-        tg.function(f)(X)
+    staged = tg.function(f)
+    assert_close(staged(X), X)
+    assert_close(staged(abs(X)), np.sqrt(abs(X)))

@@ -141,7 +141,8 @@ def uses_own_op(x):
 
 
 def appends(x):
-    seen.append(x)
+    if x > 0:
+        seen.append(x)
 
 
 def reads_attribute(x):
@@ -161,6 +162,13 @@ def test_python_code_is_refused_with_its_line(f, what, line):
     with pytest.raises(tg.StagingError) as raised:
         through_bytes(f, 1.0)
     assert what in str(raised.value) and line in str(raised.value).splitlines()[2]
+
+
+def test_an_append_that_each_call_commits_is_refused_with_its_line(tmp_path):
+    concrete = tg.function(lambda x: seen.append(x)).get_concrete_function(tg.asarray(1.0))
+    with pytest.raises(tg.StagingError, match="`append` on a list") as raised:
+        tg.save(concrete, tmp_path / "f.tigon")
+    assert "seen.append(x)" in str(raised.value).splitlines()[2]
 
 
 def test_damage_is_named():

@@ -130,9 +130,10 @@ class _PortabilityCheck(AttrWriter):
 def refuse_stores(function: GraphFunction, verb: str) -> None:
     for store in function._interface.bindings.stores:
         raise staging_error(
-            f"cannot {verb} `{function.name}`, which assigns to `{store.name}`",
+            f"cannot {verb} `{function.name}`, which {store.change}",
             cause="that is Python state, which a file cannot hold",
             fix="return the value, or keep it in a tigon.Variable",
+            location=store.location,
         )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from tigon.autodiff.watching import Watcher
 from tigon.core.claims import claimed
 from tigon.core.dispatch import EAGER, chain, open_derivatives
-from tigon.core.errors import staging_error
+from tigon.core.errors import Location, staging_error
 from tigon.core.observers import active
 from tigon.core.placement import placement
 from tigon.core.tensor import Tensor, shape_of, wrap
@@ -35,9 +35,10 @@ from tigon.transforms.replay import reapply, replay
 class Store(NamedTuple):
     """An assignment to Python state, which is made when the compiled code has returned."""
 
-    name: str
+    change: str
     template: Any
     set: Callable[[Any], None]
+    location: Location | None
 
 
 class Bindings(NamedTuple):
@@ -181,10 +182,10 @@ class Traced:
             for getters in (recording.inputs, recording.variables, recording.written)
         )
         stores = []
-        for name, value, set_in, is_incidental in recording.commits:
+        for change, value, set_in, is_incidental, location in recording.commits:
             template = value.template(leaves, sources)
             if holes(template) or not is_incidental:
-                stores.append(Store(name, template, partial(set_in, sources)))
+                stores.append(Store(change, template, partial(set_in, sources), location))
         result = recording.result.template(leaves, sources)
         return Bindings(inputs, variables, result, stores, written)
 

@@ -45,11 +45,12 @@ _FRONT_END = FrontEnd(resolve, resolve_library, evaluate)
 class Commit(NamedTuple):
     """An assignment to Python state, which is made when the compiled code has returned."""
 
-    name: str
+    change: str
     value: Recipe
     set: Callable[[Sequence[Any], Any], None]
     """Takes the values of the guards' sources, and the new value."""
     is_incidental: bool
+    location: Location | None
 
 
 class TraceRecord(NamedTuple):
@@ -277,10 +278,11 @@ def _commit(store: OuterStore, outputs: Outputs) -> Commit:
     source, set_in = store.source, store.place.setter()
     owner = store.place.owner if source is None else None  # Otherwise it must be free to die.
     return Commit(
-        store.place.name,
+        store.place.change,
         outputs.recipe(store.place.get()),
         lambda sources, value: set_in(owner if source is None else sources[source], value),
         store.is_incidental,
+        store.location,
     )
 
 

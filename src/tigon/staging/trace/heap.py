@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from tigon.core.errors import Location
 from tigon.staging.trace.places import Place
 
 S = TypeVar("S")
@@ -61,6 +62,7 @@ class OuterStore(NamedTuple):
     restore: Callable[[], None]
     is_incidental: bool = False
     """Whether a saved function can do without it, as it only changes a cache or a temporary."""
+    location: Location | None = None
 
 
 class Mark(NamedTuple):

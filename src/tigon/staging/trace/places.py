@@ -33,6 +33,11 @@ class Place:
     name: str
 
     @property
+    def change(self) -> str:
+        """What a function that writes it does, for a message."""
+        return f"assigns to `{self.name}`"
+
+    @property
     def key(self) -> Hashable:
         return id(self.owner), self.name
 

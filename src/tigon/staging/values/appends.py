@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from tigon.core.errors import user_location
 from tigon.staging.trace.heap import Origin, OuterStore
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.places import Place
@@ -27,6 +28,7 @@ class _Appended(Place):
     """The items that are to be added to a list."""
 
     name = "append"
+    change = "calls `append` on a list"
 
     def __init__(self, items: list[Any]) -> None:
         self.owner, self._new = items, ()
@@ -51,7 +53,8 @@ def append(items: list[Any], item: Any) -> None:
     store = region.heap.stores.get(place.key)
     if region.parent is None and not region.trace.strategy.appends_in_order:
         if store is None:
-            store = region.heap.stores[place.key] = OuterStore(place, None, place.saved())
+            store = OuterStore(place, None, place.saved(), location=user_location())
+            region.heap.stores[place.key] = store
         region.assign(store.place, (*store.place.get(), item))
     elif store is None:
         _append_at_run_time(items, item, region)

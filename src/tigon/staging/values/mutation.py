@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-from tigon.core.errors import staging_error
+from tigon.core.errors import staging_error, user_location
 from tigon.graph.builder import Symbol
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.heap import Origin, OuterStore
@@ -164,7 +164,7 @@ def will_write(place: Place, effect: str, read: Callable[[], Any], by_source: bo
         sources = region.trace.sources
         source = sources.source_of(owner, type(owner).__name__) if by_source else None
         restore, seen = place.saved(), read()
-        heap.stores[place.key] = OuterStore(place, source, restore)
+        heap.stores[place.key] = OuterStore(place, source, restore, location=user_location())
         if region.parent is not None and source is not None and _is_inherited(place):
             _store_inheritance(place, source, region)
         place.set(UNBOUND if seen is MISSING else seen)
