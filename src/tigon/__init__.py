@@ -5,7 +5,7 @@ from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 
 import tigon.ops.surface.methods as _methods  # noqa: F401  (gives tensors their operators)
-from tigon import debug, fft, linalg, nn, random, special
+from tigon import fft, linalg, random, special
 from tigon.autodiff.accumulator import ForwardAccumulator
 from tigon.autodiff.functional import (
     grad,
@@ -45,7 +45,6 @@ from tigon.core.tensor import Tensor
 from tigon.core.types import TensorSpec
 from tigon.core.variable import Variable
 from tigon.core.version import VERSION as _VERSION
-from tigon.debug.profiling import profile
 from tigon.ops.array.creation import (
     arange,
     empty,
@@ -201,7 +200,7 @@ _by_name.namespaces.append(globals())
 _protocols.array_namespaces.append(_import_module(__name__))
 
 # Loaded on first use, so that `import tigon` stays quick.
-_LAZY_MODULES = ("formats", "mcmc", "typing")
+_LAZY_MODULES = ("debug", "formats", "mcmc", "nn", "typing")
 _LAZY_NAMES = {
     "FunctionLibrary": "tigon.export.function_library",
     "cluster": "tigon.staging.api.cluster",
@@ -209,12 +208,14 @@ _LAZY_NAMES = {
     "import_graph_def": "tigon.export.importing",
     "load": "tigon.export.saving",
     "partitioned_call": "tigon.export.partitioned",
+    "profile": "tigon.debug.profiling",
     "save": "tigon.export.saving",
     "symbolic_gradient": "tigon.export.function_library",
 }
 
 if _typing.TYPE_CHECKING:
-    from tigon import formats, mcmc, typing
+    from tigon import debug, formats, mcmc, nn, typing
+    from tigon.debug.profiling import profile
     from tigon.export.function_library import FunctionLibrary, symbolic_gradient
     from tigon.export.importing import import_graph_def
     from tigon.export.partitioned import partitioned_call

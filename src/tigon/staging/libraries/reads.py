@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import io
 import os
-import uuid
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any
@@ -22,11 +21,12 @@ from tigon.staging.libraries.call_templates import (
 from tigon.staging.libraries.system_changes import ChangesSystem, read_only
 from tigon.staging.trace.models import model_of, reachable, same_constant
 from tigon.staging.trace.prelude import LibraryCall, Outcome, alike, current_prelude, observe
+from tigon.staging.trace.purity import module_of
 from tigon.staging.trace.refusals import run_eagerly, under_tensor_control
 from tigon.staging.values.library_objects import LibraryObjectModel
 from tigon.staging.values.random_states import GeneratorStates, is_generator
 
-_NEVER_READS = (open, next, os.urandom, uuid.uuid1, uuid.uuid4)
+_NEVER_READS = (open, next, os.urandom)
 
 
 def generator_states(call: LibraryCall) -> GeneratorStates:
@@ -36,6 +36,7 @@ def generator_states(call: LibraryCall) -> GeneratorStates:
 def _has_effect(call: LibraryCall) -> bool:
     owner = owner_of(call.function)
     is_stateful = is_generator(owner) or isinstance(owner, io.IOBase | Iterator)
+    is_stateful |= module_of(call.function) == "uuid" and label_of(call) in ("`uuid1`", "`uuid4`")
     return is_stateful or any(call.function is function for function in _NEVER_READS)
 
 

@@ -11,8 +11,8 @@ The new function keeps the closure cells, globals, file name and line numbers of
 from __future__ import annotations
 
 import ast
+import inspect
 import sys
-import traceback
 import warnings
 import weakref
 from types import CellType, CodeType, FunctionType
@@ -80,7 +80,7 @@ def _convert_code(code: CodeType, namespace: dict[str, object]) -> CodeType:
 
 
 def _stack_depth() -> int:
-    return sum(1 for _ in traceback.walk_stack(sys._getframe()))
+    return len(inspect.getouterframes(sys._getframe(), 0))
 
 
 def _module_for(code: CodeType, definition: Definition, class_name: str | None) -> ast.Module:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import operator
 import sys
 import warnings
@@ -26,7 +25,7 @@ from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.templates import Hole
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.inspection import inspected
-from tigon.staging.values.sinks import note_sinks, require_unassigned, sinks_of_logger
+from tigon.staging.values.sinks import note_sinks, require_unassigned, sinks_of_log
 from tigon.staging.values.text import StagedText, describer, mentions_tensors
 
 _MAX_DEPTH = 4
@@ -120,6 +119,8 @@ class Output(Portable, tag="output"):
                 if file is getattr(sys, name) or file is getattr(sys, f"__{name}__"):
                     return None, name, args, options
             raise NotPortable("a `print` to a file")
+        import logging  # Slow to import, and loaded by now.
+
         logger = getattr(function, "__self__", logging.root)
         if not isinstance(logger, logging.Logger):
             raise NotPortable(f"`{function.__name__}` on a {type(logger).__name__}")
@@ -133,6 +134,8 @@ class Output(Portable, tag="output"):
             raise ValueError("an output is malformed")
         if logger is None:
             return _Print(name, call)
+        import logging
+
         # The module's own functions give the root logger a handler if it has none.
         owner = logging if logger == logging.root.name else logging.getLogger(logger)
         return cls(getattr(owner, name), call)
@@ -198,7 +201,7 @@ def call_later(function: Callable[..., Any], args: Sequence[Any], options: dict[
 def staged_log(function: Callable[..., Any], /, *args: Any, **options: Any) -> None:
     if options.get("exc_info") or options.get("stack_info"):
         raise reads_the_stack("a logger")
-    note_sinks(sinks_of_logger(getattr(function, "__self__", logging.root)))
+    note_sinks(sinks_of_log(function))
     require_unassigned(tree.flatten((args, options))[0])
     stacklevel = options.pop("stacklevel", 1)
     call = Deferred(inspected((function, args, options))[1:])

@@ -6,7 +6,6 @@ So the two must not share state, or the call runs as plain Python.
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Collection, Iterable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -25,7 +24,10 @@ class Sink(NamedTuple):
     """The state of an object of the user's that takes output."""
 
 
-def sinks_of_logger(logger: Any) -> Iterator[Any]:
+def sinks_of_log(method: Any) -> Iterator[Any]:
+    import logging  # Slow to import, and loaded by now.
+
+    logger = getattr(method, "__self__", logging.root)
     while isinstance(logger, logging.LoggerAdapter):
         yield logger
         logger = logger.logger

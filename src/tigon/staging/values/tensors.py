@@ -182,7 +182,7 @@ class TensorModel(_ArrayMethodsModel):
     def operate(self, operation: Callable[..., Any], *operands: Any) -> Any:
         if operation in _DIVISIONS and _may_divide_numbers(*operands):
             error = StagingError("what may be a Python number is divided by zero")
-            raise_if(operands[1] == 0, error)
+            raise_if(asarray(operands[1] == 0), error)
             current_region().trace.bails_out_on.add(StagingError)
         return operation(*operands)
 

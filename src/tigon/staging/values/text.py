@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import string
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -46,6 +45,8 @@ _WRITERS: dict[str, Callable[..., Any]] = {
 
 def _is_plain_format(template: str) -> bool:
     """Whether no field of a format string reaches into its value, as `{0.name}` does."""
+    import string  # It compiles a pattern, which takes a millisecond.
+
     return all(
         field is None or (not {".", "["} & set(field) and _is_plain_format(spec or ""))
         for _, field, spec, _ in string.Formatter().parse(template)
