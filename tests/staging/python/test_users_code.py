@@ -564,3 +564,23 @@ def test_an_attribute_of_the_class_is_shadowed_only_on_the_path_that_assigns_it(
 
     for Tracker.best, x in [(1.0, X), (2.0, X), (3.0, X), (1.0, -X), (1.0, X), (4.0, X)]:
         yield f(tg.stack([X, x])), dict(vars(tracker))
+
+
+@series()
+def test_a_subclass_may_come_to_hide_an_attribute(stage):
+    class Base:
+        scale = 1.0
+
+    class Middle(Base):
+        def __init__(self):
+            self.own = 0.0
+
+    class Leaf(Middle):
+        def inherited(self):
+            return super().scale
+
+    f = stage(lambda x: (x * Leaf().scale, Leaf().inherited(), getattr(Leaf(), "shift", 0.0)))
+    yield f(X)
+    for kind, name, value in [(Middle, "scale", 2.0), (Leaf, "scale", 3.0), (Base, "shift", 4.0)]:
+        setattr(kind, name, value)
+        yield f(X)

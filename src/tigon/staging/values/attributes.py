@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import enum
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -113,11 +113,27 @@ def guard_inherited(target: Any, name: str) -> None:
     else:
         bases = () if name in getattr(target, "__dict__", ()) else type(target).__mro__
     holder = next((base for base in bases if name in vars(base)), object)
+    _guard_absent(bases[: bases.index(holder)] if holder in bases else bases, name)
     if is_library_class(holder) or current_region().heap.is_stored(holder, name):
         return
     member = vars(holder)[name]
     if isinstance(member, types.FunctionType) or not hasattr(member, "__get__"):
         guard_attribute(holder, name, getattr(holder, name), exactly=True)
+
+
+def _guard_absent(classes: Sequence[type], name: str) -> None:
+    """A class may get an attribute later, which then hides that of its base."""
+    trace = current_region().trace
+    for kind in classes:
+        is_outer = trace.heap.site(kind) is None and not trace.heap.is_stored(kind, name)
+        if is_outer and not is_library_class(kind):
+            label = f"whether {kind.__name__} has `{name}`"
+            is_there = partial(_has_own, vars(kind), name)
+            trace.sources.guard((id(kind), name, "absent"), label, is_there, False)
+
+
+def _has_own(members: Mapping[str, Any], name: str, _: object) -> bool:
+    return name in members
 
 
 def attribute_of_value(value: Any, name: str) -> Any:
