@@ -18,6 +18,9 @@ from contextlib import AbstractContextManager, nullcontext
 
 from tigon.core.locks import on_fork
 
+other_threads = _thread._count
+"""How many there are. With none, no claim is needed. `threading.active_count` would take a lock."""
+
 _ALONE = nullcontext()
 _FIRST_PAUSE, _LONGEST_PAUSE = 2e-5, 2e-3  # In seconds.
 _claims: dict[weakref.ref[_Claim], None] = {}
@@ -62,7 +65,7 @@ def _may_wait() -> bool:
 
 def claimed(variables: Iterable[object]) -> AbstractContextManager[None]:
     """A block in which no other thread updates these."""
-    return _Claim(variables) if _thread._count() else _ALONE  # `active_count` takes a lock.
+    return _Claim(variables) if other_threads() else _ALONE
 
 
 on_fork(after_in_child=_claims.clear)

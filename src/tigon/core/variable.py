@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
-from tigon.core.claims import claimed
+from tigon.core.claims import claimed, other_threads
 from tigon.core.dispatch import EAGER, chain
 from tigon.core.dtypes import Array
 from tigon.core.tensor import ArrayMethods, Tensor, wrap
@@ -61,7 +62,10 @@ class Variable(ArrayMethods):
 
     def assign(self, value: ArrayLike) -> Variable:
         """Replace the value with one of the same shape."""
-        with self._updating():
+        if other_threads():
+            with self._updating():
+                chain.get().write(self, self._assignable(value))
+        else:
             chain.get().write(self, self._assignable(value))
         return self
 
@@ -71,10 +75,14 @@ class Variable(ArrayMethods):
 
     def assign_add(self, delta: ArrayLike) -> Variable:
         """Add to the value, in one step as far as other threads can tell."""
-        with self._updating():
-            return self.assign(self + delta)
+        return self._update(operator.add, delta)
 
     def assign_sub(self, delta: ArrayLike) -> Variable:
         """Subtract from the value, in one step as far as other threads can tell."""
+        return self._update(operator.sub, delta)
+
+    def _update(self, operation: Callable[[Any, Any], Any], delta: ArrayLike) -> Variable:
+        if not other_threads():
+            return self.assign(operation(self, delta))
         with self._updating():
-            return self.assign(self - delta)
+            return self.assign(operation(self, delta))
