@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import types
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -106,6 +109,12 @@ def _cannot_be_copied(value: Any) -> bool:
 
 def _within_reach(value: Any) -> Sequence[Any]:
     """The parts of a value, and what the user's code in it may get at by name."""
+    if type(value) in weakref.ProxyTypes:
+        with contextlib.suppress(ReferenceError, AttributeError):
+            return [value.__repr__.__self__]
+        return ()
+    if isinstance(value, weakref.ref):
+        return [value()]
     if isinstance(value, types.MethodType):
         return value.__func__, value.__self__
     if isinstance(value, types.CellType):
@@ -123,7 +132,10 @@ def _within_reach(value: Any) -> Sequence[Any]:
         ]
     if type(value) is functools._lru_cache_wrapper:
         return [value.__wrapped__]
-    return [*model_of(value).parts(value), type(value)]
+    if isinstance(model := model_of(value), LibraryObjectModel):  # It may be a view of something.
+        is_running = isinstance(value, types.FrameType | types.GeneratorType)  # These hold globals.
+        return () if is_running else gc.get_referents(value)
+    return [*model.parts(value), type(value)]
 
 
 def require_no_stores(call: LibraryCall, region: Region) -> None:

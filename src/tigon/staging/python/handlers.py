@@ -6,6 +6,7 @@ in their blocks, they make the call bail out to plain Python.
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterator
 from contextlib import (
     AbstractContextManager,
@@ -152,7 +153,10 @@ class _InPrelude(_Resolved):
         region, nodes = self._region, self._region.nodes[self._nodes :]
         is_lock = hasattr(type(self._manager), "acquire")
         has_worked = bool(nodes) or region.heap.has_changed_since(self._mark)
-        if any(map(has_effects, nodes)) or (is_lock and has_worked):
+        # A transaction ends in another way after an error. A file is closed either way.
+        is_file = isinstance(self._manager, io.IOBase)
+        may_fail = not is_file and any(map(_possible_error, with_inner_nodes(nodes)))
+        if any(map(has_effects, nodes)) or (is_lock and has_worked) or may_fail:
             raise self._out_of_order("must be around the compiled code")
         return super().__exit__(kind, error, traceback)
 

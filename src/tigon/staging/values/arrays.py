@@ -93,6 +93,14 @@ class ArrayModel(ContainerModel):
 
         return Check(holds, "an array with the same values")
 
+    def on_source(self, value: Any, source: int) -> None:
+        """The bytes of an array of objects say which they are, but not what they hold."""
+        sources = current_region().trace.sources
+        for n, item in enumerate(value.flat if value.dtype == object else ()):
+            if not model_of(item).is_constant:
+                name, get = f"{sources.name(source)}.flat[{n}]", operator.methodcaller("item", n)
+                sources.guard((source, "item", n), name, get, item, source)
+
     def may_widen(self, value: Any, is_from_prelude: bool) -> bool:
         return is_from_prelude and self.as_tensor(value) is not None
 

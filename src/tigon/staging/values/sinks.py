@@ -29,6 +29,11 @@ def sinks_of_log(method: Any) -> Iterator[Any]:
 
     logger = getattr(method, "__self__", logging.root)
     while isinstance(logger, logging.LoggerAdapter):
+        if any(
+            store.place.owner is logger.extra for store in current_region().heap.stores.values()
+        ):
+            problem = "an adapter logs after the function has assigned to its `extra`"
+            raise run_eagerly(problem, "pass the value in the message")
         yield logger
         logger = logger.logger
     while isinstance(logger, logging.Logger):
