@@ -51,11 +51,14 @@ def is_interrupted(call, moment):
             raise KeyboardInterrupt
         return trace
 
-    sys.settrace(trace)
-    try:
-        call()
-    except KeyboardInterrupt:
-        return True
-    finally:
-        sys.settrace(None)
-    return False
+    # An interrupt at the very end of a handler leaves its error current. A generator has its own.
+    def attempt():
+        sys.settrace(trace)
+        try:
+            call()
+        except KeyboardInterrupt:
+            yield True
+        finally:
+            sys.settrace(None)
+
+    return any(list(attempt()))

@@ -19,6 +19,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from tigon.core.errors import Location, staging_error
+from tigon.core.locks import freed_by_fork
 from tigon.staging.syntax.names import GENERATED, HOOKS, define, signature
 from tigon.staging.syntax.source import (
     Definition,
@@ -35,13 +36,15 @@ _CONVERTED = f"{GENERATED}converted"
 
 # By identity: code objects from different files can be equal.
 _conversions: dict[int, CodeType | None] = {}
+_converting = freed_by_fork()  # In Python 3.11, `ast.parse` fails if two threads are in it.
 
 
 def convert(function: FunctionType, hooks: object) -> FunctionType:
     """`hooks` has an attribute for each name that the new code uses as `hooks.<name>`."""
     original = function.__code__
     if id(original) not in _conversions:
-        converted = _convert_code(original, function.__globals__)
+        with _converting:
+            converted = _convert_code(original, function.__globals__)
         _remember(original, converted)
         for nested in nested_code(converted):
             if HOOKS in nested.co_freevars:
