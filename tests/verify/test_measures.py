@@ -5,7 +5,7 @@ import pytest
 
 from tigon.verify import output, timing
 from tigon.verify.probe import checkpoints, frameworks, values
-from tigon.verify.records import Place, Run
+from tigon.verify.records import CallPath, TrialRun
 
 
 @pytest.fixture(autouse=True)
@@ -78,7 +78,7 @@ def test_an_update_is_judged_by_its_own_size():
 def run_of(**site):
     site = {"traces": 0, "tracing_calls": 0, "tracing_seconds": 0, "calls": 10} | site
     site.setdefault("cpu_seconds", site["seconds"])
-    return Run(frozenset(), 0, 0, True, True, {Place(0, (7,)): site}, frozenset(), "", "")
+    return TrialRun(frozenset(), 0, 0, True, True, {CallPath(0, (7,)): site}, frozenset(), "", "")
 
 
 def test_tracing_counts_against_a_change():

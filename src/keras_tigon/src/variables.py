@@ -15,7 +15,7 @@ from tigon import Tensor
 from tigon.core.dispatch import chain
 from tigon.core.types import TensorType
 from tigon.tf._checkpoint import restoring
-from tigon.tf._ops.variables import Reference
+from tigon.tf._ops.variables import HashableReference
 
 _numbers = itertools.count()
 
@@ -76,9 +76,9 @@ class Variable(variables.Variable, tg.Variable):  # type: ignore[misc]
         with self._updating():
             return super().assign_sub(value)
 
-    def ref(self) -> Reference:
+    def ref(self) -> HashableReference:
         """A key that stands for this variable."""
-        return Reference(self)
+        return HashableReference(self)
 
     def _convert_to_tensor(self, value: Any, dtype: Any = None) -> Tensor:
         return convert_to_tensor(value, dtype)

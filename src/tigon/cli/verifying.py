@@ -25,7 +25,7 @@ _NOTICE = (
 _COLOURS = {Verdict.VERIFIED: "green", Verdict.DIFFERS: "red", Verdict.FAILS: "red"}
 
 
-class Format(enum.StrEnum):
+class VerdictFormat(enum.StrEnum):
     text = "text"
     json = "json"
 
@@ -42,7 +42,9 @@ def verify(
     fix: Annotated[
         bool, typer.Option("--fix", help="Write the changes that hold and are faster.")
     ] = False,
-    format: Annotated[Format, typer.Option(help="How to print the report.")] = Format.text,
+    format: Annotated[
+        VerdictFormat, typer.Option(help="How to print the report.")
+    ] = VerdictFormat.text,
     path: Annotated[
         list[Path] | None,
         typer.Option(
@@ -85,7 +87,7 @@ def verify(
             result = error
     if isinstance(result, ProgramError):
         _refuse(result, format)
-    if format is Format.json:
+    if format is VerdictFormat.json:
         typer.echo(json.dumps(result.to_dict(), indent=2))
     else:
         _print(result, fix, verbose)
@@ -120,8 +122,8 @@ def _ending_like_ctrl_c() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _refuse(error: ProgramError, format: Format) -> NoReturn:
-    if format is Format.json:
+def _refuse(error: ProgramError, format: VerdictFormat) -> NoReturn:
+    if format is VerdictFormat.json:
         failure = {"kind": error.kind, "message": str(error)}
         typer.echo(json.dumps({"functions": [], "speedup": None, "failure": failure}, indent=2))
     errors = terminal.console(stderr=True)

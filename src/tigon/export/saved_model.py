@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tigon.backends.tensorflow.emitter import FunctionEmitter
-from tigon.backends.tensorflow.graph_writer import RESOURCE, Edge, Graph, Scope
+from tigon.backends.tensorflow.graph_writer import RESOURCE, Edge, Graph, GraphBody
 from tigon.backends.tensorflow.pipeline import SAVED_MODEL_PIPELINE
 from tigon.core import tree
 from tigon.core.dispatch import EAGER, handled_by
@@ -55,7 +55,7 @@ def export_saved_model(concrete_function: Concrete, path: str | os.PathLike[str]
 
 
 def export_fallback(
-    scope: Scope, node: Node, inputs: Sequence[Edge], reason: str
+    scope: GraphBody, node: Node, inputs: Sequence[Edge], reason: str
 ) -> Sequence[Edge]:
     if node.primitive is effect_p and export_effect(scope, node, inputs):
         return []

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tigon.backends.tensorflow.errors import formatted, raise_if
-from tigon.backends.tensorflow.graph_writer import Edge, Scope
+from tigon.backends.tensorflow.graph_writer import Edge, GraphBody
 from tigon.core import tree
 from tigon.core.dtypes import bool_, int64
 from tigon.core.portable import NotPortable
@@ -22,7 +22,7 @@ from tigon.staging.values.text import StagedText
 _NUMERIC_FIELD = re.compile(r"(%%)|(%(?:\(\w*\))?)[-+ #0]*\d*(?:\.\d*)?[diouxXeEfFgGcs]")
 
 
-class _Placeholder:
+class _TensorInText:
     """Stands for a tensor while a text is written out, whatever its format."""
 
     def __init__(self, text: str) -> None:
@@ -50,7 +50,9 @@ def _written(value: Any) -> Any:
     return structure.build(map(write, leaves))
 
 
-def _string(scope: Scope, template: Any, values: Sequence[Edge], spell: Callable[..., str]) -> Edge:
+def _string(
+    scope: GraphBody, template: Any, values: Sequence[Edge], spell: Callable[..., str]
+) -> Edge:
     """`spell(*template)`, with the values in the template's holes.
 
     Python writes the text with a unique placeholder in each hole, and it is split at those:
@@ -60,7 +62,7 @@ def _string(scope: Scope, template: Any, values: Sequence[Edge], spell: Callable
     fence, numbers = secrets.token_hex(8), iter(range(len(values)))
 
     def marked(leaf: Any) -> Any:
-        return _Placeholder(f"{fence}{next(numbers)}{fence}") if isinstance(leaf, Hole) else leaf
+        return _TensorInText(f"{fence}{next(numbers)}{fence}") if isinstance(leaf, Hole) else leaf
 
     pieces = spell(*_written(tree.map_leaves(marked, template))).split(fence)
     return formatted(scope, pieces[::2], [values[int(number)] for number in pieces[1::2]])
@@ -71,7 +73,7 @@ def _printed(args: Sequence[Any], options: dict[str, Any]) -> str:
     return (" " if sep is None else sep).join(map(str, args)) + ("\n" if end is None else end)
 
 
-def export_effect(scope: Scope, node: Node, inputs: Sequence[Edge]) -> bool:
+def export_effect(scope: GraphBody, node: Node, inputs: Sequence[Edge]) -> bool:
     """Add the nodes for a `print` or a `raise`. Gives False for any other effect."""
     action, (mask, *values) = node.attrs["action"], inputs
     members = len(node.inputs[0].type.shape)

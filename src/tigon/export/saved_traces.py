@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tigon.backends.tensorflow.graph_writer import RESOURCE, Edge, Graph, Scope
+from tigon.backends.tensorflow.graph_writer import RESOURCE, Edge, Graph, GraphBody
 from tigon.backends.tensorflow.pipeline import SAVED_MODEL_PIPELINE
 from tigon.core import tree
 from tigon.core.dispatch import EAGER, handled_by
@@ -35,7 +35,7 @@ _SCALAR_FIELDS = {
 }
 
 
-class _Result:
+class _ResultEdge:
     def __init__(self, edge: Edge, type: TensorType) -> None:
         self.edge, self.type = edge, type
 
@@ -46,7 +46,7 @@ def encode(message: Any, value: Any, name: str = "") -> None:
         message.none_value.SetInParent()
     elif type(value) in _SCALAR_FIELDS:
         setattr(message, _SCALAR_FIELDS[type(value)], value)
-    elif isinstance(value, Parameter | _Result):
+    elif isinstance(value, Parameter | _ResultEdge):
         spec = message.tensor_spec_value
         spec.name, spec.dtype = name, tensors.DTYPE_NUMBERS[value.type.dtype]
         tensors.write_shape(spec.shape, value.type.shape)
@@ -99,13 +99,13 @@ def _in_order(value: Any, kind: type) -> list[Any]:
     return [value] if isinstance(value, kind) else []
 
 
-def _constant(scope: Scope, value: Any) -> _Result:
+def _constant(scope: GraphBody, value: Any) -> _ResultEdge:
     tensor = asarray(value)
-    return _Result(scope.constant(tensor._numpy(), tensor.dtype), tensor.type)
+    return _ResultEdge(scope.constant(tensor._numpy(), tensor.dtype), tensor.type)
 
 
-def _filled(template: Any, outputs: Iterator[_Result], scope: Scope) -> Any:
-    """The function's result, with a `_Result` for each tensor."""
+def _filled(template: Any, outputs: Iterator[_ResultEdge], scope: GraphBody) -> Any:
+    """The function's result, with a `_ResultEdge` for each tensor."""
 
     def fill(leaf: Any) -> Any:
         if isinstance(leaf, Maybe | Rows):
@@ -137,7 +137,7 @@ def write_trace(
     used = [x for x in (*bindings.inputs, *bindings.written) if isinstance(x, Variable)]
     variables, result = list({id(x): x for x in used}.values()), None
 
-    def body(scope: Scope, *params: Edge) -> Sequence[Edge]:
+    def body(scope: GraphBody, *params: Edge) -> Sequence[Edge]:
         nonlocal result
         edges = dict(zip(map(id, [*parameters, *variables]), params, strict=True))
 
@@ -150,11 +150,11 @@ def write_trace(
         ir = SAVED_MODEL_PIPELINE.run(with_markers(function._ir))
         emitter = TrainableEmitter(graph, export_fallback)
         results = emitter.call(ir, list(map(operand, bindings.inputs)), scope)
-        outputs = map(_Result, results, ir.result_types)
+        outputs = map(_ResultEdge, results, ir.result_types)
         result = _filled(bindings.result, outputs, scope)
         for variable, new in zip(bindings.written, outputs, strict=True):
             scope.run("AssignVariableOp", [edges[id(variable)], new.edge], [], dtype=new.edge.dtype)
-        return [leaf.edge for leaf in _in_order(result, _Result)]
+        return [leaf.edge for leaf in _in_order(result, _ResultEdge)]
 
     with handled_by(EAGER), transforming:
         dtypes = [*[x.type.dtype for x in parameters], *[RESOURCE] * len(variables)]

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tigon.backends.tensorflow.emitter import FunctionEmitter
-from tigon.backends.tensorflow.graph_writer import Edge, Scope
+from tigon.backends.tensorflow.graph_writer import Edge, GraphBody
 from tigon.core.primitive import PRIMITIVES
 from tigon.core.tensor import Tensor
 from tigon.graph.ir import Function, Node
@@ -67,7 +67,7 @@ def with_markers(function: Function) -> Function:
 class TrainableEmitter(FunctionEmitter):
     counts_trips = True
 
-    def _node(self, scope: Scope, node: Node, inputs: Sequence[Edge]) -> Sequence[Edge]:
+    def _node(self, scope: GraphBody, node: Node, inputs: Sequence[Edge]) -> Sequence[Edge]:
         for marker, op in _OPS.items():
             if node.primitive is marker:
                 return [inputs[0].then(op)]

@@ -14,7 +14,7 @@ from tigon.refactor.engine.values import OPEN, Tensor, join_all, join_shapes
 from tigon.refactor.facts import signatures
 from tigon.refactor.facts.callgraph import CallGraph
 from tigon.refactor.facts.escapes import Escapes
-from tigon.refactor.facts.evidence import Step
+from tigon.refactor.facts.evidence import EvidenceStep
 from tigon.refactor.facts.function import Function, ProgramFacts
 from tigon.refactor.facts.state import State
 from tigon.refactor.rules import RULES
@@ -102,7 +102,7 @@ def _decide(
 def _function_report(project: Project, decision: decide.Decision) -> report.FunctionReport:
     """A decision as plain data, which holds on to nothing of the analysis."""
     function, scope = decision.function, decision.function.scope
-    place = _evidence(project, Step(scope.module, scope.node.lineno, ""))
+    place = _evidence(project, EvidenceStep(scope.module, scope.node.lineno, ""))
     proposals = [decision.proposal] if decision.proposal else []
 
     def explained(reasons: list[decide.RuleMatch]) -> tuple[report.Reason, ...]:
@@ -186,7 +186,7 @@ def _reason(project: Project, reason: decide.RuleMatch) -> report.Reason:
     return report.Reason(reason.rule.name, reason.found.detail, evidence)
 
 
-def _evidence(project: Project, step: Step) -> report.Evidence:
+def _evidence(project: Project, step: EvidenceStep) -> report.Evidence:
     document = step.module.document
     cell, line = document.locate(step.line) if document else (None, step.line)
     source = document.line(step.line).strip()[:MAX_EXCERPT] if document else ""

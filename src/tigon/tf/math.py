@@ -39,7 +39,7 @@ from tigon.tf._ops.segments import (
     unsorted_segment_sqrt_n,
     unsorted_segment_sum,
 )
-from tigon.tf._ops.signatures import Reduction
+from tigon.tf._ops.signatures import ReduceSignature
 from tigon.tf.errors import InvalidArgumentError
 from tigon.tf_semantics import arithmetic, networks, reductions
 
@@ -114,7 +114,7 @@ xlog1py = binary(arithmetic.xlog1py, "`x * log1p(y)`, or 0 at 0.")
 xlogy = binary(tg.special.xlogy, "`x * log(y)`, or 0 where `x` is 0.")
 
 
-def _reduction(function: Op, summary: str, keeps_dtype: bool = True) -> Reduction:
+def _reduction(function: Op, summary: str, keeps_dtype: bool = True) -> ReduceSignature:
     def reduce(
         input_tensor: ArrayLike,
         axis: ShapeLike | None = None,

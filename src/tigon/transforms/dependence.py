@@ -128,7 +128,7 @@ class Dependence:
             args[: len(carried)] = carried
 
 
-class _Derivative(Dependence):
+class _DerivativeDependence(Dependence):
     through_control = False
 
     def primitive(self, node: Node, inputs: Sequence[int]) -> Sequence[int]:
@@ -163,7 +163,7 @@ class _Continuation(Dependence):
 continuation = _Continuation()
 """Whether an array may be another one, with some of its elements updated."""
 
-derivative = _Derivative()
+derivative = _DerivativeDependence()
 """Whether a value has a derivative that may be nonzero."""
 
 influence = _Influence()

@@ -143,7 +143,7 @@ def data_dependent(node: Node, detail: str) -> StagingError:
     )
 
 
-class _Instance:
+class _Specialisation:
     """The copy of a callee for one set of facts about its parameters."""
 
     def __init__(self, function: Function, params: Facts) -> None:
@@ -157,8 +157,8 @@ class _Specialiser:
     """Keeps the instances of callees, so that each is made once and recursion closes."""
 
     def __init__(self) -> None:
-        self._callees: dict[Hashable, _Instance] = {}
-        self._active: list[_Instance] = []
+        self._callees: dict[Hashable, _Specialisation] = {}
+        self._active: list[_Specialisation] = []
 
     def trace(self, function: Function, params: Facts) -> _SpecialisingBuilder:
         body = _SpecialisingBuilder(self)
@@ -183,7 +183,7 @@ class _Specialiser:
         for key in list(self._callees)[kept:]:
             del self._callees[key]
 
-    def callee(self, node: Node, function: Function, params: Facts) -> _Instance:
+    def callee(self, node: Node, function: Function, params: Facts) -> _Specialisation:
         """The instance of `function` for these facts. It is made on the first request."""
         callers = [callee for callee in self._active if callee.source is function]
         for caller in callers:
@@ -199,13 +199,13 @@ class _Specialiser:
         if len(callers) >= MAX_NESTED_SHAPES:
             detail = f"`{function.name}` calls itself on over {MAX_NESTED_SHAPES} different shapes"
             raise data_dependent(node, detail)
-        callee = self._callees[key] = _Instance(function, params)
+        callee = self._callees[key] = _Specialisation(function, params)
         self._active.append(callee)
         self._settle(node, callee)
         self._active.pop()
         return callee
 
-    def _settle(self, node: Node, callee: _Instance) -> None:
+    def _settle(self, node: Node, callee: _Specialisation) -> None:
         """Find a callee's results, base case first.
 
         A recursive call ends its path until there is a guess at what it gives. The body is traced

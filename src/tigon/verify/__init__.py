@@ -16,7 +16,7 @@ from tigon.refactor import FileChange, FileError, UsageError
 from tigon.refactor.source.files import replace_bytes
 from tigon.refactor.source.text import SourceError
 from tigon.verify.candidates import Candidate, Study
-from tigon.verify.records import Run
+from tigon.verify.records import TrialRun
 from tigon.verify.report import FunctionResult, Inference, ProgramError, Verdict, Verification
 from tigon.verify.running import Runner
 from tigon.verify.search import Ruling, Search
@@ -91,7 +91,7 @@ def _with_interpreter(command: Sequence[str]) -> list[str]:
     return list(command)
 
 
-def _result(candidate: Candidate, ruling: Ruling, reference: Run) -> FunctionResult:
+def _result(candidate: Candidate, ruling: Ruling, reference: TrialRun) -> FunctionResult:
     report, timing, observed = candidate.report, ruling.timing, candidate.observed
     calls = (
         0 if ruling.verdict is Verdict.NOT_CALLED else reference.total("calls", candidate.number)
@@ -117,7 +117,7 @@ def _result(candidate: Candidate, ruling: Ruling, reference: Run) -> FunctionRes
     )
 
 
-def _speedup(reference: Run, rulings: Iterable[Ruling]) -> float:
+def _speedup(reference: TrialRun, rulings: Iterable[Ruling]) -> float:
     """Of the whole program. Only the functions' own times count, so that noise elsewhere cannot."""
     timings = [ruling.timing for ruling in rulings if ruling.kept and ruling.timing]
     before, after = sum(t.before for t in timings), sum(t.after for t in timings)

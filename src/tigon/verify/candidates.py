@@ -20,7 +20,7 @@ from tigon.refactor.source.scopes import Module
 from tigon.refactor.source.text import SourceError
 from tigon.verify import probe
 from tigon.verify.observations import Observations, observe
-from tigon.verify.records import Run
+from tigon.verify.records import TrialRun
 from tigon.verify.report import Inference
 from tigon.verify.running import Plan
 
@@ -134,7 +134,7 @@ class Study:
     def reads_clock(self) -> bool:
         return any(_CLOCK.search(m.document.code) for m in self._modules if m.document)
 
-    def settle(self, run: Run) -> None:
+    def settle(self, run: TrialRun) -> None:
         """Take in what the first run observed."""
         seen: dict[Path, dict[int, dict[str, Value]]] = {}
         for candidate in self.candidates:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tigon.verify import output
 from tigon.verify.probe.checkpoints import UNLIKE
-from tigon.verify.records import Json, Place, Run
+from tigon.verify.records import CallPath, Json, TrialRun
 
 MAX_DRIFT = 0.25  # the most that amplified rounding is ever taken to explain
 RARE = 20  # one checkpoint in so many may be off by more, as when rounding flips a ReLU
@@ -38,18 +38,18 @@ class _Difference(NamedTuple):
 class Judge:
     """Compares runs with `reference`. `names` are those of the watched functions."""
 
-    reference: Run
+    reference: TrialRun
     tolerance: float
     names: Mapping[int, str]
     # What a second run of the unchanged program showed to mean nothing.
     timings: set[output.Position] = field(default_factory=set)
-    stray_writes: set[tuple[Place, str]] = field(default_factory=set)
+    stray_writes: set[tuple[CallPath, str]] = field(default_factory=set)
 
     def problem(
-        self, run: Run, exact_types: Collection[int] = (), values: bool = True
+        self, run: TrialRun, exact_types: Collection[int] = (), values: bool = True
     ) -> Problem | None:
         """With `values` false, only what does not depend on random draws is compared."""
-        comparison = _Comparison(self, run, exact_types, values)
+        comparison = _RunComparison(self, run, exact_types, values)
         first = min(comparison.differences(), default=None)
         suspect = first.number if first else None
         if run.status != 0 or not run.complete:
@@ -60,7 +60,7 @@ class Judge:
             return _wrong_line(mismatch)
         return None
 
-    def output_problem(self, original: Run) -> Problem | None:
+    def output_problem(self, original: TrialRun) -> Problem | None:
         """Compare the program with nothing watched or moved, against the reference."""
         if original.status != 0:
             return Problem(failure(original), True)
@@ -70,7 +70,7 @@ class Judge:
             return _wrong_line(mismatch)
         return None
 
-    def learn_noise(self, again: Run, reads_clock: bool) -> None:
+    def learn_noise(self, again: TrialRun, reads_clock: bool) -> None:
         """Take from a second run of the unchanged program what need not be repeated."""
         longest = 2 * max(self.reference.seconds, again.seconds)
         for mismatch in output.mismatches(self.reference.stdout, again.stdout, None):
@@ -80,7 +80,7 @@ class Judge:
             quiet = (index for index, seen in site["checkpoints"].items() if not seen.get("wrote"))
             self.stray_writes.update((place, index) for index in quiet)
 
-    def _mismatches(self, run: Run, comparison: "_Comparison") -> Iterator[output.Mismatch]:
+    def _mismatches(self, run: TrialRun, comparison: "_RunComparison") -> Iterator[output.Mismatch]:
         tolerance = min(MAX_DRIFT, self.tolerance / 100 + _SPREAD * comparison.distance)
         return output.mismatches(self.reference.stdout, run.stdout, tolerance, self.timings)
 
@@ -93,7 +93,7 @@ def _wrong_line(mismatch: output.Mismatch) -> Problem:
     return Problem(f"line {mismatch.position[0] + 1} of the output is {b}, not {a}{gap}")
 
 
-def failure(run: Run) -> str:
+def failure(run: TrialRun) -> str:
     """How a run ended that did not end well."""
     if run.status is None:
         return f"the program was stopped after {run.seconds:.0f} s"
@@ -109,15 +109,17 @@ def failure(run: Run) -> str:
     )
 
 
-def largest_error(run: Run, number: int) -> float:
+def largest_error(run: TrialRun, number: int) -> float:
     """Of the function's results and updates, from the same inputs, beyond rounding."""
     checkpoints = (c for site in run.sites_of(number) for c in site["checkpoints"].values())
     errors = (c[key][0] for c in checkpoints for key in ("result", "update") if key in c)
     return float(max(errors, default=0.0))
 
 
-class _Comparison:
-    def __init__(self, judge: Judge, run: Run, exact_types: Collection[int], values: bool) -> None:
+class _RunComparison:
+    def __init__(
+        self, judge: Judge, run: TrialRun, exact_types: Collection[int], values: bool
+    ) -> None:
         self._judge, self._run = judge, run
         self._exact_types, self._values = exact_types, values
         checkpoints = [c for site in run.sites.values() for c in site["checkpoints"].values()]
@@ -159,7 +161,7 @@ class _Comparison:
                 when = "at the end" if index == ours["calls"] else f"at call {index + 1}"
                 yield _Difference(moment, f"{when} of `{name}`, {message}", number)
 
-    def _in_site(self, place: Place, theirs: Json, ours: Json) -> Iterator[tuple[int, str]]:
+    def _in_site(self, place: CallPath, theirs: Json, ours: Json) -> Iterator[tuple[int, str]]:
         expected = {index: summaries for index, _, summaries in theirs["results"]}
         exact = place.chain[-1] in self._exact_types
         for index, _, summaries in ours["results"]:
@@ -176,7 +178,7 @@ class _Comparison:
         if self._values:
             yield from self._distances(ours)
 
-    def _effects(self, place: Place, key: str, theirs: Json, ours: Json) -> str | None:
+    def _effects(self, place: CallPath, key: str, theirs: Json, ours: Json) -> str | None:
         """What the function does besides returning: staged, it does that only while tracing."""
         if "changes" not in theirs or "changes" not in ours:
             return None

@@ -8,7 +8,7 @@ from tigon.refactor.engine import values
 from tigon.refactor.facts.signatures import Signature, Spec, TupleSignature
 from tigon.refactor.knowledge.numpy import DTYPES
 from tigon.refactor.source.scopes import Scope, dotted_name
-from tigon.verify.records import Json, Run
+from tigon.verify.records import Json, TrialRun
 
 _MANY = 64  # forms of one argument, at which the probe stops counting
 
@@ -75,7 +75,7 @@ class Observations:
             yield "it calls only the program's own code, and libraries that are known"
 
 
-def observe(run: Run, number: int, scope: Scope) -> Observations:
+def observe(run: TrialRun, number: int, scope: Scope) -> Observations:
     sites = list(run.sites_of(number))
     calls = sum(site["calls"] for site in sites)
     arguments: dict[str, list[Json]] = {}

@@ -13,7 +13,7 @@ MAX_OUTPUT = 2**24  # bytes of standard output that are compared: the last ones
 Json = dict[str, Any]
 
 
-class Place(NamedTuple):
+class CallPath(NamedTuple):
     """Where calls are made: the process, and the watched functions, down to the one called."""
 
     process: int
@@ -21,13 +21,13 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class TrialRun:
     changed: frozenset[int]
     status: int | None  # None if the time ran out
     seconds: float  # without the probe's own
     started: bool  # whether any Python process loaded the probe
     complete: bool  # whether each of them that made a call left its record
-    sites: dict[Place, Json]  # as `probe.sites.Site` records them
+    sites: dict[CallPath, Json]  # as `probe.sites.Site` records them
     passed_over: frozenset[int]
     stdout: str
     stderr: str
@@ -45,9 +45,9 @@ class Run:
         return any(chain[-1] == inner and outer in chain[:-1] for _, chain in self.sites)
 
 
-def read_run(folder: Path, status: int | None, seconds: float, changed: frozenset[int]) -> Run:
+def read_run(folder: Path, status: int | None, seconds: float, changed: frozenset[int]) -> TrialRun:
     """Gather the records that the run's processes left in `folder`, and the end of its output."""
-    sites: dict[Place, Json] = {}
+    sites: dict[CallPath, Json] = {}
     passed_over: set[int] = set()
     complete, overhead = True, 0.0
     files = (folder / f"{process}.json" for process in itertools.count())
@@ -60,10 +60,10 @@ def read_run(folder: Path, status: int | None, seconds: float, changed: frozense
         if record["bug"]:
             raise RuntimeError(f"the probe failed inside the program:\n{record['bug']}")
         for key, site in record["sites"].items():
-            sites[Place(process, tuple(map(int, key.split())))] = site
+            sites[CallPath(process, tuple(map(int, key.split())))] = site
         passed_over.update(record["passed_over"])
         overhead = max(overhead, record["overhead"])
-    return Run(
+    return TrialRun(
         changed=changed,
         status=status,
         seconds=seconds - overhead,

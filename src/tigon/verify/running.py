@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tigon.refactor import UsageError
 from tigon.verify import probe
-from tigon.verify.records import Run, read_run
+from tigon.verify.records import TrialRun, read_run
 
 _GRACE = 1.0  # seconds between asking a program to stop and killing it
 
@@ -56,7 +56,7 @@ class Runner:
         (self._home / "sitecustomize.py").write_text(_STARTER)
         self.count = 0
 
-    def run(self, plan: Plan, timeout: float | None) -> Run:
+    def run(self, plan: Plan, timeout: float | None) -> TrialRun:
         self.count += 1
         folder = self._folder / str(self.count)
         folder.mkdir()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tigon.verify.candidates import Candidate, Standing, Study
 from tigon.verify.comparing import Judge, Problem, failure, largest_error
-from tigon.verify.records import Run
+from tigon.verify.records import TrialRun
 from tigon.verify.report import ProgramError, Verdict
 from tigon.verify.running import Plan, Runner
 from tigon.verify.timing import MARGIN, Timing, measure
@@ -39,8 +39,8 @@ class Search:
         self._study, self._runner = study, runner
         self._timeout, self._announce = timeout, announce
         self.rulings: dict[Candidate, Ruling] = {}
-        self._trials: dict[frozenset[tuple[int, str | None]], list[Run]] = {}
-        self._originals: list[Run] = []
+        self._trials: dict[frozenset[tuple[int, str | None]], list[TrialRun]] = {}
+        self._originals: list[TrialRun] = []
         self.reference = self._run_original()
         study.settle(self.reference)
         names = {candidate.number: candidate.report.function for candidate in study.candidates}
@@ -93,7 +93,7 @@ class Search:
 
     # Running
 
-    def _run_original(self) -> Run:
+    def _run_original(self) -> TrialRun:
         is_first = not self._originals
         self._announce("the program as it is" if is_first else "the program as it is, again")
         run = self._runner.run(self._study.plan((), is_first), self._timeout)
@@ -122,7 +122,7 @@ class Search:
                 message = "the program differs from itself between two runs with the same seeds"
                 raise ProgramError("differs", f"{message}: {problem.message}")
 
-    def _runs(self, group: Group, at_least: int = 1) -> list[Run]:
+    def _runs(self, group: Group, at_least: int = 1) -> list[TrialRun]:
         runs = self._trials.setdefault(frozenset((c.number, c.signature) for c in group), [])
         while len(runs) < at_least:
             names = [f"`{candidate.report.function}`" for candidate in group]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from tigon.verify.records import Run
+from tigon.verify.records import TrialRun
 
 MARGIN = 1.05  # a smaller gain is not told from noise, and not worth a change
 
@@ -35,11 +35,11 @@ class Timing:
 
 
 def measure(
-    number: int, outside: Collection[int], originals: Sequence[Run], trials: Sequence[Run]
+    number: int, outside: Collection[int], originals: Sequence[TrialRun], trials: Sequence[TrialRun]
 ) -> Timing:
     """Noise only ever adds time, so the quickest run of each kind counts."""
 
-    def quickest(runs: Sequence[Run]) -> dict[str, float]:
+    def quickest(runs: Sequence[TrialRun]) -> dict[str, float]:
         run = min(runs, key=lambda run: run.total("seconds", number, outside))
         keys = "calls", "traces", "seconds", "cpu_seconds", "tracing_calls", "tracing_seconds"
         return {key: run.total(key, number, outside) for key in keys}

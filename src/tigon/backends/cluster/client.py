@@ -15,7 +15,7 @@ import numpy as np
 from distributed import Client
 
 from tigon.backends.cluster import worker
-from tigon.backends.cluster.remote_function import RemoteFunction, Reply
+from tigon.backends.cluster.remote_function import RemoteFunction, WorkerReply
 from tigon.backends.devices.device import FunctionDevice
 from tigon.backends.devices.local import derive, run_here
 from tigon.backends.interface import Arrays
@@ -94,7 +94,7 @@ class Cluster(Mapping[str, FunctionDevice]):
     @contextmanager
     def running(
         self, remote: RemoteFunction, calls: Sequence[tuple[Worker, Arrays]], backend: str
-    ) -> Iterator[Iterator[Reply]]:
+    ) -> Iterator[Iterator[WorkerReply]]:
         """Start the calls, and give their outcomes in order. Those left at the end are stopped."""
         library, futures = self._library(remote), []
         try:
@@ -148,7 +148,7 @@ class Cluster(Mapping[str, FunctionDevice]):
         return [_joined(column, summed, node) for column, summed in columns]
 
 
-def _outcome(future: Any) -> Reply:
+def _outcome(future: Any) -> WorkerReply:
     """Wait for a task, while watching for cancellation."""
     tokens = active(CancellationToken)
     raise_if_cancelled(tokens)
@@ -156,7 +156,7 @@ def _outcome(future: Any) -> Reply:
         with suppress(TimeoutError):  # Not `result`, whose time limit covers the transfer too.
             future.exception(_POLL_SECONDS)
         raise_if_cancelled(tokens)
-    outcome: Reply = future.result()
+    outcome: WorkerReply = future.result()
     return outcome
 
 

@@ -24,7 +24,7 @@ from tigon.transforms.effects import is_raise
 from tigon.transforms.replay import Rewriter
 
 
-class Reply(NamedTuple):
+class WorkerReply(NamedTuple):
     results: Arrays
     effects: Sequence[tuple[int, Arrays]]
     error: Exception | None
@@ -55,7 +55,7 @@ class RemoteFunction(Rewriter):
         self._kept.append(node)
         return apply(node.primitive, inputs, attrs)
 
-    def deliver(self, outcome: Reply) -> Arrays:
+    def deliver(self, outcome: WorkerReply) -> Arrays:
         """On the client: perform the effects, then give the results or raise the error."""
         for number, values in outcome.effects:
             self._kept[number].attrs["action"](values)

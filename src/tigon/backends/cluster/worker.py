@@ -7,7 +7,7 @@ from collections import OrderedDict, deque
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
-from tigon.backends.cluster.remote_function import Reply, unpack
+from tigon.backends.cluster.remote_function import WorkerReply, unpack
 from tigon.backends.devices.local import run_here
 from tigon.backends.interface import Arrays
 from tigon.core.cancellation import CancellationToken
@@ -28,14 +28,14 @@ class _Loaded:
         # Calls take turns if they note effects, since there is one list.
         self._turn = nullcontext() if self._effects is None else threading.Lock()
 
-    def run(self, args: Arrays, backend: str) -> Reply:
+    def run(self, args: Arrays, backend: str) -> WorkerReply:
         with self._turn:
             try:
                 results, error = list(run_here(self._function, args, backend)), None
             except Exception as failure:
                 results, error = [], failure.with_traceback(None)
             effects = self._effects or []
-            outcome = Reply(results, effects.copy(), error)
+            outcome = WorkerReply(results, effects.copy(), error)
             effects.clear()
         return outcome
 
@@ -52,7 +52,7 @@ def hold(data: T) -> T:
     return data
 
 
-def run(sender: str, *call: Any) -> Reply:
+def run(sender: str, *call: Any) -> WorkerReply:
     """Run one call. The client's version must stay the first argument in every release."""
     if sender != VERSION:
         raise RuntimeError(
@@ -62,7 +62,7 @@ def run(sender: str, *call: Any) -> Reply:
     return _run(*call)
 
 
-def _run(task: str, digest: str, data: bytes, backend: str, *args: Array) -> Reply:
+def _run(task: str, digest: str, data: bytes, backend: str, *args: Array) -> WorkerReply:
     token = _running[task] = CancellationToken()
     try:
         if any(task in tasks for tasks in _cancelled.copy()):

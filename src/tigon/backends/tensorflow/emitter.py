@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from tigon.backends.tensorflow.errors import Unsupported
-from tigon.backends.tensorflow.graph_writer import Edge, FunctionRef, Graph, Scope
+from tigon.backends.tensorflow.graph_writer import Edge, FunctionRef, Graph, GraphBody
 from tigon.backends.tensorflow.integers import held, held_as
 from tigon.backends.tensorflow.lowerings import LOWERINGS, REASONS
 from tigon.core.dtypes import int32
 from tigon.graph import control
 from tigon.graph.ir import Function, Node
 
-Fallback: TypeAlias = Callable[[Scope, Node, Sequence[Edge], str], Sequence[Edge]]
+Fallback: TypeAlias = Callable[[GraphBody, Node, Sequence[Edge], str], Sequence[Edge]]
 """Stands in for a node that has no lowering, for the reason given. Edges have their own dtypes."""
 
 
@@ -28,7 +28,7 @@ class FunctionEmitter:
         self._callees: dict[Function, FunctionRef] = {}
 
     def call(
-        self, function: Function, args: Sequence[Edge], scope: Scope | None = None
+        self, function: Function, args: Sequence[Edge], scope: GraphBody | None = None
     ) -> list[Edge]:
         """By default at the top level, on edges that have their own dtypes."""
         results = (scope or self._graph.scope).call(self._callee(function), list(map(held, args)))
@@ -42,7 +42,7 @@ class FunctionEmitter:
             )
         return self._callees[function]
 
-    def _inline(self, scope: Scope, function: Function, args: Sequence[Edge]) -> list[Edge]:
+    def _inline(self, scope: GraphBody, function: Function, args: Sequence[Edge]) -> list[Edge]:
         env = dict(zip(function.params, args, strict=True))
         for node in function.nodes:
             scope.origin = node
@@ -50,7 +50,7 @@ class FunctionEmitter:
             env.update(zip(node.outputs, outputs, strict=True))
         return [env[result] for result in function.results]
 
-    def _node(self, scope: Scope, node: Node, inputs: Sequence[Edge]) -> Sequence[Edge]:
+    def _node(self, scope: GraphBody, node: Node, inputs: Sequence[Edge]) -> Sequence[Edge]:
         """Emit one node: as control flow, by its lowering, or else by the fallback."""
         if node.primitive is control.call_p:
             return scope.call(self._callee(node.functions[0]), inputs)
@@ -68,13 +68,13 @@ class FunctionEmitter:
             return list(map(held, self._fallback(scope, node, own, str(reason))))
         return node.primitive.results(result)
 
-    def _while(self, scope: Scope, node: Node, inputs: Sequence[Edge]) -> Sequence[Edge]:
+    def _while(self, scope: GraphBody, node: Node, inputs: Sequence[Edge]) -> Sequence[Edge]:
         """TensorFlow's loop carries everything: whether to go on, what changes, and the rest."""
         counters = [scope.constant(n, int32) for n in (0, -1)] if self.counts_trips else []
         inputs, first, count = [*counters, *inputs], len(counters) + 1, len(node.outputs)
         dtypes = [x.dtype for x in inputs]
 
-        def trip(inner: Scope, *params: Edge) -> list[Edge]:
+        def trip(inner: GraphBody, *params: Edge) -> list[Edge]:
             counted, args = [params[0] + 1, params[1]] if counters else [], params[first:]
             return [*counted, *self._inline(inner, node.functions[0], args), *args[count:]]
 

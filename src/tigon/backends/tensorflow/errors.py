@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from tigon.backends.tensorflow.graph_writer import Edge, Scope
+from tigon.backends.tensorflow.graph_writer import Edge, GraphBody
 from tigon.core.dtypes import bool_
 
 _REPORT = re.compile(r"assertion failed: \[tigon error (\d+)\] ((?:\[-?\d+\] )*)")
@@ -30,12 +30,12 @@ def raise_if(
     scope.node("Assert", [holds, *data], {"T": [x.dtype for x in data]}, ordered=True)
 
 
-def _message(scope: Scope, error: BaseException, details: Sequence[Edge]) -> Edge:
+def _message(scope: GraphBody, error: BaseException, details: Sequence[Edge]) -> Edge:
     text = f"{type(error).__name__}: {error}"
     return formatted(scope, text.split("{}"), details) if details else scope.text(text)
 
 
-def formatted(scope: Scope, texts: Sequence[str], values: Sequence[Edge]) -> Edge:
+def formatted(scope: GraphBody, texts: Sequence[str], values: Sequence[Edge]) -> Edge:
     """The string that has the values between the texts."""
     parts = [scope.text(texts[0])]
     for value, text in zip(values, texts[1:], strict=True):

@@ -12,7 +12,7 @@ import numpy as np
 from tigon.backends.interface import check_arguments, unshared
 from tigon.backends.tensorflow.emitter import FunctionEmitter
 from tigon.backends.tensorflow.errors import raise_if, reported
-from tigon.backends.tensorflow.graph_writer import Edge, Graph, Scope
+from tigon.backends.tensorflow.graph_writer import Edge, Graph, GraphBody
 from tigon.backends.tensorflow.pipeline import PIPELINE
 from tigon.core.cancellation import CancellationToken, raise_if_cancelled
 from tigon.core.dtypes import Array, int64
@@ -45,7 +45,9 @@ class _Host:
         with self._graph.as_default():
             self._token = tf.numpy_function(self._serve, [], []).get_attr("token").decode()
 
-    def emit(self, scope: Scope, node: Node, inputs: Sequence[Edge], reason: str) -> Sequence[Edge]:
+    def emit(
+        self, scope: GraphBody, node: Node, inputs: Sequence[Edge], reason: str
+    ) -> Sequence[Edge]:
         self.nodes.append(node)
         args = [scope.scalar(len(self.nodes) - 1), *inputs]
         dtypes = [int64, *[y.type.dtype for y in node.outputs]]

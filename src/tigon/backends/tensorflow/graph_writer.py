@@ -87,7 +87,7 @@ def _operator(op: str, on_flags: str = "", swapped: bool = False) -> Callable[[E
 class Edge:
     """One result of a node. The other operand of an operator may be a Python number."""
 
-    scope: Scope
+    scope: GraphBody
     name: str
     dtype: DType
 
@@ -172,7 +172,7 @@ class Graph:
 
     def __init__(self) -> None:
         self.message = GraphDef(versions={"producer": _PRODUCER})
-        self.scope = Scope(self, None)
+        self.scope = GraphBody(self, None)
         self.sites: list[tuple[BaseException, Location | None]] = []
         """The errors that the graph may raise, by their numbers."""
         self.origins: dict[str, Any] = {}
@@ -187,7 +187,7 @@ class Graph:
         """Add a function of these parameters to the graph's library, by running `body`."""
         functions = self.message.library.function
         message = functions.add(signature={"name": f"tigon_{len(functions)}", "is_stateful": True})
-        scope, signature = Scope(self, message), message.signature
+        scope, signature = GraphBody(self, message), message.signature
         scope.origin = origin
         for number, dtype in enumerate(dtypes):
             signature.input_arg.add(name=f"p{number}", type=_TYPES[dtype])
@@ -202,7 +202,7 @@ class Graph:
         return FunctionRef(signature.name, [result.dtype for result in results])
 
 
-class Scope:
+class GraphBody:
     """The body of a function, or the top level of the graph."""
 
     def __init__(self, graph: Graph, function: Any) -> None:

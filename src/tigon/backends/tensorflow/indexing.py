@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tigon.backends.tensorflow.errors import raise_if
-from tigon.backends.tensorflow.graph_writer import Edge, Scope, Size
+from tigon.backends.tensorflow.graph_writer import Edge, GraphBody, Size
 from tigon.backends.tensorflow.integers import held_as, wrapped
 from tigon.core.dtypes import bool_, int64
 from tigon.graph.ir import Node
@@ -19,7 +19,7 @@ _MAX_STACK_ELEMENTS = 2**30
 _SPARE_ROWS = 16  # So that a short stack does not grow at every other push.
 
 
-def zeros(scope: Scope, dims: Sequence[Size], dtype: Any) -> Edge:
+def zeros(scope: GraphBody, dims: Sequence[Size], dtype: Any) -> Edge:
     return scope.constant(0, dtype).broadcast(dims)
 
 
@@ -30,7 +30,7 @@ def _is_block(node: Node) -> bool:
     return bool(is_known) and attrs["step"] == 1 and len(x.type.shape) <= _MAX_SLICED_RANK
 
 
-def lower_slice(scope: Scope, node: Node, x: Edge, *operands: Edge) -> Edge:
+def lower_slice(scope: GraphBody, node: Node, x: Edge, *operands: Edge) -> Edge:
     (start, count), axis = join_sizes(node.attrs["sizes"], operands), node.attrs["axis"]
     if not _is_block(node):
         return x.take(scope.iota(count) * node.attrs["step"] + start, axis)
@@ -40,7 +40,7 @@ def lower_slice(scope: Scope, node: Node, x: Edge, *operands: Edge) -> Edge:
     )
 
 
-def lower_pad(scope: Scope, node: Node, x: Edge, *operands: Edge) -> Edge:
+def lower_pad(scope: GraphBody, node: Node, x: Edge, *operands: Edge) -> Edge:
     (start, total), axis = join_sizes(node.attrs["sizes"], operands), node.attrs["axis"]
     dims, step = x.dims(node.inputs[0].type.shape), node.attrs["step"]
     if _is_block(node):
@@ -72,7 +72,7 @@ def _mask_of(node: Node, selectors: Sequence[Edge]) -> Edge | None:
     return None if is_everywhere else selectors[0]
 
 
-def _offsets(scope: Scope, node: Node, x: Edge, selectors: Sequence[Edge]) -> Edge:
+def _offsets(scope: GraphBody, node: Node, x: Edge, selectors: Sequence[Edge]) -> Edge:
     """Where in the flattened `x` each position of the index space lies. -1 if it is masked."""
     dims, rank = x.dims(node.inputs[0].type.shape), node.attrs["rank"]
     mask, indices = _mask_of(node, selectors), iter(selectors[1:])
@@ -101,7 +101,7 @@ def _used(offsets: Edge) -> Edge:
     return (offsets >= 0).then("Where", result=int64)
 
 
-def lower_gather(scope: Scope, node: Node, x: Edge, *selectors: Edge) -> Edge:
+def lower_gather(scope: GraphBody, node: Node, x: Edge, *selectors: Edge) -> Edge:
     """`GatherV2` along one axis if that is enough, and otherwise on the flattened array."""
     type, mask = node.inputs[0].type, _mask_of(node, selectors)
     if mask is None and (axis := _row_axis(node)) is not None:
@@ -122,7 +122,7 @@ def lower_gather(scope: Scope, node: Node, x: Edge, *selectors: Edge) -> Edge:
     return blank.then("TensorScatterUpdate", places, found).then("Reshape", offsets.shape())
 
 
-def lower_scatter(scope: Scope, node: Node, x: Edge, updates: Edge, *selectors: Edge) -> Edge:
+def lower_scatter(scope: GraphBody, node: Node, x: Edge, updates: Edge, *selectors: Edge) -> Edge:
     """A scatter on the flattened array, without masked or overwritten updates."""
     type, adds = node.inputs[0].type, node.attrs["add"]
     offsets = _offsets(scope, node, x, selectors).then("BroadcastTo", updates.shape()).reshape(-1)
@@ -143,17 +143,17 @@ def lower_scatter(scope: Scope, node: Node, x: Edge, updates: Edge, *selectors: 
     return wrapped(result, type.dtype) if adds else result
 
 
-def lower_new_stack(scope: Scope, node: Node, *operands: Edge) -> Edge:
+def lower_new_stack(scope: GraphBody, node: Node, *operands: Edge) -> Edge:
     return zeros(
         scope, [0, *join_sizes(node.attrs["sizes"], operands)], held_as(node.attrs["dtype"])
     )
 
 
-def lower_reserve(scope: Scope, node: Node, words: Edge, needed: Edge) -> Edge:
+def lower_reserve(scope: GraphBody, node: Node, words: Edge, needed: Edge) -> Edge:
     """Grow a stack to over twice the rows that it needs, if it has too few."""
     shape = node.inputs[0].type.shape
 
-    def grown(inner: Scope, words: Edge, rows: Edge) -> list[Edge]:
+    def grown(inner: GraphBody, words: Edge, rows: Edge) -> list[Edge]:
         capacity, *row = words.dims(shape)
         error = RecursionError("the stack of a recursion, or of a loop's gradient, is full")
         raise_if(rows * math.prod(row) > _MAX_STACK_ELEMENTS, error)

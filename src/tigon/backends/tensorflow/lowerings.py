@@ -16,7 +16,7 @@ import numpy as np
 from tigon.backends.tensorflow import indexing, matrices
 from tigon.backends.tensorflow.elementwise import FORMULAS, convert
 from tigon.backends.tensorflow.errors import Unsupported, raise_if
-from tigon.backends.tensorflow.graph_writer import Edge, Scope, Size
+from tigon.backends.tensorflow.graph_writer import Edge, GraphBody, Size
 from tigon.backends.tensorflow.integers import from_ordered, held, held_as, ordered, wrapped
 from tigon.core.dtypes import DType, bool_, float64, int32, int64
 from tigon.graph.ir import Node
@@ -34,12 +34,12 @@ REASONS = {
 """Why the other primitives have no lowering."""
 
 
-def _elementwise(scope: Scope, node: Node, *operands: Edge) -> Edge:
+def _elementwise(scope: GraphBody, node: Node, *operands: Edge) -> Edge:
     result = FORMULAS[node.primitive.name](node.inputs[-1].type.dtype, *operands)
     return wrapped(result, node.outputs[0].type.dtype)
 
 
-def _const(scope: Scope, node: Node) -> Edge:
+def _const(scope: GraphBody, node: Node) -> Edge:
     value = node.attrs["value"]
     return scope.constant(value.astype(held_as(value.dtype), copy=False), held_as(value.dtype))
 
@@ -49,11 +49,11 @@ def _sizes(node: Node, operands: tuple[Edge, ...]) -> tuple[Size, ...]:
     return join_sizes(node.attrs["sizes"], [(size < 0).select(-2, size) for size in operands])
 
 
-def _bitcast(scope: Scope, node: Node, x: Edge) -> Edge:
+def _bitcast(scope: GraphBody, node: Node, x: Edge) -> Edge:
     return held(x.cast(node.inputs[0].type.dtype).bitcast(node.attrs["dtype"]))
 
 
-def _fold(op: str, scope: Scope, node: Node, x: Edge) -> Edge:
+def _fold(op: str, scope: GraphBody, node: Node, x: Edge) -> Edge:
     """Sums and products, running or not."""
     dtype, where = node.inputs[0].type.dtype, node.attrs.get("axes", node.attrs.get("axis"))
     if dtype == bool_:
@@ -63,13 +63,13 @@ def _fold(op: str, scope: Scope, node: Node, x: Edge) -> Edge:
     return wrapped(wide.then(op, where).cast(x.dtype), dtype)
 
 
-def _extreme(op: str, scope: Scope, node: Node, x: Edge) -> Edge:
+def _extreme(op: str, scope: GraphBody, node: Node, x: Edge) -> Edge:
     dtype, axes = node.inputs[0].type.dtype, node.attrs["axes"]
     result = from_ordered(ordered(x, dtype).then(op, axes), dtype)
     return x.ne(x).then("Any", axes).select(math.nan, result) if dtype.kind == "f" else result
 
 
-def _dot(scope: Scope, node: Node, a: Edge, b: Edge) -> Edge:
+def _dot(scope: GraphBody, node: Node, a: Edge, b: Edge) -> Edge:
     left, right, _ = labels = node.attrs["labels"]
     letters = dict(zip(dict.fromkeys(left + right), string.ascii_letters, strict=False))
     equation = "{},{}->{}".format(*["".join(letters[label] for label in own) for own in labels])
@@ -92,7 +92,7 @@ def _keys(x: Edge, dtype: DType) -> Edge:
     return (x < 0).select(-size, size)
 
 
-def _sort(scope: Scope, node: Node, x: Edge) -> Edge:
+def _sort(scope: GraphBody, node: Node, x: Edge) -> Edge:
     type, axis = node.inputs[0].type, node.attrs["axis"]
     there, back = _last(axis, len(type.shape))
     rows, length = x.transpose(there), scope.scalar(x.dims(type.shape)[axis]).cast(int32)
@@ -104,7 +104,7 @@ def _sort(scope: Scope, node: Node, x: Edge) -> Edge:
     return order.transpose(back)
 
 
-def _searchsorted(scope: Scope, node: Node, table: Edge, values: Edge) -> Edge:
+def _searchsorted(scope: GraphBody, node: Node, table: Edge, values: Edge) -> Edge:
     """The table's axes after its first are those of enclosing batches, and end `values` too."""
     dtype, dims = node.inputs[0].type.dtype, values.dims(node.inputs[1].type.shape)
     length, *members = table.dims(node.inputs[0].type.shape)
@@ -117,7 +117,7 @@ def _searchsorted(scope: Scope, node: Node, table: Edge, values: Edge) -> Edge:
     return scope.op(op, *keys, out_type=int64).transpose([1, 0]).reshape(*dims)
 
 
-def _fourier(scope: Scope, node: Node, z: Edge) -> Edge:
+def _fourier(scope: GraphBody, node: Node, z: Edge) -> Edge:
     there, back = _last(node.attrs["axis"], len(node.inputs[0].type.shape))
     steps = ["Conj", "FFT", "Conj"] if node.attrs["inverse"] else ["FFT"]  # IFFT would normalise.
     z = z.transpose(there)

@@ -19,7 +19,7 @@ except ModuleNotFoundError as error:
 
 from tigon.backends.interface import check_arguments, unshared
 from tigon.backends.xla.host import HostSession
-from tigon.backends.xla.jax_function import HALT_BYTES, JaxFunction, Site, is_host_call
+from tigon.backends.xla.jax_function import HALT_BYTES, FailurePoint, JaxFunction, is_host_call
 from tigon.backends.xla.pipeline import pipeline_for
 from tigon.backends.xla.stacks import MAX_STACK_BYTES, Capacities
 from tigon.core.cancellation import CancellationToken, on_cancel, raise_if_cancelled
@@ -91,7 +91,7 @@ class StaticExecutable:
         self._has_loops = any(node.primitive is while_p for node in nodes)
         self._has_stacks = any(node.primitive is reserve_p for node in nodes)
         self._capacities, self._device = Capacities(self.function), device
-        self._compiled: tuple[Callable[..., Any], Sequence[Site]] | None = None
+        self._compiled: tuple[Callable[..., Any], Sequence[FailurePoint]] | None = None
         self._compiling = threading.Lock()
 
     def traceable(self) -> tuple[JaxFunction, list[Any]]:
@@ -103,7 +103,7 @@ class StaticExecutable:
         specs = [jax.ShapeDtypeStruct(type.shape, type.dtype, sharding=where) for type in types]
         return JaxFunction(self.function, self._capacities), specs
 
-    def _code(self) -> tuple[Callable[..., Any], Sequence[Site]]:
+    def _code(self) -> tuple[Callable[..., Any], Sequence[FailurePoint]]:
         with self._compiling:
             if self._compiled is None:
                 program, types = self.traceable()

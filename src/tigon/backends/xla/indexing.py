@@ -13,7 +13,7 @@ from tigon.backends.xla.lowerings import JaxValue
 from tigon.ops.array.gather_scatter import Axes
 
 
-class Selection:
+class PickedElements:
     """The elements of an array that a mask and some indices pick, as `gather` defines them.
 
     The trailing axes that are taken whole are *windows*, which XLA moves as rows. The axes before

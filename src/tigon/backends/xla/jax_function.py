@@ -16,7 +16,7 @@ import numpy as np
 from jax import lax
 
 from tigon.backends.xla.host import call_host
-from tigon.backends.xla.indexing import Selection
+from tigon.backends.xla.indexing import PickedElements
 from tigon.backends.xla.lowerings import LOWERINGS, JaxValue
 from tigon.backends.xla.stacks import Capacities
 from tigon.core.dtypes import bool_
@@ -36,7 +36,7 @@ class Status(NamedTuple):
     """The index that was out of bounds, the rows that a stack needed, or the place in a check."""
 
 
-class Site(NamedTuple):
+class FailurePoint(NamedTuple):
     """A place where the program may fail."""
 
     node: Node
@@ -82,7 +82,7 @@ class JaxFunction:
     def __init__(self, function: Function, capacities: Capacities) -> None:
         self._function, self._capacities = function, capacities
         self.__name__ = function.name
-        self.sites: list[Site] = []
+        self.sites: list[FailurePoint] = []
 
     def __call__(
         self, number: JaxValue, halt: JaxValue, *args: JaxValue
@@ -99,7 +99,7 @@ class _Tracer:
     def __init__(self, capacities: Capacities, number: JaxValue, halt: JaxValue) -> None:
         self._capacities, self._number, self._halt = capacities, number, halt
         self.status = Status(np.int64(0), np.int64(0))
-        self.sites: list[Site] = []
+        self.sites: list[FailurePoint] = []
 
     def run(
         self, function: Function, args: Sequence[JaxValue], status: Status
@@ -117,7 +117,7 @@ class _Tracer:
         name = node.primitive.name
         if is_host_call(node):
             stopped, outputs = call_host(node, inputs, self._number, self.status.site != 0)
-            self._fail_if(stopped, Site(node))
+            self._fail_if(stopped, FailurePoint(node))
             return outputs
         if name in STATEFUL:
             return STATEFUL[name](self, node, *inputs)
@@ -127,7 +127,7 @@ class _Tracer:
         assert result.dtype == node.outputs[0].type.dtype, f"{name} gave {result.dtype}"
         return [result]
 
-    def _fail_if(self, failed: JaxValue, site: Site, detail: JaxValue = None) -> None:
+    def _fail_if(self, failed: JaxValue, site: FailurePoint, detail: JaxValue = None) -> None:
         """Record this site in the status, if `failed` holds and nothing failed before."""
         self.sites.append(site)
         first, earlier = failed & (self.status.site == 0), self.status
@@ -201,16 +201,16 @@ class _Tracer:
         return list(outputs)
 
     def _check(self, node: Node, failed: JaxValue) -> Sequence[JaxValue]:
-        self._fail_if(jnp.any(failed), Site(node))
+        self._fail_if(jnp.any(failed), FailurePoint(node))
         return ()
 
-    def _check_bounds(self, node: Node, selection: Selection) -> None:
+    def _check_bounds(self, node: Node, selection: PickedElements) -> None:
         if node.inputs[0].type.size is not None:  # The compiler indexes its stacks within bounds.
             for failed, index, size in selection.violations():
-                self._fail_if(failed, Site(node, size), index)
+                self._fail_if(failed, FailurePoint(node, size), index)
 
     def _gather(self, node: Node, x: JaxValue, *selectors: JaxValue) -> Sequence[JaxValue]:
-        selection = Selection(x.shape, selectors, node.attrs["axes"], node.attrs["rank"])
+        selection = PickedElements(x.shape, selectors, node.attrs["axes"], node.attrs["rank"])
         self._check_bounds(node, selection)
         return [selection.gather(x)]
 
@@ -218,7 +218,7 @@ class _Tracer:
         self, node: Node, x: JaxValue, updates: JaxValue, *selectors: JaxValue
     ) -> Sequence[JaxValue]:
         axes, rank, add = node.attrs["axes"], node.attrs["rank"], node.attrs["add"]
-        selection = Selection(x.shape, selectors, axes, rank, updates.shape)
+        selection = PickedElements(x.shape, selectors, axes, rank, updates.shape)
         self._check_bounds(node, selection)
         return [selection.scatter(x, updates, add, is_stack=node.inputs[0].type.size is None)]
 
@@ -228,7 +228,7 @@ class _Tracer:
 
     def _reserve(self, node: Node, stack: JaxValue, needed: JaxValue) -> Sequence[JaxValue]:
         most = jnp.max(needed, initial=0).astype(np.int64)
-        self._fail_if(most >= len(stack), Site(node), most)  # The last row is spare.
+        self._fail_if(most >= len(stack), FailurePoint(node), most)  # The last row is spare.
         return [stack]
 
 

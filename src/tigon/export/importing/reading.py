@@ -38,7 +38,7 @@ _LATER_OUTPUTS = {"backprop": 1, "batch_mean": 1, "batch_variance": 2}
 _LATER_OUTPUTS |= {f"reserve_space_{number}": 2 + number for number in (1, 2, 3)}
 
 
-class Reference(NamedTuple):
+class NodeOutput(NamedTuple):
     node: str
     number: int = 0
 
@@ -46,7 +46,7 @@ class Reference(NamedTuple):
 class GraphNode(NamedTuple):
     name: str
     op: str
-    inputs: Sequence[Reference]
+    inputs: Sequence[NodeOutput]
     attrs: Mapping[str, Any]
     has_custom_gradient: bool
 
@@ -54,7 +54,7 @@ class GraphNode(NamedTuple):
 class Body(NamedTuple):
     params: Sequence[str]
     steps: Sequence[GraphNode]
-    results: Sequence[Reference]
+    results: Sequence[NodeOutput]
     size: int
 
 
@@ -98,12 +98,12 @@ def _from_text(data: bytes) -> Any:
         raise FormatError(f"it is not a GraphDef, binary or text: {error!s:.200}") from None
 
 
-def reference(text: str) -> Reference:
+def reference(text: str) -> NodeOutput:
     """From `node`, `node:1` or, inside a function, `node:output:1`."""
     node, *rest = text.split(":")
     if rest and not (rest[-1].isascii() and rest[-1].isdigit() and len(rest) <= 2):
         raise FormatError(f"{text!r:.80} does not name a tensor")
-    return Reference(node, int(rest[-1]) + _LATER_OUTPUTS.get(rest[0], 0) if rest else 0)
+    return NodeOutput(node, int(rest[-1]) + _LATER_OUTPUTS.get(rest[0], 0) if rest else 0)
 
 
 class Reader:

@@ -11,7 +11,7 @@ from tigon.core.errors import staging_error
 from tigon.core.tensor import Tensor
 from tigon.export.importing import image_ops, math_ops  # noqa: F401  (they fill the table)
 from tigon.export.importing.array_ops import SAVED, EmptyList, save_for_gradient
-from tigon.export.importing.reading import Body, GraphNode, Reference
+from tigon.export.importing.reading import Body, GraphNode, NodeOutput
 from tigon.export.importing.table import OPS, NotConstant, constant_of, op
 from tigon.formats import FormatError
 from tigon.ops.base.custom_gradient import without_gradient
@@ -30,7 +30,7 @@ def run(body: Body, args: Sequence[Any]) -> tuple[Any, ...]:
         name: [x] for name, x in zip(body.params, args, strict=True)
     }
 
-    def value(reference: Reference) -> Any:
+    def value(reference: NodeOutput) -> Any:
         if reference.number >= len(values[reference.node]):
             raise FormatError(f"node {reference.node!r} has no output {reference.number}")
         return values[reference.node][reference.number]

@@ -338,12 +338,12 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
     return (tensor("dense" if kind == "nest" else kind, dtype, shape, flags & kept, origin),)
 
 
-def _promoted(name: str, a: tensors.Type, b: tensors.Type) -> str | None:
+def _promoted(name: str, a: tensors.InferredType, b: tensors.InferredType) -> str | None:
     """NumPy 2's promotion, for the plain cases."""
     if a.weak:
         a, b = b, a
     if b.weak and b.shape != ():  # a list becomes an array first
-        b = tensors.Type(tensors.strong(b, tensors.ARRAY_DEFAULTS), b.shape)
+        b = tensors.InferredType(tensors.strong(b, tensors.ARRAY_DEFAULTS), b.shape)
     if a.dtype is None or b.dtype is None:
         return None
     if b.weak or a.dtype == b.dtype:

@@ -31,16 +31,16 @@ TENSOR_DEFAULTS = {"bool": "bool", "int": "int32", "float": "float32", "str": "s
 ARRAY_DEFAULTS = {"bool": "bool", "int": "int64", "float": "float64"}
 
 
-class Type(NamedTuple):
+class InferredType(NamedTuple):
     dtype: str | None
     shape: Shape
     weak: bool = False  # `dtype` names a Python type
 
 
-NOT_KNOWN = Type(None, None)
+NOT_KNOWN = InferredType(None, None)
 
 
-def type_of(frame: Frame, value: Value) -> Type:
+def type_of(frame: Frame, value: Value) -> InferredType:
     """The type of a tensor, or of the one that numbers or nested lists would convert to."""
     outer: list[int | None] = []
     while lists := [atom for atom in value if isinstance(atom, Container)]:
@@ -58,7 +58,7 @@ def type_of(frame: Frame, value: Value) -> Type:
     return found
 
 
-def strong(found: Type, defaults: dict[str, str]) -> str | None:
+def strong(found: InferredType, defaults: dict[str, str]) -> str | None:
     return defaults.get(found.dtype or "") if found.weak else found.dtype
 
 
@@ -153,18 +153,18 @@ def _larger(a: int | None, b: int | None) -> int | None:
     return max((size for size in (a, b) if size is not None and size > 1), default=None)
 
 
-def _type_of_atom(atom: Atom) -> Type:
+def _type_of_atom(atom: Atom) -> InferredType:
     if isinstance(atom, Tensor):
-        return Type(atom.dtype, atom.shape)
+        return InferredType(atom.dtype, atom.shape)
     if name := atom.plain:
         too_wide = isinstance(atom, Const) and name == "int" and abs(atom.value) >= 2**31
-        return Type("int64", ()) if too_wide else Type(name, (), weak=True)
+        return InferredType("int64", ()) if too_wide else InferredType(name, (), weak=True)
     return NOT_KNOWN
 
 
-def _either(a: Type, b: Type) -> Type:
+def _either(a: InferredType, b: InferredType) -> InferredType:
     shape = join_shapes(a.shape, b.shape)
     if a.weak and b.weak and {a.dtype, b.dtype} == {"int", "float"}:
-        return Type("float", shape, weak=True)
+        return InferredType("float", shape, weak=True)
     same = (a.dtype, a.weak) == (b.dtype, b.weak)
-    return Type(a.dtype, shape, a.weak) if same else Type(None, shape)
+    return InferredType(a.dtype, shape, a.weak) if same else InferredType(None, shape)

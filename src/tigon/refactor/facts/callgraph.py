@@ -24,7 +24,7 @@ def any_call(call: Call) -> bool:
     return call.region.via is not Via.IMPORT
 
 
-class Reach(Generic[T]):
+class NearestMarks(Generic[T]):
     """For each context, the nearest of some marked things that it leads to, and the way there."""
 
     def __init__(self, graph: "CallGraph", marks: Iterable[tuple[Context, T]], follows: Follows):

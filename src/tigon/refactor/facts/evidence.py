@@ -7,21 +7,21 @@ from tigon.refactor.engine.record import Call, Context, Via
 from tigon.refactor.source.scopes import Module
 
 
-class Step(NamedTuple):
+class EvidenceStep(NamedTuple):
     module: Module
     line: int
     note: str
     blurred: bool = False  # what happens here may belong to another caller
 
 
-Chain = tuple[Step, ...]
+Chain = tuple[EvidenceStep, ...]
 
 
-def step(context: Context, node: ast.AST, note: str) -> Step:
-    return Step(context.scope.module, getattr(node, "lineno", 1), note, context.blurred)
+def step(context: Context, node: ast.AST, note: str) -> EvidenceStep:
+    return EvidenceStep(context.scope.module, getattr(node, "lineno", 1), note, context.blurred)
 
 
-def call_step(call: Call) -> Step:
+def call_step(call: Call) -> EvidenceStep:
     if call.callee.scope.step:
         return step(call.caller, call.node, "runs a training step")
     verb = "imports" if call.region.via is Via.IMPORT else "calls"

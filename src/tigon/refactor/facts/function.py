@@ -25,7 +25,13 @@ from tigon.refactor.engine.values import (
     varies,
 )
 from tigon.refactor.facts import decorators
-from tigon.refactor.facts.callgraph import CallGraph, Follows, Reach, traced_with_caller, way_down
+from tigon.refactor.facts.callgraph import (
+    CallGraph,
+    Follows,
+    NearestMarks,
+    traced_with_caller,
+    way_down,
+)
 from tigon.refactor.facts.escapes import Escapes
 from tigon.refactor.facts.evidence import Chain, step
 from tigon.refactor.facts.state import State, cells_of, describe, inside
@@ -309,7 +315,7 @@ class Function:
             if certainty is Certainty.IF_ARRAYS and not self.takes_arrays:
                 continue
 
-            def search(certainty: Certainty = certainty) -> Reach[Event]:
+            def search(certainty: Certainty = certainty) -> NearestMarks[Event]:
                 events = (event for effect in effects for event in self.graph.events[effect])
                 marks = (
                     (event.context, event)
@@ -318,7 +324,7 @@ class Function:
                     and (where is None or where(event))
                     and (once or not state.runs_once(event.context, event.region))
                 )
-                return Reach(self.graph, marks, follows)
+                return NearestMarks(self.graph, marks, follows)
 
             reach = self.graph.memo((effects, where, follows, once, certainty), search)
             if found := reach.find(self.contexts):

@@ -12,7 +12,7 @@ from tigon.refactor.engine.record import Call, Context, Guard, Region, Via, Writ
 from tigon.refactor.engine.solver import Solver
 from tigon.refactor.engine.values import MANY, Atom, Tensor, Value
 from tigon.refactor.facts import order
-from tigon.refactor.facts.callgraph import CallGraph, Reach, traced_with_caller
+from tigon.refactor.facts.callgraph import CallGraph, NearestMarks, traced_with_caller
 from tigon.refactor.facts.escapes import Escapes
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.source.scopes import Scope, blocks, dotted_name, encloses
@@ -98,9 +98,9 @@ class State:
         return traced_with_caller(call) and not self.runs_once(call.caller, call.region)
 
     @cached_property
-    def writers(self) -> Reach[Write]:
+    def writers(self) -> NearestMarks[Write]:
         marks = ((c, w) for c in self.graph.callers for w in c.writes.values() if _may_last(w))
-        return Reach(self.graph, marks, traced_with_caller)
+        return NearestMarks(self.graph, marks, traced_with_caller)
 
     def lasting_writes(self, contexts: list[Context], below: Iterable[Context]) -> Iterator[Write]:
         """Changes made in `below` to what exists outside a call of `contexts`."""
@@ -181,10 +181,10 @@ class State:
         return write.cell.owner is write.context.receiver and self._constructs(write.context)
 
     @cached_property
-    def readers(self) -> Reach[Cell]:
+    def readers(self) -> NearestMarks[Cell]:
         """Who leads to a read of something that is ever changed."""
         marks = ((c, cell) for c in self.graph.callers for cell in self._changeable_reads(c))
-        return Reach(self.graph, marks, traced_with_caller)
+        return NearestMarks(self.graph, marks, traced_with_caller)
 
     def stale_reads(
         self, contexts: list[Context], below: dict[Context, Any]

@@ -6,7 +6,7 @@ from typing import Any
 from tigon.refactor.engine.heap import Container, Object
 from tigon.refactor.engine.record import Call, Certainty, Context, Control, Event, Region, Write
 from tigon.refactor.engine.values import FALSE, MANY
-from tigon.refactor.facts.callgraph import Reach, traced_with_caller, way_down
+from tigon.refactor.facts.callgraph import NearestMarks, traced_with_caller, way_down
 from tigon.refactor.facts.evidence import Chain, call_step, step
 from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.facts.state import describe
@@ -213,7 +213,7 @@ def _is_differentiated(function: Function) -> bool:
     graph = function.graph
     takers = graph.memo(
         "gradients",
-        lambda: Reach(
+        lambda: NearestMarks(
             graph, ((e.context, e) for e in graph.events[Effect.USES_TAPE]), traced_with_caller
         ),
     )
@@ -251,14 +251,16 @@ def catches_op_errors(function: Function) -> Found | None:
         )
     graph = function.graph
 
-    def working() -> Reach[Call]:
+    def working() -> NearestMarks[Call]:
         events = (event for effect in failing for event in graph.events[effect])
-        workers = Reach(graph, ((event.context, event) for event in events), traced_with_caller)
+        workers = NearestMarks(
+            graph, ((event.context, event) for event in events), traced_with_caller
+        )
         calls = (call for callers in graph.callers.values() for call in callers)
         tried = (
             c for c in calls if c.region.handler and c.callee in workers and traced_with_caller(c)
         )
-        return Reach(graph, ((call.caller, call) for call in tried), traced_with_caller)
+        return NearestMarks(graph, ((call.caller, call) for call in tried), traced_with_caller)
 
     if tried := graph.memo("tried", working).find(function.contexts):
         call, chain = tried

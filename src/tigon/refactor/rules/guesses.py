@@ -3,7 +3,7 @@
 from tigon.refactor.engine.heap import Cell, LibraryObject, Wrapper
 from tigon.refactor.engine.record import Via
 from tigon.refactor.facts import signatures
-from tigon.refactor.facts.evidence import Step, call_step, step
+from tigon.refactor.facts.evidence import EvidenceStep, call_step, step
 from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.facts.state import describe
 from tigon.refactor.knowledge import Effect
@@ -49,7 +49,7 @@ def assumes_known_callers(function: Function) -> Found | None:
         ):
             return Found("it is one of too many alternatives for all its calls to be followed")
     if user := function.graph.uncalled_user(function.scope):
-        here = Step(user.module, user.node.lineno, "seems to use it")
+        here = EvidenceStep(user.module, user.node.lineno, "seems to use it")
         return Found(f"`{user.dotted}` may call it, and was never seen to run", (here,))
     return None
 
@@ -60,7 +60,7 @@ def assumes_plain_decorator(function: Function) -> Found | None:
     for node in function.scope.node.decorator_list:
         made = function.program.solver.decorators.get(node, ())
         if any(isinstance(atom, Wrapper) and atom.kind == "opaque" for atom in made):
-            here = Step(function.scope.module, node.lineno, "here")
+            here = EvidenceStep(function.scope.module, node.lineno, "here")
             return Found("one of its decorators is not known", (here,))
     return worded(function.find(Effect.UNKNOWN_DECORATOR), "a callee's decorator is not known")
 
@@ -87,7 +87,7 @@ def assumes_no_unseen_changes(function: Function) -> Found | None:
             if changer and cell.owner not in function.below:
                 chain = (
                     step(context, node, f"reads `{cell.name}`"),
-                    Step(changer.module, changer.node.lineno, "would change it"),
+                    EvidenceStep(changer.module, changer.node.lineno, "would change it"),
                 )
                 return Found(f"`{changer.dotted}` would change `{cell.name}`", chain)
     return None

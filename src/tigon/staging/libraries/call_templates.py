@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.places import Name
-from tigon.staging.trace.prelude import LibraryCall, alike
+from tigon.staging.trace.prelude import PreludeCall, alike
 from tigon.staging.trace.recipes import Assembled, Found, Recipe, from_sources
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, current_region
@@ -33,7 +33,7 @@ class CallTemplate(NamedTuple):
     """How each call of the staged function makes a library call again."""
 
     recipe: Recipe
-    call: LibraryCall
+    call: PreludeCall
     """As it is made while tracing."""
     inputs: list[Any]
     """The objects in it that each call finds for itself."""
@@ -57,14 +57,14 @@ def owner_of(function: Any) -> Any:
     return function.__self__ if is_bound else None
 
 
-def label_of(call: LibraryCall) -> str:
+def label_of(call: PreludeCall) -> str:
     function = call.function
     if function is getattr:
         return f"`{name_of(call.args[0])}.{call.args[1]}`"
     return f"`{function.__name__ if owner_of(function) is not None else name_of(function)}`"
 
 
-def template_of(call: LibraryCall, region: Region) -> CallTemplate:
+def template_of(call: PreludeCall, region: Region) -> CallTemplate:
     """What the trace has made is copied as it is now, and the rest is found again."""
     heap, inputs = region.heap, []
 
@@ -93,7 +93,7 @@ def template_of(call: LibraryCall, region: Region) -> CallTemplate:
     except RecursionError:
         problem = f"{label_of(call)} is given an object that refers to itself"
         raise run_eagerly(problem, "make the call outside the staged function") from None
-    return CallTemplate(recipe, LibraryCall(*now), inputs)
+    return CallTemplate(recipe, PreludeCall(*now), inputs)
 
 
 def _written(parts: Sequence[Any]) -> Any:
@@ -138,7 +138,7 @@ def _within_reach(value: Any) -> Sequence[Any]:
     return [*model.parts(value), type(value)]
 
 
-def require_no_stores(call: LibraryCall, region: Region) -> None:
+def require_no_stores(call: PreludeCall, region: Region) -> None:
     """The library runs before anything is committed, so it must not look at what is assigned."""
     heap = region.heap
     written = {id(store.place.owner) for store in heap.stores.values()}

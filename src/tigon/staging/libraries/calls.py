@@ -29,7 +29,7 @@ from tigon.staging.libraries.repeating import NeedsTrace, repeat
 from tigon.staging.libraries.tracing_through import call_ours, children_of, trace_through
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable
-from tigon.staging.trace.prelude import LibraryCall
+from tigon.staging.trace.prelude import PreludeCall
 from tigon.staging.trace.purity import is_ours, is_pure, module_of
 from tigon.staging.trace.refusals import reads_the_stack, unrepeatable
 from tigon.staging.trace.regions import current_region
@@ -79,17 +79,17 @@ def resolve_library(function: Any, is_statement: bool) -> Callable[..., Any]:
     ):  # Slow to import for this alone.
         will_mutate(owner, f"`{name}` changes a {type(owner).__name__}")
         return function  # type: ignore[no-any-return]
-    return lambda *args, **kwargs: _call(LibraryCall(function, args, kwargs), module, is_statement)
+    return lambda *args, **kwargs: _call(PreludeCall(function, args, kwargs), module, is_statement)
 
 
 def evaluate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call one of Python's own operations, which depend on their arguments alone."""
     if not kwargs and all(model_of(arg).is_plain_operand for arg in args):
         return allocate_unknown(function(*args))
-    return _call(LibraryCall(function, args, kwargs), "builtins", False, is_known_pure=True)
+    return _call(PreludeCall(function, args, kwargs), "builtins", False, is_known_pure=True)
 
 
-def _call(call: LibraryCall, module: str, is_statement: bool, is_known_pure: bool = False) -> Any:
+def _call(call: PreludeCall, module: str, is_statement: bool, is_known_pure: bool = False) -> Any:
     if _is_cached_users_function(call.function):
         return _call_cached(call)
     is_foldable = is_known_pure or is_pure(call.function, module) or _stays_in_trace(call, module)
@@ -105,7 +105,7 @@ def _call(call: LibraryCall, module: str, is_statement: bool, is_known_pure: boo
     return trace_through(call, module, is_foldable, parts, opaque)
 
 
-def _require_values_of_numbers(call: LibraryCall, parts: list[Any]) -> None:
+def _require_values_of_numbers(call: PreludeCall, parts: list[Any]) -> None:
     """An object that is given nothing but Python numbers may keep them, and must get real ones."""
     tensors = [part for part in parts if isinstance(part, ArrayMethods)]
     trace = current_region().trace
@@ -115,7 +115,7 @@ def _require_values_of_numbers(call: LibraryCall, parts: list[Any]) -> None:
         raise StagingError(f"{label_of(call)} needs the values of Python numbers")
 
 
-def _takes_no_tensor(call: LibraryCall, parts: list[Any], is_statement: bool) -> bool:
+def _takes_no_tensor(call: PreludeCall, parts: list[Any], is_statement: bool) -> bool:
     """An input counts as the number it stands for, and an effect can take any number or text.
 
     A tensor from outside counts only as an argument, and not where an object merely holds it.
@@ -138,7 +138,7 @@ def _data_parts(value: Any) -> Any:
     return () if is_code else model.parts(value)
 
 
-def _stays_in_trace(call: LibraryCall, module: str) -> bool:
+def _stays_in_trace(call: PreludeCall, module: str) -> bool:
     """Whether it makes a generator from a seed, or uses an object that a pure call has made."""
     function, args, kwargs = call
     owner = owner_of(function)
@@ -159,7 +159,7 @@ def _is_cached_users_function(function: Any) -> bool:
     return type(inner) is functools._lru_cache_wrapper and is_users_function(inner.__wrapped__)
 
 
-def _call_cached(call: LibraryCall) -> Any:
+def _call_cached(call: PreludeCall) -> Any:
     """The cache is filled and read by plain Python, so that it never holds a staged tensor."""
     function, args, kwargs = call
     given = [

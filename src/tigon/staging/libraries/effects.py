@@ -19,7 +19,7 @@ from tigon.staging.libraries.call_templates import (
 )
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable
-from tigon.staging.trace.prelude import LibraryCall, made_ahead, observe
+from tigon.staging.trace.prelude import PreludeCall, made_ahead, observe
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region
 from tigon.staging.values.mutation import fresh
@@ -31,7 +31,7 @@ class HasRead(NamedTuple):
     """The state of a region with a read that the prelude makes for all of its runs."""
 
 
-def must_wait(call: LibraryCall, region: Region) -> bool:
+def must_wait(call: PreludeCall, region: Region) -> bool:
     """Whether a call that is made for its effect belongs in the compiled code."""
     staged = [x for x in _tensors_in(call) if isinstance(x, Symbol)]
     return (
@@ -42,12 +42,12 @@ def must_wait(call: LibraryCall, region: Region) -> bool:
 class _LibraryEffect(Output):
     error_type = Exception
 
-    def __init__(self, call: LibraryCall, deferred: Deferred, label: str) -> None:
+    def __init__(self, call: PreludeCall, deferred: Deferred, label: str) -> None:
         super().__init__(self._make, deferred)
         self._library_function, self._label = call.function, label
 
     def __call__(self, arrays: Sequence[Array]) -> None:
-        call = LibraryCall(self._library_function, *self._call.resolve(arrays))
+        call = PreludeCall(self._library_function, *self._call.resolve(arrays))
         if (outcome := made_ahead(call)) is None:
             super().__call__(arrays)
         else:
@@ -57,7 +57,7 @@ class _LibraryEffect(Output):
         return self._library_function
 
     def _make(self, *args: Any, **kwargs: Any) -> None:
-        call = LibraryCall(self._library_function, args, kwargs)
+        call = PreludeCall(self._library_function, args, kwargs)
         if (outcome := observe(call)).changes:
             raise staging_error(
                 f"{self._label} changes its argument, under a tensor condition or after a `print`",
@@ -70,7 +70,7 @@ class _LibraryEffect(Output):
         raise NotPortable(f"a call of {self._label}")
 
 
-def defer(call: LibraryCall, region: Region, may_take_tensors: bool = False) -> None:
+def defer(call: PreludeCall, region: Region, may_take_tensors: bool = False) -> None:
     """The compiled code keeps the objects that it is given, so they must stay the same ones."""
     heap, repeated = region.heap, ("loop", "optional loop", "recursion", "batch")
     if any(r.kind in repeated and heap.state(r, HasRead) is not None for r in region.ancestry()):
@@ -93,7 +93,7 @@ def defer(call: LibraryCall, region: Region, may_take_tensors: bool = False) -> 
             return value
         return model.maker(value)([held(part) for part in model.parts(value)])
 
-    copy = LibraryCall(*held((call.function, tuple(call.args), fresh(dict(call.kwargs)))))
+    copy = PreludeCall(*held((call.function, tuple(call.args), fresh(dict(call.kwargs)))))
     deferred = Deferred((copy.args, copy.kwargs))
     perform(_LibraryEffect(copy, deferred, label_of(call)), deferred.take_tensors())
     region.trace.has_library_effects = True
@@ -101,6 +101,6 @@ def defer(call: LibraryCall, region: Region, may_take_tensors: bool = False) -> 
 
 
 def _tensors_in(
-    call: LibraryCall, parts: Callable[[Any], Sequence[Any]] | None = None
+    call: PreludeCall, parts: Callable[[Any], Sequence[Any]] | None = None
 ) -> list[Any]:
     return [x for x in reachable(tuple(call), MAX_DEPTH, parts) if isinstance(x, ArrayMethods)]

@@ -20,7 +20,7 @@ from tigon.staging.libraries.call_templates import (
 )
 from tigon.staging.libraries.system_changes import ChangesSystem, read_only
 from tigon.staging.trace.models import model_of, reachable, same_constant
-from tigon.staging.trace.prelude import LibraryCall, Outcome, alike, current_prelude, observe
+from tigon.staging.trace.prelude import Outcome, PreludeCall, alike, current_prelude, observe
 from tigon.staging.trace.purity import module_of
 from tigon.staging.trace.refusals import run_eagerly, under_tensor_control
 from tigon.staging.values.library_objects import LibraryObjectModel
@@ -29,18 +29,18 @@ from tigon.staging.values.random_states import GeneratorStates, is_generator
 _NEVER_READS = (open, next, os.urandom)
 
 
-def generator_states(call: LibraryCall) -> GeneratorStates:
+def generator_states(call: PreludeCall) -> GeneratorStates:
     return GeneratorStates(filter(is_generator, reachable(tuple(call), 4, _fields)))
 
 
-def _has_effect(call: LibraryCall) -> bool:
+def _has_effect(call: PreludeCall) -> bool:
     owner = owner_of(call.function)
     is_stateful = is_generator(owner) or isinstance(owner, io.IOBase | Iterator)
     is_stateful |= module_of(call.function) == "uuid" and label_of(call) in ("`uuid1`", "`uuid4`")
     return is_stateful or any(call.function is function for function in _NEVER_READS)
 
 
-def try_as_read(call: LibraryCall, is_known: bool) -> tuple[Outcome, bool]:
+def try_as_read(call: PreludeCall, is_known: bool) -> tuple[Outcome, bool]:
     """Make a call that may run any number of times, if it turns out to be a read.
 
     Gives its outcome, and whether each run would get a new object. One that `is_known` has a
@@ -72,7 +72,7 @@ def try_as_read(call: LibraryCall, is_known: bool) -> tuple[Outcome, bool]:
     raise under_tensor_control(effect)
 
 
-def _changes(call: LibraryCall, what: str) -> Exception:
+def _changes(call: PreludeCall, what: str) -> Exception:
     problem = f"{label_of(call)} changes {what} under a tensor condition"
     return run_eagerly(problem, "make the call a statement of its own, or move it out")
 

@@ -38,7 +38,7 @@ from tigon.staging.libraries.reads import generator_states, try_as_read
 from tigon.staging.trace.guards import EVERYTHING, Source
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, snapshot
-from tigon.staging.trace.prelude import LibraryCall, Outcome, current_prelude
+from tigon.staging.trace.prelude import Outcome, PreludeCall, current_prelude
 from tigon.staging.trace.purity import is_pure_module, module_of
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, current_region
@@ -59,7 +59,7 @@ class _Repeats:
     """The template and the result of each read under tensor control since the last other call."""
 
 
-def repeat(call: LibraryCall, is_statement: bool, may_use_variables: bool = False) -> Any:
+def repeat(call: PreludeCall, is_statement: bool, may_use_variables: bool = False) -> Any:
     """Stage the call, and give its result as converted code sees it."""
     region = current_region()
     if is_statement and not is_generator(owner_of(call.function)) and must_wait(call, region):
@@ -99,17 +99,17 @@ def _repeat_read(template: CallTemplate, repeats: _Repeats, outside: Handler) ->
     return allocate_unknown(snapshot(seen)) if is_new and model_of(seen).is_container else seen
 
 
-def _may_draw(call: LibraryCall) -> bool:
+def _may_draw(call: PreludeCall) -> bool:
     """Python's own operations on a library's objects do not."""
     return is_generator(owner_of(call.function)) or not is_pure_module(module_of(call.function))
 
 
-def _perform(call: LibraryCall, may_be_undone: bool) -> Outcome:
+def _perform(call: PreludeCall, may_be_undone: bool) -> Outcome:
     saving = (lambda: generator_states(call).undo_draws) if may_be_undone else None
     return current_prelude().perform(call, saving)
 
 
-def _require_order(call: LibraryCall, region: Region) -> None:
+def _require_order(call: PreludeCall, region: Region) -> None:
     """The prelude runs before the compiled code, so it must not depend on what that does."""
     label, fix = label_of(call), "move the call out of the staged function"
     if region.trace.has_library_effects:
@@ -119,7 +119,7 @@ def _require_order(call: LibraryCall, region: Region) -> None:
     require_no_stores(call, region)
 
 
-def _cannot_be_undone(call: LibraryCall) -> bool:
+def _cannot_be_undone(call: PreludeCall) -> bool:
     if call.function is open:
         mode = call.args[1] if len(call.args) > 1 else call.kwargs.get("mode", "r")
         return not set(mode) <= set("rbt")
@@ -166,7 +166,7 @@ def _as_source(
     sources.guards.have_effects = True
 
     def perform_again(known: tuple[Sequence[Any], Sequence[Any]]) -> Outcome:
-        return _perform(LibraryCall(*recipe.build(iter(()), *known)), may_be_undone)
+        return _perform(PreludeCall(*recipe.build(iter(()), *known)), may_be_undone)
 
     error = outcome.error
     kind, shown = type(error), repr(getattr(error, "args", None))

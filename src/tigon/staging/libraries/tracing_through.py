@@ -18,7 +18,7 @@ from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
 from tigon.staging.libraries.call_templates import owner_of
 from tigon.staging.trace.models import model_of, reachable, snapshot
-from tigon.staging.trace.prelude import LibraryCall
+from tigon.staging.trace.prelude import PreludeCall
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import is_users_function
 from tigon.staging.values.arrays import guard_as_array
@@ -75,7 +75,7 @@ def _noted(function: Any, result: Any, containers_only: bool = False) -> Any:
 
 
 def trace_through(
-    call: LibraryCall, module: str, is_foldable: bool, parts: list[Any], opaque: list[Any]
+    call: PreludeCall, module: str, is_foldable: bool, parts: list[Any], opaque: list[Any]
 ) -> Any:
     """Make the call once, with guards for all that it may read of its arguments.
 

@@ -50,7 +50,7 @@ _CONSUMERS = ("sum", "min", "max", "list")
 _ADD, _LEFT = f"{GENERATED}add", f"{GENERATED}left"
 
 
-class Namespace(NamedTuple):
+class LexicalScope(NamedTuple):
     """A function, lambda or comprehension that is being converted."""
 
     local: set[str]
@@ -64,14 +64,14 @@ class Namespace(NamedTuple):
 class ExpressionConverter(ast.NodeTransformer):
     def __init__(self, class_name: str | None) -> None:
         self._class_name = class_name
-        self.namespaces: list[Namespace] = []
+        self.namespaces: list[LexicalScope] = []
         self._appended: ast.expr | None = None
         """The `x` of the `x.append(...)` that is being visited."""
         self.statement: ast.expr | None = None
         """The expression of the expression statement that is being visited."""
 
     @contextmanager
-    def inside(self, namespace: Namespace) -> Iterator[None]:
+    def inside(self, namespace: LexicalScope) -> Iterator[None]:
         self.namespaces.append(namespace)
         yield
         self.namespaces.pop()
@@ -291,7 +291,7 @@ class ExpressionConverter(ast.NodeTransformer):
     def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
         self.visit_defaults(node.args)
         local = {parameter.arg for parameter in parameters(node.args)} | bound([node.body])
-        with self.inside(Namespace(local, is_plain=False)):
+        with self.inside(LexicalScope(local, is_plain=False)):
             node.body = self.visit(node.body)
         return node
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tigon.staging.syntax.expressions import (
     ExpressionConverter,
-    Namespace,
+    LexicalScope,
     as_optional,
     items_for,
     layout_of,
@@ -99,7 +99,7 @@ class Converter(ExpressionConverter):
             prologue.append(ast.Expr(hook("fresh", load(node.args.kwarg.arg))))
         first = names[0] if names and not self.namespaces else None
         self._flows.append(flow)
-        with self.inside(Namespace({*local, *names}, global_ | nonlocal_, True, first)):
+        with self.inside(LexicalScope({*local, *names}, global_ | nonlocal_, True, first)):
             node.body = [at(node, statement) for statement in prologue] + self._block(node.body)
         node.body[:0] = docstring
         self._flows.pop()

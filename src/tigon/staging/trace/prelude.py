@@ -21,7 +21,7 @@ from tigon.staging.trace.models import model_of, reachable, same_constant, snaps
 _MAX_DEPTH = 5  # To which arguments are compared, and watched for changes.
 
 
-class LibraryCall(NamedTuple):
+class PreludeCall(NamedTuple):
     function: Callable[..., Any]
     args: Sequence[Any]
     kwargs: Mapping[str, Any]
@@ -36,9 +36,9 @@ class Outcome(NamedTuple):
     result: Any
     error: Exception | None
     changes: Mapping[int, Any]
-    """By position in `LibraryCall.mutables`, a copy of each argument as the call left it."""
+    """By position in `PreludeCall.mutables`, a copy of each argument as the call left it."""
 
-    def apply(self, call: LibraryCall) -> Any:
+    def apply(self, call: PreludeCall) -> Any:
         """Give the result or raise the error, after making the changes to this call's arguments."""
         for position, value in enumerate(call.mutables() if self.changes else ()):
             if position in self.changes:
@@ -48,7 +48,7 @@ class Outcome(NamedTuple):
         return self.result
 
 
-def observe(call: LibraryCall) -> Outcome:
+def observe(call: PreludeCall) -> Outcome:
     """Make a call. What it changes in its arguments is noted, and put back."""
     watched = [(value, snapshot(value)) for value in call.mutables()]
     result, error, changes = None, None, {}
@@ -89,13 +89,13 @@ def _is_equal(a: Callable[..., Any], b: Callable[..., Any]) -> bool:
 
 class Prelude:
     def __init__(self) -> None:
-        self._notes: list[tuple[LibraryCall, Outcome]] = []
+        self._notes: list[tuple[PreludeCall, Outcome]] = []
         self._position = 0
         self._may_call = True
         self._outputs: list[Callable[..., Any]] = []
         """The function of each print, append and other effect that compiled code has made."""
         self._undoing: list[tuple[Outcome, Callable[[], object]]] = []
-        self.have_effects: list[LibraryCall] = []
+        self.have_effects: list[PreludeCall] = []
         """Calls that were tried as reads, and turned out to change something."""
         self.is_falling_back = False
 
@@ -136,7 +136,7 @@ class Prelude:
         functions = [call.function for call, _ in self._notes[self._position :]] + self._outputs
         return any(alike(function, other) or _is_equal(function, other) for other in functions)
 
-    def recall(self, call: LibraryCall) -> Outcome | None:
+    def recall(self, call: PreludeCall) -> Outcome | None:
         """The outcome of the next such call that has been made, if there is one."""
         for position in range(self._position, len(self._notes)):
             noted, outcome = self._notes[position]
@@ -149,7 +149,7 @@ class Prelude:
                 return Outcome(None, None, {})
         return None
 
-    def retract(self, another: tuple[LibraryCall, Outcome] | None) -> None:
+    def retract(self, another: tuple[PreludeCall, Outcome] | None) -> None:
         """Give back the last call, which was only a trial. None says that it has been undone.
 
         Otherwise it waits to be recalled again, and so does `another` trial that followed it.
@@ -161,7 +161,7 @@ class Prelude:
             self._notes.insert(self._position + 1, another)
 
     def perform(
-        self, call: LibraryCall, saving: Callable[[], Callable[[], object]] | None = None
+        self, call: PreludeCall, saving: Callable[[], Callable[[], object]] | None = None
     ) -> Outcome:
         """Make the call, unless it has been made.
 
@@ -213,7 +213,7 @@ def note_output(function: Callable[..., Any]) -> None:
         prelude._outputs.append(function)
 
 
-def made_ahead(call: LibraryCall) -> Outcome | None:
+def made_ahead(call: PreludeCall) -> Outcome | None:
     """The outcome of an effect of compiled code, if the guards of another trace have made it."""
     prelude = _current.get()
     return None if prelude is None or prelude.is_falling_back else prelude.recall(call)

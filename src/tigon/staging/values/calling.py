@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tigon.core.dispatch import resolver
-from tigon.staging.trace.prelude import LibraryCall, falling_back
+from tigon.staging.trace.prelude import PreludeCall, falling_back
 from tigon.staging.trace.regions import active_region
 
 
@@ -31,6 +31,6 @@ def evaluate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def unless_done(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Make a call in plain Python, or take its outcome from the prelude if that has made it."""
-    call, prelude = LibraryCall(function, args, kwargs), falling_back()
+    call, prelude = PreludeCall(function, args, kwargs), falling_back()
     outcome = None if prelude is None else prelude.recall(call)
     return function(*args, **kwargs) if outcome is None else outcome.apply(call)

@@ -16,7 +16,7 @@ from typing import Any
 
 from tigon.core.tensor import Tensor
 from tigon.staging.trace.models import model_of
-from tigon.staging.trace.prelude import LibraryCall, falling_back
+from tigon.staging.trace.prelude import PreludeCall, falling_back
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, is_users_function, users_method
@@ -101,7 +101,7 @@ def _iterable_as_before(value: Any) -> Any:
     """In plain Python, first the items that the prelude has taken already."""
     prelude = falling_back()
     for function in (list, iter) if prelude is not None else ():
-        call = LibraryCall(function, (value,), {})
+        call = PreludeCall(function, (value,), {})
         if prelude is not None and (outcome := prelude.recall(call)) is not None:
             found = outcome.apply(call)
             return found if function is list else items_of(found)

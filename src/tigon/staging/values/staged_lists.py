@@ -37,7 +37,7 @@ _List = TypeVar("_List", bound="StagedList")
 
 
 @dataclass
-class _Contents:
+class _Buffers:
     buffers: list[Tensor]
     """One for each tensor in an element."""
     length: Tensor
@@ -56,18 +56,18 @@ class Marker:
 class StagedList:
     """What a name that holds such a list loads as."""
 
-    def __init__(self, items: list[Any], element: Pattern, site: Region, first: _Contents) -> None:
+    def __init__(self, items: list[Any], element: Pattern, site: Region, first: _Buffers) -> None:
         self.element, self.site = element, site
         self._place = Entry([first], 0, "a list", items)
 
     @property
     def buffers(self) -> list[Tensor]:
-        contents: _Contents = self._place.get()
+        contents: _Buffers = self._place.get()
         return contents.buffers
 
     @property
     def length(self) -> Tensor:
-        contents: _Contents = self._place.get()
+        contents: _Buffers = self._place.get()
         return contents.length._with_weak(True)
 
     @property
@@ -91,7 +91,7 @@ class StagedList:
         pairs = zip(contents.buffers, self.element.tensors(_copied_in(item)), strict=True)
         length = contents.length
         buffers = [self.with_room(rows, length).at[length].set(x) for rows, x in pairs]
-        current_region().assign(self._place, _Contents(buffers, length + 1))
+        current_region().assign(self._place, _Buffers(buffers, length + 1))
 
     def with_room(self, rows: Tensor, length: Tensor) -> Tensor:
         """Doubling makes filling linear in time."""
@@ -195,7 +195,7 @@ def stage_list(
             else concat([rows, zeros((room, *rows._shape[1:]), rows.dtype)])
             for rows in buffers
         ]
-        staged = kind(items, element, site, _Contents(buffers, asarray(len(items))))
+        staged = kind(items, element, site, _Buffers(buffers, asarray(len(items))))
     for item in items:
         _copied_in(item)
     items[:] = [Marker(staged)]

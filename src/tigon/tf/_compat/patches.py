@@ -23,7 +23,7 @@ from tigon.tf._compat.numpy_calls import (
 from tigon.tf._ops.arrays import ensure_shape, is_tensor
 from tigon.tf._ops.conversion import convert_to_tensor
 from tigon.tf._ops.shapes import TensorShape
-from tigon.tf._ops.variables import Reference, Variable
+from tigon.tf._ops.variables import HashableReference, Variable
 from tigon.tf_semantics import arithmetic
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
@@ -136,7 +136,7 @@ def patch_tensors() -> None:
         *[(kind, "numpy", _numpy) for kind in (Tensor, tg.Variable)],
         (ArrayMethods, "get_shape", _shape),
         (ArrayMethods, "set_shape", _set_shape),
-        (ArrayMethods, "ref", lambda x: Reference(x)),
+        (ArrayMethods, "ref", lambda x: HashableReference(x)),
         (Variable, "__getitem__", _slicing),
         (Tensor, "assign", property(_slice_assigner)),
     ]

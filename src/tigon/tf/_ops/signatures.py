@@ -30,7 +30,7 @@ class Binary(Protocol):
     def __call__(self, x: ArrayLike, y: ArrayLike, name: str | None = None) -> Tensor: ...
 
 
-class Reduction(Protocol):
+class ReduceSignature(Protocol):
     def __call__(
         self,
         input_tensor: ArrayLike,

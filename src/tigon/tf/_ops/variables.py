@@ -15,7 +15,7 @@ from tigon.tf._ops.shapes import TensorShape
 from tigon.tf._ops.signatures import PartialShape
 
 
-class Reference:
+class HashableReference:
     """Stands for one tensor or variable in a set, or as a key."""
 
     def __init__(self, target: Any) -> None:
@@ -29,7 +29,7 @@ class Reference:
         return id(self._target)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Reference) and other._target is self._target
+        return isinstance(other, HashableReference) and other._target is self._target
 
 
 class Variable(variable.Variable):
@@ -118,6 +118,6 @@ class Variable(variable.Variable):
         """Subtract from the slices at these coordinates."""
         return self.assign(arrays.tensor_scatter_nd_sub(self, indices, updates))
 
-    def ref(self) -> Reference:
+    def ref(self) -> HashableReference:
         """A key that stands for this variable."""
-        return Reference(self)
+        return HashableReference(self)

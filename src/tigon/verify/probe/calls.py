@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from . import frameworks, values
-from .checkpoints import Store
+from .checkpoints import ArrayFile
 from .foreign import listing_foreign_calls
 from .frameworks import is_tracing, trace_count, unconverted
 from .noise import Detector
@@ -49,7 +49,7 @@ class Recorder:
         self._passed_over: set[int] = set()
         self._early_traces: list[tuple[int, int, Times]] = []
         self._reference: Json | None = None
-        self._store: Store | None = None
+        self._store: ArrayFile | None = None
         self._file = Path()
         self._bug: str | None = None
         self._noise = Detector()
@@ -192,7 +192,7 @@ class Recorder:
             self._sites[chain] = Site(self._plan["root"], len(chain) - 1, store, reference)
         return self._sites[chain]
 
-    def _open(self) -> Store:
+    def _open(self) -> ArrayFile:
         """Processes are matched between runs by the order in which they first make a call."""
         for number in itertools.count():
             self._file = Path(self._plan["folder"], f"{number}.json")
@@ -200,12 +200,12 @@ class Recorder:
                 self._file.touch(exist_ok=False)
                 break
         if self._plan["reference"] is None:
-            self._store = Store(self._file.with_suffix(".arrays"), "wb")
+            self._store = ArrayFile(self._file.with_suffix(".arrays"), "wb")
         elif (first := Path(self._plan["reference"], self._file.name)).exists():
             self._reference = json.loads(first.read_text(encoding="utf-8"))["sites"]
-            self._store = Store(first.with_suffix(".arrays"), "rb")
+            self._store = ArrayFile(first.with_suffix(".arrays"), "rb")
         else:
-            self._reference, self._store = {}, Store(Path(os.devnull), "rb")
+            self._reference, self._store = {}, ArrayFile(Path(os.devnull), "rb")
         atexit.register(self._save)
         leave = os._exit
 

@@ -42,7 +42,7 @@ def arrays(values: Mapping[str, Any]) -> Arrays:
     }
 
 
-class Store:
+class ArrayFile:
     """A file of arrays, written by the first run and read by the others."""
 
     def __init__(self, path: Path, mode: str) -> None:

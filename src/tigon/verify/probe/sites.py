@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import checkpoints, frameworks, noise, state, values
-from .checkpoints import Arrays, Store
+from .checkpoints import ArrayFile, Arrays
 from .frameworks import kind_of
 
 MAX_SUMMARIES = 20_000  # later calls are compared at checkpoints only
@@ -23,7 +23,7 @@ Json = dict[str, Any]
 class Site:
     """`record` is what the judge reads. `reference` is the first run's, unless this is that run."""
 
-    def __init__(self, root: str, depth: int, store: Store, reference: Json | None) -> None:
+    def __init__(self, root: str, depth: int, store: ArrayFile, reference: Json | None) -> None:
         self._root, self._depth, self._store, self._reference = root, depth, store, reference
         self.record: Json = {
             "calls": 0,
@@ -198,7 +198,7 @@ def _form(value: Any, depth: int = 0) -> Json:
     return {"kind": "object", "type": type(value).__name__}
 
 
-def _activity(reach: state.ReachableState, store: Store) -> list[object]:
+def _activity(reach: state.ReachableState, store: ArrayFile) -> list[object]:
     """Something that changes whenever the program prints, logs or writes to a file."""
     marks: list[object] = [state.position(file) for file in (sys.stdout, sys.stderr, *reach.files)]
     with contextlib.suppress(OSError), open("/proc/self/io") as counters:
