@@ -12,6 +12,7 @@ from keras.src.backend.common.stateless_scope import get_stateless_scope
 import tigon as tg
 from keras_tigon.src.tensors import as_dtype, convert_to_tensor
 from tigon import Tensor
+from tigon.core.claims import atomically
 from tigon.core.dispatch import chain
 from tigon.core.types import TensorType
 from tigon.tf._checkpoint import restoring
@@ -69,12 +70,10 @@ class Variable(variables.Variable, tg.Variable):  # type: ignore[misc]
     _numpy = numpy
 
     def assign_add(self, value: Any) -> Any:
-        with self._updating():
-            return super().assign_add(value)
+        return atomically(super().assign_add, self._to_claim, value)
 
     def assign_sub(self, value: Any) -> Any:
-        with self._updating():
-            return super().assign_sub(value)
+        return atomically(super().assign_sub, self._to_claim, value)
 
     def ref(self) -> HashableReference:
         """A key that stands for this variable."""

@@ -13,15 +13,13 @@ import _thread
 import threading
 import time
 import weakref
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from tigon.core.locks import on_fork
 
-other_threads = _thread._count
-"""How many there are. With none, no claim is needed. `threading.active_count` would take a lock."""
+R = TypeVar("R")
 
-_ALONE = nullcontext()
 _FIRST_PAUSE, _LONGEST_PAUSE = 2e-5, 2e-3  # In seconds.
 _claims: dict[weakref.ref[_Claim], None] = {}
 """Oldest first. One whose `__exit__` was interrupted is void once it has been collected."""
@@ -63,9 +61,14 @@ def _may_wait() -> bool:
     return not isinstance(threading.current_thread(), threading._DummyThread)
 
 
-def claimed(variables: Iterable[object]) -> AbstractContextManager[None]:
-    """A block in which no other thread updates these."""
-    return _Claim(variables) if other_threads() else _ALONE
+def atomically(
+    update: Callable[..., R], variables_of: Callable[..., Iterable[object]], *args: Any
+) -> R:
+    """`update(*args)`, while no other thread updates `variables_of(*args)`."""
+    if not _thread._count():  # `threading.active_count` would take a lock.
+        return update(*args)
+    with _Claim(variables_of(*args)):
+        return update(*args)
 
 
 on_fork(after_in_child=_claims.clear)

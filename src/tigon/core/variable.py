@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
-from tigon.core.claims import claimed, other_threads
+from tigon.core.claims import atomically
 from tigon.core.dispatch import EAGER, chain
 from tigon.core.dtypes import Array
 from tigon.core.tensor import ArrayMethods, Tensor, wrap
@@ -62,27 +61,23 @@ class Variable(ArrayMethods):
 
     def assign(self, value: ArrayLike) -> Variable:
         """Replace the value with one of the same shape."""
-        if other_threads():
-            with self._updating():
-                chain.get().write(self, self._assignable(value))
-        else:
-            chain.get().write(self, self._assignable(value))
-        return self
-
-    def _updating(self) -> AbstractContextManager[None]:
-        """A block in which no other thread updates it. A trace only records the update."""
-        return claimed([self] if self._is_shared and chain.get().base is EAGER else ())
+        return atomically(Variable._write, Variable._to_claim, self, value)
 
     def assign_add(self, delta: ArrayLike) -> Variable:
         """Add to the value, in one step as far as other threads can tell."""
-        return self._update(operator.add, delta)
+        return atomically(Variable._update, Variable._to_claim, self, operator.add, delta)
 
     def assign_sub(self, delta: ArrayLike) -> Variable:
         """Subtract from the value, in one step as far as other threads can tell."""
-        return self._update(operator.sub, delta)
+        return atomically(Variable._update, Variable._to_claim, self, operator.sub, delta)
 
     def _update(self, operation: Callable[[Any, Any], Any], delta: ArrayLike) -> Variable:
-        if not other_threads():
-            return self.assign(operation(self, delta))
-        with self._updating():
-            return self.assign(operation(self, delta))
+        return self._write(operation(self, delta))
+
+    def _write(self, value: ArrayLike) -> Variable:
+        chain.get().write(self, self._assignable(value))
+        return self
+
+    def _to_claim(self, *_: object) -> list[Variable]:
+        """A trace only records an update, and so claims nothing."""
+        return [self] if self._is_shared and chain.get().base is EAGER else []

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tigon.backends import check_backend
-from tigon.core.claims import claimed
+from tigon.core.claims import atomically
 from tigon.core.dispatch import apply, chain, is_staging
 from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
@@ -71,7 +71,8 @@ class GraphFunction:
         variables, written = (_given(x, bound) for x in (bindings.variables, bindings.written))
         if any(sum(x is y for y in variables) > 1 for x in written):
             raise ValueError(f"`{self.name}` assigns to a variable that it is given twice")
-        with claimed([] if is_staging() else [v for v in written if v._is_shared]):
+
+        def update() -> Any:
             try:
                 outputs = iter(run(self._inputs(bound)))
             except PendingWrites as pending:
@@ -81,7 +82,9 @@ class GraphFunction:
                 store.set(fill(store.template, outputs))
             for variable, value in zip(written, outputs, strict=True):
                 chain.get().write(variable, value)
-        return result
+            return result
+
+        return atomically(update, lambda: [v for v in written if v._is_shared and not is_staging()])
 
     def _inputs(self, bound: Mapping[Parameter, Any]) -> list[Tensor]:
         inputs = list(map(asarray, _given(self._interface.bindings.inputs, bound)))

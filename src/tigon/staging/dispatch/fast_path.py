@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tigon.core.claims import other_threads
+from tigon.core.claims import atomically
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.variable import Variable
 from tigon.staging.dispatch.signatures import Arguments
@@ -77,9 +77,8 @@ def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
         sources: Sequence[Any] | None = check(leaves) if check else ()
         if sources is None:
             return NotImplemented
-        if assigns_variables and other_threads():
-            with traced.claim(leaves, sources):
-                return complete(leaves, sources)
+        if assigns_variables:
+            return atomically(complete, traced.to_claim, leaves, sources)
         if takes_only_arrays:
             arrays = run(leaves)
         else:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tigon.autodiff.watching import Watcher
-from tigon.core.claims import claimed
+from tigon.core.claims import atomically
 from tigon.core.dispatch import EAGER, chain, open_derivatives
 from tigon.core.errors import Location, staging_error
 from tigon.core.observers import active
@@ -86,10 +85,10 @@ class Traced:
         values = [get(leaves, sources) for get in self.inputs]
         self.callee.check_sizes([shape_of(value) for value in values])
 
-    def claim(self, leaves: Sequence[Any], sources: Sequence[Any]) -> AbstractContextManager[None]:
-        """The block, from reading the inputs to committing, in which no other thread interferes."""
+    def to_claim(self, leaves: Sequence[Any], sources: Sequence[Any]) -> list[Any]:
+        """The variables that no other thread may update, from reading the inputs to committing."""
         written = [get(leaves, sources) for get in self._recording.written]
-        return claimed([variable for variable in written if variable._is_shared])
+        return [variable for variable in written if variable._is_shared]
 
     def run(self, leaves: Sequence[Any], sources: Sequence[Any], prelude: Prelude | None) -> Any:
         if self._recording.appends and active(Watcher):
@@ -100,21 +99,19 @@ class Traced:
             if isinstance(states, RunEagerly):
                 raise RunEagerly(*states.args)
             callee = StagedCallee(self.callee.function, self._backend)
-            with self.claim(leaves, sources):
-                result = self._run(callee, leaves, sources, prelude)
+            result = atomically(partial(self._run, callee, prelude), self.to_claim, leaves, sources)
             callee.checks = [state.check_for(leaves, sources) for state in states]
             return result
         if not self.assigns_variables:
-            return self._run(self.callee, leaves, sources, prelude)
-        with self.claim(leaves, sources):
-            return self._run(self.callee, leaves, sources, prelude)
+            return self._run(self.callee, prelude, leaves, sources)
+        return atomically(partial(self._run, self.callee, prelude), self.to_claim, leaves, sources)
 
     def _run(
         self,
         callee: StagedCallee,
+        prelude: Prelude | None,
         leaves: Sequence[Any],
         sources: Sequence[Any],
-        prelude: Prelude | None,
     ) -> Any:
         # With no tape to keep them, arrays are only read while the call lasts, and need no copy.
         borrows = chain.get() is EAGER and not open_derivatives
