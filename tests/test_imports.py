@@ -1,4 +1,4 @@
-"""No module of ours imports itself, by any route.
+"""No module of ours imports itself, by any route, and `import tigon` loads little.
 
 Import-linter compares packages. This compares modules, and also follows the imports that are made
 by name at run time: tables for `importlib`, lazy `__getattr__`, and look-ups in `sys.modules`.
@@ -7,6 +7,8 @@ by name at run time: tables for `importlib`, lazy `__getattr__`, and look-ups in
 import ast
 import graphlib
 import importlib.util
+import subprocess
+import sys
 from pathlib import Path
 
 import grimp
@@ -90,3 +92,27 @@ def test_a_cycle_is_found():
 )
 def test_an_import_by_name_is_seen(text):
     assert named_modules(text, "tigon", {"tigon", "tigon.a", "tigon.b"}) == {"tigon.a"}
+
+
+def loaded_by(script):
+    code = f"import sys, tigon as tg; {script}; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_eager_work_loads_no_compiler():
+    loaded = loaded_by("tg.grad(lambda x: tg.linalg.expm(x).sum())(tg.eye(2))")
+    heavy = (
+        *[
+            f"tigon.staging.{name}"
+            for name in ("dispatch", "libraries", "python", "syntax", "values")
+        ],
+        *[f"tigon.{name}" for name in ("debug", "export", "formats", "mcmc", "nn", "tf")],
+        *("tigon.transforms.batching", "tigon.backends.native", "tigon.backends.passes"),
+        *("llvmlite", "logging", "numpy.random", "scipy"),
+    )
+    assert [name for name in loaded if name.startswith(heavy)] == []
+
+
+def test_staging_is_loaded_when_a_derivative_needs_it():
+    script = "import math; assert tg.grad(lambda x: math.sin(x))(0.0) == 1"
+    assert "tigon.staging.syntax" in loaded_by(script)

@@ -187,10 +187,7 @@ from tigon.ops.surface.inspection import (
 )
 from tigon.ops.surface.protocols import from_dlpack
 from tigon.ops.surface.trees import tree_leaves, tree_map
-from tigon.staging.api.batch import batch
-from tigon.staging.api.custom_gradient import custom_gradient
-from tigon.staging.api.function import function, run_functions_eagerly
-from tigon.staging.dispatch.cache import RetracingWarning
+from tigon.staging.api import autodiff_hooks as _autodiff_hooks  # noqa: F401
 
 newaxis = None
 __version__ = _VERSION
@@ -203,12 +200,17 @@ _protocols.array_namespaces.append(_import_module(__name__))
 _LAZY_MODULES = ("debug", "formats", "mcmc", "nn", "typing")
 _LAZY_NAMES = {
     "FunctionLibrary": "tigon.export.function_library",
+    "RetracingWarning": "tigon.staging.dispatch.cache",
+    "batch": "tigon.staging.api.batch",
     "cluster": "tigon.staging.api.cluster",
+    "custom_gradient": "tigon.staging.api.custom_gradient",
     "export_saved_model": "tigon.export.saved_model",
+    "function": "tigon.staging.api.function",
     "import_graph_def": "tigon.export.importing",
     "load": "tigon.export.saving",
     "partitioned_call": "tigon.export.partitioned",
     "profile": "tigon.debug.profiling",
+    "run_functions_eagerly": "tigon.staging.api.function",
     "save": "tigon.export.saving",
     "symbolic_gradient": "tigon.export.function_library",
 }
@@ -221,14 +223,19 @@ if _typing.TYPE_CHECKING:
     from tigon.export.partitioned import partitioned_call
     from tigon.export.saved_model import export_saved_model
     from tigon.export.saving import load, save
+    from tigon.staging.api.batch import batch
     from tigon.staging.api.cluster import cluster
+    from tigon.staging.api.custom_gradient import custom_gradient
+    from tigon.staging.api.function import function, run_functions_eagerly
+    from tigon.staging.dispatch.cache import RetracingWarning
 else:
 
     def __getattr__(name):
         if name in _LAZY_MODULES:
             return _import_module(f"tigon.{name}")
         if name in _LAZY_NAMES:
-            return getattr(_import_module(_LAZY_NAMES[name]), name)
+            globals()[name] = getattr(_import_module(_LAZY_NAMES[name]), name)
+            return globals()[name]
         raise _spellings.no_such_name("tigon", name)
 
 

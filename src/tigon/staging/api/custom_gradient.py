@@ -1,4 +1,4 @@
-"""The derivatives that need staging's help: custom gradients, and Jacobians as batches."""
+"""`custom_gradient`, and how its rule is staged."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from tigon.autodiff.custom import CustomCall
-from tigon.autodiff.jacobian_rows import batchers
 from tigon.core.authorship import claim_package
 from tigon.core.dispatch import Handler, handled_by
 from tigon.core.errors import staging_error
@@ -22,14 +21,11 @@ from tigon.graph.control import call_p
 from tigon.graph.ir import Function
 from tigon.ops.base.custom_gradient import with_gradient, without_gradient
 from tigon.ops.base.shaping import zeros_like
-from tigon.staging.api.batch import batch
 from tigon.staging.control.raising import attempt
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.regions import Region, active_region
 from tigon.staging.trace.rule_state import RuleState
 from tigon.transforms.replay import compact, present, scattered
-
-batchers.append(batch)
 
 _being_staged: ContextVar[tuple[object, ...]] = ContextVar("tigon.gradients", default=())
 """The functions whose custom gradients are being traced."""

@@ -6,10 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tigon.core.dispatch import is_staging
 from tigon.core.tensor import Tensor
-from tigon.graph.builder import build
-from tigon.graph.control import while_p
 from tigon.ops.base.shaping import conform
-from tigon.staging.trace.callee import apply_control
 
 
 def repeat_while(
@@ -20,6 +17,10 @@ def repeat_while(
         while test(*state):
             state = tuple(step(*state))
         return state
+    # `import tigon` loads this module, and must not load staging with it.
+    from tigon.graph.builder import build
+    from tigon.graph.control import while_p
+    from tigon.staging.trace.callee import apply_control
 
     def trip(*old: Tensor) -> list[Tensor]:
         new = [conform(y, x.type.shape) for x, y in zip(old, step(*old), strict=True)]

@@ -10,19 +10,19 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tigon.autodiff.functional import eager_callers
 from tigon.autodiff.watching import Watcher
 from tigon.core.dispatch import EAGER, resolver
 from tigon.core.errors import StagingError, staging_error
 from tigon.staging.control.recursion import call_user_function
 from tigon.staging.python.builtins import COUNTERPARTS
 from tigon.staging.python.construction import construct, runs_users_code
-from tigon.staging.python.eager_math import carrying, is_carrying, mentions_math
+from tigon.staging.python.eager_math import carrying
 from tigon.staging.python.hooks import hooks
 from tigon.staging.python.managers import MANAGERS, call_decorated
 from tigon.staging.python.names import Globals
 from tigon.staging.python.plain_builtins import PLAIN_BUILTINS
 from tigon.staging.syntax import NoSource, convert
+from tigon.staging.trace.math_mentions import is_carrying
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import falling_back
 from tigon.staging.trace.regions import Region, active_region
@@ -91,19 +91,14 @@ def resolve_nullary(
 _HOOKS = hooks(resolve, resolve_nullary)
 
 
-def _call_differentiated(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Call a function under an eager `grad`: converted, if derivatives must pass through `math`."""
-    if is_carrying.get() or not mentions_math(f, args, kwargs):
-        return EAGER.call(f, args, kwargs)
+def call_carrying(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call a function converted but not staged, so that derivatives pass through `math`."""
     tokens = is_carrying.set(True), resolver.set(resolve)
     try:
         return EAGER.call(f, args, kwargs)
     finally:
         is_carrying.reset(tokens[0])
         resolver.reset(tokens[1])
-
-
-eager_callers.append(_call_differentiated)
 
 
 def _users_code(
