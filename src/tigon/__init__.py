@@ -175,6 +175,7 @@ from tigon.ops.math.transcendental import (
     tanh,
 )
 from tigon.ops.surface import by_name as _by_name
+from tigon.ops.surface import numpy_counterparts as _counterparts
 from tigon.ops.surface import protocols as _protocols
 from tigon.ops.surface.by_name import execute, list_ops
 from tigon.ops.surface.inspection import (
@@ -195,6 +196,7 @@ __array_api_version__ = "2025.12"
 
 _by_name.namespaces.append(globals())
 _protocols.array_namespaces.append(_import_module(__name__))
+_counterparts.lookups.append(lambda: _import_module("tigon.numpy_names.lookup"))
 
 # Loaded on first use, so that `import tigon` stays quick.
 _LAZY_MODULES = ("debug", "formats", "mcmc", "nn", "typing")

@@ -20,8 +20,8 @@ from tigon.core.dtypes import DType, real_dtype
 from tigon.core.spellings import no_such_name
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, DTypeLike
-from tigon.ops.array.creation import eye
-from tigon.ops.array.manipulation import broadcast_shapes
+from tigon.ops.array.creation import eye, tril, triu
+from tigon.ops.array.manipulation import broadcast_shapes, flip
 from tigon.ops.base.arguments import check_choice, one_axis, some_axes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, inexact, promoted
@@ -47,6 +47,7 @@ from tigon.staging.control.written_loops import repeat_while
 __all__ = [
     "LinAlgError",
     "cholesky",
+    "cholesky_solve",
     "cross",
     "det",
     "diagonal",
@@ -67,6 +68,7 @@ __all__ = [
     "qr",
     "slogdet",
     "solve",
+    "solve_triangular",
     "sqrtm",
     "svd",
     "svdvals",
@@ -153,6 +155,25 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     return factorisations.solve_p.screened(
         *[broadcast_to(x, (*stacks, *x._shape[-2:])) for x in (a, b)]
     )
+
+
+def solve_triangular(x1: ArrayLike, x2: ArrayLike, /, *, upper: bool = False) -> Tensor:
+    """`solve`, reading only the lower triangle of `x1`, or with `upper` the upper one."""
+    a = _square("solve_triangular", x1)
+    if upper:
+        return solve(triu(a), x2)
+    # Reversed, the matrix is upper triangular, so that LAPACK exchanges no rows.
+    rows = -min(asarray(x2).ndim, 2)
+    return flip(solve(flip(tril(a), (-2, -1)), flip(x2, rows)), rows)
+
+
+def cholesky_solve(x1: ArrayLike, x2: ArrayLike, /, *, upper: bool = False) -> Tensor:
+    """`solve`, for the matrix whose factor by `cholesky` is `x1`."""
+    factor = _square("cholesky_solve", x1)
+    lower, b = adjoint(factor) if upper else factor, asarray(x2)
+    columns = solve_triangular(lower, b[:, None] if b.ndim == 1 else b)
+    solution = solve_triangular(adjoint(lower), columns, upper=True)
+    return solution[..., 0] if b.ndim == 1 else solution
 
 
 def inv(x: ArrayLike, /) -> Tensor:

@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 from support import assert_close, finite_difference
 
 import tigon as tg
-from tigon.ops.surface.numpy_counterparts import counterparts
 
 X = np.random.default_rng(0).uniform(0.5, 2, (3, 4))
 
@@ -95,7 +94,6 @@ def test_numpy_functions_dispatch_to_ours_when_watched_or_staged():
     f = _with_numpy_functions
     assert_close([f(tg.asarray(X)), tg.function(f)(X)], [f(X), f(X)])
     assert_close(tg.grad(f)(X), finite_difference(f, X), rtol=1e-6)
-    assert all(map(callable, counterparts(tg).values()))
 
 
 def _with_numpy_methods(x):
@@ -129,7 +127,7 @@ def test_a_copy_or_a_pickle_of_a_function_is_the_function():
 
 @pytest.mark.parametrize(
     "f",
-    [np.median, np.cbrt, np.asarray, np.add.reduce, np.from_dlpack, lambda x: np.array([x, x])],
+    [np.i0, np.sort_complex, np.asarray, np.subtract.reduce, np.from_dlpack, lambda x: np.array([x, x])],
 )
 def test_numpy_never_drops_a_gradient_in_silence(f):
     variable = tg.Variable(X)

@@ -1,5 +1,4 @@
-"""Which of our functions stands in for each of NumPy's functions and array methods. One that
-takes fewer arguments raises `TypeError` for the others."""
+"""Which of our functions stands in for each of NumPy's and SciPy's, and for each array method."""
 
 from __future__ import annotations
 
@@ -13,34 +12,45 @@ from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, DTypeLike
 from tigon.ops.base.arguments import one_axis
 from tigon.ops.base.conversion import asarray
-from tigon.ops.base.shaping import concat, expand_dims, flatten, permute_dims, reshape, squeeze
+from tigon.ops.base.shaping import flatten, permute_dims, reshape, squeeze
 from tigon.ops.linalg.products import tensordot
 from tigon.ops.math.arithmetic import clip
 from tigon.ops.math.cumulative import cumulative_prod, cumulative_sum
 from tigon.ops.math.reductions import Axis, std, var
 
-# Dispatch finds these by name in `tigon`. They mean the same there, argument by argument.
-_SHARED = {
-    "": """
-        abs acos acosh add asin asinh atan atan2 atanh bitwise_and bitwise_invert
-        bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor ceil conj copysign cos cosh
-        divide equal exp expm1 floor floor_divide greater greater_equal hypot isfinite isinf isnan
-        less less_equal log log10 log1p log2 logaddexp logical_and logical_not logical_or
-        logical_xor matmul maximum minimum multiply negative nextafter not_equal positive pow
-        remainder sign signbit sin sinh sqrt square subtract tan tanh trunc vecdot
+lookups: list[Callable[[], Any]] = []
+"""Gives `numpy_names.lookup`, which is written over this module. `tigon` registers it."""
 
-        all any argmax argmin argsort astype broadcast_arrays broadcast_to clip concat
-        count_nonzero cumulative_prod cumulative_sum diff einsum expand_dims flip full_like imag
-        isin linspace matrix_transpose max mean meshgrid min moveaxis nonzero ones_like outer pad
-        prod real repeat reshape result_type roll round searchsorted sort stack sum take
-        take_along_axis tensordot tile tril triu unstack where zeros_like
-    """,
-    "linalg": """
-        cholesky cross det diagonal eigh eigvalsh inv matmul matrix_norm matrix_power matrix_rank
-        outer qr slogdet solve svd svdvals tensordot trace vecdot vector_norm
-    """,
-    "fft": "fft fftn fftshift hfft ifft ifftn ifftshift ihfft irfft irfftn rfft rfftn",
-}
+# Dispatch finds these by name in `tigon`. They mean the same there, argument by argument.
+_SHARED_UFUNCS = """
+    abs acos acosh add asin asinh atan atan2 atanh bitwise_and bitwise_invert bitwise_left_shift
+    bitwise_or bitwise_right_shift bitwise_xor ceil conj copysign cos cosh divide equal exp expm1
+    floor floor_divide greater greater_equal hypot isfinite isinf isnan less less_equal log log10
+    log1p log2 logaddexp logical_and logical_not logical_or logical_xor matmul maximum minimum
+    multiply negative nextafter not_equal positive pow remainder sign signbit sin sinh sqrt square
+    subtract tan tanh trunc vecdot
+"""
+
+
+def counterpart(function: Any) -> Callable[..., Any] | None:
+    """What computes a pure function of NumPy's or SciPy's on tensors, with the same arguments.
+
+    `function` may also be a ufunc's `outer`, `reduce` or `accumulate`, a scalar type, `np.ndarray`,
+    or `np.mgrid`, `ogrid`, `r_` or `c_`, whose counterparts take the key. What has no counterpart
+    of ours is staged as a host call. Anything that is not such a function gives None.
+    """
+    return lookups[0]().counterpart(function)  # type: ignore[no-any-return]
+
+
+def method_counterpart(name: str) -> Callable[..., Any] | None:
+    """The same for a method of `ndarray` that does not write. It takes the array first."""
+    return lookups[0]().method_counterpart(name)  # type: ignore[no-any-return]
+
+
+@functools.cache
+def shared_ufuncs(tigon: Any) -> dict[Any, Callable[..., Any]]:
+    """The ufuncs that the public namespace has. Eager code uses them, and loads nothing more."""
+    return {getattr(np, name): getattr(tigon, name) for name in _SHARED_UFUNCS.split()}
 
 
 def _with_ddof(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -109,15 +119,6 @@ def _squeeze(x: Any, /, axis: Any = None) -> Tensor:
     return squeeze(x, [a for a, n in enumerate(x._shape) if n == 1] if axis is None else axis)
 
 
-def _with_rank(x: ArrayLike, rank: int) -> Tensor:
-    return expand_dims(x, range(rank - asarray(x).ndim))
-
-
-def _hstack(arrays: Any) -> Tensor:
-    parts = [_with_rank(x, 1) for x in arrays]
-    return concat(parts, min(parts[0].ndim - 1, 1))
-
-
 METHODS: dict[str, Callable[..., Tensor]] = {
     "clip": clip,
     "copy": _copy,
@@ -133,43 +134,3 @@ METHODS: dict[str, Callable[..., Tensor]] = {
     "transpose": _transpose,
     "var": _with_ddof(var),
 }
-
-
-@functools.cache
-def counterparts(tigon: Any) -> dict[Any, Callable[..., Any]]:
-    """Ours for each ufunc and function of NumPy's, given the public namespace."""
-
-    def norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-        if ord is not None and (x.ndim if axis is None else np.size(axis)) != 1:
-            if axis is not None or x.ndim != 2:
-                raise TypeError("norm: call `tigon.linalg.matrix_norm` or `vector_norm` instead")
-            return tigon.linalg.matrix_norm(x, ord=ord, keepdims=keepdims)
-        order = 2 if ord is None else ord
-        return tigon.linalg.vector_norm(x, ord=order, axis=axis, keepdims=keepdims)
-
-    table: dict[Any, Callable[..., Any]] = {
-        np.amax: tigon.max,
-        np.amin: tigon.min,
-        np.append: lambda x, values, axis=None: concat([asarray(x), asarray(values)], axis),
-        np.copy: _copy,
-        np.cross: tigon.linalg.cross,
-        np.cumprod: METHODS["cumprod"],
-        np.cumsum: METHODS["cumsum"],
-        np.dot: _dot,
-        np.hstack: _hstack,
-        np.linalg.norm: norm,
-        np.ndim: lambda x: x.ndim,
-        np.ravel: _ravel,
-        np.shape: lambda x: x._shape,
-        np.size: lambda x, axis=None: x.size if axis is None else x._shape[axis],
-        np.squeeze: _squeeze,
-        np.std: METHODS["std"],
-        np.swapaxes: _swapaxes,
-        np.transpose: lambda x, axes=None: _transpose(x, axes),
-        np.var: METHODS["var"],
-        np.vstack: lambda arrays: concat([_with_rank(x, 2) for x in arrays]),
-    }
-    for module, names in _SHARED.items():
-        theirs, ours = (getattr(root, module) if module else root for root in (np, tigon))
-        table.update({getattr(theirs, name): getattr(ours, name) for name in names.split()})
-    return table

@@ -6,78 +6,30 @@ leave while a derivative is being taken through them, except by `.numpy()`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
 
 from tigon.core.devices import find_device
-from tigon.core.dispatch import derivative_elsewhere, open_derivatives
 from tigon.core.dtypes import SUPPORTED, Array
-from tigon.core.observers import Observer, active
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.base.arguments import check_choice
 from tigon.ops.base.conversion import asarray
 from tigon.ops.surface import float_conversion  # noqa: F401
 from tigon.ops.surface.inspection import API_VERSIONS
-from tigon.ops.surface.numpy_counterparts import counterparts
+from tigon.ops.surface.numpy_counterparts import counterpart, shared_ufuncs
+from tigon.ops.surface.numpy_values import is_watched, tensors_in, with_numpy, would_drop_gradient
 
 _DLPACK_CPU = (1, 0)
 
 
-def _is_watched(x: ArrayMethods) -> bool:
-    if open_derivatives and isinstance(x, Tensor) and derivative_elsewhere([x]) is not None:
-        return True
-    observers = active(Observer)
-    tensor = asarray(x) if observers else None
-    return tensor is not None and any(observer._follows(tensor) for observer in observers)
-
-
-def _would_drop_gradient(what: str) -> TypeError:
-    return TypeError(
-        f"{what} would drop the gradient of a watched tensor; use tigon's functions, or call "
-        f"`.numpy()` on the tensor to treat it as a constant"
-    )
-
-
 def _array(x: ArrayMethods, dtype: Any = None, copy: bool | None = None) -> Array:
     values = x._numpy()
-    if _is_watched(x):
-        raise _would_drop_gradient("conversion to a NumPy array")
+    if is_watched(x):
+        raise would_drop_gradient("conversion to a NumPy array")
     return np.array(values, dtype, copy=copy)
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _leaves(item)
-    else:
-        yield value
-
-
-def _tensors(args: Sequence[Any], kwargs: dict[str, Any]) -> list[ArrayMethods]:
-    return [x for x in _leaves([args, *kwargs.values()]) if isinstance(x, ArrayMethods)]
-
-
-def _as_numpy(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(_as_numpy, value))
-    return value._numpy() if isinstance(value, ArrayMethods) else value
-
-
-def _with_numpy(
-    name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
-) -> Any:
-    """Let NumPy do the work. From a watched tensor, it may make only booleans, integers or text."""
-    values, options = _as_numpy(args), {key: _as_numpy(value) for key, value in kwargs.items()}
-    if not any(map(_is_watched, _tensors(args, kwargs))):
-        return function(*values, **options)
-    if "out" not in kwargs:
-        result = function(*values, **options)
-        if all(np.asarray(leaf).dtype.kind in "biuU" for leaf in _leaves(result)):
-            return result
-    raise _would_drop_gradient(f"this call of `numpy.{name}`")
 
 
 def _is_operand(value: Any) -> bool:
@@ -86,30 +38,30 @@ def _is_operand(value: Any) -> bool:
     return isinstance(value, ArrayMethods | int | float | complex | list | tuple)
 
 
+def _needs_ours(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """NumPy's own functions would not do for a tensor that is staged or watched."""
+    tensors = map(asarray, tensors_in(args, kwargs))
+    return any(type(x) is not Tensor or is_watched(x) for x in tensors)
+
+
 def _array_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    """Ours whenever possible, since `array + tensor` comes here too."""
-    ours = counterparts(_namespace()).get(ufunc)
+    """Those in `tigon` always give a tensor, since `array + tensor` comes here too."""
+    ours = shared_ufuncs(_namespace()).get(ufunc)
     if ours is not None and method == "__call__" and not kwargs and all(map(_is_operand, inputs)):
         return ours(*inputs)
     if method == "at" and isinstance(inputs[0], ArrayMethods):
         # NumPy would write to it without asking whether it may.
         raise TypeError("tensors are immutable; write `x = x.at[index].add(value)`")
-    name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-    return _with_numpy(name, getattr(ufunc, method), inputs, kwargs)
+    function = ufunc if method == "__call__" else getattr(ufunc, method)
+    return _array_function(_, function, (), inputs, kwargs)
 
 
 def _array_function(
     _: Any, function: Any, types: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
-    """Ours only where NumPy's would not do: for a tensor that is staged or watched."""
-    ours = counterparts(_namespace()).get(function)
-    tensors = [asarray(x) for x in _tensors(args, kwargs)]
-    if ours is not None and any(type(x) is not Tensor or _is_watched(x) for x in tensors):
+    if _needs_ours(args, kwargs) and (ours := counterpart(function)) is not None:
         return ours(*args, **kwargs)
-    # The function itself would dispatch again, to a tensor in a container that we do not know.
-    return _with_numpy(
-        function.__name__, getattr(function, "_implementation", function), args, kwargs
-    )
+    return with_numpy(function.__name__, function, args, kwargs)
 
 
 array_namespaces: list[ModuleType] = []
@@ -133,8 +85,8 @@ def _dlpack(
 ) -> Any:
     """A DLPack capsule. It shares memory if the consumer's version can mark that read-only."""
     values: Any = x._numpy()
-    if _is_watched(x):
-        raise BufferError(*_would_drop_gradient("export by DLPack").args)
+    if is_watched(x):
+        raise BufferError(*would_drop_gradient("export by DLPack").args)
     is_plain = values.flags.c_contiguous or values.flags.f_contiguous
     if copy is None and (max_version is None or max_version[0] < 1 or not is_plain):
         copy = True
