@@ -25,8 +25,8 @@ from tigon.core.errors import StagingError
 from tigon.numpy_names import table, ufuncs
 from tigon.numpy_names.common import NotCovered, require
 from tigon.numpy_names.host_calls import host_call, label_of
-from tigon.ops.base.conversion import asarray
-from tigon.ops.surface.numpy_values import leaves, with_numpy
+from tigon.ops.base.conversion import asarray, is_weak
+from tigon.ops.surface.numpy_values import leaves, tensors_in, with_numpy
 from tigon.staging.trace.purity import is_pure, module_of
 from tigon.staging.trace.refusals import run_eagerly
 
@@ -188,7 +188,9 @@ def _with_library(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         return host_call(function, args, kwargs)
     except NotCovered as reason:
         problem = f"Python needs the values of tensors, for `{label_of(function)}`: {reason}"
-        raise run_eagerly(problem, "call it outside the staged function") from None
+    error = run_eagerly(problem, "call it outside the staged function")
+    # After an ordinary refusal, staging tries again with the values of Python's numbers.
+    raise StagingError(*error.args) if all(map(is_weak, tensors_in(args, kwargs))) else error
 
 
 def method_counterpart(name: str) -> Function | None:

@@ -127,7 +127,14 @@ def test_a_copy_or_a_pickle_of_a_function_is_the_function():
 
 @pytest.mark.parametrize(
     "f",
-    [np.i0, np.sort_complex, np.asarray, np.subtract.reduce, np.from_dlpack, lambda x: np.array([x, x])],
+    [
+        np.i0,
+        np.sort_complex,
+        np.asarray,
+        np.subtract.reduce,
+        np.from_dlpack,
+        lambda x: np.array([x, x]),
+    ],
 )
 def test_numpy_never_drops_a_gradient_in_silence(f):
     variable = tg.Variable(X)

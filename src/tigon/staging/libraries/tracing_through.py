@@ -16,6 +16,7 @@ import numpy as np
 from tigon.core.errors import staging_error
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
+from tigon.ops.surface.numpy_counterparts import counterpart
 from tigon.staging.libraries.call_templates import owner_of
 from tigon.staging.trace.models import model_of, reachable, snapshot
 from tigon.staging.trace.prelude import PreludeCall
@@ -104,11 +105,18 @@ def trace_through(
         if not is_own_operation:
             stack.enter_context(_noticing_changes([owner, *args, *kwargs.values()]))
         stack.enter_context(_showing_values())
-        result = function(*args, **kwargs)
+        result = _for_tensors(function, module, parts)(*args, **kwargs)
     if isinstance(result, str) and any(isinstance(part, np.ndarray) for part in parts):
         name = "NumPy's print options"
         current_region().trace.sources.guard(name, name, _print_options, _print_options(None))
     return _noted(function, result, containers_only=not is_foldable)
+
+
+def _for_tensors(function: Any, module: str, parts: list[Any]) -> Any:
+    """SciPy hands no call over to us, and neither does `np.array([x, y])`."""
+    has_tensors = any(isinstance(part, Symbol) and not part.weak for part in parts)
+    is_numerical = module.partition(".")[0] in ("numpy", "scipy")
+    return (has_tensors and is_numerical and counterpart(function)) or function
 
 
 def _print_options(_: object) -> str:
