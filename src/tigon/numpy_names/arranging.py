@@ -13,9 +13,11 @@ from tigon.core.dtypes import bool_, int64
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.typing import ArrayLike, ShapeLike
 from tigon.numpy_names.common import (
+    check_same_shape,
     flat,
     flat_unless_axis,
     holds_tensors,
+    is_one,
     is_scalar,
     known,
     larger,
@@ -71,7 +73,10 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tensor:
 
 
 def squeeze(a: ArrayLike, axis: Any = None) -> Tensor:
-    return asarray(a).squeeze(axis)
+    x = asarray(a)
+    if axis is None:
+        axis = [each for each, size in enumerate(x._shape) if is_one("squeeze", size)]
+    return shaping.squeeze(x, axis)
 
 
 def _each_array(function: Callable[[Tensor], Tensor]) -> Callable[..., Any]:
@@ -267,6 +272,8 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
         require(asarray(obj).dtype.kind in "iu", "`delete` with this index")
         place, kept = iota(size)[obj], iota(larger(size - 1, 0))
         return take(x, kept + (kept >= place), axis)
+    if not isinstance(obj, slice) and (mask := asarray(obj)).dtype == bool_:
+        check_same_shape(mask, iota(size), ValueError("delete: the mask must match the axis"))
     return x[along(axis, ones(size, bool_).at[obj].set(False))]
 
 

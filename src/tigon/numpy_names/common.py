@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from tigon.core.dispatch import is_staging
+from tigon.core.dispatch import chain, is_staging
 from tigon.core.dtypes import int64
 from tigon.core.errors import StagingError, staging_error
-from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.tensor import ArrayMethods, Dim, Tensor
 from tigon.core.typing import ArrayLike
 from tigon.ops.base.arguments import is_sequence, one_axis, some_axes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import expand_dims, flatten, moveaxis, reshape
-from tigon.ops.math.arithmetic import maximum, minimum
+from tigon.ops.math.arithmetic import logical_not, maximum, minimum
 from tigon.ops.math.complex_numbers import imag, real
 from tigon.ops.math.reductions import Axis
 from tigon.staging.trace.regions import active_region
@@ -125,9 +125,26 @@ def assume(condition: Tensor, error: StagingError) -> bool:
     """
     if not is_staging():
         return bool(condition)
-    raise_if(~condition, error)
+    raise_if(logical_not(condition), error)
     may_bail_out()
     return True
+
+
+def is_one(name: str, size: Dim) -> bool:
+    """For a size that decides the rank of a result. One that is staged is assumed not to be 1."""
+    if not isinstance(size, Tensor):
+        return size == 1
+    error = staging_error(
+        f"`{name}` meets a dimension of 1 that is known only at run time",
+        cause="the rank of its result then differs, and a staged rank cannot depend on values",
+        fix="give that dimension a fixed size",
+    )
+    return not assume(size != 1, error)
+
+
+def call_back(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function of the user's, which staging converts first."""
+    return chain.get().base.call(function, args, kwargs)
 
 
 def real_if_exact(name: str, deciding: Tensor, *others: Tensor) -> list[Tensor]:

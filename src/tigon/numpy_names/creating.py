@@ -13,6 +13,7 @@ from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, ShapeLike
 from tigon.numpy_names.common import (
     along_axis,
+    call_back,
     flat,
     is_scalar,
     known,
@@ -34,7 +35,6 @@ from tigon.ops.math import arithmetic
 from tigon.ops.math.arithmetic import floor, isfinite, sign
 from tigon.ops.math.cumulative import cumulative_prod, reverse
 from tigon.ops.math.transcendental import log10
-from tigon.staging.values.calling import resolve
 
 
 def array(
@@ -136,7 +136,7 @@ def linspace(
     intervals = known(num) - 1 if endpoint else known(num)
     step = (last - first) / asarray(larger(intervals, 1), first.dtype)
     # The product is rounded before the sum, as NumPy's is: a histogram's edges depend on it.
-    values = where(index == 0, 0, asarray(index, first.dtype) * step) + first
+    values = where(index == 0, 0 * step, asarray(index, first.dtype) * step) + first
     values = moveaxis(where((index == intervals) & (index > 0), last, values), 0, axis)
     is_whole = dtype is not None and as_dtype(dtype).kind in "iu"
     values = asarray(floor(values) if is_whole else values, dtype)
@@ -220,7 +220,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
 
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     grids = _grids([asarray(iota(size), dtype) for size in shape], sparse=False)
-    return resolve(function)(*grids, **kwargs)
+    return call_back(function, *grids, **kwargs)
 
 
 def ix_(*args: Any) -> tuple[Tensor, ...]:
@@ -234,7 +234,7 @@ def _points(item: slice) -> Tensor:
     """What a slice stands for in `mgrid` and its kin. An imaginary step is a number of points."""
     start = 0 if item.start is None else item.start
     if isinstance(item.step, complex):
-        return asarray(linspace(start, item.stop, int(abs(item.step))), float64)
+        return linspace(start, item.stop, int(abs(item.step)))  # type: ignore[no-any-return]
     return arange(start, item.stop, item.step)
 
 

@@ -156,6 +156,8 @@ def _is_pure(function: Any) -> bool:
 
 def counterpart(function: Any) -> Function | None:
     """What to call in its place when an argument is a staged or a watched tensor."""
+    if function is operator.getitem:
+        return _get_item
     ours = implementation(function)
     if ours is None and not _is_pure(function):
         return None
@@ -173,6 +175,11 @@ def counterpart(function: Any) -> Function | None:
     return call
 
 
+def _get_item(target: Any, key: Any) -> Any:
+    indexed = counterpart(target) if id(target) in _INDEXED else None
+    return target[key] if indexed is None else indexed(key)
+
+
 def _hands_over(function: Any) -> bool:
     """Whether calling it on a tensor would only lead back here."""
     owner = getattr(function, "__self__", function)
@@ -181,7 +188,7 @@ def _hands_over(function: Any) -> bool:
 
 def _with_library(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if id(function) in _INDEXED:
-        function, args = operator.getitem, (function, *args)
+        function = function.__getitem__
     if not is_staging():
         return with_numpy(label_of(function), function, args, kwargs)
     try:

@@ -16,12 +16,12 @@ from tigon.ops.base.iota import iota
 from tigon.ops.math.arithmetic import maximum
 from tigon.staging.control.written_loops import repeat_while
 
-_MAX_UNROLLED_TRIPS = 12
+MAX_UNROLLED_TRIPS = 12
 
 
 def repeat_for(count: Any, step: Callable[..., Tensor], total: Tensor, *fixed: Tensor) -> Tensor:
     """`for i in range(count): total = step(i, total, *fixed)`. `step` may capture no tensor."""
-    if isinstance(count, int) and (count <= _MAX_UNROLLED_TRIPS or not is_staging()):
+    if isinstance(count, int) and (count <= MAX_UNROLLED_TRIPS or not is_staging()):
         for i in range(count):
             total = step(i, total, *fixed)
         return total

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tigon.core.dispatch import is_staging
-from tigon.core.dtypes import DType, bool_, python_type
+from tigon.core.dtypes import DType, bool_, int64, python_type
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.type_rules import may_agree
 from tigon.core.typing import ArrayLike
@@ -59,7 +59,8 @@ def fix(x: ArrayLike) -> Tensor:
 
 
 def angle(z: ArrayLike, deg: bool = False) -> Tensor:
-    radians = atan2(imag(z), real(z))
+    x = asarray(z, int64) if asarray(z).dtype == bool_ else asarray(z)
+    radians = atan2(imag(x), real(x))
     return radians * (180 / math.pi) if deg else radians
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from tigon import linalg
 from tigon.core.dtypes import bool_
 from tigon.core.tensor import Tensor
-from tigon.core.types import broadcast_shapes
 from tigon.core.typing import ArrayLike
 from tigon.numpy_names.arranging import trim_zeros
 from tigon.numpy_names.common import (
@@ -26,6 +25,7 @@ from tigon.numpy_names.loops import repeat_for
 from tigon.numpy_names.matrices import least_squares
 from tigon.numpy_names.signals import convolve
 from tigon.ops.array.creation import eye, zeros
+from tigon.ops.array.manipulation import broadcast_shapes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, inexact, promoted
 from tigon.ops.base.elementwise import where
@@ -69,6 +69,7 @@ def polysub(a1: ArrayLike, a2: ArrayLike) -> Tensor:
 
 def without_leading_zeros(p: Tensor) -> Tensor:
     """One coefficient always stays."""
+    p = p if p.type.size else apply_window(pad_p, p, 0, 0, larger(p.size, 1))
     return p[(cumulative_sum(p[:-1] != 0) == 0).sum() :]
 
 

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from tigon.core.dtypes import bool_
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike
 from tigon.numpy_names import polynomials
@@ -19,13 +20,20 @@ from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import apply_window, concat, expand_dims, pad_p
 
 
+def _inexact(c: ArrayLike) -> Tensor:
+    x = with_rank(c, 1)
+    require(x.dtype != bool_ and x.type.size != 0, f"a polynomial of {x.type}")
+    return inexact(x)
+
+
 def trimseq(seq: ArrayLike) -> Tensor:
     require(not isinstance(seq, list | tuple), "`trimseq` of a list")
-    return flip(polynomials.without_leading_zeros(flip(seq)))
+    x = asarray(seq)
+    return flip(polynomials.without_leading_zeros(flip(x)))[: x.size]
 
 
 def as_series(alist: Any, trim: bool = True) -> list[Tensor]:
-    series = [inexact(with_rank(c, 1)) for c in alist]
+    series = [_inexact(c) for c in alist]
     for c in series:
         raise_if(c.ndim != 1 or c.size == 0, ValueError("expected a vector of coefficients"))
     return promoted(*(map(trimseq, series) if trim else series))
@@ -61,14 +69,14 @@ def polydiv(c1: ArrayLike, c2: ArrayLike) -> tuple[Tensor, Tensor]:
 
 
 def polyval(x: ArrayLike, c: ArrayLike, tensor: bool = True) -> Tensor:
-    coefficients = flip(inexact(with_rank(c, 1)), 0)
+    coefficients = flip(_inexact(c), 0)
     points = promoted(x, coefficients)[0]
     trailing = range(coefficients.ndim, coefficients.ndim + points.ndim) if tensor else ()
     return polynomials.horner(expand_dims(coefficients, trailing), points)
 
 
 def _series(c: ArrayLike, m: int) -> Tensor:
-    x = inexact(with_rank(c, 1))
+    x = _inexact(c)
     require(x.ndim == 1, "a polynomial in several variables")
     if operator.index(m) < 0:
         raise ValueError("The order must be non-negative")
@@ -86,7 +94,7 @@ def polyder(c: ArrayLike, m: int = 1, scl: Any = 1) -> Tensor:
 def polyint(c: ArrayLike, m: int = 1) -> Tensor:
     x = _series(c, m)
     for _ in range(m):
-        raised = concat([x[:1] * 0, x / asarray(iota(x.size) + 1, x.dtype)])
+        raised = concat([0 * x.sum(keepdims=True), x / asarray(iota(x.size) + 1, x.dtype)])
         is_constant = x.type.size in (1, None)  # The integral of zero stays one coefficient long.
         x = raised[: raised.size - ((x.size == 1) & (x[0] == 0))] if is_constant else raised
     return x

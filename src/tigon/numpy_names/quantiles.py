@@ -102,7 +102,7 @@ def _quantiles(whole: int, skips_nan: bool) -> Callable[..., Tensor]:
             raise_if(x.size == 0, IndexError("an empty array has no quantiles"))
         found = _sorted(x, axis, skips_nan)
         trailing = range(fractions.ndim, fractions.ndim + found.last.ndim)
-        place = expand_dims(fractions, trailing) * found.last
+        place = expand_dims(fractions, trailing) * asarray(found.last, fractions.dtype)
         if method in _ROUNDINGS:
             return found.finish(found.at(_ROUNDINGS[method](place)), keepdims)
         share = place - floor(place)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -128,7 +129,12 @@ def norm(
     keepdims: bool = False,
     check_finite: bool = True,
 ) -> Tensor:
-    return matrices.norm(_finite(a, check_finite), ord, axis, keepdims)
+    x = _finite(a, check_finite)
+    size = matrices.norm(x, ord, axis, keepdims)
+    # BLAS and LAPACK compute these, and give a Python float.
+    orders = {1: (None, 2), 2: (None, "fro", 1, math.inf)}.get(x.ndim, ())
+    is_wide = axis is None and not keepdims and ord in orders and x.type.size != 0
+    return asarray(size, float64) if is_wide else size
 
 
 def lstsq(
@@ -151,14 +157,14 @@ def lstsq(
     has_residuals = (rank == columns) & (rows > columns)
     if target.ndim == 2:
         residuals = residuals[: where(has_residuals, residuals.size, 0)]
-    elif not (rows > columns and assume(has_residuals, _deficient())):
-        residuals = zeros(0, residuals.dtype)
+    elif (rows > columns) is False or not assume(has_residuals, _deficient()):
+        residuals = zeros(0, solution.dtype)
     return solution, residuals, rank._with_weak(True), values
 
 
 def _deficient() -> StagingError:
     return staging_error(
-        "`scipy.linalg.lstsq` is given a matrix without full rank",
+        "`scipy.linalg.lstsq` is given a matrix that is not tall, or lacks full rank",
         cause="the rank of its residual then differs, and a staged rank cannot depend on values",
         fix="call `numpy.linalg.lstsq`",
     )

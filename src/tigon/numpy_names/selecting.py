@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from tigon.core.dispatch import is_staging
 from tigon.core.dtypes import bool_
 from tigon.core.tensor import Dim, Tensor
-from tigon.core.types import broadcast_shapes
 from tigon.core.typing import ArrayLike, ShapeLike, SizeLike
 from tigon.numpy_names.common import (
     as_indices,
+    call_back,
     flat,
     flat_unless_axis,
     holds_tensors,
@@ -23,9 +24,10 @@ from tigon.numpy_names.common import (
     require,
     smaller,
 )
+from tigon.numpy_names.loops import MAX_UNROLLED_TRIPS
 from tigon.ops.array import creation, indexing
 from tigon.ops.array.creation import ones, zeros
-from tigon.ops.array.manipulation import broadcast_arrays
+from tigon.ops.array.manipulation import broadcast_arrays, broadcast_shapes
 from tigon.ops.array.nonzero import nonzero
 from tigon.ops.base import elementwise
 from tigon.ops.base.arguments import as_shape, check_choice, one_axis
@@ -34,7 +36,6 @@ from tigon.ops.base.conversion import asarray, promoted
 from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import broadcast_to, moveaxis, reshape, stack, zeros_like
 from tigon.ops.math.arithmetic import clip
-from tigon.staging.values.calling import resolve
 
 
 def where(condition: ArrayLike, x: Any = None, y: Any = None, /) -> Any:
@@ -123,7 +124,7 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: Any, **kw: Any)
         raise ValueError(f"piecewise: {len(funclist)} functions for {len(conditions)} conditions")
     result = zeros_like(points)
     for condition, piece in zip(conditions, funclist, strict=True):
-        values = resolve(piece)(points[condition], *args, **kw) if callable(piece) else piece
+        values = call_back(piece, points[condition], *args, **kw) if callable(piece) else piece
         result = result.at[condition].set(asarray(values, points.dtype))
     return result
 
@@ -131,13 +132,22 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: Any, **kw: Any)
 def apply_along_axis(func1d: Any, axis: int, arr: ArrayLike, *args: Any, **kwargs: Any) -> Tensor:
     x = asarray(arr)
     axis = one_axis("apply_along_axis", axis, x.ndim)
-    rows = moveaxis(x, axis, -1)
-    others = rows._shape[:-1]
-    results = [asarray(resolve(func1d)(rows[i], *args, **kwargs)) for i in np.ndindex(others)]
-    if not results:
-        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    own = results[0]._shape
-    joined = reshape(stack([asarray(y, results[0].dtype) for y in results]), (*others, *own))
+    *others, length = (moved := moveaxis(x, axis, -1))._shape
+    rows = reshape(moved, (count := math.prod(others), length))
+    raise_if(count == 0, ValueError("Cannot apply_along_axis when any iteration dimensions are 0"))
+
+    def apply_to(row: Tensor) -> Tensor:
+        return asarray(call_back(func1d, row, *args, **kwargs))
+
+    if is_staging() and (isinstance(count, Tensor) or count > MAX_UNROLLED_TRIPS):
+        from tigon.staging.api.batch import batch  # Eager code does not load staging.
+
+        results = asarray(batch(apply_to)(rows))
+    else:
+        first, *rest = map(apply_to, rows)
+        results = stack([first, *[asarray(y, first.dtype) for y in rest]])
+    own = results._shape[1:]
+    joined = reshape(results, (*others, *own))
     return moveaxis(joined, range(len(others), joined.ndim), range(axis, axis + len(own)))
 
 

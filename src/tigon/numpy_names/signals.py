@@ -17,6 +17,7 @@ from tigon.numpy_names.common import (
     is_scalar,
     known,
     larger,
+    real_operand,
     require,
     smaller,
     with_rank,
@@ -119,7 +120,7 @@ def interp(
 
     Beyond the ends it is `left` and `right`, by default the end values, or repeats by `period`.
     """
-    at, points = (storable(asarray(each), float64, "interp") for each in (x, xp))
+    at, points = (asarray(real_operand("interp", each), float64) for each in (x, xp))
     values = promoted(asarray(fp), float64.type(0))[0]
     error = ValueError("interp: `xp` and `fp` must be vectors of one length, and not empty")
     raise_if(points.ndim != 1 or points.size == 0, error)
@@ -141,7 +142,7 @@ def interp(
     result = where(isnan(result), slope * (at - points[high]) + values[high], result)
     result = where(isnan(result) & (values[low] == values[high]) & ~isnan(at), values[low], result)
     result = where((at == points[low]) & ~isfinite(slope), values[low], result)
-    result = where(at == points[high], values[high], result)
+    result = where((at == points[high]) | (last == 0), values[high], result)
     result = where(at < points[0], values[0] if left is None else left, result)
     return where(at > points[-1], values[-1] if right is None else right, result)
 

@@ -12,6 +12,7 @@ from tigon.core.typing import ArrayLike, DTypeLike, SizeLike
 from tigon.numpy_names.common import (
     as_indices,
     check_same_shape,
+    is_one,
     known,
     real_operand,
     require,
@@ -72,6 +73,7 @@ def histogram_bin_edges(
     if is_sequence(bins):
         if (edges := asarray(bins)).ndim != 1:
             raise ValueError("`bins` must be 1d, when an array")
+        require(edges.type.size != 0, "a histogram without edges")
         raise_if(edges[:-1] > edges[1:], ValueError("`bins` must increase monotonically"))
         return edges
     if asarray(bins).dtype.kind not in "iu":
@@ -145,7 +147,7 @@ def _variables(m: ArrayLike, rowvar: bool, is_first: bool) -> Tensor:
     if (x := asarray(m)).ndim > 2:
         raise ValueError(f"cov: expected at most two axes, got {x.type}")
     rows = with_rank(x, 2)
-    is_one_row = x.ndim < 2 or (not is_first and rows._shape[0] == 1)
+    is_one_row = x.ndim < 2 or (not is_first and not rowvar and is_one("cov", rows._shape[0]))
     return rows if rowvar or is_one_row else rows.T
 
 
@@ -190,7 +192,7 @@ def cov(
         weighted, freedom = centred * weights, total - ddof * (weights * reliability).sum() / total
     products = centred @ conj(weighted).T
     result = products * asarray(1 / maximum(freedom, 0), real_dtype(products.dtype))
-    return result[0, 0] if result._shape[0] == 1 else result
+    return result[0, 0] if is_one("cov", result._shape[0]) else result
 
 
 def corrcoef(x: ArrayLike, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Tensor:

@@ -113,8 +113,9 @@ FAMILIES: dict[str, list[Row]] = {
     ],
     "Fourier transforms": [
         Row("numpy.fft", "tigon.numpy_names.fourier", """
-            fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"""),
-        Row("numpy.fft", "tigon.fft", "fftfreq fftshift ifftshift rfftfreq"),
+            fft fft2 fftfreq fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2
+            rfftfreq rfftn"""),
+        Row("numpy.fft", "tigon.fft", "fftshift ifftshift"),
     ],
     "Polynomials": [
         Row("numpy", "tigon.numpy_names.polynomials", """
@@ -124,11 +125,10 @@ FAMILIES: dict[str, list[Row]] = {
         Row("numpy.polynomial.polyutils", "tigon.numpy_names.power_series", "as_series trimseq"),
     ],
     "Special functions": [
-        Row("scipy.special", "tigon.special", """
-            erf erfc erfinv expit gammaln=lgamma logit ndtr psi=digamma xlogy"""),
+        Row("scipy.special", "tigon.special", "erf erfc erfinv expit logit ndtr psi=digamma xlogy"),
         Row("scipy.special", "tigon.numpy_names.scipy_special", """
-            entr exp10 gamma gammasgn kl_div log_expit log_softmax logsumexp rel_entr softmax
-            softplus xlog1py"""),
+            entr exp10 gamma gammaln gammasgn kl_div log_expit log_softmax logsumexp rel_entr
+            softmax softplus xlog1py"""),
         Row("scipy.special", "tigon.numpy_names.scalar_math", "cbrt exp2"),
         Row("scipy.special", "tigon.ops.math.transcendental", "expm1 log1p"),
     ],

@@ -115,7 +115,7 @@ def trace_through(
 def _for_tensors(function: Any, module: str, parts: list[Any]) -> Any:
     """SciPy hands no call over to us, and neither does `np.array([x, y])`."""
     has_tensors = any(isinstance(part, Symbol) and not part.weak for part in parts)
-    is_numerical = module.partition(".")[0] in ("numpy", "scipy")
+    is_numerical = module.partition(".")[0] in ("numpy", "scipy") or function is operator.getitem
     return (has_tensors and is_numerical and counterpart(function)) or function
 
 
