@@ -30,6 +30,7 @@ TOKENS = np.array([[3, 1, 4, 0, 0], [2, 0, 5, 1, 0]], np.int32)
 CORNERS = np.array([[[0, 0], [0, 5], [5, 0], [5, 5]]] * 2, np.float32)
 SHEAR = np.array([[0.9, 0.2, 0.3, -0.1, 1.1, -1.2, 0, 0]] * 2, np.float32)
 
+OPTIMIZERS = "Adadelta Adafactor Adagrad Adam Adamax Ftrl Lamb Lion Nadam RMSprop"
 UNARY = """abs absolute arccos arcsin arcsinh arctan arctanh ceil conj copy cos cosh exp expm1 floor
 imag isfinite isinf isnan isneginf isposinf isreal log log10 log1p log2 logical_not negative real
 reciprocal sign signbit sin sinc sinh sqrt square tan tanh trunc round nan_to_num i0 ravel
@@ -388,6 +389,20 @@ def optimizer_result(name):
     return plain(weight)
 
 
+def embedding_result(name, options):
+    """A row that is looked up twice has its two gradients squared and clipped apart."""
+    model = keras.Sequential([keras.Input([5], dtype="int32"), layers.Embedding(6, 3)])
+    with_known_weights(model)
+    model.compile(getattr(keras.optimizers, name)(0.1, **options), "mse")
+    for _ in range(2):
+        with tf.GradientTape() as tape:
+            loss = tf.square(model(TOKENS) - SERIES)
+        model.optimizer.apply(tape.gradient(loss, model.weights), model.weights)
+    if options:
+        model.train_on_batch(TOKENS, SERIES)
+    return plain(model.weights)
+
+
 def metric_result(name):
     metric = getattr(keras.metrics, name)()
     metric.update_state(A > 0.5, A[::-1])
@@ -435,6 +450,11 @@ def main():
         "deleted mask": (deleted_mask_result,),
         "datasets": (datasets_result,),
     }
+    for name in OPTIMIZERS.split():
+        cases[f"embedding {name}"] = embedding_result, name, {}
+    for option in ("clipnorm", "clipvalue", "global_clipnorm"):
+        cases[f"embedding {option}"] = embedding_result, "Adagrad", {option: 0.3}
+    cases["embedding centred"] = embedding_result, "RMSprop", {"momentum": 0.5, "centered": True}
     cases |= {"dropout": (dropout_result,), "fit": (fit_result,)}
     results = {name: attempt(*case) for name, case in cases.items()}
     exported = {name: exported_result(name) for name in ("convolution", "recurrence")}

@@ -76,6 +76,8 @@ def patch_library() -> None:
         "_paths_and_labels_to_dataset_tf",
         functools.partial(_unless_on_tensorflow, datasets.image_dataset),
     )
+    # As on TensorFlow, whose `clip_by_norm` keeps IndexedSlices.
+    _set("keras.src.optimizers.base_optimizer:BaseOptimizer", "_clip_by_norm", _clip_by_norm)
     for annotation in (Annotation("_keras_mask"), LOGITS):  # Programs read and delete these too.
         setattr(tg.Tensor, annotation.name, annotation)
     # Keras's optimisers ask every variable for one.
@@ -99,6 +101,10 @@ def _detach_from_tensorflow() -> None:
     """Stop Keras from importing TensorFlow to ask about types. Its old names then use ours."""
     _set("keras.src.utils.module_utils:tensorflow", "module", tf)
     _set("keras.src.utils.module_utils:tensorflow", "_available", False)
+
+
+def _clip_by_norm(optimizer: Any, values: Any, axes: Any = None) -> Any:
+    return tf.clip_by_norm(values, optimizer.clipnorm, axes)
 
 
 def _seed(seed: int) -> None:

@@ -222,7 +222,7 @@ def _spread(structure: tree.Structure, gradient: Any) -> list[Any]:
     if gradient is None:
         return [None] * _leaf_count(structure)
     leaves = structure.leaves_of(gradient)
-    if any(tree.split(leaf) is not None for leaf in leaves):
+    if any(tree.split(x) is not None and not hasattr(x, "__tigon_tensor__") for x in leaves):
         raise ValueError("a container in place of a gradient")
     return leaves
 

@@ -88,6 +88,7 @@ from tigon.tf._ops.control import TensorArray, case, cond, switch_case, vectoriz
 from tigon.tf._ops.conversion import constant, convert_to_tensor, get_static_value
 from tigon.tf._ops.functions import TensorSpec, function
 from tigon.tf._ops.gradients import custom_gradient, grad_pass_through, recompute_grad
+from tigon.tf._ops.indexed_slices import IndexedSlices
 from tigon.tf._ops.initializers import (
     constant_initializer,
     ones_initializer,
@@ -191,6 +192,7 @@ __all__ = [
     "Assert",
     "DType",
     "GradientTape",
+    "IndexedSlices",
     "Module",
     "StagingError",
     "Tensor",

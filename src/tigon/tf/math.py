@@ -22,6 +22,7 @@ from tigon.tf._ops.conversion import (
     sizes,
     unary,
 )
+from tigon.tf._ops.indexed_slices import values_of, with_values
 from tigon.tf._ops.segments import (
     bincount,
     confusion_matrix,
@@ -155,7 +156,7 @@ def atan2(y: ArrayLike, x: ArrayLike, *, name: str | None = None) -> Tensor:
 @op
 def scalar_mul(scalar: ArrayLike, x: ArrayLike, *, name: str | None = None) -> Tensor:
     """`scalar * x`."""
-    return tg.multiply(*operands(x, scalar))
+    return with_values(x, tg.multiply(*operands(values_of(x), scalar)))
 
 
 @op

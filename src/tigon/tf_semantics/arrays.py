@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tigon.core.dispatch import apply
 from tigon.core.dtypes import DType, int64
 from tigon.core.tensor import Tensor
 from tigon.ops.array.creation import arange
+from tigon.ops.array.gather_scatter import LookupAttrs, gather_p
 from tigon.ops.array.indexing import along, take
 from tigon.ops.base import shaping
 from tigon.ops.base.arguments import one_axis
@@ -99,6 +101,16 @@ def _batch_indices(x: Tensor, batch_dims: int, rank: int) -> list[Tensor]:
     return [expand_dims(iota(x._shape[a]), range(1, rank - a)) for a in range(batch_dims)]
 
 
+def look_up(table: Tensor, indices: Tensor) -> Tensor:
+    """`table[indices]`, of which `tf.GradientTape` gives the gradient as IndexedSlices."""
+    if indices.dtype.kind not in "iu" or not table.ndim:
+        return take(table, indices, 0)  # It words the error.
+    rank = indices.ndim + table.ndim - 1
+    column = expand_dims(astype(indices, int64), range(indices.ndim, rank))
+    attrs = LookupAttrs(axes=(None, *range(indices.ndim, rank)), rank=rank)
+    return apply(gather_p, [table, asarray(True), column], attrs)[0]
+
+
 def gather(
     x: Tensor, indices: Tensor, axis: int | None, batch_dims: int, error: type[Exception]
 ) -> Tensor:
@@ -107,7 +119,7 @@ def gather(
     axis = one_axis("gather", batch_dims if axis is None else axis, x.ndim)
     indices = checked_indices(indices, x._shape[axis], error)
     if not batch_dims:
-        return take(x, indices, axis)
+        return take(x, indices, axis) if axis else look_up(x, indices)
     picked = moveaxis(x, axis, batch_dims)[*_batch_indices(x, batch_dims, indices.ndim), indices]
     between = range(indices.ndim, indices.ndim + axis - batch_dims)
     return moveaxis(picked, tuple(between), tuple(range(batch_dims, axis)))

@@ -149,3 +149,55 @@ def test_a_seeded_op_draws_anew_on_each_trip_of_a_loop(tf, trips):
         assert distinct(tf.function(in_python)(numbers)) == trips
     for loop in (explicit, lambda: tf.map_fn(draw, tf.zeros([trips]))):
         assert distinct(tf.function(loop)()) == trips
+
+
+@both
+@pytest.mark.parametrize("is_stageable", [True, False])
+@pytest.mark.parametrize("in_dataset", [True, False])
+def test_seeded_ops_in_a_while_draw_in_step_and_anew(tf, is_stageable, in_dataset):
+    def draw():
+        return tf.random.uniform([], seed=3)
+
+    def loop(trips):
+        if not is_stageable:
+            tf.py_function(lambda: 0, [], tf.int32)
+        n, pairs = tf.constant(0), tf.zeros([4, 2])
+        while n < trips:
+            n, pairs = n + 1, tf.concat([pairs[1:], [[draw(), draw()]]], 0)
+        return pairs
+
+    mapped = tf.data.Dataset.from_tensors(4).repeat(3).map(loop)
+    calls = list(mapped) if in_dataset else [tf.function(loop)(tf.constant(4))]
+    for pairs in calls:
+        assert distinct(pairs[:, 0]) == 4 and distinct([pairs[:, 0], pairs[:, 1]]) == 1
+
+
+@both
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_seeded_op_in_a_branch_draws_as_those_around_it(tf, is_first):
+    def draw():
+        return tf.random.uniform([8], seed=3)
+
+    @tf.function
+    def draws(flag):
+        before = [] if is_first else [draw()]
+        image = draw() if flag else tf.zeros([8])
+        mask = tf.cond(flag, draw, lambda: tf.zeros([8]))
+        return [*before, image, mask, draw()]
+
+    calls = [draws(tf.constant(flag)) for flag in (True, True, False, False)]
+    assert [distinct(call) for call in calls[:2]] == [1, 1]
+    assert distinct(call[-1] for call in calls) == 4
+
+
+@both
+def test_seeded_ops_draw_apart_where_tensorflow_is_eager(tf):
+    def pair():
+        return [tf.random.uniform([8], seed=3) for _ in range(2)]
+
+    assert distinct(tf.function(lambda: tf.py_function(pair, [], [tf.float32] * 2))()) == 2
+    tf.config.run_functions_eagerly(True)
+    try:
+        assert distinct(tf.function(pair)()) == 2
+    finally:
+        tf.config.run_functions_eagerly(False)

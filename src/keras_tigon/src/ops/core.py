@@ -11,6 +11,7 @@ import numpy as np
 from keras.src import tree
 
 import tigon as tg
+from keras_tigon.src.ops.slices import on_values
 from keras_tigon.src.tensors import Op, convert_to_tensor
 from keras_tigon.src.tensors import indices as as_indices
 from tigon import Tensor, tf
@@ -35,6 +36,7 @@ def shape(x: Any) -> tuple[Any, ...]:
     return shape_of(x)
 
 
+@on_values
 def cast(x: Any, dtype: Any) -> Tensor:
     return convert_to_tensor(x if is_tensor(x) else tg.asarray(x), dtype)
 

@@ -44,6 +44,17 @@ OUT_OF_BOUNDS = "index {} is out of bounds for an axis of size {}"
 _MAX_RANK = 64  # NumPy's limit.
 
 
+class LookupAttrs(dict[str, Any]):
+    """The attributes of a gather of whole rows whose gradient may be kept as rows.
+
+    Only the class marks it, so back ends and files see an ordinary gather.
+    """
+
+
+def is_lookup(attrs: Attrs) -> bool:
+    return type(attrs) is LookupAttrs
+
+
 def _check_selection(
     op: str, x: TensorType, mask: TensorType, indices: Sequence[TensorType], axes: Axes, rank: int
 ) -> None:

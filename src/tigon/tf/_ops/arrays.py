@@ -17,6 +17,7 @@ from tigon.ops.base.arguments import as_shape
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import is_weak
 from tigon.tf._ops.conversion import axes, convert_to_tensor, op, operands, sizes
+from tigon.tf._ops.indexed_slices import values_of, with_values
 from tigon.tf._ops.segments import grouped
 from tigon.tf._ops.shapes import TensorShape
 from tigon.tf._ops.signatures import PartialShape
@@ -32,7 +33,7 @@ def is_tensor(x: object) -> bool:
 @op
 def cast(x: ArrayLike, dtype: DTypeLike, *, name: str | None = None) -> Tensor:
     """Convert to another dtype."""
-    return tg.astype(convert_to_tensor(x), dtype)
+    return with_values(x, tg.astype(convert_to_tensor(values_of(x)), dtype))
 
 
 @op
@@ -57,7 +58,7 @@ def ensure_shape(x: ArrayLike, shape: PartialShape, *, name: str | None = None) 
 @op
 def identity(input: ArrayLike, *, name: str | None = None) -> Tensor:
     """The same values."""
-    return convert_to_tensor(input)
+    return with_values(input, convert_to_tensor(values_of(input)))
 
 
 @op
@@ -483,8 +484,8 @@ def clip_by_value(
     t: ArrayLike, clip_value_min: ArrayLike, clip_value_max: ArrayLike, *, name: str | None = None
 ) -> Tensor:
     """Limit the elements to a range."""
-    x, low, high = operands(convert_to_tensor(t), clip_value_min, clip_value_max)
-    return arithmetic.maximum(arithmetic.minimum(x, high), low)
+    x, low, high = operands(convert_to_tensor(values_of(t)), clip_value_min, clip_value_max)
+    return with_values(t, arithmetic.maximum(arithmetic.minimum(x, high), low))
 
 
 @op
@@ -492,16 +493,24 @@ def clip_by_norm(
     t: ArrayLike, clip_norm: ArrayLike, axes: ShapeLike | None = None, *, name: str | None = None
 ) -> Tensor:
     """Scale down so that the Euclidean norm along these axes is at most `clip_norm`."""
-    x, limit = operands(t, clip_norm)
+    x, limit = operands(values_of(t), clip_norm)
     over = sizes(axes)
     over = tuple(over) if isinstance(over, list) else over
-    return x * limit / tg.maximum(tg.linalg.vector_norm(x, axis=over, keepdims=True), limit)
+    norm, limit = tg.linalg.vector_norm(x, axis=over, keepdims=True), tg.maximum(limit, 0)
+    return with_values(t, x * _shrinkage(norm, limit))
+
+
+def _shrinkage(norm: Tensor, limit: Tensor) -> Tensor:
+    """The factor that brings a norm down to the limit, which may be infinite."""
+    is_unlimited = tg.isinf(limit)
+    finite = tg.where(is_unlimited, 1, limit)
+    return tg.where(is_unlimited, 1, finite / tg.maximum(norm, finite))
 
 
 @op
 def global_norm(t_list: Sequence[ArrayLike | None], *, name: str | None = None) -> Tensor:
     """The Euclidean norm of all the elements of these tensors, among which None is skipped."""
-    sums = [tg.sum(tg.square(convert_to_tensor(t))) for t in t_list if t is not None]
+    sums = [tg.sum(tg.square(convert_to_tensor(values_of(t)))) for t in t_list if t is not None]
     return tg.sqrt(functools.reduce(tg.add, operands(*sums)))
 
 
@@ -514,10 +523,13 @@ def clip_by_global_norm(
     name: str | None = None,
 ) -> tuple[Any, Tensor]:
     """The tensors scaled alike so that their `global_norm` is at most this, and the old norm."""
-    tensors = [None if t is None else convert_to_tensor(t) for t in t_list]
+    tensors = [None if t is None else convert_to_tensor(values_of(t)) for t in t_list]
     norm, limit = operands(global_norm(tensors) if use_norm is None else use_norm, clip_norm)
-    scale = tg.where(tg.isfinite(norm), limit / tg.maximum(norm, limit), tg.nan)
-    return [None if t is None else t * scale for t in tensors], norm
+    scale = tg.where(tg.isfinite(norm), _shrinkage(norm, limit), tg.nan)
+    pairs = zip(t_list, tensors, strict=True)
+    return [
+        x if x is None else with_values(t, x * tg.astype(scale, x.dtype)) for t, x in pairs
+    ], norm
 
 
 def _is_descending(direction: str) -> bool:

@@ -112,6 +112,8 @@ def convert_to_tensor(
         if dtype is not None and value.dtype != dtype:
             raise ValueError(f"cannot convert {value.type} to {np.dtype(dtype)}; use `cast`")
         return asarray(value, value.dtype)
+    if hasattr(value, "__tigon_tensor__"):
+        return convert_to_tensor(value.__tigon_tensor__(), dtype)
     if hasattr(value, "__array__") and not isinstance(value, ArrayMethods):
         return asarray(np.asarray(value), dtype)
     value = list(value) if isinstance(value, range) else value

@@ -16,6 +16,7 @@ from tigon.core.dtypes import as_dtype, float32
 from tigon.core.tensor import ArrayMethods, Tensor, shape_of
 from tigon.core.typing import DTypeLike
 from tigon.ops.base.conversion import asarray
+from tigon.staging.api import function as staged
 from tigon.staging.api.function import StagedFunction
 from tigon.staging.dispatch.signatures import InputSignature, is_spec
 from tigon.tf._ops.control import numbers_as_tensors
@@ -87,7 +88,8 @@ class Function(StagedFunction[..., Any]):
         return result if type(result) is Tensor else numbers_as_tensors(result)
 
     def _call(self, args: Any, kwargs: Any, declared: Any) -> Any:
-        if is_staging() and is_in_pass():  # TensorFlow puts it in line in the caller's graph.
+        # TensorFlow puts it in line in the caller's graph, or makes no graph.
+        if (is_staging() and is_in_pass()) or staged._run_eagerly:
             return super()._call(args, kwargs, declared)
         count = self.trace_count
         result = as_one_pass(super()._call, args, kwargs, declared)

@@ -14,6 +14,7 @@ from tigon.core.dispatch import is_staging
 from tigon.staging.dispatch.signatures import is_spec
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.tf._ops.conversion import convert_to_tensor
+from tigon.tf._ops.seeds import outside_any_pass
 
 
 class UnconnectedGradients(enum.Enum):
@@ -57,7 +58,7 @@ def _python_call(
     func: Callable[..., Any], inputs: Any, types: Any, prepare: Callable[[Any], Any]
 ) -> Any:
     require_eager("calls `py_function` or `numpy_function`")
-    results = func(*[prepare(convert_to_tensor(x)) for x in inputs])
+    results = outside_any_pass(func, *[prepare(convert_to_tensor(x)) for x in inputs])
     kinds = types if isinstance(types, list | tuple) else [types]
     if not isinstance(results, list | tuple) or len(kinds) == 1 != len(results):
         results = [] if results is None else [results]

@@ -4,28 +4,53 @@ In a TensorFlow graph each random op has a counter of its own, so two ops with o
 in every call: that keeps an image with its mask. Here a call of a function, an element of a dataset
 or a trip of a loop is a *pass*. Its seeded ops share one key, which the first of them takes from
 the global generator. Outside any pass each op takes its own, as in eager TensorFlow.
+
+A `while` loop that runs as plain Python does not tell of its trips. There each op counts its own
+draws, as in TensorFlow.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import tigon as tg
-from tigon.core.dispatch import Handler, chain
+from tigon.core.dispatch import Handler, chain, handled_by, is_staging
 from tigon.core.tensor import ArrayMethods, Tensor, row_hooks
+from tigon.core.variable import Variable
 from tigon.ops.random.prng import next_key
+from tigon.staging.control.branches import if_
+from tigon.staging.trace.regions import Region
+from tigon.tf._ops.call_sites import call_site
 from tigon.tf._ops.conversion import convert_to_tensor
 
 R = TypeVar("R")
 
 
+class _BranchKey:
+    """A key that is first wanted in a staged branch. Variables carry it out, on those paths."""
+
+    def __init__(self, owner: Handler) -> None:
+        with handled_by(owner):
+            self._key = Variable(0, tg.uint64, trainable=False)
+            self._is_taken = Variable(False, trainable=False)
+
+    def get(self) -> Tensor:
+        key: Tensor = if_(self._is_taken.value(), self._key.value, next_key)
+        self._key.assign(key)
+        self._is_taken.assign(True)
+        return key
+
+
 @dataclass
 class _Pass:
-    keys: dict[Handler, Tensor] = field(default_factory=dict)
+    keys: dict[Handler, Tensor | _BranchKey] = field(default_factory=dict)
     """A staged loop's body has a handler of its own, and so takes a new key on each trip."""
+    draws_at: Counter[Hashable] = field(default_factory=Counter)
+    """By the site of each op that has run eagerly."""
     draws: int = 0
     draws_before_trip: dict[int, int] = field(default_factory=dict)
     """By the `id` of each tensor that a loop runs over."""
@@ -56,10 +81,25 @@ def key_for(seed: Seed) -> Tensor | None:
         return seed and seed.key
     if (current := _pass.get()) is None:
         return tg.random.fold_in(next_key(), seed)
-    if (base := chain.get().base) not in current.keys:
-        current.keys[base] = next_key()
+    if (owner := _owner()) not in current.keys:
+        current.keys[owner] = next_key() if owner is chain.get().base else _BranchKey(owner)
     current.draws += 1
-    return tg.random.fold_in(current.keys[base], seed)
+    shared = current.keys[owner]
+    key = tg.random.fold_in(shared.get() if isinstance(shared, _BranchKey) else shared, seed)
+    if is_staging():
+        return key
+    site = call_site(as_one_pass.__code__)
+    earlier = current.draws_at[site.calls, seed]
+    current.draws_at[site.calls, seed] += 1
+    return tg.random.fold_in(key, earlier) if earlier and site.is_in_while else key
+
+
+def _owner() -> Handler:
+    """The handler whose key is used here. A branch shares that of the code around it."""
+    base = chain.get().base
+    if not isinstance(base, Region):
+        return base
+    return next(region for region in base.ancestry() if region.kind != "branch")
 
 
 def split_seed(seed: Seed, count: int) -> list[Seed]:
@@ -78,6 +118,15 @@ def as_one_pass(function: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
         _pass.reset(token)
 
 
+def outside_any_pass(function: Callable[..., R], /, *args: Any) -> R:
+    """Call a function that TensorFlow would run eagerly."""
+    token = _pass.set(None)
+    try:
+        return function(*args)
+    finally:
+        _pass.reset(token)
+
+
 def is_in_pass() -> bool:
     return _pass.get() is not None
 
@@ -85,7 +134,8 @@ def is_in_pass() -> bool:
 def next_pass() -> None:
     """Called for each trip of a loop that is not staged, so that its draws do not repeat."""
     if (current := _pass.get()) is not None:
-        current.keys.pop(chain.get().base, None)
+        current.keys.pop(_owner(), None)
+        current.draws_at.clear()
 
 
 def _next_row(tensor: ArrayMethods, index: Any) -> None:

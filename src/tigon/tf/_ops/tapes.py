@@ -10,6 +10,8 @@ from tigon.core import tree
 from tigon.core.tensor import ArrayMethods
 from tigon.core.typing import ArrayLike
 from tigon.tf._ops.gradients import conjugated
+from tigon.tf._ops.indexed_slices import dense_leaves
+from tigon.tf._ops.sparse_gradients import lookups_set_aside, may_look_up, with_lookups
 
 
 def _has_gradient(x: Any) -> bool:
@@ -22,6 +24,7 @@ class GradientTape(tg.GradientTape):
 
     The gradient by a complex source is the conjugate of Tigon's, so subtracting it descends. An
     integer may be watched, and has the gradient None. A Python number is a constant.
+    A source of which only rows were gathered has IndexedSlices.
     """
 
     _follows_numbers = False
@@ -39,14 +42,22 @@ class GradientTape(tg.GradientTape):
     ) -> Any:
         """The gradient of the sum of `target` for each source. Both may be nested."""
         leaves, structure = tree.flatten(sources)
+        target, output_gradients = dense_leaves(target), dense_leaves(output_gradients)
+        fills_zeros = wants_zeros(unconnected_gradients)
         targets = set(map(id, tree.flatten(target)[0]))
         # A target that is a source depends on it, whether it was watched or not.
         if (both := [x for x in leaves if x is not None and id(x) in targets]) and self._recording:
             self.watch(both)
         floats = [x if _has_gradient(x) else None for x in leaves]
         weights = conjugated(output_gradients)
-        found = conjugated(super().gradient(target, floats, weights, unconnected_gradients))
-        if wants_zeros(unconnected_gradients):
+        if self._recording is None or not may_look_up(self._recording):
+            found = super().gradient(target, floats, weights)
+        else:
+            with lookups_set_aside(self._recording, floats) as pieces:
+                found = super().gradient(target, floats, weights)
+            found = list(map(with_lookups, found, pieces, floats))
+        found = conjugated(found)
+        if fills_zeros:
             found = list(map(or_zeros, found, leaves))
         return structure.build(found)
 

@@ -11,6 +11,7 @@ from tigon.core.typing import ArrayLike, DTypeLike
 from tigon.tf._checkpoint import restoring
 from tigon.tf._ops import arrays
 from tigon.tf._ops.conversion import convert_to_tensor
+from tigon.tf._ops.indexed_slices import IndexedSlices
 from tigon.tf._ops.shapes import TensorShape
 from tigon.tf._ops.signatures import PartialShape
 
@@ -105,6 +106,23 @@ class Variable(variable.Variable):
         """Subtract from the value."""
         super().assign_sub(delta)
         return self
+
+    def _scattered(self, scatter: Callable[..., Tensor], slices: IndexedSlices) -> Variable:
+        if not isinstance(slices, IndexedSlices):
+            raise TypeError(f"expected IndexedSlices, got {type(slices).__name__}")
+        return self.assign(scatter(self, slices.indices[..., None], slices.values))
+
+    def scatter_update(self, sparse_delta: IndexedSlices) -> Variable:
+        """Replace these rows."""
+        return self._scattered(arrays.tensor_scatter_nd_update, sparse_delta)
+
+    def scatter_add(self, sparse_delta: IndexedSlices) -> Variable:
+        """Add to these rows."""
+        return self._scattered(arrays.tensor_scatter_nd_add, sparse_delta)
+
+    def scatter_sub(self, sparse_delta: IndexedSlices) -> Variable:
+        """Subtract from these rows."""
+        return self._scattered(arrays.tensor_scatter_nd_sub, sparse_delta)
 
     def scatter_nd_update(self, indices: ArrayLike, updates: ArrayLike) -> Variable:
         """Replace the slices at these coordinates."""

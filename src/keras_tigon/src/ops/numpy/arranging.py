@@ -16,6 +16,7 @@ from keras_tigon.src.tensors import Op, convert_to_tensor, promote
 from keras_tigon.src.tensors import indices as as_indices
 from tigon import Tensor, tf
 from tigon.tf._ops.conversion import axes, sizes
+from tigon.tf_semantics.arrays import look_up
 
 
 def ndim(x: Any) -> int:
@@ -126,7 +127,8 @@ def split(x: Any, indices_or_sections: Any, axis: int = 0) -> Any:
 
 
 def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
-    return tg.take(convert_to_tensor(x), as_indices(indices), axis)
+    table, chosen = convert_to_tensor(x), as_indices(indices)
+    return look_up(table, chosen) if axis == 0 else tg.take(table, chosen, axis)
 
 
 def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:

@@ -6,26 +6,27 @@ import math
 from typing import Any
 
 import tigon as tg
+from keras_tigon.src.ops.slices import joining, on_values, scaling
 from keras_tigon.src.tensors import Op, binary, convert_to_tensor, floats, inexact, promote, unary
 from tigon import Tensor, tf
 
-abs = absolute = unary(lambda x: x if x.dtype.kind == "b" else tg.abs(x))
+abs = absolute = on_values(unary(lambda x: x if x.dtype.kind == "b" else tg.abs(x)))
 arccos = inexact(tg.acos)
 arccosh = inexact(tg.acosh)
-arcsin = inexact(tg.asin)
-arcsinh = inexact(tg.asinh)
-arctan = inexact(tg.atan)
-arctanh = inexact(tg.atanh)
+arcsin = on_values(inexact(tg.asin))
+arcsinh = on_values(inexact(tg.asinh))
+arctan = on_values(inexact(tg.atan))
+arctanh = on_values(inexact(tg.atanh))
 bitwise_invert = bitwise_not = unary(tg.bitwise_invert)
-ceil = inexact(tg.ceil)
-conj = conjugate = unary(tg.conj)
-copy = unary(lambda x: x & x if x.dtype.kind == "b" else tg.positive(x))
+ceil = on_values(inexact(tg.ceil))
+conj = conjugate = on_values(unary(tg.conj))
+copy = on_values(unary(lambda x: x & x if x.dtype.kind == "b" else tg.positive(x)))
 cos = inexact(tg.cos)
 cosh = inexact(tg.cosh)
 exp = inexact(tg.exp)
-expm1 = inexact(tg.expm1)
-floor = inexact(tg.floor)
-imag = unary(tg.imag)
+expm1 = on_values(inexact(tg.expm1))
+floor = on_values(inexact(tg.floor))
+imag = on_values(unary(tg.imag))
 isfinite = unary(tg.isfinite)
 isinf = unary(tg.isinf)
 isnan = unary(tg.isnan)
@@ -34,26 +35,26 @@ isposinf = unary(lambda x: tg.isinf(x) & (x > 0))
 isreal = unary(lambda x: tg.imag(x) == 0)
 log = inexact(tg.log)
 log10 = inexact(tg.log10)
-log1p = inexact(tg.log1p)
+log1p = on_values(inexact(tg.log1p))
 log2 = inexact(tg.log2)
 logical_not = unary(lambda x: ~tg.astype(x, tg.bool))
-negative = unary(tg.negative)
-real = unary(tg.real)
+negative = on_values(unary(tg.negative))
+real = on_values(unary(tg.real))
 reciprocal = inexact(tg.reciprocal)
-sign = unary(tg.sign)
+sign = on_values(unary(tg.sign))
 signbit = inexact(tg.signbit)
-sin = inexact(tg.sin)
+sin = on_values(inexact(tg.sin))
 sinc = inexact(
     lambda x: tg.where(x == 0, 1, tg.sin(math.pi * x) / tg.where(x == 0, 1, math.pi * x))
 )
-sinh = inexact(tg.sinh)
-sqrt = inexact(tg.sqrt)
-square = unary(lambda x: tg.square(tg.astype(x, tg.int32) if x.dtype.kind == "b" else x))
-tan = inexact(tg.tan)
-tanh = inexact(tg.tanh)
+sinh = on_values(inexact(tg.sinh))
+sqrt = on_values(inexact(tg.sqrt))
+square = on_values(unary(lambda x: tg.square(tg.astype(x, tg.int32) if x.dtype.kind == "b" else x)))
+tan = on_values(inexact(tg.tan))
+tanh = on_values(inexact(tg.tanh))
 trunc = unary(tg.trunc)
 
-add = binary(tg.add)
+add = joining(binary(tg.add))
 arctan2 = binary(tg.atan2, float)
 bitwise_and = binary(tg.bitwise_and)
 bitwise_left_shift = left_shift = binary(tg.bitwise_left_shift)
@@ -61,7 +62,7 @@ bitwise_or = binary(tg.bitwise_or)
 bitwise_right_shift = right_shift = binary(tg.bitwise_right_shift)
 bitwise_xor = binary(tg.bitwise_xor)
 copysign = binary(tg.copysign, float)
-divide = true_divide = binary(tg.divide, float)
+divide = true_divide = scaling(binary(tg.divide, float), commutes=False)
 divide_no_nan = binary(tf.math.divide_no_nan, float)
 equal = binary(tg.equal)
 floor_divide = binary(tg.floor_divide)
@@ -76,13 +77,13 @@ logaddexp = binary(tg.logaddexp, float)
 logaddexp2 = binary(
     lambda x, y: tg.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2), float
 )
-maximum = binary(tf.maximum)  # At a tie the gradient goes as it does on TensorFlow.
-minimum = binary(tf.minimum)
+maximum = joining(binary(tf.maximum))  # At a tie the gradient goes as it does on TensorFlow.
+minimum = joining(binary(tf.minimum))
 mod = binary(tg.remainder, int)
-multiply = binary(tg.multiply)
+multiply = scaling(binary(tg.multiply), commutes=True)
 nextafter = binary(tg.nextafter, float)
 not_equal = binary(tg.not_equal)
-subtract = binary(tg.subtract)
+subtract = joining(binary(tg.subtract))
 
 
 def _logical(function: Op) -> Op:
@@ -118,6 +119,7 @@ def i0(x: Any) -> Tensor:
     return tg.astype(tg.mean(tg.exp(tensor[..., None] * cosines), -1), tensor.dtype)
 
 
+@on_values
 def clip(x: Any, x_min: Any, x_max: Any) -> Any:
     tensor = convert_to_tensor(x)
     tensor = tg.astype(tensor, tg.int32) if tensor.dtype.kind == "b" else tensor
@@ -125,6 +127,7 @@ def clip(x: Any, x_min: Any, x_max: Any) -> Any:
     return tensor if x_min is None else maximum(tensor, x_min)
 
 
+@on_values
 def round(x: Any, decimals: int = 0) -> Tensor:
     tensor = convert_to_tensor(x)
     if not decimals or (decimals > 0 and tensor.dtype.kind != "f"):
