@@ -17,6 +17,7 @@ from tf.samples import (
     WAVES,
     A,
     B,
+    find,
 )
 
 SEGMENTS = ("sum", "mean", "max", "min", "prod")
@@ -33,6 +34,9 @@ REDUCTIONS = "euclidean_norm logsumexp max mean min prod std sum variance"
 IMAGE_OPS = """flip_left_right flip_up_down transpose rgb_to_grayscale rgb_to_hsv hsv_to_rgb
 per_image_standardization image_gradients total_variation sobel_edges"""
 ADJUSTMENTS = "brightness contrast gamma hue saturation"
+
+COMPARISONS = "equal greater greater_equal less less_equal near"
+SIGNS = "negative non_negative non_positive positive"
 
 MIXED_LISTS = [
     [0.5, np.int64(1)],
@@ -258,6 +262,84 @@ CALLS = [
     ("image.psnr", BYTES, BYTES[::-1], 255),
     ("image.ssim", PICTURES, PICTURES**2, 1.0, 3),
     ("image.extract_patches", IMAGES, [1, 2, 3, 1], [1, 2, 1, 1], [1, 2, 1, 1], "SAME"),
+    *[(f"debugging.assert_{name}", A, B) for name in COMPARISONS.split()],
+    *[(f"debugging.assert_{name}", A) for name in SIGNS.split()],
+    *[("debugging.assert_rank", A, rank) for rank in (1, 2)],
+    *[("debugging.Assert", holds, ["text"]) for holds in (True, False)],
+    *[(name, SQUARE) for name in ("linalg.eigh", "linalg.qr")],
+    ("linalg.svd", A),
+    *[(name, B) for name in ("cond", "case", "switch_case", "while_loop", "function")],
+    *[(name, B) for name in ("custom_gradient", "grad_pass_through", "recompute_grad")],
+    *[(name, B) for name in ("py_function", "numpy_function")],
+    ("vectorized_map", lambda x: x * x[0], B),
+    ("map_fn", lambda x: x * x, B[:0, 0]),
+    # Random ops, with parameters that leave no choice. `test_random.py` has their distributions.
+    ("nn.dropout", B, 0.0),
+    *[(f"random.{name}", [3, 4], B, 0.0) for name in ("normal", "truncated_normal")],
+    *[(f"random.stateless_{x}", [3, 4], [1, 2], B, 0.0) for x in ("normal", "truncated_normal")],
+    *[(f"random.{name}", B) for name in ("uniform", "stateless_uniform")],
+    ("random.categorical", [[-99.0, 0.0]], 3),
+    ("random.stateless_categorical", [[-99.0, 0.0]], 3, [1, 2]),
+    ("random.poisson", [2], [0.0]),
+    ("random.shuffle", B[:1]),
+    ("image.random_crop", PICTURES, PICTURES.shape),
+    ("image.random_flip_left_right", PICTURES[:, :, :1]),
+    ("image.random_flip_up_down", PICTURES[:, :1]),
+    ("image.random_brightness", PICTURES, 0.0),
+    ("image.random_hue", PICTURES, 0.0),
+    *[(f"image.random_{name}", PICTURES, 0.5, 0.5 + 1e-7) for name in ("contrast", "saturation")],
     ("debugging.check_numerics", A, "fine"),
     ("debugging.assert_all_finite", A, "fine"),
 ]
+
+
+def has_raised(tf, check, *args):
+    try:
+        check(*args)
+    except (tf.errors.InvalidArgumentError, TypeError, ValueError):
+        return tf.constant(True)
+    return tf.constant(False)
+
+
+def factors_multiplied(tf, factorise, x):
+    """The signs of the vectors are arbitrary, and cancel."""
+    first, *rest = factorise(x)
+    if first.ndim == x.ndim:
+        return tf.matmul(first, rest[0])
+    return tf.matmul(rest[0] * tf.cast(first, x.dtype), rest[-1], adjoint_b=True), first
+
+
+def signed_branches(tf, x):
+    return tf.reduce_sum(tf.sign(x)) > 0, lambda: x * x, lambda: x + x
+
+
+def with_rule(x):
+    return x * x, lambda upstream: upstream * x + upstream
+
+
+# For an op that takes a function, or whose result is no tensor: how it is called on tensors.
+DRIVERS = {
+    **{name: has_raised for name, *_ in CALLS if name.lower().startswith("debugging.assert")},
+    "debugging.assert_all_finite": lambda tf, op, *args: op(*args),
+    **dict.fromkeys(("linalg.eigh", "linalg.qr"), factors_multiplied),
+    "linalg.svd": lambda tf, op, x, *more: op(x, *more) if more else factors_multiplied(tf, op, x),
+    "searchsorted": lambda tf, op, x, *more: op(tf.sort(x), *more),
+    "cond": lambda tf, op, x: op(*signed_branches(tf, x)),
+    "case": lambda tf, op, x: op([signed_branches(tf, x)[:2]], lambda: x),
+    "switch_case": lambda tf, op, x: op(tf.rank(x), [lambda: x, lambda: x * x]),
+    "while_loop": lambda tf, op, x: op(lambda n, y: n < 2, lambda n, y: (n + 1, y * x), (0, x))[1],
+    "custom_gradient": lambda tf, op, x: op(with_rule)(x),
+    **dict.fromkeys(
+        ("function", "grad_pass_through", "recompute_grad"), lambda tf, op, x: op(tf.square)(x)
+    ),
+    **dict.fromkeys(
+        ("py_function", "numpy_function"), lambda tf, op, x: op(lambda y: y * y, [x], x.dtype)
+    ),
+    "random.uniform": lambda tf, op, x: op([3, 4], x, x, x.dtype),
+    "random.stateless_uniform": lambda tf, op, x: op([3, 4], [1, 2], x, x, x.dtype),
+}
+
+
+def run_op(tf, name, *args):
+    op = find(tf, name)
+    return DRIVERS[name](tf, op, *args) if name in DRIVERS else op(*args)

@@ -176,7 +176,8 @@ def det(input: ArrayLike, *, name: str | None = None) -> Tensor:
 @op
 def slogdet(input: ArrayLike, *, name: str | None = None) -> tuple[Tensor, ...]:
     """The sign of the determinant, and the logarithm of its magnitude."""
-    return _as_dtype_of(x := convert_to_tensor(input), tg.linalg.slogdet(x))
+    sign, logarithm = tg.linalg.slogdet(x := convert_to_tensor(input))
+    return _as_dtype_of(x, [tg.where(tg.isnan(logarithm), tg.nan, sign), logarithm])
 
 
 @op

@@ -276,7 +276,7 @@ def l2_normalize(
 @op
 def softmax(logits: ArrayLike, axis: SizeLike | None = None, *, name: str | None = None) -> Tensor:
     """`exp(logits)`, scaled to sum to one along an axis, by default the last."""
-    return tg.nn.softmax(convert_to_tensor(logits), -1 if axis is None else sizes(axis))
+    return networks.softmax(convert_to_tensor(logits), -1 if axis is None else sizes(axis))
 
 
 @op
@@ -284,7 +284,7 @@ def log_softmax(
     logits: ArrayLike, axis: SizeLike | None = None, *, name: str | None = None
 ) -> Tensor:
     """The logarithm of `softmax`."""
-    return tg.nn.log_softmax(convert_to_tensor(logits), -1 if axis is None else sizes(axis))
+    return networks.log_softmax(convert_to_tensor(logits), -1 if axis is None else sizes(axis))
 
 
 __all__ = [

@@ -166,7 +166,8 @@ def batch_normalization(
     x, mean, variance, offset, scale = operands(
         x, mean, variance, 0 if offset is None else offset, 1 if scale is None else scale
     )
-    return (x - mean) / tg.sqrt(variance + variance_epsilon) * scale + offset
+    factor = scale / tg.sqrt(variance + variance_epsilon)
+    return x * factor + (offset - mean * factor)
 
 
 @op

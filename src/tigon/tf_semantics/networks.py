@@ -16,6 +16,7 @@ from tigon.ops.base.elementwise import stop_gradient_p, where
 from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import apply_window, expand_dims, slice_p
 from tigon.ops.math import reductions
+from tigon.ops.math.arithmetic import log
 from tigon.ops.math.transcendental import exp, log1p
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
@@ -41,6 +42,21 @@ def sigmoid(x: Tensor) -> Tensor:
 
 def silu(x: Tensor) -> Tensor:
     return x * sigmoid(x) if x.dtype.kind == "c" else nn.silu(x)
+
+
+def _centred(logits: Tensor, axis: int) -> Tensor:
+    """An infinite logit makes its whole row NaN."""
+    return logits - stop_gradient_p(reductions.max_p(logits, axis, True))
+
+
+def softmax(logits: Tensor, axis: int = -1) -> Tensor:
+    weights = exp(_centred(logits, axis))
+    return weights / weights.sum(axis=axis, keepdims=True)
+
+
+def log_softmax(logits: Tensor, axis: int = -1) -> Tensor:
+    centred = _centred(logits, axis)
+    return centred - log(exp(centred).sum(axis=axis, keepdims=True))
 
 
 def softsign(x: Tensor) -> Tensor:

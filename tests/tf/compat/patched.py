@@ -19,7 +19,25 @@ def assigned():
     return variable
 
 
+def raises(f):
+    try:
+        f()
+    except tf.errors.InvalidArgumentError:
+        return True
+    return False
+
+
 CASES = {
+    "integers times floats": lambda: TABLE * np.array([2.5, 1.5]),
+    "floats less integers": lambda: np.array([2.5, 1.5]) - TABLE,
+    "integers below floats": lambda: np.float64(2.5) > TABLE,
+    "int32 plus int64": lambda: TABLE + np.array([1, 2]) + [1, 2],
+    "a product of matrices": lambda: TABLE @ np.full([2, 2], 0.5),
+    "a number that wraps": lambda: tf.constant([7], tf.uint8) + 300,
+    "an array over uint8": lambda: np.uint8([1]) / tf.constant([2], tf.uint8),
+    "a number's floored quotient": lambda: 1 // tf.constant(0.1),
+    "a quotient by zero": lambda: [raises(lambda: TABLE // 0), raises(lambda: 1 // (TABLE - 1))],
+    "a remainder by zero": lambda: [raises(lambda: TABLE % [0, 1]), raises(lambda: 1 % TABLE)],
     "uint8 over a number": lambda: tf.constant([255, 0], tf.uint8) / 255,
     "a number over int16": lambda: 3 / tf.constant([2], tf.int16),
     "int8 over int8": lambda: tf.constant([1], tf.int8) / tf.constant([2], tf.int8),

@@ -7,8 +7,7 @@ finite, or is that of a result that is not.
 import numpy as np
 import pytest
 import tensorflow
-from tf.calls import CALLS
-from tf.samples import find
+from tf.calls import CALLS, run_op
 
 import tigon.tf
 
@@ -57,26 +56,29 @@ UNMATCHED = {
     "math.squared_difference math.reduce_euclidean_norm": ["complex64"],
     # Its gradient is missing, or is none of the subgradients.
     "image.hsv_to_rgb": ["plain", "float64", *TIES],
+    "random.shuffle": ["plain", "float64", "complex64", "NaNs", *TIES],
     "image.rgb_to_hsv nn.max_pool3d": TIES,
-    "linalg.svd": ["positive ties"],
     # An intermediate overflows, or integer weights are cast in another order.
     "math.reduce_euclidean_norm linalg.norm linalg.normalize nn.moments": NARROW,
     "nn.compute_average_loss": ["complex64", *INTEGERS],
     # Which results a NaN or an infinity reaches depends on the order of the arithmetic.
-    "math.softmax math.log_softmax nn.batch_normalization signal.stft": ["infinities"],
+    "signal.stft image.random_flip_left_right image.random_flip_up_down": ["infinities"],
     "nn.softmax_cross_entropy_with_logits nn.sigmoid_cross_entropy_with_logits": ["infinities"],
     "nn.conv_transpose nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose": NOT_FINITE,
     "image.resize image.rgb_to_hsv image.hsv_to_rgb image.adjust_saturation": NOT_FINITE,
     "nn.top_k tensor_scatter_nd_max tensor_scatter_nd_min": ["NaNs"],
     "nn.max_pool nn.max_pool1d nn.max_pool2d nn.max_pool3d": ["NaNs"],
-    "linalg.norm linalg.svd linalg.matrix_rank": ["NaNs"],
+    "linalg.norm linalg.matrix_rank": ["NaNs"],
+    "linalg.svd": ["positive ties", *NOT_FINITE],
     # The operand is outside the domain: unsorted, singular, a count of 0, or no valid pixel.
-    "searchsorted": [*TIES, *NOT_FINITE, *INTEGERS],
-    "linalg.cholesky linalg.logdet linalg.slogdet linalg.triangular_solve": [*TIES, *NOT_FINITE],
+    "searchsorted": ["NaNs"],
+    "linalg.cholesky linalg.logdet linalg.triangular_solve": [*TIES, *NOT_FINITE],
+    "linalg.slogdet linalg.qr": TIES,
     "linalg.cholesky_solve linalg.lstsq nn.nce_loss nn.sampled_softmax_loss": TIES,
     "linalg.logdet": ["complex64"],
-    "image.convert_image_dtype image.adjust_hue": ["ties", *NOT_FINITE],
+    "image.convert_image_dtype image.adjust_hue image.random_hue": ["ties", *NOT_FINITE],
     "image.adjust_gamma image.adjust_hue image.adjust_saturation image.ssim": INTEGERS,
+    "image.random_hue image.random_saturation": [*INTEGERS, *NOT_FINITE],
 }
 
 
@@ -101,7 +103,7 @@ def outcome(tf, name, args):
     sources = [x for x in leaves if tf.is_tensor(x) and x.numpy().dtype.kind in "fc"]
     with tf.GradientTape() as tape:
         tape.watch(sources)
-        results = tf.nest.flatten(find(tf, name)(*tensors))
+        results = tf.nest.flatten(run_op(tf, name, *tensors))
     values = [y.numpy() for y in results]
 
     def gradients():

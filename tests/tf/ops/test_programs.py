@@ -226,9 +226,13 @@ def test_what_would_differ_in_silence_raises():
     tf = tigon.tf
     with pytest.raises(ValueError, match="one shape"):
         tf.TensorArray(tf.float32, 2).write(0, A[0]).write(1, A[0, :1])
-    (array := tf.TensorArray(tf.float32, 2)).write(0, 1.0)
+
+    def dropping_a_write(_):
+        (array := tf.TensorArray(tf.float32, 2)).write(0, 1.0)
+        return array.stack()
+
     with pytest.raises(RuntimeError, match="keep the result"):
-        array.stack()
+        list(tf.data.Dataset.range(1).filter(dropping_a_write))
     with pytest.raises(ValueError, match="each channel"):
         tf.nn.bias_add(A, A[0, :1])
     with pytest.raises(ValueError, match="output_shape"):

@@ -33,7 +33,7 @@ def convert_to_numpy(x: Any) -> Any:
 
 
 def shape(x: Any) -> tuple[Any, ...]:
-    return shape_of(x)
+    return shape_of(x if hasattr(x, "shape") else convert_to_tensor(x))
 
 
 @on_values

@@ -40,7 +40,8 @@ _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     "Relu6": networks.relu6,
     "Selu": networks.selu,
     "Softsign": networks.softsign,
-    "LogSoftmax": nn.log_softmax,
+    "Softmax": networks.softmax,
+    "LogSoftmax": networks.log_softmax,
     "L2Loss": networks.l2_loss,
     "Sigmoid": networks.sigmoid,
     **_same_names(arithmetic, "Sign Sqrt Square Log Floor Ceil IsNan IsInf IsFinite"),
@@ -48,7 +49,7 @@ _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     **_same_names(transcendental, "Asin Acos Atan Asinh Acosh Atanh"),
     **_same_names(complex_numbers, "Real Imag Conj"),
     **_same_names(special, "Erf Erfc Erfinv"),
-    **_same_names(nn, "Elu Softplus Softmax"),
+    **_same_names(nn, "Elu Softplus"),
 }
 _BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Add AddV2": arithmetic.add,

@@ -6,6 +6,7 @@ to compile.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -44,6 +45,9 @@ _MAX_GUARDED_TRIPS = 2000
 _MAX_PEELED_TRIPS = 2
 _MAX_TRACES = 32
 
+trip_runners: list[Callable[[Thunk], Any]] = []
+"""Outside a trace, each trip of a `while` runs through these, as seeded draws need to know."""
+
 
 def while_(
     test: Thunk, body: Thunk, stopped: Thunk | None, assigned: Any, live: Any, tested: Any = None
@@ -56,6 +60,8 @@ def while_(
 
     scope, region = LocalNames.of(assigned, live), active_region()
     start, may_roll = len(region.nodes) if region else 0, True
+    for runner in trip_runners if region is None else ():
+        trip = functools.partial(runner, trip)
     go = truth(test())
     for trips in itertools.count():
         if not isinstance(go, bool):

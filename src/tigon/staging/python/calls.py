@@ -46,7 +46,7 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
     """
     region = active_region()
     prelude = None if region else falling_back()
-    if region is None and prelude is None and not is_carrying.get():
+    if region is None and prelude is None and not is_carrying.get() and not resolver.get():
         return function  # type: ignore[no-any-return]
     if (converted := _users_code(function, region, is_statement)) is not None:
         return converted
@@ -76,6 +76,15 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
         if (method := model_of(owner).method(owner, name, function)) is not None:
             return method
     return region.trace.front_end.resolve_library(function, is_statement)
+
+
+def call_converted(f: Callable[..., Any], /, *args: Any) -> Any:
+    """Call a function eagerly, with the user's code converted, so that its loops run by hooks."""
+    token = resolver.set(resolve)
+    try:
+        return resolve(f)(*args)
+    finally:
+        resolver.reset(token)
 
 
 def resolve_nullary(

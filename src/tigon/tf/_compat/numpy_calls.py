@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -18,23 +19,44 @@ from tigon.tf._ops.arrays import is_tensor
 from tigon.tf._ops.tapes import GradientTape
 
 UNTYPED = (np.ndarray, np.generic, list, tuple)
-_OPERATORS = {
-    *(np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power),
-    *(np.matmul, np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift),
-    *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
+_OPERATORS: dict[Any, Callable[[Any, Any], Any]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.floor_divide: operator.floordiv,
+    np.remainder: operator.mod,
+    np.power: operator.pow,
+    np.matmul: operator.matmul,
+    np.bitwise_and: operator.and_,
+    np.bitwise_or: operator.or_,
+    np.bitwise_xor: operator.xor,
+    np.left_shift: operator.lshift,
+    np.right_shift: operator.rshift,
+    np.equal: operator.eq,
+    np.not_equal: operator.ne,
+    np.less: operator.lt,
+    np.less_equal: operator.le,
+    np.greater: operator.gt,
+    np.greater_equal: operator.ge,
 }
 
 
 def like(tensor: Any, other: Any) -> Any:
-    """A NumPy value or a list takes the tensor's dtype, unless that would change its kind."""
+    """A NumPy value or a list takes the tensor's dtype, even where that truncates it.
+
+    A list of floats does not become integers. TensorFlow refuses it, and here it is promoted.
+    """
     if not isinstance(other, UNTYPED) or is_weak(tensor):
         return other
     try:
         operand = tg.asarray(other)
     except (TypeError, ValueError):
         return other
-    fits = np.can_cast(operand.dtype, tensor.dtype, "same_kind")
-    return tg.astype(operand, tensor.dtype) if fits and tensor.dtype.kind in "fc" else operand
+    kinds = "biuf" if isinstance(other, np.ndarray | np.generic) else "biu"
+    is_truncated = tensor.dtype.kind in "iu" and operand.dtype.kind in kinds
+    fits = is_truncated or np.can_cast(operand.dtype, tensor.dtype, "same_kind")
+    return tg.astype(operand, tensor.dtype) if fits else operand
 
 
 def _is_followed_by_tigon(arguments: Any) -> bool:
@@ -67,7 +89,9 @@ def ufunc_protocol(plain: Callable[..., Any]) -> Callable[..., Any]:
         # NumPy turns `array * tensor` into just such a call.
         is_operator = method == "__call__" and not options and function in _OPERATORS
         if is_operator and isinstance(inputs[0], np.ndarray | np.generic):
-            return ours([like(x, other) for other in inputs], {})
+            if is_weak(x):
+                return ours(inputs, {})
+            return _OPERATORS[function](like(x, inputs[0]), x)
         if method == "at":
             return ours(inputs, options)
         return _call_numpy(getattr(function, method), ours, inputs, options)

@@ -5,12 +5,14 @@ Every caller sees the patched `shape` and `numpy`. Tigon's own code reads `_shap
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import tigon as tg
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
+from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import is_weak
 from tigon.staging.trace.annotations import Annotation
 from tigon.tf._compat.numpy_calls import (
@@ -24,9 +26,10 @@ from tigon.tf._ops.arrays import ensure_shape, is_tensor
 from tigon.tf._ops.conversion import convert_to_tensor
 from tigon.tf._ops.shapes import TensorShape
 from tigon.tf._ops.variables import HashableReference, Variable
+from tigon.tf.errors import InvalidArgumentError
 from tigon.tf_semantics import arithmetic
 
-_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 Operator = Callable[[Any, Any], Any]
 
@@ -35,7 +38,27 @@ _slices = Annotation("variable")
 
 
 def _operator(plain: Operator) -> Operator:
-    return lambda x, other: plain(x, like(x, other) if isinstance(other, UNTYPED) else other)
+    def operate(x: Any, other: Any) -> Any:
+        if isinstance(other, UNTYPED):
+            other = like(x, other)
+        elif type(other) is int and x.dtype.kind in "iu" and x.dtype.itemsize < 4:
+            other = tg.astype(other, x.dtype)  # It wraps around, where NumPy would raise.
+        return plain(x, other)
+
+    return operate
+
+
+def _checking_divisor(plain: Operator, is_reflected: bool = False) -> Operator:
+    """An integer divided by zero is an error, where NumPy gives 0."""
+
+    def divide(x: Any, other: Any) -> Any:
+        result = plain(x, other)
+        if is_tensor(result) and result.dtype.kind in "iu":
+            is_zero = (x if is_reflected else other) == 0
+            raise_if(is_zero, InvalidArgumentError("integer division by zero"))
+        return result
+
+    return divide
 
 
 def _dividing(plain: Operator) -> Operator:
@@ -48,12 +71,19 @@ def _dividing(plain: Operator) -> Operator:
     return divide
 
 
-def _floor_dividing(plain: Operator) -> Operator:
+def _floor_dividing(plain: Operator, is_reflected: bool = False) -> Operator:
     def divide(x: Any, other: Any) -> Any:
         is_float = x.dtype.kind == "f" and not is_weak(x)
-        return tg.floor(x / other) if is_float else plain(x, other)
+        if not is_float:
+            return plain(x, other)
+        return tg.floor(other / x if is_reflected else x / other)
 
     return divide
+
+
+def _multiplying(plain: Operator) -> Operator:
+    """Only here does TensorFlow promote a tensor to the dtype of an array."""
+    return lambda x, other: plain(x, like(x, other) if isinstance(other, list | tuple) else other)
 
 
 def _raising(plain: Operator) -> Operator:
@@ -117,12 +147,17 @@ def _slice_assigner(part: Tensor) -> Callable[..., Variable]:
 
 def patch_tensors() -> None:
     """Give tensors and variables TensorFlow's shapes, operators and ways with NumPy."""
-    operators = [*_ARITHMETIC, *_COMPARISONS, *[f"r{name}" for name in _ARITHMETIC]]
+    operators = [*_ARITHMETIC, *_COMPARISONS, *[f"r{name}" for name in (*_ARITHMETIC, "matmul")]]
+    reflected_check = functools.partial(_checking_divisor, is_reflected=True)
     wrappers: list[tuple[str, Callable[[Any], Any]]] = [
         ("truediv", _dividing),
         ("rtruediv", _dividing),
         ("floordiv", _floor_dividing),
+        ("rfloordiv", functools.partial(_floor_dividing, is_reflected=True)),
+        *[(name, _checking_divisor) for name in ("floordiv", "mod")],
+        *[(f"r{name}", reflected_check) for name in ("floordiv", "mod")],
         ("pow", _raising),
+        ("matmul", _multiplying),
         ("getitem", _indexing),
         *[(name, _operator) for name in operators],
         ("array", array_protocol),

@@ -27,7 +27,6 @@ from tigon.tf._data.iterators import Iterator, NumPyIterator
 from tigon.tf._data.mapping import Mapper
 from tigon.tf._ops.functions import TensorSpec
 from tigon.tf._ops.runtime import require_eager
-from tigon.tf._ops.seeds import as_one_pass
 from tigon.tf.errors import InvalidArgumentError
 
 AUTOTUNE = -1
@@ -526,7 +525,7 @@ class Dataset:
         def outputs(source: Iterable[Any]) -> Items[Any]:
             state = start
             for element in source:
-                state, output = builtins.map(normalised, as_one_pass(function, state, element))
+                state, output = builtins.map(normalised, call_with(function, (state, element)))
                 yield output
 
         def spec() -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from tigon.core import tree
 from tigon.core.tensor import Tensor, wrap
 from tigon.staging.dispatch.signatures import is_spec
+from tigon.staging.python.calls import call_converted
 from tigon.tf._ops.conversion import convert_to_tensor
 from tigon.tf._ops.functions import TensorSpec
 from tigon.tf._ops.seeds import as_one_pass
@@ -42,7 +43,9 @@ def normalised(value: Any, dataset_class: type | None = None) -> Any:
 
 def call_with(function: Callable[..., Any], element: Any) -> Any:
     """A tuple is passed as several arguments."""
-    return as_one_pass(function, *(element if type(element) is tuple else [element]))
+    return as_one_pass(
+        call_converted, function, *(element if type(element) is tuple else [element])
+    )
 
 
 def columns(rows: Sequence[Any]) -> tuple[list[tuple[Any, ...]], tree.Structure]:

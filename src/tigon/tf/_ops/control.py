@@ -21,7 +21,7 @@ from tigon.staging.python.calls import resolve
 from tigon.staging.trace.places import UNUSED
 from tigon.staging.values.operations import as_test, load
 from tigon.tf._ops.conversion import convert_to_tensor, sizes
-from tigon.tf._ops.seeds import next_pass
+from tigon.tf._ops.seeds import is_in_pass, next_pass
 from tigon.tf.errors import InvalidArgumentError
 
 
@@ -122,7 +122,7 @@ def _checked(index: Any, size: Any) -> Any:
 
 
 _successors = weakref.WeakKeyDictionary["TensorArray", weakref.ref["TensorArray"]]()
-"""Eager TensorFlow writes in place, so a program may drop what `write` gives. That is caught."""
+"""A function that runs as plain Python may drop what `write` gives. That is caught."""
 
 
 @dataclass(init=False, eq=False)
@@ -155,6 +155,9 @@ class TensorArray:
             self._rows = tg.zeros([self._size, *sizes(element_shape)], dtype)
 
     def _with(self, size: Any, rows: Tensor) -> TensorArray:
+        if not (is_staging() or is_in_pass()):  # As eager TensorFlow does.
+            self._size, self._rows = size, rows
+            return self
         array = object.__new__(TensorArray)
         vars(array).update(dtype=self.dtype, _is_dynamic=self._is_dynamic, _size=size, _rows=rows)
         if not is_staging():

@@ -9,7 +9,9 @@ import tigon as tg
 from tigon.core import tree
 from tigon.core.dispatch import is_staging
 from tigon.core.tensor import Tensor
+from tigon.core.types import TensorType
 from tigon.ops.base.checks import raise_if
+from tigon.staging.control.branches import if_
 from tigon.staging.dispatch.signatures import is_spec
 from tigon.staging.python.calls import resolve
 from tigon.staging.values.operations import load
@@ -34,7 +36,8 @@ def scan_rows(
 ) -> tuple[Any, list[Tensor]]:
     """The last carried value, and the stacked outputs. Staged, this is one loop."""
     length = inputs[0]._shape[0] if length is None else length
-    raise_if(length < 1, InvalidArgumentError("cannot loop over the rows of an empty tensor"))
+    if not is_staging() and length < 1:
+        raise InvalidArgumentError("cannot loop over the rows of an empty tensor")
     for x in inputs:
         raise_if(x._shape[0] != length, InvalidArgumentError("the tensors differ in length"))
 
@@ -43,7 +46,8 @@ def scan_rows(
         row = length - 1 - trip if reverse else trip
         return row, *step(carry, [x[row] for x in inputs])
 
-    if not is_staging() or (isinstance(length, int) and (unroll or length <= _MAX_UNROLLED)):
+    is_known = isinstance(length, int) and length > 0
+    if not is_staging() or (is_known and (unroll or length <= _MAX_UNROLLED)):
         rows = []
         for trip in range(length):
             _, carry, outputs = advance(trip, carry)
@@ -55,12 +59,25 @@ def scan_rows(
         row, carry, outputs = advance(trip, carry)
         return trip + 1, carry, [s.at[row].set(y) for s, y in zip(stacks, outputs, strict=True)]
 
-    # The first trip shows the types of the outputs.
-    row, carry, outputs = advance(0, carry)
-    stacks = [tg.zeros((length, *y._shape), y.dtype).at[row].set(y) for y in outputs]
-    start = tg.asarray(1), carry, stacks
-    _, carry, stacks = while_loop(lambda trip, *_: trip < length, body, start)
-    return carry, stacks
+    types: list[TensorType] = []
+    start = 0 if is_known else tg.asarray(0)  # The index 0 of no rows would be refused now.
+
+    def some_rows() -> tuple[Any, list[Tensor]]:
+        row, first, outputs = advance(
+            start, carry
+        )  # The first trip shows the types of the outputs.
+        types[:] = [y.type for y in outputs]
+        stacks = [tg.zeros((length, *y._shape), y.dtype).at[row].set(y) for y in outputs]
+        _, last, stacks = while_loop(lambda n, *_: n < length, body, (tg.asarray(1), first, stacks))
+        return last, stacks
+
+    def no_rows() -> tuple[Any, list[Tensor]]:
+        return carry, [tg.zeros([length, *[n or 0 for n in y.shape]], y.dtype) for y in types]
+
+    if is_known:
+        return some_rows()
+    last, stacks = load(if_(tg.asarray(length > 0), some_rows, no_rows))
+    return last, stacks
 
 
 def _rows(elems: Any) -> tuple[list[Tensor], tree.Structure]:
@@ -71,6 +88,17 @@ def _rows(elems: Any) -> tuple[list[Tensor], tree.Structure]:
 def _called(fn: Callable[..., Any], back_prop: bool, *args: Any) -> Any:
     result = tree.map_leaves(convert_to_tensor, numbers_as_tensors(load(resolve(fn)(*args))))
     return result if back_prop else tg.stop_gradient(result)
+
+
+def _no_rows(signature: Any) -> Any:
+    """Eager code never calls the function, so only a spec can tell the shape of its results."""
+
+    def empty(leaf: Any) -> Tensor:
+        is_known = is_spec(leaf) and leaf.shape is not None and None not in leaf.shape
+        return tg.zeros([0, *(leaf.shape if is_known else ())], getattr(leaf, "dtype", leaf))
+
+    leaves, nesting = tree.flatten(signature, is_spec)
+    return nesting.build(map(empty, leaves))
 
 
 def map_fn(
@@ -97,6 +125,8 @@ def map_fn(
         dtypes = [spec.dtype if is_spec(spec) else spec for spec in wanted]
         return None, [convert_to_tensor(*pair) for pair in zip(outputs, dtypes, strict=True)]
 
+    if not is_staging() and not inputs[0]._shape[0]:
+        return _no_rows(structure.build(inputs) if signature is None else signature)
     stacks = scan_rows(step, None, inputs)[1]
     return nestings[0].build(stacks if back_prop else tg.stop_gradient(stacks))
 

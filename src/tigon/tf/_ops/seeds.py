@@ -4,27 +4,23 @@ In a TensorFlow graph each random op has a counter of its own, so two ops with o
 in every call: that keeps an image with its mask. Here a call of a function, an element of a dataset
 or a trip of a loop is a *pass*. Its seeded ops share one key, which the first of them takes from
 the global generator. Outside any pass each op takes its own, as in eager TensorFlow.
-
-A `while` loop that runs as plain Python does not tell of its trips. There each op counts its own
-draws, as in TensorFlow.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import tigon as tg
-from tigon.core.dispatch import Handler, chain, handled_by, is_staging
+from tigon.core.dispatch import Handler, chain, handled_by
 from tigon.core.tensor import ArrayMethods, Tensor, row_hooks
 from tigon.core.variable import Variable
 from tigon.ops.random.prng import next_key
 from tigon.staging.control.branches import if_
+from tigon.staging.control.loops import trip_runners
 from tigon.staging.trace.regions import Region
-from tigon.tf._ops.call_sites import call_site
 from tigon.tf._ops.conversion import convert_to_tensor
 
 R = TypeVar("R")
@@ -49,8 +45,6 @@ class _BranchKey:
 class _Pass:
     keys: dict[Handler, Tensor | _BranchKey] = field(default_factory=dict)
     """A staged loop's body has a handler of its own, and so takes a new key on each trip."""
-    draws_at: Counter[Hashable] = field(default_factory=Counter)
-    """By the site of each op that has run eagerly."""
     draws: int = 0
     draws_before_trip: dict[int, int] = field(default_factory=dict)
     """By the `id` of each tensor that a loop runs over."""
@@ -85,13 +79,7 @@ def key_for(seed: Seed) -> Tensor | None:
         current.keys[owner] = next_key() if owner is chain.get().base else _BranchKey(owner)
     current.draws += 1
     shared = current.keys[owner]
-    key = tg.random.fold_in(shared.get() if isinstance(shared, _BranchKey) else shared, seed)
-    if is_staging():
-        return key
-    site = call_site(as_one_pass.__code__)
-    earlier = current.draws_at[site.calls, seed]
-    current.draws_at[site.calls, seed] += 1
-    return tg.random.fold_in(key, earlier) if earlier and site.is_in_while else key
+    return tg.random.fold_in(shared.get() if isinstance(shared, _BranchKey) else shared, seed)
 
 
 def _owner() -> Handler:
@@ -135,7 +123,6 @@ def next_pass() -> None:
     """Called for each trip of a loop that is not staged, so that its draws do not repeat."""
     if (current := _pass.get()) is not None:
         current.keys.pop(_owner(), None)
-        current.draws_at.clear()
 
 
 def _next_row(tensor: ArrayMethods, index: Any) -> None:
@@ -146,4 +133,9 @@ def _next_row(tensor: ArrayMethods, index: Any) -> None:
         current.draws_before_trip[id(tensor)] = current.draws
 
 
+def _run_trip(trip: Callable[[], R]) -> R:
+    return as_one_pass(trip) if is_in_pass() else trip()
+
+
 row_hooks.append(_next_row)
+trip_runners.append(_run_trip)
