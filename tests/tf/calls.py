@@ -294,9 +294,12 @@ CALLS = [
 
 
 def has_raised(tf, check, *args):
+    """An error that refuses the operands' dtype is passed on."""
     try:
         check(*args)
-    except (tf.errors.InvalidArgumentError, TypeError, ValueError):
+    except (tf.errors.InvalidArgumentError, ValueError) as error:
+        if "attr" in str(error):
+            raise
         return tf.constant(True)
     return tf.constant(False)
 

@@ -29,7 +29,8 @@ from tigon.tf._ops.variables import HashableReference, Variable
 from tigon.tf.errors import InvalidArgumentError
 from tigon.tf_semantics import arithmetic
 
-_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+_BITWISE = ("and", "or", "xor")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 Operator = Callable[[Any, Any], Any]
 
@@ -79,11 +80,6 @@ def _floor_dividing(plain: Operator, is_reflected: bool = False) -> Operator:
         return tg.floor(other / x if is_reflected else x / other)
 
     return divide
-
-
-def _multiplying(plain: Operator) -> Operator:
-    """Only here does TensorFlow promote a tensor to the dtype of an array."""
-    return lambda x, other: plain(x, like(x, other) if isinstance(other, list | tuple) else other)
 
 
 def _raising(plain: Operator) -> Operator:
@@ -147,7 +143,10 @@ def _slice_assigner(part: Tensor) -> Callable[..., Variable]:
 
 def patch_tensors() -> None:
     """Give tensors and variables TensorFlow's shapes, operators and ways with NumPy."""
-    operators = [*_ARITHMETIC, *_COMPARISONS, *[f"r{name}" for name in (*_ARITHMETIC, "matmul")]]
+    operators = [
+        *_COMPARISONS,
+        *[r + name for name in (*_ARITHMETIC, *_BITWISE) for r in ("", "r")],
+    ]
     reflected_check = functools.partial(_checking_divisor, is_reflected=True)
     wrappers: list[tuple[str, Callable[[Any], Any]]] = [
         ("truediv", _dividing),
@@ -157,7 +156,6 @@ def patch_tensors() -> None:
         *[(name, _checking_divisor) for name in ("floordiv", "mod")],
         *[(f"r{name}", reflected_check) for name in ("floordiv", "mod")],
         ("pow", _raising),
-        ("matmul", _multiplying),
         ("getitem", _indexing),
         *[(name, _operator) for name in operators],
         ("array", array_protocol),
