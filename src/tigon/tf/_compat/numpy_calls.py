@@ -108,6 +108,21 @@ def function_protocol(plain: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def constant_counterparts(plain: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Staging takes some counterparts of NumPy's and SciPy's functions without any protocol."""
+
+    def counterpart(function: Any) -> Any:
+        if (ours := plain(function)) is None or function is operator.getitem:
+            return ours
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return _call_numpy(function, lambda a, k: ours(*a, **k), args, kwargs)
+
+        return call
+
+    return counterpart
+
+
 def array_protocol(plain: Callable[..., Any]) -> Callable[..., Any]:
     def array(x: Any, dtype: Any = None, copy: bool | None = None) -> Any:
         if _is_followed_by_tigon(x):
