@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import gc
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 from staging.series import series
@@ -164,7 +165,7 @@ def test_weak_references_die_without_the_collector(stage):
         gc.enable()
 
 
-@series(eager_calls=2)
+@series()
 def test_one_of_two_outer_lists_is_returned_itself(stage):
     first, second = [1.0], [2.0]
     f = stage(lambda x: first if x > 0 else second)
@@ -204,3 +205,59 @@ def test_a_row_of_a_structured_array_is_a_view(stage):
     f = stage(lambda x: (x * row["mass"], type(row["mass"] * 2).__name__))
     for table["mass"] in range(5):
         yield f(X)
+
+
+@series(traces=1)
+def test_a_container_that_is_not_replaced_stays_itself(stage):
+    first = {"w": [tg.asarray(0.0)]}
+    state = SimpleNamespace(best=first)
+
+    @stage
+    def f(x):
+        if x < 0:
+            state.best = {"w": [x]}
+
+    for value in (1.0, -1.0, 2.0):
+        before = state.best
+        f(tg.asarray(value))
+        yield state.best is before, state.best["w"] is before["w"], state.best
+
+
+@series(traces=1)
+def test_results_are_one_container_where_they_were(stage):
+    @stage
+    def f(x, given):
+        latest, best = [x * 2], given
+        if x < 0:
+            best = latest
+        left, right = [x], [x]
+        if x > 1:
+            left = right = [-x]
+        return latest, best, left, right
+
+    for value in (1.0, -1.0, 2.0):
+        given = [tg.asarray(0.0)]
+        latest, best, left, right = f(tg.asarray(value), given)
+        yield best is latest, best is given, left is right, latest, best, left, right
+
+
+@series(traces=1)
+def test_a_loop_keeps_the_container_that_it_does_not_replace(stage):
+    @stage
+    def f(n, state):
+        before = state
+        for _ in range(n):
+            before, state = state, {"x": state["x"] + 1}
+        return before, state
+
+    for n in range(4):
+        given = {"x": tg.asarray(0.0)}
+        before, after = f(tg.asarray(n), given)
+        yield before is given, after is given, before is after, before, after
+
+
+@series(eager_calls=2)
+def test_is_on_a_container_that_tensors_choose(stage):
+    default = [1.0]
+    f = stage(lambda x: (default if x > 0 else [2.0]) is default)
+    yield from (f(tg.asarray(value)) for value in (1.0, -1.0))

@@ -75,3 +75,23 @@ def test_vectorised_functions_run_in_each_call(stage):
     np.random.seed(0)
     for gain[0], x in enumerate(SIGNS):
         yield f(x)
+
+
+@series(eager_calls=4)
+def test_private_state_changes_only_where_the_program_gets_to(stage):
+    from unittest import mock
+
+    counted = mock.Mock(return_value=2.0)
+    f = stage(lambda x: x * counted(1) if x < 0 else x)
+    for x in SIGNS:
+        yield f(x), counted.call_count, len(counted.mock_calls)
+
+
+def test_a_batch_names_the_line_that_assigns():
+    seen = [0.0]
+
+    def member(x):
+        seen[0] = x
+
+    with pytest.raises(tg.StagingError, match=r"seen\[0\] = x"):
+        tg.batch(member)(tg.ones(2))

@@ -1,6 +1,7 @@
 """Operators on Python numbers that have become tensors because staged control flow changes them.
 
-They keep Python's rules: division by zero raises, and so does an integer that outgrows 64 bits.
+They keep Python's rules: division by zero raises. So does an integer that outgrows 64 bits, and
+staging then makes the call again as plain Python.
 """
 
 from __future__ import annotations
@@ -16,8 +17,11 @@ from tigon.ops.base.conversion import asarray, promoted
 from tigon.ops.base.followed_numbers import python_number
 from tigon.ops.math import arithmetic
 
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 INTEGER_OVERFLOW = "a Python integer in staged code does not fit in 64 bits"
 _MIN = -(2**63)
+_EXACT_BELOW = 2**53  # Up to here, every integer is a float.
+_LOW_BITS = 2**11 - 1  # Without these, an int64 is one.
 
 
 def _overflows(operator: str, a: Tensor, b: Tensor, result: Tensor) -> Tensor | bool:
@@ -45,6 +49,8 @@ def _changes_type(change: str, fix: str) -> StagingError:
 
 def binary(operator: str, function: Callable[..., Tensor], left: Any, right: Any) -> Any:
     """`left <operator> right`, named as in the `operator` module."""
+    if operator in _COMPARISONS:
+        return _compare(function, left, right)
     a, b = promoted(left, right)
     if a.dtype == bool_ and operator not in ("and", "or", "xor"):
         a, b = asarray(a, int64), asarray(b, int64)
@@ -64,6 +70,25 @@ def binary(operator: str, function: Callable[..., Tensor], left: Any, right: Any
         finite = arithmetic.isfinite(a) & arithmetic.isfinite(b)
         raise_if(finite & arithmetic.isinf(result), OverflowError("result too large"))
     return python_number(result)
+
+
+def _compare(function: Callable[..., Tensor], left: Any, right: Any) -> Any:
+    """A comparison, which is exact also for an integer that no float equals."""
+    sides = left, right
+    are_floats = [x.dtype.kind == "f" if isinstance(x, Tensor) else type(x) is float for x in sides]
+    is_small = any(not isinstance(x, Tensor) and not abs(x) >= _EXACT_BELOW for x in sides)
+    if is_small or sum(are_floats) != 1:
+        return python_number(function(*promoted(left, right)))
+    real, integer = sides if are_floats[0] else sides[::-1]
+    if isinstance(integer, Tensor):
+        # Both parts are floats exactly, and so is the first difference wherever it is small.
+        low = asarray(integer, int64) & _LOW_BITS
+        high, low = asarray(integer - low, float64), asarray(low, float64)
+    else:
+        high = asarray(float(integer))
+        low = asarray(float(integer - int(float(integer))))
+    rest = asarray(real, float64) - high
+    return python_number(function(rest, low) if are_floats[0] else function(low, rest))
 
 
 def _power_operands(a: Tensor, b: Tensor, exponent: Any) -> tuple[Tensor, Tensor]:

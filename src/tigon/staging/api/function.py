@@ -35,6 +35,7 @@ from tigon.staging.trace.prelude import Prelude, falling_back
 from tigon.staging.trace.refusals import RunEagerly
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import forwarding
+from tigon.staging.values.cache_misses import CacheMiss
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -225,13 +226,18 @@ class StagedFunction(Generic[P, R]):
         try:
             result = traced.run(arguments.leaves, sources, prelude)
         except Bailout as bailout:
-            can_retrace = bailout.is_our_doing and self._cache.retreat(traced)
+            if isinstance(bailout.error, CacheMiss) and not bailout.prelude.has_output:
+                fill = traced.cache_fills[bailout.error.args[0]]
+                can_retrace = bailout.prelude.fill(fill, arguments.leaves, sources)
+            else:
+                can_retrace = bailout.is_our_doing and self._cache.retreat(traced)
             if not can_retrace or bailout.prelude.has_output:
                 raise
-            return self._compiled(args, kwargs, declared, prelude)
-        if not kwargs and chain.get() is EAGER and (self._signature or not declared):
-            self._cache.remember(traced, arguments)
-        return result
+        else:
+            if not kwargs and chain.get() is EAGER and (self._signature or not declared):
+                self._cache.remember(traced, arguments)
+            return result
+        return self._compiled(args, kwargs, declared, prelude)  # With no error as its context.
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """Trace for these arguments, which may be TensorSpecs, without running."""

@@ -9,7 +9,7 @@ from typing import Any
 from tigon.core import tree
 from tigon.core.dispatch import handled_by
 from tigon.core.dtypes import uint64
-from tigon.core.errors import StagingError, name_member, staging_error
+from tigon.core.errors import Location, StagingError, name_member, staging_error
 from tigon.core.observers import Observer
 from tigon.core.primitive import Attrs
 from tigon.core.tensor import Dim, Tensor
@@ -39,11 +39,12 @@ def _member_seeds(key: Tensor, size: Dim) -> Tensor:
     return threefry(key, asarray(iota(size), uint64))
 
 
-def _shared_write(name: str) -> StagingError:
+def _shared_write(name: str, location: Location | None = None) -> StagingError:
     return staging_error(
         f"the members of a batch all assign to {name}",
         cause="they run at the same time, in no order",
         fix="return each member's value, and combine them after the batch",
+        location=location,
     )
 
 
@@ -107,7 +108,7 @@ def stage_batch(
         result = structure.build(map(load, parts))
     for place, _ in region.changes.values():
         if place.key != generator.key:
-            raise _shared_write(place.name)
+            raise _shared_write(place.name, region.written_at.get(place.key))
     mapped, may_draw = list(rows.values()), region.final(generator) is not seed
     # A path that raises leaves the generator as it was, but may have drawn from it.
     if may_draw or any(region.value_of(seed) in node.inputs for node in region.nodes):

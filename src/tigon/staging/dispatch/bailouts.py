@@ -21,7 +21,7 @@ from tigon.staging.trace.refusals import RunEagerly
 class Bailout(RunEagerly):
     def __init__(self, error: BaseException, prelude: Prelude, is_our_doing: bool) -> None:
         super().__init__(f"its compiled code raised {error!r}")
-        self.prelude, self.is_our_doing = prelude, is_our_doing
+        self.error, self.prelude, self.is_our_doing = error, prelude, is_our_doing
 
 
 class BailoutPolicy(NamedTuple):
@@ -55,5 +55,8 @@ class BailoutPolicy(NamedTuple):
 
 
 def _is_limit_of_staging(error: BaseException) -> bool:
-    is_overflow = type(error) is OverflowError and error.args == (INTEGER_OVERFLOW,)
-    return is_overflow or isinstance(error, StagingError)
+    return outgrows_64_bits(error) or isinstance(error, StagingError)
+
+
+def outgrows_64_bits(error: BaseException | None) -> bool:
+    return type(error) is OverflowError and error.args == (INTEGER_OVERFLOW,)

@@ -180,7 +180,13 @@ class TraceCache:
         calls = prelude or Prelude()
         try:
             with self._lock, following(calls):
-                return self._lookup(f, arguments, declared, calls)
+                traced, sources = self._lookup(f, arguments, declared, calls)
+                # With no call to start again, as in an export, no path may miss a cache.
+                while prelude is None and any(
+                    calls.fill(fill, arguments.leaves, sources) for fill in traced.cache_fills
+                ):
+                    traced, sources = self._lookup(f, arguments, declared, calls)
+                return traced, sources
         except BaseException as error:
             if prelude is None or not isinstance(error, RunEagerly):
                 calls.abandon(error)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,10 +12,11 @@ import numpy as np
 from tigon.core import tree
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import Symbol
-from tigon.staging.trace.heap import Heap
+from tigon.staging.trace.heap import Heap, Origin
+from tigon.staging.trace.identities import Identities
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.recipes import Assembled, Found, Getter, Recipe, from_sources
-from tigon.staging.trace.refusals import run_eagerly, unreturnable
+from tigon.staging.trace.refusals import unreturnable
 from tigon.staging.trace.sources import PassedIn
 from tigon.staging.values.optionals import load_optional
 
@@ -29,18 +30,37 @@ def getter_for(thing: Any, heap: Heap) -> Getter:
 
 
 class _Shared(NamedTuple):
-    """The last of the sources is a dict of the containers that this call has made."""
+    """The last of the sources is a dict of the containers that this call has made, by number."""
 
-    key: int
+    number: int
     inner: Recipe
 
     def build(
         self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
     ) -> Any:
-        return sources[-1].setdefault(self.key, self.inner.build(outputs, leaves, sources))
+        return sources[-1].setdefault(self.number, self.inner.build(outputs, leaves, sources))
 
     def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
         return self.inner.template(leaves, sources)
+
+
+class _Chosen(NamedTuple):
+    """A container whose number is the output after its own."""
+
+    copy: Recipe
+    outer: Mapping[int, Getter]
+    """Those from outside that it may be."""
+
+    def build(
+        self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
+    ) -> Any:
+        copy, number = self.copy.build(outputs, leaves, sources), int(next(outputs))
+        if number in self.outer:
+            return self.outer[number](leaves, sources)
+        return sources[-1].setdefault(number, copy)
+
+    def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+        return self.copy.template(leaves, sources)
 
 
 class _Original(NamedTuple):
@@ -63,15 +83,16 @@ class _Original(NamedTuple):
 class Outputs:
     """Writes recipes, and collects the tensors that the compiled function must give for them."""
 
-    def __init__(self, heap: Heap, roots: Sequence[Any]) -> None:
+    def __init__(self, heap: Heap, identities: Identities, roots: Sequence[Any]) -> None:
         """`roots` are all the values that it will be asked about."""
-        self._heap = heap
+        self._heap, self._identities = heap, identities
         self.tensors: list[Tensor] = []
         self.links: set[int] = set()
-        """The positions of those that are there only for annotations."""
-        counts = Counter(map(id, self._copied(tuple(roots), set())))
-        self.shared = {key for key, count in counts.items() if count > 1}
-        """The containers that are met more than once, and that each call must make only once."""
+        """The positions of those that are there only for annotations and identities."""
+        copied = self._copied(tuple(roots), set())
+        self._counts = Counter(id(x) for each in copied for x in identities.candidates(each))
+        self.shares_containers = False
+        """Whether a container may be met more than once, which each call must make only once."""
 
     def _copied(self, value: Any, seen: set[int]) -> Iterator[Any]:
         model = model_of(value)
@@ -94,17 +115,24 @@ class Outputs:
         recipe = self._recipe(value)
         if (passed := self._heap.state(value, PassedIn)) is not None and type(value) is not tuple:
             return _Original(passed.get, recipe)
-        return _Shared(id(value), recipe) if id(value) in self.shared else recipe
+        candidates = self._identities.candidates(value)
+        outer = [x for x in candidates[1:] if self._heap.origin(x) is not Origin.ALLOCATED]
+        if not outer and all(self._counts[id(x)] <= 1 for x in candidates):
+            return recipe
+        self.shares_containers, number_of = True, self._identities.own_number
+        if not self._identities.is_copy(value):
+            return _Shared(number_of(value), recipe)
+        self.output(self._identities.number(value), is_link=True)
+        return _Chosen(recipe, {number_of(x): self._getter(x) for x in outer})
+
+    def _getter(self, container: Any) -> Getter:
+        passed = self._heap.state(container, PassedIn)
+        return getter_for(container, self._heap) if passed is None else passed.get
 
     def _recipe(self, value: Any) -> Recipe:
         model = model_of(value)
         if self._heap.source(value) is not None and not isinstance(value, Tensor):
             return Found(getter_for(value, self._heap))
-        if value in self._heap and self._heap[value].is_one_of_outer:
-            raise run_eagerly(
-                f"tensors decide which {type(value).__name__} from outside is returned or stored",
-                "use a copy of it",
-            )
         if (recipe := model.recipe(value, self)) is not None:
             return recipe
         if (parts := model.split(value)) is not None:

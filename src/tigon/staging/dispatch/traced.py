@@ -58,6 +58,7 @@ class Traced:
         self._recording, self._backend = recording, backend
         self.guards, self.slots, self.inputs = recording.guards, recording.slots, recording.inputs
         self.bailouts, self.could_be_unrolled = recording.bailouts, recording.could_be_unrolled
+        self.cache_fills = recording.cache_fills
         self.assigns_variables = bool(recording.written)
         self.callee = StagedCallee(recording.function, backend)
         in_place = with_sparse_updates(recording.function, recording.old_values)

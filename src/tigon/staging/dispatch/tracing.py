@@ -18,7 +18,7 @@ from tigon.graph.ir import Function, Value, all_nodes
 from tigon.graph.verifier import open_cycle
 from tigon.ops.base.effects import effect_p
 from tigon.staging.control.raising import DeadEnd, refusal_behind, stage_raise
-from tigon.staging.dispatch.bailouts import BailoutPolicy
+from tigon.staging.dispatch.bailouts import BailoutPolicy, outgrows_64_bits
 from tigon.staging.dispatch.results import Outputs, getter_for
 from tigon.staging.dispatch.signatures import Arguments
 from tigon.staging.libraries.calls import evaluate, resolve_library
@@ -26,8 +26,9 @@ from tigon.staging.python.calls import resolve
 from tigon.staging.trace.annotations import finding_annotations
 from tigon.staging.trace.guards import Guards
 from tigon.staging.trace.heap import Heap, Origin, OuterStore
+from tigon.staging.trace.identities import numbering
 from tigon.staging.trace.patterns import Slot
-from tigon.staging.trace.prelude import alike, current_prelude
+from tigon.staging.trace.prelude import CacheFill, alike, current_prelude
 from tigon.staging.trace.recipes import Getter, Recipe, from_arguments, from_sources
 from tigon.staging.trace.refusals import RunEagerly, run_eagerly
 from tigon.staging.trace.regions import FrontEnd, Region, Strategy, Trace
@@ -79,6 +80,7 @@ class TraceRecord(NamedTuple):
     bailouts: BailoutPolicy
     handler: Location | None
     """A line whose error the function would catch, which it can do only with Python's help."""
+    cache_fills: Sequence[CacheFill]
     could_be_unrolled: bool
     """Whether it has staged loops that a cautious trace would unroll, at a bearable cost."""
 
@@ -138,6 +140,7 @@ def _record(
         with (
             handled_by(root),
             room_to_recur(),
+            numbering(trace.identities),
             watching_values(trace.sources.pin),
             finding_annotations(trace.sources.annotation),
         ):
@@ -147,7 +150,8 @@ def _record(
             returned = _run(root, f, args, kwargs)
             _guard_arguments(trace, arguments, slots)
             require_unshared(trace)
-            outputs = Outputs(heap, [returned, *[x.place.get() for x in heap.stores.values()]])
+            roots = [returned, *[place.get() for place in heap.stored_places()]]
+            outputs = Outputs(heap, trace.identities, roots)
             result = outputs.recipe(returned)
             commits = [_commit(store, outputs) for store in list(heap.stores.values())]
             written = trace.written_variables()
@@ -176,13 +180,14 @@ def _record(
         commits,
         written=[getter_for(variable, heap) for variable in written],
         old_values=[old_values[id(variable)] for variable in written],
-        shares_containers=bool(outputs.shared),
+        shares_containers=outputs.shares_containers,
         links=outputs.links,
         appends=trace.appends,
         carries_numbers=trace.carries_numbers,
         rule_states=rule_states,
         bailouts=_bailouts(function, trace, commits),
         handler=trace.handler,
+        cache_fills=trace.cache_fills,
         could_be_unrolled=trace.took_chances and trace.unrolled_nodes < _MAX_UNROLLED_NODES,
     )
     return recording, trace.sources.exact_values()
@@ -287,9 +292,9 @@ def _commit(store: OuterStore, outputs: Outputs) -> Commit:
 
 
 def _bailouts(function: Function, trace: Trace, commits: Sequence[Commit]) -> BailoutPolicy:
-    if not (commits or trace.bails_out_on or trace.took_chances or trace.sources.is_widening):
-        return BailoutPolicy((), False, False)
     nodes = [node for node in all_nodes(function) if node.may_raise]
+    if any(outgrows_64_bits(node.attrs.get("error")) for node in nodes):
+        trace.bails_out_on.add(OverflowError)
     # Python state is stored only on success, and an error may come after some of it is assigned.
     has_stores = any(not commit.is_incidental for commit in commits)
     errors = (Exception,) if nodes and has_stores else tuple(trace.bails_out_on)

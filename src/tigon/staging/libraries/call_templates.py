@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import gc
 import types
-import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tigon.staging.trace.heap import Origin
-from tigon.staging.trace.models import model_of, reachable
-from tigon.staging.trace.places import Name
+from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import PreludeCall, alike
+from tigon.staging.trace.reach import LibraryReach
 from tigon.staging.trace.recipes import Assembled, Found, Recipe, from_sources
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.trace.sources import StandIn
-from tigon.staging.trace.user_code import is_library_class, is_users_function
 from tigon.staging.values.attributes import name_of
 from tigon.staging.values.library_objects import LibraryObjectModel, hides_state
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.text import StagedText
-from tigon.staging.values.unconverted import mentioned_names
 
 MAX_DEPTH = 5
 """To which the arguments of a call are searched."""
@@ -107,47 +101,11 @@ def _cannot_be_copied(value: Any) -> bool:
     return isinstance(model_of(value), LibraryObjectModel) and is_stateful
 
 
-def _within_reach(value: Any) -> Sequence[Any]:
-    """The parts of a value, and what the user's code in it may get at by name."""
-    if type(value) in weakref.ProxyTypes:
-        with contextlib.suppress(ReferenceError, AttributeError):
-            return [value.__repr__.__self__]
-        return ()
-    if isinstance(value, weakref.ref):
-        return [value()]
-    if isinstance(value, types.MethodType):
-        return value.__func__, value.__self__
-    if isinstance(value, types.CellType):
-        return [Name(value, "").get()]
-    if is_users_function(value):
-        namespace = value.__globals__
-        found = [namespace[name] for name in mentioned_names(value) if name in namespace]
-        return [*found, *(value.__closure__ or ()), value.__defaults__]
-    if isinstance(value, type):
-        bases = [base for base in value.__mro__ if not is_library_class(base)]
-        members = [member for base in bases for member in vars(base).values()]
-        return [
-            *bases,
-            *[getattr(x, "fget", x) for x in members if callable(x) or type(x) is property],
-        ]
-    if type(value) is functools._lru_cache_wrapper:
-        return [value.__wrapped__]
-    if isinstance(model := model_of(value), LibraryObjectModel):  # It may be a view of something.
-        is_running = isinstance(value, types.FrameType | types.GeneratorType)  # These hold globals.
-        return () if is_running else gc.get_referents(value)
-    return [*model.parts(value), type(value)]
-
-
 def require_no_stores(call: PreludeCall, region: Region) -> None:
     """The library runs before anything is committed, so it must not look at what is assigned."""
-    heap = region.heap
-    written = {id(store.place.owner) for store in heap.stores.values()}
-    for part in reachable(tuple(call), 2 * MAX_DEPTH, _within_reach) if written else ():
-        is_assigned = is_users_function(part) and any(
-            heap.is_stored(part.__globals__, name) for name in mentioned_names(part)
+    stored = region.heap.stored_places()
+    if stored and LibraryReach(call).first_among(stored) is not None:
+        raise run_eagerly(
+            f"{label_of(call)} may read what the function has assigned",
+            "move the call out of the staged function",
         )
-        if is_assigned or id(part) in written:
-            raise run_eagerly(
-                f"{label_of(call)} may read what the function has assigned",
-                "move the call out of the staged function",
-            )

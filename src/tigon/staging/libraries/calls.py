@@ -23,18 +23,18 @@ from typing import Any
 from tigon.core.errors import StagingError
 from tigon.core.tensor import ArrayMethods
 from tigon.graph.builder import Symbol
+from tigon.staging.libraries.cached_helpers import call_cached, is_cached_users_function
 from tigon.staging.libraries.call_templates import is_stand_in, label_of, owner_of
 from tigon.staging.libraries.effects import defer
 from tigon.staging.libraries.repeating import NeedsTrace, repeat
-from tigon.staging.libraries.tracing_through import call_ours, children_of, trace_through
+from tigon.staging.libraries.tracing_through import call_ours, trace_through
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.prelude import PreludeCall
 from tigon.staging.trace.purity import is_ours, is_pure, module_of
 from tigon.staging.trace.refusals import reads_the_stack, unrepeatable
 from tigon.staging.trace.regions import current_region
-from tigon.staging.trace.user_code import entering, is_forwarding, is_users_function
-from tigon.staging.values.calling import resolve
+from tigon.staging.trace.user_code import entering, is_forwarding
 from tigon.staging.values.mutation import allocate_unknown, will_mutate
 from tigon.staging.values.output import LOG_LEVELS, staged_log, staged_warning
 from tigon.staging.values.random_states import is_generator
@@ -50,7 +50,14 @@ _TIMED = [
     *[getattr(time, name + suffix) for name in _CLOCKS for suffix in ("", "_ns")],
     *(time.sleep, datetime.datetime.now, datetime.datetime.today, datetime.date.today, input),
 ]
-_STACK_READERS = ("logging.exception", "sys.exc_info", "sys.exception", "inspect.stack")
+_STACK_READERS = (
+    "logging.exception",
+    "sys.exc_info",
+    "sys.exception",
+    "sys._getframe",
+    "inspect.currentframe",
+    "inspect.stack",
+)
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _SEEDABLE = ("default_rng", "Generator", "RandomState", "SeedSequence", *_BIT_GENERATORS)
 
@@ -90,8 +97,8 @@ def evaluate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call(call: PreludeCall, module: str, is_statement: bool, is_known_pure: bool = False) -> Any:
-    if _is_cached_users_function(call.function):
-        return _call_cached(call)
+    if is_cached_users_function(call):
+        return call_cached(call)
     is_foldable = is_known_pure or is_pure(call.function, module) or _stays_in_trace(call, module)
     parts = list(reachable(tuple(call), _MAX_DEPTH, _data_parts if is_foldable else None))
     opaque = [part for part in parts if model_of(part).is_opaque(part)]
@@ -150,24 +157,3 @@ def _stays_in_trace(call: PreludeCall, module: str) -> bool:
     seeds = [seed for seed in (*args, *kwargs.values()) if seed is not None]
     has_seed = bool(seeds) and not any(isinstance(seed, ArrayMethods) for seed in seeds)
     return has_seed and (is_seedable or function is random.Random)
-
-
-def _is_cached_users_function(function: Any) -> bool:
-    inner = (
-        getattr(function, "__func__", function) if type(function) is types.MethodType else function
-    )
-    return type(inner) is functools._lru_cache_wrapper and is_users_function(inner.__wrapped__)
-
-
-def _call_cached(call: PreludeCall) -> Any:
-    """The cache is filled and read by plain Python, so that it never holds a staged tensor."""
-    function, args, kwargs = call
-    given = [
-        part for part in reachable((args, kwargs), 2, children_of) if isinstance(part, ArrayMethods)
-    ]
-    if all(map(is_stand_in, given)):
-        return repeat(call, is_statement=False, may_use_variables=True)
-    if isinstance(function, types.MethodType):
-        args = function.__self__, *args
-        function = function.__func__
-    return resolve(function.__wrapped__)(*args, **kwargs)  # type: ignore[attr-defined]

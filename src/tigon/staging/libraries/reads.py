@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterator, Sequence
-from types import ModuleType
+from collections.abc import Iterator
 from typing import Any
 
 from tigon.core.tensor import ArrayMethods
@@ -18,25 +17,31 @@ from tigon.staging.libraries.call_templates import (
     label_of,
     owner_of,
 )
+from tigon.staging.libraries.object_states import ObjectStates, parts_with_fields
 from tigon.staging.libraries.system_changes import ChangesSystem, read_only
-from tigon.staging.trace.models import model_of, reachable, same_constant
+from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.prelude import Outcome, PreludeCall, alike, current_prelude, observe
 from tigon.staging.trace.purity import module_of
 from tigon.staging.trace.refusals import run_eagerly, under_tensor_control
+from tigon.staging.values.attributes import name_of
 from tigon.staging.values.library_objects import LibraryObjectModel
 from tigon.staging.values.random_states import GeneratorStates, is_generator
 
 _NEVER_READS = (open, next, os.urandom)
+_NEW_IDENTIFIERS = (("uuid", "uuid1"), ("uuid", "uuid4"))  # By name, as `uuid` is slow to import.
+_GENERATOR_DEPTH = 7
 
 
 def generator_states(call: PreludeCall) -> GeneratorStates:
-    return GeneratorStates(filter(is_generator, reachable(tuple(call), 4, _fields)))
+    return GeneratorStates(
+        filter(is_generator, reachable(tuple(call), _GENERATOR_DEPTH, parts_with_fields))
+    )
 
 
 def _has_effect(call: PreludeCall) -> bool:
     owner = owner_of(call.function)
     is_stateful = is_generator(owner) or isinstance(owner, io.IOBase | Iterator)
-    is_stateful |= module_of(call.function) == "uuid" and label_of(call) in ("`uuid1`", "`uuid4`")
+    is_stateful |= (module_of(call.function), name_of(call.function)) in _NEW_IDENTIFIERS
     return is_stateful or any(call.function is function for function in _NEVER_READS)
 
 
@@ -49,23 +54,23 @@ def try_as_read(call: PreludeCall, is_known: bool) -> tuple[Outcome, bool]:
     prelude, effect = current_prelude(), f"{label_of(call)} has an effect or draws random numbers"
     if _has_effect(call) or any(alike(tuple(call), tuple(x)) for x in prelude.have_effects):
         raise under_tensor_control(effect)
-    states = generator_states(call)
-    owner = owner_of(call.function)
-    table = getattr(call.function if owner is None else owner, "__dict__", None)
-    before = dict(table) if type(table) is dict and not isinstance(owner, ModuleType) else None
+    generators, before = generator_states(call), ObjectStates(call)
     try:
         with read_only():
             first = observe(call) if is_known else prelude.perform(call)
+            # The first run may fill the library's own caches. A second one must change nothing.
+            between = ObjectStates(call)
             second = observe(call)
     except ChangesSystem:
         raise _changes(call, "a file or the system") from None
-    has_drawn = states.undo_draws()
+    has_drawn = generators.undo_draws()
     if not has_drawn and _is_same(first, second):
-        if before is not None and _undo_assignments(table, before):
-            if not is_known:
-                prelude.retract(None)
-            raise _changes(call, "its object")
-        return first, first.result is not second.result
+        if not (between.changed() or before.has_new_public_attributes()):
+            return first, first.result is not second.result
+        before.restore()
+        if not is_known:
+            prelude.retract(None)
+        raise _changes(call, "its object")
     prelude.have_effects.append(call)
     if not is_known:
         prelude.retract(None if has_drawn else (call, second))
@@ -75,22 +80,6 @@ def try_as_read(call: PreludeCall, is_known: bool) -> tuple[Outcome, bool]:
 def _changes(call: PreludeCall, what: str) -> Exception:
     problem = f"{label_of(call)} changes {what} under a tensor condition"
     return run_eagerly(problem, "make the call a statement of its own, or move it out")
-
-
-def _undo_assignments(table: Any, before: dict[str, Any]) -> bool:
-    """Undo the call's assignments if any was to a public attribute, as those of `fit` are."""
-    public = [name for name in table if not name.startswith("_")]
-    if all(name in before and same_constant(table[name], before[name]) for name in public):
-        return False
-    table.clear()
-    table.update(before)
-    return True
-
-
-def _fields(value: Any) -> Sequence[Any]:
-    model = model_of(value)
-    has_fields = isinstance(model, LibraryObjectModel) and hasattr(value, "__dict__")
-    return list(vars(value).values()) if has_fields else model.parts(value)
 
 
 def _is_same(first: Outcome, second: Outcome) -> bool:

@@ -160,7 +160,7 @@ def _as_source(
     )
     if outcome.changes:
         raise run_eagerly(f"{label} changes its argument", "make the change beforehand")
-    name = f"{label.strip('`')} at {user_location()}"
+    name = line = f"{label.strip('`')} at {user_location()}"
     repeats.names[name] += 1
     name += f", call {repeats.names[name]}" if repeats.names[name] > 1 else ""
     sources.guards.have_effects = True
@@ -182,6 +182,8 @@ def _as_source(
     )
     if error is not None:
         raise error
+    # A source becomes an input by its name. If one draw of a line varies, so will all the others.
+    name = line if is_generator(owner_of(template.call.function)) else name
     return sources.read(made, name, _result_of, outcome.result, made, Origin.PRELUDE)
 
 

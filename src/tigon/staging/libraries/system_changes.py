@@ -7,13 +7,14 @@ trace first needs it.
 from __future__ import annotations
 
 import functools
-import importlib
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+
+from tigon.staging.trace.user_code import running_imports
 
 _OF_OS = "chdir chmod chown kill link mkdir putenv remove rename rmdir symlink system truncate"
 _EVENTS = frozenset(
@@ -29,15 +30,11 @@ class ChangesSystem(BaseException):
     """Not an Exception, which the library might take for a failure of its own."""
 
 
-def _running_imports() -> int:
-    return len(importlib._bootstrap._module_locks)  # type: ignore[attr-defined]
-
-
 def _audit(event: str, args: tuple[Any, ...]) -> None:
     if event not in _EVENTS or (at_start := _imports_at_start.get()) is None:
         return
     # An import writes its caches, and would leave a broken module if it were stopped.
-    if (event != "open" or args[2] & _WRITING) and _running_imports() <= at_start:
+    if (event != "open" or args[2] & _WRITING) and running_imports() <= at_start:
         raise ChangesSystem(event)
 
 
@@ -49,7 +46,7 @@ def _install() -> None:
 @contextmanager
 def read_only() -> Iterator[None]:
     _install()
-    token = _imports_at_start.set(_running_imports())
+    token = _imports_at_start.set(running_imports())
     try:
         yield
     finally:

@@ -24,6 +24,7 @@ from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import is_users_function
 from tigon.staging.values.arrays import guard_as_array
 from tigon.staging.values.calling import resolve
+from tigon.staging.values.folded_warnings import with_staged_warnings
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.iterators import IteratorModel, will_advance
 from tigon.staging.values.mutation import allocate_unknown, will_mutate
@@ -86,9 +87,10 @@ def trace_through(
     owner = owner_of(function)
     if is_generator(owner) or isinstance(owner, io.IOBase):
         will_mutate(owner, f"`{function.__name__}` changes a {type(owner).__name__}")
-    for given in (owner, *args, *kwargs.values()):
-        if type(model_of(given)) is IteratorModel:
-            will_advance(given)
+    given = [owner, *args, *kwargs.values()]
+    for value in given:
+        if type(model_of(value)) is IteratorModel:
+            will_advance(value)
     is_own_operation = module in _OWN_OPERATIONS and type(function) not in _GETTERS
     inspected(tuple(call), () if is_own_operation else None)
     for part in opaque:
@@ -103,9 +105,9 @@ def trace_through(
         if not is_foldable or any(_may_run_users_code(part) for part in parts):
             stack.enter_context(without_draws("a library call"))
         if not is_own_operation:
-            stack.enter_context(_noticing_changes([owner, *args, *kwargs.values()]))
+            stack.enter_context(_noticing_changes([*given, *map(owner_of, given)]))
         stack.enter_context(_showing_values())
-        result = _for_tensors(function, module, parts)(*args, **kwargs)
+        result = with_staged_warnings(_for_tensors(function, module, parts), *args, **kwargs)
     if isinstance(result, str) and any(isinstance(part, np.ndarray) for part in parts):
         name = "NumPy's print options"
         current_region().trace.sources.guard(name, name, _print_options, _print_options(None))

@@ -19,6 +19,7 @@ from tigon.staging.python.comparisons import compare
 from tigon.staging.python.construction import replace
 from tigon.staging.python.folds import FOLDS
 from tigon.staging.python.math_functions import MATH, as_float, to_integer
+from tigon.staging.python.rounding import staged_round
 from tigon.staging.python.type_tests import ask_type, is_instance, is_subclass, type_of
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.models import model_of
@@ -81,10 +82,6 @@ def _order(keys: list[Any], **options: Any) -> list[int]:
     return sorted(range(len(keys)), key=keys.__getitem__, **options)
 
 
-def _round(value: Any, ndigits: Any = None) -> Any:
-    return to_integer(arithmetic.round)(value) if ndigits is None else round(float(value), ndigits)
-
-
 def _next(iterator: Any, default: Any = MISSING) -> Any:
     try:
         if (method := users_method(iterator, "__next__")) is not None:
@@ -115,7 +112,7 @@ _ON_TENSORS: dict[Any, Callable[..., Any]] = {
     range: indexed.staged_range,
     float: lambda x: as_float(x)._with_weak(True),
     int: to_integer(arithmetic.trunc),
-    round: _round,
+    round: staged_round,
     divmod: lambda a, b: (a // b, a % b),
 }
 

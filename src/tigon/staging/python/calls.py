@@ -34,7 +34,7 @@ from tigon.staging.values.random_states import without_draws
 from tigon.staging.values.unconverted import defines_a_class, guard_unconverted
 
 _FRAME_READERS = (eval, exec, locals)
-_CALLED_IN_PLACE = (super, dir, vars, globals, inspect.currentframe)  # They look at their caller.
+_CALLED_IN_PLACE = (super, dir, vars, globals)  # They look at their caller.
 _BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 _NAMED = (types.BuiltinFunctionType, types.FunctionType, type)
 

@@ -14,6 +14,7 @@ from tigon.staging.control.branches import and_
 from tigon.staging.python.folds import FOLDS
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.patterns import Partial
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, active_region
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.operations import as_test, contains, load, not_
@@ -38,6 +39,11 @@ def _is_chosen(tensor: Tensor) -> bool:
     return isinstance(tensor.builder, Region) and tensor.builder.kind not in ("function", "batch")
 
 
+def _may_be_one(a: Any, b: Any, region: Region) -> bool:
+    """Whether they may be one object on some path, of which a staged construct has made a copy."""
+    return type(a) is type(b) and any(x in region.heap and region.heap[x].may_alias for x in (a, b))
+
+
 def _is(a: Any, b: Any) -> Any:
     if isinstance(a, Partial):
         return not_(a.exists) if b is None else _is(load(a), b)
@@ -53,6 +59,9 @@ def _is(a: Any, b: Any) -> Any:
                 fix="compare the values, or keep a flag that says which it is",
             )
     elif (region := active_region()) and not (model_of(a).is_constant or model_of(b).is_constant):
+        if a is not b and _may_be_one(a, b, region):
+            problem = f"tensors decide whether `is` holds for a {type(a).__name__}"
+            raise run_eagerly(problem, "keep a flag that says which it is")
         return region.trace.sources.are_same(a, b)
     return a is b
 

@@ -34,11 +34,12 @@ from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region, current_region, with_inner_nodes
 from tigon.staging.trace.user_code import class_attribute, users_method
 from tigon.staging.values.appends import AppendsInOrder
+from tigon.staging.values.cache_misses import CacheMiss
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.operations import load
 from tigon.transforms.effects import has_effects
 
-UNCATCHABLE = (StagingError, DeadEnd, Restart, AppendsInOrder)
+UNCATCHABLE = (StagingError, DeadEnd, Restart, AppendsInOrder, CacheMiss)
 """These are about staging, and mean nothing to the user's handlers."""
 
 

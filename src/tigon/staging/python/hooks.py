@@ -15,6 +15,7 @@ from tigon.staging.python.construction import new_class
 from tigon.staging.python.handlers import UNCATCHABLE, catching, cleaning_up, managed
 from tigon.staging.python.type_tests import matched
 from tigon.staging.trace.places import UNUSED
+from tigon.staging.values.append_tables import default_to_append, item_to_append
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.operations import as_test, get_attribute, iterable, load, not_
@@ -26,6 +27,7 @@ _FUNCTIONS: tuple[Any, ...] = (
     *(if_, and_, or_, not_, as_test, for_, while_),
     *(collect, each, generate, catching, cleaning_up, managed),
     *(load, load_optional, fresh, new_class, inspected, get_attribute, iterable),
+    *(item_to_append, default_to_append),
     *(unary, binary, binary_chain, update, compare, compare_chain, matched),
     *(names.outer, names.own, names.bind, names.rebind, names.will_rebind, names.imported),
     *(targets.Items, targets.Attributes, targets.unpacked, targets.each_unpacked, targets.mapping),

@@ -16,6 +16,7 @@ from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.elementwise import identity_p, stop_gradient_p
 from tigon.ops.math import arithmetic, special, transcendental
+from tigon.ops.surface.python_numbers import INTEGER_OVERFLOW
 from tigon.staging.trace.regions import Region, active_region
 from tigon.staging.values.tensors import as_number, as_scalar
 
@@ -30,7 +31,7 @@ def to_integer(rounding: Callable[[Any], Tensor]) -> Callable[..., Tensor]:
         x = as_number(value)
         if x.dtype.kind == "f":
             raise_if(arithmetic.isnan(x), ValueError("cannot convert float NaN to integer"))
-            raise_if(abs(x) >= 2.0**63, OverflowError("cannot convert so large a float to integer"))
+            raise_if(abs(x) >= 2.0**63, OverflowError(INTEGER_OVERFLOW))
         return asarray(rounding(x), int64)._with_weak(True)
 
     return convert

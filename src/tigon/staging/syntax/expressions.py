@@ -65,8 +65,8 @@ class ExpressionConverter(ast.NodeTransformer):
     def __init__(self, class_name: str | None) -> None:
         self._class_name = class_name
         self.namespaces: list[LexicalScope] = []
-        self._appended: ast.expr | None = None
-        """The `x` of the `x.append(...)` that is being visited."""
+        self._appended: set[ast.AST] = set()
+        """The `x` of each `x.append`, and the `table` of each `table[key].append`."""
         self.statement: ast.expr | None = None
         """The expression of the expression statement that is being visited."""
 
@@ -119,7 +119,7 @@ class ExpressionConverter(ast.NodeTransformer):
         return self._read(node, "outer", thunk(node), ast.Constant(node.id))
 
     def _read(self, node: ast.expr, name: str, *args: ast.expr) -> ast.expr:
-        flags = [ast.keyword("to_append", ast.Constant(True))] if node is self._appended else []
+        flags = [ast.keyword("to_append", ast.Constant(True))] if node in self._appended else []
         return ast.Call(hook_value(name), list(args), flags)
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.AST:
@@ -133,14 +133,17 @@ class ExpressionConverter(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         if isinstance(node.value, ast.Name) and node.value.id == HOOKS:
             return node
-        appended = self._appended
+        if node.attr == "append":
+            self._appended.add(node.value)
         target, name = self.visit(node.value), self.mangled(node.attr)
-        self._appended = appended
         if isinstance(node.ctx, ast.Load):
             return hook("load", self._read(node, "get_attribute", target, name))
         return ast.Subscript(hook("Attributes", target), name, node.ctx)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        if node in self._appended and not isinstance(node.slice, ast.Slice | ast.Tuple):
+            self._appended.add(node.value)
+            return hook("load", hook("item_to_append", *map(self.visit, (node.value, node.slice))))
         self.generic_visit(node)
         node.value = hook("Items", node.value)
         return hook("load", at(node, node)) if isinstance(node.ctx, ast.Load) else at(node, node)
@@ -157,12 +160,10 @@ class ExpressionConverter(ast.NodeTransformer):
             node.args[0] = ast.copy_location(
                 ast.ListComp(generator.elt, generator.generators), generator
             )
-        appended = (
-            node.func.value
-            if isinstance(node.func, ast.Attribute) and node.func.attr == "append"
-            else None
-        )
-        self._appended = appended
+        if node in self._appended and _is_setdefault(node):
+            table, given = node.func.value, map(self.visit, node.args)  # type: ignore[attr-defined]
+            self._appended.add(table)
+            return hook("load", hook("default_to_append", self.visit(table), *given))
         flags = [ast.Constant(True)] if node is self.statement else []
         self.generic_visit(node)
         if node.args or node.keywords:
@@ -340,6 +341,12 @@ def items_for(target: ast.expr, items: ast.expr) -> ast.expr:
     if layout := layout_of(target):
         return at(items, hook("each_unpacked", items, ast.Constant(layout)))
     return at(items, hook("iterable", items))
+
+
+def _is_setdefault(call: ast.Call) -> bool:
+    is_named = isinstance(call.func, ast.Attribute) and call.func.attr == "setdefault"
+    has_stars = any(isinstance(arg, ast.Starred) for arg in call.args)
+    return is_named and len(call.args) == 2 and not (has_stars or call.keywords)
 
 
 def _inspected(node: ast.expr) -> ast.expr:

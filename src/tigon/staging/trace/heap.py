@@ -17,6 +17,9 @@ S = TypeVar("S")
 class AllocationSite(Protocol):
     """The region of a trace in which an object was made."""
 
+    @property
+    def runs_at_most_once(self) -> bool: ...
+
     def ancestry(self) -> Iterator[Any]: ...
 
 
@@ -43,8 +46,6 @@ class HeapObject:
     """When it was allocated."""
     may_alias: bool = False
     """Whether on some paths it is the same object as another, of which it is only a copy."""
-    is_one_of_outer: bool = False
-    """Whether it is a copy that stands for one of several containers from outside."""
     has_escaped: bool = False
     """Whether compiled code has handed a copy of it to Python, which a change would not reach."""
     is_reordered: bool = False
@@ -139,6 +140,9 @@ class Heap:
     def is_stored(self, owner: object, name: Hashable) -> bool:
         """Whether the trace has assigned this attribute or item of an outer object."""
         return (id(owner), name) in self.stores
+
+    def stored_places(self) -> list[Place]:
+        return [store.place for store in self.stores.values()]
 
     def note_mutation(self, value: object) -> None:
         self._mutations.append(self[value])

@@ -19,8 +19,10 @@ from tigon.graph.placeholders import placeholder
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import broadcast_to, conform
 from tigon.staging.trace.annotations import CarriedAnnotation, links_of
+from tigon.staging.trace.identities import IDENTITY_TYPE, UNSHARED, Identities, current_identities
 from tigon.staging.trace.models import AsTensor, Keys, Model, model_of, same_constant
 from tigon.staging.trace.places import UNBOUND, UNUSED
+from tigon.staging.trace.purity import is_ours
 
 _KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}  # Each can hold the values of those before it.
 
@@ -58,6 +60,10 @@ class Pattern:
     def without_links(self) -> Pattern:
         """The pattern of copies, which lack the annotations of their originals."""
         return self._with_slots(lambda slot: replace(slot, links=()))
+
+    def without_identities(self) -> Pattern:
+        """The pattern of containers that are known by their contents alone."""
+        return self._with_slots(lambda slot: slot)
 
     def _with_slots(self, change: Callable[[Slot], Slot]) -> Pattern:
         return self
@@ -145,12 +151,17 @@ class Nest(Pattern):
     """The container itself, if it is the same object on all paths and holds no slot."""
     is_reordered: bool = False
     """Whether its keys come in another order on some paths."""
+    identities: Identities | None = None
+    """If it is mutable, these number it. The number takes a slot after those of the children."""
 
     def __str__(self) -> str:
         return f"a {self.kind.__name__} of {len(self.children)}"
 
     def with_children(self, children: list[Pattern], containers: Sequence[Any] = ()) -> Nest:
-        return Nest(self.model, self.kind, self.keys, children, list(containers))
+        containers = list(containers)
+        return Nest(
+            self.model, self.kind, self.keys, children, containers, identities=self.identities
+        )
 
     def children_of(self, value: Any) -> Sequence[Any]:
         """Those of a value of this pattern, in the order of its keys."""
@@ -161,23 +172,32 @@ class Nest(Pattern):
         return [by_key[key] for key in self.keys]
 
     def slots(self) -> list[Slot]:
-        return [slot for child in self.children for slot in child.slots()]
+        slots = [slot for child in self.children for slot in child.slots()]
+        return [*slots, Slot(IDENTITY_TYPE)] if self.identities and self.original is None else slots
 
     def _with_slots(self, change: Callable[[Slot], Slot]) -> Pattern:
-        return self.with_children([child._with_slots(change) for child in self.children])
+        return Nest(
+            self.model, self.kind, self.keys, [x._with_slots(change) for x in self.children]
+        )
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
         if self.original is not None:
             return self.original
         children = [child.build(tensors) for child in self.children]
-        return self.model.build(self.kind, self.keys, children)
+        value = self.model.build(self.kind, self.keys, children)
+        if self.identities:
+            self.identities.note_copy(value, next(tensors))
+        return value
 
     def tensors(self, value: Any) -> list[Tensor]:
         if self.kind is Partial and value is not UNUSED:
             value = _as_partial(value, self.children[2].build(iter(())))
         parts = [UNUSED] * len(self.children) if value is UNUSED else self.children_of(value)
         pairs = zip(self.children, parts, strict=True)
-        return [tensor for child, part in pairs for tensor in child.tensors(part)]
+        tensors = [tensor for child, part in pairs for tensor in child.tensors(part)]
+        if self.identities and self.original is None:
+            tensors.append(asarray(UNSHARED) if value is UNUSED else self.identities.number(value))
+        return tensors
 
 
 NOTHING = Fixed(UNUSED)
@@ -209,6 +229,8 @@ def describe(value: Any, varies: Callable[[Any], bool]) -> Pattern:
     keys, children = parts
     nest = Nest(model, type(value), keys, [describe(child, varies) for child in children], [value])
     nest.original = None if nest.slots() else value
+    if model.is_mutable and not is_ours(type(value).__module__):
+        nest.identities = current_identities.get()
     return nest
 
 

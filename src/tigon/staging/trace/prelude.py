@@ -87,6 +87,15 @@ def _is_equal(a: Callable[..., Any], b: Callable[..., Any]) -> bool:
     return type(a) is type(b) and bool(a == b)
 
 
+class CacheFill(NamedTuple):
+    """A call that fills a cache of the user's. It is made only once compiled code has missed."""
+
+    position: int
+    """Among the calls of the prelude."""
+    get: Callable[[Sequence[Any], Sequence[Any]], PreludeCall]
+    """From the leaves of the arguments, and the values of the guards' sources."""
+
+
 class Prelude:
     def __init__(self) -> None:
         self._notes: list[tuple[PreludeCall, Outcome]] = []
@@ -98,6 +107,7 @@ class Prelude:
         self.have_effects: list[PreludeCall] = []
         """Calls that were tried as reads, and turned out to change something."""
         self.is_falling_back = False
+        self._fills: list[CacheFill] = []
 
     @property
     def has_output(self) -> bool:
@@ -179,6 +189,16 @@ class Prelude:
             self._position += 1
         return outcome
 
+    def fill(self, fill: CacheFill, leaves: Sequence[Any], sources: Sequence[Any]) -> bool:
+        """Make the call for the next reader, unless it has been made in vain. Says if it did."""
+        if fill in self._fills:
+            return False
+        self._fills.append(fill)
+        outcome = observe(call := fill.get(leaves, sources))
+        self._notes.insert(fill.position, (call, outcome))
+        outcome._replace(error=None).apply(call)
+        return True
+
     def finish(self) -> None:
         """The end of an iteration leads to frames that hold the notes, and so to a cycle."""
         for _, outcome in self._notes:
@@ -205,6 +225,11 @@ def current_prelude() -> Prelude:
     prelude = _current.get()
     assert prelude is not None
     return prelude
+
+
+def is_in_prelude_call() -> bool:
+    """Ask while a trace lasts."""
+    return _current.get() is None
 
 
 def note_output(function: Callable[..., Any]) -> None:

@@ -1,18 +1,31 @@
-"""The Python state that some of the user's code may read, found by the names that it mentions."""
+"""The Python state that code which is not converted may read."""
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import functools
+import gc
 import itertools
+import weakref
 from collections.abc import Collection, Iterable, Iterator
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    CodeType,
+    FrameType,
+    FunctionType,
+    GeneratorType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 from tigon.core.tensor import ArrayMethods
 from tigon.staging.trace.places import Attribute, Entry, Field, Name, Place
+from tigon.staging.trace.purity import is_ours
 from tigon.staging.trace.user_code import (
     class_attribute,
+    is_library_class,
     is_library_module,
     is_users_function,
     is_written_by_user,
@@ -21,6 +34,8 @@ from tigon.staging.trace.user_code import (
 _MAX_DEPTH = 12
 _MAX_ITEMS = 1000  # A longer list is data, whose items are not looked into.
 _WHOLE_DICT = frozenset({"items", "values"})
+_ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
+_HOLDING_GLOBALS = (ModuleType, FrameType, GeneratorType)
 _IMPLICIT = frozenset({"__call__", "__getitem__", "__wrapped__", "__func__"})
 
 
@@ -68,6 +83,13 @@ class Reach:
                 self.values |= new
                 layer = [part for value in new.values() for part in self._parts(value)]
 
+    def first_among(self, places: Iterable[Place]) -> Place | None:
+        """The first of these that may be read."""
+        return next(filter(self._includes, places), None)
+
+    def _includes(self, place: Place) -> bool:
+        return place.key in self.places
+
     def _parts(self, value: Any) -> Iterator[Any]:
         for part in self._steps(value):
             if isinstance(part, Place):
@@ -101,8 +123,7 @@ class Reach:
         own, names = _mentions(code)
         self.names |= names
         self.globals |= own
-        cells = map(Name, function.__closure__ or (), code.co_freevars)
-        yield from (cell for cell in cells if cell.name.isidentifier())  # Others are conversion's.
+        yield from _cells(function)
         yield from (Entry(namespace, name, name) for name in own if name in namespace)
         yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
 
@@ -122,6 +143,38 @@ class Reach:
                 yield from [code] if is_written_by_user(code) else []
             elif member is not None and not name.startswith("__") and _is_data(member):
                 yield Attribute(value, name)
+
+
+class LibraryReach(Reach):
+    """What a library can reach. It names nothing, so every attribute and item counts.
+
+    The library's own objects are looked into as well, since one may be a view of the user's.
+    """
+
+    def _includes(self, place: Place) -> bool:
+        return super()._includes(place) or id(place.owner) in self.values
+
+    def _steps(self, value: Any) -> Iterator[Any]:
+        kind = type(value)  # Not by `isinstance`, which a proxy can mislead.
+        if kind in weakref.ProxyTypes:
+            with contextlib.suppress(ReferenceError, AttributeError):
+                yield value.__repr__.__self__
+        elif issubclass(kind, weakref.ref):
+            yield value()
+        elif kind is FunctionType:
+            yield from self._of_function(value) if is_users_function(value) else _cells(value)
+        elif issubclass(kind, type):
+            for base in itertools.filterfalse(is_library_class, value.__mro__):
+                yield from (base, *vars(base).values())
+        elif is_ours(kind.__module__):
+            yield getattr(value, "__dict__", {}).get("__wrapped__")
+        elif not issubclass(kind, _HOLDING_GLOBALS):
+            yield from (part for part in gc.get_referents(value) if type(part) not in _ATOMS)
+
+
+def _cells(function: FunctionType) -> Iterator[Name]:
+    cells = map(Name, function.__closure__ or (), function.__code__.co_freevars)
+    return (cell for cell in cells if cell.name.isidentifier())  # Others are conversion's.
 
 
 def is_global(place: Place) -> bool:

@@ -16,9 +16,11 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from tigon.core.callee import invoke_p
 from tigon.core.dispatch import chain, handled_by
-from tigon.core.errors import Location
+from tigon.core.errors import Location, user_location
 from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
@@ -27,9 +29,11 @@ from tigon.graph.control import call_p
 from tigon.graph.ir import Node, reachable
 from tigon.ops.base.elementwise import assigned_p, stop_gradient_p
 from tigon.staging.trace.heap import Heap, Origin
+from tigon.staging.trace.identities import Identities
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.patterns import Nest, Pattern, describe
 from tigon.staging.trace.places import UNBOUND, Entry, Place
+from tigon.staging.trace.prelude import CacheFill
 from tigon.staging.trace.sources import Sources
 from tigon.transforms.effects import has_effects
 
@@ -77,6 +81,7 @@ class Trace:
     def __init__(self, front_end: FrontEnd, strategy: Strategy) -> None:
         self.front_end, self.strategy = front_end, strategy
         self.heap = Heap()
+        self.identities = Identities(self.heap)
         self.raises: list[type[Exception]] = []
         """The class of each error that has been staged."""
         self.root = Region("function", self)
@@ -109,6 +114,10 @@ class Trace:
         """Whether the function can tell if two tensors are one object, as with `is` or a tape."""
         self.carries_numbers = False
         """Whether a derivative could pass through `float` or a function of `math`."""
+        self.numpy_settings = np.geterr()
+        """What NumPy did about floating-point errors when the call began."""
+        self.cache_fills: list[CacheFill] = []
+        """Each fills a cache of the user's, which only a staged branch or loop asks for."""
         self.made_variables = False
         self.has_custom_gradients = False
         self.guarded_code: set[FunctionType] = set()
@@ -144,8 +153,21 @@ class Region(Builder):
         """Whether the depth of recursion has a limit here."""
         self.changes: dict[Hashable, tuple[Place, Any]] = {}
         """Once the region has run: each older place that it wrote, and the last value."""
+        self._batch: Region | None = self if kind == "batch" else self.parent and self.parent._batch
+        self.written_at: dict[Hashable, Location | None] = {}
+        """For a batch, the first line that writes each place."""
         self._earlier_raises = len(self.trace.raises)
         self._nodes_seen, self._may_have_failed = 0, False
+
+    @property
+    def runs_at_most_once(self) -> bool:
+        return all(region.kind in ("function", "branch") for region in self.ancestry())
+
+    @property
+    def may_be_skipped(self) -> bool:
+        """Whether tensors decide if a call comes here at all."""
+        certain = ("function", "optional loop", "batch")
+        return any(region.kind not in certain for region in self.ancestry())
 
     def has_acted(self) -> bool:
         """Whether an error must wait for run time: what came before may print, or raise first."""
@@ -211,9 +233,7 @@ class Region(Builder):
         self.allocate(value)
         sources = map(self.heap.__getitem__, pattern.containers)
         self.heap[value].is_reordered = pattern.is_reordered or any(x.is_reordered for x in sources)
-        outer = {id(x) for x in pattern.containers if self.heap.origin(x) is Origin.OUTER}
-        is_choice = len(outer) > 1 or any(self.heap[x].is_one_of_outer for x in pattern.containers)
-        self.heap[value].is_one_of_outer = is_choice and pattern.model.is_mutable
+        self.trace.identities.note_sources(value, pattern.containers)
         for container in pattern.containers:
             # One that is still in scope may be this very object, on some path.
             site = self.heap.site(container)
@@ -227,6 +247,8 @@ class Region(Builder):
 
     def will_write(self, place: Place) -> None:
         self.heap.journal.append((place, place.get()))
+        if self._batch is not None and place.key not in self._batch.written_at:
+            self._batch.written_at[place.key] = user_location()
 
     def assign(self, place: Place, value: Any) -> None:
         self.will_write(place)

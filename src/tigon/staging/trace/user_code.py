@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -96,6 +97,10 @@ def is_written_by_user(method: FunctionType) -> bool:
 def is_library_module(module: ModuleType) -> bool:
     is_made_by_hand = getattr(module, "__spec__", None) is None
     return not is_made_by_hand and is_library(getattr(module, "__file__", None), module.__name__)
+
+
+def running_imports() -> int:
+    return len(importlib._bootstrap._module_locks)  # type: ignore[attr-defined]
 
 
 def package_of(thing: Any) -> str:

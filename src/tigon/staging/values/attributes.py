@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 import enum
 import types
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
+from functools import _lru_cache_wrapper, partial
 from typing import Any, NamedTuple
 
-from tigon.core.errors import Location, user_location
+from tigon.core.errors import Location
 from tigon.graph.builder import Symbol
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.heap import Origin
@@ -21,14 +22,28 @@ from tigon.staging.trace.sources import PassedIn
 from tigon.staging.trace.user_code import is_library_class, is_library_module, peek
 
 
+class OnTheWay(NamedTuple):
+    """The state of an outer list or dict that is guarded by its identity alone.
+
+    It is named just to append to it, or to one of its items.
+    """
+
+    name: str
+
+
 class AppendOnly(NamedTuple):
-    """The state of an outer list that is named just to append to it, and so is not guarded."""
+    """The state of such a list that is appended to."""
 
     location: Location | None
 
 
+_APPENDABLE = (list, dict, OrderedDict, defaultdict)
+
+
 def name_of(thing: Any) -> str:
     """For messages. An instance is not asked, since its `__getattr__` may do anything."""
+    if type(thing) is _lru_cache_wrapper:
+        thing = thing.__wrapped__
     is_named = issubclass(type(thing), type | types.ModuleType | types.FunctionType)
     return (thing if is_named else type(thing)).__name__
 
@@ -44,9 +59,9 @@ def read_outer(
     """Guard a value from outside, and give it as converted code sees it."""
     region = current_region()
     sources = region.trace.sources
-    if to_append and type(value) is list and region.heap.site(value) is None:
+    if to_append and type(value) in _APPENDABLE and region.heap.site(value) is None:
         sources.guard((key, "append"), name, lambda owner: get(owner) is value, True, parent)
-        region.heap.attach(value, AppendOnly(user_location()))
+        region.heap.attach(value, OnTheWay(name))
         return value
     return sources.read(key, name, get, value, parent)
 

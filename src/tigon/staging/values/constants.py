@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from types import EllipsisType, NoneType, NotImplementedType
 from typing import Any
 
@@ -14,6 +15,7 @@ from tigon.staging.trace.models import AsTensor, Check, Model, same_constant
 from tigon.staging.trace.regions import active_region
 from tigon.staging.values.attributes import attribute_of_value
 from tigon.staging.values.calling import evaluate
+from tigon.staging.values.folded_warnings import with_staged_warnings
 from tigon.staging.values.indexed import Indexed, over_range
 
 
@@ -51,6 +53,11 @@ class NumberModel(ConstantModel):
     """A number that differs by path or by call travels as a tensor, which is weak for Python's."""
 
     types = (bool, int, float, np.number, np.bool_)
+
+    def operate(self, operation: Callable[..., Any], *operands: Any) -> Any:
+        if any(isinstance(operand, np.generic) for operand in operands):
+            return with_staged_warnings(operation, *operands)
+        return operation(*operands)
 
     def as_tensor(self, value: Any) -> AsTensor | None:
         kind = type(value)

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+from tigon.core.errors import user_location
 from tigon.core.tensor import ArrayMethods
 from tigon.staging.trace.places import Entry
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.values.appends import append
-from tigon.staging.values.attributes import AppendOnly
+from tigon.staging.values.attributes import AppendOnly, OnTheWay
 from tigon.staging.values.choice import chosen
 from tigon.staging.values.containers import SequenceModel
 from tigon.staging.values.mutation import will_write
@@ -62,7 +63,8 @@ class ListModel(DequeModel):
         if type(value) is list and name in ("append", "extend") and _may_stage(value, region):
             return partial(_append if name == "append" else _extend, value, region)
         is_ordered = not any(outer.kind == "batch" for outer in region.ancestry())
-        if name == "append" and is_ordered and region.heap.state(value, AppendOnly) is not None:
+        if name == "append" and is_ordered and region.heap.state(value, OnTheWay) is not None:
+            region.heap.attach(value, AppendOnly(user_location()))
             return partial(append, value)
         return super().method(value, name, bound)
 

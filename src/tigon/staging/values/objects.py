@@ -16,12 +16,14 @@ from tigon.staging.trace.guards import EVERYTHING, MISSING, Source
 from tigon.staging.trace.heap import Origin, OuterStore
 from tigon.staging.trace.models import Model
 from tigon.staging.trace.places import UNBOUND, Attribute, Field
+from tigon.staging.trace.prelude import PreludeCall
 from tigon.staging.trace.recipes import Recipe, RecipeWriter
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.sources import PassedIn
 from tigon.staging.trace.user_code import class_attribute, peek, users_method, watched_classes
 from tigon.staging.values.attributes import guard_attribute, guard_inherited
+from tigon.staging.values.cache_misses import cache_miss
 from tigon.staging.values.calling import evaluate, resolve
 from tigon.staging.values.mutation import will_mutate, will_write
 from tigon.staging.values.unconverted import guard_special_methods
@@ -99,6 +101,17 @@ class ObjectModel(Model):
         if region.heap.stores or region.trace.written_variables():
             problem = f"`{name}` is cached after the function has assigned to something"
             raise run_eagerly(problem, "read it once beforehand")
+        if (
+            region.may_be_skipped
+            and (source := region.trace.sources.source_of(value, name)) is not None
+        ):
+            label = f"whether `{name}` is cached"
+            region.trace.sources.guard(
+                (source, label), label, lambda x: name in vars(x), False, source
+            )
+            raise cache_miss(
+                lambda leaves, sources: PreludeCall(getattr, (sources[source], name), {})
+            )
         with handled_by(region.trace.root.outer):
             computed = getattr(value, name)
         return guard_attribute(value, name, computed)

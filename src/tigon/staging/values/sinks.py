@@ -6,13 +6,13 @@ So the two must not share state, or the call runs as plain Python.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.places import Place
-from tigon.staging.trace.reach import Reach
+from tigon.staging.trace.reach import LibraryReach, Reach
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Trace, current_region
 from tigon.staging.trace.user_code import is_library_class, is_users_function
@@ -21,7 +21,7 @@ _OF_SINKS = ("write", "flush", "emit", "handle", "filter", "format", "formatMess
 
 
 class Sink(NamedTuple):
-    """The state of an object of the user's that takes output."""
+    """The state of an object that takes output."""
 
 
 def sinks_of_log(method: Any) -> Iterator[Any]:
@@ -29,11 +29,6 @@ def sinks_of_log(method: Any) -> Iterator[Any]:
 
     logger = getattr(method, "__self__", logging.root)
     while isinstance(logger, logging.LoggerAdapter):
-        if any(
-            store.place.owner is logger.extra for store in current_region().heap.stores.values()
-        ):
-            problem = "an adapter logs after the function has assigned to its `extra`"
-            raise run_eagerly(problem, "pass the value in the message")
         yield logger
         logger = logger.logger
     while isinstance(logger, logging.Logger):
@@ -46,31 +41,33 @@ def sinks_of_log(method: Any) -> Iterator[Any]:
 
 def note_sinks(sinks: Iterable[Any]) -> None:
     for sink in sinks:
-        if is_users_function(sink) or not is_library_class(type(sink)):
-            current_region().heap.attach(sink, Sink())
-
-
-def _places(roots: Collection[Any], names: Collection[str]) -> Iterable[Place]:
-    return Reach(roots, names).places.values() if roots else ()
+        current_region().heap.attach(sink, Sink())
 
 
 def require_unassigned(shown: Iterable[Any]) -> None:
     """For the values that compiled code will turn into text."""
     heap = current_region().heap
     objects = [x for x in shown if not is_library_class(type(x)) and model_of(x).is_mutable]
-    for place in _places(objects if heap.stores else (), ("__repr__", "__str__")):
-        if place.key in heap.stores:
-            problem = f"an object is logged after `{place.name}` has been assigned"
-            raise run_eagerly(problem, "log its text, as in an f-string")
+    stored = heap.stored_places() if objects else ()
+    if stored and (place := Reach(objects, ("__repr__", "__str__")).first_among(stored)):
+        problem = f"an object is logged after `{place.name}` has been assigned"
+        raise run_eagerly(problem, "log its text, as in an f-string")
 
 
 def require_unshared(trace: Trace) -> None:
     """Once the whole function has been traced."""
-    for place in _places([sink for sink, _ in trace.heap.all_with(Sink)], _OF_SINKS):
+    sinks, stored = [sink for sink, _ in trace.heap.all_with(Sink)], trace.heap.stored_places()
+    if sinks and stored and (assigned := LibraryReach(sinks).first_among(stored)):
+        raise _shared(assigned)
+    users = [sink for sink in sinks if is_users_function(sink) or not is_library_class(type(sink))]
+    for place in Reach(users, _OF_SINKS).places.values():
         is_code = callable(value := place.get()) or isinstance(value, ModuleType)
-        is_read = trace.sources.has_read(place.owner, place.name) and not is_code
-        if is_read or place.key in trace.heap.stores:
-            raise run_eagerly(
-                f"`{place.name}` is used by the function, and by a stream or a log handler",
-                "print or log outside the staged function",
-            )
+        if trace.sources.has_read(place.owner, place.name) and not is_code:
+            raise _shared(place)
+
+
+def _shared(place: Place) -> Exception:
+    return run_eagerly(
+        f"`{place.name}` is used by the function, and by a stream or a log handler",
+        "print or log outside the staged function",
+    )

@@ -146,7 +146,7 @@ def _refusal(problem: str) -> Exception:
 
 
 def _pattern(item: Any) -> Pattern:
-    return describe(item, lambda leaf: True)
+    return describe(item, lambda leaf: True).without_identities()
 
 
 def _copied_in(item: Any) -> Any:

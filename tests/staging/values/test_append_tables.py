@@ -1,0 +1,77 @@
+"""Appends to the lists in a table from outside need no new trace as those grow."""
+
+import contextlib
+from collections import defaultdict
+from types import SimpleNamespace
+
+import pytest
+from staging.series import series
+
+import tigon as tg
+
+SIGNS = [tg.asarray(value) for value in (1.0, 2.0, -1.0, 3.0, -2.0)]
+
+
+@series(traces=2)
+def test_tables_of_every_kind(stage):
+    given, made, late = {"loss": []}, defaultdict(list), {}
+    model = SimpleNamespace(folds=[{"loss": []}, {"loss": []}])
+
+    @stage
+    def f(x):
+        given["loss"].append(x)
+        for name in ("a", "b", "a"):
+            made[name].append(x * 2)
+        late.setdefault("loss", []).append(-x)
+        model.folds[-1]["loss"].append(x + 1)
+
+    for x in SIGNS:
+        yield f(x), given, dict(made), late, model.folds
+
+
+@series(traces=2, eager_calls=3)
+def test_under_a_tensor_condition(stage):
+    history = defaultdict(list)
+
+    @stage
+    def f(x):
+        if x < 0:
+            history["negative"].append(x)
+
+    for x in SIGNS:
+        yield f(x), dict(history)
+
+
+@series(traces=3)
+def test_a_list_that_is_replaced(stage):
+    history = {"loss": []}
+    f = stage(lambda x: history["loss"].append(x))
+    for n, x in enumerate(SIGNS):
+        if n % 2:
+            history["loss"] = []
+        yield f(x), history
+
+
+@series(traces=1)
+def test_append_as_a_callback(stage):
+    log = []
+
+    @stage
+    def f(x):
+        with contextlib.ExitStack() as stack:
+            stack.callback(log.append, "end")
+            log.append(x)
+
+    for x in SIGNS:
+        yield f(x), log
+
+
+def test_a_table_that_is_read_too_is_refused():
+    history = {"loss": []}
+
+    def f(x):
+        history["loss"].append(x)
+        return len(history["loss"])
+
+    with pytest.raises(tg.StagingError, match="both reads"):
+        tg.function(f)(SIGNS[0])

@@ -1,0 +1,92 @@
+"""A cache of the user's is filled only by a call that asks for it."""
+
+import functools
+
+import pytest
+from staging.series import series
+
+import tigon as tg
+
+SIGNS = [tg.asarray(value) for value in (1.0, 2.0, -1.0, -2.0, 3.0)]
+
+
+class Scale:
+    def __init__(self):
+        self.base = 1.0
+
+    @functools.cached_property
+    def doubled(self):
+        print("computed")
+        return self.base * 2
+
+
+@series(traces=2, backend="native")
+def test_a_cached_property_waits_for_its_branch(stage):
+    scale = Scale()
+    f = stage(lambda x: x * scale.doubled if x < 0 else x)
+    for n, x in enumerate(SIGNS):
+        scale.base = float(n)
+        yield f(x), dict(vars(scale))
+
+
+@series(eager_calls=1)
+def test_a_miss_after_output_repeats_none_of_it(stage):
+    scale = Scale()
+
+    @stage
+    def f(x):
+        print("start")
+        while x < 0:
+            x = x + scale.doubled
+        return x
+
+    yield from map(f, SIGNS)
+
+
+@pytest.mark.parametrize("options", [{"maxsize": None}, {"maxsize": 8}, {"typed": True}])
+def test_a_cached_helper_waits_for_its_branch(options, tmp_path, monkeypatch, capsys):
+    @series()
+    def program(stage):
+        @functools.lru_cache(**options)
+        def load(key, scale=1.0):
+            print("load", key)
+            return key * scale
+
+        f = stage(lambda x: x * load(1) if x < 0 else x * load(2.0, scale=3.0))
+        for _ in range(2):
+            yield from map(f, SIGNS)
+            load.cache_clear()
+
+    program(tmp_path, monkeypatch, capsys)
+
+
+@series(eager_calls=2)
+def test_a_cached_helper_that_raises_runs_once_a_call(stage):
+    @functools.cache
+    def load():
+        print("load")
+        raise KeyError("none")
+
+    @stage
+    def f(x):
+        try:
+            return x * load() if x < 0 else x
+        except KeyError:
+            return -x
+
+    yield from map(f, SIGNS)
+
+
+def test_a_batch_that_misses_is_still_compiled():
+    scale = Scale()
+    f = tg.batch(lambda x: x * scale.doubled if x < 0 else x, backend="numpy")
+    assert f(tg.asarray([1.0, -1.0])).tolist() == [1, -2]
+    assert (f.trace_count, f._cache._eager_calls) == (2, 0)
+
+
+def test_a_saved_function_has_every_path(tmp_path):
+    scale = Scale()
+    f = tg.function(lambda x: x * scale.doubled if x < 0 else x)
+    assert f(SIGNS[0]) == 1
+    tg.save(f.get_concrete_function(SIGNS[0]), tmp_path / "f.tigon")
+    assert tg.load(tmp_path / "f.tigon")(tg.asarray(-3.0)) == -6

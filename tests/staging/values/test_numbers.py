@@ -1,0 +1,58 @@
+"""Python's numbers keep Python's rules when compiled code computes them."""
+
+import itertools
+import operator
+import random
+
+import numpy as np
+import pytest
+from staging.series import series
+
+import tigon as tg
+
+COMPARISONS = [getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")]
+INTEGERS = [0, 3, 2**53 - 1, 2**53 + 1, 2**53 + 4, 2**60 + 1, 2**63 - 1, -(2**53) - 1, -(2**63)]
+FLOATS = [*map(float, INTEGERS), 0.5, -1e-300, 1e30, np.inf, np.nan]
+
+
+def test_integers_and_floats_are_compared_exactly():
+    def f(n, x):
+        n, x = n.item(), x.item()
+        pairs = (n, x), (x, n), (n, 2.0**53), (x, 2**53 + 1), (x, 2**70 + 1), (n, 0.5)
+        return [compare(*pair) for pair in pairs for compare in COMPARISONS]
+
+    staged = tg.function(f)
+    for pair in itertools.product(INTEGERS, [*FLOATS, 2.0**70]):
+        assert staged(*map(tg.asarray, pair)) == f(*map(tg.asarray, pair)), pair
+
+
+@pytest.mark.parametrize("digits", [0, 1, 2, 3, 10])
+def test_round_gives_pythons_digits(digits):
+    draw = random.Random(digits)
+    halves = [(draw.randrange(-(10**n), 10**n) + 0.5) / 10**digits for n in range(1, 17)]
+    halves += [(n + 0.5) / 10**digits for n in range(-500, 500)]
+    others = [draw.gauss(0, 10**n) for n in range(-12, 20) for _ in range(30)]
+    values = [*halves, *others, -0.0, 1e308, np.inf, np.nan]
+    rounded = tg.batch(lambda x: round(float(x), digits))(np.array(values))
+    assert list(map(repr, rounded.tolist())) == [repr(round(x, digits)) for x in values]
+
+
+@series(eager_calls=2)
+def test_an_integer_may_outgrow_64_bits(stage):
+    @stage
+    def factorial(n):
+        product = 1
+        for k in range(n):
+            product *= k + 1
+        print("done")
+        return product
+
+    yield from (factorial(tg.asarray(n)) for n in (5, 30, 20))
+    yield stage(lambda x: int(x))(tg.asarray(1e30))
+
+
+@series(traces=3)
+def test_the_draws_of_one_line_become_inputs_together(stage):
+    f = stage(lambda x: x * sum([random.randint(0, 1) for _ in range(40)]))
+    random.seed(0)
+    yield from (f(tg.asarray(1.0)) for _ in range(10))
