@@ -112,7 +112,7 @@ asanyarray, asfortranarray, empty, empty_like = asarray, ascontiguousarray, zero
 
 
 def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
-    bounds = [bound if bound is None else known(bound) for bound in (start, stop, step)]
+    bounds: list[Any] = [bound if bound is None else known(bound) for bound in (start, stop, step)]
     kinds = {asarray(bound).dtype.kind for bound in bounds if bound is not None}
     # With an integer dtype, NumPy rounds the first two values and goes on from those.
     is_rounded = "f" in kinds and dtype is not None and as_dtype(dtype).kind in "biu"

@@ -11,7 +11,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,11 +20,12 @@ from tigon.core import types as core_types
 from tigon.core.dispatch import apply
 from tigon.core.dtypes import SUPPORTED, Array
 from tigon.core.errors import located, staging_error
-from tigon.core.primitive import Derivatives, Members, Op, Primitive, RaggedError
+from tigon.core.primitive import Members, Op, RaggedError
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.types import TensorType
 from tigon.numpy_names.common import NotCovered, may_bail_out, require
 from tigon.ops.base.conversion import asarray, is_weak
+from tigon.ops.base.library_ops import LibraryOp
 from tigon.staging.trace.purity import is_pure, module_of
 
 Types: TypeAlias = Sequence[TensorType]
@@ -45,10 +46,8 @@ _CONSTANTS = (
 )
 
 
-class HostCall(Primitive):
+class HostCall(LibraryOp):
     """`kernel` takes arrays and gives a list of them. `infer` does the same for their types."""
-
-    foreign, registered = True, False
 
     def __init__(self, label: str, kernel: Callable[..., Any], infer: Callable[..., Types]) -> None:
         rules: dict[str, Any] = {"infer": infer, "numpy": kernel, "batch": self._batch}
@@ -81,20 +80,11 @@ class HostCall(Primitive):
         mask = members.spread(asarray(True)) if members.mask is None else members.mask
         return apply(HostCall(self._label, kernel, infer), [mask, *inputs], {})
 
-    def passes_derivative(self, index: int) -> bool:
-        return True  # Asking for the derivative must raise, and not give zero.
-
-    def _no_derivative(self) -> NoReturn:
-        raise NotImplementedError(
+    def refusal(self, op: Op) -> str:
+        return (
             f"this call of `{self._label}` runs in Python, and has no derivative; write it with "
             f"other functions, use `tigon.define_op`, or put `stop_gradient` around its arguments"
         )
-
-    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
-        self._no_derivative()
-
-    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
-        self._no_derivative()
 
 
 class _Call:

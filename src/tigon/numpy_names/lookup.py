@@ -126,7 +126,7 @@ def _rebound(
             named |= value
         elif parameter.default is parameter.empty or parameter.kind is parameter.POSITIONAL_ONLY:
             positional.append(value)
-        elif not is_default or (name in own.parameters and value is not np._NoValue):  # type: ignore[attr-defined]
+        elif not is_default or (name in own.parameters and value is not np._NoValue):
             named[name] = value
     return tuple(positional), named
 
@@ -149,7 +149,7 @@ def _is_pure(function: Any) -> bool:
         return False
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return function.__name__ != "at" and _is_pure(owner)
-    module = module_of(function)
+    module = module_of(inspect.unwrap(function))  # SciPy's decorators are in a module of their own.
     is_numerical = module.partition(".")[0] in ("numpy", "scipy")
     return is_numerical and (is_pure(function, module) or f"{module}.".startswith(_ALSO_PURE))
 

@@ -53,4 +53,4 @@ def scan(combine: Callable[..., Tensor], x: Tensor, segments: Tensor | None = No
         return reach < x._shape[0]
 
     segments = zeros(x._shape[0], bool_) if segments is None else segments
-    return repeat_while(is_short, trip, x, asarray(1), segments)[0]
+    return asarray(repeat_while(is_short, trip, x, asarray(1), segments)[0])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
-from numpy.linalg._linalg import EighResult, EigResult, QRResult, SlogdetResult, SVDResult
+from numpy.linalg import _linalg
 
 from tigon import linalg
 from tigon.autodiff.functional import stop_gradient
@@ -28,6 +28,9 @@ from tigon.ops.math.complex_numbers import conj, real
 from tigon.ops.math.reductions import Axis
 
 
+_RESULTS: Any = _linalg  # It has the named tuples.
+
+
 def norm(x: ArrayLike, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Tensor:
     a = inexact(x)
     axes = some_axes("norm", axis, a.ndim)
@@ -40,7 +43,7 @@ def norm(x: ArrayLike, ord: Any = None, axis: Axis = None, keepdims: bool = Fals
 
 
 def slogdet(a: ArrayLike) -> Any:
-    return SlogdetResult(*linalg.slogdet(a))
+    return _RESULTS.SlogdetResult(*linalg.slogdet(a))
 
 
 def _from_triangle(a: ArrayLike, UPLO: str) -> Tensor:
@@ -52,7 +55,7 @@ def _from_triangle(a: ArrayLike, UPLO: str) -> Tensor:
 def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
     # LAPACK gives the vectors other signs when it reads the upper triangle.
     require(UPLO.upper() != "U", "`eigh` of the upper triangle")
-    return EighResult(*linalg.eigh(_from_triangle(a, UPLO)))
+    return _RESULTS.EighResult(*linalg.eigh(_from_triangle(a, UPLO)))
 
 
 def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:
@@ -61,7 +64,7 @@ def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:
 
 def eig(a: ArrayLike) -> Any:
     parts: Sequence[Tensor] = linalg.eig(a)
-    return EigResult(*(parts if asarray(a).dtype.kind == "c" else real_if_exact("eig", *parts)))
+    return _RESULTS.EigResult(*(parts if asarray(a).dtype.kind == "c" else real_if_exact("eig", *parts)))
 
 
 def eigvals(a: ArrayLike) -> Tensor:
@@ -71,11 +74,11 @@ def eigvals(a: ArrayLike) -> Tensor:
 
 def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     require(mode in ("reduced", "complete", "r"), f"the mode {mode!r}")
-    return linalg.qr(a).R if mode == "r" else QRResult(*linalg.qr(a, mode))
+    return linalg.qr(a).R if mode == "r" else _RESULTS.QRResult(*linalg.qr(a, mode))
 
 
 def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True) -> Any:
-    return SVDResult(*linalg.svd(a, full_matrices)) if compute_uv else linalg.svdvals(a)
+    return _RESULTS.SVDResult(*linalg.svd(a, full_matrices)) if compute_uv else linalg.svdvals(a)
 
 
 def pinv(a: ArrayLike, rcond: Any = None, *, rtol: Any = 1e-15) -> Tensor:

@@ -128,9 +128,10 @@ def isclose(
     equal_nan: bool = False,
 ) -> Tensor:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`, or both are the same infinity."""
-    x, y = as_operand(a), b if is_weak(b) else inexact(b)
-    y = y * 1.0 if is_weak(y) else y
-    close = (less_equal(abs(subtract(x, y)), atol + rtol * abs(y)) & isfinite(y)) | equal(x, y)
+    x, y = as_operand(a), as_operand(b)
+    y = y * 1.0 if is_weak(y) else inexact(y)
+    tolerance = as_operand(atol) + as_operand(rtol) * abs(y)
+    close = (less_equal(abs(subtract(x, y)), tolerance) & isfinite(y)) | equal(x, y)
     return close | (isnan(x) & isnan(y)) if equal_nan else close
 
 

@@ -74,7 +74,8 @@ def without_leading_zeros(p: Tensor) -> Tensor:
 
 
 def polymul(a1: ArrayLike, a2: ArrayLike) -> Tensor:
-    return convolve(*[without_leading_zeros(_coefficients(a)) for a in (a1, a2)])
+    first, second = (without_leading_zeros(_coefficients(a)) for a in (a1, a2))
+    return convolve(first, second)
 
 
 def polyder(p: ArrayLike, m: int = 1) -> Tensor:

@@ -46,9 +46,8 @@ def _highest_first(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return combine
 
 
-polyadd, polysub, polymul = map(
-    _highest_first, (polynomials.polyadd, polynomials.polysub, convolve)
-)
+polyadd, polysub = _highest_first(polynomials.polyadd), _highest_first(polynomials.polysub)
+polymul = _highest_first(convolve)
 
 
 def polydiv(c1: ArrayLike, c2: ArrayLike) -> tuple[Tensor, Tensor]:

@@ -80,7 +80,7 @@ def histogram_bin_edges(
         raise TypeError("`bins` must be an integer, a string, or an array")
     raise_if(known(bins) < 1, ValueError("`bins` must be positive, when an integer"))
     dtype = inexact(promoted(x, *(() if range is None else range))[0]).dtype
-    edges = linspace(*_outer_edges(x, range), known(bins) + 1, dtype=dtype)
+    edges = asarray(linspace(*_outer_edges(x, range), known(bins) + 1), dtype)
     raise_if(edges[:-1] >= edges[1:], ValueError("Too many bins for data range."))
     return edges
 
@@ -131,7 +131,7 @@ def histogram2d(
     require(
         points[0].ndim == 1 and points[0].dtype == float64, f"`histogram2d` of {points[0].type}"
     )
-    check_same_shape(*points, error=ValueError("x and y must have the same length."))
+    check_same_shape(points[0], points[1], ValueError("x and y must have the same length."))
     each = bins if is_sequence(bins) and len(bins) == 2 else (bins, bins)
     ranges = (None, None) if range is None else range
     across, down = map(histogram_bin_edges, points, each, ranges)

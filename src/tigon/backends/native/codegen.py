@@ -27,11 +27,13 @@ from tigon.backends.native.gangs import gangs_p
 from tigon.backends.native.lower.fusion.groups import fused_p
 from tigon.backends.native.lower.fusion.lowering import lower_group
 from tigon.backends.native.lower.host_calls import lower_host_call
+from tigon.backends.native.lower.kernels.draws import lower_draw
 from tigon.backends.native.lower.kernels.table import CONSUMERS, LOWERINGS
 from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Local, Val
 from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.ir import Function, Node
+from tigon.ops.random.streams import draw_p
 
 
 def emit_body(
@@ -100,6 +102,8 @@ def _emit_node(
         return _while(frame, node, inputs, consumed)
     if node.primitive is gangs_p:
         return lower_gangs(frame, node, inputs, emit_body)
+    if node.primitive is draw_p:
+        return lower_draw(frame, node, *inputs)
     if node.primitive not in LOWERINGS:
         return lower_host_call(frame, node, inputs)
     result = LOWERINGS[node.primitive](frame, node, *inputs)

@@ -13,7 +13,7 @@ from tigon.backends.native.emit.abi import CHECKED_SIDE, Failure
 from tigon.backends.native.emit.constants import BoundConstants
 from tigon.backends.native.emit.frame import ErrorSite
 from tigon.backends.native.function_cache import FunctionEntry, Metadata
-from tigon.backends.native.runtime.python import host_calls
+from tigon.backends.native.runtime.python import host_calls, numpy_random
 from tigon.backends.native.runtime.python.bridge import Bridge
 from tigon.backends.native.runtime.python.process import begin_runtime
 from tigon.backends.native.toolchain import jit, linker
@@ -47,6 +47,7 @@ class Executable:
         self._host = partial(host_calls.serve, metadata.host_nodes)
         self.host_calls = sorted({f"{n.primitive} at {n.location}" for n in metadata.host_nodes})
         imports = {host_calls.SERVER: id(self._host), **self._constants.imports}
+        imports |= numpy_random.addresses()
         self._linked = linker.load(objects.files, ["entry"], self._runtime.services | imports)
         types = metadata.param_types, metadata.result_types
         self._bridge = Bridge(self._runtime.bridge, self._linked["entry"], *types)

@@ -23,9 +23,11 @@ from typing import Any
 from tigon.core.errors import StagingError
 from tigon.core.tensor import ArrayMethods
 from tigon.graph.builder import Symbol
+from tigon.ops.random.streams import BIT_GENERATORS
 from tigon.staging.libraries.cached_helpers import call_cached, is_cached_users_function
 from tigon.staging.libraries.call_templates import is_stand_in, label_of, owner_of
 from tigon.staging.libraries.effects import defer
+from tigon.staging.libraries.reads import generators_in
 from tigon.staging.libraries.repeating import NeedsTrace, repeat
 from tigon.staging.libraries.tracing_through import call_ours, trace_through
 from tigon.staging.trace.heap import Origin
@@ -37,8 +39,9 @@ from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import entering, is_forwarding
 from tigon.staging.values.mutation import allocate_unknown, will_mutate
 from tigon.staging.values.output import LOG_LEVELS, staged_log, staged_warning
-from tigon.staging.values.random_states import is_generator
+from tigon.staging.values.random_states import global_generators, is_generator
 from tigon.staging.values.records import RecordModel
+from tigon.staging.values.streams import require_in_step, staged_generators
 from tigon.staging.values.text import parts_but_text
 
 _MAX_DEPTH = 6  # To which the arguments are searched for tensors and opaque objects.
@@ -58,8 +61,8 @@ _STACK_READERS = (
     "inspect.currentframe",
     "inspect.stack",
 )
-_BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
-_SEEDABLE = ("default_rng", "Generator", "RandomState", "SeedSequence", *_BIT_GENERATORS)
+_DRAWING = ("numpy.random", "random", "_random")
+_SEEDABLE = ("default_rng", "Generator", "RandomState", "SeedSequence", *BIT_GENERATORS)
 
 
 def resolve_library(function: Any, is_statement: bool) -> Callable[..., Any]:
@@ -101,6 +104,13 @@ def _call(call: PreludeCall, module: str, is_statement: bool, is_known_pure: boo
         return call_cached(call)
     is_foldable = is_known_pure or is_pure(call.function, module) or _stays_in_trace(call, module)
     parts = list(reachable(tuple(call), _MAX_DEPTH, _data_parts if is_foldable else None))
+    if module.startswith(_DRAWING):
+        from tigon.staging.libraries.draws import stage_draw  # Few programs need it.
+
+        drawn = stage_draw(call, takes_tensors=not _takes_no_tensor(call, parts, False))
+        if drawn is not NotImplemented:
+            return drawn
+    _require_generators_in_step(call, parts, is_foldable)
     opaque = [part for part in parts if model_of(part).is_opaque(part)]
     if (opaque or not is_foldable) and _takes_no_tensor(call, parts, is_statement):
         with contextlib.suppress(NeedsTrace):
@@ -110,6 +120,14 @@ def _call(call: PreludeCall, module: str, is_statement: bool, is_known_pure: boo
     if opaque and not is_foldable:
         _require_values_of_numbers(call, parts)
     return trace_through(call, module, is_foldable, parts, opaque)
+
+
+def _require_generators_in_step(call: PreludeCall, parts: list[Any], is_foldable: bool) -> None:
+    """A library may draw from any generator that it can reach, and from the global ones."""
+    if staged_generators():
+        is_draw = is_generator(owner_of(call.function))
+        hidden = [] if is_foldable or is_draw else [*global_generators(), *generators_in(call)]
+        require_in_step([*parts, *hidden], label_of(call))
 
 
 def _require_values_of_numbers(call: PreludeCall, parts: list[Any]) -> None:

@@ -32,10 +32,12 @@ _NEW_IDENTIFIERS = (("uuid", "uuid1"), ("uuid", "uuid4"))  # By name, as `uuid` 
 _GENERATOR_DEPTH = 7
 
 
+def generators_in(call: PreludeCall) -> list[Any]:
+    return list(filter(is_generator, reachable(tuple(call), _GENERATOR_DEPTH, parts_with_fields)))
+
+
 def generator_states(call: PreludeCall) -> GeneratorStates:
-    return GeneratorStates(
-        filter(is_generator, reachable(tuple(call), _GENERATOR_DEPTH, parts_with_fields))
-    )
+    return GeneratorStates(generators_in(call))
 
 
 def _has_effect(call: PreludeCall) -> bool:

@@ -29,6 +29,7 @@ from tigon.staging.values.mutation import allocate_unknown, fresh
 from tigon.staging.values.objects import ObjectModel
 from tigon.staging.values.operations import items_of
 from tigon.staging.values.random_states import OuterGenerator, is_generator
+from tigon.staging.values.streams import require_in_step
 from tigon.staging.values.unconverted import guard_attributes
 
 _CODE = (type, types.ModuleType, enum.Enum, super, np.ufunc, property, staticmethod, classmethod)
@@ -83,7 +84,9 @@ class LibraryObjectModel(ObjectModel):
 
     def on_source(self, value: Any, source: int) -> None:
         if is_generator(value):
-            current_region().heap.attach(value, OuterGenerator())
+            region = current_region()
+            is_from_library = region.heap.origin(value) is Origin.PRELUDE
+            region.heap.attach(value, OuterGenerator(is_from_library and region.parent is not None))
 
     def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
         if current_region().heap.origin(value) is Origin.PRELUDE:
@@ -108,6 +111,8 @@ class LibraryObjectModel(ObjectModel):
 
     def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
         heap = current_region().heap
+        if not _is_method(type(value), name):
+            require_in_step([value], f"`{name}`")
         if not self.is_opaque(value) or heap.is_stored(value, name):
             found = super().get_attribute(value, name, to_append)
             return found if heap.site(value) is None else allocate_unknown(found)

@@ -17,6 +17,9 @@ from tigon.staging.trace.regions import current_region
 class OuterGenerator(NamedTuple):
     """The state of a generator that has a source."""
 
+    may_be_new_in_each_run: bool
+    """Whether a library gave it under tensor control. The prelude makes such a call only once."""
+
 
 def is_generator(value: Any) -> bool:
     numpy = sys.modules.get("numpy.random")  # NumPy imports it late, as it takes long.
@@ -25,7 +28,7 @@ def is_generator(value: Any) -> bool:
     return is_seeded and issubclass(type(value), (random.Random, *kinds))
 
 
-def _global_generators() -> list[Any]:
+def global_generators() -> list[Any]:
     numpy = sys.modules.get("numpy.random")
     return [random.random.__self__, *([numpy.rand.__self__] if numpy else [])]  # type: ignore[attr-defined]
 
@@ -51,12 +54,12 @@ class GeneratorStates:
     """Those of the global generators and some others, at one moment."""
 
     def __init__(self, others: Iterable[Any]) -> None:
-        self._states = [(each, _state(each)) for each in (*_global_generators(), *others)]
-        self._count = len(_global_generators())
+        self._states = [(each, _state(each)) for each in (*global_generators(), *others)]
+        self._count = len(global_generators())
 
     def undo_draws(self) -> bool:
         """Put the generators back, and say whether any had moved."""
-        has_moved = len(_global_generators()) != self._count
+        has_moved = len(global_generators()) != self._count
         for generator, state in self._states:
             if pickle.dumps(_state(generator)) != pickle.dumps(state):
                 _set_state(generator, state)

@@ -18,6 +18,7 @@ from tigon.backends.native.lower.kernels import (
     searching,
 )
 from tigon.core.primitive import Primitive
+from tigon.ops.random.streams import draw_p
 
 LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
     **elementwise.LOWERINGS,
@@ -28,5 +29,5 @@ LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
     **searching.LOWERINGS,
 }
 
-CONSUMERS = gather_scatter.CONSUMERS
+CONSUMERS = {*gather_scatter.CONSUMERS, draw_p}
 """These take over a reference to their first input, so that they may update it in place."""

@@ -1,0 +1,120 @@
+"""PCG64 and the Mersenne Twister, over the words of a state as `ops/random/streams.py` lays it out.
+
+NumPy's distributions take their bits through a `bitgen_t`: a state, and pointers to the functions
+that give its next 64 bits, 32 bits, double and raw output.
+"""
+
+from __future__ import annotations
+
+from tigon.backends.native.emit.access import load, store
+from tigon.backends.native.toolchain.ir_builder import (
+    F64,
+    PTR,
+    U32,
+    U64,
+    WORD_BYTES,
+    Code,
+    Module,
+    Type,
+    Val,
+)
+
+WORD, HALF, DOUBLE = Type(U64), Type(U32), Type(F64)
+
+_PCG_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
+_PCG_STATE, _PCG_INCREMENT, _PCG_HAS_HALF, _PCG_HALF = 0, 2, 4, 6
+
+_MT_WORDS, _MT_LAG, _MT_MATRIX, _MT_TOP_BIT = 624, 397, 0x9908B0DF, 1 << 31
+_MT_POSITION = _MT_WORDS
+
+
+def _define_pcg64(module: Module) -> None:
+    with module.function("PCG64.uint64", WORD, [PTR]) as code:
+        (state,) = code.parameters
+
+        def wide(text: str) -> str:
+            return code.emit(WORD, text).ref  # The builder has no type of 128 bits.
+
+        old, increment = (
+            wide(f"load i128, {state.offset(n, U64)}, align 8")
+            for n in (_PCG_STATE, _PCG_INCREMENT)
+        )
+        new = wide(f"add i128 {wide(f'mul i128 {old}, {_PCG_MULTIPLIER}')}, {increment}")
+        code.line(f"store i128 {new}, {state.offset(_PCG_STATE, U64)}, align 8")
+        low, high = (
+            code.emit(WORD, f"trunc i128 {x} to i64") for x in (new, wide(f"lshr i128 {new}, 64"))
+        )
+        code.ret((low ^ high).intrinsic("fshr", low ^ high, high >> 58))
+
+    with module.function("PCG64.uint32", HALF, [PTR]) as code:
+        (state,) = code.parameters
+        has_half = load(state, WORD, _PCG_HAS_HALF)
+        store(state, has_half ^ 1, _PCG_HAS_HALF)
+        with code.when(has_half.ne(0)):
+            code.ret(load(state, WORD, _PCG_HALF).to(U32))
+        bits = code.call("PCG64.uint64", WORD, state)
+        store(state, bits >> 32, _PCG_HALF)
+        code.ret(bits.to(U32))
+
+    with module.function("PCG64.double", DOUBLE, [PTR]) as code:
+        code.ret((code.call("PCG64.uint64", WORD, *code.parameters) >> 11).to(F64) * 2.0**-53)
+
+
+def _twist(code: Code, state: Val) -> None:
+    with code.for_range(0, _MT_WORDS) as i:
+        own, following, lagged = (load(state, WORD, (i + n) % _MT_WORDS) for n in (0, 1, _MT_LAG))
+        mixed = (own & _MT_TOP_BIT) | (following & (_MT_TOP_BIT - 1))
+        store(state, lagged ^ (mixed >> 1) ^ (-(mixed & 1) & _MT_MATRIX), i)
+
+
+def _define_mt19937(module: Module) -> None:
+    with module.function("MT19937.uint32", HALF, [PTR]) as code:
+        (state,) = code.parameters
+        with code.when(load(state, WORD, _MT_POSITION) >= _MT_WORDS, unlikely=True):
+            _twist(code, state)
+            store(state, 0, _MT_POSITION)
+        position = load(state, offset=_MT_POSITION)
+        store(state, position + 1, _MT_POSITION)
+        bits = load(state, WORD, position).to(U32)
+        bits ^= bits >> 11
+        bits ^= (bits << 7) & 0x9D2C5680
+        bits ^= (bits << 15) & 0xEFC60000
+        code.ret(bits ^ (bits >> 18))
+
+    def two_outputs(code: Code) -> list[Val]:
+        return [code.call("MT19937.uint32", HALF, *code.parameters).to(U64) for _ in range(2)]
+
+    with module.function("MT19937.uint64", WORD, [PTR]) as code:
+        high, low = two_outputs(code)
+        code.ret((high << 32) | low)
+
+    with module.function("MT19937.double", DOUBLE, [PTR]) as code:
+        high, low = two_outputs(code)
+        code.ret((((high >> 5) << 26) | (low >> 6)).to(F64) * 2.0**-53)
+
+
+DEFINITIONS = {"PCG64": _define_pcg64, "MT19937": _define_mt19937}
+
+
+class Bits:
+    """One bit generator, whose state is at an address."""
+
+    def __init__(self, name: str, state: Val) -> None:
+        self.code, self._name, self.state = state.code, name, state
+        if f"{name}.double" not in self.code.module:
+            DEFINITIONS[name](self.code.module)
+
+    def double(self) -> Val:
+        return self.code.call(f"{self._name}.double", DOUBLE, self.state)
+
+    def uint32(self) -> Val:
+        return self.code.call(f"{self._name}.uint32", HALF, self.state)
+
+    def for_numpy(self) -> Val:
+        """The address of a `bitgen_t`. No distribution asks for the raw output."""
+        functions = [f"{self._name}.{kind}" for kind in ("uint64", "uint32", "double")]
+        fields = [self.state, *map(self.code.address_of, functions), self.code.null]
+        record = self.code.scratch(len(fields) * WORD_BYTES)
+        for position, field in enumerate(fields):
+            store(record, field, position)
+        return record
