@@ -15,12 +15,10 @@ COMPILED = """
     random(); random(3); uniform(-1, x); uniform(0, [1, 2]); standard_normal((2, i)); normal(x, 2)
     normal([0, x], 1, (3, 2)); lognormal(); exponential(x); standard_exponential(2); poisson(20 * x)
     laplace(x); gumbel(); logistic(0, x); permutation(5); permutation(np.arange(4.0) * x); choice(7)
-    choice([1.0, 2.0, x], 4); choice(3, p=[0.2, 0.5, 0.3])
+    choice([1.0, 2.0, x], 4); choice(3, p=[0.2, 0.5, 0.3]); gamma([x, 1, 0.3, 0], 2); chisquare(3)
+    beta([x, 0.5, 1e-3], [1, 0.7, 1e-3]); standard_t(x); rayleigh()
 """
-IN_GENERATOR = """
-    gamma(x, 2); beta(x, 1); chisquare(3); standard_t(x); rayleigh(); geometric(0.3)
-    binomial(90, 0.4, 2)
-"""
+IN_GENERATOR = "geometric(0.3); binomial(90, 0.4, 2)"
 BY_PYTHON = """
     f(3, x); noncentral_chisquare(2, x); noncentral_f(2, 3, x); pareto(x); power(x); zipf(2)
     standard_cauchy(); triangular(0, 0.1, x); vonmises(0, x); wald(1, x); weibull(x, size=2)
@@ -33,9 +31,10 @@ INTEGERS = (
 )
 OF_GENERATOR = f"{INTEGERS.format('integers')}; integers(1, 6, endpoint=True)"
 OF_LEGACY = f"{INTEGERS.format('randint')}; rand(); rand(2, 2); randn(); randn(3); random_sample()"
-OF_PYTHON = (
-    "random(); uniform(1, x); randint(1, 6); randrange(2**40); randrange(i + 1); expovariate(x)"
-)
+OF_PYTHON = """
+    random(); uniform(1, x); randint(1, 6); randrange(2**40); randrange(i + 1); expovariate(x)
+    gauss(x, 2)
+"""
 
 # A name, how to make the generator from a seed, the draws that need no Python, and the others.
 KINDS = [
@@ -68,7 +67,7 @@ KINDS = [
         "Random",
         random.Random,
         OF_PYTHON,
-        "gauss(x, 2); normalvariate(); betavariate(1, x); gammavariate(x, 1)",
+        "normalvariate(); betavariate(1, x); gammavariate(x, 1)",
     ),
 ]
 
@@ -114,6 +113,19 @@ def test_each_draw_gives_the_plain_numbers(make, compiled, others, backend):
             assert state_of(ours) == state_of(plain)
         if backend == "native":
             assert ("calls into Python: draw" in staged.explain()) == (calls is others)
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_long_runs_of_the_rejection_methods(make):
+    def f(rng, a):
+        return (
+            rng.gamma(a, size=(500, 5)),
+            rng.beta(a, a[::-1], (500, 5)),
+            rng.normal(a, 1, (501, 5)),
+        )
+
+    a = np.array([1e-3, 0.4, 1.0, 7.0, 0.9])
+    assert_close(tg.function(f)(make(2), tg.asarray(a)), f(make(2), a))
 
 
 def seeded(f, *calls):

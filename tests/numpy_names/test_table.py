@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.special
+from numpy_names import manual
 from numpy_names.calls import BAD, FIXED, GOOD, METHODS, NEED_SIZES, NUMBERS, UNSPECIFIED
 
 import tigon as tg
@@ -256,3 +257,7 @@ def test_every_name_has_a_call():
             assert f"{prefix}.{name}(" in text or f"{prefix}.{name}[" in text
     for name in (*table.METHODS_LIKE_FUNCTIONS, *table.OTHER_METHODS):
         assert f".{name}(" in " ".join(METHODS)
+
+
+def test_the_manual_lists_the_table():
+    assert manual.PAGE.read_text() == manual.current_page(), "run tests/numpy_names/manual.py"

@@ -148,4 +148,20 @@ SPECIAL = [
     case("special.logsumexp", real("kmn", 700, 720), axis=(0, 2), like=scipy, only=SOME),
 ]
 
+LINEAR_ALGEBRA += [
+    case(
+        "linalg.solve_triangular",
+        invertible(real("kmm")),
+        real("mn"),
+        like=lambda a, b: np.linalg.solve(np.tril(a), b),
+    ),
+    case(
+        "linalg.cholesky_solve",
+        invertible(real("mm")),
+        real("m"),
+        upper=True,
+        like=lambda a, b: np.linalg.solve(np.triu(a).T @ np.triu(a), b),
+    ),
+]
+
 ROWS = PRODUCTS + LINEAR_ALGEBRA + FOURIER + SPECIAL

@@ -144,7 +144,6 @@ hstack = _joining(lambda x: with_rank(x, 1), 1)
 vstack = _joining(lambda x: with_rank(x, 2), 0)
 dstack = _joining(_with_depth, 2)
 column_stack = _joining(lambda x: x if x.ndim > 1 else with_rank(x, 2).T, 1)
-row_stack = vstack
 
 
 def _depth(blocks: Any) -> int:

@@ -202,7 +202,7 @@ def _with_library(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
 
 def method_counterpart(name: str) -> Function | None:
     """The same for a method of `ndarray` that does not write. It takes the array first."""
-    if name in table.METHODS_LIKE_FUNCTIONS or name == "flatten":
+    if name in table.METHODS_LIKE_FUNCTIONS:
         return counterpart(np.ravel if name == "flatten" else getattr(np, name))
     if name not in table.OTHER_METHODS:
         return None

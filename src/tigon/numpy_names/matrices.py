@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.linalg import LinAlgError
-from numpy.linalg import _linalg
+from numpy.linalg import LinAlgError, _linalg
 
 from tigon import linalg
 from tigon.autodiff.functional import stop_gradient
@@ -26,7 +25,6 @@ from tigon.ops.linalg.factorisations import adjoint
 from tigon.ops.math.arithmetic import isnan
 from tigon.ops.math.complex_numbers import conj, real
 from tigon.ops.math.reductions import Axis
-
 
 _RESULTS: Any = _linalg  # It has the named tuples.
 
@@ -64,7 +62,9 @@ def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:
 
 def eig(a: ArrayLike) -> Any:
     parts: Sequence[Tensor] = linalg.eig(a)
-    return _RESULTS.EigResult(*(parts if asarray(a).dtype.kind == "c" else real_if_exact("eig", *parts)))
+    return _RESULTS.EigResult(
+        *(parts if asarray(a).dtype.kind == "c" else real_if_exact("eig", *parts))
+    )
 
 
 def eigvals(a: ArrayLike) -> Tensor:

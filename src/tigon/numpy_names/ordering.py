@@ -140,12 +140,6 @@ def isin(
     return sets.isin(asarray(element), asarray(test_elements), invert=invert)
 
 
-def in1d(
-    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, invert: bool = False
-) -> Tensor:
-    return isin(flat(ar1), ar2, invert=invert)
-
-
 def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Any:
     return unique(concat([flat(ar1), flat(ar2)]))
 

@@ -75,7 +75,7 @@ def nanmedian(
     return _median(a, axis, keepdims, skips_nan=True)
 
 
-def _quantiles(whole: int, skips_nan: bool) -> Callable[..., Tensor]:
+def _quantiles(name: str, whole: int, skips_nan: bool) -> Callable[..., Tensor]:
     """The function for fractions of this whole: 1 for quantiles, and 100 for percentiles."""
 
     def quantile(
@@ -116,8 +116,11 @@ def _quantiles(whole: int, skips_nan: bool) -> Callable[..., Tensor]:
             where(share < 0.5, low + gap * share, high - gap * (1 - share)), keepdims
         )
 
+    quantile.__name__ = quantile.__qualname__ = name
     return quantile
 
 
-quantile, nanquantile = _quantiles(1, skips_nan=False), _quantiles(1, skips_nan=True)
-percentile, nanpercentile = _quantiles(100, skips_nan=False), _quantiles(100, skips_nan=True)
+quantile = _quantiles("quantile", 1, skips_nan=False)
+nanquantile = _quantiles("nanquantile", 1, skips_nan=True)
+percentile = _quantiles("percentile", 100, skips_nan=False)
+nanpercentile = _quantiles("nanpercentile", 100, skips_nan=True)

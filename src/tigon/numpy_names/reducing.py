@@ -173,7 +173,6 @@ def _skipping_nan(function: Callable[..., Tensor], neutral: float) -> Callable[.
     def skipping(a: ArrayLike, *args: Any, **options: Any) -> Tensor:
         return function(_without_nan(a, neutral), *args, **options)
 
-    skipping.__doc__ = "The same as the function without `nan` in its name, but NaN is skipped."
     return skipping
 
 

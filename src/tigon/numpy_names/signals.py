@@ -105,9 +105,6 @@ def trapezoid(
     return (sums * widths / 2.0).sum(axis)
 
 
-trapz = trapezoid
-
-
 def interp(
     x: ArrayLike,
     xp: ArrayLike,

@@ -134,47 +134,11 @@ FAMILIES: dict[str, list[Row]] = {
     ],
 }  # fmt: skip
 
-METHODS_LIKE_FUNCTIONS = [
-    "all",
-    "any",
-    "argmax",
-    "argmin",
-    "argpartition",
-    "argsort",
-    "choose",
-    "copy",
-    "cumprod",
-    "cumsum",
-    "diagonal",
-    "dot",
-    "max",
-    "mean",
-    "min",
-    "nonzero",
-    "prod",
-    "ravel",
-    "repeat",
-    "round",
-    "searchsorted",
-    "squeeze",
-    "std",
-    "sum",
-    "swapaxes",
-    "take",
-    "trace",
-    "var",
-]
-"""`a.name(...)` is `numpy.name(a, ...)`."""
+METHODS_LIKE_FUNCTIONS = """
+    all any argmax argmin argpartition argsort choose copy cumprod cumsum diagonal dot flatten max
+    mean min nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var
+""".split()  # noqa: SIM905
+"""`a.name(...)` is `numpy.name(a, ...)`, and `flatten` is `ravel`."""
 
-OTHER_METHODS = [
-    "astype",
-    "clip",
-    "compress",
-    "conj",
-    "conjugate",
-    "item",
-    "reshape",
-    "tolist",
-    "transpose",
-]
+OTHER_METHODS = "astype clip compress conj conjugate item reshape tolist transpose".split()  # noqa: SIM905
 """These are in `array_methods.py`."""

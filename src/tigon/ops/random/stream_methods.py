@@ -27,7 +27,7 @@ from tigon.ops.base.conversion import asarray, is_weak, storable
 from tigon.ops.base.elementwise import stop_gradient_p
 from tigon.ops.base.linear import split_sizes
 from tigon.ops.base.shaping import broadcast_to, reshape
-from tigon.ops.math.arithmetic import isfinite, isnan, log, maximum, signbit
+from tigon.ops.math.arithmetic import isfinite, isnan, log, maximum, signbit, sqrt
 from tigon.ops.math.cumulative import cumulative_sum
 from tigon.ops.math.transcendental import exp
 from tigon.ops.random.streams import Draw, StreamKind, draw_p
@@ -195,7 +195,9 @@ class _NumpyStream(Stream):
         return self._shifted("logistic", loc, scale, size)
 
     def rayleigh(self, scale: Any = 1.0, size: Any = None) -> Tensor:
-        return self._shifted("rayleigh", 0.0, scale, size)
+        _check_not_negative("scale", factor := _real(scale))
+        squares = 2 * self._each("standard_exponential", _shape(size, factor))
+        return _as_drawn(factor * sqrt(squares), size)
 
     def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Tensor:
         _check_not_negative("scale", factor := _real(scale))

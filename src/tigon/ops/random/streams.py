@@ -6,8 +6,11 @@ array's elements and a float take one word each, and an integer two, the lower f
 
 from __future__ import annotations
 
+import functools
+import operator
 import random
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np

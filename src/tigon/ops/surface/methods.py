@@ -12,7 +12,7 @@ from tigon.core.dtypes import SUPPORTED, as_dtype, bool_
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
-from tigon.ops.array.indexing import At, getitem
+from tigon.ops.array.indexing import getitem
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, astype, is_weak, storable
 from tigon.ops.base.elementwise import Elementwise, identity_p
@@ -21,10 +21,12 @@ from tigon.ops.linalg.products import matmul, matrix_transpose
 from tigon.ops.math import arithmetic, reductions
 from tigon.ops.math.complex_numbers import conj, imag, real
 from tigon.ops.surface import numpy_counterparts, python_numbers
+from tigon.ops.surface.updates import CombiningAt
 
 _OPERANDS = (ArrayMethods, int, float, complex, np.ndarray, np.generic, list, tuple)
 
 _REDUCTIONS = ("sum", "prod", "mean", "max", "min", "argmax", "argmin", "any", "all")
+_LOADED_ON_USE = ("argsort", "conjugate", "diagonal", "nonzero", "repeat", "round", "take", "trace")
 _BINARY: dict[str, Callable[..., Tensor]] = {
     "add": arithmetic.add,
     "sub": arithmetic.subtract,
@@ -140,6 +142,15 @@ def _reversed_axes(x: Any) -> Tensor:
     return permute_dims(x, range(x.ndim - 1, -1, -1))
 
 
+def _as_in_numpy(name: str) -> Any:
+    def method(x: Any, /, *args: Any, **kwargs: Any) -> Any:
+        ours: Any = numpy_counterparts.method_counterpart(name)
+        return ours(asarray(x), *args, **kwargs)
+
+    method.__name__, method.__doc__ = name, f"As `numpy.ndarray.{name}`."
+    return method
+
+
 def _assignable(variable: Variable, value: Any) -> Tensor:
     tensor = storable(value, variable.dtype, "assign")
     if None in variable.type.shape and tensor.ndim == variable.ndim:  # A staged call has made it.
@@ -165,8 +176,10 @@ def _install() -> None:
         "real": property(real),
         "imag": property(imag),
         "conj": conj,
-        "at": property(At),
+        "at": property(CombiningAt),
     }
+    for name in _LOADED_ON_USE:
+        methods[name] = _as_in_numpy(name)
     for name in _REDUCTIONS:
         methods[name] = getattr(reductions, name)
     for name, function in (_BINARY | _COMPARISONS).items():

@@ -52,6 +52,8 @@ def stage_draw(call: PreludeCall, takes_tensors: bool) -> Any:
     if method is None or not _accepts(method, call):
         return NotImplemented
     _require_one_order(generator, label_of(call), region)
+    # If that loop is unrolled after all, the whole function must be traced again.
+    region.trace.took_chances |= any(each.kind == "optional loop" for each in region.ancestry())
     variable = staged_state(generator)
     write = functools.partial(region.assign, region.trace.place_of(variable))
     stream = STREAMS[kind.interface](kind, functools.partial(region.read, variable), write)

@@ -6,7 +6,9 @@ import weakref
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from tigon.core.errors import StagingError
 from tigon.core.tensor import Tensor, wrap
+from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.ops.random.streams import bit_generator_of, kind_of, read_state, state_type, write_state
 from tigon.staging.trace.guards import Source
@@ -83,4 +85,6 @@ def require_in_step(values: Iterable[Any], user: str) -> None:
     lagging = {id(x) for x in staged if x is not None}
     if lagging and any(id(value) in lagging for value in values):
         problem = f"{user} may use a generator of random numbers after compiled code has drawn"
-        raise run_eagerly(problem, "do that before the first draw, or outside the function")
+        error, trace = run_eagerly(problem, "do that before the first draw"), current_region().trace
+        # After an ordinary refusal, the loops that Python can run are unrolled, and draw in Python.
+        raise StagingError(*error.args) if trace.took_chances else error

@@ -99,8 +99,8 @@ DEFINITIONS = {"PCG64": _define_pcg64, "MT19937": _define_mt19937}
 class Bits:
     """One bit generator, whose state is at an address."""
 
-    def __init__(self, name: str, state: Val) -> None:
-        self.code, self._name, self.state = state.code, name, state
+    def __init__(self, name: str, state: Val, words: int) -> None:
+        self.code, self._name, self.state, self.words = state.code, name, state, words
         if f"{name}.double" not in self.code.module:
             DEFINITIONS[name](self.code.module)
 

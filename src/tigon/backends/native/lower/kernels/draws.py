@@ -12,10 +12,10 @@ from tigon.backends.native.emit.access import load, store
 from tigon.backends.native.emit.arrays import Memory, NativeArray, Registers, Size, product
 from tigon.backends.native.emit.bit_generators import DEFINITIONS, DOUBLE, Bits
 from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.legacy_draws import OF_PYTHON, OF_RANDOM_STATE, leading_zeros
 from tigon.backends.native.lower.host_calls import lower_host_call
 from tigon.backends.native.runtime.python import numpy_random
 from tigon.backends.native.toolchain.ir_builder import (
-    BOOL,
     I64,
     INT,
     U64,
@@ -53,7 +53,7 @@ def _bounded(is_legacy: bool, includes_high: bool) -> Sampler:
     def sample(bits: Bits, low: Val, high: Val) -> Val:
         code, width = bits.code, high - low - int(not includes_high)
         # `RandomState` rejects what lies outside, under the smallest mask that covers the range.
-        mask = width.eq(0).select(0, code.word(-1).to(U64) >> _leading_zeros(width)).to(I64)
+        mask = width.eq(0).select(0, code.word(-1).to(U64) >> leading_zeros(width)).to(I64)
         uses_mask = code.constant(is_legacy, INT)
         return code.call(
             "random_bounded_uint64", WORD, bits.for_numpy(), low, width, mask, uses_mask
@@ -62,49 +62,7 @@ def _bounded(is_legacy: bool, includes_high: bool) -> Sampler:
     return sample
 
 
-def _leading_zeros(x: Val) -> Val:
-    return x.code.call("llvm.ctlz.i64", WORD, x, x.code.constant(False, Type(BOOL))).to(U64)
-
-
-def _log(x: Val) -> Val:
-    return x.code.call("log", DOUBLE, x)  # The C library's, as NumPy uses.
-
-
-def _polar_normal(state_words: int) -> Sampler:
-    """`RandomState` makes two normals at a time, and keeps one at the end of its state."""
-    has_spare, spare = state_words - 3, state_words - 1
-
-    def sample(bits: Bits) -> Val:
-        code, state = bits.code, bits.state
-        result, was_kept = code.local(load(state, DOUBLE, spare)), load(state, WORD, has_spare)
-        store(state, was_kept ^ 1, has_spare)
-        store(state, 0, spare)
-        with code.when(was_kept.eq(0)), code.loop() as continue_if:
-            x, y = (2.0 * bits.double() - 1.0 for _ in range(2))
-            square = x * x + y * y
-            factor = (-2.0 * _log(square) / square).intrinsic("sqrt")
-            store(state, factor * x, spare)
-            result.set(factor * y)
-            continue_if((square >= 1.0) | square.eq(0.0))
-        return result.get()
-
-    return sample
-
-
-def _python_range(bits: Bits, low: Val, high: Val) -> Val:
-    """Python draws as many bits as the width has, until they are below it."""
-    code, width = bits.code, (high - low).to(U64)
-    length, result = 64 - _leading_zeros(width.to(I64)), code.local(width)
-    with code.loop() as continue_if:
-        first = bits.uint32().to(U64)
-        result.set(first >> (32 - length.intrinsic("umin", 32)))
-        with code.when(length > 32):
-            result.set(first | ((bits.uint32().to(U64) >> (64 - length)) << 32))
-        continue_if(result.get() >= width)
-    return low + result.get().to(I64)
-
-
-def _sampler(call: Draw, state_words: int) -> Sampler | None:
+def _sampler(call: Draw) -> Sampler | None:
     """None for a draw that has to be made in Python."""
     interface, method, options = call.kind.interface, call.method, dict(call.options)
     if call.kind.bits not in DEFINITIONS or options.keys() - {"endpoint"}:
@@ -112,7 +70,7 @@ def _sampler(call: Draw, state_words: int) -> Sampler | None:
     if method == "random":
         return Bits.double
     if interface == "Random":
-        return _python_range if method == "randrange" else None
+        return OF_PYTHON.get(method)
     if method in ("integers", "randint"):
         return _by_numpy("bounded_uint64", WORD) and _bounded(method == "randint", bool(options))
     if method in ("laplace", "gumbel", "logistic"):
@@ -122,12 +80,10 @@ def _sampler(call: Draw, state_words: int) -> Sampler | None:
     if method == "permutation":
         return _by_numpy("interval", WORD)
     if interface == "RandomState":
-        if method == "standard_exponential":
-            return lambda bits: -_log(1.0 - bits.double())
-        return _polar_normal(state_words) if method == "standard_normal" else None
+        return OF_RANDOM_STATE.get(method)
     if method == "binomial":
         return _by_numpy(method, WORD) and _binomial
-    return _by_numpy(method, Type(call.dtype), *[1.0] * (method == "rayleigh"))
+    return _by_numpy(method, Type(call.dtype))
 
 
 def _permute(bits: Bits, interval: Sampler, data: Val, count: Size) -> None:
@@ -148,7 +104,7 @@ def lower_draw(
 ) -> list[NativeArray]:
     call, sizes = node.attrs["call"], node.attrs["sizes"]
     state_type, result_type = (output.type for output in node.outputs)
-    if (sample := _sampler(call, state_type.static_shape[0])) is None:
+    if (sample := _sampler(call)) is None:
         results = lower_host_call(frame, node, [state, *operands])
         frame.release(state)
         return results
@@ -159,7 +115,10 @@ def lower_draw(
         store(words.data, state.value)
     count = len(operands) - sizes.count(None)
     dims = join_sizes(sizes, [x.value for x in operands[count:] if isinstance(x, Registers)])
-    result, bits = frame.workspace(result_type, dims), Bits(call.kind.bits, words.data)
+    result, bits = (
+        frame.workspace(result_type, dims),
+        Bits(call.kind.bits, words.data, state_type.static_shape[0]),
+    )
     sources = [(frame.address(x), x) for x in operands[:count]]
     if call.method == "permutation":
         _permute(bits, sample, result.data, dims[0])

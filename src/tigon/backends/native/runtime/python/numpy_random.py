@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 _NAMES = """
     beta binomial bounded_uint64 chisquare geometric gumbel interval laplace logistic poisson
-    rayleigh standard_exponential standard_gamma standard_normal standard_t
+    standard_exponential standard_gamma standard_normal standard_t
 """
 
 
