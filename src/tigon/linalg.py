@@ -39,7 +39,7 @@ from tigon.ops.linalg import factorisations
 from tigon.ops.linalg.factorisations import adjoint
 from tigon.ops.linalg.products import matmul, matrix_transpose, outer, tensordot, vecdot
 from tigon.ops.math import reductions
-from tigon.ops.math.arithmetic import ceil, isfinite, log, maximum, minimum, sqrt
+from tigon.ops.math.arithmetic import ceil, isfinite, log, maximum, minimum, root_of_powers, sqrt
 from tigon.ops.math.complex_numbers import conj, real
 from tigon.ops.math.reductions import Axis
 from tigon.staging.control.written_loops import repeat_while
@@ -308,11 +308,10 @@ def _largest(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     return reductions.max(x, axes)
 
 
-def _root_of_powers(x: Tensor, axes: tuple[int, ...], order: float) -> Tensor:
+def _plain_norm(x: Tensor, axes: tuple[int, ...], order: float) -> Tensor:
     if order == 2:
-        return sqrt(reductions.sum(real(x * conj(x)), axes))
-    root: Tensor = reductions.sum(abs(x) ** order, axes) ** (1 / order)
-    return root
+        return root_of_powers(reductions.sum(real(x * conj(x)), axes), order)
+    return root_of_powers(reductions.sum(abs(x) ** order, axes), order)
 
 
 @functools.lru_cache(maxsize=64)
@@ -325,7 +324,7 @@ def _rescaled_norm(x: Tensor, axes: tuple[int, ...], order: float) -> Tensor:
     """Where the powers could leave the range of the dtype, the dominant element is the unit."""
     least = _least_safe(x.dtype, order)
     if not is_staging():  # Eagerly, one pass is enough nearly always.
-        norm = _root_of_powers(x, axes, order)
+        norm = _plain_norm(x, axes, order)
         found = norm._buffer
         low, high = (
             (found.min(initial=1), found.max(initial=1)) if found.ndim else [found.item()] * 2
@@ -336,7 +335,7 @@ def _rescaled_norm(x: Tensor, axes: tuple[int, ...], order: float) -> Tensor:
     unit = _largest(sizes, axes) if order > 0 else 1 / _largest(1 / sizes, axes)
     is_extreme = ((unit > 0) & (unit < least)) | ((unit > 1 / least) & (unit < math.inf))
     unit = where(is_extreme, unit, 1)
-    return unit * _root_of_powers(x / expand_dims(unit, axes), axes, order)
+    return unit * _plain_norm(x / expand_dims(unit, axes), axes, order)
 
 
 def vector_norm(
@@ -354,7 +353,7 @@ def vector_norm(
     elif ord == 0:
         norm = reductions.sum(x != 0, axes, dtype=real_dtype(x.dtype))
     elif 0 < ord <= 1:
-        norm = _root_of_powers(x, axes, float(ord))
+        norm = _plain_norm(x, axes, float(ord))
     else:
         norm = _rescaled_norm(x, axes, float(ord))
     return expand_dims(norm, axes) if keepdims else norm

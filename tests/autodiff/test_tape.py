@@ -192,12 +192,12 @@ def test_the_backward_pass_frees_as_it_goes(no_collector):
     with watching(x) as tape:
         y = x
         for _ in range(5):
-            y = tg.exp(-y)
+            y = tg.tanh(y)
             results.append(weakref.ref(y))
         y = y.sum()
 
     def count(name, *_):
-        if name == "scale":
+        if name == "chain":
             alive.append(sum(result() is not None for result in results))
 
     with tg.op_callback(count):

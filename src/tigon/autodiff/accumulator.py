@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from tigon.autodiff.watching import (
     UnconnectedGradients,
     Watcher,
     check_source,
     derivative_for,
-    or_zeros,
+    for_user,
     wants_zeros,
 )
 from tigon.core import tree
 from tigon.core.dispatch import Handler, handled_by
-from tigon.core.observers import instrumented
+from tigon.core.observers import active, instrumented
 from tigon.core.primitive import Attrs, Op, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.typing import Nest
 from tigon.core.variable import Variable
 from tigon.ops.base.conversion import is_weak
 from tigon.ops.base.shaping import conform
+from tigon.ops.base.structural_zeros import all_live
 
 
 class ForwardAccumulator(Watcher):
@@ -41,6 +42,8 @@ class ForwardAccumulator(Watcher):
         self._require_home("made")
         self._tangents: _WeakIdentityMap = _WeakIdentityMap()
         self._from_other_owners: _WeakIdentityMap = _WeakIdentityMap()
+        self._results: _WeakIdentityMap | None = None
+        """The tangents as the user gets them, where an outer watcher had to see them made."""
         leaves, structure = tree.flatten(primals)
         try:
             directions = structure.leaves_of(tangents)
@@ -54,6 +57,21 @@ class ForwardAccumulator(Watcher):
                 raise ValueError("ForwardAccumulator: a tensor is listed twice among the primals")
             if tangent is not None:
                 self._tangents.set(primal, derivative_for(primal, tangent, "a tangent"))
+
+    def __enter__(self) -> Self:
+        if self._results is None:
+            self._require_home("entered")
+            self._results = _WeakIdentityMap()
+            for primal, tangent in self._tangents.items():
+                self._tangents.set(primal, all_live(tangent))
+        return super().__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        """A tape around this block may have ended by the time that `jvp` is called."""
+        super().__exit__(*exception)
+        if self._results is not None and exception[0] is None and active(Watcher):
+            for value, tangent in self._tangents.items():
+                self._results.set(value, all_live(tangent))
 
     def jvp(self, values: Nest, unconnected_gradients: UnconnectedGradients = "none") -> Nest:
         """The tangent of each tensor in `values`, which may be nested.
@@ -69,7 +87,11 @@ class ForwardAccumulator(Watcher):
         self._require_visible(all(tangent is not None for tangent in tangents))
         if any(map(self._from_other_owners.get, leaves)):
             self._warn_of_other_owner()
-        return structure.build(map(or_zeros, tangents, leaves) if fills_zeros else tangents)
+        results = []
+        for leaf, tangent in zip(leaves, tangents, strict=True):
+            made = None if self._results is None else self._results.get(leaf)
+            results.append(for_user(tangent, leaf, fills_zeros) if made is None else made)
+        return structure.build(results)
 
     def _follows(self, tensor: Tensor) -> bool:
         return self._tangents.get(tensor) is not None
@@ -86,8 +108,8 @@ class ForwardAccumulator(Watcher):
         """Run the op, then its forward rule, whose ops only outer watchers follow."""
         outputs = outer.apply(primitive, inputs, attrs)
         tangents = list(map(self._tangents.get, inputs))
-        active, op = [t is not None for t in tangents], Op(primitive, inputs, outputs, attrs)
-        varies = any(active) and any(primitive.varying(op, active))
+        flags, op = [t is not None for t in tangents], Op(primitive, inputs, outputs, attrs)
+        varies = any(flags) and any(primitive.varying(op, flags))
         is_ours = not varies or self._is_ours()
         if not is_ours or any(map(self._from_other_owners.get, inputs)):
             for output in outputs:
@@ -109,6 +131,10 @@ class _WeakIdentityMap:
     def get(self, tensor: object) -> Any:
         entry = self._entries.get(id(tensor))
         return None if entry is None else entry[1]
+
+    def items(self) -> list[tuple[ArrayMethods, Any]]:
+        entries = [(reference(), value) for reference, value in list(self._entries.values())]
+        return [(tensor, value) for tensor, value in entries if tensor is not None]
 
     def set(self, tensor: ArrayMethods, value: Any) -> None:
         # The table is held weakly too: a cycle would keep its tangents until the next collection.

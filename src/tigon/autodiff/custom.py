@@ -172,7 +172,7 @@ class CustomCall:
         terms = [*[leaves[i] for i in self._positions], *of_variables]
         role = f"the custom gradient of `{self.name}`"
         found = [
-            None if term is None else gradient_term(x, term, weights, role)
+            None if term is None else gradient_term(x, term, role)
             for x, term in zip(self.sources, terms, strict=True)
         ]
         if self._value_follows_args:

@@ -6,6 +6,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from tigon.autodiff.watching import (
     Watcher,
     check_source,
     derivative_for,
-    or_zeros,
+    for_user,
+    one_hot,
     wants_zeros,
 )
 from tigon.core import tree
@@ -31,8 +33,8 @@ from tigon.core.variable import Variable
 from tigon.ops.array.creation import ones_like, zeros
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, is_weak
-from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import broadcast_to, moveaxis, reshape
+from tigon.ops.base.structural_zeros import all_live
 
 
 class GradientTape(Watcher):
@@ -110,14 +112,12 @@ class GradientTape(Watcher):
         for position, target_number in enumerate(target_numbers):
             y, seed = targets[position], None
             if weights is not None and weights[position] is not None and y is not None:
-                seed = derivative_for(asarray(y), weights[position], "a cotangent")
+                seed = all_live(derivative_for(asarray(y), weights[position], "a cotangent"))
             if target_number is not None:
                 seeds.append((target_number, _ones_like(y) if seed is None else seed))
         consume = self._use_up()
         found = recording.backward(seeds, {*source_numbers}, consume, self._warn_of_other_owner)
-        gradients = list(map(found.get, source_numbers))
-        if fills_zeros:
-            gradients = list(map(or_zeros, gradients, leaves))
+        gradients = list(map(for_user, map(found.get, source_numbers), leaves, repeat(fills_zeros)))
         return gradients[0] if structure is tree.LEAF else structure.build(gradients)
 
     def jacobian(
@@ -168,7 +168,7 @@ class GradientTape(Watcher):
 
             def row(index: Tensor) -> Sequence[Tensor | None]:
                 assert target_number is not None
-                seed = broadcast_to(reshape(asarray(iota(count) == index, y.dtype), own), y._shape)
+                seed = broadcast_to(one_hot(index, own, y.dtype), y._shape)
                 found = recording.backward(
                     [(target_number, seed)], {*source_numbers}, False, self._warn_of_other_owner
                 )
@@ -183,7 +183,7 @@ class GradientTape(Watcher):
                 if rows is None:
                     yield zeros(shape, x.dtype)
                 else:
-                    yield reshape(moveaxis(rows, 0, batch_rank), shape)
+                    yield reshape(moveaxis(all_live(rows), 0, batch_rank), shape)
 
         return nesting.build(
             None if y is None else structure.build(blocks(asarray(y), target_number))

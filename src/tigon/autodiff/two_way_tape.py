@@ -10,13 +10,14 @@ from numpy import complex64, promote_types
 from tigon.autodiff.jacobian_rows import map_rows
 from tigon.autodiff.recording import TwoWayRecording
 from tigon.autodiff.tape import GradientTape
+from tigon.autodiff.watching import one_hot
 from tigon.core import tree
 from tigon.core.tensor import Tensor
 from tigon.core.typing import Nest
 from tigon.ops.array.creation import zeros
 from tigon.ops.base.conversion import asarray
-from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import moveaxis, reshape
+from tigon.ops.base.structural_zeros import all_live
 
 
 def _real_size(value: Nest) -> int | None:
@@ -57,7 +58,7 @@ class TwoWayTape(GradientTape):
 
         def column(index: Tensor) -> Sequence[Tensor | None]:
             assert source is not None
-            seed = reshape(asarray(iota(count) == index, dtype), shape)
+            seed = one_hot(index, shape, dtype)
             return list(
                 map(recording.forward(source, seed, self._warn_of_other_owner).get, numbers)
             )
@@ -68,7 +69,7 @@ class TwoWayTape(GradientTape):
                 blocks.append(None)
                 continue
             both = (*y._shape, *shape)
-            block = zeros(both, dtype) if columns is None else moveaxis(columns, 0, -1)
+            block = zeros(both, dtype) if columns is None else moveaxis(all_live(columns), 0, -1)
             kind = promote_types(dtype, complex64) if y.dtype.kind == "c" else dtype
             blocks.append(asarray(reshape(block, both), kind))
         return blocks

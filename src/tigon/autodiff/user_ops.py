@@ -16,6 +16,7 @@ from tigon.core.typing import ArrayLike
 from tigon.core.variable import Variable
 from tigon.ops.base.foreign import Foreign
 from tigon.ops.base.shaping import zeros_like
+from tigon.ops.base.structural_zeros import all_live, any_live, mark_live
 from tigon.ops.surface.by_name import list_ops
 
 
@@ -67,7 +68,7 @@ class _UserOp(Foreign):
             )
         (cotangent,), role = cotangents, f"the result of the `vjp` of {self.name}"
         assert cotangent is not None
-        operands = [cotangent, *op.outputs, *op.inputs]
+        operands = [all_live(cotangent), *op.outputs, *op.inputs]
         with _SelfContained(self.name, operands):
             terms = self._vjp(*operands, **op.attrs)
             terms = terms if isinstance(terms, tuple | list) else [terms]
@@ -76,8 +77,9 @@ class _UserOp(Foreign):
                     f"the `vjp` of {self.name} must give a gradient or None for each of its "
                     f"{len(op.inputs)} inputs, got {len(terms)}"
                 )
+            live = any_live(cotangents)
             return [
-                gradient_term(x, term, [cotangent], role) if want and term is not None else None
+                mark_live(live, gradient_term(x, term, role)) if want and term is not None else None
                 for x, term, want in zip(op.inputs, terms, wanted, strict=True)
             ]
 
@@ -91,7 +93,8 @@ class _UserOp(Foreign):
             tape.watch(cotangent)
             terms = self.vjp(op, [cotangent], [tangent is not None for tangent in tangents])
         weights = [None if term is None else t for term, t in zip(terms, tangents, strict=True)]
-        return [tape.gradient(list(terms), cotangent, weights, unconnected_gradients="zero")]
+        found = tape.gradient(list(terms), cotangent, weights, unconnected_gradients="zero")
+        return [mark_live(any_live(tangents), found)]
 
 
 def define_op(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 import sys
 import threading
 import warnings
@@ -10,14 +11,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
 from tigon.core.dispatch import EAGER, Handler, OpenDerivative, chain, entered, open_derivatives
+from tigon.core.dtypes import DType
 from tigon.core.errors import StagingError, staging_error, user_location
 from tigon.core.observers import Observer
-from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.tensor import ArrayMethods, Dim, Tensor
 from tigon.ops.array.creation import full_like
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.elementwise import where
-from tigon.ops.base.shaping import conform, zeros_like
+from tigon.ops.base.iota import iota
+from tigon.ops.base.shaping import conform, reshape, zeros_like
+from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO, all_live
 
 UnconnectedGradients: TypeAlias = Literal["none", "zero"] | enum.Enum
 """What an unconnected source gets. TensorFlow's enumeration has the same two values."""
@@ -128,16 +132,9 @@ def derivative_for(primal: ArrayMethods, value: Any, role: str) -> Tensor:
     return conform(derivative, wanted.shape)
 
 
-def gradient_term(x: Tensor, value: Any, cotangents: Sequence[Tensor], role: str) -> Tensor:
-    """The gradient that a user's rule gave for `x`, checked against the type of `x`.
-
-    A NaN becomes zero if all the cotangents are zero, as in the chain rule's own `scale`.
-    """
-    term = derivative_for(x, full_like(x, value) if is_weak(value) else value, role)
-    spurious = term != term
-    for cotangent in cotangents:
-        spurious &= (cotangent == 0).all()
-    return where(spurious, 0, term)
+def gradient_term(x: Tensor, value: Any, role: str) -> Tensor:
+    """The gradient that a user's rule gave for `x`, checked against the type of `x`."""
+    return derivative_for(x, full_like(x, value) if is_weak(value) else value, role)
 
 
 def wants_zeros(unconnected_gradients: UnconnectedGradients) -> bool:
@@ -148,5 +145,14 @@ def wants_zeros(unconnected_gradients: UnconnectedGradients) -> bool:
     return bool(choice == "zero")
 
 
-def or_zeros(derivative: Tensor | None, value: Any) -> Tensor | None:
-    return zeros_like(value) if derivative is None and value is not None else derivative
+def for_user(derivative: Tensor | None, value: Any, fills_zeros: bool) -> Tensor | None:
+    """The derivative of `value`, as it is handed out."""
+    if derivative is not None:
+        return all_live(derivative)
+    return zeros_like(value) if fills_zeros and value is not None else None
+
+
+def one_hot(index: Tensor, shape: Sequence[Dim], dtype: DType) -> Tensor:
+    """The seed for one row or column of a Jacobian."""
+    is_chosen = iota(math.prod(shape)) == index
+    return reshape(where(is_chosen, asarray(1, dtype), STRUCTURAL_ZERO), shape)

@@ -25,6 +25,7 @@ from tigon.core.tensor import wrap
 from tigon.graph import control
 from tigon.graph.ir import Function, Library, Node, const_p
 from tigon.ops.array.gather_scatter import scatter_into, scatter_p
+from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO
 
 MAX_CALL_DEPTH = 50_000
 
@@ -132,7 +133,9 @@ class _Run:
             error = ValueError(control.UNEQUAL_RESULTS)
             raise located(error, node.location)
         return [
-            np.asarray(np.sum(column, 0, column[0].dtype)) if summed else np.stack(column)
+            np.asarray(np.sum(column, 0, column[0].dtype, initial=STRUCTURAL_ZERO))
+            if summed
+            else np.stack(column)
             for column, summed in zip(columns, node.attrs["summed"], strict=True)
         ]
 

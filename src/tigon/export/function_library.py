@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
+from tigon.autodiff.watching import for_user
 from tigon.core import tree
 from tigon.core.dispatch import is_staging
 from tigon.core.tensor import Tensor
@@ -17,7 +18,8 @@ from tigon.export.interface import interface_of, paired
 from tigon.export.size_checks import checking_cotangents
 from tigon.formats.graphs import GraphWriter
 from tigon.formats.messages import is_message
-from tigon.ops.base.shaping import conform, zeros_like
+from tigon.ops.base.shaping import conform
+from tigon.ops.base.structural_zeros import all_live
 from tigon.staging.api.function import ConcreteFunction, StagedFunction
 from tigon.staging.dispatch.signatures import fit
 from tigon.staging.trace.callee import StagedCallee
@@ -193,14 +195,16 @@ def symbolic_gradient(f: FunctionRef, inputs: Sequence[Nest], output_gradients: 
         )
     extra = compact(cotangents) if checked is not ir else []
     terms = StagedCallee(checked, function._backend).vjp(
-        [*values, *extra], cotangents, [*flags, *[False] * len(extra)]
+        [*values, *extra],
+        [None if c is None else all_live(c) for c in cotangents],
+        [*flags, *[False] * len(extra)],
     )
     found = {id(x): term for x, term in zip(interface.bindings.inputs, terms, strict=False)}
 
     def gradient(leaf: Any) -> Tensor | None:
         if not any(leaf is p for p in wanted):
             return None
-        return zeros_like(bound[leaf]) if (term := found.get(id(leaf))) is None else term
+        return for_user(found.get(id(leaf)), bound[leaf], fills_zeros=True)
 
     return [tree.map_leaves(gradient, x) for x in interface.arguments[: len(inputs)]]
 

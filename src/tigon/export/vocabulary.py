@@ -30,6 +30,7 @@ _NAMES = """
     multiply negative nextafter nonzero not_equal pad pinv power prod qr recurrence remainder
     reshape right_shift rint scale scatter searchsorted sign sin sinh slice slogdet solve sort sqrt
     stop_gradient subtract sum svd svdvals tan tanh threefry transpose trunc where while zeta
+    chain is_live mark_live restore_live
 """
 OPS = frozenset(_NAMES.split())
 

@@ -23,6 +23,7 @@ from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.ops.base.linear import Linear
 from tigon.ops.base.shaping import apply_window, pad_p, slice_p, stack
+from tigon.ops.base.structural_zeros import has_no_zeros, is_live, restore_live
 
 
 class Window(NamedTuple):
@@ -75,6 +76,13 @@ def _fold(unfolded: Tensor, windows: Windows, shape: tuple[int, ...]) -> Tensor:
     return unfolded
 
 
+def _fold_derivative(unfolded: Tensor, *, windows: Windows, shape: tuple[int, ...]) -> Tensor:
+    total = _fold(unfolded, windows, shape)
+    if has_no_zeros(total):
+        return total
+    return restore_live(_fold(is_live(unfolded), windows, shape), total)
+
+
 def _unfolded_type(x: TensorType, *, windows: Windows) -> TensorType:
     first = len(x.shape) - 1 - len(windows)
     positions = map(Window.positions, windows, x.shape[first:])
@@ -113,11 +121,14 @@ _unfold_p = _EagerOnly(
     "unfold",
     infer=_unfolded_type,
     numpy=_unfolded,
-    transpose=lambda cotangent, x, *, windows: _fold(cotangent, windows, x._shape),
+    transpose=lambda cotangent, x, *, windows: _fold_derivative(
+        cotangent, windows=windows, shape=x._shape
+    ),
 )
 _fold_p = _EagerOnly(
     "fold",
     infer=lambda unfolded, *, windows, shape: unfolded.with_shape(shape),
     numpy=_folded,
+    tangent=_fold_derivative,
     transpose=lambda cotangent, unfolded, *, windows, shape: unfold(cotangent, windows),
 )

@@ -35,7 +35,7 @@ from tigon.ops.math.arithmetic import (
     maximum,
     minimum,
     multiply,
-    sqrt,
+    root_of_powers,
 )
 from tigon.ops.math.complex_numbers import conj, real
 from tigon.ops.math.reductions import Axis
@@ -127,7 +127,7 @@ def var(
 
 @functools.wraps(var)
 def std(*args: Any, **options: Any) -> Tensor:
-    return sqrt(var(*args, **options))
+    return root_of_powers(var(*args, **options), 2)
 
 
 def average(
@@ -224,4 +224,4 @@ def nanvar(
 
 @functools.wraps(nanvar)
 def nanstd(*args: Any, **options: Any) -> Tensor:
-    return sqrt(nanvar(*args, **options))
+    return root_of_powers(nanvar(*args, **options), 2)

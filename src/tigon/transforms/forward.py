@@ -3,8 +3,8 @@
 With `x` active and `y` not:
 
     def f(x, y):                    def f.jvp(x, y, dx):
-        s = sin(x)          =>          s, ds = sin(x), scale(dx, cos(x))
-        return s * y                    return s * y, scale(ds, y)
+        s = sin(x)          =>          s, ds = sin(x), chain(dx, cos(x))
+        return s * y                    return s * y, chain(ds, y)
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from tigon.graph import control
 from tigon.graph.builder import fill
 from tigon.graph.ir import Function, Node, all_nodes
 from tigon.ops.base.custom_gradient import custom_p, no_second_derivative
-from tigon.ops.base.shaping import conform, zeros_like
+from tigon.ops.base.shaping import conform, structural_zeros_like
 from tigon.transforms.dependence import derivative
 from tigon.transforms.effects import without_effects
 from tigon.transforms.memo import provisionally
@@ -65,8 +65,8 @@ def forward(function: Function, active: Flags, varying: Flags) -> Function:
 
 
 def _instantiate(duals: Sequence[Dual]) -> list[Tensor]:
-    """The tangents, with real zeros in place of None."""
-    return [zeros_like(x) if tangent is None else tangent for x, tangent in duals]
+    """The tangents, with structural zeros in place of None."""
+    return [structural_zeros_like(x) if tangent is None else tangent for x, tangent in duals]
 
 
 def _step(node: Node, duals: list[Dual]) -> list[Dual]:

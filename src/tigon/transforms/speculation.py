@@ -6,6 +6,7 @@ from tigon.graph.ir import Function, Node, const_p
 from tigon.ops.base.conversion import convert_p
 from tigon.ops.base.elementwise import scale, where_p
 from tigon.ops.base.shaping import broadcast_p, reshape_p
+from tigon.ops.base.structural_zeros import is_live_p, mark_live_p, restore_live_p
 from tigon.ops.math import arithmetic as a
 
 # None of these can raise, and each is about one instruction.
@@ -14,6 +15,7 @@ _CHEAP = {
     *(a.add, a.subtract, a.multiply, a.negative, a.absolute, a.maximum, a.minimum),
     *(a.equal, a.not_equal, a.less, a.less_equal, convert_p, where_p, scale),
     *(a.bitwise_and, a.bitwise_or, a.bitwise_xor, a.bitwise_invert),
+    *(is_live_p, mark_live_p, restore_live_p),
 }
 _MAX_TRIVIAL_SIZE = 128
 _BUDGET = 16  # Elements computed: about the cost of one mispredicted branch.

@@ -66,8 +66,7 @@ def test_every_dtype_at_its_extremes(dtype):
         results = {f"to {other}": tg.astype(a, other) for other in sorted(SUPPORTED, key=str)}
         for name, op in PRIMITIVES.items():
             if isinstance(op, Elementwise) and dtype.kind in op._kinds and name not in skipped:
-                count = getattr(op.numpy, "nin", 1 + (name in ("scale", "power", "assigned")))
-                results[name] = op(*[a, b][:count])
+                results[name] = op(*[a, b][: op.arity])
         index = tg.arange(a.size) % 2
         results["scatter"] = a.at[index].set(b), a[:2].at[index[:2]].add(b[:2]), b[index]
         if dtype.kind != "c":

@@ -12,7 +12,8 @@ import numpy as np
 from tigon.core.observers import Observer
 from tigon.core.tensor import wrap
 
-_CHECKED = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply, "scale": np.multiply}
+_CHECKED = {"add": np.add, "subtract": np.subtract}
+_CHECKED |= dict.fromkeys(("multiply", "scale", "chain"), np.multiply)
 _ARITHMETIC = {"divide", "sqrt", "convert"}
 _OF_MANY_TERMS = {"sum", "prod", "dot", "cumulative_sum", "cumulative_prod", "recurrence"}
 _APPROXIMATED = {

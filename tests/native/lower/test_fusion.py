@@ -137,7 +137,9 @@ def test_a_convolution_copies_no_patches():
 
     assert [group[0] for group in planned(layer, (3, 17, 19, 5), (3, 2, 5, 9))] == ["dot"]
     backward = planned(tg.grad(lambda *xs: layer(*xs).sum()), (3, 17, 19, 5), (3, 2, 5, 9))
-    assert [group[0] for group in backward] == ["dot", "overlap_add"]
+    # Between the two, the kernel and the cotangent are masked. Last, zeros lose their signs.
+    masking = ["any", "where", "where"]
+    assert [group[0] for group in backward] == ["dot", *masking, "overlap_add", "restore_live"]
 
 
 @pytest.mark.parametrize("shape", [(3, 1031), (700, 13), (2, 5000), (0, 40)])

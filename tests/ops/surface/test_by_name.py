@@ -40,7 +40,7 @@ def test_what_a_callback_saw_can_be_executed_again():
     with tg.op_callback(lambda *op: seen.append(op)):
         x = tg.asarray(A)
         tg.grad(lambda x: tg.concat([tg.asin(x / 9) @ x.T, x[:, 1:]]).reshape(-1)[[0, 3]].max())(x)
-    assert {"dot", "arcsin", "gather", "scale", "max"} <= {name for name, *_ in seen}
+    assert {"dot", "arcsin", "gather", "chain", "max"} <= {name for name, *_ in seen}
     for name, inputs, attrs, outputs in seen:
         assert_close(tg.execute(name, inputs, attrs), outputs)
 
@@ -117,7 +117,7 @@ def test_a_callback_sees_tangents_wherever_it_is_entered():
     names, x = [], tg.asarray(1.0)
     with tg.ForwardAccumulator(x, 1.0), tg.op_callback(lambda name, *_: names.append(name)):
         tg.sin(x)
-    assert sorted(names) == ["cos", "scale", "sin"]
+    assert sorted(names) == ["chain", "cos", "sin"]
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ from tigon.core.version import VERSION
 from tigon.graph.builder import build, derived_from
 from tigon.graph.control import UNEQUAL_RESULTS
 from tigon.graph.ir import Function, Node
+from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO
 from tigon.transforms.partition import ALL_WORKERS
 from tigon.transforms.replay import chosen, reapply
 
@@ -176,7 +177,9 @@ def _joined(parts: Arrays, summed: bool, node: Node) -> Any:
     """One output of a batch, from those of its shards."""
     if len({part.shape if summed else part.shape[1:] for part in parts}) > 1:
         raise located(ValueError(UNEQUAL_RESULTS), node.location)
-    return np.asarray(np.sum(parts, 0, parts[0].dtype)) if summed else np.concatenate(parts)
+    if not summed:
+        return np.concatenate(parts)
+    return np.asarray(np.sum(parts, 0, parts[0].dtype, initial=STRUCTURAL_ZERO))
 
 
 def _renumber_member(error: Exception, start: int) -> None:

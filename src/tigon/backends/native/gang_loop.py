@@ -19,7 +19,7 @@ from tigon.backends.native.emit.arrays import (
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.records import RecordCursor, new_record
 from tigon.backends.native.emit.tiles import Tile, first_lanes, loop_lanes, visit, whole
-from tigon.backends.native.lower.kernels.lanewise import add
+from tigon.backends.native.lower.kernels.lanewise import add, structural_zero
 from tigon.backends.native.toolchain.ir_builder import PTR, Type, Val
 from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Node
@@ -73,7 +73,7 @@ def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:
         params = zip(inputs, gang.param_types, node.attrs["mapped"], strict=False)
         shared = [None if mapped else frame.coerce(array, type) for array, type, mapped in params]
         for output in chosen(outputs, node.attrs["summed"]):
-            frame.clear(_row(output, chunk), product(output.dims[1:]), output.dtype)
+            _start_row(frame, output, chunk)
         stop = (chunk * rows + rows).intrinsic("smin", size)
         with code.for_range(chunk * rows, stop, width) as start:
             count = (stop - start).intrinsic("smin", width)
@@ -126,6 +126,14 @@ def _write_rows(frame: Frame, output: Memory, start: Val, count: Val, rows: Nati
         store(_row(output, start), rows.value, 0, mask)
     else:
         frame.copy(_row(output, start), rows.data, product((count, *rows.dims[1:])), rows.dtype)
+
+
+def _start_row(frame: Frame, output: Memory, index: Val) -> None:
+    """A sum of derivatives starts from structural zeros."""
+    dims = output.dims[1:]
+    total = whole(frame.borrowed(dims, output.dtype, _row(output, index)))
+    lanes = loop_lanes(frame.target, [output.dtype])
+    visit(frame, dims, lanes, lambda tile: tile.write(total, structural_zero(tile.read(total))))
 
 
 def _add_to_row(frame: Frame, output: Memory, index: Val, term: NativeArray) -> None:

@@ -24,6 +24,7 @@ from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node
 from tigon.ops.base.shaping import expand_dims, squeeze, zeros_like
+from tigon.ops.base.structural_zeros import sum_derivative
 from tigon.transforms.batching.divergence import MemberProfile, profile_of
 from tigon.transforms.batching.removal import (
     BatchRemover,
@@ -143,7 +144,7 @@ class _GangPlanner(BatchRemover):
             width, gang = 1, self._gang(node, 1)
         outputs = apply(gangs_p, inputs, {**node.attrs, "functions": (gang,), "width": width})
         pairs = zip(outputs, node.attrs["summed"], strict=True)
-        return [output.sum(axis=0) if summed else output for output, summed in pairs]
+        return [sum_derivative(output, 0) if summed else output for output, summed in pairs]
 
     def _gang(self, node: Node, width: int) -> Function:
         """The function for one gang. Raises `RaggedError` if members differ in shape."""

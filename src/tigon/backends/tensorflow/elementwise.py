@@ -49,6 +49,21 @@ def _copysign(a: Edge, b: Edge) -> Edge:
     return ((a.bitcast(bits) & ~sign) | (b.bitcast(bits) & sign)).bitcast(a.dtype)
 
 
+def _is_live(dtype: DType, x: Edge) -> Edge:
+    bits = np.dtype(f"i{real_dtype(dtype).itemsize}")
+    return (part(x, "Real") if dtype.kind == "c" else x).bitcast(bits).ne(np.iinfo(bits).min)
+
+
+def _mark_live(absorbs: bool, dtype: DType, live: Edge, x: Edge) -> Edge:
+    """On the bits, since TensorFlow's optimiser takes `x + 0` for `x`, and -0.0 for 0.0."""
+    if x.dtype.kind == "c":
+        re, im = (_mark_live(absorbs, dtype, live, part(x, name)) for name in ("Real", "Imag"))
+        return _complex(re.dtype, re, im)
+    word = x.bitcast(bits := np.dtype(f"i{x.dtype.itemsize}"))
+    zero = live.select(word.like(0), np.iinfo(bits).min)
+    return (x.eq(0) | ~live if absorbs else x.eq(0)).select(zero, word).bitcast(x.dtype)
+
+
 def _divmod(dtype: DType, a: Edge, b: Edge) -> tuple[Edge, Edge]:
     if dtype.kind == "f":
         return _divide_floats(a, b)
@@ -174,6 +189,10 @@ FORMULAS: dict[str, Formula] = {
     "multiply": lambda dtype, a, b: a * b,
     "divide": lambda dtype, a, b: a / b,
     "scale": lambda dtype, a, b: (a.eq(0) | b.eq(0)).select(0, a * b),
+    "chain": lambda dtype, a, b: _mark_live(True, dtype, _is_live(dtype, a), a * b),
+    "is_live": _is_live,
+    "mark_live": partial(_mark_live, True),
+    "restore_live": partial(_mark_live, False),
     "floor_divide": lambda dtype, a, b: _divmod(dtype, a, b)[0],
     "remainder": lambda dtype, a, b: _divmod(dtype, a, b)[1],
     "power": _power,

@@ -18,6 +18,7 @@ from jax import lax
 from tigon.core.dtypes import DType, bool_, float64, uint32, uint64
 from tigon.core.types import Shape
 from tigon.ops.base.linear import join_sizes
+from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO
 from tigon.ops.linalg.products import Labels
 from tigon.ops.math.special_formulas import FORMULAS
 from tigon.ops.random.threefry import encrypt
@@ -93,6 +94,19 @@ def _log1p(x: JaxValue) -> JaxValue:
 
 def _arctanh(x: JaxValue) -> JaxValue:
     return (_log1p(x) - _log1p(-x)) / 2 if x.dtype == float64 else jnp.arctanh(x)
+
+
+def _is_live(x: JaxValue) -> JaxValue:
+    bits = np.dtype(f"i{x.real.dtype.itemsize}")
+    return lax.bitcast_convert_type(x.real, bits) != np.iinfo(bits).min
+
+
+def _mark_live(live: JaxValue, x: JaxValue, absorbs: bool) -> JaxValue:
+    """By choosing, since XLA takes `x + 0` for `x`."""
+    if x.dtype.kind == "c":
+        return lax.complex(_mark_live(live, x.real, absorbs), _mark_live(live, x.imag, absorbs))
+    zero = jnp.where(live, x.dtype.type(0), x.dtype.type(STRUCTURAL_ZERO))
+    return jnp.where((x == 0) | ~live if absorbs else x == 0, zero, x)
 
 
 def _threefry(key: JaxValue, counter: JaxValue) -> JaxValue:
@@ -201,6 +215,10 @@ LOWERINGS: dict[str, Callable[..., JaxValue]] = {
     "bitcast": lambda x, *, dtype: lax.bitcast_convert_type(x, dtype),
     "complex": lambda re, im: lax.complex(*jnp.broadcast_arrays(re, im)),
     "scale": lambda a, b: jnp.where((a == 0) | (b == 0), 0, a * b),
+    "chain": lambda a, b: _mark_live(_is_live(a), a * b, absorbs=True),
+    "is_live": _is_live,
+    "mark_live": functools.partial(_mark_live, absorbs=True),
+    "restore_live": functools.partial(_mark_live, absorbs=False),
     "sign": lambda x: jnp.where(x == 0, 0, jnp.sign(x)),  # NumPy drops the sign of -0.0.
     "floor_divide": _floor_divide,
     "remainder": _remainder,

@@ -35,7 +35,8 @@ from tigon.ops.array.creation import full
 from tigon.ops.base.elementwise import align, where
 from tigon.ops.base.iota import iota
 from tigon.ops.base.linear import Linear
-from tigon.ops.base.shaping import reshape, zeros_like
+from tigon.ops.base.shaping import reshape, structural_zeros_like
+from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO
 
 Axes: TypeAlias = tuple[int | None, ...]
 
@@ -174,7 +175,7 @@ gather_p: Linear = Linear(
     infer=_infer_gather,
     numpy=_gather,
     transpose=lambda cotangent, x, *selectors, **attrs: apply_one(
-        scatter_p, zeros_like(x), cotangent, *selectors, **attrs, add=True
+        scatter_p, structural_zeros_like(x), cotangent, *selectors, **attrs, add=True
     ),
     batch=_batch_gather,
     raises=True,
@@ -208,7 +209,7 @@ class _Scatter(Primitive):
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         pairs = zip(op.inputs, tangents[:2], strict=False)
-        linear = [zeros_like(x) if tangent is None else tangent for x, tangent in pairs]
+        linear = [structural_zeros_like(x) if tangent is None else tangent for x, tangent in pairs]
         return [apply_one(self, *linear, *op.inputs[2:], **op.attrs)]
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
@@ -219,9 +220,9 @@ class _Scatter(Primitive):
         if wanted[1]:
             of_updates = apply_one(gather_p, cotangent, *selectors, **where_to)
             if not op.attrs["add"] and any(index.type.size != 1 for index in selectors[1:]):
-                of_updates = where(_survivors(op, where_to), of_updates, 0)
+                of_updates = where(_survivors(op, where_to), of_updates, STRUCTURAL_ZERO)
         if wanted[0]:
-            erase = [cotangent, zeros_like(updates), *selectors]
+            erase = [cotangent, structural_zeros_like(updates), *selectors]
             of_x = cotangent if op.attrs["add"] else apply_one(self, *erase, **op.attrs)
         return [of_x, of_updates, *[None] * len(selectors)]
 

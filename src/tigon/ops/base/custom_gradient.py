@@ -15,6 +15,7 @@ from tigon.core.type_rules import (
 )
 from tigon.core.types import TensorType
 from tigon.ops.base.shaping import zeros_like
+from tigon.ops.base.structural_zeros import all_live, any_live, mark_live
 
 Rule: TypeAlias = Callable[[Sequence[Tensor], Sequence[Tensor], Sequence[bool]], Derivatives]
 """From the cotangents, the dependencies and which of them are wanted, to a term for each."""
@@ -47,8 +48,12 @@ class _Custom(Primitive):
         if not any(wanted[count:]):
             return [None] * len(wanted)
         pairs = zip(cotangents, op.inputs, strict=False)
-        weights = [zeros_like(y) if cotangent is None else cotangent for cotangent, y in pairs]
-        return [*[None] * count, *op.attrs["rule"](weights, op.inputs[count:], wanted[count:])]
+        weights = [zeros_like(y) if weight is None else all_live(weight) for weight, y in pairs]
+        terms, live = (
+            op.attrs["rule"](weights, op.inputs[count:], wanted[count:]),
+            any_live(cotangents),
+        )
+        return [*[None] * count, *[None if x is None else mark_live(live, x) for x in terms]]
 
 
 def _infer_custom(*types: TensorType, count: int, name: str, rule: Rule) -> Sequence[TensorType]:

@@ -7,7 +7,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Container, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,12 +24,21 @@ from tigon.core.types import TensorType, broadcast_shapes, describe
 from tigon.core.typing import ArrayLike
 from tigon.ops.base.conversion import as_operand, asarray, common_dtype, promoted, promotion_key
 from tigon.ops.base.shaping import broadcast_to, expand_dims, unbroadcast
+from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO, is_live, live_elements
 
 # Sets of NumPy's dtype kinds.
 FLOATS, INEXACT, INTEGERS, BITS = "f", "fc", "iu", "biu"
 REALS, NUMBERS, ORDERED, ANY = "iuf", "iufc", "biuf", "biufc"
 
-Partial = Callable[..., Tensor | float]
+
+class Share(NamedTuple):
+    """The slope of an op that chooses among its operands. Where it is zero, nothing flows."""
+
+    part: Tensor
+
+
+Slope = Tensor | Share | float
+Partial = Callable[..., Slope]
 
 _MIN_BRANCHLESS_SIZE = 2048
 _buffer_of = operator.attrgetter("_buffer")
@@ -62,7 +71,7 @@ class Elementwise(Primitive):
     names it as `only`.
 
     Each of `partials` takes the result and the operands, and gives the derivative with respect to
-    one operand: a tensor, a Python number, or a boolean tensor for "one here and zero elsewhere".
+    one operand: a tensor, a Python number, a `Share`, or a boolean tensor for "chosen here alone".
     Forward and reverse mode are both built from them, so the two cannot disagree.
     """
 
@@ -178,12 +187,7 @@ class Elementwise(Primitive):
     def _chain_rule(self, op: Op, index: int, derivative: Tensor) -> Tensor:
         partial = self._partials[index]
         assert partial is not None
-        factor = partial(*op.outputs, *op.inputs)
-        if not isinstance(factor, Tensor):
-            return derivative if factor == 1 else derivative * factor
-        if factor.dtype == bool_:
-            return where(factor, derivative, 0)
-        return scale(derivative, factor)
+        return times_slope(derivative, partial(*op.outputs, *op.inputs))
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         terms = [
@@ -221,9 +225,39 @@ def _scale(a: Array, b: Array) -> Array:
     return _select((a != 0) & (b != 0), product, np.zeros((), product.dtype))
 
 
-# The product in the chain rule: zero times anything is zero. A staged branch or loop has to use a
-# real zero where eager code computes no derivative at all, and that zero must not turn into NaN.
+# A product in which zero times anything is zero, as in `0 * log(0)`.
 scale = Elementwise("scale", INEXACT, lambda y, a, b: b, lambda y, a, b: a, numpy=_scale)
+
+
+def _chain(derivative: Array, slope: Array) -> Array:
+    product, live = derivative * slope, live_elements(derivative)
+    product += 0  # This makes -0.0 into 0.0.
+    if np.count_nonzero(live) == live.size:
+        return product
+    return _select(live, product, np.array(STRUCTURAL_ZERO, product.dtype))
+
+
+class _Chain(Elementwise):
+    """The product in the chain rule, which keeps structural zeros. It is one op for eager speed."""
+
+    def _chain_rule(self, op: Op, index: int, derivative: Tensor) -> Tensor:
+        if index == 1:
+            derivative = where(is_live(op.inputs[0]), derivative, STRUCTURAL_ZERO)
+        return super()._chain_rule(op, index, derivative)
+
+
+chain_p = _Chain("chain", INEXACT, lambda y, d, slope: slope, lambda y, d, slope: d, numpy=_chain)
+
+
+def times_slope(derivative: Tensor, slope: Slope) -> Tensor:
+    """One step of the chain rule, for a tangent or a cotangent."""
+    if isinstance(slope, Tensor):
+        if slope.dtype == bool_:
+            return where(slope, derivative, STRUCTURAL_ZERO)
+        return chain_p(derivative, slope)
+    if isinstance(slope, Share):
+        return chain_p(times_slope(derivative, slope.part != 0), slope.part)
+    return derivative if slope == 1 else chain_p(derivative, float(slope))
 
 
 class _Where(Elementwise):

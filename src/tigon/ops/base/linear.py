@@ -26,12 +26,20 @@ _SIZE_TYPES = frozenset({int, type(None)})
 class Linear(Primitive):
     """Linear in its first input. It states its transpose, and both derivative modes follow.
 
-    `transpose` takes the cotangent, then the inputs and attributes.
+    `transpose` takes the cotangent, then the inputs and attributes. An op that would not keep
+    structural zeros as they are needs a `tangent` too, which takes what the op does.
     """
 
-    def __init__(self, name: str, *, transpose: Callable[..., Tensor], **rules: Any) -> None:
+    def __init__(
+        self,
+        name: str,
+        *,
+        transpose: Callable[..., Tensor],
+        tangent: Callable[..., Tensor] | None = None,
+        **rules: Any,
+    ) -> None:
         super().__init__(name, **rules)
-        self._transpose = transpose
+        self._transpose, self._tangent = transpose, tangent
 
     def passes_derivative(self, index: int) -> bool:
         return index == 0
@@ -41,6 +49,8 @@ class Linear(Primitive):
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         assert tangents[0] is not None
+        if self._tangent is not None:
+            return [self._tangent(tangents[0], *op.inputs[1:], **op.attrs)]
         return apply(self, [tangents[0], *op.inputs[1:]], op.attrs)
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:

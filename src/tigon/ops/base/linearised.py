@@ -31,12 +31,15 @@ class Linearised(Primitive):
         return True
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        return self._rule(op, tangents)
+
+    def _rule(self, op: Op, tangents: Derivatives) -> Derivatives:
         return self.results(self._tangent(*op.outputs, *op.inputs, *tangents, **op.attrs))
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         probes = [zeros_like(x) if w else None for x, w in zip(op.inputs, wanted, strict=True)]
         with _LinearMap(probes) as linear_map:
-            tangents = self.jvp(op, probes)
+            tangents = self._rule(op, probes)
         found = linear_map.transposed(tangents, cotangents)
         return [found.get(id(probe)) for probe in probes]
 

@@ -29,6 +29,7 @@ from tigon.ops.base.arguments import as_shape, one_axis, some_axes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, promoted, stackers
 from tigon.ops.base.linear import SIZE, Linear, check_sizes, join_sizes, shared_sizes, split_sizes
+from tigon.ops.base.structural_zeros import is_live, restore_live, structural_zero, sum_derivative
 
 
 def _check_not_negative(name: str, sizes: Sequence[Any]) -> None:
@@ -236,7 +237,7 @@ def unbroadcast(cotangent: Tensor, x: Tensor) -> Tensor:
             shape += [1 + (asarray(dim) == 1) * (total - 1), dim]
         else:
             shape.append(dim)
-    return reshape(reshape(cotangent, shape).sum(axis=tuple(copies)), x._shape)
+    return reshape(sum_derivative(reshape(cotangent, shape), tuple(copies)), x._shape)
 
 
 def _window(axis: int, start: int, count: int, step: int) -> tuple[slice, ...]:
@@ -280,14 +281,21 @@ def _pad(x: Array, *operands: Array, axis: int, sizes: Shape, step: int) -> Arra
     return result
 
 
-def _window_primitive(name: str, numpy: Any, inverse: Any) -> Linear:
+def _pad_derivative(derivative: Tensor, *operands: Tensor, **attrs: Any) -> Tensor:
+    """Pad with structural zeros."""
+    live = apply_one(pad_p, is_live(derivative), *operands, **attrs)
+    return restore_live(live, apply_one(pad_p, derivative, *operands, **attrs))
+
+
+def _window_primitive(name: str, numpy: Any, inverse: Any, tangent: Any = None) -> Linear:
     """Slicing and zero padding along one axis: `sizes` is the start, then the result's length."""
 
     def transpose(
         cotangent: Tensor, x: Tensor, *operands: Tensor, axis: int, sizes: Shape, step: int
     ) -> Tensor:
-        start = join_sizes(sizes, operands)[0]
-        return apply_window(inverse(), cotangent, axis, start, x._shape[axis], step)
+        window, rest = split_sizes([join_sizes(sizes, operands)[0], x._shape[axis]])
+        undone: Tensor = inverse(cotangent, *rest, axis=axis, sizes=window, step=step)
+        return undone
 
     def batch(
         members: Members,
@@ -302,12 +310,16 @@ def _window_primitive(name: str, numpy: Any, inverse: Any) -> Linear:
         return apply_window(primitive, x, axis, start, length, step)
 
     infer = functools.partial(_infer_window, name)
-    primitive = Linear(name, infer=infer, numpy=numpy, transpose=transpose, batch=batch)
+    primitive = Linear(
+        name, infer=infer, numpy=numpy, transpose=transpose, tangent=tangent, batch=batch
+    )
     return primitive
 
 
-slice_p: Linear = _window_primitive("slice", _slice, lambda: pad_p)
-pad_p: Linear = _window_primitive("pad", _pad, lambda: slice_p)
+slice_p: Linear = _window_primitive("slice", _slice, _pad_derivative)
+pad_p: Linear = _window_primitive(
+    "pad", _pad, functools.partial(apply_one, slice_p), _pad_derivative
+)
 
 
 def apply_window(
@@ -347,7 +359,9 @@ class _Concat(Primitive):
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         pairs = zip(op.inputs, tangents, strict=True)
-        return [concat([zeros_like(x) if t is None else t for x, t in pairs], **op.attrs)]
+        return [
+            concat([structural_zeros_like(x) if t is None else t for x, t in pairs], **op.attrs)
+        ]
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         (cotangent,), axis = cotangents, op.attrs["axis"]
@@ -412,6 +426,11 @@ def stack(arrays: Sequence[ArrayLike] | ArrayLike, /, axis: int = 0) -> Tensor:
 
 
 stackers.append(stack)
+
+
+def structural_zeros_like(x: Tensor) -> Tensor:
+    """The derivative of `x` when nothing flows through it, for where None will not do."""
+    return broadcast_to(structural_zero(x.dtype), x._shape)
 
 
 def zeros_like(

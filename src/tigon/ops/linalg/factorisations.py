@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -20,10 +21,11 @@ from tigon.core.tensor import Tensor
 from tigon.core.type_rules import check_dtypes, check_operands, check_shapes, may_agree
 from tigon.core.types import TensorType
 from tigon.ops.array.creation import eye, tril
-from tigon.ops.base.elementwise import INEXACT, scale, where
+from tigon.ops.base.elementwise import INEXACT, where
 from tigon.ops.base.iota import iota
 from tigon.ops.base.linearised import Linearised
-from tigon.ops.base.shaping import apply_window, concat, moveaxis, slice_p, zeros_like
+from tigon.ops.base.shaping import apply_window, concat, expand_dims, moveaxis, slice_p, zeros_like
+from tigon.ops.base.structural_zeros import is_live, mark_live
 from tigon.ops.math.complex_numbers import conj, real
 from tigon.ops.math.reductions import max_p, sum
 
@@ -76,6 +78,9 @@ class Factorisation(Linearised):
     def factors(self, *matrices: Tensor) -> Sequence[Tensor]:
         return apply(self, matrices, {})
 
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        return _where_live(op, tangents, self._rule(op, tangents))
+
     def _batch(self, members: Members, batched: Sequence[bool], *inputs: Tensor) -> Any:
         a, *others = (x if f else members.spread(x) for x, f in zip(inputs, batched, strict=True))
         if members.mask is not None:  # What an idle member holds may be singular, or NaN.
@@ -83,6 +88,16 @@ class Factorisation(Linearised):
         stacked = self.factors(*[moveaxis(x, -1, 0) for x in (a, *others)])
         results = [moveaxis(y, 0, -1) for y in stacked]
         return results if self.multiple_results else results[0]
+
+
+def _where_live(op: Op, given: Derivatives, found: Derivatives) -> Derivatives:
+    """`found`, with structural zeros for each matrix of the stack that has only such in `given`."""
+    rank = op.inputs[0].ndim - 2
+    flags = [is_live(x).any(axis=tuple(range(rank, x.ndim))) for x in given if x is not None]
+    live = functools.reduce(operator.or_, flags)
+    return [
+        None if x is None else mark_live(expand_dims(live, range(rank, x.ndim)), x) for x in found
+    ]
 
 
 def _matrix_sizes(op: str, a: TensorType) -> tuple[Size, Size, Size]:
@@ -131,14 +146,13 @@ def _over(x: Tensor, gaps: Tensor, values: Tensor) -> Tensor:
     """
     largest = max_p(abs(values), -1, True)[..., None]
     noise = _ROUNDING_ULPS * float(np.finfo(values.dtype).eps) * largest
-    return scale(x, 1 / where(abs(gaps) <= noise, 0, gaps))
+    return x * (1 / where(abs(gaps) <= noise, 0, gaps))
 
 
 def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
     """`x[i, j] / (values[j] - values[i])` off the diagonal, and zero on it.
 
-    Where two values are equal, 0 / 0 is taken as 0. So a derivative that does not depend on their
-    vectors stays finite.
+    Where two values are equal it is not finite, but only in the columns of their vectors.
     """
     apart = _off_diagonal(x)
     gaps = where(apart, values[..., None, :] - values[..., None], math.inf)
@@ -175,7 +189,8 @@ class _Solve(Factorisation):
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         assert cotangents[0] is not None
         of_b = self(op.inputs[0].mT, cotangents[0])
-        return [-(of_b @ op.outputs[0].mT) if wanted[0] else None, of_b if wanted[1] else None]
+        of_a = -(of_b @ op.outputs[0].mT) if wanted[0] else None
+        return _where_live(op, cotangents, [of_a, of_b if wanted[1] else None])
 
 
 solve_p: Factorisation = _Solve("solve", _infer_solve, np.linalg.solve, _solve_tangent)

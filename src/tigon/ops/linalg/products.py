@@ -22,7 +22,8 @@ from tigon.ops.base.arguments import one_axis, some_axes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, promoted
 from tigon.ops.base.elementwise import NUMBERS, where
-from tigon.ops.base.shaping import broadcast_to, expand_dims, moveaxis
+from tigon.ops.base.shaping import broadcast_to, expand_dims, moveaxis, permute_dims
+from tigon.ops.base.structural_zeros import all_live, has_no_zeros, is_live, mark_live, restore_live
 from tigon.ops.math.complex_numbers import conj
 
 Labels: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
@@ -30,6 +31,9 @@ Labels: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
 
 A matrix product is `((0, 1), (1, 2), (0, 2))`, as einsum's "ij,jk->ik".
 """
+
+
+_OPEN_SIZE = 256  # A guess at a dimension that is known only at run time.
 
 
 def _are_valid(labels: Labels, a: TensorType, b: TensorType) -> bool:
@@ -92,6 +96,31 @@ def _batch_dot(
     return dot(a, b, (left, right, out + member))
 
 
+def _dot_derivative(a: Tensor, b: Tensor, labels: Labels, position: int) -> Tensor:
+    """The product, where the operand at `position` is a derivative.
+
+    An element of the result is structural if all those that are summed into it are. The result is
+    masked to that end, unless it is the largest of the three, as an outer product is. Then it is
+    left bilinear, so that a batch of them still adds up to one matrix product.
+    """
+    operands, own, out = [a, b], labels[position], labels[2]
+    derivative = operands[position]
+    if has_no_zeros(derivative):
+        return all_live(dot(a, b, labels))
+    kept = [label for label in own if label in out]
+    live = is_live(derivative).any(axis=tuple(n for n, x in enumerate(own) if x not in out))
+    is_alive = live.any()
+    live = permute_dims(live, [kept.index(label) for label in out if label in own])
+    live = expand_dims(live, [n for n, label in enumerate(out) if label not in own])
+    sizes = _label_sizes(a.type, b.type, labels)
+    left, right, result = (math.prod(sizes[x] or _OPEN_SIZE for x in each) for each in labels)
+    if result <= max(left, right):
+        return mark_live(live, dot(a, b, labels))
+    if type(is_alive) is not Tensor or not is_alive:
+        operands[1 - position] = where(is_alive, operands[1 - position], 0)
+    return restore_live(live, dot(operands[0], operands[1], labels))
+
+
 class _Dot(Primitive):
     def passes_derivative(self, index: int) -> bool:
         return True
@@ -102,8 +131,8 @@ class _Dot(Primitive):
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         (a, b), (da, db) = op.inputs, tangents
         terms = [
-            dot(x, y, op.attrs["labels"])
-            for x, y in ((da, b), (a, db))
+            _dot_derivative(x, y, op.attrs["labels"], position)
+            for position, (x, y) in enumerate(((da, b), (a, db)))
             if x is not None and y is not None
         ]
         return [sum(terms[1:], terms[0])]
@@ -112,8 +141,8 @@ class _Dot(Primitive):
         (a, b), (cotangent,), (left, right, out) = op.inputs, cotangents, op.attrs["labels"]
         assert cotangent is not None
         return [
-            dot(cotangent, b, (out, right, left)) if wanted[0] else None,
-            dot(a, cotangent, (left, out, right)) if wanted[1] else None,
+            _dot_derivative(cotangent, b, (out, right, left), 0) if wanted[0] else None,
+            _dot_derivative(a, cotangent, (left, out, right), 1) if wanted[1] else None,
         ]
 
 

@@ -22,10 +22,12 @@ from tigon.ops.base.elementwise import (
     ORDERED,
     REALS,
     Elementwise,
+    Share,
     scale,
     where,
 )
 from tigon.ops.base.shaping import broadcast_to
+from tigon.ops.base.structural_zeros import has_no_zeros
 from tigon.ops.math.complex_numbers import from_parts, imag, real
 
 
@@ -81,12 +83,34 @@ class _Absolute(Elementwise):
         return hypot(real(*operands), imag(*operands))
 
 
-def _larger_share(a: Tensor, b: Tensor) -> Tensor:
-    return where(a == b, 0.5, asarray(a > b, a.dtype))
+def _larger_share(a: Tensor, b: Tensor) -> Share:
+    return Share(where(a == b, 0.5, asarray(a > b, a.dtype)))
 
 
 def _share_of_length(y: Tensor, side: Tensor) -> Tensor:
-    return side / where(y == 0, 1, y)  # Zero at the origin, like the slope of `abs`.
+    """Zero at the origin, like the slope of `abs`. Its own slope there is infinite."""
+    return where(y == 0, scale(side, np.inf), side / y)
+
+
+def _without_mixed_slope(slope: Tensor, a: Tensor, b: Tensor, other: Tensor) -> Tensor:
+    """At a singular point of `a**b`, the derivative of a `slope` by the `other` operand is NaN.
+
+    The two orders of that mixed derivative would each give a number of their own, or none.
+    """
+    if has_no_zeros(a) and all(type(x) is Tensor and np.isfinite(x._buffer).all() for x in (a, b)):
+        return slope
+    is_singular = isinf(a) | isinf(b) | ((a == 0) & (real(b) <= 1))
+    return where(is_singular, slope * (1 + scale(0.0, other * np.nan)), slope)
+
+
+def _slope_by_base(y: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """`a**0` is constant, so its derivatives of every order are finite at `a == 0`."""
+    return _without_mixed_slope(scale(b, a ** where((a == 0) & (b == 0), 0, b - 1)), a, b, b)
+
+
+def _slope_by_exponent(y: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """Likewise `0**b` is constant for a positive `b`, and flat in `a` too if `b` is over 1."""
+    return _without_mixed_slope(scale(y, log(where((a == 0) & (real(b) > 1), 1, a))), a, b, a)
 
 
 add = binary("`x1 + x2`.", Elementwise("add", ANY, lambda y, a, b: 1, lambda y, a, b: 1))
@@ -145,8 +169,8 @@ log = unary("The natural logarithm.", Elementwise("log", INEXACT, lambda y, x: 1
 power_p = Elementwise(
     "power",
     NUMBERS,
-    lambda y, a, b: scale(b, a ** (b - 1)),
-    lambda y, a, b: scale(y, log(a)),
+    _slope_by_base,
+    _slope_by_exponent,
     # Idle members may hold negative integer exponents; `pow` checks the others.
     numpy=lambda a, b: np.power(a, np.maximum(b, 0) if b.dtype.kind == "i" else b),
 )
@@ -199,6 +223,14 @@ def square(x: ArrayLike, /) -> Tensor:
     """`x * x`."""
     x = asarray(x)
     return multiply(x, x)
+
+
+def root_of_powers(total: Tensor, order: float) -> Tensor:
+    """`total ** (1 / order)`, as the last step of a norm: a kink at zero, with a slope of zero."""
+    root: Tensor = total ** (1 / order)
+    if order < 0 or has_no_zeros(total):
+        return root
+    return where(total == 0, hypot(total, 0), root)
 
 
 def reciprocal(x: ArrayLike, /) -> Tensor:

@@ -22,7 +22,8 @@ from tigon.core.typing import ArrayLike
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import align
 from tigon.ops.base.linear import Linear
-from tigon.ops.base.shaping import unbroadcast, zeros_like
+from tigon.ops.base.shaping import structural_zeros_like, unbroadcast, zeros_like
+from tigon.ops.base.structural_zeros import is_live, restore_live
 
 
 def _infer_join(re: TensorType, im: TensorType, /) -> TensorType:
@@ -43,20 +44,26 @@ def _join(re: Array, im: Array) -> Array:
     return result
 
 
+def _like(derivative: Tensor, x: Tensor) -> Tensor:
+    """`x`, which is made of the derivative's parts, and so is live where that is."""
+    return restore_live(is_live(derivative), x)
+
+
 class _Complex(Primitive):
     def passes_derivative(self, index: int) -> bool:
         return True
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         pairs = zip(op.inputs, tangents, strict=True)
-        return [from_parts(*[zeros_like(x) if t is None else t for x, t in pairs])]
+        re, im = (structural_zeros_like(x) if t is None else t for x, t in pairs)
+        return [restore_live(is_live(re) | is_live(im), from_parts(re, im))]
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         (cotangent,), (re, im) = cotangents, op.inputs
         assert cotangent is not None
         return [
             unbroadcast(real(cotangent), re) if wanted[0] else None,
-            unbroadcast(-imag(cotangent), im) if wanted[1] else None,
+            unbroadcast(_like(cotangent, -imag(cotangent)), im) if wanted[1] else None,
         ]
 
 
@@ -70,7 +77,10 @@ imag_p: Linear = Linear(
     "imag",
     infer=_infer_imag,
     numpy=np.imag,
-    transpose=lambda cotangent, z: from_parts(asarray(0, cotangent.dtype), -cotangent),
+    transpose=lambda cotangent, z: _like(
+        cotangent, from_parts(asarray(0, cotangent.dtype), -cotangent)
+    ),
+    tangent=lambda tangent: _like(tangent, imag(tangent)),
     batch=lambda members, batched, z: imag(z),
 )
 

@@ -22,9 +22,16 @@ from tigon.core.types import TensorType
 from tigon.core.typing import ArrayLike, DTypeLike
 from tigon.ops.base.arguments import only_axis
 from tigon.ops.base.conversion import asarray
-from tigon.ops.base.elementwise import scale
+from tigon.ops.base.elementwise import chain_p, where
 from tigon.ops.base.linear import Linear
-from tigon.ops.base.shaping import apply_window, broadcast_to, concat, slice_p, zeros_like
+from tigon.ops.base.shaping import (
+    apply_window,
+    broadcast_to,
+    concat,
+    slice_p,
+    structural_zeros_like,
+)
+from tigon.ops.base.structural_zeros import is_live, restore_live
 
 
 def reverse(x: Tensor, axis: int) -> Tensor:
@@ -41,13 +48,22 @@ def previous(x: Tensor, axis: int, first: int) -> Tensor:
     return apply_window(slice_p, _prepend(x, axis, first), axis, 0, x._shape[axis])
 
 
+def _live_so_far(derivative: Tensor, axis: int) -> Tensor:
+    return apply_one(cumsum_p, asarray(is_live(derivative), int64), axis=axis) > 0
+
+
+def _cumsum_derivative(derivative: Tensor, *, axis: int) -> Tensor:
+    return restore_live(_live_so_far(derivative, axis), apply_one(cumsum_p, derivative, axis=axis))
+
+
 cumsum_p: Linear = Linear(
     "cumulative_sum",
     infer=partial(same_along_axis, "cumulative_sum"),
     numpy=lambda x, *, axis: np.add.accumulate(x, axis, x.dtype),
     transpose=lambda cotangent, x, *, axis: reverse(
-        apply_one(cumsum_p, reverse(cotangent, axis), axis=axis), axis
+        _cumsum_derivative(reverse(cotangent, axis), axis=axis), axis
     ),
+    tangent=_cumsum_derivative,
     batch=lambda members, batched, x, *, axis: apply_one(cumsum_p, x, axis=axis),
 )
 
@@ -73,11 +89,18 @@ def _batch_recurrence(
     return apply_one(recurrence_p, *own, axis=axis)
 
 
+def _recur_derivative(factors: Tensor, terms: Tensor, axis: int) -> Tensor:
+    """The recurrence on a derivative. A factor counts only once a live term has come before it."""
+    live = _live_so_far(terms, axis)
+    counted = where(previous(live, axis, 0), factors, 0)
+    return restore_live(live, apply_one(recurrence_p, counted, terms, axis=axis))
+
+
 def _recur_backwards(factors: Tensor, cotangent: Tensor | None, axis: int) -> Tensor:
     """The transpose of the recurrence, as a function of its terms."""
     assert cotangent is not None
     operands = previous(reverse(factors, axis), axis, 0), reverse(cotangent, axis)
-    return reverse(apply_one(recurrence_p, *operands, axis=axis), axis)
+    return reverse(_recur_derivative(*operands, axis), axis)
 
 
 class _Recurrence(Primitive):
@@ -89,15 +112,15 @@ class _Recurrence(Primitive):
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         (factors, terms), (y,), axis = op.inputs, op.outputs, op.attrs["axis"]
-        change = zeros_like(terms) if tangents[1] is None else tangents[1]
+        change = structural_zeros_like(terms) if tangents[1] is None else tangents[1]
         if tangents[0] is not None:
-            change = change + scale(tangents[0], previous(y, axis, 0))
-        return [apply_one(self, factors, change, axis=axis)]
+            change = change + chain_p(tangents[0], previous(y, axis, 0))
+        return [_recur_derivative(factors, change, axis)]
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         axis = op.attrs["axis"]
         of_terms = _recur_backwards(op.inputs[0], cotangents[0], axis)
-        of_factors = scale(of_terms, previous(op.outputs[0], axis, 0)) if wanted[0] else None
+        of_factors = chain_p(of_terms, previous(op.outputs[0], axis, 0)) if wanted[0] else None
         return [of_factors, of_terms if wanted[1] else None]
 
 
@@ -107,13 +130,13 @@ class _RunningProduct(Primitive):
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
         assert tangents[0] is not None
-        terms = scale(tangents[0], previous(op.outputs[0], op.attrs["axis"], 1))
-        return [apply_one(recurrence_p, op.inputs[0], terms, **op.attrs)]
+        terms = chain_p(tangents[0], previous(op.outputs[0], op.attrs["axis"], 1))
+        return [_recur_derivative(op.inputs[0], terms, op.attrs["axis"])]
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         axis = op.attrs["axis"]
         of_terms = _recur_backwards(op.inputs[0], cotangents[0], axis)
-        return [scale(of_terms, previous(op.outputs[0], axis, 1))]
+        return [chain_p(of_terms, previous(op.outputs[0], axis, 1))]
 
 
 recurrence_p: Primitive = _Recurrence(

@@ -14,6 +14,7 @@ from tigon.core.type_rules import (
 )
 from tigon.core.types import TensorType
 from tigon.ops.base.linear import Linear
+from tigon.ops.base.structural_zeros import is_live, restore_live
 
 
 def _infer_fourier(z: TensorType, /, *, axis: int, inverse: bool) -> TensorType:
@@ -29,11 +30,17 @@ def _transform(z: Array, *, axis: int, inverse: bool) -> Array:
     return np.fft.ifft(z, axis=axis, norm="forward") if inverse else np.fft.fft(z, axis=axis)
 
 
+def _of_derivative(derivative: Tensor, *, axis: int, inverse: bool) -> Tensor:
+    live = is_live(derivative).any(axis=axis, keepdims=True)
+    return restore_live(live, fourier(derivative, axis, inverse))
+
+
 fourier_p: Linear = Linear(
     "fourier",
     infer=_infer_fourier,
     numpy=_transform,
-    transpose=lambda cotangent, z, **attrs: fourier(cotangent, **attrs),  # It is symmetric.
+    transpose=lambda cotangent, z, **attrs: _of_derivative(cotangent, **attrs),  # It is symmetric.
+    tangent=_of_derivative,
     batch=lambda members, batched, z, **attrs: fourier(z, **attrs),
 )
 

@@ -23,7 +23,7 @@ from tigon.core.typing import ArrayLike, DTypeLike
 from tigon.ops.base.arguments import check_real, one_axis, some_axes
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, inexact
-from tigon.ops.base.elementwise import ANY, ORDERED, Elementwise, scale, where
+from tigon.ops.base.elementwise import ANY, ORDERED, Elementwise, Share, Slope, times_slope, where
 from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import (
     broadcast_p,
@@ -33,6 +33,7 @@ from tigon.ops.base.shaping import (
     moveaxis,
     reshape,
 )
+from tigon.ops.base.structural_zeros import sum_derivative
 from tigon.ops.math import arithmetic
 from tigon.ops.math.complex_numbers import conj, real
 from tigon.ops.math.cumulative import cumulative_prod, previous, reverse, widened
@@ -80,7 +81,7 @@ class Reduction(Primitive):
         name: str,
         kinds: str,
         combine: Elementwise,
-        partial: Callable[[Tensor, Tensor, Axes], Tensor] | None,
+        partial: Callable[[Tensor, Tensor, Axes], Slope] | None,
     ) -> None:
         ufunc = getattr(np, combine.name)
 
@@ -138,10 +139,10 @@ class Reduction(Primitive):
         (x,), axes = op.inputs, op.attrs["axes"]
         if self._partial is None:
             return broadcast_to(derivative, x._shape)
-        return scale(derivative, self._partial(expand_dims(op.outputs[0], axes), x, axes))
+        return times_slope(derivative, self._partial(expand_dims(op.outputs[0], axes), x, axes))
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
-        return [sum(self._chain_rule(op, tangents[0]), op.attrs["axes"])]
+        return [sum_derivative(self._chain_rule(op, tangents[0]), op.attrs["axes"])]
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         (cotangent,), axes = cotangents, op.attrs["axes"]
@@ -154,9 +155,9 @@ class Reduction(Primitive):
         return [self._chain_rule(op, cotangent if is_leading else expand_dims(cotangent, axes))]
 
 
-def _share_of_ties(y: Tensor, x: Tensor, axes: Axes) -> Tensor:
+def _share_of_ties(y: Tensor, x: Tensor, axes: Axes) -> Share:
     chosen = asarray(x == y, x.dtype)
-    return chosen / sum(chosen, axes, keepdims=True)
+    return Share(chosen / sum(chosen, axes, keepdims=True))
 
 
 def _product_of_others(y: Tensor, x: Tensor, axes: Axes) -> Tensor:
@@ -256,7 +257,7 @@ def std(
     x: ArrayLike, /, axis: Axis = None, *, correction: float = 0.0, keepdims: bool = False
 ) -> Tensor:
     """The standard deviation: the square root of `var`."""
-    return arithmetic.sqrt(var(x, axis, correction=correction, keepdims=keepdims))
+    return arithmetic.root_of_powers(var(x, axis, correction=correction, keepdims=keepdims), 2)
 
 
 def _position(primitive: Reduction, x: ArrayLike, axis: int | None, keepdims: bool) -> Tensor:

@@ -85,5 +85,7 @@ def logsumexp(x: ArrayLike, /, axis: Axis = None, *, keepdims: bool = False) -> 
     x = inexact(x)
     axes = some_axes("logsumexp", axis, x.ndim)
     shift = shift_for_exp("logsumexp", x, axes)
-    result = log(reductions.sum(exp(x - shift), axes, keepdims=True)) + shift
+    total = reductions.sum(exp(x - shift), axes, keepdims=True)
+    # Where every term is -inf, the slope of `log` would turn their zero slopes into NaN.
+    result = where(total == 0, total - math.inf, log(total) + shift)
     return result if keepdims else squeeze(result, axes)

@@ -47,7 +47,7 @@ logaddexp = binary(
 
 def _over_squared_length(side: Tensor, a: Tensor, b: Tensor) -> Tensor:
     length = hypot(a, b)
-    return where(isinf(length), 0, side) / length / length  # The limit, and not `inf / inf`.
+    return where(isinf(length), 0, side / length / length)  # The limit, and not `inf / inf`.
 
 
 sin: Elementwise = _analytic("sin", "The sine.", lambda y, x: cos(x))

@@ -18,7 +18,7 @@ from tigon.core.type_rules import (
     may_agree,
 )
 from tigon.core.types import TensorType
-from tigon.ops.base.elementwise import FLOATS, Elementwise, where
+from tigon.ops.base.elementwise import FLOATS, Elementwise, chain_p, where
 from tigon.ops.base.linearised import Linearised
 from tigon.ops.math import special_formulas
 
@@ -98,7 +98,7 @@ draw_p = Linearised(
     "draw",
     infer=_infer_draw,
     numpy=_draw,
-    tangent=lambda x, key, a, _, da, *, method: da * gamma_slope_p(a, x),
+    tangent=lambda x, key, a, _, da, *, method: chain_p(da, gamma_slope_p(a, x)),
     batch=_batch_draw,
     raises=True,
 )

@@ -19,6 +19,7 @@ from tigon.graph.ir import Function
 from tigon.ops.array.gather_scatter import gather_p, is_lookup
 from tigon.ops.base.elementwise import identity_p
 from tigon.ops.base.shaping import conform
+from tigon.ops.base.structural_zeros import all_live
 from tigon.staging.trace.callee import StagedCallee
 from tigon.tf._ops.indexed_slices import IndexedSlices
 from tigon.transforms import lookups
@@ -122,6 +123,7 @@ def with_lookups(gradient: Tensor | None, pieces: Pieces, source: Any) -> Any:
     if not pieces:
         return gradient
     values, indices = (x[0] if len(x) == 1 else tg.concat(x) for x in zip(*pieces, strict=True))
+    values = all_live(values)
     if gradient is None:
         return IndexedSlices(values, indices, source._shape)
     total: Tensor = gradient.at[indices].add(values)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import tigon as tg
-from tigon.autodiff.watching import or_zeros, wants_zeros
+from tigon.autodiff.watching import for_user, wants_zeros
 from tigon.core import tree
 from tigon.core.tensor import ArrayMethods
 from tigon.core.typing import ArrayLike
@@ -58,7 +58,10 @@ class GradientTape(tg.GradientTape):
             found = list(map(with_lookups, found, pieces, floats))
         found = conjugated(found)
         if fills_zeros:
-            found = list(map(or_zeros, found, leaves))
+            found = [
+                x if x is not None else for_user(x, y, True)
+                for x, y in zip(found, leaves, strict=True)
+            ]
         return structure.build(found)
 
     def jacobian(

@@ -17,11 +17,13 @@ from tigon.graph.ir import Node, Value
 from tigon.ops.array.gather_scatter import scatter_p
 from tigon.ops.base import shaping
 from tigon.ops.base.conversion import asarray
-from tigon.ops.base.elementwise import align, scale, where
+from tigon.ops.base.elementwise import align, scale, where, where_p
+from tigon.ops.base.structural_zeros import is_live, mark_live_p, restore_live, restore_live_p
 from tigon.ops.linalg.products import dot, dot_p
 from tigon.ops.math import arithmetic
 from tigon.ops.math.reductions import sum_p
 from tigon.transforms.replay import reapply
+from tigon.transforms.simplify.rewrites import uniform
 
 # `(total, term)` adds the term. With the attributes and further operands of a scatter, it adds
 # as that would. It exists only between `pool_totals` and the batching transform.
@@ -44,7 +46,9 @@ def add_for_members(
     """Batch an `accumulate` node. `env` has the operands of the nodes that are `near`."""
     (total, _), (updates, is_batched), *selectors = (env[value] for value in node.inputs)
     if not selectors:
-        return total + _Summer(members, near, env).sum(node.inputs[1], _MAX_DEPTH)
+        summer = _Summer(members, near, env)
+        live = summer.any(is_live(updates), is_batched)
+        return total + restore_live(live, summer.sum(node.inputs[1], _MAX_DEPTH))
     mask, *indices = (align(*selector) for selector in selectors)
     everyone = shaping.broadcast_to(asarray(True), [members.size])
     mask = mask & (everyone if members.mask is None else members.mask)
@@ -69,6 +73,10 @@ class _Summer:
             return tensor * asarray(size if mask is None else mask.sum()).astype(tensor.dtype)
         if depth and node is not None and node in self._near:
             tensors, batched = zip(*[self._env[x] for x in node.inputs], strict=True)
+            if node.primitive is restore_live_p:
+                return self.sum(node.inputs[1], depth)
+            if self._is_masked_late(node):
+                return where(self.any(tensors[0], batched[0]), self.sum(node.inputs[1], depth), 0)
             if node.primitive is dot_p and all(batched):
                 return self._contracted(node, *tensors)
             is_static = all(x.type.size is not None and x.type.differentiable for x in node.inputs)
@@ -80,6 +88,36 @@ class _Summer:
                 return reapply(node, summed)[0]
         total: Tensor = self._active(tensor).sum(axis=-1)
         return total
+
+    def any(self, mask: Tensor, is_batched: bool) -> Tensor:
+        """Where the mask holds for some active member."""
+        if not is_batched:
+            return mask
+        found: Tensor = (mask if self._members.mask is None else mask & self._members.mask).any(-1)
+        return found
+
+    def _is_masked_late(self, node: Node) -> bool:
+        """Whether the node zeroes what lies outside a mask, and may as well do so after the sum."""
+        is_choice = node.primitive is where_p and uniform(node.inputs[2]) == 0
+        if not (is_choice or node.primitive is mark_live_p):
+            return False
+        mask, x = node.inputs[:2]
+        if x.type != node.outputs[0].type:
+            return False
+        return not self._env[mask][1] or self._is_zero_outside(mask, x, _MAX_DEPTH)
+
+    def _is_zero_outside(self, mask: Value, value: Value, depth: int) -> bool:
+        """Whether it is so, but for infinities in factors that all members share."""
+        node = value.producer
+        if not depth or node is None or node not in self._near:
+            return False
+        if node.primitive is restore_live_p:
+            return node.inputs[0] is mask
+        own = [x for x in node.inputs if node.primitive is arithmetic.add or self._env[x][1]]
+        is_scaled = node.primitive is arithmetic.multiply and len(own) == 1
+        if not (is_scaled or node.primitive is arithmetic.add):
+            return False
+        return all(self._is_zero_outside(mask, x, depth - 1) for x in own)
 
     def _contracted(self, node: Node, a: Tensor, b: Tensor) -> Tensor:
         """The sum of a batch of products, as one product that contracts the members' axis too.

@@ -12,14 +12,15 @@ from typing import TypeAlias
 from tigon.core.errors import staging_error
 from tigon.core.primitive import RaggedError
 from tigon.core.tensor import Dim, Tensor
+from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node
-from tigon.ops.array.creation import zeros
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import where
 from tigon.ops.base.shaping import broadcast_to, conform, moveaxis
+from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO, sum_derivative
 from tigon.transforms.batching.divergence import profile_of, recurs
 from tigon.transforms.batching.shared_totals import pool_totals
 from tigon.transforms.batching.stackless import Gang, Lanes
@@ -148,9 +149,7 @@ def run_gang(
         for x, mapped in zip(inputs, node.attrs["mapped"], strict=True)
     ]
     body, pooled = pool_totals(body, node.attrs["summed"])
-    args += [
-        Lanes(zeros(y.type.static_shape, y.type.dtype), False) for y in chosen(node.outputs, pooled)
-    ]
+    args += [Lanes(_empty(y.type, summed=True), False) for y in chosen(node.outputs, pooled)]
     if wants_program_counter(node):
         results = _on_machine(body, gang, args, node.attrs.get("max_stack_depth") is None)
     else:
@@ -161,8 +160,7 @@ def run_gang(
         (y,) = gang.with_batch_axes([next(own)], [True])
         if not is_summed:
             return moveaxis(y, -1, 0)
-        total: Tensor = (y if mask is None else where(mask, y, 0)).sum(axis=-1)
-        return total
+        return sum_derivative(y if mask is None else where(mask, y, STRUCTURAL_ZERO), -1)
 
     # The pooled totals come after the other results.
     pairs = zip(pooled, node.attrs["summed"], strict=True)
@@ -170,9 +168,13 @@ def run_gang(
 
 
 def _no_members(node: Node) -> list[Tensor]:
-    """The outputs of an empty batch. A run-time dimension counts as zero."""
-    types = [output.type for output in node.outputs]
-    return [conform(zeros([dim or 0 for dim in t.shape], t.dtype), t.shape) for t in types]
+    return list(map(_empty, [output.type for output in node.outputs], node.attrs["summed"]))
+
+
+def _empty(type: TensorType, summed: bool) -> Tensor:
+    """An output to which no member has added. A run-time dimension counts as zero."""
+    start = asarray(STRUCTURAL_ZERO if summed else 0, type.dtype)
+    return conform(broadcast_to(start, [dim or 0 for dim in type.shape]), type.shape)
 
 
 def _one_by_one(node: Node, body: Function, inputs: Sequence[Tensor]) -> Sequence[Tensor]:

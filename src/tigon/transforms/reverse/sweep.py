@@ -4,7 +4,7 @@
         x = sin(x)                      push(x)
         i += 1              =>          x, i, trips = sin(x), i + 1, trips + 1
                                     while trips > 0:
-                                        dx, trips = scale(dx, cos(pop())), trips - 1
+                                        dx, trips = chain(dx, cos(pop())), trips - 1
 
 The backward pass is traced first, as a function that captures the forward values that it uses.
 That tells the forward pass what to push. A function pushes as its last act and pops as its first,
@@ -24,7 +24,7 @@ from tigon.graph.builder import Body, Builder, Symbol, build_together, derived_f
 from tigon.graph.ir import Function, Node, Value
 from tigon.graph.stacks import TOP
 from tigon.ops.base.conversion import asarray
-from tigon.ops.base.shaping import zeros_like
+from tigon.ops.base.shaping import structural_zeros_like
 from tigon.transforms.dependence import continuation, derivative
 from tigon.transforms.induction import offset_of
 from tigon.transforms.memo import provisionally
@@ -245,7 +245,7 @@ class Sweep:
                     wanted = [value in active for value in node.inputs]
                     accumulate(node.inputs, self._vjp(node, cotangents, wanted))
         zero_or_found = [
-            found[source] if source in found else zeros_like(self._symbol(source))
+            found[source] if source in found else structural_zeros_like(self._symbol(source))
             for source in self._sources
         ]
         return [*self._tape.tops, *zero_or_found]
@@ -283,7 +283,7 @@ class Sweep:
         return [
             self._cotangents.pop(value)
             if value in self._cotangents
-            else zeros_like(self._symbol(value))
+            else structural_zeros_like(self._symbol(value))
             for value in chosen(values, flags)
         ]
 
@@ -362,7 +362,10 @@ class Sweep:
         values = [*map(self._symbol, node.outputs), *inputs[1 + count :]]
         earlier = scattered(self._take_totals(node.inputs[1:], has_totals), has_totals)
         starts = zip(values, [*cotangents, *earlier[count:]], strict=True)
-        initial = [zeros_like(x) if start is None else start for x, start in chosen(starts, active)]
+        initial = [
+            structural_zeros_like(x) if start is None else start
+            for x, start in chosen(starts, active)
+        ]
         left = self._symbol(trips)
         outputs = control.while_loop(left > 0, trip, [left, *stacks.tops, *initial])
         return [None, *scattered(self._unwind(outputs[1:]), active)]

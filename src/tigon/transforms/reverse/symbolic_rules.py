@@ -9,7 +9,7 @@ from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Node
-from tigon.ops.base.shaping import zeros_like
+from tigon.ops.base.shaping import structural_zeros_like
 from tigon.transforms.dependence import derivative
 from tigon.transforms.forward import forward, require_true_derivative
 from tigon.transforms.replay import Flags, chosen, compact, present, scattered
@@ -55,7 +55,9 @@ def _shaped_like(cotangent: Tensor, x: Tensor) -> Tensor:
     """An empty batch gives run-time dimensions of zero. Its cotangent is zeros like `x`."""
     if x.type.size is not None:
         return cotangent
-    return control.cond(cotangent.size == 0, [lambda: [cotangent], lambda: [zeros_like(x)]])[0]
+    return control.cond(
+        cotangent.size == 0, [lambda: [cotangent], lambda: [structural_zeros_like(x)]]
+    )[0]
 
 
 def gradient_vjp(

@@ -44,7 +44,7 @@ def rewrites(*primitives: Primitive) -> Callable[[Rewrite], Rewrite]:
     return register
 
 
-def _uniform(value: Value) -> Any:
+def uniform(value: Value) -> Any:
     """The number that fills a constant or a broadcast of one, or None."""
     while (node := value.made_by(shaping.broadcast_p)) is not None:
         value = node.inputs[0]
@@ -91,30 +91,39 @@ def merge_transposes(node: Node, make: Make) -> Value | None:
 def drop_unit_factor(node: Node, make: Make) -> Value | None:
     if node.primitive is arithmetic.bitwise_and and node.outputs[0].type.dtype != bool_:
         return None
-    return next((x for x, factor in _either_order(node) if _uniform(factor) == 1), None)
+    return next((x for x, factor in _either_order(node) if uniform(factor) == 1), None)
 
 
 @rewrites(arithmetic.add, arithmetic.bitwise_or)
 def drop_zero_term(node: Node, make: Make) -> Value | None:
     if node.outputs[0].type.differentiable:
         return None  # -0.0 + 0.0 is 0.0.
-    return next((x for x, term in _either_order(node) if _uniform(term) == 0), None)
+    return next((x for x, term in _either_order(node) if uniform(term) == 0), None)
 
 
 @rewrites(elementwise.scale)
 def scale_by_ordinary_number(node: Node, make: Make) -> Value | None:
     """`scale` is `multiply` if one factor is known to be finite and not zero."""
     for _, factor in _either_order(node):
-        if (number := _uniform(factor)) and cmath.isfinite(number):
+        if (number := uniform(factor)) and cmath.isfinite(number):
             return make(arithmetic.multiply, *node.inputs)
     return None
+
+
+@rewrites(elementwise.scale)
+def scale_by_zero(node: Node, make: Make) -> Value | None:
+    (result,) = node.outputs
+    if result.type.size is None or all(uniform(factor) != 0 for factor in node.inputs):
+        return None
+    zero = make(const_p, value=np.zeros((), result.type.dtype))
+    return make(shaping.broadcast_p, zero, sizes=result.type.shape) if result.type.shape else zero
 
 
 @rewrites(arithmetic.divide_p)
 def divide_by_power_of_two(node: Node, make: Make) -> Value | None:
     """Multiply by the reciprocal, which is exact."""
     x, divisor = node.inputs
-    number = _uniform(divisor)
+    number = uniform(divisor)
     if number is None or divisor.type.shape or math.frexp(abs(number))[0] != 0.5:
         return None
     if not 1 / _MAX_INVERTED < abs(number) < _MAX_INVERTED:
@@ -131,7 +140,7 @@ def small_power(node: Node, make: Make) -> Value | None:
     x, exponent = node.inputs
     if x.type.dtype.kind != "f" or exponent.type.size != 1:
         return None
-    number = _uniform(exponent)
+    number = uniform(exponent)
     if number == 0.5:
         return make(PRIMITIVES["sqrt"], x)
     if number == -1:
@@ -152,12 +161,12 @@ def known_choice(node: Node, make: Make) -> Value | None:
     condition, a, b = node.inputs
     if node.outputs[0].type.size is None:
         return None
-    if a is b or _uniform(condition) is not None:
-        return a if _uniform(condition) else b
+    if a is b or uniform(condition) is not None:
+        return a if uniform(condition) else b
     if a.type.dtype == bool_ and a.type == b.type:
-        if b is condition or _uniform(b) is False:
+        if b is condition or uniform(b) is False:
             return make(arithmetic.bitwise_and, condition, a)
-        if a is condition or _uniform(a) is True:
+        if a is condition or uniform(a) is True:
             return make(arithmetic.bitwise_or, condition, b)
     return None
 
@@ -195,7 +204,7 @@ def merge_gathers(node: Node, make: Make) -> Value | None:
     if inner is None or inner.location != node.location or inner.inputs[0].type.linear:
         return None
     x, inner_mask, *positions = inner.inputs
-    if not _uniform(inner_mask) or any(each.type.shape for each in inner.inputs[1:]):
+    if not uniform(inner_mask) or any(each.type.shape for each in inner.inputs[1:]):
         return None
     kept, outer_axes = inner.attrs["axes"], node.attrs["axes"]
     if [axis for axis in kept if axis is not None] != list(range(len(outer_axes))):
@@ -209,7 +218,7 @@ def merge_gathers(node: Node, make: Make) -> Value | None:
 def scatter_into_zeros(value: Value) -> Node | None:
     """The node that makes this value, if it has the form of a gather's cotangent."""
     node = value.made_by(scatter_p)
-    return node if node and node.attrs["add"] and _uniform(node.inputs[0]) == 0 else None
+    return node if node and node.attrs["add"] and uniform(node.inputs[0]) == 0 else None
 
 
 @rewrites(arithmetic.add)

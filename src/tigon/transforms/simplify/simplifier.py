@@ -23,6 +23,7 @@ from tigon.ops.base.effects import effect_p
 from tigon.ops.base.elementwise import where_p
 from tigon.ops.base.shaping import broadcast_p
 from tigon.transforms.replay import chosen, compact, replay
+from tigon.transforms.simplify import live_derivatives  # noqa: F401  (registers its rewrites)
 from tigon.transforms.simplify.inlining import functions_to_inline
 from tigon.transforms.simplify.rewrites import REWRITES
 from tigon.transforms.speculation import is_cheap

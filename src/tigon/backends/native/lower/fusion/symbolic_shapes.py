@@ -13,6 +13,7 @@ from tigon.ops.base.conversion import convert_p
 from tigon.ops.base.elementwise import Elementwise, identity_p
 from tigon.ops.base.iota import iota_p
 from tigon.ops.base.linear import join_sizes
+from tigon.ops.base.structural_zeros import Marking, is_live_p
 from tigon.ops.linalg.products import dot_p
 from tigon.ops.math.reductions import Reduction
 
@@ -81,7 +82,7 @@ class SymbolicShapes:
     def _infer(self, node: Node) -> Sequence[Dim] | None:
         """Names for the dimensions of a node's result, or None. An int stands for no name."""
         primitive, attrs, shapes = node.primitive, node.attrs, [self[x] for x in node.inputs]
-        if isinstance(primitive, Elementwise) or primitive is convert_p:
+        if isinstance(primitive, Elementwise | Marking) or primitive in (convert_p, is_live_p):
             columns = [
                 [shape[axis] for shape in shapes if len(shape) >= -axis]
                 for axis in range(-max(map(len, shapes)), 0)

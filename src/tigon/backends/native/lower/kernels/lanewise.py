@@ -15,6 +15,7 @@ from tigon.backends.native.lower.kernels.division import divide_with_remainder
 from tigon.backends.native.lower.kernels.special import SPECIAL
 from tigon.backends.native.toolchain.ir_builder import BOOL, U32, U64, DType, Val
 from tigon.core.dtypes import real_dtype
+from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO
 from tigon.ops.random.threefry import encrypt
 
 
@@ -93,6 +94,23 @@ def _scale(a: Val, b: Val) -> Val:
     with a.code.when(total.ne(total).any(), unlikely=True):
         product.set(corrected())
     return product.get()
+
+
+structural_zero = _part_by_part(lambda part: part.like(STRUCTURAL_ZERO))
+
+
+def _is_live(x: Val) -> Val:
+    part = parts(x)[0] if x.dtype.kind == "c" else x
+    return bits(part).ne(bits(part.like(STRUCTURAL_ZERO)))
+
+
+def _mark_live(live: Val, x: Val) -> Val:
+    """The sum must not fuse with a product, which could then underflow to -0.0."""
+    return _part_by_part(lambda part: live.select(part + 0, STRUCTURAL_ZERO))(x)
+
+
+def _restore_live(live: Val, x: Val) -> Val:
+    return _part_by_part(lambda part: live.select(part + 0, -(part + 0)))(x)
 
 
 def _shift_fits(count: Val) -> Val:
@@ -179,6 +197,10 @@ OPERATIONS: dict[str, Callable[..., Val]] = {
     "right_shift": _right_shift,
     "where": Val.select,
     "scale": _scale,
+    "chain": lambda derivative, slope: _mark_live(_is_live(derivative), derivative * slope),
+    "is_live": _is_live,
+    "mark_live": _mark_live,
+    "restore_live": _restore_live,
     "threefry": _threefry,
     "identity": lambda x: x,
     "stop_gradient": lambda x: x,
@@ -188,5 +210,6 @@ OPERATIONS: dict[str, Callable[..., Val]] = {
 ON_COMPLEX = frozenset(
     {"add", "subtract", "multiply", "negative", "imag"}
     | {"where", "identity", "stop_gradient", "assigned"}
+    | {"is_live", "mark_live", "restore_live"}
 )
 """The operations that also take complex operands."""
