@@ -102,6 +102,8 @@ def stage_raise(error: Exception) -> None:
     trace, args = current_region().trace, Deferred((error.args, vars(error)))
     written, tensors = trace.written_variables(), args.take_tensors()
     trace.raises.append(type(error))
+    if trace.heap.source(error) is not None:
+        trace.bails_out_on.add(type(error))  # Only plain Python can raise that very object.
     if error.__cause__ or (error.__context__ and not error.__suppress_context__):
         trace.bails_out_on.add(type(error))  # Only plain Python can make the chain.
     # The compiled function keeps the error, and must not keep the frames' objects alive with it.

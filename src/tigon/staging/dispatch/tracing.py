@@ -36,6 +36,7 @@ from tigon.staging.trace.rule_state import OuterState, outer_states
 from tigon.staging.trace.sources import PassedIn, StandIn, TensorArgument
 from tigon.staging.values.appends import AppendsInOrder
 from tigon.staging.values.attributes import AppendOnly
+from tigon.staging.values.sentinel import UnconvertedEffect
 from tigon.staging.values.sinks import require_unshared
 from tigon.staging.values.tensors import CertainTensor
 
@@ -264,7 +265,11 @@ def _numpy_type(leaf: Any) -> type | None:
 
 def _run(root: Region, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     try:
-        return resolve(f)(*args, **kwargs)
+        with root.trace.clean_ups:
+            return resolve(f)(*args, **kwargs)
+    except UnconvertedEffect as effect:
+        fix = "call it from the staged code itself, or do that outside"
+        raise run_eagerly(str(effect), fix, effect.location) from None
     except DeadEnd:
         return None
     except Exception as error:

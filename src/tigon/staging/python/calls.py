@@ -27,7 +27,7 @@ from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import falling_back
 from tigon.staging.trace.regions import Region, active_region
 from tigon.staging.trace.user_code import class_attribute, entering, is_users_function
-from tigon.staging.values.attributes import guard_fields
+from tigon.staging.values.attributes import guard_definition, guard_fields
 from tigon.staging.values.calling import unless_done
 from tigon.staging.values.mutation import allocate_unknown, fresh
 from tigon.staging.values.random_states import without_draws
@@ -133,6 +133,7 @@ def _users_code(
         is_call = function.__name__ == "__call__"  # From the user's metaclass.
         return functools.partial(construct, function.__self__) if is_call else None
     if is_users_function(method := class_attribute(kind, "__call__")):
+        guard_definition(kind, method)
         return functools.partial(resolve(method), function)
     if issubclass(kind, type) and runs_users_code(function):
         return functools.partial(construct, function)

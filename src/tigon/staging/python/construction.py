@@ -10,7 +10,9 @@ from typing import Any
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, is_library_class, is_users_function
+from tigon.staging.values.attributes import guard_definition
 from tigon.staging.values.calling import resolve
+from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import allocate_unknown, fresh
 from tigon.staging.values.operations import get_attribute
 
@@ -57,6 +59,7 @@ def construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not isinstance(instance, kind):
         return instance
     init = class_attribute(type(instance), "__init__")
+    guard_definition(type(instance), init)
     if _is_made_by_dataclass(init):
         _initialise_dataclass(instance, init, args, kwargs)
     elif init is not object.__init__:
@@ -78,6 +81,9 @@ def _initialise_dataclass(instance: Any, init: Any, args: Any, kwargs: Any) -> N
         given = inspect.signature(init).bind(fields, *args, **kwargs).arguments
         missing = [field for field in made if field.init and field.name not in given]
         kwargs = {**kwargs, **{field.name: resolve(field.default_factory)() for field in missing}}
+    if active_region() is not None and not all(field.init for field in made):
+        for field in made:
+            inspected(field.default_factory, None)  # `init` calls those that it takes no value for.
     init(fields, *args, **kwargs)
     init_vars = vars(fields).pop("__post_init__", None)
     is_frozen = kind.__dataclass_params__.frozen

@@ -37,9 +37,10 @@ from tigon.staging.values.appends import AppendsInOrder
 from tigon.staging.values.cache_misses import CacheMiss
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.operations import load
+from tigon.staging.values.sentinel import UnconvertedEffect
 from tigon.transforms.effects import has_effects
 
-UNCATCHABLE = (StagingError, DeadEnd, Restart, AppendsInOrder, CacheMiss)
+UNCATCHABLE = (StagingError, DeadEnd, Restart, AppendsInOrder, CacheMiss, UnconvertedEffect)
 """These are about staging, and mean nothing to the user's handlers."""
 
 
@@ -147,7 +148,7 @@ class _InPrelude(_Resolved):
         return value
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
-        if isinstance(error, StagingError | Restart | AppendsInOrder):
+        if isinstance(error, StagingError | Restart | AppendsInOrder | UnconvertedEffect):
             return False
         if error is not None:
             raise self._out_of_order("ends with an error")

@@ -17,11 +17,23 @@ from tigon.staging.values.mutation import fresh, will_write
 
 def outer(read: Any, name: str, to_append: bool = False) -> Any:
     """A global, built-in or closure variable, given as `lambda: name`."""
-    value, region = read(), active_region()
+    region = active_region()
     holder = read.__closure__[0] if read.__closure__ else read.__globals__
     if region is None or region.heap.site(holder) or region.heap.is_stored(holder, name):
-        return value
+        return read()
+    if not _is_bound(read):
+        label = f"whether `{name}` is defined"
+        region.trace.sources.guard((id(holder), label), label, lambda _: _is_bound(read), False)
+    value = read()
     return read_outer((id(holder), name), name, lambda _: read(), value, None, to_append)
+
+
+def _is_bound(read: Callable[[], Any]) -> bool:
+    try:
+        read()
+    except NameError:
+        return False
+    return True
 
 
 def own(mention: Any) -> None:

@@ -12,11 +12,13 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from tigon.core.dispatch import resolver
 from tigon.staging.trace.guards import Unavailable
 from tigon.staging.trace.models import model_of, reachable, same_constant, snapshot
+from tigon.staging.trace.places import Name
 
 _MAX_DEPTH = 5  # To which arguments are compared, and watched for changes.
 
@@ -75,12 +77,18 @@ def alike(a: Any, b: Any, depth: int = _MAX_DEPTH) -> bool:
         return False
     mine, theirs = model.parts(a), model.parts(b)
     if not mine:
+        if type(a) is FunctionType and a.__closure__ and a.__code__ is b.__code__:
+            return bool(depth) and alike(_closure_of(a), _closure_of(b), depth - 1)
         if inspect.isroutine(a):  # Cython's functions look like objects without attributes.
             return False
         return (model.is_mutable or model.is_container) and model.same_contents(a, b)
     if len(mine) != len(theirs) or not model.same_shell(a, b):
         return False
     return not depth or all(alike(x, y, depth - 1) for x, y in zip(mine, theirs, strict=True))
+
+
+def _closure_of(function: FunctionType) -> list[Any]:
+    return [Name(cell, "").get() for cell in function.__closure__ or ()]
 
 
 def _is_equal(a: Callable[..., Any], b: Callable[..., Any]) -> bool:

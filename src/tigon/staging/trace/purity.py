@@ -15,11 +15,12 @@ _PURE = (
     *("numpy", "scipy.constants", "scipy.linalg", "scipy.special"),
 )
 _IMPURE_PARTS = ("numpy.random", "numpy.ma", "numpy.lib.npyio", "numpy.lib.format", "numpy.testing")
-# In pure packages, these use a file, a generator or a setting of the process.
+# In pure packages, these use a file, a generator, a setting of the process, or what no guard sees.
 _IMPURE_NAMES = (
     *("dump", "fromfile", "fromregex", "genfromtxt", "load", "loadtxt", "memmap", "tofile"),
     *("save", "savetxt", "savez", "savez_compressed", "samples", "breakpoint", "input"),
-    *("__subclasses__", "chdir", "redirect_stderr", "redirect_stdout"),
+    *("chdir", "redirect_stderr", "redirect_stdout"),
+    *("__subclasses__", "dir", "getmembers", "get_type_hints", "signature"),
     *("printoptions", "get_printoptions", "set_printoptions", "geterr", "seterr"),
 )
 

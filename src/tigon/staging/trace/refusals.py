@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tigon.core.errors import StagingError, staging_error
+from tigon.core.errors import Location, StagingError, staging_error
 from tigon.staging.trace.regions import current_region
 
 
@@ -10,9 +10,9 @@ class RunEagerly(StagingError):
     """This one call must run as plain Python, as when it keeps variables that it has just made."""
 
 
-def run_eagerly(problem: str, fix: str) -> RunEagerly:
+def run_eagerly(problem: str, fix: str, location: Location | None = None) -> RunEagerly:
     cause = "compiled code cannot do that, so such a call runs as plain Python"
-    return RunEagerly(*staging_error(problem, cause=cause, fix=fix).args)
+    return RunEagerly(*staging_error(problem, cause=cause, fix=fix, location=location).args)
 
 
 def reads_the_stack(reader: str) -> RunEagerly:

@@ -11,7 +11,7 @@ older than the region is journalled and undone, and the staged construct decides
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -118,6 +118,8 @@ class Trace:
         """What NumPy did about floating-point errors when the call began."""
         self.cache_fills: list[CacheFill] = []
         """Each fills a cache of the user's, which only a staged branch or loop asks for."""
+        self.clean_ups = ExitStack()
+        """Run when the function's own code has ended."""
         self.made_variables = False
         self.has_custom_gradients = False
         self.guarded_code: set[FunctionType] = set()

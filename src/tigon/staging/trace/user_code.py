@@ -7,7 +7,7 @@ import importlib
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
-from types import FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
 from tigon.core.authorship import is_generated, is_library
@@ -110,6 +110,13 @@ def package_of(thing: Any) -> str:
 
 def is_users_function(thing: Any) -> bool:
     return isinstance(thing, FunctionType) and not is_library_function(thing)
+
+
+def with_inner_code(function: FunctionType) -> list[CodeType]:
+    found = [function.__code__]
+    for code in found:
+        found += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return found
 
 
 def class_attribute(kind: type, name: str, default: Any = None) -> Any:

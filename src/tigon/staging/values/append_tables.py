@@ -41,9 +41,9 @@ def _unguarded_item(table: Any, key: Any, make: Callable[[], Any] | None) -> Any
 
     `make` gives the item for a key that is absent.
     """
-    region = active_region()
-    way = region and region.heap.state(table, OnTheWay)
-    if region is None or way is None or region.heap.source(table) is not None:
+    if (region := active_region()) is None or region.heap.source(table) is not None:
+        return MISSING
+    if (way := region.heap.state(table, OnTheWay)) is None:
         return MISSING
     if all(type(part) is tuple for part in reachable(key, _MAX_KEY_DEPTH)):
         name, get = f"{way.name}[{key!r}]", lambda _: _peek(table, key)

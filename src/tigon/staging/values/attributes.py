@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import enum
+import itertools
 import types
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -17,9 +18,9 @@ from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.purity import is_ours, is_pure_module
 from tigon.staging.trace.refusals import run_eagerly
-from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.regions import active_region, current_region
 from tigon.staging.trace.sources import PassedIn
-from tigon.staging.trace.user_code import is_library_class, is_library_module, peek
+from tigon.staging.trace.user_code import class_attribute, is_library_class, is_library_module, peek
 
 
 class OnTheWay(NamedTuple):
@@ -75,11 +76,15 @@ def _read_method(name: str, owner: Any) -> Any:
 
 
 def _is_part_of_library(module: types.ModuleType, value: Any) -> bool:
-    """Whether it is as fixed as the library's code, as `np.pi` is and `sys.argv` is not."""
+    """Whether it is as fixed as the library's code, as `np.pi` is.
+
+    `sys.argv` is not, nor is `random.random`, which a test may patch.
+    """
     if not is_library_module(module):
         return False
-    is_code = callable(value) or isinstance(value, types.ModuleType)
-    return is_code or is_ours(module.__name__) or is_pure_module(module.__name__)
+    if isinstance(value, types.ModuleType):
+        return True
+    return is_ours(module.__name__) or is_pure_module(module.__name__)
 
 
 def guard_attribute(
@@ -134,6 +139,23 @@ def guard_inherited(target: Any, name: str) -> None:
     member = vars(holder)[name]
     if isinstance(member, types.FunctionType) or not hasattr(member, "__get__"):
         guard_attribute(holder, name, getattr(holder, name), exactly=True)
+
+
+def guard_definition(kind: type, code: Any) -> None:
+    """For a special method or a property's function, which Python takes from the class itself."""
+    region = active_region()
+    if region is None or region.heap.site(kind) is not None:
+        return
+    for base in itertools.filterfalse(is_library_class, kind.__mro__):
+        for name, member in vars(base).items():
+            accessors = (member.fget, member.fset) if type(member) is property else (member,)
+            if any(each is code for each in accessors) and not region.heap.is_stored(base, name):
+                get, label = partial(_definition, kind, name), f"{kind.__name__}.{name}"
+                region.trace.sources.guard((id(kind), name, "code"), label, get, get(()))
+
+
+def _definition(kind: type, name: str, _: object) -> Any:
+    return class_attribute(kind, name)
 
 
 def _guard_absent(classes: Sequence[type], name: str) -> None:

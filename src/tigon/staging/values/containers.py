@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
@@ -13,7 +14,7 @@ from tigon.core import tree
 from tigon.staging.trace.models import Check, Keys, Maker, model_of, same_constant
 from tigon.staging.trace.recipes import Assembled, Recipe, RecipeWriter
 from tigon.staging.trace.regions import current_region
-from tigon.staging.trace.user_code import is_library_class
+from tigon.staging.trace.user_code import class_attribute, is_library_class
 from tigon.staging.values.calling import evaluate, resolve
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import allocate_unknown, note_loaded, will_mutate
@@ -91,7 +92,8 @@ class ContainerModel(ObjectModel):
         return item in value
 
     def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
-        if is_library_class(type(value)) and not hasattr(value, "__dict__"):
+        is_field = inspect.isdatadescriptor(class_attribute(type(value), name))  # As `maxlen` is.
+        if is_library_class(type(value)) and not (is_field or hasattr(value, "__dict__")):
             return allocate_unknown(getattr(value, name))
         return super().get_attribute(value, name, to_append)
 

@@ -17,11 +17,13 @@ from tigon.staging.trace.places import Entry
 from tigon.staging.trace.recipes import Recipe, RecipeWriter
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.user_code import users_method
 from tigon.staging.values.calling import evaluate, resolve
 from tigon.staging.values.choice import chosen
 from tigon.staging.values.containers import ContainerModel
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import note_loaded, will_mutate, will_write
+from tigon.staging.values.operations import call_special, get_attribute
 
 _WITH_PLACES = (dict, Counter, OrderedDict, defaultdict)  # A subclass may do more as it is written.
 
@@ -70,12 +72,14 @@ class DictModel(ContainerModel):
             matches = stack([key == known for known in value])
             raise_if(~matches.any(), KeyError("a staged number is not among the dict's keys"))
             return chosen(list(value.values()), argmax(matches))
+        if (missing := users_method(value, "__missing__")) and inspected(key) not in value:
+            return call_special(missing, value, key)
         if isinstance(value, defaultdict) and value.default_factory and key not in value:
             region = current_region()
             if region.parent is not None:
                 will_mutate(value, "a defaultdict gets a new key")
             else:
-                self.set_item(value, key, resolve(value.default_factory)())
+                self.set_item(value, key, resolve(get_attribute(value, "default_factory"))())
         return super().get_item(value, key)
 
     def set_item(self, value: Any, key: Any, new: Any) -> None:

@@ -16,7 +16,7 @@ from types import (
 from typing import Any
 
 from tigon.staging.syntax.names import HOOKS
-from tigon.staging.trace.models import Check, Maker
+from tigon.staging.trace.models import Check, Maker, reference_to
 from tigon.staging.trace.places import Name
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import is_users_function
@@ -63,6 +63,14 @@ class FunctionModel(ObjectModel):
 
     def same_shell(self, a: Any, b: Any) -> bool:
         return a.__code__ is b.__code__
+
+    def check(self, value: Any, may_be_new: bool) -> Check:
+        """IPython's autoreload puts new code into the old function."""
+        same, code = reference_to(value), value.__code__
+        return Check(
+            lambda new, _: new is same() and new is not None and new.__code__ is code,
+            "the same function",
+        )
 
     def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
         if names is None and is_users_function(value) and not is_converted(value):

@@ -10,7 +10,9 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import gc
 import operator
+import pickle
 import types
 import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence, Sized
@@ -23,12 +25,13 @@ from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import Check, reachable
 from tigon.staging.trace.purity import is_ours, is_pure_module
 from tigon.staging.trace.regions import current_region, origin_of
-from tigon.staging.trace.user_code import class_attribute, is_library_class
+from tigon.staging.trace.user_code import class_attribute, is_library_class, is_users_function
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.mutation import allocate_unknown, fresh
 from tigon.staging.values.objects import ObjectModel
 from tigon.staging.values.operations import items_of
 from tigon.staging.values.random_states import OuterGenerator, is_generator
+from tigon.staging.values.sentinel import watch_unconverted
 from tigon.staging.values.streams import require_in_step
 from tigon.staging.values.unconverted import guard_attributes
 
@@ -68,7 +71,13 @@ class LibraryObjectModel(ObjectModel):
         return is_library and not issubclass(kind, _CODE)
 
     def same_contents(self, a: Any, b: Any) -> bool:
-        return a is b
+        """Each reader of the prelude makes its own copy of a pure package's value."""
+        if a is b or type(a) is not type(b) or hides_state(type(a)):
+            return a is b
+        try:
+            return pickle.dumps(a) == pickle.dumps(b)
+        except (pickle.PicklingError, TypeError, AttributeError):
+            return False
 
     def is_opaque(self, value: Any) -> bool:
         origin, kind = origin_of(value), type(value)
@@ -91,6 +100,8 @@ class LibraryObjectModel(ObjectModel):
     def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
         if current_region().heap.origin(value) is Origin.PRELUDE:
             current_region().trace.sources.pin(value)
+        if any(map(is_users_function, gc.get_referents(value))):  # As a `cmp_to_key` has.
+            watch_unconverted()
         if names is not None or not isinstance(getattr(value, "__dict__", None), dict):
             return ()
         guard_attributes(value, list(vars(value)), 1)

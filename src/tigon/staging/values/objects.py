@@ -21,11 +21,18 @@ from tigon.staging.trace.recipes import Recipe, RecipeWriter
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.sources import PassedIn
-from tigon.staging.trace.user_code import class_attribute, peek, users_method, watched_classes
-from tigon.staging.values.attributes import guard_attribute, guard_inherited
+from tigon.staging.trace.user_code import (
+    class_attribute,
+    is_library_class,
+    peek,
+    users_method,
+    watched_classes,
+)
+from tigon.staging.values.attributes import guard_attribute, guard_inherited, name_of
 from tigon.staging.values.cache_misses import cache_miss
 from tigon.staging.values.calling import evaluate, resolve
 from tigon.staging.values.mutation import will_mutate, will_write
+from tigon.staging.values.sentinel import watch_unconverted
 from tigon.staging.values.unconverted import guard_special_methods
 
 _PLAIN_SETTERS: tuple[Any, ...] = (
@@ -41,6 +48,8 @@ class ObjectModel(Model):
 
     def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
         guard_special_methods(value)
+        if isinstance(value, type) and not is_library_class(value):
+            watch_unconverted()  # A library may call it, or its class methods.
         return self.parts(value)
 
     def recipe(self, value: Any, writer: RecipeWriter) -> Recipe | None:
@@ -101,17 +110,8 @@ class ObjectModel(Model):
         if region.heap.stores or region.trace.written_variables():
             problem = f"`{name}` is cached after the function has assigned to something"
             raise run_eagerly(problem, "read it once beforehand")
-        if (
-            region.may_be_skipped
-            and (source := region.trace.sources.source_of(value, name)) is not None
-        ):
-            label = f"whether `{name}` is cached"
-            region.trace.sources.guard(
-                (source, label), label, lambda x: name in vars(x), False, source
-            )
-            raise cache_miss(
-                lambda leaves, sources: PreludeCall(getattr, (sources[source], name), {})
-            )
+        if region.may_be_skipped:
+            raise _missed(value, name)
         with handled_by(region.trace.root.outer):
             computed = getattr(value, name)
         return guard_attribute(value, name, computed)
@@ -162,3 +162,11 @@ class ObjectModel(Model):
             will_mutate(value, f"`{name}` changes a {type(value).__name__}")
             return bound
         return None
+
+
+def _missed(owner: Any, name: str) -> Exception:
+    sources, label = current_region().trace.sources, f"whether `{name}` is cached"
+    source = sources.source_of(owner, name_of(owner))
+    assert source is not None
+    sources.guard((source, label), label, lambda found: name in vars(found), False, source)
+    return cache_miss(lambda leaves, found: PreludeCall(getattr, (found[source], name), {}))

@@ -20,6 +20,7 @@ from tigon.staging.trace.prelude import PreludeCall, falling_back
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, is_users_function, users_method
+from tigon.staging.values.attributes import guard_definition
 from tigon.staging.values.calling import evaluate, resolve, unless_done
 from tigon.staging.values.mutation import fresh, note_loaded
 
@@ -38,6 +39,10 @@ def load(value: Any) -> Any:
 
 
 def call_special(method: Callable[..., Any], *args: Any) -> Any:
+    if type(method) is types.MethodType:
+        guard_definition(type(method.__self__), method.__func__)
+    else:
+        guard_definition(type(args[0]), method)
     return load(resolve(method)(*args))
 
 

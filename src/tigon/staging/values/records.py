@@ -15,7 +15,15 @@ from tigon.core import tree
 from tigon.core.errors import staging_error
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.heap import Origin
-from tigon.staging.trace.models import Check, Keys, Maker, model_of, reachable, same_constant
+from tigon.staging.trace.models import (
+    Check,
+    Keys,
+    Maker,
+    model_of,
+    reachable,
+    reference_to,
+    same_constant,
+)
 from tigon.staging.trace.places import UNBOUND
 from tigon.staging.trace.recipes import Assembled, Recipe, RecipeWriter
 from tigon.staging.trace.regions import current_region, origin_of
@@ -24,11 +32,11 @@ from tigon.staging.values.calling import evaluate
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.library_objects import hides_state
 from tigon.staging.values.objects import ObjectModel
+from tigon.staging.values.sentinel import watch_unconverted
 from tigon.staging.values.unconverted import (
     guard_attributes,
     guard_special_methods,
     own_attributes,
-    require_pure_comparisons,
 )
 
 _PLAIN_BASES = (object, SimpleNamespace, abc.ABC, Generic)
@@ -108,18 +116,21 @@ class RecordModel(ObjectModel):
         return evaluate(list, value) if self.is_opaque(value) else inspected(value)
 
     def check(self, value: Any, may_be_new: bool) -> Check:
-        if not may_be_new:
-            return super().check(value, may_be_new)
-        kind = type(value)
-        return Check(lambda new, _: type(new) is kind, f"any {kind.__name__}")
+        kind, same = type(value), reference_to(value)
+        if may_be_new:
+            return Check(lambda new, _: type(new) is kind, f"any {kind.__name__}")
+        return Check(
+            lambda new, _: new is same() and type(new) is kind, f"the same {kind.__name__}"
+        )
 
     def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
         kind, own = type(value), own_attributes(value)
         # Special methods, a library's too, may get at attributes without naming them.
         has_methods = special_methods(kind) or isinstance(value, Collection)
         shows_all = names is None or has_methods or _is_namespace(kind) or self.split(value)
-        require_pure_comparisons(value)
         guard_special_methods(value)
+        if names is None:  # Any of its methods may be called.
+            watch_unconverted()
         wanted = {*(names or ()), *_DESCRIBERS, *(own if shows_all else ())}
         if "__match_args__" in wanted:
             wanted.update(getattr(kind, "__match_args__", ()))

@@ -1,21 +1,20 @@
 """Guards for what the user's code may read when it runs as it is, so that its reads cannot be seen.
 
 Such code is a function without source, a class body, or a function or special method that Python
-or a library calls by itself. It is guarded by the names that it mentions.
+or a library calls by itself. It is guarded by the names that it mentions, and `sentinel` stops it
+if it may do more than read those.
 """
 
 from __future__ import annotations
 
-import dis
 import inspect
 import types
 from collections.abc import Collection
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.models import model_of
-from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Trace, current_region
 from tigon.staging.trace.user_code import (
     is_library_class,
@@ -24,12 +23,12 @@ from tigon.staging.trace.user_code import (
     is_written_by_user,
     peek,
     special_methods,
+    with_inner_code,
 )
 from tigon.staging.values.attributes import guard_attribute
+from tigon.staging.values.sentinel import watch_unconverted
 
 _MAX_DEPTH = 3
-_COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
-_STORES = ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "STORE_SUBSCR")
 
 
 def guard_unconverted(function: types.FunctionType) -> None:
@@ -38,6 +37,7 @@ def guard_unconverted(function: types.FunctionType) -> None:
     if function in trace.guarded_code:
         return
     trace.guarded_code.add(function)
+    watch_unconverted()
     namespace, names = function.__globals__, mentioned_names(function)
     roots: dict[str, Any] = {
         name: partial(_read_global, namespace, name)
@@ -62,30 +62,8 @@ def guard_special_methods(value: Any) -> None:
         guard_attributes(value, mentioned_names(method))
 
 
-def require_pure_comparisons(value: Any) -> None:
-    """An assignment that unconverted code makes cannot be staged, as in a `__lt__` that counts."""
-    for method in special_methods(type(value)):
-        if method.__name__ in _COMPARISONS and _assigns(method.__code__):
-            raise run_eagerly(
-                f"a library may call `{method.__qualname__}`, which assigns to something",
-                "compare without changing anything",
-            )
-
-
-@lru_cache
-def _assigns(code: types.CodeType) -> bool:
-    return any(step.opname in _STORES for step in dis.get_instructions(code))
-
-
-def _with_inner_code(function: types.FunctionType) -> list[types.CodeType]:
-    found = [function.__code__]
-    for code in found:
-        found += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
-    return found
-
-
 def mentioned_names(function: types.FunctionType) -> set[str]:
-    return {name for code in _with_inner_code(function) for name in code.co_names}
+    return {name for code in with_inner_code(function) for name in code.co_names}
 
 
 def unconverted_code_mentions(trace: Trace, name: str) -> bool:
@@ -93,7 +71,7 @@ def unconverted_code_mentions(trace: Trace, name: str) -> bool:
 
 
 def defines_a_class(function: types.FunctionType) -> bool:
-    return not all(code.co_flags & inspect.CO_OPTIMIZED for code in _with_inner_code(function))
+    return not all(code.co_flags & inspect.CO_OPTIMIZED for code in with_inner_code(function))
 
 
 def _read_global(namespace: dict[str, Any], name: str, _: object) -> Any:
