@@ -7,7 +7,8 @@ import contextlib
 import functools
 import inspect
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from tigon.autodiff.watching import Watcher
@@ -38,6 +39,9 @@ _CALLED_IN_PLACE = (super, dir, vars, globals)  # They look at their caller.
 _BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 _NAMED = (types.BuiltinFunctionType, types.FunctionType, type)
 
+_stays_converted: ContextVar[bool] = ContextVar("tigon.converted", default=False)
+"""Whether eager code runs converted throughout. A fallback does only until its prelude ends."""
+
 
 def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
     """The user's code, converted; else our counterpart, a model's method, or a library call.
@@ -46,7 +50,7 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
     """
     region = active_region()
     prelude = None if region else falling_back()
-    if region is None and prelude is None and not is_carrying.get() and not resolver.get():
+    if region is None and prelude is None and not _stays_converted.get():
         return function  # type: ignore[no-any-return]
     if (converted := _users_code(function, region, is_statement)) is not None:
         return converted
@@ -80,11 +84,18 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
 
 def call_converted(f: Callable[..., Any], /, *args: Any) -> Any:
     """Call a function eagerly, with the user's code converted, so that its loops run by hooks."""
-    token = resolver.set(resolve)
-    try:
+    with _converting():
         return resolve(f)(*args)
+
+
+@contextlib.contextmanager
+def _converting() -> Iterator[None]:
+    tokens = _stays_converted.set(True), resolver.set(resolve)
+    try:
+        yield
     finally:
-        resolver.reset(token)
+        _stays_converted.reset(tokens[0])
+        resolver.reset(tokens[1])
 
 
 def resolve_nullary(
@@ -102,12 +113,12 @@ _HOOKS = hooks(resolve, resolve_nullary)
 
 def call_carrying(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Call a function converted but not staged, so that derivatives pass through `math`."""
-    tokens = is_carrying.set(True), resolver.set(resolve)
+    token = is_carrying.set(True)
     try:
-        return EAGER.call(f, args, kwargs)
+        with _converting():
+            return EAGER.call(f, args, kwargs)
     finally:
-        is_carrying.reset(tokens[0])
-        resolver.reset(tokens[1])
+        is_carrying.reset(token)
 
 
 def _users_code(
