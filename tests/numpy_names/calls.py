@@ -3,6 +3,8 @@
 Their arrays are those of `operands`. A call in `BAD` raises; the others do not on float64.
 """
 
+import re
+
 import numpy as np
 import scipy.special
 
@@ -220,6 +222,8 @@ special.logsumexp(m); special.logsumexp(m, 1, keepdims=True)
 special.logsumexp(v, b=x, return_sign=True); special.softmax(m, 0); special.log_softmax(m, 1)
 special.softplus(v)
 """)
+
+GOOD += [call[3:] for call in GOOD if re.match(r"np\.fft\.\w*fft[2n]?\(", call)]  # SciPy's.
 
 BAD = _split("""
 np.array([v, w]); np.zeros(n - 9); np.zeros((s,)); np.linspace(0, 1, n - 9); np.geomspace(0 * s, 1)

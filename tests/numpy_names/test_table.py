@@ -9,6 +9,7 @@ import zlib
 
 import numpy as np
 import pytest
+import scipy.fft
 import scipy.linalg
 import scipy.special
 from numpy_names import manual
@@ -25,6 +26,7 @@ EXHAUSTIVE = bool(os.environ.get("TIGON_EXHAUSTIVE"))
 LIBRARIES = {
     "np": np,
     "linalg": scipy.linalg,
+    "fft": scipy.fft,
     "special": scipy.special,
     "polynomial": np.polynomial.polynomial,
     "polyutils": np.polynomial.polyutils,

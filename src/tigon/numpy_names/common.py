@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -19,7 +20,6 @@ from tigon.ops.base.shaping import expand_dims, flatten, moveaxis, reshape
 from tigon.ops.math.arithmetic import logical_not, maximum, minimum
 from tigon.ops.math.complex_numbers import imag, real
 from tigon.ops.math.reductions import Axis
-from tigon.staging.trace.regions import active_region
 
 
 class NotCovered(NotImplementedError):
@@ -114,6 +114,8 @@ def check_same_shape(a: Tensor, b: Tensor, error: Exception) -> None:
 
 def may_bail_out() -> None:
     """Let a `StagingError` from the compiled code make the call start again as plain Python."""
+    from tigon.staging.trace.regions import active_region  # Eager code does not load staging.
+
     if (region := active_region()) is not None:
         region.trace.bails_out_on.add(StagingError)
 
@@ -156,3 +158,12 @@ def real_if_exact(name: str, deciding: Tensor, *others: Tensor) -> list[Tensor]:
     )
     is_real = assume((imag(deciding) == 0).all(), error)
     return [real(x) if is_real else x for x in (deciding, *others)]
+
+
+def public_name(function: Any) -> str:
+    """As `numpy.polyfit`, `scipy.linalg.logm` or `numpy.add.reduceat`."""
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return f"{public_name(owner)}.{function.__name__}"
+    module = getattr(function, "__module__", None) or "scipy.special"  # Its ufuncs name none.
+    public = itertools.takewhile(lambda part: not part.startswith("_"), module.split("."))
+    return ".".join([*public, getattr(function, "__qualname__", function.__name__)])

@@ -1,4 +1,4 @@
-"""`numpy.fft`, whose `norm` may be None."""
+"""`numpy.fft` and `scipy.fft`, whose `norm` may be None."""
 
 from __future__ import annotations
 

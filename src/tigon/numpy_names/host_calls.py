@@ -7,7 +7,6 @@ compiled code checks each real result against that, and bails out to plain Pytho
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -23,7 +22,7 @@ from tigon.core.errors import located, staging_error
 from tigon.core.primitive import Members, Op, RaggedError
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.types import TensorType
-from tigon.numpy_names.common import NotCovered, may_bail_out, require
+from tigon.numpy_names.common import NotCovered, may_bail_out, public_name, require
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.library_ops import LibraryOp
 from tigon.staging.trace.purity import is_pure, module_of
@@ -107,8 +106,8 @@ class _Call:
             bounds = self._builder((value.start, value.stop, value.step))
             return lambda arrays: slice(*bounds(arrays))
         if kind is np.ndarray and value.dtype != object:
-            kept = _read_only(value.copy())
-            return lambda arrays: kept
+            kept = value.copy()
+            return lambda arrays: _read_only(kept)
         if isinstance(value, ArrayMethods):
             position, is_number = len(self.inputs), is_weak(value)
             self.inputs.append(asarray(value))
@@ -125,10 +124,13 @@ class _Call:
 
 
 def _read_only(array: Array) -> Array:
-    """So that a function which writes to its argument raises, where the write would be lost."""
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view
+    """A function that writes to its argument must raise, since the write would be lost.
+
+    It is a copy too, because LAPACK's wrappers obey `overwrite_a` without asking.
+    """
+    copy = np.array(array)
+    copy.flags.writeable = False
+    return copy
 
 
 def _samples(type: TensorType, open_size: int, seed: int) -> list[Array]:
@@ -187,19 +189,10 @@ def _type_rule(call: _Call, results: list[Any], took_all: bool) -> Callable[...,
     return lambda *given: found
 
 
-def label_of(function: Any) -> str:
-    """As `numpy.polyfit`, `scipy.linalg.logm` or `numpy.add.reduceat`."""
-    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
-        return f"{label_of(owner)}.{function.__name__}"
-    module = getattr(function, "__module__", None) or "scipy.special"  # Its ufuncs name none.
-    public = itertools.takewhile(lambda part: not part.startswith("_"), module.split("."))
-    return ".".join([*public, getattr(function, "__qualname__", function.__name__)])
-
-
 def host_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Stage a call of the function itself. Raises `NotCovered` if its results are no tensors."""
     require(kwargs.get("out") is None, "`out`")
-    call, label = _Call(function, args, kwargs), label_of(function)
+    call, label = _Call(function, args, kwargs), public_name(function)
     results, took_all = _probe(call)
     examples, structure = tree.flatten(results[0])
     are_numbers = all(np.asarray(leaf).dtype in SUPPORTED for leaf in examples)

@@ -22,13 +22,12 @@ import numpy as np
 from tigon.core.dispatch import is_staging
 from tigon.core.dtypes import SUPPORTED
 from tigon.core.errors import StagingError
+from tigon.core.tensor import ArrayMethods
 from tigon.numpy_names import table, ufuncs
-from tigon.numpy_names.common import NotCovered, require
-from tigon.numpy_names.host_calls import host_call, label_of
+from tigon.numpy_names.common import NotCovered, public_name, require
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.surface.numpy_values import leaves, tensors_in, with_numpy
 from tigon.staging.trace.purity import is_pure, module_of
-from tigon.staging.trace.refusals import run_eagerly
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -39,9 +38,10 @@ _UFUNC_METHODS: dict[str, Function] = {
     "reduce": ufuncs.reduce,
     "accumulate": ufuncs.accumulate,
 }
+_ALWAYS_SUPPORTED = (ArrayMethods, int, float)
 _SCALAR_TYPES = {np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) in SUPPORTED}
 # Staging treats these packages as any library, but their functions of tensors may be host calls.
-_ALSO_PURE = ("scipy.fft.", "scipy.ndimage.", "scipy.signal.", "scipy.spatial.distance.")
+_ALSO_PURE = ("scipy.ndimage.", "scipy.signal.", "scipy.spatial.distance.")
 
 
 @functools.cache
@@ -92,15 +92,21 @@ def _signature(function: Any) -> inspect.Signature | None:
 
 def _checked(ours: Function, theirs: inspect.Signature | None) -> Function:
     own = inspect.signature(ours)
+    unchanged: set[tuple[Any, ...]] = set()  # The forms of call that ours takes as they are.
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        _require_supported_dtypes([args, *kwargs.values()])
-        if theirs is not None:
-            args, kwargs = _rebound(theirs, own, args, kwargs)
-        try:
-            own.bind(*args, **kwargs)
-        except TypeError as error:
-            raise NotCovered(f"on tensors, it {error}") from None
+        _require_supported_dtypes([*args, *kwargs.values()])
+        form = len(args), *kwargs
+        if form not in unchanged or any(x is np._NoValue for x in kwargs.values()):
+            given = len(args), kwargs.keys()
+            if theirs is not None:
+                args, kwargs = _rebound(theirs, own, args, kwargs)
+            try:
+                own.bind(*args, **kwargs)
+            except TypeError as error:
+                raise NotCovered(f"on tensors, it {error}") from None
+            if given == (len(args), kwargs.keys()):
+                unchanged.add(form)
         return ours(*args, **kwargs)
 
     return call
@@ -133,6 +139,8 @@ def _rebound(
 
 def _require_supported_dtypes(arguments: Any) -> None:
     for value in leaves(arguments):
+        if isinstance(value, _ALWAYS_SUPPORTED):
+            continue
         if isinstance(value, np.ndarray | np.generic):
             is_plain = isinstance(value, np.generic) or type(value) in (np.ndarray, np.memmap)
             require(is_plain, "a subclass of `ndarray`")
@@ -164,8 +172,10 @@ def counterpart(function: Any) -> Function | None:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if ours is not None:
-            with contextlib.suppress(NotCovered):
+            try:
                 return ours(*args, **kwargs)
+            except NotCovered:
+                pass
         elif is_staging() and not _hands_over(function):
             # Plain Python, such as a Chebyshev series, may compute with tensors as it is.
             with contextlib.suppress(StagingError, TypeError, AttributeError):
@@ -190,11 +200,14 @@ def _with_library(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     if id(function) in _INDEXED:
         function = function.__getitem__
     if not is_staging():
-        return with_numpy(label_of(function), function, args, kwargs)
+        return with_numpy(public_name(function), function, args, kwargs)
+    from tigon.numpy_names.host_calls import host_call  # Eager code does not load staging.
+    from tigon.staging.trace.refusals import run_eagerly
+
     try:
         return host_call(function, args, kwargs)
     except NotCovered as reason:
-        problem = f"Python needs the values of tensors, for `{label_of(function)}`: {reason}"
+        problem = f"Python needs the values of tensors, for `{public_name(function)}`: {reason}"
     error = run_eagerly(problem, "call it outside the staged function")
     # After an ordinary refusal, staging tries again with the values of Python's numbers.
     raise StagingError(*error.args) if all(map(is_weak, tensors_in(args, kwargs))) else error

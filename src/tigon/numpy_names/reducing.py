@@ -102,6 +102,8 @@ def mean(
     a: ArrayLike, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> Tensor:
     x = _for_moments(a, dtype)
+    if where is True:
+        return x.mean(axis, keepdims=keepdims)
     return sum(x, axis, keepdims=keepdims, where=where) / _count(x, axis, keepdims, where)
 
 

@@ -115,6 +115,8 @@ FAMILIES: dict[str, list[Row]] = {
         Row("numpy.fft", "tigon.numpy_names.fourier", """
             fft fft2 fftfreq fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2
             rfftfreq rfftn"""),
+        Row("scipy.fft", "tigon.numpy_names.fourier", """
+            fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"""),
         Row("numpy.fft", "tigon.fft", "fftshift ifftshift"),
     ],
     "Polynomials": [

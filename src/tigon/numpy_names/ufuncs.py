@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -86,8 +87,12 @@ def _for_folding(ufunc: np.ufunc, array: ArrayLike, dtype: Any) -> Tensor:
     """The array in the dtype in which NumPy reduces it."""
     require(ufunc.__name__ in _ASSOCIATIVE, f"a reduction by `{ufunc.__name__}`")
     x = asarray(array)
-    example = ufunc.reduce(np.ones(1, x.dtype), dtype=dtype)
-    return asarray(x, _covered(ufunc, example.dtype))
+    return asarray(x, _folding_dtype(ufunc, x.dtype, None if dtype is None else np.dtype(dtype)))
+
+
+@functools.cache
+def _folding_dtype(ufunc: np.ufunc, given: DType, wanted: DType | None) -> DType:
+    return _covered(ufunc, ufunc.reduce(np.ones(1, given), dtype=wanted).dtype)
 
 
 def reduce(
@@ -104,6 +109,10 @@ def reduce(
     """Fold the ufunc over some axes, starting from `initial` or from its identity."""
     require(out is None, "`out`")
     x, name = _for_folding(ufunc, array, dtype), ufunc.__name__
+    if name == "add" and x.ndim and initial is NO_INITIAL and where is True:
+        return reductions.sum_p(
+            x, axis, keepdims
+        )  # A short path for the sum that ends most losses.
     axes = () if not x.ndim and axis in (0, -1) else some_axes(name, axis, x.ndim)
     has_initial = initial is not NO_INITIAL and initial is not None
     start = asarray(initial, x.dtype) if has_initial else None

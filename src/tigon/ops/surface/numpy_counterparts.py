@@ -39,7 +39,15 @@ def counterpart(function: Any) -> Callable[..., Any] | None:
     or `np.mgrid`, `ogrid`, `r_` or `c_`, whose counterparts take the key. What has no counterpart
     of ours is staged as a host call. Anything that is not such a function gives None.
     """
+    is_dispatcher = type(function) is type(np.sum)  # Eager code asks for these in each call.
+    return _remembered(function) if is_dispatcher else _look_up(function)
+
+
+def _look_up(function: Any) -> Callable[..., Any] | None:
     return lookups[0]().counterpart(function)  # type: ignore[no-any-return]
+
+
+_remembered = functools.cache(_look_up)
 
 
 def method_counterpart(name: str) -> Callable[..., Any] | None:

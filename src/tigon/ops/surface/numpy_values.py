@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,16 +28,20 @@ def would_drop_gradient(what: str) -> TypeError:
     )
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from leaves(item)
-    else:
-        yield value
+def leaves(items: Sequence[Any]) -> list[Any]:
+    """What is in nested lists and tuples, in no particular order."""
+    found, pending = [], [items]
+    while pending:
+        for item in pending.pop():
+            if isinstance(item, (list, tuple)):
+                pending.append(item)
+            else:
+                found.append(item)
+    return found
 
 
 def tensors_in(args: Sequence[Any], kwargs: dict[str, Any]) -> list[ArrayMethods]:
-    return [x for x in leaves([args, *kwargs.values()]) if isinstance(x, ArrayMethods)]
+    return [x for x in leaves([*args, *kwargs.values()]) if isinstance(x, ArrayMethods)]
 
 
 def _as_numpy(value: Any) -> Any:
@@ -57,6 +61,6 @@ def with_numpy(
         return function(*values, **options)
     if "out" not in kwargs:
         result = function(*values, **options)
-        if all(np.asarray(leaf).dtype.kind in "biuU" for leaf in leaves(result)):
+        if all(np.asarray(leaf).dtype.kind in "biuU" for leaf in leaves([result])):
             return result
     raise would_drop_gradient(f"this call of `{name}`")

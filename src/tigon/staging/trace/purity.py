@@ -12,7 +12,7 @@ _PURE = (
     *("abc", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses"),
     *("enum", "fractions", "functools", "heapq", "inspect", "itertools", "json", "math", "numbers"),
     *("operator", "re", "statistics", "string", "struct", "textwrap", "types", "typing", "weakref"),
-    *("numpy", "scipy.constants", "scipy.linalg", "scipy.special"),
+    *("numpy", "scipy.constants", "scipy.fft", "scipy.linalg", "scipy.special"),
 )
 _IMPURE_PARTS = ("numpy.random", "numpy.ma", "numpy.lib.npyio", "numpy.lib.format", "numpy.testing")
 # In pure packages, these use a file, a generator, a setting of the process, or what no guard sees.
@@ -40,7 +40,7 @@ def module_of(function: Any) -> str:
         if owner is not None and not isinstance(owner, types.ModuleType):
             kind = owner if isinstance(owner, type) else type(owner)
             return _library_base(kind, function.__name__).__module__
-    elif not type(function).__module__.startswith("_cython"):
+    elif not type(function).__module__.startswith(("_cython", "uarray")):
         return _library_base(type(function), "__call__").__module__
     return getattr(function, "__module__", None) or "builtins"
 
