@@ -263,3 +263,15 @@ def test_every_name_has_a_call():
 
 def test_the_manual_lists_the_table():
     assert manual.PAGE.read_text() == manual.current_page(), "run tests/numpy_names/manual.py"
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        np.poly1d([2, -1, 3]),
+        np.polynomial.Polynomial([2, -1, 3], domain=[0, 5]),
+        lambda x: np.polynomial.Polynomial(x)(x),
+    ],
+)
+def test_polynomial_objects(f):
+    assert_alike(tg.function(lambda x: f(x), backend="numpy")(NUMBERS["v"]), f(NUMBERS["v"]))

@@ -91,11 +91,16 @@ def holds_tensors(value: Any) -> bool:
         return holds_tensors([value.start, value.stop, value.step])
     if isinstance(value, list | tuple):
         return any(map(holds_tensors, value))
-    return isinstance(value, ArrayMethods)
+    return isinstance(value, ArrayMethods) or hasattr(type(value), "__tigon_tensor__")
+
+
+def is_growing_list(x: Any) -> bool:
+    """Whether it is what staging makes of a list whose length is known only at run time."""
+    return hasattr(type(x), "append") and hasattr(type(x), "__tigon_tensor__")
 
 
 def is_scalar(x: Any) -> bool:
-    return not is_sequence(x)
+    return not is_sequence(x) and not is_growing_list(x)
 
 
 def as_indices(name: str, x: ArrayLike) -> Tensor:
@@ -166,4 +171,10 @@ def public_name(function: Any) -> str:
         return f"{public_name(owner)}.{function.__name__}"
     module = getattr(function, "__module__", None) or "scipy.special"  # Its ufuncs name none.
     public = itertools.takewhile(lambda part: not part.startswith("_"), module.split("."))
-    return ".".join([*public, getattr(function, "__qualname__", function.__name__)])
+    return ".".join(
+        [
+            *public,
+            getattr(function, "__qualname__", None)
+            or getattr(function, "__name__", type(function).__name__),
+        ]
+    )

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from tigon.core.dtypes import as_dtype, bool_, float64, int64
+from tigon.core.errors import staging_error
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, ShapeLike
 from tigon.numpy_names.common import (
     along_axis,
+    assume,
     call_back,
     flat,
+    is_growing_list,
     is_scalar,
     known,
     larger,
@@ -46,11 +49,19 @@ def array(
     subok: bool = False,
     ndmin: int = 0,
 ) -> Tensor:
-    return with_rank(conversion.asarray(object, dtype), ndmin)
+    return with_rank(asarray(object, dtype), ndmin)
 
 
 def asarray(a: Any, dtype: Any = None, order: str | None = None, *, copy: Any = None) -> Tensor:
-    return conversion.asarray(a, dtype)
+    x = conversion.asarray(a, dtype)
+    if is_growing_list(a) and (x.ndim > 1 or (dtype is None and x.dtype != float64)):
+        error = staging_error(
+            "an array is made from a list that turns out to be empty",
+            cause="NumPy then gives a vector of floats, and a staged type cannot depend on values",
+            fix="give the `dtype`, or fill an array in place of the list",
+        )
+        assume(x._shape[0] > 0, error)
+    return x
 
 
 def ascontiguousarray(a: Any, dtype: Any = None) -> Tensor:

@@ -45,9 +45,9 @@ _ALSO_PURE = ("scipy.ndimage.", "scipy.signal.", "scipy.spatial.distance.")
 
 
 @functools.cache
-def _rows_by_name() -> dict[str, list[tuple[table.Row, str]]]:
+def _rows_by_name(of_objects: bool) -> dict[str, list[tuple[table.Row, str]]]:
     rows: dict[str, list[tuple[table.Row, str]]] = {}
-    for row in itertools.chain(*table.FAMILIES.values()):
+    for row in table.CALLABLE_OBJECTS if of_objects else itertools.chain(*table.FAMILIES.values()):
         for theirs, ours in row.pairs():
             rows.setdefault(theirs, []).append((row, ours))
     return rows
@@ -57,10 +57,10 @@ def _name_of(function: Any) -> str:
     return _INDEXED.get(id(function)) or str(getattr(function, "__name__", ""))
 
 
-def _listed(function: Any) -> Function | None:
+def _listed(function: Any, of_objects: bool = False) -> Function | None:
     """A library that the user has not imported cannot be the one that defines this."""
     name = _name_of(function)
-    for row, ours in _rows_by_name().get(name, ()):
+    for row, ours in _rows_by_name(of_objects).get(name, ()):
         if getattr(sys.modules.get(row.library), name, None) is function:
             return getattr(import_module(row.module), ours)  # type: ignore[no-any-return]
     return None
@@ -76,6 +76,8 @@ def implementation(function: Any) -> Function | None:
         return kernel and form and _checked(functools.partial(form, ufunc, kernel), None)
     if isinstance(function, type) and function in _SCALAR_TYPES:
         return _checked(lambda x=0, /: asarray(x, function), None)
+    if (of_object := _listed(type(function), of_objects=True)) is not None:
+        return _checked(functools.partial(of_object, function), None)
     ours = _listed(function)
     return ours and _checked(ours, _signature(function))
 

@@ -128,3 +128,7 @@ def roots(p: ArrayLike) -> Tensor:
     found = linalg.eigvals(companion)
     found = found if x.dtype.kind == "c" else real_if_exact("roots", found)[0]
     return concat([found, zeros(given.size - x.size, found.dtype)])
+
+
+def call_poly1d(polynomial: Any, val: ArrayLike) -> Tensor:
+    return polyval(polynomial.coeffs, val)

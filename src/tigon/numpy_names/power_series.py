@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tigon.core.dtypes import bool_
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike
@@ -97,3 +99,15 @@ def polyint(c: ArrayLike, m: int = 1) -> Tensor:
         is_constant = x.type.size in (1, None)  # The integral of zero stays one coefficient long.
         x = raised[: raised.size - ((x.size == 1) & (x[0] == 0))] if is_constant else raised
     return x
+
+
+def Polynomial(coef: ArrayLike) -> Any:
+    """One of NumPy's own, which holds a tensor. It can be called, and its attributes read."""
+    series = np.polynomial.Polynomial([0.0])
+    (series.coef,) = as_series([coef], trim=False)  # type: ignore[assignment]
+    return series
+
+
+def call_polynomial(series: Any, arg: ArrayLike) -> Tensor:
+    offset, scale = series.mapparms()
+    return polyval(offset + scale * asarray(arg), series.coef)

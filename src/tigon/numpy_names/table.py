@@ -123,7 +123,7 @@ FAMILIES: dict[str, list[Row]] = {
         Row("numpy", "tigon.numpy_names.polynomials", """
             polyadd polyder polyfit polyint polymul polysub polyval roots"""),
         Row("numpy.polynomial.polynomial", "tigon.numpy_names.power_series", """
-            polyadd polyder polydiv polyint polymul polysub polyval"""),
+            Polynomial polyadd polyder polydiv polyint polymul polysub polyval"""),
         Row("numpy.polynomial.polyutils", "tigon.numpy_names.power_series", "as_series trimseq"),
     ],
     "Special functions": [
@@ -135,6 +135,12 @@ FAMILIES: dict[str, list[Row]] = {
         Row("scipy.special", "tigon.ops.math.transcendental", "expm1 log1p"),
     ],
 }  # fmt: skip
+
+CALLABLE_OBJECTS = [
+    Row("numpy", "tigon.numpy_names.polynomials", "poly1d=call_poly1d"),
+    Row("numpy.polynomial", "tigon.numpy_names.power_series", "Polynomial=call_polynomial"),
+]
+"""Classes whose instances can be called on tensors. Ours takes the instance first."""
 
 METHODS_LIKE_FUNCTIONS = """
     all any argmax argmin argpartition argsort choose copy cumprod cumsum diagonal dot flatten max
