@@ -261,3 +261,11 @@ def test_is_on_a_container_that_tensors_choose(stage):
     default = [1.0]
     f = stage(lambda x: (default if x > 0 else [2.0]) is default)
     yield from (f(tg.asarray(value)) for value in (1.0, -1.0))
+
+
+@series(eager_calls=2)
+def test_a_filtered_list_holds_the_containers_themselves(stage):
+    jobs = [{"cost": 1.0}, {"cost": 2.0}]
+    f = stage(lambda x: [job for job in jobs if job["cost"] < x])
+    for value in (1.5, 9.0):
+        yield [job is jobs[0] for job in f(tg.asarray(value))]

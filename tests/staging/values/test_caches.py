@@ -90,3 +90,39 @@ def test_a_saved_function_has_every_path(tmp_path):
     assert f(SIGNS[0]) == 1
     tg.save(f.get_concrete_function(SIGNS[0]), tmp_path / "f.tigon")
     assert tg.load(tmp_path / "f.tigon")(tg.asarray(-3.0)) == -6
+
+
+@series(eager_calls=len(SIGNS))
+def test_a_cache_that_the_function_empties(stage):
+    scale = Scale()
+
+    @stage
+    def f(x):
+        y = x * scale.doubled
+        scale.base += 1
+        del scale.doubled
+        return y
+
+    for x in SIGNS:
+        yield f(x), dict(vars(scale))
+
+
+@series()
+def test_a_cache_that_the_caller_empties(stage):
+    scale = Scale()
+    f = stage(lambda x: x * scale.doubled if x < 0 else x)
+    for x in SIGNS:
+        yield f(x), vars(scale).pop("doubled", None)
+
+
+@series(eager_calls=2 * len(SIGNS))
+def test_a_cache_that_cannot_be_staged_still_runs_its_function_once(stage):
+    @functools.cache
+    def load(key):
+        print("load", key)
+        return key
+
+    own = stage(lambda x: (scale := Scale()) and (scale.doubled + scale.doubled if x < 0 else 0.0))
+    by_number = stage(lambda x: load(int(x > 0)))
+    for x in SIGNS:
+        yield own(x), by_number(x)

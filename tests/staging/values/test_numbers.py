@@ -56,3 +56,8 @@ def test_the_draws_of_one_line_become_inputs_together(stage):
     f = stage(lambda x: x * sum([random.randint(0, 1) for _ in range(40)]))
     random.seed(0)
     yield from (f(tg.asarray(1.0)) for _ in range(10))
+
+
+@series(eager_calls=1)
+def test_the_methods_of_a_number(stage):
+    yield stage(lambda x: (float(x).is_integer(), int(x).bit_length()))(tg.asarray(4.0))

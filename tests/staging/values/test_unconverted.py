@@ -246,3 +246,17 @@ def test_an_error_from_outside_is_raised_itself(stage):
             yield f(x)
         except ValueError as error:
             yield error is stop
+
+
+@series(eager_calls=len(SIGNS))
+def test_a_class_that_is_raised_bare(stage):
+    class Failure(Exception):
+        def __init__(self):
+            print("made")
+
+    @stage
+    def f(x):
+        if x < 0:
+            raise Failure
+
+    yield from (outcome(f, x) for x in SIGNS)

@@ -212,6 +212,7 @@ class StagedFunction(Generic[P, R]):
         return self._fall_back(args, kwargs, reason, prelude)
 
     def _fall_back(self, args: Any, kwargs: Any, reason: RunEagerly, prelude: Prelude) -> Any:
+        reason.__traceback__ = reason.__context__ = None  # They would keep the trace's files open.
         try:
             with prelude.fallen_back(resolve):
                 return self._eagerly(args, kwargs)

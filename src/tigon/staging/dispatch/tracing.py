@@ -36,6 +36,7 @@ from tigon.staging.trace.rule_state import OuterState, outer_states
 from tigon.staging.trace.sources import PassedIn, StandIn, TensorArgument
 from tigon.staging.values.appends import AppendsInOrder
 from tigon.staging.values.attributes import AppendOnly
+from tigon.staging.values.cache_misses import CacheMiss
 from tigon.staging.values.sentinel import UnconvertedEffect
 from tigon.staging.values.sinks import require_unshared
 from tigon.staging.values.tensors import CertainTensor
@@ -271,6 +272,9 @@ def _run(root: Region, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         fix = "call it from the staged code itself, or do that outside"
         raise run_eagerly(str(effect), fix, effect.location) from None
     except DeadEnd:
+        return None
+    except CacheMiss as miss:
+        stage_raise(miss)
         return None
     except Exception as error:
         if (refusal := refusal_behind(error)) is not None:

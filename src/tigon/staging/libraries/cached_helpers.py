@@ -23,8 +23,7 @@ from tigon.staging.trace.models import reachable
 from tigon.staging.trace.prelude import PreludeCall
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.trace.user_code import is_users_function
-from tigon.staging.values.cache_misses import cache_miss
-from tigon.staging.values.calling import resolve
+from tigon.staging.values.cache_misses import cache_miss, uncached
 
 
 def _unbound(call: PreludeCall) -> tuple[Any, tuple[Any, ...]]:
@@ -44,7 +43,7 @@ def call_cached(call: PreludeCall) -> Any:
     parts = reachable((call.args, call.kwargs), 2, children_of)
     if not all(is_stand_in(part) for part in parts if isinstance(part, ArrayMethods)):
         wrapper, args = _unbound(call)
-        return resolve(wrapper.__wrapped__)(*args, **call.kwargs)
+        return uncached(wrapper.__wrapped__, *args, **call.kwargs)
     if (region := current_region()).may_be_skipped:
         _require_hit(call, region)
     return repeat(call, is_statement=False, may_use_variables=True)

@@ -1,4 +1,4 @@
-"""What a library's objects hold at one moment, private attributes included."""
+"""What a library call may change, as it is at one moment: private attributes too."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from typing import Any
 
 from tigon.staging.libraries.call_templates import owner_of
 from tigon.staging.trace.models import model_of, reachable, same_constant, snapshot
+from tigon.staging.trace.places import Place
 from tigon.staging.trace.prelude import PreludeCall
+from tigon.staging.trace.reach import Reach
 from tigon.staging.values.library_objects import LibraryObjectModel
 
 _MAX_DEPTH = 6
@@ -29,11 +31,13 @@ def parts_with_fields(value: Any) -> Sequence[Any]:
 
 
 class ObjectStates:
-    """A copy of each container and each table of attributes that a call is given."""
+    """A copy of the containers and attributes in a call, and of those that its callbacks name."""
 
     def __init__(self, call: PreludeCall) -> None:
-        found = reachable(tuple(call), _MAX_DEPTH, parts_with_fields)
+        users = Reach(call)
+        found = reachable((*call, *users.values.values()), _MAX_DEPTH, parts_with_fields)
         self._copies = [(x, snapshot(x)) for x in found if isinstance(x, _CONTAINERS)]
+        self._places = [(place, place.get()) for place in users.places.values()]
         owner = owner_of(call.function)
         self._table = _own_table(call.function if owner is None else owner) or {}
         self._public = self._public_now()
@@ -46,10 +50,20 @@ class ObjectStates:
         now, before = self._public_now(), self._public
         return not all(name in before and same_constant(now[name], before[name]) for name in now)
 
-    def changed(self) -> list[tuple[Any, Any]]:
-        """Each container that differs by now, with its copy."""
+    def has_changed(self) -> bool:
+        return bool(self._changed_containers() or self._changed_places())
+
+    def _changed_containers(self) -> list[tuple[Any, Any]]:
         return [(x, copy) for x, copy in self._copies if not model_of(x).same_contents(x, copy)]
 
-    def restore(self) -> None:
-        for container, copy in self.changed():
+    def _changed_places(self) -> list[tuple[Place, Any]]:
+        return [(place, old) for place, old in self._places if not same_constant(place.get(), old)]
+
+    def restore(self) -> bool:
+        """Put it all back, and say whether anything had changed."""
+        containers, places = self._changed_containers(), self._changed_places()
+        for container, copy in containers:
             model_of(container).overwrite(container, copy)
+        for place, value in places:
+            place.set(value)
+        return bool(containers or places)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tigon.core.tensor import ArrayMethods
@@ -18,7 +19,7 @@ from tigon.staging.libraries.call_templates import (
     owner_of,
 )
 from tigon.staging.libraries.object_states import ObjectStates, parts_with_fields
-from tigon.staging.libraries.system_changes import ChangesSystem, read_only
+from tigon.staging.libraries.visible_effects import VisibleEffect, without_visible_effects
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.prelude import Outcome, PreludeCall, alike, current_prelude, observe
 from tigon.staging.trace.purity import module_of
@@ -57,31 +58,43 @@ def try_as_read(call: PreludeCall, is_known: bool) -> tuple[Outcome, bool]:
     if _has_effect(call) or any(alike(tuple(call), tuple(x)) for x in prelude.have_effects):
         raise under_tensor_control(effect)
     generators, before = generator_states(call), ObjectStates(call)
-    try:
-        with read_only():
-            first = observe(call) if is_known else prelude.perform(call)
-            # The first run may fill the library's own caches. A second one must change nothing.
-            between = ObjectStates(call)
-            second = observe(call)
-    except ChangesSystem:
-        raise _changes(call, "a file or the system") from None
+    with unseen(call, "under a tensor condition", generators, before):
+        first = observe(call) if is_known else prelude.perform(call)
+    # The first run may fill the library's own caches. A second one must change nothing.
+    between = ObjectStates(call)
+    with unseen(call, "under a tensor condition", generators, between):
+        second = observe(call)
     has_drawn = generators.undo_draws()
     if not has_drawn and _is_same(first, second):
-        if not (between.changed() or before.has_new_public_attributes()):
+        if not (between.has_changed() or before.has_new_public_attributes()):
             return first, first.result is not second.result
         before.restore()
         if not is_known:
             prelude.retract(None)
-        raise _changes(call, "its object")
+        raise _falls_back(call, "changes an object under a tensor condition")
     prelude.have_effects.append(call)
     if not is_known:
         prelude.retract(None if has_drawn else (call, second))
     raise under_tensor_control(effect)
 
 
-def _changes(call: PreludeCall, what: str) -> Exception:
-    problem = f"{label_of(call)} changes {what} under a tensor condition"
-    return run_eagerly(problem, "make the call a statement of its own, or move it out")
+@contextmanager
+def unseen(
+    call: PreludeCall, where: str, generators: GeneratorStates, objects: ObjectStates
+) -> Iterator[None]:
+    """For a call that is made ahead of its turn. If that would show, it is stopped and undone."""
+    try:
+        with without_visible_effects():
+            yield
+    except VisibleEffect as effect:
+        generators.undo_draws()
+        objects.restore()
+        raise _falls_back(call, f"{effect} {where}") from None
+
+
+def _falls_back(call: PreludeCall, deed: str) -> Exception:
+    fix = "make the call a statement of its own, or move it out"
+    return run_eagerly(f"{label_of(call)} {deed}", fix)
 
 
 def _is_same(first: Outcome, second: Outcome) -> bool:

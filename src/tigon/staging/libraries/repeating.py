@@ -15,9 +15,10 @@ from __future__ import annotations
 
 import io
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 from tigon.autodiff.watching import Watcher
 from tigon.core.dispatch import Handler, handled_by
@@ -34,16 +35,20 @@ from tigon.staging.libraries.call_templates import (
     template_of,
 )
 from tigon.staging.libraries.effects import HasRead, defer, must_wait
-from tigon.staging.libraries.reads import generator_states, try_as_read
+from tigon.staging.libraries.object_states import ObjectStates
+from tigon.staging.libraries.reads import generator_states, try_as_read, unseen
 from tigon.staging.trace.guards import EVERYTHING, Source
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, snapshot
 from tigon.staging.trace.prelude import Outcome, PreludeCall, current_prelude
-from tigon.staging.trace.purity import is_pure_module, module_of
+from tigon.staging.trace.purity import is_pure, module_of
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.values.mutation import allocate_unknown
 from tigon.staging.values.random_states import is_generator
+
+Saving: TypeAlias = Callable[[PreludeCall], Callable[[], bool]]
+"""Gives a function that takes back what the call then does, and says whether it did anything."""
 
 
 class NeedsTrace(BaseException):
@@ -71,15 +76,15 @@ def repeat(call: PreludeCall, is_statement: bool, may_use_variables: bool = Fals
     if region is not root:
         return _repeat_read(template, repeats, outside)
     repeats.reads.clear()
-    # If compiled code raises before this point, a draw has to be taken back.
-    may_be_undone = region.may_have_failed() and _may_draw(call)
-    if may_be_undone:
-        region.trace.bails_out_on.add(Exception)
     with handled_by(outside):
-        outcome = _perform(template.call, may_be_undone)
+        if region.may_have_failed() and _may_have_effects(call):
+            region.trace.bails_out_on.add(Exception)
+            outcome, saving = _perform_early(template.call)
+        else:
+            outcome, saving = _perform(template.call, None), None
     if is_statement:
         region.heap.note_mutation(root)
-    return _as_source(template, outcome, repeats, may_be_undone)
+    return _as_source(template, outcome, repeats, saving)
 
 
 def _repeat_read(template: CallTemplate, repeats: _Repeats, outside: Handler) -> Any:
@@ -91,7 +96,7 @@ def _repeat_read(template: CallTemplate, repeats: _Repeats, outside: Handler) ->
     if earlier:
         seen = earlier[0]
     else:
-        seen = _as_source(template, outcome, repeats, may_be_undone=False)
+        seen = _as_source(template, outcome, repeats, saving=None)
         repeats.reads.append((template, seen))
     for enclosing in region.ancestry():
         region.heap.attach(enclosing, HasRead())
@@ -99,14 +104,37 @@ def _repeat_read(template: CallTemplate, repeats: _Repeats, outside: Handler) ->
     return allocate_unknown(snapshot(seen)) if is_new and model_of(seen).is_container else seen
 
 
-def _may_draw(call: PreludeCall) -> bool:
-    """Python's own operations on a library's objects do not."""
-    return is_generator(owner_of(call.function)) or not is_pure_module(module_of(call.function))
+def _may_have_effects(call: PreludeCall) -> bool:
+    """Python's own operations on a library's objects have none."""
+    return is_generator(owner_of(call.function)) or not is_pure(
+        call.function, module_of(call.function)
+    )
 
 
-def _perform(call: PreludeCall, may_be_undone: bool) -> Outcome:
-    saving = (lambda: generator_states(call).undo_draws) if may_be_undone else None
-    return current_prelude().perform(call, saving)
+def _perform(call: PreludeCall, saving: Saving | None) -> Outcome:
+    return current_prelude().perform(call, saving and partial(saving, call))
+
+
+def _perform_early(call: PreludeCall) -> tuple[Outcome, Saving]:
+    """Compiled code may print or raise before this point, so the call must be one to take back.
+
+    Also gives what later calls need to save for that.
+    """
+    if is_generator(owner_of(call.function)):
+        return _perform(call, _save_generators), _save_generators
+    objects = ObjectStates(call)
+    with unseen(call, "after a possible error or output", generator_states(call), objects):
+        outcome = _perform(call, _save_everything)
+    return outcome, _save_everything if objects.has_changed() else _save_generators
+
+
+def _save_generators(call: PreludeCall) -> Callable[[], bool]:
+    return generator_states(call).undo_draws
+
+
+def _save_everything(call: PreludeCall) -> Callable[[], bool]:
+    generators, objects = generator_states(call), ObjectStates(call)
+    return lambda: generators.undo_draws() | objects.restore()
 
 
 def _require_order(call: PreludeCall, region: Region) -> None:
@@ -150,7 +178,7 @@ class _Tripwire(Handler):
 
 
 def _as_source(
-    template: CallTemplate, outcome: Outcome, repeats: _Repeats, may_be_undone: bool
+    template: CallTemplate, outcome: Outcome, repeats: _Repeats, saving: Saving | None
 ) -> Any:
     """Add two sources: the call, which must end as it did, and then its result."""
     sources, recipe, label = (
@@ -166,7 +194,7 @@ def _as_source(
     sources.guards.have_effects = True
 
     def perform_again(known: tuple[Sequence[Any], Sequence[Any]]) -> Outcome:
-        return _perform(PreludeCall(*recipe.build(iter(()), *known)), may_be_undone)
+        return _perform(PreludeCall(*recipe.build(iter(()), *known)), saving)
 
     error = outcome.error
     kind, shown = type(error), repr(getattr(error, "args", None))

@@ -148,6 +148,7 @@ class Prelude:
                 yield
         finally:
             resolver.reset(token)
+            self._notes, self._undoing = [], []  # A file that the program has dropped must close.
 
     def mentions(self, function: Callable[..., Any]) -> bool:
         """Whether a call of this function may be among those that the reader has not come to."""

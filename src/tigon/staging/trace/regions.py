@@ -167,9 +167,11 @@ class Region(Builder):
 
     @property
     def may_be_skipped(self) -> bool:
-        """Whether tensors decide if a call comes here at all."""
+        """Whether tensors decide if a call comes here at all, by a condition or an error."""
         certain = ("function", "optional loop", "batch")
-        return any(region.kind not in certain for region in self.ancestry())
+        return any(
+            region.kind not in certain or region.may_have_failed() for region in self.ancestry()
+        )
 
     def has_acted(self) -> bool:
         """Whether an error must wait for run time: what came before may print, or raise first."""

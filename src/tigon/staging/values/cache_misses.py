@@ -9,9 +9,15 @@ an error. If the compiled code raises it, the cache is filled, and the call star
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from tigon.staging.trace.prelude import CacheFill, current_prelude
 from tigon.staging.trace.recipes import Getter
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
+from tigon.staging.values.calling import resolve
+from tigon.transforms.effects import has_effects
 
 
 class CacheMiss(Exception):
@@ -28,3 +34,14 @@ def cache_miss(fill: Getter) -> CacheMiss:
     trace.bails_out_on.add(CacheMiss)
     trace.sources.guards.have_effects = True  # Only the general path starts a call again.
     return CacheMiss(len(trace.cache_fills) - 1)
+
+
+def uncached(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Stage a cached function in line, where its cache cannot be used. That must not show."""
+    region = current_region()
+    mark, start = region.heap.mark(), len(region.nodes)
+    result = resolve(function)(*args, **kwargs)
+    if region.heap.has_changed_since(mark) or any(map(has_effects, region.nodes[start:])):
+        problem = f"`{function.__name__}` has effects, and tensors decide whether it is cached"
+        raise run_eagerly(problem, "leave the effects out of it")
+    return result

@@ -87,7 +87,9 @@ def _container_parts(root: Any) -> Callable[[Any], Sequence[Any]]:
 
 def _refuse_aliases(target: Any, effect: str, region: Region) -> None:
     if target in region.heap and region.heap[target].has_escaped:
-        raise run_eagerly(f"{effect}, after it has been appended", "append it when it is complete")
+        raise run_eagerly(
+            f"{effect}, after it has been appended or logged", "hand over a copy of it"
+        )
     if target in region.heap and region.heap[target].may_alias:
         raise staging_error(
             f"{effect}, which may be one of several",

@@ -24,12 +24,13 @@ from tigon.staging.trace.sources import PassedIn
 from tigon.staging.trace.user_code import (
     class_attribute,
     is_library_class,
+    is_users_function,
     peek,
     users_method,
     watched_classes,
 )
 from tigon.staging.values.attributes import guard_attribute, guard_inherited, name_of
-from tigon.staging.values.cache_misses import cache_miss
+from tigon.staging.values.cache_misses import cache_miss, uncached
 from tigon.staging.values.calling import evaluate, resolve
 from tigon.staging.values.mutation import will_mutate, will_write
 from tigon.staging.values.sentinel import watch_unconverted
@@ -51,6 +52,11 @@ class ObjectModel(Model):
         if isinstance(value, type) and not is_library_class(value):
             watch_unconverted()  # A library may call it, or its class methods.
         return self.parts(value)
+
+    def on_source(self, value: Any, source: int) -> None:
+        is_error = isinstance(value, type) and issubclass(value, BaseException)
+        if is_error and is_users_function(value.__init__):
+            watch_unconverted()  # `raise` calls a bare class by itself.
 
     def recipe(self, value: Any, writer: RecipeWriter) -> Recipe | None:
         if isinstance(value, type) and current_region().heap.site(value) is not None:
@@ -81,8 +87,11 @@ class ObjectModel(Model):
         defined = class_attribute(type(value), name)
         if isinstance(defined, property) and defined.fget is not None:
             return resolve(defined.fget)(value)
-        if isinstance(defined, cached_property) and name not in vars(value):
-            return self._fill_cache(value, name, defined)
+        if isinstance(defined, cached_property):
+            if name not in vars(value):
+                return self._fill_cache(value, name, defined)
+            if region.may_be_skipped:  # The guard on its value would fill it again.
+                _guard_cached(value, name)
         if users_method(value, "__getattr__") or users_method(value, "__getattribute__"):
             guard_special_methods(value)
         is_own = region.heap.origin(value) in (Origin.ALLOCATED, Origin.ARGUMENT)
@@ -96,10 +105,12 @@ class ObjectModel(Model):
         """An outer object's cache is filled by plain Python, so that it holds no staged tensor."""
         region = current_region()
         if region.heap.origin(value) in (Origin.ALLOCATED, Origin.ARGUMENT):
+            if region.parent is not None and region.heap.site(value) is not region:
+                return uncached(defined.func, value)
             computed = resolve(defined.func)(value)
             if region.heap.site(value) is region:
                 vars(value)[name] = computed
-            elif region.parent is None and (passed := region.heap.state(value, PassedIn)):
+            elif passed := region.heap.state(value, PassedIn):
                 get, place = passed.get, Field(value, name)
                 source = region.trace.sources.add(
                     Source(name, EVERYTHING, lambda known: get(*known), lambda *_: True, "cached")
@@ -110,8 +121,8 @@ class ObjectModel(Model):
         if region.heap.stores or region.trace.written_variables():
             problem = f"`{name}` is cached after the function has assigned to something"
             raise run_eagerly(problem, "read it once beforehand")
-        if region.may_be_skipped:
-            raise _missed(value, name)
+        if region.may_be_skipped and (owner := _guard_cached(value, name)) is not None:
+            raise cache_miss(lambda leaves, found: PreludeCall(getattr, (found[owner], name), {}))
         with handled_by(region.trace.root.outer):
             computed = getattr(value, name)
         return guard_attribute(value, name, computed)
@@ -132,6 +143,9 @@ class ObjectModel(Model):
             will_mutate(value, f"the property `{name}` is {verb}")
         elif kind.__setattr__ not in _PLAIN_SETTERS:
             will_mutate(value, effect)
+        elif isinstance(class_attribute(kind, name), cached_property):
+            if current_region().heap.site(value) is not current_region():
+                raise run_eagerly(f"the cached `{name}` is {verb}", "do that outside the function")
         elif verb == "assigned" and current_region().parent is None:
             place = Attribute(value, name)
             will_write(place, effect, place.get)  # The old value is lost, and needs no guard.
@@ -164,9 +178,11 @@ class ObjectModel(Model):
         return None
 
 
-def _missed(owner: Any, name: str) -> Exception:
+def _guard_cached(owner: Any, name: str) -> int | None:
+    """Guard whether the cache is full. Gives the owner's source, unless the trace has made it."""
     sources, label = current_region().trace.sources, f"whether `{name}` is cached"
-    source = sources.source_of(owner, name_of(owner))
-    assert source is not None
-    sources.guard((source, label), label, lambda found: name in vars(found), False, source)
-    return cache_miss(lambda leaves, found: PreludeCall(getattr, (found[source], name), {}))
+    if (source := sources.source_of(owner, name_of(owner))) is not None:
+        sources.guard(
+            (source, label), label, lambda x: name in vars(x), name in vars(owner), source
+        )
+    return source

@@ -203,6 +203,9 @@ def staged_log(function: Callable[..., Any], /, *args: Any, **options: Any) -> N
         raise reads_the_stack("a logger")
     note_sinks(sinks_of_log(function))
     require_unassigned(tree.flatten((args, options))[0])
+    heap = current_region().heap
+    for leaf in tree.flatten((args, options))[0]:
+        heap[leaf].has_escaped |= heap.site(leaf) is not None
     stacklevel = options.pop("stacklevel", 1)
     call = Deferred(inspected((function, args, options))[1:])
     perform(_FromLine(function, call, stacklevel), call.take_tensors())

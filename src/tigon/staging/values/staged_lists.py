@@ -88,7 +88,7 @@ class StagedList:
                 "append the logits instead",
             )
         contents = self._place.get()
-        pairs = zip(contents.buffers, self.element.tensors(_copied_in(item)), strict=True)
+        pairs = zip(contents.buffers, self.element.tensors(_copied_in(item, self)), strict=True)
         length = contents.length
         buffers = [self.with_room(rows, length).at[length].set(x) for rows, x in pairs]
         current_region().assign(self._place, _Buffers(buffers, length + 1))
@@ -124,7 +124,7 @@ class StagedList:
         # An index past the end must not land in the padding.
         outside = (position < 0) | (position >= contents.length)
         index = position + outside * (2**62)
-        return _copied_in(self.element.build(rows[index] for rows in contents.buffers))
+        return _copied_in(self.element.build(rows[index] for rows in contents.buffers), self)
 
     def _refuse(self, *_: object) -> NoReturn:
         raise _refusal("is used where Python needs to know its length")
@@ -149,12 +149,19 @@ def _pattern(item: Any) -> Pattern:
     return describe(item, lambda leaf: True).without_identities()
 
 
-def _copied_in(item: Any) -> Any:
+class _HoldsOuter(NamedTuple):
+    """The state of a staged list that has a copy of a container from outside."""
+
+
+def _copied_in(item: Any, staged: StagedList) -> Any:
     """The buffers hold copies, which a change to the item's containers would not reach."""
     if (parts := model_of(item).split(item)) is not None:
-        current_region().heap[item].may_alias = True
+        heap = current_region().heap
+        if model_of(item).is_mutable and item in heap and heap.site(item) is None:
+            heap.attach(staged, _HoldsOuter())
+        heap[item].may_alias = True
         for child in parts[1]:
-            _copied_in(child)
+            _copied_in(child, staged)
     return item
 
 
@@ -197,7 +204,7 @@ def stage_list(
         ]
         staged = kind(items, element, site, _Buffers(buffers, asarray(len(items))))
     for item in items:
-        _copied_in(item)
+        _copied_in(item, staged)
     items[:] = [Marker(staged)]
     return staged
 
@@ -243,6 +250,9 @@ class StagedListModel(Model):
         return bound
 
     def recipe(self, value: Any, writer: RecipeWriter) -> Recipe:
+        if current_region().heap.state(value, _HoldsOuter) is not None:
+            problem = "tensors decide which containers from outside a returned list holds"
+            raise run_eagerly(problem, "append copies of them, or their positions")
         for rows, slot in zip(value.rows(), value.element.slots(), strict=True):
             writer.output(rows, slot.is_link)
         return _FromRows(value.element)

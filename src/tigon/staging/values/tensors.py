@@ -189,6 +189,10 @@ class TensorModel(_ArrayMethodsModel):
     def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
         if value.weak:
             getattr(python_type(value.dtype)(), name)  # It has only what a Python number has.
+            if not hasattr(value, name):
+                raise run_eagerly(
+                    f"Python needs the value of a number, for `{name}`", "use operators"
+                )
         return getattr(value, name)
 
     def set_attribute(self, value: Any, name: str, new: Any) -> None:
