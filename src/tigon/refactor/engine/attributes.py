@@ -44,7 +44,7 @@ _NAMES = ("__name__", "__qualname__", "__doc__", "__module__")
 def load(frame: Frame, value: Value, name: str) -> Value:
     if len(value) == 1:
         return _load(frame, value[0], name)
-    return join_all(_load(frame, atom, name) for atom in value)
+    return join_all([_load(frame, atom, name) for atom in value])
 
 
 def store(frame: Frame, value: Value, name: str, new: Value) -> None:
@@ -82,6 +82,9 @@ def _load(frame: Frame, atom: Atom, name: str) -> Value:
         return names.library_member(frame, atom.name, name)
     if isinstance(atom, Instance):
         return _load_from_instance(frame, atom, name)
+    if isinstance(atom, Opaque):
+        frame.read(frame.solver.library_state(".*"))
+        return join((atom,), frame.read(frame.solver.library_state(f".{name}")))
     if isinstance(atom, Tensor):
         if atom.kind == "nest" and f"<nest>.{name}" not in knowledge.TABLE:
             return (tensor("nest", flags=atom.flags & ~OBJECT),)
@@ -95,9 +98,6 @@ def _load(frame: Frame, atom: Atom, name: str) -> Value:
         return names.module_member(frame, atom, name)
     if isinstance(atom, Container):
         return _load_from_container(frame, atom, name)
-    if isinstance(atom, Opaque):
-        frame.read(frame.solver.library_state(".*"))
-        return join((atom,), frame.read(frame.solver.library_state(f".{name}")))
     if isinstance(atom, Super):
         return _load_from_super(frame, atom, name)
     if name in _NAMES:
@@ -119,8 +119,9 @@ def _load_from_instance(frame: Frame, instance: Instance, name: str) -> Value:
     if dynamic := frame.read(instance.rest):
         own = join(own, dynamic)
     if cls is not None:
-        if not _may_hold_arguments(instance):
-            own = containers.mark_arrays(own, passed=False)
+        unmarked = containers.mark_arrays(own, passed=False)
+        if unmarked is not own and not _may_hold_arguments(instance):
+            own = unmarked
         shared = classes.class_attribute(frame, cls.order, name)
         if shared is not None:
             return join(own, _run_properties(frame, classes.bind(frame, shared, instance, cls)))
@@ -222,6 +223,10 @@ def _is_property(atom: Atom) -> bool:
     return isinstance(atom, Wrapper) and atom.kind == "property"
 
 
+def _is_tracked(atom: Atom) -> bool:
+    return getattr(atom, "kind", "") == "variable" or getattr(atom, "role", "") in _MODULES
+
+
 def _store_on_instance(frame: Frame, instance: Instance, name: str, new: Value) -> None:
     cls = instance.cls
     for shared in (cls and classes.class_attribute(frame, cls.order, name)) or ():
@@ -238,10 +243,7 @@ def _store_on_instance(frame: Frame, instance: Instance, name: str, new: Value) 
             frame.write(frame.solver.library_state("optimizer"), ())
         return
     frame.write(instance.cell(name), new)
-    is_tracked = (
-        getattr(a, "kind", "") == "variable" or getattr(a, "role", "") in _MODULES for a in new
-    )
-    if instance.role in _MODULES and any(is_tracked):
+    if instance.role in _MODULES and any(map(_is_tracked, new)):
         frame.write(instance.cell(MEMBERS), (), counted=False)
     if instance.role == "layer" and name == "trainable":
         frame.write(frame.solver.library_state("trainable"), ())

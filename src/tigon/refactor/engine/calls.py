@@ -1,9 +1,9 @@
 """Calling anything: the user's functions and classes, wrappers, and library names."""
 
 import ast
+import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from tigon.refactor import knowledge
 from tigon.refactor.engine import classes, coercions, containers, shapes
@@ -55,20 +55,18 @@ _FOLLOWS_FUNCTIONS = frozenset(
     }
 )
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp)
+_IS_FUNCTION = operator.attrgetter("is_function")
 _PATCHER = re.compile(r"(^|\.)(patch(\.\w+)?|setattr|setitem)$")
 
 
-@dataclass(slots=True)
 class LibraryCall:
-    frame: Frame
-    name: str
-    api: Api
-    arguments: Arguments
-    receiver: Atom | None
+    __slots__ = ("api", "arguments", "frame", "last", "name", "receiver")
 
-    @property
-    def last(self) -> str:
-        return self.name.rpartition(".")[2]
+    def __init__(
+        self, frame: Frame, name: str, api: Api, arguments: Arguments, receiver: Atom | None
+    ) -> None:
+        self.frame, self.api, self.arguments, self.receiver = frame, api, arguments, receiver
+        self.name, self.last = name, name.rpartition(".")[2]
 
     @property
     def subject(self) -> Value:
@@ -123,7 +121,7 @@ def call_library(frame: Frame, name: str, arguments: Arguments, receiver: Atom |
     if api.model not in _FOLLOWS_FUNCTIONS and name != "functools.wraps":
         for value in arguments.values():
             for atom in value:
-                if is_function(atom):
+                if atom.is_function:
                     hand_over(frame, (atom,))
     return interpret_library(LibraryCall(frame, name, api, arguments, receiver))
 
@@ -146,16 +144,18 @@ def hand_over(frame: Frame, value: Value, effect: Effect = Effect.HANDS_OVER) ->
     """Note that a library gets the program's functions, classes and objects in `value`."""
     for atom in value:
         if isinstance(atom, (Bound, Object, ProjectModule)) and not isinstance(atom, Container):
-            frame.note(effect, _spelling(frame), subject=atom)
+            frame.note(effect, subject=atom)
 
 
 def call_unknown(frame: Frame, arguments: Arguments, result: Atom = UNKNOWN) -> Value:
-    frame.note(Effect.UNREADABLE if result is UNREADABLE else Effect.UNKNOWN_CALL, _spelling(frame))
-    escape(frame, arguments)
-    if _PATCHER.search(_spelling(frame)):
+    spelling = _spelling(frame)
+    frame.note(Effect.UNREADABLE if result is UNREADABLE else Effect.UNKNOWN_CALL, spelling)
+    if ("patch" in spelling or "set" in spelling) and _PATCHER.search(spelling):
         _note_patch(frame, arguments)
     for value in arguments.values():
-        hand_over(frame, containers.leaves(frame, value), Effect.ESCAPES)
+        parts = containers.leaves(frame, value)
+        _call_unseen(frame, parts)
+        hand_over(frame, parts, Effect.ESCAPES)
         for atom in value:
             if isinstance(atom, Container) and atom.kind in ("list", "dict", "set"):
                 frame.write(atom.rest, (), counted=False, certain=False)
@@ -173,25 +173,27 @@ def _note_patch(frame: Frame, arguments: Arguments) -> None:
 def escape(frame: Frame, arguments: Arguments) -> None:
     """Code that we cannot see may call the functions it is given, with anything."""
     for value in arguments.values():
-        functions = tuple(filter(is_function, containers.leaves(frame, value)))
+        _call_unseen(frame, containers.leaves(frame, value))
+
+
+def _call_unseen(frame: Frame, value: Value) -> None:
+    if functions := functions_in(value):
         for atom in functions:
             wrapper = atom.function if isinstance(atom, Bound) else atom
             if isinstance(wrapper, Wrapper):
                 wrapper.graph_use = frame.site
-        if functions:
-            with frame.repeating(via=Via.UNKNOWN):
-                call_back(frame, functions, (UNKNOWN,))
+        with frame.repeating(via=Via.UNKNOWN):
+            call_back(frame, functions, (UNKNOWN,))
 
 
-def is_function(atom: Atom) -> bool:
-    """Whether it is a function or method of the user's, perhaps wrapped."""
-    return isinstance(atom.function if isinstance(atom, Bound) else atom, Closure | Wrapper)
+def functions_in(value: Value) -> Value:
+    return tuple(filter(_IS_FUNCTION, value))
 
 
 def is_users_callable(atom: Atom) -> bool:
     if isinstance(atom, Instance):
         return atom.role in ("layer", "function") or classes.defines(atom.cls, "__call__")
-    return is_function(atom)
+    return atom.is_function
 
 
 def _call_atom(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
@@ -200,6 +202,8 @@ def _call_atom(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
         return call_library(frame, atom.name, arguments, None)
     if isinstance(atom, Closure):
         return _call_closure(frame, atom, arguments)
+    if atom is UNKNOWN or atom is UNREADABLE:
+        return call_unknown(frame, arguments, atom)
     if isinstance(atom, Bound):
         if isinstance(atom.function, Library):
             return call_library(frame, atom.function.name, arguments, atom.receiver)
@@ -231,8 +235,6 @@ def _call_atom(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
         return call_library(
             frame, f"<setting>.{_spelling(frame).rpartition('.')[2]}", arguments, atom
         )
-    if atom is UNKNOWN or atom is UNREADABLE:
-        return call_unknown(frame, arguments, atom)
     return ()  # calling None, a number or a container raises, so this path gives no value
 
 
@@ -253,10 +255,12 @@ def _construct(frame: Frame, cls: Class, arguments: Arguments) -> Value:
     frame.peek(cls.rest)
     kind = classes.record_kind(cls)
     fields = classes.record_fields(cls) if kind else ()
-    given = [arguments.get(i, name) or arguments.more_keywords for i, name in enumerate(fields)]
     values = [
-        value or classes.class_attribute(frame, cls.order, name) or ()
-        for name, value in zip(fields, given, strict=True)
+        arguments.get(position, name)
+        or arguments.more_keywords
+        or classes.class_attribute(frame, cls.order, name)
+        or ()
+        for position, name in enumerate(fields)
     ]
     if kind == "namedtuple":
         record = containers.sequence(frame, "tuple", values, tag=cls)
@@ -298,7 +302,7 @@ def _enter(frame: Frame, closure: Closure, receiver: Atom | None, arguments: Arg
     """Record a call of one of the program's functions, and give what it is known to return."""
     scope, solver, caller = closure.scope, frame.solver, frame.context
     wraps = scope.has_inner_functions and any(
-        is_function(atom) or isinstance(atom, Class)
+        atom.is_function or isinstance(atom, Class)
         for value in arguments.positional
         for atom in value
     )
@@ -307,7 +311,7 @@ def _enter(frame: Frame, closure: Closure, receiver: Atom | None, arguments: Arg
     parameters = callee.parameters
     for name, value in complete.items():
         old = parameters.get(name)
-        new = value if old is None else join(old, value)
+        new = value if old is None or old is value else join(old, value)
         if new is not old:
             parameters[name] = new
             solver.invalidate(callee)
@@ -322,7 +326,8 @@ def _enter(frame: Frame, closure: Closure, receiver: Atom | None, arguments: Arg
         supplied |= {n: join(v, supplied.get(n, ())) for n, v in earlier.arguments.items()}
     through = frame.through or ("" if isinstance(frame.node, ast.Call) else "syntax")
     caller.calls[key] = Call(caller, callee, frame.node, region, supplied, through)
-    solver.update(callee)
+    if callee.stale:
+        solver.update(callee)
     return frame.peek(callee.result)
 
 
@@ -332,7 +337,7 @@ def _bind(
     """The parameters that the caller supplies; and all of them, with the defaults."""
     scope, defaults = closure.scope, closure.defaults.cells
     spec: ast.arguments = scope.node.args
-    supplied = dict(zip(scope.positional, arguments.positional, strict=False))
+    supplied = dict(zip(scope.positional, arguments.positional))  # noqa: B905
     extra = {}
     for name, value in arguments.keywords.items():
         if name in scope.parameters:
@@ -342,7 +347,7 @@ def _bind(
     complete = {}
     for name in scope.parameters:
         value = supplied.get(name, ())
-        if name not in supplied:
+        if not value and name not in supplied:
             more = arguments.more if name in scope.positional else ()
             if name not in defaults:
                 more = join(more, arguments.fallback)

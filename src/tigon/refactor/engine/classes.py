@@ -63,7 +63,10 @@ def instantiate(frame: Frame, cls: Class) -> Instance:
 
 
 def defines(cls: Class | None, name: str) -> bool:
-    return cls is not None and any(_binds(entry, name) for entry in _users(cls.order))
+    for entry in cls.order if cls else ():
+        if isinstance(entry, Class) and _binds(entry, name):
+            return True
+    return False
 
 
 def defined_names(cls: Class | None) -> list[str]:
@@ -80,12 +83,18 @@ def stores(cls: Class | None, name: str) -> bool:
 
 
 def record_kind(cls: Class) -> str | None:
-    return next((entry.record_kind for entry in _users(cls.order) if entry.record_kind), None)
+    for entry in cls.order:
+        if isinstance(entry, Class) and entry.record_kind:
+            return entry.record_kind
+    return None
 
 
 def record_fields(cls: Class) -> tuple[str, ...]:
-    records = [entry for entry in _users(cls.order) if entry.record_kind]
-    return tuple(dict.fromkeys(name for entry in reversed(records) for name in entry.fields))
+    fields: tuple[str, ...] = ()
+    for entry in reversed(cls.order):
+        if isinstance(entry, Class) and entry.record_kind:
+            fields = tuple(dict.fromkeys(fields + entry.fields)) if fields else entry.fields
+    return fields
 
 
 def class_attribute(frame: Frame, order: Order, name: str) -> Value | None:
@@ -111,7 +120,7 @@ def bind(frame: Frame, value: Value, receiver: Atom, cls: Atom | None) -> Value:
             and kind not in ("staticmethod", "partial")
         ):
             atom = frame.bound(atom, receiver)
-        result = join(result, (atom,))
+        result = join(result, (atom,)) if result else (atom,)
     return result
 
 

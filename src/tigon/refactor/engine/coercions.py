@@ -22,8 +22,9 @@ class Coercion(NamedTuple):
 def operands(frame: Frame, value: Value) -> Value:
     """The leaves of `value`. An array in a container that was made elsewhere may be an argument."""
     parts = containers.leaves(frame, value)
-    if any(isinstance(atom, Container) and atom.site[0] is not frame.context for atom in value):
-        return containers.mark_arrays(parts, passed=True)
+    for atom in value if parts is not value else ():
+        if isinstance(atom, Container) and atom.site[0] is not frame.context:
+            return containers.mark_arrays(parts, passed=True)
     return parts
 
 
@@ -32,9 +33,12 @@ def note_among(frame: Frame, values: list[Value], indexes: bool = False) -> None
 
     Integers may have to, unless the op `indexes` with them: that is noted as a dtype not known.
     """
-    parts = tuple(a for value in values for a in operands(frame, value) if isinstance(a, Tensor))
-    if not flags_of(parts) & PASSED:
+    leaves: Value = ()
+    for value in values:
+        leaves += operands(frame, value)
+    if not flags_of(leaves) & PASSED:
         return
+    parts = tuple(atom for atom in leaves if isinstance(atom, Tensor))
     floats = tuple(atom for atom in parts if is_float(atom.dtype or "float"))
     note_coercion(frame, floats, floats, None)
     for atom in () if indexes else parts:

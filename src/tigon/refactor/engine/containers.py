@@ -1,6 +1,6 @@
 """Making, reading and changing lists, tuples, sets and dicts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tigon.refactor.engine.frame import Frame
@@ -145,7 +145,7 @@ def leaves(frame: Frame, value: Value) -> Value:
     """What is in `value` at any depth, other than containers."""
     for atom in value:
         if isinstance(atom, Container):
-            return tuple(_walk(frame, value))
+            return _walk(frame, value)
     return value
 
 
@@ -193,8 +193,10 @@ def map_leaves(
 def mark_arrays(value: Value, passed: bool) -> Value:
     """Say whether the arrays in `value` may have come from the staged function's arguments."""
     for atom in value:
-        if isinstance(atom, Tensor) and atom.kind == "array":
-            return join_all((_marked(atom, passed),) for atom in value)
+        if atom.is_array:
+            if len(value) == 1:
+                return (_marked(atom, passed),)
+            return join_all([(_marked(atom, passed),) for atom in value])
     return value
 
 
@@ -226,8 +228,8 @@ def is_uneven(frame: Frame, value: Value) -> bool:
 
 
 def _marked(atom: Atom, passed: bool) -> Atom:
-    if isinstance(atom, Tensor) and atom.kind == "array":
-        return atom.with_flags(atom.flags | PASSED if passed else atom.flags & ~PASSED)
+    if isinstance(atom, Tensor) and atom.is_array and bool(atom.flags & PASSED) != passed:
+        return atom.with_flags(atom.flags ^ PASSED)
     return atom
 
 
@@ -235,23 +237,25 @@ def _is_position(key: object) -> bool:
     return isinstance(key, int) and 0 <= key < MAX_POSITIONS
 
 
-def _walk(frame: Frame, value: Value) -> Iterator[Atom]:
+def _walk(frame: Frame, value: Value) -> Value:
+    found = []
     seen = set(value)
     pending = list(reversed(value))
     budget = MAX_WALK
     while pending:
         atom = pending.pop()
         if not isinstance(atom, Container):
-            yield atom
+            found.append(atom)
         elif (budget := budget - 1) < 0:
             atom.lose()
-            yield UNKNOWN
+            found.append(UNKNOWN)
         else:
             for cell in (atom.rest, *atom.cells.values()):
                 for item in frame.read(cell):
                     if item not in seen:
                         seen.add(item)
                         pending.append(item)
+    return tuple(found)
 
 
 def _lengths_differ(value: Value) -> bool:

@@ -43,9 +43,12 @@ _EVALUATORS: dict[type, Evaluator] = {}
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Value:
-    if type(node) is ast.Name:  # by far the commonest
+    if type(node) is ast.Name:  # by far the commonest, and mostly a local
         frame.node = node
-        return names.load(frame, node.id)
+        value = frame.locals.get(node.id)
+        if value is None or frame.unmergeable or node.id in frame.scope.shared:
+            return names.load(frame, node.id)
+        return value
     return _EVALUATORS.get(type(node), _unknown)(frame, node)
 
 
@@ -126,6 +129,8 @@ def make_closure(
         closure = Closure((frame.context, node), frame.scope.module.scopes[node])
         frame.context.objects[node], closure.in_loop = closure, frame.in_loop
     spec = node.args
+    if not (spec.defaults or spec.kw_defaults):
+        return closure
     keyword_defaults = zip((arg.arg for arg in spec.kwonlyargs), spec.kw_defaults, strict=True)
     defaults = zip(reversed(closure.scope.positional), reversed(spec.defaults), strict=False)
     for name, default in (*defaults, *keyword_defaults):
@@ -151,9 +156,10 @@ def _unknown(frame: Frame, node: ast.AST) -> Value:
 
 @evaluates(ast.Constant)
 def _constant(frame: Frame, node: ast.Constant) -> Value:
-    value = frame.solver.constants.get(node)
+    key = (type(node.value), node.value)
+    value = frame.solver.constants.get(key)
     if value is None:
-        value = frame.solver.constants[node] = (const(node.value),)
+        value = frame.solver.constants[key] = (const(node.value),)
     return value
 
 
@@ -174,7 +180,7 @@ def _call(frame: Frame, node: ast.Call) -> Value:
         callee = attributes.load(frame, owner, node.func.attr)
     else:
         callee = evaluate(frame, node.func)
-    arguments = Arguments([])
+    arguments = Arguments([], {})
     for argument in node.args:
         if isinstance(argument, ast.Starred):
             spread(frame, argument, arguments)

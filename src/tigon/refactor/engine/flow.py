@@ -281,8 +281,9 @@ def _statements(block: ast.AST) -> Iterator[ast.AST]:
 def resizes(frame: Frame, statement: Any, name: str) -> bool:
     """Whether the assignment has the form of `name = concat([name, ...])`."""
     value = statement.value
-    mentions = (isinstance(part, ast.Name) and part.id == name for part in ast.walk(value))
-    return value in frame.resizing and any(mentions)
+    if value not in frame.resizing:
+        return False
+    return any(isinstance(part, ast.Name) and part.id == name for part in ast.walk(value))
 
 
 def _differ(a: tuple[int | None, ...] | None, b: tuple[int | None, ...] | None) -> bool:

@@ -17,6 +17,8 @@ from tigon.refactor.engine.heap import (
 from tigon.refactor.engine.record import Certainty, Context, Control, Event, Region, Write
 from tigon.refactor.engine.solver import Solver
 from tigon.refactor.engine.values import (
+    ANY_OR_TENSOR,
+    ANYTHING,
     NONE,
     PASSED,
     SETTING,
@@ -75,7 +77,8 @@ class Frame:
 
     def write(self, cell: Cell, value: Value, counted: bool = True, certain: bool = True) -> None:
         self.solver.grow(cell, value)
-        node, local = self.assignment or self.node, self._is_fresh(self.node)
+        node = self.assignment or self.node
+        local = bool(self.scope.fresh) and self._is_fresh(self.node)
         self.context.writes[cell, node] = Write(
             cell, self.context, node, self.region, value, counted, local, certain
         )
@@ -125,7 +128,9 @@ class Frame:
         key = (self.node, kind, tag)
         made = self.context.objects.get(key)
         if not isinstance(made, Container):
-            made = self.context.objects[key] = Container(self.site, self.in_loop, kind)
+            made = self.context.objects[key] = Container(
+                self.site, self.region.loop is not None, kind
+            )
         return made
 
     def instance(self, role: str | None, tag: Any = None) -> Instance:
@@ -151,9 +156,11 @@ class Frame:
         """Give a new object its contents, which is not a change."""
         cell = owner.cells.get(key)
         if cell is None:
-            self.solver.wake(owner.rest)
-            cell = owner.cell(key)
-        if cell.value is not value:
+            if owner.rest.readers:
+                self.solver.wake(owner.rest)
+            cell = owner.cells[key] = Cell(owner, key)
+            cell.value = value
+        elif cell.value != value or value is ANYTHING or value is ANY_OR_TENSOR:
             self.solver.grow(cell, value)
 
     @property

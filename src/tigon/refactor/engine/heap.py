@@ -99,6 +99,7 @@ class Closure(Object):
     """A function of the user's, with the context that defined it. Its cells hold attributes."""
 
     __slots__ = ("defaults", "scope")
+    is_function = True
 
     def __init__(self, site: tuple[Any, ast.AST], scope: Scope) -> None:
         super().__init__(site, False)
@@ -116,6 +117,7 @@ class Wrapper(Object):
     """
 
     __slots__ = ("decorates", "graph_use", "kind", "loop", "maker", "makes")
+    is_function = True
 
     def __init__(self, site: tuple[Any, ast.AST], kind: str, maker: str) -> None:
         super().__init__(site, False)
@@ -127,10 +129,11 @@ class Wrapper(Object):
 
 
 class Bound(Atom):
-    __slots__ = ("function", "receiver")
+    __slots__ = ("function", "is_function", "receiver")
 
     def __init__(self, function: Atom, receiver: Atom) -> None:
         self.function, self.receiver = function, receiver
+        self.is_function = isinstance(function, (Closure, Wrapper))
 
     def lose(self) -> None:
         self.function.lose()
@@ -171,8 +174,10 @@ class Arguments:
         return (self.more or self.fallback if position == 0 else self.more) if position >= 0 else ()
 
     def values(self) -> list[Value]:
-        extra = [value for value in (self.more, self.more_keywords) if value]
-        return [*self.positional, *self.keywords.values(), *extra]
+        values = [*self.positional, *self.keywords.values()]
+        if self.more or self.more_keywords:
+            values += filter(None, (self.more, self.more_keywords))
+        return values
 
     def replace(
         self, positional: list[Value], keywords: dict[str, Value] | None = None

@@ -28,6 +28,8 @@ def load(frame: Frame, name: str) -> Value:
         frame.note(Effect.BAD_CONTROL, f"`{name}` {problem}", control.certainty)
     if value is not None and name not in scope.shared:
         return value
+    if cell := frame.context.globals.get(name) if scope.kind == "function" else None:
+        return containers.mark_arrays(frame.read(cell), passed=False)
     if scope.kind == "lambda" and (captured := _comprehension_variable(frame, name)):
         return frame.peek(captured)
     owner = _owner(scope, name)
@@ -39,6 +41,8 @@ def load(frame: Frame, name: str) -> Value:
             owner = _owner(scope.parent, name)
     context = _context_of(frame, owner)
     if owner.kind == "module":
+        if scope.kind == "function" and name in owner.bindings:
+            frame.context.globals[name] = context.variable(name)
         found = _global(frame, context, name, set())
         if found is None:
             found = library_member(frame, "builtins", name) if name in _BUILTINS else ()
@@ -89,8 +93,7 @@ def library_member(frame: Frame, parent: str, name: str) -> Value:
 
 def module_member(frame: Frame, module: ProjectModule, name: str) -> Value:
     found = _member(frame, module, name, set())
-    place = frame.solver.project.child(module.place, name) if module.place.suffix != ".py" else None
-    if place is not None and not found:
+    if not found and (place := frame.solver.project.child(module.place, name)):
         return _run_module(frame, place)
     return containers.mark_arrays(found or (), passed=False)
 

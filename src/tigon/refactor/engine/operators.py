@@ -74,7 +74,15 @@ NAMES: dict[type, str] = {
     ast.GtE: "ge",
 }
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
-_PRECEDENCE: tuple[TensorKind, ...] = ("symbolic", "ragged", "sparse", "dense", "nest", "array")
+_PRECEDENCE: tuple[TensorKind, ...] = (
+    "symbolic",
+    "ragged",
+    "sparse",
+    "dense",
+    "variable",
+    "nest",
+    "array",
+)
 
 Operands = tuple[ast.AST | None, ast.AST | None]
 
@@ -131,7 +139,7 @@ def text(frame: Frame, value: Value) -> Value:
     """Turn `value` into a string, as `str`, `%` and f-strings do."""
     parts = containers.leaves(frame, value)
     frame.note_if_traced(Effect.FORMAT, parts, "")
-    calls.hand_over(frame, tuple(filter(calls.is_function, parts)))
+    calls.hand_over(frame, calls.functions_in(parts))
     return (scalar("str", varies(value)),)
 
 
@@ -270,9 +278,10 @@ def _slice_container(frame: Frame, source: Container, bounds: list[Value]) -> Co
 
 def _binary(frame: Frame, name: str, a: Atom, b: Atom, changing: bool) -> Value:
     """One pair of operands. `changing` says that a Python number among them varies."""
-    for this, other, method in ((a, b, f"__{name}__"), (b, a, f"__r{name}__")):
-        if isinstance(this, Instance) and classes.defines(this.cls, method):
-            return calls.call_with(frame, classes.own_method(frame, this, method), (other,))
+    if isinstance(a, Instance) and classes.defines(a.cls, f"__{name}__"):
+        return calls.call_with(frame, classes.own_method(frame, a, f"__{name}__"), (b,))
+    if isinstance(b, Instance) and classes.defines(b.cls, f"__r{name}__"):
+        return calls.call_with(frame, classes.own_method(frame, b, f"__r{name}__"), (a,))
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         return () if NONE in (a, b) and name not in _COMPARISONS else _on_tensors(frame, name, a, b)
     if UNREADABLE in (a, b):
@@ -312,8 +321,7 @@ def _binary(frame: Frame, name: str, a: Atom, b: Atom, changing: bool) -> Value:
 
 def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
     operands = [atom for atom in (a, b) if isinstance(atom, Tensor)]
-    kinds = {"dense" if atom.kind == "variable" else atom.kind for atom in operands}
-    kind = next(kind for kind in _PRECEDENCE if kind in kinds)
+    kind = min(operands[0].kind, operands[-1].kind, key=_PRECEDENCE.index)
     flags = operands[0].flags | operands[-1].flags
     left, right = tensors.type_of(frame, (a,)), tensors.type_of(frame, (b,))
     shape = (tensors.product if name == "matmul" else tensors.broadcast)(left.shape, right.shape)
@@ -328,14 +336,20 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
         if UNKNOWN in (a, b):
             return (UNKNOWN,)
         return (new_array(frame, dtype, shape, flags),)
-    dtype = next((x.dtype for x in operands if x.kind != "array" and x.dtype), None)
+    dtype = None
+    for operand in operands:
+        dtype = dtype or (None if operand.is_array else operand.dtype)
     if name in _COMPARISONS:
         dtype = "bool"
     elif name == "truediv" and not tensors.is_float(dtype):
         dtype = None
-    origin = next((atom.origin for atom in operands if atom.kind == "symbolic"), None)
+    origin = next(x.origin for x in operands if x.kind == kind) if kind == "symbolic" else None
     kept = SHAPE_FLAGS | TIGON | (FROM_SHAPE if name in _COMPARISONS else shapes.folded((a, b)))
-    return (tensor("dense" if kind == "nest" else kind, dtype, shape, flags & kept, origin),)
+    return (
+        tensor(
+            "dense" if kind in ("nest", "variable") else kind, dtype, shape, flags & kept, origin
+        ),
+    )
 
 
 def _promoted(name: str, a: tensors.InferredType, b: tensors.InferredType) -> str | None:

@@ -23,6 +23,8 @@ class Certainty(enum.IntEnum):
 class Via(enum.Enum):
     """How control reaches a callee."""
 
+    __hash__ = object.__hash__  # Enum's own is slow
+
     CALL = enum.auto()
     IMPORT = enum.auto()
     BUILD = enum.auto()  # Keras runs `build` once, staged or not
@@ -109,6 +111,7 @@ class Context:
         self.parent: Context | None = closure.site[0] if closure else None
         self.parameters: dict[str, Value] = {}
         self.variables: dict[str, Cell] = {}
+        self.globals: dict[str, Cell] = {}  # a memo of the module's variables that it reads
         self.result = Cell(self, None)
         self.objects: dict[Any, Object] = {}
         self.callees: dict[Any, Context] = {}

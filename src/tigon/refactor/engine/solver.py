@@ -41,7 +41,7 @@ class Solver:
         # Memos of what depends on syntax and the tables alone.
         self.library_members: dict[tuple[str, str], Value] = {}
         self.loop_assignments: dict[ast.AST, dict[str, ast.stmt]] = {}
-        self.constants: dict[ast.AST, Value] = {}
+        self.constants: dict[tuple[type, Any], Value] = {}
         self._interpret = interpret
         self._queue: list[tuple[int, int, Context]] = []
         self._tickets = 0
@@ -98,7 +98,8 @@ class Solver:
         grown = join(cell.value, value) if cell.value else value or cell.value
         if grown is not cell.value:
             cell.value = grown
-            self.wake(cell)
+            if cell.readers:
+                self.wake(cell)
 
     def wake(self, cell: Cell) -> None:
         if cell.readers:

@@ -54,8 +54,8 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
         elif outer.control and node.value in frame.resizing and outer.control.side is not None:
             value = shapes.flagged(value, shapes.opened(frame) & ~VARIES)
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-            grows = node.value in frame.resizing and resizes(frame, node, getattr(target, "id", ""))
-            assign(frame, target, shapes.flagged(value, VARIES) if grows and frame.loop else value)
+            grows = frame.loop and resizes(frame, node, getattr(target, "id", ""))
+            assign(frame, target, shapes.flagged(value, VARIES) if grows else value)
         frame.assignment = None
 
 

@@ -42,6 +42,8 @@ NOT_KNOWN = InferredType(None, None)
 
 def type_of(frame: Frame, value: Value) -> InferredType:
     """The type of a tensor, or of the one that numbers or nested lists would convert to."""
+    if len(value) == 1 and not isinstance(value[0], Container):
+        return _type_of_atom(value[0])
     outer: list[int | None] = []
     while lists := [atom for atom in value if isinstance(atom, Container)]:
         if len(lists) < len(value) or len(outer) == MAX_RANK or lists[0].kind == "dict":

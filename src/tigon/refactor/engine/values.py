@@ -25,6 +25,8 @@ class Atom:
     __slots__ = ("__weakref__",)
 
     cheap: ClassVar[bool] = False  # a value may hold many of these
+    is_array = False  # NumPy's
+    is_function = False  # a function or method of the user's, perhaps wrapped
     plain: str | None = None  # of a Python bool, number or string, the name of its type
 
     def lose(self) -> None:
@@ -122,13 +124,13 @@ MANY = Opaque("many")  # the origin of a tensor that stands for several
 class Tensor(Atom):
     """`origin` identifies an array's memory, a variable, or the inputs of a Keras graph."""
 
-    __slots__ = ("dtype", "flags", "kind", "origin", "shape")
+    __slots__ = ("dtype", "flags", "is_array", "kind", "origin", "shape")
 
     def __init__(
         self, kind: TensorKind, dtype: str | None, shape: Shape, flags: int, origin: Any
     ) -> None:
         self.kind, self.dtype, self.shape = kind, dtype, shape
-        self.flags, self.origin = flags, origin
+        self.flags, self.origin, self.is_array = flags, origin, kind == "array"
 
     def with_flags(self, flags: int) -> Tensor:
         return tensor(self.kind, self.dtype, self.shape, flags, self.origin)
@@ -158,14 +160,10 @@ ANY_OR_TENSOR: Value = (UNKNOWN, NEST)
 class Library(Atom):
     """A module, class or function from outside the project, by its name in the tables."""
 
-    __slots__ = ("name",)
+    __slots__ = ("last", "name")
 
     def __init__(self, name: str) -> None:
-        self.name = name
-
-    @property
-    def last(self) -> str:
-        return self.name.rpartition(".")[2]
+        self.name, self.last = name, name.rpartition(".")[2]
 
 
 def library(name: str) -> Library:
@@ -183,7 +181,7 @@ def join(old: Value, new: Value) -> Value:
         return new
     if old is ANYTHING or old is ANY_OR_TENSOR or new is ANYTHING or new is ANY_OR_TENSOR:
         return _give_up(old, new)
-    if old == new:
+    if old == new or (len(new) == 1 and new[0] in old):
         return old
     result = old
     for atom in new:

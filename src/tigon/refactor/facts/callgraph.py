@@ -12,12 +12,13 @@ from tigon.refactor.knowledge import Effect
 from tigon.refactor.source.scopes import Scope
 
 T = TypeVar("T")
+_UNTRACED = (Via.IMPORT, Via.BUILD, Via.DETACHED)
 Follows = Callable[[Call], bool]
 
 
 def traced_with_caller(call: Call) -> bool:
     """Whether staging the caller changes how the callee runs."""
-    return call.region.via not in (Via.IMPORT, Via.BUILD, Via.DETACHED)
+    return call.region.via not in _UNTRACED
 
 
 def any_call(call: Call) -> bool:
@@ -67,6 +68,7 @@ class CallGraph:
                     self._first_call[call.callee] = call
                     pending.append(call.callee)
                 self.callers[call.callee].append(call)
+        self.calls = [call for calls in self.callers.values() for call in calls]
         self.contexts: dict[Scope, list[Context]] = {}
         self.events: dict[Effect, list[Event]] = {effect: [] for effect in Effect}
         for context in self.callers:
@@ -104,7 +106,7 @@ class CallGraph:
         """Each context that runs within some marked call, with that call."""
 
         def spread() -> dict[Context, Call]:
-            found = {c.callee: c for calls in self.callers.values() for c in calls if marked(c)}
+            found = {call.callee: call for call in filter(marked, self.calls)}
             pending = list(found)
             while pending:
                 context = pending.pop()

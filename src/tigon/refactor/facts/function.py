@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from tigon.refactor.engine.heap import Class, Closure, Container, Instance, Object, Wrapper
@@ -36,6 +35,7 @@ from tigon.refactor.facts.escapes import Escapes
 from tigon.refactor.facts.evidence import Chain, step
 from tigon.refactor.facts.state import State, cells_of, describe, inside
 from tigon.refactor.knowledge import Effect
+from tigon.refactor.memo import cached_property
 from tigon.refactor.settings import Settings
 from tigon.refactor.source.scopes import Module, Scope
 
@@ -83,7 +83,7 @@ class Function:
     def decorators(self) -> list[decorators.Decorator]:
         return decorators.staging_decorators(self.program.solver, self.scope)
 
-    @property
+    @cached_property
     def hybrid(self) -> bool | None:
         if self.decorators and not any(decorator.certain for decorator in self.decorators):
             return None
@@ -132,9 +132,11 @@ class Function:
     @cached_property
     def _passed(self) -> dict[tuple[str, Atom], Call]:
         found: dict[tuple[str, Atom], Call] = {}
+        seen: set[tuple[str, Value]] = set()
         for call in self.calls:
             for name, value in self.arguments(call).items():
-                if any((name, atom) not in found for atom in value):
+                if (name, value) not in seen:
+                    seen.add((name, value))
                     for atom in inside([value]):
                         found.setdefault((name, atom), call)
         return found
@@ -234,7 +236,7 @@ class Function:
                         return call
         return None
 
-    @property
+    @cached_property
     def recursive(self) -> bool | None:
         return True if self.recursion else self._unless_unknown(False)
 
@@ -242,9 +244,13 @@ class Function:
     def varying_argument(self) -> Found | None:
         """A Python argument that is not the same at every call, so each new value is traced."""
         seen: dict[tuple[object, str], Value] = {}
+        judged = set()
         for call in self.calls:
             for name, value in self.arguments(call).items():
                 key = (call.callee.receiver, name)  # each object's methods are traced apart
+                if (key, value, call.region.must_fail) in judged:
+                    continue
+                judged.add((key, value, call.region.must_fail))
                 seen[key] = join(seen.get(key, ()), tuple(filter(_is_traced_by_value, value)))
                 if self._varies(seen[key], call):
                     return Found(

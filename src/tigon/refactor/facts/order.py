@@ -5,7 +5,6 @@ other if it starts earlier in that caller, or if a loop there holds both.
 """
 
 import ast
-import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -41,14 +40,17 @@ def moments(graph: CallGraph, places: Iterable[tuple[Context, Span]]) -> Moments
     """For every context that leads to one of `places`, when in its body it does."""
     found: Moments = {}
     pending = list(places)
+    sites: dict[Context, list[tuple[Context, Span]]] = graph.memo("call sites", dict)
     while pending:
         context, span = pending.pop()
         old = found.get(context)
-        if old is not None:
+        if old is None:
+            found[context] = span
+            if context not in sites:
+                sites[context] = _called_at(graph, context)
+            pending += sites[context]
+        elif span.first < old.first or span.last > old.last:
             found[context] = _hull(old, span)
-            continue
-        found[context] = span
-        pending += graph.memo(("called at", context), functools.partial(_called_at, graph, context))
     return found
 
 

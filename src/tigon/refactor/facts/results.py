@@ -16,6 +16,7 @@ from tigon.refactor.source.scopes import Scope, dotted_name, encloses
 
 # These give the same answer for a Python number and for the tensor made of it.
 _CONVERSIONS = ("int", "float", "bool")
+_TERMINALS = (ast.Name, ast.Constant, ast.Load, ast.Store)
 _MAY_UPDATE = {
     Effect.UPDATES_VARIABLE,
     Effect.UPDATES_IN_TRAINING,
@@ -81,7 +82,7 @@ class _Uses:
         self.declared = scope.declared
         pending = [scope.node]
         for parent in pending:
-            for child in ast.iter_child_nodes(parent):
+            for child in () if type(parent) in _TERMINALS else ast.iter_child_nodes(parent):
                 pending.append(child)
                 self.parents[child] = parent
                 if isinstance(child, ast.Name) and isinstance(child.ctx, ast.Load):

@@ -42,9 +42,11 @@ def inside(values: Iterable[Value], attributes: bool = False) -> dict[Atom, None
         if isinstance(atom, Container) or (
             attributes and isinstance(atom, Instance) and not atom.role
         ):
-            new = [inner for cell in cells_of(atom) for inner in cell.value if inner not in found]
-            found |= dict.fromkeys(new)
-            pending += new
+            for cell in cells_of(atom):
+                for inner in cell.value:
+                    if inner not in found:
+                        found[inner] = None
+                        pending.append(inner)
     return found
 
 
@@ -84,6 +86,8 @@ class State:
         self._holders: dict[Object, set[Any]] = {}
         self._moments: dict[Cell | tuple[Context, ast.AST], order.Moments] = {}
         self._constructing: dict[Context, bool] = {}
+        self._variables: dict[Context, list[Cell]] = {}
+        self._nonlocal: dict[Context, list[Write]] = {}
 
     def runs_once(self, context: Context, region: Region) -> bool:
         """Whether this is under `if self.weights is None:`, which then makes the variables."""
@@ -99,7 +103,7 @@ class State:
 
     @cached_property
     def writers(self) -> NearestMarks[Write]:
-        marks = ((c, w) for c in self.graph.callers for w in c.writes.values() if _may_last(w))
+        marks = ((c, w) for c in self.graph.callers for w in self._outliving(c)[:1])
         return NearestMarks(self.graph, marks, traced_with_caller)
 
     def lasting_writes(self, contexts: list[Context], below: Iterable[Context]) -> Iterator[Write]:
@@ -107,7 +111,7 @@ class State:
         below = dict.fromkeys(below)
         roots: set[Any] | None = None
         for context in below:
-            for write in filter(_may_last, context.writes.values()):
+            for write in self._outliving(context):
                 owner = write.cell.owner
                 if not isinstance(owner, Object):
                     if owner not in below:
@@ -273,6 +277,8 @@ class State:
         built = self.graph.under("build", lambda call: call.region.via is Via.BUILD)
         changes = {}
         for cell, writes in self.writes.items():
+            if len(writes) == 1 and cell.owner is writes[0].context and not writes[0].region.loop:
+                continue  # a variable that is assigned once
             later = [
                 write
                 for write in writes
@@ -280,8 +286,6 @@ class State:
                 and not (write.context in built and cell.owner is write.context.receiver)
                 and not self.runs_once(write.context, write.region)
             ]
-            if len(writes) == 1 and cell.owner is writes[0].context and not writes[0].region.loop:
-                continue  # a variable that is assigned once
             if later and not self.is_scratch(cell):
                 changes[cell] = later
         return changes
@@ -290,10 +294,12 @@ class State:
         def collect() -> dict[Cell, ast.AST]:
             found = {}
             for cell, node in context.reads.items():
-                if cell in self._changes and cell.owner is not context:
+                if cell.owner is context:
+                    continue
+                if cell in self._changes:
                     found[cell] = node
-                for atom in cell.value if cell.owner is not context else ():
-                    if isinstance(atom, Tensor) and atom.kind == "array":
+                for atom in cell.value:
+                    if atom.is_array and isinstance(atom, Tensor):
                         found |= dict.fromkeys(self._changed_memory(atom), node)
             return found
 
@@ -353,28 +359,38 @@ class State:
         """What a call starts from: its arguments, and the outer variables that it reads."""
         roots: set[Any] = {held(a) for c in contexts for v in c.parameters.values() for a in v}
         members = set(below)
-        for context in members:
-            roots.update(
+        variables = set[Cell]().union(*map(self._variables_read, members))
+        return roots | {cell for cell in variables if cell.owner not in members}
+
+    def _variables_read(self, context: Context) -> list[Cell]:
+        """Those that may hold an object."""
+        if context not in self._variables:
+            self._variables[context] = [
                 cell
                 for cell in context.reads
-                if not isinstance(cell.owner, Object) and cell.owner not in members
-            )
-        return roots
+                if not isinstance(cell.owner, Object) and any(map(held, cell.value))
+            ]
+        return self._variables[context]
+
+    def _outliving(self, context: Context) -> list[Write]:
+        """Its writes, less those to its own variables and to containers that it has just made."""
+        if context not in self._nonlocal:
+            self._nonlocal[context] = list(filter(_may_last, context.writes.values()))
+        return self._nonlocal[context]
 
     @cached_property
     def _cells_holding(self) -> dict[Object, list[Cell]]:
         index: dict[Object, list[Cell]] = {}
-        pending = [cell for context in self.graph.callers for cell in context.reads]
-        pending += self.writes
-        seen: set[Any] = set()
+        cells = set(self.writes)
         for context in self.graph.callers:
-            pending += [cell for made in context.objects.values() for cell in cells_of(made)]
-        for cell in pending:
-            if cell not in seen:
-                seen.add(cell)
-                for atom in cell.value:
-                    if (target := held(atom)) is not None:
-                        index.setdefault(target, []).append(cell)
+            cells.update(context.reads)
+            for made in context.objects.values():
+                cells.add(made.rest)
+                cells.update(made.cells.values())
+        for cell in cells:
+            for atom in cell.value:
+                if not atom.plain and (target := held(atom)) is not None:
+                    index.setdefault(target, []).append(cell)
         return index
 
     def _constructs(self, context: Context) -> bool:

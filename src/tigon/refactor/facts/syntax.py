@@ -27,6 +27,8 @@ def unconverted(scope: Scope) -> tuple[str, ast.AST] | None:
     """Something in a function that AutoGraph is not known to convert, in words and as a node."""
     if scope.is_generator:
         return None  # it is called as it is, which has a rule of its own
+    if not _may_be_unconverted(scope):
+        return None
     for node in ast.walk(scope.node):
         if isinstance(node, (ast.stmt, ast.expr)) and not isinstance(node, _CONVERTED):
             return _WORDS.get(type(node), f"`{type(node).__name__}`"), node
@@ -39,6 +41,17 @@ def unconverted(scope: Scope) -> tuple[str, ast.AST] | None:
         if isinstance(node, ast.Name) and _is_private(node.id) and _is_in_class(scope):
             return f"the private name `{node.id}`", node
     return None
+
+
+def _may_be_unconverted(scope: Scope) -> bool:
+    """A quick test, by what is known of the scope without a walk."""
+    names = (*scope.mentions, *scope.bindings, *scope.stored_attributes)
+    kinds = (kind for kind in scope.syntax if issubclass(kind, (ast.stmt, ast.expr)))
+    return (
+        scope.has_inner_functions
+        or any("__" in name for name in names)
+        or any(kind in (ast.For, ast.While) or kind not in _CONVERTED for kind in kinds)
+    )
 
 
 def has_twin(scope: Scope) -> bool:

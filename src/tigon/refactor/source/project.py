@@ -59,12 +59,15 @@ class Project:
         self._overlay = overlay
         self._finder = Finder(settings.exclude, settings_folder)
         self._top = project_root(self.root)
-        self._places: dict[tuple[Path, str], Path | None] = {}
-        self._resolved: dict[tuple[Path, str], Path | None] = {}
+        # Folders are keyed by their text: to hash or compare a path is slow.
+        self._listings: dict[str, frozenset[str]] = {}
+        self._places: dict[tuple[str, str], Path | None] = {}
+        self._resolved: dict[tuple[str, str], Path | None] = {}
+        self._search_paths: dict[str, list[Path]] = {}
         self._imports: dict[tuple[Module, str, int], Path | None] = {}
-        self._at: dict[Path, Module | None] = {}
+        self._at: dict[str, Module | None] = {}
         self._dotted: dict[Module, str] = {}
-        self._names: dict[Path, str] = {}
+        self._names: dict[str, str] = {}
         self._by_target: dict[str, Module] = {}
         given = [Path(os.path.abspath(path)) for path in paths]
         files = sorted(set(self._expand(given)), key=lambda path: (path.is_symlink(), path))
@@ -82,9 +85,10 @@ class Project:
                 steps.extract(module, steps.find_steps(module))
 
     def name(self, path: Path) -> str:
-        if path not in self._names:
-            self._names[path] = Path(os.path.relpath(path, self.root)).as_posix()
-        return self._names[path]
+        key = str(path)
+        if key not in self._names:
+            self._names[key] = os.path.relpath(key, self.root).replace(os.sep, "/")
+        return self._names[key]
 
     def dotted(self, module: Module) -> str:
         if module not in self._dotted:
@@ -111,24 +115,32 @@ class Project:
             parents = importer.path.parents
             place = parents[level - 1] if level <= len(parents) else None
         else:
-            place = self._find_top(importer.path.parent, parts.pop(0))
+            place = self._find_top(importer.folder, parts.pop(0))
         for part in parts:
             place = place and self.child(place, part)
         return place
 
     def child(self, folder: Path, name: str) -> Path | None:
-        if (folder, name) not in self._places:
-            package, file = folder / name, folder / f"{name}.py"
-            place = package if os.path.isdir(package) else None
-            if os.path.isfile(file) and not os.path.isfile(package / "__init__.py"):
-                place = file
-            self._places[folder, name] = place
-        return self._places[folder, name]
+        key = (str(folder), name)
+        if key not in self._places:
+            self._places[key] = _child(folder, name) if name in self._stems(key[0]) else None
+        return self._places[key]
+
+    def _stems(self, folder: str) -> frozenset[str]:
+        """The names that can be imported from a folder, at most."""
+        if folder not in self._listings:
+            try:
+                entries = os.listdir(folder)
+            except OSError:
+                entries = []
+            self._listings[folder] = frozenset(entry.removesuffix(".py") for entry in entries)
+        return self._listings[folder]
 
     def module_at(self, place: Path) -> Module | None:
-        if place not in self._at:
-            self._at[place] = self.modules.get(place) or self.modules.get(place / "__init__.py")
-        return self._at[place]
+        key = str(place)
+        if key not in self._at:
+            self._at[key] = self.modules.get(place) or self.modules.get(place / "__init__.py")
+        return self._at[key]
 
     def users_that_cannot_be_read(self) -> dict[Module, Module]:
         """For each module that an unreadable file seems to import, that file."""
@@ -180,15 +192,18 @@ class Project:
         """Also measure each program: the modules that imports connect."""
         pending = list(self.modules.values())
         programs: dict[Module, list[Module]] = {}
+        loaded: dict[str, Module | None] = {}
         while pending:
             module = pending.pop()
             for place in self._imported_places(module):
-                file = place if place.suffix == ".py" else place / "__init__.py"
-                if file not in self.modules and os.path.isfile(file):
-                    pending.append(self._load(file, checked=False))
-                if file in self.modules:
-                    _unite(programs, module, self.modules[file])
-                    _note_exports(self.modules[file], module)
+                if str(place) not in loaded:
+                    file = place if place.suffix == ".py" else place / "__init__.py"
+                    if file not in self.modules and os.path.isfile(file):
+                        pending.append(self._load(file, checked=False))
+                    loaded[str(place)] = self.modules.get(file)
+                if imported := loaded[str(place)]:
+                    _unite(programs, module, imported)
+                    _note_exports(imported, module)
         for module in self.modules.values():
             if not module.program_size:
                 members = programs.get(module, [module])
@@ -207,27 +222,40 @@ class Project:
         return filter(None, (self.find(module, name, level) for name, level in names))
 
     def _find_top(self, folder: Path, name: str) -> Path | None:
-        if (folder, name) not in self._resolved:
-            self._resolved[folder, name] = self._search(folder, name)
-        return self._resolved[folder, name]
+        key = (str(folder), name)
+        if key not in self._resolved:
+            self._resolved[key] = self._search(folder, name)
+        return self._resolved[key]
+
+    def _search_path(self, folder: Path) -> list[Path]:
+        """Where `sys.path` is likely to point for a file in `folder`: there, above, and `src`."""
+        if str(folder) not in self._search_paths:
+            top = self._top or self.root
+            while _is_package(top) and top != top.parent:
+                top = top.parent
+            homes = [home for home in (folder, *folder.parents) if home.is_relative_to(top)]
+            self._search_paths[str(folder)] = [*homes, top / "src"]
+        return self._search_paths[str(folder)]
 
     def _search(self, folder: Path, name: str) -> Path | None:
-        """Look where `sys.path` is likely to point: here, above, in `src`, then anywhere."""
+        """Look on the likely path, and then at the only module of that name anywhere."""
         is_library = name in sys.stdlib_module_names or is_known_package(name)
-        top = self._top or self.root
-        while _is_package(top) and top != top.parent:
-            top = top.parent
-        homes = [home for home in (folder, *folder.parents) if home.is_relative_to(top)]
+        homes = self._search_path(folder)
         if len(elsewhere := self._homes.get(name, ())) == 1 and not is_library:
-            homes += [top / "src", *elsewhere]
-        else:
-            homes.append(top / "src")
+            homes = [*homes, *elsewhere]
         for home in homes:
             place = self.child(home, name)
             # Only a real module on the path, not one inside a package, can hide a library.
             if place and not (is_library and (_is_package(home) or _is_namespace(place))):
                 return place
         return None
+
+
+def _child(folder: Path, name: str) -> Path | None:
+    package, file = folder / name, folder / f"{name}.py"
+    if os.path.isfile(file) and not _is_package(package):
+        return file
+    return package if os.path.isdir(package) else None
 
 
 def _note_exports(module: Module, importer: Module) -> None:

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from tigon.refactor.memo import cached_property
 from tigon.refactor.source.text import Document, SourceError
 
 MAX_DEPTH = 500  # of the syntax tree; a chain of `elif` or `+` counts one level a link
@@ -17,7 +17,14 @@ Kind = Literal["module", "class", "function", "lambda"]
 
 _FRESH = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 _BRANCHING = {ast.If, ast.For, ast.While, ast.Try, ast.match_case, ast.ListComp, ast.DictComp}
-_LEAVES = {"ctx", "op", "ops", "type_comment", "kind", "id", "attr", "arg", "name", "conversion"}
+_SCOPES = {ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef}
+_OPERATIONS = {ast.Expr, ast.keyword, ast.BinOp, ast.Subscript, ast.Tuple, ast.List, ast.Return}
+# The fields, and the nodes, that hold no syntax to look into.
+_LEAVES = {
+    *("ctx", "op", "ops", "type_comment", "arg", "name", "conversion"),
+    *("simple", "rest", "kwd_attrs", "str"),
+}
+_CHILDLESS = {ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.MatchSingleton}
 _CHILD_FIELDS: dict[type, tuple[str, ...]] = {}
 
 
@@ -51,9 +58,14 @@ class Module:
     exported: set[str] = field(default_factory=set)  # names that its importers may read
     steps: dict[ast.AST, InlineStep] = field(default_factory=dict)  # by the `def` made for each
 
-    @property
+    @cached_property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @cached_property
     def is_test(self) -> bool:
-        return self.path.match("test_*.py") or self.path.match("*_test.py")
+        name = self.path.name
+        return name.endswith("_test.py") or (name.startswith("test_") and name.endswith(".py"))
 
 
 @dataclass(eq=False)
@@ -74,6 +86,7 @@ class Scope:
     positional: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()  # positional and keyword-only
     owners: "dict[str, Scope]" = field(default_factory=dict)  # a memo of `owner_of`
+    syntax: set[type] = field(default_factory=set)  # its kinds of node, but for the commonest
     has_inner_functions: bool = False
     is_generator: bool = False
     branches: int = 0
@@ -125,11 +138,11 @@ class Scope:
 
 def dotted_name(node: ast.AST) -> str | None:
     """`a.b.c` for an expression of that form."""
-    parts = []
+    ending = ""
     while isinstance(node, ast.Attribute):
-        parts.append(node.attr)
+        ending = f".{node.attr}{ending}"
         node = node.value
-    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None
+    return node.id + ending if isinstance(node, ast.Name) else None
 
 
 def encloses(outer: Any, inner: Any) -> bool:
@@ -174,7 +187,20 @@ def build_scopes(module: Module, tree: ast.Module) -> None:
                 raise SourceError(f"the code is nested more than {MAX_DEPTH} levels deep", line)
             below: list[Any] = []
             for node in level:
-                if (inner := _visit(node, scope, below)) is not None:
+                kind = type(node)  # the four commonest are dealt with here, to save a call
+                if kind is ast.Name:
+                    if type(node.ctx) is ast.Load:
+                        scope.mentions.add(node.id)
+                    else:
+                        scope.bind(node.id)
+                elif kind is ast.Constant:
+                    continue
+                elif kind is ast.Attribute:
+                    _note_attribute(node, scope)
+                    below.append(node.value)
+                elif kind is ast.Call:
+                    below += (node.func, *node.args, *node.keywords)
+                elif (inner := _visit(node, scope, below)) is not None:
                     scopes.append(inner)
                     body = node.body if isinstance(node.body, list) else [node.body]
                     pending.append((inner, body, base + scope.depth))
@@ -199,43 +225,38 @@ def build_scopes(module: Module, tree: ast.Module) -> None:
 def _visit(node: Any, scope: Scope, below: list[Any]) -> Scope | None:
     """Note what `node` binds, and queue its children. Returns the scope that it opens, if any."""
     kind = type(node)
-    if kind is ast.Name:
-        if type(node.ctx) is not ast.Load:
-            scope.bind(node.id)
-        else:
-            scope.mentions.add(node.id)
-        return None
-    if kind is ast.Constant:
-        return None
-    if kind is ast.Attribute:
-        if type(node.ctx) is ast.Store:
-            scope.stored_attributes.add(node.attr)
-        else:
-            scope.mentions.add(f".{node.attr}")
-            if type(node.value) is ast.Call and dotted_name(node.value.func) != "super":
-                scope.result_attributes.add(node.attr)
-        below.append(node.value)
-        return None
-    if kind in (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef):
+    if kind in _SCOPES:
         return _open(node, scope, below)
     if kind is ast.comprehension:  # its targets belong to the comprehension
         below += [node.iter, *node.ifs]
         return None
-    if kind is not ast.Call:
+    if kind not in _OPERATIONS:
         _note(node, scope)
     if (fields := _CHILD_FIELDS.get(kind)) is None:
-        fields = _CHILD_FIELDS[kind] = tuple(f for f in kind._fields if f not in _LEAVES)
+        fields = _CHILD_FIELDS[kind] = (
+            () if kind in _CHILDLESS else tuple(f for f in kind._fields if f not in _LEAVES)
+        )
     for name in fields:
         child = getattr(node, name)
         if type(child) is list:
-            below += [item for item in child if isinstance(item, ast.AST)]
-        elif isinstance(child, ast.AST):
+            below += filter(None, child)  # a dict has None for the key of `**`
+        elif child is not None:
             below.append(child)
     return None
 
 
+def _note_attribute(node: ast.Attribute, scope: Scope) -> None:
+    if type(node.ctx) is ast.Store:
+        scope.stored_attributes.add(node.attr)
+    else:
+        scope.mentions.add(f".{node.attr}")
+        if type(node.value) is ast.Call and dotted_name(node.value.func) != "super":
+            scope.result_attributes.add(node.attr)
+
+
 def _note(node: Any, scope: Scope) -> None:
     kind = type(node)
+    scope.syntax.add(kind)
     if kind is ast.Assign or kind is ast.AnnAssign:
         targets = node.targets if kind is ast.Assign else [node.target]
         if isinstance(node.value, _FRESH) and isinstance(targets[0], ast.Name):

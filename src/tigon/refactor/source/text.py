@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
+_OTHER_BREAKS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
@@ -100,7 +101,9 @@ class Document:
 
 def split_lines(text: str) -> list[str]:
     """Lines as Python counts them: unlike `str.splitlines`, a form feed does not end one."""
-    return _LINE.findall(text)
+    if any(mark in text for mark in _OTHER_BREAKS):
+        return _LINE.findall(text)
+    return text.splitlines(keepends=True)  # far faster
 
 
 def apply_edits(lines: list[str], edits: Iterable[Edit]) -> list[str]:

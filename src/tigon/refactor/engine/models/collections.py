@@ -273,7 +273,9 @@ def _fills_evenly(frame: Frame, container: Container) -> bool:
     is_new = container.in_loop or container.site[0].repeats
     if not is_new or frame.region.branch or isinstance(frame.loop, ast.While):
         return False
-    return not frame.loop or not any(isinstance(node, ast.Break) for node in ast.walk(frame.loop))
+    if not frame.loop or ast.Break not in frame.scope.syntax:
+        return True
+    return not any(isinstance(node, ast.Break) for node in ast.walk(frame.loop))
 
 
 @model("extend")

@@ -156,7 +156,7 @@ def _map(request: LibraryCall) -> Value:
 
 @model("dataset_apply")
 def _apply_to_dataset(request: LibraryCall) -> Value:
-    functions = tuple(filter(calls.is_function, request.arguments.get(0)))
+    functions = calls.functions_in(request.arguments.get(0))
     if len(functions) < len(request.arguments.get(0)) or not functions:
         return _dataset(request.frame, (NEST,))
     return calls.call_with(request.frame, functions, request.subject)

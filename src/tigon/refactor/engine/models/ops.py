@@ -88,7 +88,7 @@ def _op(request: LibraryCall) -> Value:
     origin = None
     for atom in operands:
         if not isinstance(atom, Tensor):
-            if calls.is_function(atom):
+            if atom.is_function:
                 calls.call_back(frame, (atom,), (NEST,))
         elif atom.kind == "symbolic":
             kind, origin = "symbolic", atom.origin
