@@ -147,7 +147,9 @@ def test_tensorflow_agrees(tmp_path):
 
 
 def test_the_ops_that_count_as_compared_are():
-    command = [sys.executable, HERE / "tracing_ops.py", *tracing.COMPARED]
+    is_exhaustive = os.environ.get("TIGON_EXHAUSTIVE") == "1"
+    names = tracing.COMPARED | (tracing.LAYERS if is_exhaustive else {"Dense", "Dropout"})
+    command = [sys.executable, HERE / "tracing_ops.py", *names]
     environment = os.environ | {"KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": ""}
     process = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
     assert process.returncode == 0, process.stderr
@@ -155,8 +157,9 @@ def test_the_ops_that_count_as_compared_are():
 
     def is_foreseen(name, change):
         last = name.rpartition(".")[2]
-        opens = "data_shape" in lookup(name).traits or last in tracing.SIZE_ARGUMENTS
-        return change == "nothing" or (change == "a size is open" and opens)
+        if change != "a size is open" or name in tracing.LAYERS:
+            return change == "nothing"
+        return "data_shape" in lookup(name).traits or last in tracing.SIZE_ARGUMENTS
 
-    assert changes.keys() == tracing.COMPARED
+    assert changes.keys() == names
     assert [item for item in changes.items() if not is_foreseen(*item)] == []

@@ -1,8 +1,9 @@
-"""Call ops on real TensorFlow, eagerly and staged, and print what differs as JSON.
+"""Call ops and layers on real TensorFlow, eagerly and staged, and print what differs as JSON.
 
 Usage: python tracing_ops.py NAME... Each op gets the first of `ARGUMENTS` that it takes eagerly.
 """
 
+import itertools
 import json
 import operator
 import sys
@@ -77,6 +78,22 @@ USUAL = {
 }
 
 
+# What a layer is made with, where it needs something.
+LAYER_OPTIONS = [
+    *[(), (2,), (2, 2), (4, 2), ("tanh",), ((2, 1),), ((-1,),), (tf.tanh,)],
+    *[(keras.layers.GRU(2),), (keras.layers.GRUCell(2),), (keras.layers.Dense(2),)],
+]
+USUAL_OPTIONS = {
+    **dict.fromkeys(("Dropout", "SpatialDropout1D", "SpatialDropout2D"), (0.5,)),
+    **dict.fromkeys(("GaussianDropout", "GaussianNoise"), (0.5,)),
+    **{"GroupNormalization": (1,), "Activation": ("tanh",), "Lambda": (tf.tanh,)},
+}
+LAYER_INPUTS = [
+    *[(IMAGE,), (IMAGE[0],), (F,), ([IMAGE[0]] * 2,), (IMAGE[0], IMAGE[0])],
+    *[(F, [F[:, :2]] * 2), (floats(1, 2, 2, 2, 2),)],
+]
+
+
 def outcome(function, tensors):
     """The results, and their gradients under a tape outside the function."""
     with tf.GradientTape() as tape:
@@ -116,7 +133,22 @@ def try_op(op, arguments):
     return "nothing" if all(static) else "a size is open"
 
 
+def try_layer(kind):
+    """Like `try_op`, for the first options and inputs that the layer takes."""
+    usual = USUAL_OPTIONS.get(kind.__name__)
+    for options, inputs in itertools.product([usual] if usual else LAYER_OPTIONS, LAYER_INPUTS):
+        try:
+            layer = kind(*options)
+        except Exception:
+            continue
+        if change := try_op(layer, inputs):
+            return change
+    return "no arguments fit"
+
+
 def changed_by_staging(name):
+    if name[0].isupper():
+        return try_layer(getattr(keras.layers, name))
     try:
         op = operator.attrgetter(name.removeprefix("tf."))(tf)
     except AttributeError:  # `tf.keras` lacks a few names of `keras`

@@ -16,12 +16,10 @@ from tigon.refactor.rules import (
     Kind,
     Rule,
     basics,
-    control,
     cost,
     effects,
     guesses,
     outcomes,
-    randomness,
 )
 from tigon.refactor.source import steps
 from tigon.refactor.source.scopes import Scope
@@ -46,8 +44,6 @@ _OF_CALLERS = [*_OF_FACTS, guesses.assumes_known_callers, guesses.assumes_plain_
 _OF_REMOVAL = [
     *_OF_CALLERS,
     *(rule for rule in RULES.values() if rule.kind is Kind.REMOVAL_GUESS),
-    randomness.assumes_any_random_stream,
-    control.assumes_same_errors,
 ]
 _IGNORE = re.compile(r"#\s*tigon:\s*ignore(?![\w-])(?:\s*\[([^\]]*)\])?")
 

@@ -94,13 +94,15 @@ def _load(frame: Frame, atom: Atom, name: str) -> Value:
         if atom.kind == "dense":  # an attribute that was put on a tensor does not enter a graph
             frame.note(Effect.TESTS_MODE, f".{name}", Certainty.POSSIBLE)
         return (UNKNOWN,)
+    if name == "__dict__":
+        calls.hand_over(frame, (atom,), Effect.REFLECTS)
     if isinstance(atom, ProjectModule):
         return names.module_member(frame, atom, name)
     if isinstance(atom, Container):
         return _load_from_container(frame, atom, name)
     if isinstance(atom, Super):
         return _load_from_super(frame, atom, name)
-    if name in _NAMES:
+    if name in _NAMES and not (name == "__doc__" and atom.is_function):
         return (STR,)
     if isinstance(atom, Class):
         return _load_from_class(frame, atom, name)
@@ -204,7 +206,8 @@ def _load_from_function(frame: Frame, atom: Bound | Closure | Wrapper, name: str
             return frame.peek(function.rest) if name == "python_function" else (SETTING,)
         if function.kind == "command":
             return (library(f"click.{name}"),)
-    if name.startswith("__"):  # such as `__code__`, which a staged function lacks
+    # A staged function has other attributes, unless the program itself has stored this one.
+    if name.startswith("__") or name not in function.site[0].scope.module.stored_attributes:
         calls.hand_over(frame, (atom,))
     return frame.read(function.cell(name)) or (UNKNOWN,)
 

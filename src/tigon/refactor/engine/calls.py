@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 from tigon.refactor import knowledge
-from tigon.refactor.engine import classes, coercions, containers, shapes
+from tigon.refactor.engine import classes, coercions, containers, labels, shapes
 from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.heap import (
     Arguments,
@@ -54,6 +54,7 @@ _FOLLOWS_FUNCTIONS = frozenset(
         *("getattr", "setattr", "namespace", "field", "layer_call", "apply_gradients"),
     }
 )
+_TAKE_NAMES = ("layer", "layer_init", "make", "variable", "input", "plain")
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp)
 _IS_FUNCTION = operator.attrgetter("is_function")
 _PATCHER = re.compile(r"(^|\.)(patch(\.\w+)?|setattr|setitem)$")
@@ -130,6 +131,10 @@ def interpret_library(request: LibraryCall) -> Value:
     frame, api = request.frame, request.api
     if api.effect:
         frame.note(api.effect, _spelling(frame), subject=request.receiver)
+    if api.model != "op" and not tracing.is_followed(request.name):
+        frame.note(Effect.UNTESTED_OP, _spelling(frame))
+    if api.model in _TAKE_NAMES:
+        _check_name(frame, request.arguments.keywords.get("name", ()))
     if api.reads:
         frame.read(frame.solver.library_state(api.reads))
     if api.writes:
@@ -138,6 +143,11 @@ def interpret_library(request: LibraryCall) -> Value:
     result = MODELS[api.model](request)
     frame.through = outer
     return result
+
+
+def _check_name(frame: Frame, name: Value) -> None:
+    if not labels.is_known_valid(frame, name):
+        frame.note(Effect.UNSURE_NAME)
 
 
 def hand_over(frame: Frame, value: Value, effect: Effect = Effect.HANDS_OVER) -> None:
@@ -224,6 +234,7 @@ def _call_atom(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
             frame.note(Effect.DRAWS, _spelling(frame))
         elif member not in tracing.MEMBERS:
             frame.note(Effect.UNTESTED_OP, _spelling(frame))
+        frame.note(Effect.MAY_NOT_FIT)
         flags = atom.flags & SHAPE_FLAGS
         if member in ("read", "stack", "gather", "concat"):  # a loop may have filled it
             flags |= shapes.opened(frame) & ~VARIES
@@ -269,6 +280,8 @@ def _construct(frame: Frame, cls: Class, arguments: Arguments) -> Value:
     instance = classes.instantiate(frame, cls)
     if instance.role in ("layer", "metric"):
         frame.note(Effect.CREATES_VARIABLE, _spelling(frame))
+    if instance.role and cls.scope and not labels.is_valid(cls.scope.name):  # its default name
+        frame.note(Effect.UNSURE_NAME)
     if fields and not classes.defines(cls, "__init__"):
         for name, value in zip(fields, values, strict=True):
             frame.fill(instance, name, value)

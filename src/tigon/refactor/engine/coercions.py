@@ -7,8 +7,8 @@ from tigon.refactor.engine import containers
 from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.heap import Container
 from tigon.refactor.engine.tensors import flags_of, is_float
-from tigon.refactor.engine.values import PASSED, STAGED_INT, Atom, Tensor, Value
-from tigon.refactor.knowledge import Effect
+from tigon.refactor.engine.values import PASSED, STAGED_INT, UNKNOWN, Atom, Library, Tensor, Value
+from tigon.refactor.knowledge import Effect, lookup
 
 
 class Coercion(NamedTuple):
@@ -46,6 +46,13 @@ def note_among(frame: Frame, values: list[Value], indexes: bool = False) -> None
             for partner in parts:
                 if partner.dtype not in (atom.dtype, "bool") and partner.kind != "array":
                     frame.note(Effect.COERCION, subject=Coercion(None, None, partner.dtype))
+
+
+def note_unknown(frame: Frame, operands: Value) -> None:
+    """Note an operand of which nothing is known: it may be an array that changes, or anything."""
+    for atom in operands:
+        if atom is UNKNOWN or (isinstance(atom, Library) and lookup(atom.name) is None):
+            frame.note(Effect.UNKNOWN_OPERAND)
 
 
 def note_coercion(frame: Frame, value: Value, other: Value, node: ast.AST | None) -> None:

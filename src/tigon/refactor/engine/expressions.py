@@ -7,11 +7,13 @@ from typing import Any
 from tigon.refactor.engine import (
     attributes,
     calls,
+    classes,
     conditions,
     containers,
     iteration,
     names,
     operators,
+    rewrites,
     shapes,
 )
 from tigon.refactor.engine.conditions import Test
@@ -74,6 +76,8 @@ def test(frame: Frame, node: ast.expr) -> Test:
     """Evaluate a condition, and see what either outcome would tell."""
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         inner = test(frame, node.operand)
+        frame.node = node
+        rewrites.apply(frame, "logical_not", inner.value)
         return Test(_truth(inner.value), inner.no, inner.yes)
     if isinstance(node, ast.BoolOp):
         return _short_circuit(frame, node)
@@ -91,6 +95,8 @@ def test(frame: Frame, node: ast.expr) -> Test:
     for atom in value:
         if isinstance(atom, Container):
             containers.read_keys(frame, atom)  # its truth depends on them
+        elif isinstance(atom, Instance) and (size := classes.own_method(frame, atom, "__len__")):
+            calls.call_with(frame, size)
     if isinstance(node, ast.Call) and _is_isinstance(node):
         types = containers.leaves(frame, evaluate(frame, node.args[1]))
         subject = evaluate(frame, node.args[0])
@@ -249,6 +255,8 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Value:
         return test(frame, node).value
     value = evaluate(frame, node.operand)
     frame.node = node
+    if isinstance(node.op, ast.Invert):
+        rewrites.apply(frame, "logical_not", value)
     return operators.binary(frame, "mul", value, (const(1 if type(node.op) is ast.UAdd else -1),))
 
 
@@ -271,6 +279,8 @@ def _compare(frame: Frame, node: ast.Compare) -> Value:
                         containers.read_keys(frame, atom)
             elif traced(right) is Certainty.CERTAIN:  # each argument becomes a tensor of its own
                 frame.note_if_traced(Effect.TESTS_MODE, left, "is")
+            elif any(isinstance(atom, Container) for atom in right):  # an argument is a copy
+                frame.note(Effect.TESTS_MODE, "is", Certainty.POSSIBLE)
             if right == (NONE,) or left == (NONE,):
                 _note_gradient_test(frame, containers.leaves(frame, left + right))
             result = join(result, (BOOL,))

@@ -11,9 +11,18 @@ from tigon.refactor.engine.expressions import assign, control_of, evaluate, test
 from tigon.refactor.engine.frame import Frame, Locals, traced
 from tigon.refactor.engine.heap import Cell, Container, Instance
 from tigon.refactor.engine.record import Control, Guard
-from tigon.refactor.engine.values import NONE, OBJECT, SETTING, UNKNOWN, Tensor, Value
+from tigon.refactor.engine.values import (
+    MAYBE_NUMBER,
+    NONE,
+    OBJECT,
+    SETTING,
+    UNKNOWN,
+    Shape,
+    Tensor,
+    Value,
+)
 from tigon.refactor.knowledge import Effect
-from tigon.refactor.knowledge.python import LOOKUP_ERRORS, TRACED_ERRORS
+from tigon.refactor.knowledge.python import LOOKUP_ERRORS
 from tigon.refactor.source.scopes import dotted_name
 
 Executor = Callable[[Frame, Any], None]
@@ -142,7 +151,8 @@ def _for(frame: Frame, node: ast.For) -> None:
         frame.note(Effect.GRAPH_LOOP, subject="dataset")
         element = shapes.of_any_batch(frame, element)
     with iteration.unrolled(frame, node, iteration.trips(frame, source)):
-        _loop(frame, node, control, lambda: assign(frame, node.target, element))
+        may_skip = iteration.may_be_empty(source)
+        _loop(frame, node, control, lambda: assign(frame, node.target, element), may_skip)
 
 
 @executes(ast.While)
@@ -158,11 +168,15 @@ def _while(frame: Frame, node: ast.While) -> None:
             frame.note(Effect.BAD_CONTROL, detail, late.certainty)
 
     with iteration.unrolled(frame, node, 0 if control else math.inf):
-        _loop(frame, node, control, enter)
+        _loop(frame, node, control, enter, may_skip=True)
 
 
 def _loop(
-    frame: Frame, node: ast.For | ast.While, control: Control | None, enter: Callable[[], None]
+    frame: Frame,
+    node: ast.For | ast.While,
+    control: Control | None,
+    enter: Callable[[], None],
+    may_skip: bool,
 ) -> None:
     """Run the body until the locals at its head stop growing. `enter` starts each trip."""
     entry, outer = frame.locals, frame.region
@@ -189,7 +203,7 @@ def _loop(
         head = grown
         frame.solver.spend(frame.scope, (node.end_lineno or 0) - node.lineno + 10)
     frame.context.loop_states[node] = head
-    frame.locals, frame.live = _after_loop(head, end or {}), True
+    frame.locals, frame.live = _after_loop(head, end or {}, may_skip), True
     if control:
         for name in frame.locals.keys() - entry.keys():
             frame.unmergeable[name] = control, "is first set inside a loop on a tensor"
@@ -203,12 +217,14 @@ def _loop(
     _continue_from(frame, [*breaks, *([frame.locals] if frame.live else [])])
 
 
-def _after_loop(head: Locals, end: Locals) -> Locals:
+def _after_loop(head: Locals, end: Locals, may_skip: bool) -> Locals:
     after = conditions.merge(head, end)
     for name, value in end.items():
-        # `total = 0.0` before a loop that adds tensors to it: take the loop to run at least once.
+        # `total = 0.0` before a loop that adds tensors to it: one atom stands for both.
         if value and value is not after[name] and all(isinstance(a, Tensor) for a in value):
-            after[name] = tuple(atom for atom in after[name] if atom.plain is None)
+            kept = tuple(atom for atom in after[name] if atom.plain is None)
+            is_open = may_skip and len(kept) < len(after[name])
+            after[name] = shapes.flagged(kept, MAYBE_NUMBER) if is_open else kept
     return after
 
 
@@ -234,8 +250,8 @@ def check_carried(
     """Compare one variable of a graph loop before and after a trip."""
     before, after = tensors.type_of(frame, entry), tensors.type_of(frame, end)
     if len(entry) == len(end) == 1 and isinstance(entry[0], Container) and entry != end:
-        items = [containers.leaves(frame, value) for value in (entry, end)]
-        if items[0] != items[1] or any(getattr(atom, "shape", ()) is None for atom in items[0]):
+        items = [_types(containers.leaves(frame, value)) for value in (entry, end)]
+        if items[0] != items[1] or any(shape is None for _, shape in items[0]):
             frame.note(Effect.UNSETTLED_LOOP, name, control.certainty)
     if _retyped(entry, end):
         detail = f"`{name}` changes type in a loop on a tensor"
@@ -243,10 +259,16 @@ def check_carried(
     elif resized or _differ(before.shape, after.shape):
         detail = f"`{name}` changes shape in a loop on a tensor"
         frame.note(Effect.BAD_CONTROL, detail, control.certainty)
+    elif any(atom.plain == "float" for atom in end):  # it would be a float32
+        frame.note(Effect.UNSETTLED_LOOP, name, control.certainty)
     elif any(isinstance(atom, Tensor) and not atom.flags & OBJECT for atom in end):
         same_shape = before.shape is not None and before.shape == after.shape
         if not same_shape or (before.dtype is None) != (after.dtype is None):
             frame.note(Effect.UNSETTLED_LOOP, name, control.certainty)
+
+
+def _types(value: Value) -> list[tuple[object, Shape]]:
+    return [(a.dtype, a.shape) if isinstance(a, Tensor) else (a, ()) for a in value]
 
 
 def _retyped(before: Value, after: Value) -> bool:
@@ -354,7 +376,7 @@ def _evaluate_message(frame: Frame, node: ast.expr | None) -> None:
 def _try(frame: Frame, node: ast.Try) -> None:
     handler = next(filter(_may_catch_op_error, node.handlers), None)
     interrupted = dict(frame.locals)
-    tried = frame.region.tried or any(map(_may_catch_lookup_error, node.handlers))
+    tried = frame.region.tried or any(map(_catches_errors, node.handlers))
     with frame.inside(handler=handler or frame.region.handler, tried=tried):
         for statement in node.body:
             run(frame, [statement])
@@ -372,9 +394,11 @@ def _try(frame: Frame, node: ast.Try) -> None:
     frame.live &= bool(ends)
 
 
-def _may_catch_lookup_error(handler: ast.ExceptHandler) -> bool:
-    caught = getattr(handler.type, "elts", [handler.type])
-    return any(kind is not None and dotted_name(kind) in TRACED_ERRORS for kind in caught)
+def _catches_errors(handler: ast.ExceptHandler) -> bool:
+    """Whether it may do more with an error than raise it again."""
+    last = handler.body[-1]
+    is_interrupt = handler.type is not None and dotted_name(handler.type) == "KeyboardInterrupt"
+    return not is_interrupt and not (isinstance(last, ast.Raise) and last.exc is None)
 
 
 def _may_catch_op_error(handler: ast.ExceptHandler) -> bool:

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import math
 from collections.abc import Iterator
 
 from tigon.refactor.engine import calls, classes, containers
@@ -11,6 +12,7 @@ from tigon.refactor.engine.record import Certainty
 from tigon.refactor.engine.values import (
     NEST,
     NONE,
+    OPEN,
     OUTSIDE,
     SETTING,
     UNKNOWN,
@@ -46,6 +48,16 @@ def trips(frame: Frame, value: Value) -> float:
     for container in lists:
         frame.peek(container.rest)
     return max((max(atom.trips, atom.length or 0) for atom in lists), default=0)
+
+
+def may_be_empty(value: Value) -> bool:
+    for atom in value:
+        if isinstance(atom, Container):
+            if atom.uneven or not (atom.length or 0 < atom.trips < math.inf):
+                return True
+        elif not isinstance(atom, Tensor) or not atom.shape or atom.shape[0] in (None, OPEN, 0):
+            return True
+    return False
 
 
 @contextlib.contextmanager
@@ -118,6 +130,7 @@ def _elements(frame: Frame, atom: Atom) -> Value:
     if isinstance(atom, Container):
         if atom.kind == "dict":
             containers.read_keys(frame, atom)
+            frame.note(Effect.WALKS_DICT)
             return frame.peek(atom.keys)
         if atom.kind == "iterator" and atom.site[0] is not frame.context:
             frame.write(atom.keys, (), counted=False)  # `keys` stands for its position

@@ -5,20 +5,32 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from tigon.refactor.engine import calls, classes, coercions, containers, iteration, shapes, tensors
+from tigon.refactor.engine import (
+    calls,
+    classes,
+    coercions,
+    containers,
+    iteration,
+    rewrites,
+    shapes,
+    tensors,
+)
 from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.heap import Bound, Class, Closure, Container, Instance, Wrapper
 from tigon.refactor.engine.record import Certainty
 from tigon.refactor.engine.values import (
     BOOL,
     FROM_SHAPE,
+    LOGITS,
     MANY,
+    MAYBE_NUMBER,
     NONE,
     OPEN_SIZE,
     OUTSIDE,
     PASSED,
     SETTING,
     SHAPE_FLAGS,
+    SQUASHED,
     STAGED_INT,
     TIGON,
     UNKNOWN,
@@ -84,6 +96,7 @@ _PRECEDENCE: tuple[TensorKind, ...] = (
     "array",
 )
 
+_OF_ARRAYS = SHAPE_FLAGS | PASSED | TIGON  # the flags that arithmetic on arrays keeps
 Operands = tuple[ast.AST | None, ast.AST | None]
 
 
@@ -98,7 +111,7 @@ def binary(
         left, right = _thinned(frame, left), _thinned(frame, right)
     for a in left:
         for b in right:
-            result = join(result, _binary(frame, name, a, b, changing))
+            result = join(result, _binary(frame, name, a, b, changing, nodes))
     if (
         name not in _COMPARISONS
         and len(left) + len(right) > 2
@@ -140,6 +153,8 @@ def text(frame: Frame, value: Value) -> Value:
     parts = containers.leaves(frame, value)
     frame.note_if_traced(Effect.FORMAT, parts, "")
     calls.hand_over(frame, calls.functions_in(parts))
+    if any(isinstance(atom, Instance) for atom in parts):
+        frame.note(Effect.UNTESTED_OP, "the text of an object")
     return (scalar("str", varies(value)),)
 
 
@@ -148,6 +163,7 @@ def note_work(frame: Frame, operands: Value, flags: int) -> None:
     for atom in operands:
         if isinstance(atom, Tensor) and atom.kind == "variable":
             frame.note(Effect.USES_WEIGHTS, subject=atom.origin)
+            shapes.note_variables(frame, (atom,))
 
 
 def new_array(frame: Frame, dtype: str | None, shape: Any, flags: int) -> Tensor:
@@ -249,7 +265,8 @@ def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
 
 
 def _part(frame: Frame, whole: Tensor, shape: Any, indices: Value, flags: int) -> Value:
-    flags |= whole.flags | tensors.flags_of(indices) & SHAPE_FLAGS
+    flags |= whole.flags & ~(LOGITS | SQUASHED) | tensors.flags_of(indices) & SHAPE_FLAGS
+    frame.note(Effect.MAY_NOT_FIT)
     if whole.kind == "array":
         if flags & PASSED:
             fancy = tuple(atom for atom in indices if isinstance(atom, Tensor) and atom.shape != ())
@@ -276,18 +293,24 @@ def _slice_container(frame: Frame, source: Container, bounds: list[Value]) -> Co
     return containers.sequence(frame, source.kind, items[slice(*limits)])
 
 
-def _binary(frame: Frame, name: str, a: Atom, b: Atom, changing: bool) -> Value:
+def _binary(frame: Frame, name: str, a: Atom, b: Atom, changing: bool, nodes: Operands) -> Value:
     """One pair of operands. `changing` says that a Python number among them varies."""
     if isinstance(a, Instance) and classes.defines(a.cls, f"__{name}__"):
         return calls.call_with(frame, classes.own_method(frame, a, f"__{name}__"), (b,))
     if isinstance(b, Instance) and classes.defines(b.cls, f"__r{name}__"):
         return calls.call_with(frame, classes.own_method(frame, b, f"__r{name}__"), (a,))
     if isinstance(a, Tensor) or isinstance(b, Tensor):
-        return () if NONE in (a, b) and name not in _COMPARISONS else _on_tensors(frame, name, a, b)
+        if NONE in (a, b) and name not in _COMPARISONS:
+            return ()
+        return _on_tensors(frame, name, a, b, nodes)
     if UNREADABLE in (a, b):
         return (UNREADABLE,)
     if UNKNOWN in (a, b):
         return (UNKNOWN,)
+    if STAGED_INT in (a, b) and name not in ("add", "sub", *_COMPARISONS):
+        frame.note(Effect.UNSETTLED_BRANCH)  # an int32 overflows, and has no negative powers
+    if name in ("truediv", "floordiv", "mod") and not (isinstance(b, Const) and b.value):
+        frame.note(Effect.MAY_NOT_FIT)
     if name in _COMPARISONS:
         if isinstance(a, Container) and isinstance(b, Container):
             frame.note_if_traced(Effect.NEEDS_VALUE, containers.leaves(frame, (a, b)), "to compare")
@@ -319,7 +342,8 @@ def _binary(frame: Frame, name: str, a: Atom, b: Atom, changing: bool) -> Value:
     return tuple(x for x in (STAGED_INT, OPEN_SIZE) if x in (a, b)) or (scalar("int", changing),)
 
 
-def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
+def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom, nodes: Operands) -> Value:
+    """An operator of which an operand is a tensor or an array."""
     operands = [atom for atom in (a, b) if isinstance(atom, Tensor)]
     kind = min(operands[0].kind, operands[-1].kind, key=_PRECEDENCE.index)
     flags = operands[0].flags | operands[-1].flags
@@ -327,15 +351,23 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
     shape = (tensors.product if name == "matmul" else tensors.broadcast)(left.shape, right.shape)
     if kind != "array" and len(operands) == 1:  # the other may be a list of arrays
         coercions.note_among(frame, [(a,), (b,)])
+    made = 0
     if kind != "array" or flags & PASSED:
         note_work(frame, (a, b), flags)
+        made = rewrites.apply(frame, name, (a,), (b,), nodes)
+        if name == "matmul" or not tensors.fit(left, right):
+            frame.note(Effect.MAY_NOT_FIT)
+    if len(operands) == 1:
+        coercions.note_unknown(frame, (a, b))
     if kind == "array":
         if flags & PASSED and name in _FOLDED and "bool" in (left.dtype, right.dtype):
             frame.note(Effect.NUMPY, "arithmetic on booleans", Certainty.IF_ARRAYS)
+        elif flags & PASSED and not _promotes_alike(left, right):
+            frame.note(Effect.UNTESTED_OP, "arithmetic on these arrays", Certainty.IF_ARRAYS)
         dtype = "bool" if name in _COMPARISONS else _promoted(name, left, right)
         if UNKNOWN in (a, b):
             return (UNKNOWN,)
-        return (new_array(frame, dtype, shape, flags),)
+        return (new_array(frame, dtype, shape, flags & _OF_ARRAYS | made),)
     dtype = None
     for operand in operands:
         dtype = dtype or (None if operand.is_array else operand.dtype)
@@ -344,12 +376,23 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom) -> Value:
     elif name == "truediv" and not tensors.is_float(dtype):
         dtype = None
     origin = next(x.origin for x in operands if x.kind == kind) if kind == "symbolic" else None
+    made |= operands[0].flags & operands[-1].flags & MAYBE_NUMBER
     kept = SHAPE_FLAGS | TIGON | (FROM_SHAPE if name in _COMPARISONS else shapes.folded((a, b)))
     return (
         tensor(
-            "dense" if kind in ("nest", "variable") else kind, dtype, shape, flags & kept, origin
+            "dense" if kind in ("nest", "variable") else kind,
+            dtype,
+            shape,
+            flags & kept | made,
+            origin,
         ),
     )
+
+
+def _promotes_alike(a: tensors.InferredType, b: tensors.InferredType) -> bool:
+    """Whether NumPy and TensorFlow are known to give these operands' result one dtype."""
+    dtypes = {operand.dtype for operand in (a, b) if not (operand.weak and operand.shape == ())}
+    return len(dtypes) == 1 and dtypes <= {"float32", "float64", "int32", "int64"}
 
 
 def _promoted(name: str, a: tensors.InferredType, b: tensors.InferredType) -> str | None:

@@ -58,7 +58,7 @@ class Region(NamedTuple):
     guard: Guard | None = None
     handler: ast.AST | None = None  # one that could catch an op's error
     must_fail: bool = False  # inside `assertRaises` or `pytest.raises`
-    tried: bool = False  # inside a `try` that catches a KeyError or the like
+    tried: bool = False  # inside a `try` or `with` that may catch some error
     taped: bool = False  # a gradient tape is recording
     replicated: bool = False  # inside `strategy.run`
     via: Via = Via.CALL

@@ -36,6 +36,13 @@ def require(frame: Frame, flags: int, least: Openness) -> None:
         frame.note(Effect.NEEDS_STATIC_SHAPE, subject=least)
 
 
+def note_variables(frame: Frame, operands: Value) -> None:
+    """Note the use of a variable that was made with an open shape."""
+    for atom in operands:
+        if isinstance(atom, Tensor) and atom.kind == "variable" and atom.flags & DYNAMIC:
+            opened(frame, Openness.RANK)
+
+
 def is_data(sizes: Value) -> bool:
     """Whether one of these sizes is a tensor that a trace cannot fold."""
     return any(

@@ -15,7 +15,7 @@ from tigon.refactor.engine import (
 from tigon.refactor.engine.expressions import assign, evaluate, make_closure
 from tigon.refactor.engine.flow import executes, resizes, run
 from tigon.refactor.engine.frame import Frame
-from tigon.refactor.engine.heap import Class, Container, Instance, Wrapper
+from tigon.refactor.engine.heap import Class, Closure, Container, Instance, Wrapper
 from tigon.refactor.engine.values import (
     NONE,
     UNKNOWN,
@@ -145,6 +145,8 @@ def _with(frame: Frame, node: ast.With) -> None:
             frame.region = frame.region._replace(taped=True)
         elif name.endswith("suppress"):
             frame.region = frame.region._replace(handler=item.context_expr)
+        elif any(map(_may_swallow, manager)):
+            frame.region = frame.region._replace(tried=True)
     run(frame, node.body)
     frame.live |= frame.region.must_fail
     frame.leave(outer)
@@ -152,6 +154,19 @@ def _with(frame: Frame, node: ast.With) -> None:
     for atom in managers:
         if isinstance(atom, Instance) and (leave := classes.own_method(frame, atom, "__exit__")):
             calls.call_with(frame, leave, (NONE,), (NONE,), (NONE,))
+
+
+def _may_swallow(manager: Atom) -> bool:
+    """Whether a context manager may catch an error of its block."""
+    if isinstance(manager, Container):  # from `contextlib.contextmanager`
+        return ast.ExceptHandler in manager.site[0].scope.syntax
+    if isinstance(manager, Instance) and manager.cls:
+        methods = (
+            entry.cells.get("__exit__") for entry in manager.cls.order if isinstance(entry, Class)
+        )
+        scopes = (a.scope for cell in methods if cell for a in cell.value if isinstance(a, Closure))
+        return any(ast.Return in scope.syntax for scope in scopes)
+    return manager is UNKNOWN
 
 
 def _enter(frame: Frame, manager: Atom) -> Value:

@@ -102,6 +102,13 @@ def broadcast(a: Shape, b: Shape) -> Shape:
     return tuple(reversed(sizes))
 
 
+def fit(a: InferredType, b: InferredType) -> bool:
+    """Whether an elementwise op is known to take these two."""
+    if not (a.weak or b.weak) and None not in (a.dtype, b.dtype) and a.dtype != b.dtype:
+        return False
+    return () in (a.shape, b.shape) or (a.shape == b.shape and None not in (a.shape or (None,)))
+
+
 def reduced(shape: Shape, axis: Value, keep: Value) -> Shape:
     keeps = only_constant(keep) if keep else False
     if keeps is None:

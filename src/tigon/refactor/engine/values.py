@@ -116,6 +116,13 @@ DYNAMIC = 64  # some size is None in a trace that holds the op that made it
 UNRANKED = 128  # and so is its rank
 FROM_SHAPE = 256  # it is computed from shapes alone, so a trace can fold it
 KERAS = 512  # it is one of Keras's variables, which Keras 3 does not derive from TensorFlow's
+MAYBE_NUMBER = 1 << 10  # a total that stays a Python number if there is nothing to add
+LOGITS = 1 << 11  # Keras has attached the logits of this softmax or sigmoid to it
+# What made it, as far as that decides how a graph rewrites the next op. See `rewrites`.
+LITERAL, EXTREME, FACTOR, SUM, OFFSET, ONE_PLUS, EXP, SQUASHED, PARTIAL, ORDERED, SCALED = (
+    1 << bit for bit in range(12, 23)
+)
+FORM_FLAGS = (1 << 23) - LOGITS  # those, and LOGITS
 SHAPE_FLAGS = VARIES | DYNAMIC | UNRANKED  # an op's result takes these from its operands
 
 MANY = Opaque("many")  # the origin of a tensor that stands for several

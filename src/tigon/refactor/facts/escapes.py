@@ -5,6 +5,7 @@ from functools import cached_property
 
 from tigon.refactor.engine.heap import (
     Bound,
+    Cell,
     Class,
     Closure,
     Instance,
@@ -37,6 +38,36 @@ class Escapes:
     def unseen(self) -> Escaped:
         """To code that we cannot see, with all that they hold."""
         return self._spread(self._events[Effect.ESCAPES], attributes=True)
+
+    @cached_property
+    def exposed(self) -> dict[Scope, Event]:
+        """The functions that reflection, or code that we cannot see, can fetch from a namespace."""
+        found: dict[Scope, Event] = {}
+        seen: set[object] = set()
+        events = self._events[Effect.REFLECTS] + self._events[Effect.ESCAPES]
+        pending = [(event.subject, event) for event in events]
+        for holder, event in pending:
+            if holder in seen:
+                continue
+            seen.add(holder)
+            if isinstance(holder, ProjectModule):
+                module = self._solver.project.module_at(holder.place)
+                holder = module and module.scope and self._solver.module_context(module.scope)
+            elif isinstance(holder, Instance) and event.effect is Effect.REFLECTS:
+                holder = holder.cls
+            cells: list[Cell] = []
+            if isinstance(holder, Context):
+                cells += holder.variables.values()
+            elif isinstance(holder, Class):
+                cells += (c for e in holder.order if isinstance(e, Class) for c in e.cells.values())
+            elif isinstance(holder, Wrapper) and holder.kind != "staged":
+                cells.append(holder.rest)
+            for atom in (atom for cell in cells for atom in cell.value):
+                if isinstance(atom, Closure):
+                    found.setdefault(atom.scope, event)
+                elif isinstance(atom, (Class, Wrapper)):
+                    pending.append((atom, event))
+        return found
 
     @cached_property
     def saves(self) -> list[Event]:

@@ -344,9 +344,18 @@ class Function:
         if effect not in self.effects or not self.find(effect, once=True):
             return []
         by_context = self.graph.memo(
-            ("events", effect), lambda: _grouped(self.graph.events[effect])
+            ("events", effect),
+            lambda: _grouped(self.graph.events[effect], lambda event: event.context),
         )
         return [event for context in self.below for event in by_context.get(context, ())]
+
+    def nearby(self, effect: Effect) -> list[Event]:
+        """All events of a kind in the program that it belongs to."""
+
+        def index() -> dict[object, list[Event]]:
+            return _grouped(self.graph.events[effect], lambda e: e.context.scope.module.program)
+
+        return self.graph.memo(("nearby", effect), index).get(self.scope.module.program, [])
 
     def found_event(self, event: Event, detail: str, certain: bool = True) -> Found:
         chain = (*way_down(self.below, event.context), step(event.context, event.node, "here"))
@@ -458,8 +467,8 @@ def _has_counter(value: Value) -> bool:
     return any(isinstance(atom, Scalar) and atom.varies for atom in value)
 
 
-def _grouped(events: list[Event]) -> dict[Context, list[Event]]:
-    groups: dict[Context, list[Event]] = {}
+def _grouped(events: list[Event], key: Callable[[Event], object]) -> dict[object, list[Event]]:
+    groups: dict[object, list[Event]] = {}
     for event in events:
-        groups.setdefault(event.context, []).append(event)
+        groups.setdefault(key(event), []).append(event)
     return groups

@@ -8,7 +8,7 @@ from typing import Any
 
 from tigon.refactor.engine.heap import Container
 from tigon.refactor.engine.record import Call
-from tigon.refactor.engine.values import Atom, Const, Value
+from tigon.refactor.engine.values import Atom, Const, Tensor, Value
 from tigon.refactor.facts.function import Function
 from tigon.refactor.facts.state import cells_of, inside
 from tigon.refactor.knowledge import Effect
@@ -41,8 +41,10 @@ def observed(function: Function, calls: list[Call]) -> Iterator[tuple[Atom, Call
 
 def _is_converted(uses: "_Uses", use: ast.AST, part: Value) -> bool:
     # A float would have lost digits, and a variable may have changed by the time it is converted.
-    if isinstance(uses.parents.get(use), ast.Call) and any(map(_loses_digits, part)):
+    if any(_loses_digits(atom) or atom.plain == "str" for atom in part):
         return False
+    if all(isinstance(a, Tensor) and a.kind == "dense" for a in part) and uses.needs_tensor(use):
+        return True
     return uses.converts(use) and not any(getattr(atom, "kind", "") == "variable" for atom in part)
 
 
@@ -105,6 +107,10 @@ class _Uses:
         if isinstance(parent, ast.Call):
             return dotted_name(parent.func) in _CONVERSIONS
         return isinstance(parent, ast.FormattedValue) and parent.format_spec is not None
+
+    def needs_tensor(self, use: ast.AST) -> bool:
+        """Whether it would raise for a Python number."""
+        return getattr(self.parents.get(use), "attr", None) in ("numpy", "shape", "dtype")
 
     def takes_value(self, use: ast.AST) -> bool:
         """Whether it gives the same for a variable and for the tensor that it holds."""

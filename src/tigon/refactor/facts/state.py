@@ -10,7 +10,7 @@ from tigon.refactor.engine.heap import Bound, Cell, Class, Container, Instance, 
 from tigon.refactor.engine.operators import ANY_ARRAY
 from tigon.refactor.engine.record import Call, Context, Guard, Region, Via, Write
 from tigon.refactor.engine.solver import Solver
-from tigon.refactor.engine.values import MANY, Atom, Tensor, Value
+from tigon.refactor.engine.values import MANY, SETTING, Atom, Tensor, Value
 from tigon.refactor.facts import order
 from tigon.refactor.facts.callgraph import CallGraph, NearestMarks, traced_with_caller
 from tigon.refactor.facts.escapes import Escapes
@@ -78,6 +78,7 @@ class State:
         self.graph, self._solver, self._escapes = graph, solver, escapes
         self._scratch: dict[Cell, bool] = {}
         self._any_array = solver.library_state(ANY_ARRAY)
+        self._any_item = solver.library_state("[]")  # of data that was parsed or loaded
         self.writes: dict[Cell, list[Write]] = {}
         for context in graph.callers:
             for write in context.writes.values():
@@ -299,7 +300,9 @@ class State:
                 if cell in self._changes:
                     found[cell] = node
                 for atom in cell.value:
-                    if atom.is_array and isinstance(atom, Tensor):
+                    if atom is SETTING and self._any_item in self._changes:
+                        found[self._any_item] = node
+                    elif atom.is_array and isinstance(atom, Tensor):
                         found |= dict.fromkeys(self._changed_memory(atom), node)
             return found
 

@@ -7,7 +7,7 @@ from tigon.refactor.source.scopes import Scope, dotted_name
 
 _CONVERTED = (
     *(ast.FunctionDef, ast.Lambda, ast.Return, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr),
-    *(ast.If, ast.For, ast.While, ast.Break, ast.Continue, ast.Pass, ast.With, ast.Try, ast.Raise),
+    *(ast.If, ast.For, ast.While, ast.Break, ast.Continue, ast.Pass, ast.With, ast.Raise),
     *(ast.Assert, ast.Delete, ast.Global, ast.Nonlocal, ast.Import, ast.ImportFrom),
     *(ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Slice, ast.Starred, ast.Call),
     *(ast.BinOp, ast.BoolOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.JoinedStr),
@@ -17,6 +17,7 @@ _CONVERTED = (
 _WORDS = {
     ast.NamedExpr: "`:=`",
     ast.Match: "`match`",
+    ast.Try: "`try`",
     ast.Yield: "an inner generator",
     ast.YieldFrom: "an inner generator",
     ast.ClassDef: "an inner class",
@@ -27,6 +28,8 @@ def unconverted(scope: Scope) -> tuple[str, ast.AST] | None:
     """Something in a function that AutoGraph is not known to convert, in words and as a node."""
     if scope.is_generator:
         return None  # it is called as it is, which has a rule of its own
+    if _has_false_continuation(scope):
+        return "a backslash at the end of a comment, or within a string", scope.node
     if not _may_be_unconverted(scope):
         return None
     for node in ast.walk(scope.node):
@@ -41,6 +44,15 @@ def unconverted(scope: Scope) -> tuple[str, ast.AST] | None:
         if isinstance(node, ast.Name) and _is_private(node.id) and _is_in_class(scope):
             return f"the private name `{node.id}`", node
     return None
+
+
+def _has_false_continuation(scope: Scope) -> bool:
+    """AutoGraph joins each line that ends in a backslash to the next, before it parses them."""
+    document = scope.module.document
+    lines = document.lines[scope.node.lineno - 1 : scope.node.end_lineno] if document else []
+    continued = [line for line in lines if line.rstrip("\r\n").endswith("\\")]
+    has_block = bool(continued) and any('"""' in line or "'''" in line for line in lines)
+    return has_block or any("#" in line for line in continued)
 
 
 def _may_be_unconverted(scope: Scope) -> bool:

@@ -35,6 +35,11 @@ class Effect(enum.Enum):
     DIFFERENTIATES_TENSOR = enum.auto()  # a gradient with respect to something but a variable
     DROPS_WRITE = enum.auto()
     UNTESTED_OP = enum.auto()
+    UNKNOWN_OPERAND = enum.auto()
+    REWRITTEN = enum.auto()  # a graph's optimiser would compute this another way
+    SQUASHES = enum.auto()  # a softmax or sigmoid
+    CROSS_ENTROPY = enum.auto()  # Keras's. Its subject is the flags that lead it to the logits
+    GATHERS = enum.auto()  # its gradient is sparse
     # Python, which runs only while tracing
     PRINT = enum.auto()
     OUTSIDE_WORLD = enum.auto()
@@ -42,6 +47,7 @@ class Effect(enum.Enum):
     CLOCK = enum.auto()
     SEED = enum.auto()
     RAISES = enum.auto()
+    WALKS_DICT = enum.auto()  # in the order of its keys.
     # Uses of a tensor that need its value
     EAGER_ONLY = enum.auto()
     NUMPY = enum.auto()
@@ -50,6 +56,7 @@ class Effect(enum.Enum):
     ITERATION = enum.auto()
     TESTS_MODE = enum.auto()
     BAD_NAME = enum.auto()
+    UNSURE_NAME = enum.auto()  # of a Keras object or a variable, which a graph may refuse
     COERCION = enum.auto()
     # Control flow and shapes
     TENSOR_CONTROL = enum.auto()
@@ -62,14 +69,17 @@ class Effect(enum.Enum):
     NEEDS_STATIC_SHAPE = enum.auto()
     BRANCHES_ON_SHAPE = enum.auto()
     UNSETTLED_BRANCH = enum.auto()
+    MAY_NOT_FIT = enum.auto()  # an op that raises while tracing if its operands' shapes are wrong
     UNROLLS = enum.auto()  # its subject is the number of trips, which may be infinite
     # Graphs
     GRAPH_ONLY = enum.auto()
     GRAPH_MODE = enum.auto()
     STAGES_ANEW = enum.auto()
+    CONFIGURES_GRAPHS = enum.auto()
     # Where the program's functions and objects go. Each is the subject of its event.
     HANDS_OVER = enum.auto()  # to a library that we know, and that may do more than call it
     ESCAPES = enum.auto()  # to code that we cannot see
+    REFLECTS = enum.auto()  # its members are listed, or fetched by a name that is computed
     SAVED = enum.auto()
     PATCHES = enum.auto()  # its subject is the name that a mock or an assignment replaces
     # What the analysis cannot see

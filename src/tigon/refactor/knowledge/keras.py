@@ -147,7 +147,7 @@ TABLE: Table = {
     ),
     **rows("keras.optimizers tensorflow_addons.optimizers", "<Class>", "make", result="optimizer"),
     **rows("keras.mixed_precision", "LossScaleOptimizer", "make", result="optimizer"),
-    **rows("keras.mixed_precision", "set_global_policy Policy", effect=Effect.OUTSIDE_WORLD),
+    **rows("keras.mixed_precision", "set_global_policy Policy", effect=Effect.CONFIGURES_GRAPHS),
     **rows("<optimizer>", "__init__"),
     **rows("<optimizer>", "apply_gradients apply minimize", "apply_gradients"),
     **rows("<optimizer>", "build", "layer_build"),

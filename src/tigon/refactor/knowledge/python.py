@@ -20,8 +20,18 @@ LOOKUP_ERRORS = frozenset(
     ]
 )
 
-# Those of them that tensor code raises, and whose class or text a trace changes.
-TRACED_ERRORS = frozenset({"KeyError", "IndexError", "StopIteration", "NotImplementedError"})
+
+_OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+
+# The special members of a class that the engine follows, or that some rule looks at.
+FOLLOWED_METHODS = frozenset(
+    f"__{name}__"
+    for name in (
+        *("init", "post_init", "call", "enter", "exit", "iter", "next", "getitem", "setitem"),
+        *("len", "getattr", "repr", "str", "eq", "ne", "lt", "le", "gt", "ge", "slots", "doc"),
+        *(side + name for name in _OPERATORS.split() for side in ("", "r", "i")),
+    )
+)
 
 # Base classes that add no behaviour of their own.
 INERT_BASES = frozenset(
@@ -56,12 +66,12 @@ TABLE: Table = {
     **rows("builtins", "isinstance hasattr", "inspect", result="bool"),
     **rows("builtins", "id hash", "inspect", "identity", result="int"),
     **rows("builtins", "issubclass callable", result="bool"),
-    **rows("builtins", "slice object dir", result="setting"),
+    **rows("builtins", "slice object", result="setting"),
     **rows("builtins", "type", "type"),
     **rows("builtins", "super", "super"),
     **rows("builtins", "getattr", "getattr"),
     **rows("builtins", "setattr delattr", "setattr"),
-    **rows("builtins", "vars globals locals exec", "vars"),
+    **rows("builtins", "vars globals locals exec eval dir", "vars"),
     **rows("builtins", "staticmethod", "wrap", result="staticmethod"),
     **rows("builtins", "classmethod", "wrap", result="classmethod"),
     **rows("builtins", "property", "wrap", result="property"),
@@ -92,7 +102,13 @@ TABLE: Table = {
     **rows("<str>", "split rsplit splitlines", "split"),
     **rows("<str>", "startswith endswith isdigit is_integer", result="bool"),
     **rows("<setting>", "*", "setting"),
-    **rows("<setting>", "update append extend pop setdefault clear", "setting", "changes"),
+    **rows(
+        "<setting>",
+        """update append extend pop setdefault clear insert remove sort reverse popitem add discard
+        set read_dict read_string""",
+        "setting",
+        "changes",
+    ),
     **rows(
         "<setting>",
         "write_text write_bytes read_text read_bytes open mkdir exists unlink touch glob iterdir",
@@ -141,7 +157,10 @@ TABLE: Table = {
     **rows("itertools", "count", "range", "lazy"),
     **rows("tqdm tqdm.auto tqdm.notebook", "tqdm", "identity", effect=_WORLD),
     **rows("tqdm tqdm.auto tqdm.notebook", "trange", "range", effect=_WORLD),
-    **rows("re string textwrap enum inspect numbers os.path pathlib", "*", result="setting"),
+    **rows("re string textwrap enum numbers os.path pathlib", "*", result="setting"),
+    **rows("inspect", "*", "reflect", result="setting"),
+    **rows("sys", "modules", "vars", attribute=True),
+    **rows("doctest", "*", "vars"),
     **rows("json yaml", "dumps", "scalar", result="str"),
     **rows("json yaml", "loads", result="setting"),
     **rows("json yaml tomllib toml", "load safe_load dump", result="setting", effect=_WORLD),

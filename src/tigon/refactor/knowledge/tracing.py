@@ -1,5 +1,7 @@
 """What is known of TensorFlow's ops in a graph. To stage any other op is a guess."""
 
+import functools
+
 # The tests run each of these eagerly and staged, and compare its results and its gradients.
 _COMPARED = {
     "tf": """
@@ -102,6 +104,97 @@ COMPARED = frozenset(
 # The arguments of ops that lose their gradient under some of their options.
 PLAIN_ARITY = {"tf.image.resize": 2, "tf.linalg.qr": 1, "tf.linalg.svd": 1, "tf.linalg.lstsq": 2}
 
+# How many of an op's first arguments may be tensors, where that is not just the first, nor a pair.
+OPERANDS = {
+    name: count
+    for count, names in {
+        2: """
+            atan2 boolean_mask cholesky_solve clip_by_global_norm clip_by_norm complex
+            confusion_matrix conv2d_transpose cross depthwise_conv2d dot batch_dot embedding_lookup
+            fill floordiv floormod gather gather_nd in_top_k linspace log_poisson_loss logical_and
+            logical_or logical_xor lstsq mod multiply_no_nan power psnr realdiv repeat roll
+            scatter_nd searchsorted segment_max segment_mean segment_min segment_sum sequence_mask
+            set_diag sigmoid_cross_entropy_with_logits slice softmax_cross_entropy_with_logits
+            sparse_softmax_cross_entropy_with_logits ssim take triangular_solve
+            unsorted_segment_max unsorted_segment_mean unsorted_segment_min unsorted_segment_sum
+            xdivy xlog1py xlogy stateless_normal stateless_uniform stateless_truncated_normal
+            bitwise_and bitwise_or bitwise_xor left_shift right_shift binary_crossentropy
+            categorical_crossentropy
+        """,
+        3: """
+            clip clip_by_value range tensor_scatter_nd_add tensor_scatter_nd_sub
+            tensor_scatter_nd_update weighted_cross_entropy_with_logits where
+        """,
+        5: "batch_normalization",
+        8: "einsum meshgrid",
+    }.items()
+    for name in names.split()
+}
+# And their names, in the order in which ops take them.
+OPERAND_KEYWORDS = (
+    *("condition", "x", "y", "a", "b", "t", "input", "inputs", "tensor", "input_tensor", "images"),
+    *("value", "values", "features", "labels", "logits", "params", "indices", "ids", "filters"),
+    *("bias", "mask", "seed", "clip_value_min", "clip_value_max"),
+)
+# These give their first operand the dtype of the others, or need none in common.
+ADAPT_FIRST_OPERAND = frozenset(
+    {
+        *("add", "multiply", "matmul", "pow", "divide", "truediv", "divide_no_nan", "einsum"),
+        *("fill", "boolean_mask", "repeat", "scatter_nd", "clip_by_global_norm", "sequence_mask"),
+        *("stateless_normal", "stateless_uniform", "stateless_truncated_normal"),
+    }
+)
+
+# What is not an op, and is known to do in a trace what it does eagerly. The engine follows each.
+_FOLLOWED = {
+    "tf": """
+        Variable function GradientTape TensorArray TensorShape TensorSpec Module Tensor as_dtype
+        cond case switch_case while_loop map_fn scan foldl foldr custom_gradient py_function
+        numpy_function name_scope device control_dependencies is_tensor newaxis print Assert
+    """,
+    "<tensor> <nest>": """
+        shape get_shape ndim dtype name trainable set_shape assign assign_add assign_sub
+        scatter_nd_add scatter_nd_update read_value value write unstack
+    """,
+    "<tape>": "gradient jacobian batch_jacobian watch stop_recording watched_variables",
+    "<dataset>": "take skip batch enumerate prefetch",
+    "<generator>": "normal uniform truncated_normal",
+    "keras.backend keras.ops": "dtype epsilon floatx image_data_format int_shape ndim",
+    "keras.utils": "unpack_x_y_sample_weight",
+    "copy": "copy deepcopy",
+    "types": "SimpleNamespace",
+}
+_FOLLOWED_NAMES = frozenset(
+    f"{space}.{name}"
+    for spaces, names in _FOLLOWED.items()
+    for space in spaces.split()
+    for name in names.split()
+)
+_FOLLOWED_SPACES = (
+    *("builtins.", "math.", "operator.", "itertools.", "functools.", "collections.", "typing."),
+    *("dataclasses.", "abc.", "contextlib.", "numpy.", "tigon.", "tf.nest.", "tf.debugging.assert"),
+    *("<list>", "<tuple>", "<set>", "<dict>", "<str>", "<iterator>", "<array>", "<shape>"),
+    *("<property>", "<layer>", "<module>", "<optimizer>", "<metric>", "<function>"),
+    *("<dataset_iterator>", "keras.layers.", "keras.losses.", "keras.regularizers."),
+    *("tf.float", "tf.int", "tf.uint", "tf.bool", "tf.complex", "tf.string."),
+)
+
+# Keras's layers that the exhaustive tests run eagerly and staged.
+LAYERS = frozenset(
+    """
+    Activation Add AdditiveAttention Attention Average AveragePooling1D AveragePooling2D AvgPool1D
+    AvgPool2D BatchNormalization Bidirectional Concatenate Conv1D Conv1DTranspose Conv2D
+    Conv2DTranspose Conv3D Cropping2D Dense DepthwiseConv2D Dot Dropout ELU Embedding Flatten GRU
+    GRUCell GaussianDropout GaussianNoise GlobalAveragePooling1D GlobalAveragePooling2D
+    GlobalAvgPool2D GlobalMaxPool2D GlobalMaxPooling1D GlobalMaxPooling2D GroupNormalization LSTM
+    LSTMCell Lambda LayerNormalization LeakyReLU Masking MaxPool1D MaxPool2D MaxPooling1D
+    MaxPooling2D Maximum Minimum MultiHeadAttention Multiply Normalization PReLU Permute RNN ReLU
+    RepeatVector Rescaling Reshape SeparableConv2D SimpleRNN SimpleRNNCell Softmax SpatialDropout1D
+    SpatialDropout2D Subtract TimeDistributed UpSampling1D UpSampling2D ZeroPadding1D ZeroPadding2D
+    """.split()  # noqa: SIM905
+)
+HOLDERS_OF_LAYERS = frozenset({"Model", "Sequential", "Layer", "InputLayer"})
+
 # Members of a TensorArray, a lookup table and a linear operator.
 MEMBERS = frozenset({"read", "stack", "gather", "concat", "size", "lookup", "matmul", "matvec"})
 
@@ -123,6 +216,12 @@ SIZE_ARGUMENTS: dict[str, tuple[int, tuple[str, ...]]] = {
 _SAMPLING = frozenset(
     {"dropout", "nce_loss", "sampled_softmax_loss", "multinomial", "truncated_normal", "sample"}
 )
+
+
+@functools.lru_cache(maxsize=8192)
+def is_followed(name: str) -> bool:
+    """Whether a library name other than an op is known to act alike in a trace."""
+    return name in _FOLLOWED_NAMES or name.startswith(_FOLLOWED_SPACES)
 
 
 def draws(name: str) -> bool:

@@ -1,8 +1,10 @@
 """The rules, by name. Each keeps its check, message and explanation together."""
 
 from tigon.refactor.rules import (
+    arithmetic,
     autograph,
     basics,
+    boundary,
     control,
     cost,
     effects,
@@ -21,8 +23,10 @@ __all__ = [
     "RULES",
     "Kind",
     "Rule",
+    "arithmetic",
     "autograph",
     "basics",
+    "boundary",
     "control",
     "cost",
     "effects",

@@ -290,13 +290,25 @@ def _catches_tf_errors(call: Event | Call) -> bool:
 def assumes_both_branches_trace(function: Function) -> Found | None:
     """Both sides of a branch on a tensor are traced, and they are not known to fit together.
 
-    The side that a flag or a test of `tf.shape` rules out may be invalid for the arguments at hand.
-    And both sides must give one dtype, which a Python number such as `0` fixes.
+    A side that does not run may be invalid for the arguments at hand, unless all its ops take any
+    shape. And both sides must give one dtype, which a Python number such as `0` fixes.
     """
     if found := function.find(Effect.BRANCHES_ON_SHAPE, once=True):
         return worded(found, "the side that does not suit the arguments is traced too")
-    found = function.find(Effect.UNSETTLED_BRANCH, once=True)
+    found = function.find(Effect.UNSETTLED_BRANCH, once=True) or _misfit(function)
     return worded(found, "both sides of a branch are taken to work, and to give one dtype")
+
+
+def _misfit(function: Function) -> Found | None:
+    """An op on one side of a branch that may be invalid for the shapes at hand."""
+    if not function.find(Effect.TENSOR_CONTROL, once=True):
+        return None
+    calls = (call for call, control in _controlled_calls(function) if control.side is not None)
+    on_one_side = function.graph.below(call.callee for call in calls)
+    for event in function.events(Effect.MAY_NOT_FIT) + function.events(Effect.CHECKS_VALUES):
+        if _side(function, event.region) or event.context in on_one_side:
+            return function.found_event(event, "")
+    return None
 
 
 def _taped_loops(function: Function) -> list[Event]:
@@ -343,7 +355,4 @@ def assumes_same_errors(function: Function) -> Found | None:
 
 
 def _recovers(call: Call) -> bool:
-    handler = call.region.handler
-    last = handler.body[-1] if isinstance(handler, ast.ExceptHandler) else None
-    raises_again = isinstance(last, ast.Raise) and last.exc is None
-    return call.region.tried or (handler is not None and not raises_again)
+    return call.region.tried or isinstance(call.region.handler, ast.expr)

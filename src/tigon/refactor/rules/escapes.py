@@ -2,19 +2,14 @@
 
 from tigon.refactor.engine import classes
 from tigon.refactor.engine.heap import Instance
-from tigon.refactor.engine.record import Event
 from tigon.refactor.engine.values import KERAS, Library, Opaque, Tensor
 from tigon.refactor.facts.escapes import of_receiver
-from tigon.refactor.facts.evidence import call_step, step
+from tigon.refactor.facts.evidence import call_step
 from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.knowledge.keras import HOOKS
 from tigon.refactor.rules.guesses import assumes_no_unseen_changes
-from tigon.refactor.rules.rule import Kind, rule
-
-
-def _found(event: Event, detail: str) -> Found:
-    return Found(detail, (step(event.context, event.node, "here"),))
+from tigon.refactor.rules.rule import Kind, found_at, rule
 
 
 @rule(Kind.HAZARD)
@@ -26,14 +21,14 @@ def escapes_to_library(function: Function) -> Found | None:
     """
     handed, name = function.program.escapes.handed_over, function.scope.name
     if event := handed.get(function.scope):
-        return _found(event, "it is given to a library that may do more than call it")
+        return found_at(event, "it is given to a library that may do more than call it")
     for context in function.contexts if name in HOOKS or name.startswith("on_") else ():
         role = getattr(context.receiver, "role", None)
         if role in ("function", "metric", "optimizer", "callback"):
             return Found(f"its class is made to be given to Keras, which calls `{name}`")
         is_forward_pass = name == "call" and role == "layer"
         if not is_forward_pass and (event := of_receiver(handed, context)):
-            return _found(event, f"its object is given to a library that calls `{name}`")
+            return found_at(event, f"its object is given to a library that calls `{name}`")
     return None
 
 
@@ -46,7 +41,7 @@ def is_saved_with_its_object(function: Function) -> Found | None:
     saved = function.program.escapes.saved
     events = [saved.get(function.scope), *(of_receiver(saved, c) for c in function.contexts)]
     event = next(filter(None, events), None)
-    return event and _found(event, "its object is saved, and its graph would be saved too")
+    return event and found_at(event, "its object is saved, and its graph would be saved too")
 
 
 @rule(Kind.HAZARD, tigon=False, keras=3)
@@ -83,7 +78,7 @@ def uses_patched_name(function: Function) -> Found | None:
     for context in function.below if patched else ():
         for name in (context.scope.name, *sorted(context.scope.mentions)):
             if event := patched.get((program, name.lstrip("."))):
-                return _found(event, f"it uses `{event.subject}`, which is patched")
+                return found_at(event, f"it uses `{event.subject}`, which is patched")
     return None
 
 
@@ -91,13 +86,18 @@ def uses_patched_name(function: Function) -> Found | None:
 def assumes_object_stays_private(function: Function) -> Found | None:
     """The function's object is known to code that cannot be seen, which may call or save it.
 
-    That code is given the object, or is a base class of it.
+    That code is given the object, or is a base class of it. Or it lists the members of the
+    function's class or module, as `globals()`, `inspect` and `getattr` with any name can.
     """
     escapes = function.program.escapes
+    if event := escapes.exposed.get(function.scope):
+        return found_at(event, "it can be fetched from its module or class without being named")
+    if (event := escapes.unseen.get(function.scope)) and not event.subject.is_function:
+        return found_at(event, "an object that holds it is given to code that cannot be seen")
     for context in function.contexts:
         receiver = context.receiver
         if event := of_receiver(escapes.unseen, context):
-            found = _found(event, "its object is given to code that cannot be seen")
+            found = found_at(event, "its object is given to code that cannot be seen")
             return None if assumes_no_unseen_changes.run(function) else found  # one guess a cause
         if not isinstance(receiver, Instance) or receiver.cls is None:
             continue
@@ -107,5 +107,5 @@ def assumes_object_stays_private(function: Function) -> Found | None:
         for event in escapes.saves if receiver.role else ():
             nearby = event.context.scope.module.program is function.scope.module.program
             if nearby and isinstance(event.subject, Opaque):
-                return _found(event, "an object of unknown origin is saved")
+                return found_at(event, "an object of unknown origin is saved")
     return None

@@ -101,10 +101,11 @@ def _is_plain_state(cell: Cell) -> bool:
 
 @rule(Kind.GUESS, tigon=False)
 def assumes_op_traces_alike(function: Function) -> Found | None:
-    """The function runs an op that Tigon has not compared in a graph.
+    """The function uses an op, a layer or a form of call that Tigon has not compared in a graph.
 
-    It may need a value or a shape that a trace lacks. Or it may have no gradient, and a tape
-    around a staged call asks for that of every op in it.
+    It may need a value or a shape that a trace lacks. It may have no gradient, and a tape around a
+    staged call asks for that of every op in it. Or a graph may convert its arguments otherwise:
+    there, `tf.maximum(0, x)` raises for a float `x`.
     """
     found = function.find(Effect.UNTESTED_OP, once=True)
     return worded(found, "`{}` is taken to work in a graph as it does eagerly")

@@ -5,10 +5,16 @@ from tigon.refactor.facts import results
 from tigon.refactor.facts.evidence import step
 from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.knowledge import Effect
+from tigon.refactor.rules import basics, cost, guesses
 from tigon.refactor.rules.basics import WORK
-from tigon.refactor.rules.rule import Kind, rule, worded
-from tigon.refactor.rules.values import found_use
+from tigon.refactor.rules.rule import RULES, Kind, found_use, rule, worded
 
+# These are about cost, or are applied to a removal under their own names.
+_NOT_DIFFERENCES = {
+    *(basics.no_tensor_computation, cost.assumes_enough_work, cost.assumes_few_traces),
+    *(cost.assumes_short_loops, guesses.assumes_tensors_from_name, guesses.assumes_known_callers),
+    *(guesses.assumes_tensors_from_hint, guesses.assumes_plain_decorator),
+}
 _COMPILER_OPTIONS = ("jit_compile", "experimental_compile", "experimental_implements", "**")
 
 
@@ -64,3 +70,18 @@ def assumes_arrays_act_as_tensors(function: Function) -> Found | None:
         if function.find(*WORK, once=True):
             return Found(f"`{name}` would stay a NumPy array", function.graph.path_to(call))
     return None
+
+
+@rule(Kind.REMOVAL_GUESS)
+def assumes_eager_acts_alike(function: Function) -> Found | None:
+    """Something in or around the function may act otherwise without its decorator.
+
+    Whatever would stop a decorator from being added, or make that a guess, also casts doubt on
+    removing one. So does a branch on a tensor, which a staged caller may need AutoGraph for.
+    """
+    for other in RULES.values():
+        is_difference = other.kind in (Kind.HAZARD, Kind.GUESS) and other not in _NOT_DIFFERENCES
+        if is_difference and (found := other.run(function)):
+            return found
+    found = function.find(Effect.TENSOR_CONTROL, once=True)
+    return worded(found, "its branches and loops are taken to work without AutoGraph")

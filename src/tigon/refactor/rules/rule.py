@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tigon.refactor.engine.record import Call, Event
+from tigon.refactor.facts.evidence import step
 from tigon.refactor.facts.function import Found, Function
 
 Check = Callable[[Function], Found | None]
@@ -72,3 +74,12 @@ def described(name: str, kind: Kind, explanation: str, code: int | None = None) 
 def worded(found: Found | None, message: str) -> Found | None:
     """`found` with its detail put into `message`, in place of `{}`."""
     return found and found._replace(detail=message.replace("{}", found.detail))
+
+
+def found_use(call: Call, detail: str) -> Found:
+    return Found(detail, (step(call.caller, call.node, "uses the result"),))
+
+
+def found_at(event: Event, detail: str) -> Found:
+    """For an event outside the function."""
+    return Found(detail, (step(event.context, event.node, "here"),))

@@ -11,7 +11,6 @@ from tigon.refactor.engine.values import (
     MASKED,
     NONE,
     OBJECT,
-    SETTING,
     Atom,
     Library,
     Opaque,
@@ -23,7 +22,7 @@ from tigon.refactor.facts.evidence import step
 from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.facts.state import cells_of, describe, inside
 from tigon.refactor.knowledge import Effect
-from tigon.refactor.rules.rule import Kind, rule, worded
+from tigon.refactor.rules.rule import Kind, found_use, rule, worded
 from tigon.refactor.source.scopes import blocks
 
 
@@ -168,10 +167,6 @@ def _stands_for_its_value(function: Function, call: Call) -> bool:
     )
 
 
-def found_use(call: Call, detail: str) -> Found:
-    return Found(detail, (step(call.caller, call.node, "uses the result"),))
-
-
 def _changed_by_staging(atom: Atom) -> str | None:
     if isinstance(atom, Tensor):
         return {"array": "an array", "variable": "a variable"}.get(atom.kind)
@@ -274,7 +269,7 @@ def takes_unhashable_arguments(function: Function) -> Found | None:
 
 def _is_unhashable(atom: Atom) -> bool:
     if isinstance(atom, Container):
-        return atom.special != "defaultdict" and _unstructured(atom) is not None
+        return atom.special not in ("defaultdict", "range") and _unstructured(atom) is not None
     if not isinstance(atom, Instance) or atom.cls is None or atom.cls.scope is None:
         return getattr(atom, "role", None) == "namespace"
     if classes.record_kind(atom.cls) == "dataclass":
@@ -285,42 +280,3 @@ def _is_unhashable(atom: Atom) -> bool:
         )
         return "eq=False" not in options and ("frozen=True" not in options or holds_data)
     return classes.defines(atom.cls, "__eq__") and not classes.defines(atom.cls, "__hash__")
-
-
-@rule(Kind.GUESS, tigon=False)
-def assumes_hashable_options(function: Function) -> Found | None:
-    """An argument holds options that were parsed or loaded, and may not be hashable.
-
-    An `argparse.Namespace` is not.
-    """
-    for name, call in function.passed(lambda atom: atom is SETTING):
-        for context in function.below:
-            options = [n for n, value in context.parameters.items() if SETTING in value]
-            nodes = ast.walk(context.scope.node) if options else ()
-            if any(
-                isinstance(n, ast.Attribute) and getattr(n.value, "id", "") in options
-                for n in nodes
-            ):
-                return Found(f"`{name}` is taken to be hashable", function.graph.path_to(call))
-    return None
-
-
-@rule(Kind.GUESS, tigon=False)
-def assumes_order_is_unused(function: Function) -> Found | None:
-    """A trace sees keyword arguments in sorted order, and like dicts in the order of the first."""
-    walks = any({".values", ".items", ".keys"} & c.scope.mentions for c in function.below)
-    orders: dict[tuple[str, frozenset[object]], list[object]] = {}
-    for call in function.calls if walks else ():
-        keywords = [k.arg or "" for k in getattr(call.node, "keywords", ())]
-        extra = [name for name in keywords if name not in function.scope.parameters]
-        is_reordered = extra != sorted(extra)
-        for name, value in call.arguments.items():
-            for atom in inside([value]):
-                if isinstance(atom, Container) and atom.kind == "dict":
-                    keys = [key for key, cell in atom.cells.items() if cell.value]
-                    is_reordered |= orders.setdefault((name, frozenset(keys)), keys) != keys
-        if is_reordered:
-            return Found(
-                "the order of its keys is taken not to matter", function.graph.path_to(call)
-            )
-    return None

@@ -16,6 +16,7 @@ from tigon.refactor.knowledge import Effect
 from tigon.refactor.rules.rule import Kind, rule, worded
 
 _EAGER_IN_BUILD = {
+    **dict.fromkeys((Effect.WORK, Effect.MODEL_WORK), "runs ops, whose effects would be lost"),
     Effect.DRAWS: "draws from `tf.random`",
     **dict.fromkeys(
         (Effect.EAGER_ONLY, Effect.NUMPY, Effect.NEEDS_VALUE), "needs a tensor's value"
@@ -172,8 +173,8 @@ def uses_outer_tape(function: Function) -> Found | None:
 def builds_while_tracing(function: Function) -> Found | None:
     """A layer is first built inside the function, and a trace would build it otherwise.
 
-    Keras 3 then runs `build` in the graph, so it must not keep a tensor, need a value, or draw from
-    `tf.random`. And the first call sees the layer as built already. Call the layer once beforehand.
+    Keras 3 then runs `build` in the graph, so it must not run an op, keep a tensor or need a
+    value. And the first call sees the layer as built already. Call the layer once beforehand.
     """
     uses = function.events(Effect.BUILDS_LAZILY)
     for listing in function.events(Effect.LISTS_WEIGHTS):

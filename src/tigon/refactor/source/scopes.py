@@ -18,7 +18,7 @@ Kind = Literal["module", "class", "function", "lambda"]
 _FRESH = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 _BRANCHING = {ast.If, ast.For, ast.While, ast.Try, ast.match_case, ast.ListComp, ast.DictComp}
 _SCOPES = {ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef}
-_OPERATIONS = {ast.Expr, ast.keyword, ast.BinOp, ast.Subscript, ast.Tuple, ast.List, ast.Return}
+_OPERATIONS = {ast.Expr, ast.keyword, ast.BinOp, ast.Subscript, ast.Tuple, ast.List}
 # The fields, and the nodes, that hold no syntax to look into.
 _LEAVES = {
     *("ctx", "op", "ops", "type_comment", "arg", "name", "conversion"),
@@ -57,6 +57,10 @@ class Module:
     imports: list[ast.Import | ast.ImportFrom] = field(default_factory=list)
     exported: set[str] = field(default_factory=set)  # names that its importers may read
     steps: dict[ast.AST, InlineStep] = field(default_factory=dict)  # by the `def` made for each
+
+    @cached_property
+    def stored_attributes(self) -> set[str]:
+        return {name for scope in self.scopes.values() for name in scope.stored_attributes}
 
     @cached_property
     def folder(self) -> Path:

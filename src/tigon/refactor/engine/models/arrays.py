@@ -56,7 +56,7 @@ def _array(request: LibraryCall) -> Value:
         dtype = None
     made = operators.new_array(frame, dtype, shape, flags | grows)
     result: Value = (made,)
-    if "view" in traits:  # it shares the memory of its source
+    if "view" in traits or "copy" in arguments.keywords:  # it shares the memory of its source
         sources = (a for a in request.subject if isinstance(a, Tensor) and a.kind == "array")
         result = join_all((tensor("array", dtype, shape, made.flags, a.origin),) for a in sources)
         result = result or (made,)

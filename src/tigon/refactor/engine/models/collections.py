@@ -15,10 +15,12 @@ from tigon.refactor.engine import (
 from tigon.refactor.engine.calls import LibraryCall, model
 from tigon.refactor.engine.frame import Frame, traced
 from tigon.refactor.engine.heap import Class, Container, Instance
+from tigon.refactor.engine.models import forms
 from tigon.refactor.engine.record import Certainty
 from tigon.refactor.engine.values import (
     BOOL,
     INT,
+    MAYBE_NUMBER,
     NONE,
     SETTING,
     STR,
@@ -70,6 +72,7 @@ def _len(request: LibraryCall) -> Value:
             size = (INT,) if atom.length is None else (const(atom.length),)
         elif isinstance(atom, Tensor):
             frame.note_if_traced(Effect.READS_SHAPE, (atom,), "")
+            shapes.note_variables(frame, (atom,))
             shapes.require(frame, atom.flags, Openness.BATCH)
             size = (scalar("int", bool(atom.flags & VARIES)),)
         elif iteration.is_dataset(atom):
@@ -84,10 +87,12 @@ def _len(request: LibraryCall) -> Value:
 def _range(request: LibraryCall) -> Value:
     frame, bounds = request.frame, join_all(request.arguments.positional)
     if any(traced((atom,)) in (Certainty.CERTAIN, Certainty.IF_ARRAYS) for atom in bounds):
+        if not forms.are_scalars(bounds):
+            frame.note(Effect.UNTESTED_OP, "range of a tensor that may be a vector")
         return (tensor("dense", "int32", (None,)),)  # AutoGraph makes it `tf.range`
     kind = "iterator" if "lazy" in request.api.traits else "tuple"
     made = containers.collection(frame, kind, COUNTER)
-    made.trips = max(made.trips, _trips(request))
+    made.trips, made.special = max(made.trips, _trips(request)), "range"
     start, stop = [(), (), *request.arguments.positional[:2]][-2:]
     if varies(start) != varies(stop):
         containers.make_uneven(frame, made)
@@ -181,7 +186,9 @@ def _sum(request: LibraryCall) -> Value:
     items = _items(request)
     start = request.arguments.get(1, "start") or (INT,)
     coercions.note_coercion(request.frame, items, items, None)
-    return operators.binary(request.frame, "add", start, items) or start
+    total = operators.binary(request.frame, "add", start, items) or start
+    is_open = any(atom.plain for atom in start) and iteration.may_be_empty(request.subject)
+    return shapes.flagged(total, MAYBE_NUMBER) if is_open else total
 
 
 @model("reduce")
@@ -323,6 +330,7 @@ def _copy(request: LibraryCall) -> Value:
                 atom = containers.collection(frame, kind, both)
         elif isinstance(atom, Instance) or traced((atom,)):
             frame.note(Effect.UNKNOWN_CALL, request.name)
+            calls.hand_over(frame, (atom,), Effect.ESCAPES)
         result = join(result, (atom,))
     return result
 

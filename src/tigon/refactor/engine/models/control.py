@@ -39,6 +39,8 @@ def _control(request: LibraryCall) -> Value:
         ):
             frame.note(Effect.BAD_CONTROL, f"`{request.last}` gives {problem}")
     parts = containers.leaves(frame, join_all(results))
+    if not branches and any(atom.plain for atom in parts):
+        frame.note(Effect.UNSETTLED_LOOP, "a Python number")
     if branches and any(atom.plain for atom in parts):
         frame.note(Effect.UNSETTLED_BRANCH)  # eagerly, a Python number comes back as it is
     made: Value = (tensor("nest", flags=flags | tensors.flags_of(parts) & SHAPE_FLAGS),)

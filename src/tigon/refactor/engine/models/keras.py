@@ -4,9 +4,11 @@ from tigon.refactor.engine import (
     attributes,
     calls,
     classes,
+    coercions,
     containers,
     iteration,
     operators,
+    rewrites,
     shapes,
     tensors,
 )
@@ -20,26 +22,34 @@ from tigon.refactor.engine.values import (
     FALSE,
     INT,
     KERAS,
+    LOGITS,
     MASKED,
     NEST,
     NONE,
     OPEN,
     SETTING,
     SHAPE_FLAGS,
+    SQUASHED,
     TENSOR,
     TRUE,
+    Atom,
+    Library,
+    Opaque,
     Tensor,
     Value,
     const,
     join,
     join_all,
+    only_constant,
     tensor,
 )
-from tigon.refactor.knowledge import Effect, Openness
+from tigon.refactor.knowledge import Effect, Openness, tracing
 from tigon.refactor.knowledge.keras import STEPS
 
 _OUTPUTS, _LOSS = "<outputs>", "<loss>"
 _DROP_MASK = ("Flatten", "Pooling1D", "LSTM", "GRU", "RNN")
+_SQUASHING = ("softmax", "sigmoid")
+_COMPARED_SPACES = ("keras.losses", "keras.metrics", "keras.regularizers", "keras.optimizers")
 _OFF = ((), (NONE,), (FALSE,))
 
 
@@ -88,10 +98,22 @@ def _configure(frame: Frame, layer: Instance, arguments: Arguments) -> None:
     ):
         if any(keywords.get(name, ()) not in _OFF for name in names):
             layer.traits.add(trait)
+    for atom in arguments.get(1 if layer.made_by.endswith(".Dense") else 0, "activation"):
+        layer.traits.update(_squashing(atom))
+    if layer.made_by.endswith((".Softmax", "_model")) or ".applications." in layer.made_by:
+        layer.traits.add("logits")
     if any(map(tensors.draws_weights, keywords.values())):
         layer.traits.add("draws")
     if layer.made_by.endswith(".Model"):
         frame.solver.grow(layer.cell(_OUTPUTS), arguments.get(1, "outputs"))
+
+
+def _squashing(activation: Atom) -> tuple[str, ...]:
+    """The traits of a layer whose activation may be a softmax or a sigmoid."""
+    if isinstance(activation, Library) and activation.last in _SQUASHING:
+        return ("logits",) if activation.name.startswith("keras.activations") else ("squashes",)
+    is_named = activation.plain == "str" or isinstance(activation, Opaque)
+    return ("logits",) * (is_named and only_constant((activation,), "softmax") in _SQUASHING)
 
 
 def _add_parts(frame: Frame, layer: Instance, value: Value) -> None:
@@ -121,6 +143,7 @@ def _add(request: LibraryCall) -> Value:
 def _build(request: LibraryCall) -> Value:
     if request.frame.context.receiver is not request.receiver:  # not `super().build(...)`
         _layer(request).traits.add("built")
+        request.frame.write(_layer(request).cell(attributes.MEMBERS), (), counted=False)
     return (NONE,)
 
 
@@ -133,8 +156,11 @@ def _call(request: LibraryCall) -> Value:
     for graph in filter(None, graphs):
         frame.solver.grow(graph.cell(PARTS), (layer,))
     frame.note(Effect.MODEL_WORK)
+    coercions.note_unknown(frame, inputs)
+    shapes.note_variables(frame, inputs)
     if not layer.traits & {"weightless", "seeded"}:
         frame.note(Effect.USES_WEIGHTS, subject=layer)
+        frame.read(layer.cell(attributes.MEMBERS))
         if not any(isinstance(a, Instance) and "built" in a.traits for a in frame.calling):
             frame.note(Effect.BUILDS_LAZILY, subject=layer)
     training = arguments.keywords.get("training", ())
@@ -227,6 +253,12 @@ def _forward(request: LibraryCall) -> Value:
     flags |= MASKED if "masks" in layer.traits else 0
     shapes.require(frame, flags, Openness.SIZES)
     several = "several" in layer.traits
+    _note_kind(frame, layer)
+    squashed = LOGITS * ("logits" in layer.traits) | SQUASHED * ("squashes" in layer.traits)
+    if squashed:
+        frame.note(Effect.SQUASHES)
+    elif "modal" in layer.traits:  # it may return its input
+        squashed = tensors.flags_of(inputs) & (LOGITS | SQUASHED)
     for part in frame.read(layer.cell(PARTS)):
         given = (tensor("nest", flags=flags),)
         if isinstance(part, Instance) and part.role == "layer":
@@ -234,11 +266,23 @@ def _forward(request: LibraryCall) -> Value:
         else:
             produced = calls.call_back(frame, (part,), given)
         flags |= tensors.flags_of(produced) & MASKED
+        squashed |= tensors.flags_of(produced) & (LOGITS | SQUASHED)
     if layer.made_by.endswith(_DROP_MASK) and "sequences" not in layer.traits:
         flags &= ~MASKED
+    flags |= squashed
     if outputs := frame.peek(layer.cell(_OUTPUTS)):
         return containers.map_leaves(frame, outputs, lambda _: (tensor(flags=flags),))
     return (tensor("nest" if several else "dense", flags=flags),)
+
+
+def _note_kind(frame: Frame, layer: Instance) -> None:
+    frame.note(Effect.MAY_NOT_FIT)
+    space, _, name = layer.made_by.rpartition(".")
+    if name == "Embedding":
+        frame.note(Effect.GATHERS)
+    is_compared = space == "keras.layers" and name in tracing.LAYERS
+    if not is_compared and name not in tracing.HOLDERS_OF_LAYERS:
+        frame.note(Effect.UNTESTED_OP, name or "a layer of unknown kind")
 
 
 @model("weights")
@@ -277,6 +321,8 @@ def _endpoint(request: LibraryCall) -> Value:
 def _setting(request: LibraryCall) -> Value:
     if request.last == "built" and request.frame.context.receiver is not request.receiver:
         request.frame.note(Effect.LISTS_WEIGHTS, subject=request.receiver)
+    if request.last in ("built", "input_shape", "output_shape"):
+        request.frame.note(Effect.UNTESTED_OP, f".{request.last}")  # the first call changes it
     state = "trainable" if request.last == "trainable" else "layer"
     request.frame.read(request.frame.solver.library_state(state))
     return (SETTING,)
@@ -291,6 +337,7 @@ def _compile(request: LibraryCall) -> Value:
     used = (a for a in given if calls.is_users_callable(a) or getattr(a, "role", "") == "metric")
     frame.solver.grow(layer.cell(_LOSS), tuple(used))
     calls.hand_over(frame, given)
+    frame.note(Effect.CROSS_ENTROPY, subject=LOGITS | SQUASHED)  # for all we know
     if arguments.get(-1, "run_eagerly") not in _OFF:
         layer.traits.add("eager")
     frame.note(Effect.EAGER_ONLY, "compile")
@@ -338,6 +385,8 @@ def _default_step(request: LibraryCall) -> Value:
 def _compute_loss(request: LibraryCall) -> Value:
     frame = request.frame
     frame.note(Effect.MODEL_WORK)
+    operands = containers.leaves(frame, join_all(request.arguments.values()))
+    rewrites.note_cross_entropy(frame, operands)
     for atom in frame.peek(_layer(request).cell(_LOSS)):
         calls.call(frame, (atom,), Arguments([(TENSOR,), (TENSOR,)]))
     return (TENSOR,)
@@ -378,11 +427,19 @@ def _apply(request: LibraryCall) -> Value:
     operands = containers.leaves(frame, join_all(request.arguments.values()))
     operators.note_work(frame, operands, 0)
     frame.note(Effect.MODEL_WORK)
+    frame.note(Effect.MAY_NOT_FIT)
+    coercions.note_unknown(frame, operands)
+    if "rossentropy" in owner.made_by or owner.made_by.endswith(".get"):
+        rewrites.note_cross_entropy(frame, operands)
+    if not owner.made_by.startswith(_COMPARED_SPACES):
+        frame.note(Effect.UNTESTED_OP, owner.made_by or "an object of Keras")
     if tensors.draws_weights((owner,)):
         frame.note(Effect.DRAWS, owner.made_by)
     _run_parts(frame, owner)
     if owner.role == "function" and (own := classes.own_method(frame, owner, "call")):
-        calls.call_back(frame, own, (TENSOR,))
+        calls.call_back(
+            frame, own, (tensor(flags=tensors.flags_of(operands) & (LOGITS | SQUASHED)),)
+        )
     return (TENSOR,)
 
 
@@ -406,4 +463,4 @@ def _apply_gradients(request: LibraryCall) -> Value:
     if request.last == "minimize":
         with frame.inside(taped=True):
             calls.call_back(frame, request.arguments.get(0, "loss"), ())
-    return (NONE,)
+    return (tensor("variable", "int64", (), KERAS),)  # its count of steps

@@ -2,23 +2,26 @@
 
 import ast
 import math
-import re
 
 from tigon.refactor.engine import (
     calls,
     coercions,
     containers,
     iteration,
+    labels,
     operators,
+    rewrites,
     shapes,
     tensors,
 )
 from tigon.refactor.engine.calls import LibraryCall, model
 from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.heap import Arguments, Container
+from tigon.refactor.engine.models import forms
 from tigon.refactor.engine.record import Via
 from tigon.refactor.engine.values import (
     DYNAMIC,
+    FORM_FLAGS,
     FROM_SHAPE,
     GRADIENT,
     INT,
@@ -50,7 +53,6 @@ from tigon.refactor.engine.values import (
 )
 from tigon.refactor.knowledge import Effect, Openness, tracing
 
-_VALID_NAME = re.compile(r"[A-Za-z0-9_.\\/>-]*")
 _TAKES_AXIS_SECOND = ("expand_dims", "concat", "stack", "squeeze", "argmax", "argmin", "cumsum")
 _WRITES = ("write", "unstack", "scatter")
 _DTYPE_KEYWORDS = ("dtype", "out_type", "output_type")
@@ -84,6 +86,9 @@ def _op(request: LibraryCall) -> Value:
         frame.resizing.add(frame.node)
     _check_name(request)
     _note_coercions(request)
+    coercions.note_unknown(frame, operands)
+    if not _always_fits(request):
+        frame.note(Effect.MAY_NOT_FIT)
     kind: TensorKind = "nest" if "several" in traits else "dense"
     origin = None
     for atom in operands:
@@ -96,7 +101,7 @@ def _op(request: LibraryCall) -> Value:
             kind = "nest"
     if kind != "symbolic":
         kind = "sparse" if "sparse" in traits else "ragged" if "ragged" in traits else kind
-    flags |= _shape_flags(request, operands, flags)
+    flags |= _shape_flags(request, operands, flags) | _note_arithmetic(request, operands)
     if kind == "nest" and request.last[:1].isupper() and "raw_ops" not in request.name:
         flags |= OBJECT
     if not traits or kind == "nest":
@@ -118,12 +123,51 @@ def _note_tracing(request: LibraryCall) -> None:
     frame, name = request.frame, request.name
     if tracing.draws(name):
         frame.note(Effect.DRAWS, name)
-    elif name not in tracing.COMPARED and not name.startswith("<"):
-        frame.note(Effect.UNTESTED_OP, name)
+    elif name not in tracing.COMPARED:
+        if not (name.startswith("<") and tracing.is_followed(name)):
+            frame.note(Effect.UNTESTED_OP, name)
     elif len(request.arguments.values()) > tracing.PLAIN_ARITY.get(name, math.inf):
         frame.note(Effect.UNTESTED_OP, f"{name} with these options")
+    else:
+        forms.check(request)
     if "iterates" in request.api.traits or request.last == "concatenate":
         iteration.python_elements(frame, request.subject)
+
+
+def _note_arithmetic(request: LibraryCall, operands: Value) -> int:
+    """Note what a graph would compute another way, and give the flags that say what this is."""
+    frame, arguments, name = request.frame, request.arguments, request.last
+    if "crossentropy" in name:
+        rewrites.note_cross_entropy(frame, operands)
+    elif name in ("gather", "embedding_lookup", "take"):
+        frame.note(Effect.GATHERS)
+    elif name.endswith("cast") and not tensors.is_float(_dtype(request)):
+        name = "to an integer"
+    traits = request.api.traits
+    if "filled" in traits and "idle" in traits:
+        return rewrites.literal(arguments.get(1, "value") if name == "fill" else ())
+    if "converts" in traits and name != "to an integer":  # it may return its very argument
+        subject = request.subject
+        given = containers.leaves(frame, subject)
+        is_python = all(not isinstance(atom, Tensor) or atom.is_array for atom in given)
+        if is_python:
+            return rewrites.literal(given, is_list=given is not subject)
+        return tensors.flags_of(given) & FORM_FLAGS
+    nodes = getattr(frame.node, "args", ())
+    flags = rewrites.apply(frame, name, request.subject, arguments.get(1, "y"), nodes)
+    return flags | rewrites.squashing(frame, request.name)
+
+
+def _always_fits(request: LibraryCall) -> bool:
+    """Whether the op can be traced whatever the shapes of its operands, or those are known."""
+    traits, values = request.api.traits, request.arguments.values()
+    if "broadcasts" in traits and len(values) == 2:
+        return tensors.fit(*(tensors.type_of(request.frame, value) for value in values))
+    if traits & {"converts", "unary", "filled", "measures", "broadcasts"}:
+        return True
+    return bool(traits & {"reduces", "reduces_whole", "keeps_shape"}) and not any(
+        atom.plain in (None, "int") for value in values[1:] for atom in value
+    )
 
 
 def _shape_flags(request: LibraryCall, operands: Value, inherited: int) -> int:
@@ -169,14 +213,25 @@ def _check_name(request: LibraryCall) -> None:
 
 
 def _check_spelling(frame: Frame, name: Value) -> None:
-    if isinstance(text := only_constant(name), str) and not _VALID_NAME.fullmatch(text):
+    if isinstance(text := only_constant(name), str) and not labels.is_valid("0" + text):
         frame.note(Effect.BAD_NAME, "text with a space or sign that a graph forbids")
+    elif not labels.is_known_valid(frame, name):
+        frame.note(Effect.UNTESTED_OP, "an op or scope with this name")
 
 
 @model("name_scope")
 def _name_scope(request: LibraryCall) -> Value:
     _check_spelling(request.frame, request.subject)
     return (SETTING,)
+
+
+@model("print")
+def _print(request: LibraryCall) -> Value:
+    """`tf.print` lays out an array, a container or an object as Python does, if run eagerly."""
+    for atom in join_all(request.arguments.positional):
+        if not atom.plain and getattr(atom, "kind", "") not in ("dense", "variable"):
+            request.frame.note(Effect.UNTESTED_OP, "tf.print of this value")
+    return (NONE,)
 
 
 @model("label")
@@ -258,6 +313,8 @@ def _shape(request: LibraryCall) -> tuple[Shape, int]:
         return tensors.shape_named(frame, arguments.get(1, "shape"))
     if "counts" in traits:
         return (None,), VARIES if len(arguments.values()) == 1 and varies(request.subject) else 0
+    if "measures" in traits:
+        return (None,) if request.last == "shape" else (), 0
     if "literal" in traits and (given := arguments.get(2, "shape")):
         return tensors.shape_named(frame, given)
     if "sparse" in traits:
@@ -300,9 +357,10 @@ def _variable(request: LibraryCall) -> Value:
         calls.hand_over(frame, arguments.keywords.get(name, ()))
     if any(map(tensors.draws_weights, arguments.values())):
         frame.note(Effect.DRAWS, "an initializer")
-    if "shape" in arguments.keywords and "named_shape" not in request.api.traits:
-        found = found._replace(shape=None)  # it may leave the shape open
-        flags |= DYNAMIC
+    may_be_open = not {"shape", "validate_shape"}.isdisjoint(arguments.keywords)
+    if may_be_open and "named_shape" not in request.api.traits:
+        found = found._replace(shape=None)
+        flags |= DYNAMIC | UNRANKED
     return (tensor("variable", dtype, found.shape, flags, origin),)
 
 
@@ -312,6 +370,10 @@ def _assign(request: LibraryCall) -> Value:
     value = coercions.operands(frame, request.arguments.get(position, "value", "delta", "updates"))
     frame.note(Effect.UPDATES_VARIABLE)
     operators.note_work(frame, (), tensors.flags_of(request.subject))
+    coercions.note_unknown(frame, value)
+    shape = tensors.type_of(frame, request.subject).shape
+    if shape != () and (shape is None or shape != tensors.type_of(frame, value).shape):
+        frame.note(Effect.MAY_NOT_FIT)
     spelled = next(iter(getattr(frame.node, "args", ())[position:]), None)
     coercions.note_coercion(frame, value, request.subject, spelled)
     return request.subject
@@ -354,6 +416,7 @@ def _set_shape(request: LibraryCall) -> Value:
 def _static_shape(request: LibraryCall) -> Value:
     frame = request.frame
     subject = next((atom for atom in request.subject if isinstance(atom, Tensor)), NEST)
+    shapes.note_variables(frame, request.subject)
     if (
         certainty := frame.note_if_traced(Effect.READS_SHAPE, (subject,), "")
     ) and subject.flags & DYNAMIC:

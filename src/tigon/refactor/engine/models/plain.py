@@ -34,6 +34,7 @@ from tigon.refactor.knowledge import Effect
 
 PARTS = "<parts>"  # the cell in which a library object keeps the layers and functions it runs
 
+_IN_BOTH_MODES = {"shape", "dtype", "assign", "items", "keys", "__len__", "__iter__"}
 _MAY_CALL_BACK = (Effect.OUTSIDE_WORLD, Effect.CLOCK, Effect.UNKNOWN_CALL)
 _RESULTS: dict[str, Value] = {
     "none": (NONE,),
@@ -149,6 +150,7 @@ def _inspect(request: LibraryCall) -> Value:
         differs = not words or not words <= {"list", "tuple", "dict", "str", "int", "float"}
     else:
         differs = "identity" in request.api.traits or bool(words & {"numpy", "EagerTensor"})
+        differs |= request.last == "hasattr" and not words <= _IN_BOTH_MODES
     if certainty and differs:
         frame.note(Effect.TESTS_MODE, request.last, certainty)
     if request.last == "hasattr" and isinstance(name := only_constant(asked), str):
@@ -193,6 +195,7 @@ def _getattr(request: LibraryCall) -> Value:
             result = join(result, attributes.load(frame, owner, name.value))
             continue
         result = join(result, (SETTING if owner == (SETTING,) else UNKNOWN,))
+        calls.hand_over(frame, owner, Effect.REFLECTS)
         for atom in owner:
             if isinstance(atom, Instance):
                 result = join(
@@ -220,21 +223,35 @@ def _setattr(request: LibraryCall) -> Value:
 
 @model("vars")
 def _vars(request: LibraryCall) -> Value:
+    """`vars`, `globals` and their kin, which reach variables by names that are computed."""
     frame, result = request.frame, list[Value]()
-    for atom in request.arguments.get(0):
+    subject = request.arguments.get(0)
+    listed = tuple(a for a in subject if request.last == "dir" or not isinstance(a, Instance))
+    calls.hand_over(frame, listed, Effect.REFLECTS)
+    if request.last == "dir" and subject:
+        return (SETTING,)
+    for atom in subject:
         is_instance = isinstance(atom, Instance)
         result.append(attributes.load(frame, (atom,), "__dict__") if is_instance else (SETTING,))
-    if (
-        not request.arguments.positional or request.last == "exec"
-    ):  # the variables of a scope, by computed names
+    if request.last != "vars" or not request.arguments.positional:
         frame.note(Effect.UNKNOWN_CALL, request.last)
         top = frame.scope.module.scope
-        if top and request.last in ("globals", "exec"):
+        frame.note(Effect.REFLECTS, subject=frame.context)
+        if top and request.last not in ("locals", "vars", "dir"):
+            frame.note(Effect.REFLECTS, subject=frame.solver.module_context(top))
+        if top and request.last in ("globals", "exec", "modules"):
             for name in top.bindings:
                 variable = frame.solver.module_context(top).variable(name)
                 frame.write(variable, (), counted=False, certain=False)
         return (UNKNOWN,)
     return join_all(result)
+
+
+@model("reflect")
+def _reflect(request: LibraryCall) -> Value:
+    given = containers.leaves(request.frame, join_all(request.arguments.values()))
+    calls.hand_over(request.frame, given, Effect.REFLECTS)
+    return (SETTING,)
 
 
 @model("namespace")

@@ -77,7 +77,10 @@ def _call_staged(frame: Frame, wrapper: Wrapper, arguments: Arguments) -> Value:
     if is_new and (frame.loop or frame.context.repeats) and not frame.region.branch:
         frame.note(Effect.STAGES_ANEW, subject=wrapper)
     with frame.inside(via=Via.STAGED, stager=wrapper):
-        return calls.as_staged_result(calls.call(frame, frame.peek(wrapper.rest), arguments))
+        result = calls.as_staged_result(calls.call(frame, frame.peek(wrapper.rest), arguments))
+    if not wrapper.cells.keys() <= {"func", "autograph"} and wrapper.maker == "tf.function":
+        frame.note(Effect.UNTESTED_OP, "a staged function with options")  # its shapes may be open
+    return result
 
 
 @model("concrete_function")

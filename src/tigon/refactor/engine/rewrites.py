@@ -1,0 +1,174 @@
+"""Where TensorFlow's graph optimiser computes something else than eager code does.
+
+Each rewrite is exact for real numbers, and joins an op to the one before it:
+
+    (1 - p) + 1e-9      becomes    (1 + 1e-9) - p, which is 0 at p = 1
+    log(softmax(x))     becomes    log_softmax(x), which never is -inf
+    floor(x / 0.1)      becomes    floor(x * 10)
+
+So a tensor's flags say what kind of op made it, and the op that takes it looks at those.
+"""
+
+import ast
+import math
+from collections.abc import Sequence
+
+from tigon.refactor.engine.frame import Frame
+from tigon.refactor.engine.values import (
+    EXP,
+    EXTREME,
+    FACTOR,
+    LITERAL,
+    LOGITS,
+    OFFSET,
+    ONE_PLUS,
+    ORDERED,
+    PARTIAL,
+    PASSED,
+    SCALED,
+    SETTING,
+    SQUASHED,
+    SUM,
+    UNKNOWN,
+    Atom,
+    Const,
+    Tensor,
+    Value,
+)
+from tigon.refactor.knowledge import Effect
+
+# A constant in this range moves within a sum at the cost of ordinary rounding.
+_MODERATE = (2.0**-10, 2.0**12)
+
+_OPERATORS = {
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "truediv",
+    "realdiv": "truediv",
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
+    "equal": "eq",
+    "not_equal": "ne",
+    "floormod": "mod",
+}
+_ORDERS = ("lt", "le", "gt", "ge")
+_MAKES = {
+    "exp": EXP,
+    **dict.fromkeys(_ORDERS, ORDERED),
+    **dict.fromkeys(("sqrt", "rsqrt", "log", "log1p", "asin", "acos", "acosh", "atanh"), PARTIAL),
+}
+# These keep a last digit that is off, and those make a whole step of it.
+_CARRY = {"clip_by_value", "maximum", "minimum", "abs", "negative", "identity", "reshape"}
+_STEPS = ("floor", "ceil", "round", "rint", "floordiv", "mod", "to an integer")
+_EXTREMES = ("reduce_max", "reduce_min", "max", "min", "max_pool", "max_pool1d", "max_pool2d")
+_TAKES = {
+    "log": (ONE_PLUS | SQUASHED, "the logarithm of a softmax, or of 1 + x"),
+    "logical_not": (ORDERED, "the opposite of a comparison, which is another for NaN"),
+    **dict.fromkeys(_EXTREMES, (PARTIAL, "the extreme of values that may be NaN")),
+    **dict.fromkeys(
+        (*_STEPS, *_ORDERS, "eq", "ne"), (SCALED, "a quotient whose last digit decides")
+    ),
+}
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
+_HALVES = ("float16", "bfloat16")
+Nodes = Sequence[ast.AST | None]
+
+
+def apply(frame: Frame, op: str, left: Value, right: Value = (), nodes: Nodes = ()) -> int:
+    """Note it if the op would be rewritten with what made its operands. Give its result's flags."""
+    op = _OPERATORS.get(op, op)
+    flags = 0
+    for atom in left + right:
+        if isinstance(atom, Tensor):
+            flags |= atom.flags
+            if atom.dtype in _HALVES and op in ("add", "sub"):
+                frame.note(Effect.REWRITTEN, "a sum in half precision")
+    if op in _TAKES and flags & _TAKES[op][0]:
+        frame.note(Effect.REWRITTEN, _TAKES[op][1])
+    if op not in _ARITHMETIC:
+        return _MAKES.get(op, 0) | (flags & SCALED if op in _CARRY else 0)
+    first, second, *_ = *nodes, None, None
+    before, after = _constants(frame, left, first), _constants(frame, right, second)
+    made = literal((*before, *after)) if before and after else 0
+    if made and not (_is_parameter(frame, first) or _is_parameter(frame, second)):
+        return made
+    if op in ("add", "sub"):
+        return made | _sum(frame, op, flags, before + after) | flags & SCALED
+    if op == "pow" or all(map(_is_power_of_two, before + after)):
+        return made | flags & (SCALED | FACTOR)
+    # A graph multiplies by the reciprocal of a constant divisor, and folds constant factors.
+    is_folded = (op == "truediv" and after) or flags & (SCALED | FACTOR)
+    return made | (SCALED if is_folded else FACTOR)
+
+
+def literal(parts: Value, is_list: bool = False) -> int:
+    """The flags of a tensor made of these constants. Unknown numbers in a list are data."""
+    known = (atom for atom in parts if isinstance(atom, Const) or not is_list)
+    return LITERAL if all(map(_is_moderate, known)) else LITERAL | EXTREME
+
+
+def squashing(frame: Frame, name: str) -> int:
+    """The flags of the result of the library function `name`, if it is a softmax or a sigmoid."""
+    if not name.endswith((".softmax", ".sigmoid")):
+        return 0
+    frame.note(Effect.SQUASHES)
+    if name.startswith("keras.activations."):
+        return LOGITS
+    return SQUASHED if name.startswith("tf.") else SQUASHED | LOGITS
+
+
+def note_cross_entropy(frame: Frame, operands: Value) -> None:
+    """Keras clips the probabilities, unless it finds the logits from which they were made."""
+    flags = SQUASHED | LOGITS if UNKNOWN in operands else 0
+    for atom in operands:
+        flags |= getattr(atom, "flags", 0) & (SQUASHED | LOGITS)
+    if flags:
+        frame.note(Effect.CROSS_ENTROPY, subject=flags)
+
+
+def _sum(frame: Frame, op: str, flags: int, constants: list[Atom]) -> int:
+    """A graph moves a constant term into the sum before it, and folds it with that one's."""
+    if not constants:
+        return SUM | flags & OFFSET
+    may_be_one = any(not isinstance(atom, Const) or atom.value == 1 for atom in constants)
+    is_extreme = not all(map(_is_moderate, constants))
+    if flags & OFFSET or (flags & SUM and is_extreme) or (flags & ONE_PLUS and op == "sub"):
+        frame.note(Effect.REWRITTEN, "a constant that is added to a sum")
+    elif flags & EXP and may_be_one and op == "sub":
+        frame.note(Effect.REWRITTEN, "exp(x) - 1")
+    return SUM | (OFFSET if is_extreme else 0) | (ONE_PLUS if may_be_one and op == "add" else 0)
+
+
+def _constants(frame: Frame, value: Value, node: ast.AST | None) -> list[Atom]:
+    """The atoms that a graph would hold as constants. A parameter is none, but for an epsilon."""
+    found = []
+    for atom in value:
+        if not isinstance(atom, Tensor):
+            is_constant = bool(atom.plain) or atom is SETTING
+        elif atom.is_array:
+            is_constant = not atom.flags & PASSED
+        else:
+            is_constant = bool(atom.flags & (EXTREME if _is_parameter(frame, node) else LITERAL))
+        if is_constant:
+            found.append(atom)
+    return found
+
+
+def _is_parameter(frame: Frame, node: ast.AST | None) -> bool:
+    return getattr(node, "id", None) in frame.scope.parameters
+
+
+def _is_moderate(constant: Atom) -> bool:
+    if isinstance(constant, Tensor):  # an array with several elements is taken for data
+        return constant.shape != () if constant.is_array else not constant.flags & EXTREME
+    if not isinstance(constant, Const) or constant.plain == "str":
+        return constant.plain in ("int", "bool")
+    return not constant.value or bool(_MODERATE[0] <= abs(constant.value) <= _MODERATE[1])
+
+
+def _is_power_of_two(constant: Atom) -> bool:
+    if not isinstance(constant, Const) or constant.plain == "str" or abs(constant.value) > 2**62:
+        return False
+    return abs(math.frexp(constant.value)[0]) == 0.5

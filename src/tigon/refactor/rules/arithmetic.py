@@ -1,0 +1,42 @@
+"""A graph is optimised, and Keras looks into it. Either can change more than a last digit."""
+
+from tigon.refactor.engine.values import LOGITS, SQUASHED, Tensor
+from tigon.refactor.facts.evidence import step
+from tigon.refactor.facts.function import Found, Function
+from tigon.refactor.facts.state import inside
+from tigon.refactor.knowledge import Effect
+from tigon.refactor.rules.rule import Kind, found_at, rule, worded
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_same_arithmetic(function: Function) -> Found | None:
+    """TensorFlow would rewrite some arithmetic, which may change more than its last digit.
+
+    In a graph `1 - p + 1e-9` is `(1 + 1e-9) - p`, so the epsilon is lost. `log(1 + x)`,
+    `exp(x) - 1`, `log(softmax(x))`, `floor(x / 0.1)` and `not x < y` are rewritten too. So may
+    anything be once the program sets the optimiser's options, or mixed precision.
+    """
+    for event in function.nearby(Effect.CONFIGURES_GRAPHS):
+        return found_at(event, f"`{event.detail}` changes how graphs compute")
+    return worded(function.find(Effect.REWRITTEN, once=True), "a graph rewrites {}")
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_same_logits(function: Function) -> Found | None:
+    """A cross-entropy of Keras would find the logits of a softmax or sigmoid in one mode only.
+
+    With the logits it is exact, and without them it clips, so a confident mistake has another loss
+    and gradient. It finds those of `tf.nn.softmax` only within one graph, and those of a Keras
+    activation never across the edge of one. Pass logits, with `from_logits=True`.
+    """
+    squashes = function.find(Effect.SQUASHES, once=True)
+    takes_logits = any(function.passed(lambda a: isinstance(a, Tensor) and a.flags & LOGITS))
+    for event in function.events(Effect.CROSS_ENTROPY):
+        if (event.subject & SQUASHED and squashes) or (event.subject & LOGITS and takes_logits):
+            return function.found_event(event, "its cross-entropy would clip in one mode only")
+    for event in function.nearby(Effect.CROSS_ENTROPY) if squashes or takes_logits else ():
+        results = inside([function.result])
+        if any(isinstance(atom, Tensor) and atom.flags & event.subject for atom in results):
+            here = step(event.context, event.node, "would not find its logits")
+            return Found("its result may go to a cross-entropy", (here,))
+    return None
