@@ -154,6 +154,7 @@ def test_a_saved_function_keeps_its_gradient_or_refuses_it(reader, tmp_path):
     module.stopped = tf.function(lambda x: x * tf.stop_gradient(x), specs)
     module.updating, module.custom = tf.function(updating, specs), tf.function(rounded, specs)
     module.slope = tf.function(slope, specs)
+    module.batched = tf.function(lambda x: tf.vectorized_map(rounded, x[None])[0], specs)
     tf.saved_model.save(module, tmp_path)
     loaded, x = reader.saved_model.load(str(tmp_path)), reader.Variable(3.0)
 
@@ -165,8 +166,118 @@ def test_a_saved_function_keeps_its_gradient_or_refuses_it(reader, tmp_path):
     assert gradients(loaded.stopped, x) == [3] and float(loaded.custom(2.0)) == 2
     assert float(loaded.slope(2.0)) == 7
     assert gradients(loaded.updating, x, loaded.total) == [4, 3]
+    assert gradients(loaded.custom, x) == [5]
     with pytest.raises(Exception, match=r"PreventGradient|explicitly disabled"):
-        gradients(loaded.custom, x)
+        gradients(loaded.batched, x)
+
+
+def with_custom_gradients(tf):
+    module = tf.Module()
+    module.weight = tf.Variable([1.0, 2.0])
+
+    @tf.custom_gradient
+    def softplus(x):
+        power = tf.exp(x)
+        return tf.math.log(1 + tf.minimum(power, 1e9)), lambda dy: dy * (1 - 1 / (1 + power))
+
+    @tf.custom_gradient
+    def weighed(x, count):
+        def rule(dy, dz, variables):
+            return (tf.clip_by_value(dy, -1, 1) * module.weight + dz, None), [dy * x * 7]
+
+        return (x * module.weight, x * tf.cast(count, x.dtype)), rule
+
+    def looped(x):
+        for _ in tf.range(tf.size(x)):
+            x = softplus(x) * 0.5
+        return x
+
+    specs = [tf.TensorSpec([2])]
+    module.softplus = tf.function(lambda x: softplus(x * 50), specs)
+    module.weighed = tf.function(lambda x: tf.add_n(list(weighed(x, tf.constant(3)))), specs)
+    module.silu = tf.function(lambda x: tf.nn.silu(x) * module.weight, specs)
+    module.looped = tf.function(looped, specs)
+    return module
+
+
+@pytest.mark.parametrize(("writer", "reader"), [(tf, tf), (tf, tensorflow), (tensorflow, tf)])
+def test_custom_gradients_are_saved_and_loaded(writer, reader, tmp_path):
+    def results(tf, module, name):
+        x = tf.Variable([0.5, 2.0])
+        with tf.GradientTape() as tape:
+            y = getattr(module, name)(tf.identity(x)) * 3
+        return [y, *tape.gradient(y, [x, module.weight], unconnected_gradients="zero")]
+
+    options = writer.saved_model.SaveOptions(experimental_custom_gradients=True)
+    writer.saved_model.save(with_custom_gradients(writer), str(tmp_path), options=options)
+    loaded = reader.saved_model.load(str(tmp_path))
+    for name in ("softplus", "weighed", "silu", "looped"):
+        expected = results(tensorflow, with_custom_gradients(tensorflow), name)
+        np.testing.assert_allclose(results(reader, loaded, name), expected, 1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("reader", [tf, tensorflow], ids=["tigon", "tensorflow"])
+def test_a_function_of_any_rank_that_prints(reader, tmp_path, capfd):
+    def scaled(x):
+        print("scaling", x[0].sum())
+        return x[0] * module.weight
+
+    module = tf.Module()
+    module.weight = tf.Variable(2.0)
+    module.scaled = tf.function(scaled, [tf.TensorSpec(None)])
+    module.reset = tf.function(lambda: (module.weight.assign(0.0), None)[1], [])
+    tf.saved_model.save(module, tmp_path)
+    loaded = reader.saved_model.load(str(tmp_path))
+    for rank in (1, 3):
+        x = reader.ones([2] * rank)
+        with reader.GradientTape() as tape:
+            y = loaded.signatures["serving_default"](x=x)["output_0"]
+        assert y.shape == x.shape[1:] and tape.gradient(y, loaded.weight) == 2 ** (rank - 1)
+    with pytest.raises(Exception, match="these ranks"):
+        loaded.scaled(reader.ones([]))
+    assert reader is tensorflow or capfd.readouterr().out == "scaling 1.0\nscaling 4.0\n"
+
+
+def test_a_server_runs_the_signatures_and_the_saver(tmp_path):
+    model, v1 = counter(tf), tensorflow.compat.v1
+    twice = tf.function(lambda x: {"twice": model(x, True)["y"]}, [tf.TensorSpec([2])])
+    tf.saved_model.save(model, tmp_path, {"serving_default": model.halved, "other": twice})
+    with v1.Session(graph=v1.Graph()) as session:
+        meta = v1.saved_model.loader.load(session, ["serve"], str(tmp_path))
+        first, second = meta.signature_def["serving_default"], meta.signature_def["other"]
+        y = session.run(first.outputs["output_0"].name, {first.inputs["rows"].name: [[1, 3]]})
+        z = session.run(second.outputs["twice"].name, {second.inputs["x"].name: [1, 1]})
+        v1.train.Saver(saver_def=meta.saver_def).save(session, str(tmp_path / "again"))
+    np.testing.assert_allclose([y[0], z], [[0.125, 0.75], 2 * np.sin([1, 2])], 1e-6)
+    assert tf.train.load_variable(tmp_path / "again", "calls") == 4
+
+
+@pytest.mark.parametrize("use_resource", [True, False])
+def test_a_model_of_tensorflow_1(use_resource, tmp_path):
+    v1, path = tensorflow.compat.v1, str(tmp_path / "model")
+    with v1.Session(graph=v1.Graph()) as session:
+        x = v1.placeholder("float32", [None, 2])
+        weight = v1.Variable([2.0, 3.0], name="weight", use_resource=use_resource)
+        session.run(weight.initializer)
+        v1.saved_model.simple_save(session, path, {"x": x}, {"y": x * weight, "sum": x + weight})
+    model = tf.saved_model.load(path, tags="serve")
+    with tf.GradientTape() as tape:
+        found = model.signatures["serving_default"](x=[[1.0, 5.0]])
+    assert (found["y"].tolist(), found["sum"].tolist()) == ([[2, 15]], [[3, 8]])
+    assert tape.gradient(found["y"], model.variables)[0].tolist() == [1, 5]
+    with pytest.raises(FormatError, match="tags"):
+        tf.saved_model.load(path, tags=["train"])
+    shutil.rmtree(tmp_path / "model" / "variables")
+    with pytest.raises(FormatError, match="missing: the value of the variable 'weight'"):
+        tg.load(path)
+
+
+def test_tigon_loads_an_exported_function(tmp_path):
+    total = tg.Variable(1.0)
+    add = tg.function(lambda x: total.assign_add(x) * 2)
+    tg.export_saved_model(add.get_concrete_function(tg.TensorSpec([], tg.float64)), tmp_path)
+    serve = tg.load(tmp_path).signatures["serving_default"]
+    assert [float(serve(x=2.0)["output"]) for _ in range(2)] == [6, 10]
 
 
 def test_signatures_random_numbers_and_refusals(tmp_path):

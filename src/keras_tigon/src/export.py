@@ -63,15 +63,15 @@ class SavedModelExportArchive:
     def add_variable_collection(self, name: str, variables: Any) -> None:
         vars(self._root)[name] = list(variables)
 
-    def write_out(self, filepath: Any, options: None = None, verbose: bool = True) -> None:
-        if not self._endpoints or options is not None:
-            raise ValueError("write_out: there must be an endpoint, and Tigon takes no `options`")
+    def write_out(self, filepath: Any, options: Any = None, verbose: bool = True) -> None:
+        if not self._endpoints:
+            raise ValueError("write_out: there must be an endpoint")
         for name in ("variables", "trainable_variables", "non_trainable_variables"):
             self.add_variable_collection(name, getattr(self, name))
         signatures = {name: f for name, f in self._endpoints.items() if f._declared_call()}
         if signatures:
             signatures.setdefault("serving_default", next(iter(signatures.values())))
-        tf.saved_model.save(self._root, filepath, signatures)
+        tf.saved_model.save(self._root, filepath, signatures, options)
         if verbose:
             print(f"Saved artifact at '{filepath}', with the endpoints {list(self._endpoints)}.")
 

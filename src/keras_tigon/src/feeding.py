@@ -12,10 +12,18 @@ from keras.src.trainers.epoch_iterator import EpochIterator
 
 from keras_tigon.src.tensors import convert_to_tensor
 from tigon import tf
+from tigon.core.tensor import ArrayMethods
 
 
 def as_tensors(batch: Any) -> Any:
     return tree.map_structure(lambda x: None if x is None else convert_to_tensor(x), batch)
+
+
+def _as_arrays(data: Any) -> Any:
+    """Keras would index a tensor with a list of rows, which under `tigon run` is one element."""
+    if not any(isinstance(x, ArrayMethods) for x in tree.flatten(data)):
+        return data
+    return tree.map_structure(lambda x: x._numpy() if isinstance(x, ArrayMethods) else x, data)
 
 
 def weighted(batch: Any, class_weight: Any) -> Any:
@@ -60,6 +68,7 @@ class Batches(EpochIterator):  # type: ignore[misc]
             if x.cardinality() == tf.data.INFINITE_CARDINALITY and not options["steps_per_epoch"]:
                 raise ValueError("this Dataset has no end, so the number of steps must be given")
             x, class_weight = _DatasetAdapter(x, class_weight), None
+        x, y, sample_weight = map(_as_arrays, (x, y, sample_weight))
         super().__init__(x, y, sample_weight, class_weight=class_weight, **options)
 
     def _get_iterator(self) -> Iterator[Any]:

@@ -27,7 +27,7 @@ from tigon.export.interface import Parameter
 from tigon.export.saved_model_effects import export_effect
 from tigon.export.saving import refuse_stores, refuse_while_staging
 from tigon.formats import FormatError, tensors
-from tigon.formats.messages import SavedModel
+from tigon.formats.messages import INIT_SIGNATURE, SavedModel
 from tigon.graph.ir import Node, all_nodes
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.effects import effect_p
@@ -35,7 +35,6 @@ from tigon.staging.trace.templates import Hole, Maybe, Rows
 from tigon.transforms.replay import transforming
 
 _MAX_CONSTANT_BYTES = 2**31 - 2**26  # A protocol buffer holds 2 GiB, with the nodes.
-_INIT = "__saved_model_init_op"
 
 
 def export_saved_model(concrete_function: Concrete, path: str | os.PathLike[str]) -> None:
@@ -88,7 +87,7 @@ class _Exporter:
             dtype, shape, _ = parameter.type
             attrs = {"dtype": dtype, "shape": shape, "name": f"input_{name}"}
             edges[id(parameter)] = scope.op("Placeholder", result=dtype, **attrs)
-            _describe(signature.inputs[name], edges[id(parameter)], shape)
+            describe_tensor(signature.inputs[name], edges[id(parameter)], shape)
         for key, (handle, dtype) in handles.items():
             edges[key] = handle.then("ReadVariableOp", result=dtype, dtype=dtype, ordered=True)
         args = [edges.get(id(x)) or self._constant(x)[0] for x in self._bindings.inputs]
@@ -100,7 +99,7 @@ class _Exporter:
         # TensorFlow runs only what a result needs, so there has to be one.
         results = results or [("done", *self._constant(True))]
         for name, (_, edge, shape) in zip(_keys(r[0] for r in results), results, strict=True):
-            _describe(signature.outputs[name], scope.after_effects(edge), shape)
+            describe_tensor(signature.outputs[name], scope.after_effects(edge), shape)
         meta.graph_def.CopyFrom(self._graph.message)
         return model
 
@@ -133,7 +132,8 @@ class _Exporter:
             scope.run("AssignVariableOp", [handle, self._constant(variable)[0]], [], dtype=dtype)
             handles[id(variable)] = handle, dtype
         if handles:
-            meta.signature_def[_INIT].outputs[_INIT].name = scope.node("NoOp", [], {}, ordered=True)
+            initialiser = meta.signature_def[INIT_SIGNATURE].outputs[INIT_SIGNATURE]
+            initialiser.name = scope.node("NoOp", [], {}, ordered=True)
             scope.last_effect = None
         return handles
 
@@ -172,6 +172,6 @@ def _keys(names: Iterable[str]) -> list[str]:
     return keys
 
 
-def _describe(info: Any, edge: Edge, shape: Shape) -> None:
+def describe_tensor(info: Any, edge: Edge, shape: Shape | None) -> None:
     info.name, info.dtype = edge.name, tensors.DTYPE_NUMBERS[edge.dtype]
     tensors.write_shape(info.tensor_shape, shape)

@@ -13,6 +13,9 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+INIT_SIGNATURE = "__saved_model_init_op"
+"""The key of the `SignatureDef` that names what to run once a SavedModel is loaded."""
+
 _MESSAGES = {
     "AttrValue": """list:AttrValue.ListValue=1|value s:bytes=2|value i:int64=3|value
         f:float=4|value b:bool=5|value type:DataType=6|value shape:TensorShapeProto=7|value
@@ -66,7 +69,10 @@ _MESSAGES = {
     "SignatureDef": """inputs:map<string,TensorInfo>=1 outputs:map<string,TensorInfo>=2
         method_name:string=3""",
     "MetaGraphDef": """meta_info_def:MetaGraphDef.MetaInfoDef=1 graph_def:GraphDef=2
-        signature_def:map<string,SignatureDef>=5 object_graph_def:SavedObjectGraph=7""",
+        saver_def:SaverDef=3 signature_def:map<string,SignatureDef>=5
+        object_graph_def:SavedObjectGraph=7""",
+    "SaverDef": """filename_tensor_name:string=1 save_tensor_name:string=2 restore_op_name:string=3
+        version:int32=7""",
     "MetaGraphDef.MetaInfoDef": "tags:string[]=4",
     "BundleHeaderProto": "num_shards:int32=1 endianness:Endianness=2 version:VersionDef=3",
     "BundleEntryProto": """dtype:DataType=1 shape:TensorShapeProto=2 shard_id:int32=3
@@ -85,7 +91,8 @@ _MESSAGES = {
     "SavedObject": """children:TrackableObjectGraph.TrackableObject.ObjectReference[]=1
         user_object:SavedUserObject=4|kind function:SavedFunction=6|kind
         variable:SavedVariable=7|kind bare_concrete_function:SavedBareConcreteFunction=8|kind
-        constant:SavedConstant=9|kind""",
+        constant:SavedConstant=9|kind captured_tensor:CapturedTensor=12|kind""",
+    "CapturedTensor": "name:string=1 concrete_function:string=2",
     "SavedUserObject": "identifier:string=1 version:VersionDef=2",
     "SavedFunction": "concrete_functions:string[]=1 function_spec:FunctionSpec=2",
     "SavedConcreteFunction": """bound_inputs:int32[]=2

@@ -35,9 +35,11 @@ def read_dtype(number: int) -> DType:
     return _DTYPES[number]
 
 
-def write_shape(message: Any, shape: Shape) -> None:
+def write_shape(message: Any, shape: Shape | None) -> None:
+    """None stands for any rank."""
     message.SetInParent()
-    for dim in shape:
+    message.unknown_rank = shape is None
+    for dim in shape or ():
         message.dim.add(size=-1 if dim is None else dim)
 
 

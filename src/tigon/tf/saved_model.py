@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from tigon.tf._checkpoint.tracking import Trackable, is_stateful
@@ -13,7 +14,14 @@ from tigon.tf._ops.runtime import require_eager
 from tigon.tf._ops.signatures import StrPath
 from tigon.tf._ops.variables import Variable
 
-__all__ = ["DEFAULT_SERVING_SIGNATURE_DEF_KEY", "contains_saved_model", "load", "save"]
+__all__ = [
+    "DEFAULT_SERVING_SIGNATURE_DEF_KEY",
+    "LoadOptions",
+    "SaveOptions",
+    "contains_saved_model",
+    "load",
+    "save",
+]
 
 DEFAULT_SERVING_SIGNATURE_DEF_KEY = "serving_default"
 
@@ -23,7 +31,30 @@ def contains_saved_model(export_dir: StrPath) -> bool:
     return os.path.isfile(os.path.join(export_dir, "saved_model.pb"))
 
 
-def save(obj: Any, export_dir: StrPath, signatures: Any = None) -> None:
+@dataclass(frozen=True, kw_only=True)
+class SaveOptions:
+    """None of these changes what is written: custom gradients always are, and devices never."""
+
+    namespace_whitelist: Any = None
+    save_debug_info: bool = False
+    experimental_io_device: str | None = None
+    experimental_custom_gradients: bool = True
+
+    def __post_init__(self) -> None:
+        if self.experimental_custom_gradients is False:
+            raise ValueError("SaveOptions: Tigon always saves custom gradients")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadOptions:
+    """Files are read in this process, so the device changes nothing."""
+
+    experimental_io_device: str | None = None
+
+
+def save(
+    obj: Any, export_dir: StrPath, signatures: Any = None, options: SaveOptions | None = None
+) -> None:
     """Write a module or a Keras model, with its variables and the traces of its `tf.function`s.
 
     `signatures` is a concrete function, a `tf.function` with an `input_signature`, or a dict of
@@ -39,7 +70,7 @@ def save(obj: Any, export_dir: StrPath, signatures: Any = None) -> None:
     write_saved_model(obj, os.fspath(export_dir), signatures)
 
 
-def load(export_dir: StrPath) -> Any:
+def load(export_dir: StrPath, tags: Any = None, options: LoadOptions | None = None) -> Any:
     """The saved object, with its `signatures`, functions, attributes and trainable variables.
 
     No code from the file runs as Python. A damaged model raises `tigon.formats.FormatError`, a
@@ -48,7 +79,7 @@ def load(export_dir: StrPath) -> Any:
     from tigon.export.importing.object_graph import load_saved_model  # It is slow to import.
 
     require_eager("loads a SavedModel")
-    return load_saved_model(os.fspath(export_dir), "native", _object_class(), Variable)
+    return load_saved_model(os.fspath(export_dir), "native", _object_class(), Variable, tags)
 
 
 @functools.cache

@@ -17,7 +17,7 @@ def under_tigon_run(script):
 
 
 def test_operators_and_numpy_calls_are_tensorflows(capsys):
-    runpy.run_path(SCRIPT)
+    runpy.run_path(str(SCRIPT))
     assert under_tigon_run(SCRIPT) == capsys.readouterr().out
 
 

@@ -52,8 +52,8 @@ _TYPE_ATTRS = {
     op: names.split()
     for names, ops in {
         "": """AssignVariableOp Assert Case Const If LogicalAnd LogicalOr NoOp
-            Placeholder PrintV2 PyFunc ReadVariableOp StatefulPartitionedCall StringFormat
-            StringJoin VarHandleOp While""",
+            Placeholder PrintV2 PyFunc ReadVariableOp RestoreV2 SaveV2 StatefulPartitionedCall
+            StringFormat StringJoin VarHandleOp While""",
         "SrcT": "Cast",
         "_ T": "SelectV2",
         "T Tshape": "Reshape",
@@ -246,7 +246,7 @@ class GraphBody:
         return [self.edge(node, *result, at=n) for n, result in enumerate(results.items())]
 
     def run(
-        self, op: str, inputs: Sequence[Any], dtypes: Sequence[DType], **attrs: Any
+        self, op: str, inputs: Sequence[Any], dtypes: Sequence[DType], /, **attrs: Any
     ) -> list[Edge]:
         """An ordered node with a list of results."""
         node = self.node(op, inputs, attrs, ordered=True)
@@ -320,8 +320,8 @@ def _set_attribute(attr: Any, value: Any) -> None:
                 attr.list.type.append(_TYPES[item])
     elif isinstance(value, np.ndarray) and value.dtype.kind == "S":
         attr.tensor.dtype = _TYPES[STRING]
-        attr.tensor.tensor_shape.SetInParent()
-        attr.tensor.string_val.append(value.item())
+        tensors.write_shape(attr.tensor.tensor_shape, value.shape)
+        attr.tensor.string_val.extend(value.ravel().tolist())
     elif isinstance(value, np.ndarray):
         tensors.write_array(attr.tensor, value)
     elif isinstance(value, np.dtype):

@@ -59,6 +59,11 @@ def _size(x: Tensor, *, out_type: DType = int32) -> Tensor:
     return asarray(x.size, out_type)
 
 
+@op("PlaceholderWithDefault")
+def _default(x: Tensor, *, shape: Sequence[int | None] | None) -> Tensor:
+    return x
+
+
 @op("Reshape")
 def _reshape(x: Tensor, shape: Tensor) -> Tensor:
     return arrays.reshape(x, as_shape(sizes(shape)))
@@ -163,24 +168,6 @@ op("TensorScatterAdd", **_ON_BAD_INDICES)(
 @op("OneHot")
 def _one_hot(indices: Tensor, depth: Tensor, on: Tensor, off: Tensor, *, axis: int = -1) -> Tensor:
     return arrays.one_hot(indices, sizes(depth), on, off, axis)
-
-
-@op("Assert")
-def _assert(holds: Tensor, *data: Any, summarize: int = 3) -> list[Tensor]:
-    texts = [part for part in data if isinstance(part, str)]
-    raise_if(~holds, AssertionError(" ".join(texts)))
-    return []
-
-
-@op("StringFormat")
-def _format(*values: Any, template: str = "%s", placeholder: str = "%s", summarize: int = 3) -> str:
-    """Text serves only an `Assert`, whose message leaves the values out."""
-    return template.replace(placeholder, "...")
-
-
-@op("StringJoin")
-def _join(*parts: str, separator: str = "") -> str:
-    return separator.join(parts)
 
 
 @op("PreventGradient")

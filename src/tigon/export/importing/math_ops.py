@@ -11,6 +11,7 @@ from tigon import nn, special
 from tigon.core.dtypes import DType, float32, int64
 from tigon.core.tensor import Tensor
 from tigon.export.importing.table import known, op
+from tigon.export.importing.text_ops import Text, select_text
 from tigon.ops.base.arguments import as_shape, one_axis
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, astype
@@ -92,7 +93,7 @@ for _names, _of_one in _UNARY.items():
 for _names, _of_two in _BINARY.items():
     op(_names)(_binary(_of_two))
 op("AddN")(lambda first, *others: sum(others, first))
-op("SelectV2")(lambda c, a, b: where(c, a, b))
+op("SelectV2")(lambda c, a, b: (select_text if isinstance(a, str | Text) else where)(c, a, b))
 op("Select")(lambda c, a, b: where(expand_dims(c, range(c.ndim, a.ndim)), a, b))
 
 

@@ -12,8 +12,15 @@ from google.protobuf.message import DecodeError
 
 from tigon.core.dispatch import EAGER, handled_by
 from tigon.core.variable import Variable
-from tigon.export.importing.reading import MAX_BYTES, Reader
+from tigon.export.importing.reading import (
+    MAX_BYTES,
+    CapturedTensor,
+    Reader,
+    SavedGradient,
+    reference,
+)
 from tigon.export.importing.saved_functions import LoadedFunction, LoadedSignature, SavedTrace
+from tigon.export.importing.signature_defs import SignatureLoader
 from tigon.formats import FormatError
 from tigon.formats.bundles import OBJECT_GRAPH, Bundle
 from tigon.formats.messages import SavedModel, message_class
@@ -46,7 +53,10 @@ class _Loader:
         object_class: type[LoadedObject],
         variable_class: Callable[..., Variable],
     ) -> None:
-        self._graph, self._reader = meta_graph.object_graph_def, Reader(meta_graph.graph_def, False)
+        self._graph = meta_graph.object_graph_def
+        self._reader = Reader(meta_graph.graph_def, False, self._gradient)
+        registered = meta_graph.graph_def.library.registered_gradients
+        self._gradients = {each.registered_op_type: each.gradient_func for each in registered}
         self._constants = {node.name: node for node in meta_graph.graph_def.node}
         self._object_class, self._variable_class = object_class, variable_class
         self._backend = backend
@@ -75,6 +85,9 @@ class _Loader:
             case "constant":
                 value = self._reader.constant(self._constants[node.constant.operation])
                 return value if isinstance(value, str) else asarray(value)
+            case "captured_tensor":
+                tensor = node.captured_tensor
+                return CapturedTensor(tensor.concrete_function, reference(tensor.name))
             case "function":
                 traces = list(map(self._trace, node.function.concrete_functions))
                 return LoadedFunction(node.function.function_spec, traces)
@@ -106,6 +119,12 @@ class _Loader:
         value = self._bundle.array(attribute.checkpoint_key)
         return self._variable_class(value, trainable=message.trainable, name=message.name)
 
+    def _gradient(self, registered_name: str) -> SavedGradient:
+        trace = self._trace(name := self._gradients[registered_name])
+        if not isinstance(trace.outputs, list):
+            raise ValueError(f"the gradient {name!r:.80} gives no list")
+        return SavedGradient(name, trace.captured, [x is not None for x in trace.outputs])
+
     def _trace(self, name: str) -> SavedTrace:
         if name not in self._graph.concrete_functions:
             raise ValueError(f"it has no function {name!r:.80}")
@@ -117,14 +136,20 @@ class _Loader:
         return self._traces[name]
 
 
-def _meta_graph(folder: str) -> Any:
+def _meta_graph(folder: str, tags: Any) -> Any:
+    """The one with these tags; by default the only one, or that for serving."""
     if not os.path.isfile(path := Path(folder, "saved_model.pb")):
         raise FileNotFoundError(f"{folder} is not a SavedModel: it has no saved_model.pb")
     if os.path.getsize(path) > MAX_BYTES:
         raise FormatError("a protocol buffer holds under 2 GiB")
     graphs = SavedModel.FromString(path.read_bytes()).meta_graphs
-    if len(graphs) != 1 or not graphs[0].object_graph_def.nodes:
-        raise FormatError("it has no graph of objects, which `tf.saved_model.save` writes")
+    if tags is not None or len(graphs) != 1:
+        wanted = {tags} if isinstance(tags, str) else set(tags or ["serve"])
+        graphs = [graph for graph in graphs if set(graph.meta_info_def.tags) == wanted]
+        if len(graphs) != 1:
+            raise FormatError(f"it has {len(graphs)} graphs with the tags {sorted(wanted)}")
+    if not (graphs[0].object_graph_def.nodes or graphs[0].signature_def):
+        raise FormatError("it has neither objects nor signatures")
     return graphs[0]
 
 
@@ -133,13 +158,19 @@ def load_saved_model(
     backend: str,
     object_class: type[LoadedObject] = LoadedObject,
     variable_class: Callable[..., Variable] = Variable,
+    tags: Any = None,
 ) -> Any:
     """The root object. Damage raises FormatError; so does calling a function with an unknown op."""
     try:
-        meta_graph = _meta_graph(folder)
+        meta_graph = _meta_graph(folder, tags)
         try:
             with handled_by(EAGER):
-                return _Loader(folder, meta_graph, backend, object_class, variable_class).get(0)
+                if meta_graph.object_graph_def.nodes:
+                    return _Loader(folder, meta_graph, backend, object_class, variable_class).get(0)
+                root, loader = object_class(), SignatureLoader(folder, meta_graph, variable_class)
+                variables = list(loader.variables.values())
+                vars(root).update(signatures=loader.signatures(backend), variables=variables)
+                return root
         except (LookupError, OSError) as error:
             raise FormatError(f"a part of it is missing: {error}") from None
     except (ValueError, DecodeError) as error:

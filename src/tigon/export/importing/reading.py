@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,12 +43,30 @@ class NodeOutput(NamedTuple):
     number: int = 0
 
 
+class CapturedTensor(NamedTuple):
+    """A tensor of a running function, which a custom gradient uses."""
+
+    function: str
+    reference: NodeOutput
+
+
+class SavedGradient(NamedTuple):
+    """A function of a cotangent for each operand of an `IdentityN`, and of what it captured."""
+
+    function: str
+    captured: Sequence[Any]
+    given: Sequence[bool]
+    """The operands for which it has a result."""
+
+
 class GraphNode(NamedTuple):
     name: str
     op: str
     inputs: Sequence[NodeOutput]
     attrs: Mapping[str, Any]
     has_custom_gradient: bool
+    gradient: tuple[Body, SavedGradient] | None = None
+    """The custom gradient, if the file has one that can be imported."""
 
 
 class Body(NamedTuple):
@@ -56,6 +74,7 @@ class Body(NamedTuple):
     steps: Sequence[GraphNode]
     results: Sequence[NodeOutput]
     size: int
+    name: str = ""
 
 
 def read_graph(source: Any) -> Any:
@@ -107,12 +126,19 @@ def reference(text: str) -> NodeOutput:
 
 
 class Reader:
-    def __init__(self, graph: Any, ignore_custom_gradients: bool) -> None:
+    def __init__(
+        self,
+        graph: Any,
+        ignore_custom_gradients: bool,
+        find_gradient: Callable[[str], SavedGradient] | None = None,
+    ) -> None:
+        """`find_gradient` takes a registered name. Only a SavedModel says what those captured."""
         self._ignores, self._producer = ignore_custom_gradients, graph.versions.producer
         self._messages = {f.signature.name: f for f in graph.library.function}
         self._bodies: dict[str, Body | None] = {}
         self._gradients = {each.function_name for each in graph.library.gradient}
         self._allowance = MAX_FILLED_BYTES
+        self._find_gradient = find_gradient
 
     def body(
         self, nodes: Iterable[Any], params: Sequence[str], results: Sequence[str], whole: bool
@@ -126,6 +152,7 @@ class Reader:
         roots = [*(by_name if whole else ()), *[result.node for result in references]]
         steps = [self._step(node, by_name) for node in _in_order(by_name, params, roots)]
         inner = [x for step in steps for value in step.attrs.values() for x in _bodies_in(value)]
+        inner += [step.gradient[0] for step in steps if step.gradient]
         if (size := len(steps) + sum(body.size for body in inner)) > MAX_STEPS:
             raise FormatError(f"with its functions in line, it has over {MAX_STEPS} nodes")
         return Body(params, steps, references, size)
@@ -144,7 +171,8 @@ class Reader:
             params = [arg.name for arg in message.signature.input_arg]
             results = [message.ret.get(arg.name, "") for arg in message.signature.output_arg]
             try:
-                self._bodies[name] = self.body(message.node_def, params, results, whole=True)
+                whole = self.body(message.node_def, params, results, whole=True)
+                self._bodies[name] = whole._replace(name=name)
             except BaseException:
                 del self._bodies[name]  # Another function of a SavedModel may call it too.
                 raise
@@ -182,7 +210,18 @@ class Reader:
             raise
         except (TypeError, ValueError, OverflowError) as error:
             raise FormatError(f"node {node.name!r:.80} ({node.op:.60}): {error}") from None
-        return GraphNode(node.name, node.op, inputs, attrs, is_custom)
+        gradient = self._gradient(node) if is_custom and node.op == "IdentityN" else None
+        return GraphNode(node.name, node.op, inputs, attrs, is_custom, gradient)
+
+    def _gradient(self, node: Any) -> tuple[Body, SavedGradient] | None:
+        """Without it the function still runs, and only differentiating it raises."""
+        if self._find_gradient is None:
+            return None
+        try:
+            saved = self._find_gradient(node.attr["_gradient_op_type"].s.decode())
+            return self.function(saved.function), saved
+        except (LookupError, ValueError):
+            return None
 
     def _attributes(self, node: Any) -> dict[str, Any]:
         definition, attrs = OPS[node.op], {}

@@ -2,25 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 from tigon.core.dispatch import EAGER, chain, handled_by, is_staging
-from tigon.core.errors import staging_error
+from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 from tigon.export.importing import image_ops, math_ops  # noqa: F401  (they fill the table)
 from tigon.export.importing.array_ops import SAVED, EmptyList, save_for_gradient
-from tigon.export.importing.reading import Body, GraphNode, NodeOutput
+from tigon.export.importing.reading import (
+    Body,
+    CapturedTensor,
+    GraphNode,
+    NodeOutput,
+    SavedGradient,
+)
 from tigon.export.importing.table import OPS, NotConstant, constant_of, op
 from tigon.formats import FormatError
 from tigon.ops.base.custom_gradient import without_gradient
+from tigon.staging.api.custom_gradient import custom_gradient
 from tigon.staging.control.branches import if_
 from tigon.staging.control.loops import while_
 from tigon.staging.trace.regions import Region
 from tigon.staging.values.operations import load
+from tigon.transforms.replay import scattered
 
 _MAX_FOLDED_SIZE = 64
+
+_running: ContextVar[dict[str, Callable[[NodeOutput], Any]]] = ContextVar("tigon.imported")
+"""For each function that is running, by its name, how to get the tensors that it has computed."""
 
 
 def run(body: Body, args: Sequence[Any]) -> tuple[Any, ...]:
@@ -35,9 +47,44 @@ def run(body: Body, args: Sequence[Any]) -> tuple[Any, ...]:
             raise FormatError(f"node {reference.node!r} has no output {reference.number}")
         return values[reference.node][reference.number]
 
-    for step in body.steps:
-        values[step.name] = _outputs(step, list(map(value, step.inputs)))
+    token = _running.set(_running.get({}) | {body.name: value})
+    try:
+        for step in body.steps:
+            values[step.name] = _outputs(step, list(map(value, step.inputs)))
+    finally:
+        _running.reset(token)
     return tuple(map(value, body.results))
+
+
+def as_operand(captured: Any) -> Any:
+    """Integers are put in the trace as constants, since they may be axes or sizes."""
+    if isinstance(captured, CapturedTensor):
+        return _running.get()[captured.function](captured.reference)
+    is_integer = isinstance(captured, Tensor) and captured.dtype.kind == "i"
+    return chain.get().constant(captured._numpy()) if is_integer else captured
+
+
+def _with_gradient(
+    name: str, operands: Sequence[Any], body: Body, saved: SavedGradient
+) -> Sequence[Any] | None:
+    """The results of an `IdentityN`, or None if its gradient does not fit."""
+
+    def rule(*cotangents: Tensor) -> Any:
+        return scattered(run(body, [*cotangents, *captured]), saved.given)
+
+    def identity(*values: Tensor) -> Any:
+        return list(values), rule
+
+    identity.__name__ = name
+    fits = len(saved.given) == len(operands) and sum(saved.given) <= len(body.results)
+    if not fits or not all(isinstance(x, Tensor) for x in operands):
+        return None
+    try:
+        captured = list(map(as_operand, saved.captured))
+        results: Sequence[Any] = custom_gradient(identity)(*operands)
+    except (LookupError, FormatError, StagingError):
+        return None
+    return results
 
 
 def refuse_saved(values: Sequence[Any], user: str) -> None:
@@ -64,8 +111,10 @@ def _outputs(step: GraphNode, inputs: Sequence[Any]) -> Sequence[Any]:
     except Exception as error:
         error.add_note(f"in node {step.name!r} ({step.op}) of the imported graph")
         raise
+    if step.gradient and (custom := _with_gradient(step.name, inputs, *step.gradient)):
+        return custom
     if step.has_custom_gradient:
-        cause = "it is not in the GraphDef, and `ignore_custom_gradients` was not set"
+        cause = "the file has none that can be imported, and `ignore_custom_gradients` was not set"
         return without_gradient(step.name, outputs, inputs, cause)
     return _folded(step, inputs, outputs) if is_staging() else outputs
 
@@ -111,6 +160,9 @@ def _if(condition: Tensor, *args: Any, then_branch: Body, else_branch: Body) -> 
 
 @op("Case StatelessCase")
 def _case(index: Tensor, *args: Any, branches: Sequence[Body]) -> Sequence[Any]:
+    if (known := constant_of(index)) is not None:  # The others may not even fit the arguments.
+        return run(branches[int(known) if 0 <= known < len(branches) else -1], args)
+
     def from_number(number: int) -> Any:
         this = partial(run, branches[number], args)
         is_last = number == len(branches) - 1

@@ -7,11 +7,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tigon.core.dispatch import chain
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
 from tigon.export.importing.reading import Body
-from tigon.export.importing.running import refuse_saved, run
+from tigon.export.importing.running import as_operand, refuse_saved, run
 from tigon.export.importing.structures import decode, filled, match, specs_in
 from tigon.formats import FormatError
 from tigon.staging.api.function import StagedFunction
@@ -35,12 +34,6 @@ def _python_signature(spec: Any) -> inspect.Signature:
             for name in group
         ]
     )
-
-
-def _as_operand(captured: Any) -> Any:
-    """Integers are put in the trace as constants, since they may be axes or sizes."""
-    is_integer = isinstance(captured, Tensor) and captured.dtype.kind == "i"
-    return chain.get().constant(captured._numpy()) if is_integer else captured
 
 
 class SavedTrace:
@@ -91,7 +84,7 @@ class SavedTrace:
             raise self.refusal("its graph does not fit its signature")
 
         def loaded(*args: Any) -> Any:
-            results = run(body, [*args, *map(_as_operand, captured)])[:count]
+            results = run(body, [*args, *map(as_operand, captured)])[:count]
             refuse_saved(results, "the result")
             return results
 

@@ -37,19 +37,29 @@ def _replacing(path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
     return replacing(path)
 
 
+def keys_of(saved: Saved) -> dict[int, str]:
+    """The name in the bundle of each object that has a value."""
+    parents = saved.parents()
+
+    def key(number: int) -> str:
+        names = [name.replace(".", "..").replace("/", ".S") for name in path_to(number, parents)]
+        return "/".join(names) + VALUE_SUFFIX
+
+    return {number: key(number) for number in sorted(saved.values)}
+
+
 def write(prefix: str, saved: Saved) -> None:
     """Both files are complete before either replaces an older one."""
     from tigon.formats.bundles import OBJECT_GRAPH, shard_path, write_bundle
 
-    graph, parents, values = _message("TrackableObjectGraph"), saved.parents(), {}
+    graph, keys = _message("TrackableObjectGraph"), keys_of(saved)
     for number, edges in enumerate(saved.edges):
         node = graph.nodes.add()
         for name, child in edges.items():
             node.children.add(node_id=child, local_name=name)
         if number in saved.values:
-            names = [n.replace(".", "..").replace("/", ".S") for n in path_to(number, parents)]
-            values[key := "/".join(names) + VALUE_SUFFIX] = saved.values[number]
-            node.attributes.add(name="VARIABLE_VALUE", checkpoint_key=key)
+            node.attributes.add(name="VARIABLE_VALUE", checkpoint_key=keys[number])
+    values = {key: saved.values[number] for number, key in keys.items()}
     paths = Path(f"{prefix}.index"), Path(shard_path(prefix))
     with _replacing(paths[0]) as index, _replacing(paths[1]) as shard:
         index.write(write_bundle({**values, OBJECT_GRAPH: graph.SerializeToString()}, shard))

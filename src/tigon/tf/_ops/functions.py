@@ -106,13 +106,9 @@ class Function(StagedFunction[..., Any]):
             calls.append(structure.build(specs))
 
     def _declared_call(self) -> Call | None:
-        """That of its `input_signature`, if all the specs there have ranks."""
-        if not isinstance(self._signature, _Signature):
-            return None
-        has_ranks = all(
-            x.shape is not None for x in tree.flatten(self._signature.given, is_spec)[0]
-        )
-        return (tuple(self._signature.given), {}) if has_ranks else None
+        """That of its `input_signature`."""
+        signature = self._signature
+        return (tuple(signature.given), {}) if isinstance(signature, _Signature) else None
 
     def _saved_calls(self) -> list[Call]:
         declared = self._declared_call()
@@ -129,6 +125,7 @@ class Function(StagedFunction[..., Any]):
             if kwargs or not all(map(is_spec, args)):
                 raise ValueError("get_concrete_function: a TensorSpec needs a rank, as in [None]")
             body = functools.partial(self._f, *self._instance) if self._instance else self._f
+            self._note_call(args, kwargs)
             return Function(body, _Signature(args), self._backend)
         concrete = as_one_pass(super().get_concrete_function, *args, **kwargs)
         self._note_call(args, kwargs)

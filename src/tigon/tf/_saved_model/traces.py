@@ -3,24 +3,71 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
-from typing import Any
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, cast
 
 from tigon.core import tree
+from tigon.core.tensor import ArrayMethods
 from tigon.export.interface import as_specs, interface_of
 from tigon.staging.api.function import ConcreteFunction, StagedFunction
 from tigon.staging.dispatch.signatures import is_spec
+from tigon.staging.trace.templates import Hole
 from tigon.tf._ops.control import numbers_as_tensors
-from tigon.tf._ops.functions import Call, Function
+from tigon.tf._ops.functions import Call, Function, TensorSpec
+
+_MAX_RANK = 5
+_MAX_TRACES_OF_A_CALL = 64
 
 
-def _traced(function: Any, call: Call) -> ConcreteFunction:
-    """In a function of its own, so that Python numbers in the result become tensors first."""
+class NotASignature(ValueError):
+    """A function's result is not what a signature can give."""
+
+
+def _with_ranks(call: Call) -> list[Call]:
+    """A trace has one rank for each argument, so a spec of any rank stands for several."""
+    leaves, structure = tree.flatten(call, is_spec)
+    count = sum(is_spec(x) and x.shape is None for x in leaves)
+    ranks = range(_MAX_RANK + 1)
+    choices: Iterable[tuple[int, ...]] = itertools.product(ranks, repeat=count)
+    if len(ranks) ** count > _MAX_TRACES_OF_A_CALL:
+        choices = [(rank,) * count for rank in ranks]
+
+    def ranked(chosen: Iterator[int]) -> Call:
+        specs = [
+            TensorSpec([None] * next(chosen), x.dtype) if is_spec(x) and x.shape is None else x
+            for x in leaves
+        ]
+        return cast(Call, structure.build(specs))
+
+    return [ranked(iter(choice)) for choice in choices]
+
+
+def _traced(function: Any, call: Call) -> list[ConcreteFunction]:
+    """A trace for each choice of ranks that the function takes.
+
+    They are of a function of their own, so that Python numbers in the result become tensors first.
+    """
 
     def saved(*args: Any, **kwargs: Any) -> Any:
         return numbers_as_tensors(function(*args, **kwargs))
 
-    return StagedFunction(saved, None, "numpy").get_concrete_function(*call[0], **call[1])
+    traces, errors = [], []
+    for args, kwargs in _with_ranks(call):
+        try:
+            traces.append(
+                StagedFunction(saved, None, "numpy").get_concrete_function(*args, **kwargs)
+            )
+        except (ValueError, IndexError, TypeError) as error:
+            errors.append(error)
+    if not traces:
+        raise errors[-1]
+    # An error that follows an effect is staged, and its trace has no result.
+    return [trace for trace in traces if _result(trace) is not None] or traces
+
+
+def _result(trace: ConcreteFunction) -> Any:
+    return interface_of(trace)[1].bindings.result
 
 
 def signature_of(function: Function | ConcreteFunction) -> inspect.Signature:
@@ -47,7 +94,7 @@ def _staged(function: Function | ConcreteFunction) -> Any:
     return function._staged if isinstance(function, ConcreteFunction) else function
 
 
-def traces_of(function: Function | ConcreteFunction) -> list[ConcreteFunction]:
+def traces_of(function: Function | ConcreteFunction) -> list[list[ConcreteFunction]]:
     return [_traced(_staged(function), call) for call in _calls(function)]
 
 
@@ -63,13 +110,13 @@ def _input_names(function: Any, call: Call) -> list[str]:
     return names
 
 
-def as_signature(key: str, function: Any) -> tuple[list[str], ConcreteFunction]:
-    """The names of its inputs, and a trace that takes those by keyword and gives a dict."""
+def as_signature(key: str, function: Any) -> list[ConcreteFunction]:
+    """Traces that take their inputs by keyword, and give a dict."""
     is_declared = isinstance(function, Function) and function._declared_call() is not None
     if not (is_declared or isinstance(function, ConcreteFunction)):
         raise ValueError(
             f"the signature {key!r} must be a concrete function, or a `tf.function` with an "
-            f"`input_signature` whose specs have ranks"
+            "`input_signature`"
         )
     (call,) = _calls(function)
     names, (leaves, structure) = _input_names(function, call), tree.flatten(call, is_spec)
@@ -78,10 +125,14 @@ def as_signature(key: str, function: Any) -> tuple[list[str], ConcreteFunction]:
         given = (inputs[name] for name in names)
         args, kwargs = structure.build(next(given) if is_spec(x) else x for x in leaves)
         result = _staged(function)(*args, **kwargs)
-        if isinstance(result, Mapping):
-            return dict(result)
-        outputs = result if isinstance(result, list | tuple) else [result]
-        return {f"output_{number}": y for number, y in enumerate(outputs)}
+        if not isinstance(result, Mapping):
+            outputs = result if isinstance(result, list | tuple) else [result]
+            result = {f"output_{number}": y for number, y in enumerate(outputs)}
+        return dict(result)
 
     specs = dict(zip(names, filter(is_spec, leaves), strict=True))
-    return sorted(names), _traced(serve, ((), specs))
+    traces = _traced(serve, ((), specs))
+    result = _result(traces[0])
+    if not result or not all(isinstance(y, Hole | ArrayMethods) for y in result.values()):
+        raise NotASignature(f"the signature {key!r} must give a tensor, or a list or dict of them")
+    return traces

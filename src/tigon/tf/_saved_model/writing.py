@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tigon.backends.tensorflow.graph_writer import Graph
 from tigon.core.variable import Variable
 from tigon.export.container import write_atomically
-from tigon.export.saved_traces import encode_signature, write_trace
+from tigon.export.importing.structures import SavedSpec
+from tigon.export.saved_traces import (
+    WrittenTrace,
+    encode,
+    encode_signature,
+    write_dispatch_by_rank,
+    write_trace,
+)
+from tigon.export.trainable_graphs import WrittenGradient
 from tigon.formats import FormatError, tensors
 from tigon.formats.messages import SavedModel
 from tigon.staging.api.function import ConcreteFunction
 from tigon.tf._checkpoint import files, tracking
 from tigon.tf._checkpoint.saved import Saved
 from tigon.tf._ops.functions import Function
-from tigon.tf._saved_model.traces import as_signature, signature_of, traces_of
+from tigon.tf._saved_model.serving import write_signature_defs
+from tigon.tf._saved_model.traces import NotASignature, as_signature, signature_of, traces_of
 
 _MAX_GRAPH_BYTES = 2**31 - 1
 _WEIGHT_LISTS = ("variables", "trainable_variables", "non_trainable_variables")
@@ -54,6 +64,8 @@ class _Writer:
         self._numbers: dict[int, tuple[int, Any]] = {}
         """By `id`. Each object is kept, so that no other takes its `id`."""
         self._captured: list[Variable] = []
+        self._gradients: list[WrittenGradient] = []
+        self._signatures: dict[str, WrittenTrace] = {}
 
     def _node(self) -> tuple[int, Any]:
         self.saved.edges.append({})
@@ -70,11 +82,25 @@ class _Writer:
             if _is_saved(value):
                 self._link(number, name, self.add(value))
 
-    def _trace(self, concrete: ConcreteFunction) -> str:
-        name, variables = write_trace(self._graph, concrete, self._objects.concrete_functions)
-        self._objects.concrete_functions[name].bound_inputs.extend(map(self.add, variables))
-        self._captured += variables
-        return name
+    def _trace(self, by_rank: Sequence[ConcreteFunction]) -> WrittenTrace:
+        traces = [write_trace(self._graph, each, self._gradients) for each in by_rank]
+        trace = traces[0] if len(traces) == 1 else write_dispatch_by_rank(self._graph, traces)
+        message = self._objects.concrete_functions[trace.function.name]
+        encode(message.canonicalized_input_signature, trace.inputs)
+        encode(message.output_signature, trace.result)
+        message.bound_inputs.extend(map(self.add, trace.variables))
+        self._captured += trace.variables
+        return trace
+
+    def _add_gradient(self, gradient: WrittenGradient) -> None:
+        message = self._objects.concrete_functions[gradient.function]
+        specs, count = [SavedSpec(dtype, None) for dtype in gradient.operands], gradient.value_count
+        encode(message.canonicalized_input_signature, ((None, *specs), {}))
+        encode(message.output_signature, [*[None] * count, *specs[count:]])
+        for name in gradient.captured:
+            number, node = self._node()
+            node.captured_tensor.name, node.captured_tensor.concrete_function = name, gradient.owner
+            message.bound_inputs.append(number)
 
     def add(self, thing: Any) -> int:
         if id(thing) in self._numbers:
@@ -89,7 +115,8 @@ class _Writer:
             tensors.write_shape(node.variable.shape, value.shape)
         elif isinstance(thing, Function | ConcreteFunction):
             encode_signature(node.function.function_spec, signature_of(thing))
-            node.function.concrete_functions.extend(map(self._trace, traces_of(thing)))
+            for by_rank in traces_of(thing):
+                node.function.concrete_functions.append(self._trace(by_rank).function.name)
         elif isinstance(thing, Mapping):
             self._holder(number, "trackable_dict_wrapper", dict(tracking.items(thing)))
         elif isinstance(thing, list | tuple):
@@ -98,14 +125,15 @@ class _Writer:
             self._holder(number, "_generic_user_object", _attributes(thing))
         return number
 
-    def add_signatures(self, signatures: Mapping[str, Any]) -> None:
+    def add_signatures(self, signatures: Mapping[str, Sequence[ConcreteFunction]]) -> None:
         table, _ = self._node()
         self._holder(table, "signature_map", {})
         self._link(0, "signatures", table)
-        for key, function in signatures.items():
-            (names, concrete), (number, node) = as_signature(key, function), self._node()
+        for key, by_rank in signatures.items():
+            trace = self._signatures[key] = self._trace(by_rank)
+            names, (number, node) = sorted(trace.inputs[1]), self._node()
             bare, kind = node.bare_concrete_function, inspect.Parameter.KEYWORD_ONLY
-            bare.concrete_function_name = self._trace(concrete)
+            bare.concrete_function_name = trace.function.name
             bare.argument_keywords.extend(names)
             bare.allowed_positional_arguments = int(len(names) == 1)
             keywords = [inspect.Parameter(name, kind) for name in names]
@@ -118,19 +146,24 @@ class _Writer:
         loose = {id(x): x for x in self._captured if self._numbers[id(x)][0] not in reached}
         if loose:
             self._link(0, "_captured_variables", self.add(list(loose.values())))
+        for gradient in self._gradients:
+            self._add_gradient(gradient)
+        by_number = files.keys_of(self.saved)
+        keys = {id(x): by_number[self._numbers[id(x)][0]] for x in self._captured}
+        write_signature_defs(self._graph, self._meta, self._signatures, keys)
         self._meta.graph_def.CopyFrom(self._graph.message)
 
 
-def _default_signatures(root: Any) -> dict[str, Any]:
-    """As in TensorFlow: the root's only function with an `input_signature`, if it has just one."""
+def _default_signatures(root: Any) -> dict[str, list[ConcreteFunction]]:
+    """As in TensorFlow: the root's function that can be a signature, if it has just one."""
+    key, found = "serving_default", []
     if tracking.is_keras(root, "Model") and root.built:
-        return {"serving_default": root._serving_function()}
-    declared = [
-        value
-        for value in _attributes(root).values()
-        if isinstance(value, Function) and value._declared_call() is not None
-    ]
-    return {"serving_default": declared[0]} if len(declared) == 1 else {}
+        return {key: as_signature(key, root._serving_function())}
+    for value in _attributes(root).values():
+        if isinstance(value, Function) and value._declared_call() is not None:
+            with contextlib.suppress(NotASignature):
+                found.append(as_signature(key, value))
+    return {key: found[0]} if len(found) == 1 else {}
 
 
 def write_saved_model(root: Any, folder: str, signatures: Mapping[str, Any] | None) -> None:
@@ -139,7 +172,10 @@ def write_saved_model(root: Any, folder: str, signatures: Mapping[str, Any] | No
         raise ValueError("`signatures` is reserved for a SavedModel's own; rename the attribute")
     writer = _Writer()
     writer.add(root)
-    writer.add_signatures(_default_signatures(root) if signatures is None else signatures)
+    if signatures is None:
+        writer.add_signatures(_default_signatures(root))
+    else:
+        writer.add_signatures({key: as_signature(key, f) for key, f in signatures.items()})
     writer.finish()
     if writer.model.ByteSize() > _MAX_GRAPH_BYTES:
         raise FormatError("its graphs have over 2 GiB of constants; keep the largest in variables")
