@@ -403,6 +403,14 @@ def embedding_result(name, options):
     return plain(model.weights)
 
 
+def tensors_result():
+    """Shuffling changes nothing in one batch. The loop over time has an open length."""
+    model = with_known_weights(keras.Sequential([keras.Input([None, 3]), layers.GRU(1)]))
+    model.compile("sgd", "mse")
+    model.fit(tf.constant(SERIES), tf.constant(VECTOR[:2]), verbose=0)
+    return plain(tf.function(model, [tf.TensorSpec([None, None, 3])])(SERIES))
+
+
 def metric_result(name):
     metric = getattr(keras.metrics, name)()
     metric.update_state(A > 0.5, A[::-1])
@@ -455,6 +463,7 @@ def main():
     for option in ("clipnorm", "clipvalue", "global_clipnorm"):
         cases[f"embedding {option}"] = embedding_result, "Adagrad", {option: 0.3}
     cases["embedding centred"] = embedding_result, "RMSprop", {"momentum": 0.5, "centered": True}
+    cases["fit on tensors"] = (tensors_result,)
     cases |= {"dropout": (dropout_result,), "fit": (fit_result,)}
     results = {name: attempt(*case) for name, case in cases.items()}
     exported = {name: exported_result(name) for name in ("convolution", "recurrence")}

@@ -1,11 +1,14 @@
 """Eager code has ops of its own for windows, so they are compared with loops and staged code."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
 
 import tigon as tg
+import tigon.tf
+from tigon.nn import compiling, im2col
 
 rng = np.random.default_rng(0)
 
@@ -53,3 +56,45 @@ def test_a_large_choice_keeps_every_bit(dtype):
         values[0, 0, :3] = np.nan, -np.inf, -0.0
     for a, b in [(values.swapaxes(1, 2), values[1, 0]), (values[0, 0, 0], values[0])]:
         assert tg.where(mask, a, b).numpy().tobytes() == np.where(mask, a, b).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("op", "kernel_shape"),
+    [
+        (lambda x, k: tg.nn.conv(x, k, (2, 1), "same", dilation=(1, 2)), (3, 2, 4, 3)),
+        (lambda x, k: tg.nn.conv(x, k, 1, "same", groups=4), (3, 3, 1, 8)),
+        (lambda x, k: tg.nn.conv(x, k, groups=2), (1, 1, 2, 6)),
+        (lambda x, k: tg.nn.conv_transpose(x, k, 2), (3, 3, 2, 4)),
+        (lambda x, k: tg.nn.max_pool(x * k, (2, 3), 2, "same"), (4,)),
+        (lambda x, k: tg.nn.avg_pool(x * k, (2, 3), 2, "same"), (4,)),
+        (lambda x, k: tigon.tf.nn.max_pool2d(x * k, 2, 2, "SAME"), (4,)),
+        (lambda x, k: tigon.tf.nn.dropout(x * k, 0.5, [1, None, 1]), (4,)),
+    ],
+)
+def test_an_eager_op_gives_the_same_once_it_is_compiled(op, kernel_shape, monkeypatch):
+    x, kernel = tg.asarray(rng.normal(size=(2, 6, 5, 4))), tg.asarray(rng.normal(size=kernel_shape))
+
+    def results():
+        tg.random.seed(0)
+        value, gradients = tg.value_and_grad(lambda *x: tg.sin(op(*x)).sum(), (0, 1))(x, kernel)
+        return [value, *gradients, tg.jvp(op, (x, kernel), (x, kernel))[1]]
+
+    expected = results()
+    monkeypatch.setattr(compiling, "_MIN_WORK", 0)
+    monkeypatch.setattr(compiling, "_WORK_BEFORE_COMPILING", 0)
+    monkeypatch.setattr(im2col._unfold_p, "numpy", None)
+    for pair in zip(results(), expected, strict=True):
+        np.testing.assert_allclose(*pair, 1e-10, 1e-12)
+
+
+def test_a_large_eager_convolution_does_not_copy_its_windows():
+    x, kernel = tg.ones([8, 32, 32, 128], tg.float32), tg.ones([7, 7, 128, 1], tg.float32)
+    gradient = tg.grad(lambda x: tg.nn.conv(x, kernel).sum())
+    gradient(x)
+    tracemalloc.start()
+    try:
+        found = gradient(x)
+        assert tracemalloc.get_traced_memory()[1] < 3 * found.numpy().nbytes
+    finally:
+        tracemalloc.stop()
+    assert found[0, [0, 1, 16], [0, 1, 16], 0].tolist() == [1, 4, 49]

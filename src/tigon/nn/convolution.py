@@ -8,8 +8,17 @@ from typing import NamedTuple
 
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.typing import ArrayLike
+from tigon.nn.compiling import compiled_if_large
 from tigon.nn.im2col import Window
-from tigon.nn.windows import Padding, PerAxis, SpatialAxis, padded_windows, spatial_axes
+from tigon.nn.windows import (
+    Padding,
+    PerAxis,
+    SpatialAxes,
+    SpatialAxis,
+    padded_windows,
+    spatial_axes,
+    window_elements,
+)
 from tigon.ops.array.manipulation import flip, pad
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import promoted
@@ -17,9 +26,8 @@ from tigon.ops.base.shaping import apply_window, moveaxis, permute_dims, reshape
 from tigon.ops.linalg.products import dot
 
 
-def _correlate(
-    name: str, x: Tensor, kernel: Tensor, axes: list[SpatialAxis], groups: int
-) -> Tensor:
+@compiled_if_large(lambda name, x, kernel, axes, groups: window_elements(x, axes))
+def _correlate(name: str, x: Tensor, kernel: Tensor, axes: SpatialAxes, groups: int) -> Tensor:
     """Contract the taps and channels of each window with the kernel's, group by group."""
     inputs, outputs = kernel._shape[-2:]
     error = ValueError(
@@ -34,9 +42,12 @@ def _correlate(
     if groups == 1:
         labels = (*places, channel), (*taps, channel, output), (*positions, output)
         return dot(windows, kernel, labels)
-    rows = reshape(windows, [*windows._shape[:-1], groups, inputs])
-    columns = reshape(kernel, [*kernel._shape[:-1], groups, outputs // groups])
-    left, right = (*places, group, channel), (*taps, channel, group, output)
+    # A depthwise convolution's windows stay as they are, so that their cotangent is never stored.
+    within = [] if isinstance(inputs, int) and inputs == 1 else [inputs]
+    rows = reshape(windows, [*windows._shape[:-1], groups, *within]) if within else windows
+    columns = reshape(kernel, [*kernel._shape[:-2], *within, groups, outputs // groups])
+    summed = (channel,) if within else ()
+    left, right = (*places, group, *summed), (*taps, *summed, group, output)
     product = dot(rows, columns, (left, right, (*positions, group, output)))
     return reshape(product, [*windows._shape[:rank], outputs])
 
@@ -71,7 +82,7 @@ def conv_transpose(
     return _by_phases(x, kernel, axes)
 
 
-def _by_phases(x: Tensor, kernel: Tensor, axes: list[SpatialAxis]) -> Tensor:
+def _by_phases(x: Tensor, kernel: Tensor, axes: SpatialAxes) -> Tensor:
     """A transposed convolution as a plain one, which spends no time on zeros between the inputs.
 
     Results that lie `stride` apart come from the same few taps. Each such *phase* becomes a channel
@@ -83,7 +94,9 @@ def _by_phases(x: Tensor, kernel: Tensor, axes: list[SpatialAxis]) -> Tensor:
     rank, first = len(axes), x.ndim - 1 - len(axes)
     strides = [axis.window.stride for axis in axes]
     plans = [_plan_axis(x, size, axis) for size, axis in zip(x._shape[first:], axes, strict=False)]
-    y = _correlate("conv_transpose", x, _phases(kernel, strides), [plan.plain for plan in plans], 1)
+    y = _correlate(
+        "conv_transpose", x, _phases(kernel, strides), tuple(plan.plain for plan in plans), 1
+    )
     batch, blocks, channels = y._shape[:first], y._shape[first:-1], kernel._shape[-2]
     y = reshape(y, [*batch, *blocks, *strides, channels])
     y = moveaxis(y, range(-1 - rank, -1), range(-2 * rank, -1, 2))  # Each phase after its block.

@@ -22,7 +22,7 @@ from tigon.core.placement import open_placements
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.ops.base.linear import Linear
-from tigon.ops.base.shaping import apply_window, pad_p, slice_p, stack
+from tigon.ops.base.shaping import apply_window, expand_dims, pad_p, slice_p, stack
 from tigon.ops.base.structural_zeros import has_no_zeros, is_live, restore_live
 
 
@@ -58,6 +58,9 @@ def unfold(x: Tensor, windows: Windows) -> Tensor:
     if _is_plain_eager():
         return apply_one(_unfold_p, x, windows=windows)
     for axis, window in enumerate(windows, x.ndim - 1 - len(windows)):
+        if window.taps == window.stride == 1:
+            x = expand_dims(x, -2)
+            continue
         count, step = window.positions(x._shape[axis]), window.stride
         x = stack([apply_window(slice_p, x, axis, n, count, step) for n in window.starts], -2)
     return x

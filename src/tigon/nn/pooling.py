@@ -7,27 +7,25 @@ from typing import Any
 
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike
-from tigon.nn.im2col import Windows
-from tigon.nn.windows import Padding, PerAxis, SpatialAxis, padded, padded_windows, spatial_axes
+from tigon.nn.compiling import compiled_if_large
+from tigon.nn.windows import (
+    Padding,
+    PerAxis,
+    SpatialAxes,
+    padded_windows,
+    spatial_axes,
+    window_elements,
+)
 from tigon.ops.array.creation import ones
 from tigon.ops.base.arguments import check_real
 from tigon.ops.base.conversion import asarray, inexact
 from tigon.ops.math import reductions
 
 
-def _pooling_axes(
-    name: str, x: Tensor, window: Any, stride: Any, padding: Any
-) -> list[SpatialAxis]:
+def pooling_axes(name: str, x: Tensor, window: Any, stride: Any, padding: Any) -> SpatialAxes:
     if not isinstance(window, tuple | list):
         raise TypeError(f"{name}: `window` must list a size for each spatial axis, got {window!r}")
     return spatial_axes(name, x, window, window if stride is None else stride, 1, padding)
-
-
-def padded_for_pooling(
-    name: str, x: Tensor, window: Any, stride: Any, padding: Any, fill: Any
-) -> tuple[Tensor, Windows]:
-    """`x` padded with `fill`, and the checked window of each spatial axis."""
-    return padded(name, x, _pooling_axes(name, x, window, stride, padding), fill)
 
 
 def max_pool(
@@ -39,7 +37,11 @@ def max_pool(
 ) -> Tensor:
     """The largest element in each window, such as `(2, 2)`. `stride` defaults to the window."""
     check_real("max_pool", x := asarray(x))
-    axes = _pooling_axes("max_pool", x, window, stride, padding)
+    return _largest(x, pooling_axes("max_pool", x, window, stride, padding))
+
+
+@compiled_if_large(window_elements)
+def _largest(x: Tensor, axes: SpatialAxes) -> Tensor:
     windows = padded_windows("max_pool", x, axes, reductions.max_p.identity(x.dtype))
     return reductions.max(windows, range(-1 - len(axes), -1))
 
@@ -53,7 +55,11 @@ def avg_pool(
 ) -> Tensor:
     """The mean of each window, in which padding does not count. `stride` defaults to the window."""
     x = inexact(x)
-    axes = _pooling_axes("avg_pool", x, window, stride, padding)
+    return _mean(x, pooling_axes("avg_pool", x, window, stride, padding))
+
+
+@compiled_if_large(window_elements)
+def _mean(x: Tensor, axes: SpatialAxes) -> Tensor:
     taps = range(-1 - len(axes), -1)
     present = ones([*x._shape[-1 - len(axes) : -1], 1], x.dtype)
     total, count = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -36,6 +37,14 @@ class SpatialAxis(NamedTuple):
         return total // 2, total - total // 2
 
 
+SpatialAxes: TypeAlias = tuple[SpatialAxis, ...]
+
+
+def window_elements(x: Tensor, axes: SpatialAxes) -> int:
+    """About how many elements all the windows have."""
+    return int(x.size * math.prod(axis.window.taps / axis.window.stride for axis in axes))
+
+
 def _for_each_axis(name: str, argument: str, value: Any, rank: int) -> list[int]:
     numbers = [operator.index(number) for number in as_shape(value)]
     if len(numbers) not in (1, rank) or any(number < 1 for number in numbers):
@@ -45,7 +54,7 @@ def _for_each_axis(name: str, argument: str, value: Any, rank: int) -> list[int]
 
 def spatial_axes(
     name: str, x: Tensor, taps: Any, stride: Any, dilation: Any, padding: Any
-) -> list[SpatialAxis]:
+) -> SpatialAxes:
     """Check the user's options, and sort them by axis. `taps` is the size of the window."""
     rank = len(taps)
     if not 0 < rank < x.ndim:
@@ -64,10 +73,10 @@ def spatial_axes(
             raise ValueError(f"{name}: `padding` must give widths for {rank} axes, got {padding}")
     named = {"window": taps, "stride": stride, "dilation": dilation}
     numbers = [_for_each_axis(name, argument, value, rank) for argument, value in named.items()]
-    return list(map(SpatialAxis, map(Window, *numbers), paddings))
+    return tuple(map(SpatialAxis, map(Window, *numbers), paddings))
 
 
-def padded(name: str, x: Tensor, axes: list[SpatialAxis], fill: Any) -> tuple[Tensor, Windows]:
+def padded(name: str, x: Tensor, axes: SpatialAxes, fill: Any) -> tuple[Tensor, Windows]:
     """`x` padded with `fill`, and the window of each spatial axis, which is checked to fit."""
     first = x.ndim - 1 - len(axes)
     widths = [axis.widths(size) for axis, size in zip(axes, x._shape[first:], strict=False)]
@@ -80,6 +89,6 @@ def padded(name: str, x: Tensor, axes: list[SpatialAxis], fill: Any) -> tuple[Te
     return x, windows
 
 
-def padded_windows(name: str, x: Tensor, axes: list[SpatialAxis], fill: Any) -> Tensor:
+def padded_windows(name: str, x: Tensor, axes: SpatialAxes, fill: Any) -> Tensor:
     """`(*batch, *positions, *taps, channels)`: what the window covers at each position."""
     return unfold(*padded(name, x, axes, fill))

@@ -8,7 +8,9 @@ from typing import Any
 import tigon as tg
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, ShapeLike, SizeLike
+from tigon.nn.compiling import compiled_if_large, passes
 from tigon.ops.base.checks import raise_if
+from tigon.ops.random.prng import key_or_next
 from tigon.tf._ops.arrays import clip_by_norm, gather
 from tigon.tf._ops.conversion import (
     activation,
@@ -117,7 +119,12 @@ def dropped(x: Tensor, rate: Any, noise_shape: Any, key: Any) -> Tensor:
     raise_if((rate < 0) | (rate >= 1), ValueError("dropout: `rate` must be in [0, 1)"))
     shape = x._shape if noise_shape is None else sizes(noise_shape)
     shape = [x._shape[a] if dim is None else dim for a, dim in enumerate(shape, -len(shape))]
-    draws, rate = tg.random.uniform(shape, dtype=tg.float32, key=key), tg.asarray(rate, x.dtype)
+    return _masked(x, tg.asarray(rate, x.dtype), key_or_next(key), tuple(shape))
+
+
+@compiled_if_large(passes(32))  # Most of them make the random bits.
+def _masked(x: Tensor, rate: Tensor, key: Tensor, shape: tuple[Any, ...]) -> Tensor:
+    draws = tg.random.uniform(shape, dtype=tg.float32, key=key)
     return tg.where(draws < rate, 0, x / (1 - rate))
 
 

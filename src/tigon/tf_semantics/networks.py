@@ -8,8 +8,10 @@ import numpy as np
 
 from tigon import nn, special
 from tigon.core.tensor import Tensor
+from tigon.nn.compiling import compiled_if_large
 from tigon.nn.im2col import Window
-from tigon.nn.pooling import padded_for_pooling
+from tigon.nn.pooling import pooling_axes
+from tigon.nn.windows import SpatialAxes, padded, window_elements
 from tigon.ops.array.indexing import along, take, take_along_axis
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import stop_gradient_p, where
@@ -106,9 +108,14 @@ def max_pool(x: Tensor, window: Any, stride: Any, padding: Any) -> Tensor:
     A NaN is passed over, and no result is below the dtype's lowest finite value. The last axis is
     pooled first, so "first" is in row-major order.
     """
+    return _pooled(x, pooling_axes("max_pool", x, window, stride, padding))
+
+
+@compiled_if_large(lambda x, axes: 8 * window_elements(x, axes))
+def _pooled(x: Tensor, axes: SpatialAxes) -> Tensor:
     limits: Any = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
     lowest = asarray(limits.min, x.dtype)
-    x, windows = padded_for_pooling("max_pool", x, window, stride, padding, lowest)
+    x, windows = padded("max_pool", x, axes, lowest)
     for axis, each in reversed(list(enumerate(windows, x.ndim - 1 - len(windows)))):
         x = _first_largest(x, axis, each, lowest)
     return x

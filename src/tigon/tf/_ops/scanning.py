@@ -36,8 +36,7 @@ def scan_rows(
 ) -> tuple[Any, list[Tensor]]:
     """The last carried value, and the stacked outputs. Staged, this is one loop."""
     length = inputs[0]._shape[0] if length is None else length
-    if not is_staging() and length < 1:
-        raise InvalidArgumentError("cannot loop over the rows of an empty tensor")
+    raise_if(length < 1, InvalidArgumentError("cannot loop over the rows of an empty tensor"))
     for x in inputs:
         raise_if(x._shape[0] != length, InvalidArgumentError("the tensors differ in length"))
 
@@ -46,8 +45,7 @@ def scan_rows(
         row = length - 1 - trip if reverse else trip
         return row, *step(carry, [x[row] for x in inputs])
 
-    is_known = isinstance(length, int) and length > 0
-    if not is_staging() or (is_known and (unroll or length <= _MAX_UNROLLED)):
+    if not is_staging() or (isinstance(length, int) and (unroll or length <= _MAX_UNROLLED)):
         rows = []
         for trip in range(length):
             _, carry, outputs = advance(trip, carry)
@@ -59,23 +57,35 @@ def scan_rows(
         row, carry, outputs = advance(trip, carry)
         return trip + 1, carry, [s.at[row].set(y) for s, y in zip(stacks, outputs, strict=True)]
 
+    # The first trip shows the types of the outputs.
+    row, carry, outputs = advance(0, carry)
+    stacks = [tg.zeros((length, *y._shape), y.dtype).at[row].set(y) for y in outputs]
+    start = tg.asarray(1), carry, stacks
+    _, carry, stacks = while_loop(lambda trip, *_: trip < length, body, start)
+    return carry, stacks
+
+
+def _scan_any_rows(
+    step: Step, carry: Any, inputs: Sequence[Tensor], reverse: bool = False
+) -> tuple[Any, list[Tensor]]:
+    """`scan_rows`, but staged code may have no rows. The outputs then have the traced shapes."""
+    length = inputs[0]._shape[0]
+    if isinstance(length, int) and length:
+        return scan_rows(step, carry, inputs, reverse=reverse)
     types: list[TensorType] = []
-    start = 0 if is_known else tg.asarray(0)  # The index 0 of no rows would be refused now.
 
     def some_rows() -> tuple[Any, list[Tensor]]:
-        row, first, outputs = advance(
-            start, carry
-        )  # The first trip shows the types of the outputs.
-        types[:] = [y.type for y in outputs]
-        stacks = [tg.zeros((length, *y._shape), y.dtype).at[row].set(y) for y in outputs]
-        _, last, stacks = while_loop(lambda n, *_: n < length, body, (tg.asarray(1), first, stacks))
-        return last, stacks
+        # No rows at all cannot be traced, so one that never runs stands in.
+        rows = [
+            tg.zeros([1, *x._shape[1:]], x.dtype) if x.type.shape[0] == 0 else x for x in inputs
+        ]
+        last, stacks = scan_rows(step, carry, rows, reverse=reverse)
+        types[:] = [stack.type for stack in stacks]
+        return last, [stack[:0] if isinstance(length, int) else stack for stack in stacks]
 
     def no_rows() -> tuple[Any, list[Tensor]]:
-        return carry, [tg.zeros([length, *[n or 0 for n in y.shape]], y.dtype) for y in types]
+        return carry, [tg.zeros([length, *[n or 0 for n in y.shape[1:]]], y.dtype) for y in types]
 
-    if is_known:
-        return some_rows()
     last, stacks = load(if_(tg.asarray(length > 0), some_rows, no_rows))
     return last, stacks
 
@@ -127,7 +137,7 @@ def map_fn(
 
     if not is_staging() and not inputs[0]._shape[0]:
         return _no_rows(structure.build(inputs) if signature is None else signature)
-    stacks = scan_rows(step, None, inputs)[1]
+    stacks = _scan_any_rows(step, None, inputs)[1]
     return nestings[0].build(stacks if back_prop else tg.stop_gradient(stacks))
 
 
@@ -151,7 +161,7 @@ def _accumulated(
     if isinstance(length := inputs[0]._shape[0], int) and not length:
         total, stacks = starts, [x[None][:0] for x in starts]
     else:
-        total, stacks = scan_rows(step, starts, inputs, reverse=reverse)
+        total, stacks = _scan_any_rows(step, starts, inputs, reverse)
     if keep and start is None:
         parts = [[x[None], stack] for x, stack in zip(starts, stacks, strict=True)]
         stacks = [tg.concat(part[::-1] if reverse else part) for part in parts]
