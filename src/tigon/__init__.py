@@ -213,6 +213,7 @@ _LAZY_NAMES = {
     "export_saved_model": "tigon.export.saved_model",
     "function": "tigon.staging.api.function",
     "histogram": "tigon.numpy_names.statistics",
+    "jit": "tigon.staging.api.jit",
     "import_graph_def": "tigon.export.importing",
     "interp": "tigon.numpy_names.signals",
     "isclose": "tigon.numpy_names.pointwise",
@@ -252,6 +253,7 @@ if _typing.TYPE_CHECKING:
     from tigon.staging.api.cluster import cluster
     from tigon.staging.api.custom_gradient import custom_gradient
     from tigon.staging.api.function import function, run_functions_eagerly
+    from tigon.staging.api.jit import jit
     from tigon.staging.dispatch.cache import RetracingWarning
 else:
 
@@ -379,6 +381,7 @@ __all__ = [
     "jacfwd",
     "jacobian",
     "jacrev",
+    "jit",
     "jvp",
     "kron",
     "less",

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from .python import array_programs
 from .python import judging as python_judging
 from .python import programs as python_programs
 from .tensors import judging as tensor_judging
@@ -35,5 +36,12 @@ GENERATORS = {
         lambda seed: ["numpy"] if seed % _NATIVE_EVERY else ["numpy", "native"],
         python_judging.symptom,
         15,
+    ),
+    "arrays": Generator(
+        lambda seed, backends: array_programs.random_program(seed),
+        python_judging.judge,
+        lambda seed: ["numpy"] if seed % _NATIVE_EVERY else ["numpy", "native"],
+        python_judging.symptom,
+        30,
     ),
 }

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import MethodType
-from typing import Any, Generic, Literal, ParamSpec, Self, TypeAlias, TypeVar, overload
+from typing import Any, Generic, Literal, NamedTuple, ParamSpec, Self, TypeAlias, TypeVar, overload
 
 from tigon.autodiff.accumulator import ForwardAccumulator
 from tigon.autodiff.tape import GradientTape
 from tigon.autodiff.two_way_tape import TwoWayTape
 from tigon.autodiff.watching import Watcher, check_source
 from tigon.core import tree
-from tigon.core.dispatch import apply_one, chain, is_staging
+from tigon.core.dispatch import apply_one, is_staging
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.typing import Nest
 from tigon.core.wrappers import FunctionWrapper
@@ -26,8 +26,20 @@ Aux = TypeVar("Aux")
 PullBack: TypeAlias = Callable[[Nest], tuple[Nest, ...]]
 Argnums: TypeAlias = int | Sequence[int]
 
-eager_callers: list[Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]] = []
-"""Staging, which is written over this package, registers here how `math` gets derivatives."""
+
+class DifferentiatedCall(NamedTuple):
+    transform: str
+    f: Callable[..., Any]
+    args: Sequence[Any]
+    """With watched tensors in those that are differentiated."""
+    kwargs: Mapping[str, Any]
+    given: Sequence[Any]
+    """The arguments as the caller gave them."""
+
+
+callers: list[Callable[[DifferentiatedCall], Any]] = []
+"""Staging, which is written over this package, registers here how such a call is made. It sees to
+`math`, and to the function's NumPy arrays."""
 
 
 class _Derivative(FunctionWrapper, Generic[P, R]):
@@ -59,14 +71,16 @@ def stop_gradient(x: Nest) -> Nest:
     return _map_tensors(functools.partial(apply_one, stop_gradient_p), x)
 
 
-def _call(
-    watcher: Watcher, f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Any:
+def takes_arrays(function: Any) -> bool:
+    """Whether it is one of these functions, which hand arrays on to the user's as arrays."""
+    function = function.__func__ if type(function) is MethodType else function
+    return type(function) is _Derivative or function is jvp or function is vjp
+
+
+def _call(watcher: Watcher, call: DifferentiatedCall) -> Any:
     """Call the function that is being differentiated."""
     try:
-        if is_staging():
-            return chain.get().base.call(f, args, kwargs)
-        return watcher._call_in_all_threads(eager_callers[0], f, args, kwargs)
+        return callers[0](call) if is_staging() else watcher._call_in_all_threads(callers[0], call)
     except ValueError as error:
         if isinstance(error.__cause__, DroppedGradient):  # NumPy's own message blames a sequence.
             raise error.__cause__.with_traceback(error.__traceback__) from None
@@ -127,7 +141,7 @@ def _record(
     sources = tree.map_leaves(lambda x: x, tuple(arguments[number] for number in numbers))
     with tape:
         tape.watch([leaf for leaf in tree.flatten(sources)[0] if leaf is not None])
-        result = _call(tape, f, arguments, kwargs)
+        result = _call(tape, DifferentiatedCall(caller, f, arguments, kwargs, args))
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(
                 f"{caller}: with `has_aux`, the function must return a pair (value, aux)"
@@ -190,7 +204,8 @@ def jvp(f: Callable[..., R], primals: Sequence[Nest], tangents: Sequence[Nest]) 
         raise TypeError("jvp: `primals` and `tangents` are tuples, with one item for each argument")
     sources = _as_sources(tuple(primals), "jvp")
     with ForwardAccumulator(sources, tuple(tangents)) as accumulator:
-        result = _followed(_call(accumulator, f, sources, {}))
+        call = DifferentiatedCall("jvp", f, sources, {}, primals)
+        result = _followed(_call(accumulator, call))
     return result, accumulator.jvp(_as_targets(result, "jvp"), unconnected_gradients="zero")
 
 

@@ -41,6 +41,11 @@ def check_arguments(args: Sequence[Array], types: Sequence[TensorType]) -> None:
             raise TypeError(f"expected {type}, got {TensorType(arg.dtype, arg.shape)}")
 
 
+def is_handed_over(result: Array) -> bool:
+    """Whether it is sure that nothing else has its memory, as native code gives each a block."""
+    return type(result.base).__name__ == "PyCapsule" and result.flags.writeable
+
+
 def unshared(results: Sequence[Array], args: Sequence[Array]) -> list[Array]:
     """The results, with a copy of each that may share memory with an argument."""
     return [y.copy() if any(np.may_share_memory(y, x) for x in args) else y for y in results]

@@ -6,8 +6,9 @@ import copy
 import linecache
 import os
 import sys
+from collections.abc import Hashable
 from types import FrameType, TracebackType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tigon.core.authorship import is_internal, is_users_frame
 
@@ -96,6 +97,11 @@ def name_member(error: BaseException, index: int) -> None:
 
 class StagingError(Exception):
     """A function cannot be staged so that it gives the eager answer."""
+
+    needed: Any = None
+    """While a trace lasts: the staged tensor whose values Python needed, if that is the cause."""
+    inputs: frozenset[Hashable] = frozenset()
+    """After it: the names of the inputs from which that tensor was computed."""
 
 
 def staging_error(

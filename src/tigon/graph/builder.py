@@ -81,14 +81,19 @@ class Symbol(Tensor):
         """Whatever needs the values comes here, and is told why there are none."""
         if self.builder.closed:
             raise self.escaped()
+        error = self._lacks_value()
+        error.needed = self
+        raise error
+
+    def _lacks_value(self) -> StagingError:
         if (producer := self.value.producer) is not None and producer.primitive is dim_p:
-            raise staging_error(
+            return staging_error(
                 "Python needs the value of a dimension that is known only at run time",
                 cause="it is None in `input_signature`, or depends on data",
                 fix="give it a fixed size, or use a plain `for` or tigon's functions on the tensor",
             )
         kind = "a Python number that compiled code computes" if self.weak else "a tensor"
-        raise staging_error(
+        return staging_error(
             f"Python needs the value of {kind}, {self.type}",
             cause="while a function is being staged, its tensors have types but no values yet",
             fix="use tigon's functions on it, or return it and use it outside the staged function",

@@ -3,7 +3,7 @@
 They may differ in these ways alone:
 
 - Floats are rounded, in text too.
-- A tensor stands where the plain program has a NumPy array or scalar.
+- In the result of a `function`, a tensor stands where the plain program has NumPy's value.
 - A value named `mixed`, which is a number on some paths and a tensor on others, has widened.
 - The variables have kept none of a call's assignments, if an op's error ended it.
 - An error that tracing finds to be certain takes the place of an op's.
@@ -32,7 +32,8 @@ def judge(source, backends):
     mistakes = [x.error for x in plain.outcomes if isinstance(x.error, _MISTAKES)]
     if error := next(iter(mistakes), plain.error):
         return dict.fromkeys(backends, Verdict(Grade.INVALID, summary(error)))
-    return {name: _compare(Run(source, name, plain.outcomes), plain) for name in backends}
+    runs = {name: Run(source, name, plain.outcomes) for name in backends}
+    return {name: _compare(run, plain, "@jit" in source) for name, run in runs.items()}
 
 
 def symptom(detail):
@@ -40,9 +41,9 @@ def symptom(detail):
     return re.findall("[A-Za-z]+", re.sub(r"`.*?`|\.\S+| is .*, not .*", "", detail))[:8]
 
 
-def _compare(staged, plain):
+def _compare(staged, plain, is_jit):
     for number, (got, expected) in enumerate(zip(staged.outcomes, plain.outcomes, strict=False)):
-        if verdict := _difference(got, expected):
+        if verdict := _difference(got, expected, is_jit):
             return Verdict(verdict.grade, f"call {number}: {verdict.detail}")
     if staged.error:
         return Verdict(Grade.CRASH, f"between calls: {summary(staged.error)}")
@@ -52,7 +53,7 @@ def _compare(staged, plain):
     return Verdict(Grade.EQUAL)
 
 
-def _difference(got, expected):
+def _difference(got, expected, is_jit):
     if isinstance(got.error, tg.StagingError):
         return Verdict(Grade.REFUSED, summary(got.error))
     is_mistake = isinstance(got.error, _MISTAKES)
@@ -64,7 +65,7 @@ def _difference(got, expected):
     states = [expected.state]
     if expected.is_from_op:
         states.append(expected.state | expected.variables_before)
-    mismatches = [_mismatch(got.state, state) for state in states]
+    mismatches = [_mismatch(got.state, state, is_jit) for state in states]
     return Verdict(Grade.MISMATCH, mismatches[0][:400]) if all(mismatches) else None
 
 
@@ -73,12 +74,18 @@ def _class_name(error):
     return type(error).__name__
 
 
-def _mismatch(got, expected):
+def _mismatch(got, expected, is_jit):
     for path in expected | got:
         a, b = got.get(path, ("missing", None)), expected.get(path, ("missing", None))
+        if a[0] == "Tensor" != b[0] and not _may_be_tensor(path, is_jit):
+            return f"{path} is a tensor, not {b[0]}"
         if not _is_same(a, b, may_widen="mixed" in path.split(".")):
             return f"{path} is {a[0]} {a[1]!r}, not {b[0]} {b[1]!r}"
     return None
+
+
+def _may_be_tensor(path, is_jit):
+    return (path.startswith("result") and not is_jit) or "mixed" in path.split(".")
 
 
 def _is_same(got, expected, may_widen):

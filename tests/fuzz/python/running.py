@@ -53,8 +53,9 @@ class Run:
         module = types.ModuleType(PROGRAM)
         self._globals = vars(module)
         function = functools.partial(tg.function, backend=backend) if backend else lambda f: f
+        jit = functools.partial(tg.jit, backend=backend) if backend else lambda f: f
         with self._sandbox(module, source) as self._folder:
-            self._globals.update(function=function, call=self._call, FOLDER=self._folder)
+            self._globals.update(function=function, jit=jit, call=self._call, FOLDER=self._folder)
             self._supplied = {*self._globals, "__builtins__", "__warningregistry__"}
             try:
                 exec(compile(source, self._path, "exec"), self._globals)

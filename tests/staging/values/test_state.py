@@ -334,14 +334,6 @@ def extends_in_a_branch(x):
     return len(seen)
 
 
-def updates_an_array_in_a_loop(x):
-    total = np.zeros(2)
-    while x < 3:
-        x += 1
-        total += 1
-    return total
-
-
 def grows_the_list_that_it_loops_over(x):
     queue = [x]
     for item in queue:
@@ -456,13 +448,6 @@ def changes_an_item_of_a_staged_list(x):
     return rows[0][0]
 
 
-def changes_an_array_that_was_chosen(x):
-    array = np.zeros(2)
-    chosen = array if x > 0 else np.ones(2)
-    array[0] = 5
-    return chosen
-
-
 def hands_a_staged_list_to_a_library(x):
     box = {"kept": [x]}
     if x > 0:
@@ -482,7 +467,6 @@ def reads_a_defaultdict_in_a_branch(x):
         (resumes_a_python_iterator, "iterator is used again"),
         (changes_what_it_has_appended, "one of several"),
         (changes_an_item_of_a_staged_list, "one of several"),
-        (changes_an_array_that_was_chosen, "one of several"),
         (hands_a_staged_list_to_a_library, "reaches a library"),
         (reads_a_defaultdict_in_a_branch, "defaultdict gets a new key under"),
         (suppresses_a_refusal, "Python needs the value"),
@@ -501,7 +485,6 @@ def reads_a_defaultdict_in_a_branch(x):
         (lambda x: x + next(NUMBERS), "iterator is advanced"),
         (lambda x: [x + n for n in NUMBERS], "iterator is advanced"),
         (extends_in_a_branch, "changes a set under a tensor condition"),
-        (updates_an_array_in_a_loop, "in place under a tensor condition"),
         (grows_the_list_that_it_loops_over, "while a `for` loop runs over it"),
         (resumes_after_a_break, "iterator is used again"),
         (resumes_after_a_zip, "iterator is used again"),

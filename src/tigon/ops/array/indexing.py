@@ -54,9 +54,7 @@ def _part(item: Any) -> Any:
         return _Mask(index)
     if index.dtype.kind not in "iu":
         raise IndexError(f"an index must be an integer or a boolean, got {index.type}")
-    if index.dtype == np.uint64:
-        index = minimum(index, 2**63 - 1)
-    return asarray(index, int64)
+    return as_index(index)
 
 
 class _Mask(NamedTuple):
@@ -113,30 +111,53 @@ def _normalise(x: Tensor, key: Any) -> tuple[Tensor, list[Any], bool]:
     return x, items, adjoining
 
 
-def _slice_range(item: slice, size: Dim) -> tuple[Dim, Dim, int]:
+def slice_range(item: slice, size: Dim) -> tuple[Dim, Dim, Any]:
     """The start, count and step of a slice of an axis."""
-    step = 1 if item.step is None else operator.index(item.step)
-    if all(type(v) is Tensor or not isinstance(v, Tensor) for v in (item.start, item.stop, size)):
+    if not any(map(_is_staged, (item.start, item.stop, item.step, size))):
         chosen = range(*item.indices(int(size)))
-        return chosen.start, len(chosen), step if len(chosen) > 1 else 1
-    if step == 0:
-        raise ValueError("slice step cannot be zero")
-    length = asarray(size)
-    low, high = (0, length) if step > 0 else (-1, length - 1)
+        return chosen.start, len(chosen), chosen.step if len(chosen) > 1 else 1
+    step: Any = 1 if item.step is None else _slice_bound(item.step)
+    raise_if(step == 0, ValueError("slice step cannot be zero"))
+    length, is_forward = asarray(size), step > 0
+
+    def by_direction(forward: Dim, backward: Dim) -> Any:
+        if isinstance(is_forward, bool):
+            return forward if is_forward else backward
+        return where(is_forward, forward, backward)
+
+    low, high = by_direction(0, -1), by_direction(length, length - 1)
 
     def bound(value: Any, default: Dim) -> Any:
         if value is None:
             return default
-        if type(value) is int:
-            value = max(-_BEYOND_ANY_SIZE, min(value, _BEYOND_ANY_SIZE))
-        if (index := asarray(value)).dtype.kind not in "iu" or index.ndim:
-            raise TypeError(f"a slice bound must be an integer scalar, got {index.type}")
-        index = asarray(index, int64)
+        index = asarray(_slice_bound(value))
         return clip(where(index < 0, index + length, index), low, high)
 
-    start = bound(item.start, low if step > 0 else high)
-    stop = bound(item.stop, high if step > 0 else low)
-    return start, maximum(-((start - stop) // step), 0), step
+    start, stop = (
+        bound(item.start, by_direction(low, high)),
+        bound(item.stop, by_direction(high, low)),
+    )
+    count = stop - start if type(step) is int and step == 1 else -((start - stop) // step)
+    return start, maximum(count, 0), step
+
+
+def _is_staged(value: Any) -> bool:
+    return isinstance(value, Tensor) and type(value) is not Tensor
+
+
+def _slice_bound(value: Any) -> Dim:
+    if not _is_staged(value):
+        return max(-_BEYOND_ANY_SIZE, min(operator.index(value), _BEYOND_ANY_SIZE))
+    if value.dtype.kind not in "iu" or value.ndim:
+        raise TypeError(f"a slice bound must be an integer scalar, got {value.type}")
+    return as_index(value)
+
+
+def as_index(integer: Any) -> Dim:
+    """An int, or int64 tensor. What is too large for that stays beyond any size."""
+    if not isinstance(integer, Tensor):
+        return operator.index(integer)
+    return asarray(minimum(integer, 2**63 - 1) if integer.dtype == np.uint64 else integer, int64)
 
 
 def _basic(x: Tensor, items: list[Any]) -> Tensor:
@@ -154,7 +175,7 @@ def _basic(x: Tensor, items: list[Any]) -> Tensor:
             x = apply_window(slice_p, x, axis, item % size, 1)
         else:
             if not _is_whole(item):
-                x = apply_window(slice_p, x, axis, *_slice_range(item, x._shape[axis]))
+                x = apply_window(slice_p, x, axis, *slice_range(item, x._shape[axis]))
             shape.append(x._shape[axis])
         axis += 1
     return x if all(isinstance(item, slice) for item in items) else reshape(x, shape)
@@ -214,7 +235,7 @@ def _select(x: Tensor, items: list[Any], adjoining: bool) -> _Selection:
             selection.shape[axis] = x._shape[len(axes)]
             axes.append(axis)
         elif item is not None:
-            start, selection.shape[axis], step = _slice_range(item, x._shape[len(axes)])
+            start, selection.shape[axis], step = slice_range(item, x._shape[len(axes)])
             add_index(start + step * iota(selection.shape[axis]), axis + 1)
     return selection._replace(axes=tuple(axes))
 
@@ -222,7 +243,10 @@ def _select(x: Tensor, items: list[Any], adjoining: bool) -> _Selection:
 def getitem(value: Any, key: Any) -> Tensor:
     x, items, adjoining = _normalise(asarray(value), key)
     pairs = zip([item for item in items if item is not None], x.type.shape, strict=True)
-    if all(isinstance(i, slice) or (isinstance(i, int) and n is not None) for i, n in pairs):
+    if all(
+        not _is_staged(i.step) if isinstance(i, slice) else isinstance(i, int) and n is not None
+        for i, n in pairs
+    ):
         return _basic(x, items)
     selection = _select(x, items, adjoining)
     rank = len(selection.shape)

@@ -100,6 +100,7 @@ def asarray(
     if type(obj) not in _PLAIN_DATA and not isinstance(obj, Tensor) and is_staging():
         # It may be a library's own array, which staging has to convert again for each call.
         obj = chain.get().base.call(np.array, (obj, None if dtype is None else as_dtype(dtype)), {})
+        obj = asarray(obj)  # It may be staged.
     if not isinstance(obj, Tensor):
         array = np.array(obj, None if dtype is None else as_dtype(dtype), order="C")
         if array.dtype.kind in "OSU":

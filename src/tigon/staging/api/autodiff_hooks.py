@@ -5,22 +5,22 @@ This is all of staging that `import tigon` asks for. The rest is loaded when it 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tigon.autodiff.functional import eager_callers
+from tigon.autodiff.functional import DifferentiatedCall, callers
 from tigon.autodiff.jacobian_rows import Row, batchers
-from tigon.core.dispatch import EAGER
+from tigon.core.dispatch import EAGER, is_staging
 from tigon.staging.trace.math_mentions import is_carrying, mentions_math
 
 
-def _call_differentiated(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Call a function under an eager `grad`: converted, if derivatives must pass through `math`."""
-    if is_carrying.get() or not mentions_math(f, args, kwargs):
+def _call_differentiated(call: DifferentiatedCall) -> Any:
+    """Eager code runs as it is, unless it uses `math` or updates arrays."""
+    _, f, args, kwargs, _ = call
+    if not (is_staging() or is_carrying.get() or mentions_math(f, args, kwargs)):
         return EAGER.call(f, args, kwargs)
-    from tigon.staging.python.calls import call_carrying
+    from tigon.staging.api.differentiated import call_converted
 
-    return call_carrying(f, args, kwargs)
+    return call_converted(call)
 
 
 def _batch(row: Row) -> Row:
@@ -29,5 +29,5 @@ def _batch(row: Row) -> Row:
     return batch(row)
 
 
-eager_callers.append(_call_differentiated)
+callers.append(_call_differentiated)
 batchers.append(_batch)

@@ -68,7 +68,9 @@ def without_our_frames(error: BaseException) -> BaseException:
 
 @forwarding
 class StagedFunction(Generic[P, R]):
-    """What `function` and `batch` return. Call it like the function that it wraps."""
+    """What `function`, `jit` and `batch` return. Call it like the function that it wraps."""
+
+    _is_jit = False
 
     def __init__(
         self, f: Callable[..., Any], signature: InputSignature | None, backend: str
@@ -79,7 +81,7 @@ class StagedFunction(Generic[P, R]):
         claim_package(getattr(f, "__module__", None))
         self._f, self._signature, self._backend = f, signature, check_backend(backend)
         self._name = getattr(f, "__name__", type(f).__name__)
-        self._cache = TraceCache(self._name, backend)
+        self._cache = TraceCache(self._name, backend, self._is_jit)
         self._instances: dict[int, TraceCache] = {}
         self._python_signature = signature_of(f)
         self._instance: tuple[Any, ...] = ()
@@ -102,7 +104,7 @@ class StagedFunction(Generic[P, R]):
                 weakref.finalize(instance, self._instances.pop, id(instance), None)
             except TypeError:
                 return bound  # Its guards tell the instances apart in the shared cache.
-            self._instances[id(instance)] = TraceCache(self._name, self._backend)
+            self._instances[id(instance)] = TraceCache(self._name, self._backend, self._is_jit)
         bound._cache = self._instances[id(instance)]
         return bound
 

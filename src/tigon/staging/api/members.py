@@ -24,6 +24,8 @@ from tigon.ops.base.shaping import stack
 from tigon.ops.random import prng as random
 from tigon.ops.random.threefry import threefry
 from tigon.staging.api.batch_axes import rows_of
+from tigon.staging.arrays.own import OwnArrays
+from tigon.staging.arrays.staged_array import is_numpy
 from tigon.staging.control.raising import DeadEnd, attempt
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.patterns import Conflict, Partial, describe, join
@@ -100,12 +102,16 @@ def stage_batch(
         own = {n: region.parameter(x.type.with_shape(x.type.shape[1:])) for n, x in rows.items()}
         for row in own.values():
             region.heap.attach(row, CertainTensor())
+        arrays = OwnArrays("batch")
         seed = region.parameter(random.generator.type)
         region.assign(generator, seed)
-        arguments = [own.get(n, leaf) for n, leaf in enumerate(leaves)]
+        arguments = [
+            arrays.holding(own[n], is_numpy(leaf)) if n in own else arrays.copy_of(leaf)
+            for n, leaf in enumerate(leaves)
+        ]
         reached, result = attempt(lambda: member(arguments), region.has_acted)
         parts, structure = tree.flatten(result, lambda part: isinstance(part, Partial))
-        result = structure.build(map(load, parts))
+        result = arrays.result(structure.build(map(load, parts)), reached)
     for place, _ in region.changes.values():
         if place.key != generator.key:
             raise _shared_write(place.name, region.written_at.get(place.key))

@@ -9,7 +9,8 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from types import CellType
 from typing import Any
 
@@ -19,6 +20,7 @@ from tigon.core.tensor import Tensor
 from tigon.graph.control import while_p
 from tigon.graph.ir import Function
 from tigon.ops.base.conversion import asarray, is_weak
+from tigon.staging.arrays.storage import Storage
 from tigon.staging.control.branches import (
     LocalNames,
     Thunk,
@@ -30,7 +32,7 @@ from tigon.staging.control.raising import attempt
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.patterns import Conflict, Fixed, Pattern, Slot, describe, join
 from tigon.staging.trace.places import UNBOUND, Name, Place
-from tigon.staging.trace.regions import Region, active_region, current_region
+from tigon.staging.trace.regions import Region, active_region, current_region, with_inner_nodes
 from tigon.staging.values.indexed import Indexed, as_indexed
 from tigon.staging.values.iterators import Overrun
 from tigon.staging.values.operations import as_test, iterable, not_, truth
@@ -40,6 +42,7 @@ from tigon.staging.values.staged_lists import StagedList, as_staged_list
 from tigon.transforms.effects import has_effects
 
 _MAX_UNROLLED_NODES = 300
+_MAX_NODES_FOR_FEW_TRIPS = 1000
 _MAX_NODES_FOR_LISTS = 1000  # Rolling turns a list's Python numbers into staged ones.
 _MAX_GUARDED_TRIPS = 2000
 _MAX_PEELED_TRIPS = 2
@@ -47,6 +50,24 @@ _MAX_TRACES = 32
 
 trip_runners: list[Callable[[Thunk], Any]] = []
 """Outside a trace, each trip of a `while` runs through these, as seeded draws need to know."""
+
+
+@dataclass
+class _Hints:
+    """The state of a loop's code: what it has shown, for when an outer loop is traced again.
+
+    Without this, the innermost of `n` nested loops would be traced `3 ** n` times.
+    """
+
+    trip_size: int = 0
+    """In nodes, if the loop has been rolled."""
+    arrays: Sequence[Storage] = ()
+    """Those that it has written to."""
+
+
+def _hints_for(body: Callable[..., Any]) -> _Hints:
+    heap, code = current_region().heap, getattr(body, "__code__", body)
+    return heap.state(code, _Hints) or heap.attach(code, _Hints())
 
 
 def while_(
@@ -65,11 +86,11 @@ def while_(
     go = truth(test())
     for trips in itertools.count():
         if not isinstance(go, bool):
-            return stage_loop(go, trip, scope)
+            return stage_loop(go, trip, scope, _hints_for(body))
         if not go:
             return None
         if may_roll and region and trips >= 4 and len(region.nodes) - start > _MAX_UNROLLED_NODES:
-            if _rolled(True, trip, scope):
+            if _rolled(True, trip, scope, _hints_for(body)):
                 region.trace.unrolled_nodes = math.inf
                 return None
             may_roll = False
@@ -158,28 +179,47 @@ def _for_indexed(
         counter.set(index + 1 if isinstance(index, int) else (asarray(index) + 1)._with_weak(True))
         return _unless(stopped, has_more)
 
-    inner = region.trace.unrolled_nodes  # If that grows, this loop has rolled ones in it.
-    go, start, expected = truth(has_more()), len(region.nodes), 0
-    while go is True:
+    def roll() -> bool:
+        """Stage the remaining trips, of a known number, if the body allows that."""
+        size = hints.trip_size * length
+        # A tape may ask for the gradient at an item of a list, which must be the very tensor.
+        may_scan = not (stopped or region.trace.sees_identity) and size > _MAX_NODES_FOR_LISTS
+        if may_scan:
+            return _scanned(length - counter.get(), trip, counted, hints)
+        return _rolled(True, trip, counted, hints)
+
+    inner, hints = region.trace.unrolled_nodes, _hints_for(body)
+    go, size = truth(has_more()), 0
+    is_rolled = isinstance(length, int) and _is_long(hints.trip_size, length, 0) and roll()
+    while go is True and not is_rolled:
+        start = len(region.nodes)
         go = truth(trip())
-        done, size = counter.get(), len(region.nodes) - start
-        expected = size * length // done if isinstance(length, int) else size
-        if expected > _MAX_UNROLLED_NODES and (not isinstance(length, int) or length - done > 2):
+        done, size = counter.get(), size + len(with_inner_nodes(region.nodes[start:]))
+        if not isinstance(length, int):
+            if size > _MAX_UNROLLED_NODES:
+                break
+        elif go is not False and (go is not True or _is_long(size // done, length, done)):
+            hints.trip_size = size // done
+            if not (is_rolled := roll() if go is True else _rolled(go, trip, counted, hints)):
+                hints.trip_size = 0
+                _unroll(map(items.item, range(done, length)), body, stopped, scope)
             break
     if go is False:
         return
     if not isinstance(length, int):
-        stage_loop(go, trip, counted)
-        return
-    # A tape may ask for the gradient at an item of a list, which has to be the very tensor then.
-    may_scan = not (stopped or region.trace.sees_identity) and expected > _MAX_NODES_FOR_LISTS
-    rest = range(counter.get(), length)
-    if not (_scanned(len(rest), trip, counted) if may_scan else _rolled(go, trip, counted)):
-        _unroll(map(items.item, rest), body, stopped, scope)
-    region.trace.unrolled_nodes += expected if region.trace.unrolled_nodes == inner else math.inf
+        stage_loop(go, trip, counted, hints)
+    elif is_rolled:  # If the count has grown, this loop has rolled ones in it.
+        is_innermost = region.trace.unrolled_nodes == inner
+        region.trace.unrolled_nodes += hints.trip_size * length if is_innermost else math.inf
 
 
-def _scanned(trips: int, trip: Thunk, scope: LocalNames) -> bool:
+def _is_long(trip_size: int, trips: int, done: int) -> bool:
+    """Whether to roll the trips that are left."""
+    limit = _MAX_UNROLLED_NODES if trips - done > 2 else _MAX_NODES_FOR_FEW_TRIPS
+    return trip_size * trips > limit and trips > 1
+
+
+def _scanned(trips: int, trip: Thunk, scope: LocalNames, hints: _Hints) -> bool:
     """As `_rolled`, but the body may append to lists."""
     region, is_rolled = current_region(), False
     scan = region.heap.attach(region, Scan(region, trips))
@@ -190,24 +230,34 @@ def _scanned(trips: int, trip: Thunk, scope: LocalNames) -> bool:
         return go
 
     try:
-        is_rolled = _rolled(True, checked_trip, scope)
+        is_rolled = _rolled(True, checked_trip, scope, hints)
     finally:
         region.heap.detach(region, Scan)
         scan.give_back(is_rolled)
     return is_rolled
 
 
-def _rolled(go: bool | Tensor, trip: Thunk, scope: LocalNames) -> bool:
+def _rolled(go: bool | Tensor, trip: Thunk, scope: LocalNames, hints: _Hints) -> bool:
     """Stage a loop that could be unrolled instead, if its body allows that."""
     trace = current_region().trace
     if trace.strategy.cautious:
         return False
     try:
-        stage_loop(go, trip, scope, optional=True)
+        stage_loop(go, trip, scope, hints, optional=True)
     except StagingError:
         return False
     trace.took_chances = True
     return True
+
+
+def _writable_arrays(parent: Region, hints: _Hints) -> list[Storage]:
+    """Of those that the loop wrote when it was last traced, the ones that it may write here."""
+    regions = []
+    for region in parent.ancestry():
+        regions.append(region)
+        if region.kind in ("batch", "custom gradient"):
+            break
+    return [storage for storage in hints.arrays if storage.region in regions]
 
 
 def _changes(leaf: Any) -> bool:
@@ -215,7 +265,12 @@ def _changes(leaf: Any) -> bool:
 
 
 def stage_loop(
-    go: bool | Tensor, trip: Thunk, scope: LocalNames, optional: bool = False, peeled: int = 0
+    go: bool | Tensor,
+    trip: Thunk,
+    scope: LocalNames,
+    hints: _Hints,
+    optional: bool = False,
+    peeled: int = 0,
 ) -> None:
     """Trace the body until the pattern of what it carries settles.
 
@@ -227,7 +282,8 @@ def stage_loop(
     """
     parent = current_region()
     carried: dict[Hashable, tuple[Place, Pattern]]
-    carried = {name.key: (name, describe(name.get(), _changes)) for name in scope.live}
+    places = [*scope.live, *_writable_arrays(parent, hints)]
+    carried = {place.key: (place, describe(place.get(), _changes)) for place in places}
     for _ in range(_MAX_TRACES):
         region = Region("optional loop" if optional else "loop")
         try:
@@ -241,11 +297,11 @@ def stage_loop(
             # A sum that starts as 0 may need to be seen as just that, on the first trip.
             if optional or peeled or not any(is_zero(p.get()) for p, _ in carried.values()):
                 raise
-            return _peel(go, trip, scope, peeled)
+            return _peel(go, trip, scope, hints, peeled)
         if not reached:
             if optional:
                 raise StagingError("unrolled, the loop will raise at the right trip")
-            return _peel(go, trip, scope, peeled)
+            return _peel(go, trip, scope, hints, peeled)
         settled = True
         for place in scope.places([region]):
             if place.key not in carried:
@@ -253,7 +309,7 @@ def stage_loop(
                     # A new item or attribute, which only a first trip can make.
                     if optional:
                         raise StagingError("unrolled, the loop will make it at the right trip")
-                    return _peel(go, trip, scope, peeled)
+                    return _peel(go, trip, scope, hints, peeled)
                 carried[place.key], settled = (place, describe(place.get(), _changes)), False
                 continue
             before = carried[place.key][1]
@@ -262,12 +318,13 @@ def stage_loop(
                 after = before if is_lost else join(before, region.pattern_of(region.final(place)))
             except Conflict as conflict:
                 if not optional and peeled < _MAX_PEELED_TRIPS and _is_placeholder(conflict.first):
-                    return _peel(go, trip, scope, peeled)
+                    return _peel(go, trip, scope, hints, peeled)
                 if optional or not isinstance(place, Name):
                     raise _unsettled(place, conflict) from None
                 after = Fixed(Unmergeable(_unsettled(place, conflict)))
             carried[place.key], settled = (place, after), settled and after is before
         if settled:
+            hints.arrays = [place for place, _ in carried.values() if isinstance(place, Storage)]
             _emit(parent, region, go, again, list(carried.values()))
             return scope.forget_dead(parent)
     raise staging_error(
@@ -284,10 +341,10 @@ def _is_placeholder(pattern: Pattern) -> bool:
     return isinstance(pattern, Slot) and pattern.weak
 
 
-def _peel(go: bool | Tensor, trip: Thunk, scope: LocalNames, peeled: int) -> None:
+def _peel(go: bool | Tensor, trip: Thunk, scope: LocalNames, hints: _Hints, peeled: int) -> None:
     def at_least_once() -> None:
         if (again := truth(trip())) is not False:
-            stage_loop(again, trip, scope, peeled=peeled + 1)
+            stage_loop(again, trip, scope, hints, peeled=peeled + 1)
 
     if isinstance(go, bool):
         at_least_once()

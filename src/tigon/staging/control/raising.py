@@ -16,6 +16,7 @@ from tigon.graph.ir import Node
 from tigon.ops.base.checks import check_p, raise_if
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.effects import perform
+from tigon.staging.arrays.inputs import inputs_of
 from tigon.staging.trace.regions import current_region
 from tigon.staging.values.output import Deferred
 from tigon.staging.values.text import StagedText, needs_the_text
@@ -104,6 +105,8 @@ def stage_raise(error: Exception) -> None:
     trace.raises.append(type(error))
     if trace.heap.source(error) is not None:
         trace.bails_out_on.add(type(error))  # Only plain Python can raise that very object.
+    if isinstance(error, TypeError | AttributeError) and inputs_of(trace).storages:
+        trace.bails_out_on.add(type(error))  # A real array might not have caused it.
     if error.__cause__ or (error.__context__ and not error.__suppress_context__):
         trace.bails_out_on.add(type(error))  # Only plain Python can make the chain.
     # The compiled function keeps the error, and must not keep the frames' objects alive with it.

@@ -22,9 +22,10 @@ from tigon.core.tensor import Tensor
 from tigon.graph.builder import union
 from tigon.graph.control import call_p
 from tigon.graph.ir import Function, Node, Value
+from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.control.raising import DeadEnd, attempt
 from tigon.staging.trace.callee import apply_control
-from tigon.staging.trace.patterns import Conflict, Pattern, describe, join, leaves_of
+from tigon.staging.trace.patterns import Conflict, Pattern, describe, join, leaves_of, never
 from tigon.staging.trace.places import Place
 from tigon.staging.trace.regions import Region, current_region
 
@@ -72,10 +73,6 @@ def _harmless(nodes: Sequence[Node]) -> list[Node]:
     return kept
 
 
-def _never(leaf: Any) -> bool:
-    return False
-
-
 class _Activation:
     """One call that is being traced."""
 
@@ -88,6 +85,7 @@ class _Activation:
     ) -> None:
         self.original, self._converted, self._args, self._kwargs = original, converted, args, kwargs
         self.region = self._caller = current_region()
+        self._start = self.region.heap.mark().time
         self._params: Pattern | None = None
         self._result: Pattern | None = None
         self._state: dict[Hashable, tuple[Place, Pattern]] = {}
@@ -107,13 +105,12 @@ class _Activation:
         """Whether one staged function can serve both calls. If not, Python ends the descent."""
         mine, theirs = self.arguments(), inner.arguments()
         try:
-            join(self._params or describe(mine, _never), describe(theirs, _never))
+            join(self._params or describe(mine, never), describe(theirs, never))
         except Conflict:
             return False
         pairs = list(zip(leaves_of(mine), leaves_of(theirs), strict=True))
-        tensors = [
-            (a.type, b.type) for a, b in pairs if isinstance(a, Tensor) and isinstance(b, Tensor)
-        ]
+        arrays = (pair for pair in pairs if all(isinstance(x, Tensor | StagedArray) for x in pair))
+        tensors = [(a.type, b.type) for a, b in arrays]
         if any(a.size is not None and b.size is not None and b.size < a.size for a, b in tensors):
             return False
         if any(type(a) is int and type(b) is int and a != b for a, b in pairs):
@@ -125,7 +122,7 @@ class _Activation:
         trace, nodes = self._caller.trace, len(self._caller.nodes)
         if self._caller.counts_calls and self.original.__code__ in trace.on_cycles:
             # The limit counts the calls in the IR, so this one may not be traced in line.
-            self._params = describe(self.arguments(), _never)
+            self._params = describe(self.arguments(), never)
             return self._as_function()
         mark = trace.heap.mark()
         try:
@@ -157,11 +154,15 @@ class _Activation:
                 cause="each level of the recursion would add one more batch axis",
                 fix="loop over the members, or batch only the outermost call",
             )
-        before = self._params or describe(self.arguments(), _never)
-        inner = describe(
-            arguments, lambda leaf: any(r.made(leaf) for r in regions[: regions.index(self.region)])
-        )
-        self._params = join(before, inner)
+        before = self._params or describe(self.arguments(), never)
+        heap, between = self.region.heap, regions[: regions.index(self.region)]
+
+        def is_new(part: Any) -> bool:
+            if isinstance(part, Place):  # The storage of an array.
+                return heap[part].time > self._start
+            return any(region.made(part) for region in between)
+
+        self._params = join(before, describe(arguments, is_new))
         if self._params is not before or self._function is None or self.is_stale:
             raise Restart(self)
         if self._result is None:
@@ -225,7 +226,7 @@ class _Activation:
             seen = region.pattern_of(result)
             self._result = seen if self._result is None else join(self._result, seen)
             for key, (place, final) in region.changes.items():
-                known = self._state[key][1] if key in self._state else describe(place.get(), _never)
+                known = self._state[key][1] if key in self._state else describe(place.get(), never)
                 self._state[key] = place, join(known, region.pattern_of(final))
         except Conflict as conflict:
             raise self._unsettled(f"disagree: {conflict.first} and {conflict.second}") from None

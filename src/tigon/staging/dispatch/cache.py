@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tigon.core.errors import user_location
+from tigon.core.errors import StagingError, user_location
 from tigon.core.locks import freed_by_fork
 from tigon.staging.dispatch.fast_path import FastPath, fast_path_for, no_fast_path
 from tigon.staging.dispatch.signatures import Arguments, leaf_key
@@ -128,8 +128,8 @@ def _sources_as_traced(
 
 
 class TraceCache:
-    def __init__(self, name: str, backend: str) -> None:
-        self._name, self._backend = name, backend
+    def __init__(self, name: str, backend: str, is_jit: bool = False) -> None:
+        self._name, self._backend, self._is_jit = name, backend, is_jit
         self._families: dict[Hashable, _Family] = {}
         self._recent: OrderedDict[int, tuple[Hashable, CacheEntry]] = OrderedDict()
         self._causes: Counter[str] = Counter()
@@ -213,18 +213,24 @@ class TraceCache:
                     self._recent.move_to_end(id(entry))
                     return entry.traced, found
         exact = [declared.get(n, slot) for n, slot in enumerate(arguments.exact_slots())]
-        family = family or _Family(list(exact), keys)
+        family = family or _Family(self._first_slots(leaves, exact), keys)
         latest = family.entries[-1].traced if family.entries else None
         changed = _survey(latest, leaves)[1] if latest else []
         family.changed.update(changed)
         cause = f"`{changed[0]}` changed" if changed else self._cause(family, arguments, keys)
-        suits_xla = on_xla or family.traces < _EXACT_TRACES
+        suits_xla = on_xla or (family.traces < _EXACT_TRACES and not self._is_jit)
         traced, slots, inputs = self._trace(f, arguments, family, exact, keys)
         entry = CacheEntry(traced, slots, keys, cause, suits_xla)
         self._store(family_key, family, entry)
         if latest and latest.guards.have_effects:  # Only now has all of the prelude been made.
             family.changed.update(_survey(latest, leaves)[1])
         return traced, _sources_as_traced(traced, inputs, leaves, family)
+
+    def _first_slots(
+        self, leaves: Sequence[Any], exact: Sequence[Slot | None]
+    ) -> list[Slot | None]:
+        pairs = zip(leaves, exact, strict=True)
+        return [slot_for(x) if self._is_jit and type(x) in (int, float) else s for x, s in pairs]
 
     def _cause(self, family: _Family, arguments: Arguments, keys: Sequence[Hashable]) -> str:
         if not self.trace_count:
@@ -245,36 +251,46 @@ class TraceCache:
         exact: Sequence[Slot | None],
         keys: Sequence[Hashable],
     ) -> _NewTrace:
-        """Widen all that has varied if that works, else all but one thing, else nothing."""
+        """Widen as much as works of what has varied. `jit` starts with its numbers."""
         for position, (old, new) in enumerate(zip(family.keys, keys, strict=True)):
             if old != new and (own := slot_for(arguments.leaves[position])) is not None:
                 known = (family.slots[position] or own).type.shape
                 dims = [m if m == n else None for m, n in zip(known, own.type.shape, strict=True)]
                 family.slots[position] = Slot(own.type.with_shape(dims), own.weak)
         varied: set[int | str] = {n for n, slot in enumerate(family.slots) if slot != exact[n]}
-        varied = (varied | family.changed) - family.pinned
+        if family.traces >= _EXACT_TRACES:
+            varied |= family.changed
+        else:
+            varied = {n for n in varied if self._is_jit and exact[n] is None}  # type: ignore[index]
+        varied -= family.pinned
 
         def trace(wide: set[int | str]) -> _NewTrace:
             slots = [family.slots[n] if n in wide else slot for n, slot in enumerate(exact)]
             watched = watching_libraries(f, arguments.leaves, _opened(slots, exact))
-            strategy = Strategy(wide, family.is_cautious)
+            strategy = Strategy(wide, family.is_cautious, returns_numpy=self._is_jit)
             recording, inputs = record(watched, self._name, arguments, slots, strategy)
             return _NewTrace(Traced(recording, self._backend), slots, inputs)
 
-        if varied and family.traces >= _EXACT_TRACES:
-            for pinned in [set(), *[{one} for one in varied if len(varied) > 1]]:
-                try:
-                    result = trace(varied - pinned)
-                    leaves = arguments.leaves
-                    result.traced.check_sizes(leaves, _survey(result.traced, leaves)[0])
-                except Exception:
-                    continue  # If the fault is the user's, the exact trace will show it.
-                family.pinned |= pinned
+        # First all; then all but what Python has needed; then all but one more; then nothing.
+        needed: set[int | str] = set()
+        guesses: list[set[int | str]] | None = None
+        while wide := varied - needed - (guesses[-1] if guesses else set()):
+            try:
+                result, leaves = trace(wide), arguments.leaves
+                result.traced.check_sizes(leaves, _survey(result.traced, leaves)[0])
+            except Exception as error:  # If the fault is the user's, the exact trace will show it.
+                if isinstance(error, StagingError) and not wide.isdisjoint(error.inputs):
+                    needed |= wide & error.inputs
+                    continue
+                guesses = [{one} for one in wide] if guesses is None else guesses[:-1]
+                if not guesses:
+                    break
+            else:
+                family.pinned |= varied - wide
                 return result
-            result = trace(set())
-            family.pinned |= varied
-            return result
-        return trace(set())
+        result = trace(set())
+        family.pinned |= varied
+        return result
 
     def _store(self, key: Hashable, family: _Family, entry: CacheEntry) -> None:
         self.trace_count += 1

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tigon.core.claims import atomically
+from tigon.core.dtypes import SUPPORTED
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.variable import Variable
 from tigon.staging.dispatch.signatures import Arguments
@@ -21,7 +22,7 @@ from tigon.staging.trace.models import same_constant
 FastPath: TypeAlias = Callable[[tuple[Any, ...]], Any]
 """Takes the leaves of the arguments. If it cannot run, it does nothing and gives NotImplemented."""
 
-_PASSED = (Tensor, np.ndarray, int, float)
+_PASSED = {Tensor, np.ndarray, int, float, *[dtype.type for dtype in SUPPORTED]}
 
 
 def no_fast_path(leaves: tuple[Any, ...]) -> Any:

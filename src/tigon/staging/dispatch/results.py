@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,11 +12,12 @@ import numpy as np
 from tigon.core import tree
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import Symbol
+from tigon.staging.arrays.recipes import not_exported
 from tigon.staging.trace.heap import Heap, Origin
-from tigon.staging.trace.identities import Identities
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.recipes import Assembled, Found, Getter, Recipe, from_sources
 from tigon.staging.trace.refusals import unreturnable
+from tigon.staging.trace.regions import Trace
 from tigon.staging.trace.sources import PassedIn
 from tigon.staging.values.optionals import load_optional
 
@@ -63,18 +64,31 @@ class _Chosen(NamedTuple):
         return self.copy.template(leaves, sources)
 
 
+class _MadeEarlier(NamedTuple):
+    key: int
+
+    def build(
+        self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
+    ) -> Any:
+        return sources[-1][self.key]
+
+    def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+        raise not_exported()
+
+
 class _Original(NamedTuple):
-    """The caller's own container, unless it holds NumPy's arrays, which come back as tensors."""
+    """The caller's own container, unless it holds arrays that are to come back as tensors."""
 
     get: Getter
     copy: Recipe
+    keeps_arrays: bool
 
     def build(
         self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
     ) -> Any:
         copy, original = self.copy.build(outputs, leaves, sources), self.get(leaves, sources)
         has_arrays = any(isinstance(x, np.ndarray | np.generic) for x in tree.flatten(original)[0])
-        return copy if has_arrays else original
+        return copy if has_arrays and not self.keeps_arrays else original
 
     def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
         return self.copy.template(leaves, sources)
@@ -83,9 +97,15 @@ class _Original(NamedTuple):
 class Outputs:
     """Writes recipes, and collects the tensors that the compiled function must give for them."""
 
-    def __init__(self, heap: Heap, identities: Identities, roots: Sequence[Any]) -> None:
+    def __init__(self, trace: Trace, roots: Sequence[Any]) -> None:
         """`roots` are all the values that it will be asked about."""
-        self._heap, self._identities = heap, identities
+        self._heap, self._nodes = trace.heap, trace.root.nodes
+        self._identities = identities = trace.identities
+        self.keeps_aliases = trace.strategy.returns_numpy
+        self._plain, self._nodes_seen = set(trace.sources.input_names), 0
+        """The values that are computed from constants, Python numbers and outer arrays alone."""
+        self.arrays: list[Any] = []
+        self._made: set[int] = set()
         self.tensors: list[Tensor] = []
         self.links: set[int] = set()
         """The positions of those that are there only for annotations and identities."""
@@ -105,6 +125,23 @@ class Outputs:
             for part in model.parts(value):
                 yield from self._copied(part, seen)
 
+    def gives_numpy(self, tensor: Tensor) -> bool:
+        """`function` gives a tensor for what depends on a tensor or on an array argument."""
+        if self.keeps_aliases:
+            return True
+        for node in self._nodes[self._nodes_seen :]:
+            if self._plain.issuperset(node.inputs):
+                self._plain.update(node.outputs)
+        self._nodes_seen = len(self._nodes)
+        return isinstance(tensor, Symbol) and tensor.value in self._plain
+
+    def once(self, key: int, write: Callable[[], Recipe]) -> Recipe:
+        if key in self._made:
+            return _MadeEarlier(key)
+        self._made.add(key)
+        self.shares_containers = True
+        return _Shared(key, write())
+
     def output(self, tensor: Tensor, is_link: bool = False) -> None:
         if is_link:
             self.links.add(len(self.tensors))
@@ -114,7 +151,7 @@ class Outputs:
         value = load_optional(part)
         recipe = self._recipe(value)
         if (passed := self._heap.state(value, PassedIn)) is not None and type(value) is not tuple:
-            return _Original(passed.get, recipe)
+            return _Original(passed.get, recipe, self.keeps_aliases)
         candidates = self._identities.candidates(value)
         outer = [x for x in candidates[1:] if self._heap.origin(x) is not Origin.ALLOCATED]
         if not outer and all(self._counts[id(x)] <= 1 for x in candidates):

@@ -12,8 +12,9 @@ import numpy as np
 from tigon.core import tree
 from tigon.core.dtypes import PYTHON_NUMBERS
 from tigon.core.tensor import ArrayMethods, Tensor
-from tigon.core.types import TensorSpec, TensorType
+from tigon.core.types import Shape, TensorSpec, TensorType
 from tigon.ops.base.conversion import asarray, is_weak
+from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.trace.patterns import Slot, slot_for
 from tigon.staging.trace.recipes import Getter
 
@@ -67,10 +68,6 @@ class Arguments(NamedTuple):
     def is_constant(self, position: int) -> bool:
         return type(self.leaves[position]) is float or isinstance(self.leaves[position], _BY_VALUE)
 
-    def is_plain_data(self, position: int) -> bool:
-        """Whether it is a Python number or NumPy's, and not a tensor or a spec."""
-        return isinstance(self.leaves[position], int | float | np.ndarray | np.generic)
-
     def exact_slots(self) -> list[Slot | None]:
         return [None if type(leaf) in PYTHON_NUMBERS else slot_for(leaf) for leaf in self.leaves]
 
@@ -113,8 +110,16 @@ def from_tensorflow(value: Any) -> Any:
     )
 
 
-def fit(value: Any, wanted: TensorType, name: str) -> Tensor:
-    """An argument as a tensor of the type that a signature asks for."""
+def _static_shape(array: Any) -> Shape:
+    return array.type.shape if isinstance(array, StagedArray) else array.shape  # type: ignore[no-any-return]
+
+
+def fit(value: Any, wanted: TensorType, name: str) -> Any:
+    """An argument as a tensor of the type that a signature asks for. An array that fits stays."""
+    if type(value) in (np.ndarray, StagedArray) and wanted.admits(
+        TensorType(value.dtype, _static_shape(value))
+    ):
+        return value
     is_typed = isinstance(value, ArrayMethods | np.ndarray | np.generic) and not is_weak(value)
     try:
         tensor = asarray(value)
@@ -168,5 +173,5 @@ class InputSignature:
             converted.append(structure.build(self.fit(leaf, spec, name) for leaf, spec in pairs))
         return (*converted, *args[len(self._specs) :])
 
-    def fit(self, value: Any, spec: TensorSpec, name: str) -> Tensor:
+    def fit(self, value: Any, spec: TensorSpec, name: str) -> Any:
         return fit(value, TensorType(spec.dtype, spec.shape), name)

@@ -1,4 +1,4 @@
-"""Writes a few elements of a large variable in place, where compiled code would copy it whole.
+"""Writes a few elements of a large variable or array in place, which compiled code would copy.
 
 The old value has to survive an error or Ctrl-C. So the compiled code only checks the indices and
 gives back the scatters, and they are made when the call commits its assignments.
@@ -33,6 +33,12 @@ class SparseUpdate(NamedTuple):
     """For each scatter, its attributes and how many operands it has besides the variable."""
 
     scatters: Sequence[tuple[Attrs, int]]
+
+    def apply_to(self, array: Array, outputs: Iterator[Tensor]) -> None:
+        """For one of the caller's own arrays."""
+        for attrs, count in self.scatters:
+            operands = [next(outputs)._buffer for _ in range(count)]
+            quiet_context().run(scatter_into, array, *operands, **attrs)
 
     def applied(self, variable: Variable, outputs: Iterator[Tensor]) -> Tensor:
         """The new value. Until that is assigned, the variable still gives its old one."""
@@ -96,7 +102,7 @@ _NOBODY_ELSE = _holders_of_a_new_array()
 def with_sparse_updates(
     function: Function, sources: Sequence[Value]
 ) -> tuple[Function, list[SparseUpdate | None]] | None:
-    """The last results are the new values of variables, and `sources` their old ones.
+    """The last results are the new values of arrays and variables, and `sources` their old ones.
 
     Gives a function that has an update's operands in place of each that it can, if there is any.
     """

@@ -68,7 +68,7 @@ class Traced:
     def gives_one_tensor(self) -> bool:
         result, commits = self._recording.result, self._recording.commits
         is_one_tensor = isinstance(result, FromOutput) and not result.weak
-        return is_one_tensor and not (self._recording.written or commits)
+        return is_one_tensor and not (self._recording.written or self._recording.arrays or commits)
 
     @property
     def writes_in_place(self) -> bool:
@@ -143,8 +143,14 @@ class Traced:
             values = [commit.value.build(outputs, leaves, sources) for commit in recording.commits]
             for commit, value in zip(recording.commits, values, strict=True):
                 commit.set(sources, value)
+        remaining = itertools.chain(updates, itertools.repeat(None))
+        for get, update in zip(recording.arrays, remaining, strict=False):
+            if update is None:
+                get(leaves, sources)[...] = np.asarray(next(outputs))
+            else:
+                update.apply_to(get(leaves, sources), outputs)
         writes = []
-        for get, update in itertools.zip_longest(recording.written, updates):
+        for get, update in zip(recording.written, remaining, strict=False):
             variable = get(leaves, sources)
             writes.append(
                 (variable, update.applied(variable, outputs) if update else next(outputs))
@@ -174,6 +180,12 @@ class Traced:
                 cause="only Python can do that, and a function that is exported runs without it",
                 fix="test for the condition with `if`, or catch outside the function",
                 location=recording.handler,
+            )
+        if recording.updates_caller:
+            raise staging_error(
+                "this function updates a NumPy array from outside",
+                cause="a function that is exported has only values, and no caller's memory",
+                fix="return the new values, or keep them in a tigon.Variable",
             )
         inputs, variables, written = (
             [get(leaves, sources) for get in getters]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,9 +14,13 @@ from tigon.core.dispatch import handled_by
 from tigon.core.errors import Location, StagingError, staging_error
 from tigon.core.recursion_limit import room_to_recur
 from tigon.core.tensor import Tensor, watching_values
+from tigon.graph.builder import Symbol
 from tigon.graph.ir import Function, Value, all_nodes
 from tigon.graph.verifier import open_cycle
 from tigon.ops.base.effects import effect_p
+from tigon.staging.arrays.inputs import guard_layouts, input_array, inputs_of, written_inputs
+from tigon.staging.arrays.staged_array import NumpyScalar, as_kind
+from tigon.staging.arrays.storage import CallersArray, Storage
 from tigon.staging.control.raising import DeadEnd, refusal_behind, stage_raise
 from tigon.staging.dispatch.bailouts import BailoutPolicy, outgrows_64_bits
 from tigon.staging.dispatch.results import Outputs, getter_for
@@ -31,10 +35,9 @@ from tigon.staging.trace.patterns import Slot
 from tigon.staging.trace.prelude import CacheFill, alike, current_prelude
 from tigon.staging.trace.recipes import Getter, Recipe, from_arguments, from_sources
 from tigon.staging.trace.refusals import RunEagerly, run_eagerly
-from tigon.staging.trace.regions import FrontEnd, Region, Strategy, Trace
+from tigon.staging.trace.regions import FrontEnd, Region, Retrace, Strategy, Trace
 from tigon.staging.trace.rule_state import OuterState, outer_states
 from tigon.staging.trace.sources import PassedIn, StandIn, TensorArgument
-from tigon.staging.values.appends import AppendsInOrder
 from tigon.staging.values.attributes import AppendOnly
 from tigon.staging.values.cache_misses import CacheMiss
 from tigon.staging.values.sentinel import UnconvertedEffect
@@ -57,7 +60,7 @@ class Commit(NamedTuple):
 
 
 class TraceRecord(NamedTuple):
-    """What is left of a trace. Its function gives the result, the commits, then the variables."""
+    """What is left of a trace. Its function gives the result, commits, arrays and variables."""
 
     function: Function
     guards: Guards
@@ -68,13 +71,17 @@ class TraceRecord(NamedTuple):
     """Those among the inputs, as a `Raise` numbers them."""
     result: Recipe
     commits: Sequence[Commit]
+    arrays: Sequence[Getter]
+    """The caller's arrays that it writes to."""
+    updates_caller: bool
+    """Whether any of those is more than a library's result."""
     written: Sequence[Getter]
     """The variables that get new values."""
     old_values: Sequence[Value]
-    """The parameter for each of those."""
+    """The parameter for each of those arrays and variables."""
     shares_containers: bool
     links: Collection[int]
-    """The results that are there only for annotations, and that exports leave out."""
+    """The results that exports leave out, as they are only for annotations or temporaries."""
     appends: bool
     carries_numbers: bool
     rule_states: Sequence[OuterState] | RunEagerly
@@ -102,30 +109,51 @@ def record(
 
     Also gives, by source, the values of the other inputs when the function read them.
     """
-    trace = Trace(_FRONT_END, strategy)
-    try:
-        return _record(trace, f, name, arguments, slots)
-    except AppendsInOrder:
-        strategy = strategy._replace(appends_in_order=True)
-    except _Aliased:
-        # The tensors themselves go in, and are captured like any others from outside.
-        pairs = zip(slots, arguments.leaves, strict=True)
-        slots = [None if type(leaf) is Tensor else slot for slot, leaf in pairs]
-    except (StagingError, RecursionError) as error:
-        # Staging a long Python loop, or a recursion on Python numbers, may fail only further on.
-        if strategy.cautious or not trace.took_chances or isinstance(error, RunEagerly):
-            raise
+    first_error: BaseException | None = None
+    while True:
+        trace = Trace(_FRONT_END, strategy, arguments.leaves)
         try:
-            return record(f, name, arguments, slots, strategy._replace(cautious=True))
-        except RunEagerly:
-            raise
-        except (StagingError, RecursionError):
-            raise error from None
-    finally:
-        # A trace has cycles, and the user's objects must not have to wait for the collector.
-        trace.heap.clear()
-        trace.sources.values.clear()
-    return record(f, name, arguments, slots, strategy)
+            return _record(trace, f, name, arguments, slots)
+        except Retrace as retrace:
+            strategy = retrace.strategy
+        except _Aliased:
+            # The tensors themselves go in, and are captured like any others from outside.
+            pairs = zip(slots, arguments.leaves, strict=True)
+            slots = [None if type(leaf) is Tensor else slot for slot, leaf in pairs]
+        except Exception as error:
+            _name_needed_inputs(error)
+            is_refusal = isinstance(error, StagingError | RecursionError)
+            is_refusal = is_refusal and not isinstance(error, RunEagerly)
+            if outer := _arrays_to_guard(trace, error):
+                strategy = strategy._replace(exact=strategy.exact | outer)
+            elif is_refusal and trace.took_chances and not strategy.cautious:
+                # Staging a long Python loop, or a recursion on numbers, may fail only further on.
+                strategy, first_error = strategy._replace(cautious=True), error
+            elif is_refusal and first_error is not None:
+                raise first_error from None
+            else:
+                raise
+        finally:
+            # A trace has cycles, and the user's objects must not have to wait for the collector.
+            trace.heap.clear()
+            trace.sources.values.clear()
+
+
+def _name_needed_inputs(error: Exception) -> None:
+    if isinstance(error, StagingError) and (symbol := vars(error).pop("needed", None)) is not None:
+        is_ours = isinstance(symbol.builder, Region)
+        error.inputs = frozenset(symbol.builder.inputs_behind(symbol.value) if is_ours else ())
+
+
+def _arrays_to_guard(trace: Trace, error: Exception) -> set[Hashable]:
+    """The outer arrays that were inputs, and that may do better as constants."""
+    storages = inputs_of(trace).storages
+    outer = {each.tag for each in storages if each.callers and not each.callers.is_argument}
+    outer -= (
+        trace.strategy.staged | trace.strategy.exact | {x.tag for x in storages if x.is_written}
+    )
+    needed = getattr(error, "inputs", frozenset()) if isinstance(error, StagingError) else set()
+    return outer & needed if needed else outer
 
 
 def _record(
@@ -150,14 +178,15 @@ def _record(
             args, kwargs = arguments.structure.build(leaves)
             _enter_containers((args, kwargs), arguments.structure, (), arguments, heap)
             returned = _run(root, f, args, kwargs)
-            _guard_arguments(trace, arguments, slots)
             require_unshared(trace)
-            roots = [returned, *[place.get() for place in heap.stored_places()]]
-            outputs = Outputs(heap, trace.identities, roots)
-            result = outputs.recipe(returned)
+            outputs = Outputs(trace, [returned, *[place.get() for place in heap.stored_places()]])
+            result, outputs.keeps_aliases = outputs.recipe(returned), True
             commits = [_commit(store, outputs) for store in list(heap.stores.values())]
-            written = trace.written_variables()
+            arrays, written = written_inputs(trace), trace.written_variables()
+            for array in arrays:  # A saved function can do without updating what a library gave.
+                outputs.output(array.read(), is_link=_is_from_prelude(array, heap))
             tensors = [*outputs.tensors, *[trace.place_of(v).get() for v in written]]
+            _guard_arguments(trace, arguments, slots)
             results = list(map(root.value_of, tensors))
             rule_states = outer_states(root.nodes, trace)
     finally:
@@ -168,6 +197,7 @@ def _record(
     variables = [getter_for(variable, heap) for variable, _ in trace.variable_inputs()]
     getters |= zip(old_values.values(), variables, strict=True)
     getters |= {root.value_of(x): from_sources(n) for n, x in trace.sources.inputs.items()}
+    getters |= {root.value_of(x): get for x, get in inputs_of(trace).parameters}
     inputs = [*map(getters.__getitem__, root.params), *[getter_for(x, heap) for x in root.captured]]
     function = root.finish(Function(name, (), ()), results, root.captured)
     _check_whole(function, trace)
@@ -180,19 +210,28 @@ def _record(
         variables,
         result,
         commits,
+        arrays=[array.callers.get for array in arrays if array.callers],
+        updates_caller=not all(_is_from_prelude(array, heap) for array in arrays),
         written=[getter_for(variable, heap) for variable in written],
-        old_values=[old_values[id(variable)] for variable in written],
+        old_values=[
+            *[root.value_of(array.first) for array in arrays],
+            *[old_values[id(variable)] for variable in written],
+        ],
         shares_containers=outputs.shares_containers,
         links=outputs.links,
         appends=trace.appends,
         carries_numbers=trace.carries_numbers,
         rule_states=rule_states,
-        bailouts=_bailouts(function, trace, commits),
+        bailouts=_bailouts(function, trace, commits, bool(arrays)),
         handler=trace.handler,
         cache_fills=trace.cache_fills,
         could_be_unrolled=trace.took_chances and trace.unrolled_nodes < _MAX_UNROLLED_NODES,
     )
     return recording, trace.sources.exact_values()
+
+
+def _is_from_prelude(storage: Storage, heap: Heap) -> bool:
+    return storage.callers is not None and heap.origin(storage.callers.value) is Origin.PRELUDE
 
 
 def _enter_leaves(
@@ -204,17 +243,31 @@ def _enter_leaves(
     names = arguments.names() if any(needs_guard) else []
     for position, (slot, leaf) in enumerate(zip(slots, arguments.leaves, strict=True)):
         if slot is not None:
-            leaves[position] = symbol = trace.root.parameter(slot.type, slot.weak)
+            symbol = trace.root.parameter(slot.type, slot.weak)
             getters[symbol.value] = from_arguments(position)
-            if arguments.is_plain_data(position):
-                trace.heap.attach(symbol, StandIn(from_arguments(position), leaf, True))
-                trace.may_hold_numpy |= not slot.weak
-            else:
-                trace.heap.attach(symbol, CertainTensor())
-                trace.heap.attach(symbol, TensorArgument(position, leaf))
+            leaves[position] = _argument(trace, position, leaf, symbol)
         elif needs_guard[position]:
             trace.sources.guard(position, names[position], operator.itemgetter(position), leaf)
     return leaves, getters
+
+
+def _argument(trace: Trace, position: int, leaf: Any, parameter: Symbol) -> Any:
+    """What the function sees for a leaf that is a parameter."""
+    get = from_arguments(position)
+    if isinstance(leaf, np.ndarray):
+        seen: Any = input_array(
+            trace, ("argument", position), parameter, CallersArray(get, leaf, True)
+        )
+    elif isinstance(leaf, np.generic):
+        seen = as_kind(NumpyScalar, parameter)
+    elif isinstance(leaf, int | float):
+        seen, trace.sources.input_names[parameter.value] = parameter, position
+    else:
+        trace.heap.attach(parameter, CertainTensor())
+        trace.heap.attach(parameter, TensorArgument(position, leaf))
+        return parameter
+    trace.heap.attach(seen, StandIn(get, leaf, True))
+    return seen
 
 
 def _enter_containers(
@@ -233,13 +286,16 @@ def _enter_containers(
 def _guard_arguments(trace: Trace, arguments: Arguments, slots: Sequence[Slot | None]) -> None:
     """Guard what the key of a trace leaves open, where the function has turned out to see it."""
     heap = trace.heap
-    if trace.sees_types:
+    # NumPy's values stay that in what `jit` returns, and in whatever is stored or appended.
+    if trace.sees_types or trace.strategy.returns_numpy or heap.stores or trace.appends:
         positions = [n for n, slot in enumerate(slots) if slot is not None and not slot.weak]
         kinds = [_numpy_type(arguments.leaves[n]) for n in positions]
         trace.sources.require(
             "which arguments are NumPy's",
             lambda leaves, _: [_numpy_type(leaves[n]) for n in positions] == kinds,
         )
+    if trace.sees_layouts:
+        guard_layouts(trace)
     written = [store.place.owner for store in heap.stores.values() if not store.is_incidental]
     written += [items for items, _ in heap.all_with(AppendOnly)]
     for copy, passed in heap.all_with(PassedIn):
@@ -279,7 +335,7 @@ def _run(root: Region, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     except Exception as error:
         if (refusal := refusal_behind(error)) is not None:
             raise refusal from None
-        if root.heap.stores or root.trace.bails_out_on:
+        if root.heap.stores or root.trace.bails_out_on or written_inputs(root.trace):
             problem = f"{type(error).__name__} is raised after the function has done some work"
             raise run_eagerly(problem, "check before doing it") from None
         if not (root.has_acted() or root.trace.written_variables()):
@@ -300,12 +356,14 @@ def _commit(store: OuterStore, outputs: Outputs) -> Commit:
     )
 
 
-def _bailouts(function: Function, trace: Trace, commits: Sequence[Commit]) -> BailoutPolicy:
+def _bailouts(
+    function: Function, trace: Trace, commits: Sequence[Commit], writes_arrays: bool
+) -> BailoutPolicy:
     nodes = [node for node in all_nodes(function) if node.may_raise]
     if any(outgrows_64_bits(node.attrs.get("error")) for node in nodes):
         trace.bails_out_on.add(OverflowError)
     # Python state is stored only on success, and an error may come after some of it is assigned.
-    has_stores = any(not commit.is_incidental for commit in commits)
+    has_stores = writes_arrays or any(not commit.is_incidental for commit in commits)
     errors = (Exception,) if nodes and has_stores else tuple(trace.bails_out_on)
     has_speculated = bool(nodes) and (trace.took_chances or trace.sources.is_widening)
     return BailoutPolicy(errors, has_speculated, any(node.primitive is effect_p for node in nodes))

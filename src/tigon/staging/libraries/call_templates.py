@@ -6,6 +6,7 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import PreludeCall, alike
@@ -40,7 +41,9 @@ class CallTemplate(NamedTuple):
 def is_stand_in(tensor: Any) -> bool:
     """Whether it is an input for a Python number or a library's array, and so has a value."""
     stand_in = current_region().heap.state(tensor, StandIn)
-    return stand_in is not None and (tensor.weak or not stand_in.is_argument)
+    if isinstance(tensor, StagedArray) and any(storage.is_written for storage in tensor.storages):
+        return False
+    return stand_in is not None and (getattr(tensor, "weak", False) or not stand_in.is_argument)
 
 
 def owner_of(function: Any) -> Any:

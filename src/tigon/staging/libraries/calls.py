@@ -22,8 +22,8 @@ from typing import Any
 
 from tigon.core.errors import StagingError
 from tigon.core.tensor import ArrayMethods
-from tigon.graph.builder import Symbol
 from tigon.ops.random.streams import BIT_GENERATORS
+from tigon.staging.arrays.staged_array import is_staged
 from tigon.staging.libraries.cached_helpers import call_cached, is_cached_users_function
 from tigon.staging.libraries.call_templates import is_stand_in, label_of, owner_of
 from tigon.staging.libraries.effects import defer
@@ -147,7 +147,7 @@ def _takes_no_tensor(call: PreludeCall, parts: list[Any], is_statement: bool) ->
     """
     given = reachable(tuple(call), _MAX_DEPTH, _data_parts)
     tensors = [part for part in given if isinstance(part, ArrayMethods)]
-    tensors += [part for part in parts if isinstance(part, Symbol)]
+    tensors += [part for part in parts if is_staged(part)]
     if all(map(is_stand_in, tensors)):
         return True
     outside_text = {id(x) for x in reachable(tuple(call), _MAX_DEPTH, parts_but_text)}

@@ -9,8 +9,8 @@ from tigon.core.dtypes import Array
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.portable import NotPortable
 from tigon.core.tensor import ArrayMethods
-from tigon.graph.builder import Symbol
 from tigon.ops.base.effects import perform
+from tigon.staging.arrays.staged_array import is_staged
 from tigon.staging.libraries.call_templates import (
     MAX_DEPTH,
     is_stand_in,
@@ -33,7 +33,7 @@ class HasRead(NamedTuple):
 
 def must_wait(call: PreludeCall, region: Region) -> bool:
     """Whether a call that is made for its effect belongs in the compiled code."""
-    staged = [x for x in _tensors_in(call) if isinstance(x, Symbol)]
+    staged = [x for x in _tensors_in(call) if is_staged(x)]
     return (
         region.parent is not None or region.may_have_failed() or not all(map(is_stand_in, staged))
     )

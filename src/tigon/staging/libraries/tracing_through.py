@@ -13,10 +13,21 @@ from typing import Any
 
 import numpy as np
 
+from tigon.autodiff.functional import takes_arrays
+from tigon.core import tree
 from tigon.core.errors import staging_error
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
-from tigon.ops.surface.numpy_counterparts import counterpart
+from tigon.staging.arrays.computing import as_numpy, leaves
+from tigon.staging.arrays.constants import as_staged, can_be_staged
+from tigon.staging.arrays.numpy_calls import call_numpy, may_be_views
+from tigon.staging.arrays.staged_array import (
+    NumpyScalar,
+    StagedArray,
+    is_numpy,
+    is_staged,
+    is_true_tensor,
+)
 from tigon.staging.libraries.call_templates import owner_of
 from tigon.staging.trace.models import model_of, reachable, snapshot
 from tigon.staging.trace.prelude import PreludeCall
@@ -49,16 +60,25 @@ def call_ours(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             elif isinstance(model, RecordModel):
                 guard_special_methods(part)
     region = current_region()
+    if not takes_arrays(function):
+        args, kwargs = _with_tensors((args, kwargs))
+    result = function(*args, **kwargs)
     # A tensor's methods are an array's too, and would give an array back.
-    converts = not isinstance(owner_of(function), Tensor)
-    region.trace.calls_of_ours += converts
-    try:
-        result = function(*args, **kwargs)
-    finally:
-        region.trace.calls_of_ours -= converts
-    if converts and region.trace.may_hold_numpy and isinstance(result, Symbol):
+    converts = region.trace.may_hold_numpy and not isinstance(owner_of(function), Tensor)
+    if isinstance(result, Symbol) and (converts or type(result) is NumpyScalar):
         result = certain_tensor(result)
     return _noted(function, result, containers_only=True)
+
+
+def _with_tensors(call: Any) -> Any:
+    """Keras's own code takes an array for a constant. What holds no staged array is not copied."""
+    if isinstance(call, StagedArray):
+        return call.read()
+    if (parts := tree.split(call)) is None:
+        return call
+    items = list(map(_with_tensors, parts[1]))
+    is_same = all(map(operator.is_, items, parts[1]))
+    return call if is_same else tree.assemble(type(call), parts[0], items)
 
 
 def children_of(value: Any) -> Any:
@@ -69,6 +89,7 @@ def _noted(function: Any, result: Any, containers_only: bool = False) -> Any:
     """Tell the heap what is new in the result."""
     region = current_region()
     is_constructed = type(result) is function and type(function).__call__ is type.__call__
+    is_constructed = is_constructed and function is not np.ndarray  # It may be given its memory.
     if is_constructed and not model_of(result).is_constant and result not in region.heap:
         for part in model_of(result).parts(result):
             allocate_unknown(part, containers_only)
@@ -97,28 +118,43 @@ def trace_through(
         inspected(part, None)
         guard_as_array(part)
     if module.partition(".")[0].lstrip("_") not in sys.stdlib_module_names:
-        _require_known_types(function, module, args)
         args, kwargs = [*map(_as_callback, args)], {k: _as_callback(v) for k, v in kwargs.items()}
-    if module.startswith("numpy") or any(isinstance(x, np.ndarray) for x in args):
-        current_region().trace.may_hold_numpy |= any(map(_is_staged_number, args))
     with contextlib.ExitStack() as stack:
         if not is_foldable or any(_may_run_users_code(part) for part in parts):
             stack.enter_context(without_draws("a library call"))
         if not is_own_operation:
             stack.enter_context(_noticing_changes([*given, *map(owner_of, given)]))
         stack.enter_context(_showing_values())
-        result = with_staged_warnings(_for_tensors(function, module, parts), *args, **kwargs)
+        result = with_staged_warnings(
+            functools.partial(_call_library, function, module, parts), *args, **kwargs
+        )
     if isinstance(result, str) and any(isinstance(part, np.ndarray) for part in parts):
         name = "NumPy's print options"
         current_region().trace.sources.guard(name, name, _print_options, _print_options(None))
     return _noted(function, result, containers_only=not is_foldable)
 
 
-def _for_tensors(function: Any, module: str, parts: list[Any]) -> Any:
-    """SciPy hands no call over to us, and neither does `np.array([x, y])`."""
-    has_tensors = any(isinstance(part, Symbol) and not part.weak for part in parts)
-    is_numerical = module.partition(".")[0] in ("numpy", "scipy") or function is operator.getitem
-    return (has_tensors and is_numerical and counterpart(function)) or function
+def _call_library(
+    function: Any, module: str, parts: list[Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    staged, owner = [part for part in parts if is_staged(part)], owner_of(function)
+    if not staged:
+        return function(*args, **kwargs)
+    if can_be_staged(owner):
+        return getattr(as_staged(owner), function.__name__)(*args, **kwargs)
+    is_numerical = module.partition(".")[0] in ("numpy", "scipy")
+    if is_numerical or function is operator.getitem:  # As of `np.mgrid`.
+        if (result := call_numpy(function, args, kwargs)) is not NotImplemented:
+            return result
+        _require_known_types(function, module, args)
+    result = function(*args, **kwargs)
+    has_only_arrays = any(map(is_numpy, staged)) and not any(map(is_true_tensor, parts))
+    if module in _OWN_OPERATIONS or not has_only_arrays:
+        return result
+    arrays = as_numpy(result)  # It has computed with the Array API, which gives tensors.
+    pairs = zip(leaves(arrays), leaves(result), strict=True)
+    may_be_views([new for new, old in pairs if new is not old], staged)
+    return arrays
 
 
 def _print_options(_: object) -> str:

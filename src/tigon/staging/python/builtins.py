@@ -15,6 +15,7 @@ import numpy as np
 from tigon.core.tensor import ArrayMethods
 from tigon.ops.base.shaping import stack
 from tigon.ops.math import arithmetic
+from tigon.staging.arrays.methods import ARITHMETIC
 from tigon.staging.python.comparisons import compare
 from tigon.staging.python.construction import replace
 from tigon.staging.python.folds import FOLDS
@@ -113,7 +114,7 @@ _ON_TENSORS: dict[Any, Callable[..., Any]] = {
     float: lambda x: as_float(x)._with_weak(True),
     int: to_integer(arithmetic.trunc),
     round: staged_round,
-    divmod: lambda a, b: (a // b, a % b),
+    divmod: lambda a, b: (operators.binary("floordiv", a, b), operators.binary("mod", a, b)),
 }
 
 COUNTERPARTS: dict[Any, Callable[..., Any]] = {
@@ -144,7 +145,7 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     operator.not_: operations.not_,
     **{operators.function_for(n): partial(operators.unary, n) for n in operators.UNARY},
     **{operators.function_for(n): partial(operators.binary, n) for n in operators.BINARY},
-    **{operators.function_for(f"i{n}"): partial(operators.update, n) for n in operators.ARITHMETIC},
+    **{operators.function_for(f"i{n}"): partial(operators.update, n) for n in ARITHMETIC},
     # Iteration.
     iter: _iter,
     next: _next,

@@ -21,6 +21,7 @@ from tigon.staging.python.eager_math import carrying
 from tigon.staging.python.hooks import hooks
 from tigon.staging.python.managers import MANAGERS, call_decorated
 from tigon.staging.python.names import Globals
+from tigon.staging.python.numba_code import python_function
 from tigon.staging.python.plain_builtins import PLAIN_BUILTINS
 from tigon.staging.syntax import NoSource, convert
 from tigon.staging.trace.math_mentions import is_carrying
@@ -52,6 +53,7 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
     prelude = None if region else falling_back()
     if region is None and prelude is None and not _stays_converted.get():
         return function  # type: ignore[no-any-return]
+    function = python_function(function)
     if (converted := _users_code(function, region, is_statement)) is not None:
         return converted
     if function is super:

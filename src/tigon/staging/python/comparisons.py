@@ -10,6 +10,8 @@ from tigon.core.errors import staging_error
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
 from tigon.graph.control import batch_p
+from tigon.staging.arrays.identity import are_same_array
+from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.control.branches import and_
 from tigon.staging.python.folds import FOLDS
 from tigon.staging.trace.models import model_of
@@ -50,6 +52,8 @@ def _is(a: Any, b: Any) -> Any:
     for staged, other in ((a, b), (b, a)):
         if isinstance(staged, Tensor) and staged.weak and isinstance(other, bool):
             return staged == other if staged.dtype.kind == "b" else False
+    if isinstance(a, StagedArray) or isinstance(b, StagedArray):
+        return are_same_array(a, b)
     if isinstance(a, Tensor) and isinstance(b, Tensor) and (region := active_region()):
         region.trace.sees_identity = True
         if a is not b and (a.dtype, a.ndim) == (b.dtype, b.ndim) and any(map(_is_chosen, (a, b))):

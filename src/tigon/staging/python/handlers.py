@@ -31,16 +31,15 @@ from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import current_prelude, falling_back
 from tigon.staging.trace.purity import is_ours
 from tigon.staging.trace.refusals import run_eagerly
-from tigon.staging.trace.regions import active_region, current_region, with_inner_nodes
+from tigon.staging.trace.regions import Retrace, active_region, current_region, with_inner_nodes
 from tigon.staging.trace.user_code import class_attribute, users_method
-from tigon.staging.values.appends import AppendsInOrder
 from tigon.staging.values.cache_misses import CacheMiss
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.operations import load
 from tigon.staging.values.sentinel import UnconvertedEffect
 from tigon.transforms.effects import has_effects
 
-UNCATCHABLE = (StagingError, DeadEnd, Restart, AppendsInOrder, CacheMiss, UnconvertedEffect)
+UNCATCHABLE = (StagingError, DeadEnd, Restart, Retrace, CacheMiss, UnconvertedEffect)
 """These are about staging, and mean nothing to the user's handlers."""
 
 
@@ -148,7 +147,7 @@ class _InPrelude(_Resolved):
         return value
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
-        if isinstance(error, StagingError | Restart | AppendsInOrder | UnconvertedEffect):
+        if isinstance(error, StagingError | Restart | Retrace | UnconvertedEffect):
             return False
         if error is not None:
             raise self._out_of_order("ends with an error")

@@ -32,6 +32,7 @@ class AsTensor(NamedTuple):
     type: TensorType
     weak: bool = False
     """Whether it is a Python number, which takes the dtype of what it meets."""
+    is_numpy: bool = False
 
 
 def reference_to(thing: Any) -> Callable[[], Any]:
@@ -125,9 +126,21 @@ class Model:
     def on_source(self, value: Any, source: int) -> None:
         """Called when an object from outside first gets a source, to guard what goes with it."""
 
-    def may_widen(self, value: Any, is_from_prelude: bool) -> bool:
+    def may_widen(self, value: Any, name: str) -> bool:
         """Whether, once it has been seen to vary, it may become an input instead of a guard."""
         return False
+
+    def starts_as_input(self, value: Any, name: str) -> bool:
+        """Whether it is an input before it has been seen to vary. `name` is that of its source."""
+        return False
+
+    def as_input(self, value: Any, parameter: Any, source: int) -> Any:
+        """What converted code sees for it, given the parameter of the compiled function."""
+        return parameter
+
+    def allocated(self, value: Any, is_only_view: bool) -> Any:
+        """What converted code gets for a new one, which a library has made."""
+        return value
 
     def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
         """Guard what code that is not converted may read of it, and give the parts to go on with.
@@ -180,6 +193,9 @@ class Model:
 
     # Writing.
 
+    def will_be_refused(self, value: Any) -> None:
+        """Called before a change to it is refused, in case another trace could do better."""
+
     def set_attribute(self, value: Any, name: str, new: Any) -> None:
         setattr(value, name, new)
 
@@ -207,6 +223,17 @@ class Model:
     def as_tensor(self, value: Any) -> AsTensor | None:
         """The tensor that can stand for it, if there is one."""
         return None
+
+    def staged_parts(self, value: Any) -> Sequence[Any]:
+        """Its parts that a region may have made, and that then cannot leave it as they are."""
+        return (value,)
+
+    def pattern(self, value: Any, varies: Callable[[Any], bool]) -> Any:
+        """Its own kind of `Slot`, if it has one. `varies` picks the parts that must go into it."""
+        return None
+
+    def will_be_copied(self, value: Any) -> None:
+        """Called as compiled code makes a copy of it, where plain Python would keep it itself."""
 
     def will_cross(self, value: Any, slot: AsTensor) -> None:
         """Called as it goes into a staged branch, loop or call, where it loses its identity."""

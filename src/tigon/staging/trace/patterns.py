@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from tigon.core.dtypes import bool_, python_type
 from tigon.core.tensor import Tensor
@@ -24,7 +24,7 @@ from tigon.staging.trace.models import AsTensor, Keys, Model, model_of, same_con
 from tigon.staging.trace.places import UNBOUND, UNUSED
 from tigon.staging.trace.purity import is_ours
 
-_KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}  # Each can hold the values of those before it.
+_KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}  # Each can hold the values of those before it.
 
 
 class Conflict(Exception):
@@ -55,7 +55,7 @@ class Pattern:
 
     def rebuild(self, values: Iterable[Any]) -> Any:
         """Like `build`, but the values go into the slots as they are."""
-        return self._with_slots(lambda slot: replace(slot, weak=False)).build(iter(values))
+        return self._with_slots(lambda slot: Slot(slot.type, links=slot.links)).build(iter(values))
 
     def without_links(self) -> Pattern:
         """The pattern of copies, which lack the annotations of their originals."""
@@ -93,16 +93,31 @@ class Slot(Pattern):
     """The tensor's annotations, and whether each is certain. They take further slots."""
     is_link: bool = False
     """Whether it is one of those further slots."""
+    is_numpy: ClassVar[bool] = False
+    """Whether plain Python has a value of NumPy's there."""
 
     def __str__(self) -> str:
         return f"a Python {python_type(self.type.dtype).__name__}" if self.weak else str(self.type)
 
     def slots(self) -> list[Slot]:
-        slots = [Slot(self.type, self.weak)]
+        slots = [type(self)(self.type, self.weak)]
         for _, is_certain in self.links:
             types = [self.type] if is_certain else [self.type, TensorType(bool_)]
-            slots += [Slot(type, is_link=True) for type in types]
+            slots += [Slot(each, is_link=True) for each in types]
         return slots
+
+    def joined(self, other: Slot) -> Slot | None:
+        """The narrowest slot that can hold the values of both, if there is one."""
+        if len(self.type.shape) != len(other.type.shape):
+            return None
+        if self.weak or other.weak:
+            # A Python number takes the other type if that can hold it.
+            low, high = sorted((self, other), key=lambda x: (_KINDS[x.type.dtype.kind], not x.weak))
+            return high if low.weak else None
+        if self.type.dtype != other.type.dtype:
+            return None
+        dims = zip(self.type.shape, other.type.shape, strict=True)
+        return Slot(self.type.with_shape(m if m == n else None for m, n in dims))
 
     def _with_slots(self, change: Callable[[Slot], Slot]) -> Pattern:
         return change(self)
@@ -116,7 +131,7 @@ class Slot(Pattern):
     def tensors(self, value: Any) -> list[Tensor]:
         if value is UNUSED:
             return [placeholder(slot.type) for slot in self.slots()]
-        model_of(value).will_cross(value, AsTensor(self.type, self.weak))
+        model_of(value).will_cross(value, AsTensor(self.type, self.weak, self.is_numpy))
         tensor = self._fitted(value)
         return [tensor, *self.link_tensors(value, tensor)]
 
@@ -212,11 +227,17 @@ def _as_partial(value: Any, otherwise: Any) -> Partial:
 
 def slot_for(value: Any) -> Slot | None:
     as_tensor = model_of(value).as_tensor(value)
-    return None if as_tensor is None else Slot(*as_tensor)
+    return None if as_tensor is None else Slot(as_tensor.type, as_tensor.weak)
 
 
-def linked_slot_for(value: Any) -> Slot | None:
-    """`slot_for`, with room for the value's annotations."""
+def never(part: Any) -> bool:
+    return False
+
+
+def linked_slot_for(value: Any, varies: Callable[[Any], bool] = never) -> Slot | None:
+    """The model's own pattern, or else `slot_for` with room for the value's annotations."""
+    if (own := model_of(value).pattern(value, varies)) is not None:
+        return own  # type: ignore[no-any-return]
     slot, links = slot_for(value), links_of(value)
     return replace(slot, links=tuple(links.items())) if slot and links else slot
 
@@ -225,7 +246,8 @@ def describe(value: Any, varies: Callable[[Any], bool]) -> Pattern:
     """The pattern of one value, with slots for the leaves that `varies` picks."""
     model = model_of(value)
     if (parts := model.split(value)) is None:
-        return (linked_slot_for(value) if varies(value) else None) or Fixed(value)
+        is_open = any(map(varies, model.staged_parts(value)))
+        return (linked_slot_for(value, varies) if is_open else None) or Fixed(value)
     keys, children = parts
     nest = Nest(model, type(value), keys, [describe(child, varies) for child in children], [value])
     nest.original = None if nest.slots() else value
@@ -255,7 +277,7 @@ def join(a: Pattern, b: Pattern) -> Pattern:
     first, second = (linked_slot_for(p.value) if isinstance(p, Fixed) else p for p in (a, b))
     if not (isinstance(first, Slot) and isinstance(second, Slot)):
         raise Conflict(a, b)
-    if (joined := _join_slots(first, second)) is None:
+    if (joined := first.joined(second)) is None:
         raise Conflict(a, b)
     if first.links or second.links:
         ours, theirs = dict(first.links), dict(second.links)
@@ -281,7 +303,7 @@ def is_optional(pattern: Pattern) -> bool:
 def _to_partial(pattern: Pattern, other: Pattern) -> Nest:
     if isinstance(pattern, Nest) and is_partial(pattern):
         return pattern
-    blank = describe(Partial(UNUSED, False), lambda leaf: False)
+    blank = describe(Partial(UNUSED, False), never)
     assert isinstance(blank, Nest)
     is_none = isinstance(pattern, Fixed) and pattern.value is None
     if is_partial(pattern) or (is_none and is_optional(other)):
@@ -312,16 +334,3 @@ def _join_nests(a: Nest, b: Nest) -> Nest:
 
 def _is_unused(pattern: Pattern) -> bool:
     return isinstance(pattern, Fixed) and pattern.value is UNUSED
-
-
-def _join_slots(a: Slot, b: Slot) -> Slot | None:
-    if len(a.type.shape) != len(b.type.shape):
-        return None
-    if a.weak or b.weak:
-        # A Python number takes the other type if that can hold it.
-        low, high = sorted((a, b), key=lambda slot: (_KINDS[slot.type.dtype.kind], not slot.weak))
-        return high if low.weak else None
-    if a.type.dtype != b.type.dtype:
-        return None
-    dims = zip(a.type.shape, b.type.shape, strict=True)
-    return Slot(a.type.with_shape(m if m == n else None for m, n in dims))

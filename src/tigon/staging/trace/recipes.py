@@ -32,6 +32,17 @@ class Recipe(Protocol):
 class RecipeWriter(Protocol):
     """What a model is handed, to write the recipe of a value."""
 
+    keeps_aliases: bool
+    """Whether arrays must be what plain Python would give, down to the memory that they share."""
+    arrays: list[Any]
+    """The storages of the arrays that it has been given so far."""
+
+    def gives_numpy(self, tensor: Tensor) -> bool:
+        """Whether a value of NumPy's is to be that, and not a tensor."""
+
+    def once(self, key: int, write: Callable[[], Recipe]) -> Recipe:
+        """The recipe of something that a call makes only once, however often it is asked for."""
+
     def output(self, tensor: Tensor, is_link: bool = False) -> None:
         """Make the compiled function give this tensor next. Exports leave out an annotation's."""
 

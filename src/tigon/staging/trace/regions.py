@@ -26,7 +26,7 @@ from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
 from tigon.graph.builder import Builder, Symbol
 from tigon.graph.control import call_p
-from tigon.graph.ir import Node, reachable
+from tigon.graph.ir import Node, Value, reachable
 from tigon.ops.base.elementwise import assigned_p, stop_gradient_p
 from tigon.staging.trace.heap import Heap, Origin
 from tigon.staging.trace.identities import Identities
@@ -73,19 +73,36 @@ class Strategy(NamedTuple):
     """Whether to keep Python numbers and loops static wherever there is a choice."""
     appends_in_order: bool = False
     """Whether compiled code makes every append to an outer list."""
+    returns_numpy: bool = False
+    """Whether results are as plain Python gives them, as for `jit`, and not tensors."""
+    # The tags of some arrays, which `arrays.storage` explains.
+    staged: frozenset[Hashable] = frozenset()
+    followed: frozenset[Hashable] = frozenset()
+    overlapping: frozenset[Hashable] = frozenset()
+    """The inputs that share their memory."""
+    exact: frozenset[Hashable] = frozenset()
+    """The outer arrays whose values Python needs."""
+
+
+class Retrace(BaseException):
+    """The function must be traced again, with this strategy."""
+
+    def __init__(self, strategy: Strategy) -> None:
+        super().__init__()
+        self.strategy = strategy
 
 
 class Trace:
     """One run of a function's Python code."""
 
-    def __init__(self, front_end: FrontEnd, strategy: Strategy) -> None:
+    def __init__(self, front_end: FrontEnd, strategy: Strategy, leaves: Sequence[Any]) -> None:
         self.front_end, self.strategy = front_end, strategy
         self.heap = Heap()
         self.identities = Identities(self.heap)
         self.raises: list[type[Exception]] = []
         """The class of each error that has been staged."""
         self.root = Region("function", self)
-        self.sources = Sources(self.heap, strategy.widened, self.root.parameter)
+        self.sources = Sources(self.heap, strategy.widened, self.root.parameter, leaves)
         self.took_chances = False
         """Whether it has staged something that a cautious trace would have left to Python."""
         self.unrolled_nodes = 0.0
@@ -96,6 +113,8 @@ class Trace:
         """A line whose error, if compiled code raises it, the function would catch."""
         self.sees_types = False
         """Whether the function can tell a NumPy argument from a tensor."""
+        self.sees_layouts = False
+        """Whether it depends on how its input arrays lie in memory."""
         self.may_hold_numpy = False
         """Whether some staged tensors stand for what plain Python would hold as NumPy's arrays."""
         self.may_hold_numbers = False
@@ -104,8 +123,6 @@ class Trace:
         """Where the function itself is defined, for errors that are found once it has returned."""
         self.shows_values = False
         """Whether the code that is running may put the `repr` of a tensor into the user's text."""
-        self.calls_of_ours = 0
-        """How many of Tigon's or Keras's functions are running."""
         self.appends = False
         """Whether the compiled code appends to a list from outside."""
         self.has_library_effects = False
@@ -158,6 +175,8 @@ class Region(Builder):
         self._batch: Region | None = self if kind == "batch" else self.parent and self.parent._batch
         self.written_at: dict[Hashable, Location | None] = {}
         """For a batch, the first line that writes each place."""
+        self.crossed: dict[Any, Any] = {}
+        """The arrays that were copied on the way into its next staged construct, or out of it."""
         self._earlier_raises = len(self.trace.raises)
         self._nodes_seen, self._may_have_failed = 0, False
 
@@ -216,7 +235,28 @@ class Region(Builder):
         return self.changes[place.key][1] if place.key in self.changes else place.get()
 
     def made(self, value: Any) -> bool:
+        if isinstance(value, Place):
+            return self.heap.site(value) is self
         return isinstance(value, Symbol) and value.builder is self
+
+    def is_parameter(self, tensor: Tensor) -> bool:
+        return isinstance(tensor, Symbol) and tensor.value in self.params
+
+    def inputs_behind(self, value: Value) -> set[Hashable]:
+        """The names of the inputs from which a value is computed, short of what loops carry."""
+        outer = {inner: tensor for tensor, inner in self._captures.values()}
+        found: set[Hashable] = set()
+        pending, seen = [value], {value}
+        while pending:
+            value = pending.pop()
+            if value.producer is not None:
+                pending += (new := set(value.producer.inputs) - seen)
+                seen |= new
+            elif value in self.trace.sources.input_names:
+                found.add(self.trace.sources.input_names[value])
+            elif isinstance(x := outer.get(value), Symbol) and isinstance(x.builder, Region):
+                found |= x.builder.inputs_behind(x.value)
+        return found
 
     def pattern_of(self, value: Any) -> Pattern:
         return describe(value, self.made)
@@ -227,6 +267,7 @@ class Region(Builder):
 
     def rebuilt(self, pattern: Pattern, tensors: Iterator[Tensor]) -> Any:
         """`pattern.build`, with the new containers counted as made here."""
+        self.crossed.clear()
         value = pattern.build(tensors)
         self._allocate_copies(value, pattern)
         return value

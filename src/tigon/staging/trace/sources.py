@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
+from tigon.graph.builder import Symbol
+from tigon.graph.ir import Value
 from tigon.staging.trace.annotations import CarriedAnnotation
 from tigon.staging.trace.guards import Guards, Source, Test
 from tigon.staging.trace.heap import Heap, Origin
@@ -64,8 +66,13 @@ class Sources:
         self,
         heap: Heap,
         widened: Collection[object],
-        parameter: Callable[[TensorType, bool], Tensor],
+        parameter: Callable[[TensorType, bool], Symbol],
+        leaves: Sequence[Any],
     ) -> None:
+        self._leaves = leaves
+        self.input_names: dict[Value, Hashable] = {}
+        """For each input that could be a guard instead: its position, or its source's name."""
+        self._seen_as: dict[int, Any] = {}
         self.guards = Guards()
         self.values: list[Any] = []
         self.inputs: dict[int, Tensor] = {}
@@ -100,6 +107,22 @@ class Sources:
         self.values.append(None)
         self.guards.add(Source(name, None, lambda leaves: leaves, holds, "as before"), details)
 
+    def keep(self, name: str, describe: Getter) -> None:
+        """Guard something that is computed from the arguments and the sources so far."""
+        expected = describe(self._leaves, self.values)
+
+        def holds(leaves: Sequence[Any], seen: Sequence[Any]) -> bool:
+            try:
+                return bool(describe(leaves, seen) == expected)
+            except AttributeError:  # A value of another type, which an earlier guard has noticed.
+                return False
+
+        self.require(name, holds)
+
+    def exact(self, kind: type) -> list[int]:
+        """The sources of the objects of this class that are not inputs."""
+        return [source for source in self._objects if issubclass(type(self.values[source]), kind)]
+
     def guard(
         self,
         key: Hashable,
@@ -120,8 +143,11 @@ class Sources:
             origin = Origin.OUTER if parent is None else self._heap.origin(self.values[parent])
         model, is_from_prelude = model_of(value), origin is Origin.PRELUDE
         twin = None if model.is_constant else self._heap.source(value)
-        is_wide = may_widen and name in self._widened and twin is None
-        if is_wide := is_wide and model.may_widen(value, is_from_prelude):
+        is_wide = may_widen and twin is None
+        if is_wide := is_wide and (
+            model.starts_as_input(value, name)
+            or (name in self._widened and model.may_widen(value, name))
+        ):
             check = _any_like(value)
         elif twin is not None:
             check = Check(lambda new, seen: new is seen[twin], f"the same as {self.name(twin)}")
@@ -130,6 +156,8 @@ class Sources:
         source = self._known[key, may_widen] = self.add(Source(name, parent, get, *check), value)
         if is_wide:
             self._wide.add(source)
+            if is_from_prelude and not model.is_constant:
+                self._heap[value].origin = origin
         elif not model.is_constant:
             if twin is None:
                 self._introduce(value, source, origin)
@@ -191,14 +219,16 @@ class Sources:
                     copy.origin, copy.source = original.origin, original.source
         return items.as_seen
 
-    def input_for(self, source: int) -> Tensor:
+    def input_for(self, source: int) -> Any:
         if source not in self.inputs:
             value = self.values[source]
             as_tensor = model_of(value).as_tensor(value)
             assert as_tensor is not None
-            self.inputs[source] = self._parameter(*as_tensor)
-            self._heap.attach(self.inputs[source], StandIn(from_sources(source), value, False))
-        return self.inputs[source]
+            self.inputs[source] = parameter = self._parameter(as_tensor.type, as_tensor.weak)
+            self.input_names[parameter.value] = self.name(source)
+            seen = self._seen_as[source] = model_of(value).as_input(value, parameter, source)
+            self._heap.attach(seen, StandIn(from_sources(source), value, False))
+        return self._seen_as[source]
 
     def source_of(self, thing: Any, name: str) -> int | None:
         """The source of an object that the trace did not make. One that came unseen is held."""

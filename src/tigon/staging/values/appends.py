@@ -14,14 +14,10 @@ from tigon.staging.trace.heap import Origin, OuterStore
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.places import Place
 from tigon.staging.trace.refusals import run_eagerly
-from tigon.staging.trace.regions import Region, current_region
+from tigon.staging.trace.regions import Region, Retrace, current_region
 from tigon.staging.values.output import call_later
 
 _MAX_DEPTH = 6
-
-
-class AppendsInOrder(BaseException):
-    """The function must be traced again, with compiled code making all of its appends."""
 
 
 class _Appended(Place):
@@ -59,13 +55,14 @@ def append(items: list[Any], item: Any) -> None:
     elif store is None:
         _append_at_run_time(items, item, region)
     else:
-        raise AppendsInOrder
+        raise Retrace(region.trace.strategy._replace(appends_in_order=True))
 
 
 def _append_at_run_time(items: list[Any], item: Any, region: Region) -> None:
     """Compiled code appends a copy of each container in the item, as that is now."""
     for part in reachable(item, _MAX_DEPTH, lambda x: (model_of(x).split(x) or ((), ()))[1]):
         model = model_of(part)
+        model.will_be_copied(part)
         if model.is_mutable and model.split(part) is not None:
             if region.heap.origin(part) is not Origin.ALLOCATED:
                 raise run_eagerly(

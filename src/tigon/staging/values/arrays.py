@@ -1,9 +1,13 @@
-"""NumPy's arrays. One from outside is guarded by its bytes, and a tensor may stand for any."""
+"""Real NumPy arrays, which are constants to a trace. `staged_arrays` has the others.
+
+A small one from outside is guarded by its bytes. Any other, or one that changes, is an input.
+"""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +15,39 @@ import numpy as np
 from tigon.core.dtypes import SUPPORTED
 from tigon.core.tensor import ArrayMethods
 from tigon.core.types import TensorType
-from tigon.ops.base.conversion import asarray
+from tigon.staging.arrays.constants import (
+    ARRAY_TYPES,
+    allocated,
+    as_staged,
+    base_of,
+    can_be_staged,
+    note_copied,
+    stage_instead,
+)
+from tigon.staging.arrays.inputs import input_array
+from tigon.staging.arrays.joins import pattern_of_constant
+from tigon.staging.arrays.storage import CallersArray
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import AsTensor, Check, Maker, model_of, reachable
-from tigon.staging.trace.recipes import Found, Recipe, RecipeWriter
+from tigon.staging.trace.recipes import Found, Recipe, RecipeWriter, from_sources
 from tigon.staging.trace.regions import active_region, current_region
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.containers import ContainerModel
+from tigon.staging.values.indexed import Indexed
+from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import allocate_unknown, will_mutate
+
+_MAX_CONSTANT_SIZE = 32  # Such an array is likely to hold shapes or coefficients.
+
+
+def _has_staged(value: Any) -> bool:
+    return any(isinstance(part, ArrayMethods) for part in reachable(value, 4))
+
+
+def _call_mutator(array: Any, mutator: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if _has_staged((args, kwargs)):
+        stage_instead(array)
+    return mutator(*args, **kwargs)
 
 
 def _with_plain_arrays(value: Any) -> Any:
@@ -53,11 +82,11 @@ def _is_array_like(value: Any) -> bool:
 
 
 class ArrayModel(ContainerModel):
-    types = (np.ndarray, np.memmap)
+    types = ARRAY_TYPES
     mutators = frozenset({"fill", "partition", "put", "resize", "setfield", "sort", "__setitem__"})
 
     def matches(self, kind: type) -> bool:
-        return kind in self.types  # Other subclasses, such as masked arrays, have their own rules.
+        return kind in self.types
 
     def parts(self, value: Any) -> Sequence[Any]:
         return ()
@@ -77,12 +106,7 @@ class ArrayModel(ContainerModel):
         return (a.dtype, a.shape) == (b.dtype, b.shape) and bool(a.tobytes() == b.tobytes())
 
     def storage(self, value: Any) -> Any:
-        region = active_region()
-        while isinstance(value.base, np.ndarray):
-            if region is not None and region.heap.source(value) is not None:
-                break  # Each call finds the view itself.
-            value = value.base
-        return value
+        return base_of(value)
 
     def check(self, value: Any, may_be_new: bool) -> Check:
         form, data = (type(value), value.dtype, value.shape), value.tobytes()
@@ -101,41 +125,83 @@ class ArrayModel(ContainerModel):
                 name, get = f"{sources.name(source)}.flat[{n}]", operator.methodcaller("item", n)
                 sources.guard((source, "item", n), name, get, item, source)
 
-    def may_widen(self, value: Any, is_from_prelude: bool) -> bool:
-        return is_from_prelude and self.as_tensor(value) is not None
+    def may_widen(self, value: Any, name: str) -> bool:
+        return can_be_staged(value) and name not in current_region().trace.strategy.exact
+
+    def starts_as_input(self, value: Any, name: str) -> bool:
+        if name in current_region().trace.strategy.staged:
+            return can_be_staged(value)
+        return value.size > _MAX_CONSTANT_SIZE and self.may_widen(value, name)
+
+    def as_input(self, value: Any, parameter: Any, source: int) -> Any:
+        trace = current_region().trace
+        array = CallersArray(from_sources(source), value)
+        return input_array(trace, trace.sources.name(source), parameter, array)
+
+    def allocated(self, value: Any, is_only_view: bool) -> Any:
+        return allocated(value, is_only_view)
 
     def contains(self, value: Any, item: Any) -> Any:
+        if _has_staged(item):
+            return (as_staged(value) == item).any()
         return evaluate(operator.contains, value, item)
 
+    def indexed(self, value: Any) -> Indexed | None:
+        if not (value.ndim and can_be_staged(value)):
+            return None
+        return Indexed(len(value), partial(self.get_item, value))
+
     def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
+        if name == "flat" and active_region() is not None and can_be_staged(value):
+            return as_staged(value).flat  # Python could write through it unseen.
         return allocate_unknown(getattr(value, name))
 
     def get_item(self, value: Any, key: Any) -> Any:
-        if any(isinstance(part, ArrayMethods) for part in reachable(key, 3)):
-            current_region().trace.may_hold_numpy = True
-            return asarray(value)[key]
+        if _has_staged(key):
+            return as_staged(value)[key]
         return evaluate(operator.getitem, value, key)
 
+    def will_be_refused(self, value: Any) -> None:
+        stage_instead(value)
+
     def set_item(self, value: Any, key: Any, new: Any) -> None:
-        super().set_item(value, _with_plain_arrays(key), _with_plain_arrays(new))
+        if _has_staged((key, new)):
+            stage_instead(value)
+        will_mutate(value, "an item of an array is assigned")
+        value[inspected(_with_plain_arrays(key))] = inspected(_with_plain_arrays(new))
 
     def set_attribute(self, value: Any, name: str, new: Any) -> None:
+        if _has_staged(new):
+            stage_instead(value)
         will_mutate(value, f"the attribute `{name}` of a ndarray is assigned")
         setattr(value, name, new)
+
+    def update(self, operation: Callable[[Any, Any], Any], value: Any, other: Any) -> Any:
+        if _has_staged(other):
+            stage_instead(value)
+        return super().update(operation, value, other)
 
     def as_operand(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
         return _with_plain_arrays(other)
 
     def method(self, value: Any, name: str, bound: Callable[..., Any]) -> Callable[..., Any] | None:
-        return super().method(value, name, bound) if name in self.mutators else None
+        mutator = super().method(value, name, bound) if name in self.mutators else None
+        return mutator and partial(_call_mutator, value, mutator)
 
     def as_tensor(self, value: Any) -> AsTensor | None:
         return AsTensor(TensorType(value.dtype, value.shape)) if value.dtype in SUPPORTED else None
 
+    def pattern(self, value: Any, varies: Callable[[Any], bool]) -> Any:
+        is_staging = active_region() is not None
+        return pattern_of_constant(value) if is_staging and can_be_staged(value) else None
+
     def will_cross(self, value: Any, slot: AsTensor) -> None:
         if (region := active_region()) is not None:
             region.trace.may_hold_numpy = True
-            region.heap[value].may_alias = region.heap[self.storage(value)].may_alias = True
+            note_copied(value)
+
+    def will_be_copied(self, value: Any) -> None:
+        note_copied(value)
 
     def recipe(self, value: Any, writer: RecipeWriter) -> Recipe:
         region, base = current_region(), self.storage(value)

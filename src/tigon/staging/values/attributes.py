@@ -12,7 +12,7 @@ from functools import _lru_cache_wrapper, partial
 from typing import Any, NamedTuple
 
 from tigon.core.errors import Location
-from tigon.graph.builder import Symbol
+from tigon.staging.arrays.staged_array import is_staged
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable
@@ -100,7 +100,7 @@ def guard_attribute(
     # Some attributes are made anew by each read, and no later read would be the same object.
     if not is_method and peek(target, name, MISSING) is not value and not _is_data(value):
         return value
-    if isinstance(value, Symbol):
+    if is_staged(value):
         return value  # Its holder must have been made during the trace.
     if (parent := sources.source_of(target, name_of(target))) is None:
         return value
@@ -118,7 +118,7 @@ def _is_data(value: Any) -> bool:
     """Whether a guard goes by what it holds, and not by its identity."""
     models = [(model_of(part), part) for part in reachable(value, 2)]
     return all(
-        not isinstance(part, Symbol) and (model.is_container or model.as_tensor(part) is not None)
+        not is_staged(part) and (model.is_container or model.as_tensor(part) is not None)
         for model, part in models
     )
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from tigon.core.dtypes import PYTHON_NUMBERS, SUPPORTED
 from tigon.core.types import TensorType
+from tigon.staging.arrays.joins import ScalarPattern
+from tigon.staging.arrays.staged_array import NumpyScalar, as_kind
 from tigon.staging.trace.models import AsTensor, Check, Model, same_constant
 from tigon.staging.trace.regions import active_region
 from tigon.staging.values.attributes import attribute_of_value
@@ -67,10 +69,17 @@ class NumberModel(ConstantModel):
         is_supported = isinstance(value, np.generic) and value.dtype in SUPPORTED
         return AsTensor(TensorType(value.dtype)) if is_supported else None
 
+    def as_input(self, value: Any, parameter: Any, source: int) -> Any:
+        return as_kind(NumpyScalar, parameter) if isinstance(value, np.generic) else parameter
+
+    def pattern(self, value: Any, varies: Callable[[Any], bool]) -> Any:
+        is_scalar = isinstance(value, np.generic) and value.dtype in SUPPORTED
+        return ScalarPattern(TensorType(value.dtype)) if is_scalar else None
+
     def will_cross(self, value: Any, slot: AsTensor) -> None:
         if (region := active_region()) is not None:
-            region.trace.may_hold_numpy |= isinstance(value, np.generic)
+            region.trace.may_hold_numpy |= isinstance(value, np.generic) and not slot.is_numpy
             region.trace.may_hold_numbers |= not (slot.weak or isinstance(value, np.generic))
 
-    def may_widen(self, value: Any, is_from_prelude: bool) -> bool:
+    def may_widen(self, value: Any, name: str) -> bool:
         return not isinstance(value, bool | np.bool_) and self.as_tensor(value) is not None

@@ -7,11 +7,15 @@ change cannot be undone, and is allowed only in the region that made the object.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from tigon.core.errors import staging_error, user_location
-from tigon.graph.builder import Symbol
+from tigon.staging.arrays.computing import leaves, map_leaves
+from tigon.staging.arrays.staged_array import is_staged
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.heap import Origin, OuterStore
 from tigon.staging.trace.models import model_of, reachable, snapshot
@@ -37,7 +41,7 @@ def allocate_unknown(result: Any, containers_only: bool = False) -> Any:
     With `containers_only`, the function may also hand out objects of its own.
     """
     region = current_region()
-    heap = region.heap
+    heap, made = region.heap, []
 
     def visit(value: Any, depth: int) -> None:
         model = model_of(value)
@@ -48,11 +52,22 @@ def allocate_unknown(result: Any, containers_only: bool = False) -> Any:
             return
         if (storage := model.storage(value)) not in heap:
             region.allocate(storage)
+            made.append(storage)
         for part in model.parts(value) if depth else ():
             visit(part, depth - 1)
 
     visit(result, _MAX_DEPTH)
-    return result
+    if not any(isinstance(each, np.ndarray) for each in made):
+        return result
+    views = Counter(id(model_of(leaf).storage(leaf)) for leaf in leaves(result))
+
+    def seen_as(leaf: Any) -> Any:
+        storage = (model := model_of(leaf)).storage(leaf)
+        is_new = any(storage is each for each in made)
+        return model.allocated(leaf, views[id(storage)] == 1) if is_new else leaf
+
+    seen = map_leaves(seen_as, result)
+    return result if seen is result else allocate_unknown(seen, containers_only)
 
 
 def note_loaded(value: Any, region: Region) -> None:
@@ -71,7 +86,7 @@ def note_loaded(value: Any, region: Region) -> None:
         if not (model.is_mutable or model.is_container):
             continue
         # Only code that ran during the trace can have put a staged tensor there.
-        if any(isinstance(part, Symbol) for part in reachable(found, 2, _container_parts(found))):
+        if any(is_staged(part) for part in reachable(found, 2, _container_parts(found))):
             region.trace.root.allocate(found)
         else:
             heap[model.storage(found)]
@@ -138,9 +153,11 @@ def will_mutate(target: Any, effect: str) -> None:
     if (region := active_region()) is None:
         return
     storage = model_of(target).storage(target)
+    site = region.heap.site(storage)
+    if site is not region or any(region.heap[each].may_alias for each in (target, storage)):
+        model_of(target).will_be_refused(target)
     _refuse_aliases(target, effect, region)
     _refuse_aliases(storage, effect, region)
-    site = region.heap.site(storage)
     if site is None and _store_contents(storage, region):
         site = region.trace.root
     if site is None:

@@ -8,13 +8,14 @@ from types import FunctionType
 from typing import Any
 
 from tigon.core.dispatch import EAGER, handled_by
+from tigon.staging.arrays.computing import operator_result
+from tigon.staging.arrays.methods import ARITHMETIC
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, users_method
 from tigon.staging.values.calling import evaluate, unless_done
 from tigon.staging.values.operations import call_special, not_
 
-ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
 UNARY = ("neg", "pos", "invert", "abs")
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _REFLECTED = {**{name: f"r{name}" for name in ARITHMETIC}, **_MIRRORED}
@@ -37,7 +38,7 @@ def _operate(name: str, *operands: Any) -> Any:
     models = [model_of(operand) for operand in operands]
     careful = (model for model in models if is_formatting or not model.is_plain_operand)
     model = next(careful, models[0])
-    return model.operate(function_for(name), *operands)
+    return operator_result(model.operate(function_for(name), *operands), operands)
 
 
 def unary(name: str, operand: Any) -> Any:

@@ -15,9 +15,9 @@ from tigon.core.errors import Location, caller_location
 from tigon.core.portable import NotPortable, Portable, expect
 from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.core.types import TensorType
-from tigon.graph.builder import Symbol
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.effects import perform
+from tigon.staging.arrays.staged_array import StagedArray, is_numpy, is_staged
 from tigon.staging.trace.models import reachable
 from tigon.staging.trace.prelude import note_output
 from tigon.staging.trace.refusals import reads_the_stack, run_eagerly
@@ -41,11 +41,13 @@ class Deferred:
         leaves, self._structure = tree.flatten(value)
         self._tensors = [asarray(leaf) for leaf in leaves if isinstance(leaf, ArrayMethods)]
         hidden = [x for x in leaves if not isinstance(x, ArrayMethods)]
-        if any(isinstance(part, Symbol) for part in reachable(hidden, _MAX_DEPTH)):
+        if any(is_staged(part) for part in reachable(hidden, _MAX_DEPTH)):
             raise run_eagerly(
                 "an object that holds a tensor is printed, logged, raised or appended",
                 "pass the tensor itself, or keep it in a dataclass",
             )
+        staged = [leaf for leaf in leaves if isinstance(leaf, ArrayMethods | Hole)]
+        self._kinds = [(is_numpy(leaf), isinstance(leaf, StagedArray)) for leaf in staged]
         self._leaves = [
             Hole(getattr(leaf, "weak", False)) if isinstance(leaf, ArrayMethods) else leaf
             for leaf in leaves
@@ -66,12 +68,15 @@ class Deferred:
         return len(holes) == len(types) and not any(h.weak and t.shape for h, t in pairs)
 
     def resolve(self, arrays: Sequence[Array]) -> Any:
-        remaining = iter(arrays)
+        remaining = zip(arrays, self._kinds, strict=True)
 
         def value(leaf: Any) -> Any:
             if not isinstance(leaf, Hole):
                 return leaf
-            return next(remaining).item() if leaf.weak else wrap(next(remaining))
+            array, (is_numpys, is_array) = next(remaining)
+            if is_numpys:
+                return array.copy() if is_array else array[()]
+            return array.item() if leaf.weak else wrap(array)
 
         return _written_out(self._structure.build(map(value, self._leaves)))
 

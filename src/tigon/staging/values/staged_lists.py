@@ -22,6 +22,7 @@ from tigon.ops.array.creation import zeros
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.followed_numbers import is_followed_as_number, python_number
 from tigon.ops.base.shaping import concat, conform, stack
+from tigon.staging.arrays.recipes import numpy_value
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.models import Model, model_of
 from tigon.staging.trace.patterns import Conflict, Pattern, Slot, describe, join, leaves_of
@@ -78,11 +79,12 @@ class StagedList:
     def append(self, item: Any) -> None:
         try:
             joined, plain = join(self.element, _pattern(item)), self.element.without_links()
-            if joined is not self.element and join(plain, joined.without_links()) is not plain:
+            is_same = _layout(joined) == _layout(self.element)
+            if not is_same and _layout(joined.without_links()) != _layout(plain):
                 raise Conflict(self.element, _pattern(item))
         except Conflict as conflict:
             raise _refusal(f"holds both {conflict.first} and {conflict.second}") from None
-        if joined is not self.element:
+        if not is_same:
             raise run_eagerly(
                 "only some tensors in a list that grows under a tensor condition carry logits",
                 "append the logits instead",
@@ -153,8 +155,14 @@ class _HoldsOuter(NamedTuple):
     """The state of a staged list that has a copy of a container from outside."""
 
 
+def _layout(pattern: Pattern) -> list[Any]:
+    """What the buffers depend on. Arrays and tensors may take each other's place."""
+    return [(slot.type, slot.weak, slot.is_link) for slot in pattern.slots()]
+
+
 def _copied_in(item: Any, staged: StagedList) -> Any:
     """The buffers hold copies, which a change to the item's containers would not reach."""
+    model_of(item).will_be_copied(item)
     if (parts := model_of(item).split(item)) is not None:
         heap = current_region().heap
         if model_of(item).is_mutable and item in heap and heap.site(item) is None:
@@ -217,12 +225,13 @@ class _FromRows(NamedTuple):
     """Makes a list from the next outputs, one for each slot of an element."""
 
     element: Pattern
+    columns: Sequence[Callable[[Tensor], Any]]
+    """For each slot, what gives its values from that output."""
 
     def build(
         self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
     ) -> Any:
-        weak = [slot.weak for slot in self.element.slots()]
-        columns = [_numbers(next(outputs)) if is_weak else next(outputs) for is_weak in weak]
+        columns = [column(next(outputs)) for column in self.columns]
         return list(map(self.element.rebuild, zip(*columns, strict=True)))
 
     def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
@@ -253,9 +262,12 @@ class StagedListModel(Model):
         if current_region().heap.state(value, _HoldsOuter) is not None:
             problem = "tensors decide which containers from outside a returned list holds"
             raise run_eagerly(problem, "append copies of them, or their positions")
+        columns: list[Callable[[Tensor], Any]] = []
         for rows, slot in zip(value.rows(), value.element.slots(), strict=True):
             writer.output(rows, slot.is_link)
-        return _FromRows(value.element)
+            is_numpy = slot.is_numpy and writer.gives_numpy(rows)
+            columns.append(_numbers if slot.weak else numpy_value if is_numpy else asarray)
+        return _FromRows(value.element, columns)
 
 
 class MarkerModel(Model):

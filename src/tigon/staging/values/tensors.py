@@ -17,9 +17,10 @@ from tigon.core.variable import Variable
 from tigon.graph.builder import Symbol
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, is_weak
-from tigon.ops.base.elementwise import identity_p, stop_gradient_p
+from tigon.ops.base.elementwise import stop_gradient_p
 from tigon.ops.base.followed_numbers import python_number
-from tigon.ops.base.shaping import reshape
+from tigon.ops.base.shaping import flatten, reshape
+from tigon.staging.arrays.staged_array import as_kind
 from tigon.staging.trace.annotations import Annotation, links_of
 from tigon.staging.trace.models import AsTensor, Check, Model, reference_to
 from tigon.staging.trace.patterns import Slot
@@ -47,9 +48,8 @@ class CertainTensor(NamedTuple):
 
 def certain_tensor(result: Symbol) -> Tensor:
     """The result of one of our functions, which may be an argument that it has given back."""
-    heap = current_region().heap
-    tensor = result if result.weak or heap.state(result, StandIn) is None else identity_p(result)
-    heap.attach(tensor, CertainTensor())
+    tensor = result if result.weak else as_kind(Symbol, result)
+    current_region().heap.attach(tensor, CertainTensor())
     return tensor
 
 
@@ -77,7 +77,9 @@ def as_number(value: Any) -> Tensor:
     return apply_one(stop_gradient_p, as_scalar(value))
 
 
-def _item(value: Any) -> Tensor:
+def _item(value: Any, *index: Any) -> Tensor:
+    if index:
+        value = asarray(value)[index] if len(index) > 1 else flatten(asarray(value))[index]
     return as_number(value)._with_weak(True)
 
 
@@ -109,7 +111,7 @@ class _WithLinks(NamedTuple):
         return Hole()
 
 
-class _ArrayMethodsModel(Model):
+class ArrayMethodsModel(Model):
     is_plain_operand = True
 
     def truth(self, value: Any) -> Tensor:
@@ -130,9 +132,7 @@ class _ArrayMethodsModel(Model):
         return value[inspected(key)]
 
     def update(self, operation: Callable[[Any, Any], Any], value: Any, other: Any) -> Any:
-        stand_in = current_region().heap.state(value, StandIn)
-        if stand_in is not None and not stand_in.is_argument and value.ndim:
-            raise StagingError("an array that is updated in place cannot be an input")
+        current_region().trace.sees_types |= bool(value.ndim)  # An array would change in place.
         is_in_place = hasattr(type(value), f"__{operation.__name__}__")
         return operation(value, other) if is_in_place else NotImplemented
 
@@ -141,7 +141,7 @@ class _ArrayMethodsModel(Model):
         return partial(_item, value) if is_item else None
 
 
-class TensorModel(_ArrayMethodsModel):
+class TensorModel(ArrayMethodsModel):
     types = (Tensor, Symbol)
 
     def check(self, value: Any, may_be_new: bool) -> Check:
@@ -157,12 +157,8 @@ class TensorModel(_ArrayMethodsModel):
         if value.weak:
             return [python_type(value.dtype)()]
         region.trace.sees_types = True
-        if (stand_in := region.heap.state(value, StandIn)) is not None:
-            # Our own functions turn an array into a tensor before they hand it to the user's.
-            return [stand_in.value, value] if region.trace.calls_of_ours else [stand_in.value]
         is_certain = region.heap.state(value, CertainTensor) is not None or type(value) is Tensor
-        has_arrays = any(not x.weak for x in region.trace.sources.inputs.values())
-        if is_certain or not (region.trace.may_hold_numpy or has_arrays):
+        if is_certain or not region.trace.may_hold_numpy:
             return [value]
         return [value, np.zeros((0,) * value.ndim, value.dtype)[()]]
 
@@ -201,6 +197,10 @@ class TensorModel(_ArrayMethodsModel):
             will_mutate(value, f"the attribute `{name}` of a {type(value).__name__} is assigned")
         setattr(value, name, new)
 
+    def set_item(self, value: Any, key: Any, new: Any) -> None:
+        current_region().trace.sees_types = True  # An array would not raise.
+        value[key] = new
+
     def as_tensor(self, value: Any) -> AsTensor:
         return AsTensor(value.type, value.weak)
 
@@ -223,7 +223,7 @@ class TensorModel(_ArrayMethodsModel):
         return _WithLinks(slot)
 
 
-class VariableModel(_ArrayMethodsModel):
+class VariableModel(ArrayMethodsModel):
     """A variable's value is an input, and its reads and writes go through the region."""
 
     types = (Variable,)

@@ -77,7 +77,7 @@ class _Signature(InputSignature):
             value = value.tolist() if value.size else value.astype(as_dtype(spec.dtype))
         if spec.shape is None:
             spec = types.TensorSpec([None] * asarray(value).ndim, spec.dtype)
-        return super().fit(value, spec, name)
+        return asarray(super().fit(value, spec, name))
 
 
 class Function(StagedFunction[..., Any]):

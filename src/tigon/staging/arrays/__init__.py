@@ -1,0 +1,1 @@
+"""NumPy's mutable arrays and their views, over tensors that never change."""

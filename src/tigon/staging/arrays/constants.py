@@ -1,0 +1,80 @@
+"""The real NumPy arrays that a trace holds as constants, until one turns out to be written."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tigon.core.dtypes import SUPPORTED, Array
+from tigon.core.errors import user_location
+from tigon.ops.base.conversion import asarray
+from tigon.staging.arrays.staged_array import StagedArray, View
+from tigon.staging.arrays.storage import Copies, Storage, stage
+from tigon.staging.trace.regions import active_region, current_region
+
+ARRAY_TYPES = (np.ndarray, np.memmap)
+"""Other subclasses, such as masked arrays, have their own rules."""
+
+
+class _Tag(NamedTuple):
+    """The state of an array that the trace has made: the line that made it."""
+
+    tag: Hashable
+
+
+def can_be_staged(value: Any) -> bool:
+    return type(value) in ARRAY_TYPES and value.dtype in SUPPORTED
+
+
+def base_of(array: Array) -> Array:
+    """The array that a write to this one changes, as far as the trace has to know."""
+    region = active_region()
+    while isinstance(array.base, np.ndarray):
+        if region is not None and region.heap.source(array) is not None:
+            break  # Each call finds the view itself.
+        array = array.base
+    return array
+
+
+def tag_of(array: Array) -> Hashable:
+    """None if the trace has neither made it nor read it."""
+    trace, base = current_region().trace, base_of(array)
+    if (source := trace.heap.source(base)) is not None:
+        return trace.sources.name(source)
+    return getattr(trace.heap.state(base, _Tag), "tag", None)
+
+
+def allocated(array: Array, is_only_view: bool) -> Array | StagedArray:
+    """A new array, as converted code gets it."""
+    region, tag = current_region(), user_location()
+    region.heap.attach(base_of(array), _Tag(tag))
+    if not (is_only_view and tag in region.trace.strategy.staged and can_be_staged(array)):
+        return array
+    storage = Storage(asarray(array), array.flags.c_contiguous, tag)
+    storage.is_writeable = array.flags.writeable
+    return StagedArray([View(storage)])
+
+
+def stage_instead(array: Array) -> None:
+    """Before a write that only a staged array can take. Returns if it cannot be one."""
+    if can_be_staged(array) and active_region() is not None:
+        stage([tag_of(array)])
+
+
+def note_copied(array: Array) -> None:
+    """A write to it would not reach the copy that compiled code now has."""
+    heap = current_region().heap
+    heap[array].may_alias = heap[base_of(array)].may_alias = True
+
+
+def as_staged(array: Array | StagedArray) -> StagedArray:
+    """For a view that only compiled code can make. A write to either starts another trace."""
+    if isinstance(array, StagedArray):
+        return array
+    storage = Storage(asarray(array), array.flags.c_contiguous)
+    if active_region() is not None:
+        storage.copies = Copies(of_constants={tag_of(array)})
+        note_copied(array)
+    return StagedArray([View(storage)])
