@@ -10,17 +10,20 @@ from typing import Any
 from tigon.autodiff.functional import DifferentiatedCall, callers
 from tigon.autodiff.jacobian_rows import Row, batchers
 from tigon.core.dispatch import EAGER, is_staging
-from tigon.staging.trace.math_mentions import is_carrying, mentions_math
+from tigon.staging.trace.eager_needs import is_carrying, needs_of
 
 
 def _call_differentiated(call: DifferentiatedCall) -> Any:
     """Eager code runs as it is, unless it uses `math` or updates arrays."""
-    _, f, args, kwargs, _ = call
-    if not (is_staging() or is_carrying.get() or mentions_math(f, args, kwargs)):
-        return EAGER.call(f, args, kwargs)
-    from tigon.staging.api.differentiated import call_converted
+    if not is_staging():
+        needs = needs_of(call.f, call.given, call.kwargs)
+        if not (needs.math or needs.arrays or is_carrying.get()):
+            return EAGER.call(call.f, call.args, call.kwargs)
+    from tigon.staging.api.differentiated import call_carrying, call_with_own_arrays
 
-    return call_converted(call)
+    if is_staging() or needs.arrays:
+        return call_with_own_arrays(call)
+    return call_carrying(call.f, call.args, call.kwargs)
 
 
 def _batch(row: Row) -> Row:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +11,13 @@ import numpy as np
 from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
-from tigon.staging.arrays.staged_array import StagedArray, View
+from tigon.ops.base.conversion import asarray
+from tigon.staging.arrays.staged_array import StagedArray, View, is_staged
 from tigon.staging.arrays.storage import CallersArray, Storage, retrace_with
 from tigon.staging.arrays.windows import window_within
 from tigon.staging.trace.recipes import Getter, from_sources
-from tigon.staging.trace.regions import Trace
+from tigon.staging.trace.refusals import run_eagerly
+from tigon.staging.trace.regions import Retrace, Trace, current_region
 
 _MAX_WORK = 1000  # For `shares_memory`, whose exact answer can take exponential time.
 
@@ -40,10 +42,39 @@ def written_inputs(trace: Trace) -> list[Storage]:
     return [storage for storage in inputs_of(trace).storages if storage.is_written]
 
 
+def guardable_arrays(trace: Trace) -> set[Hashable]:
+    """The tags of the outer arrays that are inputs, and could be constants instead."""
+    storages = [each for each in inputs_of(trace).storages if not each.is_written]
+    outer = {each.tag for each in storages if each.callers and not each.callers.is_argument}
+    return outer - trace.strategy.staged - trace.strategy.exact
+
+
+def guard_outer_arrays_behind(values: Iterable[Any]) -> None:
+    """Trace again, if any of these values is computed from such an array."""
+    trace = current_region().trace
+    if guardable := guardable_arrays(trace):
+        symbols = [asarray(value) for value in values if is_staged(value)]
+        behind = {name for x in symbols for name in x.builder.inputs_behind(x.value)}  # type: ignore[attr-defined]
+        if needed := guardable & behind:
+            raise Retrace(trace.strategy._replace(exact=trace.strategy.exact | needed))
+
+
+def inputs_among(trace: Trace, values: Iterable[Any]) -> list[Storage]:
+    """The inputs that share memory with any of these objects."""
+    arrays = [value for value in values if issubclass(type(value), np.ndarray)]
+    return [
+        storage
+        for storage in inputs_of(trace).storages
+        if storage.callers and any(overlap(storage.callers.value, array) for array in arrays)
+    ]
+
+
 def input_array(trace: Trace, tag: Hashable, parameter: Tensor, array: CallersArray) -> StagedArray:
     """`parameter` is what compiled code gets for it."""
     if tag not in trace.strategy.overlapping:
         return StagedArray([View(_storage(trace, tag, parameter, array))])
+    if isinstance(array.value, StagedArray):
+        raise run_eagerly("an array is updated that overlaps another", "pass a copy")
     inputs, get = inputs_of(trace), array.get
     base = _base(array.value)
     window = None if base is array.value else window_within(base, array.value)
@@ -68,8 +99,8 @@ def input_array(trace: Trace, tag: Hashable, parameter: Tensor, array: CallersAr
 
 def _storage(trace: Trace, tag: Hashable, parameter: Tensor, array: CallersArray) -> Storage:
     storage = Storage(parameter, tag=tag, region=trace.root)
-    storage.callers, storage.is_writeable = array, array.value.flags.writeable
-    storage.is_row_major = array.value.flags.c_contiguous
+    storage.callers = array
+    storage.is_row_major, storage.is_writeable, _ = _layout(array.value)
     inputs_of(trace).storages.append(storage)
     return storage
 
@@ -85,8 +116,19 @@ def _memory(array: Array) -> tuple[Any, ...]:
     return address, array.dtype, array.shape, array.strides, array.flags.writeable
 
 
-def overlap(a: Array, b: Array) -> bool:
+def _layout(array: Any) -> tuple[bool, bool, bool]:
+    """Whether it is contiguous, may be written to, and has several elements in one place."""
+    if isinstance(array, StagedArray):  # One of an eager `grad`.
+        return array.views[0].is_contiguous, True, False
+    flags, pairs = array.flags, zip(array.shape, array.strides, strict=True)
+    repeats = not flags.c_contiguous and any(size > 1 and not stride for size, stride in pairs)
+    return flags.c_contiguous, flags.writeable, repeats
+
+
+def overlap(a: Any, b: Any) -> bool:
     """False only if they share no element."""
+    if isinstance(a, StagedArray) or isinstance(b, StagedArray):
+        return getattr(a, "storages", None) == getattr(b, "storages", None)
     try:
         return np.may_share_memory(a, b) and np.shares_memory(a, b, _MAX_WORK)
     except np.exceptions.TooHardError:
@@ -107,7 +149,7 @@ def guard_layouts(trace: Trace) -> None:
     getters, values = [array.get for array in arrays], [array.value for array in arrays]
     pairs = [(m, n) for m in written for n in range(len(tags)) if n not in written or n > m]
     shared = {k for m, n in pairs if overlap(values[m], values[n]) for k in (m, n)}
-    if shared := shared | {n for n in written if 0 in _steps(values[n])}:
+    if shared := shared | {n for n in written if _layout(values[n])[2]}:
         constants = [tags[n] for n in shared if n >= count]
         choice = "staged" if constants else "overlapping"
         chosen = constants or [tags[n] for n in shared]
@@ -115,15 +157,7 @@ def guard_layouts(trace: Trace) -> None:
 
     def layouts(leaves: Sequence[Any], seen: Sequence[Any]) -> object:
         now = [get(leaves, seen) for get in getters]
-        flags = [(x.flags.c_contiguous, x.flags.writeable) for x in now[:count]]
-        is_apart = not any(overlap(now[m], now[n]) for m, n in pairs)
-        return flags, is_apart and not any(0 in _steps(now[n]) for n in written)
+        return [*map(_layout, now[:count])], any(overlap(now[m], now[n]) for m, n in pairs)
 
     if arrays:
         sources.keep("how arrays lie in memory", layouts)
-
-
-def _steps(array: Array) -> Sequence[int]:
-    if array.flags.c_contiguous:
-        return ()
-    return [stride for size, stride in zip(array.shape, array.strides, strict=True) if size > 1]

@@ -13,10 +13,11 @@ from tigon.ops.base.conversion import asarray
 from tigon.ops.surface.numpy_counterparts import method_counterpart
 from tigon.staging.arrays import indexing, viewing
 from tigon.staging.arrays.computing import as_tensors, assigned, operator_result
-from tigon.staging.arrays.numpy_calls import call_numpy, computed
+from tigon.staging.arrays.numpy_calls import call_numpy, computed, written_arguments
 from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.arrays.writing import store_result
 from tigon.staging.trace.refusals import run_eagerly
+from tigon.staging.trace.regions import active_region
 
 ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
 _OTHER_OPERATORS = ("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert")
@@ -124,8 +125,12 @@ def _missing(array: StagedArray, name: str) -> Any:
 
 
 def _array_function(_: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    result = call_numpy(function, args, kwargs)
-    return function(*as_tensors(args), **kwargs) if result is NotImplemented else result
+    targets = written_arguments(function, args, kwargs)
+    is_real = active_region() is None and any(isinstance(x, np.ndarray) for x in targets)
+    result = NotImplemented if is_real else call_numpy(function, args, kwargs)
+    if result is not NotImplemented:
+        return result
+    return function(*as_tensors(args), **{k: as_tensors(v) for k, v in kwargs.items()})
 
 
 def _array_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:

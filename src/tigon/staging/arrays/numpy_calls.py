@@ -99,6 +99,15 @@ def may_be_views(results: Any, operands: Any) -> None:
                 storage.may_be(related)
 
 
+def written_arguments(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    """Those to which a call would write."""
+    if function in WRITERS or getattr(function, "__name__", "") == "at":
+        return [_first_apart(function, args, kwargs)[0]]
+    if isinstance(function, np.ufunc):
+        return [*args[function.nin :], *leaves(kwargs.get("out", ()))]
+    return [*leaves(_with_out_by_name(function, args, kwargs)[1].get("out", ()))]
+
+
 def writable(target: Any) -> StagedArray:
     if isinstance(target, np.ndarray):
         stage_instead(target)

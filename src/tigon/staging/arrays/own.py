@@ -10,9 +10,9 @@ from tigon.core import tree
 from tigon.core.errors import staging_error
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import Symbol
-from tigon.ops.base.conversion import asarray
 from tigon.staging.arrays.computing import as_numpy
 from tigon.staging.arrays.constants import allocated, can_be_staged
+from tigon.staging.arrays.shadows import shadowed
 from tigon.staging.arrays.staged_array import NumpyScalar, StagedArray, View, as_kind
 from tigon.staging.arrays.storage import Storage
 from tigon.staging.trace.regions import active_region
@@ -32,6 +32,7 @@ class OwnArrays:
 
     def copy_of(self, leaf: Any) -> Any:
         """What it gets for any other argument. Views of one array stay views of one copy."""
+        leaf = leaf if active_region() else shadowed(leaf)
         if isinstance(leaf, StagedArray):
             views = [View(self._storage_for(storage), part) for storage, part in leaf.views]
             return self._noted(StagedArray(views, leaf.selector))
@@ -65,13 +66,15 @@ class OwnArrays:
 
 
 def _copy_of_constant(array: np.ndarray[Any, Any]) -> Any:
+    copy = np.array(array, order="K")
     if (region := active_region()) is None:
-        return StagedArray.of(asarray(array), is_row_major=True)
-    region.allocate(copy := np.array(array, order="K"))
+        return copy
+    region.allocate(copy)
     return allocated(copy, is_only_view=True)
 
 
 def _as_tensor(leaf: Any) -> Any:
+    leaf = leaf if active_region() else shadowed(leaf)
     if isinstance(leaf, StagedArray):
         return leaf.read()
     return as_kind(Symbol, leaf) if type(leaf) is NumpyScalar else leaf

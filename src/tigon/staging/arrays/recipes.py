@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tigon.backends.interface import is_handed_over
 from tigon.core.dispatch import EAGER, chain, open_derivatives
 from tigon.core.errors import staging_error
 from tigon.core.tensor import Tensor
 from tigon.ops.base.conversion import asarray
 from tigon.ops.surface.numpy_values import is_watched
+from tigon.staging.arrays.computing import as_numpy
+from tigon.staging.arrays.shadows import shadowed, shadows
 from tigon.staging.arrays.staged_array import StagedArray, View
 from tigon.staging.arrays.windows import Window
 from tigon.staging.trace.recipes import Found, Recipe, RecipeWriter
@@ -21,9 +25,17 @@ def numpy_value(output: Tensor) -> Any:
     """An array that the caller may write to. A tensor with a derivative to keep stays one."""
     is_seen = chain.get() is not EAGER or open_derivatives
     if is_seen and is_watched(output):
-        return output
+        return output if shadows.get() is None else as_numpy(output, is_row_major=True)
     array = output._buffer
     return array if is_handed_over(array) and not is_seen else array.copy()
+
+
+def store_into(array: Any, value: Tensor) -> None:
+    """Give one of the caller's arrays its new value."""
+    if isinstance(array := shadowed(array, will_get=value), StagedArray):
+        array.write(value)
+    else:
+        array[...] = np.asarray(value)  # Which raises, if a derivative would be lost.
 
 
 class FromArray(NamedTuple):

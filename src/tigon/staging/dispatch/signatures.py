@@ -27,7 +27,10 @@ def leaf_key(leaf: Any) -> Hashable:
         return (float, leaf.type) if leaf.weak else leaf.type
     if type(leaf) is float:
         return float, leaf.hex()
-    if isinstance(leaf, np.ndarray | np.generic) and (slot := slot_for(leaf)) is not None:
+    if (
+        isinstance(leaf, np.ndarray | np.generic | StagedArray)
+        and (slot := slot_for(leaf)) is not None
+    ):
         return slot.type
     key: tuple[object, object] = type(leaf), leaf if isinstance(leaf, _BY_VALUE) else None
     return key

@@ -20,6 +20,8 @@ from tigon.graph.builder import build
 from tigon.graph.ir import Function, Library, all_nodes
 from tigon.graph.printer import format_library
 from tigon.ops.base.conversion import asarray
+from tigon.staging.arrays.recipes import store_into
+from tigon.staging.arrays.shadows import shadowed
 from tigon.staging.control.raising import PendingWrites, Raise
 from tigon.staging.dispatch.sparse_updates import SparseUpdate, with_sparse_updates
 from tigon.staging.dispatch.tracing import TraceRecord
@@ -118,6 +120,7 @@ class Traced:
         borrows = chain.get() is EAGER and not open_derivatives
         callee, updates = (borrows and self._in_place) or (callee, ())
         values = (get(leaves, sources) for get in self.inputs)
+        values = values if borrows else map(shadowed, values)
         try:
             outputs = self.bailouts.applied(callee, prelude)(
                 [wrap(x) if borrows and type(x) is np.ndarray else asarray(x) for x in values]
@@ -146,7 +149,7 @@ class Traced:
         remaining = itertools.chain(updates, itertools.repeat(None))
         for get, update in zip(recording.arrays, remaining, strict=False):
             if update is None:
-                get(leaves, sources)[...] = np.asarray(next(outputs))
+                store_into(get(leaves, sources), next(outputs))
             else:
                 update.apply_to(get(leaves, sources), outputs)
         writes = []

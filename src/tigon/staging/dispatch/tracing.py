@@ -18,8 +18,15 @@ from tigon.graph.builder import Symbol
 from tigon.graph.ir import Function, Value, all_nodes
 from tigon.graph.verifier import open_cycle
 from tigon.ops.base.effects import effect_p
-from tigon.staging.arrays.inputs import guard_layouts, input_array, inputs_of, written_inputs
-from tigon.staging.arrays.staged_array import NumpyScalar, as_kind
+from tigon.staging.arrays.inputs import (
+    guard_layouts,
+    guardable_arrays,
+    input_array,
+    inputs_of,
+    written_inputs,
+)
+from tigon.staging.arrays.shadows import shadows
+from tigon.staging.arrays.staged_array import NumpyScalar, StagedArray, as_kind
 from tigon.staging.arrays.storage import CallersArray, Storage
 from tigon.staging.control.raising import DeadEnd, refusal_behind, stage_raise
 from tigon.staging.dispatch.bailouts import BailoutPolicy, outgrows_64_bits
@@ -147,13 +154,8 @@ def _name_needed_inputs(error: Exception) -> None:
 
 def _arrays_to_guard(trace: Trace, error: Exception) -> set[Hashable]:
     """The outer arrays that were inputs, and that may do better as constants."""
-    storages = inputs_of(trace).storages
-    outer = {each.tag for each in storages if each.callers and not each.callers.is_argument}
-    outer -= (
-        trace.strategy.staged | trace.strategy.exact | {x.tag for x in storages if x.is_written}
-    )
-    needed = getattr(error, "inputs", frozenset()) if isinstance(error, StagingError) else set()
-    return outer & needed if needed else outer
+    outer = guardable_arrays(trace)
+    return outer & error.inputs if isinstance(error, StagingError) and error.inputs else outer
 
 
 def _record(
@@ -254,11 +256,11 @@ def _enter_leaves(
 def _argument(trace: Trace, position: int, leaf: Any, parameter: Symbol) -> Any:
     """What the function sees for a leaf that is a parameter."""
     get = from_arguments(position)
-    if isinstance(leaf, np.ndarray):
+    if isinstance(leaf, np.ndarray | StagedArray):
         seen: Any = input_array(
             trace, ("argument", position), parameter, CallersArray(get, leaf, True)
         )
-    elif isinstance(leaf, np.generic):
+    elif _numpy_type(leaf) is not None:
         seen = as_kind(NumpyScalar, parameter)
     elif isinstance(leaf, int | float):
         seen, trace.sources.input_names[parameter.value] = parameter, position
@@ -317,7 +319,11 @@ def _has_keys(get: Getter, keys: list[Any], leaves: Sequence[Any], sources: Sequ
 
 
 def _numpy_type(leaf: Any) -> type | None:
-    return type(leaf) if isinstance(leaf, np.ndarray | np.generic) else None
+    if isinstance(leaf, np.ndarray | np.generic | StagedArray):
+        return type(leaf)
+    # Under an eager `grad` of NumPy code, an element of an array is a tensor.
+    is_element = isinstance(leaf, Tensor) and not (leaf.ndim or leaf.weak)
+    return np.generic if is_element and shadows.get() is not None else None
 
 
 def _run(root: Region, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:

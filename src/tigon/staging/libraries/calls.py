@@ -23,7 +23,8 @@ from typing import Any
 from tigon.core.errors import StagingError
 from tigon.core.tensor import ArrayMethods
 from tigon.ops.random.streams import BIT_GENERATORS
-from tigon.staging.arrays.staged_array import is_staged
+from tigon.staging.arrays.inputs import guard_outer_arrays_behind
+from tigon.staging.arrays.staged_array import is_staged, is_true_tensor
 from tigon.staging.libraries.cached_helpers import call_cached, is_cached_users_function
 from tigon.staging.libraries.call_templates import is_stand_in, label_of, owner_of
 from tigon.staging.libraries.effects import defer
@@ -117,6 +118,8 @@ def _call(call: PreludeCall, module: str, is_statement: bool, is_known_pure: boo
             return repeat(call, is_statement)
     elif is_statement and module in _WRITERS_OF_TEXT:
         return defer(call, current_region(), may_take_tensors=True)
+    if not is_foldable and not any(map(is_true_tensor, parts)):
+        guard_outer_arrays_behind(parts)  # The library may keep what it is given.
     if opaque and not is_foldable:
         _require_values_of_numbers(call, parts)
     return trace_through(call, module, is_foldable, parts, opaque)

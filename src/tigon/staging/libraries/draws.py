@@ -20,6 +20,7 @@ from tigon.core.dtypes import SUPPORTED
 from tigon.core.errors import staging_error
 from tigon.ops.random.stream_methods import STREAMS
 from tigon.ops.random.streams import kind_of
+from tigon.staging.arrays.computing import as_numpy, as_tensors
 from tigon.staging.libraries.call_templates import label_of, owner_of
 from tigon.staging.trace.prelude import PreludeCall
 from tigon.staging.trace.refusals import run_eagerly, under_tensor_control
@@ -57,8 +58,9 @@ def stage_draw(call: PreludeCall, takes_tensors: bool) -> Any:
     variable = staged_state(generator)
     write = functools.partial(region.assign, region.trace.place_of(variable))
     stream = STREAMS[kind.interface](kind, functools.partial(region.read, variable), write)
-    drawn = method(stream, *call.args, **call.kwargs)
-    return set_item(call.args[0], slice(None), drawn) if is_shuffle else drawn
+    options = {name: as_tensors(value) for name, value in call.kwargs.items()}
+    drawn = method(stream, *as_tensors(tuple(call.args)), **options)
+    return set_item(call.args[0], slice(None), drawn) if is_shuffle else as_numpy(drawn, True)
 
 
 def _accepts(method: Callable[..., Any], call: PreludeCall) -> bool:

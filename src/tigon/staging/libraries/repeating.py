@@ -13,6 +13,7 @@ staged function falls back to plain Python.
 
 from __future__ import annotations
 
+import contextlib
 import io
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -27,6 +28,7 @@ from tigon.core.observers import active
 from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
+from tigon.staging.arrays.inputs import inputs_among, inputs_of
 from tigon.staging.libraries.call_templates import (
     CallTemplate,
     label_of,
@@ -42,6 +44,7 @@ from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, snapshot
 from tigon.staging.trace.prelude import Outcome, PreludeCall, current_prelude
 from tigon.staging.trace.purity import is_pure, module_of
+from tigon.staging.trace.reach import LibraryReach
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.values.mutation import allocate_unknown
@@ -71,12 +74,13 @@ def repeat(call: PreludeCall, is_statement: bool, may_use_variables: bool = Fals
         return defer(call, region)
     _require_order(call, region)
     template, root = template_of(call, region), region.trace.root
+    inputs = _inputs_within_reach(template.call, region)
     repeats = region.heap.state(root, _Repeats) or region.heap.attach(root, _Repeats())
     outside = root.outer if may_use_variables else _Tripwire(root.outer, bool(active(Watcher)))
     if region is not root:
         return _repeat_read(template, repeats, outside)
     repeats.reads.clear()
-    with handled_by(outside):
+    with handled_by(outside), _leaving_as_they_are(inputs, call):
         if region.may_have_failed() and _may_have_effects(call):
             region.trace.bails_out_on.add(Exception)
             outcome, saving = _perform_early(template.call)
@@ -85,6 +89,27 @@ def repeat(call: PreludeCall, is_statement: bool, may_use_variables: bool = Fals
     if is_statement:
         region.heap.note_mutation(root)
     return _as_source(template, outcome, repeats, saving)
+
+
+def _inputs_within_reach(call: PreludeCall, region: Region) -> list[Any]:
+    """The caller's arrays that both compiled code and the library may use. None may be written."""
+    if not inputs_of(region.trace).storages:
+        return []
+    storages = inputs_among(region.trace, LibraryReach(call).values.values())
+    if any(storage.is_written for storage in storages):
+        problem = f"{label_of(call)} may read an array that the function has updated"
+        raise run_eagerly(problem, "move the call out of the staged function")
+    return [storage.callers.value for storage in storages if storage.callers]
+
+
+@contextlib.contextmanager
+def _leaving_as_they_are(arrays: Sequence[Any], call: PreludeCall) -> Iterator[None]:
+    """Compiled code reads its inputs only after the whole prelude."""
+    before = list(map(snapshot, arrays))
+    yield
+    if not all(model_of(x).same_contents(x, old) for x, old in zip(arrays, before, strict=True)):
+        problem = f"{label_of(call)} changes an array that the function has read"
+        raise run_eagerly(problem, "move the call out of the staged function")
 
 
 def _repeat_read(template: CallTemplate, repeats: _Repeats, outside: Handler) -> Any:

@@ -14,9 +14,11 @@ from typing import Any
 from tigon.autodiff.watching import Watcher
 from tigon.core.dispatch import EAGER, resolver
 from tigon.core.errors import StagingError, staging_error
+from tigon.staging.arrays.shadows import shadows
 from tigon.staging.control.recursion import call_user_function
 from tigon.staging.python.builtins import COUNTERPARTS
 from tigon.staging.python.construction import construct, runs_users_code
+from tigon.staging.python.eager_arrays import with_shadows
 from tigon.staging.python.eager_math import carrying
 from tigon.staging.python.hooks import hooks
 from tigon.staging.python.managers import MANAGERS, call_decorated
@@ -24,7 +26,7 @@ from tigon.staging.python.names import Globals
 from tigon.staging.python.numba_code import python_function
 from tigon.staging.python.plain_builtins import PLAIN_BUILTINS
 from tigon.staging.syntax import NoSource, convert
-from tigon.staging.trace.math_mentions import is_carrying
+from tigon.staging.trace.eager_needs import is_carrying
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import falling_back
 from tigon.staging.trace.regions import Region, active_region
@@ -60,6 +62,8 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
         return super
     if region is None:
         if is_carrying.get() and (counterpart := carrying(function)) is not None:
+            return counterpart
+        if shadows.get() is not None and (counterpart := with_shadows(function)) is not None:
             return counterpart
         if issubclass(type(function), _NAMED) and function in PLAIN_BUILTINS:
             return PLAIN_BUILTINS[function]

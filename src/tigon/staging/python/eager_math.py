@@ -18,7 +18,7 @@ from tigon.ops.base.followed_numbers import is_followed_as_number, python_number
 from tigon.ops.surface.float_conversion import WITHOUT_SLOPE
 from tigon.staging.python.math_functions import MATH, as_float
 from tigon.staging.python.plain_builtins import PLAIN_BUILTINS
-from tigon.staging.trace.math_mentions import WITH_SLOPE
+from tigon.staging.trace.eager_needs import WITH_SLOPE
 
 _SLOPED = {function: MATH[function] for function in WITH_SLOPE}
 

@@ -26,6 +26,7 @@ from tigon.staging.arrays.constants import (
 )
 from tigon.staging.arrays.inputs import input_array
 from tigon.staging.arrays.joins import pattern_of_constant
+from tigon.staging.arrays.shadows import shadowed
 from tigon.staging.arrays.storage import CallersArray
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import AsTensor, Check, Maker, model_of, reachable
@@ -140,6 +141,9 @@ class ArrayModel(ContainerModel):
 
     def allocated(self, value: Any, is_only_view: bool) -> Any:
         return allocated(value, is_only_view)
+
+    def load(self, value: Any) -> Any:
+        return shadowed(value) if active_region() is None else value
 
     def contains(self, value: Any, item: Any) -> Any:
         if _has_staged(item):

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tigon.core.tensor import Tensor
+from tigon.staging.arrays.shadows import shadowed
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import PreludeCall, falling_back
 from tigon.staging.trace.refusals import run_eagerly
@@ -60,11 +61,16 @@ def _operation(special: str, plain: Callable[..., Any], modelled: str) -> Callab
 length = _operation("__len__", len, "length")
 contains = _operation("__contains__", operator.contains, "contains")
 get_item = _operation("__getitem__", operator.getitem, "get_item")
-set_item = _operation("__setitem__", operator.setitem, "set_item")
+_set_item = _operation("__setitem__", operator.setitem, "set_item")
 delete_item = _operation("__delitem__", operator.delitem, "delete_item")
 _set_attribute = _operation("__setattr__", setattr, "set_attribute")
 _delete_attribute = _operation("__delattr__", delattr, "delete_attribute")
 _truth = _operation("__bool__", bool, "truth")
+
+
+def set_item(container: Any, key: Any, value: Any) -> None:
+    is_eager = active_region() is None
+    _set_item(shadowed(container, will_get=value) if is_eager else container, key, value)
 
 
 def truth(value: Any) -> bool | Tensor:

@@ -10,6 +10,7 @@ from typing import Any
 from tigon.core.dispatch import EAGER, handled_by
 from tigon.staging.arrays.computing import operator_result
 from tigon.staging.arrays.methods import ARITHMETIC
+from tigon.staging.arrays.shadows import shadowed, shadows
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, users_method
@@ -32,7 +33,8 @@ def _operate(name: str, *operands: Any) -> Any:
     is_formatting = name == "mod" and isinstance(operands[0], str)
     if active_region() is None:
         if not is_formatting:
-            return unless_done(function_for(name), *operands)
+            result = unless_done(function_for(name), *operands)
+            return result if shadows.get() is None else operator_result(result, operands)
         with handled_by(EAGER):  # Text has no derivative to lose.
             return unless_done(function_for(name), *operands)
     models = [model_of(operand) for operand in operands]
@@ -95,6 +97,7 @@ def update(name: str, left: Any, right: Any) -> Any:
         result = call_special(method, left, right)
         return binary(name, left, right) if result is NotImplemented else result
     if active_region() is None:
+        left = shadowed(left, will_get=right)
         is_in_place = hasattr(type(left), special)
         return (
             unless_done(function_for(f"i{name}"), left, right)

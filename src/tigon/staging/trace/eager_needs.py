@@ -1,16 +1,20 @@
-"""Whether a function under an eager `grad` must run converted, for `math` to pass derivatives on.
+"""Whether a function under an eager `grad` must run converted: for `math`, or to update arrays.
 
 Every eager `grad` asks, so this module loads nothing of the conversion itself.
 """
 
 from __future__ import annotations
 
+import dis
 import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from types import BuiltinFunctionType, FunctionType, MethodType
-from typing import Any
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tigon.core.tensor import Tensor
 from tigon.staging.trace.places import Name, Place
@@ -25,11 +29,24 @@ _NAMES = frozenset(
 WITH_SLOPE = frozenset(vars(math)[name] for name in _NAMES)
 """The functions of `math` through which derivatives pass."""
 
+_LITERALS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_WRITING_NAMES = frozenset(
+    ("copyto", "fill", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "sort")
+)
+
 is_carrying: ContextVar[bool] = ContextVar("tigon.carrying", default=False)
 """Whether eager code is running converted for this purpose."""
 
-_remembered: dict[object, tuple[bool, list[tuple[Place, Any]]]] = {}
-"""Each answer of `mentions_math`, and the global functions and classes on which it rests."""
+
+class Needs(NamedTuple):
+    math: bool
+    """Whether it names `float` or a function of `math`."""
+    arrays: bool
+    """Whether it may update a NumPy array in place."""
+
+
+_remembered: dict[object, tuple[Needs, list[tuple[Place, Any]]]] = {}
+"""Each answer of `needs_of`, and the global functions and classes on which it rests."""
 
 
 def _kind(value: Any, depth: int = 3) -> object:
@@ -38,6 +55,8 @@ def _kind(value: Any, depth: int = 3) -> object:
         cells = (value.__closure__ or ()) if depth else ()
         held = [_kind(Name(cell, "").get(), depth - 1) for cell in cells]
         return value.__code__, id(value.__globals__), *held
+    if hasattr(type(value), "_is_forwarding"):  # A staged function.
+        return _kind(vars(value).get("__wrapped__"), depth)
     if type(value) is MethodType:
         return _kind(value.__func__, depth), type(value.__self__)
     if type(value) is functools.partial:
@@ -60,8 +79,35 @@ def _mentions_math(reach: Reach) -> bool:
     return any(name in modules and attribute in _NAMES for name, attribute in pairs)
 
 
-def mentions_math(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    """Whether the user's code that this call can reach names `float` or a function of `math`."""
+@functools.lru_cache(maxsize=1024)
+def _updates_in_place(code: CodeType) -> bool:
+    """Whether it assigns to an item, or has `+=` or its kin on more than a sum from a literal."""
+    steps = list(dis.get_instructions(code))
+    stores = [(old, new) for old, new in itertools.pairwise(steps) if new.opname == "STORE_FAST"]
+    updates = [step for step in steps if step.opname == "BINARY_OP" and step.argrepr.endswith("=")]
+    others = {
+        new.argval for old, new in stores if old not in updates and old.opname not in _LITERALS
+    }
+    others |= set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    sums = [old for old, new in stores if old in updates and new.argval not in others]
+    keywords = [x for x in code.co_consts if type(x) is tuple and "out" in x]
+    return (
+        len(sums) < len(updates)
+        or bool(keywords)
+        or not _WRITING_NAMES.isdisjoint(code.co_names)
+        or any(step.opname in ("STORE_SUBSCR", "STORE_SLICE") for step in steps)
+        or any(_updates_in_place(x) for x in code.co_consts if isinstance(x, CodeType))
+    )
+
+
+def _updates_arrays(reach: Reach) -> bool:
+    values = reach.values.values()
+    has_numpy = any(x is np or issubclass(type(x), np.ndarray) for x in values)
+    return has_numpy and any(_updates_in_place(x.__code__) for x in values if is_users_function(x))
+
+
+def needs_of(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Needs:
+    """Those of the user's code that this call can reach."""
     roots = [f, *[x for x in (*args, *kwargs.values()) if type(x) is not Tensor]]
     key = tuple(map(_kind, roots))
     known = _remembered.get(key)
@@ -71,5 +117,5 @@ def mentions_math(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> boo
         if len(_remembered) >= _MAX_REMEMBERED:
             _remembered.clear()
         code = [(p, p.get()) for p in names if isinstance(p.get(), FunctionType | type)]
-        known = _remembered[key] = _mentions_math(reach), code
+        known = _remembered[key] = Needs(_mentions_math(reach), _updates_arrays(reach)), code
     return known[0]
