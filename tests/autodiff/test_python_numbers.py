@@ -99,8 +99,12 @@ def stored(x):
     return x * array[0]
 
 
+def test_a_store_into_an_array_carries_the_derivative():
+    assert_close(tg.grad(stored)(X), 2 * X)
+
+
 @pytest.mark.parametrize(
-    "f", [stored, lambda x: math.fsum([x, x]), lambda x: cmath.exp(x).real, lambda x: math.gamma(x)]
+    "f", [lambda x: math.fsum([x, x]), lambda x: cmath.exp(x).real, lambda x: math.gamma(x)]
 )
 def test_what_cannot_carry_a_derivative_raises(f):
     with pytest.raises(TypeError, match=r"drop the gradient.*\.item\(\)"):
