@@ -1,5 +1,6 @@
 """Keras has one back end in each process, so each of these tests starts its own."""
 
+import json
 import os
 import pickle
 import subprocess
@@ -57,3 +58,19 @@ def test_the_example_learns_real_digits():
     result = subprocess.run([*RUN, example, "--epochs", "5"], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
     assert float(result.stdout.split()[-1].rstrip("%")) >= 93
+
+
+def test_layers_for_text_and_categories_match_keras_on_tensorflow(tmp_path):
+    """Under `tigon run`, and with `import tigon.tf` alone, which patches less."""
+
+    def results(name, start, module):
+        (folder := tmp_path / name).mkdir()
+        environment = {**os.environ, "KERAS_BACKEND": "tensorflow"}
+        command = [*start, HERE / "lookups.py", module, folder]
+        done = subprocess.run(command, capture_output=True, text=True, env=environment)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout.splitlines()[-1])
+
+    expected = results("theirs", [sys.executable], "tensorflow")
+    assert results("run", RUN, "tensorflow") == expected
+    assert results("imported", [sys.executable], "tigon.tf") == expected

@@ -248,6 +248,7 @@ CALLS = [
     *[(name, value) for name in ("constant", "stack") for value in MIXED_LISTS],
     ("image.resize", BYTES[0], [4, 4], "bilinear", True),
     ("image.resize_with_pad", PICTURES, 5, 9),
+    ("image.crop_and_resize", PICTURES, [[0.1, 0.2, 0.8, 1.3], [1, 1, 0, 0.3]], [1, 0], [3, 4]),
     ("image.resize_with_crop_or_pad", PICTURES, 4, 9),
     ("image.pad_to_bounding_box", PICTURES[0], 1, 2, 9, 9),
     ("image.crop_to_bounding_box", PICTURES, 1, 2, 3, 3),

@@ -15,7 +15,7 @@ def public_functions(module, prefix=""):
     for name in module.__all__:
         value = getattr(module, name)
         if inspect.ismodule(value):
-            yield from public_functions(value, f"{name}.")
+            yield from public_functions(value, f"{prefix}{name}.")
         elif inspect.isfunction(value):
             yield prefix + name, value
 
@@ -25,12 +25,16 @@ def test_parameters_are_tensorflows(name, ours):
     """Ours may be fewer, but each has TensorFlow's name and position."""
     theirs = list(inspect.signature(find(tensorflow, name)).parameters.values())
     for position, parameter in enumerate(inspect.signature(ours).parameters.values()):
-        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and parameter.name != "name":
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and parameter.name not in (
+            "name",
+            "self",
+        ):
             assert parameter.name == theirs[position].name
 
 
 def test_the_manual_lists_every_name():
-    manual = Path(__file__).parents[2].joinpath("docs", "tensorflow.md").read_text()
+    pages = Path(__file__).parents[2].glob("docs/tensorflow*.md")
+    manual = "".join(page.read_text() for page in pages)
     rows = dict(re.findall(r"^\| `(tf[\w.]*)` \| (.*?) \|", manual, re.MULTILINE))
     modules = {f"tf.{name}": getattr(tigon.tf, name) for name in tigon.tf.__all__}
     modules = {name: value for name, value in modules.items() if inspect.ismodule(value)}
@@ -40,8 +44,8 @@ def test_the_manual_lists_every_name():
 
 
 def test_what_is_missing_is_named():
-    with pytest.raises(AttributeError, match=r"does not have `tf\.strings`"):
-        tigon.tf.strings  # noqa: B018
+    with pytest.raises(AttributeError, match=r"does not have `tf\.raw_ops`"):
+        tigon.tf.raw_ops  # noqa: B018
     with pytest.raises(TypeError, match="binary_output"):
         tigon.tf.math.bincount([1], binary_output=True)
     with pytest.raises(ValueError, match="spatial axes alone"):

@@ -8,8 +8,6 @@ from keras.src.utils import dataset_utils, image_utils
 
 from tigon import tf
 
-_COLOUR_MODES = {1: "grayscale", 3: "rgb", 4: "rgba"}
-
 
 def image_dataset(
     image_paths: list[str],
@@ -26,13 +24,12 @@ def image_dataset(
     shuffle_buffer_size: int | None,
     seed: int | None,
 ) -> tf.data.Dataset:
-    """A tensor cannot hold a path, so the dataset holds each file's number."""
+    """Keras's own sets the shapes of tensors, and imports its back end for TensorFlow."""
     if crop_to_aspect_ratio and pad_to_aspect_ratio:
         raise ValueError("give `crop_to_aspect_ratio` or `pad_to_aspect_ratio`, and not both")
 
-    def load(number: Any, *label: Any) -> Any:
-        picture = image_utils.load_img(image_paths[number], _COLOUR_MODES[num_channels])
-        x = image_utils.img_to_array(picture, "channels_last", "uint8")
+    def load(path: Any, *label: Any) -> Any:
+        x = tf.io.decode_image(tf.io.read_file(path), num_channels, expand_animations=False)
         if crop_to_aspect_ratio:
             x = image_utils.smart_resize(x, image_size, interpolation, "channels_last")
         elif pad_to_aspect_ratio:
@@ -42,8 +39,9 @@ def image_dataset(
         x = tf.transpose(x, (2, 0, 1)) if data_format == "channels_first" else x
         return (x, *label) if label else x
 
-    rows = tf.data.Dataset.range(len(image_paths))
+    rows = tf.data.Dataset.from_tensor_slices(image_paths)
     if label_mode:
         targets = dataset_utils.labels_to_dataset_tf(labels, label_mode, num_classes)
         rows = tf.data.Dataset.zip(rows, targets)
-    return (rows.shuffle(shuffle_buffer_size or 1024, seed) if shuffle else rows).map(load)
+    rows = rows.shuffle(shuffle_buffer_size or 1024, seed) if shuffle else rows
+    return rows.map(load, tf.data.AUTOTUNE)

@@ -19,6 +19,7 @@ from keras_tigon.src.tensors import as_dtype
 from tigon import Tensor, tf
 from tigon.core.dispatch import EAGER, handled_by
 from tigon.core.observers import Link, Observer
+from tigon.tf._ops.host import as_trial
 from tigon.tf._ops.runtime import require_eager
 
 # Each trial has a size for an open first axis, and one for any other open axis. A result's
@@ -42,7 +43,8 @@ def _stand_in(x: Any, batch: int, other: int) -> Any:
     if not isinstance(x, KerasTensor):
         return x
     shape = [(other if axis else batch) if dim is None else dim for axis, dim in enumerate(x.shape)]
-    dtype = as_dtype(x.dtype)
+    if (dtype := as_dtype(x.dtype)) is tf.string:
+        return tf.zeros(shape, dtype)
     return tg.asarray(np.full(shape, dtype.kind not in "iu", dtype))  # 0 is always a valid index.
 
 
@@ -65,7 +67,7 @@ def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> An
             for sizes in _TRIALS[: 1 + is_open]:
                 values = [_stand_in(x, *sizes) for x in leaves]
                 some_args, some_kwargs = tree.pack_sequence_as((args, kwargs), values)
-                results.append(fn(*some_args, **some_kwargs))
+                results.append(as_trial(sizes[1], fn, *some_args, **some_kwargs))
         finally:
             for variable, value in rehearsal.before.items():
                 EAGER.write(variable, value)

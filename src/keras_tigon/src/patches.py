@@ -6,6 +6,7 @@ They are applied at three moments, since the back end is imported before most of
 from __future__ import annotations
 
 import functools
+import importlib.util
 import pkgutil
 import sys
 import types
@@ -24,6 +25,9 @@ _ACTIVATIONS = """elu gelu leaky_relu log_softmax relu relu6 selu sigmoid silu s
 softsign tanh"""
 # Keras writes these old names with parts of TensorFlow that Tigon does not have.
 _LEGACY_OPS = ("concatenate", "dot", "mean", "softmax", "std", "var")
+
+# Their layers are written in TensorFlow's ops.
+_LOOKUP_MODULES = ("hashing", "integer_lookup", "string_lookup", "text_vectorization")
 
 applied: dict[tuple[str, str], Any] = {}
 """What has been put in place, by its owner and its name."""
@@ -82,7 +86,8 @@ def patch_library() -> None:
         setattr(tg.Tensor, annotation.name, annotation)
     # Keras's optimisers ask every variable for one.
     tg.Variable.constraint = None  # type: ignore[attr-defined]
-    if sys.modules.get("tensorflow") is tf:
+    is_missing = "tensorflow" not in sys.modules and not importlib.util.find_spec("tensorflow")
+    if is_missing or sys.modules.get("tensorflow") is tf:
         _detach_from_tensorflow()
     imports.keras_hooks.append(_patch_tf_keras)
 
@@ -101,6 +106,35 @@ def _detach_from_tensorflow() -> None:
     """Stop Keras from importing TensorFlow to ask about types. Its old names then use ours."""
     _set("keras.src.utils.module_utils:tensorflow", "module", tf)
     _set("keras.src.utils.module_utils:tensorflow", "_available", False)
+    for module in _LOOKUP_MODULES:
+        _set(f"keras.src.layers.preprocessing.{module}", "tf", _ForLookups())
+
+
+class _ForLookups:
+    """`tigon.tf`, for the layers that refuse to be made unless TensorFlow is available."""
+
+    @property
+    def available(self) -> bool:
+        _patch_for_lookups()
+        return True
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(tf, name)
+
+
+@functools.cache
+def _patch_for_lookups() -> None:
+    """Called as the first such layer is made. It reads `x.shape.rank` and `dtype.max`."""
+    from keras_tigon.src import lookups, ops
+    from tigon.tf._compat.dtype_attributes import patch_dtypes
+    from tigon.tf._compat.patches import patch_shapes
+
+    patch_dtypes()
+    patch_shapes()
+    _set("keras.src.utils.tf_utils", "dense_bincount", lookups.count_bins)
+    # They import this back end by name, and test that name.
+    backend = types.SimpleNamespace(__name__="tensorflow", ops=ops)
+    vars(pkgutil.resolve_name("keras.src.backend"))["tensorflow"] = backend
 
 
 def _clip_by_norm(optimizer: Any, values: Any, axes: Any = None) -> Any:

@@ -29,17 +29,21 @@ class StagedSeed(int):
 
 def as_dtype(dtype: Any) -> np.dtype[Any]:
     """The dtype that Keras means; None is its default float."""
-    return dtype if isinstance(dtype, np.dtype) else np.dtype(str(standardize_dtype(dtype)))
+    if isinstance(dtype, np.dtype):
+        return dtype
+    name = str(standardize_dtype(dtype))
+    return tf.string if name == "string" else np.dtype(name)
 
 
 def convert_to_tensor(x: Any, dtype: Any = None, sparse: Any = None, ragged: Any = None) -> Tensor:
     """A tensor. Python's floats give Keras's default float, and its integers int32."""
     if sparse or ragged:
-        raise ValueError("Tigon has no sparse or ragged tensors")
+        raise ValueError("Keras on Tigon takes no sparse or ragged tensors")
     if type(x) is list and x and isinstance(x[0], StagedSeed):
         x = [x[0].tensor, *x[1:]]
     if dtype is not None:
-        return tg.asarray(x, as_dtype(dtype))
+        dtype = as_dtype(dtype)
+        return tf.convert_to_tensor(x, dtype) if dtype is tf.string else tg.asarray(x, dtype)
     if type(x) is Tensor:
         return x
     if isinstance(x, tg.Variable):

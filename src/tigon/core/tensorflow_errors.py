@@ -18,18 +18,30 @@ class InvalidArgumentError(OpError, ValueError):
 
 
 class NotFoundError(OpError):
-    """A checkpoint is not there."""
+    """A file or a checkpoint is not there."""
 
 
 class DataLossError(OpError):
-    """A checkpoint is damaged."""
+    """A checkpoint or a record is damaged."""
 
 
 class OutOfRangeError(OpError):
     """An iterator has no more elements."""
 
 
-CLASSES = (DataLossError, InvalidArgumentError, NotFoundError, OpError, OutOfRangeError)
+class AlreadyExistsError(OpError):
+    """A file would be overwritten."""
+
+
+class FailedPreconditionError(OpError):
+    """A file or a table is not in a state that allows this."""
+
+
+class PermissionDeniedError(OpError):
+    """A file may not be read or written."""
+
+
+CLASSES = (OpError, *OpError.__subclasses__())
 
 for _class in CLASSES:
     _class.__module__ = "tigon.tf.errors"  # The public name, for tracebacks and pickles.

@@ -70,7 +70,10 @@ def crc32c(data: bytes | bytearray | memoryview) -> int:
     return _bytewise(state, view[whole:]) ^ _ONES
 
 
-def masked_crc32c(data: bytes | bytearray | memoryview) -> int:
+def masked(crc: int) -> int:
     """As it is stored: rotated and offset, so that data that hold checksums check well too."""
-    crc = crc32c(data)
     return (((crc >> 15) | (crc << 17)) + _MASK_DELTA) & _ONES
+
+
+def masked_crc32c(data: bytes | bytearray | memoryview) -> int:
+    return masked(crc32c(data))

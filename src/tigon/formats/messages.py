@@ -115,6 +115,21 @@ _MESSAGES = {
     "PairValue": "key:string=1 value:StructuredValue=2",
     "NamedTupleValue": "name:string=1 values:PairValue[]=2",
     "TensorSpecProto": "name:string=1 shape:TensorShapeProto=2 dtype:DataType=3",
+    "BytesList": "value:bytes[]=1",
+    "FloatList": "value:float[]=1",
+    "Int64List": "value:int64[]=1",
+    "Feature": """bytes_list:BytesList=1|kind float_list:FloatList=2|kind
+        int64_list:Int64List=3|kind""",
+    "Features": "feature:map<string,Feature>=1",
+    "FeatureList": "feature:Feature[]=1",
+    "FeatureLists": "feature_list:map<string,FeatureList>=1",
+    "Example": "features:Features=1",
+    "SequenceExample": "context:Features=1 feature_lists:FeatureLists=2",
+    "Event": "wall_time:double=1 step:int64=2 file_version:string=3|what summary:Summary=5|what",
+    "Summary": "value:Summary.Value[]=1",
+    "Summary.Value": "tag:string=1 tensor:TensorProto=8 metadata:SummaryMetadata=9",
+    "SummaryMetadata": "plugin_data:SummaryMetadata.PluginData=1 summary_description:string=3",
+    "SummaryMetadata.PluginData": "plugin_name:string=1",
     "SavedModel": "saved_model_schema_version:int64=1 meta_graphs:MetaGraphDef[]=2",
 }
 

@@ -3,11 +3,14 @@
 `keras`, `initializers`, `losses`, `metrics` and `optimizers` import Keras when they are first used.
 """
 
+import importlib as _importlib
 import sys as _sys
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from tigon import StagingError, Tensor, newaxis
 from tigon.tf import (
+    _overloads,
     autodiff,
     bitwise,
     config,
@@ -30,6 +33,9 @@ from tigon.tf import (
 from tigon.tf._compat import imports as _imports
 from tigon.tf._compat.namespaces import Namespace as _Namespace
 from tigon.tf._compat.utilities import autograph, compat, get_logger
+from tigon.tf._host.formatting import as_string
+from tigon.tf._host.ragged_tensors import RaggedTensor, RaggedTensorSpec
+from tigon.tf._host.sparse_tensors import SparseTensor, SparseTensorSpec
 from tigon.tf._ops.arrays import (
     argsort,
     boolean_mask,
@@ -86,7 +92,7 @@ from tigon.tf._ops.arrays import (
 )
 from tigon.tf._ops.control import TensorArray, case, cond, switch_case, vectorized_map, while_loop
 from tigon.tf._ops.conversion import constant, convert_to_tensor, get_static_value
-from tigon.tf._ops.functions import TensorSpec, function
+from tigon.tf._ops.functions import function
 from tigon.tf._ops.gradients import custom_gradient, grad_pass_through, recompute_grad
 from tigon.tf._ops.indexed_slices import IndexedSlices
 from tigon.tf._ops.initializers import (
@@ -110,6 +116,7 @@ from tigon.tf._ops.runtime import (
 from tigon.tf._ops.scanning import foldl, foldr, map_fn, scan
 from tigon.tf._ops.segments import dynamic_partition, searchsorted, unique, unique_with_counts
 from tigon.tf._ops.shapes import TensorShape
+from tigon.tf._ops.specs import TensorSpec, TypeSpec
 from tigon.tf._ops.variables import Variable
 from tigon.tf.autodiff import GradientTape
 from tigon.tf.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
@@ -126,6 +133,7 @@ from tigon.tf.dtypes import (
     int16,
     int32,
     int64,
+    string,
     uint8,
     uint16,
     uint32,
@@ -188,17 +196,27 @@ from tigon.tf.math import (
     truediv,
 )
 
+if _TYPE_CHECKING:
+    from tigon.tf import io, lookup, ragged, sparse, strings, summary
+
+_LAZY_MODULES = ("io", "lookup", "ragged", "sparse", "strings", "summary")
+
 __all__ = [
     "Assert",
     "DType",
     "GradientTape",
     "IndexedSlices",
     "Module",
+    "RaggedTensor",
+    "RaggedTensorSpec",
+    "SparseTensor",
+    "SparseTensorSpec",
     "StagingError",
     "Tensor",
     "TensorArray",
     "TensorShape",
     "TensorSpec",
+    "TypeSpec",
     "UnconnectedGradients",
     "Variable",
     "abs",
@@ -210,6 +228,7 @@ __all__ = [
     "argmin",
     "argsort",
     "as_dtype",
+    "as_string",
     "asin",
     "asinh",
     "assert_equal",
@@ -283,6 +302,7 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "io",
     "is_tensor",
     "less",
     "less_equal",
@@ -291,6 +311,7 @@ __all__ = [
     "logical_and",
     "logical_not",
     "logical_or",
+    "lookup",
     "map_fn",
     "math",
     "matmul",
@@ -314,6 +335,7 @@ __all__ = [
     "pow",
     "print",
     "py_function",
+    "ragged",
     "random",
     "random_normal_initializer",
     "random_uniform_initializer",
@@ -350,13 +372,17 @@ __all__ = [
     "size",
     "slice",
     "sort",
+    "sparse",
     "split",
     "sqrt",
     "square",
     "squeeze",
     "stack",
     "stop_gradient",
+    "string",
+    "strings",
     "subtract",
+    "summary",
     "switch_case",
     "tan",
     "tanh",
@@ -391,10 +417,13 @@ __version__ = "2.22.0"
 """The release of TensorFlow that this is tested against."""
 version = _Namespace("tf.version", VERSION=__version__)
 
+_overloads.register()
 _imports.alias_keras(_sys.modules[__name__])
 
 
 def __getattr__(name: str) -> _Any:
+    if name in _LAZY_MODULES:
+        return _importlib.import_module(f"tigon.tf.{name}")
     if name != "keras" and name not in _imports.KERAS_MODULES:
         raise AttributeError(f"Tigon does not have `tf.{name}`", name=name)
     keras = _imports.load_keras()

@@ -1,22 +1,32 @@
 """`tf.data`."""
 
-from tigon.tf._compat.namespaces import Namespace
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from tigon.tf._compat.namespaces import lazy_names as _lazy_names
 from tigon.tf._data.datasets import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset
 from tigon.tf._data.iterators import Iterator
+from tigon.tf._data.options import Options
 
-experimental = Namespace(
-    "tf.data.experimental",
-    AUTOTUNE=AUTOTUNE,
-    INFINITE_CARDINALITY=INFINITE_CARDINALITY,
-    UNKNOWN_CARDINALITY=UNKNOWN_CARDINALITY,
-    cardinality=Dataset.cardinality,
-)
+if _TYPE_CHECKING:
+    from tigon.tf._data import experimental
+    from tigon.tf._data.readers import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 
 __all__ = [
     "AUTOTUNE",
     "INFINITE_CARDINALITY",
     "UNKNOWN_CARDINALITY",
     "Dataset",
+    "FixedLengthRecordDataset",
     "Iterator",
+    "Options",
+    "TFRecordDataset",
+    "TextLineDataset",
     "experimental",
 ]
+
+_READERS = ("FixedLengthRecordDataset", "TFRecordDataset", "TextLineDataset")
+__getattr__, __dir__ = _lazy_names(
+    globals(),
+    experimental="tigon.tf._data.experimental",
+    **{name: f"tigon.tf._data.readers:{name}" for name in _READERS},
+)

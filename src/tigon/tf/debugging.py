@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tigon as tg
+from tigon.core.dispatch import is_staging
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, SizeLike
 from tigon.ops.base.checks import raise_if
 from tigon.tf._ops.conversion import Op, convert_to_tensor, give_names, op, operands, sizes
+from tigon.tf._ops.string_tensors import StringTensor
 from tigon.tf.errors import InvalidArgumentError
 
 
@@ -27,7 +29,8 @@ def Assert(
     name: str | None = None,
 ) -> None:
     """Raise unless the condition holds. The message has the strings among `data`."""
-    texts = [item for item in data if isinstance(item, str)]
+    shown = (x for x in data if isinstance(x, str | StringTensor))
+    texts = [str(x) for x in shown if isinstance(x, str) or not is_staging()]
     _require(condition, "the condition", " ".join(texts) or None)
 
 

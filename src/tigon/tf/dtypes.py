@@ -21,6 +21,7 @@ from tigon.core import dtypes
 from tigon.core.typing import DTypeLike
 from tigon.tf._ops.arrays import cast, saturate_cast
 from tigon.tf._ops.conversion import named_dtype
+from tigon.tf._ops.string_tensors import string
 from tigon.tf.math import complex
 
 DType = np.dtype
@@ -29,7 +30,8 @@ double = float64
 
 def as_dtype(type_value: DTypeLike) -> dtypes.DType:
     """The dtype that a name or a type stands for. Python's `float` is float32, and `int` int32."""
-    return dtypes.as_dtype(named_dtype(type_value))
+    dtype = named_dtype(type_value)
+    return dtype if dtype is string else dtypes.as_dtype(dtype)
 
 
 __all__ = [
@@ -48,6 +50,7 @@ __all__ = [
     "int32",
     "int64",
     "saturate_cast",
+    "string",
     "uint8",
     "uint16",
     "uint32",

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,11 +15,27 @@ from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike, SizeLike
 from tigon.nn.resampling import METHODS, resize_axis
 from tigon.ops.base.checks import raise_if
+from tigon.staging.control.branches import if_
+from tigon.tf._compat.namespaces import lazy_names
 from tigon.tf._ops import arrays, random
 from tigon.tf._ops.conversion import Op, convert_to_tensor, give_names, op, operands, sizes
-from tigon.tf._ops.seeds import split_seed
+from tigon.tf._ops.seeds import key_from, split_seed
 from tigon.tf._ops.windows import depthwise_conv2d
 from tigon.tf.errors import InvalidArgumentError
+from tigon.tf_semantics.arrays import checked_indices
+
+if TYPE_CHECKING:
+    from tigon.tf._io.images import (
+        decode_bmp,
+        decode_gif,
+        decode_image,
+        decode_jpeg,
+        decode_png,
+        encode_jpeg,
+        encode_png,
+        extract_jpeg_shape,
+        is_jpeg,
+    )
 
 
 class ResizeMethod:
@@ -180,9 +197,9 @@ def transpose(image: ArrayLike, *, name: str | None = None) -> Tensor:
 def rot90(image: ArrayLike, k: SizeLike = 1, *, name: str | None = None) -> Tensor:
     """Turn anticlockwise by `k` right angles."""
     x = _images(image)
-    for _ in range(operator.index(sizes(k)) % 4):
-        x = transpose(flip_left_right(x))
-    return x
+    turns = sizes(k) % 4
+    x = if_(turns >= 2, lambda: tg.flip(x, (-3, -2)), lambda: x)
+    return if_(turns % 2 == 1, lambda: transpose(flip_left_right(x)), lambda: x)  # type: ignore[no-any-return]
 
 
 @op
@@ -342,6 +359,102 @@ def random_crop(
     return x
 
 
+def _stateless(function: Op) -> Op:
+    """The op, with a seed of two integers that it must be given."""
+    signature = inspect.signature(function)
+
+    def stateless(*args: Any, **kwargs: Any) -> Tensor:
+        arguments = signature.bind(*args, **kwargs).arguments
+        if arguments.get("seed") is None:
+            raise TypeError("a stateless op needs a `seed` of two integers")
+        return function(**arguments | {"seed": key_from(arguments["seed"])})
+
+    vars(stateless)["__signature__"] = signature
+    stateless.__doc__ = "The random op of this name, as a pure function of a seed of two integers."
+    return op(stateless)
+
+
+def adjust_jpeg_quality(
+    image: ArrayLike, jpeg_quality: SizeLike, dct_method: str = "", name: str | None = None
+) -> Tensor:
+    """The image after it has been through a JPEG of this quality, from 0 to 100."""
+    from tigon.tf._io.images import decode_jpeg, encode_jpeg
+
+    x = _images(image)
+    encoded = encode_jpeg(convert_image_dtype(x, tg.uint8, saturate=True), quality=jpeg_quality)
+    pixels = decode_jpeg(encoded, x._shape[-1], dct_method=dct_method)
+    return convert_image_dtype(pixels, x.dtype, saturate=True)
+
+
+@op
+def random_jpeg_quality(
+    image: ArrayLike, min_jpeg_quality: int, max_jpeg_quality: int, seed: int | None = None
+) -> Tensor:
+    """`adjust_jpeg_quality` with one random quality."""
+    if not 0 <= min_jpeg_quality < max_jpeg_quality <= 100:
+        raise ValueError("expected 0 <= min_jpeg_quality < max_jpeg_quality <= 100")
+    quality = random.uniform([], min_jpeg_quality, max_jpeg_quality, tg.int32, seed=seed)
+    return adjust_jpeg_quality(image, quality)
+
+
+stateless_random_brightness = _stateless(random_brightness)
+stateless_random_contrast = _stateless(random_contrast)
+stateless_random_crop = _stateless(random_crop)
+stateless_random_flip_left_right = _stateless(random_flip_left_right)
+stateless_random_flip_up_down = _stateless(random_flip_up_down)
+stateless_random_hue = _stateless(random_hue)
+stateless_random_jpeg_quality = _stateless(random_jpeg_quality)
+stateless_random_saturation = _stateless(random_saturation)
+
+
+@op
+def crop_and_resize(
+    image: ArrayLike,
+    boxes: ArrayLike,
+    box_indices: ArrayLike,
+    crop_size: ShapeLike,
+    method: str = "bilinear",
+    extrapolation_value: float = 0.0,
+    *,
+    name: str | None = None,
+) -> Tensor:
+    """For each box `[top, left, bottom, right]`, in fractions of an image, a crop of one size."""
+    x, corners = tg.astype(_images(image), tg.float32), convert_to_tensor(boxes, tg.float32)
+    if method not in ("bilinear", "nearest") or x.ndim != 4 or corners._shape[1:] != (4,):
+        raise ValueError("crop_and_resize: needs a batch, boxes of 4, and bilinear or nearest")
+    which = checked_indices(convert_to_tensor(box_indices), x._shape[0], InvalidArgumentError)
+    rows, columns = (
+        _sample_places(corners[:, axis], corners[:, axis + 2], x._shape[axis + 1] - 1, length)
+        for axis, length in enumerate(sizes(crop_size))
+    )
+    rows, columns, (bottom, right) = (
+        rows[:, :, None],
+        columns[:, None],
+        [n - 1 for n in x._shape[1:3]],
+    )
+
+    def at(row: Tensor, column: Tensor) -> Tensor:
+        inside = tg.clip(row, 0, bottom), tg.clip(column, 0, right)
+        return x[which[:, None, None], *[tg.astype(place, tg.int64) for place in inside]]
+
+    def blend(places: Tensor, pick: Op) -> Any:
+        if method == "nearest":
+            return pick(tg.floor(places + 0.5))
+        low = pick(tg.floor(places))
+        return low + (pick(tg.ceil(places)) - low) * (places % 1)[..., None]
+
+    crops = blend(rows, lambda row: blend(columns, lambda column: at(row, column)))
+    is_inside = (rows >= 0) & (rows <= bottom) & (columns >= 0) & (columns <= right)
+    return tg.where(is_inside[..., None], crops, extrapolation_value)
+
+
+def _sample_places(start: Tensor, end: Tensor, last: int, count: int) -> Tensor:
+    if count == 1:
+        return (0.5 * (start + end) * last)[:, None]
+    steps = (end - start) * last / (count - 1)
+    return (start * last)[:, None] + tg.arange(count, dtype=tg.float32) * steps[:, None]
+
+
 @op
 def image_gradients(image: ArrayLike, *, name: str | None = None) -> tuple[Tensor, Tensor]:
     """The differences to the next row and to the next column, with zeros at the far edge."""
@@ -449,16 +562,27 @@ __all__ = [
     "adjust_contrast",
     "adjust_gamma",
     "adjust_hue",
+    "adjust_jpeg_quality",
     "adjust_saturation",
     "central_crop",
     "convert_image_dtype",
+    "crop_and_resize",
     "crop_to_bounding_box",
+    "decode_bmp",
+    "decode_gif",
+    "decode_image",
+    "decode_jpeg",
+    "decode_png",
+    "encode_jpeg",
+    "encode_png",
+    "extract_jpeg_shape",
     "extract_patches",
     "flip_left_right",
     "flip_up_down",
     "grayscale_to_rgb",
     "hsv_to_rgb",
     "image_gradients",
+    "is_jpeg",
     "pad_to_bounding_box",
     "per_image_standardization",
     "psnr",
@@ -468,6 +592,7 @@ __all__ = [
     "random_flip_left_right",
     "random_flip_up_down",
     "random_hue",
+    "random_jpeg_quality",
     "random_saturation",
     "resize",
     "resize_with_crop_or_pad",
@@ -477,7 +602,18 @@ __all__ = [
     "rot90",
     "sobel_edges",
     "ssim",
+    "stateless_random_brightness",
+    "stateless_random_contrast",
+    "stateless_random_crop",
+    "stateless_random_flip_left_right",
+    "stateless_random_flip_up_down",
+    "stateless_random_hue",
+    "stateless_random_jpeg_quality",
+    "stateless_random_saturation",
     "total_variation",
     "transpose",
 ]
 give_names(globals())
+__getattr__, __dir__ = lazy_names(
+    globals(), **{name: f"tigon.tf._io.images:{name}" for name in {*__all__} - {*globals()}}
+)

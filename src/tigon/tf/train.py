@@ -1,11 +1,11 @@
-"""`tf.train`: checkpoints, in TensorFlow's format."""
+"""`tf.train`: checkpoints in TensorFlow's format, and the messages that records hold."""
 
 from __future__ import annotations
 
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tigon as tg
 from tigon.core.dtypes import Array, DType
@@ -14,19 +14,49 @@ from tigon.core.typing import SizeLike
 from tigon.tf._checkpoint import files, restoring, tracking
 from tigon.tf._checkpoint.restoring import Restoration
 from tigon.tf._checkpoint.saved import Path, Saved, path_to
+from tigon.tf._compat.namespaces import lazy_names
 from tigon.tf._ops.runtime import require_eager
 from tigon.tf._ops.signatures import StrPath
 from tigon.tf._ops.variables import Variable
 from tigon.tf.errors import NotFoundError
 
+if TYPE_CHECKING:
+    from tigon.tf._io.example_messages import (
+        BytesList,
+        Example,
+        Feature,
+        FeatureList,
+        FeatureLists,
+        Features,
+        FloatList,
+        Int64List,
+        SequenceExample,
+    )
+
 __all__ = [
+    "BytesList",
     "Checkpoint",
     "CheckpointManager",
+    "Example",
+    "Feature",
+    "FeatureList",
+    "FeatureLists",
+    "Features",
+    "FloatList",
+    "Int64List",
+    "SequenceExample",
     "latest_checkpoint",
     "list_variables",
     "load_checkpoint",
     "load_variable",
 ]
+
+_MESSAGES = """BytesList Example Feature FeatureList FeatureLists Features FloatList Int64List
+SequenceExample"""
+__getattr__, __dir__ = lazy_names(
+    globals(),
+    **{name: f"tigon.tf._io.example_messages:{name}" for name in _MESSAGES.split()},
+)
 
 
 def _stored(variable: tg.Variable) -> Array:

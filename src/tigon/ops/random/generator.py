@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import itertools
 import os
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from threading import get_ident
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,12 +17,34 @@ from tigon.core.tensor import Tensor, wrap
 from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 
+R = TypeVar("R")
+
+_private: ContextVar[PrivateStream | None] = ContextVar("tigon.private_stream", default=None)
 _branches = itertools.count()
 
 
 def _branch(state: Tensor, number: int) -> Tensor:
     """A state that is far from this one, and from its other branches."""
     return wrap(np.array(hash((state.item(), number)) % 2**64, uint64))
+
+
+class PrivateStream:
+    """A state that stands in for the global one, so that draws in other threads repeat."""
+
+    def __init__(self, key: Tensor, number: int = -1) -> None:
+        self.state = _branch(key, number)
+
+    def run(self, function: Callable[..., R], /, *args: Any) -> R:
+        """Call a function, whose draws come from this stream."""
+        token = _private.set(self)
+        try:
+            return function(*args)
+        finally:
+            _private.reset(token)
+
+    def branches(self) -> Iterator[PrivateStream]:
+        """Streams that are independent of this one, and of each other."""
+        return map(PrivateStream, itertools.repeat(self.state), itertools.count())
 
 
 class _Generator(Variable):
@@ -43,6 +68,8 @@ class _Generator(Variable):
 
     @property
     def _value(self) -> Tensor:
+        if (stream := _private.get()) is not None:
+            return stream.state
         (state, claim), reader = self._held, get_ident()
         if claim.setdefault("reader", reader) == reader:
             return state
@@ -50,7 +77,10 @@ class _Generator(Variable):
 
     @_value.setter
     def _value(self, state: Tensor) -> None:
-        self._held: tuple[Tensor, dict[str, int]] = state, {}
+        if (stream := _private.get()) is not None:
+            stream.state = state
+        else:
+            self._held: tuple[Tensor, dict[str, int]] = state, {}
 
     def before_fork(self) -> None:
         self._next_fork = next(_branches)

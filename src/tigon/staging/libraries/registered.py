@@ -257,7 +257,8 @@ def _open_as_none(plain: property) -> property:
         is_open = None in symbol.type.shape
         if is_open and isinstance(library, RegisteredLibrary) and (found := _use_of(library)):
             found[0].saw_none = True
-            return symbol.type.shape
+            shape = plain.__get__(symbol)  # Under `tigon run`, it is a TensorShape.
+            return getattr(shape, "_make", tuple)(symbol.type.shape)
         return plain.__get__(symbol)
 
     return property(shape)

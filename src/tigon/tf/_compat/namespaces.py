@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import pkgutil
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,3 +20,20 @@ class Namespace(SimpleNamespace):
     def __getattr__(self, name: str) -> Any:
         path = object.__getattribute__(self, "_path")
         raise AttributeError(f"Tigon does not have `{path}.{name}`", name=name)
+
+
+def lazy_names(
+    namespace: dict[str, Any], /, **places: str
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A module's `__getattr__` and `__dir__`, which import each name when it is first used.
+
+    A place is "module" or "module:name".
+    """
+
+    def get(name: str) -> Any:
+        if name not in places:
+            path = namespace["__name__"].removeprefix("tigon.")
+            raise AttributeError(f"Tigon does not have `{path}.{name}`", name=name)
+        return namespace.setdefault(name, pkgutil.resolve_name(places[name]))
+
+    return get, lambda: sorted({*namespace, *places})

@@ -144,6 +144,14 @@ def _slice_assigner(part: Tensor) -> Callable[..., Variable]:
     return assign
 
 
+def patch_shapes() -> None:
+    """Give tensors and variables a TensorShape, and the methods that go with it."""
+    for kind in (ArrayMethods, Tensor, Symbol):
+        kind.shape = property(_shape)  # type: ignore[assignment, method-assign]
+    for name, method in (("get_shape", _shape), ("set_shape", _set_shape)):
+        setattr(ArrayMethods, name, method)
+
+
 def patch_tensors() -> None:
     """Give tensors and variables TensorFlow's shapes, operators and ways with NumPy."""
     operators = [
@@ -167,11 +175,9 @@ def patch_tensors() -> None:
     ]
     for name, wrap in wrappers:
         setattr(ArrayMethods, f"__{name}__", wrap(vars(ArrayMethods)[f"__{name}__"]))
+    patch_shapes()
     members: list[tuple[type, str, Any]] = [
-        *[(kind, "shape", property(_shape)) for kind in (ArrayMethods, Tensor, Symbol)],
         *[(kind, "numpy", _numpy) for kind in (Tensor, tg.Variable)],
-        (ArrayMethods, "get_shape", _shape),
-        (ArrayMethods, "set_shape", _set_shape),
         (ArrayMethods, "ref", lambda x: HashableReference(x)),
         (Variable, "__getitem__", _slicing),
         (Tensor, "assign", property(_slice_assigner)),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from typing import Any
 
 from tigon.tf._compat.namespaces import Namespace
@@ -29,6 +30,16 @@ def _as_text(bytes_or_text: bytes | str, encoding: str = "utf-8") -> str:
     return _as_bytes(bytes_or_text).decode(encoding)
 
 
+def _as_str_any(value: object, encoding: str = "utf-8") -> str:
+    """Bytes decoded, or any other value as `str` gives it."""
+    return _as_text(value, encoding) if isinstance(value, bytes) else str(value)
+
+
+def _path_to_str(path: Any) -> Any:
+    """A path as text, or any other value as it is."""
+    return _as_str_any(os.fspath(path)) if isinstance(path, os.PathLike) else path
+
+
 def _set_verbosity(level: Any, alsologtostdout: bool = False) -> None:
     """Tigon logs nothing, so this changes nothing."""
 
@@ -41,6 +52,8 @@ compat = Namespace(
     "tf.compat",
     as_bytes=_as_bytes,
     as_str=_as_text,
+    as_str_any=_as_str_any,
     as_text=_as_text,
+    path_to_str=_path_to_str,
     v1=Namespace("tf.compat.v1", logging=_logging),
 )

@@ -1,4 +1,4 @@
-"""`tf.data.Dataset`. A pipeline runs in the thread that iterates over it."""
+"""`tf.data.Dataset`."""
 
 from __future__ import annotations
 
@@ -6,27 +6,31 @@ import bisect
 import builtins
 import functools
 import itertools
+import logging
+import math
 import operator
-from collections import deque
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from collections.abc import Iterator as Items
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import tigon as tg
 from tigon.core import tree
-from tigon.core.dtypes import Array
-from tigon.core.tensor import Tensor, wrap
+from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, DTypeLike, SizeLike
 from tigon.ops.random.prng import generator, next_key
-from tigon.tf._data import elements
-from tigon.tf._data.elements import call_with, map_specs, normalised
+from tigon.tf._data import elements, streams
+from tigon.tf._data.elements import BaseDataset, call_with, map_specs, normalised
 from tigon.tf._data.freezing import frozen
 from tigon.tf._data.iterators import Iterator, NumPyIterator
 from tigon.tf._data.mapping import Mapper
-from tigon.tf._ops.functions import TensorSpec
+from tigon.tf._data.options import Options
+from tigon.tf._data.rows import ArrayRows, NumberRows, RowFormat
+from tigon.tf._host.composite import Composite
 from tigon.tf._ops.runtime import require_eager
+from tigon.tf._ops.specs import TensorSpec
 from tigon.tf.errors import InvalidArgumentError
 
 AUTOTUNE = -1
@@ -34,25 +38,24 @@ INFINITE_CARDINALITY = -1
 UNKNOWN_CARDINALITY = -2
 
 
-class _Table(NamedTuple):
-    """Arrays whose rows are the elements. Until they are mapped, only row numbers move about."""
-
-    columns: Sequence[Array]
-    structure: tree.Structure
-
-    def rows(self, numbers: Any) -> Any:
-        return self.structure.build([wrap(column[numbers]) for column in self.columns])
+_MAX_THREADS = 64
+_ELEMENTS_FOR_A_SPEC = 8
+_PRIOR_COUNT = 10  # Of each class, before `rejection_resample` has seen any.
 
 
-def _positive(value: Any, name: str) -> int:
+def positive(value: Any, name: str) -> int:
     if (number := operator.index(value)) < 1:
         raise InvalidArgumentError(f"`{name}` must be positive, got {number}")
     return number
 
 
-def _chunks(items: Items[Any], size: int, drop_remainder: bool) -> Items[list[Any]]:
-    while len(chunk := list(itertools.islice(items, size))) >= (size if drop_remainder else 1):
-        yield chunk
+def thread_count(given: Any) -> int:
+    """From a `num_parallel_` argument. AUTOTUNE is as many as compiled code has."""
+    if given is None or operator.index(given) != AUTOTUNE:
+        return 1 if given is None else positive(given, "the number of parallel calls or reads")
+    from tigon.backends.native.toolchain import settings
+
+    return settings.thread_count()
 
 
 def _generators(seed: int | None, do_differ: bool) -> Callable[[], np.random.Generator]:
@@ -64,13 +67,13 @@ def _generators(seed: int | None, do_differ: bool) -> Callable[[], np.random.Gen
 
 
 def _common_spec(datasets: Iterable[Dataset]) -> Any:
-    return elements.spec_of([x for dataset in datasets for x in elements.examples(dataset._spec())])
+    return elements.common_spec([dataset._spec() for dataset in datasets])
 
 
-class Dataset:
+class Dataset(BaseDataset):
     """A sequence of elements: tensors, or tuples and dicts of them. Make one with a static method.
 
-    Arguments that only tune speed, such as `num_parallel_calls`, are accepted and change nothing.
+    Elements always come in order, whatever `deterministic` is.
     """
 
     def __init__(
@@ -78,17 +81,36 @@ class Dataset:
         items: Callable[[], Items[Any]],
         count: int,
         spec: Callable[[], Any],
-        table: _Table | None = None,
+        rows: RowFormat | None = None,
+        is_cheap: bool = False,
     ) -> None:
+        """The items are the elements, or else in the format `rows`. Cheap ones are in memory."""
         require_eager("makes a Dataset")
-        self._items, self._count, self._spec, self._table = items, count, spec, table
+        self._items, self._count, self._spec = items, count, spec
+        self._rows, self._is_cheap = rows, is_cheap
 
     def _elements(self) -> Items[Any]:
         items = self._items()
-        return items if self._table is None else builtins.map(self._table.rows, items)
+        return items if self._rows is None else builtins.map(self._rows.one, items)
 
     def _rearranged(self, items: Callable[[], Items[Any]], count: int) -> Dataset:
-        return Dataset(items, count, self._spec, self._table)
+        return Dataset(items, count, self._spec, self._rows, self._is_cheap)
+
+    def _restructured(self, nest: Callable[[Any], Any]) -> Dataset:
+        """`map`, for a function of ours that only nests the tensors anew."""
+        return Dataset(
+            lambda: builtins.map(nest, self._elements()), self._count, lambda: nest(self._spec())
+        )
+
+    def _trials(self, function: Callable[[Any], Any]) -> list[Any]:
+        """Some results of a function on elements: made-up ones, or if those fail the first."""
+        try:
+            return elements.trials(function, self._spec(), Dataset.from_tensors)
+        except Exception:
+            first = list(itertools.islice(self._elements(), _ELEMENTS_FOR_A_SPEC))
+            if not first:
+                raise
+        return list(builtins.map(function, first))
 
     def _counted(self, count: Callable[[int], int]) -> int:
         return self._count if self._count < 0 else count(self._count)
@@ -130,13 +152,15 @@ class Dataset:
         """The rows of these tensors."""
         require_eager("makes a Dataset")
         leaves, structure = tree.flatten(normalised(tensors))
-        lengths = {x._shape[0] if x.ndim else None for x in leaves}
-        if len(lengths) != 1 or None in lengths:
-            kinds = ", ".join(str(x.type) for x in leaves)
-            raise ValueError(f"from_tensor_slices: expected tensors of one length, got {kinds}")
-        count, table = leaves[0]._shape[0], _Table([x._numpy() for x in leaves], structure)
-        specs = structure.build(TensorSpec(x._shape[1:], x.dtype) for x in leaves)
-        return Dataset(lambda: iter(builtins.range(count)), count, lambda: specs, table)
+        shapes = [x.shape if isinstance(x, Composite) else x._shape for x in leaves]
+        if len(lengths := {shape[:1] for shape in shapes}) != 1 or () in lengths:
+            raise ValueError(f"from_tensor_slices: expected tensors of one length, got {shapes}")
+        whole, count = structure.build(leaves), shapes[0][0]
+        specs = map_specs(elements.unbatched_spec, elements.spec_of([whole]))
+        if any(isinstance(x, Composite) for x in leaves):
+            return Dataset(lambda: elements.rows_of(whole), count, lambda: specs)
+        rows = ArrayRows([x._numpy() for x in leaves], structure)
+        return Dataset(lambda: iter(builtins.range(count)), count, lambda: specs, rows, True)
 
     @staticmethod
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
@@ -150,11 +174,8 @@ class Dataset:
     ) -> Dataset:
         """The numbers of Python's `range`."""
         numbers = builtins.range(*args)
-        return Dataset(
-            lambda: (wrap(np.array(number, output_type)) for number in numbers),
-            len(numbers),
-            lambda: TensorSpec((), output_type),
-        )
+        spec, rows = TensorSpec((), output_type), NumberRows(output_type)
+        return Dataset(numbers.__iter__, len(numbers), lambda: spec, rows, is_cheap=True)
 
     @staticmethod
     def counter(
@@ -164,12 +185,57 @@ class Dataset:
         name: str | None = None,
     ) -> Dataset:
         """Numbers without end."""
-        first, gap = operator.index(start), operator.index(step)
-        return Dataset(
-            lambda: (wrap(np.array(number, dtype)) for number in itertools.count(first, gap)),
-            INFINITE_CARDINALITY,
-            lambda: TensorSpec((), dtype),
-        )
+        numbers = functools.partial(itertools.count, operator.index(start), operator.index(step))
+        spec = TensorSpec((), dtype)
+        return Dataset(numbers, INFINITE_CARDINALITY, lambda: spec, NumberRows(dtype), True)
+
+    @staticmethod
+    def random(
+        seed: int | None = None,
+        rerandomize_each_iteration: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Random integers below `2**32`, without end."""
+        fresh = _generators(seed, bool(rerandomize_each_iteration))
+
+        def numbers() -> Items[Any]:
+            return builtins.map(fresh().integers, itertools.repeat(2**32))
+
+        spec, rows = TensorSpec((), tg.int64), NumberRows(tg.int64)
+        return Dataset(numbers, INFINITE_CARDINALITY, lambda: spec, rows, is_cheap=True)
+
+    @staticmethod
+    def list_files(
+        file_pattern: Any,
+        shuffle: bool | None = None,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """The paths that a pattern matches, or that several do. By default they are shuffled."""
+        from tigon.tf._io.files import matching_files
+
+        if not (paths := matching_files(file_pattern)).size:
+            raise InvalidArgumentError(f"no file matches {file_pattern}")
+        data = Dataset.from_tensor_slices(paths)
+        return data.shuffle(paths.size, seed) if shuffle or shuffle is None else data
+
+    @staticmethod
+    def choose_from_datasets(
+        datasets: Sequence[Dataset], choice_dataset: Dataset, stop_on_empty_dataset: bool = True
+    ) -> Dataset:
+        """An element from each of the datasets that `choice_dataset` gives the number of."""
+
+        def checked(choice: Any) -> int:
+            if not 0 <= (number := operator.index(choice)) < len(datasets):
+                raise InvalidArgumentError(f"there is no dataset number {number}")
+            return number
+
+        def items() -> Items[Any]:
+            choices = builtins.map(checked, choice_dataset._elements())
+            sources = [dataset._elements() for dataset in datasets]
+            return streams.chosen(sources, lambda _: next(choices, None), stop_on_empty_dataset)
+
+        return Dataset(items, UNKNOWN_CARDINALITY, lambda: _common_spec(datasets))
 
     @staticmethod
     def sample_from_datasets(
@@ -186,12 +252,13 @@ class Dataset:
         fresh = _generators(seed, bool(rerandomize_each_iteration))
 
         def items() -> Items[Any]:
-            sources, left, random = [d._elements() for d in datasets], odds.copy(), fresh()
-            while left.any():
-                number = random.choice(len(left), p=left / left.sum())
-                if not (found := list(itertools.islice(sources[number], 1))):
-                    left[slice(None) if stop_on_empty_dataset else number] = 0
-                yield from found
+            random, left = fresh(), odds.copy()
+
+            def choose(spent: set[int]) -> int | None:
+                left[list(spent)] = 0
+                return int(random.choice(len(left), p=left / left.sum())) if left.any() else None
+
+            return streams.chosen([d._elements() for d in datasets], choose, stop_on_empty_dataset)
 
         return Dataset(items, UNKNOWN_CARDINALITY, lambda: _common_spec(datasets))
 
@@ -224,7 +291,7 @@ class Dataset:
         finite = [part._count for part in parts if part._count != INFINITE_CARDINALITY]
 
         def items() -> Items[Any]:
-            rows = builtins.zip(*[part._elements() for part in parts], strict=False)
+            rows = streams.zipped([part._elements() for part in parts])
             return builtins.map(structure.build, rows)
 
         count = min(finite, default=INFINITE_CARDINALITY)
@@ -238,17 +305,24 @@ class Dataset:
         name: str | None = None,
     ) -> Dataset:
         """`map_func` on each element. A tuple is passed as several arguments."""
-        function = frozen(map_func)
-        mapper = Mapper(function)
+        mapper, count = Mapper(map_func), min(thread_count(num_parallel_calls), _MAX_THREADS)
 
-        def mapped(element: Any) -> Any:
-            return normalised(mapper(element), Dataset)
+        def each(source: Items[Any]) -> Items[Any]:
+            if num_parallel_calls is None:
+                return builtins.map(mapper, source)
+            from tigon.tf._data.threads import ParallelMap
 
-        def spec() -> Any:
-            results = [call_with(function, x) for x in elements.examples(self._spec())]
-            return elements.spec_of([normalised(result, Dataset) for result in results])
+            return ParallelMap(source, mapper.prepare, mapper.is_thread_safe, count)
 
-        return Dataset(lambda: builtins.map(mapped, self._elements()), self._count, spec)
+        def items() -> Items[Any]:
+            if self._is_cheap and self._rows is not None:
+                return mapper.in_batches(self._items(), self._rows, each)
+            return each(self._elements())
+
+        def result(element: Any) -> Any:
+            return normalised(call_with(mapper.function, element), is_result=True)
+
+        return Dataset(items, self._count, lambda: elements.spec_of(self._trials(result)))
 
     def _selected(self, select: Callable[..., Items[Any]], predicate: Any) -> Dataset:
         holds = functools.partial(call_with, frozen(predicate))
@@ -265,16 +339,13 @@ class Dataset:
     def _batched(
         self, size: Any, drop: Any, combine: Callable[[list[Any]], Any], spec: Callable[[], Any]
     ) -> Dataset:
-        size, drop = _positive(size, "batch_size"), bool(drop)
-
-        def batched(one: TensorSpec) -> TensorSpec:
-            shape = None if one.shape is None else [size if drop else None, *one.shape]
-            return TensorSpec(shape, one.dtype)
-
+        size, drop = positive(size, "batch_size"), bool(drop)
+        batched = functools.partial(elements.batched_spec, size=size if drop else None)
         return Dataset(
-            lambda: builtins.map(combine, _chunks(self._items(), size, drop)),
+            lambda: builtins.map(combine, streams.chunks(self._items(), size, drop)),
             self._counted(lambda count: count // size if drop else -(-count // size)),
             lambda: map_specs(batched, spec()),
+            is_cheap=self._is_cheap,
         )
 
     def batch(
@@ -286,11 +357,31 @@ class Dataset:
         name: str | None = None,
     ) -> Dataset:
         """So many elements at a time, stacked."""
-        table = self._table
-        combine = elements.stacked if table is None else lambda rows: table.rows(np.array(rows))
+
+        def stacked(rows: list[Any]) -> Any:
+            return elements.stacked(
+                rows, self.element_spec if elements.may_be_ragged(rows[0]) else None
+            )
+
+        combine = stacked if self._rows is None else self._rows.many
         batches = self._batched(batch_size, drop_remainder, combine, self._spec)
         vars(batches)["_batch_size"] = batch_size  # Keras's `split_dataset` looks for it.
         return batches
+
+    def ragged_batch(
+        self, batch_size: SizeLike, drop_remainder: bool = False, *, name: str | None = None
+    ) -> Dataset:
+        """`batch`, in which a tensor with an open dimension gives a ragged one."""
+        specs = map_specs(elements.ragged_spec, self.element_spec)
+        combine = functools.partial(elements.stacked, specs=specs)
+        plain = Dataset(self._elements, self._count, self._spec)
+        return plain._batched(batch_size, drop_remainder, combine, lambda: specs)
+
+    def rebatch(
+        self, batch_size: SizeLike, drop_remainder: bool = False, name: str | None = None
+    ) -> Dataset:
+        """The rows of the elements, in batches of another size."""
+        return self.unbatch().batch(batch_size, drop_remainder)
 
     def padded_batch(
         self,
@@ -325,29 +416,128 @@ class Dataset:
             raise ValueError("there must be one more of `bucket_batch_sizes` than of boundaries")
         length = functools.partial(call_with, frozen(element_length_func))
 
-        def batches() -> Items[list[Any]]:
-            buckets: dict[int, list[Any]] = {}
-            for element in self._elements():
-                number = bisect.bisect_right(bucket_boundaries, int(length(element)))
-                buckets.setdefault(number, []).append(element)
-                if len(buckets[number]) == bucket_batch_sizes[number]:
-                    yield buckets.pop(number)
-            yield from () if drop_remainder else builtins.map(buckets.pop, sorted(buckets))
+        def keyed(element: Any) -> tuple[int, Any]:
+            return bisect.bisect_right(bucket_boundaries, int(length(element))), element
 
-        return Dataset(
-            lambda: (elements.padded(rows, padded_shapes, padding_values) for rows in batches()),
-            UNKNOWN_CARDINALITY,
-            self.padded_batch(1, padded_shapes)._spec,
-        )
+        def padded(group: tuple[int, list[Any]]) -> Any:
+            return elements.padded(group[1], padded_shapes, padding_values)
+
+        def items() -> Items[Any]:
+            pairs, size_of = builtins.map(keyed, self._elements()), bucket_batch_sizes.__getitem__
+            return builtins.map(padded, streams.groups(pairs, size_of, drop_remainder))
+
+        return Dataset(items, UNKNOWN_CARDINALITY, self.padded_batch(1, padded_shapes)._spec)
+
+    def group_by_window(
+        self,
+        key_func: Callable[..., Any],
+        reduce_func: Callable[[Tensor, Dataset], Dataset],
+        window_size: SizeLike | None = None,
+        window_size_func: Callable[[Tensor], Any] | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """The elements of `reduce_func(key, window)`, for each window of elements with one key."""
+        if (window_size is None) == (window_size_func is None):
+            raise ValueError("give either `window_size` or `window_size_func`")
+        key_of, reduce = functools.partial(call_with, frozen(key_func)), frozen(reduce_func)
+        size_func = frozen(window_size_func or (lambda key: window_size))
+
+        def keyed(element: Any) -> tuple[int, Any]:
+            return int(key_of(element)), element
+
+        def reduced(group: tuple[int, list[Any]]) -> Dataset:
+            key, window = (
+                tg.asarray(group[0]),
+                Dataset(group[1].__iter__, len(group[1]), self._spec),
+            )
+            return self._inner(reduce, (key, window))
+
+        def items() -> Items[Any]:
+            pairs = builtins.map(keyed, self._elements())
+            groups = streams.groups(
+                pairs, lambda key: positive(size_func(tg.asarray(key)), "window_size")
+            )
+            return streams.chained(builtins.map(Dataset._elements, builtins.map(reduced, groups)))
+
+        def spec() -> Any:
+            return _common_spec(self._trials(lambda element: reduced((0, [element]))))
+
+        return Dataset(items, UNKNOWN_CARDINALITY, spec)
 
     def unbatch(self, name: str | None = None) -> Dataset:
         """The rows of each element."""
-        rows = self.flat_map(lambda *x: Dataset.from_tensor_slices(x[0] if len(x) == 1 else x))
         return Dataset(
-            rows._elements,
+            lambda: streams.chained(builtins.map(elements.rows_of, self._elements())),
             UNKNOWN_CARDINALITY,
-            lambda: map_specs(lambda x: TensorSpec(x.shape and x.shape[1:], x.dtype), self._spec()),
+            lambda: map_specs(elements.unbatched_spec, self._spec()),
         )
+
+    def unique(self, name: str | None = None) -> Dataset:
+        """The elements, which are scalars, that have not come before."""
+
+        def items() -> Items[Any]:
+            seen: set[Any] = set()
+
+            def is_new(element: Tensor) -> bool:
+                count = len(seen)
+                seen.add(element.item())
+                return len(seen) > count
+
+            return builtins.filter(is_new, self._elements())
+
+        return Dataset(items, UNKNOWN_CARDINALITY, self._spec)
+
+    def rejection_resample(
+        self,
+        class_func: Callable[..., Any],
+        target_dist: ArrayLike,
+        initial_dist: ArrayLike | None = None,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Pairs of a class and an element, some dropped so that classes come as in `target_dist`.
+
+        Without `initial_dist`, the shares of the classes are estimated as they come.
+        """
+        class_of, target = (
+            functools.partial(call_with, frozen(class_func)),
+            np.array(target_dist, float),
+        )
+        known = None if initial_dist is None else np.array(initial_dist, float)
+        fresh = _generators(seed, do_differ=True)
+
+        def paired(element: Any) -> tuple[Any, Any]:
+            return normalised(class_of(element)), element
+
+        def items() -> Items[Any]:
+            random, counts = fresh(), np.full(len(target), _PRIOR_COUNT)
+
+            def is_accepted(pair: tuple[Any, Any]) -> bool:
+                if not 0 <= (number := int(pair[0])) < len(target):
+                    raise InvalidArgumentError(f"`target_dist` has no class {number}")
+                counts[number] += 1
+                shares = counts if known is None else known
+                wanted = np.divide(target, shares, out=np.zeros_like(target), where=shares > 0)
+                return bool(random.random() * wanted.max() < wanted[number])
+
+            return builtins.filter(is_accepted, builtins.map(paired, self._elements()))
+
+        def spec() -> Any:
+            return elements.spec_of(self._trials(paired))
+
+        return Dataset(items, UNKNOWN_CARDINALITY, spec)
+
+    def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
+        """The elements whose making raises none of `tf.errors`."""
+        level = logging.WARNING if log_warning else logging.DEBUG
+        report = functools.partial(logging.getLogger("tensorflow").log, level, "skipped: %s")
+        return self._rearranged(
+            lambda: streams.without_errors(self._items(), report), UNKNOWN_CARDINALITY
+        )
+
+    def with_options(self, options: Options, name: str | None = None) -> Dataset:
+        """The same elements."""
+        return self._rearranged(self._items, self._count)
 
     def shuffle(
         self,
@@ -358,33 +548,14 @@ class Dataset:
     ) -> Dataset:
         """Draw each element at random from a buffer of the next so many."""
         is_whole = operator.index(buffer_size) == UNKNOWN_CARDINALITY
-        size = None if is_whole else _positive(buffer_size, "buffer_size")
+        size = math.inf if is_whole else positive(buffer_size, "buffer_size")
         fresh = _generators(seed, reshuffle_each_iteration is not False)
-
-        def shuffled(random: np.random.Generator) -> Items[Any]:
-            source = self._items()
-            buffer = list(itertools.islice(source, size))
-            places = itertools.chain.from_iterable(
-                random.integers(len(buffer), size=256).tolist() for _ in itertools.count()
-            )
-            for item, place in builtins.zip(source, places, strict=False):
-                yield buffer[place]
-                buffer[place] = item
-            yield from builtins.map(buffer.__getitem__, random.permutation(len(buffer)).tolist())
-
-        return self._rearranged(lambda: shuffled(fresh()), self._count)
+        return self._rearranged(lambda: streams.shuffled(self._items(), size, fresh()), self._count)
 
     def repeat(self, count: SizeLike | None = None, name: str | None = None) -> Dataset:
         """So many passes, or by default passes without end."""
         times = -1 if count is None else operator.index(count)
-
-        def items() -> Items[Any]:
-            for _ in itertools.count() if times < 0 else builtins.range(times):
-                source = self._items()
-                if not (first := list(itertools.islice(source, 1))):
-                    return
-                yield from itertools.chain(first, source)
-
+        items = functools.partial(streams.repeated, self._items, times)
         total = INFINITE_CARDINALITY if times < 0 else self._counted(lambda n: n * times)
         return self._rearranged(items, total if times and self._count else 0)
 
@@ -394,22 +565,22 @@ class Dataset:
             return self
         is_endless = self._count == INFINITE_CARDINALITY
         total = limit if is_endless else self._counted(lambda n: min(n, limit))
-        return self._rearranged(lambda: itertools.islice(self._items(), limit), total)
+        return self._rearranged(lambda: streams.sliced(self._items(), 0, limit), total)
 
     def skip(self, count: SizeLike, name: str | None = None) -> Dataset:
         """All but the first so many elements. -1 skips all."""
         if (start := operator.index(count)) < 0:
             return self.take(0)
         total = self._counted(lambda n: max(n - start, 0))
-        return self._rearranged(lambda: itertools.islice(self._items(), start, None), total)
+        return self._rearranged(lambda: streams.sliced(self._items(), start, None), total)
 
     def shard(self, num_shards: SizeLike, index: SizeLike, name: str | None = None) -> Dataset:
         """Every `num_shards`th element, from `index` on."""
-        step, start = _positive(num_shards, "num_shards"), operator.index(index)
+        step, start = positive(num_shards, "num_shards"), operator.index(index)
         if not 0 <= start < step:
             raise InvalidArgumentError(f"shard: `index` must be below {step}, got {start}")
         total = self._counted(lambda n: len(builtins.range(start, n, step)))
-        return self._rearranged(lambda: itertools.islice(self._items(), start, None, step), total)
+        return self._rearranged(lambda: streams.sliced(self._items(), start, None, step), total)
 
     def enumerate(self, start: SizeLike = 0, name: str | None = None) -> Dataset:
         """Pairs of a count and an element."""
@@ -419,29 +590,37 @@ class Dataset:
         """These elements, then those."""
         counts = self._count, dataset._count
         return Dataset(
-            lambda: (element for part in (self, dataset) for element in part._elements()),
+            lambda: streams.chained(builtins.map(Dataset._elements, (self, dataset))),
             sum(counts) if min(counts) >= 0 else max(count for count in counts if count < 0),
             lambda: _common_spec([self, dataset]),
         )
 
     def cache(self, filename: str = "", name: str | None = None) -> Dataset:
-        """Keep the elements in memory after the first whole pass."""
+        """Keep the elements after the first whole pass: in memory, or on the disk of `filename`."""
+        kept: list[Iterable[Any]] = []
+        new_store: Callable[[], Any] = list
         if filename:
-            raise NotImplementedError("cache: Tigon takes no `filename`; it caches in memory")
-        kept: list[list[Any]] = []
+            from tigon.tf._data.caches import FileCache
 
-        def filling() -> Items[Any]:
-            seen = []
-            for item in self._items():
-                seen.append(item)
-                yield item
-            kept.append(seen)
+            new_store = functools.partial(FileCache, filename)
 
-        return self._rearranged(lambda: iter(kept[0]) if kept else filling(), self._count)
+        def items() -> Items[Any]:
+            if kept:
+                return iter(kept[0])
+            store = new_store()
+            return streams.recorded(self._items(), store.append, lambda: kept.append(store))
+
+        return self._rearranged(items, self._count)
 
     def prefetch(self, buffer_size: SizeLike, name: str | None = None) -> Dataset:
-        """The same elements. Each is made when it is asked for."""
-        return self._rearranged(self._items, self._count)
+        """The same elements, of which another thread makes so many ahead."""
+        if self._is_cheap or not (depth := operator.index(buffer_size)):
+            return self._rearranged(self._items, self._count)
+        from tigon.tf._data.threads import Prefetcher
+
+        ahead = None if depth == AUTOTUNE else positive(depth, "buffer_size")
+        start = functools.partial(Prefetcher, self._elements, ahead, threading.Lock())
+        return Dataset(start, self._count, self._spec)
 
     def _inner(self, function: Callable[..., Any], element: Any) -> Dataset:
         if not isinstance(inner := call_with(function, element), Dataset):
@@ -466,24 +645,14 @@ class Dataset:
         By default that is two datasets, where TensorFlow takes as many as the machine has cores.
         """
         inner = functools.partial(self._inner, frozen(map_func))
-        width = 2 if cycle_length in (None, AUTOTUNE) else _positive(cycle_length, "cycle_length")
-        block = 1 if block_length is None else _positive(block_length, "block_length")
+        width = 2 if cycle_length in (None, AUTOTUNE) else positive(cycle_length, "cycle_length")
+        block = 1 if block_length is None else positive(block_length, "block_length")
 
         def items() -> Items[Any]:
-            waiting = (inner(element)._elements() for element in self._elements())
-            slots: deque[Items[Any] | None] = deque([None] * width)
-            while slots:
-                if (source := slots.popleft() or next(waiting, None)) is not None:
-                    yield from (chunk := list(itertools.islice(source, block)))
-                    slots.append(source if len(chunk) == block else None)
+            inners = builtins.map(inner, self._elements())
+            return streams.interleaved(builtins.map(Dataset._elements, inners), width, block)
 
-        def spec() -> Any:
-            inners = [
-                inner(example) for example in elements.examples(self._spec(), Dataset.from_tensors)
-            ]
-            return _common_spec(inners)
-
-        return Dataset(items, UNKNOWN_CARDINALITY, spec)
+        return Dataset(items, UNKNOWN_CARDINALITY, lambda: _common_spec(self._trials(inner)))
 
     def window(
         self,
@@ -494,22 +663,19 @@ class Dataset:
         name: str | None = None,
     ) -> Dataset:
         """Sliding windows. An element has a dataset in place of each tensor."""
-        size, stride = _positive(size, "size"), _positive(stride, "stride")
-        shift, span = size if shift is None else _positive(shift, "shift"), (size - 1) * stride + 1
+        size, stride = positive(size, "size"), positive(stride, "stride")
+        shift, span = size if shift is None else positive(shift, "shift"), (size - 1) * stride + 1
 
         def of(column: Sequence[Tensor]) -> Dataset:
             return Dataset(lambda: iter(column), len(column), lambda: elements.spec_of(column))
 
+        def as_element(window: list[Any]) -> Any:
+            columns, structure = elements.columns(window[::stride])
+            return structure.build(builtins.map(of, columns))
+
         def items() -> Items[Any]:
-            source, held = self._elements(), list[Any]()
-            while True:
-                held += itertools.islice(source, span - len(held))
-                if len(held) < (span if drop_remainder else 1):
-                    return
-                columns, structure = elements.columns(held[::stride])
-                yield structure.build(builtins.map(of, columns))
-                deque(itertools.islice(source, max(shift - span, 0)), maxlen=0)
-                del held[:shift]
+            windows = streams.windows(self._elements(), span, shift, drop_remainder)
+            return builtins.map(as_element, windows)
 
         count = self._counted(
             lambda n: len(builtins.range(0, n - span + 1 if drop_remainder else n, shift))
@@ -524,12 +690,16 @@ class Dataset:
 
         def outputs(source: Iterable[Any]) -> Items[Any]:
             state = start
-            for element in source:
+
+            def step(element: Any) -> Any:
+                nonlocal state
                 state, output = builtins.map(normalised, call_with(function, (state, element)))
-                yield output
+                return output
+
+            return builtins.map(step, source)
 
         def spec() -> Any:
-            return elements.spec_of([next(outputs([x])) for x in elements.examples(self._spec())])
+            return elements.spec_of(self._trials(lambda element: next(outputs([element]))))
 
         return Dataset(lambda: outputs(self._elements()), self._count, spec)
 

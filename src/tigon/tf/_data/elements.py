@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,31 @@ from tigon.core import tree
 from tigon.core.tensor import Tensor, wrap
 from tigon.staging.dispatch.signatures import is_spec
 from tigon.staging.python.calls import call_converted
+from tigon.tf._host.composite import Composite
+from tigon.tf._host.ragged_tensors import RaggedTensor, RaggedTensorSpec
+from tigon.tf._host.sparse_tensors import SparseTensor
 from tigon.tf._ops.conversion import convert_to_tensor
-from tigon.tf._ops.functions import TensorSpec
+from tigon.tf._ops.host import as_trial
 from tigon.tf._ops.seeds import as_one_pass
 from tigon.tf._ops.shapes import TensorShape
+from tigon.tf._ops.specs import TensorSpec, TypeSpec
+from tigon.tf._ops.string_tensors import bytes_array, empty_value, from_array, string
 from tigon.tf.errors import InvalidArgumentError
 
 # Two trial sizes for an open dimension. A result's dimension is open if it differs between them.
 _EXAMPLE_SIZES = (64, 96)
 
+_ragged_rows = weakref.WeakValueDictionary[int, Any]()
+
+
+class BaseDataset:
+    """What this module knows of a dataset, which `window` puts inside an element."""
+
+    element_spec: Any
+
 
 class DatasetSpec:
-    """Describes a dataset inside an element, as `window` makes."""
+    """Describes a dataset inside an element."""
 
     def __init__(self, element_spec: Any) -> None:
         self.element_spec = element_spec
@@ -31,14 +45,49 @@ class DatasetSpec:
         return f"DatasetSpec({self.element_spec})"
 
 
-def normalised(value: Any, dataset_class: type | None = None) -> Any:
-    """An element. The list that a mapped function returns is a tuple; it may hold datasets too."""
-    if dataset_class is not None and isinstance(value, list):
+def normalised(value: Any, is_result: bool = False) -> Any:
+    """An element. The list that a mapped function returns is a tuple."""
+    if type(value) is Tensor or (type(value) is tuple and {*map(type, value)} == {Tensor}):
+        return value
+    if is_result and isinstance(value, list):
         value = tuple(value)
     leaves, structure = tree.flatten(value, lambda leaf: isinstance(leaf, list))
     return structure.build(
-        x if x is None or type(x) is dataset_class else convert_to_tensor(x) for x in leaves
+        x if isinstance(x, Composite | BaseDataset | None) else convert_to_tensor(x) for x in leaves
     )
+
+
+def as_numpy(x: Any) -> Any:
+    if isinstance(x, Composite):
+        return x._as_numpy()
+    return None if x is None else x._numpy()[()]
+
+
+def _noted(row: Any) -> Any:
+    _ragged_rows[id(row)] = row
+    return row
+
+
+def may_be_ragged(element: Any) -> bool:
+    """Whether it holds a row of a ragged tensor. Only then does `batch` work out the specs."""
+    return bool(_ragged_rows) and any(id(x) in _ragged_rows for x in tree.flatten(element)[0])
+
+
+def rows_of(element: Any) -> Iterator[Any]:
+    """Its slices along the first axis."""
+    leaves, structure = tree.flatten(element)
+    rows = list(map(_rows_of_leaf, leaves))
+    if len(lengths := set(map(len, rows))) != 1:
+        raise InvalidArgumentError(f"expected tensors of one length, got {sorted(lengths)}")
+    return map(structure.build, zip(*rows, strict=True))
+
+
+def _rows_of_leaf(x: Any) -> list[Any]:
+    if isinstance(x, Composite):
+        return list(map(_noted, x._rows()))
+    if not (array := x._numpy()).ndim:
+        raise ValueError("a scalar has no rows")
+    return [from_array(array[row, ...]) for row in range(len(array))]
 
 
 def call_with(function: Callable[..., Any], element: Any) -> Any:
@@ -54,17 +103,43 @@ def columns(rows: Sequence[Any]) -> tuple[list[tuple[Any, ...]], tree.Structure]
     return list(zip(*map(structure.leaves_of, rows), strict=True)), structure
 
 
-def _stack(column: Sequence[Any]) -> Tensor | None:
-    if column[0] is None:
+def _stack(column: Sequence[Any], is_ragged: bool = False) -> Any:
+    if (first := column[0]) is None:
         return None
-    if len(kinds := {x.type for x in column}) > 1:
-        raise InvalidArgumentError(f"cannot batch {' with '.join(sorted(map(str, kinds)))}")
-    return wrap(np.stack([x._numpy() for x in column]))
+    if is_ragged or isinstance(first, Composite):
+        return (SparseTensor if isinstance(first, SparseTensor) else RaggedTensor)._stacked(column)
+    arrays = [x._numpy() for x in column]
+    if len({(array.dtype, array.shape) for array in arrays}) > 1:
+        kinds = sorted({f"{x.dtype}{list(x._shape)}" for x in column})
+        raise InvalidArgumentError(f"cannot batch {' with '.join(kinds)}")
+    return from_array(
+        np.stack(arrays) if first.ndim else np.array([*map(np.ndarray.item, arrays)], first.dtype)
+    )
 
 
-def stacked(rows: Sequence[Any]) -> Any:
+def stacked(rows: Sequence[Any], specs: Any = None) -> Any:
+    """The batch of these elements. It is ragged wherever `specs` is."""
     found, structure = columns(rows)
-    return structure.build(map(_stack, found))
+    if specs is None:
+        return structure.build(map(_stack, found))
+    flags = [isinstance(spec, RaggedTensorSpec) for spec in structure.leaves_of(specs)]
+    return structure.build(map(_stack, found, flags))
+
+
+def batched_spec(spec: Any, size: int | None) -> Any:
+    return spec if spec.shape is None else spec._with_shape([size, *spec.shape])
+
+
+def unbatched_spec(spec: Any) -> Any:
+    return spec if spec.shape is None else spec._with_shape(spec.shape[1:])
+
+
+def ragged_spec(spec: Any) -> Any:
+    """A spec whose batches are ragged up to its last open dimension, if it has one."""
+    if not isinstance(spec, TensorSpec) or spec.shape is None or None not in spec.shape:
+        return spec
+    last = max(axis for axis, dim in enumerate(spec.shape) if dim is None)
+    return RaggedTensorSpec(spec.shape, spec.dtype, last)
 
 
 def _for_each_leaf(structure: tree.Structure, count: int, given: Any, is_one: bool) -> list[Any]:
@@ -78,10 +153,14 @@ def _padded(column: Sequence[Tensor], shape: Any, value: Any) -> Tensor:
     if any(dim not in (None, -1) and dim < most for dim, most in pairs):
         raise InvalidArgumentError(f"cannot pad a shape of {largest} to {list(dims)}")
     final = [most if dim in (None, -1) else dim for dim, most in pairs]
-    result: Any = np.full([len(column), *final], 0 if value is None else value, column[0].dtype)
+    dtype = column[0].dtype
+    filler = (
+        empty_value(dtype) if value is None else bytes_array(value) if dtype is string else value
+    )
+    result: Any = np.full([len(column), *final], filler, dtype)
     for row, x in enumerate(column):
-        result[(row, *map(slice, x._shape))] = x._numpy()
-    return wrap(result)
+        result[(row, *map(slice, x._shape), ...)] = x._numpy()
+    return from_array(result)
 
 
 def padded(rows: Sequence[Any], shapes: Any, values: Any) -> Any:
@@ -114,49 +193,80 @@ def signature(specs: Any, dtypes: Any, shapes: Any) -> Any:
         return reshaped(tree.map_leaves(lambda dtype: TensorSpec(None, dtype), dtypes), shapes)
     if not all(map(is_spec, tree.flatten(specs, is_spec)[0])):
         raise TypeError(f"from_generator: `output_signature` must hold TensorSpecs: {specs!r:.60}")
-    return specs
+    return map_specs(
+        lambda x: x if isinstance(x, TypeSpec) else TensorSpec(x.shape, x.dtype), specs
+    )
+
+
+def _converted(value: Any, spec: Any) -> Any:
+    if isinstance(spec, RaggedTensorSpec):
+        return _noted(spec._fitted(value, "it"))
+    if spec._is_for_host():
+        return spec._fitted(value, "it")
+    array = np.array(value, spec.dtype)
+    if spec.shape is not None:
+        TensorShape(spec.shape).assert_is_compatible_with(array.shape)
+    return wrap(array)
 
 
 def converter(specs: Any) -> Callable[[Any], Any]:
     """A function from what a generator yields to an element of these specs."""
     leaves, structure = tree.flatten(specs, is_spec)
-    wanted = [(spec.dtype, TensorShape(spec.shape)) for spec in leaves]
 
     def convert(value: Any) -> Any:
         try:
-            pairs = list(zip(structure.leaves_of(value), wanted, strict=True))
-            arrays = [np.array(x, dtype) for x, (dtype, _) in pairs]
-            for array, (_, shape) in zip(arrays, wanted, strict=True):
-                if shape.rank is not None:
-                    shape.assert_is_compatible_with(array.shape)
+            return structure.build(list(map(_converted, structure.leaves_of(value), leaves)))
         except (TypeError, ValueError) as error:
             raise InvalidArgumentError(f"the generator's element does not fit: {error}") from None
-        return structure.build(map(wrap, arrays))
 
     return convert
 
 
-def examples(specs: Any, as_dataset: Callable[[Any], Any] | None = None) -> list[Any]:
-    """Elements of zeros that fit these specs, and differ in each open dimension."""
+def trials(
+    function: Callable[[Any], Any], specs: Any, as_dataset: Callable[[Any], Any]
+) -> list[Any]:
+    """What a function gives for elements of zeros, which differ in each open dimension."""
 
     def example(spec: Any, size: int) -> Any:
-        if isinstance(spec, DatasetSpec) and as_dataset is not None:
+        if isinstance(spec, DatasetSpec):
             return as_dataset(example(spec.element_spec, size)).repeat(size)
-        if getattr(spec, "shape", None) is None:
+        if spec.shape is None:
             raise NotImplementedError(f"`element_spec` cannot be worked out from {spec}")
-        return wrap(np.zeros([size if dim is None else dim for dim in spec.shape], spec.dtype))
+        return spec._example(size)
 
-    return [map_specs(lambda spec, n=n: example(spec, n), specs) for n in _EXAMPLE_SIZES]  # type: ignore[misc]
+    def trial(size: int) -> Any:
+        return as_trial(size, function, map_specs(lambda spec: example(spec, size), specs))
+
+    return list(map(trial, _EXAMPLE_SIZES))
+
+
+def common_spec(all_specs: Sequence[Any]) -> Any:
+    """The narrowest specs that admit all of these."""
+
+    def common(*specs: Any) -> Any:
+        if not is_spec(first := specs[0]):
+            return first
+        shapes = [spec.shape for spec in specs]
+        is_ranked = None not in shapes and len(set(map(len, shapes))) == 1
+        dims = (
+            [d[0] if len(set(d)) == 1 else None for d in zip(*shapes, strict=True)]
+            if is_ranked
+            else None
+        )
+        return first._with_shape(dims) if is_ranked else TensorSpec(None, first.dtype)
+
+    structure = tree.flatten(all_specs[0], is_spec)[1]
+    return structure.build(map(common, *map(structure.leaves_of, all_specs)))
 
 
 def spec_of(rows: Sequence[Any]) -> Any:
     """The narrowest specs that all these elements fit."""
 
-    def spec(column: Sequence[Any]) -> Any:
-        if not isinstance(first := column[0], Tensor):
-            return first and DatasetSpec(first.element_spec)
-        dims = zip(*[x._shape for x in column], strict=True)
-        return TensorSpec([dim[0] if len(set(dim)) == 1 else None for dim in dims], first.dtype)
+    def spec(x: Any) -> Any:
+        if isinstance(x, Composite):
+            return x._spec()
+        if isinstance(x, BaseDataset):
+            return DatasetSpec(x.element_spec)
+        return None if x is None else TensorSpec.from_tensor(x)
 
-    found, structure = columns(rows)
-    return structure.build(map(spec, found))
+    return common_spec([tree.map_leaves(spec, row) for row in rows])

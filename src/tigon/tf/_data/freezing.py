@@ -8,16 +8,17 @@ import dis
 import functools
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tigon.staging.trace.user_code import is_library_class, is_library_function
 
 _MAX_DEPTH = 4
 _MAX_ITEMS = 1000  # A larger container is data, and too expensive to copy for each `map`.
 _STORES = {"STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "DELETE_ATTR", "DELETE_SUBSCR"}
+_PYTHON_CALLS = frozenset({"numpy_function", "py_function"})
 _WRITERS = {
     *("add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"),
-    *("setattr", "numpy_function", "py_function"),
+    *("setattr", *_PYTHON_CALLS),
 }
 
 
@@ -107,7 +108,14 @@ def _methods(kind: type) -> list[CodeType]:
     ]
 
 
-def frozen(function: Callable[..., Any]) -> Callable[..., Any]:
+class Frozen(NamedTuple):
+    function: Callable[..., Any]
+    may_write: bool
+    """Whether it may change a Python object, or call back into Python."""
+    calls_python: bool
+
+
+def freeze(function: Callable[..., Any]) -> Frozen:
     """The function, with its globals, its closure and their attributes and items as they are now.
 
     A function that may write to objects keeps the live ones, and only its own names are frozen.
@@ -115,5 +123,10 @@ def frozen(function: Callable[..., Any]) -> Callable[..., Any]:
     copier = _Copier()
     result: Callable[..., Any] = copier.copy(function, _MAX_DEPTH)
     if not any(map(_may_write, copier.code)):
-        return result
-    return _rebound(function, lambda x: x) if isinstance(function, FunctionType) else function
+        return Frozen(result, may_write=False, calls_python=False)
+    result = _rebound(function, lambda x: x) if isinstance(function, FunctionType) else function
+    return Frozen(result, True, any(_PYTHON_CALLS & _names(code) for code in copier.code))
+
+
+def frozen(function: Callable[..., Any]) -> Callable[..., Any]:
+    return freeze(function).function

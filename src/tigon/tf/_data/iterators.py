@@ -14,6 +14,7 @@ from tigon.core import tree
 from tigon.core.dispatch import EAGER
 from tigon.core.tensor import wrap
 from tigon.tf._checkpoint.tracking import Trackable
+from tigon.tf._data.elements import as_numpy
 from tigon.tf._ops.runtime import require_eager
 from tigon.tf._ops.seeds import next_pass
 from tigon.tf.errors import OutOfRangeError
@@ -64,6 +65,6 @@ class Iterator(Trackable):
 
 class NumPyIterator(Iterator):
     def __next__(self) -> Any:
-        return tree.map_leaves(lambda x: x._numpy()[()], super().__next__())
+        return tree.map_leaves(as_numpy, super().__next__())
 
     next = __next__

@@ -17,6 +17,7 @@ from tigon.ops.base.arguments import as_shape
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import is_weak
 from tigon.tf._ops.conversion import axes, convert_to_tensor, op, operands, sizes
+from tigon.tf._ops.host import HostValue
 from tigon.tf._ops.indexed_slices import values_of, with_values
 from tigon.tf._ops.segments import grouped
 from tigon.tf._ops.shapes import TensorShape
@@ -26,8 +27,8 @@ from tigon.tf_semantics import arithmetic, arrays
 
 
 def is_tensor(x: object) -> bool:
-    """Whether `x` is a tensor or a variable."""
-    return isinstance(x, ArrayMethods) and not is_weak(x)
+    """Whether `x` is a tensor of any kind, or a variable."""
+    return isinstance(x, ArrayMethods | HostValue) and not is_weak(x)
 
 
 @op

@@ -18,6 +18,13 @@ from tigon.graph.ir import Value
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.shaping import broadcast_to, reshape
 from tigon.tf._ops.signatures import Activation, Binary, Unary
+from tigon.tf._ops.string_tensors import (
+    bytes_array,
+    holds_text,
+    is_string_dtype,
+    string,
+    string_tensor,
+)
 from tigon.tf.errors import InvalidArgumentError
 
 Op = Callable[..., Tensor]
@@ -25,11 +32,19 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _DTYPE_PARAMETERS = ("dtype", "out_type", "output_type")
 
+overloads: dict[Callable[..., Any], Callable[..., Any]] = {}
+"""What an op does with strings, or ragged or sparse tensors. Each may give NotImplemented.
+
+They are tried once the op has raised TypeError, so ops on numbers pay nothing for them.
+"""
+
 
 def named_dtype(dtype: Any) -> Any:
     """`float` and "float" are float32, as in TensorFlow, and `int` is int32."""
     if dtype is float or (type(dtype) is str and dtype == "float"):
         return float32
+    if is_string_dtype(dtype):
+        return string
     return int32 if dtype is int else dtype
 
 
@@ -46,7 +61,13 @@ def op(function: F) -> F:
             elif keyword in kwargs:
                 kwargs[keyword] = named_dtype(kwargs[keyword])
         try:
-            return function(*args, **kwargs)
+            try:
+                return function(*args, **kwargs)
+            except TypeError:
+                overload = overloads.get(wrapper)
+                if overload is None or (result := overload(*args, **kwargs)) is NotImplemented:
+                    raise
+                return result
         except (ValueError, IndexError) as error:
             raise InvalidArgumentError(*error.args) from None
 
@@ -56,7 +77,7 @@ def op(function: F) -> F:
 def give_names(namespace: dict[str, Any]) -> None:
     """Name the ops that factories made for a module. Keras saves an activation by its name."""
     for name in namespace["__all__"]:
-        function = namespace[name]
+        function = namespace.get(name)
         if inspect.isfunction(function) and "<locals>" in function.__qualname__:
             for layer in (function, inspect.unwrap(function)):
                 layer.__name__ = layer.__qualname__ = name
@@ -108,6 +129,8 @@ def convert_to_tensor(
     dtype = dtype if dtype is None else named_dtype(dtype)
     if isinstance(value, Tensor) and not value.weak and (dtype is None or value.dtype == dtype):
         return value
+    if dtype is string or (dtype is None and holds_text(value)):
+        return string_tensor(bytes_array(value))
     if isinstance(value, ArrayMethods) and not is_weak(value):
         if dtype is not None and value.dtype != dtype:
             raise ValueError(f"cannot convert {value.type} to {np.dtype(dtype)}; use `cast`")
@@ -115,7 +138,10 @@ def convert_to_tensor(
     if hasattr(value, "__tigon_tensor__"):
         return convert_to_tensor(value.__tigon_tensor__(), dtype)
     if hasattr(value, "__array__") and not isinstance(value, ArrayMethods):
-        return asarray(np.asarray(value), dtype)
+        array = np.asarray(value)  # One of objects may hold rows or numbers, as pandas's do.
+        if array.dtype.kind == "O" and array.ndim:
+            return convert_to_tensor(array.tolist(), dtype)
+        return asarray(array, dtype)
     value = list(value) if isinstance(value, range) else value
     leaves = tree.flatten(value)[0]
     if any(map(_is_tensor, leaves)):
@@ -148,6 +174,10 @@ def constant(
     tensor, shape = convert_to_tensor(value, dtype), sizes(shape)
     if shape is None:
         return tensor
+    if tensor.dtype is string:
+        strings = tensor._numpy()
+        is_repeated = strings.size == 1
+        return string_tensor(np.resize(strings, shape) if is_repeated else strings.reshape(shape))
     return broadcast_to(reshape(tensor, ()), shape) if tensor.size == 1 else reshape(tensor, shape)
 
 

@@ -1,4 +1,4 @@
-"""`tf.function` and `tf.TensorSpec`."""
+"""`tf.function`."""
 
 from __future__ import annotations
 
@@ -12,17 +12,18 @@ import numpy as np
 
 from tigon.core import tree, types
 from tigon.core.dispatch import is_staging
-from tigon.core.dtypes import as_dtype, float32
+from tigon.core.dtypes import as_dtype
 from tigon.core.tensor import ArrayMethods, Tensor, shape_of
-from tigon.core.typing import DTypeLike
 from tigon.ops.base.conversion import asarray
 from tigon.staging.api import function as staged
 from tigon.staging.api.function import StagedFunction
 from tigon.staging.dispatch.signatures import InputSignature, is_spec
 from tigon.tf._ops.control import numbers_as_tensors
+from tigon.tf._ops.conversion import convert_to_tensor
+from tigon.tf._ops.host import host_only
 from tigon.tf._ops.seeds import as_one_pass, is_in_pass
-from tigon.tf._ops.shapes import TensorShape
-from tigon.tf._ops.signatures import PartialShape
+from tigon.tf._ops.specs import TensorSpec, TypeSpec, is_for_host
+from tigon.tf._ops.string_tensors import holds_text
 
 # None of these changes a result.
 _HINTS = {
@@ -42,26 +43,20 @@ _calls = weakref.WeakKeyDictionary[Any, deque[Call]]()
 """Those that caused a trace, by the cache of a function or of one instance's method."""
 
 
-class TensorSpec(types.TensorSpec):
-    """Describes a tensor argument, float32 by default. A shape of None admits any rank."""
+def _with_string_tensors(value: Any, kinds: Any) -> Any:
+    """A nested value, in which the text of these Python types has become tensors."""
+    leaves, structure = tree.flatten(value, is_spec)
+    if not any(flags := [isinstance(leaf, kinds) and holds_text(leaf) for leaf in leaves]):
+        return value
+    pairs = zip(leaves, flags, strict=True)
+    return structure.build(convert_to_tensor(x) if is_text else x for x, is_text in pairs)
 
-    def __init__(
-        self, shape: PartialShape, dtype: DTypeLike = float32, name: str | None = None
-    ) -> None:
-        dims = TensorShape(shape)
-        super().__init__(() if dims.rank is None else dims, dtype)
-        object.__setattr__(self, "shape", None if dims.rank is None else TensorShape(self.shape))
-        object.__setattr__(self, "name", name)
 
-    @classmethod
-    def from_tensor(cls, tensor: ArrayMethods, name: str | None = None) -> TensorSpec:
-        """The spec that just such tensors fit."""
-        return cls(tensor.type.shape, tensor.dtype, name)
-
-    def is_compatible_with(self, spec_or_tensor: Any) -> bool:
-        """Whether it has this dtype, and a shape that may be this one."""
-        shape = TensorShape(self.shape)
-        return self.dtype == spec_or_tensor.dtype and shape.is_compatible_with(spec_or_tensor.shape)
+def _as_tensors(result: Any) -> Any:
+    if all(type(leaf) is Tensor for leaf in tree.flatten(result)[0]):
+        return result
+    result = numbers_as_tensors(result)
+    return result if is_staging() else _with_string_tensors(result, str | bytes)
 
 
 class _Signature(InputSignature):
@@ -69,7 +64,9 @@ class _Signature(InputSignature):
         super().__init__(specs)
         self.given = specs
 
-    def fit(self, value: Any, spec: types.TensorSpec, name: str) -> Tensor:
+    def fit(self, value: Any, spec: types.TensorSpec, name: str) -> Any:
+        if isinstance(spec, TypeSpec) and spec._is_for_host():
+            return spec._fitted(value, name)
         is_typed = isinstance(value, ArrayMethods | np.ndarray | np.generic)
         if is_typed and value.dtype.kind == spec.dtype.kind == "f":
             value = asarray(value, spec.dtype)
@@ -81,11 +78,22 @@ class _Signature(InputSignature):
 
 
 class Function(StagedFunction[..., Any]):
-    """As in TensorFlow, a Python number in the result comes back as a tensor."""
+    """As in TensorFlow, a Python number or string in the result comes back as a tensor."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         result = super().__call__(*args, **kwargs)
-        return result if type(result) is Tensor else numbers_as_tensors(result)
+        if type(result) is Tensor or result is None:
+            return result
+        return _as_tensors(result)
+
+    def _flattened(self, args: Any, kwargs: Any) -> Any:
+        f, arguments = super()._flattened(args, kwargs)
+        if any(map(is_for_host, arguments.leaves)):
+            raise host_only()
+        return f, arguments
+
+    def _eagerly(self, args: Any, kwargs: Any) -> Any:
+        return super()._eagerly(*_with_string_tensors((args, kwargs), np.ndarray))
 
     def _call(self, args: Any, kwargs: Any, declared: Any) -> Any:
         # TensorFlow puts it in line in the caller's graph, or makes no graph.
@@ -121,6 +129,9 @@ class Function(StagedFunction[..., Any]):
         each rank that it meets; all the arguments must then be specs.
         """
         leaves = tree.flatten((args, kwargs), is_spec)[0]
+        declared = self._signature.examples() if self._signature else ()
+        if any(map(is_for_host, leaves + tree.flatten(declared, is_spec)[0])):
+            return self  # It is never traced.
         if any(is_spec(leaf) and leaf.shape is None for leaf in leaves):
             if kwargs or not all(map(is_spec, args)):
                 raise ValueError("get_concrete_function: a TensorSpec needs a rank, as in [None]")

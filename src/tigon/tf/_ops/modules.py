@@ -5,16 +5,23 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from tigon.core import tree, variable
 from tigon.tf._checkpoint.tracking import Trackable
 
+scope_prefix = ContextVar("tigon.tf.name_scope", default="")
+
 
 @contextlib.contextmanager
 def name_scope(name: str) -> Iterator[str]:
-    """Ops have no names here, only source lines, so this changes nothing."""
-    yield name
+    """Puts this before the names of summaries. Ops have no names here, only source lines."""
+    token = scope_prefix.set(name if name.endswith("/") else f"{scope_prefix.get()}{name}/")
+    try:
+        yield name
+    finally:
+        scope_prefix.reset(token)
 
 
 class Module(Trackable):

@@ -14,7 +14,9 @@ from tigon.core.dispatch import is_staging
 from tigon.staging.dispatch.signatures import is_spec
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.tf._ops.conversion import convert_to_tensor
+from tigon.tf._ops.host import HostValue
 from tigon.tf._ops.seeds import outside_any_pass
+from tigon.tf._ops.string_tensors import is_string_dtype
 
 
 class UnconnectedGradients(enum.Enum):
@@ -54,16 +56,24 @@ def require_eager(what: str) -> None:
         raise run_eagerly(f"a staged function {what}", "do that outside, and pass tensors in")
 
 
+def _result(value: Any, kind: Any) -> Any:
+    if isinstance(value, HostValue) and is_spec(kind):
+        return kind._fitted(value, "the result")
+    dtype = kind.dtype if is_spec(kind) else kind
+    return convert_to_tensor(value, dtype) if is_string_dtype(dtype) else tg.asarray(value, dtype)
+
+
 def _python_call(
     func: Callable[..., Any], inputs: Any, types: Any, prepare: Callable[[Any], Any]
 ) -> Any:
     require_eager("calls `py_function` or `numpy_function`")
-    results = outside_any_pass(func, *[prepare(convert_to_tensor(x)) for x in inputs])
+    tensors = [x if isinstance(x, HostValue) else convert_to_tensor(x) for x in inputs]
+    results = outside_any_pass(func, *map(prepare, tensors))
     kinds = types if isinstance(types, list | tuple) else [types]
     if not isinstance(results, list | tuple) or len(kinds) == 1 != len(results):
         results = [] if results is None else [results]
     pairs = zip(results, kinds, strict=True)
-    outputs = [tg.asarray(y, kind.dtype if is_spec(kind) else kind) for y, kind in pairs]
+    outputs = [_result(y, kind) for y, kind in pairs]
     return outputs if kinds is types else outputs[0]
 
 

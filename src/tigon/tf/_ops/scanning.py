@@ -16,8 +16,9 @@ from tigon.staging.dispatch.signatures import is_spec
 from tigon.staging.python.calls import resolve
 from tigon.staging.values.operations import load
 from tigon.tf._ops.control import numbers_as_tensors, while_loop
-from tigon.tf._ops.conversion import convert_to_tensor
+from tigon.tf._ops.conversion import convert_to_tensor, overloads
 from tigon.tf._ops.seeds import next_pass
+from tigon.tf._ops.specs import is_for_host
 from tigon.tf.errors import InvalidArgumentError
 
 Step = Callable[[Any, list[Tensor]], tuple[Any, Sequence[Tensor]]]
@@ -123,8 +124,10 @@ def map_fn(
     fn_output_signature: Any = None,
 ) -> Any:
     """`fn` on each row of `elems` in turn, with the results stacked."""
-    (inputs, structure), nestings = _rows(elems), []
     signature = dtype if fn_output_signature is None else fn_output_signature
+    if any(map(is_for_host, tree.flatten((elems, signature), is_spec)[0])):
+        return overloads[map_fn](fn, elems, signature)
+    (inputs, structure), nestings = _rows(elems), []
 
     def step(_: None, row: list[Tensor]) -> tuple[None, list[Tensor]]:
         outputs, nesting = tree.flatten(load(resolve(fn)(structure.build(row))))

@@ -1,0 +1,1 @@
+"""Ragged and sparse tensors, and their specs."""

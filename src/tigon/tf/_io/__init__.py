@@ -1,0 +1,1 @@
+"""The formats of input pipelines: files, records, examples, CSV and images."""
