@@ -207,6 +207,42 @@ def test_a_generator_from_a_seed_that_varies_starts_afresh_in_each_call():
         assert_close(staged(seed, tg.asarray(4)), f(seed, 4))
 
 
+def test_one_trace_serves_every_generator_of_a_kind():
+    def f(first, second, n):
+        total = 0.0
+        for _ in range(n):
+            total = total / 2 + first.random()
+        return total + second.random()
+
+    def pairs():
+        make = np.random.default_rng
+        yield from ((make(seed), make(seed + 1)) for seed in range(3))
+        yield np.random.Generator(np.random.SFC64(0)), make(0)
+        yield (same := make(5)), same
+
+    staged = tg.function(f, backend="numpy")
+    assert_close([staged(*two, tg.asarray(3)) for two in pairs()], [f(*two, 3) for two in pairs()])
+    traces = staged.explain().count("trace of")
+    for two in pairs():
+        staged(*two, tg.asarray(3))
+    assert staged.explain().count("trace of") == traces
+
+
+def test_draws_that_one_trace_makes_in_python_are_not_staged_again_by_the_next():
+    options = {"uses library": True}
+
+    def f(x):
+        for _ in range(200):
+            x = tg.sin(x) + np.random.rand()
+        return x + scipy.stats.norm.rvs() if options["uses library"] else x
+
+    def series(f):
+        np.random.seed(0)
+        return [f(tg.asarray(1.0)) for options["uses library"] in (True, False, False, True)]
+
+    assert_close(series(tg.function(f, backend="numpy")), series(f))
+
+
 def test_a_generator_that_each_trip_makes_from_an_input_is_not_shared_by_the_trips():
     def f(seed, n):
         total = 0.0

@@ -253,6 +253,12 @@ def made_ahead(call: PreludeCall) -> Outcome | None:
     return None if prelude is None or prelude.is_falling_back else prelude.recall(call)
 
 
+def calls_ahead() -> list[PreludeCall]:
+    """The calls that an earlier reader has made, and that the current one has not come to."""
+    prelude = _current.get()
+    return [] if prelude is None else [call for call, _ in prelude._notes[prelude.position :]]
+
+
 def falling_back() -> Prelude | None:
     """The prelude that plain Python is now running after, if it has not come past all of it."""
     prelude = _current.get()

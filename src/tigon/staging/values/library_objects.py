@@ -87,7 +87,7 @@ class LibraryObjectModel(ObjectModel):
 
     def check(self, value: Any, may_be_new: bool) -> Check:
         kind = type(value)
-        if not may_be_new:
+        if not (may_be_new or is_generator(value)):  # Each call may bring its own generator.
             return super().check(value, may_be_new)
         return Check(lambda new, _: type(new) is kind, f"any {kind.__name__}")
 
@@ -98,7 +98,7 @@ class LibraryObjectModel(ObjectModel):
             region.heap.attach(value, OuterGenerator(is_from_library and region.parent is not None))
 
     def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
-        if current_region().heap.origin(value) is Origin.PRELUDE:
+        if current_region().heap.origin(value) is Origin.PRELUDE or is_generator(value):
             current_region().trace.sources.pin(value)
         if any(map(is_users_function, gc.get_referents(value))):  # As a `cmp_to_key` has.
             watch_unconverted()

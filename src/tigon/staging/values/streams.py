@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tigon.core.errors import StagingError
@@ -12,8 +14,10 @@ from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.ops.random.streams import bit_generator_of, kind_of, read_state, state_type, write_state
 from tigon.staging.trace.guards import Source
+from tigon.staging.trace.prelude import calls_ahead
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
+from tigon.staging.values.random_states import is_generator
 
 
 class _StateVariable(Variable):
@@ -57,16 +61,19 @@ def staged_state(generator: Any) -> Variable:
     heap, sources = region.heap, region.trace.sources
     if (staged := heap.state(generator, Staged)) is not None:
         return staged.variable
-    require_in_step([bit_generator_of(generator)], "another generator")
-    variable = _StateVariable(generator)
-    if (site := heap.site(generator)) is not None:
+    variable, site = _StateVariable(generator), heap.site(generator)
+    parent = sources.source_of(generator, "a generator")
+    require_in_step([generator], "another generator")
+    if site is not None:
         heap.allocate(variable, site)
         region.trace.place_of(variable).set(site.constant(read_state(generator)))
+    elif _has_run_ahead(generator):
+        raise _refusal("the guards of an earlier trace have made draws that this one would stage")
     else:
-        parent, kind = sources.source_of(generator, "a generator"), kind_of(generator)
+        kind = kind_of(generator)
 
         def holds(new: Any, _: object) -> bool:
-            return kind_of(new._generator) == kind
+            return kind_of(new._generator) == kind and not _has_run_ahead(new._generator)
 
         source = Source("a generator's state", parent, _variable_for, holds, f"that of a {kind}")
         heap[variable].source = sources.add(source, variable)
@@ -75,16 +82,40 @@ def staged_state(generator: Any) -> Variable:
     return variable
 
 
+def _has_run_ahead(generator: Any) -> bool:
+    """Whether this call's prelude has drawn from it further on in the program."""
+    owners = [getattr(call.function, "__self__", None) for call in calls_ahead()]
+    return any(is_generator(x) and _stream_of(x) is _stream_of(generator) for x in owners)
+
+
 def staged_generators() -> list[Any]:
     return [generator for generator, _ in current_region().heap.all_with(Staged)]
 
 
+def _stream_of(value: Any) -> Any:
+    """Several generators may share one bit generator."""
+    bits = bit_generator_of(value) if is_generator(value) else None
+    return value if bits is None else bits
+
+
 def require_in_step(values: Iterable[Any], user: str) -> None:
-    """Python must not get at a generator whose state the compiled code has."""
-    staged = [x for each in staged_generators() for x in (each, bit_generator_of(each))]
-    lagging = {id(x) for x in staged if x is not None}
-    if lagging and any(id(value) in lagging for value in values):
-        problem = f"{user} may use a generator of random numbers after compiled code has drawn"
-        error, trace = run_eagerly(problem, "do that before the first draw"), current_region().trace
-        # After an ordinary refusal, the loops that Python can run are unrolled, and draw in Python.
-        raise StagingError(*error.args) if trace.took_chances else error
+    """Python must not get at a generator whose state compiled code has, now or in a later call."""
+    trace = current_region().trace
+    for staged, value in itertools.product(staged_generators(), values):
+        if _stream_of(value) is _stream_of(staged):
+            raise _refusal(f"{user} may use a generator after compiled code has drawn from it")
+        first, second = map(trace.heap.source, (staged, value))
+        if is_generator(value) and first is not None and second is not None:
+            trace.sources.require(
+                "which generators are the same", functools.partial(_differ, first, second)
+            )
+
+
+def _differ(first: int, second: int, _: object, seen: Sequence[Any]) -> bool:
+    return _stream_of(seen[first]) is not _stream_of(seen[second])
+
+
+def _refusal(problem: str) -> StagingError:
+    error = run_eagerly(problem, "do that before the first draw, or outside the function")
+    # After an ordinary refusal, the loops that Python can run are unrolled, and draw in Python.
+    return StagingError(*error.args) if current_region().trace.took_chances else error
