@@ -91,16 +91,11 @@ def holds_tensors(value: Any) -> bool:
         return holds_tensors([value.start, value.stop, value.step])
     if isinstance(value, list | tuple):
         return any(map(holds_tensors, value))
-    return isinstance(value, ArrayMethods) or hasattr(type(value), "__tigon_tensor__")
-
-
-def is_growing_list(x: Any) -> bool:
-    """Whether it is what staging makes of a list whose length is known only at run time."""
-    return hasattr(type(x), "append") and hasattr(type(x), "__tigon_tensor__")
+    return isinstance(value, ArrayMethods)
 
 
 def is_scalar(x: Any) -> bool:
-    return not is_sequence(x) and not is_growing_list(x)
+    return not is_sequence(x)
 
 
 def as_indices(name: str, x: ArrayLike) -> Tensor:

@@ -17,7 +17,6 @@ from tigon.numpy_names.common import (
     assume,
     call_back,
     flat,
-    is_growing_list,
     is_scalar,
     known,
     larger,
@@ -54,7 +53,8 @@ def array(
 
 def asarray(a: Any, dtype: Any = None, order: str | None = None, *, copy: Any = None) -> Tensor:
     x = conversion.asarray(a, dtype)
-    if is_growing_list(a) and (x.ndim > 1 or (dtype is None and x.dtype != float64)):
+    is_growing_list = hasattr(type(a), "append") and hasattr(type(a), "__tigon_tensor__")
+    if is_growing_list and (x.ndim > 1 or (dtype is None and x.dtype != float64)):
         error = staging_error(
             "an array is made from a list that turns out to be empty",
             cause="NumPy then gives a vector of floats, and a staged type cannot depend on values",

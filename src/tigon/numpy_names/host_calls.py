@@ -20,9 +20,9 @@ from tigon.core.dispatch import apply
 from tigon.core.dtypes import SUPPORTED, Array
 from tigon.core.errors import located, staging_error
 from tigon.core.primitive import Members, Op, RaggedError
-from tigon.core.tensor import Tensor
+from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.types import TensorType
-from tigon.numpy_names.common import NotCovered, holds_tensors, may_bail_out, public_name, require
+from tigon.numpy_names.common import NotCovered, may_bail_out, public_name, require
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.library_ops import LibraryOp
 from tigon.staging.trace.purity import is_pure, module_of
@@ -108,7 +108,7 @@ class _Call:
         if kind is np.ndarray and value.dtype != object:
             kept = value.copy()
             return lambda arrays: _read_only(kept)
-        if holds_tensors(value):
+        if isinstance(value, ArrayMethods):
             position, is_number = len(self.inputs), is_weak(value)
             self.inputs.append(asarray(value))
             return lambda arrays: arrays[position].item() if is_number else arrays[position][()]

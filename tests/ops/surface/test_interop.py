@@ -133,7 +133,7 @@ def test_a_copy_or_a_pickle_of_a_function_is_the_function():
         np.asarray,
         np.subtract.reduce,
         np.from_dlpack,
-        lambda x: np.array([x, x]),
+        lambda x: np.asarray([x, x]),
     ],
 )
 def test_numpy_never_drops_a_gradient_in_silence(f):

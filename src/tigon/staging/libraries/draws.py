@@ -1,7 +1,7 @@
 """Draws from NumPy's and Python's generators that compiled code has to make.
 
-A draw that is outside tensor control and takes no tensor joins the prelude, like other library
-calls. Any other is staged, and so is every later draw from the same generator.
+A draw that is outside tensor control, takes no tensor and changes no array joins the prelude, like
+other library calls. Any other is staged, and so is every later draw from the same generator.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from tigon.core.errors import staging_error
 from tigon.ops.random.stream_methods import STREAMS
 from tigon.ops.random.streams import kind_of
 from tigon.staging.arrays.computing import as_numpy, as_tensors
+from tigon.staging.arrays.staged_array import is_numpy
 from tigon.staging.libraries.call_templates import label_of, owner_of
 from tigon.staging.trace.prelude import PreludeCall
 from tigon.staging.trace.refusals import run_eagerly, under_tensor_control
@@ -46,9 +47,12 @@ def stage_draw(call: PreludeCall, takes_tensors: bool) -> Any:
     if (kind := kind_of(generator)) is None:
         return NotImplemented
     is_at_home = region is (region.heap.site(generator) or region.trace.root)
-    if is_at_home and not takes_tensors and region.heap.state(generator, Staged) is None:
+    is_shuffle = (
+        name == "shuffle" and kind.interface != "Random" and any(map(is_numpy, call.args[:1]))
+    )
+    is_staged = takes_tensors or is_shuffle or region.heap.state(generator, Staged) is not None
+    if is_at_home and not is_staged:
         return NotImplemented
-    is_shuffle = name == "shuffle" and kind.interface != "Random"
     method = getattr(STREAMS[kind.interface], "permutation" if is_shuffle else name, None)
     if method is None or not _accepts(method, call):
         return NotImplemented

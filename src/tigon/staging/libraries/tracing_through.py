@@ -18,7 +18,7 @@ from tigon.core import tree
 from tigon.core.errors import staging_error
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
-from tigon.staging.arrays.computing import as_numpy, leaves
+from tigon.staging.arrays.computing import as_numpy, leaves, map_leaves
 from tigon.staging.arrays.constants import as_staged, can_be_staged
 from tigon.staging.arrays.numpy_calls import call_numpy, may_be_views
 from tigon.staging.arrays.staged_array import (
@@ -42,6 +42,7 @@ from tigon.staging.values.mutation import allocate_unknown, will_mutate
 from tigon.staging.values.operations import load
 from tigon.staging.values.random_states import is_generator, without_draws
 from tigon.staging.values.records import RecordModel
+from tigon.staging.values.staged_lists import StagedList
 from tigon.staging.values.tensors import certain_tensor
 from tigon.staging.values.unconverted import guard_special_methods
 
@@ -137,12 +138,17 @@ def trace_through(
 def _call_library(
     function: Any, module: str, parts: list[Any], /, *args: Any, **kwargs: Any
 ) -> Any:
+    is_numerical = module.partition(".")[0] in ("numpy", "scipy")
+    if is_numerical and any(isinstance(part, StagedList) for part in parts):
+        if function in (np.array, np.asarray):
+            return call_numpy(function, args, kwargs)
+        args, values = map_leaves(_list_as_array, (args, tuple(kwargs.values())))
+        kwargs, parts = dict(zip(kwargs, values, strict=True)), [*parts, *leaves((args, values))]
     staged, owner = [part for part in parts if is_staged(part)], owner_of(function)
     if not staged:
         return function(*args, **kwargs)
     if can_be_staged(owner):
         return getattr(as_staged(owner), function.__name__)(*args, **kwargs)
-    is_numerical = module.partition(".")[0] in ("numpy", "scipy")
     if is_numerical or function is operator.getitem:  # As of `np.mgrid`.
         if (result := call_numpy(function, args, kwargs)) is not NotImplemented:
             return result
@@ -155,6 +161,11 @@ def _call_library(
     pairs = zip(leaves(arrays), leaves(result), strict=True)
     may_be_views([new for new, old in pairs if new is not old], staged)
     return arrays
+
+
+def _list_as_array(value: Any) -> Any:
+    """NumPy would take a list that has grown under a tensor condition for one object."""
+    return call_numpy(np.array, (value,), {}) if isinstance(value, StagedList) else value
 
 
 def _print_options(_: object) -> str:

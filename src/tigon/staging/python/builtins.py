@@ -16,6 +16,7 @@ from tigon.core.tensor import ArrayMethods
 from tigon.ops.base.shaping import stack
 from tigon.ops.math import arithmetic
 from tigon.staging.arrays.methods import ARITHMETIC
+from tigon.staging.python import numpy_iteration
 from tigon.staging.python.comparisons import compare
 from tigon.staging.python.construction import replace
 from tigon.staging.python.folds import FOLDS
@@ -155,6 +156,9 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     enumerate: _making(indexed.staged_enumerate),
     zip: _making(indexed.staged_zip),
     reversed: _making(indexed.staged_reversed),
+    np.ndindex: _making(numpy_iteration.ndindex),
+    np.ndenumerate: _making(numpy_iteration.ndenumerate),
+    np.nditer: _making(numpy_iteration.nditer),
     itertools.count: _making(indexed.staged_count),
     map: _calling_back(map, slice(None)),
     filter: _calling_back(filter, slice(1)),

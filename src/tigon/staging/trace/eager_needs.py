@@ -11,7 +11,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,8 @@ WITH_SLOPE = frozenset(vars(math)[name] for name in _NAMES)
 """The functions of `math` through which derivatives pass."""
 
 _LITERALS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_LITERAL_ENDS = (*_LITERALS, "BUILD_LIST", "LIST_EXTEND")
+_SCIPY_PARTS = ("scipy.fft", "scipy.linalg", "scipy.special")
 _WRITING_NAMES = frozenset(
     ("copyto", "fill", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "sort")
 )
@@ -42,7 +44,7 @@ class Needs(NamedTuple):
     math: bool
     """Whether it names `float` or a function of `math`."""
     arrays: bool
-    """Whether it may update a NumPy array in place."""
+    """Whether it may update a NumPy array in place, or give a tensor to SciPy or to `np.array`."""
 
 
 _remembered: dict[object, tuple[Needs, list[tuple[Place, Any]]]] = {}
@@ -77,6 +79,31 @@ def _mentions_math(reach: Reach) -> bool:
     codes = [x.__code__ for x in values if is_users_function(x)]
     pairs = (pair for code in codes for pair in attributes_of_names(code))
     return any(name in modules and attribute in _NAMES for name, attribute in pairs)
+
+
+@functools.lru_cache(maxsize=1024)
+def _makes_array_of_items(code: CodeType) -> bool:
+    """Whether it may have `np.array([x, y])`: that name, and a list that is not all literals."""
+    if "array" not in code.co_names:
+        return False
+    pairs = itertools.pairwise(dis.get_instructions(code))
+    has_comprehension = any(getattr(x, "co_name", "") == "<listcomp>" for x in code.co_consts)
+    return has_comprehension or any(
+        new.opname == "LIST_APPEND"
+        or (new.opname == "BUILD_LIST" and new.arg and old.opname not in _LITERAL_ENDS)
+        for old, new in pairs
+    )
+
+
+def _mentions_library(reach: Reach) -> bool:
+    """SciPy's functions hand no call over, but for its ufuncs. Nor does `np.array`."""
+    values = reach.values.values()
+    modules = [x.__name__ for x in values if type(x) is ModuleType]
+    modules += [str(x.__module__) for x in values if type(x) is FunctionType]
+    if any(name == "scipy" or name.startswith(_SCIPY_PARTS) for name in modules):
+        return True
+    codes = [x.__code__ for x in values if is_users_function(x)]
+    return "numpy" in modules and any(map(_makes_array_of_items, codes))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -117,5 +144,8 @@ def needs_of(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Needs:
         if len(_remembered) >= _MAX_REMEMBERED:
             _remembered.clear()
         code = [(p, p.get()) for p in names if isinstance(p.get(), FunctionType | type)]
-        known = _remembered[key] = Needs(_mentions_math(reach), _updates_arrays(reach)), code
+        known = _remembered[key] = (
+            Needs(_mentions_math(reach), _updates_arrays(reach) or _mentions_library(reach)),
+            code,
+        )
     return known[0]
