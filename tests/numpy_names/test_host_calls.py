@@ -120,3 +120,17 @@ def test_nothing_is_loaded_before_it_is_used():
         assert not {"scipy", "tigon.numpy_names.matrices"} & {*sys.modules}
     """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: (np.shares_memory(a, a[1:]), np.may_share_memory(a, a), np.isfortran(a.T)),
+        lambda a: np.lib.stride_tricks.as_strided(a[0], (6,), (8,)),
+        lambda a: np.array([a[0, 0]], dtype="float16"),
+        lambda a: np.array([a[0, 0], 2**70]).astype(float),
+        lambda a: np.sum(a, dtype=np.longdouble),
+    ],
+)
+def test_what_no_tensor_can_stand_for_is_left_to_plain_python(f):
+    assert_close(tg.jit(f)(X), f(X))

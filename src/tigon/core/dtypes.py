@@ -29,6 +29,10 @@ PYTHON_NUMBERS: dict[type, DType] = {bool: bool_, int: int64, float: float64}
 _PYTHON_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
 
 
+class UnsupportedDType(TypeError):
+    """NumPy has such arrays, but no tensor can hold their elements."""
+
+
 def as_dtype(dtype: Any) -> DType:
     """The supported dtype that `dtype` names, in this machine's byte order."""
     found: DType = np.dtype(dtype)
@@ -36,7 +40,7 @@ def as_dtype(dtype: Any) -> DType:
         return found
     if (native := found.newbyteorder("=")) in SUPPORTED:
         return native
-    raise TypeError(
+    raise UnsupportedDType(
         f"dtype {found} is not supported; "
         "use bool, an integer type, float32, float64, complex64 or complex128"
     )

@@ -30,6 +30,11 @@ from tigon.staging.trace.purity import is_pure, module_of
 Types: TypeAlias = Sequence[TensorType]
 
 _SAMPLE_SIZE = 3  # For a dimension that is known only at run time.
+# A host call is given copies, of which these would tell something else.
+_ABOUT_MEMORY = (
+    *("as_strided", "byte_bounds", "from_dlpack", "frombuffer", "isfortran", "may_share_memory"),
+    *("require", "shares_memory", "as_array", "as_ctypes"),
+)
 _CONSTANTS = (
     type(None),
     type(...),
@@ -192,6 +197,7 @@ def _type_rule(call: _Call, results: list[Any], took_all: bool) -> Callable[...,
 def host_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Stage a call of the function itself. Raises `NotCovered` if its results are no tensors."""
     require(kwargs.get("out") is None, "`out`")
+    require(getattr(function, "__name__", "") not in _ABOUT_MEMORY, "a question about memory")
     call, label = _Call(function, args, kwargs), public_name(function)
     results, took_all = _probe(call)
     examples, structure = tree.flatten(results[0])

@@ -20,9 +20,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tigon.core.dispatch import is_staging
-from tigon.core.dtypes import SUPPORTED
+from tigon.core.dtypes import SUPPORTED, UnsupportedDType
 from tigon.core.errors import StagingError
-from tigon.core.tensor import ArrayMethods
 from tigon.numpy_names import table, ufuncs
 from tigon.numpy_names.common import NotCovered, public_name, require
 from tigon.ops.base.conversion import asarray, is_weak
@@ -38,7 +37,6 @@ _UFUNC_METHODS: dict[str, Function] = {
     "reduce": ufuncs.reduce,
     "accumulate": ufuncs.accumulate,
 }
-_ALWAYS_SUPPORTED = (ArrayMethods, int, float)
 _SCALAR_TYPES = {np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) in SUPPORTED}
 # Staging treats these packages as any library, but their functions of tensors may be host calls.
 _ALSO_PURE = ("scipy.ndimage.", "scipy.signal.", "scipy.spatial.distance.")
@@ -97,7 +95,7 @@ def _checked(ours: Function, theirs: inspect.Signature | None) -> Function:
     unchanged: set[tuple[Any, ...]] = set()  # The forms of call that ours takes as they are.
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        _require_supported_dtypes([*args, *kwargs.values()])
+        _require_plain_arrays([*args, *kwargs.values()])
         form = len(args), *kwargs
         if form not in unchanged or any(x is np._NoValue for x in kwargs.values()):
             given = len(args), kwargs.keys()
@@ -109,7 +107,10 @@ def _checked(ours: Function, theirs: inspect.Signature | None) -> Function:
                 raise NotCovered(f"on tensors, it {error}") from None
             if given == (len(args), kwargs.keys()):
                 unchanged.add(form)
-        return ours(*args, **kwargs)
+        try:
+            return ours(*args, **kwargs)
+        except UnsupportedDType as error:
+            raise NotCovered(*error.args) from None
 
     return call
 
@@ -139,18 +140,11 @@ def _rebound(
     return tuple(positional), named
 
 
-def _require_supported_dtypes(arguments: Any) -> None:
+def _require_plain_arrays(arguments: Sequence[Any]) -> None:
+    """A masked array or a matrix has rules of its own."""
     for value in leaves(arguments):
-        if isinstance(value, _ALWAYS_SUPPORTED):
-            continue
-        if isinstance(value, np.ndarray | np.generic):
-            is_plain = isinstance(value, np.generic) or type(value) in (np.ndarray, np.memmap)
-            require(is_plain, "a subclass of `ndarray`")
-            value = value.dtype
-        if isinstance(value, np.dtype) or (
-            isinstance(value, type) and issubclass(value, np.generic)
-        ):
-            require(np.dtype(value).newbyteorder("=") in SUPPORTED, f"the dtype {np.dtype(value)}")
+        if isinstance(value, np.ndarray):
+            require(type(value) in (np.ndarray, np.memmap), "a subclass of `ndarray`")
 
 
 def _is_pure(function: Any) -> bool:

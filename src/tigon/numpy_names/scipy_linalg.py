@@ -15,7 +15,7 @@ from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike
 from tigon.numpy_names import matrices
 from tigon.numpy_names.common import assume, require, with_rank
-from tigon.ops.array.creation import eye, zeros
+from tigon.ops.array.creation import eye, tril, triu, zeros
 from tigon.ops.array.manipulation import flip
 from tigon.ops.base.arguments import check_choice
 from tigon.ops.base.checks import raise_if
@@ -82,8 +82,10 @@ def cholesky(
 def cho_factor(
     a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Tensor, bool]:
-    """SciPy does not say what the other triangle holds."""
-    return cholesky(a, lower, check_finite=check_finite), lower
+    """LAPACK leaves the other triangle as it was."""
+    x = _square(a, check_finite)
+    rest = triu(x, 1) if lower else tril(x, -1)
+    return linalg.cholesky(x, upper=not lower) + rest, lower
 
 
 def cho_solve(

@@ -32,7 +32,7 @@ from tigon.ops.array.nonzero import nonzero
 from tigon.ops.base import elementwise
 from tigon.ops.base.arguments import as_shape, check_choice, one_axis
 from tigon.ops.base.checks import raise_if
-from tigon.ops.base.conversion import asarray, promoted
+from tigon.ops.base.conversion import as_operand, asarray, common_dtype, promoted, promotion_key
 from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import broadcast_to, moveaxis, reshape, stack, zeros_like
 from tigon.ops.math.arithmetic import clip
@@ -43,7 +43,10 @@ def where(condition: ArrayLike, x: Any = None, y: Any = None, /) -> Any:
         return nonzero(condition)
     if x is None or y is None:
         raise ValueError("either both or neither of x and y should be given")
-    return elementwise.where(condition, x, y)
+    dtype = common_dtype([promotion_key(as_operand(each)) for each in (x, y)])
+    # A Python integer that the dtype cannot hold wraps around here, where a ufunc would raise.
+    sides = [asarray(asarray(each), dtype) if dtype.kind in "iu" else each for each in (x, y)]
+    return elementwise.where(condition, *sides)
 
 
 def flatnonzero(a: ArrayLike) -> Tensor:

@@ -9,7 +9,15 @@ import numpy as np
 
 from tigon.core.devices import find_device
 from tigon.core.dispatch import apply_one, chain, is_staging
-from tigon.core.dtypes import PYTHON_NUMBERS, Array, DType, as_dtype, float64, python_type
+from tigon.core.dtypes import (
+    PYTHON_NUMBERS,
+    Array,
+    DType,
+    UnsupportedDType,
+    as_dtype,
+    float64,
+    python_type,
+)
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.type_rules import (
@@ -104,7 +112,7 @@ def asarray(
     if not isinstance(obj, Tensor):
         array = np.array(obj, None if dtype is None else as_dtype(dtype), order="C")
         if array.dtype.kind in "OSU":
-            raise TypeError(f"cannot make a tensor from {type(obj).__name__}: {obj!r:.60}")
+            raise UnsupportedDType(f"cannot make a tensor from {type(obj).__name__}: {obj!r:.60}")
         return chain.get().constant(array.astype(as_dtype(array.dtype), copy=False))
     if obj.weak:
         obj = obj._with_weak(False)
