@@ -171,17 +171,25 @@ def test_bad_input_raises_what_numpy_does(call):
     assert_alike(outcome(tg.function(define(call), backend="numpy"), arrays), expected)
 
 
-def check_staged(call, **options):
-    staged, arrays = tg.function(define(call), **options), operands(call)
-    with warnings.catch_warnings(action="error", category=tg.RetracingWarning):
-        assert_alike(staged(*map(tg.asarray, arrays)), reference(call, arrays))
+def assert_is_compiled(staged):
     text = staged.explain()
     assert "def f(" in text and "host_call" not in text
 
 
+def check_staged(call, **options):
+    staged, arrays = tg.function(define(call), **options), operands(call)
+    with warnings.catch_warnings(action="error", category=tg.RetracingWarning):
+        assert_alike(staged(*map(tg.asarray, arrays)), reference(call, arrays))
+    assert_is_compiled(staged)
+
+
 @pytest.mark.parametrize("call", sample(CALLS, 3))
-def test_staged(call):
-    check_staged(call, backend="numpy")
+def test_under_jit_which_also_gives_numpys_own_types(call):
+    compiled, arrays = tg.jit(define(call), backend="numpy"), [x[()] for x in operands(call)]
+    got, expected = compiled(*arrays), reference(call, operands(call))
+    assert_alike(got, expected)
+    assert [*map(type, tree.flatten(got)[0])] == [*map(type, tree.flatten(expected)[0])]
+    assert_is_compiled(compiled)
 
 
 @pytest.mark.parametrize("call", sample(CALLS, 30))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,10 +45,11 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         return _call_ufunc(function, args, dict(kwargs))
     if isinstance(owner, np.ufunc) and name == "at":
         return ufunc_at(owner, writable(args[0]), *args[1:])
-    if function in WRITERS:
+    key = function if isinstance(function, Hashable) else None  # A polynomial is not.
+    if key in WRITERS:
         target, args, kwargs = _first_apart(function, args, kwargs)
         return WRITERS[function](writable(target), *args, **kwargs)
-    if function in VIEWERS:
+    if key in VIEWERS:
         array, rest, options = _first_apart(function, args, kwargs)
         if isinstance(array, StagedArray) or can_be_staged(array):
             view = VIEWERS[function](function, as_staged(array), *rest, **options)
@@ -60,7 +61,7 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         options = dict(zip(_parameter_names(function)[1:], args[1:], strict=False), **kwargs)
         out = None if options.pop("copy", True) else args[0]
         return computed(name, ours, args[:1], {**options, "out": out})
-    may_share = function in VIEWERS or name in MAY_GIVE_VIEWS or not kwargs.get("copy", True)
+    may_share = key in VIEWERS or name in MAY_GIVE_VIEWS or not kwargs.get("copy", True)
     return computed(name, ours, *_with_out_by_name(function, args, kwargs), may_share)
 
 
