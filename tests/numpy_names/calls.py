@@ -274,3 +274,24 @@ UNSPECIFIED = {
 
 NEED_SIZES = {"np.unstack(m, axis=1)", "linalg.lstsq(m, w)"}
 """The structure of their results depends on a size."""
+
+RETURN_VIEWS = (
+    *(
+        "np.asfortranarray",
+        "np.asarray_chkfinite",
+        "np.ix_",
+        "np.around(j",
+        "np.imag",
+        "np.unstack",
+    ),
+    *("np.reshape(m, (4, 3), order", 'np.ravel(m, "F', "np.atleast_2d(v, s", "np.atleast_3d(s, v"),
+    *(
+        "np.broadcast_to",
+        "np.broadcast_arrays",
+        "np.split(v, [n",
+        "np.trim_zeros(d",
+        "stride_tricks",
+    ),
+    *("np.diag(m", "np.diagonal", "np.linalg.diagonal"),
+)
+"""To return such a view of its argument, a function under `jit` runs as plain Python."""

@@ -73,6 +73,14 @@ def writes_to_draws(a, n):
     return a, np.random.rand(), np.random.randint(4), np.random.permutation(4)
 
 
+def writes_to_pieces(a, n):
+    for number, piece in enumerate(np.array_split(a, 3)):
+        piece += number * n
+    left, nothing, right = np.hsplit(a, [4, 4])
+    right[:, :4] -= left
+    return a, nothing.shape, np.diff(a), np.diag(a[0]), np.round(a)
+
+
 def applies_along_many_rows(a, n):
     return np.apply_along_axis(lambda row: row.max() - row[:2], 1, a)
 
@@ -81,7 +89,7 @@ def applies_along_many_rows(a, n):
     "f",
     [
         *(by_index, by_a_staged_shape, enumerates, iterates, collects, collects_integers),
-        *(collects_rows, shuffles, writes_to_draws, applies_along_many_rows),
+        *(collects_rows, shuffles, writes_to_draws, writes_to_pieces, applies_along_many_rows),
     ],
 )
 def test_it_is_compiled_and_gives_the_plain_answer(f):

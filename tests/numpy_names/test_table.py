@@ -13,7 +13,16 @@ import scipy.fft
 import scipy.linalg
 import scipy.special
 from numpy_names import manual
-from numpy_names.calls import BAD, FIXED, GOOD, METHODS, NEED_SIZES, NUMBERS, UNSPECIFIED
+from numpy_names.calls import (
+    BAD,
+    FIXED,
+    GOOD,
+    METHODS,
+    NEED_SIZES,
+    NUMBERS,
+    RETURN_VIEWS,
+    UNSPECIFIED,
+)
 
 import tigon as tg
 from tigon.core import tree
@@ -189,7 +198,8 @@ def test_under_jit_which_also_gives_numpys_own_types(call):
     got, expected = compiled(*arrays), reference(call, operands(call))
     assert_alike(got, expected)
     assert [*map(type, tree.flatten(got)[0])] == [*map(type, tree.flatten(expected)[0])]
-    assert_is_compiled(compiled)
+    if not call.startswith(RETURN_VIEWS):
+        assert_is_compiled(compiled)
 
 
 @pytest.mark.parametrize("call", sample(CALLS, 30))

@@ -13,7 +13,7 @@ from tigon.ops.array.creation import zeros
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import where
 from tigon.ops.base.iota import iota
-from tigon.ops.math.arithmetic import maximum
+from tigon.ops.math.arithmetic import less, maximum
 from tigon.staging.control.written_loops import repeat_while
 
 MAX_UNROLLED_TRIPS = 12
@@ -50,7 +50,7 @@ def scan(combine: Callable[..., Tensor], x: Tensor, segments: Tensor | None = No
         return [joined, 2 * reach, segments]
 
     def is_short(x: Tensor, reach: Tensor, segments: Tensor) -> Tensor:
-        return reach < x._shape[0]
+        return less(reach, x._shape[0])
 
     segments = zeros(x._shape[0], bool_) if segments is None else segments
     return asarray(repeat_while(is_short, trip, x, asarray(1), segments)[0])

@@ -20,6 +20,7 @@ from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, inexact, promoted
 from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import apply_window, concat, expand_dims, pad_p
+from tigon.staging.arrays.computing import as_numpy
 
 
 def _inexact(c: ArrayLike) -> Tensor:
@@ -102,9 +103,9 @@ def polyint(c: ArrayLike, m: int = 1) -> Tensor:
 
 
 def Polynomial(coef: ArrayLike) -> Any:
-    """One of NumPy's own, which holds a tensor. It can be called, and its attributes read."""
+    """One of NumPy's own, which holds a staged array. It can be called, and its attributes read."""
     series = np.polynomial.Polynomial([0.0])
-    (series.coef,) = as_series([coef], trim=False)  # type: ignore[assignment]
+    (series.coef,) = as_numpy(as_series([coef], trim=False), is_row_major=True)
     return series
 
 

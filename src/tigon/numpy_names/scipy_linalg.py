@@ -136,7 +136,7 @@ def norm(
     # BLAS and LAPACK compute these, and give a Python float.
     orders = {1: (None, 2), 2: (None, "fro", 1, math.inf)}.get(x.ndim, ())
     is_wide = axis is None and not keepdims and ord in orders and x.type.size != 0
-    return asarray(size, float64) if is_wide else size
+    return asarray(size, float64)._with_weak(True) if is_wide else size
 
 
 def lstsq(

@@ -33,7 +33,7 @@ from tigon.ops.base.conversion import as_operand, asarray, inexact, promoted, st
 from tigon.ops.base.elementwise import where
 from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import apply_window, concat, conform, moveaxis, pad_p, slice_p
-from tigon.ops.math.arithmetic import clip, isfinite, isnan, minimum
+from tigon.ops.math.arithmetic import clip, isfinite, isnan, minimum, multiply
 from tigon.ops.math.complex_numbers import conj
 from tigon.ops.math.cumulative import cumulative_sum, reverse
 from tigon.ops.math.reductions import Axis
@@ -102,7 +102,7 @@ def trapezoid(
             else diff(points, axis=axis - heights.ndim)
         )
     sums = heights[along(axis, slice(1, None))] + heights[along(axis, slice(-1))]
-    return (sums * widths / 2.0).sum(axis)
+    return (multiply(sums, widths) / 2.0).sum(axis)
 
 
 def interp(

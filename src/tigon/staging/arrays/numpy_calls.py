@@ -23,11 +23,11 @@ from tigon.staging.arrays.computing import (
 )
 from tigon.staging.arrays.constants import as_staged, can_be_staged, stage_instead
 from tigon.staging.arrays.staged_array import StagedArray
-from tigon.staging.arrays.viewing import MAY_GIVE_VIEWS, VIEWERS
+from tigon.staging.arrays.viewing import MAY_GIVE_VIEWS, VIEWERS, is_surely_new
 from tigon.staging.arrays.writing import WRITERS, store_result, ufunc_at
 
 _ALWAYS_ARRAYS = frozenset(
-    """array asanyarray asarray astype broadcast_to copy empty empty_like full full_like ndarray
+    """array asanyarray asarray astype broadcast_to copy cov empty empty_like full full_like ndarray
     ones ones_like reshape select squeeze where zeros zeros_like""".split()  # noqa: SIM905
 )
 """The functions whose result without axes is an array, and not a scalar."""
@@ -62,7 +62,8 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         out = None if options.pop("copy", True) else args[0]
         return computed(name, ours, args[:1], {**options, "out": out})
     may_share = key in VIEWERS or name in MAY_GIVE_VIEWS or not kwargs.get("copy", True)
-    return computed(name, ours, *_with_out_by_name(function, args, kwargs), may_share)
+    may_share = may_share and not is_surely_new(name, args, kwargs)
+    return computed(name, ours, *_with_out_by_name(key, args, kwargs), may_share)
 
 
 def computed(
@@ -102,6 +103,7 @@ def may_be_views(results: Any, operands: Any) -> None:
 
 def written_arguments(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     """Those to which a call would write."""
+    function = function if isinstance(function, Hashable) else None
     if function in WRITERS or getattr(function, "__name__", "") == "at":
         return [_first_apart(function, args, kwargs)[0]]
     if isinstance(function, np.ufunc):

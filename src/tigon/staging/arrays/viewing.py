@@ -7,7 +7,7 @@ whether NumPy would copy.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -158,6 +158,23 @@ def _real(_: Any, array: StagedArray, /) -> StagedArray | None:
     return None if array.dtype.kind == "c" else array
 
 
+def _split(function: Any, array: StagedArray, /, *args: Any, **kwargs: Any) -> Any:
+    """NumPy splits the positions along the axis, and each piece of those gives a slice."""
+    if None in array.type.shape or any(map(is_staged, leaves([args, *kwargs.values()]))):
+        return None
+    shape = array.type.static_shape
+    grids = [np.broadcast_to(x, shape) for x in np.indices(shape, sparse=True)]
+    pieces = [function(grid, *args, **kwargs) for grid in grids]  # For each axis, all the pieces.
+
+    def view(positions: Sequence[Any]) -> Any:
+        starts = [int(x.flat[0]) if x.size else 0 for x in positions]
+        return array[
+            tuple(slice(n, n + size) for n, size in zip(starts, positions[0].shape, strict=True))
+        ]
+
+    return list(map(view, zip(*pieces, strict=True))) if pieces else None
+
+
 VIEWERS: dict[Any, Viewer] = {
     **dict.fromkeys(
         (
@@ -167,6 +184,7 @@ VIEWERS: dict[Any, Viewer] = {
         ),
         _rearranged,
     ),
+    **dict.fromkeys((np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit), _split),
     np.reshape: reshaped,
     np.ravel: _ravel,
     np.asarray: _as_array,
@@ -176,8 +194,27 @@ VIEWERS: dict[Any, Viewer] = {
 }
 
 MAY_GIVE_VIEWS = frozenset(
-    """array_split as_strided asarray_chkfinite asfortranarray broadcast_arrays broadcast_to conj
-    conjugate diag diagonal diff dsplit einsum hsplit imag ix_ matrix_power real_if_close require
-    round around sliding_window_view split trim_zeros unstack view vsplit""".split()  # noqa: SIM905
+    """as_strided asarray_chkfinite asfortranarray broadcast_arrays broadcast_to conj conjugate diag
+    diagonal diff einsum imag ix_ matrix_power real_if_close require round around
+    sliding_window_view trim_zeros unstack view""".split()  # noqa: SIM905
 )
 """The names of others whose results may share memory with their arguments."""
+
+
+def is_surely_new(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """For a function that may give a view: whether it cannot with these arguments."""
+    first = args[0] if args else None
+    if name in ("asarray", "asanyarray", "ascontiguousarray"):
+        dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+        is_converted = dtype is not None and np.dtype(dtype) != getattr(first, "dtype", None)
+        return isinstance(first, list | tuple) or is_converted
+    if name in ("diff", "matrix_power"):  # Each gives its argument back for one `n`.
+        n = args[1] if len(args) > 1 else kwargs.get("n", 1)
+        return type(n) is int and n != (0 if name == "diff" else 1)
+    if name == "einsum":
+        return isinstance(first, str) and len(args) > 2
+    if not isinstance(first, StagedArray):
+        return False
+    if name == "diag":
+        return first.ndim == 1
+    return name in ("round", "around") and first.dtype.kind in "fc"
