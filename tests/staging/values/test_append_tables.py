@@ -1,7 +1,7 @@
 """Appends to the lists in a table from outside need no new trace as those grow."""
 
 import contextlib
-from collections import defaultdict
+from collections import defaultdict, deque
 from types import SimpleNamespace
 
 import pytest
@@ -75,3 +75,17 @@ def test_a_table_that_is_read_too_is_refused():
 
     with pytest.raises(tg.StagingError, match="both reads"):
         tg.function(f)(SIGNS[0])
+
+
+@series(traces=1)
+def test_a_deque_keeps_its_last_items(stage):
+    recent, negative = deque(maxlen=2), {"loss": deque(maxlen=1)}
+
+    @stage
+    def f(x):
+        if x < 0:
+            negative["loss"].append(x)
+        recent.append(x)
+
+    for x in SIGNS:
+        yield f(x), list(recent), list(negative["loss"])

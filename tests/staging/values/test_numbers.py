@@ -1,6 +1,7 @@
 """Python's numbers keep Python's rules when compiled code computes them."""
 
 import itertools
+import math
 import operator
 import random
 
@@ -61,3 +62,23 @@ def test_the_draws_of_one_line_become_inputs_together(stage):
 @series(eager_calls=1)
 def test_the_methods_of_a_number(stage):
     yield stage(lambda x: (float(x).is_integer(), int(x).bit_length()))(tg.asarray(4.0))
+
+
+@series(eager_calls=4)
+def test_results_that_no_tensor_of_the_type_holds(stage):
+    functions = [lambda x: int(x) % 2**64, lambda x: 2 ** int(x), lambda x: float(x) ** 0.5]
+    for f in map(stage, functions):
+        yield from (repr(f(tg.asarray(value))) for value in (4.0, -1.0))
+
+
+@series()
+def test_long_integers_as_operands(stage):
+    f = stage(lambda x: (float(x) / 2**64, int(x) < 2**64, int(x) > -(2**2000), int(x) == 2**63))
+    yield f(tg.asarray(2.0**62))
+
+
+@series()
+def test_isclose(stage):
+    f = stage(lambda a, b: (math.isclose(a, b), math.isclose(a, b, rel_tol=0, abs_tol=0.1)))
+    for pair in itertools.product([0.0, 0.05, 1.0, 1 + 1e-10, np.inf, np.nan], repeat=2):
+        yield f(*map(tg.asarray, pair))

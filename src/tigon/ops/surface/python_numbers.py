@@ -6,6 +6,7 @@ staging then makes the call again as plain Python.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -19,9 +20,16 @@ from tigon.ops.math import arithmetic
 
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 INTEGER_OVERFLOW = "a Python integer in staged code does not fit in 64 bits"
+_POWER = "this power of Python numbers"
 _MIN = -(2**63)
 _EXACT_BELOW = 2**53  # Up to here, every integer is a float.
 _LOW_BITS = 2**11 - 1  # Without these, an int64 is one.
+
+
+def is_beyond_tensors(error: BaseException | None) -> bool:
+    """Whether it says that Python has a result, which a tensor of the staged type cannot hold."""
+    is_ours = type(error) in (OverflowError, StagingError)
+    return is_ours and str(error).startswith((INTEGER_OVERFLOW, _POWER))
 
 
 def _overflows(operator: str, a: Tensor, b: Tensor, result: Tensor) -> Tensor | bool:
@@ -41,7 +49,7 @@ def _overflows(operator: str, a: Tensor, b: Tensor, result: Tensor) -> Tensor | 
 
 def _changes_type(change: str, fix: str) -> StagingError:
     return staging_error(
-        f"this power of Python numbers is {change}",
+        f"{_POWER} is {change}",
         cause="a staged value has one type, but the type of this result depends on the values",
         fix=fix,
     )
@@ -51,6 +59,8 @@ def binary(operator: str, function: Callable[..., Tensor], left: Any, right: Any
     """`left <operator> right`, named as in the `operator` module."""
     if operator in _COMPARISONS:
         return _compare(function, left, right)
+    if _is_too_long(left) or _is_too_long(right):
+        left, right = _shortened(left, right), _shortened(right, left)
     a, b = promoted(left, right)
     if a.dtype == bool_ and operator not in ("and", "or", "xor"):
         a, b = asarray(a, int64), asarray(b, int64)
@@ -72,8 +82,26 @@ def binary(operator: str, function: Callable[..., Tensor], left: Any, right: Any
     return python_number(result)
 
 
+def _is_too_long(number: Any) -> bool:
+    return type(number) is int and not _MIN <= number < -_MIN
+
+
+def _shortened(number: Any, other: Any) -> Any:
+    """What stands for an operand such as `2**64`. Beside an integer, only plain Python will do."""
+    if not _is_too_long(number):
+        return number
+    if other.dtype.kind == "f":
+        return float(number)
+    raise_if(asarray(True), OverflowError(INTEGER_OVERFLOW))
+    return 1
+
+
 def _compare(function: Callable[..., Tensor], left: Any, right: Any) -> Any:
     """A comparison, which is exact also for an integer that no float equals."""
+    if not any(isinstance(x, Tensor) and x.dtype.kind == "f" for x in (left, right)):
+        left, right = (
+            (math.inf if x > 0 else -math.inf) if _is_too_long(x) else x for x in (left, right)
+        )
     sides = left, right
     are_floats = [x.dtype.kind == "f" if isinstance(x, Tensor) else type(x) is float for x in sides]
     is_small = any(not isinstance(x, Tensor) and not abs(x) >= _EXACT_BELOW for x in sides)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tigon.core.errors import StagingError
-from tigon.ops.surface.python_numbers import INTEGER_OVERFLOW
+from tigon.ops.surface.python_numbers import is_beyond_tensors
 from tigon.staging.control.raising import PendingWrites
 from tigon.staging.trace.prelude import Prelude, following
 from tigon.staging.trace.refusals import RunEagerly
@@ -55,8 +55,4 @@ class BailoutPolicy(NamedTuple):
 
 
 def _is_limit_of_staging(error: BaseException) -> bool:
-    return outgrows_64_bits(error) or isinstance(error, StagingError)
-
-
-def outgrows_64_bits(error: BaseException | None) -> bool:
-    return type(error) is OverflowError and error.args == (INTEGER_OVERFLOW,)
+    return is_beyond_tensors(error) or isinstance(error, StagingError)

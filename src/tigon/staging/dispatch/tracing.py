@@ -18,6 +18,7 @@ from tigon.graph.builder import Symbol
 from tigon.graph.ir import Function, Value, all_nodes
 from tigon.graph.verifier import open_cycle
 from tigon.ops.base.effects import effect_p
+from tigon.ops.surface.python_numbers import is_beyond_tensors
 from tigon.staging.arrays.inputs import (
     guard_layouts,
     guardable_arrays,
@@ -29,7 +30,7 @@ from tigon.staging.arrays.shadows import shadows
 from tigon.staging.arrays.staged_array import NumpyScalar, StagedArray, as_kind
 from tigon.staging.arrays.storage import CallersArray, Storage
 from tigon.staging.control.raising import DeadEnd, refusal_behind, stage_raise
-from tigon.staging.dispatch.bailouts import BailoutPolicy, outgrows_64_bits
+from tigon.staging.dispatch.bailouts import BailoutPolicy
 from tigon.staging.dispatch.results import Outputs, getter_for
 from tigon.staging.dispatch.signatures import Arguments
 from tigon.staging.libraries.calls import evaluate, resolve_library
@@ -366,8 +367,8 @@ def _bailouts(
     function: Function, trace: Trace, commits: Sequence[Commit], writes_arrays: bool
 ) -> BailoutPolicy:
     nodes = [node for node in all_nodes(function) if node.may_raise]
-    if any(outgrows_64_bits(node.attrs.get("error")) for node in nodes):
-        trace.bails_out_on.add(OverflowError)
+    checked = [node.attrs.get("error") for node in nodes]
+    trace.bails_out_on.update(type(error) for error in checked if is_beyond_tensors(error))
     # Python state is stored only on success, and an error may come after some of it is assigned.
     has_stores = writes_arrays or any(not commit.is_incidental for commit in commits)
     errors = (Exception,) if nodes and has_stores else tuple(trace.bails_out_on)

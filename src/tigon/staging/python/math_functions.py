@@ -98,10 +98,19 @@ def _hypot(*sides: Tensor) -> Tensor:
     return reduce(arithmetic.hypot, sides[1:], abs(sides[0]))
 
 
+def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Tensor:
+    raise_if((rel_tol < 0) | (abs_tol < 0), ValueError("tolerances must be non-negative"))
+    x, y = (asarray(as_number(value), float64) for value in (a, b))
+    tolerance = arithmetic.maximum(rel_tol * arithmetic.maximum(abs(x), abs(y)), abs_tol)
+    are_finite = arithmetic.isfinite(x) & arithmetic.isfinite(y)
+    return ((x == y) | (are_finite & (abs(x - y) <= tolerance)))._with_weak(True)
+
+
 MATH: dict[Any, Callable[..., Any]] = {
     math.floor: to_integer(arithmetic.floor),
     math.ceil: to_integer(arithmetic.ceil),
     math.trunc: to_integer(arithmetic.trunc),
+    math.isclose: _is_close,
     math.log: _log,
     math.erf: _real(special.erf),
     math.erfc: _real(special.erfc),

@@ -1,4 +1,4 @@
-"""`append` on a list from outside that the function does not otherwise read, such as a log.
+"""`append` on an outer list or deque that the function does not otherwise read, such as a log.
 
 Outside tensor control the items are committed like any assignment. Under it, compiled code appends
 them as it goes, and then has to do so for all of them, to keep their order.
@@ -40,7 +40,7 @@ class _Appended(Place):
         self._new = value
 
     def setter(self) -> Callable[[Any, Any], None]:
-        return list.extend
+        return lambda items, new: items.extend(new)
 
 
 def append(items: list[Any], item: Any) -> None:

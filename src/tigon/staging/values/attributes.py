@@ -6,7 +6,7 @@ import copy
 import enum
 import itertools
 import types
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import _lru_cache_wrapper, partial
 from typing import Any, NamedTuple
@@ -38,7 +38,7 @@ class AppendOnly(NamedTuple):
     location: Location | None
 
 
-_APPENDABLE = (list, dict, OrderedDict, defaultdict)
+_APPENDABLE = (list, deque, dict, OrderedDict, defaultdict)
 
 
 def name_of(thing: Any) -> str:

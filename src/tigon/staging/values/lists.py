@@ -28,6 +28,14 @@ class DequeModel(SequenceModel):
         __setitem__ __delitem__ __iadd__ __imul__""".split()  # noqa: SIM905
     )
 
+    def method(self, value: Any, name: str, bound: Callable[..., Any]) -> Callable[..., Any] | None:
+        region = current_region()
+        is_ordered = not any(outer.kind == "batch" for outer in region.ancestry())
+        if name == "append" and is_ordered and region.heap.state(value, OnTheWay) is not None:
+            region.heap.attach(value, AppendOnly(user_location()))
+            return partial(append, value)
+        return super().method(value, name, bound)
+
 
 class BytearrayModel(DequeModel):
     types = (bytearray,)
@@ -62,10 +70,6 @@ class ListModel(DequeModel):
         region = current_region()
         if type(value) is list and name in ("append", "extend") and _may_stage(value, region):
             return partial(_append if name == "append" else _extend, value, region)
-        is_ordered = not any(outer.kind == "batch" for outer in region.ancestry())
-        if name == "append" and is_ordered and region.heap.state(value, OnTheWay) is not None:
-            region.heap.attach(value, AppendOnly(user_location()))
-            return partial(append, value)
         return super().method(value, name, bound)
 
 
