@@ -27,17 +27,17 @@ PullBack: TypeAlias = Callable[[Nest], tuple[Nest, ...]]
 Argnums: TypeAlias = int | Sequence[int]
 
 
-class DifferentiatedCall(NamedTuple):
+class TransformedCall(NamedTuple):
     transform: str
     f: Callable[..., Any]
     args: Sequence[Any]
-    """With watched tensors in those that are differentiated."""
+    """With tensors in those that the transform works on."""
     kwargs: Mapping[str, Any]
     given: Sequence[Any]
     """The arguments as the caller gave them."""
 
 
-callers: list[Callable[[DifferentiatedCall], Any]] = []
+callers: list[Callable[[TransformedCall], Any]] = []
 """Staging, which is written over this package, registers here how such a call is made. It sees to
 `math`, and to the function's NumPy arrays."""
 
@@ -77,7 +77,7 @@ def takes_arrays(function: Any) -> bool:
     return type(function) is _Derivative or function is jvp or function is vjp
 
 
-def _call(watcher: Watcher, call: DifferentiatedCall) -> Any:
+def _call(watcher: Watcher, call: TransformedCall) -> Any:
     """Call the function that is being differentiated."""
     try:
         return callers[0](call) if is_staging() else watcher._call_in_all_threads(callers[0], call)
@@ -141,7 +141,7 @@ def _record(
     sources = tree.map_leaves(lambda x: x, tuple(arguments[number] for number in numbers))
     with tape:
         tape.watch([leaf for leaf in tree.flatten(sources)[0] if leaf is not None])
-        result = _call(tape, DifferentiatedCall(caller, f, arguments, kwargs, args))
+        result = _call(tape, TransformedCall(caller, f, arguments, kwargs, args))
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(
                 f"{caller}: with `has_aux`, the function must return a pair (value, aux)"
@@ -204,7 +204,7 @@ def jvp(f: Callable[..., R], primals: Sequence[Nest], tangents: Sequence[Nest]) 
         raise TypeError("jvp: `primals` and `tangents` are tuples, with one item for each argument")
     sources = _as_sources(tuple(primals), "jvp")
     with ForwardAccumulator(sources, tuple(tangents)) as accumulator:
-        call = DifferentiatedCall("jvp", f, sources, {}, primals)
+        call = TransformedCall("jvp", f, sources, {}, primals)
         result = _followed(_call(accumulator, call))
     return result, accumulator.jvp(_as_targets(result, "jvp"), unconnected_gradients="zero")
 

@@ -7,19 +7,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from tigon.autodiff.functional import DifferentiatedCall, callers
+from tigon.autodiff.functional import TransformedCall, callers
 from tigon.autodiff.jacobian_rows import Row, batchers
 from tigon.core.dispatch import EAGER, is_staging
 from tigon.staging.trace.eager_needs import is_carrying, needs_of
 
 
-def _call_differentiated(call: DifferentiatedCall) -> Any:
+def _call_differentiated(call: TransformedCall) -> Any:
     """Eager code runs as it is, unless it uses `math` or updates arrays."""
     if not is_staging():
         needs = needs_of(call.f, call.given, call.kwargs)
         if not (needs.math or needs.arrays or is_carrying.get()):
             return EAGER.call(call.f, call.args, call.kwargs)
-    from tigon.staging.api.differentiated import call_carrying, call_with_own_arrays
+    from tigon.staging.api.transformed import call_carrying, call_with_own_arrays
 
     if is_staging() or needs.arrays:
         return call_with_own_arrays(call)

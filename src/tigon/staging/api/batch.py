@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
 
+from tigon.autodiff.functional import TransformedCall
 from tigon.backends import check_backend
 from tigon.core import tree
 from tigon.core.primitive import Attrs
@@ -17,7 +18,9 @@ from tigon.ops.base.conversion import asarray
 from tigon.staging.api.batch_axes import rows_of, with_axes
 from tigon.staging.api.function import StagedFunction, in_dry_run
 from tigon.staging.api.members import one_at_a_time, stage_batch
+from tigon.staging.api.transformed import call_with_own_arrays
 from tigon.staging.python.calls import resolve
+from tigon.staging.trace.eager_needs import needs_of
 from tigon.staging.trace.patterns import Slot
 from tigon.staging.trace.refusals import RunEagerly
 from tigon.staging.trace.regions import active_region
@@ -128,10 +131,19 @@ class BatchedFunction(StagedFunction[..., Any]):
         leaves, axes, structure = self._axes(args, kwargs)
         rows = rows_of(leaves, axes)
 
+        updates_arrays = needs_of(self._f, [*self._instance, *leaves], {}).arrays
+
+        @forwarding
+        def on_leaves(*own: Any) -> Any:
+            own_args, own_kwargs = structure.build(own)
+            f = resolve(self._f) if updates_arrays else self._f
+            return f(*self._instance, *own_args, **own_kwargs)
+
         def member(index: int) -> Any:
             own = [rows[n][index] if n in rows else leaf for n, leaf in enumerate(leaves)]
-            own_args, own_kwargs = structure.build(own)
-            return self._f(*self._instance, *own_args, **own_kwargs)
+            if not updates_arrays:
+                return on_leaves(*own)
+            return call_with_own_arrays(TransformedCall("batch", on_leaves, own, {}, leaves))
 
         if size := len(next(iter(rows.values()))):
             return one_at_a_time(member, size)

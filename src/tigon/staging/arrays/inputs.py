@@ -12,6 +12,7 @@ from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.ops.base.conversion import asarray
+from tigon.staging.arrays.constants import base_of
 from tigon.staging.arrays.staged_array import StagedArray, View, is_staged
 from tigon.staging.arrays.storage import CallersArray, Storage, retrace_with
 from tigon.staging.arrays.windows import window_within
@@ -40,6 +41,13 @@ def inputs_of(trace: Trace) -> Inputs:
 
 def written_inputs(trace: Trace) -> list[Storage]:
     return [storage for storage in inputs_of(trace).storages if storage.is_written]
+
+
+def is_callers(value: Any) -> bool:
+    """Whether it may be a view of one of the caller's arrays."""
+    if isinstance(value, StagedArray):
+        return any(each.callers for storage in value.storages for each in (storage, *storage.twins))
+    return isinstance(value, np.ndarray) and current_region().heap.site(base_of(value)) is None
 
 
 def guardable_arrays(trace: Trace) -> set[Hashable]:

@@ -17,7 +17,7 @@ from tigon.staging.arrays.computing import as_numpy
 from tigon.staging.arrays.shadows import shadowed, shadows
 from tigon.staging.arrays.staged_array import StagedArray, View
 from tigon.staging.arrays.windows import Window
-from tigon.staging.trace.recipes import Found, Recipe, RecipeWriter
+from tigon.staging.trace.recipes import Found, Getter, Recipe, RecipeWriter
 from tigon.staging.trace.templates import Hole
 
 
@@ -30,12 +30,19 @@ def numpy_value(output: Tensor) -> Any:
     return array if is_handed_over(array) and not is_seen else array.copy()
 
 
-def store_into(array: Any, value: Tensor) -> None:
-    """Give one of the caller's arrays its new value."""
-    if isinstance(array := shadowed(array, will_get=value), StagedArray):
+class ArrayCommit(NamedTuple):
+    """One of the caller's arrays, to which a function writes."""
+
+    get: Getter
+    is_read_after_write: bool
+
+    def store(self, value: Tensor, leaves: Sequence[Any], sources: Sequence[Any]) -> None:
+        array = shadowed(self.get(leaves, sources), will_get=value)
+        if not isinstance(array, StagedArray):
+            array[...] = np.asarray(value)  # Which raises, if a derivative would be lost.
+            return
         array.write(value)
-    else:
-        array[...] = np.asarray(value)  # Which raises, if a derivative would be lost.
+        array.storages[0].is_read_after_write |= self.is_read_after_write
 
 
 class FromArray(NamedTuple):

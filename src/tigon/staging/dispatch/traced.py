@@ -20,7 +20,6 @@ from tigon.graph.builder import build
 from tigon.graph.ir import Function, Library, all_nodes
 from tigon.graph.printer import format_library
 from tigon.ops.base.conversion import asarray
-from tigon.staging.arrays.recipes import store_into
 from tigon.staging.arrays.shadows import shadowed
 from tigon.staging.control.raising import PendingWrites, Raise
 from tigon.staging.dispatch.sparse_updates import SparseUpdate, with_sparse_updates
@@ -147,11 +146,11 @@ class Traced:
             for commit, value in zip(recording.commits, values, strict=True):
                 commit.set(sources, value)
         remaining = itertools.chain(updates, itertools.repeat(None))
-        for get, update in zip(recording.arrays, remaining, strict=False):
+        for array, update in zip(recording.arrays, remaining, strict=False):
             if update is None:
-                store_into(get(leaves, sources), next(outputs))
+                array.store(next(outputs), leaves, sources)
             else:
-                update.apply_to(get(leaves, sources), outputs)
+                update.apply_to(array.get(leaves, sources), outputs)
         writes = []
         for get, update in zip(recording.written, remaining, strict=False):
             variable = get(leaves, sources)

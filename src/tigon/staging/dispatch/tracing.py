@@ -26,6 +26,7 @@ from tigon.staging.arrays.inputs import (
     inputs_of,
     written_inputs,
 )
+from tigon.staging.arrays.recipes import ArrayCommit
 from tigon.staging.arrays.shadows import shadows
 from tigon.staging.arrays.staged_array import NumpyScalar, StagedArray, as_kind
 from tigon.staging.arrays.storage import CallersArray, Storage
@@ -79,10 +80,9 @@ class TraceRecord(NamedTuple):
     """Those among the inputs, as a `Raise` numbers them."""
     result: Recipe
     commits: Sequence[Commit]
-    arrays: Sequence[Getter]
-    """The caller's arrays that it writes to."""
+    arrays: Sequence[ArrayCommit]
     updates_caller: bool
-    """Whether any of those is more than a library's result."""
+    """Whether any of those arrays is more than a library's result."""
     written: Sequence[Getter]
     """The variables that get new values."""
     old_values: Sequence[Value]
@@ -186,6 +186,9 @@ def _record(
             result, outputs.keeps_aliases = outputs.recipe(returned), True
             commits = [_commit(store, outputs) for store in list(heap.stores.values())]
             arrays, written = written_inputs(trace), trace.written_variables()
+            updates = [
+                ArrayCommit(x.callers.get, x.is_read_after_write) for x in arrays if x.callers
+            ]
             for array in arrays:  # A saved function can do without updating what a library gave.
                 outputs.output(array.read(), is_link=_is_from_prelude(array, heap))
             tensors = [*outputs.tensors, *[trace.place_of(v).get() for v in written]]
@@ -213,7 +216,7 @@ def _record(
         variables,
         result,
         commits,
-        arrays=[array.callers.get for array in arrays if array.callers],
+        arrays=updates,
         updates_caller=not all(_is_from_prelude(array, heap) for array in arrays),
         written=[getter_for(variable, heap) for variable in written],
         old_values=[

@@ -22,6 +22,7 @@ from tigon.ops.array.creation import zeros
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.followed_numbers import is_followed_as_number, python_number
 from tigon.ops.base.shaping import concat, conform, stack
+from tigon.staging.arrays.inputs import is_callers
 from tigon.staging.arrays.recipes import numpy_value
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.models import Model, model_of
@@ -163,6 +164,8 @@ def _layout(pattern: Pattern) -> list[Any]:
 def _copied_in(item: Any, staged: StagedList) -> Any:
     """The buffers hold copies, which a change to the item's containers would not reach."""
     model_of(item).will_be_copied(item)
+    if current_region().trace.strategy.returns_numpy and is_callers(item):
+        current_region().heap.attach(staged, _HoldsOuter())
     if (parts := model_of(item).split(item)) is not None:
         heap = current_region().heap
         if model_of(item).is_mutable and item in heap and heap.site(item) is None:

@@ -1,10 +1,10 @@
-"""Calls a function under `grad` or its kin as converted code, with arrays of its own."""
+"""Calls a function under `grad`, its kin or an eager `batch` as converted code, with arrays of its own."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from tigon.autodiff.functional import DifferentiatedCall
+from tigon.autodiff.functional import TransformedCall
 from tigon.core import tree
 from tigon.core.dispatch import chain, is_staging
 from tigon.ops.base.conversion import is_weak
@@ -15,7 +15,7 @@ from tigon.staging.python.calls import call_carrying
 from tigon.staging.values.mutation import allocate_unknown
 
 
-def call_with_own_arrays(call: DifferentiatedCall) -> Any:
+def call_with_own_arrays(call: TransformedCall) -> Any:
     arrays = OwnArrays(call.transform)
     pairs = zip(call.args, call.given, strict=True)
     args = [_own(arrays, argument, given) for argument, given in pairs]
