@@ -15,13 +15,16 @@ that axis, and a shared `x` is read where it is.
 
 from __future__ import annotations
 
+import functools
+import math
+import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tigon.core.dispatch import apply_one
-from tigon.core.dtypes import Array, bool_, int64
+from tigon.core.dtypes import Array, bool_, complex64, float32, int64
 from tigon.core.primitive import Attrs, Derivatives, Members, Op, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.type_rules import (
@@ -31,7 +34,7 @@ from tigon.core.type_rules import (
     is_index,
 )
 from tigon.core.types import Shape, TensorType, broadcast_shapes
-from tigon.ops.array.creation import full
+from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import align, where
 from tigon.ops.base.iota import iota
 from tigon.ops.base.linear import Linear
@@ -42,6 +45,7 @@ Axes: TypeAlias = tuple[int | None, ...]
 
 OUT_OF_BOUNDS = "index {} is out of bounds for an axis of size {}"
 
+_EXACT_FLOATS = 1 << 24  # A float32 holds every integer up to this.
 _MAX_RANK = 64  # NumPy's limit.
 
 
@@ -220,19 +224,32 @@ class _Scatter(Primitive):
         if wanted[1]:
             of_updates = apply_one(gather_p, cotangent, *selectors, **where_to)
             if not op.attrs["add"] and any(index.type.size != 1 for index in selectors[1:]):
-                of_updates = where(_survivors(op, where_to), of_updates, STRUCTURAL_ZERO)
+                survives, cotangent = _survivors(cotangent, of_updates, selectors, where_to)
+                of_updates = where(survives, of_updates, STRUCTURAL_ZERO)
         if wanted[0]:
             erase = [cotangent, structural_zeros_like(updates), *selectors]
             of_x = cotangent if op.attrs["add"] else apply_one(self, *erase, **op.attrs)
         return [of_x, of_updates, *[None] * len(selectors)]
 
 
-def _survivors(op: Op, where_to: Attrs) -> Tensor:
-    """Which updates were not overwritten by a later one with the same index."""
-    x, updates, *selectors = op.inputs
+def _survivors(
+    scratch: Tensor, updates: Tensor, selectors: Sequence[Tensor], where_to: Attrs
+) -> tuple[Tensor, Tensor]:
+    """Which updates were not overwritten by a later one with the same index.
+
+    Each writes its number to its place in `scratch`, and reads it back. That is the cotangent,
+    whose elements there are about to be erased, so the cost does not depend on the size of the array.
+    """
     numbers = reshape(iota(updates.size), updates._shape)
-    written = apply_one(scatter_p, full(x._shape, -1, int64), numbers, *selectors, **op.attrs)
-    return apply_one(gather_p, written, *selectors, **where_to) == numbers
+    digits = [numbers]
+    if scratch.dtype in (float32, complex64) and (updates.type.size or math.inf) > _EXACT_FLOATS:
+        digits = [numbers % _EXACT_FLOATS, numbers // _EXACT_FLOATS]
+    agreements = []
+    for digit in digits:
+        marks = asarray(digit, scratch.dtype)
+        scratch = apply_one(scatter_p, scratch, marks, *selectors, **where_to, add=False)
+        agreements.append(apply_one(gather_p, scratch, *selectors, **where_to) == marks)
+    return functools.reduce(operator.and_, agreements), scratch
 
 
 def _scatter(x: Array, *operands: Array, **attrs: Any) -> Array:

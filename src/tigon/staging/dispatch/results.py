@@ -66,6 +66,7 @@ class _Chosen(NamedTuple):
 
 class _MadeEarlier(NamedTuple):
     key: int
+    first: Recipe
 
     def build(
         self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
@@ -73,7 +74,9 @@ class _MadeEarlier(NamedTuple):
         return sources[-1][self.key]
 
     def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
-        raise not_exported()
+        if not isinstance(self.first, Found):  # Its outputs have been used.
+            raise not_exported()
+        return self.first.get(leaves, sources)
 
 
 class _Original(NamedTuple):
@@ -105,7 +108,7 @@ class Outputs:
         self._plain, self._nodes_seen = set(trace.sources.input_names), 0
         """The values that are computed from constants, Python numbers and outer arrays alone."""
         self.arrays: list[Any] = []
-        self._made: set[int] = set()
+        self._made: dict[int, Recipe] = {}
         self.tensors: list[Tensor] = []
         self.links: set[int] = set()
         """The positions of those that are there only for annotations and identities."""
@@ -137,10 +140,9 @@ class Outputs:
 
     def once(self, key: int, write: Callable[[], Recipe]) -> Recipe:
         if key in self._made:
-            return _MadeEarlier(key)
-        self._made.add(key)
-        self.shares_containers = True
-        return _Shared(key, write())
+            return _MadeEarlier(key, self._made[key])
+        self._made[key], self.shares_containers = write(), True
+        return _Shared(key, self._made[key])
 
     def output(self, tensor: Tensor, is_link: bool = False) -> None:
         if is_link:

@@ -19,6 +19,7 @@ from tigon.graph.ir import Function, Value, all_nodes
 from tigon.graph.verifier import open_cycle
 from tigon.ops.base.effects import effect_p
 from tigon.ops.surface.python_numbers import is_beyond_tensors
+from tigon.staging.arrays.float_traps import guard_float_traps
 from tigon.staging.arrays.inputs import (
     guard_layouts,
     guardable_arrays,
@@ -180,6 +181,8 @@ def _record(
             leaves, getters = _enter_leaves(trace, arguments, slots)
             args, kwargs = arguments.structure.build(leaves)
             _enter_containers((args, kwargs), arguments.structure, (), arguments, heap)
+            if trace.strategy.returns_numpy:
+                guard_float_traps(trace)
             returned = _run(root, f, args, kwargs)
             require_unshared(trace)
             outputs = Outputs(trace, [returned, *[place.get() for place in heap.stored_places()]])

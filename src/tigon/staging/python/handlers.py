@@ -25,6 +25,7 @@ from tigon.graph.ir import Node
 from tigon.ops.array.gather_scatter import gather_p, scatter_p
 from tigon.ops.base.checks import check_p
 from tigon.ops.base.effects import effect_p
+from tigon.staging.arrays.float_traps import require_no_float_traps
 from tigon.staging.control.raising import DeadEnd, Raise
 from tigon.staging.control.recursion import Restart
 from tigon.staging.trace.models import model_of
@@ -97,6 +98,8 @@ def _watching(manager: Any) -> AbstractContextManager[None]:
     """What the manager may do about an error in its block."""
     if isinstance(manager, suppress):
         return catching(lambda: manager._exceptions)  # type: ignore[attr-defined]
+    if isinstance(manager, np.errstate) and (region := active_region()) is not None:
+        require_no_float_traps(region.trace)
     is_idle = isinstance(manager, nullcontext | np.errstate) or is_ours(type(manager).__module__)
     # A generator that has been converted sees to its own `try`, and a library's only tidies up.
     return (

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from tigon.core.dtypes import float32, float64
 from tigon.core.tensor import Tensor
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import where
 from tigon.ops.math import arithmetic
+from tigon.staging.arrays.numpy_calls import call_numpy
+from tigon.staging.arrays.staged_array import NumpyScalar
 from tigon.staging.python.math_functions import to_integer
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.values.tensors import as_number
@@ -23,6 +27,8 @@ def staged_round(number: Any, ndigits: Any = None) -> Tensor:
     if type(ndigits) is not int or not 0 <= ndigits <= _MAX_DIGITS:
         problem = "`round` of a tensor is asked for a varying, negative or large number of digits"
         raise run_eagerly(problem, f"ask for 0 to {_MAX_DIGITS}, or round outside the function")
+    if type(number) is NumpyScalar:  # NumPy rounds in its own way, and keeps the type.
+        return call_numpy(np.round, (number, ndigits), {})  # type: ignore[no-any-return]
     x = as_number(number)
     if x.dtype.kind != "f":
         return to_integer(arithmetic.round)(x)

@@ -30,7 +30,7 @@ from tigon.staging.arrays.shadows import shadowed
 from tigon.staging.arrays.storage import CallersArray
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import AsTensor, Check, Maker, model_of, reachable
-from tigon.staging.trace.recipes import Found, Recipe, RecipeWriter, from_sources
+from tigon.staging.trace.recipes import Assembled, Found, Recipe, RecipeWriter, from_sources
 from tigon.staging.trace.regions import active_region, current_region
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.containers import ContainerModel
@@ -80,6 +80,21 @@ def _contents(value: Any) -> tuple[Any, ...]:
 def _is_array_like(value: Any) -> bool:
     protocols = ("__array__", "__array_interface__", "__buffer__", "buffer_info")
     return isinstance(value, memoryview) or any(hasattr(type(value), name) for name in protocols)
+
+
+def _constant_recipe(array: Any, base: Any, writer: RecipeWriter) -> Recipe:
+    """Each call gets its own copy. Views of one array stay views of one copy of it."""
+    if base is not array and not (base.flags.c_contiguous or base.flags.f_contiguous):
+        base = array
+    memory = writer.once(id(base), lambda: Found(lambda leaves, sources: base.copy(order="K")))
+    if base is array:
+        return memory
+    offset = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
+
+    def view(parts: list[Any]) -> Any:
+        return np.ndarray(array.shape, array.dtype, parts[0], offset, array.strides)
+
+    return Assembled(view, [memory])
 
 
 class ArrayModel(ContainerModel):
@@ -210,6 +225,6 @@ class ArrayModel(ContainerModel):
     def recipe(self, value: Any, writer: RecipeWriter) -> Recipe:
         region, base = current_region(), self.storage(value)
         if base is value or region.heap.origin(base) is not Origin.OUTER:
-            return Found(lambda leaves, sources: value.copy())
+            return _constant_recipe(value, base, writer)
         region.trace.sources.pin(base)  # A write to the view must reach the caller's array.
         return Found(lambda leaves, sources: value.view())

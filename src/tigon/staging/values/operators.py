@@ -11,6 +11,7 @@ from tigon.core.dispatch import EAGER, handled_by
 from tigon.staging.arrays.computing import operator_result
 from tigon.staging.arrays.methods import ARITHMETIC
 from tigon.staging.arrays.shadows import shadowed, shadows
+from tigon.staging.arrays.staged_array import NumpyScalar
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, users_method
@@ -37,10 +38,17 @@ def _operate(name: str, *operands: Any) -> Any:
             return result if shadows.get() is None else operator_result(result, operands)
         with handled_by(EAGER):  # Text has no derivative to lose.
             return unless_done(function_for(name), *operands)
+    if name == "mul" and any(isinstance(x, list | tuple | str | bytes) for x in operands):
+        operands = tuple(map(_as_count, operands))
     models = [model_of(operand) for operand in operands]
     careful = (model for model in models if is_formatting or not model.is_plain_operand)
     model = next(careful, models[0])
     return operator_result(model.operate(function_for(name), *operands), operands)
+
+
+def _as_count(operand: Any) -> Any:
+    """A NumPy scalar repeats a sequence, as a Python number does."""
+    return operand._with_weak(True) if type(operand) is NumpyScalar else operand
 
 
 def unary(name: str, operand: Any) -> Any:

@@ -24,7 +24,8 @@ from tigon.graph.builder import Body, Builder, Symbol, build_together, derived_f
 from tigon.graph.ir import Function, Node, Value
 from tigon.graph.stacks import TOP
 from tigon.ops.base.conversion import asarray
-from tigon.ops.base.shaping import structural_zeros_like
+from tigon.ops.base.elementwise import identity_p
+from tigon.ops.base.shaping import dim_p, structural_zeros_like
 from tigon.transforms.dependence import continuation, derivative
 from tigon.transforms.induction import offset_of
 from tigon.transforms.memo import provisionally
@@ -40,6 +41,7 @@ from tigon.transforms.replay import (
 from tigon.transforms.reverse.residual_stacks import ResidualStacks, Rows, store_types, top_types
 from tigon.transforms.reverse.residuals import plan_residuals, row_kinds
 from tigon.transforms.reverse.running_totals import add_to_total, has_total, is_large
+from tigon.transforms.reverse.small_reads import small_read
 from tigon.transforms.reverse.symbolic_rules import batch_vjp, gradient_vjp
 
 
@@ -104,7 +106,7 @@ def _both_passes(function: Function, request: _Request) -> SplitFunction:
         passable = [not flag for flag in _returned_arrays([function])]
         known[request] = declare(passable)
     sweep = Sweep(function, active, weighted, totalled, rows)
-    residuals = plan_residuals(function, sweep.needed, passable, rows)
+    residuals = plan_residuals(function.params, sweep.nodes, sweep.needed, passable, rows)
     pair = known[request] if is_recursive else declare(residuals.passed)
 
     def forward(*args: Tensor) -> Sequence[Tensor]:
@@ -159,6 +161,25 @@ class _Plan(NamedTuple):
     """The tops of the stacks before a loop starts."""
 
 
+class _ForwardValue(Symbol):
+    """A rule that needs only its shape does not make the forward pass save its elements."""
+
+    __slots__ = ("_dim",)
+
+    def __init__(self, value: Value, builder: Builder, dim: Callable[[Value, int], Tensor]) -> None:
+        super().__init__(value, builder)
+        self._dim = dim
+
+    @property
+    def shape(self) -> tuple[int | Tensor, ...]:
+        return tuple(
+            identity_p(self._dim(self.value, axis))._with_weak(True) if size is None else size
+            for axis, size in enumerate(self.type.shape)
+        )
+
+    _shape = shape
+
+
 class Sweep:
     """Both passes over one function. Making it traces the backward pass.
 
@@ -181,9 +202,11 @@ class Sweep:
         self._plans: dict[Node, _Plan] = {}
         self._forward_values = Builder()
         self._symbols: dict[Value, Symbol] = {}
+        self._dims: dict[Value, dict[int, Node]] = {}
         types = [target.type for target in self._targets] + store_types(rows) + top_types(rows)
         (self._backward,), captured = build_together("backward", types, [self._trace_backward])
         self.needed = [self._forward_values.value_of(symbol) for symbol in captured]
+        self.nodes = self._with_dims()
 
     def forward(
         self, args: Sequence[Tensor], stacks: ResidualStacks
@@ -208,7 +231,7 @@ class Sweep:
             results, stacks = ResidualStacks.split_off(self._rows, outputs)
             return results
 
-        replay_nodes(self._function.nodes, env, step)
+        replay_nodes(self.nodes, env, step)
         return env, stacks
 
     def backward(
@@ -221,7 +244,26 @@ class Sweep:
 
     def _symbol(self, value: Value) -> Tensor:
         """A forward value, as a tensor that the backward pass captures if it uses it."""
-        return self._symbols.setdefault(value, Symbol(value, self._forward_values))
+        if value not in self._symbols:
+            self._symbols[value] = _ForwardValue(value, self._forward_values, self._dim)
+        return self._symbols[value]
+
+    def _dim(self, value: Value, axis: int) -> Tensor:
+        """A run-time dimension, as a forward value of its own."""
+        dims = self._dims.setdefault(value, {})
+        if axis not in dims:
+            dims[axis] = node = Node(dim_p, [value], {"axis": axis}, (), None)
+            node.outputs = [Value(TOP, node)]
+        return self._symbol(dims[axis].outputs[0])
+
+    def _with_dims(self) -> list[Node]:
+        """The function's nodes, with each dimension taken as soon as its array exists."""
+
+        def dims_of(values: Sequence[Value]) -> list[Node]:
+            return [node for value in values for node in self._dims.get(value, {}).values()]
+
+        later = [each for node in self._function.nodes for each in (node, *dims_of(node.outputs))]
+        return [*dims_of(self._function.params), *later]
 
     def _trace_backward(self, *args: Tensor) -> Sequence[Tensor]:
         """Find the values that have a derivative, then visit the nodes in reverse."""
@@ -240,8 +282,15 @@ class Sweep:
         accumulate(self._targets, seeds)
         for node in reversed(self._function.nodes):
             cotangents = [found.pop(output, None) for output in node.outputs]
-            if any(present(cotangents)):
-                with derived_from(node):
+            if not any(present(cotangents)):
+                continue
+            with derived_from(node):
+                # Outside loops and calls, a pad that is fused costs less than a scatter.
+                read = None if self._is_outermost else small_read(node)
+                if read is not None and read.array in active:
+                    (total,), (term,) = self._take_totals([read.array], [True]), compact(cotangents)
+                    found[read.array] = read.added_to(total, term, self._symbol)
+                else:
                     wanted = [value in active for value in node.inputs]
                     accumulate(node.inputs, self._vjp(node, cotangents, wanted))
         zero_or_found = [

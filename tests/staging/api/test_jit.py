@@ -1,0 +1,138 @@
+"""`jit` returns what the plain function does, and takes numbers and outer arrays as inputs."""
+
+import pickle
+import sys
+import types
+
+import numpy as np
+import pytest
+from staging.arrays.plain import grid, like_plain
+
+import tigon as tg
+
+
+@like_plain()
+def test_each_result_has_its_plain_type():
+    def f(x, n):
+        kinds = isinstance(x * 2, np.ndarray), isinstance(x[0], np.float64), np.isscalar(x.sum())
+        scalars = x[0], x.argmax(), x[0] > 0, float(x[0]), n + 1, np.sqrt(n), round(x[1] / 3, 2)
+        return x * n, np.where(n > 0, 1.0, 2.0), [x[i] for i in range(n)], kinds, *scalars
+
+    return f, [(grid(3), 2), (grid(3), 0)]
+
+
+def test_a_numpy_integer_does_not_multiply_a_list():
+    with pytest.raises(tg.StagingError, match="Python needs the value"):
+        tg.jit(lambda x: [1.0] * (x > 0).sum(), backend="numpy")(np.ones(3))
+
+
+@pytest.mark.parametrize("stage", [tg.jit, tg.function])
+def test_what_is_stored_or_appended_stays_numpys(stage):
+    log = []
+
+    def f(state, x):
+        state.mean = x.mean()
+        if x[0] > 0:
+            state.last = x * 2
+            log.append((x.sum(), x + 1))
+
+    state = types.SimpleNamespace(last=np.zeros(2))
+    stage(f, backend="numpy")(state, np.ones(2))
+    kinds = [type(value) for value in (state.mean, state.last, *log[0])]
+    assert kinds == [np.float64, np.ndarray] * 2 and state.last.flags.writeable
+
+
+@like_plain(plain_calls=2)
+def test_numpy_is_asked_to_raise():
+    def f(x):
+        with np.errstate(invalid="raise"):
+            return np.log(x)
+
+    return f, [(np.ones(2),), (-np.ones(2),)]
+
+
+def test_numpy_is_asked_to_raise_around_the_call():
+    f = tg.jit(lambda x: 1 / x, backend="numpy")
+    assert np.isinf(f(np.zeros(1)))
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        f(np.zeros(1))
+
+
+def test_a_tensor_gives_a_tensor():
+    assert type(tg.jit(lambda x, y: x + y, backend="numpy")(tg.ones(2), np.ones(2))) is tg.Tensor
+
+
+def test_numbers_are_inputs_unless_their_values_are_needed():
+    f = tg.jit(lambda x, axis, keep, scale, n: x.sum(axis)[: n + keep] * scale, backend="numpy")
+    for n in range(5):
+        assert np.array_equal(f(grid(3, 4), 1, True, n / 2, n), grid(3, 4).sum(1)[: n + 1] * n / 2)
+    assert f.trace_count == 1
+    assert f(grid(3, 4), 0, True, 1.0, 9).shape == (4,)
+
+
+def test_a_large_outer_array_is_an_input_and_a_loop_over_it_a_loop():
+    observations = grid(1000)
+
+    def total(x):
+        result = 0.0
+        for y in observations:
+            result += (y - x) ** 2
+        return result
+
+    f = tg.jit(total, backend="numpy")
+    for _ in range(3):
+        observations += 1
+        assert np.isclose(f(0.5), total(0.5))
+    assert f.trace_count == 1 and len(f.explain()) < 10_000
+
+
+def test_an_outer_array_whose_values_python_needs():
+    order, names = np.arange(40), [str(n) for n in range(40)]
+    f = tg.jit(lambda x: (names[order[3]], x + 1), backend="numpy")
+    assert f(1) == ("3", 2)
+    order[3] = 7
+    assert f(1) == ("7", 2)
+
+
+def test_code_that_was_written_for_numba(monkeypatch):
+    class Dispatcher:
+        def __init__(self, f):
+            self.py_func = f
+
+    numba = types.ModuleType("numba")
+    numba.prange, numba.core = type("prange", (), {}), types.SimpleNamespace()
+    numba.core.dispatcher = types.SimpleNamespace(Dispatcher=Dispatcher)
+    monkeypatch.setitem(sys.modules, "numba", numba)
+
+    @Dispatcher
+    def double(a, i):
+        a[i] *= 2
+
+    @Dispatcher
+    def f(a):
+        for i in numba.prange(len(a)):
+            double(a, i)
+
+    array = np.ones(3)
+    tg.jit(f, backend="numpy")(array)
+    assert array.tolist() == [2, 2, 2]
+
+
+def test_it_pickles():
+    assert pickle.loads(pickle.dumps(tg.jit(np.cumsum, backend="numpy")))(np.ones(2))[1] == 2
+
+
+def test_deep_nests_of_short_loops_are_traced_a_few_times():
+    def nest(a):
+        for i in range(3):
+            for j in range(3):
+                for k in range(3):
+                    for m in range(3):
+                        for n in range(3):
+                            for p in range(3):
+                                a[i + j, k + m] += a[n, p] * 0.001
+
+    staged, plain, f = grid(5, 5), grid(5, 5), tg.jit(nest, backend="numpy")
+    f(staged)
+    nest(plain)
+    assert np.allclose(staged, plain) and f.explain().count("scatter") < 3**6 / 2
