@@ -4,6 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint wheel api bench lock
 
 demo: .venv/ready
+	$(BIN)/python examples/wave.py
 	$(BIN)/python examples/orbits.py
 
 test: .venv/tools

@@ -66,9 +66,10 @@ def check_contents(wheel: Path) -> None:
 
 
 def check_installed(folder: Path) -> None:
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    (folder / "example.py").write_text(example)
-    assert run(folder, "python", "example.py").startswith("[-1.1591")
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    (folder / "example.py").write_text("\n".join(examples))
+    wave, quadrature = run(folder, "python", "example.py").split("\n", 1)
+    assert wave.startswith("[61.790") and quadrature.startswith("[-1.1591")
     (folder / "train.py").write_text(TENSORFLOW_PROGRAM)
     assert "CONVERT_TO_HYBRID `energy`" in run(folder, "tigon", "check", "train.py", status=1)
     run(folder, "tigon", "fix", "train.py")

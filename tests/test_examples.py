@@ -13,5 +13,10 @@ def test_the_tree_network_learns():
     assert accuracy > guessing + 0.15
 
 
+def test_the_wave_finds_its_slow_layer():
+    misfit, slowest = main_of("wave.py")(iterations=200)
+    assert misfit < 0.01 and abs(slowest - 70) < 8
+
+
 def test_the_posterior_predicts_held_out_tumours():
     assert main_of("nuts.py")(chains=8, draws=150) > 0.94

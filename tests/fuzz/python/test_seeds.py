@@ -27,6 +27,15 @@ def test_random_programs(start):
     assert grades.count(Grade.FELL_BACK) < 0.25 * len(grades)
 
 
+def test_random_array_programs():
+    grades = []
+    for seed in range(40):
+        for backend, (grade, detail) in try_seed("arrays", seed).items():
+            assert grade < Grade.REFUSED, f"seed {seed} on {backend}: {grade.name}, {detail}"
+            grades.append(grade)
+    assert grades.count(Grade.FELL_BACK) < 0.25 * len(grades)
+
+
 def test_a_seed_gives_one_program():
     assert random_program(1) == random_program(1) != random_program(2)
 
@@ -64,6 +73,7 @@ call(entry, tg.asarray(1.0))
         ("box.y = y; print(y)", "y", Grade.EQUAL),
         ("print(y * (1 + STAGED * 1e-15))", "y * (1 + STAGED * 1e-15)", Grade.EQUAL),
         ("pass", "y if STAGED else y.numpy()", Grade.EQUAL),
+        ("box.y = y if STAGED else y.numpy()", "y", Grade.MISMATCH),
         ("pass", "{'mixed': tg.asarray(1.0) if STAGED else 1}", Grade.EQUAL),
         ("weight.assign(1.0 - STAGED)", "tg.ones(1)[2]", Grade.EQUAL),
         ("pass", "function(lambda x: sum(map(hash, [x.numpy()[()]])))(x)", Grade.REFUSED),

@@ -74,7 +74,7 @@ def test_strided_and_fortran_arguments():
 @like_plain(backends=BOTH)
 def test_buffers_swap_in_a_loop():
     def diffuse(u, spare, tolerance):
-        change = 1.0
+        change = np.float64(1)
         while change > tolerance:
             spare[1:-1] = (u[2:] + u[:-2]) / 2
             change = np.abs(spare[1:-1] - u[1:-1]).max()
@@ -235,7 +235,7 @@ def test_two_names_that_a_loop_gives_one_new_array():
             a = b = a + 1
         return a.sum() + b.sum()
 
-    return f, [(grid(3), 0), (grid(3), 3)]
+    return f, [(grid(3), np.int64(n)) for n in (0, 3)]
 
 
 @like_plain(plain_calls=1)
@@ -354,9 +354,11 @@ def test_a_library_sees_what_the_function_has_written():
     assert [f(1.0), f(2.0)] == [1, 3]
 
 
-def test_a_function_that_updates_its_argument_cannot_be_saved(tmp_path):
+def test_a_function_that_updates_an_outer_array_cannot_be_saved(tmp_path):
+    outer = np.zeros(2)
+
     def f(x):
-        x[0] = 1
+        outer[:] = x
 
     with pytest.raises(tg.StagingError, match="updates a NumPy array from outside"):
         tg.save(tg.function(f).get_concrete_function(np.zeros(2)), tmp_path / "f.tigon")

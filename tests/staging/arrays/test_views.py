@@ -1,5 +1,7 @@
 """Which results share memory with their operands, against NumPy."""
 
+import runpy
+
 import numpy as np
 import pytest
 from staging.arrays.plain import grid, history, like_plain
@@ -21,8 +23,9 @@ VIEWS = """
 
 @pytest.mark.parametrize("layout", ["C", "F"])
 @pytest.mark.parametrize("text", [x.strip() for x in VIEWS.strip().replace("\n", ";").split(";")])
-def test_a_write_reaches_just_what_it_does_in_numpy(text, layout):
-    view = eval(f"lambda a, i: {text}")
+def test_a_write_reaches_just_what_it_does_in_numpy(text, layout, tmp_path):
+    (path := tmp_path / "view.py").write_text(f"import numpy as np\ndef view(a, i): return {text}")
+    view = runpy.run_path(str(path))["view"]
 
     def case():
         def f(a, i):

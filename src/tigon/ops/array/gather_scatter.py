@@ -238,7 +238,7 @@ def _survivors(
     """Which updates were not overwritten by a later one with the same index.
 
     Each writes its number to its place in `scratch`, and reads it back. That is the cotangent,
-    whose elements there are about to be erased, so the cost does not depend on the size of the array.
+    whose elements there are about to be erased, so the size of the array does not matter.
     """
     numbers = reshape(iota(updates.size), updates._shape)
     digits = [numbers]

@@ -1,4 +1,4 @@
-"""Calls a function under `grad`, its kin or an eager `batch` as converted code, with arrays of its own."""
+"""Calls a function under `grad`, its kin or an eager `batch`, with arrays of its own."""
 
 from __future__ import annotations
 

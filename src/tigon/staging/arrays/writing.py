@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from tigon.core.tensor import Tensor
-from tigon.ops.array.indexing import At
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.elementwise import where as choose
@@ -42,7 +41,7 @@ def ufunc_at(ufunc: np.ufunc, array: StagedArray, key: Any, *values: Any) -> Non
         ufunc, values = np.add, (-_at_operand(array, values[0]),)
     if ufunc not in _UPDATES_AT:
         raise unsupported(f"`{ufunc.__name__}.at`")
-    update = At(array.read(to_update=True))[as_tensors(key)]
+    update = array.read(to_update=True).at[as_tensors(key)]
     array.write(getattr(update, _UPDATES_AT[ufunc])(_at_operand(array, values[0])))
 
 

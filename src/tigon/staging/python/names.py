@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
+from tigon.staging.arrays.shadows import shadowed
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.places import UNBOUND, Entry, Place, names_in
 from tigon.staging.trace.refusals import unrepeatable
@@ -19,7 +20,9 @@ def outer(read: Any, name: str, to_append: bool = False) -> Any:
     """A global, built-in or closure variable, given as `lambda: name`."""
     region = active_region()
     holder = read.__closure__[0] if read.__closure__ else read.__globals__
-    if region is None or region.heap.site(holder) or region.heap.is_stored(holder, name):
+    if region is None:
+        return shadowed(read())
+    if region.heap.site(holder) or region.heap.is_stored(holder, name):
         return read()
     if not _is_bound(read):
         label = f"whether `{name}` is defined"

@@ -52,7 +52,7 @@ def _operation(special: str, plain: Callable[..., Any], modelled: str) -> Callab
         if (method := users_method(value, special)) is not None:
             return call_special(method, value, *args)
         if active_region() is None:
-            return unless_done(plain, value, *args)
+            return shadowed(unless_done(plain, shadowed(value), *args))
         return getattr(model_of(value), modelled)(value, *args)
 
     return operation
@@ -188,7 +188,7 @@ def get_attribute(target: Any, name: str, *default: Any, to_append: bool = False
         if (getter := _descriptor_method(target, name, "get")) is not None:
             return expecting(AttributeError, _call_bound, getter)
         if active_region() is None:
-            return unless_done(getattr, target, name)
+            return shadowed(unless_done(getattr, shadowed(target), name))
         return model_of(target).get_attribute(target, name, to_append)
     except AttributeError:
         if not default:

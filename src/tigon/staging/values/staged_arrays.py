@@ -49,16 +49,17 @@ class StagedArrayModel(ArrayMethodsModel):
         value[inspected(key)] = inspected(new)
 
     def set_attribute(self, value: Any, name: str, new: Any) -> None:
-        region, is_one_view = current_region(), value.selector is None
+        region = current_region()
         is_own = all(s.region is region and not (s.callers or s.copies) for s in value.storages)
+        may_reshape = name == "shape" and is_own and value.selector is None
         if name == "flat":
             value.flat[:] = new
         elif name == "real" and value.dtype.kind != "c":
             value[...] = new
-        elif name == "shape" and is_own and is_one_view and (view := reshaped(None, value, new)):
-            if view.views[0].storage is not value.views[0].storage:
+        elif may_reshape and (view := reshaped(None, value, new)) is not None:
+            if view.storages != value.storages:
                 raise AttributeError("Incompatible shape for in-place modification")
-            region.heap.note_mutation(view.views[0].storage)
+            region.heap.note_mutation(view.storages[0])
             value.views = view.views
         else:
             raise run_eagerly(f"`{name}` of an array is assigned", "make a new array instead")
