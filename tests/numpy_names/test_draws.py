@@ -308,3 +308,21 @@ def test_saving_is_refused(tmp_path):
     f = tg.function(lambda x: np.random.normal(x), input_signature=[tg.TensorSpec([])])
     with pytest.raises(tg.StagingError, match="`draw`"):
         tg.save(f.get_concrete_function(), tmp_path / "f")
+
+
+def test_a_shifted_and_scaled_draw_is_right_to_the_last_bit():
+    def f(rng, dice, n):
+        drawn = np.empty((n, 3))
+        for i in range(n):
+            drawn[i] = rng.normal(0.1, 0.7), rng.uniform(0.3, 1.1), dice.uniform(0.3, 1.1)
+        return drawn
+
+    got, expected = (g(np.random.default_rng(0), random.Random(0), 99) for g in (tg.jit(f), f))
+    np.testing.assert_array_equal(got, expected)
+
+
+def test_a_draw_by_other_code_during_the_call_is_noticed():
+    rng = np.random.default_rng(0)
+    meddle = tg.define_op("meddle", lambda x: x + rng.random(), lambda x: x)
+    with pytest.raises(RuntimeError, match="generator of its own"):
+        tg.function(lambda x: meddle(rng.normal(x)))(tg.asarray(1.0))

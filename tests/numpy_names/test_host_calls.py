@@ -134,3 +134,15 @@ def test_nothing_is_loaded_before_it_is_used():
 )
 def test_what_no_tensor_can_stand_for_is_left_to_plain_python(f):
     assert_close(tg.jit(f)(X), f(X))
+
+
+def test_plain_python_in_a_library_is_traced_only_where_it_takes_tensors_for_arrays():
+    chebval = np.polynomial.chebyshev.chebval
+    slope = tg.function(tg.grad(lambda x: chebval(x, [1.0, 2.0, 3.0]).sum()))(X[0])
+    assert_close(slope, 2 + 12 * X[0])
+    # Given an array, it evaluates each column at every point, and given a tensor at one.
+    assert_close(tg.jit(lambda x, c: chebval(x, c))(X[0], X), chebval(X[0], X))
+    assert_close(
+        tg.jit(lambda x: chebval(x, np.arange(8.0).reshape(2, 4)))(X[0]),
+        chebval(X[0], np.arange(8.0).reshape(2, 4)),
+    )

@@ -16,11 +16,11 @@ import numpy as np
 
 from tigon.core import tree
 from tigon.core import types as core_types
-from tigon.core.dispatch import apply
+from tigon.core.dispatch import EAGER, apply, handled_by
 from tigon.core.dtypes import SUPPORTED, Array
 from tigon.core.errors import located, staging_error
 from tigon.core.primitive import Members, Op, RaggedError
-from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.core.types import TensorType
 from tigon.numpy_names.common import NotCovered, may_bail_out, public_name, require
 from tigon.ops.base.conversion import asarray, is_weak
@@ -29,6 +29,7 @@ from tigon.staging.trace.purity import is_pure, module_of
 
 Types: TypeAlias = Sequence[TensorType]
 
+_ROUNDING = 1e-4  # Enough for float32.
 _SAMPLE_SIZE = 3  # For a dimension that is known only at run time.
 # A host call is given copies, of which these would tell something else.
 _ABOUT_MEMORY = (
@@ -123,8 +124,10 @@ class _Call:
         )
         return lambda arrays: value
 
-    def __call__(self, arrays: Sequence[Array]) -> Any:
-        args, kwargs = self._build([_read_only(x) for x in arrays])
+    def __call__(
+        self, arrays: Sequence[Array], convert: Callable[[Array], Any] = np.asarray
+    ) -> Any:
+        args, kwargs = self._build([convert(_read_only(x)) for x in arrays])
         return self.function(*args, **kwargs)
 
 
@@ -192,6 +195,29 @@ def _type_rule(call: _Call, results: list[Any], took_all: bool) -> Callable[...,
     if not (are_plain and do_agree):
         found = [y.with_shape([None] * len(y.shape)) for y in found]
     return lambda *given: found
+
+
+def takes_tensors_for_arrays(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """False if a sample shows that it treats a tensor otherwise, as by asking `isinstance`."""
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        try:
+            call = _Call(function, args, kwargs)
+            arrays = [_samples(x.type, _SAMPLE_SIZE, n)[0] for n, x in enumerate(call.inputs)]
+            expected = tree.flatten(call(arrays))[0]
+        except Exception:
+            return True
+        try:
+            with handled_by(EAGER):
+                pairs = zip(tree.flatten(call(arrays, wrap))[0], expected, strict=True)
+                return all(_is_close(np.asarray(a), np.asarray(b)) for a, b in pairs)
+        except Exception:
+            return False
+
+
+def _is_close(a: Array, b: Array) -> bool:
+    if (a.dtype, a.shape) != (b.dtype, b.shape):
+        return False
+    return a.dtype not in SUPPORTED or np.allclose(a, b, _ROUNDING, _ROUNDING, equal_nan=True)
 
 
 def host_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

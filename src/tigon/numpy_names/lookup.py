@@ -172,7 +172,7 @@ def counterpart(function: Any) -> Function | None:
                 return ours(*args, **kwargs)
             except NotCovered:
                 pass
-        elif is_staging() and not _hands_over(function):
+        elif is_staging() and _may_trace_through(function, args, kwargs):
             # Plain Python, such as a Chebyshev series, may compute with tensors as it is.
             with contextlib.suppress(StagingError, TypeError, AttributeError):
                 return function(*args, **kwargs)
@@ -186,10 +186,14 @@ def _get_item(target: Any, key: Any) -> Any:
     return target[key] if indexed is None else indexed(key)
 
 
-def _hands_over(function: Any) -> bool:
-    """Whether calling it on a tensor would only lead back here."""
+def _may_trace_through(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    from tigon.numpy_names.host_calls import takes_tensors_for_arrays  # Only staging needs it.
+
+    # Calling one of these on a tensor would only lead back here.
     owner = getattr(function, "__self__", function)
-    return isinstance(owner, np.ufunc) or hasattr(function, "_implementation")
+    if isinstance(owner, np.ufunc) or hasattr(function, "_implementation"):
+        return False
+    return takes_tensors_for_arrays(function, args, kwargs)
 
 
 def _with_library(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

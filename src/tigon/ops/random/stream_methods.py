@@ -24,10 +24,10 @@ from tigon.ops.array.sorting import searchsorted
 from tigon.ops.base.arguments import as_shape, one_axis
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, is_weak, storable
-from tigon.ops.base.elementwise import stop_gradient_p
+from tigon.ops.base.elementwise import stop_gradient_p, where
 from tigon.ops.base.linear import split_sizes
 from tigon.ops.base.shaping import broadcast_to, reshape
-from tigon.ops.math.arithmetic import isfinite, isnan, log, maximum, signbit, sqrt
+from tigon.ops.math.arithmetic import add, isfinite, isnan, log, maximum, signbit, sqrt
 from tigon.ops.math.cumulative import cumulative_sum
 from tigon.ops.math.transcendental import exp
 from tigon.ops.random.streams import Draw, StreamKind, draw_p
@@ -111,6 +111,11 @@ def _as_drawn(x: Tensor, size: Any) -> Tensor:
     return asarray(x, float64 if x.dtype.kind == "f" else int64)._with_weak(True)
 
 
+def _affine(shift: Any, factor: Any, draw: Tensor) -> Tensor:
+    """`shift + factor * draw`, rounded twice as the real draw is. The choice keeps them apart."""
+    return add(shift, where(isnan(draw), draw, factor * draw))
+
+
 def _check_not_negative(name: str, x: Tensor) -> None:
     raise_if(signbit(x) & ~isnan(x), ValueError(f"{name} < 0"))
 
@@ -154,7 +159,9 @@ class _NumpyStream(Stream):
     def _shifted(self, method: str, loc: Any, scale: Any, size: Any, name: str = "scale") -> Tensor:
         shift, factor = _real(loc), _real(scale)
         _check_not_negative(name, factor)
-        return _as_drawn(shift + factor * self._each(method, _shape(size, shift, factor)), size)
+        return _as_drawn(
+            _affine(shift, factor, self._each(method, _shape(size, shift, factor))), size
+        )
 
     def random(self, size: Any = None, dtype: Any = float64) -> Tensor:
         return self._standard("random", size, dtype)
@@ -174,7 +181,7 @@ class _NumpyStream(Stream):
         raise_if(~isfinite(width), OverflowError("Range exceeds valid bounds"))
         if self._kind.interface == "Generator":
             _check_not_negative("high - low", width)
-        return _as_drawn(start + width * self._each("random", _shape(size, width)), size)
+        return _as_drawn(_affine(start, width, self._each("random", _shape(size, width))), size)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Tensor:
         return self._shifted("standard_normal", loc, scale, size)
@@ -365,21 +372,27 @@ class _RandomStateStream(_NumpyStream):
         self._take(Draw(self._kind, "seed", int64, None), (), asarray(seed))
 
 
+def _python_affine(shift: Any, factor: Any, draw: Tensor) -> Any:
+    """The same with Python's operators, so that numbers give a number."""
+    product = factor * draw
+    return shift + where(isnan(draw), draw, product)._with_weak(product.weak)
+
+
 class _PythonStream(Stream):
     def random(self) -> Tensor:
         return self._number("random", float64)
 
     def uniform(self, a: Any, b: Any) -> Any:
-        return a + (b - a) * self.random()
+        return _python_affine(a, b - a, self.random())
 
     def expovariate(self, lambd: Any = 1.0) -> Any:
         return -log(1.0 - self.random())._with_weak(True) / lambd
 
     def gauss(self, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
-        return mu + self._number("gauss", float64, 0.0, 1.0) * sigma
+        return _python_affine(mu, sigma, self._number("gauss", float64, 0.0, 1.0))
 
     def normalvariate(self, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
-        return mu + self._number("normalvariate", float64, 0.0, 1.0) * sigma
+        return _python_affine(mu, sigma, self._number("normalvariate", float64, 0.0, 1.0))
 
     def betavariate(self, alpha: Any, beta: Any) -> Tensor:
         return self._number("betavariate", float64, alpha, beta)

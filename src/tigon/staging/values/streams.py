@@ -23,7 +23,7 @@ from tigon.staging.values.random_states import is_generator
 class _StateVariable(Variable):
     """Reading it reads the generator, and assigning to it sets the generator's state."""
 
-    __slots__ = ("_generator",)
+    __slots__ = ("_generator", "_last_seen")
 
     def __init__(self, generator: Any) -> None:
         self._generator, self.trainable, self.name = generator, False, "a generator's state"
@@ -34,11 +34,18 @@ class _StateVariable(Variable):
 
     @property
     def _value(self) -> Tensor:
-        return wrap(read_state(self._generator))
+        self._last_seen = read_state(self._generator)
+        return wrap(self._last_seen)
 
     @_value.setter
     def _value(self, state: Tensor) -> None:
+        if read_state(self._generator).tobytes() != self._last_seen.tobytes():
+            raise RuntimeError(
+                "other code drew from a generator while compiled code was drawing from it, and so "
+                "got the same numbers; give each thread a generator of its own"
+            )
         write_state(self._generator, state._buffer)
+        self._last_seen = state._buffer
 
 
 # Calls on several threads take turns with a variable, so they must find the same one.
