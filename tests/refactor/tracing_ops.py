@@ -133,6 +133,17 @@ def try_op(op, arguments):
     return "nothing" if all(static) else "a size is open"
 
 
+def builds_in_a_trace(kind, options, inputs):
+    """Whether a layer that a trace has built can then be called outside that trace."""
+    layer = kind(*options)
+    try:
+        tf.function(lambda: layer(*inputs), autograph=False)()
+        layer(*inputs)
+    except Exception:
+        return False
+    return True
+
+
 def try_layer(kind):
     """Like `try_op`, for the first options and inputs that the layer takes."""
     usual = USUAL_OPTIONS.get(kind.__name__)
@@ -142,7 +153,7 @@ def try_layer(kind):
         except Exception:
             continue
         if change := try_op(layer, inputs):
-            return change
+            return change if builds_in_a_trace(kind, options, inputs) else "it cannot be built"
     return "no arguments fit"
 
 

@@ -59,6 +59,7 @@ def store(frame: Frame, value: Value, name: str, new: Value) -> None:
                 frame.write(cell, new)
         elif atom is not NONE:
             frame.write_opaque(atom, f".{name}", new)
+            containers.may_change(frame, (atom,))
             if isinstance(atom, Library):
                 frame.note(Effect.PATCHES, subject=name)
             elif name == "trainable":  # of a variable, or of a layer that we cannot see
@@ -242,10 +243,12 @@ def _store_on_instance(frame: Frame, instance: Instance, name: str, new: Value) 
             return
     if instance.role == "optimizer" and name in VARIABLE_ATTRIBUTES:
         frame.note(Effect.UPDATES_VARIABLE)
-        if any(atom is UNKNOWN or calls.is_users_callable(atom) for atom in new):  # a schedule
+        if any(atom is UNKNOWN or calls.is_followed_callable(atom) for atom in new):  # a schedule
             frame.write(frame.solver.library_state("optimizer"), ())
         return
     frame.write(instance.cell(name), new)
+    if name in ("__class__", "__dict__"):
+        calls.hand_over(frame, (instance,), Effect.ESCAPES)
     if instance.role in _MODULES and any(map(_is_tracked, new)):
         frame.write(instance.cell(MEMBERS), (), counted=False)
     if instance.role == "layer" and name == "trainable":

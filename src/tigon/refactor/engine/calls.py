@@ -25,6 +25,7 @@ from tigon.refactor.engine.values import (
     OUTSIDE,
     SETTING,
     SHAPE_FLAGS,
+    STAGED_INT,
     TENSOR,
     UNKNOWN,
     UNREADABLE,
@@ -111,7 +112,7 @@ def call_with(frame: Frame, callee: Value, *positional: Value) -> Value:
 
 def call_back(frame: Frame, callee: Value, value: Value) -> Value:
     """Call the functions in `callee` with `value` for each parameter that needs one."""
-    functions = tuple(atom for atom in callee if is_users_callable(atom))
+    functions = tuple(atom for atom in callee if is_followed_callable(atom))
     return call(frame, functions, Arguments([], fallback=value)) if functions else ()
 
 
@@ -124,7 +125,19 @@ def call_library(frame: Frame, name: str, arguments: Arguments, receiver: Atom |
             for atom in value:
                 if atom.is_function:
                     hand_over(frame, (atom,))
+    if api.model in tracing.TENSOR_ARGUMENTS and not name.startswith(tracing.TAKE_ANY_TENSORS):
+        check_options(frame, name, arguments, tracing.TENSOR_ARGUMENTS[api.model])
     return interpret_library(LibraryCall(frame, name, api, arguments, receiver))
+
+
+def check_options(frame: Frame, name: str, arguments: Arguments, count: int) -> None:
+    """Note a tensor after the first `count` arguments. Eagerly it passes for a Python value."""
+    options = arguments.positional[count:]
+    options += (v for k, v in arguments.keywords.items() if k not in tracing.TENSOR_KEYWORDS)
+    for value in options:
+        for atom in value:
+            if isinstance(atom, Tensor) or atom is STAGED_INT:
+                frame.note_if_traced(Effect.UNTESTED_OP, (atom,), f"{name} of a tensor")
 
 
 def interpret_library(request: LibraryCall) -> Value:
@@ -166,9 +179,7 @@ def call_unknown(frame: Frame, arguments: Arguments, result: Atom = UNKNOWN) -> 
         parts = containers.leaves(frame, value)
         _call_unseen(frame, parts)
         hand_over(frame, parts, Effect.ESCAPES)
-        for atom in value:
-            if isinstance(atom, Container) and atom.kind in ("list", "dict", "set"):
-                frame.write(atom.rest, (), counted=False, certain=False)
+        containers.may_change(frame, value + parts)
     return (result,)
 
 
@@ -200,9 +211,12 @@ def functions_in(value: Value) -> Value:
     return tuple(filter(_IS_FUNCTION, value))
 
 
-def is_users_callable(atom: Atom) -> bool:
+def is_followed_callable(atom: Atom) -> bool:
     if isinstance(atom, Instance):
         return atom.role in ("layer", "function") or classes.defines(atom.cls, "__call__")
+    if isinstance(atom, Library):  # an op that is passed on, as in `tf.map_fn(tf.sort, x)`
+        api = knowledge.lookup(atom.name)
+        return api is not None and api.model == "op" and atom.last.islower()
     return atom.is_function
 
 

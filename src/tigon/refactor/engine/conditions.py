@@ -65,7 +65,7 @@ def merge_under(frame: Frame, control: Control, a: Locals, b: Locals) -> Locals:
             if problem := compare(frame, control, a[name], b[name]):
                 frame.unmergeable[name] = control, f"is {problem} after a branch on a tensor"
             merged[name] = shapes.of_either(
-                frame, staged(merged[name], control), (a[name], b[name])
+                frame, staged(frame, merged[name], control), (a[name], b[name])
             )
     return merged
 
@@ -79,7 +79,7 @@ def compare(frame: Frame, control: Control, a: Value, b: Value, depth: int = 0) 
         isinstance(atom, Tensor) and atom.kind == "nest" and not atom.flags & OBJECT
         for atom in a + b
     )
-    if first and second and (first != second or is_opaque):
+    if has_variable(a + b) or (first and second and (first != second or is_opaque)):
         frame.note(Effect.UNSETTLED_BRANCH, certainty=control.certainty)
     if len(a) == len(b) == 1 and depth < containers.MAX_STRUCTURE_DEPTH:
         x, y = a[0], b[0]
@@ -89,6 +89,11 @@ def compare(frame: Frame, control: Control, a: Value, b: Value, depth: int = 0) 
                 if problem := compare(frame, control, *items, depth + 1):
                     return problem
     return None
+
+
+def has_variable(value: Value) -> bool:
+    """A graph's branches and loops hand on the value of a variable, and not the variable."""
+    return any(isinstance(atom, Tensor) and atom.kind == "variable" for atom in value)
 
 
 def mismatch(a: Value, b: Value) -> str | None:
@@ -103,8 +108,11 @@ def mismatch(a: Value, b: Value) -> str | None:
     return f"{min(first)} on one side and {min(second)} on the other"
 
 
-def staged(value: Value, control: Control) -> Value:
+def staged(frame: Frame, value: Value, control: Control) -> Value:
     """Add what a graph's control flow makes of the Python values in `value`."""
+    counts = control.side is None  # only the counter of a loop is followed through its uses
+    if any(atom.plain and not (counts and atom.plain == "int") for atom in value):
+        frame.note(Effect.UNSETTLED_BRANCH, certainty=control.certainty)
     if control.certainty is not Certainty.CERTAIN:
         return join(value, (UNKNOWN,)) if any(atom.plain for atom in value) else value
     for atom in value:

@@ -141,6 +141,14 @@ def disorder(frame: Frame, container: Container, certain: bool = True) -> Value:
     return everything
 
 
+def may_change(frame: Frame, value: Value) -> None:
+    """Code that we do not follow may change these containers and arrays in place."""
+    for atom in value:
+        memory = atom.origin if isinstance(atom, Tensor) and atom.is_array else atom
+        if isinstance(memory, Container) and memory.kind in ("list", "dict", "set", "memory"):
+            frame.write(memory.rest, (), counted=False, certain=False)
+
+
 def leaves(frame: Frame, value: Value) -> Value:
     """What is in `value` at any depth, other than containers."""
     for atom in value:

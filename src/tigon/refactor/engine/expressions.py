@@ -23,6 +23,7 @@ from tigon.refactor.engine.record import Certainty, Control
 from tigon.refactor.engine.values import (
     BOOL,
     GRADIENT,
+    MAYBE_NUMBER,
     NONE,
     SETTING,
     STAGED_INT,
@@ -117,6 +118,17 @@ def control_of(frame: Frame, node: ast.AST, value: Value) -> Control | None:
     return Control(node, certainty, True)
 
 
+def mentions_local(frame: Frame, node: ast.AST) -> bool:
+    """Whether a test looks at a local other than `self`, which the arguments may then decide."""
+    if isinstance(node, ast.Name):
+        scope = frame.scope
+        return node.id in frame.locals and scope.kind != "module" and node.id != scope.receiver
+    if isinstance(node, (ast.Attribute, ast.Subscript)):
+        return mentions_local(frame, node.value)
+    parts = () if isinstance(node, ast.Constant) else ast.iter_child_nodes(node)
+    return any(mentions_local(frame, part) for part in parts)
+
+
 def require_bool(frame: Frame, value: Value, certainty: Certainty) -> None:
     """Python takes the truth of any number; a graph only that of a bool."""
     tensors = [atom for atom in value if isinstance(atom, Tensor) and traced((atom,))]
@@ -201,7 +213,8 @@ def _call(frame: Frame, node: ast.Call) -> Value:
         else:
             arguments.keywords[keyword.arg] = value
     frame.node = node
-    if UNKNOWN in callee:  # a method that the tables lack may reconfigure its object
+    if UNKNOWN in callee or not callee:  # a method that the tables lack may change its object
+        containers.may_change(frame, owner)
         for atom in owner:
             if isinstance(atom, Instance) and atom.role:
                 state = frame.solver.library_state(atom.role)
@@ -323,8 +336,8 @@ def _short_circuit(frame: Frame, node: ast.BoolOp) -> Test:
     for name in frame.locals.keys() - saved.keys():  # bound by `:=`
         saved[name] = frame.locals[name]
     frame.locals = saved
-    if any(isinstance(atom, Tensor) and atom.dtype == "bool" for atom in value):
-        value = tuple(atom for atom in value if atom is not BOOL)
+    if BOOL in value and any(getattr(atom, "dtype", None) == "bool" for atom in value):
+        value = shapes.flagged(tuple(a for a in value if a is not BOOL), MAYBE_NUMBER)
     stopped: Locals | None = {} if can_stop else None
     return Test(value, going, stopped) if is_and else Test(value, stopped, going)
 
@@ -360,7 +373,8 @@ def _compares_isinstance(node: ast.Compare) -> bool | None:
 
 
 def _truth(value: Value) -> Value:
-    return join_all((atom if traced((atom,)) else BOOL,) for atom in value)
+    truths = join_all([(atom if traced((atom,)) else BOOL,) for atom in value])
+    return truths if truths == (BOOL,) else shapes.flagged(truths, MAYBE_NUMBER)
 
 
 @evaluates(ast.IfExp)
@@ -375,6 +389,8 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Value:
             frame.locals = saved | narrowed if narrowed else saved
             if control:
                 frame.region = outer._replace(control=control._replace(side=branch is node.body))
+            elif not outer.choice and mentions_local(frame, node.test):
+                frame.region = outer._replace(choice=(node, branch is node.body))
             sides.append(evaluate(frame, branch))
     frame.locals, frame.region, frame.node = saved, outer, node
     if control is None or len(sides) < 2:
@@ -382,7 +398,7 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Value:
     if problem := conditions.compare(frame, control, sides[0], sides[1]):
         frame.note(Effect.BAD_CONTROL, f"a choice by a tensor gives {problem}", control.certainty)
     return shapes.of_either(
-        frame, conditions.staged(join_all(sides), control), (sides[0], sides[1])
+        frame, conditions.staged(frame, join_all(sides), control), (sides[0], sides[1])
     )
 
 

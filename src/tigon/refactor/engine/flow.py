@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tigon.refactor.engine import conditions, containers, iteration, names, shapes, tensors
-from tigon.refactor.engine.expressions import assign, control_of, evaluate, test
+from tigon.refactor.engine.expressions import assign, control_of, evaluate, mentions_local, test
 from tigon.refactor.engine.frame import Frame, Locals, traced
 from tigon.refactor.engine.heap import Cell, Container, Instance
 from tigon.refactor.engine.record import Control, Guard
@@ -23,6 +23,7 @@ from tigon.refactor.engine.values import (
 )
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.knowledge.python import LOOKUP_ERRORS
+from tigon.refactor.source import liveness
 from tigon.refactor.source.scopes import dotted_name
 
 Executor = Callable[[Frame, Any], None]
@@ -76,7 +77,7 @@ def _if(frame: Frame, node: ast.If) -> None:
             frame.node = node.test
             frame.note(Effect.BUILDS_LAZILY, subject=cell.owner)
     before, outer = frame.locals, frame.region
-    is_choice = not control and not outer.choice and _mentions_local(frame, node.test)
+    is_choice = not control and not outer.choice and mentions_local(frame, node.test)
     ends: dict[bool, Locals] = {}
     for side, narrowed, body in ((True, found.yes, node.body), (False, found.no, node.orelse)):
         if narrowed is None:
@@ -123,19 +124,6 @@ def _may_guard(frame: Frame, node: ast.If) -> bool:
     if any(isinstance(statement, ast.Return) for statement in _statements(node)):
         return False
     return frame.locals.keys().isdisjoint(_assignments(node))
-
-
-def _mentions_local(frame: Frame, node: ast.expr) -> bool:
-    if isinstance(node, ast.Name):
-        return node.id in frame.locals and frame.scope.kind != "module"
-    parts: Sequence[ast.expr] = ()
-    if isinstance(node, ast.BoolOp):
-        parts = node.values
-    elif isinstance(node, ast.UnaryOp):
-        parts = [node.operand]
-    elif isinstance(node, ast.Compare):
-        parts = [node.left, *node.comparators]
-    return any(_mentions_local(frame, part) for part in parts)
 
 
 @executes(ast.For, ast.AsyncFor)
@@ -235,12 +223,16 @@ def _carry(
     carried = dict(end)
     if node not in frame.solver.loop_assignments:
         frame.solver.loop_assignments[node] = _assignments(node)
-    for name, statement in frame.solver.loop_assignments[node].items():
+    assignments = frame.solver.loop_assignments[node]
+    for name in liveness.stores(*node.body):  # by an inner loop, say, or a star
+        if name in entry and name not in assignments:
+            frame.note(Effect.UNSETTLED_LOOP, name, control.certainty)
+    for name, statement in assignments.items():
         if name not in entry or name not in end:
             continue
         frame.node = statement
         check_carried(frame, control, name, entry[name], end[name], resizes(frame, statement, name))
-        carried[name] = conditions.staged(end[name], control)
+        carried[name] = conditions.staged(frame, end[name], control)
     return carried
 
 
@@ -259,7 +251,7 @@ def check_carried(
     elif resized or _differ(before.shape, after.shape):
         detail = f"`{name}` changes shape in a loop on a tensor"
         frame.note(Effect.BAD_CONTROL, detail, control.certainty)
-    elif any(atom.plain == "float" for atom in end):  # it would be a float32
+    elif conditions.has_variable(entry + end):
         frame.note(Effect.UNSETTLED_LOOP, name, control.certainty)
     elif any(isinstance(atom, Tensor) and not atom.flags & OBJECT for atom in end):
         same_shape = before.shape is not None and before.shape == after.shape

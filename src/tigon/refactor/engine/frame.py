@@ -164,6 +164,11 @@ class Frame:
             self.solver.grow(cell, value)
 
     @property
+    def drops_result(self) -> bool:
+        """Whether this call is a whole statement, and so is made for its effect."""
+        return isinstance(self.statement, ast.Expr) and self.statement.value is self.node
+
+    @property
     def site(self) -> tuple[Context, ast.AST]:
         return self.context, self.node
 

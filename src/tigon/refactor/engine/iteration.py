@@ -10,11 +10,13 @@ from tigon.refactor.engine.frame import Frame, traced
 from tigon.refactor.engine.heap import Class, Container, Instance
 from tigon.refactor.engine.record import Certainty
 from tigon.refactor.engine.values import (
+    MAYBE_NUMBER,
     NEST,
     NONE,
     OPEN,
     OUTSIDE,
     SETTING,
+    STAGED_INT,
     UNKNOWN,
     UNREADABLE,
     VARIES,
@@ -27,8 +29,10 @@ from tigon.refactor.engine.values import (
     tensor,
 )
 from tigon.refactor.knowledge import Effect
+from tigon.refactor.source.scopes import encloses
 
 ELEMENT = "<element>"  # the cell in which a dataset keeps its elements
+STAGED_RANGE = tensor("dense", "int32", (None,), MAYBE_NUMBER)  # what AutoGraph makes of `range`
 
 
 def is_dataset(atom: Atom) -> bool:
@@ -134,7 +138,12 @@ def _elements(frame: Frame, atom: Atom) -> Value:
             return frame.peek(atom.keys)
         if atom.kind == "iterator" and atom.site[0] is not frame.context:
             frame.write(atom.keys, (), counted=False)  # `keys` stands for its position
+        control = frame.region.control
+        if atom.kind == "iterator" and control and not encloses(control.node, atom.site[1]):
+            frame.note(Effect.UNSETTLED_LOOP, "an iterator", control.certainty)  # it moves once
         return containers.contents(frame, atom)
+    if atom is STAGED_RANGE:
+        return (STAGED_INT,)
     if isinstance(atom, Tensor):
         if atom.kind == "nest":
             return (atom,)

@@ -153,8 +153,10 @@ def text(frame: Frame, value: Value) -> Value:
     parts = containers.leaves(frame, value)
     frame.note_if_traced(Effect.FORMAT, parts, "")
     calls.hand_over(frame, calls.functions_in(parts))
-    if any(isinstance(atom, Instance) for atom in parts):
-        frame.note(Effect.UNTESTED_OP, "the text of an object")
+    for atom in parts:
+        if isinstance(atom, Instance):
+            atom.traits.add("reflected")  # as by "{0.loss}".format(model)
+            frame.note(Effect.UNTESTED_OP, "the text of an object")
     return (scalar("str", varies(value)),)
 
 
@@ -188,6 +190,8 @@ def subscript(frame: Frame, value: Value, key: Value) -> Value:
         if isinstance(atom, Container):
             frame.note_if_traced(Effect.NEEDS_VALUE, key, "as an index into a Python container")
             found = containers.mark_arrays(containers.item(frame, atom, key), passed=True)
+            if atom.special == "defaultdict":
+                containers.may_change(frame, (atom,))
         else:
             found = _subscript(frame, atom, key)
         result = join(result, found)
@@ -206,6 +210,7 @@ def sliced(frame: Frame, value: Value, bounds: list[Value]) -> Value:
             flags = slice_flags(frame, bounds)
             result = join(result, _part(frame, atom, shape or None, join_all(bounds), flags))
         else:
+            frame.note_if_traced(Effect.UNTESTED_OP, join_all(bounds), "a slice by a tensor")
             result = join(result, _subscript(frame, atom, (SETTING,)))
     return result
 
@@ -256,6 +261,8 @@ def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
         if atom.role == "namespace":
             return frame.read(atom.cell(only_constant(key))) or (SETTING,)
         return calls.call_with(frame, classes.method(frame, atom, "__getitem__"), key)
+    if atom.plain or atom is SETTING:
+        frame.note_if_traced(Effect.NEEDS_VALUE, key, "as an index into Python data")
     if isinstance(atom, Opaque):
         frame.read(frame.solver.library_state("[]"))
         return join((atom,), frame.peek(frame.solver.library_state(f"[{only_constant(key)}]")))
@@ -362,7 +369,7 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom, nodes: Operands) -> V
     if kind == "array":
         if flags & PASSED and name in _FOLDED and "bool" in (left.dtype, right.dtype):
             frame.note(Effect.NUMPY, "arithmetic on booleans", Certainty.IF_ARRAYS)
-        elif flags & PASSED and not _promotes_alike(left, right):
+        elif flags & PASSED and not _is_alike_in_numpy(name, left, right):
             frame.note(Effect.UNTESTED_OP, "arithmetic on these arrays", Certainty.IF_ARRAYS)
         dtype = "bool" if name in _COMPARISONS else _promoted(name, left, right)
         if UNKNOWN in (a, b):
@@ -376,6 +383,8 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom, nodes: Operands) -> V
     elif name == "truediv" and not tensors.is_float(dtype):
         dtype = None
     origin = next(x.origin for x in operands if x.kind == kind) if kind == "symbolic" else None
+    if any(x.flags & MAYBE_NUMBER and x.dtype == "bool" for x in operands):
+        frame.note(Effect.UNSETTLED_BRANCH)  # eagerly it is a Python bool, and so a number
     made |= operands[0].flags & operands[-1].flags & MAYBE_NUMBER
     kept = SHAPE_FLAGS | TIGON | (FROM_SHAPE if name in _COMPARISONS else shapes.folded((a, b)))
     return (
@@ -389,10 +398,11 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom, nodes: Operands) -> V
     )
 
 
-def _promotes_alike(a: tensors.InferredType, b: tensors.InferredType) -> bool:
-    """Whether NumPy and TensorFlow are known to give these operands' result one dtype."""
+def _is_alike_in_numpy(name: str, a: tensors.InferredType, b: tensors.InferredType) -> bool:
+    """Whether NumPy and TensorFlow are known to give one result, of one dtype."""
     dtypes = {operand.dtype for operand in (a, b) if not (operand.weak and operand.shape == ())}
-    return len(dtypes) == 1 and dtypes <= {"float32", "float64", "int32", "int64"}
+    integers = () if name in ("floordiv", "mod", "pow") else ("int32", "int64")  # for 0 and -1
+    return len(dtypes) == 1 and dtypes <= {"float32", "float64", *integers}
 
 
 def _promoted(name: str, a: tensors.InferredType, b: tensors.InferredType) -> str | None:

@@ -116,7 +116,7 @@ DYNAMIC = 64  # some size is None in a trace that holds the op that made it
 UNRANKED = 128  # and so is its rank
 FROM_SHAPE = 256  # it is computed from shapes alone, so a trace can fold it
 KERAS = 512  # it is one of Keras's variables, which Keras 3 does not derive from TensorFlow's
-MAYBE_NUMBER = 1 << 10  # a total that stays a Python number if there is nothing to add
+MAYBE_NUMBER = 1 << 10  # eagerly it may be a Python value: a total without terms, or `not x`
 LOGITS = 1 << 11  # Keras has attached the logits of this softmax or sigmoid to it
 # What made it, as far as that decides how a graph rewrites the next op. See `rewrites`.
 LITERAL, EXTREME, FACTOR, SUM, OFFSET, ONE_PLUS, EXP, SQUASHED, PARTIAL, ORDERED, SCALED = (

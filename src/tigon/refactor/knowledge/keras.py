@@ -28,6 +28,14 @@ HOOKS = frozenset(
     }
 )
 
+# Those that Keras calls too, and that the engine does not follow. So may be any private one.
+UNFOLLOWED_HOOKS = frozenset(
+    {
+        *("update_step", "compute_output_spec", "get_initial_state", "convolution_op", "add_loss"),
+        *("add_weight", "add_variable", "enable_lora", "merge_state", "stateless_call"),
+    }
+)
+
 _EAGER = Effect.EAGER_ONLY
 _CREATES = Effect.CREATES_VARIABLE
 _MODELS = "keras keras.models"
@@ -99,7 +107,7 @@ TABLE: Table = {
     **rows("<layer>", "add", "layer_add"),
     **rows("<layer> <metric> <optimizer>", "add_weight add_variable", "variable", "named_shape"),
     **rows("<layer>", "add_loss", effect=Effect.ADDS_LOSS),
-    **rows("<layer>", "losses", result="tensors", effect=Effect.READS_LOSSES, attribute=True),
+    **rows("<layer>", "losses", "losses", effect=Effect.READS_LOSSES, attribute=True),
     **rows(
         "<layer>",
         "weights variables trainable_weights trainable_variables non_trainable_weights"
@@ -138,7 +146,7 @@ TABLE: Table = {
     **rows("<layer> <optimizer>", "get_weights", result="array", effect=_EAGER),
     **rows("<layer>", "save_weights summary to_json", effect=_EAGER),
     **rows("<layer> <optimizer>", "set_weights load_weights", effect=_EAGER, writes="statistic"),
-    **rows("<layer>", "adapt", effect=_EAGER, writes="statistic"),
+    **rows("<layer>", "adapt", "layer_build", effect=_EAGER, writes="statistic"),
     **rows("<layer>", "reset_metrics reset_state reset_states", effect=Effect.UPDATES_VARIABLE),
     **rows("<layer>", "export", "save", effect=Effect.SAVES_MODEL),
     **rows("<layer>", "save", "save", "keras_format", effect=Effect.SAVES_MODEL),
@@ -152,7 +160,7 @@ TABLE: Table = {
     **rows("<optimizer>", "apply_gradients apply minimize", "apply_gradients"),
     **rows("<optimizer>", "build", "layer_build"),
     **rows("<optimizer>", "learning_rate lr iterations", result="variable", attribute=True),
-    **rows("<optimizer> <metric>", "variables weights", result="variables", attribute=True),
+    **rows("<optimizer> <metric>", "variables weights", "weights", attribute=True),
     **rows("<optimizer>", "scale_loss get_scaled_loss get_unscaled_gradients", "op", "several"),
     **rows("keras.metrics", "<Class>", "make", result="metric", effect=_CREATES),
     **rows("<metric>", "__init__"),

@@ -142,7 +142,7 @@ TABLE: Table = {
     **rows("tf", "Variable get_variable", "variable"),
     **rows("tf", "function", "stage"),
     **rows("tf", "TensorSpec SparseTensorSpec RaggedTensorSpec", "spec"),
-    **rows("tf", "TensorShape", "identity"),
+    **rows("tf", "TensorShape", "shape_object"),
     **rows("tf", "no_op group global_variables_initializer"),
     **rows("tf", "print", "print"),
     **rows("tf", "Assert assert_equal assert_less assert_greater", effect=Effect.CHECKS_VALUES),

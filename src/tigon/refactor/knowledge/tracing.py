@@ -145,15 +145,38 @@ ADAPT_FIRST_OPERAND = frozenset(
     }
 )
 
+# For the other library names, by their model: how many of the first arguments may be tensors. Any
+# may be where the model itself looks at them, or only stores them.
+TENSOR_ARGUMENTS = {
+    **dict.fromkeys(("enumerate", "iter", "reorder", "collect", "name_scope", "identity"), 1),
+    **dict.fromkeys(("layer_forward", "apply", "metric_call"), 3),
+    **dict.fromkeys(("take", "make", "layer", "layer_init", "plain", "split", "spec"), 0),
+    **dict.fromkeys(("dataset_batch", "dataset_same", "dataset_enumerate", "setting"), 0),
+}
+TENSOR_KEYWORDS = frozenset(
+    {
+        *("inputs", "mask", "initial_state", "states", "query", "value", "key", "attention_mask"),
+        *("y_true", "y_pred", "values", "sample_weight", "training"),
+    }
+)
+TAKE_ANY_TENSORS = (
+    "tf.TensorArray",
+    "tf.debugging.",
+    "tf.Assert",
+    "<tape>.",
+    "<layer>.add_loss",
+    "tf.control_dependencies",
+)
+
 # What is not an op, and is known to do in a trace what it does eagerly. The engine follows each.
 _FOLLOWED = {
     "tf": """
         Variable function GradientTape TensorArray TensorShape TensorSpec Module Tensor as_dtype
-        cond case switch_case while_loop map_fn scan foldl foldr custom_gradient py_function
-        numpy_function name_scope device control_dependencies is_tensor newaxis print Assert
+        cond case switch_case while_loop map_fn scan foldl foldr custom_gradient
+        name_scope device control_dependencies is_tensor newaxis print Assert
     """,
     "<tensor> <nest>": """
-        shape get_shape ndim dtype name trainable set_shape assign assign_add assign_sub
+        shape get_shape ndim dtype trainable set_shape assign assign_add assign_sub
         scatter_nd_add scatter_nd_update read_value value write unstack
     """,
     "<tape>": "gradient jacobian batch_jacobian watch stop_recording watched_variables",

@@ -4,8 +4,9 @@ import ast
 from collections.abc import Iterator
 
 from tigon.refactor.engine import classes
-from tigon.refactor.engine.heap import Class, Container, Instance
+from tigon.refactor.engine.heap import Class, Closure, Container, Instance
 from tigon.refactor.engine.values import (
+    MANY,
     MAYBE_NUMBER,
     UNKNOWN,
     UNREADABLE,
@@ -15,12 +16,15 @@ from tigon.refactor.engine.values import (
     Tensor,
 )
 from tigon.refactor.facts import results
+from tigon.refactor.facts.callgraph import CallGraph
 from tigon.refactor.facts.evidence import call_step, step
 from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.facts.state import inside
 from tigon.refactor.knowledge import Effect, lookup
+from tigon.refactor.knowledge.keras import UNFOLLOWED_HOOKS
 from tigon.refactor.knowledge.python import FOLLOWED_METHODS
 from tigon.refactor.rules.rule import Kind, found_at, found_use, rule, worded
+from tigon.refactor.source.scopes import Scope, blocks, dotted_name
 
 # The library objects that key a trace by their identity, or by their type.
 _KEYING_ROLES = (
@@ -42,10 +46,17 @@ def assumes_plain_arguments(function: Function) -> Found | None:
 
     Known are dense tensors, variables, numbers, strings, functions, models and plain objects, in
     lists, tuples and dicts. A slice or a parsed option may not be hashable, a sparse or ragged
-    tensor loses sizes, and `True` shares a trace with `1`.
+    tensor loses sizes, and `True` shares a trace with `1`. So do like variables, which an optimizer
+    must tell apart.
     """
     for name, call in function.passed(_is_unusual):
         return Found(f"`{name}` is taken to arrive as it is", function.graph.path_to(call))
+    if any(use.subject.role == "optimizer" for use in function.events(Effect.BUILDS_LAZILY)):
+        for name, call in function.passed(lambda atom: getattr(atom, "kind", "") == "variable"):
+            if _may_be_several(function, name):
+                return Found(
+                    f"`{name}` is taken to be the same variables", function.graph.path_to(call)
+                )
     flags = {name for name, _ in function.passed(lambda atom: atom.plain == "bool")}
     for name, call in function.passed(lambda atom: atom.plain in ("int", "float")):
         given = (
@@ -56,9 +67,14 @@ def assumes_plain_arguments(function: Function) -> Found | None:
     return None
 
 
+def _may_be_several(function: Function, name: str) -> bool:
+    given = {atom for call in function.calls for atom in function.arguments(call).get(name, ())}
+    return len(given) > 1 or any(getattr(atom, "origin", None) is MANY for atom in given)
+
+
 def _is_unusual(atom: Atom) -> bool:
     if isinstance(atom, Tensor):
-        return atom.kind in ("sparse", "ragged")
+        return atom.kind in ("sparse", "ragged") or atom.dtype == "object"
     if isinstance(atom, Container):
         return bool(atom.special) or atom.kind == "shape"
     if isinstance(atom, Instance):
@@ -81,12 +97,13 @@ def assumes_plain_operands(function: Function) -> Found | None:
 def assumes_plain_classes(function: Function) -> Found | None:
     """The function uses an object with a metaclass, or a special method that Tigon does not follow.
 
-    Such are `__get__`, `__setattr__`, `__bool__` and `__contains__`. Python calls them unasked.
+    Such are `__get__`, `__setattr__`, `__bool__` and `__contains__`. Python calls them unasked,
+    as Keras does the `update_step` of an optimizer.
     """
     unusual = function.graph.memo("unusual classes", dict[Class, str])
     for cls in dict.fromkeys(_classes_used(function)):
         if cls not in unusual:
-            unusual[cls] = _unfollowed_member(cls)
+            unusual[cls] = _unfollowed_member(function.graph, cls)
         if unusual[cls]:
             here = step(*cls.site, "here")
             return Found(f"{unusual[cls]} is taken to do nothing that a trace would keep", (here,))
@@ -104,11 +121,22 @@ def _classes_used(function: Function) -> Iterator[Class]:
                     yield atom.cls
 
 
-def _unfollowed_member(cls: Class) -> str:
+def _is_uncalled_private(graph: CallGraph, cls: Class, name: str) -> bool:
+    entries = (entry for entry in cls.order if isinstance(entry, Class) and name in entry.cells)
+    methods = (a for entry in entries for a in entry.cells[name].value if isinstance(a, Closure))
+    is_private = name.startswith("_") and not name.startswith("__")
+    return is_private and any(method.scope not in graph.contexts for method in methods)
+
+
+def _unfollowed_member(graph: CallGraph, cls: Class) -> str:
     for entry in cls.order:
         keywords = entry.scope.node.keywords if isinstance(entry, Class) and entry.scope else ()
         if any(k.arg == "metaclass" and "ABCMeta" not in ast.unparse(k.value) for k in keywords):
             return "a metaclass"
+    if classes.library_base(cls):
+        for name in classes.defined_names(cls):
+            if name in UNFOLLOWED_HOOKS or _is_uncalled_private(graph, cls, name):
+                return f"`{name}`"
     special = (name for name in classes.defined_names(cls) if name[:2] == "__" == name[-2:])
     return next((f"`{name}`" for name in special if name not in FOLLOWED_METHODS), "")
 
@@ -124,16 +152,18 @@ def assumes_identity_is_unused(function: Function) -> Found | None:
 
 
 @rule(Kind.GUESS, tigon=False)
-def assumes_something_to_add(function: Function) -> Found | None:
-    """A result is a total that stays a Python number if it has no terms. Staged, it is a tensor."""
+def assumes_tensor_results(function: Function) -> Found | None:
+    """A result may be a Python value, as a total without terms is. Staged, it is a tensor."""
 
-    def is_total(atom: Atom) -> bool:
+    def may_be_python(atom: Atom) -> bool:
         return isinstance(atom, Tensor) and bool(atom.flags & MAYBE_NUMBER)
 
-    if any(map(is_total, inside([function.result]))):
+    if any(map(may_be_python, inside([function.result]))):
         for atom, call in results.observed(function, function.all_calls):
-            if is_total(atom):
-                return found_use(call, "a total that it returns is taken to have some terms")
+            if may_be_python(atom):
+                return found_use(
+                    call, "a result that may be a Python value is taken to be a tensor"
+                )
     return None
 
 
@@ -195,3 +225,34 @@ def assumes_order_is_unused(function: Function) -> Found | None:
     for _, call in function.passed(may_be_reordered):
         return Found(detail, function.graph.path_to(call))
     return None
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_distinct_arguments(function: Function) -> Found | None:
+    """The function differentiates with respect to a tensor that it may also get by another name.
+
+    Eagerly the gradient passes through both names. In a trace each is a tensor of its own.
+    """
+    if not function.find(Effect.DIFFERENTIATES_TENSOR, once=True):
+        return None
+    cells = (cell for context in function.below for cell in context.reads)
+    outer = {cell.name for cell in cells if cell.owner not in function.below}
+    for _, call in function.tensor_arguments:
+        given = [
+            *getattr(call.node, "args", ()),
+            *(k.value for k in getattr(call.node, "keywords", ())),
+        ]
+        names = [name.rpartition(".")[2] for name in map(dotted_name, given) if name]
+        aliases = {*outer, *_copied_names(call.caller.scope)}
+        if len(set(names)) < len(names) or not aliases.isdisjoint(names):
+            return Found("an argument is taken to have no other name", (call_step(call),))
+    return None
+
+
+def _copied_names(scope: Scope) -> Iterator[str]:
+    """The names on either side of an assignment such as `a = b`."""
+    for statement in (statement for block in blocks(scope.node) for statement in block):
+        if isinstance(statement, ast.Assign):
+            sources = getattr(statement.value, "elts", [statement.value])
+            if len(statement.targets) > 1 or any(map(dotted_name, sources)):
+                yield from (n.id for n in ast.walk(statement) if isinstance(n, ast.Name))

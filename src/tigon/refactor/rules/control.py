@@ -328,23 +328,18 @@ def differentiates_dataset_loop(function: Function) -> Found | None:
 
 
 @rule(Kind.GUESS, tigon=False)
-def assumes_first_order_loops(function: Function) -> Found | None:
-    """A tape records a loop on a tensor, in a program that takes Jacobians or nests tapes.
+def assumes_same_gradients(function: Function) -> Found | None:
+    """A tape records a loop on a tensor; or a branch, and differentiates with respect to a tensor.
 
-    A graph's loop has a gradient, but not always a Jacobian or a second derivative.
+    In a graph, what did not run gives a gradient of zero and not None. A value from within a loop
+    has no gradient, and a loop not always a Jacobian or a second derivative.
     """
-    loops = _taped_loops(function)
-    for use in function.graph.events[Effect.USES_TAPE] if loops else ():
-        is_higher = use.region.taped or "jacobian" in getattr(
-            getattr(use.node, "func", 0), "attr", ""
-        )
-        if is_higher and use.context in (*function.above, *function.below) and _differentiates(use):
-            return function.found_event(loops[0], "its loop is taken to have higher derivatives")
+    for loop in _taped_loops(function):
+        return function.found_event(loop, "its loop is taken to have the same gradients in a graph")
+    if function.find(Effect.DIFFERENTIATES_TENSOR, once=True):
+        found = function.find(Effect.TENSOR_CONTROL, once=True)
+        return worded(found, "its branch is taken to have the same gradients in a graph")
     return None
-
-
-def _differentiates(use: Event) -> bool:
-    return (Effect.GRADIENT, use.node, None) in use.context.events
 
 
 @rule(Kind.GUESS)

@@ -69,22 +69,26 @@ def creates_variables_late(function: Function) -> Found | None:
                 "it is passed more than one model or optimizer that has yet to make its variables"
             )
             return Found(detail, function.graph.path_to(call), certain=False)
-    if lazy and _has_varying_flag(function):
-        rivalry = Counter(event.node for event in lazy.values() if not event.region.loop)
+    if lazy and _may_take_other_paths(function):
+        takes_lists = any(function.passed(lambda atom: isinstance(atom, Container)))
+        rivalry = Counter(e.node for e in lazy.values() if takes_lists or not e.region.loop)
         for made, event in lazy.items():
-            is_chosen = event.context in function.contexts and rivalry[event.node] > 1
+            has_rivals = rivalry[event.node] > 1 or (takes_lists and made.in_loop)
+            is_chosen = event.context in function.contexts and has_rivals
             if (is_chosen and len(first) == 1) or not _is_always_used(function, made):
                 detail = "an argument decides whether this makes its variables in the first trace"
                 return function.found_event(event, detail, certain=False)
     return None
 
 
-def _is_built(function: Function, made: Instance) -> bool:
+def _is_built(function: Function, made: Instance, if_unused: bool = False) -> bool:
     """Whether it has its variables before the function is first called."""
     if "built" in made.traits:
         return True
     graph = function.graph
-    uses = graph.memo("lazy", lambda: _by_subject(graph.events[Effect.BUILDS_LAZILY]))[made]
+    uses = graph.memo("lazy", lambda: _by_subject(graph.events[Effect.BUILDS_LAZILY])).get(made, [])
+    if not uses:
+        return if_unused
     outside = [use for use in uses if use.context not in function.below and _unconditional(use)]
     if not outside:
         return False
@@ -104,16 +108,26 @@ def _by_subject(events: list[Event]) -> dict[Any, list[Event]]:
     return groups
 
 
-def _has_varying_flag(function: Function) -> bool:
+def _may_take_other_paths(function: Function) -> bool:
+    """Whether the calls differ in a flag, a shape or a structure, and so in their traces."""
     seen: dict[tuple[object, str], Value] = {}
     for call in function.calls:
         for name, value in function.arguments(call).items():
             key = (call.callee.receiver, name)
+            if key in seen and _outline(seen[key]) != _outline(value):
+                return True
             seen[key] = join(seen.get(key, ()), value)
     return any(
         BOOL in value or (len(value) > 1 and any(isinstance(a, Const) or a is NONE for a in value))
         for value in seen.values()
     )
+
+
+def _outline(value: Value) -> set[object]:
+    return {
+        (atom.length, *atom.cells) if isinstance(atom, Container) else getattr(atom, "shape", None)
+        for atom in value
+    }
 
 
 def _is_always_used(function: Function, made: Instance) -> bool:
@@ -183,6 +197,8 @@ def builds_while_tracing(function: Function) -> Found | None:
             listed, used = (order.first_pass(function.below, events) for events in ([listing], own))
             if listed < used:
                 return function.found_event(listing, "it looks at a layer before that is built")
+        elif not own and not _is_built(function, listing.subject, if_unused=True):
+            return function.found_event(listing, "it lists variables that may be made later")
     for use in uses if function.program.settings.keras_version == 3 else ():
         if (problem := _graph_build_problem(function, use)) and not _is_built(
             function, use.subject
@@ -193,7 +209,9 @@ def builds_while_tracing(function: Function) -> Found | None:
 
 def _graph_build_problem(function: Function, use: Event) -> str | None:
     if "draws" in use.subject.traits:
-        return "draws its weights from `tf.random`"
+        return "may draw its weights from `tf.random`"
+    if "adapts" in use.subject.traits:
+        return "would keep a tensor of the trace"
     calls = use.context.calls.values()
     builds = [
         c.callee for c in calls if c.region.via is Via.BUILD and c.callee.receiver is use.subject
@@ -253,7 +271,8 @@ def adds_loss(function: Function) -> Found | None:
     """
     found = function.find(Effect.ADDS_LOSS, once=True)
     if found is None:
-        return None
+        reads = function.find(Effect.READS_LOSSES) if function.nearby(Effect.ADDS_LOSS) else None
+        return reads and Found("it reads `losses` that are added outside it", reads.chain, False)
     readers = [
         e for e in function.graph.events[Effect.READS_LOSSES] if e.context not in function.below
     ]

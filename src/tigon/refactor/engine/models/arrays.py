@@ -13,6 +13,8 @@ from tigon.refactor.engine.values import (
     Tensor,
     Value,
     join_all,
+    library,
+    only_constant,
     scalar,
     tensor,
     varies,
@@ -42,6 +44,8 @@ def _array(request: LibraryCall) -> Value:
         target = request.subject if member else arguments.get(0)
         operators.overwrite(frame, target)
         return calls.MODELS["take"](request) if request.last == "shuffle" else ()
+    if frame.drops_result and not request.api.effect and ".testing." not in request.name:
+        containers.may_change(frame, join_all([request.subject, *arguments.values()]))
     if "plain" in traits:
         return (SETTING,)
     dtype, shape, grows = _result_type(request)
@@ -90,7 +94,8 @@ def _result_type(request: LibraryCall) -> tuple[str | None, Shape, int]:
     if "typed" in traits:
         dtype = request.last
     elif given := tensors.given_dtype(arguments, position):
-        dtype = tensors.dtype_named(given, numpy=True)
+        is_spelled = isinstance(only_constant(given), str) or given == (library("builtins.object"),)
+        dtype = tensors.dtype_named(given, numpy=True) or ("object" if is_spelled else None)
     return dtype, shape, flags
 
 

@@ -34,7 +34,6 @@ from tigon.refactor.engine.values import (
     join_all,
     only_constant,
     scalar,
-    tensor,
     varies,
 )
 from tigon.refactor.knowledge import Effect, Openness
@@ -89,7 +88,7 @@ def _range(request: LibraryCall) -> Value:
     if any(traced((atom,)) in (Certainty.CERTAIN, Certainty.IF_ARRAYS) for atom in bounds):
         if not forms.are_scalars(bounds):
             frame.note(Effect.UNTESTED_OP, "range of a tensor that may be a vector")
-        return (tensor("dense", "int32", (None,)),)  # AutoGraph makes it `tf.range`
+        return (iteration.STAGED_RANGE,)
     kind = "iterator" if "lazy" in request.api.traits else "tuple"
     made = containers.collection(frame, kind, COUNTER)
     made.trips, made.special = max(made.trips, _trips(request)), "range"

@@ -28,7 +28,7 @@ def _control(request: LibraryCall) -> Value:
         frame.note(Effect.UNSETTLED_LOOP, "the accumulator")
     loop = frame.region.loop if branches else frame.region.loop or frame.node
     results = []
-    for index, function in enumerate(filter(calls.is_users_callable, operands)):
+    for index, function in enumerate(filter(calls.is_followed_callable, operands)):
         control = Control(frame.node, Certainty.CERTAIN, index == 0 if branches else None)
         with frame.inside(control=control, loop=loop):
             results.append(calls.call_back(frame, (function,), (tensor("nest", flags=flags),)))

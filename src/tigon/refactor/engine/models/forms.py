@@ -4,12 +4,12 @@ Eager code gives `0` the dtype of `x` in `tf.maximum(0, x)`, takes a tensor wher
 belongs, and casts an array to whatever the op needs. A graph does none of that.
 """
 
-from tigon.refactor.engine import coercions, tensors
+from tigon.refactor.engine import calls, coercions, tensors
 from tigon.refactor.engine.calls import LibraryCall
 from tigon.refactor.engine.frame import traced
 from tigon.refactor.engine.heap import Container
 from tigon.refactor.engine.record import Certainty
-from tigon.refactor.engine.values import NONE, PASSED, SETTING, STAGED_INT, Atom, Tensor, Value
+from tigon.refactor.engine.values import NONE, PASSED, SETTING, Atom, Tensor, Value
 from tigon.refactor.knowledge import Effect, tracing
 
 _INTEGERS = ("int32", "int64")
@@ -17,9 +17,10 @@ _INTEGERS = ("int32", "int64")
 
 def check(request: LibraryCall) -> None:
     """Note a form of call that has not been compared."""
-    if "composite" in request.api.traits:  # Keras converts its arguments itself
-        return
     frame, arguments = request.frame, request.arguments
+    if "composite" in request.api.traits:  # Keras converts the labels and predictions itself
+        calls.check_options(frame, request.name, arguments, 2)
+        return
     count = tracing.OPERANDS.get(request.last, 2 if "pairs" in request.api.traits else 1)
     operands = arguments.positional[:count]
     options: dict[int | str, Value] = dict(enumerate(arguments.positional[count:], count))
@@ -31,7 +32,7 @@ def check(request: LibraryCall) -> None:
                 options[sizes[0] if name in sizes[1] else name] = value
     for position, value in options.items():
         parts = coercions.operands(frame, value)
-        given = [atom for atom in parts if traced((atom,)) and atom is not STAGED_INT]
+        given = [atom for atom in parts if traced((atom,))]
         if given and (position != sizes[0] or any(atom.is_array for atom in given)):
             _note(request, "with a tensor as an option", tuple(given))
     for position, value in enumerate(operands):

@@ -15,7 +15,7 @@ from tigon.refactor.engine import (
 from tigon.refactor.engine.calls import LibraryCall, model
 from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.heap import Arguments, Bound, Closure, Container, Instance, Wrapper
-from tigon.refactor.engine.models.plain import PARTS, adopt
+from tigon.refactor.engine.models.plain import PARTS, adopt, attach_hooks, run_hooks
 from tigon.refactor.engine.record import Via
 from tigon.refactor.engine.values import (
     BOOL,
@@ -32,8 +32,7 @@ from tigon.refactor.engine.values import (
     SQUASHED,
     TENSOR,
     TRUE,
-    Atom,
-    Library,
+    UNKNOWN,
     Opaque,
     Tensor,
     Value,
@@ -98,22 +97,25 @@ def _configure(frame: Frame, layer: Instance, arguments: Arguments) -> None:
     ):
         if any(keywords.get(name, ()) not in _OFF for name in names):
             layer.traits.add(trait)
-    for atom in arguments.get(1 if layer.made_by.endswith(".Dense") else 0, "activation"):
-        layer.traits.update(_squashing(atom))
-    if layer.made_by.endswith((".Softmax", "_model")) or ".applications." in layer.made_by:
+    attach_hooks(frame, keywords)
+    if _attaches_logits(layer, arguments):
         layer.traits.add("logits")
-    if any(map(tensors.draws_weights, keywords.values())):
+    initializers = join_all(value for name, value in keywords.items() if "initializer" in name)
+    is_own = any(a.is_function or getattr(a, "cls", None) or a is UNKNOWN for a in initializers)
+    if is_own or tensors.draws_weights(initializers):
         layer.traits.add("draws")
     if layer.made_by.endswith(".Model"):
         frame.solver.grow(layer.cell(_OUTPUTS), arguments.get(1, "outputs"))
 
 
-def _squashing(activation: Atom) -> tuple[str, ...]:
-    """The traits of a layer whose activation may be a softmax or a sigmoid."""
-    if isinstance(activation, Library) and activation.last in _SQUASHING:
-        return ("logits",) if activation.name.startswith("keras.activations") else ("squashes",)
-    is_named = activation.plain == "str" or isinstance(activation, Opaque)
-    return ("logits",) * (is_named and only_constant((activation,), "softmax") in _SQUASHING)
+def _attaches_logits(layer: Instance, arguments: Arguments) -> bool:
+    """Whether it may end in Keras's own softmax or sigmoid."""
+    if layer.made_by.endswith((".Softmax", "_model")) or ".applications." in layer.made_by:
+        return True
+    position = {"Dense": 1, "Activation": 0}.get(layer.made_by.rpartition(".")[2], -1)
+    activation = arguments.get(position, "activation")
+    names = (atom for atom in activation if atom.plain == "str" or isinstance(atom, Opaque))
+    return any(only_constant((name,), "softmax") in _SQUASHING for name in names)
 
 
 def _add_parts(frame: Frame, layer: Instance, value: Value) -> None:
@@ -183,6 +185,10 @@ def _call(request: LibraryCall) -> Value:
                 calls.call_with(frame, build, _input_shape(frame, arguments.get(0, "inputs")))
         forward = classes.method(frame, layer, "call")
         result = calls.call(frame, forward, _call_arguments(frame, forward, arguments, inputs))
+    if layer.cls and (
+        tensors.flags_of(inputs) & MASKED or classes.defines(layer.cls, "compute_mask")
+    ):
+        result = shapes.flagged(result, MASKED)
     if not graphs:
         return result
     symbolic = (tensor("symbolic", origin=graphs[0], flags=tensors.flags_of(result) & MASKED),)
@@ -254,7 +260,7 @@ def _forward(request: LibraryCall) -> Value:
     shapes.require(frame, flags, Openness.SIZES)
     several = "several" in layer.traits
     _note_kind(frame, layer)
-    squashed = LOGITS * ("logits" in layer.traits) | SQUASHED * ("squashes" in layer.traits)
+    squashed = LOGITS if "logits" in layer.traits else 0
     if squashed:
         frame.note(Effect.SQUASHES)
     elif "modal" in layer.traits:  # it may return its input
@@ -281,7 +287,8 @@ def _note_kind(frame: Frame, layer: Instance) -> None:
     if name == "Embedding":
         frame.note(Effect.GATHERS)
     is_compared = space == "keras.layers" and name in tracing.LAYERS
-    if not is_compared and name not in tracing.HOLDERS_OF_LAYERS:
+    keeps_mask = name.endswith("Cell") and "modal" in layer.traits  # of its dropout, across calls
+    if keeps_mask or not (is_compared or name in tracing.HOLDERS_OF_LAYERS):
         frame.note(Effect.UNTESTED_OP, name or "a layer of unknown kind")
 
 
@@ -292,7 +299,8 @@ def _weights(request: LibraryCall) -> Value:
         frame.read(frame.solver.library_state("trainable"))
     frame.note(Effect.LISTS_WEIGHTS, subject=request.receiver)
     frame.read(_layer(request).cell(attributes.MEMBERS))
-    flags = KERAS if request.name.startswith("<layer>") else 0
+    frame.read(_layer(request).cell(PARTS))
+    flags = 0 if request.name.startswith("<module>") else KERAS
     variable = tensor("variable", flags=flags, origin=request.receiver)
     return (containers.collection(frame, "list", (variable,)),)
 
@@ -301,6 +309,8 @@ def _weights(request: LibraryCall) -> Value:
 def _sublayers(request: LibraryCall) -> Value:
     frame, layer = request.frame, _layer(request)
     frame.peek(layer.rest)
+    frame.read(layer.cell(PARTS))
+    frame.read(layer.cell(attributes.MEMBERS))
     held = containers.leaves(frame, join_all(frame.peek(cell) for cell in layer.cells.values()))
     parts = tuple(atom for atom in held if isinstance(atom, Instance) and atom.role == "layer")
     if not parts:
@@ -334,7 +344,7 @@ def _compile(request: LibraryCall) -> Value:
     if optimizer := tuple(a for a in arguments.get(0, "optimizer") if isinstance(a, Instance)):
         frame.write(layer.cell("optimizer"), optimizer, counted=False)
     given = containers.leaves(frame, join_all(arguments.values()))
-    used = (a for a in given if calls.is_users_callable(a) or getattr(a, "role", "") == "metric")
+    used = (a for a in given if calls.is_followed_callable(a) or getattr(a, "role", "") == "metric")
     frame.solver.grow(layer.cell(_LOSS), tuple(used))
     calls.hand_over(frame, given)
     frame.note(Effect.CROSS_ENTROPY, subject=LOGITS | SQUASHED)  # for all we know
@@ -387,6 +397,7 @@ def _compute_loss(request: LibraryCall) -> Value:
     frame.note(Effect.MODEL_WORK)
     operands = containers.leaves(frame, join_all(request.arguments.values()))
     rewrites.note_cross_entropy(frame, operands)
+    run_hooks(frame, "regularizer")
     for atom in frame.peek(_layer(request).cell(_LOSS)):
         calls.call(frame, (atom,), Arguments([(TENSOR,), (TENSOR,)]))
     return (TENSOR,)
@@ -433,6 +444,8 @@ def _apply(request: LibraryCall) -> Value:
         rewrites.note_cross_entropy(frame, operands)
     if not owner.made_by.startswith(_COMPARED_SPACES):
         frame.note(Effect.UNTESTED_OP, owner.made_by or "an object of Keras")
+    if owner.made_by.endswith(("Score", "AUC")):  # these metrics wait for a shape
+        frame.note(Effect.BUILDS_LAZILY, subject=owner)
     if tensors.draws_weights((owner,)):
         frame.note(Effect.DRAWS, owner.made_by)
     _run_parts(frame, owner)
@@ -460,6 +473,7 @@ def _apply_gradients(request: LibraryCall) -> Value:
     if optimizer.role == "average":  # its copies start from the values before the first call
         frame.note(Effect.UNTESTED_OP, "ExponentialMovingAverage.apply")
     _run_parts(frame, optimizer)
+    run_hooks(frame, "constraint")
     if request.last == "minimize":
         with frame.inside(taped=True):
             calls.call_back(frame, request.arguments.get(0, "loss"), ())

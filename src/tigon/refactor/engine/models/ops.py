@@ -18,7 +18,8 @@ from tigon.refactor.engine.calls import LibraryCall, model
 from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.heap import Arguments, Container
 from tigon.refactor.engine.models import forms
-from tigon.refactor.engine.record import Via
+from tigon.refactor.engine.models.plain import attach_hooks
+from tigon.refactor.engine.record import Certainty, Via
 from tigon.refactor.engine.values import (
     DYNAMIC,
     FORM_FLAGS,
@@ -31,8 +32,10 @@ from tigon.refactor.engine.values import (
     OBJECT,
     OPEN,
     OPEN_SIZE,
+    PASSED,
     SETTING,
     SHAPE_FLAGS,
+    STAGED_INT,
     TIGON,
     UNRANKED,
     VARIES,
@@ -87,6 +90,8 @@ def _op(request: LibraryCall) -> Value:
     _check_name(request)
     _note_coercions(request)
     coercions.note_unknown(frame, operands)
+    if STAGED_INT in operands and request.last != "cast":
+        frame.note(Effect.UNSETTLED_BRANCH)
     if not _always_fits(request):
         frame.note(Effect.MAY_NOT_FIT)
     kind: TensorKind = "nest" if "several" in traits else "dense"
@@ -261,7 +266,9 @@ def _note_coercions(request: LibraryCall) -> None:
         parts = coercions.operands(frame, request.subject)
         if request.name == "tf.constant":
             frame.note_if_traced(Effect.NEEDS_VALUE, parts, "by `tf.constant`")
-        elif given := arguments.get(1, "dtype"):  # it converts an array, but only checks a tensor
+        elif given := arguments.get(
+            1, "dtype", "dtype_hint"
+        ):  # it converts an array, but only checks a tensor
             wanted = tensor(dtype=tensors.dtype_named(given))
             coercions.note_coercion(frame, parts, (wanted,), spelled[0])
 
@@ -355,6 +362,10 @@ def _variable(request: LibraryCall) -> Value:
     flags = _framework(request) | (KERAS if request.name.startswith(("<", "keras.")) else 0)
     for name in ("constraint", "regularizer", "initializer"):
         calls.hand_over(frame, arguments.keywords.get(name, ()))
+    attach_hooks(frame, arguments.keywords)
+    calls.call_back(
+        frame, calls.functions_in(arguments.keywords.get("initializer", ())), (SETTING,)
+    )
     if any(map(tensors.draws_weights, arguments.values())):
         frame.note(Effect.DRAWS, "an initializer")
     may_be_open = not {"shape", "validate_shape"}.isdisjoint(arguments.keywords)
@@ -428,6 +439,13 @@ def _static_shape(request: LibraryCall) -> Value:
     return (containers.sequence(frame, "shape", [(size,) for size in sizes]),)
 
 
+@model("shape_object")
+def _shape_object(request: LibraryCall) -> Value:
+    sizes = containers.leaves(request.frame, request.subject)
+    request.frame.note_if_traced(Effect.NEEDS_VALUE, sizes, "by `TensorShape`")
+    return request.subject or (SETTING,)
+
+
 @model("rank")
 def _rank(request: LibraryCall) -> Value:
     request.frame.note_if_traced(Effect.READS_SHAPE, request.subject, "")
@@ -437,6 +455,8 @@ def _rank(request: LibraryCall) -> Value:
 
 @model("dtype")
 def _dtype_of(request: LibraryCall) -> Value:
+    if tensors.flags_of(request.subject) & PASSED:  # NumPy's dtypes are not TensorFlow's
+        request.frame.note(Effect.UNTESTED_OP, ".dtype of an array", Certainty.IF_ARRAYS)
     dtype = tensors.type_of(request.frame, request.subject).dtype
     return (library(f"tf.{dtype}"),) if dtype else (SETTING,)
 

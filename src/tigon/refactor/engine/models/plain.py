@@ -3,7 +3,7 @@
 from tigon.refactor.engine import attributes, calls, containers, operators
 from tigon.refactor.engine.calls import LibraryCall, model
 from tigon.refactor.engine.frame import Frame, traced
-from tigon.refactor.engine.heap import Class, Container, Instance, Super
+from tigon.refactor.engine.heap import Cell, Class, Container, Instance, Super
 from tigon.refactor.engine.record import Certainty
 from tigon.refactor.engine.values import (
     BOOL,
@@ -67,9 +67,34 @@ def result_of(request: LibraryCall, name: str) -> Value:
     return (frame.instance(name),)
 
 
+def hooks(frame: Frame, kind: str) -> Cell:
+    """The program's own constraints or regularizers, which Keras runs on variables."""
+    program = frame.scope.module.program
+    return frame.solver.library_state(f"{kind} in {program and program.path}")
+
+
+def attach_hooks(frame: Frame, keywords: dict[str, Value]) -> None:
+    for name, value in keywords.items():
+        if (kind := name.rpartition("_")[2]) in ("constraint", "regularizer"):
+            own = (a for a in value if a.is_function or getattr(a, "cls", None) or a is UNKNOWN)
+            frame.solver.grow(hooks(frame, kind), tuple(own))
+
+
+def run_hooks(frame: Frame, kind: str) -> None:
+    if functions := frame.peek(hooks(frame, kind)):
+        calls.call_with(frame, functions, (TENSOR,))
+
+
+@model("losses")
+def _losses(request: LibraryCall) -> Value:
+    run_hooks(request.frame, "regularizer")
+    request.frame.read(request.frame.solver.library_state("function"))
+    return result_of(request, "tensors")
+
+
 def adopt(frame: Frame, owner: Instance, value: Value) -> None:
     """Remember the callables in `value` as things that `owner` runs when it is used."""
-    parts = tuple(filter(calls.is_users_callable, containers.leaves(frame, value)))
+    parts = tuple(filter(calls.is_followed_callable, containers.leaves(frame, value)))
     frame.solver.grow(owner.cell(PARTS), parts)
     if owner.role != "checkpoint":
         calls.hand_over(frame, parts)
@@ -132,8 +157,8 @@ def _scalar(request: LibraryCall) -> Value:
 def _setting(request: LibraryCall) -> Value:
     frame = request.frame
     state = frame.solver.library_state("[]")
-    if "changes" in request.api.traits:
-        frame.write(state, (), counted=request.last == "append")
+    if "changes" in request.api.traits or frame.drops_result:
+        frame.write(state, (), request.last == "append", certain="changes" in request.api.traits)
     if request.last == "format":
         operators.text(frame, join_all(request.arguments.values()))
     return join((SETTING,), frame.read(state))
@@ -151,6 +176,8 @@ def _inspect(request: LibraryCall) -> Value:
     else:
         differs = "identity" in request.api.traits or bool(words & {"numpy", "EagerTensor"})
         differs |= request.last == "hasattr" and not words <= _IN_BOTH_MODES
+    if any(getattr(atom, "kind", "") == "shape" for atom in subject):  # an array's is a tuple
+        certainty, differs = Certainty.IF_ARRAYS, True
     if certainty and differs:
         frame.note(Effect.TESTS_MODE, request.last, certainty)
     if request.last == "hasattr" and isinstance(name := only_constant(asked), str):
