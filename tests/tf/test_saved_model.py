@@ -1,17 +1,20 @@
 """Each library loads the other's SavedModels, and they give the same outputs and gradients."""
 
 import collections
+import contextlib
 import random
 import shutil
 
 import numpy as np
 import pytest
 import tensorflow
-from mutating import damaged_bytes, trials
+from export.damaging import ERRORS
+from mutating import damage_message, damaged_bytes, trials
 
 import tigon as tg
 import tigon.tf as tf
 from tigon.formats import FormatError
+from tigon.formats.messages import SavedModel
 
 pytestmark = pytest.mark.filterwarnings("ignore:Layer .* mask")
 rng = np.random.default_rng(0)
@@ -350,3 +353,36 @@ def test_damage_is_refused_by_name(folder, tmp_path):
     shutil.rmtree(tmp_path / "variables")
     with pytest.raises(FormatError, match="missing"):
         tg.load(tmp_path)
+
+
+@pytest.mark.parametrize("has_objects", [True, False])
+def test_damaged_gradients_and_signatures_are_refused(has_objects, tmp_path):
+    if has_objects:
+        module = with_custom_gradients(tensorflow)
+        del module.softplus, module.silu, module.looped
+        tensorflow.saved_model.save(module, str(tmp_path), module.weighed)
+    else:
+        total, spec = tg.Variable(np.float32([1, 2])), tg.TensorSpec([2], tg.float32)
+        add = tg.function(lambda x: total.assign_add(x) * x)
+        tg.export_saved_model(add.get_concrete_function(spec), tmp_path)
+    good, counts = (file := tmp_path / "saved_model.pb").read_bytes(), collections.Counter()
+    for seed in trials(60):
+        model, draw = SavedModel.FromString(good), random.Random(seed)
+        (meta,) = model.meta_graphs
+        parts = [meta.signature_def["serving_default"], *meta.graph_def.node[:3]]
+        if has_objects:
+            traces, nodes = meta.object_graph_def.concrete_functions, meta.object_graph_def.nodes
+            parts = [traces[name] for name in sorted(traces) if "grad" in name]
+            parts += [node for node in nodes if node.HasField("captured_tensor")]
+        damage_message(draw.choice(parts), draw)
+        file.write_bytes(model.SerializeToString())
+        try:
+            signatures = tg.load(tmp_path, backend="numpy").signatures
+        except FormatError as error:
+            assert str(tmp_path) in str(error)
+            continue
+        with contextlib.suppress(*ERRORS):
+            serve = signatures["serving_default"]
+            tg.grad(lambda x, serve=serve: sum(serve(x=x).values(), x).sum())(tf.ones([2]))
+            counts["ran"] += 1
+    assert 10 < counts["ran"] < len(trials(60))

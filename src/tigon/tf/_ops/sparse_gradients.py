@@ -124,6 +124,7 @@ def with_lookups(gradient: Tensor | None, pieces: Pieces, source: Any) -> Any:
         return gradient
     values, indices = (x[0] if len(x) == 1 else tg.concat(x) for x in zip(*pieces, strict=True))
     values = all_live(values)
+    values = all_live(values)
     if gradient is None:
         return IndexedSlices(values, indices, source._shape)
     total: Tensor = gradient.at[indices].add(values)
