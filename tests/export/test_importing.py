@@ -81,6 +81,7 @@ def elementwise(x, n):
         *results,
         *(tf.maximum(x, 0), tf.minimum(x, 0), y**x, tf.add_n([x, y, x]), tf.stop_gradient(x) * x),
         *(tf.math.real(z), tf.math.imag(tf.math.conj(z)), tf.abs(z), tf.cast(x * 3, tf.int32)),
+        tf.compat.v1.placeholder_with_default(x, None),
         *(~flag & flag[::-1] | (y > 3), ~n, tf.where(flag, x, y), tf.where(flag)),
         raw.Select(condition=flag[:, 0], x=x, y=y),
         tf.debugging.check_numerics(x, "x"),
@@ -231,6 +232,7 @@ def test_the_groups_cover_the_table():
         "StatefulPartitionedCall",
         "ResourceGather",
         "NoOp",
+        "PrintV2",
     }
     elsewhere |= {op for op in OPS if OPS[op].compute is save_for_gradient}
     assert {op for op in OPS.keys() - {n.op for n in nodes} if "Variable" not in op} <= elsewhere

@@ -174,6 +174,22 @@ def test_a_saved_function_keeps_its_gradient_or_refuses_it(reader, tmp_path):
         gradients(loaded.batched, x)
 
 
+@pytest.mark.parametrize("reader", [tf, tensorflow], ids=["tigon", "tensorflow"])
+def test_a_saved_gradient_has_a_gradient_and_no_nan_from_an_unchosen_side(reader, tmp_path):
+    def slope_of(f):
+        return tf.function(tg.grad(lambda x: f(x).sum()), [tf.TensorSpec([2])])
+
+    module = tf.Module()
+    module.cosine, module.cube = slope_of(tf.sin), slope_of(lambda x: x * x * x + tf.exp(x))
+    module.root = slope_of(lambda x: tf.where(x > 0, tf.sqrt(x), 0))
+    tf.saved_model.save(module, tmp_path)
+    loaded, x = reader.saved_model.load(str(tmp_path)), reader.Variable([0.0, 4.0])
+    with reader.GradientTape() as tape:
+        y = loaded.cosine(reader.identity(x)) + loaded.cube(reader.identity(x))
+    np.testing.assert_allclose(tape.gradient(y, x), [1, 24 + np.exp(4) - np.sin(4)], 1e-6)
+    assert loaded.root(reader.identity(x)).numpy().tolist() == [0, 0.25]
+
+
 def with_custom_gradients(tf):
     module = tf.Module()
     module.weight = tf.Variable([1.0, 2.0])

@@ -12,9 +12,11 @@ its rule cannot be exported, differentiating through it raises.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
+from tigon.backends.tensorflow.elementwise import part
 from tigon.backends.tensorflow.emitter import FunctionEmitter
 from tigon.backends.tensorflow.graph_writer import Edge, Graph, GraphBody
 from tigon.backends.tensorflow.pipeline import SAVED_MODEL_PIPELINE
@@ -29,6 +31,7 @@ from tigon.graph.ir import Function, Node
 from tigon.ops.base.conversion import astype
 from tigon.ops.base.custom_gradient import custom_p
 from tigon.ops.base.elementwise import ANY, Elementwise, assigned_p, stop_gradient_p, where
+from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO
 from tigon.ops.math.arithmetic import isfinite
 from tigon.staging.api.custom_gradient import TracedRule
 from tigon.transforms.replay import Rewriter, chosen, reapply
@@ -149,6 +152,29 @@ class WrittenGradient(NamedTuple):
     """The names of tensors of the `owner`, which is the function that has the `IdentityN`."""
 
 
+def _is_live(x: Edge) -> Edge:
+    real = part(x, "Real") if x.dtype.kind == "c" else x
+    return real.ne(0) | (1 / real > 0)
+
+
+def _marked(live: Edge, x: Edge, absorbs: bool) -> Edge:
+    if x.dtype.kind == "c":
+        real, imaginary = (_marked(live, part(x, name), absorbs) for name in ("Real", "Imag"))
+        return real.then("Complex", imaginary, result=x.dtype, Tout=x.dtype)
+    zero, is_zero = x - x.then("StopGradient"), x.eq(0)  # Where it is chosen, that is +0.0.
+    otherwise = STRUCTURAL_ZERO if absorbs else is_zero.select(STRUCTURAL_ZERO, x)
+    return live.select(is_zero.select(zero, x), otherwise)
+
+
+# The back end writes these on the bits of floats. A saved gradient must have a gradient itself.
+_WITHOUT_BITS: dict[str, Callable[..., Edge]] = {
+    "is_live": _is_live,
+    "mark_live": partial(_marked, absorbs=True),
+    "restore_live": partial(_marked, absorbs=False),
+    "chain": lambda a, b: _marked(_is_live(a), a * b, absorbs=True),
+}
+
+
 class TrainableEmitter(FunctionEmitter):
     counts_trips = True
 
@@ -183,6 +209,8 @@ class TrainableEmitter(FunctionEmitter):
     def _node(self, scope: GraphBody, node: Node, inputs: Sequence[Edge]) -> Sequence[Edge]:
         if node.primitive is _with_rule_p:
             return self._with_rule(scope, node, inputs)
+        if node.primitive.name in _WITHOUT_BITS:
+            return [_WITHOUT_BITS[node.primitive.name](*inputs)]
         for marker, op in _OPS.items():
             if node.primitive is marker:
                 return [inputs[0].then(op)]

@@ -114,7 +114,7 @@ def _outputs(step: GraphNode, inputs: Sequence[Any]) -> Sequence[Any]:
     if step.gradient and (custom := _with_gradient(step.name, inputs, *step.gradient)):
         return custom
     if step.has_custom_gradient:
-        cause = "the file has none that can be imported, and `ignore_custom_gradients` was not set"
+        cause = "it is not in the GraphDef in a usable form, and `ignore_custom_gradients` is off"
         return without_gradient(step.name, outputs, inputs, cause)
     return _folded(step, inputs, outputs) if is_staging() else outputs
 
