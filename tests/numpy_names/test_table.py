@@ -62,6 +62,13 @@ VARIANTS = {
 }
 
 
+# Older versions differ at poles, on empty arrays and in narrow dtypes. We follow the newer.
+IS_CURRENT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"
+IS_CURRENT &= np.lib.NumpyVersion(scipy.__version__) >= "1.17.0"
+if not IS_CURRENT:
+    VARIANTS = {name: VARIANTS[name] for name in ("float64", "float32")}
+
+
 class Ours:
     """A module or a ufunc whose functions are ours, with no host call to fall back on."""
 
@@ -147,6 +154,8 @@ def sample(calls, one_in):
 
 def is_available(call):
     """Older versions of NumPy and SciPy lack some names."""
+    if not IS_CURRENT and call.startswith("special.") and "z" in names_in(call):
+        return False
     return not isinstance(reference(call, operands(call)), AttributeError)
 
 

@@ -164,7 +164,9 @@ def public_name(function: Any) -> str:
     """As `numpy.polyfit`, `scipy.linalg.logm` or `numpy.add.reduceat`."""
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return f"{public_name(owner)}.{function.__name__}"
-    module = getattr(function, "__module__", None) or "scipy.special"  # Its ufuncs name none.
+    is_numpys = getattr(np, getattr(function, "__name__", ""), None) is function
+    # A ufunc may name no module.
+    module = "numpy" if is_numpys else getattr(function, "__module__", None) or "scipy.special"
     public = itertools.takewhile(lambda part: not part.startswith("_"), module.split("."))
     return ".".join(
         [

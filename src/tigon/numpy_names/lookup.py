@@ -174,7 +174,7 @@ def counterpart(function: Any) -> Function | None:
                 pass
         elif is_staging() and _may_trace_through(function, args, kwargs):
             # Plain Python, such as a Chebyshev series, may compute with tensors as it is.
-            with contextlib.suppress(StagingError, TypeError, AttributeError):
+            with contextlib.suppress(StagingError, AttributeError, TypeError, ValueError):
                 return function(*args, **kwargs)
         return _with_library(function, args, kwargs)
 
