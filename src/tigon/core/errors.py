@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import linecache
 import os
 import sys
@@ -76,12 +76,17 @@ def location_of(error: BaseException) -> Location | None:
 
 def located(error: BaseException, location: Location | None) -> BaseException:
     """A copy of an error from compiled code, noting the line that the code came from."""
-    try:
-        fresh = copy.copy(error)
-    except TypeError:  # Its constructor does not take its `args`.
-        fresh = type(error).__new__(type(error))
-    fresh.__dict__ = dict(vars(error))  # With Dask loaded, `copy` shares the dict itself.
+    # `copy.copy` would run the user's `__init__` again, which may print or want other arguments.
+    base: Any = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+    args = base.__reduce__(error)[1]
+    fresh: BaseException = base.__new__(type(error), *args)
+    with contextlib.suppress(TypeError):  # A UnicodeError whose `args` have been replaced.
+        base.__init__(fresh, *args)
+    fresh.__dict__ = dict(vars(error))
     fresh.args = error.args
+    state = object.__getstate__(error)  # A pair, if its class has slots as `AxisError` does.
+    for name, value in state[1].items() if isinstance(state, tuple) else ():
+        object.__setattr__(fresh, name, value)
     if location is not None:
         fresh.__notes__ = [*getattr(error, "__notes__", ()), location.excerpt()]
     return fresh

@@ -1,9 +1,15 @@
 """A library call that the prelude makes ahead of its turn does not show."""
 
+import array
+import collections
 import functools
+import io
 import json
 import logging
+import sqlite3
 import sys
+import threading
+from concurrent.futures import Future
 from pathlib import Path
 from unittest import mock
 
@@ -110,5 +116,59 @@ def test_a_logger_shows_an_object_as_it_was(stage):
         seen = {1}
         logger.warning("%s", seen)
         seen.add(2)
+
+    yield from map(f, SIGNS)
+
+
+def database():
+    connection = sqlite3.connect(":memory:")
+    connection.execute("create table runs (loss)")
+    insert = lambda: connection.execute("insert into runs values (1)")  # noqa: E731
+    return insert, lambda: connection.total_changes
+
+
+def event():
+    flag = threading.Event()
+    return lambda: flag.set(), flag.is_set
+
+
+def numbers():
+    kept = array.array("d")
+    return lambda: kept.append(1.0), kept.tolist
+
+
+@pytest.mark.parametrize("make", [database, event, numbers])
+def test_state_that_no_copy_holds_is_not_tried(make, tmp_path, monkeypatch, capsys):
+    @series(eager_calls=len(SIGNS) if make is not event else 2)
+    def program(stage):
+        f, (change, read) = stage(in_a_branch), make()
+        for x in SIGNS:
+            yield f(x, change), read()
+
+    program(tmp_path, monkeypatch, capsys)
+
+
+@series(eager_calls=2 * len(SIGNS))
+def test_an_object_that_keeps_a_tensor(stage):
+    counted, kept = mock.Mock(return_value=None), collections.UserList()
+    functions = stage(lambda x: counted(x)), stage(lambda x: kept.append(x))
+    for x in SIGNS:
+        yield [f(x) for f in functions], counted.call_count, kept.data
+
+
+@series(eager_calls=1)
+def test_a_future_gets_the_real_tensor(stage):
+    future = Future()
+    stage(lambda x: future.set_result(x + 1))(SIGNS[0])
+    yield future.result()
+
+
+@series(eager_calls=len(SIGNS))
+def test_an_assignment_to_stdout(stage):
+    @stage
+    def f(x):
+        kept, sys.stdout = sys.stdout, io.StringIO()
+        print("hidden")
+        sys.stdout = kept
 
     yield from map(f, SIGNS)

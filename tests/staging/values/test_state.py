@@ -12,7 +12,7 @@ import random
 import time
 import types
 import weakref
-from concurrent.futures import Future
+from contextvars import ContextVar
 
 import numpy as np
 import pytest
@@ -580,15 +580,15 @@ def test_a_seeded_numpy_generator_of_its_own_is_fine():
 
 
 def test_a_tensor_that_escapes_says_where_it_was_made():
-    leaked = Future()
+    leaked = ContextVar("leaked")
 
     def f(x):
         y = x + 1
-        leaked.set_result(y)
+        leaked.set(y)
 
     tg.function(f)(ONE)
     line = f.__code__.co_firstlineno + 1
-    for use in (lambda: leaked.result() * 2, tg.function(lambda: leaked.result() * 2)):
+    for use in (lambda: leaked.get() * 2, tg.function(lambda: leaked.get() * 2)):
         with pytest.raises(tg.StagingError, match=rf"made at test_state.py:{line}"):
             use()
 

@@ -248,7 +248,7 @@ def test_an_error_from_outside_is_raised_itself(stage):
             yield error is stop
 
 
-@series(eager_calls=len(SIGNS))
+@series()
 def test_a_class_that_is_raised_bare(stage):
     class Failure(Exception):
         def __init__(self):
@@ -260,3 +260,43 @@ def test_a_class_that_is_raised_bare(stage):
             raise Failure
 
     yield from (outcome(f, x) for x in SIGNS)
+
+
+@series()
+def test_an_error_keeps_its_slots(stage):
+    @stage
+    def f(x):
+        if x < 0:
+            raise np.exceptions.AxisError(3, 2)
+
+    for x in SIGNS:
+        try:
+            yield f(x)
+        except np.exceptions.AxisError as error:
+            yield error.axis, str(error)
+
+
+@series(eager_calls=len(SIGNS))
+def test_an_exit_waits_for_its_branch(stage):
+    @stage
+    def f(x):
+        print("start")
+        if x < 0:
+            raise SystemExit(3)
+
+    for x in SIGNS:
+        try:
+            yield f(x)
+        except SystemExit as error:
+            yield error.code
+
+
+@series()
+def test_defaults_that_are_equal_and_yet_differ(stage):
+    def describe(a=1, *, b=1):
+        return repr((a, b))
+
+    f = stage(lambda x: describe())
+    for a, b in ((1, 1), (1.0, 1), (1.0, True)):
+        describe.__defaults__, describe.__kwdefaults__["b"] = (a,), b
+        yield f(SIGNS[0])

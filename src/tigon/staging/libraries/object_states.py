@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import sys
 from collections import deque
 from collections.abc import Sequence
+from types import BuiltinMethodType
 from typing import Any
 
 from tigon.staging.libraries.call_templates import owner_of
+from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable, same_constant, snapshot
 from tigon.staging.trace.places import Place
 from tigon.staging.trace.prelude import PreludeCall
 from tigon.staging.trace.reach import Reach
+from tigon.staging.trace.regions import origin_of
 from tigon.staging.values.library_objects import LibraryObjectModel
+from tigon.staging.values.random_states import is_generator
 
 _MAX_DEPTH = 6
+_IMMUTABLE = ("datetime", "decimal", "zoneinfo")
+_READERS = frozenset(
+    """cache_info copy count digest get getvalue hexdigest index items keys locked tell tobytes
+    tolist values""".split()  # noqa: SIM905
+)
 _CONTAINERS = (dict, list, set, deque)
 
 
@@ -30,25 +40,29 @@ def parts_with_fields(value: Any) -> Sequence[Any]:
     return model_of(value).parts(value) if table is None else [table]
 
 
-class ObjectStates:
-    """A copy of the containers and attributes in a call, and of those that its callbacks name."""
+def may_change_out_of_sight(call: PreludeCall) -> bool:
+    """Whether it is a method in C, such as a database's `execute`, of an object from outside.
 
-    def __init__(self, call: PreludeCall) -> None:
-        users = Reach(call)
-        found = reachable((*call, *users.values.values()), _MAX_DEPTH, parts_with_fields)
+    No copy holds the state of such an object. Other packages than the standard library use C to
+    compute, and are given the benefit of the doubt.
+    """
+    owner = owner_of(call.function)
+    package = type(owner).__module__.partition(".")[0].lstrip("_")
+    if not isinstance(call.function, BuiltinMethodType) or package not in sys.stdlib_module_names:
+        return False
+    if origin_of(owner) is not Origin.OUTER or is_generator(owner) or package in _IMMUTABLE:
+        return False
+    return model_of(owner).is_opaque(owner) and call.function.__name__ not in _READERS
+
+
+class ObjectStates:
+    """A copy of the containers and attributes in some objects, and of what their code names."""
+
+    def __init__(self, roots: Sequence[Any]) -> None:
+        users = Reach(roots)
+        found = reachable((*roots, *users.values.values()), _MAX_DEPTH, parts_with_fields)
         self._copies = [(x, snapshot(x)) for x in found if isinstance(x, _CONTAINERS)]
         self._places = [(place, place.get()) for place in users.places.values()]
-        owner = owner_of(call.function)
-        self._table = _own_table(call.function if owner is None else owner) or {}
-        self._public = self._public_now()
-
-    def _public_now(self) -> dict[str, Any]:
-        return {name: value for name, value in self._table.items() if not name.startswith("_")}
-
-    def has_new_public_attributes(self) -> bool:
-        """Whether the call's own object has had one assigned, as `fit` does."""
-        now, before = self._public_now(), self._public
-        return not all(name in before and same_constant(now[name], before[name]) for name in now)
 
     def has_changed(self) -> bool:
         return bool(self._changed_containers() or self._changed_places())
@@ -67,3 +81,10 @@ class ObjectStates:
         for place, value in places:
             place.set(value)
         return bool(containers or places)
+
+
+def public_attributes(call: PreludeCall) -> dict[str, Any]:
+    """Those of the call's own object. A library keeps its caches in private ones."""
+    owner = owner_of(call.function)
+    table = _own_table(call.function if owner is None else owner) or {}
+    return {name: value for name, value in table.items() if not name.startswith("_")}

@@ -18,7 +18,12 @@ from tigon.staging.libraries.call_templates import (
     label_of,
     owner_of,
 )
-from tigon.staging.libraries.object_states import ObjectStates, parts_with_fields
+from tigon.staging.libraries.object_states import (
+    ObjectStates,
+    may_change_out_of_sight,
+    parts_with_fields,
+    public_attributes,
+)
 from tigon.staging.libraries.visible_effects import VisibleEffect, without_visible_effects
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.prelude import Outcome, PreludeCall, alike, current_prelude, observe
@@ -57,7 +62,9 @@ def try_as_read(call: PreludeCall, is_known: bool) -> tuple[Outcome, bool]:
     prelude, effect = current_prelude(), f"{label_of(call)} has an effect or draws random numbers"
     if _has_effect(call) or any(alike(tuple(call), tuple(x)) for x in prelude.have_effects):
         raise under_tensor_control(effect)
-    generators, before = generator_states(call), ObjectStates(call)
+    if may_change_out_of_sight(call):
+        raise _falls_back(call, "may change its object under a tensor condition")
+    generators, before, public = generator_states(call), ObjectStates(call), public_attributes(call)
     with unseen(call, "under a tensor condition", generators, before):
         first = observe(call) if is_known else prelude.perform(call)
     # The first run may fill the library's own caches. A second one must change nothing.
@@ -66,7 +73,10 @@ def try_as_read(call: PreludeCall, is_known: bool) -> tuple[Outcome, bool]:
         second = observe(call)
     has_drawn = generators.undo_draws()
     if not has_drawn and _is_same(first, second):
-        if not (between.has_changed() or before.has_new_public_attributes()):
+        # A call that gives nothing is made for its effect, and not to fill a cache.
+        strictest = before if first.result is None else between
+        looks_the_same = model_of(public).same_contents(public, public_attributes(call))
+        if looks_the_same and not strictest.has_changed():
             return first, first.result is not second.result
         before.restore()
         if not is_known:

@@ -37,7 +37,7 @@ from tigon.staging.libraries.call_templates import (
     template_of,
 )
 from tigon.staging.libraries.effects import HasRead, defer, must_wait
-from tigon.staging.libraries.object_states import ObjectStates
+from tigon.staging.libraries.object_states import ObjectStates, may_change_out_of_sight
 from tigon.staging.libraries.reads import generator_states, try_as_read, unseen
 from tigon.staging.trace.guards import EVERYTHING, Source
 from tigon.staging.trace.heap import Origin
@@ -178,7 +178,8 @@ def _cannot_be_undone(call: PreludeCall) -> bool:
         return not set(mode) <= set("rbt")
     advanced = call.args[0] if call.function is next else owner_of(call.function)
     is_outer = current_region().heap.origin(advanced) is Origin.OUTER
-    return is_outer and isinstance(advanced, io.IOBase | Iterator)
+    is_stream = is_outer and isinstance(advanced, io.IOBase | Iterator)
+    return is_stream or may_change_out_of_sight(call)
 
 
 class _Tripwire(Handler):

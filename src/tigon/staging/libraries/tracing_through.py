@@ -28,9 +28,11 @@ from tigon.staging.arrays.staged_array import (
     is_staged,
     is_true_tensor,
 )
-from tigon.staging.libraries.call_templates import owner_of
+from tigon.staging.libraries.call_templates import label_of, owner_of
+from tigon.staging.libraries.object_states import ObjectStates
 from tigon.staging.trace.models import model_of, reachable, snapshot
 from tigon.staging.trace.prelude import PreludeCall
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import is_users_function
 from tigon.staging.values.arrays import guard_as_array
@@ -125,6 +127,8 @@ def trace_through(
             stack.enter_context(without_draws("a library call"))
         if not is_own_operation:
             stack.enter_context(_noticing_changes([*given, *map(owner_of, given)]))
+        if opaque:
+            stack.enter_context(_keeping_nothing(call, opaque))
         stack.enter_context(_showing_values())
         result = with_staged_warnings(
             functools.partial(_call_library, function, module, parts), *args, **kwargs
@@ -180,6 +184,16 @@ def _showing_values() -> Iterator[None]:
         yield
     finally:
         trace.shows_values = before
+
+
+@contextlib.contextmanager
+def _keeping_nothing(call: PreludeCall, opaque: list[Any]) -> Iterator[None]:
+    """A library's object that changes as it is given a tensor would do so only once."""
+    before = ObjectStates(opaque)
+    yield
+    if before.restore():
+        problem = f"{label_of(call)} is given a tensor, and changes a library's object"
+        raise run_eagerly(problem, "return the tensor, and make the call outside")
 
 
 def _may_run_users_code(value: Any) -> bool:

@@ -7,6 +7,7 @@ in their blocks, they make the call bail out to plain Python.
 from __future__ import annotations
 
 import io
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import (
     AbstractContextManager,
@@ -87,6 +88,17 @@ def _bail_out_for(nodes: list[Node], handled: Callable[[], Any], goes_on: bool) 
         for node, error in possible if goes_on else ():
             if error is not RecursionError and (issubclass(error, kind) or issubclass(kind, error)):
                 trace.handler = trace.handler or node.location
+
+
+def raised(error: Any) -> Any:
+    """The operand of `raise`. Python would call a bare class by itself, unconverted."""
+    if isinstance(error, type) and issubclass(error, BaseException):
+        error = resolve(error)()
+    is_exit = isinstance(error, BaseException) and not isinstance(error, (Exception, *UNCATCHABLE))
+    if is_exit and error is not sys.exception() and active_region() is not None:
+        problem = f"{type(error).__name__} is raised, which is not an Exception"
+        raise run_eagerly(problem, "raise it outside the staged function")
+    return error
 
 
 def cleaning_up() -> AbstractContextManager[None]:

@@ -185,6 +185,11 @@ class ExpressionConverter(ast.NodeTransformer):
             node.value = at(node, hook("mapping", node.value))
         return node
 
+    def visit_Raise(self, node: ast.Raise) -> ast.AST:
+        self.generic_visit(node)
+        node.exc = node.exc and at(node, hook("raised", node.exc))
+        return node
+
     def visit_YieldFrom(self, node: ast.YieldFrom) -> ast.AST:
         node.value = at(node, hook("iterable", self.visit(node.value)))
         return node

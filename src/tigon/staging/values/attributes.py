@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import enum
 import itertools
+import operator
 import types
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -208,4 +209,7 @@ def _holds_only_constants(field: Any) -> bool:
 
 
 def _is_still(field: str, value: Any, function: Any) -> bool:
-    return bool(getattr(function, field) == value)
+    now = getattr(function, field)
+    if type(now) is dict:
+        return now.keys() == value.keys() and all(map(operator.is_, now.values(), value.values()))
+    return now is value

@@ -24,7 +24,6 @@ from tigon.staging.trace.sources import PassedIn
 from tigon.staging.trace.user_code import (
     class_attribute,
     is_library_class,
-    is_users_function,
     peek,
     users_method,
     watched_classes,
@@ -52,11 +51,6 @@ class ObjectModel(Model):
         if isinstance(value, type) and not is_library_class(value):
             watch_unconverted()  # A library may call it, or its class methods.
         return self.parts(value)
-
-    def on_source(self, value: Any, source: int) -> None:
-        is_error = isinstance(value, type) and issubclass(value, BaseException)
-        if is_error and is_users_function(value.__init__):
-            watch_unconverted()  # `raise` calls a bare class by itself.
 
     def recipe(self, value: Any, writer: RecipeWriter) -> Recipe | None:
         if isinstance(value, type) and current_region().heap.site(value) is not None:
