@@ -125,7 +125,7 @@ def reference(call, arrays):
     return outcome(define(call), [x[()] for x in arrays])
 
 
-def assert_alike(got, expected):
+def assert_alike(got, expected, is_coarse=False):
     if isinstance(expected, Exception):
         kind = next(c for c in type(expected).__mro__ if not c.__name__.startswith(("_", "UFunc")))
         assert isinstance(got, kind), f"expected {expected!r}, got {got!r}"
@@ -137,14 +137,11 @@ def assert_alike(got, expected):
     for a, b in zip(map(np.asarray, ours), map(np.asarray, theirs), strict=True):
         assert (a.dtype, a.shape) == (np.dtype("f4") if b.dtype == "f2" else b.dtype, b.shape)
         if b.dtype.kind in "fc":
-            is_coarse = b.dtype.char in "efF" or assert_alike.is_coarse
-            tolerance = 2e-3 if b.dtype == "f2" else 2e-4 if is_coarse else 1e-9
+            is_single = is_coarse or b.dtype.char in "fF"
+            tolerance = 2e-3 if b.dtype == "f2" else 2e-4 if is_single else 1e-9
             np.testing.assert_allclose(a, b, tolerance, tolerance / 10)
         else:
             np.testing.assert_array_equal(a, b)
-
-
-assert_alike.is_coarse = False
 
 
 def sample(calls, one_in):
@@ -162,22 +159,31 @@ def is_available(call):
 CALLS = list(filter(is_available, GOOD))
 
 
-@pytest.mark.parametrize("call", CALLS)
-def test_eagerly_in_each_dtype(call):
-    f, problems = define_ours(call), []
+def check_each_variant(call, compute):
     for variant in VARIANTS if {*names_in(call)} & {*NUMBERS} else ["float64"]:
         arrays = operands(call, variant)
-        expected, got = reference(call, arrays), outcome(f, map(tg.asarray, arrays))
+        expected, got = reference(call, arrays), compute(arrays)
         if variant == "float64":
             assert not isinstance(expected, Exception), expected
         elif isinstance(got, NotCovered) or (call, variant) in UNSPECIFIED:
             continue
-        assert_alike.is_coarse = variant in ("float32", "int16")
         try:
-            assert_alike(got, expected)
+            assert_alike(got, expected, is_coarse=variant in ("float32", "int16"))
         except Exception as error:
-            problems.append(f"{variant}: {' '.join(repr(error).split())[:260]}")
-    assert not problems, " ||| ".join(problems)
+            raise AssertionError(f"{variant}: {error}") from error
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_eagerly_in_each_dtype(call):
+    f = define_ours(call)
+    check_each_variant(call, lambda arrays: outcome(f, map(tg.asarray, arrays)))
+
+
+@pytest.mark.parametrize("call", sample(CALLS, 20))
+def test_staged_in_each_dtype(call):
+    """What a counterpart does not cover is a host call here, so every case has an answer."""
+    staged = tg.jit(define(call), backend="numpy")
+    check_each_variant(call, lambda arrays: outcome(staged, [x[()] for x in arrays]))
 
 
 @pytest.mark.parametrize("call", BAD)

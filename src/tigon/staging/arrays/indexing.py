@@ -22,7 +22,8 @@ def _is_integer(item: Any) -> bool:
 
 def _basic_items(key: Any, rank: int) -> list[Any] | None:
     """An item for each axis, with None where there is a new one. An advanced key gives None."""
-    items, ellipsis = [], None
+    items: list[Any] = []
+    ellipsis = None
     for item in key if isinstance(key, tuple) else (key,):
         if item is Ellipsis:
             if ellipsis is not None:
@@ -51,7 +52,7 @@ def _picks_element(key: Any, items: list[Any]) -> bool:
 
 def _view(array: StagedArray, items: list[Any]) -> StagedArray:
     def indexed(window: Window, active: Tensor | None) -> Window:
-        window = window.index([item for item in items if item is not None], active)
+        window = window.indexed([item for item in items if item is not None], active)
         kept = [item for item in items if item is None or type(item) is slice]
         if len(kept) == len(window.axes):
             return window

@@ -138,7 +138,7 @@ def overlap(a: Any, b: Any) -> bool:
     if isinstance(a, StagedArray) or isinstance(b, StagedArray):
         return getattr(a, "storages", None) == getattr(b, "storages", None)
     try:
-        return np.may_share_memory(a, b) and np.shares_memory(a, b, _MAX_WORK)
+        return np.may_share_memory(a, b) and np.shares_memory(a, b, _MAX_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 

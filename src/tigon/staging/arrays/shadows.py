@@ -75,5 +75,5 @@ def _window(memory: Array, array: Array) -> Window:
     if is_flat and array.flags.c_contiguous:  # Reshaped.
         start = (array.ctypes.data - memory.ctypes.data) // memory.itemsize
         flat = Window.whole(memory.shape).reshaped([memory.size])
-        return flat.index([slice(start, start + array.size)]).reshaped(array.shape)
+        return flat.indexed([slice(start, start + array.size)]).reshaped(array.shape)
     raise would_drop_gradient("a store into this view of an array")

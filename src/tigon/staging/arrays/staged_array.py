@@ -94,7 +94,7 @@ class StagedArray(ArrayMethods):
         return TensorType(self.dtype, common_shape([view.static_shape for view in self.views]))
 
     @property
-    def _shape(self) -> tuple[Any, ...]:  # type: ignore[override]
+    def _shape(self) -> tuple[Any, ...]:
         if None not in (static := self.type.shape):
             return static
         columns = zip(*[view.window.shape for view in self.views], strict=True)

@@ -42,7 +42,7 @@ def _rearranged(function: Any, array: StagedArray, /, *args: Any, **kwargs: Any)
     flipped = {axis_of[-stride] for size, stride in pairs if size > 1 and stride < 0}
 
     def rearranged(window: Window, _: object) -> Window:
-        window = window.index([slice(None, None, -1 if a in flipped else None) for a in axis])
+        window = window.indexed([slice(None, None, -1 if a in flipped else None) for a in axis])
         if len(units) == sources.count(None):
             remaining = iter(units)
             return window.transposed([next(remaining) if a is None else a for a in sources])
@@ -62,7 +62,9 @@ def _sample(view: View) -> Any:
     if not (is_static and view.storage.is_row_major and window.frame is None):
         return None
     strides = [math.prod(first.static_shape[a + 1 :]) for a in range(len(first.shape))]
-    return window.on(np.lib.stride_tricks.as_strided(np.empty(1, np.int8), first.shape, strides))
+    return window.on(
+        np.lib.stride_tricks.as_strided(np.empty(1, np.int8), first.static_shape, strides)
+    )
 
 
 def _full_shape(array: StagedArray, shape: Any) -> list[Dim]:

@@ -97,7 +97,7 @@ class Window(NamedTuple):
 
     # Other windows on the same array.
 
-    def index(self, items: Sequence[Any], active: Tensor | None = None) -> Window:
+    def indexed(self, items: Sequence[Any], active: Tensor | None = None) -> Window:
         """Apply a slice or an integer to each axis. An index out of range raises if `active`."""
         entries, axes = list(self.entries), []
         for axis, old, item in zip(self.axes, self.ranges, items, strict=True):
@@ -109,7 +109,7 @@ class Window(NamedTuple):
         return Window(tuple(entries), tuple(axes), self.frame)
 
     def element(self, indices: Sequence[Dim]) -> Window:
-        """`index`, to be read or written at once. Gather and scatter check a whole axis."""
+        """`indexed`, to be read or written at once. Gather and scatter check a whole axis."""
         entries = list(self.entries)
         for axis, old, index in zip(self.axes, self.ranges, indices, strict=True):
             is_left = old.is_whole and isinstance(index, Tensor)
@@ -185,9 +185,9 @@ class Window(NamedTuple):
     # As a structure and its numbers.
 
     def numbers(self) -> list[Dim]:
-        own = [
-            n for entry in self.entries for n in (entry[:3] if type(entry) is Range else [entry])
-        ]
+        own: list[Any] = []
+        for entry in self.entries:
+            own += entry[:3] if isinstance(entry, Range) else [entry]
         return own if self.frame is None else [*own, *self.frame.dims, *self.frame.window.numbers()]
 
     def structure(self) -> tuple[Any, ...]:

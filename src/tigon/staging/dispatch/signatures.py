@@ -114,7 +114,7 @@ def from_tensorflow(value: Any) -> Any:
 
 
 def _static_shape(array: Any) -> Shape:
-    return array.type.shape if isinstance(array, StagedArray) else array.shape  # type: ignore[no-any-return]
+    return array.type.shape if isinstance(array, StagedArray) else array.shape
 
 
 def fit(value: Any, wanted: TensorType, name: str) -> Any:
