@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from functools import partial
+from typing import Any
 
 from tigon.backends.interface import Executable
 from tigon.graph.ir import Function
@@ -25,11 +26,14 @@ def check_backend(name: str) -> str:
     return name
 
 
-def compile_function(function: Function, backend: str) -> Executable:
-    """The function on this back end. An error inside a batch names the member that raised it."""
+def compile_function(function: Function, backend: str, **options: Any) -> Executable:
+    """The function on this back end. An error inside a batch names the member that raised it.
+
+    The options are those of that back end's `Executable`.
+    """
     from tigon.backends.member_errors import MemberNamingExecutable, has_batch
 
-    executable = _compile(function, backend)
+    executable = _compile(function, backend, **options)
     if not has_batch(function):
         return executable
     # The search for a member runs many sizes of batch, and XLA would compile each.
@@ -37,7 +41,8 @@ def compile_function(function: Function, backend: str) -> Executable:
     return MemberNamingExecutable(executable, function, partial(_compile, backend=search))
 
 
-def _compile(function: Function, backend: str) -> Executable:
+def _compile(function: Function, backend: str, **options: Any) -> Executable:
     with transforming:
-        executable: Executable = importlib.import_module(_MODULES[backend]).Executable(function)
+        module = importlib.import_module(_MODULES[backend])
+        executable: Executable = module.Executable(function, **options)
     return executable

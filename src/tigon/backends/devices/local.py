@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from tigon.backends import compile_function
@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 AS_WRITTEN = "as written"
 """In place of a back end's name: run each op in turn on NumPy, unoptimised."""
+
+LENDING = "native, with loans"
 
 
 def derive(function: Function, key: Any, make: Callable[[], T]) -> T:
@@ -31,9 +33,16 @@ def compiled_here(function: Function, backend: str) -> Executable:
     return derive(function, ("executable", backend), lambda: _compiled(function, backend))
 
 
-def _compiled(function: Function, backend: str) -> Executable:
+def compiled_with_loans(function: Function, lent: Mapping[int, int]) -> Executable:
+    """Native code that may update these arguments in place. A function has one such set."""
+    return derive(
+        function, ("executable", LENDING), lambda: _compiled(function, "native", lent=lent)
+    )
+
+
+def _compiled(function: Function, backend: str, **options: Any) -> Executable:
     with room_to_recur():
-        return compile_function(function, backend)
+        return compile_function(function, backend, **options)
 
 
 def is_compiled_here(function: Function, backend: str) -> bool:

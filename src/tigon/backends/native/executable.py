@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
+from types import MappingProxyType
 
 import numpy as np
 
+from tigon.backends.interface import check_arguments
 from tigon.backends.native.emit.abi import CHECKED_SIDE, Failure
 from tigon.backends.native.emit.constants import BoundConstants
 from tigon.backends.native.emit.frame import ErrorSite
@@ -18,26 +20,33 @@ from tigon.backends.native.runtime.python.bridge import Bridge
 from tigon.backends.native.runtime.python.process import begin_runtime
 from tigon.backends.native.toolchain import jit, linker
 from tigon.backends.native.toolchain.target import Target, host_target
+from tigon.backends.native.undo_logs import call_with_loans
 from tigon.core.dtypes import Array
 from tigon.core.errors import located
-from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Library
 
 if CHECKED_SIDE:
     from tigon.backends.native.runtime import guarded_scratch
     from tigon.backends.native.runtime.python import guarded_arrays
 
+_NONE: Mapping[int, int] = MappingProxyType({})
+
 
 class Executable:
     """A function as machine code in this process. `backends.interface` says how it is called."""
 
-    def __init__(self, function: Function, target: Target | None = None) -> None:
-        """The target is this CPU, unless another is given whose code this one can run."""
-        self._function, self._target = function, target or host_target()
+    def __init__(
+        self, function: Function, target: Target | None = None, lent: Mapping[int, int] = _NONE
+    ) -> None:
+        """The target is this CPU, unless another is given whose code this one can run.
+
+        The arguments that are `lent` may be updated in place, as `lending.py` describes.
+        """
+        self._function, self._target, self._lent = function, target or host_target(), lent
         with _collector_paused():
             wait_for_runtime = begin_runtime()
             try:
-                objects, metadata = _compiled(function, self._target)
+                objects, metadata = _compiled(function, self._target, lent)
             finally:
                 self._runtime = wait_for_runtime()
         constants = metadata.constants
@@ -54,7 +63,7 @@ class Executable:
         explain = partial(_exception, function.name, metadata.sites)
         call = self._bridge.call
         if CHECKED_SIDE:
-            call = guarded_arrays.with_guarded_arguments(call)
+            call = guarded_arrays.with_guarded_arguments(call, lent)
         self.try_call = partial(self._runtime.run, call, explain)
 
     @cached_property
@@ -65,25 +74,30 @@ class Executable:
         return Library(pipeline_for(self._target).run(self._function))
 
     def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
+        return call_with_loans(self._call, args, self._lent) if self._lent else self._call(args)
+
+    def _call(self, args: Sequence[Array]) -> Sequence[Array]:
         results: Sequence[Array] = self.try_call(tuple(args))
         if results is not NotImplemented:
             return results
-        for arg, type in zip(args, self._function.param_types, strict=True):
-            if not type.admits(TensorType(arg.dtype, arg.shape)):
-                raise TypeError(f"expected {type}, got {TensorType(arg.dtype, arg.shape)}")
+        types = self._function.param_types
+        check_arguments(args[: len(types)] if self._lent else args, types)
         # The bridge takes only plain, contiguous and aligned arrays, with its own dtype objects.
         arrays = [np.require(arg, requirements=["C", "ALIGNED", "ENSUREARRAY"]) for arg in args]
         pairs = zip(arrays, self._bridge.dtypes, strict=False)
         return list(self.try_call(tuple(array.view(dtype) for array, dtype in pairs)))
 
 
-def _compiled(function: Function, target: Target) -> tuple[jit.ObjectCode, Metadata]:
+def _compiled(
+    function: Function, target: Target, lent: Mapping[int, int]
+) -> tuple[jit.ObjectCode, Metadata]:
     """From the cache, or else through the passes, code generation and LLVM."""
-    cache_entry = FunctionEntry(function, target)
+    cache_entry = FunctionEntry(function, target, lent)
     if cached := cache_entry.read():
         return cached
-    from tigon.backends.native import entry, pipeline  # Large, and unused on a cache hit.
+    from tigon.backends.native import entry, lending, pipeline  # Large, and unused on a cache hit.
 
+    function = lending.with_loans(function, lent) if lent else function
     function = pipeline.pipeline_for(target).run(function)
     unit = entry.generate(function, target)
     types = function.param_types, function.result_types

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,14 +39,15 @@ class Metadata(NamedTuple):
 class FunctionEntry:
     """The place of one traced function in the cache. Not every function can have one."""
 
-    def __init__(self, function: Function, target: Target) -> None:
+    def __init__(self, function: Function, target: Target, lent: Mapping[int, int]) -> None:
         self._key = None
         if settings.cache_bytes() and not settings.passes_are_observed():
             try:
                 self._traced = Fingerprint(function)
             except Indescribable:
                 return
-            self._key = keys.key("function", keys.environment() + self._traced.text, target)
+            text = keys.environment() + self._traced.text + ascii(lent)
+            self._key = keys.key("function", text, target)
 
     def read(self) -> tuple[ObjectCode, Metadata] | None:
         if not (self._key and (parts := store.read(self._key))):

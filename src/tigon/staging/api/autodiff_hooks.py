@@ -19,7 +19,8 @@ def _call_differentiated(call: TransformedCall) -> Any:
         needs = needs_of(call.f, call.given, call.kwargs)
         if not (needs.math or needs.arrays or is_carrying.get()):
             return EAGER.call(call.f, call.args, call.kwargs)
-    from tigon.staging.api.transformed import call_carrying, call_with_own_arrays
+    from tigon.staging.api.transformed import call_with_own_arrays
+    from tigon.staging.python.calls import call_carrying
 
     if is_staging() or needs.arrays:
         return call_with_own_arrays(call)

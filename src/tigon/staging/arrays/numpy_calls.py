@@ -63,7 +63,8 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         return computed(name, ours, args[:1], {**options, "out": out})
     may_share = key in VIEWERS or name in MAY_GIVE_VIEWS or not kwargs.get("copy", True)
     may_share = may_share and not is_surely_new(name, args, kwargs)
-    return computed(name, ours, *_with_out_by_name(key, args, kwargs), may_share)
+    args, kwargs = _with_out_by_name(key, args, kwargs)
+    return computed(name, ours, args, kwargs, may_share)
 
 
 def computed(

@@ -59,7 +59,12 @@ def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
         np.ndarray,
     }
     check = traced.guards.check if traced.guards.sources else None
-    run = traced.bailouts.applied(traced.callee.executable.try_call, None)
+    callee, loans = traced.callee, traced.loans
+    # If every call lends its arrays, this executable is never needed.
+    try_call = (
+        (lambda args: callee.executable.try_call(args)) if loans else callee.executable.try_call
+    )
+    run = traced.bailouts.applied(try_call, None)
     gives_one_tensor, assigns_variables = traced.gives_one_tensor, traced.assigns_variables
 
     def complete(leaves: tuple[Any, ...], sources: Sequence[Any]) -> Any:
@@ -76,7 +81,7 @@ def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
                 if not same_constant(leaves[position], constant):
                     return NotImplemented
         sources: Sequence[Any] | None = check(leaves) if check else ()
-        if sources is None:
+        if sources is None or (loans and loans.pay(leaves, sources)):
             return NotImplemented
         if assigns_variables:
             return atomically(complete, traced.to_claim, leaves, sources)

@@ -100,7 +100,7 @@ _NOBODY_ELSE = _holders_of_a_new_array()
 
 
 def with_sparse_updates(
-    function: Function, sources: Sequence[Value]
+    function: Function, sources: Sequence[Value | None]
 ) -> tuple[Function, list[SparseUpdate | None]] | None:
     """The last results are the new values of arrays and variables, and `sources` their old ones.
 
@@ -143,7 +143,7 @@ def with_sparse_updates(
     return build(function.name, function.param_types, body), updates
 
 
-def _scatters(value: Value, source: Value) -> list[Node]:
+def _scatters(value: Value, source: Value | None) -> list[Node]:
     """The scatters that make `value` out of `source`, if nothing else does and they are small."""
     chain: list[Node] = []
     while (node := value.producer) is not None and node.primitive in (scatter_p, *_COPIES):

@@ -22,6 +22,7 @@ from tigon.graph.printer import format_library
 from tigon.ops.base.conversion import asarray
 from tigon.staging.arrays.shadows import shadowed
 from tigon.staging.control.raising import PendingWrites, Raise
+from tigon.staging.dispatch.loans import Loans
 from tigon.staging.dispatch.sparse_updates import SparseUpdate, with_sparse_updates
 from tigon.staging.dispatch.tracing import TraceRecord
 from tigon.staging.trace.callee import StagedCallee
@@ -62,7 +63,11 @@ class Traced:
         self.cache_fills = recording.cache_fills
         self.assigns_variables = bool(recording.written)
         self.callee = StagedCallee(recording.function, backend)
-        in_place = with_sparse_updates(recording.function, recording.old_values)
+        loans = Loans(recording) if backend == "native" and recording.arrays else None
+        self.loans = loans if loans and loans.lent else None
+        lent = self.loans.positions if self.loans else ()
+        others = [None if n in lent else old for n, old in enumerate(recording.old_values)]
+        in_place = with_sparse_updates(recording.function, others)
         self._in_place = in_place and (StagedCallee(in_place[0], backend), in_place[1])
 
     @property
@@ -117,11 +122,15 @@ class Traced:
     ) -> Any:
         # With no tape to keep them, arrays are only read while the call lasts, and need no copy.
         borrows = chain.get() is EAGER and not open_derivatives
+        updates: Sequence[Any]
         callee, updates = (borrows and self._in_place) or (callee, ())
-        values = (get(leaves, sources) for get in self.inputs)
+        run: Callable[[Any], Sequence[Tensor]] = callee
+        if (loans := self.loans) and borrows and callee.runs_here and loans.pay(leaves, sources):
+            run, updates = partial(callee.run_with_loans, loans.lent), loans.among(updates)
+        values: Iterator[Any] = (get(leaves, sources) for get in self.inputs)
         values = values if borrows else map(shadowed, values)
         try:
-            outputs = self.bailouts.applied(callee, prelude)(
+            outputs = self.bailouts.applied(run, prelude)(
                 [wrap(x) if borrows and type(x) is np.ndarray else asarray(x) for x in values]
             )
         except PendingWrites as pending:

@@ -373,7 +373,7 @@ def _bailouts(
     function: Function, trace: Trace, commits: Sequence[Commit], writes_arrays: bool
 ) -> BailoutPolicy:
     nodes = [node for node in all_nodes(function) if node.may_raise]
-    checked = [node.attrs.get("error") for node in nodes]
+    checked: list[Any] = [node.attrs.get("error") for node in nodes]
     trace.bails_out_on.update(type(error) for error in checked if is_beyond_tensors(error))
     # Python state is stored only on success, and an error may come after some of it is assigned.
     has_stores = writes_arrays or any(not commit.is_incidental for commit in commits)

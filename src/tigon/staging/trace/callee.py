@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from tigon.backends.devices.local import compiled_here
+from tigon.backends.devices.local import LENDING, compiled_here, compiled_with_loans
 from tigon.backends.interface import Executable
 from tigon.core.callbacks import Report
 from tigon.core.callee import invoke_p
@@ -65,7 +65,10 @@ class StagedCallee:
     @property
     def host_calls(self) -> Sequence[str]:
         """The ops for which the compiled code calls into Python. None are known before it runs."""
-        executable = self.function.derived.get(("executable", self._backend))
+        derived = self.function.derived
+        executable = derived.get(
+            ("executable", self._backend), derived.get(("executable", LENDING))
+        )
         return () if executable is None else executable.host_calls
 
     def check_sizes(self, shapes: Sequence[Shape]) -> None:
@@ -79,11 +82,19 @@ class StagedCallee:
     def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         return apply(invoke_p, inputs, {"callee": self})
 
+    @property
+    def runs_here(self) -> bool:
+        return placement.get().is_plain and not _asks_for_devices(self.function)
+
     def run(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         function, args = self.function, [tensor._buffer for tensor in inputs]
-        if _asks_for_devices(function) or not placement.get().is_plain:
+        if not self.runs_here:
             return _partitioned(function, self._backend).tensors(args)
         return list(map(wrap, compiled_here(function, self._backend)(args)))
+
+    def run_with_loans(self, lent: Mapping[int, int], inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        run = compiled_with_loans(self.function, lent)
+        return list(map(wrap, run([tensor._buffer for tensor in inputs])))
 
     @property
     def name(self) -> str:

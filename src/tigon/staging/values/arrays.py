@@ -172,7 +172,7 @@ class ArrayModel(ContainerModel):
 
     def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
         if name == "flat" and active_region() is not None and can_be_staged(value):
-            return as_staged(value).flat  # Python could write through it unseen.
+            return getattr(as_staged(value), name)  # Python could write through it unseen.
         return allocate_unknown(getattr(value, name))
 
     def get_item(self, value: Any, key: Any) -> Any:

@@ -35,6 +35,18 @@ class BlockHeader:
     BYTES = RecordField(4)  # Set only when memory is checked.
 
 
+class UndoLog:
+    """What has been overwritten in an array that the caller has lent. It is that array's block."""
+
+    ONE_REFERENCE = (1 << 48) + 1
+    """The count starts high, so that the block is never freed or reused."""
+    ARRAY = RecordField(3, PTR)
+    LENGTH = RecordField(4)
+    CAPACITY = RecordField(5)
+    ENTRIES = RecordField(6)
+    ENTRY_WORDS = 3  # An address, and room for the widest element.
+
+
 class Context:
     """The state of one running thread. Two links make it the head of its ring of blocks."""
 

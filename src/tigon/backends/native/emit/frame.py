@@ -65,9 +65,11 @@ class CompilationUnit:
     host_nodes: list[Node] = field(default_factory=list)
     names: dict[Function, str] = field(default_factory=dict)
     kernels: dict[Hashable, str] = field(default_factory=dict)
+    lent: list[TensorType] = field(default_factory=list)
+    """The types of the parameters that may be updated in the caller's memory."""
 
 
-def _is_unshared(context: Val, block: Val) -> Val:
+def is_unshared(context: Val, block: Val) -> Val:
     """Whether a block has one reference. For null it reads the context, to spare a branch."""
     readable = block.ne(0).select(block, context)
     return block.ne(0) & BlockHeader.REFERENCES.get(readable).eq(1)
@@ -195,7 +197,7 @@ class Frame:
         if "reuse" not in (module := self.code.module):
             with module.function("reuse", PTR, [PTR, PTR, WORD]) as code:
                 context, block, size = code.parameters
-                with code.when(_is_unshared(context, block)):
+                with code.when(is_unshared(context, block)):
                     BlockHeader.REFERENCES.set(block, 2)  # The old array's, and the new one's.
                     code.ret(block)
                 code.ret(ALLOCATE(code, context, size))
@@ -215,7 +217,7 @@ class Frame:
         """Trade a reference for the only one, by copying if somebody else holds the block."""
         code = self.code
         data, block = code.local(array.data), code.local(array.block)
-        with code.when(~_is_unshared(self.context, array.block), unlikely=True):
+        with code.when(~is_unshared(self.context, array.block), unlikely=True):
             fresh = self.allocate(array.dims, array.dtype)
             self.copy(fresh.data, array.data, product(array.dims), array.dtype)
             self.release(array)

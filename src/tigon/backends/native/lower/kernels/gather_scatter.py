@@ -40,6 +40,7 @@ from tigon.backends.native.emit.tiles import (
 from tigon.backends.native.lower.kernels import blending
 from tigon.backends.native.lower.kernels.bucket_sort import lower_rough_order, rough_order_p
 from tigon.backends.native.lower.kernels.lanewise import add
+from tigon.backends.native.lower.kernels.loans import scatter_target
 from tigon.backends.native.lower.kernels.private import check_indices_p
 from tigon.backends.native.lower.kernels.selection import Selection, select
 from tigon.backends.native.lower.kernels.views import sizes_of
@@ -194,7 +195,7 @@ def _scatter(
         dest = frame.workspace(type, x.dims)
         store(dest.data, x.value)
     else:
-        dest = x if type.linear else frame.unshared(x)
+        dest = x if type.linear else scatter_target(frame, node, x, selectors)
     space, selection = select(frame, node, dest, selectors)
     dims = broadcast_dims(frame, [space, updates.dims])
     for a, b in zip(space, dims, strict=True):

@@ -1,4 +1,4 @@
-"""Primitives that only the fusion pass makes."""
+"""Primitives that only this back end makes."""
 
 from __future__ import annotations
 

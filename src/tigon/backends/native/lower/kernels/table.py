@@ -12,6 +12,7 @@ from tigon.backends.native.emit.arrays import NativeArray
 from tigon.backends.native.lower.kernels import (
     elementwise,
     gather_scatter,
+    loans,
     movement,
     reductions,
     scans,
@@ -24,6 +25,7 @@ LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
     **elementwise.LOWERINGS,
     **reductions.LOWERINGS,
     **gather_scatter.LOWERINGS,
+    **loans.LOWERINGS,
     **movement.LOWERINGS,
     **scans.LOWERINGS,
     **searching.LOWERINGS,

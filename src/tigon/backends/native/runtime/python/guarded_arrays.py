@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor
 
 
-def guarded_copy(array: Array) -> Array:
-    """A contiguous copy that compiled code can only read."""
+def guarded_copy(array: Array, is_written: bool = False) -> Array:
+    """A contiguous copy that compiled code can only read, unless it is meant to write."""
     room = whole_pages(array.nbytes)
     pages = new_pages(room + 2 * PAGE)
     start = address_of(pages)
@@ -26,16 +26,28 @@ def guarded_copy(array: Array) -> Array:
     copy[...] = array
     copy.flags.writeable = False
     protect(start, len(pages), NO_ACCESS)
-    protect(start + PAGE, room, mmap.PROT_READ)
+    protect(start + PAGE, room, mmap.PROT_READ | (mmap.PROT_WRITE if is_written else 0))
     return copy
 
 
-def with_guarded_arguments(call: Callable[[int, Any], Any]) -> Callable[[int, Any], Any]:
-    """Wrap the function of a `Bridge`."""
+def with_guarded_arguments(
+    call: Callable[[int, Any], Any], lent: Collection[int]
+) -> Callable[[int, Any], Any]:
+    """Wrap the function of a `Bridge`. Lent arrays, and the undo logs at the end, are written."""
 
-    def guarded(arg: Any) -> Any:
+    def guarded(arg: Any, is_written: bool) -> Any:
         array = arg._buffer if type(arg) is Tensor else arg
         is_plain = type(array) is np.ndarray and not array.dtype.hasobject
-        return guarded_copy(array) if is_plain else arg
+        return guarded_copy(array, is_written) if is_plain else arg
 
-    return lambda context, args: call(context, tuple(map(guarded, args)))
+    def guarded_call(context: int, args: Sequence[Any]) -> Any:
+        written = {*lent, *range(len(args) - len(lent), len(args))}
+        copies = tuple(guarded(arg, n in written) for n, arg in enumerate(args))
+        try:
+            return call(context, copies)
+        finally:
+            for n in written:
+                if args[n].flags.writeable:
+                    args[n][...] = copies[n]
+
+    return guarded_call
