@@ -362,3 +362,10 @@ def test_a_function_that_updates_an_outer_array_cannot_be_saved(tmp_path):
 
     with pytest.raises(tg.StagingError, match="updates a NumPy array from outside"):
         tg.save(tg.function(f).get_concrete_function(np.zeros(2)), tmp_path / "f.tigon")
+
+
+@like_plain(plain_calls=1)
+def test_a_ufunc_at_on_a_read_only_array():
+    frozen = np.ones(3)
+    frozen.flags.writeable = False
+    return lambda a: np.add.at(a, 0, 1.5), [(frozen,)]

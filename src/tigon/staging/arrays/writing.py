@@ -41,6 +41,8 @@ def ufunc_at(ufunc: np.ufunc, array: StagedArray, key: Any, *values: Any) -> Non
         ufunc, values = np.add, (-_at_operand(array, values[0]),)
     if ufunc not in _UPDATES_AT:
         raise unsupported(f"`{ufunc.__name__}.at`")
+    if not all(storage.is_writeable for storage in array.storages):
+        raise unsupported("a ufunc's `at`, which some versions of NumPy let by,")
     update = array.read(to_update=True).at[as_tensors(key)]
     array.write(getattr(update, _UPDATES_AT[ufunc])(_at_operand(array, values[0])))
 
