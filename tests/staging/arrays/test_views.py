@@ -67,3 +67,16 @@ def test_the_shape_is_assigned():
         return y[1]
 
     return f, [(grid(4),)]
+
+
+@like_plain()
+def test_a_loop_leaves_a_name_on_a_row_that_it_writes():
+    def f(u, table, trips):
+        table = table * 2
+        for _ in range(trips):
+            for row in table:
+                row[-1] += 1
+                u = table[0]
+        return u + table[1]
+
+    return f, [(grid(3), grid(3, 3), np.int64(trips)) for trips in (0, 2)]

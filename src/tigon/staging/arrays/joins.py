@@ -213,7 +213,7 @@ def pattern_of_array(array: StagedArray, is_new: Callable[[Any], bool]) -> Array
             references = _with_view(references, _Reference.to(view))
         else:
             copied.append(view)
-    related = [each for view in copied for each in (view.storage, *view.storage.twins)]
+    related = [each for view in copied for each in (view.storage, *view.storage.live_twins())]
     return ArrayPattern(
         array.type,
         references=references,

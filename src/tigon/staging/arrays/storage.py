@@ -182,6 +182,11 @@ class Storage(Place):
         if constants:
             stage(constants)
 
+    def live_twins(self) -> list[Storage]:
+        """Without those of another branch, or of an earlier attempt at a loop."""
+        here = current_region()
+        return [each for each in self.twins if not each.region or _has_run(each.region, here)]
+
     def escape(self) -> None:
         self.has_escaped = True
         if self.copies is not None:  # The next trip's copy may be this one.
