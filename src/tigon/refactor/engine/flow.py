@@ -222,13 +222,12 @@ def _carry(
     """Check the variables of a graph loop, which must keep their dtype and shape."""
     carried = dict(end)
     if node not in frame.solver.loop_assignments:
-        frame.solver.loop_assignments[node] = _assignments(node)
-    assignments = frame.solver.loop_assignments[node]
-    for name in liveness.stores(*node.body):  # by an inner loop, say, or a star
-        if name in entry and name not in assignments:
-            frame.note(Effect.UNSETTLED_LOOP, name, control.certainty)
-    for name, statement in assignments.items():
+        frame.solver.loop_assignments[node] = _bound_otherwise(node) | _assignments(node)
+    for name, statement in frame.solver.loop_assignments[node].items():
         if name not in entry or name not in end:
+            continue
+        if statement is None:
+            frame.note(Effect.UNSETTLED_LOOP, name, control.certainty)
             continue
         frame.node = statement
         check_carried(frame, control, name, entry[name], end[name], resizes(frame, statement, name))
@@ -281,6 +280,19 @@ def _assignments(block: ast.AST) -> dict[str, ast.stmt]:
                     if isinstance(part, ast.Name):
                         found[part.id] = node
     return found
+
+
+def _bound_otherwise(loop: ast.For | ast.While) -> dict[str, ast.stmt | None]:
+    """The variables that its body binds by an inner loop, a `with`, or a nested target."""
+    targets: list[ast.AST] = []
+    for node in _statements(loop):
+        if isinstance(node, ast.Assign):
+            targets += (target for target in node.targets if hasattr(target, "elts"))
+        elif isinstance(node, ast.With):
+            targets += (item.optional_vars for item in node.items if item.optional_vars)
+        elif isinstance(node, ast.For) and node is not loop:
+            targets.append(node.target)
+    return dict.fromkeys(liveness.stores(*targets))
 
 
 def _statements(block: ast.AST) -> Iterator[ast.AST]:

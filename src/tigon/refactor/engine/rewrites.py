@@ -25,6 +25,7 @@ from tigon.refactor.engine.values import (
     ORDERED,
     PARTIAL,
     PASSED,
+    PRODUCT,
     SCALED,
     SETTING,
     SQUASHED,
@@ -39,6 +40,7 @@ from tigon.refactor.knowledge import Effect
 
 # A constant in this range moves within a sum at the cost of ordinary rounding.
 _MODERATE = (2.0**-10, 2.0**12)
+_GAIN = 100  # a factor that lifts the rounding of a difference into sight
 
 _OPERATORS = {
     "subtract": "sub",
@@ -83,8 +85,8 @@ def apply(frame: Frame, op: str, left: Value, right: Value = (), nodes: Nodes = 
     for atom in left + right:
         if isinstance(atom, Tensor):
             flags |= atom.flags
-            if atom.dtype in _HALVES and op in ("add", "sub"):
-                frame.note(Effect.REWRITTEN, "a sum in half precision")
+            if atom.dtype in _HALVES and op in _ARITHMETIC:
+                frame.note(Effect.REWRITTEN, "arithmetic in half precision")
     if op in _TAKES and flags & _TAKES[op][0]:
         frame.note(Effect.REWRITTEN, _TAKES[op][1])
     if op not in _ARITHMETIC:
@@ -96,11 +98,7 @@ def apply(frame: Frame, op: str, left: Value, right: Value = (), nodes: Nodes = 
         return made
     if op in ("add", "sub"):
         return made | _sum(frame, op, flags, before + after) | flags & SCALED
-    if op == "pow" or all(map(_is_power_of_two, before + after)):
-        return made | flags & (SCALED | FACTOR)
-    # A graph multiplies by the reciprocal of a constant divisor, and folds constant factors.
-    is_folded = (op == "truediv" and after) or flags & (SCALED | FACTOR)
-    return made | (SCALED if is_folded else FACTOR)
+    return made if op == "pow" else made | _product(frame, op, flags, before, after)
 
 
 def literal(parts: Value, is_list: bool = False) -> int:
@@ -130,15 +128,33 @@ def note_cross_entropy(frame: Frame, operands: Value) -> None:
 
 def _sum(frame: Frame, op: str, flags: int, constants: list[Atom]) -> int:
     """A graph moves a constant term into the sum before it, and folds it with that one's."""
-    if not constants:
+    terms = [atom for atom in constants if not isinstance(atom, Const) or atom.value]
+    if not terms:
         return SUM | flags & OFFSET
-    may_be_one = any(not isinstance(atom, Const) or atom.value == 1 for atom in constants)
-    is_extreme = not all(map(_is_moderate, constants))
-    if flags & OFFSET or (flags & SUM and is_extreme) or (flags & ONE_PLUS and op == "sub"):
+    may_be_one = any(not isinstance(atom, Const) or atom.value == 1 for atom in terms)
+    if flags & OFFSET or (flags & SUM and not all(map(_is_moderate, terms))):
         frame.note(Effect.REWRITTEN, "a constant that is added to a sum")
     elif flags & EXP and may_be_one and op == "sub":
         frame.note(Effect.REWRITTEN, "exp(x) - 1")
-    return SUM | (OFFSET if is_extreme else 0) | (ONE_PLUS if may_be_one and op == "add" else 0)
+    elif flags & SUM:
+        frame.note(Effect.REGROUPED)
+    return SUM | OFFSET | (ONE_PLUS if may_be_one and op == "add" else 0)
+
+
+def _product(frame: Frame, op: str, flags: int, left: list[Atom], right: list[Atom]) -> int:
+    """A graph does the same with a factor, and multiplies by the reciprocal of a divisor."""
+    sizes = [abs(a.value) for a in left + right if isinstance(a, Const) and a.plain != "str"]
+    divides = op == "truediv" and bool(right)
+    if flags & SUM and any(0 < size <= 1 / _GAIN if divides else size >= _GAIN for size in sizes):
+        frame.note(Effect.AMPLIFIES)
+    if all(map(_is_power_of_two, left + right)):
+        return PRODUCT | flags & (SCALED | FACTOR)
+    if flags & FACTOR:
+        frame.note(Effect.REWRITTEN, "a product with two constants")
+    elif divides or flags & PRODUCT:
+        frame.note(Effect.REGROUPED)
+        flags |= SCALED
+    return PRODUCT | FACTOR | flags & SCALED
 
 
 def _constants(frame: Frame, value: Value, node: ast.AST | None) -> list[Atom]:

@@ -40,7 +40,7 @@ class Solver:
         self.decorators: dict[ast.AST, Value] = {}  # what each decorator made of its function
         # Memos of what depends on syntax and the tables alone.
         self.library_members: dict[tuple[str, str], Value] = {}
-        self.loop_assignments: dict[ast.AST, dict[str, ast.stmt]] = {}
+        self.loop_assignments: dict[ast.AST, dict[str, ast.stmt | None]] = {}
         self.constants: dict[tuple[type, Any], Value] = {}
         self._interpret = interpret
         self._queue: list[tuple[int, int, Context]] = []

@@ -119,10 +119,21 @@ KERAS = 512  # it is one of Keras's variables, which Keras 3 does not derive fro
 MAYBE_NUMBER = 1 << 10  # eagerly it may be a Python value: a total without terms, or `not x`
 LOGITS = 1 << 11  # Keras has attached the logits of this softmax or sigmoid to it
 # What made it, as far as that decides how a graph rewrites the next op. See `rewrites`.
-LITERAL, EXTREME, FACTOR, SUM, OFFSET, ONE_PLUS, EXP, SQUASHED, PARTIAL, ORDERED, SCALED = (
-    1 << bit for bit in range(12, 23)
-)
-FORM_FLAGS = (1 << 23) - LOGITS  # those, and LOGITS
+(
+    LITERAL,
+    EXTREME,
+    PRODUCT,
+    FACTOR,
+    SUM,
+    OFFSET,
+    ONE_PLUS,
+    EXP,
+    SQUASHED,
+    PARTIAL,
+    ORDERED,
+    SCALED,
+) = (1 << bit for bit in range(12, 24))
+FORM_FLAGS = (1 << 24) - LOGITS  # those, and LOGITS
 SHAPE_FLAGS = VARIES | DYNAMIC | UNRANKED  # an op's result takes these from its operands
 
 MANY = Opaque("many")  # the origin of a tensor that stands for several

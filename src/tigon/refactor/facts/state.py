@@ -202,8 +202,12 @@ class State:
         roots = self._roots(contexts, below)
         outer = {root for root in roots if isinstance(root, Cell)}
         passed = inside(v for c in contexts for v in c.parameters.values())
+        judged: set[Cell] = set()
         for context in below:
             for cell, node in self._changeable_reads(context).items():
+                if cell in judged:
+                    continue
+                judged.add(cell)
                 owner = cell.owner
                 if isinstance(owner, Context) and owner in below:
                     continue

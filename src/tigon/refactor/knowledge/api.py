@@ -37,6 +37,8 @@ class Effect(enum.Enum):
     UNTESTED_OP = enum.auto()
     UNKNOWN_OPERAND = enum.auto()
     REWRITTEN = enum.auto()  # a graph's optimiser would compute this another way
+    REGROUPED = enum.auto()  # and this with another last digit
+    AMPLIFIES = enum.auto()  # it scales a difference up, and with it the last digits of its terms
     SQUASHES = enum.auto()  # a softmax or sigmoid
     CROSS_ENTROPY = enum.auto()  # Keras's. Its subject is the flags that lead it to the logits
     GATHERS = enum.auto()  # its gradient is sparse
