@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from refactor import expressions
 
 from tigon.refactor import check, fix
 from tigon.refactor.knowledge import lookup, tracing
@@ -163,3 +164,21 @@ def test_the_ops_that_count_as_compared_are():
 
     assert changes.keys() == names
     assert [item for item in changes.items() if not is_foreseen(*item)] == []
+
+
+def test_a_sure_function_of_random_ops_gives_the_same_bits(tmp_path):
+    def is_sure(text):
+        (tmp_path / "case.py").write_text(expressions.PROGRAM.format(text))
+        function = next(f for f in check(tmp_path).functions if f.function == "f")
+        return function.transformation and not function.assumptions
+
+    count = 4000 if os.environ.get("TIGON_EXHAUSTIVE") == "1" else 150
+    sure = list(filter(is_sure, expressions.expressions(0, count)))
+    rewritten = "x * 3 / 7"  # to show that a last bit is seen
+    command = [sys.executable, HERE / "expressions.py"]
+    given = json.dumps([rewritten, *sure])
+    process = subprocess.run(command, input=given, capture_output=True, text=True, timeout=900)
+    assert process.returncode == 0, process.stderr
+    found = dict(map(json.loads, process.stdout.splitlines()))
+    assert [text for text, how in found.items() if how not in ("same", "invalid")] == [rewritten]
+    assert list(found.values()).count("same") > count / 4

@@ -274,7 +274,7 @@ def test_a_removal_is_sure_only_if_each_call_passes_a_new_value(judge, use, is_s
 
 
 def test_a_guess_claims_nothing_and_covers_nothing(judge):
-    found = judge(F + "def g(x): return f(x) + tf.random.normal([2])\ng(tf.ones(2))")
+    found = judge(F + "def g(x): return f(x), tf.random.normal([2])\ng(tf.ones(2))")
     assert found["g"].assumptions == ("ASSUMES_ANY_RANDOM_STREAM",)
     assert "nothing would" not in found["g"].findings[0].message
     assert (found["f"].transformation, found["f"].assumptions) == ("CONVERT_TO_HYBRID", ())

@@ -6,11 +6,19 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tigon.refactor.engine import conditions, containers, iteration, names, shapes, tensors
+from tigon.refactor.engine import (
+    conditions,
+    containers,
+    iteration,
+    names,
+    rewrites,
+    shapes,
+    tensors,
+)
 from tigon.refactor.engine.expressions import assign, control_of, evaluate, mentions_local, test
 from tigon.refactor.engine.frame import Frame, Locals, traced
 from tigon.refactor.engine.heap import Cell, Container, Instance
-from tigon.refactor.engine.record import Control, Guard
+from tigon.refactor.engine.record import Certainty, Control, Guard
 from tigon.refactor.engine.values import (
     MAYBE_NUMBER,
     NONE,
@@ -231,7 +239,9 @@ def _carry(
             continue
         frame.node = statement
         check_carried(frame, control, name, entry[name], end[name], resizes(frame, statement, name))
-        carried[name] = conditions.staged(frame, end[name], control)
+        value = conditions.staged(frame, end[name], control)
+        is_graph = control.certainty is Certainty.CERTAIN
+        carried[name] = rewrites.forget(value) if is_graph else value
     return carried
 
 

@@ -105,6 +105,8 @@ def binary(
 ) -> Value:
     if name == "mod" and any(atom.plain == "str" for atom in left):
         return text(frame, right)
+    if name == "truediv":
+        rewrites.note_gain(frame, nodes[0], right)
     result: Value = ()
     changing = varies(left) or varies(right)
     if len(left) * len(right) > MAX_PAIRS:
@@ -274,6 +276,7 @@ def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
 def _part(frame: Frame, whole: Tensor, shape: Any, indices: Value, flags: int) -> Value:
     flags |= whole.flags & ~(LOGITS | SQUASHED) | tensors.flags_of(indices) & SHAPE_FLAGS
     frame.note(Effect.MAY_NOT_FIT)
+    frame.note_if_traced(Effect.MAY_RAISE, indices, "")
     if whole.kind == "array":
         if flags & PASSED:
             fancy = tuple(atom for atom in indices if isinstance(atom, Tensor) and atom.shape != ())
@@ -364,6 +367,8 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom, nodes: Operands) -> V
         made = rewrites.apply(frame, name, (a,), (b,), nodes)
         if name == "matmul" or not tensors.fit(left, right):
             frame.note(Effect.MAY_NOT_FIT)
+        if name in ("floordiv", "mod", "pow") and not _is_positive(b):
+            frame.note(Effect.MAY_RAISE)
     if len(operands) == 1:
         coercions.note_unknown(frame, (a, b))
     if kind == "array":
@@ -396,6 +401,10 @@ def _on_tensors(frame: Frame, name: str, a: Atom, b: Atom, nodes: Operands) -> V
             origin,
         ),
     )
+
+
+def _is_positive(atom: Atom) -> bool:
+    return isinstance(atom, Const) and atom.plain in ("int", "float") and atom.value > 0
 
 
 def _is_alike_in_numpy(name: str, a: tensors.InferredType, b: tensors.InferredType) -> bool:

@@ -7,6 +7,9 @@ Each rewrite is exact for real numbers, and joins an op to the one before it:
     floor(x / 0.1)      becomes    floor(x * 10)
 
 So a tensor's flags say what kind of op made it, and the op that takes it looks at those.
+
+Those rewrites are listed, since they change more than rounding. For the last digit the list is of
+the other kind: an op may round otherwise unless it is a single kernel that joins no neighbour.
 """
 
 import ast
@@ -26,6 +29,7 @@ from tigon.refactor.engine.values import (
     PARTIAL,
     PASSED,
     PRODUCT,
+    ROOT,
     SCALED,
     SETTING,
     SQUASHED,
@@ -35,8 +39,9 @@ from tigon.refactor.engine.values import (
     Const,
     Tensor,
     Value,
+    only_constant,
 )
-from tigon.refactor.knowledge import Effect
+from tigon.refactor.knowledge import Effect, tracing
 
 # A constant in this range moves within a sum at the cost of ordinary rounding.
 _MODERATE = (2.0**-10, 2.0**12)
@@ -54,26 +59,33 @@ _OPERATORS = {
     "equal": "eq",
     "not_equal": "ne",
     "floormod": "mod",
+    "power": "pow",
+    "bias_add": "add",
 }
 _ORDERS = ("lt", "le", "gt", "ge")
+_BOUNDED = ("asin", "acos", "acosh", "atanh")  # a last digit takes 1 out of their domain
 _MAKES = {
     "exp": EXP,
     **dict.fromkeys(_ORDERS, ORDERED),
-    **dict.fromkeys(("sqrt", "rsqrt", "log", "log1p", "asin", "acos", "acosh", "atanh"), PARTIAL),
+    **dict.fromkeys(("rsqrt", "log", "log1p", *_BOUNDED), PARTIAL),
+    **dict.fromkeys(("sqrt", "norm"), PARTIAL | ROOT),
 }
+_CARRIED = SCALED | SUM | PRODUCT | ROOT  # a graph may drop the op between two others
 # These keep a last digit that is off, and those make a whole step of it.
 _CARRY = {"clip_by_value", "maximum", "minimum", "abs", "negative", "identity", "reshape"}
-_STEPS = ("floor", "ceil", "round", "rint", "floordiv", "mod", "to an integer")
+_STEPS = ("floor", "ceil", "round", "rint", "sign", "floordiv", "mod", "to an integer")
 _EXTREMES = ("reduce_max", "reduce_min", "max", "min", "max_pool", "max_pool1d", "max_pool2d")
 _TAKES = {
     "log": (ONE_PLUS | SQUASHED, "the logarithm of a softmax, or of 1 + x"),
     "logical_not": (ORDERED, "the opposite of a comparison, which is another for NaN"),
     **dict.fromkeys(_EXTREMES, (PARTIAL, "the extreme of values that may be NaN")),
     **dict.fromkeys(
-        (*_STEPS, *_ORDERS, "eq", "ne"), (SCALED, "a quotient whose last digit decides")
+        (*_STEPS, *_ORDERS, *_BOUNDED, "eq", "ne"), (SCALED, "a quotient whose last digit decides")
     ),
 }
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
+_EXACT_OPERATORS = {*_ORDERS, *_STEPS, "eq", "ne", "and", "or", "xor", "lshift", "rshift"}
+_WHOLE = ("int32", "int64")
 _HALVES = ("float16", "bfloat16")
 Nodes = Sequence[ast.AST | None]
 
@@ -81,24 +93,52 @@ Nodes = Sequence[ast.AST | None]
 def apply(frame: Frame, op: str, left: Value, right: Value = (), nodes: Nodes = ()) -> int:
     """Note it if the op would be rewritten with what made its operands. Give its result's flags."""
     op = _OPERATORS.get(op, op)
-    flags = 0
+    flags, is_whole = 0, op != "truediv"
     for atom in left + right:
         if isinstance(atom, Tensor):
             flags |= atom.flags
+            is_whole &= atom.dtype in _WHOLE
             if atom.dtype in _HALVES and op in _ARITHMETIC:
                 frame.note(Effect.REWRITTEN, "arithmetic in half precision")
     if op in _TAKES and flags & _TAKES[op][0]:
         frame.note(Effect.REWRITTEN, _TAKES[op][1])
     if op not in _ARITHMETIC:
-        return _MAKES.get(op, 0) | (flags & SCALED if op in _CARRY else 0)
+        if op not in tracing.SINGLE_KERNELS and op not in _EXACT_OPERATORS:
+            frame.note(Effect.REGROUPED)
+        return _MAKES.get(op, 0) | (flags & _CARRIED if op in _CARRY else 0)
+    if is_whole and not any(atom.plain == "float" for atom in left + right):
+        return flags & LITERAL
     first, second, *_ = *nodes, None, None
     before, after = _constants(frame, left, first), _constants(frame, right, second)
     made = literal((*before, *after)) if before and after else 0
-    if made and not (_is_parameter(frame, first) or _is_parameter(frame, second)):
+    if made and not frame.scope.parameters:  # no argument can be among these constants
         return made
     if op in ("add", "sub"):
+        products = [any(getattr(a, "flags", 0) & PRODUCT for a in side) for side in (left, right)]
+        if flags & SUM or (op == "add" and all(products)):  # a common factor is taken out
+            frame.note(Effect.REGROUPED)
         return made | _sum(frame, op, flags, before + after) | flags & SCALED
-    return made if op == "pow" else made | _product(frame, op, flags, before, after)
+    if op == "pow":
+        if only_constant(right) != 2:  # for some exponents it becomes a root or a product
+            frame.note(Effect.REGROUPED)
+        return made
+    is_exact = _are_powers_of_two(right) or (op == "mul" and _are_powers_of_two(left))
+    if not is_exact and (op == "truediv" or flags & PRODUCT):
+        frame.note(Effect.REGROUPED)
+    return made | _product(frame, op, flags, before, after)
+
+
+def forget(value: Value) -> Value:
+    """`value` on the next trip of a graph's loop. No op is joined to one of an earlier trip."""
+    kept = ~(SUM | OFFSET | PRODUCT | FACTOR)
+    return tuple(a.with_flags(a.flags & kept) if isinstance(a, Tensor) else a for a in value)
+
+
+def note_gain(frame: Frame, dividend: ast.AST | None, divisor: Value) -> None:
+    """Note a difference quotient, of tensors or of numbers."""
+    is_difference = isinstance(getattr(dividend, "op", None), ast.Sub)
+    if is_difference and any(0 < size <= 1 / _GAIN for size in _sizes(divisor)):
+        frame.note(Effect.AMPLIFIES)
 
 
 def literal(parts: Value, is_list: bool = False) -> int:
@@ -136,23 +176,24 @@ def _sum(frame: Frame, op: str, flags: int, constants: list[Atom]) -> int:
         frame.note(Effect.REWRITTEN, "a constant that is added to a sum")
     elif flags & EXP and may_be_one and op == "sub":
         frame.note(Effect.REWRITTEN, "exp(x) - 1")
-    elif flags & SUM:
-        frame.note(Effect.REGROUPED)
     return SUM | OFFSET | (ONE_PLUS if may_be_one and op == "add" else 0)
 
 
 def _product(frame: Frame, op: str, flags: int, left: list[Atom], right: list[Atom]) -> int:
     """A graph does the same with a factor, and multiplies by the reciprocal of a divisor."""
-    sizes = [abs(a.value) for a in left + right if isinstance(a, Const) and a.plain != "str"]
+    sizes = _sizes(left + right)
     divides = op == "truediv" and bool(right)
     if flags & SUM and any(0 < size <= 1 / _GAIN if divides else size >= _GAIN for size in sizes):
         frame.note(Effect.AMPLIFIES)
+    if op == "truediv" and flags & ROOT:  # it multiplies by a reciprocal root
+        flags |= SCALED
+    if 0 in sizes:
+        frame.note(Effect.REWRITTEN, "a product with zero, which drops a NaN")
     if all(map(_is_power_of_two, left + right)):
         return PRODUCT | flags & (SCALED | FACTOR)
     if flags & FACTOR:
         frame.note(Effect.REWRITTEN, "a product with two constants")
     elif divides or flags & PRODUCT:
-        frame.note(Effect.REGROUPED)
         flags |= SCALED
     return PRODUCT | FACTOR | flags & SCALED
 
@@ -182,6 +223,14 @@ def _is_moderate(constant: Atom) -> bool:
     if not isinstance(constant, Const) or constant.plain == "str":
         return constant.plain in ("int", "bool")
     return not constant.value or bool(_MODERATE[0] <= abs(constant.value) <= _MODERATE[1])
+
+
+def _sizes(constants: Sequence[Atom]) -> list[float]:
+    return [abs(a.value) for a in constants if isinstance(a, Const) and a.plain in ("int", "float")]
+
+
+def _are_powers_of_two(value: Value) -> bool:
+    return bool(value) and all(map(_is_power_of_two, value))
 
 
 def _is_power_of_two(constant: Atom) -> bool:

@@ -132,8 +132,9 @@ LOGITS = 1 << 11  # Keras has attached the logits of this softmax or sigmoid to 
     PARTIAL,
     ORDERED,
     SCALED,
-) = (1 << bit for bit in range(12, 24))
-FORM_FLAGS = (1 << 24) - LOGITS  # those, and LOGITS
+    ROOT,
+) = (1 << bit for bit in range(12, 25))
+FORM_FLAGS = (1 << 25) - LOGITS  # those, and LOGITS
 SHAPE_FLAGS = VARIES | DYNAMIC | UNRANKED  # an op's result takes these from its operands
 
 MANY = Opaque("many")  # the origin of a tensor that stands for several

@@ -37,7 +37,7 @@ class Effect(enum.Enum):
     UNTESTED_OP = enum.auto()
     UNKNOWN_OPERAND = enum.auto()
     REWRITTEN = enum.auto()  # a graph's optimiser would compute this another way
-    REGROUPED = enum.auto()  # and this with another last digit
+    REGROUPED = enum.auto()  # and this perhaps with another last digit
     AMPLIFIES = enum.auto()  # it scales a difference up, and with it the last digits of its terms
     SQUASHES = enum.auto()  # a softmax or sigmoid
     CROSS_ENTROPY = enum.auto()  # Keras's. Its subject is the flags that lead it to the logits
@@ -72,6 +72,7 @@ class Effect(enum.Enum):
     BRANCHES_ON_SHAPE = enum.auto()
     UNSETTLED_BRANCH = enum.auto()
     MAY_NOT_FIT = enum.auto()  # an op that raises while tracing if its operands' shapes are wrong
+    MAY_RAISE = enum.auto()  # one that may raise for their values
     UNROLLS = enum.auto()  # its subject is the number of trips, which may be infinite
     # Graphs
     GRAPH_ONLY = enum.auto()

@@ -101,6 +101,36 @@ COMPARED = frozenset(
     f"{space}.{name}" for space, names in _COMPARED.items() for name in names.split()
 )
 
+# The ops, by their last names, that raise for no values; and that are each one kernel, or only move
+# data. A graph rounds these as eager code does, but for the arithmetic in `engine.rewrites`.
+TOTAL_KERNELS = frozenset(
+    """
+    abs acos acosh add all any argmax argmin argsort as_string asin asinh atan atan2 atanh bias_add
+    cast ceil clip clip_by_value concat concatenate constant convert_to_tensor cos cosh
+    count_nonzero cumprod cumsum digamma divide elu equal erf erfc exp expand_dims expm1 eye flatten
+    floor greater greater_equal identity is_finite is_inf is_nan leaky_relu less less_equal lgamma
+    log log1p log_softmax logical_and logical_not logical_or logical_xor matmul matvec max maximum
+    mean min minimum multiply negative norm not_equal ones ones_like rank read_value reduce_all
+    reduce_any reduce_max reduce_mean reduce_min reduce_prod reduce_sum relu relu6 reshape reverse
+    rint round rsqrt selu shape sigmoid sign sin sinh size softmax softplus softsign sort split sqrt
+    square squared_difference squeeze stack stop_gradient subtract sum tan tanh tensordot transpose
+    truediv unstack value where zeros zeros_like
+    """.split()  # noqa: SIM905
+)
+SINGLE_KERNELS = TOTAL_KERNELS | frozenset(
+    """
+    arange avg_pool avg_pool2d band_part bincount bitwise_and bitwise_or bitwise_xor boolean_mask
+    broadcast_to cholesky confusion_matrix conv1d conv2d det diag diag_part eigh einsum
+    embedding_lookup ensure_shape fft fill flip_left_right flip_up_down gather gather_nd ifft
+    in_top_k inv invert irfft l2_loss left_shift length lower max_pool max_pool2d meshgrid one_hot
+    pad qr range repeat rfft right_shift roll scatter_nd searchsorted segment_max segment_mean
+    segment_min segment_sum sequence_mask slice softmax_cross_entropy_with_logits solve
+    sparse_softmax_cross_entropy_with_logits strided_slice strip svd take tensor_scatter_nd_add
+    tensor_scatter_nd_sub tensor_scatter_nd_update tile to_hash_bucket_fast to_number top_k trace
+    triangular_solve unsorted_segment_max unsorted_segment_min unsorted_segment_sum upper
+    """.split()  # noqa: SIM905
+)
+
 # The arguments of ops that lose their gradient under some of their options.
 PLAIN_ARITY = {"tf.image.resize": 2, "tf.linalg.qr": 1, "tf.linalg.svd": 1, "tf.linalg.lstsq": 2}
 

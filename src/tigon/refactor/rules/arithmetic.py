@@ -1,56 +1,43 @@
 """A graph is optimised, and Keras looks into it. Either can change more than a last digit."""
 
-import ast
-
-from tigon.refactor.engine.record import Call
 from tigon.refactor.engine.values import LOGITS, SQUASHED, Tensor
 from tigon.refactor.facts.evidence import step
 from tigon.refactor.facts.function import Found, Function
 from tigon.refactor.facts.state import inside
 from tigon.refactor.knowledge import Effect
 from tigon.refactor.rules.rule import Kind, found_at, rule, worded
-from tigon.refactor.source.liveness import reads, stores
-from tigon.refactor.source.scopes import blocks, encloses
 
 
 @rule(Kind.GUESS, tigon=False)
 def assumes_same_arithmetic(function: Function) -> Found | None:
-    """TensorFlow would rewrite some arithmetic, which may change more than its last digit.
+    """TensorFlow may rewrite some arithmetic, and the program may show the difference.
 
     In a graph `1 - p + 1e-9` is `(1 + 1e-9) - p`, so the epsilon is lost. `log(1 + x)`,
     `exp(x) - 1`, `log(softmax(x))`, `floor(x / 0.1)` and `not x < y` are rewritten too. So may
-    anything be once the program sets the optimiser's options, or mixed precision. And `x / 3` is
-    `x * (1 / 3)`, which matters to a finite difference or an iterated map.
+    anything be once the program sets the optimiser's options, or mixed precision.
+
+    A quotient, a power, or a sum or product of three may get another last digit, which a
+    comparison, a finite difference or an iterated map makes large. That is accepted only in a
+    training step, and within Keras's layers, losses and metrics.
     """
     for event in function.nearby(Effect.CONFIGURES_GRAPHS):
         return found_at(event, f"`{event.detail}` changes how graphs compute")
     if found := function.find(Effect.REWRITTEN, once=True):
         return worded(found, "a graph rewrites {}")
-    found = function.find(Effect.REGROUPED, once=True)
-    if found and _is_amplified(function):
-        return worded(found, "a graph rounds this otherwise, and the program may amplify that")
+    found = function.find(Effect.REGROUPED, Effect.GRADIENT, once=True)
+    if found and not _trains(function):
+        return worded(found, "a graph may give this another last digit")
+    for event in function.nearby(Effect.AMPLIFIES) if function.find(Effect.MODEL_WORK) else ():
+        if event.context in function.below or event.context in function.above:
+            return found_at(event, "a graph may give another last digit, which this scales up")
     return None
 
 
-def _is_amplified(function: Function) -> bool:
-    """Whether a last digit is scaled up, decides something, or is fed back trip after trip."""
-    scaled = function.nearby(Effect.AMPLIFIES) + function.nearby(Effect.REWRITTEN)
-    if any(event.context in function.below or event.context in function.above for event in scaled):
-        return True
-    if function.find(Effect.GRADIENT):  # training amplifies rounding whatever is done
-        return False
-    return bool(function.find(Effect.UPDATES_VARIABLE, Effect.GRAPH_LOOP, Effect.UNROLLS)) or any(
-        map(_is_fed_back, function.calls)
-    )
-
-
-def _is_fed_back(call: Call) -> bool:
-    """Whether it has the form of `x = f(x)`, in a loop."""
-    if call.region.loop is None and not call.caller.repeats:
-        return False
-    statements = (s for block in blocks(call.caller.scope.node) for s in block)
-    assignments = (s for s in statements if isinstance(s, ast.Assign) and encloses(s, call.node))
-    return any(stores(s).keys() & reads(call.node).keys() for s in assignments)
+def _trains(function: Function) -> bool:
+    """Whether it takes a gradient, and is an inline step or has callers that update variables."""
+    effects = function.graph.effects
+    updates = all(Effect.UPDATES_VARIABLE in effects[call.caller] for call in function.calls)
+    return Effect.GRADIENT in function.effects and (updates or bool(function.scope.step))
 
 
 @rule(Kind.GUESS, tigon=False)

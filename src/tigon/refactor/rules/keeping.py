@@ -1,6 +1,5 @@
 """Why a decorator that gains no speed must stay all the same."""
 
-from tigon.refactor.engine.record import Context
 from tigon.refactor.engine.values import FALSE, NONE, Opaque, Tensor
 from tigon.refactor.facts import results
 from tigon.refactor.facts.evidence import step
@@ -78,19 +77,14 @@ def assumes_eager_acts_alike(function: Function) -> Found | None:
     """Something in or around the function may act otherwise without its decorator.
 
     Whatever would stop a decorator from being added, or make that a guess, also casts doubt on
-    removing one. So does a branch on a tensor, which a staged caller may need AutoGraph for.
+    removing one. So does a branch on a tensor, which a staged caller may need AutoGraph for; and
+    an op that may raise, since a graph runs only those whose results it needs.
     """
     for other in RULES.values():
         is_difference = other.kind in (Kind.HAZARD, Kind.GUESS) and other not in _NOT_DIFFERENCES
         if is_difference and (found := other.run(function)):
             return found
-    may_fail = function.find(Effect.MAY_NOT_FIT, once=True)
-    if may_fail and (function.find(Effect.GATHERS) or any(map(_drops_a_value, function.below))):
+    if may_fail := function.find(Effect.MAY_RAISE, Effect.MODEL_WORK, once=True):
         return worded(may_fail, "a graph leaves out ops that nothing uses, and this may raise")
     found = function.find(Effect.TENSOR_CONTROL, once=True)
     return worded(found, "its branches and loops are taken to work without AutoGraph")
-
-
-def _drops_a_value(context: Context) -> bool:
-    scope = context.scope
-    return not scope.mentions.issuperset(scope.bindings.keys() - set(scope.parameters))

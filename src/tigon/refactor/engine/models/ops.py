@@ -94,6 +94,8 @@ def _op(request: LibraryCall) -> Value:
         frame.note(Effect.UNSETTLED_BRANCH)
     if not _always_fits(request):
         frame.note(Effect.MAY_NOT_FIT)
+    if request.last not in tracing.TOTAL_KERNELS:
+        frame.note(Effect.MAY_RAISE)
     kind: TensorKind = "nest" if "several" in traits else "dense"
     origin = None
     for atom in operands:
@@ -158,8 +160,10 @@ def _note_arithmetic(request: LibraryCall, operands: Value) -> int:
         if is_python:
             return rewrites.literal(given, is_list=given is not subject)
         return tensors.flags_of(given) & FORM_FLAGS
+    if "composite" in traits or tracing.draws(request.name):  # each has a rule of its own
+        return 0
     nodes = getattr(frame.node, "args", ())
-    flags = rewrites.apply(frame, name, request.subject, arguments.get(1, "y"), nodes)
+    flags = rewrites.apply(frame, name, request.subject, arguments.get(1, "y", "bias"), nodes)
     return flags | rewrites.squashing(frame, request.name)
 
 
