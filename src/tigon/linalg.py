@@ -38,6 +38,7 @@ from tigon.ops.base.shaping import (
 from tigon.ops.linalg import factorisations
 from tigon.ops.linalg.factorisations import adjoint
 from tigon.ops.linalg.products import matmul, matrix_transpose, outer, tensordot, vecdot
+from tigon.ops.linalg.screening import screened
 from tigon.ops.math import reductions
 from tigon.ops.math.arithmetic import ceil, isfinite, log, maximum, minimum, root_of_powers, sqrt
 from tigon.ops.math.complex_numbers import conj, real
@@ -141,7 +142,7 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Tensor:
     Only that triangle of `x` is read, so only it gets a gradient.
     """
     a = inexact(_square("cholesky", x))
-    return adjoint(cholesky(adjoint(a))) if upper else factorisations.cholesky_p.screened(a)
+    return adjoint(cholesky(adjoint(a))) if upper else screened(factorisations.cholesky_p, a)
 
 
 def solve(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
@@ -152,8 +153,8 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     if b.ndim == 1:
         return solve(a, b[:, None])[..., 0]
     stacks = broadcast_shapes(a._shape[:-2], b._shape[:-2])
-    return factorisations.solve_p.screened(
-        *[broadcast_to(x, (*stacks, *x._shape[-2:])) for x in (a, b)]
+    return screened(
+        factorisations.solve_p, *[broadcast_to(x, (*stacks, *x._shape[-2:])) for x in (a, b)]
     )
 
 
@@ -179,7 +180,7 @@ def cholesky_solve(x1: ArrayLike, x2: ArrayLike, /, *, upper: bool = False) -> T
 def inv(x: ArrayLike, /) -> Tensor:
     """The inverse."""
     a = inexact(_square("inv", x))
-    return factorisations.solve_p.screened(a, _identities(a))
+    return screened(factorisations.solve_p, a, _identities(a))
 
 
 def det(x: ArrayLike, /) -> Tensor:

@@ -154,8 +154,9 @@ def test_a_failed_factorisation_is_a_divergence():
         lower = tg.linalg.cholesky(tg.eye(2) + r * (1 - tg.eye(2)))
         return -4 * tg.log(tg.linalg.inv(lower)[1, 1])
 
-    with pytest.warns(tg.mcmc.SamplingWarning, match="diverged"):
+    with pytest.warns(tg.mcmc.SamplingWarning, match="diverged") as caught:
         run = tg.mcmc.nuts(log_density, np.zeros(4), draws=600, warmup=100, seed=0)
+    assert {warning.category for warning in caught} == {tg.mcmc.SamplingWarning}  # It is compiled.
     assert abs(run.draws.var() - 1 / 7) < 0.02
     with pytest.raises(tg.linalg.LinAlgError):
         log_density(tg.asarray(2.0))

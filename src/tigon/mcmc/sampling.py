@@ -23,10 +23,10 @@ from tigon.core.typing import ArrayLike, Nest
 from tigon.mcmc.adaptation import start_tuning, warmup_schedule
 from tigon.mcmc.chain import DRAWS_PER_CALL, Chain, CompiledChains, Layout, compile_chains
 from tigon.mcmc.diagnostics import SamplingWarning, problems, summary_table
-from tigon.mcmc.failures import failing_as_nan
 from tigon.mcmc.trajectory import Point
 from tigon.ops.array.creation import full, ones_like
 from tigon.ops.base.conversion import asarray
+from tigon.ops.linalg.screening import failing_as_nan
 from tigon.staging.api.batch_axes import is_list_of_numbers
 
 _MAX_DEPTH = 30

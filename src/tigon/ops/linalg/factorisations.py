@@ -9,7 +9,6 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -33,10 +32,6 @@ Size = int | None
 
 _ROUNDING_ULPS = 16
 """Eigenvalues and singular values are known to so many units in the last place of the largest."""
-
-
-screen: ContextVar[Callable[..., Tensor] | None] = ContextVar("tigon.screen", default=None)
-"""Takes a factorisation and its operands, and computes it in a way that does not raise."""
 
 
 class Factorisation(Linearised):
@@ -69,11 +64,6 @@ class Factorisation(Linearised):
         """The result of an op that has just one."""
         (result,) = self.factors(matrix, *others)
         return result
-
-    def screened(self, matrix: Tensor, *others: Tensor) -> Tensor:
-        """The same, for a call by the user: a sampler may have asked for NaN in place of errors."""
-        instead = screen.get()
-        return self(matrix, *others) if instead is None else instead(self, matrix, *others)
 
     def factors(self, *matrices: Tensor) -> Sequence[Tensor]:
         return apply(self, matrices, {})

@@ -25,7 +25,7 @@ namespaces: list[Mapping[str, Any]] = []
 # These mean something only in the IR.
 _INTERNAL = frozenset(
     {"assigned", "bitcast", "check", "const", "dim", "each_member", "effect"}
-    | {"accumulate", "loosen", "new_stack", "reserve"}
+    | {"accumulate", "can_factorise", "loosen", "new_stack", "reserve"}
 )
 
 
