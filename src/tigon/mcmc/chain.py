@@ -12,6 +12,7 @@ from tigon.core import tree
 from tigon.core.dtypes import int32
 from tigon.core.tensor import Tensor
 from tigon.mcmc.adaptation import Tuning, adapt
+from tigon.mcmc.constraints import FREE, Constraint
 from tigon.mcmc.trajectory import Dynamics, Point, transition
 from tigon.ops.array.creation import zeros
 from tigon.ops.base.conversion import asarray
@@ -22,18 +23,25 @@ DRAWS_PER_CALL = 25
 
 
 class Layout(NamedTuple):
-    """How the user's nested parameters lie in one vector."""
+    """How the free coordinates of the user's nested parameters lie in one vector."""
 
     structure: tree.Structure
     shapes: tuple[tuple[int, ...], ...]
+    constraints: tuple[Constraint, ...]
 
-    def unpacked(self, vectors: Any) -> Any:
+    def parts(self, vectors: Any) -> list[Any]:
         parts, start = [], 0
         for shape in self.shapes:
             stop = start + math.prod(shape)
             parts.append(vectors[..., start:stop].reshape((*vectors.shape[:-1], *shape)))
             start = stop
-        return self.structure.build(parts)
+        return parts
+
+    def parameters(self, vectors: Any) -> tuple[list[Any], list[Tensor]]:
+        """The leaves of the user's parameters, and the terms of the log of the Jacobian."""
+        pairs = zip(self.constraints, self.parts(vectors), strict=True)
+        mapped = [(x, None) if each is FREE else each._constrained(asarray(x)) for each, x in pairs]
+        return [x for x, _ in mapped], [terms for _, terms in mapped if terms is not None]
 
 
 class Chain(NamedTuple):
@@ -53,10 +61,11 @@ def compile_chains(
     """Stage the density with its gradient, and the sampler's loop, each batched over chains."""
 
     def density_of_vector(position: Tensor) -> Tensor:
-        value = asarray(log_density(layout.unpacked(position)))
+        leaves, terms = layout.parameters(position)
+        value = asarray(log_density(layout.structure.build(leaves)))
         if value.ndim or value.dtype.kind != "f":
             raise TypeError(f"nuts: log_density must return a float scalar, got {value.type}")
-        return value.astype(position.dtype)
+        return sum((each.sum() for each in terms), value.astype(position.dtype))
 
     density_and_gradient = value_and_grad(density_of_vector)
 

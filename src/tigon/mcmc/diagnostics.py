@@ -54,7 +54,7 @@ def mixing(draws: Array) -> Mixing:
         return Mixing(np.sqrt(pooled / within), total / time)
 
 
-def _named(value: Any, name: str = "") -> Iterator[tuple[str, Array]]:
+def named_leaves(value: Any, name: str = "") -> Iterator[tuple[str, Array]]:
     """The draws of each array of parameters, and its path."""
     if (parts := tree.split(value)) is None:
         yield name or "x", value
@@ -62,9 +62,9 @@ def _named(value: Any, name: str = "") -> Iterator[tuple[str, Array]]:
     keys = getattr(value, "_fields", None) or parts[0] or range(len(parts[1]))
     for key, child in zip(keys, parts[1], strict=True):
         if isinstance(key, str):
-            yield from _named(child, f"{name}.{key}" if name else key)
+            yield from named_leaves(child, f"{name}.{key}" if name else key)
         else:
-            yield from _named(child, f"{name or 'x'}[{key}]")
+            yield from named_leaves(child, f"{name or 'x'}[{key}]")
 
 
 def _labels(name: str, draws: Array) -> list[str]:
@@ -79,7 +79,7 @@ def problems(draws: Any, stats: Mapping[str, Array], max_depth: int) -> Iterator
     if count := (stats["tree_depth"] >= max_depth).sum():
         yield f"{count} of {total} trajectories reached `max_depth`; raise it, or reparameterise"
     labels, r_hats, sizes = [], [], []
-    for name, values in _named(draws):
+    for name, values in named_leaves(draws):
         found = mixing(values)
         labels += _labels(name, values)
         r_hats += np.ravel(found.r_hat).tolist()
@@ -96,7 +96,7 @@ def problems(draws: Any, stats: Mapping[str, Array], max_depth: int) -> Iterator
 
 def summary_table(draws: Any) -> str:
     rows = [["", "mean", "sd", *[f"{q:.0%}" for q in _QUANTILES], "mcse", "ess", "r_hat"]]
-    for name, values in _named(draws):
+    for name, values in named_leaves(draws):
         (r_hat, size), spread = mixing(values), values.std((0, 1), np.float64)
         quantiles = np.quantile(values, _QUANTILES, (0, 1))
         columns = [values.mean((0, 1), np.float64), spread, *quantiles, spread / np.sqrt(size)]

@@ -22,7 +22,8 @@ from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, Nest
 from tigon.mcmc.adaptation import start_tuning, warmup_schedule
 from tigon.mcmc.chain import DRAWS_PER_CALL, Chain, CompiledChains, Layout, compile_chains
-from tigon.mcmc.diagnostics import SamplingWarning, problems, summary_table
+from tigon.mcmc.constraints import per_leaf
+from tigon.mcmc.diagnostics import SamplingWarning, named_leaves, problems, summary_table
 from tigon.mcmc.trajectory import Point
 from tigon.ops.array.creation import full, ones_like
 from tigon.ops.base.conversion import asarray
@@ -48,7 +49,7 @@ class Run:
     step_size: Array
     """Each chain's, after warm-up."""
     inverse_mass: Nest
-    """Each chain's estimate of the posterior variances, nested like the initial values."""
+    """Each chain's estimate of the variances of the free coordinates, nested like `draws`."""
 
     @property
     def divergences(self) -> Array:
@@ -64,6 +65,7 @@ def nuts(
     log_density: Callable[[Nest], ArrayLike],
     initial: Nest,
     *,
+    constraints: Nest = None,
     draws: int = 1000,
     warmup: int = 1000,
     step_size: float = 1.0,
@@ -75,8 +77,9 @@ def nuts(
 ) -> Run:
     """Draw from a density with the No-U-Turn Sampler.
 
-    `log_density` takes one chain's parameters, which are unconstrained reals, and may leave out a
-    constant. `initial` is an array, or a nest of them, with the chains along axis 0.
+    `log_density` takes one chain's parameters, and may leave out a constant. `initial` is an
+    array, or a nest of them, with the chains along axis 0. `constraints`, nested alike, makes
+    parameters `Bounded` or a `Simplex`; the sampler then adds the log of the Jacobian.
 
     In `warmup` iterations each chain tunes its step size, from `step_size` and towards the mean
     acceptance rate `target_accept`, and a diagonal mass. A trajectory doubles at most `max_depth`
@@ -93,7 +96,7 @@ def nuts(
         raise ValueError(f"nuts: step_size must be positive and finite, got {step_size}")
     if not 0 < target_accept < 1:
         raise ValueError(f"nuts: target_accept must lie between 0 and 1, got {target_accept}")
-    positions, layout = _packed(initial)
+    positions, layout = _packed(initial, constraints)
     claim_package(getattr(log_density, "__module__", None))
     evaluate, advance = _compiled(log_density, layout, backend)
     chains = _start(positions, evaluate, step_size, seed)
@@ -115,7 +118,12 @@ def nuts(
         name: np.concatenate([rows[name] for rows in kept], axis=1) for name in sorted(kept[0])
     }
     sizes, masses = (np.array(x) for x in (chains.tuning.step_size, chains.tuning.inverse_mass))
-    run = Run(layout.unpacked(stats.pop("position")), stats, sizes, layout.unpacked(masses))
+    values = [
+        x if type(x) is np.ndarray else np.array(x)
+        for x in layout.parameters(stats.pop("position"))[0]
+    ]
+    nested = layout.structure.build
+    run = Run(nested(values), stats, sizes, nested(layout.parts(masses)))
     for problem in problems(run.draws, stats, max_depth):
         warnings.warn(f"nuts: {problem}", SamplingWarning, stacklevel=2)
     return run
@@ -151,7 +159,7 @@ def _check_count(name: str, value: Any, least: int, most: float) -> None:
         raise ValueError(f"nuts: {name} must be {allowed}, got {value}")
 
 
-def _packed(initial: Any) -> tuple[Tensor, Layout]:
+def _packed(initial: Any, constraints: Any) -> tuple[Tensor, Layout]:
     """The initial values as one vector for each chain: float32 if all are, else float64."""
     leaves, structure = tree.flatten(initial, is_list_of_numbers)
     arrays = [asarray(leaf).numpy() for leaf in leaves]
@@ -160,11 +168,17 @@ def _packed(initial: Any) -> tuple[Tensor, Layout]:
     if len({x.shape[:1] for x in arrays}) != 1 or not arrays[0].ndim:
         shapes = ", ".join(str(x.shape) for x in arrays) or "nothing"
         raise ValueError(f"nuts: each initial value needs the chains along axis 0, got {shapes}")
+    dtype = np.float32 if all(x.dtype == np.float32 for x in arrays) else np.float64
+    sets = tuple(per_leaf(constraints, structure))
+    for position, (name, values) in enumerate(named_leaves(structure.build(arrays))):
+        try:
+            arrays[position] = sets[position]._freed(values)
+        except ValueError as error:
+            raise ValueError(f"nuts: the initial value of {name} {error}") from None
     if not any(x.size for x in arrays):
         raise ValueError("nuts: there must be at least one chain and one parameter")
-    dtype = np.float32 if all(x.dtype == np.float32 for x in arrays) else np.float64
     vectors = np.concatenate([x.reshape(len(x), -1) for x in arrays], axis=1, dtype=dtype)
-    return asarray(vectors), Layout(structure, tuple(x.shape[1:] for x in arrays))
+    return asarray(vectors), Layout(structure, tuple(x.shape[1:] for x in arrays), sets)
 
 
 def _start(
