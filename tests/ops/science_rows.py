@@ -141,6 +141,10 @@ SPECIAL = [
         for f in ("erf", "erfc", "expit", "ndtr")
     ],
     case("special.erfinv", real("mn", -0.95, 0.95), like=scipy),
+    case("special.ndtri", real("mn", 0.02, 0.98), like=scipy),
+    *[case(f"special.{f}", real("mn", -30, 30), like=scipy) for f in ("log_ndtr", "i0e", "i1e")],
+    case("special.betaln", real("mn", 0.3, 20), real("n", 0.3, 20), like=scipy),
+    case("special.gammainc", real("mn", 0.3, 12), real("n", 0.3, 6), like=scipy),
     case("special.logit", real("mn", 0.05, 0.95), like=scipy),
     case("special.lgamma", _WIDE, like=scipy.special.gammaln),
     case("special.digamma", _WIDE, like=scipy),

@@ -55,13 +55,13 @@ def _is_live(dtype: DType, x: Edge) -> Edge:
 
 
 def _mark_live(absorbs: bool, dtype: DType, live: Edge, x: Edge) -> Edge:
-    """On the bits, since TensorFlow's optimiser takes `x + 0` for `x`, and -0.0 for 0.0."""
+    """TensorFlow's optimiser takes `x + 0` for `x`. This form also keeps its gradients right."""
     if x.dtype.kind == "c":
         re, im = (_mark_live(absorbs, dtype, live, part(x, name)) for name in ("Real", "Imag"))
         return _complex(re.dtype, re, im)
-    word = x.bitcast(bits := np.dtype(f"i{x.dtype.itemsize}"))
-    zero = live.select(word.like(0), np.iinfo(bits).min)
-    return (x.eq(0) | ~live if absorbs else x.eq(0)).select(zero, word).bitcast(x.dtype)
+    kept = live.select(x, 0) if absorbs else x
+    unsigned = kept.eq(0).select(kept - kept.then("StopGradient"), kept)
+    return live.select(unsigned, -unsigned)
 
 
 def _divmod(dtype: DType, a: Edge, b: Edge) -> tuple[Edge, Edge]:
@@ -180,7 +180,7 @@ _INVERSES = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")
 FORMULAS: dict[str, Formula] = {
     **{name: _standard(name.capitalize()) for name in _SAME.split()},
     **{f"arc{name}": _standard(f"A{name}") for name in _INVERSES},
-    **{name: partial(_special, name) for name in ("erfinv", "lgamma", "digamma", "zeta")},
+    **{name: partial(_special, name) for name in ("erfinv", "ndtri", "lgamma", "digamma", "zeta")},
     **dict.fromkeys(("identity", "stop_gradient", "assigned"), lambda dtype, x, *_: x),
     "erf": partial(_error_function, "Erf"),
     "erfc": partial(_error_function, "Erfc"),

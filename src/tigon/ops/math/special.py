@@ -46,6 +46,10 @@ erfc = unary(
 erfinv = unary(
     "The inverse of `erf`.", _from_formula("erfinv", lambda y, x: exp(y * y) / _SLOPE_OF_ERF)
 )
+ndtri = unary(
+    "The inverse of `ndtr`, accurate for the smallest probabilities.",
+    _from_formula("ndtri", lambda y, p: math.sqrt(2 * math.pi) * exp(y * y / 2)),
+)
 digamma = unary("The derivative of `lgamma`.", _from_formula("digamma", lambda y, x: _trigamma(x)))
 lgamma = unary(
     "The logarithm of the gamma function's absolute value.",

@@ -13,8 +13,11 @@ from typing import Any
 _ROOT_PI = math.sqrt(math.pi)
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _SHIFT = 10  # From here on, the asymptotic series are right to the last digit.
+STIRLING_FROM = _SHIFT
+STIRLING = [b / (2 * n * (2 * n - 1)) for n, b in enumerate(_BERNOULLI, 1)]
 
 _ERFC_UNDERFLOWS = 28
+_NORMAL_TAIL = 0.07  # A little under erfc(1) / 2.
 _WINITZKI = 0.147  # The constant of his approximation to erf.
 
 # Taylor's series of erf(x) / x, in x**2.
@@ -40,7 +43,7 @@ _LGAMMA = (
 # fmt: on
 
 
-def _polynomial(x: Any, coefficients: Sequence[float]) -> Any:
+def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
     total: Any = coefficients[-1]
     for coefficient in coefficients[-2::-1]:
         total = x * total + coefficient
@@ -48,15 +51,19 @@ def _polynomial(x: Any, coefficients: Sequence[float]) -> Any:
 
 
 def _erf_near_zero(x: Any) -> Any:
-    return x * _polynomial(x * x, _ERF)
+    return x * polynomial(x * x, _ERF)
+
+
+def _scaled_erfc(x: Any) -> Any:
+    """`exp(x**2) * erfc(x)`, for `x` from 1 to `_ERFC_UNDERFLOWS`."""
+    return polynomial((x - 3) / (x + 3), _ERFC) / x
 
 
 def _erfc_from_one(m: Any, size: Any) -> Any:
     """erfc, for arguments of at least 1."""
     x = m.where(size > _ERFC_UNDERFLOWS, _ERFC_UNDERFLOWS, size)
     head = m.rint(x * 65536) / 65536  # Its square is exact, so the exponential loses no digits.
-    scaled = _polynomial((x - 3) / (x + 3), _ERFC) / x
-    return scaled * m.exp((head - x) * (head + x)) * m.exp(-head * head)
+    return _scaled_erfc(x) * m.exp((head - x) * (head + x)) * m.exp(-head * head)
 
 
 def erf(m: Any, x: Any) -> Any:
@@ -82,6 +89,18 @@ def erfinv(m: Any, y: Any) -> Any:
     return m.copysign(m.where(m.equal(size, 1), math.inf, x), y)
 
 
+def ndtri(m: Any, p: Any) -> Any:
+    """From `erfinv` in the middle. In the tails, by Newton's method on the logarithm of `erfc`."""
+    tail = m.where(p < 0.5, p, 1 - p)
+    depth = -m.log(2 * tail)
+    x = m.sqrt(depth - m.log(math.pi * depth) / 2)
+    for _ in range(4):
+        scaled = _scaled_erfc(x)
+        x = x + (m.log(scaled) - x * x + depth) * scaled * (_ROOT_PI / 2)
+    x = m.copysign(m.where(m.equal(tail, 0), math.inf, x), p - 0.5)
+    return m.where(tail < _NORMAL_TAIL, x, erfinv(m, 2 * p - 1)) * math.sqrt(2)
+
+
 def _lgamma_of_positive(m: Any, x: Any) -> Any:
     """Stirling's series from `_SHIFT` on. A smaller `x` is moved to within 0.5 of 2, where there is
     an interpolant, by the recurrence `gamma(x + 1) = x * gamma(x)`."""
@@ -91,10 +110,9 @@ def _lgamma_of_positive(m: Any, x: Any) -> Any:
     for k in range(3, _SHIFT):
         rising = rising * m.where(whole > k, part + k, 1)
     log = m.log(m.where(whole < 1, part, rising))
-    small = part * _polynomial(part, _LGAMMA) + m.where(whole < 1, -log, log)
+    small = part * polynomial(part, _LGAMMA) + m.where(whole < 1, -log, log)
     small = small - m.where(whole < 2, m.log1p(part), 0)
-    terms = [b / (2 * n * (2 * n - 1)) for n, b in enumerate(_BERNOULLI, 1)]
-    series = _polynomial(1 / (x * x), terms) / x + (math.log(2 * math.pi) - 1) / 2
+    series = polynomial(1 / (x * x), STIRLING) / x + (math.log(2 * math.pi) - 1) / 2
     return m.where(x < _SHIFT, small, (x - 0.5) * (m.log(x) - 1) + series)
 
 
@@ -111,7 +129,7 @@ def digamma(m: Any, x: Any) -> Any:
     z = m.where(x < 0, 1 - x, x)
     far = z + _SHIFT
     terms = [0, *[b / (2 * n) for n, b in enumerate(_BERNOULLI, 1)]]
-    total = m.log(far) - 0.5 / far - _polynomial(1 / (far * far), terms)
+    total = m.log(far) - 0.5 / far - polynomial(1 / (far * far), terms)
     for k in range(_SHIFT - 1, 0, -1):
         total = total - 1 / (z + k)
     total = total - 1 / z
@@ -134,5 +152,5 @@ def zeta(m: Any, s: Any, q: Any) -> Any:
 
 
 FORMULAS: dict[str, Callable[..., Any]] = {
-    formula.__name__: formula for formula in (erf, erfc, erfinv, lgamma, digamma, zeta)
+    formula.__name__: formula for formula in (erf, erfc, erfinv, ndtri, lgamma, digamma, zeta)
 }
