@@ -12,10 +12,12 @@ from support import assert_close
 
 import tigon as tg
 import tigon.tf as tf
+from tigon.ops.surface.float_conversion import WITHOUT_SLOPE
+from tigon.staging.trace.eager_needs import WITH_SLOPE
 
 X, STEP = 0.6, 1e-5
 UNARY = "sqrt sin cos tan asin acos atan exp expm1 sinh cosh tanh asinh log log1p log2 log10"
-UNARY += " atanh erf erfc lgamma fabs radians degrees"
+UNARY += " atanh erf erfc lgamma fabs radians degrees gamma cbrt exp2"
 
 
 def staged(f):
@@ -68,6 +70,11 @@ class Parameters:
         lambda x: -(exp(2 * exp(x)) ** 2) / 3,
         lambda x: float(x) * x,
         lambda x: math.pow(x, x) + math.atan2(x, 2) + math.fmod(5 * x, 2) + math.acosh(1 + x),
+        lambda x: math.fsum(x**n for n in range(4)) + math.prod([x, 2, x], start=3),
+        lambda x: math.dist([x, 1], (2, x * x)) + math.gamma(x - 2) + math.cbrt(-x),
+        lambda x: math.ldexp(x, 3) + math.frexp(9 * x)[0] * math.frexp(9 * x)[1] + math.ulp(1),
+        lambda x: math.modf(-7 * x)[0] * math.modf(7 * x)[1] + math.nextafter(x, 2),
+        lambda x: math.remainder(8 * x, x + 2) + math.remainder(x - X, 2) + math.fmod(x - X, 2),
         lambda x: MODEL.price(x),
         lambda x: x * math.floor(4 * x) * math.isfinite(x) + math.sqrt(x),
         lambda x: staged(lambda y: y * y)(math.exp(x)),
@@ -93,6 +100,31 @@ def test_second_derivatives_batches_and_dtypes():
         tg.grad(lambda x: math.sqrt(x))(-1.0)
 
 
+def test_no_function_of_math_is_left_out():
+    of_integers = {"comb", "factorial", "gcd", "isqrt", "lcm", "perm"}
+    by_operators = {"prod", "sumprod", "trunc"}
+    functions = {name for name, f in vars(math).items() if callable(f) and name[0] != "_"}
+    left = functions - {f.__name__ for f in WITH_SLOPE} - WITHOUT_SLOPE
+    assert left <= of_integers | by_operators
+
+
+def test_values_are_pythons_own():
+    def f(x):
+        remainders = [math.remainder(n * x, 2) for n in (-3, 1, 5, 1e17, 2.5)]
+        return math.fsum([1e100 * x, x, -1e100 * x]), *remainders, *math.modf(-x), math.gamma(5 * x)
+
+    x = tg.asarray(1.0)
+    assert tg.jvp(f, [x], [x])[0] == staged(f)(x) == f(1.0)
+    for wrong in (lambda x: math.gamma(-x), lambda x: math.remainder(x, 0)):
+        with pytest.raises(ValueError, match="math domain"):
+            tg.grad(wrong)(x)
+
+
+def kept_while_printed(x):
+    print(y := cmath.exp(x).real)
+    return x * y
+
+
 def stored(x):
     array = np.zeros(1)
     array[0] = x
@@ -103,9 +135,7 @@ def test_a_store_into_an_array_carries_the_derivative():
     assert_close(tg.grad(stored)(X), 2 * X)
 
 
-@pytest.mark.parametrize(
-    "f", [lambda x: math.fsum([x, x]), lambda x: cmath.exp(x).real, lambda x: math.gamma(x)]
-)
+@pytest.mark.parametrize("f", [lambda x: cmath.exp(x).real, kept_while_printed])
 def test_what_cannot_carry_a_derivative_raises(f):
     with pytest.raises(TypeError, match=r"drop the gradient.*\.item\(\)"):
         tg.grad(f)(X)

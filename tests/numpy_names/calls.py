@@ -54,7 +54,8 @@ def _ufunc_calls():
                     "z[:8]" if name == "gammaln" else "z",
                 ]
             elif ufunc.nin == 2:
-                forms = ["u, w[:, None]", "v, 2", "z, z[:, None]"]
+                edges = "z[:8]" if name == "gammainc" else "z"  # SciPy is wrong at subnormals.
+                forms = ["u, w[:, None]", "v, 2", f"{edges}, z[:, None]"]
             else:
                 forms = [", ".join(["u"] * ufunc.nin)]
             yield from (f"{prefix}.{name}({form})" for form in forms)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from tigon.autodiff.functional import stop_gradient
-from tigon.core.dtypes import float64, int32, int64, uint8
+from tigon.core.dtypes import uint8
 from tigon.core.tensor import Tensor
 from tigon.numpy_names.common import require
 from tigon.ops.array.manipulation import broadcast_arrays
@@ -15,25 +13,17 @@ from tigon.ops.base.conversion import asarray, promoted
 from tigon.ops.base.elementwise import where
 from tigon.ops.base.iota import iota
 from tigon.ops.linalg.products import matmul
-from tigon.ops.math import arithmetic
 from tigon.ops.math.arithmetic import (
-    clip,
-    copysign,
-    floor,
     floor_divide,
-    isfinite,
-    isinf,
     isnan,
     maximum,
     minimum,
     nextafter,
     remainder,
     sign,
-    signbit,
-    trunc,
 )
 from tigon.ops.math.complex_numbers import conj
-from tigon.ops.math.transcendental import log2, logaddexp
+from tigon.ops.math.transcendental import logaddexp
 from tigon.staging.control.written_loops import repeat_while
 
 _LOG_2 = math.log(2)
@@ -47,38 +37,13 @@ def fmin(x1: Tensor, x2: Tensor) -> Tensor:
     return where(isnan(x2), x1, where(isnan(x1), x2, minimum(x1, x2)))
 
 
-def fmod(x1: Tensor, x2: Tensor) -> Tensor:
-    a, b = promoted(x1, x2)
-    if a.dtype.kind == "f":
-        size = abs(a) % abs(b)
-        return where(signbit(a), -size, size)
-    rest = a % b
-    return where((rest != 0) & ((a < 0) != (b < 0)), rest - b, rest)
-
-
 def divmod(x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
     return floor_divide(x1, x2), remainder(x1, x2)
-
-
-def modf(x: Tensor) -> tuple[Tensor, Tensor]:
-    whole = trunc(x)
-    return copysign(where(isinf(x), 0, x - whole), x), whole
 
 
 def reciprocal(x: Tensor) -> Tensor:
     require(x.dtype.kind in "fc", "`reciprocal` of integers")
     return 1 / x
-
-
-def exp2(x: Tensor) -> Tensor:
-    return arithmetic.pow(2.0, x)
-
-
-def cbrt(x: Tensor) -> Tensor:
-    """A power, and one step of Newton's method, so that the roots of cubes are exact."""
-    root = copysign(abs(x) ** (1 / 3), x)
-    is_ordinary = isfinite(x) & (x != 0)
-    return where(is_ordinary, root - stop_gradient((root - x / (root * root)) / 3), root)
 
 
 def logaddexp2(x1: Tensor, x2: Tensor) -> Tensor:
@@ -104,28 +69,6 @@ def heaviside(x1: Tensor, x2: Tensor) -> Tensor:
 def spacing(x: Tensor) -> Tensor:
     away = where(x < 0, -math.inf, asarray(math.inf, x.dtype))
     return stop_gradient(nextafter(x, away) - x)  # type: ignore[no-any-return]
-
-
-def _power_of_two(exponent: Tensor) -> Tensor:
-    return arithmetic.pow(2.0, asarray(exponent, float64))
-
-
-def ldexp(x1: Tensor, x2: Tensor) -> Tensor:
-    """In three factors, since the power of two alone may overflow where the product does not."""
-    x, info = asarray(x1), np.finfo(float64)
-    span = info.maxexp - info.minexp + info.nmant + 2
-    exponent = clip(asarray(x2, int64), -span, span)
-    third = exponent // 3
-    scaled = x * _power_of_two(third) * _power_of_two(third) * _power_of_two(exponent - 2 * third)
-    return asarray(scaled, x.dtype)
-
-
-def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
-    is_ordinary = isfinite(x) & (x != 0)
-    guess = asarray(floor(log2(where(is_ordinary, abs(x), 0.5))), int32) + 1
-    size = abs(ldexp(x, -guess))  # The logarithm is rounded, so the guess may be off by one.
-    exponent = where(is_ordinary, guess + (size >= 1) - asarray(size < 0.5, int32), 0)
-    return ldexp(x, -exponent), exponent
 
 
 def gcd(x1: Tensor, x2: Tensor) -> Tensor:

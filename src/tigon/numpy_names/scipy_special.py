@@ -10,11 +10,10 @@ import numpy as np
 
 from tigon import special
 from tigon.autodiff.functional import stop_gradient
-from tigon.core.dtypes import float64, int64
+from tigon.core.dtypes import int64
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike
 from tigon.numpy_names.common import real_operand, require, with_rank
-from tigon.ops.array.creation import ones_like
 from tigon.ops.array.manipulation import broadcast_arrays
 from tigon.ops.base.arguments import some_axes
 from tigon.ops.base.checks import raise_if
@@ -22,24 +21,10 @@ from tigon.ops.base.conversion import asarray, inexact, promoted
 from tigon.ops.base.elementwise import where
 from tigon.ops.base.shaping import reshape
 from tigon.ops.math import arithmetic
-from tigon.ops.math.arithmetic import floor, isfinite, isnan, log, sign, signbit
+from tigon.ops.math.arithmetic import isfinite, isnan, log, sign
 from tigon.ops.math.reductions import Axis
 from tigon.ops.math.special import shift_for_exp
 from tigon.ops.math.transcendental import exp, log1p, logaddexp
-
-
-def gammasgn(x: Tensor) -> Tensor:
-    is_pole = (x < 0) & (x == floor(x))
-    is_negative = signbit(x) & ((x == 0) | (floor(x) % 2 == 1))
-    return where(is_pole | isnan(x), math.nan, where(is_negative, -1, ones_like(x)))
-
-
-def gamma(x: Tensor) -> Tensor:
-    """Rounded at the integers, where a factorial is expected to be exact."""
-    wide = asarray(x, float64)
-    size = exp(special.lgamma(wide))
-    error = where((wide == floor(wide)) & isfinite(size), size - arithmetic.round(size), 0)
-    return asarray(gammasgn(wide) * (size - stop_gradient(error)), x.dtype)
 
 
 def xlog1py(x: Tensor, y: Tensor) -> Tensor:

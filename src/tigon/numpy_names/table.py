@@ -39,8 +39,9 @@ FAMILIES: dict[str, list[Row]] = {
             arccos=acos arccosh=acosh arcsin=asin arcsinh=asinh arctan2=atan2 arctan=atan
             arctanh=atanh cos cosh exp expm1 log10 log1p log2 logaddexp sin sinh tan tanh"""),
         Row("numpy", "tigon.numpy_names.scalar_math", """
-            bitwise_count cbrt deg2rad degrees divmod exp2 fmax fmin fmod frexp gcd heaviside
-            lcm ldexp logaddexp2 matvec modf rad2deg radians reciprocal spacing vecmat"""),
+            bitwise_count deg2rad degrees divmod fmax fmin gcd heaviside lcm logaddexp2 matvec
+            rad2deg radians reciprocal spacing vecmat"""),
+        Row("numpy", "tigon.ops.math.c_math", "cbrt exp2 fmod frexp ldexp modf"),
         Row("numpy", "tigon.ops.math.complex_numbers", "conjugate=conj"),
         Row("numpy", "tigon.ops.linalg.products", "matmul vecdot"),
     ],
@@ -127,11 +128,13 @@ FAMILIES: dict[str, list[Row]] = {
         Row("numpy.polynomial.polyutils", "tigon.numpy_names.power_series", "as_series trimseq"),
     ],
     "Special functions": [
-        Row("scipy.special", "tigon.special", "erf erfc erfinv expit logit ndtr psi=digamma xlogy"),
+        Row("scipy.special", "tigon.special", """
+            erf erfc erfinv expit gammainc i0e i1e log_ndtr logit ndtr ndtri psi=digamma
+            xlogy"""),
         Row("scipy.special", "tigon.numpy_names.scipy_special", """
-            entr exp10 gamma gammaln gammasgn kl_div log_expit log_softmax logsumexp rel_entr
+            entr exp10 gammaln kl_div log_expit log_softmax logsumexp rel_entr
             softmax softplus xlog1py"""),
-        Row("scipy.special", "tigon.numpy_names.scalar_math", "cbrt exp2"),
+        Row("scipy.special", "tigon.ops.math.c_math", "cbrt exp2 gamma gammasgn"),
         Row("scipy.special", "tigon.ops.math.transcendental", "expm1 log1p"),
     ],
 }  # fmt: skip

@@ -1,7 +1,9 @@
 """`float(x)`, `complex(x)` and copies, none of which may lose a derivative unnoticed.
 
 Importing this module installs them. Python makes these conversions for `math`, for a store into a
-NumPy array and for `"%f" % x` alike, so the line that asks tells whether anything is lost.
+NumPy array and for `"%f" % x` by the same call of `__float__`, which must give a plain float. So
+only the line that asks can tell whether anything is lost. It decides whether to raise, and never
+what the number is.
 """
 
 from __future__ import annotations
@@ -18,7 +20,7 @@ from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import identity_p
 from tigon.ops.base.followed_numbers import DroppedGradient, is_followed_as_number
 
-WITHOUT_SLOPE = frozenset({"isnan", "isinf", "isfinite", "isclose", "floor", "ceil"})
+WITHOUT_SLOPE = frozenset({"isnan", "isinf", "isfinite", "isclose", "floor", "ceil", "ulp"})
 """The functions of `math` whose results have no derivative to lose."""
 _HARMLESS_CALLS = WITHOUT_SLOPE | {"print", "str", "repr", "format", "int"}
 
@@ -36,6 +38,8 @@ def _is_harmless(code: CodeType, offset: int) -> bool:
     start, end = _span(instructions[here])
     for position, user in enumerate(instructions[here:], here):
         first, last = _span(user)
+        if user.opname.startswith("STORE_") and last <= start:
+            return False  # `:=` keeps the number for later.
         if not first <= start < end <= last:
             continue
         # Of a call, the last of these names the function; of an operator, the left operand.

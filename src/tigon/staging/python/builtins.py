@@ -20,7 +20,7 @@ from tigon.staging.python import numpy_iteration
 from tigon.staging.python.comparisons import compare
 from tigon.staging.python.construction import replace
 from tigon.staging.python.folds import FOLDS
-from tigon.staging.python.math_functions import MATH, as_float, to_integer
+from tigon.staging.python.math_functions import MATH, OF_SEQUENCES, as_float, to_integer
 from tigon.staging.python.rounding import staged_round
 from tigon.staging.python.type_tests import ask_type, is_instance, is_subclass, type_of
 from tigon.staging.trace.guards import MISSING
@@ -40,6 +40,16 @@ def _on_tensors(builtin: Callable[..., Any], staged: Callable[..., Any]) -> Call
         if any(isinstance(arg, ArrayMethods) for arg in args):
             return staged(*args, **kwargs)
         return evaluate(builtin, *args, **kwargs)
+
+    return counterpart
+
+
+def _on_sequences(builtin: Callable[..., Any], staged: Callable[..., Any]) -> Callable[..., Any]:
+    def counterpart(*args: Any) -> Any:
+        lists = [fresh(list(iterable(arg))) for arg in args]
+        if any(isinstance(item, ArrayMethods) for items in lists for item in items):
+            return staged(*lists)
+        return evaluate(builtin, *lists)
 
     return counterpart
 
@@ -120,6 +130,7 @@ _ON_TENSORS: dict[Any, Callable[..., Any]] = {
 
 COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     **FOLDS,
+    **{builtin: _on_sequences(builtin, staged) for builtin, staged in OF_SEQUENCES.items()},
     **{builtin: _on_tensors(builtin, staged) for builtin, staged in _ON_TENSORS.items()},
     **{write: partial(shown, write) for write in (str, repr, format)},
     print: staged_print,

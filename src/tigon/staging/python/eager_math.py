@@ -12,22 +12,33 @@ from collections.abc import Callable
 from types import BuiltinFunctionType
 from typing import Any
 
+from tigon.core import tree
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.followed_numbers import is_followed_as_number, python_number
 from tigon.ops.surface.float_conversion import WITHOUT_SLOPE
-from tigon.staging.python.math_functions import MATH, as_float
+from tigon.staging.python.math_functions import MATH, OF_SEQUENCES, as_float
 from tigon.staging.python.plain_builtins import PLAIN_BUILTINS
 from tigon.staging.trace.eager_needs import WITH_SLOPE
 
-_SLOPED = {function: MATH[function] for function in WITH_SLOPE}
+_SLOPED = {function: MATH[function] for function in WITH_SLOPE - OF_SEQUENCES.keys()}
 
 
 def _call(function: Any, ours: Any, /, *args: Any, **kwargs: Any) -> Any:
-    tensors = [x if isinstance(x, Tensor) else asarray(x) for x in args if _is_float_tensor(x)]
-    if kwargs or not any(map(is_followed_as_number, tensors)):
+    if kwargs or not any(map(_is_followed, args)):
         return PLAIN_BUILTINS.get(function, function)(*args, **kwargs)
-    return python_number(ours(*args))
+    return tree.map_leaves(python_number, ours(*args))
+
+
+def _call_on_sequences(function: Any, /, *args: Any) -> Any:
+    lists = list(map(list, args))
+    if not any(_is_followed(x) for items in lists for x in items):
+        return function(*lists)
+    return python_number(OF_SEQUENCES[function](*lists))
+
+
+def _is_followed(x: Any) -> bool:
+    return _is_float_tensor(x) and is_followed_as_number(x if isinstance(x, Tensor) else asarray(x))
 
 
 def _on_values(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -40,6 +51,7 @@ def _is_float_tensor(x: Any) -> bool:
 
 _COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     **{f: functools.partial(_call, f, ours) for f, ours in (_SLOPED | {float: as_float}).items()},
+    **{f: functools.partial(_call_on_sequences, f) for f in OF_SEQUENCES},
     **{vars(math)[name]: functools.partial(_on_values, vars(math)[name]) for name in WITHOUT_SLOPE},
 }
 

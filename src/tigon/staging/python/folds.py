@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -39,6 +40,13 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
         if all(model_of(item).is_constant for item in (start, *items)):
             return sum(items, start)  # Which may round more exactly than a loop.
     return _fold(items, partial(binary, "add"), start)
+
+
+def _prod(items: Any, /, *, start: Any = 1) -> Any:
+    items = load(items)
+    if isinstance(items, range):
+        return math.prod(items, start=start)
+    return _fold(items, partial(binary, "mul"), start)
 
 
 def _extreme(builtin: Callable[..., Any], replaces: str) -> Any:
@@ -81,6 +89,7 @@ def _quantifier(decisive: bool) -> Callable[[Any], Any]:
 
 FOLDS: dict[Any, Callable[..., Any]] = {
     sum: _sum,
+    math.prod: _prod,
     min: _extreme(min, "lt"),
     max: _extreme(max, "gt"),
     any: _quantifier(True),

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
+from tigon.autodiff.user_ops import define_op
 from tigon.core.dispatch import apply_one, chain
 from tigon.core.dtypes import float64, int64
 from tigon.core.observers import Link
 from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.types import TensorSpec
+from tigon.ops.array.creation import ones_like
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.elementwise import identity_p, stop_gradient_p
-from tigon.ops.math import arithmetic, special, transcendental
+from tigon.ops.base.shaping import stack
+from tigon.ops.math import arithmetic, c_math, special, transcendental
 from tigon.ops.surface.python_numbers import INTEGER_OVERFLOW
 from tigon.staging.trace.regions import Region, active_region
 from tigon.staging.values.tensors import as_number, as_scalar
@@ -88,10 +92,43 @@ def _pow(x: Tensor, y: Tensor) -> Tensor:
     return arithmetic.pow(x, y)
 
 
-def _lgamma(x: Tensor) -> Tensor:
-    is_pole = (x <= 0) & (x == arithmetic.floor(x)) & arithmetic.isfinite(x)
-    raise_if(is_pole, ValueError("math domain error"))
-    return special.lgamma(x)
+def _off_poles(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    def compute(x: Tensor) -> Tensor:
+        is_pole = (x <= 0) & (x == arithmetic.floor(x)) & arithmetic.isfinite(x)
+        raise_if(is_pole, ValueError("math domain error"))
+        return function(x)
+
+    return compute
+
+
+def _split(function: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Callable[[Any], Any]:
+    def compute(x: Any) -> tuple[Tensor, Tensor]:
+        part, rest = function(as_float(x))
+        return part._with_weak(True), as_number(rest)._with_weak(True)
+
+    return compute
+
+
+def _ldexp(x: Any, exponent: Any) -> Any:
+    if asarray(exponent).dtype.kind == "f":
+        raise TypeError("Expected an int as second argument to ldexp.")
+    return _real(lambda x: c_math.ldexp(x, as_number(exponent)))(x)
+
+
+def _dist(p: Sequence[Any], q: Sequence[Any]) -> Any:
+    if len(p) != len(q):
+        raise ValueError("both points must have the same number of dimensions")
+    return _hypot(*[as_float(a) - as_float(b) for a, b in zip(p, q, strict=True)])._with_weak(True)
+
+
+# Only Python's own gives the sum that is rounded just once.
+_exact_sum = define_op(
+    "math_fsum", math.fsum, lambda x: TensorSpec((), float64), lambda g, y, x: g * ones_like(x)
+)
+
+
+def _fsum(terms: Sequence[Any]) -> Any:
+    return _exact_sum(stack(list(map(as_float, terms))))._with_weak(True)
 
 
 def _hypot(*sides: Tensor) -> Tensor:
@@ -114,10 +151,18 @@ MATH: dict[Any, Callable[..., Any]] = {
     math.log: _log,
     math.erf: _real(special.erf),
     math.erfc: _real(special.erfc),
-    math.lgamma: _real(_lgamma),
+    math.lgamma: _real(_off_poles(special.lgamma)),
+    math.gamma: _real(_off_poles(c_math.gamma)),
+    math.cbrt: _real(c_math.cbrt),
+    math.exp2: _real(c_math.exp2),
+    math.remainder: _real(c_math.nearest_remainder),
+    math.nextafter: lambda x, y: arithmetic.nextafter(as_float(x), as_float(y))._with_weak(True),
+    math.ldexp: _ldexp,
+    math.frexp: _split(c_math.frexp),
+    math.modf: _split(c_math.modf),
     math.pow: _real(_pow),
     math.hypot: _real(_hypot),
-    math.fmod: _real(lambda x, y: arithmetic.copysign(abs(x) % abs(y), x)),
+    math.fmod: _real(c_math.fmod),
     math.fabs: _real(arithmetic.absolute),
     math.radians: _real(lambda x: x * (math.pi / 180)),
     math.degrees: _real(lambda x: x * (180 / math.pi)),
@@ -125,3 +170,8 @@ MATH: dict[Any, Callable[..., Any]] = {
     **{getattr(math, n): _real(getattr(transcendental, n)) for n in (*_CIRCULAR, *_EXPONENTIAL)},
     **{getattr(math, n): _real(getattr(transcendental, n), ValueError) for n in _WITH_POLES},
 }
+if hasattr(math, "fma"):  # From Python 3.13 on.
+    MATH[math.fma] = _real(lambda x, y, z: x * y + z)
+
+OF_SEQUENCES: dict[Any, Callable[..., Any]] = {math.dist: _dist, math.fsum: _fsum}
+"""These are given their arguments as lists, of which one holds a tensor."""

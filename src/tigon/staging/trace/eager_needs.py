@@ -23,9 +23,10 @@ from tigon.staging.trace.user_code import is_users_function
 
 _MAX_REMEMBERED = 256
 _NAMES = frozenset(
-    """acos acosh asin asinh atan atan2 atanh copysign cos cosh degrees erf erfc exp expm1 fabs fmod
-    hypot lgamma log log10 log1p log2 pow radians sin sinh sqrt tan tanh""".split()  # noqa: SIM905
-)
+    """acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh degrees dist erf erfc exp exp2
+    expm1 fabs fma fmod frexp fsum gamma hypot ldexp lgamma log log10 log1p log2 modf nextafter pow
+    radians remainder sin sinh sqrt tan tanh""".split()  # noqa: SIM905
+).intersection(vars(math))
 WITH_SLOPE = frozenset(vars(math)[name] for name in _NAMES)
 """The functions of `math` through which derivatives pass."""
 
