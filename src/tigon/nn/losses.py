@@ -13,7 +13,10 @@ from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, inexact
 from tigon.ops.base.elementwise import scale
 from tigon.ops.base.shaping import expand_dims, squeeze
+from tigon.ops.math.arithmetic import log
 from tigon.ops.math.reductions import sum
+from tigon.ops.math.special import shift_for_exp
+from tigon.ops.math.transcendental import exp
 
 
 def _check_labels(name: str, logits: Tensor, labels: Tensor, shape: tuple[Any, ...]) -> None:
@@ -42,8 +45,10 @@ def sparse_softmax_cross_entropy(logits: ArrayLike, labels: ArrayLike, axis: int
     _check_labels(name, logits, labels, logits._shape[:axis] + logits._shape[axis + 1 :])
     outside = (labels < 0) | (labels >= logits._shape[axis])
     raise_if(outside, IndexError(f"{name}: a label is not a class of {logits.type}"))
-    chosen = take_along_axis(log_softmax(logits, axis), expand_dims(labels, axis), axis)
-    return -squeeze(chosen, axis)
+    # Not the chosen element of `log_softmax`, whose gradient would have to be searched for zeros.
+    centred = logits - shift_for_exp(name, logits, (axis,))
+    chosen = take_along_axis(centred, expand_dims(labels, axis), axis)
+    return log(sum(exp(centred), axis)) - squeeze(chosen, axis)
 
 
 def sigmoid_cross_entropy(logits: ArrayLike, labels: ArrayLike) -> Tensor:

@@ -33,6 +33,7 @@ A matrix product is `((0, 1), (1, 2), (0, 2))`, as einsum's "ij,jk->ik".
 """
 
 
+_CHEAP_COPY = 1 << 16  # So many elements stay in the cache.
 _OPEN_SIZE = 256  # A guess at a dimension that is known only at run time.
 
 
@@ -100,8 +101,8 @@ def _dot_derivative(a: Tensor, b: Tensor, labels: Labels, position: int) -> Tens
     """The product, where the operand at `position` is a derivative.
 
     An element of the result is structural if all those that are summed into it are. The result is
-    masked to that end, unless it is the largest of the three, as an outer product is. Then it is
-    left bilinear, so that a batch of them still adds up to one matrix product.
+    masked to that end, unless it is the largest of the three, as an outer product is, and masking a
+    copy of the other operand costs little. A batch of those still adds up to one matrix product.
     """
     operands, own, out = [a, b], labels[position], labels[2]
     derivative = operands[position]
@@ -113,8 +114,8 @@ def _dot_derivative(a: Tensor, b: Tensor, labels: Labels, position: int) -> Tens
     live = permute_dims(live, [kept.index(label) for label in out if label in own])
     live = expand_dims(live, [n for n, label in enumerate(out) if label not in own])
     sizes = _label_sizes(a.type, b.type, labels)
-    left, right, result = (math.prod(sizes[x] or _OPEN_SIZE for x in each) for each in labels)
-    if result <= max(left, right):
+    *counts, result = (math.prod(sizes[x] or _OPEN_SIZE for x in each) for each in labels)
+    if result <= max(counts) or counts[1 - position] > max(_CHEAP_COPY, result // 8):
         return mark_live(live, dot(a, b, labels))
     if type(is_alive) is not Tensor or not is_alive:
         operands[1 - position] = where(is_alive, operands[1 - position], 0)

@@ -92,6 +92,10 @@ def known_mask(node: Node, make: Make) -> Value | None:
     if (broadcast := x.made_by(broadcast_p)) is not None:
         small, *dims = broadcast.inputs
         return make(broadcast_p, make(is_live_p, small), *dims, **broadcast.attrs)
+    while (scatter := x.made_by(scatter_p)) is not None and scatter.attrs["add"]:
+        x = scatter.inputs[0]
+    if (parts := _marked(x)) is not None and masks.known(parts.live):  # Adding keeps it live.
+        return masks.spread_like(parts.live, node.inputs[0], make)
     return None
 
 
