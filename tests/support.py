@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -9,6 +10,8 @@ import tigon as tg
 from tigon.core import tree
 
 BACKENDS = ["numpy", "native"]
+_OPTIONAL = {"xla": "jax", "tensorflow": "tensorflow"}
+ALL_BACKENDS = BACKENDS + [name for name, module in _OPTIONAL.items() if find_spec(module)]
 
 
 def assert_close(got, expected, rtol=1e-10, atol=1e-12):

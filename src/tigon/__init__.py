@@ -5,7 +5,7 @@ from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 
 import tigon.ops.surface.methods as _methods  # noqa: F401  (gives tensors their operators)
-from tigon import fft, linalg, random, special
+from tigon import fft, linalg, random
 from tigon.autodiff.accumulator import ForwardAccumulator
 from tigon.autodiff.functional import (
     grad,
@@ -199,7 +199,7 @@ _protocols.array_namespaces.append(_import_module(__name__))
 _counterparts.lookups.append(lambda: _import_module("tigon.numpy_names.lookup"))
 
 # Loaded on first use, so that `import tigon` stays quick.
-_LAZY_MODULES = ("debug", "formats", "mcmc", "nn", "typing")
+_LAZY_MODULES = ("debug", "formats", "mcmc", "nn", "special", "typing")
 _LAZY_NAMES = {
     "FunctionLibrary": "tigon.export.function_library",
     "RetracingWarning": "tigon.staging.dispatch.cache",
@@ -208,7 +208,10 @@ _LAZY_NAMES = {
     "cluster": "tigon.staging.api.cluster",
     "convolve": "tigon.numpy_names.signals",
     "cov": "tigon.numpy_names.statistics",
+    "custom_fixed_point": "tigon.staging.api.implicit",
     "custom_gradient": "tigon.staging.api.custom_gradient",
+    "custom_jvp": "tigon.staging.api.custom_jvp",
+    "custom_root": "tigon.staging.api.implicit",
     "diag": "tigon.numpy_names.selecting",
     "export_saved_model": "tigon.export.saved_model",
     "function": "tigon.staging.api.function",
@@ -234,7 +237,7 @@ _LAZY_NAMES = {
 }
 
 if _typing.TYPE_CHECKING:
-    from tigon import debug, formats, mcmc, nn, typing
+    from tigon import debug, formats, mcmc, nn, special, typing
     from tigon.debug.profiling import profile
     from tigon.export.function_library import FunctionLibrary, symbolic_gradient
     from tigon.export.importing import import_graph_def
@@ -252,7 +255,9 @@ if _typing.TYPE_CHECKING:
     from tigon.staging.api.batch import batch
     from tigon.staging.api.cluster import cluster
     from tigon.staging.api.custom_gradient import custom_gradient
+    from tigon.staging.api.custom_jvp import custom_jvp
     from tigon.staging.api.function import function, run_functions_eagerly
+    from tigon.staging.api.implicit import custom_fixed_point, custom_root
     from tigon.staging.api.jit import jit
     from tigon.staging.dispatch.cache import RetracingWarning
 else:
@@ -327,7 +332,10 @@ __all__ = [
     "cov",
     "cumulative_prod",
     "cumulative_sum",
+    "custom_fixed_point",
     "custom_gradient",
+    "custom_jvp",
+    "custom_root",
     "debug",
     "define_op",
     "device",

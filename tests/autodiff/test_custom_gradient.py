@@ -152,7 +152,7 @@ def test_derivatives_that_could_be_wrong_raise(backend):
             tg.jvp(f, (x,), (1.0,))
 
 
-def test_second_derivatives_of_staged_loops_raise():
+def test_second_derivatives_of_a_staged_rule_that_is_not_linear_raise():
     gradient = tg.function(tg.grad(in_loop), backend="numpy")
     for second in (tg.grad(gradient), lambda x: tg.jvp(gradient, (x,), (1.0,))):
         with pytest.raises(NotImplementedError, match="custom gradient"):

@@ -71,8 +71,8 @@ def test_the_function_runs_once_and_the_cheaper_mode_is_chosen():
     )
 
 
-def test_a_custom_gradient_keeps_to_reverse_mode():
-    f = tg.custom_gradient(lambda x: (x * TIMES, lambda g: 2 * g.sum()))
+def test_a_custom_gradient_that_is_not_linear_keeps_to_reverse_mode():
+    f = tg.custom_gradient(lambda x: (x * TIMES, lambda g: tg.clip(3 * g.sum(), -2, 2)))
     for jacobian in (tg.jacobian(f), tg.jacobian(staged(f)), staged(tg.jacobian(f))):
         assert_close(jacobian(tg.asarray(1.0)), np.full(5, 2.0))
     with pytest.raises(NotImplementedError, match="forward"):

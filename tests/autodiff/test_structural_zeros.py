@@ -1,18 +1,12 @@
 """Only a structural zero absorbs an infinity, in every op, mode and back end."""
 
-import importlib.util
-
 import numpy as np
 import pytest
 from ops.test_table import ROWS, is_differentiable, of_floats, pairing, patterns
-from support import BACKENDS, assert_close, one_by_one
+from support import ALL_BACKENDS, BACKENDS, assert_close, one_by_one
 
 import tigon as tg
 
-OPTIONAL = {"xla": "jax", "tensorflow": "tensorflow"}
-ALL_BACKENDS = BACKENDS + [
-    name for name, module in OPTIONAL.items() if importlib.util.find_spec(module)
-]
 DIFFERENTIABLE = [row for row in ROWS if is_differentiable(row)]
 INF = np.inf
 

@@ -12,7 +12,7 @@ from tigon.autodiff.watching import gradient_term
 from tigon.core import tree
 from tigon.core.dispatch import Handler, chain, handled_by
 from tigon.core.observers import Observer
-from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
+from tigon.core.primitive import Attrs, Op, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
 from tigon.ops.base.conversion import asarray, is_weak
@@ -58,7 +58,7 @@ class _DependencyFinder(Observer):
         return outputs
 
 
-class _Substitution(Observer):
+class Substitution(Observer):
     """Gives ops other tensors, with the same values, in place of some that they are handed."""
 
     def __init__(self, replacement: Callable[[Tensor], Tensor]) -> None:
@@ -73,7 +73,24 @@ class _Substitution(Observer):
         return outer.apply(primitive, inputs, attrs)
 
 
-def _is_numeric(value: Any) -> bool:
+def with_custom_derivatives(
+    name: str, values: Sequence[Tensor], outputs: Sequence[Tensor], inputs: Sequence[Tensor]
+) -> Callable[[Tensor], Tensor]:
+    """For a `Substitution`: a rule that uses a value gets the output, which has the rule too."""
+    replacements = dict(zip(map(id, values), outputs, strict=True))
+
+    def replacement(x: Tensor) -> Tensor:
+        if id(x) not in replacements or not x.type.differentiable:
+            return x
+        if not any(x is other for other in inputs):
+            return replacements[id(x)]
+        cause = "that uses a tensor which is both an input and the value"
+        return without_gradient(name, [x], (), cause)[0]
+
+    return replacement
+
+
+def is_numeric(value: Any) -> bool:
     return isinstance(value, ArrayMethods | np.ndarray | np.generic) or is_weak(value)
 
 
@@ -85,9 +102,18 @@ class CustomCall:
     """
 
     def __init__(
-        self, f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], bound: int
+        self,
+        f: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        bound: int,
+        is_true_derivative: bool = False,
     ) -> None:
-        """The first `bound` arguments are an instance, and get no gradient."""
+        """The first `bound` arguments are an instance, and get no gradient.
+
+        A rule that `is_true_derivative` is linear, and uses only the arguments and the value.
+        """
+        self.is_true_derivative = is_true_derivative
         self.name = getattr(f, "__name__", type(f).__name__)
         leaves, self._arguments = tree.flatten(tuple(args[bound:]))
         leaves = [self._own(leaf) for leaf in leaves]
@@ -103,17 +129,17 @@ class CustomCall:
                     f"got {type(result).__name__}"
                 )
             self._results, self._nesting = tree.flatten(result[0])
-            self.values = [asarray(leaf) for leaf in self._results if _is_numeric(leaf)]
+            self.values = [asarray(leaf) for leaf in self._results if is_numeric(leaf)]
         for value in self.values:
             finder.note(value)
         self.grad_fn = result[1]
-        self._outputs: dict[int, Tensor] = {}
+        self._replacement: Callable[[Tensor], Tensor] = lambda x: x
         self._variables = list(finder.variables.values())
         self._takes_variables = bool(self._variables) and _takes_variables(self.grad_fn)
         reads = [Variable.value(variable) for variable in self._variables]
         self.sources += reads if self._takes_variables else []
         self.others = [*finder.others.values(), *([] if self._takes_variables else reads)]
-        self._value_follows_args = all(
+        self._value_follows_args = is_true_derivative or all(
             id(value) in finder.follows_args for value in self.values if value.type.differentiable
         )
 
@@ -130,18 +156,10 @@ class CustomCall:
 
     def result(self, outputs: Sequence[Tensor]) -> Any:
         """The function's result, with `outputs` in place of its `values`."""
-        self._outputs = dict(zip(map(id, self.values), outputs, strict=True))
+        inputs = [*self.sources, *self.others]
+        self._replacement = with_custom_derivatives(self.name, self.values, outputs, inputs)
         remaining = iter(outputs)
-        return self._nesting.build(next(remaining) if _is_numeric(x) else x for x in self._results)
-
-    def _with_custom_derivative(self, x: Tensor) -> Tensor:
-        """If the rule uses the function's value, give it the one with the custom derivative."""
-        if id(x) not in self._outputs or not x.type.differentiable:
-            return x
-        if not any(x is other for other in (*self.sources, *self.others)):
-            return self._outputs[id(x)]
-        cause = "that uses a tensor which is both an input and the value"
-        return without_gradient(self.name, [x], (), cause)[0]
+        return self._nesting.build(next(remaining) if is_numeric(x) else x for x in self._results)
 
     def refuse_others(self, wanted: Sequence[bool]) -> None:
         """Raise if a gradient is wanted for something that the user's rule does not cover."""
@@ -152,18 +170,12 @@ class CustomCall:
                 f"argument or, for trainable variables, give `grad_fn` a `variables` parameter"
             )
 
-    def __call__(
-        self, weights: Sequence[Tensor], dependencies: Sequence[Tensor], wanted: Sequence[bool]
-    ) -> Derivatives:
-        self.refuse_others(wanted)
-        return [*self.gradients(weights), *[None] * len(self.others)]
-
     def gradients(self, weights: Sequence[Tensor]) -> list[Tensor | None]:
         """What the user's gradient gives for each source."""
         remaining = iter(weights)
-        upstream = [next(remaining) if _is_numeric(x) else None for x in self._results]
+        upstream = [next(remaining) if is_numeric(x) else None for x in self._results]
         options = {"variables": list(self._variables)} if self._takes_variables else {}
-        with _Substitution(self._with_custom_derivative):
+        with Substitution(self._replacement):
             returned = chain.get().base.call(self.grad_fn, upstream, options)
         of_variables: list[Any] = []
         if self._takes_variables:
@@ -180,10 +192,12 @@ class CustomCall:
         # The rule may use values that came from the arguments by way of NumPy, say. A second
         # derivative would miss that path, so it must raise.
         cause = "its value does not come from its arguments by differentiable ops"
-        return [
-            None if term is None else without_gradient(self.name, [term], self.sources, cause)[0]
-            for term in found
-        ]
+
+        def guarded(term: Tensor) -> Tensor:
+            one = asarray(1, term.dtype)
+            return term * without_gradient(self.name, [one], self.sources, cause)[0]
+
+        return [None if term is None else guarded(term) for term in found]
 
     def _split_variables(self, returned: Any) -> tuple[Any, list[Any]]:
         is_pair = isinstance(returned, tuple | list) and len(returned) == 2

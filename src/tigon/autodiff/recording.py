@@ -23,7 +23,7 @@ from tigon.core.placement import Placement, open_placements
 from tigon.core.primitive import RESULTS, Attrs, Op, Primitive
 from tigon.core.shape_only import shape_only
 from tigon.core.tensor import ArrayMethods, Tensor
-from tigon.ops.base.custom_gradient import custom_p
+from tigon.ops.base.custom_gradient import has_forward_mode
 from tigon.ops.base.shaping import conform
 
 Numbers: TypeAlias = Sequence[int | None]
@@ -163,10 +163,13 @@ class TwoWayRecording(Recording):
 
     def has_forward_rules(self) -> bool:
         """Whether no custom gradient stands in the way of `forward`."""
-        ops = [op for op, *_ in self._steps if op is not None]
-        callees = [op.attrs["callee"] for op in ops if op.primitive is invoke_p]
-        is_inside = any(callee.holds(custom_p) for callee in callees)
-        return not (is_inside or any(op.primitive is custom_p for op in ops))
+        return all(
+            op.attrs["callee"].has_forward_mode()
+            if op.primitive is invoke_p
+            else has_forward_mode(op.primitive, op.attrs)
+            for op, *_ in self._steps
+            if op is not None
+        )
 
     def forward(
         self, source: int, tangent: Tensor, on_other_owner: Callable[[], None]

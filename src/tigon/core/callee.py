@@ -31,8 +31,8 @@ class Callee(Protocol):
         self, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Sequence[bool]
     ) -> Derivatives: ...
 
-    def holds(self, primitive: Primitive) -> bool:
-        """Whether it may run this op."""
+    def has_forward_mode(self) -> bool:
+        """Whether no custom gradient in it stands in the way of `jvp`."""
 
     def results_fed_by(self, position: int) -> Sequence[bool]:
         """Which other results are computed from this one."""

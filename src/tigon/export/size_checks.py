@@ -23,7 +23,7 @@ from tigon.ops.base.checks import raise_if
 from tigon.ops.base.custom_gradient import custom_p
 from tigon.ops.base.linear import join_sizes
 from tigon.ops.base.shaping import conform, reshape, slice_p
-from tigon.staging.api.custom_gradient import TracedRule
+from tigon.staging.api.custom_rules import TracedRule
 from tigon.transforms.replay import Rewriter, chosen
 
 _MAX_REACH = 2**61  # With the start added, it still fits in int64.
@@ -83,10 +83,10 @@ def checking_cotangents(function: Function, of: tuple[int, ...]) -> Function:
 
 
 class _CheckedRule(TracedRule):
-    def __call__(
+    def gradients(
         self, weights: Sequence[Tensor], dependencies: Sequence[Tensor], wanted: Sequence[bool]
     ) -> Derivatives:
-        pairs = zip(super().__call__(weights, dependencies, wanted), dependencies, strict=True)
+        pairs = zip(super().gradients(weights, dependencies, wanted), dependencies, strict=True)
         what = "an argument and its custom gradient"
         return [None if term is None else _sized(term, x._shape, what) for term, x in pairs]
 

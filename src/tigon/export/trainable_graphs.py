@@ -33,7 +33,7 @@ from tigon.ops.base.custom_gradient import custom_p
 from tigon.ops.base.elementwise import ANY, Elementwise, assigned_p, stop_gradient_p, where
 from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO
 from tigon.ops.math.arithmetic import isfinite
-from tigon.staging.api.custom_gradient import TracedRule
+from tigon.staging.api.custom_rules import TracedRule
 from tigon.transforms.replay import Rewriter, chosen, reapply
 
 # Neither has a derivative, so a gradient that the saved function itself takes is unchanged.

@@ -16,7 +16,7 @@ from tigon.core.types import TensorType
 from tigon.formats.tensors import MAX_ELEMENTS
 from tigon.graph.ir import Node
 from tigon.ops.base.custom_gradient import NoGradientRule
-from tigon.staging.api.custom_gradient import TracedRule
+from tigon.staging.api.custom_rules import TracedRule
 from tigon.staging.control.raising import Raise
 from tigon.staging.values.output import Output
 
@@ -30,7 +30,7 @@ _NAMES = """
     multiply negative nextafter nonzero not_equal pad pinv power prod qr recurrence remainder
     reshape right_shift rint scale scatter searchsorted sign sin sinh slice slogdet solve sort sqrt
     stop_gradient subtract sum svd svdvals tan tanh threefry transpose trunc where while zeta
-    chain is_live mark_live restore_live
+    chain is_live mark_live restore_live ndtri
 """
 OPS = frozenset(_NAMES.split())
 

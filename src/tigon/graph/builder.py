@@ -8,11 +8,12 @@ from contextvars import ContextVar
 from typing import Literal, NoReturn, TypeAlias
 
 from tigon.core.callbacks import current_origin
+from tigon.core.callee import invoke_p
 from tigon.core.dispatch import Handler, apply_one, chain, handled_by
 from tigon.core.dtypes import Array, DType
 from tigon.core.errors import Location, StagingError, staging_error
 from tigon.core.placement import Placement, placement
-from tigon.core.primitive import Attrs, Primitive
+from tigon.core.primitive import PRIMITIVES, Attrs, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Node, Value, const_p
@@ -183,6 +184,8 @@ class Builder(Handler):
     def apply(
         self, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
     ) -> Sequence[Tensor]:
+        if primitive is invoke_p:  # What a watcher saw as one op is a call in the IR.
+            primitive, attrs = PRIMITIVES["call"], {"functions": (attrs["callee"].function,)}
         outputs = self.emit(primitive, [self.value_of(tensor) for tensor in inputs], attrs)
         return [Symbol(value, self) for value in outputs]
 

@@ -13,14 +13,14 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from tigon.core.dispatch import apply
-from tigon.core.errors import located, staging_error
+from tigon.core.errors import staging_error
 from tigon.core.primitive import Derivatives, Op
 from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import fill
 from tigon.graph.ir import Function, Node, all_nodes
-from tigon.ops.base.custom_gradient import custom_p, no_second_derivative
-from tigon.ops.base.shaping import conform, structural_zeros_like
+from tigon.ops.base.custom_gradient import custom_p
+from tigon.ops.base.shaping import conform, structural_zeros_like, zeros_like
 from tigon.transforms.dependence import derivative
 from tigon.transforms.effects import without_effects
 from tigon.transforms.memo import provisionally
@@ -112,22 +112,41 @@ def _while(node: Node, inputs: list[Tensor], tangents: Derivatives, varying: Fla
     return outputs[:count], scattered(outputs[count:], varying)
 
 
-def require_true_derivative(function: Function) -> None:
-    """Raise if the function holds a custom gradient.
+def _gradient_in_order(node: Node, inputs: list[Tensor], tangents: Derivatives) -> Derivatives:
+    """The tangent of `gradient[f](x, c)` along `(u, dc)`, if `f` holds a custom gradient.
 
-    The rules for a `gradient` node swap the order of two derivatives. That holds for true
-    derivatives, and a custom gradient need not be one.
+    That need not be a true derivative, so the two derivatives must not trade places. The gradient
+    is the transpose of `Jf(x, v)` in `v`. So its tangent is the transpose, in `v`, of the tangent
+    of that along `u`; plus `gradient[f](x, dc)`.
     """
-    for node in all_nodes(function):
-        if node.primitive is custom_p:
-            cause = "it lies in a staged function, branch, loop or batch"
-            raise located(no_second_derivative(node.attrs["name"], cause), node.location)
+    (function,), count = node.functions, len(node.functions[0].params)
+    weighted = [i in node.attrs["of"] for i in range(len(function.results))]
+    wanted, args = [i in node.attrs["wrt"] for i in range(count)], inputs[:count]
+    terms = []
+    if any(present(tangents[count:])):
+        weights = scattered(tangents[count:], weighted)
+        terms.append(compact(control.gradient(function, args, weights, wanted)))
+    moving = [a and b for a, b in zip(derivative.results(function, wanted), weighted, strict=True)]
+    active = present(tangents[:count])
+    if any(active) and any(moving):
+        linear, unused = [True] * sum(wanted), [False] * len(moving)
+        once = forward(function, wanted, moving)
+        twice = forward(once, [*active, *[False] * len(linear)], [*unused, *[True] * sum(moving)])
+        directions = [*map(zeros_like, chosen(args, wanted)), *compact(tangents[:count])]
+        weights = [None] * len(once.result_types)
+        weights += chosen(scattered(inputs[count:], weighted), moving)
+        flags = [*[False] * count, *linear, *[False] * sum(active)]
+        terms.append(compact(control.gradient(twice, [*args, *directions], weights, flags)))
+    if not terms:
+        return [None] * len(node.outputs)
+    return [sum(others, first) for first, *others in zip(*terms, strict=True)]
 
 
 def _gradient(node: Node, inputs: list[Tensor], tangents: Derivatives, varying: Flags) -> Results:
     """The tangent of `gradient[f](x, c)` is `gradient[Jf]((x, u), (dc, c))`."""
     (function,), count = node.functions, len(node.functions[0].params)
-    require_true_derivative(function)
+    if any(each.primitive is custom_p for each in all_nodes(function)):
+        return reapply(node, inputs), _gradient_in_order(node, inputs, tangents)
     weighted = [i in node.attrs["of"] for i in range(len(function.results))]
     active = present(tangents[:count])
     moving = [a and b for a, b in zip(derivative.results(function, active), weighted, strict=True)]

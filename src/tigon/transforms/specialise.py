@@ -23,8 +23,7 @@ import numpy as np
 from tigon.core.dispatch import handled_by
 from tigon.core.dtypes import Array
 from tigon.core.errors import StagingError, staging_error
-from tigon.core.primitive import Attrs, Derivatives
-from tigon.core.tensor import Tensor
+from tigon.core.primitive import Attrs, Derivatives, Op
 from tigon.core.types import Shape, TensorType
 from tigon.graph import control
 from tigon.graph.builder import Builder
@@ -315,7 +314,7 @@ class _SpecialisingBuilder(Builder):
         if primitive is dim_p and (size := inputs[0].type.shape[attrs["axis"]]) is not None:
             return [self._constant(np.array(size, np.int64))]
         if primitive is custom_p:
-            attrs = {**attrs, "rule": _for_open_types(node)}
+            attrs = {**attrs, "rule": _ForOpenTypes(node)}
         elif "sizes" in attrs and not primitive.foreign:
             inputs, attrs = _with_sizes(node, inputs)
         constants = [value.constant for value in inputs]
@@ -478,15 +477,28 @@ def _is_foldable(node: Node) -> bool:
     return is_pure and is_small and not stays and all(x.constant is not None for x in node.inputs)
 
 
-def _for_open_types(node: Node) -> Rule:
+class _ForOpenTypes(Rule):
     """A custom gradient's rule was staged for the types that its node had then."""
-    rule: Rule = node.attrs["rule"]
-    shapes, count = [value.type.shape for value in node.inputs], node.attrs["count"]
 
-    def loosened(
-        weights: Sequence[Tensor], dependencies: Sequence[Tensor], wanted: Sequence[bool]
-    ) -> Derivatives:
-        inputs = list(map(conform, [*weights, *dependencies], shapes))
-        return rule(inputs[:count], inputs[count:], wanted)
+    def __init__(self, node: Node) -> None:
+        self._rule: Rule = node.attrs["rule"]
+        self._shapes = [value.type.shape for value in node.inputs]
 
-    return loosened
+    def _loosened(self, op: Op) -> Op:
+        """A value that the rule captures stays the same tensor as that dependency."""
+        keys = list(zip(map(id, op.inputs), self._shapes, strict=True))
+        inputs = dict(zip(keys, map(conform, op.inputs, self._shapes), strict=True))
+        outputs = list(map(conform, op.outputs, self._shapes))
+        return op._replace(inputs=[inputs[key] for key in keys], outputs=outputs)
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        shapes = self._shapes[len(op.outputs) :]
+        return self._rule.jvp(self._loosened(op), _conformed(tangents, shapes))
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        return self._rule.vjp(self._loosened(op), _conformed(cotangents, self._shapes), wanted)
+
+
+def _conformed(derivatives: Derivatives, shapes: Sequence[Shape]) -> Derivatives:
+    pairs = zip(derivatives, shapes, strict=False)
+    return [None if x is None else conform(x, shape) for x, shape in pairs]

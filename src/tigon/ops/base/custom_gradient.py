@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
 
 from tigon.core.dispatch import apply
 from tigon.core.portable import Portable, expect
@@ -14,11 +15,20 @@ from tigon.core.type_rules import (
     is_index,
 )
 from tigon.core.types import TensorType
-from tigon.ops.base.shaping import zeros_like
-from tigon.ops.base.structural_zeros import all_live, any_live, mark_live
 
-Rule: TypeAlias = Callable[[Sequence[Tensor], Sequence[Tensor], Sequence[bool]], Derivatives]
-"""From the cotangents, the dependencies and which of them are wanted, to a term for each."""
+
+class Rule(ABC):
+    """The derivatives of a `custom` op. Tangents and wanted flags are those of its dependencies."""
+
+    @abstractmethod
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives: ...
+
+    @abstractmethod
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives: ...
+
+    def has_forward_mode(self, count: int) -> bool:
+        """Whether `jvp` is known to work, for an op with so many values."""
+        return False
 
 
 class _Custom(Primitive):
@@ -38,28 +48,23 @@ class _Custom(Primitive):
         return ()  # Eagerly, the rule's closure holds what it needs.
 
     def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
-        raise NotImplementedError(
-            f"`{op.attrs['name']}` has a custom gradient, and so has no derivative in forward "
-            f"mode; use reverse mode, or give it a true derivative with `tigon.define_op`"
-        )
+        count = op.attrs["count"]
+        if all(tangent is None for tangent in tangents[count:]):
+            return [None] * count
+        rule: Rule = op.attrs["rule"]
+        return rule.jvp(op, tangents[count:])
 
     def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
         count = op.attrs["count"]
         if not any(wanted[count:]):
             return [None] * len(wanted)
-        pairs = zip(cotangents, op.inputs, strict=False)
-        weights = [zeros_like(y) if weight is None else all_live(weight) for weight, y in pairs]
-        terms, live = (
-            op.attrs["rule"](weights, op.inputs[count:], wanted[count:]),
-            any_live(cotangents),
-        )
-        return [*[None] * count, *[None if x is None else mark_live(live, x) for x in terms]]
+        return [*[None] * count, *op.attrs["rule"].vjp(op, cotangents, wanted[count:])]
 
 
 def _infer_custom(*types: TensorType, count: int, name: str, rule: Rule) -> Sequence[TensorType]:
     check_attribute("custom", "count", is_index(count, len(types) + 1))
     check_attribute("custom", "name", isinstance(name, str))
-    check_attribute("custom", "rule", callable(rule))
+    check_attribute("custom", "rule", isinstance(rule, Rule))
     return types[:count]
 
 
@@ -80,21 +85,29 @@ def without_gradient(
     return with_gradient(name, values, [*values, *dependencies], NoGradientRule(name, cause))
 
 
-class NoGradientRule(Portable, tag="no_gradient"):
+class NoGradientRule(Rule, Portable, tag="no_gradient"):
     """The rule of values that must not be differentiated."""
 
     def __init__(self, name: str, cause: str) -> None:
         self._reason = expect("a gradient rule", (name, cause), tuple, str)
 
-    def __call__(self, *_: object) -> Derivatives:
-        raise no_second_derivative(*self._reason)
+    def jvp(self, op: Op, tangents: Derivatives) -> Derivatives:
+        raise self._error()
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        raise self._error()
+
+    def _error(self) -> Exception:
+        name, cause = self._reason
+        return NotImplementedError(
+            f"cannot differentiate the custom gradient of `{name}`: {cause}; "
+            f"give it a true derivative with `tigon.custom_jvp`"
+        )
 
     def fields(self) -> Sequence[Any]:
         return list(self._reason)
 
 
-def no_second_derivative(name: str, cause: str) -> Exception:
-    return NotImplementedError(
-        f"cannot differentiate the custom gradient of `{name}`: {cause}; "
-        f"give it a true derivative with `tigon.define_op`"
-    )
+def has_forward_mode(primitive: Primitive, attrs: Attrs) -> bool:
+    """Whether the op is known to have a forward rule, as all have but some custom gradients."""
+    return primitive is not custom_p or attrs["rule"].has_forward_mode(attrs["count"])

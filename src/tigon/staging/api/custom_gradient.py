@@ -12,53 +12,24 @@ from tigon.core.authorship import claim_package
 from tigon.core.dispatch import Handler, handled_by
 from tigon.core.errors import staging_error
 from tigon.core.observers import Observer
-from tigon.core.portable import Portable, expect
 from tigon.core.primitive import Derivatives
 from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
 from tigon.core.wrappers import FunctionWrapper
-from tigon.graph.control import call_p
 from tigon.graph.ir import Function
 from tigon.ops.base.custom_gradient import with_gradient, without_gradient
 from tigon.ops.base.shaping import zeros_like
+from tigon.staging.api.custom_rules import EagerRule, TracedRule
 from tigon.staging.control.raising import attempt
-from tigon.staging.trace.callee import apply_control
+from tigon.staging.control.recursion import apart_from_callers
 from tigon.staging.trace.regions import Region, active_region
 from tigon.staging.trace.rule_state import RuleState
-from tigon.transforms.replay import compact, present, scattered
+from tigon.transforms.replay import compact, present
+
+_MAX_NESTED_RULES = 3  # A rule that calls its own function would be traced without end.
 
 _being_staged: ContextVar[tuple[object, ...]] = ContextVar("tigon.gradients", default=())
 """The functions whose custom gradients are being traced."""
-
-
-class TracedRule(Portable, tag="gradient_rule"):
-    """A custom gradient as an IR function of the cotangents, then of the last dependencies.
-
-    It has a result for each of the first dependencies that is `given`. The next `uncovered` must
-    not be differentiated.
-    """
-
-    def __init__(self, function: Function, given: tuple[bool, ...], uncovered: int) -> None:
-        self.function: Function = expect("a gradient rule", function, Function)
-        self.given: tuple[bool, ...] = expect("a gradient rule", given, tuple, bool)
-        self.uncovered: int = expect("a gradient rule", uncovered, int)
-
-    def fields(self) -> Sequence[Any]:
-        return self.function, self.given, self.uncovered
-
-    def __call__(
-        self, weights: Sequence[Tensor], dependencies: Sequence[Tensor], wanted: Sequence[bool]
-    ) -> Derivatives:
-        if any(wanted[len(self.given) :][: self.uncovered]):
-            raise TypeError(
-                f"custom_gradient: `{self.function.name.removesuffix('.vjp')}` uses a tensor or "
-                f"variable that is being differentiated, and that its gradient does not cover"
-            )
-        # A transform may have copied the node, so the captured tensors are taken from it.
-        captured = len(self.function.param_types) - len(weights)
-        inputs = [*weights, *dependencies[len(dependencies) - captured :]]
-        terms = apply_control(call_p, inputs, {"functions": (self.function,)})
-        return [*scattered(terms, self.given), *[None] * (len(wanted) - len(self.given))]
 
 
 class _VariableReads(Observer):
@@ -76,7 +47,7 @@ class _StagedRule(TracedRule):
 
     def __init__(self, call: CustomCall) -> None:
         self._call, region = call, Region("custom gradient")
-        with region.running(), _VariableReads() as reads:
+        with region.running(), apart_from_callers(region), _VariableReads() as reads:
             weights = [region.parameter(value.type) for value in call.values]
             reached, terms = attempt(lambda: call.gradients(weights))
         for place, _ in region.changes.values():
@@ -94,15 +65,34 @@ class _StagedRule(TracedRule):
         function = region.finish(Function(f"{call.name}.vjp", (), ()), results, self.captured)
         super().__init__(function, present(terms), len(call.others))
 
-    def __call__(
+    def gradients(
         self, weights: Sequence[Tensor], dependencies: Sequence[Tensor], wanted: Sequence[bool]
     ) -> Derivatives:
         self._call.refuse_others(wanted)
         if active_region() is not None and all(map(operator.is_, dependencies, self._call.sources)):
             # A tape in the same trace: the gradient runs now, as it would in eager code.
-            terms = self._call.gradients(weights)
-            return [*terms, *[None] * (len(wanted) - len(terms))]
-        return super().__call__(weights, dependencies, wanted)
+            return EagerRule(self._call).gradients(weights, dependencies, wanted)
+        return super().gradients(weights, dependencies, wanted)
+
+
+def result_with_gradient(call: CustomCall, f: Callable[..., Any]) -> Any:
+    """What the call of the user's function `f` gives, with its gradient attached."""
+    dependencies = [*call.sources, *call.others]
+    if active_region() is None:
+        return call.result(with_gradient(call.name, call.values, dependencies, EagerRule(call)))
+    # By its code, since a function that is defined inside another is new each time.
+    key = getattr(f, "__code__", f)
+    if _being_staged.get().count(key) >= _MAX_NESTED_RULES:
+        cause = (
+            f"it is staged, and calls the function itself, which serves {_MAX_NESTED_RULES} orders"
+        )
+        return call.result(without_gradient(call.name, call.values, dependencies, cause))
+    token = _being_staged.set((*_being_staged.get(), key))
+    try:
+        rule = _StagedRule(call)
+    finally:
+        _being_staged.reset(token)
+    return call.result(with_gradient(call.name, call.values, [*dependencies, *rule.captured], rule))
 
 
 P = ParamSpec("P")
@@ -121,26 +111,8 @@ class CustomGradient(FunctionWrapper, Generic[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         call = CustomCall(self._f, (*self._instance, *args), kwargs, len(self._instance))
-        result: R = call.result(self._outputs(call))
+        result: R = result_with_gradient(call, self._f)
         return result
-
-    def _outputs(self, call: CustomCall) -> Sequence[Tensor]:
-        """The call's values, with its gradient attached."""
-        dependencies = [*call.sources, *call.others]
-        if active_region() is None:
-            return with_gradient(call.name, call.values, dependencies, call)
-        # By its code, since a function that is defined inside another is new each time.
-        key = getattr(self._f, "__code__", self._f)
-        if key in _being_staged.get():  # Staging a gradient for this call too would never end.
-            cause = "it is staged, and calls the function itself"
-            return without_gradient(call.name, call.values, dependencies, cause)
-        token = _being_staged.set((*_being_staged.get(), key))
-        try:
-            rule = _StagedRule(call)
-        finally:
-            _being_staged.reset(token)
-        dependencies += rule.captured
-        return with_gradient(call.name, call.values, dependencies, rule)
 
 
 def custom_gradient(f: Callable[P, tuple[R, Callable[..., Any]]]) -> CustomGradient[P, R]:
@@ -154,7 +126,8 @@ def custom_gradient(f: Callable[P, tuple[R, Callable[..., Any]]]) -> CustomGradi
     ... def clip_gradient(x):
     ...     return x, lambda upstream: tigon.clip(upstream, -1, 1)
 
-    The rule need not be a true derivative, so forward mode through it raises.
+    The rule need not be a true derivative. If it is linear in the cotangents, forward mode uses
+    its transpose, and otherwise raises.
     """
     if not callable(f):
         raise TypeError(f"custom_gradient: expected a function, got {type(f).__name__}")

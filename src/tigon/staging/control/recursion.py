@@ -12,7 +12,8 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
 
@@ -60,6 +61,17 @@ def call_user_function(
         return activation.run()
     finally:
         region.trace.activations.pop()
+
+
+@contextmanager
+def apart_from_callers(region: Region) -> Iterator[None]:
+    """For code that runs at another time than it is traced: no call in it is a recursion of those
+    that are being traced now."""
+    callers, region.trace.activations = region.trace.activations, []
+    try:
+        yield
+    finally:
+        region.trace.activations = callers
 
 
 def _harmless(nodes: Sequence[Node]) -> list[Node]:

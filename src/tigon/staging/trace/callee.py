@@ -18,6 +18,7 @@ from tigon.core.types import Shape
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, all_nodes
+from tigon.ops.base.custom_gradient import has_forward_mode
 from tigon.ops.base.shaping import zeros_like
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.rule_state import changed_within
@@ -141,8 +142,8 @@ class StagedCallee:
         pullback = StagedCallee(function.derived[key], self._backend)
         return scattered(pullback([*inputs, *compact(cotangents)]), active)
 
-    def holds(self, primitive: Primitive) -> bool:
-        return any(node.primitive is primitive for node in all_nodes(self.function))
+    def has_forward_mode(self) -> bool:
+        return all(has_forward_mode(x.primitive, x.attrs) for x in all_nodes(self.function))
 
     def results_fed_by(self, position: int) -> Sequence[bool]:
         with transforming:

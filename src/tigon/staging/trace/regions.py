@@ -18,14 +18,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tigon.core.callee import invoke_p
 from tigon.core.dispatch import chain, handled_by
 from tigon.core.errors import Location, user_location
-from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
 from tigon.graph.builder import Builder, Symbol
-from tigon.graph.control import call_p
 from tigon.graph.ir import Node, Value, reachable
 from tigon.ops.base.elementwise import assigned_p, stop_gradient_p
 from tigon.staging.trace.heap import Heap, Origin
@@ -308,13 +305,6 @@ class Region(Builder):
             self.write(place.owner, value)
         else:
             self.assign(place, value)
-
-    def apply(
-        self, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
-    ) -> Sequence[Tensor]:
-        if primitive is invoke_p:
-            primitive, attrs = call_p, {"functions": (attrs["callee"].function,)}
-        return super().apply(primitive, inputs, attrs)
 
     def call(self, f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         result = self.trace.front_end.resolve(f)(*args, **kwargs)

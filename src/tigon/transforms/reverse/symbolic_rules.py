@@ -11,7 +11,7 @@ from tigon.graph.builder import build
 from tigon.graph.ir import Node
 from tigon.ops.base.shaping import structural_zeros_like
 from tigon.transforms.dependence import derivative
-from tigon.transforms.forward import forward, require_true_derivative
+from tigon.transforms.forward import forward
 from tigon.transforms.replay import Flags, chosen, compact, present, scattered
 
 
@@ -68,7 +68,6 @@ def gradient_vjp(
     That of `x` is `gradient[Jf]((x, u), (0, c))`, and that of `c` is the tangent `Jf(x, u)[1]`.
     """
     (function,), count = node.functions, len(node.functions[0].params)
-    require_true_derivative(function)
     weighted = [i in node.attrs["of"] for i in range(len(function.results))]
     directions = scattered(cotangents, [i in node.attrs["wrt"] for i in range(count)])
     active = present(directions)
