@@ -1,8 +1,10 @@
 """Python reads some state with no attribute or name in the source. It is guarded all the same."""
 
 import array
+import collections
 import contextvars
 import dataclasses
+import enum
 import functools
 import operator
 import queue
@@ -10,7 +12,9 @@ import sys
 import types
 import weakref
 
+import numpy as np
 import pytest
+from staging.series import series
 
 import tigon as tg
 
@@ -207,3 +211,57 @@ def assigns_a_global(x):
 def test_what_cannot_be_followed_is_refused(f, message):
     with pytest.raises(tg.StagingError, match=message):
         tg.function(f, backend="numpy")(tg.zeros(()))
+
+
+@series()
+def test_state_that_equality_does_not_show(stage):
+    class Level(enum.IntEnum):
+        LOW = 1
+
+    error, text, pairs = ValueError(), collections.UserString(""), set()
+    f = stage(lambda queue: (Level.LOW.weight, str(error), len(text), repr(pairs), repr(queue)))
+    pairs.add((1, 2))
+    Level.LOW.weight, queue = 0, collections.deque([1], 2)
+    yield f(queue)
+    for change in (
+        lambda: setattr(Level.LOW, "weight", 1),
+        lambda: setattr(error, "args", ("late",)),
+        lambda: setattr(text, "data", "abc"),
+        lambda: (pairs.clear(), pairs.add((1.0, 2))),
+    ):
+        change()
+        yield f(queue)
+    yield f(collections.deque([1], 3))
+
+
+@series(eager_calls=4)
+def test_assignments_that_no_journal_holds(stage):
+    class Level(enum.IntEnum):
+        LOW = 1
+
+    first, second = type("First", (), {}), type("Second", (), {})
+    thing, Level.LOW.uses = first(), 0
+
+    @stage
+    def count():
+        Level.LOW.uses += 1
+
+    @stage
+    def switch():
+        thing.__class__ = second if thing.__class__ is first else first
+
+    for _ in range(2):
+        yield count(), switch(), Level.LOW.uses, type(thing).__name__
+
+
+@series()
+def test_a_staged_array_has_only_numpys_attributes(stage):
+    names = ("__len__", "__iter__", "at", "numpy", "shape", "missing")
+    f = stage(lambda x: [(hasattr(x, name), hasattr(x.sum(), name)) for name in names])
+    yield f(np.ones(2)), f(tg.ones(2))
+
+
+@series()
+def test_arguments_that_are_equal_and_yet_differ(stage):
+    f = stage(lambda value: repr(value))
+    yield from map(f, (range(0), range(3, 3), frozenset({(1,)}), frozenset({(1.0,)})))

@@ -12,7 +12,6 @@ import random
 import time
 import types
 import weakref
-from contextvars import ContextVar
 
 import numpy as np
 import pytest
@@ -580,15 +579,16 @@ def test_a_seeded_numpy_generator_of_its_own_is_fine():
 
 
 def test_a_tensor_that_escapes_says_where_it_was_made():
-    leaked = ContextVar("leaked")
-
     def f(x):
         y = x + 1
-        leaked.set(y)
+        y.numpy()
 
-    tg.function(f)(ONE)
+    with pytest.raises(tg.StagingError) as refusal:
+        tg.function(f)(ONE)
+    # As a debugger finds it after the error.
+    leaked = next(entry.locals["y"] for entry in refusal.traceback if entry.name == "f")
     line = f.__code__.co_firstlineno + 1
-    for use in (lambda: leaked.get() * 2, tg.function(lambda: leaked.get() * 2)):
+    for use in (lambda: leaked * 2, tg.function(lambda: leaked * 2)):
         with pytest.raises(tg.StagingError, match=rf"made at test_state.py:{line}"):
             use()
 

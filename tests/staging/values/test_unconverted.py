@@ -262,7 +262,7 @@ def test_a_class_that_is_raised_bare(stage):
     yield from (outcome(f, x) for x in SIGNS)
 
 
-@series()
+@series(eager_calls=2)
 def test_an_error_keeps_its_slots(stage):
     @stage
     def f(x):
@@ -274,6 +274,20 @@ def test_an_error_keeps_its_slots(stage):
             yield f(x)
         except np.exceptions.AxisError as error:
             yield error.axis, str(error)
+
+
+@series(eager_calls=2)
+def test_an_error_gets_its_fields(stage):
+    @stage
+    def f(x):
+        if x < 0:
+            raise OSError(2, f"no file for {x}", "name")
+
+    for x in SIGNS:
+        try:
+            yield f(x)
+        except OSError as error:
+            yield error.errno, error.strerror, error.filename
 
 
 @series(eager_calls=len(SIGNS))

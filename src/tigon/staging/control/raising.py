@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import MemberDescriptorType
 from typing import Any
 
 from tigon.core.dtypes import Array
@@ -98,6 +99,13 @@ def attempt(
         return False, None
 
 
+def _has_fields(error: Exception) -> bool:
+    """Whether it keeps more than its `args` and attributes, as an OSError does."""
+    members = [x for kind in {*type(error).__mro__} - {BaseException} for x in vars(kind).values()]
+    names = [x.__name__ for x in members if type(x) is MemberDescriptorType]
+    return any(getattr(error, name, None) is not None for name in names)
+
+
 def stage_raise(error: Exception) -> None:
     location = location_of(error)
     trace, args = current_region().trace, Deferred((error.args, vars(error)))
@@ -109,6 +117,8 @@ def stage_raise(error: Exception) -> None:
         trace.bails_out_on.add(type(error))  # A real array might not have caused it.
     if error.__cause__ or (error.__context__ and not error.__suppress_context__):
         trace.bails_out_on.add(type(error))  # Only plain Python can make the chain.
+    if _has_fields(error):
+        trace.bails_out_on.add(type(error))  # Only plain Python can fill them in.
     # The compiled function keeps the error, and must not keep the frames' objects alive with it.
     error.__traceback__ = error.__context__ = error.__cause__ = None
     with derived_from(Node(check_p, (), {}, (), location)):

@@ -18,7 +18,7 @@ from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.trace.patterns import Slot, slot_for
 from tigon.staging.trace.recipes import Getter
 
-_BY_VALUE = (bool, int, str, bytes, type(None), range, np.dtype)
+_BY_VALUE = (bool, int, str, bytes, type(None), np.dtype)
 
 
 def leaf_key(leaf: Any) -> Hashable:

@@ -36,7 +36,7 @@ from tigon.staging.dispatch.bailouts import BailoutPolicy
 from tigon.staging.dispatch.results import Outputs, getter_for
 from tigon.staging.dispatch.signatures import Arguments
 from tigon.staging.libraries.calls import evaluate, resolve_library
-from tigon.staging.python.calls import resolve
+from tigon.staging.python.calls import convert_library, resolve
 from tigon.staging.trace.annotations import finding_annotations
 from tigon.staging.trace.guards import Guards
 from tigon.staging.trace.heap import Heap, Origin, OuterStore
@@ -55,7 +55,7 @@ from tigon.staging.values.sinks import require_unshared
 from tigon.staging.values.tensors import CertainTensor
 
 _MAX_UNROLLED_NODES = 20_000
-_FRONT_END = FrontEnd(resolve, resolve_library, evaluate)
+_FRONT_END = FrontEnd(resolve, resolve_library, evaluate, convert_library)
 
 
 class Commit(NamedTuple):

@@ -4,7 +4,8 @@
 | ----------------------------------------------------- | ---------------------------------- |
 | Is Tigon's or Keras's                                 | It is traced through               |
 | Is known to be pure, on values that guards can see    | It is folded, or traced through    |
-| Takes tensors                                         | It is traced through, with guards  |
+| Takes tensors, and is known to compute with them      | It is traced through, with guards  |
+| Takes tensors, and is not known                       | It is converted, as the user's is  |
 | Takes none                                            | It is made again before each call  |
 """
 
@@ -34,10 +35,11 @@ from tigon.staging.libraries.tracing_through import call_ours, trace_through
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.prelude import PreludeCall
-from tigon.staging.trace.purity import is_ours, is_pure, module_of
-from tigon.staging.trace.refusals import reads_the_stack, unrepeatable
+from tigon.staging.trace.purity import is_ours, is_pure, is_unknown, module_of
+from tigon.staging.trace.refusals import RunEagerly, reads_the_stack, run_eagerly, unrepeatable
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import entering, is_forwarding
+from tigon.staging.values.library_objects import LibraryObjectModel, hides_state
 from tigon.staging.values.mutation import allocate_unknown, will_mutate
 from tigon.staging.values.output import LOG_LEVELS, staged_log, staged_warning
 from tigon.staging.values.random_states import global_generators, is_generator
@@ -113,16 +115,38 @@ def _call(call: PreludeCall, module: str, is_statement: bool, is_known_pure: boo
             return drawn
     _require_generators_in_step(call, parts, is_foldable)
     opaque = [part for part in parts if model_of(part).is_opaque(part)]
-    if (opaque or not is_foldable) and _takes_no_tensor(call, parts, is_statement):
+    is_convertible = not is_foldable and is_unknown(module)
+    may_hold_tensors = is_convertible and any(map(_is_made_by_trace, parts))
+    is_repeatable = (opaque or not is_foldable) and not may_hold_tensors
+    if is_repeatable and _takes_no_tensor(call, parts, is_statement):
         with contextlib.suppress(NeedsTrace):
             return repeat(call, is_statement)
     elif is_statement and module in _WRITERS_OF_TEXT:
         return defer(call, current_region(), may_take_tensors=True)
+    front_end = current_region().trace.front_end
+    if is_convertible and (converted := front_end.convert_library(call.function)) is not None:
+        return _call_converted(converted, call)
     if not is_foldable and not any(map(is_true_tensor, parts)):
         guard_outer_arrays_behind(parts)  # The library may keep what it is given.
     if opaque and not is_foldable:
         _require_values_of_numbers(call, parts)
     return trace_through(call, module, is_foldable, parts, opaque)
+
+
+def _is_made_by_trace(value: Any) -> bool:
+    is_librarys = isinstance(model_of(value), LibraryObjectModel) and hides_state(type(value))
+    return is_librarys and current_region().heap.origin(value) is Origin.ALLOCATED
+
+
+def _call_converted(converted: Callable[..., Any], call: PreludeCall) -> Any:
+    """The user cannot mend a library, so what would be refused in it runs as plain Python."""
+    try:
+        return converted(*call.args, **call.kwargs)
+    except StagingError as error:
+        if isinstance(error, RunEagerly) or error.needed is not None:
+            raise
+        problem = f"{label_of(call)} cannot be staged: {str(error).splitlines()[0]}"
+    raise run_eagerly(problem, "return the tensors, and make the call outside")
 
 
 def _require_generators_in_step(call: PreludeCall, parts: list[Any], is_foldable: bool) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Sequence
-from types import BuiltinMethodType
+from collections.abc import Iterator, Sequence
+from types import BuiltinMethodType, FunctionType
 from typing import Any
 
 from tigon.staging.libraries.call_templates import owner_of
@@ -13,6 +13,7 @@ from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable, same_constant, snapshot
 from tigon.staging.trace.places import Place
 from tigon.staging.trace.prelude import PreludeCall
+from tigon.staging.trace.purity import is_unknown, module_of
 from tigon.staging.trace.reach import Reach
 from tigon.staging.trace.regions import origin_of
 from tigon.staging.values.library_objects import LibraryObjectModel
@@ -55,11 +56,24 @@ def may_change_out_of_sight(call: PreludeCall) -> bool:
     return model_of(owner).is_opaque(owner) and call.function.__name__ not in _READERS
 
 
+class _IntoLibrary(Reach):
+    """Also what an unknown library's function names, if it is the one that is called."""
+
+    def __init__(self, roots: Sequence[Any]) -> None:
+        self._called = getattr(roots[0], "__func__", roots[0])
+        super().__init__(roots)
+
+    def _steps(self, value: Any) -> Iterator[Any]:
+        if value is self._called and type(value) is FunctionType and is_unknown(module_of(value)):
+            return self._of_function(value)
+        return super()._steps(value)
+
+
 class ObjectStates:
     """A copy of the containers and attributes in some objects, and of what their code names."""
 
     def __init__(self, roots: Sequence[Any]) -> None:
-        users = Reach(roots)
+        users = _IntoLibrary(roots)
         found = reachable((*roots, *users.values.values()), _MAX_DEPTH, parts_with_fields)
         self._copies = [(x, snapshot(x)) for x in found if isinstance(x, _CONTAINERS)]
         self._places = [(place, place.get()) for place in users.places.values()]

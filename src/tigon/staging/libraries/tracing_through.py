@@ -28,16 +28,19 @@ from tigon.staging.arrays.staged_array import (
     is_staged,
     is_true_tensor,
 )
+from tigon.staging.control.raising import refusal_behind
 from tigon.staging.libraries.call_templates import label_of, owner_of
-from tigon.staging.libraries.object_states import ObjectStates
+from tigon.staging.libraries.object_states import ObjectStates, may_change_out_of_sight
 from tigon.staging.trace.models import model_of, reachable, snapshot
 from tigon.staging.trace.prelude import PreludeCall
+from tigon.staging.trace.purity import is_ours, is_pure, module_of
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import is_users_function
 from tigon.staging.values.arrays import guard_as_array
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.folded_warnings import with_staged_warnings
+from tigon.staging.values.functions import is_converted
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.iterators import IteratorModel, will_advance
 from tigon.staging.values.mutation import allocate_unknown, will_mutate
@@ -49,7 +52,10 @@ from tigon.staging.values.tensors import certain_tensor
 from tigon.staging.values.unconverted import guard_special_methods
 
 _MAX_DEPTH = 6
+_ROUTINES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType)
 _GETTERS = (operator.attrgetter, operator.methodcaller)
+# The rest of the standard library may keep a function, or look into it.
+_CALLING_BACK = ("bisect", "heapq", "itertools", "json", "re")
 _OWN_OPERATIONS = ("builtins", "_operator", "operator")
 
 
@@ -111,6 +117,7 @@ def trace_through(
     owner = owner_of(function)
     if is_generator(owner) or isinstance(owner, io.IOBase):
         will_mutate(owner, f"`{function.__name__}` changes a {type(owner).__name__}")
+    _require_numpys_rules(call, module, parts, opaque)
     given = [owner, *args, *kwargs.values()]
     for value in given:
         if type(model_of(value)) is IteratorModel:
@@ -120,7 +127,11 @@ def trace_through(
     for part in opaque:
         inspected(part, None)
         guard_as_array(part)
-    if module.partition(".")[0].lstrip("_") not in sys.stdlib_module_names:
+    package = module.partition(".")[0].lstrip("_")
+    if package in _CALLING_BACK and any(map(_is_impure_callback, given)):
+        problem = f"{label_of(call)} is given a library's function that may have an effect"
+        raise run_eagerly(problem, "call that from a loop of your own")
+    if package not in sys.stdlib_module_names:
         args, kwargs = [*map(_as_callback, args)], {k: _as_callback(v) for k, v in kwargs.items()}
     with contextlib.ExitStack() as stack:
         if not is_foldable or any(_may_run_users_code(part) for part in parts):
@@ -137,6 +148,20 @@ def trace_through(
         name = "NumPy's print options"
         current_region().trace.sources.guard(name, name, _print_options, _print_options(None))
     return _noted(function, result, containers_only=not is_foldable)
+
+
+def _require_numpys_rules(
+    call: PreludeCall, module: str, parts: list[Any], opaque: list[Any]
+) -> None:
+    """NumPy leaves the work to a masked array or a table, which a tensor would just convert."""
+    if not any(map(is_staged, parts)) or any(map(is_true_tensor, parts)):
+        return
+    asks_all = module in _OWN_OPERATIONS or isinstance(call.function, np.ufunc)
+    for part in opaque:
+        is_asked = asks_all or any(part is first for first in call.args[:1])
+        if is_asked and hasattr(type(part), "__array_priority__"):
+            problem = f"a staged value meets a {type(part).__name__}, which has rules of its own"
+            raise run_eagerly(problem, "convert that with `np.asarray` first")
 
 
 def _call_library(
@@ -157,7 +182,13 @@ def _call_library(
         if (result := call_numpy(function, args, kwargs)) is not NotImplemented:
             return result
         _require_known_types(function, module, args)
-    result = function(*args, **kwargs)
+    try:
+        result = function(*args, **kwargs)
+    except (TypeError, AttributeError) as error:
+        if all(map(is_true_tensor, staged)) or refusal_behind(error) is not None:
+            raise
+        problem = f"{label_of(PreludeCall(function, args, kwargs))} needs real numbers or arrays"
+        raise run_eagerly(problem, "return them, and make the call outside") from None
     has_only_arrays = any(map(is_numpy, staged)) and not any(map(is_true_tensor, parts))
     if module in _OWN_OPERATIONS or not has_only_arrays:
         return result
@@ -189,21 +220,34 @@ def _showing_values() -> Iterator[None]:
 @contextlib.contextmanager
 def _keeping_nothing(call: PreludeCall, opaque: list[Any]) -> Iterator[None]:
     """A library's object that changes as it is given a tensor would do so only once."""
-    before = ObjectStates(opaque)
-    yield
-    if before.restore():
-        problem = f"{label_of(call)} is given a tensor, and changes a library's object"
-        raise run_eagerly(problem, "return the tensor, and make the call outside")
+    if not may_change_out_of_sight(call):
+        before = ObjectStates(opaque)
+        yield
+        if not before.restore():
+            return
+    problem = f"{label_of(call)} is given a tensor, and changes a library's object"
+    raise run_eagerly(problem, "return the tensor, and make the call outside")
 
 
 def _may_run_users_code(value: Any) -> bool:
     return is_users_function(value) or isinstance(model_of(value), RecordModel)
 
 
+def _is_users_callback(value: Any) -> bool:
+    return is_users_function(value.__func__ if isinstance(value, types.MethodType) else value)
+
+
+def _is_impure_callback(value: Any) -> bool:
+    """Whether it is a library's function such as `print`, `random.random` or `items.append`."""
+    if not isinstance(value, _ROUTINES) or _is_users_callback(value) or is_converted(value):
+        return False
+    module, mutators = module_of(value), getattr(model_of(owner_of(value)), "mutators", ())
+    return value.__name__ in mutators or not (is_ours(module) or is_pure(value, module))
+
+
 def _as_callback(value: Any) -> Any:
-    """The user's functions run converted, also when a library calls them."""
-    is_method = isinstance(value, types.MethodType)
-    if not is_users_function(value.__func__ if is_method else value):
+    """What may have an effect is staged as if the user's code had called it."""
+    if not (_is_users_callback(value) or _is_impure_callback(value)):
         return value
     return functools.wraps(value)(lambda *args, **kwargs: load(resolve(value)(*args, **kwargs)))
 

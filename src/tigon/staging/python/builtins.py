@@ -16,6 +16,7 @@ from tigon.core.tensor import ArrayMethods
 from tigon.ops.base.shaping import stack
 from tigon.ops.math import arithmetic
 from tigon.staging.arrays.methods import ARITHMETIC
+from tigon.staging.arrays.staged_array import is_staged
 from tigon.staging.python import numpy_iteration
 from tigon.staging.python.comparisons import compare
 from tigon.staging.python.construction import replace
@@ -115,8 +116,15 @@ def _iter(*args: Any) -> Any:
     return allocate_unknown(iter(iterable(*args)))
 
 
+def _get_attribute(target: Any, name: str, *default: Any) -> Any:
+    """A staged array has a tensor's methods too, but must not say so when it is asked."""
+    if default and is_staged(target) and not ask_type(lambda plain: name in dir(plain), target):
+        return default[0]
+    return operations.get_attribute(target, name, *default)
+
+
 def _has_attribute(target: Any, name: str) -> bool:
-    return operations.get_attribute(target, name, MISSING) is not MISSING
+    return _get_attribute(target, name, MISSING) is not MISSING
 
 
 _ON_TENSORS: dict[Any, Callable[..., Any]] = {
@@ -145,7 +153,7 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     len: lambda value: operations.length(load(value)),
     bool: lambda value=False: operations.as_test(load(value)),
     abs: partial(operators.unary, "abs"),
-    getattr: operations.get_attribute,
+    getattr: _get_attribute,
     hasattr: _has_attribute,
     setattr: operations.set_attribute,
     delattr: operations.delete_attribute,

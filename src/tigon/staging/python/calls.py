@@ -29,10 +29,12 @@ from tigon.staging.syntax import NoSource, convert
 from tigon.staging.trace.eager_needs import is_carrying
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import falling_back
+from tigon.staging.trace.purity import module_of
 from tigon.staging.trace.regions import Region, active_region
 from tigon.staging.trace.user_code import class_attribute, entering, is_users_function
 from tigon.staging.values.attributes import guard_definition, guard_fields
 from tigon.staging.values.calling import unless_done
+from tigon.staging.values.functions import is_converted
 from tigon.staging.values.mutation import allocate_unknown, fresh
 from tigon.staging.values.random_states import without_draws
 from tigon.staging.values.unconverted import defines_a_class, guard_unconverted
@@ -44,6 +46,9 @@ _NAMED = (types.BuiltinFunctionType, types.FunctionType, type)
 
 _stays_converted: ContextVar[bool] = ContextVar("tigon.converted", default=False)
 """Whether eager code runs converted throughout. A fallback does only until its prelude ends."""
+
+_converted_modules: set[str] = set()
+"""Those of libraries that a trace has converted. A fallback must follow it into them."""
 
 
 def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
@@ -68,7 +73,10 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
         if issubclass(type(function), _NAMED) and function in PLAIN_BUILTINS:
             return PLAIN_BUILTINS[function]
         is_noted = prelude is not None and prelude.mentions(function)
-        return functools.partial(unless_done, function) if is_noted else function
+        if is_noted:
+            return functools.partial(unless_done, function)
+        may_lead_to_notes = prelude is not None and module_of(function) in _converted_modules
+        return (may_lead_to_notes and convert_library(function)) or function
     if issubclass(type(function), _NAMED):
         if function is id or (isinstance(function, type) and issubclass(function, Watcher)):
             region.trace.sees_identity = True
@@ -86,6 +94,21 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
         if (method := model_of(owner).method(owner, name, function)) is not None:
             return method
     return region.trace.front_end.resolve_library(function, is_statement)
+
+
+def convert_library(function: Any) -> Callable[..., Any] | None:
+    """A library's function, class or callable object, converted. None if it is not in Python."""
+    _converted_modules.add(module_of(function))
+    kind = type(function)
+    if kind is types.FunctionType:
+        return _converted(function, active_region())
+    if kind is types.MethodType:
+        inner = convert_library(function.__func__)
+        return inner and functools.partial(inner, function.__self__)
+    if type(method := class_attribute(kind, "__call__")) is types.FunctionType:
+        return convert_library(types.MethodType(method, function))
+    has_initialiser = issubclass(kind, type) and inspect.isfunction(function.__init__)
+    return functools.partial(construct, function) if has_initialiser else None
 
 
 def call_converted(f: Callable[..., Any], /, *args: Any) -> Any:
@@ -133,7 +156,7 @@ def _users_code(
     """If calling this runs the user's code, or may, what to call so that it runs converted."""
     kind = type(function)
     if kind is types.FunctionType:
-        if is_users_function(function):
+        if is_users_function(function) or is_converted(function):
             return entering(function, _converted(function, region))
         return _through_wrapper(function)
     if kind is types.MethodType:

@@ -47,11 +47,11 @@ def same_constant(a: Any, b: Any) -> bool:
     """Whether two Python values are interchangeable. NaN equals NaN, and 0.0 is not -0.0."""
     if a is b or type(a) is not type(b):
         return a is b
-    if isinstance(a, float | complex | np.generic) and not isinstance(a, np.void):
+    if isinstance(a, float | complex | range | np.generic) and not isinstance(a, np.void):
         return repr(a) == repr(b)
     if isinstance(a, frozenset):
-        return {(type(x), x) for x in a} == {(type(x), x) for x in b}
-    return isinstance(a, int | str | bytes | range | np.dtype) and bool(a == b)
+        return a == b and {*map(repr, a)} == {*map(repr, b)}
+    return isinstance(a, int | str | bytes | np.dtype) and bool(a == b)
 
 
 class Model:

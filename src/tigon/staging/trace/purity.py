@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 import types
 from typing import Any
 
-from tigon.staging.trace.user_code import is_library_class
+from tigon.staging.trace.user_code import is_library_class, libraries_by_modules
 
 _OURS = ("tigon", "keras", "keras_tigon")
 _PURE = (
@@ -14,13 +15,18 @@ _PURE = (
     *("operator", "re", "statistics", "string", "struct", "textwrap", "types", "typing", "weakref"),
     *("numpy", "scipy.constants", "scipy.fft", "scipy.linalg", "scipy.special"),
 )
+# Given tensors, these only compute, by way of NumPy's protocols or the Array API.
+_OVER_ARRAYS = (
+    *("array_api_compat", "array_api_extra", "einops", "numpy", "opt_einsum", "pandas", "scipy"),
+    *("sklearn", "dask", "jax", "tensorflow", "torch"),
+)
 _IMPURE_PARTS = ("numpy.random", "numpy.ma", "numpy.lib.npyio", "numpy.lib.format", "numpy.testing")
 # In pure packages, these use a file, a generator, a setting of the process, or what no guard sees.
 _IMPURE_NAMES = (
     *("dump", "fromfile", "fromregex", "genfromtxt", "load", "loadtxt", "memmap", "tofile"),
     *("save", "savetxt", "savez", "savez_compressed", "samples", "breakpoint", "input"),
-    *("chdir", "redirect_stderr", "redirect_stdout"),
-    *("__subclasses__", "dir", "getmembers", "get_type_hints", "signature"),
+    *("chdir", "print", "redirect_stderr", "redirect_stdout"),
+    *("__subclasses__", "dir", "finalize", "getmembers", "get_type_hints", "signature"),
     *("printoptions", "get_printoptions", "set_printoptions", "geterr", "seterr"),
 )
 
@@ -59,6 +65,14 @@ def _is_within(module: str, packages: tuple[str, ...]) -> bool:
 def is_ours(module: str) -> bool:
     """Whether it is Tigon's or Keras's, which see to their own state in a trace."""
     return module.partition(".")[0] in _OURS
+
+
+def is_unknown(module: str) -> bool:
+    """Whether nothing is known of what this library's functions do with a tensor."""
+    package = module.partition(".")[0]
+    is_registered = any(map(module.startswith, libraries_by_modules))
+    is_known = package in sys.stdlib_module_names or package in (*_OURS, *_OVER_ARRAYS)
+    return not (is_known or is_registered)
 
 
 def is_pure_module(module: str) -> bool:

@@ -50,6 +50,8 @@ class FrontEnd(NamedTuple):
     """The same for a library's function, and whether the call is a statement of its own."""
     evaluate: Callable[..., Any]
     """Calls a function that is known to depend on its arguments alone."""
+    convert_library: Callable[[Any], Callable[..., Any] | None]
+    """Gives a library's callable converted as the user's would be, if it is written in Python."""
 
 
 @dataclass

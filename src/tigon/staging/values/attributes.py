@@ -176,9 +176,14 @@ def _has_own(members: Mapping[str, Any], name: str, _: object) -> bool:
 
 def attribute_of_value(value: Any, name: str) -> Any:
     """Of a number, a text or a tuple. Guards go by its value, and see no attribute of its own."""
-    if is_library_class(type(value)) or isinstance(value, enum.Enum):
+    if is_library_class(type(value)):
         return getattr(value, name)
     heap = current_region().heap
+    if isinstance(value, enum.Enum):  # A member is the only one of its kind.
+        if name in vars(value):
+            label, get = f"{value.name}.{name}", lambda _: getattr(value, name, MISSING)
+            current_region().trace.sources.guard((id(value), name), label, get, get(()))
+        return getattr(value, name)
     passed = heap.state(value, PassedIn)
     own = getattr(passed.original if passed else value, "__dict__", ())
     if name in own and heap.origin(value) is not Origin.ALLOCATED:

@@ -14,6 +14,7 @@ from tigon.core.types import TensorType
 from tigon.staging.arrays.joins import ScalarPattern
 from tigon.staging.arrays.staged_array import NumpyScalar, as_kind
 from tigon.staging.trace.models import AsTensor, Check, Model, same_constant
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region
 from tigon.staging.values.attributes import attribute_of_value
 from tigon.staging.values.calling import evaluate
@@ -40,6 +41,12 @@ class ConstantModel(Model):
 
     def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
         return attribute_of_value(value, name)
+
+    def set_attribute(self, value: Any, name: str, new: Any) -> None:
+        if hasattr(value, "__dict__"):
+            problem = f"`{name}` is assigned on a {type(value).__name__}, which is known by value"
+            raise run_eagerly(problem, "keep it in another object")
+        setattr(value, name, new)
 
     def check(self, value: Any, may_be_new: bool) -> Check:
         return Check(lambda new, _: same_constant(new, value), f"{value!r:.40}")

@@ -29,8 +29,11 @@ def same_members(container: Any, members: Sequence[Any]) -> bool:
         return False
     if all(map(operator.is_, container, members)):
         return True
-    pairs = zip(container, members, strict=True)
-    return all(same_constant(a, b) or (type(a) is tuple and a == b) for a, b in pairs)
+    return all(map(_is_same_member, container, members))
+
+
+def _is_same_member(a: Any, b: Any) -> bool:
+    return same_members(a, b) if type(a) is type(b) is tuple else same_constant(a, b)
 
 
 class ContainerModel(ObjectModel):

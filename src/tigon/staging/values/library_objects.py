@@ -26,6 +26,7 @@ from tigon.staging.trace.models import Check, reachable
 from tigon.staging.trace.purity import is_ours, is_pure_module
 from tigon.staging.trace.regions import current_region, origin_of
 from tigon.staging.trace.user_code import class_attribute, is_library_class, is_users_function
+from tigon.staging.values.attributes import guard_attribute
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.mutation import allocate_unknown, fresh
 from tigon.staging.values.objects import ObjectModel
@@ -39,7 +40,7 @@ _CODE = (type, types.ModuleType, enum.Enum, super, np.ufunc, property, staticmet
 # In pure packages, these show the state of something else, or keep some out of sight.
 _WINDOWS = (
     *(collections.abc.MappingView, types.MappingProxyType, memoryview, np.ndarray, np.void),
-    *(collections.UserDict, collections.UserList, collections.ChainMap),
+    *(collections.UserDict, collections.UserList, collections.UserString, collections.ChainMap),
     *(weakref.ref, weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet),
     *(*weakref.ProxyTypes, functools._lru_cache_wrapper, np.vectorize),
 )
@@ -102,6 +103,8 @@ class LibraryObjectModel(ObjectModel):
             current_region().trace.sources.pin(value)
         if any(map(is_users_function, gc.get_referents(value))):  # As a `cmp_to_key` has.
             watch_unconverted()
+        if isinstance(value, BaseException):
+            guard_attribute(value, "args", value.args, exactly=True)
         if names is not None or not isinstance(getattr(value, "__dict__", None), dict):
             return ()
         guard_attributes(value, list(vars(value)), 1)

@@ -12,7 +12,7 @@ from tigon.core.tensor import ArrayMethods
 from tigon.staging.trace.places import Entry
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.values.appends import append
-from tigon.staging.values.attributes import AppendOnly, OnTheWay
+from tigon.staging.values.attributes import AppendOnly, OnTheWay, guard_attribute
 from tigon.staging.values.choice import chosen
 from tigon.staging.values.containers import SequenceModel
 from tigon.staging.values.mutation import will_write
@@ -27,6 +27,11 @@ class DequeModel(SequenceModel):
         """append appendleft clear extend extendleft insert pop popleft remove reverse rotate sort
         __setitem__ __delitem__ __iadd__ __imul__""".split()  # noqa: SIM905
     )
+
+    def on_source(self, value: Any, source: int) -> None:
+        super().on_source(value, source)
+        if isinstance(value, collections.deque):
+            guard_attribute(value, "maxlen", value.maxlen, exactly=True)
 
     def method(self, value: Any, name: str, bound: Callable[..., Any]) -> Callable[..., Any] | None:
         region = current_region()

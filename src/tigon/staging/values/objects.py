@@ -133,6 +133,8 @@ class ObjectModel(Model):
         kind, effect = type(value), f"the attribute `{name}` of a {type(value).__name__} is {verb}"
         if isinstance(value, tuple(watched_classes)):
             return  # Its library's own `__setattr__` stages the assignment.
+        if name in ("__class__", "__dict__"):
+            raise run_eagerly(effect, "do that outside the staged function")
         if isinstance(class_attribute(kind, name), property):
             will_mutate(value, f"the property `{name}` is {verb}")
         elif kind.__setattr__ not in _PLAIN_SETTERS:

@@ -219,8 +219,6 @@ def staged_log(function: Callable[..., Any], /, *args: Any, **options: Any) -> N
 def staged_print(*args: Any, **options: Any) -> None:
     # Anything else is written out now, as it may have changed by the time the code runs.
     shown = [inspected(arg) if _is_written_later(arg) else resolve(str)(arg) for arg in args]
-    if current_region().heap.is_stored(sys, "stdout"):
-        raise run_eagerly("`print` follows an assignment to `sys.stdout`", "pass `file=`")
     note_sinks([options.get("file") or sys.stdout])
     if options.get("file") not in (None, sys.stdout, sys.stderr):
         current_region().trace.has_library_effects = True

@@ -157,7 +157,7 @@ def _may_have_effects(value: Any) -> bool:
     if isinstance(value, ModuleType):
         name = value.__name__
         return is_library_module(value) and not (is_ours(name) or is_pure_module(name))
-    if value is print or model_of(value).is_opaque(value):
+    if model_of(value).is_opaque(value):
         return True
     is_users = (
         is_users_function(getattr(value, "__func__", value)) if inspect.isroutine(value) else True

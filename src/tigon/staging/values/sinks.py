@@ -6,6 +6,7 @@ So the two must not share state, or the call runs as plain Python.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -40,8 +41,12 @@ def sinks_of_log(method: Any) -> Iterator[Any]:
 
 
 def note_sinks(sinks: Iterable[Any]) -> None:
+    heap = current_region().heap
+    if heap.is_stored(sys, "stdout") or heap.is_stored(sys, "stderr"):
+        problem = "output follows an assignment to `sys.stdout` or `sys.stderr`"
+        raise run_eagerly(problem, "make the assignment outside the staged function")
     for sink in sinks:
-        current_region().heap.attach(sink, Sink())
+        heap.attach(sink, Sink())
 
 
 def require_unassigned(shown: Iterable[Any]) -> None:
