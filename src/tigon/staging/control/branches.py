@@ -12,7 +12,8 @@ from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import union
 from tigon.graph.control import cond_p
-from tigon.graph.ir import Function
+from tigon.graph.ir import Function, Value
+from tigon.staging.control.leaving import as_it_ended, copies_what_is_written, note_aliases
 from tigon.staging.control.raising import DeadEnd, attempt
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.patterns import (
@@ -28,7 +29,7 @@ from tigon.staging.trace.patterns import (
     join,
     slot_for,
 )
-from tigon.staging.trace.places import UNUSED, Name, Place, names_in
+from tigon.staging.trace.places import RESULT, UNUSED, Name, Place, names_in
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.values.operations import truth
 from tigon.staging.values.optionals import Unmergeable, load_optional
@@ -131,16 +132,18 @@ def stage_branch(
     patterns = [
         _merge(regions, *pair, first_trip) for pair in zip(columns, [None, *places], strict=True)
     ]
+    stale = [n for n, pattern in enumerate(patterns) if copies_what_is_written(pattern, regions)]
+    for n in stale:
+        patterns[n] = _merge(regions, columns[n], [None, *places][n], first_trip, as_it_ended)
     for place, pattern in zip(places, patterns[1:], strict=True):
         if not isinstance(place, Name):  # Only names are read through `load`.
             _require_plain(place, pattern)
-    values = []
+    values: list[list[Value]] = [[], []]
     for side, region in enumerate(regions):
         with handled_by(region):
-            pairs = zip(patterns, columns, strict=True)
-            values.append(
-                [region.value_of(t) for p, column in pairs for t in p.tensors(column[side])]
-            )
+            for n, (pattern, column) in enumerate(zip(patterns, columns, strict=True)):
+                with as_it_ended(region) if n in stale else contextlib.nullcontext():
+                    values[side] += map(region.value_of, pattern.tensors(column[side]))
     captured = union([region.captured for region in regions])
     functions = tuple(
         region.finish(Function(name, (), ()), returned, captured)
@@ -150,6 +153,11 @@ def stage_branch(
     if not results:
         raise DeadEnd
     result, *finals = (parent.rebuilt(pattern, outputs) for pattern in patterns)
+    joined = list(zip([None, *places], (result, *finals), patterns, strict=True))
+    returned = {name.key for name in scope.assigned if name.name == RESULT}
+    # A path that has returned reads no other local name again.
+    for hidden in (returned, {name.key for name in scope.assigned} - returned):
+        note_aliases((x, p) for place, x, p in joined if place is None or place.key not in hidden)
     scope.forget_dead(parent)
     for place, value in zip(places, finals, strict=True):
         parent.store(place, value)
@@ -161,13 +169,20 @@ def is_zero(value: Any) -> bool:
 
 
 def _merge(
-    regions: Sequence[Region], values: list[Any], place: Place | None, first_trip: bool
+    regions: Sequence[Region],
+    values: list[Any],
+    place: Place | None,
+    first_trip: bool,
+    view: Callable[[Region], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
 ) -> Pattern:
     """The pattern of what a place, or else the result, holds on the two sides."""
     for value in values:
         if isinstance(value, Unmergeable):
             return Fixed(value)
-    sides = list(map(Region.pattern_of, regions, values))
+    sides = []
+    for region, value in zip(regions, values, strict=True):
+        with view(region):
+            sides.append(region.pattern_of(value))
     try:
         return join(join(NOTHING, sides[0]), sides[1])
     except Conflict as conflict:
