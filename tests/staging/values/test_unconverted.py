@@ -262,7 +262,7 @@ def test_a_class_that_is_raised_bare(stage):
     yield from (outcome(f, x) for x in SIGNS)
 
 
-@series(eager_calls=2)
+@series()
 def test_an_error_keeps_its_slots(stage):
     @stage
     def f(x):

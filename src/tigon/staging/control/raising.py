@@ -117,7 +117,7 @@ def stage_raise(error: Exception) -> None:
         trace.bails_out_on.add(type(error))  # A real array might not have caused it.
     if error.__cause__ or (error.__context__ and not error.__suppress_context__):
         trace.bails_out_on.add(type(error))  # Only plain Python can make the chain.
-    if _has_fields(error):
+    if (written or tensors or isinstance(error, ExceptionGroup)) and _has_fields(error):
         trace.bails_out_on.add(type(error))  # Only plain Python can fill them in.
     # The compiled function keeps the error, and must not keep the frames' objects alive with it.
     error.__traceback__ = error.__context__ = error.__cause__ = None

@@ -181,8 +181,8 @@ def attribute_of_value(value: Any, name: str) -> Any:
     heap = current_region().heap
     if isinstance(value, enum.Enum):  # A member is the only one of its kind.
         if name in vars(value):
-            label, get = f"{value.name}.{name}", lambda _: getattr(value, name, MISSING)
-            current_region().trace.sources.guard((id(value), name), label, get, get(()))
+            key, label, now = (id(value), name), f"{value.name}.{name}", vars(value)[name]
+            current_region().trace.sources.guard(key, label, lambda _: vars(value).get(name), now)
         return getattr(value, name)
     passed = heap.state(value, PassedIn)
     own = getattr(passed.original if passed else value, "__dict__", ())
