@@ -115,6 +115,7 @@ def eager_tape_blocks(folder: Path, overlay: dict[Path, bytes]) -> int:
 def measure(folder: Path) -> tuple[float, str]:
     """Lines of code a second, and a row of the table."""
     timings = []
+    gc.disable()  # as the command does
     for _ in range(3):
         gc.collect()
         cpu, wall = time.process_time(), time.perf_counter()

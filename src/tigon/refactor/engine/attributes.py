@@ -79,14 +79,14 @@ def library_member(frame: Frame, role: str, receiver: Atom, name: str) -> Value:
 
 def _load(frame: Frame, atom: Atom, name: str) -> Value:
     """The attribute `name` of one thing that a value may be."""
-    if isinstance(atom, Library):
+    if type(atom) is Library:
         return names.library_member(frame, atom.name, name)
     if isinstance(atom, Instance):
         return _load_from_instance(frame, atom, name)
-    if isinstance(atom, Opaque):
+    if type(atom) is Opaque:
         frame.read(frame.solver.library_state(".*"))
         return join((atom,), frame.read(frame.solver.library_state(f".{name}")))
-    if isinstance(atom, Tensor):
+    if type(atom) is Tensor:
         if atom.kind == "nest" and f"<nest>.{name}" not in knowledge.TABLE:
             return (tensor("nest", flags=atom.flags & ~OBJECT),)
         role = atom.kind if atom.kind in ("array", "nest") else "tensor"
@@ -97,11 +97,11 @@ def _load(frame: Frame, atom: Atom, name: str) -> Value:
         return (UNKNOWN,)
     if name == "__dict__":
         calls.hand_over(frame, (atom,), Effect.REFLECTS)
-    if isinstance(atom, ProjectModule):
+    if type(atom) is ProjectModule:
         return names.module_member(frame, atom, name)
-    if isinstance(atom, Container):
+    if type(atom) is Container:
         return _load_from_container(frame, atom, name)
-    if isinstance(atom, Super):
+    if type(atom) is Super:
         return _load_from_super(frame, atom, name)
     if name in _NAMES and not (name == "__doc__" and atom.is_function):
         return (STR,)

@@ -222,13 +222,13 @@ def is_followed_callable(atom: Atom) -> bool:
 
 def _call_atom(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
     """Call one thing that a callee may be."""
-    if isinstance(atom, Library):
+    if type(atom) is Library:
         return call_library(frame, atom.name, arguments, None)
-    if isinstance(atom, Closure):
+    if type(atom) is Closure:
         return _call_closure(frame, atom, arguments)
     if atom is UNKNOWN or atom is UNREADABLE:
         return call_unknown(frame, arguments, atom)
-    if isinstance(atom, Bound):
+    if type(atom) is Bound:
         if isinstance(atom.function, Library):
             return call_library(frame, atom.function.name, arguments, atom.receiver)
         given = arguments.replace([(atom.receiver,), *arguments.positional])
@@ -240,7 +240,7 @@ def _call_atom(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
         result = _call_object(frame, atom, arguments)
         frame.calling.pop()
         return result
-    if isinstance(atom, Tensor) and atom.kind == "nest":
+    if type(atom) is Tensor and atom.kind == "nest":
         frame.note(Effect.WORK)
         coercions.note_among(frame, [(atom,), *arguments.values()])
         member = _spelling(frame).rpartition(".")[2]

@@ -152,7 +152,7 @@ def may_change(frame: Frame, value: Value) -> None:
 def leaves(frame: Frame, value: Value) -> Value:
     """What is in `value` at any depth, other than containers."""
     for atom in value:
-        if isinstance(atom, Container):
+        if type(atom) is Container:
             return _walk(frame, value)
     return value
 

@@ -75,30 +75,30 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
 
 def test(frame: Frame, node: ast.expr) -> Test:
     """Evaluate a condition, and see what either outcome would tell."""
-    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+    if type(node) is ast.UnaryOp and isinstance(node.op, ast.Not):
         inner = test(frame, node.operand)
         frame.node = node
         rewrites.apply(frame, "logical_not", inner.value)
         return Test(_truth(inner.value), inner.no, inner.yes)
-    if isinstance(node, ast.BoolOp):
+    if type(node) is ast.BoolOp:
         return _short_circuit(frame, node)
-    if isinstance(node, ast.Compare) and (holds := _compares_isinstance(node)) is not None:
+    if type(node) is ast.Compare and (holds := _compares_isinstance(node)) is not None:
         inner = test(frame, node.left)
         return inner if holds else Test(inner.value, inner.no, inner.yes)
-    if isinstance(node, ast.Compare) and isinstance(node.ops[0], (ast.Is, ast.IsNot)):
+    if type(node) is ast.Compare and isinstance(node.ops[0], (ast.Is, ast.IsNot)):
         other = node.comparators[-1]
-        if len(node.ops) == 1 and isinstance(other, ast.Constant) and other.value is None:
+        if len(node.ops) == 1 and type(other) is ast.Constant and other.value is None:
             subject = evaluate(frame, node.left)
             _note_gradient_test(frame, subject)
             found = _split(frame, node.left, subject, conditions.is_none)
             return found if isinstance(node.ops[0], ast.Is) else Test((BOOL,), found.no, found.yes)
     value = evaluate(frame, node)
     for atom in value:
-        if isinstance(atom, Container):
+        if type(atom) is Container:
             containers.read_keys(frame, atom)  # its truth depends on them
         elif isinstance(atom, Instance) and (size := classes.own_method(frame, atom, "__len__")):
             calls.call_with(frame, size)
-    if isinstance(node, ast.Call) and _is_isinstance(node):
+    if type(node) is ast.Call and _is_isinstance(node):
         types = containers.leaves(frame, evaluate(frame, node.args[1]))
         subject = evaluate(frame, node.args[0])
         return _split(frame, node.args[0], subject, lambda a: conditions.is_instance(a, types))
@@ -200,7 +200,7 @@ def _call(frame: Frame, node: ast.Call) -> Value:
         callee = evaluate(frame, node.func)
     arguments = Arguments([], {})
     for argument in node.args:
-        if isinstance(argument, ast.Starred):
+        if type(argument) is ast.Starred:
             spread(frame, argument, arguments)
         elif arguments.more:
             arguments.more = join(arguments.more, evaluate(frame, argument))

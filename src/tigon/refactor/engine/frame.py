@@ -34,6 +34,7 @@ from tigon.refactor.knowledge import Effect
 Locals = dict[str, Value]
 
 _TOP = Region()
+_record = tuple.__new__  # a named tuple's own constructor takes three times as long
 
 
 class Frame:
@@ -79,9 +80,8 @@ class Frame:
         self.solver.grow(cell, value)
         node = self.assignment or self.node
         local = bool(self.scope.fresh) and self._is_fresh(self.node)
-        self.context.writes[cell, node] = Write(
-            cell, self.context, node, self.region, value, counted, local, certain
-        )
+        fields = cell, self.context, node, self.region, value, counted, local, certain
+        self.context.writes[cell, node] = _record(Write, fields)
 
     def write_opaque(self, owner: Atom, name: str, value: Value) -> None:
         """Objects that we cannot tell apart share their attributes and items by name."""
@@ -97,9 +97,8 @@ class Frame:
         certainty: Certainty = Certainty.CERTAIN,
         subject: Any = None,
     ) -> None:
-        self.context.events[effect, self.node, subject] = Event(
-            effect, self.context, self.node, self.region, certainty, detail, subject
-        )
+        fields = effect, self.context, self.node, self.region, certainty, detail, subject
+        self.context.events[effect, self.node, subject] = _record(Event, fields)
 
     def note_if_traced(self, effect: Effect, value: Value, detail: str) -> Certainty | None:
         if certainty := traced(value):
@@ -192,7 +191,7 @@ def traced(value: Value) -> Certainty | None:
     found = None
     mixed = False
     for atom in value:
-        if isinstance(atom, Tensor):
+        if type(atom) is Tensor:
             if atom.kind != "array":
                 found = Certainty.CERTAIN
             elif atom.flags & PASSED:

@@ -129,7 +129,7 @@ def product(a: Shape, b: Shape) -> Shape:
 def flags_of(value: Value) -> int:
     flags = 0
     for atom in value:
-        if isinstance(atom, Tensor):
+        if type(atom) is Tensor:
             flags |= atom.flags
     return flags
 

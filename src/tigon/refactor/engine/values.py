@@ -200,16 +200,16 @@ def join(old: Value, new: Value) -> Value:
         return new
     if old is ANYTHING or old is ANY_OR_TENSOR or new is ANYTHING or new is ANY_OR_TENSOR:
         return _give_up(old, new)
-    if old == new or (len(new) == 1 and new[0] in old):
+    if old == new:
         return old
     result = old
     for atom in new:
         if atom not in result:
-            if isinstance(atom, Tensor):
+            if type(atom) is Tensor:
                 result = _add_tensor(result, atom)
             else:
                 result = _add_scalar(result, atom) if atom.plain else (*result, atom)
-    if len(result) > MAX_WIDTH and result is not old and _too_wide(result):
+    if result is not old and len(result) > MAX_WIDTH and _too_wide(result):
         return _give_up(old, new)
     return result
 
@@ -237,10 +237,10 @@ def varies(value: Value) -> bool:
     """Whether it is a Python value that differs from one time to the next."""
     constants = 0
     for atom in value:
-        if isinstance(atom, Scalar):
+        if type(atom) is Scalar:
             if atom.varies:
                 return True
-        elif isinstance(atom, Const) and atom is not NONE:
+        elif type(atom) is Const and atom is not NONE:
             constants += 1
     return constants > 1
 
