@@ -105,8 +105,8 @@ def binary(
 ) -> Value:
     if name == "mod" and any(atom.plain == "str" for atom in left):
         return text(frame, right)
-    if name == "truediv":
-        rewrites.note_gain(frame, nodes[0], right)
+    if name == "truediv" or name in _COMPARISONS:
+        rewrites.note_gain(frame, name, left, right, nodes)
     result: Value = ()
     changing = varies(left) or varies(right)
     if len(left) * len(right) > MAX_PAIRS:

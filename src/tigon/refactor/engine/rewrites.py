@@ -16,6 +16,7 @@ import ast
 import math
 from collections.abc import Sequence
 
+from tigon.refactor.engine import tensors
 from tigon.refactor.engine.frame import Frame
 from tigon.refactor.engine.values import (
     EXP,
@@ -23,6 +24,7 @@ from tigon.refactor.engine.values import (
     FACTOR,
     LITERAL,
     LOGITS,
+    MEAN,
     OFFSET,
     ONE_PLUS,
     ORDERED,
@@ -46,6 +48,7 @@ from tigon.refactor.knowledge import Effect, tracing
 # A constant in this range moves within a sum at the cost of ordinary rounding.
 _MODERATE = (2.0**-10, 2.0**12)
 _GAIN = 100  # a factor that lifts the rounding of a difference into sight
+_TOLERANCE = 1e-5  # one that rounding may decide
 
 _OPERATORS = {
     "subtract": "sub",
@@ -66,6 +69,7 @@ _ORDERS = ("lt", "le", "gt", "ge")
 _BOUNDED = ("asin", "acos", "acosh", "atanh")  # a last digit takes 1 out of their domain
 _MAKES = {
     "exp": EXP,
+    **dict.fromkeys(("reduce_mean", "mean"), MEAN),
     **dict.fromkeys(_ORDERS, ORDERED),
     **dict.fromkeys(("rsqrt", "log", "log1p", *_BOUNDED), PARTIAL),
     **dict.fromkeys(("sqrt", "norm"), PARTIAL | ROOT),
@@ -85,6 +89,8 @@ _TAKES = {
 }
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
 _EXACT_OPERATORS = {*_ORDERS, *_STEPS, "eq", "ne", "and", "or", "xor", "lshift", "rshift"}
+_CENTRING = {"moments", "batch_normalization", "reduce_std", "reduce_variance", "std", "var"}
+_NORMALISING = {"sqrt", "rsqrt", "sign"}
 _WHOLE = ("int32", "int64")
 _HALVES = ("float16", "bfloat16")
 Nodes = Sequence[ast.AST | None]
@@ -102,6 +108,10 @@ def apply(frame: Frame, op: str, left: Value, right: Value = (), nodes: Nodes = 
                 frame.note(Effect.REWRITTEN, "arithmetic in half precision")
     if op in _TAKES and flags & _TAKES[op][0]:
         frame.note(Effect.REWRITTEN, _TAKES[op][1])
+    if op in _CENTRING or (op == "sub" and flags & MEAN) or _is_softmax_across(op, right):
+        frame.note(Effect.CENTRES)
+    elif op in _NORMALISING:
+        frame.note(Effect.NORMALISES)
     if op not in _ARITHMETIC:
         if op not in tracing.SINGLE_KERNELS and op not in _EXACT_OPERATORS:
             frame.note(Effect.REGROUPED)
@@ -134,10 +144,19 @@ def forget(value: Value) -> Value:
     return tuple(a.with_flags(a.flags & kept) if isinstance(a, Tensor) else a for a in value)
 
 
-def note_gain(frame: Frame, dividend: ast.AST | None, divisor: Value) -> None:
-    """Note a difference quotient, of tensors or of numbers."""
-    is_difference = isinstance(getattr(dividend, "op", None), ast.Sub)
-    if is_difference and any(0 < size <= 1 / _GAIN for size in _sizes(divisor)):
+def note_gain(frame: Frame, op: str, left: Value, right: Value, nodes: Nodes) -> None:
+    """Note an operator, on tensors or on numbers, that brings a last digit into sight.
+
+    Such are a difference quotient, a test against a tolerance, and a test for equal floats.
+    """
+    if op == "truediv":
+        is_difference = isinstance(getattr(nodes[0], "op", None), ast.Sub)
+        amplifies = is_difference and any(0 < size <= 1 / _GAIN for size in _sizes(right))
+    elif op in _ORDERS:
+        amplifies = any(0 < size <= _TOLERANCE for size in _sizes(left + right))
+    else:
+        amplifies = op in ("eq", "ne") and all(any(map(_is_measured, v)) for v in (left, right))
+    if amplifies:
         frame.note(Effect.AMPLIFIES)
 
 
@@ -223,6 +242,18 @@ def _is_moderate(constant: Atom) -> bool:
     if not isinstance(constant, Const) or constant.plain == "str":
         return constant.plain in ("int", "bool")
     return not constant.value or bool(_MODERATE[0] <= abs(constant.value) <= _MODERATE[1])
+
+
+def _is_softmax_across(op: str, axis: Value) -> bool:
+    """Whether it is a softmax over another axis than that of a layer's units."""
+    return op.endswith("softmax") and bool(axis) and only_constant(axis) != -1
+
+
+def _is_measured(atom: Atom) -> bool:
+    """Whether it is a float that the program has computed."""
+    if isinstance(atom, Tensor):
+        return tensors.is_float(atom.dtype)
+    return atom.plain == "float" and not isinstance(atom, Const)
 
 
 def _sizes(constants: Sequence[Atom]) -> list[float]:

@@ -133,8 +133,9 @@ LOGITS = 1 << 11  # Keras has attached the logits of this softmax or sigmoid to 
     ORDERED,
     SCALED,
     ROOT,
-) = (1 << bit for bit in range(12, 25))
-FORM_FLAGS = (1 << 25) - LOGITS  # those, and LOGITS
+    MEAN,
+) = (1 << bit for bit in range(12, 26))
+FORM_FLAGS = (1 << 26) - LOGITS  # those, and LOGITS
 SHAPE_FLAGS = VARIES | DYNAMIC | UNRANKED  # an op's result takes these from its operands
 
 MANY = Opaque("many")  # the origin of a tensor that stands for several

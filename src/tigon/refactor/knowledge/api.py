@@ -38,7 +38,9 @@ class Effect(enum.Enum):
     UNKNOWN_OPERAND = enum.auto()
     REWRITTEN = enum.auto()  # a graph's optimiser would compute this another way
     REGROUPED = enum.auto()  # and this perhaps with another last digit
-    AMPLIFIES = enum.auto()  # it scales a difference up, and with it the last digits of its terms
+    AMPLIFIES = enum.auto()  # its result depends on the last digits of its operands
+    CENTRES = enum.auto()  # its result ignores a shift, so a bias before it has a gradient of zero
+    NORMALISES = enum.auto()  # it may make a whole step of a tiny gradient, as Adam does
     SQUASHES = enum.auto()  # a softmax or sigmoid
     CROSS_ENTROPY = enum.auto()  # Keras's. Its subject is the flags that lead it to the logits
     GATHERS = enum.auto()  # its gradient is sparse

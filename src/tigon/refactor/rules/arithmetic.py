@@ -29,7 +29,9 @@ def assumes_same_arithmetic(function: Function) -> Found | None:
         return worded(found, "a graph may give this another last digit")
     for event in function.nearby(Effect.AMPLIFIES) if function.find(Effect.MODEL_WORK) else ():
         if event.context in function.below or event.context in function.above:
-            return found_at(event, "a graph may give another last digit, which this scales up")
+            return found_at(
+                event, "a graph may give another last digit, which this brings into sight"
+            )
     return None
 
 
@@ -38,6 +40,22 @@ def _trains(function: Function) -> bool:
     effects = function.graph.effects
     updates = all(Effect.UPDATES_VARIABLE in effects[call.caller] for call in function.calls)
     return Effect.GRADIENT in function.effects and (updates or bool(function.scope.step))
+
+
+@rule(Kind.GUESS, tigon=False)
+def assumes_no_idle_weights(function: Function) -> Found | None:
+    """A weight may have a true gradient of zero, under an optimizer that scales its rounding up.
+
+    A bias before BatchNormalization is one, and so is the bias of an attention's keys. Adam and
+    its kin move such a weight by whole steps, which a graph's rounding sends another way. Training
+    is as good as before, but its numbers differ. `tigon verify` allows for that.
+    """
+    found = function.find(Effect.CENTRES, once=True)
+    if found and Effect.GRADIENT in function.effects:
+        by_optimizer = any(event.subject for event in function.nearby(Effect.NORMALISES))
+        if by_optimizer or Effect.NORMALISES in function.effects:
+            return worded(found, "a bias before this would be moved by rounding alone")
+    return None
 
 
 @rule(Kind.GUESS, tigon=False)

@@ -48,6 +48,7 @@ from tigon.refactor.knowledge.keras import STEPS
 _OUTPUTS, _LOSS = "<outputs>", "<loss>"
 _DROP_MASK = ("Flatten", "Pooling1D", "LSTM", "GRU", "RNN")
 _SQUASHING = ("softmax", "sigmoid")
+_CENTRING = ("BatchNormalization", "GroupNormalization", "MultiHeadAttention")
 _COMPARED_SPACES = ("keras.losses", "keras.metrics", "keras.regularizers", "keras.optimizers")
 _OFF = ((), (NONE,), (FALSE,))
 
@@ -286,6 +287,8 @@ def _note_kind(frame: Frame, layer: Instance) -> None:
     space, _, name = layer.made_by.rpartition(".")
     if name == "Embedding":
         frame.note(Effect.GATHERS)
+    elif name in _CENTRING:
+        frame.note(Effect.CENTRES)
     is_compared = space == "keras.layers" and name in tracing.LAYERS
     keeps_mask = name.endswith("Cell") and "modal" in layer.traits  # of its dropout, across calls
     if keeps_mask or not (is_compared or name in tracing.HOLDERS_OF_LAYERS):
@@ -470,6 +473,8 @@ def _apply_gradients(request: LibraryCall) -> Value:
     for effect in (Effect.MODEL_WORK, Effect.UPDATES_VARIABLE, Effect.GRADIENT):
         frame.note(effect)
     frame.note(Effect.BUILDS_LAZILY, subject=optimizer)
+    if not optimizer.made_by.endswith(".SGD"):
+        frame.note(Effect.NORMALISES, subject=optimizer)
     if optimizer.role == "average":  # its copies start from the values before the first call
         frame.note(Effect.UNTESTED_OP, "ExponentialMovingAverage.apply")
     _run_parts(frame, optimizer)

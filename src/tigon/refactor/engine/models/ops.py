@@ -163,7 +163,9 @@ def _note_arithmetic(request: LibraryCall, operands: Value) -> int:
     if "composite" in traits or tracing.draws(request.name):  # each has a rule of its own
         return 0
     nodes = getattr(frame.node, "args", ())
-    flags = rewrites.apply(frame, name, request.subject, arguments.get(1, "y", "bias"), nodes)
+    flags = rewrites.apply(
+        frame, name, request.subject, arguments.get(1, "y", "bias", "axis"), nodes
+    )
     return flags | rewrites.squashing(frame, request.name)
 
 
