@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tigon.core.dtypes import Array, float32, int64
+from tigon.core.dtypes import Array, DType, float32, int64
 from tigon.core.tensor import Tensor
 from tigon.ops.array.creation import arange
 from tigon.ops.array.indexing import take
 from tigon.ops.base.conversion import asarray, astype
-from tigon.ops.base.shaping import expand_dims
+from tigon.ops.base.shaping import broadcast_to, flatten, reshape
 from tigon.ops.math.arithmetic import ceil, clip, floor, minimum
 
 
@@ -35,6 +36,7 @@ KERNELS: dict[str, tuple[float, Callable[[Array], Array]]] = {
 }
 METHODS = (*KERNELS, "nearest", "area")
 _BICUBIC_STEPS = 1024
+_LONG_ROW = 16
 
 
 def resample(
@@ -64,17 +66,36 @@ def resample(
     return asarray(result)
 
 
-def resize_axis(x: Tensor, axis: int, length: int, method: str, antialias: bool) -> Tensor:
-    """`x` with `length` elements along an axis. An open size needs "nearest" or "bilinear"."""
+def _interpolated(x: Tensor, axis: int, places: Tensor, dtype: DType) -> Tensor:
+    """The later axes are merged, so that the inner loop is long and not one over three channels."""
+    outer, size, inner = x._shape[:axis], x._shape[axis], x._shape[axis + 1 :]
+    (length,), width = places._shape, math.prod(inner)
+    taps = [astype(round_off(places), int64) for round_off in (floor, ceil)]
+    share = astype(places - floor(places), dtype)[:, None]
+    if isinstance(width, int) and width < _LONG_ROW:
+        x, share = reshape(x, (*outer, size * width)), flatten(broadcast_to(share, (length, width)))
+        taps = [flatten(tap[:, None] * width + arange(width)) for tap in taps]
+    else:
+        x = reshape(x, (*outer, size, width))
+    low, high = (astype(take(x, tap, axis), dtype) for tap in taps)
+    return reshape(low + (high - low) * share, (*outer, length, *inner))
+
+
+def resize_axis(
+    x: Tensor, axis: int, length: int, method: str, antialias: bool, dtype: DType | None = None
+) -> Tensor:
+    """`x` with `length` elements along an axis. An open size needs "nearest" or "bilinear".
+
+    All methods but "nearest" compute in `dtype`, by default that of `x`.
+    """
     size = x._shape[axis]
     if method == "nearest":  # In float32, so that a centre on an edge falls as TensorFlow's does.
         centres = (arange(length, dtype=float32) + 0.5) * (size / length)
         return take(x, minimum(astype(centres, int64), size - 1), axis)
     if method == "bilinear" and not antialias:
         places = clip((arange(length) + 0.5) * (size / length) - 0.5, 0, size - 1)
-        low, high = (take(x, astype(f(places), int64), axis) for f in (floor, ceil))
-        share = expand_dims(astype(places % 1, x.dtype), range(1, x.ndim - axis % x.ndim))
-        return low + (high - low) * share
+        return _interpolated(x, axis % x.ndim, places, dtype or x.dtype)
+    x = astype(x, dtype or x.dtype)
     scale = length / operator.index(size)
     positions = (np.arange(length) + 0.5) / scale
     if method == "bicubic" and not antialias:  # TensorFlow takes these weights from a table.

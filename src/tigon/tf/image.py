@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
 import operator
@@ -94,9 +95,8 @@ def resize(
     if preserve_aspect_ratio:
         old = np.array(list(map(operator.index, x._shape[-3:-1])), np.float32)
         lengths = np.round(old * (np.array(lengths, np.float32) / old).min()).astype(int).tolist()
-    x = x if method == "nearest" else tg.astype(x, tg.float32)
     for axis, length in zip((-3, -2), lengths, strict=True):
-        x = resize_axis(x, axis, length, method, antialias)
+        x = resize_axis(x, axis, length, method, antialias, tg.float32)
     return x
 
 
@@ -218,25 +218,36 @@ def grayscale_to_rgb(images: ArrayLike, *, name: str | None = None) -> Tensor:
     return tg.concat([_images(images, 1)] * 3, -1)
 
 
+def _fraction(x: Tensor) -> Tensor:
+    """`x % 1`, in a form that compiles to vector code."""
+    return x - tg.floor(x)
+
+
+def _value_and_spread(channels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    value = functools.reduce(tg.maximum, channels)
+    return value, value - functools.reduce(tg.minimum, channels)
+
+
 @op
 def rgb_to_hsv(images: ArrayLike, *, name: str | None = None) -> Tensor:
     """Hue, saturation and value, each from 0 to 1."""
-    x = _images(images, 3)
-    (red, green, blue), value = tg.unstack(x, -1), tg.max(x, -1)
-    spread = value - tg.min(x, -1)
+    red, green, blue = channels = tg.unstack(_images(images, 3), -1)
+    value, spread = _value_and_spread(channels)
     unit = tg.where(spread > 0, spread, 1)
     sixths = tg.where(value == green, (blue - red) / unit + 2, (red - green) / unit + 4)
     sixths = tg.where(value == red, (green - blue) / unit, sixths)
     saturation = tg.where(value > 0, spread / tg.where(value > 0, value, 1), 0)
-    return tg.stack([sixths / 6 % 1, saturation, value], -1)
+    return tg.stack([_fraction(sixths / 6), saturation, value], -1)
 
 
 @op
 def hsv_to_rgb(images: ArrayLike, *, name: str | None = None) -> Tensor:
     """The inverse of `rgb_to_hsv`."""
     x = _images(images, 3)
-    phase = (x[..., :1] * 6 + tg.asarray([5, 3, 1], x.dtype)) % 6
-    return x[..., 2:] * (1 - x[..., 1:2] * tg.clip(tg.minimum(phase, 4 - phase), 0, 1))
+    hue, saturation, value = tg.unstack(x, -1)
+    phases = [_fraction(hue + sixths / 6) * 6 for sixths in (5, 3, 1)]
+    drops = [tg.clip(tg.minimum(phase, 4 - phase), 0, 1) for phase in phases]
+    return tg.stack([value * (1 - saturation * drop) for drop in drops], -1)
 
 
 @op
@@ -267,19 +278,15 @@ def adjust_gamma(
     return _as_floats(convert_to_tensor(image), lambda x: gain * x**gamma)
 
 
-def _in_hsv(image: Any, channel: int, change: Op) -> Tensor:
-    def adjust(x: Tensor) -> Any:
-        parts = list(tg.unstack(rgb_to_hsv(x), -1))
-        parts[channel] = tg.astype(change(parts[channel]), x.dtype)
-        return hsv_to_rgb(tg.stack(parts, -1))
-
-    return _as_floats(convert_to_tensor(image), adjust)
-
-
 @op
 def adjust_hue(image: ArrayLike, delta: ArrayLike, *, name: str | None = None) -> Tensor:
     """Rotate the hue by this part of a turn."""
-    return _in_hsv(image, 0, lambda hue: (hue + delta) % 1)
+
+    def adjust(x: Tensor) -> Tensor:
+        hue, saturation, value = tg.unstack(rgb_to_hsv(x), -1)
+        return hsv_to_rgb(tg.stack([hue + tg.asarray(delta, x.dtype), saturation, value], -1))
+
+    return _as_floats(convert_to_tensor(image), adjust)
 
 
 @op
@@ -287,7 +294,15 @@ def adjust_saturation(
     image: ArrayLike, saturation_factor: ArrayLike, *, name: str | None = None
 ) -> Tensor:
     """Scale the saturation."""
-    return _in_hsv(image, 1, lambda saturation: tg.clip(saturation * saturation_factor, 0, 1))
+
+    def adjust(x: Tensor) -> Tensor:
+        # The hue stays, so each channel's distance from the largest is scaled alike.
+        value, spread = _value_and_spread(channels := tg.unstack(x, -1))
+        wanted = tg.clip(spread * tg.asarray(saturation_factor, x.dtype), 0, tg.maximum(value, 0))
+        scale = wanted / tg.where(spread > 0, spread, 1)
+        return tg.stack([value - (value - channel) * scale for channel in channels], -1)
+
+    return _as_floats(_images(image, 3), adjust)
 
 
 @op

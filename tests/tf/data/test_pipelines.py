@@ -156,10 +156,21 @@ def test_a_map_over_many_rows_is_batched_only_where_nobody_can_tell(capsys):
     late = Ours.range(70).map(lambda n: ours.random.uniform([]) if n > 40 else ours.constant(0.0))
     assert len({float(x) for x in late}) == 30
     assert [len(x) for x in Ours.range(70).map(ours.range)] == list(range(70))
+    list(Ours.range(70).map(lambda n: ours.print("once") or n))
+    assert capsys.readouterr().err.count("once") == 70
     good = []
     with pytest.raises(ours.errors.InvalidArgumentError):
         good.extend(Ours.range(70).map(lambda n: ours.gather(ours.range(50), n)))
     assert good == list(range(50))
+
+
+def test_a_parallel_map_draws_for_each_row_of_a_batch():
+    def draws(_):
+        return [ours.random.uniform([], seed=seed) for seed in (1, 1, None)]
+
+    data = Ours.range(80).map(draws, 2)
+    image, mask, other = np.array([*data.as_numpy_iterator(), *data.as_numpy_iterator()]).T
+    assert (image == mask).all() and len({*image, *other}) == 320
 
 
 def test_prefetch_works_ahead_and_no_further():

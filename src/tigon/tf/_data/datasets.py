@@ -316,7 +316,9 @@ class Dataset(BaseDataset):
 
         def items() -> Items[Any]:
             if self._is_cheap and self._rows is not None:
-                return mapper.in_batches(self._items(), self._rows, each)
+                return mapper.in_batches(
+                    self._items(), self._rows, each, num_parallel_calls is not None
+                )
             return each(self._elements())
 
         def result(element: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,24 +13,29 @@ from tigon.core import tree
 from tigon.core.dispatch import Handler
 from tigon.core.errors import StagingError
 from tigon.core.observers import Observer
+from tigon.core.primitive import Attrs, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
-from tigon.ops.random.generator import generator
+from tigon.graph.ir import all_nodes
+from tigon.ops.base.effects import effect_p
+from tigon.ops.random.generator import PrivateStream, generator
+from tigon.ops.random.prng import next_key
 from tigon.staging.api.function import StagedFunction
-from tigon.staging.python.calls import resolve
 from tigon.staging.trace.user_code import forwarding
 from tigon.tf._data.elements import call_with, normalised
 from tigon.tf._data.freezing import freeze
 from tigon.tf._data.host_calls import HostCalls
 from tigon.tf._data.rows import ArrayRows, RowFormat
 from tigon.tf._ops.host import HostValue
+from tigon.transforms.effects import is_raise
 
 # Work is counted in the numbers that have gone in, and not in seconds, so that runs repeat exactly.
 _WORK_OF_A_CALL = 2**11
 _WORK_BEFORE_COMPILING = 2**21
 _MAX_TRACES = 6
 _ELEMENTS_BEFORE_BATCHING = 32
-_BATCH_SIZE = 256
+_BATCH_SIZES = range(16, 257)
+_NUMBERS_IN_A_BATCH = 2**20  # In its largest tensor.
 
 _element: ContextVar[Any] = ContextVar("tigon.tf.element")
 """The one that a staged function is being called for."""
@@ -47,16 +52,34 @@ class _Staged(StagedFunction[..., Any]):
 
     def _eagerly(self, args: Any, kwargs: Any) -> Any:
         self.ran_eagerly = True
-        return call_with(resolve(self._whole), _element.get())
+        return call_with(self._whole, _element.get())
+
+    def has_effects(self) -> bool:
+        """Whether a trace so far prints, or calls a library again for each element."""
+        traces = [entry.traced for entry in self._cache.entries()]
+        nodes = (node for traced in traces for node in all_nodes(traced.callee.function))
+        is_output = (node.primitive is effect_p and not is_raise(node) for node in nodes)
+        return any(traced.guards.have_effects for traced in traces) or any(is_output)
 
 
-class _VariableUse(Observer):
+class _Survey(Observer):
+    """What the function did for its first element."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.has_read = self.has_written = False
+        self.has_read = self.has_written = self.has_drawn = False
+        self.largest_size = 1
+
+    def _apply(
+        self, outer: Handler, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
+    ) -> Sequence[Tensor]:
+        results = outer.apply(primitive, inputs, attrs)
+        self.largest_size = max(self.largest_size, *[result.size for result in results], 1)
+        return results
 
     def _read(self, outer: Handler, variable: Variable) -> Tensor:
-        self.has_read = True
+        self.has_drawn |= variable is generator
+        self.has_read |= variable is not generator
         return outer.read(variable)
 
     def _before_write(self, variable: Variable, is_new: bool) -> None:
@@ -71,37 +94,45 @@ class Mapper:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self._writes_objects, self._calls_python = freeze(function)
-        self._work, self._is_small = 0, False
-        self._use: _VariableUse | None = None
+        self._work = 0
+        self._survey: _Survey | None = None
         self._host_calls: HostCalls | None = None
         self._staged: _Staged | None = None
-        self._batched: Any = tg.batch(_on_tuples(self.function), backend="numpy")
+        self._batched: Any = None
+        self._has_batched = False
+        self._has_effects: bool | None = None
+        """None until the function has been staged."""
+        self._batch_size = 0
+        """0, unless elements may be run early and together."""
 
     def is_thread_safe(self) -> bool:
         """Whether the order of its calls makes no difference. That of a `py_function` is the
         user's affair, as in TensorFlow."""
-        if self._use is None or self._use.has_written:
+        if self._survey is None or self._survey.has_written or self._has_effects:
             return False
-        return self._calls_python or not self._writes_objects
+        is_known = self._staged is None or self._has_effects is not None
+        return self._calls_python or (is_known and not self._writes_objects)
 
     def __call__(self, element: Any) -> Any:
         return self.prepare(element)()
 
     def prepare(self, element: Any) -> Callable[[], Any]:
         """Choose how to run the element. What this gives may be called in another thread."""
-        if self._use is None:
+        if self._survey is None:
             return functools.partial(self._run_first, element)
-        if self._work < _WORK_BEFORE_COMPILING and self._staged is not None:
-            self._count(element)
+        self._count(element)
         return functools.partial(self._run, self._staged, element)
 
     def _run_first(self, element: Any) -> Any:
         calls = HostCalls(element)
-        with _VariableUse() as use:
+        with _Survey() as survey:
             result = calls.record(lambda: call_with(self.function, element))
-        if self._use is None:  # Another pass may have got here too.
-            self._host_calls, self._use = calls if calls.is_needed else None, use
-            self._is_small = calls.number_count <= _WORK_OF_A_CALL
+        if self._survey is None:  # Another pass may have got here too.
+            self._host_calls, self._survey = calls if calls.is_needed else None, survey
+            is_pure = not (survey.has_read or survey.has_written or self._writes_objects)
+            fitting = _NUMBERS_IN_A_BATCH // max(survey.largest_size, calls.number_count)
+            if is_pure and not calls.is_needed and fitting >= _BATCH_SIZES[0]:
+                self._batch_size = min(fitting, _BATCH_SIZES[-1])
             # A window holds datasets.
             if all(isinstance(x, Tensor | HostValue | None) for x in tree.flatten(element)[0]):
                 self._stage("numpy")
@@ -110,8 +141,11 @@ class Mapper:
     def _stage(self, backend: str) -> None:
         calls, whole = self._host_calls, self.function
         self._staged = _Staged(calls.remainder(whole) if calls else whole, whole, backend)
+        self._batched = tg.batch(_on_tuples(whole), backend=backend)
 
     def _count(self, element: Any) -> None:
+        if self._work >= _WORK_BEFORE_COMPILING or self._staged is None:
+            return
         if self._host_calls is not None:
             self._work += _WORK_OF_A_CALL + self._host_calls.number_count
         else:
@@ -142,44 +176,58 @@ class Mapper:
             _element.reset(token)
         if staged.ran_eagerly or staged.trace_count >= _MAX_TRACES:
             self._staged = None
+        elif self._has_effects is None:
+            self._has_effects = staged.has_effects()
         return HostCalls.completed(result, values) if values else result
 
-    def _can_batch(self) -> bool:
-        """Whether elements may be run early and together: they are small, and need no state."""
-        if self._use is None or self._staged is None or self._batched is None:
-            return False
-        is_pure = not (self._use.has_read or self._use.has_written or self._writes_objects)
-        return is_pure and self._host_calls is None and self._is_small
-
     def in_batches(
-        self, items: Iterator[Any], rows: RowFormat, each: Callable[[Any], Iterator[Any]]
+        self,
+        items: Iterator[Any],
+        rows: RowFormat,
+        each: Callable[[Any], Iterator[Any]],
+        has_own_draws: bool,
     ) -> Iterator[Any]:
-        """The results for rows in memory: many at a time where that is allowed, else by `each`."""
+        """The results for rows in memory: many at a time where that is allowed, else by `each`.
+
+        Drawing ahead is allowed only if the map `has_own_draws`, apart from the global ones.
+        """
+        # These take their random keys now, at the start of the pass.
         first = each(map(rows.one, itertools.islice(items, _ELEMENTS_BEFORE_BATCHING)))
-        # Made now, so that it takes its random key at the start of the pass.
         rest = each(map(rows.one, items))
+        stream = PrivateStream(next_key()) if has_own_draws else None
+
+        def batch_size() -> int:
+            if self._survey is None or self._staged is None or self._has_effects is not False:
+                return 0
+            return self._batch_size if has_own_draws or not self._survey.has_drawn else 0
 
         def parts() -> Iterator[Iterator[Any]]:
-            yield first
-            while self._can_batch() and (chunk := list(itertools.islice(items, _BATCH_SIZE))):
-                yield self._run_batch(chunk, rows) or map(self, map(rows.one, chunk))
+            if not (self._has_batched and batch_size()):
+                yield first
+            while chunk := list(itertools.islice(items, batch_size())):
+                run = functools.partial(self._run_batch, chunk, rows)
+                yield (stream.run(run) if stream else run()) or each(map(rows.one, chunk))
             yield rest
 
         return itertools.chain.from_iterable(parts())
 
     def _run_batch(self, chunk: list[Any], rows: RowFormat) -> Iterator[Any] | None:
+        """A short chunk is padded with its last row, so that one trace serves all."""
+        batch = rows.many(chunk + chunk[-1:] * (self._batch_size - len(chunk)))
+        self._count(batch)
         try:
-            leaves, structure = tree.flatten(self._batched(rows.many(chunk)))
+            leaves, structure = tree.flatten(self._batched(batch))
             results = ArrayRows([leaf._numpy() for leaf in leaves], structure)
         except Exception:  # One at a time, any error comes with its own element.
-            self._batched = None
+            self._batch_size = 0
             return None
+        self._has_batched = True
         return map(results.one, range(len(chunk)))
 
 
 def _on_tuples(function: Callable[..., Any]) -> Callable[[Any], Any]:
     @forwarding
     def of_element(element: Any) -> Any:
-        return normalised(call_with(resolve(function), element), is_result=True)
+        return normalised(call_with(function, element), is_result=True)
 
     return of_element

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from tigon.graph.ir import Function, Node, Value
+from tigon.ops.array.gather_scatter import gather_p
 from tigon.ops.base import shaping
 from tigon.ops.base.conversion import convert_p
 from tigon.ops.base.elementwise import Elementwise, identity_p
@@ -101,6 +102,9 @@ class SymbolicShapes:
         if primitive in (shaping.slice_p, shaping.pad_p):
             length = self._given_sizes(node)[1]
             return [length if a == attrs["axis"] else dim for a, dim in enumerate(shapes[0])]
+        if primitive is gather_p:
+            kept = dict(zip(attrs["axes"], shapes[0], strict=True))
+            return [kept.get(axis, 0) for axis in range(attrs["rank"])]
         if primitive is shaping.concat_p:
             return [0 if a == attrs["axis"] else dim for a, dim in enumerate(shapes[0])]
         return None

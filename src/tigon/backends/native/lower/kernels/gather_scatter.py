@@ -172,8 +172,22 @@ def _move(frame: Frame, dest: Strided, source: Strided, length: Size, adds: bool
         value = tile.read(source.view())
         tile.write(dest.view(), add(tile.read(dest.view()), value) if adds else value)
 
-    if is_packed or not isinstance(length, int):
-        visit(frame, [length], loop_lanes(frame.target, [dest.dtype]) if is_packed else 1, move)
+    if is_packed:
+        # Only the tail has a mask: without AVX-512, masked moves are several times slower.
+        lanes = loop_lanes(frame.target, [dest.dtype])
+        end = length // lanes * lanes
+        if not is_number(end, 0):
+            with Tile.point(frame, 1).loops([lanes], [0], 0, lanes) as tile:  # One whole vector.
+                with frame.code.for_range(0, end, lanes) as start:
+                    move(replace(tile, origin=(start,)))
+            frame.spend_fuel(end)
+        if not is_number(rest := length - end, 0):
+            visit(
+                frame, [rest], lanes, lambda t: move(replace(t, origin=(plus(end, t.origin[0]),)))
+            )
+        return
+    if not isinstance(length, int):
+        visit(frame, [length], 1, move)
         return
     point, unrolled = Tile.point(frame, 1), length - length % _UNROLL
     with frame.code.for_range(0, unrolled, _UNROLL) as start:
