@@ -39,6 +39,7 @@ def test_numpy_calls_when_staged_and_in_tigons_own_derivatives(tmp_path):
 
         assert slope(f) == slope(tf.function(f)) == [5, 5]
         assert tigon.grad(lambda x: np.sum(np.square(x)))(tf.constant([1.0])).tolist() == [2]
+        assert tigon.grad(tigon.jit(lambda x: np.sum(x * x)))(np.ones(1)).tolist() == [2]
     """
     (script := tmp_path / "script.py").write_text(textwrap.dedent(source))
     under_tigon_run(script)

@@ -15,6 +15,8 @@ from tigon.core.dispatch import is_staging
 from tigon.core.observers import Observer, active
 from tigon.core.tensor import ArrayMethods
 from tigon.ops.base.conversion import is_weak
+from tigon.staging.arrays.computing import map_leaves
+from tigon.staging.arrays.staged_array import is_true_tensor
 from tigon.tf._ops.arrays import is_tensor
 from tigon.tf._ops.tapes import GradientTape
 
@@ -108,19 +110,19 @@ def function_protocol(plain: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def constant_counterparts(plain: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Staging takes some counterparts of NumPy's and SciPy's functions without any protocol."""
+def on_constants(plain: Callable[..., Any]) -> Callable[..., Any]:
+    """Staging calls the counterparts of NumPy's and SciPy's functions without any protocol."""
 
-    def counterpart(function: Any) -> Any:
-        if (ours := plain(function)) is None or function is operator.getitem:
-            return ours
+    def constant(x: Any) -> Any:
+        return tg.stop_gradient(x) if is_true_tensor(x) else x
 
-        def call(*args: Any, **kwargs: Any) -> Any:
-            return _call_numpy(function, lambda a, k: ours(*a, **k), args, kwargs)
+    def call(function: Any, args: Any, kwargs: Any) -> Any:
+        if function is not operator.getitem and not _is_followed_by_tigon((args, kwargs)):
+            args, values = map_leaves(constant, (args, tuple(kwargs.values())))
+            kwargs = dict(zip(kwargs, values, strict=True))
+        return plain(function, args, kwargs)
 
-        return call
-
-    return counterpart
+    return call
 
 
 def array_protocol(plain: Callable[..., Any]) -> Callable[..., Any]:

@@ -14,15 +14,14 @@ from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import is_weak
-from tigon.ops.surface.numpy_counterparts import counterpart
 from tigon.staging.libraries import tracing_through
 from tigon.staging.trace.annotations import Annotation
 from tigon.tf._compat.numpy_calls import (
     UNTYPED,
     array_protocol,
-    constant_counterparts,
     function_protocol,
     like,
+    on_constants,
     ufunc_protocol,
 )
 from tigon.tf._ops.arrays import ensure_shape, is_tensor
@@ -184,4 +183,5 @@ def patch_tensors() -> None:
     ]
     for kind, name, member in members:
         setattr(kind, name, member)
-    vars(tracing_through)["counterpart"] = constant_counterparts(counterpart)
+    names = vars(tracing_through)
+    names["call_numpy"] = on_constants(names["call_numpy"])

@@ -206,7 +206,8 @@ class Mapper:
                 yield first
             while chunk := list(itertools.islice(items, batch_size())):
                 run = functools.partial(self._run_batch, chunk, rows)
-                yield (stream.run(run) if stream else run()) or each(map(rows.one, chunk))
+                results = stream.run(run) if stream else run()
+                yield results or each(map(rows.one, chunk))
             yield rest
 
         return itertools.chain.from_iterable(parts())

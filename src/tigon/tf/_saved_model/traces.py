@@ -14,7 +14,8 @@ from tigon.staging.api.function import ConcreteFunction, StagedFunction
 from tigon.staging.dispatch.signatures import is_spec
 from tigon.staging.trace.templates import Hole
 from tigon.tf._ops.control import numbers_as_tensors
-from tigon.tf._ops.functions import Call, Function, TensorSpec
+from tigon.tf._ops.functions import Call, Function
+from tigon.tf._ops.specs import TensorSpec
 
 _MAX_RANK = 5
 _MAX_TRACES_OF_A_CALL = 64
