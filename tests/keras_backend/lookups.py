@@ -68,6 +68,8 @@ history = model.fit(data, epochs=2, verbose=0, shuffle=False).history
 model.save(folder / "model.keras")
 loaded = keras.models.load_model(folder / "model.keras")
 note("model", history["loss"], loaded.predict(tf.constant(TEXTS), verbose=0))
+history = model.fit(tf.constant(TEXTS), np.ones(4), verbose=0, validation_split=0.5).history
+note("strings", history["val_loss"], model.predict(np.array(TEXTS, object), verbose=0))
 
 inputs = keras.Input((2,), dtype="int64")
 lookup = layers.IntegerLookup(vocabulary=[3, 7], output_mode="multi_hot")

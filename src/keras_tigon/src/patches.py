@@ -19,6 +19,7 @@ import tigon as tg
 from tigon import tf
 from tigon.staging.trace.annotations import Annotation
 from tigon.tf._compat import imports
+from tigon.tf._ops.string_tensors import is_string_dtype
 
 # Those of `tf.nn` that are the same function, with the same defaults, in `keras.activations`.
 _ACTIVATIONS = """elu gelu leaky_relu log_softmax relu relu6 selu sigmoid silu softmax softplus
@@ -80,6 +81,7 @@ def patch_library() -> None:
         "_paths_and_labels_to_dataset_tf",
         functools.partial(_unless_on_tensorflow, datasets.image_dataset),
     )
+    _patch("keras.src.trainers.data_adapters.array_slicing", "is_float_dtype", _accepting_strings)
     # As on TensorFlow, whose `clip_by_norm` keeps IndexedSlices.
     _set("keras.src.optimizers.base_optimizer:BaseOptimizer", "_clip_by_norm", _clip_by_norm)
     for annotation in (Annotation("_keras_mask"), LOGITS):  # Programs read and delete these too.
@@ -166,6 +168,11 @@ def _with_activation_names(names: dict[Any, str]) -> dict[Any, str]:
 
 def _accepting_our_datasets(is_dataset: Callable[[Any], bool]) -> Callable[[Any], bool]:
     return lambda x: isinstance(x, tf.data.Dataset) or is_dataset(x)
+
+
+def _accepting_strings(is_float: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    """Strings reach the trainer as arrays of objects, a dtype that Keras does not know."""
+    return lambda dtype: not is_string_dtype(dtype) and is_float(dtype)
 
 
 def _unless_on_tensorflow(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tigon.core.dtypes import DType, bool_, int64
-from tigon.core.tensor import Tensor
+from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.graph.builder import Symbol
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, is_weak
@@ -74,6 +74,12 @@ def as_numpy(result: Any, is_row_major: bool = False, has_scalars: bool = True) 
     return map_leaves(convert, result)
 
 
+def _takes_priority(operand: Any) -> bool:
+    """Whether NumPy leaves the operator to this object, whose result then stays as it is."""
+    is_ours = isinstance(operand, ArrayMethods | np.ndarray | np.generic)
+    return not is_ours and hasattr(type(operand), "__array_priority__")
+
+
 def operator_result(result: Any, operands: Sequence[Any]) -> Any:
     """That of an operator or a ufunc. It is a tensor if any operand is one."""
     if not isinstance(result, Tensor | tuple):
@@ -81,7 +87,7 @@ def operator_result(result: Any, operands: Sequence[Any]) -> Any:
     given = [*leaves(operands)]
     if active_region() is None:  # An element of an array is a plain tensor here.
         is_numpys = any(isinstance(x, StagedArray | np.ndarray) for x in given)
-    elif any(map(is_true_tensor, given)):
+    elif any(is_true_tensor(x) or _takes_priority(x) for x in given):
         return as_kind(Symbol, result) if type(result) is NumpyScalar else result
     else:
         is_numpys = any(map(is_numpy, given))

@@ -178,7 +178,8 @@ def _call_library(
         return function(*args, **kwargs)
     if can_be_staged(owner):
         return getattr(as_staged(owner), function.__name__)(*args, **kwargs)
-    if is_numerical or function is operator.getitem:  # As of `np.mgrid`.
+    is_grid = function is operator.getitem and type(args[0]).__module__.startswith("numpy")
+    if is_numerical or is_grid:  # As `np.mgrid` is.
         if (result := call_numpy(function, args, kwargs)) is not NotImplemented:
             return result
         _require_known_types(function, module, args)

@@ -18,6 +18,7 @@ from tigon.ops.base.conversion import is_weak
 from tigon.staging.arrays.computing import map_leaves
 from tigon.staging.arrays.staged_array import is_true_tensor
 from tigon.tf._ops.arrays import is_tensor
+from tigon.tf._ops.seeds import is_in_pass
 from tigon.tf._ops.tapes import GradientTape
 
 UNTYPED = (np.ndarray, np.generic, list, tuple)
@@ -69,12 +70,17 @@ def _is_followed_by_tigon(arguments: Any) -> bool:
     return any(observer._follows(x) for observer in observers for x in tensors)
 
 
+def _keeps_gradient(arguments: Any) -> bool:
+    """A trace that is not TensorFlow's may be differentiated by Tigon later."""
+    return (is_staging() and not is_in_pass()) or _is_followed_by_tigon(arguments)
+
+
 def _call_numpy(function: Callable[..., Any], ours: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*args, **kwargs)` on the tensors' values, which ends every gradient.
 
     While they are staged the tensors have no values, so `ours` takes them as constants.
     """
-    if _is_followed_by_tigon(arguments):
+    if _keeps_gradient(arguments):
         return ours(*arguments)
     leaves, structure = tree.flatten(arguments)
     if is_staging():
@@ -117,7 +123,7 @@ def on_constants(plain: Callable[..., Any]) -> Callable[..., Any]:
         return tg.stop_gradient(x) if is_true_tensor(x) else x
 
     def call(function: Any, args: Any, kwargs: Any) -> Any:
-        if function is not operator.getitem and not _is_followed_by_tigon((args, kwargs)):
+        if function is not operator.getitem and not _keeps_gradient((args, kwargs)):
             args, values = map_leaves(constant, (args, tuple(kwargs.values())))
             kwargs = dict(zip(kwargs, values, strict=True))
         return plain(function, args, kwargs)

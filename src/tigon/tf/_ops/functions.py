@@ -18,6 +18,7 @@ from tigon.ops.base.conversion import asarray
 from tigon.staging.api import function as staged
 from tigon.staging.api.function import StagedFunction
 from tigon.staging.dispatch.signatures import InputSignature, is_spec
+from tigon.staging.python.calls import call_converted
 from tigon.tf._ops.control import numbers_as_tensors
 from tigon.tf._ops.conversion import convert_to_tensor
 from tigon.tf._ops.host import host_only
@@ -93,7 +94,10 @@ class Function(StagedFunction[..., Any]):
         return f, arguments
 
     def _eagerly(self, args: Any, kwargs: Any) -> Any:
-        return super()._eagerly(*_with_string_tensors((args, kwargs), np.ndarray))
+        args, kwargs = _with_string_tensors((args, kwargs), np.ndarray)
+        if is_in_pass():  # Seeded ops draw anew on each trip, which only a converted loop reports.
+            return call_converted(super()._eagerly, args, kwargs)
+        return super()._eagerly(args, kwargs)
 
     def _call(self, args: Any, kwargs: Any, declared: Any) -> Any:
         # TensorFlow puts it in line in the caller's graph, or makes no graph.

@@ -60,6 +60,8 @@ def holds_text(value: Any) -> bool:
         return True
     if isinstance(value, ArrayMethods | HostValue) or not hasattr(value, "__array__"):
         return False
+    if hasattr(value, "__tigon_tensor__"):  # It holds numbers, which may be staged.
+        return False
     array = np.asarray(value)
     if array.dtype.kind == "O":
         return all(map(holds_text, array.flat[:1]))
