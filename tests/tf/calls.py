@@ -222,7 +222,7 @@ CALLS = [
     ("linalg.cholesky_solve", SQUARE, A),
     *[("linalg.lstsq", SQUARE[:, :2], B, *more) for more in ([], [0.5])],
     *[(f"bitwise.bitwise_{name}", INTS, 6) for name in ("and", "or", "xor")],
-    *[(f"bitwise.{side}_shift", INTS, 2) for side in ("left", "right")],
+    *[(f"bitwise.{side}_shift", INTS, n) for side in ("left", "right") for n in (2, INTS * 9)],
     ("bitwise.invert", INTS),
     *[(f"signal.{name}", WAVES) for name in ("fft", "ifft", "fft2d", "ifft2d", "irfft", "irfft2d")],
     *[(f"signal.{name}", A) for name in ("rfft", "rfft2d", "fftshift", "ifftshift")],

@@ -23,6 +23,7 @@ from tigon.tf._ops.conversion import Op, convert_to_tensor, give_names, op, oper
 from tigon.tf._ops.seeds import key_from, split_seed
 from tigon.tf._ops.windows import depthwise_conv2d
 from tigon.tf.errors import InvalidArgumentError
+from tigon.tf_semantics import arithmetic, networks
 from tigon.tf_semantics.arrays import checked_indices
 
 if TYPE_CHECKING:
@@ -224,30 +225,43 @@ def _fraction(x: Tensor) -> Tensor:
 
 
 def _value_and_spread(channels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    value = functools.reduce(tg.maximum, channels)
-    return value, value - functools.reduce(tg.minimum, channels)
+    """At a tie, the gradient goes to the first of the largest and the last of the smallest."""
+    value = functools.reduce(arithmetic.maximum, channels)
+    return value, value - functools.reduce(arithmetic.minimum, reversed(channels))
+
+
+def _constant_unless(condition: Tensor, x: Tensor) -> Tensor:
+    return tg.where(condition, x, tg.stop_gradient(x))
+
+
+def _hue(channels: Sequence[Tensor], value: Tensor, spread: Tensor) -> Tensor:
+    (red, green, blue), unit = channels, tg.where(spread > 0, spread, 1)
+    sixths = tg.where(value == green, (blue - red) / unit + 2, (red - green) / unit + 4)
+    sixths = tg.where(value == red, (green - blue) / unit, sixths)
+    return tg.where(spread > 0, _fraction(sixths / 6), 0)
+
+
+def _from_hue(hue: Tensor, value: Tensor, spread: Tensor) -> Tensor:
+    phases = [_fraction(hue + sixths / 6) * 6 for sixths in (5, 3, 1)]
+    drops = [tg.clip(tg.minimum(phase, 4 - phase), 0, 1) for phase in phases]
+    return tg.stack([value - spread * drop for drop in drops], -1)
 
 
 @op
 def rgb_to_hsv(images: ArrayLike, *, name: str | None = None) -> Tensor:
     """Hue, saturation and value, each from 0 to 1."""
-    red, green, blue = channels = tg.unstack(_images(images, 3), -1)
-    value, spread = _value_and_spread(channels)
-    unit = tg.where(spread > 0, spread, 1)
-    sixths = tg.where(value == green, (blue - red) / unit + 2, (red - green) / unit + 4)
-    sixths = tg.where(value == red, (green - blue) / unit, sixths)
-    saturation = tg.where(value > 0, spread / tg.where(value > 0, value, 1), 0)
-    return tg.stack([_fraction(sixths / 6), saturation, value], -1)
+    value, spread = _value_and_spread(channels := tg.unstack(_images(images, 3), -1))
+    hue = _constant_unless(value > 0, _hue(channels, value, spread))
+    # TensorFlow gives a channel that is not positive no gradient from the saturation.
+    top, spread = _value_and_spread([_constant_unless(x > 0, x) for x in channels])
+    return tg.stack([hue, tg.where(top > 0, spread / tg.where(top > 0, top, 1), 0), value], -1)
 
 
 @op
 def hsv_to_rgb(images: ArrayLike, *, name: str | None = None) -> Tensor:
-    """The inverse of `rgb_to_hsv`."""
-    x = _images(images, 3)
-    hue, saturation, value = tg.unstack(x, -1)
-    phases = [_fraction(hue + sixths / 6) * 6 for sixths in (5, 3, 1)]
-    drops = [tg.clip(tg.minimum(phase, 4 - phase), 0, 1) for phase in phases]
-    return tg.stack([value * (1 - saturation * drop) for drop in drops], -1)
+    """The inverse of `rgb_to_hsv`. As in TensorFlow, it ends the gradient."""
+    hue, saturation, value = tg.unstack(tg.stop_gradient(_images(images, 3)), -1)
+    return _from_hue(hue, value, value * saturation)
 
 
 @op
@@ -283,10 +297,10 @@ def adjust_hue(image: ArrayLike, delta: ArrayLike, *, name: str | None = None) -
     """Rotate the hue by this part of a turn."""
 
     def adjust(x: Tensor) -> Tensor:
-        hue, saturation, value = tg.unstack(rgb_to_hsv(x), -1)
-        return hsv_to_rgb(tg.stack([hue + tg.asarray(delta, x.dtype), saturation, value], -1))
+        value, spread = _value_and_spread(channels := tg.unstack(x, -1))
+        return _from_hue(_hue(channels, value, spread) + tg.asarray(delta, x.dtype), value, spread)
 
-    return _as_floats(convert_to_tensor(image), adjust)
+    return _as_floats(_images(image, 3), adjust)
 
 
 @op
@@ -557,18 +571,7 @@ def extract_patches(
         raise ValueError("extract_patches: sizes, strides and rates must be [1, rows, columns, 1]")
     if padding not in ("SAME", "VALID"):
         raise ValueError(f'padding must be "SAME" or "VALID", got {padding!r}')
-    for axis in (1, 2):
-        size, step = operator.index(x._shape[axis]), strides[axis]
-        span = (sizes[axis] - 1) * rates[axis] + 1
-        extra = max(span - 1 - (size - 1) % step, 0) if padding == "SAME" else 0
-        x = tg.pad(
-            x, [(extra // 2, extra - extra // 2) if a == axis else (0, 0) for a in range(x.ndim)]
-        )
-        taps = np.arange(0, size + extra - span + 1, step)[:, None] + np.arange(
-            0, span, rates[axis]
-        )
-        x = tg.moveaxis(tg.take(x, taps, axis), axis + 1, -2)
-    return tg.reshape(x, (*x._shape[:3], math.prod(x._shape[3:])))
+    return networks.patches(x, sizes[1:3], strides[1:3], rates[1:3], padding.lower())
 
 
 __all__ = [

@@ -11,7 +11,7 @@ from tigon.core.typing import ArrayLike, ShapeLike
 from tigon.tf._ops.arrays import eye, global_norm
 from tigon.tf._ops.conversion import axes, convert_to_tensor, op, operands
 from tigon.tf.math import l2_normalize
-from tigon.tf_semantics import arithmetic
+from tigon.tf_semantics import arithmetic, arrays
 
 
 def _as_dtype_of(x: Tensor, results: Iterable[Tensor]) -> tuple[Tensor, ...]:
@@ -155,9 +155,7 @@ def band_part(
     input: ArrayLike, num_lower: int, num_upper: int, *, name: str | None = None
 ) -> Tensor:
     """Keep so many diagonals below and above the main one. A negative number keeps all."""
-    x = convert_to_tensor(input)
-    x = x if num_lower < 0 else tg.triu(x, k=-num_lower)
-    return x if num_upper < 0 else tg.tril(x, k=num_upper)
+    return arrays.band_part(convert_to_tensor(input), num_lower, num_upper)
 
 
 @op
@@ -182,8 +180,8 @@ def slogdet(input: ArrayLike, *, name: str | None = None) -> tuple[Tensor, ...]:
 
 @op
 def logdet(matrix: ArrayLike, *, name: str | None = None) -> Tensor:
-    """The logarithm of the determinant of positive definite matrices."""
-    return 2 * tg.sum(tg.log(diag_part(cholesky(matrix))), -1)
+    """The logarithm of the determinant's magnitude."""
+    return slogdet(matrix)[1]
 
 
 @op

@@ -100,3 +100,16 @@ def squared_difference(x: Tensor, y: Tensor) -> Tensor:
 
 def rsqrt(x: Tensor) -> Tensor:
     return 1 / arithmetic.sqrt(x)
+
+
+def _shift_count(y: Tensor) -> Tensor:
+    """A shift is at least 0, and below the number of bits."""
+    return arithmetic.clip(y, 0, 8 * y.dtype.itemsize - 1)
+
+
+def left_shift(x: Tensor, y: Tensor) -> Tensor:
+    return arithmetic.bitwise_left_shift(x, _shift_count(y))
+
+
+def right_shift(x: Tensor, y: Tensor) -> Tensor:
+    return arithmetic.bitwise_right_shift(x, _shift_count(y))

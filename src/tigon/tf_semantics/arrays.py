@@ -12,9 +12,10 @@ import numpy as np
 from tigon.core.dispatch import apply
 from tigon.core.dtypes import DType, int64
 from tigon.core.tensor import Tensor
-from tigon.ops.array.creation import arange
+from tigon.ops.array.creation import arange, tril, triu
 from tigon.ops.array.gather_scatter import LookupAttrs, gather_p
-from tigon.ops.array.indexing import along, take
+from tigon.ops.array.indexing import along, take, take_along_axis
+from tigon.ops.array.sorting import argsort
 from tigon.ops.base import shaping
 from tigon.ops.base.arguments import one_axis
 from tigon.ops.base.checks import raise_if
@@ -134,3 +135,38 @@ def coordinates(
         for axis in range(int(indices._shape[-1]))
     ]
     return *_batch_indices(x, batch_dims, indices.ndim - 1), *own
+
+
+def band_part(x: Tensor, lower: int, upper: int) -> Tensor:
+    x = x if lower < 0 else triu(x, k=-lower)
+    return x if upper < 0 else tril(x, k=upper)
+
+
+def top_k(x: Tensor, k: Any, error: type[Exception]) -> tuple[Tensor, Tensor]:
+    raise_if((k < 0) | (k > x._shape[-1]), error(f"top_k: {x.type} is too short"))
+    order = argsort(x, -1, descending=True)[..., :k]
+    return take_along_axis(x, order, -1), order
+
+
+def reverse_sequence(
+    x: Tensor, lengths: Tensor, axes: tuple[int, int], error: type[Exception]
+) -> Tensor:
+    """`axes` are those of the batch and of the sequence."""
+    x = moveaxis(x, axes, (0, 1))
+    places, ends = arange(x._shape[1]), checked_indices(lengths, x._shape[1] + 1, error)[:, None]
+    sources = where(places < ends, ends - 1 - places, places)
+    return moveaxis(x[arange(x._shape[0])[:, None], sources], (0, 1), axes)
+
+
+def space_to_depth(x: Tensor, side: int) -> Tensor:
+    count, height, width, depth = x._shape
+    blocks = shaping.reshape(x, (count, height // side, side, width // side, side, depth))
+    shape = count, height // side, width // side, side * side * depth
+    return shaping.reshape(moveaxis(blocks, 2, 3), shape)
+
+
+def depth_to_space(x: Tensor, side: int) -> Tensor:
+    count, height, width, depth = x._shape
+    blocks = shaping.reshape(x, (count, height, width, side, side, depth // side**2))
+    shape = count, height * side, width * side, depth // side**2
+    return shaping.reshape(moveaxis(blocks, 3, 2), shape)

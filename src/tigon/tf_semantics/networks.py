@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,19 @@ from tigon.core.tensor import Tensor
 from tigon.nn.compiling import compiled_if_large
 from tigon.nn.im2col import Window
 from tigon.nn.pooling import pooling_axes
-from tigon.nn.windows import SpatialAxes, padded, window_elements
+from tigon.nn.windows import SpatialAxes, padded, padded_windows, spatial_axes, window_elements
 from tigon.ops.array.indexing import along, take, take_along_axis
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import stop_gradient_p, where
 from tigon.ops.base.iota import iota
-from tigon.ops.base.shaping import apply_window, expand_dims, slice_p
+from tigon.ops.base.shaping import apply_window, expand_dims, reshape, slice_p
 from tigon.ops.math import reductions
 from tigon.ops.math.arithmetic import log
 from tigon.ops.math.transcendental import exp, log1p
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 _MAX_UNROLLED_TAPS = 8
+_VOLUME_TIE = 1e-5  # So near to the largest, an element counts as tied in `MaxPool3DGrad`.
 
 
 def relu6(x: Tensor) -> Tensor:
@@ -87,6 +89,12 @@ def weighted_cross_entropy(logits: Tensor, labels: Tensor, weight: Tensor) -> Te
     return (1 - labels) * logits + (1 + (weight - 1) * labels) * softplus
 
 
+def patches(x: Tensor, window: Any, stride: Any, dilation: Any, padding: str) -> Tensor:
+    axes = spatial_axes("extract_patches", x, window, stride, dilation, padding)
+    windows = padded_windows("extract_patches", x, axes, 0)
+    return reshape(windows, (*windows._shape[:-3], math.prod(windows._shape[-3:])))
+
+
 def _first_largest(x: Tensor, axis: int, window: Window, lowest: Tensor) -> Tensor:
     """Pool along one axis. A later element wins only if it is larger."""
     count = window.positions(x._shape[axis])
@@ -106,15 +114,25 @@ def max_pool(x: Tensor, window: Any, stride: Any, padding: Any) -> Tensor:
     """`nn.max_pool`, but the first of a window's largest elements gets the whole gradient.
 
     A NaN is passed over, and no result is below the dtype's lowest finite value. The last axis is
-    pooled first, so "first" is in row-major order.
+    pooled first, so "first" is in row-major order. Over three axes, each of the largest gets it.
     """
     return _pooled(x, pooling_axes("max_pool", x, window, stride, padding))
+
+
+def _pooled_volume(x: Tensor, axes: SpatialAxes, lowest: Tensor) -> Tensor:
+    windows, taps = padded_windows("max_pool", x, axes, lowest), (-4, -3, -2)
+    fixed = stop_gradient_p(where(windows > lowest, windows, lowest))
+    largest = reductions.max_p(fixed, taps, True)
+    zeros = where(abs(windows - largest) < _VOLUME_TIE, windows - fixed, 0)
+    return largest[..., 0, 0, 0, :] + zeros.sum(axis=taps)
 
 
 @compiled_if_large(lambda x, axes: 8 * window_elements(x, axes))
 def _pooled(x: Tensor, axes: SpatialAxes) -> Tensor:
     limits: Any = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
     lowest = asarray(limits.min, x.dtype)
+    if len(axes) == 3 and x.dtype.kind == "f":
+        return _pooled_volume(x, axes, lowest)
     x, windows = padded("max_pool", x, axes, lowest)
     for axis, each in reversed(list(enumerate(windows, x.ndim - 1 - len(windows)))):
         x = _first_largest(x, axis, each, lowest)

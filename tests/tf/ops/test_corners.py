@@ -4,6 +4,10 @@ Where TensorFlow refuses a call there is nothing to compare. Nor is there where 
 finite, or is that of a result that is not.
 """
 
+import re
+from functools import partial
+from operator import methodcaller
+
 import numpy as np
 import pytest
 import tensorflow
@@ -28,6 +32,16 @@ def as_integers(dtype):
     return change
 
 
+def as_complex(dtype):
+    return lambda x, rng: (x + 1j * rng.normal(size=x.shape)).astype(dtype)
+
+
+NOT_FINITE = ("NaNs", "infinities")
+TIES = ("ties", "positive ties", "zeros")
+COMPLEX = ("complex64", "complex128")
+SIGNED = ("int8", "int16", "int32", "int64")
+INTEGERS = (*SIGNED, "uint8", "uint16", "uint32", "uint64")
+
 # Each takes an operand of floats.
 VARIANTS = {
     "plain": lambda x, rng: x,
@@ -37,59 +51,76 @@ VARIANTS = {
     "NaNs": sprinkled(np.nan, 0),
     "infinities": sprinkled(np.inf, -np.inf, 0),
     "float64": lambda x, rng: x.astype(np.float64),
-    "complex64": lambda x, rng: (x + 1j * rng.normal(size=x.shape)).astype(np.complex64),
     "bool": lambda x, rng: rng.random(x.shape) < 0.5,
-    **{name: as_integers(name) for name in ("int8", "uint8", "int32", "uint32", "int64")},
+    **{name: as_complex(name) for name in COMPLEX},
+    **{name: as_integers(name) for name in INTEGERS},
 }
 
-
-NOT_FINITE = ("NaNs", "infinities")
-NARROW = ("int8", "uint8", "uint32")
-INTEGERS = (*NARROW, "int32", "int64")
-TIES = ("ties", "positive ties", "zeros")
-
 # Where TensorFlow's answer is not the op's, but an accident of how it computes it.
-UNMATCHED = {
-    # Its complex gradient leaves out a conjugate or a term, and so is no derivative.
-    "math.cumprod math.segment_prod math.unsorted_segment_prod nn.silu nn.swish": ["complex64"],
-    "math.multiply_no_nan math.xdivy math.xlogy math.xlog1py linalg.slogdet": ["complex64"],
-    "math.squared_difference math.reduce_euclidean_norm": ["complex64"],
-    # Its gradient is missing, or is none of the subgradients.
-    "image.hsv_to_rgb": ["plain", "float64", *TIES],
-    "random.shuffle": ["plain", "float64", "complex64", "NaNs", *TIES],
-    "image.rgb_to_hsv nn.max_pool3d": TIES,
-    # An intermediate overflows, or integer weights are cast in another order.
-    "math.reduce_euclidean_norm linalg.norm linalg.normalize nn.moments": NARROW,
-    "nn.compute_average_loss": ["complex64", *INTEGERS],
-    # Which results a NaN or an infinity reaches depends on the order of the arithmetic.
+NO_DERIVATIVE = {
+    # Its complex gradient leaves out a conjugate or a term.
+    "math.cumprod math.segment_prod math.unsorted_segment_prod nn.silu nn.swish": COMPLEX,
+    "math.multiply_no_nan math.xdivy math.xlogy math.xlog1py linalg.slogdet": COMPLEX,
+    "math.squared_difference math.reduce_euclidean_norm linalg.logdet": COMPLEX,
+    # There is none at a NaN, nor where singular values or eigenvalues repeat.
+    "nn.max_pool nn.max_pool1d nn.max_pool2d nn.max_pool3d": ["NaNs"],
+    "linalg.cholesky": NOT_FINITE,
+    "linalg.svd linalg.eigh": TIES,
+}
+# Which results are NaN or infinite depends on the order of the arithmetic. The rest are compared.
+SPREADING = {
     "signal.stft image.random_flip_left_right image.random_flip_up_down": ["infinities"],
     "nn.softmax_cross_entropy_with_logits nn.sigmoid_cross_entropy_with_logits": ["infinities"],
     "nn.conv_transpose nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose": NOT_FINITE,
-    "image.resize image.rgb_to_hsv image.hsv_to_rgb image.adjust_saturation": NOT_FINITE,
-    "nn.top_k tensor_scatter_nd_max tensor_scatter_nd_min": ["NaNs"],
-    "nn.max_pool nn.max_pool1d nn.max_pool2d nn.max_pool3d": ["NaNs"],
-    "linalg.norm linalg.matrix_rank": ["NaNs"],
-    "linalg.svd": ["positive ties", *NOT_FINITE],
-    # The operand is outside the domain: unsorted, singular, a count of 0, or no valid pixel.
-    "searchsorted": ["NaNs"],
-    "linalg.cholesky linalg.logdet linalg.triangular_solve": [*TIES, *NOT_FINITE],
-    "linalg.slogdet linalg.qr": TIES,
-    "linalg.cholesky_solve linalg.lstsq nn.nce_loss nn.sampled_softmax_loss": TIES,
-    "linalg.logdet": ["complex64"],
-    "image.convert_image_dtype image.adjust_hue image.random_hue": ["ties", *NOT_FINITE],
-    "image.adjust_gamma image.adjust_hue image.adjust_saturation image.ssim": INTEGERS,
-    "image.random_hue image.random_saturation": [*INTEGERS, *NOT_FINITE],
+    "image.resize image.hsv_to_rgb image.adjust_hue image.random_hue": NOT_FINITE,
+    "tensor_scatter_nd_max tensor_scatter_nd_min": ["NaNs"],
+    "linalg.triangular_solve": NOT_FINITE,
+    "linalg.lstsq nn.nce_loss nn.sampled_softmax_loss": TIES,
 }
+UNDEFINED = {
+    # A NaN has no place in an order.
+    "nn.top_k searchsorted nn.max_pool3d image.rgb_to_hsv": ["NaNs"],
+    "image.adjust_saturation image.random_saturation": NOT_FINITE,
+    # An intermediate overflows or underflows, or a weight is not real.
+    "math.reduce_euclidean_norm nn.moments": ["int8", "int16", "uint8", "uint16", "uint32"],
+    "linalg.norm linalg.normalize": ["int8"],
+    "image.ssim": ["int64", "uint64"],
+    "nn.compute_average_loss": COMPLEX,
+    # A float that is out of range becomes an integer.
+    "image.convert_image_dtype": ["ties", "infinities"],
+    "image.adjust_gamma": SIGNED,
+}
+# These compute in floats, so an integer may be rounded the other way.
+THROUGH_FLOATS = (
+    "image.adjust_gamma image.adjust_hue image.adjust_saturation image.random_hue "
+    "image.random_saturation"
+)
+FAILED_FACTORS = "Singular matrix|not positive definite|did not converge"
 
 
-def is_varied(value):
-    return isinstance(value, np.ndarray) and value.dtype == np.float32
+def is_listed(table, name, label):
+    return any(name in names.split() and label in labels for names, labels in table.items())
 
 
-def varied(value, change, rng):
+def is_of(dtype, value):
+    return isinstance(value, np.ndarray) and value.dtype == dtype
+
+
+def varied(value, dtype, change):
     if isinstance(value, list | tuple):
-        return type(value)(varied(item, change, rng) for item in value)
-    return change(value, rng) if is_varied(value) else value
+        return type(value)(varied(item, dtype, change) for item in value)
+    return change(value) if is_of(dtype, value) else value
+
+
+def variants(args):
+    """The floats among the arguments are varied. If there are none, the integers' dtype is."""
+    has_floats = any(is_of(np.float32, x) for x in tigon.tf.nest.flatten(args))
+    for label, change in VARIANTS.items() if has_floats else ():
+        yield label, varied(args, np.float32, partial(change, rng=np.random.default_rng(0)))
+    if not has_floats:
+        has_integers = any(is_of(np.int32, x) for x in args)
+        for label in INTEGERS if has_integers else ["int32"]:
+            yield label, varied(args, np.int32, methodcaller("astype", label))
 
 
 def outcome(tf, name, args):
@@ -120,15 +151,21 @@ def outcome(tf, name, args):
     return values, gradients
 
 
-def compare(name, args):
+def compare(name, label, args):
     try:
         expected, their_gradients = outcome(tensorflow, name, args)
     except Exception:
         return
     values, our_gradients = outcome(tigon.tf, name, args)
+    is_spread = is_listed(SPREADING, name, label)
     for ours, theirs in zip(values, expected, strict=True):
-        tolerance = 1e-4 if theirs.dtype.kind in "fc" else 0
-        np.testing.assert_allclose(ours, theirs, tolerance, tolerance, err_msg="value", strict=True)
+        if is_spread:
+            ours = np.where(np.isfinite(ours) & np.isfinite(theirs), ours, theirs)
+        limits = (1e-6, 1) if name in THROUGH_FLOATS.split() else (0, 0)
+        limits = (1e-4, 1e-4) if theirs.dtype.kind in "fc" else limits
+        np.testing.assert_allclose(ours, theirs, *limits, err_msg="value", strict=True)
+    if is_spread or is_listed(NO_DERIVATIVE, name, label):
+        return
     try:
         expected = their_gradients()
     except Exception:
@@ -140,14 +177,13 @@ def compare(name, args):
 
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call[0])
 def test_op_at_corners(call):
-    name, *args = call
-    has_floats = any(map(is_varied, tigon.tf.nest.flatten(args)))
-    problems = []
-    for label, change in VARIANTS.items() if has_floats else [("plain", None)]:
-        if any(name in names.split() and label in labels for names, labels in UNMATCHED.items()):
-            continue
+    name, problems = call[0], []
+    for label, args in variants(call[1:]):
         try:
-            compare(name, varied(args, change, np.random.default_rng(0)))
+            if not is_listed(UNDEFINED, name, label):
+                compare(name, label, args)
         except Exception as error:
-            problems.append(f"{label}: {error!r}")
+            # A singular matrix raises here, and gives NaNs in TensorFlow.
+            if not (label in (*TIES, *NOT_FINITE) and re.search(FAILED_FACTORS, str(error))):
+                problems.append(f"{label}: {error!r}")
     assert not problems, "\n".join(problems)

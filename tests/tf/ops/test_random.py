@@ -1,5 +1,8 @@
 """Random ops have TensorFlow's distributions."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import tensorflow
@@ -87,6 +90,12 @@ def test_candidates_come_as_often_as_tensorflows(unique):
         return [*np.mean(counts, 0), *np.mean([draw.true_expected_count[0] for draw in draws], 0)]
 
     np.testing.assert_allclose(means(tigon.tf), means(tensorflow), 0.1, 0.08)
+
+
+def test_only_an_op_with_a_seed_repeats_from_run_to_run():
+    code = "import tigon.tf as tf\nfor s in 1, 1, None: print(tf.random.normal([3], seed=s))"
+    runs = [subprocess.check_output([sys.executable, "-c", code]).splitlines() for _ in range(2)]
+    assert runs[0][:2] == runs[1][:2] and len({*runs[0], *runs[1]}) == 4
 
 
 both = pytest.mark.parametrize("tf", [tigon.tf, tensorflow], ids=["tigon", "tensorflow"])

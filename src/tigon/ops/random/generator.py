@@ -55,12 +55,14 @@ class _Generator(Variable):
     state claims it, and any other is given a branch of it.
     """
 
-    __slots__ = ("_held", "_next_fork")
+    __slots__ = ("_held", "_next_fork", "entropy")
     _is_shared = False
 
     def __init__(self) -> None:
         self.trainable, self.name = False, "generator"
         self._value = wrap(np.array(int.from_bytes(os.urandom(8)), uint64))
+        self.entropy: Tensor | int = self._held[0]
+        """What the state has from the system's randomness. Seeding makes it 0."""
 
     @property
     def type(self) -> TensorType:
@@ -89,6 +91,5 @@ class _Generator(Variable):
         self._value = _branch(self._held[0], self._next_fork)
 
 
-_the_one = _Generator()
-on_fork(before=_the_one.before_fork, after_in_child=_the_one.in_child)
-generator: Variable = _the_one
+generator = _Generator()
+on_fork(before=generator.before_fork, after_in_child=generator.in_child)

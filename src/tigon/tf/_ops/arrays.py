@@ -334,12 +334,8 @@ def reverse_sequence(
     name: str | None = None,
 ) -> Tensor:
     """Reverse the first so many elements of each sequence."""
-    moved = batch_axis or 0, seq_axis
-    x, ends = tg.moveaxis(convert_to_tensor(input), moved, (0, 1)), convert_to_tensor(seq_lengths)
-    places = tg.arange(x._shape[1])
-    ends = arrays.checked_indices(ends, x._shape[1] + 1, InvalidArgumentError)[:, None]
-    sources = tg.where(places < ends, ends - 1 - places, places)
-    return tg.moveaxis(x[tg.arange(x._shape[0])[:, None], sources], (0, 1), moved)
+    x, lengths = convert_to_tensor(input), convert_to_tensor(seq_lengths)
+    return arrays.reverse_sequence(x, lengths, (batch_axis or 0, seq_axis), InvalidArgumentError)
 
 
 @op

@@ -83,8 +83,8 @@ def categorical(
 
 @op
 def shuffle(value: ArrayLike, seed: Seed = None, *, name: str | None = None) -> Tensor:
-    """The rows in a random order."""
-    return tg.random.permutation(convert_to_tensor(value), key=key_for(seed))
+    """The rows in a random order. As in TensorFlow, this ends the gradient."""
+    return tg.random.permutation(tg.stop_gradient(convert_to_tensor(value)), key=key_for(seed))
 
 
 @op

@@ -14,9 +14,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import tigon as tg
-from tigon.core.dispatch import Handler, chain, handled_by
+from tigon.core.dispatch import Handler, chain, handled_by, is_staging
 from tigon.core.tensor import ArrayMethods, Tensor, row_hooks
 from tigon.core.variable import Variable
+from tigon.ops.random.generator import generator
 from tigon.ops.random.prng import next_key
 from tigon.staging.control.branches import if_
 from tigon.staging.control.loops import trip_runners
@@ -74,7 +75,8 @@ def key_for(seed: Seed) -> Tensor | None:
     if seed is None or isinstance(seed, Key):
         return seed and seed.key
     if (current := _pass.get()) is None:
-        return tg.random.fold_in(next_key(), seed)
+        # Without the entropy, it repeats from run to run. A trace would keep that as a constant.
+        return tg.random.fold_in(next_key() - (0 if is_staging() else generator.entropy), seed)
     if (owner := _owner()) not in current.keys:
         current.keys[owner] = next_key() if owner is chain.get().base else _BranchKey(owner)
     current.draws += 1

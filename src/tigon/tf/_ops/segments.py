@@ -14,7 +14,7 @@ from tigon.ops.base.checks import raise_if
 from tigon.tf._ops.control import while_loop
 from tigon.tf._ops.conversion import Op, convert_to_tensor, op, operands, sizes
 from tigon.tf.errors import InvalidArgumentError
-from tigon.tf_semantics import arithmetic
+from tigon.tf_semantics import arithmetic, arrays
 
 
 def _limit(dtype: Any, highest: bool) -> Any:
@@ -159,10 +159,8 @@ def top_k(
     name: str | None = None,
 ) -> TopK:
     """The `k` largest elements along the last axis, in descending order, and their indices."""
-    x, k = convert_to_tensor(input), sizes(k)
-    raise_if((k < 0) | (k > x._shape[-1]), InvalidArgumentError(f"top_k: {x.type} is too short"))
-    order = tg.argsort(x, -1, descending=True)[..., :k]
-    return TopK(tg.take_along_axis(x, order, -1), tg.astype(order, index_type))
+    values, order = arrays.top_k(convert_to_tensor(input), sizes(k), InvalidArgumentError)
+    return TopK(values, tg.astype(order, index_type))
 
 
 @op

@@ -12,7 +12,7 @@ from tigon.ops.base.checks import raise_if
 from tigon.tf._ops.conversion import Op, convert_to_tensor, op, operands, sizes
 from tigon.tf._ops.signatures import Padding
 from tigon.tf.errors import InvalidArgumentError
-from tigon.tf_semantics import networks
+from tigon.tf_semantics import arrays, networks
 
 _SPATIAL = {1: "W", 2: "HW", 3: "DHW"}
 
@@ -238,11 +238,8 @@ def space_to_depth(
 ) -> Tensor:
     """Move each square block of pixels into the channels."""
     layout = _Layout(2, data_format)
-    x, side = layout.inward(convert_to_tensor(input)), block_size
-    count, height, width, depth = x._shape
-    blocks = tg.reshape(x, (count, height // side, side, width // side, side, depth))
-    shape = count, height // side, width // side, side * side * depth
-    return layout.outward(tg.reshape(tg.moveaxis(blocks, 2, 3), shape))
+    x = layout.inward(convert_to_tensor(input))
+    return layout.outward(arrays.space_to_depth(x, block_size))
 
 
 @op
@@ -251,8 +248,5 @@ def depth_to_space(
 ) -> Tensor:
     """The inverse of `space_to_depth`."""
     layout = _Layout(2, data_format)
-    x, side = layout.inward(convert_to_tensor(input)), block_size
-    count, height, width, depth = x._shape
-    blocks = tg.reshape(x, (count, height, width, side, side, depth // side**2))
-    shape = count, height * side, width * side, depth // side**2
-    return layout.outward(tg.reshape(tg.moveaxis(blocks, 3, 2), shape))
+    x = layout.inward(convert_to_tensor(input))
+    return layout.outward(arrays.depth_to_space(x, block_size))
