@@ -144,6 +144,15 @@ def shapes(x, n):
         tf.tensor_scatter_nd_add(x, column, x),
         tf.tensor_scatter_nd_update(x, column[:2], x[1:]),
         tf.ensure_shape(x, [3, None]),
+        *(tf.roll(x, n[0], 1), tf.linalg.band_part(x, -1, 0), tf.scatter_nd(column, x, [4, 4])),
+        *(
+            tf.pad(x, [[0, 0], [2, 1]], "REFLECT"),
+            tf.reverse_sequence(x, n, 1),
+            *tf.shape_n([x, x[0]]),
+        ),
+        *(*tf.nn.top_k(x, 2), tf.broadcast_dynamic_shape(tf.shape(x), [2, 1, 1])),
+        *(tf.bitwise.left_shift(n, n * 20), tf.bitwise.right_shift(-n, n)),
+        *(tf.math.lgamma(x + 3), tf.math.digamma(x + 3)),
     ]
 
 
@@ -177,12 +186,16 @@ def images(x, n):
         tf.nn.depthwise_conv2d(picture, kernel, [1] * 4, "SAME", dilations=[2, 3]),
         tf.nn.conv2d_transpose(picture, kernel, shape, 2),
         tf.image.resize(picture, [3, 7], "nearest"),
+        tf.nn.depth_to_space(tf.sin(tf.nn.space_to_depth(picture, 2)[:, ::-1]), 2),
+        tf.image.extract_patches(picture, [1, 2, 3, 1], [1, 2, 1, 1], [1, 1, 2, 1], "SAME"),
+        tf.nn.conv3d(picture[None], kernel[None], [1, 1, 2, 1, 1], "SAME"),
     ]
     text = tf.strings.join(["at ", tf.strings.format("{}", n)])
     tf.Assert(tf.size(n) > 0, [text])
     results.append(tf.stop_gradient(tf.raw_ops.PreventGradient(input=x)))
     narrow, ones = tf.stop_gradient(tf.cast(picture, tf.float32)), tf.constant([1.0, 2.0])
-    rounded = [tf.image.resize(narrow, [3, 7])]
+    rounded = [tf.image.resize(narrow, [3, 7], method) for method in ("bilinear", "bicubic")]
+    rounded += [pool(narrow[None], 2, 2, "SAME") for pool in (tf.nn.max_pool3d, tf.nn.avg_pool3d)]
     for is_training, share in ((False, 1.0), (True, 1.0), (True, 0.25)):
         moments = {"mean": ones, "variance": ones, "exponential_avg_factor": share}
         rounded += tf.raw_ops.FusedBatchNormV3(
@@ -216,8 +229,41 @@ def test_values_and_gradients_of_the_common_ops(f, rows):
     assert_close(tg.grad(lambda x: total(ours(x, N), tg))(X), slope, 1e-8, 1e-10)
 
 
+def draws(x, n):
+    size, seed = [4000], n[:2]
+    return [
+        *(tf.random.uniform(size, 2, 4), tf.random.stateless_uniform(size, seed, 2, 4)),
+        *(tf.random.normal(size, 3), tf.random.stateless_normal(size, seed, 3)),
+        *(tf.random.truncated_normal(size), tf.random.stateless_truncated_normal(size, seed)),
+        tf.random.uniform(size, 1, 6, tf.int32),
+        tf.random.stateless_uniform(size, seed, 1, 6, tf.int32),
+    ]
+
+
+def test_draws_have_tensorflows_distributions_and_only_stateless_ones_repeat():
+    tg.random.seed(0), tf.random.set_seed(0)
+    ours = imported(draws, X, N)
+    calls = zip(ours(X, N), ours(X, N), ours(X, N + 1), draws(X, N), strict=True)
+    for number, (first, again, other, theirs) in enumerate(calls):
+        assert first.dtype == theirs.numpy().dtype
+        assert_close([first.mean(), first.std()], [np.mean(theirs), np.std(theirs)], 0, 0.1)
+        assert (first == again).all() == number % 2 and (first != other).any()
+
+
+def test_ops_with_one_seed_draw_alike_in_a_call_and_anew_on_each_trip():
+    def draw(_=None):
+        return tf.random.uniform([], 0, 2**30, tf.int32, seed=1)
+
+    def f(n):
+        return draw(), tf.function(draw)(), tf.map_fn(draw, n)
+
+    ours = imported(f, N)
+    (first, second, trips), later = ours(N), ours(N)[0]
+    assert first == second != later and len(set(trips.tolist())) == 3
+
+
 def test_the_groups_cover_the_table():
-    graphs = [graph_of(f, tf.TensorSpec([None, 4], tf.float64), N) for f in GROUPS]
+    graphs = [graph_of(f, tf.TensorSpec([None, 4], tf.float64), N) for f in (*GROUPS, draws)]
     nodes = [
         n
         for g in graphs

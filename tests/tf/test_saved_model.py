@@ -43,7 +43,7 @@ class Scaler(tensorflow.Module):
 
     @tensorflow.function(input_signature=[])
     def noise(self):
-        return tensorflow.random.uniform([])
+        return tensorflow.random.poisson([], 1.0)
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,7 @@ def test_a_loaded_model_can_be_checkpointed_and_tigon_loads_it_too(folder, tmp_p
     tf.train.Checkpoint(weight=weight).restore(tf.train.Checkpoint(model).write(tmp_path / "c"))
     assert float(weight) == 2
     assert float(tg.load(folder, backend="numpy").total([1.0, 3.0])) == 8
-    with pytest.raises(FormatError, match="RandomUniform"):
+    with pytest.raises(FormatError, match="RandomPoisson"):
         model.noise()
     with pytest.raises(FileNotFoundError, match="not a SavedModel"):
         tf.saved_model.load(tmp_path)
@@ -306,6 +306,8 @@ def test_signatures_random_numbers_and_refusals(tmp_path):
     serve = tensorflow.saved_model.load(str(tmp_path)).signatures["a"]
     first, second = (serve(x=tensorflow.constant(5.0)) for _ in range(2))
     assert 5 <= first["output_0"] < 6 and first["output_0"] != second["output_0"]
+    again = tf.saved_model.load(tmp_path).signatures["a"](x=5.0)["output_0"]
+    assert again == first["output_0"].numpy()
     with pytest.raises(ValueError, match="must be a concrete function"):
         tf.saved_model.save(module, tmp_path / "not", module.noisy)
     with pytest.raises(ValueError, match="expected a module"):
@@ -324,7 +326,7 @@ def convolutional(keras, layers):
 
 
 def recurrent(keras, layers):
-    embedding, lstm = layers.Embedding(9, 4), layers.LSTM(3, return_sequences=True)
+    embedding, lstm = layers.Embedding(9, 4), layers.LSTM(3, dropout=0.5, return_sequences=True)
     parts = [embedding, layers.Bidirectional(lstm), layers.GRU(2), layers.LayerNormalization()]
     model = keras.Sequential([keras.Input([None], dtype="int32"), *parts])
     return model, rng.integers(0, 9, (2, 5))

@@ -47,11 +47,37 @@ op("Pad")(lambda x, widths: manipulation.pad(x, known(widths)))
 op("PadV2")(lambda x, widths, value: manipulation.pad(x, known(widths), constant_values=value))
 op("ConcatV2")(lambda *inputs: shaping.concat(inputs[:-1], known(inputs[-1])))
 op("Where")(lambda mask: stack(nonzero(mask), 1))
+op("Roll")(lambda x, shifts, axes: manipulation.roll(x, sizes(shifts), known(axes)))
+op("MatrixBandPart")(lambda x, lower, upper: arrays.band_part(x, known(lower), known(upper)))
+op("BroadcastArgs")(
+    lambda a, b: asarray(list(manipulation.broadcast_shapes(sizes(a), sizes(b))), a.dtype)
+)
+
+
+@op("MirrorPad", mode=["REFLECT", "SYMMETRIC"])
+def _mirror_pad(x: Tensor, widths: Tensor, *, mode: str) -> Tensor:
+    return manipulation.pad(x, known(widths), mode.lower())
+
+
+@op("ReverseSequence")
+def _reverse_sequence(x: Tensor, lengths: Tensor, *, seq_dim: int, batch_dim: int = 0) -> Tensor:
+    return arrays.reverse_sequence(x, lengths, (batch_dim, seq_dim), ValueError)
+
+
+@op("TopKV2", sorted=[False, True])
+def _top_k(x: Tensor, k: Tensor, *, index_type: DType = int32) -> list[Tensor]:
+    values, order = arrays.top_k(x, sizes(k), ValueError)
+    return [values, astype(order, index_type)]
 
 
 @op("Shape VariableShape")
 def _shape(x: Tensor, *, out_type: DType = int32) -> Tensor:
     return asarray(list(x._shape), out_type)
+
+
+@op("ShapeN")
+def _shapes(*inputs: Tensor, out_type: DType = int32) -> list[Tensor]:
+    return [_shape(x, out_type=out_type) for x in inputs]
 
 
 @op("Size")
@@ -160,9 +186,17 @@ op("GatherNd", **_ON_BAD_INDICES)(lambda x, indices: x[arrays.coordinates(x, ind
 op("TensorScatterUpdate", **_ON_BAD_INDICES)(
     lambda x, indices, updates: x.at[arrays.coordinates(x, indices, IndexError)].set(updates)
 )
-op("TensorScatterAdd", **_ON_BAD_INDICES)(
-    lambda x, indices, updates: x.at[arrays.coordinates(x, indices, IndexError)].add(updates)
-)
+
+
+@op("TensorScatterAdd", **_ON_BAD_INDICES)
+def _scatter_add(x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    result: Tensor = x.at[arrays.coordinates(x, indices, IndexError)].add(updates)
+    return result
+
+
+@op("ScatterNd", **_ON_BAD_INDICES)
+def _scatter(indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
+    return _scatter_add(zeros(sizes(shape), updates.dtype), indices, updates)
 
 
 @op("OneHot")

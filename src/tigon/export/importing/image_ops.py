@@ -17,29 +17,29 @@ from tigon.ops.base.conversion import asarray, astype
 from tigon.ops.base.elementwise import stop_gradient_p
 from tigon.ops.base.shaping import permute_dims, reshape
 from tigon.ops.math import arithmetic, reductions
-from tigon.tf_semantics import networks
+from tigon.tf_semantics import arrays, networks
 
-_IMAGES: dict[str, Any] = {"data_format": ["NHWC"], "padding": ["SAME", "VALID"]}
+_IMAGES: dict[str, Any] = {"data_format": ["NHWC", "NDHWC"], "padding": ["SAME", "VALID"]}
 _CONVOLUTIONS = {**_IMAGES, "explicit_paddings": [[]], "use_cudnn_on_gpu": [False, True]}
 _RESIZING: dict[str, Any] = {"align_corners": [False], "half_pixel_centers": [True]}
 
 
 def _spatial(name: str, numbers: Sequence[int]) -> tuple[int, ...]:
-    if len(numbers) != 4 or numbers[0] != 1 or numbers[3] != 1:
-        raise ValueError(f"`{name}` must apply to height and width alone, got {list(numbers)}")
-    return tuple(numbers[1:3])
+    if len(numbers) < 3 or numbers[0] != 1 or numbers[-1] != 1:
+        raise ValueError(f"`{name}` must apply to the spatial axes alone, got {list(numbers)}")
+    return tuple(numbers[1:-1])
 
 
-@op("Conv2D", **_CONVOLUTIONS)
+@op("Conv2D Conv3D", **_CONVOLUTIONS)
 def _conv(
     x: Tensor,
     kernel: Tensor,
     *,
     strides: Sequence[int],
     padding: str,
-    dilations: Sequence[int] = (1, 1, 1, 1),
+    dilations: Sequence[int] = (1, 1, 1),
 ) -> Tensor:
-    channels = x.type.shape[-1], kernel.type.shape[2]
+    channels = x.type.shape[-1], kernel.type.shape[-2]
     groups = (channels[0] or 1) // (channels[1] or 1) if all(channels) else 1
     stride, dilation = _spatial("strides", strides), _spatial("dilations", dilations)
     return nn.conv(x, kernel, stride, padding.lower(), dilation=dilation, groups=groups)
@@ -77,12 +77,12 @@ def _conv_transpose(
     return conv_transpose_to(x, kernel, lengths, stride, padding.lower(), dilation, mismatch)
 
 
-@op("AvgPool", **_IMAGES)
+@op("AvgPool AvgPool3D", **_IMAGES)
 def _avg_pool(x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: str) -> Tensor:
     return nn.avg_pool(x, _spatial("ksize", ksize), _spatial("strides", strides), padding.lower())
 
 
-@op("MaxPool", **_IMAGES, explicit_paddings=[[]])
+@op("MaxPool MaxPool3D", **_IMAGES, explicit_paddings=[[]])
 def _max_pool(x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: str) -> Tensor:
     window, stride = _spatial("ksize", ksize), _spatial("strides", strides)
     return networks.max_pool(x, window, stride, padding.lower())
@@ -125,9 +125,32 @@ def _bilinear(x: Tensor, size: Tensor, *, half_pixel_centers: bool = False) -> T
     return _resized(astype(x, float32), size, "bilinear", half_pixel_centers)
 
 
+@op("ResizeBicubic", **_RESIZING)
+def _bicubic(x: Tensor, size: Tensor, *, half_pixel_centers: bool = False) -> Tensor:
+    return _resized(astype(x, float32), size, "bicubic", half_pixel_centers)
+
+
 @op("ResizeNearestNeighbor", **_RESIZING)
 def _nearest(x: Tensor, size: Tensor, *, half_pixel_centers: bool = False) -> Tensor:
     return _resized(x, size, "nearest", half_pixel_centers)
+
+
+@op("ExtractImagePatches", padding=_IMAGES["padding"])
+def _patches(
+    x: Tensor, *, ksizes: Sequence[int], strides: Sequence[int], rates: Sequence[int], padding: str
+) -> Tensor:
+    window, stride = _spatial("ksizes", ksizes), _spatial("strides", strides)
+    return networks.patches(x, window, stride, _spatial("rates", rates), padding.lower())
+
+
+@op("SpaceToDepth", data_format=["NHWC"])
+def _space_to_depth(x: Tensor, *, block_size: int) -> Tensor:
+    return arrays.space_to_depth(x, block_size)
+
+
+@op("DepthToSpace", data_format=["NHWC"])
+def _depth_to_space(x: Tensor, *, block_size: int) -> Tensor:
+    return arrays.depth_to_space(x, block_size)
 
 
 @op("SpaceToBatchND")

@@ -49,7 +49,7 @@ _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     **_same_names(transcendental, "Exp Expm1 Log1p Sin Cos Tan Sinh Cosh Tanh"),
     **_same_names(transcendental, "Asin Acos Atan Asinh Acosh Atanh"),
     **_same_names(complex_numbers, "Real Imag Conj"),
-    **_same_names(special, "Erf Erfc Erfinv"),
+    **_same_names(special, "Erf Erfc Erfinv Lgamma Digamma"),
     **_same_names(nn, "Elu Softplus"),
 }
 _BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -73,6 +73,8 @@ _BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "LogicalAnd BitwiseAnd": arithmetic.bitwise_and,
     "LogicalOr BitwiseOr": arithmetic.bitwise_or,
     "BitwiseXor": arithmetic.bitwise_xor,
+    "LeftShift": tf_arithmetic.left_shift,
+    "RightShift": tf_arithmetic.right_shift,
     "Complex": complex_numbers.from_parts,
     "Atan2": transcendental.atan2,
     **_same_names(arithmetic, "Less Greater"),

@@ -12,6 +12,7 @@ from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 from tigon.export.importing import image_ops, math_ops  # noqa: F401  (they fill the table)
 from tigon.export.importing.array_ops import SAVED, EmptyList, save_for_gradient
+from tigon.export.importing.random_ops import shared_keys
 from tigon.export.importing.reading import (
     Body,
     CapturedTensor,
@@ -36,6 +37,15 @@ _running: ContextVar[dict[str, Callable[[NodeOutput], Any]]] = ContextVar("tigon
 
 
 def run(body: Body, args: Sequence[Any]) -> tuple[Any, ...]:
+    """One call, branch or trip of a loop, in which random ops take new keys."""
+    token = shared_keys.set({})
+    try:
+        return _run_in_line(body, args)
+    finally:
+        shared_keys.reset(token)
+
+
+def _run_in_line(body: Body, args: Sequence[Any]) -> tuple[Any, ...]:
     if len(args) != len(body.params):
         raise FormatError(f"a function of {len(body.params)} parameters is given {len(args)}")
     values: dict[str, Sequence[Any]] = {
@@ -132,7 +142,8 @@ def _folded(step: GraphNode, inputs: Sequence[Any], outputs: Sequence[Any]) -> S
         for y in outputs
     )
     is_plain = bool(inputs and outputs) and OPS[step.op].compute not in _CONTROL
-    if not (is_small and is_plain) or any(constant is None for constant in constants):
+    is_drawn = OPS[step.op].understands("seed")
+    if not (is_small and is_plain) or is_drawn or any(x is None for x in constants):
         return outputs
     try:
         with handled_by(EAGER):
@@ -144,7 +155,7 @@ def _folded(step: GraphNode, inputs: Sequence[Any], outputs: Sequence[Any]) -> S
 
 @op("PartitionedCall StatefulPartitionedCall")
 def _call(*args: Any, f: Body) -> Sequence[Any]:
-    return run(f, args)
+    return _run_in_line(f, args)
 
 
 def _truth(x: Tensor) -> Any:

@@ -177,9 +177,11 @@ def _move(frame: Frame, dest: Strided, source: Strided, length: Size, adds: bool
         lanes = loop_lanes(frame.target, [dest.dtype])
         end = length // lanes * lanes
         if not is_number(end, 0):
-            with Tile.point(frame, 1).loops([lanes], [0], 0, lanes) as tile:  # One whole vector.
-                with frame.code.for_range(0, end, lanes) as start:
-                    move(replace(tile, origin=(start,)))
+            with (
+                Tile.point(frame, 1).loops([lanes], [0], 0, lanes) as tile,  # One whole vector.
+                frame.code.for_range(0, end, lanes) as start,
+            ):
+                move(replace(tile, origin=(start,)))
             frame.spend_fuel(end)
         if not is_number(rest := length - end, 0):
             visit(
