@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 import pytest
 from staging.series import series
 
@@ -126,3 +127,57 @@ def test_a_cache_that_cannot_be_staged_still_runs_its_function_once(stage):
     by_number = stage(lambda x: load(int(x > 0)))
     for x in SIGNS:
         yield own(x), by_number(x)
+
+
+@series(eager_calls=2)
+def test_a_cleared_property_is_not_filled_ahead_of_a_write(stage):
+    class Grid:
+        @functools.cached_property
+        def total(self):
+            return self.cells.sum()
+
+    grid = Grid()
+    grid.cells = np.zeros(1)
+
+    @stage
+    def f(step):
+        grid.cells[:] += step
+        return grid.total
+
+    for _ in range(2):
+        yield f(np.ones(1)), f(np.ones(1))
+        del grid.total
+
+
+@series(eager_calls=2)
+def test_a_new_objects_property_that_a_branch_has_cached(stage):
+    class Box:
+        n = 0
+
+        @functools.cached_property
+        def first(self):
+            return self.n
+
+    @stage
+    def f(x):
+        box = Box()
+        y = box.first if x > 0 else 0
+        box.n = 5
+        return y + box.first
+
+    yield f(tg.asarray(1.0)), f(tg.asarray(-1.0))
+
+
+@series(eager_calls=2)
+def test_a_cache_that_the_function_makes(stage):
+    @stage
+    def f(x, is_conditional):
+        @functools.cache
+        def power(n):
+            print(n)
+            return x * power(n - 1) if n else 1
+
+        return (power(1) if is_conditional and x > 0 else 0) + power(2) + power(3)
+
+    for x in (tg.asarray(2.0), tg.asarray(-1.0)):
+        yield f(x, False), f(x, True)

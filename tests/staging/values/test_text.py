@@ -93,3 +93,19 @@ def test_logs_and_warnings_name_the_users_line(stage):
         f(VALUES[0])
     yield [(record.pathname, record.funcName, record.lineno) for record in records]
     yield [(warning.filename, warning.lineno) for warning in caught]
+
+
+@series()
+def test_a_text_does_not_show_later_writes(stage):
+    log, total = [], tg.Variable(1.0)
+
+    @stage
+    def f(x):
+        items = [x.sum()]
+        for step in range(2):
+            log.append(f"{step}: {x} {items} {total:.1f}")
+            x *= 2
+            items[0] = 0
+            total.assign_add(1.0)
+
+    yield f(np.ones(2)), f(np.arange(2.0)), log

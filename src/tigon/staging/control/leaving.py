@@ -1,4 +1,4 @@
-"""Containers that leave a staged branch as copies.
+"""Containers that leave a staged branch or recursion as copies.
 
 if x > 0:               `q` is a copy of `p` or of its old value. It must have the new
     p.x += 1            `p.x`, though that write is undone when the side has been traced.
@@ -46,14 +46,15 @@ def as_it_ended(region: Region) -> Iterator[None]:
 
 def note_aliases(joined: Iterable[tuple[Any, Pattern]]) -> None:
     """Mark the copies, among these values, that stand for one container on some path."""
-    heap, firsts = current_region().heap, dict[int, Any]()
+    trace, firsts = current_region().trace, dict[int, Any]()
 
     def visit(value: Any, pattern: Pattern) -> None:
         if not isinstance(pattern, Nest) or pattern.original is not None:
             return
-        for container in pattern.containers if pattern.model.is_mutable else ():
+        containers = pattern.containers if pattern.model.is_mutable else []
+        for container in trace.identities.behind(containers):
             if (first := firsts.setdefault(id(container), value)) is not value:
-                heap[first].may_alias = heap[value].may_alias = True
+                trace.heap[first].may_alias = trace.heap[value].may_alias = True
         for child, inner in zip(pattern.children_of(value), pattern.children, strict=True):
             visit(child, inner)
 

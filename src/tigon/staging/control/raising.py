@@ -18,6 +18,7 @@ from tigon.ops.base.checks import check_p, raise_if
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.effects import perform
 from tigon.staging.arrays.inputs import inputs_of
+from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.regions import current_region
 from tigon.staging.values.output import Deferred
 from tigon.staging.values.text import StagedText, needs_the_text
@@ -119,6 +120,9 @@ def stage_raise(error: Exception) -> None:
         trace.bails_out_on.add(type(error))  # Only plain Python can make the chain.
     if (written or tensors or isinstance(error, ExceptionGroup)) and _has_fields(error):
         trace.bails_out_on.add(type(error))  # Only plain Python can fill them in.
+    held = reachable((*error.args, *vars(error).values()), 2)
+    if any(model_of(x).is_mutable and not isinstance(x, StagedText) for x in held):
+        trace.bails_out_on.add(type(error))  # Each call must get its own, as it is now.
     # The compiled function keeps the error, and must not keep the frames' objects alive with it.
     error.__traceback__ = error.__context__ = error.__cause__ = None
     with derived_from(Node(check_p, (), {}, (), location)):

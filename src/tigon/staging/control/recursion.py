@@ -24,6 +24,7 @@ from tigon.graph.builder import union
 from tigon.graph.control import call_p
 from tigon.graph.ir import Function, Node, Value
 from tigon.staging.arrays.staged_array import StagedArray
+from tigon.staging.control.leaving import note_aliases
 from tigon.staging.control.raising import DeadEnd, attempt
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.patterns import Conflict, Pattern, describe, join, leaves_of, never
@@ -189,6 +190,7 @@ class _Activation:
         attrs = {"functions": (self._function,)}
         outputs = iter(apply_control(call_p, [*inputs, *self._captured], attrs))
         result = region.rebuilt(self._result, outputs)
+        note_aliases([(result, self._result)])
         for place, pattern in state:
             region.store(place, region.rebuilt(pattern, outputs))
         return result

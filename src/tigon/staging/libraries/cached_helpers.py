@@ -21,9 +21,11 @@ from tigon.staging.libraries.tracing_through import children_of
 from tigon.staging.trace.guards import EVERYTHING, Source
 from tigon.staging.trace.models import reachable
 from tigon.staging.trace.prelude import PreludeCall
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.trace.user_code import is_users_function
 from tigon.staging.values.cache_misses import cache_miss, uncached
+from tigon.staging.values.functions import is_converted
 
 
 def _unbound(call: PreludeCall) -> tuple[Any, tuple[Any, ...]]:
@@ -41,10 +43,15 @@ def is_cached_users_function(call: PreludeCall) -> bool:
 def call_cached(call: PreludeCall) -> Any:
     """The cache is filled and read by plain Python, so that it never holds a staged tensor."""
     parts = reachable((call.args, call.kwargs), 2, children_of)
+    (wrapper, args), region = _unbound(call), current_region()
     if not all(is_stand_in(part) for part in parts if isinstance(part, ArrayMethods)):
-        wrapper, args = _unbound(call)
         return uncached(wrapper.__wrapped__, *args, **call.kwargs)
-    if (region := current_region()).may_be_skipped:
+    if is_converted(wrapper.__wrapped__):  # The trace has made this cache, and each call would.
+        if region.parent is not None:
+            problem = f"{label_of(call)} has a new cache, which a tensor condition may fill"
+            raise run_eagerly(problem, "define it outside the staged function")
+        return wrapper(*args, **call.kwargs)
+    if region.may_be_skipped:
         _require_hit(call, region)
     return repeat(call, is_statement=False, may_use_variables=True)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import io
 import operator
@@ -43,6 +44,7 @@ from tigon.staging.values.folded_warnings import with_staged_warnings
 from tigon.staging.values.functions import is_converted
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.iterators import IteratorModel, will_advance
+from tigon.staging.values.library_objects import LibraryObjectModel
 from tigon.staging.values.mutation import allocate_unknown, will_mutate
 from tigon.staging.values.operations import load
 from tigon.staging.values.random_states import is_generator, without_draws
@@ -53,6 +55,7 @@ from tigon.staging.values.unconverted import guard_special_methods
 
 _MAX_DEPTH = 6
 _ROUTINES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType)
+_COPIERS = (dict, copy.copy, operator.or_)
 _GETTERS = (operator.attrgetter, operator.methodcaller)
 # The rest of the standard library may keep a function, or look into it.
 _CALLING_BACK = ("bisect", "heapq", "itertools", "json", "re")
@@ -123,7 +126,8 @@ def trace_through(
         if type(model_of(value)) is IteratorModel:
             will_advance(value)
     is_own_operation = module in _OWN_OPERATIONS and type(function) not in _GETTERS
-    inspected(tuple(call), () if is_own_operation else None)
+    only_copies = any(function is copier for copier in _COPIERS)
+    inspected(tuple(call), () if is_own_operation else None, only_copies)
     for part in opaque:
         inspected(part, None)
         guard_as_array(part)
@@ -138,8 +142,8 @@ def trace_through(
             stack.enter_context(without_draws("a library call"))
         if not is_own_operation:
             stack.enter_context(_noticing_changes([*given, *map(owner_of, given)]))
-        if opaque:
-            stack.enter_context(_keeping_nothing(call, opaque))
+        if objects := [*opaque, *filter(_is_older_object, parts)]:
+            stack.enter_context(_keeping_nothing(call, objects))
         stack.enter_context(_showing_values())
         result = with_staged_warnings(
             functools.partial(_call_library, function, module, parts), *args, **kwargs
@@ -218,16 +222,22 @@ def _showing_values() -> Iterator[None]:
         trace.shows_values = before
 
 
+def _is_older_object(value: Any) -> bool:
+    """Whether it is a library's, and the current region has not made it."""
+    region = current_region()
+    return type(model_of(value)) is LibraryObjectModel and region.heap.site(value) is not region
+
+
 @contextlib.contextmanager
-def _keeping_nothing(call: PreludeCall, opaque: list[Any]) -> Iterator[None]:
-    """A library's object that changes as it is given a tensor would do so only once."""
+def _keeping_nothing(call: PreludeCall, objects: list[Any]) -> Iterator[None]:
+    """A library's object that the call changes would change just once, and on every path."""
     if not may_change_out_of_sight(call):
-        before = ObjectStates(opaque)
+        before = ObjectStates(objects)
         yield
         if not before.restore():
             return
-    problem = f"{label_of(call)} is given a tensor, and changes a library's object"
-    raise run_eagerly(problem, "return the tensor, and make the call outside")
+    problem = f"{label_of(call)} changes a library's object while it is traced"
+    raise run_eagerly(problem, "return what it needs, and make the call outside")
 
 
 def _may_run_users_code(value: Any) -> bool:

@@ -25,7 +25,7 @@ def _fold(items: Any, combine: Callable[[Any, Any], Any], total: Any) -> Any:
 
     def step(item: Any) -> None:
         nonlocal total
-        total = combine(total, item)
+        total = combine(total, load(item))
 
     for_(items, step, None, lambda: total, lambda: total)
     return total

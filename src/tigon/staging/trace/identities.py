@@ -67,6 +67,13 @@ class Identities:
     def is_copy(self, container: Any) -> bool:
         return self._heap.state(container, _Copy) is not None
 
+    def behind(self, containers: Iterable[Any]) -> Iterator[Any]:
+        """The containers, and those that they may still be the same object as."""
+        for container in containers:
+            yield from (
+                self.candidates(container) if self._heap[container].may_alias else [container]
+            )
+
     def candidates(self, container: Any) -> list[Any]:
         """The container, and all that it may stand for."""
         found, seen = [container], {id(container)}

@@ -70,6 +70,8 @@ class Model:
     is_mutable = False
     is_container = False
     """Whether its parts are all that there is to it, so that a copy of them will do as well."""
+    needs_loading = False
+    """Whether it only stands for a value, so that code which is not converted must not see it."""
 
     def matches(self, kind: type) -> bool:
         return issubclass(kind, self.types)

@@ -278,7 +278,7 @@ class Region(Builder):
         sources = map(self.heap.__getitem__, pattern.containers)
         self.heap[value].is_reordered = pattern.is_reordered or any(x.is_reordered for x in sources)
         self.trace.identities.note_sources(value, pattern.containers)
-        for container in pattern.containers:
+        for container in self.trace.identities.behind(pattern.containers):
             # One that is still in scope may be this very object, on some path.
             site = self.heap.site(container)
             if site is None or site in self.ancestry():

@@ -103,6 +103,8 @@ class LibraryObjectModel(ObjectModel):
             current_region().trace.sources.pin(value)
         if any(map(is_users_function, gc.get_referents(value))):  # As a `cmp_to_key` has.
             watch_unconverted()
+        if isinstance(value, collections.abc.MappingView) and not self.is_opaque(value):
+            return [part for part in gc.get_referents(value) if isinstance(part, dict)]
         if isinstance(value, BaseException):
             guard_attribute(value, "args", value.args, exactly=True)
         if names is not None or not isinstance(getattr(value, "__dict__", None), dict):

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from types import MethodWrapperType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tigon.core.dispatch import handled_by
+from tigon.staging.arrays.inputs import written_inputs
 from tigon.staging.trace.guards import EVERYTHING, MISSING, Source
 from tigon.staging.trace.heap import Origin, OuterStore
 from tigon.staging.trace.models import Model
@@ -28,7 +29,7 @@ from tigon.staging.trace.user_code import (
     users_method,
     watched_classes,
 )
-from tigon.staging.values.attributes import guard_attribute, guard_inherited, name_of
+from tigon.staging.values.attributes import guard_attribute, guard_inherited, name_of, read_outer
 from tigon.staging.values.cache_misses import cache_miss, uncached
 from tigon.staging.values.calling import evaluate, resolve
 from tigon.staging.values.mutation import will_mutate, will_write
@@ -41,6 +42,12 @@ _PLAIN_SETTERS: tuple[Any, ...] = (
     ModuleType.__setattr__,
     type.__setattr__,
 )
+
+
+class _MayHaveCached(NamedTuple):
+    """The state of a new object whose `cached_property` only some paths have read."""
+
+    name: str
 
 
 class ObjectModel(Model):
@@ -84,8 +91,11 @@ class ObjectModel(Model):
         if isinstance(defined, cached_property):
             if name not in vars(value):
                 return self._fill_cache(value, name, defined)
-            if region.may_be_skipped:  # The guard on its value would fill it again.
-                _guard_cached(value, name)
+            if (owner := region.trace.sources.source_of(value, name_of(value))) is not None:
+                # A guard that used `getattr` would fill it again, ahead of its turn.
+                path, cached = f"{region.trace.sources.name(owner)}.{name}", vars(value)[name]
+                get = partial(_cached, name)
+                return read_outer((owner, name), path, get, cached, owner, to_append)
         if users_method(value, "__getattr__") or users_method(value, "__getattribute__"):
             guard_special_methods(value)
         is_own = region.heap.origin(value) in (Origin.ALLOCATED, Origin.ARGUMENT)
@@ -100,6 +110,7 @@ class ObjectModel(Model):
         region = current_region()
         if region.heap.origin(value) in (Origin.ALLOCATED, Origin.ARGUMENT):
             if region.parent is not None and region.heap.site(value) is not region:
+                region.heap.attach(value, _MayHaveCached(name))
                 return uncached(defined.func, value)
             computed = resolve(defined.func)(value)
             if region.heap.site(value) is region:
@@ -112,7 +123,7 @@ class ObjectModel(Model):
                 region.heap.stores[place.key] = OuterStore(place, source, place.saved(), True)
                 place.set(computed)
             return computed
-        if region.heap.stores or region.trace.written_variables():
+        if region.heap.stores or region.trace.written_variables() or written_inputs(region.trace):
             problem = f"`{name}` is cached after the function has assigned to something"
             raise run_eagerly(problem, "read it once beforehand")
         if region.may_be_skipped and (owner := _guard_cached(value, name)) is not None:
@@ -133,6 +144,9 @@ class ObjectModel(Model):
         kind, effect = type(value), f"the attribute `{name}` of a {type(value).__name__} is {verb}"
         if isinstance(value, tuple(watched_classes)):
             return  # Its library's own `__setattr__` stages the assignment.
+        if (cached := current_region().heap.state(value, _MayHaveCached)) is not None:
+            problem = f"{effect}, after a tensor condition may have cached `{cached.name}`"
+            raise run_eagerly(problem, "read that before the condition")
         if name in ("__class__", "__dict__"):
             raise run_eagerly(effect, "do that outside the staged function")
         if isinstance(class_attribute(kind, name), property):
@@ -172,6 +186,10 @@ class ObjectModel(Model):
             will_mutate(value, f"`{name}` changes a {type(value).__name__}")
             return bound
         return None
+
+
+def _cached(name: str, owner: Any) -> Any:
+    return vars(owner).get(name, MISSING)
 
 
 def _guard_cached(owner: Any, name: str) -> int | None:

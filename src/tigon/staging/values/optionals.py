@@ -56,6 +56,7 @@ class PartialValueModel(DataclassModel):
     """Reading such a value raises, at run time, on the paths that lack it."""
 
     types = (Partial,)
+    needs_loading = True
 
     def matches(self, kind: type) -> bool:
         return kind is Partial

@@ -275,6 +275,7 @@ class StagedListModel(Model):
 
 class MarkerModel(Model):
     types = (Marker,)
+    needs_loading = True
 
     def load(self, value: Any) -> Any:
         return as_staged_list(value)

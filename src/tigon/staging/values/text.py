@@ -12,7 +12,11 @@ from tigon.core.dispatch import is_staging
 from tigon.core.errors import Location, StagingError, staging_error
 from tigon.core.portable import NotPortable, Portable, expect
 from tigon.core.tensor import ArrayMethods
-from tigon.staging.trace.models import model_of
+from tigon.core.variable import Variable
+from tigon.ops.base.conversion import asarray
+from tigon.staging.arrays.staged_array import StagedArray
+from tigon.staging.arrays.viewing import copy_of
+from tigon.staging.trace.models import model_of, snapshot
 from tigon.staging.trace.user_code import class_attribute, users_method
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.inspection import inspected
@@ -127,10 +131,23 @@ def described(value: Any, conversion: str, spec: Any = "") -> Any:
     return call_special(method, value, *([spec] if method.__name__ == "__format__" else []))
 
 
+def _as_it_is_now(value: Any) -> Any:
+    """A copy that later writes do not reach."""
+
+    def copied(leaf: Any) -> Any:
+        if isinstance(leaf, StagedArray):
+            return copy_of(leaf)
+        if isinstance(leaf, Variable):
+            return asarray(leaf)
+        return snapshot(leaf) if model_of(leaf).is_container else leaf
+
+    return tree.map_leaves(copied, value)
+
+
 def text(write: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     """`write(*args, **options)`, now or when its tensors have values."""
     if is_staging() and mentions_tensors((args, options)):
-        return fresh(StagedText(write, *inspected((args, options))))
+        return fresh(StagedText(write, *_as_it_is_now(inspected((args, options)))))
     return evaluate(write, *args, **options)
 
 
