@@ -46,3 +46,17 @@ def test_the_filters_are_left_as_they_were():
     before = list(warnings.filters)
     tg.function(lambda x: x * np.log(0.0)).get_concrete_function(SIGNS[0])
     assert warnings.filters == before
+
+
+@series(eager_calls=2)
+def test_a_warning_that_is_caught_as_an_error(stage):
+    @stage
+    def f(x):
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            try:
+                return np.log(x)
+            except RuntimeWarning:
+                return np.zeros_like(x)
+
+    yield f(np.array([-1.0, 2.0])), f(np.ones(2))

@@ -492,7 +492,7 @@ def reads_a_defaultdict_in_a_branch(x):
         (hides_a_refusal, "Python needs the value"),
         (lambda x: [tg.sin, tg.cos][int(x)](x), "picks one of several"),
         (lambda x: {1: 2}.get(int(x)), "Python needs the value"),
-        (lambda x: math.gamma(x), "Python needs the value"),
+        (lambda x: math.ulp(x), "Python needs the value"),
         (lambda x: len(str(x)), "string that mentions a tensor"),
         (lambda x: len(f"{x}"), "string that mentions a tensor"),
         (returns_two_structures, r"returned value is float64\[\] .* but a tuple of 2"),

@@ -15,10 +15,14 @@ def _is_quiet(*_: object) -> bool:
     return _QUIET.issuperset(np.geterr().values())
 
 
-def require_no_float_traps(trace: Trace) -> None:
-    """For NumPy code. Operations on tensors never trap, in plain Python either."""
+def is_numpy_code(trace: Trace) -> bool:
+    """Operations on tensors never trap or warn, in plain Python either."""
     trace.sees_types = True
-    if (trace.strategy.returns_numpy or inputs_of(trace).storages) and not _is_quiet():
+    return trace.strategy.returns_numpy or bool(inputs_of(trace).storages)
+
+
+def require_no_float_traps(trace: Trace) -> None:
+    if is_numpy_code(trace) and not _is_quiet():
         raise run_eagerly(
             "NumPy is set to trap floating-point errors", "test the results with `np.isfinite`"
         )

@@ -26,7 +26,7 @@ from tigon.graph.ir import Node
 from tigon.ops.array.gather_scatter import gather_p, scatter_p
 from tigon.ops.base.checks import check_p
 from tigon.ops.base.effects import effect_p
-from tigon.staging.arrays.float_traps import require_no_float_traps
+from tigon.staging.arrays.float_traps import is_numpy_code, require_no_float_traps
 from tigon.staging.control.raising import DeadEnd, Raise
 from tigon.staging.control.recursion import Restart
 from tigon.staging.trace.models import model_of
@@ -83,7 +83,11 @@ def catching(handled: Callable[[], Any], goes_on: bool = True) -> Iterator[None]
 def _bail_out_for(nodes: list[Node], handled: Callable[[], Any], goes_on: bool) -> None:
     trace = current_region().trace
     possible = [(node, error) for node in nodes if (error := _possible_error(node)) is not None]
-    for kind in _flattened(handled()) if possible else ():
+    kinds = _flattened(handled()) if nodes else []
+    if (RuntimeWarning in kinds or Warning in kinds) and is_numpy_code(trace):
+        problem = "a handler waits for one of NumPy's warnings"
+        raise run_eagerly(problem, "test the results with `np.isfinite`")
+    for kind in kinds if possible else ():
         trace.bails_out_on.add(kind)
         for node, error in possible if goes_on else ():
             if error is not RecursionError and (issubclass(error, kind) or issubclass(kind, error)):
