@@ -74,9 +74,14 @@ _MAKES = {
     **dict.fromkeys(("rsqrt", "log", "log1p", *_BOUNDED), PARTIAL),
     **dict.fromkeys(("sqrt", "norm"), PARTIAL | ROOT),
 }
-_CARRIED = SCALED | SUM | PRODUCT | ROOT  # a graph may drop the op between two others
+# A graph may drop these, and join the ops on either side.
+_DROPPED = {
+    *("identity", "stop_gradient", "negative", "reshape", "ensure_shape", "transpose", "squeeze"),
+    *("expand_dims", "tile", "broadcast_to"),
+}
+_JOINABLE = SUM | OFFSET | PRODUCT | FACTOR | ROOT
 # These keep a last digit that is off, and those make a whole step of it.
-_CARRY = {"clip_by_value", "maximum", "minimum", "abs", "negative", "identity", "reshape"}
+_CARRY = {"clip_by_value", "maximum", "minimum", "abs", *_DROPPED}
 _STEPS = ("floor", "ceil", "round", "rint", "sign", "floordiv", "mod", "to an integer")
 _EXTREMES = ("reduce_max", "reduce_min", "max", "min", "max_pool", "max_pool1d", "max_pool2d")
 _TAKES = {
@@ -112,17 +117,24 @@ def apply(frame: Frame, op: str, left: Value, right: Value = (), nodes: Nodes = 
         frame.note(Effect.CENTRES)
     elif op in _NORMALISING:
         frame.note(Effect.NORMALISES)
-    if op not in _ARITHMETIC:
-        if op not in tracing.SINGLE_KERNELS and op not in _EXACT_OPERATORS:
-            frame.note(Effect.REGROUPED)
-        return _MAKES.get(op, 0) | (flags & _CARRIED if op in _CARRY else 0)
-    if is_whole and not any(atom.plain == "float" for atom in left + right):
-        return flags & LITERAL
+    if op in _ARITHMETIC:
+        is_whole &= not any(atom.plain == "float" for atom in left + right)
+        return flags & LITERAL if is_whole else _arithmetic(frame, op, flags, left, right, nodes)
+    if op not in tracing.SINGLE_KERNELS and op not in _EXACT_OPERATORS:
+        frame.note(Effect.REGROUPED)
+    kept = (SCALED if op in _CARRY else 0) | (_JOINABLE if op in _DROPPED else 0)
+    return _MAKES.get(op, 0) | flags & kept
+
+
+def _arithmetic(frame: Frame, op: str, flags: int, left: Value, right: Value, nodes: Nodes) -> int:
+    """A sum, product or power of floats. `flags` are those of both operands."""
     first, second, *_ = *nodes, None, None
     before, after = _constants(frame, left, first), _constants(frame, right, second)
     made = literal((*before, *after)) if before and after else 0
     if made and not frame.scope.parameters:  # no argument can be among these constants
         return made
+    if (0 if op in ("add", "sub") else 1) in _sizes(before + after):  # the op may be dropped
+        made |= flags & _JOINABLE
     if op in ("add", "sub"):
         products = [any(getattr(a, "flags", 0) & PRODUCT for a in side) for side in (left, right)]
         if flags & SUM or (op == "add" and all(products)):  # a common factor is taken out
@@ -140,8 +152,7 @@ def apply(frame: Frame, op: str, left: Value, right: Value = (), nodes: Nodes = 
 
 def forget(value: Value) -> Value:
     """`value` on the next trip of a graph's loop. No op is joined to one of an earlier trip."""
-    kept = ~(SUM | OFFSET | PRODUCT | FACTOR)
-    return tuple(a.with_flags(a.flags & kept) if isinstance(a, Tensor) else a for a in value)
+    return tuple(a.with_flags(a.flags & ~_JOINABLE) if isinstance(a, Tensor) else a for a in value)
 
 
 def note_gain(frame: Frame, op: str, left: Value, right: Value, nodes: Nodes) -> None:
