@@ -10,7 +10,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Each is set once the program has imported it.
 numpy: Any = None
 tensorflow: Any = None
-tigon: Any = None
 _kinds: dict[type, str] = {}
 
 
@@ -25,7 +24,8 @@ def unconverted(function: F) -> F:
 def is_tracing() -> bool:
     if tensorflow is not None and not tensorflow.executing_eagerly():
         return True
-    return tigon is not None and tigon.staging.trace.regions.active_region() is not None
+    regions = sys.modules.get("tigon.staging.trace.regions")  # eager code does not load staging
+    return regions is not None and regions.active_region() is not None
 
 
 def kind_of(value: object) -> str:

@@ -34,7 +34,6 @@ def hooks(recorder: Recorder) -> dict[str, Callable[[Any], None]]:
         _watch_tape(module.GradientTape, recorder)
 
     def on_tigon(module: Any) -> None:
-        frameworks.tigon = module
         module.random.seed(SEED)
         _watch_tape(module.GradientTape, recorder)
 
