@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import sys
 import types
 import weakref
@@ -84,6 +83,8 @@ class StagedFunction(Generic[P, R]):
         self._cache = TraceCache(self._name, backend, self._is_jit)
         self._instances: dict[int, TraceCache] = {}
         self._python_signature = signature_of(f)
+        parameters = self._python_signature.parameters.values() if self._python_signature else ()
+        self._positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         self._instance: tuple[Any, ...] = ()
 
     @overload
@@ -165,9 +166,7 @@ class StagedFunction(Generic[P, R]):
         return self._f
 
     def _parameter_names(self) -> list[str]:
-        parameters = self._python_signature.parameters.values() if self._python_signature else ()
-        names = [p.name for p in parameters if p.kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD]
-        return names[len(self._instance) :]
+        return self._positional[len(self._instance) :]
 
     def _bound(self, args: Any, kwargs: Any) -> tuple[Any, Any]:
         """One spelling for a call, with the arguments by position wherever that is possible."""

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from tigon.core.errors import StagingError, user_location
 from tigon.core.locks import freed_by_fork
+from tigon.core.types import TensorType
 from tigon.staging.dispatch.fast_path import FastPath, fast_path_for, no_fast_path
 from tigon.staging.dispatch.signatures import Arguments, leaf_key
 from tigon.staging.dispatch.traced import Traced
@@ -77,6 +78,8 @@ class _Family:
 
 
 def _loose_key(leaf: Any, key: Hashable) -> Hashable:
+    if type(key) is TensorType:
+        return key.dtype, len(key.shape), False
     if isinstance(leaf, bool) or (slot := slot_for(leaf)) is None:
         return key
     return slot.type.dtype, len(slot.type.shape), slot.weak

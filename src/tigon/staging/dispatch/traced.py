@@ -154,6 +154,8 @@ class Traced:
             values = [commit.value.build(outputs, leaves, sources) for commit in recording.commits]
             for commit, value in zip(recording.commits, values, strict=True):
                 commit.set(sources, value)
+        if not (recording.arrays or recording.written):
+            return result
         remaining = itertools.chain(updates, itertools.repeat(None))
         for array, update in zip(recording.arrays, remaining, strict=False):
             if update is None:

@@ -266,10 +266,14 @@ def falling_back() -> Prelude | None:
     return prelude if is_pending else None
 
 
-@contextmanager
-def following(prelude: Prelude) -> Iterator[None]:
-    token = _current.set(prelude)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+class following:
+    """A block with this prelude. Every call enters one, and a generator would be slower."""
+
+    def __init__(self, prelude: Prelude) -> None:
+        self._prelude = prelude
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self._prelude)
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._token)
