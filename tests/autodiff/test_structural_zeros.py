@@ -226,3 +226,32 @@ def test_a_zero_from_the_user_is_a_number():
         assert_close(pull_back(weights)[0], np.array([np.nan, 0.25]))
         assert_close(tg.jvp(tg.sqrt, [x], [weights])[1], np.array([np.nan, 0.25]))
         assert tg.grad(lambda c: tg.vjp(tg.sin, 0.0)[1](c)[0])(zero) == 1
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_sum_over_trips_keeps_its_zeros_only_where_they_are_read(backend):
+    def loss(w, xs):
+        total = tg.asarray(0.0)
+        for x in xs:
+            total += (x @ w)[:, 0].sum()
+        return total
+
+    w, xs = tg.ones((40, 2)), tg.ones((3, 50, 40))
+    expected = np.tile([150.0, 0.0], (40, 1))
+    plain = tg.function(tg.grad(loss), backend=backend)(w, xs)
+    assert_close(plain, expected)
+    assert not np.signbit(plain.numpy()).any()
+    at_a_pole = tg.function(tg.grad(lambda w, xs: loss(steep(w), xs)), backend=backend)(w, xs)
+    np.testing.assert_array_equal(at_a_pole, np.where(expected, INF, 0))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("rows", [2, 40])
+def test_a_product_that_is_not_chosen_hides_an_infinite_operand(backend, rows):
+    def loss(w, x, is_chosen):
+        return tg.where(is_chosen, (x @ w).reshape(-1), 0).sum()
+
+    w, x = tg.ones((200, 100)), tg.full((rows, 200), INF)
+    for gradient in ways(tg.grad(loss), [backend]):
+        np.testing.assert_array_equal(gradient(w, x, tg.asarray(False)), np.zeros((200, 100)))
+        np.testing.assert_array_equal(gradient(w, x, tg.asarray(True)), np.full((200, 100), INF))

@@ -251,13 +251,15 @@ chain_p = _Chain("chain", INEXACT, lambda y, d, slope: slope, lambda y, d, slope
 
 def times_slope(derivative: Tensor, slope: Slope) -> Tensor:
     """One step of the chain rule, for a tangent or a cotangent."""
+    if type(slope) is int and slope == 1:
+        return derivative
     if isinstance(slope, Tensor):
         if slope.dtype == bool_:
             return where(slope, derivative, STRUCTURAL_ZERO)
         return chain_p(derivative, slope)
     if isinstance(slope, Share):
         return chain_p(times_slope(derivative, slope.part != 0), slope.part)
-    return derivative if slope == 1 else chain_p(derivative, float(slope))
+    return chain_p(derivative, float(slope))
 
 
 class _Where(Elementwise):

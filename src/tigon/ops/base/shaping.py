@@ -188,7 +188,7 @@ def _infer_broadcast(x: TensorType, /, *operands: TensorType, sizes: Shape) -> T
     return x.with_shape(sizes)
 
 
-def _broadcast(x: Array, *operands: Array, sizes: Any) -> Array:
+def broadcast_kernel(x: Array, *operands: Array, sizes: Any) -> Array:
     if operands or x.ndim:
         return np.broadcast_to(x, join_sizes(sizes, map(int, operands)))
     # A scalar, as in every backward pass. `broadcast_to` takes several times as long.
@@ -198,7 +198,7 @@ def _broadcast(x: Array, *operands: Array, sizes: Any) -> Array:
 broadcast_p = Linear(
     "broadcast",
     infer=_infer_broadcast,
-    numpy=_broadcast,
+    numpy=broadcast_kernel,
     transpose=lambda cotangent, x, *operands, sizes: unbroadcast(cotangent, x),
     batch=lambda members, batched, x, *operands, sizes: broadcast_to(
         x, (*shared_sizes(sizes, operands, batched), members.size)

@@ -30,6 +30,7 @@ from tigon.core.types import TensorType, broadcast_shapes
 STRUCTURAL_ZERO = -0.0
 
 _BITS = {size: np.array(STRUCTURAL_ZERO, f"f{size}").view(f"u{size}") for size in (4, 8)}
+_SIGN_BYTES = _BITS[4].tobytes()  # Also half of the bytes of a double that is -0.0.
 _MAX_COUNTED_SIZE = 512  # NumPy counts floats one by one, but starts sooner than it compares.
 _EVERYWHERE = np.array(True)
 
@@ -121,7 +122,12 @@ def has_no_zeros(x: Tensor) -> bool:
 
 def all_live(x: Tensor) -> Tensor:
     """`x` without structural zeros: for a derivative that comes from the user, or goes there."""
-    return x if has_no_zeros(x) else restore_live(chain.get().constant(_EVERYWHERE), x)
+    if type(x) is Tensor and (array := x._buffer).size <= _MAX_COUNTED_SIZE:
+        # Every eager gradient comes this way, and no call of NumPy's is as quick as this search.
+        is_live_already = array.tobytes().find(_SIGN_BYTES) < 0
+    else:
+        is_live_already = has_no_zeros(x)
+    return x if is_live_already else restore_live(chain.get().constant(_EVERYWHERE), x)
 
 
 def any_live(derivatives: Derivatives) -> Tensor:

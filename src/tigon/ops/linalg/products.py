@@ -33,7 +33,7 @@ A matrix product is `((0, 1), (1, 2), (0, 2))`, as einsum's "ij,jk->ik".
 """
 
 
-_CHEAP_COPY = 1 << 16  # So many elements stay in the cache.
+_CHEAP_COPY = 1 << 12  # So many elements stay in the first cache.
 _OPEN_SIZE = 256  # A guess at a dimension that is known only at run time.
 
 

@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tigon.core.dispatch import apply_one, chain
+from tigon.core.dispatch import EAGER, apply_one, chain, open_derivatives
 from tigon.core.dtypes import Array, DType, bool_
+from tigon.core.placement import open_placements
 from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import Tensor, wrap
@@ -26,7 +27,7 @@ from tigon.ops.base.conversion import asarray, inexact
 from tigon.ops.base.elementwise import ANY, ORDERED, Elementwise, Share, Slope, times_slope, where
 from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import (
-    broadcast_p,
+    broadcast_kernel,
     broadcast_to,
     expand_dims,
     flatten,
@@ -148,10 +149,10 @@ class Reduction(Primitive):
         (cotangent,), axes = cotangents, op.attrs["axes"]
         assert cotangent is not None
         is_leading = axes == tuple(range(len(axes)))  # Broadcasting puts such axes back.
-        if is_leading and self._partial is None and type(cotangent) is Tensor:
-            sizes = op.inputs[0].type.shape
-            if None not in sizes:  # A short path for the sum that ends most losses.
-                return chain.get().apply(broadcast_p, (cotangent,), {"sizes": sizes})
+        is_unseen = chain.get() is EAGER and not (open_derivatives or open_placements)
+        if is_leading and self._partial is None and type(cotangent) is Tensor and is_unseen:
+            # A short path for the sum that ends most losses.
+            return [wrap(broadcast_kernel(cotangent._buffer, sizes=op.inputs[0].type.shape))]
         return [self._chain_rule(op, cotangent if is_leading else expand_dims(cotangent, axes))]
 
 

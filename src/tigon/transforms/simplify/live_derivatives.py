@@ -185,4 +185,7 @@ def mark_after_move(node: Node, make: Make) -> Value | None:
         if x.type.size is None or type.size is None:
             return None
         live = make(node.primitive, masks.spread_like(live, x, make), *sizes, **node.attrs)
+    if node.primitive is reshape_p:  # A later mask may then stand for this one too.
+        numbers = make(reshape_p, parts.numbers, *sizes, **node.attrs)
+        return _Parts(live, numbers, parts.is_clean).marked(make)
     return make(restore_live_p, live, make(node.primitive, parts.clean(make), *sizes, **node.attrs))
