@@ -262,6 +262,12 @@ def test_several_unknowns_from_another_library():
         assert_close(mode(f)(p), expected, 1e-6)
 
 
+def test_a_rule_may_use_math():
+    f = tg.custom_jvp(lambda x: math.sin(x))
+    f.defjvp(lambda p, t: (f(*p), math.cos(p[0]) * t[0]))
+    assert_close([tg.grad(f)(1.0), tg.grad(tg.grad(f))(1.0)], [math.cos(1), -math.sin(1)])
+
+
 def test_errors():
     with pytest.raises(TypeError, match="give `<lambda>` its rule"):
         tg.custom_jvp(lambda x: x)(1.0)

@@ -163,12 +163,18 @@ class CustomCall:
 
     def refuse_others(self, wanted: Sequence[bool]) -> None:
         """Raise if a gradient is wanted for something that the user's rule does not cover."""
-        if any(wanted[len(self.sources) : len(self.sources) + len(self.others)]):
-            raise TypeError(
-                f"custom_gradient: `{self.name}` uses a tensor or variable that is being "
-                f"differentiated, and that its gradient does not cover; pass it as a positional "
-                f"argument or, for trainable variables, give `grad_fn` a `variables` parameter"
-            )
+        if not any(wanted[len(self.sources) : len(self.sources) + len(self.others)]):
+            return
+        problem = (
+            f"`{self.name}` uses a tensor or variable that is being differentiated, and that its "
+            f"gradient does not cover; pass it as a positional argument"
+        )
+        if self.is_true_derivative:
+            raise TypeError(problem)
+        raise TypeError(
+            f"custom_gradient: {problem} or, for trainable variables, give `grad_fn` a "
+            f"`variables` parameter"
+        )
 
     def gradients(self, weights: Sequence[Tensor]) -> list[Tensor | None]:
         """What the user's gradient gives for each source."""

@@ -12,7 +12,7 @@ from tigon.autodiff.custom import CustomCall, is_numeric
 from tigon.autodiff.watching import gradient_term
 from tigon.core import tree
 from tigon.core.authorship import claim_package
-from tigon.core.dispatch import chain
+from tigon.core.dispatch import chain, is_staging
 from tigon.core.observers import active
 from tigon.core.tensor import Tensor
 from tigon.core.wrappers import FunctionWrapper, keep_findable
@@ -21,6 +21,8 @@ from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import identity_p, stop_gradient_p
 from tigon.ops.base.followed_numbers import python_number
 from tigon.staging.api.custom_gradient import result_with_gradient
+from tigon.staging.python.calls import call_carrying
+from tigon.staging.trace.eager_needs import needs_of
 from tigon.transforms.linear_rules import CheckedLinearMap, Form
 from tigon.transforms.replay import compact
 
@@ -58,6 +60,9 @@ def is_float(leaf: Any) -> bool:
 
 
 def call_user(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A rule is differentiated in turn, so derivatives must pass through its `math`."""
+    if not is_staging() and needs_of(f, args, kwargs).math:
+        return call_carrying(f, args, kwargs)
     return chain.get().base.call(f, args, kwargs)
 
 
