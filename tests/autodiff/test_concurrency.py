@@ -1,8 +1,8 @@
 """Tapes in threads and asyncio tasks, and blocks that are left out of order."""
 
 import asyncio
+import cmath
 import itertools
-import math
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +12,7 @@ import pytest
 from support import assert_close
 
 import tigon as tg
+import tigon.tf as tf
 from tigon.core.dispatch import EAGER, chain
 
 
@@ -29,11 +30,40 @@ def test_threads_have_their_own_tapes():
         assert_close(list(pool.map(slope, [1.0, 2.0, 3.0])), [1.0, 2.0, 3.0])
 
 
-def test_a_thread_started_in_the_block_is_not_recorded():
+SQUARE = tg.function(lambda x: x * x, backend="numpy")
+
+
+@pytest.mark.parametrize("make", [tg.asarray, tg.Variable])
+@pytest.mark.parametrize("square", [lambda x: x * x, SQUARE, tg.grad(lambda x: x**3 / 3)])
+def test_a_derivative_through_another_thread_raises(make, square):
+    x, w = make(2.0), tg.Variable(3.0)
+    with tg.GradientTape(persistent=True) as tape, tg.ForwardAccumulator(x, 1.0) as accumulator:
+        if make is tg.asarray:
+            tape.watch(x)
+        with ThreadPoolExecutor(1) as pool:
+            elsewhere = pool.submit(square, x).result()
+        y, z = w * elsewhere * x, tg.stop_gradient(elsewhere) * x
+    for derivative in (lambda: tape.gradient(y, x), lambda: accumulator.jvp(y)):
+        with pytest.raises(TypeError, match=r"another task or thread.*stop_gradient"):
+            derivative()
+    assert_close([tape.gradient(y, w), tape.gradient(z, x), accumulator.jvp(z)], [8.0, 4.0, 4.0])
+
+
+def test_to_tensorflows_tape_another_thread_gives_a_constant():
     v = tg.Variable(2.0)
-    with tg.GradientTape() as tape, ThreadPoolExecutor(1) as pool:
+    with tf.GradientTape() as tape, ThreadPoolExecutor(1) as pool:
         y = pool.submit(lambda: v * v).result()
     assert tape.gradient(y, v) is None
+
+
+@pytest.mark.filterwarnings("error")
+def test_another_thread_may_use_what_a_tape_watches():
+    v, other = tg.Variable(2.0), tg.Variable(1.0)
+    with tg.GradientTape() as tape, ThreadPoolExecutor(1) as pool:
+        logged = pool.submit(lambda: [float(v * other), np.asarray(v), SQUARE(v)]).result()
+        y = v * v
+    assert_close([*logged, tape.gradient(y, v)], [2.0, 2.0, 4.0, 4.0])
+    assert [x is v for x in tape.watched_variables()] == [True]
 
 
 async def slope(v, factor):
@@ -59,17 +89,22 @@ def test_tasks_have_their_own_tapes_even_if_started_in_a_block():
 
 
 @pytest.mark.parametrize("elsewhere", [asyncio.to_thread, lambda f: asyncio.wait_for(now(f), 30)])
-def test_a_result_from_another_task_is_a_constant_and_says_so(elsewhere):
+def test_a_result_from_another_task_has_no_derivative(elsewhere):
     x = tg.asarray(2.0)
 
     async def main():
         with tg.GradientTape() as tape, tg.ForwardAccumulator(x, 1.0) as accumulator:
             tape.watch(x)
             y = x * await asyncio.ensure_future(elsewhere(lambda: x * x))
+        with pytest.raises(TypeError, match="another task or thread"):
+            tape.gradient(y, x)
+        with pytest.raises(TypeError, match="another task or thread"):
+            accumulator.jvp(y)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = x * await asyncio.ensure_future(elsewhere(lambda: x * x))
         with pytest.warns(RuntimeWarning, match="another task or thread"):
             assert_close(tape.gradient(y, x), 4.0)
-        with pytest.warns(RuntimeWarning, match="another task or thread"):
-            assert_close(accumulator.jvp(y), 4.0)
 
     asyncio.run(main())
 
@@ -117,9 +152,6 @@ def in_a_pool(work):
     return f
 
 
-SQUARE = tg.function(lambda x: x * x, backend="numpy")
-
-
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "square",
@@ -137,7 +169,7 @@ def test_grad_and_its_kin_follow_work_in_a_pool(square):
     assert_close(tg.jvp(tg.grad(f), (x,), (1.0,))[1], 36.0)
 
 
-@pytest.mark.parametrize("leave", [math.gamma, np.asarray, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize("leave", [cmath.exp, np.asarray, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_gradient_is_not_dropped_in_a_pool(leave):
     with pytest.raises(TypeError, match="drop the gradient"):
         tg.grad(in_a_pool(leave))(2.0)

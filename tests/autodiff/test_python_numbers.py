@@ -135,14 +135,26 @@ def test_a_store_into_an_array_carries_the_derivative():
     assert_close(tg.grad(stored)(X), 2 * X)
 
 
-@pytest.mark.parametrize("f", [lambda x: cmath.exp(x).real, kept_while_printed])
+def ceil(x):
+    return min(x, 1.0)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: cmath.exp(x).real,
+        kept_while_printed,
+        lambda x: x * sum(tg.stack([x, x]).tolist()),
+        lambda x: x * ceil(cmath.exp(-x).real),
+    ],
+)
 def test_what_cannot_carry_a_derivative_raises(f):
     with pytest.raises(TypeError, match=r"drop the gradient.*\.item\(\)"):
         tg.grad(f)(X)
 
 
 def report(x):
-    print("%.1f" % x, "%.1f" % float(x), f"{float(x):.1f}", float(x))  # noqa: UP031
+    print("%.1f" % x, "%.1f" % float(x), f"{x.tolist():.1f}", float(x))  # noqa: UP031
     text = "%.1f" % x  # noqa: UP031
     if math.isnan(x) or float(x) > 9 or not math.isclose(x, X):
         raise AssertionError(text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Sequence
 from typing import Any, Self
@@ -86,7 +87,7 @@ class ForwardAccumulator(Watcher):
         tangents = list(map(self._tangents.get, leaves))
         self._require_visible(all(tangent is not None for tangent in tangents))
         if any(map(self._from_other_owners.get, leaves)):
-            self._warn_of_other_owner()
+            self._on_other_owner()
         results = []
         for leaf, tangent in zip(leaves, tangents, strict=True):
             made = None if self._results is None else self._results.get(leaf)
@@ -96,11 +97,19 @@ class ForwardAccumulator(Watcher):
     def _follows(self, tensor: Tensor) -> bool:
         return self._tangents.get(tensor) is not None
 
-    def _read(self, outer: Handler, variable: Variable) -> Tensor:
-        value = outer.read(variable)
+    def _note_read(self, variable: Variable, value: Tensor) -> None:
         if (tangent := self._tangents.get(variable)) is not None:
             self._tangents.set(value, tangent)
-        return value
+
+    def _note_op(self, op: Op) -> None:
+        lost = [self._follows(x) or bool(self._from_other_owners.get(x)) for x in op.inputs]
+        self._lose(op, lost)
+
+    def _lose(self, op: Op, lost: Sequence[bool]) -> None:
+        """Mark the results that depend on inputs whose tangents this op cannot be given."""
+        if any(lost):
+            for output in itertools.compress(op.outputs, op.primitive.varying(op, lost)):
+                self._from_other_owners.set(output, True)
 
     def _apply(
         self, outer: Handler, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
@@ -110,11 +119,11 @@ class ForwardAccumulator(Watcher):
         tangents = list(map(self._tangents.get, inputs))
         flags, op = [t is not None for t in tangents], Op(primitive, inputs, outputs, attrs)
         varies = any(flags) and any(primitive.varying(op, flags))
-        is_ours = not varies or self._is_ours()
-        if not is_ours or any(map(self._from_other_owners.get, inputs)):
-            for output in outputs:
-                self._from_other_owners.set(output, True)
-        if varies and is_ours:
+        if varies and not self._is_ours():
+            self._note_op(op)
+            return outputs
+        self._lose(op, [bool(self._from_other_owners.get(x)) for x in inputs])
+        if varies:
             with handled_by(instrumented(outer)):
                 for output, tangent in zip(outputs, primitive.jvp(op, tangents), strict=True):
                     if tangent is not None:

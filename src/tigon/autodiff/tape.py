@@ -26,7 +26,7 @@ from tigon.core import tree
 from tigon.core.dispatch import EAGER, Handler, chain
 from tigon.core.dtypes import Array, DType
 from tigon.core.placement import open_placements
-from tigon.core.primitive import Attrs, Primitive
+from tigon.core.primitive import Attrs, Op, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.typing import Nest
 from tigon.core.variable import Variable
@@ -46,14 +46,15 @@ class GradientTape(Watcher):
     >>> tape.gradient(y, x)
 
     A tape gives one gradient or Jacobian unless it is `persistent`. Tapes nest, for higher
-    derivatives. A tape records only in the thread or asyncio task that entered it.
+    derivatives. A tape records only in the thread or asyncio task that entered it, and raises
+    if a gradient would pass through another's work.
     """
 
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
         super().__init__()
         self._persistent, self._watches_variables = persistent, watch_accessed_variables
         self._recording: Recording | None = Recording()
-        self._variables: list[Variable] = []
+        self._variables: dict[int, Variable] = {}
         self._paused = False
 
     def watch(self, sources: Nest) -> None:
@@ -64,11 +65,13 @@ class GradientTape(Watcher):
         for source in [sources] if type(sources) is Tensor else _flatten(sources)[0]:
             check_source(source, "watch")
             if recording.number_of(source) is None:
-                self._track(recording, source)
+                recording.track(source)
+            if type(source) is not Tensor and isinstance(source, Variable):
+                self._variables[id(source)] = source
 
     def watched_variables(self) -> tuple[Variable, ...]:
         """The variables that are watched, in the order in which that began."""
-        return tuple(self._variables)
+        return tuple(self._variables.values())
 
     @contextmanager
     def stop_recording(self) -> Iterator[None]:
@@ -88,7 +91,7 @@ class GradientTape(Watcher):
             self._require_home("reset")
         else:
             self._home = None
-        self._recording, self._variables = Recording(), []
+        self._recording, self._variables = Recording(), {}
 
     def gradient(
         self,
@@ -116,9 +119,11 @@ class GradientTape(Watcher):
             if target_number is not None:
                 seeds.append((target_number, _ones_like(y) if seed is None else seed))
         consume = self._use_up()
-        found = recording.backward(seeds, {*source_numbers}, consume, self._warn_of_other_owner)
-        gradients = list(map(for_user, map(found.get, source_numbers), leaves, repeat(fills_zeros)))
-        return gradients[0] if structure is tree.LEAF else structure.build(gradients)
+        found = recording.backward(seeds, {*source_numbers}, consume, self._on_other_owner)
+        if structure is tree.LEAF:
+            return for_user(found.get(source_numbers[0]), sources, fills_zeros)
+        gradients = map(found.get, source_numbers)
+        return structure.build(map(for_user, gradients, leaves, repeat(fills_zeros)))
 
     def jacobian(
         self, target: Nest, sources: Nest, unconnected_gradients: UnconnectedGradients = "none"
@@ -170,7 +175,7 @@ class GradientTape(Watcher):
                 assert target_number is not None
                 seed = broadcast_to(one_hot(index, own, y.dtype), y._shape)
                 found = recording.backward(
-                    [(target_number, seed)], {*source_numbers}, False, self._warn_of_other_owner
+                    [(target_number, seed)], {*source_numbers}, False, self._on_other_owner
                 )
                 return list(map(found.get, source_numbers))
 
@@ -227,26 +232,26 @@ class GradientTape(Watcher):
             self._require_visible(None not in target_numbers and None not in source_numbers)
         return target_numbers, source_numbers
 
-    def _track(self, recording: Recording, source: ArrayMethods) -> int:
-        if isinstance(source, Variable):
-            self._variables.append(source)
-        return recording.track(source)
-
     def _follows(self, tensor: Tensor) -> bool:
         recording = None if self._paused else self._recording
         is_tracked = recording is not None and recording.number_of(tensor) is not None
         return is_tracked and self._is_ours()
 
-    def _read(self, outer: Handler, variable: Variable) -> Tensor:
-        value, recording = outer.read(variable), self._recording
-        if recording is not None and not self._paused:
-            number = recording.number_of(variable)
-            automatic = self._watches_variables and variable.trainable
-            if number is None and automatic and variable.type.differentiable and self._is_ours():
-                number = self._track(recording, variable)
-            if number is not None:
-                recording.track(value, number)
-        return value
+    def _note_read(self, variable: Variable, value: Tensor) -> None:
+        if (recording := self._recording) is None or self._paused:
+            return
+        number = recording.number_of(variable)
+        is_automatic = self._watches_variables and variable.trainable
+        if is_automatic and id(variable) not in self._variables and variable.type.differentiable:
+            number = recording.track(variable, number)
+            if self._is_ours():
+                self._variables[id(variable)] = variable
+        if number is not None:
+            recording.track(value, number)
+
+    def _note_op(self, op: Op) -> None:
+        if (recording := self._recording) is not None and not self._paused:
+            recording.record(op.primitive, op.inputs, op.outputs, op.attrs, self._owner)
 
     def _apply(
         self, outer: Handler, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs

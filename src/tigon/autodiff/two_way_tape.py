@@ -59,9 +59,7 @@ class TwoWayTape(GradientTape):
         def column(index: Tensor) -> Sequence[Tensor | None]:
             assert source is not None
             seed = one_hot(index, shape, dtype)
-            return list(
-                map(recording.forward(source, seed, self._warn_of_other_owner).get, numbers)
-            )
+            return list(map(recording.forward(source, seed, self._on_other_owner).get, numbers))
 
         blocks: list[Tensor | None] = []
         for y, columns in zip(targets, map_rows(column, count), strict=True):

@@ -10,15 +10,18 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
-from tigon.core.dispatch import EAGER, Handler, OpenDerivative, chain, entered, open_derivatives
+from tigon.core.dispatch import EAGER, Handler, Route, chain, entered, open_derivatives
 from tigon.core.dtypes import DType
 from tigon.core.errors import StagingError, staging_error, user_location
 from tigon.core.observers import Observer
+from tigon.core.primitive import Op
 from tigon.core.tensor import ArrayMethods, Dim, Tensor
+from tigon.core.variable import Variable
 from tigon.ops.array.creation import full_like
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.elementwise import where
+from tigon.ops.base.followed_numbers import DroppedGradient
 from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import conform, reshape, zeros_like
 from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO, all_live
@@ -39,11 +42,12 @@ class Watcher(Observer):
     """An observer that follows derivatives, in the one thread or task that entered its block."""
 
     def __init__(self) -> None:
-        super().__init__()
+        Observer.__init__(self)  # Each `super` would cost a hundredth of a small gradient.
         self._owner: object = None
         """The thread or task that entered the block, or None if the ops of all count."""
+        self._route: Route | None = None
         self._is_alone = True
-        """Whether no other thread was taking a derivative when the block was entered."""
+        """Whether no other derivative was open, in any thread, when the block was entered."""
         self._home: Handler | None = None
         """The end of the chain where it was first used: NumPy, or one part of a trace."""
 
@@ -52,8 +56,28 @@ class Watcher(Observer):
             raise RuntimeError(f"this {type(self).__name__} is already active")
         self._require_home("entered")
         self._owner = current_thread_or_task()
-        self._is_alone = len(open_derivatives) <= len(entered.get())
-        return super().__enter__()
+        self._is_alone = not open_derivatives
+        if self._home is EAGER and self._follows_numbers:
+            open_derivatives.append(self)
+        return Observer.__enter__(self)
+
+    def __exit__(self, *exception: object) -> None:
+        Observer.__exit__(self)
+        if self in open_derivatives:
+            open_derivatives.remove(self)
+
+    def _note_op(self, op: Op) -> None:
+        """Note that another thread or task has run this op."""
+        raise NotImplementedError
+
+    def _note_read(self, variable: Variable, value: Tensor) -> None:
+        """Follow the value that a read of the variable gave, in any thread."""
+        raise NotImplementedError
+
+    def _read(self, outer: Handler, variable: Variable) -> Tensor:
+        value = outer.read(variable)
+        self._note_read(variable, value)
+        return value
 
     def _call_in_all_threads(self, call: Callable[..., Any], *args: Any) -> Any:
         """Make a call, and follow what other threads compute from our tensors while it lasts.
@@ -61,13 +85,12 @@ class Watcher(Observer):
         That suits sources which are the call's own, so that unrelated work cannot come by them.
         """
         self._owner = None
-        derivative = OpenDerivative(self._follows, chain.get(), entered.get())
-        token = entered.set((*derivative.around, derivative.follows))
-        open_derivatives.append(derivative)
+        self._route = route = Route(self._follows, chain.get(), entered.get())
+        token = entered.set((*route.around, route.follows))
         try:
             return call(*args)
         finally:
-            open_derivatives.remove(derivative)
+            self._route = None
             entered.reset(token)
 
     def _is_ours(self) -> bool:
@@ -96,11 +119,20 @@ class Watcher(Observer):
             fix=f"make and use the {name} on the same side",
         )
 
-    def _warn_of_other_owner(self) -> None:
+    def _on_other_owner(self) -> None:
+        """A derivative is wanted through an op that another thread or task ran."""
+        problem = (
+            f"part of this result was computed in another task or thread than the one that "
+            f"entered the {type(self).__name__}"
+        )
+        if self._follows_numbers:
+            raise DroppedGradient(
+                f"{problem}, which would drop the gradient; use `tigon.grad` or `tigon.jvp`, which "
+                f"follow other threads, or `stop_gradient` to treat that part as a constant"
+            )
         place = user_location()
         warnings.warn_explicit(
-            f"part of this result was computed in another task or thread than the one that "
-            f"entered the {type(self).__name__}, and counts as a constant",
+            f"{problem}, and counts as a constant",
             RuntimeWarning,
             place.file if place else __file__,
             place.line if place else 0,

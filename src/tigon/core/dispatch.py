@@ -6,11 +6,11 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from tigon.core.dtypes import Array
 from tigon.core.placement import Placement, open_placements, placement
-from tigon.core.primitive import Attrs, Primitive
+from tigon.core.primitive import Attrs, Op, Primitive
 from tigon.core.tensor import Tensor, computed_on, wrap
 
 AnyVariable: TypeAlias = Any
@@ -28,16 +28,22 @@ class Handler:
     def apply(
         self, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
     ) -> Sequence[Tensor]:
-        if open_derivatives and (derivative := derivative_elsewhere(inputs)) is not None:
-            token = entered.set((*entered.get(), *derivative.around, derivative.follows))
+        if open_derivatives and (route := derivative_elsewhere(inputs)) is not None:
+            token = entered.set((*entered.get(), *route.around, route.follows))
             try:
-                with handled_by(derivative.chain):
-                    return derivative.chain.apply(primitive, inputs, attrs)
+                with handled_by(route.chain):
+                    return route.chain.apply(primitive, inputs, attrs)
             finally:
                 entered.reset(token)
         if open_placements and (runner := placement.get().runner) is not None:
-            return runner.apply(primitive, inputs, attrs)
-        return primitive.run(inputs, attrs)
+            outputs = runner.apply(primitive, inputs, attrs)
+        else:
+            outputs = primitive.run(inputs, attrs)
+        if open_derivatives:
+            for derivative in open_derivatives[:]:
+                if not derivative._is_ours():
+                    derivative._note_op(Op(primitive, inputs, outputs, attrs))
+        return outputs
 
     def constant(self, array: Array) -> Tensor:
         if open_placements and (runner := placement.get().runner) is not None:
@@ -50,6 +56,9 @@ class Handler:
 
     def read(self, variable: AnyVariable) -> Tensor:
         value: Tensor = variable._value
+        for derivative in open_derivatives[:]:
+            if not derivative._is_ours():
+                derivative._note_read(variable, value)
         return value
 
     def write(self, variable: AnyVariable, value: Tensor) -> None:
@@ -68,8 +77,8 @@ class Handler:
 EAGER = Handler()
 
 
-class OpenDerivative(NamedTuple):
-    """An eager call of `grad` or its kin that is running. Other threads' ops may belong to it."""
+class Route(NamedTuple):
+    """How other threads' ops reach an eager call of `grad` or its kin, to which they belong."""
 
     follows: Callable[[Tensor], bool]
     chain: Handler
@@ -77,19 +86,33 @@ class OpenDerivative(NamedTuple):
     """What was `entered` when it began."""
 
 
+class OpenDerivative(Protocol):
+    """An eager tape or accumulator in its block. It notes what other threads make of its values,
+    so that it can refuse a derivative through that, unless a route brings it their ops."""
+
+    _route: Route | None
+
+    def _is_ours(self) -> bool: ...
+
+    def _note_op(self, op: Op) -> None: ...
+
+    def _note_read(self, variable: AnyVariable, value: Tensor) -> None: ...
+
+
 open_derivatives: list[OpenDerivative] = []
 """Those of all threads. While there are none, the short paths of eager code may be taken."""
 
 entered: ContextVar[tuple[object, ...]] = ContextVar("tigon.entered", default=())
-"""The `follows` of each that the current chain sees to."""
+"""The `follows` of each route that the current chain sees to."""
 
 
-def derivative_elsewhere(tensors: Sequence[Tensor]) -> OpenDerivative | None:
-    """The latest one that follows any of these tensors, and that this thread's chain lacks."""
+def derivative_elsewhere(tensors: Sequence[Tensor]) -> Route | None:
+    """The latest route that follows any of these tensors, and that this thread's chain lacks."""
     here = entered.get()
     for derivative in open_derivatives[::-1]:
-        if derivative.follows not in here and any(map(derivative.follows, tensors)):
-            return derivative
+        route = derivative._route
+        if route is not None and route.follows not in here and any(map(route.follows, tensors)):
+            return route
     return None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from tigon.core.claims import atomically
-from tigon.core.dispatch import EAGER, chain
+from tigon.core.dispatch import EAGER, chain, open_derivatives
 from tigon.core.dtypes import Array
 from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.core.types import TensorType
@@ -51,7 +51,8 @@ class Variable(ArrayMethods):
         handler = chain.get()
         value = handler.read(self)
         # A tensor of its own: to a tape that starts later, this read is a constant.
-        return wrap(value._buffer) if handler is EAGER else Variable._identity(value)
+        is_unseen = handler is EAGER and not open_derivatives
+        return wrap(value._buffer) if is_unseen else Variable._identity(value)
 
     def numpy(self) -> Array:
         """The current value, as a read-only NumPy array."""

@@ -1,4 +1,4 @@
-"""`float(x)`, `complex(x)` and copies, none of which may lose a derivative unnoticed.
+"""`float(x)`, `complex(x)`, `x.tolist()` and copies, none of which may lose a derivative unnoticed.
 
 Importing this module installs them. Python makes these conversions for `math`, for a store into a
 NumPy array and for `"%f" % x` by the same call of `__float__`, which must give a plain float. So
@@ -11,10 +11,14 @@ from __future__ import annotations
 import dis
 import functools
 import sys
-from types import CodeType
+from collections.abc import Callable
+from types import BuiltinFunctionType, CodeType, FrameType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from tigon.core.dispatch import EAGER, chain, open_derivatives
+from tigon.core.dtypes import Array
 from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import identity_p
@@ -22,7 +26,7 @@ from tigon.ops.base.followed_numbers import DroppedGradient, is_followed_as_numb
 
 WITHOUT_SLOPE = frozenset({"isnan", "isinf", "isfinite", "isclose", "floor", "ceil", "ulp"})
 """The functions of `math` whose results have no derivative to lose."""
-_HARMLESS_CALLS = WITHOUT_SLOPE | {"print", "str", "repr", "format", "int"}
+_HARMLESS_CALLS = frozenset({"print", "str", "repr", "format", "int"})
 
 
 def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -31,8 +35,11 @@ def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int
 
 
 @functools.lru_cache(maxsize=256)
-def _is_harmless(code: CodeType, offset: int) -> bool:
-    """Whether what this instruction converts is only printed, compared or tested."""
+def _use(code: CodeType, offset: int) -> bool | str:
+    """Whether what this instruction converts is only printed, compared or tested.
+
+    For a call such as `math.floor(...)` it gives the first name, since that depends on its value.
+    """
     instructions = list(dis.get_instructions(code))
     here = max(n for n, each in enumerate(instructions) if each.offset <= offset)
     start, end = _span(instructions[here])
@@ -49,25 +56,35 @@ def _is_harmless(code: CodeType, offset: int) -> bool:
             return True
         if user.opname.startswith("CALL") and _HARMLESS_CALLS.intersection(leading[-1:]):
             return True
+        if user.opname.startswith("CALL") and WITHOUT_SLOPE.intersection(leading[-1:]):
+            return leading[0]
         if user.argrepr == "%" and (position == here or any("%" in text for text in leading)):
             return True
     return False
 
 
-def _converting(kind: type[float] | type[complex]) -> Any:
+def _check_use(x: ArrayMethods, caller: FrameType, what: str) -> None:
+    """Raise if the caller's line may compute with numbers that have lost a derivative."""
+    if not is_followed_as_number(x if isinstance(x, Tensor) else asarray(x)):
+        return
+    use = _use(caller.f_code, caller.f_lasti)
+    if isinstance(use, str):  # The user's own `floor` may have a slope.
+        named = caller.f_locals.get(use, caller.f_globals.get(use))
+        use = isinstance(named, ModuleType | BuiltinFunctionType | np.ufunc)
+    if not use:
+        raise DroppedGradient(
+            f"conversion to a Python {what} would drop the gradient of a watched tensor; use "
+            f"tigon's functions, such as `tigon.exp` and `a.at[i].set(x)`, or call `.item()` or "
+            f"`.numpy()` on the tensor to treat it as a constant"
+        )
+
+
+def _converting(kind: type, from_array: Callable[[Array], Any]) -> Any:
     def convert(x: ArrayMethods) -> Any:
-        number = kind(x._numpy())
-        if chain.get() is EAGER and not open_derivatives:
-            return number
-        if is_followed_as_number(x if isinstance(x, Tensor) else asarray(x)):
-            caller = sys._getframe(1)
-            if not _is_harmless(caller.f_code, caller.f_lasti):
-                raise DroppedGradient(
-                    f"conversion to a Python {kind.__name__} would drop the gradient of a watched "
-                    f"tensor; use tigon's functions, such as `tigon.exp` and `a.at[i].set(x)`, or "
-                    f"call `.item()` on the tensor to treat it as a constant"
-                )
-        return number
+        value = from_array(x._numpy())
+        if chain.get() is not EAGER or open_derivatives:
+            _check_use(x, sys._getframe(1), kind.__name__)
+        return value
 
     return convert
 
@@ -85,7 +102,8 @@ def _copy(x: Tensor, memo: Any = None) -> Tensor:
 
 
 def _pickle(x: Tensor, protocol: int) -> Any:
-    if any(derivative.follows(x) for derivative in open_derivatives[:]):
+    routes = [derivative._route for derivative in open_derivatives[:]]
+    if any(route is not None and route.follows(x) for route in routes):
         raise DroppedGradient(
             "pickling, as for another process, would drop the gradient of a watched tensor; use "
             "threads, or call `.numpy()` on the tensor to treat it as a constant"
@@ -94,6 +112,9 @@ def _pickle(x: Tensor, protocol: int) -> Any:
 
 
 for _kind in (float, complex):
-    setattr(ArrayMethods, f"__{_kind.__name__}__", _converting(_kind))
+    setattr(ArrayMethods, f"__{_kind.__name__}__", _converting(_kind, _kind))
+ArrayMethods.tolist = functools.wraps(ArrayMethods.tolist)(  # type: ignore[method-assign]
+    _converting(list, np.ndarray.tolist)
+)
 for _name, _method in {"__copy__": _copy, "__deepcopy__": _copy, "__reduce_ex__": _pickle}.items():
     setattr(Tensor, _name, _method)
