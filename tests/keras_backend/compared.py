@@ -320,7 +320,7 @@ def exported_result(name):
         parts, x = [layers.Conv2D(2, 3, 2, "same"), layers.BatchNormalization()], PICTURES
         parts += [layers.DepthwiseConv2D(2, activation="relu"), layers.MaxPool2D(padding="same")]
     else:
-        parts, x = [layers.LSTM(2)], PICTURES[:, :, 0]
+        parts, x = [layers.LSTM(2, dropout=0.5)], PICTURES[:, :, 0]
     model = keras.Sequential([keras.Input(x.shape[1:]), *parts, layers.Flatten(), layers.Dense(2)])
     with_known_weights(model).export(f"{sys.argv[1]}-{name}", verbose=False)
 

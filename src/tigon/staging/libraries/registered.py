@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import inspect
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -113,6 +113,8 @@ class _Use:
     def __init__(self, library: RegisteredLibrary) -> None:
         self.library, self.snapshot, self.is_used = library, Snapshot(), False
         self.saw_none = False
+        self.old_values: dict[Hashable, Any] = {}
+        """Of the attributes that it assigns to, by the keys of their places."""
         self._ambient, self._end = library.ambient(), library.begin()
 
     def finish(
@@ -120,6 +122,10 @@ class _Use:
     ) -> None:
         library, ambient, snapshot = self.library, self._ambient, self.snapshot
         self._end(trace)
+        stores = trace.heap.stores
+        for key, old in self.old_values.items():  # A temporary is put back, as a dropout mask is.
+            if key in stores and same_constant(stores[key].place.get(), old):
+                stores[key] = stores[key]._replace(is_incidental=True)
         if (changed := snapshot.undo_changes()) is not None:
             raise run_eagerly(f"{library.name} changes `{changed}` in place", "do that beforehand")
         if any(map(library.annotates, tree.flatten(result)[0])):
@@ -304,6 +310,8 @@ def _writing(
             raise run_eagerly(
                 f"a {type(owner).__name__} is given new state, `{name}`", "do that beforehand"
             )
+        if not is_stored(owner, name):
+            use.old_values[field.key] = field.get()
         if region.parent is None:  # The old value is lost on every path, and needs no guard.
             will_write(field, f"`{name}` is assigned", field.get)
         else:
