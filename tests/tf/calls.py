@@ -289,6 +289,14 @@ CALLS = [
     ("image.random_brightness", PICTURES, 0.0),
     ("image.random_hue", PICTURES, 0.0),
     *[(f"image.random_{name}", PICTURES, 0.5, 0.5 + 1e-7) for name in ("contrast", "saturation")],
+    ("image.stateless_random_crop", PICTURES, PICTURES.shape, [1, 2]),
+    ("image.stateless_random_flip_left_right", PICTURES[:, :, :1], [1, 2]),
+    ("image.stateless_random_flip_up_down", PICTURES[:, :1], [1, 2]),
+    *[(f"image.stateless_random_{name}", PICTURES, 0.0, [1, 2]) for name in ("brightness", "hue")],
+    *[
+        (f"image.stateless_random_{name}", PICTURES, 0.5, 0.5 + 1e-7, [1, 2])
+        for name in ("contrast", "saturation")
+    ],
     ("debugging.check_numerics", A, "fine"),
     ("debugging.assert_all_finite", A, "fine"),
 ]

@@ -91,14 +91,15 @@ UNDEFINED = {
     "image.adjust_gamma": SIGNED,
 }
 # These compute in floats, so an integer may be rounded the other way.
-THROUGH_FLOATS = (
-    "image.adjust_gamma image.adjust_hue image.adjust_saturation image.random_hue "
-    "image.random_saturation"
-)
+THROUGH_FLOATS = {
+    "image.adjust_gamma image.adjust_hue image.adjust_saturation": INTEGERS,
+    "image.random_hue image.random_saturation": INTEGERS,
+}
 FAILED_FACTORS = "Singular matrix|not positive definite|did not converge"
 
 
 def is_listed(table, name, label):
+    name = name.replace("stateless_", "")
     return any(name in names.split() and label in labels for names, labels in table.items())
 
 
@@ -161,7 +162,7 @@ def compare(name, label, args):
     for ours, theirs in zip(values, expected, strict=True):
         if is_spread:
             ours = np.where(np.isfinite(ours) & np.isfinite(theirs), ours, theirs)
-        limits = (1e-6, 1) if name in THROUGH_FLOATS.split() else (0, 0)
+        limits = (1e-6, 1) if is_listed(THROUGH_FLOATS, name, label) else (0, 0)
         limits = (1e-4, 1e-4) if theirs.dtype.kind in "fc" else limits
         np.testing.assert_allclose(ours, theirs, *limits, err_msg="value", strict=True)
     if is_spread or is_listed(NO_DERIVATIVE, name, label):

@@ -52,9 +52,9 @@ OP_MODULES = (
 def test_no_op_is_left_out_of_the_table():
     names = [*[call[0] for call in CALLS], *NOT_OPS.split(), *ONLY_RANDOM.split()]
     # These are compared in `tests/tf/host` and `tests/tf/data`.
-    names += ["as_string", "image.adjust_jpeg_quality", "image.random_jpeg_quality"]
+    names += ["as_string"]
     names += [
-        f"image.{n}" for n in tigon.tf.image.__all__ if n in tigon.tf.io.__all__ or "stateless" in n
+        f"image.{n}" for n in tigon.tf.image.__all__ if n in tigon.tf.io.__all__ or "jpeg" in n
     ]
     covered = {find(tigon.tf, name) for name in names}
     missing = [
