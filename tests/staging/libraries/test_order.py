@@ -106,7 +106,7 @@ def test_a_file_that_is_dropped_is_closed(stage):
         yield Path("history.json").read_text()
 
 
-@series(eager_calls=4)
+@series()
 def test_a_logger_shows_an_object_as_it_was(stage):
     logger = logging.Logger("shown")
     logger.addHandler(logging.StreamHandler(sys.stdout))

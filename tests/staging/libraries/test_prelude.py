@@ -520,3 +520,12 @@ def test_plain_python_does_not_repeat_the_draws_of_code_that_built_ins_call(stag
 
     for x in SIGNS:
         yield f(x), rng.random()
+
+
+@series()
+def test_a_refitted_scaler(stage):
+    scaler = pytest.importorskip("sklearn.preprocessing").StandardScaler()
+    f = stage(lambda x: x * scaler.transform([[1.0]])[0, 0])
+    for top in (2.0, 4.0):
+        scaler.fit([[0.0], [top]])
+        yield f(tg.ones(2))

@@ -4,6 +4,7 @@ import contextlib
 from collections import defaultdict, deque
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from staging.series import series
 
@@ -89,3 +90,11 @@ def test_a_deque_keeps_its_last_items(stage):
 
     for x in SIGNS:
         yield f(x), list(recent), list(negative["loss"])
+
+
+@series(eager_calls=4)
+def test_each_call_appends_its_own_object(stage):
+    log = []
+    f = stage(lambda x, make: log.append(make(2)) if x > 0 else None)
+    for make in (lambda n: {n}, lambda n: np.zeros(n)):
+        yield f(tg.asarray(1.0), make), f(tg.asarray(2.0), make), log[-1] is log[-2]

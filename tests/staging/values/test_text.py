@@ -109,3 +109,28 @@ def test_a_text_does_not_show_later_writes(stage):
             total.assign_add(1.0)
 
     yield f(np.ones(2)), f(np.arange(2.0)), log
+
+
+@series(eager_calls=2)
+def test_what_is_printed_beside_a_tensor_is_shown_as_it_was(stage):
+    class Counter:
+        n = 0
+
+        def __repr__(self):
+            return f"at {self.n}"
+
+    @stage
+    def containers(x):
+        seen, table = {1}, np.zeros(2)
+        print([seen, table, x])
+        seen.add(2)
+        table[0] = 1
+
+    @stage
+    def objects(x):
+        counter = Counter()
+        print([counter, x])
+        counter.n = 3
+
+    for x in (tg.ones(1), tg.zeros(1)):
+        yield containers(x), objects(x)

@@ -63,12 +63,16 @@ def _append_at_run_time(items: list[Any], item: Any, region: Region) -> None:
     for part in reachable(item, _MAX_DEPTH, lambda x: (model_of(x).split(x) or ((), ()))[1]):
         model = model_of(part)
         model.will_be_copied(part)
-        if model.is_mutable and model.split(part) is not None:
-            if region.heap.origin(part) is not Origin.ALLOCATED:
-                raise run_eagerly(
-                    f"a {type(part).__name__} from outside is appended under a tensor condition",
-                    "append a copy of it",
-                )
+        if not model.is_mutable:
+            continue
+        kind, is_new = type(part).__name__, region.heap.origin(part) is Origin.ALLOCATED
+        if model.split(part) is not None:
+            if not is_new:
+                problem = f"a {kind} from outside is appended under a tensor condition"
+                raise run_eagerly(problem, "append a copy of it")
             region.heap[part].has_escaped = True
+        elif is_new:  # Every call would append that same object.
+            problem = f"a new {kind} is appended under a tensor condition"
+            raise run_eagerly(problem, "use a tuple, a dict or a dataclass")
     region.trace.appends = True
     call_later(items.append, [item], {})

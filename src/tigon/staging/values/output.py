@@ -25,8 +25,8 @@ from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.templates import Hole
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.inspection import inspected
-from tigon.staging.values.sinks import note_sinks, require_unassigned, sinks_of_log
-from tigon.staging.values.text import StagedText, describer, mentions_tensors
+from tigon.staging.values.sinks import note_sinks, sinks_of_log
+from tigon.staging.values.text import StagedText, as_it_is_now, describer, mentions_tensors
 
 _MAX_DEPTH = 4
 LOG_LEVELS = ("debug", "info", "warning", "error", "critical", "log")
@@ -207,12 +207,8 @@ def staged_log(function: Callable[..., Any], /, *args: Any, **options: Any) -> N
     if options.get("exc_info") or options.get("stack_info"):
         raise reads_the_stack("a logger")
     note_sinks(sinks_of_log(function))
-    require_unassigned(tree.flatten((args, options))[0])
-    heap = current_region().heap
-    for leaf in tree.flatten((args, options))[0]:
-        heap[leaf].has_escaped |= heap.site(leaf) is not None
     stacklevel = options.pop("stacklevel", 1)
-    call = Deferred(inspected((function, args, options))[1:])
+    call = Deferred(as_it_is_now(inspected((function, args, options))[1:]))
     perform(_FromLine(function, call, stacklevel), call.take_tensors())
 
 
@@ -222,7 +218,7 @@ def staged_print(*args: Any, **options: Any) -> None:
     note_sinks([options.get("file") or sys.stdout])
     if options.get("file") not in (None, sys.stdout, sys.stderr):
         current_region().trace.has_library_effects = True
-    call_later(print, shown, inspected(options))
+    call_later(print, as_it_is_now(shown), inspected(options))
 
 
 def _is_written_later(value: Any) -> bool:

@@ -55,8 +55,8 @@ def require_unassigned(shown: Iterable[Any]) -> None:
     objects = [x for x in shown if not is_library_class(type(x)) and model_of(x).is_mutable]
     stored = heap.stored_places() if objects else ()
     if stored and (place := Reach(objects, ("__repr__", "__str__")).first_among(stored)):
-        problem = f"an object is logged after `{place.name}` has been assigned"
-        raise run_eagerly(problem, "log its text, as in an f-string")
+        problem = f"an object is printed or logged after `{place.name}` has been assigned"
+        raise run_eagerly(problem, "pass its text, as `str` gives it")
 
 
 def require_unshared(trace: Trace) -> None:

@@ -17,11 +17,13 @@ from tigon.ops.base.conversion import asarray
 from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.arrays.viewing import copy_of
 from tigon.staging.trace.models import model_of, snapshot
+from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import class_attribute, users_method
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.operations import call_special
+from tigon.staging.values.sinks import require_unassigned
 
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
@@ -131,15 +133,20 @@ def described(value: Any, conversion: str, spec: Any = "") -> Any:
     return call_special(method, value, *([spec] if method.__name__ == "__format__" else []))
 
 
-def _as_it_is_now(value: Any) -> Any:
-    """A copy that later writes do not reach."""
+def as_it_is_now(value: Any) -> Any:
+    """A copy to be shown later. A write that the copy could still show makes the call fall back."""
+    heap = current_region().heap
+    require_unassigned(tree.flatten(value)[0])
 
     def copied(leaf: Any) -> Any:
         if isinstance(leaf, StagedArray):
             return copy_of(leaf)
         if isinstance(leaf, Variable):
             return asarray(leaf)
-        return snapshot(leaf) if model_of(leaf).is_container else leaf
+        if model_of(leaf).is_container:
+            return snapshot(leaf)
+        heap[leaf].has_escaped |= heap.site(leaf) is not None
+        return leaf
 
     return tree.map_leaves(copied, value)
 
@@ -147,7 +154,7 @@ def _as_it_is_now(value: Any) -> Any:
 def text(write: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     """`write(*args, **options)`, now or when its tensors have values."""
     if is_staging() and mentions_tensors((args, options)):
-        return fresh(StagedText(write, *_as_it_is_now(inspected((args, options)))))
+        return fresh(StagedText(write, *as_it_is_now(inspected((args, options)))))
     return evaluate(write, *args, **options)
 
 
