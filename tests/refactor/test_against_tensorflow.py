@@ -173,7 +173,8 @@ def test_a_sure_function_of_random_ops_gives_the_same_bits(tmp_path):
         return function.transformation and not function.assumptions
 
     count = 4000 if os.environ.get("TIGON_EXHAUSTIVE") == "1" else 150
-    sure = list(filter(is_sure, expressions.expressions(0, count)))
+    rare = ["-((s - y) ** 2.0)", "x * tf.reduce_min(tf.nn.softsign(x), axis=-1)"]
+    sure = list(filter(is_sure, [*rare, *expressions.expressions(0, count)]))
     rewritten = "x * 3 / 7"  # to show that a last bit is seen
     command = [sys.executable, HERE / "expressions.py"]
     given = json.dumps([rewritten, *sure])

@@ -71,7 +71,7 @@ _MAKES = {
     "exp": EXP,
     **dict.fromkeys(("reduce_mean", "mean"), MEAN),
     **dict.fromkeys(_ORDERS, ORDERED),
-    **dict.fromkeys(("rsqrt", "log", "log1p", *_BOUNDED), PARTIAL),
+    **dict.fromkeys(("rsqrt", "log", "log1p", "softsign", *_BOUNDED), PARTIAL),
     **dict.fromkeys(("sqrt", "norm"), PARTIAL | ROOT),
 }
 # A graph may drop these, and join the ops on either side.
@@ -140,9 +140,8 @@ def _arithmetic(frame: Frame, op: str, flags: int, left: Value, right: Value, no
         if flags & SUM or (op == "add" and all(products)):  # a common factor is taken out
             frame.note(Effect.REGROUPED)
         return made | _sum(frame, op, flags, before + after) | flags & SCALED
-    if op == "pow":
-        if only_constant(right) != 2:  # for some exponents it becomes a root or a product
-            frame.note(Effect.REGROUPED)
+    if op == "pow":  # for some exponents it becomes a root or a product
+        frame.note(Effect.REGROUPED)
         return made
     is_exact = _are_powers_of_two(right) or (op == "mul" and _are_powers_of_two(left))
     if not is_exact and (op == "truediv" or flags & PRODUCT):
