@@ -55,7 +55,7 @@ class _OwnVariablesOnly(Observer):
 
     def __init__(self) -> None:
         super().__init__()
-        self._own = {id(random.generator): random.generator}
+        self._own: dict[int, Variable] = {id(random.generator): random.generator}
 
     def _before_write(self, variable: Variable, is_new: bool) -> None:
         if is_new:
