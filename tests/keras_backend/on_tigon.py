@@ -450,7 +450,7 @@ def test_what_is_missing_is_named():
     with pytest.raises(NotImplementedError, match="lu_factor"):
         ops.lu_factor(np.eye(2))
     with pytest.raises(ImportError, match="TensorFlow"):
-        layers.StringLookup()
+        layers.HashedCrossing(3)
     model = keras.Sequential([layers.Lambda(lambda x: x.numpy())])
     model.compile(loss="mse")
     model(X)
