@@ -170,9 +170,9 @@ class Builder(Handler):
                 return tensor.value
             if tensor.builder.closed:
                 raise tensor.escaped()
-        if id(tensor) not in self._captures:
-            self._captures[id(tensor)] = tensor, Value(tensor.type)
-        return self._captures[id(tensor)][1]
+        if _identity(tensor) not in self._captures:
+            self._captures[_identity(tensor)] = tensor, Value(tensor.type)
+        return self._captures[_identity(tensor)][1]
 
     def emit(self, primitive: Primitive, inputs: Sequence[Value], attrs: Attrs) -> Sequence[Value]:
         types = primitive.infer([value.type for value in inputs], attrs)
@@ -204,8 +204,14 @@ class Builder(Handler):
         return function
 
 
+def _identity(tensor: Tensor) -> int:
+    """Tapes tell two tensors with one value apart, but only if those have derivatives."""
+    is_plain = isinstance(tensor, Symbol) and not tensor.type.differentiable
+    return id(tensor.value if is_plain else tensor)  # type: ignore[attr-defined]
+
+
 def union(groups: Sequence[Sequence[Tensor]]) -> list[Tensor]:
-    return list({id(tensor): tensor for group in groups for tensor in group}.values())
+    return list({_identity(tensor): tensor for group in groups for tensor in group}.values())
 
 
 def build_together(

@@ -369,3 +369,44 @@ def test_a_ufunc_at_on_a_read_only_array():
     frozen = np.ones(3)
     frozen.flags.writeable = False
     return lambda a: np.add.at(a, 0, 1.5), [(frozen,)]
+
+
+@like_plain(plain_calls=2)
+def test_an_update_of_what_may_be_read_only():
+    def f(u, v):
+        (u if u[0] > 0 else v).fill(2)
+
+    return f, [(np.full(3, sign), np.broadcast_to(1.0, 3)) for sign in (1.0, -1.0)]
+
+
+@like_plain(plain_calls=1)
+def test_an_argument_is_appended_in_a_loop():
+    log = []
+
+    def f(u, trips):
+        for _ in range(trips):
+            log.append(u)
+        return u, log
+
+    return f, [(grid(3), np.int64(2))]
+
+
+@like_plain()
+def test_a_recursion_writes_through_a_view_with_run_time_bounds():
+    def spread(x, k):
+        if k > 0:
+            x[k % len(x)] += x[0]
+            spread(x, k - 1)
+
+    return lambda a, k: spread(a[k % 3 :][:4], k), [(grid(9), np.int64(k)) for k in (5, 1)]
+
+
+@like_plain(plain_calls=3)
+def test_numpy_reads_what_it_has_overwritten():
+    def f(a, row, column):
+        a[row, :] = a[:, column]
+        a[3, row:] = a[row:, 3][: 4 - row] * 1
+        a.ravel()[column:12:2][:4] = a[2][::-1]
+
+    pairs = [(1, 2), (2, 2), (0, 1), (3, 0), (1, 1)]
+    return f, [(grid(4, 4), np.int64(row), np.int64(column)) for row, column in pairs]

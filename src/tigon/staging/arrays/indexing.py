@@ -10,8 +10,10 @@ from tigon.core.tensor import Dim, Tensor
 from tigon.ops.array.indexing import At, as_index, getitem
 from tigon.ops.base.conversion import asarray
 from tigon.staging.arrays.computing import as_numpy, as_tensors, assigned
+from tigon.staging.arrays.self_assignment import bail_out_if_overwritten
 from tigon.staging.arrays.staged_array import StagedArray, View
 from tigon.staging.arrays.windows import Window
+from tigon.staging.trace.regions import active_region
 
 
 def _is_integer(item: Any) -> bool:
@@ -88,6 +90,8 @@ def set_item(array: StagedArray, key: Any, value: Any) -> None:
         array.update(with_element)
     else:
         view = _view(array, items)
+        if isinstance(value, StagedArray) and active_region() is not None:
+            bail_out_if_overwritten(view, value)
         view.write(assigned(value, array.dtype, view.ndim))
 
 

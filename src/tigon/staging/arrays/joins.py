@@ -28,9 +28,11 @@ from tigon.staging.arrays.staged_array import NumpyScalar, StagedArray, View, as
 from tigon.staging.arrays.storage import Copies, Storage
 from tigon.staging.arrays.windows import Window
 from tigon.staging.trace.patterns import Slot
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
 
 _NUMBER = Slot(TensorType(int64))
+_MAX_VIEWS = 8  # Each use has a branch for each, and a loop may double their number on each trip.
 
 
 class _Reference(NamedTuple):
@@ -108,6 +110,9 @@ class ArrayPattern(Slot):
         references = self.references
         for reference in other.references:
             references = _with_view(references, reference)
+        if len(references) > _MAX_VIEWS:
+            problem = f"tensors choose among over {_MAX_VIEWS} views of arrays that are updated"
+            raise run_eagerly(problem, "keep the indices, and make the view where it is used")
         new = replace(
             self,
             type=plain.type,

@@ -23,6 +23,7 @@ from tigon.ops.base.shaping import conform
 from tigon.staging.arrays.storage import Storage
 from tigon.staging.arrays.windows import Window
 from tigon.staging.trace.callee import apply_control
+from tigon.staging.trace.refusals import run_eagerly
 
 
 class NumpyScalar(Symbol):
@@ -147,6 +148,8 @@ class StagedArray(ArrayMethods):
     def update(self, change: Callable[[View, Tensor], Tensor]) -> None:
         """Replace the value of its storage by `change(view, that value)`."""
         storages = self.storages
+        if len({storage.is_writeable for storage in storages}) > 1:
+            raise run_eagerly("an array is updated that may be read-only", "update a copy of it")
         for storage in storages:
             storage.will_write()
         old = [storage.read(to_update=True) for storage in storages]

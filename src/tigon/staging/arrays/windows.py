@@ -10,11 +10,13 @@ Only a reshape starts a new window, on the reshaped one.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array, int64
 from tigon.core.tensor import Dim, Tensor
+from tigon.graph.builder import Symbol, derived_from
 from tigon.ops.array.gather_scatter import OUT_OF_BOUNDS, gather_p, scatter_p
 from tigon.ops.array.indexing import slice_range
 from tigon.ops.base.checks import raise_if
@@ -30,6 +32,7 @@ from tigon.ops.base.shaping import (
     reshape,
     slice_p,
 )
+from tigon.staging.trace.regions import active_region
 
 
 class Range(NamedTuple):
@@ -137,7 +140,8 @@ class Window(NamedTuple):
             if not isinstance(entry, Range):
                 x = apply_window(slice_p, x, axis, entry, 1)
             elif not entry.is_whole:
-                x = apply_window(slice_p, x, axis, entry.start, entry.size, int(entry.step))
+                with _where_computed(entry.size):
+                    x = apply_window(slice_p, x, axis, entry.start, entry.size, int(entry.step))
         kept = sorted(self.axes)
         if len(kept) < len(self.entries):
             dims = x._shape
@@ -258,6 +262,12 @@ def _sliced(old: Range, item: slice) -> Range:
     return Range(old.position(start), size, _times(old.step, step))
 
 
+def _where_computed(size: Dim) -> AbstractContextManager[None]:
+    """A view may be read far from where it is made, which an error about its size must name."""
+    maker = size.value.producer if isinstance(size, Symbol) else None
+    return nullcontext() if maker is None else derived_from(maker)
+
+
 def _checked(index: Dim, size: Dim, active: Tensor | None) -> Dim:
     """An index that counts from the start."""
     if isinstance(index, int) and isinstance(size, int) and active is None:
@@ -271,6 +281,8 @@ def _checked(index: Dim, size: Dim, active: Tensor | None) -> Dim:
     outside = asarray((position < 0) | (position >= size))
     shown = [number if isinstance(number, int) else "?" for number in (index, size)]
     error = IndexError(OUT_OF_BOUNDS.format(*shown))
+    if (region := active_region()) is not None:
+        region.trace.bails_out_on.add(IndexError)  # NumPy's own message has the numbers.
     raise_if(outside if active is None else outside & active, error)
     return position
 

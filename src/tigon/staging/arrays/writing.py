@@ -17,9 +17,11 @@ from tigon.ops.math.arithmetic import clip, minimum
 from tigon.ops.math.cumulative import cumulative_sum
 from tigon.staging.arrays.computing import as_tensors, assigned, for_output
 from tigon.staging.arrays.indexing import set_item
+from tigon.staging.arrays.self_assignment import bail_out_if_overwritten
 from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.arrays.viewing import always_reshaped
 from tigon.staging.trace.refusals import run_eagerly
+from tigon.staging.trace.regions import active_region
 
 _UPDATES_AT = {np.add: "add", np.maximum: "max", np.minimum: "min", np.multiply: "multiply"}
 
@@ -58,6 +60,8 @@ def _at_operand(array: StagedArray, value: Any) -> Tensor:
 def _copyto(dst: StagedArray, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     sample = np.zeros((), asarray(src).dtype)
     np.copyto(np.empty((), dst.dtype), sample.item() if is_weak(src) else sample, casting)
+    if isinstance(src, StagedArray) and active_region() is not None:
+        bail_out_if_overwritten(dst, src)
     store_result(dst, assigned(src, dst.dtype, dst.ndim), where)
 
 

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from tigon.core.errors import Location, StagingError, staging_error
+from tigon.core.tensor import Tensor
+from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
 from tigon.staging.trace.regions import current_region
 
 
@@ -13,6 +16,14 @@ class RunEagerly(StagingError):
 def run_eagerly(problem: str, fix: str, location: Location | None = None) -> RunEagerly:
     cause = "compiled code cannot do that, so such a call runs as plain Python"
     return RunEagerly(*staging_error(problem, cause=cause, fix=fix, location=location).args)
+
+
+def bail_out_if(condition: Tensor | bool, problem: str) -> None:
+    """On the paths where this holds, the call is made again as plain Python."""
+    if condition is not False:
+        current_region().trace.bails_out_on.add(StagingError)
+        cause, fix = "only plain Python can go on from there", "test for that with `if` first"
+        raise_if(asarray(condition), staging_error(problem, cause=cause, fix=fix))
 
 
 def reads_the_stack(reader: str) -> RunEagerly:

@@ -10,7 +10,8 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from tigon.core.errors import user_location
-from tigon.staging.trace.heap import Origin, OuterStore
+from tigon.staging.arrays.inputs import is_callers
+from tigon.staging.trace.heap import OuterStore
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.places import Place
 from tigon.staging.trace.refusals import run_eagerly
@@ -58,21 +59,27 @@ def append(items: list[Any], item: Any) -> None:
         raise Retrace(region.trace.strategy._replace(appends_in_order=True))
 
 
+def _is_new_each_time(container: Any, region: Region) -> bool:
+    """Whether the trace has made it, with no loop between there and here."""
+    site, around = region.heap.site(container), [*region.ancestry()]
+    between = around[: around.index(site)] if site in around else ()
+    return site is not None and all(each.kind == "branch" for each in between)
+
+
 def _append_at_run_time(items: list[Any], item: Any, region: Region) -> None:
     """Compiled code appends a copy of each container in the item, as that is now."""
     for part in reachable(item, _MAX_DEPTH, lambda x: (model_of(x).split(x) or ((), ()))[1]):
         model = model_of(part)
         model.will_be_copied(part)
-        if not model.is_mutable:
-            continue
-        kind, is_new = type(part).__name__, region.heap.origin(part) is Origin.ALLOCATED
-        if model.split(part) is not None:
-            if not is_new:
-                problem = f"a {kind} from outside is appended under a tensor condition"
-                raise run_eagerly(problem, "append a copy of it")
+        is_container = model.is_mutable and model.split(part) is not None
+        if is_callers(part) or (is_container and not _is_new_each_time(part, region)):
+            problem = "something from outside a staged branch or loop is appended in it"
+            raise run_eagerly(problem, "append a copy of it")
+        if is_container:
             region.heap[part].has_escaped = True
-        elif is_new:  # Every call would append that same object.
-            problem = f"a new {kind} is appended under a tensor condition"
+        elif model.is_mutable and region.heap.site(part) is not None:
+            # Every call would append that same object.
+            problem = f"a new {type(part).__name__} is appended under a tensor condition"
             raise run_eagerly(problem, "use a tuple, a dict or a dataclass")
     region.trace.appends = True
     call_later(items.append, [item], {})
