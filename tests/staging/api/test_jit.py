@@ -21,9 +21,9 @@ def test_each_result_has_its_plain_type():
     return f, [(grid(3), 2), (grid(3), 0)]
 
 
-def test_a_numpy_integer_does_not_multiply_a_list():
-    with pytest.raises(tg.StagingError, match="Python needs the value"):
-        tg.jit(lambda x: [1.0] * (x > 0).sum(), backend="numpy")(np.ones(3))
+@like_plain()
+def test_a_numpy_integer_repeats_a_list():
+    return lambda x: [1.0] * (x > 0).sum(), [(np.ones(3),), (-np.ones(3),)]
 
 
 @pytest.mark.parametrize("stage", [tg.jit, tg.function])

@@ -447,7 +447,7 @@ def test_none_is_returned_on_the_paths_that_return_it():
     assert (staged(tg.asarray(2.0)), staged(tg.asarray(-2.0))) == (2, None)
     doubled = tg.function(lambda x: positive_part(x) * 2)
     assert doubled(tg.asarray(2.0)) == 4
-    with pytest.raises(tg.StagingError, match="None on this path"):
+    with pytest.raises(TypeError, match="'NoneType' and 'int'"):
         doubled(tg.asarray(-2.0))
 
 

@@ -106,14 +106,13 @@ def two_names_in_a_recursion(x):
     "make", [two_names, two_names_in_a_branch, chosen_in_a_branch, two_names_in_a_recursion]
 )
 def test_a_write_to_one_of_two_names_is_not_lost(make):
-    @tg.function
     def f(x):
         a, b = make(x)
         a.x = 5.0
         return b.x
 
-    with pytest.raises(tg.StagingError, match=r"(?s)one of several.*a\.x = 5"):
-        f(SIGNS[0])
+    staged = tg.function(f, backend="numpy")
+    assert [staged(x) for x in SIGNS] == [f(x) for x in SIGNS] and staged.trace_count == 1
 
 
 @series(eager_calls=2)

@@ -208,7 +208,7 @@ def test_a_numpy_argument_is_an_ndarray_until_it_is_converted(stage):
     yield f(np.ones(2)), stage(lambda a: type(a) is np.float32)(np.float32(1))
 
 
-@series(eager_calls=3)
+@series()
 def test_equal_elements_of_an_array_are_one_key(stage):
     def most_common(values):
         counts = {}

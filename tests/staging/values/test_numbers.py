@@ -59,7 +59,7 @@ def test_the_draws_of_one_line_become_inputs_together(stage):
     yield from (f(tg.asarray(1.0)) for _ in range(10))
 
 
-@series(eager_calls=1)
+@series()
 def test_the_methods_of_a_number(stage):
     yield stage(lambda x: (float(x).is_integer(), int(x).bit_length()))(tg.asarray(4.0))
 

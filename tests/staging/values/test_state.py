@@ -15,6 +15,7 @@ import weakref
 
 import numpy as np
 import pytest
+from staging.series import outcome, plain
 from support import BACKENDS, assert_close
 
 import tigon as tg
@@ -464,13 +465,8 @@ def reads_a_defaultdict_in_a_branch(x):
     [
         (leaves_a_loop_over_draws, "an iterator has effects"),
         (resumes_a_python_iterator, "iterator is used again"),
-        (changes_what_it_has_appended, "one of several"),
-        (changes_an_item_of_a_staged_list, "one of several"),
         (hands_a_staged_list_to_a_library, "reaches a library"),
-        (reads_a_defaultdict_in_a_branch, "defaultdict gets a new key under"),
         (suppresses_a_refusal, "Python needs the value"),
-        (compares_a_staged_list, "Python needs to know its length"),
-        (makes_an_item_in_a_loop, "exists on only one side"),
         (lambda x: (x if x > 0 else -x) is x, "`is` compares tensors"),
         (reads_what_it_appends, "both reads `LOG` and appends"),
         (stores_an_object, "stores a SimpleNamespace that it made"),
@@ -483,23 +479,16 @@ def reads_a_defaultdict_in_a_branch(x):
         (lambda x: x + time.time(), "`time` is called"),
         (lambda x: x + next(NUMBERS), "iterator is advanced"),
         (lambda x: [x + n for n in NUMBERS], "iterator is advanced"),
-        (extends_in_a_branch, "changes a set under a tensor condition"),
-        (grows_the_list_that_it_loops_over, "while a `for` loop runs over it"),
         (resumes_after_a_break, "iterator is used again"),
         (resumes_after_a_zip, "iterator is used again"),
-        (pushes_on_a_heap_in_a_branch, "library function changes a list under a tensor"),
         (lambda x: heapq.heappush(LOG, 1), "library function changes a list inside"),
         (hides_a_refusal, "Python needs the value"),
-        (lambda x: [tg.sin, tg.cos][int(x)](x), "picks one of several"),
-        (lambda x: {1: 2}.get(int(x)), "Python needs the value"),
         (lambda x: math.ulp(x), "Python needs the value"),
         (lambda x: len(str(x)), "string that mentions a tensor"),
         (lambda x: len(f"{x}"), "string that mentions a tensor"),
         (returns_two_structures, r"returned value is float64\[\] .* but a tuple of 2"),
         (changes_rank, r"`total` changes type .* float64\[\] before .* float64\[3\] after"),
         (changes_dtype, r"float64\[\] if this condition holds, but float32\[\]"),
-        (mutates_one_of_two_lists, "one of several"),
-        (mutates_a_list_that_was_merged, "one of several"),
     ],
 )
 def test_refusals(f, message):
@@ -509,6 +498,30 @@ def test_refusals(f, message):
     assert all(part in str(caught.value) for part in (f"--> {__file__}:", "cause:", "fix:"))
     assert (GAIN, LOG, COUNTS, vars(STATE)) == (1, [], {}, {"calls": 0, "log": []})
     assert staged.trace_count == 0
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        changes_what_it_has_appended,
+        changes_an_item_of_a_staged_list,
+        reads_a_defaultdict_in_a_branch,
+        compares_a_staged_list,
+        makes_an_item_in_a_loop,
+        extends_in_a_branch,
+        grows_the_list_that_it_loops_over,
+        pushes_on_a_heap_in_a_branch,
+        lambda x: [tg.sin, tg.cos][int(x)](x),
+        lambda x: {1: 2}.get(int(x)),
+        mutates_one_of_two_lists,
+        mutates_a_list_that_was_merged,
+    ],
+)
+def test_containers_that_tensors_change(f):
+    staged = tg.function(f, backend="numpy")
+    for x in (ONE, -ONE):
+        assert plain(outcome(staged, x)) == plain(outcome(f, x))
+    assert staged.trace_count == 1
 
 
 def test_an_argument_is_not_changed_in_silence():

@@ -15,7 +15,7 @@ from tigon.core import tree
 from tigon.core.primitive import Attrs
 from tigon.core.typing import Nest
 from tigon.ops.base.conversion import asarray
-from tigon.staging.api.batch_axes import rows_of, with_axes
+from tigon.staging.api.batch_axes import by_position, is_list_of_numbers, rows_of, with_axes
 from tigon.staging.api.function import StagedFunction, in_dry_run
 from tigon.staging.api.members import one_at_a_time, stage_batch
 from tigon.staging.api.transformed import call_with_own_arrays
@@ -122,20 +122,21 @@ class BatchedFunction(StagedFunction[..., Any]):
         leaves, axes, structure = self._axes(args, kwargs)
         pairs = zip(leaves, axes, strict=True)
         arguments: tuple[Any, Any] = structure.build(
-            asarray(leaf) if axis is not None and type(leaf) is list else leaf
+            asarray(leaf) if axis is not None and is_list_of_numbers(leaf) else leaf
             for leaf, axis in pairs
         )
         return arguments
 
     def _eagerly(self, args: Any, kwargs: Any) -> Any:
         leaves, axes, structure = self._axes(args, kwargs)
+        leaves, looked_up = by_position(leaves, axes)
         rows = rows_of(leaves, axes)
 
         updates_arrays = needs_of(self._f, [*self._instance, *leaves], {}).arrays
 
         @forwarding
         def on_leaves(*own: Any) -> Any:
-            own_args, own_kwargs = structure.build(own)
+            own_args, own_kwargs = structure.build(looked_up(list(own)))
             f = resolve(self._f) if updates_arrays else self._f
             return f(*self._instance, *own_args, **own_kwargs)
 
@@ -157,9 +158,10 @@ class BatchedFunction(StagedFunction[..., Any]):
         @forwarding
         def batched(*args: Any, **kwargs: Any) -> Any:
             leaves, axes, structure = axes_of(args[count:], kwargs)
+            leaves, looked_up = by_position(leaves, axes)
 
             def member(leaves: list[Any]) -> Any:
-                own_args, own_kwargs = structure.build(leaves)
+                own_args, own_kwargs = structure.build(looked_up(leaves))
                 return resolve(f)(*args[:count], *own_args, **own_kwargs)
 
             return stage_batch(member, leaves, axes, attrs)

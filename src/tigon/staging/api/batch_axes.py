@@ -11,7 +11,15 @@ from tigon.core import tree
 from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray
+from tigon.ops.base.iota import iota
 from tigon.ops.base.shaping import conform, moveaxis
+from tigon.staging.trace.refusals import run_eagerly
+from tigon.staging.trace.regions import active_region
+from tigon.staging.values.dynamic.sequences import DynamicList
+from tigon.staging.values.dynamic.surveys import is_linked
+from tigon.staging.values.fields import can_be_pooled
+from tigon.staging.values.mutation import or_dynamic, or_flattened
+from tigon.staging.values.operations import get_item, length
 
 
 def is_list_of_numbers(value: Any) -> bool:
@@ -20,10 +28,35 @@ def is_list_of_numbers(value: Any) -> bool:
     )
 
 
+def is_list_of_objects(value: Any) -> bool:
+    """A list of dataclasses is a nest, whose fields hold the members, unless they are linked."""
+    if type(value) is not list or not all(can_be_pooled(type(item)) for item in value):
+        return isinstance(value, DynamicList)
+    return bool(value) and (tree.split(value[0]) is None or is_linked(value))
+
+
+def by_position(leaves: list[Any], axes: list[int | None]) -> tuple[list[Any], Any]:
+    """With positions in place of each mapped list of objects; and what looks a member's up."""
+    lists = {n: x for n, x in enumerate(leaves) if axes[n] is not None and is_list_of_objects(x)}
+    for items in lists.values() if active_region() is not None else ():
+        with or_flattened(items), or_dynamic(items):
+            if not isinstance(items, DynamicList):
+                raise run_eagerly("a batch is given this list of objects", "pass it as an argument")
+
+    def looked_up(own: list[Any]) -> list[Any]:
+        return [get_item(lists[n], x) if n in lists else x for n, x in enumerate(own)]
+
+    return [iota(length(x)) if n in lists else x for n, x in enumerate(leaves)], looked_up
+
+
+def _holds_members(value: Any) -> bool:
+    return is_list_of_numbers(value) or is_list_of_objects(value)
+
+
 def with_axes(value: Any, axes: Any) -> Iterator[tuple[Any, int | None]]:
     """Each leaf of `value`, and its axis. `axes` is a prefix of its structure."""
     if axes is None or isinstance(axes, int):
-        is_leaf = None if axes is None else is_list_of_numbers
+        is_leaf = None if axes is None else _holds_members
         yield from (
             (leaf, None if leaf is None else axes) for leaf in tree.flatten(value, is_leaf)[0]
         )

@@ -13,6 +13,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 from tigon.backends import check_backend
 from tigon.core.authorship import claim_package, is_internal
 from tigon.core.dispatch import EAGER, chain, open_derivatives
+from tigon.core.errors import StagingError
 from tigon.core.types import TensorSpec, TensorType
 from tigon.core.typing import Nest
 from tigon.core.wrappers import keep_findable
@@ -25,9 +26,11 @@ from tigon.staging.dispatch.signatures import (
     from_tensorflow,
     is_spec,
     leaf_key,
+    named,
     signature_of,
 )
 from tigon.staging.dispatch.traced import Traced
+from tigon.staging.dispatch.tracing import FlattenArguments
 from tigon.staging.python.calls import resolve
 from tigon.staging.trace.patterns import Slot, slot_for
 from tigon.staging.trace.prelude import Prelude, falling_back
@@ -35,6 +38,7 @@ from tigon.staging.trace.refusals import RunEagerly
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import forwarding
 from tigon.staging.values.cache_misses import CacheMiss
+from tigon.staging.values.dynamic.flattening import Structure
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -220,11 +224,35 @@ class StagedFunction(Generic[P, R]):
         finally:  # Any earlier, and the function's own `catch_warnings` might get the warning.
             self._cache.note_eager_call(reason)
 
+    def _trace_for(
+        self, args: Any, kwargs: Any, declared: Mapping[int, Slot], prelude: Prelude | None
+    ) -> tuple[Arguments, Traced, list[Any]]:
+        """An argument becomes a structure if a trace asks for that, until one fails with it."""
+        cache, given = self._cache, named(self._parameter_names(), args, kwargs)
+        may_flatten = cache.structures is not None and prelude is not None and not declared
+        while True:
+            chosen = given.keys() & (cache.structures or ()) if may_flatten else set()
+            values = [Structure(x) if name in chosen else x for name, x in given.items()]
+            keywords = dict(zip(kwargs, values[len(args) :], strict=True))
+            f, arguments = self._flattened(values[: len(args)], keywords)
+            others = frozenset(given.keys() - chosen if may_flatten else ())
+            try:
+                return arguments, *cache.lookup(f, arguments, declared, prelude, others)
+            except FlattenArguments as request:
+                cache.structures = {*(cache.structures or ()), *request.args[0]}
+            except StagingError as error:
+                if not chosen:
+                    raise
+                cache.structures = None
+                try:
+                    return self._trace_for(args, kwargs, declared, prelude)
+                except StagingError as other:
+                    raise other if isinstance(other, RunEagerly) else error from None
+
     def _compiled(
         self, args: Any, kwargs: Any, declared: Mapping[int, Slot], prelude: Prelude | None = None
     ) -> Any:
-        f, arguments = self._flattened(args, kwargs)
-        traced, sources = self._cache.lookup(f, arguments, declared, prelude)
+        arguments, traced, sources = self._trace_for(args, kwargs, declared, prelude)
         try:
             result = traced.run(arguments.leaves, sources, prelude)
         except Bailout as bailout:

@@ -27,9 +27,11 @@ from tigon.staging.api.batch_axes import rows_of
 from tigon.staging.arrays.own import OwnArrays
 from tigon.staging.arrays.staged_array import is_numpy
 from tigon.staging.control.raising import DeadEnd, attempt
+from tigon.staging.pools.pool import address_of
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.patterns import Conflict, Partial, describe, join
 from tigon.staging.trace.regions import Region, current_region
+from tigon.staging.values.dispatching import without_none
 from tigon.staging.values.operations import load
 from tigon.staging.values.tensors import CertainTensor
 from tigon.transforms.batching.depth_limit import limit_depth
@@ -92,6 +94,10 @@ def one_at_a_time(member: Callable[[int], Any], size: int) -> Any:
     return pattern.rebuild(map(stack, columns))
 
 
+def _is_whole(part: Any) -> bool:
+    return isinstance(part, Partial) or address_of(part) is not None
+
+
 def stage_batch(
     member: Callable[[list[Any]], Any], leaves: list[Any], axes: Any, options: Attrs
 ) -> Any:
@@ -110,8 +116,15 @@ def stage_batch(
             for n, leaf in enumerate(leaves)
         ]
         reached, result = attempt(lambda: member(arguments), region.has_acted)
-        parts, structure = tree.flatten(result, lambda part: isinstance(part, Partial))
-        result = arrays.result(structure.build(map(load, parts)), reached)
+        parts, structure = tree.flatten(result, _is_whole)
+        parts = [without_none(load(part)) for part in parts]
+        if not all(describe(part, lambda leaf: True).is_plain for part in parts):
+            raise staging_error(
+                "the members of a batch return objects or containers that tensors choose",
+                cause="a batch stacks the results of its members, and only numbers can be stacked",
+                fix="return numbers and arrays of one shape",
+            )
+        result = arrays.result(structure.build(parts), reached)
     for place, _ in region.changes.values():
         if place.key != generator.key:
             raise _shared_write(place.name, region.written_at.get(place.key))

@@ -16,6 +16,7 @@ from tigon.graph.ir import Function, Value
 from tigon.staging.control.leaving import as_it_ended, copies_what_is_written, note_aliases
 from tigon.staging.control.raising import DeadEnd, attempt
 from tigon.staging.trace.callee import apply_control
+from tigon.staging.trace.models import model_of
 from tigon.staging.trace.patterns import (
     NOTHING,
     Conflict,
@@ -30,7 +31,9 @@ from tigon.staging.trace.patterns import (
     slot_for,
 )
 from tigon.staging.trace.places import RESULT, UNUSED, Name, Place, names_in
+from tigon.staging.trace.plan import Remedy, with_remedy
 from tigon.staging.trace.regions import Region, current_region
+from tigon.staging.values.dispatching import ruled_out
 from tigon.staging.values.operations import truth
 from tigon.staging.values.optionals import Unmergeable, load_optional
 
@@ -117,6 +120,7 @@ def stage_branch(
         )
     results: dict[Region, Any] = {}
     for region, code in ((regions[1], then), (regions[0], orelse)):
+        region.ruled_out = ruled_out(condition, region is regions[1])
         with region.running():
             scope.enter(region)
             reached, result = attempt(code)
@@ -187,6 +191,7 @@ def _merge(
         return join(join(NOTHING, sides[0]), sides[1])
     except Conflict as conflict:
         error = _disagreement("the result" if place is None else place.label, conflict, first_trip)
+        remedy = conflict.remedy
     for value, other in zip(values, reversed(sides), strict=True):
         if value is None:
             with contextlib.suppress(Conflict):
@@ -195,8 +200,8 @@ def _merge(
         is_empty_sum = place is not None and is_zero(value) and value is place.get()
         if is_empty_sum and isinstance(slot, Slot) and slot.type.size is not None:
             return join(slot, slot.without_links())
-    if not first_trip:
-        return Fixed(Unmergeable(error))
+    if not first_trip or (any(remedy) and current_region().trace.strategy.plan.is_open):
+        return Fixed(Unmergeable(with_remedy(error, remedy)))
     values[0] = Partial(UNUSED, False, error)
     return join(regions[0].pattern_of(values[0]), sides[1])
 
@@ -211,8 +216,7 @@ def _disagreement(name: str, conflict: Conflict, first_trip: bool) -> StagingErr
     return staging_error(
         f"{name} is {conflict.second} if this condition holds, but {conflict.first} otherwise",
         cause="the condition depends on a tensor, so both sides are staged, and must agree",
-        fix="give it the same structure, dtype and rank on both sides. Only tensors and numbers "
-        "may differ, so choose a number, and look up a text or an object by it afterwards",
+        fix="give it the same structure, dtype and rank on both sides",
     )
 
 
@@ -220,8 +224,9 @@ def _require_plain(place: Place, pattern: Pattern) -> None:
     if isinstance(pattern, Fixed) and isinstance(pattern.value, Unmergeable):
         raise pattern.value.error
     if is_partial(pattern) and not is_optional(pattern):
-        raise staging_error(
+        error = staging_error(
             f"`{place.name}` exists on only one side of this condition",
             cause="the condition depends on a tensor",
             fix="give it a value beforehand",
         )
+        raise with_remedy(error, Remedy(dynamic=model_of(place.owner).tags(place.owner)))

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tigon.staging.trace.models import model_of
-from tigon.staging.trace.patterns import Nest, Pattern
+from tigon.staging.trace.patterns import Nest, OneOf, Pattern
 from tigon.staging.trace.regions import Region, current_region
 
 
@@ -21,6 +21,8 @@ def _copies(pattern: Pattern) -> Iterator[Nest]:
         yield pattern
         for child in pattern.children:
             yield from _copies(child)
+    for alternative in pattern.alternatives if isinstance(pattern, OneOf) else ():
+        yield from _copies(alternative)
 
 
 def copies_what_is_written(pattern: Pattern, regions: Sequence[Region]) -> bool:

@@ -30,9 +30,15 @@ from tigon.staging.control.branches import (
 )
 from tigon.staging.control.raising import attempt
 from tigon.staging.trace.callee import apply_control
+from tigon.staging.trace.choices import Choice
+from tigon.staging.trace.models import model_of
 from tigon.staging.trace.patterns import Conflict, Fixed, Pattern, Slot, describe, join
 from tigon.staging.trace.places import UNBOUND, Name, Place
+from tigon.staging.trace.plan import Remedy, with_remedy
 from tigon.staging.trace.regions import Region, active_region, current_region, with_inner_nodes
+from tigon.staging.trace.user_code import forwarding
+from tigon.staging.values.dispatching import without_none
+from tigon.staging.values.generators import Pushed, from_each_option, remedy_for_generator
 from tigon.staging.values.indexed import Indexed, as_indexed
 from tigon.staging.values.iterators import Overrun
 from tigon.staging.values.operations import as_test, iterable, not_, truth
@@ -44,6 +50,7 @@ from tigon.transforms.effects import has_effects
 _MAX_UNROLLED_NODES = 300
 _MAX_NODES_FOR_FEW_TRIPS = 1000
 _MAX_NODES_FOR_LISTS = 1000  # Rolling turns a list's Python numbers into staged ones.
+_MAX_NODES_WITHOUT_REMEDY = 20_000
 _MAX_GUARDED_TRIPS = 2000
 _MAX_PEELED_TRIPS = 2
 _MAX_TRACES = 32
@@ -80,7 +87,8 @@ def while_(
         return _unless(stopped, test, tested)
 
     scope, region = LocalNames.of(assigned, live), active_region()
-    start, may_roll = len(region.nodes) if region else 0, True
+    start = len(region.nodes) if region else 0
+    limit: float = _MAX_UNROLLED_NODES
     for runner in trip_runners if region is None else ():
         trip = functools.partial(runner, trip)
     go = truth(test())
@@ -89,11 +97,12 @@ def while_(
             return stage_loop(go, trip, scope, _hints_for(body))
         if not go:
             return None
-        if may_roll and region and trips >= 4 and len(region.nodes) - start > _MAX_UNROLLED_NODES:
-            if _rolled(True, trip, scope, _hints_for(body)):
+        if region and trips >= 4 and len(region.nodes) - start > limit:
+            is_vast = limit == _MAX_NODES_WITHOUT_REMEDY
+            if _rolled(True, trip, scope, _hints_for(body), is_vast):
                 region.trace.unrolled_nodes = math.inf
                 return None
-            may_roll = False
+            limit = math.inf if is_vast else _MAX_NODES_WITHOUT_REMEDY
         go = truth(trip())
     return None
 
@@ -101,7 +110,12 @@ def while_(
 def for_(
     items: Any, body: Callable[[Any], None], stopped: Thunk | None, assigned: Any, live: Any
 ) -> None:
-    scope, indexed = LocalNames.of(assigned, live), as_indexed(items)
+    scope = LocalNames.of(assigned, live)
+    if type(items := without_none(items)) is Choice:
+        items = from_each_option(items)
+    if isinstance(items, Pushed):
+        return _for_pushed(items, body, stopped, scope)
+    indexed = as_indexed(items)
     version = _version(items)
     if indexed is None or active_region() is None:
         _unroll(iterable(items), body, stopped, scope)
@@ -109,11 +123,37 @@ def for_(
         _for_indexed(indexed.take(), body, stopped, scope)
         indexed.is_partly_used = stopped is not None
     if _version(items) is not version:
-        raise staging_error(
+        error = staging_error(
             "a list grows under a tensor condition while a `for` loop runs over it",
             cause="the number of trips is fixed when a staged `for` loop starts",
             fix="write `while i < len(items)`",
         )
+        raise with_remedy(error, Remedy(dynamic=model_of(items).tags(items)))
+    return None
+
+
+def _for_pushed(
+    items: Pushed, body: Callable[[Any], None], stopped: Thunk | None, scope: LocalNames
+) -> None:
+    """The generator runs the body at each `yield`, inside its own branches and loops."""
+    outer, live = current_region(), {name.key for name in scope.live}
+    for name in scope.assigned:
+        outer.allocate(name.owner)
+
+    @forwarding
+    def emit(item: Any) -> Any:
+        dead = [name.saved() for name in scope.assigned if name.key not in live]
+        for name in scope.live:
+            current_region().will_write(name)
+        try:
+            body(item)
+        finally:
+            for restore in dead:
+                restore()
+        return stopped is not None and as_test(stopped())
+
+    items.run(emit)
+    scope.forget_dead(outer)
 
 
 def _version(items: Any) -> object:
@@ -140,11 +180,12 @@ def _unroll(
         elif (guarded := guarded + 1) <= _MAX_GUARDED_TRIPS:
             stage_branch(stop, lambda: None, lambda item=item: body(item), scope)  # type: ignore[misc]
         else:
-            raise staging_error(
+            error = staging_error(
                 f"over {_MAX_GUARDED_TRIPS} trips over Python values follow a staged `break`",
                 cause="each item is a different Python value, so each trip is staged by itself",
                 fix="loop over a `range` or a tensor, or write a `while` loop",
             )
+            raise with_remedy(error, remedy_for_generator(iterator))
         if stopped is not None and stopped() is True:
             return
 
@@ -153,13 +194,16 @@ def _next_after_break(iterator: Iterator[Any]) -> Any:
     """Eager code may have left the loop by now, so getting this item must go unnoticed."""
     region = current_region()
     mark, start = region.heap.mark(), len(region.nodes)
-    item = next(iterator, UNBOUND)
-    if region.heap.has_changed_since(mark) or any(map(has_effects, region.nodes[start:])):
-        raise staging_error(
+    remedy, item = remedy_for_generator(iterator), next(iterator, UNBOUND)
+    has_effect = region.heap.has_changed_since(mark) or any(map(has_effects, region.nodes[start:]))
+    # A pushed generator is a loop, where this one would be unrolled to its end, if it has one.
+    if has_effect or (remedy is not None and region.trace.strategy.plan.is_open):
+        error = staging_error(
             "an iterator has effects, and a tensor condition may end the loop over it",
             cause="all its items are taken while the function is traced",
             fix="move the effects into the body of the loop",
         )
+        raise with_remedy(error, remedy)
     region.heap.attach(iterator, Overrun())
     return item
 
@@ -171,22 +215,33 @@ def _for_indexed(
     counted = LocalNames([*scope.assigned, counter], [*scope.live, counter])
 
     def has_more() -> Any:
-        return length is None or counter.get() < length
+        return length is None or counter.get() < items.current_length()
 
     def trip() -> Any:
         index = counter.get()
-        body(items.item(index))
+        here = current_region()
+        here.trip_checks.clear()
+        item = items.item(index)
+        checks = [] if items.may_grow else list(here.trip_checks)
+        body(item)
         counter.set(index + 1 if isinstance(index, int) else (asarray(index) + 1)._with_weak(True))
-        return _unless(stopped, has_more)
+
+        def goes_on() -> Any:
+            for check in checks:
+                check()
+            return has_more()
+
+        return _unless(stopped, goes_on)
 
     def roll() -> bool:
         """Stage the remaining trips, of a known number, if the body allows that."""
         size = hints.trip_size * length
         # A tape may ask for the gradient at an item of a list, which must be the very tensor.
         may_scan = not (stopped or region.trace.sees_identity) and size > _MAX_NODES_FOR_LISTS
-        if may_scan:
-            return _scanned(length - counter.get(), trip, counted, hints)
-        return _rolled(True, trip, counted, hints)
+        if may_scan and _scanned(length - counter.get(), trip, counted, hints):
+            return True
+        is_vast = size > _MAX_NODES_WITHOUT_REMEDY
+        return (is_vast or not may_scan) and _rolled(True, trip, counted, hints, is_vast)
 
     inner, hints = region.trace.unrolled_nodes, _hints_for(body)
     go, size = truth(has_more()), 0
@@ -237,14 +292,21 @@ def _scanned(trips: int, trip: Thunk, scope: LocalNames, hints: _Hints) -> bool:
     return is_rolled
 
 
-def _rolled(go: bool | Tensor, trip: Thunk, scope: LocalNames, hints: _Hints) -> bool:
-    """Stage a loop that could be unrolled instead, if its body allows that."""
+def _rolled(
+    go: bool | Tensor, trip: Thunk, scope: LocalNames, hints: _Hints, is_vast: bool = False
+) -> bool:
+    """Stage a loop that could be unrolled instead, if its body allows that.
+
+    If unrolling it would take too long, as it `is_vast`, a remedy for its body is worth a trace.
+    """
     trace = current_region().trace
     if trace.strategy.cautious:
         return False
     try:
         stage_loop(go, trip, scope, hints, optional=True)
-    except StagingError:
+    except StagingError as error:
+        if is_vast and trace.strategy.plan.is_open and "remedy" in vars(error):
+            raise
         return False
     trace.took_chances = True
     return True
@@ -374,10 +436,14 @@ def _emit(
 
 def _unsettled(place: Place, conflict: Conflict) -> StagingError:
     name = place.label
-    return staging_error(
+    error = staging_error(
         f"{name} changes type inside a staged loop: {conflict.first} before a trip, "
         f"but {conflict.second} after it",
         cause="the loop's condition depends on a tensor, so the body is staged once, and each "
         "variable that it carries must keep one structure, dtype and rank",
         fix=f"start from the final type: make {name} {conflict.second} before the loop",
     )
+    lost = getattr(conflict.second, "value", None)
+    if isinstance(lost, Unmergeable):
+        return with_remedy(error, vars(lost.error).get("remedy"))
+    return with_remedy(error, conflict.remedy)

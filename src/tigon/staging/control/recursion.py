@@ -27,11 +27,14 @@ from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.control.leaving import note_aliases
 from tigon.staging.control.raising import DeadEnd, attempt
 from tigon.staging.trace.callee import apply_control
-from tigon.staging.trace.patterns import Conflict, Pattern, describe, join, leaves_of, never
+from tigon.staging.trace.models import model_of
+from tigon.staging.trace.patterns import Conflict, Pattern, describe, join, never
 from tigon.staging.trace.places import Place
+from tigon.staging.trace.plan import Remedy, with_remedy
 from tigon.staging.trace.regions import Region, current_region
 
 _MAX_TRACES = 32
+_MAX_INLINED_LEVELS = 3
 
 
 class Restart(BaseException):
@@ -54,6 +57,7 @@ def call_user_function(
                 region.trace.on_cycles |= between
                 outer.is_stale = True
             return outer.reenter(activation.arguments())
+    _require_an_end(activation, region)
     if region.trace.definition is None:
         code = original.__code__
         region.trace.definition = Location(code.co_filename, code.co_firstlineno, code.co_name)
@@ -73,6 +77,26 @@ def apart_from_callers(region: Region) -> Iterator[None]:
         yield
     finally:
         region.trace.activations = callers
+
+
+def _require_an_end(activation: _Activation, region: Region) -> None:
+    """A few levels are traced in line. With a remedy, one body can serve them all."""
+    conflict, trace = activation.conflict, region.trace
+    if conflict is not None and any(conflict.remedy) and trace.strategy.plan.is_open:
+        calls = [each for each in trace.activations if each.original is activation.original]
+        if len({each.region for each in calls}) >= _MAX_INLINED_LEVELS:
+            problem = f"disagree: {conflict.first} and {conflict.second}"
+            raise with_remedy(activation._unsettled(problem, "takes"), conflict.remedy)
+
+
+def _paired_leaves(a: Any, b: Any) -> Iterator[tuple[Any, Any]]:
+    """Of two values whose patterns can be joined, as far as they have one structure."""
+    ours, theirs = (model_of(each).split(each) for each in (a, b))
+    if ours is None or theirs is None or type(a) is not type(b):
+        yield a, b
+    else:
+        for pair in zip(ours[1], theirs[1], strict=True):
+            yield from _paired_leaves(*pair)
 
 
 def _harmless(nodes: Sequence[Node]) -> list[Node]:
@@ -104,11 +128,16 @@ class _Activation:
         self._state: dict[Hashable, tuple[Place, Pattern]] = {}
         self._captured: list[Tensor] = []
         self._function: Function | None = None
+        self.conflict: Conflict | None = None
+        """Why no call around it could serve it too."""
         self.is_stale = False
         """Whether its body has had calls traced in line that must be counted."""
 
     def arguments(self) -> tuple[Any, Any]:
         """The same for all the ways to spell one call."""
+        code = self.original.__code__
+        if len(self._args) == code.co_argcount and not (self._kwargs or code.co_kwonlyargcount):
+            return tuple(self._args), {}
         signature = inspect.signature(self.original, follow_wrapped=False)
         bound = signature.bind(*self._args, **self._kwargs)
         bound.apply_defaults()
@@ -119,9 +148,10 @@ class _Activation:
         mine, theirs = self.arguments(), inner.arguments()
         try:
             join(self._params or describe(mine, never), describe(theirs, never))
-        except Conflict:
+        except Conflict as conflict:
+            inner.conflict = conflict
             return False
-        pairs = list(zip(leaves_of(mine), leaves_of(theirs), strict=True))
+        pairs = list(_paired_leaves(mine, theirs))
         arrays = (pair for pair in pairs if all(isinstance(x, Tensor | StagedArray) for x in pair))
         tensors = [(a.type, b.type) for a, b in arrays]
         if any(a.size is not None and b.size is not None and b.size < a.size for a, b in tensors):
@@ -143,12 +173,13 @@ class _Activation:
         except Restart as restart:
             if restart.activation is not self:
                 raise
-        if trace.heap.was_mutated_since(mark):
-            raise staging_error(
+        if mutated := trace.heap.mutated_since(mark):
+            error = staging_error(
                 f"`{self.original.__name__}` changes a Python object as it recurs",
                 cause="a tensor decides when the recursion ends, so its body is staged once",
                 fix="return the values instead",
             )
+            raise with_remedy(error, Remedy(dynamic={t for x in mutated for t in x.tags}))
         self._caller.nodes[nodes:] = _harmless(self._caller.nodes[nodes:])
         trace.heap.undo(mark)
         return self._as_function()
@@ -243,13 +274,14 @@ class _Activation:
                 known = self._state[key][1] if key in self._state else describe(place.get(), never)
                 self._state[key] = place, join(known, region.pattern_of(final))
         except Conflict as conflict:
-            raise self._unsettled(f"disagree: {conflict.first} and {conflict.second}") from None
+            error = self._unsettled(f"disagree: {conflict.first} and {conflict.second}")
+            raise with_remedy(error, conflict.remedy) from None
         after = [self._result, *[pattern for _, pattern in self._state.values()]]
         return len(after) == len(before) and all(a is b for a, b in zip(after, before, strict=True))
 
-    def _unsettled(self, problem: str) -> Exception:
+    def _unsettled(self, problem: str, verb: str = "returns") -> Exception:
         return staging_error(
-            f"the types that `{self.original.__name__}` returns {problem}",
+            f"the types that `{self.original.__name__}` {verb} {problem}",
             cause="a tensor decides when the recursion ends, so all levels share one staged body",
-            fix="return one structure, dtype and rank at every depth",
+            fix="keep one structure, dtype and rank at every depth",
         )

@@ -18,7 +18,7 @@ from tigon.core.types import TensorType
 from tigon.staging.dispatch.fast_path import FastPath, fast_path_for, no_fast_path
 from tigon.staging.dispatch.signatures import Arguments, leaf_key
 from tigon.staging.dispatch.traced import Traced
-from tigon.staging.dispatch.tracing import record
+from tigon.staging.dispatch.tracing import FlattenArguments, record
 from tigon.staging.libraries.registered import watching_libraries
 from tigon.staging.trace.callee import is_on_xla
 from tigon.staging.trace.patterns import Slot, slot_for
@@ -140,6 +140,8 @@ class TraceCache:
         self.trace_count = self._eager_calls = 0
         self.fast_path: FastPath = no_fast_path
         self._fast_path_key: object = None
+        self.structures: set[str] | None = set()
+        """The names of the arguments that are flattened. None, if a trace has failed with them."""
 
     def entries(self) -> list[CacheEntry]:
         return [entry for _, entry in self._recent.values()]
@@ -175,6 +177,7 @@ class TraceCache:
         arguments: Arguments,
         declared: Mapping[int, Slot],
         prelude: Prelude | None = None,
+        flattenable: frozenset[str] = frozenset(),
     ) -> tuple[Traced, list[Any]]:
         """A trace that is valid now, and the values of its guards' sources.
 
@@ -183,7 +186,7 @@ class TraceCache:
         calls = prelude or Prelude()
         try:
             with self._lock, following(calls):
-                traced, sources = self._lookup(f, arguments, declared, calls)
+                traced, sources = self._lookup(f, arguments, declared, calls, flattenable)
                 # With no call to start again, as in an export, no path may miss a cache.
                 while prelude is None and any(
                     calls.fill(fill, arguments.leaves, sources) for fill in traced.cache_fills
@@ -201,6 +204,7 @@ class TraceCache:
         arguments: Arguments,
         declared: Mapping[int, Slot],
         prelude: Prelude,
+        flattenable: frozenset[str] = frozenset(),
     ) -> tuple[Traced, list[Any]]:
         leaves = arguments.leaves
         keys = [declared.get(n) or leaf_key(leaf) for n, leaf in enumerate(leaves)]
@@ -222,7 +226,7 @@ class TraceCache:
         family.changed.update(changed)
         cause = f"`{changed[0]}` changed" if changed else self._cause(family, arguments, keys)
         suits_xla = on_xla or (family.traces < _EXACT_TRACES and not self._is_jit)
-        traced, slots, inputs = self._trace(f, arguments, family, exact, keys)
+        traced, slots, inputs = self._trace(f, arguments, family, exact, keys, flattenable)
         entry = CacheEntry(traced, slots, keys, cause, suits_xla)
         self._store(family_key, family, entry)
         if latest and latest.guards.have_effects:  # Only now has all of the prelude been made.
@@ -253,6 +257,7 @@ class TraceCache:
         family: _Family,
         exact: Sequence[Slot | None],
         keys: Sequence[Hashable],
+        flattenable: frozenset[str],
     ) -> _NewTrace:
         """Widen as much as works of what has varied. `jit` starts with its numbers."""
         for position, (old, new) in enumerate(zip(family.keys, keys, strict=True)):
@@ -270,7 +275,13 @@ class TraceCache:
         def trace(wide: set[int | str]) -> _NewTrace:
             slots = [family.slots[n] if n in wide else slot for n, slot in enumerate(exact)]
             watched = watching_libraries(f, arguments.leaves, _opened(slots, exact))
-            strategy = Strategy(wide, family.is_cautious, returns_numpy=self._is_jit)
+            strategy = Strategy(
+                wide,
+                family.is_cautious,
+                flattens=self._is_jit or self.trace_count > 0,
+                flattenable=flattenable,
+                returns_numpy=self._is_jit,
+            )
             recording, inputs = record(watched, self._name, arguments, slots, strategy)
             return _NewTrace(Traced(recording, self._backend), slots, inputs)
 
@@ -281,6 +292,8 @@ class TraceCache:
             try:
                 result, leaves = trace(wide), arguments.leaves
                 result.traced.check_sizes(leaves, _survey(result.traced, leaves)[0])
+            except FlattenArguments:
+                raise
             except Exception as error:  # If the fault is the user's, the exact trace will show it.
                 if isinstance(error, StagingError) and not wide.isdisjoint(error.inputs):
                     needed |= wide & error.inputs

@@ -13,6 +13,7 @@ from tigon.core import tree
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import Symbol
 from tigon.staging.arrays.recipes import not_exported
+from tigon.staging.trace.choices import Choice
 from tigon.staging.trace.heap import Heap, Origin
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.recipes import Assembled, Found, Getter, Recipe, from_sources
@@ -108,6 +109,7 @@ class Outputs:
         self._plain, self._nodes_seen = set(trace.sources.input_names), 0
         """The values that are computed from constants, Python numbers and outer arrays alone."""
         self.arrays: list[Any] = []
+        self.containers: list[Any] = []
         self._made: dict[int, Recipe] = {}
         self.tensors: list[Tensor] = []
         self.links: set[int] = set()
@@ -119,7 +121,8 @@ class Outputs:
 
     def _copied(self, value: Any, seen: set[int]) -> Iterator[Any]:
         model = model_of(value)
-        if self._heap.source(value) is not None or not (model.is_mutable or model.is_container):
+        has_parts = model.is_mutable or model.is_container or type(value) is Choice
+        if self._heap.source(value) is not None or not has_parts:
             return
         if model.is_mutable:
             yield value
@@ -143,6 +146,11 @@ class Outputs:
             return _MadeEarlier(key, self._made[key])
         self._made[key], self.shares_containers = write(), True
         return _Shared(key, self._made[key])
+
+    def optional_recipe(self, part: Any) -> tuple[Recipe, int]:
+        start, made = len(self.tensors), dict(self._made)
+        recipe, self._made = self.recipe(part), made
+        return recipe, len(self.tensors) - start
 
     def output(self, tensor: Tensor, is_link: bool = False) -> None:
         if is_link:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,10 +84,17 @@ class Arguments(NamedTuple):
                 yield from paths(f"{name}[{key!r}]", child)
 
         args, kwargs = self.structure.children
-        numbered = [f"argument {n}" for n in range(len(args.children))]
-        names = [*self.parameter_names, *numbered[len(self.parameter_names) :]][: len(numbered)]
-        pairs = zip([*names, *kwargs.keys], args.children + kwargs.children, strict=True)
-        return [path for name, structure in pairs for path in paths(name, structure)]
+        given = self.by_name(args.children, dict(zip(kwargs.keys, kwargs.children, strict=True)))
+        return [path for name, structure in given.items() for path in paths(name, structure)]
+
+    def by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        return named(self.parameter_names, args, kwargs)
+
+
+def named(names: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    unused = [name for name in names if name not in kwargs]  # It may be positional-only.
+    numbered = [*unused, *[f"argument {n}" for n in range(len(unused), len(args))]]
+    return {**dict(zip(numbered, args, strict=False)), **kwargs}
 
 
 def signature_of(f: Callable[..., Any]) -> inspect.Signature | None:

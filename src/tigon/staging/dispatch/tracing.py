@@ -36,12 +36,14 @@ from tigon.staging.dispatch.bailouts import BailoutPolicy
 from tigon.staging.dispatch.results import Outputs, getter_for
 from tigon.staging.dispatch.signatures import Arguments
 from tigon.staging.libraries.calls import evaluate, resolve_library
-from tigon.staging.python.calls import convert_library, resolve
+from tigon.staging.python.calls import convert_library, convert_own, resolve
 from tigon.staging.trace.annotations import finding_annotations
 from tigon.staging.trace.guards import Guards
 from tigon.staging.trace.heap import Heap, Origin, OuterStore
 from tigon.staging.trace.identities import numbering
+from tigon.staging.trace.models import reachable
 from tigon.staging.trace.patterns import Slot
+from tigon.staging.trace.plan import Plan, Remedy, planning, take_remedy
 from tigon.staging.trace.prelude import CacheFill, alike, current_prelude
 from tigon.staging.trace.recipes import Getter, Recipe, from_arguments, from_sources
 from tigon.staging.trace.refusals import RunEagerly, run_eagerly
@@ -50,12 +52,24 @@ from tigon.staging.trace.rule_state import OuterState, outer_states
 from tigon.staging.trace.sources import PassedIn, StandIn, TensorArgument
 from tigon.staging.values.attributes import AppendOnly
 from tigon.staging.values.cache_misses import CacheMiss
+from tigon.staging.values.dynamic.flattening import (
+    Structure,
+    flatten,
+    flatten_if_linked,
+    read_flattened,
+    require_faithful_inputs,
+)
+from tigon.staging.values.dynamic.making import make_dynamic
+from tigon.staging.values.generators import generators_to_push
 from tigon.staging.values.sentinel import UnconvertedEffect
 from tigon.staging.values.sinks import require_unshared
 from tigon.staging.values.tensors import CertainTensor
 
 _MAX_UNROLLED_NODES = 20_000
-_FRONT_END = FrontEnd(resolve, resolve_library, evaluate, convert_library)
+_MAX_DEPTH = 4
+_FRONT_END = FrontEnd(
+    resolve, resolve_library, evaluate, convert_library, convert_own, make_dynamic, read_flattened
+)
 
 
 class Commit(NamedTuple):
@@ -103,6 +117,10 @@ class TraceRecord(NamedTuple):
     """Whether it has staged loops that a cautious trace would unroll, at a bearable cost."""
 
 
+class FlattenArguments(RunEagerly):
+    """The call is to start again, with the arguments of these names as structures."""
+
+
 class _Aliased(Exception):
     """Arguments that were traced as distinct tensors are one, and the function can tell."""
 
@@ -118,11 +136,38 @@ def record(
 
     Also gives, by source, the values of the other inputs when the function read them.
     """
+    plan = Plan()
+    try:
+        return _search(f, name, arguments, slots, strategy._replace(plan=plan))
+    except FlattenArguments:
+        raise
+    except StagingError as error:
+        if not plan.is_used:
+            raise
+        refusal = error
+    # Without remedies, it may still be unrolled, take a number as a constant, or be plain Python.
+    try:
+        return _search(f, name, arguments, slots, strategy._replace(plan=Plan(is_open=False)))
+    except StagingError as error:
+        refusal.inputs |= error.inputs
+        is_better = isinstance(error, RunEagerly) and not isinstance(refusal, RunEagerly)
+        raise (RunEagerly(*refusal.args) if is_better else refusal) from None
+
+
+def _search(
+    f: Callable[..., Any],
+    name: str,
+    arguments: Arguments,
+    slots: Sequence[Slot | None],
+    strategy: Strategy,
+) -> tuple[TraceRecord, dict[int, Any]]:
+    """Trace until a strategy works."""
     first_error: BaseException | None = None
     while True:
         trace = Trace(_FRONT_END, strategy, arguments.leaves)
         try:
-            return _record(trace, f, name, arguments, slots)
+            with planning(strategy.plan):
+                return _record(trace, f, name, arguments, slots)
         except Retrace as retrace:
             strategy = retrace.strategy
         except _Aliased:
@@ -130,6 +175,11 @@ def record(
             pairs = zip(slots, arguments.leaves, strict=True)
             slots = [None if type(leaf) is Tensor else slot for slot, leaf in pairs]
         except Exception as error:
+            remedy = _remedy(error, trace)
+            if remedy and (names := strategy.flattenable.intersection(remedy.flattened)):
+                raise FlattenArguments(names) from None
+            if strategy.plan.apply(remedy):
+                continue
             _name_needed_inputs(error)
             is_refusal = isinstance(error, StagingError | RecursionError)
             is_refusal = is_refusal and not isinstance(error, RunEagerly)
@@ -146,6 +196,13 @@ def record(
             # A trace has cycles, and the user's objects must not have to wait for the collector.
             trace.heap.clear()
             trace.sources.values.clear()
+
+
+def _remedy(error: Exception, trace: Trace) -> Remedy | None:
+    remedy = take_remedy(error)
+    if remedy and any(trace.heap.site(kind) for kind in (*remedy.varying, *remedy.pooled)):
+        return None  # The function defines the class, and so each trace has another.
+    return generators_to_push(error, trace) or remedy
 
 
 def _name_needed_inputs(error: Exception) -> None:
@@ -181,6 +238,7 @@ def _record(
             leaves, getters = _enter_leaves(trace, arguments, slots)
             args, kwargs = arguments.structure.build(leaves)
             _enter_containers((args, kwargs), arguments.structure, (), arguments, heap)
+            _name_arguments(trace, arguments, (args, kwargs))
             if trace.strategy.returns_numpy:
                 guard_float_traps(trace)
             returned = _run(root, f, args, kwargs)
@@ -196,6 +254,7 @@ def _record(
                 outputs.output(array.read(), is_link=_is_from_prelude(array, heap))
             tensors = [*outputs.tensors, *[trace.place_of(v).get() for v in written]]
             _guard_arguments(trace, arguments, slots)
+            require_faithful_inputs(trace)
             results = list(map(root.value_of, tensors))
             rule_states = outer_states(root.nodes, trace)
     finally:
@@ -255,9 +314,29 @@ def _enter_leaves(
             symbol = trace.root.parameter(slot.type, slot.weak)
             getters[symbol.value] = from_arguments(position)
             leaves[position] = _argument(trace, position, leaf, symbol)
+        elif type(leaf) is Structure:
+            leaves[position] = flatten(names[position], partial(_root_at, position), leaf.root)
         elif needs_guard[position]:
             trace.sources.guard(position, names[position], operator.itemgetter(position), leaf)
     return leaves, getters
+
+
+def _root_at(position: int, leaves: Sequence[Any]) -> Any:
+    return leaves[position].root
+
+
+def _name_arguments(trace: Trace, arguments: Arguments, copies: Any) -> None:
+    """Let a remedy say which argument is to be flattened."""
+    given = arguments.by_name(*arguments.structure.build(arguments.leaves))
+    for name, copy in arguments.by_name(*copies).items():
+        if name in trace.strategy.flattenable and type(given[name]) is not Structure:
+            flatten_if_linked(name, given[name])
+            for part in reachable(copy, _MAX_DEPTH, _children):
+                trace.heap[part].name = name
+
+
+def _children(value: Any) -> Sequence[Any]:
+    return (tree.split(value) or ((), ()))[1]
 
 
 def _argument(trace: Trace, position: int, leaf: Any, parameter: Symbol) -> Any:

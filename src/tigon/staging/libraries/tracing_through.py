@@ -32,6 +32,7 @@ from tigon.staging.arrays.staged_array import (
 from tigon.staging.control.raising import refusal_behind
 from tigon.staging.libraries.call_templates import label_of, owner_of
 from tigon.staging.libraries.object_states import ObjectStates, may_change_out_of_sight
+from tigon.staging.pools.pool import address_of
 from tigon.staging.trace.models import model_of, reachable, snapshot
 from tigon.staging.trace.prelude import PreludeCall
 from tigon.staging.trace.purity import is_ours, is_pure, module_of
@@ -40,6 +41,7 @@ from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import is_users_function
 from tigon.staging.values.arrays import guard_as_array
 from tigon.staging.values.calling import resolve
+from tigon.staging.values.dynamic.sequences import DynamicList
 from tigon.staging.values.folded_warnings import with_staged_warnings
 from tigon.staging.values.functions import is_converted
 from tigon.staging.values.inspection import inspected
@@ -48,7 +50,7 @@ from tigon.staging.values.library_objects import LibraryObjectModel
 from tigon.staging.values.mutation import allocate_unknown, will_mutate
 from tigon.staging.values.operations import load
 from tigon.staging.values.random_states import is_generator, without_draws
-from tigon.staging.values.records import RecordModel
+from tigon.staging.values.records import DataclassModel, RecordModel
 from tigon.staging.values.staged_lists import StagedList
 from tigon.staging.values.tensors import certain_tensor
 from tigon.staging.values.unconverted import guard_special_methods
@@ -56,6 +58,8 @@ from tigon.staging.values.unconverted import guard_special_methods
 _MAX_DEPTH = 6
 _ROUTINES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType)
 _COPIERS = (dict, copy.copy, operator.or_)
+_NUMERICAL = ("numpy", "scipy")
+_GROWING = (StagedList, DynamicList)
 _GETTERS = (operator.attrgetter, operator.methodcaller)
 # The rest of the standard library may keep a function, or look into it.
 _CALLING_BACK = ("bisect", "heapq", "itertools", "json", "re")
@@ -67,7 +71,8 @@ def call_ours(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not all(model_of(arg).is_plain_operand for arg in (*args, *kwargs.values())):
         # Our functions take dataclasses apart, and leave other objects to converted code.
         for part in reachable((args, kwargs), _MAX_DEPTH, children_of):
-            if isinstance(model := model_of(part), RecordModel) and model.split(part) is not None:
+            model = model_of(part)
+            if isinstance(model, DataclassModel) and (address_of(part) or model.split(part)):
                 model.inspect(part, None)
             elif isinstance(model, RecordModel):
                 guard_special_methods(part)
@@ -116,6 +121,12 @@ def trace_through(
 
     `parts` are the objects in the call, and `opaque` those of them that guards cannot see into.
     """
+    if module.partition(".")[0] in _NUMERICAL and any(isinstance(x, _GROWING) for x in parts):
+        if call.function in (np.array, np.asarray):
+            return allocate_unknown(call_numpy(*call))
+        args, values = map_leaves(_list_as_array, (call.args, tuple(call.kwargs.values())))
+        call = PreludeCall(call.function, args, dict(zip(call.kwargs, values, strict=True)))
+        parts = [*parts, *leaves((args, values))]
     function, args, kwargs = call
     owner = owner_of(function)
     if is_generator(owner) or isinstance(owner, io.IOBase):
@@ -171,12 +182,7 @@ def _require_numpys_rules(
 def _call_library(
     function: Any, module: str, parts: list[Any], /, *args: Any, **kwargs: Any
 ) -> Any:
-    is_numerical = module.partition(".")[0] in ("numpy", "scipy")
-    if is_numerical and any(isinstance(part, StagedList) for part in parts):
-        if function in (np.array, np.asarray):
-            return call_numpy(function, args, kwargs)
-        args, values = map_leaves(_list_as_array, (args, tuple(kwargs.values())))
-        kwargs, parts = dict(zip(kwargs, values, strict=True)), [*parts, *leaves((args, values))]
+    is_numerical = module.partition(".")[0] in _NUMERICAL
     staged, owner = [part for part in parts if is_staged(part)], owner_of(function)
     if not staged:
         return function(*args, **kwargs)
@@ -205,7 +211,7 @@ def _call_library(
 
 def _list_as_array(value: Any) -> Any:
     """NumPy would take a list that has grown under a tensor condition for one object."""
-    return call_numpy(np.array, (value,), {}) if isinstance(value, StagedList) else value
+    return call_numpy(np.array, (value,), {}) if isinstance(value, _GROWING) else value
 
 
 def _print_options(_: object) -> str:

@@ -13,22 +13,27 @@ from typing import Any
 import numpy as np
 
 from tigon.core.tensor import ArrayMethods
+from tigon.ops.base.checks import raise_if
 from tigon.ops.base.shaping import stack
 from tigon.ops.math import arithmetic
 from tigon.staging.arrays.methods import ARITHMETIC
 from tigon.staging.arrays.staged_array import is_staged
+from tigon.staging.pools.pool import address_of
 from tigon.staging.python import numpy_iteration
 from tigon.staging.python.comparisons import compare
 from tigon.staging.python.construction import replace
+from tigon.staging.python.containers import CONTAINERS
 from tigon.staging.python.folds import FOLDS
 from tigon.staging.python.math_functions import MATH, OF_SEQUENCES, as_float, to_integer
+from tigon.staging.python.number_functions import NUMBERS
 from tigon.staging.python.rounding import staged_round
 from tigon.staging.python.type_tests import ask_type, is_instance, is_subclass, type_of
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.user_code import users_method
-from tigon.staging.values import indexed, operations, operators
-from tigon.staging.values.calling import evaluate, resolve
+from tigon.staging.values import generators, indexed, operations, operators
+from tigon.staging.values.calling import evaluate, library_call, resolve
+from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import allocate_unknown, fresh
 from tigon.staging.values.operations import call_special, iterable, load
 from tigon.staging.values.output import staged_print
@@ -69,11 +74,6 @@ def _making(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args, **kwargs: fresh(function(*args, **kwargs))
 
 
-def _collecting(kind: type) -> Callable[..., Any]:
-    """`list` and `tuple` look at none of the items."""
-    return lambda *items: allocate_unknown(kind(*map(iterable, items)))
-
-
 def _calling_back(builtin: Callable[..., Any], iterables: slice) -> Callable[..., Any]:
     def counterpart(function: Any, /, *args: Any, **options: Any) -> Any:
         given = list(args)
@@ -84,18 +84,34 @@ def _calling_back(builtin: Callable[..., Any], iterables: slice) -> Callable[...
     return counterpart
 
 
-def _sorted(items: Any, /, *, key: Any = None, **options: Any) -> Any:
-    values = fresh(list(iterable(items)))
-    keys = values if key is None else fresh([load(resolve(key)(value)) for value in values])
-    order = evaluate(_order, keys, **options)
-    return fresh([values[position] for position in order])
+def _lazily(staged: Callable[[Any, Any], Any], plain: Callable[..., Any]) -> Callable[..., Any]:
+    """For `map` and its kin, where the number of items is known only at run time."""
+
+    def counterpart(function: Any, /, *args: Any, **options: Any) -> Any:
+        if len(args) != 1 or options or not _has_open_length(args[0]):
+            return plain(function, *args, **options)
+        return staged(lambda item: load(resolve(function or bool)(item)), args[0])
+
+    return counterpart
 
 
-def _order(keys: list[Any], **options: Any) -> list[int]:
-    return sorted(range(len(keys)), key=keys.__getitem__, **options)
+def _has_open_length(items: Any) -> bool:
+    length = getattr(indexed.as_indexed(items), "length", 0)
+    return isinstance(items, generators.Pushed) or not isinstance(length, int | None)
+
+
+def _islice(items: Any, /, *bounds: Any) -> Any:
+    stop = bounds[0] if len(bounds) == 1 else None
+    if stop is None or not (_has_open_length(items) or isinstance(stop, ArrayMethods)):
+        return library_call(itertools.islice)(items, *bounds)
+    raise_if(stop < 0, ValueError("the stop of islice() must not be negative"))
+    return generators.first_few(items, stop)
 
 
 def _next(iterator: Any, default: Any = MISSING) -> Any:
+    if isinstance(iterator, generators.Pushed):
+        ended = lambda: next(iter(()), *([] if default is MISSING else [default]))  # noqa: E731
+        return generators.first_of(iterator, ended)
     try:
         if (method := users_method(iterator, "__next__")) is not None:
             return operations.expecting(StopIteration, call_special, method, iterator)
@@ -123,12 +139,18 @@ def _get_attribute(target: Any, name: str, *default: Any) -> Any:
     return operations.get_attribute(target, name, *default)
 
 
+def _identity(value: Any, /) -> int:
+    is_stand_in = address_of(value) or model_of(value).is_copied_by_plan(value)
+    return id(inspected(value) if is_stand_in else value)
+
+
 def _has_attribute(target: Any, name: str) -> bool:
     return _get_attribute(target, name, MISSING) is not MISSING
 
 
 _ON_TENSORS: dict[Any, Callable[..., Any]] = {
     **MATH,
+    **NUMBERS,
     range: indexed.staged_range,
     float: lambda x: as_float(x)._with_weak(True),
     int: to_integer(arithmetic.trunc),
@@ -148,7 +170,7 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     issubclass: is_subclass,
     np.isscalar: partial(ask_type, np.isscalar),
     callable: callable,
-    id: id,
+    id: _identity,
     # Operations that the models answer.
     len: lambda value: operations.length(load(value)),
     bool: lambda value=False: operations.as_test(load(value)),
@@ -169,9 +191,8 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     # Iteration.
     iter: _iter,
     next: _next,
-    list: _collecting(list),
-    tuple: _collecting(tuple),
-    sorted: _sorted,
+    **CONTAINERS,
+    tuple: lambda *items: allocate_unknown(tuple(*map(iterable, items))),  # It looks at no item.
     enumerate: _making(indexed.staged_enumerate),
     zip: _making(indexed.staged_zip),
     reversed: _making(indexed.staged_reversed),
@@ -179,8 +200,10 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     np.ndenumerate: _making(numpy_iteration.ndenumerate),
     np.nditer: _making(numpy_iteration.nditer),
     itertools.count: _making(indexed.staged_count),
-    map: _calling_back(map, slice(None)),
-    filter: _calling_back(filter, slice(1)),
+    map: _lazily(generators.mapped, _calling_back(map, slice(None))),
+    filter: _lazily(generators.filtered, _calling_back(filter, slice(1))),
+    itertools.takewhile: _lazily(generators.taken_while, library_call(itertools.takewhile)),
+    itertools.islice: _islice,
     functools.reduce: _calling_back(functools.reduce, slice(1)),
     itertools.starmap: _calling_back(itertools.starmap, slice(1)),
     dataclasses.replace: replace,

@@ -18,22 +18,30 @@ from tigon.staging.arrays.shadows import shadows
 from tigon.staging.control.recursion import call_user_function
 from tigon.staging.python.builtins import COUNTERPARTS
 from tigon.staging.python.construction import construct, runs_users_code
+from tigon.staging.python.containers import CONTAINERS
 from tigon.staging.python.eager_arrays import with_shadows
 from tigon.staging.python.eager_math import carrying
-from tigon.staging.python.hooks import hooks
+from tigon.staging.python.hooks import hooks, own_hooks
 from tigon.staging.python.managers import MANAGERS, call_decorated
 from tigon.staging.python.names import Globals
 from tigon.staging.python.numba_code import python_function
 from tigon.staging.python.plain_builtins import PLAIN_BUILTINS
 from tigon.staging.syntax import NoSource, convert
+from tigon.staging.trace.choices import Choice
 from tigon.staging.trace.eager_needs import is_carrying
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import falling_back
 from tigon.staging.trace.purity import module_of
 from tigon.staging.trace.regions import Region, active_region
-from tigon.staging.trace.user_code import class_attribute, entering, is_users_function
+from tigon.staging.trace.user_code import (
+    class_attribute,
+    entering,
+    is_forwarding,
+    is_users_function,
+)
 from tigon.staging.values.attributes import guard_definition, guard_fields
 from tigon.staging.values.calling import unless_done
+from tigon.staging.values.dispatching import for_each_option, taking_choices, without_none
 from tigon.staging.values.functions import is_converted
 from tigon.staging.values.mutation import allocate_unknown, fresh
 from tigon.staging.values.random_states import without_draws
@@ -42,6 +50,8 @@ from tigon.staging.values.unconverted import defines_a_class, guard_unconverted
 _FRAME_READERS = (eval, exec, locals)
 _CALLED_IN_PLACE = (super, dir, vars, globals)  # They look at their caller.
 _BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
+_TAKE_NONE = (print, str, repr, format, isinstance, type, callable, bool, hasattr, getattr)
+_STORING = ("append", "appendleft", "insert", "__setattr__")
 _NAMED = (types.BuiltinFunctionType, types.FunctionType, type)
 
 _stays_converted: ContextVar[bool] = ContextVar("tigon.converted", default=False)
@@ -60,6 +70,8 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
     prelude = None if region else falling_back()
     if region is None and prelude is None and not _stays_converted.get():
         return function  # type: ignore[no-any-return]
+    if type(function) is Choice:
+        return functools.partial(_call_chosen, without_none(function), is_statement)
     function = python_function(function)
     if (converted := _users_code(function, region, is_statement)) is not None:
         return converted
@@ -87,13 +99,20 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
                 fix="use the names themselves, or look them up in a dict",
             )
         if (counterpart := COUNTERPARTS.get(function)) is not None:
-            return counterpart
+            stores = function in CONTAINERS or function is setattr
+            return counterpart if stores else taking_choices(counterpart, function in _TAKE_NONE)
     if isinstance(function, _BOUND):
         owner = function.__self__
         name = getattr(function, "__name__", "")
         if (method := model_of(owner).method(owner, name, function)) is not None:
-            return method
-    return region.trace.front_end.resolve_library(function, is_statement)
+            stores = model_of(owner).holds_choices or name in _STORING
+            return method if stores else taking_choices(method, True)
+    call = region.trace.front_end.resolve_library(function, is_statement)
+    return call if is_forwarding(function) else taking_choices(call, False)
+
+
+def _call_chosen(function: Any, is_statement: bool, /, *args: Any, **kwargs: Any) -> Any:
+    return for_each_option(lambda one: resolve(one, is_statement)(*args, **kwargs), function)
 
 
 def convert_library(function: Any) -> Callable[..., Any] | None:
@@ -138,6 +157,11 @@ def resolve_nullary(
 
 
 _HOOKS = hooks(resolve, resolve_nullary)
+_OWN_HOOKS = own_hooks(_HOOKS, COUNTERPARTS)
+
+
+def convert_own(function: types.FunctionType) -> Callable[..., Any]:
+    return convert(function, _OWN_HOOKS)
 
 
 def call_carrying(f: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

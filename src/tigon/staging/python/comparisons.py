@@ -3,33 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import Any
 
 from tigon.core.errors import staging_error
-from tigon.core.tensor import ArrayMethods, Tensor
+from tigon.core.tensor import Tensor
 from tigon.graph.builder import Symbol
 from tigon.graph.control import batch_p
 from tigon.staging.arrays.identity import are_same_array
 from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.control.branches import and_
 from tigon.staging.python.folds import FOLDS
+from tigon.staging.trace.choices import Choice
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.patterns import Partial
-from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, active_region
+from tigon.staging.values.comparing import depends_on_tensors, equal
+from tigon.staging.values.dispatching import note_test
+from tigon.staging.values.identity import same_object
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.operations import as_test, contains, load, not_
 from tigon.staging.values.operators import binary
 
 
 def _contains(item: Any, container: Any) -> Any:
+    is_number = isinstance(item, Tensor) and item.weak
     is_listed = type(container) in (list, tuple) or (
-        isinstance(item, Tensor) and item.weak and type(container) in (set, frozenset, dict)
+        is_number and type(container) in (set, frozenset, dict)
     )
-    if active_region() is None or not (is_listed and isinstance(item, ArrayMethods)):
+    if active_region() is None or not (is_listed and depends_on_tensors((item, container))):
         return as_test(contains(container, item))
-    return FOLDS[any](fresh(item is other or item == other for other in container))
+    return FOLDS[any](fresh(equal(item, load(other)) for other in container))
 
 
 def _is_chosen(tensor: Tensor) -> bool:
@@ -41,14 +46,15 @@ def _is_chosen(tensor: Tensor) -> bool:
     return isinstance(tensor.builder, Region) and tensor.builder.kind not in ("function", "batch")
 
 
-def _may_be_one(a: Any, b: Any, region: Region) -> bool:
-    """Whether they may be one object on some path, of which a staged construct has made a copy."""
-    return type(a) is type(b) and any(x in region.heap and region.heap[x].may_alias for x in (a, b))
-
-
 def _is(a: Any, b: Any) -> Any:
     if isinstance(a, Partial):
-        return not_(a.exists) if b is None else _is(load(a), b)
+        return not_(a.exists) if b is None and type(a.value) is not Choice else _is(load(a), b)
+    if type(a) is Choice or type(b) is Choice:
+        choice, other = (a, b) if type(a) is Choice else (b, a)
+        results = {number: _is(option, other) for number, option in choice.options.items()}
+        tests = [(choice.index == n) & x for n, x in results.items() if x is not False]
+        note_test(result := as_test(reduce(or_, tests) if tests else False), choice, results)
+        return result
     for staged, other in ((a, b), (b, a)):
         if isinstance(staged, Tensor) and staged.weak and isinstance(other, bool):
             return staged == other if staged.dtype.kind == "b" else False
@@ -62,11 +68,8 @@ def _is(a: Any, b: Any) -> Any:
                 cause="compiled code keeps the values of tensors, and not their identities",
                 fix="compare the values, or keep a flag that says which it is",
             )
-    elif (region := active_region()) and not (model_of(a).is_constant or model_of(b).is_constant):
-        if a is not b and _may_be_one(a, b, region):
-            problem = f"tensors decide whether `is` holds for a {type(a).__name__}"
-            raise run_eagerly(problem, "keep a flag that says which it is")
-        return region.trace.sources.are_same(a, b)
+    elif active_region() and not (model_of(a).is_constant or model_of(b).is_constant):
+        return same_object(a, b)
     return a is b
 
 

@@ -7,6 +7,8 @@ import inspect
 import types
 from typing import Any
 
+from tigon.staging.pools.instances import initialising, new_instance
+from tigon.staging.trace.plan import current_plan
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, is_library_class, is_users_function
@@ -33,6 +35,8 @@ def runs_users_code(kind: type) -> bool:
     """Whether `type.__call__` makes its instances, and with code of the user's."""
     if type(kind).__call__ is not type.__call__ or is_library_class(kind):
         return False
+    if kind in current_plan.get().pooled:
+        return True
     methods = [class_attribute(kind, name) for name in ("__init__", "__del__")]
     return any(map(is_users_function, methods)) or _users_new(kind) is not None
 
@@ -50,14 +54,19 @@ def construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     if is_users_function(class_attribute(kind, "__del__")) and active_region() is not None:
         problem = f"a {kind.__name__} is made, which has a `__del__`"
         raise run_eagerly(problem, "make it outside the staged function")
+    if active_region() is not None and kind in current_plan.get().pooled:
+        with initialising(instance := new_instance(kind)):
+            return _initialise(instance, args, kwargs)
     if (new := _users_new(kind)) is not None:
         instance = resolve(new)(kind, *args, **kwargs)
     elif kind.__new__ is object.__new__:
         instance = fresh(object.__new__(kind))
     else:
         instance = fresh(kind.__new__(kind, *args, **kwargs))
-    if not isinstance(instance, kind):
-        return instance
+    return _initialise(instance, args, kwargs) if isinstance(instance, kind) else instance
+
+
+def _initialise(instance: Any, args: Any, kwargs: Any) -> Any:
     init = class_attribute(type(instance), "__init__")
     guard_definition(type(instance), init)
     if _is_made_by_dataclass(init):

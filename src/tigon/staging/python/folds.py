@@ -14,6 +14,9 @@ from tigon.staging.trace.models import model_of
 from tigon.staging.trace.patterns import Partial
 from tigon.staging.trace.places import UNBOUND
 from tigon.staging.values.calling import resolve
+from tigon.staging.values.dispatching import without_none
+from tigon.staging.values.dynamic.tables import in_any_order
+from tigon.staging.values.generators import Pushed
 from tigon.staging.values.indexed import as_indexed
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.operations import as_test, iterable, load, not_
@@ -32,10 +35,10 @@ def _fold(items: Any, combine: Callable[[Any, Any], Any], total: Any) -> Any:
 
 
 def _sum(items: Any, /, start: Any = 0) -> Any:
-    items = load(items)
+    items = in_any_order(without_none(load(items)))
     if isinstance(items, range):
         return sum(items, start)
-    if as_indexed(items) is None:
+    if not isinstance(items, Pushed) and as_indexed(items) is None:
         items = fresh(list(iterable(items)))
         if all(model_of(item).is_constant for item in (start, *items)):
             return sum(items, start)  # Which may round more exactly than a loop.
@@ -61,12 +64,14 @@ def _extreme(builtin: Callable[..., Any], replaces: str) -> Any:
                 else if_(binary(replaces, ranked[0], best[0]), lambda: ranked, lambda: best)
             )
 
-        best = _fold(args[0] if len(args) == 1 else args, better, None)
-        found = best.exists if isinstance(best, Partial) else best is not None
+        items = args[0] if len(args) == 1 else args
+        best = _fold(in_any_order(items) if key is None else items, better, None)
+        best = best if isinstance(best, Partial) else load(best)
+        found, best = (best.exists, best.value) if isinstance(best, Partial) else (bool(best), best)
         if default is not UNBOUND:
-            return if_(found, lambda: load(best)[1], lambda: default)
+            return if_(found, lambda: best[1], lambda: default)
         raise_if(not_(found), ValueError(f"{builtin.__name__}() arg is an empty sequence"))
-        return load(best)[1]
+        return best[1]
 
     return extreme
 
@@ -81,7 +86,7 @@ def _quantifier(decisive: bool) -> Callable[[Any], Any]:
             nonlocal found
             found = as_test(item) if decisive else not_(item)
 
-        for_(items, step, lambda: found, lambda: found, lambda: found)
+        for_(in_any_order(items), step, lambda: found, lambda: found, lambda: found)
         return found if decisive else not_(found)
 
     return quantify

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -47,7 +48,7 @@ _OPERATORS: dict[type, str] = {
 
 # These use up a generator, so they may as well be given a list, whose length can be staged.
 _CONSUMERS = ("sum", "min", "max", "list")
-_ADD, _LEFT = f"{GENERATED}add", f"{GENERATED}left"
+_ADD, _ITEMS, _LEFT = (f"{GENERATED}{name}" for name in ("add", "items", "left"))
 
 
 class LexicalScope(NamedTuple):
@@ -202,16 +203,24 @@ class ExpressionConverter(ast.NodeTransformer):
     visit_List = _display
 
     def visit_Set(self, node: ast.Set) -> ast.AST:
+        if _has_computed_keys(node.elts):
+            return self._filled("set", [[key] for key in node.elts])
         display = self._display(node)
         node.elts = list(map(_inspected, node.elts))
         return display
 
     def visit_Dict(self, node: ast.Dict) -> ast.AST:
+        if _has_computed_keys(node.keys):
+            return self._filled("dict", zip(node.keys, node.values, strict=True))
         display = self._display(node)
         pairs = zip(node.keys, node.values, strict=True)
         node.values = [value if key else at(node, hook("mapping", value)) for key, value in pairs]
         node.keys = [key and _inspected(key) for key in node.keys]
         return display
+
+    def _filled(self, kind: str, items: Iterable[Any]) -> ast.expr:
+        rows = [ast.Tuple(list(map(self.visit, item)), ast.Load()) for item in items]
+        return hook("filled", ast.Constant(kind), *rows)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         chain = [node]
@@ -307,27 +316,43 @@ class ExpressionConverter(ast.NodeTransformer):
         iterable, first.iter = self.visit(first.iter), ast.Constant(None)
         local = bound(generator.target for generator in node.generators)
         with self.inside(outer._replace(local=local, first_parameter=None)):
-            if is_simple and isinstance(node, ast.ListComp):
+            if is_simple and not isinstance(node, ast.GeneratorExp):
                 return self._collect(node, iterable)
             if is_simple and _is_map(node) and isinstance(node, ast.GeneratorExp):
                 return hook("generate", iterable, *_for_item(first.target, self.visit(node.elt)))
+            push = is_simple and self._clauses(copy.deepcopy(node), load(_ITEMS), "each_until")
             self.generic_visit(node)
-        first.iter = iterable
+        first.iter = load(_ITEMS) if push else iterable
         for clause in node.generators:
             clause.iter = clause.iter if clause.is_async else items_for(clause.target, clause.iter)
             clause.ifs = [at(test, hook("as_test", test)) for test in clause.ifs]
-        return hook("fresh", node)
+        if not push:
+            return hook("fresh", node)
+        forms = ast.Lambda(signature([_ITEMS]), node), ast.Lambda(signature([_ADD, _ITEMS]), push)
+        return hook("generator", *forms, iterable)
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _comprehension
 
-    def _collect(self, node: ast.ListComp, iterable: ast.expr) -> ast.expr:
-        step: ast.expr = ast.Call(load(_ADD), [self.visit(node.elt)], [])
+    def _collect(self, node: Comprehension, iterable: ast.expr) -> ast.expr:
+        clauses = ast.Lambda(signature([_ADD]), self._clauses(node, iterable, "each"))
+        return hook("collect", clauses, ast.Constant(type(node).__name__[: -len("Comp")].lower()))
+
+    def _clauses(self, node: Comprehension, iterable: ast.expr, loop: str) -> ast.expr:
+        """Nested loops and branches, which call a function with each element."""
+        element = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+        step: ast.expr = ast.Call(load(_ADD), list(map(self.visit, element)), [])
+        skip = ast.Constant(None) if loop == "each" else thunk(ast.Constant(False))
         for clause in reversed(node.generators):
             for test in reversed(clause.ifs):
-                step = hook("if_", self.test(test), thunk(step), ast.Constant(None))
+                step = hook("if_", self.test(test), thunk(step), copy.deepcopy(skip))
             items = iterable if clause is node.generators[0] else self.visit(clause.iter)
-            step = hook("each", items, *_for_item(clause.target, step))
-        return hook("collect", ast.Lambda(signature([_ADD]), step))
+            step = hook(loop, items, *_for_item(clause.target, step))
+        return step
+
+
+def _has_computed_keys(keys: Sequence[ast.expr | None]) -> bool:
+    has_stars = any(key is None or isinstance(key, ast.Starred) for key in keys)
+    return not has_stars and not all(isinstance(key, ast.Constant) for key in keys)
 
 
 def operator_name(operator: ast.AST) -> ast.expr:

@@ -16,10 +16,12 @@ from tigon.staging.syntax.expressions import (
     layout_of,
     operator_name,
 )
+from tigon.staging.syntax.generators import can_be_pushed, with_both_forms
 from tigon.staging.syntax.jumps import JumpLowering, can_lower, jumps_out_of_finally
 from tigon.staging.syntax.liveness import Liveness
 from tigon.staging.syntax.names import (
     GENERATED,
+    HOOKS,
     Block,
     assign,
     at,
@@ -71,6 +73,11 @@ class Converter(ExpressionConverter):
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.stmt:
         node.decorator_list = [self.visit(decorator) for decorator in node.decorator_list]
         self.visit_defaults(node.args)
+        if can_be_pushed(node):
+            node.body = [
+                *node.body[:1] * (ast.get_docstring(node) is not None),
+                *with_both_forms(node),
+            ]
         inner = list(in_scope(node.body))
         pauses = isinstance(node, ast.AsyncFunctionDef) or any(
             isinstance(n, _PAUSES) for n in inner
@@ -227,6 +234,7 @@ class Converter(ExpressionConverter):
         assigned, global_ = bound(block), self._flows[-1].globals
         body: Block = [ast.Global(sorted(global_))] if global_ else []
         body += [ast.Nonlocal(sorted(assigned - global_))] if assigned - global_ else []
+        body.append(ast.Expr(load(HOOKS)))  # By which it is known to be converted.
         return define(
             f"{GENERATED}block{next(self._numbers)}", signature(names), body + self._block(block)
         )

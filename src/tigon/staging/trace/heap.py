@@ -50,6 +50,12 @@ class HeapObject:
     """Whether compiled code has handed a copy of it to Python, which a change would not reach."""
     is_reordered: bool = False
     """Whether on some paths it has its keys in another order."""
+    tags: frozenset[Hashable] = frozenset()
+    """For a container that the trace has made: its tag, or those of all that it may copy."""
+    name: str | None = None
+    """For an argument or an outer value that could be flattened, what it is called."""
+    writers: set[Any] = field(default_factory=set)
+    """The regions that have written one of its places."""
     states: dict[type, Any] = field(default_factory=dict)
     """What models keep about it, by the class of each state."""
 
@@ -155,11 +161,11 @@ class Heap:
             place, value = self.journal.pop()
             place.set(value)
 
-    def was_mutated_since(self, mark: Mark) -> bool:
-        """Whether an object that is older than the mark has had a change that cannot be undone."""
-        return any(entry.time < mark.time for entry in self._mutations[mark.mutations :])
+    def mutated_since(self, mark: Mark) -> list[HeapObject]:
+        """The objects that are older than the mark, and have had a change that cannot be undone."""
+        return [entry for entry in self._mutations[mark.mutations :] if entry.time < mark.time]
 
     def has_changed_since(self, mark: Mark) -> bool:
         """Whether an object that is older than the mark has changed in any way."""
         owners = [self[place.owner] for place, _ in self.journal[mark.writes :]]
-        return self.was_mutated_since(mark) or any(entry.time < mark.time for entry in owners)
+        return any(entry.time < mark.time for entry in [*self.mutated_since(mark), *owners])

@@ -13,6 +13,7 @@ import numpy as np
 
 from tigon.core.types import TensorType
 from tigon.staging.trace.guards import Test
+from tigon.staging.trace.plan import Remedy, Tag
 from tigon.staging.trace.recipes import Recipe, RecipeWriter
 
 Keys: TypeAlias = tuple[Any, ...]
@@ -72,6 +73,10 @@ class Model:
     """Whether its parts are all that there is to it, so that a copy of them will do as well."""
     needs_loading = False
     """Whether it only stands for a value, so that code which is not converted must not see it."""
+    may_be_chosen = True
+    """Whether it may be an option of a `Choice`."""
+    holds_choices = False
+    """Whether it takes a `Choice` as a key or an item, where others need a branch for each."""
 
     def matches(self, kind: type) -> bool:
         return issubclass(kind, self.types)
@@ -198,6 +203,10 @@ class Model:
     def will_be_refused(self, value: Any) -> None:
         """Called before a change to it is refused, in case another trace could do better."""
 
+    def remedy_for_change(self, value: Any) -> Remedy | None:
+        """What would let the next trace change it, if this one has to refuse."""
+        return None
+
     def set_attribute(self, value: Any, name: str, new: Any) -> None:
         setattr(value, name, new)
 
@@ -239,6 +248,25 @@ class Model:
 
     def will_cross(self, value: Any, slot: AsTensor) -> None:
         """Called as it goes into a staged branch, loop or call, where it loses its identity."""
+
+    def may_be_dynamic(self, value: Any) -> bool:
+        """Whether, if the trace has made it, it gets a tag by which a plan can know it."""
+        return False
+
+    def may_be_split(self, value: Any) -> bool:
+        """Whether it is split once the plan lets its class vary."""
+        return False
+
+    def tags(self, value: Any) -> frozenset[Tag]:
+        """Those of a container that the trace has made."""
+        return frozenset()
+
+    def is_copied_by_plan(self, value: Any) -> bool:
+        """Whether it is split only because the plan says so. No copy of it may then be changed."""
+        return False
+
+    def will_be_split(self, value: Any) -> None:
+        """Called as its children go into a staged branch, loop or call."""
 
     def split(self, value: Any) -> tuple[Keys, Sequence[Any]] | None:
         """The keys and the children of a value that is joined child by child. A leaf gives None."""

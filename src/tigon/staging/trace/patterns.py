@@ -8,20 +8,25 @@ that differs. The slots become the parameters and results of IR functions:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from operator import is_
+from types import MethodType, NoneType
+from typing import Any, ClassVar, NamedTuple
 
-from tigon.core.dtypes import bool_, python_type
+from tigon.core.dtypes import bool_, int64, python_type
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph.placeholders import placeholder
 from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import where
 from tigon.ops.base.shaping import broadcast_to, conform
 from tigon.staging.trace.annotations import CarriedAnnotation, links_of
+from tigon.staging.trace.choices import Choice
 from tigon.staging.trace.identities import IDENTITY_TYPE, UNSHARED, Identities, current_identities
 from tigon.staging.trace.models import AsTensor, Keys, Model, model_of, same_constant
 from tigon.staging.trace.places import UNBOUND, UNUSED
+from tigon.staging.trace.plan import Remedy, Tag, current_plan
 from tigon.staging.trace.purity import is_ours
 
 _KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}  # Each can hold the values of those before it.
@@ -30,9 +35,11 @@ _KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}  # Each can hold the values of
 class Conflict(Exception):
     """Two values that no one staged value can stand for."""
 
-    def __init__(self, first: Pattern, second: Pattern) -> None:
+    def __init__(self, first: Pattern, second: Pattern, varying: Collection[type] = ()) -> None:
         super().__init__()
         self.first, self.second = first, second
+        tags = _tags(first), _tags(second)
+        self.remedy = Remedy(copied=tags[0] | tags[1]) if all(tags) else Remedy(varying)
 
 
 @dataclass
@@ -46,6 +53,14 @@ class Partial:
 
 
 class Pattern:
+    tags: frozenset[Tag] = frozenset()
+    """Those of the containers that it stands for."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its values are nothing but tensors and constants, in Python's own containers."""
+        return True
+
     def slots(self) -> list[Slot]:
         return []
 
@@ -168,14 +183,20 @@ class Nest(Pattern):
     """Whether its keys come in another order on some paths."""
     identities: Identities | None = None
     """If it is mutable, these number it. The number takes a slot after those of the children."""
+    tags: frozenset[Tag] = frozenset()
+
+    @property
+    def is_plain(self) -> bool:
+        is_stand_in = self.tags and not self.model.is_container
+        return not is_stand_in and all(child.is_plain for child in self.children)
 
     def __str__(self) -> str:
-        return f"a {self.kind.__name__} of {len(self.children)}"
+        size = f" of {len(self.children)}" if self.model.is_container else ""
+        return f"a {self.kind.__name__}{size}"
 
     def with_children(self, children: list[Pattern], containers: Sequence[Any] = ()) -> Nest:
-        containers = list(containers)
-        return Nest(
-            self.model, self.kind, self.keys, children, containers, identities=self.identities
+        return replace(
+            self, children=children, containers=[*containers], original=None, is_reordered=False
         )
 
     def children_of(self, value: Any) -> Sequence[Any]:
@@ -191,9 +212,8 @@ class Nest(Pattern):
         return [*slots, Slot(IDENTITY_TYPE)] if self.identities and self.original is None else slots
 
     def _with_slots(self, change: Callable[[Slot], Slot]) -> Pattern:
-        return Nest(
-            self.model, self.kind, self.keys, [x._with_slots(change) for x in self.children]
-        )
+        children = [child._with_slots(change) for child in self.children]
+        return Nest(self.model, self.kind, self.keys, children, tags=self.tags)
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
         if self.original is not None:
@@ -207,11 +227,67 @@ class Nest(Pattern):
     def tensors(self, value: Any) -> list[Tensor]:
         if self.kind is Partial and value is not UNUSED:
             value = _as_partial(value, self.children[2].build(iter(())))
+        if value is not UNUSED and self.original is None:
+            self.model.will_be_split(value)
         parts = [UNUSED] * len(self.children) if value is UNUSED else self.children_of(value)
         pairs = zip(self.children, parts, strict=True)
         tensors = [tensor for child, part in pairs for tensor in child.tensors(part)]
         if self.identities and self.original is None:
             tensors.append(asarray(UNSHARED) if value is UNUSED else self.identities.number(value))
+        return tensors
+
+
+@dataclass(eq=False)
+class OneOf(Pattern):
+    """That of a `Choice`. The first slot says which, and each alternative has slots of its own."""
+
+    alternatives: list[Pattern]
+    is_plain = False
+
+    @staticmethod
+    def of(patterns: Sequence[Pattern]) -> OneOf:
+        """With one alternative for each family."""
+        merged: list[Pattern] = []
+        families: list[object] = []
+        for pattern in patterns:
+            if (family := _family(pattern)) in families:
+                merged[families.index(family)] = join(merged[families.index(family)], pattern)
+            else:
+                merged.append(pattern)
+                families.append(family)
+        return OneOf(merged)
+
+    def __str__(self) -> str:
+        return " or ".join(map(str, self.alternatives))
+
+    def slots(self) -> list[Slot]:
+        return [Slot(TensorType(int64)), *[s for each in self.alternatives for s in each.slots()]]
+
+    def _with_slots(self, change: Callable[[Slot], Slot]) -> Pattern:
+        return OneOf([each._with_slots(change) for each in self.alternatives])
+
+    def build(self, tensors: Iterator[Tensor]) -> Choice:
+        return Choice(next(tensors), dict(enumerate(x.build(tensors) for x in self.alternatives)))
+
+    def tensors(self, value: Any) -> list[Tensor]:
+        options = value.options if isinstance(value, Choice) else {0: value}
+        families = [_family(each) for each in self.alternatives]
+        places = {
+            number: 0 if option is UNUSED else families.index(_family(describe(option, never)))
+            for number, option in options.items()
+        }
+
+        def picked(rows: dict[int, list[Tensor]]) -> list[Tensor]:
+            (_, result), *others = rows.items()
+            for number, row in others:
+                result = [where(value.index == number, *xs) for xs in zip(row, result, strict=True)]
+            return result
+
+        is_alike = len(options) > 1 and all(number == place for number, place in places.items())
+        tensors = [value.index] if is_alike else picked({n: [asarray(places[n])] for n in places})
+        for place, alternative in enumerate(self.alternatives):
+            own = {n: option for n, option in options.items() if places[n] == place} or {0: UNUSED}
+            tensors += picked({n: alternative.tensors(option) for n, option in own.items()})
         return tensors
 
 
@@ -250,7 +326,7 @@ def describe(value: Any, varies: Callable[[Any], bool]) -> Pattern:
         return (linked_slot_for(value, varies) if is_open else None) or Fixed(value)
     keys, children = parts
     nest = Nest(model, type(value), keys, [describe(child, varies) for child in children], [value])
-    nest.original = None if nest.slots() else value
+    nest.original, nest.tags = None if nest.slots() else value, model.tags(value)
     if model.is_mutable and not is_ours(type(value).__module__):
         nest.identities = current_identities.get()
     return nest
@@ -262,8 +338,12 @@ def leaves_of(value: Any) -> list[Any]:
     return [value] if parts is None else [leaf for child in parts[1] for leaf in leaves_of(child)]
 
 
-def join(a: Pattern, b: Pattern) -> Pattern:
-    """The narrowest pattern that covers both. It is `a` itself if that covers `b`."""
+def join(a: Pattern, b: Pattern, is_nested: bool = False) -> Pattern:
+    """The narrowest pattern that covers both. It is `a` itself if that covers `b`.
+
+    Only in a container, and so if it `is_nested`, is None beside a tensor a choice. A name has a
+    `Partial` for that.
+    """
     if _is_unused(b):
         return a
     if _is_unused(a):
@@ -272,11 +352,13 @@ def join(a: Pattern, b: Pattern) -> Pattern:
         return a
     if is_partial(a) or is_partial(b):
         return _join_nests(_to_partial(a, b), _to_partial(b, a))
+    first, second = _opened(a), _opened(b)
+    if OneOf in (type(first), type(second)) or _family(first) != _family(second):
+        return _join_alternatives(a, b, is_nested or OneOf in (type(first), type(second)))
     if isinstance(a, Nest) and isinstance(b, Nest):
         return _join_nests(a, b)
-    first, second = (linked_slot_for(p.value) if isinstance(p, Fixed) else p for p in (a, b))
     if not (isinstance(first, Slot) and isinstance(second, Slot)):
-        raise Conflict(a, b)
+        return first
     if (joined := first.joined(second)) is None:
         raise Conflict(a, b)
     if first.links or second.links:
@@ -284,6 +366,65 @@ def join(a: Pattern, b: Pattern) -> Pattern:
         links = [(n, ours.get(n, False) and theirs.get(n, False)) for n in ours | theirs]
         joined = replace(joined, links=tuple(links))
     return a if joined == a else joined
+
+
+def _opened(pattern: Pattern) -> Pattern:
+    """With slots in place of a value that can have them."""
+    return (linked_slot_for(pattern.value) or pattern) if isinstance(pattern, Fixed) else pattern
+
+
+def _tags(pattern: Pattern) -> frozenset[Tag]:
+    is_fixed = isinstance(pattern, Fixed)
+    return model_of(pattern.value).tags(pattern.value) if is_fixed else pattern.tags  # type: ignore[attr-defined]
+
+
+class _Constant(NamedTuple):
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Constant) and same_constant(self.value, other.value)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+def _family(pattern: Pattern) -> object:
+    """Patterns of one family are joined slot by slot. Those of two are alternatives."""
+    if isinstance(pattern := _opened(pattern), Fixed):
+        return _Constant(pattern.value)
+    if isinstance(pattern, Nest):
+        return [pattern.kind, pattern.keys] if pattern.kind is MethodType else pattern.kind
+    return Slot if isinstance(pattern, Slot) else pattern
+
+
+def _kind(pattern: Pattern) -> type | None:
+    """The class of an alternative, or None if it is data or one of staging's own stand-ins."""
+    if isinstance(pattern := _opened(pattern), Slot) or _tags(pattern):
+        return None
+    if isinstance(pattern, Nest) and pattern.model.is_container:
+        return None
+    if isinstance(pattern, Fixed):
+        return type(pattern.value) if model_of(pattern.value).may_be_chosen else None
+    return pattern.kind  # type: ignore[attr-defined,no-any-return]
+
+
+def _join_alternatives(a: Pattern, b: Pattern, is_nested: bool) -> Pattern:
+    ours, theirs = (
+        each.alternatives if isinstance(each, OneOf) else [given]
+        for given in (a, b)
+        for each in [_opened(given)]
+    )
+    merged = OneOf.of([*ours, *theirs]).alternatives
+    if len(merged) > max(len(ours), len(theirs)):
+        if len(containers := [each for each in merged if _tags(each)]) > 1:
+            raise Conflict(containers[0], containers[1])
+        kinds = [kind for kind in map(_kind, merged) if kind is not NoneType]
+        if None in kinds and not (is_nested and len(kinds) == 1):
+            raise Conflict(a, b)
+        if not (needed := {kind or NoneType for kind in kinds}) <= current_plan.get().varying:
+            raise Conflict(a, b, needed)
+    is_same = isinstance(a, OneOf) and len(merged) == len(ours) and all(map(is_, merged, ours))
+    return a if is_same else OneOf(merged)
 
 
 def is_partial(pattern: Pattern) -> bool:
@@ -321,14 +462,15 @@ def _join_nests(a: Nest, b: Nest) -> Nest:
     pairs = list(zip(a.children, b.children, strict=True))
     if is_partial(a) and not (is_optional(a) or is_optional(b) or any(map(_is_unused, pairs[2]))):
         pairs[2] = pairs[2][0], NOTHING  # Either error will do.
-    children = [join(first, second) for first, second in pairs]
+    children = [join(first, second, not is_partial(a)) for first, second in pairs]
     unchanged = all(new is old for new, old in zip(children, a.children, strict=True))
     is_same = a.original is None or a.original is b.original
     if unchanged and is_same and is_reordered == a.is_reordered:
         a.containers += b.containers
+        a.tags |= b.tags
         return a
     joined = a.with_children(children, a.containers + b.containers)
-    joined.is_reordered = is_reordered
+    joined.is_reordered, joined.tags = is_reordered, a.tags | b.tags
     return joined
 
 

@@ -36,6 +36,10 @@ class RecipeWriter(Protocol):
     """Whether arrays must be what plain Python would give, down to the memory that they share."""
     arrays: list[Any]
     """The storages of the arrays that it has been given so far."""
+    containers: list[Any]
+    """The same for dynamic containers."""
+    shares_containers: bool
+    """Whether recipes get, as their last source, a dict for what a call makes only once."""
 
     def gives_numpy(self, tensor: Tensor) -> bool:
         """Whether a value of NumPy's is to be that, and not a tensor."""
@@ -47,6 +51,9 @@ class RecipeWriter(Protocol):
         """Make the compiled function give this tensor next. Exports leave out an annotation's."""
 
     def recipe(self, part: Any) -> Recipe: ...
+
+    def optional_recipe(self, part: Any) -> tuple[Recipe, int]:
+        """One that a call may skip, and the number of outputs that it takes."""
 
 
 class Found(NamedTuple):

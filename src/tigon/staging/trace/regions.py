@@ -28,8 +28,9 @@ from tigon.ops.base.elementwise import assigned_p, stop_gradient_p
 from tigon.staging.trace.heap import Heap, Origin
 from tigon.staging.trace.identities import Identities
 from tigon.staging.trace.models import model_of
-from tigon.staging.trace.patterns import Nest, Pattern, describe
+from tigon.staging.trace.patterns import Nest, OneOf, Pattern, describe
 from tigon.staging.trace.places import UNBOUND, Entry, Place
+from tigon.staging.trace.plan import Plan
 from tigon.staging.trace.prelude import CacheFill
 from tigon.staging.trace.sources import Sources
 from tigon.transforms.effects import has_effects
@@ -52,6 +53,12 @@ class FrontEnd(NamedTuple):
     """Calls a function that is known to depend on its arguments alone."""
     convert_library: Callable[[Any], Callable[..., Any] | None]
     """Gives a library's callable converted as the user's would be, if it is written in Python."""
+    convert_own: Callable[[Any], Callable[..., Any]]
+    """Converts one of Tigon's own algorithms."""
+    make_dynamic: Callable[[Any], Any]
+    """Gives the stand-in for a new container, which the plan has as dynamic."""
+    read_flattened: Callable[..., Any]
+    """Gives the stand-in for an outer structure that is an input, or NotImplemented."""
 
 
 @dataclass
@@ -70,6 +77,11 @@ class Strategy(NamedTuple):
     """The names of the sources that are to be inputs."""
     cautious: bool
     """Whether to keep Python numbers and loops static wherever there is a choice."""
+    plan: Plan = Plan(is_open=False)
+    flattens: bool = False
+    """Whether a linked structure from outside is an input, even if a guard would do."""
+    flattenable: frozenset[str] = frozenset()
+    """The names of the arguments that could be."""
     appends_in_order: bool = False
     """Whether compiled code makes every append to an outer list."""
     returns_numpy: bool = False
@@ -176,6 +188,10 @@ class Region(Builder):
         """For a batch, the first line that writes each place."""
         self.crossed: dict[Any, Any] = {}
         """The arrays that were copied on the way into its next staged construct, or out of it."""
+        self.ruled_out: dict[Value, Collection[int]] = {}
+        """For a branch: by the index of a `Choice`, the options that its condition excludes."""
+        self.trip_checks: list[Callable[[], None]] = []
+        """Added as a loop takes an item, and run when that trip is over."""
         self._earlier_raises = len(self.trace.raises)
         self._nodes_seen, self._may_have_failed = 0, False
 
@@ -262,19 +278,32 @@ class Region(Builder):
 
     def allocate(self, thing: object) -> None:
         """Note that this region has made an object."""
+        if self.heap.site(thing) is None and model_of(thing).may_be_dynamic(thing):
+            self.heap[thing].tags = frozenset([self.trace.strategy.plan.tag_here()])
         self.heap.allocate(thing, self)
 
-    def rebuilt(self, pattern: Pattern, tensors: Iterator[Tensor]) -> Any:
-        """`pattern.build`, with the new containers counted as made here."""
-        self.crossed.clear()
+    def rebuilt(self, pattern: Pattern, tensors: Iterator[Tensor], is_stored: bool = False) -> Any:
+        """`pattern.build`, with the new containers counted as made here.
+
+        If it `is_stored` in columns, a change to them would not reach those.
+        """
+        if not is_stored:
+            self.crossed.clear()
         value = pattern.build(tensors)
-        self._allocate_copies(value, pattern)
+        self._allocate_copies(value, pattern, is_stored)
         return value
 
-    def _allocate_copies(self, value: Any, pattern: Pattern) -> None:
+    def _allocate_copies(self, value: Any, pattern: Pattern, is_stored: bool) -> None:
+        if isinstance(pattern, OneOf):
+            for option, inner in zip(value.options.values(), pattern.alternatives, strict=True):
+                self._allocate_copies(option, inner, is_stored)
         if not isinstance(pattern, Nest) or pattern.original is not None:
             return
-        self.allocate(value)
+        self.heap.allocate(value, self)
+        self.heap[value].tags = pattern.tags
+        self.heap[value].may_alias |= (is_stored and pattern.model.is_mutable) or (
+            pattern.model.is_copied_by_plan(value)
+        )
         sources = map(self.heap.__getitem__, pattern.containers)
         self.heap[value].is_reordered = pattern.is_reordered or any(x.is_reordered for x in sources)
         self.trace.identities.note_sources(value, pattern.containers)
@@ -284,13 +313,15 @@ class Region(Builder):
             if site is None or site in self.ancestry():
                 self.heap[value].may_alias = self.heap[container].may_alias = True
         for child, inner in zip(pattern.children_of(value), pattern.children, strict=True):
-            self._allocate_copies(child, inner)
+            self._allocate_copies(child, inner, is_stored)
 
     def parameters_for(self, pattern: Pattern) -> Any:
         return self.rebuilt(pattern, (self.parameter(slot.type) for slot in pattern.slots()))
 
     def will_write(self, place: Place) -> None:
         self.heap.journal.append((place, place.get()))
+        if self.trace.strategy.plan.is_used and place.owner in self.heap:
+            self.heap[place.owner].writers.add(self)
         if self._batch is not None and place.key not in self._batch.written_at:
             self._batch.written_at[place.key] = user_location()
 

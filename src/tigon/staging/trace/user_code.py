@@ -127,6 +127,11 @@ def class_attribute(kind: type, name: str, default: Any = None) -> Any:
     return default
 
 
+def inherits(kind: type, *names: str) -> bool:
+    """Whether the class has these special methods from `object`."""
+    return all(class_attribute(kind, name) is vars(object)[name] for name in names)
+
+
 def users_method(value: Any, name: str) -> FunctionType | None:
     """The special method that Python would call for this object, if the user has written it."""
     method = class_attribute(type(value), name)

@@ -3,9 +3,11 @@
 from tigon.staging.trace.models import register
 from tigon.staging.values import (
     arrays,
+    choice,
     constants,
     dicts,
     functions,
+    generators,
     iterators,
     library_objects,
     lists,
@@ -19,6 +21,7 @@ from tigon.staging.values import (
     tensors,
     tuples,
 )
+from tigon.staging.values.dynamic import models as dynamic
 
 # From the general to the particular: of the models that match a type, the last one counts.
 register(
@@ -44,6 +47,10 @@ register(
     tensors.TensorModel(),
     tensors.VariableModel(),
     # Staging's own stand-ins.
+    choice.ChoiceModel(),
+    dynamic.DynamicModel(),
+    dynamic.ViewModel(),
+    generators.PushedModel(),
     iterators.IndexedModel(),
     optionals.PartialValueModel(),
     optionals.UnmergeableModel(),

@@ -65,6 +65,11 @@ def read_outer(
         sources.guard((key, "append"), name, lambda owner: get(owner) is value, True, parent)
         region.heap.attach(value, OnTheWay(name))
         return value
+    if model_of(value).is_mutable and region.heap.origin(value) is Origin.OUTER:
+        flattened = region.trace.front_end.read_flattened(name, get, value, parent)
+        if flattened is not NotImplemented:
+            return flattened
+        region.heap[value].name = name
     return sources.read(key, name, get, value, parent)
 
 

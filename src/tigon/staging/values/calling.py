@@ -11,7 +11,7 @@ from typing import Any
 
 from tigon.core.dispatch import resolver
 from tigon.staging.trace.prelude import PreludeCall, falling_back
-from tigon.staging.trace.regions import active_region
+from tigon.staging.trace.regions import active_region, current_region
 
 
 def resolve(function: Any) -> Callable[..., Any]:
@@ -27,6 +27,13 @@ def evaluate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if (region := active_region()) is not None:
         return region.trace.front_end.evaluate(function, *args, **kwargs)
     return unless_done(function, *args, **kwargs)
+
+
+def library_call(function: Any) -> Callable[..., Any]:
+    """For a counterpart, what would be called if there were none."""
+    return lambda *args, **kwargs: current_region().trace.front_end.resolve_library(
+        function, False
+    )(*args, **kwargs)
 
 
 def unless_done(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

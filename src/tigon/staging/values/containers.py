@@ -6,18 +6,27 @@ import copy
 import inspect
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from types import BuiltinMethodType
 from typing import Any
 
 from tigon.core import tree
 from tigon.staging.trace.models import Check, Keys, Maker, model_of, same_constant
+from tigon.staging.trace.plan import Remedy, Tag
 from tigon.staging.trace.recipes import Assembled, Recipe, RecipeWriter
-from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.regions import active_region, current_region
 from tigon.staging.trace.user_code import class_attribute, is_library_class
 from tigon.staging.values.calling import evaluate, resolve
+from tigon.staging.values.comparing import COMPARISONS, compare_items, depends_on_tensors
 from tigon.staging.values.inspection import inspected
-from tigon.staging.values.mutation import allocate_unknown, note_loaded, will_mutate
+from tigon.staging.values.mutation import (
+    allocate_unknown,
+    note_loaded,
+    or_dynamic,
+    or_flattened,
+    will_mutate,
+)
 from tigon.staging.values.objects import ObjectModel
 from tigon.staging.values.operations import iterable
 
@@ -47,6 +56,18 @@ class ContainerModel(ObjectModel):
     """The methods that compare the items that it holds."""
     never_looks: frozenset[str] = frozenset()
     """The methods that only keep their arguments, where the others hash or compare them."""
+    dynamic_types: tuple[type, ...] = ()
+    """Those that have a stand-in."""
+
+    def may_be_dynamic(self, value: Any) -> bool:
+        return type(value) in self.dynamic_types
+
+    def tags(self, value: Any) -> frozenset[Tag]:
+        region = active_region()
+        return region.heap[value].tags if region and value in region.heap else frozenset()
+
+    def remedy_for_change(self, value: Any) -> Remedy:
+        return Remedy(pooled=self.tags(value))
 
     def parts(self, value: Any) -> Sequence[Any]:
         return list(value)
@@ -107,13 +128,17 @@ class ContainerModel(ObjectModel):
         is_joining = operation in (operator.add, operator.mul)
         if is_joining and all(type(x) in (list, tuple, int) for x in operands):
             return allocate_unknown(operation(*operands))  # It looks at no item.
+        is_alike = any(all(isinstance(x, kind) for x in operands) for kind in (list, tuple))
+        if operation in COMPARISONS and is_alike and depends_on_tensors(operands):
+            return compare_items(COMPARISONS[operation], *operands)
         return evaluate(operation, *operands)
 
     def update(self, operation: Callable[[Any, Any], Any], value: Any, other: Any) -> Any:
         if not hasattr(type(value), f"__{operation.__name__}__"):
             return NotImplemented
         will_mutate(value, f"a {type(value).__name__} is updated in place")
-        return operation(value, self.as_operand(operation, other))
+        with or_dynamic(value):
+            return operation(value, self.as_operand(operation, other))
 
     def as_operand(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
         return iterable(other) if operation is operator.iadd else inspected(other)
@@ -128,13 +153,14 @@ class ContainerModel(ObjectModel):
     def _call(
         self, value: Any, name: str, bound: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Any:
-        if name in self.takes_iterables:
-            args = tuple(map(iterable, args))
-        if name not in self.never_looks:
-            inspected((args[:1], value if name in self.compares_items else None))
-        if callable(key := kwargs.get("key")) and name == "sort":
-            kwargs["key"] = resolve(key)
-        return allocate_unknown(bound(*args, **kwargs))
+        with nullcontext() if name in self.mutators else or_flattened(value), or_dynamic(value):
+            if name in self.takes_iterables:
+                args = tuple(map(iterable, args))
+            if name not in self.never_looks:
+                inspected((args[:1], value if name in self.compares_items else None))
+            if callable(key := kwargs.get("key")) and name == "sort":
+                kwargs["key"] = resolve(key)
+            return allocate_unknown(bound(*args, **kwargs))
 
     def recipe(self, value: Any, writer: RecipeWriter) -> Recipe | None:
         if self.split(value) is not None or not is_library_class(type(value)):

@@ -22,14 +22,14 @@ from tigon.staging.values.calling import evaluate, resolve
 from tigon.staging.values.choice import chosen
 from tigon.staging.values.containers import ContainerModel
 from tigon.staging.values.inspection import inspected
-from tigon.staging.values.mutation import note_loaded, will_mutate, will_write
+from tigon.staging.values.mutation import note_loaded, or_dynamic, will_mutate, will_write
 from tigon.staging.values.operations import call_special, get_attribute
 
 _WITH_PLACES = (dict, Counter, OrderedDict, defaultdict)  # A subclass may do more as it is written.
 
 
 class DictModel(ContainerModel):
-    types = (dict,)
+    types, dynamic_types = (dict,), _WITH_PLACES
     mutators = frozenset(
         """clear move_to_end pop popitem setdefault update __setitem__ __delitem__
         __ior__""".split()  # noqa: SIM905
@@ -98,9 +98,10 @@ class DictModel(ContainerModel):
         return super().method(value, name, bound)
 
     def _update(self, value: Any, /, *args: Any, **items: Any) -> None:
-        given = args[0] if len(args) == 1 and type(args[0]) is dict else evaluate(dict, *args)
-        for key, item in {**given, **items}.items():
-            self.set_item(value, key, item)
+        with or_dynamic(value):
+            given = args[0] if len(args) == 1 and type(args[0]) is dict else evaluate(dict, *args)
+            for key, item in {**given, **items}.items():
+                self.set_item(value, key, item)
 
     def split(self, value: Any) -> tuple[Keys, Sequence[Any]] | None:
         return tree.split(dict(value) if type(value) is Counter else value)

@@ -16,8 +16,9 @@ from types import (
 from typing import Any
 
 from tigon.staging.syntax.names import HOOKS
-from tigon.staging.trace.models import Check, Maker, reference_to
+from tigon.staging.trace.models import Check, Keys, Maker, reference_to
 from tigon.staging.trace.places import Name
+from tigon.staging.trace.plan import current_plan
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import is_users_function
 from tigon.staging.values.attributes import guard_fields
@@ -94,6 +95,13 @@ class MethodModel(ObjectModel):
         if isinstance(value, MethodType):
             return lambda parts: MethodType(function, parts[0])
         return lambda parts: getattr(parts[0], function)
+
+    def split(self, value: Any) -> tuple[Keys, Sequence[Any]] | None:
+        may_vary = type(value) is MethodType and MethodType in current_plan.get().varying
+        return ((value.__func__,), [value.__self__]) if may_vary else None
+
+    def build(self, kind: type, keys: Keys, children: Sequence[Any]) -> Any:
+        return MethodType(keys[0], children[0])
 
     def same_shell(self, a: Any, b: Any) -> bool:
         return bool(_function_of(a) == _function_of(b))

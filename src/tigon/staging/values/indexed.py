@@ -13,6 +13,7 @@ from tigon.ops.base.conversion import asarray
 from tigon.ops.math.arithmetic import maximum, minimum
 from tigon.staging.trace.models import model_of
 from tigon.staging.values.calling import evaluate
+from tigon.staging.values.generators import Pushed, enumerated
 from tigon.staging.values.operations import iterable
 
 
@@ -30,8 +31,13 @@ class Indexed:
     def __init__(self, length: Any, item: Callable[[Any], Any], is_iterator: bool = True) -> None:
         self.length, self.item, self.is_iterator = length, item, is_iterator
         self.position = 0
+        self.may_grow: Callable[[], Any] | None = None
+        """Gives the length now, for a list to which the body of the loop may add."""
         self.is_partly_used = False
         """Whether staged code has taken from this iterator a number of items that is not known."""
+
+    def current_length(self) -> Any:
+        return self.length if self.may_grow is None else self.may_grow()
 
     def _require_known_position(self) -> None:
         if self.is_iterator and self.is_partly_used:
@@ -54,7 +60,9 @@ class Indexed:
         if self.is_iterator:
             self.length, self.position = 0, 0
         if not start:
-            return Indexed(length, item)
+            rest = Indexed(length, item)
+            rest.may_grow = self.may_grow
+            return rest
         return Indexed(None if length is None else length - start, lambda i: item(i + start))
 
 
@@ -94,6 +102,8 @@ def staged_count(start: Any = 0, step: Any = 1) -> Indexed:
 
 
 def staged_enumerate(items: Any, /, start: Any = 0) -> Any:
+    if isinstance(items, Pushed):
+        return enumerated(items, start)
     if (inner := as_indexed(items)) is None:
         return enumerate(iterable(items), start)
     rest = inner.take()

@@ -28,6 +28,7 @@ class IteratorModel(LibraryObjectModel):
     """One from outside is refused, and one from the prelude is advanced there."""
 
     types: tuple[type, ...] = ()
+    may_be_chosen = False
 
     def matches(self, kind: type) -> bool:
         is_iterator = issubclass(kind, Iterator) and is_library_class(kind)

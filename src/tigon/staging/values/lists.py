@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Iterable
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from tigon.core.errors import user_location
 from tigon.core.tensor import ArrayMethods
+from tigon.staging.trace.models import Keys
 from tigon.staging.trace.places import Entry
+from tigon.staging.trace.plan import Remedy, remedied_by
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.values.appends import append
 from tigon.staging.values.attributes import AppendOnly, OnTheWay, guard_attribute
 from tigon.staging.values.choice import chosen
 from tigon.staging.values.containers import SequenceModel
-from tigon.staging.values.mutation import will_write
+from tigon.staging.values.dynamic.sequences import LIST, DynamicList
+from tigon.staging.values.mutation import or_dynamic, will_write
 from tigon.staging.values.operations import iterable
 from tigon.staging.values.scans import Scan
 from tigon.staging.values.staged_lists import StagedList, as_staged_list, stage_list
@@ -23,6 +27,7 @@ from tigon.staging.values.staged_lists import StagedList, as_staged_list, stage_
 
 class DequeModel(SequenceModel):
     types: tuple[type, ...] = (collections.deque,)
+    dynamic_types = (list, collections.deque)
     mutators = frozenset(
         """append appendleft clear extend extendleft insert pop popleft remove reverse rotate sort
         __setitem__ __delitem__ __iadd__ __imul__""".split()  # noqa: SIM905
@@ -56,6 +61,20 @@ class ListModel(DequeModel):
 
     def load(self, value: Any) -> Any:
         return as_staged_list(value)
+
+    def split(self, value: Any) -> tuple[Keys, Sequence[Any]] | None:
+        return super().split(value) if as_staged_list(value) is value else None
+
+    def operate(self, operation: Callable[..., Any], *operands: Any) -> Any:
+        if operation not in (operator.add, operator.mul):
+            return super().operate(operation, *operands)
+        plan = current_region().trace.strategy.plan
+        items, other = operands if isinstance(operands[0], list) else operands[::-1]
+        if plan.is_dynamic(tag := plan.tag_here()) and operation is operator.mul:
+            (new := DynamicList.new(LIST, tag)).repeat(items, other)
+            return new
+        with remedied_by(Remedy(dynamic=[tag])):
+            return super().operate(operation, *operands)
 
     def get_item(self, value: Any, key: Any) -> Any:
         if isinstance(key, ArrayMethods) and type(value) is list and value:
@@ -100,9 +119,11 @@ def _staged(items: list[Any], region: Region, example: Any) -> StagedList:
 
 
 def _append(items: list[Any], region: Region, item: Any) -> None:
-    _staged(items, region, item).append(item)
+    with or_dynamic(items):
+        _staged(items, region, item).append(item)
 
 
 def _extend(items: list[Any], region: Region, more: Any) -> None:
-    for item in iterable(more):
-        _append(items, region, item)
+    with or_dynamic(items):
+        for item in iterable(more):
+            _append(items, region, item)

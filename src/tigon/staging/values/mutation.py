@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,11 @@ import numpy as np
 from tigon.core.errors import staging_error, user_location
 from tigon.staging.arrays.computing import leaves, map_leaves
 from tigon.staging.arrays.staged_array import is_staged
-from tigon.staging.trace.guards import MISSING
+from tigon.staging.trace.guards import EVERYTHING, MISSING
 from tigon.staging.trace.heap import Origin, OuterStore
 from tigon.staging.trace.models import model_of, reachable, snapshot
 from tigon.staging.trace.places import UNBOUND, Attribute, Place
+from tigon.staging.trace.plan import Remedy, remedied_by, with_remedy
 from tigon.staging.trace.refusals import run_eagerly, under_tensor_control, unrepeatable
 from tigon.staging.trace.regions import Region, active_region, current_region
 from tigon.staging.trace.user_code import class_attribute
@@ -29,9 +31,38 @@ _MAX_DEPTH = 8  # To which the parts of a value are followed.
 
 def fresh(value: Any) -> Any:
     """Note an object that the converted code itself has just made, as with a display."""
-    if (region := active_region()) is not None:
-        region.allocate(value)
-    return value
+    if (region := active_region()) is None or region.heap.site(value) is not None:
+        return value
+    region.allocate(value)
+    return _as_planned(value, region)
+
+
+def _as_planned(new: Any, region: Region) -> Any:
+    is_dynamic = any(map(region.trace.strategy.plan.is_dynamic, region.heap[new].tags))
+    return region.trace.front_end.make_dynamic(new) if is_dynamic else new
+
+
+def or_dynamic(container: Any) -> AbstractContextManager[None]:
+    """For a use that is refused if tensors have a say in it, unless the container is dynamic."""
+    return remedied_by(Remedy(dynamic=model_of(container).tags(container)))
+
+
+def or_flattened(container: Any) -> AbstractContextManager[None]:
+    """The same for a read, for which one from outside may be an input instead."""
+    name = flattenable_name(container)
+    return remedied_by(Remedy(flattened=[name] if name else ()))
+
+
+def flattenable_name(container: Any) -> str | None:
+    """That of the argument, variable or attribute which leads to it."""
+    if container not in (trace := current_region().trace).heap:
+        return None
+    name, source = trace.heap[container].name, trace.heap.source(container)
+    while name is None and source is not None:  # It is an item of another.
+        source = trace.sources.guards.sources[source].parent
+        source = None if source == EVERYTHING else source
+        name = None if source is None else trace.heap[trace.sources.values[source]].name
+    return name
 
 
 def allocate_unknown(result: Any, containers_only: bool = False) -> Any:
@@ -58,7 +89,7 @@ def allocate_unknown(result: Any, containers_only: bool = False) -> Any:
 
     visit(result, _MAX_DEPTH)
     if not any(isinstance(each, np.ndarray) for each in made):
-        return result
+        return _as_planned(result, region) if made and made[0] is result else result
     views = Counter(id(model_of(leaf).storage(leaf)) for leaf in leaves(result))
 
     def seen_as(leaf: Any) -> Any:
@@ -100,17 +131,19 @@ def _container_parts(root: Any) -> Callable[[Any], Sequence[Any]]:
     return parts
 
 
-def _refuse_aliases(target: Any, effect: str, region: Region) -> None:
+def require_no_aliases(target: Any, effect: str) -> None:
+    region = current_region()
     if target in region.heap and region.heap[target].has_escaped:
         raise run_eagerly(
             f"{effect}, after it has been appended or logged", "hand over a copy of it"
         )
     if target in region.heap and region.heap[target].may_alias:
-        raise staging_error(
+        error = staging_error(
             f"{effect}, which may be one of several",
             cause="tensors decide which container a name holds here, so staged code holds a copy",
             fix="make a copy of it first, such as `dict(state)`, and change that",
         )
+        raise with_remedy(error, model_of(target).remedy_for_change(target))
 
 
 class _Contents(Place):
@@ -156,14 +189,14 @@ def will_mutate(target: Any, effect: str) -> None:
     site = region.heap.site(storage)
     if site is not region or any(region.heap[each].may_alias for each in (target, storage)):
         model_of(target).will_be_refused(target)
-    _refuse_aliases(target, effect, region)
-    _refuse_aliases(storage, effect, region)
+    require_no_aliases(target, effect)
+    require_no_aliases(storage, effect)
     if site is None and _store_contents(storage, region):
         site = region.trace.root
     if site is None:
         raise unrepeatable(effect)
     if site is not region:
-        raise under_tensor_control(effect)
+        raise with_remedy(under_tensor_control(effect), Remedy(dynamic=region.heap[storage].tags))
     region.heap.note_mutation(storage)
 
 
@@ -175,7 +208,7 @@ def will_write(place: Place, effect: str, read: Callable[[], Any], by_source: bo
     if (region := active_region()) is None:
         return
     heap, owner = region.heap, place.owner
-    _refuse_aliases(owner, effect, region)
+    require_no_aliases(owner, effect)
     if heap.origin(owner) is Origin.ARGUMENT:
         raise unrepeatable(effect)
     is_settled = heap.site(owner) is not None or place.key in heap.stores

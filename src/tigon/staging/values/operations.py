@@ -12,6 +12,7 @@ import itertools
 import operator
 import types
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 from tigon.core.tensor import Tensor
@@ -23,7 +24,8 @@ from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, is_users_function, users_method
 from tigon.staging.values.attributes import guard_definition
 from tigon.staging.values.calling import evaluate, resolve, unless_done
-from tigon.staging.values.mutation import fresh, note_loaded
+from tigon.staging.values.dispatching import for_each_option, has_choice, without_none
+from tigon.staging.values.mutation import fresh, note_loaded, or_dynamic, or_flattened
 
 _MAX_DOUBTFUL_ITEMS = 1000
 
@@ -48,12 +50,23 @@ def call_special(method: Callable[..., Any], *args: Any) -> Any:
 
 
 def _operation(special: str, plain: Callable[..., Any], modelled: str) -> Callable[..., Any]:
+    has_key = special.endswith("item__") or special == "__contains__"
+
     def operation(value: Any, *args: Any) -> Any:
         if (method := users_method(value, special)) is not None:
             return call_special(method, value, *args)
         if active_region() is None:
             return shadowed(unless_done(plain, shadowed(value), *args))
-        return getattr(model_of(value), modelled)(value, *args)
+        model = model_of(value)
+        if not has_key or model.holds_choices:
+            return getattr(model, modelled)(value, *args)
+        key, *rest = args
+        if not model.is_container or isinstance(value, list | tuple):
+            is_nested = type(key) is tuple and has_choice(key)
+            key = tuple(map(without_none, key)) if is_nested else without_none(key)
+        is_read = model.is_container and modelled in ("contains", "get_item")
+        with or_flattened(value) if is_read else nullcontext(), or_dynamic(value):
+            return for_each_option(lambda one: getattr(model, modelled)(value, one, *rest), key)
 
     return operation
 

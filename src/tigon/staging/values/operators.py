@@ -12,10 +12,13 @@ from tigon.staging.arrays.computing import operator_result
 from tigon.staging.arrays.methods import ARITHMETIC
 from tigon.staging.arrays.shadows import shadowed, shadows
 from tigon.staging.arrays.staged_array import NumpyScalar
+from tigon.staging.trace.choices import Choice
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, users_method
 from tigon.staging.values.calling import evaluate, unless_done
+from tigon.staging.values.dispatching import for_each_option, without_none
+from tigon.staging.values.identity import same_object
 from tigon.staging.values.operations import call_special, not_
 
 UNARY = ("neg", "pos", "invert", "abs")
@@ -41,8 +44,10 @@ def _operate(name: str, *operands: Any) -> Any:
     if name == "mul" and any(isinstance(x, list | tuple | str | bytes) for x in operands):
         operands = tuple(map(_as_count, operands))
     models = [model_of(operand) for operand in operands]
-    careful = (model for model in models if is_formatting or not model.is_plain_operand)
-    model = next(careful, models[0])
+    careful = [model for model in models if is_formatting or not model.is_plain_operand]
+    if not is_formatting:
+        careful.sort(key=lambda model: not model.holds_choices)
+    model = (careful or models)[0]
     return operator_result(model.operate(function_for(name), *operands), operands)
 
 
@@ -52,12 +57,18 @@ def _as_count(operand: Any) -> Any:
 
 
 def unary(name: str, operand: Any) -> Any:
+    if type(operand) is Choice:
+        return for_each_option(unary, name, without_none(operand))
     method = users_method(operand, f"__{name}__")
     return _operate(name, operand) if method is None else call_special(method, operand)
 
 
 def binary(name: str, left: Any, right: Any) -> Any:
     """`left <operator> right`, which is named as its special method is: "add", "lt"."""
+    if type(left) is Choice or type(right) is Choice:
+        if name in ("eq", "ne"):
+            return for_each_option(binary, name, left, right)
+        return for_each_option(binary, name, without_none(left), without_none(right))
     attempts = [(left, f"__{name}__", right), (right, f"__{_REFLECTED[name]}__", left)]
     if name == "ne" and any(_inherits_inequality(operand) for operand in (left, right)):
         return not_(binary("eq", left, right))
@@ -75,7 +86,8 @@ def binary(name: str, left: Any, right: Any) -> Any:
         if result is not NotImplemented:
             return result
     if name in ("eq", "ne"):
-        return (left is right) == (name == "eq")
+        is_same = left is right if active_region() is None else same_object(left, right)
+        return is_same if name == "eq" else not_(is_same)
     kinds = f"{type(left).__name__!r} and {type(right).__name__!r}"
     raise TypeError(f"unsupported operand types for `{name}`: {kinds}")
 
@@ -100,6 +112,8 @@ def _in_order(name: str, attempts: list[tuple[Any, str, Any]]) -> Iterator[tuple
 
 def update(name: str, left: Any, right: Any) -> Any:
     """`left <operator>= right`, which gives what is then assigned."""
+    if type(left) is Choice or type(right) is Choice:
+        return for_each_option(update, name, without_none(left), without_none(right))
     special = f"__i{name}__"
     if (method := users_method(left, special)) is not None:
         result = call_special(method, left, right)

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tigon.core.errors import located, staging_error
+from tigon.core.errors import located
 from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import asarray
+from tigon.ops.base.elementwise import where
+from tigon.staging.trace.choices import Choice
 from tigon.staging.trace.models import Model
-from tigon.staging.trace.patterns import Partial
+from tigon.staging.trace.patterns import Partial, slot_for
 from tigon.staging.trace.recipes import Recipe, RecipeWriter
+from tigon.staging.trace.refusals import bail_out_if
 from tigon.staging.trace.templates import Maybe
 from tigon.staging.values.operations import load, not_
 from tigon.staging.values.records import DataclassModel
@@ -28,6 +32,7 @@ class Unmergeable:
 
 class UnmergeableModel(Model):
     types = (Unmergeable,)
+    may_be_chosen = False
 
     def load(self, value: Any) -> Any:
         raise located(value.error, None)
@@ -62,7 +67,15 @@ class PartialValueModel(DataclassModel):
         return kind is Partial
 
     def load(self, value: Any) -> Any:
-        raise_if(not_(value.exists), _absence(value.otherwise))
+        if value.otherwise is not None:
+            raise_if(not_(value.exists), _absence(value.otherwise))
+        elif slot_for(value.value) is not None:
+            bail_out_if(not_(value.exists), "a value that is None on this path is used")
+        elif type(inner := load(value.value)) is Choice:
+            options = {number + 1: option for number, option in inner.options.items()}
+            return Choice(where(value.exists, inner.index + 1, 0), {0: None, **options})
+        else:
+            return Choice(asarray(value.exists, "int64"), {0: None, 1: inner})
         return load(value.value)
 
     def recipe(self, value: Any, writer: RecipeWriter) -> Recipe:
@@ -70,11 +83,5 @@ class PartialValueModel(DataclassModel):
 
 
 def _absence(otherwise: Any) -> BaseException:
-    if otherwise is None:
-        return staging_error(
-            "a value that is None on this path is used",
-            cause="tensors decide whether it is None, and staged code can only test for that",
-            fix="test it with `is None` first",
-        )
     unbound = UnboundLocalError("a local variable is read on a path that does not assign it")
     return otherwise if isinstance(otherwise, BaseException) else unbound

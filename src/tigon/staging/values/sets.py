@@ -12,7 +12,7 @@ _COMBINING = ("difference", "intersection", "symmetric_difference")
 
 
 class SetModel(ContainerModel):
-    types = (set,)
+    types = dynamic_types = (set,)
     mutators = frozenset(
         {"add", "clear", "discard", "pop", "remove", "update", "__ior__"}
         | {f"{name}_update" for name in _COMBINING}

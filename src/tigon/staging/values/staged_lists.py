@@ -13,26 +13,28 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from tigon.core.dispatch import handled_by
 from tigon.core.errors import staging_error
 from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import build_together
 from tigon.ops.array.creation import zeros
 from tigon.ops.base.conversion import asarray
-from tigon.ops.base.followed_numbers import is_followed_as_number, python_number
 from tigon.ops.base.shaping import concat, conform, stack
 from tigon.staging.arrays.inputs import is_callers
-from tigon.staging.arrays.recipes import numpy_value
+from tigon.staging.pools.columns import inside
+from tigon.staging.pools.instances import require_in_scope
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.models import Model, model_of
 from tigon.staging.trace.patterns import Conflict, Pattern, Slot, describe, join, leaves_of
 from tigon.staging.trace.places import Entry
+from tigon.staging.trace.plan import Remedy, Tag, with_remedy
 from tigon.staging.trace.recipes import Recipe, RecipeWriter
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, active_region, current_region
 from tigon.staging.trace.templates import Hole, Rows
+from tigon.staging.values.dynamic.decoding import converter_for
 from tigon.staging.values.indexed import Indexed
+from tigon.staging.values.mutation import or_dynamic
 from tigon.staging.values.operations import iterable, truth
 
 _List = TypeVar("_List", bound="StagedList")
@@ -63,19 +65,29 @@ class StagedList:
         self._place = Entry([first], 0, "a list", items)
 
     @property
+    def tags(self) -> frozenset[Tag]:
+        return current_region().heap[self._place.owner].tags
+
+    def _refusal(self, problem: str) -> Exception:
+        return with_remedy(_refusal(problem), Remedy(dynamic=self.tags))
+
+    @property
+    def _contents(self) -> _Buffers:
+        require_in_scope(self._place.owner, Remedy(copied=self.tags))
+        return self._place.get()  # type: ignore[no-any-return]
+
+    @property
     def buffers(self) -> list[Tensor]:
-        contents: _Buffers = self._place.get()
-        return contents.buffers
+        return self._contents.buffers
 
     @property
     def length(self) -> Tensor:
-        contents: _Buffers = self._place.get()
-        return contents.length._with_weak(True)
+        return self._contents.length._with_weak(True)
 
     @property
     def version(self) -> object:
         """An object that is replaced whenever the list may have changed."""
-        return self._place.get()
+        return self._contents
 
     def append(self, item: Any) -> None:
         try:
@@ -84,13 +96,13 @@ class StagedList:
             if not is_same and _layout(joined.without_links()) != _layout(plain):
                 raise Conflict(self.element, _pattern(item))
         except Conflict as conflict:
-            raise _refusal(f"holds both {conflict.first} and {conflict.second}") from None
+            raise self._refusal(f"holds both {conflict.first} and {conflict.second}") from None
         if not is_same:
             raise run_eagerly(
                 "only some tensors in a list that grows under a tensor condition carry logits",
                 "append the logits instead",
             )
-        contents = self._place.get()
+        contents = self._contents
         pairs = zip(contents.buffers, self.element.tensors(_copied_in(item, self)), strict=True)
         length = contents.length
         buffers = [self.with_room(rows, length).at[length].set(x) for rows, x in pairs]
@@ -107,37 +119,40 @@ class StagedList:
         return apply_control(control.cond_p, [is_full, rows], {"functions": ways})[0]
 
     def extend(self, items: Iterable[Any]) -> None:
-        for item in iterable(items):
-            self.append(item)
+        with or_dynamic(self):
+            for item in iterable(items):
+                self.append(item)
 
     def rows(self) -> list[Tensor]:
-        contents = self._place.get()
+        contents = self._contents
         return [buffer[: contents.length] for buffer in contents.buffers]
 
     def __tigon_tensor__(self) -> Tensor:
         if not isinstance(self.element, Slot):
-            raise _refusal("is stacked, but its elements are not tensors")
+            raise self._refusal("is stacked, but its elements are not tensors")
         return self.rows()[0]
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            raise _refusal("is sliced")
-        contents, index = self._place.get(), asarray(index)
+            raise self._refusal("is sliced")
+        contents, index = self._contents, asarray(index)
         position = index + (index < 0) * contents.length
         # An index past the end must not land in the padding.
         outside = (position < 0) | (position >= contents.length)
         index = position + outside * (2**62)
-        return _copied_in(self.element.build(rows[index] for rows in contents.buffers), self)
+        tensors = (rows[index] for rows in contents.buffers)
+        return _copied_in(current_region().rebuilt(self.element, tensors, is_stored=True), self)
 
     def _refuse(self, *_: object) -> NoReturn:
-        raise _refusal("is used where Python needs to know its length")
+        raise self._refusal("is used where Python needs to know its length")
 
     __iter__ = __len__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __add__ = __radd__ = __mul__ = __rmul__ = __setitem__ = __delitem__ = _refuse
+    __iadd__ = __contains__ = _refuse
     __hash__ = object.__hash__
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise _refusal(f"has no `{name}`") if hasattr(list, name) else AttributeError(name)
+        raise self._refusal(f"has no `{name}`") if hasattr(list, name) else AttributeError(name)
 
 
 def _refusal(problem: str) -> Exception:
@@ -197,11 +212,12 @@ def stage_list(
     except Conflict as conflict:
         raise _refusal(f"holds both {conflict.first} and {conflict.second}") from None
     slots = element.slots()
-    is_numeric = len(element.without_links().slots()) == len(leaves_of(example))
+    is_numeric = element.is_plain and len(element.without_links().slots()) == len(
+        leaves_of(example)
+    )
     if not is_numeric or any(slot.type.size is None for slot in slots):
         raise _refusal("holds something other than numbers and tensors of static shape")
-    child = next(region for region in current_region().ancestry() if region.parent is site)
-    with handled_by(child.outer):
+    with inside(site):
         columns = list(zip(*map(element.tensors, items), strict=True))
         buffers = [
             stack(columns[n]) if items else zeros((0, *slot.type.static_shape), slot.type.dtype)
@@ -218,10 +234,6 @@ def stage_list(
         _copied_in(item, staged)
     items[:] = [Marker(staged)]
     return staged
-
-
-def _numbers(column: Tensor) -> Any:
-    return list(map(python_number, column)) if is_followed_as_number(column) else column.tolist()
 
 
 class _FromRows(NamedTuple):
@@ -245,6 +257,10 @@ class _FromRows(NamedTuple):
 class StagedListModel(Model):
     types = (StagedList,)
     is_plain_operand = True
+    may_be_chosen = False
+
+    def tags(self, value: Any) -> frozenset[Tag]:
+        return value.tags  # type: ignore[no-any-return]
 
     def examples(self, value: Any) -> Sequence[Any]:
         return [[]]
@@ -268,8 +284,7 @@ class StagedListModel(Model):
         columns: list[Callable[[Tensor], Any]] = []
         for rows, slot in zip(value.rows(), value.element.slots(), strict=True):
             writer.output(rows, slot.is_link)
-            is_numpy = slot.is_numpy and writer.gives_numpy(rows)
-            columns.append(_numbers if slot.weak else numpy_value if is_numpy else asarray)
+            columns.append(converter_for(slot, rows, writer))
         return _FromRows(value.element, columns)
 
 

@@ -20,6 +20,8 @@ from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.elementwise import stop_gradient_p
 from tigon.ops.base.followed_numbers import python_number
 from tigon.ops.base.shaping import flatten, reshape
+from tigon.ops.math.complex_numbers import conj
+from tigon.staging.algorithms import integers
 from tigon.staging.arrays.staged_array import as_kind
 from tigon.staging.trace.annotations import Annotation, links_of
 from tigon.staging.trace.models import AsTensor, Check, Model, reference_to
@@ -29,7 +31,7 @@ from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.sources import StandIn
 from tigon.staging.trace.templates import Hole
-from tigon.staging.trace.user_code import peek
+from tigon.staging.trace.user_code import forwarding, peek
 from tigon.staging.values.indexed import Indexed
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import will_mutate
@@ -39,6 +41,12 @@ crossing_checks: list[Callable[[Tensor], None]] = []
 """Each sees the tensors that go into staged control flow, and raises if one loses something."""
 
 
+_NUMBER_METHODS: dict[str, Callable[[Any], Any]] = {
+    "bit_length": integers.bit_length,
+    "bit_count": integers.bit_count,
+    "conjugate": lambda x: conj(x)._with_weak(True) if x.dtype.kind == "c" else +x,
+    "is_integer": lambda x: (asarray(x) % 1 == 0)._with_weak(True),
+}
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 
 
@@ -185,10 +193,11 @@ class TensorModel(ArrayMethodsModel):
     def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
         if value.weak:
             getattr(python_type(value.dtype)(), name)  # It has only what a Python number has.
-            if not hasattr(value, name):
-                raise run_eagerly(
-                    f"Python needs the value of a number, for `{name}`", "use operators"
-                )
+            if name in _NUMBER_METHODS:
+                return forwarding(lambda: _NUMBER_METHODS[name](value))
+            if name in ("real", "imag") and value.dtype != bool_:
+                return getattr(asarray(value), name)._with_weak(True)
+            raise run_eagerly(f"Python needs the value of a number, for `{name}`", "use operators")
         return getattr(value, name)
 
     def set_attribute(self, value: Any, name: str, new: Any) -> None:

@@ -20,6 +20,7 @@ from tigon.staging.trace.models import model_of, snapshot
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import class_attribute, users_method
 from tigon.staging.values.calling import evaluate
+from tigon.staging.values.dispatching import for_each_option
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.operations import call_special
@@ -166,7 +167,13 @@ def f_string(*parts: Any) -> Any:
             (value, conversion, spec) if own is value else (own, -1, "" if conversion < 0 else spec)
         )
 
-    return text(_render, *[part if isinstance(part, str) else prepared(*part) for part in parts])
+    def written(*values: Any) -> Any:
+        given = iter(values)
+        return text(
+            _render, *[x if isinstance(x, str) else prepared(next(given), *x[1:]) for x in parts]
+        )
+
+    return for_each_option(written, *[part[0] for part in parts if not isinstance(part, str)])
 
 
 def shown(write: Callable[..., str], /, *args: Any, **options: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Containers and objects whose contents are in arrays, because tensors decide what they hold."""

@@ -1,0 +1,52 @@
+"""An object as its attributes, which are read and set without any of its class's code."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+from collections.abc import Sequence
+from types import MemberDescriptorType, SimpleNamespace
+from typing import Any, Generic
+
+from tigon.staging.trace.places import UNBOUND
+from tigon.staging.trace.user_code import inherits, is_library_class
+
+_PLAIN_BASES = (object, SimpleNamespace, abc.ABC, Generic)
+
+
+def fields_of(value: Any) -> dict[str, Any]:
+    fields = dict(getattr(value, "__dict__", {}))
+    for base in type(value).__mro__:
+        for name, slot in vars(base).items():
+            if type(slot) is MemberDescriptorType and not name.startswith("__"):
+                with contextlib.suppress(AttributeError):
+                    fields[name] = slot.__get__(value)
+    return fields
+
+
+def set_fields(value: Any, fields: dict[str, Any]) -> None:
+    table, before = getattr(value, "__dict__", {}), fields_of(value)
+    for name in before | fields:
+        if (field := fields.get(name, UNBOUND)) is before.get(name, UNBOUND):
+            continue
+        if field is UNBOUND:
+            object.__delattr__(value, name)
+        elif name in table:
+            table[name] = field
+        else:
+            object.__setattr__(value, name, field)
+
+
+def from_fields(kind: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:
+    new = next(filter(is_library_class, kind.__mro__)).__new__(kind)
+    set_fields(new, dict(zip(names, parts, strict=True)))
+    return new
+
+
+def is_plain(kind: type) -> bool:
+    """Whether an instance has nothing but attributes to it."""
+    return all(base in _PLAIN_BASES for base in filter(is_library_class, kind.__mro__))
+
+
+def can_be_pooled(kind: type) -> bool:
+    return not is_library_class(kind) and is_plain(kind) and inherits(kind, "__new__")
