@@ -15,9 +15,11 @@ from tigon.graph.builder import Symbol
 from tigon.staging.arrays.recipes import not_exported
 from tigon.staging.trace.choices import Choice
 from tigon.staging.trace.heap import Heap, Origin
+from tigon.staging.trace.identities import UNSHARED
 from tigon.staging.trace.models import model_of
+from tigon.staging.trace.plan import current_plan, with_remedy
 from tigon.staging.trace.recipes import Assembled, Found, Getter, Recipe, from_sources
-from tigon.staging.trace.refusals import unreturnable
+from tigon.staging.trace.refusals import run_eagerly, unreturnable
 from tigon.staging.trace.regions import Trace
 from tigon.staging.trace.sources import PassedIn
 from tigon.staging.values.optionals import load_optional
@@ -167,6 +169,13 @@ class Outputs:
         if not outer and all(self._counts[id(x)] <= 1 for x in candidates):
             return recipe
         self.shares_containers, number_of = True, self._identities.own_number
+        is_unnumbered = any(
+            self._counts[id(x)] > 1 and number_of(x) == UNSHARED for x in candidates
+        )
+        if is_unnumbered and current_plan.get().is_used:
+            problem = f"tensors decide whether two results are the same {type(value).__name__}"
+            error = run_eagerly(problem, "return a copy of one")
+            raise with_remedy(error, model_of(value).remedy_for_change(value))
         if not self._identities.is_copy(value):
             return _Shared(number_of(value), recipe)
         self.output(self._identities.number(value), is_link=True)

@@ -30,6 +30,8 @@ from tigon.staging.python.rounding import staged_round
 from tigon.staging.python.type_tests import ask_type, is_instance, is_subclass, type_of
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.models import model_of
+from tigon.staging.trace.refusals import run_eagerly
+from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import users_method
 from tigon.staging.values import generators, indexed, operations, operators
 from tigon.staging.values.calling import evaluate, library_call, resolve
@@ -139,6 +141,12 @@ def _get_attribute(target: Any, name: str, *default: Any) -> Any:
     return operations.get_attribute(target, name, *default)
 
 
+def _update_wrapper(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
+    if current_region().heap.source(wrapper) is not None:
+        raise run_eagerly("`update_wrapper` changes a function from outside", "call it outside")
+    return library_call(functools.update_wrapper)(wrapper, *args, **kwargs)
+
+
 def _identity(value: Any, /) -> int:
     is_stand_in = address_of(value) or model_of(value).is_copied_by_plan(value)
     return id(inspected(value) if is_stand_in else value)
@@ -207,6 +215,7 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     functools.reduce: _calling_back(functools.reduce, slice(1)),
     itertools.starmap: _calling_back(itertools.starmap, slice(1)),
     dataclasses.replace: replace,
+    functools.update_wrapper: _update_wrapper,
     stack: stack_rows,
 }
 COUNTERPARTS |= {

@@ -16,6 +16,7 @@ from contextlib import (
     nullcontext,
     suppress,
 )
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -74,10 +75,19 @@ def catching(handled: Callable[[], Any], goes_on: bool = True) -> Iterator[None]
     start = len(region.nodes) if region else 0
     try:
         yield
+    except ModuleNotFoundError as error:
+        if region is not None and error.name:
+            label, name = f"whether `{error.name}` can be imported", error.name
+            region.trace.sources.guard(label, label, lambda _: _is_missing(name), _is_missing(name))
+        raise
     finally:
         # A generator may be closed long after the trace.
         if region is not None and region is active_region():
             _bail_out_for(with_inner_nodes(region.nodes[start:]), handled, goes_on)
+
+
+def _is_missing(module: str) -> bool:
+    return sys.modules[module] is None if module in sys.modules else find_spec(module) is None
 
 
 def _bail_out_for(nodes: list[Node], handled: Callable[[], Any], goes_on: bool) -> None:

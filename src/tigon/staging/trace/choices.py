@@ -8,6 +8,9 @@ from typing import Any, NoReturn
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 
+MAX_OPTIONS = 16
+"""Beyond so many objects from outside, a row for each is better than a branch."""
+
 
 def needs_the_choice() -> StagingError:
     return staging_error(

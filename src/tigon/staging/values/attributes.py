@@ -17,7 +17,7 @@ from tigon.staging.arrays.staged_array import is_staged
 from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of, reachable
-from tigon.staging.trace.purity import is_ours, is_pure_module
+from tigon.staging.trace.purity import is_ours, is_pure
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region, current_region
 from tigon.staging.trace.sources import PassedIn
@@ -84,13 +84,13 @@ def _read_method(name: str, owner: Any) -> Any:
 def _is_part_of_library(module: types.ModuleType, value: Any) -> bool:
     """Whether it is as fixed as the library's code, as `np.pi` is.
 
-    `sys.argv` is not, nor is `random.random`, which a test may patch.
+    `sys.argv` is not, nor are `random.random` and `np.load`, which a test may patch.
     """
     if not is_library_module(module):
         return False
     if isinstance(value, types.ModuleType):
         return True
-    return is_ours(module.__name__) or is_pure_module(module.__name__)
+    return is_ours(module.__name__) or is_pure(value, module.__name__)
 
 
 def guard_attribute(

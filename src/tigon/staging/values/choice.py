@@ -12,7 +12,7 @@ from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import stack
-from tigon.staging.trace.choices import Choice, needs_the_choice
+from tigon.staging.trace.choices import MAX_OPTIONS, Choice, needs_the_choice
 from tigon.staging.trace.models import Model, model_of
 from tigon.staging.trace.patterns import Conflict, OneOf, describe, join, leaves_of, never, slot_for
 from tigon.staging.trace.plan import Remedy, with_remedy
@@ -25,14 +25,12 @@ from tigon.staging.values import operations
 from tigon.staging.values.dispatching import dispatch, narrowed, without_none
 from tigon.staging.values.mutation import flattenable_name
 
-_MAX_OPTIONS = 16  # Objects. Beyond this, a row for each is better than a branch or a guard.
-
 
 def chosen(options: Sequence[Any], index: Any) -> Any:
     """`options[index]`. What differs among the options is stacked, and the stacks are indexed."""
     if index.ndim or index.dtype.kind not in "biu":
         raise TypeError(f"a list index must be an integer scalar, got {index.type}")
-    if len(options) > _MAX_OPTIONS and _is_better_flattened(options):
+    if len(options) > MAX_OPTIONS and _is_better_flattened(options):
         raise StagingError("a tensor picks one of many objects")
     try:
         patterns = [describe(x, never) for x in options]

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
-from tigon.core.errors import staging_error
+from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.followed_numbers import is_followed_as_number, python_number
@@ -16,11 +16,13 @@ from tigon.staging.pools.instances import FIELDS
 from tigon.staging.pools.layouts import HOLDS_OUTER
 from tigon.staging.pools.pool import INTEGER, Pool, Reference, pool_for
 from tigon.staging.trace.patterns import Fixed, Nest, OneOf, Pattern, Slot
+from tigon.staging.trace.plan import Remedy, with_remedy
 from tigon.staging.trace.recipes import Getter, Recipe, RecipeWriter
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
 from tigon.staging.values.dynamic.base import Dynamic
 from tigon.staging.values.dynamic.homes import OwnHome
+from tigon.staging.values.fields import can_be_pooled
 
 Converter: TypeAlias = Callable[[Tensor], Any]
 _Decoder: TypeAlias = Callable[[Sequence[Any], int, "_Call"], Any]
@@ -145,6 +147,7 @@ class _Tables:
             ways = [self._decoder(each, slots) for each in layout.alternatives]
             return lambda columns, row, call: ways[columns[position][row]](columns, row, call)
         if isinstance(layout, Nest):
+            _require_no_identity(layout)
             build = functools.partial(layout.model.build, layout.kind, layout.keys)
             parts = [self._decoder(child, slots) for child in layout.children]
             return lambda *where: build([part(*where) for part in parts])
@@ -163,6 +166,19 @@ class _Tables:
         columns = {} if pool.is_input else pool.all_columns()
         tables = {name: self.table(each) for name, each in columns.items()}
         return _PoolRecipe(tables, reference.make, fields, pool.originals)
+
+
+def _require_no_identity(layout: Nest) -> None:
+    """Only a pool can tell whether two rows, or a row and another result, are one object.
+
+    A list or a dict with items of several types cannot be pooled, and is taken for a value.
+    """
+    plan, kind = current_region().trace.strategy.plan, layout.kind
+    is_even = len({*map(str, layout.children)}) <= 1
+    pooled = [kind] if can_be_pooled(kind) and kind not in plan.pooled else [*layout.tags] * is_even
+    if pooled and not plan.pooled.issuperset(pooled):
+        error = StagingError(f"a {kind.__name__} in a returned container may have other names")
+        raise with_remedy(error, Remedy(pooled=pooled))
 
 
 def _own_copy(row: Any) -> Any:

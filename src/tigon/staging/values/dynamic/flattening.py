@@ -14,6 +14,7 @@ from tigon.staging.arrays.inputs import inputs_of, written_inputs
 from tigon.staging.pools.columns import Columns, column_types
 from tigon.staging.pools.instances import FIELDS
 from tigon.staging.pools.pool import Pool, pool_for
+from tigon.staging.trace.choices import MAX_OPTIONS
 from tigon.staging.trace.guards import Source
 from tigon.staging.trace.patterns import Pattern
 from tigon.staging.trace.places import Place
@@ -22,6 +23,7 @@ from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Trace, current_region
 from tigon.staging.values.dynamic.encoding import Encoding
 from tigon.staging.values.dynamic.surveys import Irregular, Name, Survey, is_linked
+from tigon.staging.values.fields import can_be_pooled
 
 
 class Structure:
@@ -124,7 +126,11 @@ def require_faithful_inputs(trace: Trace) -> None:
 def flatten_if_linked(name: str, value: Any) -> None:
     """Before a structure is guarded as it is, which would take a trace for each shape."""
     strategy = current_region().trace.strategy
-    if strategy.flattens and strategy.plan.is_open and is_linked(value):
+    plan = strategy.plan
+    # Once tensors choose among objects, a branch for each of these would not scale.
+    is_many = plan.is_used and type(value) is list and len(value) > MAX_OPTIONS
+    is_many = is_many and all(can_be_pooled(type(item)) for item in value)
+    if plan.is_open and (is_many or ((strategy.flattens or plan.is_used) and is_linked(value))):
         raise with_remedy(StagingError(f"`{name}` is to be an input"), Remedy(flattened=[name]))
 
 
