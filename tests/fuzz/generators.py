@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .python import array_programs
+from .python import array_programs, object_programs
 from .python import judging as python_judging
 from .python import programs as python_programs
 from .tensors import judging as tensor_judging
@@ -42,6 +42,13 @@ GENERATORS = {
         python_judging.judge,
         lambda seed: ["numpy"] if seed % _NATIVE_EVERY else ["numpy", "native"],
         python_judging.symptom,
-        30,
+        120,
+    ),
+    "objects": Generator(
+        lambda seed, backends: object_programs.random_program(seed),
+        python_judging.judge,
+        lambda seed: ["numpy"] if seed % _NATIVE_EVERY else ["numpy", "native"],
+        python_judging.symptom,
+        120,
     ),
 }

@@ -5,8 +5,9 @@ another. Numbers are multiples of a power of two, so no rounding can flip a bran
 """
 
 import random
-import re
 import textwrap
+
+from .filling import Filler
 
 _SETUP = """
 import types
@@ -45,7 +46,6 @@ G, LARGE, LOG = grid(1, 8), grid(2, 40), []
 state = types.SimpleNamespace(buffer=grid(3, 8), last=None)
 """
 
-# `$kind` is filled from that list, and `<<a|b>>` with one of `a` and `b`.
 _HOLES = {
     "name": ["u", "v", "w"],
     "view": [
@@ -122,40 +122,17 @@ _ARGUMENTS = [
     "G[:n], LARGE[3 : 3 + n], np.asfortranarray(grid($seed, n, n))",
     "grid($seed, n), np.broadcast_to(1.0, n), grid($seed, 2 * n, n)[::2]",
 ]
-_MAX_DEPTH = 3
-
-
-def _filled(text, rng, depth=0):
-    def hole(match):
-        if match[1] == "seed":
-            return str(rng.randrange(100))
-        options = _HOLES[match[1]]
-        plain = [option for option in options if f"${match[1]}" not in option]
-        return _filled(rng.choice(options if depth < _MAX_DEPTH else plain[:8]), rng, depth + 1)
-
-    text = re.sub(r"<<(.*?)>>", lambda match: rng.choice(match[1].split("|")), text)
-    return re.sub(r"\$(?!block)([a-z]+)", hole, text)
-
-
-def _block(rng, count, depth):
-    def inner(_):
-        return textwrap.indent(_block(rng, rng.choice([1, 1, 2, 3]), depth + 1), " " * 4)
-
-    kinds = ["compound" if rng.random() < (0.4, 0.2, 0)[depth] else "simple" for _ in range(count)]
-    statements = [_filled(rng.choice(_HOLES[kind]), rng) for kind in kinds]
-    return "\n".join(re.sub(r"\$block", inner, statement) for statement in statements)
 
 
 def random_program(seed):
     rng = random.Random(seed)
-    body = (
-        _filled(_HEAD, rng) + _block(rng, rng.randrange(2, 6), 0) + _filled("\nreturn $result", rng)
-    )
+    filler = Filler(_HOLES, rng)
+    body = filler.body(_HEAD)
     decorator = rng.choice(["jit", "jit", "jit", "function"])
     lines = [_SETUP, f"@{decorator}\ndef main(u, v, A, k):", textwrap.indent(body, " " * 4)]
     usual, size, varies = rng.choice(_ARGUMENTS), rng.randrange(3, 6), rng.random() < 0.3
     for _ in range(4 if varies else 3):
-        arguments = _filled(usual if rng.random() < 0.8 else rng.choice(_ARGUMENTS), rng)
+        arguments = filler.filled(usual if rng.random() < 0.8 else rng.choice(_ARGUMENTS))
         size = rng.randrange(2, 8) if varies else size
         k = rng.randrange(5)
         call = f"call(main, {arguments}, {k if decorator == 'jit' else f'np.int64({k})'})"

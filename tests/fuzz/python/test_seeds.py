@@ -27,10 +27,11 @@ def test_random_programs(start):
     assert grades.count(Grade.FELL_BACK) < 0.25 * len(grades)
 
 
-def test_random_array_programs():
+@pytest.mark.parametrize(("name", "seeds"), [("arrays", range(40)), ("objects", range(1, 13))])
+def test_random_programs_that_are_never_refused(name, seeds):
     grades = []
-    for seed in range(40):
-        for backend, (grade, detail) in try_seed("arrays", seed).items():
+    for seed in seeds:
+        for backend, (grade, detail) in try_seed(name, seed).items():
             assert grade < Grade.REFUSED, f"seed {seed} on {backend}: {grade.name}, {detail}"
             grades.append(grade)
     assert grades.count(Grade.FELL_BACK) < 0.25 * len(grades)
