@@ -9,7 +9,8 @@ def main_of(name):
 
 
 def test_the_tree_network_learns():
-    accuracy, guessing = main_of("tree_rnn.py")(files=40, steps=100)
+    accuracy, guessing, traces = main_of("tree_rnn.py")(files=40, steps=100)
+    assert traces == 1
     assert accuracy > guessing + 0.15
 
 
