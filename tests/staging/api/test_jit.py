@@ -42,7 +42,7 @@ def test_what_is_stored_or_appended_stays_numpys(stage):
     assert kinds == [np.float64, np.ndarray] * 2 and state.last.flags.writeable
 
 
-@like_plain(plain_calls=2)
+@like_plain(plain_calls=1)
 def test_numpy_is_asked_to_raise():
     def f(x):
         with np.errstate(invalid="raise"):

@@ -1,6 +1,7 @@
 """Modules and functions that change after a trace."""
 
 import functools
+import math
 import sys
 import types
 from unittest import mock
@@ -49,3 +50,14 @@ def test_an_outer_function_is_made_a_wrapper(stage):
     for _ in range(2):
         wrapper.__name__ = "wrapper"
         yield f(ONE), wrapper.__name__
+
+
+@series()
+def test_pure_names_are_patched_between_calls(stage):
+    f = stage(lambda x: x * math.sqrt(4) * np.pi + np.linalg.norm([3, 4]))
+    x = tg.asarray(1.0)
+    yield f(x), f(x)
+    for name, new in [("math.sqrt", abs), ("numpy.pi", 3.0), ("numpy.linalg.norm", sum)]:
+        with mock.patch(name, new):
+            yield f(x)
+        yield f(x)

@@ -181,3 +181,17 @@ def test_a_cache_that_the_function_makes(stage):
 
     for x in (tg.asarray(2.0), tg.asarray(-1.0)):
         yield f(x, False), f(x, True)
+
+
+@series(eager_calls=3)
+def test_an_old_entry_has_not_seen_a_change(stage):
+    rate = 1
+
+    @functools.cache
+    def cost(n):
+        return n * rate
+
+    f = stage(lambda x: cost(int(x)))
+    yield f(tg.asarray(2))
+    rate = 10
+    yield f(tg.asarray(2)), f(tg.asarray(3))

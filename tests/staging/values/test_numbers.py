@@ -4,6 +4,8 @@ import itertools
 import math
 import operator
 import random
+import string
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -82,3 +84,18 @@ def test_isclose(stage):
     f = stage(lambda a, b: (math.isclose(a, b), math.isclose(a, b, rel_tol=0, abs_tol=0.1)))
     for pair in itertools.product([0.0, 0.05, 1.0, 1 + 1e-10, np.inf, np.nan], repeat=2):
         yield f(*map(tg.asarray, pair))
+
+
+def test_a_fraction_is_returned():
+    f = tg.function(lambda x: (x, Fraction(1, 3) + 1))
+    assert [f(tg.asarray(1.0))[1] for _ in range(2)] == [Fraction(4, 3)] * 2
+
+
+def test_an_object_that_cannot_be_returned_is_blamed_on_its_line():
+    @tg.function
+    def f(x):
+        template = string.Template("$x")
+        return x, template
+
+    with pytest.raises(tg.StagingError, match=r"template = string\.Template"):
+        f(tg.asarray(1.0))

@@ -7,10 +7,11 @@ staging then makes the call again as plain Python.
 from __future__ import annotations
 
 import math
+import operator as operators
 from collections.abc import Callable
 from typing import Any
 
-from tigon.core.dtypes import bool_, float64, int64
+from tigon.core.dtypes import DType, bool_, float64, int64, python_type
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
@@ -21,6 +22,7 @@ from tigon.ops.math import arithmetic
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 INTEGER_OVERFLOW = "a Python integer in staged code does not fit in 64 bits"
 _POWER = "this power of Python numbers"
+_NARROWED = "a Python number has taken a dtype that cannot hold it"
 _MIN = -(2**63)
 _EXACT_BELOW = 2**53  # Up to here, every integer is a float.
 _LOW_BITS = 2**11 - 1  # Without these, an int64 is one.
@@ -29,7 +31,36 @@ _LOW_BITS = 2**11 - 1  # Without these, an int64 is one.
 def is_beyond_tensors(error: BaseException | None) -> bool:
     """Whether it says that Python has a result, which a tensor of the staged type cannot hold."""
     is_ours = type(error) in (OverflowError, StagingError)
-    return is_ours and str(error).startswith((INTEGER_OVERFLOW, _POWER))
+    return is_ours and str(error).startswith((INTEGER_OVERFLOW, _POWER, _NARROWED))
+
+
+def beyond_dtype_if(is_lost: Tensor | bool, dtype: DType) -> None:
+    if is_lost is not False:
+        error = staging_error(
+            f"{_NARROWED}, {dtype}",
+            cause="where paths meet, a Python number takes the dtype of the other value",
+            fix="convert that value to a wider dtype",
+        )
+        raise_if(asarray(is_lost), error)
+
+
+def pythons_error(function: Callable[..., Any], *operands: Any) -> ArithmeticError:
+    """That of a call which fails. Its words depend on the types, and on Python's version."""
+    try:
+        function(*operands)
+    except ArithmeticError as error:
+        return type(error)(*error.args)
+    raise AssertionError(operands)
+
+
+def _like(operand: Any, number: int) -> Any:
+    """The number, in the Python type of the operand."""
+    return (python_type(operand.dtype) if isinstance(operand, Tensor) else type(operand))(number)
+
+
+def check_divisor(function: Callable[..., Any], left: Any, right: Any) -> None:
+    if (is_zero := right == 0) is not False:
+        raise_if(is_zero, pythons_error(function, _like(left, 1), _like(right, 0)))
 
 
 def _overflows(operator: str, a: Tensor, b: Tensor, result: Tensor) -> Tensor | bool:
@@ -67,7 +98,7 @@ def binary(operator: str, function: Callable[..., Tensor], left: Any, right: Any
     # A literal operand keeps its Python value, so that most checks vanish while tracing.
     literal = b if isinstance(right, Tensor) else right
     if operator in ("truediv", "floordiv", "mod"):
-        raise_if(literal == 0, ZeroDivisionError("division by zero"))
+        check_divisor(getattr(operators, operator), left, right)
     elif operator in ("lshift", "rshift"):
         raise_if(literal < 0, ValueError("negative shift count"))
     elif operator == "pow":
@@ -78,7 +109,7 @@ def binary(operator: str, function: Callable[..., Tensor], left: Any, right: Any
         raise_if(_overflows(operator, a, b, result), error)
     elif operator == "pow":
         finite = arithmetic.isfinite(a) & arithmetic.isfinite(b)
-        raise_if(finite & arithmetic.isinf(result), OverflowError("result too large"))
+        raise_if(finite & arithmetic.isinf(result), pythons_error(pow, 10.0, 400))
     return python_number(result)
 
 
@@ -122,8 +153,7 @@ def _compare(function: Callable[..., Tensor], left: Any, right: Any) -> Any:
 def _power_operands(a: Tensor, b: Tensor, exponent: Any) -> tuple[Tensor, Tensor]:
     negative = exponent < 0
     if negative is not False:
-        error = ZeroDivisionError("zero cannot be raised to a negative power")
-        raise_if((a == 0) & negative, error)
+        raise_if((a == 0) & negative, pythons_error(pow, 0.0, -1))
     if a.dtype == int64 and negative is True:
         return asarray(a, float64), asarray(b, float64)
     if a.dtype == int64:

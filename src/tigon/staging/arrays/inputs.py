@@ -46,7 +46,8 @@ def written_inputs(trace: Trace) -> list[Storage]:
 def is_callers(value: Any) -> bool:
     """Whether it may be a view of one of the caller's arrays."""
     if isinstance(value, StagedArray):
-        return any(each.callers for storage in value.storages for each in (storage, *storage.twins))
+        related = (each for storage in value.storages for each in (storage, *storage.twins))
+        return any(each.callers or each.may_be_outer_row for each in related)
     return isinstance(value, np.ndarray) and current_region().heap.site(base_of(value)) is None
 
 

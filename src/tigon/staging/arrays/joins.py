@@ -80,7 +80,7 @@ class ScalarPattern(Slot):
         return ScalarPattern(plain.type) if plain and other.is_numpy and not plain.weak else plain
 
     def build(self, tensors: Iterator[Tensor]) -> Tensor:
-        return as_kind(NumpyScalar, next(tensors))
+        return self._marked(as_kind(NumpyScalar, next(tensors)), tensors)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from tigon.ops.base.conversion import asarray
 from tigon.ops.surface.numpy_counterparts import method_counterpart
 from tigon.staging.arrays import indexing, viewing
 from tigon.staging.arrays.computing import as_tensors, assigned, operator_result
+from tigon.staging.arrays.float_traps import check_traps
 from tigon.staging.arrays.numpy_calls import call_numpy, computed, written_arguments
 from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.arrays.writing import store_result
@@ -40,6 +41,10 @@ class FlatIterator(StagedArray):
 def _operator(name: str) -> Callable[..., Any]:
     def method(array: StagedArray, *others: Any) -> Any:
         result = getattr(ArrayMethods, name)(array.read(), *as_tensors(others))
+        if (plain := name.strip("_"))[1:] in ARITHMETIC:  # It is reflected.
+            check_traps(plain[1:], result, [*others, array])
+        else:
+            check_traps(plain, result, [array, *others])
         return operator_result(result, [array, *others])
 
     return method
@@ -48,6 +53,7 @@ def _operator(name: str) -> Callable[..., Any]:
 def _in_place(name: str) -> Callable[..., Any]:
     def method(array: StagedArray, other: Any) -> Any:
         result = getattr(operator, f"__{name}__")(array.read(to_update=True), as_tensors(other))
+        check_traps(name, result, [array, other])
         store_result(array, result)
         return array
 

@@ -22,6 +22,7 @@ from tigon.staging.arrays.computing import (
     operator_result,
 )
 from tigon.staging.arrays.constants import as_staged, can_be_staged, stage_instead
+from tigon.staging.arrays.float_traps import check_traps
 from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.arrays.viewing import MAY_GIVE_VIEWS, VIEWERS, is_surely_new
 from tigon.staging.arrays.writing import WRITERS, store_result, ufunc_at
@@ -78,6 +79,8 @@ def computed(
     options = {key: as_tensors(value) for key, value in kwargs.items() if key != "out"}
     out = kwargs.get("out")
     result = ours(*as_tensors(tuple(args)), **options)
+    for part in leaves(result):
+        check_traps(name, part, [*leaves((*args, *options.values()))], is_ufunc=False)
     if out is not None:
         out = writable(out[0] if type(out) is tuple else out)
         store_result(out, result)
@@ -130,6 +133,7 @@ def _call_ufunc(ufunc: np.ufunc, args: Sequence[Any], kwargs: dict[str, Any]) ->
     result = ours(*as_tensors(tuple(inputs)), **options)
     results = list(result) if ufunc.nout > 1 else [result]
     for position, value in enumerate(results):
+        check_traps(ufunc.__name__, value, inputs, is_ufunc=ufunc.signature is None)
         if position < len(outs) and outs[position] is not None:
             results[position] = target = writable(outs[position])
             store_result(target, value, where, kwargs.get("casting"))

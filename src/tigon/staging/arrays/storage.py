@@ -25,6 +25,8 @@ from tigon.staging.trace.recipes import Getter
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, Retrace, active_region, current_region
 
+OUTER_ROW = "a copy of an array from outside, which a container or an object holds"
+"""A tag."""
 _REPEATING = ("loop", "optional loop", "recursion")
 
 
@@ -169,11 +171,21 @@ class Storage(Place):
         loops = (each for each in region.ancestry() if each.kind in _REPEATING)
         return any(loop in readers and loop not in makers for loop in loops)
 
+    @property
+    def may_be_outer_row(self) -> bool:
+        return any(
+            each.tag is OUTER_ROW or (each.copies and OUTER_ROW in each.copies.of_shared)
+            for each in (self, *self.twins)
+        )
+
     def will_be_shown(self, others: Iterable[Storage]) -> None:
         """Raises unless it is sure to be distinct from these, and from the caller's arrays."""
         copies = [each.copies for each in (self, *self.twins) if each.copies is not None]
         constants = {tag for each in copies for tag in each.of_constants}
         shared = {tag for each in copies for tag in each.of_shared}
+        if self.may_be_outer_row:
+            problem = "tensors decide which array from outside is returned or stored"
+            raise run_eagerly(problem, "use a copy of it")
         for other in others:
             if other in self.twins or (other.copies and shared & other.copies.of_shared):
                 follow([self, other])

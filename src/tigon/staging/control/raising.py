@@ -20,6 +20,7 @@ from tigon.ops.base.effects import perform
 from tigon.staging.arrays.inputs import inputs_of
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.unprintable import names_a_stand_in
 from tigon.staging.values.output import Deferred
 from tigon.staging.values.text import StagedText, needs_the_text
 
@@ -116,6 +117,8 @@ def stage_raise(error: Exception) -> None:
         trace.bails_out_on.add(type(error))  # Only plain Python can raise that very object.
     if isinstance(error, TypeError | AttributeError) and inputs_of(trace).storages:
         trace.bails_out_on.add(type(error))  # A real array might not have caused it.
+    if names_a_stand_in(error):
+        trace.bails_out_on.add(type(error))
     if error.__cause__ or (error.__context__ and not error.__suppress_context__):
         trace.bails_out_on.add(type(error))  # Only plain Python can make the chain.
     if (written or tensors or isinstance(error, ExceptionGroup)) and _has_fields(error):

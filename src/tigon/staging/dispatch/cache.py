@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from tigon.core.errors import StagingError, user_location
 from tigon.core.locks import freed_by_fork
 from tigon.core.types import TensorType
+from tigon.staging.arrays.float_traps import NO_TRAPS, trapped_errors
 from tigon.staging.dispatch.fast_path import FastPath, fast_path_for, no_fast_path
 from tigon.staging.dispatch.signatures import Arguments, leaf_key
 from tigon.staging.dispatch.traced import Traced
@@ -167,7 +168,7 @@ class TraceCache:
 
     def remember(self, traced: Traced, arguments: Arguments) -> None:
         """Let the next call try this trace first."""
-        key = id(traced), arguments.structure, *map(type, arguments.leaves)
+        key = id(traced), trapped_errors(), arguments.structure, *map(type, arguments.leaves)
         if key != self._fast_path_key:
             self.fast_path, self._fast_path_key = fast_path_for(traced, arguments), key
 
@@ -186,7 +187,9 @@ class TraceCache:
         calls = prelude or Prelude()
         try:
             with self._lock, following(calls):
-                traced, sources = self._lookup(f, arguments, declared, calls, flattenable)
+                traced, sources = self._lookup(
+                    f, arguments, declared, calls, flattenable, prelude is not None
+                )
                 # With no call to start again, as in an export, no path may miss a cache.
                 while prelude is None and any(
                     calls.fill(fill, arguments.leaves, sources) for fill in traced.cache_fills
@@ -205,11 +208,14 @@ class TraceCache:
         declared: Mapping[int, Slot],
         prelude: Prelude,
         flattenable: frozenset[str] = frozenset(),
+        is_call: bool = False,
     ) -> tuple[Traced, list[Any]]:
         leaves = arguments.leaves
         keys = [declared.get(n) or leaf_key(leaf) for n, leaf in enumerate(leaves)]
         loose = [declared.get(n) or _loose_key(leaf, keys[n]) for n, leaf in enumerate(leaves)]
-        family_key, on_xla = (arguments.structure, *loose), is_on_xla(self._backend)
+        # Only NumPy's operations trap, so it then matters which arguments are NumPy's.
+        traps = (trapped_errors(), *map(type, leaves)) if is_call and trapped_errors() else ()
+        family_key, on_xla = (arguments.structure, traps, *loose), is_on_xla(self._backend)
         family = self._families.get(family_key)
         if family and family.eager_because:
             raise run_eagerly(family.eager_because, "make that call outside the staged function")
@@ -226,7 +232,15 @@ class TraceCache:
         family.changed.update(changed)
         cause = f"`{changed[0]}` changed" if changed else self._cause(family, arguments, keys)
         suits_xla = on_xla or (family.traces < _EXACT_TRACES and not self._is_jit)
-        traced, slots, inputs = self._trace(f, arguments, family, exact, keys, flattenable)
+        strategy = Strategy(
+            (),
+            family.is_cautious,
+            flattens=self._is_jit or self.trace_count > 0,
+            flattenable=flattenable,
+            returns_numpy=self._is_jit,
+            ignored_traps=NO_TRAPS if is_call else trapped_errors(),
+        )
+        traced, slots, inputs = self._trace(f, arguments, family, exact, keys, strategy)
         entry = CacheEntry(traced, slots, keys, cause, suits_xla)
         self._store(family_key, family, entry)
         if latest and latest.guards.have_effects:  # Only now has all of the prelude been made.
@@ -257,7 +271,7 @@ class TraceCache:
         family: _Family,
         exact: Sequence[Slot | None],
         keys: Sequence[Hashable],
-        flattenable: frozenset[str],
+        strategy: Strategy,
     ) -> _NewTrace:
         """Widen as much as works of what has varied. `jit` starts with its numbers."""
         for position, (old, new) in enumerate(zip(family.keys, keys, strict=True)):
@@ -275,14 +289,8 @@ class TraceCache:
         def trace(wide: set[int | str]) -> _NewTrace:
             slots = [family.slots[n] if n in wide else slot for n, slot in enumerate(exact)]
             watched = watching_libraries(f, arguments.leaves, _opened(slots, exact))
-            strategy = Strategy(
-                wide,
-                family.is_cautious,
-                flattens=self._is_jit or self.trace_count > 0,
-                flattenable=flattenable,
-                returns_numpy=self._is_jit,
-            )
-            recording, inputs = record(watched, self._name, arguments, slots, strategy)
+            widened = strategy._replace(widened=wide)
+            recording, inputs = record(watched, self._name, arguments, slots, widened)
             return _NewTrace(Traced(recording, self._backend), slots, inputs)
 
         # First all; then all but what Python has needed; then all but one more; then nothing.

@@ -15,6 +15,7 @@ from tigon.core.claims import atomically
 from tigon.core.dtypes import SUPPORTED
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.variable import Variable
+from tigon.staging.arrays.float_traps import trapped_errors
 from tigon.staging.dispatch.signatures import Arguments
 from tigon.staging.dispatch.traced import Traced
 from tigon.staging.trace.models import same_constant
@@ -54,10 +55,16 @@ def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
         return no_fast_path
     others = [n for n in range(len(kinds)) if n not in inputs]
     constants = [(n, arguments.leaves[n]) for n in others if arguments.is_constant(n)]
-    takes_only_arrays = len(traced.inputs) == len(inputs) == len(kinds) and {*kinds} <= {
-        Tensor,
-        np.ndarray,
-    }
+    traps = trapped_errors()
+    takes_only_arrays = (
+        not traps
+        and len(traced.inputs) == len(inputs) == len(kinds)
+        and {*kinds}
+        <= {
+            Tensor,
+            np.ndarray,
+        }
+    )
     check = traced.guards.check if traced.guards.sources else None
     callee, loans = traced.callee, traced.loans
     # If every call lends its arrays, this executable is never needed.
@@ -74,6 +81,8 @@ def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
         return traced.finish(map(wrap, arrays), leaves, sources)
 
     def call(leaves: tuple[Any, ...]) -> Any:
+        if trapped_errors() != traps:
+            return NotImplemented
         if not takes_only_arrays:
             if tuple(map(type, leaves)) != kinds:
                 return NotImplemented

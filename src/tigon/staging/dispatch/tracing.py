@@ -19,7 +19,6 @@ from tigon.graph.ir import Function, Value, all_nodes
 from tigon.graph.verifier import open_cycle
 from tigon.ops.base.effects import effect_p
 from tigon.ops.surface.python_numbers import is_beyond_tensors
-from tigon.staging.arrays.float_traps import guard_float_traps
 from tigon.staging.arrays.inputs import (
     guard_layouts,
     guardable_arrays,
@@ -50,6 +49,7 @@ from tigon.staging.trace.refusals import RunEagerly, run_eagerly
 from tigon.staging.trace.regions import FrontEnd, Region, Retrace, Strategy, Trace
 from tigon.staging.trace.rule_state import OuterState, outer_states
 from tigon.staging.trace.sources import PassedIn, StandIn, TensorArgument
+from tigon.staging.trace.unprintable import names_a_stand_in, needs_the_value
 from tigon.staging.values.attributes import AppendOnly
 from tigon.staging.values.cache_misses import CacheMiss
 from tigon.staging.values.dynamic.flattening import (
@@ -61,6 +61,7 @@ from tigon.staging.values.dynamic.flattening import (
 )
 from tigon.staging.values.dynamic.making import make_dynamic
 from tigon.staging.values.generators import generators_to_push
+from tigon.staging.values.output import shows_stand_ins
 from tigon.staging.values.sentinel import UnconvertedEffect
 from tigon.staging.values.sinks import require_unshared
 from tigon.staging.values.tensors import CertainTensor
@@ -239,8 +240,6 @@ def _record(
             args, kwargs = arguments.structure.build(leaves)
             _enter_containers((args, kwargs), arguments.structure, (), arguments, heap)
             _name_arguments(trace, arguments, (args, kwargs))
-            if trace.strategy.returns_numpy:
-                guard_float_traps(trace)
             returned = _run(root, f, args, kwargs)
             require_unshared(trace)
             outputs = Outputs(trace, [returned, *[place.get() for place in heap.stored_places()]])
@@ -427,10 +426,12 @@ def _run(root: Region, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     except Exception as error:
         if (refusal := refusal_behind(error)) is not None:
             raise refusal from None
+        if names_a_stand_in(error):
+            raise needs_the_value() from None
         if root.heap.stores or root.trace.bails_out_on or written_inputs(root.trace):
             problem = f"{type(error).__name__} is raised after the function has done some work"
             raise run_eagerly(problem, "check before doing it") from None
-        if not (root.has_acted() or root.trace.written_variables()):
+        if not (root.has_acted() or root.trace.written_variables() or shows_stand_ins(error)):
             raise
         stage_raise(error)
         return None

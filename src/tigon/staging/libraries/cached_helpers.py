@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tigon.core.tensor import ArrayMethods
+from tigon.staging.arrays.staged_array import is_true_tensor
 from tigon.staging.libraries.call_templates import (
     is_stand_in,
     label_of,
@@ -21,6 +22,7 @@ from tigon.staging.libraries.tracing_through import children_of
 from tigon.staging.trace.guards import EVERYTHING, Source
 from tigon.staging.trace.models import reachable
 from tigon.staging.trace.prelude import PreludeCall
+from tigon.staging.trace.reach import Reach
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.trace.user_code import is_users_function
@@ -45,6 +47,7 @@ def call_cached(call: PreludeCall) -> Any:
     parts = reachable((call.args, call.kwargs), 2, children_of)
     (wrapper, args), region = _unbound(call), current_region()
     if not all(is_stand_in(part) for part in parts if isinstance(part, ArrayMethods)):
+        _require_no_state(call, wrapper.__wrapped__, args)
         return uncached(wrapper.__wrapped__, *args, **call.kwargs)
     if is_converted(wrapper.__wrapped__):  # The trace has made this cache, and each call would.
         if region.parent is not None:
@@ -54,6 +57,20 @@ def call_cached(call: PreludeCall) -> Any:
     if region.may_be_skipped:
         _require_hit(call, region)
     return repeat(call, is_statement=False, may_use_variables=True)
+
+
+def _require_no_state(call: PreludeCall, function: Any, args: Sequence[Any]) -> None:
+    """Staged in line, it would see a change that an old entry of the cache has not seen."""
+    given = (*args, *call.kwargs.values())
+    # A new cache has no old entries, and a tensor is a key by its identity.
+    if is_converted(function) or any(map(is_true_tensor, given)):
+        return
+    for place in Reach([function, *given]).places.values():
+        if not (callable(value := place.get()) or isinstance(value, types.ModuleType)):
+            raise run_eagerly(
+                f"{label_of(call)} reads `{place.name}`, and tensors decide what it has cached",
+                "pass that as an argument, or leave out the cache",
+            )
 
 
 def _require_hit(call: PreludeCall, region: Region) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from types import MethodType
 from typing import Any
 
@@ -13,6 +14,7 @@ from tigon.graph.builder import Symbol
 from tigon.staging.arrays.inputs import is_callers
 from tigon.staging.arrays.joins import ArrayPattern, ScalarPattern
 from tigon.staging.arrays.staged_array import StagedArray, as_kind
+from tigon.staging.arrays.storage import OUTER_ROW
 from tigon.staging.pools.columns import Columns, trace_again
 from tigon.staging.trace.choices import Choice
 from tigon.staging.trace.heap import Origin
@@ -25,20 +27,26 @@ HOLDS_OUTER = "holds a copy of something from outside"
 """A fact about some columns. Only plain Python can then return what they hold."""
 
 
+@dataclass(frozen=True)
 class StoredArray(Slot):
     """A small array, which a row holds by value."""
 
     is_numpy = True
+    is_outer: bool = False
+    """Whether it may be a copy of one from outside."""
 
     def slots(self) -> list[Slot]:
         return [ScalarPattern(self.type)]
 
     def joined(self, other: Slot) -> Slot | None:
         plain = super().joined(other)
-        return StoredArray(plain.type) if plain and other.is_numpy else plain
+        is_outer = self.is_outer or getattr(other, "is_outer", False)
+        return StoredArray(plain.type, is_outer=is_outer) if plain and other.is_numpy else plain
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
         array = StagedArray.of(as_kind(Symbol, next(tensors)), True)
+        if self.is_outer:
+            array.storages[0].tag = OUTER_ROW
         array.storages[0].escape()
         return array
 
@@ -67,7 +75,7 @@ def _layout_of(value: Any, columns: Columns) -> Pattern:
         model.will_be_copied(value)
         if region.trace.strategy.returns_numpy and is_callers(value):
             plan.facts[columns.name, HOLDS_OUTER] = True
-        return StoredArray(own.type)
+        return StoredArray(own.type, is_outer=is_callers(value))
     if type(value) is MethodType or (origin is Origin.ALLOCATED and model.may_be_split(value)):
         plan.varying.add(type(value))
     tags = model.tags(value)

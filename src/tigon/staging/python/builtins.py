@@ -14,8 +14,10 @@ import numpy as np
 
 from tigon.core.tensor import ArrayMethods
 from tigon.ops.base.checks import raise_if
+from tigon.ops.base.conversion import is_weak
 from tigon.ops.base.shaping import stack
 from tigon.ops.math import arithmetic
+from tigon.ops.surface.python_numbers import check_divisor
 from tigon.staging.arrays.methods import ARITHMETIC
 from tigon.staging.arrays.staged_array import is_staged
 from tigon.staging.pools.pool import address_of
@@ -152,6 +154,12 @@ def _identity(value: Any, /) -> int:
     return id(inspected(value) if is_stand_in else value)
 
 
+def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
+    if is_weak(a) and is_weak(b):
+        check_divisor(divmod, a, b)
+    return operators.binary("floordiv", a, b), operators.binary("mod", a, b)
+
+
 def _has_attribute(target: Any, name: str) -> bool:
     return _get_attribute(target, name, MISSING) is not MISSING
 
@@ -163,7 +171,7 @@ _ON_TENSORS: dict[Any, Callable[..., Any]] = {
     float: lambda x: as_float(x)._with_weak(True),
     int: to_integer(arithmetic.trunc),
     round: staged_round,
-    divmod: lambda a, b: (operators.binary("floordiv", a, b), operators.binary("mod", a, b)),
+    divmod: _divmod,
 }
 
 COUNTERPARTS: dict[Any, Callable[..., Any]] = {

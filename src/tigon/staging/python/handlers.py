@@ -27,14 +27,14 @@ from tigon.graph.ir import Node
 from tigon.ops.array.gather_scatter import gather_p, scatter_p
 from tigon.ops.base.checks import check_p
 from tigon.ops.base.effects import effect_p
-from tigon.staging.arrays.float_traps import is_numpy_code, require_no_float_traps
-from tigon.staging.control.raising import DeadEnd, Raise
+from tigon.staging.control.raising import DeadEnd, Raise, refusal_behind
 from tigon.staging.control.recursion import Restart
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import current_prelude, falling_back
 from tigon.staging.trace.purity import is_ours
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Retrace, active_region, current_region, with_inner_nodes
+from tigon.staging.trace.unprintable import names_a_stand_in, needs_the_value
 from tigon.staging.trace.user_code import class_attribute, users_method
 from tigon.staging.values.cache_misses import CacheMiss
 from tigon.staging.values.calling import resolve
@@ -80,6 +80,10 @@ def catching(handled: Callable[[], Any], goes_on: bool = True) -> Iterator[None]
             label, name = f"whether `{error.name}` can be imported", error.name
             region.trace.sources.guard(label, label, lambda _: _is_missing(name), _is_missing(name))
         raise
+    except (TypeError, AttributeError) as error:
+        if region is not None and names_a_stand_in(error) and not refusal_behind(error):
+            raise needs_the_value() from None
+        raise
     finally:
         # A generator may be closed long after the trace.
         if region is not None and region is active_region():
@@ -93,11 +97,7 @@ def _is_missing(module: str) -> bool:
 def _bail_out_for(nodes: list[Node], handled: Callable[[], Any], goes_on: bool) -> None:
     trace = current_region().trace
     possible = [(node, error) for node in nodes if (error := _possible_error(node)) is not None]
-    kinds = _flattened(handled()) if nodes else []
-    if (RuntimeWarning in kinds or Warning in kinds) and is_numpy_code(trace):
-        problem = "a handler waits for one of NumPy's warnings"
-        raise run_eagerly(problem, "test the results with `np.isfinite`")
-    for kind in kinds if possible else ():
+    for kind in _flattened(handled()) if possible else ():
         trace.bails_out_on.add(kind)
         for node, error in possible if goes_on else ():
             if error is not RecursionError and (issubclass(error, kind) or issubclass(kind, error)):
@@ -124,8 +124,6 @@ def _watching(manager: Any) -> AbstractContextManager[None]:
     """What the manager may do about an error in its block."""
     if isinstance(manager, suppress):
         return catching(lambda: manager._exceptions)  # type: ignore[attr-defined]
-    if isinstance(manager, np.errstate) and (region := active_region()) is not None:
-        require_no_float_traps(region.trace)
     is_idle = isinstance(manager, nullcontext | np.errstate) or is_ours(type(manager).__module__)
     # A generator that has been converted sees to its own `try`, and a library's only tidies up.
     return (

@@ -12,6 +12,7 @@ from tigon.staging.trace.guards import MISSING
 from tigon.staging.trace.places import UNBOUND, Entry, Place, names_in
 from tigon.staging.trace.refusals import unrepeatable
 from tigon.staging.trace.regions import active_region, current_region
+from tigon.staging.trace.unprintable import Unprintable
 from tigon.staging.values.attributes import guard_attribute, read_outer
 from tigon.staging.values.mutation import fresh, will_write
 
@@ -76,7 +77,7 @@ def imported(here: types.FunctionType, module: str, *names: str) -> None:
             guard_attribute(found, name, getattr(found, name, MISSING), exactly=True)
 
 
-class Globals(Mapping[str, Any]):
+class Globals(Unprintable, Mapping[str, Any]):
     """What `globals()` gives in staged code."""
 
     def __init__(self, namespace: dict[str, Any]) -> None:

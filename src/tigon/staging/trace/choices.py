@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
+from tigon.staging.trace.unprintable import Unprintable
 
 MAX_OPTIONS = 16
 """Beyond so many objects from outside, a row for each is better than a branch."""
@@ -20,17 +21,18 @@ def needs_the_choice() -> StagingError:
     )
 
 
-class Choice:
+class Choice(Unprintable):
     """`options[index]`. Converted code does each operation on it for every option."""
 
     def __init__(self, index: Tensor, options: Mapping[int, Any]) -> None:
         self.index, self.options = index, options
 
-    def __repr__(self) -> str:
+    @property
+    def label(self) -> str:
         return f"one of {len(self.options)} values"
 
     def _refuse(self, *_: object) -> NoReturn:
         raise needs_the_choice()
 
-    __bool__ = __eq__ = __hash__ = __iter__ = __len__ = __str__ = __format__ = __index__ = _refuse
+    __bool__ = __eq__ = __hash__ = __iter__ = __len__ = __index__ = _refuse
     __call__ = __tigon_tensor__ = _refuse

@@ -44,6 +44,8 @@ class HeapObject:
     site: AllocationSite | None = None
     time: int = -1
     """When it was allocated."""
+    location: Location | None = None
+    """For an object that the trace has made, the user's line that made it."""
     may_alias: bool = False
     """Whether on some paths it is the same object as another, of which it is only a copy."""
     has_escaped: bool = False

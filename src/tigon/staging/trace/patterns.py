@@ -15,12 +15,14 @@ from types import MethodType, NoneType
 from typing import Any, ClassVar, NamedTuple
 
 from tigon.core.dtypes import bool_, int64, python_type
+from tigon.core.errors import StagingError
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph.placeholders import placeholder
-from tigon.ops.base.conversion import asarray
+from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.elementwise import where
 from tigon.ops.base.shaping import broadcast_to, conform
+from tigon.staging.trace import narrowing
 from tigon.staging.trace.annotations import CarriedAnnotation, links_of
 from tigon.staging.trace.choices import Choice
 from tigon.staging.trace.identities import IDENTITY_TYPE, UNSHARED, Identities, current_identities
@@ -28,6 +30,7 @@ from tigon.staging.trace.models import AsTensor, Keys, Model, model_of, same_con
 from tigon.staging.trace.places import UNBOUND, UNUSED
 from tigon.staging.trace.plan import Remedy, Tag, current_plan
 from tigon.staging.trace.purity import is_ours
+from tigon.staging.trace.unprintable import Unprintable
 
 _KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}  # Each can hold the values of those before it.
 
@@ -42,8 +45,8 @@ class Conflict(Exception):
         self.remedy = Remedy(copied=tags[0] | tags[1]) if all(tags) else Remedy(varying)
 
 
-@dataclass
-class Partial:
+@dataclass(repr=False)
+class Partial(Unprintable):
     """A value that exists on some paths only. On the others, its place holds `otherwise`."""
 
     value: Any
@@ -70,11 +73,12 @@ class Pattern:
 
     def rebuild(self, values: Iterable[Any]) -> Any:
         """Like `build`, but the values go into the slots as they are."""
-        return self._with_slots(lambda slot: Slot(slot.type, links=slot.links)).build(iter(values))
+        plain = self._with_slots(lambda x: Slot(x.type, links=x.links, has_flag=x.has_flag))
+        return plain.build(iter(values))
 
     def without_links(self) -> Pattern:
         """The pattern of copies, which lack the annotations of their originals."""
-        return self._with_slots(lambda slot: replace(slot, links=()))
+        return self._with_slots(lambda slot: replace(slot, links=(), has_flag=False))
 
     def without_identities(self) -> Pattern:
         """The pattern of containers that are known by their contents alone."""
@@ -88,13 +92,23 @@ class Pattern:
         return []
 
 
+def _shown(value: Any) -> str:
+    """For a message. The `repr` of an object that holds a stand-in raises."""
+    try:
+        return f"{value!r:.40}"
+    except StagingError:
+        return f"a {type(value).__name__}"
+
+
 @dataclass(eq=False)
 class Fixed(Pattern):
     value: Any
 
     def __str__(self) -> str:
+        if isinstance(self.value, Unprintable):
+            return self.value.label
         slot = slot_for(self.value)
-        return str(slot) if slot and not slot.weak else f"{self.value!r:.40}"
+        return str(slot) if slot and not slot.weak else _shown(self.value)
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
         return self.value
@@ -108,6 +122,10 @@ class Slot(Pattern):
     """The tensor's annotations, and whether each is certain. They take further slots."""
     is_link: bool = False
     """Whether it is one of those further slots."""
+    may_be_int: bool = False
+    """Whether a Python integer has taken its narrow dtype, on some path."""
+    has_flag: bool = False
+    """Whether a last slot says on which paths. Without one, it is taken to be so on all."""
     is_numpy: ClassVar[bool] = False
     """Whether plain Python has a value of NumPy's there."""
 
@@ -119,7 +137,7 @@ class Slot(Pattern):
         for _, is_certain in self.links:
             types = [self.type] if is_certain else [self.type, TensorType(bool_)]
             slots += [Slot(each, is_link=True) for each in types]
-        return slots
+        return [*slots, Slot(TensorType(bool_), is_link=True)] if self.has_flag else slots
 
     def joined(self, other: Slot) -> Slot | None:
         """The narrowest slot that can hold the values of both, if there is one."""
@@ -141,6 +159,12 @@ class Slot(Pattern):
         tensor = next(tensors)._with_weak(True) if self.weak else next(tensors)
         for annotation, is_certain in self.links:
             annotation.tie(tensor, tensors, is_certain)
+        return self._marked(tensor, tensors)
+
+    def _marked(self, tensor: Tensor, tensors: Iterator[Tensor]) -> Tensor:
+        flag = next(tensors) if self.has_flag else True
+        if self.may_be_int:
+            narrowing.mark(tensor, flag)
         return tensor
 
     def tensors(self, value: Any) -> list[Tensor]:
@@ -148,7 +172,8 @@ class Slot(Pattern):
             return [placeholder(slot.type) for slot in self.slots()]
         model_of(value).will_cross(value, AsTensor(self.type, self.weak, self.is_numpy))
         tensor = self._fitted(value)
-        return [tensor, *self.link_tensors(value, tensor)]
+        flags = [asarray(narrowing.is_int(value))] if self.has_flag else []
+        return [tensor, *self.link_tensors(value, tensor), *flags]
 
     def link_tensors(self, value: Any, filler: Tensor) -> Iterator[Tensor]:
         """What goes into the further slots. `filler` stands for an annotation that is absent."""
@@ -161,7 +186,7 @@ class Slot(Pattern):
 
     def _fitted(self, value: Any) -> Tensor:
         dtype, shape, _ = self.type
-        tensor = asarray(value, dtype)
+        tensor = narrowing.narrowed(value, dtype) if is_weak(value) else asarray(value, dtype)
         if not tensor.ndim:
             tensor = broadcast_to(tensor, self.type.static_shape)
         return conform(tensor, shape)
@@ -312,10 +337,25 @@ def never(part: Any) -> bool:
 
 def linked_slot_for(value: Any, varies: Callable[[Any], bool] = never) -> Slot | None:
     """The model's own pattern, or else `slot_for` with room for the value's annotations."""
-    if (own := model_of(value).pattern(value, varies)) is not None:
-        return own  # type: ignore[no-any-return]
-    slot, links = slot_for(value), links_of(value)
-    return replace(slot, links=tuple(links.items())) if slot and links else slot
+    slot: Slot | None = model_of(value).pattern(value, varies)
+    if slot is None:
+        slot, links = slot_for(value), links_of(value)
+        slot = replace(slot, links=tuple(links.items())) if slot and links else slot
+    if isinstance(slot, Slot) and not slot.weak and (flag := narrowing.is_int(value)) is not False:
+        return replace(slot, may_be_int=True, has_flag=flag is not True)
+    return slot
+
+
+def require_exact(pattern: Pattern, value: Any) -> None:
+    """A container gives back the very number that it was given, so none may be rounded in it."""
+    if isinstance(pattern, Slot) and is_weak(value) and pattern.type.dtype.kind == "f":
+        narrowing.narrowed(value, pattern.type.dtype, must_be_exact=True)
+    elif isinstance(pattern, OneOf):
+        for each in pattern.alternatives:
+            require_exact(each, value)
+    elif isinstance(pattern, Nest) and type(value) is pattern.kind:
+        for child, part in zip(pattern.children, pattern.children_of(value), strict=False):
+            require_exact(child, part)
 
 
 def describe(value: Any, varies: Callable[[Any], bool]) -> Pattern:
@@ -365,7 +405,15 @@ def join(a: Pattern, b: Pattern, is_nested: bool = False) -> Pattern:
         ours, theirs = dict(first.links), dict(second.links)
         links = [(n, ours.get(n, False) and theirs.get(n, False)) for n in ours | theirs]
         joined = replace(joined, links=tuple(links))
+    if any(_brings_int(each, joined) for each in (first, second)):
+        has_flag = not is_nested or first.has_flag or second.has_flag
+        joined = replace(joined, may_be_int=True, has_flag=has_flag)
     return a if joined == a else joined
+
+
+def _brings_int(slot: Slot, joined: Slot) -> bool:
+    is_narrow = not joined.type.shape and narrowing.is_narrow_integer(joined.type.dtype)
+    return is_narrow and (slot.may_be_int or slot.weak)
 
 
 def _opened(pattern: Pattern) -> Pattern:

@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-from tigon.core.errors import Location, StagingError, staging_error
+from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray
+from tigon.staging.trace.fallback import RunEagerly as RunEagerly
+from tigon.staging.trace.fallback import run_eagerly as run_eagerly
 from tigon.staging.trace.regions import current_region
-
-
-class RunEagerly(StagingError):
-    """This one call must run as plain Python, as when it keeps variables that it has just made."""
-
-
-def run_eagerly(problem: str, fix: str, location: Location | None = None) -> RunEagerly:
-    cause = "compiled code cannot do that, so such a call runs as plain Python"
-    return RunEagerly(*staging_error(problem, cause=cause, fix=fix, location=location).args)
 
 
 def bail_out_if(condition: Tensor | bool, problem: str) -> None:
@@ -56,10 +49,11 @@ def unless_building(error: StagingError) -> StagingError:
 
 
 def unreturnable(value: object) -> StagingError:
+    location = current_region().heap[value].location
     error = staging_error(
         f"a staged function returns or stores a {type(value).__name__} that it made",
         cause="its Python code runs once, so every call would give that same object",
         fix="use tensors and numbers, in tuples, lists, dicts, namedtuples or dataclasses",
-        location=current_region().trace.definition,
+        location=location or current_region().trace.definition,
     )
     return unless_building(error)

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from types import CodeType, FunctionType
+from types import CellType, CodeType, FunctionType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -86,6 +86,8 @@ class Strategy(NamedTuple):
     """Whether compiled code makes every append to an outer list."""
     returns_numpy: bool = False
     """Whether results are as plain Python gives them, as for `jit`, and not tensors."""
+    ignored_traps: frozenset[str] = frozenset()
+    """Floating-point errors that need no check, as an export does not keep NumPy's settings."""
     # The tags of some arrays, which `arrays.storage` explains.
     staged: frozenset[Hashable] = frozenset()
     followed: frozenset[Hashable] = frozenset()
@@ -278,8 +280,11 @@ class Region(Builder):
 
     def allocate(self, thing: object) -> None:
         """Note that this region has made an object."""
-        if self.heap.site(thing) is None and model_of(thing).may_be_dynamic(thing):
-            self.heap[thing].tags = frozenset([self.trace.strategy.plan.tag_here()])
+        entry, model = self.heap[thing], model_of(thing)
+        if entry.site is None and model.may_be_dynamic(thing):
+            entry.tags = frozenset([self.trace.strategy.plan.tag_here()])
+        elif entry.site is None and model.is_mutable and type(thing) is not CellType:
+            entry.location = user_location()
         self.heap.allocate(thing, self)
 
     def rebuilt(self, pattern: Pattern, tensors: Iterator[Tensor], is_stored: bool = False) -> Any:

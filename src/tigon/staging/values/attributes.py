@@ -81,16 +81,32 @@ def _read_method(name: str, owner: Any) -> Any:
     return getattr(getattr(owner, name, None), "__func__", MISSING)
 
 
-def _is_part_of_library(module: types.ModuleType, value: Any) -> bool:
-    """Whether it is as fixed as the library's code, as `np.pi` is.
+class LibraryNames(NamedTuple):
+    """The state of a module: those of its pure functions and constants that have been read.
 
-    `sys.argv` is not, nor are `random.random` and `np.load`, which a test may patch.
+    Only a patch changes them, so the module's own guard checks them all in one go.
     """
+
+    read: dict[str, Any]
+
+
+def library_names(module: types.ModuleType) -> dict[str, Any]:
+    heap = current_region().heap
+    return (heap.state(module, LibraryNames) or heap.attach(module, LibraryNames({}))).read
+
+
+def _guard_part_of_library(module: types.ModuleType, name: str, value: Any) -> bool:
+    """Says whether it is such a part, as `np.pi` is. `sys.argv` and `np.load` are not."""
     if not is_library_module(module):
         return False
-    if isinstance(value, types.ModuleType):
+    if is_ours(module.__name__):
         return True
-    return is_ours(module.__name__) or is_pure(value, module.__name__)
+    if not (isinstance(value, types.ModuleType) or is_pure(value, module.__name__)):
+        return False
+    if vars(module).get(name, MISSING) is value:
+        current_region().trace.sources.source_of(module, module.__name__)
+        library_names(module)[name] = value
+    return True
 
 
 def guard_attribute(
@@ -99,7 +115,7 @@ def guard_attribute(
     """Give the value of `target.name` as converted code sees it. `exactly` rules out widening."""
     sources = current_region().trace.sources
     is_method = type(value) is types.MethodType and value.__self__ is target
-    if isinstance(target, types.ModuleType) and _is_part_of_library(target, value):
+    if isinstance(target, types.ModuleType) and _guard_part_of_library(target, name, value):
         return value
     if is_method and is_library_class(type(target)):
         return value

@@ -13,6 +13,7 @@ from tigon.core.dtypes import PYTHON_NUMBERS, SUPPORTED
 from tigon.core.types import TensorType
 from tigon.staging.arrays.joins import ScalarPattern
 from tigon.staging.arrays.staged_array import NumpyScalar, as_kind
+from tigon.staging.trace import narrowing
 from tigon.staging.trace.models import AsTensor, Check, Model, same_constant
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region
@@ -66,7 +67,7 @@ class NumberModel(ConstantModel):
     def operate(self, operation: Callable[..., Any], *operands: Any) -> Any:
         if any(isinstance(operand, np.generic) for operand in operands):
             return with_staged_warnings(operation, *operands)
-        return operation(*operands)
+        return narrowing.operate(operation, operands)
 
     def as_tensor(self, value: Any) -> AsTensor | None:
         kind = type(value)

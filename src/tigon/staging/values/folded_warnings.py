@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from tigon.core.dispatch import handled_by
+from tigon.staging.arrays.float_traps import error_actions
 from tigon.staging.trace.prelude import is_in_prelude_call
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region, current_region
@@ -30,18 +31,14 @@ _SETTINGS = {"divide": "divide", "overflow": "over", "underflow": "under", "inva
 class _Listener:
     def __init__(self) -> None:
         self.text, self._trace, self.imports = "", current_region().trace, running_imports()
-        self.settings: dict[str, Any] = dict(np.geterr())
-        if isinstance(outer := np.geterrcall(), _Listener):  # A library has called back.
-            self.settings = {
-                k: outer.settings[k] if v == "log" else v for k, v in self.settings.items()
-            }
+        self.users_settings = error_actions()
 
     def write(self, line: str) -> None:
         """NumPy logs each floating-point error here, also one that its settings would ignore."""
         text = line.removeprefix("Warning: ").strip()
         trace, name = self._trace, "NumPy's error settings"
         trace.sources.guard(name, name, _settings, repr(trace.numpy_settings))
-        action = self.settings[_SETTINGS[text.partition(" ")[0]]]
+        action = self.users_settings[_SETTINGS[text.partition(" ")[0]]]
         if action == "raise":
             raise FloatingPointError(text)
         if action == "warn":

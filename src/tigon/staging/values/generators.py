@@ -23,13 +23,14 @@ from tigon.staging.trace.own_code import staged
 from tigon.staging.trace.plan import Remedy
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Trace, active_region, current_region
+from tigon.staging.trace.unprintable import Unprintable
 from tigon.staging.trace.user_code import forwarding
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.dispatching import dispatch
 from tigon.staging.values.mutation import fresh, will_mutate
 
 
-class Pushed:
+class Pushed(Unprintable):
     """What stands for such a generator. It can be run once."""
 
     def __init__(self, push: Callable[[Callable[[Any], Any]], Any]) -> None:

@@ -12,6 +12,7 @@ from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray
 from tigon.ops.math.arithmetic import maximum, minimum
 from tigon.staging.trace.models import model_of
+from tigon.staging.trace.unprintable import Unprintable
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.generators import Pushed, enumerated
 from tigon.staging.values.operations import iterable
@@ -25,7 +26,7 @@ def resumed_iterator() -> Exception:
     )
 
 
-class Indexed:
+class Indexed(Unprintable):
     """Items by their index. Its length is an integer, a weak tensor, or None if it has no end."""
 
     def __init__(self, length: Any, item: Callable[[Any], Any], is_iterator: bool = True) -> None:

@@ -16,6 +16,7 @@ import pickle
 import types
 import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence, Sized
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from tigon.core.tensor import ArrayMethods
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import Check, reachable
 from tigon.staging.trace.purity import is_ours, is_pure_module
+from tigon.staging.trace.recipes import Found, Recipe, RecipeWriter
 from tigon.staging.trace.regions import current_region, origin_of
 from tigon.staging.trace.user_code import class_attribute, is_library_class, is_users_function
 from tigon.staging.values.attributes import guard_attribute
@@ -111,6 +113,11 @@ class LibraryObjectModel(ObjectModel):
             return ()
         guard_attributes(value, list(vars(value)), 1)
         return list(vars(value).values())
+
+    def recipe(self, value: Any, writer: RecipeWriter) -> Recipe | None:
+        """An immutable number, such as a Fraction, may be the same object in every call."""
+        is_new = current_region().heap.site(value) is not None
+        return Found(lambda *_: value) if is_new and isinstance(value, Number) else None
 
     def iterable(self, value: Any) -> Any:
         if not self.is_opaque(value):

@@ -15,7 +15,7 @@ from tigon.core.dispatch import handled_by
 from tigon.staging.arrays.inputs import written_inputs
 from tigon.staging.trace.guards import EVERYTHING, MISSING, Source
 from tigon.staging.trace.heap import Origin, OuterStore
-from tigon.staging.trace.models import Model
+from tigon.staging.trace.models import Check, Model
 from tigon.staging.trace.places import UNBOUND, Attribute, Field
 from tigon.staging.trace.prelude import PreludeCall
 from tigon.staging.trace.recipes import Recipe, RecipeWriter
@@ -29,7 +29,13 @@ from tigon.staging.trace.user_code import (
     users_method,
     watched_classes,
 )
-from tigon.staging.values.attributes import guard_attribute, guard_inherited, name_of, read_outer
+from tigon.staging.values.attributes import (
+    guard_attribute,
+    guard_inherited,
+    library_names,
+    name_of,
+    read_outer,
+)
 from tigon.staging.values.cache_misses import cache_miss, uncached
 from tigon.staging.values.calling import evaluate, resolve
 from tigon.staging.values.mutation import will_mutate, will_write
@@ -52,6 +58,12 @@ class _MayHaveCached(NamedTuple):
 
 class ObjectModel(Model):
     types: tuple[type, ...] = (object, type, ModuleType)
+
+    def check(self, value: Any, may_be_new: bool) -> Check:
+        if type(value) is not ModuleType:
+            return super().check(value, may_be_new)
+        read, names = library_names(value).items(), vars(value).items()
+        return Check(lambda new, _: new is value and read <= names, "the same module")
 
     def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
         guard_special_methods(value)

@@ -7,8 +7,11 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from tigon.core.dispatch import EAGER, handled_by
-from tigon.staging.arrays.computing import operator_result
+from tigon.staging.arrays.computing import as_tensors, operator_result
+from tigon.staging.arrays.float_traps import check_traps
 from tigon.staging.arrays.methods import ARITHMETIC
 from tigon.staging.arrays.shadows import shadowed, shadows
 from tigon.staging.arrays.staged_array import NumpyScalar
@@ -48,7 +51,10 @@ def _operate(name: str, *operands: Any) -> Any:
     if not is_formatting:
         careful.sort(key=lambda model: not model.holds_choices)
     model = (careful or models)[0]
-    return operator_result(model.operate(function_for(name), *operands), operands)
+    result = operator_result(model.operate(function_for(name), *operands), operands)
+    if type(result) is NumpyScalar or any(type(x) is np.ndarray for x in operands):
+        check_traps(name, as_tensors(result), operands)
+    return result
 
 
 def _as_count(operand: Any) -> Any:

@@ -16,17 +16,19 @@ from tigon.staging.trace.patterns import Partial, slot_for
 from tigon.staging.trace.recipes import Recipe, RecipeWriter
 from tigon.staging.trace.refusals import bail_out_if
 from tigon.staging.trace.templates import Maybe
+from tigon.staging.trace.unprintable import Unprintable
 from tigon.staging.values.operations import load, not_
 from tigon.staging.values.records import DataclassModel
 
 
-class Unmergeable:
+class Unmergeable(Unprintable):
     """What a name holds if the paths disagree. That is an error only if the name is read."""
 
     def __init__(self, error: Exception) -> None:
         self.error = error
 
-    def __repr__(self) -> str:
+    @property
+    def label(self) -> str:
         return "of different types on different paths"
 
 

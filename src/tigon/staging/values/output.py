@@ -18,11 +18,13 @@ from tigon.core.types import TensorType
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.effects import perform
 from tigon.staging.arrays.staged_array import StagedArray, is_numpy, is_staged
-from tigon.staging.trace.models import reachable
+from tigon.staging.trace.models import model_of, reachable
+from tigon.staging.trace.patterns import Partial
 from tigon.staging.trace.prelude import note_output
 from tigon.staging.trace.refusals import reads_the_stack, run_eagerly
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.templates import Hole
+from tigon.staging.trace.unprintable import Unprintable, needs_the_value
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.sinks import note_sinks, sinks_of_log
@@ -38,10 +40,13 @@ class Deferred:
     """A nested value whose tensors get their values later. It may have `Hole`s for them already."""
 
     def __init__(self, value: Any) -> None:
-        leaves, self._structure = tree.flatten(value)
+        leaves, self._structure = tree.flatten(value, lambda part: type(part) is Partial)
         self._tensors = [asarray(leaf) for leaf in leaves if isinstance(leaf, ArrayMethods)]
         hidden = [x for x in leaves if not isinstance(x, ArrayMethods)]
-        if any(is_staged(part) for part in reachable(hidden, _MAX_DEPTH)):
+        parts = list(reachable(hidden, _MAX_DEPTH, _shown_parts))
+        if stand_ins := [part for part in parts if isinstance(part, Unprintable)]:
+            raise needs_the_value(stand_ins[0].label)
+        if any(map(is_staged, parts)):
             raise run_eagerly(
                 "an object that holds a tensor is printed, logged, raised or appended",
                 "pass the tensor itself, or keep it in a dataclass",
@@ -79,6 +84,16 @@ class Deferred:
             return array.item() if leaf.weak else wrap(array)
 
         return _written_out(self._structure.build(map(value, self._leaves)))
+
+
+def _shown_parts(value: Any) -> Sequence[Any]:
+    args = value.args if isinstance(value, BaseException) else ()
+    return () if isinstance(value, Unprintable) else [*args, *model_of(value).parts(value)]
+
+
+def shows_stand_ins(value: Any) -> bool:
+    parts = reachable(value, _MAX_DEPTH, _shown_parts)
+    return any(is_staged(part) or isinstance(part, Unprintable) for part in parts)
 
 
 def _written_out(value: Any) -> Any:

@@ -25,13 +25,22 @@ from tigon.staging.pools.columns import inside
 from tigon.staging.pools.instances import require_in_scope
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.models import Model, model_of
-from tigon.staging.trace.patterns import Conflict, Pattern, Slot, describe, join, leaves_of
+from tigon.staging.trace.patterns import (
+    Conflict,
+    Pattern,
+    Slot,
+    describe,
+    join,
+    leaves_of,
+    require_exact,
+)
 from tigon.staging.trace.places import Entry
 from tigon.staging.trace.plan import Remedy, Tag, with_remedy
 from tigon.staging.trace.recipes import Recipe, RecipeWriter
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, active_region, current_region
 from tigon.staging.trace.templates import Hole, Rows
+from tigon.staging.trace.unprintable import Unprintable
 from tigon.staging.values.dynamic.decoding import converter_for
 from tigon.staging.values.indexed import Indexed
 from tigon.staging.values.mutation import or_dynamic
@@ -47,7 +56,7 @@ class _Buffers:
     length: Tensor
 
 
-class Marker:
+class Marker(Unprintable):
     """The only item of a Python list that has been taken over. Only library code can meet it."""
 
     def __init__(self, staged: StagedList) -> None:
@@ -57,12 +66,16 @@ class Marker:
         raise _refusal("reaches a library inside another container")
 
 
-class StagedList:
+class StagedList(Unprintable):
     """What a name that holds such a list loads as."""
 
     def __init__(self, items: list[Any], element: Pattern, site: Region, first: _Buffers) -> None:
         self.element, self.site = element, site
         self._place = Entry([first], 0, "a list", items)
+
+    @property
+    def label(self) -> str:
+        return "a list that grows under a tensor condition"
 
     @property
     def tags(self) -> frozenset[Tag]:
@@ -103,6 +116,7 @@ class StagedList:
                 "append the logits instead",
             )
         contents = self._contents
+        require_exact(self.element, item)
         pairs = zip(contents.buffers, self.element.tensors(_copied_in(item, self)), strict=True)
         length = contents.length
         buffers = [self.with_room(rows, length).at[length].set(x) for rows, x in pairs]
@@ -152,7 +166,8 @@ class StagedList:
     __hash__ = object.__hash__
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise self._refusal(f"has no `{name}`") if hasattr(list, name) else AttributeError(name)
+        getattr([], name)  # For Python's own error.
+        raise self._refusal(f"has no `{name}`")
 
 
 def _refusal(problem: str) -> Exception:
@@ -218,6 +233,8 @@ def stage_list(
     if not is_numeric or any(slot.type.size is None for slot in slots):
         raise _refusal("holds something other than numbers and tensors of static shape")
     with inside(site):
+        for item in items:
+            require_exact(element, item)
         columns = list(zip(*map(element.tensors, items), strict=True))
         buffers = [
             stack(columns[n]) if items else zeros((0, *slot.type.static_shape), slot.type.dtype)

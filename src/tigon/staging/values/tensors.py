@@ -23,6 +23,7 @@ from tigon.ops.base.shaping import flatten, reshape
 from tigon.ops.math.complex_numbers import conj
 from tigon.staging.algorithms import integers
 from tigon.staging.arrays.staged_array import as_kind
+from tigon.staging.trace import narrowing
 from tigon.staging.trace.annotations import Annotation, links_of
 from tigon.staging.trace.models import AsTensor, Check, Model, reference_to
 from tigon.staging.trace.patterns import Slot
@@ -188,7 +189,7 @@ class TensorModel(ArrayMethodsModel):
             error = StagingError("what may be a Python number is divided by zero")
             raise_if(asarray(operands[1] == 0), error)
             current_region().trace.bails_out_on.add(StagingError)
-        return operation(*operands)
+        return narrowing.operate(operation, operands)
 
     def get_attribute(self, value: Any, name: str, to_append: bool) -> Any:
         if value.weak:

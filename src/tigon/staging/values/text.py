@@ -18,6 +18,7 @@ from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.arrays.viewing import copy_of
 from tigon.staging.trace.models import model_of, snapshot
 from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.unprintable import Unprintable
 from tigon.staging.trace.user_code import class_attribute, users_method
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.dispatching import for_each_option
@@ -69,8 +70,8 @@ def needs_the_text(location: Location | None = None) -> StagingError:
     )
 
 
-@dataclass(eq=False)
-class StagedText(Portable, tag="text"):
+@dataclass(eq=False, repr=False)
+class StagedText(Portable, Unprintable, tag="text"):
     """The string `write(*args, **options)`."""
 
     write: Callable[..., str]
@@ -106,7 +107,7 @@ class StagedText(Portable, tag="text"):
     def _refuse(self, *_: object) -> NoReturn:
         raise needs_the_text()
 
-    __str__ = __eq__ = __hash__ = __len__ = __format__ = _refuse
+    __str__ = __eq__ = __hash__ = __len__ = _refuse
     __float__ = __int__ = __fspath__ = __getitem__ = __contains__ = __lt__ = __gt__ = _refuse
 
 

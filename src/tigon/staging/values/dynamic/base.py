@@ -12,6 +12,7 @@ from tigon.staging.syntax.names import HOOKS
 from tigon.staging.trace.plan import Tag
 from tigon.staging.trace.refusals import bail_out_if, run_eagerly
 from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.unprintable import Unprintable
 from tigon.staging.values.dynamic.homes import Home, OwnHome, PooledHome, Span
 from tigon.staging.values.indexed import Indexed
 
@@ -54,7 +55,7 @@ class Rows:
         return container.home.span(self._name)
 
 
-class Dynamic:
+class Dynamic(Unprintable):
     FIELDS: ClassVar[tuple[str, ...]]
     SPANS: ClassVar[tuple[str, ...]]
     length = Field()
@@ -63,6 +64,7 @@ class Dynamic:
         self.form, self._home = form, home
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         members = {name: x for base in cls.__mro__[::-1] for name, x in vars(base).items()}
         cls.SPANS = tuple(name for name, member in members.items() if isinstance(member, Rows))
         fields = [name for name, member in members.items() if isinstance(member, Field)]
@@ -71,9 +73,6 @@ class Dynamic:
     @property
     def label(self) -> str:
         return f"a {self.form.kind.__name__}"
-
-    def __repr__(self) -> str:
-        return self.label
 
     @property
     def home(self) -> Home:
@@ -170,7 +169,7 @@ class Dynamic:
     def _refuse(self, *_: object) -> NoReturn:
         self.needs_python("a library or a built-in function")
 
-    __iter__ = __len__ = __bool__ = __contains__ = __eq__ = __str__ = __format__ = _refuse
+    __iter__ = __len__ = __bool__ = __contains__ = __eq__ = _refuse
     __hash__ = object.__hash__
 
     def __getattr__(self, name: str) -> Any:

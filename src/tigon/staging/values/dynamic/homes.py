@@ -20,7 +20,7 @@ from tigon.staging.pools.columns import Columns, new_place
 from tigon.staging.pools.instances import require_in_scope
 from tigon.staging.pools.layouts import fit
 from tigon.staging.pools.pool import INTEGER, Address
-from tigon.staging.trace.patterns import Pattern
+from tigon.staging.trace.patterns import Pattern, require_exact
 from tigon.staging.trace.plan import Remedy
 from tigon.staging.trace.regions import current_region
 from tigon.staging.values.mutation import require_no_aliases
@@ -66,7 +66,10 @@ class Span:
         self._home.will_write()
         plan = current_region().trace.strategy.plan
         is_shared = self._home.key in plan.copied or self._home.key in plan.pooled
-        return fit(self.columns, values, is_in_use=is_shared)
+        layout = fit(self.columns, values, is_in_use=is_shared)
+        for value in values:
+            require_exact(layout, value)
+        return layout
 
     def __getitem__(self, index: Dim) -> Any:
         return self.columns.read(self._home.position(self._name, index))

@@ -307,6 +307,9 @@ class DynamicList(Dynamic):
             set(kinds) <= {int, float} and all(abs(x) < 2**53 for x in items if type(x) is int)
         )
         layout = self._items.fit(*(kinds.values() if are_numbers else items))
+        if are_numbers and any(slot.type.dtype.itemsize < 8 for slot in layout.slots()):
+            are_numbers = not {int, float} & kinds.keys()  # Each must be seen to fit.
+            self._items.fit(*(() if are_numbers else items))
         self._make_room(len(items))
         end = self.head + self.length
         if len(items) <= _MAX_SINGLE_WRITES:

@@ -154,7 +154,7 @@ def _slot(values: Sequence[Any]) -> Slot:
         slots = {model_of(value).as_tensor(value) for value in values}
         if len(slots) != 1 or (only := slots.pop()) is None:
             raise Irregular
-        return StoredArray(only.type)
+        return StoredArray(only.type, is_outer=True)
     joined: Any = None
     for value in {type(value): value for value in values}.values():
         slot = linked_slot_for(value) if model_of(value).is_constant else None

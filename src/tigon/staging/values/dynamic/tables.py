@@ -18,6 +18,7 @@ from tigon.staging.pools.columns import trace_again
 from tigon.staging.trace.own_code import staged
 from tigon.staging.trace.places import UNBOUND
 from tigon.staging.trace.regions import active_region, current_region
+from tigon.staging.trace.unprintable import Unprintable
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.comparing import equal
 from tigon.staging.values.dynamic.base import Dynamic, Field, Rows
@@ -250,7 +251,7 @@ def in_any_order(items: Any) -> Any:
     return items.unordered() if isinstance(items, DynamicSet) else items
 
 
-class View:
+class View(Unprintable):
     """The keys, the values or the items of a dict."""
 
     def __init__(self, table: DynamicDict, name: str, item: Callable[[Dim], Any]) -> None:
