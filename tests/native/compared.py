@@ -14,17 +14,27 @@ from tigon.core.types import TensorType
 from tigon.graph.builder import build
 
 
+def _built(f, args, open_axes):
+    types = [TensorType(x.dtype, x.shape) for x in args]
+    first = enumerate(args[0].shape)
+    types[0] = types[0].with_shape(None if a in open_axes else n for a, n in first)
+    return build("f", types, lambda *xs: tree.flatten(f(*xs))[0])
+
+
 def check(f, *shapes, dtype="float64", open_axes=(), tolerance=1e-10):
     """Compare the two back ends. The `open_axes` of the first argument are run-time sizes."""
     rng = np.random.default_rng(0)
     args = [(3 * rng.standard_normal(shape)).astype(dtype) for shape in shapes]
-    types = [TensorType(x.dtype, x.shape) for x in args]
-    types[0] = types[0].with_shape(None if a in open_axes else n for a, n in enumerate(shapes[0]))
-    function = build("f", types, lambda *xs: tree.flatten(f(*xs))[0])
+    function = _built(f, args, open_axes)
     copies = [x.copy() for x in args]
     got, expected = (compile_function(function, name)(args) for name in ("native", "numpy"))
     assert_close(list(got), list(expected), rtol=tolerance, atol=tolerance)
     assert_close(args, copies, rtol=0, atol=0)
+
+
+def compiled_for(f, *args, open_axes=()):
+    """The native executable of `f`, for arguments like these."""
+    return compile_function(_built(f, args, open_axes), "native")
 
 
 def generate_for_host(function):

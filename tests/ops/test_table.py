@@ -313,13 +313,13 @@ def test_the_rows_reach_every_primitive():
     assert set(array_primitives()) - reached == IR_ONLY
 
 
-HOST_CALLS = {"effect", "nonzero", "sort", "argsort", "fourier", "draw"}
-HOST_CALLS |= {"gamma_slope", "solve", "cholesky", "det", "cofactors", "slogdet", "pinv", "qr"}
-HOST_CALLS |= {"eig", "eigh", "eigvalsh", "svd", "svdvals", "complete_basis"}
+HOST_CALLS = {"effect", "gamma_slope", "complete_basis"}
+EXPANDED = {"cofactors", "pinv"}
 
 
 def test_every_primitive_is_compiled_or_is_a_host_call_on_purpose():
-    assert {name for name, p in array_primitives().items() if p not in LOWERINGS} == HOST_CALLS
+    without_kernel = {name for name, p in array_primitives().items() if p not in LOWERINGS}
+    assert without_kernel == HOST_CALLS | EXPANDED
 
 
 def test_every_primitive_can_be_batched():

@@ -87,12 +87,13 @@ def test_calls_and_compilations_leave_memory_flat(tmp_path):
         print(*measured() - before, before[-1])
 
     total, x = tg.Variable(0.0), np.linspace(0, 1, 300)
+    sort_in_python = tg.define_op("sort_in_python", np.sort, lambda x: x)
 
     @tg.function
     def work(x, i):
         total.assign_add(x[i])
         if i == 1:
-            x = tg.sort(x)
+            x = sort_in_python(x)
         return x + tg.random.uniform(), tg.sum(x)
 
     def call(n):
@@ -103,7 +104,7 @@ def test_calls_and_compilations_leave_memory_flat(tmp_path):
 
     def compile_one(n):
         if n % 8:
-            tg.function(lambda x: tg.sort(x * n) + np.arange(300.0))(x)
+            tg.function(lambda x: sort_in_python(x * n) + np.arange(300.0))(x)
         else:
             tg.batch(tg.grad(lambda x: x * n if x > n else -x))(x)
 

@@ -9,9 +9,11 @@ import tigon as tg
 STEP = """
     total, rows = tg.Variable(0.0), tg.Variable(np.zeros((3, 300)))
 
+    in_python = tg.define_op("in_python", np.cos, lambda x: x)
+
     def member(x, n):
         for _ in range(n):
-            x = tg.sin(x) * tg.sort(x)
+            x = tg.sin(x) * tg.sort(x) + in_python(tg.stop_gradient(x))
         return tg.sum(x)
 
     @tg.function

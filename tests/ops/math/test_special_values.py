@@ -187,7 +187,7 @@ def test_a_loop_saves_complex_values_for_its_gradient(backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_nested_batches_of_host_calls(backend):
+def test_nested_batches_of_sorts_and_factorisations(backend):
     def f(table, x):
         return tg.searchsorted(tg.sort(table), x), tg.linalg.det(tg.outer(table, table) + x)
 

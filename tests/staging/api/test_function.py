@@ -177,10 +177,11 @@ def test_explain():
 
 
 def test_explain_lists_the_ops_that_native_code_leaves_to_numpy():
-    staged = tg.function(lambda x: tg.argsort(tg.sin(x)))
+    doubled = tg.define_op("test_doubled", lambda x: 2 * x, lambda x: x)
+    staged = tg.function(lambda x: tg.argsort(doubled(tg.sin(x))))
     staged(np.ones(3))
     assert staged.explain().count("calls into Python") == 1
-    assert "calls into Python: argsort at test_function.py" in staged.explain()
+    assert "calls into Python: test_doubled at test_function.py" in staged.explain()
 
 
 def test_running_everything_eagerly():

@@ -29,6 +29,7 @@ from tigon.backends.native.lower.fusion.lowering import lower_group
 from tigon.backends.native.lower.host_calls import lower_host_call
 from tigon.backends.native.lower.kernels.draws import lower_draw
 from tigon.backends.native.lower.kernels.table import CONSUMERS, LOWERINGS
+from tigon.backends.native.lower.kernels.unrolled import Unrolled, lower_unrolled
 from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Local, Val
 from tigon.core.types import TensorType
 from tigon.graph import control
@@ -104,10 +105,13 @@ def _emit_node(
         return lower_gangs(frame, node, inputs, emit_body)
     if node.primitive is draw_p:
         return lower_draw(frame, node, *inputs)
-    if node.primitive not in LOWERINGS:
+    if isinstance(node.primitive, Unrolled):
+        return lower_unrolled(frame, node, *inputs)
+    lower = LOWERINGS.get(node.primitive)
+    result = NotImplemented if lower is None else lower(frame, node, *inputs)
+    if result is NotImplemented:
         return lower_host_call(frame, node, inputs)
-    result = LOWERINGS[node.primitive](frame, node, *inputs)
-    return [] if result is None else [result]
+    return node.primitive.results(result)
 
 
 def _flatten(frame: Frame, arrays: Sequence[NativeArray], types: Sequence[TensorType]) -> list[Val]:

@@ -15,7 +15,7 @@ from tigon.backends.native.emit.abi import CHECKED_SIDE, Failure
 from tigon.backends.native.emit.constants import BoundConstants
 from tigon.backends.native.emit.frame import ErrorSite
 from tigon.backends.native.function_cache import FunctionEntry, Metadata
-from tigon.backends.native.runtime.python import host_calls, numpy_random
+from tigon.backends.native.runtime.python import host_calls, numpy_code
 from tigon.backends.native.runtime.python.bridge import Bridge
 from tigon.backends.native.runtime.python.process import begin_runtime
 from tigon.backends.native.toolchain import jit, linker
@@ -56,7 +56,7 @@ class Executable:
         self._host = partial(host_calls.serve, metadata.host_nodes)
         self.host_calls = sorted({f"{n.primitive} at {n.location}" for n in metadata.host_nodes})
         imports = {host_calls.SERVER: id(self._host), **self._constants.imports}
-        imports |= numpy_random.addresses()
+        imports |= {symbol: numpy_code.address(symbol) for symbol in metadata.numpy_symbols}
         self._linked = linker.load(objects.files, ["entry"], self._runtime.services | imports)
         types = metadata.param_types, metadata.result_types
         self._bridge = Bridge(self._runtime.bridge, self._linked["entry"], *types)
@@ -101,7 +101,8 @@ def _compiled(
     function = pipeline.pipeline_for(target).run(function)
     unit = entry.generate(function, target)
     types = function.param_types, function.result_types
-    metadata = Metadata(*types, unit.sites, unit.host_nodes, unit.constants.arrays)
+    symbols = numpy_code.symbols_among(unit.module.declared)
+    metadata = Metadata(*types, unit.sites, unit.host_nodes, unit.constants.arrays, symbols)
     module = guarded_scratch.WithGuardedScratch(unit.module) if CHECKED_SIDE else unit.module
     objects = jit.begin(module)()
     cache_entry.write(objects, metadata)

@@ -34,6 +34,7 @@ class Metadata(NamedTuple):
     sites: Sequence[ErrorSite]
     host_nodes: Sequence[Node]
     constants: Sequence[Array]
+    numpy_symbols: Sequence[str]
 
 
 class FunctionEntry:
@@ -98,9 +99,8 @@ class _Encoder:
         if kind is Location and value not in self._traced.locations:
             raise Indescribable  # It is the line of this process's first call.
         is_record = is_ours(kind) and hasattr(kind, "_fields")
-        is_error = (
-            kind.__module__ == "builtins" and isinstance(value, Exception) and not vars(value)
-        )
+        is_standard = kind.__module__ == "builtins" or kind is np.linalg.LinAlgError
+        is_error = is_standard and isinstance(value, Exception) and not vars(value)
         if not (is_record or is_error):
             raise Indescribable
         parts = value if is_record else value.args

@@ -6,6 +6,7 @@ from functools import partial
 
 from tigon.backends.native.chunks import plan_chunks
 from tigon.backends.native.gangs import plan_gangs
+from tigon.backends.native.lower.expansion.expander import expand_ops
 from tigon.backends.native.lower.fusion.planner import fuse
 from tigon.backends.native.lower.matrix.prepacking import PackingHoister
 from tigon.backends.native.rewriting import rewrite_bodies
@@ -27,6 +28,7 @@ def pipeline_for(target: Target) -> Pipeline:
         EXPAND_GRADIENTS,
         SIMPLIFY,
         Pass("plan_gangs", partial(plan_gangs, target=target)),
+        Pass("expand_ops", expand_ops),
         SIMPLIFY,
         Pass("hoist", lambda function: PackingHoister(target).run(function)),
         Pass("plan_chunks", plan_chunks),

@@ -23,7 +23,15 @@ from tigon.ops.array.creation import eye, tril
 from tigon.ops.base.elementwise import INEXACT, where
 from tigon.ops.base.iota import iota
 from tigon.ops.base.linearised import Linearised
-from tigon.ops.base.shaping import apply_window, concat, expand_dims, moveaxis, slice_p, zeros_like
+from tigon.ops.base.shaping import (
+    apply_window,
+    concat,
+    expand_dims,
+    moveaxis,
+    reshape,
+    slice_p,
+    zeros_like,
+)
 from tigon.ops.base.structural_zeros import is_live, mark_live
 from tigon.ops.math.complex_numbers import conj, real
 from tigon.ops.math.reductions import max_p, sum
@@ -181,6 +189,12 @@ class _Solve(Factorisation):
         of_b = self(op.inputs[0].mT, cotangents[0])
         of_a = -(of_b @ op.outputs[0].mT) if wanted[0] else None
         return _where_live(op, cotangents, [of_a, of_b if wanted[1] else None])
+
+    def _batch(self, members: Members, batched: Sequence[bool], *inputs: Tensor) -> Any:
+        if batched[0]:
+            return super()._batch(members, batched, *inputs)
+        a, b = inputs  # The matrix is factorised once, and the members are more columns.
+        return reshape(self(a, reshape(b, (*b._shape[:-2], math.prod(b._shape[-2:])))), b._shape)
 
 
 solve_p: Factorisation = _Solve("solve", _infer_solve, np.linalg.solve, _solve_tangent)

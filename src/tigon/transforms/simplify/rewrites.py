@@ -138,7 +138,7 @@ def small_power(node: Node, make: Make) -> Value | None:
     NumPy too takes a square root for a scalar 0.5, and a few products stay within an ulp or two.
     """
     x, exponent = node.inputs
-    if x.type.dtype.kind != "f" or exponent.type.size != 1:
+    if not x.type.differentiable or exponent.type.size != 1:
         return None
     number = uniform(exponent)
     if number == 0.5:

@@ -129,7 +129,7 @@ class _SimplifyingBuilder(Builder):
         sizes = [output.type.size for output in node.outputs]
         small = all(size is not None and size <= _MAX_FOLDED_SIZE for size in sizes)
         # A broadcast constant stays a broadcast, which rewrites can see through.
-        foldable = small and node.primitive not in (const_p, broadcast_p)
+        foldable = small and node.primitive.numpy and node.primitive not in (const_p, broadcast_p)
         if foldable and all(constant is not None for constant in constants):
             try:
                 with np.errstate(all="ignore"):

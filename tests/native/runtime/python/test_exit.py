@@ -15,9 +15,11 @@ SCRIPT = """
             x = tg.sin(x) + 1
         return x
 
+    sort_in_python = tg.define_op("sort_in_python", np.sort, lambda x: x)
+
     def sorts(x):
         while x[0] > 0:
-            x = tg.sort(x)
+            x = sort_in_python(x)
         return x
 
     table = np.linspace(0, 1, 100_000)

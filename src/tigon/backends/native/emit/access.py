@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tigon.backends.native.toolchain.ir_builder import BOOL, I64, INT, U8, WORD, DType, Type, Val
+from tigon.core.dtypes import real_dtype
 
 _SPARE_BYTES = 16  # The largest element.
 
@@ -29,11 +30,26 @@ def _redirected(pointers: Val, mask: Val) -> Val | None:
     return mask.select(pointers, spare.offset(code.word(0).splat(pointers.lanes)))
 
 
+def _as_parts(
+    address: Val, type: Type, offset: int | Val, mask: Val | None
+) -> tuple[Val, Type, int | Val, Val | None]:
+    """The same access to complex numbers, as one to floats. LLVM has no such vectors of its own."""
+    real, twice = real_dtype(type.dtype), [lane // 2 for lane in range(2 * type.lanes)]
+    if mask is not None:
+        mask = mask.splat(type.lanes).shuffle(twice)
+    if isinstance(offset, Val) and offset.lanes > 1:
+        sides = address.code.constant([0, 1] * type.lanes, Type(I64, len(twice)))
+        return address, Type(real, len(twice)), (offset * 2).shuffle(twice) + sides, mask
+    return address.offset(offset, type.dtype), Type(real, len(twice)), 0, mask
+
+
 def load(address: Val, type: Type = WORD, offset: int | Val = 0, mask: Val | None = None) -> Val:
     """Read consecutive elements from a scalar offset, or gather them from a vector of offsets.
 
     Lanes outside `mask` touch no memory and read as zero.
     """
+    if type.dtype.kind == "c":
+        return load(*_as_parts(address, type, offset, mask)).bitcast(type.dtype)
     code, stored = address.code, Type(_stored(type.dtype), type.lanes)
     source, align = address.offset(offset, type.dtype), type.dtype.alignment
     if mask is None and source.lanes == 1:
@@ -62,6 +78,9 @@ def store(address: Val, value: int | Val, offset: int | Val = 0, mask: Val | Non
     """The inverse of `load`. Where offsets repeat, the last lane wins."""
     code = address.code
     value = code.word(value)
+    if value.dtype.kind == "c":
+        address, floats, offset, mask = _as_parts(address, value.type, offset, mask)
+        value = value.bitcast(floats.dtype)
     value = value.to(_stored(value.dtype))
     destination, align = address.offset(offset, value.dtype), value.dtype.alignment
     if mask is None and destination.lanes == 1:

@@ -9,7 +9,9 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias, overload
 
+from tigon.backends.native.emit import complex_lanes
 from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Code, DType, Type, Val
+from tigon.core.dtypes import real_dtype
 from tigon.core.types import TensorType
 
 Size: TypeAlias = int | Val
@@ -28,9 +30,9 @@ MIN_LANE_BYTES = 4
 
 
 def in_registers(type: TensorType) -> bool:
-    """Whether a tensor is one LLVM vector. Complex vectors are slow to compile, so none is."""
+    """Whether a tensor is one LLVM vector."""
     size = type.size
-    if not size or type.dtype.kind == "c":
+    if not size:
         return False
     return size <= (MAX_LANES if size % _WHOLE_REGISTER_LANES == 0 else _MAX_RAGGED_LANES)
 
@@ -154,6 +156,8 @@ def offset_of(coordinates: Iterable[Size], strides: Iterable[Size]) -> Size:
 
 def part_types(type: TensorType) -> list[Type]:
     """The LLVM values that stand for a tensor when it is passed, returned or carried."""
+    if in_registers(type) and type.dtype.kind == "c":
+        return [Type(real_dtype(type.dtype), type.size or 0)] * 2
     if in_registers(type):
         return [Type(type.dtype, type.size or 0)]
     return [PTR, PTR, *[WORD] * type.shape.count(None)]
@@ -162,7 +166,7 @@ def part_types(type: TensorType) -> list[Type]:
 def parts_of(code: Code, array: NativeArray, type: TensorType) -> list[Val]:
     """The values that `part_types` describes."""
     if isinstance(array, Registers):
-        return [array.value]
+        return list(complex_lanes.parts(array.value)) if type.dtype.kind == "c" else [array.value]
     open_dims = [dim for dim, static in zip(array.dims, type.shape, strict=True) if static is None]
     return [array.data, array.block, *map(code.word, open_dims)]
 
@@ -170,7 +174,10 @@ def parts_of(code: Code, array: NativeArray, type: TensorType) -> list[Val]:
 def from_parts(type: TensorType, parts: Iterator[Val]) -> NativeArray:
     """The inverse of `parts_of`. It takes as many values as it needs."""
     if in_registers(type):
-        return Registers(tuple(dim or 0 for dim in type.shape), next(parts))
+        value = next(parts)
+        if type.dtype.kind == "c":
+            value = complex_lanes.joined(value, next(parts))
+        return Registers(type.static_shape, value)
     data, block = next(parts), next(parts)
     dims = tuple(next(parts) if dim is None else dim for dim in type.shape)
     return Memory(dims, type.dtype, data, block)

@@ -1,4 +1,5 @@
-"""PCG64 and the Mersenne Twister, over the words of a state as `ops/random/streams.py` lays it out.
+"""PCG64 and the Mersenne Twister, over the words of a state as `ops/random/streams.py` lays it out;
+and Philox, which starts afresh from a key.
 
 NumPy's distributions take their bits through a `bitgen_t`: a state, and pointers to the functions
 that give its next 64 bits, 32 bits, double and raw output.
@@ -26,6 +27,15 @@ _PCG_STATE, _PCG_INCREMENT, _PCG_HAS_HALF, _PCG_HALF = 0, 2, 4, 6
 
 _MT_WORDS, _MT_LAG, _MT_MATRIX, _MT_TOP_BIT = 624, 397, 0x9908B0DF, 1 << 31
 _MT_POSITION = _MT_WORDS
+
+_PHILOX_MULTIPLIERS = 0xD2E7470EE14C6C93, 0xCA5A826395121157
+_PHILOX_KEY_STEPS = 0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B
+_PHILOX_ROUNDS, _PHILOX_WIDTH = 10, 4
+_PHILOX_KEY, _PHILOX_USED, _PHILOX_BUFFER, _PHILOX_WORDS = 0, 1, 2, 6
+
+
+def _to_double(bits: Val) -> Val:
+    return (bits >> 11).to(F64) * 2.0**-53
 
 
 def _define_pcg64(module: Module) -> None:
@@ -57,7 +67,7 @@ def _define_pcg64(module: Module) -> None:
         code.ret(bits.to(U32))
 
     with module.function("PCG64.double", DOUBLE, [PTR]) as code:
-        code.ret((code.call("PCG64.uint64", WORD, *code.parameters) >> 11).to(F64) * 2.0**-53)
+        code.ret(_to_double(code.call("PCG64.uint64", WORD, *code.parameters)))
 
 
 def _twist(code: Code, state: Val) -> None:
@@ -93,7 +103,41 @@ def _define_mt19937(module: Module) -> None:
         code.ret((((high >> 5) << 26) | (low >> 6)).to(F64) * 2.0**-53)
 
 
-DEFINITIONS = {"PCG64": _define_pcg64, "MT19937": _define_mt19937}
+def _wide_product(a: Val, b: int) -> tuple[Val, Val]:
+    """The high word and the low one."""
+    code = a.code
+    wide = code.emit(WORD, f"zext {a} to i128").ref
+    product = code.emit(WORD, f"mul i128 {wide}, {b}").ref
+    high = code.emit(WORD, f"lshr i128 {product}, 64").ref
+    return code.emit(WORD, f"trunc i128 {high} to i64"), a * b
+
+
+def _define_philox(module: Module) -> None:
+    """Philox-4x64, for a key and a counter of one word each. No sampler of ours takes 32 bits."""
+    with module.function("KeyedPhilox.uint64", WORD, [PTR]) as code:
+        (state,) = code.parameters
+        used = load(state, WORD, _PHILOX_USED)
+        store(state, used + 1, _PHILOX_USED)
+        with code.when((used % _PHILOX_WIDTH).eq(0)):
+            zero = used.like(0)
+            words = used // _PHILOX_WIDTH + 1, zero, zero, zero
+            keys = [load(state, WORD, _PHILOX_KEY), zero]
+            for _ in range(_PHILOX_ROUNDS):
+                (a, b), (c, d) = map(_wide_product, words[::2], _PHILOX_MULTIPLIERS)
+                words = c ^ words[1] ^ keys[0], d, a ^ words[3] ^ keys[1], b
+                keys = [key + step for key, step in zip(keys, _PHILOX_KEY_STEPS, strict=True)]
+            for position, word in enumerate(words, _PHILOX_BUFFER):
+                store(state, word, position)
+        code.ret(load(state, WORD, used % _PHILOX_WIDTH + _PHILOX_BUFFER))
+
+    with module.function("KeyedPhilox.uint32", HALF, [PTR]) as code:
+        code.call("llvm.trap", None)
+
+    with module.function("KeyedPhilox.double", DOUBLE, [PTR]) as code:
+        code.ret(_to_double(code.call("KeyedPhilox.uint64", WORD, *code.parameters)))
+
+
+DEFINITIONS = {"PCG64": _define_pcg64, "MT19937": _define_mt19937, "KeyedPhilox": _define_philox}
 
 
 class Bits:
@@ -118,3 +162,11 @@ class Bits:
         for position, field in enumerate(fields):
             store(record, field, position)
         return record
+
+
+def seeded_philox(key: Val) -> Bits:
+    """The bits of `numpy.random.Philox(key=key)`."""
+    state = key.code.scratch(_PHILOX_WORDS * WORD_BYTES)
+    store(state, key, _PHILOX_KEY)
+    store(state, 0, _PHILOX_USED)
+    return Bits("KeyedPhilox", state, _PHILOX_WORDS)

@@ -521,6 +521,11 @@ class Module:
         unlikely = '!0 = !{!"branch_weights", i32 1, i32 100000}'
         return "\n".join([*external, *self._definitions.values(), unlikely])
 
+    @property
+    def declared(self) -> list[str]:
+        """The names of the functions that it calls, and of the data that it imports."""
+        return list(self._declarations)
+
     def declare(
         self, name: str, result: object, parameters: Sequence[object], attributes: str = ""
     ) -> None:

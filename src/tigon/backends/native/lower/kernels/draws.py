@@ -14,13 +14,14 @@ from tigon.backends.native.emit.bit_generators import DEFINITIONS, DOUBLE, Bits
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.legacy_draws import OF_PYTHON, OF_RANDOM_STATE, leading_zeros
 from tigon.backends.native.lower.host_calls import lower_host_call
-from tigon.backends.native.runtime.python import numpy_random
+from tigon.backends.native.runtime.python import numpy_code
 from tigon.backends.native.toolchain.ir_builder import (
     I64,
     INT,
     U64,
     WORD,
     WORD_BYTES,
+    DType,
     Type,
     Val,
 )
@@ -32,21 +33,21 @@ Sampler: TypeAlias = Callable[..., Val]
 """Emits one draw, from the `Bits` and the parameters."""
 
 _BINOMIAL_CACHE_WORDS = 32  # More than NumPy's `binomial_t` has.
-_FUEL_PER_DRAW = 8
+FUEL_PER_DRAW = 8
 
 
 def _by_numpy(name: str, result: Type, *constants: float) -> Sampler | None:
     def sample(bits: Bits, *parameters: Val) -> Val:
         fixed = [bits.code.constant(number, DOUBLE) for number in constants]
-        return bits.code.call(f"random_{name}", result, bits.for_numpy(), *fixed, *parameters)
+        return bits.code.call(f"numpy.random.{name}", result, bits.for_numpy(), *fixed, *parameters)
 
-    return sample if f"random_{name}" in numpy_random.addresses() else None
+    return sample if numpy_code.address(f"numpy.random.{name}") else None
 
 
 def _binomial(bits: Bits, n: Val, p: Val) -> Val:
     cache = bits.code.scratch(_BINOMIAL_CACHE_WORDS * WORD_BYTES)
     store(cache, 0)  # It holds nothing yet.
-    return bits.code.call("random_binomial", WORD, bits.for_numpy(), p, n, cache)
+    return bits.code.call("numpy.random.binomial", WORD, bits.for_numpy(), p, n, cache)
 
 
 def _bounded(is_legacy: bool, includes_high: bool) -> Sampler:
@@ -56,10 +57,17 @@ def _bounded(is_legacy: bool, includes_high: bool) -> Sampler:
         mask = width.eq(0).select(0, code.word(-1).to(U64) >> leading_zeros(width)).to(I64)
         uses_mask = code.constant(is_legacy, INT)
         return code.call(
-            "random_bounded_uint64", WORD, bits.for_numpy(), low, width, mask, uses_mask
+            "numpy.random.bounded_uint64", WORD, bits.for_numpy(), low, width, mask, uses_mask
         )
 
     return sample
+
+
+def of_generator(method: str, dtype: DType) -> Sampler | None:
+    """The C function that has the name of a method of `Generator`."""
+    if method == "binomial":
+        return _by_numpy(method, WORD) and _binomial
+    return _by_numpy(method, Type(dtype))
 
 
 def _sampler(call: Draw) -> Sampler | None:
@@ -81,9 +89,7 @@ def _sampler(call: Draw) -> Sampler | None:
         return _by_numpy("interval", WORD)
     if interface == "RandomState":
         return OF_RANDOM_STATE.get(method)
-    if method == "binomial":
-        return _by_numpy(method, WORD) and _binomial
-    return _by_numpy(method, Type(call.dtype))
+    return of_generator(method, call.dtype)
 
 
 def _permute(bits: Bits, interval: Sampler, data: Val, count: Size) -> None:
@@ -126,5 +132,5 @@ def lower_draw(
         with frame.code.for_range(0, product(dims)) as i:
             parameters = [load(data, Type(x.dtype), i if x.dims else 0) for data, x in sources]
             store(result.data, sample(bits, *parameters), i)
-            frame.spend_fuel(_FUEL_PER_DRAW)
+            frame.spend_fuel(FUEL_PER_DRAW)
     return [frame.coerce(words, state_type), frame.coerce(result, result_type)]

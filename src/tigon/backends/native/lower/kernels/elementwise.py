@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from tigon.backends.native.emit.arrays import NativeArray, Registers
+from tigon.backends.native.emit.complex_lanes import splat
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.tiles import (
     Tile,
@@ -16,8 +18,9 @@ from tigon.backends.native.emit.tiles import (
     whole,
 )
 from tigon.backends.native.emit.vecmath.table import FUNCTIONS
-from tigon.backends.native.lower.host_calls import lower_host_call
+from tigon.backends.native.lower.kernels.complex_functions import BY_NUMPY
 from tigon.backends.native.lower.kernels.lanewise import ON_COMPLEX, OPERATIONS, convert
+from tigon.backends.native.lower.kernels.numpy_loops import Loop
 from tigon.backends.native.lower.kernels.private import rounded_product_p
 from tigon.backends.native.toolchain.ir_builder import Val
 from tigon.core.primitive import PRIMITIVES, Primitive
@@ -49,12 +52,15 @@ def is_lanewise(node: Node) -> bool:
     name = node.primitive.name
     if name not in OPERATIONS or node.primitive is not PRIMITIVES.get(name):
         return node.primitive in (convert_p, rounded_product_p)
-    return node.inputs[-1].type.dtype.kind != "c" or name in ON_COMPLEX
+    dtypes = tuple(x.type.dtype for x in node.inputs)
+    if dtypes[-1].kind != "c":
+        return True
+    return Loop("core", name, dtypes, dtypes[:1]).exists if name in BY_NUMPY else name in ON_COMPLEX
 
 
-def _elementwise(frame: Frame, node: Node, *inputs: NativeArray) -> NativeArray:
+def _elementwise(frame: Frame, node: Node, *inputs: NativeArray) -> Any:
     if not is_lanewise(node):
-        return lower_host_call(frame, node, inputs)[0]
+        return NotImplemented
     return _map(frame, node.outputs[0].type, partial(operate, frame, node.primitive.name), inputs)
 
 
@@ -63,20 +69,22 @@ def operate(frame: Frame, name: str, operands: Sequence[Val]) -> Val:
     if name == rounded_product_p.name:
         return operands[0] * operands[1]
     lanes = max(value.lanes for value in operands)
-    operation = partial(_long_operation, frame, name) if name in FUNCTIONS else OPERATIONS[name]
-    return operation(*[value.splat(lanes) for value in operands])
+    operation = (ON_COMPLEX if operands[-1].dtype.kind == "c" else OPERATIONS)[name]
+    if name in FUNCTIONS:
+        operation = partial(_long_operation, frame, name, operation)
+    return operation(*[splat(value, lanes) for value in operands])
 
 
-def _long_operation(frame: Frame, name: str, *operands: Val) -> Val:
+def _long_operation(frame: Frame, name: str, operation: Callable[..., Val], *operands: Val) -> Val:
     """Expand the first few in line, and call the rest: LLVM is quadratic in a function's length."""
     frame.expansions += 1
     if frame.expansions <= _MAX_EXPANSIONS:
-        return OPERATIONS[name](*operands)
+        return operation(*operands)
     type, module = operands[0].type, frame.code.module
     symbol = f"{name}.{type.dtype.name}.{type.lanes}"
     if symbol not in module:
         with module.function(symbol, type, [type] * len(operands), attributes="noinline") as code:
-            code.ret(OPERATIONS[name](*code.parameters))
+            code.ret(operation(*code.parameters))
     return frame.code.call(symbol, type, *operands)
 
 

@@ -7,10 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tigon.backends.native.emit.complex_lanes import joined, parts
 from tigon.backends.native.emit.vecmath.floats import bits
 from tigon.backends.native.emit.vecmath.logarithm import log1p_up_to_one
 from tigon.backends.native.emit.vecmath.table import FUNCTIONS
-from tigon.backends.native.lower.kernels.complex_lanes import joined, parts
+from tigon.backends.native.lower.kernels import complex_functions
 from tigon.backends.native.lower.kernels.division import divide_with_remainder
 from tigon.backends.native.lower.kernels.special import SPECIAL
 from tigon.backends.native.toolchain.ir_builder import BOOL, U32, U64, DType, Val
@@ -43,6 +44,21 @@ def multiply(a: Val, b: Val) -> Val:
         return _real_multiply(a, b)
     (p, q), (r, s) = parts(a), parts(b)
     return joined(p * r - q * s, p * s + q * r)
+
+
+def _product(a: Val, b: Val) -> Val:
+    """As `multiply`, but it never fuses with a sum."""
+    return multiply(a, b) if a.dtype.kind == "c" else a * b
+
+
+def _complex_equal(a: Val, b: Val) -> Val:
+    (p, q), (r, s) = parts(a), parts(b)
+    return p.eq(r) & q.eq(s)
+
+
+def _complex_scale(a: Val, b: Val) -> Val:
+    is_kept = convert(a, BOOL) & convert(b, BOOL)
+    return _part_by_part(lambda part: is_kept.select(part, 0))(multiply(a, b))
 
 
 def _extreme(prefers: Callable[[Val, Val], Val]) -> Callable[[Val, Val], Val]:
@@ -197,7 +213,7 @@ OPERATIONS: dict[str, Callable[..., Val]] = {
     "right_shift": _right_shift,
     "where": Val.select,
     "scale": _scale,
-    "chain": lambda derivative, slope: _mark_live(_is_live(derivative), derivative * slope),
+    "chain": lambda d, slope: _mark_live(_is_live(d), _product(d, slope)),
     "is_live": _is_live,
     "mark_live": _mark_live,
     "restore_live": _restore_live,
@@ -207,9 +223,18 @@ OPERATIONS: dict[str, Callable[..., Val]] = {
     "assigned": lambda new, old: new,
 }
 
-ON_COMPLEX = frozenset(
-    {"add", "subtract", "multiply", "negative", "imag"}
-    | {"where", "identity", "stop_gradient", "assigned"}
-    | {"is_live", "mark_live", "restore_live"}
+_FOR_ANY_DTYPE = (
+    *("add", "subtract", "multiply", "negative", "imag", "chain"),
+    *("identity", "stop_gradient", "assigned", "is_live", "mark_live", "restore_live"),
 )
-"""The operations that also take complex operands."""
+
+ON_COMPLEX: dict[str, Callable[..., Val]] = {
+    **{name: OPERATIONS[name] for name in _FOR_ANY_DTYPE},
+    **complex_functions.BY_NUMPY,
+    "divide": complex_functions.divide,
+    "equal": _complex_equal,
+    "not_equal": lambda a, b: ~_complex_equal(a, b),
+    "where": lambda condition, a, b: _part_by_part(condition.select)(a, b),
+    "scale": _complex_scale,
+}
+"""The same for complex operands."""

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from tigon.backends.native.emit.arrays import NativeArray, plus, strides_of, times
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.tiles import Tile, View, pointwise, whole
-from tigon.backends.native.lower.host_calls import lower_host_call
 from tigon.backends.native.toolchain.ir_builder import I64, Type, Val
 from tigon.core.primitive import Primitive
 from tigon.graph.ir import Node
 from tigon.ops.array.sorting import searchsorted_p
 
 
-def _sorts_before(a: Val, b: Val) -> Val:
+def sorts_before(a: Val, b: Val) -> Val:
     """NaN comes last."""
     return (a < b) | (b.ne(b) & a.eq(a)) if a.dtype.kind == "f" else a < b
 
 
-def _search(frame: Frame, node: Node, table: NativeArray, values: NativeArray) -> NativeArray:
+def _search(frame: Frame, node: Node, table: NativeArray, values: NativeArray) -> Any:
     """The table's axes after its first are those of enclosing batches, and end `values` too."""
     if table.dtype.kind == "c":
-        return lower_host_call(frame, node, [table, values])[0]
+        return NotImplemented
     code, (length, *members), (step, *strides) = frame.code, table.dims, strides_of(table.dims)
     shared = len(values.dims) - len(members)
     for own, size in zip(members, values.dims[shared:], strict=True):
@@ -38,7 +38,7 @@ def _search(frame: Frame, node: Node, table: NativeArray, values: NativeArray) -
             middle = low.get() + half
             entry = tile.read(View(table, [*[0] * shared, *strides], times(middle - 1, step)))
             is_left = node.attrs["side"] == "left"
-            is_past = _sorts_before(entry, value) if is_left else ~_sorts_before(value, entry)
+            is_past = sorts_before(entry, value) if is_left else ~sorts_before(value, entry)
             low.set(is_past.select(middle, low.get()))
             candidates.set(candidates.get() - half)
         return low.get()

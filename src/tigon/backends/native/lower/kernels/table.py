@@ -1,27 +1,33 @@
 """The table of lowerings: for each primitive, the function that emits its code.
 
 A lowering takes the frame, the node and the inputs. It borrows the inputs, unless the primitive is
-in `CONSUMERS`, and gives a result that the caller owns.
+in `CONSUMERS`, and gives a result that the caller owns, or a sequence of them if the primitive has
+several. If it gives `NotImplemented`, the node is a host call.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
-from tigon.backends.native.emit.arrays import NativeArray
 from tigon.backends.native.lower.kernels import (
     elementwise,
+    fourier,
     gather_scatter,
+    keyed_draws,
+    lapack,
     loans,
     movement,
+    nonzero,
     reductions,
     scans,
     searching,
+    sorting,
 )
 from tigon.core.primitive import Primitive
 from tigon.ops.random.streams import draw_p
 
-LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
+LOWERINGS: dict[Primitive, Callable[..., Any]] = {
     **elementwise.LOWERINGS,
     **reductions.LOWERINGS,
     **gather_scatter.LOWERINGS,
@@ -29,6 +35,11 @@ LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
     **movement.LOWERINGS,
     **scans.LOWERINGS,
     **searching.LOWERINGS,
+    **sorting.LOWERINGS,
+    **nonzero.LOWERINGS,
+    **fourier.LOWERINGS,
+    **keyed_draws.LOWERINGS,
+    **lapack.LOWERINGS,
 }
 
 CONSUMERS = {*gather_scatter.CONSUMERS, draw_p}

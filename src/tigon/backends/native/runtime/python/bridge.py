@@ -19,6 +19,7 @@ from tigon.backends.native.emit.arrays import in_registers
 from tigon.backends.native.emit.records import RecordField
 from tigon.backends.native.runtime.blocks import FREE
 from tigon.backends.native.runtime.python.embedding import RAISED_FIELDS, run_without_the_gil
+from tigon.backends.native.runtime.python.numpy_code import api_function
 from tigon.backends.native.toolchain.ir_builder import (
     BOOL,
     I32,
@@ -109,14 +110,10 @@ class _Method(ctypes.Structure):
 
 def imports() -> dict[str, int]:
     """The addresses that the bridge needs. Its code holds none, so that it can be cached."""
-    get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
-    table = get(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
-    functions = ctypes.cast(table, ctypes.POINTER(ctypes.c_int64))
     objects = {symbol: id(known) for known, symbol in _OBJECTS.items()}
     return {
-        "new_array": functions[_NEW_FROM_DESCR],
-        "set_base": functions[_SET_BASE_OBJECT],
+        "new_array": api_function(_NEW_FROM_DESCR),
+        "set_base": api_function(_SET_BASE_OBJECT),
     } | objects
 
 

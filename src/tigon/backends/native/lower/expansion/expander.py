@@ -1,0 +1,74 @@
+"""The pass, and the expansions that take only a few lines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from tigon.backends.native.lower.expansion import factorisations
+from tigon.backends.native.lower.expansion.stacks import stack_first, stack_last
+from tigon.backends.native.lower.kernels.reductions import is_unrolled
+from tigon.backends.native.lower.kernels.sorting import small_argsort_p, small_sort_p
+from tigon.core.dispatch import apply_one
+from tigon.core.tensor import Tensor
+from tigon.graph.ir import Function, Node, all_nodes
+from tigon.ops.array.sorting import argsort_p, sort_p
+from tigon.ops.base.shaping import conform, moveaxis
+from tigon.ops.linalg.factorisations import Factorisation
+from tigon.ops.linalg.products import dot, dot_p
+from tigon.ops.math.complex_numbers import from_parts, imag, real
+from tigon.transforms.replay import Rewriter
+
+Expansion: TypeAlias = Callable[..., Sequence[Tensor]]
+"""Takes a node and its inputs, and gives its results."""
+
+_MAX_NETWORK = 16  # The longest row that is sorted across lanes.
+_MIN_REUSE = 8
+
+
+def _sort(node: Node, x: Tensor) -> Sequence[Tensor]:
+    axis = node.attrs["axis"]
+    rows, length = moveaxis(x, axis, -1), x.type.shape[axis]
+    if length is not None and 0 < length <= _MAX_NETWORK and x.dtype.kind != "c":
+        network = small_sort_p if node.primitive is sort_p else small_argsort_p
+        result = stack_first(network(stack_last(rows, 1))[0], rows._shape[:-1])
+    else:
+        result = apply_one(node.primitive, rows, axis=x.ndim - 1)
+    return [conform(moveaxis(result, -1, axis), x.type.shape)]
+
+
+def _is_matrix_product(node: Node) -> bool:
+    """Whether each operand's elements are used many times, so that splitting them costs little."""
+    (left, right, out), shape = node.attrs["labels"], node.outputs[0].type.shape
+    sizes = dict(zip(out, shape, strict=True))
+    return not is_unrolled(node) and all(
+        any((sizes[label] or _MIN_REUSE) >= _MIN_REUSE for label in out if label not in own)
+        for own in (left, right)
+    )
+
+
+def _complex_product(node: Node, a: Tensor, b: Tensor) -> Sequence[Tensor]:
+    """Four real products, for the matrix kernels."""
+    labels, (p, q, r, s) = node.attrs["labels"], (real(a), imag(a), real(b), imag(b))
+    re, im = dot(p, r, labels) - dot(q, s, labels), dot(p, s, labels) + dot(q, r, labels)
+    return [from_parts(re, im)]
+
+
+def _expansion_of(node: Node) -> Expansion | None:
+    if isinstance(node.primitive, Factorisation):
+        return factorisations.expand
+    if node.primitive in (sort_p, argsort_p):
+        return _sort
+    is_complex_dot = node.primitive is dot_p and node.outputs[0].type.dtype.kind == "c"
+    return _complex_product if is_complex_dot and _is_matrix_product(node) else None
+
+
+class _Expander(Rewriter):
+    def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        expansion = _expansion_of(node)
+        return super().node(node, inputs) if expansion is None else expansion(node, *inputs)
+
+
+def expand_ops(function: Function) -> Function:
+    is_needed = any(map(_expansion_of, all_nodes(function)))
+    return _Expander().function(function) if is_needed else function
