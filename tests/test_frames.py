@@ -1,4 +1,4 @@
-"""No result depends on who calls: the call stack is read only to raise or word an error."""
+"""No result depends on who calls: the call stack is read only to word an error or name a line."""
 
 import ast
 from pathlib import Path
@@ -9,6 +9,8 @@ PROBE = SOURCE / "tigon" / "verify" / "probe"
 FOR_MESSAGES = {"user_location", "caller_location", "_is_users_string", "_stack_depth"}
 # `float` of a watched tensor raises unless its expression only prints or compares the number.
 FOR_FLOAT = {"_converting", "convert"}
+# A container is known across the traces of one call by the lines that led to its making.
+FOR_TAGS = {"tag_here"}
 
 
 def test_only_these_functions_read_the_call_stack():
@@ -21,4 +23,4 @@ def test_only_these_functions_read_the_call_stack():
         for node in ast.walk(function)
         if isinstance(node, ast.Attribute) and node.attr in ("_getframe", "currentframe", "f_back")
     }
-    assert readers == FOR_MESSAGES | FOR_FLOAT
+    assert readers == FOR_MESSAGES | FOR_FLOAT | FOR_TAGS

@@ -94,8 +94,7 @@ def scipy_call(x):
         (lambda x: np.polynomial.Polynomial(x), "Polynomial"),
         (lambda x: np.ma.masked_less(x, 0), "masked_less"),
         (lambda x: statistics.median_low([x[0], x[1]]), "median_low"),
-        (lambda x: heapq.nsmallest(2, [x[0], x[1], x[2]]), "nsmallest"),
-        (lambda x: copy.copy(Pair(x[0], 1)) < Pair(x[1], 2), "Pair"),
+        (lambda x: statistics.NormalDist(0, x[1]).inv_cdf(x[1] / 3), "NormalDist"),
         (lambda x: functools.singledispatch(statistics.fmean)(list(x)), "fmean"),
         (scipy_call, "norm.cdf"),
     ],
@@ -112,7 +111,19 @@ def test_a_refusal_names_the_users_line(f, text):
 def test_a_library_that_has_been_staged_is_still_not_named(monkeypatch):
     monkeypatch.setattr(authorship, "_claimed", {"tigon"})
     with pytest.raises(tg.StagingError, match="test_authorship"):
-        tg.function(statistics.fmean, backend="numpy")(tg.arange(3.0))
+        tg.function(statistics.stdev, backend="numpy")(tg.arange(3.0))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: heapq.nsmallest(2, [x[2], x[0], x[1]]),
+        lambda x: copy.copy(Pair(x[0], 1)) < Pair(x[1], 2),
+        statistics.fmean,
+    ],
+)
+def test_library_code_that_can_be_staged_is_not_refused(f):
+    assert tg.function(f, backend="numpy")(tg.arange(3.0)) == f(tg.arange(3.0))
 
 
 def test_an_error_from_compiled_code_names_the_users_line():

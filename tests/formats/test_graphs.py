@@ -142,7 +142,12 @@ def uses_own_op(x):
 
 def appends(x):
     if x > 0:
-        seen.append(x)
+        seen.append(x + 1)
+
+
+def appends_argument(x):
+    if x > 0:
+        seen.append(x)  # The caller's own array, which only plain Python can hand on.
 
 
 def reads_attribute(x):
@@ -154,7 +159,8 @@ def reads_attribute(x):
     [
         (raises_own_class, "the exception class Mine", 'raise Mine("no")'),
         (uses_own_op, "the op `graphs_test_op`", "return mine(x)"),
-        (appends, "`append` on a list", "seen.append(x)"),
+        (appends, "`append` on a list", "seen.append(x + 1)"),
+        (appends_argument, "something from outside", "seen.append(x)"),
         (reads_attribute, "reads an attribute", "0.dtype"),
     ],
 )

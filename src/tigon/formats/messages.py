@@ -72,7 +72,7 @@ _MESSAGES = {
         saver_def:SaverDef=3 signature_def:map<string,SignatureDef>=5
         object_graph_def:SavedObjectGraph=7""",
     "SaverDef": """filename_tensor_name:string=1 save_tensor_name:string=2 restore_op_name:string=3
-        version:int32=7""",
+        version:CheckpointFormatVersion=7""",
     "MetaGraphDef.MetaInfoDef": "tags:string[]=4",
     "BundleHeaderProto": "num_shards:int32=1 endianness:Endianness=2 version:VersionDef=3",
     "BundleEntryProto": """dtype:DataType=1 shape:TensorShapeProto=2 shard_id:int32=3
@@ -127,7 +127,7 @@ _MESSAGES = {
     "SequenceExample": "context:Features=1 feature_lists:FeatureLists=2",
     "Event": "wall_time:double=1 step:int64=2 file_version:string=3|what summary:Summary=5|what",
     "Summary": "value:Summary.Value[]=1",
-    "Summary.Value": "tag:string=1 tensor:TensorProto=8 metadata:SummaryMetadata=9",
+    "Summary.Value": "tag:string=1 tensor:TensorProto=8|value metadata:SummaryMetadata=9",
     "SummaryMetadata": "plugin_data:SummaryMetadata.PluginData=1 summary_description:string=3",
     "SummaryMetadata.PluginData": "plugin_name:string=1",
     "SavedModel": "saved_model_schema_version:int64=1 meta_graphs:MetaGraphDef[]=2",
@@ -151,6 +151,7 @@ _FULL_TYPES = {
 
 DATA_TYPES = {f"DT_{name}": number for number, name in enumerate(_DATA_TYPES.split())}
 _ENUMS = {
+    "CheckpointFormatVersion": {"LEGACY": 0, "V1": 1, "V2": 2},
     "Endianness": {"LITTLE": 0, "BIG": 1},
     "DataType": {**DATA_TYPES, **{f"{k}_REF": n + 100 for k, n in DATA_TYPES.items() if n}},
     "FullTypeId": {

@@ -175,6 +175,19 @@ def test_effects_and_errors_come_back_in_order(workers, capsys):
         f(np.full(20, 22))
 
 
+def test_a_batch_that_bails_out_prints_once(capsys):
+    @tg.batch(backend="numpy")
+    def f(n):
+        print(n)
+        if n == 2:
+            raise TooLarge([])  # Only plain Python can give each call a new list.
+        return n
+
+    with pytest.raises(TooLarge):
+        f(np.arange(3))
+    assert capsys.readouterr().out.split() == ["0", "1", "2"]
+
+
 def test_your_own_op_runs_on_the_client(workers):
     where = tg.define_op("process_number", lambda x: x * 0 + os.getpid(), lambda x: x)
 

@@ -85,8 +85,7 @@ def test_python_integers_raise_as_in_python():
     assert staged(tg.asarray(3)) == (4, 27)
     with pytest.raises(ZeroDivisionError):
         staged(tg.asarray(0))
-    with pytest.raises(OverflowError):
-        staged(tg.asarray(40))
+    assert staged(tg.asarray(40)) == (0, 3**40)  # Beyond 64 bits, so plain Python gives it.
 
 
 def test_arrays_that_cannot_exist():

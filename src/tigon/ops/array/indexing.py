@@ -10,7 +10,7 @@ import numpy as np
 
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array, bool_, int64
-from tigon.core.tensor import Dim, Tensor, shape_of
+from tigon.core.tensor import ArrayMethods, Dim, Tensor, shape_of
 from tigon.core.types import broadcast_shapes
 from tigon.core.typing import ArrayLike
 from tigon.ops.array.gather_scatter import OUT_OF_BOUNDS, Axes, gather_p, scatter_p
@@ -41,8 +41,11 @@ def _is_whole(item: Any) -> bool:
 
 def _part(item: Any) -> Any:
     """One part of a key as None, Ellipsis, a slice, an int, a `_Mask` or an int64 tensor."""
-    if item is None or item is Ellipsis or isinstance(item, slice) or type(item) is int:
+    if item is None or item is Ellipsis or type(item) is int:
         return item
+    if isinstance(item, slice):
+        bounds = item.start, item.stop, item.step
+        return slice(*[asarray(x) if isinstance(x, ArrayMethods) else x for x in bounds])
     if isinstance(item, np.integer):
         return int(item)
     if isinstance(item, bool | np.bool_ | np.ndarray) and np.result_type(item) == bool_:

@@ -29,7 +29,10 @@ PadWidth: TypeAlias = ShapeLike | Sequence[ShapeLike]
 def broadcast_shapes(*shapes: ShapeLike) -> tuple[Any, ...]:
     """The shape that these shapes broadcast to."""
     given = [as_shape(shape) for shape in shapes]
-    static = [tuple(None if isinstance(n, Tensor) else n for n in shape) for shape in given]
+    static = [
+        tuple(None if isinstance(n, Tensor) else operator.index(n) for n in shape)
+        for shape in given
+    ]
     try:
         result = types.broadcast_shapes("", [types.TensorType(bool_, shape) for shape in static])
     except ValueError:

@@ -15,6 +15,8 @@ from tigon.core.types import Shape, TensorType
 from tigon.core.typing import SizeLike
 from tigon.ops.base.linear import check_sizes, join_sizes, shared_sizes, split_sizes
 
+_MAX_SIZE = 2**59  # Its bytes can still be counted in an int64.
+
 
 def _infer_iota(*operands: TensorType, sizes: Shape) -> TensorType:
     check_sizes("iota", sizes, operands)
@@ -31,6 +33,8 @@ def _check_not_negative(size: int) -> None:
 def _iota(*operands: Array, sizes: Shape) -> Array:
     (size,) = join_sizes(sizes, operands)
     _check_not_negative(size)
+    if size > _MAX_SIZE:  # NumPy would give an empty range for some of these.
+        raise MemoryError(f"cannot allocate a range of {size} integers")
     return np.arange(size, dtype=int64)
 
 

@@ -22,6 +22,7 @@ from tigon.staging.api.transformed import call_with_own_arrays
 from tigon.staging.python.calls import resolve
 from tigon.staging.trace.eager_needs import needs_of
 from tigon.staging.trace.patterns import Slot
+from tigon.staging.trace.prelude import falling_back
 from tigon.staging.trace.refusals import RunEagerly
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import forwarding
@@ -137,7 +138,7 @@ class BatchedFunction(StagedFunction[..., Any]):
         @forwarding
         def on_leaves(*own: Any) -> Any:
             own_args, own_kwargs = structure.build(looked_up(list(own)))
-            f = resolve(self._f) if updates_arrays else self._f
+            f = resolve(self._f) if updates_arrays or falling_back() else self._f
             return f(*self._instance, *own_args, **own_kwargs)
 
         def member(index: int) -> Any:

@@ -19,6 +19,7 @@ from tigon.ops.base.shaping import reshape
 from tigon.staging.arrays.computing import as_tensors, leaves
 from tigon.staging.arrays.staged_array import StagedArray, View, is_staged
 from tigon.staging.arrays.windows import Window, as_dim
+from tigon.staging.trace.regions import active_region
 
 Viewer = Callable[..., "StagedArray | None"]
 
@@ -83,7 +84,13 @@ def _full_shape(array: StagedArray, shape: Any) -> list[Dim]:
         dims[unknown[0]] = total // rest
     for size in dims:
         raise_if(size < 0, error)
-    raise_if(math.prod(dims) != total, error)
+    differs, is_flattened = (
+        math.prod(dims) != total,
+        unknown and isinstance(rest, int) and rest == 1,
+    )
+    if isinstance(differs, Tensor) and not is_flattened and (region := active_region()):
+        region.trace.bails_out_on.add(ValueError)  # NumPy's own message has the numbers.
+    raise_if(differs, error)
     return dims
 
 

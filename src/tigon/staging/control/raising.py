@@ -108,6 +108,11 @@ def _has_fields(error: Exception) -> bool:
     return any(getattr(error, name, None) is not None for name in names)
 
 
+def _parts_outside_text(value: Any) -> Sequence[Any]:
+    """A text has its own copies of what it mentions, and ends up as a string."""
+    return () if isinstance(value, StagedText) else model_of(value).parts(value)
+
+
 def stage_raise(error: Exception) -> None:
     location = location_of(error)
     trace, args = current_region().trace, Deferred((error.args, vars(error)))
@@ -123,7 +128,7 @@ def stage_raise(error: Exception) -> None:
         trace.bails_out_on.add(type(error))  # Only plain Python can make the chain.
     if (written or tensors or isinstance(error, ExceptionGroup)) and _has_fields(error):
         trace.bails_out_on.add(type(error))  # Only plain Python can fill them in.
-    held = reachable((*error.args, *vars(error).values()), 2)
+    held = reachable((*error.args, *vars(error).values()), 2, _parts_outside_text)
     if any(model_of(x).is_mutable and not isinstance(x, StagedText) for x in held):
         trace.bails_out_on.add(type(error))  # Each call must get its own, as it is now.
     # The compiled function keeps the error, and must not keep the frames' objects alive with it.

@@ -35,7 +35,10 @@ def drop_unread_signs(entry: Function) -> None:
     """It edits in place, and leaves an `identity` for the simplifier to remove."""
     nodes = [node for function in reachable([entry]) for node in function.nodes]
     restoring = [node for node in nodes if node.primitive is restore_live_p]
-    if not restoring:
+    # Until a batch has been summed, the marks tell `member_sums` which terms are clean.
+    if not restoring or any(
+        n.primitive is control.batch_p and any(n.attrs["summed"]) for n in nodes
+    ):
         return
     reads: dict[Value | None, list[Value]] = defaultdict(list, {None: [*entry.results]})
     for node in nodes:
