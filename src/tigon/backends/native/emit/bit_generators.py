@@ -114,7 +114,7 @@ def _wide_product(a: Val, b: int) -> tuple[Val, Val]:
 
 def _define_philox(module: Module) -> None:
     """Philox-4x64, for a key and a counter of one word each. No sampler of ours takes 32 bits."""
-    with module.function("KeyedPhilox.uint64", WORD, [PTR]) as code:
+    with module.function("KeyedPhilox.uint64", WORD, [PTR], attributes="alwaysinline") as code:
         (state,) = code.parameters
         used = load(state, WORD, _PHILOX_USED)
         store(state, used + 1, _PHILOX_USED)
