@@ -40,6 +40,12 @@ def compiled_with_loans(function: Function, lent: Mapping[int, int]) -> Executab
     )
 
 
+def compiled_with_timers(function: Function, lent: Mapping[int, int]) -> Executable:
+    """Native code that reports to `profile`. No other call runs it."""
+    key = "timed executable", bool(lent)
+    return derive(function, key, lambda: _compiled(function, "native", lent=lent, is_timed=True))
+
+
 def _compiled(function: Function, backend: str, **options: Any) -> Executable:
     with room_to_recur():
         return compile_function(function, backend, **options)

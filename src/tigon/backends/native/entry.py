@@ -25,9 +25,9 @@ from tigon.backends.native.toolchain.target import Target
 from tigon.graph.ir import Function
 
 
-def generate(function: Function, target: Target) -> CompilationUnit:
+def generate(function: Function, target: Target, is_timed: bool = False) -> CompilationUnit:
     """The LLVM IR for a function that has been through the passes."""
-    unit = CompilationUnit(Module(target))
+    unit = CompilationUnit(Module(target), sections={} if is_timed else None)
     with unit.module.function("entry", None, TASK_PARAMETERS, exported=True) as code:
         frame, fields = Frame(unit, code), RecordCursor(code.parameters[1])
         args = []

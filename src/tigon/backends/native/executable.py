@@ -18,6 +18,7 @@ from tigon.backends.native.function_cache import FunctionEntry, Metadata
 from tigon.backends.native.runtime.python import host_calls, numpy_code
 from tigon.backends.native.runtime.python.bridge import Bridge
 from tigon.backends.native.runtime.python.process import begin_runtime
+from tigon.backends.native.timed_calls import call_with_timers
 from tigon.backends.native.toolchain import jit, linker
 from tigon.backends.native.toolchain.target import Target, host_target
 from tigon.backends.native.undo_logs import call_with_loans
@@ -36,17 +37,22 @@ class Executable:
     """A function as machine code in this process. `backends.interface` says how it is called."""
 
     def __init__(
-        self, function: Function, target: Target | None = None, lent: Mapping[int, int] = _NONE
+        self,
+        function: Function,
+        target: Target | None = None,
+        lent: Mapping[int, int] = _NONE,
+        is_timed: bool = False,
     ) -> None:
         """The target is this CPU, unless another is given whose code this one can run.
 
-        The arguments that are `lent` may be updated in place, as `lending.py` describes.
+        The arguments that are `lent` may be updated in place, as `lending.py` describes. Code that
+        `is_timed` reports to the profiles around each call.
         """
         self._function, self._target, self._lent = function, target or host_target(), lent
         with _collector_paused():
             wait_for_runtime = begin_runtime()
             try:
-                objects, metadata = _compiled(function, self._target, lent)
+                objects, metadata = _compiled(function, self._target, lent, is_timed)
             finally:
                 self._runtime = wait_for_runtime()
         constants = metadata.constants
@@ -64,6 +70,8 @@ class Executable:
         call = self._bridge.call
         if CHECKED_SIDE:
             call = guarded_arrays.with_guarded_arguments(call, lent)
+        if is_timed:
+            call = partial(call_with_timers, call, metadata.sections)
         self.try_call = partial(self._runtime.run, call, explain)
 
     @cached_property
@@ -89,20 +97,30 @@ class Executable:
 
 
 def _compiled(
-    function: Function, target: Target, lent: Mapping[int, int]
+    function: Function, target: Target, lent: Mapping[int, int], is_timed: bool
 ) -> tuple[jit.ObjectCode, Metadata]:
     """From the cache, or else through the passes, code generation and LLVM."""
-    cache_entry = FunctionEntry(function, target, lent)
+    cache_entry = FunctionEntry(function, target, (lent, is_timed))
     if cached := cache_entry.read():
         return cached
-    from tigon.backends.native import entry, lending, pipeline  # Large, and unused on a cache hit.
+    # These are large, and unused on a cache hit.
+    from tigon.backends.native import entry, lending, pipeline, sections
 
     function = lending.with_loans(function, lent) if lent else function
     function = pipeline.pipeline_for(target).run(function)
-    unit = entry.generate(function, target)
+    unit = entry.generate(
+        sections.with_sections(function) if is_timed else function, target, is_timed
+    )
     types = function.param_types, function.result_types
     symbols = numpy_code.symbols_among(unit.module.declared)
-    metadata = Metadata(*types, unit.sites, unit.host_nodes, unit.constants.arrays, symbols)
+    metadata = Metadata(
+        *types,
+        unit.sites,
+        unit.host_nodes,
+        unit.constants.arrays,
+        symbols,
+        [*(unit.sections or ())],
+    )
     module = guarded_scratch.WithGuardedScratch(unit.module) if CHECKED_SIDE else unit.module
     objects = jit.begin(module)()
     cache_entry.write(objects, metadata)

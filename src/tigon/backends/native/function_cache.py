@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tigon.backends.native.emit.frame import ErrorSite
+from tigon.backends.native.emit.timers import Section
 from tigon.backends.native.fingerprint import Fingerprint, Indescribable, is_ours, name_of
 from tigon.backends.native.toolchain import settings
 from tigon.backends.native.toolchain.cache import keys, store
@@ -35,19 +36,21 @@ class Metadata(NamedTuple):
     host_nodes: Sequence[Node]
     constants: Sequence[Array]
     numpy_symbols: Sequence[str]
+    sections: Sequence[Section]
 
 
 class FunctionEntry:
     """The place of one traced function in the cache. Not every function can have one."""
 
-    def __init__(self, function: Function, target: Target, lent: Mapping[int, int]) -> None:
+    def __init__(self, function: Function, target: Target, options: object) -> None:
+        """The options, as text, are part of the key."""
         self._key = None
         if settings.cache_bytes() and not settings.passes_are_observed():
             try:
                 self._traced = Fingerprint(function)
             except Indescribable:
                 return
-            text = keys.environment() + self._traced.text + ascii(lent)
+            text = keys.environment() + self._traced.text + ascii(options)
             self._key = keys.key("function", text, target)
 
     def read(self) -> tuple[ObjectCode, Metadata] | None:

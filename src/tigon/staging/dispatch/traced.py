@@ -16,6 +16,7 @@ from tigon.core.errors import Location, staging_error
 from tigon.core.observers import active
 from tigon.core.placement import placement
 from tigon.core.tensor import Tensor, shape_of, wrap
+from tigon.debug.profiling import is_only_profiled
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Library, all_nodes
 from tigon.graph.printer import format_library
@@ -121,16 +122,15 @@ class Traced:
         sources: Sequence[Any],
     ) -> Any:
         # With no tape to keep them, arrays are only read while the call lasts, and need no copy.
-        borrows = chain.get() is EAGER and not open_derivatives
+        borrows = (chain.get() is EAGER or is_only_profiled()) and not open_derivatives
         updates: Sequence[Any]
         callee, updates = (borrows and self._in_place) or (callee, ())
-        run: Callable[[Any], Sequence[Tensor]] = callee
         if (loans := self.loans) and borrows and callee.runs_here and loans.pay(leaves, sources):
-            run, updates = partial(callee.run_with_loans, loans.lent), loans.among(updates)
+            callee, updates = StagedCallee(callee.function, lent=loans.lent), loans.among(updates)
         values: Iterator[Any] = (get(leaves, sources) for get in self.inputs)
         values = values if borrows else map(shadowed, values)
         try:
-            outputs = self.bailouts.applied(run, prelude)(
+            outputs = self.bailouts.applied(callee, prelude)(
                 [wrap(x) if borrows and type(x) is np.ndarray else asarray(x) for x in values]
             )
         except PendingWrites as pending:

@@ -5,16 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from tigon.backends.devices.local import LENDING, compiled_here, compiled_with_loans
+from tigon.backends.devices.local import (
+    LENDING,
+    compiled_here,
+    compiled_with_loans,
+    compiled_with_timers,
+)
 from tigon.backends.interface import Executable
 from tigon.core.callbacks import Report
 from tigon.core.callee import invoke_p
 from tigon.core.devices import is_cpu, is_local_cpu
 from tigon.core.dispatch import apply, chain
+from tigon.core.observers import active
 from tigon.core.placement import placement
 from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.types import Shape
+from tigon.debug.profiling import Profile, not_counted
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, all_nodes
@@ -51,8 +58,11 @@ def _partitioned(function: Function, backend: str) -> Partitioned:
 
 
 class StagedCallee:
-    def __init__(self, function: Function, backend: str = "native") -> None:
-        self.function, self._backend = function, backend
+    def __init__(
+        self, function: Function, backend: str = "native", lent: Mapping[int, int] | None = None
+    ) -> None:
+        """Native code may update the arguments that are `lent` in place."""
+        self.function, self._backend, self._lent = function, backend, lent or {}
         self.checks: Sequence[Callable[[], None]] = ()
         """Each raises if a custom gradient in it is out of date."""
 
@@ -91,11 +101,14 @@ class StagedCallee:
         function, args = self.function, [tensor._buffer for tensor in inputs]
         if not self.runs_here:
             return _partitioned(function, self._backend).tensors(args)
-        return list(map(wrap, compiled_here(function, self._backend)(args)))
-
-    def run_with_loans(self, lent: Mapping[int, int], inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        run = compiled_with_loans(self.function, lent)
-        return list(map(wrap, run([tensor._buffer for tensor in inputs])))
+        if self._backend == "native" and (profiles := active(Profile)):
+            with not_counted(profiles):
+                run = compiled_with_timers(function, self._lent)
+        elif self._lent:
+            run = compiled_with_loans(function, self._lent)
+        else:
+            run = compiled_here(function, self._backend)
+        return list(map(wrap, run(args)))
 
     @property
     def name(self) -> str:

@@ -67,7 +67,8 @@ class Context:
     CALLER = RecordField(14, PTR)  # The calling thread's context: this one, but for a worker.
     FREE_LISTS = RecordField(15, PTR)
     GUARDED_SCRATCH = RecordField(16)  # How many scratch buffers are guarded blocks.
-    EMBEDDER = RecordField(17)  # The rest of its page is the embedder's.
+    TIMERS = RecordField(17, PTR)  # The table of a call that is profiled.
+    EMBEDDER = RecordField(18)  # The rest of its page is the embedder's.
 
 
 class Pool:

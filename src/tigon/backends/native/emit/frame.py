@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tigon.backends.native.emit import timers
 from tigon.backends.native.emit.abi import (
     ADD_REFERENCES,
     ALLOCATE,
@@ -67,6 +69,8 @@ class CompilationUnit:
     kernels: dict[Hashable, str] = field(default_factory=dict)
     lent: list[TensorType] = field(default_factory=list)
     """The types of the parameters that may be updated in the caller's memory."""
+    sections: dict[timers.Section, int] | None = None
+    """The number of each, if the code is for `profile`."""
 
 
 def is_unshared(context: Val, block: Val) -> Val:
@@ -106,6 +110,17 @@ class Frame:
         Context.FUEL.set(self.context, fuel)
         with self.code.when(fuel < 0, unlikely=True):
             POLL(self.code, self.context)
+
+    @contextmanager
+    def marked(self, kind: str) -> Iterator[None]:
+        """In a profile, the block is a section of this kind."""
+        if self.unit.sections is None or self.location is None:
+            yield
+            return
+        section = timers.Section((self.location,), kind)
+        outer = timers.begin(self.context, self.unit.sections, section)
+        yield
+        timers.resume(self.context, outer)
 
     def checked_size(self, dims: Sequence[Size], dtype: DType) -> Size:
         """The number of elements, if an array with these dimensions can exist.
@@ -210,7 +225,7 @@ class Frame:
 
     def fill(self, array: Memory, source: Val) -> None:
         """Give an array the elements at an address, unless that is its own."""
-        with self.code.when(array.data.ne(source)):
+        with self.code.when(array.data.ne(source)), self.marked(timers.COPY):
             self.copy(array.data, source, product(array.dims), array.dtype)
 
     def unshared(self, array: Memory) -> Memory:
@@ -219,7 +234,8 @@ class Frame:
         data, block = code.local(array.data), code.local(array.block)
         with code.when(~is_unshared(self.context, array.block), unlikely=True):
             fresh = self.allocate(array.dims, array.dtype)
-            self.copy(fresh.data, array.data, product(array.dims), array.dtype)
+            with self.marked(timers.COPY):
+                self.copy(fresh.data, array.data, product(array.dims), array.dtype)
             self.release(array)
             data.set(fresh.data)
             block.set(fresh.block)

@@ -8,6 +8,7 @@ from tigon.backends.native.emit.abi import FUEL, data_of
 from tigon.backends.native.emit.arrays import Memory, NativeArray
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.records import RecordCursor, new_record
+from tigon.backends.native.emit.timers import HOST_CALL
 from tigon.backends.native.runtime.python.host_calls import (
     CALL_HOST,
     SERVER,
@@ -29,7 +30,8 @@ def lower_host_call(frame: Frame, node: Node, inputs: Sequence[NativeArray]) -> 
     fields += [field for x in inputs for field in (frame.address(x), *x.dims)]
     types = [output.type for output in node.outputs]
     request = new_record(code, fields, spare_fields=sum(len(type.shape) for type in types))
-    CALL_HOST(code, frame.context, request)
+    with frame.marked(HOST_CALL):
+        CALL_HOST(code, frame.context, request)
     result_dims, results = RecordCursor(request, len(fields)), []
     for number, type in enumerate(types):
         block = Reply.DATA.get(request.offset(reply_position(number), I64))

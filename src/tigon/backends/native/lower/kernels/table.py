@@ -23,6 +23,7 @@ from tigon.backends.native.lower.kernels import (
     scans,
     searching,
     sorting,
+    timing,
 )
 from tigon.core.primitive import Primitive
 from tigon.ops.random.streams import draw_p
@@ -40,6 +41,7 @@ LOWERINGS: dict[Primitive, Callable[..., Any]] = {
     **fourier.LOWERINGS,
     **keyed_draws.LOWERINGS,
     **lapack.LOWERINGS,
+    **timing.LOWERINGS,
 }
 
 CONSUMERS = {*gather_scatter.CONSUMERS, draw_p}
