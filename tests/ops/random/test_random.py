@@ -1,5 +1,7 @@
 """The generator gives the published bits, and each sampler its distribution."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -115,6 +117,36 @@ def test_a_gamma_draw_moves_with_its_quantile(a):
 def test_the_gradient_of_a_beta_mean():
     slope = tg.grad(lambda a: random.beta(N, a, 3.0, key=KEY).mean())(2.0)
     assert float(slope) == pytest.approx(3 / 25, rel=0.03)
+
+
+def test_few_categorical_draws_are_by_the_gumbel_max_trick():
+    logits = np.random.default_rng(0).normal(size=(3, 50))
+    expected = np.argmax(logits + random.gumbel((100, 3, 50), key=KEY).numpy(), -1)
+    np.testing.assert_array_equal(random.categorical((100, 3), logits, key=KEY), expected)
+
+
+def test_many_categorical_draws_follow_their_own_rows_in_little_memory():
+    logits = np.random.default_rng(0).normal(size=(3, 1, 200))
+    logits[0, 0, ::2], logits[2, 0, 7] = -np.inf, np.inf
+    tracemalloc.start()
+    draws = random.categorical((3, 50_000), logits, key=KEY).numpy()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * draws.nbytes
+    assert (draws[0] % 2).all() and (draws[2] == 7).all()
+    expected = 50_000 * special.softmax(logits[1, 0])
+    assert stats.chisquare(np.bincount(draws[1], minlength=200), expected).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+def test_categorical_draws_do_not_depend_on_whether_sizes_are_static(backend):
+    def resample(logits):
+        return random.categorical(logits.shape, logits, key=KEY)
+
+    staged = tg.function(resample, backend=backend, input_signature=[tg.TensorSpec([None], float)])
+    for size in (5, 1000, 4000):
+        logits = tg.asarray(np.random.default_rng(0).normal(size=size))
+        np.testing.assert_array_equal(staged(logits), resample(logits))
 
 
 def test_a_weighted_choice_is_compiled():

@@ -7,10 +7,11 @@ derivatives with respect to their parameters.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from tigon.core.dtypes import float64, int64, uint64
-from tigon.core.tensor import Tensor
+from tigon.core.tensor import Dim, Tensor
 from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike
 from tigon.ops.array.indexing import take
 from tigon.ops.array.manipulation import broadcast_shapes
@@ -20,10 +21,10 @@ from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import where
 from tigon.ops.base.iota import iota
-from tigon.ops.base.shaping import broadcast_to, moveaxis, reshape
+from tigon.ops.base.shaping import broadcast_to, flatten, moveaxis, reshape
 from tigon.ops.linalg.factorisations import cholesky_p
 from tigon.ops.math import reductions
-from tigon.ops.math.arithmetic import clip, less, log, minimum, sign, sqrt
+from tigon.ops.math.arithmetic import clip, less, log, maximum, minimum, sign, sqrt
 from tigon.ops.math.cumulative import cumulative_sum
 from tigon.ops.math.special import erfinv, logsumexp, ndtr
 from tigon.ops.math.transcendental import exp, logistic, tan
@@ -39,6 +40,8 @@ from tigon.ops.random.rejection import draw
 
 _MAX_TAIL = 37  # Standard deviations, beyond which `ndtr` underflows.
 _TINY_LEVEL = 1e-4
+# `categorical` searches if it would need more Gumbel draws, and its logits serve many draws each.
+_MAX_GUMBEL_DRAWS, _MANY_PER_ROW = 1 << 20, 4
 
 
 def _require(name: str, holds: Tensor, what: str) -> None:
@@ -282,7 +285,35 @@ def categorical(
     shape, _ = shape_and_parameters("categorical", (*as_shape(shape), 1), float64, logits)
     largest = reductions.max(logits, -1)
     _require("categorical", largest > -math.inf, "`logits` must allow some class, and have no NaN")
-    return reductions.argmax(logits + gumbel(shape, key=key), -1)  # The Gumbel-max trick.
+    key, (*draws, classes) = key_or_next(key), shape
+    count = math.prod(draws)
+    is_many = (count * classes > _MAX_GUMBEL_DRAWS) & (count > _MANY_PER_ROW * largest.size)
+    if is_many is False:
+        return _by_gumbel_max(draws, logits, key)
+    top = largest[..., None]
+    searched = _by_search(draws, exp(where(logits == top, 0, logits - top)), key)
+    if is_many is True:
+        return searched
+    # The sizes are known only at run time, and must pick the method that eager code picks.
+    few = logits[..., : where(is_many, 1, classes)]
+    return where(is_many, searched, _by_gumbel_max(draws, few, key))
+
+
+def _by_gumbel_max(shape: Sequence[Dim], logits: Tensor, key: Tensor) -> Tensor:
+    """It takes a number for each draw and class."""
+    return reductions.argmax(logits + gumbel((*shape, logits._shape[-1]), key=key), -1)
+
+
+def _by_search(shape: Sequence[Dim], weights: Tensor, key: Tensor) -> Tensor:
+    """Invert the distribution function. Each row has a range of integers in one table."""
+    *rows, classes = weights._shape
+    row = reshape(iota(math.prod(rows)), rows)
+    span = minimum(2**62 // maximum(row.size, 1), 2**52)
+    totals = cumulative_sum(weights, axis=-1)
+    table = row[..., None] * span + asarray(totals / totals[..., -1:] * span, int64)
+    level = minimum(asarray(unit_interval(shape, float64, key) * span, int64), span - 1)
+    found: Tensor = searchsorted(flatten(table), row * span + level, "right") - row * classes
+    return found
 
 
 def _population(x: Any) -> Tensor:
