@@ -6,28 +6,39 @@ In this loop body, `x` is carried and `w` is the same on every trip:
     s = (e * x).sum()       pushed, since a reduction is expensive and its result is small
     t = sin(s)              recomputed, from the popped `s`
     x = t * x               the old `x` is pushed, since nothing else can supply it
+
+A stencil's `c * (u[2:] - 2 * u[1:-1] + u[:-2])` needs the bracket, which follows from three slices,
+which follow from `u`. Among large arrays, a minimum cut of that graph says which to push.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Node, Value, all_nodes
+from tigon.graph.stacks import WORDS
 from tigon.ops.array.gather_scatter import gather_p
 from tigon.ops.base.custom_gradient import custom_p
 from tigon.ops.base.shaping import dim_p, slice_p
 from tigon.ops.linalg.products import dot_p
 from tigon.ops.math.reductions import Reduction
 from tigon.transforms.replay import Flags, chosen, compact
+from tigon.transforms.reverse.min_cut import min_vertex_cut
 from tigon.transforms.reverse.residual_stacks import Rows, row_kind
+from tigon.transforms.reverse.running_totals import is_large
 
 SMALL_PART_RATIO = 8  # A part is small if the array is at least so many times its size.
+_ASSUMED_LENGTH = 1000
 
 
 class Residuals(NamedTuple):
     passed: list[bool]
     """For each parameter, whether the caller's backward pass supplies it."""
+    dims: list[Node]
+    """The `dim` nodes of parameters whose results it supplies, and so need not keep the arrays."""
     pushed: list[Value]
     recomputed: list[Node]
 
@@ -39,6 +50,14 @@ def _worth_pushing(node: Node) -> bool:
     return node.primitive in (dim_p, dot_p, gather_p, slice_p) or isinstance(
         node.primitive, Reduction
     )
+
+
+def _is_cheap_to_repeat(node: Node) -> bool:
+    if node.primitive is slice_p:
+        part, array = node.outputs[0].type.size, node.inputs[0].type.size
+        is_most = part is not None and array is not None and SMALL_PART_RATIO * part > array
+        return is_most and is_large(node.inputs[0].type)
+    return not node.functions and not _worth_pushing(node)
 
 
 def row_kinds(function: Function) -> Rows:
@@ -65,17 +84,20 @@ def _reads_small_part(node: Node, rows: Rows) -> bool:
 def plan_residuals(
     params: Sequence[Value],
     nodes: Sequence[Node],
-    needed: Iterable[Value],
+    needed: Sequence[Value],
     passable: Flags,
     rows: Rows,
 ) -> Residuals:
     """How the backward pass of a function gets the `needed` values.
 
-    The caller's backward pass can supply the `passable` parameters, and what follows from those
-    alone is recomputed. So are elementwise results: a vector unit computes them faster than it
-    gathers them from each member's stack. The rest is pushed.
+    The caller's backward pass can supply the `passable` parameters and their dimensions, and what
+    follows from those alone is recomputed. So are elementwise results: a vector unit computes them
+    faster than it gathers them from each member's stack. The rest is pushed, unless arrays that
+    are computed from it would take less room.
     """
-    derivable = set(chosen(params, passable))
+    given = set(chosen(params, passable))
+    dims = {node for node in nodes if node.primitive is dim_p and node.inputs[0] in given}
+    derivable = set(given)
     for node in nodes:
         if (
             not node.functions
@@ -83,18 +105,51 @@ def plan_residuals(
             and not _reads_small_part(node, rows)
         ):
             derivable.update(node.outputs)
-    missing = dict.fromkeys(needed)
-    recomputed = []
-    for node in reversed(nodes):
-        if node.functions or missing.keys().isdisjoint(node.outputs):
-            continue
-        if node.outputs[0] in derivable or not _worth_pushing(node):
+
+    def plan(cut: Container[Value]) -> Residuals:
+        missing = dict.fromkeys(needed)
+        recomputed, measured = [], []
+        for node in reversed(nodes):
+            outputs = [y for y in node.outputs if y in missing and y not in cut]
+            if not outputs or not (outputs[0] in derivable or _is_cheap_to_repeat(node)):
+                continue
             for output in node.outputs:
                 missing.pop(output, None)
-            missing.update(dict.fromkeys(node.inputs))
-            recomputed.append(node)
-    return Residuals(
-        passed=[param in missing and param in derivable for param in params],
-        pushed=[value for value in missing if value not in derivable],
-        recomputed=recomputed[::-1],
-    )
+            if node in dims:
+                measured.append(node)
+            else:
+                missing.update(dict.fromkeys(node.inputs))
+                recomputed.append(node)
+        return Residuals(
+            passed=[param in missing and param in given for param in params],
+            dims=measured,
+            pushed=[value for value in missing if value not in given],
+            recomputed=recomputed[::-1],
+        )
+
+    earliest = plan(())
+    if not any(is_large(value.type) for value in earliest.pushed):
+        return earliest
+    return plan(_smallest_cut(earliest, set(needed), rows))
+
+
+def _smallest_cut(earliest: Residuals, needed: set[Value], rows: Rows) -> set[Value]:
+    """The values of fewest bytes from which the needed ones follow, given a plan that recomputes
+    all that it can."""
+    costs = {value: _bytes_of(value.type) for value in earliest.pushed}
+    edges = []
+    for node in earliest.recomputed:
+        if operands := [x for x in node.inputs if x in costs]:
+            for y in node.outputs:
+                has_stack = row_kind(y.type) in (None, *rows)
+                costs[y] = _bytes_of(y.type) if has_stack else math.inf
+                edges += [(x, y) for x in operands]
+    return min_vertex_cut(costs, edges, earliest.pushed, needed)
+
+
+def _bytes_of(type: TensorType) -> float:
+    """The room that it takes on a stack. A run-time dimension counts as long."""
+    if row_kind(type) is not None:
+        return (type.size or 0) * type.dtype.itemsize
+    size = math.prod(_ASSUMED_LENGTH if dim is None else dim for dim in type.shape)
+    return size * max(type.dtype.itemsize, WORDS.dtype.itemsize)

@@ -23,6 +23,7 @@ from tigon.graph import control
 from tigon.graph.builder import Body, Builder, Symbol, build_together, derived_from, fill
 from tigon.graph.ir import Function, Node, Value
 from tigon.graph.stacks import TOP
+from tigon.ops.array.gather_scatter import scatter_p
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import identity_p
 from tigon.ops.base.shaping import dim_p, structural_zeros_like
@@ -54,11 +55,15 @@ class SplitFunction(NamedTuple):
     """`(*result cotangents, *totals, *passed args, *stacks) -> (*tops, *argument cotangents)`"""
     passed: Flags
     """Which of the forward pass's arguments the backward pass takes too."""
+    dims: Sequence[tuple[int, int]]
+    """The argument and the axis of each dimension that it takes after those."""
 
     def call_backward(
         self, stacks: ResidualStacks, cotangents: Sequence[Tensor], args: Sequence[Tensor]
     ) -> Sequence[Tensor]:
-        return control.call(self.backward, [*cotangents, *chosen(args, self.passed), *stacks.flat])
+        dims = [asarray(args[position]._shape[axis]) for position, axis in self.dims]
+        passed = [*chosen(args, self.passed), *dims]
+        return control.call(self.backward, [*cotangents, *passed, *stacks.flat])
 
 
 class _Request(NamedTuple):
@@ -92,12 +97,13 @@ def _both_passes(function: Function, request: _Request) -> SplitFunction:
     seeds = [*chosen(results, weighted), *chosen(params, totalled)]
     stack_types = store_types(rows) + top_types(rows)
 
-    def declare(passed: Flags) -> SplitFunction:
-        takes = [*seeds, *chosen(params, passed), *stack_types]
+    def declare(passed: Flags, dims: Sequence[Node] = ()) -> SplitFunction:
+        takes = [*seeds, *chosen(params, passed), *[TOP] * len(dims), *stack_types]
         return SplitFunction(
             Function(f"{function.name}.push", [*params, *stack_types], [*results, *stack_types]),
             Function(f"{function.name}.pop", takes, top_types(rows) + chosen(params, active)),
             passed,
+            [(function.params.index(dim.inputs[0]), dim.attrs["axis"]) for dim in dims],
         )
 
     passable = [position >= carried for position in range(len(params))]
@@ -107,7 +113,7 @@ def _both_passes(function: Function, request: _Request) -> SplitFunction:
         known[request] = declare(passable)
     sweep = Sweep(function, active, weighted, totalled, rows)
     residuals = plan_residuals(function.params, sweep.nodes, sweep.needed, passable, rows)
-    pair = known[request] if is_recursive else declare(residuals.passed)
+    pair = known[request] if is_recursive else declare(residuals.passed, residuals.dims)
 
     def forward(*args: Tensor) -> Sequence[Tensor]:
         env, stacks = sweep.forward(*ResidualStacks.split_off(rows, args))
@@ -117,9 +123,10 @@ def _both_passes(function: Function, request: _Request) -> SplitFunction:
     def backward(*args: Tensor) -> Sequence[Tensor]:
         own_args, stacks = ResidualStacks.split_off(rows, args)
         stacks, popped = stacks.pop([value.type for value in residuals.pushed])
-        values = [*chosen(function.params, pair.passed), *residuals.pushed]
+        dims = [dim.outputs[0] for dim in residuals.dims if not is_recursive]
+        values = [*chosen(function.params, pair.passed), *dims, *residuals.pushed]
         env = dict(zip(values, [*own_args[len(seeds) :], *popped], strict=True))
-        replay_nodes(residuals.recomputed, env, reapply)
+        replay_nodes([*(residuals.dims if is_recursive else ()), *residuals.recomputed], env, reapply)
         return sweep.backward(env, stacks, args[: len(seeds)])
 
     fill(pair.forward, forward)
@@ -250,6 +257,8 @@ class Sweep:
 
     def _dim(self, value: Value, axis: int) -> Tensor:
         """A run-time dimension, as a forward value of its own."""
+        while (update := value.made_by(scatter_p)) is not None:
+            value = update.inputs[0]
         dims = self._dims.setdefault(value, {})
         if axis not in dims:
             dims[axis] = node = Node(dim_p, [value], {"axis": axis}, (), None)
@@ -344,7 +353,7 @@ class Sweep:
     def _call(
         self, node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
     ) -> Derivatives:
-        (function,) = node.functions
+        (function,), wanted = node.functions, _reaching(node, cotangents, wanted)
         totalled = self._totalled(node, wanted)
         request = _Request(tuple(wanted), present(cotangents), totalled, self._rows)
         pair = _split(function, request._replace(is_recursive=function.is_recursive()))
@@ -357,6 +366,7 @@ class Sweep:
         self, node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
     ) -> Derivatives:
         """The forward pass saves which branch it took, and the backward pass takes the same."""
+        wanted = _reaching(node, cotangents, wanted)
         totalled = self._totalled(node, wanted)
         request = _Request(tuple(wanted[1:]), present(cotangents), totalled[1:], self._rows)
         pairs = [_split(branch, request) for branch in node.functions]
@@ -418,6 +428,16 @@ class Sweep:
         left = self._symbol(trips)
         outputs = control.while_loop(left > 0, trip, [left, *stacks.tops, *initial])
         return [None, *scattered(self._unwind(outputs[1:]), active)]
+
+
+def _reaching(node: Node, cotangents: Derivatives, wanted: Flags) -> Flags:
+    """Which of the wanted inputs of a call or branch can affect the outputs that have cotangents.
+
+    Any other would get a cotangent of zeros, and all that led to it would be differentiated.
+    """
+    each = [derivative.sources(function, present(cotangents)) for function in node.functions]
+    used = [*[False] * control.leading_inputs(node), *map(any, zip(*each, strict=True))]
+    return [a and b for a, b in zip(wanted, used, strict=True)]
 
 
 def _useful(body: Function, cotangents: Derivatives) -> Flags:
