@@ -8,6 +8,7 @@ from tigon.backends.native import executable
 from tigon.backends.native.entry import generate
 from tigon.backends.native.pipeline import pipeline_for
 from tigon.backends.native.toolchain.target import host_target
+from tigon.backends.optimism import is_optimistic
 from tigon.backends.passes import Pipeline
 from tigon.core import tree
 from tigon.core.types import TensorType
@@ -49,5 +50,5 @@ def plan_for_vectors_of(monkeypatch, width):
 
 def before_fusion(function):
     """The function after the other passes, with every op still in sight."""
-    name, passes = pipeline_for(host_target())
+    name, passes = pipeline_for(host_target(), is_optimistic(function))
     return Pipeline(name, [step for step in passes if step.name != "fuse"]).run(function)

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable, Container, Iterable, Sequence, Set
 from typing import TypeAlias
 
+from tigon.autodiff.forward_choice import modes_agree
 from tigon.autodiff.watching import current_thread_or_task
 from tigon.core.callbacks import Provenance, attributed_to, current_origin, open_callbacks
 from tigon.core.callee import invoke_p
@@ -153,23 +154,20 @@ class Recording:
                     _pull_back(op, incoming, inputs, wanted, found)
         return found
 
-
-class TwoWayRecording(Recording):
-    """Keeps every value, so that it can be visited forwards too."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._plan = lambda primitive, active: (_plan(primitive, active)[0], None)
-
-    def has_forward_rules(self) -> bool:
-        """Whether no custom gradient stands in the way of `forward`."""
-        return all(
-            op.attrs["callee"].has_forward_mode()
-            if op.primitive is invoke_p
-            else has_forward_mode(op.primitive, op.attrs)
-            for op, *_ in self._steps
-            if op is not None
-        )
+    def is_cheaper_forwards(self, source: int) -> bool:
+        """For a scalar source: whether `forward` would spare a stack, and give the same."""
+        reached: set[int | None] = {source}
+        has_stack = False
+        for op, inputs, outputs, _ in self._steps:
+            if source in outputs and len(outputs) > 1:  # It may feed the other results.
+                return False
+            if reached.isdisjoint(inputs):
+                continue
+            if op is None or not _suits_forward_mode(op):
+                return False
+            has_stack = has_stack or (op.primitive is invoke_p and op.attrs["callee"].repeats())
+            reached.update(y for y in outputs if y is not None)
+        return has_stack
 
     def forward(
         self, source: int, tangent: Tensor, on_other_owner: Callable[[], None]
@@ -190,6 +188,30 @@ class TwoWayRecording(Recording):
                     if number is not None and term is not None:
                         found[number] = conform(term, y.type.shape)
         return found
+
+
+class TwoWayRecording(Recording):
+    """Keeps every value, so that any eager op can be visited forwards too."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._plan = lambda primitive, active: (_plan(primitive, active)[0], None)
+
+    def has_forward_rules(self) -> bool:
+        """Whether no custom gradient stands in the way of `forward`."""
+        return all(
+            op.attrs["callee"].has_forward_mode()
+            if op.primitive is invoke_p
+            else has_forward_mode(op.primitive, op.attrs)
+            for op, *_ in self._steps
+            if op is not None
+        )
+
+
+def _suits_forward_mode(op: Op) -> bool:
+    if op.primitive is invoke_p:
+        return bool(op.attrs["callee"].suits_forward_mode())
+    return modes_agree(op.primitive, [x.type for x in op.inputs], [y.type for y in op.outputs])
 
 
 @functools.lru_cache(maxsize=4096)

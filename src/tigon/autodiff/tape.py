@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tigon.autodiff.forward_choice import fallbacks, is_one_number, weighted_tangents
 from tigon.autodiff.jacobian_rows import map_rows
 from tigon.autodiff.recording import Numbers, Recording
 from tigon.autodiff.watching import (
@@ -34,7 +35,7 @@ from tigon.ops.array.creation import ones_like, zeros
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.shaping import broadcast_to, moveaxis, reshape
-from tigon.ops.base.structural_zeros import all_live
+from tigon.ops.base.structural_zeros import all_live, structural_zero
 
 
 class GradientTape(Watcher):
@@ -119,11 +120,32 @@ class GradientTape(Watcher):
             if target_number is not None:
                 seeds.append((target_number, _ones_like(y) if seed is None else seed))
         consume = self._use_up()
-        found = recording.backward(seeds, {*source_numbers}, consume, self._on_other_owner)
+        found = None
+        if self._home is not EAGER and len(leaves) == 1 and source_numbers[0] is not None:
+            found = self._forwards(recording, seeds, leaves[0], source_numbers[0])
+        if found is None:
+            found = recording.backward(seeds, {*source_numbers}, consume, self._on_other_owner)
         if structure is tree.LEAF:
             return for_user(found.get(source_numbers[0]), sources, fills_zeros)
         gradients = map(found.get, source_numbers)
         return structure.build(map(for_user, gradients, leaves, repeat(fills_zeros)))
+
+    def _forwards(
+        self, recording: Recording, seeds: Sequence[tuple[int, Tensor]], x: Tensor, source: int
+    ) -> dict[int | None, Tensor] | None:
+        """What the backward pass would find, by forward mode. None unless that is cheaper."""
+        is_home = self._home is chain.get().base
+        if not (is_home and is_one_number(x.type) and recording.is_cheaper_forwards(source)):
+            return None
+        tangents = recording.forward(source, asarray(1, x.dtype), self._on_other_owner)
+        if not (pairs := [(seed, tangents[y]) for y, seed in seeds if y in tangents]):
+            return None
+
+        def backwards() -> Tensor:
+            found = recording.backward(seeds, {source}, False, self._on_other_owner)
+            return found[source] if source in found else structural_zero(x.dtype)
+
+        return {source: fallbacks[0](weighted_tangents(pairs, x.type), backwards)}
 
     def jacobian(
         self, target: Nest, sources: Nest, unconnected_gradients: UnconnectedGradients = "none"

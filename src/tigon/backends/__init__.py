@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from tigon.backends.interface import Executable
+from tigon.backends.optimism import optimistically
 from tigon.graph.ir import Function
 from tigon.transforms.replay import transforming
 
@@ -44,5 +46,6 @@ def compile_function(function: Function, backend: str, **options: Any) -> Execut
 def _compile(function: Function, backend: str, **options: Any) -> Executable:
     with transforming:
         module = importlib.import_module(_MODULES[backend])
-        executable: Executable = module.Executable(function, **options)
-    return executable
+        compile: Callable[[], Executable] = partial(module.Executable, function, **options)
+        # TensorFlow's graphs cannot tell one error from another, so they are never optimistic.
+        return compile() if backend == "tensorflow" else optimistically(function, compile)

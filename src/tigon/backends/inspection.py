@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from tigon.backends import compile_function, interpreter
 from tigon.backends.devices.local import is_compiled_here
 from tigon.backends.interface import Arrays
+from tigon.backends.optimism import is_optimistic
 from tigon.backends.passes import Compilation, Pipeline, compilations
 from tigon.backends.tensorflow import pipeline as tensorflow_pipeline
 from tigon.backends.xla import pipeline as xla_pipeline
@@ -17,16 +18,18 @@ from tigon.transforms.batching.utilisation import Utilisation, with_probes
 from tigon.transforms.replay import transforming
 
 
-def pipeline_of(backend: str, shapes: Sequence[Shape]) -> Pipeline:
+def pipeline_of(backend: str, shapes: Sequence[Shape], optimistic: bool = False) -> Pipeline:
     """The passes that this back end runs on a function whose arguments have these shapes."""
     if backend == "native":
         from tigon.backends.native.pipeline import pipeline_for  # It loads LLVM.
         from tigon.backends.native.toolchain.target import host_target
 
-        return pipeline_for(host_target())
+        return pipeline_for(host_target(), optimistic)
     if backend == "xla":
-        return xla_pipeline.pipeline_for(shapes)
-    return {"numpy": interpreter.PIPELINE, "tensorflow": tensorflow_pipeline.PIPELINE}[backend]
+        return xla_pipeline.pipeline_for(shapes, optimistic)
+    return (
+        interpreter.pipeline_for(optimistic) if backend == "numpy" else tensorflow_pipeline.PIPELINE
+    )
 
 
 def describe_compiled(function: Function, backend: str) -> list[str]:
@@ -43,7 +46,7 @@ def _preview(function: Function, backend: str) -> str:
     types = function.param_types
     if backend == "xla" and any(type.size is None for type in types):
         return "not compiled yet: XLA needs the shapes of a call"
-    pipeline = pipeline_of(backend, [type.shape for type in types])
+    pipeline = pipeline_of(backend, [type.shape for type in types], is_optimistic(function))
     try:
         with transforming:
             return _listing(pipeline.preview(function))

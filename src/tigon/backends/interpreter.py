@@ -8,13 +8,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tigon.backends.interface import Arrays, unshared
+from tigon.backends.optimism import is_optimistic
 from tigon.backends.passes import (
-    EXPAND_GRADIENTS,
+    EXPAND_WITHOUT_CHECKPOINTS,
     REMOVE_BATCHES,
     SHAPE_EMPTY_BATCHES,
     SIMPLIFY,
     VERIFY,
     Pipeline,
+    expansion,
 )
 from tigon.core.callbacks import Report
 from tigon.core.cancellation import CancellationToken, raise_if_cancelled
@@ -29,20 +31,22 @@ from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO
 
 MAX_CALL_DEPTH = 50_000
 
-PIPELINE = Pipeline(
-    "numpy", [SHAPE_EMPTY_BATCHES, EXPAND_GRADIENTS, SIMPLIFY, REMOVE_BATCHES, SIMPLIFY, VERIFY]
-)
-_STEPPING_PIPELINE = Pipeline("numpy op by op", [EXPAND_GRADIENTS])
+_STEPPING_PIPELINE = Pipeline("numpy op by op", [EXPAND_WITHOUT_CHECKPOINTS])
 
 Frame: TypeAlias = Generator[tuple[Function, Arrays], Arrays, Arrays]
 """A running function. It yields its calls, so that they do not nest on Python's stack."""
+
+
+def pipeline_for(optimistic: bool = False) -> Pipeline:
+    first = [SHAPE_EMPTY_BATCHES, expansion(optimistic), SIMPLIFY]
+    return Pipeline("numpy", [*first, REMOVE_BATCHES, SIMPLIFY, VERIFY])
 
 
 class Executable:
     host_calls: Sequence[str] = ()
 
     def __init__(self, function: Function) -> None:
-        self.library = Library(PIPELINE.compile(function).function)
+        self.library = Library(pipeline_for(is_optimistic(function)).compile(function).function)
 
     def try_call(self, args: tuple[Any, ...]) -> Any:
         return NotImplemented

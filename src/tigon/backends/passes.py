@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from tigon.backends.optimism import stack_budget
 from tigon.graph.ir import Function, Library, all_nodes
 from tigon.graph.printer import format_library
 from tigon.graph.verifier import VerificationError, verify
@@ -115,9 +116,17 @@ def _verified(function: Function) -> Function:
     return function
 
 
+def expansion(optimistic: bool) -> Pass:
+    """The pass that expands gradients. `optimism.py` says what an optimistic one leaves out."""
+    if not optimistic:
+        return EXPAND_GRADIENTS
+    return Pass("expand_gradients", lambda f: expand_gradients(f, None, limit=stack_budget()))
+
+
 # The passes that back ends share.
 SHAPE_EMPTY_BATCHES = Pass("shape_empty_batches", with_shapes_when_empty)
-EXPAND_GRADIENTS = Pass("expand_gradients", expand_gradients)
+EXPAND_GRADIENTS = Pass("expand_gradients", lambda f: expand_gradients(f, stack_budget()))
+EXPAND_WITHOUT_CHECKPOINTS = Pass("expand_gradients", lambda f: expand_gradients(f, None))
 SIMPLIFY = Pass("simplify", simplify)
 REMOVE_BATCHES = Pass("remove_batches", remove_batches)
 REMOVE_BATCHES_AND_RECURSION = Pass("remove_batches_and_recursion", remove_batches_and_recursion)

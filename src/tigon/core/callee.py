@@ -34,6 +34,12 @@ class Callee(Protocol):
     def has_forward_mode(self) -> bool:
         """Whether no custom gradient in it stands in the way of `jvp`."""
 
+    def suits_forward_mode(self) -> bool:
+        """Whether `jvp` is sure to give the derivative that `vjp` does."""
+
+    def repeats(self) -> bool:
+        """Whether it may run a loop or a recursion."""
+
     def results_fed_by(self, position: int) -> Sequence[bool]:
         """Which other results are computed from this one."""
 

@@ -32,6 +32,10 @@ from tigon.ops.math.complex_numbers import from_parts, imag, real
 WORDS = TensorType(int64, (None,), linear=True)
 TOP = TensorType(int64)
 
+DEFAULT_BUDGET = 64 << 20
+"""The bytes that the gradient of a loop may push before it turns to checkpoints."""
+OVER_LIMIT = "a stack has passed its limit"
+
 
 def new_stack(row: Sequence[Dim], dtype: DType) -> Tensor:
     """A linear tensor of no rows yet. `reserve` adds rows, whose contents are undefined."""
@@ -39,9 +43,11 @@ def new_stack(row: Sequence[Dim], dtype: DType) -> Tensor:
     return apply_one(new_stack_p, *operands, sizes=sizes, dtype=dtype)
 
 
-def _reserve(words: Array, needed: Array) -> Array:
+def _reserve(words: Array, needed: Array, limit: float = math.inf) -> Array:
     if needed.max(initial=0) <= len(words):
         return words
+    if needed.max() * math.prod(words.shape[1:]) * words.itemsize > limit:
+        raise MemoryError(OVER_LIMIT)
     grown = np.zeros((2 * needed.max(), *words.shape[1:]), words.dtype)
     grown[: len(words)] = words
     return grown
@@ -55,12 +61,15 @@ new_stack_p: Primitive = Primitive(
         (*shared_sizes(sizes, operands, batched), members.size), dtype
     ),
 )
-# Makes room for the largest element of `needed`.
+# Makes room for the largest element of `needed`. If the stack has to grow, and would hold more
+# bytes than the optional `limit`, it raises MemoryError.
 reserve_p: Primitive = Primitive(
     "reserve",
-    infer=lambda words, needed: words,
+    infer=lambda words, needed, limit=None: words,
     numpy=_reserve,
-    batch=lambda members, batched, words, needed: apply_one(reserve_p, words, needed),
+    batch=lambda members, batched, words, needed, **attrs: apply_one(
+        reserve_p, words, needed, **attrs
+    ),
 )
 bitcast_p: Primitive = Primitive(
     "bitcast",

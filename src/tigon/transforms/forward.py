@@ -64,6 +64,12 @@ def forward(function: Function, active: Flags, varying: Flags) -> Function:
     return transformed
 
 
+def linearisations(function: Function) -> list[Function]:
+    """What `forward` has made of this function."""
+    entries = function.derived.items()
+    return [made for key, made in entries if type(key) is tuple and key[0] == "forward"]
+
+
 def _instantiate(duals: Sequence[Dual]) -> list[Tensor]:
     """The tangents, with structural zeros in place of None."""
     return [structural_zeros_like(x) if tangent is None else tangent for x, tangent in duals]

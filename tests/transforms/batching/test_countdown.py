@@ -72,6 +72,11 @@ def shrink(x):
     return x
 
 
+def in_reverse_mode(f):
+    """`grad` would take forward mode for a scalar."""
+    return lambda x: tg.grad(lambda v: f(v.sum()))(x[None]).sum()
+
+
 def shrink_twice(x):
     return shrink(shrink(x) * 20 * x)
 
@@ -80,9 +85,9 @@ def shrink_twice(x):
 @pytest.mark.parametrize("f", [shrink, shrink_twice])
 def test_gradients(f, backend):
     expected = np.array([finite_difference(f, x) for x in XS])
-    assert_close(tg.batch(tg.grad(f), backend=backend)(XS), expected, rtol=1e-6)
+    assert_close(tg.batch(in_reverse_mode(f), backend=backend)(XS), expected, rtol=1e-6)
 
 
 def test_members_share_the_counter_and_the_stack_pointer():
     assert pointers(tg.batch(horner), TRIPS, XS) == {1}
-    assert pointers(tg.batch(tg.grad(shrink)), XS) == {1}
+    assert pointers(tg.batch(in_reverse_mode(shrink)), XS) == {1}

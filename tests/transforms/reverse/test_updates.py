@@ -55,7 +55,7 @@ def test_values(f, backend):
 
 def test_each_step_touches_only_its_own_elements(f):
     traced = tg.function(tg.grad(f)).get_concrete_function(X)._traced.callee.function
-    entry = simplify(expand_gradients(traced))
+    entry = simplify(expand_gradients(traced, budget=None))
     loops = [n for n in entry.nodes if n.primitive.name in ("while", "call")]
     steps = [node for loop in loops for node in all_nodes(loop.functions[0])]
     whole = {n.primitive.name for n in steps for y in n.outputs if y.type.shape[-1:] == X.shape}

@@ -20,7 +20,7 @@ from tigon.backends.devices.device import FunctionDevice
 from tigon.backends.devices.local import derive, run_here
 from tigon.backends.interface import Arrays, unshared
 from tigon.backends.interpreter import Frame, compute_node, run_frames
-from tigon.backends.passes import EXPAND_GRADIENTS, Pass, Pipeline
+from tigon.backends.passes import EXPAND_GRADIENTS, EXPAND_WITHOUT_CHECKPOINTS, Pass, Pipeline
 from tigon.core.cancellation import CancellationToken, raise_if_cancelled
 from tigon.core.devices import CPU, look_up
 from tigon.core.dtypes import Array
@@ -89,7 +89,8 @@ def pipeline_for(device: str | None, shard: bool) -> Pipeline:
         f"devices from {device or CPU}{' in a cluster' if shard else ''}",
         [
             Pass("cut_opaque_pieces", partial(cut_here, opaque=True)),
-            EXPAND_GRADIENTS,  # Between pieces. The gradient of a piece is another piece.
+            # Between pieces, whose effects it cannot see. The gradient of a piece is another piece.
+            EXPAND_WITHOUT_CHECKPOINTS,
             Pass("reopen_pieces", reopen_pieces),
             EXPAND_GRADIENTS,  # Inside pieces.
             Pass("cut_pieces", partial(cut_here, opaque=False)),

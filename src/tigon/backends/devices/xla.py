@@ -11,6 +11,7 @@ from tigon.backends.devices.device import FunctionDevice
 from tigon.backends.devices.local import derive
 from tigon.backends.interface import Arrays
 from tigon.backends.member_errors import MemberNamingExecutable, has_batch
+from tigon.backends.optimism import optimistically
 from tigon.backends.xla.executable import Executable
 from tigon.graph.ir import Function
 
@@ -23,7 +24,7 @@ class XlaDevice(FunctionDevice):
         return derive(function, ("xla", self.name), lambda: self._compile(function))(args)
 
     def _compile(self, function: Function) -> Callable[[Arrays], Arrays]:
-        compiled = Executable(function, self._device)
+        compiled = optimistically(function, lambda: Executable(function, self._device))
         if not has_batch(function):
             return compiled
         from tigon.backends.native.executable import Executable as NativeExecutable

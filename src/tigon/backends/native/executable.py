@@ -22,6 +22,7 @@ from tigon.backends.native.timed_calls import call_with_timers
 from tigon.backends.native.toolchain import jit, linker
 from tigon.backends.native.toolchain.target import Target, host_target
 from tigon.backends.native.undo_logs import call_with_loans
+from tigon.backends.optimism import is_optimistic
 from tigon.core.dtypes import Array
 from tigon.core.errors import located
 from tigon.graph.ir import Function, Library
@@ -79,7 +80,9 @@ class Executable:
         """Made on demand, since code from the cache has skipped the passes."""
         from tigon.backends.native.pipeline import pipeline_for
 
-        return Library(pipeline_for(self._target).run(self._function))
+        return Library(
+            pipeline_for(self._target, is_optimistic(self._function)).run(self._function)
+        )
 
     def __call__(self, args: Sequence[Array]) -> Sequence[Array]:
         return call_with_loans(self._call, args, self._lent) if self._lent else self._call(args)
@@ -106,8 +109,8 @@ def _compiled(
     # These are large, and unused on a cache hit.
     from tigon.backends.native import entry, lending, pipeline, sections
 
-    function = lending.with_loans(function, lent) if lent else function
-    function = pipeline.pipeline_for(target).run(function)
+    passes = pipeline.pipeline_for(target, is_optimistic(function))
+    function = passes.run(lending.with_loans(function, lent) if lent else function)
     unit = entry.generate(
         sections.with_sections(function) if is_timed else function, target, is_timed
     )

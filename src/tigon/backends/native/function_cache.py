@@ -20,6 +20,7 @@ from tigon.backends.native.toolchain import settings
 from tigon.backends.native.toolchain.cache import keys, store
 from tigon.backends.native.toolchain.jit import ObjectCode
 from tigon.backends.native.toolchain.target import Target
+from tigon.backends.optimism import is_optimistic, stack_budget
 from tigon.core.dtypes import Array
 from tigon.core.errors import Location
 from tigon.core.primitive import PRIMITIVES
@@ -51,6 +52,7 @@ class FunctionEntry:
             except Indescribable:
                 return
             text = keys.environment() + self._traced.text + ascii(options)
+            text += ascii((stack_budget(), is_optimistic(function)))
             self._key = keys.key("function", text, target)
 
     def read(self) -> tuple[ObjectCode, Metadata] | None:

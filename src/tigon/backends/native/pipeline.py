@@ -12,20 +12,20 @@ from tigon.backends.native.lower.matrix.prepacking import PackingHoister
 from tigon.backends.native.rewriting import rewrite_bodies
 from tigon.backends.native.toolchain.target import Target
 from tigon.backends.passes import (
-    EXPAND_GRADIENTS,
     SHAPE_EMPTY_BATCHES,
     SIMPLIFY,
     VERIFY,
     Pass,
     Pipeline,
+    expansion,
 )
 
 
-def pipeline_for(target: Target) -> Pipeline:
+def pipeline_for(target: Target, optimistic: bool = False) -> Pipeline:
     """The target decides the width of gangs, and which matrices are packed before a loop."""
     passes = [
         SHAPE_EMPTY_BATCHES,
-        EXPAND_GRADIENTS,
+        expansion(optimistic),
         SIMPLIFY,
         Pass("plan_gangs", partial(plan_gangs, target=target)),
         Pass("expand_ops", expand_ops),

@@ -18,10 +18,11 @@ except ModuleNotFoundError as error:
     ) from error
 
 from tigon.backends.interface import check_arguments, unshared
+from tigon.backends.optimism import is_optimistic
 from tigon.backends.xla.host import HostSession
 from tigon.backends.xla.jax_function import HALT_BYTES, FailurePoint, JaxFunction, is_host_call
 from tigon.backends.xla.pipeline import pipeline_for
-from tigon.backends.xla.stacks import MAX_STACK_BYTES, Capacities
+from tigon.backends.xla.stacks import MAX_STACK_BYTES, Capacities, is_over_limit
 from tigon.core.cancellation import CancellationToken, on_cancel, raise_if_cancelled
 from tigon.core.dtypes import Array
 from tigon.core.errors import located
@@ -29,7 +30,7 @@ from tigon.core.observers import active
 from tigon.core.types import Shape, TensorType
 from tigon.graph.control import while_p
 from tigon.graph.ir import Function, Library, all_nodes, reachable
-from tigon.graph.stacks import reserve_p
+from tigon.graph.stacks import OVER_LIMIT, reserve_p
 from tigon.ops.array.gather_scatter import OUT_OF_BOUNDS
 from tigon.ops.base.checks import check_p
 from tigon.transforms.replay import transforming
@@ -84,7 +85,7 @@ class StaticExecutable:
     """The function for one set of shapes."""
 
     def __init__(self, source: Function, shapes: Sequence[Shape], device: Any) -> None:
-        self.function = pipeline_for(shapes).compile(source).function
+        self.function = pipeline_for(shapes, is_optimistic(source)).compile(source).function
         self._recursive = [f.name for f in reachable([source]) if f.is_recursive()]
         nodes = list(all_nodes(self.function))
         self.host_calls = {f"{n.primitive} at {n.location}" for n in nodes if is_host_call(n)}
@@ -128,6 +129,8 @@ class StaticExecutable:
                 raise located(node.attrs["error"], node.location)
             if node.primitive is not reserve_p:
                 raise located(IndexError(OUT_OF_BOUNDS.format(detail, size)), node.location)
+            if is_over_limit(node, int(detail)):
+                raise MemoryError(OVER_LIMIT)
             with self._compiling:
                 if not self._capacities.grow(node, int(detail)):
                     raise located(self._too_deep(), node.location)

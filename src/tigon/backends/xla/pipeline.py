@@ -6,25 +6,25 @@ from collections.abc import Sequence
 from functools import partial
 
 from tigon.backends.passes import (
-    EXPAND_GRADIENTS,
     REMOVE_BATCHES_AND_RECURSION,
     SIMPLIFY,
     VERIFY,
     Pass,
     Pipeline,
+    expansion,
 )
 from tigon.core.types import Shape
 from tigon.transforms.specialise import specialise
 
 
-def pipeline_for(shapes: Sequence[Shape]) -> Pipeline:
+def pipeline_for(shapes: Sequence[Shape], optimistic: bool = False) -> Pipeline:
     """XLA compiles a function once for each set of its arguments' shapes."""
     specialise_shapes = Pass("specialise", partial(specialise, shapes=shapes))
     return Pipeline(
         f"xla for shapes {list(shapes)}",
         [
             specialise_shapes,
-            EXPAND_GRADIENTS,
+            expansion(optimistic),
             specialise_shapes,  # The rules of custom gradients bring run-time dimensions back.
             SIMPLIFY,
             REMOVE_BATCHES_AND_RECURSION,

@@ -19,6 +19,10 @@ def _row_bytes(type: TensorType) -> int:
     return max(1, math.prod(dim or 1 for dim in type.shape[1:]) * type.dtype.itemsize)
 
 
+def is_over_limit(reserve: Node, needed: int) -> bool:
+    return bool(needed * _row_bytes(reserve.inputs[0].type) > reserve.attrs.get("limit", math.inf))
+
+
 class Capacities:
     """The number of rows of each stack.
 

@@ -5,11 +5,14 @@ This is all of staging that `import tigon` asks for. The rest is loaded when it 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
+from tigon.autodiff.forward_choice import fallbacks
 from tigon.autodiff.functional import TransformedCall, callers
 from tigon.autodiff.jacobian_rows import Row, batchers
 from tigon.core.dispatch import EAGER, is_staging
+from tigon.core.tensor import Tensor
 from tigon.staging.trace.eager_needs import is_carrying, needs_of
 
 
@@ -33,5 +36,13 @@ def _batch(row: Row) -> Row:
     return batch(row)
 
 
+def _with_fallback(value: Tensor, fallback: Callable[[], Tensor]) -> Tensor:
+    from tigon.staging.trace.callee import apply_control
+    from tigon.transforms.mode_choice import with_fallback
+
+    return with_fallback(value, fallback, apply_control)
+
+
+fallbacks.append(_with_fallback)
 callers.append(_call_differentiated)
 batchers.append(_batch)

@@ -15,7 +15,7 @@ from tigon.backends.interface import Executable
 from tigon.core.callbacks import Report
 from tigon.core.callee import invoke_p
 from tigon.core.devices import is_cpu, is_local_cpu
-from tigon.core.dispatch import apply, chain
+from tigon.core.dispatch import apply, chain, is_staging
 from tigon.core.observers import active
 from tigon.core.placement import placement
 from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
@@ -32,6 +32,7 @@ from tigon.staging.trace.rule_state import changed_within
 from tigon.transforms.dependence import derivative
 from tigon.transforms.forward import forward
 from tigon.transforms.inner_paths import perturbed, results_fed_by
+from tigon.transforms.mode_choice import cheapest_gradient, repeats, suits_forward_mode
 from tigon.transforms.replay import chosen, compact, present, scattered, transforming
 
 if TYPE_CHECKING:
@@ -143,20 +144,31 @@ class StagedCallee:
         with transforming:
             reached = derivative.sources(function, weighted)
         active = tuple(a and b for a, b in zip(wanted, reached, strict=True))
-        key, count = ("vjp", active, weighted), len(inputs)
+        # In a trace, the tape has chosen the mode, and a `gradient` shares its call's forward pass.
+        may_choose = not is_staging()
+        key, count = ("vjp", active, weighted, may_choose), len(inputs)
 
         def pull_back(*args: Tensor) -> Sequence[Tensor]:
             weights = scattered(args[count:], weighted)
+            if may_choose:
+                return cheapest_gradient(function, args[:count], weights, active)
             return compact(control.gradient(function, args[:count], weights, active))
 
         if key not in function.derived:
             types = [*function.param_types, *chosen(function.result_types, weighted)]
-            function.derived[key] = build(f"{function.name}.vjp", types, pull_back)
+            with transforming:
+                function.derived[key] = build(f"{function.name}.vjp", types, pull_back)
         pullback = StagedCallee(function.derived[key], self._backend)
         return scattered(pullback([*inputs, *compact(cotangents)]), active)
 
     def has_forward_mode(self) -> bool:
         return all(has_forward_mode(x.primitive, x.attrs) for x in all_nodes(self.function))
+
+    def suits_forward_mode(self) -> bool:
+        return suits_forward_mode(self.function)
+
+    def repeats(self) -> bool:
+        return repeats(self.function)
 
     def results_fed_by(self, position: int) -> Sequence[bool]:
         with transforming:

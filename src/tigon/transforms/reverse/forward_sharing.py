@@ -16,22 +16,23 @@ from tigon.graph.ir import Function, Node, Value, reachable
 from tigon.transforms.replay import compact, reapply, replay_nodes, scattered
 from tigon.transforms.reverse.sweep import start_gradient
 from tigon.transforms.reverse.symbolic_rules import batch_value_and_vjp
+from tigon.transforms.reverse.tangent_sharing import share_tangent_passes
 
 
-def share_forward_passes(function: Function) -> Function:
+def share_forward_passes(function: Function, budget: int | None) -> Function:
     """An equivalent of this one function, which must not be differentiated again."""
-    nodes, pairs = list(function.nodes), {}
-    for node in function.nodes:
+    nodes, pairs = share_tangent_passes(function), {}
+    for node in list(nodes):
         if (gradient := _gradient_in(node)) is not None:
             call = _matching_call(function, nodes[: nodes.index(node)], node, gradient)
             if call is not None and call not in pairs and _bring_together(nodes, call, node):
                 pairs[call] = node
-    if not pairs:
+    if not pairs and len(nodes) == len(function.nodes):
         return function
 
     def body(*args: Tensor) -> Sequence[Tensor]:
         env = dict(zip(function.params, args, strict=True))
-        replay_nodes(nodes, env, _Sharer(pairs, env).step)
+        replay_nodes(nodes, env, _Sharer(pairs, env, budget).step)
         return [env[result] for result in function.results]
 
     return build(function.name, function.param_types, body)
@@ -98,8 +99,10 @@ def _bring_together(nodes: list[Node], call: Node, gradient: Node) -> bool:
 class _Sharer:
     """Emits a paired call as a forward pass, and its partner as the matching backward pass."""
 
-    def __init__(self, pairs: dict[Node, Node], env: dict[Value, Tensor]) -> None:
-        self._pairs, self._env = pairs, env
+    def __init__(
+        self, pairs: dict[Node, Node], env: dict[Value, Tensor], budget: int | None
+    ) -> None:
+        self._pairs, self._env, self._budget = pairs, env, budget
         self._pending: dict[Node, Callable[[Sequence[Tensor]], Sequence[Tensor]]] = {}
 
     def step(self, node: Node, inputs: list[Tensor]) -> Sequence[Tensor]:
@@ -112,7 +115,7 @@ class _Sharer:
         gradient = _gradient_in(partner)
         assert gradient is not None
         if (batch := _batch_in(node)) is None:
-            results, finish = start_gradient(gradient, node.functions[0], inputs)
+            results, finish = start_gradient(gradient, node.functions[0], inputs, self._budget)
             self._pending[partner] = lambda args: finish(args[count:])
             return results
         active = [n in gradient.attrs["wrt"] for n in range(count)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -57,6 +58,12 @@ class ResidualStacks:
     def at(self, tops: Sequence[Tensor]) -> ResidualStacks:
         """The same stores, with the first of these tensors as their tops."""
         return replace(self, tops=tops[: len(self.tops)])
+
+    def bytes_above(self, earlier: ResidualStacks) -> Tensor:
+        """How much has been pushed since the stacks were as `earlier` has them."""
+        sizes = [math.prod(t.shape[1:]) * t.dtype.itemsize for t in store_types(self.rows)]  # type: ignore[arg-type]
+        terms = [(a - b) * n for a, b, n in zip(self.tops, earlier.tops, sizes, strict=True)]
+        return sum(terms[1:], terms[0])
 
     def _store_of(self, type: TensorType) -> int:
         """The number of the stack for this type. 0 is the stack of words."""

@@ -13,6 +13,7 @@ so the frames of the branches, loops and calls inside it lie below its own, in t
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import identity_p
 from tigon.ops.base.shaping import dim_p, structural_zeros_like
 from tigon.transforms.dependence import continuation, derivative
+from tigon.transforms.effects import without_effects
 from tigon.transforms.induction import offset_of
 from tigon.transforms.memo import provisionally
 from tigon.transforms.replay import (
@@ -39,6 +41,7 @@ from tigon.transforms.replay import (
     replay_nodes,
     scattered,
 )
+from tigon.transforms.reverse.checkpoints import Checkpoints, pushing_trip
 from tigon.transforms.reverse.residual_stacks import ResidualStacks, Rows, store_types, top_types
 from tigon.transforms.reverse.residuals import plan_residuals, row_kinds
 from tigon.transforms.reverse.running_totals import add_to_total, has_total, is_large
@@ -79,6 +82,10 @@ class _Request(NamedTuple):
     carried: int = 0
     """For a loop's body, how many leading parameters change from trip to trip."""
     is_recursive: bool = False
+    budget: int | None = None
+    """The bytes that a loop pushes before it turns to checkpoints. None is for no checkpoints."""
+    at_hand: tuple[bool, ...] = ()
+    """With a budget, the parameters that no loop or recursion around the function changes."""
 
 
 def _split(function: Function, request: _Request) -> SplitFunction:
@@ -92,7 +99,7 @@ def _split(function: Function, request: _Request) -> SplitFunction:
 def _both_passes(function: Function, request: _Request) -> SplitFunction:
     """Trace the backward pass, plan how it gets its residuals, then build both functions."""
     known: dict[Hashable, SplitFunction] = function.derived
-    active, weighted, totalled, rows, carried, is_recursive = request
+    active, weighted, totalled, rows, carried, is_recursive, *_ = request
     params, results = function.param_types, function.result_types
     seeds = [*chosen(results, weighted), *chosen(params, totalled)]
     stack_types = store_types(rows) + top_types(rows)
@@ -111,7 +118,7 @@ def _both_passes(function: Function, request: _Request) -> SplitFunction:
         # Its own body calls it, so its signature is fixed before its residuals are known.
         passable = [not flag for flag in _returned_arrays([function])]
         known[request] = declare(passable)
-    sweep = Sweep(function, active, weighted, totalled, rows)
+    sweep = Sweep(function, request)
     residuals = plan_residuals(function.params, sweep.nodes, sweep.needed, passable, rows)
     pair = known[request] if is_recursive else declare(residuals.passed, residuals.dims)
 
@@ -126,7 +133,9 @@ def _both_passes(function: Function, request: _Request) -> SplitFunction:
         dims = [dim.outputs[0] for dim in residuals.dims if not is_recursive]
         values = [*chosen(function.params, pair.passed), *dims, *residuals.pushed]
         env = dict(zip(values, [*own_args[len(seeds) :], *popped], strict=True))
-        replay_nodes([*(residuals.dims if is_recursive else ()), *residuals.recomputed], env, reapply)
+        replay_nodes(
+            [*(residuals.dims if is_recursive else ()), *residuals.recomputed], env, reapply
+        )
         return sweep.backward(env, stacks, args[: len(seeds)])
 
     fill(pair.forward, forward)
@@ -142,16 +151,17 @@ def _returned_arrays(functions: Sequence[Function]) -> list[bool]:
 
 
 def start_gradient(
-    gradient: Node, function: Function, args: Sequence[Tensor]
+    gradient: Node, function: Function, args: Sequence[Tensor], budget: int | None
 ) -> tuple[list[Tensor], Callable[[Sequence[Tensor]], Sequence[Tensor]]]:
     """Emit the forward pass of a `gradient` node. Gives its results, and what emits the rest.
 
     Both passes land in one function, so at this level nothing has to be pushed.
     """
-    active = [n in gradient.attrs["wrt"] for n in range(len(args))]
-    weighted = [n in gradient.attrs["of"] for n in range(len(function.results))]
+    active = tuple(n in gradient.attrs["wrt"] for n in range(len(args)))
+    weighted = tuple(n in gradient.attrs["of"] for n in range(len(function.results)))
     rows = row_kinds(function)
-    sweep = Sweep(function, active, weighted, [False] * len(args), rows, is_outermost=True)
+    request = _Request(active, weighted, (False,) * len(args), rows, budget=budget)
+    sweep = Sweep(function, request, is_outermost=True)
     env, stacks = sweep.forward(args, ResidualStacks.empty(rows))
     results = [env[result] for result in function.results]
     return results, lambda cotangents: sweep.backward(env, stacks, cotangents)[len(stacks.tops) :]
@@ -166,6 +176,8 @@ class _Plan(NamedTuple):
     round the other way."""
     bottoms: Sequence[Value] = ()
     """The tops of the stacks before a loop starts."""
+    checkpoints: tuple[Checkpoints, Value] | None = None
+    """With the number of segments."""
 
 
 class _ForwardValue(Symbol):
@@ -193,16 +205,10 @@ class Sweep:
     That pass captures the forward values that it reads, and `needed` lists them.
     """
 
-    def __init__(
-        self,
-        function: Function,
-        active: Flags,
-        weighted: Flags,
-        totalled: Flags,
-        rows: Rows,
-        is_outermost: bool = False,
-    ) -> None:
-        self._rows, self._is_outermost = rows, is_outermost
+    def __init__(self, function: Function, request: _Request, is_outermost: bool = False) -> None:
+        active, weighted, totalled, rows, *_ = request
+        self._rows, self._budget, self._is_outermost = rows, request.budget, is_outermost
+        self._at_hand = set(itertools.compress(function.params, request.at_hand))
         self._function, self._sources = function, chosen(function.params, active)
         self._targets = chosen(function.results, weighted) + chosen(function.params, totalled)
         self._cotangents: dict[Value, Tensor] = {}
@@ -225,14 +231,20 @@ class Sweep:
             nonlocal stacks
             if (plan := self._plans.get(node)) is None:
                 return reapply(node, inputs)
+            outputs: Sequence[Tensor]
             if node.primitive is control.while_p:
                 env.update(zip(plan.bottoms, stacks.tops, strict=True))
-                choice, *outputs = _counted_loop(plan.functions[0], inputs, stacks)
+                if plan.checkpoints is None:
+                    choice, *outputs = _counted_loop(plan.functions[0], inputs, stacks)
+                else:
+                    checkpoints, segments = plan.checkpoints
+                    choice, env[segments], outputs = checkpoints.forward(
+                        plan.functions[0], inputs, stacks
+                    )
             else:
                 choice = inputs[0]
-                outputs = [
-                    *apply(node.primitive, [*inputs, *stacks.flat], {"functions": plan.functions})
-                ]
+                attrs = {"functions": plan.functions}
+                outputs = apply(node.primitive, [*inputs, *stacks.flat], attrs)
             if plan.choice is not None:
                 env[plan.choice] = choice
             results, stacks = ResidualStacks.split_off(self._rows, outputs)
@@ -323,6 +335,20 @@ class Sweep:
         }
         return rules[node.primitive](node, inputs, cotangents, wanted)
 
+    def _request(self, node: Node, active: Flags, weighted: Flags, totalled: Flags) -> _Request:
+        """How the functions of a call, branch or loop are to be split."""
+        carried = len(node.outputs) if node.primitive is control.while_p else 0
+        is_recursive = node.primitive is control.call_p and node.functions[0].is_recursive()
+        flags = tuple(active), tuple(weighted), tuple(totalled)
+        request = _Request(*flags, self._rows, carried, is_recursive)
+        if self._budget is None:
+            return request
+        at_hand = tuple(
+            (self._is_outermost or x in self._at_hand) and position >= carried and not is_recursive
+            for position, x in enumerate(control.arguments(node))
+        )
+        return request._replace(budget=self._budget, at_hand=at_hand)
+
     def _totalled(self, node: Node, wanted: Flags) -> tuple[bool, ...]:
         """Which inputs of a call or branch get their running totals passed in.
 
@@ -355,8 +381,7 @@ class Sweep:
     ) -> Derivatives:
         (function,), wanted = node.functions, _reaching(node, cotangents, wanted)
         totalled = self._totalled(node, wanted)
-        request = _Request(tuple(wanted), present(cotangents), totalled, self._rows)
-        pair = _split(function, request._replace(is_recursive=function.is_recursive()))
+        pair = _split(function, self._request(node, wanted, present(cotangents), totalled))
         self._plans[node] = _Plan((pair.forward,))
         totals = self._take_totals(node.inputs, totalled)
         outputs = pair.call_backward(self._tape, compact(cotangents) + totals, inputs)
@@ -368,7 +393,7 @@ class Sweep:
         """The forward pass saves which branch it took, and the backward pass takes the same."""
         wanted = _reaching(node, cotangents, wanted)
         totalled = self._totalled(node, wanted)
-        request = _Request(tuple(wanted[1:]), present(cotangents), totalled[1:], self._rows)
+        request = self._request(node, wanted[1:], present(cotangents), totalled[1:])
         pairs = [_split(branch, request) for branch in node.functions]
         taken = Value(inputs[0].type)
         self._plans[node] = _Plan(tuple(pair.forward for pair in pairs), taken)
@@ -392,42 +417,67 @@ class Sweep:
         flags = zip(derivative.in_loop(body, wanted[1:]), _useful(body, cotangents), strict=True)
         active = [varies and useful for varies, useful in flags]
         has_totals = tuple(has_total(body.param_types, active, count))
-        weighted = (False, *active[:count])
-        pair = _split(body, _Request(tuple(active), weighted, has_totals, self._rows, count))
-        carried_count, stacks = sum(active[:count]), self._tape
-        trips, bottoms = Value(TOP), [Value(TOP) for _ in stacks.tops]
-        self._plans[node] = _Plan((pair.forward,), trips, bottoms)
+        request = self._request(node, active, (False, *active[:count]), has_totals)
+        pair, carried_count = _split(body, request), sum(active[:count])
         totalled = chosen(has_totals, active)
+        plan = _Plan((pair.forward,), Value(TOP), [Value(TOP) for _ in self._tape.tops])
 
-        def top(stack: int, carried: Tensor, left: Tensor) -> Tensor:
-            # If each trip pops a fixed amount, the top is `bottom + left * amount`. Members with
-            # as many trips left then share it, and pop with a plain load. That gains nothing in
-            # an inner function, where the bottom is itself popped, and so differs by member.
-            offset = offset_of(pair.backward, stack) if self._is_outermost else None
-            if offset is None:
-                return carried
-            return self._symbol(bottoms[stack]) + left * -offset.amount
+        def unwind(
+            pair: SplitFunction,
+            trips: Tensor,
+            stacks: ResidualStacks,
+            args: Sequence[Tensor],
+            initial: Sequence[Tensor],
+        ) -> Sequence[Tensor]:
+            """The backward loop. Gives the tops of the stacks, then the cotangents."""
 
-        def trip(left: Tensor, *state: Tensor) -> Sequence[Tensor]:
-            carried = state[len(stacks.tops) :]
-            seeds = [*carried[:carried_count], *chosen(carried, totalled)]
-            here = stacks.at([top(n, state[n], left) for n in range(len(stacks.tops))])
-            outputs = pair.call_backward(here, seeds, inputs[1:])
-            tops, terms = outputs[: len(stacks.tops)], outputs[len(stacks.tops) :]
-            sums = list(zip(carried, terms, totalled, strict=True))[carried_count:]
-            totals = [term if is_total else earlier + term for earlier, term, is_total in sums]
-            return [left - 1 > 0, left - 1, *tops, *terms[:carried_count], *totals]
+            def top(stack: int, carried: Tensor, left: Tensor) -> Tensor:
+                # If each trip pops a fixed amount, the top is `bottom + left * amount`. Members
+                # with as many trips left then share it, and pop with a plain load. That gains
+                # nothing in an inner function, where the bottom is itself popped, and so differs
+                # by member.
+                is_known = self._is_outermost and stacks is self._tape
+                offset = offset_of(pair.backward, stack) if is_known else None
+                if offset is None:
+                    return carried
+                return self._symbol(plan.bottoms[stack]) + left * -offset.amount
+
+            def trip(left: Tensor, *state: Tensor) -> Sequence[Tensor]:
+                carried = state[len(stacks.tops) :]
+                seeds = [*carried[:carried_count], *chosen(carried, totalled)]
+                here = stacks.at([top(n, state[n], left) for n in range(len(stacks.tops))])
+                outputs = pair.call_backward(here, seeds, args)
+                tops, terms = outputs[: len(stacks.tops)], outputs[len(stacks.tops) :]
+                sums = list(zip(carried, terms, totalled, strict=True))[carried_count:]
+                totals = [term if is_total else before + term for before, term, is_total in sums]
+                return [left - 1 > 0, left - 1, *tops, *terms[:carried_count], *totals]
+
+            return control.while_loop(trips > 0, trip, [trips, *stacks.tops, *initial])[1:]
 
         values = [*map(self._symbol, node.outputs), *inputs[1 + count :]]
         earlier = scattered(self._take_totals(node.inputs[1:], has_totals), has_totals)
         starts = zip(values, [*cotangents, *earlier[count:]], strict=True)
-        initial = [
+        initial: Sequence[Tensor] = [
             structural_zeros_like(x) if start is None else start
             for x, start in chosen(starts, active)
         ]
-        left = self._symbol(trips)
-        outputs = control.while_loop(left > 0, trip, [left, *stacks.tops, *initial])
-        return [None, *scattered(self._unwind(outputs[1:]), active)]
+        # A program-counter machine has one copy of each stack for all depths of a recursion.
+        if self._budget is not None and not body.is_recursive():
+            checkpoints, segments = Checkpoints(body, self._budget, request.at_hand), Value(TOP)
+            plan = plan._replace(checkpoints=(checkpoints, segments))
+            again = _split(without_effects(body), request)
+            self._tape, initial = checkpoints.backward(
+                again.forward,
+                lambda *args: unwind(again, *args)[len(plan.bottoms) :],
+                self._symbol(segments),
+                self._tape,
+                inputs[1:],
+                initial,
+            )
+        self._plans[node] = plan
+        assert plan.choice is not None
+        outputs = unwind(pair, self._symbol(plan.choice), self._tape, inputs[1:], initial)
+        return [None, *scattered(self._unwind(outputs), active)]
 
 
 def _reaching(node: Node, cotangents: Derivatives, wanted: Flags) -> Flags:
@@ -459,9 +509,8 @@ def _counted_loop(
     count = len(body.result_types) - 1 - len(stacks.flat)
 
     def trip(trips: Tensor, *carried: Tensor) -> Sequence[Tensor]:
-        go, *results = control.call(
-            body, [*carried[:count], *inputs[1 + count :], *carried[count:]]
-        )
-        return [go, trips + 1, *results]
+        state, before = ResidualStacks.split_off(stacks.rows, carried)
+        go, state, after = pushing_trip(body, state, inputs[1 + count :], before)
+        return [go, trips + 1, *state, *after.flat]
 
     return control.while_loop(inputs[0], trip, [asarray(0), *inputs[1 : 1 + count], *stacks.flat])

@@ -12,6 +12,7 @@ from tigon.graph.ir import Node
 from tigon.ops.base.shaping import structural_zeros_like
 from tigon.transforms.dependence import derivative
 from tigon.transforms.forward import forward
+from tigon.transforms.mode_choice import cheapest_gradient
 from tigon.transforms.replay import Flags, chosen, compact, present, scattered
 
 
@@ -36,7 +37,7 @@ def batch_value_and_vjp(
     def member(*args: Tensor) -> Sequence[Tensor]:
         primals, own = args[: len(inputs)], scattered(args[len(inputs) :], weighted)
         results = control.call(function, primals) if with_value else ()
-        return [*results, *compact(control.gradient(function, primals, own, wanted))]
+        return [*results, *cheapest_gradient(function, primals, own, wanted)]
 
     types = [*function.param_types, *chosen(function.result_types, weighted)]
     mapped, summed = node.attrs["mapped"], node.attrs["summed"]

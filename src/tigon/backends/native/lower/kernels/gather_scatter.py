@@ -55,6 +55,9 @@ _UNROLL = 8
 _PIECE = 4096  # The elements of a line that a thread gathers at a time.
 _CYCLES_PER_ELEMENT = 2
 _STACK_GROWTH = 16  # A full stack doubles, and gains this many more rows.
+# Past this many bytes, a stack gets room for a gradient's whole budget at once. Pages cost nothing
+# until they are used, whereas each smaller copy would have been filled.
+_LARGE_STACK, _ROOMY_STACK = 8 << 20, stacks.DEFAULT_BUDGET * 9 // 8
 
 
 def _row_axis(dims: Sequence[Size], selection: Selection) -> int | None:
@@ -253,7 +256,13 @@ def _reserve(frame: Frame, node: Node, words: Memory, needed: NativeArray) -> Na
         with code.loop() as continue_if:
             data, block, capacity = (local.get() for local in state)
             continue_if((tile.read(whole(needed)) > capacity).any())
-            grown = frame.allocate((2 * capacity + _STACK_GROWTH, *members), words.dtype)
+            row = (code.word(product(members)) * words.dtype.itemsize).intrinsic("smax", 1)
+            if "limit" in node.attrs:
+                is_over = tile.read(whole(needed)) > code.word(node.attrs["limit"]) // row
+                frame.raise_if(is_over, MemoryError(stacks.OVER_LIMIT))
+            rows = 2 * capacity + _STACK_GROWTH
+            roomy = (rows * row > _LARGE_STACK).select(code.word(_ROOMY_STACK) // row, 0)
+            grown = frame.allocate((rows.intrinsic("smax", roomy), *members), words.dtype)
             frame.copy(grown.data, data, product((capacity, *members)), words.dtype)
             frame.release(words._replace(block=block))
             for local, part in zip(state, (grown.data, grown.block, grown.dims[0]), strict=True):
