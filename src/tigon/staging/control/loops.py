@@ -28,6 +28,7 @@ from tigon.staging.control.branches import (
     is_zero,
     stage_branch,
 )
+from tigon.staging.control.first_trips import FirstTrips
 from tigon.staging.control.raising import attempt
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.choices import Choice
@@ -92,15 +93,21 @@ def while_(
     for runner in trip_runners if region is None else ():
         trip = functools.partial(runner, trip)
     go = truth(test())
+    first = FirstTrips(region, body, None, scope) if region and go is True else None
+    if first and first.known_size() and _rolled(True, trip, scope, _hints_for(body)):
+        current_region().trace.unrolled_nodes = math.inf
+        return None
     for trips in itertools.count():
         if not isinstance(go, bool):
             return stage_loop(go, trip, scope, _hints_for(body))
         if not go:
             return None
-        if region and trips >= 4 and len(region.nodes) - start > limit:
+        if region and first and trips >= 4 and len(region.nodes) - start > limit:
             is_vast = limit == _MAX_NODES_WITHOUT_REMEDY
+            steady = first.steady(len(with_inner_nodes(region.nodes[start:])) // trips + 1, trips)
             if _rolled(True, trip, scope, _hints_for(body), is_vast):
                 region.trace.unrolled_nodes = math.inf
+                first.note_needless(steady)
                 return None
             limit = math.inf if is_vast else _MAX_NODES_WITHOUT_REMEDY
         go = truth(trip())
@@ -245,7 +252,11 @@ def _for_indexed(
 
     inner, hints = region.trace.unrolled_nodes, _hints_for(body)
     go, size = truth(has_more()), 0
-    is_rolled = isinstance(length, int) and _is_long(hints.trip_size, length, 0) and roll()
+    first = FirstTrips(region, body, length if isinstance(length, int) else None, scope)
+    if known_size := first.known_size():
+        hints.trip_size = known_size
+    is_long = isinstance(length, int) and (known_size or _is_long(hints.trip_size, length, 0))
+    is_rolled = is_long and roll()
     while go is True and not is_rolled:
         start = len(region.nodes)
         go = truth(trip())
@@ -254,10 +265,12 @@ def _for_indexed(
             if size > _MAX_UNROLLED_NODES:
                 break
         elif go is not False and (go is not True or _is_long(size // done, length, done)):
-            hints.trip_size = size // done
+            hints.trip_size, steady = size // done, first.steady(size // done, done)
             if not (is_rolled := roll() if go is True else _rolled(go, trip, counted, hints)):
                 hints.trip_size = 0
                 _unroll(map(items.item, range(done, length)), body, stopped, scope)
+            else:
+                first.note_needless(steady)
             break
     if go is False:
         return
@@ -347,7 +360,8 @@ def stage_loop(
     places = [*scope.live, *_writable_arrays(parent, hints)]
     carried = {place.key: (place, describe(place.get(), _changes)) for place in places}
     for _ in range(_MAX_TRACES):
-        region = Region("optional loop" if optional else "loop")
+        region = Region("optional loop" if optional and go is True else "loop")
+        region.is_optional = optional
         try:
             with region.running():
                 scope.enter(region)

@@ -30,6 +30,7 @@ from tigon.staging.arrays.recipes import ArrayCommit
 from tigon.staging.arrays.shadows import shadows
 from tigon.staging.arrays.staged_array import NumpyScalar, StagedArray, as_kind
 from tigon.staging.arrays.storage import CallersArray, Storage
+from tigon.staging.control.first_trips import drop_first_trips
 from tigon.staging.control.raising import DeadEnd, refusal_behind, stage_raise
 from tigon.staging.dispatch.bailouts import BailoutPolicy
 from tigon.staging.dispatch.results import Outputs, getter_for
@@ -164,6 +165,7 @@ def _search(
 ) -> tuple[TraceRecord, dict[int, Any]]:
     """Trace until a strategy works."""
     first_error: BaseException | None = None
+    working = strategy
     while True:
         trace = Trace(_FRONT_END, strategy, arguments.leaves)
         try:
@@ -171,11 +173,15 @@ def _search(
                 return _record(trace, f, name, arguments, slots)
         except Retrace as retrace:
             strategy = retrace.strategy
+            working = working if trace.strategy.whole_loops else strategy
         except _Aliased:
             # The tensors themselves go in, and are captured like any others from outside.
             pairs = zip(slots, arguments.leaves, strict=True)
             slots = [None if type(leaf) is Tensor else slot for slot, leaf in pairs]
         except Exception as error:
+            if strategy.whole_loops:  # It worked with their first trips in Python.
+                strategy = working._replace(whole_loops={})
+                continue
             remedy = _remedy(error, trace)
             if remedy and (names := strategy.flattenable.intersection(remedy.flattened)):
                 raise FlattenArguments(names) from None
@@ -241,6 +247,7 @@ def _record(
             _enter_containers((args, kwargs), arguments.structure, (), arguments, heap)
             _name_arguments(trace, arguments, (args, kwargs))
             returned = _run(root, f, args, kwargs)
+            drop_first_trips(trace)
             require_unshared(trace)
             outputs = Outputs(trace, [returned, *[place.get() for place in heap.stored_places()]])
             result, outputs.keeps_aliases = outputs.recipe(returned), True
@@ -373,8 +380,7 @@ def _enter_containers(
 def _guard_arguments(trace: Trace, arguments: Arguments, slots: Sequence[Slot | None]) -> None:
     """Guard what the key of a trace leaves open, where the function has turned out to see it."""
     heap = trace.heap
-    # NumPy's values stay that in what `jit` returns, and in whatever is stored or appended.
-    if trace.sees_types or trace.strategy.returns_numpy or heap.stores or trace.appends:
+    if trace.shows_types:
         positions = [n for n, slot in enumerate(slots) if slot is not None and not slot.weak]
         kinds = [_numpy_type(arguments.leaves[n]) for n in positions]
         trace.sources.require(

@@ -161,7 +161,7 @@ def _require_values_of_numbers(call: PreludeCall, parts: list[Any]) -> None:
     """An object that is given nothing but Python numbers may keep them, and must get real ones."""
     tensors = [part for part in parts if isinstance(part, ArrayMethods)]
     trace = current_region().trace
-    is_optional = any(r.kind == "optional loop" for r in current_region().ancestry())
+    is_optional = any(r.is_optional for r in current_region().ancestry())
     could_be_static = trace.sources.is_widening or trace.took_chances or is_optional
     if could_be_static and tensors and all(getattr(x, "weak", False) for x in tensors):
         raise StagingError(f"{label_of(call)} needs the values of Python numbers")

@@ -58,7 +58,7 @@ def stage_draw(call: PreludeCall, takes_tensors: bool) -> Any:
         return NotImplemented
     _require_one_order(generator, label_of(call), region)
     # If that loop is unrolled after all, the whole function must be traced again.
-    region.trace.took_chances |= any(each.kind == "optional loop" for each in region.ancestry())
+    region.trace.took_chances |= any(each.is_optional for each in region.ancestry())
     variable = staged_state(generator)
     write = functools.partial(region.assign, region.trace.place_of(variable))
     stream = STREAMS[kind.interface](kind, functools.partial(region.read, variable), write)

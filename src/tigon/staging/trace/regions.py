@@ -95,6 +95,8 @@ class Strategy(NamedTuple):
     """The inputs that share their memory."""
     exact: frozenset[Hashable] = frozenset()
     """The outer arrays whose values Python needs."""
+    whole_loops: Mapping[Hashable, int] | None = None
+    """The loops to stage from their first trip, each with the size of a trip, once known."""
 
 
 class Retrace(BaseException):
@@ -159,6 +161,12 @@ class Trace:
         self.on_cycles: set[CodeType] = set()
         """The functions that a recursion of limited depth passes through."""
 
+    @property
+    def shows_types(self) -> bool:
+        """Whether it matters which values are NumPy's. They stay that when stored or appended."""
+        is_kept = self.strategy.returns_numpy or bool(self.heap.stores) or self.appends
+        return self.sees_types or is_kept
+
     def place_of(self, variable: Variable) -> Place:
         """Where the variable's value is kept, on the path being traced."""
         state = self.heap.state(variable, _VariableValue)
@@ -183,6 +191,8 @@ class Region(Builder):
         self.heap: Heap = self.trace.heap
         self.counts_calls: bool = self.parent is not None and self.parent.counts_calls
         """Whether the depth of recursion has a limit here."""
+        self.is_optional = kind == "optional loop"
+        """Whether it could be unrolled. That is so too if tensors decide only when it breaks."""
         self.changes: dict[Hashable, tuple[Place, Any]] = {}
         """Once the region has run: each older place that it wrote, and the last value."""
         self._batch: Region | None = self if kind == "batch" else self.parent and self.parent._batch
