@@ -124,3 +124,14 @@ def _rotated(x):
 def test_an_eager_gradient_passes_through_functions_that_hand_no_call_over(f):
     x = np.random.default_rng(0).uniform(1, 2, (3, 3))
     assert_close(tg.grad(f)(x), finite_difference(lambda x: f(x.numpy()), x), rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("limits", [(0.1, 0.7), (-1e6, 3), (1000, 1000.02)])
+def test_equal_bins_take_the_numbers_at_and_beside_their_edges(limits, dtype):
+    edges = np.linspace(*limits, 98).astype(dtype)
+    special = np.array([np.nan, np.inf, -np.inf], dtype)
+    x = np.concatenate([edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf), special])
+    counts, found = tg.jit(lambda x: np.histogram(x, 97, limits))(x)
+    assert found.tolist() == edges.tolist()
+    assert counts.tolist() == np.histogram(x, edges)[0].tolist()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tigon.core.dtypes import bool_, float64, real_dtype
+from tigon.core.dtypes import bool_, float64, int64, real_dtype
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.typing import ArrayLike, DTypeLike, SizeLike
 from tigon.numpy_names.common import (
@@ -29,7 +29,7 @@ from tigon.ops.base.elementwise import where
 from tigon.ops.base.shaping import concat, flatten
 from tigon.ops.linalg.factorisations import diagonal_of
 from tigon.ops.math import reductions
-from tigon.ops.math.arithmetic import clip, isfinite, maximum, sqrt, trunc
+from tigon.ops.math.arithmetic import clip, isfinite, maximum, minimum, sqrt, trunc
 from tigon.ops.math.complex_numbers import conj
 
 
@@ -85,9 +85,16 @@ def histogram_bin_edges(
     return edges
 
 
-def _bin_numbers(x: Tensor, edges: Tensor) -> Tensor:
+def _bin_numbers(x: Tensor, edges: Tensor, bins: Any) -> Tensor:
     """From 1 up. 0 is below the first edge, and `len(edges)` above the last, which is inclusive."""
-    return searchsorted(edges, x, "right") - (x == edges[-1])
+    if is_sequence(bins):
+        return searchsorted(edges, x, "right") - (x == edges[-1])
+    # Equal bins need no search. Rounding may put the guess one off, which the edges then show.
+    count, first, last = edges.size - 1, asarray(edges[0], float64), asarray(edges[-1], float64)
+    place = (asarray(x, float64) - first) / (last - first) * count
+    guess = asarray(where(place > 0, minimum(place, count - 1), 0), int64)
+    number = guess + 1 - (x < edges[:-1][guess]) + (x >= edges[1:][guess])
+    return where(x <= edges[-1], minimum(number, count), count + 1)
 
 
 def _terms(weights: Any, x: Tensor) -> Tensor:
@@ -113,7 +120,8 @@ def histogram(
     """
     x, edges = asarray(a), histogram_bin_edges(a, bins, range)
     terms = _terms(weights, x)
-    counts = zeros(edges.size + 1, terms.dtype).at[_bin_numbers(flatten(x), edges)].add(terms)[1:-1]
+    places = _bin_numbers(flatten(x), edges, bins)
+    counts = zeros(edges.size + 1, terms.dtype).at[places].add(terms)[1:-1]
     if density:
         counts = counts / asarray(diff(edges), float64) / counts.sum()
     return counts, edges
@@ -135,7 +143,7 @@ def histogram2d(
     each = bins if is_sequence(bins) and len(bins) == 2 else (bins, bins)
     ranges = (None, None) if range is None else range
     across, down = map(histogram_bin_edges, points, each, ranges)
-    places = _bin_numbers(points[0], across), _bin_numbers(points[1], down)
+    places = tuple(map(_bin_numbers, points, (across, down), each))
     counts = zeros((across.size + 1, down.size + 1)).at[places].add(_terms(weights, points[0]))
     counts = counts[1:-1, 1:-1]
     if density:
