@@ -70,10 +70,13 @@ class _Mask(NamedTuple):
         for have, want in zip(shape_of(self.values), x._shape[axis:], strict=False):
             raise_if(have != want, error)
 
-    def indices(self) -> Sequence[Tensor]:
-        if isinstance(self.values, Tensor):
-            return nonzero(self.values)
-        return [asarray(index) for index in np.nonzero(self.values)]
+    def positions_in(self, x: Tensor, axis: int) -> tuple[Tensor, Sequence[Tensor]]:
+        """Also gives `x`, in which the axes that a tensor selects from have been made one."""
+        if not isinstance(self.values, Tensor):
+            return x, [asarray(index) for index in np.nonzero(self.values)]
+        flat, shape = flatten(self.values), x._shape
+        joined = [*shape[:axis], *flat._shape, *shape[axis + self.values.ndim :]]
+        return reshape(x, joined), nonzero(flat)
 
 
 def _axes_indexed(part: Any) -> int:
@@ -87,8 +90,8 @@ def _normalise(x: Tensor, key: Any) -> tuple[Tensor, list[Any], bool]:
 
         x[None, :, mask]    becomes    [None, slice(None), *nonzero(mask)]
 
-    Gives `x`, with a new axis for each scalar mask; the items; and whether the integer and array
-    items were next to each other, which decides where NumPy puts their axes.
+    Gives `x`, reshaped to suit the masks; the items; and whether the integer and array items were
+    next to each other, which decides where NumPy puts their axes.
     """
     parts = [_part(item) for item in (key if isinstance(key, tuple) else (key,))]
     places = [n for n, part in enumerate(parts) if isinstance(part, int | Tensor | _Mask)]
@@ -108,7 +111,8 @@ def _normalise(x: Tensor, key: Any) -> tuple[Tensor, list[Any], bool]:
             if not part.values.ndim:
                 x, part = expand_dims(x, axis), _Mask(part.values[None])
             part.check(x, axis)
-            items += part.indices()
+            x, indices = part.positions_in(x, axis)
+            items += indices
         else:
             items.append(part)
     return x, items, adjoining
