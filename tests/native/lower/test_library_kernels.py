@@ -102,3 +102,23 @@ def test_what_numpy_does_not_export_is_a_host_call(monkeypatch):
     run = compiled_for(lambda a: [tg.linalg.inv(a), tg.sort(a), tg.fft.fft(a)], a)
     assert len(run.host_calls) == 3
     np.testing.assert_allclose(run([a]), [np.linalg.inv(a), np.sort(a), np.fft.fft(a)])
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64"])
+def test_searches_in_even_and_uneven_tables(dtype):
+    rng = np.random.default_rng(0)
+    even, values = np.linspace(-500, 500, 101), rng.integers(-600, 600, 9001).astype(dtype)
+    tables = [even, even**3 / 1e5, np.repeat(even, 3), np.zeros(5), even[:2], even[:1], even[:0]]
+    if dtype != "int64":
+        values[:4] = np.nan, np.inf, -np.inf, -0.0
+        tables += [[*even, np.nan], [-np.inf, *even, np.inf], [np.nan] * 2]
+    sides = ("left", "right")
+    run = native(
+        lambda table, x: [tg.searchsorted(table, x, side) for side in sides],
+        values,
+        values,
+        open_axes=(0,),
+    )
+    for table in (np.array(each).astype(dtype) for each in tables):
+        expected = [np.searchsorted(table, values, side) for side in sides]
+        np.testing.assert_array_equal(run([table, values]), expected)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tigon as tg
-from tests.native.compared import plan_for_vectors_of
+from tests.native.compared import check, compiled_for, plan_for_vectors_of
 from tigon.ops.linalg.products import dot
 
 
@@ -83,3 +83,19 @@ def test_padding_of_a_tile_spreads_no_nan():
     with np.errstate(invalid="ignore"):
         expected = np.einsum("mk,nk->mn", a, b)
     np.testing.assert_array_equal(tg.function(contraction("mk,nk->mn"))(a, b), expected)
+
+
+@pytest.mark.parametrize("shapes", [((301,), (301, 1003)), ((2, 1000), (1000, 4099))])
+def test_few_rows_times_a_matrix_that_is_streamed(shapes):
+    check(lambda y, a: [y @ a, tg.tanh(y @ a / 1000)], *shapes, tolerance=1e-9)
+    check(lambda y, a: y @ a, *shapes, open_axes=(0,), tolerance=1e-9)
+
+
+def test_a_computed_matrix_times_a_vector_is_one_loop():
+    def f(a, x):
+        return [(2 * a + 1) @ x]
+
+    check(f, (50, 70), (70,))
+    planned = compiled_for(f, np.ones((50, 70)), np.ones(70)).library.entry
+    groups = [str(node.attrs["group"]) for node in planned.nodes if "group" in node.attrs]
+    assert groups == ["multiply add multiply sum"]

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from tigon.backends.native.emit.arrays import in_registers
 from tigon.backends.native.lower.expansion import factorisations
 from tigon.backends.native.lower.expansion.stacks import stack_first, stack_last
+from tigon.backends.native.lower.kernels.elementwise import is_lanewise
 from tigon.backends.native.lower.kernels.reductions import is_unrolled
 from tigon.backends.native.lower.kernels.sorting import small_argsort_p, small_sort_p
 from tigon.core.dispatch import apply_one
@@ -17,6 +19,7 @@ from tigon.ops.base.shaping import conform, moveaxis
 from tigon.ops.linalg.factorisations import Factorisation
 from tigon.ops.linalg.products import dot, dot_p
 from tigon.ops.math.complex_numbers import from_parts, imag, real
+from tigon.ops.math.reductions import sum_p
 from tigon.transforms.replay import Rewriter
 
 Expansion: TypeAlias = Callable[..., Sequence[Tensor]]
@@ -54,13 +57,36 @@ def _complex_product(node: Node, a: Tensor, b: Tensor) -> Sequence[Tensor]:
     return [from_parts(re, im)]
 
 
+def _has_computed_matrix(node: Node) -> bool:
+    """Whether it is a matrix times a vector, where elementwise work makes the matrix."""
+    (*labels, out), inputs = node.attrs["labels"], node.inputs
+    return any(
+        (labels[n][:-1], labels[n][-1:]) == (out, labels[1 - n])
+        and len(out) == 1
+        and inputs[n].type.differentiable
+        and None not in (inputs[n].type.shape[-1], inputs[1 - n].type.size)
+        and not in_registers(inputs[n].type)
+        and (maker := inputs[n].producer) is not None
+        and is_lanewise(maker)
+        for n in (0, 1)
+    )
+
+
+def _sum_of_products(node: Node, a: Tensor, b: Tensor) -> Sequence[Tensor]:
+    """A reduction shares a loop with what makes its terms, so `(2 * a) @ x` stores no matrix."""
+    return [sum_p(a * b, -1, False)]
+
+
 def _expansion_of(node: Node) -> Expansion | None:
     if isinstance(node.primitive, Factorisation):
         return factorisations.expand
     if node.primitive in (sort_p, argsort_p):
         return _sort
-    is_complex_dot = node.primitive is dot_p and node.outputs[0].type.dtype.kind == "c"
-    return _complex_product if is_complex_dot and _is_matrix_product(node) else None
+    if node.primitive is not dot_p:
+        return None
+    if node.outputs[0].type.dtype.kind == "c" and _is_matrix_product(node):
+        return _complex_product
+    return _sum_of_products if _has_computed_matrix(node) else None
 
 
 class _Expander(Rewriter):

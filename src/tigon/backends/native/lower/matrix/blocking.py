@@ -13,6 +13,8 @@ from tigon.backends.native.lower.matrix.microkernel import FMAS_PER_CYCLE, tile_
 from tigon.backends.native.toolchain.target import Target
 
 _DEPTH = 256  # In one block.
+_STREAMS = 8  # The same, where each position is a stream for the prefetcher to follow.
+_LONG_ROW_BYTES = 2048
 _MAX_COLUMNS = 1024
 _BAND_TILES = 8
 _TASK_ROWS = 1024
@@ -87,9 +89,11 @@ def choose_blocking(
 ) -> Blocking:
     """`output_cycles` is the cost of finishing one vector of the result."""
     tile = tile_shape(target, estimated(shape.rows), estimated(shape.columns), a.dtype)
-    depth = _depth_block(shape.depth, _DEPTH)
+    is_streamed = _is_streamed(target, shape, tile[0], b)
+    depth = _depth_block(shape.depth, _STREAMS if is_streamed else _DEPTH)
     # A block of the right operand takes at most half of the L2 cache.
-    widest = min(target.l2_bytes // 2 // (math.prod(depth) * a.dtype.itemsize), _MAX_COLUMNS)
+    widest = target.l2_bytes // 2 // (math.prod(depth) * a.dtype.itemsize)
+    widest = widest if is_streamed else min(widest, _MAX_COLUMNS)
     band = _even(shape.rows, _BAND_TILES * tile[0], tile[0])
     all_bands = _count(shape.outer_rows) * ceil_div(estimated(shape.rows), band)
     bands = _even(all_bands, _TASK_ROWS // band)
@@ -100,6 +104,17 @@ def choose_blocking(
     )
     blocking = _with_tasks(shape, blocking, min(_TASKS, cycles // (2 * CHUNK_CYCLES)))
     return _with_packing(target, shape, blocking, a, b)
+
+
+def _is_streamed(target: Target, shape: ProductShape, height: int, b: Strided) -> bool:
+    """Whether the right operand is read only once, from memory and in long rows, as in `y @ A`."""
+    row_bytes = estimated(shape.columns) * b.dtype.itemsize
+    return (
+        _count([*shape.outer_rows, shape.rows]) <= height
+        and is_number(b.strides[len(shape.kept) - 1], 1)
+        and row_bytes >= _LONG_ROW_BYTES
+        and row_bytes * _count(shape.depth) > target.l2_bytes
+    )
 
 
 def _count(sizes: Sequence[Size]) -> int:
