@@ -10,6 +10,7 @@ from tests.native.compared import before_fusion, compiled_for
 from tigon.backends.native.lower.expansion.stacks import stack_last
 from tigon.backends.native.lower.kernels import small_eigh, small_matrices
 from tigon.graph.ir import all_nodes
+from tigon.ops.linalg import screening
 
 OPS = {
     "solve": lambda la, a: la.solve(a, a[..., ::-1] + 1),
@@ -21,6 +22,7 @@ OPS = {
     "eigh": lambda la, a: la.eigh(a),
     "eigvalsh": lambda la, a: la.eigvalsh(a),
     "svd": lambda la, a: la.svd(a, full_matrices=False),
+    "complete_qr": lambda la, a: la.qr(a, "complete"),
     "svdvals": lambda la, a: la.svdvals(a),
     "pinv": lambda la, a: la.pinv(a),
     "eig": lambda la, a: [x + 0j for x in la.eig(a)],
@@ -70,8 +72,9 @@ def test_small_matrices(name, shape):
 
 @pytest.mark.parametrize(
     ("name", "shape"),
-    [("solve", (5, 8, 8)), ("det", (7, 7)), ("cholesky", (3, 8, 8))]
-    + [("qr", shape) for shape in [(6, 2), (9, 3, 5), (12, 7), (2, 7, 12)]],
+    [("solve", (5, 12, 12)), ("det", (7, 7)), ("cholesky", (3, 8, 8)), ("eigh", (2000, 6, 6))]
+    + [("complete_qr", (2, 20, 7))]
+    + [("qr", shape) for shape in [(6, 2), (9, 3, 5), (12, 7), (2, 7, 13)]],
 )
 def test_other_shapes(name, shape):
     a = matrices(name, shape)
@@ -153,3 +156,23 @@ def test_solves_with_one_matrix_share_its_factors():
 
     planned = before_fusion(compiled_for(twice, np.eye(3))._function)
     assert [node.primitive for node in all_nodes(planned)].count(small_matrices.lu_p) == 1
+
+
+@pytest.mark.parametrize("name", ["cholesky", "inv"])
+def test_screening_asks_python_only_about_doubtful_matrices(name, monkeypatch):
+    def factor(a):
+        with screening.failing_as_nan():
+            return OPS[name](tg.linalg, a)
+
+    asked, test = [], screening.can_factorise_p._kernel
+    monkeypatch.setattr(
+        screening.can_factorise_p, "_kernel", lambda a, name: asked.append(a) or test(a, name=name)
+    )
+    a = matrices(name, (20, 3, 3))
+    expected, each, alone = OPS[name](np.linalg, a), tg.batch(factor), tg.function(factor)
+    np.testing.assert_allclose(each(a), expected, 1e-9)
+    np.testing.assert_allclose(alone(a[3]), expected[3], 1e-9)
+    assert not asked
+    a[3], expected[3] = 0, np.nan
+    np.testing.assert_allclose(each(a), expected, 1e-9)
+    assert np.isnan(alone(a[3]).numpy()).all()

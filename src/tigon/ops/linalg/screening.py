@@ -27,14 +27,14 @@ def _succeeds(a: Array, *, name: str) -> Array:
     return np.array(True)
 
 
-_can_factorise = Foreign("can_factorise", _succeeds, lambda a, name: TensorSpec((), bool_)).function
+can_factorise_p = Foreign("can_factorise", _succeeds, lambda a, name: TensorSpec((), bool_))
 
 
 def screened(op: Factorisation, a: Tensor, *others: Tensor) -> Tensor:
     """The op, as a user calls it. Under `failing_as_nan` it does not raise."""
     if not _is_screening.get():
         return op(a, *others)
-    is_sound = _can_factorise(stop_gradient_p(a), name=op.name)
+    is_sound = can_factorise_p.function(stop_gradient_p(a), name=op.name)
     stand_in = where(is_sound, a, eye(a._shape[-1], dtype=a.dtype))
     return where(is_sound, op(stand_in, *others), np.nan)
 

@@ -15,9 +15,11 @@ from tigon.core.dispatch import apply_one
 from tigon.core.tensor import Tensor
 from tigon.graph.ir import Function, Node, all_nodes
 from tigon.ops.array.sorting import argsort_p, sort_p
+from tigon.ops.base.foreign import each_member_p
 from tigon.ops.base.shaping import conform, moveaxis
 from tigon.ops.linalg.factorisations import Factorisation
 from tigon.ops.linalg.products import dot, dot_p
+from tigon.ops.linalg.screening import can_factorise_p
 from tigon.ops.math.complex_numbers import from_parts, imag, real
 from tigon.ops.math.reductions import sum_p
 from tigon.transforms.replay import Rewriter
@@ -80,6 +82,8 @@ def _sum_of_products(node: Node, a: Tensor, b: Tensor) -> Sequence[Tensor]:
 def _expansion_of(node: Node) -> Expansion | None:
     if isinstance(node.primitive, Factorisation):
         return factorisations.expand
+    if (node.attrs["op"] if node.primitive is each_member_p else node.primitive) is can_factorise_p:
+        return factorisations.screen
     if node.primitive in (sort_p, argsort_p):
         return _sort
     if node.primitive is not dot_p:

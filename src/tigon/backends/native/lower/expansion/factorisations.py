@@ -16,8 +16,9 @@ import numpy as np
 
 from tigon.backends.native.lower.expansion.stacks import stack_first, stack_last
 from tigon.backends.native.lower.kernels import small_eigh, small_matrices
-from tigon.core.dtypes import bool_, float64
+from tigon.core.dtypes import DType, bool_, float64
 from tigon.core.tensor import Tensor
+from tigon.core.types import Shape
 from tigon.graph import control
 from tigon.graph.ir import Node
 from tigon.ops.array.creation import eye
@@ -31,6 +32,7 @@ from tigon.ops.linalg.factorisations import Factorisation, adjoint
 from tigon.ops.math import reductions
 from tigon.ops.math.arithmetic import isfinite, log, sign
 from tigon.ops.math.complex_numbers import conj
+from tigon.transforms.replay import reapply
 
 
 def _solve(a: Tensor, b: Tensor) -> Sequence[Tensor]:
@@ -51,15 +53,20 @@ def _slogdet(a: Tensor) -> Sequence[Tensor]:
 
 
 _ACROSS_LANES: dict[Factorisation, tuple[Callable[..., Sequence[Tensor]], int]] = {
-    ops.solve_p: (_solve, 8),
-    ops.det_p: (_det, 8),
-    ops.slogdet_p: (_slogdet, 8),
-    ops.cholesky_p: (small_matrices.cholesky_p, 8),
-    ops.qr_p: (small_matrices.qr_p, 6),
-    ops.eigh_p: (small_eigh.eigh_p, 4),
-    ops.eigvalsh_p: (small_eigh.eigvalsh_p, 4),
+    ops.solve_p: (_solve, 12),
+    ops.det_p: (_det, 12),
+    ops.slogdet_p: (_slogdet, 12),
+    ops.cholesky_p: (small_matrices.cholesky_p, 12),
+    ops.qr_p: (small_matrices.qr_p, 8),
+    ops.eigh_p: (small_eigh.eigh_p, 6),
+    ops.eigvalsh_p: (small_eigh.eigvalsh_p, 6),
 }
 """What gives the results and the doubt, and the most rows for which it is quick to compile."""
+
+
+def _suits_lanes(op: Factorisation, dtype: DType, shape: Shape) -> bool:
+    limit = _ACROSS_LANES[op][1] if op in _ACROSS_LANES and dtype.kind == "f" else 0
+    return all(size is not None and 1 < size <= limit for size in shape)
 
 
 def _across_lanes(op: Factorisation, matrices: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -87,8 +94,7 @@ def _factors(op: Factorisation, *matrices: Tensor) -> Sequence[Tensor]:
     a = matrices[0]
     if op is ops.eig_p:
         raise_if(~isfinite(a), np.linalg.LinAlgError("Array must not contain infs or NaNs"))
-    limit = _ACROSS_LANES[op][1] if op in _ACROSS_LANES and a.dtype.kind == "f" else 0
-    if not all(size is not None and 1 < size <= limit for size in a.type.shape[-2:]):
+    if not _suits_lanes(op, a.dtype, a.type.shape[-2:]):
         return op.factors(*map(_in_double, matrices))
     results = _across_lanes(op, [_in_double(stack_last(x, 2)) for x in matrices])
     return [stack_first(y, a._shape[:-2]) for y in results]
@@ -122,3 +128,19 @@ def expand(node: Node, *matrices: Tensor) -> Sequence[Tensor]:
     results = [_COMPOSITE[op](*matrices)] if op in _COMPOSITE else _factors(op, *matrices)
     pairs = zip(results, node.outputs, strict=True)
     return [conform(asarray(y, old.type.dtype), old.type.shape) for y, old in pairs]
+
+
+def screen(node: Node, *inputs: Tensor) -> Sequence[Tensor]:
+    """`can_factorise`, alone or for each member in a mask. Only doubt calls Python."""
+    (*mask, a), stack = inputs, node.outputs[0].type.shape
+    is_cholesky = dict(node.attrs.get("options", node.attrs))["name"] == "cholesky"
+    op = ops.cholesky_p if is_cholesky else ops.solve_p
+    is_one_each = a.ndim == 2 + len(stack) and all(map(all, node.attrs.get("axes", ())))
+    if not (is_one_each and _suits_lanes(op, a.dtype, a.type.shape[:2])):
+        return reapply(node, inputs)
+    factorise = small_matrices.cholesky_p if is_cholesky else small_matrices.lu_p
+    doubt = factorise(_in_double(a if stack else expand_dims(a, -1)))[-1]
+    doubt = doubt & mask[0] if mask else doubt[0]
+    return control.cond(
+        doubt.any(), [lambda: [conform(~doubt, stack)], lambda: reapply(node, inputs)]
+    )

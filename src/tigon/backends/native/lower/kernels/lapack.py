@@ -113,25 +113,49 @@ def _factorise(frame: Frame, node: Node, *inputs: NativeArray) -> Any:
     return results if node.primitive.multiple_results else results[0]
 
 
-def _qr(frame: Frame, node: Node, a: NativeArray) -> Any:
-    """The first loop overwrites its input with R and the reflections. The second makes Q."""
+def _by_reflections(frame: Frame, name: str, a: NativeArray) -> tuple[Memory, Memory] | None:
+    """Q, by the ufunc of this name; and a matrix with R in its upper triangle."""
     reflect = Loop("linalg", "qr_r_raw", (a.dtype,), (a.dtype,))
-    multiply = Loop("linalg", "qr_reduced", (a.dtype, a.dtype), (a.dtype,))
+    multiply = Loop("linalg", name, (a.dtype, a.dtype), (a.dtype,))
     if not (reflect.exists and multiply.exists):
-        return NotImplemented
-    packed = frame.allocate(a.dims, a.dtype)
-    frame.fill(packed, frame.address(a))
+        return None
+    packed = frame.allocate(a.dims, a.dtype)  # The first loop overwrites its input.
+    frame.copy(packed.data, frame.address(a), product(a.dims), a.dtype)
     (scales,) = _run_on_stack(frame, reflect, _NO_QR, [packed])
     (q,) = _run_on_stack(frame, multiply, _NO_QR, [packed, scales])
+    frame.release(scales)
+    return q, packed
+
+
+def _qr(frame: Frame, node: Node, a: NativeArray) -> Any:
+    if (factors := _by_reflections(frame, "qr_reduced", a)) is None:
+        return NotImplemented
+    q, packed = factors
 
     def upper(tile: Tile) -> Val:
         return (tile.coordinate(-2) <= tile.coordinate(-1)).select(tile.read(whole(packed)), 0)
 
-    r = pointwise(frame, node.outputs[1].type, (*scales.dims, a.dims[-1]), upper)
+    r = pointwise(frame, node.outputs[1].type, (*a.dims[:-2], q.dims[-1], a.dims[-1]), upper)
     frame.release(packed)
-    frame.release(scales)
     return frame.coerce(q, node.outputs[0].type), r
 
 
+def _complete(frame: Frame, node: Node, basis: NativeArray) -> Any:
+    rows, columns = basis.dims[-2:]
+    frame.raise_if(frame.code.word(rows) < columns, ValueError("a basis has too many columns"))
+    if (factors := _by_reflections(frame, "qr_complete", basis)) is None:
+        return NotImplemented
+    q, packed = factors
+
+    def element(tile: Tile) -> Val:
+        is_given = tile.coordinate(-1) < columns
+        return is_given.select(tile.read(whole(basis), is_given), tile.read(whole(q)))
+
+    full = pointwise(frame, node.outputs[0].type, q.dims, element)
+    frame.release(packed)
+    frame.release(q)
+    return full
+
+
 LOWERINGS: dict[Primitive, Callable[..., Any]] = dict.fromkeys(_ROUTINES, _factorise)
-LOWERINGS[ops.qr_p] = _qr
+LOWERINGS |= {ops.qr_p: _qr, ops.complete_p: _complete}

@@ -22,7 +22,7 @@ from tigon.core.types import TensorType
 NOISE = 2.0**-26
 """A difference that is smaller than this share of its terms may be only their rounding."""
 
-_RANGE = 2.0**100  # Within this and its reciprocal, a product of ten numbers is safe.
+_RANGE = 2.0**80  # Within this and its reciprocal, a product of twelve numbers is safe.
 
 FLAG = TensorType(BOOL)
 
