@@ -108,7 +108,7 @@ def choose_blocking(
 
 def _is_streamed(target: Target, shape: ProductShape, height: int, b: Strided) -> bool:
     """Whether the right operand is read only once, from memory and in long rows, as in `y @ A`."""
-    row_bytes = estimated(shape.columns) * b.dtype.itemsize
+    row_bytes = shape.columns * b.dtype.itemsize if isinstance(shape.columns, int) else 0
     return (
         _count([*shape.outer_rows, shape.rows]) <= height
         and is_number(b.strides[len(shape.kept) - 1], 1)
