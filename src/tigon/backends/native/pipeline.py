@@ -9,6 +9,7 @@ from tigon.backends.native.gangs import plan_gangs
 from tigon.backends.native.lower.expansion.expander import expand_ops
 from tigon.backends.native.lower.fusion.planner import fuse
 from tigon.backends.native.lower.matrix.prepacking import PackingHoister
+from tigon.backends.native.paired_products import pair_products
 from tigon.backends.native.rewriting import rewrite_bodies
 from tigon.backends.native.toolchain.target import Target
 from tigon.backends.passes import (
@@ -28,6 +29,7 @@ def pipeline_for(target: Target, optimistic: bool = False) -> Pipeline:
         expansion(optimistic),
         SIMPLIFY,
         Pass("plan_gangs", partial(plan_gangs, target=target)),
+        Pass("pair_products", partial(pair_products, target=target)),
         Pass("expand_ops", expand_ops),
         SIMPLIFY,
         Pass("hoist", lambda function: PackingHoister(target).run(function)),
