@@ -93,7 +93,8 @@ def _paired(nodes: Sequence[Node], across: _Product, down: _Product) -> list[Nod
         if not made.isdisjoint(node.inputs):
             later.append(node)
             made.update(node.outputs)
-    between, needed = [], set(nodes[stop].inputs)
+    between: list[Node] = []
+    needed = set(nodes[stop].inputs)
     for node in reversed(later):
         if not needed.isdisjoint(node.outputs):
             between.insert(0, node)
