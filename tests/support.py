@@ -1,6 +1,7 @@
 """Helpers that the runtime's tests share."""
 
 import itertools
+import os
 import sys
 from importlib.util import find_spec
 
@@ -9,6 +10,7 @@ import numpy as np
 import tigon as tg
 from tigon.core import tree
 
+EXHAUSTIVE = os.environ.get("TIGON_EXHAUSTIVE") == "1"
 BACKENDS = ["numpy", "native"]
 _OPTIONAL = {"xla": "jax", "tensorflow": "tensorflow"}
 ALL_BACKENDS = BACKENDS + [name for name, module in _OPTIONAL.items() if find_spec(module)]

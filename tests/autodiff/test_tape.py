@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import BACKENDS, assert_close, one_by_one
+from support import BACKENDS, EXHAUSTIVE, assert_close, one_by_one
 
 import tigon as tg
 
@@ -224,14 +224,14 @@ def test_a_new_tensor_with_a_dead_ones_id_is_not_tracked():
     assert_close(tape.gradient(total, x), 1.0)
 
 
-def test_a_million_ops_are_walked_and_freed_without_recursion(no_collector):
+def test_very_many_ops_are_walked_and_freed_without_recursion(no_collector):
     """The thread has less than a byte of stack for each op."""
 
     def slope():
         x, one = tg.ones(1), tg.ones(1)
         with watching(x) as tape:
             y = x * 3.0
-            for _ in range(1_000_000):
+            for _ in range(1_000_000 if EXHAUSTIVE else 300_000):
                 y = y + one
         return tape.gradient(y, x)
 

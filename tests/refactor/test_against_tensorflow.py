@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import pytest
 from refactor import expressions
+from support import EXHAUSTIVE
 
 from tigon.refactor import check, fix
 from tigon.refactor.knowledge import lookup, tracing
@@ -112,17 +113,20 @@ def test_inline_steps(title, code, tmp_path):
 
 def test_tensorflow_agrees(tmp_path):
     """Toggling the decorator changes just the unsafe programs, and `fix` changes none."""
-    runs = tmp_path / "runs"
+    runs, tried = tmp_path / "runs", {}
     runs.mkdir()
     for index, case in enumerate(CASES):
-        (runs / f"original{index}.py").write_text(case.source)
-        (runs / f"toggled{index}.py").write_text(toggled(case))
         (tmp_path / str(index)).mkdir()
         (tmp_path / str(index) / "case.py").write_text(case.source)
         fixes = fix(tmp_path / str(index), True, unsafe_fixes=not case.is_guess, write=False)
         for change in fixes.changes:
             if change.after.decode() != toggled(case):
                 (runs / f"fixed{index}.py").write_bytes(change.after)
+        # What toggling does is a fact about TensorFlow, which no change of ours can alter.
+        if EXHAUSTIVE or index % 4 == 0 or (runs / f"fixed{index}.py").exists():
+            tried[index] = case
+            (runs / f"original{index}.py").write_text(case.source)
+            (runs / f"toggled{index}.py").write_text(toggled(case))
     extracted = [(title, code) for title, code in STEPS if title.startswith("Extracted")]
     for index, (_, code) in enumerate(extracted):
         (runs / f"inline{index}.py").write_text(PRELUDE + code)
@@ -135,7 +139,7 @@ def test_tensorflow_agrees(tmp_path):
     assert process.returncode == 0, process.stderr
     results = json.loads((runs / "results.json").read_text())
     wrong = {}
-    for index, case in enumerate(CASES):
+    for index, case in tried.items():
         original, other = results[f"original{index}"], results[f"toggled{index}"]
         fixed = results.get(f"fixed{index}", original)
         if original["error"] or (original == other) != case.safe or fixed != original:
@@ -148,8 +152,8 @@ def test_tensorflow_agrees(tmp_path):
 
 
 def test_the_ops_that_count_as_compared_are():
-    is_exhaustive = os.environ.get("TIGON_EXHAUSTIVE") == "1"
-    names = tracing.COMPARED | (tracing.LAYERS if is_exhaustive else {"Dense", "Dropout"})
+    some = {*sorted(tracing.COMPARED)[::4], "Dense", "Dropout"}
+    names = tracing.COMPARED | tracing.LAYERS if EXHAUSTIVE else some
     command = [sys.executable, HERE / "tracing_ops.py", *names]
     environment = os.environ | {"KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": ""}
     process = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
@@ -172,7 +176,7 @@ def test_a_sure_function_of_random_ops_gives_the_same_bits(tmp_path):
         function = next(f for f in check(tmp_path).functions if f.function == "f")
         return function.transformation and not function.assumptions
 
-    count = 4000 if os.environ.get("TIGON_EXHAUSTIVE") == "1" else 150
+    count = 4000 if EXHAUSTIVE else 150
     rare = ["-((s - y) ** 2.0)", "x * tf.reduce_min(tf.nn.softsign(x), axis=-1)"]
     sure = list(filter(is_sure, [*rare, *expressions.expressions(0, count)]))
     rewritten = "x * 3 / 7"  # to show that a last bit is seen

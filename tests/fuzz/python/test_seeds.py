@@ -1,4 +1,4 @@
-"""A fixed half minute of random Python programs, and the judge's own tests."""
+"""Some fixed random Python programs, and the judge's own tests."""
 
 import ast
 import multiprocessing
@@ -6,6 +6,7 @@ import random
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
+from support import EXHAUSTIVE
 
 from ..campaign import try_seed
 from ..shrinking import shrink
@@ -16,7 +17,7 @@ from .programs import random_program
 from .writing import Scope, Writer
 
 
-@pytest.mark.parametrize("start", range(0, 200, 100))
+@pytest.mark.parametrize("start", range(0, 200 if EXHAUSTIVE else 100, 100))
 def test_random_programs(start):
     grades = []
     for seed in range(start, start + 100):

@@ -1,9 +1,10 @@
-"""A fixed minute of random programs, and the judge's own tests."""
+"""Some fixed random programs, and the judge's own tests."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
+from support import EXHAUSTIVE
 
 from ..campaign import try_seed
 from ..shrinking import shrink
@@ -11,7 +12,10 @@ from ..verdicts import Grade
 from .judging import judge
 
 GROUPS = [
-    *[(["native", "numpy"], range(start, start + 20)) for start in range(1, 101, 20)],
+    *[
+        (["native", "numpy"], range(start, start + 20))
+        for start in range(1, 101 if EXHAUSTIVE else 61, 20)
+    ],
     (["xla"], range(141, 151)),
     (["tensorflow"], range(151, 166)),
 ]

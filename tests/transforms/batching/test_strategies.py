@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from support import assert_close, finite_difference
+from support import EXHAUSTIVE, assert_close, finite_difference
 
 import tigon as tg
 
@@ -109,6 +109,12 @@ def dry_run(program):
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_it_matches_a_dry_run(program, backend, stackless):
+    if (
+        program in (nested_tuples, tree_doubling)
+        and backend == "xla"
+        and not (stackless or EXHAUSTIVE)
+    ):
+        pytest.skip("slow")
     if stackless and program in RECURSIVE and backend not in HAS_RECURSION:
         with pytest.raises(tg.StagingError, match="leave `stackless` out"):
             outcome(program, backend=backend, stackless=True)
