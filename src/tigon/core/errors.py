@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 from tigon.core.authorship import is_internal, is_users_frame
 
+_internal_files: set[str] = set()
+
 
 class Location(NamedTuple):
     """A line of the user's code."""
@@ -33,9 +35,15 @@ def user_location() -> Location | None:
     """The innermost line on the call stack that is the user's, or else that is not Tigon's."""
     frame: FrameType | None = sys._getframe(1)
     fallback = None
-    while frame is not None and not is_users_frame(frame):
-        if fallback is None and not is_internal(frame.f_code.co_filename):
-            fallback = frame
+    while frame is not None:
+        # Tracing asks for every op, and most frames are ours.
+        if (file := frame.f_code.co_filename) not in _internal_files:
+            if is_users_frame(frame):
+                break
+            if is_internal(file):
+                _internal_files.add(file)
+            else:
+                fallback = fallback or frame
         frame = frame.f_back
     frame = frame or fallback
     return frame and Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)

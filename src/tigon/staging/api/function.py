@@ -19,6 +19,7 @@ from tigon.core.typing import Nest
 from tigon.core.wrappers import keep_findable
 from tigon.staging.dispatch.bailouts import Bailout
 from tigon.staging.dispatch.cache import TraceCache
+from tigon.staging.dispatch.search import FlattenArguments
 from tigon.staging.dispatch.signatures import (
     Arguments,
     InputSignature,
@@ -30,7 +31,6 @@ from tigon.staging.dispatch.signatures import (
     signature_of,
 )
 from tigon.staging.dispatch.traced import Traced
-from tigon.staging.dispatch.tracing import FlattenArguments
 from tigon.staging.python.calls import resolve
 from tigon.staging.trace.patterns import Slot, slot_for
 from tigon.staging.trace.prelude import Prelude, falling_back

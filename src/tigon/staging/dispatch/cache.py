@@ -17,9 +17,9 @@ from tigon.core.locks import freed_by_fork
 from tigon.core.types import TensorType
 from tigon.staging.arrays.float_traps import NO_TRAPS, trapped_errors
 from tigon.staging.dispatch.fast_path import FastPath, fast_path_for, no_fast_path
+from tigon.staging.dispatch.search import FlattenArguments, record
 from tigon.staging.dispatch.signatures import Arguments, leaf_key
 from tigon.staging.dispatch.traced import Traced
-from tigon.staging.dispatch.tracing import FlattenArguments, record
 from tigon.staging.libraries.registered import watching_libraries
 from tigon.staging.trace.callee import is_on_xla
 from tigon.staging.trace.patterns import Slot, slot_for
