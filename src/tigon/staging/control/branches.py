@@ -16,7 +16,6 @@ from tigon.graph.ir import Function, Value
 from tigon.staging.control.leaving import as_it_ended, copies_what_is_written, note_aliases
 from tigon.staging.control.raising import DeadEnd, attempt
 from tigon.staging.trace.callee import apply_control
-from tigon.staging.trace.models import model_of
 from tigon.staging.trace.patterns import (
     NOTHING,
     Conflict,
@@ -31,9 +30,10 @@ from tigon.staging.trace.patterns import (
     slot_for,
 )
 from tigon.staging.trace.places import RESULT, UNUSED, Name, Place, names_in
-from tigon.staging.trace.plan import Remedy, with_remedy
+from tigon.staging.trace.plan import with_remedy
 from tigon.staging.trace.regions import Region, current_region
 from tigon.staging.values.dispatching import ruled_out
+from tigon.staging.values.mutation import remedy_for_items
 from tigon.staging.values.operations import truth
 from tigon.staging.values.optionals import Unmergeable, load_optional
 
@@ -229,4 +229,4 @@ def _require_plain(place: Place, pattern: Pattern) -> None:
             cause="the condition depends on a tensor",
             fix="give it a value beforehand",
         )
-        raise with_remedy(error, Remedy(dynamic=model_of(place.owner).tags(place.owner)))
+        raise with_remedy(error, remedy_for_items(place.owner))

@@ -43,6 +43,7 @@ from tigon.staging.trace.rule_state import OuterState, outer_states
 from tigon.staging.trace.unprintable import names_a_stand_in, needs_the_value
 from tigon.staging.values.attributes import AppendOnly
 from tigon.staging.values.cache_misses import CacheMiss
+from tigon.staging.values.dynamic.adoption import require_no_other_names
 from tigon.staging.values.dynamic.flattening import (
     require_faithful_inputs,
 )
@@ -133,6 +134,7 @@ def trace_once(
             tensors = [*outputs.tensors, *[trace.place_of(v).get() for v in written]]
             guard_arguments(trace, arguments, slots)
             require_faithful_inputs(trace)
+            require_no_other_names(trace)
             results = list(map(root.value_of, tensors))
             rule_states = outer_states(root.nodes, trace)
     finally:

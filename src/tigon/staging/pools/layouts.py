@@ -19,7 +19,17 @@ from tigon.staging.pools.columns import Columns, trace_again
 from tigon.staging.trace.choices import Choice
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import model_of
-from tigon.staging.trace.patterns import Conflict, Fixed, Nest, Pattern, Slot, join, linked_slot_for
+from tigon.staging.trace.patterns import (
+    Conflict,
+    Fixed,
+    Mixed,
+    Nest,
+    Pattern,
+    Slot,
+    form_of,
+    join,
+    linked_slot_for,
+)
 from tigon.staging.trace.plan import Remedy, with_remedy
 from tigon.staging.trace.regions import current_region
 
@@ -104,6 +114,10 @@ def _joined(patterns: Sequence[Pattern], columns: Columns) -> Pattern:
         try:
             joined = functools.reduce(functools.partial(join, is_nested=True), patterns)
         except Conflict as conflict:
+            forms = form_of(conflict.first), form_of(conflict.second)
+            if forms[0] and forms[1] and forms[0][0] is forms[1][0]:
+                problem = f"both {conflict.first} and {conflict.second}"
+                raise _refusal(columns, problem, Remedy(varying=[Mixed])) from None
             if plan.varying.issuperset(conflict.remedy.varying):
                 problem = f"both {conflict.first} and {conflict.second}"
                 raise _refusal(columns, problem, Remedy(pooled=conflict.remedy.copied)) from None

@@ -23,7 +23,7 @@ from tigon.staging.pools.columns import Columns, inside, new_place
 from tigon.staging.trace.own_code import staged
 from tigon.staging.trace.patterns import Pattern, Slot
 from tigon.staging.trace.places import UNUSED, Place
-from tigon.staging.trace.plan import Tag
+from tigon.staging.trace.plan import Remedy, Tag, with_remedy
 from tigon.staging.trace.recipes import Getter
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, active_region, current_region
@@ -66,7 +66,8 @@ class Pool:
     def will_write(self) -> None:
         if self.is_input:
             problem = "an object from outside is changed, and tensors decide which"
-            raise run_eagerly(problem, "keep what changes in an array, or in objects made inside")
+            error = run_eagerly(problem, "keep what changes in an array, or in objects made inside")
+            raise with_remedy(error, Remedy(adopted=[self.key.name]))  # type: ignore[attr-defined]
 
     def new_row(self) -> Tensor:
         fields = [each for name, each in self.all_columns().items() if not name.endswith("[]")]

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from tigon.core.tensor import ArrayMethods
-from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import is_weak
 from tigon.ops.base.shaping import stack
 from tigon.ops.math import arithmetic
@@ -26,6 +25,7 @@ from tigon.staging.python.comparisons import compare
 from tigon.staging.python.construction import replace
 from tigon.staging.python.containers import CONTAINERS
 from tigon.staging.python.folds import FOLDS
+from tigon.staging.python.iterator_tools import ITERATORS
 from tigon.staging.python.math_functions import MATH, OF_SEQUENCES, as_float, to_integer
 from tigon.staging.python.number_functions import NUMBERS
 from tigon.staging.python.rounding import staged_round
@@ -76,40 +76,6 @@ def _by_special_method(name: str, otherwise: Callable[..., Any]) -> Callable[...
 
 def _making(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args, **kwargs: fresh(function(*args, **kwargs))
-
-
-def _calling_back(builtin: Callable[..., Any], iterables: slice) -> Callable[..., Any]:
-    def counterpart(function: Any, /, *args: Any, **options: Any) -> Any:
-        given = list(args)
-        given[iterables] = map(iterable, given[iterables])
-        callback = function and (lambda *items: load(resolve(function)(*items)))
-        return allocate_unknown(builtin(callback, *given, **options))
-
-    return counterpart
-
-
-def _lazily(staged: Callable[[Any, Any], Any], plain: Callable[..., Any]) -> Callable[..., Any]:
-    """For `map` and its kin, where the number of items is known only at run time."""
-
-    def counterpart(function: Any, /, *args: Any, **options: Any) -> Any:
-        if len(args) != 1 or options or not _has_open_length(args[0]):
-            return plain(function, *args, **options)
-        return staged(lambda item: load(resolve(function or bool)(item)), args[0])
-
-    return counterpart
-
-
-def _has_open_length(items: Any) -> bool:
-    length = getattr(indexed.as_indexed(items), "length", 0)
-    return isinstance(items, generators.Pushed) or not isinstance(length, int | None)
-
-
-def _islice(items: Any, /, *bounds: Any) -> Any:
-    stop = bounds[0] if len(bounds) == 1 else None
-    if stop is None or not (_has_open_length(items) or isinstance(stop, ArrayMethods)):
-        return library_call(itertools.islice)(items, *bounds)
-    raise_if(stop < 0, ValueError("the stop of islice() must not be negative"))
-    return generators.first_few(items, stop)
 
 
 def _next(iterator: Any, default: Any = MISSING) -> Any:
@@ -216,12 +182,7 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     np.ndenumerate: _making(numpy_iteration.ndenumerate),
     np.nditer: _making(numpy_iteration.nditer),
     itertools.count: _making(indexed.staged_count),
-    map: _lazily(generators.mapped, _calling_back(map, slice(None))),
-    filter: _lazily(generators.filtered, _calling_back(filter, slice(1))),
-    itertools.takewhile: _lazily(generators.taken_while, library_call(itertools.takewhile)),
-    itertools.islice: _islice,
-    functools.reduce: _calling_back(functools.reduce, slice(1)),
-    itertools.starmap: _calling_back(itertools.starmap, slice(1)),
+    **ITERATORS,
     dataclasses.replace: replace,
     functools.update_wrapper: _update_wrapper,
     stack: stack_rows,

@@ -6,11 +6,13 @@
 from __future__ import annotations
 
 import ast
+import copy
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tigon.staging.syntax.chains import LONGEST_NEST, PIECE, branches_of, in_pieces
+from tigon.staging.syntax.matching import Parts, matches_anything, pattern_test
 from tigon.staging.syntax.names import (
     GENERATED,
     Block,
@@ -71,7 +73,7 @@ def _never_ends(block: Sequence[ast.stmt]) -> bool:
             return all(map(_never_ends, blocks))
         if isinstance(statement, ast.Match):
             last = statement.cases[-1]
-            is_complete = last.guard is None and _matches_anything(last.pattern)
+            is_complete = last.guard is None and matches_anything(last.pattern)
             return is_complete and all(_never_ends(case.body) for case in statement.cases)
         # A `with` may swallow an exception, and so go on whatever its body does.
         return isinstance(statement, ast.Return | ast.Break | ast.Continue | ast.Raise)
@@ -153,17 +155,14 @@ class JumpLowering:
 
     def _match(self, statement: ast.Match) -> Block:
         subject = f"{GENERATED}subject{next(self._numbers)}"
-        has_guards = any(case.guard for case in statement.cases)
         chain: Block = []
         for case in reversed(statement.cases):
             before: Block = []
-            if (test := _pattern_test(case.pattern, subject)) is None:
-                if not has_guards:
-                    return [statement]
+            if (test := pattern_test(case.pattern, subject)) is None:
                 before, test = self._flagged(case.pattern, subject)
             if case.guard is not None:
                 test = ast.BoolOp(ast.And(), [test, case.guard])
-            if case.guard is None and _matches_anything(case.pattern):
+            if case.guard is None and matches_anything(case.pattern):
                 chain = [at(case.pattern, ast.Expr(test)), *case.body]
             else:
                 branch = at(case.pattern, ast.If(test, case.body, []))
@@ -173,10 +172,19 @@ class JumpLowering:
         return [at(statement, assign(subject, statement.subject)), *chain]
 
     def _flagged(self, pattern: ast.pattern, subject: str) -> tuple[Block, ast.expr]:
-        """A `match` of one pattern that only sets a flag, so that a guard can go in an `if`."""
+        """A `match` that only takes the value apart, and a test that compares and captures.
+
+        case (0, y): ...    =>    match subject:
+                                      case (part0, part1): matches = True
+                                  if matches and part0 == 0 and (y := part1,): ...
+        """
         flag = f"{GENERATED}matches{next(self._numbers)}"
-        attempt = ast.Match(load(subject), [ast.match_case(pattern, None, [assign(flag, True)])])
-        return [at(pattern, assign(flag, False)), at(pattern, attempt)], load(flag)
+        parts = Parts(lambda: f"{GENERATED}part{next(self._numbers)}")
+        case = ast.match_case(parts.visit(copy.deepcopy(pattern)), None, [assign(flag, True)])
+        before: Block = [assign(flag, False), ast.Match(load(subject), [case])]
+        tests = parts.tests()
+        test = ast.BoolOp(ast.And(), [load(flag), *tests]) if tests else load(flag)
+        return [at(pattern, each) for each in before], test
 
     def _block(self, block: Block) -> Block:
         """Lower the jumps. What follows each one is nested in an `if`, so many go in pieces.
@@ -256,28 +264,3 @@ class JumpLowering:
         self.stop_flags[statement] = loop.stopped
         after = [self._unless_jumped(orelse, loop.stopped)] if orelse else []
         return [assign(loop.stopped, False), statement, *after]
-
-
-def _matches_anything(pattern: ast.pattern) -> bool:
-    return isinstance(pattern, ast.MatchAs) and pattern.pattern is None
-
-
-def _pattern_test(pattern: ast.pattern, subject: str) -> ast.expr | None:
-    """A test for a pattern that compares or captures. One that takes a value apart has none."""
-    if isinstance(pattern, ast.MatchValue):
-        return ast.Compare(load(subject), [ast.Eq()], [pattern.value])
-    if isinstance(pattern, ast.MatchSingleton):
-        return ast.Compare(load(subject), [ast.Is()], [ast.Constant(pattern.value)])
-    if isinstance(pattern, ast.MatchOr):
-        tests = [test for p in pattern.patterns if (test := _pattern_test(p, subject))]
-        return ast.BoolOp(ast.Or(), tests) if len(tests) == len(pattern.patterns) else None
-    if not isinstance(pattern, ast.MatchAs):
-        return None
-    test = _pattern_test(pattern.pattern, subject) if pattern.pattern else ast.Constant(True)
-    if test is None or pattern.name is None:
-        return test
-    # A tuple of one item is true, whatever the item is.
-    capture = ast.Tuple(
-        [ast.NamedExpr(ast.Name(pattern.name, ast.Store()), load(subject))], ast.Load()
-    )
-    return ast.BoolOp(ast.And(), [test, capture])

@@ -16,7 +16,7 @@ from tigon.staging.syntax.expressions import (
     layout_of,
     operator_name,
 )
-from tigon.staging.syntax.generators import can_be_pushed, with_both_forms
+from tigon.staging.syntax.generators import PULL, can_be_pushed, with_both_forms
 from tigon.staging.syntax.jumps import JumpLowering, can_lower, jumps_out_of_finally
 from tigon.staging.syntax.liveness import Liveness
 from tigon.staging.syntax.names import (
@@ -46,7 +46,7 @@ class _Flow(NamedTuple):
     """What is known about the function whose statements are being converted."""
 
     live: dict[ast.stmt, set[str]]
-    """Empty for a generator, whose blocks stay as they are."""
+    """A statement that is not in it stays as it is, as one that holds a `yield` must."""
     stop_flags: dict[ast.stmt, str]
     globals: set[str]
 
@@ -94,6 +94,9 @@ class Converter(ExpressionConverter):
             flow = _Flow(
                 Liveness(node.body, lowering.stop_flags).live, lowering.stop_flags, global_
             )
+        elif pauses and node.name != PULL:
+            every_name = {*local, *names}
+            flow.live.update(dict.fromkeys(_self_contained(node.body), every_name))
         local = (local | bound(node.body)) - global_ - nonlocal_
         shared = declared(ast.walk(node), ast.Nonlocal) & {*local, *names}
         prologue: Block = [ast.Global(sorted(global_))] if global_ else []
@@ -275,6 +278,19 @@ class Converter(ExpressionConverter):
             )
         loop = hook("for_", self.visit(node.iter), load(body.name), self._stopped(node), *scope)
         return [body, ast.Expr(loop)]
+
+
+def _self_contained(block: Block) -> list[ast.stmt]:
+    """The branches and loops that neither pause nor jump, and so can be staged in a generator."""
+    exits = (*_PAUSES, ast.AsyncFor, ast.AsyncWith, ast.Return, ast.Break, ast.Continue, ast.Delete)
+    return [
+        node
+        for node in in_scope(block)
+        if isinstance(node, ast.If | ast.While | ast.For)
+        and (isinstance(node, ast.If) or not node.orelse)
+        and not any(isinstance(inner, exits) for inner in in_scope([node]))
+        and can_lower([node])
+    ]
 
 
 def _passing_refusals(node: ast.Try) -> Block:

@@ -261,6 +261,10 @@ class Model:
         """Those of a container that the trace has made."""
         return frozenset()
 
+    def is_kept_whole(self, value: Any) -> bool:
+        """Whether the plan has it as an option of a `Choice`, although it could be split."""
+        return False
+
     def is_copied_by_plan(self, value: Any) -> bool:
         """Whether it is split only because the plan says so. No copy of it may then be changed."""
         return False

@@ -361,12 +361,15 @@ def require_exact(pattern: Pattern, value: Any) -> None:
 def describe(value: Any, varies: Callable[[Any], bool]) -> Pattern:
     """The pattern of one value, with slots for the leaves that `varies` picks."""
     model = model_of(value)
-    if (parts := model.split(value)) is None:
+    if model.is_kept_whole(value) or (parts := model.split(value)) is None:
         is_open = any(map(varies, model.staged_parts(value)))
         return (linked_slot_for(value, varies) if is_open else None) or Fixed(value)
     keys, children = parts
     nest = Nest(model, type(value), keys, [describe(child, varies) for child in children], [value])
-    nest.original, nest.tags = None if nest.slots() else value, model.tags(value)
+    nest.original = (
+        None if nest.slots() or (model.is_copied_by_plan(value) and varies(value)) else value
+    )
+    nest.tags = model.tags(value)
     if model.is_mutable and not is_ours(type(value).__module__):
         nest.identities = current_identities.get()
     return nest
@@ -393,8 +396,11 @@ def join(a: Pattern, b: Pattern, is_nested: bool = False) -> Pattern:
     if is_partial(a) or is_partial(b):
         return _join_nests(_to_partial(a, b), _to_partial(b, a))
     first, second = _opened(a), _opened(b)
-    if OneOf in (type(first), type(second)) or _family(first) != _family(second):
-        return _join_alternatives(a, b, is_nested or OneOf in (type(first), type(second)))
+    is_nested = is_nested or OneOf in (type(first), type(second))
+    may_widen = isinstance(first, Slot) and isinstance(second, Slot) and first.joined(second)
+    are_alike = _family(first) == _family(second) or (may_widen and not is_nested)
+    if OneOf in (type(first), type(second)) or not are_alike:
+        return _join_alternatives(a, b, is_nested)
     if isinstance(a, Nest) and isinstance(b, Nest):
         return _join_nests(a, b)
     if not (isinstance(first, Slot) and isinstance(second, Slot)):
@@ -436,10 +442,24 @@ class _Constant(NamedTuple):
         return not self == other
 
 
+class Mixed:
+    """If this varies, numbers of two dtypes are alternatives, and so are tuples of two lengths."""
+
+
+def form_of(pattern: Pattern) -> tuple[object, ...] | None:
+    """That of a number or a plain tuple."""
+    if isinstance(pattern := _opened(pattern), Slot):
+        return None if pattern.type.shape else (Slot, pattern.type.dtype)
+    is_tuple = isinstance(pattern, Nest) and pattern.kind is tuple
+    return (tuple, len(pattern.children)) if is_tuple else None  # type: ignore[attr-defined]
+
+
 def _family(pattern: Pattern) -> object:
     """Patterns of one family are joined slot by slot. Those of two are alternatives."""
     if isinstance(pattern := _opened(pattern), Fixed):
         return _Constant(pattern.value)
+    if Mixed in current_plan.get().varying and (form := form_of(pattern)) is not None:
+        return form
     if isinstance(pattern, Nest):
         return [pattern.kind, pattern.keys] if pattern.kind is MethodType else pattern.kind
     return Slot if isinstance(pattern, Slot) else pattern
@@ -466,7 +486,9 @@ def _join_alternatives(a: Pattern, b: Pattern, is_nested: bool) -> Pattern:
     if len(merged) > max(len(ours), len(theirs)):
         if len(containers := [each for each in merged if _tags(each)]) > 1:
             raise Conflict(containers[0], containers[1])
-        kinds = [kind for kind in map(_kind, merged) if kind is not NoneType]
+        is_mixed = Mixed in current_plan.get().varying
+        kinds = [_kind(each) for each in merged if not (is_mixed and form_of(each))]
+        kinds = [kind for kind in kinds if kind is not NoneType]
         if None in kinds and not (is_nested and len(kinds) == 1):
             raise Conflict(a, b)
         if not (needed := {kind or NoneType for kind in kinds}) <= current_plan.get().varying:

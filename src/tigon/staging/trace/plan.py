@@ -12,6 +12,7 @@ vary. That makes the best code. A refusal that a richer representation would avo
 | A change to such a copy, or a link to its own class | They are *pooled*, and known by a number  |
 | A tensor condition in a generator                   | It is *pushed*: it calls the loop's body  |
 | A tensor that picks among objects from outside      | They are *flattened* to arrays, each call |
+| A tensor that picks which item of one to change     | It is *adopted*: copied in, and out again |
 """
 
 from __future__ import annotations
@@ -42,6 +43,7 @@ class Remedy(NamedTuple):
     """Tags, or classes."""
     pushed: Collection[CodeType] = ()
     flattened: Collection[str] = ()
+    adopted: Collection[str] = ()
 
 
 class Plan:
@@ -53,6 +55,7 @@ class Plan:
         self.varying: set[type] = set()
         self.pushed: set[CodeType] = set()
         self.flattened: set[str] = set()
+        self.adopted: set[str] = set()
         self.copied: set[object] = set()
         self.pooled: set[object] = set()
         self.layouts: dict[tuple[object, str], Any] = {}
@@ -64,7 +67,7 @@ class Plan:
         self._positions: dict[tuple[int, int], Hashable] = {}
 
     def _sizes(self) -> tuple[int, ...]:
-        sets = self.varying, self.pushed, self.flattened, self.copied, self.pooled
+        sets = self.varying, self.pushed, self.flattened, self.adopted, self.copied, self.pooled
         return *[len(each) for each in sets], len(self._keys), len({*self._keys.values()})
 
     def is_dynamic(self, tag: Tag) -> bool:
@@ -82,6 +85,7 @@ class Plan:
         self.varying.update(remedy.varying)
         self.pushed.update(remedy.pushed)
         self.flattened.update(remedy.flattened)
+        self.adopted.update(remedy.adopted)
         for tag in remedy.dynamic:
             self.key_of(tag)
         classes = [each for each in remedy.pooled if isinstance(each, type)]

@@ -262,9 +262,10 @@ class Region(Builder):
         return self.changes[place.key][1] if place.key in self.changes else place.get()
 
     def made(self, value: Any) -> bool:
-        if isinstance(value, Place):
-            return self.heap.site(value) is self
-        return isinstance(value, Symbol) and value.builder is self
+        if isinstance(value, Symbol):
+            return value.builder is self
+        is_copied = isinstance(value, Place) or model_of(value).is_copied_by_plan(value)
+        return is_copied and self.heap.site(value) is self
 
     def is_parameter(self, tensor: Tensor) -> bool:
         return isinstance(tensor, Symbol) and tensor.value in self.params

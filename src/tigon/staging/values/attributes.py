@@ -61,6 +61,7 @@ def read_outer(
     """Guard a value from outside, and give it as converted code sees it."""
     region = current_region()
     sources = region.trace.sources
+    to_append = to_append and name not in region.trace.strategy.plan.adopted
     if to_append and type(value) in _APPENDABLE and region.heap.site(value) is None:
         sources.guard((key, "append"), name, lambda owner: get(owner) is value, True, parent)
         region.heap.attach(value, OnTheWay(name))

@@ -13,7 +13,7 @@ from typing import Any
 
 from tigon.core import tree
 from tigon.staging.trace.models import Check, Keys, Maker, model_of, same_constant
-from tigon.staging.trace.plan import Remedy, Tag
+from tigon.staging.trace.plan import Remedy, Tag, current_plan
 from tigon.staging.trace.recipes import Assembled, Recipe, RecipeWriter
 from tigon.staging.trace.regions import active_region, current_region
 from tigon.staging.trace.user_code import class_attribute, is_library_class
@@ -67,7 +67,14 @@ class ContainerModel(ObjectModel):
         return region.heap[value].tags if region and value in region.heap else frozenset()
 
     def remedy_for_change(self, value: Any) -> Remedy:
-        return Remedy(pooled=self.tags(value))
+        """A copy without tags is one of containers from outside."""
+        tags = self.tags(value)
+        return Remedy(pooled=tags) if tags else Remedy(varying=[type(value)] * self.is_mutable)
+
+    def is_kept_whole(self, value: Any) -> bool:
+        if type(value) not in current_plan.get().varying:
+            return False
+        return current_region().heap.source(value) is not None
 
     def parts(self, value: Any) -> Sequence[Any]:
         return list(value)

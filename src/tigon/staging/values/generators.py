@@ -10,6 +10,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType, GeneratorType
@@ -18,7 +19,7 @@ from typing import Any, NoReturn
 from tigon.core.errors import StagingError
 from tigon.staging.syntax.names import HOOKS
 from tigon.staging.trace.choices import Choice
-from tigon.staging.trace.models import Model
+from tigon.staging.trace.models import Model, reachable
 from tigon.staging.trace.own_code import staged
 from tigon.staging.trace.plan import Remedy
 from tigon.staging.trace.refusals import run_eagerly
@@ -31,18 +32,22 @@ from tigon.staging.values.mutation import fresh, will_mutate
 
 
 class Pushed(Unprintable):
-    """What stands for such a generator. It can be run once."""
+    """What stands for such a generator. Once it has been stopped, it cannot go on."""
 
     def __init__(self, push: Callable[[Callable[[Any], Any]], Any]) -> None:
-        self._push, self._has_run = push, False
+        self._push, self._has_run, self._has_ended = push, False, False
 
     def run(self, emit: Callable[[Any], Any]) -> Any:
         """Gives whether `emit` has stopped it."""
         will_mutate(self, "a generator is advanced")
+        if self._has_ended:
+            return False
         if self._has_run:
             self._refuse()
         self._has_run = True
-        return self._push(emit)
+        is_stopped = self._push(emit)
+        self._has_ended = is_stopped is False
+        return is_stopped
 
     def _refuse(self, *_: object) -> NoReturn:
         raise run_eagerly(
@@ -100,9 +105,15 @@ def own_generator(pull: FunctionType, push: FunctionType, /, *args: Any) -> Push
 
 
 def remedy_for_generator(iterator: Any) -> Remedy | None:
-    code = iterator.gi_code if isinstance(iterator, GeneratorType) else None
-    push = _forms(current_region().trace).pushes.get(id(code))
-    return push and Remedy(pushed=[push])
+    """It may be inside the likes of `enumerate`, which show it only to the collector."""
+
+    def parts(value: Any) -> list[Any]:
+        return gc.get_referents(value) if type(value) in (enumerate, map, filter, tuple) else []
+
+    pushes = _forms(current_region().trace).pushes
+    codes = [x.gi_code for x in reachable(iterator, 3, parts) if isinstance(x, GeneratorType)]
+    pushed = [pushes[id(code)] for code in codes if id(code) in pushes]
+    return Remedy(pushed=pushed) if pushed else None
 
 
 def generators_to_push(error: BaseException, trace: Trace) -> Remedy | None:
@@ -150,6 +161,25 @@ def taken_while(test: Callable[[Any], Any], items: Any) -> Iterator[Any]:
         if not test(item):
             return
         yield item
+
+
+@staged
+def dropped_while(test: Callable[[Any], Any], items: Any) -> Iterator[Any]:
+    is_dropping = True
+    for item in items:
+        if is_dropping and not test(item):
+            is_dropping = False
+        if not is_dropping:
+            yield item
+
+
+@staged
+def accumulated(combine: Callable[[Any, Any], Any], items: Any, total: Any) -> Iterator[Any]:
+    if total is not None:
+        yield total
+    for item in items:
+        total = item if total is None else combine(total, item)
+        yield total
 
 
 @staged

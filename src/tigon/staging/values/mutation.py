@@ -53,6 +53,15 @@ def or_flattened(container: Any) -> AbstractContextManager[None]:
     return remedied_by(Remedy(flattened=[name] if name else ()))
 
 
+def remedy_for_items(container: Any) -> Remedy:
+    """For a change to the items that tensors pick."""
+    heap = current_region().heap
+    is_outer = container in heap and heap.origin(container) is Origin.OUTER
+    if is_outer and (name := heap[container].name) is not None:
+        return Remedy(adopted=[name]) if model_of(container).may_be_dynamic(container) else Remedy()
+    return Remedy(dynamic=model_of(container).tags(container))
+
+
 def flattenable_name(container: Any) -> str | None:
     """That of the argument, variable or attribute which leads to it."""
     if container not in (trace := current_region().trace).heap:

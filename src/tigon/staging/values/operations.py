@@ -12,12 +12,15 @@ import itertools
 import operator
 import types
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from typing import Any
 
 from tigon.core.tensor import Tensor
+from tigon.staging.arrays.computing import leaves
 from tigon.staging.arrays.shadows import shadowed
+from tigon.staging.arrays.staged_array import is_staged
+from tigon.staging.trace.choices import Choice
 from tigon.staging.trace.models import model_of
+from tigon.staging.trace.plan import remedied_by
 from tigon.staging.trace.prelude import PreludeCall, falling_back
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region
@@ -25,7 +28,13 @@ from tigon.staging.trace.user_code import class_attribute, is_users_function, us
 from tigon.staging.values.attributes import guard_definition
 from tigon.staging.values.calling import evaluate, resolve, unless_done
 from tigon.staging.values.dispatching import for_each_option, has_choice, without_none
-from tigon.staging.values.mutation import fresh, note_loaded, or_dynamic, or_flattened
+from tigon.staging.values.mutation import (
+    fresh,
+    note_loaded,
+    or_dynamic,
+    or_flattened,
+    remedy_for_items,
+)
 
 _MAX_DOUBTFUL_ITEMS = 1000
 
@@ -65,7 +74,9 @@ def _operation(special: str, plain: Callable[..., Any], modelled: str) -> Callab
             is_nested = type(key) is tuple and has_choice(key)
             key = tuple(map(without_none, key)) if is_nested else without_none(key)
         is_read = model.is_container and modelled in ("contains", "get_item")
-        with or_flattened(value) if is_read else nullcontext(), or_dynamic(value):
+        is_staged_write = not is_read and (type(key) is Choice or any(map(is_staged, leaves(key))))
+        adopting = remedied_by(remedy_for_items(value) if is_staged_write else None)
+        with or_flattened(value) if is_read else adopting, or_dynamic(value):
             return for_each_option(lambda one: getattr(model, modelled)(value, one, *rest), key)
 
     return operation

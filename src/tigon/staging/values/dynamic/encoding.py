@@ -40,25 +40,17 @@ class Encoding:
             for key in pending:
                 new, done[key] = self.objects[key][done[key] :], len(self.objects[key])
                 (self._add_instances if key in survey.fields else self._add_containers)(key, new)
-        self.arrays = {name: self._arrays(name) for name in wanted}
+        self.arrays = {name: as_arrays(self._layout(name), self._rows[name]) for name in wanted}
 
     def _layout(self, name: Name) -> Pattern:
         layout = self._survey.layout(name)
         assert layout is not None
         return layout
 
-    def _arrays(self, name: Name) -> list[Array]:
-        pairs = zip(self._rows[name], self._layout(name).slots(), strict=True)
-        try:
-            return [np.array(x, s.type.dtype).reshape(-1, *s.type.static_shape) for x, s in pairs]
-        except OverflowError:
-            raise Irregular from None
-
     def _add(self, name: Name, values: Sequence[Any]) -> None:
         if name in self._rows:
-            for rows, new in zip(
-                self._rows[name], self._encode(self._layout(name), values), strict=True
-            ):
+            columns = encode(self._layout(name), values, self._number)
+            for rows, new in zip(self._rows[name], columns, strict=True):
                 rows += new
 
     def _add_instances(self, key: Hashable, instances: Sequence[Any]) -> None:
@@ -88,38 +80,6 @@ class Encoding:
         for name, values in columns.items():
             self._add((key, name), values)
 
-    def _encode(self, layout: Pattern, values: Sequence[Any]) -> list[Sequence[Any]]:
-        """A column for each slot."""
-        if isinstance(layout, OneOf):
-            ways = layout.alternatives
-            tags = [_position(ways, value) for value in values]
-            parts = [
-                self._encode(
-                    way, [x if t == n else _ABSENT for x, t in zip(values, tags, strict=True)]
-                )
-                for n, way in enumerate(ways)
-            ]
-            return [tags, *itertools.chain.from_iterable(parts)]
-        is_by_type = isinstance(layout, Reference) or (
-            isinstance(layout, Slot) and not layout.type.shape
-        )
-        samples = (
-            dict(zip(map(type, values), values, strict=True)).values() if is_by_type else values
-        )
-        if not all(value is _ABSENT or _fits(layout, value) for value in samples):
-            raise Irregular
-        if isinstance(layout, Slot):
-            zero = np.zeros(layout.type.static_shape) if layout.type.shape else 0
-            return [[zero if value is _ABSENT else value for value in values]]
-        if isinstance(layout, Reference):
-            return [[0 if x is _ABSENT else self._number(layout.key, x) for x in values]]
-        children = enumerate(layout.children if isinstance(layout, Nest) else ())
-        return [
-            column
-            for n, child in children
-            for column in self._encode(child, [x if x is _ABSENT else x[n] for x in values])
-        ]
-
     def _number(self, key: Hashable, value: Any) -> int:
         if (known := self._numbers.get(id(value))) is None:
             known = self._numbers[id(value)] = key, len(self.objects[key])
@@ -127,6 +87,45 @@ class Encoding:
         if known[0] != key:  # It would be two objects.
             raise Irregular
         return known[1]
+
+
+def encode(layout: Pattern, values: Sequence[Any], number: Any = None) -> list[Sequence[Any]]:
+    """A column for each slot. `number(key, value)` gives the row of an object in its pool."""
+    if isinstance(layout, OneOf):
+        ways = layout.alternatives
+        tags = [_position(ways, value) for value in values]
+        parts = [
+            encode(
+                way, [x if t == n else _ABSENT for x, t in zip(values, tags, strict=True)], number
+            )
+            for n, way in enumerate(ways)
+        ]
+        return [tags, *itertools.chain.from_iterable(parts)]
+    is_by_type = isinstance(layout, Reference) or (
+        isinstance(layout, Slot) and not layout.type.shape
+    )
+    samples = dict(zip(map(type, values), values, strict=True)).values() if is_by_type else values
+    if not all(value is _ABSENT or _fits(layout, value) for value in samples):
+        raise Irregular
+    if isinstance(layout, Slot):
+        zero = np.zeros(layout.type.static_shape) if layout.type.shape else 0
+        return [[zero if value is _ABSENT else value for value in values]]
+    if isinstance(layout, Reference):
+        return [[0 if x is _ABSENT else number(layout.key, x) for x in values]]
+    children = enumerate(layout.children if isinstance(layout, Nest) else ())
+    return [
+        column
+        for n, child in children
+        for column in encode(child, [x if x is _ABSENT else x[n] for x in values], number)
+    ]
+
+
+def as_arrays(layout: Pattern, columns: Sequence[Sequence[Any]]) -> list[Array]:
+    pairs = zip(columns, layout.slots(), strict=True)
+    try:
+        return [np.array(x, s.type.dtype).reshape(-1, *s.type.static_shape) for x, s in pairs]
+    except OverflowError:
+        raise Irregular from None
 
 
 def _position(alternatives: Sequence[Pattern], value: Any) -> int:

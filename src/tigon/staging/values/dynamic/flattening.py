@@ -21,7 +21,9 @@ from tigon.staging.trace.places import Place
 from tigon.staging.trace.plan import Remedy, with_remedy
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Trace, current_region
+from tigon.staging.values.dynamic.adoption import adopt
 from tigon.staging.values.dynamic.encoding import Encoding
+from tigon.staging.values.dynamic.making import STAND_INS
 from tigon.staging.values.dynamic.surveys import Irregular, Name, Survey, is_linked
 from tigon.staging.values.fields import can_be_pooled
 
@@ -136,7 +138,10 @@ def flatten_if_linked(name: str, value: Any) -> None:
 
 def read_flattened(name: str, get: Callable[[Any], Any], value: Any, parent: int | None) -> Any:
     """The stand-in for an outer value, or NotImplemented if that is to be guarded as it is."""
-    if name in current_region().trace.strategy.plan.flattened:
+    plan = current_region().trace.strategy.plan
+    if name in plan.adopted and type(value) in STAND_INS and type(value) is not set:
+        return adopt(name, get, value, parent)
+    if name in plan.flattened:
         return flatten(name, get, value, parent)
     flatten_if_linked(name, value)
     return NotImplemented

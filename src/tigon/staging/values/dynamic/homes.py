@@ -132,8 +132,8 @@ class OwnHome(Home):
         for place in self._fields.values():
             place.set(next(contents))
         for columns in self._spans.values():
-            slots = [] if columns.layout is None else columns.layout.slots()
-            columns.start_with([next(contents) for _ in slots])
+            if columns.layout is not None:
+                columns.start_with([next(contents) for _ in columns.layout.slots()])
 
 
 class PooledHome(Home):

@@ -12,6 +12,7 @@ from tigon.staging.trace.models import Keys, Model
 from tigon.staging.trace.plan import Remedy, Tag, current_plan, with_remedy
 from tigon.staging.trace.recipes import Recipe, RecipeWriter
 from tigon.staging.trace.regions import current_region
+from tigon.staging.values.dynamic.adoption import Adopted, Refilled
 from tigon.staging.values.dynamic.base import Dynamic
 from tigon.staging.values.dynamic.decoding import own_recipe, pooled_recipe
 from tigon.staging.values.dynamic.tables import View
@@ -113,7 +114,16 @@ class DynamicModel(Model):
                 )
                 raise with_remedy(error, self.remedy_for_change(value))
         writer.containers.append(value)
-        return writer.once(id(value), lambda: own_recipe(value, value.home, writer))
+
+        def contents() -> Recipe:
+            if (adopted := heap.state(value, Adopted)) is None:
+                return own_recipe(value, value.home, writer)
+            before, writer.keeps_aliases = writer.keeps_aliases, True  # It is stored.
+            recipe = own_recipe(value, value.home, writer)
+            writer.keeps_aliases = before
+            return Refilled(adopted.source, recipe)
+
+        return writer.once(id(value), contents)
 
 
 class ViewModel(Model):
