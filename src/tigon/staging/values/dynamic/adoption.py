@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -112,7 +112,7 @@ def _filled(name: str, blank: Dynamic, value: Any, source: int) -> Dynamic:
 def _samples(items: Sequence[Any]) -> list[Any]:
     """One of each kind."""
 
-    def kind(item: Any) -> Hashable:
+    def kind(item: Any) -> object:
         if type(item) is tuple:
             return tuple(map(kind, item))
         if isinstance(item, str | enum.Enum | None):

@@ -11,6 +11,7 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
+from tigon.core.dispatch import EAGER, handled_by
 from tigon.core.tensor import Dim, Tensor
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray
@@ -151,9 +152,11 @@ class Table(Dynamic):
 
     def contents_of(self, value: Any) -> tuple[dict[str, int], dict[str, Sequence[Any]]]:
         table = type(self)(self.form, home := PlainHome())
-        table.start()
-        for key, item in value.items() if isinstance(value, dict) else dict.fromkeys(value).items():
-            table.store(key, item)
+        pairs = value.items() if isinstance(value, dict) else dict.fromkeys(value).items()
+        with handled_by(EAGER):  # Also while a trace lasts.
+            table.start()
+            for key, item in pairs:
+                table.store(key, item)
         spans = {name: rows[: len(value)] for name, rows in home.spans.items()}
         return {"length": len(value), "used": len(value)}, spans | {"_slots": home.spans["_slots"]}
 
