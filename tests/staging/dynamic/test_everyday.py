@@ -1,6 +1,7 @@
 """Everyday programs over containers from outside, mixed types, patterns and iterators."""
 
 import contextlib
+import dataclasses
 import itertools
 from collections import Counter
 
@@ -231,3 +232,36 @@ def test_a_coroutine_is_never_advanced_on_every_path():
     x = np.array([-1.0, 2.0, 4.0])
     with contextlib.suppress(tg.StagingError):
         assert tg.jit(f, backend="numpy")(x) == 4
+
+
+@series(eager_calls=1)
+def test_a_field_of_a_slice_of_records_is_updated(stage):
+    @stage
+    def scale(records):
+        records["mass"][records["count"] > 1] *= 2
+
+    records = np.array([(1, 1), (2, 2), (3, 3)], [("mass", "f8"), ("count", "i4")])
+    yield scale(records[1:]), records["mass"]
+
+
+@like_plain([(np.array([300.5, 7.5]),)])
+def test_floats_wrap_in_narrow_integers(x):
+    pixels = np.zeros(2, np.uint8)
+    pixels[:] = x
+    return pixels, x.astype(np.uint8)
+
+
+@dataclasses.dataclass
+class Reading:
+    value: float
+
+
+def test_numpys_scalars_stay_numpys():
+    def f(x):
+        last = 0.0
+        for v in x:
+            if v % 2:
+                last = v
+        return last, dataclasses.asdict(Reading(x[0]))["value"]
+
+    assert [*map(type, tg.jit(f, backend="numpy")(np.arange(3)))] == [np.int64] * 2

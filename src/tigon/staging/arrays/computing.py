@@ -105,11 +105,18 @@ def assigned(value: Any, dtype: DType, rank: int, is_basic: bool = True) -> Tens
         cell = np.zeros(1, dtype)
         cell[0] = value
         value = cell[0]
-    tensor = asarray(value, dtype)
+    tensor = asarray(before_cast(value, dtype), dtype)
     extra = tensor.ndim - rank
     if extra > 0 and all(size in (1, None) for size in tensor.type.shape[:extra]):
         return reshape(tensor, tensor._shape[extra:])
     return tensor
+
+
+def before_cast(value: Any, dtype: Any) -> Any:
+    """NumPy wraps a float that a narrow integer cannot hold, where a tensor's cast saturates."""
+    is_float = isinstance(value, ArrayMethods) and value.dtype.kind == "f"
+    is_narrow = is_float and np.dtype(dtype).kind in "iu" and np.dtype(dtype).itemsize < 4
+    return asarray(value, int64) if is_narrow or (is_float and dtype == np.uint32) else value
 
 
 def _check_integer(scalar: Tensor, dtype: DType) -> None:

@@ -12,7 +12,7 @@ from tigon.core.tensor import ArrayMethods
 from tigon.ops.base.conversion import asarray
 from tigon.ops.surface.numpy_counterparts import method_counterpart
 from tigon.staging.arrays import indexing, viewing
-from tigon.staging.arrays.computing import as_tensors, assigned, operator_result
+from tigon.staging.arrays.computing import as_tensors, assigned, before_cast, operator_result
 from tigon.staging.arrays.float_traps import check_traps
 from tigon.staging.arrays.numpy_calls import call_numpy, computed, written_arguments
 from tigon.staging.arrays.staged_array import StagedArray
@@ -98,6 +98,9 @@ def _flatten(array: StagedArray, order: str = "C") -> Any:
 def _astype(array: StagedArray, dtype: Any, *args: Any, copy: bool = True, **options: Any) -> Any:
     if not (copy or args or options) and np.dtype(dtype) == array.dtype:
         return array
+    if not (args or options) and (wide := before_cast(array, dtype)) is not array:
+        check_traps("astype", wide, [array])
+        array = StagedArray.of(wide, array.is_ordered)
     return _by_counterpart("astype", not copy)(array, dtype, *args, **options)
 
 

@@ -31,6 +31,9 @@ class NumpyScalar(Symbol):
 
     __slots__ = ()
 
+    def __deepcopy__(self, memo: object) -> NumpyScalar:
+        return self
+
 
 def as_kind(kind: type[Symbol], tensor: Tensor) -> Tensor:
     """The same staged value, as a `NumpyScalar` or as a plain `Symbol`."""

@@ -13,6 +13,7 @@ from tigon.core.tensor import Tensor
 from tigon.graph.builder import union
 from tigon.graph.control import cond_p
 from tigon.graph.ir import Function, Value
+from tigon.staging.arrays.staged_array import NumpyScalar
 from tigon.staging.control.leaving import as_it_ended, copies_what_is_written, note_aliases
 from tigon.staging.control.raising import DeadEnd, attempt
 from tigon.staging.trace.callee import apply_control
@@ -27,6 +28,7 @@ from tigon.staging.trace.patterns import (
     is_optional,
     is_partial,
     join,
+    linked_slot_for,
     slot_for,
 )
 from tigon.staging.trace.places import RESULT, UNUSED, Name, Place, names_in
@@ -197,6 +199,8 @@ def _merge(
             with contextlib.suppress(Conflict):
                 return join(describe(Partial(UNUSED, False, None), lambda leaf: False), other)
         slot = slot_for(other.value) if isinstance(other, Fixed) else other
+        if isinstance(other, Fixed) and type(other.value) is NumpyScalar:
+            slot = linked_slot_for(other.value)
         is_empty_sum = place is not None and is_zero(value) and value is place.get()
         if is_empty_sum and isinstance(slot, Slot) and slot.type.size is not None:
             return join(slot, slot.without_links())

@@ -31,6 +31,7 @@ from tigon.staging.arrays.storage import CallersArray
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import AsTensor, Check, Maker, model_of, reachable
 from tigon.staging.trace.recipes import Assembled, Found, Recipe, RecipeWriter, from_sources
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region, current_region
 from tigon.staging.values.calling import evaluate
 from tigon.staging.values.containers import ContainerModel
@@ -135,7 +136,10 @@ class ArrayModel(ContainerModel):
 
     def on_source(self, value: Any, source: int) -> None:
         """The bytes of an array of objects say which they are, but not what they hold."""
-        sources = current_region().trace.sources
+        region = current_region()
+        sources = region.trace.sources
+        if isinstance(value.base, np.ndarray):
+            region.heap[value.base]  # A view of this view has that base, which is not new.
         for n, item in enumerate(value.flat if value.dtype == object else ()):
             if not model_of(item).is_constant:
                 name, get = f"{sources.name(source)}.flat[{n}]", operator.methodcaller("item", n)
@@ -182,6 +186,8 @@ class ArrayModel(ContainerModel):
 
     def will_be_refused(self, value: Any) -> None:
         stage_instead(value)
+        if value.dtype.names:
+            raise run_eagerly("a structured array is updated", "use an array for each field")
 
     def set_item(self, value: Any, key: Any, new: Any) -> None:
         if _has_staged((key, new)):
