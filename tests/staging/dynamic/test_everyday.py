@@ -265,3 +265,16 @@ def test_numpys_scalars_stay_numpys():
         return last, dataclasses.asdict(Reading(x[0]))["value"]
 
     assert [*map(type, tg.jit(f, backend="numpy")(np.arange(3)))] == [np.int64] * 2
+
+
+class Step:
+    def __init__(self, value, before=None):
+        self.value, self.before, self.undo = value, before, lambda: None
+
+
+@like_plain([(2.0, 1), (3.0, 2)])
+def test_objects_that_hold_new_functions_keep_a_count_static(x, count):
+    tape = [Step(x)]
+    for _ in range(count):
+        tape.append(Step(tape[-1].value * x, tape[-1]))
+    return [(step.undo(), step.value) for step in tape[::-1]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 from tigon.core.errors import StagingError, staging_error
@@ -105,6 +105,8 @@ def _layout_of(value: Any, columns: Columns) -> Pattern:
 
 def _is_closure(value: Any) -> bool:
     """Each trace makes its own, which the next would not know."""
+    if type(value) is FunctionType and "<locals>" in value.__qualname__:
+        return current_region().heap.source(value) is None
     return callable(value) and not isinstance(value, type) and bool(model_of(value).parts(value))
 
 
