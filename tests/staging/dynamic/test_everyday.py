@@ -278,3 +278,13 @@ def test_objects_that_hold_new_functions_keep_a_count_static(x, count):
     for _ in range(count):
         tape.append(Step(tape[-1].value * x, tape[-1]))
     return [(step.undo(), step.value) for step in tape[::-1]]
+
+
+@like_plain(SOME)
+def test_what_is_returned_twice_is_one_object(x):
+    kept, shape, pair = [], Circle(0), ([x.sum()], 1)
+    for v in x:
+        if v > 3:
+            kept.append(v)
+            shape = Square(v)
+    return kept, kept, shape, [shape], pair, pair

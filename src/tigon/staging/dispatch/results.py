@@ -128,7 +128,7 @@ class Outputs:
             return
         if model.is_mutable:
             yield value
-        if id(value) not in seen:
+        if not (model.is_mutable and id(value) in seen):  # Only those are made just once.
             seen.add(id(value))
             for part in model.parts(value):
                 yield from self._copied(part, seen)
@@ -148,6 +148,10 @@ class Outputs:
             return _MadeEarlier(key, self._made[key])
         self._made[key], self.shares_containers = write(), True
         return _Shared(key, self._made[key])
+
+    def shared(self, key: int, recipe: Recipe) -> Recipe:
+        self.shares_containers = True
+        return _Shared(key, recipe)
 
     def optional_recipe(self, part: Any) -> tuple[Recipe, int]:
         start, made = len(self.tensors), dict(self._made)

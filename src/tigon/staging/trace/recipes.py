@@ -44,6 +44,9 @@ class RecipeWriter(Protocol):
     def gives_numpy(self, tensor: Tensor) -> bool:
         """Whether a value of NumPy's is to be that, and not a tensor."""
 
+    def shared(self, key: int, recipe: Recipe) -> Recipe:
+        """Of the recipes with this key, all give what the first has made."""
+
     def once(self, key: int, write: Callable[[], Recipe]) -> Recipe:
         """The recipe of something that a call makes only once, however often it is asked for."""
 

@@ -302,7 +302,7 @@ class StagedListModel(Model):
         for rows, slot in zip(value.rows(), value.element.slots(), strict=True):
             writer.output(rows, slot.is_link)
             columns.append(converter_for(slot, rows, writer))
-        return _FromRows(value.element, columns)
+        return writer.shared(id(value), _FromRows(value.element, columns))
 
 
 class MarkerModel(Model):
