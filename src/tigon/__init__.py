@@ -210,6 +210,7 @@ _LAZY_NAMES = {
     "cov": "tigon.numpy_names.statistics",
     "custom_fixed_point": "tigon.staging.api.implicit",
     "custom_gradient": "tigon.staging.api.custom_gradient",
+    "checkpoint": "tigon.staging.api.checkpoint",
     "custom_jvp": "tigon.staging.api.custom_jvp",
     "custom_root": "tigon.staging.api.implicit",
     "diag": "tigon.numpy_names.selecting",
@@ -253,6 +254,7 @@ if _typing.TYPE_CHECKING:
     from tigon.numpy_names.signals import convolve, interp, trapezoid
     from tigon.numpy_names.statistics import bincount, cov, histogram
     from tigon.staging.api.batch import batch
+    from tigon.staging.api.checkpoint import checkpoint
     from tigon.staging.api.cluster import cluster
     from tigon.staging.api.custom_gradient import custom_gradient
     from tigon.staging.api.custom_jvp import custom_jvp
@@ -318,6 +320,7 @@ __all__ = [
     "broadcast_to",
     "can_cast",
     "ceil",
+    "checkpoint",
     "clip",
     "cluster",
     "complex64",

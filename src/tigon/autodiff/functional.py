@@ -42,7 +42,7 @@ callers: list[Callable[[TransformedCall], Any]] = []
 `math`, and to the function's NumPy arrays."""
 
 
-class _Derivative(FunctionWrapper, Generic[P, R]):
+class TransformedFunction(FunctionWrapper, Generic[P, R]):
     """What `grad` and its kin return. It acts as a function, and unlike a closure it pickles."""
 
     def __init__(self, compute: Callable[P, R], f: Callable[..., Any], *recipe: Any) -> None:
@@ -74,7 +74,7 @@ def stop_gradient(x: Nest) -> Nest:
 def takes_arrays(function: Any) -> bool:
     """Whether it is one of these functions, which hand arrays on to the user's as arrays."""
     function = function.__func__ if type(function) is MethodType else function
-    return type(function) is _Derivative or function is jvp or function is vjp
+    return type(function) is TransformedFunction or function is jvp or function is vjp
 
 
 def _call(watcher: Watcher, call: TransformedCall) -> Any:
@@ -180,7 +180,7 @@ def value_and_grad(
         gradient = tape.gradient(value, sources, unconnected_gradients="zero")
         return ((value, aux) if has_aux else value), gradient
 
-    return _Derivative(with_gradient, f, value_and_grad, argnums, has_aux)
+    return TransformedFunction(with_gradient, f, value_and_grad, argnums, has_aux)
 
 
 def grad(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Nest]:
@@ -195,7 +195,7 @@ def grad(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Ca
         value, result = with_value(*args, **kwargs)
         return (result, value[1]) if has_aux else result
 
-    return _Derivative(gradient, f, grad, argnums, has_aux)
+    return TransformedFunction(gradient, f, grad, argnums, has_aux)
 
 
 def jvp(f: Callable[..., R], primals: Sequence[Nest], tangents: Sequence[Nest]) -> tuple[R, Nest]:
@@ -261,7 +261,7 @@ def _jacobian_by(
             blocks = tape.jacobian(target, sources, "zero")
         return (blocks, aux) if has_aux else blocks
 
-    return _Derivative(with_jacobian, f, maker, argnums, has_aux)
+    return TransformedFunction(with_jacobian, f, maker, argnums, has_aux)
 
 
 def jacobian(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Nest]:

@@ -10,9 +10,11 @@ from __future__ import annotations
 import functools
 import itertools
 import weakref
-from collections.abc import Callable, Container, Iterable, Sequence, Set
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence, Set
+from contextlib import contextmanager
 from typing import TypeAlias
 
+from tigon.autodiff.forgotten import Apart, Forgotten, Numbers, restored
 from tigon.autodiff.forward_choice import modes_agree
 from tigon.autodiff.watching import current_thread_or_task
 from tigon.core.callbacks import Provenance, attributed_to, current_origin, open_callbacks
@@ -26,9 +28,6 @@ from tigon.core.shape_only import shape_only
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.base.custom_gradient import has_forward_mode
 from tigon.ops.base.shaping import conform
-
-Numbers: TypeAlias = Sequence[int | None]
-"""None stands for a value that is not tracked."""
 
 Step: TypeAlias = tuple[Op | None, Numbers, Numbers, tuple[Location | None, Placement] | None]
 """An op, its inputs, its outputs, and its line and device if anyone may ask for those.
@@ -45,6 +44,8 @@ class Recording:
         self._tracked: dict[int, tuple[weakref.ref[ArrayMethods], int]] = {}
         self._numbers = itertools.count()
         self._plan: Callable[..., tuple[bool, Container[int] | None]] = _plan
+        self._forgotten: dict[int, Forgotten] = {}
+        """By the `id` of a step's op, the run that has dropped its values."""
 
     def number_of(self, value: ArrayMethods) -> int | None:
         entry = self._tracked.get(id(value))
@@ -106,6 +107,23 @@ class Recording:
         is_ours = owner is None or current_thread_or_task() == owner
         self._steps.append((op if is_ours else None, sources, results, origin))
 
+    @contextmanager
+    def forgetting(self, apart: Apart | None) -> Iterator[None]:
+        """Drop the values that are made in the block. The backward pass computes them again."""
+        if self._plan is not _plan:  # It is inside another such block, or must keep everything.
+            yield
+            return
+        start, self._plan = len(self._steps), _plan_keeping_all
+        try:
+            yield
+        finally:
+            self._plan = _plan
+        run = Forgotten(apart)
+        for position, (op, inputs, outputs, origin) in enumerate(self._steps[start:], start):
+            if op is not None:
+                op = run.add(op, inputs, outputs, origin[1] if origin else Placement())
+                self._steps[position], self._forgotten[id(op)] = (op, inputs, outputs, origin), run
+
     def backward(
         self,
         seeds: Iterable[tuple[int, Tensor]],
@@ -128,16 +146,29 @@ class Recording:
                 useful.update(*[itertools.compress(step[2], fed) for fed in paths.values()])
                 steps.append(step)
         useful.discard(None)
+        forgotten, values = self._forgotten, dict[int, Tensor]()
+        run = own = None
         if consume:
             self._steps.clear()
+            self._forgotten = {}
         found: dict[int | None, Tensor] = {}
         for target, seed in seeds:
             if target in useful:
                 found[target] = found[target] + seed if target in found else seed
         while steps:
             op, inputs, outputs, origin = steps.pop()
+            if forgotten or own is not None:
+                own = forgotten.pop(id(op), None) if consume else forgotten.get(id(op))
             if found.keys().isdisjoint(outputs):
                 continue
+            if own is not run:
+                run, values = own, {}  # The values of the last run go first.
+                if run is not None:
+                    values = run.recompute()
+                    for number, value in values.items():
+                        self.track(value, number)  # For a gradient of this gradient.
+            if run is not None and op is not None:
+                op = restored(op, values)
             incoming = []
             for y in outputs:
                 incoming.append(found.get(y) if y in sources else found.pop(y, None))
@@ -156,6 +187,8 @@ class Recording:
 
     def is_cheaper_forwards(self, source: int) -> bool:
         """For a scalar source: whether `forward` would spare a stack, and give the same."""
+        if self._forgotten:
+            return False
         reached: set[int | None] = {source}
         has_stack = False
         for op, inputs, outputs, _ in self._steps:
@@ -195,7 +228,7 @@ class TwoWayRecording(Recording):
 
     def __init__(self) -> None:
         super().__init__()
-        self._plan = lambda primitive, active: (_plan(primitive, active)[0], None)
+        self._plan = _plan_keeping_all
 
     def has_forward_rules(self) -> bool:
         """Whether no custom gradient stands in the way of `forward`."""
@@ -223,6 +256,10 @@ def _plan(primitive: Primitive, active: tuple[bool, ...]) -> tuple[bool, Contain
     is_plain = type(primitive).varying is Primitive.varying
     flows = any(flag and primitive.passes_derivative(i) for i, flag in enumerate(active))
     return is_plain and flows, primitive.vjp_reads(active)
+
+
+def _plan_keeping_all(primitive: Primitive, active: tuple[bool, ...]) -> tuple[bool, None]:
+    return _plan(primitive, active)[0], None
 
 
 def _keeping_values(positions: Container[int], tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
+from tigon.autodiff.forgotten import Apart, Numbers
 from tigon.autodiff.forward_choice import fallbacks, is_one_number, weighted_tangents
 from tigon.autodiff.jacobian_rows import map_rows
-from tigon.autodiff.recording import Numbers, Recording
+from tigon.autodiff.recording import Recording
 from tigon.autodiff.watching import (
     UnconnectedGradients,
     Watcher,
@@ -85,6 +86,10 @@ class GradientTape(Watcher):
             yield
         finally:
             self._paused = before
+
+    def _forgetting(self, apart: Apart | None) -> AbstractContextManager[None]:
+        """A block whose values the tape drops, and computes again for a gradient."""
+        return nullcontext() if self._recording is None else self._recording.forgetting(apart)
 
     def reset(self) -> None:
         """Forget all that was watched and recorded. A tape that was used up works again."""

@@ -171,8 +171,7 @@ def unstack(x: Any, num: int | None = None, axis: int = 0) -> Any:
 
 
 def remat(f: Op) -> Op:
-    """The same results, without the saving of memory."""
-    return f
+    return tg.checkpoint(f)
 
 
 def grad(f: Op, argnums: Any = 0) -> Op:

@@ -65,8 +65,8 @@ def custom_gradient(f: Callable[P, tuple[R, Callable[..., Any]]]) -> CustomGradi
 
 
 def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
-    """`f` itself: the same gradients, without the saving of memory."""
-    return f
+    """`f`, whose inner values are computed again for its gradient. It is `tigon.checkpoint`."""
+    return tg.checkpoint(f)
 
 
 def grad_pass_through(f: Callable[[Any], Any]) -> Callable[[Any], Any]:

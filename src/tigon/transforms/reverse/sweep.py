@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from tigon.core.dispatch import apply
@@ -22,7 +23,7 @@ from tigon.core.primitive import Derivatives, Op
 from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import Body, Builder, Symbol, build_together, derived_from, fill
-from tigon.graph.ir import Function, Node, Value
+from tigon.graph.ir import Function, Node, Value, reachable
 from tigon.graph.stacks import TOP
 from tigon.ops.array.gather_scatter import scatter_p
 from tigon.ops.base.conversion import asarray
@@ -32,6 +33,7 @@ from tigon.transforms.dependence import continuation, derivative
 from tigon.transforms.effects import without_effects
 from tigon.transforms.induction import offset_of
 from tigon.transforms.memo import provisionally
+from tigon.transforms.recomputing import apart, is_recomputed, with_checkpoints_outlined
 from tigon.transforms.replay import (
     Flags,
     chosen,
@@ -100,6 +102,7 @@ def _both_passes(function: Function, request: _Request) -> SplitFunction:
     """Trace the backward pass, plan how it gets its residuals, then build both functions."""
     known: dict[Hashable, SplitFunction] = function.derived
     active, weighted, totalled, rows, carried, is_recursive, *_ = request
+    function = with_checkpoints_outlined(function)
     params, results = function.param_types, function.result_types
     seeds = [*chosen(results, weighted), *chosen(params, totalled)]
     stack_types = store_types(rows) + top_types(rows)
@@ -159,7 +162,7 @@ def start_gradient(
     """
     active = tuple(n in gradient.attrs["wrt"] for n in range(len(args)))
     weighted = tuple(n in gradient.attrs["of"] for n in range(len(function.results)))
-    rows = row_kinds(function)
+    rows, function = row_kinds(function), with_checkpoints_outlined(function)
     request = _Request(active, weighted, (False,) * len(args), rows, budget=budget)
     sweep = Sweep(function, request, is_outermost=True)
     env, stacks = sweep.forward(args, ResidualStacks.empty(rows))
@@ -380,6 +383,11 @@ class Sweep:
         self, node: Node, inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Flags
     ) -> Derivatives:
         (function,), wanted = node.functions, _reaching(node, cotangents, wanted)
+        # The gradient of a function on a cycle with its own caller would be expanded without end.
+        if is_recomputed(node) and not any(f.is_recursive() for f in reachable([function])):
+            types = [x.type for x in chosen(inputs, wanted)]
+            again = partial(control.gradient, function, inputs, cotangents, wanted)
+            return scattered(apart(lambda: compact(again()), types), wanted)
         totalled = self._totalled(node, wanted)
         pair = _split(function, self._request(node, wanted, present(cotangents), totalled))
         self._plans[node] = _Plan((pair.forward,))
