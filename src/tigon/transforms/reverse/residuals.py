@@ -14,7 +14,7 @@ which follow from `u`. Among large arrays, a minimum cut of that graph says whic
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from typing import NamedTuple
 
 from tigon.core.types import TensorType
@@ -87,17 +87,20 @@ def plan_residuals(
     needed: Sequence[Value],
     passable: Flags,
     rows: Rows,
+    counters: Collection[Value] = (),
 ) -> Residuals:
     """How the backward pass of a function gets the `needed` values.
 
     The caller's backward pass can supply the `passable` parameters and their dimensions, and what
     follows from those alone is recomputed. So are elementwise results: a vector unit computes them
     faster than it gathers them from each member's stack. The rest is pushed, unless arrays that
-    are computed from it would take less room.
+    are computed from it would take less room. The caller supplies a loop's `counters` too, but what
+    is expensive to compute from those is still pushed.
     """
     given = set(chosen(params, passable))
     dims = {node for node in nodes if node.primitive is dim_p and node.inputs[0] in given}
     derivable = set(given)
+    given.update(counters)
     for node in nodes:
         if (
             not node.functions

@@ -102,7 +102,7 @@ def _both_passes(function: Function, request: _Request) -> SplitFunction:
     """Trace the backward pass, plan how it gets its residuals, then build both functions."""
     known: dict[Hashable, SplitFunction] = function.derived
     active, weighted, totalled, rows, carried, is_recursive, *_ = request
-    function = with_checkpoints_outlined(function)
+    counters, function = _counters(function, carried), with_checkpoints_outlined(function)
     params, results = function.param_types, function.result_types
     seeds = [*chosen(results, weighted), *chosen(params, totalled)]
     stack_types = store_types(rows) + top_types(rows)
@@ -122,7 +122,8 @@ def _both_passes(function: Function, request: _Request) -> SplitFunction:
         passable = [not flag for flag in _returned_arrays([function])]
         known[request] = declare(passable)
     sweep = Sweep(function, request)
-    residuals = plan_residuals(function.params, sweep.nodes, sweep.needed, passable, rows)
+    counted = [function.params[position] for position in counters]
+    residuals = plan_residuals(function.params, sweep.nodes, sweep.needed, passable, rows, counted)
     pair = known[request] if is_recursive else declare(residuals.passed, residuals.dims)
 
     def forward(*args: Tensor) -> Sequence[Tensor]:
@@ -144,6 +145,15 @@ def _both_passes(function: Function, request: _Request) -> SplitFunction:
     fill(pair.forward, forward)
     fill(pair.backward, backward)
     return pair
+
+
+def _counters(body: Function, carried: int) -> dict[int, int]:
+    """By its position, the step of each integer that a loop raises by a constant.
+
+    The backward loop works these out. Popped, they would differ between the members of a batch.
+    """
+    offsets = {n: offset_of(body, 1 + n) for n in range(carried)}
+    return {n: offset.amount for n, offset in offsets.items() if offset and offset.param == n}
 
 
 def _returned_arrays(functions: Sequence[Function]) -> list[bool]:
@@ -454,7 +464,11 @@ class Sweep:
                 carried = state[len(stacks.tops) :]
                 seeds = [*carried[:carried_count], *chosen(carried, totalled)]
                 here = stacks.at([top(n, state[n], left) for n in range(len(stacks.tops))])
-                outputs = pair.call_backward(here, seeds, args)
+                own = list(args)
+                for n, step in _counters(body, count).items():
+                    if pair.passed[n]:
+                        own[n] = asarray((left - 1) * step, args[n].dtype) + args[n]
+                outputs = pair.call_backward(here, seeds, own)
                 tops, terms = outputs[: len(stacks.tops)], outputs[len(stacks.tops) :]
                 sums = list(zip(carried, terms, totalled, strict=True))[carried_count:]
                 totals = [term if is_total else before + term for before, term, is_total in sums]
