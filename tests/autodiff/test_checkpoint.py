@@ -148,7 +148,7 @@ def test_the_simplifier_does_not_merge_the_two_runs():
         slope(np.ones(50))
         return slope.explain().rpartition(" sin")[0].rpartition(" ")[2]
 
-    assert (sines(lambda f: f), sines(tg.checkpoint)) == ("3", "6")
+    assert (sines(lambda f: f), sines(tg.checkpoint)) == ("3", "5")
 
 
 def test_pickles_and_names_a_bad_argument():

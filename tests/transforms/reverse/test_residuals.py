@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import BACKENDS, assert_close
+from support import BACKENDS, assert_close, one_by_one
 
 import tigon as tg
 from tigon.graph.ir import all_nodes
@@ -46,15 +46,27 @@ def nonlinear(u):
     return (u * u).sum()
 
 
+def unread_border(u):
+    """The slope of `sqrt` is infinite on the border, on which the result does not depend."""
+    u = tg.sqrt(u.at[0].set(u[0] - tg.stop_gradient(u[0])))
+    for _ in range(tg.asarray(2)):
+        u = u.at[2:, :-1].add(u[2:, 1:] * 3 - u[1:-1, 1:]).at[:-2].set(u[2:])
+    return u[1:].sum()
+
+
 @pytest.mark.parametrize("f", [wave, periodic, nonlinear])
 def test_a_stencil_keeps_one_field_a_step(f):
     assert sum(type.size for type in pushed(f, FIELD)) <= FIELD.size
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("f", [wave, periodic, nonlinear])
+@pytest.mark.parametrize("f", [wave, periodic, nonlinear, unread_border])
 def test_stencils(f, backend):
-    assert_close(tg.function(tg.grad(f), backend=backend)(FIELD), tg.grad(f)(tg.asarray(FIELD)))
+    fields = np.stack([FIELD, FIELD[::-1]] * 2)
+    expected = one_by_one(tg.grad(f), fields)
+    assert np.isfinite(expected).all()
+    assert_close(tg.function(tg.grad(f), backend=backend)(FIELD), expected[0])
+    assert_close(tg.batch(tg.grad(f), backend=backend)(fields), expected)
 
 
 def test_a_growing_list_is_not_saved():
@@ -96,3 +108,15 @@ def test_minimum_cuts_against_a_search_of_all_sets():
         found = min_vertex_cut(costs, edges, sources, sinks)
         least = min(sum(map(costs.get, cut)) for cut in filter(separates, sets))
         assert separates(found) and sum(map(costs.get, found)) == least
+
+
+def test_a_counter_is_not_saved():
+    def f(x):
+        total, i = x[0], tg.asarray(90, tg.int32)
+        while i > 0:
+            total, i = tg.sin(total) + x[i], i - 7
+        return total
+
+    x = FIELD.ravel()
+    assert len(pushed(f, x)) == 1
+    assert_close(tg.function(tg.grad(f))(x), tg.grad(f)(tg.asarray(x)))

@@ -49,6 +49,12 @@ def add_for_members(
         summer = _Summer(members, near, env)
         live = summer.any(is_live(updates), is_batched)
         return total + restore_live(live, summer.sum(node.inputs[1], _MAX_DEPTH))
+    if is_batched and not any(flag for _, flag in selectors):
+        # All members add to the same elements, as in a loop over the items of a shared array.
+        summer, shared = _Summer(members, near, env), [x for x, _ in selectors]
+        summed = restore_live(summer.any(is_live(updates), True), summer.sum(node.inputs[1], 0))
+        where_to = {"axes": node.attrs["axes"], "rank": node.attrs["rank"]}
+        return apply_one(scatter_p, total, summed, *shared, **where_to, add=True)
     mask, *indices = (align(*selector) for selector in selectors)
     everyone = shaping.broadcast_to(asarray(True), [members.size])
     mask = mask & (everyone if members.mask is None else members.mask)

@@ -14,7 +14,7 @@ so the frames of the branches, loops and calls inside it lie below its own, in t
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -48,6 +48,7 @@ from tigon.transforms.reverse.residual_stacks import ResidualStacks, Rows, store
 from tigon.transforms.reverse.residuals import plan_residuals, row_kinds
 from tigon.transforms.reverse.running_totals import add_to_total, has_total, is_large
 from tigon.transforms.reverse.small_reads import small_read
+from tigon.transforms.reverse.stencils import Window, WindowTerms, stencil_windows
 from tigon.transforms.reverse.symbolic_rules import batch_vjp, gradient_vjp
 
 
@@ -313,20 +314,41 @@ class Sweep:
                 if term is not None and value in active:
                     found[value] = add_to_total(found.get(value), term, value.type)
 
+        def settle(values: Iterable[Value]) -> None:
+            for value in values:
+                if value in waiting:
+                    found[value] = waiting.pop(value).added_to(found.get(value))
+
+        def through_window(node: Node, array: Value, window: Window, cotangent: Tensor) -> None:
+            if node.primitive is scatter_p:
+                accumulate(node.inputs[1:2], [window.of(cotangent)])
+            if node.attrs.get("add"):
+                accumulate([array], [cotangent])
+            elif array in active:
+                terms = waiting.setdefault(array, WindowTerms(array.type))
+                add = terms.add_around if node.primitive is scatter_p else terms.add_inside
+                add(window, cotangent)
+
+        windows, waiting = stencil_windows(self._function), dict[Value, WindowTerms]()
         accumulate(self._targets, seeds)
         for node in reversed(self._function.nodes):
+            with derived_from(node):
+                settle(node.outputs)
             cotangents = [found.pop(output, None) for output in node.outputs]
             if not any(present(cotangents)):
                 continue
             with derived_from(node):
                 # Outside loops and calls, a pad that is fused costs less than a scatter.
                 read = None if self._is_outermost else small_read(node)
-                if read is not None and read.array in active:
+                if node in windows:
+                    through_window(node, *windows[node], *compact(cotangents))
+                elif read is not None and read.array in active:
                     (total,), (term,) = self._take_totals([read.array], [True]), compact(cotangents)
                     found[read.array] = read.added_to(total, term, self._symbol)
                 else:
                     wanted = [value in active for value in node.inputs]
                     accumulate(node.inputs, self._vjp(node, cotangents, wanted))
+        settle(self._sources)
         zero_or_found = [
             found[source] if source in found else structural_zeros_like(self._symbol(source))
             for source in self._sources
