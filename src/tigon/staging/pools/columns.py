@@ -16,9 +16,7 @@ from tigon.core.dispatch import handled_by
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.types import TensorType
 from tigon.graph.placeholders import placeholder
-from tigon.ops.array.creation import zeros
-from tigon.ops.base.iota import iota
-from tigon.ops.base.shaping import conform
+from tigon.ops.base.shaping import apply_window, conform, pad_p, slice_p
 from tigon.staging.trace.patterns import Pattern
 from tigon.staging.trace.places import Entry, Place
 from tigon.staging.trace.regions import Region, Retrace, current_region
@@ -87,6 +85,6 @@ class Columns:
         """Take new arrays of zeros, in which the `count` rows from `start` are at `target`."""
         region = current_region()
         for place in self.places:
-            old, steps = place.get(), iota(count)
-            new = conform(zeros((capacity, *old._shape[1:]), old.dtype), old.type.shape)
-            region.assign(place, new.at[steps + target].set(old[steps + start]))
+            rows = apply_window(slice_p, old := place.get(), 0, start, count)
+            new = apply_window(pad_p, rows, 0, target, capacity)
+            region.assign(place, conform(new, old.type.shape))

@@ -30,14 +30,16 @@ from tigon.staging.values.dispatching import dispatch
 from tigon.staging.values.dynamic.base import Dynamic
 from tigon.staging.values.operations import get_attribute
 
+RUN = 8
 _LOW_BITS = 2**32 - 1
 _MULTIPLIER = 0x5BD1E995
 _LIMIT = 2**62
 
 
 def _mixed(code: Any, word: Any) -> Any:
-    product = ((code ^ word ^ (word >> 32)) & _LOW_BITS) * _MULTIPLIER
-    return (product ^ (product >> 29)) & _LOW_BITS
+    """Keys that end in neighbouring integers get codes in one run, and so share a cache line."""
+    product = (((code * _MULTIPLIER) ^ (word // RUN) ^ (word >> 32)) & _LOW_BITS) * _MULTIPLIER
+    return (product ^ (product >> 29) ^ (word % RUN)) & _LOW_BITS
 
 
 def _word_of_number(number: Any) -> int:

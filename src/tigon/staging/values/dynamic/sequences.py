@@ -30,7 +30,7 @@ from tigon.staging.values.indexed import Indexed, staged_range
 from tigon.staging.values.operations import as_test, load, not_
 from tigon.staging.values.operators import binary
 
-_SPARE_ROWS = 4
+_SPARE_ROWS = 14
 _MAX_SINGLE_WRITES = 4
 LIST = Form(list)
 

@@ -1,7 +1,8 @@
 """Dicts and sets. The entries are rows in the order of their insertion, found by open addressing.
 
-`_slots` has twice as many rows as there is room for entries. Each is the number of an entry plus
-one, or zero. A deleted entry keeps its slot, and has the hash code -1, until the table is rebuilt.
+`_slots` has twice as many rows as there is room for entries. Each is zero, or else has the number
+of an entry plus one, below its hash code, so that a search seldom reads an entry in vain. A deleted
+entry keeps its slot, and has -1 in `_codes`, until the table is rebuilt.
 """
 
 from __future__ import annotations
@@ -23,20 +24,30 @@ from tigon.staging.trace.unprintable import Unprintable
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.comparing import equal
 from tigon.staging.values.dynamic.base import Dynamic, Field, Rows
-from tigon.staging.values.dynamic.hashing import hash_of
+from tigon.staging.values.dynamic.hashing import RUN, hash_of
 from tigon.staging.values.dynamic.homes import PlainHome
 from tigon.staging.values.dynamic.sequences import LIST, DynamicList
 from tigon.staging.values.indexed import Indexed
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.operations import as_test, get_attribute, load, not_
 
-_SMALLEST_CAPACITY = 4
+_SMALLEST_CAPACITY = 8
+_ENTRY_BITS = 31
+_STRIDE = RUN + 1  # From one slot to the next that is tried, which is in another run.
 _DELETES = "deletes"
 """A fact about a table. Without it, there is no code for deleted entries."""
 
 
 def _integer(number: Any) -> Any:
     return number if active_region() is None else asarray(number)
+
+
+def _slot_for(entry: Any, code: Any) -> Any:
+    return (_integer(code) << _ENTRY_BITS) | (_integer(entry) + 1)
+
+
+def _entry_in(word: Any) -> Any:
+    return (word & (2**_ENTRY_BITS - 1)) - 1
 
 
 class Table(Dynamic):
@@ -54,11 +65,15 @@ class Table(Dynamic):
         """The slot for a key, and its entry or -1."""
         mask = self._slots.capacity - 1
         slot = code & mask
-        entry = self._slots[slot] - 1
-        while entry >= 0 and not (self._codes[entry] == code and equal(self._keys[entry], key)):
-            slot = (slot + 1) & mask
-            entry = self._slots[slot] - 1
-        return slot, entry
+        word = self._slots[slot]
+        while word != 0 and not (word >> _ENTRY_BITS == code and self._has(_entry_in(word), key)):
+            slot = (slot + _STRIDE) & mask
+            word = self._slots[slot]
+        return slot, _entry_in(word)
+
+    @staged
+    def _has(self, entry: Any, key: Any) -> Any:
+        return (not self._deletes() or self._codes[entry] >= 0) and equal(self._keys[entry], key)
 
     def _entry(self, key: Any) -> Any:
         return self._probe(key, hash_of(key))[1]
@@ -77,7 +92,7 @@ class Table(Dynamic):
         if entry < 0:
             entry = self.used
             self._slots[slot], self._keys[entry], self._codes[entry] = (
-                entry + 1,
+                _slot_for(entry, code),
                 key,
                 _integer(code),
             )
@@ -109,14 +124,15 @@ class Table(Dynamic):
         capacity = self.used * 0 + _SMALLEST_CAPACITY
         while capacity < 2 * self.used:
             capacity *= 2
+        raise_if(capacity >= 2**_ENTRY_BITS, MemoryError("a dict or a set has too many items"))
         for span in (self._keys, self._values, self._codes):
             span.relocate(capacity, 0, self.used)
         self._slots.relocate(2 * capacity)
         for entry in range(self.used):
             slot = self._codes[entry] & (2 * capacity - 1)
             while self._slots[slot] != 0:
-                slot = (slot + 1) & (2 * capacity - 1)
-            self._slots[slot] = _integer(entry) + 1
+                slot = (slot + _STRIDE) & (2 * capacity - 1)
+            self._slots[slot] = _slot_for(entry, self._codes[entry])
 
     @staged
     def _close_gaps(self) -> None:
