@@ -9,13 +9,17 @@ import numpy as np
 
 from tigon.core.dtypes import SUPPORTED, Array
 from tigon.core.errors import user_location
+from tigon.core.tensor import Tensor
 from tigon.ops.base.conversion import asarray
+from tigon.ops.base.shaping import broadcast_to
 from tigon.staging.arrays.staged_array import StagedArray, View
 from tigon.staging.arrays.storage import Copies, Storage, stage
 from tigon.staging.trace.regions import active_region, current_region
 
 ARRAY_TYPES = (np.ndarray, np.memmap)
 """Other subclasses, such as masked arrays, have their own rules."""
+
+_MAX_FILLED_CONSTANT = 256
 
 
 class _Tag(NamedTuple):
@@ -52,9 +56,18 @@ def allocated(array: Array, is_only_view: bool) -> Array | StagedArray:
     region.heap.attach(base_of(array), _Tag(tag))
     if not (is_only_view and tag in region.trace.strategy.staged and can_be_staged(array)):
         return array
-    storage = Storage(asarray(array), array.flags.c_contiguous, tag)
+    storage = Storage(_as_tensor(array), array.flags.c_contiguous, tag)
     storage.is_writeable = array.flags.writeable
     return StagedArray([View(storage)])
+
+
+def _as_tensor(array: Array) -> Tensor:
+    """A large array of one number, as `np.zeros` gives, is no constant of that size."""
+    if array.size > _MAX_FILLED_CONSTANT and array.flags.c_contiguous:
+        octets = array.reshape(-1).view(np.uint8)
+        if np.array_equal(octets[array.itemsize :], octets[: -array.itemsize]):
+            return broadcast_to(asarray(array.flat[0]), array.shape)
+    return asarray(array)
 
 
 def stage_instead(array: Array) -> None:

@@ -87,6 +87,11 @@ def call_ours(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return _noted(function, result, containers_only=True)
 
 
+def _is_uninitialised(function: Any, result: Any) -> bool:
+    is_maker = any(function is maker for maker in (np.empty, np.empty_like, np.ndarray))
+    return is_maker and can_be_staged(result) and result.flags.owndata
+
+
 def _with_tensors(call: Any) -> Any:
     """Keras's own code takes an array for a constant. What holds no staged array is not copied."""
     if isinstance(call, StagedArray):
@@ -159,6 +164,8 @@ def trace_through(
         result = with_staged_warnings(
             functools.partial(_call_library, function, module, parts), *args, **kwargs
         )
+    if _is_uninitialised(function, result):
+        result.fill(0)  # Else whatever was in its memory would be in the cache, and in saved files.
     if isinstance(result, str) and any(isinstance(part, np.ndarray) for part in parts):
         name = "NumPy's print options"
         current_region().trace.sources.guard(name, name, _print_options, _print_options(None))
