@@ -28,7 +28,7 @@ def test_explain_shows_the_passes_and_the_fused_groups():
     staged = tg.function(softmax)
     staged(X)
     text = staged.explain()
-    assert "plan_gangs" in text and "verify, fuse\n" in text
+    assert "plan_gangs" in text and "verify, plan_loops, fuse\n" in text
     assert "compiled ops: 1 fused(max subtract exp sum divide)" in text
 
 
@@ -49,7 +49,7 @@ def test_the_cache_does_not_skip_passes_that_are_watched(monkeypatch, capsys):
         assert "after fuse" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["plan_chunks", "fuse"])
+@pytest.mark.parametrize("name", ["plan_chunks", "plan_loops", "fuse"])
 def test_a_pass_leaves_its_input_as_it_is(name):
     concrete = tg.function(swaps_and_compares).get_concrete_function(X, np.array(5))
     function = concrete._traced.callee.function

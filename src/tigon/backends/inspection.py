@@ -66,9 +66,10 @@ def _listing(compilation: Compilation) -> str:
 
 
 def _label(node: Node) -> str:
-    """The name of its op. A fused node also lists the ops that share its loop."""
-    group = node.attrs.get("group")
-    return node.primitive.name if group is None else f"{node.primitive.name}({group})"
+    """The name of its op, with the members of a fused node, or a mark on a parallel loop."""
+    plan = node.notes.get("plan")
+    detail = plan if plan and plan.is_parallel else node.attrs.get("group")
+    return f"{node.primitive.name}({detail})" if detail else node.primitive.name
 
 
 def measure_utilisation(function: Function, backend: str, args: Arrays) -> Utilisation:

@@ -51,6 +51,8 @@ class Node:
     location: Location | None
     device: str | None = None
     """Where the user asked for it to run. None leaves that to whoever runs its function."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """What a back end's pass has found out for its later ones. A replay drops them."""
 
     @property
     def functions(self) -> tuple[Function, ...]:

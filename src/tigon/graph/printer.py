@@ -32,7 +32,8 @@ class _Printer:
         return "\n".join([*lines, f"    return {self._use(function.results)}".rstrip()])
 
     def _line(self, node: Node) -> str:
-        attrs = ", ".join(self._attribute(name, value) for name, value in node.attrs.items())
+        named = {**node.attrs, **node.notes}
+        attrs = ", ".join(self._attribute(name, value) for name, value in named.items())
         op = f"{node.primitive}[{attrs}]" if attrs else node.primitive
         text = f"{op}({self._use(node.inputs)})"
         text += f" on {node.device}" if node.device else ""

@@ -17,7 +17,10 @@ from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import Body
 from tigon.graph.ir import Function, Node, Value, all_nodes, const_p
+from tigon.ops.array.gather_scatter import scatter_p
+from tigon.ops.base.iota import iota_p
 from tigon.ops.base.shaping import broadcast_p, dim_p, reshape_p, slice_p, transpose_p
+from tigon.ops.math.arithmetic import add, multiply
 from tigon.transforms.replay import Rewriter, reapply, replay_nodes
 from tigon.transforms.simplify.dead_code import remove_dead_code
 from tigon.transforms.speculation import is_trivial
@@ -43,6 +46,22 @@ def invariant_nodes(body: Function, carried: int) -> list[Node]:
     return found
 
 
+def _worth_moving(body: Function, nodes: Sequence[Node]) -> list[Node]:
+    """The evenly spaced indices of a scatter stay with it, where a back end can see them."""
+    indices = [x for node in body.nodes if node.primitive is scatter_p for x in node.inputs[3:]]
+    spacing = {node for index in indices for node in _spacing(index)}
+    return [node for node in nodes if node.primitive not in _FREE and node not in spacing]
+
+
+def _spacing(index: Value) -> list[Node]:
+    """The nodes of `start + step * iota(n)`, or none if the value is something else."""
+    if (node := index.producer) is None or node.primitive not in (iota_p, reshape_p, add, multiply):
+        return []
+    arrays = [operand for operand in node.inputs if operand.type.shape]
+    inner = _spacing(*arrays) if len(arrays) == 1 else []
+    return [node, *inner] if inner or node.primitive is iota_p else []
+
+
 def _is_static(node: Node) -> bool:
     sizes = [value.type.size for value in (*node.inputs, *node.outputs)]
     return None not in (*sizes, *node.attrs.get("sizes", ()))
@@ -61,7 +80,7 @@ class Hoister(Rewriter):
 
     def _is_worthwhile(self, body: Function, carried: int) -> bool:
         nodes = invariant_nodes(body, carried)
-        if any(node.primitive not in _FREE and not is_trivial(node) for node in nodes):
+        if not all(map(is_trivial, _worth_moving(body, nodes))):
             return True
         known = {*body.params[carried:], *[y for node in nodes for y in node.outputs]}
         return any(self.prepares(node, [x in known for x in node.inputs]) for node in body.nodes)
@@ -75,7 +94,7 @@ class Hoister(Rewriter):
             return super().node(node, inputs)
         go, carried, fixed = inputs[0], inputs[1 : 1 + count], inputs[1 + count :]
         invariant = invariant_nodes(body, count)
-        hoisted = {inner for inner in invariant if inner.primitive not in _FREE}
+        hoisted = set(_worth_moving(body, invariant))
 
         def enter(*initial: Tensor) -> Sequence[Tensor]:
             """Emit the invariant work, then the loop."""

@@ -15,6 +15,7 @@ CHEAP = {
     *(a.add, a.subtract, a.multiply, a.negative, a.absolute, a.maximum, a.minimum),
     *(a.equal, a.not_equal, a.less, a.less_equal, convert_p, where_p, scale),
     *(a.bitwise_and, a.bitwise_or, a.bitwise_xor, a.bitwise_invert),
+    *(a.bitwise_left_shift, a.bitwise_right_shift),
     *(is_live_p, mark_live_p, restore_live_p),
 }
 _MAX_TRIVIAL_SIZE = 128

@@ -101,6 +101,35 @@ def test_two_arrays_that_trade_their_values():
         np.testing.assert_array_equal(got, expected)
 
 
+def doubles(a, b, n):
+    a *= 2
+    for i in range(n):
+        b[i] += a[i]
+
+
+def doubles_twice(a, b, n):
+    for i in range(n):
+        a[i] *= 2
+    for i in range(n + 1):
+        b[i] *= 2
+
+
+def uses_its_memory_for_another_result(a, b, n):
+    other = a + 1
+    a[:] = b
+    b[:] = other * 2
+    return other
+
+
+@pytest.mark.parametrize("f", [doubles, doubles_twice, uses_its_memory_for_another_result])
+def test_a_call_that_is_sure_to_finish_and_one_that_is_not(f):
+    staged = tg.jit(f)
+    for n, step in [(SIZE - 1, 1), (SIZE, 1), (SIZE + 1, 1), (3, 1), (SIZE - 1, 2), (SIZE + 1, 2)]:
+        got, expected = ([grid(SIZE * step, seed=k)[::step] for k in (1, 2)] for _ in range(2))
+        np.testing.assert_array_equal(outcome(staged, *got, n), outcome(f, *expected, n))
+        np.testing.assert_array_equal(got, expected)
+
+
 _PEAK = """
 import resource, numpy as np, tigon
 
@@ -110,10 +139,18 @@ def mark(a, n):
         if a[i * 1000] > 0:
             a[i * 1000 + 1] = 2
 
+@tigon.jit
+def scale(a, n):
+    for i in range(n):
+        a[i] *= 2
+    a /= 2
+
 a = np.ones(1 << 26)
+scale(np.ones(9), 1)
 mark(np.ones(9), 1)
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 mark(a, 100)
+scale(a, a.size)
 assert a.sum() == a.size + 100
 print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / a.nbytes)
 """

@@ -15,74 +15,103 @@ from functools import partial
 
 from tigon.backends.native.emit.abi import STACK_BYTES, Context
 from tigon.backends.native.emit.arrays import (
+    Memory,
     NativeArray,
-    Registers,
-    from_parts,
+    in_registers,
+    is_own,
     part_types,
-    parts_of,
+    scalar,
 )
+from tigon.backends.native.emit.carrying import CarriedArrays, flatten, unflatten
 from tigon.backends.native.emit.frame import CompilationUnit, Frame
+from tigon.backends.native.finishing import last_risk
 from tigon.backends.native.gang_loop import lower_gangs
 from tigon.backends.native.gangs import gangs_p
+from tigon.backends.native.in_place import READS_IN_MEMORY, updated_output
 from tigon.backends.native.lower.fusion.groups import fused_p
 from tigon.backends.native.lower.fusion.lowering import lower_group
 from tigon.backends.native.lower.host_calls import lower_host_call
 from tigon.backends.native.lower.kernels.draws import lower_draw
 from tigon.backends.native.lower.kernels.table import CONSUMERS, LOWERINGS
 from tigon.backends.native.lower.kernels.unrolled import Unrolled, lower_unrolled
-from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Local, Val
-from tigon.core.types import TensorType
+from tigon.backends.native.toolchain.ir_builder import PTR, WORD
+from tigon.backends.native.while_loops.lowering import lower_while
 from tigon.graph import control
-from tigon.graph.ir import Function, Node
+from tigon.graph.ir import Function, Node, Value
 from tigon.ops.random.streams import draw_p
 
 
 def emit_body(
     frame: Frame, function: Function, args: Sequence[NativeArray], owned: Sequence[bool]
 ) -> list[NativeArray]:
-    """Emit a function in line. It takes over the `owned` arguments, and gives owned results."""
+    """Emit a function in line. It takes over the `owned` arguments, and gives owned results.
+
+    An argument that `is_own` is updated where it lies, and no reference to it changes hands.
+    """
     nodes = function.nodes
     env = dict(zip(function.params, args, strict=True))
     held = {param for param, flag in zip(function.params, owned, strict=True) if flag}
+    held -= {param for param in held if is_own(env[param])}
     last_use: dict[object, Node | None] = {v: node for node in nodes for v in node.inputs}
     last_use.update(dict.fromkeys(function.results))
     for param in function.params:
         if param in held and param not in last_use:
             frame.release(env[param])
-    for node in nodes:
-        frame.location = node.location
-        inputs = [env[value] for value in node.inputs]
+    will_finish = frame.will_finish
+    for number, node in enumerate(nodes):
+        # The risks of a branch are looked at inside it, since the other may have none.
+        is_past_risks = will_finish and number + (node.primitive is control.cond_p) > last_risk(
+            function
+        )
+        frame.location, frame.will_finish = node.location, is_past_risks
+        inputs = [_operand(frame, node, x, env[x], last_use[x] is node) for x in node.inputs]
         dying = {value: None for value in node.inputs if value in held and last_use[value] is node}
         # The inputs whose reference we can hand over, and those of which the node takes one.
         surrendered = [value in dying and node.inputs.count(value) == 1 for value in node.inputs]
         consumed = _consumed(node, surrendered)
-        for value, is_surrendered, is_consumed in zip(
-            node.inputs, surrendered, consumed, strict=True
+        for value, array, is_surrendered, is_consumed in zip(
+            node.inputs, inputs, surrendered, consumed, strict=True
         ):
             if is_consumed and is_surrendered:
                 del dying[value]
-            elif is_consumed:
-                frame.retain(env[value])
+            elif is_consumed and not is_own(array):
+                frame.retain(array)
         if node.primitive is fused_p:
-            outputs: Sequence[NativeArray] = lower_group(frame, node, inputs, surrendered)
+            reusable = [a and not b for a, b in zip(surrendered, consumed, strict=True)]
+            outputs: Sequence[NativeArray] = lower_group(frame, node, inputs, reusable)
         else:
             outputs = _emit_node(frame, node, inputs, consumed)
         env.update(zip(node.outputs, outputs, strict=True))
-        held.update(node.outputs)
+        held.update(output for output in node.outputs if not is_own(env[output]))
         unused = [output for output in node.outputs if output not in last_use]
         for value in [*dying, *unused]:
             frame.release(env[value])
+    frame.will_finish = will_finish
     for result in function.results:
-        if result not in held:
-            frame.retain(env[result])
+        if result not in held and not is_own(env[result]):
+            env[result] = frame.coerce(frame.retain(env[result]), result.type)
         held.discard(result)
     return [env[result] for result in function.results]
+
+
+def _operand(
+    frame: Frame, node: Node, value: Value, array: NativeArray, is_last: bool
+) -> NativeArray:
+    """An own array stays so for its last user, which updates it. A small one may be in memory."""
+    if not isinstance(array, Memory) or (array.is_own and is_last):
+        return array
+    array = array._replace(is_own=False)
+    is_misplaced = in_registers(value.type) and node.primitive not in READS_IN_MEMORY
+    return frame.coerce(array, value.type) if is_misplaced else array
 
 
 def _consumed(node: Node, surrendered: Sequence[bool]) -> Sequence[bool]:
     """Which inputs the node takes a reference to."""
     if node.primitive is control.cond_p:
         return surrendered
+    if node.primitive is fused_p:
+        group = node.attrs["group"]
+        return [group.update is not None and x is group.update.inputs[0] for x in group.params]
     count = int(node.primitive in CONSUMERS)
     if node.primitive is control.call_p:
         count = len(node.inputs)
@@ -100,7 +129,7 @@ def _emit_node(
     if node.primitive is control.cond_p:
         return _cond(frame, node, inputs, consumed)
     if node.primitive is control.while_p:
-        return _while(frame, node, inputs, consumed)
+        return lower_while(frame, node, inputs, emit_body)
     if node.primitive is gangs_p:
         return lower_gangs(frame, node, inputs, emit_body)
     if node.primitive is draw_p:
@@ -114,72 +143,28 @@ def _emit_node(
     return node.primitive.results(result)
 
 
-def _flatten(frame: Frame, arrays: Sequence[NativeArray], types: Sequence[TensorType]) -> list[Val]:
-    pairs = zip(arrays, types, strict=True)
-    return [part for array, type in pairs for part in parts_of(frame.code, array, type)]
-
-
-def _unflatten(parts: Sequence[Val], types: Sequence[TensorType]) -> list[NativeArray]:
-    remaining = iter(parts)
-    return [from_parts(type, remaining) for type in types]
-
-
-class _CarriedArrays:
-    """Locals for the tensors that meet at the end of a branch or the head of a loop."""
-
-    def __init__(self, frame: Frame, types: Sequence[TensorType]) -> None:
-        self._frame, self._types = frame, types
-        self._locals = [Local(frame.code, part) for type in types for part in part_types(type)]
-
-    def get(self) -> list[NativeArray]:
-        return _unflatten([local.get() for local in self._locals], self._types)
-
-    def set(self, arrays: Sequence[NativeArray]) -> None:
-        parts = _flatten(self._frame, arrays, self._types)
-        for local, part in zip(self._locals, parts, strict=True):
-            local.set(part)
-
-
-def _scalar(array: NativeArray) -> Val:
-    assert isinstance(array, Registers)
-    return array.value
-
-
 def _cond(
     frame: Frame, node: Node, inputs: Sequence[NativeArray], consumed: Sequence[bool]
 ) -> list[NativeArray]:
-    results = _CarriedArrays(frame, [output.type for output in node.outputs])
+    index, *args = inputs
+    own = {updated_output(node, n) or 0: x for n, x in enumerate(inputs) if is_own(x)}
+    results = CarriedArrays(frame, [output.type for output in node.outputs], own)
 
     def run(branch: Function) -> None:
-        results.set(emit_body(frame, branch, inputs[1:], consumed[1:]))
+        results.set(emit_body(frame, branch, args, consumed[1:]))
 
-    frame.code.switch(_scalar(inputs[0]), [partial(run, branch) for branch in node.functions])
+    frame.code.switch(scalar(index), [partial(run, branch) for branch in node.functions])
     return results.get()
-
-
-def _while(
-    frame: Frame, node: Node, inputs: Sequence[NativeArray], consumed: Sequence[bool]
-) -> list[NativeArray]:
-    """The inputs are the first condition, the carried values, and then those that stay fixed."""
-    (body,), count = node.functions, len(node.outputs)
-    carried = _CarriedArrays(frame, [output.type for output in node.outputs])
-    carried.set(inputs[1 : 1 + count])
-    with frame.code.when(_scalar(inputs[0])), frame.code.loop() as continue_if:
-        frame.spend_fuel(len(body.nodes) + 1)
-        go, *results = emit_body(frame, body, [*carried.get(), *inputs[1 + count :]], consumed[1:])
-        carried.set(results)
-        continue_if(_scalar(go))
-    return carried.get()
 
 
 def _call(frame: Frame, function: Function, args: Sequence[NativeArray]) -> list[NativeArray]:
     code, name = frame.code, _define(frame.unit, function)
-    operands = ", ".join(map(str, [frame.context, *_flatten(frame, args, function.param_types)]))
+    operands = ", ".join(map(str, [frame.context, *flatten(frame, args, function.param_types)]))
     struct = _result_struct(function)
     returned = code.emit(WORD, f"call {struct} @{name}({operands})").ref
     types = [part for type in function.result_types for part in part_types(type)]
     parts = [code.emit(t, f"extractvalue {struct} {returned}, {i}") for i, t in enumerate(types)]
-    return _unflatten(parts, function.result_types)
+    return unflatten(parts, function.result_types)
 
 
 def _result_struct(function: Function) -> str:
@@ -203,10 +188,10 @@ def _define(unit: CompilationUnit, function: Function) -> str:
             error = RecursionError(f"recursion in {function.name} filled {megabytes} MB of stack")
             frame.raise_if(code.stack_pointer() < limit, error)
             frame.spend_fuel(len(function.nodes) + 1)
-        args = _unflatten(code.parameters[1:], function.param_types)
+        args = unflatten(code.parameters[1:], function.param_types)
         results = emit_body(frame, function, args, [True] * len(args))
         packed = "zeroinitializer"
-        for position, part in enumerate(_flatten(frame, results, function.result_types)):
+        for position, part in enumerate(flatten(frame, results, function.result_types)):
             packed = code.emit(WORD, f"insertvalue {struct} {packed}, {part}, {position}").ref
         code.leave(f"ret {struct} {packed}")
     return name

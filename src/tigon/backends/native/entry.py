@@ -20,6 +20,7 @@ from tigon.backends.native.emit.arrays import Memory, Registers, product, times
 from tigon.backends.native.emit.frame import CompilationUnit, Frame
 from tigon.backends.native.emit.outlining import RunTimeScalar
 from tigon.backends.native.emit.records import RecordCursor
+from tigon.backends.native.lower.kernels.loans import borrow_p
 from tigon.backends.native.toolchain.ir_builder import PTR, U8, Module, Val
 from tigon.backends.native.toolchain.target import Target
 from tigon.graph.ir import Function
@@ -30,7 +31,7 @@ def generate(function: Function, target: Target, is_timed: bool = False) -> Comp
     unit = CompilationUnit(Module(target), sections={} if is_timed else None)
     with unit.module.function("entry", None, TASK_PARAMETERS, exported=True) as code:
         frame, fields = Frame(unit, code), RecordCursor(code.parameters[1])
-        args = []
+        frame.will_finish, args = any(node.primitive is borrow_p for node in function.nodes), []
         for type in function.param_types:
             address = fields.read(PTR)
             dims = [fields.read() if n is None else n for n in type.shape]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
 from tigon.backends.native.emit.abi import RUN_PARALLEL, TASK_PARAMETERS
 from tigon.backends.native.emit.access import load, store
@@ -16,18 +15,14 @@ from tigon.backends.native.emit.arrays import (
     product,
     times,
 )
-from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.frame import EmitBody, Frame
 from tigon.backends.native.emit.records import RecordCursor, new_record
 from tigon.backends.native.emit.tiles import Tile, first_lanes, loop_lanes, visit, whole
 from tigon.backends.native.lower.kernels.lanewise import add, structural_zero
 from tigon.backends.native.toolchain.ir_builder import PTR, Type, Val
 from tigon.core.types import TensorType
-from tigon.graph.ir import Function, Node
+from tigon.graph.ir import Node
 from tigon.transforms.replay import chosen
-
-EmitBody: TypeAlias = Callable[
-    [Frame, Function, Sequence[NativeArray], Sequence[bool]], list[NativeArray]
-]
 
 
 def lower_gangs(
@@ -52,7 +47,7 @@ def lower_gangs(
         words += [frame.address(array), *map(code.word, array.dims)]
     data = new_record(code, words)
     task = code.address_of(_define_task(frame, node, emit))
-    RUN_PARALLEL(code, frame.context, task, data, chunks)
+    RUN_PARALLEL(code, frame.context, task, data, chunks, 0)
     return [frame.coerce(array, y.type) for array, y in zip(outputs, node.outputs, strict=True)]
 
 

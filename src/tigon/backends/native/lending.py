@@ -7,7 +7,8 @@ scatter that holds the only one saves the old elements there, and writes to the 
         return scatter(a, 0, i)   =>       return give_back(scatter(borrow(a, log), 0, i), a)
 
 Once the log is full, or if the old value is still needed, the scatter works on a copy, as it would
-for any argument. The log is short, so a call costs its writes or one copy, whichever is less.
+for any argument. The log is short, so a call costs its writes or one copy, whichever is less. Once
+the call is sure to finish, it needs neither (`finishing.py`).
 """
 
 from __future__ import annotations

@@ -6,6 +6,7 @@ from functools import partial
 
 from tigon.backends.native.chunks import plan_chunks
 from tigon.backends.native.gangs import plan_gangs
+from tigon.backends.native.loop_planning.planner import plan_loops
 from tigon.backends.native.lower.expansion.expander import expand_ops
 from tigon.backends.native.lower.fusion.planner import fuse
 from tigon.backends.native.lower.matrix.prepacking import PackingHoister
@@ -20,6 +21,7 @@ from tigon.backends.passes import (
     Pipeline,
     expansion,
 )
+from tigon.transforms.ranges.folding import fold_sizes
 
 
 def pipeline_for(target: Target, optimistic: bool = False) -> Pipeline:
@@ -28,13 +30,15 @@ def pipeline_for(target: Target, optimistic: bool = False) -> Pipeline:
         SHAPE_EMPTY_BATCHES,
         expansion(optimistic),
         SIMPLIFY,
+        Pass("fold_sizes", fold_sizes),
         Pass("plan_gangs", partial(plan_gangs, target=target)),
         Pass("pair_products", partial(pair_products, target=target)),
         Pass("expand_ops", expand_ops),
         SIMPLIFY,
         Pass("hoist", lambda function: PackingHoister(target).run(function)),
         Pass("plan_chunks", plan_chunks),
-        VERIFY,  # Before fusion, since the verifier does not look inside a group.
+        VERIFY,  # Here, since the verifier does not look inside a group.
+        Pass("plan_loops", plan_loops),
         Pass("fuse", partial(rewrite_bodies, rewrite=fuse)),
     ]
     return Pipeline("native", passes)

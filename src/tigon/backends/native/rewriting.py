@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from tigon.graph.ir import Function, Node, Value, reachable
 
@@ -27,9 +28,7 @@ def _copied(node: Node, values: dict[Value, Value], functions: dict[Function, Fu
     attrs = node.attrs
     if node.functions:
         attrs = {**attrs, "functions": tuple(functions[each] for each in node.functions)}
-    copy = Node(
-        node.primitive, [values[x] for x in node.inputs], attrs, (), node.location, node.device
-    )
+    copy = replace(node, inputs=[values[x] for x in node.inputs], attrs=attrs)
     copy.outputs = [Value(output.type, copy) for output in node.outputs]
     values.update(zip(node.outputs, copy.outputs, strict=True))
     return copy

@@ -23,6 +23,7 @@ from tigon.backends.native.lower.kernels import (
     sorting,
 )
 from tigon.backends.native.lower.kernels.timing import begin_section_p, end_section_p
+from tigon.backends.native.lower.kernels.window_updates import set_window_p
 from tigon.backends.native.rewriting import rewrite_bodies
 from tigon.graph import control
 from tigon.graph.ir import Function, Node, Value
@@ -39,7 +40,7 @@ def _is_worth_timing(node: Node, is_recursive: bool) -> bool:
     if node.functions or node.primitive in _SLOW:
         return True
     values = [*node.inputs, *node.outputs]
-    if node.primitive in (gather_p, scatter_p):  # They touch only the elements that they move.
+    if node.primitive in (gather_p, scatter_p, set_window_p):  # They touch only what they move.
         values = [*node.inputs[1:], *(node.outputs if node.primitive is gather_p else ())]
     return not all(in_registers(value.type) or value.type.linear for value in values)
 

@@ -23,7 +23,7 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 INTEGER_OVERFLOW = "a Python integer in staged code does not fit in 64 bits"
 _POWER = "this power of Python numbers"
 _NARROWED = "a Python number has taken a dtype that cannot hold it"
-_MIN = -(2**63)
+_MIN, _MAX = -(2**63), 2**63 - 1
 _EXACT_BELOW = 2**53  # Up to here, every integer is a float.
 _LOW_BITS = 2**11 - 1  # Without these, an int64 is one.
 
@@ -61,6 +61,21 @@ def _like(operand: Any, number: int) -> Any:
 def check_divisor(function: Callable[..., Any], left: Any, right: Any) -> None:
     if (is_zero := right == 0) is not False:
         raise_if(is_zero, pythons_error(function, _like(left, 1), _like(right, 0)))
+
+
+def _outside_safe_range(operator: str, left: Any, right: Any) -> Tensor | bool | None:
+    """With a literal, a comparison or two tell beforehand whether the result will wrap around."""
+    if operator in ("add", "mul") and isinstance(right, Tensor):
+        left, right = right, left
+    if type(right) is not int or operator not in ("add", "sub", "mul"):
+        return None
+    x = asarray(left, int64)
+    if operator == "mul":
+        if right < 0:
+            return (x < -(_MAX // -right)) | (x > min(-_MIN // -right, _MAX))
+        return right > 1 and (x < -(-_MIN // right)) | (x > _MAX // right)
+    step = right if operator == "add" else -right
+    return x > _MAX - step if step > 0 else step < 0 and x < _MIN - step
 
 
 def _overflows(operator: str, a: Tensor, b: Tensor, result: Tensor) -> Tensor | bool:
@@ -103,10 +118,13 @@ def binary(operator: str, function: Callable[..., Tensor], left: Any, right: Any
         raise_if(literal < 0, ValueError("negative shift count"))
     elif operator == "pow":
         a, b = _power_operands(a, b, literal)
+    is_outside = _outside_safe_range(operator, left, right) if a.dtype == int64 else None
+    if is_outside is not None:
+        raise_if(is_outside, OverflowError(INTEGER_OVERFLOW))
     result = function(a, literal if operator == "pow" and a.dtype == float64 else b)
     if result.dtype == int64:
-        error = OverflowError(INTEGER_OVERFLOW)
-        raise_if(_overflows(operator, a, b, result), error)
+        if is_outside is None:
+            raise_if(_overflows(operator, a, b, result), OverflowError(INTEGER_OVERFLOW))
     elif operator == "pow":
         finite = arithmetic.isfinite(a) & arithmetic.isfinite(b)
         raise_if(finite & arithmetic.isinf(result), pythons_error(pow, 10.0, 400))

@@ -34,8 +34,10 @@ def to_integer(rounding: Callable[[Any], Tensor]) -> Callable[..., Tensor]:
     def convert(value: Any) -> Tensor:
         x = as_number(value)
         if x.dtype.kind == "f":
-            raise_if(arithmetic.isnan(x), ValueError("cannot convert float NaN to integer"))
-            raise_if(abs(x) >= 2.0**63, OverflowError(INTEGER_OVERFLOW))
+            is_odd = ~(abs(x) < 2.0**63)  # The one test that most numbers then cost.
+            error = ValueError("cannot convert float NaN to integer")
+            raise_if(is_odd & arithmetic.isnan(x), error)
+            raise_if(is_odd, OverflowError(INTEGER_OVERFLOW))
         return asarray(rounding(x), int64)._with_weak(True)
 
     return convert

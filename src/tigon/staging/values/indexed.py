@@ -94,8 +94,11 @@ def staged_range(*bounds: Any) -> Indexed:
     start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     raise_if(step == 0, ValueError("range() arg 3 must not be zero"))
     start, stop, step = (asarray(bound, "int64") for bound in (start, stop, step))
-    length = stop - start if len(bounds) < 3 else -((start - stop) // step)
-    return Indexed(maximum(length, 0)._with_weak(True), _arithmetic(start, step), False)
+    if len(bounds) < 3:
+        length = maximum(stop, start) - start
+    else:
+        length = maximum(-((start - stop) // step), 0)
+    return Indexed(length._with_weak(True), _arithmetic(start, step), False)
 
 
 def staged_count(start: Any = 0, step: Any = 1) -> Indexed:

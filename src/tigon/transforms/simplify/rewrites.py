@@ -15,6 +15,7 @@ from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.graph.ir import Node, Value, const_p
 from tigon.ops.array.gather_scatter import gather_p, scatter_p
 from tigon.ops.base import elementwise, shaping
+from tigon.ops.base.conversion import convert_p
 from tigon.ops.linalg.products import dot_p
 from tigon.ops.math import arithmetic
 from tigon.ops.math.reductions import sum_p
@@ -94,6 +95,16 @@ def drop_unit_factor(node: Node, make: Make) -> Value | None:
     return next((x for x, factor in _either_order(node) if uniform(factor) == 1), None)
 
 
+@rewrites(arithmetic.add)
+def constant_last(node: Node, make: Make) -> Value | None:
+    """`1 + i` is `i + 1`, the form in which later passes look for a counter."""
+    first, second = node.inputs
+    is_swapped = first.constant is not None and second.constant is None
+    return (
+        make(arithmetic.add, second, first) if is_swapped and first.type.dtype.kind == "i" else None
+    )
+
+
 @rewrites(arithmetic.add, arithmetic.bitwise_or)
 def drop_zero_term(node: Node, make: Make) -> Value | None:
     if node.outputs[0].type.differentiable:
@@ -169,6 +180,26 @@ def known_choice(node: Node, make: Make) -> Value | None:
         if a is condition or uniform(a) is True:
             return make(arithmetic.bitwise_or, condition, b)
     return None
+
+
+@rewrites(elementwise.where_p)
+def integer_extreme(node: Node, make: Make) -> Value | None:
+    """Python's `max` and `min` choose by a comparison. For integers, that is one op."""
+    condition, *sides = node.inputs
+    test = condition.made_by(arithmetic.less)
+    if test is None or sides[0].type.dtype.kind not in "iu":
+        return None
+    if [*test.inputs] == sides:
+        return make(arithmetic.minimum, *sides)
+    return make(arithmetic.maximum, *sides) if [*test.inputs] == sides[::-1] else None
+
+
+@rewrites(convert_p)
+def truncate_once(node: Node, make: Make) -> Value | None:
+    """A conversion to an integer truncates by itself."""
+    inner = node.inputs[0].made_by(PRIMITIVES["trunc"])
+    is_integer = node.outputs[0].type.dtype.kind == "i"
+    return make(convert_p, *inner.inputs, **node.attrs) if inner and is_integer else None
 
 
 @rewrites(arithmetic.bitwise_invert)

@@ -21,7 +21,8 @@ from tigon.graph.ir import Function, Node, Value, const_p
 from tigon.ops.base.checks import check_p
 from tigon.ops.base.effects import effect_p
 from tigon.ops.base.elementwise import where_p
-from tigon.ops.base.shaping import broadcast_p
+from tigon.ops.base.linear import join_sizes
+from tigon.ops.base.shaping import broadcast_p, loosen_p
 from tigon.transforms.replay import chosen, compact, replay
 from tigon.transforms.simplify import live_derivatives  # noqa: F401  (registers its rewrites)
 from tigon.transforms.simplify.inlining import functions_to_inline
@@ -141,7 +142,33 @@ class _SimplifyingBuilder(Builder):
             simpler = rewrite(node, self.make)
             if simpler is not None and simpler.type == node.outputs[0].type:
                 return [simpler]
-        return None
+        return self._with_static_shapes(node)
+
+    def _with_static_shapes(self, node: Node) -> Sequence[Value] | None:
+        """The same op on the shapes that have turned out to be known, if there are any."""
+        inputs = [loose.inputs[0] if (loose := x.made_by(loosen_p)) else x for x in node.inputs]
+        attrs = dict(node.attrs)
+        if None in attrs.get("sizes", ()):
+            first = len(inputs) - attrs["sizes"].count(None)
+            operands, known = inputs[first:], [x.constant for x in inputs[first:]]
+            attrs["sizes"] = join_sizes(attrs["sizes"], [n if n is None else int(n) for n in known])
+            inputs[first:] = chosen(operands, [n is None for n in known])
+        if node.primitive is loosen_p:
+            return None if node.attrs["axes"] else node.inputs
+        if inputs == [*node.inputs]:
+            return None
+        try:
+            node.primitive.infer([x.type for x in inputs], attrs)
+        except (IndexError, TypeError, ValueError):
+            return None  # It raises when it is reached.
+        outputs = []
+        for new, old in zip(
+            self._primitive(node.primitive, inputs, attrs), node.outputs, strict=True
+        ):
+            pairs = enumerate(zip(new.type.shape, old.type.shape, strict=True))
+            axes = tuple(axis for axis, (have, want) in pairs if have != want)
+            outputs.append(self.make(loosen_p, new, axes=axes) if axes else new)
+        return outputs
 
     def _cond(self, node: Node, index: Value, args: Sequence[Value]) -> Sequence[Value]:
         """Inline the branch if it is known, select between cheap ones, or else keep the node."""

@@ -38,8 +38,9 @@ class BlockHeader:
 class UndoLog:
     """What has been overwritten in an array that the caller has lent. It is that array's block."""
 
-    ONE_REFERENCE = (1 << 48) + 1
-    """The count starts high, so that the block is never freed or reused."""
+    MARK = 1 << 48
+    """Added to the count of references, so that the block is never freed."""
+    ONE_REFERENCE = MARK + 1
     ARRAY = RecordField(3, PTR)
     LENGTH = RecordField(4)
     CAPACITY = RecordField(5)
@@ -60,7 +61,7 @@ class Context:
     ERROR = RecordField(7)
     DETAIL = RecordField(8)  # Two numbers for the error's message.
     SECOND_DETAIL = RecordField(9)
-    JOB_FAILED = RecordField(10, PTR)  # A flag, while in a parallel job; else null.
+    JOB_FAILED = RecordField(10, PTR)  # The pool's `FAILED` while in a job; else null.
     CANCELLED = RecordField(11, PTR)  # A flag, while the call can be cancelled; else null.
     POOL = RecordField(12, PTR)
     RANK = RecordField(13)  # Which thread of the pool it is. The caller is 0.
@@ -68,7 +69,8 @@ class Context:
     FREE_LISTS = RecordField(15, PTR)
     GUARDED_SCRATCH = RecordField(16)  # How many scratch buffers are guarded blocks.
     TIMERS = RecordField(17, PTR)  # The table of a call that is profiled.
-    EMBEDDER = RecordField(18)  # The rest of its page is the embedder's.
+    PRIORITY = RecordField(18)  # Of the chunk that it runs. An earlier one has a higher.
+    EMBEDDER = RecordField(19)  # The rest of its page is the embedder's.
 
 
 class Pool:
@@ -78,12 +80,13 @@ class Pool:
     TASK = RecordField(1, PTR)
     DATA = RecordField(2, PTR)
     CHUNKS = RecordField(3)
-    FAILED = RecordField(4)
+    FAILED = RecordField(4)  # The highest priority of a chunk that has, or 0.
     ERROR = RecordField(5)
     DETAIL = RecordField(6)
     SECOND_DETAIL = RecordField(7)
     GENERATION = RecordField(8)  # How many jobs there have been.
     SLEEPERS = RecordField(9)
+    IS_ORDERED = RecordField(10)  # Whether the earliest chunk's error counts, or the first to come.
     OPEN = RecordField(16)  # Whether workers may still join the job.
     INSIDE = RecordField(17)  # How many have, and are not done.
     WORKERS = RecordField(24)
@@ -113,7 +116,7 @@ FAIL = Prototype("tigon_fail", None, (PTR, WORD, WORD, WORD), "cold noreturn")
 POLL = Prototype("tigon_poll", None, (PTR,), "cold")
 ALLOCATE = Prototype("tigon_allocate", PTR, (PTR, WORD))
 ADD_REFERENCES = Prototype("tigon_add_references", None, (PTR, PTR, WORD))
-RUN_PARALLEL = Prototype("tigon_parallel", None, (PTR, PTR, PTR, WORD))
+RUN_PARALLEL = Prototype("tigon_parallel", None, (PTR, PTR, PTR, WORD, WORD))
 
 
 def data_of(block: Val) -> Val:

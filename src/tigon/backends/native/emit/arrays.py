@@ -56,10 +56,21 @@ class Memory(NamedTuple):
     data: Val
     block: Val
     """The reference-counted block that holds the data, or null if someone else keeps it alive."""
+    is_own: bool = False
+    """Whether updates go straight to this memory, with no test. `native/in_place.py` decides."""
 
 
 NativeArray: TypeAlias = Registers | Memory
 """A tensor while code is emitted."""
+
+
+def is_own(array: NativeArray) -> bool:
+    return isinstance(array, Memory) and array.is_own
+
+
+def scalar(array: NativeArray) -> Val:
+    assert isinstance(array, Registers)
+    return array.value
 
 
 def times(a: Size, b: Size) -> Size:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from tigon.backends.native.emit import timers
 from tigon.backends.native.emit.abi import (
@@ -16,6 +16,7 @@ from tigon.backends.native.emit.abi import (
     BlockHeader,
     Context,
     Failure,
+    UndoLog,
     data_of,
     fail,
 )
@@ -73,10 +74,10 @@ class CompilationUnit:
     """The number of each, if the code is for `profile`."""
 
 
-def is_unshared(context: Val, block: Val) -> Val:
+def is_unshared(context: Val, block: Val, or_lent: bool = False) -> Val:
     """Whether a block has one reference. For null it reads the context, to spare a branch."""
-    readable = block.ne(0).select(block, context)
-    return block.ne(0) & BlockHeader.REFERENCES.get(readable).eq(1)
+    references = BlockHeader.REFERENCES.get(block.ne(0).select(block, context))
+    return block.ne(0) & (references & ~UndoLog.MARK if or_lent else references).eq(1)
 
 
 class Frame:
@@ -86,6 +87,10 @@ class Frame:
         self.unit, self.code, self.context = unit, code, code.parameters[0]
         self.target = code.target
         self.location: Location | None = None
+        self.will_finish = False
+        """Whether it may overwrite a lent array from here on, as `finishing.py` explains."""
+        self.is_shared = False
+        """Whether it runs trips of a loop that threads share, so that its own loops need not be."""
         self.expansions = 0
         """How many elementary functions have been asked for in this function."""
 
@@ -209,15 +214,16 @@ class Frame:
 
     def reuse(self, old: Memory, dims: Sequence[Size], dtype: DType) -> Memory:
         """An array of the same number of bytes: the old one's memory if only we hold it, or new."""
-        if "reuse" not in (module := self.code.module):
-            with module.function("reuse", PTR, [PTR, PTR, WORD]) as code:
+        name = "reuse_or_lent" if self.will_finish else "reuse"
+        if name not in (module := self.code.module):
+            with module.function(name, PTR, [PTR, PTR, WORD]) as code:
                 context, block, size = code.parameters
-                with code.when(is_unshared(context, block)):
-                    BlockHeader.REFERENCES.set(block, 2)  # The old array's, and the new one's.
+                with code.when(is_unshared(context, block, self.will_finish)):
+                    BlockHeader.REFERENCES.set(block, BlockHeader.REFERENCES.get(block) + 1)
                     code.ret(block)
                 code.ret(ALLOCATE(code, context, size))
         block = self.code.call(
-            "reuse", PTR, self.context, old.block, times(product(dims), dtype.itemsize)
+            name, PTR, self.context, old.block, times(product(dims), dtype.itemsize)
         )
         return Memory(
             tuple(dims), dtype, block.eq(old.block).select(old.data, data_of(block)), block
@@ -232,7 +238,7 @@ class Frame:
         """Trade a reference for the only one, by copying if somebody else holds the block."""
         code = self.code
         data, block = code.local(array.data), code.local(array.block)
-        with code.when(~is_unshared(self.context, array.block), unlikely=True):
+        with code.when(~is_unshared(self.context, array.block, self.will_finish), unlikely=True):
             fresh = self.allocate(array.dims, array.dtype)
             with self.marked(timers.COPY):
                 self.copy(fresh.data, array.data, product(array.dims), array.dtype)
@@ -240,3 +246,9 @@ class Frame:
             data.set(fresh.data)
             block.set(fresh.block)
         return array._replace(data=data.get(), block=block.get())
+
+
+EmitBody: TypeAlias = Callable[
+    [Frame, Function, Sequence[NativeArray], Sequence[bool]], list[NativeArray]
+]
+"""`codegen.emit_body`, for the control flow that is emitted below it."""

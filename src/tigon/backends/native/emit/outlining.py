@@ -29,7 +29,7 @@ from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Code, Type, Va
 
 CHUNK_CYCLES = 25_000
 """The least work that is worth handing to another thread."""
-_PARALLEL_CYCLES = 3 * CHUNK_CYCLES
+PARALLEL_CYCLES = 3 * CHUNK_CYCLES
 
 Body = Callable[..., None]
 
@@ -115,15 +115,41 @@ def thread_count(frame: Frame) -> Val:
 def parallel_for(frame: Frame, count: Size, cycles: Size, body: Body, *args: Any) -> None:
     """Run `body(frame, index, *args)` for each index below `count`, in any order, on any thread.
 
-    `cycles` is roughly what one index costs. The values among `args` are scalars.
+    `cycles` is roughly what one index costs. The values among `args` are scalars. If several
+    indices raise, the call ends with the error of the lowest.
     """
     per_chunk = ceil_div(CHUNK_CYCLES, at_least_one(cycles))
-    is_serial = times(count, cycles) < _PARALLEL_CYCLES
+    is_serial = times(count, cycles) < PARALLEL_CYCLES
     if is_number(count, 1) or is_serial is True:
         call(frame, _run_range, 0, count, cycles, body, args)
         return
-    if isinstance(is_serial, Val):
-        per_chunk = is_serial.select(frame.code.word(at_least_one(count)), per_chunk)
+    if is_serial is False:
+        _share(frame, count, per_chunk, cycles, body, args, _run_range)
+        return
+    # Most such work is short, and then costs a plain call, of a function that the task shares.
+    cases = [
+        lambda: _share(frame, count, per_chunk, cycles, body, args, _call_range),
+        lambda: _call_range(frame, 0, count, cycles, body, args),
+    ]
+    frame.code.switch(is_serial, cases)
+
+
+def _call_range(
+    frame: Frame, start: Size, stop: Size | None, cycles: Size, body: Body, args: Sequence[Any]
+) -> None:
+    bounds = map(RunTimeScalar, (start, start + 1 if stop is None else stop, cycles))
+    call(frame, _run_range, *bounds, body, args)
+
+
+def _share(
+    frame: Frame,
+    count: Size,
+    per_chunk: Size,
+    cycles: Size,
+    body: Body,
+    args: Sequence[Any],
+    run_range: Body,
+) -> None:
     pattern, values = _abstracted(frame.code, (count, per_chunk, cycles, args))
     record = new_record(frame.code, values)
 
@@ -134,12 +160,12 @@ def parallel_for(frame: Frame, count: Size, cycles: Size, body: Body, *args: Any
         count, per_chunk, cycles, args = _filled(pattern, inner.code, words)
         start = times(chunk, per_chunk)
         stop = None if is_number(per_chunk, 1) else smaller(start + per_chunk, count)
-        _run_range(inner, start, stop, cycles, body, args)
+        run_range(inner, start, stop, cycles, body, args)
 
     task = frame.code.address_of(
-        _defined(frame, (parallel_for, body, pattern), TASK_PARAMETERS[1:], emit)
+        _defined(frame, (run_range, body, pattern), TASK_PARAMETERS[1:], emit)
     )
-    RUN_PARALLEL(frame.code, frame.context, task, record, ceil_div(count, per_chunk))
+    RUN_PARALLEL(frame.code, frame.context, task, record, ceil_div(count, per_chunk), 1)
 
 
 def _run_range(

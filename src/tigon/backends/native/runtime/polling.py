@@ -15,7 +15,7 @@ EMBEDDER_POLL = Prototype("tigon_embedder_poll", None, (PTR,))
 
 
 def define(module: Module) -> None:
-    """`tigon_poll` refills the fuel. It fails if another thread of the job has, or on a stop."""
+    """`tigon_poll` refills the fuel. It fails if an earlier chunk of the job has, or on a stop."""
     # Sets the context's error if the call has been cancelled or interrupted.
     with module.function("check_for_stop", None, [PTR]) as code:
         (context,) = code.parameters
@@ -27,7 +27,7 @@ def define(module: Module) -> None:
     with POLL.define(module) as code:
         (context,) = code.parameters
         Context.FUEL.set(context, FUEL)
-        with _when_set(Context.JOB_FAILED.get(context)):
+        with _when_set(Context.JOB_FAILED.get(context), Context.PRIORITY.get(context)):
             fail(context, Failure.CANCELLED)
         code.call("check_for_stop", None, context)
         fail_if_set(context)
@@ -35,7 +35,7 @@ def define(module: Module) -> None:
 
 
 @contextmanager
-def _when_set(flag: Val) -> Iterator[None]:
+def _when_set(flag: Val, above: Val | int = 0) -> Iterator[None]:
     """`flag` is null, or points to a word that another thread may write."""
-    with flag.code.when(flag.ne(0)), flag.code.when(atomic("load", flag, 0).ne(0)):
+    with flag.code.when(flag.ne(0)), flag.code.when(atomic("load", flag, 0) > above):
         yield

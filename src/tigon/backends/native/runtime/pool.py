@@ -32,6 +32,7 @@ from tigon.backends.native.toolchain.ir_builder import (
 from tigon.backends.native.toolchain.target import CACHE_LINE
 
 _SPINS = 300
+_STOPS_ALL = 2**62  # Above the priority of any chunk.
 _NAP_MICROSECONDS = 50
 _ERROR_FIELDS = Pool.ERROR, Pool.DETAIL, Pool.SECOND_DETAIL
 
@@ -58,11 +59,21 @@ def _next_chunk(pool: Val, range_number: Val) -> Val:
 
 
 def _report_failure(context: Val, pool: Val) -> None:
-    """The first thread to fail leaves its error in the pool. The flag stops the others."""
-    code, failed = context.code, Context.ERROR.get(context).ne(0)
-    with code.when(failed), code.when(atomic("xchg", pool, Pool.FAILED, 1).eq(0)):
-        for shared, own in zip(_ERROR_FIELDS, ERROR_FIELDS, strict=True):
-            shared.set(pool, own.get(context))
+    """The first thread to fail leaves its error in the pool, and that stops the others.
+
+    In an ordered job, earlier chunks go on after an error of the program's, and may replace it.
+    """
+    code, error, own = context.code, Context.ERROR.get(context), Context.PRIORITY.get(context)
+    was_stopped = error.eq(Failure.CANCELLED) & (atomic("load", pool, Pool.FAILED) > own)
+    is_ordered = Pool.IS_ORDERED.get(pool).ne(0) & (error >= Failure.FIRST_SITE)
+    priority = is_ordered.select(own, _STOPS_ALL)
+    with code.when(error.ne(0) & ~was_stopped):
+        code.call("pthread_mutex_lock", INT, Pool.MUTEX.address(pool))
+        with code.when(atomic("load", pool, Pool.FAILED) < priority):
+            for shared, field in zip(_ERROR_FIELDS, ERROR_FIELDS, strict=True):
+                shared.set(pool, field.get(context))
+            atomic("xchg", pool, Pool.FAILED, priority)
+        code.call("pthread_mutex_unlock", INT, Pool.MUTEX.address(pool))
 
 
 def _define_claim_chunks(module: Module) -> None:
@@ -77,7 +88,8 @@ def _define_claim_chunks(module: Module) -> None:
             stop = (number + 1) * chunks // ranges
             with code.loop() as continue_if:
                 chunk = atomic("add", _next_chunk(pool, number), 0, 1)
-                continue_if((chunk < stop) & atomic("load", pool, Pool.FAILED).eq(0))
+                continue_if((chunk < stop) & (atomic("load", pool, Pool.FAILED) < chunks - chunk))
+                Context.PRIORITY.set(context, chunks - chunk)
                 code.call_pointer(Pool.TASK.get(pool), context, Pool.DATA.get(pool), chunk)
         code.ret()
 
@@ -145,7 +157,7 @@ def _define_start(module: Module) -> None:
 def _define_parallel(module: Module) -> None:
     """Calls `task(context, data, chunk)` for each chunk, on the pool if that is free."""
     with RUN_PARALLEL.define(module) as code:
-        context, task, data, chunks = code.parameters
+        context, task, data, chunks, is_ordered = code.parameters
         pool, is_nested = Context.POOL.get(context), Context.JOB_FAILED.get(context).ne(0)
         with (
             code.when(pool.ne(0) & (chunks > 1) & ~is_nested),
@@ -153,6 +165,7 @@ def _define_parallel(module: Module) -> None:
             code.when(atomic("xchg", pool, Pool.BUSY, 1).eq(0)),
         ):
             Pool.CALLER.set(pool, context)
+            Pool.IS_ORDERED.set(pool, is_ordered)
             _open_job(pool, task, data, chunks)
             try_task(context, "claim_chunks", pool)
             Context.JOB_FAILED.set(context, code.null)

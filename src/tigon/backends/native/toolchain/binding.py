@@ -60,6 +60,8 @@ SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "CreatePassBuilder": (_HANDLE, [_HANDLE, _HANDLE]),
     "DisposePassBuilder": (None, [_HANDLE]),
     "CreateNewModulePassManager": (_HANDLE, []),
+    "buildPerModuleDefaultPipeline": (_HANDLE, [_HANDLE, c_int]),
+    "PTOSetLoopUnrolling": (None, [_HANDLE, c_bool]),
     "DisposeNewModulePassManger": (None, [_HANDLE]),
     **{f"module_Add{name}Pass": (None, [_HANDLE]) for name in PASSES},
     "RunNewModulePassManager": (None, [_HANDLE, _HANDLE, _HANDLE]),

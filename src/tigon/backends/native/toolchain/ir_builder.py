@@ -31,6 +31,9 @@ I64, U64, F32, F64 = map(np.dtype, ("int64", "uint64", "float32", "float64"))
 ADDRESS = np.dtype(object)  # The one dtype whose elements are pointers.
 
 
+SCALAR_LOOPS = '"scalar-loops"'
+"""The attribute of a function that LLVM is to optimise and vectorise itself."""
+
 _LONGEST_BLOCK, _CUT_BLOCK = 2000, 500  # Instructions.
 
 
@@ -357,6 +360,8 @@ class Code:
         self._lines: list[str] = []
         self._names = 0
         self._known: dict[Hashable, Any] = {}
+        self.has_scalar_loops = False
+        """If so, LLVM's whole pipeline is run on it."""
 
     def text(self) -> str:
         return "\n".join([*self._allocations, *_in_short_blocks(self._lines)])
@@ -573,6 +578,8 @@ class Module:
         signature = f"{result or 'void'} @{name}({', '.join(map(str, code.parameters))})"
         # Without these, LLVM splits 512-bit vectors in two on most Intel CPUs.
         wide = '"prefer-vector-width"="512" "min-legal-vector-width"="512"'
+        if code.has_scalar_loops:
+            attributes += f" {SCALAR_LOOPS}"
         self._definitions[name] = (
             f"define {'' if exported else 'internal'} {signature} nounwind {attributes} {wide} "
             f"{{\nentry:\n{code.text()}\nunreachable\n}}"

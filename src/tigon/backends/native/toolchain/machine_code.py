@@ -9,21 +9,23 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from tigon.backends.native.toolchain.binding import call, call_for_text, make
+from tigon.backends.native.toolchain.ir_builder import SCALAR_LOOPS
 from tigon.backends.native.toolchain.splitting import split
 from tigon.backends.native.toolchain.target import Target
 
-# The code is vectorised already; LLVM's standard pipelines only add compile time.
+_THOROUGH = 2  # The level for scalar loops.
+# Other code is vectorised already, and LLVM's standard pipelines would only add compile time.
 _LLVM_PASSES = ("AlwaysInliner", "GlobalDCE", "SimplifyCFG", "SROA", "InstCombine", "SimplifyCFG")
 
 
 class TargetMachine:
     """LLVM's code generator. It takes milliseconds to set up, and serves one thread at a time."""
 
-    def __init__(self, target: Target, optimised: bool = True) -> None:
-        """Unoptimised, it picks instructions and registers in one pass, in a sixth of the time."""
+    def __init__(self, target: Target, level: int = 1) -> None:
+        """At level 0, it picks instructions and registers in one pass, in a sixth of the time."""
         names = [text.encode() for text in (target.triple, target.cpu, target.flags)]
         family = make("generate code for this CPU", "GetTargetFromTriple", names[0])
-        level, relocations, code_model = int(optimised), b"pic", b"small"
+        self._level, relocations, code_model = level, b"pic", b"small"
         options = level, relocations, code_model, False, False, b""
         self._handle = call("CreateTargetMachine", family, *names, *options)
         data = call("CreateTargetMachineData", self._handle)
@@ -46,23 +48,30 @@ class TargetMachine:
                 raise RuntimeError(f"LLVM refuses the code: {complaint}")
             tuning = own(call("CreatePipelineTuningOptions"), "DisposePipelineTuningOptions")
             builder = own(call("CreatePassBuilder", self._handle, tuning), "DisposePassBuilder")
-            passes = own(call("CreateNewModulePassManager"), "DisposeNewModulePassManger")
-            for name in _LLVM_PASSES:
-                call(f"module_Add{name}Pass", passes)
+            if self._level == _THOROUGH:
+                passes = call("buildPerModuleDefaultPipeline", builder, self._level)
+            else:
+                passes = call("CreateNewModulePassManager")
+                for name in _LLVM_PASSES:
+                    call(f"module_Add{name}Pass", passes)
+            own(passes, "DisposeNewModulePassManger")
             call("RunNewModulePassManager", passes, module, builder)
             out = make("emit", "TargetMachineEmitToMemory", self._handle, module, not to_assembly)
             own(out, "DisposeMemoryBuffer")
             return ctypes.string_at(call("GetBufferStart", out), call("GetBufferSize", out))
 
 
-_idle_machines: defaultdict[tuple[Target, bool], list[TargetMachine]] = defaultdict(list)
+_idle_machines: defaultdict[tuple[Target, int], list[TargetMachine]] = defaultdict(list)
 
 
 def begin(
     text: str, target: Target, threads: int, optimised: bool = True
 ) -> Callable[[], list[bytes]]:
     """Start to compile a module. The function that this gives waits for its object files."""
-    parts = [_Part(part, target, optimised) for part in split(text, threads)]
+    parts = [
+        _Part(part, target, _THOROUGH if SCALAR_LOOPS in part else int(optimised))
+        for part in split(text, threads)
+    ]
     if threads > 1:
         for part in parts:
             part.start()
@@ -72,8 +81,8 @@ def begin(
 class _Part:
     """One object file, compiled on a thread of its own if one can be started."""
 
-    def __init__(self, text: str, target: Target, optimised: bool) -> None:
-        self._text, self._configuration = text, (target, optimised)
+    def __init__(self, text: str, target: Target, level: int) -> None:
+        self._text, self._configuration = text, (target, level)
         self._thread: threading.Thread | None = None
         self._outcome: bytes | Exception = b""
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from tigon.backends.native.toolchain.ir_builder import SCALAR_LOOPS
+
 _MIN_PART = 20_000  # Characters of IR, which take about 10 ms. A part has fixed costs too.
 _MUTABLE_GLOBAL = re.compile(r"^@\S+ = internal global\b", re.MULTILINE)
 
@@ -19,14 +21,14 @@ class _Function(NamedTuple):
 
 
 def split(text: str, most: int) -> list[str]:
-    """At most `most` modules, of about equal length.
+    """At most `most` modules of about equal length, and as many for functions with scalar loops.
 
     Each function is defined in one part and declared in the others, so none stays internal:
 
         define internal @f {...}    ->    define @f {...}    and    declare @f
         define @entry {...}               declare @entry            define @entry {...}
     """
-    if most == 1 or len(text) < 2 * _MIN_PART:
+    if (most == 1 or len(text) < 2 * _MIN_PART) and SCALAR_LOOPS not in text:
         return [text]
     preamble, *definitions = re.split(r"^(?=define )", text, flags=re.MULTILINE)
     shared, functions = [preamble], []
@@ -40,7 +42,13 @@ def split(text: str, most: int) -> list[str]:
             shared.append(after)
     # Every part gets its own copy of what is shared, and LLVM drops what it does not use.
     common = "\n".join(shared)
-    groups = _balanced(functions, most)
+    groups = [
+        group
+        for is_scalar in (True, False)
+        for group in _balanced(
+            [f for f in functions if (SCALAR_LOOPS in f.header) is is_scalar], most
+        )
+    ]
     if len(groups) < 2 or _MUTABLE_GLOBAL.search(common):
         return [text]
     return [_part(common, groups, group) for group in groups]
@@ -53,7 +61,7 @@ def _part(common: str, groups: list[list[_Function]], own: list[_Function]) -> s
             if group is own:
                 texts.append(f"define {function.signature} {{\n{function.body}\n}}")
             else:
-                texts.append(f"declare {function.signature}")
+                texts.append(f"declare {function.signature.replace(SCALAR_LOOPS, '')}")
     return "\n".join(texts)
 
 

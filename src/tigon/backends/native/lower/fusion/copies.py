@@ -6,11 +6,19 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tigon.backends.native.emit.access import load, store
-from tigon.backends.native.emit.arrays import Memory, Size, estimated, plus, product
+from tigon.backends.native.emit.access import store
+from tigon.backends.native.emit.arrays import (
+    Memory,
+    Size,
+    estimated,
+    in_registers,
+    is_number,
+    plus,
+    product,
+)
 from tigon.backends.native.emit.frame import Frame
-from tigon.backends.native.emit.strided import Strided, dense, strided
-from tigon.backends.native.emit.tiles import whole
+from tigon.backends.native.emit.strided import Strided, coalesced, dense, strided
+from tigon.backends.native.emit.tiles import Tile, whole
 from tigon.backends.native.lower.fusion.groups import add_window_p
 from tigon.backends.native.lower.fusion.operands import Operands
 from tigon.backends.native.lower.kernels.views import ShapedView, resized, sizes_of, window
@@ -22,6 +30,8 @@ from tigon.backends.native.toolchain.ir_builder import I64, Type
 from tigon.core.primitive import Primitive
 from tigon.graph.ir import Node, Value
 from tigon.ops.base.shaping import concat_p, pad_p
+
+_MAX_INLINE = 16  # Elements with gaps between them, as in `x[:3, j]`, which are not worth a call.
 
 
 def _write(frame: Frame, dims: Sequence[Size], sources: Sequence[Strided], dest: Strided) -> None:
@@ -39,8 +49,11 @@ def clear(frame: Frame, array: Memory) -> None:
 def copy(frame: Frame, value: Value, operands: Operands) -> Memory:
     result = frame.workspace(value.type, operands.dims(value))
     source = strided(frame, operands.view_of(value).view)
-    if value.type.size == 1:  # As in `x[2, 3]`, which is not worth a call.
-        store(result.data, load(source.data, Type(source.dtype)))
+    sizes, axes = coalesced(result.dims, range(len(result.dims)), [source])
+    is_run = len(sizes) == 1 and is_number(source.strides[axes[0]], 1)
+    if in_registers(value.type) and (is_run or (value.type.size or 0) <= _MAX_INLINE):
+        tile = Tile.covering(frame, [dim or 0 for dim in value.type.shape])
+        store(result.data, tile.read(source.view()).splat(tile.lanes))
     else:
         _write(frame, result.dims, [source], dense(result))
     return result

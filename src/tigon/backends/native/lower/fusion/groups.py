@@ -11,6 +11,7 @@ from tigon.backends.native.lower.fusion.symbolic_shapes import SymbolicShapes
 from tigon.backends.native.lower.kernels import views
 from tigon.backends.native.lower.kernels.private import PrivatePrimitive, member_only
 from tigon.backends.native.lower.kernels.views import ShapedView
+from tigon.backends.native.lower.kernels.window_updates import set_window_p
 from tigon.graph.ir import Node, Value
 
 fused_p = PrivatePrimitive("fused", infer=lambda *types, group: [y.type for y in group.results])
@@ -58,6 +59,12 @@ class Group(NamedTuple):
     """For each member's result, the axes of the space that its non-unit axes are."""
     reduced: Sequence[int]
     shapes: SymbolicShapes
+
+    @property
+    def update(self) -> Node | None:
+        """Its last member, if that is a `set_window`. The group then takes over that array."""
+        last = self.members[-1] if self.members else None
+        return last if last is not None and last.primitive is set_window_p else None
 
     def __str__(self) -> str:
         return " ".join(node.primitive.name for node in self.members) or "copy"

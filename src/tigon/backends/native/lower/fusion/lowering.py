@@ -24,6 +24,7 @@ from tigon.backends.native.lower.fusion.operands import Operands
 from tigon.backends.native.lower.fusion.overlap_add import overlap_add
 from tigon.backends.native.lower.fusion.products import Product
 from tigon.backends.native.lower.fusion.symbolic_shapes import non_unit_axes, squeezed
+from tigon.backends.native.lower.kernels.window_updates import open_window, set_window_p
 from tigon.backends.native.lower.loops.formula import CONVERT, READ, SCALAR, Formula, Step
 from tigon.backends.native.lower.loops.grid import run_loop
 from tigon.backends.native.lower.loops.loop_nest import run_on_rows
@@ -72,6 +73,8 @@ class _GroupLoop:
         self._replacing: dict[Value, Value] = {}
         """For a result that may take over an input's memory, that input."""
         self._stored: dict[Value, Memory] = {}
+        self._windows: dict[Value, tuple[Memory, Strided]] = {}
+        """For the result of a `set_window`, its array and the part of it that is written."""
 
     def run(self, results: Sequence[Value]) -> list[Memory]:
         """Emit the group, and give an array for each result."""
@@ -95,7 +98,9 @@ class _GroupLoop:
             self._materialise(product, results)
         for node in members:
             frame.location = node.location
-            if node.primitive is not dot_p:
+            if node.primitive is set_window_p:
+                self._step_numbers[node.outputs[0]] = self._update(node)
+            elif node.primitive is not dot_p:
                 self._step_numbers[node.outputs[0]] = self._member(node)
         computed = [value for value in results if value not in self._stored]
         arrays = dict(self._stored)
@@ -120,9 +125,17 @@ class _GroupLoop:
     ) -> dict[Value, Memory]:
         """Find memory for the results, and run the formula: as a loop, or as an epilogue."""
         frame, formula = self._frame, Formula(self._steps, [self._step_numbers[x] for x in results])
-        arrays = {value: self._destination(value, formula, fused_product) for value in results}
+        arrays = {
+            value: self._windows[value][0]
+            if value in self._windows
+            else self._destination(value, formula, fused_product)
+            for value in results
+        }
         reads = [view for _, view in self._reads]
-        writes = [self._in_space(value, array) for value, array in arrays.items()]
+        writes = [
+            self._windows[value][1] if value in self._windows else self._in_space(value, array)
+            for value, array in arrays.items()
+        ]
         fresh = [value for value in results if self._may_bypass_cache(value, formula)]
         if sum((x.type.size or 0) * x.type.dtype.itemsize for x in fresh) >= frame.target.l3_bytes:
             writes = [
@@ -151,7 +164,7 @@ class _GroupLoop:
         row = shape[-1] if shape else 1
         has_whole_lines = isinstance(row, int) and row * itemsize % CACHE_LINE == 0
         is_aligned = has_whole_lines and itemsize >= formula.widest
-        is_new = value not in self._replacing and not in_registers(value.type)
+        is_new = value not in {*self._replacing, *self._windows} and not in_registers(value.type)
         return is_aligned and is_new and not self._group.reduced
 
     def _adds_to_total(self, formula: Formula) -> bool:
@@ -216,6 +229,18 @@ class _GroupLoop:
         sources = [self._operand(value, whole, places) for value in node.inputs]
         op = CONVERT if node.primitive is convert_p else node.primitive.name
         return self._step(Step(op, tuple(sources), result.type.dtype))
+
+    def _update(self, node: Node) -> int:
+        """Find the window that a `set_window` writes. Gives the step for its new elements."""
+        (array, value, *starts), operands = node.inputs, self._operands
+        dims, axes = operands.dims(value), non_unit_axes(self._group.shapes[value])
+        self._space[:] = [dims[axis] for axis in axes]
+        # Reads may still go to the old memory, if this makes a copy: something else holds that.
+        memory, view = open_window(
+            self._frame, node, operands.arrays[array], dims, [operands.arrays[x] for x in starts]
+        )
+        self._windows[node.outputs[0]] = memory, strided(self._frame, view).along(axes)
+        return self._operand(value, value, dict(enumerate(axes)))
 
     def _operand(self, value: Value, whole: Value, places: dict[int, int]) -> int:
         """The step for a value that broadcasts to `whole`, which has these axes of the space."""

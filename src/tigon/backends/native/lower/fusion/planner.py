@@ -25,6 +25,7 @@ from tigon.backends.native.lower.fusion.groups import (
     fused_p,
     overlap_add_p,
 )
+from tigon.backends.native.lower.fusion.overlaps import is_safe_to_read
 from tigon.backends.native.lower.fusion.peepholes import merge_pairs
 from tigon.backends.native.lower.fusion.scatter_sinking import sink_scatters
 from tigon.backends.native.lower.fusion.slice_copies import slices_to_copy
@@ -41,6 +42,7 @@ from tigon.backends.native.lower.kernels.movement import is_shuffle
 from tigon.backends.native.lower.kernels.reductions import is_unrolled
 from tigon.backends.native.lower.kernels.table import CONSUMERS
 from tigon.backends.native.lower.kernels.views import shares_memory
+from tigon.backends.native.lower.kernels.window_updates import set_window_p
 from tigon.backends.native.lower.loops.grid import fits_one_block
 from tigon.graph.ir import Function, Node, Value
 from tigon.ops.base.shaping import broadcast_p, concat_p, pad_p, reshape_p
@@ -110,6 +112,8 @@ class _FusionPlanner:
         is_small = all(in_registers(value.type) for value in values)
         if primitive in (dot_p, pad_p, concat_p, add_window_p, overlap_add_p):
             self._start_group(node)
+        elif primitive is set_window_p and not in_registers(node.inputs[1].type):
+            self._update(node)
         elif isinstance(primitive, Reduction):
             self._reduction(node)
         elif any(value.type.linear for value in values) or (is_small and not is_pending):
@@ -135,8 +139,35 @@ class _FusionPlanner:
                 self._finish_reading(value, node)
         self._planned.append(node)
 
-    def _finish_reading(self, value: Value, writer: Node) -> None:
-        """Plan the earlier readers of an array before a node that may update it.
+    def _update(self, node: Node) -> None:
+        """Have the group that computes a window's new elements write them there, if it may."""
+        array, value, *starts = node.inputs
+        for operand in (array, *starts):
+            self._materialise(operand)
+        space = squeezed(self._shapes[value])
+        everywhere = list(range(len(space)))
+        root, places = self._source(value, self._shapes[value])
+        group = self._group_of.get(root)
+        if not (
+            group is not None
+            and (group.space, group.reduced, places) == (space, None, everywhere)
+            and list(group.axes[root]) == everywhere
+            and not any(member.primitive is dot_p for member in group.members)
+            and self._may_overwrite(node, [x for member in group.members for x in member.inputs])
+        ):
+            self._make_readable([value])
+            if not self._may_overwrite(node, [value]):
+                self._materialise(value)
+            group = _OpenGroup(space)
+        self._finish_reading(array, node, group)
+        self._add(group, node, everywhere)
+        self._close(group)
+
+    def _may_overwrite(self, update: Node, operands: Sequence[Value]) -> bool:
+        return all(is_safe_to_read(x, update, self._views, self._shapes) for x in operands)
+
+    def _finish_reading(self, value: Value, writer: Node, own: _OpenGroup | None = None) -> None:
+        """Plan the earlier readers of an array before a node that may update it, or its own group.
 
         A read that was put off until after the update would cost a copy of the whole array.
         """
@@ -146,14 +177,14 @@ class _FusionPlanner:
             if self._order[user] >= self._order[writer]:
                 return
             for output in user.outputs:
-                if output in self._group_of:
+                if self._group_of.get(output, own) is not own:
                     self._close(self._group_of[output])
                 elif output in self._views:
                     last = self._order[self._users[output][-1]] if self._users[output] else 0
                     if output in self._results or last > self._order[writer]:
                         self._materialise(output)
                     else:
-                        self._finish_reading(output, writer)
+                        self._finish_reading(output, writer, own)
 
     def _view(self, node: Node) -> None:
         """Hold a view back, unless it is small. If no strides describe it, store its source."""

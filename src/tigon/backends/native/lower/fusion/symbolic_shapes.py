@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+from tigon.backends.native.lower.kernels.window_updates import set_window_p
 from tigon.graph.ir import Function, Node, Value
-from tigon.ops.array.gather_scatter import gather_p
+from tigon.ops.array.gather_scatter import gather_p, scatter_p
 from tigon.ops.base import shaping
 from tigon.ops.base.conversion import convert_p
 from tigon.ops.base.elementwise import Elementwise, identity_p
@@ -91,6 +92,8 @@ class SymbolicShapes:
             return [frozenset().union(*[n for n in c if not isinstance(n, int)]) for c in columns]
         if isinstance(primitive, Reduction):
             return [dim for axis, dim in enumerate(shapes[0]) if axis not in attrs["axes"]]
+        if primitive in (scatter_p, set_window_p):
+            return shapes[0]
         if primitive is shaping.transpose_p:
             return [shapes[0][axis] for axis in attrs["axes"]]
         if primitive is dot_p:

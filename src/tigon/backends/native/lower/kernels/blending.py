@@ -39,7 +39,7 @@ class _Choices:
         self.view, self.mask = selection.at(self.tile)
         self.offset = frame.code.word(self.view.offset)
         self.offsets = np.zeros(1, int)
-        for _, size, stride in selection.indices:
+        for _, size, stride, _ in selection.indices:
             own = np.arange(estimated(size)) * estimated(stride)
             self.offsets = np.add.outer(self.offsets, own).ravel()
         steps = np.array(self.view.strides, int) @ self.tile.deltas

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from tigon.backends.native.emit.arrays import NativeArray, Registers
+from tigon.backends.native.emit.arrays import NativeArray, Registers, scalar
 from tigon.backends.native.emit.complex_lanes import splat
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.tiles import (
@@ -61,6 +61,10 @@ def is_lanewise(node: Node) -> bool:
 def _elementwise(frame: Frame, node: Node, *inputs: NativeArray) -> Any:
     if not is_lanewise(node):
         return NotImplemented
+    if node.notes.get("in_any_order"):  # A term of a loop's sum, which LLVM may then vectorise.
+        opcode = "fadd" if node.primitive.name == "add" else "fsub"
+        left, right = map(scalar, inputs)
+        return Registers((), left.binary(f"{opcode} reassoc contract", right))
     return _map(frame, node.outputs[0].type, partial(operate, frame, node.primitive.name), inputs)
 
 

@@ -40,7 +40,7 @@ from tigon.backends.native.emit.tiles import (
 from tigon.backends.native.lower.kernels import blending
 from tigon.backends.native.lower.kernels.bucket_sort import lower_rough_order, rough_order_p
 from tigon.backends.native.lower.kernels.lanewise import add
-from tigon.backends.native.lower.kernels.loans import scatter_target
+from tigon.backends.native.lower.kernels.loans import writable
 from tigon.backends.native.lower.kernels.private import check_indices_p
 from tigon.backends.native.lower.kernels.selection import Selection, select
 from tigon.backends.native.lower.kernels.views import sizes_of
@@ -214,7 +214,7 @@ def _scatter(
         dest = frame.workspace(type, x.dims)
         store(dest.data, x.value)
     else:
-        dest = x if type.linear else scatter_target(frame, node, x, selectors)
+        dest = writable(frame, x, type, lambda: select(frame, node, x, selectors))
     space, selection = select(frame, node, dest, selectors)
     dims = broadcast_dims(frame, [space, updates.dims])
     for a, b in zip(space, dims, strict=True):
@@ -240,7 +240,7 @@ def _scatter(
         is_scattered = last is not None and not selection.is_fixed_along(last)
         is_scalar = last in may_collide or (is_scattered and selection.mask is None)
         visit(frame, dims, 1 if is_scalar else loop_lanes(frame.target, [I64]), update)
-    return frame.coerce(dest, type)
+    return dest if dest.is_own else frame.coerce(dest, type)
 
 
 def _new_stack(frame: Frame, node: Node, *operands: NativeArray) -> NativeArray:

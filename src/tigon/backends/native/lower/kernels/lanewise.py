@@ -14,7 +14,7 @@ from tigon.backends.native.emit.vecmath.table import FUNCTIONS
 from tigon.backends.native.lower.kernels import complex_functions
 from tigon.backends.native.lower.kernels.division import divide_with_remainder
 from tigon.backends.native.lower.kernels.special import SPECIAL
-from tigon.backends.native.toolchain.ir_builder import BOOL, U32, U64, DType, Val
+from tigon.backends.native.toolchain.ir_builder import BOOL, I64, U32, U64, DType, Val
 from tigon.core.dtypes import real_dtype
 from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO
 from tigon.ops.random.threefry import encrypt
@@ -172,7 +172,11 @@ def convert(x: Val, dtype: DType) -> Val:
     limits = np.iinfo(dtype)
     too_large = x >= float(limits.max + 1)
     safe = (too_large | x.ne(x)).select(0, (x < float(limits.min)).select(float(limits.min), x))
-    return too_large.select(limits.max, safe.to(dtype))
+    saturated = too_large.select(limits.max, safe.to(dtype))
+    if x.lanes > 1 or dtype != I64:
+        return saturated
+    # `int` has made this very test, so LLVM drops the rest.
+    return (abs(x) < float(limits.max + 1)).select(x.to(dtype), saturated)
 
 
 OPERATIONS: dict[str, Callable[..., Val]] = {

@@ -13,7 +13,7 @@ from tigon.backends.native.emit.outlining import call
 from tigon.backends.native.emit.strided import strided
 from tigon.backends.native.emit.tiles import Tile, visit
 from tigon.backends.native.lower.kernels.private import PrivatePrimitive
-from tigon.backends.native.lower.kernels.selection import Selection, select
+from tigon.backends.native.lower.kernels.selection import Selection
 from tigon.backends.native.toolchain.ir_builder import I64, Val
 from tigon.core.primitive import Primitive
 from tigon.core.types import TensorType
@@ -28,7 +28,9 @@ give_back_p = PrivatePrimitive("give_back", infer=lambda new, lent: (new.with_sh
 
 def _borrow(frame: Frame, node: Node, array: Memory, log: Memory) -> Memory:
     frame.unit.lent.append(node.outputs[0].type)
-    BlockHeader.REFERENCES.set(log.data, UndoLog.ONE_REFERENCE)
+    # A log with no room stands for memory that must not be written, and so counts as shared.
+    is_read_only = UndoLog.CAPACITY.get(log.data).eq(0).to(I64)
+    BlockHeader.REFERENCES.set(log.data, is_read_only + UndoLog.ONE_REFERENCE)
     UndoLog.ARRAY.set(log.data, array.data)
     return array._replace(block=log.data)
 
@@ -39,19 +41,29 @@ def _give_back(frame: Frame, node: Node, new: NativeArray, lent: Memory) -> Nati
     return frame.coerce(frame.retain(new), node.outputs[0].type, [size])
 
 
-def _may_be_lent(frame: Frame, type: TensorType) -> bool:
+def may_be_lent(frame: Frame, type: TensorType) -> bool:
+    """Whether a write to such an array may have to be logged."""
     sizes = [lent.size for lent in frame.unit.lent if lent.dtype == type.dtype]
-    return any(None in (size, type.size) or size == type.size for size in sizes)
+    return not frame.will_finish and any(
+        None in (size, type.size) or size == type.size for size in sizes
+    )
 
 
-def scatter_target(frame: Frame, node: Node, x: Memory, selectors: Sequence[NativeArray]) -> Memory:
-    """Memory with the elements of `x`, to which this scatter may write."""
-    if not _may_be_lent(frame, node.outputs[0].type):
+def writable(
+    frame: Frame,
+    x: Memory,
+    type: TensorType,
+    written: Callable[[], tuple[Sequence[Size], Selection]],
+) -> Memory:
+    """Memory with the elements of `x`, in which those that are to be `written` may be."""
+    if x.is_own or type.linear:
+        return x
+    if not may_be_lent(frame, type):
         return frame.unshared(x)
     code = frame.code
     data, block = code.local(x.data), code.local(x.block)
     with code.when(~is_unshared(frame.context, x.block), unlikely=True):
-        space, selection = select(frame, node, x, selectors)
+        space, selection = written()
 
         def copy() -> None:
             own = frame.unshared(x)

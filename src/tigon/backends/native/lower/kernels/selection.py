@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tigon.backends.native.emit.arrays import NativeArray, Size, is_number, plus, strides_of, times
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.tiles import Tile, View, both, broadcast, broadcast_dims
+from tigon.backends.native.lower.kernels.spans import is_inside, spans_of
 from tigon.backends.native.toolchain.ir_builder import U64, Val
 from tigon.core.errors import Location
 from tigon.graph.ir import Node
@@ -22,6 +23,7 @@ class Index(NamedTuple):
     view: View
     size: Size
     stride: Size
+    is_checked: bool
 
 
 class Selection(NamedTuple):
@@ -30,7 +32,6 @@ class Selection(NamedTuple):
     x: View
     indices: Sequence[Index]
     mask: View | None
-    is_checked: bool
     location: Location | None
 
     def is_fixed_along(self, axis: int) -> bool:
@@ -41,9 +42,9 @@ class Selection(NamedTuple):
     def at(self, tile: Tile) -> tuple[View, Val | None]:
         """Where the tile's elements are, and which lanes to use."""
         mask, offset = None if self.mask is None else tile.read(self.mask), self.x.offset
-        for view, size, stride in self.indices:
+        for view, size, stride, is_checked in self.indices:
             index = tile.read(view)
-            if self.is_checked:
+            if is_checked:
                 index = self._checked(tile.frame, index, size, both(tile.mask, mask))
             offset = plus(offset, times(index, stride))
         return self.x._replace(offset=offset), mask
@@ -84,10 +85,12 @@ def select(
         strides[1:] = reversed(strides_of(x.dims[1:][::-1]))
     mask, *views = (broadcast(selector, len(space)) for selector in selectors)
     indexed = [position for position, axis in enumerate(axes) if axis is None]
-    indices = [Index(view, x.dims[n], strides[n]) for view, n in zip(views, indexed, strict=True)]
+    spans = spans_of(node)
+    indices = [
+        Index(view, x.dims[n], strides[n], node.may_raise and not is_inside(spans[n]))
+        for view, n in zip(views, indexed, strict=True)
+    ]
     constant = node.inputs[-len(selectors)].constant
     is_unmasked = constant is not None and constant.all()
     source = View(x, [strides[axes.index(axis)] if axis in axes else 0 for axis in space])
-    return dims, Selection(
-        source, indices, None if is_unmasked else mask, node.may_raise, node.location
-    )
+    return dims, Selection(source, indices, None if is_unmasked else mask, node.location)

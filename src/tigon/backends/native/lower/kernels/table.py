@@ -24,6 +24,7 @@ from tigon.backends.native.lower.kernels import (
     searching,
     sorting,
     timing,
+    window_updates,
 )
 from tigon.core.primitive import Primitive
 from tigon.ops.random.streams import draw_p
@@ -42,7 +43,8 @@ LOWERINGS: dict[Primitive, Callable[..., Any]] = {
     **keyed_draws.LOWERINGS,
     **lapack.LOWERINGS,
     **timing.LOWERINGS,
+    **window_updates.LOWERINGS,
 }
 
-CONSUMERS = {*gather_scatter.CONSUMERS, draw_p}
+CONSUMERS = {*gather_scatter.CONSUMERS, window_updates.set_window_p, draw_p}
 """These take over a reference to their first input, so that they may update it in place."""

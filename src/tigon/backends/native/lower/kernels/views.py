@@ -17,6 +17,7 @@ from tigon.backends.native.emit.arrays import (
 )
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.tiles import View
+from tigon.backends.native.lower.kernels.spans import is_inside, spans_of
 from tigon.backends.native.toolchain.ir_builder import Val
 from tigon.core.primitive import Primitive
 from tigon.graph.ir import Node
@@ -94,6 +95,10 @@ def window(
         frame.raise_if(outside, error, start, x.dims[axis])
     if isinstance(count, Val):
         frame.raise_if(count < 0, ValueError("negative dimensions are not allowed"))
+    return unchecked_window(x, axis, start, count, step)
+
+
+def unchecked_window(x: ShapedView, axis: int, start: Size, count: Size, step: int) -> ShapedView:
     array, strides, offset = x.view
     moved = plus(offset, times(start, strides[axis]))
     view = View(array, resized(strides, axis, times(strides[axis], step)), moved)
@@ -101,8 +106,10 @@ def window(
 
 
 def _slice(frame: Frame, node: Node, x: ShapedView, *operands: NativeArray) -> ShapedView:
-    start, count = sizes_of(node, operands)
-    return window(frame, x, node.attrs["axis"], start, count, node.attrs["step"])
+    (start, count), axis, step = sizes_of(node, operands), node.attrs["axis"], node.attrs["step"]
+    if is_inside(spans_of(node)[axis]):
+        return unchecked_window(x, axis, start, count, step)
+    return window(frame, x, axis, start, count, step)
 
 
 VIEWS: dict[Primitive, Callable[..., ShapedView]] = {

@@ -31,7 +31,7 @@ from tigon.backends.native.emit.strided import Strided, coalesced, dense
 from tigon.backends.native.lower.loops.formula import CONVERT, READ, Formula, Step
 from tigon.backends.native.lower.loops.loop_nest import LoopBlock, emit_loop_nest, most_lanes
 from tigon.backends.native.lower.loops.transposition import SQUARE, transpose_block
-from tigon.backends.native.toolchain.ir_builder import F32, F64, Val
+from tigon.backends.native.toolchain.ir_builder import BOOL, F32, F64, Type, Val
 from tigon.backends.native.toolchain.target import Target
 from tigon.core.dtypes import complex64, complex128
 
@@ -83,18 +83,31 @@ def run_loop(
     if all(is_number(count, 1) for count in counts):
         _run_blocks(frame, block, cuts, views, formula, scalars)
         return
+    # Short at run time, a reduction is one block, which writes its results where they belong.
+    total = product(counts)
+    is_cut = total.ne(1) if isinstance(total, Val) else frame.code.constant(True, Type(BOOL))
     partials = []
     for position, number in enumerate(formula.results, len(views) - len(formula.results)):
         if (step := formula.steps[number]).reduction:
-            array = frame.allocate([*counts, *kept], step.dtype)
+            array = _partial_results(frame, is_cut, [*counts, *kept], views[position])
             strides = strides_of(array.dims)
             partials.append((step, array, views[position]))
             kept_first = [*strides[len(counts) :], *strides[: len(counts)]]
             views[position] = Strided(array.data, step.dtype, kept_first)
     _run_blocks(frame, block, cuts, views, formula, scalars)
-    for step, array, dest in partials:
-        _reduce_partials(frame, step, array, counts, dest)
-        frame.release(array)
+    with frame.code.when(is_cut):
+        for step, array, dest in partials:
+            _reduce_partials(frame, step, array, counts, dest)
+            frame.release(array)
+
+
+def _partial_results(frame: Frame, is_cut: Val, dims: Sequence[Size], dest: Strided) -> Memory:
+    data, block = frame.code.local(dest.data), frame.code.local(frame.code.null)
+    with frame.code.when(is_cut):
+        array = frame.allocate(dims, dest.dtype)
+        data.set(array.data)
+        block.set(array.block)
+    return Memory(tuple(dims), dest.dtype, data.get(), block.get())
 
 
 def _reduce_partials(

@@ -1,0 +1,192 @@
+"""The pass. It folds what the ranges settle, and notes on each access and loop what they show."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tigon.backends.native.emit.arrays import in_registers
+from tigon.backends.native.loop_planning.costs import work_of
+from tigon.backends.native.loop_planning.dependences import is_independent
+from tigon.backends.native.loop_planning.plans import MAX_KNOWN, UNKNOWN, Estimate, LoopPlan
+from tigon.backends.native.loop_planning.reductions import combiners, reduction_steps
+from tigon.backends.native.loop_planning.versioning import Guards
+from tigon.backends.native.loop_planning.windows import as_window_update, span_of
+from tigon.backends.native.lower.kernels.spans import Span, is_checked
+from tigon.backends.native.lower.kernels.table import LOWERINGS
+from tigon.backends.native.lower.kernels.unrolled import Unrolled
+from tigon.graph.control import cond_p, while_p
+from tigon.graph.ir import Function, Node, Value, all_nodes
+from tigon.ops.array.gather_scatter import gather_p, scatter_p
+from tigon.ops.base.shaping import slice_p
+from tigon.ops.math.arithmetic import add, subtract
+from tigon.transforms.ranges.affine import Affine
+from tigon.transforms.ranges.facts import holds
+from tigon.transforms.ranges.folding import Copy, RangeFolder
+from tigon.transforms.ranges.integers import is_integer
+from tigon.transforms.ranges.loops import Counter, change_of, counter_of
+
+_LONG_LOOP = 16  # Trips. A shorter loop gains nothing from vectors.
+_MAX_VERSIONED_NODES = 400
+
+
+def plan_loops(function: Function) -> Function:
+    """Code without loops and scatters has too few checks to be worth the time."""
+    if not any(node.primitive in (while_p, scatter_p) for node in all_nodes(function)):
+        return function
+    function = _LoopPlanner().run(function)
+    for node in all_nodes(function):  # Now that dead values are gone, positions are final.
+        if node.primitive is while_p and (plan := node.notes["plan"]).is_parallel:
+            node.notes = {"plan": plan._replace(combiners=combiners(node.functions[0]))}
+    return function
+
+
+class _LoopPlanner(RangeFolder):
+    def op(self, copy: Copy, node: Node) -> Sequence[Value]:
+        if node.primitive is scatter_p and (update := as_window_update(copy, node, self.known)):
+            (result,) = copy.add(update, [node.outputs[0].type])
+            self.known.equate(result, node.inputs[0])
+            return [result]
+        if node.primitive in (gather_p, scatter_p, slice_p) and not node.inputs[0].type.linear:
+            spans = self._slice_spans(node) if node.primitive is slice_p else self._spans(node)
+            if any(spans):
+                node.notes = {"spans": spans}
+        return super().op(copy, node)
+
+    def _slice_spans(self, node: Node) -> Sequence[Span | None]:
+        (start, count), sizes = self.known.sizes(node), self.known.shape(node.inputs[0])
+        own, step = node.attrs["axis"], node.attrs["step"]
+        span = span_of(start, count, step, sizes[own])
+        return tuple(span if axis == own else None for axis in range(len(sizes)))
+
+    def _spans(self, node: Node) -> Sequence[Span | None]:
+        """Of a gather or a scatter. After it, its indices are known to have been in bounds."""
+        mask, *indices = node.inputs[2 if node.primitive is scatter_p else 1 :]
+        is_certain = mask.constant is not None and mask.constant.all() and not node.attrs["rank"]
+        spans: list[Span | None] = []
+        for size, axis in zip(self.known.shape(node.inputs[0]), node.attrs["axes"], strict=True):
+            if axis is not None or not is_integer(index := indices.pop(0)):
+                spans.append(None)
+                continue
+            at = self.known[index]
+            is_direct = self.may_assume(at)
+            spans.append(Span(at, at, 0, self.may_assume(size - 1 - at)) if is_direct else None)
+            if is_certain:
+                self.facts.assume(size - 1 - at)
+                self.facts.assume(at + size)
+        return tuple(spans)
+
+    # Loops.
+
+    def loop(self, copy: Copy, node: Node) -> Sequence[Value]:
+        """A loop, or a choice between that and a version without checks."""
+        checked = self._planned(node, self.twins(node.inputs[1:]))
+        counter, plan = counter_of(node.functions[0]), checked.notes["plan"]
+        inner = list(all_nodes(checked.functions[0]))
+        if not (
+            counter is not None
+            and plan.trips.usual > _LONG_LOOP
+            and any(map(is_checked, inner))
+            and len(inner) <= _MAX_VERSIONED_NODES
+            and plan.is_scalar
+        ):
+            return self.add_loop(copy, node, checked)
+        with self.facts.scope():
+            guards = Guards(self.known, node, counter)
+            self.may_assume = guards.may_assume
+            unchecked = self._planned(node, guards.args)
+            self.may_assume = holds
+        if any(map(is_checked, all_nodes(unchecked.functions[0]))):
+            return self.add_loop(copy, node, checked)
+        checked.notes = {"plan": plan._replace(is_parallel=False)}
+        attrs = {"functions": (_alone(checked), _alone(unchecked))}
+        inputs = [guards.test(copy), *node.inputs]
+        choice = replace(
+            node, primitive=cond_p, inputs=inputs, attrs=attrs, notes={"versions": True}
+        )
+        return self.add_loop(copy, node, choice)
+
+    def _planned(self, node: Node, args: Sequence[Value]) -> Node:
+        (old,) = node.functions
+        with self.facts.scope():
+            self.assume(node.inputs[0], True)
+            ends = self._ends(old, args)
+            trips = UNKNOWN if ends is None else _trips_between(*ends)
+            body = self.loop_body(node, args)
+            most, counter = self._most_trips(old, body, args), counter_of(body)
+            if ends is None and most is not None and most < trips.usual:
+                trips = Estimate(most, most)
+            inner = list(all_nodes(body))
+            is_innermost = all(each.primitive is cond_p for each in inner if each.functions)
+            is_scalar = is_innermost and all(map(_is_scalar, inner))
+            plan = LoopPlan(most, trips, work_of(body, self.known), is_innermost, is_scalar)
+            if ends is not None and counter is not None:
+                if trips.usual > _LONG_LOOP:
+                    _let_sums_reorder(body)
+                is_parallel = self._is_parallel(body, counter, *ends)
+                plan = plan._replace(is_counted=True, is_parallel=is_parallel)
+        return replace(node, attrs={"functions": (body,)}, notes={"plan": plan})
+
+    def _ends(self, body: Function, args: Sequence[Value]) -> tuple[Affine, Affine] | None:
+        """The first and the last value of a counter that is not negative."""
+        if (counter := counter_of(body)) is None:
+            return None
+        first, last = (
+            self.known[args[counter.position]],
+            self.known[counter.stop_among(body, args)] - 1,
+        )
+        return (first, last) if holds(first) and holds(last - first) else None
+
+    def _is_parallel(self, body: Function, counter: Counter, first: Affine, last: Affine) -> bool:
+        now = self.known[body.params[counter.position]].latest
+        return all(
+            position == counter.position
+            or reduction_steps(body, position)
+            or (not in_registers(param.type) and is_independent(body, position, now, first, last))
+            for position, param in enumerate(body.params[: len(body.results) - 1])
+        ) and all(map(_is_native, all_nodes(body)))
+
+    def _most_trips(self, old: Function, body: Function, args: Sequence[Value]) -> int | None:
+        """By an integer that moves one way on every trip, within a range."""
+        bounds = []
+        for position, param in enumerate(body.params[: len(body.results) - 1]):
+            change = change_of(old, old.results[1 + position]) if is_integer(param) else None
+            if change and change.param == position and change.least * change.most > 0:
+                now, start = self.known[param], self.known[args[position]]
+                gone = now - start if change.least > 0 else start - now
+                if holds(gone):
+                    bounds.append(gone.high // min(abs(change.least), abs(change.most)) + 1)
+        return min((max(n, 1) for n in bounds if n <= MAX_KNOWN), default=None)
+
+
+def _trips_between(first: Affine, last: Affine) -> Estimate:
+    count = last - first + 1
+    return Estimate.between(max(count.low, 1), count.high)
+
+
+def _is_scalar(node: Node) -> bool:
+    computed = node.inputs[1:2] if node.primitive is scatter_p else node.outputs
+    return bool(node.functions) or not any(value.type.shape for value in computed)
+
+
+def _is_native(node: Node) -> bool:
+    return (
+        bool(node.functions) or node.primitive in LOWERINGS or isinstance(node.primitive, Unrolled)
+    )
+
+
+def _let_sums_reorder(body: Function) -> None:
+    for position, param in enumerate(body.params[: len(body.results) - 1]):
+        if param.type.dtype.kind == "f":
+            for step in reduction_steps(body, position):
+                if step.primitive in (add, subtract):
+                    step.notes = {"in_any_order": True}
+
+
+def _alone(loop: Node) -> Function:
+    """A function that takes a loop's inputs, and runs it."""
+    copy, function = Copy(), Function("loop", (), ())
+    params = [Value(value.type) for value in loop.inputs]
+    results = copy.add(replace(loop, inputs=params), [output.type for output in loop.outputs])
+    function.define(params, copy.nodes, results)
+    return function

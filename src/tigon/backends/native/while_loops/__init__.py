@@ -1,0 +1,1 @@
+"""The code for a `while` node."""

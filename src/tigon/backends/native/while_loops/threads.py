@@ -1,0 +1,91 @@
+"""Shares the trips of a parallel loop among the threads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tigon.backends.native.emit import outlining
+from tigon.backends.native.emit.abi import FUEL
+from tigon.backends.native.emit.access import load, store
+from tigon.backends.native.emit.arrays import (
+    NativeArray,
+    Registers,
+    Size,
+    ceil_div,
+    scalar,
+)
+from tigon.backends.native.emit.frame import EmitBody, Frame
+from tigon.backends.native.lower.kernels.lanewise import OPERATIONS
+from tigon.backends.native.toolchain.ir_builder import Type, Val
+from tigon.backends.native.while_loops.ownership import (
+    in_memory,
+)
+from tigon.backends.native.while_loops.trips import run_in_turn
+from tigon.core.primitive import Primitive
+from tigon.graph.ir import Node
+from tigon.ops.math.arithmetic import add
+from tigon.transforms.ranges.loops import Counter
+
+_MAX_CHUNKS = 64
+
+
+def run_on_threads(
+    frame: Frame,
+    node: Node,
+    args: Sequence[NativeArray],
+    counter: Counter,
+    stop: Val,
+    emit: EmitBody,
+) -> list[NativeArray]:
+    """Cut the trips into chunks, each with partial results of its own, and combine those in order.
+
+    The chunks depend on the number of trips alone, so no sum changes with the number of threads.
+    """
+    code, work = frame.code, node.notes["plan"].trip_work.usual
+    results, start = list(args[: len(node.outputs)]), scalar(args[counter.position])
+    trips = ((stop - start - 1) // _MAX_CHUNKS + 1).intrinsic(
+        "smax", ceil_div(outlining.CHUNK_CYCLES, work)
+    )
+    chunks = (stop - start - 1) // trips + 1
+    partials = [
+        (position, combiner, code.scratch(_MAX_CHUNKS * results[position].dtype.itemsize))
+        for position, combiner in node.notes["plan"].combiners
+    ]
+    # Borrowed, so that no two threads count references to one block.
+    shared = [in_memory(frame, x)._replace(block=code.null) if x.dims else x for x in args]
+    cycles = trips.intrinsic("smin", FUEL) * min(work, FUEL)
+    operands = node, shared, counter, stop, trips, partials, emit
+    outlining.parallel_for(frame, chunks, cycles, _run_chunk, *operands)
+    results[counter.position] = Registers((), stop)
+    for position, combiner, data in partials:
+        combine = OPERATIONS[combiner.name]
+        type = Type(results[position].dtype)
+        total = code.local(load(data, type))
+        with code.for_range(1, chunks) as chunk:
+            total.set(combine(total.get(), load(data, type, chunk)))
+        results[position] = Registers((), total.get())
+    return results
+
+
+def _run_chunk(
+    frame: Frame,
+    chunk: Size,
+    node: Node,
+    shared: Sequence[NativeArray],
+    counter: Counter,
+    stop: Val,
+    trips: Val,
+    partials: Sequence[tuple[int, Primitive, Val]],
+    emit: EmitBody,
+) -> None:
+    frame.is_shared, args, chunk = True, list(shared), frame.code.word(chunk)
+    start = scalar(args[counter.position]) + chunk * trips
+    args[counter.position] = Registers((), start)
+    for position, combiner, _ in partials:
+        # A sum has its first term once. For the other reductions, repeating that does no harm.
+        if combiner is add:
+            first = scalar(args[position])
+            args[position] = Registers((), chunk.eq(0).select(first, -first.like(0)))
+    results = run_in_turn(frame, node, args, start + (stop - start).intrinsic("smin", trips), emit)
+    for position, _, data in partials:
+        store(data, scalar(results[position]), chunk)

@@ -1,0 +1,222 @@
+"""Loops without checks, updates of windows, and trips that threads share, against plain NumPy."""
+
+import copy
+import os
+import runpy
+
+import numpy as np
+import pytest
+
+import tigon as tg
+from tests.native import loop_programs
+from tests.native.compared import generate_for_host
+from tigon.backends.native.emit import outlining
+from tigon.backends.native.while_loops import threads
+from tigon.staging.dispatch import loans
+from tigon.staging.dispatch.cache import TraceCache
+
+SEEDS = range(2000 if os.environ.get("TIGON_EXHAUSTIVE") else 24)
+
+
+def _backwards(frame, index, count, body, *args):
+    body(frame, frame.code.word(count) - 1 - index, *args)
+
+
+@pytest.fixture
+def reversed_chunks(monkeypatch):
+    """Every parallel loop is cut up, and its chunks run last to first, so a dependence shows."""
+    forwards = outlining.parallel_for
+
+    def parallel_for(frame, count, cycles, body, *args):
+        if body is threads._run_chunk:
+            return forwards(frame, count, 0, _backwards, count, body, *args)
+        return forwards(frame, count, cycles, body, *args)
+
+    monkeypatch.setattr(outlining, "parallel_for", parallel_for)
+    monkeypatch.setattr(outlining, "CHUNK_CYCLES", 1)
+    monkeypatch.setattr(outlining, "PARALLEL_CYCLES", 1)
+
+
+@pytest.fixture
+def fallbacks(monkeypatch):
+    reasons = []
+    monkeypatch.setattr(TraceCache, "note_eager_call", lambda _, why: reasons.append(why))
+    return reasons
+
+
+def outcome(f, args):
+    args = copy.deepcopy(args)
+    try:
+        return [*f(*args), *args]
+    except (IndexError, ValueError) as error:
+        return [type(error), *args]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_loops(seed, tmp_path, monkeypatch, reversed_chunks, fallbacks):
+    if seed % 3 == 0:
+        monkeypatch.setattr(loans, "SMALLEST_LOAN", 200)
+    (path := tmp_path / "program.py").write_text(loop_programs.source(seed))
+    f = runpy.run_path(str(path))["f"]
+    compiled = tg.jit(f)
+    for size in (37, 37) if seed % 4 else (19, 21, 35, 38):  # The sizes become inputs.
+        args = loop_programs.arguments(seed := seed + 1, size)
+        fallbacks.clear()
+        expected = outcome(f, args)
+        np.testing.assert_equal(outcome(compiled, args), expected)
+        assert isinstance(expected[0], type) or "Error" not in str(fallbacks)
+
+
+def plans(f, *args):
+    """How each loop of the compiled function runs. It must give NumPy's results."""
+    compiled = tg.jit(f)
+    got, expected = copy.deepcopy(args), copy.deepcopy(args)
+    np.testing.assert_equal((compiled(*got), got), (f(*expected), expected))
+    return compiled.explain().rpartition("compiled ops:")[2]
+
+
+def scale_rows(a, n):
+    for i in range(n):
+        a[i] *= i
+
+
+def pairs(a, n):
+    for i in range(n // 2):
+        a[2 * i, 0], a[2 * i + 1, 0] = a[2 * i + 1, 0], a[2 * i, 0]
+
+
+def eliminate(a, n):
+    for i in range(1, n):
+        a[i] -= a[i, 0] * a[0]
+
+
+def sum_of_products(a, n):
+    total = 1.0
+    for i in range(n):
+        total += a[i, : i % 50] @ a[0, : i % 50]
+    return total
+
+
+def count_large(a, n):
+    count, total = 0, 0.0
+    for i in range(len(a)):
+        if a[i, 0] > 4:
+            count, total = count + 1, total + a[i, 1]
+    return count, total
+
+
+def running_sum(a, n):
+    for i in range(1, n):
+        a[i] += a[i - 1]
+
+
+def from_both_ends(a, n):
+    for i in range(-len(a), len(a)):
+        a[i, 0] = i
+
+
+def reads_its_total(a, n):
+    total = 0.0
+    for i in range(n):
+        total += a[i, 0]
+        a[i, 1] = total
+
+
+def overlapping_tiles(a, n):
+    for i in range(n - 1):
+        a[i : i + 2, 0] = i
+
+
+def grid():
+    return np.random.default_rng(0).integers(0, 10, (500, 40)).astype(float)
+
+
+@pytest.mark.parametrize("f", [scale_rows, pairs, eliminate, sum_of_products, count_large])
+def test_independent_trips_are_parallel(f, reversed_chunks, fallbacks):
+    assert "while(parallel)" in plans(f, grid(), 500)
+    assert not fallbacks
+
+
+@pytest.mark.parametrize("f", [running_sum, from_both_ends, reads_its_total, overlapping_tiles])
+def test_dependent_trips_are_not(f, reversed_chunks, fallbacks):
+    assert "while(parallel)" not in plans(f, grid(), 500)
+    assert not fallbacks
+
+
+def test_a_loop_within_its_array_has_no_checks():
+    def sort(a):
+        for i in range(1, len(a)):
+            j = i
+            while j > 0 and a[j - 1] > a[j]:
+                a[j - 1], a[j] = a[j], a[j - 1]
+                j -= 1
+
+    a, compiled = grid()[:, 0].copy(), tg.function(sort)
+    compiled(a)
+    assert list(a) == sorted(grid()[:, 0])
+    traced = compiled.get_concrete_function(a)._traced.callee.function
+    errors = {type(site.error) for site in generate_for_host(traced).sites}
+    assert errors.isdisjoint([IndexError, OverflowError])
+
+
+def test_a_stencil_writes_its_window_directly():
+    def smooth(a, b, steps):
+        for _ in range(steps):
+            b[1:-1, 1:-1] = a[2:, 1:-1] + a[:-2, 1:-1]
+            a[1:-1, 1:-1] = b[1:-1, 2:] - b[1:-1, :-2]
+
+    text = plans(smooth, grid(), grid(), 5)
+    assert "fused(add set_window)" in text
+    assert "scatter" not in text
+
+
+@pytest.mark.parametrize("bad", [[70_000], [199_999, 3], [100_001, 99_999, 150_000]])
+def test_the_first_trip_to_fail_gives_the_error(bad):
+    @tg.function
+    def look_up(table, at):
+        out = tg.zeros(len(at))
+        for i in range(len(at)):
+            out = out.at[i].set(table[at[i]])
+        return out
+
+    at = np.zeros(200_000, int)
+    at[bad] = bad
+    for _ in range(20):
+        with pytest.raises(IndexError, match=f"index {min(bad)} is"):
+            look_up(tg.zeros(3), tg.asarray(at))
+    assert "while(parallel)" in look_up.explain()
+
+
+EDGES = [-(2**63), -(2**63) + 1, -(2**62), -(2**62) - 1, -1, 0, 2**62, 2**63 // 3 + 1, 2**63 - 1]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda n: n + 1,
+        lambda n: n - 2,
+        lambda n: 5 - n,
+        lambda n: 2 * n,
+        lambda n: n * 3,
+        lambda n: n * -1,
+        lambda n: n * -2,
+        lambda n: n * n,
+        lambda n: sum(i + 1 for i in range(n - 3, n)),
+    ],
+)
+def test_pythons_integers_do_not_wrap_round(f):
+    compiled = tg.jit(f)
+    assert [compiled(n) for n in EDGES] == [f(n) for n in EDGES]
+
+
+def test_numpys_integers_do():
+    def f(x, n):
+        below, k = 0, x[0]
+        for _ in range(n):
+            k += 1
+            below += int(k < x[0])
+        return below
+
+    with np.errstate(over="ignore"):
+        for x in (np.array([2**63 - 5]), np.array([120], np.int8), np.array([250], np.uint8)):
+            assert tg.jit(f)(x, 40) == f(x, 40) > 0
