@@ -121,4 +121,4 @@ def test_a_loop_that_appends_and_breaks_is_staged_under_grad():
     staged, w = tg.function(tg.grad(loss), backend="numpy"), tg.asarray(0.3)
     for xs in (XS, XS / 2, XS[::-1]):
         assert_close(staged(w, xs), tg.grad(loss)(w, xs))
-    assert sines(staged, w, XS) <= 2
+    assert sines(staged, w, XS) == 3  # The first trip, the loop, and the loop in forward mode.

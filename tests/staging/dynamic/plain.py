@@ -4,6 +4,7 @@ import enum
 from collections import deque
 
 import numpy as np
+from support import EXHAUSTIVE
 
 import tigon as tg
 from tigon.staging.dispatch.cache import TraceCache
@@ -64,7 +65,9 @@ def like_plain(calls=SOME, plain_calls=0, backends=("numpy",), traces=None):
             for backend in backends:
                 reasons.clear()
                 staged = tg.jit(f, backend=backend)
-                for args in calls:
+                # Each size may cost a compilation. The long one is kept, as it makes columns grow.
+                is_sampled = backend != backends[0] and calls is SOME and not plain_calls
+                for args in calls[::3] if is_sampled and not EXHAUSTIVE else calls:
                     assert outcome(staged, args) == outcome(f, args), args
                 assert len(reasons) == plain_calls, reasons
                 assert traces is None or staged.trace_count <= traces, staged.explain()

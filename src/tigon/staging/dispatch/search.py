@@ -74,7 +74,7 @@ def _search(
 ) -> tuple[TraceRecord, dict[int, Any]]:
     """Trace until a strategy works."""
     first_error: BaseException | None = None
-    working = strategy
+    with_first_trips = strategy
     while True:
         trace = Trace(_FRONT_END, strategy, arguments.leaves)
         try:
@@ -82,14 +82,15 @@ def _search(
                 return trace_once(trace, f, name, arguments, slots)
         except Retrace as retrace:
             strategy = retrace.strategy
-            working = working if trace.strategy.whole_loops else strategy
+            if not trace.strategy.whole_loops:
+                with_first_trips = strategy._replace(whole_loops={})
         except Aliased:
             # The tensors themselves go in, and are captured like any others from outside.
             pairs = zip(slots, arguments.leaves, strict=True)
             slots = [None if type(leaf) is Tensor else slot for slot, leaf in pairs]
         except Exception as error:
-            if strategy.whole_loops:  # It worked with their first trips in Python.
-                strategy = working._replace(whole_loops={})
+            if strategy.whole_loops:  # They only save code, and the trace before this worked.
+                strategy = with_first_trips
                 continue
             remedy = _remedy(error, trace)
             if remedy and (names := strategy.flattenable.intersection(remedy.flattened)):
