@@ -216,9 +216,9 @@ def eigvals(x: ArrayLike, /) -> Tensor:
     return eig(_square("eigvals", x)).eigenvalues
 
 
-def _completed(basis: Tensor) -> Tensor:
+def _completed(op: factorisations.Factorisation, basis: Tensor, *source: Tensor) -> Tensor:
     rows, columns = basis.type.shape[-2:]
-    return basis if rows is not None and rows == columns else factorisations.complete_p(basis)
+    return basis if rows is not None and rows == columns else op(basis, *source)
 
 
 def qr(x: ArrayLike, /, mode: str = "reduced") -> QR:
@@ -228,7 +228,10 @@ def qr(x: ArrayLike, /, mode: str = "reduced") -> QR:
     q, r = factorisations.qr_p.factors(a)
     if mode == "reduced":
         return QR(q, r)
-    return QR(_completed(q), apply_window(pad_p, r, r.ndim - 2, 0, a._shape[-2]))
+    return QR(
+        _completed(factorisations.complete_p, q),
+        apply_window(pad_p, r, r.ndim - 2, 0, a._shape[-2]),
+    )
 
 
 def svd(x: ArrayLike, /, full_matrices: bool = True) -> SVD:
@@ -237,7 +240,8 @@ def svd(x: ArrayLike, /, full_matrices: bool = True) -> SVD:
     u, s, vh = factorisations.svd_p.factors(a)
     if not full_matrices:
         return SVD(u, s, vh)
-    return SVD(_completed(u), s, adjoint(_completed(adjoint(vh))))
+    u, v = (_completed(factorisations.complete_singular_p, x, a) for x in (u, adjoint(vh)))
+    return SVD(u, s, adjoint(v))
 
 
 def svdvals(x: ArrayLike, /) -> Tensor:

@@ -313,7 +313,7 @@ def test_the_rows_reach_every_primitive():
     assert set(array_primitives()) - reached == IR_ONLY
 
 
-HOST_CALLS = {"effect", "gamma_slope"}
+HOST_CALLS = {"effect", "gamma_slope", "complete_singular_basis"}
 EXPANDED = {"cofactors", "pinv"}
 
 

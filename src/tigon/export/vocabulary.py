@@ -23,6 +23,7 @@ from tigon.staging.values.output import Output
 _NAMES = """
     absolute add any arccos arccosh arcsin arcsinh arctan arctan2 arctanh argsort assigned batch
     bitwise_and bitwise_or bitwise_xor broadcast call ceil check cholesky cofactors complete_basis
+    complete_singular_basis
     complex concat cond const convert copysign cos cosh cumulative_prod cumulative_sum custom det
     digamma dim divide dot draw effect eig eigh eigvalsh equal erf erfc erfinv exp expm1 floor
     floor_divide fourier gamma_slope gather gradient hypot identity imag invert iota left_shift less

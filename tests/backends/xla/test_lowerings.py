@@ -20,6 +20,7 @@ EXHAUSTIVE = os.environ.get("TIGON_EXHAUSTIVE") == "1"
 
 HOST_CALLS = {"effect", "draw", "gamma_slope", "solve", "cholesky", "det", "cofactors", "slogdet"}
 HOST_CALLS |= {"pinv", "qr", "eig", "eigh", "eigvalsh", "svd", "svdvals", "complete_basis"}
+HOST_CALLS |= {"complete_singular_basis"}
 REFUSED = {"nonzero"}
 
 # These give a fixed shape, by way of one that depends on data.

@@ -60,3 +60,10 @@ def test_a_factorisation_of_a_constant_is_folded():
     assert_close(tg.function(values, backend="numpy")(tg.asarray(2.0)), values(2.0))
     function = build("values", [TensorType(tg.float64)], lambda x: [values(x)])
     assert "svd" not in {node.primitive.name for node in simplify(function).nodes}
+
+
+@pytest.mark.parametrize("shape", [(8, 9), (3, 7), (20, 2), (2, 6, 4)])
+def test_a_full_svd_has_lapacks_own_null_vectors(shape):
+    a = np.random.default_rng(0).normal(size=shape)
+    for got, expected in zip(tg.jit(lambda a: np.linalg.svd(a))(a), np.linalg.svd(a), strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-10)

@@ -410,3 +410,12 @@ def test_numpy_reads_what_it_has_overwritten():
 
     pairs = [(1, 2), (2, 2), (0, 1), (3, 0), (1, 1)]
     return f, [(grid(4, 4), np.int64(row), np.int64(column)) for row, column in pairs]
+
+
+def test_a_refused_cast_names_its_ufunc():
+    def centre(x):
+        x -= x.mean()
+
+    for f in (centre, lambda x: np.subtract(x, 0.5, out=x)):
+        with pytest.raises(TypeError, match="ufunc 'subtract'"):
+            tg.jit(f, backend="numpy")(np.arange(4))

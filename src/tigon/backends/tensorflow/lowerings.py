@@ -29,7 +29,9 @@ REASONS = {
     "effect": "it runs Python code",
     "draw": _NUMPYS_DRAWS,
     "gamma_slope": _NUMPYS_DRAWS,
-    **dict.fromkeys(("eig", "eigh", "qr", "svd", "complete_basis"), _BASIS),
+    **dict.fromkeys(
+        ("eig", "eigh", "qr", "svd", "complete_basis", "complete_singular_basis"), _BASIS
+    ),
 }
 """Why the other primitives have no lowering."""
 

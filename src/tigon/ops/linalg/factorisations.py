@@ -387,6 +387,39 @@ def _complete_tangent(full: Tensor, basis: Tensor, change: Tensor) -> Tensor:
 complete_p = Factorisation("complete_basis", _infer_complete, _complete, _complete_tangent)
 
 
+def _infer_complete_singular(op: str, basis: TensorType, a: TensorType, /) -> TensorType:
+    rows, columns, _ = _matrix_sizes(op, a)
+    full = _infer_complete(op, basis)
+    check_operands(op, basis.dtype == a.dtype, basis, a)
+    check_shapes(op, may_agree(basis.shape[:-2], a.shape[:-2]), basis, a)
+    check_shapes(op, any(may_agree([n], basis.shape[-2:-1]) for n in (rows, columns)), basis, a)
+    return full
+
+
+def _complete_singular(basis: Array, a: Array) -> Array:
+    if basis.shape[-2] == basis.shape[-1]:
+        return basis
+    u, _, vh = np.linalg.svd(a)
+    full = u if a.shape[-2] > a.shape[-1] else vh.conj().swapaxes(-1, -2)
+    return np.concatenate([basis, full[..., basis.shape[-1] :]], -1)
+
+
+def _complete_singular_tangent(
+    full: Tensor, basis: Tensor, a: Tensor, change: Tensor | None, _: Tensor | None
+) -> Tensor | None:
+    return None if change is None else _complete_tangent(full, basis, change)
+
+
+# The same for singular vectors of `a`, with the very columns that LAPACK adds.
+complete_singular_p = Factorisation(
+    "complete_singular_basis",
+    _infer_complete_singular,
+    _complete_singular,
+    _complete_singular_tangent,
+    raises=False,
+)
+
+
 def _infer_pinv(op: str, a: TensorType, rtol: TensorType, /) -> TensorType:
     rows, columns, _ = _matrix_sizes(op, a)
     check_operands(op, rtol.dtype == real_dtype(a.dtype), a, rtol)

@@ -134,10 +134,16 @@ def _check_integer(scalar: Tensor, dtype: DType) -> None:
         raise_if((wide < limits.min) | (wide > limits.max), overflow)
 
 
-def for_output(result: Any, dtype: DType, casting: Any = "same_kind") -> Tensor:
+def for_output(
+    result: Any, dtype: DType, casting: Any = "same_kind", ufunc: np.ufunc = np.add
+) -> Tensor:
     """A result as a ufunc casts it to its `out`."""
     tensor = asarray(result)
     if not np.can_cast(tensor.dtype, dtype, casting):
         empty = np.empty(0, tensor.dtype)
-        np.add(empty, empty, out=np.empty(0, dtype), casting=casting)  # For NumPy's own error.
+        try:
+            np.add(empty, empty, out=np.empty(0, dtype), casting=casting)  # For NumPy's own error.
+        except TypeError as error:
+            error.ufunc = ufunc  # type: ignore[attr-defined]
+            raise
     return asarray(tensor, dtype)

@@ -54,6 +54,8 @@ def _in_place(name: str) -> Callable[..., Any]:
     def method(array: StagedArray, other: Any) -> Any:
         result = getattr(operator, f"__{name}__")(array.read(to_update=True), as_tensors(other))
         check_traps(name, result, [array, other])
+        if not np.can_cast(result.dtype, array.dtype, "same_kind"):  # For NumPy's own error.
+            getattr(operator, f"__i{name}__")(*(np.ones((1, 1), x.dtype) for x in (array, result)))
         store_result(array, result)
         return array
 

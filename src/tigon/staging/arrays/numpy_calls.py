@@ -136,7 +136,7 @@ def _call_ufunc(ufunc: np.ufunc, args: Sequence[Any], kwargs: dict[str, Any]) ->
         check_traps(ufunc.__name__, value, inputs, is_ufunc=ufunc.signature is None)
         if position < len(outs) and outs[position] is not None:
             results[position] = target = writable(outs[position])
-            store_result(target, value, where, kwargs.get("casting"))
+            store_result(target, value, where, kwargs.get("casting"), ufunc)
         else:
             results[position] = operator_result(value, [*inputs, np.bool_()])
     return tuple(results) if ufunc.nout > 1 else results[0]

@@ -30,9 +30,11 @@ def unsupported(what: str) -> Exception:
     return run_eagerly(f"{what} changes an array", "assign to its items instead")
 
 
-def store_result(out: StagedArray, result: Any, where: Any = True, casting: Any = None) -> None:
+def store_result(
+    out: StagedArray, result: Any, where: Any = True, casting: Any = None, ufunc: np.ufunc = np.add
+) -> None:
     """What `out=` does."""
-    value = for_output(result, out.dtype, casting or "same_kind")
+    value = for_output(result, out.dtype, casting or "same_kind", ufunc)
     if where is not True:
         value = choose(asarray(where), value, out.read(to_update=True))
     out.write(value)
