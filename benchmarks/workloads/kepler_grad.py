@@ -1,8 +1,9 @@
 """Gradient of sum(E) with respect to e, through the Newton loop of `kepler` (same inputs).
 
 Result: float64[10^6]; the exact answer is sin E / (1 - e cos E).
-The task is reverse mode through the loop. `jax_forward` and `jax_implicit` are the usual ways
-around it, listed for comparison. `jax_scan` and `tf_xla` need a static bound on the trip count.
+The task is `grad` through the loop, for which Tigon picks forward mode. `jax_forward` and
+`jax_implicit` are the usual ways around reverse mode. `jax_scan` and `tf_xla` need a static bound
+on the trip count.
 """
 
 import math

@@ -1,8 +1,8 @@
 """Gradient of sum(x(10)) with respect to mu, through the solver of `ode` (same inputs).
 
 Step sizes count as constants (the gradient is stopped at err). Result: float64[4096].
-The reference is a complex-step derivative. The task is reverse mode; `jax_forward` is listed
-for comparison. `jax_scan` and `tf_xla` need a static bound on the trip count.
+The reference is a complex-step derivative. The task is `grad`, for which Tigon picks forward
+mode, as `jax_forward` does by hand. `jax_scan` and `tf_xla` need a static bound on the trips.
 """
 
 from functools import partial

@@ -66,7 +66,7 @@ def forward(function: Function, active: Flags, varying: Flags) -> Function:
 
 def linearisations(function: Function) -> list[Function]:
     """What `forward` has made of this function."""
-    entries = function.derived.items()
+    entries = list(function.derived.items())
     return [made for key, made in entries if type(key) is tuple and key[0] == "forward"]
 
 

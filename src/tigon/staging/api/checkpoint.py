@@ -9,7 +9,6 @@ from typing import ParamSpec, TypeVar
 from tigon.autodiff.functional import TransformedFunction
 from tigon.autodiff.tape import GradientTape
 from tigon.autodiff.watching import Watcher
-from tigon.core.authorship import claim_package
 from tigon.core.dispatch import chain, is_staging
 from tigon.core.observers import active
 from tigon.staging.python.calls import call_carrying
@@ -28,7 +27,6 @@ def checkpoint(f: Callable[P, R]) -> Callable[P, R]:
     """
     if not callable(f):
         raise TypeError(f"checkpoint: expected a function, got {type(f).__name__}")
-    claim_package(getattr(f, "__module__", None))
 
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         with ExitStack() as blocks:

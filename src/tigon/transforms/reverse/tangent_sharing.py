@@ -20,7 +20,7 @@ def share_tangent_passes(function: Function) -> list[Node]:
     nodes = list(function.nodes)
     calls = [node for node in nodes if node.primitive is call_p]
     for number, call in enumerate(calls):
-        if call not in nodes or not (known := linearisations(call.functions[0])):
+        if not (known := linearisations(call.functions[0])) or call not in nodes:
             continue
         for other in calls[number + 1 :]:
             is_alike = list(other.inputs[: len(call.inputs)]) == list(call.inputs)
