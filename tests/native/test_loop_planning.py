@@ -170,6 +170,20 @@ def test_a_stencil_writes_its_window_directly():
     assert "scatter" not in text
 
 
+def test_a_first_trip_that_is_made_whatever_the_stop_is_checked():
+    @tg.function
+    def total(x, i, stop):
+        found = x[0]
+        while True:
+            found, i = found + x[i], i + 1
+            if not i < stop:
+                return found
+
+    assert total(tg.ones(500), tg.asarray(400), tg.asarray(30)) == 2
+    with pytest.raises(IndexError):
+        total(tg.ones(500), tg.asarray(10**9), tg.asarray(30))
+
+
 @pytest.mark.parametrize("bad", [[70_000], [199_999, 3], [100_001, 99_999, 150_000]])
 def test_the_first_trip_to_fail_gives_the_error(bad):
     @tg.function

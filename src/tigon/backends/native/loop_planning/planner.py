@@ -85,6 +85,7 @@ class _LoopPlanner(RangeFolder):
         inner = list(all_nodes(checked.functions[0]))
         if not (
             counter is not None
+            and plan.is_counted
             and plan.trips.usual > _LONG_LOOP
             and any(map(is_checked, inner))
             and len(inner) <= _MAX_VERSIONED_NODES
@@ -96,6 +97,8 @@ class _LoopPlanner(RangeFolder):
             self.may_assume = guards.may_assume
             unchecked = self._planned(node, guards.args)
             self.may_assume = holds
+        now = self.known[unchecked.functions[0].params[counter.position]]
+        assert now.latest.number == guards.counter
         if any(map(is_checked, all_nodes(unchecked.functions[0]))):
             return self.add_loop(copy, node, checked)
         checked.notes = {"plan": plan._replace(is_parallel=False)}
@@ -131,10 +134,8 @@ class _LoopPlanner(RangeFolder):
         """The first and the last value of a counter that is not negative."""
         if (counter := counter_of(body)) is None:
             return None
-        first, last = (
-            self.known[args[counter.position]],
-            self.known[counter.stop_among(body, args)] - 1,
-        )
+        first = self.known[args[counter.position]]
+        last = self.known[counter.stop_among(body, args)] - 1
         return (first, last) if holds(first) and holds(last - first) else None
 
     def _is_parallel(self, body: Function, counter: Counter, first: Affine, last: Affine) -> bool:

@@ -38,7 +38,8 @@ class Guards:
         self.args = [self._argument(value) for value in node.inputs[1:]]
         stop = counter.stop_among(node.functions[0], self.args)
         self._first, self._last = known[self.args[counter.position]], known[stop] - 1
-        self._counter = known.facts.atoms + 1  # The body's first atom.
+        self.counter = known.facts.atoms + 1
+        """The number of the counter's atom, which is the body's first."""
 
     def _argument(self, value: Value) -> Value:
         known, twin = self._known, Value(value.type)
@@ -67,7 +68,7 @@ class Guards:
         if holds(claim):
             return True
         for atom, factor in claim.terms.items():
-            if atom.number == self._counter:
+            if atom.number == self.counter:
                 claim = claim.without(atom) + (self._first if factor > 0 else self._last) * factor
                 break
         terms = claim.terms.items()

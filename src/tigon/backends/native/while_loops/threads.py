@@ -8,6 +8,7 @@ from tigon.backends.native.emit import outlining
 from tigon.backends.native.emit.abi import FUEL
 from tigon.backends.native.emit.access import load, store
 from tigon.backends.native.emit.arrays import (
+    Memory,
     NativeArray,
     Registers,
     Size,
@@ -52,7 +53,10 @@ def run_on_threads(
         for position, combiner in node.notes["plan"].combiners
     ]
     # Borrowed, so that no two threads count references to one block.
-    shared = [in_memory(frame, x)._replace(block=code.null) if x.dims else x for x in args]
+    shared = [
+        in_memory(frame, x)._replace(block=code.null) if x.dims or isinstance(x, Memory) else x
+        for x in args
+    ]
     cycles = trips.intrinsic("smin", FUEL) * min(work, FUEL)
     operands = node, shared, counter, stop, trips, partials, emit
     outlining.parallel_for(frame, chunks, cycles, _run_chunk, *operands)
