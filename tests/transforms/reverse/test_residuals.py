@@ -36,7 +36,7 @@ def wave(c):
 def periodic(c):
     u = c * c
     for _ in range(tg.asarray(5)):
-        u = u + c * (tg.roll(u, 1, axis=0) + tg.roll(u, -1, axis=1) - 2 * u)
+        u = u + c * (tg.roll(u, 1, axis=0) + tg.roll(u, -3, axis=1) - 2 * u)
     return (u * u).sum()
 
 
@@ -67,6 +67,14 @@ def test_stencils(f, backend):
     assert np.isfinite(expected).all()
     assert_close(tg.function(tg.grad(f), backend=backend)(FIELD), expected[0])
     assert_close(tg.batch(tg.grad(f), backend=backend)(fields), expected)
+
+
+@pytest.mark.parametrize("f", [wave, periodic])
+def test_a_stencil_pads_nothing_in_its_loop(f):
+    traced = tg.function(tg.grad(f)).get_concrete_function(FIELD)._traced.callee.function
+    loops = [n for n in simplify(expand_gradients(traced, None)).nodes if n.functions]
+    names = {n.primitive.name for loop in loops for n in all_nodes(loop.functions[0])}
+    assert "slice" in names and "pad" not in names
 
 
 def test_a_growing_list_is_not_saved():

@@ -30,6 +30,7 @@ from tigon.ops.base.iota import iota, iota_p
 from tigon.ops.base.shaping import (
     apply_window,
     broadcast_to,
+    concat,
     concat_p,
     expand_dims,
     reshape_p,
@@ -138,6 +139,32 @@ def _folded(index: Value, depth: int = 5) -> Array | None:
         return None
     operands = [known for x in node.inputs if (known := _folded(x, depth - 1)) is not None]
     return node.compute(operands)[0] if len(operands) == len(node.inputs) else None
+
+
+class Roll(NamedTuple):
+    """A concatenation of the end of an array with its start. Its cotangent is rolled back."""
+
+    array: Value
+    axis: int
+    shift: int
+
+    def undone(self, cotangent: Tensor) -> Tensor:
+        rest = self.array.type.static_shape[self.axis] - self.shift
+        parts = [(self.shift, rest), (0, self.shift)]
+        return concat([apply_window(slice_p, cotangent, self.axis, *p) for p in parts], self.axis)
+
+
+def as_roll(node: Node) -> Roll | None:
+    parts = compact(x.made_by(slice_p) for x in node.inputs) if node.primitive is concat_p else []
+    if not len(parts) == len(node.inputs) == 2 or node.outputs[0].type.size is None:
+        return None
+    array, axis = parts[0].inputs[0], node.attrs["axis"]
+    shift, rest = (x.type.static_shape[axis] for x in node.inputs)
+    is_roll = array.type == node.outputs[0].type and all(
+        list(part.inputs) == [array] and part.attrs == {"axis": axis, "sizes": sizes, "step": 1}
+        for part, sizes in zip(parts, [(rest, shift), (0, rest)], strict=True)
+    )
+    return Roll(array, axis, shift) if is_roll else None
 
 
 class _Term(NamedTuple):

@@ -48,7 +48,7 @@ from tigon.transforms.reverse.residual_stacks import ResidualStacks, Rows, store
 from tigon.transforms.reverse.residuals import plan_residuals, row_kinds
 from tigon.transforms.reverse.running_totals import add_to_total, has_total, is_large
 from tigon.transforms.reverse.small_reads import small_read
-from tigon.transforms.reverse.stencils import Window, WindowTerms, stencil_windows
+from tigon.transforms.reverse.stencils import Window, WindowTerms, as_roll, stencil_windows
 from tigon.transforms.reverse.symbolic_rules import batch_vjp, gradient_vjp
 
 
@@ -342,6 +342,8 @@ class Sweep:
                 read = None if self._is_outermost else small_read(node)
                 if node in windows:
                     through_window(node, *windows[node], *compact(cotangents))
+                elif roll := as_roll(node):
+                    accumulate([roll.array], [roll.undone(*compact(cotangents))])
                 elif read is not None and read.array in active:
                     (total,), (term,) = self._take_totals([read.array], [True]), compact(cotangents)
                     found[read.array] = read.added_to(total, term, self._symbol)
