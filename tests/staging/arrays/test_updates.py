@@ -419,3 +419,17 @@ def test_a_refused_cast_names_its_ufunc():
     for f in (centre, lambda x: np.subtract(x, 0.5, out=x)):
         with pytest.raises(TypeError, match="ufunc 'subtract'"):
             tg.jit(f, backend="numpy")(np.arange(4))
+
+
+@like_plain(backends=BOTH)
+def test_scalars_of_two_dtypes_keep_their_own():
+    def f(cells):
+        new, n = np.zeros_like(cells), len(cells)
+        for i in range(n):
+            around = cells[i - 1] + cells[(i + 1) % n]
+            new[i] = around == 2 or (cells[i] and around == 1)
+        middle = cells[0] if new[1] else (cells[0] - cells[1]) / 2
+        return new, middle * 3
+
+    rows = np.random.default_rng(0).integers(0, 2, (6, 400), np.int8)
+    return f, [(row,) for row in rows]

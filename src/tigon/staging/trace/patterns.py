@@ -406,7 +406,8 @@ def join(a: Pattern, b: Pattern, is_nested: bool = False) -> Pattern:
     if not (isinstance(first, Slot) and isinstance(second, Slot)):
         return first
     if (joined := first.joined(second)) is None:
-        raise Conflict(a, b)
+        are_scalars = all((x.is_numpy or x.weak) and not x.type.shape for x in (first, second))
+        raise Conflict(a, b, [Mixed] if are_scalars else ())
     if first.links or second.links:
         ours, theirs = dict(first.links), dict(second.links)
         links = [(n, ours.get(n, False) and theirs.get(n, False)) for n in ours | theirs]
