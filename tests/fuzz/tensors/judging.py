@@ -24,6 +24,7 @@ _REFUSALS = (
     "this back end has no recursion",
     "other than numbers and tensors of static shape",
     "a dimension that is known only at run time",
+    "an array whose size is known only at run time",
 )
 _DERIVATIVES = re.compile(r"tg\.(grad|jvp|jacobian|GradientTape)\b")
 

@@ -77,6 +77,8 @@ class Model:
     """Whether it may be an option of a `Choice`."""
     holds_choices = False
     """Whether it takes a `Choice` as a key or an item, where others need a branch for each."""
+    holds_numbers = False
+    """Whether storing a `Choice` in it needs a branch for each option too."""
 
     def matches(self, kind: type) -> bool:
         return issubclass(kind, self.types)

@@ -101,6 +101,7 @@ def _constant_recipe(array: Any, base: Any, writer: RecipeWriter) -> Recipe:
 class ArrayModel(ContainerModel):
     types = ARRAY_TYPES
     mutators = frozenset({"fill", "partition", "put", "resize", "setfield", "sort", "__setitem__"})
+    holds_numbers = True
 
     def matches(self, kind: type) -> bool:
         return kind in self.types

@@ -77,7 +77,10 @@ def _operation(special: str, plain: Callable[..., Any], modelled: str) -> Callab
         is_staged_write = not is_read and (type(key) is Choice or any(map(is_staged, leaves(key))))
         adopting = remedied_by(remedy_for_items(value) if is_staged_write else None)
         with or_flattened(value) if is_read else adopting, or_dynamic(value):
-            return for_each_option(lambda one: getattr(model, modelled)(value, one, *rest), key)
+            action = functools.partial(getattr(model, modelled), value)
+            if model.holds_numbers:
+                return for_each_option(action, key, *rest)
+            return for_each_option(lambda one: action(one, *rest), key)
 
     return operation
 

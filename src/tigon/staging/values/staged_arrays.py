@@ -32,6 +32,7 @@ def _examples(plain: Any) -> Sequence[Any]:
 
 class StagedArrayModel(ArrayMethodsModel):
     types = (StagedArray, FlatIterator)
+    holds_numbers = True
 
     def examples(self, value: Any) -> Sequence[Any]:
         callers = value.views[0].storage.callers
