@@ -53,12 +53,14 @@ def run_in_turn(
     is_short = plan.most_trips is not None and plan.most_trips <= strip
     with code.loop() as next_strip_if:
         trips, limit = code.local(code.word(0)), stop
-        if stop is not None and counter is not None and not is_short:
+        if stop is not None and counter is not None:
             start = scalar(carried.get()[counter.position])
-            limit = start + (stop - start).intrinsic("smin", strip)
+            limit = stop if is_short else start + (stop - start).intrinsic("smin", strip)
+            trips.set(limit - start)
         with code.loop() as continue_if:
             go = trip(limit)
-            trips.set(trips.get() + 1)
+            if stop is None:
+                trips.set(trips.get() + 1)
             continue_if(go if is_short or stop is not None else go & (trips.get() < strip))
         if not is_short or plan.most_trips * work > _BRIEF:
             frame.spend_fuel(trips.get() * work)

@@ -27,6 +27,7 @@ from tigon.backends.native.lower.fusion.groups import (
 )
 from tigon.backends.native.lower.fusion.overlaps import is_safe_to_read
 from tigon.backends.native.lower.fusion.peepholes import merge_pairs
+from tigon.backends.native.lower.fusion.scalar_checks import merge_checks
 from tigon.backends.native.lower.fusion.scatter_sinking import sink_scatters
 from tigon.backends.native.lower.fusion.slice_copies import slices_to_copy
 from tigon.backends.native.lower.fusion.symbolic_shapes import (
@@ -61,6 +62,7 @@ def fuse(function: Function) -> list[Node]:
     nodes = find_windows(nodes, function.results, shapes)
     nodes = merge_pairs(nodes, function.results, shapes)
     nodes = sink_scatters(nodes)
+    nodes = merge_checks(nodes)
     return _FusionPlanner(nodes, function.results, shapes).plan()
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from tigon.backends.native.emit.arrays import NativeArray, Registers, scalar
@@ -19,9 +20,9 @@ from tigon.backends.native.emit.tiles import (
 )
 from tigon.backends.native.emit.vecmath.table import FUNCTIONS
 from tigon.backends.native.lower.kernels.complex_functions import BY_NUMPY
-from tigon.backends.native.lower.kernels.lanewise import ON_COMPLEX, OPERATIONS, convert
+from tigon.backends.native.lower.kernels.lanewise import ON_COMPLEX, OPERATIONS, convert, truncated
 from tigon.backends.native.lower.kernels.numpy_loops import Loop
-from tigon.backends.native.lower.kernels.private import rounded_product_p
+from tigon.backends.native.lower.kernels.private import checks_p, fits_int64_p, rounded_product_p
 from tigon.backends.native.toolchain.ir_builder import Val
 from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.core.types import TensorType
@@ -116,10 +117,19 @@ def _check(frame: Frame, node: Node, failed: NativeArray) -> None:
         )
 
 
+def _checks(frame: Frame, node: Node, *failed: NativeArray) -> None:
+    flags = [scalar(flag) for flag in failed]
+    with frame.code.when(reduce(operator.or_, flags), unlikely=True):
+        for flag, error in zip(flags, node.attrs["errors"], strict=True):
+            frame.raise_if(flag, error)
+
+
 LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
     **{PRIMITIVES[name]: _elementwise for name in OPERATIONS},
     rounded_product_p: _elementwise,
     convert_p: _convert,
     bitcast_p: _bitcast,
     check_p: _check,
+    checks_p: _checks,
+    fits_int64_p: lambda frame, node, x: Registers((), truncated(scalar(x))[1]),
 }

@@ -14,7 +14,7 @@ from tigon.backends.native.emit.vecmath.table import FUNCTIONS
 from tigon.backends.native.lower.kernels import complex_functions
 from tigon.backends.native.lower.kernels.division import divide_with_remainder
 from tigon.backends.native.lower.kernels.special import SPECIAL
-from tigon.backends.native.toolchain.ir_builder import BOOL, I64, U32, U64, DType, Val
+from tigon.backends.native.toolchain.ir_builder import BOOL, F64, I64, U32, U64, DType, Type, Val
 from tigon.core.dtypes import real_dtype
 from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO
 from tigon.ops.random.threefry import encrypt
@@ -175,8 +175,17 @@ def convert(x: Val, dtype: DType) -> Val:
     saturated = too_large.select(limits.max, safe.to(dtype))
     if x.lanes > 1 or dtype != I64:
         return saturated
-    # `int` has made this very test, so LLVM drops the rest.
-    return (abs(x) < float(limits.max + 1)).select(x.to(dtype), saturated)
+    integer, fits = truncated(x)  # `int` has made this very test, so LLVM drops the rest.
+    return fits.select(integer, saturated)
+
+
+def truncated(x: Val) -> tuple[Val, Val]:
+    """A scalar float as an int64, and whether that is right: whether `abs(x) < 2**63`."""
+    if x.dtype != F64 or "sse2" not in x.code.module.target.features:
+        return x.to(I64), abs(x) < 2.0**63
+    # The instruction gives the least integer for all other floats, which saves comparing them.
+    integer = x.code.call("llvm.x86.sse2.cvttsd2si64", Type(I64), x.splat(2))
+    return integer, integer.ne(-(2**63))
 
 
 OPERATIONS: dict[str, Callable[..., Val]] = {
