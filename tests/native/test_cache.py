@@ -102,7 +102,8 @@ def test_the_fingerprint_knows_every_field_of_the_ir():
     """A new one must go into `fingerprint.py`, or functions that differ in it collide."""
     fields = {kind: {f.name for f in dataclasses.fields(kind)} for kind in (Value, Node, Function)}
     assert fields[Value] == {"type", "producer"}
-    assert fields[Node] == {"primitive", "inputs", "attrs", "outputs", "location", "device"}
+    traced = {"primitive", "inputs", "attrs", "outputs", "location", "device"}
+    assert fields[Node] == traced | {"notes"}  # Only the passes after the fingerprint write those.
     described = {"name", "params", "nodes", "results"}
     assert fields[Function] == described | {"param_types", "result_types", "defined", "derived"}
 

@@ -146,13 +146,13 @@ def test_a_loop_that_xla_makes_into_one_kernel(monkeypatch, small_bytes):
 
 def test_a_stack_has_a_limit(monkeypatch, small_stacks):
     def orbit(x):
-        while x > 0:
+        while x[0] > 0:
             x = tg.cos(x)
-        return x
+        return x[1]
 
     monkeypatch.setattr(stacks, "MAX_STACK_BYTES", 1000)
     with pytest.raises(MemoryError, match="stack of over"):
-        xla(tg.grad(orbit))(tg.asarray(1.0))
+        xla(tg.grad(orbit))(tg.ones(2))  # One number would take forward mode, and no stack.
 
 
 def spin(x):

@@ -57,6 +57,8 @@ def test_each_allocation_fails_in_turn(tmp_path):
     bridge.imports = lambda: imports
     {STEP}
     expected = [y.numpy().copy() for y in step(*args)]
+    counts[LEFT] = 0  # After its first failure, a gradient tries again with checkpoints.
+    assert all(map(np.array_equal, step(*args), expected))
     kept, live, failures = rows.numpy().copy(), counts[LIVE], 0
     while True:
         counts[LEFT] = failures
@@ -65,8 +67,8 @@ def test_each_allocation_fails_in_turn(tmp_path):
             break
         except MemoryError:
             failures += 1
-        assert total == 1 and (rows.numpy() == kept).all() and counts[LIVE] == live
-    assert all(map(np.array_equal, results, expected)) and total == 2
+        assert total == 2 and (rows.numpy() == kept).all() and counts[LIVE] == live
+    assert all(map(np.array_equal, results, expected)) and total == 3
     print(failures)
 
     import _testcapi  # The same for Python's own allocations, of which the bridge makes some.

@@ -1,5 +1,7 @@
 """The size of a trace follows its source: long loops are staged whole, and not unrolled."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from support import assert_close
@@ -16,10 +18,10 @@ def sines(staged, *args):
 
 
 def nest(xs):
-    out = xs.reshape(4, 6, 10).copy()
-    for i in range(4):
-        for j in range(6):
-            for k in range(10):
+    out = np.ones((12, 12, 15)) * xs[:15]
+    for i in range(12):
+        for j in range(12):
+            for k in range(15):
                 out[i, j, k] += np.sin(out[i - 1, j, k - 1] * xs[i + j + k])
     return out
 
@@ -122,3 +124,21 @@ def test_a_loop_that_appends_and_breaks_is_staged_under_grad():
     for xs in (XS, XS / 2, XS[::-1]):
         assert_close(staged(w, xs), tg.grad(loss)(w, xs))
     assert sines(staged, w, XS) == 3  # The first trip, the loop, and the loop in forward mode.
+
+
+@dataclass(eq=False)
+class Link:
+    next: object = None
+
+
+def test_a_ring_of_objects_may_be_alive_across_the_loop():
+    def f(xs):
+        ring, total = Link(), 0.0
+        ring.next = ring
+        for x in xs:
+            total += np.sin(x)
+        return total, ring.next is ring
+
+    staged = tg.jit(f, backend="numpy")
+    assert_close(staged(XS), f(XS))
+    assert sines(staged, XS) == 1

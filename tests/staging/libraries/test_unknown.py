@@ -86,7 +86,7 @@ def test_an_object_in_c_that_keeps_a_tensor(stage):
         yield [f(x) for f in functions], latest.get(), kept.tolist()
 
 
-@series(eager_calls=len(SIGNS))
+@series()
 def test_a_librarys_function_as_a_callback(stage):
     @stage
     def f(x):

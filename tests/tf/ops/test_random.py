@@ -172,7 +172,9 @@ def test_seeded_ops_in_a_while_draw_in_step_and_anew(tf, is_stageable, in_datase
             tf.py_function(lambda: 0, [], tf.int32)
         n, pairs = tf.constant(0), tf.zeros([4, 2])
         while n < trips:
-            n, pairs = n + 1, tf.concat([pairs[1:], [[draw(), draw()]]], 0)
+            pairs = tf.concat([pairs[1:], [[draw(), draw()]]], 0)
+            # This adds 1, but only after the draws: TensorFlow's trips would otherwise race.
+            n += tf.cast(tf.reduce_max(pairs) < 1, tf.int32)
         return pairs
 
     mapped = tf.data.Dataset.from_tensors(4).repeat(3).map(loop)

@@ -7,12 +7,13 @@ trace stages the loop from its start.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tigon.core import tree
 from tigon.staging.arrays.staged_array import is_numpy
 from tigon.staging.control.branches import LocalNames, is_zero
+from tigon.staging.pools.pool import address_of
 from tigon.staging.trace.patterns import slot_for
 from tigon.staging.trace.places import Name
 from tigon.staging.trace.regions import Region, Retrace, Trace, with_inner_nodes
@@ -46,13 +47,10 @@ class FirstTrips:
 
     def steady(self, trip_size: int, trips: int) -> SteadyTrips | None:
         """Ask before the rest is staged."""
-        makes_tensors = False
-        for before, after in self._carried():
-            (old, structure), (new, other) = tree.flatten(before), tree.flatten(after)
-            if structure != other or not all(map(_is_alike, old, new)):
-                return None
-            pairs = zip(old, new, strict=True)
-            makes_tensors |= any(is_numpy(a) != is_numpy(b) and not is_zero(a) for a, b in pairs)
+        pairs = list(_changed_leaves(self._carried()))
+        if not all(_is_alike(a, b) for a, b in pairs):
+            return None
+        makes_tensors = any(is_numpy(a) != is_numpy(b) and not is_zero(a) for a, b in pairs)
         return SteadyTrips(self._loop, trip_size, trips, makes_tensors)
 
     def note_needless(self, trips: SteadyTrips | None) -> None:
@@ -71,9 +69,23 @@ class FirstTrips:
         return ((value, place.get()) for place, value in (*self._names, *oldest.values()))
 
 
+def _changed_leaves(pairs: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
+    """The parts that are not the same object. Objects may link in long chains, and in rings."""
+    pending, seen = list(pairs), set()
+    while pending:
+        before, after = pair = pending.pop()
+        if before is after or (id(before), id(after)) in seen:
+            continue
+        seen.add((id(before), id(after)))
+        old, new = (None if address_of(side) else tree.split(side) for side in pair)
+        is_one_kind = type(before) is type(after)
+        if old and new and is_one_kind and old[0] == new[0] and len(old[1]) == len(new[1]):
+            pending.extend(zip(old[1], new[1], strict=True))
+        else:
+            yield pair
+
+
 def _is_alike(before: Any, after: Any) -> bool:
-    if before is after:
-        return True
     old, new = slot_for(before), slot_for(after)
     if old is None or new is None or old.type != new.type:
         return False
