@@ -29,7 +29,7 @@ check_indices_p = PrivatePrimitive("check_indices", infer=lambda *types, **attrs
 checks_p = PrivatePrimitive("checks", infer=lambda *types, **attrs: (), raises=True)
 """Raises the first of its `errors` whose operand, a scalar, is true."""
 
-fits_int64_p = PrivatePrimitive("fits_int64", infer=lambda x: TensorType((), bool_))
+fits_int64_p = PrivatePrimitive("fits_int64", infer=lambda x: TensorType(bool_))
 """Whether `abs(x) < 2**63`, for a scalar float64."""
 
 rounded_product_p = PrivatePrimitive(
