@@ -109,11 +109,14 @@ def choose_blocking(
 def _is_streamed(target: Target, shape: ProductShape, height: int, b: Strided) -> bool:
     """Whether the right operand is read only once, from memory and in long rows, as in `y @ A`."""
     row_bytes = shape.columns * b.dtype.itemsize if isinstance(shape.columns, int) else 0
+    rows = _count([*shape.outer_rows, shape.rows])
+    # With several tiles to each panel, short blocks pay only if no cache holds the operand.
+    cached_bytes = target.l2_bytes if rows <= height else target.l3_bytes
     return (
-        _count([*shape.outer_rows, shape.rows]) <= height
+        rows <= _MIN_REUSES * height
         and is_number(b.strides[len(shape.kept) - 1], 1)
         and row_bytes >= _LONG_ROW_BYTES
-        and row_bytes * _count(shape.depth) > target.l2_bytes
+        and row_bytes * _count(shape.depth) > cached_bytes
     )
 
 
