@@ -170,6 +170,22 @@ def test_a_stencil_writes_its_window_directly():
     assert "scatter" not in text
 
 
+def test_an_old_column_is_kept_over_an_update_without_its_rows(monkeypatch, capsys):
+    def wrap(a, steps):
+        for _ in range(steps):
+            old = a.copy()
+            a[1:-1, 1:-1] = old[1:-1, 2:] - old[1:-1, :-2]
+            a[1:-1, 0] = old[1:-1, 1] + old[1:-1, -2]
+
+    monkeypatch.setenv("TIGON_PASSES", "dump")
+    a = np.random.default_rng(0).normal(size=(40, 50))
+    expected = a.copy()
+    tg.jit(wrap)(a, 30), wrap(expected, 30)
+    np.testing.assert_array_equal(a, expected)
+    fused = capsys.readouterr().err.split("after fuse")[-1]
+    assert "float64[38, 1] = " in fused and "float64[38, 50] = " not in fused
+
+
 def test_a_first_trip_that_is_made_whatever_the_stop_is_checked():
     @tg.function
     def total(x, i, stop):

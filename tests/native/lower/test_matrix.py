@@ -85,7 +85,9 @@ def test_padding_of_a_tile_spreads_no_nan():
     np.testing.assert_array_equal(tg.function(contraction("mk,nk->mn"))(a, b), expected)
 
 
-@pytest.mark.parametrize("shapes", [((301,), (301, 1003)), ((2, 1000), (1000, 4099))])
+@pytest.mark.parametrize(
+    "shapes", [((301,), (301, 1003)), ((2, 1000), (1000, 4099)), ((13, 999), (999, 4099))]
+)
 def test_few_rows_times_a_matrix_that_is_streamed(shapes):
     check(lambda y, a: [y @ a, tg.tanh(y @ a / 1000)], *shapes, tolerance=1e-9)
     check(lambda y, a: y @ a, *shapes, open_axes=(0,), tolerance=1e-9)

@@ -29,7 +29,7 @@ from tigon.backends.native.lower.fusion.overlaps import is_safe_to_read
 from tigon.backends.native.lower.fusion.peepholes import merge_pairs
 from tigon.backends.native.lower.fusion.scalar_checks import merge_checks
 from tigon.backends.native.lower.fusion.scatter_sinking import sink_scatters
-from tigon.backends.native.lower.fusion.slice_copies import slices_to_copy
+from tigon.backends.native.lower.fusion.slice_copies import slices_to_copy, with_early_thin_slices
 from tigon.backends.native.lower.fusion.symbolic_shapes import (
     SymbolicShape,
     SymbolicShapes,
@@ -63,6 +63,7 @@ def fuse(function: Function) -> list[Node]:
     nodes = merge_pairs(nodes, function.results, shapes)
     nodes = sink_scatters(nodes)
     nodes = merge_checks(nodes)
+    nodes = with_early_thin_slices(nodes)
     return _FusionPlanner(nodes, function.results, shapes).plan()
 
 

@@ -11,6 +11,7 @@ update of the array, that update has to copy everything. Copying the slice is ch
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Container, Sequence
 
 from tigon.backends.native.lower.kernels.table import CONSUMERS
@@ -18,6 +19,31 @@ from tigon.backends.native.lower.kernels.views import VIEWS
 from tigon.graph.control import while_p
 from tigon.graph.ir import Node, Value
 from tigon.ops.base.shaping import slice_p
+
+_THIN = 8  # A slice is thin if its source is this many times as large.
+
+
+def with_early_thin_slices(nodes: Sequence[Node]) -> list[Node]:
+    """Take the column of `x[1:-1, 0]` as soon as its rows, so that an update copies it alone.
+
+    Such a slice has constant bounds, and cannot raise.
+    """
+    early: dict[Value, list[Node]] = defaultdict(list)
+    pending = []
+    for node in reversed(nodes):
+        (early[node.inputs[0]] if _is_thin(node) else pending).append(node)
+    ordered = []
+    while pending:
+        ordered.append(node := pending.pop())
+        pending += [thin for output in node.outputs for thin in early.pop(output, ())]
+    return ordered
+
+
+def _is_thin(node: Node) -> bool:
+    if node.primitive is not slice_p or len(node.inputs) > 1 or not node.inputs[0].made_by(slice_p):
+        return False
+    whole, part = node.inputs[0].type.size, node.outputs[0].type.size
+    return whole is not None and part is not None and part * _THIN <= whole
 
 
 def slices_to_copy(nodes: Sequence[Node], results: Container[Value]) -> set[Value]:
