@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import runpy
 
 import numpy as np
@@ -250,3 +251,20 @@ def test_numpys_integers_do():
     with np.errstate(over="ignore"):
         for x in (np.array([2**63 - 5]), np.array([120], np.int8), np.array([250], np.uint8)):
             assert tg.jit(f)(x, 40) == f(x, 40) > 0
+
+
+@pytest.mark.parametrize("size", [9, 32, 120])
+def test_a_recursion_is_given_the_address_of_a_small_table(size):
+    def visit(table, counts, n):
+        if n < 2:
+            return table[n]
+        counts[n] += 1
+        return visit(table, counts, n - 1) + visit(table[::-1] * 2, counts, n - 2) * table[n]
+
+    table, counts, expected = np.arange(size) % 3, np.zeros(size, int), np.zeros(size, int)
+    compiled = tg.function(lambda table, counts, n: visit(table, counts, n[0]))
+    assert compiled(table, counts, np.array([8])) == visit(table, expected, 8)
+    np.testing.assert_array_equal(counts, expected)
+    traced = compiled.get_concrete_function(table, counts, np.array([8]))._traced.callee.function
+    headers = re.findall(r"define .* @function\d+(\(.*\))", str(generate_for_host(traced).module))
+    assert headers and not any(f"<{size} x" in header for header in headers)

@@ -17,6 +17,7 @@ from tigon.backends.native.emit.abi import STACK_BYTES, Context
 from tigon.backends.native.emit.arrays import (
     Memory,
     NativeArray,
+    from_parts,
     in_registers,
     is_own,
     part_types,
@@ -28,6 +29,7 @@ from tigon.backends.native.finishing import last_risk
 from tigon.backends.native.gang_loop import lower_gangs
 from tigon.backends.native.gangs import gangs_p
 from tigon.backends.native.in_place import READS_IN_MEMORY, updated_output
+from tigon.backends.native.indexed_arrays import is_indexed
 from tigon.backends.native.lower.fusion.groups import fused_p
 from tigon.backends.native.lower.fusion.lowering import lower_group
 from tigon.backends.native.lower.host_calls import lower_host_call
@@ -159,12 +161,25 @@ def _cond(
 
 def _call(frame: Frame, function: Function, args: Sequence[NativeArray]) -> list[NativeArray]:
     code, name = frame.code, _define(frame.unit, function)
-    operands = ", ".join(map(str, [frame.context, *flatten(frame, args, function.param_types)]))
+    operands, lent = [frame.context], []
+    for arg, type, flag in zip(args, function.param_types, _by_address(function), strict=True):
+        operands += [frame.address(arg)] if flag else flatten(frame, [arg], [type])
+        lent += [arg] if flag else []
     struct = _result_struct(function)
-    returned = code.emit(WORD, f"call {struct} @{name}({operands})").ref
+    returned = code.emit(WORD, f"call {struct} @{name}({', '.join(map(str, operands))})").ref
+    for arg in lent:
+        frame.release(arg)
     types = [part for type in function.result_types for part in part_types(type)]
     parts = [code.emit(t, f"extractvalue {struct} {returned}, {i}") for i, t in enumerate(types)]
     return unflatten(parts, function.result_types)
+
+
+def _by_address(function: Function) -> Sequence[bool]:
+    if _by_address not in function.derived:
+        positions = range(len(function.params))
+        function.derived[_by_address] = [is_indexed(function, n) for n in positions]
+    flags: Sequence[bool] = function.derived[_by_address]
+    return flags
 
 
 def _result_struct(function: Function) -> str:
@@ -178,7 +193,8 @@ def _define(unit: CompilationUnit, function: Function) -> str:
         return unit.names[function]
     # Numbered, not named: the user's identifiers stay out of the generated code.
     name = unit.names[function] = f"function{len(unit.names)}"
-    params = [PTR, *[part for type in function.param_types for part in part_types(type)]]
+    passed = list(zip(function.param_types, _by_address(function), strict=True))
+    params = [PTR, *[part for t, flag in passed for part in ([PTR] if flag else part_types(t))]]
     struct = _result_struct(function)
     with unit.module.function(name, struct, params) as code:
         frame = Frame(unit, code)
@@ -188,7 +204,11 @@ def _define(unit: CompilationUnit, function: Function) -> str:
             error = RecursionError(f"recursion in {function.name} filled {megabytes} MB of stack")
             frame.raise_if(code.stack_pointer() < limit, error)
             frame.spend_fuel(len(function.nodes) + 1)
-        args = unflatten(code.parameters[1:], function.param_types)
+        parts = iter(code.parameters[1:])
+        args = [
+            frame.borrowed(t.static_shape, t.dtype, next(parts)) if flag else from_parts(t, parts)
+            for t, flag in passed
+        ]
         results = emit_body(frame, function, args, [True] * len(args))
         packed = "zeroinitializer"
         for position, part in enumerate(flatten(frame, results, function.result_types)):

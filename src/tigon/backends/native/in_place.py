@@ -20,12 +20,12 @@ from tigon.backends.native.emit.arrays import in_registers
 from tigon.backends.native.lower.fusion.groups import fused_p
 from tigon.backends.native.lower.kernels.private import check_indices_p
 from tigon.backends.native.lower.kernels.window_updates import set_window_p
-from tigon.graph.control import cond_p, while_p
+from tigon.graph.control import call_p, cond_p, while_p
 from tigon.graph.ir import Function, Node, Value
 from tigon.ops.array.gather_scatter import gather_p, scatter_p
 from tigon.ops.base.shaping import dim_p
 
-READS_IN_MEMORY = {gather_p, check_indices_p, dim_p, cond_p, while_p}
+READS_IN_MEMORY = {gather_p, check_indices_p, dim_p, call_p, cond_p, while_p}
 """These take a small array in memory as well as in registers."""
 
 _GIVE_NEW_MEMORY = {fused_p, gather_p, scatter_p, set_window_p}

@@ -15,10 +15,10 @@ from tigon.backends.native.emit.arrays import (
 from tigon.backends.native.emit.carrying import CarriedArrays
 from tigon.backends.native.emit.frame import EmitBody, Frame
 from tigon.backends.native.in_place import updated_output
+from tigon.backends.native.indexed_arrays import is_indexed
 from tigon.backends.native.loop_planning.plans import UNKNOWN
 from tigon.backends.native.while_loops.ownership import (
     in_memory,
-    is_indexed,
     is_too_large_to_copy,
     made_own,
     may_copy,

@@ -10,43 +10,18 @@ from tigon.backends.native.emit.access import store
 from tigon.backends.native.emit.arrays import (
     Memory,
     NativeArray,
-    in_registers,
     product,
     scalar,
 )
 from tigon.backends.native.emit.frame import Frame, is_unshared
-from tigon.backends.native.in_place import versions
 from tigon.backends.native.loop_planning.plans import LoopPlan
 from tigon.backends.native.lower.kernels.loans import may_be_lent
 from tigon.backends.native.toolchain.ir_builder import Val
 from tigon.backends.native.while_loops.trips import stop_of
-from tigon.graph.control import cond_p, while_p
-from tigon.graph.ir import Function, Node, Value
-from tigon.ops.array.gather_scatter import gather_p, scatter_p
+from tigon.graph.ir import Node, Value
 from tigon.transforms.ranges.loops import counter_of
 
-_MAX_BLENDED = 8  # A larger array that a loop indexes is kept in memory, and not in registers.
 _ELEMENTS_PER_CYCLE = 4  # A loop may copy an array with this many elements for each of its cycles.
-
-
-def is_indexed(function: Function, position: int) -> bool:
-    """Whether a parameter is an array that is better in memory, since single elements are used."""
-    param = function.params[position]
-    if not in_registers(param.type) or (param.type.size or 0) <= _MAX_BLENDED:
-        return False
-    own = {param, *versions(function, position)}
-    for node in function.nodes:
-        for place, value in enumerate(node.inputs):
-            if value not in own:
-                continue
-            if node.primitive in (gather_p, scatter_p) and not place and not node.attrs["rank"]:
-                is_found = node.inputs[-1].constant is None
-            else:
-                inner = node.functions if node.primitive in (cond_p, while_p) else ()
-                is_found = any(is_indexed(each, place - 1) for each in inner)
-            if is_found:
-                return True
-    return False
 
 
 def in_memory(frame: Frame, array: NativeArray) -> Memory:
