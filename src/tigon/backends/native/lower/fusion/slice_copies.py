@@ -29,7 +29,7 @@ def with_early_thin_slices(nodes: Sequence[Node]) -> list[Node]:
     Such a slice has constant bounds, and cannot raise.
     """
     early: dict[Value, list[Node]] = defaultdict(list)
-    pending = []
+    pending: list[Node] = []
     for node in reversed(nodes):
         (early[node.inputs[0]] if _is_thin(node) else pending).append(node)
     ordered = []
