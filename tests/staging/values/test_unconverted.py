@@ -4,10 +4,12 @@ import copy
 import dataclasses
 import enum
 import functools
+import gc
 import heapq
 import json
 import operator
 import os
+import pathlib
 import random
 import re
 import statistics
@@ -21,6 +23,7 @@ import pytest
 from staging.series import outcome, series
 
 import tigon as tg
+from tigon.staging.values import unconverted
 
 SIGNS = [tg.asarray(value) for value in (1.0, -1.0, -2.0, 3.0)]
 SEEN = []
@@ -314,3 +317,69 @@ def test_defaults_that_are_equal_and_yet_differ(stage):
     for a, b in ((1, 1), (1.0, 1), (1.0, True)):
         describe.__defaults__, describe.__kwdefaults__["b"] = (a,), b
         yield f(SIGNS[0])
+
+
+class Keyed:
+    def __init__(self, key):
+        self.key = key
+
+    def __eq__(self, other):
+        return self.key == other.key
+
+    def __hash__(self):
+        return hash(self.key)
+
+
+@series()
+def test_a_set_display_follows_the_keys_that_it_unpacks(stage):
+    items = [Keyed(1), Keyed(2), Keyed(3)]
+    f = stage(lambda x: (len({*items}), len({0, *iter(items[1:]), *items[:1]})))
+    for key in (1, 1, 3, 2, 5):
+        items[0].key = key
+        yield f(SIGNS[0])
+
+
+@series(eager_calls=len(SIGNS))
+def test_a_fallback_does_not_read_again_in_a_replaced_dataclass(stage):
+    path = pathlib.Path("count")
+    path.write_text("0")
+
+    @dataclasses.dataclass
+    class Count:
+        step: int
+
+        def __post_init__(self):
+            self.next = int(path.read_text()) + self.step
+
+    count = Count(0)
+
+    @stage
+    def f(x):
+        path.write_text(str(dataclasses.replace(count, step=1).next))
+        return sorted([1], key=printing) if x > 0 else heapq.nsmallest(1, [1], key=printing)
+
+    for x in SIGNS:
+        yield f(x), path.read_text()
+
+
+def test_garbage_that_ends_during_a_trace_is_no_part_of_it(monkeypatch):
+    def pending():
+        try:
+            yield
+        finally:
+            SEEN.append("closed")
+
+    def watch_and_collect():
+        monkeypatch.undo()
+        next(generator := pending())
+        cycle = [generator]
+        cycle.append(cycle)
+        del generator, cycle
+        unconverted.watch_unconverted()
+        gc.collect()
+
+    SEEN.clear()
+    monkeypatch.setattr(unconverted, "watch_unconverted", watch_and_collect)
+    items = [Keyed(1), Keyed(1)]
+    f = tg.function(lambda x: x * len(set(items)))
+    assert f(SIGNS[0]) == 1 and SEEN == ["closed"] and f.trace_count == 1

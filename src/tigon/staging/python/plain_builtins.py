@@ -6,6 +6,7 @@ its library calls a second time.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import operator
@@ -28,7 +29,7 @@ _ITERATED: dict[Any, slice] = {
 _BY_SPECIAL_METHOD = (abs, bool, divmod, float, int, iter, len, next, repr, reversed, round, str)
 # Their counterparts need no trace.
 _SAME_AS_STAGED = (
-    *(delattr, getattr, hasattr, setattr, operator.getitem, operator.setitem),
+    *(delattr, getattr, hasattr, setattr, operator.getitem, operator.setitem, dataclasses.replace),
     *map(operators.function_for, (*operators.UNARY, *operators.BINARY)),
 )
 

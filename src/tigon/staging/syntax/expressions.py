@@ -380,9 +380,11 @@ def _is_setdefault(call: ast.Call) -> bool:
 
 
 def _inspected(node: ast.expr) -> ast.expr:
-    return (
-        node if isinstance(node, ast.Constant | ast.Starred) else at(node, hook("inspected", node))
-    )
+    if isinstance(node, ast.Starred):
+        return at(
+            node, ast.Starred(_inspected(at(node, ast.Tuple([node], ast.Load()))), ast.Load())
+        )
+    return node if isinstance(node, ast.Constant) else at(node, hook("inspected", node))
 
 
 def _for_item(target: ast.expr, body: ast.expr) -> list[ast.expr]:

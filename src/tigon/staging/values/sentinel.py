@@ -12,10 +12,13 @@ from __future__ import annotations
 import builtins
 import dis
 import functools
+import gc
 import inspect
 import sys
+import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -67,17 +70,37 @@ def watch_unconverted() -> None:
         if sys.getprofile() is not None and install is sys.setprofile:
             problem = "code may run unconverted while both a tracer and a profiler are active"
             raise run_eagerly(problem, "turn one of them off")
-        install(sentinel._on_event)
-        region.trace.clean_ups.callback(install, None)
+        region.trace.clean_ups.enter_context(sentinel.installed(install))
 
 
 class _Sentinel:
     def __init__(self, trace: Trace) -> None:
         self._trace, self._imports = trace, running_imports()
         self._passed: dict[tuple[object, ...], object] = {}
+        self._collecting_thread: int | None = None
+        self._effect: UnconvertedEffect | None = None
+
+    @contextmanager
+    def installed(self, install: Callable[[Any], None]) -> Iterator[None]:
+        hook = self._on_event  # Python drops a hook that raises, even while it is about to call it.
+        gc.callbacks.append(self._on_collection)
+        install(hook)
+        try:
+            yield
+        finally:
+            install(None)
+            gc.callbacks.remove(self._on_collection)
+        if self._effect is not None:  # It has been ignored, as one from a `__del__` is.
+            raise self._effect
+
+    def _on_collection(self, phase: str, _: object) -> None:
+        """The finalisers of garbage are no part of the function."""
+        self._collecting_thread = threading.get_ident() if phase == "start" else None
 
     def _on_event(self, frame: FrameType, event: str, _: object) -> None:
         if event != "call" or not is_users_frame(frame):
+            return
+        if self._collecting_thread == threading.get_ident():
             return
         code = frame.f_code
         is_named_tuple = not frame.f_builtins  # Its `__new__` is made from text, without any.
@@ -89,9 +112,9 @@ class _Sentinel:
             self._passed[key] = given
             if (reason := self._objection(frame, given)) is not None:
                 problem = f"`{code.co_qualname}` runs unconverted, and {reason}"
-                raise UnconvertedEffect(
-                    problem, Location(code.co_filename, code.co_firstlineno, code.co_name)
-                )
+                location = Location(code.co_filename, code.co_firstlineno, code.co_name)
+                self._effect = UnconvertedEffect(problem, location)
+                raise self._effect
 
     def _runs_only_now(self) -> bool:
         """A registered library, as Keras is, sees to the code that it calls."""
