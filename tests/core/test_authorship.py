@@ -111,7 +111,8 @@ def test_a_refusal_names_the_users_line(f, text):
 def test_a_library_that_has_been_staged_is_still_not_named(monkeypatch):
     monkeypatch.setattr(authorship, "_claimed", {"tigon"})
     with pytest.raises(tg.StagingError, match="test_authorship"):
-        tg.function(statistics.stdev, backend="numpy")(tg.arange(3.0))
+        tg.function(statistics.NormalDist().inv_cdf, backend="numpy")(tg.asarray(0.3))
+    assert "statistics" in authorship._claimed
 
 
 @pytest.mark.parametrize(

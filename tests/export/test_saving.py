@@ -402,6 +402,14 @@ def test_a_file_of_format_version_1_loads(capsys):
     assert steps == 2
 
 
+@pytest.fixture
+def _null_vectors_by_qr(monkeypatch):
+    """Those of a full `svd` are not unique, and a file keeps the ones that its Tigon chose."""
+    by_qr = PRIMITIVES["complete_basis"].numpy
+    monkeypatch.setattr(PRIMITIVES["complete_singular_basis"], "numpy", lambda u, a: by_qr(u))
+
+
+@pytest.mark.usefixtures("_null_vectors_by_qr")
 @pytest.mark.parametrize("backend", ["numpy", "native"])
 def test_factorisations_of_format_version_1_load_and_differentiate(backend):
     f = tg.load(HERE / "version_1_factorisations.tigon", backend=backend)
@@ -432,6 +440,7 @@ def test_a_file_has_the_oldest_version_that_can_hold_it(reloaded, path):
         assert container.read_file(path)[2] == version
 
 
+@pytest.mark.usefixtures("_null_vectors_by_qr")
 def test_a_migrated_file_is_saved_with_the_results_apart(path):
     old = tg.load(HERE / "version_1_factorisations.tigon", backend="numpy")
     tg.save(old, path)
