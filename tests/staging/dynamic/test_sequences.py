@@ -269,3 +269,17 @@ def test_a_list_of_mixed_kinds_is_refused():
 def test_a_list_that_outgrows_memory():
     with pytest.raises(MemoryError):
         tg.jit(lambda count: len([0.0] * count[0]))(np.array([2**60]))
+
+
+@like_plain([(np.array([count]), index) for count in (5, 0) for index in (0, 1)])
+def test_an_item_is_assigned_before_the_list_grows(counts, index):
+    count, first, second = counts[0], [1, 2], [1, 2]
+    if count > 2:
+        second[1] = 7
+    else:
+        second.append(8)
+    while count:
+        first[1 if index else 0] = 3
+        first.append(4)
+        count //= 2
+    return first, second
