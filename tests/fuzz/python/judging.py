@@ -4,7 +4,6 @@ They may differ in these ways alone:
 
 - Floats are rounded, in text too.
 - In the result of a `function`, a tensor stands where the plain program has NumPy's value.
-- So it does anywhere, once NumPy's value on one path has met a tensor on another.
 - A value named `mixed`, which is a number on some paths and a tensor on others, has widened.
 - The variables have kept none of a call's assignments, if an op's error ended it.
 - An error that tracing finds to be certain takes the place of an op's.
@@ -44,7 +43,7 @@ def symptom(detail):
 
 def _compare(staged, plain, is_jit):
     for number, (got, expected) in enumerate(zip(staged.outcomes, plain.outcomes, strict=False)):
-        if verdict := _difference(got, expected, is_jit, staged.has_widened):
+        if verdict := _difference(got, expected, is_jit):
             return Verdict(verdict.grade, f"call {number}: {verdict.detail}")
     if staged.error:
         return Verdict(Grade.CRASH, f"between calls: {summary(staged.error)}")
@@ -54,7 +53,7 @@ def _compare(staged, plain, is_jit):
     return Verdict(Grade.EQUAL)
 
 
-def _difference(got, expected, is_jit, has_widened):
+def _difference(got, expected, is_jit):
     if isinstance(got.error, tg.StagingError):
         return Verdict(Grade.REFUSED, summary(got.error))
     is_mistake = isinstance(got.error, _MISTAKES)
@@ -66,7 +65,7 @@ def _difference(got, expected, is_jit, has_widened):
     states = [expected.state]
     if expected.is_from_op:
         states.append(expected.state | expected.variables_before)
-    mismatches = [_mismatch(got.state, state, is_jit, has_widened) for state in states]
+    mismatches = [_mismatch(got.state, state, is_jit) for state in states]
     return Verdict(Grade.MISMATCH, mismatches[0][:400]) if all(mismatches) else None
 
 
@@ -75,10 +74,10 @@ def _class_name(error):
     return type(error).__name__
 
 
-def _mismatch(got, expected, is_jit, has_widened):
+def _mismatch(got, expected, is_jit):
     for path in expected | got:
         a, b = got.get(path, ("missing", None)), expected.get(path, ("missing", None))
-        if a[0] == "Tensor" != b[0] and not (has_widened or _may_be_tensor(path, is_jit)):
+        if a[0] == "Tensor" != b[0] and not _may_be_tensor(path, is_jit):
             return f"{path} is a tensor, not {b[0]}"
         if not _is_same(a, b, may_widen="mixed" in path.split(".")):
             return f"{path} is {a[0]} {a[1]!r}, not {b[0]} {b[1]!r}"

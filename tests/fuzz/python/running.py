@@ -20,7 +20,6 @@ import numpy as np
 
 import tigon as tg
 from tigon.staging.dispatch import cache
-from tigon.staging.trace.patterns import Slot
 
 from .state import PROGRAM, Text, describe
 
@@ -49,7 +48,6 @@ class Run:
 
     def __init__(self, source, backend=None, expected=()):
         self.outcomes, self.error = [], None
-        self.has_widened = False  # Whether NumPy's value has met a tensor where paths do.
         self._expected, self._fallbacks, self._tracing_error = expected, [], None
         self._path = f"<random Python program {next(_numbers)}>"
         module = types.ModuleType(PROGRAM)
@@ -88,7 +86,7 @@ class Run:
 
     @contextlib.contextmanager
     def _watching_staging(self):
-        """Notes what a program cannot see: fallbacks, widening, and errors from tracing."""
+        """Notes what a program cannot see: fallbacks, and errors that come from tracing."""
         note_eager_call, record = cache.TraceCache.note_eager_call, cache.record
 
         def note_fallback(traces, reason):
@@ -102,12 +100,7 @@ class Run:
                 self._tracing_error = error
                 raise
 
-        def note_meeting(a, b, joined=Slot.joined):
-            self.has_widened |= a.is_numpy != b.is_numpy and not (a.weak or b.weak)
-            return joined(a, b)
-
         with (
-            mock.patch.object(Slot, "joined", note_meeting),
             mock.patch.object(cache.TraceCache, "note_eager_call", note_fallback),
             mock.patch.object(cache, "record", note_error),
         ):
