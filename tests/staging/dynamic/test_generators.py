@@ -85,3 +85,17 @@ def test_expressions_with_conditions(values):
 def test_a_second_use_is_left_to_python(n):
     values = hailstones(n)
     return next(values, 0), sum(values)
+
+
+@like_plain(STARTS)
+def test_names_that_inner_statements_assign_again(n):
+    total, waiting = 0, [1, 2]
+    for value in hailstones(n):
+        for value in hailstones(n % 3 + 1):
+            total += value
+    for value in hailstones(n):
+        total += value
+        if waiting:
+            value = waiting.pop()
+    value = total % 5
+    return total, value

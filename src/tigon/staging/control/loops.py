@@ -143,24 +143,21 @@ def _for_pushed(
     items: Pushed, body: Callable[[Any], None], stopped: Thunk | None, scope: LocalNames
 ) -> None:
     """The generator runs the body at each `yield`, inside its own branches and loops."""
-    outer, live = current_region(), {name.key for name in scope.live}
+    outer = current_region()
     for name in scope.assigned:
         outer.allocate(name.owner)
+    scope.forget_dead(outer)  # So that the generator's own branches and loops do not carry them.
 
     @forwarding
     def emit(item: Any) -> Any:
-        dead = [name.saved() for name in scope.assigned if name.key not in live]
-        for name in scope.live:
+        for name in scope.assigned:
             current_region().will_write(name)
-        try:
-            body(item)
-        finally:
-            for restore in dead:
-                restore()
-        return stopped is not None and as_test(stopped())
+        body(item)
+        is_stopped = stopped is not None and as_test(stopped())
+        scope.forget_dead(current_region())
+        return is_stopped
 
     items.run(emit)
-    scope.forget_dead(outer)
 
 
 def _version(items: Any) -> object:
