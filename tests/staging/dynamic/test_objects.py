@@ -253,3 +253,24 @@ def test_none_raises_as_in_python(values):
 def test_a_batch_cannot_return_a_choice():
     with pytest.raises(tg.StagingError, match="only numbers can be stacked"):
         tg.batch(lambda x: "low" if x < 1 else "high")(np.arange(3))
+
+
+class Link:
+    def __init__(self, key, before=None):
+        self.key, self.before = key, before
+
+
+class Joint(Link):
+    pass
+
+
+@like_plain()
+def test_a_new_linked_object_is_the_only_one_of_its_class_to_leave_a_branch(values):
+    last, total = Link(0), 0
+    last.before = last
+    if len(values) > 1 and values[0] > 2:
+        last = Joint(1, last)
+    for value in values:
+        total += last.key
+        last = last.before if value % 2 else Link(value, last)
+    return total, last

@@ -165,7 +165,8 @@ class RecordModel(ObjectModel):
         return super().operate(operation, *operands)
 
     def _require_in_scope(self, value: Any) -> None:
-        if self.may_be_split(value) and current_plan.get().is_open:
+        """One that is pooled is only a number, and may go wherever that may."""
+        if self.may_be_split(value) and current_plan.get().is_open and not address_of(value):
             require_in_scope(value, Remedy(varying=[type(value)]))
 
     def remedy_for_change(self, value: Any) -> Remedy | None:
