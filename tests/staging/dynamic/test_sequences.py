@@ -283,3 +283,25 @@ def test_an_item_is_assigned_before_the_list_grows(counts, index):
         first.append(4)
         count //= 2
     return first, second
+
+
+@like_plain([(np.int64(count),) for count in (1, 3, 5)])
+def test_an_item_is_assigned_by_an_earlier_branch(count):
+    items = [1, 2]
+    if count > 2:
+        items[1] = 7
+    if count > 4:
+        items.append(8)
+    return items
+
+
+@like_plain([(np.int64(count),) for count in (5, 0)])
+def test_a_recursion_assigns_an_item_and_appends(count):
+    def note(log, n):
+        log[0] = n
+        if n > 0:
+            log.append(n)
+            note(log, n // 2)
+
+    note(log := [0, 7, 8], count)
+    return log

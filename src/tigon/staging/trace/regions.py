@@ -336,7 +336,7 @@ class Region(Builder):
 
     def will_write(self, place: Place) -> None:
         self.heap.journal.append((place, place.get()))
-        if self.trace.strategy.plan.is_used and place.owner in self.heap:
+        if place.owner in self.heap:
             self.heap[place.owner].writers.add(self)
         if self._batch is not None and place.key not in self._batch.written_at:
             self._batch.written_at[place.key] = user_location()

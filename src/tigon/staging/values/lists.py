@@ -54,10 +54,6 @@ class BytearrayModel(DequeModel):
         return ()
 
 
-class _HasStagedWrites:
-    """The state of a list whose items a staged branch or loop has assigned."""
-
-
 class ListModel(DequeModel):
     """An item is a place, and a list that grows under tensor control becomes a `StagedList`."""
 
@@ -92,8 +88,6 @@ class ListModel(DequeModel):
             raise IndexError("list assignment index out of range")
         place = Entry(value, key % len(value), f"[{key!r}]")
         will_write(place, "an item of a list is assigned", place.get)  # Its items have guards.
-        if (region := current_region()).heap.site(value) not in (None, region):
-            region.heap.attach(value, _HasStagedWrites())
         return place.set(new)
 
     def method(self, value: Any, name: str, bound: Callable[..., Any]) -> Callable[..., Any] | None:
@@ -118,13 +112,14 @@ def _may_stage(items: list[Any], region: Region) -> bool:
 def _staged(items: list[Any], region: Region, example: Any) -> StagedList:
     if isinstance(staged := as_staged_list(items), StagedList):
         return staged
-    if region.heap.state(items, _HasStagedWrites) is not None:
+    site = region.heap.site(items)
+    # A branch or loop that has not been joined yet will come back to the items that it assigned.
+    if any(writer is not site and not writer.closed for writer in region.heap[items].writers):
         raise staging_error(
             "a list has items assigned and appended under a tensor condition",
             cause="a list that only grows is staged as an array, which has no places for its items",
             fix="keep the items that you assign in a list of their own",
         )
-    site = region.heap.site(items)
     if (scan := region.heap.state(site, Scan)) is not None:
         return scan.take_over(items, example)
     return stage_list(items, example, site, StagedList)
