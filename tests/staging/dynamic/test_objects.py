@@ -255,22 +255,22 @@ def test_a_batch_cannot_return_a_choice():
         tg.batch(lambda x: "low" if x < 1 else "high")(np.arange(3))
 
 
-class Link:
+class Bead:
     def __init__(self, key, before=None):
         self.key, self.before = key, before
 
 
-class Joint(Link):
+class Pearl(Bead):
     pass
 
 
 @like_plain()
 def test_a_new_linked_object_is_the_only_one_of_its_class_to_leave_a_branch(values):
-    last, total = Link(0), 0
+    last, total = Bead(0), 0
     last.before = last
     if len(values) > 1 and values[0] > 2:
-        last = Joint(1, last)
+        last = Pearl(1, last)
     for value in values:
         total += last.key
-        last = last.before if value % 2 else Link(value, last)
+        last = last.before if value % 2 else Bead(value, last)
     return total, last
