@@ -153,9 +153,10 @@ class Outputs:
         self.shares_containers = True
         return _Shared(key, recipe)
 
-    def optional_recipe(self, part: Any) -> tuple[Recipe, int]:
+    def optional_recipe(self, part: Any, is_link: bool = False) -> tuple[Recipe, int]:
         start, made = len(self.tensors), dict(self._made)
         recipe, self._made = self.recipe(part), made
+        self.links.update(range(start, len(self.tensors)) if is_link else ())
         return recipe, len(self.tensors) - start
 
     def output(self, tensor: Tensor, is_link: bool = False) -> None:

@@ -41,6 +41,7 @@ from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import is_users_function
 from tigon.staging.values.arrays import guard_as_array
 from tigon.staging.values.calling import resolve
+from tigon.staging.values.dispatching import as_one_tensor
 from tigon.staging.values.dynamic.sequences import DynamicList
 from tigon.staging.values.folded_warnings import with_staged_warnings
 from tigon.staging.values.functions import is_converted
@@ -97,7 +98,7 @@ def _with_tensors(call: Any) -> Any:
     if isinstance(call, StagedArray):
         return call.read()
     if (parts := tree.split(call)) is None:
-        return call
+        return as_one_tensor(call)
     items = list(map(_with_tensors, parts[1]))
     is_same = all(map(operator.is_, items, parts[1]))
     return call if is_same else tree.assemble(type(call), parts[0], items)

@@ -276,7 +276,9 @@ class OneOf(Pattern):
         families: list[object] = []
         for pattern in patterns:
             if (family := _family(pattern)) in families:
-                merged[families.index(family)] = join(merged[families.index(family)], pattern)
+                place = families.index(family)
+                merged[place] = join(merged[place], pattern)
+                families[place] = _family(merged[place])
             else:
                 merged.append(pattern)
                 families.append(family)
@@ -398,7 +400,8 @@ def join(a: Pattern, b: Pattern, is_nested: bool = False) -> Pattern:
     first, second = _opened(a), _opened(b)
     is_nested = is_nested or OneOf in (type(first), type(second))
     may_widen = isinstance(first, Slot) and isinstance(second, Slot) and first.joined(second)
-    are_alike = _family(first) == _family(second) or (may_widen and not is_nested)
+    may_widen = may_widen and not is_nested and _Owner.of(first) == _Owner.of(second)
+    are_alike = _family(first) == _family(second) or may_widen
     if OneOf in (type(first), type(second)) or not are_alike:
         return _join_alternatives(a, b, is_nested)
     if isinstance(a, Nest) and isinstance(b, Nest):
@@ -447,6 +450,25 @@ class Mixed:
     """If this varies, numbers of two dtypes are alternatives, and so are tuples of two lengths."""
 
 
+class NumpyOrTensor:
+    """If this varies, NumPy's values and tensors are alternatives, and not one tensor."""
+
+
+class _Owner(NamedTuple):
+    """Whether data are NumPy's. With None, as for a Python number, they go with either kind."""
+
+    is_numpy: bool | None
+
+    @staticmethod
+    def of(pattern: Pattern) -> _Owner:
+        if isinstance(pattern, Slot) and not pattern.weak:
+            return _Owner(pattern.is_numpy if NumpyOrTensor in current_plan.get().varying else None)
+        return _Owner(None)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Owner) and {*self, *other} != {True, False}
+
+
 def form_of(pattern: Pattern) -> tuple[object, ...] | None:
     """That of a number or a plain tuple."""
     if isinstance(pattern := _opened(pattern), Slot):
@@ -460,10 +482,10 @@ def _family(pattern: Pattern) -> object:
     if isinstance(pattern := _opened(pattern), Fixed):
         return _Constant(pattern.value)
     if Mixed in current_plan.get().varying and (form := form_of(pattern)) is not None:
-        return form
+        return form, _Owner.of(pattern)
     if isinstance(pattern, Nest):
         return [pattern.kind, pattern.keys] if pattern.kind is MethodType else pattern.kind
-    return Slot if isinstance(pattern, Slot) else pattern
+    return _Owner.of(pattern) if isinstance(pattern, Slot) else pattern
 
 
 def _kind(pattern: Pattern) -> type | None:
@@ -488,7 +510,10 @@ def _join_alternatives(a: Pattern, b: Pattern, is_nested: bool) -> Pattern:
         if len(containers := [each for each in merged if _tags(each)]) > 1:
             raise Conflict(containers[0], containers[1])
         is_mixed = Mixed in current_plan.get().varying
-        kinds = [_kind(each) for each in merged if not (is_mixed and form_of(each))]
+        others = [each for each in merged if not (is_mixed and form_of(each))]
+        if {True, False} <= {_Owner.of(_opened(each)).is_numpy for each in others}:
+            others = [each for each in others if not isinstance(_opened(each), Slot)]
+        kinds = list(map(_kind, others))
         kinds = [kind for kind in kinds if kind is not NoneType]
         if None in kinds and not (is_nested and len(kinds) == 1):
             raise Conflict(a, b)

@@ -7,6 +7,7 @@ vary. That makes the best code. A refusal that a richer representation would avo
 | What was refused                                    | The remedy                                |
 | --------------------------------------------------- | ----------------------------------------- |
 | Paths that give different strings or objects        | Their classes *vary*                      |
+| NumPy's value or a tensor, which Python gets back   | They vary too, and stay apart             |
 | A change to a container that depends on tensors     | It is *dynamic*: its items are in arrays  |
 | Paths that give different containers                | They are dynamic, and *copied* there      |
 | A change to such a copy, or a link to its own class | They are *pooled*, and known by a number  |

@@ -55,7 +55,7 @@ class RecipeWriter(Protocol):
 
     def recipe(self, part: Any) -> Recipe: ...
 
-    def optional_recipe(self, part: Any) -> tuple[Recipe, int]:
+    def optional_recipe(self, part: Any, is_link: bool = False) -> tuple[Recipe, int]:
         """One that a call may skip, and the number of outputs that it takes."""
 
 

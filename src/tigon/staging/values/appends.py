@@ -16,7 +16,7 @@ from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.places import Place
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, Retrace, current_region
-from tigon.staging.values.output import call_later
+from tigon.staging.values.output import call_later, with_choices_opened
 
 _MAX_DEPTH = 6
 
@@ -68,6 +68,7 @@ def _is_new_each_time(container: Any, region: Region) -> bool:
 
 def _append_at_run_time(items: list[Any], item: Any, region: Region) -> None:
     """Compiled code appends a copy of each container in the item, as that is now."""
+    item = with_choices_opened(item)
     for part in reachable(item, _MAX_DEPTH, lambda x: (model_of(x).split(x) or ((), ()))[1]):
         model = model_of(part)
         model.will_be_copied(part)

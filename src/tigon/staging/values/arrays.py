@@ -223,7 +223,7 @@ class ArrayModel(ContainerModel):
 
     def will_cross(self, value: Any, slot: AsTensor) -> None:
         if (region := active_region()) is not None:
-            region.trace.may_hold_numpy = True
+            region.trace.may_hold_numpy |= not slot.is_numpy
             note_copied(value)
 
     def will_be_copied(self, value: Any) -> None:

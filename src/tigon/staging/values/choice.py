@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
+from tigon.graph.builder import Symbol
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import stack
@@ -22,7 +23,13 @@ from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.templates import Hole, Maybe
 from tigon.staging.trace.user_code import class_attribute
 from tigon.staging.values import operations
-from tigon.staging.values.dispatching import dispatch, narrowed, without_none
+from tigon.staging.values.dispatching import (
+    as_one_tensor,
+    dispatch,
+    is_data,
+    narrowed,
+    without_none,
+)
 from tigon.staging.values.mutation import flattenable_name
 
 
@@ -62,6 +69,8 @@ class _Picked(NamedTuple):
 
     options: dict[int, tuple[Recipe, int]]
     """With the number of outputs that each takes."""
+    exported: int | None = None
+    """The option that stands for all of them where there is no NumPy."""
 
     def build(
         self, outputs: Iterator[Tensor], leaves: Sequence[Any], sources: Sequence[Any]
@@ -71,6 +80,8 @@ class _Picked(NamedTuple):
         return self.options[index][0].build(iter(own[index]), leaves, sources)
 
     def template(self, leaves: Sequence[Any], sources: Sequence[Any]) -> Any:
+        if self.exported is not None:
+            return self.options[self.exported][0].template(leaves, sources)
         templates = {n: each.template(leaves, sources) for n, (each, _) in self.options.items()}
         if templates.keys() == {0, 1} and templates[0] is None:
             return Maybe(Hole(), templates[1])
@@ -152,5 +163,12 @@ class ChoiceModel(Model):
         return OneOf.of([describe(option, varies) for option in value.options.values()])
 
     def recipe(self, value: Any, writer: RecipeWriter) -> Recipe:
-        writer.output(value.index)
-        return _Picked({n: writer.optional_recipe(x) for n, x in value.options.items()})
+        options = dict(value.options)
+        exported = next((n for n, x in options.items() if type(x) is Symbol), None)
+        if exported is None or not is_data(value):
+            writer.output(value.index)
+            return _Picked({n: writer.optional_recipe(x) for n, x in options.items()})
+        options[exported] = as_one_tensor(value)
+        writer.output(value.index, is_link=True)
+        recipes = {n: writer.optional_recipe(x, n != exported) for n, x in options.items()}
+        return _Picked(recipes, exported)

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import Symbol
 from tigon.graph.ir import Value
+from tigon.ops.base.conversion import asarray
+from tigon.staging.arrays.staged_array import as_kind
 from tigon.staging.trace.choices import Choice
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.own_code import staged
-from tigon.staging.trace.patterns import Partial
+from tigon.staging.trace.patterns import Partial, slot_for
 from tigon.staging.trace.refusals import bail_out_if
 from tigon.staging.trace.regions import active_region, current_region
 
@@ -77,6 +79,19 @@ def _bisect(index: Tensor, numbers: Sequence[int], action: Callable[[int], Any])
     if index < numbers[middle]:
         return _bisect(index, numbers[:middle], action)
     return _bisect(index, numbers[middle:], action)
+
+
+def is_data(value: Any) -> bool:
+    """Whether it is a choice between a tensor and NumPy's value of the same type."""
+    if type(value) is not Choice:
+        return False
+    first, *others = map(slot_for, value.options.values())
+    return first is not None and not first.weak and all(slot == first for slot in others)
+
+
+def as_one_tensor(value: Any) -> Any:
+    """For our own functions, which take NumPy's value as a tensor. Anything else stays as it is."""
+    return dispatch(value, lambda x: as_kind(Symbol, asarray(x))) if is_data(value) else value
 
 
 def has_choice(values: Iterable[Any]) -> bool:

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from tigon.core import tree
 from tigon.core.dtypes import Array
@@ -18,6 +18,7 @@ from tigon.core.types import TensorType
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.effects import perform
 from tigon.staging.arrays.staged_array import StagedArray, is_numpy, is_staged
+from tigon.staging.trace.choices import Choice
 from tigon.staging.trace.models import model_of, reachable
 from tigon.staging.trace.patterns import Partial
 from tigon.staging.trace.prelude import note_output
@@ -28,12 +29,40 @@ from tigon.staging.trace.unprintable import Unprintable, needs_the_value
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.sinks import note_sinks, sinks_of_log
-from tigon.staging.values.text import StagedText, as_it_is_now, describer, mentions_tensors
+from tigon.staging.values.tensors import will_hand_over
+from tigon.staging.values.text import (
+    StagedText,
+    as_it_is_now,
+    describer,
+    mentions_tensors,
+    will_describe,
+)
 
 _MAX_DEPTH = 4
 LOG_LEVELS = ("debug", "info", "warning", "error", "critical", "log")
 _STREAMS = ("stdout", "stderr")
 _FORWARD = lambda function, /, *args, **options: function(*args, **options)  # noqa: E731 (one line)
+
+
+class _Picked(NamedTuple):
+    """A `Choice`, whose parts `Deferred` can see."""
+
+    number: Any
+    options: tuple[tuple[int, Any], ...]
+
+
+def with_choices_opened(value: Any) -> Any:
+    """For a nested value that Python gets with the very types that it has."""
+
+    def opened(leaf: Any) -> Any:
+        if type(leaf) is Choice:
+            return _Picked(leaf.index, with_choices_opened(tuple(leaf.options.items())))
+        will_hand_over(leaf)
+        return leaf
+
+    leaves, structure = tree.flatten(value)
+    new = list(map(opened, leaves))
+    return value if all(map(operator.is_, new, leaves)) else structure.build(new)
 
 
 class Deferred:
@@ -98,11 +127,13 @@ def shows_stand_ins(value: Any) -> bool:
 
 def _written_out(value: Any) -> Any:
     def write(leaf: Any) -> Any:
+        if isinstance(leaf, _Picked):
+            return _written_out(dict(leaf.options)[int(leaf.number)])
         if not isinstance(leaf, StagedText):
             return leaf
         return leaf.write(*_written_out(leaf.args), **_written_out(leaf.options))
 
-    leaves, structure = tree.flatten(value, lambda leaf: isinstance(leaf, StagedText))
+    leaves, structure = tree.flatten(value, lambda leaf: isinstance(leaf, StagedText | _Picked))
     return structure.build(map(write, leaves))
 
 
@@ -228,6 +259,8 @@ def staged_log(function: Callable[..., Any], /, *args: Any, **options: Any) -> N
 
 
 def staged_print(*args: Any, **options: Any) -> None:
+    for arg in args:
+        will_describe(arg, "str")
     # Anything else is written out now, as it may have changed by the time the code runs.
     shown = [inspected(arg) if _is_written_later(arg) else resolve(str)(arg) for arg in args]
     note_sinks([options.get("file") or sys.stdout])

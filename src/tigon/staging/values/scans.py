@@ -10,8 +10,10 @@ from typing import Any, NamedTuple, NoReturn
 from tigon.core.errors import StagingError
 from tigon.core.tensor import Tensor
 from tigon.ops.base.shaping import moveaxis, stack
+from tigon.staging.arrays.computing import map_leaves
 from tigon.staging.trace.patterns import Slot
 from tigon.staging.trace.regions import Region, current_region
+from tigon.staging.values.dispatching import as_one_tensor
 from tigon.staging.values.staged_lists import StagedList, stage_list
 
 
@@ -82,4 +84,4 @@ def stack_rows(arrays: Any, /, axis: int = 0) -> Tensor:
         last = region.heap.state(arrays[-1], _LastRow)
         if last is not None and list(map(id, last.items)) == list(map(id, arrays)):
             return moveaxis(last.stacked, 0, axis)
-    return stack(arrays, axis)
+    return stack(map_leaves(as_one_tensor, arrays), axis)

@@ -84,7 +84,7 @@ class StagedArrayModel(ArrayMethodsModel):
 
     def will_cross(self, value: Any, slot: AsTensor) -> None:
         """It meets a tensor or a scalar."""
-        current_region().trace.may_hold_numpy = True
+        current_region().trace.may_hold_numpy |= not slot.is_numpy
         self.will_be_copied(value)
 
     def will_be_copied(self, value: Any) -> None:

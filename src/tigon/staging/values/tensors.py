@@ -26,7 +26,8 @@ from tigon.staging.arrays.staged_array import as_kind
 from tigon.staging.trace import narrowing
 from tigon.staging.trace.annotations import Annotation, links_of
 from tigon.staging.trace.models import AsTensor, Check, Model, reference_to
-from tigon.staging.trace.patterns import Slot
+from tigon.staging.trace.patterns import NumpyOrTensor, Slot
+from tigon.staging.trace.plan import Remedy, current_plan, with_remedy
 from tigon.staging.trace.recipes import Found, Recipe, RecipeWriter
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
@@ -60,6 +61,24 @@ def certain_tensor(result: Symbol) -> Tensor:
     tensor = result if result.weak else as_kind(Symbol, result)
     current_region().heap.attach(tensor, CertainTensor())
     return tensor
+
+
+def _may_be_numpy(tensor: Any) -> bool:
+    """Whether plain Python has NumPy's value in its place, on some path."""
+    if type(tensor) is not Symbol or tensor.weak:
+        return False
+    region = current_region()
+    return region.trace.may_hold_numpy and region.heap.state(tensor, CertainTensor) is None
+
+
+def will_hand_over(value: Any) -> None:
+    """Python gets it once the compiled code has run, and must get NumPy's value as just that."""
+    if _may_be_numpy(value) and NumpyOrTensor not in current_plan.get().varying:
+        error = run_eagerly(
+            "tensors decide whether a result is a tensor or NumPy's",
+            "make it a tensor on every path, with `tigon.asarray`",
+        )
+        raise with_remedy(error, Remedy(varying=[NumpyOrTensor]))
 
 
 def _may_divide_numbers(dividend: Any, divisor: Any) -> bool:
@@ -166,8 +185,7 @@ class TensorModel(ArrayMethodsModel):
         if value.weak:
             return [python_type(value.dtype)()]
         region.trace.sees_types = True
-        is_certain = region.heap.state(value, CertainTensor) is not None or type(value) is Tensor
-        if is_certain or not region.trace.may_hold_numpy:
+        if not _may_be_numpy(value):
             return [value]
         return [value, np.zeros((0,) * value.ndim, value.dtype)[()]]
 
@@ -224,6 +242,8 @@ class TensorModel(ArrayMethodsModel):
         stand_in = current_region().heap.state(value, StandIn)
         if stand_in is not None and not stand_in.is_argument:
             return Found(stand_in.get)
+        if writer.keeps_aliases:
+            will_hand_over(value)
         writer.output(value)
         if not (links := links_of(value)):
             return FromOutput(value.weak)

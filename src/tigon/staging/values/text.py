@@ -26,6 +26,7 @@ from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.operations import call_special
 from tigon.staging.values.sinks import require_unassigned
+from tigon.staging.values.tensors import will_hand_over
 
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
@@ -126,8 +127,16 @@ def describer(value: Any, conversion: str) -> Callable[..., Any] | None:
     return None
 
 
+def will_describe(value: Any, conversion: str) -> None:
+    """A `repr` shows whether a value is a tensor or NumPy's, and so does a container's text."""
+    if conversion == "repr" or not isinstance(value, ArrayMethods):
+        for leaf in tree.flatten(value)[0]:
+            will_hand_over(leaf)
+
+
 def described(value: Any, conversion: str, spec: Any = "") -> Any:
     """The text that the user's own method gives for the value, or else the value."""
+    will_describe(value, conversion)
     if (method := describer(value, conversion)) is None or (
         spec and method.__name__ != "__format__"
     ):
