@@ -3,9 +3,11 @@
 import asyncio
 import cmath
 import itertools
+import math
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import numpy as np
 import pytest
@@ -64,6 +66,89 @@ def test_another_thread_may_use_what_a_tape_watches():
         y = v * v
     assert_close([*logged, tape.gradient(y, v)], [2.0, 2.0, 4.0, 4.0])
     assert [x is v for x in tape.watched_variables()] == [True]
+
+
+def at_once(work):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
+
+
+def after_other_work(work):
+    done = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(lambda: (work(), done.set()))
+        assert done.wait(30)
+        return future.result()[0]
+
+
+def in_a_thread(work):
+    results = []
+    thread = threading.Thread(target=lambda: results.append(work()))
+    thread.start()
+    thread.join()
+    return results[0]
+
+
+def in_a_thread_pool(work):
+    with ThreadPool(1) as pool:
+        return pool.apply(work)
+
+
+SCALE = tg.function(lambda x, factor: x * factor, backend="numpy")
+
+
+@pytest.mark.parametrize("make", [tg.asarray, tg.Variable])
+@pytest.mark.parametrize("elsewhere", [at_once, after_other_work, in_a_thread, in_a_thread_pool])
+@pytest.mark.parametrize("take", [float, lambda x: math.exp(x * 2), np.asarray, np.median])
+@pytest.mark.parametrize(
+    "use", [lambda x, w, n: x * n, lambda x, w, n: w + n, lambda x, w, n: tg.asarray(n) * 2]
+)
+def test_a_number_that_another_thread_takes_has_no_silent_zero(make, elsewhere, take, use):
+    x, w = make(2.0), tg.Variable(3.0)
+    with tg.GradientTape() as tape, tg.ForwardAccumulator(x, 1.0) as accumulator:
+        tape.watch(x)
+        y = use(x, w, elsewhere(lambda: take(x)))
+    for derivative in (lambda: tape.gradient(y, x), lambda: accumulator.jvp(y)):
+        with pytest.raises(TypeError, match=r"another task or thread.*\.item\(\)"):
+            derivative()
+
+
+def test_a_staged_function_may_hold_the_number_that_another_thread_took():
+    x = tg.asarray(2.0)
+    with tg.GradientTape() as tape:
+        tape.watch(x)
+        y = SCALE(x, at_once(lambda: float(x)))
+    with pytest.raises(TypeError, match="another task or thread"):
+        tape.gradient(y, x)
+
+
+@pytest.mark.parametrize("show", [lambda x: x.item(), lambda x: x.numpy(), lambda x: f"{float(x)}"])
+def test_another_thread_may_log_a_constant_or_print(show):
+    x = tg.asarray(2.0)
+    with tg.GradientTape() as tape:
+        tape.watch(x)
+        at_once(lambda: show(x))
+        y = x * 3.0
+        at_once(lambda: float(y))
+    assert_close(tape.gradient(y, x), 3.0)
+
+
+def test_a_thread_that_serves_the_variables_by_itself_does_not_disturb_a_tape():
+    v, served, barrier = tg.Variable(2.0), [], threading.Barrier(2, timeout=30)
+
+    def serve():
+        barrier.wait()
+        served.extend([float(v * 4.0), np.asarray(v)])
+        barrier.wait()
+
+    server = threading.Thread(target=serve)
+    server.start()
+    with tg.GradientTape() as tape:
+        barrier.wait()
+        barrier.wait()
+        y = v * 3.0
+    server.join()
+    assert_close([*served, tape.gradient(y, v)], [8.0, 2.0, 3.0])
 
 
 async def slope(v, factor):

@@ -86,7 +86,8 @@ class ForwardAccumulator(Watcher):
                 raise TypeError(f"jvp: expected a tensor or a variable, got {type(leaf).__name__}")
         tangents = list(map(self._tangents.get, leaves))
         self._require_visible(all(tangent is not None for tangent in tangents))
-        if any(map(self._from_other_owners.get, leaves)):
+        may_be_taken = self._taken and any(tangent is None for tangent in tangents)
+        if may_be_taken or any(map(self._from_other_owners.get, leaves)):
             self._on_other_owner()
         results = []
         for leaf, tangent in zip(leaves, tangents, strict=True):
@@ -97,19 +98,24 @@ class ForwardAccumulator(Watcher):
     def _follows(self, tensor: Tensor) -> bool:
         return self._tangents.get(tensor) is not None
 
+    def _tracks(self, tensor: Tensor) -> bool:
+        return self._follows(tensor) or bool(self._from_other_owners.get(tensor))
+
+    def _note_lost(self, tensors: Sequence[Tensor]) -> None:
+        for tensor in tensors:
+            self._from_other_owners.set(tensor, True)
+
     def _note_read(self, variable: Variable, value: Tensor) -> None:
         if (tangent := self._tangents.get(variable)) is not None:
             self._tangents.set(value, tangent)
 
     def _note_op(self, op: Op) -> None:
-        lost = [self._follows(x) or bool(self._from_other_owners.get(x)) for x in op.inputs]
-        self._lose(op, lost)
+        self._lose(op, list(map(self._tracks, op.inputs)))
 
     def _lose(self, op: Op, lost: Sequence[bool]) -> None:
         """Mark the results that depend on inputs whose tangents this op cannot be given."""
         if any(lost):
-            for output in itertools.compress(op.outputs, op.primitive.varying(op, lost)):
-                self._from_other_owners.set(output, True)
+            self._note_lost([*itertools.compress(op.outputs, op.primitive.varying(op, lost))])
 
     def _apply(
         self, outer: Handler, primitive: Primitive, inputs: Sequence[Tensor], attrs: Attrs
@@ -123,6 +129,8 @@ class ForwardAccumulator(Watcher):
             self._note_op(op)
             return outputs
         self._lose(op, [bool(self._from_other_owners.get(x)) for x in inputs])
+        if varies and self._taken:
+            self._check_constants(op)
         if varies:
             with handled_by(instrumented(outer)):
                 for output, tangent in zip(outputs, primitive.jvp(op, tangents), strict=True):

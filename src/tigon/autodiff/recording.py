@@ -107,6 +107,13 @@ class Recording:
         is_ours = owner is None or current_thread_or_task() == owner
         self._steps.append((op if is_ours else None, sources, results, origin))
 
+    def record_unseen(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Note that another thread may have computed the outputs from the inputs."""
+        results = [
+            self.track(y, self.number_of(y)) if y.type.differentiable else None for y in outputs
+        ]
+        self._steps.append((None, list(map(self.number_of, inputs)), results, None))
+
     @contextmanager
     def forgetting(self, apart: Apart | None) -> Iterator[None]:
         """Drop the values that are made in the block. The backward pass computes them again."""

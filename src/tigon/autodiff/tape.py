@@ -97,7 +97,7 @@ class GradientTape(Watcher):
             self._require_home("reset")
         else:
             self._home = None
-        self._recording, self._variables = Recording(), {}
+        self._recording, self._variables, self._taken = Recording(), {}, ()
 
     def gradient(
         self,
@@ -251,6 +251,8 @@ class GradientTape(Watcher):
             source_numbers.append(number := recording.number_of(source))
             if number is None and source is not None:
                 check_source(source, caller)
+        if self._taken:
+            self._note_lost([y for y in targets if type(y) is Tensor and not self._tracks(y)])
         for target in targets:
             target_numbers.append(number := recording.number_of(target))
             if number is None:
@@ -260,9 +262,15 @@ class GradientTape(Watcher):
         return target_numbers, source_numbers
 
     def _follows(self, tensor: Tensor) -> bool:
+        return self._tracks(tensor) and self._is_ours()
+
+    def _tracks(self, tensor: Tensor) -> bool:
         recording = None if self._paused else self._recording
-        is_tracked = recording is not None and recording.number_of(tensor) is not None
-        return is_tracked and self._is_ours()
+        return recording is not None and recording.number_of(tensor) is not None
+
+    def _note_lost(self, tensors: Sequence[Tensor]) -> None:
+        if self._recording is not None:
+            self._recording.record_unseen(self._taken, tensors)
 
     def _note_read(self, variable: Variable, value: Tensor) -> None:
         if (recording := self._recording) is None or self._paused:
@@ -287,6 +295,8 @@ class GradientTape(Watcher):
         outputs = primitive.run(inputs, attrs) if is_last else outer.apply(primitive, inputs, attrs)
         if self._recording is not None and not self._paused:
             self._recording.record(primitive, inputs, outputs, attrs, self._owner)
+            if self._taken and any(map(self._tracks, outputs)):
+                self._check_constants(Op(primitive, inputs, outputs, attrs))
         return outputs
 
 

@@ -10,10 +10,12 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
+from tigon.autodiff.waiting import current_job, is_waiting
+from tigon.core.callee import invoke_p
 from tigon.core.dispatch import EAGER, Handler, Route, chain, entered, open_derivatives
 from tigon.core.dtypes import DType
 from tigon.core.errors import StagingError, staging_error, user_location
-from tigon.core.observers import Observer
+from tigon.core.observers import Observer, active
 from tigon.core.primitive import Op
 from tigon.core.tensor import ArrayMethods, Dim, Tensor
 from tigon.core.variable import Variable
@@ -50,6 +52,12 @@ class Watcher(Observer):
         """Whether no other derivative was open, in any thread, when the block was entered."""
         self._home: Handler | None = None
         """The end of the chain where it was first used: NumPy, or one part of a trace."""
+        self._readers: frozenset[object] = frozenset()
+        """The other threads and tasks that have read a variable in the block."""
+        self._taken: tuple[Tensor, ...] = ()
+        """Of our tensors, those whose values another thread has taken, and may have handed back."""
+        self._taken_by: tuple[tuple[object, Tensor], ...] = ()
+        """Those that a job has taken, which count once our thread waits for it."""
 
     def __enter__(self) -> Self:
         if self._links:
@@ -73,6 +81,39 @@ class Watcher(Observer):
     def _note_read(self, variable: Variable, value: Tensor) -> None:
         """Follow the value that a read of the variable gave, in any thread."""
         raise NotImplementedError
+
+    def _tracks(self, tensor: Tensor) -> bool:
+        """Whether it depends on what we watch, whichever thread computed it."""
+        raise NotImplementedError
+
+    def _note_lost(self, tensors: Sequence[Tensor]) -> None:
+        """Note that these may depend on what was taken, in a way that we cannot follow."""
+        raise NotImplementedError
+
+    def _note_foreign_read(self, variable: Variable, value: Tensor) -> None:
+        self._readers |= {current_thread_or_task()}
+        self._note_read(variable, value)
+
+    def _note_taken(self, tensor: Tensor) -> None:
+        """Another thread or task has made a Python number or a NumPy array of this tensor.
+
+        That cannot be traced, so from now on any constant here may be that number. A thread that
+        reads the variables by itself, as to serve a model in training, is on work of its own unless
+        ours waits for it.
+        """
+        if not self._tracks(tensor):
+            return
+        if self not in active(Watcher) and current_thread_or_task() in self._readers:
+            self._taken_by += ((current_job(_on_wait), tensor),)
+            if not is_waiting(self._owner):
+                return
+        self._taken += (tensor,)
+
+    def _check_constants(self, op: Op) -> None:
+        """For an op that follows the taking of a value. A staged function may hold constants."""
+        constants = [x for x in op.inputs if x.type.differentiable and not self._tracks(x)]
+        if constants or op.primitive is invoke_p:
+            self._note_lost(op.outputs)
 
     def _read(self, outer: Handler, variable: Variable) -> Tensor:
         value = outer.read(variable)
@@ -128,7 +169,8 @@ class Watcher(Observer):
         if self._follows_numbers:
             raise DroppedGradient(
                 f"{problem}, which would drop the gradient; use `tigon.grad` or `tigon.jvp`, which "
-                f"follow other threads, or `stop_gradient` to treat that part as a constant"
+                f"follow other threads, or treat that part as a constant with `stop_gradient`, "
+                f"or with `.item()` or `.numpy()` in that thread"
             )
         place = user_location()
         warnings.warn_explicit(
@@ -137,6 +179,11 @@ class Watcher(Observer):
             place.file if place else __file__,
             place.line if place else 0,
         )
+
+
+def _on_wait(job: object) -> None:
+    for watcher in active(Watcher):
+        watcher._taken += tuple(tensor for taker, tensor in watcher._taken_by if taker is job)
 
 
 def check_source(source: Any, caller: str) -> None:

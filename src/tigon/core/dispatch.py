@@ -58,7 +58,7 @@ class Handler:
         value: Tensor = variable._value
         for derivative in open_derivatives[:]:
             if not derivative._is_ours():
-                derivative._note_read(variable, value)
+                derivative._note_foreign_read(variable, value)
         return value
 
     def write(self, variable: AnyVariable, value: Tensor) -> None:
@@ -96,7 +96,9 @@ class OpenDerivative(Protocol):
 
     def _note_op(self, op: Op) -> None: ...
 
-    def _note_read(self, variable: AnyVariable, value: Tensor) -> None: ...
+    def _note_foreign_read(self, variable: AnyVariable, value: Tensor) -> None: ...
+
+    def _note_taken(self, tensor: Tensor) -> None: ...
 
 
 open_derivatives: list[OpenDerivative] = []
@@ -114,6 +116,13 @@ def derivative_elsewhere(tensors: Sequence[Tensor]) -> Route | None:
         if route is not None and route.follows not in here and any(map(route.follows, tensors)):
             return route
     return None
+
+
+def note_values_taken(tensor: Tensor) -> None:
+    """Tell other threads' tapes and accumulators that Python or NumPy gets this tensor's values."""
+    for derivative in open_derivatives[:]:
+        if not derivative._is_ours():
+            derivative._note_taken(tensor)
 
 
 resolver: ContextVar[Callable[[Any], Any] | None] = ContextVar("tigon.resolver", default=None)

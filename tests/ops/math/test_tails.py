@@ -81,3 +81,11 @@ def test_the_gamma_distribution_of_a_huge_shape_is_normal():
 def test_the_slope_of_the_log_of_a_normal_tail():
     value, slope = tg.value_and_grad(tg.special.log_ndtr)(-40.0)
     np.testing.assert_allclose([value, slope], [-804.6084420137538, 40.02496884720726], 1e-14)
+
+
+def test_betaln_at_the_poles_of_gamma():
+    a, b = np.meshgrid([-6.0, -3.0, -1.0, 0.0, -2.5], [-3.0, 0.0, 0.5, 1.0, 2.0, 3.0, 7.0])
+    for x, y in ((a, b), (b, a)):
+        np.testing.assert_allclose(
+            tg.special.betaln(x, y), scipy.special.betaln(x, y), 1e-13, 1e-13
+        )

@@ -20,7 +20,7 @@ from tigon.core.typing import ArrayLike
 from tigon.ops.base.arguments import check_real
 from tigon.ops.base.conversion import asarray, inexact, promoted
 from tigon.ops.base.elementwise import stop_gradient_p, where
-from tigon.ops.math.arithmetic import hypot, isnan, log, sqrt
+from tigon.ops.math.arithmetic import floor, hypot, isnan, log, sqrt
 from tigon.ops.math.cumulative import cumulative_prod
 from tigon.ops.math.special import lgamma, ndtr
 from tigon.ops.math.special_formulas import STIRLING, STIRLING_FROM, polynomial
@@ -108,8 +108,17 @@ def _stirling_error(x: Tensor) -> Tensor:
 
 
 def _betaln(a: Tensor, b: Tensor) -> Tensor:
-    """With Stirling's series for each large argument, the large terms cancel on paper."""
+    """At a pole of `gamma(p)` that `gamma(p + q)` shares, `|beta(p, q)| = beta(1 - p - q, q)`."""
     p, q = where(a < b, a, b), where(a < b, b, a)
+    is_pole = ((p <= 0) & (p == floor(p))) | ((q <= 0) & (q == floor(q)))
+    cancels = is_pole & (q > 0) & (q == floor(q)) & (p + q <= 0) & (p > -math.inf)
+    p = where(cancels, 1 - p - q, p)
+    finite = _betaln_off_poles(where(p < q, p, q), where(p < q, q, p))
+    return where(is_pole & ~cancels, math.inf, finite)
+
+
+def _betaln_off_poles(p: Tensor, q: Tensor) -> Tensor:
+    """For `p <= q`. With Stirling's series for each large one, the large terms cancel on paper."""
     total = p + q
 
     def with_large() -> Tensor:

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from tigon.core.dispatch import EAGER, chain, open_derivatives
+from tigon.core.dispatch import EAGER, chain, note_values_taken, open_derivatives
 from tigon.core.dtypes import Array
 from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.ops.base.conversion import asarray
@@ -65,13 +65,17 @@ def _use(code: CodeType, offset: int) -> bool | str:
 
 def _check_use(x: ArrayMethods, caller: FrameType, what: str) -> None:
     """Raise if the caller's line may compute with numbers that have lost a derivative."""
-    if not is_followed_as_number(x if isinstance(x, Tensor) else asarray(x)):
+    tensor = x if isinstance(x, Tensor) else asarray(x)
+    is_followed = is_followed_as_number(tensor)
+    if not is_followed and all(each._is_ours() for each in open_derivatives[:]):
         return
     use = _use(caller.f_code, caller.f_lasti)
     if isinstance(use, str):  # The user's own `floor` may have a slope.
         named = caller.f_locals.get(use, caller.f_globals.get(use))
         use = isinstance(named, ModuleType | BuiltinFunctionType | np.ufunc)
-    if not use:
+    if not (use or is_followed):
+        note_values_taken(tensor)
+    elif not use:
         raise DroppedGradient(
             f"conversion to a Python {what} would drop the gradient of a watched tensor; use "
             f"tigon's functions, such as `tigon.exp` and `a.at[i].set(x)`, or call `.item()` or "

@@ -7,18 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from tigon.core.dispatch import derivative_elsewhere, open_derivatives
+from tigon.core.dispatch import derivative_elsewhere, note_values_taken, open_derivatives
 from tigon.core.observers import Observer, active
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.base.conversion import asarray
 
 
 def is_watched(x: ArrayMethods) -> bool:
+    """Whether NumPy must not get its values. If it may, it is taken to get them."""
     if open_derivatives and isinstance(x, Tensor) and derivative_elsewhere([x]) is not None:
         return True
     observers = active(Observer)
-    tensor = asarray(x) if observers else None
-    return tensor is not None and any(observer._follows(tensor) for observer in observers)
+    if not (observers or open_derivatives):
+        return False
+    tensor = asarray(x)
+    if any(observer._follows(tensor) for observer in observers):
+        return True
+    note_values_taken(tensor)
+    return False
 
 
 def would_drop_gradient(what: str) -> TypeError:
