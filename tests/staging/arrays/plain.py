@@ -35,7 +35,8 @@ def history(case, wrap):
         seen.append((described(result), described(args), [result is arg for arg in args]))
         for part in result if isinstance(result, tuple) else (result,):  # To show its aliases.
             if isinstance(part, np.ndarray) and part.flags.writeable:
-                part[...] = part + part
+                for numbers in [part[name] for name in part.dtype.names or ()] or [part]:
+                    numbers[...] = numbers + numbers
         seen.append((described(result), described(args)))
     return seen
 

@@ -56,12 +56,12 @@ def allocated(array: Array, is_only_view: bool) -> Array | StagedArray:
     region.heap.attach(base_of(array), _Tag(tag))
     if not (is_only_view and tag in region.trace.strategy.staged and can_be_staged(array)):
         return array
-    storage = Storage(_as_tensor(array), array.flags.c_contiguous, tag)
+    storage = Storage(as_tensor(array), array.flags.c_contiguous, tag)
     storage.is_writeable = array.flags.writeable
     return StagedArray([View(storage)])
 
 
-def _as_tensor(array: Array) -> Tensor:
+def as_tensor(array: Array) -> Tensor:
     """A large array of one number, as `np.zeros` gives, is no constant of that size."""
     if array.size > _MAX_FILLED_CONSTANT and array.flags.c_contiguous:
         octets = array.reshape(-1).view(np.uint8)

@@ -22,7 +22,7 @@ def _is_integer(item: Any) -> bool:
     return isinstance(item, int | np.integer) and not isinstance(item, bool)
 
 
-def _basic_items(key: Any, rank: int) -> list[Any] | None:
+def basic_items(key: Any, rank: int) -> list[Any] | None:
     """An item for each axis, with None where there is a new one. An advanced key gives None."""
     items: list[Any] = []
     ellipsis = None
@@ -47,7 +47,7 @@ def _basic_items(key: Any, rank: int) -> list[Any] | None:
     return items
 
 
-def _picks_element(key: Any, items: list[Any]) -> bool:
+def picks_element(key: Any, items: list[Any]) -> bool:
     has_ellipsis = any(item is Ellipsis for item in (key if isinstance(key, tuple) else (key,)))
     return not has_ellipsis and not any(item is None or type(item) is slice for item in items)
 
@@ -66,9 +66,9 @@ def _view(array: StagedArray, items: list[Any]) -> StagedArray:
 
 
 def get_item(array: StagedArray, key: Any) -> Any:
-    if (items := _basic_items(key, array.ndim)) is None:
+    if (items := basic_items(key, array.ndim)) is None:
         return as_numpy(getitem(array.read(), as_tensors(key)))
-    if _picks_element(key, items):
+    if picks_element(key, items):
         return as_numpy(array.extract(lambda view, x: view.window.element(items).get(x)))
     view = _view(array, items)
     view.made_by = array, key
@@ -79,9 +79,9 @@ def set_item(array: StagedArray, key: Any, value: Any) -> None:
     made_by = value.made_by if isinstance(value, StagedArray) else None
     if made_by is not None and made_by[0] is array and made_by[1] is key and _is_fixed(key):
         return  # The last step of `a[key] += b`, which has written through the view already.
-    if (items := _basic_items(key, array.ndim)) is None:
+    if (items := basic_items(key, array.ndim)) is None:
         _set_advanced(array, as_tensors(key), value)
-    elif _picks_element(key, items):
+    elif picks_element(key, items):
         element = assigned(value, array.dtype, 0)
 
         def with_element(view: View, old: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from tigon.core.types import TensorType
 from tigon.ops.base.conversion import asarray
 from tigon.staging.arrays.constants import base_of
 from tigon.staging.arrays.staged_array import StagedArray, View, is_staged
-from tigon.staging.arrays.storage import CallersArray, Storage, retrace_with
+from tigon.staging.arrays.storage import STRUCTURED, CallersArray, Storage, retrace_with
 from tigon.staging.arrays.windows import window_within
 from tigon.staging.trace.recipes import Getter, from_sources
 from tigon.staging.trace.refusals import run_eagerly
@@ -55,6 +55,8 @@ def guardable_arrays(trace: Trace) -> set[Hashable]:
     """The tags of the outer arrays that are inputs, and could be constants instead."""
     storages = [each for each in inputs_of(trace).storages if not each.is_written]
     outer = {each.tag for each in storages if each.callers and not each.callers.is_argument}
+    if trace.has_structured_arrays:
+        outer.add(STRUCTURED)
     return outer - trace.strategy.staged - trace.strategy.exact
 
 
@@ -152,7 +154,7 @@ def guard_layouts(trace: Trace) -> None:
         len(arrays),
         [n for n, storage in enumerate(storages) if storage.is_written or storage.is_compared],
     )
-    for source in sources.exact(np.ndarray) if written else ():
+    for source in (*sources.exact(np.ndarray), *sources.exact(np.void)) if written else ():
         tags.append(sources.name(source))
         arrays.append(CallersArray(from_sources(source), sources.values[source]))
     getters, values = [array.get for array in arrays], [array.value for array in arrays]

@@ -16,6 +16,7 @@ from tigon.ops.surface.numpy_values import is_watched
 from tigon.staging.arrays.computing import as_numpy
 from tigon.staging.arrays.shadows import shadowed, shadows
 from tigon.staging.arrays.staged_array import StagedArray, View
+from tigon.staging.arrays.storage import Storage
 from tigon.staging.arrays.windows import Window
 from tigon.staging.trace.recipes import Found, Getter, Recipe, RecipeWriter
 from tigon.staging.trace.templates import Hole
@@ -117,13 +118,19 @@ def array_recipe(array: StagedArray, writer: RecipeWriter) -> Recipe:
     if array.selector is not None:
         writer.output(array.selector)
         return _OneOf([_parts(view, writer) for view in array.views])
-    recipe, window = _parts(array.views[0], writer)
-    return recipe if window is None else _Windowed(recipe, window)
+    storage, window = array.views[0]
+    return viewed(_whole(storage, writer), window, writer)
+
+
+def viewed(array: Recipe, window: Window | None, writer: RecipeWriter) -> Recipe:
+    return array if window is None else _Windowed(array, _with_gaps(window, writer))
 
 
 def _parts(view: View, writer: RecipeWriter) -> tuple[Recipe, Window | None]:
-    storage, window = view
+    return _whole(view.storage, writer), view.part and _with_gaps(view.part, writer)
 
+
+def _whole(storage: Storage, writer: RecipeWriter) -> Recipe:
     def new_array() -> Recipe:
         storage.will_be_shown(writer.arrays)
         writer.arrays.append(storage)
@@ -131,13 +138,13 @@ def _parts(view: View, writer: RecipeWriter) -> tuple[Recipe, Window | None]:
         return FromArray()
 
     if storage.callers is not None:
-        recipe: Recipe = Found(storage.callers.get)
-    else:
-        recipe = writer.once(id(storage), new_array)
-    if window is None:
-        return recipe, None
+        return Found(storage.callers.get)
+    return writer.once(id(storage), new_array)
+
+
+def _with_gaps(window: Window, writer: RecipeWriter) -> Window:
     numbers = window.numbers()
     for number in numbers:
         if isinstance(number, Tensor):
             writer.output(asarray(number))
-    return recipe, window.with_numbers(n if isinstance(n, int) else None for n in numbers)
+    return window.with_numbers(n if isinstance(n, int) else None for n in numbers)

@@ -27,6 +27,8 @@ from tigon.staging.trace.regions import Region, Retrace, active_region, current_
 
 OUTER_ROW = "a copy of an array from outside, which a container or an object holds"
 """A tag."""
+STRUCTURED = "every structured array"
+"""Another."""
 _REPEATING = ("loop", "optional loop", "recursion")
 
 

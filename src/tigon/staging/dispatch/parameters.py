@@ -20,6 +20,7 @@ from tigon.staging.arrays.inputs import (
 from tigon.staging.arrays.shadows import shadows
 from tigon.staging.arrays.staged_array import NumpyScalar, StagedArray, as_kind
 from tigon.staging.arrays.storage import CallersArray
+from tigon.staging.arrays.structured_making import can_be_input
 from tigon.staging.dispatch.signatures import Arguments
 from tigon.staging.trace.heap import Heap, Origin
 from tigon.staging.trace.models import reachable
@@ -69,6 +70,9 @@ def _enter_leaves(
             leaves[position] = _argument(trace, position, leaf, symbol)
         elif type(leaf) is Structure:
             leaves[position] = flatten(names[position], partial(_root_at, position), leaf.root)
+        elif can_be_input(leaf):
+            get = operator.itemgetter(position)
+            leaves[position] = trace.sources.read(position, names[position], get, leaf)
         elif needs_guard[position]:
             trace.sources.guard(position, names[position], operator.itemgetter(position), leaf)
     return leaves, getters

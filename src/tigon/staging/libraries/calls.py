@@ -26,6 +26,8 @@ from tigon.core.tensor import ArrayMethods
 from tigon.ops.random.streams import BIT_GENERATORS
 from tigon.staging.arrays.inputs import guard_outer_arrays_behind
 from tigon.staging.arrays.staged_array import is_staged, is_true_tensor
+from tigon.staging.arrays.structured import StructuredArray
+from tigon.staging.arrays.structured_making import call_with_structured, of_staged_shape
 from tigon.staging.libraries.cached_helpers import call_cached, is_cached_users_function
 from tigon.staging.libraries.call_templates import is_stand_in, label_of, owner_of
 from tigon.staging.libraries.effects import defer
@@ -107,6 +109,10 @@ def _call(call: PreludeCall, module: str, is_statement: bool, is_known_pure: boo
         return call_cached(call)
     is_foldable = is_known_pure or is_pure(call.function, module) or _stays_in_trace(call, module)
     parts = list(reachable(tuple(call), _MAX_DEPTH, _data_parts if is_foldable else None))
+    if any(type(part) is StructuredArray for part in parts):
+        return call_with_structured(*call)
+    if (structured := of_staged_shape(*call)) is not None:
+        return structured
     if module.startswith(_DRAWING):
         from tigon.staging.libraries.draws import stage_draw  # Few programs need it.
 

@@ -29,6 +29,7 @@ from tigon.staging.arrays.staged_array import (
     is_staged,
     is_true_tensor,
 )
+from tigon.staging.arrays.structured import has_only_numbers
 from tigon.staging.control.raising import refusal_behind
 from tigon.staging.libraries.call_templates import label_of, owner_of
 from tigon.staging.libraries.object_states import ObjectStates, may_change_out_of_sight
@@ -90,7 +91,9 @@ def call_ours(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _is_uninitialised(function: Any, result: Any) -> bool:
     is_maker = any(function is maker for maker in (np.empty, np.empty_like, np.ndarray))
-    return is_maker and can_be_staged(result) and result.flags.owndata
+    if not (is_maker and type(result) is np.ndarray and result.flags.owndata):
+        return False
+    return has_only_numbers(result.dtype) if result.dtype.names else can_be_staged(result)
 
 
 def _with_tensors(call: Any) -> Any:

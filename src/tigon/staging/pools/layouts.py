@@ -95,6 +95,7 @@ def _layout_of(value: Any, columns: Columns) -> Pattern:
         if region.heap.site(value) is not None or _is_closure(value) or not model.may_be_chosen:
             raise _refusal(columns, f"a {type(value).__name__} that the staged code has made")
         return Fixed(value)
+    model.will_be_copied(value)
     if model.is_mutable:
         region.heap[value].may_alias = True
         if origin is not Origin.ALLOCATED:

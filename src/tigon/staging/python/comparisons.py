@@ -13,6 +13,7 @@ from tigon.graph.builder import Symbol
 from tigon.graph.control import batch_p
 from tigon.staging.arrays.identity import are_same_array
 from tigon.staging.arrays.staged_array import StagedArray
+from tigon.staging.arrays.structured import StructuredArray, are_same_structured
 from tigon.staging.control.branches import and_
 from tigon.staging.python.folds import FOLDS
 from tigon.staging.trace.choices import Choice
@@ -58,6 +59,8 @@ def _is(a: Any, b: Any) -> Any:
     for staged, other in ((a, b), (b, a)):
         if isinstance(staged, Tensor) and staged.weak and isinstance(other, bool):
             return staged == other if staged.dtype.kind == "b" else False
+    if StructuredArray in (type(a), type(b)):
+        return are_same_structured(a, b)
     if isinstance(a, StagedArray) or isinstance(b, StagedArray):
         return are_same_array(a, b)
     if isinstance(a, Tensor) and isinstance(b, Tensor) and (region := active_region()):

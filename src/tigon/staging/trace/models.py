@@ -143,6 +143,10 @@ class Model:
         """Whether it is an input before it has been seen to vary. `name` is that of its source."""
         return False
 
+    def input_check(self, value: Any, name: str) -> Check | None:
+        """The guard for an input that is not one tensor. `as_input` then gets no parameter."""
+        return None
+
     def as_input(self, value: Any, parameter: Any, source: int) -> Any:
         """What converted code sees for it, given the parameter of the compiled function."""
         return parameter

@@ -130,6 +130,8 @@ class Trace:
         """Whether the function can tell a NumPy argument from a tensor."""
         self.sees_layouts = False
         """Whether it depends on how its input arrays lie in memory."""
+        self.has_structured_arrays = False
+        """Whether it has a stand-in for one, where another trace could have the real array."""
         self.may_hold_numpy = False
         """Whether some staged tensors stand for what plain Python would hold as NumPy's arrays."""
         self.may_hold_numbers = False

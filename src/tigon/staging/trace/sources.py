@@ -148,7 +148,7 @@ class Sources:
             model.starts_as_input(value, name)
             or (name in self._widened and model.may_widen(value, name))
         ):
-            check = _any_like(value)
+            check = model.input_check(value, name) or _any_like(value)
         elif twin is not None:
             check = Check(lambda new, seen: new is seen[twin], f"the same as {self.name(twin)}")
         else:
@@ -220,10 +220,11 @@ class Sources:
         return items.as_seen
 
     def input_for(self, source: int) -> Any:
-        if source not in self.inputs:
+        if source not in self._seen_as:
             value = self.values[source]
-            as_tensor = model_of(value).as_tensor(value)
-            assert as_tensor is not None
+            if (as_tensor := model_of(value).as_tensor(value)) is None:
+                self._seen_as[source] = model_of(value).as_input(value, None, source)
+                return self._seen_as[source]
             self.inputs[source] = parameter = self._parameter(as_tensor.type, as_tensor.weak)
             self.input_names[parameter.value] = self.name(source)
             seen = self._seen_as[source] = model_of(value).as_input(value, parameter, source)

@@ -18,6 +18,7 @@ from tigon.staging.values import (
     staged_arrays,
     staged_lists,
     strings,
+    structured_arrays,
     tensors,
     tuples,
 )
@@ -41,6 +42,7 @@ register(
     dicts.DictModel(),
     sets.SetModel(),
     arrays.ArrayModel(),
+    structured_arrays.RowModel(),
     constants.ConstantModel(),
     constants.NumberModel(),
     strings.StringModel(),
@@ -59,4 +61,5 @@ register(
     staged_lists.StagedListModel(),
     staged_lists.MarkerModel(),
     strings.StagedTextModel(),
+    structured_arrays.StructuredArrayModel(),
 )

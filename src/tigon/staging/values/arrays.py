@@ -28,6 +28,7 @@ from tigon.staging.arrays.inputs import input_array
 from tigon.staging.arrays.joins import pattern_of_constant
 from tigon.staging.arrays.shadows import shadowed
 from tigon.staging.arrays.storage import CallersArray
+from tigon.staging.arrays.structured_making import can_be_input, from_constant
 from tigon.staging.trace.heap import Origin
 from tigon.staging.trace.models import AsTensor, Check, Maker, model_of, reachable
 from tigon.staging.trace.recipes import Assembled, Found, Recipe, RecipeWriter, from_sources
@@ -38,8 +39,10 @@ from tigon.staging.values.containers import ContainerModel
 from tigon.staging.values.indexed import Indexed
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import allocate_unknown, will_mutate
+from tigon.staging.values.structured_arrays import structured_check, structured_input
 
 _MAX_CONSTANT_SIZE = 32  # Such an array is likely to hold shapes or coefficients.
+_MAX_UNROLLED_ROWS = 256
 
 
 def _has_staged(value: Any) -> bool:
@@ -152,15 +155,22 @@ class ArrayModel(ContainerModel):
     def starts_as_input(self, value: Any, name: str) -> bool:
         if name in current_region().trace.strategy.staged:
             return can_be_staged(value)
-        return value.size > _MAX_CONSTANT_SIZE and self.may_widen(value, name)
+        is_large = value.size > _MAX_CONSTANT_SIZE
+        return (is_large and self.may_widen(value, name)) or can_be_input(value)
+
+    def input_check(self, value: Any, name: str) -> Check | None:
+        return structured_check(value, name) if value.dtype.names else None
 
     def as_input(self, value: Any, parameter: Any, source: int) -> Any:
+        if value.dtype.names:
+            return structured_input(value, source)
         trace = current_region().trace
         array = CallersArray(from_sources(source), value)
         return input_array(trace, trace.sources.name(source), parameter, array)
 
     def allocated(self, value: Any, is_only_view: bool) -> Any:
-        return allocated(value, is_only_view)
+        structured = from_constant(value) if is_only_view and value.flags.writeable else None
+        return allocated(value, is_only_view) if structured is None else structured
 
     def load(self, value: Any) -> Any:
         return shadowed(value) if active_region() is None else value
@@ -171,6 +181,9 @@ class ArrayModel(ContainerModel):
         return evaluate(operator.contains, value, item)
 
     def indexed(self, value: Any) -> Indexed | None:
+        if value.dtype.names and value.size > _MAX_UNROLLED_ROWS:
+            problem = "a loop runs over a structured array of which Python needs the whole"
+            raise run_eagerly(problem, "use only its rows and its fields of numbers")
         if not (value.ndim and can_be_staged(value)):
             return None
         return Indexed(len(value), partial(self.get_item, value))
@@ -188,7 +201,8 @@ class ArrayModel(ContainerModel):
     def will_be_refused(self, value: Any) -> None:
         stage_instead(value)
         if value.dtype.names:
-            raise run_eagerly("a structured array is updated", "use an array for each field")
+            problem = "a structured array is updated, and Python needs the whole of one"
+            raise run_eagerly(problem, "use only its rows and its fields of numbers")
 
     def set_item(self, value: Any, key: Any, new: Any) -> None:
         if _has_staged((key, new)):
