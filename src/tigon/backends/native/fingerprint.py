@@ -14,6 +14,7 @@ from tigon.core.errors import Location
 from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.core.types import TensorType
 from tigon.graph.ir import Function, Node, Value, reachable
+from tigon.ops.array.gather_scatter import is_in_bounds
 from tigon.ops.base.effects import effect_p
 
 
@@ -70,6 +71,8 @@ class Fingerprint:
         attrs = node.attrs
         if node.primitive is effect_p:  # Its action is called only when the code runs.
             attrs = {**attrs, "action": self._position(attrs["action"])}
+        elif is_in_bounds(attrs):
+            attrs = {**attrs, "in bounds": True}
         return [(name, self._describe(value)) for name, value in attrs.items()]
 
     def _position(self, value: object) -> int:

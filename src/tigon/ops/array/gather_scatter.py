@@ -60,6 +60,19 @@ def is_lookup(attrs: Attrs) -> bool:
     return type(attrs) is LookupAttrs
 
 
+class InBoundsAttrs(dict[str, Any]):
+    """The attributes of an access of Tigon's own, whose indices are from 0 up to the size.
+
+    Native code leaves out its check. The node still counts as one that may raise, so that nothing
+    runs it ahead of the tests that make this true. A rule or a file that makes a new node from it
+    drops the mark.
+    """
+
+
+def is_in_bounds(attrs: Attrs) -> bool:
+    return type(attrs) is InBoundsAttrs
+
+
 def _check_selection(
     op: str, x: TensorType, mask: TensorType, indices: Sequence[TensorType], axes: Axes, rank: int
 ) -> None:

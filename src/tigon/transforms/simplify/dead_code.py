@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from tigon.graph import control
 from tigon.graph.ir import Function, Node, Value, reachable
-from tigon.ops.array.gather_scatter import scatter_p
+from tigon.ops.array.gather_scatter import is_in_bounds, scatter_p
 from tigon.transforms.replay import chosen
 from tigon.transforms.simplify.rewrites import scatter_into_zeros
 
@@ -115,7 +115,7 @@ def _must_run(node: Node) -> bool:
     if node.primitive is control.while_p:
         go = node.functions[0].results[0].constant
         return go is not None and bool(go)
-    return node.may_raise
+    return node.may_raise and not is_in_bounds(node.attrs)
 
 
 def _superseded(function: Function) -> set[Node]:

@@ -17,7 +17,7 @@ from tigon.backends.native.lower.kernels.table import LOWERINGS
 from tigon.backends.native.lower.kernels.unrolled import Unrolled
 from tigon.graph.control import cond_p, while_p
 from tigon.graph.ir import Function, Node, Value, all_nodes
-from tigon.ops.array.gather_scatter import gather_p, scatter_p
+from tigon.ops.array.gather_scatter import gather_p, is_in_bounds, scatter_p
 from tigon.ops.base.shaping import slice_p
 from tigon.ops.math.arithmetic import add, subtract
 from tigon.transforms.ranges.affine import Affine
@@ -69,6 +69,9 @@ class _LoopPlanner(RangeFolder):
                 spans.append(None)
                 continue
             at = self.known[index]
+            if is_in_bounds(node.attrs):
+                spans.append(Span(at, at, 0, is_inside=True))
+                continue
             is_direct = self.may_assume(at)
             spans.append(Span(at, at, 0, self.may_assume(size - 1 - at)) if is_direct else None)
             if is_certain:
