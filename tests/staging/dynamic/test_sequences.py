@@ -305,3 +305,31 @@ def test_a_recursion_assigns_an_item_and_appends(count):
 
     note(log := [0, 7, 8], count)
     return log
+
+
+@like_plain(backends=BOTH)
+def test_a_heap_whose_priorities_tie(values):
+    heap, order = [], []
+    for position, value in enumerate(values):
+        heapq.heappush(heap, (value // 3 * 0.5, (value % 2, -position)))
+        if value == 4:
+            order.append(heapq.heappop(heap))
+    return heap, order
+
+
+@like_plain(backends=BOTH)
+def test_a_list_that_is_popped_at_both_ends(values):
+    waiting, total = [0], 0
+    for value in values:
+        waiting.extend([value, total % 5])
+        total += waiting[0] * waiting[-2] + (waiting.pop(0) if value % 3 else waiting.pop())
+    return waiting, total
+
+
+@like_plain([(np.array([5, 1, 6]),), (np.array([1, 1, 6]),)], plain_calls=1, backends=BOTH)
+def test_a_constant_index_is_checked(values):
+    kept = []
+    for value in values:
+        if value > 2:
+            kept.insert(0, value)
+    return kept[-2], kept[1]

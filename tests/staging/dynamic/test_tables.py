@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from staging.dynamic.plain import BOTH, integers, like_plain, reals
 
+import tigon as tg
+
 MANY = [(integers(count, 90),) for count in (7, 0, 300)]
 
 
@@ -141,3 +143,52 @@ def test_a_dict_that_changes_its_size_in_a_loop(values):
     for key in table:
         table[key + 100] = 2
     return table
+
+
+@like_plain([(np.array([-3, 2**62, -(2**62), 2**53, 0]),)], backends=BOTH)
+def test_extreme_keys_find_their_equals(values):
+    table = {}
+    for value in values:
+        table[value, 0] = table[value / 4, 1] = value
+    table[np.inf * values[0], 0] = table[1e300 * values[0], 0] = 7
+    keys = (-3.0, 2.0**62, -(2.0**62), 2**53, -0.0, -np.inf, -3e300, 2.0**64, -0.75, 2**60)
+    return [(table.get((key, 0), 1), table.get((key, 1), 1)) for key in keys]
+
+
+@like_plain([(integers(300, 200) << shift,) for shift in (0, 20, 52)], backends=BOTH)
+def test_keys_that_differ_only_in_high_bits(values):
+    counts = {}
+    for value in values:
+        counts[value, value] = counts.get((value, value), 0) + 1
+    return counts
+
+
+@like_plain(MANY, backends=BOTH)
+def test_a_key_is_searched_for_again_once_the_table_has_changed(values):
+    table, found = {}, []
+    for value in values:
+        was_there = value in table
+        if value % 3:
+            table[value + 1] = 1
+        table[value] = table.get(value, 0) + 1
+        if value % 4 == 0:
+            del table[value]
+        if value == 7:
+            table.clear()
+        found.append((was_there, value in table, table.get(value, -1)))
+    return table, found
+
+
+def test_operations_on_one_key_share_a_search():
+    def loops(shift):
+        def count(values):
+            counts = {}
+            for value in values:
+                counts[value] = counts.get(value + shift if shift else value, 0) + 1
+            return len(counts)
+
+        staged = tg.jit(count, backend="numpy")
+        assert staged(values := integers(400, 90)) == count(values)
+        return staged.explain().count("while[")
+
+    assert loops(0) < loops(1)

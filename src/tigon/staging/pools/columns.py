@@ -12,10 +12,13 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from tigon.core.dispatch import handled_by
+from tigon.core.dispatch import apply, handled_by
+from tigon.core.dtypes import int64
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.types import TensorType
 from tigon.graph.placeholders import placeholder
+from tigon.ops.array.gather_scatter import InBoundsAttrs, gather_p, scatter_p
+from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import apply_window, conform, pad_p, slice_p
 from tigon.staging.trace.patterns import Pattern
 from tigon.staging.trace.places import Entry, Place
@@ -41,8 +44,29 @@ def column_types(layout: Pattern) -> list[TensorType]:
     return [slot.type.with_shape((None, *slot.type.shape)) for slot in layout.slots()]
 
 
+def _is_element(array: Tensor, index: Dim) -> bool:
+    return array.ndim == 1 and not getattr(index, "ndim", 0)
+
+
+def _row(array: Tensor, index: Dim, is_in_bounds: bool) -> Tensor:
+    if not (is_in_bounds and _is_element(array, index)):
+        return array[index]
+    inputs = [array, asarray(True), asarray(index, int64)]
+    return apply(gather_p, inputs, InBoundsAttrs(axes=(None,), rank=0))[0]
+
+
+def _with_row(array: Tensor, index: Dim, row: Tensor, is_in_bounds: bool) -> Tensor:
+    if not (is_in_bounds and _is_element(array, index)):
+        return array.at[index].set(row)  # type: ignore[no-any-return]
+    inputs = [array, asarray(row, array.dtype), asarray(True), asarray(index, int64)]
+    return apply(scatter_p, inputs, InBoundsAttrs(axes=(None,), rank=0, add=False))[0]
+
+
 class Columns:
-    """`name` is that of a field or a span, and `label` is for messages."""
+    """`name` is that of a field or a span, and `label` is for messages.
+
+    A caller that says an index `is_in_bounds` must be sure of it, whatever the user's code does.
+    """
 
     def __init__(self, owner: object, key: Hashable, name: str, label: str) -> None:
         self._owner, self.name, self.label = owner, (key, name), label
@@ -66,20 +90,23 @@ class Columns:
     def arrays(self) -> list[Tensor]:
         return [place.get() for place in self.places]
 
-    def read(self, index: Dim) -> Any:
+    def tensors_at(self, index: Dim, is_in_bounds: bool = False) -> list[Tensor]:
+        return [_row(array, index, is_in_bounds) for array in self.arrays()]
+
+    def read(self, index: Dim, is_in_bounds: bool = False) -> Any:
         if (layout := self.layout) is None:
             raise IndexError(f"{self.label} is empty")
-        region = current_region()
-        return region.rebuilt(layout, (array[index] for array in self.arrays()), is_stored=True)
+        tensors = iter(self.tensors_at(index, is_in_bounds))
+        return current_region().rebuilt(layout, tensors, is_stored=True)
 
-    def write(self, index: Dim, tensors: Sequence[Tensor]) -> None:
+    def write(self, index: Dim, tensors: Sequence[Tensor], is_in_bounds: bool = False) -> None:
         region = current_region()
         for place, tensor in zip(self.places, tensors, strict=True):
-            region.assign(place, place.get().at[index].set(tensor))
+            region.assign(place, _with_row(place.get(), index, tensor, is_in_bounds))
 
     def copy(self, target: Dim, source: Dim) -> None:
         """Each may be an index or an array of them."""
-        self.write(target, [array[source] for array in self.arrays()])
+        self.write(target, self.tensors_at(source))
 
     def resize(self, capacity: Dim, start: Dim, count: Dim, target: Dim = 0) -> None:
         """Take new arrays of zeros, in which the `count` rows from `start` are at `target`."""

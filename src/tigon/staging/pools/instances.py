@@ -64,7 +64,7 @@ def field_names(instance: Any, address: Address) -> Any:
 
 
 def read_field(address: Address, name: str) -> Any:
-    return address.pool.columns(name).read(address.row)
+    return address.pool.columns(name).read(address.row, is_in_bounds=address.pool.is_input)
 
 
 def write_field(instance: Any, address: Address, name: str, value: Any) -> None:

@@ -62,6 +62,8 @@ def compare_items(name: str, left: Sequence[Any], right: Sequence[Any]) -> Any:
         decided = name != "eq" and as_test(binary(name, a, b))
         if isinstance(is_tie, bool):
             return rest if is_tie else decided
+        if rest is False and name in ("lt", "gt"):
+            return decided
         return as_test(where(is_tie, rest, decided))  # Numbers compare without a branch.
     if name != "eq" and may_be_one(a, b) and inherits(type(a), "__eq__", "__lt__", "__gt__"):
         bail_out_if(True, f"a tie is broken by a {type(a).__name__}, which has no order")

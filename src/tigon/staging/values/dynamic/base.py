@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 from tigon.core.tensor import Dim, Tensor
+from tigon.staging.pools.columns import trace_again
 from tigon.staging.pools.pool import Address, address_of, pool_for, stand_in
 from tigon.staging.syntax.names import HOOKS
 from tigon.staging.trace.plan import Tag
 from tigon.staging.trace.refusals import bail_out_if, run_eagerly
-from tigon.staging.trace.regions import current_region
+from tigon.staging.trace.regions import active_region, current_region
 from tigon.staging.trace.unprintable import Unprintable
 from tigon.staging.values.dynamic.homes import Home, OwnHome, PooledHome, Span
 from tigon.staging.values.indexed import Indexed
@@ -108,6 +109,17 @@ class Dynamic(Unprintable):
         region.heap.allocate(container, region)
         container._home = OwnHome(container, key, container.label, cls.FIELDS, cls.SPANS)
         return container
+
+    def knows(self, fact: str) -> bool:
+        """Whether any trace has found this to be true of it."""
+        region = active_region()
+        return region is not None and (self.home.key, fact) in region.trace.strategy.plan.facts
+
+    def learn(self, fact: str) -> None:
+        """If it is news, the code so far has left something out."""
+        if not self.knows(fact):
+            current_region().trace.strategy.plan.facts[self.home.key, fact] = True
+            raise trace_again()
 
     def start(self) -> None:
         """Make a valid, empty container out of zeros."""

@@ -1,6 +1,8 @@
 """Hashes of keys. Python and compiled code get the same, and so do an integer and an equal float.
 
-No step needs over 63 bits, so Python's integers and tensors agree.
+A code is a polynomial in the parts of a key, modulo 2**62, which tensors that wrap round and
+Python's integers agree on. Its low bits pick the first slot. So keys that end in neighbouring
+integers share a cache line, and those of a range or a grid seldom collide.
 """
 
 from __future__ import annotations
@@ -17,7 +19,7 @@ from tigon.core.dispatch import apply_one
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import stop_gradient_p
-from tigon.ops.math.arithmetic import clip, floor
+from tigon.ops.math.arithmetic import clip, floor, trunc
 from tigon.staging.arrays.staged_array import NumpyScalar
 from tigon.staging.pools.pool import address_of
 from tigon.staging.trace.choices import Choice
@@ -30,24 +32,34 @@ from tigon.staging.values.dispatching import dispatch
 from tigon.staging.values.dynamic.base import Dynamic
 from tigon.staging.values.operations import get_attribute
 
-RUN = 8
-_LOW_BITS = 2**32 - 1
-_MULTIPLIER = 0x5BD1E995
-_LIMIT = 2**62
+_MODULUS = 2**62
+_MASK = _MODULUS - 1
+# Found by search: modulo each power of two up to 2**26, it spreads the points of a grid evenly.
+_MULTIPLIER = 0x1B873593_0C12D423
+_SCRAMBLER = 0x278DDE6E_5FD29F05  # The golden ratio's share of the modulus.
+_LARGEST = 2.0**120  # From here on, a float is a multiple of the modulus.
+TAG_BITS = 32
 
 
 def _mixed(code: Any, word: Any) -> Any:
-    """Keys that end in neighbouring integers get codes in one run, and so share a cache line."""
-    product = (((code * _MULTIPLIER) ^ (word // RUN) ^ (word >> 32)) & _LOW_BITS) * _MULTIPLIER
-    return (product ^ (product >> 29) ^ (word % RUN)) & _LOW_BITS
+    """The high half of the word is folded in, since a product moves no bit down."""
+    word &= _MASK
+    return ((code * _MULTIPLIER & _MASK) + word + ((word >> 32) * _SCRAMBLER & _MASK)) & _MASK
+
+
+def tag_of(code: Any) -> Any:
+    """Bits that depend on the whole code, and so tell apart keys whose first slot is the same."""
+    return (code * _SCRAMBLER & _MASK) >> (_MASK.bit_length() - TAG_BITS)
 
 
 def _word_of_number(number: Any) -> int:
     if number != number:
         raise run_eagerly("NaN is used as a key", "test for it first")
-    number = min(max(number.item() if isinstance(number, np.generic) else number, -_LIMIT), _LIMIT)
-    whole: int = math.floor(number)
-    return whole ^ int((number - whole) * _LIMIT)
+    number = number.item() if isinstance(number, np.generic) else number
+    if isinstance(number, int):
+        return number
+    whole: int = math.floor(number := min(max(number, -_LARGEST), _LARGEST))
+    return whole ^ int((number - whole) * _MODULUS)
 
 
 def _word_of_tensor(scalar: Tensor) -> Tensor:
@@ -55,14 +67,15 @@ def _word_of_tensor(scalar: Tensor) -> Tensor:
         stop_gradient_p, asarray(scalar, "float64" if scalar.dtype.kind == "f" else "int64")
     )
     if x.dtype.kind != "f":
-        return clip(x, -_LIMIT, _LIMIT)
+        return x
     bail_out_if(x != x, "NaN is used as a key")  # Python goes by its identity.
-    x = clip(x, -float(_LIMIT), float(_LIMIT))
-    return asarray(floor(x), "int64") ^ asarray((x - floor(x)) * float(_LIMIT), "int64")
+    x, modulus = clip(x, -_LARGEST, _LARGEST), float(_MODULUS)
+    x = x - trunc(x / modulus) * modulus
+    return asarray(floor(x), "int64") ^ asarray((x - floor(x)) * modulus, "int64")
 
 
 def hash_of(key: Any, code: Any = 0) -> Any:
-    """A number from 0 to 2**32."""
+    """A number from 0 to 2**62."""
     if type(key) is Choice:
         return dispatch(key, lambda option: asarray(hash_of(option, code)))
     if type(key).__hash__ is None or isinstance(key, Dynamic):

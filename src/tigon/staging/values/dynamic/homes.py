@@ -29,6 +29,8 @@ from tigon.staging.values.mutation import require_no_aliases
 class Home:
     key: Hashable
     label: str
+    trusts_indices = False
+    """Whether it leaves out the check of an index that its container says is in bounds."""
 
     def get(self, field: str) -> Tensor:
         raise NotImplementedError
@@ -50,12 +52,18 @@ class Home:
         raise NotImplementedError
 
     def span(self, name: str) -> Span:
-        return Span(self, name)
+        return Span(self, name, is_in_bounds=False)
 
 
 class Span:
-    def __init__(self, home: Home, name: str) -> None:
+    def __init__(self, home: Home, name: str, is_in_bounds: bool) -> None:
         self._home, self._name, self.columns = home, name, home.columns(name)
+        self._is_in_bounds = is_in_bounds
+
+    @property
+    def unchecked(self) -> Span:
+        """The same rows, for indices that are sure to be from 0 up to the capacity."""
+        return Span(self._home, self._name, self._home.trusts_indices)
 
     @property
     def capacity(self) -> Tensor:
@@ -72,18 +80,18 @@ class Span:
         return layout
 
     def __getitem__(self, index: Dim) -> Any:
-        return self.columns.read(self._home.position(self._name, index))
+        return self.columns.read(self._home.position(self._name, index), self._is_in_bounds)
 
     def __setitem__(self, index: Dim, value: Any) -> None:
         self.write(index, self.fit(value).tensors(value))
 
     def read(self, index: Dim) -> list[Tensor]:
         """What each column has there. The index may be an array."""
-        return [array[self._home.position(self._name, index)] for array in self.columns.arrays()]
+        return self.columns.tensors_at(self._home.position(self._name, index), self._is_in_bounds)
 
     def write(self, index: Dim, tensors: Sequence[Tensor]) -> None:
         self._home.will_write()
-        self.columns.write(self._home.position(self._name, index), tensors)
+        self.columns.write(self._home.position(self._name, index), tensors, self._is_in_bounds)
 
     def move(self, target: Dim, source: Dim) -> None:
         self.write(target, self.read(source))
@@ -96,6 +104,8 @@ class Span:
 
 
 class OwnHome(Home):
+    trusts_indices = True
+
     def __init__(
         self, owner: object, key: Hashable, label: str, fields: Sequence[str], spans: Sequence[str]
     ) -> None:
@@ -139,7 +149,7 @@ class OwnHome(Home):
 class PooledHome(Home):
     def __init__(self, address: Address, label: str) -> None:
         self._pool, self._index, self.key = address.pool, address.row, address.pool.key
-        self.label = label
+        self.label, self.trusts_indices = label, address.pool.is_input
 
     @staticmethod
     def declare(key: Hashable, fields: Sequence[str], spans: Sequence[str]) -> None:
@@ -147,7 +157,7 @@ class PooledHome(Home):
             current_region().trace.strategy.plan.layouts[key, name] = INTEGER
 
     def get(self, field: str) -> Tensor:
-        return self._pool.columns(field).read(self._index)  # type: ignore[no-any-return]
+        return self._pool.columns(field).tensors_at(self._index, self.trusts_indices)[0]
 
     def set(self, field: str, value: Dim) -> None:
         self.will_write()
@@ -173,6 +183,10 @@ class PlainSpan(list[Any]):
     @property
     def capacity(self) -> int:
         return len(self)
+
+    @property
+    def unchecked(self) -> PlainSpan:
+        return self
 
     def fit(self, *values: Any) -> None:
         """A list holds anything."""

@@ -26,12 +26,15 @@ from tigon.staging.values.calling import resolve
 from tigon.staging.values.comparing import equal
 from tigon.staging.values.dispatching import without_none
 from tigon.staging.values.dynamic.base import Dynamic, Field, Form, Rows
+from tigon.staging.values.dynamic.homes import Span
 from tigon.staging.values.indexed import Indexed, staged_range
 from tigon.staging.values.operations import as_test, load, not_
 from tigon.staging.values.operators import binary
 
 _SPARE_ROWS = 14
 _MAX_SINGLE_WRITES = 4
+_SHIFTS = "shifts"
+"""A fact about a list: its first item is popped. Without it, its items start at the first row."""
 LIST = Form(list)
 
 
@@ -45,25 +48,45 @@ def as_index(value: Any) -> Dim:
 
 
 class DynamicList(Dynamic):
-    head = Field()
+    _head = Field()
     _items = Rows()
 
-    # Rows by their position, with no checks.
+    @property
+    def _shifts(self) -> bool:
+        return self.form.kind is deque or self.knows(_SHIFTS)
+
+    @property
+    def head(self) -> Dim:
+        return self._head if self._shifts else 0
+
+    @head.setter
+    def head(self, row: Dim) -> None:
+        if self._shifts:
+            self._head = row
+
+    @property
+    def _rows(self) -> Span:
+        """Unless it shifts, it never gives up a row, so even a stale position is in bounds."""
+        return self._items if self._shifts else self._items.unchecked
+
+    def _row(self, position: Dim) -> Dim:
+        return self._head + position if self._shifts else position
+
+    # Rows by a position that is, or once was, below its length.
 
     def at(self, position: Dim) -> Any:
-        return self._items[self.head + position]
+        return self._rows[self._row(position)]
 
     def put(self, position: Dim, item: Any) -> None:
-        self._items[self.head + position] = item
+        self._rows[self._row(position)] = item
 
     def move(self, target: Dim, source: Dim) -> None:
         """Each may be a position or an array of them."""
-        head = self.head
-        self._items.move(head + target, head + source)
+        self._rows.move(self._row(target), self._row(source))
 
     @staged
     def _make_room(self, count: Dim) -> None:
-        if self.head + self.length + count > self._items.capacity:
+        if self._row(self.length) + count > self._items.capacity:
             self._relocate(2 * (self.length + count) + _SPARE_ROWS, 0)
 
     def _relocate(self, capacity: Tensor, head: Dim) -> None:
@@ -73,10 +96,11 @@ class DynamicList(Dynamic):
     def _position(self, index: Any, problem: str) -> Dim:
         position, length = as_index(index), self.length
         if isinstance(position, int):
-            position = position + length if position < 0 else position
-        else:
-            position = where(position < 0, position + length, position)
-        raise_if(asarray((position < 0) | (position >= length)), IndexError(problem))
+            needed = max(position + 1, -position)
+            raise_if(length < needed, IndexError(problem))
+            return length - needed if position < 0 else position
+        position = where(position < 0, position + length, position)
+        raise_if((position < 0) | (position >= length), IndexError(problem))
         return position
 
     def _bound(self, index: Any, default: Dim, low: int = 0) -> Dim:
@@ -126,7 +150,7 @@ class DynamicList(Dynamic):
         if bounds:
             self.needs_python("`index` with bounds")
         position = self._find(item)
-        raise_if(position == self.length, ValueError(f"{self.label} lacks the item"))
+        raise_if(position >= self.length, ValueError(f"{self.label} lacks the item"))
         return position._with_weak(True)
 
     @staged
@@ -180,7 +204,7 @@ class DynamicList(Dynamic):
         if isinstance(layout, Nest) and issubclass(layout.kind, tuple | list) and layout.children:
             return stack([self._as_array(child, columns) for child in layout.children], 1)
         filled = [x for x in getattr(layout, "alternatives", ()) if x.slots()]
-        if not isinstance(layout, OneOf) or len(filled) != 1:
+        if not isinstance(layout, OneOf) or len(filled) != 1 or filled[0].is_row:
             self.needs_python("an array of objects")
         bail_out_if(
             next(columns) != layout.alternatives.index(filled[0]), "an array is to hold None"
@@ -262,6 +286,8 @@ class DynamicList(Dynamic):
         if isinstance(index, int) and index in (0, -1):
             self.length -= 1
             if index == 0:
+                if not self._shifts:
+                    self.learn(_SHIFTS)
                 self.head += 1
         else:
             self._remove(position, 1)
@@ -311,10 +337,10 @@ class DynamicList(Dynamic):
             are_numbers = not {int, float} & kinds.keys()  # Each must be seen to fit.
             self._items.fit(*(() if are_numbers else items))
         self._make_room(len(items))
-        end = self.head + self.length
+        end = self._row(self.length)
         if len(items) <= _MAX_SINGLE_WRITES:
             for offset, item in enumerate(items):
-                self._items.write(end + offset, layout.tensors(item))
+                self._rows.write(end + offset, layout.tensors(item))
         elif are_numbers and isinstance(layout, Slot):
             self._items.write(end + iota(len(items)), [asarray(items, layout.type.dtype)])
         else:
@@ -360,10 +386,10 @@ class DynamicList(Dynamic):
         return [] if self.form.kind is list else deque(maxlen=self.form.option)
 
     def fill_value(self, value: Any, field: Callable[[str], int], rows: Any) -> None:
-        value.extend(rows("_items", field("head"), field("head") + field("length")))
+        value.extend(rows("_items", field("_head"), field("_head") + field("length")))
 
     def contents_of(self, value: Any) -> tuple[dict[str, int], dict[str, Sequence[Any]]]:
-        return {"length": len(value), "head": 0}, {"_items": value}
+        return {"length": len(value), "_head": 0}, {"_items": value}
 
     @property
     def maxlen(self) -> Any:

@@ -1,8 +1,9 @@
 """Dicts and sets. The entries are rows in the order of their insertion, found by open addressing.
 
 `_slots` has twice as many rows as there is room for entries. Each is zero, or else has the number
-of an entry plus one, below its hash code, so that a search seldom reads an entry in vain. A deleted
-entry keeps its slot, and has -1 in `_codes`, until the table is rebuilt.
+of an entry plus one, below the tag of its key, so that a search seldom reads an entry in vain. The
+tag is also the step to the next slot, so keys that collide once part at once. A deleted entry
+keeps its slot, and has -1 in `_codes`, until the table is rebuilt.
 """
 
 from __future__ import annotations
@@ -16,7 +17,6 @@ from tigon.core.dispatch import EAGER, handled_by
 from tigon.core.tensor import Dim, Tensor
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray
-from tigon.staging.pools.columns import trace_again
 from tigon.staging.trace.own_code import staged
 from tigon.staging.trace.places import UNBOUND
 from tigon.staging.trace.regions import active_region, current_region
@@ -24,8 +24,9 @@ from tigon.staging.trace.unprintable import Unprintable
 from tigon.staging.values.calling import resolve
 from tigon.staging.values.comparing import equal
 from tigon.staging.values.dynamic.base import Dynamic, Field, Rows
-from tigon.staging.values.dynamic.hashing import RUN, hash_of
+from tigon.staging.values.dynamic.hashing import hash_of, tag_of
 from tigon.staging.values.dynamic.homes import PlainHome
+from tigon.staging.values.dynamic.searches import Search, earlier_search, note_search
 from tigon.staging.values.dynamic.sequences import LIST, DynamicList
 from tigon.staging.values.indexed import Indexed
 from tigon.staging.values.mutation import fresh
@@ -33,7 +34,7 @@ from tigon.staging.values.operations import as_test, get_attribute, load, not_
 
 _SMALLEST_CAPACITY = 8
 _ENTRY_BITS = 31
-_STRIDE = RUN + 1  # From one slot to the next that is tried, which is in another run.
+_SMALL = 2**16  # Below this many entries, room costs less than the rebuilding that it saves.
 _DELETES = "deletes"
 """A fact about a table. Without it, there is no code for deleted entries."""
 
@@ -43,7 +44,7 @@ def _integer(number: Any) -> Any:
 
 
 def _slot_for(entry: Any, code: Any) -> Any:
-    return (_integer(code) << _ENTRY_BITS) | (_integer(entry) + 1)
+    return (_integer(tag_of(code)) << _ENTRY_BITS) | (_integer(entry) + 1)
 
 
 def _entry_in(word: Any) -> Any:
@@ -61,82 +62,92 @@ class Table(Dynamic):
         self._slots.relocate(1)
 
     @staged
-    def _probe(self, key: Any, code: Any) -> tuple[Any, Any]:
-        """The slot for a key, and its entry or -1."""
-        mask = self._slots.capacity - 1
+    def _probe(self, key: Any, code: Any) -> Search:
+        slots, tag = self._slots.unchecked, tag_of(code)
+        mask = slots.capacity - 1
         slot = code & mask
-        word = self._slots[slot]
-        while word != 0 and not (word >> _ENTRY_BITS == code and self._has(_entry_in(word), key)):
-            slot = (slot + _STRIDE) & mask
-            word = self._slots[slot]
-        return slot, _entry_in(word)
+        word = slots[slot]
+        while word != 0 and not (word >> _ENTRY_BITS == tag and self._has(_entry_in(word), key)):
+            slot = (slot + (tag | 1)) & mask
+            word = slots[slot]
+        return code, slot, _entry_in(word)
+
+    @staged
+    def _free_slot(self, code: Any) -> Any:
+        slots = self._slots.unchecked
+        mask = slots.capacity - 1
+        slot = code & mask
+        while slots[slot] != 0:
+            slot = (slot + (tag_of(code) | 1)) & mask
+        return slot
 
     @staged
     def _has(self, entry: Any, key: Any) -> Any:
-        return (not self._deletes() or self._codes[entry] >= 0) and equal(self._keys[entry], key)
+        is_live = not self.knows(_DELETES) or self._codes.unchecked[entry] >= 0
+        return is_live and equal(self._keys.unchecked[entry], key)
+
+    def _search(self, key: Any) -> Search:
+        if active_region() is None:
+            return self._probe(key, hash_of(key))
+        contents = [*self._slots.columns.arrays(), *self._codes.columns.arrays()]
+        if (found := earlier_search(self, contents, key)) is None:
+            note_search(self, contents, key, found := self._probe(key, hash_of(key)))
+        return found
 
     def _entry(self, key: Any) -> Any:
-        return self._probe(key, hash_of(key))[1]
+        return self._search(key)[2]
 
     def contains(self, key: Any) -> Any:
         return as_test(self._entry(key) >= 0)
 
     @staged
     def store(self, key: Any, value: Any) -> None:
-        code = hash_of(key)
+        code, slot, entry = self._search(key)
         self._keys.fit(key)
         self._values.fit(value)
-        if self.used == self._codes.capacity:
-            self._rebuild()
-        slot, entry = self._probe(key, code)
         if entry < 0:
+            if self.used == self._codes.capacity:
+                self._rebuild()
+                slot = self._free_slot(code)
             entry = self.used
-            self._slots[slot], self._keys[entry], self._codes[entry] = (
-                _slot_for(entry, code),
-                key,
-                _integer(code),
-            )
+            self._slots.unchecked[slot] = _slot_for(entry, code)
+            self._keys.unchecked[entry] = key
+            self._codes.unchecked[entry] = _integer(code)
             self.used, self.length = entry + 1, self.length + 1
-        self._values[entry] = value
-
-    def _deletes(self) -> bool:
-        region = active_region()
-        return region is not None and (self.home.key, _DELETES) in region.trace.strategy.plan.facts
+        self._values.unchecked[entry] = value
 
     def _delete(self, entry: Tensor) -> None:
-        if not self._deletes():
-            current_region().trace.strategy.plan.facts[self.home.key, _DELETES] = True
-            raise trace_again()
+        self.learn(_DELETES)
         self._codes[entry] = asarray(-1)
         self.length -= 1
 
     @staged
     def _rebuild(self) -> None:
-        """Close the gaps, and leave room for as many entries again."""
-        if self._deletes():
+        """Close the gaps, and leave room for at least as many entries again."""
+        if self.knows(_DELETES):
             kept = self.used * 0
-            for entry in range(self.used):
-                if self._codes[entry] >= 0:
+            for old in range(self.used):
+                if self._codes[old] >= 0:
                     for span in (self._keys, self._values, self._codes):
-                        span.move(kept, entry)
+                        span.move(kept, old)
                     kept += 1
             self.used = kept
         capacity = self.used * 0 + _SMALLEST_CAPACITY
         while capacity < 2 * self.used:
-            capacity *= 2
+            capacity *= 4 if capacity < _SMALL else 2
         raise_if(capacity >= 2**_ENTRY_BITS, MemoryError("a dict or a set has too many items"))
         for span in (self._keys, self._values, self._codes):
             span.relocate(capacity, 0, self.used)
         self._slots.relocate(2 * capacity)
-        for entry in range(self.used):
-            slot = self._codes[entry] & (2 * capacity - 1)
-            while self._slots[slot] != 0:
-                slot = (slot + _STRIDE) & (2 * capacity - 1)
-            self._slots[slot] = _slot_for(entry, self._codes[entry])
+        entry = self.used * 0
+        while entry < self.used:
+            code = self._codes.unchecked[entry]
+            self._slots.unchecked[self._free_slot(code)] = _slot_for(entry, code)
+            entry += 1
 
     @staged
     def _close_gaps(self) -> None:
-        if self._deletes() and self.used != self.length:
+        if self.knows(_DELETES) and self.used != self.length:
             self._rebuild()
 
     def entries(self, item: Callable[[Dim], Any]) -> Indexed:
@@ -304,14 +315,14 @@ class DynamicDict(Table):
             return self._filled(key, lambda: load(resolve(self.form.option)()))
         entry = self._entry(key)
         raise_if(entry < 0, KeyError("a dict lacks the key"))
-        return self._values[entry]
+        return self._values.unchecked[entry]
 
     @staged
     def get(self, key: Any, default: Any = None, /) -> Any:
         entry = self._entry(key)
         if entry < 0:
             return default
-        return self._values[entry]
+        return self._values.unchecked[entry]
 
     @staged
     def _filled(self, key: Any, make: Callable[[], Any]) -> Any:
