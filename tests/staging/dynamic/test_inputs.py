@@ -1,11 +1,16 @@
 """Linked structures, lists and dicts from outside, which each call flattens."""
 
+import functools
+import gc
+import math
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
 from staging.dynamic.plain import BOTH, integers, like_plain
 
 import tigon as tg
+from tigon.staging.values.dynamic.encoding import Encoder
 
 
 class Node:
@@ -137,3 +142,122 @@ def test_a_batch_of_trees_and_its_gradient():
     assert scores.trace_count == slope.trace_count == 1
     dry = scores.with_options(dry_run=True)(weight, trees)
     np.testing.assert_allclose(dry, scores(weight, trees))
+
+
+class Other(Node):
+    pass
+
+
+def signs(node):
+    if node is None:
+        return 0.0
+    own = math.copysign(2, node.value) + node.value + isinstance(node, Other)
+    return own + hasattr(node, "mark") + signs(node.left) - signs(node.right) / 2
+
+
+def swap_children(node):
+    node.left, node.right = node.right, node.left
+
+
+def replace_child(node):
+    node.left = None  # The new one is likely to get the address of the old.
+    node.left = Node(4.5)
+
+
+def replace_number(node):
+    node.value = None
+    node.value = len(vars(node)) / 8
+
+
+CHANGES = [
+    swap_children,
+    replace_child,
+    replace_number,
+    lambda node: setattr(node, "value", -0.0),
+    lambda node: setattr(node, "right", node.left),
+    lambda node: setattr(node, "mark", 1),
+    lambda node: vars(node).update(mark=vars(node).pop("note")),
+    lambda node: setattr(node, "__class__", Other),
+    lambda node: setattr(node, "__dict__", {**vars(node), "value": 3.0}),
+]
+
+
+def test_a_change_is_seen_after_many_calls_without_one(monkeypatch):
+    searches, find = [], Encoder._find_objects
+    monkeypatch.setattr(Encoder, "_find_objects", lambda *x: searches.append(1) or find(*x))
+    for change in CHANGES:
+        staged = tg.jit(signs, backend="numpy")
+        root = Node(1.0, Node(float("0"), Node(2.0), Node(-3.0)), Node(5.0))
+        for _ in range(4):
+            searches.clear()
+            assert staged(root) == signs(root)
+        assert not searches
+        change(root.left)
+        assert staged(root) == signs(root)
+
+
+def test_calls_keep_no_object_alive():
+    ((root,),) = samples(tree, [9])
+    staged = tg.jit(total, backend="numpy")
+    for _ in range(4):
+        assert np.isclose(staged(root), total(root))
+    gc.collect()
+    child, whole = weakref.ref(root.left), weakref.ref(root)
+    root.left = None
+    assert child() is None
+    del root
+    assert whole() is None
+
+
+def test_an_array_in_a_structure_is_read_on_each_call():
+    root = Node(np.ones(2), Node(np.ones(2), Node(np.zeros(2))))
+
+    def first(node):
+        return 0.0 if node is None else node.value[0] + first(node.left)
+
+    staged = tg.jit(first, backend="numpy")
+    for step in (0, 0, 0, 0, 1):
+        root.left.value[0] += step
+        assert staged(root) == first(root)
+
+
+class Cell:
+    __slots__ = ("pair", "rest", "spare")
+
+    def __init__(self, pair, rest):
+        self.pair, self.rest = pair, rest
+
+
+class FullCell(Cell):
+    __slots__ = ()
+
+    def __init__(self, pair, rest):
+        self.pair, self.rest, self.spare = pair, rest, 0
+
+
+def cells(kind, count):
+    return functools.reduce(lambda rest, n: kind((n, "ab"[n % 2]), rest), range(count), None)
+
+
+def test_chains_of_instances_with_slots():
+    def count(cell):
+        found = 0
+        while cell is not None:
+            found += cell.pair[0] if cell.pair[1] == "a" else 1
+            cell = cell.rest
+        return found
+
+    for kind in (Cell, FullCell):
+        staged = tg.jit(count, backend="numpy")
+        for size in (5, 40, 40, 9):
+            assert staged(cells(kind, size)) == count(cells(kind, size))
+        assert staged.trace_count == 1
+
+
+def test_a_list_that_fields_of_two_names_share():
+    def weight(branch):
+        return len(branch.weight) + sum(weight(child) for child in branch.children)
+
+    leaf = Branch(shared := [], shared)
+    root = Branch([1.0], [leaf, Branch([2.0, 3.0], [leaf])])
+    assert tg.jit(weight, backend="numpy")(root) == weight(root)

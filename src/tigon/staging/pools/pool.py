@@ -157,6 +157,7 @@ class Reference(Pattern):
     make: Callable[[], Any] = field(compare=False)
     tags: frozenset[Tag] = frozenset()
     is_plain = False
+    is_row = True
 
     def __str__(self) -> str:
         return f"a {self.kind.__name__}"

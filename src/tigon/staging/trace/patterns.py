@@ -58,6 +58,8 @@ class Partial(Unprintable):
 class Pattern:
     tags: frozenset[Tag] = frozenset()
     """Those of the containers that it stands for."""
+    is_row: ClassVar[bool] = False
+    """Whether its only slot is the number of a row, which is never negative."""
 
     @property
     def is_plain(self) -> bool:
@@ -264,7 +266,10 @@ class Nest(Pattern):
 
 @dataclass(eq=False)
 class OneOf(Pattern):
-    """That of a `Choice`. The first slot says which, and each alternative has slots of its own."""
+    """That of a `Choice`. The first slot says which, and each alternative has slots of its own.
+
+    A row beside one constant, as in a link that may be None, takes just one: -1 is the constant.
+    """
 
     alternatives: list[Pattern]
     is_plain = False
@@ -287,14 +292,25 @@ class OneOf(Pattern):
     def __str__(self) -> str:
         return " or ".join(map(str, self.alternatives))
 
+    @property
+    def packed_row(self) -> int | None:
+        """The position of that row among the alternatives, if they are such a pair."""
+        others = [n for n, each in enumerate(self.alternatives) if not isinstance(each, Fixed)]
+        is_pair = len(self.alternatives) == 2 and len(others) == 1
+        return others[0] if is_pair and self.alternatives[others[0]].is_row else None
+
     def slots(self) -> list[Slot]:
-        return [Slot(TensorType(int64)), *[s for each in self.alternatives for s in each.slots()]]
+        slots = [slot for each in self.alternatives for slot in each.slots()]
+        return [Slot(TensorType(int64)), *slots] if self.packed_row is None else slots
 
     def _with_slots(self, change: Callable[[Slot], Slot]) -> Pattern:
         return OneOf([each._with_slots(change) for each in self.alternatives])
 
     def build(self, tensors: Iterator[Tensor]) -> Choice:
-        return Choice(next(tensors), dict(enumerate(x.build(tensors) for x in self.alternatives)))
+        index = next(tensors)
+        if (position := self.packed_row) is not None:
+            tensors, index = iter([index]), asarray(index >= 0 if position else index < 0, int64)
+        return Choice(index, dict(enumerate(x.build(tensors) for x in self.alternatives)))
 
     def tensors(self, value: Any) -> list[Tensor]:
         options = value.options if isinstance(value, Choice) else {0: value}
@@ -315,6 +331,8 @@ class OneOf(Pattern):
         for place, alternative in enumerate(self.alternatives):
             own = {n: option for n, option in options.items() if places[n] == place} or {0: UNUSED}
             tensors += picked({n: alternative.tensors(option) for n, option in own.items()})
+        if (position := self.packed_row) is not None:
+            return [where(tensors[0] == position, tensors[1], -1)]
         return tensors
 
 

@@ -31,8 +31,8 @@ from tigon.staging.trace.refusals import RunEagerly, run_eagerly
 from tigon.staging.trace.regions import Trace, current_region
 from tigon.staging.values.attributes import OnTheWay
 from tigon.staging.values.dynamic.base import Dynamic
-from tigon.staging.values.dynamic.encoding import as_arrays, encode
 from tigon.staging.values.dynamic.making import STAND_INS, form_of
+from tigon.staging.values.dynamic.packing import as_arrays, packer_for
 from tigon.staging.values.dynamic.surveys import Irregular
 
 _MAX_KINDS = 32
@@ -137,7 +137,7 @@ def _inputs(
         for span, layout in layouts.items():
             items = spans.get(span, [])
             if layout is not None and not any(map(_is_narrow, layout.slots())):
-                arrays += as_arrays(layout, encode(layout, items))
+                arrays += as_arrays(layout, packer_for(layout)(items, {}))
             elif items or layout is not None:
                 return None
     except (Irregular, RunEagerly):

@@ -142,6 +142,9 @@ class _Tables:
             slots.append(INTEGER)
             self.references.setdefault(key := layout.key, layout)
             return lambda columns, row, call: call.object_at(key, columns[position][row])
+        if isinstance(layout, OneOf) and (linked := layout.packed_row) is not None:
+            ways = [self._decoder(layout.alternatives[n], slots) for n in (linked, 1 - linked)]
+            return lambda columns, row, call: ways[columns[position][row] < 0](columns, row, call)
         if isinstance(layout, OneOf):
             slots.append(INTEGER)
             ways = [self._decoder(each, slots) for each in layout.alternatives]

@@ -1,154 +1,142 @@
-"""Writes a structure from outside into columns, before each call. It takes only what is read."""
+"""Writes a structure from outside into columns, before each call. It takes only what is read.
+
+Links are followed a level at a time, for all the objects of a pool together. The other columns are
+written at the end, each in one go.
+"""
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from tigon.core.dtypes import Array
-from tigon.staging.pools.pool import Reference
-from tigon.staging.trace.models import same_constant
-from tigon.staging.trace.patterns import Fixed, Nest, OneOf, Pattern, Slot
-from tigon.staging.values.dynamic.base import Dynamic
-from tigon.staging.values.dynamic.making import form_of
+from tigon.staging.trace.patterns import Pattern
+from tigon.staging.values.dynamic.packing import Numbering, Packer, as_arrays, has_links, packer_for
+from tigon.staging.values.dynamic.readers import ContainerReader, InstanceReader, Reader, RootReader
+from tigon.staging.values.dynamic.snapshots import Snapshot, can_be_referred_to, can_be_watched
 from tigon.staging.values.dynamic.surveys import Irregular, Name, Survey
-from tigon.staging.values.fields import fields_of
-
-_NUMBERS = {"b": (bool,), "i": (bool, int), "f": (bool, int, float)}
-_ABSENT: Any = object()
-"""In the rows of an alternative that is not the one."""
 
 
-class Encoding:
-    """Raises Irregular if the structure does not have the layouts of the survey."""
-
-    def __init__(self, root: Any, survey: Survey, wanted: Collection[Name]) -> None:
-        self._survey = survey
-        self.objects: dict[Hashable, list[Any]] = defaultdict(list)
-        self._numbers: dict[int, tuple[Hashable, int]] = {}
-        self._rows: dict[Name, list[list[Any]]] = {
-            name: [[] for _ in self._layout(name).slots()] for name in wanted
-        }
-        self._filled: dict[Name, int] = defaultdict(int)
-        self._add(survey.root, [root])
-        done: dict[Hashable, int] = defaultdict(int)
-        while pending := [key for key, known in self.objects.items() if done[key] < len(known)]:
-            for key in pending:
-                new, done[key] = self.objects[key][done[key] :], len(self.objects[key])
-                (self._add_instances if key in survey.fields else self._add_containers)(key, new)
-        self.arrays = {name: as_arrays(self._layout(name), self._rows[name]) for name in wanted}
-
-    def _layout(self, name: Name) -> Pattern:
-        layout = self._survey.layout(name)
-        assert layout is not None
-        return layout
-
-    def _add(self, name: Name, values: Sequence[Any]) -> None:
-        if name in self._rows:
-            columns = encode(self._layout(name), values, self._number)
-            for rows, new in zip(self._rows[name], columns, strict=True):
-                rows += new
-
-    def _add_instances(self, key: Hashable, instances: Sequence[Any]) -> None:
-        names = self._survey.fields[key]
-        read = fields_of if hasattr(type(instances[0]), "__slots__") else vars
-        tables, expected = list(map(read, instances)), set(names)
-        if any(table.keys() != expected for table in tables):
-            raise Irregular
-        for name in names:
-            if (key, name) in self._rows:
-                self._add((key, name), [table[name] for table in tables])
-
-    def _add_containers(self, key: Hashable, containers: Sequence[Any]) -> None:
-        stand_in: Dynamic = self._survey.references[key].make()
-        columns: dict[str, list[Any]] = defaultdict(list)
-        for container in containers:
-            if form_of(container) != stand_in.form:
-                raise Irregular
-            fields, spans = stand_in.contents_of(container)
-            for name, value in fields.items():
-                columns[name].append(value)
-            for span, items in spans.items():
-                columns[f"{span} start"].append(self._filled[key, span])
-                columns[f"{span} capacity"].append(len(items))
-                columns[f"{span}[]"] += items
-                self._filled[key, span] += len(items)
-        for name, values in columns.items():
-            self._add((key, name), values)
-
-    def _number(self, key: Hashable, value: Any) -> int:
-        if (known := self._numbers.get(id(value))) is None:
-            known = self._numbers[id(value)] = key, len(self.objects[key])
-            self.objects[key].append(value)
-        if known[0] != key:  # It would be two objects.
-            raise Irregular
-        return known[1]
+class Encoding(NamedTuple):
+    arrays: dict[Name, list[Array]]
+    objects: dict[Hashable, list[Any]]
+    """Those of each pool, by their rows."""
 
 
-def encode(layout: Pattern, values: Sequence[Any], number: Any = None) -> list[Sequence[Any]]:
-    """A column for each slot. `number(key, value)` gives the row of an object in its pool."""
-    if isinstance(layout, OneOf):
-        ways = layout.alternatives
-        tags = [_position(ways, value) for value in values]
-        parts = [
-            encode(
-                way, [x if t == n else _ABSENT for x, t in zip(values, tags, strict=True)], number
-            )
-            for n, way in enumerate(ways)
+class _Wanted(NamedTuple):
+    """Columns that the trace reads."""
+
+    field: str
+    layout: Pattern
+    pack: Packer
+    has_links: bool
+    width: int
+
+
+class _Pool(Numbering):
+    """What one call has found of a pool so far."""
+
+    def __init__(self, reader: Reader, wanted: Sequence[_Wanted]) -> None:
+        super().__init__()
+        self.reader, self._done = reader, 0
+        self.values: dict[str, list[Any]] = defaultdict(list)
+        self._plain = [each for each in wanted if not each.has_links]
+        self._links: list[tuple[_Wanted, list[list[Any]]]] = [
+            (each, [[] for _ in range(each.width)]) for each in wanted if each.has_links
         ]
-        return [tags, *itertools.chain.from_iterable(parts)]
-    is_by_type = isinstance(layout, Reference) or (
-        isinstance(layout, Slot) and not layout.type.shape
-    )
-    samples = dict(zip(map(type, values), values, strict=True)).values() if is_by_type else values
-    if not all(value is _ABSENT or _fits(layout, value) for value in samples):
-        raise Irregular
-    if isinstance(layout, Slot):
-        zero = np.zeros(layout.type.static_shape) if layout.type.shape else 0
-        return [[zero if value is _ABSENT else value for value in values]]
-    if isinstance(layout, Reference):
-        return [[0 if x is _ABSENT else number(layout.key, x) for x in values]]
-    children = enumerate(layout.children if isinstance(layout, Nest) else ())
-    return [
-        column
-        for n, child in children
-        for column in encode(child, [x if x is _ABSENT else x[n] for x in values], number)
-    ]
+
+    @property
+    def is_behind(self) -> bool:
+        return self._done < len(self.objects)
+
+    def follow_links(self, pools: dict[Hashable, _Pool]) -> None:
+        """Those of the objects that have come since the last time."""
+        new, self._done = self.objects[self._done :], len(self.objects)
+        self.reader.extend(self.values, new)
+        for each, columns in self._links:
+            parts = each.pack(self.values[each.field][len(columns[0]) :], pools)
+            for column, part in zip(columns, parts, strict=True):
+                column += part
+
+    @property
+    def has_links(self) -> bool:
+        return bool(self._links)
+
+    def arrays(self) -> dict[str, list[Array]]:
+        if self.is_behind:
+            self.follow_links({})
+        arrays = {each.field: as_arrays(each.layout, columns) for each, columns in self._links}
+        for each in self._plain:
+            arrays[each.field] = as_arrays(each.layout, each.pack(self.values[each.field], {}))
+        return arrays
 
 
-def as_arrays(layout: Pattern, columns: Sequence[Sequence[Any]]) -> list[Array]:
-    pairs = zip(columns, layout.slots(), strict=True)
-    try:
-        return [np.array(x, s.type.dtype).reshape(-1, *s.type.static_shape) for x, s in pairs]
-    except OverflowError:
-        raise Irregular from None
+class Encoder:
+    """For one trace. A structure that has twice given the same columns gets a snapshot."""
 
+    def __init__(self, survey: Survey, wanted: Collection[Name]) -> None:
+        self._survey, self._wanted = survey, wanted
+        self._plans: dict[Hashable, tuple[Reader, list[_Wanted]]] = {}
+        self._planned = -1
+        """How many columns were wanted when the plans were made."""
+        self._may_watch, self._last_digest = False, 0
+        self._kept: list[tuple[Snapshot, dict[Name, list[Array]]]] = []
 
-def _position(alternatives: Sequence[Pattern], value: Any) -> int:
-    for position, each in enumerate(alternatives):
-        if value is _ABSENT or _fits(each, value):
-            return position
-    raise Irregular
+    def _plan(self, key: Hashable) -> tuple[Reader, list[_Wanted]]:
+        survey, wanted = self._survey, []
+        for name in sorted(field for pool, field in self._wanted if pool == key):
+            layout = survey.layout((key, name))
+            assert layout is not None
+            pack, width = packer_for(layout), len(layout.slots())
+            wanted.append(_Wanted(name, layout, pack, has_links(layout), width))
+        if (reference := survey.references.get(key)) is None:
+            return RootReader(survey.root[1]), wanted
+        if key in survey.fields:
+            return InstanceReader(reference.kind, survey.fields[key]), wanted
+        return ContainerReader(reference.make()), wanted
 
+    def encode(self, root: Any) -> Encoding:
+        """Raises Irregular if the structure does not have the layouts of the survey."""
+        survey = self._survey
+        if self._planned != len(self._wanted):
+            self._plans = {key: self._plan(key) for key in (survey.root[0], *survey.references)}
+            self._planned, self._kept = len(self._wanted), []
+            layouts = [each.layout for _, wanted in self._plans.values() for each in wanted]
+            self._may_watch = can_be_watched(layouts)
+        for snapshot, arrays in self._kept[:]:
+            if (objects := snapshot.objects_if_unchanged(root)) is not None:
+                return Encoding(arrays, objects)
+        self._kept.clear()
+        pools = self._find_objects(root)
+        arrays = {(key, x): y for key, pool in pools.items() for x, y in pool.arrays().items()}
+        if self._may_watch and can_be_referred_to(type(root)):
+            self._watch_if_steady(root, pools, arrays)
+        return Encoding(arrays, {key: pool.objects for key, pool in pools.items()})
 
-def _fits(layout: Pattern, value: Any) -> bool:
-    if isinstance(layout, Fixed):
-        return same_constant(layout.value, value)
-    if isinstance(layout, Reference):
-        return type(value) is layout.kind
-    if isinstance(layout, Nest):
-        return isinstance(value, tuple) and (type(value), len(value)) == (
-            layout.kind,
-            len(layout.children),
-        )
-    assert isinstance(layout, Slot)
-    dtype, shape, _ = layout.type
-    if shape:
-        return type(value) is np.ndarray and (value.dtype, value.shape) == (dtype, shape)
-    return type(value) in _NUMBERS.get(dtype.kind, ()) or (
-        layout.is_numpy and type(value) is dtype.type
-    )
+    def _find_objects(self, root: Any) -> dict[Hashable, _Pool]:
+        pools = {key: _Pool(*plan) for key, plan in self._plans.items()}
+        pools[self._survey.root[0]].add([root])
+        linking = [pool for pool in pools.values() if pool.has_links]
+        while behind := [pool for pool in linking if pool.is_behind]:
+            for pool in behind:
+                pool.follow_links(pools)
+        # A container that is in two pools would be two objects.
+        rows = [pool.rows for pool in pools.values() if isinstance(pool.reader, ContainerReader)]
+        if len(rows) > 1 and len(set().union(*rows)) < sum(map(len, rows)):
+            raise Irregular
+        return pools
+
+    def _watch_if_steady(
+        self, root: Any, pools: dict[Hashable, _Pool], arrays: dict[Name, list[Array]]
+    ) -> None:
+        """The digest only spares a structure that keeps changing the cost of a snapshot."""
+        digest = hash((id(root), *[x.tobytes() for columns in arrays.values() for x in columns]))
+        is_steady, self._last_digest = digest == self._last_digest, digest
+        if is_steady:
+            snapshot = Snapshot(root, self._kept.clear)
+            for key, pool in pools.items():
+                if isinstance(pool.reader, InstanceReader):
+                    read = {each.field: pool.values[each.field] for each in self._plans[key][1]}
+                    snapshot.add(key, pool.reader, pool.objects, read)
+            self._kept[:] = [(snapshot, arrays)]

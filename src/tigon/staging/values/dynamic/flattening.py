@@ -22,7 +22,7 @@ from tigon.staging.trace.plan import Remedy, with_remedy
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Trace, current_region
 from tigon.staging.values.dynamic.adoption import adopt
-from tigon.staging.values.dynamic.encoding import Encoding
+from tigon.staging.values.dynamic.encoding import Encoder, Encoding
 from tigon.staging.values.dynamic.making import STAND_INS
 from tigon.staging.values.dynamic.surveys import Irregular, Name, Survey, is_linked
 from tigon.staging.values.fields import can_be_pooled
@@ -82,9 +82,9 @@ def _originals(source: int, key: Hashable, _: object, sources: Sequence[Any]) ->
     return sources[source].encoding.objects[key]
 
 
-def _fits(survey: Survey, wanted: set[Name], structure: Structure, _: object) -> bool:
+def _fits(encoder: Encoder, structure: Structure, _: object) -> bool:
     try:
-        structure.encoding = Encoding(structure.root, survey, wanted)
+        structure.encoding = encoder.encode(structure.root)
     except (Irregular, StagingError):
         return False
     return True
@@ -96,7 +96,7 @@ def flatten(name: str, get: Callable[[Any], Any], root: Any, parent: int | None 
     known = {each.survey.root[0].name: each for _, each in trace.heap.all_with(_Input)}  # type: ignore[attr-defined]
     if name not in known:
         survey, wanted = Survey(name, root), set[Name]()
-        fits = partial(_fits, survey, wanted)
+        fits = partial(_fits, Encoder(survey, wanted))
         source = Source(
             name, parent, lambda given: Structure(get(given)), fits, "a structure of the same types"
         )
@@ -123,6 +123,10 @@ def require_faithful_inputs(trace: Trace) -> None:
         if is_written or (has_arrays and written_inputs(trace)):
             problem = f"tensors choose a part of `{trace.sources.name(source)}`, which may change"
             raise run_eagerly(problem, "keep what changes in an array, or in objects made inside")
+        if not _fits(Encoder(survey, wanted), trace.sources.values[source], None):
+            problem = f"tensors choose a part of `{trace.sources.name(source)}`, which is irregular"
+            fix = "give a class's instances the same attributes, and each container one role"
+            raise run_eagerly(problem, fix)
 
 
 def flatten_if_linked(name: str, value: Any) -> None:
