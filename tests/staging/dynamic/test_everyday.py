@@ -234,7 +234,7 @@ def test_a_coroutine_is_never_advanced_on_every_path():
         assert tg.jit(f, backend="numpy")(x) == 4
 
 
-@series(eager_calls=1)
+@series()
 def test_a_field_of_a_slice_of_records_is_updated(stage):
     @stage
     def scale(records):
