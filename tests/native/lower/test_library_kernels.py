@@ -90,6 +90,15 @@ def test_draws_are_numpys_from_philox(name):
     np.testing.assert_array_equal(alone([x[0], np.asarray(keys[0])])[0], expected[0])
 
 
+def test_one_poisson_draw_from_each_key_is_numpys():
+    rng = np.random.default_rng(0)
+    rates = np.r_[0, 1e-300, np.nextafter(10, 0), 10, 12 * rng.random(500)]
+    keys = rng.integers(0, 2**64, len(rates), np.uint64)
+    generators = [np.random.Generator(np.random.Philox(key=int(key))) for key in keys]
+    ours, numpys = SAMPLERS["poisson"]
+    assert tg.batch(ours)(rates, keys).tolist() == list(map(numpys, generators, rates))
+
+
 def test_a_rate_that_is_too_large_is_refused():
     with pytest.raises(ValueError, match="too large"):
         tg.function(lambda rate: tg.random.poisson((), rate))(np.float64(np.inf))

@@ -112,20 +112,30 @@ def _wide_product(a: Val, b: int) -> tuple[Val, Val]:
     return code.emit(WORD, f"trunc i128 {high} to i64"), a * b
 
 
+def _philox_block(key: Val, number: Val) -> tuple[Val, ...]:
+    """Philox-4x64, for a key and a counter of one word each."""
+    zero = number.like(0)
+    words, keys = (number + 1, zero, zero, zero), [key, zero]
+    for _ in range(_PHILOX_ROUNDS):
+        (a, b), (c, d) = map(_wide_product, words[::2], _PHILOX_MULTIPLIERS)
+        words = c ^ words[1] ^ keys[0], d, a ^ words[3] ^ keys[1], b
+        keys = [each + step for each, step in zip(keys, _PHILOX_KEY_STEPS, strict=True)]
+    return words
+
+
+def philox_doubles(key: Val, block: Val) -> list[Val]:
+    """The numbers that `seeded_philox(key).double()` gives, four to a block."""
+    return list(map(_to_double, _philox_block(key, block)))
+
+
 def _define_philox(module: Module) -> None:
-    """Philox-4x64, for a key and a counter of one word each. No sampler of ours takes 32 bits."""
+    """No sampler of ours takes 32 bits."""
     with module.function("KeyedPhilox.uint64", WORD, [PTR], attributes="alwaysinline") as code:
         (state,) = code.parameters
         used = load(state, WORD, _PHILOX_USED)
         store(state, used + 1, _PHILOX_USED)
         with code.when((used % _PHILOX_WIDTH).eq(0)):
-            zero = used.like(0)
-            words = used // _PHILOX_WIDTH + 1, zero, zero, zero
-            keys = [load(state, WORD, _PHILOX_KEY), zero]
-            for _ in range(_PHILOX_ROUNDS):
-                (a, b), (c, d) = map(_wide_product, words[::2], _PHILOX_MULTIPLIERS)
-                words = c ^ words[1] ^ keys[0], d, a ^ words[3] ^ keys[1], b
-                keys = [key + step for key, step in zip(keys, _PHILOX_KEY_STEPS, strict=True)]
+            words = _philox_block(load(state, WORD, _PHILOX_KEY), used // _PHILOX_WIDTH)
             for position, word in enumerate(words, _PHILOX_BUFFER):
                 store(state, word, position)
         code.ret(load(state, WORD, used % _PHILOX_WIDTH + _PHILOX_BUFFER))

@@ -9,10 +9,11 @@ from typing import Any
 from tigon.backends.native.emit import outlining
 from tigon.backends.native.emit.access import load, store
 from tigon.backends.native.emit.arrays import NativeArray, Size, plus, product, times
-from tigon.backends.native.emit.bit_generators import seeded_philox
+from tigon.backends.native.emit.bit_generators import philox_doubles, seeded_philox
 from tigon.backends.native.emit.frame import Frame
+from tigon.backends.native.emit.vecmath.exponential import exp
 from tigon.backends.native.lower.kernels.draws import FUEL_PER_DRAW, of_generator
-from tigon.backends.native.toolchain.ir_builder import U64, DType, Type, Val
+from tigon.backends.native.toolchain.ir_builder import I64, U64, DType, Type, Val
 from tigon.core.errors import Location
 from tigon.core.primitive import Primitive
 from tigon.graph.ir import Node
@@ -20,6 +21,7 @@ from tigon.ops.random.rejection import draw_p
 
 _CYCLES_PER_DRAW = 100
 _MAX_RATE = 2.0**63 - 10 * math.sqrt(2.0**63)  # Beyond it, a count might not fit.
+_SMALL_RATE = 10  # Below it, NumPy multiplies uniform numbers.
 
 _FAULTS: dict[str, dict[str, Callable[..., Val]]] = {
     "poisson": {
@@ -35,6 +37,26 @@ _FAULTS: dict[str, dict[str, Callable[..., Val]]] = {
 """What NumPy refuses before it calls its C functions, which might otherwise never return."""
 
 
+def _small_poisson(key: Val, rate: Val) -> Val:
+    """NumPy's first draw from a key: how many uniform numbers keep a product above `exp(-rate)`.
+
+    It takes a block of them at a time, which spares a call and a branch for each.
+    """
+    code, limit = key.code, exp(-rate)
+    block, product, count = (
+        code.local(key.like(0)),
+        code.local(rate.like(1)),
+        code.local(code.word(0)),
+    )
+    with code.loop() as continue_if:
+        for uniform in philox_doubles(key, block.get()):
+            product.set(product.get() * uniform)
+            count.set(count.get() + (product.get() > limit).to(I64))
+        block.set(block.get() + 1)
+        continue_if(product.get() > limit)
+    return count.get()
+
+
 def _draw_for_member(
     frame: Frame,
     member: Size,
@@ -46,14 +68,21 @@ def _draw_for_member(
     result: tuple[Val, DType],
 ) -> None:
     (count, members), frame.location = sizes, location
-    bits, sample = seeded_philox(load(keys, Type(U64), member)), of_generator(method, result[1])
+    key, code = load(keys, Type(U64), member), frame.code
+    bits, sample = seeded_philox(key), of_generator(method, result[1])
     assert sample is not None
-    with frame.code.for_range(0, count) as i:
+    with code.for_range(0, count) as i:
         position = plus(times(i, members), member)
         values = [load(data, Type(dtype), position) for data, dtype in parameters]
         for message, is_wrong in _FAULTS[method].items():
             frame.raise_if(is_wrong(*values), ValueError(message))
-        store(result[0], sample(bits, *values), position)
+        if method == "poisson" and isinstance(count, int) and count == 1:
+            with code.when(values[0] < _SMALL_RATE):
+                store(result[0], _small_poisson(key, values[0]), position)
+            with code.when(values[0] >= _SMALL_RATE):
+                store(result[0], sample(bits, *values), position)
+        else:
+            store(result[0], sample(bits, *values), position)
         frame.spend_fuel(FUEL_PER_DRAW)
 
 
