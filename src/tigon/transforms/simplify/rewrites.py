@@ -166,6 +166,31 @@ def small_power(node: Node, make: Make) -> Value | None:
     return make(arithmetic.multiply, square, x if number == 3 else square)
 
 
+@rewrites(arithmetic.power_p)
+def power_by_roots(node: Node, make: Make) -> Value | None:
+    """Write small powers in halves, and fourth roots, with square roots: `x * sqrt(x)` for 1.5."""
+    x, exponent = node.inputs
+    number = uniform(exponent) if x.type.dtype.kind == "f" and exponent.type.size == 1 else None
+    if number == 0.5 or number is None or abs(number) not in (0.25, 0.5, 1.5, 2.5, 3.5):
+        return None
+
+    def constant(value: float) -> Value:
+        return make(const_p, value=np.array(value, x.type.dtype))
+
+    # Such a power ignores the sign of a zero or an infinity, where a root would not.
+    size = make(arithmetic.absolute, x)
+    is_infinite = make(PRIMITIVES["equal"], size, constant(np.inf))
+    base = make(elementwise.where_p, is_infinite, size, make(arithmetic.add, x, constant(0)))
+    result = make(PRIMITIVES["sqrt"], base)
+    if abs(number) == 0.25:
+        result = make(PRIMITIVES["sqrt"], result)
+    if number < 0:  # Inverting the product instead would lose results that are subnormal.
+        result, size = (make(arithmetic.divide_p, constant(1), each) for each in (result, size))
+    for _ in range(int(abs(number))):
+        result = make(arithmetic.multiply, result, size)
+    return result
+
+
 @rewrites(elementwise.where_p)
 def known_choice(node: Node, make: Make) -> Value | None:
     """A `where` whose outcome is known, or that is an `and` or an `or` of booleans."""
