@@ -45,6 +45,7 @@ class _Table(NamedTuple):
 
     converters: Sequence[Converter]
     decode: _Decoder
+    layout: Pattern
 
 
 class _Rows:
@@ -61,6 +62,25 @@ class _Rows:
 
     def __getitem__(self, index: int) -> Any:
         return self._table.decode(self._columns, index, self._call)
+
+    def between(self, start: int, stop: int) -> list[Any]:
+        if start < stop and _is_numbers(self._table.layout):
+            return list(_zipped(self._table.layout, (x[start:stop] for x in self._columns)))
+        return [self[index] for index in range(start, stop)]
+
+
+def _is_numbers(layout: Pattern) -> bool:
+    """Whether it is a scalar or a tuple of them, which can be made a column at a time."""
+    if isinstance(layout, Nest):
+        is_tuple = layout.kind is tuple and bool(layout.children)
+        return is_tuple and all(map(_is_numbers, layout.children))
+    return isinstance(layout, Slot) and not layout.type.shape
+
+
+def _zipped(layout: Pattern, columns: Iterator[Any]) -> Any:
+    if isinstance(layout, Nest):
+        return zip(*[_zipped(child, columns) for child in layout.children], strict=True)
+    return next(columns)
 
 
 class _PoolRecipe(NamedTuple):
@@ -106,7 +126,7 @@ def _fill(
 
     def items(span: str, start: int, stop: int) -> list[Any]:
         first = rows[f"{span} start"][index]
-        return [rows[f"{span}[]"][first + position] for position in range(start, stop)]
+        return rows[f"{span}[]"].between(first + start, first + stop) if start < stop else []
 
     blank.fill_value(value, lambda name: rows[name][index], items)
 
@@ -128,7 +148,7 @@ class _Tables:
         for slot, array in zip(slots, columns.arrays(), strict=True):
             self._writer.output(array)
             converters.append(converter_for(slot, array, self._writer))
-        return _Table(converters, decode)
+        return _Table(converters, decode, layout)
 
     def _decoder(self, layout: Pattern, slots: list[Slot]) -> _Decoder:
         """It adds the layout's own slots to the list."""
@@ -220,7 +240,7 @@ class _Decoded(NamedTuple):
         else:
             value = self.blank.empty_value()
             self.blank.fill_value(
-                value, fields.__getitem__, lambda span, *ends: [own[span][n] for n in range(*ends)]
+                value, fields.__getitem__, lambda span, *ends: own[span].between(*ends)
             )
         call.finish()
         return value
