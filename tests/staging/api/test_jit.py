@@ -118,6 +118,26 @@ def test_code_that_was_written_for_numba(monkeypatch):
     assert array.tolist() == [2, 2, 2]
 
 
+def test_numbas_scalar_types_are_dtypes(monkeypatch):
+    integer = type("Integer", (), {"__module__": "numba.core.types.scalars", "name": "int16"})()
+    monkeypatch.setitem(sys.modules, "numba", types.ModuleType("numba"))
+
+    def f(a):
+        made = np.ones(2, integer), np.zeros_like(a, dtype=integer)
+        return *made, a.astype(integer), np.ones(2).astype(integer)
+
+    assert [each.dtype for each in tg.jit(f, backend="numpy")(np.ones(3))] == [np.int16] * 4
+
+
+def test_numbas_typed_containers_are_left_to_python(monkeypatch):
+    typed = types.ModuleType("numba.typed")
+    typed.List = type("List", (list,), {"__module__": "numba.typed.typedlist"})
+    monkeypatch.setitem(sys.modules, "numba.typed", typed)
+    f = tg.jit(lambda a: len(typed.List(a)), backend="numpy")
+    with pytest.warns(tg.RetracingWarning, match="typed containers"):
+        assert [f(np.ones(3)) for _ in range(8)] == [3] * 8
+
+
 def test_it_pickles():
     assert pickle.loads(pickle.dumps(tg.jit(np.cumsum, backend="numpy")))(np.ones(2))[1] == 2
 

@@ -24,7 +24,11 @@ from tigon.staging.python.eager_math import carrying
 from tigon.staging.python.hooks import hooks, own_hooks
 from tigon.staging.python.managers import MANAGERS, call_decorated
 from tigon.staging.python.names import Globals
-from tigon.staging.python.numba_code import python_function
+from tigon.staging.python.numba_code import (
+    python_function,
+    require_no_typed_container,
+    taking_numba_types,
+)
 from tigon.staging.python.plain_builtins import PLAIN_BUILTINS
 from tigon.staging.syntax import NoSource, convert
 from tigon.staging.trace.choices import Choice
@@ -106,9 +110,12 @@ def resolve(function: Any, is_statement: bool = False) -> Callable[..., Any]:
         name = getattr(function, "__name__", "")
         if (method := model_of(owner).method(owner, name, function)) is not None:
             stores = model_of(owner).holds_choices or name in _STORING
-            return method if stores else taking_choices(method, True)
+            return method if stores else taking_numba_types(function, taking_choices(method, True))
+    require_no_typed_container(function)
     call = region.trace.front_end.resolve_library(function, is_statement)
-    return call if is_forwarding(function) else taking_choices(call, False)
+    if is_forwarding(function):
+        return call
+    return taking_numba_types(function, taking_choices(call, False))
 
 
 def _call_chosen(function: Any, is_statement: bool, /, *args: Any, **kwargs: Any) -> Any:
