@@ -5,9 +5,10 @@ import types
 
 import numpy as np
 import pytest
-from staging.arrays.plain import BOTH, grid, like_plain
+from staging.arrays.plain import BOTH, grid, history, like_plain
 
 import tigon as tg
+from tigon.staging.dispatch import search
 
 
 @like_plain(backends=BOTH)
@@ -433,3 +434,63 @@ def test_scalars_of_two_dtypes_keep_their_own():
 
     rows = np.random.default_rng(0).integers(0, 2, (6, 400), np.int8)
     return f, [(row,) for row in rows]
+
+
+@like_plain(backends=BOTH)
+def test_a_tensor_picks_one_of_several_arrays_of_different_lengths():
+    def walk(links, node):
+        neighbours, total = [np.flatnonzero(row > 0) for row in links], 0
+        for _ in range(100):
+            for other in neighbours[node]:
+                total += other
+            node = total % len(links) - 2
+        return total, [links[0, :1], links[1], links[2, :2]][total % 3].sum()
+
+    return walk, [(grid(4, 4, seed=n), n) for n in (0, 1, 4)]
+
+
+def test_a_write_reaches_the_array_that_a_tensor_has_picked():
+    def case():
+        def f(a, b, i):
+            [a, b][i[0]][-1] = 9
+            return a.sum()
+
+        return f, [(grid(2), grid(3), np.array([i])) for i in (0, 1, 2)]
+
+    assert history(case, tg.jit(backend="numpy")) == history(case, lambda f: f)
+
+
+def test_a_loop_over_arrays_of_known_sizes_keeps_those():
+    def network(weights, x):
+        for i in range(len(weights)):
+            x = np.tanh(np.sin(weights[i] @ x) + np.cos(weights[i] @ x))
+        return x
+
+    weights, f = [grid(n + 2, n + 1) for n in range(70)], tg.jit(network, backend="numpy")
+    assert np.allclose(f(weights, grid(1)), network(weights, grid(1)))
+    assert "cond" not in f.explain()
+
+
+def test_many_new_arrays_take_few_traces(monkeypatch):
+    def powers(x):
+        a = np.empty(50)
+        b = np.empty(50)
+        c = np.zeros(50)
+        d = np.ones(50)
+        a[0], b[1], c[2], d[3] = x, x**2, x**3, x**4
+        return a[0] + b[1] + c.sum() + d.sum()
+
+    traces, trace_once = [], search.trace_once
+    monkeypatch.setattr(search, "trace_once", lambda *x: traces.append(1) or trace_once(*x))
+    assert tg.jit(powers, backend="numpy")(2.0) == powers(2.0) and len(traces) == 2
+
+
+@like_plain()
+def test_a_new_array_whose_values_python_needs_stays_a_constant():
+    def f(a):
+        out = np.zeros(2)
+        axes = np.zeros(50, int)
+        out[0], axes[7] = a[0, 0], 1
+        return out, a.sum(axis=axes[7])
+
+    return f, [(grid(2, 3),)]

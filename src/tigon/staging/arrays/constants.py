@@ -19,6 +19,7 @@ from tigon.staging.trace.regions import active_region, current_region
 ARRAY_TYPES = (np.ndarray, np.memmap)
 """Other subclasses, such as masked arrays, have their own rules."""
 
+MAX_CONSTANT_SIZE = 32  # Such an array is likely to hold shapes or coefficients.
 _MAX_FILLED_CONSTANT = 256
 
 
@@ -54,7 +55,11 @@ def allocated(array: Array, is_only_view: bool) -> Array | StagedArray:
     """A new array, as converted code gets it."""
     region, tag = current_region(), user_location()
     region.heap.attach(base_of(array), _Tag(tag))
-    if not (is_only_view and tag in region.trace.strategy.staged and can_be_staged(array)):
+    if not (is_only_view and can_be_staged(array)):
+        return array
+    strategy = region.trace.strategy
+    is_guessed = strategy.stages_blanks and array.size > MAX_CONSTANT_SIZE and _is_blank(array)
+    if not (is_guessed or tag in strategy.staged):
         return array
     storage = Storage(as_tensor(array), array.flags.c_contiguous, tag)
     storage.is_writeable = array.flags.writeable
@@ -63,11 +68,16 @@ def allocated(array: Array, is_only_view: bool) -> Array | StagedArray:
 
 def as_tensor(array: Array) -> Tensor:
     """A large array of one number, as `np.zeros` gives, is no constant of that size."""
-    if array.size > _MAX_FILLED_CONSTANT and array.flags.c_contiguous:
-        octets = array.reshape(-1).view(np.uint8)
-        if np.array_equal(octets[array.itemsize :], octets[: -array.itemsize]):
-            return broadcast_to(asarray(array.flat[0]), array.shape)
+    if array.size > _MAX_FILLED_CONSTANT and _is_blank(array):
+        return broadcast_to(asarray(array.flat[0]), array.shape)
     return asarray(array)
+
+
+def _is_blank(array: Array) -> bool:
+    if not array.flags.c_contiguous:
+        return False
+    octets = array.reshape(-1).view(np.uint8)
+    return np.array_equal(octets[array.itemsize :], octets[: -array.itemsize])
 
 
 def stage_instead(array: Array) -> None:

@@ -39,6 +39,8 @@ def retrace_with(choice: str, tags: Collection[Hashable], problem: str, fix: str
     if known.issuperset(tags):
         raise run_eagerly(problem, fix)
     changes: dict[str, Any] = {choice: known.union(tags)}
+    if choice == "staged" and strategy.stages_blanks is None:
+        changes["stages_blanks"] = True  # Or else each of them would take a trace of its own.
     raise Retrace(strategy._replace(**changes))
 
 

@@ -92,6 +92,9 @@ def _search(
             if strategy.whole_loops:  # They only save code, and the trace before this worked.
                 strategy = with_first_trips
                 continue
+            if strategy.stages_blanks:  # That only saves traces.
+                strategy = strategy._replace(stages_blanks=False)
+                continue
             remedy = _remedy(error, trace)
             if remedy and (names := strategy.flattenable.intersection(remedy.flattened)):
                 raise FlattenArguments(names) from None

@@ -90,6 +90,8 @@ class Strategy(NamedTuple):
     """Floating-point errors that need no check, as an export does not keep NumPy's settings."""
     # The tags of some arrays, which `arrays.storage` explains.
     staged: frozenset[Hashable] = frozenset()
+    stages_blanks: bool | None = None
+    """Whether large new arrays of one number are staged too. False, once that has failed."""
     followed: frozenset[Hashable] = frozenset()
     overlapping: frozenset[Hashable] = frozenset()
     """The inputs that share their memory."""

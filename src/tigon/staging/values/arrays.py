@@ -17,6 +17,7 @@ from tigon.core.tensor import ArrayMethods
 from tigon.core.types import TensorType
 from tigon.staging.arrays.constants import (
     ARRAY_TYPES,
+    MAX_CONSTANT_SIZE,
     allocated,
     as_staged,
     base_of,
@@ -41,7 +42,6 @@ from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import allocate_unknown, will_mutate
 from tigon.staging.values.structured_arrays import structured_check, structured_input
 
-_MAX_CONSTANT_SIZE = 32  # Such an array is likely to hold shapes or coefficients.
 _MAX_UNROLLED_ROWS = 256
 
 
@@ -155,7 +155,7 @@ class ArrayModel(ContainerModel):
     def starts_as_input(self, value: Any, name: str) -> bool:
         if name in current_region().trace.strategy.staged:
             return can_be_staged(value)
-        is_large = value.size > _MAX_CONSTANT_SIZE
+        is_large = value.size > MAX_CONSTANT_SIZE
         return (is_large and self.may_widen(value, name)) or can_be_input(value)
 
     def input_check(self, value: Any, name: str) -> Check | None:

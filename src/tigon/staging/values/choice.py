@@ -9,13 +9,24 @@ from typing import Any, NamedTuple
 
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
-from tigon.graph.builder import Symbol
+from tigon.graph.builder import Symbol, build_together
+from tigon.graph.control import cond_p
 from tigon.ops.base.checks import raise_if
-from tigon.ops.base.conversion import asarray
+from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.base.shaping import stack
+from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.choices import MAX_OPTIONS, Choice, needs_the_choice
 from tigon.staging.trace.models import Model, model_of
-from tigon.staging.trace.patterns import Conflict, OneOf, describe, join, leaves_of, never, slot_for
+from tigon.staging.trace.patterns import (
+    Conflict,
+    OneOf,
+    Pattern,
+    describe,
+    join,
+    leaves_of,
+    never,
+    slot_for,
+)
 from tigon.staging.trace.plan import Remedy, with_remedy
 from tigon.staging.trace.recipes import Recipe, RecipeWriter
 from tigon.staging.trace.refusals import RunEagerly
@@ -42,20 +53,37 @@ def chosen(options: Sequence[Any], index: Any) -> Any:
     try:
         patterns = [describe(x, never) for x in options]
         pattern = functools.reduce(functools.partial(join, is_nested=True), patterns)
-        if any(slot.type.size is None for slot in pattern.slots()):
+        if _has_open_sizes(pattern) and _is_better_unrolled(options, index):
             raise Conflict(pattern, pattern)
     except Conflict as conflict:
         error = staging_error(
-            "a tensor picks one of several Python values that differ in kind or shape",
+            "a tensor picks one of several Python values that differ in kind or rank",
             cause="the choice is made when the compiled code runs, so all must have one type",
-            fix="make them all numbers, or all tensors of one dtype and shape, or all objects",
+            fix="make them all numbers, or all tensors of one dtype and rank, or all objects",
         )
         remedy = Remedy(conflict.remedy.varying, pooled=conflict.remedy.copied)
         raise with_remedy(error, remedy) from None
     position, count = asarray(index, "int64"), len(options)
     raise_if((position < -count) | (position >= count), IndexError("list index out of range"))
-    columns = zip(*map(pattern.tensors, options), strict=True)
-    return current_region().rebuilt(pattern, (stack(column)[position] for column in columns))
+    rows = list(map(pattern.tensors, options))
+    if not _has_open_sizes(pattern):
+        picked = (stack(column)[position] for column in zip(*rows, strict=True))
+        return current_region().rebuilt(pattern, picked)
+    # Arrays of different sizes cannot be stacked, so each option gets a branch.
+    functions, captured = build_together("item", [], [functools.partial(list, x) for x in rows])
+    outputs = apply_control(cond_p, [position % count, *captured], {"functions": functions})
+    return current_region().rebuilt(pattern, iter(outputs))
+
+
+def _has_open_sizes(pattern: Pattern) -> bool:
+    return any(slot.type.size is None for slot in pattern.slots())
+
+
+def _is_better_unrolled(options: Sequence[Any], index: Any) -> bool:
+    """Whether a loop over them may stay in Python, so that each trip knows its sizes."""
+    if not (is_weak(index) and any(each.is_optional for each in current_region().ancestry())):
+        return False
+    return not any(_has_open_sizes(describe(x, lambda _: True)) for x in options)
 
 
 def _is_better_flattened(options: Sequence[Any]) -> bool:
