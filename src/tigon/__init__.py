@@ -24,6 +24,7 @@ from tigon.backends.devices import discovery as _discovery  # noqa: F401
 from tigon.core import spellings as _spellings
 from tigon.core.callbacks import op_callback
 from tigon.core.cancellation import CancellationToken, CancelledError
+from tigon.core.collector import rare_collections as _rare_collections
 from tigon.core.devices import device
 from tigon.core.dtypes import bool_ as bool
 from tigon.core.dtypes import (
@@ -266,9 +267,11 @@ else:
 
     def __getattr__(name):
         if name in _LAZY_MODULES:
-            return _import_module(f"tigon.{name}")
+            with _rare_collections():
+                return _import_module(f"tigon.{name}")
         if name in _LAZY_NAMES:
-            globals()[name] = getattr(_import_module(_LAZY_NAMES[name]), name)
+            with _rare_collections():
+                globals()[name] = getattr(_import_module(_LAZY_NAMES[name]), name)
             return globals()[name]
         raise _spellings.no_such_name("tigon", name)
 

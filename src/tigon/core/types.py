@@ -27,8 +27,7 @@ class TensorType(NamedTuple):
 
     @property
     def size(self) -> int | None:
-        known = [dim for dim in self.shape if dim is not None]
-        return math.prod(known) if len(known) == len(self.shape) else None
+        return None if None in self.shape else math.prod(self.shape)  # type: ignore[arg-type]
 
     @property
     def static_shape(self) -> tuple[int, ...]:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from types import MappingProxyType
 
@@ -23,6 +21,7 @@ from tigon.backends.native.toolchain import jit, linker
 from tigon.backends.native.toolchain.target import Target, host_target
 from tigon.backends.native.undo_logs import call_with_loans
 from tigon.backends.optimism import is_optimistic
+from tigon.core.collector import rare_collections
 from tigon.core.dtypes import Array
 from tigon.core.errors import located
 from tigon.graph.ir import Function, Library
@@ -50,7 +49,7 @@ class Executable:
         `is_timed` reports to the profiles around each call.
         """
         self._function, self._target, self._lent = function, target or host_target(), lent
-        with _collector_paused():
+        with rare_collections():
             wait_for_runtime = begin_runtime()
             try:
                 objects, metadata = _compiled(function, self._target, lent, is_timed)
@@ -128,18 +127,6 @@ def _compiled(
     objects = jit.begin(module)()
     cache_entry.write(objects, metadata)
     return objects, metadata
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The passes make many objects, and collecting among them can take half the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _exception(

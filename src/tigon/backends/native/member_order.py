@@ -24,9 +24,14 @@ def steering_input(batch: Node, profile: MemberProfile, width: int) -> int | Non
         varies = [n == position for n in range(len(mapped))]
         return MemberProfile(influence).visit(body, varies).diverges
 
-    steering = [position for position, flag in enumerate(mapped) if flag and steers(position)]
-    if len(steering) != 1:
+    def can_sort(position: int) -> bool:
+        dtype, (size, *shape) = batch.inputs[position].type[:2]
+        is_worth_it = size is None or 2 * width <= size <= MAX_SORTED
+        return is_worth_it and not shape and dtype.kind in "bif"
+
+    positions = [position for position, flag in enumerate(mapped) if flag]
+    if not any(map(can_sort, positions)):
         return None
-    dtype, (size, *shape) = batch.inputs[steering[0]].type[:2]
-    is_worth_it = size is None or 2 * width <= size <= MAX_SORTED
-    return steering[0] if is_worth_it and not shape and dtype.kind in "bif" else None
+    steering = filter(steers, sorted(positions, key=can_sort))  # Each test walks the whole body.
+    first = next(steering, None)
+    return first if first is not None and can_sort(first) and next(steering, None) is None else None

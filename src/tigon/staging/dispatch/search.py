@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from tigon.core.collector import rare_collections
 from tigon.core.errors import StagingError
 from tigon.core.tensor import Tensor
 from tigon.staging.arrays.inputs import (
@@ -17,6 +18,7 @@ from tigon.staging.dispatch.signatures import Arguments
 from tigon.staging.dispatch.tracing import TraceRecord, trace_once
 from tigon.staging.libraries.calls import evaluate, resolve_library
 from tigon.staging.python.calls import convert_library, convert_own, resolve
+from tigon.staging.trace.models import remembering_models
 from tigon.staging.trace.patterns import Slot
 from tigon.staging.trace.plan import Plan, Remedy, planning, take_remedy
 from tigon.staging.trace.refusals import RunEagerly
@@ -78,7 +80,7 @@ def _search(
     while True:
         trace = Trace(_FRONT_END, strategy, arguments.leaves)
         try:
-            with planning(strategy.plan):
+            with planning(strategy.plan), rare_collections(), remembering_models():
                 return trace_once(trace, f, name, arguments, slots)
         except Retrace as retrace:
             strategy = retrace.strategy

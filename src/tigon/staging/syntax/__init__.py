@@ -20,7 +20,7 @@ from typing import Any
 
 from tigon.core.errors import Location, staging_error
 from tigon.core.locks import freed_by_fork
-from tigon.staging.syntax.names import GENERATED, HOOKS, define, signature
+from tigon.staging.syntax.names import GENERATED, HOOKS, completed, define, signature
 from tigon.staging.syntax.source import (
     Definition,
     NoSource,
@@ -94,7 +94,7 @@ def _module_for(code: CodeType, definition: Definition, class_name: str | None) 
         holder.body = body
         body = [holder] if class_name in code.co_freevars else [ast.Global([class_name]), holder]
     factory = define(f"{GENERATED}factory", signature([HOOKS, *code.co_freevars]), body)
-    return ast.fix_missing_locations(ast.Module([factory], []))
+    return completed(ast.Module([factory], []))
 
 
 def _renamed(code: CodeType, name: str, qualified: str) -> CodeType:

@@ -13,9 +13,29 @@ HOOKS = f"{GENERATED}hooks"
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 _PLACED = "is_placed"
+_LOCATED = (ast.expr, ast.stmt, ast.keyword, ast.arg, ast.excepthandler, ast.pattern)
 
 Block = list[ast.stmt]
 N = TypeVar("N", bound=ast.AST)
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    """All but operators and contexts. Conversion would spend half its time in `ast`'s version."""
+    found: list[ast.AST] = []
+    for part in node.__dict__.values():
+        if type(part) is list:
+            found += [each for each in part if isinstance(each, ast.AST)]
+        elif isinstance(part, ast.AST) and part._fields:
+            found.append(part)
+    return found
+
+
+def walk(nodes: Iterable[ast.AST]) -> list[ast.AST]:
+    """These nodes and all below them."""
+    found = list(nodes)
+    for node in found:
+        found += children(node)
+    return found
 
 
 def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -31,7 +51,7 @@ def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         elif isinstance(node, ast.ClassDef):
             pending += [*node.decorator_list, *node.bases, *node.keywords]
         else:
-            pending += ast.iter_child_nodes(node)
+            pending += children(node)
 
 
 def bound(nodes: Iterable[ast.AST]) -> set[str]:
@@ -51,7 +71,7 @@ def bound(nodes: Iterable[ast.AST]) -> set[str]:
 def read(nodes: Iterable[ast.AST]) -> set[str]:
     """Every name that may be read, at any depth."""
     names = set()
-    for inner in (inner for node in nodes for inner in ast.walk(node)):
+    for inner in walk(nodes):
         if isinstance(inner, ast.Name) and not isinstance(inner.ctx, ast.Store):
             names.add(inner.id)
         elif isinstance(inner, ast.AugAssign) and isinstance(inner.target, ast.Name):
@@ -118,8 +138,26 @@ def at(model: ast.AST, node: N) -> N:
     while pending:
         inner = pending.pop()
         if not hasattr(inner, _PLACED):
-            pending += ast.iter_child_nodes(inner)
-        if isinstance(inner, ast.expr | ast.stmt | ast.keyword) and not hasattr(inner, "lineno"):
-            inner.lineno = inner.end_lineno = getattr(model, "lineno", 1)
-            inner.col_offset = inner.end_col_offset = getattr(model, "col_offset", 0)
+            pending += children(inner)
+        if isinstance(inner, _LOCATED) and not hasattr(inner, "lineno"):
+            _place(inner, model)
     return node
+
+
+def completed(module: ast.Module) -> ast.Module:
+    """Give each node that still has no position that of its parent."""
+    pending: list[tuple[ast.AST, ast.AST]] = [(node, module) for node in module.body]
+    while pending:
+        node, parent = pending.pop()
+        if isinstance(node, _LOCATED):
+            if not hasattr(node, "lineno"):
+                _place(node, parent)
+            parent = node
+        if not hasattr(node, _PLACED):
+            pending += [(child, parent) for child in children(node)]
+    return module
+
+
+def _place(node: Any, model: ast.AST) -> None:
+    node.lineno = node.end_lineno = getattr(model, "lineno", 1)
+    node.col_offset = node.end_col_offset = getattr(model, "col_offset", 0)

@@ -36,6 +36,7 @@ from tigon.staging.syntax.names import (
     parameters,
     signature,
     thunk,
+    walk,
 )
 from tigon.staging.syntax.source import Definition
 
@@ -98,7 +99,7 @@ class Converter(ExpressionConverter):
             every_name = {*local, *names}
             flow.live.update(dict.fromkeys(_self_contained(node.body), every_name))
         local = (local | bound(node.body)) - global_ - nonlocal_
-        shared = declared(ast.walk(node), ast.Nonlocal) & {*local, *names}
+        shared = declared(walk([node]), ast.Nonlocal) & {*local, *names}
         prologue: Block = [ast.Global(sorted(global_))] if global_ else []
         prologue += [ast.Nonlocal(sorted(nonlocal_))] if nonlocal_ else []
         # An annotation makes a name local, though it is now assigned only in inner functions.
@@ -161,7 +162,7 @@ class Converter(ExpressionConverter):
         layouts = [layout_of(target) for target in node.targets]
         if not any(isinstance(layout, tuple) for layout in layouts):
             return [self._passing_on(node)]
-        parts = [part for target in node.targets for part in ast.walk(target)]
+        parts = walk(node.targets)
         starred = bound(part for part in parts if isinstance(part, ast.Starred))
         self.generic_visit(node)
         if len(layouts) == 1:
@@ -196,7 +197,7 @@ class Converter(ExpressionConverter):
 
     def visit_Match(self, node: ast.Match) -> ast.stmt:
         """Patterns stay as they are, so what they read is also read beforehand."""
-        patterns = [part for case in node.cases for part in ast.walk(case.pattern)]
+        patterns = walk(case.pattern for case in node.cases)
         classes = [part for part in patterns if isinstance(part, ast.MatchClass)]
         names = [name for part in classes for name in part.kwd_attrs]
         names += ["__match_args__"] * any(part.patterns for part in classes)

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -295,6 +297,7 @@ class Model:
 
 _models: list[Model] = [Model()]
 _by_type: dict[type, Model] = {}
+_met: ContextVar[dict[type, Model] | None] = ContextVar("tigon.models", default=None)
 
 
 def register(*models: Model) -> None:
@@ -308,9 +311,25 @@ def _search(kind: type) -> Model:
     return next((model for model in _models if model.matches(kind)), _models[-1])
 
 
+def _model_for_other(kind: type) -> Model:
+    if (met := _met.get()) is None:
+        return _search(kind)
+    return met.get(kind) or met.setdefault(kind, _search(kind))
+
+
+@contextmanager
+def remembering_models() -> Iterator[None]:
+    """For the length of a trace. Beyond it, a class may change, and must be free to die."""
+    token = _met.set({})
+    try:
+        yield
+    finally:
+        _met.reset(token)
+
+
 def model_of(value: Any) -> Model:
     # Not by `isinstance`, which a proxy can mislead.
-    return _by_type.get(type(value)) or _search(type(value))
+    return _by_type.get(type(value)) or _model_for_other(type(value))
 
 
 def snapshot(value: Any) -> Any:

@@ -15,7 +15,8 @@ from tigon.backends.native.toolchain import binding, settings
 from tigon.backends.native.toolchain.target import Target
 
 _PACKAGE = os.path.dirname(os.path.dirname(core.__file__))
-_NO_PART_IN_COMPILING = ("cli", "refactor", "__pycache__")
+_NO_PART_IN_COMPILING = ("cli", "mcmc", "numpy_names", "refactor", "staging", "verify")
+"""At most they make IR, which is in the key. They define no primitives, and so no rules."""
 
 
 def key(kind: str, text: str, target: Target) -> str | None:
@@ -80,5 +81,5 @@ def _sources(directory: str) -> Iterator[str]:
     for entry in list(os.scandir(directory)):
         if entry.name.endswith(".py"):
             yield entry.path
-        elif entry.is_dir() and entry.name not in _NO_PART_IN_COMPILING:
+        elif entry.is_dir() and entry.name not in (*_NO_PART_IN_COMPILING, "__pycache__"):
             yield from _sources(entry.path)
