@@ -269,10 +269,13 @@ def shape_of(array: Any) -> tuple[Any, ...]:
     return array._shape if isinstance(array, ArrayMethods) else tuple(getattr(array, "shape", ()))
 
 
+_new, _ndarray = object.__new__, np.ndarray  # Every op and call ends here, so each lookup counts.
+
+
 def wrap(buffer: Any) -> Tensor:
     """A tensor over an array that nobody will write to."""
-    tensor = Tensor.__new__(Tensor)
-    tensor._buffer = np.asarray(buffer)
+    tensor = _new(Tensor)
+    tensor._buffer = buffer if type(buffer) is _ndarray else np.asarray(buffer)
     return tensor
 
 

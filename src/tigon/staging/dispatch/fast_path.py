@@ -56,15 +56,8 @@ def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
     others = [n for n in range(len(kinds)) if n not in inputs]
     constants = [(n, arguments.leaves[n]) for n in others if arguments.is_constant(n)]
     traps = trapped_errors()
-    takes_only_arrays = (
-        not traps
-        and len(traced.inputs) == len(inputs) == len(kinds)
-        and {*kinds}
-        <= {
-            Tensor,
-            np.ndarray,
-        }
-    )
+    are_arrays = not traps and {*kinds} <= {Tensor, np.ndarray}
+    takes_only_arrays = are_arrays and len(traced.inputs) == len(inputs) == len(kinds)
     check = traced.guards.check if traced.guards.sources else None
     callee, loans = traced.callee, traced.loans
     # If every call lends its arrays, this executable is never needed.
@@ -104,4 +97,12 @@ def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
             return wrap(arrays[0])
         return traced.finish(map(wrap, arrays), leaves, sources)
 
-    return call
+    def call_pure(leaves: tuple[Any, ...]) -> Any:
+        """The same, for the most common case."""
+        if trapped_errors() or (check and check(leaves) is None):
+            return NotImplemented
+        arrays = run(leaves)
+        return arrays if arrays is NotImplemented else wrap(arrays[0])
+
+    is_pure = takes_only_arrays and gives_one_tensor and not (loans or assigns_variables)
+    return call_pure if is_pure else call
