@@ -261,3 +261,16 @@ def test_a_list_that_fields_of_two_names_share():
     leaf = Branch(shared := [], shared)
     root = Branch([1.0], [leaf, Branch([2.0, 3.0], [leaf])])
     assert tg.jit(weight, backend="numpy")(root) == weight(root)
+
+
+def test_a_large_integer_beside_floats_is_not_rounded():
+    def count(values):
+        for value in values:
+            table[value / 2] = table.get(value / 2, 0) + 1
+
+    results = []
+    for f in (count, tg.jit(count, backend="numpy")):
+        table = {0.5: 1, 2**62 + 5: 2}
+        f(integers(7))
+        results.append(table)
+    assert results[0] == results[1]

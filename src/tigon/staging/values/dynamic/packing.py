@@ -17,6 +17,7 @@ from tigon.staging.trace.patterns import Fixed, Nest, OneOf, Pattern, Slot
 from tigon.staging.values.dynamic.surveys import Irregular
 
 _NUMBERS = {"b": (bool,), "i": (bool, int), "f": (bool, int, float)}
+_EXACT_INTEGERS = np.float64(2**53)
 
 
 class Numbering:
@@ -131,7 +132,12 @@ def _as_array(column: Sequence[Any], slot: Slot) -> Array:
     dtype, shape, _ = slot.type
     if shape:
         return np.array(column, dtype).reshape(-1, *slot.type.static_shape)
-    return np.fromiter(column, dtype, len(column))
+    array = np.fromiter(column, dtype, len(column))
+    if dtype.kind == "f":
+        large = (np.abs(array) >= _EXACT_INTEGERS).nonzero()[0].tolist()
+        if any(type(column[n]) is int and column[n] != array.item(n) for n in large):
+            raise Irregular  # An integer would be rounded.
+    return array
 
 
 def _kinds(layout: Pattern) -> frozenset[type]:
