@@ -138,6 +138,21 @@ def test_numbas_typed_containers_are_left_to_python(monkeypatch):
         assert [f(np.ones(3)) for _ in range(8)] == [3] * 8
 
 
+def test_numpys_functions_cost_no_guards():
+    f = tg.jit(lambda a: np.sum(np.cumsum(a)), backend="numpy")
+    assert f(np.ones(3)) == 6 and "__doc__" not in f.explain()
+
+
+def test_a_loop_that_writes_many_elements_is_not_unrolled():
+    def spread(a, x):
+        for i in range(60):
+            a[i] = x
+
+    array, f = np.zeros(60), tg.jit(spread, backend="numpy")
+    f(array, 2.0)
+    assert (array == 2).all() and f.explain().count("= scatter") <= 2
+
+
 def test_it_pickles():
     assert pickle.loads(pickle.dumps(tg.jit(np.cumsum, backend="numpy")))(np.ones(2))[1] == 2
 

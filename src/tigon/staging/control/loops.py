@@ -18,7 +18,8 @@ from tigon.core.dispatch import handled_by
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 from tigon.graph.control import while_p
-from tigon.graph.ir import Function
+from tigon.graph.ir import Function, Node
+from tigon.ops.array.gather_scatter import scatter_p
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.staging.arrays.storage import Storage
 from tigon.staging.control.branches import (
@@ -52,6 +53,7 @@ _MAX_UNROLLED_NODES = 300
 _MAX_NODES_FOR_FEW_TRIPS = 1000
 _MAX_NODES_FOR_LISTS = 1000  # Rolling turns a list's Python numbers into staged ones.
 _MAX_NODES_WITHOUT_REMEDY = 20_000
+_NODES_PER_SCATTER = 10  # It is slow to compile, and no faster for being unrolled.
 _MAX_GUARDED_TRIPS = 2000
 _MAX_PEELED_TRIPS = 2
 _MAX_TRACES = 32
@@ -257,7 +259,7 @@ def _for_indexed(
     while go is True and not is_rolled:
         start = len(region.nodes)
         go = truth(trip())
-        done, size = counter.get(), size + len(with_inner_nodes(region.nodes[start:]))
+        done, size = counter.get(), size + _size(region.nodes[start:])
         if not isinstance(length, int):
             if size > _MAX_UNROLLED_NODES:
                 break
@@ -276,6 +278,11 @@ def _for_indexed(
     elif is_rolled:  # If the count has grown, this loop has rolled ones in it.
         is_innermost = region.trace.unrolled_nodes == inner
         region.trace.unrolled_nodes += hints.trip_size * length if is_innermost else math.inf
+
+
+def _size(nodes: Sequence[Node]) -> int:
+    everything = with_inner_nodes(nodes)
+    return sum(_NODES_PER_SCATTER if node.primitive is scatter_p else 1 for node in everything)
 
 
 def _is_long(trip_size: int, trips: int, done: int) -> bool:

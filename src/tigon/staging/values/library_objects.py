@@ -101,6 +101,8 @@ class LibraryObjectModel(ObjectModel):
             region.heap.attach(value, OuterGenerator(is_from_library and region.parent is not None))
 
     def inspect(self, value: Any, names: Collection[str] | None) -> Sequence[Any]:
+        if type(value) is type(np.sum):  # Its attributes only describe it.
+            return ()
         if current_region().heap.origin(value) is Origin.PRELUDE or is_generator(value):
             current_region().trace.sources.pin(value)
         if any(map(is_users_function, gc.get_referents(value))):  # As a `cmp_to_key` has.
