@@ -17,6 +17,7 @@ import numpy as np
 
 from tigon.core.dtypes import SUPPORTED, DType
 from tigon.core.tensor import Dim, Tensor
+from tigon.ops.base.conversion import asarray
 from tigon.staging.arrays import indexing
 from tigon.staging.arrays.computing import as_numpy
 from tigon.staging.arrays.staged_array import StagedArray, View
@@ -135,7 +136,7 @@ class StructuredArray(Unprintable):
             return self[self._name_at(key)]
         if (view := self._view(key)) is not None:
             return view
-        return StructuredArray.new(self.dtype, lambda name: self.field(name)[key].read())
+        return StructuredArray.new(self.dtype, lambda name: asarray(self.field(name)[key]))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, str):
