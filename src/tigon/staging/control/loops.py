@@ -53,7 +53,8 @@ _MAX_UNROLLED_NODES = 300
 _MAX_NODES_FOR_FEW_TRIPS = 1000
 _MAX_NODES_FOR_LISTS = 1000  # Rolling turns a list's Python numbers into staged ones.
 _MAX_NODES_WITHOUT_REMEDY = 20_000
-_NODES_PER_SCATTER = 10  # It is slow to compile, and no faster for being unrolled.
+_NODES_PER_SCATTER = 10
+_SHORT_LOOP = 32  # Trips.
 _MAX_GUARDED_TRIPS = 2000
 _MAX_PEELED_TRIPS = 2
 _MAX_TRACES = 32
@@ -259,7 +260,7 @@ def _for_indexed(
     while go is True and not is_rolled:
         start = len(region.nodes)
         go = truth(trip())
-        done, size = counter.get(), size + _size(region.nodes[start:])
+        done, size = counter.get(), size + _size(region.nodes[start:], length)
         if not isinstance(length, int):
             if size > _MAX_UNROLLED_NODES:
                 break
@@ -280,9 +281,10 @@ def _for_indexed(
         region.trace.unrolled_nodes += hints.trip_size * length if is_innermost else math.inf
 
 
-def _size(nodes: Sequence[Node]) -> int:
-    everything = with_inner_nodes(nodes)
-    return sum(_NODES_PER_SCATTER if node.primitive is scatter_p else 1 for node in everything)
+def _size(trip: Sequence[Node], trips: Any) -> int:
+    """A scatter is slow to compile, and only a short loop gains by having it unrolled."""
+    weight = _NODES_PER_SCATTER if isinstance(trips, int) and trips > _SHORT_LOOP else 1
+    return sum(weight if node.primitive is scatter_p else 1 for node in with_inner_nodes(trip))
 
 
 def _is_long(trip_size: int, trips: int, done: int) -> bool:
