@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from tigon.tf._compat.namespaces import lazy_names as _lazy_names
-from tigon.tf._data.datasets import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset
+from tigon.tf._data.arguments import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
+from tigon.tf._data.datasets import Dataset
 from tigon.tf._data.iterators import Iterator
 from tigon.tf._data.options import Options
 

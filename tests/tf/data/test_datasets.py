@@ -93,6 +93,40 @@ def test_a_checkpoint_keeps_an_iterators_place(tf, tmp_path):
         assert [int(next(rows)[0]) for _ in range(2)] == [2, 4]
 
 
+SHUFFLED = {
+    "plain": lambda tf, rows: rows.shuffle(20),
+    "seeded": lambda tf, rows: rows.shuffle(20, seed=3),
+    "once": lambda tf, rows: rows.shuffle(20, reshuffle_each_iteration=False).repeat(2),
+    "repeated": lambda tf, rows: rows.take(4).concatenate(rows).shuffle(5, 3).prefetch(2).repeat(2),
+    "zipped": lambda tf, rows: tf.data.Dataset.zip(rows.shuffle(9), rows.shuffle(7)).map(tf.add),
+    "inside": lambda tf, rows: rows.take(1).flat_map(
+        lambda _: tf.data.Dataset.range(20).shuffle(20)
+    ),
+}
+
+
+# TensorFlow refuses to save a shuffle inside a `flat_map`.
+@pytest.mark.parametrize(
+    ("tf", "name"),
+    [(tigon.tf, name) for name in SHUFFLED] + [(tensorflow, name) for name in list(SHUFFLED)[:-1]],
+    ids=lambda x: getattr(x, "__name__", x),
+)
+def test_a_restored_iterator_goes_on_in_its_shuffled_order(tf, name, tmp_path):
+    tf.random.set_seed(None)
+    data, other = (SHUFFLED[name](tf, tf.data.Dataset.range(20)) for _ in range(2))
+    list(data)
+    rows = iter(data)
+    for _ in range(6):
+        next(rows)
+    path = tf.train.Checkpoint(rows=rows).save(tmp_path / "place")
+    rest = list(map(int, rows))
+    for restored in (rows, iter(other)):
+        tf.train.Checkpoint(rows=restored).restore(path).assert_consumed()
+        assert list(map(int, restored))[:14] == rest[:14]
+    if name == "seeded":
+        assert list(map(int, other)) == list(map(int, data))
+
+
 @both
 def test_shuffle(tf):
     def passes(*args, **options):

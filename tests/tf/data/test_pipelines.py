@@ -133,7 +133,9 @@ def test_a_function_of_strings_gives_the_eager_answer(function, tmp_path, monkey
     ours.random.set_seed(0)
     mapper = mapping.Mapper(function)
     pairs = zip(
-        ours.nest.flatten(list(map(mapper, elements))), ours.nest.flatten(expected), strict=True
+        ours.nest.flatten(list(map(mapper, enumerate(elements)))),
+        ours.nest.flatten(expected),
+        strict=True,
     )
     for found, wanted in pairs:
         assert (
@@ -164,13 +166,21 @@ def test_a_map_over_many_rows_is_batched_only_where_nobody_can_tell(capsys):
     assert good == list(range(50))
 
 
-def test_a_parallel_map_draws_for_each_row_of_a_batch():
+def test_a_parallel_map_draws_for_each_row_of_a_batch(monkeypatch):
     def draws(_):
         return [ours.random.uniform([], seed=seed) for seed in (1, 1, None)]
 
+    def noting(*args):
+        batches.append(run_batch(*args))
+        return batches[-1]
+
+    batches, run_batch = [], mapping.Mapper._run_batch
+    monkeypatch.setattr(mapping.Mapper, "_run_batch", noting)
     data = Ours.range(80).map(draws, 2)
     image, mask, other = np.array([*data.as_numpy_iterator(), *data.as_numpy_iterator()]).T
-    assert (image == mask).all() and len({*image, *other}) == 320
+    assert (image == mask).all() and (image[:80] == image[80:]).all()
+    assert len({*image, *other}) == 240
+    assert batches and None not in batches
 
 
 def test_prefetch_works_ahead_and_no_further():

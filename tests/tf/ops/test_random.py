@@ -93,9 +93,12 @@ def test_candidates_come_as_often_as_tensorflows(unique):
 
 
 def test_only_an_op_with_a_seed_repeats_from_run_to_run():
-    code = "import tigon.tf as tf\nfor s in 1, 1, None: print(tf.random.normal([3], seed=s))"
+    code = """import tigon.tf as tf
+draw = lambda *_: tf.random.normal([3], seed=2)
+print(tf.function(draw)(), *tf.data.Dataset.range(2).map(draw))
+for s in 1, 1, None: print(tf.random.normal([3], seed=s))"""
     runs = [subprocess.check_output([sys.executable, "-c", code]).splitlines() for _ in range(2)]
-    assert runs[0][:2] == runs[1][:2] and len({*runs[0], *runs[1]}) == 4
+    assert runs[0][:3] == runs[1][:3] and len({*runs[0], *runs[1]}) == 5
 
 
 both = pytest.mark.parametrize("tf", [tigon.tf, tensorflow], ids=["tigon", "tensorflow"])
@@ -212,3 +215,69 @@ def test_seeded_ops_draw_apart_where_tensorflow_is_eager(tf):
         assert distinct(tf.function(pair)()) == 2
     finally:
         tf.config.run_functions_eagerly(False)
+
+
+@both
+def test_a_seeded_op_does_not_depend_on_other_draws(tf):
+    def draw(*_):
+        return tf.random.uniform([8], seed=3)
+
+    def draws(disturb):
+        tf.random.set_seed(None)
+        found = []
+        for make in (lambda: draw, lambda: tf.function(draw), lambda: tf.function(lambda: draw())):
+            f = make()
+            for _ in range(2):
+                disturb()
+                found.append(f())
+        return found
+
+    quiet = draws(lambda: None)
+    noisy = draws(lambda: (tf.random.uniform([]), tf.random.uniform([], seed=4)))
+    np.testing.assert_equal([x.numpy() for x in quiet], [x.numpy() for x in noisy])
+    assert distinct(quiet[:2]) == distinct(quiet[2:]) == 2
+
+
+@both
+def test_eager_shuffles_of_two_dtypes_stay_in_step(tf):
+    tf.random.set_seed(None)
+    x, y = (tf.random.shuffle(tf.range(30, dtype=t), seed=1) for t in (tf.float32, tf.int64))
+    assert x.numpy().tolist() == y.numpy().tolist() != list(range(30))
+
+
+@both
+def test_the_global_seed_changes_what_a_seeded_op_draws(tf):
+    def draws(seed):
+        tf.random.set_seed(seed)
+        order = next(iter(tf.data.Dataset.range(30).shuffle(30, seed=3).batch(30)))
+        return order, tf.function(lambda: tf.random.uniform([8], seed=3))()
+
+    for results in zip(draws(1), draws(2), draws(1), strict=True):
+        assert distinct(results) == 2 and distinct(results[::2]) == 1
+
+
+@both
+@pytest.mark.parametrize("threads", [None, 2])
+def test_seeded_maps_of_two_datasets_stay_in_step(tf, threads):
+    def noisy(data):
+        return data.map(lambda _: tf.random.uniform([2], seed=3), threads)
+
+    rows = tf.data.Dataset.range(300)
+    if tf is tensorflow:
+        threads = None  # Its threads race for the numbers.
+    data = tf.data.Dataset.zip(noisy(rows), noisy(rows.filter(lambda n: n >= 0))).repeat(2)
+    first, second = list(data), list(data)
+    assert all(distinct([*one, *other]) == 1 for one, other in zip(first, second, strict=True))
+    assert distinct(x for x, _ in first) == 600
+    assert distinct(rows.take(3).flat_map(lambda _: noisy(rows.take(2)))) == 6
+    some = rows.take(40).filter(lambda _: tf.random.uniform([], seed=3) < 0.5).batch(40)
+    assert distinct([*some, *some]) == 1
+
+
+@both
+def test_a_seeded_op_draws_for_each_row_of_a_vectorized_map(tf):
+    def draws():
+        return tf.vectorized_map(lambda x: x + tf.random.uniform([2], seed=1), tf.zeros([3]))
+
+    staged = tf.function(draws)
+    assert distinct(draws()) == 3 and distinct([*staged(), *staged()]) == 6

@@ -55,14 +55,12 @@ class _Generator(Variable):
     state claims it, and any other is given a branch of it.
     """
 
-    __slots__ = ("_held", "_next_fork", "entropy")
+    __slots__ = ("_held", "_next_fork")
     _is_shared = False
 
     def __init__(self) -> None:
         self.trainable, self.name = False, "generator"
         self._value = wrap(np.array(int.from_bytes(os.urandom(8)), uint64))
-        self.entropy: Tensor | int = self._held[0]
-        """What the state has from the system's randomness. Seeding makes it 0."""
 
     @property
     def type(self) -> TensorType:

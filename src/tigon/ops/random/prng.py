@@ -41,7 +41,6 @@ def key(seed: ArrayLike) -> Tensor:
 def seed(seed: ArrayLike) -> None:
     """Restart the global generator."""
     generator.assign(key(seed))
-    generator.entropy = 0
 
 
 def split(key: ArrayLike | None, num: SizeLike = 2) -> Tensor:

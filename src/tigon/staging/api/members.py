@@ -10,7 +10,7 @@ from tigon.core import tree
 from tigon.core.dispatch import handled_by
 from tigon.core.dtypes import uint64
 from tigon.core.errors import Location, StagingError, name_member, staging_error
-from tigon.core.observers import Observer
+from tigon.core.observers import Observer, active
 from tigon.core.primitive import Attrs
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.variable import Variable
@@ -30,7 +30,7 @@ from tigon.staging.control.raising import DeadEnd, attempt
 from tigon.staging.pools.pool import address_of
 from tigon.staging.trace.callee import apply_control
 from tigon.staging.trace.patterns import Conflict, Partial, describe, join
-from tigon.staging.trace.regions import Region, current_region
+from tigon.staging.trace.regions import Region, active_region, current_region
 from tigon.staging.values.dispatching import without_none
 from tigon.staging.values.operations import load
 from tigon.staging.values.tensors import CertainTensor
@@ -64,6 +64,13 @@ class _OwnVariablesOnly(Observer):
             self._own[id(variable)] = variable
         elif id(variable) not in self._own:
             raise _shared_write(f"`{variable.name}`" if variable.name else "one variable")
+
+
+def is_in_member() -> bool:
+    """Whether this code runs for a member of a batch, staged or not."""
+    region = active_region()
+    is_staged = region is not None and any(each.kind == "batch" for each in region.ancestry())
+    return is_staged or bool(active(_OwnVariablesOnly))
 
 
 def one_at_a_time(member: Callable[[int], Any], size: int) -> Any:

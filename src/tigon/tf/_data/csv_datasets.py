@@ -13,7 +13,8 @@ import numpy as np
 from tigon.core.dtypes import float32, float64, int32, int64
 from tigon.core.typing import SizeLike
 from tigon.tf._data import streams
-from tigon.tf._data.datasets import UNKNOWN_CARDINALITY, Dataset, thread_count
+from tigon.tf._data.arguments import UNKNOWN_CARDINALITY, thread_count
+from tigon.tf._data.datasets import Dataset
 from tigon.tf._data.readers import paths_of
 from tigon.tf._data.rows import FieldRows
 from tigon.tf._host.numerals import number_array, parse_number
@@ -88,7 +89,8 @@ class CsvDataset(Dataset):
         dialect = Dialect(field_delim, use_quote_delim, na_value)
         parser = RecordParser(dialect, record_defaults, select_cols)
         super().__init__(
-            *_records(filenames, parser, files.compression_of(compression_type), header)
+            *_records(filenames, parser, files.compression_of(compression_type), header),
+            inputs=[filenames] if isinstance(filenames, Dataset) else [],
         )
 
 
@@ -200,7 +202,8 @@ def make_csv_dataset(
     sources = Dataset.from_tensor_slices(paths)
     sources = sources.shuffle(len(paths), shuffle_seed) if shuffle else sources
     data = Dataset(
-        *_records(sources, parser, compression, header, thread_count(num_parallel_reads))
+        *_records(sources, parser, compression, header, thread_count(num_parallel_reads)),
+        inputs=[sources],
     )
     data = data.ignore_errors() if ignore_errors else data
     data = data.shuffle(shuffle_buffer_size, shuffle_seed) if shuffle else data

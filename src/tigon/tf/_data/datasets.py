@@ -20,54 +20,50 @@ import tigon as tg
 from tigon.core import tree
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, DTypeLike, SizeLike
-from tigon.ops.random.prng import generator, next_key
-from tigon.tf._data import elements, streams
+from tigon.ops.random.generator import PrivateStream, generator
+from tigon.tf._data import elements, sampling, streams
+from tigon.tf._data.arguments import (
+    AUTOTUNE,
+    INFINITE_CARDINALITY,
+    UNKNOWN_CARDINALITY,
+    positive,
+    thread_count,
+)
 from tigon.tf._data.elements import BaseDataset, call_with, map_specs, normalised
 from tigon.tf._data.freezing import frozen
 from tigon.tf._data.iterators import Iterator, NumPyIterator
 from tigon.tf._data.mapping import Mapper
 from tigon.tf._data.options import Options
 from tigon.tf._data.rows import ArrayRows, NumberRows, RowFormat
+from tigon.tf._data.runs import RandomStage, current_run
 from tigon.tf._host.composite import Composite
 from tigon.tf._ops.runtime import require_eager
 from tigon.tf._ops.specs import TensorSpec
 from tigon.tf.errors import InvalidArgumentError
 
-AUTOTUNE = -1
-INFINITE_CARDINALITY = -1
-UNKNOWN_CARDINALITY = -2
-
-
 _MAX_THREADS = 64
 _ELEMENTS_FOR_A_SPEC = 8
-_PRIOR_COUNT = 10  # Of each class, before `rejection_resample` has seen any.
-
-
-def positive(value: Any, name: str) -> int:
-    if (number := operator.index(value)) < 1:
-        raise InvalidArgumentError(f"`{name}` must be positive, got {number}")
-    return number
-
-
-def thread_count(given: Any) -> int:
-    """From a `num_parallel_` argument. AUTOTUNE is as many as compiled code has."""
-    if given is None or operator.index(given) != AUTOTUNE:
-        return 1 if given is None else positive(given, "the number of parallel calls or reads")
-    from tigon.backends.native.toolchain import settings
-
-    return settings.thread_count()
-
-
-def _generators(seed: int | None, do_differ: bool) -> Callable[[], np.random.Generator]:
-    """Gives the random numbers of each pass."""
-    require_eager("makes a Dataset")
-    key = int(next_key() if seed is None else tg.random.key(operator.index(seed)))
-    passes = itertools.count(step=do_differ)
-    return lambda: np.random.default_rng([key, next(passes)])
 
 
 def _common_spec(datasets: Iterable[Dataset]) -> Any:
     return elements.common_spec([dataset._spec() for dataset in datasets])
+
+
+def _as_dataset(result: Any) -> Dataset:
+    if not isinstance(result, Dataset):
+        raise TypeError(f"`map_func` must return a Dataset, got {type(result).__name__}")
+    return result
+
+
+def _started(make: Callable[[Any], Any], source: Items[Any], stage: RandomStage) -> Items[Any]:
+    """The elements of the dataset that is made for each item. Its keys come from the `stage`."""
+    start = current_run().starter()
+    draws = PrivateStream(tg.asarray(stage.generator().integers(2**63))).branches()
+
+    def started(item: Any) -> Items[Any]:
+        return next(draws).run(lambda: start(_as_dataset(make(item))._elements))
+
+    return builtins.map(started, source)
 
 
 class Dataset(BaseDataset):
@@ -83,22 +79,36 @@ class Dataset(BaseDataset):
         spec: Callable[[], Any],
         rows: RowFormat | None = None,
         is_cheap: bool = False,
+        *,
+        inputs: Iterable[Dataset | RandomStage] = (),
     ) -> None:
-        """The items are the elements, or else in the format `rows`. Cheap ones are in memory."""
+        """The items are the elements, or else in the format `rows`. Cheap ones are in memory.
+
+        `inputs` are the datasets and the random numbers that they come from.
+        """
         require_eager("makes a Dataset")
         self._items, self._count, self._spec = items, count, spec
         self._rows, self._is_cheap = rows, is_cheap
+        stages = ([x] if isinstance(x, RandomStage) else x._stages for x in inputs)
+        self._stages: tuple[RandomStage, ...] = (*dict.fromkeys(itertools.chain(*stages)),)
 
     def _elements(self) -> Items[Any]:
         items = self._items()
         return items if self._rows is None else builtins.map(self._rows.one, items)
 
-    def _rearranged(self, items: Callable[[], Items[Any]], count: int) -> Dataset:
-        return Dataset(items, count, self._spec, self._rows, self._is_cheap)
+    def _derived(
+        self, items: Callable[[], Items[Any]], count: int, spec: Callable[[], Any], *more: Any
+    ) -> Dataset:
+        """A stage after this one, with any `more` inputs."""
+        return Dataset(items, count, spec, inputs=[self, *more])
+
+    def _rearranged(self, items: Callable[[], Items[Any]], count: int, *more: Any) -> Dataset:
+        """The same, for a stage that only chooses among the items."""
+        return Dataset(items, count, self._spec, self._rows, self._is_cheap, inputs=[self, *more])
 
     def _restructured(self, nest: Callable[[Any], Any]) -> Dataset:
         """`map`, for a function of ours that only nests the tensors anew."""
-        return Dataset(
+        return self._derived(
             lambda: builtins.map(nest, self._elements()), self._count, lambda: nest(self._spec())
         )
 
@@ -116,7 +126,7 @@ class Dataset(BaseDataset):
         return self._count if self._count < 0 else count(self._count)
 
     def __iter__(self) -> Iterator:
-        return Iterator(self._elements, lambda: self.element_spec)
+        return Iterator(self._elements, lambda: self.element_spec, self._stages)
 
     def __bool__(self) -> bool:
         return True
@@ -145,7 +155,7 @@ class Dataset(BaseDataset):
 
     def as_numpy_iterator(self) -> Iterator:
         """An iterator whose elements hold NumPy arrays."""
-        return NumPyIterator(self._elements, lambda: self.element_spec)
+        return NumPyIterator(self._elements, lambda: self.element_spec, self._stages)
 
     @staticmethod
     def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
@@ -196,13 +206,13 @@ class Dataset(BaseDataset):
         name: str | None = None,
     ) -> Dataset:
         """Random integers below `2**32`, without end."""
-        fresh = _generators(seed, bool(rerandomize_each_iteration))
+        stage = RandomStage(seed, bool(rerandomize_each_iteration))
 
         def numbers() -> Items[Any]:
-            return builtins.map(fresh().integers, itertools.repeat(2**32))
+            return builtins.map(stage.generator().integers, itertools.repeat(2**32))
 
         spec, rows = TensorSpec((), tg.int64), NumberRows(tg.int64)
-        return Dataset(numbers, INFINITE_CARDINALITY, lambda: spec, rows, is_cheap=True)
+        return Dataset(numbers, INFINITE_CARDINALITY, lambda: spec, rows, True, inputs=[stage])
 
     @staticmethod
     def list_files(
@@ -235,7 +245,9 @@ class Dataset(BaseDataset):
             sources = [dataset._elements() for dataset in datasets]
             return streams.chosen(sources, lambda _: next(choices, None), stop_on_empty_dataset)
 
-        return Dataset(items, UNKNOWN_CARDINALITY, lambda: _common_spec(datasets))
+        return choice_dataset._derived(
+            items, UNKNOWN_CARDINALITY, lambda: _common_spec(datasets), *datasets
+        )
 
     @staticmethod
     def sample_from_datasets(
@@ -249,18 +261,15 @@ class Dataset(BaseDataset):
         odds = np.ones(len(datasets)) if weights is None else np.array(weights, float)
         if odds.shape != (len(datasets),) or not odds.any() or not (odds >= 0).all():
             raise ValueError(f"sample_from_datasets: expected a weight for each, got {weights}")
-        fresh = _generators(seed, bool(rerandomize_each_iteration))
+        stage = RandomStage(seed, bool(rerandomize_each_iteration))
 
         def items() -> Items[Any]:
-            random, left = fresh(), odds.copy()
-
-            def choose(spent: set[int]) -> int | None:
-                left[list(spent)] = 0
-                return int(random.choice(len(left), p=left / left.sum())) if left.any() else None
-
+            choose = sampling.chooser(odds, stage.generator())
             return streams.chosen([d._elements() for d in datasets], choose, stop_on_empty_dataset)
 
-        return Dataset(items, UNKNOWN_CARDINALITY, lambda: _common_spec(datasets))
+        return Dataset(
+            items, UNKNOWN_CARDINALITY, lambda: _common_spec(datasets), inputs=[*datasets, stage]
+        )
 
     @staticmethod
     def from_generator(
@@ -295,7 +304,9 @@ class Dataset(BaseDataset):
             return builtins.map(structure.build, rows)
 
         count = min(finite, default=INFINITE_CARDINALITY)
-        return Dataset(items, count, lambda: structure.build(part._spec() for part in parts))
+        return Dataset(
+            items, count, lambda: structure.build(part._spec() for part in parts), inputs=parts
+        )
 
     def map(
         self,
@@ -315,20 +326,25 @@ class Dataset(BaseDataset):
             return ParallelMap(source, mapper.prepare, mapper.is_thread_safe, count)
 
         def items() -> Items[Any]:
+            numbered = current_run().numbered
             if self._is_cheap and self._rows is not None:
                 return mapper.in_batches(
-                    self._items(), self._rows, each, num_parallel_calls is not None
+                    numbered(self._items()), self._rows, each, num_parallel_calls is not None
                 )
-            return each(self._elements())
+            return each(numbered(self._elements()))
 
         def result(element: Any) -> Any:
             return normalised(call_with(mapper.function, element), is_result=True)
 
-        return Dataset(items, self._count, lambda: elements.spec_of(self._trials(result)))
+        return self._derived(items, self._count, lambda: elements.spec_of(self._trials(result)))
 
     def _selected(self, select: Callable[..., Items[Any]], predicate: Any) -> Dataset:
-        holds = functools.partial(call_with, frozen(predicate))
-        return Dataset(lambda: select(holds, self._elements()), UNKNOWN_CARDINALITY, self._spec)
+        function = frozen(predicate)
+
+        def items() -> Items[Any]:
+            return select(current_run().caller(function), self._elements())
+
+        return self._derived(items, UNKNOWN_CARDINALITY, self._spec)
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements for which the predicate holds."""
@@ -348,6 +364,7 @@ class Dataset(BaseDataset):
             self._counted(lambda count: count // size if drop else -(-count // size)),
             lambda: map_specs(batched, spec()),
             is_cheap=self._is_cheap,
+            inputs=[self],
         )
 
     def batch(
@@ -376,7 +393,7 @@ class Dataset(BaseDataset):
         """`batch`, in which a tensor with an open dimension gives a ragged one."""
         specs = map_specs(elements.ragged_spec, self.element_spec)
         combine = functools.partial(elements.stacked, specs=specs)
-        plain = Dataset(self._elements, self._count, self._spec)
+        plain = self._derived(self._elements, self._count, self._spec)
         return plain._batched(batch_size, drop_remainder, combine, lambda: specs)
 
     def rebatch(
@@ -394,7 +411,7 @@ class Dataset(BaseDataset):
         name: str | None = None,
     ) -> Dataset:
         """`batch`, with each tensor padded at its ends to a given shape or to the largest."""
-        plain = Dataset(self._elements, self._count, self._spec)
+        plain = self._derived(self._elements, self._count, self._spec)
         return plain._batched(
             batch_size,
             drop_remainder,
@@ -428,7 +445,7 @@ class Dataset(BaseDataset):
             pairs, size_of = builtins.map(keyed, self._elements()), bucket_batch_sizes.__getitem__
             return builtins.map(padded, streams.groups(pairs, size_of, drop_remainder))
 
-        return Dataset(items, UNKNOWN_CARDINALITY, self.padded_batch(1, padded_shapes)._spec)
+        return self._derived(items, UNKNOWN_CARDINALITY, self.padded_batch(1, padded_shapes)._spec)
 
     def group_by_window(
         self,
@@ -443,6 +460,7 @@ class Dataset(BaseDataset):
             raise ValueError("give either `window_size` or `window_size_func`")
         key_of, reduce = functools.partial(call_with, frozen(key_func)), frozen(reduce_func)
         size_func = frozen(window_size_func or (lambda key: window_size))
+        stage = RandomStage(None, do_differ=True)
 
         def keyed(element: Any) -> tuple[int, Any]:
             return int(key_of(element)), element
@@ -452,23 +470,23 @@ class Dataset(BaseDataset):
                 tg.asarray(group[0]),
                 Dataset(group[1].__iter__, len(group[1]), self._spec),
             )
-            return self._inner(reduce, (key, window))
+            return _as_dataset(call_with(reduce, (key, window)))
 
         def items() -> Items[Any]:
             pairs = builtins.map(keyed, self._elements())
             groups = streams.groups(
                 pairs, lambda key: positive(size_func(tg.asarray(key)), "window_size")
             )
-            return streams.chained(builtins.map(Dataset._elements, builtins.map(reduced, groups)))
+            return streams.chained(_started(reduced, groups, stage))
 
         def spec() -> Any:
             return _common_spec(self._trials(lambda element: reduced((0, [element]))))
 
-        return Dataset(items, UNKNOWN_CARDINALITY, spec)
+        return self._derived(items, UNKNOWN_CARDINALITY, spec, stage)
 
     def unbatch(self, name: str | None = None) -> Dataset:
         """The rows of each element."""
-        return Dataset(
+        return self._derived(
             lambda: streams.chained(builtins.map(elements.rows_of, self._elements())),
             UNKNOWN_CARDINALITY,
             lambda: map_specs(elements.unbatched_spec, self._spec()),
@@ -487,7 +505,7 @@ class Dataset(BaseDataset):
 
             return builtins.filter(is_new, self._elements())
 
-        return Dataset(items, UNKNOWN_CARDINALITY, self._spec)
+        return self._derived(items, UNKNOWN_CARDINALITY, self._spec)
 
     def rejection_resample(
         self,
@@ -506,28 +524,20 @@ class Dataset(BaseDataset):
             np.array(target_dist, float),
         )
         known = None if initial_dist is None else np.array(initial_dist, float)
-        fresh = _generators(seed, do_differ=True)
+        stage = RandomStage(seed, do_differ=True)
 
         def paired(element: Any) -> tuple[Any, Any]:
             return normalised(class_of(element)), element
 
         def items() -> Items[Any]:
-            random, counts = fresh(), np.full(len(target), _PRIOR_COUNT)
-
-            def is_accepted(pair: tuple[Any, Any]) -> bool:
-                if not 0 <= (number := int(pair[0])) < len(target):
-                    raise InvalidArgumentError(f"`target_dist` has no class {number}")
-                counts[number] += 1
-                shares = counts if known is None else known
-                wanted = np.divide(target, shares, out=np.zeros_like(target), where=shares > 0)
-                return bool(random.random() * wanted.max() < wanted[number])
-
-            return builtins.filter(is_accepted, builtins.map(paired, self._elements()))
+            is_accepted = sampling.acceptor(target, known, stage.generator())
+            pairs = builtins.map(paired, self._elements())
+            return builtins.filter(lambda pair: is_accepted(int(pair[0])), pairs)
 
         def spec() -> Any:
             return elements.spec_of(self._trials(paired))
 
-        return Dataset(items, UNKNOWN_CARDINALITY, spec)
+        return self._derived(items, UNKNOWN_CARDINALITY, spec, stage)
 
     def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
         """The elements whose making raises none of `tf.errors`."""
@@ -551,13 +561,18 @@ class Dataset(BaseDataset):
         """Draw each element at random from a buffer of the next so many."""
         is_whole = operator.index(buffer_size) == UNKNOWN_CARDINALITY
         size = math.inf if is_whole else positive(buffer_size, "buffer_size")
-        fresh = _generators(seed, reshuffle_each_iteration is not False)
-        return self._rearranged(lambda: streams.shuffled(self._items(), size, fresh()), self._count)
+        stage = RandomStage(seed, reshuffle_each_iteration is not False)
+        return self._rearranged(
+            lambda: streams.shuffled(self._items(), size, stage.generator()), self._count, stage
+        )
 
     def repeat(self, count: SizeLike | None = None, name: str | None = None) -> Dataset:
         """So many passes, or by default passes without end."""
         times = -1 if count is None else operator.index(count)
-        items = functools.partial(streams.repeated, self._items, times)
+
+        def items() -> Items[Any]:
+            return streams.repeated(functools.partial(current_run().starter(), self._items), times)
+
         total = INFINITE_CARDINALITY if times < 0 else self._counted(lambda n: n * times)
         return self._rearranged(items, total if times and self._count else 0)
 
@@ -591,10 +606,12 @@ class Dataset(BaseDataset):
     def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
         """These elements, then those."""
         counts = self._count, dataset._count
-        return Dataset(
-            lambda: streams.chained(builtins.map(Dataset._elements, (self, dataset))),
+        starts = self._elements, dataset._elements
+        return self._derived(
+            lambda: streams.chained(builtins.map(current_run().start, starts)),
             sum(counts) if min(counts) >= 0 else max(count for count in counts if count < 0),
             lambda: _common_spec([self, dataset]),
+            dataset,
         )
 
     def cache(self, filename: str = "", name: str | None = None) -> Dataset:
@@ -622,12 +639,7 @@ class Dataset(BaseDataset):
 
         ahead = None if depth == AUTOTUNE else positive(depth, "buffer_size")
         start = functools.partial(Prefetcher, self._elements, ahead, threading.Lock())
-        return Dataset(start, self._count, self._spec)
-
-    def _inner(self, function: Callable[..., Any], element: Any) -> Dataset:
-        if not isinstance(inner := call_with(function, element), Dataset):
-            raise TypeError(f"`map_func` must return a Dataset, got {type(inner).__name__}")
-        return inner
+        return self._derived(start, self._count, self._spec)
 
     def flat_map(self, map_func: Callable[..., Dataset], name: str | None = None) -> Dataset:
         """The elements of the dataset that `map_func` gives for each element."""
@@ -646,15 +658,18 @@ class Dataset(BaseDataset):
 
         By default that is two datasets, where TensorFlow takes as many as the machine has cores.
         """
-        inner = functools.partial(self._inner, frozen(map_func))
+        function, stage = frozen(map_func), RandomStage(None, do_differ=True)
         width = 2 if cycle_length in (None, AUTOTUNE) else positive(cycle_length, "cycle_length")
         block = 1 if block_length is None else positive(block_length, "block_length")
 
         def items() -> Items[Any]:
-            inners = builtins.map(inner, self._elements())
-            return streams.interleaved(builtins.map(Dataset._elements, inners), width, block)
+            inners = _started(current_run().caller(function), self._elements(), stage)
+            return streams.interleaved(inners, width, block)
 
-        return Dataset(items, UNKNOWN_CARDINALITY, lambda: _common_spec(self._trials(inner)))
+        def spec() -> Any:
+            return _common_spec(self._trials(lambda x: _as_dataset(call_with(function, x))))
+
+        return self._derived(items, UNKNOWN_CARDINALITY, spec, stage)
 
     def window(
         self,
@@ -682,7 +697,7 @@ class Dataset(BaseDataset):
         count = self._counted(
             lambda n: len(builtins.range(0, n - span + 1 if drop_remainder else n, shift))
         )
-        return Dataset(items, count, lambda: map_specs(elements.DatasetSpec, self._spec()))
+        return self._derived(items, count, lambda: map_specs(elements.DatasetSpec, self._spec()))
 
     def scan(
         self, initial_state: Any, scan_func: Callable[..., Any], name: str | None = None
@@ -691,11 +706,11 @@ class Dataset(BaseDataset):
         start, function = normalised(initial_state), frozen(scan_func)
 
         def outputs(source: Iterable[Any]) -> Items[Any]:
-            state = start
+            state, call = start, current_run().caller(function)
 
             def step(element: Any) -> Any:
                 nonlocal state
-                state, output = builtins.map(normalised, call_with(function, (state, element)))
+                state, output = builtins.map(normalised, call((state, element)))
                 return output
 
             return builtins.map(step, source)
@@ -703,7 +718,7 @@ class Dataset(BaseDataset):
         def spec() -> Any:
             return elements.spec_of(self._trials(lambda element: next(outputs([element]))))
 
-        return Dataset(lambda: outputs(self._elements()), self._count, spec)
+        return self._derived(lambda: outputs(self._elements()), self._count, spec)
 
     def reduce(
         self, initial_state: Any, reduce_func: Callable[..., Any], name: str | None = None

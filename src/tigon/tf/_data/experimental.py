@@ -7,8 +7,9 @@ from typing import Any
 
 from tigon.core.typing import SizeLike
 from tigon.tf._data import streams
+from tigon.tf._data.arguments import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 from tigon.tf._data.csv_datasets import CsvDataset, make_csv_dataset
-from tigon.tf._data.datasets import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset
+from tigon.tf._data.datasets import Dataset
 from tigon.tf._data.options import AutoShardPolicy
 from tigon.tf._io import records
 from tigon.tf.errors import FailedPreconditionError
@@ -49,7 +50,7 @@ def assert_cardinality(expected_cardinality: SizeLike) -> Transformation:
 
         return streams.recorded(source, note, finish)
 
-    return lambda data: Dataset(lambda: checked(data._elements()), expected, data._spec)
+    return lambda data: data._derived(lambda: checked(data._elements()), expected, data._spec)
 
 
 def dense_to_ragged_batch(batch_size: SizeLike, drop_remainder: bool = False) -> Transformation:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from collections.abc import Iterator as Items
 from typing import Any
 
@@ -13,20 +13,51 @@ import tigon as tg
 from tigon.core import tree
 from tigon.core.dispatch import EAGER
 from tigon.core.tensor import wrap
+from tigon.tf._checkpoint.saved import Path
 from tigon.tf._checkpoint.tracking import Trackable
 from tigon.tf._data.elements import as_numpy
+from tigon.tf._data.runs import RandomStage, Run
 from tigon.tf._ops.runtime import require_eager
 from tigon.tf._ops.seeds import next_pass
 from tigon.tf.errors import OutOfRangeError
 
 
-class Iterator(Trackable):
-    """One pass over a dataset. A checkpoint saves how many elements it has given."""
+class _Epochs:
+    """The key and the number of an iterator's epoch in each random stage, in a variable."""
 
-    def __init__(self, start: Callable[[], Items[Any]], spec: Callable[[], Any]) -> None:
+    def __init__(self, stages: Sequence[RandomStage]) -> None:
+        self._stages, epochs = stages, [stage.next_epoch() for stage in stages]
+        pairs = np.array([(epoch.key, epoch.number) for epoch in epochs], np.uint64)
+        self.variable = tg.Variable(pairs, trainable=False)
+        self._used = EAGER.read(self.variable)
+        self.run = Run(dict(zip(stages, epochs, strict=True)))
+
+    def is_restored(self) -> bool:
+        return EAGER.read(self.variable) is not self._used
+
+    def resume(self) -> None:
+        self._used = EAGER.read(self.variable)
+        pairs = zip(self._stages, self._used.tolist(), strict=True)
+        self.run = Run({stage: stage.resume(*pair) for stage, pair in pairs})
+
+
+class Iterator(Trackable):
+    """One pass over a dataset. A checkpoint saves its keys, and how many elements it has given."""
+
+    def __init__(
+        self,
+        start: Callable[[], Items[Any]],
+        spec: Callable[[], Any],
+        stages: Sequence[RandomStage],
+    ) -> None:
         self.__tigon_staged__()
-        self._start, self._spec, self._elements = start, spec, start()
+        self._start, self._spec, self._epochs = start, spec, _Epochs(stages)
+        self._elements = self._epochs.run.start(start)
         self._count, self._position = 0, tg.Variable(np.int64(0), trainable=False)
+
+    def _tracked(self) -> dict[Path, Any]:
+        is_random = bool(self._epochs.run.epochs)
+        return super()._tracked() | ({("_epochs",): self._epochs.variable} if is_random else {})
 
     def __tigon_staged__(self) -> None:
         require_eager("iterates over a Dataset")
@@ -37,9 +68,11 @@ class Iterator(Trackable):
     def __next__(self) -> Any:
         """The next element."""
         self.__tigon_staged__()
-        if (position := int(EAGER.read(self._position))) != self._count:  # It has been restored.
-            if position < self._count:
-                self._elements, self._count = self._start(), 0
+        position = int(EAGER.read(self._position))
+        if position < self._count or self._epochs.is_restored():
+            self._epochs.resume()
+            self._elements, self._count = self._epochs.run.start(self._start), 0
+        if position != self._count:
             self._elements = itertools.islice(self._elements, position - self._count, None)
             self._count = position
         next_pass()

@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
+
 import tigon as tg
 from tigon.core import tree
 from tigon.core.dispatch import Handler
 from tigon.core.errors import StagingError
 from tigon.core.observers import Observer
 from tigon.core.primitive import Attrs, Primitive
-from tigon.core.tensor import Tensor
+from tigon.core.tensor import Tensor, wrap
 from tigon.core.variable import Variable
 from tigon.graph.ir import all_nodes
 from tigon.ops.base.effects import effect_p
@@ -27,6 +29,7 @@ from tigon.tf._data.freezing import freeze
 from tigon.tf._data.host_calls import HostCalls
 from tigon.tf._data.rows import ArrayRows, RowFormat
 from tigon.tf._ops.host import HostValue
+from tigon.tf._ops.seed_counters import as_member, call_counter, with_state
 from tigon.transforms.effects import is_raise
 
 # Work is counted in the numbers that have gone in, and not in seconds, so that runs repeat exactly.
@@ -36,6 +39,9 @@ _MAX_TRACES = 6
 _ELEMENTS_BEFORE_BATCHING = 32
 _BATCH_SIZES = range(16, 257)
 _NUMBERS_IN_A_BATCH = 2**20  # In its largest tensor.
+
+Numbered = tuple[int, Any]
+"""The state for a call's seeded ops, and its element."""
 
 _element: ContextVar[Any] = ContextVar("tigon.tf.element")
 """The one that a staged function is being called for."""
@@ -62,6 +68,10 @@ class _Staged(StagedFunction[..., Any]):
         return any(traced.guards.have_effects for traced in traces) or any(is_output)
 
 
+def _is_random_state(variable: Variable) -> bool:
+    return variable is generator or variable is call_counter
+
+
 class _Survey(Observer):
     """What the function did for its first element."""
 
@@ -79,11 +89,11 @@ class _Survey(Observer):
 
     def _read(self, outer: Handler, variable: Variable) -> Tensor:
         self.has_drawn |= variable is generator
-        self.has_read |= variable is not generator
+        self.has_read |= not _is_random_state(variable)
         return outer.read(variable)
 
     def _before_write(self, variable: Variable, is_new: bool) -> None:
-        self.has_written |= not is_new and variable is not generator
+        self.has_written |= not is_new and not _is_random_state(variable)
 
 
 class Mapper:
@@ -113,15 +123,16 @@ class Mapper:
         is_known = self._staged is None or self._has_effects is not None
         return self._calls_python or (is_known and not self._writes_objects)
 
-    def __call__(self, element: Any) -> Any:
-        return self.prepare(element)()
+    def __call__(self, numbered: Numbered) -> Any:
+        return self.prepare(numbered)()
 
-    def prepare(self, element: Any) -> Callable[[], Any]:
+    def prepare(self, numbered: Numbered) -> Callable[[], Any]:
         """Choose how to run the element. What this gives may be called in another thread."""
+        state, element = numbered
         if self._survey is None:
-            return functools.partial(self._run_first, element)
+            return functools.partial(with_state, state, self._run_first, element)
         self._count(element)
-        return functools.partial(self._run, self._staged, element)
+        return functools.partial(with_state, state, self._run, self._staged, element)
 
     def _run_first(self, element: Any) -> Any:
         calls = HostCalls(element)
@@ -182,7 +193,7 @@ class Mapper:
 
     def in_batches(
         self,
-        items: Iterator[Any],
+        items: Iterator[Numbered],
         rows: RowFormat,
         each: Callable[[Any], Iterator[Any]],
         has_own_draws: bool,
@@ -191,9 +202,13 @@ class Mapper:
 
         Drawing ahead is allowed only if the map `has_own_draws`, apart from the global ones.
         """
+
+        def one(numbered: Numbered) -> Numbered:
+            return numbered[0], rows.one(numbered[1])
+
         # These take their random keys now, at the start of the pass.
-        first = each(map(rows.one, itertools.islice(items, _ELEMENTS_BEFORE_BATCHING)))
-        rest = each(map(rows.one, items))
+        first = each(map(one, itertools.islice(items, _ELEMENTS_BEFORE_BATCHING)))
+        rest = each(map(one, items))
         stream = PrivateStream(next_key()) if has_own_draws else None
 
         def batch_size() -> int:
@@ -207,17 +222,18 @@ class Mapper:
             while chunk := list(itertools.islice(items, batch_size())):
                 run = functools.partial(self._run_batch, chunk, rows)
                 results = stream.run(run) if stream else run()
-                yield results or each(map(rows.one, chunk))
+                yield results or each(map(one, chunk))
             yield rest
 
         return itertools.chain.from_iterable(parts())
 
-    def _run_batch(self, chunk: list[Any], rows: RowFormat) -> Iterator[Any] | None:
+    def _run_batch(self, chunk: list[Numbered], rows: RowFormat) -> Iterator[Any] | None:
         """A short chunk is padded with its last row, so that one trace serves all."""
-        batch = rows.many(chunk + chunk[-1:] * (self._batch_size - len(chunk)))
+        numbers, items = zip(*chunk, *chunk[-1:] * (self._batch_size - len(chunk)), strict=True)
+        batch, states = rows.many(list(items)), np.array([n % 2**64 for n in numbers], np.uint64)
         self._count(batch)
         try:
-            leaves, structure = tree.flatten(self._batched(batch))
+            leaves, structure = tree.flatten(self._batched(batch, wrap(states)))
             results = ArrayRows([leaf._numpy() for leaf in leaves], structure)
         except Exception:  # One at a time, any error comes with its own element.
             self._batch_size = 0
@@ -226,9 +242,9 @@ class Mapper:
         return map(results.one, range(len(chunk)))
 
 
-def _on_tuples(function: Callable[..., Any]) -> Callable[[Any], Any]:
+def _on_tuples(function: Callable[..., Any]) -> Callable[[Any, Tensor], Any]:
     @forwarding
-    def of_element(element: Any) -> Any:
-        return normalised(call_with(function, element), is_result=True)
+    def of_element(element: Any, state: Tensor) -> Any:
+        return normalised(as_member(state, call_with, function, element), is_result=True)
 
     return of_element

@@ -9,7 +9,8 @@ from typing import Any
 
 from tigon.core.typing import SizeLike
 from tigon.tf._data import streams
-from tigon.tf._data.datasets import UNKNOWN_CARDINALITY, Dataset, positive, thread_count
+from tigon.tf._data.arguments import UNKNOWN_CARDINALITY, positive, thread_count
+from tigon.tf._data.datasets import Dataset
 from tigon.tf._data.rows import RecordRows
 from tigon.tf._io import files
 from tigon.tf._io.records import read_records
@@ -21,7 +22,7 @@ from tigon.tf.errors import DataLossError
 def paths_of(filenames: Any) -> Callable[[], Iterator[str]]:
     """The paths for each pass, from a name, a list or a tensor of names, or a dataset of them."""
     if isinstance(filenames, Dataset):
-        return lambda: (path for names in filenames for path in files.local_paths(names))
+        return lambda: itertools.chain.from_iterable(map(files.local_paths, filenames._elements()))
     return files.local_paths(filenames).__iter__
 
 
@@ -44,6 +45,7 @@ class _FileDataset(Dataset):
             UNKNOWN_CARDINALITY,
             lambda: TensorSpec((), string),
             RecordRows(noun),
+            inputs=[filenames] if isinstance(filenames, Dataset) else [],
         )
 
 

@@ -22,6 +22,7 @@ from tigon.staging.python.calls import call_converted
 from tigon.tf._ops.control import numbers_as_tensors
 from tigon.tf._ops.conversion import convert_to_tensor
 from tigon.tf._ops.host import host_only
+from tigon.tf._ops.seed_counters import as_next_call, call_counter
 from tigon.tf._ops.seeds import as_one_pass, is_in_pass
 from tigon.tf._ops.specs import TensorSpec, TypeSpec, is_for_host
 from tigon.tf._ops.string_tensors import holds_text
@@ -82,7 +83,10 @@ class Function(StagedFunction[..., Any]):
     """As in TensorFlow, a Python number or string in the result comes back as a tensor."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        result = super().__call__(*args, **kwargs)
+        if call_counter.is_used:
+            result = as_next_call(self._cache, super().__call__, *args, **kwargs)
+        else:
+            result = super().__call__(*args, **kwargs)
         if type(result) is Tensor or result is None:
             return result
         return _as_tensors(result)
@@ -104,7 +108,7 @@ class Function(StagedFunction[..., Any]):
         if (is_staging() and is_in_pass()) or staged._run_eagerly:
             return super()._call(args, kwargs, declared)
         count = self.trace_count
-        result = as_one_pass(super()._call, args, kwargs, declared)
+        result = as_next_call(self._cache, as_one_pass, super()._call, args, kwargs, declared)
         if self.trace_count != count:
             self._note_call(args, kwargs)
         return result

@@ -7,15 +7,27 @@ import secrets
 from typing import NamedTuple
 
 import tigon as tg
+from tigon.core.dtypes import as_dtype
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, DTypeLike, ShapeLike, SizeLike
+from tigon.staging.api.members import is_in_member
 from tigon.tf._ops.conversion import convert_to_tensor, op, sizes
-from tigon.tf._ops.seeds import Seed, key_for, key_from, split_seed
+from tigon.tf._ops.runtime import require_eager
+from tigon.tf._ops.seed_counters import call_counter, restart
+from tigon.tf._ops.seeds import Seed, is_in_pass, key_for, key_from, split_seed
 
 
 def set_seed(seed: int | None) -> None:
-    """Restart the global generator."""
+    """Restart the global generator, and the ops that have a `seed` of their own."""
     tg.random.seed(secrets.randbits(63) if seed is None else seed)
+    key = tg.asarray(0, tg.uint64) if seed is None else tg.random.key(seed)
+    if is_in_member():
+        return
+    if is_in_pass():
+        call_counter.assign(key)
+    else:
+        require_eager("calls `tf.random.set_seed` outside any `tf.function`")
+        restart(int(key))
 
 
 @op
@@ -29,12 +41,13 @@ def uniform(
     name: str | None = None,
 ) -> Tensor:
     """Draws spread evenly from `minval` up to `maxval`, which for floats is 1 by default."""
+    key = key_for(seed, "uniform", as_dtype(dtype))
     if not tg.isdtype(dtype, "integral"):
         high = 1 if maxval is None else maxval
-        return tg.random.uniform(sizes(shape), minval, high, dtype=dtype, key=key_for(seed))
+        return tg.random.uniform(sizes(shape), minval, high, dtype=dtype, key=key)
     if maxval is None:
         raise ValueError("uniform: integers need a `maxval`")
-    return tg.random.integers(sizes(shape), minval, maxval, dtype=dtype, key=key_for(seed))
+    return tg.random.integers(sizes(shape), minval, maxval, dtype=dtype, key=key)
 
 
 @op
@@ -48,7 +61,8 @@ def normal(
     name: str | None = None,
 ) -> Tensor:
     """Gaussian draws."""
-    return tg.random.normal(sizes(shape), mean, stddev, dtype=dtype, key=key_for(seed))
+    key = key_for(seed, "normal", as_dtype(dtype))
+    return tg.random.normal(sizes(shape), mean, stddev, dtype=dtype, key=key)
 
 
 @op
@@ -62,7 +76,8 @@ def truncated_normal(
     name: str | None = None,
 ) -> Tensor:
     """Gaussian draws within two standard deviations of the mean."""
-    standard = tg.random.truncated_normal(sizes(shape), dtype=dtype, key=key_for(seed))
+    key = key_for(seed, "truncated_normal", as_dtype(dtype))
+    standard = tg.random.truncated_normal(sizes(shape), dtype=dtype, key=key)
     return tg.asarray(mean, dtype) + tg.asarray(stddev, dtype) * standard
 
 
@@ -77,14 +92,16 @@ def categorical(
 ) -> Tensor:
     """For each row of logits, so many class numbers."""
     rows = convert_to_tensor(logits)
-    draws = tg.random.categorical([sizes(num_samples), rows._shape[0]], rows, key=key_for(seed))
+    key = key_for(seed, "categorical", rows.dtype)
+    draws = tg.random.categorical([sizes(num_samples), rows._shape[0]], rows, key=key)
     return tg.astype(draws.T, dtype or tg.int64)
 
 
 @op
 def shuffle(value: ArrayLike, seed: Seed = None, *, name: str | None = None) -> Tensor:
     """The rows in a random order. As in TensorFlow, this ends the gradient."""
-    return tg.random.permutation(tg.stop_gradient(convert_to_tensor(value)), key=key_for(seed))
+    x = tg.stop_gradient(convert_to_tensor(value))
+    return tg.random.permutation(x, key=key_for(seed, "shuffle", x.dtype))
 
 
 @op
@@ -99,9 +116,8 @@ def gamma(
 ) -> Tensor:
     """Gamma draws with mean `alpha / beta`. The parameters' axes follow `shape`."""
     alpha, beta = tg.broadcast_arrays(alpha, 1 if beta is None else beta)
-    return tg.random.gamma(
-        [*sizes(shape), *alpha._shape], alpha, 1 / beta, dtype=dtype, key=key_for(seed)
-    )
+    key = key_for(seed, "gamma", as_dtype(dtype))
+    return tg.random.gamma([*sizes(shape), *alpha._shape], alpha, 1 / beta, dtype=dtype, key=key)
 
 
 @op
@@ -115,9 +131,8 @@ def poisson(
 ) -> Tensor:
     """Poisson counts with mean `lam`, whose axes follow `shape`."""
     rate = convert_to_tensor(lam)
-    return tg.astype(
-        tg.random.poisson([*sizes(shape), *rate._shape], rate, key=key_for(seed)), dtype
-    )
+    key = key_for(seed, "poisson", as_dtype(dtype))
+    return tg.astype(tg.random.poisson([*sizes(shape), *rate._shape], rate, key=key), dtype)
 
 
 @op

@@ -3,26 +3,26 @@
 In a TensorFlow graph each random op has a counter of its own, so two ops with one seed draw alike
 in every call: that keeps an image with its mask. Here a call of a function, an element of a dataset
 or a trip of a loop is a *pass*. Its seeded ops share one key, which the first of them takes from
-the global generator. Outside any pass each op takes its own, as in eager TensorFlow.
+the call's counter. Outside any pass each op takes its own, as in eager TensorFlow.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import numbers
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import tigon as tg
-from tigon.core.dispatch import Handler, chain, handled_by, is_staging
+from tigon.core.dispatch import Handler, chain, handled_by
 from tigon.core.tensor import ArrayMethods, Tensor, row_hooks
 from tigon.core.variable import Variable
-from tigon.ops.random.generator import generator
-from tigon.ops.random.prng import next_key
 from tigon.staging.control.branches import if_
 from tigon.staging.control.loops import trip_runners
 from tigon.staging.trace.regions import Region
 from tigon.tf._ops.conversion import convert_to_tensor
+from tigon.tf._ops.seed_counters import eager_counter, next_key, next_key_of_call, with_state
 
 R = TypeVar("R")
 
@@ -36,7 +36,7 @@ class _BranchKey:
             self._is_taken = Variable(False, trainable=False)
 
     def get(self) -> Tensor:
-        key: Tensor = if_(self._is_taken.value(), self._key.value, next_key)
+        key: Tensor = if_(self._is_taken.value(), self._key.value, next_key_of_call)
         self._key.assign(key)
         self._is_taken.assign(True)
         return key
@@ -70,15 +70,18 @@ def key_from(seed: Any) -> Key:
     return Key(tg.random.fold_in(tg.random.key(pair[0]), pair[1]))
 
 
-def key_for(seed: Seed) -> Tensor | None:
-    """The key for one draw. None stands for the next of the global generator."""
+def key_for(seed: Seed, *kind: Hashable) -> Tensor | None:
+    """The key for one draw. None stands for the next of the global generator.
+
+    `kind` is the op and its dtype. Eagerly, only draws of one kind follow on from each other.
+    """
     if seed is None or isinstance(seed, Key):
         return seed and seed.key
     if (current := _pass.get()) is None:
-        # Without the entropy, it repeats from run to run. A trace would keep that as a constant.
-        return tg.random.fold_in(next_key() - (0 if is_staging() else generator.entropy), seed)
+        number = seed if isinstance(seed, numbers.Integral) else None
+        return tg.random.fold_in(next_key(eager_counter((number, *kind))), seed)
     if (owner := _owner()) not in current.keys:
-        current.keys[owner] = next_key() if owner is chain.get().base else _BranchKey(owner)
+        current.keys[owner] = next_key_of_call() if owner is chain.get().base else _BranchKey(owner)
     current.draws += 1
     shared = current.keys[owner]
     return tg.random.fold_in(shared.get() if isinstance(shared, _BranchKey) else shared, seed)
@@ -94,7 +97,7 @@ def _owner() -> Handler:
 
 def split_seed(seed: Seed, count: int) -> list[Seed]:
     """Independent seeds, for an op that draws several times."""
-    if (key := key_for(seed)) is None:
+    if (key := key_for(seed, "several")) is None:
         return [None] * count
     return [Key(tg.random.fold_in(key, number)) for number in range(count)]
 
@@ -112,7 +115,7 @@ def outside_any_pass(function: Callable[..., R], /, *args: Any) -> R:
     """Call a function that TensorFlow would run eagerly."""
     token = _pass.set(None)
     try:
-        return function(*args)
+        return with_state(None, function, *args)
     finally:
         _pass.reset(token)
 
