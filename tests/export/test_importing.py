@@ -204,7 +204,34 @@ def images(x, n):
     return results + [tf.cast(tf.round(97.3 * y), tf.int32) for y in rounded]
 
 
-GROUPS = [elementwise, folds, shapes, control, images]
+def matrices(x, n):
+    raw, square = tf.raw_ops, tf.matmul(x, x, transpose_a=True) + np.eye(4)
+    skew, waves = square + x[:1], tf.complex(x, x[::-1])
+    s, u, v = tf.linalg.svd(x)
+    e, vectors = tf.linalg.eigh(square + np.diag([0.0, 1, 2, 3]))
+    ids, fixed = tf.stack([n[0] * 0 + 1, -1, 1]), tf.stop_gradient(x)
+    return [
+        *(tf.linalg.cholesky(square), tf.linalg.det(skew), tf.linalg.inv(skew, adjoint=True)),
+        *(*tf.linalg.slogdet(skew), tf.linalg.solve(skew, square), *tf.linalg.qr(skew)),
+        tf.linalg.triangular_solve(skew, square, lower=False, adjoint=True),
+        *(s, u * u, v * v, tf.linalg.svd(x, compute_uv=False)),
+        *(e, vectors * vectors, tf.linalg.eigvalsh(square)),
+        *(tf.math.real(tf.signal.fft(waves)), tf.math.imag(tf.signal.ifft(waves))),
+        *raw.Unique(x=tf.concat([n[::-1], n], 0)),
+        *(
+            tf.searchsorted([[-1.0, 0.0, 1.0]] * np.ones((3, 1)), fixed, s)
+            for s in ("left", "right")
+        ),
+        tf.maximum(tf.math.unsorted_segment_max(x, ids, 2), -9),
+        *(
+            tf.bitcast(fixed, tf.int64),
+            raw.Mod(x=fixed, y=fixed[::-1] + 3),
+            tf.math.nextafter(x, -x),
+        ),
+    ]
+
+
+GROUPS = [elementwise, folds, shapes, control, images, matrices]
 
 
 @pytest.mark.parametrize(
@@ -371,8 +398,8 @@ def test_every_form_of_a_graph_and_named_tensors(tmp_path):
         (lambda x: tf.raw_ops.Cast(x=x, DstT=tf.float32, Truncate=True), "`Truncate` is True"),
         (lambda x: tf.cast(x, tf.float16), "the dtype DT_HALF is not supported"),
         (
-            lambda x: tf.cond(x[0, 0, 0, 0] > 0, lambda: x, lambda: tf.linalg.inv(x)),
-            "MatrixInverse",
+            lambda x: tf.cond(x[0, 0, 0, 0] > 0, lambda: x, lambda: tf.linalg.sqrtm(x)),
+            "MatrixSquareRoot",
         ),
     ],
 )

@@ -299,6 +299,39 @@ def test_tigon_loads_an_exported_function(tmp_path):
     assert [float(serve(x=2.0)["output"]) for _ in range(2)] == [6, 10]
 
 
+def sorts(x):
+    ordered = tf.sort(x)
+    return ordered, tf.argsort(x, 0), tf.nn.top_k(x, 2).values, tf.searchsorted(ordered[0], x[1])
+
+
+def factorises(x):
+    square = tf.matmul(x, x, transpose_b=True) + tf.eye(3)
+    solved = tf.linalg.cholesky_solve(tf.linalg.cholesky(square), x)
+    spectra = tf.linalg.eigvalsh(square), tf.linalg.svd(x, compute_uv=False)
+    return solved, tf.linalg.det(x), *tf.linalg.slogdet(x), tf.linalg.pinv(x), *spectra
+
+
+def replaces(x):
+    replaced = tf.tensor_scatter_nd_update(x, [[0], [2], [0]], 2 * x)
+    return replaced, x % 0.3, abs(tf.signal.rfft(x)), tf.math.erfinv(tf.stop_gradient(x) / 9)
+
+
+@pytest.mark.parametrize("f", [sorts, factorises, replaces])
+def test_tigon_loads_its_own_model(f, tmp_path):
+    def results(function):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            found = function(x)
+            total = tf.add_n([tf.reduce_sum(tf.sin(y)) for y in found[:3] if y.dtype == tf.float32])
+        return [*found, tape.gradient(total, x)]
+
+    x, module = tf.constant(np.random.default_rng(1).normal(size=(3, 3)), tf.float32), tf.Module()
+    module.f = tf.function(f, [tf.TensorSpec([3, 3])])
+    tf.saved_model.save(module, tmp_path)
+    for pair in zip(results(tf.saved_model.load(tmp_path).f), results(f), strict=True):
+        np.testing.assert_allclose(*[y.numpy() for y in pair], 1e-3, 1e-4, strict=True)
+
+
 def test_signatures_random_numbers_and_refusals(tmp_path):
     module = tf.Module()
     module.noisy = tf.function(lambda x: [x + tf.random.uniform([]), x])

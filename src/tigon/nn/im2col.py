@@ -66,7 +66,7 @@ def unfold(x: Tensor, windows: Windows) -> Tensor:
     return x
 
 
-def _fold(unfolded: Tensor, windows: Windows, shape: tuple[int, ...]) -> Tensor:
+def fold(unfolded: Tensor, windows: Windows, shape: tuple[int, ...]) -> Tensor:
     """The transpose of `unfold` on a tensor of this shape."""
     if _is_plain_eager():
         return apply_one(_fold_p, unfolded, windows=windows, shape=shape)
@@ -80,10 +80,10 @@ def _fold(unfolded: Tensor, windows: Windows, shape: tuple[int, ...]) -> Tensor:
 
 
 def _fold_derivative(unfolded: Tensor, *, windows: Windows, shape: tuple[int, ...]) -> Tensor:
-    total = _fold(unfolded, windows, shape)
+    total = fold(unfolded, windows, shape)
     if has_no_zeros(total):
         return total
-    return restore_live(_fold(is_live(unfolded), windows, shape), total)
+    return restore_live(fold(is_live(unfolded), windows, shape), total)
 
 
 def _unfolded_type(x: TensorType, *, windows: Windows) -> TensorType:

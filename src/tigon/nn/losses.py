@@ -19,7 +19,7 @@ from tigon.ops.math.special import shift_for_exp
 from tigon.ops.math.transcendental import exp
 
 
-def _check_labels(name: str, logits: Tensor, labels: Tensor, shape: tuple[Any, ...]) -> None:
+def check_labels(name: str, logits: Tensor, labels: Tensor, shape: tuple[Any, ...]) -> None:
     """Labels that merely broadcast are nearly always a mistake."""
     error = ValueError(f"{name}: `labels` of {labels.type} do not fit `logits` of {logits.type}")
     raise_if(labels.ndim != len(shape), error)
@@ -31,7 +31,7 @@ def softmax_cross_entropy(logits: ArrayLike, labels: ArrayLike, axis: int = -1) 
     """The loss for `labels` that hold a probability for each class along `axis`."""
     logits = inexact(logits)
     labels = asarray(labels, logits.dtype)
-    _check_labels("softmax_cross_entropy", logits, labels, logits._shape)
+    check_labels("softmax_cross_entropy", logits, labels, logits._shape)
     return -sum(scale(labels, log_softmax(logits, axis)), axis)
 
 
@@ -42,7 +42,7 @@ def sparse_softmax_cross_entropy(logits: ArrayLike, labels: ArrayLike, axis: int
     axis = one_axis(name, axis, logits.ndim)
     if labels.dtype.kind not in "iu":
         raise TypeError(f"{name}: `labels` must be integers, got {labels.type}")
-    _check_labels(name, logits, labels, logits._shape[:axis] + logits._shape[axis + 1 :])
+    check_labels(name, logits, labels, logits._shape[:axis] + logits._shape[axis + 1 :])
     outside = (labels < 0) | (labels >= logits._shape[axis])
     raise_if(outside, IndexError(f"{name}: a label is not a class of {logits.type}"))
     # Not the chosen element of `log_softmax`, whose gradient would have to be searched for zeros.
@@ -55,5 +55,5 @@ def sigmoid_cross_entropy(logits: ArrayLike, labels: ArrayLike) -> Tensor:
     """The loss of each element, for `labels` that hold the probability of a yes."""
     logits = inexact(logits)
     labels = asarray(labels, logits.dtype)
-    _check_labels("sigmoid_cross_entropy", logits, labels, logits._shape)
+    check_labels("sigmoid_cross_entropy", logits, labels, logits._shape)
     return scale(labels, softplus(-logits)) + scale(1 - labels, softplus(logits))

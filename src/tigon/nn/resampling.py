@@ -39,30 +39,62 @@ _BICUBIC_STEPS = 1024
 _LONG_ROW = 16
 
 
+def _area_taps(size: int, length: int) -> tuple[Array, Array]:
+    """For each new element, the first old one that it overlaps and the number of those."""
+    edges = np.arange(length + 1, dtype=float32) * (np.float32(size) / np.float32(length))
+    return np.floor(edges[:-1]), np.ceil(edges[1:]) - np.floor(edges[:-1])
+
+
+def _window(
+    size: int, centres: Array, scale: float, radius: float, antialias: bool
+) -> tuple[Array, Array, Callable[[Array], Array]]:
+    """The same for a kernel, and a test of whether taps lie within its radius.
+
+    In float32, so that a tap on the very edge falls as TensorFlow's does.
+    """
+    spacing = 1 / np.float32(scale)
+    stretch = np.maximum(spacing if antialias else 1, 1, dtype=float32)
+    middles, reach = (centres * scale).astype(float32) * spacing, radius * stretch
+
+    def is_within(taps: Array) -> Array:
+        distances: Array = abs((taps.astype(float32) + 0.5 - middles[:, None]) * (1 / stretch))
+        return distances < radius
+
+    first = np.ceil(middles - reach - 0.5).clip(0, size - 1)
+    return first, np.minimum(2 * np.ceil(reach) + 1, size - first), is_within
+
+
 def resample(
     x: Tensor, axis: int, centres: Array, scale: float, method: str, antialias: bool
 ) -> Tensor:
-    """Sample at these positions, where element `i` covers `i` to `i + 1`. Outside gives zero."""
+    """Sample at these positions, where element `i` covers `i` to `i + 1`. Outside gives zero.
+
+    It reads the very elements that TensorFlow does, some with no weight, so a NaN spreads alike.
+    """
     size = operator.index(x._shape[axis])
     if method == "area":
-        reach = 0.5 / scale + 0.5
+        reach, (first, counts) = 0.5 / scale + 0.5, _area_taps(size, len(centres))
     else:
         (radius, kernel), stretch = KERNELS[method], max(1 / scale, 1) if antialias else 1
-        reach = radius * stretch
-    taps = np.ceil(centres - 0.5 - reach).astype(int)[:, None] + np.arange(int(2 * reach) + 1)
+        first, counts, is_within = _window(size, centres, scale, radius, antialias)
+        if method == "bicubic" and not antialias:
+            first, counts = np.floor(centres - 0.5) - 1, np.full(len(centres), 4)
+    # A row with fewer taps than others repeats its last one, and shares out that weight.
+    steps, last = np.arange(counts.max(initial=1)), counts[:, None] - 1
+    taps = (first[:, None] + np.minimum(steps, last)).astype(int)
     distances = abs(taps + 0.5 - centres[:, None])
     if method == "area":
         weights = np.clip(reach - distances, 0, min(1, 1 / scale))
     else:
-        weights = np.where(distances < reach, kernel(distances / stretch), 0)
+        weights = np.where(is_within(taps), kernel(distances / stretch), 0)
+    weights /= np.where(steps < last, 1, len(steps) - last)
     weights *= (taps >= 0) & (taps < size) & ((centres >= 0) & (centres <= size))[:, None]
     totals = weights.sum(1, keepdims=True)
     weights = (weights / np.where(totals == 0, 1, totals)).astype(x.dtype)
     result: Any = 0
     for tap, weight in zip(taps.T, weights.T, strict=True):
-        if weight.any() or isinstance(result, int):
-            factors = weight.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
-            result = result + take(x, np.clip(tap, 0, size - 1), axis) * factors
+        factors = weight.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+        result = result + take(x, np.clip(tap, 0, size - 1), axis) * factors
     return asarray(result)
 
 

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from tigon.core.tensor import Dim, Tensor
+from tigon.nn.compiling import compiled_if_large
 from tigon.nn.convolution import conv_transpose
-from tigon.ops.array.creation import zeros
-from tigon.ops.array.indexing import along
+from tigon.nn.im2col import fold
+from tigon.nn.windows import SpatialAxes, spatial_axes
 from tigon.ops.array.manipulation import pad
 from tigon.ops.base.checks import raise_if
-
-
-def _dilated(kernel: Tensor, dilation: Sequence[int]) -> Tensor:
-    """With zeros between the taps: `[a, b, c]` dilated by 2 is `[a, 0, b, 0, c]`."""
-    if set(dilation) == {1}:
-        return kernel
-    spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel._shape, dilation, strict=False)]
-    places = tuple(slice(None, None, gap) for gap in dilation)
-    dilated: Tensor = zeros((*spans, *kernel._shape[-2:]), kernel.dtype).at[places].set(kernel)
-    return dilated
+from tigon.ops.base.shaping import apply_window, slice_p
+from tigon.ops.linalg.products import dot
 
 
 def conv_transpose_to(
@@ -37,22 +31,44 @@ def conv_transpose_to(
     A stride maps several lengths to one, so `x` alone does not tell them. `padding` is "same",
     "valid" or a pair for each axis. Raises `mismatch` if `conv` would not give the shape of `x`.
     """
-    kernel, given = _dilated(kernel, dilation), x._shape[1:-1]
-    is_static = all(isinstance(length, int) for length in [*lengths, *given])
-    largest = [size * step for size, step in zip(given, stride, strict=True)]
-    if padding == "same" and is_static and list(lengths) == largest:
-        return conv_transpose(x, kernel, stride, "same")
-    y = conv_transpose(x, kernel, stride, "valid")
-    for axis, (size, step, length) in enumerate(zip(given, stride, lengths, strict=True), 1):
-        taps = kernel._shape[axis - 1]
-        if padding == "same":
-            raise_if((length + step - 1) // step != size, mismatch)
-            excess = y._shape[axis] - length
-            before = (excess + abs(excess)) // 4  # Half of it, if it is positive.
-        else:
-            before, after = (0, 0) if padding == "valid" else padding[axis - 1]
-            raise_if((length + before + after - taps) // step + 1 != size, mismatch)
-        # No window of the convolution reached the last few elements.
-        y = pad(y, [(0, step if other == axis else 0) for other in range(y.ndim)])
-        y = y[along(axis, slice(before, before + length))]
+    axes = spatial_axes("conv_transpose", x, kernel._shape[:-2], stride, dilation, padding)
+    error = ValueError(f"conv_transpose: a kernel of {kernel.type} does not fit {x.type}")
+    raise_if(x._shape[-1] != kernel._shape[-1], error)
+    for axis, size, length in zip(axes, x._shape[1:-1], lengths, strict=True):
+        raise_if(axis.window.positions(length + sum(axis.widths(length))) != size, mismatch)
+    if all(taps % step == 0 and gap == 1 for (taps, step, gap), _ in axes):
+        return _by_convolution(x, kernel, axes, lengths)
+    return _spread(x, kernel, axes, tuple(lengths))
+
+
+def _by_convolution(x: Tensor, kernel: Tensor, axes: SpatialAxes, lengths: Sequence[Dim]) -> Tensor:
+    """For a kernel that the strides divide. `conv_transpose` would pad any other with zeros."""
+    strides = [axis.window.stride for axis in axes]
+    is_static = all(isinstance(length, int) for length in [*lengths, *x._shape[1:-1]])
+    largest = [size * step for size, step in zip(x._shape[1:-1], strides, strict=True)]
+    if axes[0].padding == "same" and is_static and list(lengths) == largest:
+        return conv_transpose(x, kernel, strides, "same")
+    # No window of the convolution may have reached the last few elements.
+    widths = [(0, 0), *[(0, step - 1) for step in strides], (0, 0)]
+    return _without_padding(pad(conv_transpose(x, kernel, strides, "valid"), widths), axes, lengths)
+
+
+def _without_padding(y: Tensor, axes: SpatialAxes, lengths: Sequence[Dim]) -> Tensor:
+    for number, (axis, length) in enumerate(zip(axes, lengths, strict=True), 1):
+        y = apply_window(slice_p, y, number, axis.widths(length)[0], length)
     return y
+
+
+@compiled_if_large(lambda x, kernel, *_: math.prod(x._shape[:-1] + kernel._shape[:-1]))
+def _spread(x: Tensor, kernel: Tensor, axes: SpatialAxes, lengths: tuple[Any, ...]) -> Tensor:
+    """Add each position's window into the result.
+
+    No product has a zero of the padding or of the gaps, so a NaN reaches only its own window.
+    """
+    *places, channel, summed = range(x.ndim + len(axes) + 1)
+    positions, taps = places[: x.ndim - 1], places[x.ndim - 1 :]
+    labels = (*positions, summed), (*taps, channel, summed), (*places, channel)
+    padded = [n + sum(axis.widths(n)) for axis, n in zip(axes, lengths, strict=True)]
+    shape = x._shape[0], *padded, kernel._shape[-2]
+    y = fold(dot(x, kernel, labels), tuple(axis.window for axis in axes), shape)
+    return _without_padding(y, axes, lengths)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import tigon as tg
@@ -11,12 +11,7 @@ from tigon.core.typing import ArrayLike, ShapeLike
 from tigon.tf._ops.arrays import eye, global_norm
 from tigon.tf._ops.conversion import axes, convert_to_tensor, op, operands
 from tigon.tf.math import l2_normalize
-from tigon.tf_semantics import arithmetic, arrays
-
-
-def _as_dtype_of(x: Tensor, results: Iterable[Tensor]) -> tuple[Tensor, ...]:
-    """TensorFlow keeps real results complex if the operand is."""
-    return tuple(tg.astype(result, x.dtype) for result in results)
+from tigon.tf_semantics import arithmetic, arrays, matrices, reductions
 
 
 def _oriented(x: Tensor, transpose: bool, adjoint: bool) -> Tensor:
@@ -89,15 +84,26 @@ def norm(
 ) -> Tensor:
     """The norm of vectors along one axis, of matrices along two, or else of all elements."""
     x, over = convert_to_tensor(tensor), axes(axis)
-    if isinstance(over, tuple) and len(over) == 2 and ord not in ("euclidean", "fro"):
+    is_matrix = isinstance(over, tuple) and len(over) == 2
+    if ord in ("euclidean", "fro") or (ord == 2 and not is_matrix):
+        return reductions.length(x, over, bool(keepdims))
+    if is_matrix and ord in (1, tg.inf):
+        summed, searched = over if ord == 1 else over[::-1]
+        norms = tg.max(_sum_of_magnitudes(x, summed, True), searched, keepdims=True)
+        return norms if keepdims else tg.squeeze(norms, over)
+    if ord == 1:
+        return _sum_of_magnitudes(x, over, bool(keepdims))
+    if is_matrix:
         norms = tg.linalg.matrix_norm(tg.moveaxis(x, over, (-2, -1)), ord=ord)
         norms = tg.expand_dims(norms, over) if keepdims else norms
     else:
-        power = 2 if ord in ("euclidean", "fro") else float(ord)
-        norms = tg.linalg.vector_norm(x, axis=over, keepdims=bool(keepdims), ord=power)
-        if power == 2:
-            return tg.astype(norms, x.dtype)
+        norms = tg.linalg.vector_norm(x, axis=over, keepdims=bool(keepdims), ord=float(ord))
     return norms if x.dtype.kind == "c" else tg.astype(norms, x.dtype)
+
+
+def _sum_of_magnitudes(x: Tensor, over: Any, keepdims: bool) -> Tensor:
+    magnitudes = abs(x)
+    return tg.sum(magnitudes, over, dtype=magnitudes.dtype, keepdims=keepdims)
 
 
 @op
@@ -130,9 +136,9 @@ def adjoint(matrix: ArrayLike, *, name: str | None = None) -> Tensor:
 def diag(diagonal: ArrayLike, *, k: int = 0, name: str | None = None) -> Tensor:
     """Square matrices with these values on the `k`th diagonal."""
     x = convert_to_tensor(diagonal)
-    matrices = tg.where(tg.eye(x._shape[-1], dtype=tg.bool), x[..., None], tg.asarray(0, x.dtype))
+    squares = tg.where(tg.eye(x._shape[-1], dtype=tg.bool), x[..., None], tg.asarray(0, x.dtype))
     above, below = max(k, 0), max(-k, 0)
-    return tg.pad(matrices, [*[(0, 0)] * (x.ndim - 1), (below, above), (above, below)])
+    return tg.pad(squares, [*[(0, 0)] * (x.ndim - 1), (below, above), (above, below)])
 
 
 @op
@@ -174,8 +180,7 @@ def det(input: ArrayLike, *, name: str | None = None) -> Tensor:
 @op
 def slogdet(input: ArrayLike, *, name: str | None = None) -> tuple[Tensor, ...]:
     """The sign of the determinant, and the logarithm of its magnitude."""
-    sign, logarithm = tg.linalg.slogdet(x := convert_to_tensor(input))
-    return _as_dtype_of(x, [tg.where(tg.isnan(logarithm), tg.nan, sign), logarithm])
+    return matrices.slogdet(convert_to_tensor(input))
 
 
 @op
@@ -212,10 +217,7 @@ def matrix_rank(a: ArrayLike, tol: ArrayLike | None = None, *, name: str | None 
 @op
 def cholesky(input: ArrayLike, *, name: str | None = None) -> Tensor:
     """The lower triangular `L` for which `L @ L.T` is the input."""
-    x = convert_to_tensor(input)
-    # Only the lower triangle is read, but TensorFlow's gradient is symmetric.
-    symmetric = tg.where(tg.isfinite(x + x.mT), (x + tg.conj(x.mT)) / 2, 0)
-    return tg.linalg.cholesky(tg.stop_gradient(x) + (symmetric - tg.stop_gradient(symmetric)))
+    return matrices.cholesky(convert_to_tensor(input))
 
 
 @op
@@ -238,7 +240,7 @@ def triangular_solve(
 ) -> Tensor:
     """`solve`, which reads one triangle of the matrix."""
     a, b = operands(matrix, rhs)
-    return solve(tg.tril(a) if lower else tg.triu(a), b, adjoint)
+    return matrices.triangular_solve(a, b, lower, adjoint)
 
 
 @op
@@ -258,8 +260,14 @@ def lstsq(
 ) -> Tensor:
     """The least-squares solution of least norm. As in TensorFlow, only `fast` regularises."""
     a, b = operands(matrix, rhs)
-    if not (fast and l2_regularizer):
+    if not fast:
         return tg.linalg.pinv(a) @ b
+    if not l2_regularizer:
+        # TensorFlow factorises the Gram matrix of the shorter side, and fails if one is all zeros.
+        is_tall = a._shape[-2] >= a._shape[-1]
+        columns, rows = (tg.any(tg.all(a == 0, axis), -1) for axis in (-2, -1))
+        fails = tg.where(is_tall, columns, rows)[..., None, None]
+        return tg.where(fails, tg.nan, tg.linalg.pinv(a) @ b)
     gram = adjoint(a) @ a + l2_regularizer * tg.eye(a._shape[-1], dtype=a.dtype)
     return solve(gram, adjoint(a) @ b)
 
@@ -274,7 +282,7 @@ def eigvalsh(tensor: ArrayLike, *, name: str | None = None) -> Tensor:
 @op
 def eigh(tensor: ArrayLike, *, name: str | None = None) -> tuple[Tensor, ...]:
     """The eigenvalues and eigenvectors of symmetric matrices."""
-    return _as_dtype_of(x := convert_to_tensor(tensor), tg.linalg.eigh(x))
+    return matrices.eigh(convert_to_tensor(tensor))
 
 
 @op
@@ -296,8 +304,7 @@ def svd(
     """The singular values, then the left and the right singular vectors."""
     if not compute_uv:
         return tg.linalg.svdvals(convert_to_tensor(tensor))
-    u, s, vh = tg.linalg.svd(convert_to_tensor(tensor), full_matrices)
-    return s, u, tg.conj(vh.mT)
+    return matrices.svd(convert_to_tensor(tensor), full_matrices)
 
 
 __all__ = [

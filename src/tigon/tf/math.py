@@ -112,7 +112,7 @@ squared_difference = binary(arithmetic.squared_difference, "`abs(x - y) ** 2`.")
 subtract = binary(tg.subtract, "`x - y`.")
 xdivy = binary(arithmetic.xdivy, "`x / y`, or 0 where `x` is 0.")
 xlog1py = binary(arithmetic.xlog1py, "`x * log1p(y)`, or 0 at 0.")
-xlogy = binary(tg.special.xlogy, "`x * log(y)`, or 0 where `x` is 0.")
+xlogy = binary(arithmetic.xlogy, "`x * log(y)`, or 0 where `x` is 0.")
 
 
 def _reduction(function: Op, summary: str, keeps_dtype: bool = True) -> ReduceSignature:
@@ -134,7 +134,7 @@ def _reduction(function: Op, summary: str, keeps_dtype: bool = True) -> ReduceSi
 reduce_all = _reduction(tg.all, "Whether all elements hold.")
 reduce_any = _reduction(tg.any, "Whether any element holds.")
 reduce_euclidean_norm = _reduction(
-    lambda x, axis, keepdims: tg.linalg.vector_norm(x, axis=axis, keepdims=keepdims),
+    reductions.reduce_euclidean_norm,
     "The square root of the sum of squares.",
 )
 reduce_logsumexp = _reduction(reductions.reduce_logsumexp, "`log(sum(exp(x)))`, without overflow.")
@@ -142,7 +142,7 @@ reduce_max = _reduction(reductions.reduce_max, "The largest element.")
 reduce_mean = _reduction(reductions.reduce_mean, "The mean. That of integers is truncated.")
 reduce_min = _reduction(reductions.reduce_min, "The smallest element.")
 reduce_prod = _reduction(tg.prod, "The product.")
-reduce_std = _reduction(tg.std, "The standard deviation.", keeps_dtype=False)
+reduce_std = _reduction(reductions.reduce_std, "The standard deviation.", keeps_dtype=False)
 reduce_sum = _reduction(tg.sum, "The sum.")
 reduce_variance = _reduction(tg.var, "The variance.", keeps_dtype=False)
 
@@ -150,7 +150,7 @@ reduce_variance = _reduction(tg.var, "The variance.", keeps_dtype=False)
 @op
 def atan2(y: ArrayLike, x: ArrayLike, *, name: str | None = None) -> Tensor:
     """The angle of the point `(x, y)`."""
-    return tg.atan2(*operands(y, x))
+    return arithmetic.atan2(*operands(y, x))
 
 
 @op

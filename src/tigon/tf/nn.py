@@ -111,7 +111,8 @@ def dropout(
     name: str | None = None,
 ) -> Tensor:
     """Zero each element with this probability, and scale up the rest."""
-    return dropped(convert_to_tensor(x), rate, noise_shape, key_for(seed))
+    x = convert_to_tensor(x)
+    return dropped(x, rate, noise_shape, key_for(seed, "uniform", x.dtype))
 
 
 def dropped(x: Tensor, rate: Any, noise_shape: Any, key: Any) -> Tensor:
@@ -155,6 +156,9 @@ def _moments(x: Tensor, over: Any, keepdims: bool) -> tuple[Tensor, Tensor]:
     mean = reductions.reduce_mean(x, axes(over), True)
     squares = arithmetic.squared_difference(x, tg.stop_gradient(mean))
     variance = reductions.reduce_mean(squares, axes(over), keepdims)
+    if not x.type.differentiable:  # The mean was truncated, and the differences may have wrapped.
+        offset = reductions.reduce_mean(x - mean, axes(over), keepdims)
+        variance = tg.maximum(variance - offset * offset, 0)
     return tg.reshape(mean, variance._shape), variance
 
 
@@ -199,7 +203,7 @@ def sigmoid_cross_entropy_with_logits(
     labels: ArrayLike, logits: ArrayLike, *, name: str | None = None
 ) -> Tensor:
     """The cross entropy between probabilities and `sigmoid(logits)`."""
-    return tg.nn.sigmoid_cross_entropy(*operands(logits, labels))
+    return networks.sigmoid_cross_entropy(*operands(logits, labels))
 
 
 @op
@@ -223,8 +227,11 @@ def compute_average_loss(
     losses = convert_to_tensor(per_example_loss)
     count = losses._shape[0] if global_batch_size is None else global_batch_size
     if sample_weight is not None:
-        weights = tg.asarray(sample_weight, losses.dtype)
-        losses = losses * tg.expand_dims(weights, range(weights.ndim, losses.ndim))
+        weights = tg.asarray(sample_weight, tg.float32)  # TensorFlow weighs every dtype in this.
+        weights = tg.expand_dims(weights, range(weights.ndim, losses.ndim))
+        weighted = tg.astype(losses, tg.float32) * weights
+        weighted = weighted if losses.type.differentiable else tg.astype(weighted, tg.int64)
+        losses = tg.astype(weighted, losses.dtype)
     return divide_no_nan(reduce_sum(losses), tg.asarray(count, losses.dtype))
 
 

@@ -7,16 +7,18 @@ from collections.abc import Callable
 from typing import Any
 
 from tigon import special
-from tigon.core.dtypes import DType, int64
+from tigon.core.dtypes import DType, float64, int64
 from tigon.core.tensor import Tensor
 from tigon.ops.array.creation import full
 from tigon.ops.array.manipulation import flip
 from tigon.ops.base.arguments import one_axis, some_axes
 from tigon.ops.base.conversion import asarray, astype
-from tigon.ops.base.elementwise import where
+from tigon.ops.base.elementwise import stop_gradient_p, where
 from tigon.ops.math import arithmetic, reductions
+from tigon.ops.math.complex_numbers import real
 from tigon.ops.math.cumulative import cumulative_prod, cumulative_sum, previous
-from tigon.tf_semantics.arithmetic import truncating_divide
+from tigon.tf_semantics.arithmetic import divide_no_nan, truncating_divide
+from tigon.tf_semantics.slopes import unconjugated, with_slope_of
 
 
 def reduce_max(x: Tensor, axes: Any, keepdims: bool) -> Tensor:
@@ -46,6 +48,29 @@ def reduce_logsumexp(x: Tensor, axes: Any, keepdims: bool) -> Tensor:
     return special.logsumexp(x, axes, keepdims=keepdims)
 
 
+def reduce_std(x: Tensor, axes: Any, keepdims: bool) -> Tensor:
+    """Where all elements are equal, the gradient is NaN."""
+    return arithmetic.sqrt(reductions.var(x, axes, keepdims=keepdims))
+
+
+def length(x: Tensor, axes: Any, keepdims: bool) -> Tensor:
+    """The Euclidean norm, whose squares may overflow the dtype. Its gradient at 0 is 0."""
+    if not x.type.differentiable:
+        total = reductions.sum(x * x, axes, dtype=x.dtype, keepdims=keepdims)
+        return astype(arithmetic.sqrt(astype(total, float64)), x.dtype)
+    total = reductions.sum(real(x * x.conj()), axes, keepdims=keepdims)
+    return astype(where(total == 0, 0, arithmetic.sqrt(total)), x.dtype)
+
+
+def reduce_euclidean_norm(x: Tensor, axes: Any, keepdims: bool) -> Tensor:
+    """`length`, whose gradient is `x / length` for complex numbers too."""
+    if x.dtype.kind != "c":
+        return length(x, axes, keepdims)
+    slopes = stop_gradient_p(divide_no_nan(x.conj(), length(x, axes, True)))
+    model = reductions.sum(slopes * x, axes, keepdims=keepdims)
+    return with_slope_of(length(x, axes, keepdims), model)
+
+
 def _without_nans(x: Tensor, replacement: float) -> Tensor:
     return where(x != x, replacement, x) if x.dtype.kind == "f" else x
 
@@ -70,4 +95,4 @@ def _running(function: Callable[..., Tensor], identity: int) -> Callable[..., Te
     return scan
 
 
-cumsum, cumprod = _running(cumulative_sum, 0), _running(cumulative_prod, 1)
+cumsum, cumprod = _running(cumulative_sum, 0), unconjugated(_running(cumulative_prod, 1))

@@ -1,7 +1,7 @@
 """Each op and its gradient give TensorFlow's at ties, zeros and NaNs, and in each dtype.
 
-Where TensorFlow refuses a call there is nothing to compare. Nor is there where its gradient is not
-finite, or is that of a result that is not.
+Where TensorFlow refuses a call there is nothing to compare. Nor is there for the gradient of a
+result that is not finite.
 """
 
 import re
@@ -56,40 +56,29 @@ VARIANTS = {
     **{name: as_integers(name) for name in INTEGERS},
 }
 
-# Where TensorFlow's answer is not the op's, but an accident of how it computes it.
+# Where TensorFlow has no one answer, as `test_undetermined.py` shows.
 NO_DERIVATIVE = {
-    # Its complex gradient leaves out a conjugate or a term.
-    "math.cumprod math.segment_prod math.unsorted_segment_prod nn.silu nn.swish": COMPLEX,
-    "math.multiply_no_nan math.xdivy math.xlogy math.xlog1py linalg.slogdet": COMPLEX,
-    "math.squared_difference math.reduce_euclidean_norm linalg.logdet": COMPLEX,
-    # There is none at a NaN, nor where singular values or eigenvalues repeat.
-    "nn.max_pool nn.max_pool1d nn.max_pool2d nn.max_pool3d": ["NaNs"],
-    "linalg.cholesky": NOT_FINITE,
-    "linalg.svd linalg.eigh": TIES,
+    "nn.max_pool nn.max_pool1d nn.max_pool2d": ["NaNs"],
+    # It depends on which vectors are chosen for a singular value of zero.
+    "linalg.svd": ["positive ties"],
 }
 # Which results are NaN or infinite depends on the order of the arithmetic. The rest are compared.
 SPREADING = {
-    "signal.stft image.random_flip_left_right image.random_flip_up_down": ["infinities"],
-    "nn.softmax_cross_entropy_with_logits nn.sigmoid_cross_entropy_with_logits": ["infinities"],
-    "nn.conv_transpose nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose": NOT_FINITE,
-    "image.resize image.hsv_to_rgb image.adjust_hue image.random_hue": NOT_FINITE,
-    "tensor_scatter_nd_max tensor_scatter_nd_min": ["NaNs"],
-    "linalg.triangular_solve": NOT_FINITE,
-    "linalg.lstsq nn.nce_loss nn.sampled_softmax_loss": TIES,
+    "image.adjust_hue image.random_hue nn.conv_transpose nn.conv3d_transpose": NOT_FINITE,
+    "linalg.triangular_solve": ["infinities"],
 }
 UNDEFINED = {
     # A NaN has no place in an order.
     "nn.top_k searchsorted nn.max_pool3d image.rgb_to_hsv": ["NaNs"],
     "image.adjust_saturation image.random_saturation": NOT_FINITE,
-    # An intermediate overflows or underflows, or a weight is not real.
-    "math.reduce_euclidean_norm nn.moments": ["int8", "int16", "uint8", "uint16", "uint32"],
-    "linalg.norm linalg.normalize": ["int8"],
-    "image.ssim": ["int64", "uint64"],
-    "nn.compute_average_loss": COMPLEX,
-    # A float that is out of range becomes an integer.
+    # A float that is out of range, or NaN, becomes an integer.
     "image.convert_image_dtype": ["ties", "infinities"],
     "image.adjust_gamma": SIGNED,
+    # Its squares are subnormal, which TensorFlow flushes to zero.
+    "image.ssim": ["int64", "uint64"],
 }
+# The same results are not finite, but rounding decides whether infinities cancel in them.
+NAN_OR_INFINITE = {"signal.stft image.resize": ["infinities"]}
 # These compute in floats, so an integer may be rounded the other way.
 THROUGH_FLOATS = {
     "image.adjust_gamma image.adjust_hue image.adjust_saturation": INTEGERS,
@@ -158,21 +147,21 @@ def compare(name, label, args):
     except Exception:
         return
     values, our_gradients = outcome(tigon.tf, name, args)
-    is_spread = is_listed(SPREADING, name, label)
     for ours, theirs in zip(values, expected, strict=True):
-        if is_spread:
+        if is_listed(SPREADING, name, label):
             ours = np.where(np.isfinite(ours) & np.isfinite(theirs), ours, theirs)
+        if is_listed(NAN_OR_INFINITE, name, label):
+            ours = np.where(np.isfinite(ours) | np.isfinite(theirs), ours, theirs)
         limits = (1e-6, 1) if is_listed(THROUGH_FLOATS, name, label) else (0, 0)
         limits = (1e-4, 1e-4) if theirs.dtype.kind in "fc" else limits
         np.testing.assert_allclose(ours, theirs, *limits, err_msg="value", strict=True)
-    if is_spread or is_listed(NO_DERIVATIVE, name, label):
+    if is_listed(NO_DERIVATIVE, name, label):
         return
     try:
         expected = their_gradients()
     except Exception:
         return
     for ours, theirs in zip(our_gradients(), expected, strict=True):
-        ours = np.where(np.isfinite(theirs), ours, theirs)
         np.testing.assert_allclose(ours, theirs, 1e-3, 1e-3, err_msg="gradient", strict=True)
 
 

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tigon.core.dispatch import chain
+from tigon.core.dispatch import apply_one, chain
 from tigon.core.dtypes import Array, DType, int32, int64
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.export.importing.table import constant_of, known, op, sizes
+from tigon.graph.stacks import bitcast_p
 from tigon.ops.array import manipulation
-from tigon.ops.array.creation import ones_like, zeros
+from tigon.ops.array.creation import full, ones_like, zeros
 from tigon.ops.array.indexing import along
 from tigon.ops.array.nonzero import nonzero
 from tigon.ops.base import shaping
@@ -22,8 +23,9 @@ from tigon.ops.base.arguments import as_shape, one_axis
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray, astype
 from tigon.ops.base.custom_gradient import without_gradient
+from tigon.ops.base.elementwise import stop_gradient_p, where
 from tigon.ops.base.shaping import broadcast_to, expand_dims, stack
-from tigon.tf_semantics import arrays
+from tigon.tf_semantics import arrays, groups
 
 
 @op("Const")
@@ -68,6 +70,39 @@ def _reverse_sequence(x: Tensor, lengths: Tensor, *, seq_dim: int, batch_dim: in
 def _top_k(x: Tensor, k: Tensor, *, index_type: DType = int32) -> list[Tensor]:
     values, order = arrays.top_k(x, sizes(k), ValueError)
     return [values, astype(order, index_type)]
+
+
+@op("Unique")
+def _unique(x: Tensor, *, out_idx: DType = int32) -> list[Tensor]:
+    return list(groups.unique(x, out_idx)[:2])
+
+
+def _bound(side: str) -> Callable[..., Tensor]:
+    def search(rows: Tensor, wanted: Tensor, *, out_type: DType = int32) -> Tensor:
+        return groups.searchsorted(rows, wanted, side, out_type)
+
+    return search
+
+
+op("LowerBound")(_bound("left"))
+op("UpperBound")(_bound("right"))
+
+
+@op("UnsortedSegmentMax")
+def _segment_max(x: Tensor, ids: Tensor, count: Tensor) -> Tensor:
+    """A negative id drops its row."""
+    length = sizes(count)
+    raise_if(ids >= length, IndexError("UnsortedSegmentMax: a segment id is out of range"))
+    lowest = full([length + 1, *x._shape[ids.ndim :]], groups.limit(x.dtype, False), x.dtype)
+    result: Tensor = lowest.at[where(ids < 0, -1, ids)].max(x)
+    return result[:length]
+
+
+@op("Bitcast")
+def _bitcast(x: Tensor, *, type: DType) -> Tensor:
+    if x.dtype.itemsize != type.itemsize or {x.dtype.kind, type.kind} - set("iuf"):
+        raise TypeError(f"only real numbers of one width can be recast, not {x.type} as {type}")
+    return apply_one(bitcast_p, stop_gradient_p(x), dtype=type)
 
 
 @op("Shape VariableShape")

@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from tigon import nn
-from tigon.core.dtypes import float32
 from tigon.core.tensor import Tensor
 from tigon.export.importing.table import known, op, sizes
-from tigon.nn.resampling import resize_axis
 from tigon.nn.transposed import conv_transpose_to
 from tigon.ops.array.manipulation import pad
-from tigon.ops.base.conversion import asarray, astype
+from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import stop_gradient_p
 from tigon.ops.base.shaping import permute_dims, reshape
 from tigon.ops.math import arithmetic, reductions
@@ -115,19 +113,17 @@ def _batch_norm(
 def _resized(x: Tensor, size: Tensor, method: str, half_pixel_centers: bool) -> Tensor:
     if not half_pixel_centers:
         raise ValueError("resizing is supported only with `half_pixel_centers`")
-    for axis, length in zip((1, 2), sizes(size), strict=True):
-        x = resize_axis(x, axis, length, method, antialias=False)
-    return x
+    return networks.resize(x, sizes(size), method, antialias=False)
 
 
 @op("ResizeBilinear", **_RESIZING)
 def _bilinear(x: Tensor, size: Tensor, *, half_pixel_centers: bool = False) -> Tensor:
-    return _resized(astype(x, float32), size, "bilinear", half_pixel_centers)
+    return _resized(x, size, "bilinear", half_pixel_centers)
 
 
 @op("ResizeBicubic", **_RESIZING)
 def _bicubic(x: Tensor, size: Tensor, *, half_pixel_centers: bool = False) -> Tensor:
-    return _resized(astype(x, float32), size, "bicubic", half_pixel_centers)
+    return _resized(x, size, "bicubic", half_pixel_centers)
 
 
 @op("ResizeNearestNeighbor", **_RESIZING)

@@ -19,7 +19,7 @@ from tigon.ops.base.elementwise import stop_gradient_p, where
 from tigon.ops.base.shaping import expand_dims
 from tigon.ops.linalg.einsum import einsum
 from tigon.ops.linalg.factorisations import adjoint
-from tigon.ops.math import arithmetic, complex_numbers, reductions, transcendental
+from tigon.ops.math import arithmetic, c_math, complex_numbers, reductions, transcendental
 from tigon.tf_semantics import arithmetic as tf_arithmetic
 from tigon.tf_semantics import networks
 from tigon.tf_semantics import reductions as tf_reductions
@@ -59,11 +59,13 @@ _BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "RealDiv Div": partial(tf_arithmetic.truncating_divide, error=ZeroDivisionError),
     "FloorDiv": partial(tf_arithmetic.floor_divide, error=ZeroDivisionError),
     "FloorMod": partial(tf_arithmetic.floor_mod, error=ZeroDivisionError),
+    "Mod": c_math.fmod,
+    "NextAfter": arithmetic.nextafter,
     "DivNoNan": tf_arithmetic.divide_no_nan,
     "MulNoNan": tf_arithmetic.multiply_no_nan,
     "Xdivy": tf_arithmetic.xdivy,
     "Xlog1py": tf_arithmetic.xlog1py,
-    "Xlogy": special.xlogy,
+    "Xlogy": tf_arithmetic.xlogy,
     "Pow": tf_arithmetic.power,
     "Maximum": tf_arithmetic.maximum,
     "Minimum": tf_arithmetic.minimum,
@@ -76,7 +78,7 @@ _BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "LeftShift": tf_arithmetic.left_shift,
     "RightShift": tf_arithmetic.right_shift,
     "Complex": complex_numbers.from_parts,
-    "Atan2": transcendental.atan2,
+    "Atan2": tf_arithmetic.atan2,
     **_same_names(arithmetic, "Less Greater"),
 }
 

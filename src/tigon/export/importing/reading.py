@@ -35,6 +35,7 @@ _REDUNDANT = {
 _ACTS = re.compile("Assign|Assert|If|While|Case|Stateful")
 _WRAPS_TANH = 2474  # The graph version, TensorFlow 2.22's, whose `tanh` has a custom gradient.
 _LATER_OUTPUTS = {"backprop": 1, "batch_mean": 1, "batch_variance": 2, "counter": 1, "indices": 1}
+_LATER_OUTPUTS |= {"idx": 1, "log_abs_determinant": 1, "r": 1, "u": 1, "v": 2}
 _LATER_OUTPUTS |= {f"reserve_space_{number}": 2 + number for number in (1, 2, 3)}
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from tigon.core.dispatch import EAGER, chain, handled_by, is_staging
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
-from tigon.export.importing import image_ops, math_ops  # noqa: F401  (they fill the table)
+from tigon.export.importing import image_ops, math_ops, matrix_ops  # noqa: F401  (fill the table)
 from tigon.export.importing.array_ops import SAVED, EmptyList, save_for_gradient
 from tigon.export.importing.random_ops import shared_keys
 from tigon.export.importing.reading import (

@@ -38,7 +38,7 @@ from tigon.ops.math.reductions import max_p, sum
 
 Size = int | None
 
-_ROUNDING_ULPS = 16
+ROUNDING_ULPS = 16
 """Eigenvalues and singular values are known to so many units in the last place of the largest."""
 
 
@@ -143,7 +143,7 @@ def _over(x: Tensor, gaps: Tensor, values: Tensor) -> Tensor:
     Dividing by it would give a finite number that means nothing.
     """
     largest = max_p(abs(values), -1, True)[..., None]
-    noise = _ROUNDING_ULPS * float(np.finfo(values.dtype).eps) * largest
+    noise = ROUNDING_ULPS * float(np.finfo(values.dtype).eps) * largest
     return x * (1 / where(abs(gaps) <= noise, 0, gaps))
 
 

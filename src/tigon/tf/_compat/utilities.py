@@ -1,9 +1,11 @@
-"""`tf.compat`, and the settings for TensorFlow's logs. Tigon writes none."""
+"""`tf.compat`, `tf.autograph`, and the settings for TensorFlow's logs. Tigon writes none."""
 
 from __future__ import annotations
 
+import enum
 import logging
 import os
+from collections.abc import Callable
 from typing import Any
 
 from tigon.tf._compat.namespaces import Namespace
@@ -44,7 +46,35 @@ def _set_verbosity(level: Any, alsologtostdout: bool = False) -> None:
     """Tigon logs nothing, so this changes nothing."""
 
 
-autograph = Namespace("tf.autograph", set_verbosity=_set_verbosity)
+def _set_loop_options(
+    parallel_iterations: int | None = None,
+    swap_memory: bool | None = None,
+    maximum_iterations: None = None,
+    shape_invariants: Any = None,
+) -> None:
+    """Hints for the loop that it stands in. Tigon finds a loop's changing shapes by itself."""
+    if maximum_iterations is not None:
+        raise TypeError("set_loop_options: Tigon has no `maximum_iterations`; use a `break`")
+
+
+def _do_not_convert(func: Callable[..., Any] | None = None) -> Any:
+    """The function as it is: converted or not, it gives the eager answer."""
+    return _do_not_convert if func is None else func
+
+
+_FEATURES = """ALL ASSERT_STATEMENTS AUTO_CONTROL_DEPS BUILTIN_FUNCTIONS EQUALITY_OPERATORS LISTS
+NAME_SCOPES"""
+
+autograph = Namespace(
+    "tf.autograph",
+    set_verbosity=_set_verbosity,
+    experimental=Namespace(
+        "tf.autograph.experimental",
+        do_not_convert=_do_not_convert,
+        Feature=enum.Enum("Feature", {name: name for name in _FEATURES.split()}),
+        set_loop_options=_set_loop_options,
+    ),
+)
 _LEVELS = {name: getattr(logging, name) for name in ("DEBUG", "INFO", "WARN", "ERROR", "FATAL")}
 # Programs for TensorFlow 2 still call `tf.compat.v1.logging.set_verbosity`.
 _logging = Namespace("tf.compat.v1.logging", set_verbosity=_set_verbosity, **_LEVELS)

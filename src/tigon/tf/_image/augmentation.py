@@ -30,7 +30,12 @@ from tigon.tf.errors import InvalidArgumentError
 def _random_flip(flip: Op) -> Op:
     def flipped(image: ArrayLike, seed: int | None = None, *, name: str | None = None) -> Tensor:
         x = as_images(image)
-        return tg.where(random.uniform([*x._shape[:-3], 1, 1, 1], seed=seed) < 0.5, flip(x), x)
+        is_flipped = random.uniform([*x._shape[:-3], 1, 1, 1], seed=seed) < 0.5
+        if x.ndim == 3 or x.dtype.kind != "f":
+            return tg.where(is_flipped, flip(x), x)
+        # TensorFlow blends a batch with its mirror image, so a NaN comes out on both sides.
+        share = tg.astype(is_flipped, x.dtype)
+        return share * flip(x) + (1 - share) * x
 
     flipped.__doc__ = f"`{flip.__name__}` on each image, or not, with even odds."
     return op(flipped)

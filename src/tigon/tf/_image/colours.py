@@ -74,7 +74,10 @@ def rgb_to_hsv(images: ArrayLike, *, name: str | None = None) -> Tensor:
 def hsv_to_rgb(images: ArrayLike, *, name: str | None = None) -> Tensor:
     """The inverse of `rgb_to_hsv`. As in TensorFlow, it ends the gradient."""
     hue, saturation, value = tg.unstack(tg.stop_gradient(as_images(images, 3)), -1)
-    return _from_hue(hue, value, value * saturation)
+    sixths = hue * 6  # A hue outside 0 to 1 is red.
+    levels = abs(sixths - 3) - 1, 2 - abs(sixths - 2), 2 - abs(sixths - 4)
+    shares = [1 - saturation + saturation * tg.clip(level, 0, 1) for level in levels]
+    return tg.stack([share * value for share in shares], -1)
 
 
 @op

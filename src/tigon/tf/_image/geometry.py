@@ -11,7 +11,7 @@ import numpy as np
 import tigon as tg
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, ShapeLike, SizeLike
-from tigon.nn.resampling import METHODS, resize_axis
+from tigon.nn.resampling import METHODS
 from tigon.staging.control.branches import if_
 from tigon.tf._image.pixels import as_images
 from tigon.tf._ops import arrays
@@ -46,9 +46,7 @@ def resize(
     if preserve_aspect_ratio:
         old = np.array(list(map(operator.index, x._shape[-3:-1])), np.float32)
         lengths = np.round(old * (np.array(lengths, np.float32) / old).min()).astype(int).tolist()
-    for axis, length in zip((-3, -2), lengths, strict=True):
-        x = resize_axis(x, axis, length, method, antialias, tg.float32)
-    return x
+    return networks.resize(x, lengths, method, antialias)
 
 
 @op

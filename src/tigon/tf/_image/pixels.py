@@ -30,10 +30,10 @@ def convert_image_dtype(
         return tg.astype(x, dtype)
     if dtype.kind == "f":
         return tg.astype(x, dtype) * (1 / np.iinfo(x.dtype).max)
-    if x.dtype.kind == "f":
-        return tg.astype(x * (np.iinfo(dtype).max + 0.5), dtype)
-    old, new = np.iinfo(x.dtype).max + 1, np.iinfo(dtype).max + 1
     narrow = arrays.saturate_cast if saturate else tg.astype
+    if x.dtype.kind == "f":
+        return narrow(x * (np.iinfo(dtype).max + 0.5), dtype)
+    old, new = np.iinfo(x.dtype).max + 1, np.iinfo(dtype).max + 1
     return tg.asarray(
         narrow(x // (old // new), dtype) if old > new else narrow(x, dtype) * (new // old)
     )

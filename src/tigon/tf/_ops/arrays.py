@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+import numpy as np
+
 import tigon as tg
 from tigon.core import tree
 from tigon.core.dtypes import as_dtype
@@ -23,7 +25,7 @@ from tigon.tf._ops.segments import grouped
 from tigon.tf._ops.shapes import TensorShape
 from tigon.tf._ops.signatures import PartialShape
 from tigon.tf.errors import InvalidArgumentError
-from tigon.tf_semantics import arithmetic, arrays
+from tigon.tf_semantics import arithmetic, arrays, reductions
 
 
 def is_tensor(x: object) -> bool:
@@ -37,6 +39,11 @@ def cast(x: ArrayLike, dtype: DTypeLike, *, name: str | None = None) -> Tensor:
     return with_values(x, tg.astype(convert_to_tensor(values_of(x)), dtype))
 
 
+def _float_at_most(limit: int, dtype: Any) -> float:
+    nearest = dtype.type(limit)
+    return float(nearest if int(nearest) <= limit else np.nextafter(nearest, dtype.type(0)))
+
+
 @op
 def saturate_cast(value: ArrayLike, dtype: DTypeLike, *, name: str | None = None) -> Tensor:
     """`cast`, after clipping to what the new dtype can hold."""
@@ -44,6 +51,8 @@ def saturate_cast(value: ArrayLike, dtype: DTypeLike, *, name: str | None = None
     if x.dtype.kind in "iu" and tg.isdtype(dtype, "integral"):
         old, new = tg.iinfo(x.dtype), tg.iinfo(dtype)
         x = tg.clip(x, max(old.min, new.min), min(old.max, new.max))
+    elif x.dtype.kind == "f" and tg.isdtype(dtype, "integral"):
+        x = tg.minimum(x, _float_at_most(tg.iinfo(dtype).max, x.dtype))
     elif x.dtype == tg.float64 and tg.isdtype(dtype, "real floating"):
         x = tg.clip(x, tg.finfo(dtype).min, tg.finfo(dtype).max)
     return tg.astype(x, dtype)
@@ -419,6 +428,8 @@ def tensor_scatter_nd_sub(
 def scatter_reduce(kind: str, tensor: Any, indices: Any, updates: Any) -> Tensor:
     """The "max", "min" or "prod" of each element and the updates to it."""
     x, updates = operands(tensor, updates)
+    if kind != "prod" and x.dtype.kind == "f":  # A NaN among the updates is passed over.
+        updates = tg.where(tg.isnan(updates), -tg.inf if kind == "max" else tg.inf, updates)
     places = _coordinates(x, indices)
     outer = x._shape[: len(places)]
     numbers = tg.arange(count := prod(outer))
@@ -493,7 +504,7 @@ def clip_by_norm(
     x, limit = operands(values_of(t), clip_norm)
     over = sizes(axes)
     over = tuple(over) if isinstance(over, list) else over
-    norm, limit = tg.linalg.vector_norm(x, axis=over, keepdims=True), tg.maximum(limit, 0)
+    norm, limit = reductions.length(x, over, True), tg.maximum(limit, 0)
     return with_values(t, x * _shrinkage(norm, limit))
 
 
@@ -522,7 +533,7 @@ def clip_by_global_norm(
     """The tensors scaled alike so that their `global_norm` is at most this, and the old norm."""
     tensors = [None if t is None else convert_to_tensor(values_of(t)) for t in t_list]
     norm, limit = operands(global_norm(tensors) if use_norm is None else use_norm, clip_norm)
-    scale = tg.where(tg.isfinite(norm), _shrinkage(norm, limit), tg.nan)
+    scale = _shrinkage(norm, limit) + (norm - norm)  # NaN, unless the norm is finite.
     pairs = zip(t_list, tensors, strict=True)
     return [
         x if x is None else with_values(t, x * tg.astype(scale, x.dtype)) for t, x in pairs

@@ -11,6 +11,7 @@ from tigon.core.typing import ArrayLike
 from tigon.tf._ops.arrays import gather
 from tigon.tf._ops.conversion import convert_to_tensor, op
 from tigon.tf._ops.random import log_uniform_candidate_sampler
+from tigon.tf_semantics import networks
 
 
 def _logits_and_targets(
@@ -29,9 +30,9 @@ def _logits_and_targets(
     sampled, *counts = tg.stop_gradient(list(map(convert_to_tensor, sampled_values)))
     true = tg.sum(gather(weights, classes) * x[:, None], -1) + gather(biases, classes)
     false = x @ gather(weights, sampled).T + gather(biases, sampled)
-    true, false = (y - tg.log(count) for y, count in zip((true, false), counts, strict=True))
     if remove_accidental_hits:
         false = tg.where(tg.any(classes[..., None] == sampled, 1), tg.finfo(x.dtype).min, false)
+    true, false = (y - tg.log(count) for y, count in zip((true, false), counts, strict=True))
     targets = [tg.ones_like(true) / num_true, tg.zeros_like(false)]
     return tg.concat([true, false], 1), tg.concat(targets, 1)
 
@@ -58,7 +59,7 @@ def nce_loss(
     scored = _logits_and_targets(
         weights, biases, labels, inputs, num_true, sampled_values, remove_accidental_hits
     )
-    return tg.sum(tg.nn.sigmoid_cross_entropy(*scored), 1)
+    return tg.sum(networks.sigmoid_cross_entropy(*scored), 1)
 
 
 @op
@@ -84,4 +85,4 @@ def sampled_softmax_loss(
     scored = _logits_and_targets(
         weights, biases, labels, inputs, num_true, sampled_values, remove_accidental_hits
     )
-    return tg.nn.softmax_cross_entropy(*scored)
+    return networks.softmax_cross_entropy(*scored, -1)

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 import tigon as tg
+from tigon.core.dtypes import as_dtype
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike, DTypeLike, SizeLike
 from tigon.ops.base.checks import raise_if
 from tigon.tf._ops.control import while_loop
 from tigon.tf._ops.conversion import Op, convert_to_tensor, op, operands, sizes
 from tigon.tf.errors import InvalidArgumentError
-from tigon.tf_semantics import arithmetic, arrays
-
-
-def _limit(dtype: Any, highest: bool) -> Any:
-    limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-    return limits.max if highest else limits.min
+from tigon.tf_semantics import arithmetic, arrays, groups
+from tigon.tf_semantics.slopes import unconjugated
 
 
 def _running_totals(combine: Op, rows: Tensor, ids: Tensor) -> Any:
@@ -52,7 +48,7 @@ def grouped(kind: str, data: Any, segment_ids: Any, count: Any, empty: Any = Non
         divisor = tg.where(members == 0, 1, members)
         return arithmetic.true_divide(total, divisor if kind == "mean" else tg.sqrt(divisor))
     if empty is None:
-        empty = 1 if kind == "prod" else _limit(x.dtype, highest=kind == "min")
+        empty = 1 if kind == "prod" else groups.limit(x.dtype, highest=kind == "min")
     order = tg.argsort(ids)
     ids, combine = ids[order], {"max": tg.maximum, "min": tg.minimum, "prod": tg.multiply}[kind]
     x = x[order]
@@ -70,11 +66,16 @@ def grouped(kind: str, data: Any, segment_ids: Any, count: Any, empty: Any = Non
     return result[:count]
 
 
+def _reducer(kind: str) -> Op:
+    reduce = functools.partial(grouped, kind)
+    return unconjugated(reduce) if kind == "prod" else reduce
+
+
 def _unsorted(kind: str) -> Op:
     def reduce(
         data: ArrayLike, segment_ids: ArrayLike, num_segments: SizeLike, *, name: str | None = None
     ) -> Tensor:
-        return grouped(kind, data, segment_ids, sizes(num_segments))
+        return _reducer(kind)(convert_to_tensor(data), segment_ids, sizes(num_segments))
 
     reduce.__doc__ = f"The {kind} of the rows that have each id."
     return op(reduce)
@@ -86,7 +87,7 @@ def _sorted(kind: str) -> Op:
         error = InvalidArgumentError("segment ids must be sorted, and not negative")
         raise_if(tg.any(ids[1:] < ids[:-1]) | tg.any(ids < 0), error)
         x = convert_to_tensor(data)
-        result = grouped(kind, x, ids, sizes(ids[-1] + 1), 1 if kind == "prod" else 0)
+        result = _reducer(kind)(x, ids, sizes(ids[-1] + 1), 1 if kind == "prod" else 0)
         return tg.astype(result, x.dtype)
 
     reduce.__doc__ = f"The {kind} of each run of rows that have one id."
@@ -193,10 +194,7 @@ def unique_with_counts(
     """`unique`, and how often each value occurs."""
     if (vector := convert_to_tensor(x)).ndim != 1:
         raise ValueError(f"unique: expected a vector, got {vector.type}")
-    values, first, inverse, counts = tg.unique_all(vector)
-    order = tg.argsort(first)
-    places = tg.astype(tg.argsort(order)[inverse], out_idx)
-    return UniqueWithCounts(values[order], places, tg.astype(counts[order], out_idx))
+    return UniqueWithCounts(*groups.unique(vector, as_dtype(out_idx)))
 
 
 @op
@@ -218,10 +216,7 @@ def searchsorted(
     rows, wanted = operands(sorted_sequence, values)
     if side not in ("left", "right"):
         raise ValueError(f'side must be "left" or "right", got {side!r}')
-    if rows.ndim == 1:
-        return tg.astype(tg.searchsorted(rows, wanted, side), out_type)
-    precedes = tg.less if side == "left" else tg.less_equal
-    return tg.sum(precedes(rows[..., None, :], wanted[..., None]), -1, dtype=out_type)
+    return groups.searchsorted(rows, wanted, side, as_dtype(out_type))
 
 
 @op
