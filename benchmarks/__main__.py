@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks import workloads
 from benchmarks.isolation import CAN_PIN, Crash, Runner, usable_cpus
+from benchmarks.peers import what_is_missing
 from benchmarks.report import correct, report
 from benchmarks.results import Results, conditions
 from benchmarks.turns import finalists, take_turns
@@ -57,7 +58,10 @@ def chosen_peers(name: str, groups: list[str] | None, slow: bool) -> list[str]:
     workload = workloads.load(name)
     left_out = set() if slow else workloads.on_request(workload) - set(groups or ())
     peers = [peer for peer in workload.PEERS if peer not in left_out]
-    return [p for p in peers if not groups or any(workloads.in_group(p, g) for g in groups)]
+    peers = [p for p in peers if not groups or any(workloads.in_group(p, g) for g in groups)]
+    for peer in filter(what_is_missing, peers):
+        print(f"{name}: {peer} is left out. It needs {what_is_missing(peer)}", file=sys.stderr)
+    return [peer for peer in peers if not what_is_missing(peer)]
 
 
 def saved(path: Path) -> Results:

@@ -137,3 +137,18 @@ def test_a_file_of_something_else_is_refused(tmp_path, content):
     (tmp_path / "other.json").write_text(content)
     with pytest.raises(ValueError, match="cannot read results"):
         Results.load(tmp_path / "other.json")
+
+
+def test_c_and_ispc_count_only_for_a_target_that_names_them(workload):
+    workload.PEERS = dict.fromkeys(["tigon", "numba", "c", "ispc", "ispc_tuned"])
+    workload.TARGETS = workloads.BATCH_TARGETS
+    text = reported(tigon=took(1), numba=took(2), c=took(0.5), ispc=took(3), ispc_tuned=took(0.7))
+    assert "| w | numba | 1.2x | 2.00x | met |" in text
+    assert "| w | ispc_tuned, the fastest of 2 of 2 peers | 0.8x | 0.70x | missed |" in text
+
+
+def test_a_peer_whose_compiler_is_missing_is_left_out(workload, monkeypatch, tmp_path, capsys):
+    workload.PEERS = dict.fromkeys(["tigon", "ispc_tuned"])
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert command.chosen_peers("w", None, slow=False) == ["tigon"]
+    assert "ispc_tuned is left out. It needs gcc" in capsys.readouterr().err

@@ -32,6 +32,8 @@ from types import ModuleType
 from typing import NamedTuple
 
 TIGON = "tigon"
+LIMITS = ("c", "ispc")
+"""The groups that are not Python's. A target is against one only if it names it."""
 
 
 class Target(NamedTuple):
@@ -43,7 +45,12 @@ class Target(NamedTuple):
     """Which of Tigon's entries, if it has several."""
 
     def is_against(self, peer: str) -> bool:
-        return not is_tigon(peer) and (self.peer is None or in_group(peer, self.peer))
+        if self.peer is None:
+            return not is_tigon(peer) and not any(in_group(peer, group) for group in LIMITS)
+        return in_group(peer, self.peer)
+
+
+BATCH_TARGETS = [Target(1.2), Target(1 / 1.25, "ispc")]
 
 
 def in_group(peer: str, group: str) -> bool:

@@ -10,7 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.workloads import Target
+from benchmarks.peers import batch_peers
+from benchmarks.workloads import BATCH_TARGETS, Target
 
 EPS = 1e-12
 TOL = (0, 1e-10)
@@ -132,5 +133,6 @@ PEERS = {
     **{f"tf_{m}": partial(tensorflow, mode=m) for m in ("eager", "graph", "xla")},
     "torch_eager": partial(pytorch, compiled=False),
     "torch_compile": partial(pytorch, compiled=True),
+    **batch_peers("kepler"),
 }
-TARGETS = [Target(8)]
+TARGETS = [*BATCH_TARGETS, Target(8, "jax")]

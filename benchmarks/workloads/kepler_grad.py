@@ -11,7 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.workloads import Target, kepler
+from benchmarks.peers import batch_peers
+from benchmarks.workloads import BATCH_TARGETS, Target, kepler
 
 MAX_ITER = 10
 TOL = (1e-8, 1e-8)
@@ -93,5 +94,6 @@ PEERS = {
     **{f"tf_{m}": partial(tensorflow, mode=m) for m in ("eager", "graph", "xla")},
     "torch_eager": partial(pytorch, compiled=False),
     "torch_compile": partial(pytorch, compiled=True),
+    **batch_peers("kepler_grad"),
 }
-TARGETS = [Target(6)]
+TARGETS = [*BATCH_TARGETS, Target(6, "jax")]

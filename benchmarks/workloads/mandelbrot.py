@@ -10,7 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.workloads import Target
+from benchmarks.peers import batch_peers
+from benchmarks.workloads import BATCH_TARGETS, Target
 
 MAX_ITER = 256
 FLOPS = 8 * 12_410_162  # For each step that any pixel takes.
@@ -127,5 +128,6 @@ PEERS = {
     **{f"tf_{m}": partial(tensorflow, mode=m) for m in ("eager", "graph", "xla")},
     "torch_eager": partial(pytorch, compiled=False),
     "torch_compile": partial(pytorch, compiled=True),
+    **batch_peers("mandelbrot"),
 }
-TARGETS = [Target(10)]
+TARGETS = [*BATCH_TARGETS, Target(10, "jax")]

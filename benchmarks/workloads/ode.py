@@ -11,7 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.workloads import Target
+from benchmarks.peers import batch_peers
+from benchmarks.workloads import BATCH_TARGETS, Target
 
 T, H0, ATOL = 10.0, 0.01, 1e-5
 TOL = (0, 1e-6)
@@ -163,5 +164,6 @@ PEERS = {
     **{f"tf_{m}": partial(tensorflow, mode=m) for m in ("eager", "graph", "xla")},
     "torch_eager": partial(pytorch, compiled=False),
     "torch_compile": partial(pytorch, compiled=True),
+    **batch_peers("ode"),
 }
-TARGETS = [Target(5)]
+TARGETS = [*BATCH_TARGETS, Target(5, "jax")]
