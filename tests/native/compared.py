@@ -1,7 +1,10 @@
 """Runs a function of random arrays on the native and the NumPy back end."""
 
+import copy
+
 import numpy as np
 
+import tigon as tg
 from tests.support import assert_close
 from tigon.backends import compile_function
 from tigon.backends.native import executable
@@ -31,6 +34,35 @@ def check(f, *shapes, dtype="float64", open_axes=(), tolerance=1e-10):
     got, expected = (compile_function(function, name)(args) for name in ("native", "numpy"))
     assert_close(list(got), list(expected), rtol=tolerance, atol=tolerance)
     assert_close(args, copies, rtol=0, atol=0)
+
+
+def _outcome(f, args):
+    args = copy.deepcopy(args)
+    try:
+        result = f(*args)
+    except (IndexError, ValueError) as error:
+        return type(error), args
+    return None, [0 if result is None else result, *args]
+
+
+def check_calls(f, calls):
+    """Compare NumPy code under `jit` with the plain function: results, errors and arguments."""
+    compiled = tg.jit(f)
+    for args in calls:
+        plain_calls = compiled._cache._eager_calls
+        (error, got), (expected_error, expected) = _outcome(compiled, args), _outcome(f, args)
+        assert error is expected_error
+        for x, y in zip(got, expected, strict=True):
+            np.testing.assert_allclose(x, y, rtol=1e-9, atol=1e-9)
+        assert error is not None or compiled._cache._eager_calls == plain_calls
+
+
+def spy(monkeypatch, owner, name):
+    """Gives a list of what a function of the compiler returns, with the cache switched off."""
+    results, function = [], getattr(owner, name)
+    monkeypatch.setenv("TIGON_CACHE_MB", "0")
+    monkeypatch.setattr(owner, name, lambda *args: results.append(function(*args)) or results[-1])
+    return results
 
 
 def compiled_for(f, *args, open_axes=()):

@@ -253,7 +253,7 @@ class Tensor(ArrayMethods):
         if (watcher := _value_watcher.get()) is not None:
             watcher(self)
         view = self._buffer.view()
-        view.flags.writeable = False
+        view.setflags(False)  # Not writeable. This spelling is several times as quick.
         return view
 
     _shape = shape

@@ -75,8 +75,12 @@ class Rewriter:
             # Declared before its body is visited, so that recursion closes.
             copy = Function(function.name, function.param_types, function.result_types)
             self._copies[function] = copy
-            fill(copy, lambda *args: replay(function, args, self.node))
+            fill(copy, lambda *args: self.body(function, args))
         return self._copies[function]
+
+    def body(self, function: Function, args: Sequence[Tensor]) -> Sequence[Tensor]:
+        """The results of the copy."""
+        return replay(function, args, self.node)
 
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         """What replaces a node. By default the same op, running copies of its functions."""

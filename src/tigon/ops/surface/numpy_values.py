@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tigon.core.dispatch import derivative_elsewhere, note_values_taken, open_derivatives
+from tigon.core.dispatch import (
+    EAGER,
+    chain,
+    derivative_elsewhere,
+    note_values_taken,
+    open_derivatives,
+)
 from tigon.core.observers import Observer, active
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.ops.base.conversion import asarray
@@ -15,6 +21,8 @@ from tigon.ops.base.conversion import asarray
 
 def is_watched(x: ArrayMethods) -> bool:
     """Whether NumPy must not get its values. If it may, it is taken to get them."""
+    if chain.get() is EAGER and not open_derivatives:
+        return False
     if open_derivatives and isinstance(x, Tensor) and derivative_elsewhere([x]) is not None:
         return True
     observers = active(Observer)

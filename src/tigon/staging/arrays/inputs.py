@@ -131,9 +131,10 @@ def _layout(array: Any) -> tuple[bool, bool, bool]:
     """Whether it is contiguous, may be written to, and has several elements in one place."""
     if isinstance(array, StagedArray):  # One of an eager `grad`.
         return array.views[0].is_contiguous, True, False
-    flags, pairs = array.flags, zip(array.shape, array.strides, strict=True)
-    repeats = not flags.c_contiguous and any(size > 1 and not stride for size, stride in pairs)
-    return flags.c_contiguous, flags.writeable, repeats
+    if (flags := array.flags).c_contiguous:
+        return True, flags.writeable, False
+    pairs = zip(array.shape, array.strides, strict=True)
+    return False, flags.writeable, any(size > 1 and not stride for size, stride in pairs)
 
 
 def overlap(a: Any, b: Any) -> bool:
@@ -168,7 +169,9 @@ def guard_layouts(trace: Trace) -> None:
 
     def layouts(leaves: Sequence[Any], seen: Sequence[Any]) -> object:
         now = [get(leaves, seen) for get in getters]
-        return [*map(_layout, now[:count])], any(overlap(now[m], now[n]) for m, n in pairs)
+        owners = {id(x) for x in now if type(x) is np.ndarray and x.flags.owndata}
+        overlaps = len(owners) < len(now) and any(overlap(now[m], now[n]) for m, n in pairs)
+        return [*map(_layout, now[:count])], overlaps
 
     if arrays:
         sources.keep("how arrays lie in memory", layouts)

@@ -38,7 +38,12 @@ class ArrayCommit(NamedTuple):
     is_read_after_write: bool
 
     def store(self, value: Tensor, leaves: Sequence[Any], sources: Sequence[Any]) -> None:
-        array = shadowed(self.get(leaves, sources), will_get=value)
+        array = self.get(leaves, sources)
+        is_unseen = chain.get() is EAGER and not open_derivatives and shadows.get() is None
+        if is_unseen and type(array) is np.ndarray:
+            array[...] = value._buffer
+            return
+        array = shadowed(array, will_get=value)
         if not isinstance(array, StagedArray):
             array[...] = np.asarray(value)  # Which raises, if a derivative would be lost.
             return

@@ -23,6 +23,7 @@ from tigon.staging.trace.models import same_constant
 FastPath: TypeAlias = Callable[[tuple[Any, ...]], Any]
 """Takes the leaves of the arguments. If it cannot run, it does nothing and gives NotImplemented."""
 
+_NUMBERS = (int, float, np.generic)
 _PASSED = {Tensor, np.ndarray, int, float, *[dtype.type for dtype in SUPPORTED]}
 
 
@@ -31,16 +32,12 @@ def no_fast_path(leaves: tuple[Any, ...]) -> Any:
 
 
 def _passed(value: Any) -> Any:
-    if type(value) is Variable:
-        return value._value
-    if type(value) is Tensor:
+    if (kind := type(value)) is Tensor or kind is np.ndarray:
         return value
+    if kind is Variable:
+        return value._value
     # An integer beyond 64 bits gets a dtype that the compiled code declines.
-    return (
-        np.array(value)
-        if isinstance(value, int | float | np.generic)
-        else getattr(value, "_value", value)
-    )
+    return np.array(value) if isinstance(value, _NUMBERS) else getattr(value, "_value", value)
 
 
 def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
@@ -80,7 +77,7 @@ def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
             if tuple(map(type, leaves)) != kinds:
                 return NotImplemented
             for position, constant in constants:
-                if not same_constant(leaves[position], constant):
+                if (leaf := leaves[position]) is not constant and not same_constant(leaf, constant):
                     return NotImplemented
         sources: Sequence[Any] | None = check(leaves) if check else ()
         if sources is None or (loans and loans.pay(leaves, sources)):

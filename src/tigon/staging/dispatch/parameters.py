@@ -39,6 +39,7 @@ from tigon.staging.values.dynamic.flattening import (
 from tigon.staging.values.tensors import CertainTensor
 
 _MAX_DEPTH = 4
+_NUMPYS = (np.ndarray, np.generic, StagedArray)
 
 
 class Aliased(Exception):
@@ -161,7 +162,7 @@ def _has_keys(get: Getter, keys: list[Any], leaves: Sequence[Any], sources: Sequ
 
 
 def _numpy_type(leaf: Any) -> type | None:
-    if isinstance(leaf, np.ndarray | np.generic | StagedArray):
+    if isinstance(leaf, _NUMPYS):
         return type(leaf)
     # Under an eager `grad` of NumPy code, an element of an array is a tensor.
     is_element = isinstance(leaf, Tensor) and not (leaf.ndim or leaf.weak)

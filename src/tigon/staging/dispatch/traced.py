@@ -162,6 +162,8 @@ class Traced:
                 array.store(next(outputs), leaves, sources)
             else:
                 update.apply_to(array.get(leaves, sources), outputs)
+        if not recording.written:
+            return result
         writes = []
         for get, update in zip(recording.written, remaining, strict=False):
             variable = get(leaves, sources)

@@ -417,8 +417,8 @@ def join(a: Pattern, b: Pattern, is_nested: bool = False) -> Pattern:
         return _join_nests(_to_partial(a, b), _to_partial(b, a))
     first, second = _opened(a), _opened(b)
     is_nested = is_nested or OneOf in (type(first), type(second))
-    may_widen = isinstance(first, Slot) and isinstance(second, Slot) and first.joined(second)
-    may_widen = may_widen and not is_nested and _Owner.of(first) == _Owner.of(second)
+    fits = isinstance(first, Slot) and isinstance(second, Slot) and first.joined(second)
+    may_widen = fits and not is_nested and _Owner.of(first) == _Owner.of(second)
     are_alike = _family(first) == _family(second) or may_widen
     if OneOf in (type(first), type(second)) or not are_alike:
         return _join_alternatives(a, b, is_nested)

@@ -27,7 +27,7 @@ _MAX_PAIRS = 2000  # Of a read and a write.
 Spans = Sequence[Span | None]
 
 
-class _Access(NamedTuple):
+class Access(NamedTuple):
     spans: Spans
     writes: bool
 
@@ -36,9 +36,9 @@ def is_independent(
     body: Function, position: int, counter: Atom, first: Affine, last: Affine
 ) -> bool:
     """For a carried array, whose versions the caller must know to form one chain."""
-    accesses = list(dict.fromkeys(_accesses(body, body.params[position])))
-    writes = [access.spans for access in accesses if access.writes]
-    reads = [access.spans for access in accesses if not access.writes]
+    found = list(dict.fromkeys(accesses(body, body.params[position])))
+    writes = [access.spans for access in found if access.writes]
+    reads = [access.spans for access in found if not access.writes]
     if not writes or len(writes) * len(reads) > _MAX_PAIRS:
         return False
 
@@ -69,7 +69,7 @@ def _fit_one_tile(spans: Sequence[Span | None], counter: Atom) -> bool:
     return all(holds(x.low - start) and holds(start + width - 1 - x.high) for x in known)
 
 
-def _accesses(function: Function, array: Value) -> Iterator[_Access]:
+def accesses(function: Function, array: Value) -> Iterator[Access]:
     """What the function does to the versions of an array, and through slices of them."""
     whole = (None,) * len(array.type.shape)
     versions, parts = {array}, dict[Value, Spans]()
@@ -84,15 +84,15 @@ def _accesses(function: Function, array: Value) -> Iterator[_Access]:
                 is_first = node.attrs["axis"] not in _sliced_axes(value, parts)
                 parts[node.outputs[0]] = tuple(new or old if is_first else old for old, new in axes)
             elif value in parts:
-                yield _Access(spans, False)
+                yield Access(spans, False)
             elif not place and node.primitive in (gather_p, scatter_p, set_window_p):
-                yield _Access(tuple(spans_of(node)), node.primitive is not gather_p)
+                yield Access(tuple(spans_of(node)), node.primitive is not gather_p)
                 versions.update(() if node.primitive is gather_p else node.outputs)
             elif node.primitive in (cond_p, while_p):
                 yield from _inside(node, place, versions)
             else:
-                yield _Access(whole, False)
-    yield from (_Access(parts[value], False) for value in function.results if value in parts)
+                yield Access(whole, False)
+    yield from (Access(parts[value], False) for value in function.results if value in parts)
 
 
 def _sliced_axes(value: Value, parts: dict[Value, Spans]) -> Iterator[int]:
@@ -101,15 +101,15 @@ def _sliced_axes(value: Value, parts: dict[Value, Spans]) -> Iterator[int]:
         value = node.inputs[0]
 
 
-def _inside(node: Node, place: int, versions: set[Value]) -> Iterator[_Access]:
+def _inside(node: Node, place: int, versions: set[Value]) -> Iterator[Access]:
     """The accesses in a branch or a loop. An output of unknown origin may be an alias."""
     array = node.inputs[place]
     # The second branch of a versioned loop does as the first, but its sums have atoms of their own.
     for function in node.functions[:1] if node.notes.get("versions") else node.functions:
-        yield from _accesses(function, function.params[place - 1])
+        yield from accesses(function, function.params[place - 1])
     for position, output in enumerate(node.outputs):
         source = updated_input(node, position)
         if source is array:
             versions.add(output)
         elif source is None and output.type.shape and output.type.dtype == array.type.dtype:
-            yield _Access((None,) * len(array.type.shape), False)
+            yield Access((None,) * len(array.type.shape), False)

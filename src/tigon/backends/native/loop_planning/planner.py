@@ -8,17 +8,21 @@ from dataclasses import replace
 from tigon.backends.native.emit.arrays import in_registers
 from tigon.backends.native.loop_planning.costs import work_of
 from tigon.backends.native.loop_planning.dependences import is_independent
+from tigon.backends.native.loop_planning.first_trip import VIEWS
 from tigon.backends.native.loop_planning.plans import MAX_KNOWN, UNKNOWN, Estimate, LoopPlan
+from tigon.backends.native.loop_planning.promotion import promoted
 from tigon.backends.native.loop_planning.reductions import combiners, reduction_steps
+from tigon.backends.native.loop_planning.row_products import RowProducts, is_safe
 from tigon.backends.native.loop_planning.versioning import Guards
 from tigon.backends.native.loop_planning.windows import as_window_update, span_of
-from tigon.backends.native.lower.kernels.spans import Span, is_checked
+from tigon.backends.native.lower.kernels.spans import Span, is_checked, spans_of
 from tigon.backends.native.lower.kernels.table import LOWERINGS
 from tigon.backends.native.lower.kernels.unrolled import Unrolled
 from tigon.graph.control import cond_p, while_p
 from tigon.graph.ir import Function, Node, Value, all_nodes
 from tigon.ops.array.gather_scatter import gather_p, is_in_bounds, scatter_p
 from tigon.ops.base.shaping import slice_p
+from tigon.ops.linalg.products import dot_p
 from tigon.ops.math.arithmetic import add, subtract
 from tigon.transforms.ranges.affine import Affine
 from tigon.transforms.ranges.facts import holds
@@ -27,6 +31,7 @@ from tigon.transforms.ranges.integers import is_integer
 from tigon.transforms.ranges.loops import Counter, change_of, counter_of
 
 _LONG_LOOP = 16  # Trips. A shorter loop gains nothing from vectors.
+_MANY_ROWS = 8  # Fewer are not worth a product of their own.
 _MAX_VERSIONED_NODES = 400
 
 
@@ -83,8 +88,13 @@ class _LoopPlanner(RangeFolder):
 
     def loop(self, copy: Copy, node: Node) -> Sequence[Value]:
         """A loop, or a choice between that and a version without checks."""
+        older = self.facts.atoms
         checked = self._planned(node, self.twins(node.inputs[1:]))
         counter, plan = counter_of(node.functions[0]), checked.notes["plan"]
+        if self._hoist_products(copy, checked):
+            return self.add_loop(copy, node, checked)
+        if plan.is_scalar and (function := self._promoted(checked, older)):
+            return self._inline(copy, function, node.inputs)
         inner = list(all_nodes(checked.functions[0]))
         if not (
             counter is not None
@@ -111,6 +121,52 @@ class _LoopPlanner(RangeFolder):
             node, primitive=cond_p, inputs=inputs, attrs=attrs, notes={"versions": True}
         )
         return self.add_loop(copy, node, choice)
+
+    def _promoted(self, loop: Node, older: int) -> Function | None:
+        """`older` is the number of atoms that there were before the loop was planned."""
+
+        def is_inside(access: Node) -> bool:
+            sizes = self.known.shape(access.inputs[0])
+            places = [span.low for span in spans_of(access) if span is not None]
+            claims = [*places, *[size - 1 - at for size, at in zip(sizes, places, strict=True)]]
+            with self.facts.scope():
+                self.assume(loop.inputs[0], True)
+                return all(holds(x) and all(a.number <= older for a in x.terms) for x in claims)
+
+        counter = counter_of(loop.functions[0])
+        return counter and promoted(loop, counter, is_inside)
+
+    def _hoist_products(self, copy: Copy, loop: Node) -> bool:
+        """Edit a planned loop as `row_products.py` shows. Says whether it has changed."""
+        (body,), plan = loop.functions, loop.notes["plan"]
+        counter, has_products = counter_of(body), any(n.primitive is dot_p for n in body.nodes)
+        if not (counter and has_products and plan.is_counted and plan.trips.usual >= _MANY_ROWS):
+            return False
+        products, new = RowProducts(loop, counter, self.known), Copy()
+        args: list[Value] = []
+        params: list[Value] = []
+        for node in body.nodes:
+            before = Copy(by_sum=dict(copy.by_sum))
+            split = products.split(node)
+            results = split and self._inline(before, split.before, loop.inputs[1:])
+            if not (split and results and is_safe(before.nodes, self.known)):
+                new.nodes.append(node)
+                continue
+            copy.nodes += before.nodes
+            args += results
+            params += (given := self.twins(results))
+            (row,) = self._inline(new, split.inside, [*given, *split.operands])
+            assert row.producer is not None
+            row.producer.outputs, node.outputs[0].producer = node.outputs, row.producer
+        if args:
+            loop.inputs = [*loop.inputs, *args]
+            nodes = _without_unused_views(new.nodes, body)
+            body.define([*body.params, *params], nodes, body.results)
+            body.derived.clear()
+            is_scalar = plan.is_innermost and all(map(_is_scalar, all_nodes(body)))
+            work = work_of(body, self.known)
+            loop.notes = {"plan": plan._replace(trip_work=work, is_scalar=is_scalar)}
+        return bool(args)
 
     def _planned(self, node: Node, args: Sequence[Value]) -> Node:
         (old,) = node.functions
@@ -166,6 +222,16 @@ class _LoopPlanner(RangeFolder):
 def _trips_between(first: Affine, last: Affine) -> Estimate:
     count = last - first + 1
     return Estimate.between(max(count.low, 1), count.high)
+
+
+def _without_unused_views(nodes: Sequence[Node], body: Function) -> list[Node]:
+    used, kept = {*body.results}, []
+    for node in reversed(nodes):
+        is_view = node.primitive in VIEWS or (node.primitive is gather_p and not is_checked(node))
+        if not (is_view and used.isdisjoint(node.outputs)):
+            used.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]
 
 
 def _is_scalar(node: Node) -> bool:

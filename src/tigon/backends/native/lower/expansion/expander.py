@@ -6,14 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from tigon.backends.native.emit.arrays import in_registers
-from tigon.backends.native.lower.expansion import factorisations
+from tigon.backends.native.lower.expansion import factorisations, short_sums
 from tigon.backends.native.lower.expansion.stacks import stack_first, stack_last
 from tigon.backends.native.lower.kernels.elementwise import is_lanewise
 from tigon.backends.native.lower.kernels.reductions import is_unrolled
 from tigon.backends.native.lower.kernels.sorting import small_argsort_p, small_sort_p
 from tigon.core.dispatch import apply_one
 from tigon.core.tensor import Tensor
-from tigon.graph.ir import Function, Node, all_nodes
+from tigon.graph.builder import derived_from
+from tigon.graph.ir import Function, Node, all_nodes, reachable
 from tigon.ops.array.sorting import argsort_p, sort_p
 from tigon.ops.base.foreign import each_member_p
 from tigon.ops.base.shaping import conform, moveaxis
@@ -22,7 +23,7 @@ from tigon.ops.linalg.products import dot, dot_p
 from tigon.ops.linalg.screening import can_factorise_p
 from tigon.ops.math.complex_numbers import from_parts, imag, real
 from tigon.ops.math.reductions import sum_p
-from tigon.transforms.replay import Rewriter
+from tigon.transforms.replay import Rewriter, replay_nodes
 
 Expansion: TypeAlias = Callable[..., Sequence[Tensor]]
 """Takes a node and its inputs, and gives its results."""
@@ -94,6 +95,18 @@ def _expansion_of(node: Node) -> Expansion | None:
 
 
 class _Expander(Rewriter):
+    def body(self, function: Function, args: Sequence[Tensor]) -> Sequence[Tensor]:
+        sums = short_sums.short_sums(function)
+        absorbed = {node for each in sums.values() for node in each.nodes}
+        env = dict(zip(function.params, args, strict=True))
+        for node in function.nodes:
+            if node in sums:
+                with derived_from(node):
+                    env.update(zip(node.outputs, short_sums.expand(sums[node], env), strict=True))
+            elif node not in absorbed:
+                replay_nodes([node], env, self.node)
+        return [env[result] for result in function.results]
+
     def node(self, node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         expansion = _expansion_of(node)
         return super().node(node, inputs) if expansion is None else expansion(node, *inputs)
@@ -101,4 +114,5 @@ class _Expander(Rewriter):
 
 def expand_ops(function: Function) -> Function:
     is_needed = any(map(_expansion_of, all_nodes(function)))
+    is_needed = is_needed or any(map(short_sums.short_sums, reachable([function])))
     return _Expander().function(function) if is_needed else function
