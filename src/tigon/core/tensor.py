@@ -253,7 +253,7 @@ class Tensor(ArrayMethods):
         if (watcher := _value_watcher.get()) is not None:
             watcher(self)
         view = self._buffer.view()
-        view.setflags(False)  # Not writeable. This spelling is several times as quick.
+        view.setflags(write=False)  # Several times as quick as assigning the flag.
         return view
 
     _shape = shape

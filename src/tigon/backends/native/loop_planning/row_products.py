@@ -157,8 +157,8 @@ class RowProducts:
         if axis == rows.trip_axis or axis in dict(rows.windows):
             raise _Unsuited
         if self._first.fixed.issuperset(node.inputs[1:]):
-            bounds = [x if isinstance(x, int) else self._first[x] for x in (start, count)]
-            return rows._replace(tensor=apply_window(slice_p, rows.tensor, axis, *bounds, step))
+            low, size = (x if isinstance(x, int) else self._first[x] for x in (start, count))
+            return rows._replace(tensor=apply_window(slice_p, rows.tensor, axis, low, size, step))
         if count == 1 and isinstance(start, Value):
             return self._along_trips(rows, axis, start)
         return rows._replace(windows=[*rows.windows, (axis, node)])
