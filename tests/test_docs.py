@@ -14,7 +14,7 @@ from tigon.refactor import fix
 from tigon.refactor.settings import Settings, load_settings
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 
 # What the pages mean by `train.py`. It needs no TensorFlow, which takes long to import.
@@ -41,13 +41,17 @@ for x in [tf.ones(2), tf.zeros(2)]:
 """
 
 
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
 def blocks(page, *languages):
     return [text for language, text in FENCE.findall(page.read_text()) if language in languages]
 
 
 def pages_with(*languages):
     pages = [page for page in PAGES if blocks(page, *languages)]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", pages, ids=name_of)
 
 
 @pytest.fixture
@@ -69,7 +73,7 @@ def test_every_block_is_of_a_kind_that_is_tested():
     assert kinds <= {"python", "sh", "console", "diff", "toml"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for target, section in re.findall(r"\]\((?!https?:)([\w./-]*)#?([\w-]*)\)", page.read_text()):
         path = page.parent / target if target else page

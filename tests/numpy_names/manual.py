@@ -1,10 +1,10 @@
-"""The list of names in `docs/numpy.md`, made from the table. Run this file to rewrite it."""
+"""The names in `docs/reference/numpy.md`, made from the table. Run this file to rewrite them."""
 
 from pathlib import Path
 
 from tigon.numpy_names import table
 
-PAGE = Path(__file__).parents[2] / "docs" / "numpy.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "numpy.md"
 HEADER = "| Family | Module | Names |\n|---|---|---|\n"
 
 

@@ -185,7 +185,7 @@ def test_a_signature_is_only_compared(judge, spec, note, status):
 
 
 def test_every_rule_is_explained_and_documented(pytestconfig):
-    manual = (pytestconfig.rootpath / "docs" / "refactoring-rules.md").read_text()
+    manual = (pytestconfig.rootpath / "docs/reference/refactoring-rules.md").read_text()
     for rule in RULES.values():
         assert rule.summary.endswith(".") and rule.explanation in explain(rule.name)
         assert f"`{rule.name}`" in manual

@@ -1,4 +1,4 @@
-"""The environment variables that the native back end reads. See `docs/compiling.md`."""
+"""The environment variables that the native back end reads. See `docs/reference/compiling.md`."""
 
 from __future__ import annotations
 
