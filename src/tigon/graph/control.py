@@ -83,7 +83,7 @@ def _infer_batch(
 ) -> Types:
     function = _only_function("batch", functions)
     _check_flags("mapped", mapped, [bool(arg.shape) for arg in args])
-    _check_flags("summed", summed, [type.differentiable for type in function.result_types])
+    _check_flags("summed", summed, [type.dtype != bool_ for type in function.result_types])
     check_attribute("batch", "mapped", any(mapped))
     check_attribute("batch", "stackless", stackless is None or type(stackless) is bool)
     is_depth = max_stack_depth is None or is_index(max_stack_depth, 2**63)

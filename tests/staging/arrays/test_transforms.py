@@ -126,11 +126,11 @@ def test_a_write_that_was_meant_for_the_caller_raises(transform):
         transform(f)(np.ones((2, 2)))
 
 
-def test_members_may_not_write_to_an_outer_array():
+def test_members_may_not_overwrite_an_outer_array():
     counts = np.zeros(3)
 
     def member(i):
-        counts[i] += 1
+        counts[i] = 1
         return i
 
     with pytest.raises(tg.StagingError, match="members of a batch all assign to an array"):

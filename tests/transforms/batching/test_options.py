@@ -172,7 +172,7 @@ def test_bad_batches(options):
     with pytest.raises(ValueError, match="differ in their number of members"):
         tg.batch(tg.add, **options)([1, 2], [1, 2, 3])
     with pytest.raises(tg.StagingError, match="the members of a batch all assign to"):
-        tg.batch(lambda x: total.assign_add(x), **options)([1.0, 2.0])
+        tg.batch(lambda x: total.assign(x), **options)([1.0, 2.0])
     assert float(total) == 0
     error = tg.StagingError if options.get("backend") == "xla" else ValueError
     with pytest.raises(error, match=r"shape of a result differs between members|depends on"):

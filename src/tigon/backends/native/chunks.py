@@ -11,6 +11,7 @@ from tigon.backends.native.gangs import gangs_p
 from tigon.backends.native.rewriting import rewrite_bodies
 from tigon.graph import control
 from tigon.graph.ir import Function, Node, all_nodes
+from tigon.ops.array.gather_scatter import scatter_p
 from tigon.transforms.replay import chosen
 
 _MAX_CHUNKS = 256
@@ -36,6 +37,8 @@ def _max_chunks(node: Node) -> int:
     """Each chunk has partial sums of its own, so large sums get fewer."""
     if not (sums := chosen(node.functions[0].result_types, node.attrs["summed"])):
         return _MAX_CHUNKS
+    if any(type.size is None for type in sums):
+        return _MIN_PARTIAL_SUMS
     size = sum((type.size or 0) * type.dtype.itemsize for type in sums)
     return max(_MIN_PARTIAL_SUMS, min(_MAX_PARTIAL_SUMS, _PARTIAL_SUM_BYTES // max(size, 1)))
 
@@ -44,8 +47,12 @@ def _min_gangs(node: Node) -> int:
     """How many gangs are worth a chunk of their own. One, if nobody can tell their cost."""
     work = 1
     for inner in all_nodes(node.functions[0]):
-        sizes = [value.type.size for value in inner.outputs]
-        if None in sizes or (inner.functions and inner.primitive is not control.cond_p):
+        if inner.primitive is control.cond_p:
+            continue
+        computed = inner.inputs[1:2] if inner.primitive is scatter_p else inner.outputs
+        sizes = [value.type.size for value in computed]
+        if None in sizes or inner.functions:
             return 1
         work += sum(size or 0 for size in sizes)
-    return max(1, _MIN_CHUNK_WORK // work)
+    sums = chosen(node.functions[0].result_types, node.attrs["summed"])
+    return max(1, (_MIN_CHUNK_WORK + sum(type.size or 0 for type in sums)) // work)

@@ -10,11 +10,13 @@ from tigon.backends.native.emit.arrays import (
     Memory,
     NativeArray,
     Registers,
+    Size,
     ceil_div,
     in_registers,
     product,
     times,
 )
+from tigon.backends.native.emit.carrying import CarriedArrays
 from tigon.backends.native.emit.frame import EmitBody, Frame
 from tigon.backends.native.emit.records import RecordCursor, new_record
 from tigon.backends.native.emit.tiles import Tile, first_lanes, loop_lanes, visit, whole
@@ -38,9 +40,11 @@ def lower_gangs(
     gangs = code.word(ceil_div(code.word(size), node.attrs["max_chunks"] * width))
     rows = gangs.intrinsic("smax", node.attrs["min_gangs"]) * width  # In each chunk.
     chunks = (rows + size - 1) // rows
+    shapes: list[Sequence[Size]] = [start.dims for start in inputs[: node.attrs.get("totals", 0)]]
+    shapes += [[n or 0 for n in y.type.shape[1:]] for y in node.outputs[len(shapes) :]]
     outputs = [
-        frame.workspace(y.type, (chunks if flag else size, *[n or 0 for n in y.type.shape[1:]]))
-        for y, flag in zip(node.outputs, summed, strict=True)
+        frame.workspace(y.type, (chunks if flag else size, *shape))
+        for y, flag, shape in zip(node.outputs, summed, shapes, strict=True)
     ]
     words = [code.word(size), rows]
     for array in [*inputs, *outputs]:
@@ -67,7 +71,11 @@ def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:
         inputs, outputs = arrays[: len(node.inputs)], arrays[len(node.inputs) :]
         params = zip(inputs, gang.param_types, node.attrs["mapped"], strict=False)
         shared = [None if mapped else frame.coerce(array, type) for array, type, mapped in params]
-        for output in chosen(outputs, node.attrs["summed"]):
+        held = node.attrs.get("totals", 0)
+        totals = CarriedArrays(frame, gang.param_types[:held], {})
+        totals.set(inputs[:held])  # These are borrowed, so the first update copies them.
+        others, sums = outputs[held:], node.attrs["summed"][held:]
+        for output in chosen(others, sums):
             _start_row(frame, output, chunk)
         stop = (chunk * rows + rows).intrinsic("smin", size)
         with code.for_range(chunk * rows, stop, width) as start:
@@ -77,14 +85,19 @@ def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:
                 for arg, array, type in zip(shared, inputs, gang.param_types, strict=False)
             ]
             args.append(Registers((width,), first_lanes(count, width)))
+            args += totals.get()
             results = emit(frame, gang, args, [True] * len(args))
-            for output, result, summed in zip(outputs, results, node.attrs["summed"], strict=True):
+            totals.set(results[:held])
+            for output, result, summed in zip(others, results[held:], sums, strict=True):
                 if summed:
                     _add_to_row(frame, output, chunk, result)
                 else:
                     _write_rows(frame, output, start, count, result)
                 frame.release(result)
             frame.spend_fuel(len(gang.nodes) + 1)
+        for output, total in zip(outputs, totals.get(), strict=False):
+            frame.copy(_row(output, chunk), frame.address(total), product(total.dims), total.dtype)
+            frame.release(total)
         code.ret()
     return name
 

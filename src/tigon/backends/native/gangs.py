@@ -30,8 +30,12 @@ from tigon.transforms.batching.removal import (
     BatchRemover,
     remove_batches,
     run_gang,
+    run_member,
 )
-from tigon.transforms.replay import Flags, chosen
+from tigon.transforms.batching.shared_totals import thread_totals
+from tigon.transforms.replay import Flags, T, chosen
+from tigon.transforms.total_shapes import empty_totals, pooled_outputs
+from tigon.transforms.totals import may_be_sparse
 
 _MIN_GANGS = 8  # Not the thread count, on which no result may depend.
 _LARGE_MEMBER = 32  # A tensor of this many elements fills the vector unit by itself.
@@ -57,7 +61,8 @@ def _infer_gangs(
 
 
 # Like `batch`, but its function takes `width` rows at a time, then a mask of those in the batch.
-# A summed result comes as one partial sum for each chunk of gangs.
+# A summed result comes as one partial sum for each chunk of gangs. The first `totals` of them are
+# running totals: each starts from the input in its position, and the function takes them last.
 gangs_p = Primitive("gangs", infer=_infer_gangs)
 
 
@@ -112,7 +117,8 @@ class _GangPlanner(BatchRemover):
         def in_wide_gangs() -> Sequence[Tensor]:
             return self._in_gangs(node, inputs, _DENSE_WIDTH)
 
-        if any(type.size is None for type in body.result_types):
+        results = zip(body.result_types, pooled_outputs(node), strict=True)
+        if any(type.size is None and not is_pooled for type, is_pooled in results):
             return whole()
         is_regular = not profile.diverges and profile.inner_batch < _LARGE_MEMBER
         if not is_regular or profile.shared_matrix <= MAX_LANES:
@@ -142,25 +148,53 @@ class _GangPlanner(BatchRemover):
             gang = self._gang(node, width)
         except RaggedError:
             width, gang = 1, self._gang(node, 1)
-        outputs = apply(gangs_p, inputs, {**node.attrs, "functions": (gang,), "width": width})
+        totals, pooled = empty_totals(node, inputs), pooled_outputs(node)
+        attrs = {
+            **node.attrs,
+            "functions": (gang,),
+            "width": width,
+            "totals": len(totals),
+            "mapped": (*[False] * len(totals), *node.attrs["mapped"]),
+            "summed": tuple(_totals_first(node.attrs["summed"], pooled)),
+        }
+        given = apply(gangs_p, [*totals, *inputs], attrs)
+        sums, others = iter(given), iter(given[len(totals) :])
+        outputs = [next(sums if is_pooled else others) for is_pooled in pooled]
         pairs = zip(outputs, node.attrs["summed"], strict=True)
         return [sum_derivative(output, 0) if summed else output for output, summed in pairs]
 
     def _gang(self, node: Node, width: int) -> Function:
         """The function for one gang. Raises `RaggedError` if members differ in shape."""
         (body,), mapped, summed = node.functions, node.attrs["mapped"], node.attrs["summed"]
+        pooled = pooled_outputs(node)
+        total_types = chosen(body.result_types, pooled)
 
-        def together(*args: Tensor) -> Sequence[Tensor]:
-            return run_gang(node, remove_batches(body), args[:-1], args[-1])
+        def together(
+            args: Sequence[Tensor], mask: Tensor, totals: Sequence[Tensor]
+        ) -> list[Tensor]:
+            return run_gang(node, remove_batches(body), args, mask, totals)
 
-        def alone(*args: Tensor) -> Sequence[Tensor]:
-            own = [squeeze(x, 0) if flag else x for x, flag in zip(args, mapped, strict=False)]
-            pairs = zip(control.call(self.function(body), own), summed, strict=True)
+        def alone(args: Sequence[Tensor], mask: Tensor, totals: Sequence[Tensor]) -> list[Tensor]:
+            # Gangs of an inner batch would make partial sums of a whole total for each member.
+            is_sparse = any(may_be_sparse(body, type) for type in total_types)
+            single = thread_totals(node, remove_batches(body) if is_sparse else self.function(body))
+            own = [squeeze(x, 0) if flag else x for x, flag in zip(args, mapped, strict=True)]
+            pairs = zip(run_member(node, single, own, totals), summed, strict=True)
             return [result if flag else expand_dims(result, 0) for result, flag in pairs]
+
+        def gang(*params: Tensor) -> Sequence[Tensor]:
+            args = params[len(total_types) :][: len(mapped)]
+            mask, *totals = params[len(total_types) + len(mapped) :]
+            run = alone if width == 1 else together
+            return _totals_first(run(args, mask, totals), pooled)
 
         types = [
             type.with_shape((width, *type.shape)) if flag else type
             for type, flag in zip(body.param_types, mapped, strict=True)
         ]
         mask = TensorType(bool_, (width,))
-        return build(f"{body.name}.gang", [*types, mask], alone if width == 1 else together)
+        return build(f"{body.name}.gang", [*total_types, *types, mask, *total_types], gang)
+
+
+def _totals_first(items: Sequence[T], pooled: Flags) -> list[T]:
+    return [*chosen(items, pooled), *chosen(items, [not flag for flag in pooled])]

@@ -145,6 +145,8 @@ def structural_zero(dtype: DType) -> Tensor:
 
 def sum_derivative(derivative: Tensor, axes: int | tuple[int, ...]) -> Tensor:
     """A sum that is structural where all its terms are. `sum` starts from 0.0, which is live."""
+    if not derivative.type.differentiable:  # A batch sums counts too.
+        return derivative.sum(axis=axes, dtype=derivative.dtype)
     total: Tensor = derivative.sum(axis=axes)
     if total is derivative or has_no_zeros(total):
         return total

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tigon.core import tree
 from tigon.core.dispatch import handled_by
 from tigon.core.dtypes import uint64
-from tigon.core.errors import Location, StagingError, name_member, staging_error
-from tigon.core.observers import Observer, active
+from tigon.core.errors import name_member, staging_error
+from tigon.core.observers import active
 from tigon.core.primitive import Attrs
 from tigon.core.tensor import Dim, Tensor
-from tigon.core.variable import Variable
 from tigon.graph.control import UNEQUAL_RESULTS, batch_p
 from tigon.graph.ir import Function
 from tigon.ops.base.checks import raise_if
@@ -24,6 +23,14 @@ from tigon.ops.base.shaping import stack
 from tigon.ops.random import prng as random
 from tigon.ops.random.threefry import threefry
 from tigon.staging.api.batch_axes import rows_of
+from tigon.staging.api.shared_state import (
+    SharedVariables,
+    Total,
+    add_sums,
+    giving_terms,
+    telling_copies_apart,
+    totals_of,
+)
 from tigon.staging.arrays.own import OwnArrays
 from tigon.staging.arrays.staged_array import is_numpy
 from tigon.staging.control.raising import DeadEnd, attempt
@@ -43,46 +50,26 @@ def _member_seeds(key: Tensor, size: Dim) -> Tensor:
     return threefry(key, asarray(iota(size), uint64))
 
 
-def _shared_write(name: str, location: Location | None = None) -> StagingError:
-    return staging_error(
-        f"the members of a batch all assign to {name}",
-        cause="they run at the same time, in no order",
-        fix="return each member's value, and combine them after the batch",
-        location=location,
-    )
-
-
-class _OwnVariablesOnly(Observer):
-    """Refuses, in a member that runs eagerly, the assignments that a staged one may not make."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._own: dict[int, Variable] = {id(random.generator): random.generator}
-
-    def _before_write(self, variable: Variable, is_new: bool) -> None:
-        if is_new:
-            self._own[id(variable)] = variable
-        elif id(variable) not in self._own:
-            raise _shared_write(f"`{variable.name}`" if variable.name else "one variable")
-
-
 def is_in_member() -> bool:
     """Whether this code runs for a member of a batch, staged or not."""
     region = active_region()
     is_staged = region is not None and any(each.kind == "batch" for each in region.ancestry())
-    return is_staged or bool(active(_OwnVariablesOnly))
+    return is_staged or bool(active(SharedVariables))
 
 
 def one_at_a_time(member: Callable[[int], Any], size: int) -> Any:
     """Run the members eagerly, in order."""
     key, results, has_drawn = random.generator.value(), [], False
+    variables = SharedVariables()
     try:
         for index, seed in enumerate(_member_seeds(key, size)):
             random.generator.assign(seed)
             try:
-                with _OwnVariablesOnly():
+                with variables:
                     results.append(member(index))
+                variables.end_member()
             except Exception as error:
+                variables.undo()
                 name_member(error, index)
                 raise
             has_drawn |= bool(random.generator != seed)
@@ -108,6 +95,16 @@ def _is_whole(part: Any) -> bool:
 def stage_batch(
     member: Callable[[list[Any]], Any], leaves: list[Any], axes: Any, options: Attrs
 ) -> Any:
+    with telling_copies_apart(parent := current_region()):
+        result, totals, sums = _stage_members(member, leaves, axes, options)
+    add_sums(parent, totals, sums)
+    return result
+
+
+def _stage_members(
+    member: Callable[[list[Any]], Any], leaves: list[Any], axes: Any, options: Attrs
+) -> tuple[Any, Sequence[Total], Sequence[Tensor]]:
+    """The results; what the members add to; and for each of those, the sum of what they add."""
     parent, rows, region = current_region(), rows_of(leaves, axes), Region("batch")
     generator, size = parent.trace.place_of(random.generator), next(iter(rows.values()))._shape[0]
     region.counts_calls |= "max_stack_depth" in options
@@ -115,7 +112,7 @@ def stage_batch(
         own = {n: region.parameter(x.type.with_shape(x.type.shape[1:])) for n, x in rows.items()}
         for row in own.values():
             region.heap.attach(row, CertainTensor())
-        arrays = OwnArrays("batch")
+        arrays = OwnArrays("batch", may_add=True)
         seed = region.parameter(random.generator.type)
         region.assign(generator, seed)
         arguments = [
@@ -132,9 +129,7 @@ def stage_batch(
                 fix="return numbers and arrays of one shape",
             )
         result = arrays.result(structure.build(parts), reached)
-    for place, _ in region.changes.values():
-        if place.key != generator.key:
-            raise _shared_write(place.name, region.written_at.get(place.key))
+    totals = totals_of(region, arrays) if reached else []
     mapped, may_draw = list(rows.values()), region.final(generator) is not seed
     # A path that raises leaves the generator as it was, but may have drawn from it.
     if may_draw or any(region.value_of(seed) in node.inputs for node in region.nodes):
@@ -146,8 +141,11 @@ def stage_batch(
     with handled_by(region):
         has_drawn = [region.final(generator) != seed] if may_draw else []
         results = [region.value_of(tensor) for tensor in (*pattern.tensors(result), *has_drawn)]
+    count, starts = len(results), [region.value_of(total.before) for total in totals]
+    results += [region.value_of(total.after) for total in totals]
     shared = region.captured
     body = region.finish(Function("member", (), ()), results, shared)
+    body, totals = giving_terms(body, totals, starts, [leaves[n] for n in rows])
     body, shared = hoist_shared(body, shared)
     if "max_stack_depth" in options:
         body = limit_depth(body, options["max_stack_depth"])
@@ -155,7 +153,7 @@ def stage_batch(
         **options,
         "functions": (body,),
         "mapped": (True,) * len(mapped) + (False,) * len(shared),
-        "summed": (False,) * len(results),
+        "summed": (False,) * count + (True,) * len(totals),
     }
     outputs = apply_control(batch_p, [*mapped, *shared], attrs)
     if not reached:
@@ -163,5 +161,5 @@ def stage_batch(
         raise DeadEnd
     if may_draw:  # Like eager code, use the key up only if some member has reached a draw.
         random.next_key()
-        random.generator.assign(where(outputs[-1].any(), random.generator.value(), key))
-    return pattern.rebuild(outputs)
+        random.generator.assign(where(outputs[count - 1].any(), random.generator.value(), key))
+    return pattern.rebuild(outputs[:count]), totals, outputs[count:]

@@ -16,14 +16,17 @@ from tigon.staging.values.mutation import allocate_unknown
 
 
 def call_with_own_arrays(call: TransformedCall) -> Any:
-    arrays = OwnArrays(call.transform)
+    arrays = OwnArrays(call.transform, may_add=call.transform == "batch")
     pairs = zip(call.args, call.given, strict=True)
     args = [_own(arrays, argument, given) for argument, given in pairs]
     kwargs = {name: _own(arrays, value, value) for name, value in call.kwargs.items()}
     if is_staging():
         return arrays.result(chain.get().base.call(call.f, args, kwargs))
     with shadowing():
-        return arrays.result(call_carrying(call.f, args, kwargs))
+        try:
+            return arrays.result(call_carrying(call.f, args, kwargs))
+        finally:
+            arrays.write_back()
 
 
 def _own(arrays: OwnArrays, argument: Any, given: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.trace.models import model_of
 from tigon.staging.values import operations
 from tigon.staging.values.calling import evaluate
@@ -58,6 +59,17 @@ class _Keys:
 
 KEYS = _Keys()
 """`KEYS[a:b, c]` is that key, for an augmented assignment that must compute it once."""
+
+
+def item_to_update(holder: Items | Attributes, key: Any) -> Any:
+    """The item in `a[k] += x`. To read it is not yet to use what was written to the array."""
+    array = holder._container if isinstance(holder, Items) else None
+    storages = array.storages if isinstance(array, StagedArray) else []
+    unread = [storage for storage in storages if not storage.is_read_after_write]
+    item = holder[key]
+    for storage in unread:
+        storage.is_read_after_write = False
+    return item
 
 
 def unpacked(value: Any, layout: Layout) -> Any:

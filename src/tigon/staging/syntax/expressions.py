@@ -68,6 +68,8 @@ class ExpressionConverter(ast.NodeTransformer):
         self.namespaces: list[LexicalScope] = []
         self._appended: set[ast.AST] = set()
         """The `x` of each `x.append`, and the `table` of each `table[key].append`."""
+        self.updated: set[ast.AST] = set()
+        """The second `a[k]` of each `a[k] = a[k] + x`."""
         self.statement: ast.expr | None = None
         """The expression of the expression statement that is being visited."""
 
@@ -147,6 +149,9 @@ class ExpressionConverter(ast.NodeTransformer):
             return hook("load", hook("item_to_append", *map(self.visit, (node.value, node.slice))))
         self.generic_visit(node)
         node.value = hook("Items", node.value)
+        if node in self.updated:
+            key = ast.Subscript(hook_value("KEYS"), node.slice, ast.Load())
+            return hook("load", at(node, hook("item_to_update", node.value, key)))
         return hook("load", at(node, node)) if isinstance(node.ctx, ast.Load) else at(node, node)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:

@@ -159,6 +159,10 @@ class Converter(ExpressionConverter):
         return self._passing_on(node)
 
     def visit_Assign(self, node: ast.Assign) -> Block:
+        if len(node.targets) == 1 and isinstance(node.targets[0], ast.Subscript):
+            written = ast.unparse(node.targets[0])
+            items = [term for term in _terms(node.value) if isinstance(term, ast.Subscript)]
+            self.updated.update(item for item in items if ast.unparse(item) == written)
         layouts = [layout_of(target) for target in node.targets]
         if not any(isinstance(layout, tuple) for layout in layouts):
             return [self._passing_on(node)]
@@ -182,7 +186,7 @@ class Converter(ExpressionConverter):
             return [assign(node.target.id, hook("update", name, current, self.visit(node.value)))]
         target, number = self.visit(node.target), next(self._numbers)
         holder, key = f"{GENERATED}holder{number}", f"{GENERATED}key{number}"
-        current = hook("load", ast.Subscript(load(holder), load(key), ast.Load()))
+        current = hook("load", hook("item_to_update", load(holder), load(key)))
         updated = hook("update", name, current, self.visit(node.value))
         return [
             assign(holder, target.value),
@@ -305,3 +309,11 @@ def _passing_refusals(node: ast.Try) -> Block:
         body = [ast.Try(node.body, node.handlers, node.orelse, [])]
     last = ast.If(load(refused), [ast.Pass()], node.finalbody)
     return [assign(refused, False), ast.Try(body, [ast.copy_location(noting, node)], [], [last])]
+
+
+def _terms(total: ast.expr) -> list[ast.expr]:
+    terms = []
+    while isinstance(total, ast.BinOp) and isinstance(total.op, ast.Add | ast.Sub):
+        terms.append(total.right)
+        total = total.left
+    return [total, *terms]

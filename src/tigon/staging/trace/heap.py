@@ -106,6 +106,9 @@ class Heap:
             entry = self._objects[id(value)] = HeapObject(value)
         return entry
 
+    def things(self) -> list[Any]:
+        return [entry.value for entry in self._objects.values()]
+
     def origin(self, value: object) -> Origin:
         entry = self._objects.get(id(value))
         return Origin.OUTER if entry is None else entry.origin

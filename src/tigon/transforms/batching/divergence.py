@@ -93,7 +93,7 @@ def _or_infinite(size: int | None) -> float:
 
 def profile_of(batch: Node) -> MemberProfile:
     """The profile of a `batch` node's body, once its totals are pooled."""
-    body = pool_totals(batch.functions[0], batch.attrs["summed"])[0]
+    body = pool_totals(batch, batch.functions[0])
     mapped = batch.attrs["mapped"]
     return MemberProfile().visit(body, [*mapped, *[False] * (len(body.params) - len(mapped))])
 

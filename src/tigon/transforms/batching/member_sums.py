@@ -24,9 +24,11 @@ from tigon.ops.math import arithmetic
 from tigon.ops.math.reductions import sum_p
 from tigon.transforms.replay import reapply
 from tigon.transforms.simplify.rewrites import uniform
+from tigon.transforms.totals import viewed_as
 
 # `(total, term)` adds the term. With the attributes and further operands of a scatter, it adds
-# as that would. It exists only between `pool_totals` and the batching transform.
+# as that would, to the total in the shape of `view`. It exists only between `pool_totals` and the
+# batching transform.
 accumulate_p = Primitive("accumulate", infer=lambda total, *operands, **scatter: total)
 
 # Linear in all their operands together.
@@ -45,22 +47,22 @@ def add_for_members(
 ) -> Tensor:
     """Batch an `accumulate` node. `env` has the operands of the nodes that are `near`."""
     (total, _), (updates, is_batched), *selectors = (env[value] for value in node.inputs)
+    summer = _Summer(members, near, env)
     if not selectors:
-        summer = _Summer(members, near, env)
-        live = summer.any(is_live(updates), is_batched)
-        return total + restore_live(live, summer.sum(node.inputs[1], _MAX_DEPTH))
+        return shaping.conform(total + summer.marked(node.inputs[1], _MAX_DEPTH), total.type.shape)
+    axes, rank = node.attrs["axes"], node.attrs["rank"]
     if is_batched and not any(flag for _, flag in selectors):
         # All members add to the same elements, as in a loop over the items of a shared array.
-        summer, shared = _Summer(members, near, env), [x for x, _ in selectors]
-        summed = restore_live(summer.any(is_live(updates), True), summer.sum(node.inputs[1], 0))
-        where_to = {"axes": node.attrs["axes"], "rank": node.attrs["rank"]}
-        return apply_one(scatter_p, total, summed, *shared, **where_to, add=True)
-    mask, *indices = (align(*selector) for selector in selectors)
-    everyone = shaping.broadcast_to(asarray(True), [members.size])
-    mask = mask & (everyone if members.mask is None else members.mask)
-    updates = updates if is_batched else members.spread(updates)
-    axes, rank = node.attrs["axes"], node.attrs["rank"] + 1
-    return apply_one(scatter_p, total, updates, mask, *indices, axes=axes, rank=rank, add=True)
+        operands = [summer.marked(node.inputs[1], 0), *[x for x, _ in selectors]]
+    else:
+        mask, *indices = (align(*selector) for selector in selectors)
+        everyone = shaping.broadcast_to(asarray(True), [members.size])
+        mask = mask & (everyone if members.mask is None else members.mask)
+        operands = [updates if is_batched else members.spread(updates), mask, *indices]
+        rank += 1
+    target = viewed_as(total, node.attrs["view"])
+    updated = apply_one(scatter_p, target, *operands, axes=axes, rank=rank, add=True)
+    return viewed_as(updated, total.type)
 
 
 class _Summer:
@@ -70,6 +72,13 @@ class _Summer:
         self, members: Members, near: Container[Node], env: Mapping[Value, tuple[Tensor, bool]]
     ) -> None:
         self._members, self._near, self._env = members, near, env
+
+    def marked(self, value: Value, depth: int) -> Tensor:
+        """The sum, with a structural zero where every active member has one."""
+        total, (tensor, is_batched) = self.sum(value, depth), self._env[value]
+        if not value.type.differentiable:
+            return total
+        return restore_live(self.any(is_live(tensor), is_batched), total)
 
     def sum(self, value: Value, depth: int) -> Tensor:
         """The sum of a value over the active members, taken up to `depth` ops earlier."""
@@ -92,7 +101,7 @@ class _Summer:
                 operands = zip(node.inputs, tensors, batched, strict=True)
                 summed = [self.sum(x, depth - 1) if flag else same for x, same, flag in operands]
                 return reapply(node, summed)[0]
-        total: Tensor = self._active(tensor).sum(axis=-1)
+        total: Tensor = self._active(tensor).sum(axis=-1, dtype=tensor.dtype)
         return total
 
     def any(self, mask: Tensor, is_batched: bool) -> Tensor:

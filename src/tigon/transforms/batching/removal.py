@@ -20,11 +20,12 @@ from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import where
 from tigon.ops.base.shaping import broadcast_to, conform, moveaxis
-from tigon.ops.base.structural_zeros import STRUCTURAL_ZERO, sum_derivative
+from tigon.ops.base.structural_zeros import structural_zero, sum_derivative
 from tigon.transforms.batching.divergence import profile_of, recurs
-from tigon.transforms.batching.shared_totals import pool_totals
+from tigon.transforms.batching.shared_totals import pool_totals, thread_totals
 from tigon.transforms.batching.stackless import Gang, Lanes
 from tigon.transforms.replay import Rewriter, chosen
+from tigon.transforms.total_shapes import empty_totals, pooled_outputs
 
 Listing: TypeAlias = Callable[[], str]
 """Formats a program-counter program on demand."""
@@ -140,31 +141,38 @@ def _size(node: Node, inputs: Sequence[Tensor]) -> Dim:
 
 
 def run_gang(
-    node: Node, body: Function, inputs: Sequence[Tensor], mask: Tensor | None
+    node: Node,
+    body: Function,
+    inputs: Sequence[Tensor],
+    mask: Tensor | None,
+    totals: Sequence[Tensor] | None = None,
 ) -> list[Tensor]:
-    """What the batch node gives for these inputs, whose rows outside `mask` are padding."""
+    """What the batch node gives for these inputs, whose rows outside `mask` are padding.
+
+    Its pooled outputs go on from `totals`, if those are given.
+    """
     gang = Gang(_size(node, inputs), mask)
     args = [
         Lanes(moveaxis(x, 0, -1) if mapped else x, mapped)
         for x, mapped in zip(inputs, node.attrs["mapped"], strict=True)
     ]
-    body, pooled = pool_totals(body, node.attrs["summed"])
-    args += [Lanes(_empty(y.type, summed=True), False) for y in chosen(node.outputs, pooled)]
+    body, pooled = pool_totals(node, body), pooled_outputs(node)
+    args += [Lanes(x, False) for x in (empty_totals(node, inputs) if totals is None else totals)]
     if wants_program_counter(node):
         results = _on_machine(body, gang, args, node.attrs.get("max_stack_depth") is None)
     else:
         results = gang.run(body, args)
-    own, totals = iter(results), iter(results[pooled.count(False) :])
+    own, sums = iter(results), iter(results[pooled.count(False) :])
 
     def output(is_summed: bool) -> Tensor:
         (y,) = gang.with_batch_axes([next(own)], [True])
         if not is_summed:
             return moveaxis(y, -1, 0)
-        return sum_derivative(y if mask is None else where(mask, y, STRUCTURAL_ZERO), -1)
+        return sum_derivative(y if mask is None else where(mask, y, structural_zero(y.dtype)), -1)
 
     # The pooled totals come after the other results.
     pairs = zip(pooled, node.attrs["summed"], strict=True)
-    return [next(totals).tensor if is_pooled else output(summed) for is_pooled, summed in pairs]
+    return [next(sums).tensor if is_pooled else output(summed) for is_pooled, summed in pairs]
 
 
 def _no_members(node: Node) -> list[Tensor]:
@@ -173,27 +181,44 @@ def _no_members(node: Node) -> list[Tensor]:
 
 def _empty(type: TensorType, summed: bool) -> Tensor:
     """An output to which no member has added. A run-time dimension counts as zero."""
-    start = asarray(STRUCTURAL_ZERO if summed else 0, type.dtype)
+    start = structural_zero(type.dtype) if summed else asarray(0, type.dtype)
     return conform(broadcast_to(start, [dim or 0 for dim in type.shape]), type.shape)
+
+
+def run_member(
+    node: Node, threaded: Function, args: Sequence[Tensor], totals: Sequence[Tensor]
+) -> list[Tensor]:
+    """One member's results, in which each pooled one is a total's next value.
+
+    `threaded` is what `thread_totals` makes of the body.
+    """
+    results, pooled = control.call(threaded, [*args, *totals]), pooled_outputs(node)
+    own, sums = iter(results), iter(results[pooled.count(False) :])
+    return [next(sums if is_pooled else own) for is_pooled in pooled]
 
 
 def _one_by_one(node: Node, body: Function, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
     """The batch as a loop over its members, which checks that their results agree in shape."""
-    size, summed = _size(node, inputs), node.attrs["summed"]
+    size, summed, pooled = _size(node, inputs), node.attrs["summed"], pooled_outputs(node)
+    threaded = thread_totals(node, body)
 
-    def member(index: Tensor) -> Sequence[Tensor]:
+    def member(index: Tensor, totals: Sequence[Tensor]) -> Sequence[Tensor]:
         pairs = zip(inputs, node.attrs["mapped"], strict=True)
-        return control.call(body, [x[index] if mapped else x for x, mapped in pairs])
+        return run_member(
+            node, threaded, [x[index] if mapped else x for x, mapped in pairs], totals
+        )
 
     def trip(index: Tensor, *outputs: Tensor) -> Sequence[Tensor]:
-        updated = []
-        for output, result, flag in zip(outputs, member(index), summed, strict=True):
+        updated = list(member(index, chosen(outputs, pooled)))
+        for n, (output, result) in enumerate(zip(outputs, updated, strict=True)):
+            if pooled[n]:
+                continue
             for expected, got in zip(output._shape[::-1], result._shape[::-1], strict=False):
                 raise_if(expected != got, ValueError(control.UNEQUAL_RESULTS))
-            updated.append(output + result if flag else output.at[index].set(result))
+            updated[n] = output + result if summed[n] else output.at[index].set(result)
         return [index + 1 < size, index + 1, *updated]
 
     # The first member's results tell the run-time dimensions.
-    first = zip(member(asarray(0)), summed, strict=True)
+    first = zip(member(asarray(0), empty_totals(node, inputs)), summed, strict=True)
     initial = [y if flag else broadcast_to(y, (size, *y._shape)) for y, flag in first]
     return control.while_loop(asarray(size > 1), trip, [asarray(1), *initial])[1:]

@@ -9,11 +9,14 @@ from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Node
+from tigon.ops.base.conversion import asarray
 from tigon.ops.base.shaping import structural_zeros_like
 from tigon.transforms.dependence import derivative
 from tigon.transforms.forward import forward
 from tigon.transforms.mode_choice import cheapest_gradient
 from tigon.transforms.replay import Flags, chosen, compact, present, scattered
+from tigon.transforms.reverse.weighted_totals import sparse_outputs, with_weighted_totals
+from tigon.transforms.total_shapes import empty_totals, pooled_outputs
 
 
 def batch_vjp(
@@ -33,18 +36,30 @@ def batch_value_and_vjp(
     """The outputs of the batch, if `with_value`, and its gradient, from one batch."""
     (function,), weighted = node.functions, present(cotangents)
     count = len(node.outputs) if with_value else 0
+    sparse = sparse_outputs(node)
+    dense = [not flag for flag in sparse]
+    weighed = with_weighted_totals(function, sparse, weighted) if any(sparse) else function
+    # The cotangent of a sparse total is an argument. Its inner product has a cotangent of one.
+    zeros = scattered(empty_totals(node, inputs), pooled_outputs(node))
+    pairs = chosen(zip(zeros, cotangents, strict=True), sparse)
+    fixed = compact(zero if c is None else c for zero, c in pairs)
+    given = chosen(cotangents, dense)
+    given += [None if c is None else asarray(1, c.dtype) for c in chosen(cotangents, sparse)]
 
     def member(*args: Tensor) -> Sequence[Tensor]:
-        primals, own = args[: len(inputs)], scattered(args[len(inputs) :], weighted)
-        results = control.call(function, primals) if with_value else ()
-        return [*results, *cheapest_gradient(function, primals, own, wanted)]
+        primals, own = args[: len(weighed.params)], args[len(weighed.params) :]
+        results = control.call(function, primals[: len(inputs)]) if with_value else ()
+        flags = [*wanted, *[False] * len(fixed)]
+        weights = scattered(own, present(given))
+        return [*results, *cheapest_gradient(weighed, primals, weights, flags)]
 
-    types = [*function.param_types, *chosen(function.result_types, weighted)]
+    types = [*weighed.param_types, *chosen(weighed.result_types, present(given))]
     mapped, summed = node.attrs["mapped"], node.attrs["summed"]
+    is_stacked = [*[not flag for flag in chosen(summed, dense)], *[False] * len(fixed)]
     outputs = control.batch(
         build(f"{function.name}.vjp", types, member),
-        [*inputs, *compact(cotangents)],
-        mapped=[*mapped, *[not flag for flag in chosen(summed, weighted)]],
+        [*inputs, *fixed, *compact(given)],
+        mapped=[*mapped, *[False] * len(fixed), *chosen(is_stacked, present(given))],
         summed=[*summed[:count], *[not flag for flag in chosen(mapped, wanted)]],
         options=node.attrs,
     )

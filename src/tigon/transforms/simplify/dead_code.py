@@ -13,6 +13,7 @@ from tigon.graph.ir import Function, Node, Value, reachable
 from tigon.ops.array.gather_scatter import is_in_bounds, scatter_p
 from tigon.transforms.replay import chosen
 from tigon.transforms.simplify.rewrites import scatter_into_zeros
+from tigon.transforms.totals import may_be_sparse
 
 Item = Node | Value | tuple[Function, int]
 """What can be live. The tuple is a function's result, by its position."""
@@ -108,6 +109,13 @@ def _link_control(node: Node, needs: Needs, jointly: JointNeeds) -> None:
         needs[node].append((first, 0))
     elif "mapped" in node.attrs:  # One mapped argument has to stay, to give the size.
         needs[node].append(first.params[node.attrs["mapped"].index(True)])
+        totals = node.attrs.get("totals", 0)  # Gangs know their running totals by position.
+        needs[node] += [*first.params[:totals], *node.outputs[:totals]]
+        # Scatters stay for their checks. Without their total, each member would make an array.
+        sums = (
+            chosen(node.outputs, node.attrs["summed"]) if node.primitive is control.batch_p else []
+        )
+        needs[node] += [y for y in sums if may_be_sparse(first, y.type)]
 
 
 def _must_run(node: Node) -> bool:
