@@ -1,6 +1,7 @@
 """Loops without checks, updates of windows, and trips that threads share, against plain NumPy."""
 
 import copy
+import math
 import os
 import re
 import runpy
@@ -12,6 +13,7 @@ import tigon as tg
 from tests.native import loop_programs
 from tests.native.compared import generate_for_host
 from tigon.backends.native.emit import outlining
+from tigon.backends.native.loop_planning import strips, vectorising
 from tigon.backends.native.while_loops import threads
 from tigon.staging.dispatch import loans
 from tigon.staging.dispatch.cache import TraceCache
@@ -55,6 +57,13 @@ def outcome(f, args):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_loops(seed, tmp_path, monkeypatch, reversed_chunks, fallbacks):
+    if seed % 2:  # Every loop that can runs as batches, in several strips.
+        monkeypatch.setenv("TIGON_CACHE_MB", "0")
+        monkeypatch.setattr(vectorising, "_gain", lambda body: math.inf)
+        monkeypatch.setattr(vectorising, "_tests_floats", lambda node: True)
+        monkeypatch.setattr(vectorising, "MIN_TRIPS", 2)
+        monkeypatch.setattr(strips, "MIN_TRIPS", 2)
+        monkeypatch.setattr(strips, "_STRIP", 16)
     if seed % 3 == 0:
         monkeypatch.setattr(loans, "SMALLEST_LOAN", 200)
     (path := tmp_path / "program.py").write_text(loop_programs.source(seed))

@@ -7,6 +7,7 @@ from functools import partial
 from tigon.backends.native.chunks import plan_chunks
 from tigon.backends.native.gangs import plan_gangs
 from tigon.backends.native.loop_planning.planner import plan_loops
+from tigon.backends.native.loop_planning.vectorising import vectorise_loops
 from tigon.backends.native.lower.expansion.expander import expand_ops
 from tigon.backends.native.lower.fusion.planner import fuse
 from tigon.backends.native.lower.matrix.prepacking import PackingHoister
@@ -31,6 +32,7 @@ def pipeline_for(target: Target, optimistic: bool = False) -> Pipeline:
         expansion(optimistic),
         SIMPLIFY,
         Pass("fold_sizes", fold_sizes),
+        Pass("vectorise_loops", vectorise_loops),
         Pass("plan_gangs", partial(plan_gangs, target=target)),
         Pass("pair_products", partial(pair_products, target=target)),
         Pass("expand_ops", expand_ops),
