@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from tigon.backends.native.lower.kernels.elementwise import is_lanewise
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import bool_, int64
-from tigon.core.tensor import Tensor
+from tigon.core.tensor import Dim, Tensor
 from tigon.graph import control
 from tigon.graph.ir import Function, Node, const_p
 from tigon.ops.array.gather_scatter import gather_p, scatter_p
@@ -36,6 +36,8 @@ class Updated(NamedTuple):
     position: int
     tensor: Tensor
     """As it was before the trips."""
+    shape: Sequence[Tensor]
+    """Given apart, so that a batch which only writes to the array does not count as reading it."""
     is_written: bool = False
 
 
@@ -72,9 +74,9 @@ class Member:
             return self._branch(node, *inputs)
         if primitive in (gather_p, scatter_p) and not node.attrs["rank"]:
             return [self._access(node, *inputs)]
-        if primitive is dim_p:
-            return reapply(node, [x.tensor if isinstance(x, Updated) else x for x in inputs])
-        if primitive is const_p:
+        if primitive is dim_p and isinstance(inputs[0], Updated):
+            return [inputs[0].shape[node.attrs["axis"]]]
+        if primitive in (const_p, dim_p):
             return reapply(node, inputs)
         if any(isinstance(x, Updated) for x in inputs) or any(y.type.shape for y in node.outputs):
             raise Unsuited
@@ -112,7 +114,8 @@ class Member:
         is_readable = value is None and not (is_carried and array.is_written)
         if tensor.type.linear or not (is_readable or (value is not None and is_carried)):
             raise Unsuited
-        is_inside = asarray(True) if node in self._elements else _is_inside(tensor, indices)
+        shape = array.shape if is_carried else tensor._shape
+        is_inside = asarray(True) if node in self._elements else _is_inside(shape, indices)
         self.fail_if(mask & ~is_inside)
         is_certain = self._active is self._always and node.inputs[-1 - len(indices)].constant
         mask = mask & self._active
@@ -127,9 +130,9 @@ class Member:
         return apply_one(gather_p, tensor, mask & is_inside, *indices, **node.attrs)
 
 
-def _is_inside(array: Tensor, indices: Sequence[Tensor]) -> Tensor:
+def _is_inside(shape: Sequence[Dim], indices: Sequence[Tensor]) -> Tensor:
     is_inside = asarray(True)
-    for index, length in zip(indices, array._shape, strict=True):
+    for index, length in zip(indices, shape, strict=True):
         at, size = asarray(index, int64), asarray(length)
         is_inside = is_inside & (at >= -size) & (at < size)
     return is_inside

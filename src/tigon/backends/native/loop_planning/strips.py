@@ -21,6 +21,7 @@ from tigon.backends.native.loop_planning.reductions import combiners
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import int64
 from tigon.core.tensor import Tensor
+from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.builder import build
 from tigon.graph.ir import Function, Node, Value
@@ -57,6 +58,7 @@ class Strips:
         self._streams = list(filter(self._is_stream, body.nodes))
         self._writes: list[_Write] = []
         types = [*[node.outputs[0].type for node in self._streams], *body.param_types]
+        types += [TensorType(int64) for n in self._arrays for _ in body.params[n].type.shape]
         self._member = build("trip", types, self._one_trip)
 
     def _is_stream(self, node: Node) -> bool:
@@ -70,9 +72,10 @@ class Strips:
 
     def _one_trip(self, *given: Tensor) -> Sequence[Tensor]:
         """Gives whether it failed, its terms, and then each write's value, mask and indices."""
-        body, args = self._body, list[Any](given[len(self._streams) :])
-        for position in self._arrays:
-            args[position] = Updated(position, args[position])
+        body, rest = self._body, iter(given[len(self._streams) :])
+        args: list[Any] = [next(rest) for _ in body.params]
+        for n in self._arrays:
+            args[n] = Updated(n, args[n], [next(rest) for _ in range(args[n].ndim)])
         for position, combiner in self._totals.items():
             if combiner is a.add:  # The others may start from the total so far.
                 args[position] = -asarray(0, args[position].dtype)
@@ -142,6 +145,7 @@ class Strips:
         """The carried values after so many trips, or as they are if any of those fails."""
         position, args = self._counter.position, [*state, *fixed]
         args[position] += iota(size)
+        args += [asarray(length) for n in self._arrays for length in state[n]._shape]
         streams = [self._elements(node, size) for node in self._streams]
         mapped = [*[True] * len(streams), *[n == position for n in range(len(args))]]
         summed = [False] * len(self._member.results)
