@@ -18,6 +18,8 @@ CHEAP = {
     *(a.bitwise_left_shift, a.bitwise_right_shift),
     *(is_live_p, mark_live_p, restore_live_p),
 }
+# These take longer, but no longer for one number than for another.
+_STEADY = {"divide", "sqrt", "floor", "ceil", "trunc", "rint", "sign", "copysign", "threefry"}
 _MAX_TRIVIAL_SIZE = 128
 _BUDGET = 16  # Elements computed: about the cost of one mispredicted branch.
 
@@ -28,15 +30,41 @@ def is_trivial(node: Node) -> bool:
     return node.primitive in CHEAP and size is not None and size <= _MAX_TRIVIAL_SIZE
 
 
+def is_cheap_op(node: Node) -> bool:
+    """Integers are divided by a power of two with a shift."""
+    if node.primitive not in (a.floor_divide, a.remainder):
+        return node.primitive in CHEAP
+    divisor = node.inputs[1].constant
+    if divisor is None or divisor.shape or divisor.dtype.kind not in "iu":
+        return False
+    return int(divisor) > 0 and int(divisor).bit_count() == 1
+
+
+def takes_any_numbers(function: Function) -> bool:
+    """Whether the function neither raises nor slows down much, whatever its arguments hold."""
+    return all(map(_is_steady, function.nodes))
+
+
+def _is_steady(node: Node) -> bool:
+    if any(value.type.size is None for value in (*node.outputs, *node.inputs)):
+        return False
+    if node.primitive in _FREE or is_cheap_op(node) or node.primitive.name in _STEADY:
+        return True
+    # Vectors of short integers are divided as floats.
+    is_division = node.primitive in (a.floor_divide, a.remainder)
+    dtype = node.inputs[0].type.dtype if is_division else None
+    return dtype is not None and dtype.kind in "iu" and dtype.itemsize < 8
+
+
 def is_cheap(function: Function) -> bool:
     """Whether the function cannot raise, and costs less to run than to branch around."""
     cost = 0
     for node in function.nodes:
-        if node.primitive not in _FREE and node.primitive not in CHEAP:
+        if node.primitive not in _FREE and not is_cheap_op(node):
             return False
         sizes = [value.type.size for value in (*node.outputs, *node.inputs)]
         if None in sizes:  # Run-time dimensions may not match.
             return False
-        if node.primitive in CHEAP:
+        if node.primitive not in _FREE:
             cost += sizes[0] or 0
     return cost <= _BUDGET

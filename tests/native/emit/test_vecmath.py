@@ -11,6 +11,7 @@ import pytest
 
 from tigon.backends.native.emit import access
 from tigon.backends.native.emit.vecmath.error_function import erf, erfc
+from tigon.backends.native.emit.vecmath.powers import fractional_power
 from tigon.backends.native.emit.vecmath.table import FUNCTIONS
 from tigon.backends.native.lower.kernels.lanewise import OPERATIONS
 from tigon.backends.native.toolchain import jit
@@ -205,6 +206,15 @@ def test_power_with_a_constant_exponent(dtype, exponent):
     x = np.concatenate([*samples("log", dtype, 1000), special_values(dtype)])
     got = run(lambda base: FUNCTIONS["power"](base, base.like(exponent)), [x], lanes=8)
     assert_within(0, got, run(FUNCTIONS["power"], [x, np.full_like(x, exponent)]), [x])
+
+
+@both_dtypes
+@pytest.mark.parametrize("exponent", [-1 / 3, 0.2, 0.8, -0.8, 1e-9])
+def test_a_fractional_power(dtype, exponent):
+    x = np.concatenate([*samples("log", dtype, 5000), special_values(dtype)])
+    y = np.full_like(x, exponent)
+    got = run(lambda base: fractional_power(base, float(y[0])), [x], lanes=8)
+    assert_within(1, got, rounded_result("power", [x, y]), [x])
 
 
 @both_dtypes

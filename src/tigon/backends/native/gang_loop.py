@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from tigon.backends.native.emit.abi import RUN_PARALLEL, TASK_PARAMETERS
-from tigon.backends.native.emit.access import load, store
 from tigon.backends.native.emit.arrays import (
     Memory,
     NativeArray,
     Registers,
     Size,
     ceil_div,
-    in_registers,
     product,
-    times,
 )
 from tigon.backends.native.emit.carrying import CarriedArrays
 from tigon.backends.native.emit.frame import EmitBody, Frame
-from tigon.backends.native.emit.records import RecordCursor, new_record
-from tigon.backends.native.emit.tiles import Tile, first_lanes, loop_lanes, visit, whole
+from tigon.backends.native.emit.tiles import Tile, loop_lanes, visit, whole
+from tigon.backends.native.gang_task import GangTask, row_of, task_data, write_rows
 from tigon.backends.native.lower.kernels.lanewise import add, structural_zero
-from tigon.backends.native.toolchain.ir_builder import PTR, Type, Val
-from tigon.core.types import TensorType
+from tigon.backends.native.refill_loop import run_refilled
+from tigon.backends.native.toolchain.ir_builder import Type, Val
+from tigon.backends.native.trial_loop import run_with_trials
 from tigon.graph.ir import Node
 from tigon.transforms.replay import chosen
 
@@ -46,106 +46,73 @@ def lower_gangs(
         frame.workspace(y.type, (chunks if flag else size, *shape))
         for y, flag, shape in zip(node.outputs, summed, shapes, strict=True)
     ]
-    words = [code.word(size), rows]
-    for array in [*inputs, *outputs]:
-        words += [frame.address(array), *map(code.word, array.dims)]
-    data = new_record(code, words)
+    data = task_data(frame, code.word(size), rows, [*inputs, *outputs])
     task = code.address_of(_define_task(frame, node, emit))
     RUN_PARALLEL(code, frame.context, task, data, chunks, 0)
     return [frame.coerce(array, y.type) for array, y in zip(outputs, node.outputs, strict=True)]
 
 
 def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:
-    """An LLVM function that runs one chunk, a gang at a time. Gives its name."""
-    unit, (gang,), width = caller.unit, node.functions, node.attrs["width"]
+    """An LLVM function that runs one chunk. Gives its name."""
+    unit, (gang,), schedule = caller.unit, node.functions, node.attrs.get("schedule")
     name = unit.names[gang] = f"task{len(unit.names)}"
     with unit.module.function(name, None, TASK_PARAMETERS) as code:
-        frame, (_, data, chunk) = Frame(unit, code), code.parameters
-        fields = RecordCursor(data)
-        size, rows = fields.read(), fields.read()
-        # Borrowed, so that no two threads count references to one block.
-        arrays = []
-        for value in [*node.inputs, *node.outputs]:
-            address, dims = fields.read(PTR), fields.read_dims(value.type.shape)
-            arrays.append(frame.borrowed(dims, value.type.dtype, address))
-        inputs, outputs = arrays[: len(node.inputs)], arrays[len(node.inputs) :]
-        params = zip(inputs, gang.param_types, node.attrs["mapped"], strict=False)
-        shared = [None if mapped else frame.coerce(array, type) for array, type, mapped in params]
-        held = node.attrs.get("totals", 0)
-        totals = CarriedArrays(frame, gang.param_types[:held], {})
-        totals.set(inputs[:held])  # These are borrowed, so the first update copies them.
-        others, sums = outputs[held:], node.attrs["summed"][held:]
-        for output in chosen(others, sums):
-            _start_row(frame, output, chunk)
-        stop = (chunk * rows + rows).intrinsic("smin", size)
-        with code.for_range(chunk * rows, stop, width) as start:
-            count = (stop - start).intrinsic("smin", width)
-            args = [
-                _read_rows(frame, array, type, start, count) if arg is None else arg
-                for arg, array, type in zip(shared, inputs, gang.param_types, strict=False)
-            ]
-            args.append(Registers((width,), first_lanes(count, width)))
-            args += totals.get()
-            results = emit(frame, gang, args, [True] * len(args))
-            totals.set(results[:held])
-            for output, result, summed in zip(others, results[held:], sums, strict=True):
-                if summed:
-                    _add_to_row(frame, output, chunk, result)
-                else:
-                    _write_rows(frame, output, start, count, result)
-                frame.release(result)
-            frame.spend_fuel(len(gang.nodes) + 1)
-        for output, total in zip(outputs, totals.get(), strict=False):
-            frame.copy(_row(output, chunk), frame.address(total), product(total.dims), total.dtype)
-            frame.release(total)
+        if "lane_bytes" in node.attrs and not code.target.has_mask_registers:
+            code.mask_type = Type(np.dtype(f"i{node.attrs['lane_bytes']}"), node.attrs["width"])
+        task = GangTask(Frame(unit, code), node)
+        if schedule == "refilled":
+            run_refilled(task, emit)
+        else:
+            _run_chunk(task, emit, has_trials=schedule == "trial")
         code.ret()
     return name
 
 
-def _row(array: Memory, index: Val) -> Val:
-    return array.data.offset(times(index, product(array.dims[1:])), array.dtype)
+def _run_chunk(task: GangTask, emit: EmitBody, has_trials: bool) -> None:
+    """One gang after another."""
+    frame, (gang,), held = task.frame, task.node.functions, task.node.attrs.get("totals", 0)
+    totals = CarriedArrays(frame, gang.param_types[:held], {})
+    totals.set(task.inputs[:held])  # These are borrowed, so the first update copies them.
+    others, summed = task.outputs[held:], task.node.attrs["summed"][held:]
+    for output in chosen(others, summed):
+        _start_row(frame, output, task.chunk)
 
+    def run_gang(start: Val, *extra: NativeArray) -> None:
+        count = (stop - start).intrinsic("smin", task.width)
+        args = [*task.arguments(start, count), task.active(count), *totals.get(), *extra]
+        results = emit(frame, gang, args, [True] * len(args))
+        totals.set(results[:held])
+        for output, result, is_summed in zip(others, results[held:], summed, strict=True):
+            if is_summed:
+                _add_to_row(frame, output, task.chunk, result)
+            else:
+                write_rows(frame, output, start, count, result)
+            frame.release(result)
+        frame.spend_fuel(len(gang.nodes) + 1)
 
-def _active_lanes(rows: int, lanes: int, count: Val) -> Val | None:
-    return None if rows == 1 else first_lanes(count * (lanes // rows), lanes)
-
-
-def _read_rows(
-    frame: Frame, array: Memory, type: TensorType, start: Val, count: Val
-) -> NativeArray:
-    """A gang's rows. Those past the end of the batch are zeros."""
-    width, source = type.shape[0] or 0, _row(array, start)
-    dims = (width, *array.dims[1:])
-    if in_registers(type):
-        lanes = type.size or 0
-        value = load(source, Type(type.dtype, lanes), 0, _active_lanes(width, lanes, count))
-        return Registers(tuple(dim or 0 for dim in type.shape), value)
-    if width == 1:
-        return frame.borrowed(dims, type.dtype, source)
-    padded = frame.allocate(dims, type.dtype)
-    frame.clear(padded.data, product(dims), type.dtype)
-    frame.copy(padded.data, source, product((count, *dims[1:])), type.dtype)
-    return padded
-
-
-def _write_rows(frame: Frame, output: Memory, start: Val, count: Val, rows: NativeArray) -> None:
-    if isinstance(rows, Registers):
-        mask = _active_lanes(rows.dims[0], rows.value.lanes, count)
-        store(_row(output, start), rows.value, 0, mask)
-    else:
-        frame.copy(_row(output, start), rows.data, product((count, *rows.dims[1:])), rows.dtype)
+    first = task.chunk * task.rows
+    stop = (first + task.rows).intrinsic("smin", task.size)
+    if has_trials:
+        run_with_trials(task, first, stop, run_gang)
+        return
+    with frame.code.for_range(first, stop, task.width) as start:
+        run_gang(start)
+    for output, total in zip(task.outputs, totals.get(), strict=False):
+        row = row_of(output, task.chunk)
+        frame.copy(row, frame.address(total), product(total.dims), total.dtype)
+        frame.release(total)
 
 
 def _start_row(frame: Frame, output: Memory, index: Val) -> None:
     """A sum of derivatives starts from structural zeros."""
     dims = output.dims[1:]
-    total = whole(frame.borrowed(dims, output.dtype, _row(output, index)))
+    total = whole(frame.borrowed(dims, output.dtype, row_of(output, index)))
     lanes = loop_lanes(frame.target, [output.dtype])
     visit(frame, dims, lanes, lambda tile: tile.write(total, structural_zero(tile.read(total))))
 
 
 def _add_to_row(frame: Frame, output: Memory, index: Val, term: NativeArray) -> None:
-    total = whole(frame.borrowed(term.dims, term.dtype, _row(output, index)))
+    total = whole(frame.borrowed(term.dims, term.dtype, row_of(output, index)))
 
     def accumulate(tile: Tile) -> None:
         tile.write(total, add(tile.read(total), tile.read(whole(term))))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from tigon.core.types import TensorType
 from tigon.graph import control
 from tigon.graph.ir import Function, Node, reachable
+from tigon.ops.array.gather_scatter import scatter_p
 from tigon.ops.linalg.products import dot_p
 from tigon.transforms.batching.shared_totals import pool_totals
 from tigon.transforms.dependence import Dependence, member
@@ -41,6 +42,8 @@ class MemberProfile:
     """The size of the largest shared operand of a matrix product."""
     largest_kept: float = 0
     """The size of the largest result of a branch, loop or call: a gang masks these in full."""
+    largest_updated: float = 0
+    """The size of the largest array to which each member writes at a position of its own."""
     _visited: set[tuple[Function, tuple[bool, ...]]] = field(default_factory=set)
 
     @property
@@ -76,6 +79,9 @@ class MemberProfile:
         elif node.primitive is dot_p:
             for shared in chosen(node.inputs, [not flag for flag in inputs]):
                 self.shared_matrix = max(self.shared_matrix, _or_infinite(shared.type.size))
+        elif node.primitive is scatter_p and any(inputs[3:]) and not node.inputs[0].type.linear:
+            updated = _or_infinite(node.inputs[0].type.size)
+            self.largest_updated = max(self.largest_updated, updated)
         for function in node.functions:
             self.visit(function, args)
         if node.functions:

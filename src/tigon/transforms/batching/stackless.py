@@ -35,15 +35,16 @@ from tigon.graph.ir import Function, Node, Value
 from tigon.graph.linearity import continued_inputs
 from tigon.ops.array.creation import full, zeros
 from tigon.ops.array.gather_scatter import scatter_p
+from tigon.ops.base.conversion import asarray
 from tigon.ops.base.elementwise import align, where
 from tigon.ops.base.shaping import broadcast_to, concat, conform
-from tigon.ops.math.arithmetic import bitwise_and
+from tigon.ops.math.arithmetic import add, bitwise_and
 from tigon.transforms.batching.member_sums import accumulate_p, add_for_members
 from tigon.transforms.dependence import member
 from tigon.transforms.effects import has_effects
 from tigon.transforms.induction import countdown
 from tigon.transforms.replay import Flags, chosen, reapply, replay_nodes
-from tigon.transforms.speculation import is_cheap
+from tigon.transforms.speculation import is_cheap, takes_any_numbers
 
 Used: TypeAlias = Container[Value] | None
 """The values that something reads, if that is known."""
@@ -76,8 +77,7 @@ class Gang:
     def run(self, function: Function, args: Sequence[Lanes]) -> list[Lanes]:
         """Emit the function for the active members."""
         env = dict(zip(function.params, args, strict=True))
-        used = {*function.results, *[value for node in function.nodes for value in node.inputs]}
-        self.run_nodes(function.nodes, env, used)
+        self.run_nodes(function.nodes, env, _used_in(function))
         return [env[result] for result in function.results]
 
     def run_nodes(self, nodes: Sequence[Node], env: dict[Value, Lanes], used: Used = None) -> None:
@@ -228,29 +228,53 @@ class Gang:
         if not any(shared) and (counter := countdown(node)) is not None:
             return self._end_together(node, counter, _lanes(initial, batched), fixed)
 
-        def next_state(mask: Tensor, new: Lanes, old: Tensor, position: int) -> Tensor:
-            # A value that is not read after the loop needs no mask. It then goes on changing in
-            # idle lanes, so the body must have no op that is slow on NaN or on huge numbers.
-            is_dead = used is not None and node.outputs[position] not in used
-            if shared[position] or (is_dead and is_cheap(body)):
-                return self.with_batch_axes([new], [batched[position]])[0]
-            return _merge(mask, new, old, node.outputs[position])
-
         # A shared value, such as a counter, stays shared among the members still in the loop.
         # A batched copy beside it records its value at the time when each member left.
         def divergent_trip(mask: Tensor, *carried: Tensor) -> Sequence[Tensor]:
-            go, *results = self.with_mask(mask).run(body, [*_lanes(carried, batched), *fixed])
-            state = map(partial(next_state, mask), results, carried, range(count))
-            leaving = zip(chosen(results, shared), carried[count:], strict=True)
-            left = [where(mask, align(*new), old) for new, old in leaving]
-            staying = mask & go.tensor
+            args = [*_lanes(carried, batched), *fixed]
+            staying, state = self.with_mask(mask).trip(body, args, are_read)
+            left = []
+            for n, old in zip(chosen(range(count), shared), carried[count:], strict=True):
+                if (step := _step_of(body, n)) is None:
+                    left.append(where(mask, align(state[n], False), old))
+                else:
+                    left.append(_advanced(old, step, mask))
             return [staying.any(), staying, *state, *left]
 
+        are_read = [used is None or y in used for y in node.outputs]
         mask = self._active_and(*self.with_batch_axes([go], [True]))
         at_exit = map(self.spread, chosen(initial, shared))
         outputs = control.while_loop(mask.any(), divergent_trip, [mask, *initial, *at_exit])[1:]
         finals = iter(outputs[count:])
         return [next(finals) if flag else y for y, flag in zip(outputs, shared, strict=False)]
+
+    def trip(
+        self, body: Function, args: Sequence[Lanes], are_read: Flags
+    ) -> tuple[Tensor, list[Tensor]]:
+        """One trip of a loop for the active members. Gives those that stay, and the next state.
+
+        The others keep those of their values that `are_read` after the loop. The rest may go on
+        changing, unless the body has an op that is slow on NaN or on huge numbers.
+        """
+        mask, env = self.mask, dict(zip(body.params, args, strict=True))
+        assert mask is not None
+        is_masked = [flag or not takes_any_numbers(body) for flag in are_read]
+        counters = {}
+        for n, (old, batched) in enumerate(args[: len(are_read)]):
+            if batched and is_masked[n] and (step := _step_of(body, n)) is not None:
+                counters[body.results[1 + n]] = Lanes(_advanced(old, step, mask), True)
+        env |= counters
+        nodes = [node for node in body.nodes if counters.keys().isdisjoint(node.outputs)]
+        self.run_nodes(nodes, env, _used_in(body))
+
+        def next_value(n: int, result: Value) -> Tensor:
+            old, batched = args[n]
+            if batched and is_masked[n] and _step_of(body, n) is None:
+                return _merge(mask, env[result], old, result)
+            return self.with_batch_axes([env[result]], [batched])[0]
+
+        state = [next_value(n, result) for n, result in enumerate(body.results[1:])]
+        return mask & env[body.results[0]].tensor, state
 
     def _end_together(
         self, node: Node, counter: int, initial: Sequence[Lanes], fixed: Sequence[Lanes]
@@ -270,6 +294,24 @@ class Gang:
 
         most = with_neutral_element(trips, 0).max()
         return control.while_loop(most > 0, trip, [most, *[value.tensor for value in initial]])[1:]
+
+
+def _used_in(function: Function) -> set[Value]:
+    return {*function.results, *[value for node in function.nodes for value in node.inputs]}
+
+
+def _step_of(body: Function, position: int) -> int | None:
+    """The constant that each trip adds to a carried integer, if it is such a counter."""
+    param, node = body.params[position], body.results[1 + position].made_by(add)
+    if node is None or node.inputs[0] is not param or param.type.dtype.kind not in "iu":
+        return None
+    step = node.inputs[1].constant
+    return None if step is None or param.type.shape else int(step)
+
+
+def _advanced(counter: Tensor, step: int, mask: Tensor) -> Tensor:
+    """Adding the mask spares a blend."""
+    return counter + asarray(mask, counter.dtype) * step
 
 
 def _merge(mask: Tensor, new: Lanes, old: Tensor, value: Value) -> Tensor:

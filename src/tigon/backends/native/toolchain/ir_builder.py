@@ -141,6 +141,17 @@ class Val:
         return int(text) if self.dtype.kind in "iu" and text.lstrip("-").isdecimal() else None
 
     @property
+    def literal_float(self) -> float | None:
+        """The number, if it is a constant scalar."""
+        if self.dtype.kind != "f" or not self.ref.startswith("0x"):
+            return None
+        return float(struct.unpack(">d", bytes.fromhex(self.ref[2:]))[0])
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.ref.startswith("%")
+
+    @property
     def is_null(self) -> bool:
         """Whether it is known to be the null pointer."""
         return self.ref == "null"
@@ -180,7 +191,28 @@ class Val:
     def binary(self, opcode: str, other: Val) -> Val:
         lanes = max(self.lanes, other.lanes)
         left = self.splat(lanes)
+        if self.code.is_widened(left.type):
+            return left.widened().binary(opcode, other.splat(lanes).widened()).narrowed()
         return self.code.pure(left.type, f"{opcode} {left}, {other.splat(lanes).ref}")
+
+    def widened(self) -> Val:
+        """A mask as `code.mask_type`, with all bits set in the lanes that are true."""
+        code, type = self.code, self.code.mask_type
+        assert type is not None
+
+        def extend() -> Val:
+            wide = code.pure(type, f"sext {self} to {type}")
+            # Without the fence, LLVM would narrow all that is computed from it again.
+            floats = wide.bitcast(F32).intrinsic("arithmetic.fence")
+            return wide if self.is_constant else floats.bitcast(type.dtype)
+
+        return code.once(("widened", self.ref), extend)
+
+    def narrowed(self) -> Val:
+        """The inverse of `widened`."""
+        mask = self < 0
+        self.code.once(("widened", mask.ref), lambda: self)
+        return mask
 
     __add__: ClassVar[_Binary] = _arithmetic("fadd", "add")
     __radd__: ClassVar[_Binary] = _arithmetic("fadd", "add", swap=True)
@@ -226,6 +258,8 @@ class Val:
         """Choose lane by lane. At least one side must be a `Val`."""
         sides = [side for side in (if_true, if_false) if isinstance(side, Val)]
         model = sides[0].splat(max(value.lanes for value in (self, *sides)))
+        if self.code.is_widened(model.type):
+            return (self & model.like(if_true)) | (~self & model.like(if_false))
         text = f"select {self}, {model.like(if_true)}, {model.like(if_false)}"
         return self.code.pure(model.type, text)
 
@@ -236,6 +270,8 @@ class Val:
             return self
         if dtype.kind == "b":
             return self.ne(0)
+        if self.code.is_widened(self.type) and dtype.kind in "iu":
+            return -self.widened().to(dtype)
         if source.kind == "f" and dtype.kind == "f":
             opcode = "fpext" if dtype.itemsize > source.itemsize else "fptrunc"
         elif source.kind == "f":
@@ -260,6 +296,8 @@ class Val:
         assert self.lanes == 1, (str(self), lanes)
         if self.literal_integer is not None:
             return Val(self.code, Type(self.dtype, lanes), f"splat ({self})")
+        if self.code.mask_type and self.code.is_widened(Type(self.dtype, lanes)):
+            return (-self.to(self.code.mask_type.dtype)).splat(lanes).narrowed()
         return self.shuffle([0] * lanes)
 
     def lane(self, index: int | Val) -> Val:
@@ -313,23 +351,40 @@ class Val:
         """Whether any lane of a boolean value is true."""
         if self.lanes == 1:
             return self
-        bits = self.code.pure(self.type, f"bitcast {self} to i{self.lanes}")
-        return self.code.pure(Type(BOOL), f"icmp ne i{self.lanes} {bits.ref}, 0")
+        mask = self
+        if self.code.is_widened(self.type):
+            wide = self.widened()
+            while wide.lanes > self.code.target.lanes(wide.dtype):
+                half = wide.lanes // 2
+                wide = wide.shuffle(range(half)) | wide.shuffle(range(half, 2 * half))
+            mask = wide < 0
+        bits = self.code.pure(mask.type, f"bitcast {mask} to i{mask.lanes}")
+        return self.code.pure(Type(BOOL), f"icmp ne i{mask.lanes} {bits.ref}, 0")
+
+    def as_bits(self) -> Val:
+        """A mask of 2 to 64 lanes as a word, with lane 0 in the lowest bit."""
+        bits = self.code.pure(WORD, f"bitcast {self} to i{self.lanes}")
+        if self.lanes == 64:
+            return bits
+        return self.code.pure(WORD, f"zext i{self.lanes} {bits.ref} to i64")
 
 
 class Local:
     """A mutable local. LLVM promotes it to SSA form."""
 
     def __init__(self, code: Code, type: Type) -> None:
-        self.code, self.type, self.ref = code, type, code.alloca(str(type))
+        self._stored = code.mask_type if code.mask_type and code.is_widened(type) else type
+        self.code, self.type, self.ref = code, type, code.alloca(str(self._stored))
 
     def get(self) -> Val:
-        return self.code.emit(self.type, f"load {self.type}, ptr {self.ref}")
+        value = self.code.emit(self._stored, f"load {self._stored}, ptr {self.ref}")
+        return value if self._stored == self.type else value.narrowed()
 
     def set(self, value: Operand) -> None:
         value = value if isinstance(value, Val) else self.code.constant(value, self.type)
         assert str(value.type) == str(self.type), (str(value), str(self.type))
-        self.code.line(f"store {value}, ptr {self.ref}")
+        stored = value if self._stored == self.type else value.widened()
+        self.code.line(f"store {stored}, ptr {self.ref}")
 
 
 def _in_short_blocks(lines: list[str]) -> list[str]:
@@ -362,6 +417,22 @@ class Code:
         self._known: dict[Hashable, Any] = {}
         self.has_scalar_loops = False
         """If so, LLVM's whole pipeline is run on it."""
+        self.mask_type: Type | None = None
+        """If set, masks with as many lanes are combined and carried as these signed integers.
+
+        Without mask registers, LLVM packs a boolean vector into bytes after each comparison, and
+        unpacks it for each blend.
+        """
+
+    def is_widened(self, type: Type) -> bool:
+        return self.mask_type is not None and type == (BOOL, self.mask_type.lanes)
+
+    @contextmanager
+    def plain_masks(self) -> Iterator[None]:
+        """No mask is widened in the block, so LLVM can fold the tests of constants in it."""
+        mask_type, self.mask_type = self.mask_type, None
+        yield
+        self.mask_type = mask_type
 
     def text(self) -> str:
         return "\n".join([*self._allocations, *_in_short_blocks(self._lines)])

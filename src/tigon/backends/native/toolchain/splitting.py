@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tigon.backends.native.toolchain.ir_builder import SCALAR_LOOPS
 
 _MIN_PART = 20_000  # Characters of IR, which take about 10 ms. A part has fixed costs too.
-_MUTABLE_GLOBAL = re.compile(r"^@\S+ = internal global\b", re.MULTILINE)
+_MUTABLE_GLOBAL = re.compile(r"^(@\S+) = internal global\b", re.MULTILINE)
 
 
 class _Function(NamedTuple):
@@ -49,9 +49,15 @@ def split(text: str, most: int) -> list[str]:
             [f for f in functions if (SCALAR_LOOPS in f.header) is is_scalar], most
         )
     ]
-    if len(groups) < 2 or _MUTABLE_GLOBAL.search(common):
+    variables = _MUTABLE_GLOBAL.findall(common)
+    if len(groups) < 2 or not all(_has_one_user(name, common, functions) for name in variables):
         return [text]
     return [_part(common, groups, group) for group in groups]
+
+
+def _has_one_user(variable: str, common: str, functions: list[_Function]) -> bool:
+    """If so, it does no harm that each part has a copy."""
+    return common.count(variable) == 1 and sum(variable in f.body for f in functions) == 1
 
 
 def _part(common: str, groups: list[list[_Function]], own: list[_Function]) -> str:

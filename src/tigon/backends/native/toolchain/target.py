@@ -58,6 +58,15 @@ class Target(NamedTuple):
         """Whether the hardware gathers and scatters under a mask."""
         return self.has_avx512
 
+    @property
+    def has_mask_registers(self) -> bool:
+        return self.has_avx512
+
+    @property
+    def has_multiply_add(self) -> bool:
+        """Whether an instruction gives `a * b + c`, rounded once."""
+        return "fma" in self.features or not self.triple.startswith("x86")
+
     def lanes(self, dtype: np.dtype[Any]) -> int:
         """How many elements fill a vector register."""
         return self.vector_bytes // dtype.itemsize

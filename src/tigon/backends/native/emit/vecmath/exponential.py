@@ -60,8 +60,13 @@ def exponential(x: Val, low: Val | None = None) -> Exponential:
     ln2_high, ln2_low = split(LN2, x)
     r_high = fma(n, -ln2_high, x)
     r_low = n * -ln2_low if low is None else muladd(n, -ln2_low, low)
+    return reduced_exponential(exponent, r_high, r_low)
+
+
+def reduced_exponential(exponent: Val, r_high: Val, r_low: Val) -> Exponential:
+    """`2^n exp(r_high + r_low)`, for a sum of at most ln(2) / 2."""
     r = r_high + r_low
-    return Exponential(exponent, r_high + muladd(r * r, polynomial(r, _CURVATURE[x.dtype]), r_low))
+    return Exponential(exponent, r_high + muladd(r * r, polynomial(r, _CURVATURE[r.dtype]), r_low))
 
 
 def rough_exponential(x: Val) -> Exponential:

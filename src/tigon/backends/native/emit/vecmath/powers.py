@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
+from typing import TypeGuard
 
-from tigon.backends.native.emit.vecmath.exponential import exp
+from tigon.backends.native.emit.vecmath.exponential import exp, reduced_exponential
 from tigon.backends.native.emit.vecmath.floats import (
     LN2,
     exact_product,
     exact_sum,
+    exponent_bias,
     fma,
     muladd,
+    nearest_integer,
     polynomial,
     split,
     with_sign,
@@ -31,6 +34,7 @@ _ATANH_REST = {
         0.15386757489747413, 0.1325681422546973, 0.13196359950953326,
     ),
 }  # fmt: skip
+_MAX_FRACTION = 0.8
 
 
 def power(x: Val, y: Val) -> Val:
@@ -44,6 +48,34 @@ def power(x: Val, y: Val) -> Val:
     odd = whole & Val.ne(half.intrinsic("trunc"), half)
     undefined = (x < 0) & (x > -math.inf) & ~whole
     return undefined.select(math.nan, odd.select(with_sign(magnitude, x), magnitude))
+
+
+def is_small_fraction(y: float | None) -> TypeGuard[float]:
+    """Whether this power of any positive, finite number is a normal number."""
+    return y is not None and 0 < abs(y) <= _MAX_FRACTION
+
+
+def fractional_power(x: Val, y: float) -> Val:
+    """For a constant `y` that `is_small_fraction`. It takes half the instructions of `power`.
+
+    With `x = 2^k (1 + f)`, the result is `2^n exp((y k - n) ln 2 + y log(1 + f))`. Both terms are
+    small, so nothing magnifies the logarithm's error.
+    """
+    k, f = decompose(x)
+    tail, (ln2_high, ln2_low) = log1p_tail(f), split(LN2, x)
+    log2 = muladd(tail, float(1 / LN2), muladd(f, float(1 / LN2), k))
+    n, exponent = nearest_integer(log2, Fraction(y), offset=2 * exponent_bias(x))
+    octaves = fma(k, y, -n)
+    r_high, r_low = fma(octaves, ln2_high, f * y), muladd(octaves, ln2_low, tail * y)
+    parts = reduced_exponential(exponent, r_high, r_low)
+    result = x.code.local(muladd(parts.excess, parts.scale(), parts.scale()))
+
+    is_special = ~((x > 0) & (x < math.inf))
+    with x.code.when(is_special.any(), unlikely=True):
+        at_zero, at_infinity = (0.0, math.inf) if y > 0 else (math.inf, 0.0)
+        beyond = Val.eq(abs(x), math.inf).select(x.like(at_infinity), math.nan)
+        result.set(is_special.select(Val.eq(x, 0).select(at_zero, beyond), result.get()))
+    return result.get()
 
 
 def _log_in_two_parts(x: Val, precise: Val) -> tuple[Val, Val]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial, reduce
 from typing import Any
 
@@ -18,12 +19,21 @@ from tigon.backends.native.emit.tiles import (
     visit,
     whole,
 )
+from tigon.backends.native.emit.vecmath.powers import fractional_power, is_small_fraction
 from tigon.backends.native.emit.vecmath.table import FUNCTIONS
 from tigon.backends.native.lower.kernels.complex_functions import BY_NUMPY
 from tigon.backends.native.lower.kernels.lanewise import ON_COMPLEX, OPERATIONS, convert, truncated
 from tigon.backends.native.lower.kernels.numpy_loops import Loop
-from tigon.backends.native.lower.kernels.private import checks_p, fits_int64_p, rounded_product_p
-from tigon.backends.native.toolchain.ir_builder import Val
+from tigon.backends.native.lower.kernels.private import (
+    checks_p,
+    count_p,
+    fits_int64_p,
+    multiply_add_p,
+    rounded_difference_p,
+    rounded_product_p,
+    rounded_sum_p,
+)
+from tigon.backends.native.toolchain.ir_builder import BOOL, Val
 from tigon.core.primitive import PRIMITIVES, Primitive
 from tigon.core.types import TensorType
 from tigon.graph.ir import Node
@@ -34,6 +44,19 @@ from tigon.ops.math import special  # noqa: F401  (registers primitives that are
 
 _MAX_EXPANSIONS = 12
 _CHECKED_LANES = 64
+
+
+def _multiply_add(a: Val, b: Val, c: Val) -> Val:
+    return a.intrinsic("fma", b, c) if a.code.target.has_multiply_add else a * b + c
+
+
+_ROUNDED: dict[Primitive, Callable[..., Val]] = {
+    rounded_product_p: operator.mul,
+    rounded_sum_p: operator.add,
+    rounded_difference_p: operator.sub,
+    multiply_add_p: _multiply_add,
+}
+_ROUNDED_BY_NAME = {primitive.name: operation for primitive, operation in _ROUNDED.items()}
 
 
 def _map(
@@ -52,7 +75,7 @@ def is_lanewise(node: Node) -> bool:
     """Whether `operate` or `convert` computes the node."""
     name = node.primitive.name
     if name not in OPERATIONS or node.primitive is not PRIMITIVES.get(name):
-        return node.primitive in (convert_p, rounded_product_p)
+        return node.primitive is convert_p or node.primitive in _ROUNDED
     dtypes = tuple(x.type.dtype for x in node.inputs)
     if dtypes[-1].kind != "c":
         return True
@@ -71,13 +94,18 @@ def _elementwise(frame: Frame, node: Node, *inputs: NativeArray) -> Any:
 
 def operate(frame: Frame, name: str, operands: Sequence[Val]) -> Val:
     """Apply an elementwise op to vectors of one length, and scalars."""
-    if name == rounded_product_p.name:
-        return operands[0] * operands[1]
     lanes = max(value.lanes for value in operands)
+    if name in _ROUNDED_BY_NAME:
+        return _ROUNDED_BY_NAME[name](*[value.splat(lanes) for value in operands])
     operation = (ON_COMPLEX if operands[-1].dtype.kind == "c" else OPERATIONS)[name]
+    if name == "power" and is_small_fraction(exponent := operands[1].literal_float):
+        symbol = f"power.{operands[1].ref}"
+        return _long_operation(frame, symbol, partial(fractional_power, y=exponent), operands[0])
     if name in FUNCTIONS:
         operation = partial(_long_operation, frame, name, operation)
-    return operation(*[splat(value, lanes) for value in operands])
+    may_fold = operands[0].dtype != BOOL and any(value.is_constant for value in operands)
+    with frame.code.plain_masks() if may_fold else nullcontext():
+        return operation(*[splat(value, lanes) for value in operands])
 
 
 def _long_operation(frame: Frame, name: str, operation: Callable[..., Val], *operands: Val) -> Val:
@@ -126,7 +154,8 @@ def _checks(frame: Frame, node: Node, *failed: NativeArray) -> None:
 
 LOWERINGS: dict[Primitive, Callable[..., NativeArray | None]] = {
     **{PRIMITIVES[name]: _elementwise for name in OPERATIONS},
-    rounded_product_p: _elementwise,
+    **dict.fromkeys(_ROUNDED, _elementwise),
+    count_p: lambda frame, node, mask: Registers((), scalar(mask).as_bits().intrinsic("ctpop")),
     convert_p: _convert,
     bitcast_p: _bitcast,
     check_p: _check,

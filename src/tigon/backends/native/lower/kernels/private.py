@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from tigon.core.dtypes import bool_
-from tigon.core.primitive import Primitive
-from tigon.core.types import TensorType
-from tigon.ops.math.arithmetic import multiply
+from collections.abc import Sequence
+
+from tigon.core.dispatch import apply_one
+from tigon.core.dtypes import bool_, int64
+from tigon.core.primitive import Members, Primitive
+from tigon.core.tensor import Tensor
+from tigon.core.types import TensorType, broadcast_shapes
+from tigon.ops.base.elementwise import align
+from tigon.transforms.speculation import CHEAP
 
 
 class PrivatePrimitive(Primitive):
@@ -32,7 +37,25 @@ checks_p = PrivatePrimitive("checks", infer=lambda *types, **attrs: (), raises=T
 fits_int64_p = PrivatePrimitive("fits_int64", infer=lambda x: TensorType(bool_))
 """Whether `abs(x) < 2**63`, for a scalar float64."""
 
-rounded_product_p = PrivatePrimitive(
-    "rounded_product", infer=lambda *types: multiply.infer(types, {})
-)
-"""A product of floats that never contracts with a sum into a fused multiply-add."""
+count_p = PrivatePrimitive("count", infer=lambda mask: TensorType(int64))
+"""How many elements of a vector of 2 to 64 booleans are true."""
+
+
+def _with_fixed_rounding(name: str) -> PrivatePrimitive:
+    def batch(members: Members, batched: Sequence[bool], *inputs: Tensor) -> Tensor:
+        return apply_one(primitive, *map(align, inputs, batched))
+
+    def infer(*types: TensorType) -> TensorType:
+        return TensorType(types[0].dtype, broadcast_shapes(name, types))
+
+    primitive = PrivatePrimitive(name, infer=infer, batch=batch)
+    CHEAP.add(primitive)
+    return primitive
+
+
+# Arithmetic on floats that LLVM may neither contract into a fused multiply-add nor reorder.
+rounded_product_p = _with_fixed_rounding("rounded_product")
+rounded_sum_p = _with_fixed_rounding("rounded_sum")
+rounded_difference_p = _with_fixed_rounding("rounded_difference")
+multiply_add_p = _with_fixed_rounding("multiply_add")
+"""`a * b + c`, rounded once if the target has an instruction for that, and otherwise twice."""
