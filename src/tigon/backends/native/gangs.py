@@ -5,6 +5,9 @@ at that static size:
 
     y = batch[f](x)    ->    y = gangs[f.gang, width=16](x)
     def f(x: float32[]):     def f.gang(x: float32[16], active: bool[16]):
+
+A gang runs in lockstep, unless its `schedule` is "refilled" (`refilling.py`) or "trial"
+(`scalar_gangs.py`). Those functions take further parameters, which their tasks supply.
 """
 
 from __future__ import annotations
