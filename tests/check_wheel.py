@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import tomllib
 import venv
 import zipfile
 from pathlib import Path
@@ -75,9 +76,11 @@ def check_installed(folder: Path) -> None:
     run(folder, "tigon", "fix", "train.py")
     assert "@tf.function\ndef energy" in (folder / "train.py").read_text()
     run(folder, "tigon", "run", "train.py")
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     for extra, line in NEEDS_AN_EXTRA.items():
         message = run(folder, "python", "-c", f"import tigon as tg\n{line}", status=1)
-        assert f"tigon[{extra}]" in message.splitlines()[-1], message
+        (requirement,) = project["optional-dependencies"][extra]
+        assert f'pip install "{requirement}"' in message.splitlines()[-1], message
 
 
 def main() -> None:

@@ -68,7 +68,7 @@ def test_a_missing_keras_says_what_to_install(tmp_path):
 find = m.PathFinder.find_spec
 m.PathFinder.find_spec = lambda name, *more: None if name == "keras" else find(name, *more)"""
     result = run(tmp_path, "from tensorflow.keras import layers", before=hide)
-    assert "pip install 'tigon[keras]'" in result.stderr.splitlines()[-1]
+    assert 'pip install "keras~=3.16.0"' in result.stderr.splitlines()[-1]
 
 
 def test_a_missing_script(tmp_path):

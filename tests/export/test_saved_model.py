@@ -112,4 +112,4 @@ def test_it_is_written_without_tensorflow(tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
     assert (tmp_path / "saved_model.pb").exists()
-    assert 'pip install "tigon[tensorflow]"' in done.stderr
+    assert 'pip install "tensorflow>=2.20"' in done.stderr

@@ -43,7 +43,7 @@ def _patch(owner: str, name: str, replace: Callable[[Any], Any]) -> None:
     except (ImportError, AttributeError) as error:
         raise ImportError(
             f"this version of Keras has no `{owner}.{name}`, which Tigon's back end needs; "
-            f"install the one that `pip install 'tigon[keras]'` chooses"
+            'run `pip install "keras~=3.16.0"`'
         ) from error
     applied[owner, name] = replace(original)
     setattr(holder, name, applied[owner, name])

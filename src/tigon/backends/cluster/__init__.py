@@ -3,4 +3,4 @@
 import importlib.util
 
 if importlib.util.find_spec("distributed") is None:
-    raise ImportError("a cluster needs Dask; install it with `pip install 'tigon[cluster]'`")
+    raise ImportError('a cluster needs Dask; install it with `pip install "distributed>=2026.1"`')

@@ -25,7 +25,8 @@ try:
     import tensorflow as tf
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        'backend="tensorflow" needs TensorFlow: pip install "tigon[tensorflow]"', name=error.name
+        'backend="tensorflow" needs TensorFlow; install it with `pip install "tensorflow>=2.20"`',
+        name=error.name,
     ) from error
 
 

@@ -14,7 +14,7 @@ try:
     import jax
 except ModuleNotFoundError as error:
     raise ImportError(
-        "the XLA back end needs JAX; install it with `pip install 'tigon[xla]'`"
+        'the XLA back end needs JAX; install it with `pip install "jax>=0.10"`'
     ) from error
 
 from tigon.backends.interface import check_arguments, unshared

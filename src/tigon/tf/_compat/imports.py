@@ -22,12 +22,13 @@ keras_hooks: list[Callable[[], None]] = []
 """Called when Keras is loaded as `tf.keras`. Its back end adds one."""
 
 _ON_TIGON = {"KERAS_BACKEND": "tigon", "KERAS_ALLOW_UNOFFICIAL_BACKEND": "1"}
+_INSTALL_KERAS = 'install it with `pip install "keras~=3.16.0"`'
 _TF_KERAS = "keras._tf_keras.keras"  # Keras, with the few old names that TensorFlow adds.
 
 
 def _require_keras() -> None:
     if importlib.util.find_spec("keras") is None:
-        message = "`tf.keras` needs Keras; install it with `pip install 'tigon[keras]'`"
+        message = f"`tf.keras` needs Keras; {_INSTALL_KERAS}"
         raise ModuleNotFoundError(message, name="keras")
 
 
@@ -106,7 +107,7 @@ class _MissingKeras(MetaPathFinder):
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> None:
         if name == "keras":
-            message = "this script needs Keras; install it with `pip install 'tigon[keras]'`"
+            message = f"this script needs Keras; {_INSTALL_KERAS}"
             raise ModuleNotFoundError(message, name=name)
 
 
