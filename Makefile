@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel api bench lock
+.PHONY: demo test lint wheel api docs pictures bench lock
 
 demo: .venv/ready
 	$(BIN)/python examples/wave.py
@@ -20,15 +20,32 @@ lint: .venv/tools
 wheel:
 	$(PYTHON) tests/check_wheel.py
 
-# Records the public API in tests/public_api.txt, after a change that was meant.
+# Records the public API in tests/public_api.txt and in the manual's lists of names, after a
+# change that was meant.
 api: .venv/ready
 	$(BIN)/python tests/public_api.py
+	$(BIN)/python docs/tools/names.py
+
+# Builds the manual in site/. To read and search it, run `.venv-docs/bin/mkdocs serve`.
+docs: .venv-docs/ready
+	.venv-docs/bin/mkdocs build --strict
+
+# Draws the guide's pictures again, after a change to its examples.
+pictures: .venv/ready
+	$(BIN)/python -m pip install -q -c requirements.lock scipy
+	$(BIN)/python docs/tools/pictures.py
 
 # Choose what runs with, for example, ARGS="kepler --peers tigon numba".
 # OpenBLAS must detect the CPU itself, or the peers get slower kernels.
 bench: .venv-bench/ready
 	@.venv-bench/bin/python -m compileall -q src  # As an installed package would be.
 	@env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benchmarks $(ARGS)
+
+.venv-docs/ready: docs/tools/requirements.txt pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv-docs
+	.venv-docs/bin/python -m pip install -q -r docs/tools/requirements.txt
+	.venv-docs/bin/python -m pip install -q -c requirements.lock -e .
+	touch $@
 
 .venv-bench/ready: benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench

@@ -12,7 +12,6 @@ import pytest
 import scipy.fft
 import scipy.linalg
 import scipy.special
-from numpy_names import manual
 from numpy_names.calls import (
     BAD,
     FIXED,
@@ -292,10 +291,6 @@ def test_every_name_has_a_call():
             assert f"{prefix}.{name}(" in text or f"{prefix}.{name}[" in text
     for name in (*table.METHODS_LIKE_FUNCTIONS, *table.OTHER_METHODS):
         assert f".{name}(" in " ".join(METHODS)
-
-
-def test_the_manual_lists_the_table():
-    assert manual.PAGE.read_text() == manual.current_page(), "run tests/numpy_names/manual.py"
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,7 @@ def test_parameters_are_tensorflows(name, ours):
 
 
 def test_the_manual_lists_every_name():
-    pages = Path(__file__).parents[2].glob("docs/reference/tensorflow*.md")
-    manual = "".join(page.read_text() for page in pages)
+    manual = (Path(__file__).parents[2] / "docs/reference/tensorflow-names.md").read_text()
     rows = dict(re.findall(r"^\| `(tf[\w.]*)` \| (.*?) \|", manual, re.MULTILINE))
     modules = {f"tf.{name}": getattr(tigon.tf, name) for name in tigon.tf.__all__}
     modules = {name: value for name, value in modules.items() if inspect.ismodule(value)}
