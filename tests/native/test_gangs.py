@@ -1,11 +1,14 @@
 """Gangs are refilled, or run one member at a time, and no result shows which."""
 
+import textwrap
+
 import numpy as np
 import pytest
 from support import assert_close
 
 import tigon as tg
 from tests.native.compared import before_fusion, plan_for_vectors_of
+from tests.native.scripts import run_script
 from tigon.backends.native import gangs, refilling
 from tigon.graph.ir import all_nodes
 from tigon.ops.base.checks import check_p
@@ -89,6 +92,14 @@ def reading_in_step(x, table):
     return x
 
 
+def hopping(n, table):
+    rows, total = table[:48].reshape(16, 3), 0.0
+    while n > 0:
+        row = rows[n % 16 - 8]
+        total, n = total + row[0] * row[1] - row[2], n // 3
+    return total
+
+
 PROGRAMS = {  # The function, its arguments, and how it runs.
     "blow_up": (blow_up, (X, RATES), "refilled"),
     "float32": (blow_up, (X.astype("f4"), RATES.astype("f4")), "refilled"),
@@ -98,6 +109,7 @@ PROGRAMS = {  # The function, its arguments, and how it runs.
     "nested": (nested, (X, RATES), "trial"),
     "recursive": (recursive, (X, RATES), "trial"),
     "in_step": (reading_in_step, (X, TABLE), "trial"),
+    "gathers": (hopping, (INTEGERS, TABLE), "trial"),
     "stack": (with_a_stack, (INTEGERS,), "scalar"),
 }
 
@@ -151,6 +163,33 @@ def test_any_number_of_members(f):
     for size in (0, 1, 15, 16, 17, 33, 300):
         part = tuple(y[:size] for y in whole) if f is blow_up else whole[:size]
         assert_same_bits(staged(X[:size], RATES[:size]), [part])
+
+
+def test_no_bit_depends_on_the_threads(tmp_path):
+    source = """
+        def f(x):
+            while x < 1:
+                x += 0.3 * x * x + 1e-6 * tg.sin(x)
+            return x
+
+        x = np.random.default_rng(0).uniform(1e-3, 1, 20_000)
+        print(zlib.crc32(tg.batch(f)(x).numpy().tobytes()))
+    """
+    source = "import zlib\n" + textwrap.dedent(source)
+    assert len({run_script(tmp_path, source, TIGON_NUM_THREADS=n) for n in "13"}) == 1
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((9, 3), "f4"), ((9, 2, 2), "i8")])
+def test_only_active_members_read_their_rows(shape, dtype):
+    table = np.arange(np.prod(shape), dtype=dtype).reshape(shape)
+    staged = tg.batch(lambda i, table: table[i] if i < 10 else -table[0], (0, None))
+    indices = rng.choice([-9, -1, 0, 4, 8, 10, 10**9], 150)
+    assert_close(
+        staged(indices, table), np.array([table[i] if i < 10 else -table[0] for i in indices])
+    )
+    indices[77] = 9
+    with pytest.raises(IndexError, match="index 9 is out of bounds"):
+        staged(indices, table)
 
 
 def test_each_member_draws_its_own_numbers():

@@ -26,6 +26,9 @@ from tigon.backends.native.trial_loop import run_with_trials
 from tigon.graph.ir import Node
 from tigon.transforms.replay import chosen
 
+# Without a frame pointer LLVM cannot align the stack, and spilled vectors straddle cache lines.
+_ALIGNED_SPILLS = '"frame-pointer"="all"'
+
 
 def lower_gangs(
     frame: Frame, node: Node, inputs: Sequence[NativeArray], emit: EmitBody
@@ -56,7 +59,7 @@ def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:
     """An LLVM function that runs one chunk. Gives its name."""
     unit, (gang,), schedule = caller.unit, node.functions, node.attrs.get("schedule")
     name = unit.names[gang] = f"task{len(unit.names)}"
-    with unit.module.function(name, None, TASK_PARAMETERS) as code:
+    with unit.module.function(name, None, TASK_PARAMETERS, attributes=_ALIGNED_SPILLS) as code:
         if "lane_bytes" in node.attrs and not code.target.has_mask_registers:
             code.mask_type = Type(np.dtype(f"i{node.attrs['lane_bytes']}"), node.attrs["width"])
         task = GangTask(Frame(unit, code), node)

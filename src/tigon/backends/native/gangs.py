@@ -183,10 +183,11 @@ class _GangPlanner(BatchRemover):
         if width == 1 or gangs < _MIN_ADAPTIVE_GANGS or math.isfinite(vector_cost(body, mapped)):
             return None
         lanes = self._target.vector_bytes // _lane_bytes(profile)
-        if (refilled := refilled_gang(body, mapped, width, lanes)) is not None:
+        refilled, may_try = refilled_gang(body, mapped, width, lanes), can_run_twice(body)
+        if refilled is not None and not (refilled.is_mostly_gathers and may_try):
             schedule = {"schedule": "refilled", "patience": refilled.patience}
             return {"functions": (refilled.function,), "width": width, **schedule}
-        if not can_run_twice(body):
+        if not may_try:
             return None
         gang = either_way(self._gang(node, body, width), body, mapped)
         return {"functions": (gang,), "width": width, "schedule": "trial"}

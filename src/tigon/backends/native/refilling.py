@@ -44,17 +44,20 @@ park_p = PrivatePrimitive("park", infer=lambda *types: (), raises=True)
 
 _MAX_STATE = 48  # Elements that a member keeps while it is parked.
 _MAX_SLOWDOWN = 1.5  # Of a trip, once members no longer share their counters.
+_MIN_ARITHMETIC = 0.6  # As a share of a trip.
 # In instructions: what parking a gang and resuming one costs, and what each element of state adds.
 _PARKING, _PARKING_ELEMENT = 400, 60
 # A full gang too loses patience, this many times more slowly. Otherwise members that never end
 # would keep a parked one from raising.
 _IDLE_WEIGHT = 8
-_UNROLLED_COST, _MAX_UNROLL = 40, 4
+_UNROLLED_COST, _MAX_UNROLL = 36, 4
 
 
 class RefilledGang(NamedTuple):
     function: Function
     patience: int
+    is_mostly_gathers: bool
+    """Whether much of a trip is done lane by lane, so that scalar code may be quicker."""
 
 
 def refilled_gang(body: Function, mapped: Flags, width: int, lanes: int) -> RefilledGang | None:
@@ -65,7 +68,7 @@ def refilled_gang(body: Function, mapped: Flags, width: int, lanes: int) -> Refi
     for path in paths_to_loops(body):
         parts = _Parts(Fission(path), mapped, width)
         if parts.suit_refilling():
-            return RefilledGang(parts.gang(), parts.patience(lanes))
+            return RefilledGang(parts.gang(), parts.patience(lanes), parts.is_mostly_gathers())
     return None
 
 
@@ -98,6 +101,10 @@ class _Parts:
         diverges = go or member.results(self._body, args)[0]
         is_as_fast = cost <= _MAX_SLOWDOWN * vector_cost(self._body, args) + self._count
         return diverges and is_as_fast and math.isfinite(rest)
+
+    def is_mostly_gathers(self) -> bool:
+        arithmetic = vector_cost(self._body, self._in_loop, access=0)
+        return arithmetic < _MIN_ARITHMETIC * vector_cost(self._body, self._in_loop)
 
     def _flags_in_lockstep(self) -> list[bool]:
         """Which of the loop's inputs differ between the members that reach it."""

@@ -139,6 +139,11 @@ class Tile:
         address, mask = view.array.data, both(self.mask, mask)
         self._access(view, lambda offset: store(address, value.splat(self.lanes), offset, mask))
 
+    def offsets(self, view: View) -> Val:
+        """Where the element at each position is."""
+        base, steps = self._locate(view)
+        return (self._vector(steps) if isinstance(steps, np.ndarray) else steps) + base
+
     def _vector(self, numbers: Array) -> Val:
         return self.frame.code.constant(numbers.tolist(), Type(I64, len(numbers)))
 

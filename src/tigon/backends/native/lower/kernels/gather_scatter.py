@@ -37,7 +37,7 @@ from tigon.backends.native.emit.tiles import (
     visit,
     whole,
 )
-from tigon.backends.native.lower.kernels import blending
+from tigon.backends.native.lower.kernels import blending, short_rows
 from tigon.backends.native.lower.kernels.bucket_sort import lower_rough_order, rough_order_p
 from tigon.backends.native.lower.kernels.lanewise import add
 from tigon.backends.native.lower.kernels.loans import writable
@@ -94,6 +94,11 @@ def _gather(frame: Frame, node: Node, x: NativeArray, *selectors: NativeArray) -
     type = node.outputs[0].type
     if in_registers(type) and blending.suits(dims, selection):
         return blending.gather(frame, dims, selection)
+    if (
+        in_registers(type)
+        and (row := short_rows.row_axis(type.static_shape, selection)) is not None
+    ):
+        return short_rows.gather(frame, type.static_shape, selection, row)
     axis = _row_axis(dims, selection)
     if in_registers(type) or (axis is None and selection.mask is not None):
         return pointwise(frame, type, dims, lambda tile: tile.read(*selection.at(tile)), [I64])
