@@ -69,6 +69,8 @@ PROGRAMS = {
     "loop": (lambda: tg.function(newton), [ones()]),
     "gangs": (lambda: tg.batch(tg.grad(newton)), [ones(1000)]),
     "recursion": (lambda: tg.batch(fib), [ones(100, dtype=np.int64)]),
+    "refilled": (lambda: tg.batch(newton), [ones(4096)]),
+    "trial": (lambda: tg.batch(fib), [ones(4096, dtype=np.int64)]),
     "program counter": (lambda: tg.batch(fib, stackless=False), [ones(100, dtype=np.int64)]),
     "maths32": (lambda: tg.function(every_elementary_function), [ones(16)]),
     "maths64": (lambda: tg.function(every_elementary_function), [ones(8, dtype=np.float64)]),
