@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .python import array_programs, object_programs
+from .python import addition_programs, array_programs, object_programs
 from .python import judging as python_judging
 from .python import programs as python_programs
 from .tensors import judging as tensor_judging
@@ -41,6 +41,13 @@ GENERATORS = {
         lambda seed, backends: array_programs.random_program(seed),
         python_judging.judge,
         lambda seed: ["numpy"] if seed % _NATIVE_EVERY else ["numpy", "native"],
+        python_judging.symptom,
+        120,
+    ),
+    "additions": Generator(
+        lambda seed, backends: addition_programs.random_program(seed),
+        python_judging.judge,
+        lambda seed: ["native", "numpy"],
         python_judging.symptom,
         120,
     ),

@@ -28,7 +28,9 @@ def test_random_programs(start):
     assert grades.count(Grade.FELL_BACK) < 0.25 * len(grades)
 
 
-@pytest.mark.parametrize(("name", "seeds"), [("arrays", range(40)), ("objects", range(1, 13))])
+@pytest.mark.parametrize(
+    ("name", "seeds"), [("arrays", range(40)), ("objects", range(1, 13)), ("additions", range(3))]
+)
 def test_random_programs_that_are_never_refused(name, seeds):
     grades = []
     for seed in seeds:
