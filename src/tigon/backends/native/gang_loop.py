@@ -19,6 +19,7 @@ from tigon.backends.native.emit.carrying import CarriedArrays
 from tigon.backends.native.emit.frame import EmitBody, Frame
 from tigon.backends.native.emit.tiles import Tile, loop_lanes, visit, whole
 from tigon.backends.native.gang_task import GangTask, row_of, task_data, write_rows
+from tigon.backends.native.in_place import updated_result
 from tigon.backends.native.lower.kernels.lanewise import add, structural_zero
 from tigon.backends.native.refill_loop import run_refilled
 from tigon.backends.native.toolchain.ir_builder import Type, Val
@@ -74,7 +75,8 @@ def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:
 def _run_chunk(task: GangTask, emit: EmitBody, has_trials: bool) -> None:
     """One gang after another."""
     frame, (gang,), held = task.frame, task.node.functions, task.node.attrs.get("totals", 0)
-    totals = CarriedArrays(frame, gang.param_types[:held], {})
+    in_rows = _totals_in_rows(task)
+    totals = CarriedArrays(frame, gang.param_types[:held], in_rows)
     totals.set(task.inputs[:held])  # These are borrowed, so the first update copies them.
     others, summed = task.outputs[held:], task.node.attrs["summed"][held:]
     for output in chosen(others, summed):
@@ -100,10 +102,22 @@ def _run_chunk(task: GangTask, emit: EmitBody, has_trials: bool) -> None:
         return
     with frame.code.for_range(first, stop, task.width) as start:
         run_gang(start)
-    for output, total in zip(task.outputs, totals.get(), strict=False):
-        row = row_of(output, task.chunk)
-        frame.copy(row, frame.address(total), product(total.dims), total.dtype)
-        frame.release(total)
+    for position, total in enumerate(totals.get()):
+        if position not in in_rows:
+            row = row_of(task.outputs[position], task.chunk)
+            frame.copy(row, frame.address(total), product(total.dims), total.dtype)
+            frame.release(total)
+
+
+def _totals_in_rows(task: GangTask) -> dict[int, Memory]:
+    """The running totals that a gang updates in place. Each lies in its output's row."""
+    frame, (gang,), found = task.frame, task.node.functions, {}
+    for position, start in enumerate(task.inputs[: task.node.attrs.get("totals", 0)]):
+        if updated_result(gang, len(task.inputs) + 1 + position) == position:
+            row = row_of(task.outputs[position], task.chunk)
+            frame.copy(row, start.data, product(start.dims), start.dtype)
+            found[position] = frame.borrowed(start.dims, start.dtype, row)._replace(is_own=True)
+    return found
 
 
 def _start_row(frame: Frame, output: Memory, index: Val) -> None:

@@ -16,6 +16,7 @@ from tigon.backends.native.emit.arrays import (
 from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.records import RecordCursor, new_record
 from tigon.backends.native.emit.tiles import first_lanes
+from tigon.backends.native.indexed_arrays import is_indexed
 from tigon.backends.native.toolchain.ir_builder import PTR, Local, Type, Val
 from tigon.core.types import TensorType
 from tigon.graph.ir import Node
@@ -50,7 +51,10 @@ class GangTask:
         self.inputs, self.outputs = arrays[: len(node.inputs)], arrays[len(node.inputs) :]
         self._types = node.functions[0].param_types
         params = zip(self.inputs, self._types, node.attrs["mapped"], strict=False)
-        self._shared = [None if mapped else frame.coerce(x, type) for x, type, mapped in params]
+        self._shared = [
+            None if mapped else x if is_indexed(node.functions[0], n) else frame.coerce(x, type)
+            for n, (x, type, mapped) in enumerate(params)
+        ]
 
     def arguments(self, start: Val, count: Val) -> list[NativeArray]:
         """Those for a gang of `count` members from `start` on."""

@@ -22,7 +22,9 @@ from tigon.backends.passes import (
     Pipeline,
     expansion,
 )
+from tigon.transforms.batch_merging import merge_batches
 from tigon.transforms.ranges.folding import fold_sizes
+from tigon.transforms.winning_rows import skip_losing_rows
 
 
 def pipeline_for(target: Target, optimistic: bool = False) -> Pipeline:
@@ -32,11 +34,13 @@ def pipeline_for(target: Target, optimistic: bool = False) -> Pipeline:
         expansion(optimistic),
         SIMPLIFY,
         Pass("fold_sizes", fold_sizes),
+        Pass("merge_batches", merge_batches),
         Pass("vectorise_loops", vectorise_loops),
         Pass("plan_gangs", partial(plan_gangs, target=target)),
         Pass("pair_products", partial(pair_products, target=target)),
         Pass("expand_ops", expand_ops),
         SIMPLIFY,
+        Pass("skip_losing_rows", skip_losing_rows),
         Pass("hoist", lambda function: PackingHoister(target).run(function)),
         Pass("plan_chunks", plan_chunks),
         VERIFY,  # Here, since the verifier does not look inside a group.
