@@ -19,12 +19,14 @@ from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import fill
 from tigon.graph.ir import Function, Node, all_nodes
+from tigon.ops.array.gather_scatter import scatter_p
 from tigon.ops.base.custom_gradient import custom_p
 from tigon.ops.base.shaping import conform, structural_zeros_like, zeros_like
 from tigon.transforms.dependence import derivative
 from tigon.transforms.effects import without_effects
 from tigon.transforms.memo import provisionally
 from tigon.transforms.replay import Flags, chosen, compact, present, reapply, replay, scattered
+from tigon.transforms.totals import start_of_total, starts_total
 
 Dual: TypeAlias = tuple[Tensor, Tensor | None]
 """A value and its tangent. None is a zero that is never computed."""
@@ -88,7 +90,9 @@ def _step(node: Node, duals: list[Dual]) -> list[Dual]:
 
 
 def _primitive(node: Node, inputs: list[Tensor], tangents: Derivatives, varying: Flags) -> Results:
-    outputs = reapply(node, inputs)
+    outputs, maker = reapply(node, inputs), node.inputs[0].producer
+    if node.primitive is scatter_p and maker is not None and starts_total(maker.attrs):
+        tangents = [start_of_total(inputs[0]), *tangents[1:]]
     return outputs, node.primitive.jvp(Op(node.primitive, inputs, outputs, node.attrs), tangents)
 
 

@@ -28,6 +28,7 @@ from tigon.transforms.simplify import live_derivatives  # noqa: F401  (registers
 from tigon.transforms.simplify.inlining import functions_to_inline
 from tigon.transforms.simplify.rewrites import REWRITES
 from tigon.transforms.speculation import is_cheap
+from tigon.transforms.totals import starts_total
 
 _MAX_FOLDED_SIZE = 256
 _MAX_SELECTED_SIZE = 4  # The largest result of a branch that may become a `where`.
@@ -106,6 +107,8 @@ class _SimplifyingBuilder(Builder):
         self, primitive: Primitive, inputs: Sequence[Value], attrs: Attrs
     ) -> Sequence[Value]:
         """Add an op, unless an equal one is there already or something simpler will do."""
+        if starts_total(attrs):
+            return self.emit(primitive, inputs, attrs)
         key = (primitive, *inputs, *map(_attribute_key, attrs.values()))
         if key in self._seen:
             return self._seen[key]
