@@ -68,6 +68,11 @@ nav:
       - docstrings/tigon.verify.md
   - Internals:
       - internals/architecture.md
+      - internals/staging.md
+      - internals/transforms.md
+      - internals/native.md
+      - internals/integrations.md
       - internals/refactoring.md
+      - internals/extending.md
       - internals/testing.md
   - Changelog: changelog.md

@@ -1,1 +1,1 @@
-"""Generators of random programs, and what they share. See `docs/internals/architecture.md`."""
+"""Generators of random programs, and what they share. See `docs/internals/testing.md`."""
