@@ -4,11 +4,13 @@ import timeit
 from collections.abc import Callable, Iterable
 from typing import Any
 
-_CALLS = 4  # The first may compile.
+_TURNS = 8  # The forms take turns, so that all meet the same noise. The first call may compile.
 
 
-def fastest(calls: Iterable[Callable[[], Any]]) -> Callable[[], Any]:
-    calls = list(calls)
+def fastest(forms: Iterable[Callable[[], Any]]) -> Callable[[], Any]:
+    calls = list(forms)
     if len(calls) == 1:
         return calls[0]
-    return min(calls, key=lambda call: min(timeit.repeat(call, number=1, repeat=_CALLS)))
+    turns = [[timeit.timeit(call, number=1) for call in calls] for _ in range(_TURNS)]
+    best = [min(times) for times in zip(*turns, strict=True)]
+    return calls[best.index(min(best))]

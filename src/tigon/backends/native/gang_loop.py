@@ -63,6 +63,7 @@ def _define_task(caller: Frame, node: Node, emit: EmitBody) -> str:
     with unit.module.function(name, None, TASK_PARAMETERS, attributes=_ALIGNED_SPILLS) as code:
         if "lane_bytes" in node.attrs and not code.target.has_mask_registers:
             code.mask_type = Type(np.dtype(f"i{node.attrs['lane_bytes']}"), node.attrs["width"])
+        code.interleaves = node.attrs.get("interleaved", False)
         task = GangTask(Frame(unit, code), node)
         if schedule == "refilled":
             run_refilled(task, emit)

@@ -164,14 +164,16 @@ class _GangPlanner(BatchRemover):
         if not any(pooled_outputs(node)):  # The totals were found in the body as it is.
             body = without_exit_choices(without_counter_checks(body))
         is_free = not any(node.attrs["summed"]) and not wants_program_counter(node)
-        plan = None
-        if is_free and can_fix_rounding(body, width):
+        plan, is_fixed = None, is_free and can_fix_rounding(body, width)
+        if is_fixed:
             body = fix_rounding(body)
             with suppress(RaggedError):
                 plan = self._adaptive(node, body, profile, width)
         plan = plan or self._lockstep(node, body, width)
+        if plan["width"] == 1:
+            return plan
         lane_bytes = min(_lane_bytes(profile), WORD_BYTES)
-        return plan if plan["width"] == 1 else {**plan, "lane_bytes": lane_bytes}
+        return {**plan, "lane_bytes": lane_bytes, "interleaved": is_fixed}
 
     def _adaptive(
         self, node: Node, body: Function, profile: MemberProfile, width: int

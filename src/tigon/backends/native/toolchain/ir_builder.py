@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 import struct
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -35,6 +36,8 @@ SCALAR_LOOPS = '"scalar-loops"'
 """The attribute of a function that LLVM is to optimise and vectorise itself."""
 
 _LONGEST_BLOCK, _CUT_BLOCK = 2000, 500  # Instructions.
+_INTERLEAVED_OPS = 20
+_ARITHMETIC = re.compile(r"fadd|fsub|fmul|call .* @llvm\.fm")
 
 
 class Type(NamedTuple):
@@ -387,11 +390,13 @@ class Local:
         self.code.line(f"store {stored}, ptr {self.ref}")
 
 
-def _in_short_blocks(lines: list[str]) -> list[str]:
-    """Cut very long basic blocks, since instruction selection is quadratic in a block's length.
+def _cut(label: str) -> str:
+    """Ends a basic block. LLVM would undo a plain branch, but it keeps an empty `callbr`."""
+    return f'callbr void asm sideeffect "", ""() to label %{label} []\n{label}:'
 
-    LLVM would undo a cut by a plain branch. An empty `callbr` it keeps, and it costs nothing.
-    """
+
+def _in_short_blocks(lines: list[str]) -> list[str]:
+    """Cut very long basic blocks, since instruction selection is quadratic in a block's length."""
     if len(lines) <= _LONGEST_BLOCK:
         return lines
     result = list(lines)
@@ -399,8 +404,7 @@ def _in_short_blocks(lines: list[str]) -> list[str]:
     for start, end in itertools.pairwise([0, *labels, len(lines)]):
         if end - start > _LONGEST_BLOCK:
             for cut in range(start + _CUT_BLOCK, end, _CUT_BLOCK):
-                jump = f'callbr void asm sideeffect "", ""() to label %cut{cut} []'
-                result[cut] = f"{jump}\ncut{cut}:\n{lines[cut]}"
+                result[cut] = f"{_cut(f'cut{cut}')}\n{lines[cut]}"
     return result
 
 
@@ -417,6 +421,13 @@ class Code:
         self._known: dict[Hashable, Any] = {}
         self.has_scalar_loops = False
         """If so, LLVM's whole pipeline is run on it."""
+        self._wide_ops = 0
+        self.interleaves = False
+        """If so, a block is cut after every few ops on floats that fill several registers.
+
+        LLVM would do a long chain of ops for one register after another, and the processor does not
+        look far enough ahead to overlap them. No product fuses with a sum across a cut.
+        """
         self.mask_type: Type | None = None
         """If set, masks with as many lanes are combined and carried as these signed integers.
 
@@ -447,6 +458,11 @@ class Code:
     def emit(self, type: Type, text: str) -> Val:
         value = Val(self, type, f"%{self.name()}")
         self._lines.append(f"{value.ref} = {text}")
+        is_wide = self.interleaves and type.lanes > self.target.lanes(type.dtype)
+        if is_wide and _ARITHMETIC.match(text):
+            self._wide_ops += 1
+            if self._wide_ops % _INTERLEAVED_OPS == 0:
+                self.line(_cut(self.name()))
         return value
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
