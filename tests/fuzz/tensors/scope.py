@@ -104,7 +104,7 @@ class Scope:
     assignable: list[str]
     leave: Callable[["Scope"], str] | None = None  # Writes what the function returns.
     in_loop: bool = False
-    may_write: bool = False  # To outer variables, which the members of a batch may not.
+    may_write: bool = False  # To outer variables. The members of a batch may only add.
     recursions: tuple = ()  # The enclosing functions that may be called with `depth - 1`.
 
     def inner(self, names=(), **changes):

@@ -27,6 +27,7 @@ from tigon.backends.native.lower.fusion.groups import (
 )
 from tigon.backends.native.lower.fusion.overlaps import is_safe_to_read
 from tigon.backends.native.lower.fusion.peepholes import merge_pairs
+from tigon.backends.native.lower.fusion.popped_rows import note_popped_rows
 from tigon.backends.native.lower.fusion.scalar_checks import merge_checks
 from tigon.backends.native.lower.fusion.scatter_sinking import sink_scatters
 from tigon.backends.native.lower.fusion.slice_copies import slices_to_copy, with_early_thin_slices
@@ -64,7 +65,8 @@ def fuse(function: Function) -> list[Node]:
     nodes = sink_scatters(nodes)
     nodes = merge_checks(nodes)
     nodes = with_early_thin_slices(nodes)
-    return _FusionPlanner(nodes, function.results, shapes).plan()
+    nodes = _FusionPlanner(nodes, function.results, shapes).plan()
+    return note_popped_rows(nodes, function.results)
 
 
 @dataclass(eq=False)

@@ -19,6 +19,7 @@ from tigon.backends.native.emit.arrays import (
     is_number,
     plus,
     product,
+    scalar,
     smaller,
     times,
     unravel,
@@ -88,6 +89,11 @@ def _each_row(
 
 def _gather(frame: Frame, node: Node, x: NativeArray, *selectors: NativeArray) -> NativeArray:
     """By blends if all is in registers; else by whole rows if there are any; else by elements."""
+    if node.notes.get("is_view"):
+        assert isinstance(x, Memory)
+        start = times(scalar(selectors[1]), product(x.dims[1:]))
+        view = Memory(x.dims[1:], x.dtype, x.data.offset(start, x.dtype), x.block)
+        return frame.coerce(frame.retain(view), node.outputs[0].type)
     dims, selection = select(frame, node, x, selectors)
     if any(is_number(dim, 0) for dim in dims):
         _check_indices(frame, dims, selection)
