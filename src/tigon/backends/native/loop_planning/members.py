@@ -108,7 +108,8 @@ class Member:
         return results
 
     def _access(self, node: Node, array: Any, *operands: Tensor) -> Tensor | Updated:
-        value, mask, *indices = operands if node.primitive is scatter_p else (None, *operands)
+        value = operands[0] if node.primitive is scatter_p else None
+        mask, *indices = operands if value is None else operands[1:]
         is_carried = isinstance(array, Updated)
         tensor = array.tensor if is_carried else array
         is_readable = value is None and not (is_carried and array.is_written)

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tigon.backends.native.loop_planning.first_trip import FirstTrip
@@ -20,6 +20,7 @@ from tigon.backends.native.loop_planning.members import Access, Member, Unsuited
 from tigon.backends.native.loop_planning.reductions import combiners
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import int64
+from tigon.core.primitive import Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.types import TensorType
 from tigon.graph import control
@@ -35,7 +36,11 @@ from tigon.transforms.replay import compact, reapply, replay, replay_nodes
 
 MIN_TRIPS = 32
 _STRIP = 1 << 14  # Trips. Their results stay in the cache, and are worth waking the threads for.
-_TOTALS = {a.add: Tensor.sum, a.maximum: Tensor.max, a.minimum: Tensor.min}
+_TOTALS: dict[Primitive, Callable[[Tensor], Tensor]] = {
+    a.add: Tensor.sum,
+    a.maximum: Tensor.max,
+    a.minimum: Tensor.min,
+}
 
 
 class _Write(NamedTuple):
