@@ -80,6 +80,12 @@ def test_gradients(f, way):
     assert np.array_equal(x, START)
 
 
+def test_one_gradient_that_updates_no_array_does_not_speak_for_all():
+    tg.batch(tg.grad(tg.sum), dry_run=True)(pair(START))
+    got = WAYS["eager batch"](updates_its_argument, START)
+    assert np.allclose(got, WAYS["eager"](updates_its_argument, START))
+
+
 def by_slices(x):
     for i in range(1, len(x) // 4):
         x[4 * i : 4 * i + 4] *= np.sin(x[4 * i - 4 : 4 * i]) + 1

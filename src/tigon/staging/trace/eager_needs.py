@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tigon.autodiff.functional import TransformedFunction
 from tigon.core.tensor import Tensor
 from tigon.staging.trace.places import Name, Place
 from tigon.staging.trace.reach import Reach, attributes_of_names, is_global
@@ -60,6 +61,8 @@ def _kind(value: Any, depth: int = 3) -> object:
         return value.__code__, id(value.__globals__), *held
     if hasattr(type(value), "_is_forwarding"):  # A staged function.
         return _kind(vars(value).get("__wrapped__"), depth)
+    if type(value) is TransformedFunction:
+        return TransformedFunction, _kind(value._f, depth)
     if type(value) is MethodType:
         return _kind(value.__func__, depth), type(value.__self__)
     if type(value) is functools.partial:
