@@ -1,6 +1,7 @@
 """Makes a failing program small, by cutting its syntax tree while it fails in the same way."""
 
 import ast
+import contextlib
 import importlib
 import multiprocessing
 import signal
@@ -65,7 +66,8 @@ def _candidates(generator, source):
     tree = ast.parse(source)
     yield from generator.simplifications(tree)
     for _ in _cuts(tree):
-        yield ast.unparse(tree)
+        with contextlib.suppress(ValueError):  # A cut may leave an f-string malformed.
+            yield ast.unparse(tree)
 
 
 def _import_for(source):

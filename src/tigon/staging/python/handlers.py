@@ -17,7 +17,7 @@ from contextlib import (
     suppress,
 )
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -38,6 +38,7 @@ from tigon.staging.trace.unprintable import names_a_stand_in, needs_the_value
 from tigon.staging.trace.user_code import class_attribute, users_method
 from tigon.staging.values.cache_misses import CacheMiss
 from tigon.staging.values.calling import resolve
+from tigon.staging.values.dispatching import for_each_option, has_choice
 from tigon.staging.values.operations import load
 from tigon.staging.values.sentinel import UnconvertedEffect
 from tigon.transforms.effects import has_effects
@@ -104,8 +105,21 @@ def _bail_out_for(nodes: list[Node], handled: Callable[[], Any], goes_on: bool) 
                 trace.handler = trace.handler or node.location
 
 
-def raised(error: Any) -> Any:
-    """The operand of `raise`. Python would call a bare class by itself, unconverted."""
+def raised(error: Any, *cause: Any) -> Any:
+    """The operand of `raise`. With a cause, or if tensors choose the error, this raises it."""
+    if has_choice((error, *cause)):
+        for_each_option(_raise, error, *cause)
+    return _raise(error, *cause) if cause else _instance(error)
+
+
+def _raise(error: Any, *cause: Any) -> NoReturn:
+    if cause:
+        raise _instance(error) from cause[0]
+    raise _instance(error)
+
+
+def _instance(error: Any) -> Any:
+    """Python would call a bare class by itself, unconverted."""
     if isinstance(error, type) and issubclass(error, BaseException):
         error = resolve(error)()
     is_exit = isinstance(error, BaseException) and not isinstance(error, (Exception, *UNCATCHABLE))

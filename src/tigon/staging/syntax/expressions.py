@@ -193,7 +193,9 @@ class ExpressionConverter(ast.NodeTransformer):
 
     def visit_Raise(self, node: ast.Raise) -> ast.AST:
         self.generic_visit(node)
-        node.exc = node.exc and at(node, hook("raised", node.exc))
+        if node.exc is not None:
+            operands = [node.exc, node.cause] if node.cause else [node.exc]
+            node.exc, node.cause = at(node, hook("raised", *operands)), None
         return node
 
     def visit_YieldFrom(self, node: ast.YieldFrom) -> ast.AST:
