@@ -1,4 +1,4 @@
-"""Tensors choose the error that is raised, its message or its cause."""
+"""Tensors choose the error that is raised, its message, its cause, or what is caught."""
 
 import pytest
 
@@ -32,6 +32,13 @@ def caught(x):
         return 7
 
 
+def handler(x):
+    try:
+        raise KeyError("k")
+    except KeyError if x > 1 else ValueError:  # noqa: B030
+        return 7
+
+
 def outcome(f, x):
     try:
         return f(tg.asarray(x))
@@ -39,7 +46,7 @@ def outcome(f, x):
         return type(error), str(error).split("\n")[0], repr(error.__cause__)
 
 
-@pytest.mark.parametrize("fail", [message, instance, kind, assertion, cause, caught])
+@pytest.mark.parametrize("fail", [message, instance, kind, assertion, cause, caught, handler])
 def test_each_path_raises_its_own(fail):
     def f(x):
         if x > 0:

@@ -105,6 +105,13 @@ def _bail_out_for(nodes: list[Node], handled: Callable[[], Any], goes_on: bool) 
                 trace.handler = trace.handler or node.location
 
 
+def caught(kinds: Any) -> Any:
+    """The operand of `except`."""
+    if has_choice(_flattened(kinds)):
+        raise run_eagerly("tensors choose which errors are caught", "test inside the handler")
+    return kinds
+
+
 def raised(error: Any, *cause: Any) -> Any:
     """The operand of `raise`. With a cause, or if tensors choose the error, this raises it."""
     if has_choice((error, *cause)):

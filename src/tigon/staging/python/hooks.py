@@ -12,7 +12,14 @@ from tigon.staging.python import names, targets
 from tigon.staging.python.comparisons import compare, compare_chain
 from tigon.staging.python.comprehensions import collect, each, each_until, filled, generate
 from tigon.staging.python.construction import new_class
-from tigon.staging.python.handlers import UNCATCHABLE, catching, cleaning_up, managed, raised
+from tigon.staging.python.handlers import (
+    UNCATCHABLE,
+    catching,
+    caught,
+    cleaning_up,
+    managed,
+    raised,
+)
 from tigon.staging.python.type_tests import matched
 from tigon.staging.trace.places import UNUSED
 from tigon.staging.values.append_tables import default_to_append, item_to_append
@@ -27,7 +34,7 @@ from tigon.staging.values.text import f_string
 _FUNCTIONS: tuple[Any, ...] = (
     *(if_, and_, or_, not_, as_test, for_, while_),
     *(collect, each, each_until, filled, generate, generator, emit_all),
-    *(catching, cleaning_up, managed, raised),
+    *(catching, caught, cleaning_up, managed, raised),
     *(load, load_optional, fresh, new_class, inspected, get_attribute, iterable),
     *(item_to_append, default_to_append, targets.item_to_update),
     *(unary, binary, binary_chain, update, compare, compare_chain, matched),

@@ -227,6 +227,8 @@ class Converter(ExpressionConverter):
     def visit_Try(self, node: ast.Try) -> ast.stmt:
         may_swallow = jumps_out_of_finally(node)
         self.generic_visit(node)
+        for handler in node.handlers:
+            handler.type = handler.type and at(handler, hook("caught", handler.type))
         if node.handlers:
             kinds = [handler.type or hook_value("BaseException") for handler in node.handlers]
             guard = hook("catching", thunk(ast.Tuple(kinds, ast.Load())))
