@@ -11,6 +11,8 @@ FOR_MESSAGES = {"user_location", "caller_location", "_is_users_string", "_stack_
 FOR_FLOAT = {"_converting", "convert"}
 # A container is known across the traces of one call by the lines that led to its making.
 FOR_TAGS = {"tag_here"}
+# A tape raises if it waits for a job in another thread that has taken a watched value.
+FOR_THREADS = {"current_job", "_stack"}
 
 
 def test_only_these_functions_read_the_call_stack():
@@ -23,4 +25,4 @@ def test_only_these_functions_read_the_call_stack():
         for node in ast.walk(function)
         if isinstance(node, ast.Attribute) and node.attr in ("_getframe", "currentframe", "f_back")
     }
-    assert readers == FOR_MESSAGES | FOR_FLOAT | FOR_TAGS
+    assert readers == FOR_MESSAGES | FOR_FLOAT | FOR_TAGS | FOR_THREADS

@@ -62,8 +62,17 @@ def _do_not_convert(func: Callable[..., Any] | None = None) -> Any:
     return _do_not_convert if func is None else func
 
 
-_FEATURES = """ALL ASSERT_STATEMENTS AUTO_CONTROL_DEPS BUILTIN_FUNCTIONS EQUALITY_OPERATORS LISTS
-NAME_SCOPES"""
+class Feature(enum.Enum):
+    """The optional conversions of AutoGraph. Tigon makes all that it needs, whichever are named."""
+
+    ALL = "ALL"
+    ASSERT_STATEMENTS = "ASSERT_STATEMENTS"
+    AUTO_CONTROL_DEPS = "AUTO_CONTROL_DEPS"
+    BUILTIN_FUNCTIONS = "BUILTIN_FUNCTIONS"
+    EQUALITY_OPERATORS = "EQUALITY_OPERATORS"
+    LISTS = "LISTS"
+    NAME_SCOPES = "NAME_SCOPES"
+
 
 autograph = Namespace(
     "tf.autograph",
@@ -71,7 +80,7 @@ autograph = Namespace(
     experimental=Namespace(
         "tf.autograph.experimental",
         do_not_convert=_do_not_convert,
-        Feature=enum.Enum("Feature", {name: name for name in _FEATURES.split()}),
+        Feature=Feature,
         set_loop_options=_set_loop_options,
     ),
 )

@@ -44,7 +44,6 @@ from tigon.transforms.replay import (
     scattered,
 )
 from tigon.transforms.reverse.checkpoints import Checkpoints, pushing_trip
-from tigon.transforms.reverse.invariants import with_invariants_hoisted
 from tigon.transforms.reverse.residual_stacks import ResidualStacks, Rows, store_types, top_types
 from tigon.transforms.reverse.residuals import plan_residuals, row_kinds
 from tigon.transforms.reverse.running_totals import add_to_total, has_total, is_large
@@ -175,7 +174,7 @@ def start_gradient(
     active = tuple(n in gradient.attrs["wrt"] for n in range(len(args)))
     weighted = tuple(n in gradient.attrs["of"] for n in range(len(function.results)))
     rows = row_kinds(function)
-    function = with_invariants_hoisted(with_checkpoints_outlined(function))
+    function = with_checkpoints_outlined(function)
     request = _Request(active, weighted, (False,) * len(args), rows, budget=budget)
     sweep = Sweep(function, request, is_outermost=True)
     env, stacks = sweep.forward(args, ResidualStacks.empty(rows))

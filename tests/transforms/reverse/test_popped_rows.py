@@ -1,14 +1,13 @@
-"""Invariant work leaves a loop before reverse mode, and large rows are popped without a copy."""
+"""A backward loop pops large rows without a copy."""
 
 import numpy as np
 import pytest
 from support import assert_close
 
 import tigon as tg
-from tests.native.compared import before_fusion
 from tigon.backends.native.pipeline import pipeline_for
 from tigon.backends.native.toolchain.target import host_target
-from tigon.graph.ir import all_nodes, reachable
+from tigon.graph.ir import all_nodes
 
 
 def ring(c, steps):
@@ -29,11 +28,9 @@ def test_the_gradient_is_the_eager_one(steps):
     assert bool(tg.isfinite(got[-1])) == bool(tg.isfinite(expected[-1])) == (steps == 0)
 
 
-def test_no_loop_takes_the_root_or_copies_a_popped_row():
+def test_no_loop_copies_a_popped_row():
     concrete = tg.function(tg.grad(ring)).get_concrete_function(SPEEDS, tg.asarray(3))
     function = concrete._traced.callee.function
-    inner = reachable(before_fusion(function).callees())
-    assert not any(node.primitive.name == "sqrt" for each in inner for node in each.nodes)
     nodes = all_nodes(pipeline_for(host_target(), optimistic=True).run(function))
     pops = [n for n in nodes if n.primitive.name == "gather" and n.outputs[0].type.size > 1]
     assert pops and all(node.notes.get("is_view") for node in pops)
