@@ -16,12 +16,15 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import nullcontext
 from typing import Any, Self
 
 from tigon.core import tree
 from tigon.core.tensor import Tensor
+from tigon.core.workers import as_worker
 from tigon.ops.random.generator import PrivateStream
 from tigon.ops.random.prng import next_key
+from tigon.tf._data.arguments import AUTOTUNE, thread_count
 from tigon.tf._data.streams import END
 
 Task = Callable[[], Any]
@@ -48,6 +51,10 @@ class _Workers:
         _running.add(self)
 
     def _work(self) -> None:
+        with as_worker() if len(self.threads) >= thread_count(AUTOTUNE) > 1 else nullcontext():
+            self._run_tasks()
+
+    def _run_tasks(self) -> None:
         while (job := self._tasks.get()) is not None and self._is_open:
             try:
                 job[0].set_result(job[1]())

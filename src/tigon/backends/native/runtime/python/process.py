@@ -25,6 +25,7 @@ from tigon.core.cancellation import CancellationToken, CancelledError, on_cancel
 from tigon.core.dispatch import EAGER, chain
 from tigon.core.locks import freed_by_fork
 from tigon.core.observers import active
+from tigon.core.workers import workers
 
 _SERVICES = [*core.SERVICES, CALL_HOST.name]
 _ContextFields = ctypes.c_int64 * Context.EMBEDDER
@@ -63,6 +64,7 @@ class _Runtime:
     def _forget_threads(self) -> None:
         """A child of `fork` has none of the workers, to whose pool the idle contexts point."""
         self._idle: list[_ThreadContext] = []
+        self._idle_alone: list[_ThreadContext] = []  # Those without the pool.
         self._pool: int | None = None
         self._lock = threading.Lock()
 
@@ -73,10 +75,11 @@ class _Runtime:
         args: tuple[Any, ...],
     ) -> Any:
         """Give a `Bridge`'s function a context to run in. `exception` explains an error code."""
+        idle = self._idle_alone if workers and threading.get_ident() in workers else self._idle
         try:
-            context = self._idle.pop()
+            context = idle.pop()
         except IndexError:
-            context = self._new_context()
+            context = self._new_context(is_alone=idle is self._idle_alone)
         try:
             if chain.get() is not EAGER and (tokens := active(CancellationToken)):
                 results = self._run_under(tokens, context, call, args)
@@ -86,7 +89,7 @@ class _Runtime:
                 return results
             error, *details = context.fields[Context.ERROR : Context.SECOND_DETAIL + 1]
         finally:
-            self._idle.append(context)
+            idle.append(context)
         raise CancelledError if error == Failure.CANCELLED else exception(error, details)
 
     def _run_under(
@@ -107,7 +110,7 @@ class _Runtime:
             finally:
                 context.fields[Context.CANCELLED] = 0
 
-    def _new_context(self) -> _ThreadContext:
+    def _new_context(self, is_alone: bool) -> _ThreadContext:
         """The first one starts the pool: after its own stack, in case there is no room for all."""
         if not (address := self._bind(NEW_CONTEXT)()):
             raise MemoryError(
@@ -117,9 +120,9 @@ class _Runtime:
         context = _ThreadContext(address, self._bind(FREE_CONTEXT, address))
         with self._lock:
             if self._pool is None:
-                workers = thread_count() - 1
-                self._pool = self._bind(START_POOL, address, workers)() if workers else 0
-            context.fields[Context.POOL] = self._pool
+                others = thread_count() - 1
+                self._pool = self._bind(START_POOL, address, others)() if others else 0
+            context.fields[Context.POOL] = 0 if is_alone else self._pool
         return context
 
 
