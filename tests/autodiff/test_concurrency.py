@@ -5,7 +5,9 @@ import cmath
 import itertools
 import math
 import pickle
+import queue
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 
@@ -15,6 +17,7 @@ from support import assert_close
 
 import tigon as tg
 import tigon.tf as tf
+from tigon.autodiff.waiting import is_waiting
 from tigon.core.dispatch import EAGER, chain
 
 
@@ -94,11 +97,25 @@ def in_a_thread_pool(work):
         return pool.apply(work)
 
 
+def through_a_queue(work):
+    results, owner = queue.Queue(), threading.get_ident()
+
+    def serve():
+        deadline = time.monotonic() + 30
+        while not is_waiting(owner) and time.monotonic() < deadline:
+            time.sleep(0.001)
+        results.put(work())
+
+    threading.Thread(target=serve).start()
+    return results.get(timeout=60)
+
+
+WAYS = [at_once, after_other_work, in_a_thread, in_a_thread_pool, through_a_queue]
 SCALE = tg.function(lambda x, factor: x * factor, backend="numpy")
 
 
 @pytest.mark.parametrize("make", [tg.asarray, tg.Variable])
-@pytest.mark.parametrize("elsewhere", [at_once, after_other_work, in_a_thread, in_a_thread_pool])
+@pytest.mark.parametrize("elsewhere", WAYS)
 @pytest.mark.parametrize("take", [float, lambda x: math.exp(x * 2), np.asarray, np.median])
 @pytest.mark.parametrize(
     "use", [lambda x, w, n: x * n, lambda x, w, n: w + n, lambda x, w, n: tg.asarray(n) * 2]

@@ -9,7 +9,7 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-_POOLS = ("concurrent.futures._base", "multiprocessing.pool", "joblib.parallel")
+_POOLS = ("concurrent.futures._base", "multiprocessing.pool", "joblib.parallel", "queue")
 _JOBS = {"Thread._bootstrap_inner": "join", "_WorkItem.run": "result"}
 """The function at the root of a thread's or a future's work, and the method that waits for it."""
 
@@ -21,7 +21,7 @@ def _stack(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 def is_waiting(thread: object) -> bool:
-    """Whether it is blocked until some thread, future or pool has done its work."""
+    """Whether it is blocked until some thread, future, pool or queue has work for it."""
     for frame in _stack(sys._current_frames().get(thread)):  # type: ignore[call-overload]
         module = frame.f_globals.get("__name__")
         if module in _POOLS or frame.f_code is threading.Thread.join.__code__:
