@@ -120,6 +120,12 @@ def all_nodes(function: Function) -> Iterator[Node]:
     return (node for each in reachable([function]) for node in each.nodes)
 
 
+def with_inner_nodes(nodes: Sequence[Node]) -> list[Node]:
+    """These nodes, and those of every function that they may run."""
+    functions = reachable([function for node in nodes for function in node.functions])
+    return [*nodes, *[node for function in functions for node in function.nodes]]
+
+
 class Library(Mapping[str, Function]):
     """An entry function and all that it may run, each under a name of its own."""
 

@@ -11,12 +11,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tigon.core import tree
+from tigon.graph.ir import with_inner_nodes
 from tigon.staging.arrays.staged_array import is_numpy
 from tigon.staging.control.branches import LocalNames, is_zero
 from tigon.staging.pools.pool import address_of
 from tigon.staging.trace.patterns import slot_for
 from tigon.staging.trace.places import Name
-from tigon.staging.trace.regions import Region, Retrace, Trace, with_inner_nodes
+from tigon.staging.trace.regions import Region, Retrace, Trace
 
 _MIN_SAVED_SHARE = 1 / 8  # Of the function's nodes. Saving fewer would not pay for another trace.
 

@@ -18,7 +18,7 @@ from tigon.core.dispatch import handled_by
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 from tigon.graph.control import while_p
-from tigon.graph.ir import Function, Node
+from tigon.graph.ir import Function, Node, with_inner_nodes
 from tigon.ops.array.gather_scatter import scatter_p
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.staging.arrays.storage import Storage
@@ -37,7 +37,7 @@ from tigon.staging.trace.models import model_of
 from tigon.staging.trace.patterns import Conflict, Fixed, Pattern, Slot, describe, join
 from tigon.staging.trace.places import UNBOUND, Name, Place
 from tigon.staging.trace.plan import Remedy, with_remedy
-from tigon.staging.trace.regions import Region, active_region, current_region, with_inner_nodes
+from tigon.staging.trace.regions import Region, active_region, current_region
 from tigon.staging.trace.user_code import forwarding
 from tigon.staging.values.dispatching import without_none
 from tigon.staging.values.generators import Pushed, from_each_option, remedy_for_generator

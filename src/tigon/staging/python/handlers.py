@@ -23,7 +23,7 @@ import numpy as np
 
 from tigon.core.errors import StagingError
 from tigon.graph.control import call_p
-from tigon.graph.ir import Node
+from tigon.graph.ir import Node, with_inner_nodes
 from tigon.ops.array.gather_scatter import gather_p, scatter_p
 from tigon.ops.base.checks import check_p
 from tigon.ops.base.effects import effect_p
@@ -33,7 +33,7 @@ from tigon.staging.trace.models import model_of
 from tigon.staging.trace.prelude import current_prelude, falling_back
 from tigon.staging.trace.purity import is_ours
 from tigon.staging.trace.refusals import run_eagerly
-from tigon.staging.trace.regions import Retrace, active_region, current_region, with_inner_nodes
+from tigon.staging.trace.regions import Retrace, active_region, current_region
 from tigon.staging.trace.unprintable import names_a_stand_in, needs_the_value
 from tigon.staging.trace.user_code import class_attribute, users_method
 from tigon.staging.values.cache_misses import CacheMiss

@@ -23,7 +23,7 @@ from tigon.core.errors import Location, user_location
 from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
 from tigon.graph.builder import Builder, Symbol
-from tigon.graph.ir import Node, Value, reachable
+from tigon.graph.ir import Value, with_inner_nodes
 from tigon.ops.base.elementwise import assigned_p, stop_gradient_p
 from tigon.staging.trace.heap import Heap, Origin
 from tigon.staging.trace.identities import Identities
@@ -384,12 +384,6 @@ class Region(Builder):
         self.trace.place_of(variable).set(variable._value)
         self.trace.made_variables = True
         self.allocate(variable)
-
-
-def with_inner_nodes(nodes: Sequence[Node]) -> list[Node]:
-    """These nodes, and those of every function that they may run."""
-    functions = reachable([function for node in nodes for function in node.functions])
-    return [*nodes, *[node for function in functions for node in function.nodes]]
 
 
 def active_region() -> Region | None:

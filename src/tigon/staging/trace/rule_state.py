@@ -15,13 +15,13 @@ import numpy as np
 from tigon.core.errors import staging_error
 from tigon.core.tensor import Tensor
 from tigon.core.variable import Variable
-from tigon.graph.ir import Node
+from tigon.graph.ir import Node, with_inner_nodes
 from tigon.staging.trace.models import same_constant
 from tigon.staging.trace.places import Name, Place
 from tigon.staging.trace.reach import Reach, is_global
 from tigon.staging.trace.recipes import Getter, from_sources
 from tigon.staging.trace.refusals import RunEagerly, run_eagerly
-from tigon.staging.trace.regions import Trace, with_inner_nodes
+from tigon.staging.trace.regions import Trace
 from tigon.staging.trace.sources import PassedIn, StandIn
 
 

@@ -146,10 +146,12 @@ class _LoopPlanner(RangeFolder):
         args: list[Value] = []
         params: list[Value] = []
         for node in body.nodes:
+            if (split := products.split(node)) is None:
+                new.nodes.append(node)
+                continue
             before = Copy(by_sum=dict(copy.by_sum))
-            split = products.split(node)
-            results = split and self._inline(before, split.before, loop.inputs[1:])
-            if not (split and results and is_safe(before.nodes, self.known)):
+            results = self._inline(before, split.before, loop.inputs[1:])
+            if not is_safe(before.nodes, self.known):
                 new.nodes.append(node)
                 continue
             copy.nodes += before.nodes

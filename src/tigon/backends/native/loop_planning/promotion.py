@@ -20,7 +20,7 @@ from tigon.core.dispatch import apply_one
 from tigon.core.tensor import Tensor
 from tigon.graph import control
 from tigon.graph.builder import build, derived_from
-from tigon.graph.ir import Function, Node, Value, all_nodes
+from tigon.graph.ir import Function, Node, Value, with_inner_nodes
 from tigon.ops.array.gather_scatter import gather_p, scatter_p
 from tigon.transforms.ranges.facts import holds
 from tigon.transforms.ranges.loops import Counter, updated_input
@@ -43,7 +43,7 @@ def promoted(loop: Node, counter: Counter, is_inside: Callable[[Node], bool]) ->
     if all(node.primitive is not scatter_p for node in body.nodes):
         return None
     first = FirstTrip(body, counter)
-    checked = (n for n in body.nodes if any(map(is_checked, _with_inner_nodes(n))))
+    checked = (n for n in body.nodes if any(map(is_checked, with_inner_nodes([n]))))
     first_checked = next(checked, None)
     for element in _elements(body, first):
         # Its check moves ahead of the loop, and must pass no other check on the way.
@@ -51,10 +51,6 @@ def promoted(loop: Node, counter: Counter, is_inside: Callable[[Node], bool]) ->
             types = [x.type for x in loop.inputs]
             return build("promoted", types, lambda *xs: _run(body, element, first, *xs))  # noqa: B023
     return None
-
-
-def _with_inner_nodes(node: Node) -> list[Node]:
-    return [node, *[inner for function in node.functions for inner in all_nodes(function)]]
 
 
 def _elements(body: Function, first: FirstTrip) -> Iterator[_Element]:
