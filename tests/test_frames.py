@@ -12,7 +12,7 @@ FOR_FLOAT = {"_converting", "convert"}
 # A container is known across the traces of one call by the lines that led to its making.
 FOR_TAGS = {"tag_here"}
 # A tape raises if it waits for a job in another thread that has taken a watched value.
-FOR_THREADS = {"current_job", "_stack"}
+FOR_THREADS = {"current_job", "arguments_from_elsewhere", "_stack"}
 
 
 def test_only_these_functions_read_the_call_stack():

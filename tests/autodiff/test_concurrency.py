@@ -110,7 +110,54 @@ def through_a_queue(work):
     return results.get(timeout=60)
 
 
+def left_in_a_list(signals):
+    def elsewhere(work):
+        results, owner, (signal, wait) = [], threading.get_ident(), signals()
+        has_started = threading.Event()
+
+        def serve():
+            has_started.wait(30)
+            deadline = time.monotonic() + 30
+            while not is_waiting(owner) and time.monotonic() < deadline:
+                time.sleep(0.001)
+            results.append(work())
+            signal()
+
+        threading.Thread(target=serve).start()
+        has_started.set()
+        wait()
+        return results[0]
+
+    return elsewhere
+
+
+def an_event():
+    event = threading.Event()
+    return event.set, event.wait
+
+
+def a_barrier():
+    barrier = threading.Barrier(2, timeout=60)
+    return barrier.wait, barrier.wait
+
+
+def a_lock():
+    (lock := threading.Lock()).acquire()
+    return lock.release, lambda: lock.acquire(timeout=60)
+
+
+def polling():
+    done = []
+
+    def wait():
+        while not done:
+            time.sleep(0.05)
+
+    return lambda: done.append(True), wait
+
+
 WAYS = [at_once, after_other_work, in_a_thread, in_a_thread_pool, through_a_queue]
+WAYS += map(left_in_a_list, [an_event, a_barrier, a_lock, polling])
 SCALE = tg.function(lambda x, factor: x * factor, backend="numpy")
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dis
+import inspect
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -9,7 +11,11 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
+from tigon.core.authorship import is_internal
+
 _POOLS = ("concurrent.futures._base", "multiprocessing.pool", "joblib.parallel", "queue")
+_WAITS = (threading.Thread.join, threading.Condition.wait, threading.Event.wait)
+_BUILT_IN_WAITS = frozenset({"sleep", "acquire"})  # These have no frames.
 _JOBS = {"Thread._bootstrap_inner": "join", "_WorkItem.run": "result"}
 """The function at the root of a thread's or a future's work, and the method that waits for it."""
 
@@ -21,14 +27,35 @@ def _stack(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 def is_waiting(thread: object) -> bool:
-    """Whether it is blocked until some thread, future, pool or queue has work for it."""
+    """Whether it is blocked, or polls, until another thread has something for it."""
     for frame in _stack(sys._current_frames().get(thread)):  # type: ignore[call-overload]
         module = frame.f_globals.get("__name__")
-        if module in _POOLS or frame.f_code is threading.Thread.join.__code__:
+        if module in _POOLS or any(frame.f_code is wait.__code__ for wait in _WAITS):
             return True
         if module != "threading":
-            break
+            return _is_in_built_in_wait(frame)
     return False
+
+
+def _is_in_built_in_wait(frame: FrameType) -> bool:
+    code, line = frame.f_code, frame.f_lineno
+    if is_internal(code.co_filename) or _BUILT_IN_WAITS.isdisjoint(code.co_names):
+        return False
+    named = (x for x in dis.get_instructions(code) if x.opcode in dis.hasname)
+    return any(x.argval in _BUILT_IN_WAITS and x.positions.lineno == line for x in named)  # type: ignore[union-attr]
+
+
+def arguments_from_elsewhere() -> list[Any]:
+    """What the current call of Tigon was given, but for its caller's literals."""
+    entry = None
+    for frame in _stack(sys._getframe(1)):
+        if entry is not None and not is_internal(frame.f_code.co_filename):
+            literals = set(map(id, frame.f_code.co_consts))
+            given = inspect.getargvalues(entry)
+            names = filter(None, [*given.args, given.varargs, given.keywords])
+            return [x for x in map(given.locals.get, names) if id(x) not in literals]
+        entry = frame
+    return []
 
 
 def current_job(on_wait: Callable[[object], None]) -> object:

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
-from tigon.autodiff.waiting import current_job, is_waiting
+from tigon.autodiff.waiting import arguments_from_elsewhere, current_job, is_waiting
 from tigon.core.callee import invoke_p
 from tigon.core.dispatch import EAGER, Handler, Route, chain, entered, open_derivatives
 from tigon.core.dtypes import DType
@@ -112,6 +112,8 @@ class Watcher(Observer):
     def _check_constants(self, op: Op) -> None:
         """For an op that follows the taking of a value. A staged function may hold constants."""
         constants = [x for x in op.inputs if x.type.differentiable and not self._tracks(x)]
+        if constants and all(map(self._tracks, arguments_from_elsewhere())):
+            constants = []
         if constants or op.primitive is invoke_p:
             self._note_lost(op.outputs)
 
