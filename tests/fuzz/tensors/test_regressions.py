@@ -1,5 +1,6 @@
 """The smallest program for each fault of a kind that random programs look for."""
 
+import bisect
 import math
 import os
 import subprocess
@@ -264,3 +265,66 @@ def test_mixed_second_derivatives_at_special_values(backend, name):
     pairs = [(a, b) for a in values for b in values if a or b or name != "atan2"]  # Its pole.
     a, b = map(tg.asarray, np.transpose(pairs))
     assert_close(mixed(tg.function(f, backend=backend)), mixed(f))
+
+
+LEVEL = tg.asarray(3)
+
+
+@each_backend
+@pytest.mark.parametrize(
+    "test",
+    [
+        lambda: LEVEL in (0, 3),
+        lambda: LEVEL not in [0, 3],
+        lambda: 3 in [0, LEVEL],
+        lambda: (LEVEL, 1) in [(3, 0), (3, 1)],
+        lambda: LEVEL in range(5),
+        lambda: (LEVEL, 1) == (3, 1),
+        lambda: [LEVEL, 1] < [3, 0],
+        lambda: bisect.bisect([1, 2, 5], LEVEL) == 2,
+        lambda: [1, 3, 3].count(LEVEL) == 2,
+        lambda: [1, 3, 3].index(LEVEL) == 1,
+    ],
+)
+def test_a_container_compares_a_global_tensor(backend, test):
+    def f(x):
+        return x + 1 if test() else x - 1
+
+    x = tg.asarray([1.0, 2.0])
+    assert_close(tg.function(f, backend=backend)(x), f(x))
+    assert_close(tg.batch(f, backend=backend)(x), f(x))
+
+
+@each_backend
+def test_a_stack_is_read_after_a_loop_that_only_reads_it(backend):
+    swaps, weights = tg.Variable(0), tg.ones(8, tg.float32)
+
+    def f(x, y, count):
+        if swaps.value():
+            x = y
+        for _ in range(count):
+            tg.broadcast_to(y, 8) @ weights  # Dead, but it keeps the gradient in reverse mode.
+            x = tg.minimum(y, x)
+        return x
+
+    def member(x, y, count):
+        return tg.grad(lambda x: (0, f(x, y, count)), has_aux=True)(x)[1]
+
+    x, y = tg.asarray([[1.0, 3.0], [2.0, 2.0]], tg.float32)
+    batched = tg.batch(member, (0, 0, None), backend=backend, stackless=False)
+    with tg.GradientTape() as tape:
+        tape.watch(x)
+        result = batched(x, y, tg.asarray(2))
+    assert_close(tape.gradient(result, x), np.float32([1, 0]))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint64", "float32", "bool"])
+def test_a_staged_number_is_looked_for_in_a_range(dtype):
+    def f(x, bounds):
+        staged = range(bounds[0], bounds[1], bounds[2])
+        return x[0] in staged, x[0] not in range(-300, 7, 3), 4 in staged, x.item() in range(0)
+
+    compiled = tg.function(f, backend="numpy")
+    for bounds in np.array([[0, 5, 1], [7, -3, -3], [4, 4, 1], [-1000, 1000, 4]]):
+        for x in np.array([[0], [1], [3], [4], [4.5], [6], [7]]).astype(dtype):
+            assert compiled(x, bounds) == f(x, bounds)

@@ -23,12 +23,15 @@ from tigon.staging.trace.regions import Region, active_region
 from tigon.staging.values.comparing import depends_on_tensors, equal
 from tigon.staging.values.dispatching import note_test
 from tigon.staging.values.identity import same_object
+from tigon.staging.values.indexed import is_in_range
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.operations import as_test, contains, load, not_
 from tigon.staging.values.operators import binary
 
 
 def _contains(item: Any, container: Any) -> Any:
+    if active_region() is not None and (found := is_in_range(item, container)) is not None:
+        return as_test(found)
     is_number = isinstance(item, Tensor) and item.weak
     is_listed = type(container) in (list, tuple) or (
         is_number and type(container) in (set, frozenset, dict)

@@ -25,7 +25,8 @@ COMPARISONS = {getattr(operator, name): name for name in ("eq", "ne", "lt", "le"
 
 
 def depends_on_tensors(value: Any) -> bool:
-    return any(map(is_staged, reachable(value, _MAX_DEPTH, _data)))
+    """A tensor from outside counts too, since an op on it in a trace is staged."""
+    return any(is_staged(x) or type(x) is Tensor for x in reachable(value, _MAX_DEPTH, _data))
 
 
 def _data(value: Any) -> Sequence[Any]:

@@ -6,11 +6,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tigon.core.errors import staging_error
 from tigon.core.tensor import Tensor
 from tigon.ops.base.checks import raise_if
 from tigon.ops.base.conversion import asarray
 from tigon.ops.math.arithmetic import maximum, minimum
+from tigon.staging.arrays.staged_array import is_staged
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.unprintable import Unprintable
 from tigon.staging.values.calling import evaluate
@@ -67,19 +70,42 @@ class Indexed(Unprintable):
         return Indexed(None if length is None else length - start, lambda i: item(i + start))
 
 
-def _arithmetic(start: Any, step: Any) -> Callable[[Any], Any]:
-    def item(index: Any) -> Any:
+class _Progression:
+    """The items of a range, by their index."""
+
+    def __init__(self, start: Any, step: Any) -> None:
+        self.start, self.step = start, step
+
+    def __call__(self, index: Any) -> Any:
+        start, step = self.start, self.step
         if not any(isinstance(part, Tensor) for part in (start, step, index)):
             return start + step * index
         # The items of a range fit in 64 bits if its bounds do, so this needs no check.
         return (asarray(start) + asarray(step) * asarray(index))._with_weak(True)
 
-    return item
+
+def is_in_range(number: Any, numbers: Any) -> Tensor | None:
+    """`number in numbers`, or None unless these are a real scalar and a range."""
+    if isinstance(numbers, range):
+        numbers = over_range(numbers) if is_staged(number) or type(number) is Tensor else None
+    elif not isinstance(numbers, Indexed) or numbers.is_iterator:
+        return None
+    if numbers is None or not isinstance(items := numbers.item, _Progression):
+        return None
+    if not (is_staged(number) or isinstance(number, Tensor | int | float | np.number)):
+        return None
+    if (x := asarray(number)).ndim or x.dtype.kind == "c":
+        return None
+    x = x.astype(np.result_type(x.dtype, np.int64))
+    first, step, last = map(asarray, (items.start, items.step, items(numbers.length - 1)))
+    is_between = (numbers.length > 0) & (minimum(first, last) <= x) & (x <= maximum(first, last))
+    found: Tensor = is_between & (x % step == first % step)
+    return found
 
 
 def over_range(numbers: range) -> Indexed:
     length = max(0, -((numbers.start - numbers.stop) // numbers.step))  # `len` may overflow.
-    return Indexed(length, _arithmetic(numbers.start, numbers.step))
+    return Indexed(length, _Progression(numbers.start, numbers.step))
 
 
 def as_indexed(items: Any) -> Indexed | None:
@@ -98,7 +124,7 @@ def staged_range(*bounds: Any) -> Indexed:
         length = maximum(stop, start) - start
     else:
         length = maximum(-((start - stop) // step), 0)
-    return Indexed(length._with_weak(True), _arithmetic(start, step), False)
+    return Indexed(length._with_weak(True), _Progression(start, step), False)
 
 
 def staged_count(start: Any = 0, step: Any = 1) -> Indexed:

@@ -197,7 +197,11 @@ class _SimplifyingBuilder(Builder):
         if go.constant is not None and not go.constant:
             return args[:count]
         # A carried value that the body gives back as it came is as good as a fixed one.
-        changes = [a is not b for a, b in zip(body.results[1:], body.params, strict=False)]
+        # But a loop takes a linear value that it carries, and later nodes must use its output.
+        changes = [
+            a is not b or (b.type.linear and any(b in inner.inputs for inner in body.nodes))
+            for a, b in zip(body.results[1:], body.params, strict=False)
+        ]
         known = [None if flag else arg for arg, flag in zip(args, changes, strict=False)]
         body = self._simplifier.copy(body, [*known, *args[count:]])
         outputs = self.emit(control.while_p, [go, *args], {"functions": (body,)})
