@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from platforms.marks import IS_WINDOWS, needs_posix
 
 import tigon as tg
 from tigon.backends.native import entry
@@ -186,11 +187,11 @@ def replace_by_a_link(path):
         flip_a_bit,
         lambda path: os.truncate(path, 100),
         lambda path: os.truncate(path, 0),
-        lambda path: path.chmod(0o620),
-        lambda path: path.chmod(0o602),
+        pytest.param(lambda path: path.chmod(0o620), marks=needs_posix),
+        pytest.param(lambda path: path.chmod(0o602), marks=needs_posix),
         Path.unlink,
-        replace_by_a_pipe,
-        replace_by_a_link,
+        pytest.param(replace_by_a_pipe, marks=needs_posix),
+        pytest.param(replace_by_a_link, marks=needs_posix),
     ],
 )
 def test_a_damaged_or_exposed_entry_is_rebuilt(cache, work, damage):
@@ -211,6 +212,7 @@ def test_an_entry_is_good_only_under_its_own_name(cache):
     assert (store.read(KEY), store.read(OTHER_KEY)) == ([b"code", b""], None)
 
 
+@needs_posix
 def test_the_cache_is_private_whatever_the_umask(cache):
     before = os.umask(0)
     try:
@@ -221,6 +223,7 @@ def test_the_cache_is_private_whatever_the_umask(cache):
 
 
 @pytest.mark.parametrize("mode", [0o770, 0o1777])
+@needs_posix
 def test_a_directory_that_others_can_write_is_not_used(cache, work, mode):
     staged_collatz()
     work()
@@ -231,7 +234,7 @@ def test_a_directory_that_others_can_write_is_not_used(cache, work, mode):
     assert len(warned) == 1
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.skipif(IS_WINDOWS or os.geteuid() != 0, reason="only root can give a file away")
 def test_another_users_entry_is_not_used(cache):
     store.write(KEY, [b"code"])
     os.chown(cache / f"{KEY}.tigon", 12345, -1)

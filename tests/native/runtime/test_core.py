@@ -8,6 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from platforms.marks import needs_posix
 
 import tigon as tg
 from tests.native.compared import generate_for_host
@@ -58,6 +59,7 @@ def core_module():
     return module
 
 
+@needs_posix
 def test_the_core_asks_only_for_the_c_library_and_an_embedder():
     wanted = set(
         re.findall(r"^(?:declare [^@]*)?@([\w.]+)(?:\(| = external)", str(core_module()), re.M)
@@ -70,7 +72,16 @@ def test_the_core_asks_only_for_the_c_library_and_an_embedder():
     assert [name for name in others if not (hasattr(libc, name) or hasattr(threads, name))] == []
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="it needs a C compiler")
+def has_c_compiler():
+    """Under an emulator, `cc` is for another processor."""
+    if not shutil.which("cc"):
+        return False
+    machine = subprocess.check_output(["cc", "-dumpmachine"], text=True)
+    return machine.split("-")[0] == host_target().triple.split("-")[0]
+
+
+@needs_posix
+@pytest.mark.skipif(not has_c_compiler(), reason="it needs a C compiler")
 def test_a_c_program_runs_a_compiled_function(tmp_path):
     def f(x, index):
         for _ in range(3):

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from native.scripts import run_script
+from platforms.marks import needs_fork
 from support import BACKENDS, assert_close
 
 import tigon as tg
@@ -146,7 +147,10 @@ def test_ctrl_c_stops_an_endless_call(tmp_path, call):
             while not sys._current_frames()[main].f_code.co_filename.endswith(callers):
                 time.sleep(0.05)
             time.sleep(0.5)
-            os.kill(os.getpid(), signal.SIGINT)
+            if sys.platform == "win32":  # Ctrl-C comes on a thread like this one, and `kill` kills.
+                signal.raise_signal(signal.SIGINT)
+            else:
+                os.kill(os.getpid(), signal.SIGINT)
 
         tg.batch(spin)(-np.ones(1000))
         threading.Thread(target=interrupt_native_code, daemon=True).start()
@@ -183,6 +187,7 @@ def test_a_bad_thread_count_is_named(tmp_path):
     assert "TIGON_NUM_THREADS" in run_script(tmp_path, script, TIGON_NUM_THREADS="many")
 
 
+@needs_fork
 def test_a_forked_child_can_use_the_pool(tmp_path):
     script = """
         import os

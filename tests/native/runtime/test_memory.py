@@ -1,13 +1,13 @@
 """Blocks are reused, and never while anything holds them."""
 
 import os
-import resource
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from native.scripts import run_script
+from platforms.marks import needs_posix
 
 import tigon as tg
 from tigon.backends.native.emit.abi import CHECKED_SIDE
@@ -15,6 +15,7 @@ from tigon.backends.native.emit.abi import CHECKED_SIDE
 
 @pytest.mark.skipif(bool(CHECKED_SIDE), reason="checked blocks are never used twice")
 def test_temporaries_take_no_new_pages():
+    resource = pytest.importorskip("resource")
     staged = tg.function(lambda x: tg.sum(tg.cumulative_sum(x + 1)))
     x = np.full(5_000_000, 0.0)  # Too large for `malloc` to keep.
     staged(x)
@@ -55,6 +56,7 @@ def test_filling_an_array_in_a_loop_copies_nothing():
     np.testing.assert_array_equal(last, np.full(40, 6))
 
 
+@needs_posix
 def test_calls_and_compilations_leave_memory_flat(tmp_path):
     """For the full counts, set `TIGON_EXHAUSTIVE=1`, and pass `-s` to see the figures."""
     script = """

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from native.scripts import run_script
+from platforms.marks import needs_fork
 
 RAGGED = "test_run_time_dimensions and native and (permute or roll or sum or rows or tensordot)"
 PLANTED = """
@@ -49,6 +50,7 @@ PLANTED = """
 
 
 @pytest.mark.parametrize("side", ["end", "start"])
+@needs_fork
 def test_planted_faults_are_caught(tmp_path, side):
     # From the side that has slack to the side that has none.
     expected = {

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from native.scripts import run_script
+from platforms.marks import needs_linux, needs_posix
 
 import tigon as tg
 
@@ -27,6 +28,7 @@ STEP = """
     """
 
 
+@needs_posix
 def test_each_allocation_fails_in_turn(tmp_path):
     """When memory is checked, each buffer is one call of `mmap`, for which this has its own."""
     script = f"""
@@ -93,6 +95,7 @@ def test_each_allocation_fails_in_turn(tmp_path):
     assert native_failures > 50 and python_failures > 20 and leaked == 0
 
 
+@needs_linux
 def test_under_a_limit_on_the_address_space(tmp_path):
     script = """
     import os, resource
@@ -140,6 +143,7 @@ def test_under_a_limit_on_the_address_space(tmp_path):
     ]
 
 
+@needs_linux
 def test_without_any_new_thread(tmp_path):
     script = """
     import ctypes, os, threading

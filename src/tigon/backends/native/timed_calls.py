@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tigon.backends.native.emit.abi import Context
 from tigon.backends.native.emit.timers import Section, Table, row_position
 from tigon.backends.native.toolchain.ir_builder import WORD_BYTES
+from tigon.backends.native.toolchain.system import host
 from tigon.core.observers import active
 from tigon.debug.profiling import LineTime, Profile
 
@@ -25,7 +25,7 @@ def call_with_timers(
     try:
         return call(context, args)
     finally:
-        unfinished = time.clock_gettime_ns(time.CLOCK_MONOTONIC) - table[Table.SINCE]
+        unfinished = host.nanoseconds() - table[Table.SINCE]
         table[table[Table.RUNNING] + Table.NANOSECONDS] += unfinished
         for profile in active(Profile):
             profile._add_lines(_lines(sections, table[:]))

@@ -7,13 +7,13 @@ no result shows which that was.
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 
-from tigon.backends.native.emit.access import atomic, load
+from tigon.backends.native.emit.access import atomic
 from tigon.backends.native.emit.arrays import NativeArray, Registers
 from tigon.backends.native.gang_task import GangTask
-from tigon.backends.native.toolchain.ir_builder import INT, WORD, WORD_BYTES, Code, Val
+from tigon.backends.native.toolchain.ir_builder import Val
+from tigon.backends.native.toolchain.system import calls as system
 
 _TRIAL_SHARE = 64  # Trials waste about one part in so many of the time.
 # These bound the effect of one trial, which the system may have interrupted.
@@ -22,12 +22,6 @@ _MAX_RATIO, _MAX_VOTE = 32, 1024
 # The words that are kept between calls.
 _VOTES = 0  # Above zero, members run one at a time.
 _UNTIL_TRIAL = 1  # In members.
-
-
-def _now(code: Code) -> Val:
-    clock = code.scratch(2 * WORD_BYTES)
-    code.call("clock_gettime", INT, code.constant(time.CLOCK_MONOTONIC, INT), clock)
-    return load(clock) * 10**9 + load(clock, WORD, 1)
 
 
 def run_with_trials(
@@ -45,11 +39,11 @@ def run_with_trials(
         gang, left, way = start.get(), runs_left.get(), is_scalar.get()
         continue_if(gang < stop)
         with code.when(left > 0):
-            began.set(_now(code))
+            began.set(system.nanoseconds(code))
         run_gang(gang, Registers((), way ^ left.eq(1)))
         start.set(left.eq(2).select(gang, gang + task.width))
         with code.when(left > 0):
-            elapsed = (_now(code) - began.get()).intrinsic("smax", 1)
+            elapsed = (system.nanoseconds(code) - began.get()).intrinsic("smax", 1)
             with code.when(left.eq(1)):
                 is_scalar.set(_judge(record, way, usual_time.get(), elapsed, task.width))
             usual_time.set(elapsed)

@@ -7,8 +7,9 @@ SCRIPT = """
     import ctypes, itertools, os, sys, threading, time
 
     # The process lingers after Python and LLVM have gone, as it does while a library cleans up.
-    libc = ctypes.CDLL(None)
-    libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(200_000), None)
+    if sys.platform != "win32":
+        libc = ctypes.CDLL(None)
+        libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(200_000), None)
 
     def spin(x):
         while x > 0:

@@ -6,10 +6,12 @@ import pickle
 import numpy as np
 import pytest
 from native.scripts import run_script
+from platforms.marks import needs_fork
 
 import tigon as tg
 
 
+@needs_fork
 def test_fork_while_other_threads_are_busy(tmp_path):
     script = """
     import gc, os, signal, threading, time, warnings
@@ -67,6 +69,7 @@ def test_fork_while_other_threads_are_busy(tmp_path):
     assert run_script(tmp_path, script, TIGON_NUM_THREADS="3") == "0\n0\n0\n"
 
 
+@needs_fork
 def test_workers_of_multiprocessing(tmp_path):
     script = """
     import multiprocessing

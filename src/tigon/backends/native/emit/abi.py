@@ -9,13 +9,15 @@ from collections.abc import Sequence
 from tigon.backends.native.emit.records import RecordField
 from tigon.backends.native.toolchain import settings
 from tigon.backends.native.toolchain.ir_builder import PTR, WORD, WORD_BYTES, Prototype, Val
+from tigon.backends.native.toolchain.system import calls as system
 from tigon.backends.native.toolchain.target import CACHE_LINE
 
+PAGE = mmap.PAGESIZE
 CHECKED_SIDE = settings.checked_side()
-HEADER_BYTES = 3 * mmap.PAGESIZE if CHECKED_SIDE else CACHE_LINE
+HEADER_BYTES = 3 * PAGE if CHECKED_SIDE else CACHE_LINE
 """From a block to its data, which stays aligned. `guarded_allocator` explains the long form."""
 
-STACK_BYTES = 256 << 20
+STACK_BYTES = system.STACK_BYTES
 """Each context's own stack, on which compiled code runs."""
 
 FUEL = 1 << 20
@@ -70,7 +72,8 @@ class Context:
     GUARDED_SCRATCH = RecordField(16)  # How many scratch buffers are guarded blocks.
     TIMERS = RecordField(17, PTR)  # The table of a call that is profiled.
     PRIORITY = RecordField(18)  # Of the chunk that it runs. An earlier one has a higher.
-    EMBEDDER = RecordField(19)  # The rest of its page is the embedder's.
+    OTHER_STACK = RecordField(19, PTR)  # Three words: the bounds of the stack that is not in use.
+    EMBEDDER = RecordField(22)  # The rest of its page is the embedder's.
 
 
 class Pool:

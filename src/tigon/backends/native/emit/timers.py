@@ -7,13 +7,13 @@ that of the call.
 
 from __future__ import annotations
 
-import time
 from typing import NamedTuple
 
 from tigon.backends.native.emit.abi import Context
 from tigon.backends.native.emit.access import atomic, load, store
 from tigon.backends.native.emit.records import RecordField
-from tigon.backends.native.toolchain.ir_builder import INT, PTR, WORD, WORD_BYTES, Module, Val
+from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Module, Val
+from tigon.backends.native.toolchain.system import calls as system
 from tigon.core.errors import Location
 
 HOST_CALL, COPY = "host call", "copy"
@@ -47,9 +47,8 @@ def _define_switch(module: Module) -> None:
         context, row = code.parameters
         with code.when(Context.RANK.get(context).ne(0)):
             code.ret(row)
-        table, clock = _table(context), code.scratch(2 * WORD_BYTES)
-        code.call("clock_gettime", INT, code.constant(time.CLOCK_MONOTONIC, INT), clock)
-        now, running = load(clock) * 10**9 + load(clock, WORD, 1), Table.RUNNING.get(table)
+        table, now = _table(context), system.nanoseconds(code)
+        running = Table.RUNNING.get(table)
         total = running + Table.NANOSECONDS
         store(table, load(table, WORD, total) + now - Table.SINCE.get(table), total)
         Table.SINCE.set(table, now)

@@ -8,15 +8,13 @@ are no longer used do not linger.
 
 from __future__ import annotations
 
-import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tigon.backends.native.emit.abi import HEADER_BYTES, BlockHeader, Context, Failure, fail
+from tigon.backends.native.emit.abi import HEADER_BYTES, PAGE, BlockHeader, Context, Failure, fail
 from tigon.backends.native.emit.access import atomic, load, store
 from tigon.backends.native.emit.records import RecordField
 from tigon.backends.native.runtime.blocks import FREE
-from tigon.backends.native.runtime.pages import PAGE, advise
 from tigon.backends.native.toolchain.ir_builder import (
     ADDRESS,
     BOOL,
@@ -28,6 +26,7 @@ from tigon.backends.native.toolchain.ir_builder import (
     Type,
     Val,
 )
+from tigon.backends.native.toolchain.system import calls as system
 from tigon.backends.native.toolchain.target import CACHE_LINE
 
 _SMALLEST = 64
@@ -184,9 +183,8 @@ def _define_new_block(module: Module) -> None:
             fresh = checked(code.call("malloc_or_trim", PTR, context, length))
             _Allocation.CAPACITY.set(fresh, capacity)
             found.set(fresh)
-            if hasattr(mmap, "MADV_HUGEPAGE"):
-                with code.when(capacity >= _HUGE):
-                    advise(fresh.aligned_down(PAGE), capacity, mmap.MADV_HUGEPAGE)
+            with code.when(capacity >= _HUGE):
+                system.prefer_huge_pages(fresh.aligned_down(PAGE), capacity)
         allocation = found.get()
         page_hash = (allocation.address_bits() >> 12) * _GOLDEN_RATIO >> 20
         block = allocation.offset(HEADER_BYTES + (page_hash & most_shift)).aligned_down(CACHE_LINE)

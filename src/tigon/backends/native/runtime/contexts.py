@@ -7,19 +7,9 @@ Both are in one mapping, whose pages cost nothing until they are used:
 
 from __future__ import annotations
 
-import mmap
-
-from tigon.backends.native.emit.abi import STACK_BYTES, Context
-from tigon.backends.native.runtime.pages import (
-    PAGE,
-    READ_AND_WRITE,
-    advise,
-    map_pages,
-    protect_pages,
-    unmap_pages,
-)
+from tigon.backends.native.emit.abi import PAGE, STACK_BYTES, Context
 from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Module, Prototype, Val
-from tigon.backends.native.toolchain.libc import NO_ACCESS
+from tigon.backends.native.toolchain.system import calls as system
 from tigon.backends.native.toolchain.target import CACHE_LINE
 
 MAPPED_BYTES = STACK_BYTES + 3 * PAGE
@@ -51,14 +41,14 @@ def define(module: Module) -> None:
         Context.ERROR.set(context, 0)
         Context.THREAD_STACK.set(context, code.stack_pointer().offset(-_RED_ZONE))
         top = base.offset(STACK_BYTES - CACHE_LINE)
-        code.call("switch_stack", None, top, code.address_of("try_task"), context, task, data)
+        _call_on_other_stack(context, top, "try_task", context, task, data)
         with code.when(Context.ERROR.get(context).ne(0)):
             with code.loop() as continue_if:
                 block = Context.NEXT.get(context)
                 continue_if(block.ne(context))
                 code.call("free_block", None, context, block)
             Context.GUARDED_SCRATCH.set(context, 0)
-            advise(base, STACK_BYTES, mmap.MADV_DONTNEED)  # A runaway recursion has filled it.
+            system.discard_pages(base, STACK_BYTES)  # A runaway recursion has filled it.
         code.ret()
 
     with RUN.define(module) as code:
@@ -71,7 +61,13 @@ def define(module: Module) -> None:
 def call_on_thread_stack(context: Val, function: str, argument: Val) -> None:
     """Call back into an embedder, which may check that it is on the thread's own stack."""
     code, top = context.code, Context.THREAD_STACK.get(context)
-    code.call("switch_stack", None, top, code.address_of(function), argument, code.null, code.null)
+    _call_on_other_stack(context, top, function, argument, code.null, code.null)
+
+
+def _call_on_other_stack(context: Val, top: Val, function: str, *arguments: Val) -> None:
+    code = context.code
+    with system.switching_stacks(Context.OTHER_STACK.address(context)):
+        code.call("switch_stack", None, top, code.address_of(function), *arguments)
 
 
 def _empty_ring(context: Val) -> None:
@@ -81,25 +77,26 @@ def _empty_ring(context: Val) -> None:
 
 def _define_lifetime(module: Module) -> None:
     with NEW_CONTEXT.define(module) as code:
-        start, is_refused = map_pages(code, MAPPED_BYTES, READ_AND_WRITE)
+        start, is_refused = system.map_pages(code, MAPPED_BYTES, system.READ_AND_WRITE)
         with code.when(is_refused):
             code.ret(code.null)
         base, context = start.offset(PAGE), start.offset(_CONTEXT_OFFSET)
         guards = start, base.offset(STACK_BYTES)
-        below, above = (protect_pages(guard, PAGE, NO_ACCESS) for guard in guards)
+        below, above = (system.protect_pages(guard, PAGE, system.NO_ACCESS) for guard in guards)
         with code.when(~(below & above)):
-            unmap_pages(start, MAPPED_BYTES)
+            system.unmap_pages(start, MAPPED_BYTES)
             code.ret(code.null)
         _empty_ring(context)
         Context.STACK_BASE.set(context, base)
         Context.STACK_LIMIT.set(context, base.offset(_STACK_MARGIN))
+        system.describe_stack(Context.OTHER_STACK.address(context), base)
         Context.CALLER.set(context, context)
         code.ret(context)
 
     with FREE_CONTEXT.define(module) as code:
         (context,) = code.parameters
         code.call("release_spare_memory", None, context)
-        unmap_pages(context.offset(-_CONTEXT_OFFSET), MAPPED_BYTES)
+        system.unmap_pages(context.offset(-_CONTEXT_OFFSET), MAPPED_BYTES)
         code.ret()
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from tigon.backends.native.emit.abi import FAIL, Context, fail
-from tigon.backends.native.toolchain.ir_builder import INT, PTR, WORD, Module, Val
+from tigon.backends.native.toolchain.ir_builder import PTR, WORD, Module, Val
+from tigon.backends.native.toolchain.system import calls as system
 
 _JUMP_BUFFER_BYTES = 512  # More than a `jmp_buf` takes on any system.
 
@@ -16,15 +17,14 @@ def define(module: Module) -> None:
         context, *report = code.parameters
         for field, word in zip(ERROR_FIELDS, report, strict=True):
             field.set(context, word)
-        code.call("_longjmp", None, Context.JUMP_BUFFER.get(context), code.constant(1, INT))
+        system.long_jump(Context.JUMP_BUFFER.get(context))
 
     # Calls `task(context, data, chunk)`, and returns whether or not that fails.
     with module.function("try_task", None, [PTR, PTR, PTR, WORD], attributes="noinline") as code:
         context, task, data, chunk = code.parameters
         outer, buffer = Context.JUMP_BUFFER.get(context), code.scratch(_JUMP_BUFFER_BYTES)
         Context.JUMP_BUFFER.set(context, buffer)
-        module.declare("_setjmp", INT, [PTR], "returns_twice")
-        with code.when(code.call("_setjmp", INT, buffer).eq(0)):
+        with code.when(system.set_jump(buffer).eq(0)):
             code.call_pointer(task, context, data, chunk)
         Context.JUMP_BUFFER.set(context, outer)
         code.ret()

@@ -8,7 +8,6 @@ other side is checked when the buffer is freed. A block is mapped as:
 
 from __future__ import annotations
 
-import mmap
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from tigon.backends.native.emit.abi import (
     ALLOCATE,
     CHECKED_SIDE,
     HEADER_BYTES,
+    PAGE,
     BlockHeader,
     Context,
     Failure,
@@ -25,14 +25,6 @@ from tigon.backends.native.emit.abi import (
 )
 from tigon.backends.native.emit.access import atomic, load
 from tigon.backends.native.runtime.blocks import FREE
-from tigon.backends.native.runtime.pages import (
-    PAGE,
-    READ_AND_WRITE,
-    advise,
-    map_pages,
-    protect_pages,
-    unmap_pages,
-)
 from tigon.backends.native.toolchain.ir_builder import (
     I64,
     INT,
@@ -44,14 +36,13 @@ from tigon.backends.native.toolchain.ir_builder import (
     Type,
     Val,
 )
-from tigon.backends.native.toolchain.libc import NO_ACCESS
+from tigon.backends.native.toolchain.system import calls as system
 
 POISON = 0xFF  # NaN, as a float of either size.
 _QUARANTINED = 1024
 _COUNT_BITS = 28  # A mapping in quarantine is one word: its first page, and how many it has.
 _MAX_SCRATCH = 512  # A process may have only some 65,000 mappings, and a recursion may be deep.
 _COMPLAINT = b"Tigon: compiled code wrote outside a buffer\n"
-_STANDARD_ERROR = 2
 
 TAKE_SCRATCH = Prototype("tigon_take_scratch", PTR, (PTR, PTR, WORD))
 """`(context, in_frame, size)` gives a guarded buffer or, if there are too many, `in_frame`."""
@@ -88,13 +79,13 @@ def _define_new_block(module: Module) -> None:
         context, size = code.parameters
         room = whole_pages(size)
         length = room + (HEADER_BYTES + PAGE)
-        start, is_refused = map_pages(code, length, NO_ACCESS)
+        start, is_refused = system.map_pages(code, length, system.NO_ACCESS)
         with code.when(is_refused):
             fail(context, Failure.OUT_OF_MEMORY)
-        has_header = protect_pages(start, HEADER_BYTES - PAGE, READ_AND_WRITE)
-        has_data = protect_pages(data_of(start), room, READ_AND_WRITE)
+        has_header = system.protect_pages(start, HEADER_BYTES - PAGE, system.READ_AND_WRITE)
+        has_data = system.protect_pages(data_of(start), room, system.READ_AND_WRITE)
         with code.when(~(has_header & has_data)):
-            unmap_pages(start, length)
+            system.unmap_pages(start, length)
             fail(context, Failure.OUT_OF_MEMORY)
         code.call("memset", PTR, data_of(start), code.constant(POISON, INT), room)
         block = start.offset(data_offset(size))
@@ -112,12 +103,11 @@ def _define_free(module: Module) -> None:
         room = whole_pages(size)
         slack = data_of(start).offset(0 if CHECKED_SIDE == "end" else size)
         with code.for_range(0, room - size) as at, code.when(load(slack, Type(U8), at).ne(POISON)):
-            file, text = code.constant(_STANDARD_ERROR, INT), code.address_of("complaint")
-            code.call("write", WORD, file, text, len(_COMPLAINT))
+            system.complain(code.address_of("complaint"), len(_COMPLAINT))
             code.call("abort", None)
         length = room + (HEADER_BYTES + PAGE)
-        protect_pages(start, length, NO_ACCESS)
-        advise(start, length, mmap.MADV_DONTNEED)
+        system.protect_pages(start, length, system.NO_ACCESS)
+        system.discard_pages(start, length)
         _quarantine(start, length)
         code.ret()
 
@@ -135,7 +125,7 @@ def _quarantine(start: Val, length: Val) -> None:
     oldest = atomic("xchg", place, 1, packed)
     with code.when(oldest.ne(0)):
         first, count = oldest.binary("lshr", code.word(_COUNT_BITS)), oldest & (2**_COUNT_BITS - 1)
-        unmap_pages(code.emit(PTR, f"inttoptr {first * PAGE} to ptr"), count * PAGE)
+        system.unmap_pages(code.emit(PTR, f"inttoptr {first * PAGE} to ptr"), count * PAGE)
 
 
 def _define_scratch(module: Module) -> None:

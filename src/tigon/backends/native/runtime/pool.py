@@ -29,11 +29,13 @@ from tigon.backends.native.toolchain.ir_builder import (
     Prototype,
     Val,
 )
+from tigon.backends.native.toolchain.system import calls as system
 from tigon.backends.native.toolchain.target import CACHE_LINE
 
 _SPINS = 300
 _STOPS_ALL = 2**62  # Above the priority of any chunk.
-_NAP_MICROSECONDS = 50
+# Host calls run on it. Unasked, macOS would give 512 KB and musl 128 KB.
+_THREAD_STACK_BYTES = 8 << 20
 _ERROR_FIELDS = Pool.ERROR, Pool.DETAIL, Pool.SECOND_DETAIL
 
 START_POOL = Prototype("tigon_start_pool", PTR, (PTR, WORD))
@@ -67,13 +69,14 @@ def _report_failure(context: Val, pool: Val) -> None:
     was_stopped = error.eq(Failure.CANCELLED) & (atomic("load", pool, Pool.FAILED) > own)
     is_ordered = Pool.IS_ORDERED.get(pool).ne(0) & (error >= Failure.FIRST_SITE)
     priority = is_ordered.select(own, _STOPS_ALL)
-    with code.when(error.ne(0) & ~was_stopped):
-        code.call("pthread_mutex_lock", INT, Pool.MUTEX.address(pool))
-        with code.when(atomic("load", pool, Pool.FAILED) < priority):
-            for shared, field in zip(_ERROR_FIELDS, ERROR_FIELDS, strict=True):
-                shared.set(pool, field.get(context))
-            atomic("xchg", pool, Pool.FAILED, priority)
-        code.call("pthread_mutex_unlock", INT, Pool.MUTEX.address(pool))
+    with (
+        code.when(error.ne(0) & ~was_stopped),
+        system.locked(Pool.MUTEX.address(pool)),
+        code.when(atomic("load", pool, Pool.FAILED) < priority),
+    ):
+        for shared, field in zip(_ERROR_FIELDS, ERROR_FIELDS, strict=True):
+            shared.set(pool, field.get(context))
+        atomic("xchg", pool, Pool.FAILED, priority)
 
 
 def _define_claim_chunks(module: Module) -> None:
@@ -121,15 +124,13 @@ def _wait_for_job(pool: Val, last_generation: Val) -> None:
     with code.loop() as continue_if:
         continue_if(is_idle() & (spins.get() > 0))
         spins.set(spins.get() - 1)
-        code.call("sched_yield", INT)
-    with code.when(is_idle()):
-        code.call("pthread_mutex_lock", INT, mutex)
+        system.yield_processor(code)
+    with code.when(is_idle()), system.locked(mutex):
         atomic("add", pool, Pool.SLEEPERS, 1)
         with code.loop() as continue_if:
             continue_if(is_idle())
-            code.call("pthread_cond_wait", INT, Pool.CONDITION.address(pool), mutex)
+            system.wait(Pool.CONDITION.address(pool), mutex)
         atomic("sub", pool, Pool.SLEEPERS, 1)
-        code.call("pthread_mutex_unlock", INT, mutex)
 
 
 def _define_start(module: Module) -> None:
@@ -139,16 +140,14 @@ def _define_start(module: Module) -> None:
         Context.POOL.set(caller, pool)
         with code.when(pool.eq(0)):
             code.ret(pool)
-        code.call("pthread_mutex_init", INT, Pool.MUTEX.address(pool), code.null)
-        code.call("pthread_cond_init", INT, Pool.CONDITION.address(pool), code.null)
+        system.initialise_locks(Pool.MUTEX.address(pool), Pool.CONDITION.address(pool))
         with code.for_range(0, workers):
             context = NEW_CONTEXT(code)
             with code.when(context.eq(0)):
                 code.ret(pool)
             Context.POOL.set(context, pool)
-            handle, worker = code.scratch(WORD_BYTES), code.address_of("worker")
-            refusal = code.call("pthread_create", INT, handle, code.null, worker, context)
-            with code.when(refusal.ne(0)):
+            worker = code.address_of("worker")
+            with code.when(system.start_thread(worker, context, _THREAD_STACK_BYTES)):
                 FREE_CONTEXT(code, context)
                 code.ret(pool)
         code.ret(pool)
@@ -189,10 +188,9 @@ def _open_job(pool: Val, task: Val, data: Val, chunks: Val) -> None:
     Pool.FAILED.set(pool, 0)
     atomic("xchg", pool, Pool.OPEN, 1)
     atomic("add", pool, Pool.GENERATION, 1)
-    with code.when(atomic("load", pool, Pool.SLEEPERS).ne(0)):
-        code.call("pthread_mutex_lock", INT, Pool.MUTEX.address(pool))
-        code.call("pthread_cond_broadcast", INT, Pool.CONDITION.address(pool))
-        code.call("pthread_mutex_unlock", INT, Pool.MUTEX.address(pool))
+    has_sleepers = atomic("load", pool, Pool.SLEEPERS).ne(0)
+    with code.when(has_sleepers), system.locked(Pool.MUTEX.address(pool)):
+        system.wake_all(Pool.CONDITION.address(pool))
 
 
 def _close_job(context: Val, pool: Val) -> None:
@@ -204,9 +202,9 @@ def _close_job(context: Val, pool: Val) -> None:
         _report_failure(context, pool)
         continue_if(atomic("load", pool, Pool.INSIDE).ne(0))
         spins.set(spins.get() - 1)
-        code.call("sched_yield", INT)
+        system.yield_processor(code)
         with code.when(spins.get() < 0):
-            code.call("usleep", INT, code.constant(_NAP_MICROSECONDS, INT))
+            system.nap(code)
             code.call("check_for_stop", None, context)
     failed = Pool.FAILED.get(pool).ne(0)
     error, *details = (field.get(pool) for field in _ERROR_FIELDS)

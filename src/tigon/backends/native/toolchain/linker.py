@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tigon.backends.native.toolchain.binding import LinkInput, LinkSymbol, call, call_for_text, make
-from tigon.backends.native.toolchain.libc import may_execute_memory
+from tigon.backends.native.toolchain.system import host
 
 _OBJECT_FILE, _LIBRARY = 2, 3  # Kinds of input. The library without a name is the process.
 _LIBRARIES_PER_SESSION = 64
@@ -21,7 +21,7 @@ class _Session:
     """
 
     def __init__(self) -> None:
-        self.handle = make("link", "CreateLLJITCompiler", None, False, True)  # With JITLink.
+        self.handle = make("link", "CreateLLJITCompiler", None, False, host.HAS_JITLINK)
         self.numbers = itertools.count()  # A library's name cannot be used twice.
         weakref.finalize(self, call, "LLJITDispose", self.handle).atexit = False
 
@@ -30,7 +30,7 @@ _latest: list[_Session] = []
 
 
 def _new_library() -> tuple[_Session, bytes]:
-    if not may_execute_memory():  # LLVM would abort the process.
+    if not host.may_execute_memory():  # LLVM would abort the process.
         raise PermissionError(
             "this system does not let a process run code that it has made, as under SELinux's "
             'deny_execmem or systemd\'s MemoryDenyWriteExecute; allow that, or pass backend="numpy"'
@@ -55,7 +55,8 @@ def load(
 ) -> Mapping[str, int]:
     """Link object files, and give each export's address. Dropping the mapping unloads the code."""
     inputs = [*[(_OBJECT_FILE, file, len(file)) for file in files], (_LIBRARY, b"", 0)]
-    given = _table(LinkSymbol, [(name.encode(), address) for name, address in imports.items()])
+    known = {**host.library_symbols(), **imports}
+    given = _table(LinkSymbol, [(name.encode(), address) for name, address in known.items()])
     wanted = _table(LinkSymbol, [(name.encode(), 0) for name in exports])
     tables = _table(LinkInput, inputs), given, wanted
     arguments = [argument for table in tables for argument in (table, len(table))]

@@ -23,15 +23,16 @@ class TargetMachine:
 
     def __init__(self, target: Target, level: int = 1) -> None:
         """At level 0, it picks instructions and registers in one pass, in a sixth of the time."""
-        names = [text.encode() for text in (target.triple, target.cpu, target.flags)]
+        triple, relocations, code_model = target.object_format
+        names = [text.encode() for text in (triple, target.cpu, target.flags)]
         family = make("generate code for this CPU", "GetTargetFromTriple", names[0])
-        self._level, relocations, code_model = level, b"pic", b"small"
-        options = level, relocations, code_model, False, False, b""
+        self._level = level
+        options = level, relocations.encode(), code_model.encode(), False, False, b""
         self._handle = call("CreateTargetMachine", family, *names, *options)
         data = call("CreateTargetMachineData", self._handle)
         layout = call_for_text("CopyStringRepOfTargetData", data)[1]
         call("DisposeTargetData", data)
-        self._header = f'target triple = "{target.triple}"\ntarget datalayout = "{layout}"\n'
+        self._header = f'target triple = "{triple}"\ntarget datalayout = "{layout}"\n'
 
     def compile(self, text: str, *, to_assembly: bool = False) -> bytes:
         """An object file. Machines share no state of LLVM's, so they need no lock between them."""

@@ -6,6 +6,8 @@ import functools
 import os
 from collections.abc import Collection
 
+from tigon.backends.native.toolchain.cpu_quota import cpu_quota
+
 _MAX_THREADS = 1024
 _DEFAULT_CACHE_MB = 512
 
@@ -15,12 +17,13 @@ def _setting(name: str) -> str:
 
 
 def thread_count() -> int:
-    """`TIGON_NUM_THREADS`, or else the number of CPUs that this process may use."""
+    """`TIGON_NUM_THREADS`, or else the number of CPUs that this process may keep busy."""
     if text := _setting("TIGON_NUM_THREADS"):
         if not (text.isdecimal() and 1 <= int(text) <= _MAX_THREADS):
             raise ValueError(f"TIGON_NUM_THREADS must be from 1 to {_MAX_THREADS}, got {text!r}")
         return int(text)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cpus, cpu_quota() or cpus)
 
 
 def max_isa(known: Collection[str]) -> str | None:

@@ -45,6 +45,14 @@ class Target(NamedTuple):
         return ",".join(sorted(signed))
 
     @property
+    def object_format(self) -> tuple[str, str, str]:
+        """The triple, relocation model and code model of object files that can be linked here."""
+        if "windows" in self.triple:
+            # LLVM's linker there may put sections over 2 GB apart, which COFF cannot express.
+            return f"{self.triple}-elf", "static", "large"
+        return self.triple, "pic", "small"
+
+    @property
     def description(self) -> str:
         """Every field, in a text that is the same in each process."""
         return ascii([sorted(field) if isinstance(field, frozenset) else field for field in self])
@@ -88,8 +96,8 @@ def describe_cpu(
         vector_bytes, registers = 64, 32
     elif "avx2" in features:
         vector_bytes, registers = 32, 16
-    else:
-        vector_bytes, registers = 16, 32 if "neon" in features else 16
+    else:  # AArch64 is known by its triple, since LLVM lists no features on Apple silicon.
+        vector_bytes, registers = 16, 32 if triple.startswith(("aarch64", "arm64")) else 16
     return Target(triple, cpu, features, absent, vector_bytes, registers)
 
 

@@ -17,9 +17,9 @@ from tigon.backends.native.emit.frame import Frame
 from tigon.backends.native.emit.records import new_record
 from tigon.backends.native.runtime.python import numpy_code
 from tigon.backends.native.toolchain.ir_builder import INT, PTR, WORD, Code, DType, Type, Val
+from tigon.backends.native.toolchain.system import calls as system
 
 _UNWRITTEN = 0x7FF4_7469_7FA0_6E21  # A signalling NaN, as one float64 and as two float32.
-_INVALID = 1  # C's `FE_INVALID`, on x86 and on ARM.
 
 
 class Loop(NamedTuple):
@@ -83,7 +83,7 @@ def call_routine(
     memory it tells only Python, so the sign of that is that it has written nothing.
     """
     code, last = frame.code, operands[-1]
-    invalid, has_result = code.constant(_INVALID, INT), code.word(product(last.dims)) > 0
+    invalid, has_result = code.constant(system.FE_INVALID, INT), code.word(product(last.dims)) > 0
     store(last.data, _UNWRITTEN, mask=has_result)
     if error is not None:
         with code.when(code.call("fetestexcept", INT, invalid).ne(0)):

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tigon.backends.native.emit.abi import Context, Failure
-from tigon.backends.native.emit.access import load
 from tigon.backends.native.emit.records import RecordField
 from tigon.backends.native.runtime.contexts import (
     RUN,
@@ -16,7 +14,8 @@ from tigon.backends.native.runtime.contexts import (
 )
 from tigon.backends.native.runtime.polling import EMBEDDER_POLL
 from tigon.backends.native.runtime.pool import EMBEDDER_ALLOWS_THREADS
-from tigon.backends.native.toolchain.ir_builder import INT, PTR, WORD, WORD_BYTES, Code, Module, Val
+from tigon.backends.native.toolchain.ir_builder import INT, PTR, Module, Val
+from tigon.backends.native.toolchain.system import calls as system
 
 _SIGNAL_INTERVAL_NS = 50_000_000  # Checking for signals takes the GIL.
 
@@ -53,17 +52,11 @@ def define(module: Module) -> None:
         (context,) = code.parameters
         is_interrupted = Context.ERROR.get(context).eq(Failure.INTERRUPTED)
         with code.when(PythonState.THREAD.get(context).ne(0) & ~is_interrupted):
-            now = _nanoseconds(code)
+            now = system.nanoseconds(code)
             with code.when(now - PythonState.LAST_SIGNAL_CHECK.get(context) > _SIGNAL_INTERVAL_NS):
                 PythonState.LAST_SIGNAL_CHECK.set(context, now)
                 call_on_thread_stack(context, "check_signals", context)
         code.ret()
-
-
-def _nanoseconds(code: Code) -> Val:
-    timespec = code.scratch(2 * WORD_BYTES)
-    code.call("clock_gettime", INT, code.constant(time.CLOCK_MONOTONIC, INT), timespec)
-    return load(timespec) * 1_000_000_000 + load(timespec, WORD, 1)
 
 
 def run_without_the_gil(context: Val, entry: Val, record: Val) -> Val:
@@ -85,7 +78,7 @@ def holding_the_gil(context: Val) -> Iterator[None]:
         # A daemon thread's call may outlast the interpreter. Its workers then sleep for ever.
         with code.loop() as continue_if:
             continue_if(code.call("Py_IsInitialized", INT).eq(0))
-            code.call("pause", INT)
+            system.sleep_indefinitely(code)
         state.set(code.call("PyGILState_Ensure", INT))
 
     def as_the_caller() -> None:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-import mmap
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
+from tigon.backends.native.emit.abi import PAGE
 from tigon.backends.native.runtime.guarded_allocator import POISON, data_offset, whole_pages
-from tigon.backends.native.runtime.pages import PAGE
-from tigon.backends.native.toolchain.libc import NO_ACCESS, address_of, new_pages, protect
+from tigon.backends.native.toolchain.system import host
 from tigon.core.dtypes import Array
 from tigon.core.tensor import Tensor
 
@@ -19,14 +18,14 @@ from tigon.core.tensor import Tensor
 def guarded_copy(array: Array, is_written: bool = False) -> Array:
     """A contiguous copy that compiled code can only read, unless it is meant to write."""
     room = whole_pages(array.nbytes)
-    pages = new_pages(room + 2 * PAGE)
-    start = address_of(pages)
+    pages = host.new_pages(room + 2 * PAGE)
+    start = ctypes.addressof(ctypes.c_char.from_buffer(pages))
     ctypes.memset(start + PAGE, POISON, room)
     copy: Array = np.ndarray(array.shape, array.dtype, pages, PAGE + data_offset(array.nbytes))
     copy[...] = array
     copy.flags.writeable = False
-    protect(start, len(pages), NO_ACCESS)
-    protect(start + PAGE, room, mmap.PROT_READ | (mmap.PROT_WRITE if is_written else 0))
+    host.protect(start, len(pages), host.NO_ACCESS)
+    host.protect(start + PAGE, room, host.READ_AND_WRITE if is_written else host.READ)
     return copy
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -23,7 +22,7 @@ from tigon.backends.native.toolchain.settings import thread_count
 from tigon.backends.native.toolchain.target import Target, host_target
 from tigon.core.cancellation import CancellationToken, CancelledError, on_cancel
 from tigon.core.dispatch import EAGER, chain
-from tigon.core.locks import freed_by_fork
+from tigon.core.locks import freed_by_fork, on_fork
 from tigon.core.observers import active
 from tigon.core.workers import workers
 
@@ -53,7 +52,7 @@ class _Runtime:
         self.services = {name: self._linked[name] for name in _SERVICES}
         self.bridge = self._linked[BRIDGE.name]
         self._forget_threads()
-        os.register_at_fork(after_in_child=self._forget_threads)
+        on_fork(after_in_child=self._forget_threads)
 
     def _bind(self, function: Prototype, *words: int) -> Callable[[], int]:
         """A call of the runtime, ready to be made."""

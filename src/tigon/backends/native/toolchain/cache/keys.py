@@ -12,6 +12,7 @@ import numpy as np
 
 from tigon import core
 from tigon.backends.native.toolchain import binding, settings
+from tigon.backends.native.toolchain.system import host
 from tigon.backends.native.toolchain.target import Target
 
 _PACKAGE = os.path.dirname(os.path.dirname(core.__file__))
@@ -23,7 +24,7 @@ def key(kind: str, text: str, target: Target) -> str | None:
     """None if the cache is not to be used."""
     if not settings.cache_bytes() or (source := _source_digest()) is None:
         return None
-    versions = sys.version, sys.abiflags, np.__version__, binding.VERSIONS
+    versions = sys.version, getattr(sys, "abiflags", ""), np.__version__, binding.VERSIONS
     checked = settings.checked_side()
     context = kind, source, versions, target.description, checked
     return hashlib.sha256(f"{context!a}\n{text}".encode()).hexdigest()
@@ -73,8 +74,9 @@ def _source_digest() -> str | None:
 
 
 def _predates_import(status: os.stat_result) -> bool:
-    slack = 0.02 if status.st_ctime % 1 else 2.0  # File systems round their times down.
-    return status.st_ctime + slack < core.IMPORTED_AT
+    changed = host.changed_at(status)
+    slack = 0.02 if changed % 1 else 2.0  # File systems round their times down.
+    return changed + slack < core.IMPORTED_AT
 
 
 def _sources(directory: str) -> Iterator[str]:

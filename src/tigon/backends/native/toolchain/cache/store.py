@@ -14,10 +14,11 @@ import stat
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from typing import NamedTuple
 
 from tigon._drafts import remove_abandoned, replacing
 from tigon.backends.native.toolchain import settings
+from tigon.backends.native.toolchain.system import host
 
 _SUFFIX = ".tigon"
 _OURS = r"[0-9a-f]{64}(\.[0-9a-f]{16})?\.tigon"  # An entry, or a draft that 0.1.0 has left.
@@ -30,14 +31,38 @@ _warned_of: set[str] = set()
 _swept: set[str | None] = set()  # Listing a large cache is too slow for every write.
 
 
+class _Directory(NamedTuple):
+    """The open cache. Its path is relative to the descriptor, where the system has those."""
+
+    path: str
+    descriptor: int | None
+
+    def file(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def names(self) -> list[str]:
+        return os.listdir(self.path if self.descriptor is None else self.descriptor)
+
+    def remove(self, name: str) -> None:
+        os.unlink(self.file(name), dir_fd=self.descriptor)
+
+    def opener(self, name: str, flags: int) -> int:
+        file = os.open(self.file(name), flags | host.PLAIN_OPEN, 0o600, dir_fd=self.descriptor)
+        status = os.fstat(file)
+        if not (stat.S_ISREG(status.st_mode) and host.is_private(status)):
+            os.close(file)
+            raise PermissionError
+        return file
+
+
 def read(key: str) -> list[bytes] | None:
     with suppress(OSError), _directory(create=False) as directory:
-        with open(key + _SUFFIX, "rb", opener=partial(_open, directory)) as file:
+        with open(key + _SUFFIX, "rb", opener=directory.opener) as file:
             if os.fstat(file.fileno()).st_size > settings.cache_bytes():
                 return None
             checksum, payload = file.read(_CHECKSUM_BYTES), file.read()
-            with suppress(OSError):
-                os.utime(file.fileno())  # Trimming keeps what was used last.
+        with suppress(OSError):  # Trimming keeps what was used last.
+            os.utime(directory.file(key + _SUFFIX), dir_fd=directory.descriptor)
         if checksum == _checksum(key, payload):
             return list(_unpacked(payload))
     return None
@@ -52,8 +77,9 @@ def write(key: str, parts: Sequence[bytes]) -> bool:
     with suppress(OSError), _directory(create=True) as directory:
         if (path := settings.cache_directory()) not in _swept:
             _swept.add(path)
-            remove_abandoned(dir_fd=directory)
-        with replacing(key + _SUFFIX, mode=0o600, dir_fd=directory, is_cache=True) as file:
+            remove_abandoned(directory.path, directory.descriptor)
+        entry = directory.file(key + _SUFFIX)
+        with replacing(entry, mode=0o600, dir_fd=directory.descriptor, is_cache=True) as file:
             file.write(content)
         _account_for(directory, _blocks(len(content)), limit // _BLOCK)
         return True
@@ -72,25 +98,18 @@ def _unpacked(payload: bytes) -> Iterator[bytes]:
         yield payload[start:end]
 
 
-def _is_private(status: os.stat_result) -> bool:
-    return status.st_uid in (os.geteuid(), 0) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-
-
 @contextmanager
-def _directory(*, create: bool) -> Iterator[int]:
-    """An open descriptor of the cache. Raises OSError if there is none that is safe to use."""
+def _directory(*, create: bool) -> Iterator[_Directory]:
+    """Raises OSError if there is none that is safe to use."""
     if (path := settings.cache_directory()) is None:
         raise FileNotFoundError
     if create:
         os.makedirs(path, 0o700, exist_ok=True)
-    directory = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        if not _is_private(os.fstat(directory)):
+    with host.opened_folder(path) as descriptor:
+        if not host.is_private(os.stat(path if descriptor is None else descriptor)):
             _warn_once(path)
             raise PermissionError
-        yield directory
-    finally:
-        os.close(directory)
+        yield _Directory(path if descriptor is None else os.curdir, descriptor)
 
 
 def _warn_once(path: str) -> None:
@@ -104,27 +123,18 @@ def _warn_once(path: str) -> None:
         )
 
 
-def _open(directory: int, name: str, flags: int) -> int:
-    file = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=directory)
-    status = os.fstat(file)
-    if not (stat.S_ISREG(status.st_mode) and _is_private(status)):
-        os.close(file)
-        raise PermissionError
-    return file
-
-
 def _blocks(size: int) -> int:
     return -(-size // _BLOCK)
 
 
-def _account_for(directory: int, blocks: int, limit: int) -> None:
+def _account_for(directory: _Directory, blocks: int, limit: int) -> None:
     """The ledger has a byte for each block in use, so that a write need not list the directory.
 
     Appending is atomic, and whoever appends last sees the whole count. It may have an entry twice,
     which only brings a trim forward.
     """
     try:
-        with open(_LEDGER, "ab", buffering=0, opener=partial(_open, directory)) as ledger:
+        with open(_LEDGER, "ab", buffering=0, opener=directory.opener) as ledger:
             ledger.write(bytes(blocks))
             needs_trim = not blocks < ledger.tell() <= limit  # New, or full.
             while needs_trim:
@@ -133,21 +143,23 @@ def _account_for(directory: int, blocks: int, limit: int) -> None:
                 needs_trim = os.fstat(ledger.fileno()).st_size > limit  # Others wrote meanwhile.
     except OSError:
         _trim(directory, limit)
-        os.unlink(_LEDGER, dir_fd=directory)
+        directory.remove(_LEDGER)
 
 
-def _trim(directory: int, limit: int) -> int:
+def _trim(directory: _Directory, limit: int) -> int:
     """Remove the entries that have gone longest unused, and no other file. Gives what is left."""
     entries = []
-    for name in filter(re.compile(_OURS).fullmatch, os.listdir(directory)):
+    for name in filter(re.compile(_OURS).fullmatch, directory.names()):
         with suppress(OSError):
-            status = os.stat(name, dir_fd=directory, follow_symlinks=False)
+            status = os.stat(
+                directory.file(name), dir_fd=directory.descriptor, follow_symlinks=False
+            )
             entries.append((status.st_mtime_ns, name, _blocks(status.st_size)))
     used = sum(blocks for *_, blocks in entries)
     for _, name, blocks in sorted(entries):
         if used <= limit * _KEPT_BY_TRIMMING:
             break
         with suppress(OSError):
-            os.unlink(name, dir_fd=directory)
+            directory.remove(name)
         used -= blocks
     return used
