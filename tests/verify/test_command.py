@@ -1,5 +1,6 @@
 """`tigon verify` as a user runs it, on Tigon's own programs and on bad input."""
 
+import ctypes
 import json
 import math
 import os
@@ -10,6 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
+from platforms.marks import IS_WINDOWS, needs_posix, needs_windows
 from typer.testing import CliRunner
 
 from tigon.cli import app
@@ -44,6 +46,10 @@ def files():
 
 
 def is_running(pid):
+    if IS_WINDOWS:
+        kernel, may_wait, still_waiting = ctypes.WinDLL("kernel32"), 0x100000, 0x102
+        process = kernel.OpenProcess(may_wait, False, int(pid))
+        return kernel.WaitForSingleObject(process, 0) == still_waiting
     state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True)
     return state.stdout.strip()[:1] not in ("", "Z")
 
@@ -227,7 +233,7 @@ def test_a_program_that_is_no_reference(project, ending, kind, words):
 STUBBORN = """\
 import os, signal, subprocess, sys, time
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
-child = subprocess.Popen(["sleep", "600"])
+child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
 with open("pids.part", "w") as file:
     file.write(f"{os.getpid()} {child.pid}")
 os.rename("pids.part", "pids")
@@ -246,6 +252,7 @@ def test_timeout(project):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@needs_posix
 def test_ctrl_c_leaves_nothing_behind(project, tmp_path_factory, number):
     project(main=STUBBORN + MODEL + TRAIN)
     temporary = tmp_path_factory.mktemp("temporary")
@@ -264,6 +271,38 @@ def test_ctrl_c_leaves_nothing_behind(project, tmp_path_factory, number):
     assert list(temporary.iterdir()) == []
 
 
+# Ctrl-C reaches a program from its console, which a test has not got. So this raises the signal.
+INTERRUPTING_ITSELF = """\
+import signal, threading
+from tigon.cli import main
+threading.Thread(target=lambda: signal.raise_signal(int(input())), daemon=True).start()
+main()
+"""
+
+
+@needs_windows
+@pytest.mark.parametrize("ending", ["SIGINT", "SIGBREAK", "killed"])
+def test_no_process_is_left_on_windows(project, tmp_path_factory, ending):
+    project(main=STUBBORN + MODEL + TRAIN)
+    temporary = tmp_path_factory.mktemp("temporary")
+    process = subprocess.Popen(
+        [sys.executable, "-c", INTERRUPTING_ITSELF, "verify", "--", sys.executable, "main.py"],
+        env=os.environ | {"TMPDIR": str(temporary)},
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
+    eventually(Path("pids").exists)
+    pids = Path("pids").read_text().split()
+    assert all(map(is_running, pids))
+    if ending == "killed":
+        process.kill()
+        process.communicate(timeout=120)
+    else:
+        assert b"Interrupted" in process.communicate(b"%d\n" % getattr(signal, ending), 120)[1]
+        assert (process.returncode, list(temporary.iterdir())) == (130, [])
+    eventually(lambda: not any(map(is_running, pids)))
+
+
 def test_all_files_are_written_or_none(project):
     other = MODEL.replace("step", "other")
     main = "import tigon as tg\nfrom a import step\nfrom b import other\n" + TRAIN + "other(w, w)\n"
@@ -275,6 +314,7 @@ def test_all_files_are_written_or_none(project):
     assert "b.py:1: the file is read-only" in result.stderr
 
 
+@needs_posix
 def test_another_environment_needs_no_tigon(project, monkeypatch):
     """Its own `sitecustomize` still runs, and a shell may stand between."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], check=True)

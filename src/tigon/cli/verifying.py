@@ -17,6 +17,7 @@ from tigon.cli import terminal
 from tigon.cli.findings import counted, shown_path
 from tigon.cli.terminal import printable
 from tigon.verify import FunctionResult, ProgramError, Verdict, Verification
+from tigon.verify.processes import ENDING_SIGNALS
 
 _NOTICE = (
     "The program will run more than once, and what it does (writing files, sending requests) "
@@ -102,7 +103,7 @@ def verify(
 @contextlib.contextmanager
 def _ending_like_ctrl_c() -> Iterator[None]:
     """The program has a process group of its own, so it is ours to stop however we are ended."""
-    handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    handlers = {n: signal.getsignal(n) for n in ENDING_SIGNALS}
 
     def interrupt(number: int, frame: object) -> None:
         for other in handlers:  # a second one must not cut the tidying short

@@ -16,6 +16,7 @@ from tigon.refactor import FileChange, FileError, UsageError
 from tigon.refactor.source.files import replace_bytes
 from tigon.refactor.source.text import SourceError
 from tigon.verify.candidates import Candidate, Study
+from tigon.verify.processes import is_executable
 from tigon.verify.records import TrialRun
 from tigon.verify.report import FunctionResult, Inference, ProgramError, Verdict, Verification
 from tigon.verify.running import Runner
@@ -84,9 +85,7 @@ def _home_of(command: Sequence[str]) -> Path:
 def _with_interpreter(command: Sequence[str]) -> list[str]:
     """`train.py` and `-m train` are short for the same after `python`."""
     first = command[0]
-    if first == "-m" or (
-        first.endswith(".py") and not (os.sep in first and os.access(first, os.X_OK))
-    ):
+    if first == "-m" or (first.endswith(".py") and not is_executable(first)):
         return [shutil.which("python") or sys.executable, *command]
     return list(command)
 

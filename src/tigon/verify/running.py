@@ -1,21 +1,18 @@
 """Running the user's command with the probe inside it, and leaving no process behind."""
 
-import contextlib
 import json
 import os
 import shutil
-import signal
-import subprocess
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL
 
 from tigon.refactor import UsageError
 from tigon.verify import probe
+from tigon.verify.processes import run_to_the_end
 from tigon.verify.records import TrialRun, read_run
-
-_GRACE = 1.0  # seconds between asking a program to stop and killing it
 
 # Python imports this as it starts. It then hands over to any `sitecustomize` that it hides.
 _STARTER = f"""\
@@ -97,35 +94,8 @@ def _execute(
     """The exit status, or None if the time ran out."""
     with (folder / "stdout").open("wb") as stdout, (folder / "stderr").open("wb") as stderr:
         try:
-            process = subprocess.Popen(
-                command,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                process_group=0,
+            return run_to_the_end(
+                command, timeout, env=environment, stdin=DEVNULL, stdout=stdout, stderr=stderr
             )
         except OSError as error:
             raise UsageError(f"cannot run `{command[0]}`: {error.strerror}") from None
-        try:
-            return process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            return None
-        finally:
-            _stop(process)
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """End the process and all that it started, even if a second Ctrl-C arrives meanwhile."""
-    try:
-        _signal_group(process, signal.SIGTERM)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(_GRACE)
-    finally:
-        _signal_group(process, signal.SIGKILL)
-        process.wait()
-
-
-def _signal_group(process: subprocess.Popen[bytes], number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, number)

@@ -201,9 +201,22 @@ def _form(value: Any, depth: int = 0) -> Json:
 def _activity(reach: state.ReachableState, store: ArrayFile) -> list[object]:
     """Something that changes whenever the program prints, logs or writes to a file."""
     marks: list[object] = [state.position(file) for file in (sys.stdout, sys.stderr, *reach.files)]
-    with contextlib.suppress(OSError), open("/proc/self/io") as counters:
-        marks += [int(line[6:]) - store.size for line in counters if line.startswith("wchar:")]
+    if (written := _bytes_written()) is not None:
+        marks.append(written - store.size)
     return marks
+
+
+def _bytes_written() -> int | None:
+    """By this process, to any file. None if the system does not say."""
+    if sys.platform == "win32":
+        import ctypes
+
+        this_process, counts = ctypes.c_void_p(-1), (ctypes.c_uint64 * 6)()
+        ctypes.windll.kernel32.GetProcessIoCounters(this_process, counts)
+        return counts[4] if any(counts) else None  # `WriteTransferCount`. Wine counts nothing.
+    with contextlib.suppress(OSError), open("/proc/self/io") as counters:
+        return sum(int(line[6:]) for line in counters if line.startswith("wchar:"))
+    return None
 
 
 def has_tensors(arguments: dict[str, Any]) -> bool:
