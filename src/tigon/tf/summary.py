@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -92,7 +93,7 @@ def create_file_writer(
     require_host()
     with files.file_errors(folder := files.local_path(logdir)):
         os.makedirs(folder, exist_ok=True)
-    unique = f"{int(time.time())}.{os.uname().nodename}.{os.getpid()}.{next(_file_numbers)}"
+    unique = f"{int(time.time())}.{socket.gethostname()}.{os.getpid()}.{next(_file_numbers)}"
     return SummaryWriter(
         os.path.join(folder, f"events.out.tfevents.{unique}{filename_suffix or '.v2'}")
     )

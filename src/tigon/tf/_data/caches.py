@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from tigon.core.locks import freed_by_fork
 from tigon.tf._io.files import file_errors, local_path
 
 
@@ -21,14 +22,23 @@ class FileCache:
         self._folder, self._offsets = os.path.dirname(local_path(prefix)) or ".", [0]
         with file_errors(self._folder):
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        self._lock = freed_by_fork()
         weakref.finalize(self, self._file.close)
 
     def append(self, item: Any) -> None:
-        with file_errors(self._folder):
+        with self._lock, file_errors(self._folder):
+            self._file.seek(self._offsets[-1])
             pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
             self._file.flush()
-        self._offsets.append(self._file.tell())
+            self._offsets.append(self._file.tell())
 
     def __iter__(self) -> Iterator[Any]:
         for start, end in itertools.pairwise(self._offsets):
-            yield pickle.loads(os.pread(self._file.fileno(), end - start, start))
+            yield pickle.loads(self._read(start, end - start))
+
+    def _read(self, start: int, size: int) -> bytes:
+        if hasattr(os, "pread"):  # It moves no position, which a forked child would share.
+            return os.pread(self._file.fileno(), size, start)
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)
