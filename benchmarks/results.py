@@ -17,7 +17,10 @@ from benchmarks.measure import Measurement
 
 Outcomes = dict[str, Measurement | Crash]  # By peer.
 
-PACKAGES = ("tigon", "numpy", "llvmlite", "numba", "drjit", "jax", "numpyro", "tensorflow", "torch")
+PACKAGES = (
+    *("tigon", "numpy", "llvmlite", "numba", "drjit"),
+    *("jax", "numpyro", "nutpie", "tensorflow", "torch"),
+)
 
 
 @dataclass

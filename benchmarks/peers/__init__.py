@@ -1,7 +1,7 @@
-"""The strongest peers on batches, which several workloads share.
+"""The strongest peers on batches.
 
-Dr.Jit and Numba are Python's. C and ISPC are *limits*: they show what the machine can do, and run
-only where their compilers are installed.
+Dr.Jit, Numba and nutpie are Python's. C and ISPC are *limits*: they show what the machine can do,
+and run only where their compilers are installed.
 """
 
 import importlib
@@ -37,5 +37,5 @@ def what_is_missing(peer: str) -> str | None:
     group = peer.partition("_")[0]
     if group == "drjit" and not (util.find_spec("drjit") and os.environ.get("DRJIT_LIBLLVM_PATH")):
         return "Dr.Jit, and DRJIT_LIBLLVM_PATH to name LLVM's library (15 crashes; 20 works)"
-    programs = {"c": ["gcc"], "ispc": ["gcc", "ispc"]}.get(group, [])
+    programs = {"c": ["gcc"], "ispc": ["gcc", "ispc"], "nutpie": ["g++"]}.get(group, [])
     return next((program for program in programs if shutil.which(program) is None), None)

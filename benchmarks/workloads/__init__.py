@@ -27,6 +27,7 @@ A peer imports its library inside its own function, so that no process loads ano
 """
 
 import importlib
+import os
 import pkgutil
 from types import ModuleType
 from typing import NamedTuple
@@ -51,6 +52,11 @@ class Target(NamedTuple):
 
 
 BATCH_TARGETS = [Target(1.2), Target(1 / 1.25, "ispc")]
+
+
+def threads() -> int:
+    """How many the harness gives each peer, for those that have to be told."""
+    return int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
 
 
 def in_group(peer: str, group: str) -> bool:

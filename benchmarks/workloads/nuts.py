@@ -8,13 +8,17 @@ Result: (final positions [64, 25], leapfrog steps summed over chains).
 The metric is useful gradient evaluations per second (masked lanes do not count).
 Samplers use different random streams, so they are compared with an importance-sampling
 estimate of the posterior mean and standard deviation.
+
+Every peer spreads its chains over all the threads. nutpie is given the density and its gradient in
+vectorised C++, which bounds what it can do with any modelling language.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 
-from benchmarks.workloads import Target
+from benchmarks.workloads import Target, threads
 
 CHAINS, DRAWS, STEP = 64, 20, 0.01
 FLOPS = 2 * 2 * 1000 * 25  # The two products of each gradient.
@@ -74,8 +78,21 @@ def tigon(data):
     return call
 
 
+def shares():
+    """The most equal shares of the chains that can each have a thread."""
+    return max(count for count in range(1, threads() + 1) if CHAINS % count == 0)
+
+
+def nutpie(data):
+    from benchmarks.peers.with_nutpie import prepare
+
+    return prepare(*data, DRAWS)
+
+
 def numpyro(data, vectorize):
     import jax
+
+    jax.config.update("jax_num_cpu_devices", shares())  # One device keeps only one core busy.
     from numpyro.infer.hmc import hmc
 
     X, y, start = jax.device_put(data)
@@ -84,7 +101,8 @@ def numpyro(data, vectorize):
         z = X @ w
         return 0.5 * w @ w - (y * z - jax.nn.softplus(z)).sum()
 
-    # The kernel under MCMC(NUTS(...)), jitted once; vmap is its chain_method="vectorized".
+    # The kernel under MCMC(NUTS(...)), compiled once. Its chain_method="parallel" is pmap, and
+    # "vectorized" is vmap.
     init, sample = hmc(potential, algo="NUTS")
 
     def chain(key_and_start):
@@ -100,12 +118,13 @@ def numpyro(data, vectorize):
         state, steps = jax.lax.scan(draw, state, length=DRAWS)
         return state.z, steps.sum()
 
-    f = jax.jit(jax.vmap(chain) if vectorize else partial(jax.lax.map, chain))
-    keys = jax.random.split(jax.random.key(0), CHAINS)
+    f = jax.pmap(jax.vmap(chain) if vectorize else partial(jax.lax.map, chain))
+    keys = jax.random.split(jax.random.key(0), (shares(), CHAINS // shares()))
+    start = start.reshape(*keys.shape, -1)
 
     def call():
         w, steps = jax.device_get(f((keys, start)))
-        return w, steps.sum()
+        return w.reshape(CHAINS, -1), steps.sum()
 
     return call
 
@@ -120,17 +139,17 @@ def tfp(data, autobatched, mode):
         z = tf.matmul(w, X, transpose_b=True)
         return tf.reduce_sum(y * z - tf.nn.softplus(z), -1) - 0.5 * tf.reduce_sum(w * w, -1)
 
-    def iterative(w):
+    def iterative(w, seed):
         draws, steps = tfp.mcmc.sample_chain(
             DRAWS,
             w,
             kernel=tfp.mcmc.NoUTurnSampler(log_prob, STEP),
             trace_fn=lambda _, results: results.leapfrogs_taken,
-            seed=(0, 1),
+            seed=seed,
         )
         return draws[-1], tf.reduce_sum(steps)
 
-    def recursive(w):
+    def recursive(w, _):
         (w,), results = kernel.one_step([w], kernel.bootstrap_results([w]))
         return w, tf.reduce_sum(results.leapfrogs_taken)
 
@@ -141,11 +160,20 @@ def tfp(data, autobatched, mode):
     f = recursive if autobatched else iterative
     if mode in ("graph", "xla"):
         f = tf.function(f, autograph=False, jit_compile=mode == "xla")
-    return lambda: tuple(a.numpy() for a in f(start))
+    # Its ops are too small for TensorFlow to share out. The stackless form is bound by the GIL.
+    starts = tf.split(start, 1 if mode == "stackless" else shares())
+    seeds, pool = [tf.constant([n, 1]) for n in range(len(starts))], ThreadPoolExecutor(len(starts))
+
+    def call():
+        w, steps = zip(*pool.map(f, starts, seeds), strict=True)
+        return np.concatenate(w), np.sum(steps)
+
+    return call
 
 
 PEERS = {
     "tigon": tigon,
+    "nutpie": nutpie,
     "numpyro_vectorized": partial(numpyro, vectorize=True),
     "numpyro_sequential": partial(numpyro, vectorize=False),
     **{f"tfp_{m}": partial(tfp, autobatched=False, mode=m) for m in ("graph", "xla")},
@@ -155,4 +183,4 @@ PEERS = {
     },
 }
 ON_REQUEST = ["tfp_graph", "tfp_autobatch"]
-TARGETS = [Target(3)]
+TARGETS = [Target(1, "nutpie"), Target(3, "numpyro"), Target(3, "tfp")]
