@@ -168,6 +168,8 @@ def guard_layouts(trace: Trace) -> None:
         retrace_with(choice, chosen, "an array is updated that overlaps another", "pass a copy")
 
     def layouts(leaves: Sequence[Any], seen: Sequence[Any]) -> object:
+        if len(getters) == count == 1:
+            return _layout(getters[0](leaves, seen))
         now = [get(leaves, seen) for get in getters]
         owners = {id(x) for x in now if type(x) is np.ndarray and x.flags.owndata}
         overlaps = len(owners) < len(now) and any(overlap(now[m], now[n]) for m, n in pairs)

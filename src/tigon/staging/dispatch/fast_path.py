@@ -7,6 +7,7 @@ checks dtypes and shapes itself, so most of the work of finding a trace is left 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import methodcaller
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from tigon.staging.arrays.float_traps import trapped_errors
 from tigon.staging.dispatch.signatures import Arguments
 from tigon.staging.dispatch.traced import Traced
 from tigon.staging.trace.models import same_constant
+from tigon.staging.trace.recipes import from_arguments
 
 FastPath: TypeAlias = Callable[[tuple[Any, ...]], Any]
 """Takes the leaves of the arguments. If it cannot run, it does nothing and gives NotImplemented."""
@@ -62,10 +64,18 @@ def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
         (lambda args: callee.executable.try_call(args)) if loans else callee.executable.try_call
     )
     run = traced.bailouts.applied(try_call, None)
-    gives_one_tensor, assigns_variables = traced.gives_one_tensor, traced.assigns_variables
+    output, assigns_variables = traced.only_output, traced.assigns_variables
+    as_result: Callable[[Any], Any] = methodcaller("item") if output and output.weak else wrap
+    passes_arrays = {kinds[n] for n in inputs} <= {Tensor, np.ndarray}
+    is_selection = passes_arrays and [*traced.inputs] == [*map(from_arguments, inputs)]
+
+    def operands(leaves: tuple[Any, ...], sources: Sequence[Any]) -> tuple[Any, ...]:
+        if is_selection:
+            return tuple(map(leaves.__getitem__, inputs))
+        return tuple([_passed(get(leaves, sources)) for get in traced.inputs])
 
     def complete(leaves: tuple[Any, ...], sources: Sequence[Any]) -> Any:
-        arrays = run(tuple([_passed(get(leaves, sources)) for get in traced.inputs]))
+        arrays = run(operands(leaves, sources))
         if arrays is NotImplemented:
             return arrays
         return traced.finish(map(wrap, arrays), leaves, sources)
@@ -84,14 +94,11 @@ def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
             return NotImplemented
         if assigns_variables:
             return atomically(complete, traced.to_claim, leaves, sources)
-        if takes_only_arrays:
-            arrays = run(leaves)
-        else:
-            arrays = run(tuple([_passed(get(leaves, sources)) for get in traced.inputs]))
+        arrays = run(leaves if takes_only_arrays else operands(leaves, sources))
         if arrays is NotImplemented:
             return arrays
-        if gives_one_tensor:
-            return wrap(arrays[0])
+        if output:
+            return as_result(arrays[0])
         return traced.finish(map(wrap, arrays), leaves, sources)
 
     def call_pure(leaves: tuple[Any, ...]) -> Any:
@@ -99,7 +106,7 @@ def fast_path_for(traced: Traced, arguments: Arguments) -> FastPath:
         if trapped_errors() or (check and check(leaves) is None):
             return NotImplemented
         arrays = run(leaves)
-        return arrays if arrays is NotImplemented else wrap(arrays[0])
+        return arrays if arrays is NotImplemented else as_result(arrays[0])
 
-    is_pure = takes_only_arrays and gives_one_tensor and not (loans or assigns_variables)
+    is_pure = takes_only_arrays and output and not (loans or assigns_variables)
     return call_pure if is_pure else call

@@ -134,11 +134,15 @@ def guard_arguments(trace: Trace, arguments: Arguments, slots: Sequence[Slot | N
     heap = trace.heap
     if trace.shows_types:
         positions = [n for n, slot in enumerate(slots) if slot is not None and not slot.weak]
-        kinds = [_numpy_type(arguments.leaves[n]) for n in positions]
-        trace.sources.require(
-            "which arguments are NumPy's",
-            lambda leaves, _: [_numpy_type(leaves[n]) for n in positions] == kinds,
-        )
+        expected = [(n, _numpy_type(arguments.leaves[n])) for n in positions]
+
+        def holds(leaves: Sequence[Any], _: object) -> bool:
+            for n, kind in expected:
+                if type(leaves[n]) is not kind and _numpy_type(leaves[n]) is not kind:
+                    return False
+            return True
+
+        trace.sources.require("which arguments are NumPy's", holds)
     if trace.sees_layouts:
         guard_layouts(trace)
     written = [store.place.owner for store in heap.stores.values() if not store.is_incidental]

@@ -72,10 +72,11 @@ class Traced:
         self._in_place = in_place and (StagedCallee(in_place[0], backend), in_place[1])
 
     @property
-    def gives_one_tensor(self) -> bool:
-        result, commits = self._recording.result, self._recording.commits
-        is_one_tensor = isinstance(result, FromOutput) and not result.weak
-        return is_one_tensor and not (self._recording.written or self._recording.arrays or commits)
+    def only_output(self) -> FromOutput | None:
+        """The result, if it is one tensor or number, and the call does nothing else."""
+        recording, result = self._recording, self._recording.result
+        has_effects = recording.written or recording.arrays or recording.commits
+        return result if isinstance(result, FromOutput) and not has_effects else None
 
     @property
     def writes_in_place(self) -> bool:

@@ -28,8 +28,16 @@ def outer(read: Any, name: str, to_append: bool = False) -> Any:
     if not _is_bound(read):
         label = f"whether `{name}` is defined"
         region.trace.sources.guard((id(holder), label), label, lambda _: _is_bound(read), False)
-    value = read()
-    return read_outer((id(holder), name), name, lambda _: read(), value, None, to_append)
+    return read_outer((id(holder), name), name, _getter(read), read(), None, to_append)
+
+
+def _getter(read: Any) -> Callable[[object], Any]:
+    """What `read` does. A guard does it on every call, and so must not need a second frame."""
+    if read.__closure__:
+        (cell,) = read.__closure__
+        return lambda _: cell.cell_contents
+    names, built_in, (name,) = read.__globals__, read.__builtins__, read.__code__.co_names
+    return lambda _: names[name] if name in names else built_in[name]
 
 
 def _is_bound(read: Callable[[], Any]) -> bool:

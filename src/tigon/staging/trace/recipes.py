@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -11,6 +12,7 @@ Getter: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], Any]
 """Finds a value, given the leaves of the arguments and the values of the guards' sources."""
 
 
+@functools.cache  # So that the fast path knows it when it sees it.
 def from_arguments(position: int) -> Getter:
     return lambda leaves, sources: leaves[position]
 

@@ -50,7 +50,7 @@ class ConstantModel(Model):
         setattr(value, name, new)
 
     def check(self, value: Any, may_be_new: bool) -> Check:
-        return Check(lambda new, _: same_constant(new, value), f"{value!r:.40}")
+        return Check(lambda new, _: new is value or same_constant(new, value), f"{value!r:.40}")
 
     def indexed(self, value: Any) -> Indexed | None:
         return over_range(value) if isinstance(value, range) else None
