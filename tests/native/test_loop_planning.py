@@ -153,6 +153,80 @@ def test_dependent_trips_are_not(f, reversed_chunks, fallbacks):
     assert not fallbacks
 
 
+def counts(keys, bins):
+    for key in keys:
+        if key % 3:
+            bins[key] += 1
+        else:
+            bins[-key - 1] -= key
+
+
+def counts_pairs(keys, bins):
+    table = np.ones((5, 9), np.int8)
+    for i in range(len(keys) - 3):
+        for j in range(3):
+            table[keys[i] % 5, keys[i + j] % 9] += 3
+    return table
+
+
+def counts_and_sums(keys, bins):
+    total = np.int64(0)
+    for key in keys:
+        bins[key] += 2
+        total += key
+    return total
+
+
+def counts_up_to_a_limit(keys, bins):
+    for key in keys:
+        if bins[key] < 100:
+            bins[key] += 1
+
+
+def moves_counts(keys, bins):
+    for key in keys:
+        bins[key] = bins[key - 1] + 1
+
+
+def takes_counts_away(keys, bins):
+    for key in keys:
+        bins[key] = key - bins[key]
+
+
+def doubles_counts(keys, bins):
+    for key in keys:
+        bins[key] += bins[key]
+
+
+def ranks(keys, bins):
+    for i in range(len(keys)):
+        bins[keys[i]] += 1
+        keys[i] = bins[keys[i]]
+
+
+TALLIES = [counts, counts_pairs, counts_and_sums]
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("size", [40, 200])
+@pytest.mark.parametrize(
+    "f", [*TALLIES, counts_up_to_a_limit, moves_counts, takes_counts_away, doubles_counts, ranks]
+)
+def test_a_loop_that_only_adds_to_integers_is_parallel(f, size, reversed_chunks, fallbacks):
+    keys, compiled = np.random.default_rng(0).integers(0, 40, 30_000), tg.jit(f)
+    mine, theirs = ((keys.copy(), np.arange(size)) for _ in range(2))
+    np.testing.assert_equal([compiled(*mine), *mine], [f(*theirs), *theirs])
+    assert ("while(parallel)" in compiled.explain()) == (f in TALLIES)
+    assert not fallbacks
+
+
+def test_a_tally_has_what_came_before_an_error(reversed_chunks):
+    keys = np.random.default_rng(0).integers(0, 40, 30_000)
+    keys[20_000] = 41
+    args = keys, np.zeros(40, np.int64)
+    np.testing.assert_equal(outcome(tg.jit(counts), args), outcome(counts, args))
+
+
 def test_a_loop_within_its_array_has_no_checks():
     def sort(a):
         for i in range(1, len(a)):

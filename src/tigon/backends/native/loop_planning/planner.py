@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from tigon.backends.native.emit.arrays import in_registers
@@ -13,6 +13,7 @@ from tigon.backends.native.loop_planning.plans import MAX_KNOWN, UNKNOWN, Estima
 from tigon.backends.native.loop_planning.promotion import promoted
 from tigon.backends.native.loop_planning.reductions import combiners, reduction_steps
 from tigon.backends.native.loop_planning.row_products import RowProducts, is_safe
+from tigon.backends.native.loop_planning.tallies import CYCLES_PER_ELEMENT, is_tally
 from tigon.backends.native.loop_planning.versioning import Guards
 from tigon.backends.native.loop_planning.windows import as_window_update, span_of
 from tigon.backends.native.lower.kernels.spans import Span, is_checked, spans_of
@@ -33,6 +34,7 @@ from tigon.transforms.ranges.loops import Counter, change_of, counter_of
 _LONG_LOOP = 16  # Trips. A shorter loop gains nothing from vectors.
 _MANY_ROWS = 8  # Fewer are not worth a product of their own.
 _MAX_VERSIONED_NODES = 400
+_LEAST_CHUNKS = 4
 
 
 def plan_loops(function: Function) -> Function:
@@ -187,8 +189,8 @@ class _LoopPlanner(RangeFolder):
             if ends is not None and counter is not None:
                 if trips.usual > _LONG_LOOP:
                     _let_sums_reorder(body)
-                is_parallel = self._is_parallel(body, counter, *ends)
-                plan = plan._replace(is_counted=True, is_parallel=is_parallel)
+                shared = self._shared_by_trips(body, counter, *ends)
+                plan = _with_threads(plan._replace(is_counted=True), body, shared)
         return replace(node, attrs={"functions": (body,)}, notes={"plan": plan})
 
     def _ends(self, body: Function, args: Sequence[Value]) -> tuple[Affine, Affine] | None:
@@ -199,14 +201,16 @@ class _LoopPlanner(RangeFolder):
         last = self.known[counter.stop_among(body, args)] - 1
         return (first, last) if holds(first) and holds(last - first) else None
 
-    def _is_parallel(self, body: Function, counter: Counter, first: Affine, last: Affine) -> bool:
+    def _shared_by_trips(
+        self, body: Function, counter: Counter, first: Affine, last: Affine
+    ) -> Iterator[Value]:
+        """The carried values by which one trip may depend on another, but for scalar reductions."""
         now = self.known[body.params[counter.position]].latest
-        return all(
-            position == counter.position
-            or reduction_steps(body, position)
-            or (not in_registers(param.type) and is_independent(body, position, now, first, last))
-            for position, param in enumerate(body.params[: len(body.results) - 1])
-        ) and all(map(_is_native, all_nodes(body)))
+        for position, param in enumerate(body.params[: len(body.results) - 1]):
+            if position == counter.position or reduction_steps(body, position):
+                continue
+            if in_registers(param.type) or not is_independent(body, position, now, first, last):
+                yield param
 
     def _most_trips(self, old: Function, body: Function, args: Sequence[Value]) -> int | None:
         """By an integer that moves one way on every trip, within a range."""
@@ -219,6 +223,18 @@ class _LoopPlanner(RangeFolder):
                 if holds(gone):
                     bounds.append(gone.high // min(abs(change.least), abs(change.most)) + 1)
         return min((max(n, 1) for n in bounds if n <= MAX_KNOWN), default=None)
+
+
+def _with_threads(plan: LoopPlan, body: Function, shared: Iterable[Value]) -> LoopPlan:
+    """The plan as a parallel one, if all that trips share are tallies which are worth copying."""
+    tallies = []
+    for param in shared:
+        pays = (param.type.size or 0) * _LEAST_CHUNKS * CYCLES_PER_ELEMENT <= plan.work.modest
+        if not (pays and is_tally(body, body.params.index(param))):
+            return plan
+        tallies.append(param)
+    is_native = all(map(_is_native, all_nodes(body)))
+    return plan._replace(is_parallel=True, tallies=tuple(tallies)) if is_native else plan
 
 
 def _trips_between(first: Affine, last: Affine) -> Estimate:

@@ -74,7 +74,8 @@ def _run(
     counter = counter_of(body) if plan.is_counted else None
     stop = counter and stop_of(frame, body, counter, args)
     is_long = plan.work.usual >= outlining.PARALLEL_CYCLES or plan.trips == UNKNOWN
-    arrays = [x for x in args[: len(node.outputs)] if isinstance(x, Memory)]
+    carried = zip(args[: len(node.outputs)], body.params, strict=False)
+    arrays = [x for x, param in carried if isinstance(x, Memory) or param in plan.tallies]
     may_share = plan.is_parallel and not frame.is_shared and all(map(is_own, arrays))
     pays = is_long and plan.trips.usual >= _MIN_SHARED_TRIPS
     if counter and stop is not None and may_share and pays:

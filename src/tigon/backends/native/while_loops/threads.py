@@ -13,9 +13,11 @@ from tigon.backends.native.emit.arrays import (
     Registers,
     Size,
     ceil_div,
+    product,
     scalar,
 )
 from tigon.backends.native.emit.frame import EmitBody, Frame
+from tigon.backends.native.loop_planning.tallies import CYCLES_PER_ELEMENT
 from tigon.backends.native.lower.kernels.lanewise import OPERATIONS
 from tigon.backends.native.toolchain.ir_builder import Type, Val
 from tigon.backends.native.while_loops.ownership import (
@@ -44,10 +46,12 @@ def run_on_threads(
     """
     code, work = frame.code, node.notes["plan"].trip_work.usual
     results, start = list(args[: len(node.outputs)]), scalar(args[counter.position])
-    trips = ((stop - start - 1) // _MAX_CHUNKS + 1).intrinsic(
-        "smax", ceil_div(outlining.CHUNK_CYCLES, work)
-    )
+    params = enumerate(node.functions[0].params)
+    sizes = {n: x.type.size or 0 for n, x in params if x in node.notes["plan"].tallies}
+    least = max(outlining.CHUNK_CYCLES, sum(sizes.values()) * CYCLES_PER_ELEMENT)
+    trips = ((stop - start - 1) // _MAX_CHUNKS + 1).intrinsic("smax", ceil_div(least, work))
     chunks = (stop - start - 1) // trips + 1
+    counts = {n: frame.allocate((chunks, size), args[n].dtype) for n, size in sizes.items()}
     partials = [
         (position, combiner, code.scratch(_MAX_CHUNKS * results[position].dtype.itemsize))
         for position, combiner in node.notes["plan"].combiners
@@ -58,7 +62,8 @@ def run_on_threads(
         for x in args
     ]
     cycles = trips.intrinsic("smin", FUEL) * min(work, FUEL)
-    operands = node, shared, counter, stop, trips, partials, emit
+    tallies = [(n, own.data) for n, own in counts.items()]
+    operands = node, shared, counter, stop, trips, partials, tallies, emit
     outlining.parallel_for(frame, chunks, cycles, _run_chunk, *operands)
     results[counter.position] = Registers((), stop)
     for position, combiner, data in partials:
@@ -68,7 +73,16 @@ def run_on_threads(
         with code.for_range(1, chunks) as chunk:
             total.set(combine(total.get(), load(data, type, chunk)))
         results[position] = Registers((), total.get())
+    for position, own in counts.items():
+        _add_rows(frame, own, frame.address(results[position]))
+        frame.release(own)
     return results
+
+
+def _add_rows(frame: Frame, rows: Memory, total: Val) -> None:
+    code, (count, size), type = frame.code, rows.dims, Type(rows.dtype)
+    with code.for_range(0, count) as row, code.for_range(0, size) as n:
+        store(total, load(total, type, n) + load(rows.data, type, row * size + n), n)
 
 
 def _run_chunk(
@@ -80,6 +94,7 @@ def _run_chunk(
     stop: Val,
     trips: Val,
     partials: Sequence[tuple[int, Primitive, Val]],
+    tallies: Sequence[tuple[int, Val]],
     emit: EmitBody,
 ) -> None:
     frame.is_shared, args, chunk = True, list(shared), frame.code.word(chunk)
@@ -90,6 +105,11 @@ def _run_chunk(
         if combiner is add:
             first = scalar(args[position])
             args[position] = Registers((), chunk.eq(0).select(first, -first.like(0)))
+    for position, rows in tallies:
+        dims, dtype = args[position].dims, args[position].dtype
+        own = rows.offset(chunk * product(dims), dtype)
+        frame.clear(own, product(dims), dtype)
+        args[position] = frame.borrowed(dims, dtype, own)._replace(is_own=True)
     results = run_in_turn(frame, node, args, start + (stop - start).intrinsic("smin", trips), emit)
     for position, _, data in partials:
         store(data, scalar(results[position]), chunk)
