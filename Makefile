@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel api docs pictures bench lock
+.PHONY: demo test test-network lint wheel api docs pictures bench lock
 
 demo: .venv/ready
 	$(BIN)/python examples/wave.py
@@ -9,6 +9,10 @@ demo: .venv/ready
 
 test: .venv/tools
 	$(BIN)/python -m pytest -q -n auto
+
+# Puts a Dask cluster in network namespaces, and cuts its links. Skipped without root and iproute2.
+test-network: .venv/tools
+	TIGON_NETWORK=1 $(BIN)/python -m pytest -q -rs tests/backends/cluster/test_cut_links.py
 
 lint: .venv/tools
 	$(BIN)/ruff check .
