@@ -21,6 +21,7 @@ from typing import Any
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _FILES_KEPT = 32
+_TIMED = ("<timed exec>", "<timed eval>")
 
 # The text that each file had before it was last read again. Older functions may still be in use.
 _earlier_texts: dict[str, str] = {}
@@ -67,12 +68,27 @@ def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
         yield from (command, textwrap.dedent(command))  # Python 3.14 dedents it.
     if file.startswith("<") and hasattr(linecache, "_getlines_from_code"):
         yield "".join(linecache._getlines_from_code(code))  # The prompt of Python 3.13 and later.
+    if file in _TIMED:
+        yield from _timed_texts(namespace)
     cached = "".join(linecache.getlines(file, namespace))
     yield cached
     yield _earlier_texts.get(file, "")
     if cached and (fresh := _read_again(file, namespace)) not in ("", cached):
         _earlier_texts[file] = cached
         yield fresh
+
+
+def _timed_texts(namespace: dict[str, Any]) -> Iterator[str]:
+    """What IPython's `%time` and `%%time` have run. Only its history of cells has those texts."""
+    for cell in reversed(namespace.get("_ih", ())):
+        try:
+            nodes = ast.walk(ast.parse(cell)) if "_magic('time'" in cell else ()
+        except SyntaxError:
+            continue
+        for node in nodes:
+            match node:
+                case ast.Call(args=[ast.Constant("time"), *_, ast.Constant(str(text))]):
+                    yield namespace["get_ipython"]().transform_cell(text)
 
 
 def _read_again(file: str, namespace: dict[str, Any]) -> str:
