@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from tigon.autodiff.watching import gradient_term
 from tigon.core import tree
 from tigon.core.dispatch import Handler, chain, handled_by
 from tigon.core.observers import Observer
+from tigon.core.parameters import signature_of
 from tigon.core.primitive import Attrs, Op, Primitive
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
@@ -252,5 +252,5 @@ def _leaf_count(structure: tree.Structure) -> int:
 
 
 def _takes_variables(grad_fn: Callable[..., Any]) -> bool:
-    parameters = inspect.signature(grad_fn).parameters
+    parameters = signature_of(grad_fn).parameters
     return "variables" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())

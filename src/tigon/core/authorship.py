@@ -85,7 +85,7 @@ def _is_users_string(frame: FrameType) -> bool:
 
 
 def _is_dataclass_method(code: CodeType) -> bool:
-    return code.co_qualname.startswith("__create_fn__.")
+    return code.co_qualname.partition(".")[0] == "__create_fn__"
 
 
 def _package_of(module: str | None) -> str:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 import operator
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from tigon.core.dtypes import Array
+from tigon.core.parameters import signature_of
 from tigon.core.quiet import quiet_context
 from tigon.core.tensor import Dim, Tensor, wrap
 from tigon.core.types import TensorType
@@ -104,7 +104,7 @@ class Primitive:
     def _check_signature(self, types: Sequence[TensorType], attrs: Attrs) -> None:
         """Python's own message would name the type rule, and not the op."""
         try:
-            inspect.signature(self.type_rule).bind(*types, **attrs)
+            signature_of(self.type_rule).bind(*types, **attrs)
         except TypeError as error:
             raise TypeError(f"{self.name}: wrong operands or attributes: {error}") from None
 

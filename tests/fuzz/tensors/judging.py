@@ -77,7 +77,9 @@ def _overflows(op, inputs, attrs, outputs):
 
 
 def _is_on_purpose(error):
-    return isinstance(error, _PROGRAM_ERRORS) or str(error) == "math domain error"
+    """Python 3.14 words the errors of `math` as in "expected a positive input"."""
+    is_from_math = re.match(r"math domain error$|expected a.* (input|number|value)", str(error))
+    return isinstance(error, _PROGRAM_ERRORS) or bool(is_from_math)
 
 
 def symptom(detail):

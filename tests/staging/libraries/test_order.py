@@ -1,6 +1,7 @@
 """A library call that the prelude makes ahead of its turn does not show."""
 
 import array
+import atexit
 import collections
 import functools
 import io
@@ -124,6 +125,7 @@ def database():
     connection = sqlite3.connect(":memory:")
     connection.execute("create table runs (loss)")
     insert = lambda: connection.execute("insert into runs values (1)")  # noqa: E731
+    atexit.register(connection.close)  # From Python 3.13 on, one that is only dropped warns.
     return insert, lambda: connection.total_changes
 
 

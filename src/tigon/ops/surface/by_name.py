@@ -12,6 +12,7 @@ from tigon.core import devices
 from tigon.core.devices import find_device
 from tigon.core.dispatch import apply, is_staging
 from tigon.core.errors import staging_error
+from tigon.core.parameters import signature_of
 from tigon.core.primitive import PRIMITIVES, Attrs, Primitive
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike
@@ -97,7 +98,7 @@ def _bind(name: str, inputs: Sequence[Any], attrs: Attrs) -> Callable[[], Any]:
             return lambda: function(*args, **attrs)
         problems.append(problem)
     if primitive is not None and not isinstance(primitive, Elementwise):
-        if (problem := _mismatch(inspect.signature(primitive.type_rule), inputs, attrs)) is None:
+        if (problem := _mismatch(signature_of(primitive.type_rule), inputs, attrs)) is None:
             return lambda: _run_primitive(primitive, inputs, attrs)
         problems.append(problem)
     if problems:

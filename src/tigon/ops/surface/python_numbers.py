@@ -44,11 +44,11 @@ def beyond_dtype_if(is_lost: Tensor | bool, dtype: DType) -> None:
         raise_if(asarray(is_lost), error)
 
 
-def pythons_error(function: Callable[..., Any], *operands: Any) -> ArithmeticError:
+def pythons_error(function: Callable[..., Any], *operands: Any) -> Exception:
     """That of a call which fails. Its words depend on the types, and on Python's version."""
     try:
         function(*operands)
-    except ArithmeticError as error:
+    except (ArithmeticError, ValueError) as error:
         return type(error)(*error.args)
     raise AssertionError(operands)
 

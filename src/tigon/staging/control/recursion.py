@@ -10,7 +10,6 @@ dead end; the other paths supply a guess, and the body is traced again until not
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from typing import Any
 
 from tigon.core.dispatch import handled_by
 from tigon.core.errors import Location, staging_error
+from tigon.core.parameters import signature_of
 from tigon.core.tensor import Tensor
 from tigon.graph.builder import union
 from tigon.graph.control import call_p
@@ -138,7 +138,7 @@ class _Activation:
         code = self.original.__code__
         if len(self._args) == code.co_argcount and not (self._kwargs or code.co_kwonlyargcount):
             return tuple(self._args), {}
-        signature = inspect.signature(self.original, follow_wrapped=False)
+        signature = signature_of(self.original, follow_wrapped=False)
         bound = signature.bind(*self._args, **self._kwargs)
         bound.apply_defaults()
         return bound.args, bound.kwargs

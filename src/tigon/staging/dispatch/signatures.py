@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tigon.core import tree
+from tigon.core import parameters, tree
 from tigon.core.dtypes import PYTHON_NUMBERS
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.types import Shape, TensorSpec, TensorType
@@ -99,7 +99,7 @@ def named(names: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]) 
 
 def signature_of(f: Callable[..., Any]) -> inspect.Signature | None:
     try:
-        return inspect.signature(f)
+        return parameters.signature_of(f)
     except (TypeError, ValueError):
         return None
 

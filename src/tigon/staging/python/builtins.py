@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import itertools
+import math
 import operator
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -22,11 +25,17 @@ from tigon.staging.arrays.staged_array import is_staged
 from tigon.staging.pools.pool import address_of
 from tigon.staging.python import numpy_iteration
 from tigon.staging.python.comparisons import compare
-from tigon.staging.python.construction import replace
+from tigon.staging.python.construction import copy_replacing, replace
 from tigon.staging.python.containers import CONTAINERS
 from tigon.staging.python.folds import FOLDS
 from tigon.staging.python.iterator_tools import ITERATORS
-from tigon.staging.python.math_functions import MATH, OF_SEQUENCES, as_float, to_integer
+from tigon.staging.python.math_functions import (
+    MATH,
+    OF_SEQUENCES,
+    as_float,
+    sum_of_products,
+    to_integer,
+)
 from tigon.staging.python.number_functions import NUMBERS
 from tigon.staging.python.rounding import staged_round
 from tigon.staging.python.type_tests import ask_type, is_instance, is_subclass, type_of
@@ -187,6 +196,15 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     functools.update_wrapper: _update_wrapper,
     stack: stack_rows,
 }
+if sys.version_info >= (3, 12):
+    COUNTERPARTS[math.sumprod] = _on_sequences(math.sumprod, sum_of_products)
+if sys.version_info >= (3, 13):
+    COUNTERPARTS[copy.replace] = copy_replacing
+if sys.version_info >= (3, 14):
+    COUNTERPARTS |= {
+        kind.from_number: _on_tensors(kind.from_number, _ON_TENSORS[kind])
+        for kind in (float, complex)
+    }
 COUNTERPARTS |= {
     builtin: _by_special_method(f"__{builtin.__name__}__", COUNTERPARTS[builtin])
     for builtin in (float, int, round, divmod, iter, reversed)

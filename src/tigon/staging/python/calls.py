@@ -56,6 +56,7 @@ _CALLED_IN_PLACE = (super, dir, vars, globals)  # They look at their caller.
 _BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 _TAKE_NONE = (print, str, repr, format, isinstance, type, callable, bool, hasattr, getattr)
 _STORING = ("append", "appendleft", "insert", "__setattr__")
+_DISPATCHING_METHOD = getattr(functools, "_singledispatchmethod_get", None)
 _NAMED = (types.BuiltinFunctionType, types.FunctionType, type)
 
 _stays_converted: ContextVar[bool] = ContextVar("tigon.converted", default=False)
@@ -198,6 +199,8 @@ def _users_code(
             guard_fields(function, "func", "args", "keywords")
         inner = resolve(function.func, is_statement)
         return functools.partial(inner, *function.args, **function.keywords)
+    if kind is _DISPATCHING_METHOD:
+        return functools.partial(_dispatch_method, function)
     if kind in (types.MethodDescriptorType, types.WrapperDescriptorType):
         return functools.partial(_call_unbound, function, is_statement)
     if kind is types.MethodWrapperType and function.__objclass__ is type:
@@ -233,12 +236,22 @@ def _through_wrapper(function: types.FunctionType) -> Callable[..., Any] | None:
 
 
 def _dispatch_by_type(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return resolve(_registered_for(function, first))(first, *args, **kwargs)
+
+
+def _dispatch_method(bound: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What a `singledispatchmethod` gives from Python 3.14 on, where it was a plain function."""
+    method = _registered_for(bound._unbound.dispatcher, first).__get__(bound._obj, bound._cls)
+    return resolve(method)(first, *args, **kwargs)
+
+
+def _registered_for(function: Any, first: Any) -> Any:
     kind = resolve(type)(first)
     chosen = function.dispatch(kind)
     if (region := active_region()) is not None:
         name, dispatch = f"{function.__name__} for {kind.__name__}", function.dispatch
         region.trace.sources.guard((id(function), kind), name, lambda _: dispatch(kind), chosen)
-    return resolve(chosen)(first, *args, **kwargs)
+    return chosen
 
 
 def _converted(function: types.FunctionType, region: Region | None) -> Callable[..., Any]:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
-import inspect
 import types
 from typing import Any
 
+from tigon.core.parameters import signature_of
 from tigon.staging.pools.instances import initialising, new_instance
 from tigon.staging.trace.plan import current_plan
 from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import active_region
 from tigon.staging.trace.user_code import class_attribute, is_library_class, is_users_function
 from tigon.staging.values.attributes import guard_definition
-from tigon.staging.values.calling import resolve
+from tigon.staging.values.calling import library_call, resolve
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import allocate_unknown, fresh
 from tigon.staging.values.operations import get_attribute
@@ -87,7 +88,7 @@ def _initialise_dataclass(instance: Any, init: Any, args: Any, kwargs: Any) -> N
     kind, fields = type(instance), _Fields()
     made = [field for field in dataclasses.fields(kind) if callable(field.default_factory)]
     if made:
-        given = inspect.signature(init).bind(fields, *args, **kwargs).arguments
+        given = signature_of(init).bind(fields, *args, **kwargs).arguments
         missing = [field for field in made if field.init and field.name not in given]
         kwargs = {**kwargs, **{field.name: resolve(field.default_factory)() for field in missing}}
     if active_region() is not None and not all(field.init for field in made):
@@ -103,6 +104,17 @@ def _initialise_dataclass(instance: Any, init: Any, args: Any, kwargs: Any) -> N
             fresh(vars(fields)[field.name])
     if init_vars is not None:
         resolve(instance.__post_init__)(*init_vars)
+
+
+def copy_replacing(instance: Any, /, **changes: Any) -> Any:
+    """`copy.replace`, of Python 3.13 and later."""
+    method = class_attribute(type(instance), "__replace__")
+    if method is vars(dataclasses)["_replace"]:
+        return replace(instance, **changes)
+    if not is_users_function(method):
+        return library_call(vars(copy)["replace"])(instance, **changes)
+    guard_definition(type(instance), method)
+    return resolve(method)(instance, **changes)
 
 
 def replace(instance: Any, /, **changes: Any) -> Any:

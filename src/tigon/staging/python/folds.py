@@ -8,8 +8,10 @@ from functools import partial
 from typing import Any
 
 from tigon.ops.base.checks import raise_if
+from tigon.ops.surface.python_numbers import pythons_error
 from tigon.staging.control.branches import if_
 from tigon.staging.control.loops import for_
+from tigon.staging.python.summing import added, restored
 from tigon.staging.trace.models import model_of
 from tigon.staging.trace.patterns import Partial
 from tigon.staging.trace.places import UNBOUND
@@ -42,7 +44,14 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
         items = fresh(list(iterable(items)))
         if all(model_of(item).is_constant for item in (start, *items)):
             return sum(items, start)  # Which may round more exactly than a loop.
-    return _fold(items, partial(binary, "add"), start)
+    total, lost = start, 0.0
+
+    def step(item: Any) -> None:
+        nonlocal total, lost
+        total, lost = added(total, lost, load(item))
+
+    for_(items, step, None, lambda: (total, lost), lambda: (total, lost))
+    return restored(total, lost)
 
 
 def _prod(items: Any, /, *, start: Any = 1) -> Any:
@@ -70,7 +79,7 @@ def _extreme(builtin: Callable[..., Any], replaces: str) -> Any:
         found, best = (best.exists, best.value) if isinstance(best, Partial) else (bool(best), best)
         if default is not UNBOUND:
             return if_(found, lambda: best[1], lambda: default)
-        raise_if(not_(found), ValueError(f"{builtin.__name__}() arg is an empty sequence"))
+        raise_if(not_(found), pythons_error(builtin, ()))
         return best[1]
 
     return extreme

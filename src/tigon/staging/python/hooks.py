@@ -29,7 +29,7 @@ from tigon.staging.values.mutation import fresh
 from tigon.staging.values.operations import as_test, get_attribute, iterable, load, not_
 from tigon.staging.values.operators import binary, binary_chain, unary, update
 from tigon.staging.values.optionals import load_optional
-from tigon.staging.values.text import f_string
+from tigon.staging.values.text import f_string, t_string
 
 _FUNCTIONS: tuple[Any, ...] = (
     *(if_, and_, or_, not_, as_test, for_, while_),
@@ -48,6 +48,7 @@ def hooks(resolve: Callable[..., Any], resolve_nullary: Callable[..., Any]) -> S
     return SimpleNamespace(
         **{function.__name__: function for function in _FUNCTIONS},
         f_string=f_string,
+        t_string=t_string,
         resolve=resolve,
         resolve_nullary=resolve_nullary,
         KEYS=targets.KEYS,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from tigon.autodiff.user_ops import define_op
@@ -21,11 +21,13 @@ from tigon.ops.base.elementwise import identity_p, stop_gradient_p
 from tigon.ops.base.shaping import stack
 from tigon.ops.math import arithmetic, c_math, special, transcendental
 from tigon.ops.surface.python_numbers import INTEGER_OVERFLOW
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import Region, active_region
+from tigon.staging.values.operators import binary
 from tigon.staging.values.tensors import as_number, as_scalar
 
-_ARITHMETIC = ("sqrt", "copysign", "isnan", "isinf", "isfinite")
-_CIRCULAR = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")
+_ARITHMETIC = ("copysign", "isnan", "isinf", "isfinite")
+_CIRCULAR = ("sin", "cos", "tan", "asin", "acos", "atan")
 _EXPONENTIAL = ("exp", "expm1", "sinh", "cosh", "tanh", "asinh", "acosh")
 _WITH_POLES = ("log1p", "log2", "log10", "atanh")
 
@@ -63,8 +65,18 @@ def as_float(value: Any) -> Tensor:
     return apply_one(identity_p, x)
 
 
-def _real(function: Callable[..., Tensor], singular: type[Exception] = OverflowError) -> Any:
-    """`math` raises where NumPy gives NaN or an infinity."""
+def _outside_domain(name: str) -> ValueError:
+    """From Python 3.14 on, a function of one number says what it expects, and then what it got."""
+    for number in (-2.0, math.inf) if name else ():
+        try:
+            getattr(math, name)(number)
+        except ValueError as error:
+            return ValueError(str(error).partition(", got")[0])
+    return ValueError("math domain error")
+
+
+def _real(function: Callable[..., Tensor], name: str = "", has_poles: bool = False) -> Any:
+    """`math` raises where NumPy gives NaN or an infinity. `name` chooses the error's words."""
 
     def compute(*args: Any) -> Tensor:
         operands = [as_float(arg) for arg in args]
@@ -76,16 +88,16 @@ def _real(function: Callable[..., Tensor], singular: type[Exception] = OverflowE
                     are_numbers & (x == x),
                     are_finite & arithmetic.isfinite(x),
                 )
-            raise_if(are_numbers & arithmetic.isnan(result), ValueError("math domain error"))
-            message = "math domain error" if singular is ValueError else "math range error"
-            raise_if(are_finite & arithmetic.isinf(result), singular(message))
+            raise_if(are_numbers & arithmetic.isnan(result), _outside_domain(name))
+            error = _outside_domain(name) if has_poles else OverflowError("math range error")
+            raise_if(are_finite & arithmetic.isinf(result), error)
         return result._with_weak(True)
 
     return compute
 
 
 def _log(x: Any, *base: Any) -> Any:
-    logarithms = [_real(arithmetic.log, ValueError)(operand) for operand in (x, *base)]
+    logarithms = [_real(arithmetic.log, "log", has_poles=True)(operand) for operand in (x, *base)]
     return reduce(operator.truediv, logarithms)
 
 
@@ -94,13 +106,13 @@ def _pow(x: Tensor, y: Tensor) -> Tensor:
     return arithmetic.pow(x, y)
 
 
-def _off_poles(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+def _off_poles(function: Callable[[Tensor], Tensor], name: str) -> Any:
     def compute(x: Tensor) -> Tensor:
         is_pole = (x <= 0) & (x == arithmetic.floor(x)) & arithmetic.isfinite(x)
-        raise_if(is_pole, ValueError("math domain error"))
+        raise_if(is_pole, _outside_domain(name))
         return function(x)
 
-    return compute
+    return _real(compute, name)
 
 
 def _split(function: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Callable[[Any], Any]:
@@ -123,14 +135,38 @@ def _dist(p: Sequence[Any], q: Sequence[Any]) -> Any:
     return _hypot(*[as_float(a) - as_float(b) for a, b in zip(p, q, strict=True)])._with_weak(True)
 
 
+def _float_spec(*operands: TensorSpec) -> TensorSpec:
+    return TensorSpec((), float64)
+
+
 # Only Python's own gives the sum that is rounded just once.
-_exact_sum = define_op(
-    "math_fsum", math.fsum, lambda x: TensorSpec((), float64), lambda g, y, x: g * ones_like(x)
+_exact_sum = define_op("math_fsum", math.fsum, _float_spec, lambda g, y, x: g * ones_like(x))
+_exact_dot = define_op(
+    "math_sumprod",
+    lambda p, q: vars(math)["sumprod"](p.tolist(), q.tolist()),
+    _float_spec,
+    lambda g, y, p, q: (g * q, g * p),
 )
 
 
 def _fsum(terms: Sequence[Any]) -> Any:
     return _exact_sum(stack(list(map(as_float, terms))))._with_weak(True)
+
+
+def sum_of_products(p: Sequence[Any], q: Sequence[Any]) -> Any:
+    """`math.sumprod`, of Python 3.12 and later. It has extra precision for Python floats."""
+    if len(p) != len(q):
+        raise ValueError("Inputs are not the same length")
+    products = [binary("mul", a, b) for a, b in zip(p, q, strict=True)]
+    if all(is_weak(x) and asarray(x).dtype == float64 for x in products):
+        return _exact_dot(*[stack(list(map(as_float, x))) for x in (p, q)])._with_weak(True)
+    return reduce(partial(binary, "add"), products, 0)
+
+
+def _next_after(x: Any, y: Any, /, *, steps: Any = None) -> Tensor:
+    if steps is not None:
+        raise run_eagerly("`math.nextafter` is given `steps`", "call it once for each step")
+    return arithmetic.nextafter(as_float(x), as_float(y))._with_weak(True)
 
 
 def _hypot(*sides: Tensor) -> Tensor:
@@ -151,14 +187,16 @@ MATH: dict[Any, Callable[..., Any]] = {
     math.trunc: to_integer(arithmetic.trunc),
     math.isclose: _is_close,
     math.log: _log,
+    math.sqrt: _real(arithmetic.sqrt, "sqrt"),
+    math.atan2: _real(transcendental.atan2),
     math.erf: _real(special.erf),
     math.erfc: _real(special.erfc),
-    math.lgamma: _real(_off_poles(special.lgamma)),
-    math.gamma: _real(_off_poles(c_math.gamma)),
+    math.lgamma: _off_poles(special.lgamma, "lgamma"),
+    math.gamma: _off_poles(c_math.gamma, "gamma"),
     math.cbrt: _real(c_math.cbrt),
     math.exp2: _real(c_math.exp2),
     math.remainder: _real(c_math.nearest_remainder),
-    math.nextafter: lambda x, y: arithmetic.nextafter(as_float(x), as_float(y))._with_weak(True),
+    math.nextafter: _next_after,
     math.ldexp: _ldexp,
     math.frexp: _split(c_math.frexp),
     math.modf: _split(c_math.modf),
@@ -169,11 +207,12 @@ MATH: dict[Any, Callable[..., Any]] = {
     math.radians: _real(lambda x: x * (math.pi / 180)),
     math.degrees: _real(lambda x: x * (180 / math.pi)),
     **{getattr(math, name): _real(getattr(arithmetic, name)) for name in _ARITHMETIC},
-    **{getattr(math, n): _real(getattr(transcendental, n)) for n in (*_CIRCULAR, *_EXPONENTIAL)},
-    **{getattr(math, n): _real(getattr(transcendental, n), ValueError) for n in _WITH_POLES},
+    **{getattr(math, n): _real(getattr(transcendental, n), n) for n in _CIRCULAR + _EXPONENTIAL},
+    **{getattr(math, n): _real(getattr(transcendental, n), n, has_poles=True) for n in _WITH_POLES},
 }
-if hasattr(math, "fma"):  # From Python 3.13 on.
-    MATH[math.fma] = _real(lambda x, y, z: x * y + z)
+if hasattr(math, "fma"):  # From Python 3.13 on. It is there to round once, so it is Python's own.
+    _fma = define_op("math_fma", math.fma, _float_spec, lambda g, _, x, y, z: (g * y, g * x, g))
+    MATH[math.fma] = lambda x, y, z: _fma(*map(as_float, (x, y, z)))._with_weak(True)
 
 OF_SEQUENCES: dict[Any, Callable[..., Any]] = {math.dist: _dist, math.fsum: _fsum}
 """These are given their arguments as lists, of which one holds a tensor."""

@@ -23,6 +23,7 @@ from tigon.staging.syntax.names import (
     placed,
     signature,
     thunk,
+    walk,
 )
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -304,6 +305,10 @@ class ExpressionConverter(ast.NodeTransformer):
 
         return hook("f_string", *map(part, node.values))
 
+    def visit_TemplateStr(self, node: ast.expr) -> ast.expr:
+        self.generic_visit(node)
+        return hook("t_string", node)
+
     def visit_defaults(self, arguments: ast.arguments) -> None:
         arguments.defaults = [self.visit(default) for default in arguments.defaults]
         arguments.kw_defaults = [
@@ -329,12 +334,13 @@ class ExpressionConverter(ast.NodeTransformer):
                 return hook("generate", iterable, *_for_item(first.target, self.visit(node.elt)))
             push = is_simple and self._clauses(copy.deepcopy(node), load(_ITEMS), "each_until")
             self.generic_visit(node)
-        first.iter = load(_ITEMS) if push else iterable
+        is_apart = push or not any(map(_is_asynchronous, walk([node])))
+        first.iter = load(_ITEMS) if is_apart else iterable
         for clause in node.generators:
             clause.iter = clause.iter if clause.is_async else items_for(clause.target, clause.iter)
             clause.ifs = [at(test, hook("as_test", test)) for test in clause.ifs]
         if not push:
-            return hook("fresh", node)
+            return hook("fresh", _in_own_scope(node, iterable) if is_apart else node)
         forms = ast.Lambda(signature([_ITEMS]), node), ast.Lambda(signature([_ADD, _ITEMS]), push)
         return hook("generator", *forms, iterable)
 
@@ -355,6 +361,26 @@ class ExpressionConverter(ast.NodeTransformer):
             items = iterable if clause is node.generators[0] else self.visit(clause.iter)
             step = hook(loop, items, *_for_item(clause.target, step))
         return step
+
+
+def _is_asynchronous(node: ast.AST) -> bool:
+    return isinstance(node, ast.Await) or getattr(node, "is_async", False)
+
+
+def _in_own_scope(node: Comprehension, iterable: ast.expr) -> ast.expr:
+    """Compute a comprehension over `_ITEMS` where no other code has a name of its targets.
+
+    From Python 3.12 on, it shares the frame of the code around it. If a lambda captures its target,
+    and that code has a free variable of the same name, as a block has, CPython confuses the two.
+    """
+    if not any(isinstance(inner, ast.NamedExpr) for inner in in_scope([node])):
+        return ast.Call(ast.Lambda(signature([_ITEMS]), node), [iterable], [])
+    # A walrus binds through a generator expression, and not through a lambda.
+    only = ast.Tuple([iterable], ast.Load())
+    once = ast.GeneratorExp(node, [ast.comprehension(ast.Name(_ITEMS, ast.Store()), only, [], 0)])
+    return ast.Subscript(
+        ast.List([ast.Starred(once, ast.Load())], ast.Load()), ast.Constant(0), ast.Load()
+    )
 
 
 def _has_computed_keys(keys: Sequence[ast.expr | None]) -> bool:

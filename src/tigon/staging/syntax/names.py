@@ -12,6 +12,7 @@ HOOKS = f"{GENERATED}hooks"
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
+_TYPE_ALIAS: Any = getattr(ast, "TypeAlias", ())  # From Python 3.12 on.
 _PLACED = "is_placed"
 _LOCATED = (ast.expr, ast.stmt, ast.keyword, ast.arg, ast.excepthandler, ast.pattern)
 
@@ -50,6 +51,8 @@ def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
             pending += [*defaults, *getattr(node, "decorator_list", ())]
         elif isinstance(node, ast.ClassDef):
             pending += [*node.decorator_list, *node.bases, *node.keywords]
+        elif isinstance(node, _TYPE_ALIAS):
+            pending.append(node.name)  # Its parameters are its own.
         else:
             pending += children(node)
 

@@ -110,17 +110,23 @@ def _mentions_library(reach: Reach) -> bool:
     return "numpy" in modules and any(map(_makes_array_of_items, codes))
 
 
+def _assigned(step: dis.Instruction) -> Sequence[str]:
+    """The local names. From Python 3.13 on, one instruction may go on to store or load another."""
+    if not step.opname.startswith("STORE_FAST"):
+        return ()
+    names = step.argval if type(step.argval) is tuple else (step.argval,)
+    return names[: step.opname.count("STORE")]
+
+
 @functools.lru_cache(maxsize=1024)
 def _updates_in_place(code: CodeType) -> bool:
     """Whether it assigns to an item, or has `+=` or its kin on more than a sum from a literal."""
     steps = list(dis.get_instructions(code))
-    stores = [(old, new) for old, new in itertools.pairwise(steps) if new.opname == "STORE_FAST"]
+    stores = [(old, name) for old, new in itertools.pairwise(steps) for name in _assigned(new)]
     updates = [step for step in steps if step.opname == "BINARY_OP" and step.argrepr.endswith("=")]
-    others = {
-        new.argval for old, new in stores if old not in updates and old.opname not in _LITERALS
-    }
+    others = {name for old, name in stores if old not in updates and old.opname not in _LITERALS}
     others |= set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
-    sums = [old for old, new in stores if old in updates and new.argval not in others]
+    sums = [old for old, name in stores if old in updates and name not in others]
     keywords = [x for x in code.co_consts if type(x) is tuple and "out" in x]
     return (
         len(sums) < len(updates)

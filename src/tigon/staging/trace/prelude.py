@@ -8,7 +8,6 @@ outcome, and the others take it from the notes.
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -19,6 +18,7 @@ from tigon.core.dispatch import resolver
 from tigon.staging.trace.guards import Unavailable
 from tigon.staging.trace.models import model_of, reachable, same_constant, snapshot
 from tigon.staging.trace.places import Name
+from tigon.staging.trace.user_code import is_routine
 
 _MAX_DEPTH = 5  # To which arguments are compared, and watched for changes.
 
@@ -79,7 +79,7 @@ def alike(a: Any, b: Any, depth: int = _MAX_DEPTH) -> bool:
     if not mine:
         if type(a) is FunctionType and a.__closure__ and a.__code__ is b.__code__:
             return bool(depth) and alike(_closure_of(a), _closure_of(b), depth - 1)
-        if inspect.isroutine(a):  # Cython's functions look like objects without attributes.
+        if is_routine(a):  # Cython's functions look like objects without attributes.
             return False
         return (model.is_mutable or model.is_container) and model.same_contents(a, b)
     if len(mine) != len(theirs) or not model.same_shell(a, b):

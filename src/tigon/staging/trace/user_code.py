@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import inspect
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -106,6 +107,11 @@ def running_imports() -> int:
 def package_of(thing: Any) -> str:
     """The top-level package that defines a class or a function, or else an empty string."""
     return (getattr(thing, "__module__", None) or "").partition(".")[0]
+
+
+def is_routine(value: Any) -> bool:
+    """`inspect.isroutine`, but not for a `partial`, which Python 3.14 counts as one."""
+    return inspect.isroutine(value) and not isinstance(value, functools.partial)
 
 
 def is_users_function(thing: Any) -> bool:

@@ -38,6 +38,7 @@ from tigon.staging.trace.user_code import (
     STAGING,
     is_library_class,
     is_library_module,
+    is_routine,
     is_users_function,
     running,
     running_imports,
@@ -103,6 +104,8 @@ class _Sentinel:
         if self._collecting_thread == threading.get_ident():
             return
         code = frame.f_code
+        if code.co_name == "__annotate__":  # Python 3.14's, which only names types.
+            return
         is_named_tuple = not frame.f_builtins  # Its `__new__` is made from text, without any.
         if is_named_tuple or _is_converted(code) or not self._runs_only_now():
             return
@@ -168,7 +171,7 @@ def _is_converted(code: CodeType) -> bool:
     if HOOKS in code.co_freevars:
         return bool(code.co_flags & inspect.CO_OPTIMIZED)  # A class body is left as it is.
     steps = [step.opname for step in dis.get_instructions(code)]
-    return all(step.startswith(_ONLY_LOADING) and step != "LOAD_ATTR" for step in steps)
+    return all(step.startswith(_ONLY_LOADING) and not step.endswith("_ATTR") for step in steps)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -182,16 +185,14 @@ def _may_have_effects(value: Any) -> bool:
         return is_library_module(value) and not (is_ours(name) or is_pure_module(name))
     if model_of(value).is_opaque(value):
         return True
-    is_users = (
-        is_users_function(getattr(value, "__func__", value)) if inspect.isroutine(value) else True
-    )
+    is_users = is_users_function(getattr(value, "__func__", value)) if is_routine(value) else True
     if is_users and not (isinstance(value, type) and is_library_class(value)):
         return False
     return not (is_ours(module := module_of(value)) or is_pure(value, module))
 
 
 def _label(value: Any) -> str:
-    is_named = inspect.isroutine(value) or isinstance(value, ModuleType | type)
+    is_named = is_routine(value) or isinstance(value, ModuleType | type)
     return (value if is_named else type(value)).__name__
 
 

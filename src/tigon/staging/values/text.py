@@ -17,6 +17,7 @@ from tigon.ops.base.conversion import asarray
 from tigon.staging.arrays.staged_array import StagedArray
 from tigon.staging.arrays.viewing import copy_of
 from tigon.staging.trace.models import model_of, snapshot
+from tigon.staging.trace.refusals import run_eagerly
 from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.unprintable import Unprintable
 from tigon.staging.trace.user_code import class_attribute, users_method
@@ -184,6 +185,13 @@ def f_string(*parts: Any) -> Any:
         )
 
     return for_each_option(written, *[part[0] for part in parts if not isinstance(part, str)])
+
+
+def t_string(template: Any) -> Any:
+    """Python 3.14's `t"..."`, which keeps its values where staging cannot follow them."""
+    if is_staging() and not all(model_of(value).is_constant for value in template.values):
+        raise run_eagerly("a template string holds more than constants", "use an f-string")
+    return fresh(template)
 
 
 def shown(write: Callable[..., str], /, *args: Any, **options: Any) -> Any:

@@ -14,7 +14,10 @@ from tigon.staging.trace.user_code import is_library_class, is_library_function
 
 _MAX_DEPTH = 4
 _MAX_ITEMS = 1000  # A larger container is data, and too expensive to copy for each `map`.
-_STORES = {"STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "DELETE_ATTR", "DELETE_SUBSCR"}
+_STORES = {
+    *("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "STORE_GLOBAL"),
+    *("DELETE_ATTR", "DELETE_SUBSCR"),
+}
 _PYTHON_CALLS = frozenset({"numpy_function", "py_function"})
 _WRITERS = {
     *("add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"),

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast
 
-from tigon.core import tree
+from tigon.core import parameters, tree
 from tigon.core.tensor import ArrayMethods
 from tigon.export.interface import as_specs, interface_of
 from tigon.staging.api.function import ConcreteFunction, StagedFunction
@@ -72,7 +72,7 @@ def _result(trace: ConcreteFunction) -> Any:
 
 
 def signature_of(function: Function | ConcreteFunction) -> inspect.Signature:
-    return inspect.signature(_staged(function))
+    return parameters.signature_of(_staged(function))
 
 
 def _calls(function: Function | ConcreteFunction) -> list[Call]:
