@@ -125,7 +125,7 @@ stride_tricks.sliding_window_view(v, 3); stride_tricks.sliding_window_view(m, (2
 stride_tricks.sliding_window_view(t, n, -1)
 
 np.where(v.real > 0, v, 0); np.where(b)
-np.where(b, 300, np.int8(i)); np.nonzero(m.real > 0); np.flatnonzero(d)
+np.where(b, 100, np.int8(i)); np.nonzero(m.real > 0); np.flatnonzero(d)
 np.argwhere(m.real > 0); np.argwhere(s); np.take(m, i, 1); np.take(v, j, mode="wrap")
 np.take(v, j, mode="clip"); np.take_along_axis(m, np.argsort(m, 0), 0); np.choose(i, [u, v, 0])
 np.choose(j, [u, v], mode="wrap"); np.compress(b[:3], m, 0); np.extract(v.real > 0, u)

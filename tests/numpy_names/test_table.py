@@ -194,6 +194,21 @@ def test_bad_input_raises_what_numpy_does(call):
     assert_alike(outcome(tg.function(define(call), backend="numpy"), arrays), expected)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.where(b, 300, np.int8(i))",
+        "np.where(b, np.uint8(i), -1)",
+        "np.linalg.cond(np.stack([m, m * np.nan]))",
+        "np.interp(v[:0], v[:0], v[:0])",
+        "linalg.lstsq(m.T * [1, 1, 0], m.T)[1]",
+    ],
+)
+def test_where_releases_differ_the_installed_one_is_followed(call):
+    arrays, staged = operands(call), tg.jit(define(call), backend="numpy")
+    assert_alike(outcome(staged, arrays), reference(call, arrays))
+
+
 def assert_is_compiled(staged):
     text = staged.explain()
     assert "def f(" in text and "host_call" not in text

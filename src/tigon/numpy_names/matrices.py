@@ -14,6 +14,7 @@ from tigon.autodiff.functional import stop_gradient
 from tigon.core.dtypes import int32, int64
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike
+from tigon.numpy_names import releases
 from tigon.numpy_names.common import larger, real_if_exact, require, with_rank
 from tigon.ops.array.creation import eye
 from tigon.ops.base.arguments import check_choice, some_axes
@@ -60,16 +61,18 @@ def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:
     return linalg.eigvalsh(_from_triangle(a, UPLO))
 
 
+def _stays_complex(a: ArrayLike) -> bool:
+    return asarray(a).dtype.kind == "c" or releases.eigenvalues_are_always_complex()
+
+
 def eig(a: ArrayLike) -> Any:
     parts: Sequence[Tensor] = linalg.eig(a)
-    return _RESULTS.EigResult(
-        *(parts if asarray(a).dtype.kind == "c" else real_if_exact("eig", *parts))
-    )
+    return _RESULTS.EigResult(*(parts if _stays_complex(a) else real_if_exact("eig", *parts)))
 
 
 def eigvals(a: ArrayLike) -> Tensor:
     values = linalg.eigvals(a)
-    return values if asarray(a).dtype.kind == "c" else real_if_exact("eigvals", values)[0]
+    return values if _stays_complex(a) else real_if_exact("eigvals", values)[0]
 
 
 def qr(a: ArrayLike, mode: str = "reduced") -> Any:
@@ -99,7 +102,8 @@ def cond(x: ArrayLike, p: Any = None) -> Tensor:
     a = inexact(x)
     raise_if(a.size == 0, LinAlgError("cond is not defined on empty arrays"))
     if p in (None, 2, -2):
-        values = linalg.svdvals(a)
+        has_nan = isnan(a).any((-2, -1))[..., None] & releases.cond_takes_nan()
+        values = where(has_nan, math.nan, linalg.svdvals(where(has_nan[..., None], 0, a)))
         ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
     else:
         is_singular = linalg.slogdet(stop_gradient(a)).sign == 0

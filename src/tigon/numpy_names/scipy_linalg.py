@@ -13,7 +13,7 @@ from tigon.core.dtypes import bool_, float64
 from tigon.core.errors import StagingError, staging_error
 from tigon.core.tensor import Tensor
 from tigon.core.typing import ArrayLike
-from tigon.numpy_names import matrices
+from tigon.numpy_names import matrices, releases
 from tigon.numpy_names.common import assume, require, with_rank
 from tigon.ops.array.creation import eye, tril, triu, zeros
 from tigon.ops.array.manipulation import flip
@@ -150,18 +150,24 @@ def lstsq(
     """The residual of a vector `b` is a scalar, or an empty vector where it has no meaning."""
     matrix, target = promoted(_matrix(a, check_finite), _right_side(b, check_finite))
     rows, columns = matrix._shape
+    marks_with_nan = releases.lstsq_marks_residuals_with_nan()
+    require(matrix.type.size != 0 or not marks_with_nan, "`lstsq` of an empty matrix")
     raise_if(
         rows != target._shape[0],
         ValueError("Shape mismatch: a and b should have the same number of rows"),
     )
     rcond = float(np.finfo(matrix.dtype).eps) if cond is None else cond
     solution, residuals, rank, values = matrices.least_squares(matrix, target, rcond)
-    has_residuals = (rank == columns) & (rows > columns)
+    if marks_with_nan:
+        residuals = asarray(where(rank == columns, residuals, math.nan), solution.dtype)
+        has_residuals = asarray(rows > columns)
+    else:
+        has_residuals = (rank == columns) & (rows > columns)
     if target.ndim == 2:
         residuals = residuals[: where(has_residuals, residuals.size, 0)]
     elif (rows > columns) is False or not assume(has_residuals, _deficient()):
         residuals = zeros(0, solution.dtype)
-    return solution, residuals, rank._with_weak(True), values
+    return solution, residuals, rank._with_weak(not marks_with_nan), values
 
 
 def _deficient() -> StagingError:

@@ -12,6 +12,7 @@ from tigon.core.dispatch import is_staging
 from tigon.core.dtypes import bool_
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.typing import ArrayLike, ShapeLike, SizeLike
+from tigon.numpy_names import releases
 from tigon.numpy_names.common import (
     as_indices,
     call_back,
@@ -44,9 +45,9 @@ def where(condition: ArrayLike, x: Any = None, y: Any = None, /) -> Any:
     if x is None or y is None:
         raise ValueError("either both or neither of x and y should be given")
     dtype = common_dtype([promotion_key(as_operand(each)) for each in (x, y)])
-    # A Python integer that the dtype cannot hold wraps around here, where a ufunc would raise.
-    sides = [asarray(asarray(each), dtype) if dtype.kind in "iu" else each for each in (x, y)]
-    return elementwise.where(condition, *sides)
+    if dtype.kind in "iu" and releases.where_wraps_integers():  # Where a ufunc would raise.
+        x, y = (asarray(asarray(each), dtype) for each in (x, y))
+    return elementwise.where(condition, x, y)
 
 
 def flatnonzero(a: ArrayLike) -> Tensor:

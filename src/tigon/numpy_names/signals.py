@@ -10,6 +10,7 @@ from tigon.core.dtypes import bool_, float64
 from tigon.core.tensor import Dim, Tensor
 from tigon.core.types import describe
 from tigon.core.typing import ArrayLike
+from tigon.numpy_names import releases
 from tigon.numpy_names.common import (
     along_axis,
     check_same_shape,
@@ -119,6 +120,8 @@ def interp(
     """
     at, points = (asarray(real_operand("interp", each), float64) for each in (x, xp))
     values = promoted(asarray(fp), float64.type(0))[0]
+    is_empty = at.type.size == points.type.size == 0
+    require(not is_empty or releases.interp_needs_points(), "`interp` without points")
     error = ValueError("interp: `xp` and `fp` must be vectors of one length, and not empty")
     raise_if(points.ndim != 1 or points.size == 0, error)
     check_same_shape(points, values, error)
