@@ -149,8 +149,7 @@ def test_a_comprehensions_target_is_not_the_variable_of_its_name(check):
 
 def test_an_array_that_is_bound_beside_another_name_may_be_updated():
     def f(x):
-        total = 0
-        total, other = np.zeros(2), np.ones(2)
+        total, other = np.zeros(2), 1
         view = total
         total += x
         return np.sum(view * other)

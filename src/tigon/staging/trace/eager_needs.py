@@ -110,19 +110,20 @@ def _mentions_library(reach: Reach) -> bool:
     return "numpy" in modules and any(map(_makes_array_of_items, codes))
 
 
-def _assigned(step: dis.Instruction) -> Sequence[str]:
-    """The local names. From Python 3.13 on, one instruction may go on to store or load another."""
-    if not step.opname.startswith("STORE_FAST"):
-        return ()
-    names = step.argval if type(step.argval) is tuple else (step.argval,)
-    return names[: step.opname.count("STORE")]
+def _stores(old: dis.Instruction, new: dis.Instruction) -> list[tuple[dis.Instruction, str]]:
+    """Each local name that `new` assigns, after what precedes that. Python 3.13 has double ones."""
+    if new.opname == "STORE_FAST_STORE_FAST":
+        return [(old, new.argval[0]), (new, new.argval[1])]
+    if new.opname == "STORE_FAST_LOAD_FAST":
+        return [(old, new.argval[0])]
+    return [(old, new.argval)] if new.opname == "STORE_FAST" else []
 
 
 @functools.lru_cache(maxsize=1024)
 def _updates_in_place(code: CodeType) -> bool:
     """Whether it assigns to an item, or has `+=` or its kin on more than a sum from a literal."""
     steps = list(dis.get_instructions(code))
-    stores = [(old, name) for old, new in itertools.pairwise(steps) for name in _assigned(new)]
+    stores = [store for pair in itertools.pairwise(steps) for store in _stores(*pair)]
     updates = [step for step in steps if step.opname == "BINARY_OP" and step.argrepr.endswith("=")]
     others = {name for old, name in stores if old not in updates and old.opname not in _LITERALS}
     others |= set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
