@@ -49,3 +49,19 @@ def test_only_one_steering_number_is_sorted_by(axes, expected):
     f, b = tg.batch(gcd, axes), b if axes[1] == 0 else b[0]
     assert is_sorted(f, a, b) == expected
     assert_close(f(a, b), np.gcd(a, b))
+
+
+@pytest.mark.parametrize(("size", "expected"), [(32, True), (2, False)])
+def test_members_that_multiply_matrices_are_sorted_though_an_array_steers_too(size, expected):
+    def follow(w, links, i):
+        return tg.ones(size) if links[i] < 0 else tg.tanh(follow(w, links, links[i]) @ w)
+
+    def loss(w, links, starts):
+        ends = tg.batch(follow, (None, 0, 0))(w, links, starts)
+        return (ends[:, 0] * tg.arange(len(starts))).sum()
+
+    links = np.arange(12) - rng.integers(1, 4, (100, 12))
+    args = rng.normal(0, 0.2, (size, size)), links, rng.integers(0, 12, 100)
+    f = tg.function(tg.value_and_grad(loss))
+    assert is_sorted(f, *args) == expected
+    assert_close(f(*args), tg.function(tg.value_and_grad(loss), backend="numpy")(*args))

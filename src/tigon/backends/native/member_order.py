@@ -32,6 +32,9 @@ def steering_input(batch: Node, profile: MemberProfile, width: int) -> int | Non
     positions = [position for position, flag in enumerate(mapped) if flag]
     if not any(map(can_sort, positions)):
         return None
+    if profile.gains_by_reconverging:
+        # With arrays that steer too, the number is only a hint. Beside products, a sort is free.
+        positions = [n for n in positions if not body.param_types[n].shape]
     steering = filter(steers, sorted(positions, key=can_sort))  # Each test walks the whole body.
     first = next(steering, None)
     return first if first is not None and can_sort(first) and next(steering, None) is None else None
