@@ -193,3 +193,32 @@ def test_a_loop_that_fills_an_array_does_not_copy_it(stackless):
     scatter = next(node for node in all_nodes(entry) if node.primitive.name == "scatter")
     users = [node for node in all_nodes(entry) if scatter.outputs[0] in node.inputs]
     assert not any(node.primitive.name == "where" for node in users)
+
+
+def scaled_leaves(scale, n):
+    return (
+        scale[n] if n < 2 else scaled_leaves(scale, n - 1) * scale[0] + scaled_leaves(scale, n - 2)
+    )
+
+
+def rescaling(scale, n):
+    return scale[0] if n < 1 else rescaled(scale, n - 1) + rescaling(scale, n - 1) * scale[1]
+
+
+def rescaled(scale, n):
+    return rescaling(scale * 0.5, n)
+
+
+@pytest.mark.parametrize(("recursion", "is_pushed"), [(scaled_leaves, False), (rescaling, True)])
+def test_a_parameter_is_pushed_only_if_the_recursion_may_change_it(recursion, is_pushed):
+    def member(scale, n):
+        for i in range(n):
+            scale = tg.sin(scale + recursion(scale, i))
+        return scale
+
+    columns = rng.uniform(0.5, 1, (5, 3)), np.array([4, 0, 1, 5, 3])
+    function = library_of(tg.function(member), *[tg.asarray(x[0]) for x in columns])
+    program = pc.compile_program(simplify(function), [True, True])
+    stacked = [value.type for value, kind in program.storage.items() if kind is pc.Storage.STACK]
+    assert any(type.shape == (3,) for type in stacked) == is_pushed
+    assert_close(tg.batch(member, stackless=False)(*columns), one_by_one(member, *columns))

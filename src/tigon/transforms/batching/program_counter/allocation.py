@@ -21,6 +21,7 @@ from tigon.transforms.batching.program_counter.basic_blocks import (
     MachineProgram,
     Pop,
     Push,
+    Routine,
     Storage,
     reads,
     writes,
@@ -75,18 +76,33 @@ def _reentrant_calls(program: MachineProgram) -> Iterator[tuple[Push, Call, Pop]
 
 
 def _save_live_variables(program: MachineProgram, order: dict[Value, None]) -> None:
-    """Have each re-entrant call push and pop what is live after it.
+    """Have each re-entrant call push and pop what is live after it, and may be assigned during it.
 
     This repeats, since a push keeps its variables live, and an earlier call must then save them.
     """
+    assigned = {
+        call: _assigned_by(program, call.callee) for _, call, _ in _reentrant_calls(program)
+    }
     changed = True
     while changed:
         live, changed = live_in(program), False
         for push, call, pop in _reentrant_calls(program):
-            if unsaved := live[call.resume] - set(call.callee.results):
+            if unsaved := (live[call.resume] & assigned[call]) - set(call.callee.results):
                 saved = unsaved.union(push.variables)
                 push.variables = pop.variables = [value for value in order if value in saved]
                 changed = True
+
+
+def _assigned_by(program: MachineProgram, callee: Routine) -> set[Value]:
+    """What a call may assign. A parameter that the recursion only passes on is not among them."""
+    routines, assigned = [callee], set[Value]()
+    for routine in routines:
+        for block in program.blocks:
+            if block.routine is routine:
+                assigned.update(*map(writes, block.steps))
+                if isinstance(block.exit, Call) and block.exit.callee not in routines:
+                    routines.append(block.exit.callee)
+    return assigned
 
 
 def _drop_needless_pushes(program: MachineProgram) -> None:
