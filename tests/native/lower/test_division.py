@@ -44,3 +44,18 @@ def test_just_below_a_multiple():
     b = rng.integers(1, 2 ** rng.integers(1, 50, 20_000))
     a = (2**50 // b * b - 1) * rng.choice([1, -1], len(b))
     assert_divides(tg.function(lambda a, b: (a // b, a % b))(a, b), a, b)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_python_integers_in_a_gang_divide_as_python_does(dtype):
+    def divide(a, b):
+        return divmod(int(a), int(b))
+
+    staged = tg.batch(divide)
+    for most_bits in (31, 50, 62):
+        a, b = (x.ravel() for x in np.meshgrid(*[numbers(dtype, most_bits)] * 2))
+        with pytest.raises(ZeroDivisionError):
+            staged(a, b)
+        a, b = a[b != 0], b[b != 0]
+        quotients, rests = (x.tolist() for x in staged(a, b))
+        assert list(zip(quotients, rests, strict=True)) == list(map(divide, a, b))
