@@ -255,3 +255,13 @@ def softplus(x):
 def test_softplus(dtype):
     x = np.concatenate([*samples("exp", dtype, 4000), special_values(dtype)])
     assert_within(3, run(softplus, [x]), rounded_result("logaddexp", [x, np.zeros_like(x)]), [x])
+
+
+@both_dtypes
+def test_logistic(dtype):
+    x = np.concatenate([*samples("exp", dtype, 4000), special_values(dtype)])
+    x = np.concatenate([x, -x])
+    with np.errstate(all="ignore"):
+        decayed = np.exp(-abs(x.astype(F64 if dtype == F32 else np.longdouble)))
+        expected = (np.where(x < 0, decayed, 1) / (1 + decayed)).astype(dtype)
+    assert_within(3, run(OPERATIONS["logistic"], [x]), expected, [x])

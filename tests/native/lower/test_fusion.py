@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import tigon as tg
-from tests.native.compared import check, generate_for_host, plan_for_vectors_of
+from tests.native.compared import check, generate_for_host, plan_for_vectors_of, spy
 from tests.support import assert_close
 from tigon.backends import compile_function
+from tigon.backends.native.lower.fusion import lowering
 from tigon.backends.native.pipeline import pipeline_for
 from tigon.backends.native.toolchain.target import host_target
 from tigon.core import tree
@@ -295,3 +296,28 @@ def test_a_backward_pass_finds_the_maximum_again(size):
     x, offset = np.random.default_rng(0).standard_normal((2, size))
     args = x, offset, tg.asarray(30)
     assert_close(tg.function(tg.grad(peaks))(*args), tg.grad(peaks)(*args))
+
+
+@pytest.mark.parametrize("shape", [(5000,), (1000, 8)])
+def test_a_loss_and_its_gradient_are_one_pass_with_one_exponential(shape, monkeypatch):
+    def loss(x):
+        return (tg.nn.softplus(x * x - 2).sum() - 1) * 3
+
+    loops = spy(monkeypatch, lowering, "Formula")
+    check(tg.value_and_grad(loss), shape)
+    (ops,) = [[step.op for step in loop.steps] for loop in loops]
+    assert ops.count("decay") == 1 and {"logaddexp_from_decay", "logistic_from_decay"} <= {*ops}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_logaddexp_and_its_slopes_at_the_extremes(dtype):
+    def f(a, b):
+        sums = [tg.logaddexp(a, b), tg.logaddexp(0, a), tg.logaddexp(a, -np.inf)]
+        pairs = [lambda a: (a, b), lambda a: (0, a), lambda a: (a, np.inf)]
+        return sums, [
+            tg.grad(lambda a, pair=pair: tg.logaddexp(*pair(a)).sum())(a) for pair in pairs
+        ]
+
+    sizes = np.array([0, 1e-30, 1, 20, 90, 800, 1e30, np.inf, np.nan], dtype)
+    a, b = map(tg.asarray, np.meshgrid(*[np.concatenate([sizes, -sizes])] * 2))
+    assert_close(tg.function(f)(a, b), f(a, b), rtol=4 * np.finfo(dtype).eps, atol=1e-38)

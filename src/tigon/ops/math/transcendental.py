@@ -31,7 +31,8 @@ logistic: Elementwise = unary(
 
 
 def _share_of_sum(a: Tensor, b: Tensor) -> Tensor:
-    return logistic(where(isinf(a) & (a == b), 0, a - b))
+    # The test is of `b`, so that it folds away if that is a constant, as in a softplus.
+    return logistic(where(isinf(b) & (a == b), 0, a - b))
 
 
 logaddexp = binary(

@@ -112,6 +112,23 @@ def drop_zero_term(node: Node, make: Make) -> Value | None:
     return next((x for x, term in _either_order(node) if uniform(term) == 0), None)
 
 
+@rewrites(arithmetic.subtract)
+def drop_zero_subtrahend(node: Node, make: Make) -> Value | None:
+    """`x - 0.0` is `x` even for -0.0, which `x - -0.0` is not."""
+    x, term = node.inputs
+    number = None if term.type.shape or x.type.dtype.kind != "f" else uniform(term)
+    return x if number == 0 and math.copysign(1, number) > 0 else None
+
+
+@rewrites(arithmetic.bitwise_and)
+def and_with_false(node: Node, make: Make) -> Value | None:
+    (result,) = node.outputs
+    false = next((x for x in node.inputs if not x.type.shape and uniform(x) is False), None)
+    if false is None or result.type.size is None:
+        return None
+    return make(shaping.broadcast_p, false, sizes=result.type.shape) if result.type.shape else false
+
+
 @rewrites(elementwise.scale)
 def scale_by_ordinary_number(node: Node, make: Make) -> Value | None:
     """`scale` is `multiply` if one factor is known to be finite and not zero."""

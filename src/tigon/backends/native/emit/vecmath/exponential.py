@@ -96,6 +96,19 @@ def exp(x: Val, low: Val | None = None) -> Val:
     return vanishes.select(0, exponential(capped, low).value())
 
 
+def decay(x: Val) -> Val:
+    """`exp(-|x|)`. It cannot overflow, which saves a third of the instructions of `exp`."""
+    shift = fraction_bits(x) + 3  # The scale is normal for every result that is not zero.
+    # At this limit the scale is exactly zero, so that no product underflows, which is slow.
+    size = at_most(abs(x), float(LN2) * (exponent_bias(x) + shift))
+    n, exponent = nearest_integer(size, -1 / LN2, offset=exponent_bias(x) + shift)
+    ln2_high, ln2_low = split(LN2, x)
+    r = muladd(n, -ln2_low, fma(n, -ln2_high, -size))
+    scale = (exponent << fraction_bits(x)).bitcast(x.dtype)
+    excess = muladd(r * r, polynomial(r, _CURVATURE[x.dtype]), r)
+    return muladd(excess, scale, scale) * 2.0**-shift
+
+
 def expm1(x: Val) -> Val:
     saturated = -float(LN2) * (fraction_bits(x) + 4)
     half = exponential(at_least(short_of_overflow(x, 0), saturated)).minus_one(shift=-1)

@@ -37,6 +37,8 @@ from tigon.ops.base.conversion import convert_p
 from tigon.ops.linalg.products import dot_p
 from tigon.ops.math.arithmetic import add
 from tigon.ops.math.reductions import Reduction
+from tigon.ops.math.transcendental import logaddexp, logistic
+from tigon.transforms.simplify.rewrites import uniform
 
 
 def lower_group(
@@ -228,7 +230,19 @@ class _GroupLoop:
             self._space[axis] = dims[place]
         sources = [self._operand(value, whole, places) for value in node.inputs]
         op = CONVERT if node.primitive is convert_p else node.primitive.name
+        if node.primitive in (logistic, logaddexp):
+            op, sources = f"{op}_from_decay", [*sources, self._decay(node, sources)]
         return self._step(Step(op, tuple(sources), result.type.dtype))
+
+    def _decay(self, node: Node, sources: Sequence[int]) -> int:
+        """The step for the exponential in `logistic(x)` or `logaddexp(x, 0)`, which they share."""
+        dtype = node.outputs[0].type.dtype
+        terms = [n for n, x in zip(sources, node.inputs, strict=True) if uniform(x) != 0] or sources
+        x = terms[0] if len(terms) == 1 else self._step(Step("gap", tuple(terms), dtype))
+        step = Step("decay", (x,), dtype)
+        if step not in self._step_numbers:
+            self._step_numbers[step] = self._step(step)
+        return self._step_numbers[step]
 
     def _update(self, node: Node) -> int:
         """Find the window that a `set_window` writes. Gives the step for its new elements."""

@@ -25,6 +25,7 @@ from tigon.backends.native.lower.fusion.groups import (
     fused_p,
     overlap_add_p,
 )
+from tigon.backends.native.lower.fusion.late_scalars import with_late_scalars
 from tigon.backends.native.lower.fusion.overlaps import is_safe_to_read
 from tigon.backends.native.lower.fusion.peepholes import merge_pairs
 from tigon.backends.native.lower.fusion.popped_rows import note_popped_rows
@@ -65,6 +66,7 @@ def fuse(function: Function) -> list[Node]:
     nodes = sink_scatters(nodes)
     nodes = merge_checks(nodes)
     nodes = with_early_thin_slices(nodes)
+    nodes = with_late_scalars(nodes)
     nodes = _FusionPlanner(nodes, function.results, shapes).plan()
     return note_popped_rows(nodes, function.results)
 

@@ -19,6 +19,7 @@ from tigon.backends.native.emit.tiles import (
     visit,
     whole,
 )
+from tigon.backends.native.emit.vecmath.logistic import PARTS
 from tigon.backends.native.emit.vecmath.powers import fractional_power, is_small_fraction
 from tigon.backends.native.emit.vecmath.table import FUNCTIONS
 from tigon.backends.native.lower.kernels.complex_functions import BY_NUMPY
@@ -97,7 +98,8 @@ def operate(frame: Frame, name: str, operands: Sequence[Val]) -> Val:
     lanes = max(value.lanes for value in operands)
     if name in _ROUNDED_BY_NAME:
         return _ROUNDED_BY_NAME[name](*[value.splat(lanes) for value in operands])
-    operation = (ON_COMPLEX if operands[-1].dtype.kind == "c" else OPERATIONS)[name]
+    table = ON_COMPLEX if operands[-1].dtype.kind == "c" else OPERATIONS
+    operation = PARTS[name] if name in PARTS else table[name]
     if name == "power" and is_small_fraction(exponent := operands[1].literal_float):
         symbol = f"power.{operands[1].ref}"
         return _long_operation(frame, symbol, partial(fractional_power, y=exponent), operands[0])

@@ -9,7 +9,7 @@ import numpy as np
 
 from tigon.backends.native.emit.complex_lanes import joined, parts
 from tigon.backends.native.emit.vecmath.floats import bits
-from tigon.backends.native.emit.vecmath.logarithm import log1p_up_to_one
+from tigon.backends.native.emit.vecmath.logistic import logaddexp, logistic
 from tigon.backends.native.emit.vecmath.table import FUNCTIONS
 from tigon.backends.native.lower.kernels import complex_functions
 from tigon.backends.native.lower.kernels.division import divide_with_remainder
@@ -150,11 +150,6 @@ def _nextafter(a: Val, b: Val) -> Val:
     return (a.ne(a) | b.ne(b)).select(a + b, a.eq(b).select(b, a.eq(0).select(tiniest, moved)))
 
 
-def _logaddexp(a: Val, b: Val) -> Val:
-    gap = a.eq(b).select(0, -abs(a - b))  # Equal infinities have no difference.
-    return (a > b).select(a, b) + log1p_up_to_one(FUNCTIONS["exp"](gap))
-
-
 def convert(x: Val, dtype: DType) -> Val:
     """As `astype`. A float that no integer holds saturates, and NaN gives 0."""
     if x.dtype == dtype:
@@ -203,8 +198,8 @@ OPERATIONS: dict[str, Callable[..., Val]] = {
     "sign": _sign,
     "copysign": lambda a, b: a.intrinsic("copysign", b),
     "nextafter": _nextafter,
-    "logistic": lambda x: 1 / (1 + FUNCTIONS["exp"](-x)),
-    "logaddexp": _logaddexp,
+    "logistic": logistic,
+    "logaddexp": logaddexp,
     "complex": joined,
     "imag": lambda z: parts(z)[1],
     "maximum": _extreme(operator.gt),

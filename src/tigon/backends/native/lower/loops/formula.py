@@ -17,7 +17,8 @@ READ, SCALAR, CONVERT = "read", "scalar", "convert"
 # Roughly, for one register. Any other step takes one.
 _CYCLES = {
     **dict.fromkeys(SPECIAL, 40),
-    **dict.fromkeys([*FUNCTIONS, "logistic", "logaddexp", "threefry"], 16),
+    **dict.fromkeys([*FUNCTIONS, "threefry"], 16),
+    **{"decay": 15, "logaddexp_from_decay": 12, "logistic_from_decay": 6},
     **dict.fromkeys(["divide", "sqrt", "floor_divide", "remainder"], 5),
     SCALAR: 0,
 }
