@@ -67,3 +67,46 @@ def test_a_batch_of_complex_loops():
     c = numbers(101) / 2
     expected = [escape(point) for point in c]
     np.testing.assert_allclose(np.transpose(tg.batch(escape)(c)), expected, rtol=1e-8)
+
+
+def with_three_scalars(a, z):
+    return z[0] * a + z[1] * a[::-1] + z[2]
+
+
+def sums_with_scalars(a, z):
+    return np.sum(z[0] * a + z[1], axis=0) + np.sum(z[1] * a - z[2], axis=1) + np.sum(a * z[2])
+
+
+def loops_with_scalars(a, z):
+    first, second, third = z
+    for i in range(len(a)):
+        for j in range(len(a)):
+            a[i, j] = first * a[i, j] + second * third
+    return a
+
+
+def products_with_scalars(a, z):
+    return z[0] * (a @ (z[1] * a + z[2])) + z[1]
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize(
+    "f", [with_three_scalars, sums_with_scalars, loops_with_scalars, products_with_scalars]
+)
+def test_threads_are_given_whole_complex_scalars(f, dtype):
+    random = np.random.default_rng(0).random
+    a, z = ((random(shape) + 1j * random(shape)).astype(dtype) for shape in ((300, 300), 3))
+    expected = f(a.copy(), z)
+    error = np.abs(tg.jit(f)(a, z) - expected).max()
+    assert error < 100 * np.finfo(dtype).eps * np.abs(expected).max()
+
+
+def test_complex_updates_before_an_error_stay():
+    def f(a, at):
+        for i in at:
+            a[i] += 2 + 3j
+
+    a = np.full(1 << 17, 1 - 1j)
+    with pytest.raises(IndexError):
+        tg.jit(f)(a, np.array([5, 6, 5, len(a), 7]))
+    np.testing.assert_array_equal(a[4:8], [1 - 1j, 5 + 5j, 3 + 2j, 1 - 1j])

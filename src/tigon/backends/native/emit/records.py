@@ -31,11 +31,18 @@ class RecordField(int):
         store(self.address(record), value)
 
 
-def new_record(code: Code, scalars: Sequence[int | Val], spare_fields: int = 0) -> Val:
-    """A record in the function's frame, with one field for each scalar."""
-    record = code.scratch(WORD_BYTES * (len(scalars) + spare_fields))
-    for position, scalar in enumerate(scalars):
-        store(record.offset(position, I64), scalar)
+def _width(type: Type) -> int:
+    """How many fields a value takes. A vector or a complex128 takes several."""
+    return -(-type.lanes * type.dtype.itemsize // WORD_BYTES)
+
+
+def new_record(code: Code, values: Sequence[int | Val], spare_fields: int = 0) -> Val:
+    """A record in the function's frame, from which a `RecordCursor` reads these values."""
+    count = sum(_width(code.word(value).type) for value in values)
+    record = code.scratch(WORD_BYTES * (count + spare_fields))
+    fields = RecordCursor(record)
+    for value in values:
+        fields.write(value)
     return record
 
 
@@ -52,10 +59,10 @@ class RecordCursor:
         return address
 
     def read(self, type: Type = WORD) -> Val:
-        return load(self.skip(), type)
+        return load(self.skip(_width(type)), type)
 
     def write(self, value: int | Val) -> None:
-        store(self.skip(), value)
+        store(self.skip(_width(self._record.code.word(value).type)), value)
 
     def read_dims(self, shape: Sequence[int | None]) -> tuple[int | Val, ...]:
         """A field for each dimension. Those that the shape knows stay static."""
