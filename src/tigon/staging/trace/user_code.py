@@ -104,11 +104,6 @@ def running_imports() -> int:
     return len(importlib._bootstrap._module_locks)  # type: ignore[attr-defined]
 
 
-def package_of(thing: Any) -> str:
-    """The top-level package that defines a class or a function, or else an empty string."""
-    return (getattr(thing, "__module__", None) or "").partition(".")[0]
-
-
 def is_routine(value: Any) -> bool:
     """`inspect.isroutine`, but not for a `partial`, which Python 3.14 counts as one."""
     return inspect.isroutine(value) and not isinstance(value, functools.partial)
