@@ -5,6 +5,7 @@ import pytest
 
 import tigon as tg
 from tests.native.compared import check, compiled_for, plan_for_vectors_of
+from tigon.backends.native.lower.matrix import blocking, products
 from tigon.ops.linalg.products import dot
 
 
@@ -101,3 +102,27 @@ def test_a_computed_matrix_times_a_vector_is_one_loop():
     planned = compiled_for(f, np.ones((50, 70)), np.ones(70)).library.entry
     groups = [str(node.attrs["group"]) for node in planned.nodes if "group" in node.attrs]
     assert groups == ["multiply add multiply sum"]
+
+
+@pytest.mark.parametrize("open_axes", [False, True])
+@pytest.mark.parametrize(
+    ("f", "is_halved"),
+    [
+        (lambda x: x @ x.T, True),
+        (lambda x: x.T @ x, True),
+        (lambda x: (x @ x.T) * 2 - x[:, :1], True),
+        (lambda x: x[:, :1] + x.T @ x, True),
+        (lambda x: x @ x, False),
+        (lambda x: x[:-1] @ x[1:].T, False),
+    ],
+)
+def test_half_of_a_symmetric_product_is_copied(f, is_halved, open_axes, monkeypatch):
+    mirrored, mirror = [], products.mirror
+    monkeypatch.setattr(products, "mirror", lambda *args: mirrored.append(mirror(*args)))
+    monkeypatch.setattr(blocking, "_MAX_COLUMNS", 64)
+    signature = [tg.TensorSpec([None, None], tg.float64)] if open_axes else None
+    compiled = tg.function(f, signature)
+    for size in (301, 70, 1) if open_axes else (301,):
+        (x,) = operands("mn->", {"m": size, "n": size}, "float64")
+        np.testing.assert_array_equal(compiled(tg.asarray(x)), f(x))
+    assert bool(mirrored) == is_halved

@@ -54,6 +54,8 @@ class Blocking(NamedTuple):
     """Whether each block of the right operand follows the last in memory, and is fetched early."""
     splits: int = 1
     """How many tasks share the depth. Each gives a partial sum."""
+    is_upper: bool = False
+    """Whether to leave out the bands that lie below the diagonal in their block of columns."""
 
     def depth_blocks(self, shape: ProductShape) -> list[Size]:
         return list(map(ceil_div, shape.depth, self.depth))
@@ -135,7 +137,8 @@ def _with_tasks(shape: ProductShape, blocking: Blocking, wanted: int) -> Blockin
         [estimated(size) for size in shape.depth],
     )
     while _count(blocking.tasks(likely, blocking.bands)) < wanted:
-        (_, width), band, bands, columns, *_, splits = blocking
+        (_, width), band, bands, columns, *_ = blocking
+        splits = blocking.splits
         options = []
         if may_split and _count(blocking.depth_blocks(likely)) >= 2 * splits:
             length = _count(shape.depth) // splits // _SPLIT_COST

@@ -25,6 +25,7 @@ from tigon.backends.native.emit.tiles import Tile
 from tigon.backends.native.lower.matrix.blocking import Blocking, ProductShape, choose_blocking
 from tigon.backends.native.lower.matrix.epilogues import Epilogue, PlainOutput
 from tigon.backends.native.lower.matrix.microkernel import FMAS_PER_CYCLE
+from tigon.backends.native.lower.matrix.symmetry import is_worth_halving, mirror
 from tigon.backends.native.lower.matrix.tasks import ProductPlan, as_matrix, run_task
 from tigon.backends.native.toolchain.ir_builder import F32, F64
 
@@ -83,7 +84,9 @@ def multiply_matrices(
     else:
         output = output._replace(views=views)
     blocking = choose_blocking(frame.target, shape, a, b, output.cycles)
-    if blocking.splits == 1:
+    blocking = blocking._replace(is_upper=is_worth_halving(shape, blocking, a, b))
+    is_plain = isinstance(output, PlainOutput) and not output.adds
+    if blocking.splits == 1 and (is_plain or not blocking.is_upper):
         _run_tasks(frame, shape, blocking, a, b, output, 0)
         return
     sums = frame.allocate([blocking.splits, *shape.kept], a.dtype)
@@ -118,6 +121,8 @@ def _run_tasks(
     outlining.parallel_for(
         frame, count, cycles, run_task, ProductPlan(shape, blocking, bands, a, b, output, gap)
     )
+    if blocking.is_upper:
+        mirror(frame, shape.rows, output.views[0])
 
 
 def _add_up(
@@ -125,7 +130,7 @@ def _add_up(
     shape: ProductShape,
     splits: int,
     sums: Strided,
-    gap: int,
+    gap: Size,
     output: PlainOutput | Epilogue,
 ) -> None:
     """Combine the partial sums in order, and hand them on."""
@@ -134,7 +139,7 @@ def _add_up(
         first, lanes = sums.at(origin), 2 * frame.target.lanes(sums.dtype)
         views = [as_matrix(view.at(origin)) for view in output.views]
         with Tile.point(frame, 2).loops([rows, columns], (0, 1), 1, lanes) as tile:
-            terms = [as_matrix(first.moved(split * gap)) for split in range(splits)]
+            terms = [as_matrix(first.moved(times(split, gap))) for split in range(splits)]
             terms += views if isinstance(output, PlainOutput) and output.adds else []
             total = functools.reduce(operator.add, [tile.read(term.view()) for term in terms])
             tile.write((views[0] if isinstance(output, PlainOutput) else terms[0]).view(), total)

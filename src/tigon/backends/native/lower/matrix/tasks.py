@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from tigon.backends.native.emit import outlining
 from tigon.backends.native.emit.arrays import (
     Size,
     at_least_one,
+    ceil_div,
     estimated,
     extent,
     is_number,
@@ -49,7 +51,9 @@ def as_matrix(view: Strided) -> Strided:
 
 
 def run_task(frame: Frame, index: Size, plan: ProductPlan) -> None:
-    _Task(frame, index, plan).run()
+    task = _Task(frame, index, plan)
+    with frame.code.when(task.has_work()) if plan.blocking.is_upper else nullcontext():
+        task.run()
 
 
 class _Task:
@@ -65,6 +69,17 @@ class _Task:
         self._depth_axes = range(self._kept, self._kept + len(shape.depth))
         # No depth at all still has to give zeros.
         self._depth_blocks = at_least_one(product(blocking.depth_blocks(shape)))
+
+    def _band_count(self) -> Size:
+        shape, blocking = self._shape, self._blocking
+        count = extent(product(blocking.row_bands(shape)), self._first_band, self._plan.bands)
+        if not blocking.is_upper:
+            return count
+        above = ceil_div(plus(self._column, self._columns), blocking.band)
+        return smaller(count, above - self._first_band)
+
+    def has_work(self) -> Val:
+        return self._frame.code.word(self._band_count()) > 0
 
     def run(self) -> None:
         """Loop over this task's share of the blocks of depth."""
@@ -88,11 +103,11 @@ class _Task:
         self, starts: Sequence[Size], depth: Sequence[Size], number: Size, is_last: Val
     ) -> None:
         """Multiply each band through one block of depth. After the last, run the epilogue."""
-        frame, (shape, blocking, own_bands, _, _, output, _) = self._frame, self._plan
+        frame, (shape, blocking, _, _, _, output, _) = self._frame, self._plan
         right, following = self._right(starts, depth)
         adds = plus(number, int(isinstance(output, PlainOutput) and output.adds))
         bands = blocking.row_bands(shape)
-        with steps(frame.code, extent(product(bands), self._first_band, own_bands)) as band:
+        with steps(frame.code, self._band_count()) as band:
             *outer, row = unravel(plus(self._first_band, band), bands)
             row = times(row, blocking.band)
             origin = [*self._stack, *outer, row, self._column]
