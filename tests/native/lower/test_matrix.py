@@ -126,3 +126,12 @@ def test_half_of_a_symmetric_product_is_copied(f, is_halved, open_axes, monkeypa
         (x,) = operands("mn->", {"m": size, "n": size}, "float64")
         np.testing.assert_array_equal(compiled(tg.asarray(x)), f(x))
     assert bool(mirrored) == is_halved
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(400, 430), (430, 400)])
+def test_a_product_of_which_a_part_is_symmetric(rows, columns):
+    def f(x):
+        return x[:, :rows].T @ x[:, :columns]
+
+    (x,) = operands("mn->", {"m": 260, "n": 430}, "float64")
+    np.testing.assert_array_equal(tg.function(f)(x), f(x))

@@ -165,9 +165,8 @@ class Val:
         It is not marked `inbounds`, since prefetches and idle lanes point outside their buffers.
         """
         assert self.type == PTR, str(self)
-        if isinstance(count, int) and count == 0:
+        if (index := self.code.word(count)).ref == "0":
             return self
-        index = self.code.word(count)
         element = _spelling(Type(U8 if dtype.kind == "b" else dtype))
         result = PTR if index.lanes == 1 else Type(ADDRESS, index.lanes)
         return self.code.pure(result, f"getelementptr {element}, ptr {self.ref}, {index}")

@@ -26,11 +26,13 @@ _STRIP = 16  # Rows that are filled together, so that each line that is read ser
 def is_worth_halving(shape: ProductShape, blocking: Blocking, a: Strided, b: Strided) -> bool:
     if shape.stack or shape.outer_rows or blocking.splits > 1 or str(a.data) != str(b.data):
         return False
-    left, right = [shape.rows, a.strides[0], *a.strides[2:]], [shape.columns, *b.strides[1:]]
+    rows, columns = shape.rows, shape.columns
+    is_wide = isinstance(rows, int) and isinstance(columns, int) and rows < columns
     return (
-        all(map(known_equal, left, right))
+        (is_wide or known_equal(rows, columns))
+        and all(map(known_equal, [a.strides[0], *a.strides[2:]], b.strides[1:]))
         and estimated(product(shape.depth)) >= _MIN_DEPTH
-        and estimated(shape.columns) >= _MIN_COLUMN_BLOCKS * blocking.columns
+        and estimated(rows) >= _MIN_COLUMN_BLOCKS * blocking.columns
     )
 
 
