@@ -141,14 +141,25 @@ class _LoopNest:
         """Whether a view changes along the reduced axes."""
         return not all(is_number(view.strides[axis], 0) for axis in self._reduced)
 
-    def _length(self, numbers: Sequence[int]) -> int:
+    def _length(self, cycles: int) -> int:
         """How many positions a vector takes. Several registers hide each other's latency, but a
         long formula has none to spare."""
         size, length = self._block.dims[self._block.vector_axis], self._longest
-        is_light = self._formula.cost(numbers) <= _SHORT_CYCLES
+        is_light = cycles <= _SHORT_CYCLES
         if length > 1 and (not is_light or (self._granule % length and estimated(size) > length)):
             length //= 2
         return size if isinstance(size, int) and 0 < size < length else length
+
+    def _loop_cycles(self, needed: Sequence[int], goals: Sequence[int], saved: Saved) -> int:
+        """The cost of the longest loop in a pass, which `_line` may cut into stages."""
+        formula, size = self._formula, self._block.dims[self._block.vector_axis]
+        if estimated(size) < _MIN_STAGED_VECTORS * self._longest:
+            return formula.cost(needed)
+        known, costs = {*saved}, []
+        for stage in formula.stages(needed, goals, saved):
+            costs.append(formula.cost([n for n in formula.needed(stage, known) if n not in known]))
+            known.update(stage)
+        return max(costs)
 
     @contextmanager
     def _lines(self, cursor: Cursor, axes: Sequence[int]) -> Iterator[Cursor]:
@@ -169,7 +180,7 @@ class _LoopNest:
             if self._is_across:
                 self._row(line)
             else:
-                lanes = self._length(range(len(self._steps)))
+                lanes = self._length(self._formula.cost(range(len(self._steps))))
                 self._vectors(line, dims[vector_axis], lanes, self._row)
 
     def _row(self, cursor: Cursor) -> None:
@@ -223,12 +234,15 @@ class _LoopNest:
     ) -> None:
         """One pass over the reduced axes. It leaves the results of `reductions` in `invariant`."""
         code = self._frame.code
-        lanes = self._length(needed) if self._is_across else cursor.lanes
+        terms = {number: self._steps[number].operands[0] for number in reductions}
+        goals = [*terms.values(), *[number for number, _ in writes]]
+        lanes = cursor.lanes
+        if self._is_across:
+            lanes = self._length(self._loop_cycles(needed, goals, saved))
         accumulators = {
             number: _Accumulator(code, self._steps[number], lanes * self._width)
             for number in reductions
         }
-        terms = {number: self._steps[number].operands[0] for number in reductions}
 
         def finish(inner: Cursor, values: Values) -> None:
             for number, accumulator in accumulators.items():
@@ -239,7 +253,6 @@ class _LoopNest:
 
         with self._lines(cursor, self._reduced) as line:
             if self._is_across:
-                goals = [*terms.values(), *[number for number, _ in writes]]
                 self._line(
                     line,
                     lanes,
