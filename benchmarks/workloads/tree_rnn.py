@@ -242,4 +242,4 @@ PEERS = {
     "numpy_levels": numpy_levels,
 }
 ON_REQUEST = ["tf_eager"]
-TARGETS = [Target(20, "torch_eager"), Target(1 / 1.5, "jax_levels")]
+TARGETS = [Target(20, "torch_eager"), Target(1 / 1.5, "jax_levels"), Target(1, "numpy_levels")]
