@@ -36,6 +36,7 @@ class Handover(BaseException):
 def run_script(argv: list[str]) -> None:
     """Run it as Python would. An error that it does not catch is reported with its frames only."""
     from tigon import tf
+    from tigon.core.subnormals import flush_in_kernels
     from tigon.tf._compat.dtype_attributes import patch_dtypes
     from tigon.tf._compat.imports import stand_in_for_tensorflow
     from tigon.tf._compat.patches import patch_tensors
@@ -43,6 +44,7 @@ def run_script(argv: list[str]) -> None:
     stand_in_for_tensorflow(tf)
     patch_tensors()
     patch_dtypes()
+    flush_in_kernels()
     sys.argv = argv
     script = sys.argv[0]
     sys.path[: 0 if sys.flags.safe_path else 1] = [os.path.dirname(os.path.realpath(script))]

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from tigon.core import subnormals
 from tigon.core.dtypes import Array
 from tigon.core.parameters import signature_of
 from tigon.core.quiet import quiet_context
@@ -119,7 +120,8 @@ class Primitive:
         assert self.numpy is not None, f"{self.name} exists only in the IR"
         arrays = list(map(_buffer_of, inputs))
         self._check(inputs, arrays, attrs)
-        result = quiet_context().run(self.numpy, *arrays, **attrs)
+        context = quiet_context() if self.foreign else subnormals.kernel_context()
+        result = context.run(self.numpy, *arrays, **attrs)
         if result is None or self.multiple_results:
             return list(map(wrap, self.results(result)))
         return (wrap(result),)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tigon.core import subnormals
 from tigon.core.dtypes import Array
 from tigon.core.errors import Location
 from tigon.core.primitive import Attrs, Primitive
@@ -63,7 +64,10 @@ class Node:
     def compute(self, inputs: Sequence[Array]) -> list[Array]:
         """Run the primitive's NumPy kernel."""
         assert self.primitive.numpy is not None, f"{self.primitive} has no kernel"
-        result = self.primitive.numpy(*inputs, **self.attrs)
+        if subnormals.are_flushed and not self.primitive.foreign:
+            result = subnormals.flushing(self.primitive.numpy, *inputs, **self.attrs)
+        else:
+            result = self.primitive.numpy(*inputs, **self.attrs)
         return list(map(np.asarray, self.primitive.results(result)))
 
     @property

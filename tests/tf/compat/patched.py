@@ -57,6 +57,22 @@ CASES = {
 for name, case in CASES.items():
     value = np.asarray(case())
     print(name, value.dtype, np.round(value.astype(float), 3).tolist())
+
+
+def underflows(x):
+    """Subnormal results and operands. One that is only moved or negated stays."""
+    tiny = tf.constant(np.full(x.shape, 1e-40, np.float32))
+    results = x * x, tf.exp(x - 95), tf.cast(x, tf.float64) ** 16, x[:9, None] @ x[None, :9]
+    return *results, (tiny + x * x) * 1e30, tiny > 0, tf.cast(tiny, tf.float64), -tiny
+
+
+for size in (9, 2**18):  # The larger is shared among threads.
+    for f in (underflows, tf.function(underflows)):
+        print([np.count_nonzero(y.numpy()) for y in f(tf.fill([size], 1e-20))])
+print(gradient(lambda x: x * 1e-20 * 1e-20, 1.0).numpy(), tf.constant(1e-40).numpy())
+print(tf.function(lambda: tf.constant(1e-20) * 1e-20)().numpy())
+print(np.float32(1e-20) ** 2, float("1e-160") ** 2)  # Python and NumPy keep theirs.
+
 for dtype in (tf.bool, tf.uint8, TABLE.dtype, tf.float32, tf.complex64):
     kinds = dtype.is_bool, dtype.is_unsigned, dtype.is_integer, dtype.is_floating, dtype.is_complex
     print(*kinds, dtype.as_numpy_dtype, dtype.real_dtype.name, dtype.base_dtype.name)

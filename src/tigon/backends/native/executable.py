@@ -21,6 +21,7 @@ from tigon.backends.native.toolchain import jit, linker
 from tigon.backends.native.toolchain.target import Target, host_target
 from tigon.backends.native.undo_logs import call_with_loans
 from tigon.backends.optimism import is_optimistic
+from tigon.core import subnormals
 from tigon.core.collector import rare_collections
 from tigon.core.dtypes import Array
 from tigon.core.errors import located
@@ -68,6 +69,8 @@ class Executable:
         self._bridge = Bridge(self._runtime.bridge, self._linked["entry"], *types)
         explain = partial(_exception, function.name, metadata.sites)
         call = self._bridge.call
+        if subnormals.are_flushed:
+            call = partial(subnormals.flushing, call)
         if CHECKED_SIDE:
             call = guarded_arrays.with_guarded_arguments(call, lent)
         if is_timed:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tigon.core import subnormals
 from tigon.core.dispatch import apply_one, chain
 from tigon.core.dtypes import Array, DType, bool_, float32
 from tigon.core.primitive import PRIMITIVES, RESULTS, Attrs, Derivatives, Members, Op, Primitive
@@ -159,11 +160,12 @@ class Elementwise(Primitive):
         return types[0].dtype if self._result is None else self._result
 
     def run(self, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+        context = subnormals.kernel_context()
         try:
             if len(inputs) == 2:  # Unpacking costs as much as a small kernel.
                 a, b = inputs
-                return (wrap(quiet_context().run(self._kernel, a._buffer, b._buffer)),)
-            return (wrap(quiet_context().run(self._kernel, *map(_buffer_of, inputs))),)
+                return (wrap(context.run(self._kernel, a._buffer, b._buffer)),)
+            return (wrap(context.run(self._kernel, *map(_buffer_of, inputs))),)
         except ValueError:
             pass  # The type rule, skipped for speed, has the better message.
         return super().run(inputs, attrs)

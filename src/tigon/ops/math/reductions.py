@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tigon.core import subnormals
 from tigon.core.dispatch import EAGER, apply_one, chain, open_derivatives
 from tigon.core.dtypes import Array, DType, bool_
 from tigon.core.placement import open_placements
 from tigon.core.primitive import Attrs, Derivatives, Op, Primitive
-from tigon.core.quiet import quiet_context
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.type_rules import (
     are_ascending_indices,
@@ -127,7 +127,7 @@ class Reduction(Primitive):
         x = inputs[0]._buffer  # NumPy knows the identity of a sum, and checks the axes itself.
         if x.size > _MAX_TERMS_IN_TURN and x.dtype.char in "fF":
             return super().run(inputs, attrs)
-        return (wrap(quiet_context().run(self._reduce, x, attrs["axes"], x.dtype)),)
+        return (wrap(subnormals.kernel_context().run(self._reduce, x, attrs["axes"], x.dtype)),)
 
     def passes_derivative(self, index: int) -> bool:
         return True

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tigon.core import subnormals
 from tigon.core.dispatch import EAGER, chain, open_derivatives
 from tigon.core.dtypes import SUPPORTED, as_dtype, bool_
-from tigon.core.quiet import quiet_context
 from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.variable import Variable
 from tigon.ops.array.indexing import getitem
@@ -121,7 +121,7 @@ def _with_short_path(general: Any, primitive: Elementwise, reflected: bool) -> A
         try:
             if reflected:
                 a, b = b, a
-            result = quiet_context().run(kernel, a, b)
+            result = subnormals.kernel_context().run(kernel, a, b)
         except (ValueError, OverflowError):
             pass  # The general path has the better message.
         else:

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tigon.core import subnormals
 from tigon.core.dispatch import apply_one
 from tigon.core.dtypes import Array
 from tigon.core.primitive import Attrs
-from tigon.core.quiet import quiet_context
 from tigon.core.tensor import Tensor, wrap
 from tigon.core.variable import Variable
 from tigon.graph.builder import build
@@ -38,7 +38,7 @@ class SparseUpdate(NamedTuple):
         """For one of the caller's own arrays."""
         for attrs, count in self.scatters:
             operands = [next(outputs)._buffer for _ in range(count)]
-            quiet_context().run(scatter_into, array, *operands, **attrs)
+            subnormals.kernel_context().run(scatter_into, array, *operands, **attrs)
 
     def applied(self, variable: Variable, outputs: Iterator[Tensor]) -> Tensor:
         """The new value. Until that is assigned, the variable still gives its old one."""
@@ -50,7 +50,7 @@ class SparseUpdate(NamedTuple):
             updates, *selectors = [next(outputs)._buffer for _ in range(count)]
             if in_place:
                 old.save(selectors, attrs)
-            quiet_context().run(scatter_into, array, updates, *selectors, **attrs)
+            subnormals.kernel_context().run(scatter_into, array, updates, *selectors, **attrs)
         return wrap(array)
 
 

@@ -154,7 +154,9 @@ def convert_to_tensor(
     kind = natural.dtype.kind.replace("b", "?")
     if dtype_hint is not None and np.can_cast(kind, dtype_hint, "same_kind"):
         return asarray(value, dtype_hint)
-    return asarray(natural, _default_dtype(natural, leaves[0] if leaves else None))
+    # A cast is a kernel, and under `tigon run` it would flush a subnormal constant to zero.
+    source = value if natural.dtype.kind == "f" else natural
+    return asarray(source, _default_dtype(natural, leaves[0] if leaves else None))
 
 
 def operands(*values: Any) -> list[Tensor]:

@@ -38,7 +38,7 @@ from tigon.backends.native.toolchain.ir_builder import (
     Prototype,
     Val,
 )
-from tigon.core import dtypes
+from tigon.core import dtypes, subnormals
 from tigon.core.errors import located
 from tigon.core.types import TensorType
 from tigon.graph.ir import Node
@@ -85,7 +85,7 @@ def serve(nodes: Sequence[Node], address: int) -> object:
     request = _Words.from_address(address)
     node = nodes[request[Request.NODE]]
     try:
-        return _run(node, request)
+        return subnormals.keeping(_run, node, request)
     except BaseException as error:
         raise located(error, node.location) from None
 

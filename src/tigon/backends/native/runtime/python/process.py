@@ -20,6 +20,7 @@ from tigon.backends.native.toolchain.cache import keys
 from tigon.backends.native.toolchain.ir_builder import Module, Prototype
 from tigon.backends.native.toolchain.settings import thread_count
 from tigon.backends.native.toolchain.target import Target, host_target
+from tigon.core import subnormals
 from tigon.core.cancellation import CancellationToken, CancelledError, on_cancel
 from tigon.core.dispatch import EAGER, chain
 from tigon.core.locks import freed_by_fork, on_fork
@@ -120,7 +121,8 @@ class _Runtime:
         with self._lock:
             if self._pool is None:
                 others = thread_count() - 1
-                self._pool = self._bind(START_POOL, address, others)() if others else 0
+                start = self._bind(START_POOL, address, others)
+                self._pool = subnormals.flushing(start) if others else 0
             context.fields[Context.POOL] = 0 if is_alone else self._pool
         return context
 

@@ -14,6 +14,7 @@ from tigon import core
 from tigon.backends.native.toolchain import binding, settings
 from tigon.backends.native.toolchain.system import host
 from tigon.backends.native.toolchain.target import Target
+from tigon.core import subnormals
 
 _PACKAGE = os.path.dirname(os.path.dirname(core.__file__))
 _NO_PART_IN_COMPILING = ("cli", "mcmc", "numpy_names", "refactor", "staging", "verify")
@@ -33,7 +34,7 @@ def key(kind: str, text: str, target: Target) -> str | None:
 def environment() -> str:
     """The settings, for a key that is made before the code is: any of them might steer a pass."""
     names = [n for n in os.environ if n.startswith("TIGON_") and not n.startswith("TIGON_CACHE_")]
-    return ascii([(name, os.environ[name]) for name in sorted(names)])
+    return ascii([subnormals.are_flushed, *[(name, os.environ[name]) for name in sorted(names)]])
 
 
 def match_loaded_sources() -> bool:
