@@ -25,17 +25,29 @@ def _cubic(b: float, c: float) -> Callable[[Array], Array]:
     return lambda d: np.where(d < 1, np.polyval(near, d), np.polyval(far, d)) / 6
 
 
+def _lanczos(radius: int) -> Callable[[Array], Array]:
+    """At a whole distance, rounding gives the weight its sign. An infinite element shows that."""
+
+    def weight(d: Array) -> Array:
+        angle = np.pi * np.maximum(d, _LANCZOS_CENTRE)
+        wave = radius * np.sin(angle) * np.sin(angle / radius) / (angle * angle)
+        return np.where(d <= _LANCZOS_CENTRE, 1, wave)
+
+    return weight
+
+
 # Each has a radius, and a weight for each distance within that.
 KERNELS: dict[str, tuple[float, Callable[[Array], Array]]] = {
     "bilinear": (1, lambda d: 1 - d),
     "bicubic": (2, _cubic(0, 0.5)),
     "mitchellcubic": (2, _cubic(1 / 3, 1 / 3)),
     "gaussian": (1.5, lambda d: np.exp(-2 * d * d)),
-    "lanczos3": (3, lambda d: np.sinc(d) * np.sinc(d / 3)),
-    "lanczos5": (5, lambda d: np.sinc(d) * np.sinc(d / 5)),
+    "lanczos3": (3, _lanczos(3)),
+    "lanczos5": (5, _lanczos(5)),
 }
 METHODS = (*KERNELS, "nearest", "area")
 _BICUBIC_STEPS = 1024
+_LANCZOS_CENTRE = 1e-3
 _LONG_ROW = 16
 
 
@@ -48,7 +60,7 @@ def _area_taps(size: int, length: int) -> tuple[Array, Array]:
 def _window(
     size: int, centres: Array, scale: float, radius: float, antialias: bool
 ) -> tuple[Array, Array, Callable[[Array], Array]]:
-    """The same for a kernel, and a test of whether taps lie within its radius.
+    """The same for a kernel, and a function that gives the distances of taps in its units.
 
     In float32, so that a tap on the very edge falls as TensorFlow's does.
     """
@@ -56,12 +68,12 @@ def _window(
     stretch = np.maximum(spacing if antialias else 1, 1, dtype=float32)
     middles, reach = (centres * scale).astype(float32) * spacing, radius * stretch
 
-    def is_within(taps: Array) -> Array:
+    def measure(taps: Array) -> Array:
         distances: Array = abs((taps.astype(float32) + 0.5 - middles[:, None]) * (1 / stretch))
-        return distances < radius
+        return distances
 
     first = np.ceil(middles - reach - 0.5).clip(0, size - 1)
-    return first, np.minimum(2 * np.ceil(reach) + 1, size - first), is_within
+    return first, np.minimum(2 * np.ceil(reach) + 1, size - first), measure
 
 
 def resample(
@@ -76,8 +88,8 @@ def resample(
         reach, (first, counts) = 0.5 / scale + 0.5, _area_taps(size, len(centres))
     else:
         (radius, kernel), stretch = KERNELS[method], max(1 / scale, 1) if antialias else 1
-        first, counts, is_within = _window(size, centres, scale, radius, antialias)
-        if method == "bicubic" and not antialias:
+        first, counts, measure = _window(size, centres, scale, radius, antialias)
+        if is_tabled := method == "bicubic" and not antialias:
             first, counts = np.floor(centres - 0.5) - 1, np.full(len(centres), 4)
     # A row with fewer taps than others repeats its last one, and shares out that weight.
     steps, last = np.arange(counts.max(initial=1)), counts[:, None] - 1
@@ -86,7 +98,10 @@ def resample(
     if method == "area":
         weights = np.clip(reach - distances, 0, min(1, 1 / scale))
     else:
-        weights = np.where(is_within(taps), kernel(distances / stretch), 0)
+        rounded = measure(taps)
+        is_within = rounded <= radius if method.startswith("lanczos") else rounded < radius
+        distances = rounded if x.dtype == float32 and not is_tabled else distances / stretch
+        weights = np.where(is_within, kernel(distances), 0).astype(float)
     weights /= np.where(steps < last, 1, len(steps) - last)
     weights *= (taps >= 0) & (taps < size) & ((centres >= 0) & (centres <= size))[:, None]
     totals = weights.sum(1, keepdims=True)

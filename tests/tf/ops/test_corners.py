@@ -74,11 +74,11 @@ UNDEFINED = {
     # A float that is out of range, or NaN, becomes an integer.
     "image.convert_image_dtype": ["ties", "infinities"],
     "image.adjust_gamma": SIGNED,
-    # Its squares are subnormal, which TensorFlow flushes to zero.
+    # Its squares are subnormal, which are flushed to zero only under `tigon run`.
     "image.ssim": ["int64", "uint64"],
 }
 # The same results are not finite, but rounding decides whether infinities cancel in them.
-NAN_OR_INFINITE = {"signal.stft image.resize": ["infinities"]}
+NAN_OR_INFINITE = {"signal.stft": ["infinities"]}
 # These compute in floats, so an integer may be rounded the other way.
 THROUGH_FLOATS = {
     "image.adjust_gamma image.adjust_hue image.adjust_saturation": INTEGERS,

@@ -61,14 +61,15 @@ def test_value_and_gradient(call):
         )
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("antialias", [False, True])
 @pytest.mark.parametrize("method", [*METHODS, "bicubic"])
-def test_a_nan_reaches_the_same_pixels_in_resizing(method, antialias):
+def test_what_is_not_finite_reaches_the_same_pixels_in_resizing(method, antialias, value):
     rng = np.random.default_rng(0)
     for _ in range(20):
         old, new = rng.integers(1, 24, (2, 2)).tolist()
         x = rng.choice(PICTURES.ravel(), (*old, 2))
-        x[*rng.integers(old), 0] = np.nan
+        x[*rng.integers(old), 0] = value
         ours, theirs = (
             tf.image.resize(x, new, method, antialias=antialias) for tf in (tigon.tf, tensorflow)
         )

@@ -1,4 +1,4 @@
-"""Where the manual says that TensorFlow has no one answer, its XLA and its own kernels disagree."""
+"""Where the manual says that TensorFlow has no one answer, two of its own kernels disagree."""
 
 import numpy as np
 import pytest
@@ -37,6 +37,25 @@ CASES = {
     "eigh": (lambda x: tf.linalg.eigh(x)[1], CUBE.mT @ CUBE + np.diag([1, 2, 3, 4])),
     "svd": (lambda x: tf.linalg.svd(x)[1], CUBE),
 }
+
+
+ADJUSTMENTS = {
+    name: lambda x, name=name: getattr(tf.image, f"adjust_{name}")(x, 0.3)
+    for name in ("brightness", "contrast", "gamma", "hue", "saturation")
+} | {"grayscale": tf.image.rgb_to_grayscale}
+
+
+@pytest.mark.parametrize("name", ADJUSTMENTS)
+def test_an_integer_pixel_that_is_computed_in_floats_goes_either_way(name):
+    x = np.random.default_rng(0).integers(2**16, size=(400, 500, 3), dtype=np.uint16)
+    compiled = tf.function(ADJUSTMENTS[name], jit_compile=True, autograph=False)
+    assert abs(ADJUSTMENTS[name](x).numpy().astype(int) - compiled(x).numpy()).max() == 1
+
+
+def test_infinities_cancel_in_one_fourier_transform_and_not_in_its_equal():
+    x = np.float32([1, np.inf, *[1] * 10])
+    of_real, of_complex = tf.signal.rfft(x), tf.signal.fft(np.complex64(x))[:7]
+    assert not np.array_equal(np.isnan(of_real), np.isnan(of_complex))
 
 
 @pytest.mark.parametrize("name", CASES)
