@@ -69,6 +69,7 @@ def _captured(root: Any) -> Saved:
     objects = list(tracking.reachable(root, tracking.children))
     numbers = {id(thing): number for number, (thing, _) in enumerate(objects)}
     values = {numbers[id(x)]: _stored(x) for x, _ in objects if isinstance(x, tg.Variable)}
+    values |= {numbers[id(x)]: x._encoded() for x, _ in objects if isinstance(x, tracking.Encoded)}
     edges: list[dict[str, int]] = [{} for _ in objects]
     for number, (_, children) in enumerate(objects):
         for (*containers, last), child in children.items():

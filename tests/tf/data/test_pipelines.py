@@ -1,5 +1,6 @@
 """Datasets of strings, ragged and sparse tensors; errors in a pipeline; and threads."""
 
+import collections
 import gc
 import threading
 import time
@@ -91,6 +92,79 @@ def test_a_cache_on_disk(tmp_path):
     assert [(a[1], b[0]) for a, b in Ours.zip(data, data.skip(1))] == [("a", 2)]
 
 
+@both
+def test_a_cache_on_disk_serves_later_datasets_once_it_is_whole(tf, tmp_path):
+    def cached(*numbers):
+        return tf.data.Dataset.range(*numbers).cache(str(tmp_path / "cache"))
+
+    assert int(next(iter(cached(7, 9)))) == 7
+    assert [list(map(int, data)) for data in (cached(3), cached(5, 8))] == [[0, 1, 2]] * 2
+
+
+Pair = collections.namedtuple("Pair", "left right")
+
+
+def varied_elements(tf):
+    rows = tf.ragged.constant([[1, 2], [], [3]])
+    nested = tf.ragged.constant([[["a"], []], [], [["", "b\0"]]])
+    sparse = tf.SparseTensor([[0, 1], [2, 0]], [0.5, np.nan], [3, 2])
+    named = {"b": Pair(np.eye(3, dtype=bool), ["x", "", "z"]), "a": np.zeros((3, 0), np.complex64)}
+    return tf.data.Dataset.from_tensor_slices((rows, nested, sparse, named))
+
+
+def test_a_cache_on_disk_holds_every_kind_of_element(tmp_path):
+    expected = plain(list(varied_elements(ours).batch(2)))
+    for count in (3, 0):
+        data = varied_elements(ours).take(count).cache(str(tmp_path / "cache"))
+        np.testing.assert_equal(plain(list(data.batch(2))), expected)
+
+
+def test_a_damaged_cache_is_refused_by_name(tmp_path):
+    data = Ours.range(2).cache(str(tmp_path / "cache"))
+    list(data)
+    good = (file := tmp_path / "cache.tigon-cache").read_bytes()
+    flipped = [good[:n] + bytes([good[n] ^ 64]) + good[n + 1 :] for n in range(len(good))]
+    for damaged in [*flipped, *[good[:n] for n in range(len(good))]]:
+        file.write_bytes(damaged)
+        with pytest.raises(ours.errors.DataLossError, match="tigon-cache is damaged"):
+            list(data)
+
+
+@both
+@pytest.mark.parametrize("is_full", [False, True])
+@pytest.mark.parametrize("source", ["numbers", "strings"])
+def test_an_iterators_checkpoint_holds_its_cache(tf, tmp_path, source, is_full):
+    def made():
+        data = tf.data.Dataset.range(20).shuffle(20)
+        if source == "strings":
+            data = data.map(lambda n: {"n": Pair(n, tf.strings.as_string(n))})
+        return data.cache()
+
+    tf.random.set_seed(None)
+    data = made()
+    if is_full:
+        list(data)
+    iterator = iter(data)
+    next(iterator)
+    path = tf.train.Checkpoint(rows=iterator).save(str(tmp_path / "c"))
+    rest, whole = plain(list(iterator)), plain(list(data))
+    for other in (made(), data):
+        tf.train.Checkpoint(rows=(iterator := iter(other))).restore(path).assert_consumed()
+        assert plain(list(iterator)) == rest and plain(list(other)) == whole
+
+
+def test_a_cache_that_a_checkpoint_cannot_give_back_assigns_nothing(tmp_path):
+    def rows(function):
+        list(data := Ours.range(3).map(function).cache())
+        return iter(data)
+
+    saved = ours.train.Checkpoint(rows=rows(lambda n: Pair(n, n)), x=ours.Variable(1))
+    other = ours.train.Checkpoint(rows=rows(lambda n: n), x=ours.Variable(0))
+    with pytest.raises(ours.errors.DataLossError, match=r"`rows/_caches/0` .* another dataset"):
+        other.restore(saved.save(tmp_path / "c"))
+    assert int(other.x) == 0 and list(map(int, other.rows)) == [0, 1, 2]
+
+
 def load(path, label):
     image = ours.io.decode_png(ours.io.read_file(path), 3)
     name = ours.strings.split(path, "/")[-1]
@@ -128,9 +202,9 @@ def test_a_function_of_strings_gives_the_eager_answer(function, tmp_path, monkey
         pixels = np.random.default_rng(n).integers(256, size=(5 + n % 3, 6 + n % 4, 3), dtype="B")
         ours.io.write_file(path, ours.io.encode_png(pixels))
     elements = list(Ours.from_tensor_slices((paths, np.arange(12))))
-    ours.random.set_seed(0)
+    tigon.random.seed(0)  # Under TensorFlow's global seed, a map would have draws of its own.
     expected = [function(*element) for element in elements]
-    ours.random.set_seed(0)
+    tigon.random.seed(0)
     mapper = mapping.Mapper(function)
     pairs = zip(
         ours.nest.flatten(list(map(mapper, enumerate(elements)))),
@@ -229,4 +303,6 @@ def test_threads_do_not_change_what_a_seed_gives():
 
     first = np.array(run())
     np.testing.assert_allclose(run(), first, 1e-4)
-    assert len(set(first[:, 0])) == 40 and first[:, 1].tolist() == list(range(1, 41))
+    np.testing.assert_allclose(first[:20, 0], first[20:, 0], 1e-4)
+    assert len(set(first[:20, 0])) == 20 and len(set(first[:, 2])) == 40
+    assert first[:, 1].tolist() == list(range(1, 41))

@@ -281,3 +281,109 @@ def test_a_seeded_op_draws_for_each_row_of_a_vectorized_map(tf):
 
     staged = tf.function(draws)
     assert distinct(draws()) == 3 and distinct([*staged(), *staged()]) == 6
+
+
+@both
+@pytest.mark.parametrize("seed", [None, 4])
+def test_an_eager_vectorized_map_starts_its_draws_again(tf, seed):
+    def draws(op_seed):
+        tf.random.uniform([])
+        return tf.vectorized_map(lambda x: x + tf.random.uniform([2], seed=op_seed), tf.zeros([3]))
+
+    tf.random.set_seed(seed)
+    assert distinct([draws(1), draws(1)]) == 1 and distinct([*draws(1), *draws(2)]) == 6
+    assert distinct([*draws(None), *draws(None)]) == (6 if seed is None else 3)
+
+
+@both
+@pytest.mark.parametrize("place", ["top", "branch", "function", "nested", "python"])
+def test_seeded_vectorized_maps_in_a_function_stay_in_step(tf, place):
+    def draw(x):
+        return x + tf.random.uniform([2], seed=1)
+
+    inner = tf.function(draw)
+    row = {
+        "branch": lambda x: tf.cond(x < 1, lambda: draw(x), lambda: tf.zeros([2])),
+        "function": inner,
+        "nested": lambda x: tf.vectorized_map(draw, tf.stack([x, x])),
+    }.get(place, draw)
+
+    def pair(x, flag):
+        if place == "python":
+            tf.py_function(lambda: 0, [], tf.int32)
+        first = tf.cond(flag, lambda: tf.vectorized_map(row, x), lambda: tf.vectorized_map(row, x))
+        return first, tf.vectorized_map(row, x)
+
+    tf.random.set_seed(None)
+    inner(tf.constant(0.0))
+    calls = [f(tf.zeros([3]), tf.constant(True)) for f in [tf.function(pair)] * 2]
+    assert [distinct(call) for call in calls] == [1, 1]
+    assert distinct(x for call in calls for x in call[0]) == 6
+    again = tf.function(lambda x, flag: pair(x, flag))(tf.zeros([3]), tf.constant(True))
+    assert distinct([*again, *calls[0]]) == 1
+
+
+def test_a_seeded_op_in_a_loop_of_a_vectorized_map_draws_for_each_row_and_trip():
+    tf = tigon.tf
+
+    def walk(trips):
+        rows = tf.zeros([3, 2])
+        for _ in tf.range(trips):
+            rows = tf.concat([rows[1:], [tf.random.uniform([2], seed=1)]], 0)
+        return rows
+
+    def draws():
+        return tf.reshape(tf.vectorized_map(walk, tf.constant([3, 4])), [6, 2])
+
+    staged = tf.function(draws)
+    assert distinct([*draws(), *draws()]) == 6 and distinct([*staged(), *staged()]) == 12
+
+
+STAGES = {
+    "map": lambda data, draw: data.map(draw),
+    "map of a stream": lambda data, draw: data.filter(lambda n: n >= 0).map(draw),
+    "filter": lambda data, draw: data.filter(lambda n: draw(n)[0] < 0.5),
+    "scan": lambda data, draw: data.scan(0, lambda state, n: (state, draw(n))),
+    "flat_map": lambda data, draw: data.take(3).flat_map(lambda _: data.take(2).map(draw)),
+    "group_by_window": lambda data, draw: data.group_by_window(
+        lambda n: n % 2, lambda _, window: window.map(draw), 40
+    ),
+}
+
+
+@both
+@pytest.mark.parametrize("stage", STAGES)
+def test_after_set_seed_each_iterator_draws_alike(tf, stage):
+    def made():
+        return STAGES[stage](tf.data.Dataset.range(80), lambda _: tf.random.uniform([2])).batch(99)
+
+    tf.random.set_seed(None)
+    unseeded = made()
+    tf.random.set_seed(3)
+    data = made()
+    first = [*data, *data, *made()]
+    assert distinct(first) == 1 and distinct(first[0]) == len(first[0])
+    assert distinct(data.repeat(2)) == distinct([*unseeded, *unseeded]) == 2
+    tf.random.set_seed(4)  # Too late for those that have been made.
+    assert distinct([*first, *data]) == 1 and distinct([*first, *made()]) == 2
+
+
+@both
+def test_after_set_seed_only_py_function_goes_on_drawing(tf):
+    def draw(_):
+        return tf.py_function(lambda: tf.random.uniform([2]), [], tf.float32)
+
+    tf.random.set_seed(3)
+    rows = tf.data.Dataset.range(3)
+    data = rows.map(draw)
+    assert distinct([*data, *data]) == 6
+    orders = rows.flat_map(lambda _: tf.data.Dataset.range(30).shuffle(30).batch(30))
+    assert distinct([*orders, *orders]) == 1
+
+
+def test_after_set_seed_threads_and_batches_draw_as_a_plain_map():
+    tf = tigon.tf
+    tf.random.set_seed(3)
+    sources = tf.data.Dataset.range(300), tf.data.Dataset.range(300).filter(lambda n: n >= 0)
+    maps = [x.map(lambda _: tf.random.uniform([2]), n) for x in sources for n in (None, 2)]
+    assert distinct(batch for data in maps * 2 for batch in data.batch(300).prefetch(1)) == 1

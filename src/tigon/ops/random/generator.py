@@ -36,15 +36,23 @@ class PrivateStream:
 
     def run(self, function: Callable[..., R], /, *args: Any) -> R:
         """Call a function, whose draws come from this stream."""
-        token = _private.set(self)
-        try:
-            return function(*args)
-        finally:
-            _private.reset(token)
+        return with_stream(self, function, *args)
 
     def branches(self) -> Iterator[PrivateStream]:
         """Streams that are independent of this one, and of each other."""
         return map(PrivateStream, itertools.repeat(self.state), itertools.count())
+
+
+current_stream = _private.get
+
+
+def with_stream(stream: PrivateStream | None, function: Callable[..., R], /, *args: Any) -> R:
+    """Call a function, whose draws come from this stream, or with None from the global state."""
+    token = _private.set(stream)
+    try:
+        return function(*args)
+    finally:
+        _private.reset(token)
 
 
 class _Generator(Variable):

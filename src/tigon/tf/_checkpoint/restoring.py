@@ -76,6 +76,14 @@ class Restoration:
             if variable.type != (found := wrap(values[node]).type):
                 name = self._path(node)
                 raise ValueError(f"`{name}` is {variable.type}, but the checkpoint has {found}")
+        states = [
+            (x, n, x._decoded(values[n], f"`{self._path(n)}` in the checkpoint"))
+            for x, n in new.values()
+            if isinstance(x, tracking.Encoded) and n in values
+        ]
+        for thing, node, state in states:
+            thing._restore(state)
+            values.pop(node, None)
         self._matched |= {key: (reference_to(thing), n) for key, (thing, n) in new.items()}
         for variable, node in pairs:
             if any_variable or id(variable) in unused:

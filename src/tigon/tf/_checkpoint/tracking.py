@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from tigon.core.dtypes import Array
 from tigon.core.variable import Variable
 from tigon.tf._checkpoint.saved import Path
 
@@ -23,6 +24,23 @@ class Trackable:
 
     def _tracked(self) -> dict[Path, Any]:
         return named(vars(self))
+
+
+class Encoded(Trackable):
+    """State of any size, which a checkpoint holds as a vector of bytes."""
+
+    def _tracked(self) -> dict[Path, Any]:
+        return {}
+
+    def _encoded(self) -> Array:
+        raise NotImplementedError
+
+    def _decoded(self, value: Array, name: str) -> Any:
+        """The state for `_restore`. This changes nothing, and raises if the value is damaged."""
+        raise NotImplementedError
+
+    def _restore(self, state: Any) -> None:
+        raise NotImplementedError
 
 
 def is_keras(thing: Any, *kinds: str) -> bool:

@@ -1,44 +1,51 @@
-"""Where `Dataset.cache` keeps its elements, if it is given a file name."""
+"""The elements that `Dataset.cache` keeps in memory. An iterator's checkpoint saves them."""
 
 from __future__ import annotations
 
-import itertools
-import os
-import pickle
-import tempfile
-import weakref
-from collections.abc import Iterator
+import io
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from tigon.core.locks import freed_by_fork
-from tigon.tf._io.files import file_errors, local_path
+import numpy as np
+
+from tigon.core.dtypes import Array
+from tigon.tf._checkpoint.tracking import Encoded
+from tigon.tf._data import streams
+from tigon.tf._data.serialising import END_OF_RECORDS, read_items, record_of
+
+Start = Callable[[], Iterator[Any]]
 
 
-class FileCache:
-    """A list in a file that has no name. No other process can write to it, so none of it is stale
-    and unpickling it is safe."""
+class MemoryCache(Encoded):
+    """The items of the first whole pass. Until there is one, a checkpoint holds nothing of it."""
 
-    def __init__(self, prefix: Any) -> None:
-        self._folder, self._offsets = os.path.dirname(local_path(prefix)) or ".", [0]
-        with file_errors(self._folder):
-            self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
-        self._lock = freed_by_fork()
-        weakref.finalize(self, self._file.close)
+    def __init__(self, start: Start, spec: Callable[[], Any]) -> None:
+        self._start, self._spec = start, spec
+        self._kept: list[Any] | None = None
+        self.restore_count = 0
 
-    def append(self, item: Any) -> None:
-        with self._lock, file_errors(self._folder):
-            self._file.seek(self._offsets[-1])
-            pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
-            self._file.flush()
-            self._offsets.append(self._file.tell())
+    def items(self) -> Iterator[Any]:
+        if self._kept is not None:
+            return iter(self._kept)
+        store: list[Any] = []
 
-    def __iter__(self) -> Iterator[Any]:
-        for start, end in itertools.pairwise(self._offsets):
-            yield pickle.loads(self._read(start, end - start))
+        def finish() -> None:
+            if self._kept is None:
+                self._kept = store
 
-    def _read(self, start: int, size: int) -> bytes:
-        if hasattr(os, "pread"):  # It moves no position, which a forked child would share.
-            return os.pread(self._file.fileno(), size, start)
-        with self._lock:
-            self._file.seek(start)
-            return self._file.read(size)
+        return streams.recorded(self._start(), store.append, finish)
+
+    def _encoded(self) -> Array:
+        data = io.BytesIO()
+        if (kept := self._kept) is not None:
+            data.writelines(map(record_of, kept))
+            data.write(END_OF_RECORDS)
+        return np.frombuffer(data.getbuffer(), np.uint8)
+
+    def _decoded(self, value: Array, name: str) -> list[Any] | None:
+        data = io.BytesIO(value.tobytes())
+        return list(read_items(data, name, self._spec)) if value.size else None
+
+    def _restore(self, state: list[Any] | None) -> None:
+        self._kept = state
+        self.restore_count += 1

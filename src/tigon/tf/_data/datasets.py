@@ -29,13 +29,13 @@ from tigon.tf._data.arguments import (
     positive,
     thread_count,
 )
+from tigon.tf._data.caches import MemoryCache
 from tigon.tf._data.elements import BaseDataset, call_with, map_specs, normalised
-from tigon.tf._data.freezing import frozen
 from tigon.tf._data.iterators import Iterator, NumPyIterator
 from tigon.tf._data.mapping import Mapper
 from tigon.tf._data.options import Options
 from tigon.tf._data.rows import ArrayRows, NumberRows, RowFormat
-from tigon.tf._data.runs import RandomStage, current_run
+from tigon.tf._data.runs import RandomStage, StageFunction, current_run
 from tigon.tf._host.composite import Composite
 from tigon.tf._ops.runtime import require_eager
 from tigon.tf._ops.specs import TensorSpec
@@ -80,17 +80,19 @@ class Dataset(BaseDataset):
         rows: RowFormat | None = None,
         is_cheap: bool = False,
         *,
-        inputs: Iterable[Dataset | RandomStage] = (),
+        inputs: Iterable[Dataset | RandomStage | MemoryCache] = (),
     ) -> None:
         """The items are the elements, or else in the format `rows`. Cheap ones are in memory.
 
-        `inputs` are the datasets and the random numbers that they come from.
+        `inputs` are the datasets, the random numbers and the caches that they come from.
         """
         require_eager("makes a Dataset")
         self._items, self._count, self._spec = items, count, spec
         self._rows, self._is_cheap = rows, is_cheap
-        stages = ([x] if isinstance(x, RandomStage) else x._stages for x in inputs)
-        self._stages: tuple[RandomStage, ...] = (*dict.fromkeys(itertools.chain(*stages)),)
+        stages = (x._stages if isinstance(x, Dataset) else [x] for x in inputs)
+        self._stages: tuple[RandomStage | MemoryCache, ...] = (
+            *dict.fromkeys(itertools.chain(*stages)),
+        )
 
     def _elements(self) -> Items[Any]:
         items = self._items()
@@ -326,12 +328,11 @@ class Dataset(BaseDataset):
             return ParallelMap(source, mapper.prepare, mapper.is_thread_safe, count)
 
         def items() -> Items[Any]:
-            numbered = current_run().numbered
             if self._is_cheap and self._rows is not None:
                 return mapper.in_batches(
-                    numbered(self._items()), self._rows, each, num_parallel_calls is not None
+                    mapper.numbered(self._items()), self._rows, each, num_parallel_calls is not None
                 )
-            return each(numbered(self._elements()))
+            return each(mapper.numbered(self._elements()))
 
         def result(element: Any) -> Any:
             return normalised(call_with(mapper.function, element), is_result=True)
@@ -339,10 +340,10 @@ class Dataset(BaseDataset):
         return self._derived(items, self._count, lambda: elements.spec_of(self._trials(result)))
 
     def _selected(self, select: Callable[..., Items[Any]], predicate: Any) -> Dataset:
-        function = frozen(predicate)
+        function = StageFunction(predicate)
 
         def items() -> Items[Any]:
-            return select(current_run().caller(function), self._elements())
+            return select(function.caller(), self._elements())
 
         return self._derived(items, UNKNOWN_CARDINALITY, self._spec)
 
@@ -433,16 +434,17 @@ class Dataset(BaseDataset):
         """`padded_batch`, of elements whose lengths lie between the same two boundaries."""
         if len(bucket_batch_sizes) != len(bucket_boundaries) + 1:
             raise ValueError("there must be one more of `bucket_batch_sizes` than of boundaries")
-        length = functools.partial(call_with, frozen(element_length_func))
+        function = StageFunction(element_length_func)
 
-        def keyed(element: Any) -> tuple[int, Any]:
+        def keyed(length: Callable[[Any], Any], element: Any) -> tuple[int, Any]:
             return bisect.bisect_right(bucket_boundaries, int(length(element))), element
 
         def padded(group: tuple[int, list[Any]]) -> Any:
             return elements.padded(group[1], padded_shapes, padding_values)
 
         def items() -> Items[Any]:
-            pairs, size_of = builtins.map(keyed, self._elements()), bucket_batch_sizes.__getitem__
+            pairs = builtins.map(functools.partial(keyed, function.caller()), self._elements())
+            size_of = bucket_batch_sizes.__getitem__
             return builtins.map(padded, streams.groups(pairs, size_of, drop_remainder))
 
         return self._derived(items, UNKNOWN_CARDINALITY, self.padded_batch(1, padded_shapes)._spec)
@@ -458,29 +460,29 @@ class Dataset(BaseDataset):
         """The elements of `reduce_func(key, window)`, for each window of elements with one key."""
         if (window_size is None) == (window_size_func is None):
             raise ValueError("give either `window_size` or `window_size_func`")
-        key_of, reduce = functools.partial(call_with, frozen(key_func)), frozen(reduce_func)
-        size_func = frozen(window_size_func or (lambda key: window_size))
+        functions = key_func, reduce_func, window_size_func or (lambda key: window_size)
+        keying, reducing, sizing = builtins.map(StageFunction, functions)
         stage = RandomStage(None, do_differ=True)
 
-        def keyed(element: Any) -> tuple[int, Any]:
+        def keyed(key_of: Callable[[Any], Any], element: Any) -> tuple[int, Any]:
             return int(key_of(element)), element
 
-        def reduced(group: tuple[int, list[Any]]) -> Dataset:
-            key, window = (
-                tg.asarray(group[0]),
-                Dataset(group[1].__iter__, len(group[1]), self._spec),
-            )
-            return _as_dataset(call_with(reduce, (key, window)))
+        def reduced(reduce: Callable[[Any], Any], group: tuple[int, list[Any]]) -> Dataset:
+            key, members = group
+            window = Dataset(members.__iter__, len(members), self._spec)
+            return _as_dataset(reduce((tg.asarray(key), window)))
 
         def items() -> Items[Any]:
-            pairs = builtins.map(keyed, self._elements())
+            pairs = builtins.map(functools.partial(keyed, keying.caller()), self._elements())
+            size_of = sizing.caller()
             groups = streams.groups(
-                pairs, lambda key: positive(size_func(tg.asarray(key)), "window_size")
+                pairs, lambda key: positive(size_of(tg.asarray(key)), "window_size")
             )
-            return streams.chained(_started(reduced, groups, stage))
+            reduce = functools.partial(reduced, reducing.caller())
+            return streams.chained(_started(reduce, groups, stage))
 
         def spec() -> Any:
-            return _common_spec(self._trials(lambda element: reduced((0, [element]))))
+            return _common_spec(self._trials(lambda x: reduced(reducing.caller(), (0, [x]))))
 
         return self._derived(items, UNKNOWN_CARDINALITY, spec, stage)
 
@@ -519,23 +521,21 @@ class Dataset(BaseDataset):
 
         Without `initial_dist`, the shares of the classes are estimated as they come.
         """
-        class_of, target = (
-            functools.partial(call_with, frozen(class_func)),
-            np.array(target_dist, float),
-        )
+        function, target = StageFunction(class_func), np.array(target_dist, float)
         known = None if initial_dist is None else np.array(initial_dist, float)
         stage = RandomStage(seed, do_differ=True)
 
-        def paired(element: Any) -> tuple[Any, Any]:
-            return normalised(class_of(element)), element
+        def pairing() -> Callable[[Any], tuple[Any, Any]]:
+            class_of = function.caller()
+            return lambda element: (normalised(class_of(element)), element)
 
         def items() -> Items[Any]:
             is_accepted = sampling.acceptor(target, known, stage.generator())
-            pairs = builtins.map(paired, self._elements())
+            pairs = builtins.map(pairing(), self._elements())
             return builtins.filter(lambda pair: is_accepted(int(pair[0])), pairs)
 
         def spec() -> Any:
-            return elements.spec_of(self._trials(paired))
+            return elements.spec_of(self._trials(pairing()))
 
         return self._derived(items, UNKNOWN_CARDINALITY, spec, stage)
 
@@ -615,21 +615,14 @@ class Dataset(BaseDataset):
         )
 
     def cache(self, filename: str = "", name: str | None = None) -> Dataset:
-        """Keep the elements after the first whole pass: in memory, or on the disk of `filename`."""
-        kept: list[Iterable[Any]] = []
-        new_store: Callable[[], Any] = list
+        """Keep the elements of the first whole pass: in memory, or in a file, for later runs."""
         if filename:
-            from tigon.tf._data.caches import FileCache
+            from tigon.tf._data.file_caches import FileCache
 
-            new_store = functools.partial(FileCache, filename)
-
-        def items() -> Items[Any]:
-            if kept:
-                return iter(kept[0])
-            store = new_store()
-            return streams.recorded(self._items(), store.append, lambda: kept.append(store))
-
-        return self._rearranged(items, self._count)
+            in_file = FileCache(self._elements, self._spec, filename)
+            return self._derived(in_file.items, self._count, self._spec)
+        cache = MemoryCache(self._items, self._spec)
+        return self._rearranged(cache.items, self._count, cache)
 
     def prefetch(self, buffer_size: SizeLike, name: str | None = None) -> Dataset:
         """The same elements, of which another thread makes so many ahead."""
@@ -658,16 +651,16 @@ class Dataset(BaseDataset):
 
         By default that is two datasets, where TensorFlow takes as many as the machine has cores.
         """
-        function, stage = frozen(map_func), RandomStage(None, do_differ=True)
+        function, stage = StageFunction(map_func), RandomStage(None, do_differ=True)
         width = 2 if cycle_length in (None, AUTOTUNE) else positive(cycle_length, "cycle_length")
         block = 1 if block_length is None else positive(block_length, "block_length")
 
         def items() -> Items[Any]:
-            inners = _started(current_run().caller(function), self._elements(), stage)
+            inners = _started(function.caller(), self._elements(), stage)
             return streams.interleaved(inners, width, block)
 
         def spec() -> Any:
-            return _common_spec(self._trials(lambda x: _as_dataset(call_with(function, x))))
+            return _common_spec(self._trials(lambda x: _as_dataset(function.caller()(x))))
 
         return self._derived(items, UNKNOWN_CARDINALITY, spec, stage)
 
@@ -703,10 +696,10 @@ class Dataset(BaseDataset):
         self, initial_state: Any, scan_func: Callable[..., Any], name: str | None = None
     ) -> Dataset:
         """Each `output` of `state, output = scan_func(state, element)`."""
-        start, function = normalised(initial_state), frozen(scan_func)
+        start, function = normalised(initial_state), StageFunction(scan_func)
 
         def outputs(source: Iterable[Any]) -> Items[Any]:
-            state, call = start, current_run().caller(function)
+            state, call = start, function.caller()
 
             def step(element: Any) -> Any:
                 nonlocal state

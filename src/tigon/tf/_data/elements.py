@@ -63,7 +63,8 @@ def as_numpy(x: Any) -> Any:
     return None if x is None else x._numpy()[()]
 
 
-def _noted(row: Any) -> Any:
+def noted_row(row: Any) -> Any:
+    """Note that this is a row of a ragged tensor."""
     _ragged_rows[id(row)] = row
     return row
 
@@ -84,7 +85,7 @@ def rows_of(element: Any) -> Iterator[Any]:
 
 def _rows_of_leaf(x: Any) -> list[Any]:
     if isinstance(x, Composite):
-        return list(map(_noted, x._rows()))
+        return list(map(noted_row, x._rows()))
     if not (array := x._numpy()).ndim:
         raise ValueError("a scalar has no rows")
     return [from_array(array[row, ...]) for row in range(len(array))]
@@ -200,7 +201,7 @@ def signature(specs: Any, dtypes: Any, shapes: Any) -> Any:
 
 def _converted(value: Any, spec: Any) -> Any:
     if isinstance(spec, RaggedTensorSpec):
-        return _noted(spec._fitted(value, "it"))
+        return noted_row(spec._fitted(value, "it"))
     if spec._is_for_host():
         return spec._fitted(value, "it")
     array = np.array(value, spec.dtype)

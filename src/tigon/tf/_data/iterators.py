@@ -15,6 +15,7 @@ from tigon.core.dispatch import EAGER
 from tigon.core.tensor import wrap
 from tigon.tf._checkpoint.saved import Path
 from tigon.tf._checkpoint.tracking import Trackable
+from tigon.tf._data.caches import MemoryCache
 from tigon.tf._data.elements import as_numpy
 from tigon.tf._data.runs import RandomStage, Run
 from tigon.tf._ops.runtime import require_eager
@@ -42,22 +43,28 @@ class _Epochs:
 
 
 class Iterator(Trackable):
-    """One pass over a dataset. A checkpoint saves its keys, and how many elements it has given."""
+    """One pass over a dataset. A checkpoint saves its keys, its caches and its position."""
 
     def __init__(
         self,
         start: Callable[[], Items[Any]],
         spec: Callable[[], Any],
-        stages: Sequence[RandomStage],
+        stages: Sequence[RandomStage | MemoryCache],
     ) -> None:
         self.__tigon_staged__()
-        self._start, self._spec, self._epochs = start, spec, _Epochs(stages)
+        self._start, self._spec = start, spec
+        self._epochs = _Epochs([stage for stage in stages if isinstance(stage, RandomStage)])
+        self._caches = [stage for stage in stages if isinstance(stage, MemoryCache)]
+        self._cache_restores = self._count_cache_restores()
         self._elements = self._epochs.run.start(start)
         self._count, self._position = 0, tg.Variable(np.int64(0), trainable=False)
 
     def _tracked(self) -> dict[Path, Any]:
         is_random = bool(self._epochs.run.epochs)
         return super()._tracked() | ({("_epochs",): self._epochs.variable} if is_random else {})
+
+    def _count_cache_restores(self) -> int:
+        return sum(cache.restore_count for cache in self._caches)
 
     def __tigon_staged__(self) -> None:
         require_eager("iterates over a Dataset")
@@ -69,7 +76,9 @@ class Iterator(Trackable):
         """The next element."""
         self.__tigon_staged__()
         position = int(EAGER.read(self._position))
-        if position < self._count or self._epochs.is_restored():
+        has_new_caches = self._caches and self._count_cache_restores() != self._cache_restores
+        if position < self._count or self._epochs.is_restored() or has_new_caches:
+            self._cache_restores = self._count_cache_restores()
             self._epochs.resume()
             self._elements, self._count = self._epochs.run.start(self._start), 0
         if position != self._count:

@@ -28,8 +28,9 @@ from tigon.tf._data.elements import call_with, normalised
 from tigon.tf._data.freezing import freeze
 from tigon.tf._data.host_calls import HostCalls
 from tigon.tf._data.rows import ArrayRows, RowFormat
+from tigon.tf._data.runs import current_run
 from tigon.tf._ops.host import HostValue
-from tigon.tf._ops.seed_counters import as_member, call_counter, with_state
+from tigon.tf._ops.seed_counters import as_member, call_counter, call_states, global_key, with_state
 from tigon.transforms.effects import is_raise
 
 # Work is counted in the numbers that have gone in, and not in seconds, so that runs repeat exactly.
@@ -104,6 +105,7 @@ class Mapper:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self._writes_objects, self._calls_python = freeze(function)
+        self._start = global_key()
         self._work = 0
         self._survey: _Survey | None = None
         self._host_calls: HostCalls | None = None
@@ -123,6 +125,10 @@ class Mapper:
         is_known = self._staged is None or self._has_effects is not None
         return self._calls_python or (is_known and not self._writes_objects)
 
+    def numbered(self, items: Iterator[Any]) -> Iterator[Numbered]:
+        """Each item of a pass that is starting, after the state for its call."""
+        return zip(call_states(self._start, current_run().salt), items, strict=False)
+
     def __call__(self, numbered: Numbered) -> Any:
         return self.prepare(numbered)()
 
@@ -130,9 +136,9 @@ class Mapper:
         """Choose how to run the element. What this gives may be called in another thread."""
         state, element = numbered
         if self._survey is None:
-            return functools.partial(with_state, state, self._run_first, element)
+            return functools.partial(with_state, self._start, state, self._run_first, element)
         self._count(element)
-        return functools.partial(with_state, state, self._run, self._staged, element)
+        return functools.partial(with_state, self._start, state, self._run, self._staged, element)
 
     def _run_first(self, element: Any) -> Any:
         calls = HostCalls(element)
@@ -152,7 +158,7 @@ class Mapper:
     def _stage(self, backend: str) -> None:
         calls, whole = self._host_calls, self.function
         self._staged = _Staged(calls.remainder(whole) if calls else whole, whole, backend)
-        self._batched = tg.batch(_on_tuples(whole), backend=backend)
+        self._batched = tg.batch(_on_tuples(whole, bool(self._start)), backend=backend)
 
     def _count(self, element: Any) -> None:
         if self._work >= _WORK_BEFORE_COMPILING or self._staged is None:
@@ -201,7 +207,9 @@ class Mapper:
         """The results for rows in memory: many at a time where that is allowed, else by `each`.
 
         Drawing ahead is allowed only if the map `has_own_draws`, apart from the global ones.
+        Under a global seed, each map has.
         """
+        has_own_draws |= bool(self._start)
 
         def one(numbered: Numbered) -> Numbered:
             return numbered[0], rows.one(numbered[1])
@@ -242,9 +250,11 @@ class Mapper:
         return map(results.one, range(len(chunk)))
 
 
-def _on_tuples(function: Callable[..., Any]) -> Callable[[Any, Tensor], Any]:
+def _on_tuples(function: Callable[..., Any], has_global_seed: bool) -> Callable[[Any, Tensor], Any]:
     @forwarding
     def of_element(element: Any, state: Tensor) -> Any:
-        return normalised(as_member(state, call_with, function, element), is_result=True)
+        if has_global_seed:
+            generator.assign(state)
+        return normalised(as_member(lambda: state, call_with, function, element), is_result=True)
 
     return of_element

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 import tigon as tg
-from tigon.ops.random.prng import next_key
 from tigon.tf._data.elements import call_with
+from tigon.tf._data.freezing import frozen
 from tigon.tf._ops.runtime import require_eager
-from tigon.tf._ops.seed_counters import call_states, global_key, with_state
+from tigon.tf._ops.seed_counters import call_states, global_key, next_stage_key, with_state
 
 R = TypeVar("R")
 
@@ -32,7 +32,7 @@ class RandomStage:
     def __init__(self, seed: int | None, do_differ: bool) -> None:
         require_eager("makes a Dataset")
         if seed is None:
-            self._key = int(next_key())
+            self._key = next_stage_key()
         else:
             self._key = int(tg.random.key(operator.index(seed))) ^ global_key()
         self._epochs, self._do_differ = itertools.count(), do_differ
@@ -71,18 +71,22 @@ class Run(NamedTuple):
         salts = (hash((self.salt, number)) for number in itertools.count())
         return lambda items: Run(self.epochs, next(salts)).start(items)
 
-    def caller(self, function: Callable[..., Any]) -> Callable[[Any], Any]:
-        """Calls a function of the user's on the elements of one pass."""
-        states = call_states(self.salt)
-        return lambda element: with_state(next(states), call_with, function, element)
-
-    def numbered(self, items: Iterator[Any]) -> Iterator[tuple[int, Any]]:
-        """Each item after the state for its call."""
-        return zip(call_states(self.salt), items, strict=False)
-
 
 _run: ContextVar[Run | None] = ContextVar("tigon.tf.run", default=None)
 
 
 def current_run() -> Run:
     return _run.get() or Run({})
+
+
+class StageFunction:
+    """A function of the user's, with Python's state and the global seed as when it was given."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self._start = frozen(function), global_key()
+
+    def caller(self) -> Callable[[Any], Any]:
+        """Calls it on the elements of a pass that is starting."""
+        start, function = self._start, self._function
+        states = call_states(start, current_run().salt)
+        return lambda element: with_state(start, next(states), call_with, function, element)

@@ -21,7 +21,7 @@ from tigon.staging.python.calls import resolve
 from tigon.staging.trace.places import UNUSED
 from tigon.staging.values.operations import as_test, load
 from tigon.tf._ops.conversion import convert_to_tensor, sizes
-from tigon.tf._ops.seeds import is_in_pass, next_pass
+from tigon.tf._ops.seeds import is_in_pass, next_pass, on_each_row
 from tigon.tf.errors import InvalidArgumentError
 
 
@@ -111,9 +111,10 @@ def vectorized_map(
     fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop: bool = True, warn: bool = True
 ) -> Any:
     """`fn` on each row of `elems`, with the results stacked. This is `tigon.batch`."""
-    return tg.batch(lambda row: numbers_as_tensors(resolve(fn)(row)))(
-        tree.map_leaves(convert_to_tensor, elems)
-    )
+    rows = tree.map_leaves(convert_to_tensor, elems)
+    lengths = [x._shape[0] for x in tree.flatten(rows)[0] if x.ndim]
+    numbers = tg.arange(lengths[0] if lengths else 0)
+    return on_each_row(lambda row: numbers_as_tensors(resolve(fn)(row)), rows, numbers)
 
 
 def _checked(index: Any, size: Any) -> Any:

@@ -11,7 +11,7 @@ import functools
 import itertools
 import weakref
 from collections.abc import Callable, Hashable, Iterator
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,6 +22,7 @@ from tigon.core.tensor import Tensor, wrap
 from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.ops.random import prng
+from tigon.ops.random.generator import PrivateStream, current_stream, with_stream
 from tigon.staging.api.members import is_in_member
 
 R = TypeVar("R")
@@ -34,8 +35,10 @@ _start = 0
 _states: dict[Hashable, Tensor] = {}
 _calls = weakref.WeakKeyDictionary[Any, Iterator[int]]()
 _current_call: ContextVar[list[Any] | None] = ContextVar("tigon.tf.call_state", default=None)
-"""Holds the running call's state: an integer, until an op wants it."""
-_member_counter: ContextVar[Variable | None] = ContextVar("tigon.tf.member_counter", default=None)
+"""Holds the running call's state, an integer until an op wants it; and its global seed's key."""
+_member_counter: ContextVar[Callable[[], Variable] | None] = ContextVar(
+    "tigon.tf.member_counter", default=None
+)
 
 
 def restart(key: int) -> None:
@@ -46,12 +49,34 @@ def restart(key: int) -> None:
     _calls.clear()
 
 
-def global_key() -> int:
-    return _start
-
-
 def _as_tensor(state: int) -> Tensor:
     return wrap(np.array(state % 2**64, uint64))
+
+
+class _CallStream(PrivateStream):
+    """What ops with no `seed` draw from, in a function that TensorFlow traces under a global seed.
+
+    There it numbers them and seeds each with its number. So they start again as seeded ones do.
+    """
+
+    def __init__(self, state: int) -> None:
+        self.state, self.stage_count = _as_tensor(state), 0
+        outer = current_stream()
+        self.eager: PrivateStream | None = outer.eager if isinstance(outer, _CallStream) else outer
+
+
+def global_key() -> int:
+    """That of the global seed, which a dataset's function remembers from when it was given."""
+    held = _current_call.get()
+    return _start if held is None else held[1]
+
+
+def next_stage_key() -> int:
+    """For a stage with no `seed`. Under a global one, each call of a function makes it alike."""
+    if not isinstance(stream := current_stream(), _CallStream):
+        return int(prng.next_key())
+    stream.stage_count += 1
+    return hash((global_key(), stream.stage_count)) % 2**64
 
 
 class Counter(Variable):
@@ -116,30 +141,51 @@ def _advance(counter: Variable) -> Tensor:
     return state
 
 
-def next_key_of_call() -> Tensor:
+def counter_of_call() -> Variable:
     _CallCounter.is_used = True
     own = _member_counter.get()
-    return next_key(call_counter if own is None else own)
+    return call_counter if own is None else own()
 
 
-def as_member(state: Tensor, function: Callable[..., R], /, *args: Any) -> R:
-    """`with_state` for a member of a batch, which may assign only to a variable of its own."""
-    token = _member_counter.set(Variable(state, trainable=False))
+def next_key_of_call() -> Tensor:
+    return next_key(counter_of_call())
+
+
+def as_member(state: Callable[[], Tensor], function: Callable[..., R], /, *args: Any) -> R:
+    """`with_state` for a member of a batch, which may assign only to a variable of its own.
+
+    That is made only if an op wants it, but then as if here, outside any branch or loop.
+    """
+    make = functools.partial(copy_context().run, lambda: Variable(state(), trainable=False))
+    token = _member_counter.set(functools.cache(make))
     try:
         return function(*args)
     finally:
         _member_counter.reset(token)
 
 
-def call_states(salt: int = 0) -> Iterator[int]:
-    """The state for each call in turn. Those of one `salt` are alike."""
-    return itertools.count(hash((_start, salt)), _STEP_OF_A_CALL)
+def call_states(start: int, salt: int = 0) -> Iterator[int]:
+    """The state for each call in turn, under the global seed whose key is `start`."""
+    return itertools.count(hash((start, salt)), _STEP_OF_A_CALL)
 
 
-def with_state(state: int | None, function: Callable[..., R], /, *args: Any) -> R:
-    """Call a function with one of `call_states`, or with None as if outside any call."""
-    token = _current_call.set(None if state is None else [state])
+def with_state(start: int, state: int, function: Callable[..., R], /, *args: Any) -> R:
+    """Call a function with one of `call_states(start)`. Under a global seed it fixes all draws."""
+    token = _current_call.set([state, start])
     try:
+        if start:
+            return with_stream(_CallStream(state), function, *args)
+        return function(*args)
+    finally:
+        _current_call.reset(token)
+
+
+def outside_any_call(function: Callable[..., R], /, *args: Any) -> R:
+    """Call a function, whose ops draw as those of eager code do."""
+    token = _current_call.set(None)
+    try:
+        if isinstance(stream := current_stream(), _CallStream):
+            return with_stream(stream.eager, function, *args)
         return function(*args)
     finally:
         _current_call.reset(token)
@@ -149,7 +195,8 @@ def as_next_call(owner: object, function: Callable[..., R], /, *args: Any, **kwa
     """Call a function with the next of its `owner`'s states. Inside another call it shares that."""
     if _current_call.get() is not None:
         return function(*args, **kwargs)
-    token = _current_call.set([next(_calls.get(owner) or _calls.setdefault(owner, call_states()))])
+    states = _calls.get(owner) or _calls.setdefault(owner, call_states(_start))
+    token = _current_call.set([next(states), _start])
     try:
         return function(*args, **kwargs)
     finally:

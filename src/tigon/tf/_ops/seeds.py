@@ -10,19 +10,29 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Hashable
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import tigon as tg
-from tigon.core.dispatch import Handler, chain, handled_by
+from tigon.core.dispatch import Handler, chain, handled_by, is_staging
 from tigon.core.tensor import ArrayMethods, Tensor, row_hooks
 from tigon.core.variable import Variable
 from tigon.staging.control.branches import if_
 from tigon.staging.control.loops import trip_runners
 from tigon.staging.trace.regions import Region
 from tigon.tf._ops.conversion import convert_to_tensor
-from tigon.tf._ops.seed_counters import eager_counter, next_key, next_key_of_call, with_state
+from tigon.tf._ops.seed_counters import (
+    as_member,
+    call_states,
+    counter_of_call,
+    eager_counter,
+    global_key,
+    next_key,
+    next_key_of_call,
+    outside_any_call,
+    with_state,
+)
 
 R = TypeVar("R")
 
@@ -40,6 +50,10 @@ class _BranchKey:
         self._key.assign(key)
         self._is_taken.assign(True)
         return key
+
+    def peek(self, counter: Variable) -> Tensor:
+        """What `get` will give."""
+        return tg.where(self._is_taken, self._key, counter)
 
 
 @dataclass
@@ -80,11 +94,15 @@ def key_for(seed: Seed, *kind: Hashable) -> Tensor | None:
     if (current := _pass.get()) is None:
         number = seed if isinstance(seed, numbers.Integral) else None
         return tg.random.fold_in(next_key(eager_counter((number, *kind))), seed)
+    return tg.random.fold_in(_shared_key(current), seed)
+
+
+def _shared_key(current: _Pass) -> Tensor:
     if (owner := _owner()) not in current.keys:
         current.keys[owner] = next_key_of_call() if owner is chain.get().base else _BranchKey(owner)
     current.draws += 1
     shared = current.keys[owner]
-    return tg.random.fold_in(shared.get() if isinstance(shared, _BranchKey) else shared, seed)
+    return shared.get() if isinstance(shared, _BranchKey) else shared
 
 
 def _owner() -> Handler:
@@ -115,9 +133,37 @@ def outside_any_pass(function: Callable[..., R], /, *args: Any) -> R:
     """Call a function that TensorFlow would run eagerly."""
     token = _pass.set(None)
     try:
-        return with_state(None, function, *args)
+        return outside_any_call(function, *args)
     finally:
         _pass.reset(token)
+
+
+def on_each_row(function: Callable[[Any], Any], rows: Any, numbers: Tensor) -> Any:
+    """`tigon.batch`, in which each row's seeded ops draw from this pass's key and its number.
+
+    In eager code TensorFlow traces a new function each time, so each call starts from the same.
+    """
+    if (current := _pass.get()) is None:
+        args = on_each_row, function, rows, numbers
+        if is_staging():
+            return as_one_pass(*args)
+        return with_state(start := global_key(), next(call_states(start)), as_one_pass, *args)
+    here, shared, has_drawn = copy_context(), current.keys.get(_owner()), False
+
+    def state(number: Tensor) -> Tensor:
+        nonlocal has_drawn
+        has_drawn, key, counter = True, shared, here.run(counter_of_call)
+        if not isinstance(key, Tensor):
+            key = counter.value() if key is None else key.peek(counter)
+        return tg.random.fold_in(tg.random.split(key, 1)[0], number)
+
+    def member(row: Any, number: Tensor) -> Any:
+        return as_member(lambda: state(number), as_one_pass, function, row)
+
+    results = tg.batch(member)(rows, numbers)
+    if has_drawn:  # The members could only look at the key, since taking it assigns to the counter.
+        _shared_key(current)
+    return results
 
 
 def is_in_pass() -> bool:
