@@ -339,6 +339,19 @@ def test_a_seeded_op_in_a_loop_of_a_vectorized_map_draws_for_each_row_and_trip()
     assert distinct([*draws(), *draws()]) == 6 and distinct([*staged(), *staged()]) == 12
 
 
+def test_a_seeded_vectorized_map_draws_for_each_member_of_a_batch_and_element_of_a_dataset():
+    tf = tigon.tf
+
+    def draws(x):
+        return tf.vectorized_map(lambda x: x + tf.random.uniform([2], seed=1), x)
+
+    zeros = tf.zeros([80, 3])
+    data = tf.data.Dataset.from_tensor_slices(zeros).map(draws)
+    assert distinct(tf.function(tigon.batch(draws))(zeros)) == distinct([*data, *data]) == 80
+    any_length = tf.function(draws, [tf.TensorSpec([None])])
+    assert distinct([*any_length(zeros[0]), *any_length(zeros[:, 0])]) == 83
+
+
 STAGES = {
     "map": lambda data, draw: data.map(draw),
     "map of a stream": lambda data, draw: data.filter(lambda n: n >= 0).map(draw),

@@ -22,7 +22,7 @@ from tigon.core.tensor import Tensor, wrap
 from tigon.core.types import TensorType
 from tigon.core.variable import Variable
 from tigon.ops.random import prng
-from tigon.ops.random.generator import PrivateStream, current_stream, with_stream
+from tigon.ops.random.generator import PrivateStream, current_stream, generator, with_stream
 from tigon.staging.api.members import is_in_member
 
 R = TypeVar("R")
@@ -143,8 +143,9 @@ def _advance(counter: Variable) -> Tensor:
 
 def counter_of_call() -> Variable:
     _CallCounter.is_used = True
-    own = _member_counter.get()
-    return call_counter if own is None else own()
+    if (own := _member_counter.get()) is not None:
+        return own()
+    return generator if is_in_member() else call_counter
 
 
 def next_key_of_call() -> Tensor:
