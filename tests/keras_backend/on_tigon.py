@@ -294,6 +294,29 @@ def test_a_callback_never_sees_none_for_a_size(stage):
     assert getattr(converted, "trace_count", 3) == 3
 
 
+@pytest.mark.parametrize("seed", [None, 1])
+def test_weights_that_are_drawn_while_a_model_is_built_are_not_drawn_again(seed):
+    class Drawn(layers.Layer):
+        def build(self, shape):
+            self.w = tf.Variable(tf.random.normal([3, 3], seed=seed))
+
+        def call(self, x):
+            return x @ self.w
+
+    class Pair(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = Drawn(), Drawn()
+
+        def call(self, x):
+            return self.second(self.first(x))
+
+    models = Pair(), Pair()
+    for model in models:
+        model(X)
+    assert len({float(layer.w[0, 0]) for model in models for layer in model.layers}) == 4
+
+
 def test_inherited_methods_that_are_called_by_name_keep_their_trace():
     dense, mean = type("Own", (layers.Dense,), {})(1), type("Own", (keras.metrics.Mean,), {})()
     dense(X)

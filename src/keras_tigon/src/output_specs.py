@@ -19,8 +19,10 @@ from keras_tigon.src.tensors import as_dtype
 from tigon import Tensor, tf
 from tigon.core.dispatch import EAGER, handled_by
 from tigon.core.observers import Link, Observer
+from tigon.ops.random.generator import generator
 from tigon.tf._ops.host import as_trial
 from tigon.tf._ops.runtime import require_eager
+from tigon.tf._ops.seed_counters import Counter
 
 # Each trial has a size for an open first axis, and one for any other open axis. A result's
 # dimension is open if it differs between the trials.
@@ -28,14 +30,18 @@ _TRIALS = ((2, 64), (3, 96))
 
 
 class _Rehearsal(Link):
-    """Notes assignments to variables that are not Keras's, so that they can be undone."""
+    """Notes assignments to variables that are not Keras's, so that they can be undone.
+
+    Draws are not: a layer that is built may keep them, and the next one would get the same.
+    """
 
     def __init__(self) -> None:
         super().__init__(EAGER, Observer())
         self.before: dict[tg.Variable, Tensor] = {}
 
     def write(self, variable: tg.Variable, value: Tensor) -> None:
-        self.before.setdefault(variable, variable._value)
+        if variable is not generator and not isinstance(variable, Counter):
+            self.before.setdefault(variable, variable._value)
         super().write(variable, value)
 
 
