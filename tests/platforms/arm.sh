@@ -5,6 +5,7 @@ set -eu
 source "$(dirname "$0")/common.sh"
 home=$platforms/arm
 root=$home/root
+packages+=(typer)
 
 unpack_python() {
     # With lists of its own, apt needs no rights and leaves the system as it is.

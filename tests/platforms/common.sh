@@ -2,9 +2,9 @@
 checkout=$(realpath "$(dirname "$0")/../..")
 platforms=$(realpath -m "${PLATFORMS:-$checkout/.venv-platforms}")
 python=${PYTHON:-python3}
-packages=(llvmlite numpy packaging pathspec platformdirs protobuf rich typer
-    colorama mpmath pytest scipy)
+packages=(llvmlite numpy packaging pathspec platformdirs protobuf rich colorama mpmath pytest scipy)
 
+unlocked=()
 unset PYTHONDONTWRITEBYTECODE
 
 # It saves time if this Python is 3.11 too, and else does no harm.
@@ -14,9 +14,12 @@ require() {
     command -v "$1" >/dev/null || { echo "error: there is no $1; install $2" >&2; exit 2; }
 }
 
+# Without their markers, since pip would judge those by the Python that runs it.
 locked_versions() {
     local IFS='|'
-    grep -E "^(${packages[*]})==" "$checkout/requirements.lock"
+    grep -E "^(${packages[*]})==" "$checkout/requirements.lock" |
+        grep -v "python_full_version >=" | cut -d ';' -f 1
+    printf '%s\n' "${unlocked[@]}"
 }
 
 is_ready() { locked_versions | cmp -s - "$1/ready"; }
@@ -26,9 +29,6 @@ mark_ready() { locked_versions >"$1/ready"; }
 install_wheels() {
     local folder=$1
     shift
-    # pip would choose among the lock's lines by the Python that runs it.
-    grep -v "python_full_version >=" "$checkout/requirements.lock" | cut -d ';' -f 1 |
-        "$python" -m pip install -q --upgrade --no-warn-conflicts --target "$folder" \
-            "${@/#/--platform=}" --python-version 3.11 --only-binary :all: \
-            -c /dev/stdin "${packages[@]}"
+    locked_versions | "$python" -m pip install -q --upgrade --no-warn-conflicts --target "$folder" \
+        "${@/#/--platform=}" --python-version 3.11 --only-binary :all: -r /dev/stdin
 }

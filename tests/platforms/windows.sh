@@ -4,6 +4,7 @@
 set -eu -o pipefail
 source "$(dirname "$0")/common.sh"
 home=$platforms/windows
+unlocked=(typer==0.16.0 click==8.2.1) # A later typer needs pydantic, which Wine 8 cannot load.
 export WINEPREFIX=$home/wine WINEDEBUG=-all
 # No .NET, browser or debugger's window, and Microsoft's own C library in place of Wine's.
 export WINEDLLOVERRIDES="mscoree,mshtml,winedbg.exe=;ucrtbase=n,b"

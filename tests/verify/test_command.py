@@ -273,9 +273,9 @@ def test_ctrl_c_leaves_nothing_behind(project, tmp_path_factory, number):
 
 # Ctrl-C reaches a program from its console, which a test has not got. So this raises the signal.
 INTERRUPTING_ITSELF = """\
-import signal, threading
+import os, signal, threading
 from tigon.cli import main
-threading.Thread(target=lambda: signal.raise_signal(int(input())), daemon=True).start()
+threading.Thread(target=lambda: signal.raise_signal(int(os.read(0, 9))), daemon=True).start()
 main()
 """
 
