@@ -27,10 +27,14 @@ BY_PYTHON = """
     choice(3, 2, False, [0.2, 0.5, 0.3])
 """
 INTEGERS = (
-    "{0}(10); {0}(-3, i + 5, 3); {0}(1); {0}(2**40); {0}([1, 2], 2**32 + 1); {0}(-2**63, 2**63 - 1)"
+    "{0}(10); {0}(-3, i + 5, 3); {0}(1); "
+    "{0}(2**40{1}); {0}([1, 2], 2**32 + 1{1}); {0}(-2**63, 2**63 - 1{1})"
 )
-OF_GENERATOR = f"{INTEGERS.format('integers')}; integers(1, 6, endpoint=True)"
-OF_LEGACY = f"{INTEGERS.format('randint')}; rand(); rand(2, 2); randn(); randn(3); random_sample()"
+WIDE = "" if np.dtype("long") == np.int64 else ", dtype=np.int64"  # Windows has to be asked.
+OF_GENERATOR = f"{INTEGERS.format('integers', '')}; integers(1, 6, endpoint=True)"
+OF_LEGACY = (
+    f"{INTEGERS.format('randint', WIDE)}; rand(); rand(2, 2); randn(); randn(3); random_sample()"
+)
 OF_PYTHON = """
     random(); uniform(1, x); randint(1, 6); randrange(2**40); randrange(i + 1); expovariate(x)
     gauss(x, 2)
@@ -113,6 +117,24 @@ def test_each_draw_gives_the_plain_numbers(make, compiled, others, backend):
             assert state_of(ours) == state_of(plain)
         if backend == "native":
             assert ("calls into Python: draw" in staged.explain()) == (calls is others)
+
+
+def test_legacy_whole_numbers_are_c_longs():
+    def f(rng, n):
+        counts = rng.poisson(n, 2), rng.binomial(n, 0.5, 2), rng.zipf(n, 2)
+        picks = rng.choice(n, 2), rng.choice(n, 2, False), rng.choice(2, 3, p=[0.5, 0.5])
+        picks += (rng.permutation(n),)
+        return rng.randint(n, size=2), rng.multinomial(n, [0.5, 0.5]), *counts, *picks
+
+    def randint(rng, high):
+        return rng.randint(high)
+
+    plain, ours = np.random.RandomState(0), np.random.RandomState(0)
+    for got, expected in zip(tg.function(f)(ours, tg.asarray(5)), f(plain, 5), strict=True):
+        np.testing.assert_array_equal(got.numpy(), expected, strict=True)
+    if WIDE:
+        with pytest.raises(ValueError, match="high is out of bounds for int32"):
+            tg.function(randint)(ours, tg.asarray(2**40))
 
 
 @pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])

@@ -34,6 +34,7 @@ from tigon.ops.random.streams import Draw, StreamKind, draw_p
 
 _MAX_POISSON_MEAN = 2**63 - 10 * math.sqrt(2**63)
 _SUM_TOLERANCE = math.sqrt(np.finfo(float64).eps)
+_LONG = np.dtype(np.dtype("long").str)  # C's, which has 32 bits on Windows.
 
 # NumPy checks the parameters of these.
 _REAL_DRAWS = {
@@ -87,6 +88,11 @@ class Stream:
         operands = [reshape(x, ()) for x in parameters]
         return self._take(Draw(self._kind, method, dtype, None), (), *operands)._with_weak(True)
 
+    def _typed(self, drawn: Tensor) -> Tensor:
+        """Whole numbers are drawn as int64, but `RandomState` gives them as `long`."""
+        is_narrower = self._kind.interface == "RandomState" and drawn.dtype == int64 != _LONG
+        return asarray(drawn, _LONG) if is_narrower else drawn
+
 
 def _real(x: Any) -> Tensor:
     return storable(asarray(x), float64, "draw")
@@ -124,6 +130,12 @@ def _check_positive(name: str, x: Tensor) -> None:
     raise_if(x <= 0, ValueError(f"{name} <= 0"))
 
 
+def _check_fits_long(low: Any, high: Any) -> None:
+    limits = np.iinfo(_LONG)
+    raise_if(_whole(low) < limits.min, ValueError(f"low is out of bounds for {_LONG}"))
+    raise_if(_whole(high) > limits.max + 1, ValueError(f"high is out of bounds for {_LONG}"))
+
+
 def _checked_by_numpy(method: str, names: str, gives: DType) -> Callable[..., Tensor]:
     listed = [
         inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names.split()
@@ -135,9 +147,8 @@ def _checked_by_numpy(method: str, names: str, gives: DType) -> Callable[..., Te
     def draw(self: Stream, /, *args: Any, **kwargs: Any) -> Tensor:
         given = signature.bind(*args, **kwargs).arguments
         size, parameters = given.pop("size", None), list(map(_real, given.values()))
-        return _as_drawn(
-            self._each(method, _shape(size, *parameters), *parameters, gives=gives), size
-        )
+        drawn = self._each(method, _shape(size, *parameters), *parameters, gives=gives)
+        return _as_drawn(self._typed(drawn), size)
 
     return draw
 
@@ -226,9 +237,8 @@ class _NumpyStream(Stream):
         return self._standard("standard_t", size, float64, freedom)
 
     def _counts(self, method: str, size: Any, *parameters: Tensor) -> Tensor:
-        return _as_drawn(
-            self._each(method, _shape(size, *parameters), *parameters, gives=int64), size
-        )
+        drawn = self._each(method, _shape(size, *parameters), *parameters, gives=int64)
+        return _as_drawn(self._typed(drawn), size)
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Tensor:
         raise_if(~((mean := _real(lam)) >= 0), ValueError("lam < 0 or lam is NaN"))
@@ -268,7 +278,7 @@ class _NumpyStream(Stream):
     ) -> Tensor:
         leading = () if size is None else as_shape(size)
         call = Draw(self._kind, method, gives, len(leading))
-        return self._take(call, (*leading, length), *parameters)
+        return self._typed(self._take(call, (*leading, length), *parameters))
 
     def dirichlet(self, alpha: Any, size: Any = None) -> Tensor:
         return self._vectors("dirichlet", size, float64, _real(alpha), length=_real(alpha).size)
@@ -293,7 +303,7 @@ class _NumpyStream(Stream):
         else:
             count = maximum(items, 0) if isinstance(x, Tensor) else max(x, 0)
         order = self._take(Draw(self._kind, "permutation", int64, None), [count], _whole(count))
-        return take(items, order, axis) if items.ndim else order
+        return take(items, order, axis) if items.ndim else self._typed(order)
 
     def choice(
         self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0
@@ -323,7 +333,7 @@ class _NumpyStream(Stream):
             )
         else:
             index = self._integers(count, None, shape)
-        return take(items, index, axis) if items.ndim else _as_drawn(index, size)
+        return take(items, index, axis) if items.ndim else _as_drawn(self._typed(index), size)
 
 
 def _distribution(p: Tensor, count: Tensor) -> Tensor:
@@ -365,8 +375,11 @@ class _RandomStateStream(_NumpyStream):
         return self.standard_normal(shape or None)
 
     def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Tensor:
-        drawn = self._integers(low, high, size, dtype)
-        return _as_drawn(drawn, size) if dtype is int else drawn
+        if dtype is not int:
+            return self._integers(low, high, size, dtype)
+        if int64 != _LONG:
+            _check_fits_long(*((0, low) if high is None else (low, high)))
+        return _as_drawn(self._typed(self._integers(low, high, size)), size)
 
     def seed(self, seed: Any) -> None:
         self._take(Draw(self._kind, "seed", int64, None), (), asarray(seed))

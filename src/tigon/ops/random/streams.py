@@ -178,6 +178,8 @@ def _draw(state: Array, *operands: Array, call: Draw, sizes: Shape) -> tuple[Arr
         options["size"] = shape[: call.size_rank]
     if call.last_keyword is not None:
         options[call.last_keyword] = parameters.pop()
+    if call.method == "randint":
+        options["dtype"] = call.dtype  # Its default differs by system.
     draw = operator.methodcaller(call.method, *parameters, **options)
     state, drawn = _scratch.run(call.kind, state, draw)
     return state, np.asarray(0 if drawn is None else drawn, call.dtype)
