@@ -93,7 +93,7 @@ def test_fix_writes_to_a_module_whose_bytecode_is_cached(project):
     assert result.exit_code == 0
     heading, row = result.stdout.splitlines()[:2]
     assert heading.split()[:4] == ["Function", "Verdict", "Calls", "Traces"]
-    assert row.split()[:5] == ["pkg/model.py:3", "step", "verified", "20", "1"]
+    assert row.split()[:5] == [f"pkg{os.sep}model.py:3", "step", "verified", "20", "1"]
     assert "Wrote 1 change to 1 file" in result.stdout
     assert (Path("pkg/model.py").read_text(), Path("pkg/train.py").read_text()) == (STAGED, main)
     assert cached.read_bytes() == code

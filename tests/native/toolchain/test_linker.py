@@ -6,6 +6,7 @@ from pathlib import Path
 import llvmlite.binding as llvm
 import pytest
 from native.scripts import run_script
+from platforms.marks import needs_linux
 
 from tigon.backends.native.toolchain import binding, jit, linker
 from tigon.backends.native.toolchain.ir_builder import WORD, Module
@@ -47,7 +48,7 @@ def test_a_missing_symbol_raises():
         jit.link(calling("tigon_no_such_function"), ["entry"])
 
 
-@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it reads Linux's memory map")
+@needs_linux
 def test_code_is_unloaded_with_its_addresses():
     def is_executable(address):
         for line in Path("/proc/self/maps").read_text().splitlines():
