@@ -15,9 +15,11 @@ from tigon.backends.native import executable
 from tigon.backends.native.emit.abi import CHECKED_SIDE
 from tigon.backends.native.emit.vecmath.table import FUNCTIONS
 from tigon.backends.native.entry import generate
+from tigon.backends.native.lower.kernels.lanewise import add, multiply
 from tigon.backends.native.pipeline import pipeline_for
 from tigon.backends.native.runtime.python import process
 from tigon.backends.native.toolchain import binding, machine_code
+from tigon.backends.native.toolchain.ir_builder import F32, Module, Type
 from tigon.backends.native.toolchain.target import describe_cpu, host_target
 
 AVX512 = frozenset({"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"})
@@ -170,6 +172,17 @@ def test_one_process_runs_code_for_two_targets(name, monkeypatch):
 
 def test_the_runtime_compiles(other_machine):
     compile_for(other_machine, process.runtime_module(TARGETS[other_machine]), optimised=False)
+
+
+@pytest.mark.parametrize("lanes", [1, 4])
+@pytest.mark.parametrize("fuses", [True, False])
+def test_a_rounded_product_is_not_fused(other_machine, fuses, lanes):
+    module, type = Module(TARGETS[other_machine]), Type(F32, lanes)
+    with module.function("entry", type, [type] * 3, exported=True) as code:
+        a, b, c = code.parameters
+        code.ret(add(multiply(a, b) if fuses else a * b, c))
+    assembly = assembly_for(module.target, str(module))
+    assert ("fmadd" in assembly or "fmla" in assembly) == fuses
 
 
 def test_the_widest_registers_are_used(other_machine, monkeypatch):

@@ -197,6 +197,17 @@ class Val:
             return left.widened().binary(opcode, other.splat(lanes).widened()).narrowed()
         return self.code.pure(left.type, f"{opcode} {left}, {other.splat(lanes).ref}")
 
+    def contracting(self, opcode: str, other: Val) -> Val:
+        """A float product, sum or difference. Only those made here fuse with each other."""
+        code, is_product = self.code, opcode == "fmul"
+        has_product = not code.fusible_products.isdisjoint((self.ref, other.ref))
+        if code.target.fuses_unmarked_products and not (is_product or has_product):
+            return self.binary(opcode, other)
+        result = self.binary(f"{opcode} contract", other)
+        if is_product:
+            code.fusible_products.add(result.ref)
+        return result
+
     def widened(self) -> Val:
         """A mask as `code.mask_type`, with all bits set in the lanes that are true."""
         code, type = self.code, self.code.mask_type
@@ -418,6 +429,7 @@ class Code:
         self._lines: list[str] = []
         self._names = 0
         self._known: dict[Hashable, Any] = {}
+        self.fusible_products: set[str] = set()
         self.has_scalar_loops = False
         """If so, LLVM's whole pipeline is run on it."""
         self._wide_ops = 0

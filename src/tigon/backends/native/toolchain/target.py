@@ -19,6 +19,8 @@ _SSE = frozenset(
 _AVX2 = _SSE | {"avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe", "xsave"}
 _ISA_LEVELS = {"sse": _SSE, "avx2": _AVX2, "avx512": None}
 
+_AARCH64 = "aarch64", "arm64"  # How its triples begin.
+
 
 class Target(NamedTuple):
     """A CPU, in LLVM's names, and the registers and caches to plan for. `describe_cpu` makes one.
@@ -75,6 +77,11 @@ class Target(NamedTuple):
         """Whether an instruction gives `a * b + c`, rounded once."""
         return "fma" in self.features or not self.triple.startswith("x86")
 
+    @property
+    def fuses_unmarked_products(self) -> bool:
+        """Whether LLVM fuses a sum that is marked `contract` even with a product that is not."""
+        return self.triple.startswith(_AARCH64)
+
     def lanes(self, dtype: np.dtype[Any]) -> int:
         """How many elements fill a vector register."""
         return self.vector_bytes // dtype.itemsize
@@ -97,7 +104,7 @@ def describe_cpu(
     elif "avx2" in features:
         vector_bytes, registers = 32, 16
     else:  # AArch64 is known by its triple, since LLVM lists no features on Apple silicon.
-        vector_bytes, registers = 16, 32 if triple.startswith(("aarch64", "arm64")) else 16
+        vector_bytes, registers = 16, 32 if triple.startswith(_AARCH64) else 16
     return Target(triple, cpu, features, absent, vector_bytes, registers)
 
 

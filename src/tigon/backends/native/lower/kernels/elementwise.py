@@ -89,7 +89,7 @@ def _elementwise(frame: Frame, node: Node, *inputs: NativeArray) -> Any:
     if node.notes.get("in_any_order"):  # A term of a loop's sum, which LLVM may then vectorise.
         opcode = "fadd" if node.primitive.name == "add" else "fsub"
         left, right = map(scalar, inputs)
-        return Registers((), left.binary(f"{opcode} reassoc contract", right))
+        return Registers((), left.contracting(f"{opcode} reassoc", right))
     return _map(frame, node.outputs[0].type, partial(operate, frame, node.primitive.name), inputs)
 
 

@@ -22,8 +22,13 @@ from tigon.ops.random.threefry import encrypt
 
 def _contracting(integer: str, floating: str, boolean: str) -> Callable[[Val, Val], Val]:
     """A product and a sum may fuse, and then round once."""
-    opcodes = {"b": boolean, "f": f"{floating} contract"}
-    return lambda a, b: a.binary(opcodes.get(a.dtype.kind, integer), b)
+
+    def apply(a: Val, b: Val) -> Val:
+        if a.dtype.kind == "f":
+            return a.contracting(floating, b)
+        return a.binary(boolean if a.dtype.kind == "b" else integer, b)
+
+    return apply
 
 
 def _part_by_part(operation: Callable[..., Val]) -> Callable[..., Val]:
