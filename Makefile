@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-network lint wheel api docs pictures bench lock
+.PHONY: demo test test-network test-windows test-arm lint wheel api docs pictures bench lock
 
 demo: .venv/ready
 	$(BIN)/python examples/wave.py
@@ -13,6 +13,12 @@ test: .venv/tools
 # Puts a Dask cluster in network namespaces, and cuts its links. Skipped without root and iproute2.
 test-network: .venv/tools
 	TIGON_NETWORK=1 $(BIN)/python -m pytest -q -rs tests/backends/cluster/test_cut_links.py
+
+# Each sets up an emulated Python in PLATFORMS, and runs the tests that its list names. To run
+# others, give for example TESTS=tests/native. See docs/reference/platforms.md.
+test-windows test-arm: test-%:
+	PYTHON=$(PYTHON) tests/platforms/$*.sh -m pytest -p platforms.sampling \
+		$(or $(TESTS),@tests/platforms/$*.txt) $(ARGS)
 
 lint: .venv/tools
 	$(BIN)/ruff check .

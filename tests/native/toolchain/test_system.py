@@ -101,3 +101,12 @@ def test_a_worker_has_it_where_threads_get_little_by_default(tmp_path):
     threading.stack_size(16 << 20)  # As CPython does on macOS.
     """
     assert run_script(tmp_path, script + HUNGRY_HOST_CALLS, TIGON_NUM_THREADS="3") == "-1000.0\n"
+
+
+def test_checked_memory(tmp_path):
+    """It maps and protects pages, of which an empty array has none."""
+    script = """
+    f = tg.function(lambda x: tg.cumulative_sum(x + 1).sum(), [tg.TensorSpec([None])])
+    print(f(np.zeros(0)), f(np.zeros(1000)))
+    """
+    assert run_script(tmp_path, script, TIGON_CHECK_MEMORY="end") == "0.0 500500.0\n"
