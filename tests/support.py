@@ -2,10 +2,12 @@
 
 import itertools
 import os
+import re
 import sys
 from importlib.util import find_spec
 
 import numpy as np
+import pytest
 
 import tigon as tg
 from tigon.core import tree
@@ -25,6 +27,13 @@ def assert_close(got, expected, rtol=1e-10, atol=1e-12):
             continue
         assert np.shape(a) == np.shape(b)
         np.testing.assert_allclose(np.asarray(a), np.asarray(b), rtol=rtol, atol=atol)
+
+
+def domain_error(function, *args):
+    """Expects the error of this call to `math`, in Python's words up to the number that it got."""
+    with pytest.raises(ValueError) as plain:
+        function(*args)
+    return pytest.raises(ValueError, match=re.escape(str(plain.value).partition(", got")[0]))
 
 
 def one_by_one(f, *columns):

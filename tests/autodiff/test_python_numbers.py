@@ -8,7 +8,7 @@ from math import exp
 
 import numpy as np
 import pytest
-from support import assert_close
+from support import assert_close, domain_error
 
 import tigon as tg
 import tigon.tf as tf
@@ -96,7 +96,7 @@ def test_second_derivatives_batches_and_dtypes():
     slopes = tg.batch(tg.grad(f), backend="numpy")(xs)
     np.testing.assert_allclose(slopes, (1 + xs) * np.exp(xs), 1e-6)
     assert tg.value_and_grad(f)(xs[0])[0].dtype == np.float32
-    with pytest.raises(ValueError, match="math domain"):
+    with domain_error(math.sqrt, -1.0):
         tg.grad(lambda x: math.sqrt(x))(-1.0)
 
 
@@ -116,7 +116,7 @@ def test_values_are_pythons_own():
     x = tg.asarray(1.0)
     assert tg.jvp(f, [x], [x])[0] == staged(f)(x) == f(1.0)
     for wrong in (lambda x: math.gamma(-x), lambda x: math.remainder(x, 0)):
-        with pytest.raises(ValueError, match="math domain"):
+        with domain_error(wrong, 1.0):
             tg.grad(wrong)(x)
 
 

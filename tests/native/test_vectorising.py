@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from support import domain_error
 
 import tigon as tg
 from tests.native.compared import check_calls, spy
@@ -105,5 +106,5 @@ def test_the_error_is_that_of_the_first_trip_that_has_one():
     x[[40, 41]] = 1e9, -1
     with pytest.raises(OverflowError):
         f(x)
-    with pytest.raises(ValueError, match="domain"):
+    with domain_error(math.log, -1.0):
         f(x[::-1].copy())
