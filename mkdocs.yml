@@ -27,6 +27,7 @@ nav:
   - Reference:
       - reference/install.md
       - reference/coming-from.md
+      - reference/platforms.md
       - reference/limits.md
       - reference/performance.md
       - Compiled code:
