@@ -68,6 +68,10 @@ class Handler:
     def create(self, variable: AnyVariable, value: Tensor) -> None:
         self.write(variable, value)
 
+    def stacked(self, items: Sequence[Any]) -> Tensor | None:
+        """The items stacked, if there is a way that takes fewer ops than one for each."""
+        return None
+
     def call(self, f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Call one of the user's functions. Staging converts it first."""
         resolve = resolver.get()

@@ -102,7 +102,11 @@ def asarray(
     elif isinstance(obj, Variable):
         obj = obj.value()
     elif isinstance(obj, list | tuple) and _holds_tensors(obj):
-        obj = stackers[0]([asarray(item, dtype) for item in obj])
+        rows = chain.get().base.stacked(obj)
+        # Python's numbers are checked one by one on their way to an integer dtype.
+        if rows is None or not (_has_dtype(rows, dtype) or as_dtype(dtype).kind == "f"):
+            rows = stackers[0]([asarray(item, dtype) for item in obj])
+        obj = rows
     if type(obj) is float and dtype is not None:  # Overflow gives infinity, without a warning.
         return chain.get().constant(quiet_context().run(np.array, obj, as_dtype(dtype)))
     if type(obj) not in _PLAIN_DATA and not isinstance(obj, Tensor) and is_staging():

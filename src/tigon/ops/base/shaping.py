@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tigon.core.dispatch import apply_one
+from tigon.core.dispatch import apply_one, chain
 from tigon.core.dtypes import Array
 from tigon.core.primitive import Derivatives, Members, Op, Primitive
 from tigon.core.tensor import Dim, Tensor
@@ -417,6 +417,8 @@ def stack(arrays: Sequence[ArrayLike] | ArrayLike, /, axis: int = 0) -> Tensor:
         return moveaxis(_as_rows("stack", arrays), 0, axis)
     if not arrays:
         raise ValueError("stack: need at least one array")
+    if (rows := chain.get().base.stacked(arrays)) is not None:
+        return moveaxis(rows, 0, one_axis("stack", axis, rows.ndim))
     parts = promoted(*arrays)
     shapes = {part.type.shape for part in parts if part.type.size is not None}
     if len(shapes) > 1:

@@ -20,6 +20,7 @@ from tigon.ops.base.conversion import is_weak
 from tigon.ops.base.shaping import stack
 from tigon.ops.math import arithmetic
 from tigon.ops.surface.python_numbers import check_divisor
+from tigon.staging.arrays.computing import map_leaves
 from tigon.staging.arrays.methods import ARITHMETIC
 from tigon.staging.arrays.staged_array import is_staged
 from tigon.staging.pools.pool import address_of
@@ -46,11 +47,11 @@ from tigon.staging.trace.regions import current_region
 from tigon.staging.trace.user_code import users_method
 from tigon.staging.values import generators, indexed, operations, operators
 from tigon.staging.values.calling import evaluate, library_call, resolve
+from tigon.staging.values.dispatching import as_one_tensor
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import allocate_unknown, fresh
 from tigon.staging.values.operations import call_special, iterable, load
 from tigon.staging.values.output import staged_print
-from tigon.staging.values.scans import stack_rows
 from tigon.staging.values.text import shown
 
 
@@ -194,7 +195,7 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     **ITERATORS,
     dataclasses.replace: replace,
     functools.update_wrapper: _update_wrapper,
-    stack: stack_rows,
+    stack: lambda arrays, /, axis=0: stack(map_leaves(as_one_tensor, arrays), axis),
 }
 if sys.version_info >= (3, 12):
     COUNTERPARTS[math.sumprod] = _on_sequences(math.sumprod, sum_of_products)

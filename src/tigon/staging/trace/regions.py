@@ -33,6 +33,7 @@ from tigon.staging.trace.places import UNBOUND, Entry, Place
 from tigon.staging.trace.plan import Plan
 from tigon.staging.trace.prelude import CacheFill
 from tigon.staging.trace.sources import Sources
+from tigon.staging.trace.taken_rows import stacked
 from tigon.transforms.effects import has_effects
 
 Kind: TypeAlias = Literal[
@@ -237,6 +238,10 @@ class Region(Builder):
     def will_observe(self, symbol: Symbol, way: Literal["hash", "repr"]) -> None:
         if not self.closed and active_region() is not None:
             model_of(symbol).will_observe(symbol, way)
+
+    def stacked(self, items: Sequence[Any]) -> Tensor | None:
+        # A tape may watch one item, and must then see it used.
+        return None if self.trace.sees_identity else stacked(self.heap, items)
 
     def ancestry(self) -> Iterator[Region]:
         region: Region | None = self

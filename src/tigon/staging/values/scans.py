@@ -5,15 +5,15 @@ Each is a buffer of its final size while the loop is staged, and an ordinary lis
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 from tigon.core.errors import StagingError
 from tigon.core.tensor import Tensor
-from tigon.ops.base.shaping import moveaxis, stack
-from tigon.staging.arrays.computing import map_leaves
-from tigon.staging.trace.patterns import Slot
+from tigon.staging.arrays.computing import as_tensors
+from tigon.staging.trace.patterns import leaves_of
 from tigon.staging.trace.regions import Region, current_region
-from tigon.staging.values.dispatching import as_one_tensor
+from tigon.staging.trace.taken_rows import Rows
 from tigon.staging.values.staged_lists import StagedList, stage_list
 
 
@@ -36,13 +36,6 @@ class _ScannedList(StagedList):
 
     def rows(self) -> list[Tensor]:
         _unsuitable()
-
-
-class _LastRow(NamedTuple):
-    """The state of the last item of a list that a scan has filled."""
-
-    items: list[Any]
-    stacked: Tensor
 
 
 class Scan:
@@ -73,15 +66,10 @@ class Scan:
             for position in range(len(before), len(before) + self._trips):
                 rows = (buffer[position] for buffer in staged.buffers)
                 items.append(self._region.rebuilt(staged.element, rows))
-            if isinstance(staged.element, Slot):
-                heap.attach(items[-1], _LastRow(list(items), staged.buffers[0]))
+                self._note_rows(items[-1], staged.buffers, position)
 
-
-def stack_rows(arrays: Any, /, axis: int = 0) -> Tensor:
-    """`stack`, which has nothing to do for the whole of such a list."""
-    region = current_region()
-    if isinstance(arrays, list | tuple) and arrays and not region.trace.sees_identity:
-        last = region.heap.state(arrays[-1], _LastRow)
-        if last is not None and list(map(id, last.items)) == list(map(id, arrays)):
-            return moveaxis(last.stacked, 0, axis)
-    return stack(map_leaves(as_one_tensor, arrays), axis)
+    def _note_rows(self, item: Any, buffers: Sequence[Tensor], position: int) -> None:
+        """So that an array that is made of the list takes one op, and not one for each trip."""
+        if len(leaves := leaves_of(item)) == len(buffers):
+            for leaf, rows in zip(leaves, buffers, strict=True):
+                self._region.heap.attach(as_tensors(leaf), Rows(rows, position, position + 1))
