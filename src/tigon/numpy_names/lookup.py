@@ -15,6 +15,7 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from types import MethodType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,7 +27,7 @@ from tigon.numpy_names import table, ufuncs
 from tigon.numpy_names.common import NotCovered, public_name, require
 from tigon.ops.base.conversion import asarray, is_weak
 from tigon.ops.surface.numpy_values import leaves, tensors_in, with_numpy
-from tigon.staging.trace.purity import is_pure, module_of
+from tigon.staging.trace.purity import distribution_of, is_pure, module_of
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -74,6 +75,9 @@ def implementation(function: Any) -> Function | None:
         return kernel and form and _checked(functools.partial(form, ufunc, kernel), None)
     if isinstance(function, type) and function in _SCALAR_TYPES:
         return _checked(lambda x=0, /: asarray(x, function), None)
+    if type(function) is MethodType and distribution_of(function) == "norm":
+        normal = getattr(import_module("tigon.numpy_names.scipy_stats"), method, None)
+        return normal and _checked(normal, None)
     if (of_object := _listed(type(function), of_objects=True)) is not None:
         return _checked(functools.partial(of_object, function), None)
     ours = _listed(function)

@@ -33,7 +33,7 @@ WITH_SLOPE = frozenset(vars(math)[name] for name in _NAMES)
 
 _LITERALS = ("LOAD_CONST", "LOAD_SMALL_INT")
 _LITERAL_ENDS = (*_LITERALS, "BUILD_LIST", "LIST_EXTEND")
-_SCIPY_PARTS = ("scipy.fft", "scipy.linalg", "scipy.special")
+_SCIPY_PARTS = ("scipy.fft", "scipy.linalg", "scipy.special", "scipy.stats")
 _WRITING_NAMES = frozenset(
     ("copyto", "fill", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "sort")
 )
@@ -104,7 +104,8 @@ def _mentions_library(reach: Reach) -> bool:
     values = reach.values.values()
     modules = [x.__name__ for x in values if type(x) is ModuleType]
     modules += [str(x.__module__) for x in values if type(x) is FunctionType]
-    if any(name == "scipy" or name.startswith(_SCIPY_PARTS) for name in modules):
+    classes = [str(type(x).__module__) for x in values]  # A distribution is an object.
+    if any(name == "scipy" or name.startswith(_SCIPY_PARTS) for name in modules + classes):
         return True
     codes = [x.__code__ for x in values if is_users_function(x)]
     return "numpy" in modules and any(map(_makes_array_of_items, codes))

@@ -29,6 +29,7 @@ _IMPURE_NAMES = (
     *("__subclasses__", "dir", "finalize", "getmembers", "get_type_hints", "signature"),
     *("printoptions", "get_printoptions", "set_printoptions", "geterr", "seterr"),
 )
+_OF_DISTRIBUTIONS = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
 
 
 def module_of(function: Any) -> str:
@@ -79,8 +80,17 @@ def is_pure_module(module: str) -> bool:
     return _is_within(module, _PURE) and not _is_within(module, _IMPURE_PARTS)
 
 
+def distribution_of(method: Any) -> str | None:
+    """`"norm"` for a method of `scipy.stats.norm`, and the like."""
+    owner = getattr(method, "__self__", None)
+    name = str(getattr(owner, "name", None))
+    return name if owner is getattr(sys.modules.get("scipy.stats"), name, method) else None
+
+
 def is_pure(function: Any, module: str) -> bool:
     """Whether the function, of this module, reads and changes only what it is given."""
     name = str(getattr(function, "__name__", ""))
+    if module.startswith("scipy.stats."):
+        return distribution_of(function) is not None and name in _OF_DISTRIBUTIONS
     is_from_python = name.endswith("(vectorized)")  # A ufunc that `np.frompyfunc` has made.
     return is_pure_module(module) and name not in _IMPURE_NAMES and not is_from_python
