@@ -456,3 +456,53 @@ def test_version_1_has_no_second_result(reloaded, path):
     path.write_bytes(good[:8] + struct.pack("<I", 1) + good[12:])
     with pytest.raises(FormatError, match="output:1' is not defined"):
         tg.load(path)
+
+
+def updates_a_view(x, scale):
+    doubled = x * 2
+    inner = doubled[1:]
+    inner += scale
+    return doubled
+
+
+def updates_in_a_helper(x, scale):
+    def halve(v):
+        v *= 0.5
+
+    halve(x)
+    return x * scale
+
+
+def assigns_under_a_branch(x, scale):
+    for t in range(3):
+        if x.sum() > scale:
+            x[t] = -7
+    return x + 1
+
+
+@pytest.mark.parametrize("f", [updates_a_view, updates_in_a_helper, assigns_under_a_branch])
+@pytest.mark.parametrize(
+    "transform", [lambda f: f, lambda f: tg.grad(lambda *x: np.sum(f(*x) ** 2))]
+)
+@pytest.mark.parametrize(
+    ("stage", "examples"),
+    [
+        (tg.function, (np.ones(3), np.float64(1))),
+        (tg.jit, (np.ones(3), np.float64(1))),
+        (tg.jit, (tg.TensorSpec([None]), tg.TensorSpec([]))),
+    ],
+)
+def test_a_saved_function_keeps_its_updates_in_place(f, transform, stage, examples, tmp_path):
+    tg.save(stage(transform(f)).get_concrete_function(*examples), tmp_path / "f.tigon")
+    x, scale = np.array([1.0, 2.0, 4.0]), np.float64(-2)
+    got = tg.load(tmp_path / "f.tigon", backend="numpy")(x, scale)
+    assert x.tolist() == [1, 2, 4]
+    np.testing.assert_allclose(got, transform(f)(x, scale))
+
+
+def test_an_update_that_was_meant_for_the_caller_is_not_saved(tmp_path):
+    def f(x):
+        x[0] = 1
+
+    with pytest.raises(tg.StagingError, match="updates an argument that nothing then reads"):
+        tg.save(tg.jit(f).get_concrete_function(np.zeros(3)), tmp_path / "f.tigon")

@@ -184,3 +184,15 @@ def test_diagnostics_of_chains_whose_correlation_is_known():
     assert [row[0] for row in rows] == ["a", "b[0][0]", "b[0][1]"]
     found = dict(zip(header, map(float, rows[0][1:]), strict=True))
     np.testing.assert_allclose([found["sd"], found["95%"], found["r_hat"]], [1, 1.645, 1], 0.02)
+
+
+def test_the_density_may_update_numpys_arrays():
+    def log_density(x):
+        moved = x.copy()
+        tail = moved[1:]
+        tail += 5
+        moved[0] -= 2
+        return -np.sum(moved**2) / 2
+
+    run = tg.mcmc.nuts(log_density, np.zeros((4, 2)), draws=500, warmup=300, seed=0)
+    np.testing.assert_allclose(run.draws.mean((0, 1)), [2, -5], atol=0.15)

@@ -97,7 +97,10 @@ def _matched(template: Any, value: Any, name: str) -> Iterator[tuple[Parameter, 
         if isinstance(leaf, Parameter):
             yield leaf, leaf.accept(part, path)
         elif not same_constant(leaf, part):
-            raise TypeError(f"`{path}` was {leaf!r:.40} when this function was traced")
+            raise TypeError(
+                f"`{path}` was {leaf!r:.40} when this function was traced, and is a constant; "
+                f"to keep a number as an argument, trace with a NumPy scalar or a TensorSpec"
+            )
 
 
 def interface_of(concrete: ConcreteFunction) -> tuple[Function, Interface]:

@@ -17,6 +17,7 @@ from tigon.mcmc.trajectory import Dynamics, Point, transition
 from tigon.ops.array.creation import zeros
 from tigon.ops.base.conversion import asarray
 from tigon.staging.api.batch import batch
+from tigon.staging.api.transformed import call_with_arrays
 
 DRAWS_PER_CALL = 25
 """The draws made by one compiled call. Within it, no chain waits for another."""
@@ -28,6 +29,8 @@ class Layout(NamedTuple):
     structure: tree.Structure
     shapes: tuple[tuple[int, ...], ...]
     constraints: tuple[Constraint, ...]
+    are_numpy: tuple[bool, ...]
+    """Whether the density gets each as NumPy's, and so may update it and its views."""
 
     def parts(self, vectors: Any) -> list[Any]:
         parts, start = [], 0
@@ -62,7 +65,9 @@ def compile_chains(
 
     def density_of_vector(position: Tensor) -> Tensor:
         leaves, terms = layout.parameters(position)
-        value = asarray(log_density(layout.structure.build(leaves)))
+        value = asarray(
+            call_with_arrays("nuts", log_density, layout.structure, leaves, layout.are_numpy)
+        )
         if value.ndim or value.dtype.kind != "f":
             raise TypeError(f"nuts: log_density must return a float scalar, got {value.type}")
         return sum((each.sum() for each in terms), value.astype(position.dtype))

@@ -18,7 +18,7 @@ from tigon import random
 from tigon.core import tree
 from tigon.core.authorship import claim_package
 from tigon.core.dtypes import Array, int32
-from tigon.core.tensor import Tensor
+from tigon.core.tensor import ArrayMethods, Tensor
 from tigon.core.typing import ArrayLike, Nest
 from tigon.mcmc.adaptation import start_tuning, warmup_schedule
 from tigon.mcmc.chain import DRAWS_PER_CALL, Chain, CompiledChains, Layout, compile_chains
@@ -178,7 +178,8 @@ def _packed(initial: Any, constraints: Any) -> tuple[Tensor, Layout]:
     if not any(x.size for x in arrays):
         raise ValueError("nuts: there must be at least one chain and one parameter")
     vectors = np.concatenate([x.reshape(len(x), -1) for x in arrays], axis=1, dtype=dtype)
-    return asarray(vectors), Layout(structure, tuple(x.shape[1:] for x in arrays), sets)
+    are_numpy = tuple(not isinstance(leaf, ArrayMethods) for leaf in leaves)
+    return asarray(vectors), Layout(structure, tuple(x.shape[1:] for x in arrays), sets, are_numpy)
 
 
 def _start(

@@ -9,6 +9,8 @@ import pytest
 from staging.arrays.plain import grid, like_plain
 
 import tigon as tg
+from tigon.backends.interpreter import pipeline_for
+from tigon.graph.ir import all_nodes
 
 
 @like_plain()
@@ -171,3 +173,92 @@ def test_deep_nests_of_short_loops_are_traced_a_few_times():
     f(staged)
     nest(plain)
     assert np.allclose(staged, plain) and f.explain().count("scatter") < 3**6 / 2
+
+
+def through_a_view(x):
+    a = x.copy()
+    inner = a[1:]
+    inner += 1
+    return a
+
+
+def through_a_helper(x):
+    def halve(v):
+        v *= 0.5
+
+    halve(a := x * 3)
+    return a
+
+
+def through_rows(x):
+    for row in (a := x.reshape(-1, 1) * 2):
+        row -= 1
+    return a
+
+
+@pytest.mark.parametrize("f", [through_a_view, through_a_helper, through_rows])
+def test_an_update_that_a_tensor_would_lose_is_refused(f):
+    compiled, x = tg.jit(f, backend="numpy"), np.arange(3.0)
+    np.testing.assert_array_equal(compiled(x), f(x))
+    with pytest.raises(tg.StagingError, match=r"(?s)would be lost.*np\.array\(x\)"):
+        compiled(tg.asarray(x))
+
+
+def test_an_update_of_a_tensor_that_is_read_later_is_kept():
+    def f(x):
+        total, count = x, x.sum()
+        for _ in range(3):
+            x = total * 2
+            total += x
+        count += 1
+        return x
+
+    x = tg.arange(3.0)
+    np.testing.assert_array_equal(tg.jit(f, backend="numpy")(x), f(x))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        np.array,
+        np.stack,
+        np.mean,
+        lambda xs: np.array(xs, np.float32),
+        lambda xs: np.array(xs[7:-3]),
+        lambda xs: np.convolve(xs, [1.0, 2.0]),
+    ],
+)
+@pytest.mark.parametrize("is_slope", [False, True])
+def test_an_array_of_what_a_long_loop_appends_compiles_in_a_fixed_size(use, is_slope):
+    def nodes_for(trips):
+        def f(rate):
+            x, xs = np.float64(0.3), []
+            for _ in range(trips):
+                x = rate[0] * x * (1 - x)
+                xs.append(x)
+            return np.sum(use(xs) ** 2)
+
+        compiled, rate = tg.jit(tg.grad(f) if is_slope else f, backend="numpy"), np.array([2.5])
+        slope = (f(rate + 1e-2) - f(rate - 1e-2)) / 2e-2
+        np.testing.assert_allclose(compiled(rate), slope if is_slope else f(rate), 1e-3)
+        traced = compiled.get_concrete_function(rate)._traced.callee.function
+        return len(list(all_nodes(pipeline_for(False).run(traced))))
+
+    assert nodes_for(600) == nodes_for(300)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [list.reverse, lambda xs: xs.pop(40), lambda xs: xs[40].fill(9), lambda xs: xs.append(xs[0])],
+)
+def test_an_array_of_such_a_list_shows_later_changes(change):
+    def f(x):
+        xs = []
+        for _ in range(100):
+            x = np.sin(x) + 0.1
+            xs.append(x)
+        change(xs)
+        return np.array(xs)
+
+    x = np.array([0.5, 2.0])
+    np.testing.assert_allclose(tg.jit(f, backend="numpy")(x), f(x))

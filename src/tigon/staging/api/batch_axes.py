@@ -77,7 +77,10 @@ def rows_of(leaves: list[Any], axes: list[int | None]) -> dict[int, Tensor]:
         if axis is not None:
             tensor = asarray(leaf)
             if not -tensor.ndim <= axis < tensor.ndim:
-                hint = "; give it in_axes=None to share it"
+                hint = (
+                    "; give it in_axes=None to share it. If it is in a list of dicts, tuples or "
+                    "dataclasses, pass `tree_map(lambda *xs: np.stack(xs), *that_list)`"
+                )
                 raise ValueError(f"batch: an argument of {tensor.type} has no axis {axis}{hint}")
             rows[position] = moveaxis(tensor, axis, 0)
     if not rows:

@@ -17,11 +17,13 @@ from tigon.core.errors import StagingError
 from tigon.core.types import TensorSpec, TensorType
 from tigon.core.typing import Nest
 from tigon.core.wrappers import keep_findable
+from tigon.staging.arrays.staged_array import is_numpy
 from tigon.staging.dispatch.bailouts import Bailout
 from tigon.staging.dispatch.cache import TraceCache
 from tigon.staging.dispatch.search import FlattenArguments
 from tigon.staging.dispatch.signatures import (
     Arguments,
+    ArraySpec,
     InputSignature,
     fit,
     from_tensorflow,
@@ -297,7 +299,10 @@ class ConcreteFunction:
                 self._declared[position] = Slot(TensorType(leaf.dtype, leaf.shape))
             elif (slot := slot_for(leaf)) is not None and not slot.weak:
                 self._declared.setdefault(position, slot)
-        self._traced = staged._cache.lookup(self._f, self._example, self._declared)[0]
+        if staged._is_jit and any(map(is_spec, leaves)):
+            self._traced = self._current()[0]
+        else:
+            self._traced = staged._cache.lookup(self._f, self._example, self._declared)[0]
 
     @property
     def name(self) -> str:
@@ -308,7 +313,10 @@ class ConcreteFunction:
         """The trace that a call would use now, its arguments as specs, and what it reads."""
         leaves = list(self._example.leaves)
         for position, slot in self._declared.items():
-            leaves[position] = TensorSpec(slot.type.shape, slot.type.dtype)
+            leaf = leaves[position]
+            is_array = is_numpy(leaf) or (self._staged._is_jit and is_spec(leaf))
+            kind = ArraySpec if is_array else TensorSpec
+            leaves[position] = kind(slot.type.shape, slot.type.dtype)
         arguments = self._example._replace(leaves=leaves)
         traced, sources = self._staged._cache.lookup(self._f, arguments, self._declared)
         return traced, arguments, sources

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from tigon.autodiff.functional import TransformedCall
 from tigon.core import tree
 from tigon.core.dispatch import chain, is_staging
+from tigon.core.tensor import Tensor
 from tigon.ops.base.conversion import is_weak
 from tigon.staging.arrays.own import OwnArrays
 from tigon.staging.arrays.shadows import shadowing
@@ -27,6 +31,19 @@ def call_with_own_arrays(call: TransformedCall) -> Any:
             return arrays.result(call_carrying(call.f, args, kwargs))
         finally:
             arrays.write_back()
+
+
+def call_with_arrays(
+    caller: str,
+    f: Callable[[Any], Any],
+    structure: tree.Structure,
+    leaves: Sequence[Tensor],
+    are_numpy: Sequence[bool],
+) -> Any:
+    """`f` of one nest of tensors, some of which it is to see as NumPy's arrays."""
+    given = [np.empty(0) if flag else x for x, flag in zip(leaves, are_numpy, strict=True)]
+    nest, like = structure.build(leaves), structure.build(given)
+    return call_with_own_arrays(TransformedCall(caller, f, [nest], {}, [like]))
 
 
 def _own(arrays: OwnArrays, argument: Any, given: Any) -> Any:

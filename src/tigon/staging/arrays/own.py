@@ -94,15 +94,19 @@ class OwnArrays:
         """The function's result, with tensors for its staged arrays and scalars."""
         leaves, structure = tree.flatten(value)
         tensors = list(map(_as_tensor, leaves))
+        if has_returned:
+            self.require_read()
+        is_changed = any(new is not old for new, old in zip(tensors, leaves, strict=True))
+        return structure.build(tensors) if is_changed else value
+
+    def require_read(self) -> None:
         lost = set(self._storages) - {x for x, _ in self._originals if isinstance(x, Storage)}
-        if has_returned and any(map(_is_unread, lost)):
+        if any(map(_is_unread, lost)):
             raise staging_error(
                 f"a function under `{self._caller}` updates an argument that nothing then reads",
                 cause=f"`{self._caller}` gives it a copy, so the caller's array would not change",
                 fix="return the array, or what is computed from it",
             )
-        is_changed = any(new is not old for new, old in zip(tensors, leaves, strict=True))
-        return structure.build(tensors) if is_changed else value
 
 
 def _is_unread(storage: Storage) -> bool:

@@ -17,11 +17,12 @@ from tigon.staging.arrays.inputs import (
     guard_layouts,
     input_array,
 )
+from tigon.staging.arrays.own import OwnArrays
 from tigon.staging.arrays.shadows import shadows
 from tigon.staging.arrays.staged_array import NumpyScalar, StagedArray, as_kind
 from tigon.staging.arrays.storage import CallersArray
 from tigon.staging.arrays.structured_making import can_be_input
-from tigon.staging.dispatch.signatures import Arguments
+from tigon.staging.dispatch.signatures import Arguments, ArraySpec
 from tigon.staging.trace.heap import Heap, Origin
 from tigon.staging.trace.models import reachable
 from tigon.staging.trace.patterns import Slot
@@ -39,7 +40,7 @@ from tigon.staging.values.dynamic.flattening import (
 from tigon.staging.values.tensors import CertainTensor
 
 _MAX_DEPTH = 4
-_NUMPYS = (np.ndarray, np.generic, StagedArray)
+_NUMPYS = (np.ndarray, np.generic, StagedArray, ArraySpec)
 
 
 class Aliased(Exception):
@@ -100,6 +101,9 @@ def _children(value: Any) -> Sequence[Any]:
 def _argument(trace: Trace, position: int, leaf: Any, parameter: Symbol) -> Any:
     """What the function sees for a leaf that is a parameter."""
     get = from_arguments(position)
+    if type(leaf) is ArraySpec:
+        own = trace.heap.state(trace, OwnArrays) or trace.heap.attach(trace, OwnArrays("save"))
+        return own.holding(parameter, is_numpy=True)
     if isinstance(leaf, np.ndarray | StagedArray):
         seen: Any = input_array(
             trace, ("argument", position), parameter, CallersArray(get, leaf, True)
@@ -132,6 +136,8 @@ def _enter_containers(
 def guard_arguments(trace: Trace, arguments: Arguments, slots: Sequence[Slot | None]) -> None:
     """Guard what the key of a trace leaves open, where the function has turned out to see it."""
     heap = trace.heap
+    if (own := heap.state(trace, OwnArrays)) is not None:
+        own.require_read()
     if trace.shows_types:
         positions = [n for n, slot in enumerate(slots) if slot is not None and not slot.weak]
         expected = [(n, _numpy_type(arguments.leaves[n])) for n in positions]

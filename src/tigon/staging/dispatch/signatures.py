@@ -104,6 +104,10 @@ def signature_of(f: Callable[..., Any]) -> inspect.Signature | None:
         return None
 
 
+class ArraySpec(TensorSpec):
+    """Stands for a NumPy array or scalar, of which an exported function gets a copy."""
+
+
 def is_spec(value: Any) -> bool:
     return isinstance(value, TensorSpec)
 

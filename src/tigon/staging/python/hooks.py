@@ -27,7 +27,7 @@ from tigon.staging.values.generators import emit_all, generator, own_generator
 from tigon.staging.values.inspection import inspected
 from tigon.staging.values.mutation import fresh
 from tigon.staging.values.operations import as_test, get_attribute, iterable, load, not_
-from tigon.staging.values.operators import binary, binary_chain, unary, update
+from tigon.staging.values.operators import binary, binary_chain, unary, update, updated_for_others
 from tigon.staging.values.optionals import load_optional
 from tigon.staging.values.text import f_string, t_string
 
@@ -37,7 +37,7 @@ _FUNCTIONS: tuple[Any, ...] = (
     *(catching, caught, cleaning_up, managed, raised),
     *(load, load_optional, fresh, new_class, inspected, get_attribute, iterable),
     *(item_to_append, default_to_append, targets.item_to_update),
-    *(unary, binary, binary_chain, update, compare, compare_chain, matched),
+    *(unary, binary, binary_chain, update, updated_for_others, compare, compare_chain, matched),
     *(names.outer, names.own, names.bind, names.rebind, names.will_rebind, names.imported),
     *(targets.Items, targets.Attributes, targets.unpacked, targets.each_unpacked, targets.mapping),
 )

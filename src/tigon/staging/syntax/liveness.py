@@ -1,4 +1,4 @@
-"""Which names may still be read after each branch and at the head of each loop.
+"""Which names may still be read after each branch and each `+=`, and at the head of each loop.
 
 The code has no jumps left, so one backward walk does it.
 """
@@ -35,6 +35,8 @@ class Liveness:
             # A walrus might not run, so only the targets end a life.
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             return live - bound(targets) | read([node])
+        if isinstance(node, ast.AugAssign):
+            self.live[node] = live | self._always
         if isinstance(node, ast.With):
             # It may swallow an exception, and so end at any point.
             outer, self._always = self._always, self._always | live

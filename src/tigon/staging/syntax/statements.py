@@ -183,7 +183,10 @@ class Converter(ExpressionConverter):
         name = operator_name(node.op)
         if isinstance(node.target, ast.Name):
             current = self.visit(at(node, load(node.target.id)))
-            return [assign(node.target.id, hook("update", name, current, self.visit(node.value)))]
+            target, live = node.target.id, self._flows[-1].live.get(node)
+            if live is not None and target not in live | self.namespaces[-1].outer:
+                current = hook("updated_for_others", current, ast.Constant(target))
+            return [assign(target, hook("update", name, current, self.visit(node.value)))]
         target, number = self.visit(node.target), next(self._numbers)
         holder, key = f"{GENERATED}holder{number}", f"{GENERATED}key{number}"
         current = hook("load", hook("item_to_update", load(holder), load(key)))

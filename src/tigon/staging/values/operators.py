@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from tigon.core.dispatch import EAGER, handled_by
+from tigon.core.errors import staging_error
+from tigon.core.tensor import Tensor
 from tigon.staging.arrays.computing import as_tensors, operator_result
 from tigon.staging.arrays.float_traps import check_traps
 from tigon.staging.arrays.methods import ARITHMETIC
@@ -134,6 +136,19 @@ def update(name: str, left: Any, right: Any) -> Any:
         )
     result = model_of(left).update(function_for(f"i{name}"), left, right)
     return binary(name, left, right) if result is NotImplemented else result
+
+
+def updated_for_others(value: Any, name: str) -> Any:
+    """The left side of a `+=` after which nothing reads its name, so only an alias could tell."""
+    if (region := active_region()) is None or not region.trace.strategy.returns_numpy:
+        return value
+    if isinstance(value, Tensor) and value.ndim:
+        raise staging_error(
+            f"this update of `{name}` would be lost, since `{name}` is a tensor",
+            cause="`+=` and the like give the name a new tensor, and nothing reads that one",
+            fix="pass `np.array(x)` for a tensor `x`, such as a result of `grad` or `batch`",
+        )
+    return value
 
 
 def binary_chain(left: Any, *links: Callable[[Any], Any]) -> Any:
