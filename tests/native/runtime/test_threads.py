@@ -61,3 +61,25 @@ def test_no_two_threads_draw_the_same_numbers(tmp_path):
     print(here == on_threads(work, 1)[0] + on_threads(lambda _: work(1), 1)[0])
     """
     assert run_script(tmp_path, PRELUDE + script) == "600\nTrue\n"
+
+
+def test_the_lines_of_members_do_not_mix(tmp_path):
+    script = """
+    import contextlib, io, time
+
+    class Slow(io.StringIO):
+        def write(self, text):
+            time.sleep(1e-4)  # Another thread may run meanwhile.
+            return super().write(text)
+
+    def member(n, x):
+        while x > 0:
+            print("member", n)
+            x = x - 1
+        return x
+
+    with contextlib.redirect_stdout(Slow()) as out:
+        tg.batch(member)(np.arange(1000), np.ones(1000))
+    print(sorted(out.getvalue().splitlines()) == sorted(f"member {n}" for n in range(1000)))
+    """
+    assert run_script(tmp_path, script, TIGON_NUM_THREADS="3") == "True\n"

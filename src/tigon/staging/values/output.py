@@ -6,12 +6,14 @@ import operator
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from tigon.core import tree
 from tigon.core.dtypes import Array
 from tigon.core.errors import Location, caller_location
+from tigon.core.locks import freed_by_fork
 from tigon.core.portable import NotPortable, Portable, expect
 from tigon.core.tensor import ArrayMethods, Tensor, wrap
 from tigon.core.types import TensorType
@@ -41,6 +43,7 @@ from tigon.staging.values.text import (
 _MAX_DEPTH = 4
 LOG_LEVELS = ("debug", "info", "warning", "error", "critical", "log")
 _STREAMS = ("stdout", "stderr")
+_printing = freed_by_fork()  # `print` writes word by word, and members print on several threads.
 _FORWARD = lambda function, /, *args, **options: function(*args, **options)  # noqa: E731 (one line)
 
 
@@ -152,7 +155,8 @@ class Output(Portable, tag="output"):
         note_output(self.stands_for())
 
     def _invoke(self, /, *args: Any, **options: Any) -> None:
-        self._function(*args, **options)
+        with _printing if self._function is print else nullcontext():
+            self._function(*args, **options)
 
     def stands_for(self) -> Callable[..., Any]:
         """The function that the program calls here."""
@@ -200,7 +204,8 @@ class _Print(Output):
         self._stream = stream
 
     def _print(self, *args: Any, **options: Any) -> None:
-        print(*args, **options, file=getattr(sys, self._stream))
+        with _printing:
+            print(*args, **options, file=getattr(sys, self._stream))
 
     def fields(self) -> Sequence[Any]:
         return None, self._stream, *self._call.template()
