@@ -332,7 +332,7 @@ def test_what_is_written_during_a_trim_is_trimmed_too(cache, monkeypatch):
 
 def test_keys_depend_on_the_target(cache, monkeypatch):
     host = host_target()
-    changes = [{}, {"cpu": "other"}, {"features": frozenset()}, {"l2_bytes": 1 << 20}]
+    changes = [{}, {"cpu": "other"}, {"features": frozenset({"other"})}, {"l2_bytes": 1 << 20}]
     found = {keys.key("module", "", host._replace(**change)) for change in changes}
     monkeypatch.setattr(binding, "VERSIONS", ("0.1", 1))
     assert len(found | {keys.key("module", "", host)}) == 5
