@@ -151,6 +151,8 @@ class JumpLowering:
                 result += self._match(statement)
             else:
                 result.append(statement)
+            if _never_ends(result[-1:]):
+                break  # A jump that nothing reaches would have a flag that nothing sets.
         return result
 
     def _match(self, statement: ast.Match) -> Block:
