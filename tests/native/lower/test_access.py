@@ -6,6 +6,10 @@ import pytest
 import tigon as tg
 from tests.native.compared import check, generate_for_host, plan_for_vectors_of
 from tests.support import BACKENDS, assert_close, one_by_one
+from tigon.backends.native.emit.access import load, store
+from tigon.backends.native.toolchain.ir_builder import BOOL, F32, I32, PTR, Module, Type
+from tigon.backends.native.toolchain.machine_code import TargetMachine
+from tigon.backends.native.toolchain.target import host_target
 
 DTYPES = ["int8", "float32", "float64", "complex128"]
 SIZES = pytest.mark.parametrize("open_axes", [(), (0,)], ids=["static", "run-time"])
@@ -193,3 +197,16 @@ def test_a_read_does_not_make_each_update_copy_its_array(f, shift):
     a = np.arange(200_000 * 33, dtype="int32").reshape(-1, 33)  # Copies would move 5 TB.
     expected = np.roll(a, shift, axis=0) if shift else np.broadcast_to(a[0], a.shape)
     assert np.array_equal(tg.function(f)(a), expected)
+
+
+def test_a_broadcast_element_is_read_before_its_array_is_freed():
+    module = Module(host_target())
+    with module.function("f", Type(BOOL), [PTR, PTR], exported=True) as code:
+        source, result = code.parameters
+        element = load(source, Type(F32), 25)
+        code.call("free", None, source)
+        store(result, -element.splat(4))
+        code.ret(element.bitcast(I32).ne(-(2**31)))
+    text = TargetMachine(host_target()).compile(str(module), to_assembly=True).decode()
+    before, after = text.split("free", 1)
+    assert "100" in before and "100" not in after  # The element's offset.

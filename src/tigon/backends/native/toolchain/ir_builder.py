@@ -333,8 +333,11 @@ class Val:
             real, halves = np.finfo(self.dtype).dtype, [2 * n + k for n in order for k in (0, 1)]
             rest = None if other is None else other.bitcast(real)
             return self.bitcast(real).shuffle(halves, rest).bitcast(self.dtype)
+        # LLVM 22 may fold a load into a short splat, and then let that slip past later stores.
+        is_short_splat = self.type == Type(F32) and len(order) <= 4 and self.ref.startswith("%")
+        source = self.intrinsic("arithmetic.fence") if is_short_splat else self
         vector = f"<{self.lanes} x {Type(self.dtype)}>"
-        first, second = self._vector_ref(), "poison" if other is None else other._vector_ref()
+        first, second = source._vector_ref(), "poison" if other is None else other._vector_ref()
         picks = self.code.constant(order, Type(I32, len(order)))
         text = f"shufflevector {vector} {first}, {vector} {second}, {picks}"
         result = self.code.pure(Type(self.dtype, len(order)), text)
