@@ -79,7 +79,8 @@ def _of_op(
 class _Analysis:
     """The forms of a function's results. Recursion starts from zeros, and goes to a fixed point."""
 
-    def __init__(self) -> None:
+    def __init__(self, takes_best_branch: bool = False) -> None:
+        self._takes_best_branch = takes_best_branch
         self._open: dict[tuple[Function, tuple[Form, ...]], list[Form]] = {}
 
     def results(self, function: Function, params: Sequence[Form]) -> list[Form]:
@@ -93,7 +94,7 @@ class _Analysis:
             self._open[key] = found
             forms: dict[Value, Form] = dict(zip(function.params, params, strict=True))
             for node in function.nodes:
-                outputs = self._node(node, [forms[x] for x in node.inputs])
+                outputs = self.node(node, [forms[x] for x in node.inputs])
                 forms.update(zip(node.outputs, outputs, strict=True))
             found = [old | forms[y] for old, y in zip(found, function.results, strict=True)]
             if not function.is_recursive():
@@ -101,7 +102,7 @@ class _Analysis:
         del self._open[key]
         return found
 
-    def _node(self, node: Node, forms: Sequence[Form]) -> Sequence[Form]:
+    def node(self, node: Node, forms: Sequence[Form]) -> Sequence[Form]:
         if node.primitive is const_p:
             return [Form.CONSTANT if node.attrs["value"].any() else Form.ZERO]
         if not node.functions:
@@ -113,8 +114,11 @@ class _Analysis:
         args = list(forms[leading_inputs(node) :])
         if node.primitive is while_p:
             return self._loop(node.functions[0], forms[0], args)
-        branches = zip(*[self.results(function, args) for function in node.functions], strict=True)
+        results = [self.results(function, args) for function in node.functions]
+        branches: Iterable[Sequence[Form]] = zip(*results, strict=True)
         choice = forms[:1] if node.primitive is cond_p else ()
+        if self._takes_best_branch:
+            branches = ([x for x in each if x is not Form.OTHER] or each for each in branches)
         return [_given(choice, _union(each)) for each in branches]
 
     def _loop(self, body: Function, start: Form, args: list[Form]) -> Sequence[Form]:
@@ -126,13 +130,29 @@ class _Analysis:
             args[: len(carried)] = carried
 
 
-def is_linear(function: Function, count: int) -> bool:
-    """Whether it is so in its first `count` parameters, as far as those are floats."""
-    forms = [
+def _forms_of_params(function: Function, count: int) -> list[Form]:
+    return [
         Form.LINEAR if position < count and type.differentiable else Form.CONSTANT
         for position, type in enumerate(function.param_types)
     ]
-    return Form.CONSTANT not in _union(_Analysis().results(function, forms))
+
+
+def is_linear(function: Function, count: int, on_some_path: bool = False) -> bool:
+    """Whether it is so in its first `count` parameters, as far as those are floats."""
+    results = _Analysis(on_some_path).results(function, _forms_of_params(function, count))
+    return Form.CONSTANT not in _union(results)
+
+
+def first_nonlinear_branch(function: Function, count: int) -> Node | None:
+    """The first `cond` on a constant that has a result which is not linear."""
+    forms = dict(zip(function.params, _forms_of_params(function, count), strict=True))
+    for node in function.nodes:
+        given = [forms[x] for x in node.inputs]
+        outputs = _Analysis().node(node, given)
+        if node.primitive is cond_p and given[0] is Form.CONSTANT and Form.OTHER in outputs:
+            return node
+        forms.update(zip(node.outputs, outputs, strict=True))
+    return None
 
 
 class CheckedLinearMap(LinearMap):

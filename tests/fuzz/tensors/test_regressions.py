@@ -328,3 +328,35 @@ def test_a_staged_number_is_looked_for_in_a_range(dtype):
     for bounds in np.array([[0, 5, 1], [7, -3, -3], [4, 4, 1], [-1000, 1000, 4]]):
         for x in np.array([[0], [1], [3], [4], [4.5], [6], [7]]).astype(dtype):
             assert compiled(x, bounds) == f(x, bounds)
+
+
+@each_backend
+def test_a_rule_that_is_linear_on_the_path_taken_keeps_structural_zeros(backend):
+    @tg.custom_gradient
+    def scaled(a, way):
+        def rule(weight):
+            if way > 0:
+                return tg.tanh(weight) * a, None
+            return (weight * a if way < 0 else weight**3 * a), None
+
+        return a, rule
+
+    slope, x = tg.grad(lambda x, way: scaled(x, way)[0]), tg.asarray([2.0, np.inf])
+    staged = tg.function(tg.grad(tg.function(lambda x, way: scaled(x, way)[0])), backend=backend)
+    assert slope(x, tg.asarray(-1)).tolist() == [2, 0]
+    for way in map(tg.asarray, (-1, 0, 1)):
+        for f in (staged, tg.function(slope, backend=backend)):
+            assert_close(f(x, way), slope(x, way))
+
+
+@each_backend
+def test_a_jump_that_nothing_reaches(backend):
+    def f(x, count):
+        for _ in range(count):
+            for _ in range(count % 2):
+                raise KeyError
+                return x
+            x *= x
+        return x
+
+    assert tg.function(f, backend=backend)(tg.asarray(2), tg.asarray(2)) == 16

@@ -10,7 +10,8 @@ from tigon.autodiff.custom import CustomCall, Substitution, with_custom_derivati
 from tigon.core.portable import Portable, expect
 from tigon.core.primitive import Derivatives, Op
 from tigon.core.tensor import Tensor
-from tigon.graph.control import call_p
+from tigon.graph.builder import Body, build_together
+from tigon.graph.control import call_p, cond_p
 from tigon.graph.ir import Function
 from tigon.ops.array.creation import ones_like
 from tigon.ops.base.custom_gradient import Rule
@@ -18,6 +19,7 @@ from tigon.ops.base.elementwise import identity_p
 from tigon.ops.base.shaping import zeros_like
 from tigon.ops.base.structural_zeros import all_live, any_live, has_no_zeros, is_live, mark_live
 from tigon.staging.trace.callee import apply_control
+from tigon.transforms.linear_paths import split_by_linearity
 from tigon.transforms.linear_rules import CheckedLinearMap, Form, is_linear
 from tigon.transforms.replay import compact, present, scattered
 
@@ -114,6 +116,22 @@ class TracedRule(UsersRule, Portable, tag="gradient_rule"):
 
     def has_forward_mode(self, count: int) -> bool:
         return is_linear(self.function, count)
+
+    def vjp(self, op: Op, cotangents: Derivatives, wanted: Sequence[bool]) -> Derivatives:
+        count = len(cotangents)
+        if (split := split_by_linearity(self.function, count)) is None:
+            return super().vjp(op, cotangents, wanted)
+        has_term = [*self.given, *[False] * (len(wanted) - len(self.given))]
+
+        def on(path: Function) -> Body:
+            rule = TracedRule(path, self.given, self.uncovered)
+            return lambda: compact(rule.vjp(op, cotangents, wanted))
+
+        inputs = [*op.inputs[:count], *op.inputs[count + self.input_count() :]]
+        (index,) = apply_control(call_p, inputs, {"functions": (split.index,)})
+        branches, captured = build_together("rule", [], list(map(on, split.paths)))
+        terms = apply_control(cond_p, [index, *captured], {"functions": branches})
+        return scattered(terms, has_term)
 
     def gradients(
         self, weights: Sequence[Tensor], dependencies: Sequence[Tensor], wanted: Sequence[bool]
