@@ -41,6 +41,14 @@ def reversed_chunks(monkeypatch):
 
 
 @pytest.fixture
+def own_tallies(monkeypatch):
+    """Those that chunks get. Chunks that run in turn would be right with a shared one too."""
+    made, new_tally = [], threads._new_tally
+    monkeypatch.setattr(threads, "_new_tally", lambda *x: made.append(new_tally(*x)) or made[-1])
+    return made
+
+
+@pytest.fixture
 def fallbacks(monkeypatch):
     reasons = []
     monkeypatch.setattr(TraceCache, "note_eager_call", lambda _, why: reasons.append(why))
@@ -212,12 +220,57 @@ TALLIES = [counts, counts_pairs, counts_and_sums]
 @pytest.mark.parametrize(
     "f", [*TALLIES, counts_up_to_a_limit, moves_counts, takes_counts_away, doubles_counts, ranks]
 )
-def test_a_loop_that_only_adds_to_integers_is_parallel(f, size, reversed_chunks, fallbacks):
+def test_a_loop_that_only_adds_to_integers_is_parallel(
+    f, size, reversed_chunks, fallbacks, own_tallies
+):
     keys, compiled = np.random.default_rng(0).integers(0, 40, 30_000), tg.jit(f)
     mine, theirs = ((keys.copy(), np.arange(size)) for _ in range(2))
     np.testing.assert_equal([compiled(*mine), *mine], [f(*theirs), *theirs])
-    assert ("while(parallel)" in compiled.explain()) == (f in TALLIES)
+    assert ("while(parallel)" in compiled.explain()) == bool(own_tallies) == (f in TALLIES)
     assert not fallbacks
+
+
+def sums_of_arrays(x, total):
+    other = np.zeros_like(total)
+    for i in range(len(x)):
+        term = x[i].T @ x[i]
+        total += term
+        if i % 3:
+            other -= term * 2
+    return other
+
+
+def decaying_sum(x, total):
+    for i in range(len(x)):
+        total += x[i].T @ x[i] + (total.real > 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+@pytest.mark.parametrize("f", [sums_of_arrays, decaying_sum])
+def test_a_loop_that_sums_whole_arrays_is_parallel(
+    f, dtype, reversed_chunks, fallbacks, own_tallies
+):
+    real, imaginary = np.random.default_rng(0).integers(-3, 4, (2, 50, 100, 20)).astype(dtype)
+    x = real + 1j * imaginary if dtype is np.complex128 else real
+    assert ("while(parallel)" in plans(f, x, np.ones((20, 20), dtype))) == (f is sums_of_arrays)
+    assert bool(own_tallies) == (f is sums_of_arrays)
+    assert not fallbacks
+
+
+def test_a_parallel_sum_of_arrays_keeps_negative_zeros(reversed_chunks):
+    def f(x):
+        total = x[0] * 1
+        for i in range(len(x)):
+            total += -np.abs(x[i] @ x[i])
+        return np.signbit(total)
+
+    assert "while(parallel)" in plans(f, np.full((100, 40, 40), -0.0))
+
+
+def test_threads_lose_no_count():
+    keys, bins = np.random.default_rng(0).integers(0, 2, 3_000_000), np.zeros(40, np.int64)
+    tg.jit(counts_and_sums)(keys, bins)
+    np.testing.assert_array_equal(bins, 2 * np.bincount(keys, minlength=40))
 
 
 def test_a_tally_has_what_came_before_an_error(reversed_chunks):

@@ -135,3 +135,13 @@ def test_equal_bins_take_the_numbers_at_and_beside_their_edges(limits, dtype):
     counts, found = tg.jit(lambda x: np.histogram(x, 97, limits))(x)
     assert found.tolist() == edges.tolist()
     assert counts.tolist() == np.histogram(x, edges)[0].tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("start", "ulps"), [(0.1, 10**6), (1000.3, 37), (-7.7, 45), (3.0, 90)])
+def test_a_histogram_of_numbers_on_its_edges(dtype, start, ulps):
+    steps = np.arange(ulps + 1)[:: max(ulps // 37_000, 1)]
+    x = (dtype(start) + steps * abs(np.spacing(dtype(start)))).astype(dtype)
+    counts, edges = tg.jit(lambda x: np.histogram(x, 37), backend="numpy")(x)
+    np.testing.assert_array_equal(counts, np.histogram(x, edges)[0])
+    np.testing.assert_array_equal(counts, np.histogram(x, 37)[0])

@@ -89,11 +89,11 @@ def _bin_numbers(x: Tensor, edges: Tensor, bins: Any) -> Tensor:
     """From 1 up. 0 is below the first edge, and `len(edges)` above the last, which is inclusive."""
     if is_sequence(bins):
         return searchsorted(edges, x, "right") - (x == edges[-1])
-    # Equal bins need no search. Rounding may put the guess one off, which the edges then show.
+    # Equal bins need no search. Only the nearest edge is in doubt, because of rounding.
     count, first, last = edges.size - 1, asarray(edges[0], float64), asarray(edges[-1], float64)
     place = (asarray(x, float64) - first) / (last - first) * count
-    guess = asarray(where(place > 0, minimum(place, count - 1), 0), int64)
-    number = guess + 1 - (x < edges[:-1][guess]) + (x >= edges[1:][guess])
+    nearest = asarray(where(place > 0, minimum(place + 0.5, count), 0), int64)
+    number = nearest + (x >= edges[nearest])
     return where(x <= edges[-1], minimum(number, count), count + 1)
 
 

@@ -1,6 +1,6 @@
 """Splits a rule that is linear on only some paths, so that each path is judged as eager code does.
 
-def rule(g, x):                           index(g, x) = x > 0
+def rule(g, x):                           chooser(g, x) = x > 0
     y = tanh(g) if x > 0 else g    =>     paths[0](g, x) = g * x
     return y * x                          paths[1](g, x) = tanh(g) * x
 """
@@ -23,7 +23,7 @@ from tigon.transforms.replay import reapply, replay, replay_nodes
 class Paths(NamedTuple):
     """All these take the rule's parameters."""
 
-    index: Function
+    chooser: Function
     paths: Sequence[Function]
 
 

@@ -128,7 +128,7 @@ class TracedRule(UsersRule, Portable, tag="gradient_rule"):
             return lambda: compact(rule.vjp(op, cotangents, wanted))
 
         inputs = [*op.inputs[:count], *op.inputs[count + self.input_count() :]]
-        (index,) = apply_control(call_p, inputs, {"functions": (split.index,)})
+        (index,) = apply_control(call_p, inputs, {"functions": (split.chooser,)})
         branches, captured = build_together("rule", [], list(map(on, split.paths)))
         terms = apply_control(cond_p, [index, *captured], {"functions": branches})
         return scattered(terms, has_term)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from tigon.backends.native.loop_planning.plans import ONE, UNKNOWN, Estimate
+from tigon.backends.native.lower.kernels.lapack import cycles_for_each_matrix
 from tigon.backends.native.lower.kernels.window_updates import set_window_p
 from tigon.graph.control import cond_p, while_p
 from tigon.graph.ir import Function, Node, Value
@@ -35,6 +36,8 @@ def work_of(function: Function, known: Integers) -> Estimate:
 def _op_work(node: Node, known: Integers) -> Estimate:
     if node.primitive in (slice_p, reshape_p, dim_p) or node.outputs[0].type.linear:
         return ONE
+    if factorising := cycles_for_each_matrix(node):
+        return Estimate(factorising, factorising)
     values = [*node.outputs, *node.inputs]
     if node.primitive in (gather_p, scatter_p, set_window_p):
         values = [node.outputs[0] if node.primitive is gather_p else node.inputs[1]]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tigon.backends.native.emit.arrays import in_registers
@@ -16,6 +16,7 @@ from tigon.backends.native.loop_planning.row_products import RowProducts, is_saf
 from tigon.backends.native.loop_planning.tallies import CYCLES_PER_ELEMENT, is_tally
 from tigon.backends.native.loop_planning.versioning import Guards
 from tigon.backends.native.loop_planning.windows import as_window_update, span_of
+from tigon.backends.native.lower.kernels.lapack import starts_threads
 from tigon.backends.native.lower.kernels.spans import Span, is_checked, spans_of
 from tigon.backends.native.lower.kernels.table import LOWERINGS
 from tigon.backends.native.lower.kernels.unrolled import Unrolled
@@ -41,14 +42,22 @@ def plan_loops(function: Function) -> Function:
     """Code without loops and scatters has too few checks to be worth the time."""
     if not any(node.primitive in (while_p, scatter_p) for node in all_nodes(function)):
         return function
-    function = _LoopPlanner().run(function)
+    planner = _LoopPlanner()
+    function = planner.run(function)
     for node in all_nodes(function):  # Now that dead values are gone, positions are final.
         if node.primitive is while_p and (plan := node.notes["plan"]).is_parallel:
-            node.notes = {"plan": plan._replace(combiners=combiners(node.functions[0]))}
+            (body,) = node.functions
+            tallies = tuple(n for n, param in enumerate(body.params) if param in planner.tallies)
+            node.notes = {"plan": plan._replace(combiners=combiners(body), tallies=tallies)}
     return function
 
 
 class _LoopPlanner(RangeFolder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.tallies: set[Value] = set()
+        """Among the parameters of the loops' bodies."""
+
     def op(self, copy: Copy, node: Node) -> Sequence[Value]:
         if node.primitive is scatter_p and (update := as_window_update(copy, node, self.known)):
             (result,) = copy.add(update, [node.outputs[0].type])
@@ -189,8 +198,8 @@ class _LoopPlanner(RangeFolder):
             if ends is not None and counter is not None:
                 if trips.usual > _LONG_LOOP:
                     _let_sums_reorder(body)
-                shared = self._shared_by_trips(body, counter, *ends)
-                plan = _with_threads(plan._replace(is_counted=True), body, shared)
+                is_parallel = self._is_parallel(body, plan, counter, *ends)
+                plan = plan._replace(is_counted=True, is_parallel=is_parallel)
         return replace(node, attrs={"functions": (body,)}, notes={"plan": plan})
 
     def _ends(self, body: Function, args: Sequence[Value]) -> tuple[Affine, Affine] | None:
@@ -201,16 +210,22 @@ class _LoopPlanner(RangeFolder):
         last = self.known[counter.stop_among(body, args)] - 1
         return (first, last) if holds(first) and holds(last - first) else None
 
-    def _shared_by_trips(
-        self, body: Function, counter: Counter, first: Affine, last: Affine
-    ) -> Iterator[Value]:
-        """The carried values by which one trip may depend on another, but for scalar reductions."""
+    def _is_parallel(
+        self, body: Function, plan: LoopPlan, counter: Counter, first: Affine, last: Affine
+    ) -> bool:
         now = self.known[body.params[counter.position]].latest
         for position, param in enumerate(body.params[: len(body.results) - 1]):
             if position == counter.position or reduction_steps(body, position):
                 continue
-            if in_registers(param.type) or not is_independent(body, position, now, first, last):
-                yield param
+            if not in_registers(param.type) and is_independent(body, position, now, first, last):
+                continue
+            cost = (param.type.size or 0) * _LEAST_CHUNKS * CYCLES_PER_ELEMENT
+            if cost > plan.work.modest or not is_tally(body, position):
+                return False
+            if any(map(starts_threads, all_nodes(body))):  # Those would then compete with ours.
+                return False
+            self.tallies.add(param)
+        return all(map(_is_native, all_nodes(body)))
 
     def _most_trips(self, old: Function, body: Function, args: Sequence[Value]) -> int | None:
         """By an integer that moves one way on every trip, within a range."""
@@ -223,18 +238,6 @@ class _LoopPlanner(RangeFolder):
                 if holds(gone):
                     bounds.append(gone.high // min(abs(change.least), abs(change.most)) + 1)
         return min((max(n, 1) for n in bounds if n <= MAX_KNOWN), default=None)
-
-
-def _with_threads(plan: LoopPlan, body: Function, shared: Iterable[Value]) -> LoopPlan:
-    """The plan as a parallel one, if all that trips share are tallies which are worth copying."""
-    tallies = []
-    for param in shared:
-        pays = (param.type.size or 0) * _LEAST_CHUNKS * CYCLES_PER_ELEMENT <= plan.work.modest
-        if not (pays and is_tally(body, body.params.index(param))):
-            return plan
-        tallies.append(param)
-    is_native = all(map(_is_native, all_nodes(body)))
-    return plan._replace(is_parallel=True, tallies=tuple(tallies)) if is_native else plan
 
 
 def _trips_between(first: Affine, last: Affine) -> Estimate:

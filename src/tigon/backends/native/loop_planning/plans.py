@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tigon.core.primitive import Primitive
-from tigon.graph.ir import Value
 
 _GUESS = 64
 MAX_KNOWN = 2**32
@@ -52,8 +51,8 @@ class LoopPlan(NamedTuple):
     """Whether threads may share its trips: they are independent, but for reductions."""
     combiners: tuple[tuple[int, Primitive], ...] = ()
     """The position of each reduction of a parallel loop, and the op that joins its parts."""
-    tallies: tuple[Value, ...] = ()
-    """The parameters of a parallel loop's body for which each chunk has an array of its own."""
+    tallies: tuple[int, ...] = ()
+    """The positions of the carried arrays for which each chunk has an array of its own."""
 
     @property
     def work(self) -> Estimate:

@@ -1,8 +1,8 @@
-"""Finds the arrays of integers whose elements a loop only adds to, as it does to a histogram:
+"""Finds the arrays that a loop only adds to: as a whole or, for integers, element by element.
 
-    counts = scatter(counts, gather(counts, k) + 1, k)
+    total = total + x[i]        counts = scatter(counts, gather(counts, k) + 1, k)
 
-Each thread can then count from zero in an array of its own, and the sum of those is exact.
+Each chunk of the trips can then start from zero in an array of its own.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ CYCLES_PER_ELEMENT = 32
 
 def is_tally(body: Function, position: int) -> bool:
     type = body.params[position].type
-    if not (type.shape and type.size and type.dtype.kind in "iu"):
+    if not (type.shape and type.size and type.dtype.kind != "b"):
         return False
     return _follow(body, position) == 1 + position
 
@@ -41,7 +41,9 @@ def _follow(function: Function, position: int) -> int | None:
         if node.primitive is gather_p and not place and read is None:
             read = node
             continue
-        if node.primitive is scatter_p and not place:
+        if node.primitive is add or (node.primitive is subtract and not place):
+            output = 0 if read is None and node.outputs[0].type == array.type else None
+        elif node.primitive is scatter_p and not place and array.type.dtype.kind in "iu":
             adds = node.attrs["add"] if read is None else _puts_back_more(read, node, uses)
             output = 0 if adds else None
         elif node.primitive in (cond_p, while_p) and read is None:

@@ -74,9 +74,11 @@ def _run(
     counter = counter_of(body) if plan.is_counted else None
     stop = counter and stop_of(frame, body, counter, args)
     is_long = plan.work.usual >= outlining.PARALLEL_CYCLES or plan.trips == UNKNOWN
-    carried = zip(args[: len(node.outputs)], body.params, strict=False)
-    arrays = [x for x, param in carried if isinstance(x, Memory) or param in plan.tallies]
-    may_share = plan.is_parallel and not frame.is_shared and all(map(is_own, arrays))
+    are_ready = (
+        isinstance(x, Memory) if n in plan.tallies else is_own(x) or not isinstance(x, Memory)
+        for n, x in enumerate(args[: len(node.outputs)])
+    )
+    may_share = plan.is_parallel and not frame.is_shared and all(are_ready)
     pays = is_long and plan.trips.usual >= _MIN_SHARED_TRIPS
     if counter and stop is not None and may_share and pays:
         return run_on_threads(frame, node, args, counter, stop, emit)

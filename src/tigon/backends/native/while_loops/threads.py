@@ -13,23 +13,26 @@ from tigon.backends.native.emit.arrays import (
     Registers,
     Size,
     ceil_div,
+    is_own,
     product,
     scalar,
 )
 from tigon.backends.native.emit.frame import EmitBody, Frame
 from tigon.backends.native.loop_planning.tallies import CYCLES_PER_ELEMENT
 from tigon.backends.native.lower.kernels.lanewise import OPERATIONS
-from tigon.backends.native.toolchain.ir_builder import Type, Val
+from tigon.backends.native.toolchain.ir_builder import DType, Type, Val
 from tigon.backends.native.while_loops.ownership import (
     in_memory,
 )
 from tigon.backends.native.while_loops.trips import run_in_turn
+from tigon.core.dtypes import real_dtype
 from tigon.core.primitive import Primitive
 from tigon.graph.ir import Node
 from tigon.ops.math.arithmetic import add
 from tigon.transforms.ranges.loops import Counter
 
 _MAX_CHUNKS = 64
+_MIN_CHUNKS, _TALLIED_ELEMENTS = 8, 1 << 18  # Large tallies get fewer chunks, to save memory.
 
 
 def run_on_threads(
@@ -46,10 +49,11 @@ def run_on_threads(
     """
     code, work = frame.code, node.notes["plan"].trip_work.usual
     results, start = list(args[: len(node.outputs)]), scalar(args[counter.position])
-    params = enumerate(node.functions[0].params)
-    sizes = {n: x.type.size or 0 for n, x in params if x in node.notes["plan"].tallies}
-    least = max(outlining.CHUNK_CYCLES, sum(sizes.values()) * CYCLES_PER_ELEMENT)
-    trips = ((stop - start - 1) // _MAX_CHUNKS + 1).intrinsic("smax", ceil_div(least, work))
+    sizes = {n: node.outputs[n].type.size or 0 for n in node.notes["plan"].tallies}
+    tallied = max(sum(sizes.values()), 1)
+    least = max(outlining.CHUNK_CYCLES, tallied * CYCLES_PER_ELEMENT)
+    most = min(max(_TALLIED_ELEMENTS // tallied, _MIN_CHUNKS), _MAX_CHUNKS)
+    trips = ((stop - start - 1) // most + 1).intrinsic("smax", ceil_div(least, work))
     chunks = (stop - start - 1) // trips + 1
     counts = {n: frame.allocate((chunks, size), args[n].dtype) for n, size in sizes.items()}
     partials = [
@@ -74,15 +78,30 @@ def run_on_threads(
             total.set(combine(total.get(), load(data, type, chunk)))
         results[position] = Registers((), total.get())
     for position, own in counts.items():
-        _add_rows(frame, own, frame.address(results[position]))
+        array = in_memory(frame, results[position])
+        results[position] = array = array if array.is_own else frame.unshared(array)
+        _add_rows(frame, own, array.data)
         frame.release(own)
     return results
 
 
 def _add_rows(frame: Frame, rows: Memory, total: Val) -> None:
-    code, (count, size), type = frame.code, rows.dims, Type(rows.dtype)
+    code, (count, length) = frame.code, rows.dims
+    size, type = _as_reals(length, rows.dtype)
     with code.for_range(0, count) as row, code.for_range(0, size) as n:
         store(total, load(total, type, n) + load(rows.data, type, row * size + n), n)
+
+
+def _as_reals(size: Size, dtype: DType) -> tuple[Size, Type]:
+    return (size * 2, Type(real_dtype(dtype))) if dtype.kind == "c" else (size, Type(dtype))
+
+
+def _new_tally(frame: Frame, like: NativeArray, data: Val) -> Memory:
+    """Of -0.0, which alone leaves the sign of every zero that it is added to."""
+    size, type = _as_reals(product(like.dims), like.dtype)
+    with frame.code.for_range(0, size) as n:
+        store(data, -frame.code.constant(0, type), n)
+    return frame.borrowed(like.dims, like.dtype, data)._replace(is_own=is_own(like))
 
 
 def _run_chunk(
@@ -105,11 +124,13 @@ def _run_chunk(
         if combiner is add:
             first = scalar(args[position])
             args[position] = Registers((), chunk.eq(0).select(first, -first.like(0)))
+    own = {}
     for position, rows in tallies:
-        dims, dtype = args[position].dims, args[position].dtype
-        own = rows.offset(chunk * product(dims), dtype)
-        frame.clear(own, product(dims), dtype)
-        args[position] = frame.borrowed(dims, dtype, own)._replace(is_own=True)
+        data = rows.offset(chunk * product(args[position].dims), args[position].dtype)
+        args[position] = own[position] = _new_tally(frame, args[position], data)
     results = run_in_turn(frame, node, args, start + (stop - start).intrinsic("smin", trips), emit)
     for position, _, data in partials:
         store(data, scalar(results[position]), chunk)
+    for position, tally in own.items():
+        frame.fill(tally, frame.address(results[position]))
+        frame.release(results[position])

@@ -17,6 +17,8 @@ from tigon.backends.native.emit.arrays import (
     Size,
     at_least_one,
     ceil_div,
+    estimated,
+    in_registers,
     plus,
     product,
     smaller,
@@ -52,6 +54,22 @@ _ROUTINES: dict[Primitive, tuple[str, str | None]] = {
 """The name of NumPy's ufunc, and its message if it can fail."""
 
 
+def _cycles(rows: Size, columns: Size) -> Size:
+    return plus(product([rows, columns, rows + columns]), _CALL_CYCLES)
+
+
+def cycles_for_each_matrix(node: Node) -> int:
+    """0 unless the node calls LAPACK, on large matrices of a static size."""
+    if node.primitive not in _ROUTINES or in_registers(type := node.inputs[0].type):
+        return 0
+    rows, columns = type.shape[-2:]
+    return estimated(_cycles(rows, columns)) if rows and columns else 0
+
+
+def starts_threads(node: Node) -> bool:
+    return cycles_for_each_matrix(node) >= _THREADED_CYCLES
+
+
 def _allocate_results(frame: Frame, loop: Loop, inputs: Sequence[NativeArray]) -> list[Memory]:
     """By the ufunc's signature. A dimension that no input names is the smaller of the matrix's."""
     stack, sizes = inputs[0].dims[:-2], dict[object, Size]()
@@ -70,7 +88,7 @@ def _run_on_stack(
     frame: Frame, loop: Loop, message: str | None, inputs: Sequence[NativeArray]
 ) -> list[Memory]:
     results, (*stack, rows, columns) = _allocate_results(frame, loop, inputs), inputs[0].dims
-    count, cycles = product(stack), plus(product([rows, columns, rows + columns]), _CALL_CYCLES)
+    count, cycles = product(stack), _cycles(rows, columns)
     share = ceil_div(outlining.CHUNK_CYCLES, cycles)
     if isinstance(cycles, Val):
         share = (cycles < _THREADED_CYCLES).select(share, at_least_one(count))
