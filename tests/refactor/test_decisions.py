@@ -106,20 +106,6 @@ def test_an_unknown_call_means_no_change(judge):
     assert f.failures == ("HAS_UNKNOWN_CALLS",)
 
 
-def test_tigon_draws_from_python_anew_for_each_call(judge):
-    source = """
-        import numpy as np
-        import tigon.tf as tf
-        def f(x):
-            return tf.exp(x) + np.random.rand()
-        for _ in range(3):
-            f(tf.ones(2))
-    """
-    assert judge(source, header="")["f"].failures == ()
-    as_tensorflow = source.replace("tigon.tf", "tensorflow")
-    assert judge(as_tensorflow, header="")["f"].failures == ("HAS_PYTHON_RANDOMNESS",)
-
-
 def test_tigon_stages_recursion_and_guards_state(judge):
     source = """
         import tigon as tg

@@ -41,7 +41,7 @@ def has_one_time_effects(function: Function) -> Found | None:
     return worded(found, "it reaches outside the program with `{}`, which would happen only once")
 
 
-@rule(Kind.HAZARD, breaks=True, tigon=False)
+@rule(Kind.HAZARD, breaks=True)
 def has_python_randomness(function: Function) -> Found | None:
     """The function draws from `np.random` or `random`; staged, it repeats its first draw for ever.
 
