@@ -85,7 +85,7 @@ class Pair:
 def scipy_call(x):
     from scipy import stats
 
-    return stats.norm.cdf(x)
+    return stats.norm(1, 2).cdf(x)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def scipy_call(x):
         (lambda x: statistics.median_low([x[0], x[1]]), "median_low"),
         (lambda x: statistics.NormalDist(0, x[1]).inv_cdf(x[1] / 3), "NormalDist"),
         (lambda x: functools.singledispatch(statistics.fmean)(list(x)), "fmean"),
-        (scipy_call, "norm.cdf"),
+        (scipy_call, "norm(1, 2).cdf"),
     ],
 )
 def test_a_refusal_names_the_users_line(f, text):

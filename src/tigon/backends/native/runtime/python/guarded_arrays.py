@@ -41,7 +41,8 @@ def with_guarded_arguments(
 
     def guarded_call(context: int, args: Sequence[Any]) -> Any:
         written = {*lent, *range(len(args) - len(lent), len(args))}
-        copies = tuple(guarded(arg, n in written) for n, arg in enumerate(args))
+        # No generator: CPython 3.12 crashes if it has no memory for one's function.
+        copies = tuple(map(guarded, args, map(written.__contains__, range(len(args)))))
         try:
             return call(context, copies)
         finally:
